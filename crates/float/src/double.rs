@@ -1,0 +1,98 @@
+//! `f64`: the host's instructions at nearest rounding, and otherwise integer arithmetic.
+
+use crate::inexact::Inexact;
+use crate::{Float, Rounding, selections, soft};
+
+const INVALID: u64 = 0xfff8_0000_0000_0000;
+const QUIET: u64 = 1 << 51;
+
+/// Which NaN the host gives depends on the order the compiler put the operands in, so the choice is made here.
+#[inline(always)]
+fn first_nan<const N: usize>(operands: [f64; N]) -> f64 {
+    let (mut bits, mut i) = (INVALID, N);
+    while i > 0 {
+        i -= 1;
+        bits = if operands[i].is_nan() { operands[i].to_bits() } else { bits };
+    }
+    f64::from_bits(bits | QUIET)
+}
+
+#[inline(always)]
+fn propagate<const N: usize>(result: f64, operands: [f64; N]) -> f64 {
+    let nan = first_nan(operands);
+    if result.is_nan() { nan } else { result }
+}
+
+impl Float for f64 {
+    selections!(u64, one: 0x3ff0 << 48, infinity: 0x7ff0 << 48, nan: |a, b| first_nan([a, b]));
+
+    #[inline(always)]
+    fn widen(self) -> f64 {
+        self
+    }
+
+    #[inline(always)]
+    fn narrow(x: f64, _: Rounding) -> Self {
+        propagate(x, [x])
+    }
+
+    #[inline(always)]
+    fn from_i64(x: i64, rounding: Rounding) -> Self {
+        Inexact::from_i64(x).round(rounding)
+    }
+
+    #[inline(always)]
+    fn from_u64(x: u64, rounding: Rounding) -> Self {
+        Inexact::from_u64(x).round(rounding)
+    }
+
+    #[inline(always)]
+    fn sum(self, b: Self, rounding: Rounding) -> Self {
+        propagate(if rounding == Rounding::Nearest { self + b } else { soft::fused(self, 1.0, b, rounding) }, [self, b])
+    }
+
+    #[inline(always)]
+    fn difference(self, b: Self, rounding: Rounding) -> Self {
+        propagate(
+            if rounding == Rounding::Nearest { self - b } else { soft::fused(b, -1.0, self, rounding) },
+            [self, b],
+        )
+    }
+
+    #[inline(always)]
+    fn product(self, b: Self, rounding: Rounding) -> Self {
+        propagate(if rounding == Rounding::Nearest { self * b } else { soft::product(self, b, rounding) }, [self, b])
+    }
+
+    #[inline(always)]
+    fn quotient(self, b: Self, rounding: Rounding) -> Self {
+        propagate(if rounding == Rounding::Nearest { self / b } else { soft::quotient(self, b, rounding) }, [self, b])
+    }
+
+    #[inline(always)]
+    fn fused(self, b: Self, c: Self, rounding: Rounding) -> Self {
+        let result = if rounding == Rounding::Nearest { self.mul_add(b, c) } else { soft::fused(self, b, c, rounding) };
+        propagate(result, [self, b, c])
+    }
+
+    #[inline(always)]
+    fn root(self, rounding: Rounding) -> Self {
+        propagate(if rounding == Rounding::Nearest { self.sqrt() } else { soft::root(self, rounding) }, [self])
+    }
+
+    #[inline(always)]
+    fn integral(self, rounding: Rounding) -> Self {
+        let whole = match rounding {
+            Rounding::Nearest => self.round_ties_even(),
+            Rounding::Zero => self.trunc(),
+            Rounding::Down => self.floor(),
+            Rounding::Up => self.ceil(),
+        };
+        propagate(whole, [self])
+    }
+
+    #[inline(always)]
+    fn order(self, b: Self) -> (bool, bool, bool) {
+        (self < b, self == b, self > b)
+    }
+}

@@ -1,0 +1,162 @@
+//! The meaning of GPU floating point, one lane at a time.
+//!
+//! The engine calls these functions inside loops over lanes and leaves the rest to the auto-vectoriser. So they
+//! inline, choose by selects, never panic, and do not touch the FPU's mode. Only `f64` arithmetic with directed
+//! rounding is scalar code.
+//!
+//! A NaN result is `0x7fff_ffff` in `f32` and `0x7fff` in the 16-bit types. In `f64` it is the first NaN operand,
+//! quieted, or `0xfff8_0000_0000_0000` when the operation itself is invalid.
+
+pub mod approx;
+mod double;
+mod half;
+mod inexact;
+mod single;
+mod soft;
+
+pub use half::{Bf16, F16};
+
+/// Which neighbour an inexact result becomes.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub enum Rounding {
+    /// The nearer one, and on a tie the even one.
+    Nearest,
+    Zero,
+    Down,
+    Up,
+}
+
+impl Rounding {
+    /// Whether every inexact result of this sign grows in magnitude.
+    #[inline(always)]
+    fn is_outward(self, negative: bool) -> bool {
+        (self == Self::Down) & negative | (self == Self::Up) & !negative
+    }
+}
+
+/// An IEEE 754 binary format. Arithmetic rounds once and keeps subnormals.
+pub trait Float: Copy {
+    const BITS: u32;
+
+    /// The value whose encoding is the low [`Self::BITS`] bits.
+    fn from_raw(bits: u64) -> Self;
+    fn raw(self) -> u64;
+
+    /// The same value, exactly.
+    fn widen(self) -> f64;
+    fn narrow(x: f64, rounding: Rounding) -> Self;
+
+    #[inline(always)]
+    fn from_i32(x: i32, rounding: Rounding) -> Self {
+        Self::narrow(x.into(), rounding)
+    }
+    #[inline(always)]
+    fn from_u32(x: u32, rounding: Rounding) -> Self {
+        Self::narrow(x.into(), rounding)
+    }
+    fn from_i64(x: i64, rounding: Rounding) -> Self;
+    fn from_u64(x: u64, rounding: Rounding) -> Self;
+
+    fn sum(self, b: Self, rounding: Rounding) -> Self;
+    fn difference(self, b: Self, rounding: Rounding) -> Self;
+    fn product(self, b: Self, rounding: Rounding) -> Self;
+    fn quotient(self, b: Self, rounding: Rounding) -> Self;
+    /// `self * b + c`.
+    fn fused(self, b: Self, c: Self, rounding: Rounding) -> Self;
+    /// The square root.
+    fn root(self, rounding: Rounding) -> Self;
+    /// Rounds to a whole number.
+    fn integral(self, rounding: Rounding) -> Self;
+
+    /// The smaller operand: a NaN loses to a number, and -0 is below +0.
+    fn least(self, b: Self) -> Self;
+    /// The larger operand: a NaN loses to a number, and +0 is above -0.
+    fn greatest(self, b: Self) -> Self;
+    /// Like [`Self::least`], but NaN if either operand is.
+    fn least_or_nan(self, b: Self) -> Self;
+    /// Like [`Self::greatest`], but NaN if either operand is.
+    fn greatest_or_nan(self, b: Self) -> Self;
+
+    /// `.ftz`: a subnormal becomes a zero of its sign.
+    fn flush(self) -> Self;
+    /// `.sat`: clamps to [+0, 1], and NaN becomes +0.
+    fn saturate(self) -> Self;
+    /// `.relu`: anything negative becomes +0, and NaN stays NaN.
+    fn relu(self) -> Self;
+    /// `.satfinite`: an infinity becomes the largest finite value of its sign.
+    fn finite(self) -> Self;
+
+    /// (less, equal, greater), all false if an operand is NaN.
+    fn order(self, b: Self) -> (bool, bool, bool);
+}
+
+/// The methods of [`Float`] that pick among encodings and never round.
+///
+/// A macro, so that each format works in integers of its own width and fills a vector. `$nan` gives the result for
+/// two operands of which one or both are NaN.
+macro_rules! selections {
+    ($bits:ty, one: $one:expr, infinity: $infinity:expr, nan: $nan:expr) => {
+        const BITS: u32 = <$bits>::BITS;
+
+        #[inline(always)]
+        fn from_raw(bits: u64) -> Self {
+            Self::from_bits(bits as $bits)
+        }
+
+        #[inline(always)]
+        fn raw(self) -> u64 {
+            self.to_bits().into()
+        }
+
+        #[inline(always)]
+        fn least(self, b: Self) -> Self {
+            if self.is_nan() { b } else { self }.least_or_nan(if b.is_nan() { self } else { b })
+        }
+
+        #[inline(always)]
+        fn greatest(self, b: Self) -> Self {
+            if self.is_nan() { b } else { self }.greatest_or_nan(if b.is_nan() { self } else { b })
+        }
+
+        #[inline(always)]
+        fn least_or_nan(self, b: Self) -> Self {
+            let (less, equal, greater) = self.order(b);
+            let tie = if equal { Self::from_bits(self.to_bits() | b.to_bits()) } else { $nan(self, b) };
+            let rest = if greater { b } else { tie };
+            if less { self } else { rest }
+        }
+
+        #[inline(always)]
+        fn greatest_or_nan(self, b: Self) -> Self {
+            let (less, equal, greater) = self.order(b);
+            let tie = if equal { Self::from_bits(self.to_bits() & b.to_bits()) } else { $nan(self, b) };
+            let rest = if less { b } else { tie };
+            if greater { self } else { rest }
+        }
+
+        #[inline(always)]
+        fn flush(self) -> Self {
+            let bits = self.to_bits();
+            Self::from_bits(if bits & $infinity == 0 { bits & !(<$bits>::MAX >> 1) } else { bits })
+        }
+
+        #[inline(always)]
+        fn saturate(self) -> Self {
+            // Negative numbers and NaNs are the encodings above infinity's.
+            let bits = self.to_bits();
+            Self::from_bits(if bits > $infinity { 0 } else { bits.min($one) })
+        }
+
+        #[inline(always)]
+        fn relu(self) -> Self {
+            self.greatest_or_nan(Self::from_bits(0))
+        }
+
+        #[inline(always)]
+        fn finite(self) -> Self {
+            let bits = self.to_bits();
+            Self::from_bits(bits.wrapping_sub(<$bits>::from(bits & (<$bits>::MAX >> 1) == $infinity)))
+        }
+    };
+}
+use selections;
