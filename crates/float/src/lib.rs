@@ -110,12 +110,12 @@ macro_rules! selections {
 
         #[inline(always)]
         fn least(self, b: Self) -> Self {
-            if self.is_nan() { b } else { self }.least_or_nan(if b.is_nan() { self } else { b })
+            if self.is_nan() & !b.is_nan() { b } else { self }.least_or_nan(if b.is_nan() { self } else { b })
         }
 
         #[inline(always)]
         fn greatest(self, b: Self) -> Self {
-            if self.is_nan() { b } else { self }.greatest_or_nan(if b.is_nan() { self } else { b })
+            if self.is_nan() & !b.is_nan() { b } else { self }.greatest_or_nan(if b.is_nan() { self } else { b })
         }
 
         #[inline(always)]
