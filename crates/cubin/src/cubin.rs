@@ -1,0 +1,35 @@
+//! A cubin: an ELF file of machine code, which keeps a copy of its PTX when built with `-lineinfo` or `-G`.
+
+use object::LittleEndian as LE;
+use object::elf::{FileHeader64, SectionHeader64};
+use object::read::elf::{FileHeader, SectionHeader};
+
+use crate::{Error, within_limit};
+
+type Header = FileHeader64<LE>;
+
+/// The PTX that `cubin` was assembled from, less its `.loc` and `.file` lines, if it kept any.
+pub fn embedded_ptx(cubin: &[u8]) -> Result<Option<String>, Error> {
+    let sections = Header::parse(cubin)?.sections(LE, cubin)?;
+    for section in sections.iter() {
+        if sections.section_name(LE, section)?.starts_with(b".nv_debug_ptx_txt") {
+            return Ok(Some(String::from_utf8_lossy(section.data(LE, cubin)?).replace('\0', "\n")));
+        }
+    }
+    Ok(None)
+}
+
+/// The size of a cubin, given a way to see its first so many bytes.
+pub(crate) fn size<'a>(prefix: impl Fn(usize) -> &'a [u8]) -> Result<usize, Error> {
+    let header = Header::parse(prefix(size_of::<Header>()))?;
+    let table = u64::from(header.e_shnum(LE)) * size_of::<SectionHeader64<LE>>() as u64;
+    let tables_end = within_limit(header.e_shoff(LE).saturating_add(table))?.max(size_of::<Header>());
+    let ranges = header.section_headers(LE, prefix(tables_end))?.iter().filter_map(|section| section.file_range(LE));
+    within_limit(ranges.map(|(offset, size)| offset.saturating_add(size)).fold(tables_end as u64, u64::max))
+}
+
+impl From<object::Error> for Error {
+    fn from(error: object::Error) -> Self {
+        Error::CorruptCubin(error.to_string())
+    }
+}

@@ -1,0 +1,139 @@
+//! A fatbin: a header, then one entry for each target and kind of code.
+
+use std::borrow::Cow;
+use std::io::Read;
+
+use crate::{Error, within_limit};
+
+pub(crate) const MAGIC: [u8; 4] = 0xba55_ed50_u32.to_le_bytes();
+pub(crate) const HEADER_SIZE: usize = 16;
+
+/// Where a little-endian number sits in a header.
+#[derive(Clone, Copy)]
+struct Field {
+    offset: usize,
+    size: usize,
+}
+
+impl Field {
+    fn read(self, header: &[u8]) -> u64 {
+        header[self.offset..][..self.size].iter().rev().fold(0, |value, &byte| value << 8 | u64::from(byte))
+    }
+}
+
+const FIRST_ENTRY: Field = Field { offset: 6, size: 2 };
+const ENTRIES_SIZE: Field = Field { offset: 8, size: 8 };
+
+const ENTRY_HEADER_SIZE: usize = 64;
+const KIND: Field = Field { offset: 0, size: 2 };
+const PAYLOAD_OFFSET: Field = Field { offset: 4, size: 4 };
+const PAYLOAD_SIZE: Field = Field { offset: 8, size: 8 };
+const COMPRESSED_SIZE: Field = Field { offset: 16, size: 4 };
+const TARGET: Field = Field { offset: 28, size: 4 };
+const FLAGS: Field = Field { offset: 40, size: 8 };
+const DECOMPRESSED_SIZE: Field = Field { offset: 56, size: 8 };
+
+const FLAG_LZ4: u64 = 0x2000;
+const FLAG_ZSTD: u64 = 0x8000;
+
+#[derive(Debug, Clone)]
+pub struct Fatbin<'a> {
+    pub entries: Vec<Entry<'a>>,
+    /// How many bytes of the input it takes. A program's `.nv_fatbin` section holds several in a row.
+    pub size: usize,
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum EntryKind {
+    Ptx,
+    Cubin,
+    Other(u16),
+}
+
+#[derive(Debug, Clone)]
+pub struct Entry<'a> {
+    pub kind: EntryKind,
+    /// The number in `sm_80` or `compute_80`.
+    pub target: u32,
+    offset: usize,
+    header: &'a [u8],
+    payload: &'a [u8],
+}
+
+impl<'a> Fatbin<'a> {
+    /// Reads the fatbin at the start of `bytes`.
+    pub fn parse(bytes: &'a [u8]) -> Result<Self, Error> {
+        let header = bytes.first_chunk().filter(|header| header.starts_with(&MAGIC));
+        let header = header.ok_or_else(|| corrupt(0, "it does not start with a fatbin header"))?;
+        let size = size(header)?;
+        let bytes =
+            bytes.get(..size).ok_or_else(|| corrupt(bytes.len(), format!("it ends before its {size} bytes")))?;
+        let mut offset = FIRST_ENTRY.read(header) as usize;
+        let mut entries = Vec::new();
+        while offset < size {
+            let entry = Entry::parse(bytes, offset).ok_or_else(|| corrupt(offset, "an entry does not fit in it"))?;
+            offset += entry.header.len() + entry.payload.len();
+            entries.push(entry);
+        }
+        Ok(Self { entries, size })
+    }
+}
+
+/// The size of the whole fatbin that starts with `header`.
+pub(crate) fn size(header: &[u8; HEADER_SIZE]) -> Result<usize, Error> {
+    match FIRST_ENTRY.read(header) {
+        first if first < HEADER_SIZE as u64 => Err(corrupt(FIRST_ENTRY.offset, "its header is too short")),
+        first => within_limit(first.saturating_add(ENTRIES_SIZE.read(header))),
+    }
+}
+
+impl<'a> Entry<'a> {
+    fn parse(fatbin: &'a [u8], offset: usize) -> Option<Self> {
+        let rest = &fatbin[offset..];
+        let fixed = rest.get(..ENTRY_HEADER_SIZE)?;
+        let (header, rest) = rest.split_at_checked(PAYLOAD_OFFSET.read(fixed) as usize)?;
+        let payload = rest.get(..usize::try_from(PAYLOAD_SIZE.read(fixed)).ok()?)?;
+        let kind = match KIND.read(fixed) as u16 {
+            1 => EntryKind::Ptx,
+            2 => EntryKind::Cubin,
+            other => EntryKind::Other(other),
+        };
+        let target = TARGET.read(fixed) as u32;
+        (header.len() >= ENTRY_HEADER_SIZE).then_some(Self { kind, target, offset, header, payload })
+    }
+
+    /// The entry's bytes, decompressed. PTX ends with one or more NULs.
+    pub fn contents(&self) -> Result<Cow<'a, [u8]>, Error> {
+        let flags = FLAGS.read(self.header);
+        if flags & (FLAG_LZ4 | FLAG_ZSTD) == 0 {
+            return Ok(Cow::Borrowed(self.payload));
+        }
+        let size = within_limit(DECOMPRESSED_SIZE.read(self.header))?;
+        let compressed = self.payload.get(..COMPRESSED_SIZE.read(self.header) as usize);
+        let compressed = compressed.ok_or_else(|| corrupt(self.offset, "compressed data runs past its entry"))?;
+        let contents = if flags & FLAG_LZ4 != 0 { lz4(compressed, size) } else { zstd(compressed, size) };
+        match contents {
+            Ok(contents) if contents.len() == size => Ok(Cow::Owned(contents)),
+            Ok(_) => Err(corrupt(self.offset, format!("an entry does not decompress to its stated {size} bytes"))),
+            Err(cause) => Err(corrupt(self.offset, format!("an entry does not decompress: {cause}"))),
+        }
+    }
+}
+
+type Decompressed = Result<Vec<u8>, Box<dyn std::error::Error>>;
+
+fn lz4(compressed: &[u8], size: usize) -> Decompressed {
+    // No input byte stands for more than 255 output bytes, so a lying header cannot cause a large allocation.
+    let capacity = size.min(compressed.len().saturating_mul(255));
+    Ok(lz4_flex::decompress(compressed, capacity).map_err(|error| error.to_string())?)
+}
+
+fn zstd(compressed: &[u8], size: usize) -> Decompressed {
+    let mut contents = Vec::new();
+    ruzstd::decoding::StreamingDecoder::new(compressed)?.take(size as u64 + 1).read_to_end(&mut contents)?;
+    Ok(contents)
+}
+
+fn corrupt(offset: usize, cause: impl Into<String>) -> Error {
+    Error::CorruptFatbin { offset, cause: cause.into() }
+}

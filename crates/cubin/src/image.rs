@@ -1,0 +1,62 @@
+//! An image is whatever a program hands to the driver: a fatbin, a cubin or PTX text.
+
+use crate::{EntryKind, Error, Fatbin, cubin, fatbin};
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum Format {
+    Fatbin,
+    Cubin,
+    Ptx,
+}
+
+impl Format {
+    /// Tells the formats apart by their first four bytes.
+    pub fn of(image: &[u8]) -> Self {
+        match image.first_chunk() {
+            Some(&fatbin::MAGIC) => Self::Fatbin,
+            Some(&object::elf::ELFMAG) => Self::Cubin,
+            _ => Self::Ptx,
+        }
+    }
+}
+
+/// The size of a fatbin or cubin that came as a bare pointer; `None` for PTX, which ends at its NUL.
+///
+/// `prefix(n)` gives the image's first `n` bytes, and is asked only for bytes that its headers promise.
+pub fn measure<'a>(format: Format, prefix: impl Fn(usize) -> &'a [u8]) -> Result<Option<usize>, Error> {
+    match format {
+        Format::Fatbin => prefix(fatbin::HEADER_SIZE).first_chunk().map(fatbin::size).transpose(),
+        Format::Cubin => cubin::size(prefix).map(Some),
+        Format::Ptx => Ok(None),
+    }
+}
+
+/// The PTX in `image` that suits a device of architecture `target`: the newest that is no newer than the device,
+/// or else the oldest. A fatbin with no PTX entry is searched for cubins that embed theirs.
+pub fn best_ptx(image: &[u8], target: u32) -> Result<String, Error> {
+    match Format::of(image) {
+        Format::Ptx => Ok(text(image)),
+        Format::Cubin => cubin::embedded_ptx(image)?.ok_or(Error::NoPtx),
+        Format::Fatbin => {
+            let mut entries = Fatbin::parse(image)?.entries;
+            entries.sort_by_key(|entry| {
+                (entry.kind != EntryKind::Ptx, entry.target > target, entry.target.abs_diff(target))
+            });
+            for entry in entries {
+                let ptx = match entry.kind {
+                    EntryKind::Ptx => Some(text(&entry.contents()?)),
+                    EntryKind::Cubin => cubin::embedded_ptx(&entry.contents()?)?,
+                    EntryKind::Other(_) => None,
+                };
+                if let Some(ptx) = ptx {
+                    return Ok(ptx);
+                }
+            }
+            Err(Error::NoPtx)
+        }
+    }
+}
+
+fn text(ptx: &[u8]) -> String {
+    String::from_utf8_lossy(ptx).trim_end_matches('\0').to_owned()
+}

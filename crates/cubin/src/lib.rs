@@ -1,0 +1,36 @@
+//! The containers that CUDA code travels in: fatbins, and the cubins and PTX inside them.
+//!
+//! Reading a container decompresses nothing until an entry's contents are asked for.
+//!
+//! ```
+//! let ptx = lanescope_cubin::best_ptx(b".version 8.0\n.target sm_80\n\0", 80)?;
+//! assert_eq!(ptx, ".version 8.0\n.target sm_80\n");
+//! # Ok::<(), lanescope_cubin::Error>(())
+//! ```
+
+mod cubin;
+mod fatbin;
+mod image;
+
+pub use cubin::embedded_ptx;
+pub use fatbin::{Entry, EntryKind, Fatbin};
+pub use image::{Format, best_ptx, measure};
+
+/// The most bytes that one image may hold, or one entry decompress to.
+pub const SIZE_LIMIT: usize = 1 << 30;
+
+#[derive(Debug, Clone, PartialEq, Eq, thiserror::Error)]
+pub enum Error {
+    #[error("the fatbin is corrupt at byte {offset}: {cause}")]
+    CorruptFatbin { offset: usize, cause: String },
+    #[error("the cubin is corrupt: {0}")]
+    CorruptCubin(String),
+    #[error("the image claims {0} bytes, and the limit is {SIZE_LIMIT}")]
+    TooLarge(u64),
+    #[error("the image holds machine code only, and no PTX")]
+    NoPtx,
+}
+
+fn within_limit(size: u64) -> Result<usize, Error> {
+    usize::try_from(size).ok().filter(|&size| size <= SIZE_LIMIT).ok_or(Error::TooLarge(size))
+}
