@@ -1,0 +1,91 @@
+//! Generates `libcuda.so.1`, `libcudart.so.12` and `libcudart.so.13`: one jump into the core library for each function
+//! that NVIDIA's library exports. They carry the sonames and symbol versions that a Rust cdylib cannot.
+//!
+//! The core exports a function `F` as `lanescope_F`, and its twin for per-thread default streams as
+//! `lanescope_F_per_thread`. Where the runtimes differ, `F_12` or `F_13` takes the place of `F`.
+//! A function that the core lacks jumps to a handler that names it.
+
+use std::collections::HashSet;
+use std::path::Path;
+use std::process::Command;
+use std::{env, fs};
+
+use anyhow::{Result, bail};
+use object::Object;
+use object::read::elf::ElfFile64;
+
+struct Library {
+    soname: &'static str,
+    exports: &'static str,
+    /// A runtime's major version; the driver has none.
+    major: Option<&'static str>,
+}
+
+const DRIVER: &str = include_str!("../../abi/exports/driver.txt");
+const RUNTIME: &str = include_str!("../../abi/exports/runtime.txt");
+const LIBRARIES: [Library; 3] = [
+    Library { soname: "libcuda.so.1", exports: DRIVER, major: None },
+    Library { soname: "libcudart.so.12", exports: RUNTIME, major: Some("12") },
+    Library { soname: "libcudart.so.13", exports: RUNTIME, major: Some("13") },
+];
+
+/// The two pieces of assembly that differ between processors, as assembler macros.
+fn macros() -> Result<&'static str> {
+    Ok(match env::var("CARGO_CFG_TARGET_ARCH")?.as_str() {
+        "x86_64" => ".macro go to\njmp \\to@PLT\n.endm\n.macro pass text\nlea \\text(%rip), %rdi\n.endm\n",
+        "aarch64" => ".macro go to\nb \\to\n.endm\n.macro pass text\nadr x0, \\text\n.endm\n",
+        other => bail!("lanescope runs on x86-64 and AArch64 only, not on {other}"),
+    })
+}
+
+/// Links the forwarders in `out` against the `core` library there, and returns their file names.
+pub fn build(out: &Path, core: &str) -> Result<[&'static str; 3]> {
+    let bytes = fs::read(out.join(core))?;
+    let exports = ElfFile64::<object::Endianness>::parse(&*bytes)?.exports()?;
+    let written = exports.iter().map(|export| export.name()).collect();
+    for library in &LIBRARIES {
+        let soname = library.soname;
+        let version = if library.major.is_some() { soname } else { "" };
+        fs::write(out.join(format!("{soname}.s")), library.assembly(&written)?)?;
+        fs::write(out.join(format!("{soname}.map")), format!("{version} {{ global: cu*; __cuda*; local: *; }};\n"))?;
+        crate::run(
+            Command::new(env::var_os("RUSTC_LINKER").unwrap_or("cc".into()))
+                .current_dir(out)
+                .args(["-shared", "-nostdlib", "-o", soname, &format!("{soname}.s"), "-L.", &format!("-l:{core}")])
+                .arg(format!("-Wl,-soname,{soname},--version-script,{soname}.map,-rpath,$ORIGIN,-z,noexecstack")),
+        )?;
+    }
+    Ok(LIBRARIES.map(|library| library.soname))
+}
+
+impl Library {
+    fn assembly(&self, written: &HashSet<&[u8]>) -> Result<String> {
+        let mut text = format!("{}.text\n", macros()?);
+        for line in self.exports.lines().filter(|line| !line.starts_with('#')) {
+            let (name, versions, suffix) = match line.split(' ').collect::<Vec<_>>()[..] {
+                [name, versions] => (name, versions, None),
+                [name, versions, suffix] => (name, versions, Some(suffix)),
+                _ => bail!("malformed export: {line}"),
+            };
+            if self.major.is_some_and(|major| !versions.contains(major)) {
+                continue;
+            }
+            let mut candidates = self.major.map(|major| format!("lanescope_{name}_{major}")).into_iter();
+            let is_written = |symbol: &String| written.contains(symbol.as_bytes());
+            let target = candidates.find(is_written).or(Some(format!("lanescope_{name}")).filter(is_written));
+            text += &function(name, target.clone());
+            if let Some(suffix) = suffix {
+                text += &function(&format!("{name}{suffix}"), target.map(|target| target + "_per_thread"));
+            }
+        }
+        Ok(text)
+    }
+}
+
+fn function(name: &str, target: Option<String>) -> String {
+    let body = match target {
+        Some(target) => format!("go {target}"),
+        None => format!("pass 1f\ngo lanescope_unsupported\n1: .asciz \"{name}\""),
+    };
+    format!(".balign 16\n.globl {name}\n.type {name}, %function\n{name}:\n{body}\n")
+}

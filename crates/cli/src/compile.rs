@@ -1,0 +1,153 @@
+//! Compiling a `.cu` file with nvcc, again only when the command, the file or one of its headers has changed.
+
+use std::ffi::{OsStr, OsString};
+use std::hash::{DefaultHasher, Hash, Hasher};
+use std::os::unix::ffi::OsStrExt;
+use std::path::{Path, PathBuf};
+use std::process::{Command, Stdio};
+use std::time::SystemTime;
+use std::{env, fs, io};
+
+use anyhow::{Context, Result, ensure};
+use clap::Args;
+
+use crate::{cache, toolkit};
+
+/// Part of every build's key, so that a change to the layout of its folder orphans the old ones.
+const CACHE_VERSION: u32 = 1;
+/// Variables that change what nvcc builds.
+const NVCC_VARIABLES: [&str; 6] =
+    ["NVCC_PREPEND_FLAGS", "NVCC_APPEND_FLAGS", "NVCC_CCBIN", "CPATH", "CPLUS_INCLUDE_PATH", "LIBRARY_PATH"];
+/// The list of a build's inputs, one path to a line. The executable's folder is named after their state.
+const INPUTS: &str = "inputs";
+
+#[derive(Args)]
+#[command(next_help_heading = "Options for a .cu file")]
+pub struct Compile {
+    /// Compile device code for debugging, without optimisation
+    #[arg(short = 'G')]
+    debug: bool,
+    /// Search DIR for headers
+    #[arg(short = 'I', value_name = "DIR")]
+    include: Vec<OsString>,
+    /// Define a macro
+    #[arg(short = 'D', value_name = "NAME[=VALUE]")]
+    define: Vec<OsString>,
+    /// Pass any other word to nvcc, as in `--nvcc -std=c++20`
+    #[arg(long, value_name = "WORD", allow_hyphen_values = true)]
+    nvcc: Vec<OsString>,
+    /// If no nvcc is found, download NVIDIA's into the cache
+    #[arg(long)]
+    fetch_toolkit: bool,
+}
+
+impl Compile {
+    pub fn has_flags(&self) -> bool {
+        self.debug || [&self.include, &self.define, &self.nvcc].iter().any(|words| !words.is_empty())
+    }
+
+    /// The executable built from `source`.
+    pub fn executable(&self, source: &Path) -> Result<PathBuf> {
+        let real_source = source.canonicalize().with_context(|| format!("cannot read {}", source.display()))?;
+        let nvcc = toolkit::nvcc(self.fetch_toolkit)?;
+        let flags = self.flags();
+        let key = (CACHE_VERSION, &nvcc, &flags, source, env::current_dir()?, NVCC_VARIABLES.map(env::var_os));
+        let folder = cache::root()?.join("programs").join(hash(key));
+        let name = source.file_stem().unwrap_or_default();
+
+        if let Ok(inputs) = fs::read(folder.join(INPUTS)) {
+            let executable = folder.join(hash(modification_times(&inputs))).join(name);
+            if executable.exists() {
+                return Ok(executable);
+            }
+        }
+
+        let scratch = cache::scratch(&folder)?;
+        // File times lag behind the clock, so the start is read from a file too.
+        let started = fs::metadata(scratch.path())?.modified()?;
+        let headers = run_nvcc(&nvcc, &flags, source, &real_source, scratch.path())?;
+        let files = [nvcc.as_os_str(), source.as_os_str()].into_iter().chain(self.nvcc.iter().map(|word| &**word));
+        let inputs = files.map(|file| file.as_bytes().to_vec()).chain(headers).collect::<Vec<_>>().join(&b'\n');
+        let times = modification_times(&inputs);
+        // A file saved while nvcc ran may or may not be in this build, so no later run must find it.
+        let raced = times.iter().flatten().any(|&time| time > started && time <= SystemTime::now());
+        let build = folder.join(if raced { hash(started) } else { hash(times) });
+
+        remove_old_builds(&folder, &build);
+        fs::create_dir_all(&build)?;
+        fs::rename(scratch.path().join("program"), build.join(name))?;
+        fs::write(scratch.path().join(INPUTS), inputs)?;
+        fs::rename(scratch.path().join(INPUTS), folder.join(INPUTS))?;
+        Ok(build.join(name))
+    }
+
+    fn flags(&self) -> Vec<OsString> {
+        let mut flags = vec![OsString::from(if self.debug { "-G" } else { "-lineinfo" })];
+        let targets = ["-arch", "-gencode", "--gpu-architecture", "--generate-code"];
+        if !self.nvcc.iter().any(|word| targets.iter().any(|flag| word.as_bytes().starts_with(flag.as_bytes()))) {
+            flags.extend(["-arch=compute_80", "-code=compute_80"].map(OsString::from));
+        }
+        for (flag, values) in [("-I", &self.include), ("-D", &self.define)] {
+            flags.extend(values.iter().flat_map(|value| [flag.into(), value.clone()]));
+        }
+        flags.extend(self.nvcc.iter().cloned());
+        flags
+    }
+}
+
+/// Builds `scratch/program` and returns the headers that went into it.
+fn run_nvcc(
+    nvcc: &Path,
+    flags: &[OsString],
+    source: &Path,
+    real_source: &Path,
+    scratch: &Path,
+) -> Result<Vec<Vec<u8>>> {
+    let rule = scratch.join("program.d");
+    let mut command = Command::new(nvcc);
+    command.args(flags).args(["-MD", "-MF"]).arg(&rule).arg("-o").arg(scratch.join("program"));
+    // nvcc hands the names of its inputs to a shell, unescaped. Such a name is safe inside an `#include`.
+    let paths = [source, real_source].map(|path| path.as_os_str().as_bytes());
+    if paths[0].starts_with(b"-") || paths.concat().iter().any(|byte| b"$`\"\\".contains(byte)) {
+        let (open, close) = if paths[1].contains(&b'"') { (b"<", b">") } else { (b"\"", b"\"") };
+        let wrapper = scratch.join("main.cu");
+        fs::write(&wrapper, [b"#include ", &open[..], paths[1], close, b"\n"].concat())?;
+        command.arg(wrapper);
+    } else {
+        command.arg(source);
+    }
+    let status = command.stdin(Stdio::null()).stdout(io::stderr()).status();
+    let status = status.with_context(|| format!("cannot start {}", nvcc.display()))?;
+    let hint = if which::which("g++").is_ok() { "" } else { "\n  = help: nvcc needs g++, and there is none on PATH" };
+    ensure!(status.success(), "nvcc could not compile {}{hint}", source.display());
+    let rule = fs::read(rule).context("nvcc built no program")?;
+    // The first line names the program and its source; each other line, one header.
+    let headers = rule.split(|&byte| byte == b'\n').skip(1);
+    Ok(headers.map(|line| unescape_spaces(line.strip_suffix(b"\\").unwrap_or(line).trim_ascii())).collect())
+}
+
+fn unescape_spaces(path: &[u8]) -> Vec<u8> {
+    (0..path.len()).filter(|&at| !path[at..].starts_with(b"\\ ")).map(|at| path[at]).collect()
+}
+
+fn modification_times(inputs: &[u8]) -> Vec<Option<SystemTime>> {
+    inputs
+        .split(|&byte| byte == b'\n')
+        .map(|path| fs::metadata(OsStr::from_bytes(path)).ok()?.modified().ok())
+        .collect()
+}
+
+/// Keeps one build for each command. Scratch folders, whose names start with a dot, belong to runs in progress.
+fn remove_old_builds(folder: &Path, current: &Path) {
+    for entry in fs::read_dir(folder).into_iter().flatten().flatten() {
+        if entry.path() != current && !entry.file_name().as_bytes().starts_with(b".") {
+            let _ = fs::remove_dir_all(entry.path());
+        }
+    }
+}
+
+fn hash(value: impl Hash) -> String {
+    let mut hasher = DefaultHasher::new();
+    value.hash(&mut hasher);
+    format!("{:016x}", hasher.finish())
+}

@@ -1,0 +1,55 @@
+//! The shared libraries that this binary carries, and the environment that puts them into a program.
+
+use std::ffi::{OsStr, OsString};
+use std::os::unix::ffi::OsStrExt;
+use std::path::PathBuf;
+use std::{env, fs};
+
+use anyhow::{Context, Result, ensure};
+
+use crate::cache;
+
+const FILES: &[(&str, &[u8])] = include!(concat!(env!("OUT_DIR"), "/libraries.rs"));
+pub const DRIVER: &str = "libcuda.so.1";
+
+/// The folder that holds the libraries, unpacked on first use.
+pub fn unpack() -> Result<PathBuf> {
+    cache::folder(concat!("libraries-", env!("LIBRARIES_HASH")), |folder| {
+        for (name, bytes) in FILES {
+            let path = folder.join(name);
+            fs::write(&path, bytes).with_context(|| format!("cannot write {}", path.display()))?;
+        }
+        Ok(std::os::unix::fs::symlink(DRIVER, folder.join("libcuda.so"))?)
+    })
+}
+
+/// The dynamic linker's variables, with our entries added to the user's.
+pub fn environment() -> Result<[(&'static str, OsString); 3]> {
+    let folder = unpack()?;
+    ensure!(
+        !folder.as_os_str().as_bytes().iter().any(|byte| b":;".contains(byte)),
+        "the dynamic linker cannot search {}, because of its `:` or `;`\n  = help: set LANESCOPE_CACHE to another folder",
+        folder.display()
+    );
+    Ok([
+        prepend("LD_LIBRARY_PATH", folder.as_ref()),
+        prepend("LD_AUDIT", folder.join("liblanescope_loader.so").as_ref()),
+        // Preloading beats a program's own search path. These are bare names because this variable splits at spaces.
+        // They follow the user's, since a sanitizer's runtime must come first.
+        append("LD_PRELOAD", "libcudart.so.13:libcudart.so.12:libcuda.so.1".as_ref()),
+    ])
+}
+
+fn prepend(name: &'static str, ours: &OsStr) -> (&'static str, OsString) {
+    (name, join(ours, &env::var_os(name).unwrap_or_default()))
+}
+
+fn append(name: &'static str, ours: &OsStr) -> (&'static str, OsString) {
+    (name, join(&env::var_os(name).unwrap_or_default(), ours))
+}
+
+/// An empty entry would mean the current folder, so there must be none.
+fn join(first: &OsStr, second: &OsStr) -> OsString {
+    let entries: Vec<_> = [first, second].into_iter().filter(|entry| !entry.is_empty()).collect();
+    entries.join(":".as_ref())
+}

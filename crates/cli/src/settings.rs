@@ -1,0 +1,34 @@
+//! Options of the emulated device. The library reads them from the environment, so they reach child processes too.
+
+use std::num::NonZeroU32;
+
+use clap::{Args, value_parser};
+
+const THREADS: &str = "LANESCOPE_THREADS";
+const SIMD: &str = "LANESCOPE_SIMD";
+const MEMORY: &str = "LANESCOPE_MEMORY";
+
+#[derive(Args)]
+#[command(next_help_heading = "Device options")]
+pub struct Settings {
+    /// How many threads run a kernel's blocks [default: one for each core]
+    #[arg(long, value_name = "N", env = THREADS, value_parser = value_parser!(u16).range(1..=1024))]
+    threads: Option<u16>,
+    /// Which vector instructions to use [default: the widest that the processor has]
+    #[arg(long, value_name = "SET", env = SIMD, value_parser = ["avx512", "avx2", "portable"])]
+    simd: Option<String>,
+    /// The size of device memory, in MiB [default: the size of the host's]
+    #[arg(long, value_name = "MIB", env = MEMORY)]
+    memory: Option<NonZeroU32>,
+}
+
+impl Settings {
+    pub fn environment(&self) -> impl Iterator<Item = (&'static str, String)> {
+        let values = [
+            (THREADS, self.threads.map(|threads| threads.to_string())),
+            (SIMD, self.simd.clone()),
+            (MEMORY, self.memory.map(|memory| memory.to_string())),
+        ];
+        values.into_iter().filter_map(|(name, value)| Some((name, value?)))
+    }
+}

@@ -1,0 +1,55 @@
+//! Finding nvcc, and fetching it from NVIDIA's Python packages.
+
+use std::path::{Path, PathBuf};
+use std::process::Command;
+use std::{env, io};
+
+use anyhow::{Context, Result, ensure};
+
+use crate::cache;
+
+const RELEASE: &str = "13.2";
+/// Where the packages put the toolkit, within the folder that they are installed to.
+const PREFIX: &str = "nvidia/cu13";
+
+pub const HOW_TO_GET: &str = "add --fetch-toolkit to download it into lanescope's cache (310 MB, no GPU or root \
+                              needed), or put a CUDA 12 or 13 toolkit's nvcc on PATH";
+
+fn cache_name() -> String {
+    format!("toolkit-{RELEASE}")
+}
+
+/// The nvcc on PATH, under CUDA_HOME or CUDA_PATH, in the cache, or in /usr/local/cuda.
+pub fn find_nvcc() -> Option<PathBuf> {
+    let named = ["CUDA_HOME", "CUDA_PATH"].map(|name| env::var_os(name).map(PathBuf::from));
+    let usual = [cache::root().ok().map(|root| root.join(cache_name()).join(PREFIX)), Some("/usr/local/cuda".into())];
+    let mut elsewhere = named.into_iter().chain(usual).flatten().map(|toolkit| toolkit.join("bin/nvcc"));
+    which::which("nvcc").ok().or_else(|| elsewhere.find(|nvcc| nvcc.is_file()))
+}
+
+/// The nvcc that is already here or, if `fetch` allows, a downloaded one.
+pub fn nvcc(fetch: bool) -> Result<PathBuf> {
+    if let Some(nvcc) = find_nvcc() {
+        return Ok(nvcc);
+    }
+    ensure!(fetch, "compiling a .cu file takes nvcc, and none was found\n  = help: {HOW_TO_GET}");
+    Ok(cache::folder(&cache_name(), install)?.join(PREFIX).join("bin/nvcc"))
+}
+
+fn install(folder: &Path) -> Result<()> {
+    eprintln!("lanescope: fetching NVIDIA's CUDA {RELEASE} compiler with pip; it comes under NVIDIA's own licence");
+    let status = Command::new("python3")
+        .args(["-m", "pip", "install", "--disable-pip-version-check", "--only-binary", ":all:", "--target"])
+        .arg(folder)
+        .arg(format!("cuda-toolkit[nvcc,cudart,cccl,crt,nvvm]=={RELEASE}.*"))
+        // pip shows its progress on stdout, which belongs to the program.
+        .stdout(io::stderr())
+        .status()
+        .context("fetching the toolkit takes python3 with pip, and python3 did not start")?;
+    ensure!(
+        status.success(),
+        "pip could not fetch the toolkit ({status})\n  = help: it needs network access and the python3-pip package"
+    );
+    // The packages lack the link that `nvcc -cudart shared` looks for.
+    Ok(std::os::unix::fs::symlink("libcudart.so.13", folder.join(PREFIX).join("lib/libcudart.so"))?)
+}
