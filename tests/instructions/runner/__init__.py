@@ -1,0 +1,1 @@
+"""Runs the instruction tests through the CUDA driver API. docs/testing.md describes their format."""
