@@ -1,0 +1,159 @@
+//! Says why an instruction fits no form, by finding the smallest change that would make it fit one.
+
+use super::Mnemonic;
+use super::form::{Count, Role, Spec, Value};
+use crate::diagnostic::{closest, either, quoted};
+use crate::tree::node::OperandKind;
+use crate::{Diagnostic, DiagnosticKind, Lexer, Modifier, Opcode, Operands, Span};
+
+fn misfit(span: Span, message: String) -> Diagnostic {
+    Diagnostic::new(DiagnosticKind::Instruction, span, message)
+}
+
+/// Lists alternatives without repeats, unless there are none or too many to read.
+fn listed(words: impl IntoIterator<Item = String>) -> Option<String> {
+    let mut distinct = Vec::new();
+    for word in words {
+        if !distinct.contains(&word) {
+            distinct.push(word);
+        }
+    }
+    (1..=20).contains(&distinct.len()).then(|| either(distinct))
+}
+
+impl Mnemonic {
+    pub fn unknown_opcode(&self, span: Span) -> Diagnostic {
+        // The longest start of the text that is close to an opcode, since an opcode may have several words.
+        let ends = self.text.match_indices('.').map(|(end, _)| end).chain([self.text.len()]).take(6);
+        let similar = ends.filter_map(|end| closest(&self.text[..end], Opcode::ALL.iter().map(|opcode| opcode.name())));
+        let help = similar.last().map(|name| format!("did you mean {name}?"));
+        misfit(span, format!("unknown instruction {}", quoted(&self.text))).with_help(help)
+    }
+
+    /// `span` is where this mnemonic is written in `text`.
+    #[cold]
+    pub fn misfit(&self, text: &str, span: Span, operands: Operands<'_>) -> Diagnostic {
+        if self.forms.is_empty() { self.bad_modifiers(text, span) } else { self.bad_operands(span, operands) }
+    }
+
+    fn bad_modifiers(&self, text: &str, span: Span) -> Diagnostic {
+        let (name, forms) = (self.opcode.name(), self.opcode.forms());
+        let span_of = |index: usize| {
+            let mut words = Lexer::within(text, span).filter(|token| text[token.span].starts_with('.'));
+            words.nth(name.matches('.').count() + index).map_or(span, |token| token.span)
+        };
+        let vocabulary = || forms.iter().flat_map(|form| &form.slots).flat_map(|slot| &slot.choices);
+        let foreign = self.modifiers.iter().position(|own| !vocabulary().any(|choice| choice.modifier == *own));
+        if let Some(index) = foreign {
+            let word = self.modifiers[index].to_string();
+            let fitting = self.completions(Some(index)).0;
+            let similar = closest(&word, fitting.iter().cloned())
+                .or_else(|| closest(&word, vocabulary().map(|choice| choice.modifier.to_string())));
+            let help = similar.or_else(|| listed(fitting)).map(|words| format!("did you mean {words}?"));
+            return misfit(span_of(index), format!("`{name}` has no qualifier {}", quoted(&word))).with_help(help);
+        }
+        let whole = quoted(&self.text);
+        if let missing @ [_, ..] = &self.completions(None).0[..] {
+            let help = listed(missing.iter().cloned()).map(|words| format!("add {words}"));
+            return misfit(span, format!("{whole} lacks a qualifier")).with_help(help);
+        }
+        // Blame a type only if no qualifier will do. No form has as many as 32 slots.
+        let mut suspects: Vec<_> = (0..self.modifiers.len().min(32)).rev().collect();
+        suspects.sort_by_key(|&index| matches!(self.modifiers[index], Modifier::Type(_)));
+        for index in suspects {
+            let help = match self.completions(Some(index)) {
+                (_, true) => Some("remove it".into()),
+                (fitting, _) if fitting.is_empty() => continue,
+                (fitting, _) => listed(fitting).map(|words| format!("did you mean {words}?")),
+            };
+            let message = format!("`{}` does not go with the rest of {whole}", self.modifiers[index]);
+            return misfit(span_of(index), message).with_help(help);
+        }
+        misfit(span, format!("{whole} is not a form of `{name}`"))
+    }
+
+    /// Leaving out the modifier at `without`: the words that would complete a form, and whether one is complete.
+    fn completions(&self, without: Option<usize>) -> (Vec<String>, bool) {
+        let (mut words, mut complete) = (Vec::new(), false);
+        for form in self.opcode.forms() {
+            let rest = self.modifiers.iter().enumerate().filter(|&(index, _)| Some(index) != without);
+            match form.place(rest.map(|(_, modifier)| modifier), |_| ()) {
+                Some(0) => complete = true,
+                Some(missing) if missing.is_power_of_two() => {
+                    let choices = form.slots[missing.ilog2() as usize].choices.iter().map(|choice| &choice.modifier);
+                    let mut modifiers = self.modifiers.to_vec();
+                    let fits = |choice: &&Modifier| {
+                        without.is_none_or(|index| {
+                            modifiers[index] = (*choice).clone();
+                            form.takes_modifiers(&modifiers)
+                        })
+                    };
+                    words.extend(choices.filter(fits).map(Modifier::to_string));
+                }
+                _ => {}
+            }
+        }
+        (words, complete)
+    }
+
+    fn bad_operands(&self, span: Span, operands: Operands<'_>) -> Diagnostic {
+        let (whole, count) = (quoted(&self.text), operands.len());
+        let failures = self.forms.iter().filter(|form| form.operands.len() == count).filter_map(|form| {
+            let mut pairs = form.operands.iter().zip(operands.stored()).enumerate();
+            pairs.find(|(_, (spec, operand))| !spec.fits(self, *operand))
+        });
+        let Some((index, (_, operand))) = failures.clone().max_by_key(|(index, _)| *index) else {
+            let mut counts: Vec<_> = self.forms.iter().map(|form| form.operands.len()).collect();
+            counts.sort_unstable();
+            counts.dedup();
+            let noun = if counts == [1] { "operand" } else { "operands" };
+            return misfit(span, format!("{whole} takes {} {noun}, not {count}", either(counts)));
+        };
+        let specs = failures.filter(|(other, _)| *other == index).map(|(_, (spec, _))| self.describe(spec));
+        let found = match operand.node.kind {
+            OperandKind::Vector(_) => format!("this one has {}", operand.parts.len()).into(),
+            _ => None,
+        };
+        let message = format!("operand {} of {whole} must be {}", index + 1, listed(specs).unwrap_or_default());
+        misfit(operand.node.span, message).with_help(found)
+    }
+
+    fn describe(&self, spec: &Spec) -> String {
+        let value = |value: &Value| match value.ty {
+            None => "integer constant",
+            _ if value.written || value.register_only => "register",
+            _ => "value",
+        };
+        match spec {
+            Spec::Value(Value { ty: None, .. }) => "an integer constant".into(),
+            Spec::Value(Value { written: false, register_only: false, .. }) => "a register or constant".into(),
+            Spec::Value(_) => "a register".into(),
+            Spec::Vector(element, count) => match (count, count.of(self)) {
+                (Count::Vector, 1) => format!("a single {}", value(element)),
+                (_, 1) => format!("a vector of 1 {}", value(element)),
+                (_, length) => format!("a vector of {length} {}s", value(element)),
+            },
+            Spec::Pair(first, _) => format!("{} followed by `|` and a predicate", self.describe(first)),
+            Spec::Address { .. } => "an address in brackets".into(),
+            Spec::Indexed(parts) => {
+                format!("[{}]", parts.iter().map(|part| self.describe(part)).collect::<Vec<_>>().join(", "))
+            }
+            Spec::List => "a list in parentheses".into(),
+            Spec::Symbol(role) => role.description().into(),
+        }
+    }
+}
+
+impl Role {
+    pub fn description(self) -> &'static str {
+        match self {
+            Self::Label => "a label",
+            Self::BranchTargets => "a `.branchtargets` list",
+            Self::Function => "a function",
+            Self::Callees => "a `.callprototype`, a `.calltargets` list or a table of functions",
+            Self::Handle(crate::Type::Texref) => "a texture",
+            Self::Handle(crate::Type::Surfref) => "a surface",
+            Self::Handle(_) => "a sampler",
+        }
+    }
+}

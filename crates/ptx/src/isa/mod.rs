@@ -1,0 +1,51 @@
+//! The instruction set: one table, and the code that reads it.
+
+mod form;
+mod misfit;
+mod mnemonic;
+mod notation;
+mod table;
+mod target;
+mod vocabulary;
+
+pub(crate) use form::Form;
+pub(crate) use mnemonic::Mnemonic;
+pub use table::Opcode;
+pub use target::{Target, TargetScope, Version};
+pub use vocabulary::{Modifier, Qualifier, Shape, Space, Type, TypeKind};
+
+/// Declares an enum whose variants are dotted words, with conversions to and from their spelling.
+macro_rules! words {
+    ($(#[$meta:meta])* pub enum $name:ident { $($variant:ident $text:literal $($doc:literal)?,)* }) => {
+        $(#[$meta])*
+        #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+        pub enum $name {
+            $(#[doc = concat!($($doc, "\n\n",)? "`.", $text, "`")] $variant,)*
+        }
+
+        impl $name {
+            /// Every variant.
+            pub const ALL: &[Self] = &[$(Self::$variant),*];
+
+            /// Its spelling, without the dot.
+            pub fn name(self) -> &'static str {
+                [$($text),*][self as usize]
+            }
+
+            /// The variant with this spelling, without the dot.
+            pub fn from_name(name: &str) -> Option<Self> {
+                match name {
+                    $($text => Some(Self::$variant),)*
+                    _ => None,
+                }
+            }
+        }
+
+        impl std::fmt::Display for $name {
+            fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+                write!(f, ".{}", self.name())
+            }
+        }
+    };
+}
+pub(crate) use words;

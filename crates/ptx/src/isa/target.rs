@@ -1,0 +1,115 @@
+//! ISA versions, target architectures, and what a feature requires of them.
+
+use std::fmt;
+
+/// A version of the PTX ISA.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub struct Version {
+    /// The number before the dot.
+    pub major: u8,
+    /// The number after it.
+    pub minor: u8,
+}
+
+impl Version {
+    /// The newest version that the instruction table covers.
+    pub const LATEST: Self = Self { major: 9, minor: 4 };
+
+    /// Reads a version such as `8.8`.
+    pub fn parse(text: &str) -> Option<Self> {
+        let (major, minor) = text.split_once('.')?;
+        Some(Self { major: major.parse().ok()?, minor: minor.parse().ok()? })
+    }
+}
+
+impl fmt::Display for Version {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "{}.{}", self.major, self.minor)
+    }
+}
+
+/// Which GPUs can run code for a target.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub enum TargetScope {
+    /// That architecture and all later ones, as in `sm_90`.
+    Portable,
+    /// That architecture and later ones of its family, as in `sm_100f`.
+    Family,
+    /// That architecture alone, as in `sm_90a`.
+    Exact,
+}
+
+/// A target architecture.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub struct Target {
+    /// The compute capability times ten.
+    pub sm: u32,
+    /// What the suffix says.
+    pub scope: TargetScope,
+}
+
+impl Target {
+    /// Reads a target such as `sm_90a` or `compute_80`.
+    pub fn parse(text: &str) -> Option<Self> {
+        Self::from_number(text.strip_prefix("sm_").or_else(|| text.strip_prefix("compute_"))?)
+    }
+
+    fn from_number(text: &str) -> Option<Self> {
+        let (digits, scope) = match (text.strip_suffix('a'), text.strip_suffix('f')) {
+            (Some(digits), _) => (digits, TargetScope::Exact),
+            (_, Some(digits)) => (digits, TargetScope::Family),
+            _ => (text, TargetScope::Portable),
+        };
+        Some(Self { sm: digits.parse().ok()?, scope })
+    }
+
+    /// Whether code for this target may use the features of `other`.
+    ///
+    /// ```
+    /// let target = |name| lanescope_ptx::Target::parse(name).unwrap();
+    /// assert!(target("sm_103a").includes(target("sm_100f")));
+    /// assert!(!target("sm_100a").includes(target("sm_90a")));
+    /// ```
+    pub fn includes(self, other: Self) -> bool {
+        // sm_101 was renamed to sm_110.
+        let [own, other_sm] = [self.sm, other.sm].map(|sm| if sm == 101 { 110 } else { sm });
+        self.scope >= other.scope
+            && match other.scope {
+                TargetScope::Portable => own >= other_sm,
+                TargetScope::Family => own >= other_sm && own / 10 == other_sm / 10,
+                TargetScope::Exact => own == other_sm,
+            }
+    }
+}
+
+impl fmt::Display for Target {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let suffix = match self.scope {
+            TargetScope::Portable => "",
+            TargetScope::Family => "f",
+            TargetScope::Exact => "a",
+        };
+        write!(f, "sm_{}{suffix}", self.sm)
+    }
+}
+
+/// The versions and targets that have a feature.
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+pub(crate) struct Requirement {
+    pub version: Version,
+    /// Any one of these, or any target at all if there are none.
+    pub targets: Vec<Target>,
+    /// Whether the version and targets say where the feature ends rather than where it starts.
+    pub removed: bool,
+}
+
+impl Requirement {
+    /// Reads `7.8`, `7.8/90`, `/100f+110f`, or `<6.4/70` for a removal.
+    pub fn parse(text: &str) -> Option<Self> {
+        let (removed, text) = text.strip_prefix('<').map_or((false, text), |text| (true, text));
+        let (version, targets) = text.split_once('/').unwrap_or((text, ""));
+        let version = if version.is_empty() { Version::default() } else { Version::parse(version)? };
+        let targets = targets.split_terminator('+').map(Target::from_number).collect::<Option<_>>()?;
+        Some(Self { version, targets, removed })
+    }
+}
