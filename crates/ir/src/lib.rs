@@ -1,1 +1,31 @@
-//! The intermediate representation that the engine runs.
+//! The intermediate representation that the engine runs, and the passes that prepare it.
+//!
+//! A [`Kernel`] is a set of functions made of basic blocks over virtual registers. It describes one thread and names no
+//! vendor. Registers may be assigned many times; constants, parameters and thread indices are read-only registers, so
+//! every operand is a [`Reg`].
+
+pub mod address;
+mod builder;
+mod layout;
+mod liveness;
+mod op;
+mod program;
+mod simplify;
+mod slots;
+mod source;
+
+pub use builder::Builder;
+pub use lanescope_float::Rounding;
+pub use op::*;
+pub use program::*;
+pub use slots::Slots;
+pub use source::*;
+
+impl Function {
+    /// Removes copies and dead code, and orders the blocks so that running the lowest one first reconverges lanes.
+    pub fn optimize(&mut self) {
+        layout::straighten(self);
+        layout::order(self);
+        simplify::simplify(self);
+    }
+}

@@ -1,0 +1,190 @@
+//! The shape and the order of a function's blocks.
+//!
+//! The engine runs the lanes at the lowest block first. That reconverges them if every block precedes its successors,
+//! back edges aside, and each loop is contiguous with one back edge at its end.
+
+use std::cmp::Reverse;
+use std::collections::BinaryHeap;
+
+use crate::{Block, BlockId, Function, Step, Transfer};
+
+/// Skips blocks that only jump, and joins each block to its only predecessor.
+pub(crate) fn straighten(function: &mut Function) {
+    /// Bounds the walk, since empty blocks can form a cycle.
+    const LONGEST_SKIP: usize = 16;
+    let blocks = &mut function.blocks;
+    for index in 0..blocks.len() {
+        for edge in 0..blocks[index].successors.len() {
+            let skip = |target: &BlockId| {
+                let block = &blocks[target.index()];
+                (block.body.is_empty() && block.end.action == Transfer::Jump).then(|| block.successors[0])
+            };
+            let first = blocks[index].successors[edge];
+            blocks[index].successors[edge] =
+                std::iter::successors(Some(first), skip).take(LONGEST_SKIP).last().unwrap_or(first);
+        }
+    }
+    let search = Search::new(blocks);
+    for &index in &search.preorder {
+        while let (Transfer::Jump, &[next]) = (&blocks[index].end.action, &blocks[index].successors[..]) {
+            if search.predecessors[next.index()].len() != 1 {
+                break;
+            }
+            let absorbed = &mut blocks[next.index()];
+            let (body, successors) = (std::mem::take(&mut absorbed.body), std::mem::take(&mut absorbed.successors));
+            blocks[index].end = absorbed.end.clone();
+            blocks[index].body.extend(body);
+            blocks[index].successors = successors;
+        }
+    }
+}
+
+/// Sorts the blocks, and drops the unreachable ones.
+pub(crate) fn order(function: &mut Function) {
+    unify_back_edges(&mut function.blocks);
+    let blocks = &function.blocks;
+    let search = Search::new(blocks);
+    let depths = search.enclosing_loops();
+    let mut unplaced: Vec<usize> =
+        (0..blocks.len()).map(|index| search.predecessors[index].len() - search.latches(index).count()).collect();
+
+    // A topological sort that prefers the deepest block finishes a loop before it leaves it.
+    let mut ready = BinaryHeap::from([(0, Reverse(0))]);
+    let mut sorted = Vec::new();
+    while let Some((_, Reverse(index))) = ready.pop() {
+        sorted.push(index);
+        for next in blocks[index].successors.iter().map(|next| next.index()) {
+            if !search.is_ancestor(next, index) {
+                unplaced[next] -= 1;
+                if unplaced[next] == 0 {
+                    ready.push((depths[next], Reverse(next)));
+                }
+            }
+        }
+    }
+
+    let mut renamed = vec![BlockId(0); blocks.len()];
+    for (new, &old) in sorted.iter().enumerate() {
+        renamed[old] = BlockId(new as u32);
+    }
+    let mut old: Vec<Option<Block>> = function.blocks.drain(..).map(Some).collect();
+    function.blocks.extend(sorted.iter().filter_map(|&index| old[index].take()));
+    for next in function.blocks.iter_mut().flat_map(|block| &mut block.successors) {
+        *next = renamed[next.index()];
+    }
+}
+
+/// Sends a loop's back edges through one block, so that its lanes start each iteration together.
+fn unify_back_edges(blocks: &mut Vec<Block>) {
+    let search = Search::new(blocks);
+    for &header in &search.preorder {
+        let latches: Vec<usize> = search.latches(header).collect();
+        if latches.len() < 2 {
+            continue;
+        }
+        let (header, unified) = (BlockId(header as u32), BlockId(blocks.len() as u32));
+        let end = Step::new(Transfer::Jump, &[], &[], blocks[latches[0]].end.position);
+        for latch in latches {
+            blocks[latch].successors.iter_mut().filter(|next| **next == header).for_each(|next| *next = unified);
+        }
+        blocks.push(Block { body: Vec::new(), end, successors: [header][..].into() });
+    }
+}
+
+/// A depth-first search from the entry.
+struct Search {
+    preorder: Vec<usize>,
+    /// For each block, the places in `preorder` of itself and its descendants. Empty if it is unreachable.
+    subtrees: Vec<std::ops::Range<usize>>,
+    /// One entry for each edge from a reachable block.
+    predecessors: Vec<Vec<usize>>,
+}
+
+impl Search {
+    fn new(blocks: &[Block]) -> Self {
+        let mut search = Search {
+            preorder: vec![0],
+            subtrees: vec![0..0; blocks.len()],
+            predecessors: vec![Vec::new(); blocks.len()],
+        };
+        let mut stack = vec![(0, blocks[0].successors.iter())];
+        while let Some((index, edges)) = stack.last_mut() {
+            let Some(next) = edges.next().map(|next| next.index()) else {
+                search.subtrees[*index].end = search.preorder.len();
+                stack.pop();
+                continue;
+            };
+            search.predecessors[next].push(*index);
+            if search.predecessors[next].len() == 1 {
+                search.subtrees[next].start = search.preorder.len();
+                search.preorder.push(next);
+                stack.push((next, blocks[next].successors.iter()));
+            }
+        }
+        search
+    }
+
+    fn is_ancestor(&self, ancestor: usize, block: usize) -> bool {
+        self.subtrees[ancestor].contains(&self.subtrees[block].start)
+    }
+
+    /// The sources of the back edges to `header`.
+    fn latches(&self, header: usize) -> impl Iterator<Item = usize> {
+        self.predecessors[header].iter().copied().filter(move |&from| self.is_ancestor(header, from))
+    }
+
+    /// How many loops surround each block, not counting the one that it heads.
+    fn enclosing_loops(&self) -> Vec<u32> {
+        let mut depths = vec![0; self.subtrees.len()];
+        let mut seen_from = vec![usize::MAX; self.subtrees.len()];
+        for &header in &self.preorder {
+            seen_from[header] = header;
+            let mut work: Vec<usize> = self.latches(header).collect();
+            while let Some(block) = work.pop() {
+                if self.is_ancestor(header, block) && std::mem::replace(&mut seen_from[block], header) != header {
+                    depths[block] += 1;
+                    work.extend(&self.predecessors[block]);
+                }
+            }
+        }
+        depths
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::Position;
+
+    /// Orders the graph with these successors, and gives each block's old number. A new latch has its first source's.
+    fn ordered(graph: &[&[u32]]) -> Vec<u32> {
+        let block = |(line, successors): (u32, &&[u32])| Block {
+            body: Vec::new(),
+            end: Step::new(Transfer::Switch, &[], &[], Position { assembly_line: line, source: None }),
+            successors: successors.iter().map(|&next| BlockId(next)).collect(),
+        };
+        let mut function = Function { blocks: (0..).zip(graph).map(block).collect(), ..Function::default() };
+        order(&mut function);
+        function.blocks.iter().map(|block| block.end.position.assembly_line).collect()
+    }
+
+    #[test]
+    fn a_join_follows_an_arm_that_was_written_after_it() {
+        assert_eq!(ordered(&[&[1, 3], &[2], &[], &[2]]), [0, 1, 3, 2]);
+    }
+
+    #[test]
+    fn a_loop_is_finished_before_its_exit() {
+        assert_eq!(ordered(&[&[1], &[2, 3], &[], &[1]]), [0, 1, 3, 2]);
+    }
+
+    #[test]
+    fn two_back_edges_share_a_latch_and_dead_blocks_go() {
+        assert_eq!(ordered(&[&[1], &[1, 2], &[1, 4], &[4], &[]]), [0, 1, 2, 1, 4]);
+    }
+
+    #[test]
+    fn a_loop_with_two_entries_keeps_every_block() {
+        assert_eq!(ordered(&[&[1, 2], &[2], &[1, 3], &[]]), [0, 1, 2, 3]);
+    }
+}

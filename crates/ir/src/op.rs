@@ -1,0 +1,396 @@
+//! The operations. Operands are named `a`, `b`, `c`, `d` in order.
+
+use crate::{Class, FunctionId, Rounding};
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Sign {
+    Unsigned,
+    Signed,
+}
+
+/// A floating-point format. The 16-bit ones sit in the low half of a 32-bit register, whose high half is ignored.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Format {
+    F16,
+    Bf16,
+    F32,
+    F64,
+}
+
+impl Format {
+    pub const fn class(self) -> Class {
+        if matches!(self, Format::F64) { Class::B64 } else { Class::B32 }
+    }
+}
+
+/// Integer operations at either width. They wrap; shift counts and bit positions are 32-bit registers.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum IntOp {
+    Add,
+    Sub,
+    Mul,
+    /// `a * b + c`.
+    MulAdd,
+    MulHigh(Sign),
+    /// Division by zero gives all ones, for the remainder too.
+    Div(Sign),
+    Rem(Sign),
+    Min(Sign),
+    Max(Sign),
+    Abs,
+    /// These three also take predicates.
+    And,
+    Or,
+    Xor,
+    /// A count past the width shifts every bit out.
+    ShiftLeft,
+    ShiftRight(Sign),
+    /// These two give a 32-bit result.
+    CountOnes,
+    LeadingZeros,
+    ReverseBits,
+    /// The `c` bits of `a` from bit `b`, extended. Only the low byte of `b` and of `c` counts.
+    Extract(Sign),
+    /// `b` with its `d` bits from bit `c` taken from the bottom of `a`. Only the low byte of `c` and of `d` counts.
+    Insert,
+}
+
+/// Which lane a lane reads in a shuffle.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum ShuffleMode {
+    Up,
+    Down,
+    Butterfly,
+    Index,
+}
+
+/// Operations on 32-bit integers only.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum WordOp {
+    SaturatingAdd(Sign),
+    SaturatingSub(Sign),
+    /// The high word of `b:a` shifted left by `min(c, 32)`.
+    FunnelLeft,
+    /// The low word of `b:a` shifted right by `min(c, 32)`.
+    FunnelRight,
+    /// Four bytes of `b:a`, each chosen by a nibble of `c` whose top bit asks for the byte's sign instead.
+    PermuteBytes,
+    /// The function of `a`, `b` and `c` whose truth table is `d`, bit by bit.
+    Logic3,
+    /// The position of the `c`-th set bit of `a` counting from bit `b`, downwards if `c` is negative, or all ones.
+    NthSetBit,
+    /// `c` plus the products of the four bytes of `a` with those of `b`.
+    DotBytes(Sign, Sign),
+    /// The lane that lane `a` reads, given the distance `b`, a limit in byte 0 of `c` and a segment mask in byte 1.
+    /// Past the limit it is `a` with the top bit set.
+    ShuffleSource(ShuffleMode),
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum FloatOp {
+    Add,
+    Sub,
+    Mul,
+    /// `a * b + c`, rounded once.
+    MulAdd,
+    Div,
+    Sqrt,
+    /// Rounds to a whole number.
+    Integral,
+    /// A NaN loses to a number.
+    Min,
+    Max,
+    MinOrNan,
+    MaxOrNan,
+    /// Turns a subnormal into zero.
+    Flush,
+    /// Clamps to `[0, 1]`.
+    Saturate,
+    /// Clamps to zero and above.
+    Relu,
+    /// Turns an infinity into the largest finite number.
+    Finite,
+}
+
+/// Single-precision functions that are close, not correctly rounded.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum ApproxOp {
+    Exp2,
+    Log2,
+    Sin,
+    Cos,
+    Tanh,
+    Rsqrt,
+    Div,
+}
+
+/// A floating-point comparison. Each is false if an operand is NaN.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum FloatTest {
+    Less,
+    LessOrEqual,
+    Equal,
+    Unequal,
+    Ordered,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Test {
+    Equal(Class),
+    Less(Class, Sign),
+    Float(FloatTest, Format),
+}
+
+/// A pure function of one lane's operands.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Op {
+    Move(Class),
+    /// `a` if the predicate `c` holds, otherwise `b`.
+    Select(Class),
+    Int(IntOp, Class),
+    Word(WordOp),
+    /// From 32 bits to 64.
+    Extend(Sign),
+    /// The 32-bit `a` and `b` extended and multiplied, plus the 64-bit `c`.
+    WideMulAdd(Sign),
+    LowWord,
+    HighWord,
+    /// The 64 bits `b:a`.
+    Concatenate,
+    Compare {
+        test: Test,
+        negate: bool,
+    },
+    /// With `flush`, subnormal operands and results count as zero.
+    Float {
+        op: FloatOp,
+        format: Format,
+        rounding: Rounding,
+        flush: bool,
+    },
+    Approx {
+        op: ApproxOp,
+        flush: bool,
+    },
+    FloatToFloat {
+        from: Format,
+        to: Format,
+        rounding: Rounding,
+    },
+    IntToFloat {
+        from: Class,
+        sign: Sign,
+        to: Format,
+        rounding: Rounding,
+    },
+    /// Rounds towards zero and clamps. NaN gives 0.
+    FloatToInt {
+        from: Format,
+        to: Class,
+        sign: Sign,
+    },
+}
+
+impl Op {
+    /// The class of the result.
+    pub const fn class(self) -> Class {
+        match self {
+            Op::Int(IntOp::CountOnes | IntOp::LeadingZeros, _) => Class::B32,
+            Op::Move(class) | Op::Select(class) | Op::Int(_, class) | Op::FloatToInt { to: class, .. } => class,
+            Op::Word(_) | Op::LowWord | Op::HighWord | Op::Approx { .. } => Class::B32,
+            Op::Extend(_) | Op::WideMulAdd(_) | Op::Concatenate => Class::B64,
+            Op::Compare { .. } => Class::Predicate,
+            Op::Float { format, .. } | Op::FloatToFloat { to: format, .. } | Op::IntToFloat { to: format, .. } => {
+                format.class()
+            }
+        }
+    }
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Space {
+    /// Any of the others, told apart by [address](crate::address).
+    Generic,
+    Global,
+    Shared,
+    Local,
+}
+
+impl Space {
+    /// The class of an address in this space.
+    pub const fn class(self) -> Class {
+        if matches!(self, Space::Shared | Space::Local) { Class::B32 } else { Class::B64 }
+    }
+}
+
+/// How the bytes of one access map to registers. Less than a word is zero-extended.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Unit {
+    B8,
+    B16,
+    B32,
+    B64,
+    B32x2,
+    B32x4,
+    B64x2,
+}
+
+impl Unit {
+    pub const fn size(self) -> u32 {
+        match self {
+            Unit::B8 => 1,
+            Unit::B16 => 2,
+            Unit::B32 => 4,
+            Unit::B64 | Unit::B32x2 => 8,
+            Unit::B32x4 | Unit::B64x2 => 16,
+        }
+    }
+
+    /// The class and the number of its registers.
+    pub const fn registers(self) -> (Class, usize) {
+        match self {
+            Unit::B8 | Unit::B16 | Unit::B32 => (Class::B32, 1),
+            Unit::B64 => (Class::B64, 1),
+            Unit::B32x2 => (Class::B32, 2),
+            Unit::B32x4 => (Class::B32, 4),
+            Unit::B64x2 => (Class::B64, 2),
+        }
+    }
+}
+
+/// A memory access at the address `a + offset`.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Access {
+    pub space: Space,
+    pub unit: Unit,
+    pub offset: i64,
+    /// A power of two, at least the unit's size, that must divide the address.
+    pub alignment: u32,
+    /// Other threads may use this memory meanwhile: the access is indivisible, and a loop around it may be a wait.
+    pub coherent: bool,
+}
+
+/// What an atomic stores, given the old value and the operands `b` and `c`.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum AtomicOp {
+    Add,
+    Min(Sign),
+    Max(Sign),
+    And,
+    Or,
+    Xor,
+    Exchange,
+    /// `c` if the old value is `b`.
+    CompareExchange,
+    /// Counts up from 0 to `b`, round and round.
+    Increment,
+    /// Counts down from `b` to 0, round and round.
+    Decrement,
+    /// On each element of the unit. In global memory, single precision flushes subnormals.
+    FloatAdd(Format),
+    FloatMin(Format),
+    FloatMax(Format),
+}
+
+/// Who must see the order that a fence sets.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Scope {
+    Block,
+    Device,
+}
+
+/// A step inside a block.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Action {
+    Compute(Op),
+    Load(Access),
+    /// Stores the operands after `a`.
+    Store(Access),
+    /// Gives the old value, if it has a result.
+    Atomic(Access, AtomicOp),
+    /// A sequential fence also keeps earlier stores before later loads.
+    Fence {
+        scope: Scope,
+        sequential: bool,
+    },
+    /// The lanes of the warp that run this step together, as a 32-bit mask.
+    ActiveLanes,
+    /// The number of steps that the thread's group has run, in 64 bits.
+    Clock,
+    /// Nanoseconds of real time, in 64 bits.
+    Timer,
+    /// The thread is waiting for something, so others should run.
+    Pause,
+    /// Extends the frame up to the local address `a`.
+    GrowFrame,
+}
+
+impl Action {
+    /// Whether the step can go when nothing reads its results.
+    pub const fn is_pure(self) -> bool {
+        matches!(self, Action::Compute(_) | Action::ActiveLanes)
+    }
+}
+
+/// What the lanes of a warp compute together. `a` is the mask of members and `b` each one's value.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Collective {
+    /// Only waits.
+    Sync,
+    /// The members whose predicate holds.
+    Ballot,
+    /// The value of the lane in the low five bits of `c`, or 0 if that lane is absent.
+    Shuffle,
+    /// The members whose value equals this lane's.
+    Match,
+    /// The members' values, folded.
+    Reduce(Reduction),
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Reduction {
+    Add,
+    Min(Sign),
+    Max(Sign),
+    And,
+    Or,
+    Xor,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub enum Callee {
+    Direct(FunctionId),
+    /// The last operand is the function's address.
+    Indirect,
+    /// A function that whoever launches the kernel provides. It has at most one result.
+    Host(String),
+}
+
+/// Why a thread stops the kernel.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub enum Trap {
+    Requested,
+    /// The front end cannot translate the instruction with this text.
+    Unsupported(String),
+}
+
+/// How a block ends. Unless it says otherwise, lanes go on at the one successor.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub enum Transfer {
+    Jump,
+    /// To the first successor if the predicate `a` holds, otherwise to the second.
+    Branch,
+    /// To successor number `a`.
+    Switch,
+    Call(Callee),
+    /// Gives the operands to the caller. In the entry point it ends the thread.
+    Return,
+    Exit,
+    /// Arrives at barrier `a`, which opens for `b` threads, or for all that are left if `b` is 0. If it has a result,
+    /// that is the number of threads whose predicate `c` holds.
+    Barrier {
+        wait: bool,
+    },
+    Collective(Collective),
+    Trap(Trap),
+}

@@ -1,0 +1,139 @@
+//! Kernels, functions and blocks.
+
+use smallvec::SmallVec;
+
+use crate::{Action, Position, Sources, Transfer};
+
+macro_rules! index_types {
+    ($($(#[$doc:meta])* $name:ident),*) => {$(
+        $(#[$doc])*
+        #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+        pub struct $name(pub u32);
+
+        impl $name {
+            #[inline(always)]
+            pub fn index(self) -> usize {
+                self.0 as usize
+            }
+        }
+    )*};
+}
+
+index_types! {
+    /// A virtual register of one function.
+    Reg,
+    /// A basic block of one function.
+    BlockId,
+    /// A function of one kernel.
+    FunctionId
+}
+
+/// What a register holds.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub enum Class {
+    Predicate,
+    B32,
+    B64,
+}
+
+impl Class {
+    /// The value with every bit of this class set.
+    #[inline(always)]
+    pub const fn ones(self) -> u64 {
+        match self {
+            Class::Predicate => 1,
+            Class::B32 => u32::MAX as u64,
+            Class::B64 => u64::MAX,
+        }
+    }
+}
+
+/// The value of a read-only register. An axis is 0, 1 or 2 for x, y or z.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub enum Input {
+    Constant(u64),
+    /// Up to eight bytes of the kernel's parameters, zero-extended.
+    Parameter {
+        offset: u32,
+        size: u8,
+    },
+    ThreadIndex(u8),
+    BlockSize(u8),
+    BlockIndex(u8),
+    GridSize(u8),
+    /// The thread's number in its block, with x running fastest.
+    ThreadRank,
+    /// A number that differs between launches.
+    LaunchSerial,
+    DynamicSharedSize,
+    /// The local address at which this call's frame starts.
+    FrameBase,
+}
+
+/// An operation with the registers that it reads and writes. All reads precede all writes.
+#[derive(Clone, Debug)]
+pub struct Step<A> {
+    pub action: A,
+    pub results: SmallVec<[Reg; 4]>,
+    pub operands: SmallVec<[Reg; 4]>,
+    pub position: Position,
+}
+
+impl<A> Step<A> {
+    pub fn new(action: A, results: &[Reg], operands: &[Reg], position: Position) -> Self {
+        Step { action, results: results.into(), operands: operands.into(), position }
+    }
+}
+
+/// Straight-line code. Lanes part, wait and meet only at its end.
+#[derive(Clone, Debug)]
+pub struct Block {
+    pub body: Vec<Step<Action>>,
+    pub end: Step<Transfer>,
+    pub successors: SmallVec<[BlockId; 2]>,
+}
+
+impl Block {
+    /// The operands and the results of each step, the last included.
+    pub fn registers(&self) -> impl Iterator<Item = (&[Reg], &[Reg])> {
+        let body = self.body.iter().map(|step| (&step.operands[..], &step.results[..]));
+        body.chain([(&self.end.operands[..], &self.end.results[..])])
+    }
+}
+
+#[derive(Clone, Debug, Default)]
+pub struct Function {
+    /// The symbol, as mangled.
+    pub name: String,
+    /// What a pointer to this function holds.
+    pub address: u64,
+    pub parameters: Vec<Reg>,
+    /// The class of each register.
+    pub classes: Vec<Class>,
+    pub inputs: Vec<(Reg, Input)>,
+    /// Block 0 is the entry, and nothing jumps to it.
+    pub blocks: Vec<Block>,
+    /// The bytes of local memory that each call takes.
+    pub frame_size: u32,
+    pub frame_alignment: u32,
+}
+
+/// A variable in shared memory, kept for messages.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct SharedVariable {
+    pub name: String,
+    pub offset: u32,
+    pub size: u32,
+}
+
+/// An entry point with every function that it can reach.
+#[derive(Clone, Debug, Default)]
+pub struct Kernel {
+    /// Function 0 is the entry point.
+    pub functions: Vec<Function>,
+    pub sources: Sources,
+    pub shared_variables: Vec<SharedVariable>,
+    /// The bytes of static shared memory. Dynamic shared memory follows at once.
+    pub shared_size: u32,
+    pub parameter_size: u32,
+}

@@ -1,0 +1,160 @@
+//! Removes the copies that a front end leaves behind, and the steps whose results nothing reads.
+
+use crate::{Action, Block, Function, Op, Reg, Step};
+
+pub(crate) fn simplify(function: &mut Function) {
+    compute_in_place(function);
+    propagate_copies(function);
+    remove_dead_steps(function);
+}
+
+/// The target and the source, if the step is a copy.
+fn as_copy(step: &Step<Action>) -> Option<(Reg, Reg)> {
+    matches!(step.action, Action::Compute(Op::Move(_))).then(|| (step.results[0], step.operands[0]))
+}
+
+/// How many steps read and write each register.
+struct Counts {
+    reads: Vec<u32>,
+    writes: Vec<u32>,
+}
+
+impl Counts {
+    fn new(function: &Function) -> Self {
+        let mut counts = Counts { reads: vec![0; function.classes.len()], writes: vec![0; function.classes.len()] };
+        function.parameters.iter().for_each(|reg| counts.writes[reg.index()] += 1);
+        for (operands, results) in function.blocks.iter().flat_map(Block::registers) {
+            operands.iter().for_each(|reg| counts.reads[reg.index()] += 1);
+            results.iter().for_each(|reg| counts.writes[reg.index()] += 1);
+        }
+        counts
+    }
+}
+
+/// Turns `t = f(..); ..; x = t` into `x = f(..)` where nothing else needs `t`, and nothing between touches `x`.
+fn compute_in_place(function: &mut Function) {
+    let counts = Counts::new(function);
+    // Steps are numbered across the function, from 1, so that these need no clearing between blocks.
+    let mut written_at = vec![0; function.classes.len()];
+    let mut touched_at = vec![0; function.classes.len()];
+    let mut first = 1;
+    for block in &mut function.blocks {
+        let mut kept: Vec<Step<Action>> = Vec::with_capacity(block.body.len());
+        for step in block.body.drain(..) {
+            if let Some((target, source)) = as_copy(&step)
+                && (counts.reads[source.index()], counts.writes[source.index()]) == (1, 1)
+                && let at = written_at[source.index()]
+                && at >= first
+                && touched_at[target.index()] <= at
+                && written_at[target.index()] < at
+            {
+                kept[at - first].results.iter_mut().filter(|reg| **reg == source).for_each(|reg| *reg = target);
+                (written_at[target.index()], touched_at[target.index()]) = (at, at);
+                continue;
+            }
+            let at = first + kept.len();
+            step.operands.iter().chain(&step.results).for_each(|reg| touched_at[reg.index()] = at);
+            step.results.iter().for_each(|reg| written_at[reg.index()] = at);
+            kept.push(step);
+        }
+        first += kept.len();
+        block.body = kept;
+    }
+}
+
+/// Reads the source of a copy in place of its target: anywhere if neither can change, otherwise within the block.
+fn propagate_copies(function: &mut Function) {
+    #[derive(Clone, Copy)]
+    struct Copy {
+        source: Reg,
+        source_version: u32,
+        /// `None` if it holds everywhere.
+        block: Option<usize>,
+    }
+    let counts = Counts::new(function);
+    let mut copies: Vec<Option<Copy>> = vec![None; function.classes.len()];
+    let mut versions = vec![0u32; function.classes.len()];
+    for (index, block) in function.blocks.iter_mut().enumerate() {
+        let mut visit = |operands: &mut [Reg], results: &[Reg], is_copy: bool| {
+            for operand in operands.iter_mut() {
+                if let Some(copy) = copies[operand.index()]
+                    && copy.block.is_none_or(|block| block == index)
+                    && copy.source_version == versions[copy.source.index()]
+                {
+                    *operand = copy.source;
+                }
+            }
+            let source = is_copy.then(|| (operands[0], versions[operands[0].index()]));
+            for result in results {
+                versions[result.index()] += 1;
+                copies[result.index()] = source.map(|(source, source_version)| {
+                    let is_fixed = counts.writes[source.index()] == 0 && counts.writes[result.index()] == 1;
+                    Copy { source, source_version, block: (!is_fixed).then_some(index) }
+                });
+            }
+        };
+        for step in &mut block.body {
+            let is_copy = as_copy(step).is_some();
+            visit(&mut step.operands, &step.results, is_copy);
+        }
+        visit(&mut block.end.operands, &block.end.results, false);
+    }
+}
+
+fn remove_dead_steps(function: &mut Function) {
+    let mut reads = Counts::new(function).reads;
+    // Going backwards finds whole chains at once, since blocks are in topological order.
+    for block in function.blocks.iter_mut().rev() {
+        block.body.reverse();
+        block.body.retain_mut(|step| {
+            let is_unread = step.results.iter().all(|reg| reads[reg.index()] == 0);
+            if is_unread && matches!(step.action, Action::Atomic(..)) {
+                step.results.clear();
+            }
+            let is_dead = is_unread && step.action.is_pure();
+            if is_dead {
+                step.operands.iter().for_each(|reg| reads[reg.index()] -= 1);
+            }
+            !is_dead
+        });
+        block.body.reverse();
+    }
+    function.inputs.retain(|(reg, _)| reads[reg.index()] > 0);
+}
+
+#[cfg(test)]
+mod tests {
+    use crate::{Builder, Class, Input, IntOp, Transfer};
+
+    #[test]
+    fn copies_and_unread_results_go() {
+        let mut builder = Builder::new("f");
+        let (copy, sum) = (builder.register(Class::B32), builder.register(Class::B32));
+        let rank = builder.input(Input::ThreadRank, Class::B32);
+        builder.assign(copy, rank);
+        builder.int_with(IntOp::Mul, copy, 3);
+        let doubled = builder.int(IntOp::Add, &[copy, copy]);
+        builder.assign(sum, doubled);
+        builder.end(Transfer::Return, &[sum], &[]);
+        let mut function = builder.finish();
+        function.optimize();
+        let steps: Vec<_> = function.blocks[0].registers().collect();
+        assert_eq!(steps, [(&[rank, rank][..], &[sum][..]), (&[sum][..], &[][..])]);
+        assert_eq!(function.inputs, [(rank, Input::ThreadRank)]);
+    }
+
+    #[test]
+    fn a_copy_survives_a_write_to_its_source() {
+        let mut builder = Builder::new("f");
+        let (x, old) = (builder.register(Class::B32), builder.register(Class::B32));
+        builder.parameter(x);
+        builder.assign(old, x);
+        let next = builder.int_with(IntOp::Add, x, 1);
+        builder.assign(x, next);
+        builder.end(Transfer::Return, &[old, x], &[]);
+        let mut function = builder.finish();
+        function.optimize();
+        assert_eq!(function.blocks[0].body.len(), 2);
+        assert_eq!(function.blocks[0].end.operands[..], [old, x]);
+    }
+}
