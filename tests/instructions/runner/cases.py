@@ -103,7 +103,9 @@ def parse(path: Path) -> list[Snippet]:
     widths = {name.strip(): int(width or 1) for width, names in declarations for name in names.split(",")}
     snippets = []
     for paragraph in paragraphs:
-        comments = [(line, text.strip().removeprefix("//")) for line, text in paragraph if text.strip().startswith("//")]
+        comments = [
+            (line, text.strip().removeprefix("//")) for line, text in paragraph if text.strip().startswith("//")
+        ]
         cases = [parse_case(line, text) for line, text in comments if "->" in text]
         if not cases:
             raise ValueError(f"{path}:{paragraph[0][0]}: this paragraph has no case")

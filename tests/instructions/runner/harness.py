@@ -39,7 +39,9 @@ PROLOGUE = """
     add.u64 %cell, %column, %offset;
 """
 NEXT_COLUMN = "add.u64 %column, %column, %stride; add.u64 %cell, %column, %offset;"
-FIRST_AND_STEP = "ld.global.u64 %value, [%column]; ld.global.u64 %second, [%column+8]; sub.u64 %second, %second, %value;"
+FIRST_AND_STEP = (
+    "ld.global.u64 %value, [%column]; ld.global.u64 %second, [%column+8]; sub.u64 %second, %second, %value;"
+)
 
 
 def fill(name: str, width: int, supply: Supply, first: int) -> str:

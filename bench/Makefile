@@ -1,0 +1,41 @@
+NVCC ?= nvcc
+NVCCFLAGS ?= -arch=compute_75 -cudart shared
+CXXFLAGS ?= -O2 -Wall
+BUILD ?= ../target/bench
+
+KERNELS := $(sort $(wildcard kernels/*.cu))
+NAMES := $(basename $(notdir $(KERNELS)))
+HOST := bench.cpp device.h kernels/portable.h
+
+.PHONY: all cuda opencl ptx clean
+.DELETE_ON_ERROR:
+all: cuda opencl
+cuda: $(BUILD)/bench-cuda $(BUILD)/overheads
+opencl: $(BUILD)/bench-opencl
+ptx: $(NAMES:%=$(BUILD)/%.ptx)
+
+# With the runtime linked statically, as nvcc does by default.
+$(BUILD)/overheads: overheads.cu | $(BUILD)
+	$(NVCC) -O2 -arch=compute_75 $< -o $@
+
+$(BUILD)/bench-cuda: $(HOST) $(BUILD)/kernels.cu
+	$(NVCC) -std=c++17 -O2 $(NVCCFLAGS) -I$(BUILD) -x cu $< -o $@
+
+$(BUILD)/bench-opencl: $(HOST) $(BUILD)/kernels.inc
+	$(CXX) -std=c++17 $(CXXFLAGS) -I$(BUILD) $< -o $@ $(LDFLAGS) -lOpenCL
+
+$(BUILD)/%.ptx: kernels/%.cu kernels/portable.h | $(BUILD)
+	$(NVCC) $(NVCCFLAGS) -include kernels/portable.h -ptx $< -o $@
+
+$(BUILD)/kernels.cu: $(KERNELS) | $(BUILD)
+	cat $^ > $@
+
+# The same sources as one string literal, for the OpenCL driver to compile.
+$(BUILD)/kernels.inc: kernels/portable.h $(KERNELS) | $(BUILD)
+	{ echo 'R"CL('; cat $^; echo ')CL"'; } > $@
+
+$(BUILD):
+	mkdir -p $@
+
+clean:
+	rm -rf $(BUILD)

@@ -1,0 +1,117 @@
+#!/usr/bin/env python3
+"""Measures lanescope's speed and memory. See README.md."""
+
+import argparse
+import os
+import statistics
+import subprocess
+import sys
+import tempfile
+import time
+from dataclasses import dataclass
+from pathlib import Path
+
+HERE = Path(__file__).resolve().parent
+BUILD = HERE.parent / "target/bench"
+LANESCOPE = Path(os.environ.get("LANESCOPE", HERE.parent / "target/release/lanescope"))
+KERNELS = sorted(path.stem for path in HERE.glob("kernels/*.cu"))
+MIB = 1 << 20
+
+
+@dataclass
+class Run:
+    seconds: float
+    peak_bytes: int
+    last_line: bytes
+
+    @property
+    def reported_seconds(self) -> float:
+        return float(self.last_line.split()[-1])
+
+
+def run(*command: str | Path) -> Run:
+    with tempfile.TemporaryFile() as output:
+        start = time.perf_counter()
+        process = subprocess.Popen(command, stdout=output)
+        _, status, usage = os.wait4(process.pid, 0)
+        seconds = time.perf_counter() - start
+        process.returncode = os.waitstatus_to_exitcode(status)
+        if process.returncode:
+            sys.exit(f"{' '.join(map(str, command))} ended with status {process.returncode}")
+        output.seek(max(0, output.tell() - 100))
+        return Run(seconds, usage.ru_maxrss * 1024, output.read().strip().split(b"\n")[-1])
+
+
+def build(target: str) -> None:
+    if subprocess.run(["make", "-s", "-C", HERE, f"BUILD={BUILD}", target], check=False).returncode:
+        sys.exit(f"cannot build the {target} benchmarks: README.md lists what they need")
+
+
+def kernel_seconds(name: str, *options: str) -> float:
+    return run(LANESCOPE, "run", *options, BUILD / "bench-cuda", name).reported_seconds
+
+
+def row(*cells: str) -> None:
+    print(f"| {' | '.join(cells)} |", flush=True)
+
+
+def heading(*cells: str) -> None:
+    print()
+    row(*cells)
+    row("---", *["--:"] * (len(cells) - 1))
+
+
+def kernels(names: list[str], options: list[str]) -> None:
+    build("opencl")
+    heading("Kernel", "lanescope, ms", "OpenCL, ms", "Ratio")
+    ratios = []
+    for name in names:
+        ours, theirs = kernel_seconds(name, *options), run(BUILD / "bench-opencl", name).reported_seconds
+        ratios.append(ours / theirs)
+        row(name, f"{ours * 1e3:.1f}", f"{theirs * 1e3:.1f}", f"{ratios[-1]:.2f}")
+    row("geometric mean", "", "", f"{statistics.geometric_mean(ratios):.2f}")
+
+
+def cores(names: list[str], options: list[str]) -> None:
+    heading("Kernel", "One thread, ms", "Two threads, ms", "Speed-up")
+    for name in names:
+        one, two = (kernel_seconds(name, *options, "--threads", threads) for threads in "12")
+        row(name, f"{one * 1e3:.1f}", f"{two * 1e3:.1f}", f"{one / two:.2f}")
+
+
+def overheads(options: list[str]) -> None:
+    def job(name: str, size: int) -> Run:
+        return run(LANESCOPE, "run", *options, BUILD / "overheads", name, str(size))
+
+    hello = statistics.median(job("lines", 1).seconds for _ in range(21))
+    bare = statistics.median(run(BUILD / "overheads").seconds for _ in range(21))
+    lines = job("lines", 1_000_000)
+    heading("Cost", "Measured")
+    row("Start-up added to a hello program", f"{(hello - bare) * 1e3:.1f} ms")
+    row("Empty launch, queued", f"{job('queued', 100_000).reported_seconds * 1e6:.1f} µs")
+    row("Empty launch and a wait for it", f"{job('awaited', 20_000).reported_seconds * 1e6:.1f} µs")
+    row("Peak memory beyond a 512 MiB allocation", f"{job('mebibytes', 512).peak_bytes / MIB - 512:.0f} MiB")
+    row("Printing a million lines", f"{lines.seconds:.2f} s")
+    row("Peak memory while printing them", f"{lines.peak_bytes / MIB:.0f} MiB")
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("table", nargs="?", choices=["kernels", "cores", "overheads"], help="default: all three")
+    parser.add_argument("--kernel", action="append", choices=KERNELS, help="only this kernel; may be repeated")
+    parser.add_argument("--simd", help="passed to `lanescope run`")
+    arguments = parser.parse_args()
+    if not LANESCOPE.exists():
+        sys.exit(f"there is no {LANESCOPE}: run `cargo build --release`, or set LANESCOPE")
+    names, options = arguments.kernel or KERNELS, ["--simd", arguments.simd] if arguments.simd else []
+    build("cuda")
+    if arguments.table in (None, "kernels"):
+        kernels(names, options)
+    if arguments.table in (None, "cores"):
+        cores(names, options)
+    if arguments.table in (None, "overheads"):
+        overheads(options)
+
+
+if __name__ == "__main__":
+    main()
