@@ -19,6 +19,8 @@ pub enum TokenKind {
     Operator,
     /// A `//` or `/* */` comment, or a line marker left by the C preprocessor.
     Comment,
+    /// Text that PTX does not read: a `@@DWARF` line, or everything from `.source_begin` to `.source_end`.
+    Verbatim,
     /// A stray character, or a string or comment that is never closed.
     Invalid,
     /// The end of the text. [`Lexer`]'s iterator stops here instead of yielding it.
@@ -112,7 +114,7 @@ impl<'s> Lexer<'s> {
             None => (TokenKind::End, start),
             Some(b'a'..=b'z' | b'A'..=b'Z' | b'_' | b'$') => (TokenKind::Name, self.past(start + 1, WORD)),
             Some(b'%') if self.is(start + 1, WORD) => (TokenKind::Name, self.past(start + 2, WORD)),
-            Some(&byte @ (b',' | b';' | b'[' | b']' | b'{' | b'}' | b'(' | b')' | b'+' | b'-' | b'@' | b':')) => {
+            Some(&byte @ (b',' | b';' | b'[' | b']' | b'{' | b'}' | b'(' | b')' | b'+' | b'-' | b':')) => {
                 (TokenKind::Punct(byte), start + 1)
             }
             Some(b'0'..=b'9') => (TokenKind::Number, self.number(start)),
@@ -126,11 +128,11 @@ impl<'s> Lexer<'s> {
     #[inline(never)]
     fn uncommon(&self, start: usize, byte: u8) -> (TokenKind, usize) {
         match (byte, self.byte(start + 1)) {
+            (b'@', b'@') if self.bytes[start..].starts_with(b"@@DWARF") => {
+                (TokenKind::Verbatim, self.end_of_line(start))
+            }
             (b'/', b'/') => (TokenKind::Comment, self.end_of_line(start)),
-            (b'/', b'*') => match memchr::memmem::find(&self.bytes[start + 2..], b"*/") {
-                Some(length) => (TokenKind::Comment, start + length + 4),
-                None => (TokenKind::Invalid, self.bytes.len()),
-            },
+            (b'/', b'*') => self.until(start + 2, b"*/", TokenKind::Comment),
             (b'#', _) => {
                 let end = self.end_of_line(start);
                 let rest = self.bytes[start + 1..end].trim_ascii_start();
@@ -145,7 +147,7 @@ impl<'s> Lexer<'s> {
             (b'<', b'<') | (b'>', b'>') | (b'&', b'&') | (b'|', b'|') | (b'<' | b'>' | b'=' | b'!', b'=') => {
                 (TokenKind::Operator, start + 2)
             }
-            (b'<' | b'>' | b'=' | b'!' | b'&' | b'|' | b'^' | b'~' | b'*' | b'/' | b'%' | b'?', _) => {
+            (b'<' | b'>' | b'=' | b'!' | b'&' | b'|' | b'^' | b'~' | b'*' | b'/' | b'%' | b'?' | b'@', _) => {
                 (TokenKind::Punct(byte), start + 1)
             }
             _ => (TokenKind::Invalid, start + (byte.leading_ones() as usize).max(1)),
@@ -163,8 +165,23 @@ impl<'s> Lexer<'s> {
         let mut end = self.past(start + 1, WORD);
         while self.byte(end) == b':' && self.byte(end + 1) == b':' && self.is(end + 2, WORD) {
             end = self.past(end + 2, WORD);
+            // A ratio, as in `.sp::2:4`.
+            if self.byte(end) == b':' && self.is(end + 1, DIGIT) {
+                end = self.past(end + 1, DIGIT);
+            }
         }
-        (TokenKind::Dotted, end)
+        match &self.bytes[start..end] {
+            b".source_begin" => self.until(end, b".source_end", TokenKind::Verbatim),
+            _ => (TokenKind::Dotted, end),
+        }
+    }
+
+    /// A token that runs to the end of the next `closer`.
+    fn until(&self, from: usize, closer: &[u8], kind: TokenKind) -> (TokenKind, usize) {
+        match memchr::memmem::find(&self.bytes[from..], closer) {
+            Some(length) => (kind, from + length + closer.len()),
+            None => (TokenKind::Invalid, self.bytes.len()),
+        }
     }
 
     #[inline]

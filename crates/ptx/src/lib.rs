@@ -2,14 +2,21 @@
 
 #![warn(missing_docs)]
 
+mod check;
 mod diagnostic;
+mod edit;
+mod format;
 mod isa;
 mod lexer;
 mod parser;
 mod span;
+#[cfg(test)]
+mod tests;
 mod tree;
 
 pub use diagnostic::{Diagnostic, DiagnosticKind, Severity};
+pub use edit::{Anchor, Editor, Overlap};
+pub use format::format;
 pub use isa::{Modifier, Opcode, Qualifier, Shape, Space, Target, TargetScope, Type, TypeKind, Version};
 pub use lexer::{Lexer, Token, TokenKind};
 pub use parser::{MAX_DIAGNOSTICS, MAX_NESTING, MAX_TEXT_BYTES};

@@ -64,6 +64,7 @@ pub(crate) struct Value {
     pub may_be_inverted: bool,
     pub may_be_negated: bool,
     pub may_be_address: bool,
+    pub may_be_special: bool,
     pub may_be_sink: bool,
     pub selector: Option<Selector>,
     /// The constants allowed, as ranges with steps, or any if there are none.
@@ -96,8 +97,8 @@ pub(crate) enum Count {
     Fixed(u32),
     /// The `N` of `.vN`. Without that qualifier the operand is a scalar.
     Vector,
-    /// This many times the `N` of `.xN`.
-    Repeat(u32),
+    /// The `N` of `.xN` times a fraction, rounded up.
+    Repeat(u32, u32),
     /// The `N` of `.Nd`, less this.
     Dimensions(u32),
     /// The size of a matrix, whose sides are indices into `[m, n, k]`, divided by this.
@@ -178,7 +179,7 @@ impl Spec {
             }
             // A name may be that of a vector register.
             (Self::Vector(value, count), kind) => match count {
-                Count::Vector if mnemonic.vector_len() == 1 => value.fits(kind),
+                Count::Vector if mnemonic.vector_len() == 1 => kind != OperandKind::Sink && value.fits(kind),
                 _ => matches!(kind, OperandKind::Name { .. }),
             },
             (Self::Pair(first, second), OperandKind::Pair(_)) => {
@@ -200,7 +201,8 @@ impl Value {
             OperandKind::Name { .. } => self.ty.is_some(),
             OperandKind::Int(_) => !self.written && !self.register_only,
             OperandKind::F32(_) | OperandKind::F64(_) => self.ty.is_some() && !self.written && !self.register_only,
-            OperandKind::Sum | OperandKind::Element(_) => self.ty.is_some() && !self.written,
+            OperandKind::Sum => self.ty.is_some() && !self.written,
+            OperandKind::Element(_) => self.may_be_address,
             OperandKind::Sink => self.may_be_sink,
             _ => false,
         }
@@ -215,7 +217,7 @@ impl Count {
         match self {
             Self::Fixed(count) => count,
             Self::Vector => mnemonic.vector_len(),
-            Self::Repeat(each) => each * number(|name| name.strip_prefix('x')),
+            Self::Repeat(times, over) => (times * number(|name| name.strip_prefix('x'))).div_ceil(over),
             Self::Dimensions(less) => number(|name| name.strip_suffix('d')) - less,
             Self::Fragment(sides, per_register) => mnemonic.shape().map_or(0, |shape| {
                 sides.map(|side| u32::from([shape.m, shape.n, shape.k][side])).iter().product::<u32>() / per_register

@@ -4,13 +4,16 @@ mod form;
 mod misfit;
 mod mnemonic;
 mod notation;
+mod special;
 mod table;
 mod target;
 mod vocabulary;
 
-pub(crate) use form::Form;
+pub(crate) use form::{Form, Role, Selector, Spec, TypeRef, Value};
 pub(crate) use mnemonic::Mnemonic;
+pub(crate) use special::SpecialRegister;
 pub use table::Opcode;
+pub(crate) use target::Requirement;
 pub use target::{Target, TargetScope, Version};
 pub use vocabulary::{Modifier, Qualifier, Shape, Space, Type, TypeKind};
 

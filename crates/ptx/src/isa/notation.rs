@@ -131,7 +131,7 @@ fn spec(text: &str) -> Option<Spec> {
 }
 
 fn value(text: &str) -> Option<Value> {
-    let (flags, rest) = text.split_at(text.find(|c| !"=^~!-&_".contains(c))?);
+    let (flags, rest) = text.split_at(text.find(|c| !"=^~!-&%_".contains(c))?);
     let (rest, constants) = rest.split_once('#').unwrap_or((rest, ""));
     let (ty, selector) = rest.split_once('.').unwrap_or((rest, ""));
     Some(Value {
@@ -147,6 +147,7 @@ fn value(text: &str) -> Option<Value> {
         may_be_inverted: flags.contains('!'),
         may_be_negated: flags.contains('-'),
         may_be_address: flags.contains('&'),
+        may_be_special: flags.contains('%'),
         may_be_sink: flags.contains('_'),
         selector: match selector {
             "" => None,
@@ -163,14 +164,14 @@ fn value(text: &str) -> Option<Value> {
 }
 
 fn count(text: &str) -> Option<Count> {
-    Some(match (text, text.strip_suffix('x'), text.split_once('/')) {
-        ("v", ..) => Count::Vector,
-        ("d", ..) => Count::Dimensions(0),
-        ("d-2", ..) => Count::Dimensions(2),
-        (_, Some(each), _) => Count::Repeat(each.parse().ok()?),
-        (.., Some((sides, per_register))) => {
-            Count::Fragment(["mnk".find(sides.get(..1)?)?, "mnk".find(sides.get(1..)?)?], per_register.parse().ok()?)
-        }
+    let (size, over) = text.split_once('/').unwrap_or((text, "1"));
+    let side = |letter: &u8| b"mnk".iter().position(|side| side == letter);
+    Some(match size.as_bytes() {
+        b"v" => Count::Vector,
+        b"d" => Count::Dimensions(0),
+        [b'd', b'-', ..] => Count::Dimensions(size[2..].parse().ok()?),
+        [.., b'x'] => Count::Repeat(size[..size.len() - 1].parse().ok()?, over.parse().ok()?),
+        [rows, columns @ (b'n' | b'k')] => Count::Fragment([side(rows)?, side(columns)?], over.parse().ok()?),
         _ => Count::Fixed(text.parse().ok()?),
     })
 }

@@ -13,10 +13,10 @@
 //! | `@/100f+110f`, `@<6.4/70` | it needs one of these targets; it is gone from PTX 6.4 on sm_70 and later |
 //! | `T U V W`, `2T`, `u32` | a value of the first to fourth type, twice the width of the first, or a fixed type |
 //! | `=T`, `^T`, `~T` | it is written; it must be a register; the register may be wider |
-//! | `!T`, `-T`, `&T`, `_T` | it may be inverted; negated; an address or special register; the sink |
+//! | `!T`, `-T`, `&T`, `%T`, `_T` | it may be inverted; negated; an address; a special register; the sink |
 //! | `#`, `#4,8,16`, `u32#0..15` | any integer constant; one of these; one of these or a register |
 //! | `T.part` | it may have a video selector: `part`, `merge`, `halves`, `halfmask`, `bytes` or `bytemask` |
-//! | `{T*4}`, `{T*v}`, `{T*2x}`, `{T*d}` | a vector of 4, of `.vN`, of twice `.xN`, of `.Nd` |
+//! | `{T*4}`, `{T*v}`, `{T*3x/2}`, `{T*d-1}` | a vector of 4, of `.vN`, of 3/2 times `.xN` rounded up, of `.Nd` less 1 |
 //! | `{T*mk/64}` | a vector of the shape's m times k, divided by 64 |
 //! | `=T\|=pred`, `[]`, `[texref,{T*2}]` | a pair; an address; a handle with coordinates |
 //! | `label`, `labels`, `function`, `callees`, `list` | what branches and calls take |
@@ -58,10 +58,12 @@ macro_rules! table {
 }
 
 /// What each `$name` in a row stands for.
+#[rustfmt::skip]
 pub(super) const ABBREVIATIONS: &[(&str, &str)] = &[
     // Targets
     ("blackwell", "100f+110f+120f"),
     ("datacenter", "100f+110f"),
+    ("rubin", "@9.4/107f"),
     // Types
     ("int", ".u16|u32|u64|s16|s32|s64"),
     ("int32", ".u32|s32"),
@@ -76,6 +78,7 @@ pub(super) const ABBREVIATIONS: &[(&str, &str)] = &[
     ("fp6x2", ".e2m3x2|e3m2x2|e2m1x2"),
     ("fp8", ".e4m3|e5m2"),
     ("fp864", ".e4m3|e5m2|e3m2|e2m3|e2m1"),
+    ("quad", ".e5m2x4|e4m3x4|e3m2x4|e2m3x4|e2m1x4|e2m1p4x4|ue8m0x4"),
     // Arithmetic
     ("rnd", ".rn|rz|rm|rp"),
     ("irnd", ".rni|rzi|rmi|rpi"),
@@ -88,7 +91,11 @@ pub(super) const ABBREVIATIONS: &[(&str, &str)] = &[
         "(.rn|rz|rm@/20|rp@/20? .ftz? .sat? .f32 | $rnd? .f64 @/13 | $rnd? .ftz? .f32x2 @8.6/100 \
                 | .rn? .ftz? .sat? $half @4.2/53 | .rn? $brain @7.8/90) =T T T",
     ),
-    ("mixed", "$rnd? .sat? .f32 .f16|bf16 =T U T @8.6/100"),
+    ("narrowing", ".rz (.ftz .f16x2 | .bf16x2) .f32x2 .f32x2 =T U V $rubin"),
+    ("to_quad", ".rn? .satfinite? .e5m2x4|e4m3x4 $quad @9.4/100a+103a"),
+    ("mixed", "($rnd? .sat? .f32 .f16|bf16 =T U T @8.6/100 | $rnd? .f32x2 .f16x2|bf16x2 .f32x2 =T U V $rubin \
+               | $narrowing | $to_quad =T U T)"),
+    ("pzo", ".pzo@9.4/107f?"),
     ("sign", "(.s16|s32|s64 | .ftz? .f32 | .f64 @/13 | $brain @7.0/80) =T T"),
     ("xorsign", "(.xorsign .abs @7.2/86)?"),
     (
@@ -126,11 +133,11 @@ pub(super) const ABBREVIATIONS: &[(&str, &str)] = &[
         "reduction",
         "(.and|or|xor .b32|b64@3.1/32 | .inc|dec .u32 | .min|max .u32|s32|u64@3.1/32|s64@3.1/32 \
                    | .add .u32|s32|u64|f32@2.0/20|f64@5.0/60 \
-                   | .add .noftz .f16@6.3/70|f16x2@6.2/60|bf16@7.8/90|bf16x2@7.8/90)",
+                   | .add .noftz .f32@9.4/90|f16@6.3/70|f16x2@6.2/60|bf16@7.8/90|bf16x2@7.8/90)",
     ),
     (
         "vector_reduction",
-        "(.add .v2|v4 .f32 | .add|min|max .noftz (.v2|v4|v8 .f16|bf16 | .v2|v4 .f16x2|bf16x2)) @8.1/90",
+        "(.add .noftz@9.4? .v2|v4 .f32 | .add|min|max .noftz (.v2|v4|v8 .f16|bf16 | .v2|v4 .f16x2|bf16x2)) @8.1/90",
     ),
     ("atom_order", ".relaxed@6.0/70|acquire@6.0/70|release@6.0/70|acq_rel@6.0/70? $atomic"),
     ("red_order", ".relaxed@6.0/70|release@6.0/70? $atomic"),
@@ -141,21 +148,39 @@ pub(super) const ABBREVIATIONS: &[(&str, &str)] = &[
     ("complete", ".mbarrier::complete_tx::bytes"),
     (
         "bulk_reduction",
-        "(.and|or|xor .b32|b64 | .inc|dec .u32 | .add .u32|s32|u64|f32|f64 | .add .noftz .f16|bf16 \
+        "(.and|or|xor .b32|b64 | .inc|dec .u32 | .add .u32|s32|u64|f32|f64 | .add .noftz .f16|bf16|f32@9.4 \
                         | .min|max .u32|s32|u64|s64|f16|bf16)",
     ),
-    ("tile", ".1d|2d|3d|4d|5d .tile?"),
-    ("tensor", "[&b64,{s32*d}]"),
-    ("rows", "[&b64,{s32*5}]"),
+    ("report", ".mbarrier::report::disabled@9.4|mbarrier::report::validity::per_element::ff@9.4/107f\
+                |mbarrier::report::validity::per_16bytes::<8,80,8000,80000000>@9.4/107f?"),
+    ("multicast", "(.multicast::cluster|multicast::cluster::16b@9.4 b16 | .multicast::cluster::32b b32 $rubin)?"),
+    ("bulk_order", "(.weak@9.3? | .relaxed $scope .b128 @9.3/90a+$datacenter)"),
+    ("reduce_order", "(.relaxed $scope @9.3)?"),
+    ("keep", "($policy | .L2::evict_last|L2::evict_normal $rubin)"),
+    ("tensor", "([&b64,{s32*d}] | .override::global_address [&b64,b64,{s32*d}] $rubin)"),
+    ("rows", "([&b64,{s32*5}] | .override::global_address [&b64,b64,{s32*5}] $rubin)"),
+    ("tile", "(.tile? (.1d|2d|3d|4d|5d $tensor | .override::global_address $rubin \
+              (.1d .override::global_dim [&b64,b64,{b16*1},{s32*1}] \
+              | .2d|3d|4d|5d .override::global_dim_stride [&b64,b64,{b16*d},{b32*d-1},b16,{s32*d}])))"),
+    ("im2col", "(.im2col {b16*d-2} | .im2col::w|im2col::w::128 {b16*2} $tcgen)"),
+    ("tensor_read", "($tile | .3d|4d|5d $tensor $im2col | .2d .tile::gather4 $rows $tcgen)"),
+    ("tensor_write", "($tile | .3d|4d|5d .im2col_no_offs|im2col_no_offs::w@9.4/107f $tensor)"),
+    ("fabric", ".async .shared::cta .mbarrier::report::fabric .relaxed .sys @9.3/100"),
+    ("fabric_write", "$fabric .multimem? .mbarrier::complete_tx::16B ([u32,u64] | .counted::bytes [u32,u64,u64]) [] u32 []"),
+    ("remote", "(.shared::cluster .multicast::cluster::32b b32 $rubin)"),
     ("group", ".cta_group::1|cta_group::2"),
     ("arrive_order", "(.release|relaxed@8.6/90 .cta|cluster@/90 @8.0)?"),
     (
         "arrive",
         "($arrive_order ($shared? =_b64 | .shared::cluster =_b64 @8.0/90) [] \
                 (u32 @7.8/90 | .expect_tx u32 @8.0/90)? \
-                | .noComplete (.release .cta @8.0)? $shared? =_b64 [] u32) .b64 @7.0/80",
+                | .noComplete (.release .cta @8.0)? $shared? =_b64 [] u32 \
+                | $arrive_order =_b64 [] (u32 | .expect_tx u32)? $remote) .b64 @7.0/80",
     ),
-    ("wait", "(.acquire|relaxed@8.6/90 .cta|cluster@/90 @8.0)? $shared? .b64 =pred [] (b64 | .parity u32 @7.1)"),
+    ("wait", "(.acquire|relaxed@8.6/90 .cta|cluster@/90 @8.0)? $shared? .b64 \
+              (.phase_type::primary@9.3/90? =pred | .phase_type::primary =pred|=pred =b8? @9.3/90) [] (b64 | .parity u32 @7.1)"),
+    ("conditional", "(.acquire|relaxed .cta|cluster)? $shared? .b64 .parity .phase_type::conditional =pred [] u32 @9.3/90"),
+    ("transaction", "(.relaxed .cta|cluster)? .b64 [] u32 ($anyshared? | $remote) @8.0/90"),
     (
         "barrier",
         ".cta@7.8? (.sync u32#0..15 $threads? | .arrive u32#0..15 $threads @2.0/20 \
@@ -220,10 +245,13 @@ pub(super) const ABBREVIATIONS: &[(&str, &str)] = &[
         "((.32x32b|16x64b $x128 {=b32*1x} | .16x128b $x64 {=b32*2x} | .16x256b $x32 {=b32*4x}) [] \
                    | .16x32bx2 $x128 {=b32*1x} [] #)",
     ),
+    ("columns", "(u32#32,64,128,256,512 | .exclusive u32#32..576/32 @9.4)"),
     ("x32", ".x1|x2|x4|x8|x16|x32"),
     ("x64", "$x32|x64"),
     ("x128", "$x64|x128"),
-    ("i8", "kind::i8@/100a+110a"),
+    ("kinds", ".kind::f16|kind::tf32|kind::f8f6f4|kind::i8@/100a+110a|kind::ti16@9.4/107f"),
+    ("collect", ".collector::b::fill@9.4/107f|collector::b::use@9.4/107f|collector::b::lastuse@9.4/107f\
+                 |collector::b::discard@9.4/107f?"),
     ("collect_a", ".collector::a::fill|collector::a::use|collector::a::lastuse|collector::a::discard"),
     (
         "collect_b",
@@ -250,7 +278,13 @@ table! {
         "$mixed",
     ]
     Sub "sub" ["($int | .sat .s32 | .cc $carry @1.2 | .sat? .u8x4|s8x4 @9.2/120f) =T T T", "$float3", "$mixed"]
-    Mul "mul" [".hi|lo $int =T T T", ".wide .u16|u32|s16|s32 =2T T T", "$float3"]
+    Mul "mul" [
+        ".hi|lo $int =T T T",
+        ".wide .u16|u32|s16|s32 =2T T T",
+        "$float3",
+        "$narrowing",
+        "((.bf16x2 .bf16x2 .f16x2 | .f16x2 .f16x2 .bf16x2) $rubin | $to_quad $quad) =T U V",
+    ]
     Mad "mad" [
         "(.hi|lo $int | .hi .sat .s32 | .hi|lo .cc $carry @3.0/20) =T T T T",
         ".wide .u16|u32|s16|s32 =2T T T 2T",
@@ -261,10 +295,13 @@ table! {
         ".rn (.ftz? .sat|relu@7.0/80? $half @4.2/53 | .relu? $brain @7.0/80) =T T T T",
         ".rn .oob .relu? $half|$brain =T T T T @8.1/90",
         "$rnd .sat? .f32 .f16|bf16 =T U U T @8.6/100",
+        "$rnd .f32x2 .f16x2|bf16x2 .f32x2 .f32x2 =T U V W $rubin",
+        "$to_quad $quad =T U V T",
     ]
     Addc "addc" [".cc? $carry =T T T @1.2"]
     Subc "subc" [".cc? $carry =T T T @1.2"]
     Madc "madc" [".hi|lo .cc? $carry =T T T T @3.0/20"]
+    Clmad "clmad" [".hi|lo .u64 =T T T T @9.3/80"]
     Mul24 "mul24" [".hi|lo $int32 =T T T"]
     Mad24 "mad24" ["(.hi|lo $int32 | .hi .sat .s32) =T T T T"]
     Sad "sad" ["$int =T T T T"]
@@ -302,6 +339,7 @@ table! {
         "(.f16 .ftz? @4.2/53 | .bf16 @7.8/90) ($compared | $fcmp .f16|f32) =T U U $combine",
         "$fcmp .u16|s16|u32|s32 (.ftz? .f16 @6.5/53 | .bf16 @7.8/90) =T U U $combine",
         "$fcmp (.ftz? .f16x2|u32@6.5|s32@6.5 .f16x2 @4.2/53 | .bf16x2|u32|s32 .bf16x2 @7.8/90) =T U U $combine",
+        "($ordered .s8x4|s16x2 | $ordered|lo|ls|hi|hs .u8x4|u16x2) =T T T $rubin",
     ]
     Setp "setp" [
         "($compared | $fcmp .ftz? .f32) (=_pred | =_pred|=_pred) T T $combine",
@@ -322,17 +360,17 @@ table! {
 
     // Moves and conversions
     Mov "mov" [
-        ".pred|$scalar|b128@8.3/70 =T !&T",
-        ".v2|v4|v8 .pred|$scalar {=_T*v} {&T*v}",
-        ".b16 (=T {b8*2} | {=_b8*2} T)",
-        ".b32 (=T ({b16*2} | {b8*4}) | ({=_b16*2} | {=_b8*4}) T)",
-        ".b64 (=T ({b32*2} | {b16*4}) | ({=_b32*2} | {=_b16*4}) T)",
-        ".b128 (=T ({b64*2} | {b32*4}) | ({=_b64*2} | {=_b32*4}) T) @8.3/70",
+        ".pred|$scalar|b128@8.3/70 =T !&%T",
+        ".v2|v4|v8 .pred|$scalar {=_T*v} {%T*v}",
+        ".b16 (=T {%b8*2} | {=_b8*2} T)",
+        ".b32 (=T ({%b16*2} | {%b8*4}) | ({=_b16*2} | {=_b8*4}) T)",
+        ".b64 (=T ({%b32*2} | {%b16*4}) | ({=_b32*2} | {=_b16*4}) T)",
+        ".b128 (=T ({%b64*2} | {%b32*4}) | ({=_b64*2} | {=_b32*4}) T) @8.3/70",
     ]
     Shfl "shfl" [".up|down|bfly|idx .b32 (=T | =T|=pred) T T T (.sync u32 @6.0/30 | @3.0/30 @<6.4/70)"]
     Prmt "prmt" [".b32 .f4e|b4e|rc8|ecl|ecr|rc16? =T T T T @2.0/20"]
     Cvt "cvt" [
-        ".sat? $anyint $anyint =~T ~&U",
+        ".sat? $anyint $anyint =~T ~%U",
         "$rnd .sat? (.f16|f64@/13 | .ftz? .f32) $anyint =~T ~U",
         "$irnd .sat? $anyint (.f16|f64@/13 | .ftz? .f32) =~T ~U",
         "$irnd? .sat? (.f16 .f16 | .ftz? .f32 .f32 | .f64 .f64 @/13) =~T ~U",
@@ -342,19 +380,44 @@ table! {
         "$rnd? (.bf16 .f16 | .f16 .bf16) =T U @7.8/90",
         ".ftz@7.8/90? .f32 .bf16 =T U @7.1/80",
         ".rn|rz|rm@7.8/90|rp@7.8/90 .ftz@7.8/90? .bf16 .f32 =T U @7.0/80",
-        ".rn|rz .relu? .satfinite@8.1? (.f16|bf16 .f32 =T U | .f16x2|bf16x2 .f32 =T U U) @7.0/80",
-        ".rs .relu? .satfinite? .f16x2|bf16x2 .f32 =T U U b32 @8.7/100a+103a",
-        "(.rna .satfinite@8.1? @7.0/80 | .rn|rz .relu? .satfinite@8.6/100? @7.8/90) .tf32 .f32 =T U",
+        ".rn|rz .relu? .satfinite@8.1? $pzo (.f16|bf16 .f32 =T U | .f16x2|bf16x2 .f32 =T U U) @7.0/80",
+        ".rs $pzo .relu? .satfinite? .f16x2|bf16x2 .f32 =T U U b32 @8.7/100a+103a",
+        "(.rna .satfinite@8.1? @7.0/80 | .rn|rz .relu? .satfinite@8.6/100? $pzo @7.8/90) .tf32 .f32 =T U",
         ".rn .satfinite .relu? $fp8x2 (.f32 =T U U | .f16x2|bf16x2@9.1/$blackwell =T U) (@7.8/90 | @8.1/89)",
         ".rn .relu? .f16x2 ($fp8x2 (@7.8/90 | @8.1/89) | $fp6x2 @8.6/$blackwell) =T U",
         ".rn .satfinite .relu? $fp6x2 (.f32 =T U U | .f16x2|bf16x2 =T U @9.1) @8.6/$blackwell",
         ".rn .relu? .satfinite? .bf16x2 $fp8x2|$fp6x2 =T U (.scaled::n2::ue8m0 b16)? @9.2/$blackwell",
-        ".rs .relu? .satfinite .e4m3x4|e5m2x4|e2m3x4|e3m2x4|e2m1x4 .f32 =T {U*4} b32 @8.7/100a+103a",
+        ".rs $pzo .relu? .satfinite .e4m3x4|e5m2x4|e2m3x4|e3m2x4|e2m1x4 .f32 =T {U*4} b32 @8.7/100a+103a",
+        ".rn|rz .satfinite .relu? .pzo? $fp8x2|$fp6x2 (.f32 =T U U | .f16x2|bf16x2 =T U) (.scaled::n1::ue8m0 b8)? $rubin",
+        ".satfinite? .ue5m3x2 (.f32 =T U U | .f16x2|bf16x2 =T U) (.rn|rz|rp | .rn|rz .scaled::n1::ue8m0 b8) $rubin",
+        ".rn (.f16x2 .ue5m3x2 =T U | .satfinite? .bf16x2 .ue5m3x2 =T U (.scaled::n2::ue8m0 b16)?) $rubin",
         "(.rz|rp .satfinite? .ue8m0x2 (.f32 =T U U | .bf16x2 =T U) | .rn .bf16x2 .ue8m0x2 =T U) @8.6/$blackwell",
         ".rn .relu? (.satfinite .s2f6x2 (.f32 =T U U | .bf16x2 =T U) | .satfinite? .bf16x2 .s2f6x2 =T U) \
          (.scaled::n2::ue8m0 b16)? @9.1/100a+103a+110a+120a+121a",
     ]
     CvtPack "cvt.pack" [".sat (.u16|s16 .s32 =u32 U U | .u8|s8|u4@/75|s4@/75|u2@/75|s2@/75 .s32 .b32 =u32 U U V) @6.5/72"]
+    Spcompress "spcompress" [
+        ".sp::2:4 $x64 (.b8 (.b2 {=b32*1x/4} | .b4 {=b32*1x/2}) | .b16 (.b2 {=b32*1x/8} | .b4 {=b32*1x/4})) \
+         {=b32*1x} {b32*2x} b32 @9.4/107a",
+    ]
+    Spdecompress "spdecompress" [
+        ".b8 .sp::1:2 .x<2,4,8,16,32,64> {=b32*1x/2} (.b2 {b32*1x/16} | .b4 {b32*1x/8}) {b32*1x/4} @9.4/107a",
+        ".b8 .sp::1:4 .x<1,2,4,8,16,32,64> {=b32*1x} (.b2 {b32*1x/16} | .b4 {b32*1x/8}) {b32*1x/4} @9.4/107a",
+        ".b8 .sp::1:8 .x<1,2,4,8,16,32,64> {=b32*2x} .b4 {b32*1x/8} {b32*1x/4} @9.4/107a",
+        ".b8 .sp::1:16 .x<1,2,4,8,16,32> {=b32*4x} .b4 {b32*1x/8} {b32*1x/4} @9.4/107a",
+        ".b8 .sp::2:4 .x<1,2,4,8,16,32,64> {=b32*1x} (.b2 {b32*1x/8} | .b4 {b32*1x/4}) {b32*1x/2} @9.4/107a",
+        ".b8 .sp::2:8 .x<1,2,4,8,16,32,64> {=b32*2x} .b4 {b32*1x/4} {b32*1x/2} @9.4/107a",
+        ".b8 .sp::2:16 .x<1,2,4,8,16,32> {=b32*4x} .b4 {b32*1x/4} {b32*1x/2} @9.4/107a",
+        ".b8 .sp::4:8 .x<1,2,4,8,16,32,64> {=b32*2x} .b4 {b32*1x/2} {b32*1x} @9.4/107a",
+        ".b8 .sp::4:16 .x<1,2,4,8,16,32> {=b32*4x} .b4 {b32*1x/2} {b32*1x} @9.4/107a",
+        ".b16 .sp::1:2 .x<1,2,4,8,16,32,64> {=b32*1x} (.b2 {b32*1x/16} | .b4 {b32*1x/8}) {b32*1x/2} @9.4/107a",
+        ".b16 .sp::1:4 .x<1,2,4,8,16,32,64> {=b32*2x} (.b2 {b32*1x/16} | .b4 {b32*1x/8}) {b32*1x/2} @9.4/107a",
+        ".b16 .sp::1:8 .x<1,2,4,8,16,32> {=b32*4x} .b4 {b32*1x/8} {b32*1x/2} @9.4/107a",
+        ".b16 .sp::1:16 .x<1,2,4,8,16> {=b32*8x} .b4 {b32*1x/8} {b32*1x/2} @9.4/107a",
+        ".b16 .sp::2:4 .x<1,2,4,8,16,32,64> {=b32*2x} (.b2 {b32*1x/8} | .b4 {b32*1x/4}) {b32*1x} @9.4/107a",
+        ".b16 .sp::2:8 .x<1,2,4,8,16,32> {=b32*4x} .b4 {b32*1x/4} {b32*1x} @9.4/107a",
+        ".b16 .sp::2:16 .x<1,2,4,8,16> {=b32*8x} .b4 {b32*1x/4} {b32*1x} @9.4/107a",
+    ]
     Cvta "cvta" ["$window .u32|u64 (=T &T | .to =T T) @2.0/20"]
     Isspacep "isspacep" ["$window =pred (u64 | u32) @2.0/20"]
     Mapa "mapa" [".shared::cluster? .u32|u64 =T &T u32 @7.8/90"]
@@ -370,6 +433,7 @@ table! {
         ".mmio .relaxed .sys .global? $stored {=~T*v} [] @8.2/70",
         ".global .nc (.ca|cg|cs|$evict1? $narrow | (.ca|cg|cs | $evict1? $evict2?) $wide) $prefetch? \
          {=_~T*v} [] $policy @3.1/32",
+        "(.global .nc?)? .proxy::readonly ($narrow | $wide) {=_~T*v} [] @9.4/90",
     ]
     Ldu "ldu" [".global? $narrow {=_~T*v} [] @2.0"]
     St "st" [
@@ -396,13 +460,20 @@ table! {
     MultimemRed "multimem.red" [
         "(.relaxed|release $scope)? .global? ($multi_int | .add (.v2|v4? .f32 | .f64 | $multi_half)) [] {T*v} @8.1/90",
     ]
+    MultimemStAsync "multimem.st.async" [".release .gpu|sys .global? .b8|u8|s8|$scalar [] ~T @9.3/100"]
+    MultimemRedAsync "multimem.red.async" [".release .gpu|sys .global? .add .u32|s32|u64 [] T @9.3/100"]
     Prefetch "prefetch" [
         ".global|local? .L1|L2 [] @2.0/20",
         ".global? .L2::evict_last|L2::evict_normal [] @7.4/80",
+        ".global? .L1::32B .valid_addr [] @9.4/90",
         ".const|param? .tensormap [] @8.0/90",
     ]
     Prefetchu "prefetchu" [".L1 [] @2.0/20"]
     Applypriority "applypriority" [".global? .L2::evict_normal [] #128 @7.4/80"]
+    ApplypriorityAsyncBulk "applypriority.async.bulk" [".global? .bulk_group .L2::evict_normal [] u32 $rubin"]
+    ApplypriorityAsyncBulkTensor "applypriority.async.bulk.tensor" [
+        ".global? .bulk_group .L2::evict_normal $tensor_read $rubin",
+    ]
     Discard "discard" [".global? .L2 [] #128 @7.4/80"]
     Createpolicy "createpolicy" [
         "$evict2|L2::evict_unchanged .L2::evict_first|L2::evict_unchanged? .b64 \
@@ -419,40 +490,37 @@ table! {
     CpAsyncWaitAll "cp.async.wait_all" ["@7.0/80"]
     CpAsyncMbarrierArrive "cp.async.mbarrier.arrive" [".noinc? $shared? .b64 [] @7.0/80"]
     CpAsyncBulk "cp.async.bulk" [
-        ".shared::cta .global $complete [] [] u32 (.ignore_oob u32#0..15 u32#0..15 @9.2)? [] $policy @8.6/90",
-        ".shared::cluster .global $complete [] [] u32 [] (.multicast::cluster b16)? $policy @8.0/90",
-        ".shared::cluster .shared::cta $complete [] [] u32 [] @8.0/90",
-        ".global .shared::cta .bulk_group [] [] u32 $policy (.cp_mask b16 @8.6/100)? @8.0/90",
+        "$bulk_order .shared::cta .global $complete [] [] u32 \
+         ($report | .ignore_oob .mbarrier::report::disabled@9.4? u32#0..15 u32#0..15 @9.2) [] $policy @8.6/90",
+        "$bulk_order .shared::cluster .global $complete $report [] [] u32 [] $multicast $policy @8.0/90",
+        "(.weak@9.3? | .relaxed .cta|cluster .b128 @9.3/90a+$datacenter) .shared::cluster .shared::cta $complete \
+         [] [] u32 [] @8.0/90",
+        "$bulk_order .global .shared::cta .bulk_group [] [] u32 $policy (.cp_mask b16 @8.6/100)? @8.0/90",
     ]
     CpReduceAsyncBulk "cp.reduce.async.bulk" [
-        ".shared::cluster .shared::cta $complete (.and|or|xor .b32 | .inc|dec .u32 | .add .u32|s32|u64 | .min|max $int32) \
-         [] [] u32 [] @8.0/90",
-        ".global .shared::cta .bulk_group $bulk_reduction [] [] u32 $policy @8.0/90",
+        "(.relaxed .cta|cluster @9.3)? .shared::cluster .shared::cta $complete \
+         (.and|or|xor .b32 | .inc|dec .u32 | .add .u32|s32|u64 | .min|max $int32) [] [] u32 [] @8.0/90",
+        "$reduce_order .global .shared::cta .bulk_group $bulk_reduction [] [] u32 $policy @8.0/90",
     ]
-    CpAsyncBulkPrefetch "cp.async.bulk.prefetch" [".L2 .global [] u32 $policy @8.0/90"]
+    CpAsyncBulkPrefetch "cp.async.bulk.prefetch" [".L2 .global [] u32 $keep @8.0/90"]
     MultimemCpAsyncBulk "multimem.cp.async.bulk" [
-        ".global .shared::cta .bulk_group [] [] u32 (.cp_mask b16 @/100)? @9.1/90",
+        "$bulk_order .global .shared::cta .bulk_group [] [] u32 (.cp_mask b16 @/100)? @9.1/90",
     ]
     MultimemCpReduceAsyncBulk "multimem.cp.reduce.async.bulk" [
-        ".global .shared::cta .bulk_group $bulk_reduction [] [] u32 @9.1/90",
+        "$reduce_order .global .shared::cta .bulk_group $bulk_reduction [] [] u32 @9.1/90",
     ]
     CpAsyncBulkTensor "cp.async.bulk.tensor" [
-        "[] ($tile $tensor [] | .3d|4d|5d $tensor [] (.im2col {b16*d-2} | .im2col::w|im2col::w::128 {b16*2} $tcgen) \
-         | .2d .tile::gather4 $rows [] $tcgen) (.shared::cta@8.6 | .shared::cluster (.multicast::cluster b16)?) \
-         .global $complete ($group $tcgen)? $policy @8.0/90",
+        "[] ($tile [] | .3d|4d|5d $tensor [] $im2col | .2d .tile::gather4 $rows [] $tcgen) \
+         (.shared::cta@8.6 | .shared::cluster $multicast) .global $complete $report \
+         .cta_group::<1,2>@8.6/$datacenter? $policy @8.0/90",
         ".shared::cta .global $complete [] (.2d .tile::gather4 $rows [] | .3d|4d|5d .im2col::w $tensor [] {b16*2}) \
          $policy @8.6/100",
-        ".global .shared::cta .bulk_group (($tile | .3d|4d|5d .im2col_no_offs) $tensor | .2d .tile::scatter4 $rows $tcgen) \
-         [] $policy @8.0/90",
+        ".global .shared::cta .bulk_group ($tensor_write | .2d .tile::scatter4 $rows $tcgen) [] $policy @8.0/90",
     ]
     CpReduceAsyncBulkTensor "cp.reduce.async.bulk.tensor" [
-        ".global .shared::cta .bulk_group .add|min|max|inc|dec|and|or|xor ($tile | .3d|4d|5d .im2col_no_offs) \
-         $tensor [] $policy @8.0/90",
+        ".global .shared::cta .bulk_group .add|min|max|inc|dec|and|or|xor $tensor_write [] $policy @8.0/90",
     ]
-    CpAsyncBulkPrefetchTensor "cp.async.bulk.prefetch.tensor" [
-        ".L2 .global ($tile $tensor | .3d|4d|5d $tensor (.im2col {b16*d-2} | .im2col::w|im2col::w::128 {b16*2} $tcgen) \
-         | .2d .tile::gather4 $rows $tcgen) $policy @8.0/90",
-    ]
+    CpAsyncBulkPrefetchTensor "cp.async.bulk.prefetch.tensor" [".L2 .global $tensor_read $keep @8.0/90"]
     CpAsyncBulkCommitGroup "cp.async.bulk.commit_group" ["@8.0/90"]
     CpAsyncBulkWaitGroup "cp.async.bulk.wait_group" [".read? # @8.0/90"]
     TensormapReplace "tensormap.replace" [
@@ -464,6 +532,26 @@ table! {
     TensormapCpFenceproxy "tensormap.cp_fenceproxy" [
         ".global .shared::cta .tensormap::generic .release $scope .sync .aligned [] [] #128 @8.3/90",
     ]
+
+    // The fabric between GPUs
+    FabricTryGet "fabric.try_get" ["$fabric $complete .b128 [] [u32,u64] u32 []"]
+    FabricTryPut "fabric.try_put" [
+        "$fabric_write .b128",
+        "$fabric .multimem? .mbarrier::complete_tx::16B .cp_mask .b128 [u32,u64] [] u32 [] b16",
+    ]
+    FabricTryRed "fabric.try_red" [
+        "$fabric_write (.and|or|xor .b32|b64 | .min|max .u32|s32|u64|s64|f16|bf16 | .add .u32|u64|f16|bf16|f32|f64)",
+    ]
+    FabricTryPullred "fabric.try_pullred" [
+        "$fabric .multimem $complete .sync [] [u32,u64] u32 [] #4294967295,-1 (.and|or|xor .b32|b64 \
+         | .min|max .u32|s32|u64|s64|f16|bf16|$fp8 | .add (.u32|u64|f32 | .acc::f32? .f16|bf16 | .acc::f16 $fp8))",
+    ]
+    FabricTryAtom "fabric.try_atom" [
+        "$fabric .mbarrier::complete_tx::16B [u32,u64] [] [] [] $policy (.and|or|xor .b32|b64 | .exch|cas .b32|b64|b128 \
+         | .min|max|add .u32|u64|f16x2|bf16x2 | .add .f32|f64) @9.4",
+    ]
+    FabricSubmit "fabric.submit" [".op_restrict::fetching? @9.3/100"]
+    FabricWait "fabric.wait" [".sync_restrict::reads @9.3/100"]
 
     // Textures and surfaces
     Tex "tex" [
@@ -517,6 +605,8 @@ table! {
         ".mbarrier_init .release .cluster @8.0/90",
         ".proxy (.alias @7.5/70 | .async .global|shared::cta|shared::cluster? @8.0/90)",
         ".proxy .tensormap::generic $scope (.release | .acquire [] #128) @8.3/90",
+        ".proxy .alias .acquire|release .sys (@9.4/90 | .fabric::fabric|fabric::generic|generic::fabric @9.3/100)",
+        ".proxy .async::generic .release .sync_restrict::shared::cluster::read .cta|cluster @9.4/90",
     ]
     Atom "atom" [
         "$atom_order .global|$anyshared? ($reduction | .exch .b32|b64|b128@8.3/90) =_T [] T $policy @1.1/11",
@@ -540,15 +630,16 @@ table! {
     ]
     Griddepcontrol "griddepcontrol" [".launch_dependents|wait @7.8/90"]
     Elect "elect" [".sync =_u32|=pred u32 @8.0/90"]
-    MbarrierInit "mbarrier.init" ["$shared? .b64 [] u32 @7.0/80"]
+    MbarrierInit "mbarrier.init" [".layout::v0@9.3/90|layout::v1@9.3/90? $shared? .b64 [] u32 @7.0/80"]
     MbarrierInval "mbarrier.inval" ["$shared? .b64 [] @7.0/80"]
-    MbarrierExpectTx "mbarrier.expect_tx" ["(.relaxed .cta|cluster)? $anyshared? .b64 [] u32 @8.0/90"]
-    MbarrierCompleteTx "mbarrier.complete_tx" ["(.relaxed .cta|cluster)? $anyshared? .b64 [] u32 @8.0/90"]
+    MbarrierExpectTx "mbarrier.expect_tx" ["$transaction"]
+    MbarrierCompleteTx "mbarrier.complete_tx" ["$transaction"]
     MbarrierArrive "mbarrier.arrive" ["$arrive"]
     MbarrierArriveDrop "mbarrier.arrive_drop" ["$arrive"]
-    MbarrierTestWait "mbarrier.test_wait" ["$wait @7.0/80"]
-    MbarrierTryWait "mbarrier.try_wait" ["$wait u32? @7.8/90"]
-    MbarrierPendingCount "mbarrier.pending_count" [".b64 =u32 T @7.0/80"]
+    MbarrierTestWait "mbarrier.test_wait" ["$wait @7.0/80", "$conditional"]
+    MbarrierTryWait "mbarrier.try_wait" ["$wait u32? @7.8/90", "$conditional u32?"]
+    MbarrierPendingCount "mbarrier.pending_count" [".layout::v0@9.3/90? .b64 =u32 T @7.0/80"]
+    MbarrierCheckLayout "mbarrier.check_layout" [".layout::v0|layout::v1 $shared? .b64 =pred [] @9.3/90"]
     ClusterlaunchcontrolTryCancel "clusterlaunchcontrol.try_cancel" [
         ".async .shared::cta? $complete .multicast::cluster::all@/$blackwell? .b128 [] [] @8.6/100",
     ]
@@ -607,6 +698,7 @@ table! {
         ".sync .aligned .m8n8 .x1|x2|x4 .trans? $shared? .b16 {=b32*1x} [] @6.5/75",
         ".sync .aligned $shared? (.m16n16 .x1|x2 .trans (.b8 | .b8x16 .b6x16_p32|b4x16_p64) {=b32*2x} \
          | .m8n16 .x1|x2|x4 .b8x16 .b6x16_p32|b4x16_p64 {=b32*1x}) [] @8.6/$blackwell",
+        ".sync .aligned $shared? .m8n16 .x1|x2|x4 .s8 .s4 {=b32*1x} [] @9.4/90a+$blackwell",
     ]
     Stmatrix "stmatrix" [
         ".sync .aligned .x1|x2|x4 $shared? (.m8n8 .trans? .b16 @7.8/90 | .m16n8 .trans .b8 @8.6/$blackwell) [] {b32*1x}",
@@ -629,13 +721,15 @@ table! {
     WgmmaWaitGroup "wgmma.wait_group" ["$wg #"]
 
     // Fifth-generation tensor cores
-    Tcgen05Alloc "tcgen05.alloc" ["$group .sync .aligned .shared::cta? .b32 [] u32#32,64,128,256,512 $tcgen"]
-    Tcgen05Dealloc "tcgen05.dealloc" ["$group .sync .aligned .b32 T u32#32,64,128,256,512 $tcgen"]
+    Tcgen05Alloc "tcgen05.alloc" ["$group .sync .aligned .shared::cta? .b32 [] $columns $tcgen"]
+    Tcgen05Dealloc "tcgen05.dealloc" ["$group .sync .aligned .b32 T $columns $tcgen"]
     Tcgen05RelinquishAllocPermit "tcgen05.relinquish_alloc_permit" ["$group .sync .aligned $tcgen"]
     Tcgen05Ld "tcgen05.ld" [
         ".sync .aligned .pack::16b? .b32 $tmem_load $tcgen",
         ".red .sync .aligned .x2|x4|x8|x16|x32|x64|x128 .min|max (.abs? .NaN? .f32 | $int32) {=T*1x} =T [] \
          (.32x32b | .16x32bx2 #) @8.8/103f+110f",
+        ".spcompress .sync .aligned .32x32b .x4|x8|x16|x32|x64|x128 .min|max .sp::2:4 .abs? .f32 .b2 \
+         {=b32*1x/32} {=T*1x/2} (.red .NaN? =T)? [] @9.4/107a",
     ]
     Tcgen05St "tcgen05.st" [
         ".sync .aligned .unpack::16b? .b32 [] ((.32x32b|16x64b | .16x32bx2 #) $x128 {T*1x} \
@@ -651,18 +745,22 @@ table! {
     Tcgen05Mma "tcgen05.mma" [
         "[] (b64 $collect_a? | [] $collect_a? | [] .ashift .collector::a::lastuse|collector::a::discard?) b64 (.sp [])? b32 \
          (.cta_group::1 {b32*4}? | .cta_group::2 {b32*8}?) pred \
-         (.kind::f16|kind::tf32|kind::f8f6f4|$i8 | .kind::f16|kind::tf32 #0..15 @/100f) $tcgen",
-        "$group .block_scale $collect_a? [] (b64 | []) b64 (.sp [])? b32 [] [] pred \
+         ($kinds | .kind::f16|kind::tf32 #0..15 @/100f) $collect $tcgen",
+        "$group .block_scale $collect_a? $collect [] (b64 | []) b64 (.sp [])? b32 [] [] pred \
          .kind::mxf8f6f4 .scale_vec::1X@/100a+103a+110a|block32@8.8? $tcgen",
-        "$group .block_scale $collect_a? [] (b64 | []) b64 (.sp [] @/100a+103a+110a)? b32 [] [] pred \
+        "$group .block_scale $collect_a? $collect [] (b64 | []) b64 (.sp [] @/100a+103a+110a)? b32 [] [] pred \
          (.kind::mxf4 .scale_vec::2X@/100a+103a+110a|block32@8.8? \
          | .kind::mxf4nvf4@8.7 .scale_vec::2X@/100a+103a+110a|scale_vec::4X@/100a+103a+110a|block16@8.8|block32@8.8) $tcgen",
-        ".ws .cta_group::1 .kind::f16|kind::tf32|kind::f8f6f4|$i8 $collect_b? [] (b64 | []) b64 (.sp [])? b32 pred b64? $tcgen",
+        ".decompress::lut::b $collect_a? $collect [] (b64 | []) b64 [] b32 \
+         (.kind::f8f6f4 (.cta_group::1 {b32*4}? | .cta_group::2 {b32*8}?) | $group .kind::mxf8f6f4 .block_scale .block32? [] []) \
+         pred $rubin",
+        ".ws .cta_group::1 $kinds $collect_b? [] (b64 | []) b64 (.sp [])? b32 pred b64? $tcgen",
     ]
     Tcgen05FenceBeforeThreadSync "tcgen05.fence::before_thread_sync" ["$tcgen"]
     Tcgen05FenceAfterThreadSync "tcgen05.fence::after_thread_sync" ["$tcgen"]
     Tcgen05Commit "tcgen05.commit" [
-        "$group .mbarrier::arrive::one .shared::cluster? .b64 [] (.multicast::cluster b16)? $tcgen",
+        "$group .mbarrier::arrive::one .sync_restrict::shared::read::mma::a@9.4/107f? .shared::cluster? .b64 [] \
+         $multicast $tcgen",
     ]
 
     // Video

@@ -2,6 +2,8 @@
 
 use std::fmt;
 
+use crate::diagnostic::either;
+
 /// A version of the PTX ISA.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub struct Version {
@@ -63,6 +65,37 @@ impl Target {
         Some(Self { sm: digits.parse().ok()?, scope })
     }
 
+    /// The version that introduced this target, if the table knows the target.
+    pub(crate) fn introduced(self) -> Option<Version> {
+        let (major, minor) = match (self.sm, self.scope) {
+            (90, TargetScope::Exact) => (8, 0),
+            (..=90, TargetScope::Family | TargetScope::Exact) => return None,
+            (100 | 101 | 120, TargetScope::Family) | (103 | 121, _) => (8, 8),
+            (10 | 11, _) => (1, 0),
+            (12 | 13, _) => (1, 2),
+            (20 | 21, _) => (2, 0),
+            (30, _) => (3, 0),
+            (35, _) => (3, 1),
+            (32 | 50, _) => (4, 0),
+            (37 | 52, _) => (4, 1),
+            (53, _) => (4, 2),
+            (60..=62, _) => (5, 0),
+            (70, _) => (6, 0),
+            (72, _) => (6, 1),
+            (75, _) => (6, 3),
+            (80, _) => (7, 0),
+            (86, _) => (7, 1),
+            (87, _) => (7, 4),
+            (89 | 90, _) => (7, 8),
+            (100 | 101, _) => (8, 6),
+            (120, _) => (8, 7),
+            (88 | 110, _) => (9, 0),
+            (107, _) => (9, 4),
+            _ => return None,
+        };
+        Some(Version { major, minor })
+    }
+
     /// Whether code for this target may use the features of `other`.
     ///
     /// ```
@@ -111,5 +144,23 @@ impl Requirement {
         let version = if version.is_empty() { Version::default() } else { Version::parse(version)? };
         let targets = targets.split_terminator('+').map(Target::from_number).collect::<Option<_>>()?;
         Some(Self { version, targets, removed })
+    }
+
+    /// What stands in the way of using the feature, as the end of a sentence about it.
+    /// An unknown version or target is taken to be good enough.
+    pub fn obstacle(&self, version: Option<Version>, target: Option<Target>) -> Option<String> {
+        let older = version.filter(|&version| version < self.version);
+        let lacking = target.filter(|own| !self.targets.is_empty() && !self.targets.iter().any(|&to| own.includes(to)));
+        let targets = || {
+            let later = |target: &Target| if target.scope == TargetScope::Portable { " or later" } else { "" };
+            either(self.targets.iter().map(|target| format!("{target}{}", later(target))))
+        };
+        Some(match (self.removed, older, lacking) {
+            (false, _, Some(target)) => format!("needs {}, and the target is {target}", targets()),
+            (false, Some(version), _) => format!("needs PTX {} or later, and the module is {version}", self.version),
+            (true, None, None) if self.targets.is_empty() => format!("is not allowed since PTX {}", self.version),
+            (true, None, None) => format!("is not allowed on {} since PTX {}", targets(), self.version),
+            _ => return None,
+        })
     }
 }

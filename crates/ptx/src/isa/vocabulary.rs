@@ -76,6 +76,28 @@ words! {
         CollectorB2Lastuse "collector::b2::lastuse", CollectorB2Discard "collector::b2::discard",
         CollectorB3Fill "collector::b3::fill", CollectorB3Use "collector::b3::use",
         CollectorB3Lastuse "collector::b3::lastuse", CollectorB3Discard "collector::b3::discard",
+        L132B "L1::32B", ValidAddr "valid_addr", ProxyReadonly "proxy::readonly",
+        MulticastCluster16b "multicast::cluster::16b", MulticastCluster32b "multicast::cluster::32b",
+        LayoutV0 "layout::v0", LayoutV1 "layout::v1", PhaseTypePrimary "phase_type::primary",
+        PhaseTypeConditional "phase_type::conditional", Im2colNoOffsW "im2col_no_offs::w",
+        OverrideGlobalAddress "override::global_address", OverrideGlobalDim "override::global_dim",
+        OverrideGlobalDimStride "override::global_dim_stride", ReportDisabled "mbarrier::report::disabled",
+        ReportPer16bytes80000000 "mbarrier::report::validity::per_16bytes::80000000",
+        ReportPer16bytes8000 "mbarrier::report::validity::per_16bytes::8000",
+        ReportPer16bytes80 "mbarrier::report::validity::per_16bytes::80",
+        ReportPer16bytes8 "mbarrier::report::validity::per_16bytes::8",
+        ReportPerElementFf "mbarrier::report::validity::per_element::ff",
+        SyncRestrictSharedClusterRead "sync_restrict::shared::cluster::read",
+        Multimem "multimem", MbarrierCompleteTx16B "mbarrier::complete_tx::16B",
+        ReportFabric "mbarrier::report::fabric", CountedBytes "counted::bytes",
+        OpRestrictFetching "op_restrict::fetching", SyncRestrictReads "sync_restrict::reads",
+        FabricFabric "fabric::fabric", FabricGeneric "fabric::generic", GenericFabric "generic::fabric",
+        Exclusive "exclusive", Spcompress "spcompress", KindTi16 "kind::ti16", DecompressLutB "decompress::lut::b",
+        SyncRestrictSharedReadMmaA "sync_restrict::shared::read::mma::a", CollectorBFill "collector::b::fill",
+        CollectorBUse "collector::b::use", CollectorBLastuse "collector::b::lastuse",
+        CollectorBDiscard "collector::b::discard", Sp1Of2 "sp::1:2", Sp1Of4 "sp::1:4", Sp1Of8 "sp::1:8",
+        Sp1Of16 "sp::1:16", Sp2Of4 "sp::2:4", Sp2Of8 "sp::2:8", Sp2Of16 "sp::2:16", Sp4Of8 "sp::4:8",
+        Sp4Of16 "sp::4:16",
         Po "po", Shr7 "shr7", Shr15 "shr15",
     }
 }
@@ -116,7 +138,7 @@ words! {
     /// The type of a variable, or one that an instruction works on.
     #[non_exhaustive]
     pub enum Type {
-        Pred "pred", B1 "b1", B8 "b8", B16 "b16", B32 "b32", B64 "b64", B128 "b128", B1024 "b1024", B8x16 "b8x16",
+        Pred "pred", B1 "b1", B2 "b2", B4 "b4", B8 "b8", B16 "b16", B32 "b32", B64 "b64", B128 "b128", B1024 "b1024", B8x16 "b8x16",
         B6x16P32 "b6x16_p32", B4x16P64 "b4x16_p64",
         U2 "u2", U4 "u4", U8 "u8", U16 "u16", U32 "u32", U64 "u64", U16x2 "u16x2", U8x4 "u8x4", S2 "s2", S4 "s4",
         S8 "s8", S16 "s16", S32 "s32", S64 "s64", S16x2 "s16x2", S8x4 "s8x4",
@@ -124,6 +146,7 @@ words! {
         E4m3 "e4m3", E4m3x2 "e4m3x2", E4m3x4 "e4m3x4", E5m2 "e5m2", E5m2x2 "e5m2x2", E5m2x4 "e5m2x4", E3m2 "e3m2",
         E3m2x2 "e3m2x2", E3m2x4 "e3m2x4", E2m3 "e2m3", E2m3x2 "e2m3x2", E2m3x4 "e2m3x4", E2m1 "e2m1", E2m1x2 "e2m1x2",
         E2m1x4 "e2m1x4", Ue8m0 "ue8m0", Ue8m0x2 "ue8m0x2", Ue4m3 "ue4m3", Ue5m3x2 "ue5m3x2", S2f6x2 "s2f6x2",
+        E2m1p4x4 "e2m1p4x4", Ue8m0x4 "ue8m0x4",
         Texref "texref", Samplerref "samplerref", Surfref "surfref",
     }
 }
@@ -152,6 +175,8 @@ impl Type {
         match self {
             Self::Pred => (Pred, 1, 1),
             Self::B1 => (Bits, 1, 1),
+            Self::B2 => (Bits, 2, 1),
+            Self::B4 => (Bits, 4, 1),
             Self::B8 => (Bits, 8, 1),
             Self::B16 => (Bits, 16, 1),
             Self::B32 => (Bits, 32, 1),
@@ -183,7 +208,7 @@ impl Type {
             Self::E4m3 | Self::E5m2 | Self::E3m2 | Self::E2m3 | Self::Ue8m0 | Self::Ue4m3 => (Float, 8, 1),
             Self::E4m3x2 | Self::E5m2x2 | Self::E3m2x2 | Self::E2m3x2 => (Float, 8, 2),
             Self::Ue8m0x2 | Self::Ue5m3x2 | Self::S2f6x2 => (Float, 8, 2),
-            Self::E4m3x4 | Self::E5m2x4 | Self::E3m2x4 | Self::E2m3x4 => (Float, 8, 4),
+            Self::E4m3x4 | Self::E5m2x4 | Self::E3m2x4 | Self::E2m3x4 | Self::E2m1p4x4 | Self::Ue8m0x4 => (Float, 8, 4),
             Self::E2m1 => (Float, 4, 1),
             Self::E2m1x2 => (Float, 4, 2),
             Self::E2m1x4 => (Float, 4, 4),

@@ -157,7 +157,11 @@ impl Parser<'_> {
             let addend = if self.eat(b'+') { self.integer()? } else { 0 };
             data.relocations.push(RelocationNode { offset, size, symbol, minus, addend, ..Default::default() });
         } else {
+            let first = self.token.span;
             value = self.integer()?;
+            if size < 8 && !(-1 << (8 * size - 1)..1 << (8 * size)).contains(&value) {
+                return error(first.to(self.previous), format!("{value} does not fit in {} bits", 8 * size));
+            }
         }
         data.write(offset, value.into(), size);
         Ok(())

@@ -4,7 +4,20 @@ use super::{MAX_NESTING, Parser, Result, error};
 use crate::diagnostic::closest;
 use crate::span::Run;
 use crate::tree::node::{FunctionNode, Node, VariableNode};
-use crate::{Directive, FunctionId, Linkage, Qualifier, Space, Span, TokenKind, Type};
+use crate::{Diagnostic, DiagnosticKind, Directive, FunctionId, Linkage, Qualifier, Space, Span, TokenKind, Type};
+
+/// The names that `.language` takes, with their codes.
+const LANGUAGES: [(&str, u32); 9] = [
+    ("unknown", 0),
+    ("ptx", 3),
+    ("nvvm", 4),
+    ("cuda c++", 5),
+    ("cuda c++ tile", 6),
+    ("tile ir", 7),
+    ("python-cutile", 8),
+    ("fortran", 9),
+    ("optix", 10),
+];
 
 impl Parser<'_> {
     pub(super) fn declaration(&mut self) -> Result<()> {
@@ -155,13 +168,30 @@ impl Parser<'_> {
             }
             let Some(directive) = Directive::from_name(self.dotted()) else { break };
             let (word, mut values) = (self.bump(), Vec::new());
-            if self.token.kind == TokenKind::Number {
+            if directive == Directive::Language {
+                self.commas(|parser| parser.language().map(|code| values.push(code)))?;
+            } else if self.token.kind == TokenKind::Number {
                 self.commas(|parser| parser.number().map(|value| values.push(value)))?;
             }
             directives.push((directive, word.to(self.previous), values));
         }
         let span = first.to(self.previous);
         Ok(FunctionNode { span, name, linkage, is_entry, returns, params, directives, body: None })
+    }
+
+    fn language(&mut self) -> Result<u32> {
+        if self.token.kind == TokenKind::Number {
+            return self.number();
+        }
+        let name = self.string()?;
+        match LANGUAGES.iter().find(|(known, _)| known.eq_ignore_ascii_case(&self.text[name])) {
+            Some(&(_, code)) => Ok(code),
+            None => {
+                let unknown = self.unknown(Diagnostic::new(DiagnosticKind::Semantic, name, "unknown language"));
+                self.tree.diagnostics.push(unknown);
+                Ok(0)
+            }
+        }
     }
 
     fn add_function(&mut self, function: FunctionNode) -> FunctionId {

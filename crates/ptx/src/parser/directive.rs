@@ -26,6 +26,8 @@ impl Parser<'_> {
             "file" => Self::file,
             "alias" => Self::alias,
             "section" => Self::section,
+            "loc_intermediate" => |parser: &mut Self| parser.position().map(Node::IntermediateLoc),
+            "nv_intermediate_source_section" => Self::intermediate_source,
             _ => return self.declaration(),
         };
         self.bump();
@@ -48,6 +50,7 @@ impl Parser<'_> {
 
     /// What follows `label:`, if that belongs to the label.
     pub(super) fn labelled(&mut self, label: Span) -> Result<Node> {
+        let families = self.dotted() == "branchtargets";
         let node = match self.dotted() {
             "branchtargets" => Node::BranchTargets,
             "calltargets" => Node::CallTargets,
@@ -57,23 +60,27 @@ impl Parser<'_> {
         self.bump();
         let start = self.tree.names.len();
         self.tree.names.push(label);
-        self.names()?;
+        self.names(families)?;
         self.expect(b';')?;
         Ok(node(Run::since(start, &self.tree.names)))
     }
 
-    fn names(&mut self) -> Result<Run<Span>> {
+    fn names(&mut self, families: bool) -> Result<Run<Span>> {
         let start = self.tree.names.len();
         self.commas(|parser| {
             let name = parser.take(TokenKind::Name, "a name")?;
-            parser.tree.names.push(name);
+            if families && parser.eat(b'<') {
+                parser.number()?;
+                parser.expect(b'>')?;
+            }
+            parser.tree.names.push(name.to(parser.previous));
             Ok(())
         })?;
         Ok(Run::since(start, &self.tree.names))
     }
 
     /// The span between a string's quotes.
-    fn string(&mut self) -> Result<Span> {
+    pub(super) fn string(&mut self) -> Result<Span> {
         let Span { start, end } = self.take(TokenKind::String, "a string")?;
         Ok(Span { start: start + 1, end: end - 1 })
     }
@@ -90,7 +97,7 @@ impl Parser<'_> {
 
     fn target(&mut self) -> Result<Node> {
         let first = self.previous;
-        let names = self.names()?;
+        let names = self.names(false)?;
         let target = names.of(&self.tree.names).iter().find_map(|&name| Target::parse(&self.text[name]));
         self.tree.target = self.tree.target.or(target);
         if self.tree.target.is_none() {
@@ -121,7 +128,7 @@ impl Parser<'_> {
 
     fn alias(&mut self) -> Result<Node> {
         let first = self.previous;
-        let names = self.names()?;
+        let names = self.names(false)?;
         if names.range().len() != 2 {
             return error(first.to(self.previous), "`.alias` takes two names: the alias and the function");
         }
@@ -157,6 +164,22 @@ impl Parser<'_> {
         let inlined_at = self.position()?;
         self.tree.inlined.push(InlinedLoc { position, function_name: (label, offset), inlined_at });
         Ok(Node::InlinedLoc(self.tree.inlined.len() as u32 - 1))
+    }
+
+    fn intermediate_source(&mut self) -> Result<Node> {
+        self.expect(b'{')?;
+        while !self.eat(b'}') {
+            for word in [".code_block", "{", ".ir_name", ":"] {
+                self.keyword(word)?;
+            }
+            self.string()?;
+            self.keyword(".sourceFileName")?;
+            self.expect(b':')?;
+            self.number()?;
+            self.take(TokenKind::Verbatim, "`.source_begin`")?;
+            self.expect(b'}')?;
+        }
+        Ok(Node::IntermediateSource)
     }
 
     fn position(&mut self) -> Result<Position> {

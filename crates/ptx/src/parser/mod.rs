@@ -25,8 +25,9 @@ pub const MAX_TEXT_BYTES: usize = 1 << 31;
 /// The number of diagnostics after which parsing or checking gives up.
 pub const MAX_DIAGNOSTICS: usize = 100_000;
 
-#[derive(Clone, Copy, PartialEq, Eq)]
+#[derive(Clone, Copy, Default, PartialEq, Eq)]
 pub(crate) enum Mode {
+    #[default]
     Module,
     Fragment,
 }
@@ -63,7 +64,7 @@ pub(crate) fn parse(text: &str, mode: Mode) -> Tree {
         lexer,
         previous: Span::default(),
         mode,
-        tree: Tree::default(),
+        tree: Tree { mode, ..Tree::default() },
         mnemonics: FxHashMap::default(),
         blocks: Vec::new(),
         function: None,
@@ -117,6 +118,10 @@ impl<'s> Parser<'s> {
                 self.instruction_or_label()?
             }
             TokenKind::Dotted => return self.directive(),
+            TokenKind::Verbatim if self.current().starts_with('@') => {
+                self.bump();
+                Node::Dwarf
+            }
             TokenKind::Punct(b'{') => {
                 self.require_function()?;
                 let open = self.bump();
@@ -291,6 +296,7 @@ impl<'s> Parser<'s> {
             (TokenKind::End, _) => format!("expected {wanted}, found the end of the text"),
             (TokenKind::Invalid, [b'/', ..]) => "this comment is never closed".into(),
             (TokenKind::Invalid, [b'"', ..]) => "this string is never closed".into(),
+            (TokenKind::Invalid, [b'.', _, ..]) => "this `.source_begin` has no `.source_end`".into(),
             (TokenKind::Invalid, [b'#', ..]) => "PTX has no preprocessor; run `cpp` on the text first".into(),
             _ => format!("expected {wanted}, found {}", quoted(self.current())),
         }

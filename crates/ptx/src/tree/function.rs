@@ -14,7 +14,7 @@ words! {
         Maxnctapersm "maxnctapersm", Noreturn "noreturn", AbiPreserve "abi_preserve",
         AbiPreserveControl "abi_preserve_control", Reqnctapercluster "reqnctapercluster",
         Explicitcluster "explicitcluster", Maxclusterrank "maxclusterrank", Blocksareclusters "blocksareclusters",
-        Minperctamemory "minperctamemory",
+        Minperctamemory "minperctamemory", Language "language" "Its values are the codes of the languages.",
     }
 }
 

@@ -43,6 +43,7 @@ pub struct Module {
 
 #[derive(Clone, Default)]
 pub(crate) struct Tree {
+    pub mode: parser::Mode,
     pub version: Option<Version>,
     pub target: Option<Target>,
     pub address_size: Option<u32>,
@@ -80,7 +81,7 @@ impl Module {
         Self::new(text.into(), parser::Mode::Fragment)
     }
 
-    fn new(text: String, mode: parser::Mode) -> Self {
+    pub(crate) fn new(text: String, mode: parser::Mode) -> Self {
         Self { tree: parser::parse(&text, mode), text, line_ends: OnceLock::new() }
     }
 

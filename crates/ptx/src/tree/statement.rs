@@ -34,6 +34,9 @@ pub(crate) enum Node {
     File(u32, Span),
     Alias(Run<Span>),
     Section(Span, u32),
+    IntermediateLoc(Position),
+    IntermediateSource,
+    Dwarf,
     Unknown,
 }
 
@@ -95,7 +98,7 @@ pub enum StatementKind<'m> {
     BranchTargets {
         /// The name by which `brx` refers to the list.
         label: &'m str,
-        /// The labels it may branch to.
+        /// The labels it may branch to. A family stays as written, such as `L<4>` for `L0` to `L3`.
         targets: Names<'m>,
     },
     /// `label: .calltargets f, g;`
@@ -128,6 +131,12 @@ pub enum StatementKind<'m> {
     },
     /// `.section`
     Section(Section<'m>),
+    /// `.loc_intermediate`, a position in a compiler's intermediate source.
+    IntermediateLoc(Position),
+    /// `.nv_intermediate_source_section`, which embeds such sources.
+    IntermediateSource,
+    /// A `@@DWARF` line, which came before `.section`.
+    Dwarf,
     /// Text that was not understood. A diagnostic says why.
     Unknown,
 }
@@ -220,6 +229,9 @@ impl<'m> Statement<'m> {
                 let data = Data { module, node: &module.tree.data[index as usize] };
                 StatementKind::Section(Section { name: &text[name], data })
             }
+            Node::IntermediateLoc(position) => StatementKind::IntermediateLoc(position),
+            Node::IntermediateSource => StatementKind::IntermediateSource,
+            Node::Dwarf => StatementKind::Dwarf,
             Node::Unknown => StatementKind::Unknown,
         }
     }
