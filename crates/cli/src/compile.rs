@@ -11,7 +11,7 @@ use std::{env, fs, io};
 use anyhow::{Context, Result, ensure};
 use clap::Args;
 
-use crate::{cache, toolkit};
+use crate::{cache, libraries, toolkit};
 
 /// Part of every build's key, so that a change to the layout of its folder orphans the old ones.
 const CACHE_VERSION: u32 = 1;
@@ -106,6 +106,9 @@ fn run_nvcc(
     let rule = scratch.join("program.d");
     let mut command = Command::new(nvcc);
     command.args(flags).args(["-MD", "-MF"]).arg(&rule).arg("-o").arg(scratch.join("program"));
+    // A toolkit need not have a driver to link with, so ours is offered, after the user's own folders.
+    let (variable, folders) = libraries::append("LIBRARY_PATH", libraries::unpack()?.as_ref());
+    command.env(variable, folders).arg("-lcuda");
     // nvcc hands the names of its inputs to a shell, unescaped. Such a name is safe inside an `#include`.
     let paths = [source, real_source].map(|path| path.as_os_str().as_bytes());
     if paths[0].starts_with(b"-") || paths.concat().iter().any(|byte| b"$`\"\\".contains(byte)) {

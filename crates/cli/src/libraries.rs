@@ -44,7 +44,7 @@ fn prepend(name: &'static str, ours: &OsStr) -> (&'static str, OsString) {
     (name, join(ours, &env::var_os(name).unwrap_or_default()))
 }
 
-fn append(name: &'static str, ours: &OsStr) -> (&'static str, OsString) {
+pub fn append(name: &'static str, ours: &OsStr) -> (&'static str, OsString) {
     (name, join(&env::var_os(name).unwrap_or_default(), ours))
 }
 

@@ -3,6 +3,7 @@
 mod cache;
 mod compile;
 mod doctor;
+mod launch;
 mod libraries;
 mod run;
 mod settings;
@@ -18,12 +19,14 @@ use clap::Parser;
 #[command(version)]
 enum Command {
     Run(run::Run),
+    Launch(launch::Launch),
     Doctor(doctor::Doctor),
 }
 
 fn main() -> ExitCode {
     let outcome = match Command::parse() {
         Command::Run(command) => command.execute(),
+        Command::Launch(command) => command.execute(),
         Command::Doctor(command) => command.execute(),
     };
     outcome.unwrap_or_else(|error| {

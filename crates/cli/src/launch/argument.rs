@@ -1,0 +1,91 @@
+//! What one word of the command line means for the kernel parameter that it is given to.
+
+use std::ffi::OsStr;
+use std::os::unix::ffi::OsStrExt;
+use std::path::{Path, PathBuf};
+
+use anyhow::{Context, Result, bail, ensure};
+use lanescope_ptx::{TypeKind, Variable};
+
+use super::array::Array;
+
+pub enum Argument {
+    /// The parameter's own bytes.
+    Value(Vec<u8>),
+    /// Something for the parameter to point to, and where to save it afterwards.
+    Array { array: Array, output: Option<PathBuf> },
+}
+
+impl Argument {
+    pub fn read(word: &OsStr, parameter: Variable) -> Result<Self> {
+        let size = parameter.size() as usize;
+        let is_struct = !parameter.dimensions().is_empty();
+        let path = |bytes| Path::new(OsStr::from_bytes(bytes));
+        let word = word.as_bytes();
+        let (array, output) = if let Some(file) = word.strip_prefix(b"inout:") {
+            (Array::load(path(file))?, Some(path(file)))
+        } else if let Some(description) = word.strip_prefix(b"out:") {
+            let [shape, element, file] = description.rsplitn(3, |&byte| byte == b':').collect::<Vec<_>>()[..] else {
+                bail!("an output is written out:FILE:TYPE:SHAPE, as in out:z.npy:f32:64x64");
+            };
+            (Array::zeroed(str::from_utf8(element)?, str::from_utf8(shape)?)?, Some(path(file)))
+        } else if word.ends_with(b".npy") {
+            (Array::load(path(word))?, None)
+        } else {
+            ensure!(size <= 8, "the parameter is a struct of {size} bytes: give them as a .npy file");
+            let kind = if is_struct { TypeKind::Bits } else { parameter.ty().kind() };
+            return number(str::from_utf8(word)?, kind, size).map(Self::Value);
+        };
+        if is_struct && output.is_none() {
+            let given = array.data.len();
+            ensure!(given == size, "the parameter is a struct of {size} bytes, and the file holds {given}");
+            return Ok(Self::Value(array.data));
+        }
+        ensure!(size == 8 && parameter.ty().kind() != TypeKind::Float, "the parameter is a number, not a pointer");
+        Ok(Self::Array { array, output: output.map(Path::to_owned) })
+    }
+}
+
+/// A parameter of untyped bits takes its type from the number's spelling. Hexadecimal always gives the bits.
+fn number(text: &str, kind: TypeKind, size: usize) -> Result<Vec<u8>> {
+    let integer = match text.strip_prefix("0x") {
+        Some(digits) => Some(i128::from_str_radix(digits, 16)?),
+        None => text.parse().ok().filter(|_| kind != TypeKind::Float),
+    };
+    if let Some(value) = integer {
+        // Compilers declare signed parameters as unsigned, so both ranges are allowed.
+        let bits = 8 * size;
+        ensure!((-(1 << bits) / 2..1 << bits).contains(&value), "it does not fit in {bits} bits");
+        return Ok(value.to_le_bytes()[..size].to_vec());
+    }
+    let value: f64 = text.parse().ok().context("it is neither a number nor a .npy file")?;
+    ensure!(matches!(kind, TypeKind::Float | TypeKind::Bits), "the parameter is an integer or a pointer");
+    match size {
+        4 => Ok(text.parse::<f32>()?.to_le_bytes().to_vec()),
+        8 => Ok(value.to_le_bytes().to_vec()),
+        _ => bail!("give a {}-bit float as its bits, in hexadecimal", 8 * size),
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::TypeKind::{Bits, Float, Unsigned};
+    use super::*;
+
+    #[test]
+    fn numbers_take_the_type_of_their_parameter() {
+        assert_eq!(number("2", Float, 4).unwrap(), 2f32.to_le_bytes());
+        assert_eq!(number("2", Bits, 4).unwrap(), 2u32.to_le_bytes());
+        assert_eq!(number("2.0", Bits, 8).unwrap(), 2f64.to_le_bytes());
+        assert_eq!(number("-128", Unsigned, 1).unwrap(), [0x80]);
+        assert_eq!(number("18446744073709551615", Unsigned, 8).unwrap(), [0xff; 8]);
+        assert_eq!(number("0x3c00", Float, 2).unwrap(), [0, 0x3c]);
+    }
+
+    #[test]
+    fn numbers_that_would_change_are_refused() {
+        for (text, kind, size) in [("256", Unsigned, 1), ("-129", Bits, 1), ("2.5", Unsigned, 4), ("2,5", Float, 4)] {
+            assert!(number(text, kind, size).is_err(), "{text}");
+        }
+    }
+}

@@ -1,0 +1,86 @@
+//! Arrays in NumPy's `.npy` format. A kernel sees their bytes alone, so those must already be in C order.
+
+use std::fs::{self, Permissions};
+use std::io::Write;
+use std::os::unix::fs::PermissionsExt;
+use std::path::Path;
+
+use anyhow::{Context, Result, bail, ensure};
+use npyz::{NpyHeader, Order};
+
+/// Our name for an element type, NumPy's, its code in a header, and its size.
+const ELEMENTS: [(&str, &str, &str, usize); 12] = [
+    ("f16", "float16", "<f2", 2),
+    ("f32", "float32", "<f4", 4),
+    ("f64", "float64", "<f8", 8),
+    ("i8", "int8", "|i1", 1),
+    ("i16", "int16", "<i2", 2),
+    ("i32", "int32", "<i4", 4),
+    ("i64", "int64", "<i8", 8),
+    ("u8", "uint8", "|u1", 1),
+    ("u16", "uint16", "<u2", 2),
+    ("u32", "uint32", "<u4", 4),
+    ("u64", "uint64", "<u8", 8),
+    ("bool", "bool", "|b1", 1),
+];
+/// NumPy's own limit.
+const MAX_DIMENSIONS: usize = 64;
+
+pub struct Array {
+    header: Vec<u8>,
+    pub data: Vec<u8>,
+}
+
+impl Array {
+    pub fn load(path: &Path) -> Result<Self> {
+        let mut data = fs::read(path).context("cannot read it")?;
+        let mut rest = &data[..];
+        let header = NpyHeader::from_reader(&mut rest).context("it is not a .npy file")?;
+        let (shape, element) = (header.shape(), header.dtype());
+        ensure!(
+            header.order() == Order::C || shape.iter().filter(|&&size| size > 1).count() < 2,
+            "it is in Fortran order\n  = help: save numpy.ascontiguousarray(a), or a.T to keep its layout"
+        );
+        ensure!(
+            !element.descr().contains("'>"),
+            "it is big-endian\n  = help: save a.astype(a.dtype.newbyteorder('<'))"
+        );
+        let size = element.num_bytes().context("it holds Python objects, not numbers")?;
+        let size = shape.iter().fold(size as u64, |size, &length| size.saturating_mul(length));
+        ensure!(size == rest.len() as u64, "its header describes {size} bytes, and {} follow", rest.len());
+        let header_size = data.len() - rest.len();
+        Ok(Self { header: data.drain(..header_size).collect(), data })
+    }
+
+    /// An array of `element`s such as `f32`, with a `shape` such as `64x64`.
+    pub fn zeroed(element: &str, shape: &str) -> Result<Self> {
+        let Some(&(.., code, size)) = ELEMENTS.iter().find(|names| [names.0, names.1].contains(&element)) else {
+            bail!("the type must be one of {}", ELEMENTS.map(|names| names.0).join(", "));
+        };
+        let lengths = shape.split(['x', ',']).map(str::parse).collect::<Result<Vec<usize>, _>>().ok();
+        let lengths = lengths.filter(|lengths| lengths.len() <= MAX_DIMENSIONS);
+        let lengths = lengths.context("the shape must be like 1024 or 64x64")?;
+        let size = lengths.iter().fold(size, |size, &length| size.saturating_mul(length));
+        let mut data = Vec::new();
+        data.try_reserve_exact(size).ok().context("there is not enough memory for it")?;
+        data.resize(size, 0);
+
+        const START: &[u8] = b"\x93NUMPY\x01\x00";
+        let shape: String = lengths.iter().map(|length| format!("{length}, ")).collect();
+        let fields = format!("{{'descr': '{code}', 'fortran_order': False, 'shape': ({shape}), }}");
+        let length = (START.len() + 2 + fields.len() + 1).next_multiple_of(64) - START.len() - 2;
+        let text = format!("{fields:width$}\n", width = length - 1);
+        Ok(Self { header: [START, &(length as u16).to_le_bytes(), text.as_bytes()].concat(), data })
+    }
+
+    /// Writes the file whole or not at all.
+    pub fn save(&self, path: &Path) -> Result<()> {
+        let path = path.canonicalize().or_else(|_| std::path::absolute(path))?;
+        let permissions = fs::metadata(&path).map_or(Permissions::from_mode(0o666), |old| old.permissions());
+        let mut file = tempfile::Builder::new().permissions(permissions).tempfile_in(path.parent().unwrap_or(&path))?;
+        file.write_all(&self.header)?;
+        file.write_all(&self.data)?;
+        file.persist(&path)?;
+        Ok(())
+    }
+}

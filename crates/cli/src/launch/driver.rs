@@ -1,0 +1,103 @@
+//! The few calls of the CUDA driver API that one launch takes, from a library opened at run time.
+#![allow(unsafe_code)]
+
+use std::ffi::{CStr, CString, c_char, c_void};
+use std::path::Path;
+use std::ptr::{null, null_mut};
+
+use anyhow::{Context, Result, bail};
+use libloading::Library;
+
+type Handle = *mut c_void;
+
+pub struct Driver {
+    /// Never closed: the driver has threads of its own.
+    library: &'static Library,
+}
+
+#[derive(Clone, Copy)]
+pub struct Function(Handle);
+
+/// Calls a driver function with arguments of the given C types, and turns its status into a `Result`.
+macro_rules! call {
+    ($driver:expr, $name:ident($($argument:expr => $type:ty),*)) => {{
+        // SAFETY: each use spells out the signature in cuda.h, and passes pointers that are valid for the call.
+        let status = unsafe {
+            $driver.library.get::<unsafe extern "C" fn($($type),*) -> u32>(stringify!($name).as_bytes())?($($argument),*)
+        };
+        if status == 0 { Ok(()) } else { $driver.fail(stringify!($name), status) }
+    }};
+}
+
+impl Driver {
+    /// Opens the library with `settings` in its environment, and makes its first device current.
+    /// This must come before the process has a second thread.
+    pub fn open(path: &Path, settings: impl Iterator<Item = (&'static str, String)>) -> Result<Self> {
+        for (name, value) in settings {
+            // SAFETY: no other thread can be reading the environment.
+            unsafe { std::env::set_var(name, value) };
+        }
+        // SAFETY: a CUDA driver is made to be opened this way.
+        let library = unsafe { Library::new(path) }.with_context(|| format!("cannot load {}", path.display()))?;
+        let driver = Self { library: Box::leak(Box::new(library)) };
+        let mut context = null_mut();
+        call!(driver, cuInit(0 => u32))?;
+        call!(driver, cuDevicePrimaryCtxRetain(&mut context => &mut Handle, 0 => i32))?;
+        call!(driver, cuCtxSetCurrent(context => Handle))?;
+        Ok(driver)
+    }
+
+    pub fn load(&self, ptx: &str, kernel: &str) -> Result<Function> {
+        let (ptx, kernel) = (CString::new(ptx).context("the PTX holds a NUL byte")?, CString::new(kernel)?);
+        let (mut module, mut function) = (null_mut(), null_mut());
+        call!(self, cuModuleLoadData(&mut module => &mut Handle, ptx.as_ptr() => *const c_char))?;
+        call!(self, cuModuleGetFunction(&mut function => &mut Handle, module => Handle, kernel.as_ptr() => *const c_char))?;
+        Ok(Function(function))
+    }
+
+    /// The device address of a copy of `bytes`, which is null if there are none.
+    pub fn upload(&self, bytes: &[u8]) -> Result<u64> {
+        let mut address = 0;
+        if !bytes.is_empty() {
+            call!(self, cuMemAlloc_v2(&mut address => &mut u64, bytes.len() => usize))?;
+            call!(self, cuMemcpyHtoD_v2(address => u64, bytes.as_ptr() => *const u8, bytes.len() => usize))?;
+        }
+        Ok(address)
+    }
+
+    pub fn download(&self, address: u64, bytes: &mut [u8]) -> Result<()> {
+        call!(self, cuMemcpyDtoH_v2(bytes.as_mut_ptr() => *mut u8, address => u64, bytes.len() => usize))
+    }
+
+    /// Launches `function` and waits for it. Each of `values` must be as long as its parameter.
+    pub fn run(
+        &self,
+        function: Function,
+        grid: [u32; 3],
+        block: [u32; 3],
+        shared: u32,
+        values: &[Vec<u8>],
+    ) -> Result<()> {
+        const MAX_DYNAMIC_SHARED: u32 = 8;
+        let pointers: Vec<_> = values.iter().map(|value| value.as_ptr()).collect();
+        call!(self, cuFuncSetAttribute(function.0 => Handle, MAX_DYNAMIC_SHARED => u32, shared => u32))?;
+        call!(self, cuLaunchKernel(
+            function.0 => Handle,
+            grid[0] => u32, grid[1] => u32, grid[2] => u32,
+            block[0] => u32, block[1] => u32, block[2] => u32,
+            shared => u32, null_mut() => Handle, pointers.as_ptr() => *const *const u8, null() => *const c_void
+        ))?;
+        call!(self, cuCtxSynchronize())
+    }
+
+    fn fail(&self, function: &str, status: u32) -> Result<()> {
+        let mut name = null();
+        // SAFETY: this is the signature in cuda.h, and on success the name is a string constant.
+        let name = unsafe {
+            let describe =
+                self.library.get::<unsafe extern "C" fn(u32, &mut *const c_char) -> u32>(b"cuGetErrorName")?;
+            if describe(status, &mut name) == 0 { CStr::from_ptr(name) } else { c"an unknown error" }
+        };
+        bail!("{function} returned {} ({status})", name.to_string_lossy())
+    }
+}
