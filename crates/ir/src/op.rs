@@ -321,7 +321,7 @@ pub enum Action {
     Timer,
     /// The thread is waiting for something, so others should run.
     Pause,
-    /// Extends the frame up to the local address `a`.
+    /// Extends the frame up to the local address `a`, given in 64 bits.
     GrowFrame,
 }
 

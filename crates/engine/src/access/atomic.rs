@@ -1,0 +1,180 @@
+//! Atomics. The lanes of a group take their turns in order.
+
+use lanescope_float::{Bf16, F16, Float};
+use lanescope_ir::{Access, Action, AtomicOp, Format, Rounding, Sign, Space, Unit};
+
+use super::spaces::{Target, specific};
+use super::transfer::{check_each, unchecked};
+use super::{Spaces, access_of, displace};
+use crate::context::Context;
+use crate::fault::Outcome;
+use crate::lanes::{Lanes, Mask, Rows, WARP, Word, bits, rows};
+use crate::memory::backing::Window;
+use crate::program::Step;
+use crate::simd::{Handler, Isa, Simd, handler};
+use crate::{OutOfRange, Verb};
+
+pub(crate) fn atomic_handler(unit: Unit, op: AtomicOp, simd: Simd) -> Handler {
+    fn op_of(step: &Step) -> AtomicOp {
+        if let Action::Atomic(_, op) = step.action { op } else { unreachable!("only an atomic gets these handlers") }
+    }
+    match (unit, op) {
+        (Unit::B32, AtomicOp::Add) => {
+            handler!(simd, |isa, context, step| atomic::<u32>(isa, context, step, AtomicOp::Add, 4))
+        }
+        (Unit::B64, _) => handler!(simd, |isa, context, step| atomic::<u64>(isa, context, step, op_of(step), 8)),
+        (Unit::B16, _) => handler!(simd, |isa, context, step| atomic::<u32>(isa, context, step, op_of(step), 2)),
+        _ => handler!(simd, |isa, context, step| atomic::<u32>(isa, context, step, op_of(step), 4)),
+    }
+}
+
+#[inline(always)]
+fn atomic<T: Word>(isa: impl Isa, context: &mut Context, step: &Step, op: AtomicOp, size: u32) -> Outcome {
+    context.pace.polled |= step.has_result;
+    let Context { registers, spaces, .. } = context;
+    let (access, active, warps) = (access_of(step), registers.active, registers.warps);
+    let common = registers.common(isa, step.operands[0]).map(|operand| displace(access, operand));
+    let mut olds = registers.buffers.take::<T>();
+    let [address, b, c, ..] = step.operands;
+    let (for_address, scratch) = registers.buffers.scratch.split_at_mut(1);
+    let [b, c] = rows(isa, registers.values, [b, if op == AtomicOp::CompareExchange { c } else { b }], warps, scratch);
+    let mut turns = Turns { access, op, size, b, c, olds: &mut olds };
+    let addresses = &registers.values[address.0 as usize];
+    let is_done = match common {
+        Some(address) => turns.at_one_address(spaces, address, active),
+        None if access.space == Space::Shared => {
+            turns.in_one_window(isa, spaces, addresses.rows::<u32>(isa, warps, &mut for_address[0]), active)
+        }
+        None => turns.in_one_window(isa, spaces, addresses.rows::<u64>(isa, warps, &mut for_address[0]), active),
+    };
+    if is_done.is_none() {
+        check_each(spaces, (access, Verb::Atomic), addresses, active)?;
+        for lane in active.lanes() {
+            let address = super::address_of(access, addresses, lane);
+            if let Ok(Target::Window { window, is_shared }) =
+                spaces.locate((access.space, address), size, size, Verb::Atomic)
+            {
+                turns.take(window, is_shared, address, lane).map_err(|error| unchecked(error).in_lane(lane))?;
+            }
+        }
+    }
+    if step.has_result {
+        registers.set(isa, step.results[0], T::CLASS, T::value(olds));
+    } else {
+        registers.buffers.recycle(T::value(olds));
+    }
+    Ok(())
+}
+
+/// One atomic step under way. Its shortcuts give `None`, having changed nothing, if they do not apply.
+struct Turns<'a, T> {
+    access: &'a Access,
+    op: AtomicOp,
+    size: u32,
+    b: Rows<'a, T>,
+    c: Rows<'a, T>,
+    olds: &'a mut Lanes<T>,
+}
+
+impl<T: Word> Turns<'_, T> {
+    /// Folds all the lanes into one update, which spares the other cores a fight over the cache line for each.
+    #[inline(always)]
+    fn at_one_address(&mut self, spaces: &mut Spaces, address: u64, active: Mask) -> Option<()> {
+        let target =
+            spaces.locate((self.access.space, address), self.size, self.access.alignment, Verb::Atomic).ok()?;
+        let Target::Window { window, is_shared } = target else { return None };
+        let size = self.size;
+        let fold = |old| active.lanes().fold(old, |old, lane| self.next(old, lane, is_shared));
+        window.update(address, size, fold).ok().map(drop)
+    }
+
+    #[inline(always)]
+    fn in_one_window<A: Word>(
+        &mut self,
+        isa: impl Isa,
+        spaces: &mut Spaces,
+        addresses: Rows<A>,
+        active: Mask,
+    ) -> Option<()> {
+        let access = self.access;
+        let near = displace(access, addresses.at(active.first()).into());
+        let window = spaces.window(access.space, near, Verb::Atomic)?;
+        let is_shared = specific(access.space, near).0 == Space::Shared;
+        let address = |warp: usize, lane: usize| {
+            addresses.row(warp)[lane % WARP].wrapping_add(A::truncate(access.offset as u64)).into()
+        };
+        for warp in active.warps() {
+            let is_bad = |address: u64| {
+                (window.room(address) < self.size.into()) | (address & u64::from(access.alignment - 1) != 0)
+            };
+            if isa.test(|lane| is_bad(address(warp, lane))) & active.0[warp] != 0 {
+                return None;
+            }
+        }
+        for warp in active.warps() {
+            for lane in bits(active.0[warp]) {
+                self.take(window, is_shared, address(warp, lane), warp * WARP + lane).ok()?;
+            }
+        }
+        Some(())
+    }
+
+    #[inline(always)]
+    fn take(&mut self, window: Window, is_shared: bool, address: u64, lane: usize) -> Result<(), OutOfRange> {
+        let size = self.size;
+        if !is_shared {
+            return window.update(address, size, |old| self.next(old, lane, false)).map(drop);
+        }
+        // Only this host thread sees the block's memory.
+        let new = self.next(window.load(address, size)? as u64, lane, true);
+        window.store(address, size, new.into())
+    }
+
+    /// Notes that `lane` found `old`, and gives what it leaves.
+    #[inline(always)]
+    fn next(&mut self, old: u64, lane: usize, is_shared: bool) -> u64 {
+        self.olds.set(lane, T::truncate(old));
+        let spare = 64 - 8 * self.size;
+        let unsigned = |value: u64| value << spare >> spare;
+        let signed = |value: u64| (value << spare) as i64;
+        let b = unsigned(self.b.at(lane).into());
+        unsigned(match self.op {
+            AtomicOp::Add => old.wrapping_add(b),
+            AtomicOp::Min(Sign::Unsigned) => old.min(b),
+            AtomicOp::Max(Sign::Unsigned) => old.max(b),
+            AtomicOp::Min(Sign::Signed) => std::cmp::min_by_key(old, b, |&value| signed(value)),
+            AtomicOp::Max(Sign::Signed) => std::cmp::max_by_key(old, b, |&value| signed(value)),
+            AtomicOp::And => old & b,
+            AtomicOp::Or => old | b,
+            AtomicOp::Xor => old ^ b,
+            AtomicOp::Exchange => b,
+            AtomicOp::CompareExchange if old == b => self.c.at(lane).into(),
+            AtomicOp::CompareExchange => old,
+            AtomicOp::Increment if old >= b => 0,
+            AtomicOp::Increment => old + 1,
+            AtomicOp::Decrement if old == 0 || old > b => b,
+            AtomicOp::Decrement => old - 1,
+            AtomicOp::FloatAdd(format) | AtomicOp::FloatMin(format) | AtomicOp::FloatMax(format) => match format {
+                Format::F16 => floats::<F16>(self.op, self.size, old, b, false),
+                Format::Bf16 => floats::<Bf16>(self.op, self.size, old, b, false),
+                Format::F32 => floats::<f32>(self.op, self.size, old, b, !is_shared),
+                Format::F64 => floats::<f64>(self.op, self.size, old, b, false),
+            },
+        })
+    }
+}
+
+/// Applies a floating-point `op` to each `F` in `size` bytes.
+#[inline]
+fn floats<F: Float>(op: AtomicOp, size: u32, old: u64, operand: u64, flush: bool) -> u64 {
+    let flushed = |x: F| if flush { x.flush() } else { x };
+    (0..8 * size / F::BITS).map(|index| index * F::BITS).fold(0, |new, shift| {
+        let (a, b) = (flushed(F::from_raw(old >> shift)), flushed(F::from_raw(operand >> shift)));
+        let result = match op {
+            AtomicOp::FloatMin(_) => a.least(b),
+            AtomicOp::FloatMax(_) => a.greatest(b),
+            _ => a.sum(b, Rounding::Nearest),
+        };
+        new | flushed(result).raw() << shift
+    })
+}

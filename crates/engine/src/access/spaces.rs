@@ -1,0 +1,185 @@
+//! Finds the memory behind an address, or says what is wrong with it.
+
+use std::sync::Arc;
+
+use lanescope_ir::address::{LOCAL_WINDOW, PARAMETER_WINDOW, SHARED_WINDOW, WINDOW_SIZE};
+use lanescope_ir::{SharedVariable, Space};
+
+use super::Stack;
+use crate::memory::backing::{Backing, Window};
+use crate::{AccessFault, Allocation, FaultKind, Kind, Memory, Problem, Verb};
+
+/// How many allocations a worker keeps at hand.
+const CACHED: usize = 16;
+
+/// One worker's view of global memory. It keeps the allocations that it has used, so most accesses take no lock.
+pub(crate) struct Global {
+    memory: Arc<Memory>,
+    /// Address, size and allocation.
+    cached: Vec<(u64, u64, Arc<Allocation>)>,
+    next_evicted: usize,
+    frees: u64,
+}
+
+impl Global {
+    pub fn new(memory: Arc<Memory>) -> Self {
+        Global { frees: memory.frees(), memory, cached: Vec::new(), next_evicted: 0 }
+    }
+
+    /// Forgets everything, if anything has been freed.
+    #[inline]
+    pub fn refresh(&mut self) {
+        let frees = self.memory.frees();
+        if std::mem::replace(&mut self.frees, frees) != frees {
+            self.cached.clear();
+        }
+    }
+
+    #[inline(always)]
+    fn find(&mut self, address: u64) -> Option<&Allocation> {
+        let index = match self.cached.iter().position(|&(start, size, _)| address.wrapping_sub(start) < size) {
+            Some(index) => index,
+            None => self.fetch(address)?,
+        };
+        Some(&self.cached[index].2)
+    }
+
+    #[cold]
+    fn fetch(&mut self, address: u64) -> Option<usize> {
+        let allocation = self.memory.find(address)?;
+        let entry = (allocation.address(), allocation.size(), allocation);
+        if self.cached.len() < CACHED {
+            self.cached.push(entry);
+            return Some(self.cached.len() - 1);
+        }
+        self.next_evicted = (self.next_evicted + 1) % CACHED;
+        self.cached[self.next_evicted] = entry;
+        Some(self.next_evicted)
+    }
+}
+
+/// All the memory that the lanes of one call can reach.
+pub(crate) struct Spaces<'a> {
+    pub global: &'a mut Global,
+    pub parameters: &'a Backing,
+    pub shared: &'a Backing,
+    pub shared_variables: &'a [SharedVariable],
+    pub stack: &'a mut Stack,
+    /// The local address at which this call's frame ends.
+    pub frame_top: &'a mut u32,
+    pub depth: u32,
+}
+
+/// Where a checked access goes.
+pub(super) enum Target<'a> {
+    /// The address is in the window.
+    Window {
+        window: Window<'a>,
+        is_shared: bool,
+    },
+    Stack(&'a mut Stack, u32),
+}
+
+/// The space that an address points into, and the address in that space.
+#[inline(always)]
+pub(super) fn specific(space: Space, address: u64) -> (Space, u64) {
+    match space {
+        Space::Generic if address.wrapping_sub(LOCAL_WINDOW) < WINDOW_SIZE => (Space::Local, address - LOCAL_WINDOW),
+        Space::Generic if address.wrapping_sub(SHARED_WINDOW) < WINDOW_SIZE => (Space::Shared, address - SHARED_WINDOW),
+        Space::Generic => (Space::Global, address),
+        space => (space, address),
+    }
+}
+
+impl Spaces<'_> {
+    /// The shared or global memory that `address` points into, if `verb` is allowed there. Bounds are not checked yet.
+    #[inline(always)]
+    pub(super) fn window(&mut self, space: Space, address: u64, verb: Verb) -> Option<Window<'_>> {
+        match specific(space, address) {
+            (Space::Shared, offset) => Some(self.shared.window(address - offset)),
+            (Space::Local, _) => None,
+            _ if address.wrapping_sub(PARAMETER_WINDOW) < WINDOW_SIZE => {
+                (verb == Verb::Read).then(|| self.parameters.window(PARAMETER_WINDOW))
+            }
+            _ => {
+                let allocation = self.global.find(address)?;
+                (verb == Verb::Read || allocation.kind() != Kind::Constant).then(|| allocation.window())
+            }
+        }
+    }
+
+    /// Checks one lane's access.
+    #[inline]
+    pub(super) fn locate(
+        &mut self,
+        (space, address): (Space, u64),
+        size: u32,
+        alignment: u32,
+        verb: Verb,
+    ) -> Result<Target<'_>, FaultKind> {
+        let (actual, offset) = specific(space, address);
+        let room = match actual {
+            Space::Local => u64::from(*self.frame_top).saturating_sub(offset),
+            _ => self.window(space, address, Verb::Read).map_or(0, |window| window.room(address)),
+        };
+        let problem = if room > 0 && address & u64::from(alignment - 1) != 0 {
+            Problem::Misaligned { alignment }
+        } else if room < size.into() {
+            Problem::OutOfBounds
+        } else if actual == Space::Local && verb == Verb::Atomic {
+            Problem::NotAtomic
+        } else if actual == Space::Local {
+            return Ok(Target::Stack(self.stack, offset as u32));
+        } else {
+            let read_only = AccessFault {
+                problem: Problem::ReadOnly,
+                verb,
+                space: actual,
+                address,
+                size,
+                limit: None,
+                variable: None,
+            };
+            let window = self.window(space, address, verb).ok_or_else(|| FaultKind::Access(Box::new(read_only)))?;
+            return Ok(Target::Window { window, is_shared: actual == Space::Shared });
+        };
+        Err(self.fault(problem, verb, (actual, offset), size))
+    }
+
+    #[cold]
+    fn fault(&self, problem: Problem, verb: Verb, (space, address): (Space, u64), size: u32) -> FaultKind {
+        // An index just below zero wraps round to a huge address.
+        let offset = i64::from(address as i32);
+        let distance = |variable: &&SharedVariable| {
+            let start = i64::from(variable.offset);
+            (start - offset).max(offset + 1 - start - i64::from(variable.size))
+        };
+        let (limit, variable) = match space {
+            Space::Shared => {
+                (Some(self.shared.len() as u32), self.shared_variables.iter().min_by_key(distance).cloned())
+            }
+            Space::Local => (Some(*self.frame_top), None),
+            _ => (None, None),
+        };
+        FaultKind::Access(Box::new(AccessFault { problem, verb, space, address, size, limit, variable }))
+    }
+
+    pub fn read_prefix(&mut self, lane: usize, address: u64, bytes: &mut [u8]) -> Result<usize, FaultKind> {
+        let frame_top = *self.frame_top;
+        match self.locate((Space::Generic, address), 1, 1, Verb::Read)? {
+            Target::Window { window, .. } => {
+                let count = bytes.len().min(window.room(address) as usize);
+                Ok(window.read(address, &mut bytes[..count]).map_or(0, |()| count))
+            }
+            Target::Stack(stack, offset) => {
+                let pairs = bytes.iter_mut().zip(offset..frame_top);
+                Ok(pairs.map(|(byte, offset)| *byte = stack.load(lane, offset, 1) as u8).count())
+            }
+        }
+    }
+
+    pub fn grow_frame(&mut self, top: u64) -> Result<(), FaultKind> {
+        *self.frame_top = self.stack.reserve(top, self.depth)?.max(*self.frame_top);
+        Ok(())
+    }
+}

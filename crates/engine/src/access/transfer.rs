@@ -1,0 +1,238 @@
+//! Loads and stores.
+//!
+//! Each tries the cheapest way that its addresses allow: one scalar access, whole rows of the stack, or a batch in one
+//! window. What is left, faults included, goes lane by lane.
+
+use std::array;
+
+use lanescope_ir::{Access, Class, Space, Unit};
+
+use super::spaces::{Target, specific};
+use super::{Spaces, access_of, address_of, displace};
+use crate::context::Context;
+use crate::fault::Outcome;
+use crate::lanes::{Lanes, MAX_OPERANDS, Mask, Registers, Rows, Scratch, Slot, Value, Warps, Word, rows};
+use crate::memory::batch::{Batch, Element};
+use crate::program::Step;
+use crate::simd::{Handler, Isa, Simd, handler};
+use crate::{FaultKind, Verb};
+
+macro_rules! by_unit {
+    ($unit:expr, $simd:expr, $function:ident) => {
+        by_unit!($unit, $simd, $function,
+            B8: u8 1, B16: u16 1, B32: u32 1, B64: u64 1, B32x2: u32 2, B32x4: u32 4, B64x2: u64 2)
+    };
+    ($unit:expr, $simd:expr, $function:ident, $($variant:ident: $E:ident $N:literal),*) => {
+        match $unit {
+            $(Unit::$variant => handler!($simd, |isa, context, step| $function::<$E, $N>(isa, context, step)),)*
+        }
+    };
+}
+
+pub(crate) fn load_handler(unit: Unit, simd: Simd) -> Handler {
+    by_unit!(unit, simd, load)
+}
+
+pub(crate) fn store_handler(unit: Unit, simd: Simd) -> Handler {
+    by_unit!(unit, simd, store)
+}
+
+#[inline(always)]
+fn load<E: Element, const N: usize>(isa: impl Isa, context: &mut Context, step: &Step) -> Outcome {
+    let access = access_of(step);
+    context.pace.polled |= access.coherent;
+    let Context { registers, spaces, .. } = context;
+    if let Some(address) = registers.get(step.operands[0]).uniform().map(|operand| displace(access, operand))
+        && address & u64::from(access.alignment - 1) == 0
+        && let Some(window) = spaces.window(access.space, address, Verb::Read)
+        && let Ok(bytes) = window.load(address, size_of::<[E; N]>() as u32)
+    {
+        for index in 0..N {
+            registers.set(isa, step.results[index], E::Word::CLASS, Value::Uniform(element::<E>(bytes, index).into()));
+        }
+        return Ok(());
+    }
+    isa.outline(
+        context,
+        #[inline(always)]
+        move |context| load_lanes::<E, N>(isa, context, step),
+    )
+}
+
+#[inline(always)]
+fn load_lanes<E: Element, const N: usize>(isa: impl Isa, context: &mut Context, step: &Step) -> Outcome {
+    let Context { registers, spaces, .. } = context;
+    let (access, size) = (access_of(step), size_of::<E>() as u32);
+    let mut targets: [Box<Lanes<E::Word>>; N] = array::from_fn(|_| registers.buffers.take());
+    let stack_offset = common_stack_offset(isa, registers, spaces, step);
+    let addresses = &registers.values[step.operands[0].0 as usize];
+    let lanes = (&registers.active, registers.warps);
+    if let Some(offset) = stack_offset {
+        for (index, target) in (0..).zip(&mut targets) {
+            spaces.stack.load_rows(offset + index * size, size, registers.warps, target);
+        }
+    } else if let Some(batch) =
+        batch::<E, N>(isa, spaces, (access, Verb::Read), addresses, lanes, &mut registers.buffers.scratch[..])
+    {
+        batch.load(isa, targets.each_mut().map(|target| &mut **target));
+    } else {
+        load_each(spaces, access, addresses, registers.active, &mut |lane, bytes| {
+            targets.iter_mut().enumerate().for_each(|(index, target)| target.set(lane, element::<E>(bytes, index)));
+        })?;
+    }
+    for (&slot, target) in step.results.iter().zip(targets) {
+        // Unoptimised code keeps its counters and pointers on the stack, and they are worth making scalar again.
+        let common = if stack_offset.is_some() { target.common(isa, &registers.active) } else { None };
+        let mut value = Word::value(target);
+        if let Some(common) = common {
+            registers.buffers.recycle(std::mem::replace(&mut value, Value::Uniform(common.into())));
+        }
+        registers.set(isa, slot, E::Word::CLASS, value);
+    }
+    Ok(())
+}
+
+#[inline(always)]
+fn store<E: Element, const N: usize>(isa: impl Isa, context: &mut Context, step: &Step) -> Outcome {
+    let Context { registers, spaces, .. } = context;
+    let (access, size) = (access_of(step), size_of::<E>() as u32);
+    let stack_offset = common_stack_offset(isa, registers, spaces, step);
+    let addresses = &registers.values[step.operands[0].0 as usize];
+    let lanes = (&registers.active, registers.warps);
+    let (for_sources, for_addresses) = registers.buffers.scratch.split_at_mut(MAX_OPERANDS - 1);
+    let slots: [Slot; N] = array::from_fn(|index| step.operands[index + 1]);
+    let sources: [Rows<E::Word>; N] = rows(isa, registers.values, slots, registers.warps, for_sources);
+    if let Some(offset) = stack_offset {
+        for (index, source) in (0..).zip(sources) {
+            spaces.stack.store_rows(offset + index * size, size, lanes, source);
+        }
+    } else if let Some(batch) = batch::<E, N>(isa, spaces, (access, Verb::Write), addresses, lanes, for_addresses) {
+        batch.store(isa, sources);
+    } else {
+        let element = |lane, index: usize| u128::from(E::from_word(sources[index].at(lane)).into().into());
+        store_each(spaces, access, addresses, registers.active, &|lane| {
+            (0..N).fold(0, |bytes, index| bytes | element(lane, index) << (8 * size_of::<E>() * index))
+        })?;
+    }
+    Ok(())
+}
+
+#[inline(always)]
+fn element<E: Element>(bytes: u128, index: usize) -> E::Word {
+    E::from_word(Word::truncate((bytes >> (8 * size_of::<E>() * index)) as u64)).into()
+}
+
+/// The local address that all active lanes access, if there is one and it is valid.
+#[inline(always)]
+fn common_stack_offset(isa: impl Isa, registers: &Registers, spaces: &Spaces, step: &Step) -> Option<u32> {
+    let access = access_of(step);
+    if !matches!(access.space, Space::Local | Space::Generic) {
+        return None;
+    }
+    let (space, offset) = specific(access.space, displace(access, registers.common(isa, step.operands[0])?));
+    let is_valid = offset.saturating_add(access.unit.size().into()) <= (*spaces.frame_top).into()
+        && offset & u64::from(access.alignment - 1) == 0;
+    (space == Space::Local && is_valid).then_some(offset as u32)
+}
+
+/// The whole access, if it is valid and stays in one window. It needs two `scratch`es.
+#[inline(always)]
+fn batch<'a, E: Element, const N: usize>(
+    isa: impl Isa,
+    spaces: &'a mut Spaces,
+    (access, verb): (&Access, Verb),
+    addresses: &'a Value,
+    lanes: (&'a Mask, Warps),
+    scratch: &'a mut [Scratch],
+) -> Option<Batch<'a, E, N>> {
+    // A batch moves single elements whole, but may split a vector.
+    if N > 1 && access.coherent {
+        return None;
+    }
+    let is_narrow = access.space.class() == Class::B32;
+    let near = match addresses {
+        Value::Linear(linear) if lanes.0.contains(0) => displace(access, linear.base()),
+        _ => address_of(access, addresses, lanes.0.first()),
+    };
+    let window = spaces.window(access.space, near, verb)?;
+    if let Value::Linear(linear) = addresses {
+        // An inactive lane 0 may lie just below a 32-bit space.
+        let first = displace(access, linear.base());
+        let first = if is_narrow { first as i32 as u64 } else { first };
+        if let Some(batch) = Batch::linear(window, first, linear, access.alignment, lanes) {
+            return Some(batch);
+        }
+    }
+    let [for_addresses, Scratch { narrow: offsets, .. }, ..] = scratch else { return None };
+    if is_narrow {
+        let addresses = addresses.rows::<u32>(isa, lanes.1, for_addresses);
+        Batch::listed(isa, (window, near), (addresses, access.offset), access.alignment, lanes, offsets)
+    } else {
+        let addresses = addresses.rows::<u64>(isa, lanes.1, for_addresses);
+        Batch::listed(isa, (window, near), (addresses, access.offset), access.alignment, lanes, offsets)
+    }
+}
+
+/// The error for an access that was checked and still failed.
+pub(super) fn unchecked<E>(_: E) -> FaultKind {
+    FaultKind::Internal("a checked access failed".to_owned())
+}
+
+fn load_each(
+    spaces: &mut Spaces,
+    access: &Access,
+    addresses: &Value,
+    active: Mask,
+    give: &mut dyn FnMut(usize, u128),
+) -> Outcome {
+    let size = access.unit.size();
+    active.lanes().try_for_each(|lane| {
+        let address = address_of(access, addresses, lane);
+        let bytes =
+            spaces.locate((access.space, address), size, access.alignment, Verb::Read).and_then(
+                |target| match target {
+                    Target::Window { window, .. } => window.load(address, size).map_err(unchecked),
+                    Target::Stack(stack, offset) => Ok(stack.load(lane, offset, size)),
+                },
+            );
+        bytes.map(|bytes| give(lane, bytes)).map_err(|kind| kind.in_lane(lane))
+    })
+}
+
+fn store_each(
+    spaces: &mut Spaces,
+    access: &Access,
+    addresses: &Value,
+    active: Mask,
+    bytes: &dyn Fn(usize) -> u128,
+) -> Outcome {
+    check_each(spaces, (access, Verb::Write), addresses, active)?;
+    let size = access.unit.size();
+    active.lanes().try_for_each(|lane| {
+        let address = address_of(access, addresses, lane);
+        let stored =
+            spaces.locate((access.space, address), size, access.alignment, Verb::Write).and_then(
+                |target| match target {
+                    Target::Window { window, .. } => window.store(address, size, bytes(lane)).map_err(unchecked),
+                    Target::Stack(stack, offset) => {
+                        stack.store(lane, offset, size, bytes(lane));
+                        Ok(())
+                    }
+                },
+            );
+        stored.map_err(|kind| kind.in_lane(lane))
+    })
+}
+
+/// Fails for the lowest lane whose access is invalid.
+pub(super) fn check_each(
+    spaces: &mut Spaces,
+    (access, verb): (&Access, Verb),
+    addresses: &Value,
+    active: Mask,
+) -> Outcome {
+    active.lanes().try_for_each(|lane| {
+        let at = (access.space, address_of(access, addresses, lane));
+        spaces.locate(at, access.unit.size(), access.alignment, verb).map(drop).map_err(|kind| kind.in_lane(lane))
+    })
+}

@@ -1,0 +1,246 @@
+//! What the integer operations mean.
+
+use lanescope_ir::Sign::{self, Signed, Unsigned};
+use lanescope_ir::{Class, IntOp, ShuffleMode, WordOp};
+
+use super::float::wrap_to_word;
+use super::lanewise::lanewise;
+use super::rules;
+use crate::lanes::Value;
+use crate::simd::{Handler, Simd};
+
+/// The operations that exist at both widths. `$divide` need not handle a zero divisor, but must not panic on it.
+macro_rules! width {
+    ($module:ident: $class:ident, $U:ty, $S:ty, twice: $UU:ty, $SS:ty, divide: |$a:ident, $b:ident| $divide:expr) => {
+        pub(super) mod $module {
+            use super::*;
+
+            const CLASS: Class = Class::$class;
+            const BITS: u32 = <$U>::BITS;
+
+            #[inline(always)]
+            fn shift_left(a: $U, count: u32) -> $U {
+                a.unbounded_shl(count)
+            }
+
+            #[inline(always)]
+            fn shift_right_signed(a: $S, count: u32) -> $S {
+                a >> count.min(BITS - 1)
+            }
+
+            #[inline(always)]
+            fn low_bits(count: u32) -> $U {
+                !shift_left(<$U>::MAX, count)
+            }
+
+            #[inline(always)]
+            fn unless_zero(divisor: $U, result: $U) -> $U {
+                if divisor == 0 { <$U>::MAX } else { result }
+            }
+
+            #[inline(always)]
+            fn quotient($a: $U, $b: $U) -> $U {
+                $divide
+            }
+
+            #[inline(always)]
+            fn signed_quotient(a: $S, b: $S) -> $U {
+                let magnitude = quotient(a.unsigned_abs(), b.unsigned_abs());
+                if (a ^ b) < 0 { magnitude.wrapping_neg() } else { magnitude }
+            }
+
+            #[inline(always)]
+            fn remainder(a: $U, b: $U, quotient: $U) -> $U {
+                unless_zero(b, a.wrapping_sub(quotient.wrapping_mul(b)))
+            }
+
+            #[inline(always)]
+            fn extract_signed(a: $S, position: u32, length: u32) -> $S {
+                let spare = BITS - length.min(BITS);
+                shift_right_signed(shift_left(shift_right_signed(a, position) as $U, spare) as $S, spare)
+            }
+
+            pub fn arithmetic(op: IntOp, simd: Simd) -> Handler {
+                macro_rules! logical {
+                    ($operator:tt) => {
+                        lanewise!(simd, |a: $U, b: $U| a $operator b, |x| rules::logical(CLASS, x, |a, b| a $operator b))
+                    };
+                }
+                match op {
+                    IntOp::Add => lanewise!(simd, |a: $U, b: $U| a.wrapping_add(b), |x| rules::add(CLASS, x.get(0), x.get(1))),
+                    IntOp::Sub => lanewise!(simd, |a: $U, b: $U| a.wrapping_sub(b), |x| rules::subtract(CLASS, x.get(0), x.get(1))),
+                    IntOp::Mul => lanewise!(simd, |a: $U, b: $U| a.wrapping_mul(b), |x| {
+                        rules::multiply_add(CLASS, x.get(0), x.get(1), &Value::Uniform(0))
+                    }),
+                    IntOp::MulAdd => lanewise!(simd, |a: $U, b: $U, c: $U| a.wrapping_mul(b).wrapping_add(c), |x| {
+                        rules::multiply_add(CLASS, x.get(0), x.get(1), x.get(2))
+                    }),
+                    IntOp::MulHigh(Unsigned) => lanewise!(simd, |a: $U, b: $U| ((a as $UU * b as $UU) >> BITS) as $U),
+                    IntOp::MulHigh(Signed) => lanewise!(simd, |a: $S, b: $S| ((a as $SS * b as $SS) >> BITS) as $S),
+                    IntOp::Div(Unsigned) => lanewise!(simd, |a: $U, b: $U| unless_zero(b, quotient(a, b)), |x| {
+                        rules::divide(CLASS, x, |a, b| a >> b.ilog2())
+                    }),
+                    IntOp::Div(Signed) => lanewise!(simd, |a: $S, b: $S| unless_zero(b as $U, signed_quotient(a, b)), |x| {
+                        rules::divide(CLASS, x, |a, b| a >> b.ilog2())
+                    }),
+                    IntOp::Rem(Unsigned) => lanewise!(simd, |a: $U, b: $U| remainder(a, b, quotient(a, b)), |x| {
+                        rules::divide(CLASS, x, |a, b| a & (b - 1))
+                    }),
+                    IntOp::Rem(Signed) => lanewise!(simd, |a: $S, b: $S| remainder(a as $U, b as $U, signed_quotient(a, b)), |x| {
+                        rules::divide(CLASS, x, |a, b| a & (b - 1))
+                    }),
+                    IntOp::Min(Unsigned) => lanewise!(simd, |a: $U, b: $U| a.min(b), |x| rules::extreme(CLASS, Unsigned, true, x)),
+                    IntOp::Min(Signed) => lanewise!(simd, |a: $S, b: $S| a.min(b), |x| rules::extreme(CLASS, Signed, true, x)),
+                    IntOp::Max(Unsigned) => lanewise!(simd, |a: $U, b: $U| a.max(b), |x| rules::extreme(CLASS, Unsigned, false, x)),
+                    IntOp::Max(Signed) => lanewise!(simd, |a: $S, b: $S| a.max(b), |x| rules::extreme(CLASS, Signed, false, x)),
+                    IntOp::Abs => lanewise!(simd, |a: $S| a.wrapping_abs()),
+                    IntOp::And => logical!(&),
+                    IntOp::Or => logical!(|),
+                    IntOp::Xor => logical!(^),
+                    IntOp::ShiftLeft => {
+                        lanewise!(simd, |a: $U, b: u32| shift_left(a, b), |x| rules::shift_left(CLASS, x.get(0), x.get(1)))
+                    }
+                    IntOp::ShiftRight(Unsigned) => lanewise!(simd, |a: $U, b: u32| a.unbounded_shr(b), |x| {
+                        rules::bitwise(CLASS, x.get(0), x.get(1), |a, b| a.unbounded_shr(b as u32))
+                    }),
+                    IntOp::ShiftRight(Signed) => lanewise!(simd, |a: $S, b: u32| shift_right_signed(a, b), |x| {
+                        rules::bitwise(CLASS, x.get(0), x.get(1), |a, b| shift_right_signed(a as $S, b as u32) as u64)
+                    }),
+                    IntOp::CountOnes => lanewise!(simd, |a: $U| a.count_ones()),
+                    IntOp::LeadingZeros => lanewise!(simd, |a: $U| a.leading_zeros()),
+                    IntOp::ReverseBits => lanewise!(simd, |a: $U| a.reverse_bits()),
+                    IntOp::Extract(Unsigned) => {
+                        lanewise!(simd, |a: $U, b: u32, c: u32| a.unbounded_shr(b & 0xff) & low_bits(c & 0xff))
+                    }
+                    IntOp::Extract(Signed) => lanewise!(simd, |a: $S, b: u32, c: u32| extract_signed(a, b & 0xff, c & 0xff)),
+                    IntOp::Insert => lanewise!(simd, |a: $U, b: $U, c: u32, d: u32| {
+                        let field = shift_left(low_bits(d & 0xff), c & 0xff);
+                        (shift_left(a, c & 0xff) & field) | (b & !field)
+                    }),
+                }
+            }
+
+            pub fn equal(simd: Simd) -> Handler {
+                lanewise!(simd, |a: $U, b: $U| a == b, |x| rules::equal(CLASS, x))
+            }
+
+            pub fn less(sign: Sign, simd: Simd) -> Handler {
+                match sign {
+                    Unsigned => lanewise!(simd, |a: $U, b: $U| a < b, |x| rules::less(CLASS, Unsigned, x)),
+                    Signed => lanewise!(simd, |a: $S, b: $S| a < b, |x| rules::less(CLASS, Signed, x)),
+                }
+            }
+        }
+    };
+}
+
+// No processor divides integers in vectors, but double precision gives a 32-bit quotient exactly.
+width!(narrow: B32, u32, i32, twice: u64, i64, divide: |a, b| wrap_to_word((f64::from(a) / f64::from(b)).trunc()));
+width!(wide: B64, u64, i64, twice: u128, i128, divide: |a, b| a / b.max(1));
+
+pub(super) fn extend(sign: Sign, simd: Simd) -> Handler {
+    match sign {
+        Unsigned => lanewise!(simd, |a: u32| u64::from(a), |x| rules::extend(Unsigned, x)),
+        Signed => lanewise!(simd, |a: i32| i64::from(a), |x| rules::extend(Signed, x)),
+    }
+}
+
+pub(super) fn wide_mul_add(sign: Sign, simd: Simd) -> Handler {
+    match sign {
+        Unsigned => lanewise!(simd, |a: u32, b: u32, c: u64| c.wrapping_add(u64::from(a) * u64::from(b)), |x| {
+            rules::wide_multiply_add(Unsigned, x)
+        }),
+        Signed => lanewise!(simd, |a: i32, b: i32, c: i64| c.wrapping_add(i64::from(a) * i64::from(b)), |x| {
+            rules::wide_multiply_add(Signed, x)
+        }),
+    }
+}
+
+pub(super) fn word(op: WordOp, simd: Simd) -> Handler {
+    macro_rules! dot {
+        ($A:ty, $B:ty) => {
+            lanewise!(simd, |a: u32, b: u32, c: i32| {
+                let product = |shift: u32| i32::from((a >> shift) as $A) * i32::from((b >> shift) as $B);
+                c.wrapping_add(product(0) + product(8) + product(16) + product(24))
+            })
+        };
+    }
+    macro_rules! shuffle {
+        ($mode:ident) => {
+            lanewise!(simd, |a: u32, b: u32, c: u32| shuffle_source(ShuffleMode::$mode, a, b, c))
+        };
+    }
+    match op {
+        WordOp::SaturatingAdd(Unsigned) => lanewise!(simd, |a: u32, b: u32| a.saturating_add(b)),
+        WordOp::SaturatingAdd(Signed) => lanewise!(simd, |a: i32, b: i32| a.saturating_add(b)),
+        WordOp::SaturatingSub(Unsigned) => lanewise!(simd, |a: u32, b: u32| a.saturating_sub(b)),
+        WordOp::SaturatingSub(Signed) => lanewise!(simd, |a: i32, b: i32| a.saturating_sub(b)),
+        WordOp::FunnelLeft => {
+            lanewise!(simd, |a: u32, b: u32, c: u32| b.unbounded_shl(c) | a.unbounded_shr(32 - c.min(32)))
+        }
+        WordOp::FunnelRight => {
+            lanewise!(simd, |a: u32, b: u32, c: u32| a.unbounded_shr(c) | b.unbounded_shl(32 - c.min(32)))
+        }
+        WordOp::PermuteBytes => lanewise!(simd, |a: u32, b: u32, c: u32| permute_bytes(a, b, c)),
+        WordOp::Logic3 => lanewise!(simd, |a: u32, b: u32, c: u32, d: u32| logic3(a, b, c, d)),
+        WordOp::NthSetBit => lanewise!(simd, |a: u32, b: u32, c: i32| nth_set_bit(a, b, c)),
+        WordOp::DotBytes(Unsigned, Unsigned) => dot!(u8, u8),
+        WordOp::DotBytes(Unsigned, Signed) => dot!(u8, i8),
+        WordOp::DotBytes(Signed, Unsigned) => dot!(i8, u8),
+        WordOp::DotBytes(Signed, Signed) => dot!(i8, i8),
+        WordOp::ShuffleSource(ShuffleMode::Up) => shuffle!(Up),
+        WordOp::ShuffleSource(ShuffleMode::Down) => shuffle!(Down),
+        WordOp::ShuffleSource(ShuffleMode::Butterfly) => shuffle!(Butterfly),
+        WordOp::ShuffleSource(ShuffleMode::Index) => shuffle!(Index),
+    }
+}
+
+#[inline(always)]
+pub(super) fn concatenate(low: u32, high: u32) -> u64 {
+    u64::from(high) << 32 | u64::from(low)
+}
+
+#[inline(always)]
+fn permute_bytes(low: u32, high: u32, selectors: u32) -> u32 {
+    let byte = |index: u32| {
+        let selector = selectors >> (4 * index);
+        let byte = (if selector & 4 == 0 { low } else { high } >> (8 * (selector & 3))) & 0xff;
+        (if selector & 8 == 0 { byte } else { (byte >> 7) * 0xff }) << (8 * index)
+    };
+    byte(0) | byte(1) | byte(2) | byte(3)
+}
+
+#[inline(always)]
+fn logic3(a: u32, b: u32, c: u32, table: u32) -> u32 {
+    let choose = |condition: u32, then: u32, otherwise: u32| (condition & then) | (!condition & otherwise);
+    let entry = |row: u32| (table >> row & 1).wrapping_neg();
+    let by_c = |row: u32| choose(c, entry(row + 1), entry(row));
+    choose(a, choose(b, by_c(6), by_c(4)), choose(b, by_c(2), by_c(0)))
+}
+
+fn nth_set_bit(mask: u32, base: u32, offset: i32) -> u32 {
+    let is_set = |bit: &u32| mask.unbounded_shr(*bit) & 1 != 0;
+    let skipped = offset.unsigned_abs().saturating_sub(1) as usize;
+    let found = match offset {
+        _ if base >= 32 => None,
+        0 => Some(base).filter(is_set),
+        1.. => (base..32).filter(is_set).nth(skipped),
+        _ => (0..=base).rev().filter(is_set).nth(skipped),
+    };
+    found.unwrap_or(u32::MAX)
+}
+
+#[inline(always)]
+fn shuffle_source(mode: ShuffleMode, lane: u32, distance: u32, control: u32) -> u32 {
+    let (lane, distance) = ((lane & 31) as i32, (distance & 31) as i32);
+    let (clamp, segment) = ((control & 31) as i32, (control >> 8 & 31) as i32);
+    let limit = (lane & segment) | (clamp & !segment);
+    let source = match mode {
+        ShuffleMode::Up => lane - distance,
+        ShuffleMode::Down => lane + distance,
+        ShuffleMode::Butterfly => lane ^ distance,
+        ShuffleMode::Index => (lane & segment) | (distance & !segment),
+    };
+    let is_valid = if mode == ShuffleMode::Up { source >= limit } else { source <= limit };
+    (if is_valid { source } else { lane | i32::MIN }) as u32
+}

@@ -1,0 +1,126 @@
+//! Pure operations. Each one's meaning is written once, for one lane; its scalar and vector forms both come from that.
+
+mod float;
+mod integer;
+mod lanewise;
+mod rules;
+
+use lanescope_float::Float;
+use lanescope_ir::{Action, Class, IntOp, Op, Rounding, Test};
+
+use crate::lanes::{Registers, Value, Word, blend};
+use crate::program::Step;
+use crate::simd::{Handler, Isa, Simd, handler};
+
+/// The options of an operation that a handler can read at run time, so that rare ones need no code of their own.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(crate) struct Mode {
+    rounding: Rounding,
+    flush: bool,
+    negate: bool,
+}
+
+impl Mode {
+    const PLAIN: Mode = Mode { rounding: Rounding::Nearest, flush: false, negate: false };
+    const FLUSHING: Mode = Mode { flush: true, ..Mode::PLAIN };
+
+    pub fn of(action: Action) -> Mode {
+        let Action::Compute(op) = action else { return Mode::PLAIN };
+        match op {
+            Op::Float { rounding, flush, .. } => Mode { rounding, flush, negate: false },
+            Op::Approx { flush, .. } => Mode { flush, ..Mode::PLAIN },
+            Op::FloatToFloat { rounding, .. } | Op::IntToFloat { rounding, .. } => Mode { rounding, ..Mode::PLAIN },
+            Op::Compare { negate, .. } => Mode { negate, ..Mode::PLAIN },
+            _ => Mode::PLAIN,
+        }
+    }
+
+    #[inline(always)]
+    fn flushed<F: Float>(self, x: F) -> F {
+        if self.flush { x.flush() } else { x }
+    }
+}
+
+pub(crate) fn handler(op: Op, simd: Simd) -> Handler {
+    macro_rules! on_registers {
+        (|$isa:ident, $registers:ident, $step:ident| $body:expr) => {
+            handler!(simd, |$isa, context, $step| {
+                let $registers = &mut context.registers;
+                $body;
+                Ok(())
+            })
+        };
+    }
+    macro_rules! logic {
+        ($operator:tt) => {
+            on_registers!(|isa, registers, step| {
+                let value = match (registers.get(step.operands[0]), registers.get(step.operands[1])) {
+                    (Value::Uniform(a), Value::Uniform(b)) => Value::Uniform(a $operator b),
+                    (a, b) => Value::Predicate(a.mask() $operator b.mask()),
+                };
+                registers.set(isa, step.results[0], Class::Predicate, value)
+            })
+        };
+    }
+    let mode = Mode::of(Action::Compute(op));
+    match op {
+        Op::Move(_) => {
+            on_registers!(|isa, registers, step| registers.copy(isa, step.results[0], class(step), step.operands[0]))
+        }
+        Op::Select(_) => on_registers!(|isa, registers, step| select(isa, registers, step)),
+        Op::Int(IntOp::And, Class::Predicate) => logic!(&),
+        Op::Int(IntOp::Or, Class::Predicate) => logic!(|),
+        Op::Int(IntOp::Xor, Class::Predicate) => logic!(^),
+        Op::Int(op, Class::B64) => integer::wide::arithmetic(op, simd),
+        Op::Int(op, _) => integer::narrow::arithmetic(op, simd),
+        Op::Compare { test: Test::Equal(Class::B64), .. } => integer::wide::equal(simd),
+        Op::Compare { test: Test::Equal(_), .. } => integer::narrow::equal(simd),
+        Op::Compare { test: Test::Less(Class::B64, sign), .. } => integer::wide::less(sign, simd),
+        Op::Compare { test: Test::Less(_, sign), .. } => integer::narrow::less(sign, simd),
+        Op::Compare { test: Test::Float(test, format), .. } => float::compare(test, format, simd),
+        Op::Word(op) => integer::word(op, simd),
+        Op::Extend(sign) => integer::extend(sign, simd),
+        Op::WideMulAdd(sign) => integer::wide_mul_add(sign, simd),
+        Op::LowWord => lanewise::lanewise!(simd, |a: u64| a as u32, rules::low_word),
+        Op::HighWord => lanewise::lanewise!(simd, |a: u64| (a >> 32) as u32),
+        Op::Concatenate => lanewise::lanewise!(simd, |a: u32, b: u32| integer::concatenate(a, b)),
+        Op::Float { op, format, .. } => float::arithmetic(op, format, mode, simd),
+        Op::Approx { op, .. } => float::approximate(op, simd),
+        Op::FloatToFloat { from, to, .. } => float::convert(from, to, simd),
+        Op::IntToFloat { from, sign, to, .. } => float::from_integer(from, sign, to, mode, simd),
+        Op::FloatToInt { from, to, sign } => float::to_integer(from, to, sign, simd),
+    }
+}
+
+/// The class of a move or a selection.
+#[inline(always)]
+fn class(step: &Step) -> Class {
+    if let Action::Compute(Op::Move(class) | Op::Select(class)) = step.action { class } else { Class::B32 }
+}
+
+#[inline(always)]
+fn select(isa: impl Isa, registers: &mut Registers, step: &Step) {
+    #[inline(always)]
+    fn words<T: Word>(isa: impl Isa, registers: &mut Registers, step: &Step) -> Value {
+        let (condition, warps) = (registers.get(step.operands[2]).mask(), registers.warps);
+        let mut lanes = registers.buffers.take::<T>();
+        let [then, otherwise] = registers.rows(isa, [step.operands[0], step.operands[1]]);
+        for warp in warps {
+            lanes.0[warp] = blend(condition.0[warp], then.row(warp), otherwise.row(warp));
+        }
+        T::value(lanes)
+    }
+    let [then, otherwise, condition, ..] = step.operands;
+    let chosen = registers.get(condition).mask() & registers.active;
+    if chosen.is_empty() || chosen == registers.active {
+        return registers.copy(isa, step.results[0], class(step), if chosen.is_empty() { otherwise } else { then });
+    }
+    let value = match class(step) {
+        Class::Predicate => {
+            Value::Predicate((registers.get(then).mask() & chosen) | (registers.get(otherwise).mask() - chosen))
+        }
+        Class::B32 => words::<u32>(isa, registers, step),
+        Class::B64 => words::<u64>(isa, registers, step),
+    };
+    registers.set(isa, step.results[0], class(step), value);
+}

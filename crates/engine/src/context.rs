@@ -1,0 +1,19 @@
+//! What a step works on.
+
+use crate::access::Spaces;
+use crate::lanes::Registers;
+
+pub(crate) struct Context<'a> {
+    pub registers: Registers<'a>,
+    pub spaces: Spaces<'a>,
+    pub pace: &'a mut Pace,
+}
+
+/// How a group is getting on.
+#[derive(Default)]
+pub(crate) struct Pace {
+    /// The steps run since the block started.
+    pub steps: u64,
+    /// Since the last back edge, a step has looked at something that another thread can change.
+    pub polled: bool,
+}

@@ -1,0 +1,68 @@
+//! Looks into running kernels, and stops them, from another thread.
+
+use std::sync::atomic::{AtomicBool, AtomicU64, Ordering::Relaxed};
+use std::time::Duration;
+
+use parking_lot::Mutex;
+
+use crate::Place;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Activity {
+    /// Running, or waiting for its turn.
+    Running,
+    AtBarrier(u32),
+    /// Waiting for other lanes of its warp.
+    AtWarpOperation,
+}
+
+/// Some threads of one block that stand at the same place.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Standing {
+    pub block: [u32; 3],
+    /// The first of them.
+    pub thread: [u32; 3],
+    pub threads: u32,
+    pub activity: Activity,
+    /// The innermost call first and the kernel last.
+    pub backtrace: Vec<Place>,
+}
+
+/// A handle on the launches that were given it.
+#[derive(Default)]
+pub struct Control {
+    cancelled: AtomicBool,
+    surveys: AtomicU64,
+    answers: Mutex<Vec<Standing>>,
+}
+
+impl Control {
+    /// Makes the launches end soon with [`FaultKind::Cancelled`](crate::FaultKind::Cancelled).
+    pub fn cancel(&self) {
+        self.cancelled.store(true, Relaxed);
+    }
+
+    /// Asks where the threads of the running blocks stand, and collects answers for `patience`. The kernels go on, and
+    /// hand over any output that they hold for the sake of block order.
+    pub fn survey(&self, patience: Duration) -> Vec<Standing> {
+        self.answers.lock().clear();
+        self.surveys.fetch_add(1, Relaxed);
+        std::thread::sleep(patience);
+        let mut answers = std::mem::take(&mut *self.answers.lock());
+        answers.sort_by_key(|Standing { block: [x, y, z], thread: [i, j, k], .. }| [*z, *y, *x, *k, *j, *i]);
+        answers
+    }
+
+    pub(crate) fn is_cancelled(&self) -> bool {
+        self.cancelled.load(Relaxed)
+    }
+
+    /// Changes with each survey.
+    pub(crate) fn surveys(&self) -> u64 {
+        self.surveys.load(Relaxed)
+    }
+
+    pub(crate) fn answer(&self, standings: Vec<Standing>) {
+        self.answers.lock().extend(standings);
+    }
+}

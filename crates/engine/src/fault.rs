@@ -1,0 +1,110 @@
+//! Why a kernel stopped, as data.
+
+use lanescope_ir::{SharedVariable, SourceLine, Space};
+
+/// A point in a function.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Place {
+    /// The symbol, as mangled.
+    pub function: String,
+    pub assembly_line: u32,
+    /// The source line, then each call that it was inlined into. Empty without line information.
+    pub source: Vec<SourceLine>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Verb {
+    Read,
+    Write,
+    Atomic,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Problem {
+    /// Some of the bytes belong to nothing.
+    OutOfBounds,
+    Misaligned {
+        alignment: u32,
+    },
+    ReadOnly,
+    /// An atomic on local memory.
+    NotAtomic,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct AccessFault {
+    pub problem: Problem,
+    pub verb: Verb,
+    /// Never generic: such an address is given in the space that it points into.
+    pub space: Space,
+    pub address: u64,
+    pub size: u32,
+    /// For shared and local memory, the number of bytes that there are.
+    pub limit: Option<u32>,
+    /// For shared memory, the closest static variable.
+    pub variable: Option<SharedVariable>,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub enum FaultKind {
+    Access(Box<AccessFault>),
+    /// From [`Host::call`](crate::Host::call), it ends that thread only, so that the others can fail too.
+    Assertion,
+    Trap,
+    /// The text of an instruction, or the name of a function, that is not implemented.
+    Unsupported(String),
+    StackOverflow {
+        depth: u32,
+        bytes: u64,
+    },
+    /// A call through a pointer to no function, or to one with other parameters or results.
+    BadCall {
+        address: u64,
+    },
+    /// An index past the end of a jump table.
+    BadJump {
+        index: u32,
+    },
+    /// A barrier's number above 15, or a thread count that is not a multiple of 32.
+    BadBarrier {
+        barrier: u32,
+        threads: u32,
+    },
+    /// Every thread of the block waits for another.
+    Deadlock(Vec<crate::Standing>),
+    Cancelled,
+    /// A host function refused its arguments.
+    Host(String),
+    /// The launch is malformed, or the engine has a bug.
+    Internal(String),
+}
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Fault {
+    pub kind: FaultKind,
+    pub block: [u32; 3],
+    pub thread: [u32; 3],
+    /// The innermost call first and the kernel last. Empty if no thread is to blame.
+    pub backtrace: Vec<Place>,
+}
+
+impl Fault {
+    pub(crate) fn of_launch(kind: FaultKind) -> Box<Self> {
+        Box::new(Fault { kind, block: [0; 3], thread: [0; 3], backtrace: Vec::new() })
+    }
+}
+
+/// A fault on its way from a step to the group, which knows where that step is.
+pub(crate) struct LaneFault {
+    pub lane: usize,
+    pub kind: FaultKind,
+}
+
+impl FaultKind {
+    #[cold]
+    pub(crate) fn in_lane(self, lane: usize) -> Box<LaneFault> {
+        Box::new(LaneFault { lane, kind: self })
+    }
+}
+
+pub(crate) type Outcome<T = ()> = Result<T, Box<LaneFault>>;

@@ -1,0 +1,70 @@
+//! What a kernel can ask of the program that launched it.
+
+use crate::FaultKind;
+use crate::access::Spaces;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Channel {
+    Output,
+    Error,
+}
+
+/// Provides the functions that a kernel calls but does not define, and takes its output.
+pub trait Host: Send + Sync {
+    /// Runs `function` for one thread. Arguments are zero-extended.
+    fn call(&self, function: &str, arguments: &[u64], thread: &mut Thread) -> Result<u64, FaultKind>;
+
+    /// Takes what threads [emitted](Thread::emit), in block order. No emitted piece is split.
+    fn write(&self, channel: Channel, bytes: &[u8]);
+}
+
+/// The thread that calls a host function.
+pub struct Thread<'a, 'b> {
+    pub block: [u32; 3],
+    pub thread: [u32; 3],
+    pub(crate) lane: usize,
+    pub(crate) spaces: &'a mut Spaces<'b>,
+    pub(crate) output: &'a mut Output,
+}
+
+impl Thread<'_, '_> {
+    /// Fills as much of `bytes` as the memory at a generic address holds, and says how much that is. It fails only if
+    /// the first byte cannot be read.
+    pub fn read_prefix(&mut self, address: u64, bytes: &mut [u8]) -> Result<usize, FaultKind> {
+        self.spaces.read_prefix(self.lane, address, bytes)
+    }
+
+    pub fn emit(&mut self, channel: Channel, bytes: &[u8]) {
+        self.output.push(channel, bytes);
+    }
+}
+
+/// Emitted bytes, in order.
+#[derive(Default)]
+pub(crate) struct Output {
+    runs: Vec<(Channel, Vec<u8>)>,
+    len: usize,
+}
+
+impl Output {
+    fn push(&mut self, channel: Channel, bytes: &[u8]) {
+        self.len += bytes.len();
+        match self.runs.last_mut() {
+            Some((last, run)) if *last == channel => run.extend_from_slice(bytes),
+            _ => self.runs.push((channel, bytes.to_vec())),
+        }
+    }
+
+    pub fn len(&self) -> usize {
+        self.len
+    }
+
+    pub fn append(&mut self, other: Output) {
+        self.len += other.len;
+        self.runs.extend(other.runs);
+    }
+
+    pub fn write_to(self, host: &dyn Host) {
+        self.runs.iter().for_each(|(channel, bytes)| host.write(*channel, bytes));
+    }
+}

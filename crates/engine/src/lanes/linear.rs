@@ -1,0 +1,189 @@
+//! Values that are linear in the bits of the lane's number.
+//!
+//! That covers what is affine in the thread's x, y and z when the block's sides are powers of two, and also
+//! `tid / 32`, `tid % 32` and `tid ^ k`: nearly all index arithmetic, at the cost of one short vector.
+
+use std::array;
+
+use lanescope_ir::{Class, Sign};
+
+use super::{HALF, LANES};
+
+/// The bits in a lane's number.
+const BITS: usize = LANES.ilog2() as usize;
+/// Values that spread wider are not kept in this form, so that no sum of steps overflows.
+const MAX_SPREAD: i64 = 1 << 29;
+
+/// `base`, plus `steps[k]` for each bit `k` that is set in the lane's number, wrapping at the register's width.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) struct Linear {
+    steps: [i32; BITS],
+    base: u64,
+    /// The sum of the negative steps.
+    down: i32,
+    /// The sum of the positive steps.
+    up: i32,
+}
+
+impl Linear {
+    /// The magnitudes of the steps must add up to less than 2^31.
+    #[inline(always)]
+    fn new(base: u64, steps: [i32; BITS]) -> Option<Linear> {
+        let (mut down, mut up) = (0, 0);
+        for step in steps {
+            (down, up) = (down + step.min(0), up + step.max(0));
+        }
+        (i64::from(up - down) <= MAX_SPREAD).then_some(Linear { steps, base, down, up })
+    }
+
+    /// `first` plus the lane's number, in a group of `count` lanes.
+    pub fn counting(first: u32, count: u32) -> Linear {
+        let steps = array::from_fn(|bit| if 1 << bit < count { 1 << bit } else { 0 });
+        Linear { steps, base: first.into(), down: 0, up: steps.iter().sum() }
+    }
+
+    #[inline(always)]
+    pub fn base(&self) -> u64 {
+        self.base
+    }
+
+    #[inline(always)]
+    pub fn steps(&self) -> &[i32; BITS] {
+        &self.steps
+    }
+
+    #[inline(always)]
+    pub fn is_uniform(&self) -> bool {
+        self.down == self.up
+    }
+
+    /// The least and the greatest difference of a lane from the base.
+    #[inline(always)]
+    pub fn spread(&self) -> (i64, i64) {
+        (self.down.into(), self.up.into())
+    }
+
+    /// The difference of one lane from the base.
+    #[inline(always)]
+    pub fn offset(&self, lane: usize) -> i64 {
+        (0..BITS).map(|bit| if lane as u32 & 1 << bit != 0 { self.steps[bit] } else { 0 }).sum::<i32>().into()
+    }
+
+    /// One lane's value, not yet wrapped to 32 bits.
+    #[inline(always)]
+    pub fn at(&self, lane: usize) -> u64 {
+        self.base.wrapping_add_signed(self.offset(lane))
+    }
+
+    /// The differences of the first sixteen lanes from the base.
+    #[inline(always)]
+    pub fn lane_offsets(&self) -> [i32; HALF] {
+        self.sums(0)
+    }
+
+    /// The differences of every sixteenth lane from the base.
+    #[inline(always)]
+    pub fn half_offsets(&self) -> [i32; HALF] {
+        self.sums(BITS / 2)
+    }
+
+    #[inline(always)]
+    fn sums(&self, first: usize) -> [i32; HALF] {
+        const SELECTORS: [[i32; HALF]; BITS / 2] = [
+            [0, -1, 0, -1, 0, -1, 0, -1, 0, -1, 0, -1, 0, -1, 0, -1],
+            [0, 0, -1, -1, 0, 0, -1, -1, 0, 0, -1, -1, 0, 0, -1, -1],
+            [0, 0, 0, 0, -1, -1, -1, -1, 0, 0, 0, 0, -1, -1, -1, -1],
+            [0, 0, 0, 0, 0, 0, 0, 0, -1, -1, -1, -1, -1, -1, -1, -1],
+        ];
+        // Seeing the zeros, the compiler would specialise each lane and lose the vectors.
+        let selectors = std::hint::black_box(&SELECTORS);
+        let mut sums = [0; HALF];
+        for (selector, step) in selectors.iter().zip(&self.steps[first..]) {
+            for index in 0..HALF {
+                sums[index] += selector[index] & step;
+            }
+        }
+        sums
+    }
+
+    /// Whether no lane has less than a lower one, among the lanes up to `last`.
+    #[inline(always)]
+    pub fn ascends_to(&self, last: usize) -> bool {
+        let mut below = 0;
+        self.steps.iter().take((2 * last + 1).ilog2() as usize).all(|&step| {
+            let ascends = step >= below;
+            below += step;
+            ascends
+        })
+    }
+
+    /// The least and the greatest value as numbers, unless the lanes wrap round.
+    #[inline(always)]
+    pub fn range(&self, class: Class, sign: Sign) -> Option<(i64, i64)> {
+        let (base, least, greatest) = match (class, sign) {
+            (Class::B64, Sign::Signed) => (self.base as i64, i64::MIN, i64::MAX),
+            (Class::B64, Sign::Unsigned) => (self.base as i64, 0, i64::MAX),
+            (_, Sign::Signed) => ((self.base as i32).into(), i32::MIN.into(), i32::MAX.into()),
+            (_, Sign::Unsigned) => (self.base as i64, 0, u32::MAX.into()),
+        };
+        let (low, high) = (base.checked_add(self.down.into())?, base.checked_add(self.up.into())?);
+        (low >= least && high <= greatest).then_some((low, high))
+    }
+
+    #[inline(always)]
+    pub fn plus(&self, amount: u64, class: Class) -> Linear {
+        Linear { base: self.base.wrapping_add(amount) & class.ones(), ..*self }
+    }
+
+    #[inline(always)]
+    pub fn add(&self, other: &Linear, class: Class) -> Option<Linear> {
+        let mut steps = self.steps;
+        for (step, other) in steps.iter_mut().zip(other.steps) {
+            *step += other;
+        }
+        Linear::new(self.base.wrapping_add(other.base) & class.ones(), steps)
+    }
+
+    #[inline(always)]
+    pub fn times(&self, factor: u64, class: Class) -> Option<Linear> {
+        let small = if class == Class::B64 { i32::try_from(factor as i64).ok()? } else { factor as i32 };
+        if i64::from(self.up - self.down) * i64::from(small).abs() > MAX_SPREAD {
+            return None;
+        }
+        let mut steps = self.steps;
+        for step in &mut steps {
+            *step *= small;
+        }
+        let (down, up) = if small < 0 { (self.up, self.down) } else { (self.down, self.up) };
+        Some(Linear { steps, base: self.base.wrapping_mul(factor) & class.ones(), down: down * small, up: up * small })
+    }
+
+    /// From 32 bits to 64.
+    #[inline(always)]
+    pub fn extend(&self, sign: Sign) -> Option<Linear> {
+        let (low, _) = self.range(Class::B32, sign)?;
+        Some(Linear { base: (low - i64::from(self.down)) as u64, ..*self })
+    }
+
+    /// Applies `f`, in which each bit of the result depends on at most one bit of the operand: a right shift, or a
+    /// bitwise operation with a constant. That stays linear if each step flips bits of its own, without a carry.
+    #[inline(always)]
+    pub fn map_bits(&self, class: Class, f: impl Fn(u64) -> u64) -> Option<Linear> {
+        let (low, mut flipped) = (self.base as u32, 0);
+        let mut flips = [0; BITS];
+        for (flip, step) in flips.iter_mut().zip(self.steps) {
+            *flip = low ^ low.wrapping_add_signed(step);
+            flipped |= *flip;
+        }
+        // The sum is the union only if no bit is flipped twice.
+        if flipped >= MAX_SPREAD as u32 || flips.iter().sum::<u32>() != flipped {
+            return None;
+        }
+        let base = f(self.base) & class.ones();
+        let mut steps = [0; BITS];
+        for (step, flip) in steps.iter_mut().zip(flips) {
+            *step = (f(self.base ^ u64::from(flip)) as u32).wrapping_sub(base as u32) as i32;
+        }
+        Linear::new(base, steps)
+    }
+}

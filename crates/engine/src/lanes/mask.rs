@@ -1,0 +1,153 @@
+//! Sets of lanes.
+
+use std::array;
+use std::ops::{BitAnd, BitOr, BitOrAssign, BitXor, Not, Sub, SubAssign};
+
+use super::{WARP, WARPS};
+
+/// The positions of the set bits, lowest first.
+#[inline(always)]
+pub(crate) fn bits(word: u32) -> Bits {
+    Bits(word)
+}
+
+pub(crate) struct Bits(u32);
+
+impl Iterator for Bits {
+    type Item = usize;
+
+    #[inline(always)]
+    fn next(&mut self) -> Option<usize> {
+        let word = self.0;
+        self.0 &= word.wrapping_sub(1);
+        (word != 0).then_some(word.trailing_zeros() as usize)
+    }
+}
+
+/// A set of the warps of a group.
+#[derive(Clone, Copy)]
+pub(crate) struct Warps(u8);
+
+impl Iterator for Warps {
+    type Item = usize;
+
+    #[inline(always)]
+    fn next(&mut self) -> Option<usize> {
+        let set = self.0;
+        self.0 &= set.wrapping_sub(1);
+        (set != 0).then_some(set.trailing_zeros() as usize % WARPS)
+    }
+}
+
+/// A set of the lanes of a group, one word for each warp.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub(crate) struct Mask(pub [u32; WARPS]);
+
+impl Mask {
+    pub const NONE: Mask = Mask([0; WARPS]);
+    pub const ALL: Mask = Mask([u32::MAX; WARPS]);
+
+    /// The lanes below `count`.
+    pub fn first_lanes(count: usize) -> Mask {
+        Mask(array::from_fn(|warp| ((1u64 << count.saturating_sub(warp * WARP).min(WARP)) - 1) as u32))
+    }
+
+    #[inline(always)]
+    pub fn is_empty(self) -> bool {
+        self == Mask::NONE
+    }
+
+    #[inline(always)]
+    pub fn contains(&self, lane: usize) -> bool {
+        self.0[lane / WARP] >> (lane % WARP) & 1 != 0
+    }
+
+    #[inline(always)]
+    pub fn insert(&mut self, lane: usize) {
+        self.0[lane / WARP] |= 1 << (lane % WARP);
+    }
+
+    #[inline(always)]
+    pub fn count(self) -> u32 {
+        self.0.iter().map(|word| word.count_ones()).sum()
+    }
+
+    /// The warps that have a lane in the set.
+    #[inline(always)]
+    pub fn warps(self) -> Warps {
+        Warps((0..WARPS).fold(0, |set, warp| set | u8::from(self.0[warp] != 0) << warp))
+    }
+
+    /// The lowest lane, of a set that has one.
+    #[inline(always)]
+    pub fn first(&self) -> usize {
+        let warp = self.0.iter().position(|&word| word != 0).unwrap_or(0);
+        warp * WARP + self.0[warp].trailing_zeros() as usize % WARP
+    }
+
+    /// The highest lane, of a set that has one.
+    #[inline(always)]
+    pub fn last(&self) -> usize {
+        let warp = self.0.iter().rposition(|&word| word != 0).unwrap_or(0);
+        warp * WARP + (self.0[warp] | 1).ilog2() as usize
+    }
+
+    #[inline(always)]
+    pub fn lanes(self) -> impl Iterator<Item = usize> {
+        self.warps().flat_map(move |warp| bits(self.0[warp]).map(move |lane| warp * WARP + lane))
+    }
+
+    /// The lanes that pass `test`.
+    pub fn filter(self, mut test: impl FnMut(usize) -> bool) -> Mask {
+        let mut passed = Mask::NONE;
+        self.lanes().filter(|&lane| test(lane)).for_each(|lane| passed.insert(lane));
+        passed
+    }
+}
+
+macro_rules! operators {
+    ($($trait:ident $method:ident |$a:ident, $b:ident| $word:expr;)*) => {$(
+        impl $trait for Mask {
+            type Output = Mask;
+
+            #[inline(always)]
+            fn $method(mut self, other: Mask) -> Mask {
+                for warp in 0..WARPS {
+                    let ($a, $b) = (self.0[warp], other.0[warp]);
+                    self.0[warp] = $word;
+                }
+                self
+            }
+        }
+    )*};
+}
+
+operators! {
+    BitAnd bitand |a, b| a & b;
+    BitOr bitor |a, b| a | b;
+    BitXor bitxor |a, b| a ^ b;
+    Sub sub |a, b| a & !b;
+}
+
+impl Not for Mask {
+    type Output = Mask;
+
+    #[inline(always)]
+    fn not(self) -> Mask {
+        Mask::ALL - self
+    }
+}
+
+impl BitOrAssign for Mask {
+    #[inline(always)]
+    fn bitor_assign(&mut self, other: Mask) {
+        *self = *self | other;
+    }
+}
+
+impl SubAssign for Mask {
+    #[inline(always)]
+    fn sub_assign(&mut self, other: Mask) {
+        *self = *self - other;
+    }
+}

@@ -1,0 +1,217 @@
+//! The registers of one call, as the running lanes see them.
+//!
+//! A write replaces a whole register, and so keeps a scalar or linear form even where lanes have parted, unless some
+//! parked lane still needs the old value. Only then are the two merged lane by lane.
+
+use std::mem;
+
+use lanescope_ir::Class;
+
+use super::{Lanes, Mask, Rows, Scratch, Value, Warps, Word, blend};
+use crate::simd::Isa;
+
+/// The most operands of a step.
+pub(crate) const MAX_OPERANDS: usize = 5;
+
+/// A place in a frame's registers.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub(crate) struct Slot(pub u32);
+
+#[derive(Clone, Default)]
+pub(crate) struct SlotSet(Vec<u64>);
+
+impl FromIterator<Slot> for SlotSet {
+    fn from_iter<I: IntoIterator<Item = Slot>>(slots: I) -> Self {
+        let mut words = Vec::new();
+        for Slot(slot) in slots {
+            let word = slot as usize / 64;
+            words.resize(words.len().max(word + 1), 0);
+            words[word] |= 1 << (slot % 64);
+        }
+        SlotSet(words)
+    }
+}
+
+impl SlotSet {
+    #[inline(always)]
+    fn contains(&self, Slot(slot): Slot) -> bool {
+        self.0.get(slot as usize / 64).is_some_and(|word| word >> (slot % 64) & 1 != 0)
+    }
+
+    #[inline(always)]
+    pub fn clear(&mut self) {
+        self.0.clear();
+    }
+
+    #[inline(always)]
+    pub fn extend(&mut self, other: &SlotSet) {
+        for (index, &word) in other.0.iter().enumerate() {
+            match self.0.get_mut(index) {
+                Some(own) => *own |= word,
+                None => self.0.push(word),
+            }
+        }
+    }
+}
+
+/// Spare lane buffers. The last one given back is the next one taken, so it is still in the cache.
+#[derive(Default)]
+#[allow(clippy::vec_box, reason = "the boxes move in and out of registers")]
+pub(crate) struct Buffers {
+    pub(super) narrow: Vec<Box<Lanes<u32>>>,
+    pub(super) wide: Vec<Box<Lanes<u64>>>,
+    pub scratch: Box<[Scratch; MAX_OPERANDS + 1]>,
+}
+
+impl Buffers {
+    /// A buffer with any contents.
+    #[inline(always)]
+    pub fn take<T: Word>(&mut self) -> Box<Lanes<T>> {
+        #[cold]
+        #[inline(never)]
+        fn allocate<T: Word>() -> Box<Lanes<T>> {
+            Box::default()
+        }
+        T::spares(self).pop().unwrap_or_else(allocate)
+    }
+
+    #[inline(always)]
+    pub fn recycle(&mut self, value: Value) {
+        match value {
+            Value::Narrow(lanes) => self.narrow.push(lanes),
+            Value::Wide(lanes) => self.wide.push(lanes),
+            Value::Uniform(_) | Value::Linear(_) | Value::Predicate(_) => {}
+        }
+    }
+
+    /// A copy of the lanes of `warps`.
+    #[inline(always)]
+    pub fn duplicate(&mut self, isa: impl Isa, value: &Value, warps: Warps) -> Value {
+        match *value {
+            Value::Uniform(value) => Value::Uniform(value),
+            Value::Linear(linear) => Value::Linear(linear),
+            Value::Predicate(mask) => Value::Predicate(mask),
+            Value::Narrow(_) => Value::Narrow(self.spelled_out(isa, value, warps)),
+            Value::Wide(_) => Value::Wide(self.spelled_out(isa, value, warps)),
+        }
+    }
+
+    #[inline(always)]
+    fn spelled_out<T: Word>(&mut self, isa: impl Isa, value: &Value, warps: Warps) -> Box<Lanes<T>> {
+        let mut lanes = self.take();
+        value.spell_out(isa, warps, &mut lanes);
+        lanes
+    }
+}
+
+/// The rows of `warps` in each of `slots`, with one `scratch` for each.
+#[inline(always)]
+pub(crate) fn rows<'a, T: Word, const N: usize>(
+    isa: impl Isa,
+    values: &'a [Value],
+    slots: [Slot; N],
+    warps: Warps,
+    scratch: &'a mut [Scratch],
+) -> [Rows<'a, T>; N] {
+    let (first, rest) = scratch.split_at_mut(1);
+    let mut rows = [values[slots[0].0 as usize].rows(isa, warps, &mut first[0]); N];
+    for (index, scratch) in (1..N).zip(rest) {
+        rows[index] = values[slots[index].0 as usize].rows(isa, warps, scratch);
+    }
+    rows
+}
+
+pub(crate) struct Registers<'a> {
+    pub values: &'a mut [Value],
+    pub buffers: &'a mut Buffers,
+    /// The slots that parked lanes need.
+    pub protected: &'a mut SlotSet,
+    /// The warps that have threads at all.
+    pub existing: Warps,
+    pub active: Mask,
+    /// The warps of `active`.
+    pub warps: Warps,
+}
+
+impl Registers<'_> {
+    #[inline(always)]
+    pub fn activate(&mut self, lanes: Mask) {
+        (self.active, self.warps) = (lanes, lanes.warps());
+    }
+
+    #[inline(always)]
+    pub fn get(&self, Slot(slot): Slot) -> &Value {
+        &self.values[slot as usize]
+    }
+
+    /// The value that all active lanes have in `slot`, if they agree.
+    #[inline(always)]
+    pub fn common(&self, isa: impl Isa, slot: Slot) -> Option<u64> {
+        match self.get(slot) {
+            Value::Uniform(value) => Some(*value),
+            Value::Narrow(lanes) => lanes.common(isa, &self.active).map(u64::from),
+            Value::Wide(lanes) => lanes.common(isa, &self.active),
+            Value::Linear(_) | Value::Predicate(_) => None,
+        }
+    }
+
+    /// The active warps' rows of each of `slots`.
+    #[inline(always)]
+    pub fn rows<T: Word, const N: usize>(&mut self, isa: impl Isa, slots: [Slot; N]) -> [Rows<'_, T>; N] {
+        rows(isa, self.values, slots, self.warps, &mut self.buffers.scratch[..])
+    }
+
+    #[inline(always)]
+    pub fn copy(&mut self, isa: impl Isa, target: Slot, class: Class, Slot(source): Slot) {
+        let value = self.buffers.duplicate(isa, &self.values[source as usize], self.warps);
+        self.set(isa, target, class, value);
+    }
+
+    /// Gives the active lanes `value`.
+    #[inline(always)]
+    pub fn set(&mut self, isa: impl Isa, slot: Slot, class: Class, value: Value) {
+        if self.protected.contains(slot) {
+            return self.merge(isa, slot, class, value);
+        }
+        let old = &mut self.values[slot.0 as usize];
+        if matches!(old, Value::Narrow(_) | Value::Wide(_)) {
+            self.buffers.recycle(mem::replace(old, Value::Uniform(0)));
+        }
+        // Spares the drop check: the old value owns nothing now.
+        mem::forget(mem::replace(old, value));
+    }
+
+    #[inline(always)]
+    fn merge(&mut self, isa: impl Isa, Slot(slot): Slot, class: Class, value: Value) {
+        isa.outline(
+            self,
+            #[inline(always)]
+            move |this| {
+                let old = &mut this.values[slot as usize];
+                match class {
+                    _ if value.uniform().is_some_and(|new| old.uniform() == Some(new)) => {}
+                    Class::Predicate => {
+                        *old = Value::Predicate((old.mask() - this.active) | (value.mask() & this.active))
+                    }
+                    Class::B32 => this.merge_words::<u32>(isa, slot as usize, &value),
+                    Class::B64 => this.merge_words::<u64>(isa, slot as usize, &value),
+                }
+                this.buffers.recycle(value);
+            },
+        );
+    }
+
+    #[inline(always)]
+    fn merge_words<T: Word>(&mut self, isa: impl Isa, slot: usize, value: &Value) {
+        let old = &mut self.values[slot];
+        if T::lanes(old).is_none() {
+            *old = T::value(self.buffers.spelled_out(isa, old, self.existing));
+        }
+        let new = value.rows::<T>(isa, self.warps, &mut self.buffers.scratch[0]);
+        if let Some(old) = T::lanes_mut(old) {
+            for warp in self.warps {
+                old.0[warp] = blend(self.active.0[warp], new.row(warp), &old.0[warp]);
+            }
+        }
+    }
+}

@@ -1,0 +1,74 @@
+//! Runs kernels on the CPU.
+//!
+//! A block is cut into groups of up to 256 lanes, and one dispatch runs a step for a whole group. A register holds one
+//! scalar, a linear function of the lane's number, or a value for each lane, whichever is cheapest at that moment.
+//! Lanes that branch apart run lowest block first and merge when they meet. Blocks run on a pool of threads.
+
+mod access;
+mod compute;
+mod context;
+mod control;
+mod fault;
+mod host;
+mod intrinsic;
+mod lanes;
+mod memory;
+mod program;
+mod schedule;
+mod simd;
+
+use std::num::NonZeroUsize;
+use std::sync::Arc;
+
+pub use control::{Activity, Control, Standing};
+pub use fault::{AccessFault, Fault, FaultKind, Place, Problem, Verb};
+pub use host::{Channel, Host, Thread};
+pub use memory::{Allocation, Extent, Kind, Memory, OutOfMemory, OutOfRange};
+pub use program::Program;
+pub use simd::Simd;
+
+/// The most threads in a block.
+pub const MAX_BLOCK_THREADS: u32 = 1024;
+/// Blocks that wait for each other all get to run if together they stay within both of these.
+pub const RESIDENT_THREADS: u32 = 32 * 1024;
+pub const RESIDENT_BLOCKS: u32 = 512;
+/// The most local memory that one thread can have.
+pub const MAX_STACK: u32 = 512 * 1024;
+
+/// One run of a kernel.
+pub struct Launch {
+    pub program: Arc<Program>,
+    pub grid: [u32; 3],
+    /// At most [`MAX_BLOCK_THREADS`] in all.
+    pub block: [u32; 3],
+    pub dynamic_shared: u32,
+    /// At least [`Program::parameter_size`] bytes.
+    pub parameters: Vec<u8>,
+    /// The bytes of stack for recursion, beyond one frame of each function. Less than 16 KiB counts as 16 KiB.
+    pub stack_limit: u32,
+    pub memory: Arc<Memory>,
+    pub host: Arc<dyn Host>,
+    pub control: Arc<Control>,
+}
+
+/// A pool of threads and a choice of vector instructions.
+pub struct Engine {
+    simd: Simd,
+    pool: schedule::Pool,
+}
+
+impl Engine {
+    /// `threads` counts the caller of [`run`](Self::run). The others start when they are first needed.
+    pub fn new(threads: NonZeroUsize, simd: Simd) -> Self {
+        Engine { simd, pool: schedule::Pool::new(threads.get() - 1) }
+    }
+
+    pub fn compile(&self, kernel: lanescope_ir::Kernel) -> Arc<Program> {
+        Arc::new(Program::compile(kernel, self.simd))
+    }
+
+    /// Runs every block, and gives the fault of the lowest one that has any. Many threads may call this at once.
+    pub fn run(&self, launch: Launch) -> Result<(), Box<Fault>> {
+        schedule::run(launch, &self.pool)
+    }
+}

@@ -1,0 +1,223 @@
+//! Raw bytes that many threads use at once, behind bounds checks.
+//!
+//! A kernel may race with itself, so no reference to these bytes is ever made: all access is through raw pointers, and
+//! a race gives stale or mixed data as it does on a GPU.
+#![allow(unsafe_code)]
+
+use std::alloc::{self, Layout};
+use std::marker::PhantomData;
+use std::ptr;
+use std::sync::atomic::{AtomicU16, AtomicU32, AtomicU64, Ordering::SeqCst};
+
+use super::OutOfRange;
+
+/// From this size, memory comes straight from the system, which zeroes a page only when it is touched.
+const MAPPED_FROM: usize = 128 << 10;
+const HUGE_PAGE: usize = 2 << 20;
+const CACHE_LINE: usize = 64;
+
+enum Owner {
+    Heap(Layout),
+    Mapping,
+    Borrowed,
+}
+
+pub(crate) struct Backing {
+    start: *mut u8,
+    len: usize,
+    owner: Owner,
+}
+
+// SAFETY: the bytes belong to no thread, and are only used through raw pointers.
+unsafe impl Send for Backing {}
+// SAFETY: as above.
+unsafe impl Sync for Backing {}
+
+impl Backing {
+    pub fn zeroed(len: usize) -> Option<Self> {
+        if len >= MAPPED_FROM {
+            return Self::pages(len);
+        }
+        let layout = Layout::from_size_align(len.max(1), CACHE_LINE).ok()?;
+        // SAFETY: the size is not zero.
+        let start = unsafe { alloc::alloc_zeroed(layout) };
+        (!start.is_null()).then(|| Backing { start, len, owner: Owner::Heap(layout) })
+    }
+
+    /// Zeroed memory that starts at a page.
+    pub fn pages(len: usize) -> Option<Self> {
+        let (protection, flags) = (libc::PROT_READ | libc::PROT_WRITE, libc::MAP_PRIVATE | libc::MAP_ANONYMOUS);
+        // SAFETY: a new anonymous mapping touches nothing that exists.
+        let start = unsafe { libc::mmap(ptr::null_mut(), len.max(1), protection, flags, -1, 0) };
+        if start == libc::MAP_FAILED {
+            return None;
+        }
+        if len >= HUGE_PAGE {
+            // SAFETY: advice about the mapping just made. It may be refused.
+            unsafe { libc::madvise(start, len, libc::MADV_HUGEPAGE) };
+        }
+        Some(Backing { start: start.cast(), len, owner: Owner::Mapping })
+    }
+
+    /// # Safety
+    /// The bytes must be valid whenever they are used through the result.
+    pub unsafe fn borrowed(start: *mut u8, len: usize) -> Self {
+        Backing { start, len, owner: Owner::Borrowed }
+    }
+
+    pub fn host_address(&self) -> u64 {
+        self.start.expose_provenance() as u64
+    }
+
+    pub fn len(&self) -> usize {
+        self.len
+    }
+
+    #[inline]
+    pub fn clear(&mut self) {
+        if self.len > 0 {
+            // SAFETY: these are its own bytes.
+            unsafe { self.start.write_bytes(0, self.len) };
+        }
+    }
+
+    /// The bytes, as if the first were at `address`.
+    #[inline(always)]
+    pub fn window(&self, address: u64) -> Window<'_> {
+        Window { start: self.start, address, len: self.len as u64, backing: PhantomData }
+    }
+}
+
+impl Drop for Backing {
+    fn drop(&mut self) {
+        match self.owner {
+            // SAFETY: allocated in `zeroed` with this layout.
+            Owner::Heap(layout) => unsafe { alloc::dealloc(self.start, layout) },
+            // SAFETY: mapped in `pages` with this length.
+            Owner::Mapping => _ = unsafe { libc::munmap(self.start.cast(), self.len.max(1)) },
+            Owner::Borrowed => {}
+        }
+    }
+}
+
+/// A backing at an address.
+#[derive(Clone, Copy)]
+pub(crate) struct Window<'a> {
+    pub(super) start: *mut u8,
+    pub(super) address: u64,
+    pub(super) len: u64,
+    backing: PhantomData<&'a Backing>,
+}
+
+#[cfg(target_arch = "x86_64")]
+type Quadword = std::arch::x86_64::__m128i;
+#[cfg(not(target_arch = "x86_64"))]
+type Quadword = u128;
+
+/// Runs `$body` with `$T` as the type that moves `$size` bytes in one access.
+macro_rules! by_size {
+    ($size:expr, $T:ident => $body:expr) => {
+        by_size!($size, $T => $body, 1: u8, 2: u16, 4: u32, 8: u64, 16: Quadword)
+    };
+    ($size:expr, $T:ident => $body:expr, $($bytes:literal: $type:ty),*) => {
+        match $size {
+            $($bytes => {
+                type $T = $type;
+                $body
+            })*
+            _ => return Err(OutOfRange),
+        }
+    };
+}
+
+impl Window<'_> {
+    /// How many bytes there are from `address` on.
+    #[inline(always)]
+    pub fn room(self, address: u64) -> u64 {
+        self.len.saturating_sub(address.wrapping_sub(self.address))
+    }
+
+    #[inline(always)]
+    fn pointer(self, address: u64, size: u64) -> Result<*mut u8, OutOfRange> {
+        let offset = address.wrapping_sub(self.address);
+        if offset <= self.len && size <= self.len - offset {
+            Ok(self.start.wrapping_add(offset as usize))
+        } else {
+            Err(OutOfRange)
+        }
+    }
+
+    #[inline(always)]
+    fn aligned<T>(self, address: u64) -> Result<*mut T, OutOfRange> {
+        Some(self.pointer(address, size_of::<T>() as u64)?.cast::<T>()).filter(|at| at.is_aligned()).ok_or(OutOfRange)
+    }
+
+    #[inline(always)]
+    pub fn read(self, address: u64, bytes: &mut [u8]) -> Result<(), OutOfRange> {
+        let from = self.pointer(address, bytes.len() as u64)?;
+        // SAFETY: both ranges are in bounds.
+        unsafe { ptr::copy(from, bytes.as_mut_ptr(), bytes.len()) };
+        Ok(())
+    }
+
+    pub fn write(self, address: u64, bytes: &[u8]) -> Result<(), OutOfRange> {
+        let to = self.pointer(address, bytes.len() as u64)?;
+        // SAFETY: both ranges are in bounds.
+        unsafe { ptr::copy(bytes.as_ptr(), to, bytes.len()) };
+        Ok(())
+    }
+
+    pub fn copy_from(self, address: u64, source: Window, source_address: u64, size: u64) -> Result<(), OutOfRange> {
+        let (from, to) = (source.pointer(source_address, size)?, self.pointer(address, size)?);
+        // SAFETY: both ranges are in bounds.
+        unsafe { ptr::copy(from, to, size as usize) };
+        Ok(())
+    }
+
+    pub fn fill(self, address: u64, pattern: &[u8], count: u64) -> Result<(), OutOfRange> {
+        let size = count.checked_mul(pattern.len() as u64).ok_or(OutOfRange)?;
+        let to = self.pointer(address, size)?;
+        if let [first, rest @ ..] = pattern
+            && rest.iter().all(|byte| byte == first)
+        {
+            // SAFETY: the range is in bounds.
+            unsafe { to.write_bytes(*first, size as usize) };
+            return Ok(());
+        }
+        let tile = pattern.repeat(count.min(1024) as usize);
+        (0..size)
+            .step_by(tile.len().max(1))
+            .try_for_each(|done| self.write(address + done, &tile[..tile.len().min((size - done) as usize)]))
+    }
+
+    /// Reads an aligned value of 1, 2, 4, 8 or 16 bytes in one access.
+    #[inline(always)]
+    pub fn load(self, address: u64, size: u32) -> Result<u128, OutOfRange> {
+        let mut bytes = [0; 16];
+        // SAFETY: the source is in bounds and aligned, and the target has room for the largest size.
+        by_size!(size, T => unsafe { bytes.as_mut_ptr().cast::<T>().write_unaligned(self.aligned::<T>(address)?.read_volatile()) });
+        Ok(u128::from_le_bytes(bytes))
+    }
+
+    /// Writes an aligned value of 1, 2, 4, 8 or 16 bytes in one access.
+    #[inline(always)]
+    pub fn store(self, address: u64, size: u32, value: u128) -> Result<(), OutOfRange> {
+        let bytes = value.to_le_bytes();
+        // SAFETY: the target is in bounds and aligned, and the source has room for the largest size.
+        by_size!(size, T => unsafe { self.aligned::<T>(address)?.write_volatile(bytes.as_ptr().cast::<T>().read_unaligned()) });
+        Ok(())
+    }
+
+    /// Replaces an aligned value of 2, 4 or 8 bytes indivisibly, and gives the old one. `change` may run many times.
+    #[inline(always)]
+    pub fn update(self, address: u64, size: u32, mut change: impl FnMut(u64) -> u64) -> Result<u64, OutOfRange> {
+        let old = by_size!(size, T => {
+            // SAFETY: it is in bounds and aligned, and atomics allow other threads' access.
+            let cell = unsafe { &*self.aligned::<T>(address)? };
+            // An unchanged value is not written, which keeps a thread that waits for a lock off its cache line.
+            let changed = |old| Some(change(u64::from(old)) as _).filter(|new| *new != old);
+            u64::from(cell.fetch_update(SeqCst, SeqCst, changed).unwrap_or_else(|old| old))
+        }, 2: AtomicU16, 4: AtomicU32, 8: AtomicU64);
+        Ok(old)
+    }
+}

@@ -1,0 +1,183 @@
+//! The device's global memory: which addresses exist, and what once was at those that do not.
+
+mod allocation;
+pub(crate) mod backing;
+pub(crate) mod batch;
+
+use std::collections::{BTreeMap, VecDeque};
+use std::ops::Range;
+use std::sync::Arc;
+use std::sync::atomic::{AtomicU64, Ordering};
+
+pub use allocation::{Allocation, Extent, Kind, OutOfRange};
+use backing::Backing;
+use lanescope_ir::address;
+use parking_lot::RwLock;
+
+/// Allocations start at multiples of this and lie at least this far apart, so a stray index misses its neighbours.
+const SPACING: u64 = 16 << 20;
+/// How many freed allocations are remembered for messages.
+const FREED_REMEMBERED: usize = 16 * 1024;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct OutOfMemory;
+
+pub struct Memory {
+    capacity: u64,
+    table: RwLock<Table>,
+    frees: AtomicU64,
+}
+
+#[derive(Default)]
+struct Table {
+    live: BTreeMap<u64, Arc<Allocation>>,
+    freed: VecDeque<Extent>,
+    used: u64,
+    /// Where the search for unused addresses goes on, for constants and for the rest.
+    cursors: [u64; 2],
+}
+
+impl Table {
+    /// The last live allocation that starts before `range` ends, if it reaches into `range`.
+    fn overlap(&self, range: Range<u64>) -> Option<&Arc<Allocation>> {
+        let (_, last) = self.live.range(..range.end).next_back()?;
+        (last.address() + last.size().max(1) > range.start).then_some(last)
+    }
+
+    /// Finds room for `size` bytes. Addresses come round again only when the whole range has been handed out.
+    fn place(&mut self, size: u64, kind: Kind) -> Option<u64> {
+        let (cursor, range) = if kind == Kind::Constant { (0, address::CONSTANT) } else { (1, address::DEVICE) };
+        for from in [self.cursors[cursor].max(range.start), range.start] {
+            let mut start = from + SPACING;
+            while start + size + SPACING <= range.end {
+                let Some(other) = self.overlap(start - SPACING..start + size + SPACING) else {
+                    self.cursors[cursor] = (start + size).next_multiple_of(SPACING);
+                    return Some(start);
+                };
+                start = (other.address() + other.size().max(1)).next_multiple_of(SPACING) + SPACING;
+            }
+        }
+        None
+    }
+
+    fn insert(&mut self, allocation: Allocation) -> Arc<Allocation> {
+        let allocation = Arc::new(allocation);
+        self.live.insert(allocation.address(), allocation.clone());
+        allocation
+    }
+}
+
+impl Memory {
+    /// A device with `capacity` bytes. Pinned and registered memory is the host's, and does not count.
+    pub fn new(capacity: u64) -> Self {
+        Memory { capacity, table: RwLock::default(), frees: AtomicU64::new(0) }
+    }
+
+    pub fn capacity(&self) -> u64 {
+        self.capacity
+    }
+
+    pub fn used(&self) -> u64 {
+        self.table.read().used
+    }
+
+    /// Gives zeroed memory. A variable has a `name`.
+    pub fn allocate(&self, size: u64, kind: Kind, name: Option<&str>) -> Result<Arc<Allocation>, OutOfMemory> {
+        let charge = kind.charge(size);
+        let mut table = self.table.write();
+        if charge > self.capacity - table.used {
+            return Err(OutOfMemory);
+        }
+        let length = usize::try_from(size).map_err(|_| OutOfMemory)?;
+        let backing = if kind.is_on_host() { Backing::pages(length) } else { Backing::zeroed(length) };
+        let backing = backing.ok_or(OutOfMemory)?;
+        let address =
+            if kind.is_on_host() { backing.host_address() } else { table.place(size, kind).ok_or(OutOfMemory)? };
+        table.used += charge;
+        Ok(table.insert(Allocation::new(address, kind, name, backing)))
+    }
+
+    /// Lets kernels use the host's own memory. Gives `None` if some of it is known already.
+    ///
+    /// # Safety
+    /// The bytes must stay valid until they are freed here and every launch and copy that uses them has ended.
+    #[allow(unsafe_code)]
+    pub unsafe fn register(&self, start: *mut u8, size: usize) -> Option<Arc<Allocation>> {
+        // SAFETY: the caller's promise.
+        let backing = unsafe { Backing::borrowed(start, size) };
+        let address = backing.host_address();
+        let mut table = self.table.write();
+        let is_new = table.overlap(address..address.checked_add(size as u64)?).is_none();
+        is_new.then(|| table.insert(Allocation::new(address, Kind::Registered, None, backing)))
+    }
+
+    /// Forgets the allocation that starts at `address`. Its bytes go when the last reference does.
+    pub fn free(&self, address: u64) -> Option<Arc<Allocation>> {
+        let mut table = self.table.write();
+        let allocation = table.live.remove(&address)?;
+        table.used -= allocation.kind().charge(allocation.size());
+        if table.freed.len() == FREED_REMEMBERED {
+            table.freed.pop_back();
+        }
+        table.freed.push_front(Extent { freed: true, ..allocation.extent() });
+        self.frees.fetch_add(1, Ordering::Release);
+        Some(allocation)
+    }
+
+    /// The live allocation that holds `address`.
+    pub fn find(&self, address: u64) -> Option<Arc<Allocation>> {
+        self.table.read().overlap(address..address.checked_add(1)?).cloned()
+    }
+
+    /// Every live allocation, by address.
+    pub fn allocations(&self) -> Vec<Arc<Allocation>> {
+        self.table.read().live.values().cloned().collect()
+    }
+
+    /// The allocation closest to `address`, live or lately freed.
+    pub fn nearest(&self, address: u64) -> Option<Extent> {
+        let table = self.table.read();
+        let neighbours = [table.live.range(..=address).next_back(), table.live.range(address..).next()];
+        let live = neighbours.into_iter().flatten().map(|(_, allocation)| allocation.extent());
+        live.chain(table.freed.iter().cloned()).min_by_key(|extent| extent.distance(address))
+    }
+
+    /// Changes whenever something is freed.
+    pub(crate) fn frees(&self) -> u64 {
+        self.frees.load(Ordering::Acquire)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn capacity_is_enforced_and_given_back() {
+        let memory = Memory::new(1000);
+        let first = memory.allocate(600, Kind::Device, None).unwrap();
+        assert!(memory.allocate(600, Kind::Managed, None).is_err());
+        assert!(memory.allocate(u64::MAX, Kind::Pinned, None).is_err());
+        memory.free(first.address()).unwrap();
+        assert_ne!(memory.allocate(600, Kind::Device, None).unwrap().address(), first.address());
+    }
+
+    #[test]
+    fn an_address_is_explained_by_its_nearest_allocation() {
+        let memory = Memory::new(1000);
+        let [live, freed] = [10, 20].map(|size| memory.allocate(size, Kind::Device, None).unwrap().address());
+        memory.free(freed).unwrap();
+        assert!(memory.find(live + 9).is_some() && memory.find(live + 10).is_none() && memory.find(freed).is_none());
+        let nearest = |address| memory.nearest(address).map(|extent| (extent.address, extent.freed));
+        assert_eq!(nearest(live - 4), Some((live, false)));
+        assert_eq!(nearest(freed + 24), Some((freed, true)));
+    }
+
+    #[test]
+    fn addresses_wrap_round_past_live_allocations() {
+        let memory = Memory::new(1000);
+        let kept = memory.allocate(8, Kind::Device, None).unwrap().address();
+        memory.table.write().cursors[1] = address::DEVICE.end - SPACING;
+        assert_eq!(memory.allocate(8, Kind::Device, None).unwrap().address(), kept + 2 * SPACING);
+    }
+}

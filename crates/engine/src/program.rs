@@ -1,0 +1,194 @@
+//! A kernel in the form that runs: slots for registers, and a handler for each step.
+
+use std::collections::HashMap;
+
+use lanescope_ir::{
+    self as ir, Action, BlockId, Callee, Class, Input, Position, SharedVariable, Slots, Sources, Transfer,
+};
+
+use crate::compute::{self, Mode};
+use crate::lanes::{MAX_OPERANDS, Slot, SlotSet};
+use crate::simd::{Handler, Simd};
+use crate::{Place, access, intrinsic};
+
+/// A compiled kernel.
+pub struct Program {
+    pub(crate) simd: Simd,
+    pub(crate) functions: Vec<Function>,
+    /// From a function's address to its index.
+    pub(crate) by_address: HashMap<u64, usize>,
+    pub(crate) shared_variables: Vec<SharedVariable>,
+    pub(crate) calls_host: bool,
+    /// Whether a thread can notice what other blocks do, and so might wait for them.
+    pub(crate) polls: bool,
+    sources: Sources,
+    shared_size: u32,
+    parameter_size: u32,
+}
+
+pub(crate) struct Function {
+    name: String,
+    pub blocks: Vec<Block>,
+    pub slots: usize,
+    pub parameters: Vec<Operand>,
+    /// What it returns.
+    pub results: Vec<Class>,
+    pub inputs: Vec<(Slot, Input)>,
+    /// The slots of inputs that hold the block's index, with the axis.
+    pub block_indices: Vec<(Slot, u8)>,
+    /// The slots that can be read before they are written.
+    pub unset: Vec<Slot>,
+    pub frame_size: u32,
+    pub frame_alignment: u32,
+}
+
+#[derive(Clone, Copy)]
+pub(crate) struct Operand {
+    pub slot: Slot,
+    pub class: Class,
+}
+
+pub(crate) struct Block {
+    pub steps: Vec<Step>,
+    pub transfer: Transfer,
+    /// The first two successors and the first operand again, where a branch finds them at once.
+    pub next: [usize; 2],
+    pub condition: Slot,
+    pub successors: Vec<usize>,
+    pub operands: Vec<Operand>,
+    pub results: Vec<Operand>,
+    pub live_in: SlotSet,
+    /// Of each step, and then of the transfer.
+    positions: Vec<Position>,
+}
+
+/// Unused slots are 0.
+pub(crate) struct Step {
+    pub handler: Handler,
+    pub results: [Slot; 4],
+    pub operands: [Slot; MAX_OPERANDS],
+    pub has_result: bool,
+    pub mode: Mode,
+    pub action: Action,
+}
+
+impl Program {
+    pub(crate) fn compile(mut kernel: ir::Kernel, simd: Simd) -> Program {
+        kernel.functions.iter_mut().for_each(ir::Function::optimize);
+        let blocks = || kernel.functions.iter().flat_map(|function| &function.blocks);
+        let polls = |step: &ir::Step<Action>| match step.action {
+            Action::Load(access) | Action::Atomic(access, _) => {
+                access.coherent && access.space != ir::Space::Shared && !step.results.is_empty()
+            }
+            _ => false,
+        };
+        Program {
+            simd,
+            functions: kernel.functions.iter().map(|function| Function::compile(function, simd)).collect(),
+            by_address: kernel.functions.iter().enumerate().skip(1).map(|(index, f)| (f.address, index)).collect(),
+            calls_host: blocks().any(|block| matches!(block.end.action, Transfer::Call(Callee::Host(_)))),
+            polls: blocks().flat_map(|block| &block.body).any(polls),
+            shared_variables: kernel.shared_variables,
+            sources: kernel.sources,
+            shared_size: kernel.shared_size,
+            parameter_size: kernel.parameter_size,
+        }
+    }
+
+    /// The kernel's symbol, as mangled.
+    pub fn name(&self) -> &str {
+        &self.functions[0].name
+    }
+
+    /// The bytes of static shared memory.
+    pub fn shared_size(&self) -> u32 {
+        self.shared_size
+    }
+
+    pub fn parameter_size(&self) -> u32 {
+        self.parameter_size
+    }
+
+    /// The bytes of local memory in the entry point's own frame.
+    pub fn frame_size(&self) -> u32 {
+        self.functions[0].frame_size
+    }
+
+    /// Step number `step` of a block. Past the last step, that is its transfer.
+    pub(crate) fn place(&self, function: usize, block: usize, step: usize) -> Place {
+        let function = &self.functions[function];
+        let positions = &function.blocks[block].positions;
+        let position = positions[step.min(positions.len() - 1)];
+        Place {
+            function: function.name.clone(),
+            assembly_line: position.assembly_line,
+            source: self.sources.resolve(position),
+        }
+    }
+}
+
+impl Function {
+    fn compile(function: &ir::Function, simd: Simd) -> Function {
+        let slots = Slots::assign(function);
+        let operands = |registers: &[ir::Reg]| -> Vec<Operand> {
+            registers
+                .iter()
+                .map(|&reg| Operand { slot: Slot(slots.of(reg)), class: function.classes[reg.index()] })
+                .collect()
+        };
+        let compile_block = |(id, block): (u32, &ir::Block)| {
+            let successors: Vec<usize> = block.successors.iter().map(|next| next.index()).collect();
+            Block {
+                steps: block.body.iter().map(|step| Step::compile(step, &slots, simd)).collect(),
+                transfer: block.end.action.clone(),
+                next: [0, 1].map(|edge| successors.get(edge).copied().unwrap_or(0)),
+                condition: padded::<1>(&block.end.operands, &slots)[0],
+                successors,
+                operands: operands(&block.end.operands),
+                results: operands(&block.end.results),
+                live_in: slots.live_in(BlockId(id)).map(Slot).collect(),
+                positions: block.body.iter().map(|step| step.position).chain([block.end.position]).collect(),
+            }
+        };
+        let blocks: Vec<Block> = (0..).zip(&function.blocks).map(compile_block).collect();
+        let inputs: Vec<(Slot, Input)> =
+            function.inputs.iter().map(|&(reg, input)| (Slot(slots.of(reg)), input)).collect();
+        let block_index = |&(slot, input)| if let Input::BlockIndex(axis) = input { Some((slot, axis)) } else { None };
+        let a_return = blocks.iter().find(|block| block.transfer == Transfer::Return);
+        Function {
+            name: function.name.clone(),
+            slots: slots.count(),
+            parameters: operands(&function.parameters),
+            results: a_return.iter().flat_map(|block| &block.operands).map(|operand| operand.class).collect(),
+            block_indices: inputs.iter().filter_map(block_index).collect(),
+            inputs,
+            unset: slots.live_in(BlockId(0)).map(Slot).collect(),
+            frame_size: function.frame_size,
+            frame_alignment: function.frame_alignment,
+            blocks,
+        }
+    }
+}
+
+impl Step {
+    fn compile(step: &ir::Step<Action>, slots: &Slots, simd: Simd) -> Step {
+        Step {
+            handler: match step.action {
+                Action::Compute(op) => compute::handler(op, simd),
+                Action::Load(access) => access::load_handler(access.unit, simd),
+                Action::Store(access) => access::store_handler(access.unit, simd),
+                Action::Atomic(access, op) => access::atomic_handler(access.unit, op, simd),
+                _ => intrinsic::handler(simd),
+            },
+            results: padded(&step.results, slots),
+            operands: padded(&step.operands, slots),
+            has_result: !step.results.is_empty(),
+            mode: Mode::of(step.action),
+            action: step.action,
+        }
+    }
+}
+
+fn padded<const N: usize>(registers: &[ir::Reg], slots: &Slots) -> [Slot; N] {
+    std::array::from_fn(|index| Slot(registers.get(index).map_or(0, |&reg| slots.of(reg))))
+}

@@ -1,0 +1,175 @@
+//! Calls and returns, and calls out to the host.
+
+use lanescope_ir::{Callee, Class};
+
+use super::frame::{Frame, Reason, Waiting};
+use super::group::{Group, Stop, Surroundings};
+use crate::access::Spaces;
+use crate::fault::{LaneFault, Outcome};
+use crate::lanes::{Buffers, Mask, Value, Word};
+use crate::program::{Block, Operand};
+use crate::simd::Isa;
+use crate::{FaultKind, Thread};
+
+impl Group {
+    /// Makes the call at which `path` stands in `frame`.
+    pub(super) fn call(
+        &mut self,
+        isa: impl Isa,
+        around: &mut Surroundings,
+        frame: usize,
+        callee: &Callee,
+        path: Waiting,
+    ) -> Outcome<Option<Stop>> {
+        let program = &around.job.launch.program;
+        let block = &program.functions[self.frames[frame].function].blocks[path.site];
+        match (callee, block.operands.split_last()) {
+            (Callee::Host(name), _) => {
+                self.call_host(isa, around, frame, (name, block), path)?;
+                return Ok(Some(Stop::Paused));
+            }
+            (Callee::Direct(function), _) => self.push_frame(isa, around, (frame, block), function.index(), path)?,
+            (Callee::Indirect, Some((pointer, arguments))) => {
+                let classes = |operands: &[Operand]| operands.iter().map(|operand| operand.class).collect::<Vec<_>>();
+                let fits = |&function: &usize| {
+                    let function = &program.functions[function];
+                    classes(&function.parameters) == classes(arguments)
+                        && function.results.iter().zip(&block.results).all(|(class, result)| *class == result.class)
+                };
+                let pointers = &self.frames[frame].values[pointer.slot.0 as usize];
+                for (address, lanes) in pointers.partition(Class::B64, path.lanes).collect::<Vec<_>>() {
+                    let function = program.by_address.get(&address).copied().filter(fits);
+                    let function = function.ok_or_else(|| FaultKind::BadCall { address }.in_lane(lanes.first()))?;
+                    self.push_frame(isa, around, (frame, block), function, Waiting { lanes, ..path })?;
+                }
+            }
+            (Callee::Indirect, None) => return Err(FaultKind::BadCall { address: 0 }.in_lane(path.lanes.first())),
+        }
+        Ok(None)
+    }
+
+    fn push_frame(
+        &mut self,
+        isa: impl Isa,
+        around: &mut Surroundings,
+        (caller, block): (usize, &Block),
+        function: usize,
+        path: Waiting,
+    ) -> Outcome {
+        let buffers = &mut around.tools.buffers;
+        let index = self.free_frames.pop().unwrap_or_else(|| {
+            self.frames.push(Frame::default());
+            self.frames.len() - 1
+        });
+        let mut frame = std::mem::take(&mut self.frames[index]);
+        (frame.function, frame.caller, frame.depth) =
+            (function, Some((caller, path.site)), self.frames[caller].depth + 1);
+        self.enter(isa, around.job, buffers, &mut frame, (around.index, self.frames[caller].top))
+            .map_err(|kind| kind.in_lane(path.lanes.first()))?;
+        let (parameters, warps) = (&around.job.launch.program.functions[function].parameters, path.lanes.warps());
+        for (parameter, argument) in parameters.iter().zip(&block.operands) {
+            let value = buffers.duplicate(isa, &self.frames[caller].values[argument.slot.0 as usize], warps);
+            frame.reset(parameter.slot.0 as usize, value, buffers);
+        }
+        frame.paths.park(0, path.lanes);
+        self.frames[caller].paths.wait(path);
+        (self.frames[index], self.current) = (frame, Some(index));
+        Ok(())
+    }
+
+    /// Takes `lanes` from the return at the end of `block` back to their caller.
+    pub(super) fn return_from(
+        &mut self,
+        isa: impl Isa,
+        around: &mut Surroundings,
+        index: usize,
+        block: &Block,
+        lanes: Mask,
+    ) {
+        let Some((caller_index, _)) = self.frames[index].caller else { return };
+        let Ok([frame, caller]) = self.frames.get_disjoint_mut([index, caller_index]) else { return };
+        let Some(Waiting { site, next, .. }) = caller.paths.take_waiting(Reason::Call, lanes) else { return };
+        let function = &around.job.launch.program.functions[caller.function];
+        let mut registers = caller.registers(function, &mut around.tools.buffers, self.warps, lanes);
+        for (result, operand) in function.blocks[site].results.iter().zip(&block.operands) {
+            let value = registers.buffers.duplicate(isa, &frame.values[operand.slot.0 as usize], registers.warps);
+            registers.set(isa, result.slot, result.class, value);
+        }
+        caller.paths.park(next, lanes);
+        // Lanes that are still in a call go first, so that all leave it together.
+        let others_in_calls = caller.paths.waiting.iter().any(|waiting| waiting.reason == Reason::Call);
+        self.current = (!others_in_calls).then_some(caller_index);
+        self.free_if_empty(index, &mut around.tools.buffers);
+    }
+
+    pub(super) fn free_if_empty(&mut self, index: usize, buffers: &mut Buffers) {
+        let frame = &mut self.frames[index];
+        if frame.paths.is_empty() {
+            frame.values.drain(..).for_each(|value| buffers.recycle(value));
+            self.free_frames.push(index);
+        }
+    }
+
+    /// Calls the host once for each lane, in order.
+    fn call_host(
+        &mut self,
+        isa: impl Isa,
+        around: &mut Surroundings,
+        index: usize,
+        (name, block): (&str, &Block),
+        path: Waiting,
+    ) -> Outcome {
+        let job = around.job;
+        let mut results = around.tools.buffers.take::<u64>();
+        let mut arguments = Vec::new();
+        let mut failed = Mask::NONE;
+        for lane in path.lanes.lanes() {
+            let thread = self.thread(job, lane);
+            let Frame { values, top, depth, .. } = &mut self.frames[index];
+            arguments.clear();
+            arguments
+                .extend(block.operands.iter().map(|operand| values[operand.slot.0 as usize].at(lane, operand.class)));
+            let spaces = &mut Spaces {
+                global: &mut around.tools.global,
+                parameters: &job.parameters,
+                shared: around.shared,
+                shared_variables: &job.launch.program.shared_variables,
+                stack: &mut self.stack,
+                frame_top: top,
+                depth: *depth,
+            };
+            match job.launch.host.call(
+                name,
+                &arguments,
+                &mut Thread { block: around.index, thread, lane, spaces, output: around.output },
+            ) {
+                Ok(result) => results.set(lane, result),
+                Err(FaultKind::Assertion) => failed.insert(lane),
+                Err(kind) => return Err(kind.in_lane(lane)),
+            }
+        }
+
+        let (survivors, frame, buffers) = (path.lanes - failed, &mut self.frames[index], &mut around.tools.buffers);
+        if let Some(result) = block.results.first() {
+            let value = if result.class == Class::B64 {
+                u64::value(std::mem::replace(&mut results, buffers.take()))
+            } else {
+                let mut narrow = buffers.take();
+                survivors.lanes().for_each(|lane| narrow.set(lane, results.at(lane) as u32));
+                Value::Narrow(narrow)
+            };
+            let function = &job.launch.program.functions[frame.function];
+            frame.registers(function, buffers, self.warps, survivors).set(isa, result.slot, result.class, value);
+        }
+        buffers.recycle(Value::Wide(results));
+        if !survivors.is_empty() {
+            frame.paths.park(path.next, survivors);
+        }
+        if !failed.is_empty() {
+            let fault = LaneFault { lane: failed.first(), kind: FaultKind::Assertion };
+            job.fail(around.number, self.fault(around, (index, path.site, usize::MAX), fault));
+            self.exit(isa, around, index, failed);
+        }
+        Ok(())
+    }
+}

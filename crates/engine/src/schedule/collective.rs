@@ -1,0 +1,163 @@
+//! What the lanes of a warp compute together, whether they come at once or one path after another.
+
+use lanescope_ir::{Class, Collective, Reduction, Sign};
+
+use crate::lanes::{LANES, Lanes, Mask, Registers, Slot, Value, WARP, bits, blend};
+use crate::program::Block;
+use crate::simd::Isa;
+
+/// One warp's operands. A ballot has `votes` in place of `values`.
+struct Row<'a> {
+    members: &'a [u32; WARP],
+    values: &'a [u32; WARP],
+    sources: &'a [u32; WARP],
+    votes: u32,
+}
+
+/// The result for each of the `present` lanes.
+#[inline(always)]
+fn compute(isa: impl Isa, op: Collective, present: u32, Row { members, values, sources, votes }: Row) -> [u32; WARP] {
+    let mut results = [0; WARP];
+    match op {
+        Collective::Sync => {}
+        Collective::Ballot => {
+            for (result, members) in results.iter_mut().zip(members) {
+                *result = members & present & votes;
+            }
+        }
+        Collective::Shuffle => results = isa.permute(&blend(present, values, &results), sources),
+        Collective::Match => {
+            for lane in bits(present) {
+                results[lane] = members[lane] & present & isa.test(|other| values[other] == values[lane]);
+            }
+        }
+        Collective::Reduce(reduction) => {
+            let mut left = present;
+            while let Some(lane) = bits(left).next() {
+                let team = members[lane] & present | 1 << lane;
+                let folded = bits(team).map(|member| values[member]).reduce(|a, b| reduce(reduction, a, b));
+                bits(team).for_each(|member| results[member] = folded.unwrap_or(0));
+                left &= !team;
+            }
+        }
+    }
+    results
+}
+
+fn reduce(reduction: Reduction, a: u32, b: u32) -> u32 {
+    match reduction {
+        Reduction::Add => a.wrapping_add(b),
+        Reduction::Min(Sign::Unsigned) => a.min(b),
+        Reduction::Max(Sign::Unsigned) => a.max(b),
+        Reduction::Min(Sign::Signed) => (a as i32).min(b as i32) as u32,
+        Reduction::Max(Sign::Signed) => (a as i32).max(b as i32) as u32,
+        Reduction::And => a & b,
+        Reduction::Or => a | b,
+        Reduction::Xor => a ^ b,
+    }
+}
+
+/// The slots of the members, values and sources, with the members' for those that `op` lacks, and a ballot's votes.
+#[inline(always)]
+fn operands(values: &[Value], op: Collective, block: &Block) -> ([Slot; 3], Mask) {
+    let slot = |index: usize| block.operands.get(index).map_or(block.condition, |operand| operand.slot);
+    if op == Collective::Ballot {
+        return ([block.condition; 3], values[slot(1).0 as usize].mask());
+    }
+    ([block.condition, slot(1), slot(2)], Mask::NONE)
+}
+
+/// Does the transfer at the end of `block` at once, if every member that has not exited is active.
+#[inline(always)]
+pub(super) fn run_converged(
+    isa: impl Isa,
+    registers: &mut Registers,
+    op: Collective,
+    block: &Block,
+    alive: &Mask,
+) -> bool {
+    isa.outline(
+        registers,
+        #[inline(always)]
+        move |registers| {
+            let (active, warps) = (registers.active, registers.warps);
+            let absent = *alive - active;
+            if !absent.is_empty() {
+                let [members] = registers.rows::<u32, 1>(isa, [block.condition]);
+                for warp in warps {
+                    if isa.test(|lane| members.row(warp)[lane] & absent.0[warp] != 0) & active.0[warp] != 0 {
+                        return false;
+                    }
+                }
+            }
+            if let Some(result) = block.results.first() {
+                let mut results = registers.buffers.take::<u32>();
+                let (slots, votes) = operands(registers.values, op, block);
+                let [members, values, sources] = registers.rows(isa, slots);
+                for warp in warps {
+                    let row = Row {
+                        members: members.row(warp),
+                        values: values.row(warp),
+                        sources: sources.row(warp),
+                        votes: votes.0[warp],
+                    };
+                    results.0[warp] = compute(isa, op, active.0[warp], row);
+                }
+                registers.set(isa, result.slot, Class::B32, Value::Narrow(results));
+            }
+            true
+        },
+    )
+}
+
+/// The operands of lanes that wait for the other members.
+pub(super) struct Meeting {
+    waiting: Mask,
+    ops: [Collective; LANES],
+    /// Members, values and sources.
+    operands: [Lanes<u32>; 3],
+    votes: Mask,
+}
+
+impl Default for Meeting {
+    fn default() -> Self {
+        Meeting { waiting: Mask::NONE, ops: [Collective::Sync; LANES], operands: Default::default(), votes: Mask::NONE }
+    }
+}
+
+impl Meeting {
+    pub fn join(&mut self, values: &[Value], op: Collective, block: &Block, lanes: Mask) {
+        let (slots, votes) = operands(values, op, block);
+        for lane in lanes.lanes() {
+            self.ops[lane] = op;
+            for (operand, Slot(slot)) in self.operands.iter_mut().zip(slots) {
+                operand.set(lane, values[slot as usize].at(lane, Class::B32) as u32);
+            }
+        }
+        self.votes = (self.votes - lanes) | (votes & lanes);
+        self.waiting |= lanes;
+    }
+
+    /// Gives the lanes whose members have all come with the same operation and mask, and writes their `results`.
+    pub fn adjourn(&mut self, isa: impl Isa, alive: Mask, results: &mut Lanes<u32>) -> Mask {
+        let mut done = Mask::NONE;
+        for warp in self.waiting.warps() {
+            let [members, values, sources] = self.operands.each_ref().map(|operand| &operand.0[warp]);
+            let ops = &self.ops[warp * WARP..][..WARP];
+            let mut left = self.waiting.0[warp];
+            while let Some(lane) = bits(left).next() {
+                let is_alike = |&other: &usize| (ops[other], members[other]) == (ops[lane], members[lane]);
+                let team = bits(left).filter(is_alike).fold(0, |team, other| team | 1 << other);
+                left &= !team;
+                if members[lane] & alive.0[warp] & !team == 0 {
+                    let row =
+                        compute(isa, ops[lane], team, Row { members, values, sources, votes: self.votes.0[warp] });
+                    results.0[warp] = blend(team, &row, &results.0[warp]);
+                    done.0[warp] |= team;
+                }
+            }
+        }
+        self.waiting -= done;
+        done
+    }
+}

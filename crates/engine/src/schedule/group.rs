@@ -1,0 +1,456 @@
+//! Up to 256 threads of a block, which run together wherever they can.
+//!
+//! The deepest frame that has ready lanes runs first, and in it the lowest block. That brings parted lanes together
+//! again. Lanes that go round a loop that polls give way to the others, so each thread makes progress on its own.
+
+use lanescope_ir::{Class, Input, Transfer, Trap};
+
+use super::Job;
+use super::barrier::Barriers;
+use super::collective::Meeting;
+use super::frame::{Frame, Reason, Waiting};
+use super::job::coordinates;
+use super::path::{self, Bounds, Cause, Halt};
+use super::worker::Tools;
+use crate::access::{Spaces, Stack};
+use crate::context::{Context, Pace};
+use crate::fault::{LaneFault, Outcome};
+use crate::host::Output;
+use crate::lanes::{Buffers, LANES, Lanes, Linear, Mask, Registers, Slot, Value, WARP, Warps};
+use crate::memory::backing::Backing;
+use crate::program::Block;
+use crate::simd::Isa;
+use crate::{Activity, Fault, FaultKind, Place, Standing};
+
+/// After this many steps, about 100 us, the group lets its worker attend to other things.
+const SLICE: u64 = 8 * 1024;
+/// After this many steps the running lanes give way even though they do not poll, in case plain loads hide a wait.
+const LONGEST_TURN: u64 = 512 * SLICE;
+/// Lanes give way when their suspicion reaches this. A polling iteration adds 1 if some lane got out, or else `STUCK`.
+const SPINNING: u32 = 512;
+const STUCK: u32 = SPINNING / 4;
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(super) enum Stop {
+    /// Every lane has exited, or waits for another group.
+    Idle,
+    /// Lanes have come to a barrier.
+    Arrived,
+    /// The worker should have its say before the group goes on.
+    Paused,
+    /// Lanes seem to wait, with a weight that says how long they have.
+    GaveWay { impatience: u32 },
+}
+
+/// The rest of the block, and the worker that runs it.
+pub(super) struct Surroundings<'a> {
+    pub job: &'a Job,
+    pub tools: &'a mut Tools,
+    pub number: u64,
+    pub index: [u32; 3],
+    pub shared: &'a Backing,
+    pub barriers: &'a mut Barriers,
+    pub output: &'a mut Output,
+}
+
+pub(super) struct Group {
+    /// The rank in the block of lane 0.
+    pub(super) first_thread: u32,
+    lanes: Mask,
+    pub(super) warps: Warps,
+    alive: Mask,
+    thread_index: [Value; 3],
+    /// Frame 0 is the kernel's. A frame with no lanes is free.
+    pub(super) frames: Vec<Frame>,
+    pub(super) free_frames: Vec<usize>,
+    /// The frame that ran last, if it may still go first.
+    pub(super) current: Option<usize>,
+    pub(super) stack: Stack,
+    meeting: Option<Box<Meeting>>,
+    pace: Pace,
+    deadline: u64,
+    turn_ends: u64,
+    /// The lanes that last went round a polling loop, and how much it looks like spinning.
+    suspicion: (Mask, u32),
+    /// Set while some lanes have given way.
+    impatience: Option<u32>,
+}
+
+impl Group {
+    pub fn new(isa: impl Isa, job: &Job, buffers: &mut Buffers, first_thread: u32) -> Result<Group, FaultKind> {
+        let count = (job.threads - first_thread).min(LANES as u32);
+        let lanes = Mask::first_lanes(count as usize);
+        let mut group = Group {
+            first_thread,
+            lanes,
+            warps: lanes.warps(),
+            alive: Mask::NONE,
+            thread_index: [0, 1, 2].map(|axis| thread_index(job, axis, first_thread, count)),
+            frames: Vec::new(),
+            free_frames: Vec::new(),
+            current: None,
+            stack: Stack::new((count as usize).div_ceil(WARP), job.stack_limit),
+            meeting: None,
+            pace: Pace::default(),
+            deadline: 0,
+            turn_ends: 0,
+            suspicion: (Mask::NONE, 0),
+            impatience: None,
+        };
+        let mut frame = Frame::default();
+        group.enter(isa, job, buffers, &mut frame, ([0; 3], 0))?;
+        group.frames.push(frame);
+        Ok(group)
+    }
+
+    /// Sets up the memory and the inputs of a frame in block `index`, at or after the local address `bottom`.
+    pub(super) fn enter(
+        &mut self,
+        isa: impl Isa,
+        job: &Job,
+        buffers: &mut Buffers,
+        frame: &mut Frame,
+        (index, bottom): ([u32; 3], u32),
+    ) -> Result<(), FaultKind> {
+        let function = &job.launch.program.functions[frame.function];
+        let base = u64::from(bottom).next_multiple_of(function.frame_alignment.into());
+        frame.top = self.stack.reserve(base + u64::from(function.frame_size), frame.depth)?;
+        frame.values.resize_with(function.slots, || Value::Uniform(0));
+        for &(Slot(slot), input) in &function.inputs {
+            frame.values[slot as usize] = match input {
+                Input::ThreadIndex(axis) => buffers.duplicate(isa, &self.thread_index[axis as usize], self.warps),
+                Input::ThreadRank => Linear::counting(self.first_thread, self.lanes.count()).into(),
+                Input::BlockIndex(axis) => Value::Uniform(index[axis as usize].into()),
+                _ => Value::Uniform(job.constant(input).unwrap_or(base)),
+            };
+        }
+        Ok(())
+    }
+
+    /// Goes back to the kernel's start, in block `index`.
+    #[inline]
+    pub fn start(&mut self, job: &Job, buffers: &mut Buffers, index: [u32; 3]) {
+        let (kernel, frame) = (&job.launch.program.functions[0], &mut self.frames[0]);
+        if !self.alive.is_empty() {
+            // The last block was abandoned.
+            (frame.paths, self.meeting) = Default::default();
+            self.frames.truncate(1);
+            self.free_frames.clear();
+        }
+        let frame = &mut self.frames[0];
+        for &(Slot(slot), axis) in &kernel.block_indices {
+            frame.reset(slot as usize, Value::Uniform(index[axis as usize].into()), buffers);
+        }
+        for &Slot(slot) in &kernel.unset {
+            frame.reset(slot as usize, Value::Uniform(0), buffers);
+        }
+        frame.paths.ready.push((0, self.lanes));
+        frame.top = kernel.frame_size;
+        self.stack.restart(kernel.frame_size);
+        (self.alive, self.current, self.pace) = (self.lanes, Some(0), Pace::default());
+        (self.deadline, self.turn_ends, self.suspicion.1, self.impatience) = (SLICE, LONGEST_TURN, 0, None);
+    }
+
+    pub fn alive(&self) -> Mask {
+        self.alive
+    }
+
+    pub fn is_finished(&self) -> bool {
+        self.alive.is_empty()
+    }
+
+    pub fn steps(&self) -> u64 {
+        self.pace.steps
+    }
+
+    #[inline]
+    pub fn run(&mut self, isa: impl Isa, around: &mut Surroundings) -> Result<Stop, Box<Fault>> {
+        isa.outline(
+            self,
+            #[inline(always)]
+            move |this| {
+                while !this.alive.is_empty() {
+                    let Some((frame, block, lanes)) = this.take_ready() else { return Ok(this.rest(isa, around)) };
+                    if this.pace.steps >= this.deadline {
+                        this.pause(frame, block, lanes);
+                        return Ok(Stop::Paused);
+                    }
+                    let (Halt { block, cause }, lanes) = this.run_frame(isa, around, frame, block, lanes);
+                    let (step, outcome) = match cause {
+                        Cause::Fault { step, fault } => (step, Err(fault)),
+                        Cause::Transfer => (usize::MAX, this.transfer(isa, around, frame, block, lanes)),
+                        Cause::BackEdge { next } => {
+                            this.go_round(frame, Waiting { reason: Reason::GaveWay, site: block, next, lanes });
+                            continue;
+                        }
+                    };
+                    if let Some(stop) = outcome.map_err(|fault| this.fault(around, (frame, block, step), *fault))? {
+                        return Ok(stop);
+                    }
+                }
+                Ok(Stop::Idle)
+            },
+        )
+    }
+
+    /// The frame, the block and the lanes that run next.
+    #[inline(always)]
+    fn take_ready(&mut self) -> Option<(usize, usize, Mask)> {
+        let has_ready = |frame: &usize| !self.frames[*frame].paths.ready.is_empty();
+        let deepest = || (0..self.frames.len()).filter(has_ready).max_by_key(|&frame| self.frames[frame].depth);
+        let frame = self.current.filter(has_ready).or_else(deepest)?;
+        self.current = Some(frame);
+        self.frames[frame].paths.ready.pop().map(|(block, lanes)| (frame, block, lanes))
+    }
+
+    /// Gives the halt, and the lanes that were running then.
+    #[inline(always)]
+    fn run_frame(
+        &mut self,
+        isa: impl Isa,
+        around: &mut Surroundings,
+        frame: usize,
+        block: usize,
+        lanes: Mask,
+    ) -> (Halt, Mask) {
+        let bounds =
+            Bounds { alive: self.alive, is_alone: around.job.threads as usize <= LANES, deadline: self.deadline };
+        let function = &around.job.launch.program.functions[self.frames[frame].function];
+        let Frame { values, paths, protected, top, depth, .. } = &mut self.frames[frame];
+        paths.protect(function, protected);
+        let Tools { global, buffers } = &mut *around.tools;
+        let mut context = Context {
+            registers: Registers {
+                values,
+                buffers,
+                protected,
+                existing: self.warps,
+                active: lanes,
+                warps: lanes.warps(),
+            },
+            spaces: Spaces {
+                global,
+                parameters: &around.job.parameters,
+                shared: around.shared,
+                shared_variables: &around.job.launch.program.shared_variables,
+                stack: &mut self.stack,
+                frame_top: top,
+                depth: *depth,
+            },
+            pace: &mut self.pace,
+        };
+        let halt = path::run(isa, &mut context, function, paths, &bounds, block);
+        (halt, context.registers.active)
+    }
+
+    /// Parks lanes whose slice is over.
+    fn pause(&mut self, frame: usize, block: usize, lanes: Mask) {
+        self.deadline = self.pace.steps + SLICE;
+        if self.pace.steps < self.turn_ends {
+            return self.frames[frame].paths.park(block, lanes);
+        }
+        self.give_way(frame, Waiting { reason: Reason::GaveWay, site: block, next: block, lanes }, 8);
+    }
+
+    /// Parks lanes that have taken a back edge.
+    fn go_round(&mut self, frame: usize, path: Waiting) {
+        if std::mem::take(&mut self.pace.polled) {
+            let (suspects, level) = self.suspicion;
+            self.suspicion = (path.lanes, level + if suspects == path.lanes { STUCK } else { 1 });
+            if self.suspicion.1 >= SPINNING {
+                return self.give_way(frame, path, 1);
+            }
+        }
+        self.frames[frame].paths.park(path.next, path.lanes);
+    }
+
+    fn give_way(&mut self, frame: usize, path: Waiting, impatience: u32) {
+        self.frames[frame].paths.wait(path);
+        (self.suspicion.1, self.turn_ends) = (0, self.pace.steps + LONGEST_TURN);
+        self.impatience = self.impatience.max(Some(impatience));
+    }
+
+    /// No lane is ready, so those that gave way may go on next time.
+    fn rest(&mut self, isa: impl Isa, around: &mut Surroundings) -> Stop {
+        let Some(impatience) = self.impatience.take() else { return Stop::Idle };
+        self.release(isa, around.job, &mut around.tools.buffers, Reason::GaveWay, Mask::ALL, &Value::Uniform(0));
+        Stop::GaveWay { impatience }
+    }
+
+    /// Makes ready those of `lanes` that wait for `reason`, with `result` if their transfer has one.
+    pub fn release(
+        &mut self,
+        isa: impl Isa,
+        job: &Job,
+        buffers: &mut Buffers,
+        reason: Reason,
+        lanes: Mask,
+        result: &Value,
+    ) {
+        for frame in &mut self.frames {
+            while let Some(Waiting { site, next, lanes, .. }) = frame.paths.take_waiting(reason, lanes) {
+                let function = &job.launch.program.functions[frame.function];
+                if let Some(target) = function.blocks[site].results.first().filter(|_| reason != Reason::GaveWay) {
+                    let value = buffers.duplicate(isa, result, lanes.warps());
+                    frame.registers(function, buffers, self.warps, lanes).set(isa, target.slot, Class::B32, value);
+                }
+                frame.paths.park(next, lanes);
+                self.current = None;
+            }
+        }
+    }
+
+    /// Does what the inner loop could not, at the end of block `site`.
+    #[inline(always)]
+    fn transfer(
+        &mut self,
+        isa: impl Isa,
+        around: &mut Surroundings,
+        frame: usize,
+        site: usize,
+        lanes: Mask,
+    ) -> Outcome<Option<Stop>> {
+        let block = &around.job.launch.program.functions[self.frames[frame].function].blocks[site];
+        let path = |reason| Waiting { reason, site, next: block.next[0], lanes };
+        match &block.transfer {
+            Transfer::Return if frame > 0 => self.return_from(isa, around, frame, block, lanes),
+            Transfer::Return | Transfer::Exit => self.exit(isa, around, frame, lanes),
+            Transfer::Call(callee) => return self.call(isa, around, frame, callee, path(Reason::Call)),
+            Transfer::Switch => self.switch(frame, block, lanes)?,
+            Transfer::Barrier { wait } => {
+                self.arrive(around.barriers, frame, block, path(Reason::Call), *wait)?;
+                return Ok(Some(Stop::Arrived));
+            }
+            Transfer::Collective(op) => {
+                self.meeting.get_or_insert_default().join(&self.frames[frame].values, *op, block, lanes);
+                self.frames[frame].paths.wait(path(Reason::Collective));
+                self.adjourn_meeting(isa, around);
+            }
+            Transfer::Trap(Trap::Requested) => return Err(FaultKind::Trap.in_lane(lanes.first())),
+            Transfer::Trap(Trap::Unsupported(text)) => {
+                return Err(FaultKind::Unsupported(text.clone()).in_lane(lanes.first()));
+            }
+            Transfer::Jump | Transfer::Branch => unreachable!("the inner loop does these"),
+        }
+        Ok(None)
+    }
+
+    fn switch(&mut self, frame: usize, block: &Block, lanes: Mask) -> Outcome {
+        let Frame { values, paths, .. } = &mut self.frames[frame];
+        for (index, lanes) in values[block.condition.0 as usize].partition(Class::B32, lanes) {
+            let bad_jump = || FaultKind::BadJump { index: index as u32 }.in_lane(lanes.first());
+            paths.park(*block.successors.get(index as usize).ok_or_else(bad_jump)?, lanes);
+        }
+        Ok(())
+    }
+
+    fn arrive(&mut self, barriers: &mut Barriers, frame: usize, block: &Block, path: Waiting, wait: bool) -> Outcome {
+        let Frame { values, paths, .. } = &mut self.frames[frame];
+        let operand = |index: usize| {
+            block.operands.get(index).map_or(&Value::Uniform(0), |operand| &values[operand.slot.0 as usize])
+        };
+        for (barrier, lanes) in operand(0).partition(Class::B32, path.lanes) {
+            let threads = operand(1).at(lanes.first(), Class::B32);
+            barriers
+                .arrive((barrier as u32, threads as u32), self.first_thread as usize / LANES, lanes, operand(2).mask())
+                .map_err(|kind| kind.in_lane(lanes.first()))?;
+            if wait {
+                paths.wait(Waiting { reason: Reason::Barrier(barrier as u32), lanes, ..path });
+            } else {
+                paths.park(path.next, lanes);
+            }
+        }
+        Ok(())
+    }
+
+    fn adjourn_meeting(&mut self, isa: impl Isa, around: &mut Surroundings) {
+        let Some(meeting) = &mut self.meeting else { return };
+        let buffers = &mut around.tools.buffers;
+        let mut results = buffers.take();
+        let done = meeting.adjourn(isa, self.alive, &mut results);
+        let results = Value::Narrow(results);
+        self.release(isa, around.job, buffers, Reason::Collective, done, &results);
+        buffers.recycle(results);
+    }
+
+    /// Ends the threads of `lanes`, which were running in `frame`.
+    #[inline(always)]
+    pub(super) fn exit(&mut self, isa: impl Isa, around: &mut Surroundings, mut frame: usize, lanes: Mask) {
+        self.alive -= lanes;
+        while let Some((caller, _)) = self.frames[frame].caller {
+            self.free_if_empty(frame, &mut around.tools.buffers);
+            self.frames[caller].paths.take_waiting(Reason::Call, lanes);
+            frame = caller;
+        }
+        if !self.alive.is_empty() {
+            self.adjourn_meeting(isa, around);
+        }
+    }
+
+    /// The places of a step and of each call that led to it.
+    fn backtrace(&self, job: &Job, (frame, block, step): (usize, usize, usize)) -> Vec<Place> {
+        let callers = std::iter::successors(self.frames[frame].caller, |&(caller, _)| self.frames[caller].caller);
+        let points = [(frame, block, step)].into_iter().chain(callers.map(|(frame, site)| (frame, site, usize::MAX)));
+        points.map(|(frame, block, step)| job.launch.program.place(self.frames[frame].function, block, step)).collect()
+    }
+
+    pub(super) fn thread(&self, job: &Job, lane: usize) -> [u32; 3] {
+        coordinates(u64::from(self.first_thread) + lane as u64, job.launch.block)
+    }
+
+    /// Blames a lane at a frame, block and step.
+    #[cold]
+    pub(super) fn fault(
+        &self,
+        around: &Surroundings,
+        point: (usize, usize, usize),
+        LaneFault { lane, kind }: LaneFault,
+    ) -> Box<Fault> {
+        Box::new(Fault {
+            kind,
+            block: around.index,
+            thread: self.thread(around.job, lane),
+            backtrace: self.backtrace(around.job, point),
+        })
+    }
+
+    pub fn standings(&self, job: &Job, block: [u32; 3]) -> Vec<Standing> {
+        let mut standings = Vec::new();
+        for (index, Frame { paths, .. }) in self.frames.iter().enumerate() {
+            let ready = paths.ready.iter().map(|&(next, lanes)| (Activity::Running, (index, next, 0), lanes));
+            let waiting = paths.waiting.iter().filter_map(|&Waiting { reason, site, next, lanes }| match reason {
+                Reason::Call => None,
+                Reason::Barrier(barrier) => Some((Activity::AtBarrier(barrier), (index, site, usize::MAX), lanes)),
+                Reason::Collective => Some((Activity::AtWarpOperation, (index, site, usize::MAX), lanes)),
+                Reason::GaveWay => Some((Activity::Running, (index, next, 0), lanes)),
+            });
+            standings.extend(ready.chain(waiting).map(|(activity, point, lanes)| Standing {
+                block,
+                thread: self.thread(job, lanes.first()),
+                threads: lanes.count(),
+                activity,
+                backtrace: self.backtrace(job, point),
+            }));
+        }
+        standings
+    }
+}
+
+/// One coordinate of `count` threads from rank `first` on.
+fn thread_index(job: &Job, axis: usize, first: u32, count: u32) -> Value {
+    let (size, stride) = (job.launch.block[axis], job.launch.block[..axis].iter().product::<u32>());
+    if size == 1 {
+        return Value::Uniform(0);
+    }
+    let is_outermost = size * stride == job.threads;
+    if stride.is_power_of_two() && (is_outermost || size.is_power_of_two()) {
+        let field = if is_outermost { u64::MAX } else { u64::from(size - 1) };
+        if let Some(linear) = Linear::counting(first, count).map_bits(Class::B32, |rank| rank >> stride.ilog2() & field)
+        {
+            return linear.into();
+        }
+    }
+    let mut lanes = Box::<Lanes<u32>>::default();
+    (0..count).for_each(|lane| lanes.set(lane as usize, (first + lane) / stride % size));
+    Value::Narrow(lanes)
+}

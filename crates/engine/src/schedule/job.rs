@@ -1,0 +1,142 @@
+//! One launch, as all its workers share it.
+
+use std::ops::Range;
+use std::sync::atomic::Ordering::Relaxed;
+use std::sync::atomic::{AtomicU32, AtomicU64};
+
+use lanescope_ir::Input;
+use parking_lot::Mutex;
+
+use super::sequencer::Sequencer;
+use crate::memory::backing::Backing;
+use crate::{Fault, FaultKind, Launch, MAX_BLOCK_THREADS, MAX_STACK, RESIDENT_BLOCKS, RESIDENT_THREADS};
+
+/// GPUs give 1 KiB by default, but their frames are smaller than those of unoptimised intermediate code.
+const MIN_STACK: u32 = 16 * 1024;
+/// After an assertion fails, this many more blocks run, as those would that a GPU had started by then.
+const BLOCKS_AFTER_ASSERTION: u64 = 32;
+
+pub(super) struct Job {
+    pub launch: Launch,
+    pub parameters: Backing,
+    /// In each block.
+    pub threads: u32,
+    pub stack_limit: u32,
+    pub sequencer: Sequencer,
+    /// The workers from the pool that are still at it.
+    pub helpers: AtomicU32,
+    serial: u64,
+    workers: u64,
+    next_block: Padded<AtomicU64>,
+    /// No block from this one on needs to run.
+    end: AtomicU64,
+    /// How many more blocks may start while others wait.
+    spare_residents: AtomicU32,
+    /// With its block's number.
+    fault: Mutex<Option<(u64, Box<Fault>)>>,
+}
+
+/// Keeps what changes often off the cache lines that are only read.
+#[repr(align(128))]
+struct Padded<T>(T);
+
+/// The coordinates of element number `index`, with x running fastest.
+pub(super) fn coordinates(index: u64, [x, y, _]: [u32; 3]) -> [u32; 3] {
+    let (x, y) = (u64::from(x), u64::from(y));
+    if index < x { [index as u32, 0, 0] } else { [(index % x) as u32, (index / x % y) as u32, (index / x / y) as u32] }
+}
+
+impl Job {
+    pub fn new(launch: Launch, workers: usize) -> Result<Job, FaultKind> {
+        static LAUNCHES: AtomicU64 = AtomicU64::new(1);
+        let malformed = |what: &str| FaultKind::Internal(format!("the launch has {what}"));
+        let volume = |[x, y, z]: [u32; 3]| {
+            (u64::from(x) * u64::from(y)).checked_mul(z.into()).filter(|&n| (1..1 << 63).contains(&n))
+        };
+        let blocks = volume(launch.grid).ok_or_else(|| malformed("no blocks or too many"))?;
+        let threads = volume(launch.block).filter(|&threads| threads <= MAX_BLOCK_THREADS.into());
+        let threads = threads.ok_or_else(|| malformed("no threads or too many"))? as u32;
+        let program = &launch.program;
+        let bytes = launch
+            .parameters
+            .get(..program.parameter_size() as usize)
+            .ok_or_else(|| malformed("too few parameters"))?;
+        let parameters = Backing::zeroed(bytes.len()).filter(|backing| backing.window(0).write(0, bytes).is_ok());
+        let frames =
+            program.functions.iter().map(|function| function.frame_size.saturating_add(function.frame_alignment));
+        Ok(Job {
+            parameters: parameters.ok_or_else(|| malformed("no memory for its parameters"))?,
+            threads,
+            stack_limit: frames.fold(launch.stack_limit.max(MIN_STACK), u32::saturating_add).min(MAX_STACK),
+            sequencer: Sequencer::new(launch.host.clone(), program.polls),
+            helpers: AtomicU32::new(0),
+            serial: LAUNCHES.fetch_add(1, Relaxed),
+            workers: workers as u64,
+            next_block: Padded(AtomicU64::new(0)),
+            end: AtomicU64::new(blocks),
+            spare_residents: AtomicU32::new(RESIDENT_BLOCKS.min(RESIDENT_THREADS / threads)),
+            fault: Mutex::new(None),
+            launch,
+        })
+    }
+
+    /// The value of an input that is the same throughout the launch.
+    pub fn constant(&self, input: Input) -> Option<u64> {
+        Some(match input {
+            Input::Constant(value) => value,
+            Input::Parameter { offset, size } => {
+                let bytes = self.launch.parameters.iter().skip(offset as usize).take(size.into());
+                bytes.rev().fold(0, |value, &byte| value << 8 | u64::from(byte))
+            }
+            Input::BlockSize(axis) => self.launch.block[axis as usize].into(),
+            Input::GridSize(axis) => self.launch.grid[axis as usize].into(),
+            Input::LaunchSerial => self.serial,
+            Input::DynamicSharedSize => self.launch.dynamic_shared.into(),
+            Input::ThreadIndex(_) | Input::ThreadRank | Input::BlockIndex(_) | Input::FrameBase => return None,
+        })
+    }
+
+    pub fn unclaimed(&self) -> u64 {
+        self.end.load(Relaxed).saturating_sub(self.next_block.0.load(Relaxed))
+    }
+
+    /// Takes the next blocks, up to `wanted` of them: fewer near the end, so that the workers finish together.
+    pub fn claim(&self, wanted: u64) -> Option<Range<u64>> {
+        let unclaimed = Some(self.unclaimed()).filter(|&blocks| blocks > 0)?;
+        // Blocks that wait for the ones just before them would wait for a whole run of those.
+        let count = if self.launch.program.polls { 1 } else { wanted.min(unclaimed / (2 * self.workers)).max(1) };
+        let start = self.next_block.0.fetch_add(count, Relaxed);
+        Some(start..self.end.load(Relaxed).min(start + count)).filter(|blocks| !blocks.is_empty())
+    }
+
+    pub fn needs(&self, block: u64) -> bool {
+        block < self.end.load(Relaxed)
+    }
+
+    pub fn take_residency(&self) -> bool {
+        self.spare_residents.fetch_update(Relaxed, Relaxed, |spare| spare.checked_sub(1)).is_ok()
+    }
+
+    pub fn return_residency(&self) {
+        self.spare_residents.fetch_add(1, Relaxed);
+    }
+
+    /// Earlier blocks still finish, so the fault reported does not depend on the number of workers.
+    pub fn fail(&self, block: u64, fault: Box<Fault>) {
+        let end = if fault.kind == FaultKind::Assertion { block + 1 + BLOCKS_AFTER_ASSERTION } else { block };
+        self.end.fetch_min(end, Relaxed);
+        let mut first = self.fault.lock();
+        if first.as_ref().is_none_or(|(other, _)| block < *other) {
+            *first = Some((block, fault));
+        }
+    }
+
+    pub fn has_failed(&self) -> bool {
+        self.fault.lock().is_some()
+    }
+
+    pub fn finish(&self) -> Result<(), Box<Fault>> {
+        self.sequencer.flush();
+        self.fault.lock().take().map_or(Ok(()), |(_, fault)| Err(fault))
+    }
+}

@@ -1,0 +1,122 @@
+//! The inner loop: runs the lanes of one frame, lowest block first, until some of them need the group's help.
+
+use lanescope_ir::{Class, Transfer};
+
+use super::barrier::Barriers;
+use super::collective;
+use super::frame::Paths;
+use crate::context::Context;
+use crate::fault::LaneFault;
+use crate::lanes::{Mask, Value};
+use crate::program::{Block, Function};
+use crate::simd::Isa;
+
+/// The active lanes stopped in `block`.
+pub(super) struct Halt {
+    pub block: usize,
+    pub cause: Cause,
+}
+
+pub(super) enum Cause {
+    /// The block's transfer is still to do.
+    Transfer,
+    /// They took a back edge to `next`, after polling or when their time was up.
+    BackEdge {
+        next: usize,
+    },
+    Fault {
+        step: usize,
+        fault: Box<LaneFault>,
+    },
+}
+
+/// What the loop needs to know of the rest of the group.
+pub(super) struct Bounds {
+    pub alive: Mask,
+    /// The group is the whole block, so a barrier that all its lanes reach together is open.
+    pub is_alone: bool,
+    /// The step count at which its time is up.
+    pub deadline: u64,
+}
+
+#[inline(always)]
+pub(super) fn run(
+    isa: impl Isa,
+    context: &mut Context,
+    function: &Function,
+    paths: &mut Paths,
+    bounds: &Bounds,
+    mut at: usize,
+) -> Halt {
+    loop {
+        let block = &function.blocks[at];
+        for (index, step) in block.steps.iter().enumerate() {
+            if let Err(fault) = step.handler.run(context, step) {
+                return Halt { block: at, cause: Cause::Fault { step: index, fault } };
+            }
+        }
+        context.pace.steps += block.steps.len() as u64 + 1;
+
+        let registers = &mut context.registers;
+        let next = match block.transfer {
+            Transfer::Jump => block.next[0],
+            Transfer::Branch => match registers.get(block.condition) {
+                Value::Uniform(0) => block.next[1],
+                Value::Predicate(condition) => {
+                    let [then, otherwise] = block.next;
+                    let (taken, rest) = (registers.active & *condition, registers.active - *condition);
+                    if rest.is_empty() || then == otherwise {
+                        then
+                    } else if taken.is_empty() {
+                        otherwise
+                    } else {
+                        let (first, second) = if then < otherwise { (taken, rest) } else { (rest, taken) };
+                        let later = then.max(otherwise);
+                        paths.park(later, second);
+                        registers.protected.extend(&function.blocks[later].live_in);
+                        registers.activate(first);
+                        then.min(otherwise)
+                    }
+                }
+                _ => block.next[0],
+            },
+            Transfer::Barrier { .. }
+                if bounds.is_alone && registers.active == bounds.alive && pass_barrier(isa, context, block) =>
+            {
+                block.next[0]
+            }
+            Transfer::Collective(op)
+                if collective::run_converged(isa, &mut context.registers, op, block, &bounds.alive) =>
+            {
+                block.next[0]
+            }
+            _ => return Halt { block: at, cause: Cause::Transfer },
+        };
+
+        if next <= at && (context.pace.polled || context.pace.steps >= bounds.deadline) {
+            return Halt { block: at, cause: Cause::BackEdge { next } };
+        }
+        at = next;
+        if paths.ready.last().is_some_and(|&(lowest, _)| lowest <= next) {
+            let registers = &mut context.registers;
+            paths.park(next, registers.active);
+            if let Some((lowest, lanes)) = paths.ready.pop() {
+                at = lowest;
+                registers.activate(lanes);
+                paths.protect(function, registers.protected);
+            }
+        }
+    }
+}
+
+/// Passes a barrier that the whole block has reached, unless it counts its threads.
+#[inline(always)]
+fn pass_barrier(isa: impl Isa, Context { registers, .. }: &mut Context, block: &Block) -> bool {
+    let operand = |index: usize| registers.get(block.operands[index].slot);
+    let (Some(barrier), Some(0)) = (operand(0).uniform(), operand(1).uniform()) else { return false };
+    if let Some(result) = block.results.first() {
+        let votes = (operand(2).mask() & registers.active).count();
+        registers.set(isa, result.slot, Class::B32, Value::Uniform(votes.into()));
+    }
+    Barriers::is_valid(barrier as u32, 0)
+}

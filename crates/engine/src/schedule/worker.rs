@@ -1,0 +1,193 @@
+//! One host thread's share of a launch.
+//!
+//! It runs one block at a time to its end. Only when that block seems to wait for another does it keep it aside and
+//! start more, so that blocks that wait for each other finish on any number of threads.
+
+use std::ops::Range;
+use std::panic::{self, AssertUnwindSafe};
+use std::time::Duration;
+use std::{mem, thread};
+
+use super::Job;
+use super::block::{Block, Progress};
+use crate::access::Global;
+use crate::lanes::Buffers;
+use crate::simd::{Isa, StandardFloats, Task};
+use crate::{Fault, FaultKind};
+
+/// A worker asks for help once it has run this many steps.
+const STEPS_ALONE: u64 = 512;
+/// A worker claims enough blocks at a time to last about this many steps.
+const STEPS_PER_CLAIM: u64 = 16 * 1024;
+
+/// What a worker lends to the block that it runs.
+pub(super) struct Tools {
+    pub global: Global,
+    pub buffers: Buffers,
+}
+
+/// Runs blocks until none is left. `ask_for_help` is called at most once.
+pub(super) fn work(job: &Job, ask_for_help: &mut dyn FnMut()) {
+    let _floats = StandardFloats::enter();
+    let worker = Worker {
+        job,
+        ask_for_help: Some(ask_for_help),
+        tools: Tools { global: Global::new(job.launch.memory.clone()), buffers: Buffers::default() },
+        residents: Vec::new(),
+        spare: None,
+        turn: 0,
+        steps: 0,
+        last_block_steps: STEPS_PER_CLAIM,
+        surveys: job.launch.control.surveys(),
+        is_congested: false,
+    };
+    if let Err(panic) = panic::catch_unwind(AssertUnwindSafe(|| job.launch.program.simd.perform(worker))) {
+        let message = panic.downcast_ref::<&str>().map(|text| text.to_string()).or(panic.downcast_ref().cloned());
+        job.fail(0, Fault::of_launch(FaultKind::Internal(message.unwrap_or_default())));
+    }
+}
+
+struct Worker<'a> {
+    job: &'a Job,
+    ask_for_help: Option<&'a mut dyn FnMut()>,
+    tools: Tools,
+    /// Oldest first.
+    residents: Vec<Resident>,
+    spare: Option<Box<Block>>,
+    turn: usize,
+    /// In the blocks that have ended.
+    steps: u64,
+    last_block_steps: u64,
+    surveys: u64,
+    /// The sequencer held too much output when this worker last gave it some.
+    is_congested: bool,
+}
+
+/// A block under way, which is one of `run`. Those after it follow in the same place.
+struct Resident {
+    block: Box<Block>,
+    run: Range<u64>,
+}
+
+impl Task for Worker<'_> {
+    fn run(mut self, isa: impl Isa) {
+        while !self.residents.is_empty() || self.claim(isa) {
+            self.take_turn(isa);
+            self.answer_control();
+        }
+    }
+}
+
+impl Worker<'_> {
+    fn claim(&mut self, isa: impl Isa) -> bool {
+        self.job.claim(STEPS_PER_CLAIM / self.last_block_steps.max(1)).is_some_and(|run| self.admit(isa, run))
+    }
+
+    fn admit(&mut self, isa: impl Isa, run: Range<u64>) -> bool {
+        let block = self.spare.take().map_or_else(|| Block::new(isa, self.job, &mut self.tools).map(Box::new), Ok);
+        match block {
+            Ok(mut block) => {
+                block.start(self.job, &mut self.tools, run.start);
+                self.residents.push(Resident { block, run });
+                true
+            }
+            Err(kind) => {
+                self.job.fail(0, Fault::of_launch(kind));
+                false
+            }
+        }
+    }
+
+    #[inline]
+    fn take_turn(&mut self, isa: impl Isa) {
+        let (job, Resident { block, run }) = (self.job, &mut self.residents[self.turn]);
+        if !job.needs(block.number()) {
+            return self.retire();
+        }
+        if self.is_congested && job.sequencer.must_wait(run.start) {
+            self.turn = (self.turn + 1) % self.residents.len();
+            return thread::sleep(Duration::from_micros(200));
+        }
+        self.tools.global.refresh();
+        let progress = block.run(isa, job, &mut self.tools);
+        if block.output.len() > 0 {
+            self.is_congested = job.sequencer.submit(run.start, mem::take(&mut block.output));
+        }
+        if self.steps + block.steps() >= STEPS_ALONE
+            && let Some(ask_for_help) = self.ask_for_help.take()
+            && job.unclaimed() > 0
+        {
+            ask_for_help();
+        }
+        match progress {
+            Ok(Progress::Running) => {}
+            Ok(Progress::Finished) => {
+                self.last_block_steps = block.steps();
+                self.steps += block.steps();
+                let next = block.number() + 1;
+                if next < run.end { block.start(job, &mut self.tools, next) } else { self.retire() }
+            }
+            // What it waits for may never come now.
+            Ok(Progress::Waiting) if job.has_failed() => self.retire(),
+            Ok(Progress::Waiting) => self.give_way(isa),
+            Err(fault) => {
+                job.fail(block.number(), fault);
+                self.retire();
+            }
+        }
+    }
+
+    fn retire(&mut self) {
+        let Resident { block, run } = self.residents.remove(self.turn);
+        if self.job.launch.program.calls_host {
+            self.job.sequencer.finish(run);
+        }
+        if !self.residents.is_empty() {
+            self.job.return_residency();
+        }
+        (self.spare, self.turn) = (Some(block), 0);
+    }
+
+    /// Goes on to the next resident. When all have waited in turn, their number doubles.
+    fn give_way(&mut self, isa: impl Isa) {
+        self.turn = (self.turn + 1) % self.residents.len();
+        if self.turn > 0 {
+            return;
+        }
+        for _ in 0..self.residents.len() {
+            if !self.job.take_residency() {
+                break;
+            }
+            let has_started = match self.residents.iter_mut().find_map(Resident::split) {
+                Some(rest) => self.admit(isa, rest),
+                None => self.claim(isa),
+            };
+            if !has_started {
+                self.job.return_residency();
+                break;
+            }
+        }
+        thread::yield_now();
+    }
+
+    #[inline]
+    fn answer_control(&mut self) {
+        let control = &self.job.launch.control;
+        if control.is_cancelled() {
+            self.job.fail(0, Fault::of_launch(FaultKind::Cancelled));
+        }
+        let surveys = control.surveys();
+        if mem::replace(&mut self.surveys, surveys) != surveys {
+            self.job.sequencer.flush();
+            control.answer(self.residents.iter().flat_map(|resident| resident.block.standings(self.job)).collect());
+        }
+    }
+}
+
+impl Resident {
+    /// Gives up the blocks of the run that have not started.
+    fn split(&mut self) -> Option<Range<u64>> {
+        let next = self.block.number() + 1;
+        (next < self.run.end).then(|| next..mem::replace(&mut self.run.end, next))
+    }
+}

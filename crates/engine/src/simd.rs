@@ -1,0 +1,315 @@
+//! The choice of vector instructions, made at run time.
+//!
+//! Lane loops are plain Rust, compiled once for each instruction set. Only what the auto-vectoriser cannot find is
+//! written with intrinsics, and each of those has a portable definition here.
+#![allow(unsafe_code)]
+
+use std::fmt;
+use std::str::FromStr;
+
+use crate::context::Context;
+use crate::fault::Outcome;
+use crate::lanes::{HALF, WARP, bits};
+use crate::program::Step;
+
+/// An instruction set that this processor has.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Simd(Level);
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+enum Level {
+    #[cfg(target_arch = "x86_64")]
+    Avx512,
+    #[cfg(target_arch = "x86_64")]
+    Avx2,
+    Portable,
+}
+
+impl Simd {
+    /// The widest first.
+    pub fn available() -> Vec<Simd> {
+        let levels = [
+            #[cfg(target_arch = "x86_64")]
+            x86::Avx512::is_present().then_some(Level::Avx512),
+            #[cfg(target_arch = "x86_64")]
+            x86::Avx2::is_present().then_some(Level::Avx2),
+            Some(Level::Portable),
+        ];
+        levels.into_iter().flatten().map(Simd).collect()
+    }
+
+    pub fn best() -> Simd {
+        Self::available()[0]
+    }
+
+    pub(crate) fn perform(self, task: impl Task) {
+        match self.0 {
+            #[cfg(target_arch = "x86_64")]
+            Level::Avx512 => task.run(x86::Avx512(())),
+            #[cfg(target_arch = "x86_64")]
+            Level::Avx2 => task.run(x86::Avx2(())),
+            Level::Portable => task.run(Portable),
+        }
+    }
+
+    pub(crate) fn handler<R: Routine>(self) -> Handler {
+        Handler(match self.0 {
+            #[cfg(target_arch = "x86_64")]
+            Level::Avx512 => x86::Avx512::enter::<R>,
+            #[cfg(target_arch = "x86_64")]
+            Level::Avx2 => x86::Avx2::enter::<R>,
+            Level::Portable => |context: &mut Context, step: &Step| R::run(Portable, context, step),
+        })
+    }
+}
+
+impl fmt::Display for Simd {
+    fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
+        f.write_str(&format!("{:?}", self.0).to_lowercase())
+    }
+}
+
+impl FromStr for Simd {
+    type Err = String;
+
+    fn from_str(name: &str) -> Result<Self, String> {
+        let available = Self::available();
+        let names: Vec<String> = available.iter().map(Simd::to_string).collect();
+        let index = names.iter().position(|known| known == name);
+        index
+            .map(|index| available[index])
+            .ok_or_else(|| format!("this processor has no `{name}`, only {}", names.join(", ")))
+    }
+}
+
+/// Work that can be done with any instruction set.
+pub(crate) trait Task {
+    fn run(self, isa: impl Isa);
+}
+
+/// The code of one kind of step, for any instruction set. `run` must be `#[inline(always)]`.
+pub(crate) trait Routine {
+    fn run<I: Isa>(isa: I, context: &mut Context, step: &Step) -> Outcome;
+}
+
+/// Makes a [`Handler`] from the body of a [`Routine`].
+macro_rules! handler {
+    ($simd:expr, |$isa:pat_param, $context:pat_param, $step:pat_param| $body:expr) => {{
+        struct This;
+        impl $crate::simd::Routine for This {
+            #[inline(always)]
+            fn run<I: $crate::simd::Isa>(
+                $isa: I,
+                $context: &mut $crate::context::Context,
+                $step: &$crate::program::Step,
+            ) -> $crate::fault::Outcome {
+                $body
+            }
+        }
+        $simd.handler::<This>()
+    }};
+}
+pub(crate) use handler;
+
+/// A routine compiled for an instruction set that this processor has.
+#[derive(Clone, Copy)]
+pub(crate) struct Handler(unsafe fn(&mut Context, &Step) -> Outcome);
+
+impl Handler {
+    #[inline(always)]
+    pub fn run(self, context: &mut Context, step: &Step) -> Outcome {
+        // SAFETY: handlers come only from a `Simd`, and those only from detection.
+        unsafe { (self.0)(context, step) }
+    }
+}
+
+/// Proof that an instruction set is present.
+pub(crate) trait Isa: Copy {
+    /// Runs `body` in a function of its own that is compiled for this instruction set.
+    ///
+    /// That keeps large loops out of the scalar paths, and tells the compiler that nothing else points into `target`.
+    fn outline<T: ?Sized, R>(self, target: &mut T, body: impl FnOnce(&mut T) -> R) -> R;
+
+    /// The top bit of each word.
+    #[inline(always)]
+    fn signs(self, words: &[u32; WARP]) -> u32 {
+        (0..WARP).fold(0, |mask, lane| mask | (words[lane] >> 31) << lane)
+    }
+
+    /// The lanes of a warp in which `holds` does.
+    #[inline(always)]
+    fn test(self, holds: impl Fn(usize) -> bool) -> u32 {
+        let mut words = [0; WARP];
+        for (lane, word) in words.iter_mut().enumerate() {
+            *word = if holds(lane) { u32::MAX } else { 0 };
+        }
+        self.signs(&words)
+    }
+
+    /// For each lane, the word that the low five bits of its index choose.
+    #[inline(always)]
+    fn permute(self, words: &[u32; WARP], indices: &[u32; WARP]) -> [u32; WARP] {
+        indices.map(|index| words[index as usize % WARP])
+    }
+
+    /// Copies the words that `mask` selects, and touches no others.
+    ///
+    /// # Safety
+    /// Those words must be valid on both sides.
+    #[inline(always)]
+    unsafe fn copy_masked(self, from: *const u32, to: *mut u32, mask: u16) {
+        // SAFETY: the caller's promise.
+        bits(mask.into()).for_each(|lane| unsafe {
+            to.wrapping_add(lane).write_unaligned(from.wrapping_add(lane).read_unaligned())
+        });
+    }
+
+    /// Reads the word at each offset that `mask` selects. The other lanes of `to` become anything.
+    ///
+    /// # Safety
+    /// Those words must be valid.
+    #[inline(always)]
+    unsafe fn gather(self, base: *const u8, offsets: &[i32; HALF], mask: u16, to: &mut [u32; HALF]) {
+        // SAFETY: the caller's promise.
+        bits(mask.into()).for_each(|lane| {
+            to[lane % HALF] =
+                unsafe { base.wrapping_offset(offsets[lane % HALF] as isize).cast::<u32>().read_unaligned() }
+        });
+    }
+}
+
+/// What every processor of the target has.
+#[derive(Clone, Copy)]
+pub(crate) struct Portable;
+
+impl Isa for Portable {
+    #[inline(never)]
+    fn outline<T: ?Sized, R>(self, target: &mut T, body: impl FnOnce(&mut T) -> R) -> R {
+        body(target)
+    }
+}
+
+/// Gives this thread IEEE arithmetic until it is dropped. A program built with fast math flushes subnormals, and any
+/// may have set a rounding mode.
+pub(crate) struct StandardFloats(FloatEnvironment);
+
+/// Larger than `fenv_t` on every target.
+#[repr(C, align(16))]
+struct FloatEnvironment([u8; 64]);
+
+unsafe extern "C" {
+    fn fegetenv(environment: *mut FloatEnvironment) -> libc::c_int;
+    fn fesetenv(environment: *const FloatEnvironment) -> libc::c_int;
+}
+
+impl StandardFloats {
+    pub fn enter() -> Self {
+        /// `FE_DFL_ENV`.
+        const DEFAULT: *const FloatEnvironment = std::ptr::without_provenance(usize::MAX);
+        let mut saved = FloatEnvironment([0; 64]);
+        // SAFETY: `saved` has room, and the default environment is the one that Rust assumes.
+        unsafe {
+            fegetenv(&mut saved);
+            fesetenv(DEFAULT);
+        }
+        StandardFloats(saved)
+    }
+}
+
+impl Drop for StandardFloats {
+    fn drop(&mut self) {
+        // SAFETY: it came from `fegetenv`.
+        unsafe { fesetenv(&self.0) };
+    }
+}
+
+#[cfg(target_arch = "x86_64")]
+mod x86 {
+    use std::arch::x86_64::*;
+    use std::mem::transmute;
+
+    use super::*;
+
+    /// Defines the proof of a set of features, and its [`Isa`] with these further methods.
+    macro_rules! isa {
+        ($name:ident: [$($feature:tt)*]; $($method:item)*) => {
+            #[derive(Clone, Copy)]
+            pub struct $name(pub(super) ());
+
+            impl $name {
+                pub fn is_present() -> bool {
+                    $(is_x86_feature_detected!($feature))&&*
+                }
+
+                $(#[target_feature(enable = $feature)])*
+                pub fn enter<R: Routine>(context: &mut Context, step: &Step) -> Outcome {
+                    R::run($name(()), context, step)
+                }
+            }
+
+            impl Isa for $name {
+                #[inline(always)]
+                fn outline<T: ?Sized, R>(self, target: &mut T, body: impl FnOnce(&mut T) -> R) -> R {
+                    #[inline(never)]
+                    $(#[target_feature(enable = $feature)])*
+                    fn call<T: ?Sized, R>(target: &mut T, body: impl FnOnce(&mut T) -> R) -> R {
+                        body(target)
+                    }
+                    // SAFETY: `self` proves the features.
+                    unsafe { call(target, body) }
+                }
+
+                $(#[inline(always)] $method)*
+            }
+        };
+    }
+
+    isa! {
+        Avx2: ["avx2" "fma" "bmi1" "bmi2" "lzcnt" "popcnt"];
+
+        fn signs(self, words: &[u32; WARP]) -> u32 {
+            let mut mask = 0;
+            for (index, eight) in words.as_chunks::<8>().0.iter().enumerate() {
+                // SAFETY: `self` proves the features, and the load has its eight words.
+                mask |= (unsafe { _mm256_movemask_ps(_mm256_loadu_ps(eight.as_ptr().cast())) } as u32) << (8 * index);
+            }
+            mask
+        }
+    }
+
+    isa! {
+        Avx512: ["avx512f" "avx512bw" "avx512cd" "avx512dq" "avx512vl" "fma" "bmi1" "bmi2" "lzcnt" "popcnt"];
+
+        fn signs(self, words: &[u32; WARP]) -> u32 {
+            // SAFETY: `self` proves the features, and each load has its sixteen words.
+            unsafe {
+                let low = _mm512_movepi32_mask(_mm512_loadu_epi32(words.as_ptr().cast()));
+                let high = _mm512_movepi32_mask(_mm512_loadu_epi32(words[HALF..].as_ptr().cast()));
+                u32::from(low) | u32::from(high) << HALF
+            }
+        }
+
+        fn permute(self, words: &[u32; WARP], indices: &[u32; WARP]) -> [u32; WARP] {
+            // SAFETY: `self` proves the features, and the casts are between plain integers of one size.
+            unsafe {
+                let [low, high] = transmute::<[u32; WARP], [__m512i; 2]>(*words);
+                let [first, second] = transmute::<[u32; WARP], [__m512i; 2]>(*indices);
+                transmute([_mm512_permutex2var_epi32(low, first, high), _mm512_permutex2var_epi32(low, second, high)])
+            }
+        }
+
+        unsafe fn copy_masked(self, from: *const u32, to: *mut u32, mask: u16) {
+            // SAFETY: `self` proves the features, and masked lanes are not accessed.
+            unsafe { _mm512_mask_storeu_epi32(to.cast(), mask, _mm512_maskz_loadu_epi32(mask, from.cast())) }
+        }
+
+        unsafe fn gather(self, base: *const u8, offsets: &[i32; HALF], mask: u16, to: &mut [u32; HALF]) {
+            // SAFETY: `self` proves the features, and masked lanes are not accessed.
+            unsafe {
+                let offsets = _mm512_loadu_epi32(offsets.as_ptr());
+                let words = _mm512_mask_i32gather_epi32::<1>(_mm512_setzero_si512(), mask, offsets, base.cast());
+                _mm512_storeu_epi32(to.as_mut_ptr().cast(), words);
+            }
+        }
+    }
+}
