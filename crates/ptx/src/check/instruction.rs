@@ -5,7 +5,7 @@ use super::{Checker, Result, error};
 use crate::diagnostic::quoted;
 use crate::isa::{Form, Role, Spec};
 use crate::tree::node::{OperandKind, Stored};
-use crate::{Instruction, Opcode, Operand, Qualifier, Space, Type, TypeKind, Variable};
+use crate::{Instruction, Opcode, Operand, Operands, Qualifier, Space, Type, TypeKind, Variable};
 
 impl<'m> Checker<'m> {
     pub(super) fn instruction(&mut self, instruction: Instruction<'m>) -> Result {
@@ -73,6 +73,10 @@ impl<'m> Checker<'m> {
             {
                 error(operands.span(0), "an arrival at `.shared::cluster` has no result, so this must be `_`")
             }
+            (Opcode::Createpolicy, _) if !is_valid_policy(operands) => error(
+                instruction.span(),
+                "a policy covers a fraction above 0 and up to 1, or a range within its total size",
+            ),
             (_, Some(Operand::Pair(pair))) if pair.iter().all(|part| part == Operand::Sink) => {
                 error(operands.span(0), "only one of two results can be `_`")
             }
@@ -165,6 +169,16 @@ impl<'m> Checker<'m> {
             None => "generic".into(),
         };
         error(operand.node.span, format!("{} is in {space}, but this access is {accesses}", quoted(variable.name())))
+    }
+}
+
+fn is_valid_policy(operands: Operands<'_>) -> bool {
+    let is_fraction = |value: f64| value > 0.0 && value <= 1.0;
+    match (operands.get(1), operands.get(2), operands.get(3)) {
+        (Some(Operand::F32(bits)), ..) => is_fraction(f32::from_bits(bits).into()),
+        (Some(Operand::F64(bits)), ..) => is_fraction(f64::from_bits(bits)),
+        (_, Some(Operand::Int(primary)), Some(Operand::Int(total))) => primary <= total,
+        _ => true,
     }
 }
 

@@ -39,10 +39,11 @@ impl<'m> Checker<'m> {
             (Operand::Int(value), _) if !spec.allows(value) => {
                 return error(span, format!("this must be {}", allowed_constants(spec)));
             }
-            _ if spec.selector == Some(Selector::RequiredPart) => false,
+
             (Operand::Int(_), Some(wanted)) => wanted.kind() != TypeKind::Float && is_declarable(wanted),
-            (Operand::F32(_), Some(wanted)) => matches!(wanted, Type::F32 | Type::F64 | Type::B32),
-            (Operand::F64(_), Some(wanted)) => matches!(wanted, Type::F32 | Type::F64 | Type::B64),
+            (Operand::F32(_) | Operand::F64(_), Some(Type::F32 | Type::F64)) => true,
+            (Operand::F32(_), Some(Type::B32)) | (Operand::F64(_), Some(Type::B64)) => spec.has_instruction_type(),
+            (Operand::F32(_) | Operand::F64(_), _) => false,
             _ => true,
         };
         match wanted {
@@ -99,7 +100,7 @@ impl<'m> Checker<'m> {
             (Some(_), _) if own_len > 1 && name.component().is_some() => own_len = 1,
             (Some(suffix), Some(selector)) if selector.allows(suffix) => {}
             (Some(suffix), _) => return fail(&format!("cannot take {} here", quoted(&format!(".{suffix}")))),
-            (None, Some(Selector::RequiredPart)) => return fail("needs a selector, such as .h0, to be merged into"),
+
             (None, _) => {}
         }
         if own_len != len {
@@ -107,7 +108,7 @@ impl<'m> Checker<'m> {
             return fail(&format!("is {}, where {} is needed", shape(own_len), shape(len)));
         }
         // ptxas lets a pair of halves pass for an integer.
-        if ty == Type::F16x2 && is_integer {
+        if ty == Type::F16x2 && is_integer && spec.has_instruction_type() {
             ty = Type::B32;
         }
         if holds(ty, wanted, spec.may_be_wider) {
@@ -138,6 +139,11 @@ fn allowed_constants(spec: &Value) -> String {
 }
 
 impl Value {
+    /// ptxas is less strict with these than with counts, masks and descriptors.
+    fn has_instruction_type(&self) -> bool {
+        !matches!(self.ty, Some(TypeRef::Fixed(_)))
+    }
+
     fn allows(&self, value: i64) -> bool {
         self.constants.is_empty()
             || self.constants.iter().any(|(range, step)| range.contains(&value) && value % step == 0)
@@ -163,8 +169,8 @@ impl Selector {
         let below = |limit: u8| !digits.is_empty() && digits.iter().all(|digit| (b'0'..b'0' + limit).contains(digit));
         let descending = digits.is_sorted_by(|a, b| a > b);
         match (self, unit) {
-            (Self::Part | Self::RequiredPart, b'b') => digits.len() == 1 && below(4),
-            (Self::Part | Self::RequiredPart, b'h') => digits.len() == 1 && below(2),
+            (Self::Part, b'b') => digits.len() == 1 && below(4),
+            (Self::Part, b'h') => digits.len() == 1 && below(2),
             (Self::Halves, b'h') => digits.len() == 2 && below(4),
             (Self::Bytes, b'b') => digits.len() == 4 && below(8),
             (Self::HalfMask, b'h') => descending && below(2),

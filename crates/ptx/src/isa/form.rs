@@ -8,6 +8,9 @@ use super::target::Requirement;
 use crate::tree::node::{OperandKind, Stored};
 use crate::{Modifier, Operands, Qualifier, Type};
 
+/// The most slots that a form can have: one for each bit of a mask.
+pub(crate) const MAX_SLOTS: usize = 32;
+
 /// The forms of one row share their parts.
 #[derive(Clone, Default)]
 pub(crate) struct Form {
@@ -20,6 +23,8 @@ pub(crate) struct Form {
 pub(crate) struct Slot {
     pub choices: Vec<Choice>,
     pub optional: bool,
+    /// Whether it comes before every other kind of slot, in the text as in the form.
+    pub leading: bool,
 }
 
 pub(crate) struct Choice {
@@ -84,7 +89,6 @@ pub(crate) enum TypeRef {
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub(crate) enum Selector {
     Part,
-    RequiredPart,
     Halves,
     HalfMask,
     Bytes,
@@ -96,7 +100,9 @@ pub(crate) enum Selector {
 pub(crate) enum Count {
     Fixed(u32),
     /// The `N` of `.vN`. Without that qualifier the operand is a scalar.
-    Vector,
+    Vector {
+        lone_in_braces: bool,
+    },
     /// The `N` of `.xN` times a fraction, rounded up.
     Repeat(u32, u32),
     /// The `N` of `.Nd`, less this.
@@ -121,6 +127,12 @@ fn sequence(modifier: &Modifier) -> Option<usize> {
     }
 }
 
+/// The flags that ptxas lets an instruction have twice. The manual's own examples do it.
+fn may_repeat(modifier: &Modifier) -> bool {
+    use Qualifier::{Approx, Cc, NaN, Relu, Sat, Satfinite, Shiftamt, Sync, Uni};
+    matches!(modifier, Modifier::Qualifier(Approx | Cc | NaN | Relu | Sat | Satfinite | Shiftamt | Sync | Uni))
+}
+
 impl Form {
     /// Gives each modifier a slot, reporting the choice that it makes. Returns a mask of the required slots that
     /// stay empty, or `None` if a modifier finds no slot.
@@ -134,7 +146,18 @@ impl Form {
             let sequence = sequence(modifier);
             let mut free = (sequence.map_or(0, |sequence| next[sequence])..self.slots.len())
                 .filter(|index| filled & (1 << index) == 0);
-            let (index, choice) = free.find_map(|index| Some((index, self.slots[index].choice(modifier)?)))?;
+            let Some((index, choice)) = free.find_map(|index| Some((index, self.slots[index].choice(modifier)?)))
+            else {
+                if may_repeat(modifier)
+                    && self.slots.iter().any(|slot| slot.choices.len() == 1 && slot.choice(modifier).is_some())
+                {
+                    continue;
+                }
+                return None;
+            };
+            if self.slots[index].leading && filled >> index != 0 {
+                return None;
+            }
             filled |= 1 << index;
             if let Some(sequence) = sequence {
                 next[sequence] = index + 1;
@@ -146,7 +169,7 @@ impl Form {
     }
 
     pub fn takes_modifiers(&self, modifiers: &[Modifier]) -> bool {
-        modifiers.len() <= self.slots.len() && self.place(modifiers, |_| ()) == Some(0)
+        self.place(modifiers, |_| ()) == Some(0)
     }
 
     /// Whether the operands are of the right number and shape. What names refer to is not known here.
@@ -174,18 +197,21 @@ impl Spec {
 
     fn fits_compound(&self, mnemonic: &Mnemonic, Stored { node, parts }: Stored<'_>) -> bool {
         match (self, node.kind) {
+            (Self::Vector(_, Count::Vector { lone_in_braces: false }), OperandKind::Vector(1)) => false,
             (Self::Vector(value, count), OperandKind::Vector(_)) => {
                 parts.len() == count.of(mnemonic) as usize && parts.stored().all(|part| value.fits(part.node.kind))
             }
             // A name may be that of a vector register.
             (Self::Vector(value, count), kind) => match count {
-                Count::Vector if mnemonic.vector_len() == 1 => kind != OperandKind::Sink && value.fits(kind),
-                _ => matches!(kind, OperandKind::Name { .. }),
+                Count::Vector { .. } if mnemonic.vector_len() == 1 => kind != OperandKind::Sink && value.fits(kind),
+                _ => matches!(kind, OperandKind::Name { .. }) && count.of(mnemonic) > 1,
             },
             (Self::Pair(first, second), OperandKind::Pair(_)) => {
                 all_fit([&**first, &**second].into_iter(), mnemonic, parts)
             }
-            (Self::Indexed(specs), OperandKind::Indexed(_)) => all_fit(specs.iter(), mnemonic, parts),
+            (Self::Indexed(specs), OperandKind::Indexed(_) | OperandKind::Address { nodes: 1, unified: false }) => {
+                all_fit(specs.iter(), mnemonic, parts)
+            }
             (Self::Address { .. }, OperandKind::Element(_))
             | (Self::List, OperandKind::List(_))
             | (Self::Symbol(_), OperandKind::Name { .. }) => true,
@@ -216,7 +242,7 @@ impl Count {
         };
         match self {
             Self::Fixed(count) => count,
-            Self::Vector => mnemonic.vector_len(),
+            Self::Vector { .. } => mnemonic.vector_len(),
             Self::Repeat(times, over) => (times * number(|name| name.strip_prefix('x'))).div_ceil(over),
             Self::Dimensions(less) => number(|name| name.strip_suffix('d')) - less,
             Self::Fragment(sides, per_register) => mnemonic.shape().map_or(0, |shape| {

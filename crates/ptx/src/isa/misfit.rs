@@ -1,7 +1,7 @@
 //! Says why an instruction fits no form, by finding the smallest change that would make it fit one.
 
 use super::Mnemonic;
-use super::form::{Count, Role, Spec, Value};
+use super::form::{Count, Form, MAX_SLOTS, Role, Spec, Value};
 use crate::diagnostic::{closest, either, quoted};
 use crate::tree::node::OperandKind;
 use crate::{Diagnostic, DiagnosticKind, Lexer, Modifier, Opcode, Operands, Span};
@@ -53,12 +53,16 @@ impl Mnemonic {
             return misfit(span_of(index), format!("`{name}` has no qualifier {}", quoted(&word))).with_help(help);
         }
         let whole = quoted(&self.text);
+        if let Some(reordered) = self.reordered() {
+            let message = format!("the qualifiers of {whole} are in the wrong order");
+            return misfit(span, message).with_help(format!("did you mean {reordered}?"));
+        }
         if let missing @ [_, ..] = &self.completions(None).0[..] {
             let help = listed(missing.iter().cloned()).map(|words| format!("add {words}"));
             return misfit(span, format!("{whole} lacks a qualifier")).with_help(help);
         }
-        // Blame a type only if no qualifier will do. No form has as many as 32 slots.
-        let mut suspects: Vec<_> = (0..self.modifiers.len().min(32)).rev().collect();
+        // Blame a type only if no qualifier will do.
+        let mut suspects: Vec<_> = (0..self.modifiers.len().min(MAX_SLOTS)).rev().collect();
         suspects.sort_by_key(|&index| matches!(self.modifiers[index], Modifier::Type(_)));
         for index in suspects {
             let help = match self.completions(Some(index)) {
@@ -70,6 +74,19 @@ impl Mnemonic {
             return misfit(span_of(index), message).with_help(help);
         }
         misfit(span, format!("{whole} is not a form of `{name}`"))
+    }
+
+    /// This mnemonic with one qualifier moved to the front, if that makes it fit.
+    fn reordered(&self) -> Option<String> {
+        (1..self.modifiers.len().min(MAX_SLOTS)).find_map(|index| {
+            let mut modifiers = self.modifiers.to_vec();
+            modifiers[..=index].rotate_right(1);
+            let leads = |form: &Form| {
+                form.slots.first().is_some_and(|slot| slot.leading && slot.choice(&modifiers[0]).is_some())
+            };
+            let fits = self.opcode.forms().iter().any(|form| leads(form) && form.takes_modifiers(&modifiers));
+            fits.then(|| modifiers.iter().fold(self.opcode.name().to_owned(), |text, word| format!("{text}{word}")))
+        })
     }
 
     /// Leaving out the modifier at `without`: the words that would complete a form, and whether one is complete.
@@ -129,7 +146,7 @@ impl Mnemonic {
             Spec::Value(Value { written: false, register_only: false, .. }) => "a register or constant".into(),
             Spec::Value(_) => "a register".into(),
             Spec::Vector(element, count) => match (count, count.of(self)) {
-                (Count::Vector, 1) => format!("a single {}", value(element)),
+                (Count::Vector { .. }, 1) => format!("a single {}", value(element)),
                 (_, 1) => format!("a vector of 1 {}", value(element)),
                 (_, length) => format!("a vector of {length} {}s", value(element)),
             },

@@ -1,5 +1,6 @@
 //! The instruction set: one table, and the code that reads it.
 
+mod abbreviations;
 mod form;
 mod misfit;
 mod mnemonic;
@@ -9,6 +10,8 @@ mod table;
 mod target;
 mod vocabulary;
 
+#[cfg(test)]
+pub(crate) use form::{Count, MAX_SLOTS};
 pub(crate) use form::{Form, Role, Selector, Spec, TypeRef, Value};
 pub(crate) use mnemonic::Mnemonic;
 pub(crate) use special::SpecialRegister;

@@ -4,15 +4,17 @@
 
 use std::sync::Arc;
 
+use super::abbreviations::ABBREVIATIONS;
 use super::form::{Choice, Count, Form, Role, Selector, Slot, Spec, TypeRef, Value};
-use super::table::ABBREVIATIONS;
 use super::target::Requirement;
 use crate::{Modifier, Type};
 
 /// The forms that `row` stands for: one for each way through its alternatives.
 pub(super) fn forms(row: &str) -> Vec<Form> {
     let spaced = expand(row).replace('(', " ( ").replace(')', " )");
-    alternatives(&mut spaced.split_whitespace())
+    let mut forms = alternatives(&mut spaced.split_whitespace());
+    forms.iter_mut().for_each(|form| form.slots.sort_by_key(|slot| !slot.leading));
+    forms
 }
 
 fn expand(text: &str) -> String {
@@ -43,7 +45,11 @@ fn alternatives<'a>(words: &mut impl Iterator<Item = &'a str>) -> Vec<Form> {
             _ => {
                 let (bare, optional) = word.strip_suffix('?').map_or((word, false), |bare| (bare, true));
                 match word.as_bytes()[0] {
-                    b'.' => part.slots.push(Arc::new(Slot { choices: choices(bare), optional })),
+                    mark @ (b'.' | b':') => part.slots.push(Arc::new(Slot {
+                        choices: choices(&bare[1..]),
+                        optional,
+                        leading: mark == b':',
+                    })),
                     b'@' => part.requirements.push(Arc::new(requirement(&word[1..]))),
                     _ => part.operands.push(Arc::new(spec(bare).unwrap_or_else(|| panic!("bad operand {word}")))),
                 }
@@ -152,7 +158,7 @@ fn value(text: &str) -> Option<Value> {
         selector: match selector {
             "" => None,
             "part" => Some(Selector::Part),
-            "merge" => Some(Selector::RequiredPart),
+
             "halves" => Some(Selector::Halves),
             "halfmask" => Some(Selector::HalfMask),
             "bytes" => Some(Selector::Bytes),
@@ -167,7 +173,8 @@ fn count(text: &str) -> Option<Count> {
     let (size, over) = text.split_once('/').unwrap_or((text, "1"));
     let side = |letter: &u8| b"mnk".iter().position(|side| side == letter);
     Some(match size.as_bytes() {
-        b"v" => Count::Vector,
+        b"v" => Count::Vector { lone_in_braces: true },
+        b"V" => Count::Vector { lone_in_braces: false },
         b"d" => Count::Dimensions(0),
         [b'd', b'-', ..] => Count::Dimensions(size[2..].parse().ok()?),
         [.., b'x'] => Count::Repeat(size[..size.len() - 1].parse().ok()?, over.parse().ok()?),

@@ -4,8 +4,8 @@ use std::fmt;
 
 use fastrand::Rng;
 
-use crate::isa::{Form, Mnemonic, Role, Selector, Spec, Value};
-use crate::{Modifier, Opcode, Qualifier, Space, Type, TypeKind};
+use crate::isa::{Count, Form, Mnemonic, Role, Selector, Spec, Value};
+use crate::{Modifier, Opcode, Qualifier, Space, Target, Type, TypeKind, Version};
 
 const REGISTER_TYPES: [Type; 16] = {
     use Type::*;
@@ -44,21 +44,35 @@ impl fmt::Display for Sample {
 }
 
 pub struct Generator {
+    pub header: (Option<Version>, Option<Target>),
     rng: Rng,
     registers_used: u8,
 }
 
 impl Generator {
     pub fn new(seed: u64) -> Self {
-        Self { rng: Rng::with_seed(seed), registers_used: 0 }
+        Self { header: (None, None), rng: Rng::with_seed(seed), registers_used: 0 }
     }
 
     fn pick<'a, T>(&mut self, items: &'a [T]) -> &'a T {
         &items[self.rng.usize(..items.len())]
     }
 
-    /// An instruction of a random opcode, which some version and target allow.
+    /// An instruction that some version and target allow; three times in four, those of [`Self::header`].
     pub fn legal(&mut self) -> Sample {
+        let (version, target) = if self.rng.u32(..4) == 0 { (None, None) } else { self.header };
+        loop {
+            let (opcode, form) = self.form();
+            let sample = self.instance(opcode, form);
+            let mut requirements: Vec<_> = form.requirements.iter().map(|requirement| &**requirement).collect();
+            form.place(&sample.modifiers, |choice| requirements.extend(&choice.requirement));
+            if requirements.iter().all(|requirement| requirement.obstacle(version, target).is_none()) {
+                return sample;
+            }
+        }
+    }
+
+    fn form(&mut self) -> (Opcode, &'static Form) {
         // Opcodes with many forms get more of the samples, but not all of them.
         let opcode = loop {
             let opcode = *self.pick(Opcode::ALL);
@@ -66,8 +80,7 @@ impl Generator {
                 break opcode;
             }
         };
-        let form = self.pick(opcode.forms());
-        self.instance(opcode, form)
+        (opcode, self.pick(opcode.forms()))
     }
 
     pub fn instance(&mut self, opcode: Opcode, form: &Form) -> Sample {
@@ -87,6 +100,7 @@ impl Generator {
                 let call = if direct { "(%b32_0), function, (%b32_1)" } else { "(%b32_0), %b64_0, (%b32_1), callees" };
                 sample.operands = call.split(", ").map(String::from).collect();
             }
+            Opcode::Createpolicy if mnemonic.has(Qualifier::Range) => sample.operands[3] = "4096".into(),
             Opcode::MbarrierArrive | Opcode::MbarrierArriveDrop if mnemonic.has(Qualifier::SharedCluster) => {
                 sample.operands[0] = "_".into();
             }
@@ -166,6 +180,10 @@ impl Generator {
                 let Some(ty) = value.ty.map(|ty| self.register_type(ty.resolve(&mnemonic.types))) else {
                     unreachable!()
                 };
+                let is_bare = matches!(count, Count::Vector { lone_in_braces } if !lone_in_braces || self.rng.bool());
+                if is_bare && mnemonic.vector_len() == 1 {
+                    return self.value(mnemonic, value);
+                }
                 let elements: Vec<_> = (0..count.of(mnemonic)).map(|_| self.register(ty)).collect();
                 format!("{{{}}}", elements.join(", "))
             }
@@ -195,7 +213,7 @@ impl Generator {
         let may_be_constant =
             !value.written && !value.register_only && value.selector.is_none() && self.rng.u32(..4) == 0;
         let ty = match ty {
-            Some(Type::F32 | Type::F64) if may_be_constant => return "1.5".into(),
+            Some(Type::F32 | Type::F64) if may_be_constant => return "0.5".into(),
             Some(ty) if !may_be_constant || ty.kind() == TypeKind::Float || !REGISTER_TYPES.contains(&ty) => ty,
             _ => {
                 let (range, step) = self.rng.choice(&value.constants).cloned().unwrap_or((0..=1, 1));
@@ -206,7 +224,7 @@ impl Generator {
         let suffixes: &[&str] = match value.selector {
             None => &[""],
             Some(Selector::Part) => &["", ".b2", ".h1"],
-            Some(Selector::RequiredPart) => &[".b3", ".h0"],
+
             Some(Selector::Halves) => &["", ".h30"],
             Some(Selector::HalfMask) => &["", ".h1", ".h10"],
             Some(Selector::Bytes) => &["", ".b7031"],

@@ -3,6 +3,7 @@
 mod generate;
 mod oracle;
 
+use crate::isa::MAX_SLOTS;
 use crate::{Module, Opcode, format};
 use generate::{Generator, module_around};
 
@@ -10,7 +11,7 @@ use generate::{Generator, module_around};
 fn every_row_is_well_formed() {
     for opcode in Opcode::ALL {
         assert!(!opcode.forms().is_empty(), "{opcode:?}");
-        assert!(opcode.forms().iter().all(|form| form.slots.len() < 32), "{opcode:?}");
+        assert!(opcode.forms().iter().all(|form| form.slots.len() <= MAX_SLOTS), "{opcode:?}");
         assert_eq!(Opcode::from_name(opcode.name()), Some(*opcode));
     }
 }
@@ -32,8 +33,14 @@ fn the_typed_form_prints_the_same_tokens_and_parses_back_to_itself() {
     let mut generator = Generator::new(2);
     let squeezed = |text: &str| text.split_whitespace().collect::<String>();
     for _ in 0..3000 {
-        let text =
-            generator.nearly_legal().0.to_string().replace(',', " ,\t").replace('.', " .").replace("1 .5", "1.5");
+        let text = generator
+            .nearly_legal()
+            .0
+            .to_string()
+            .replace(',', " ,\t")
+            .replace('.', " .")
+            .replace("1 .5", "1.5")
+            .replace("0 .5", "0.5");
         let first = Module::parse_fragment(&text);
         let instruction = first.instructions().next().unwrap_or_else(|| panic!("{text}: {first:?}"));
         let printed = instruction.to_string();

@@ -50,19 +50,23 @@ fn ptxas(text: &str, target: &str) -> BTreeMap<usize, String> {
     String::from_utf8_lossy(&output.stderr).lines().rev().filter_map(located).collect()
 }
 
-/// What ptxas says against each instruction. A syntax error or a crash stops it, so the batch is then split.
+/// What ptxas says against each instruction. A syntax error stops it, so it is run again on those that follow.
 fn verdicts(header: &str, target: &str, instructions: &[String]) -> Vec<Option<String>> {
-    let (text, first) = module_around(header, &[instructions, &[SENTINEL.to_owned()]].concat());
-    let mut errors = ptxas(&text, target);
-    assert!(errors.range(1..first).next().is_none(), "ptxas refuses the declarations: {errors:?}");
-    if errors.contains_key(&(first + instructions.len())) {
-        return (0..instructions.len()).map(|index| errors.remove(&(first + index))).collect();
+    let (mut verdicts, mut batch) = (Vec::new(), instructions);
+    while !batch.is_empty() {
+        let (text, first) = module_around(header, &[batch, &[SENTINEL.to_owned()]].concat());
+        let mut errors = ptxas(&text, target).split_off(&first);
+        match errors.last_key_value().map(|(last, _)| (last + 1 - first).min(batch.len())) {
+            Some(read) => verdicts.extend((0..read).map(|index| errors.remove(&(first + index)))),
+            None if batch.len() == 1 => verdicts.push(Some("ptxas crashed".into())),
+            None => {
+                batch = &batch[..batch.len() / 2];
+                continue;
+            }
+        }
+        batch = &instructions[verdicts.len()..];
     }
-    if instructions.len() == 1 {
-        return vec![Some(errors.into_values().next_back().unwrap_or("ptxas crashed".into()))];
-    }
-    let (front, back) = instructions.split_at(instructions.len() / 2);
-    [verdicts(header, target, front), verdicts(header, target, back)].concat()
+    verdicts
 }
 
 #[test]
@@ -79,28 +83,26 @@ fn verdicts_agree_with_ptxas() {
             continue;
         }
         let header = format!(".version {version}\n.target {target}\n.address_size 64");
+        generator.header = (Version::parse(version), Target::parse(target));
         for _ in 0..setting("BATCHES", 4) {
             let sample =
                 |index| if index % 2 == 0 { (generator.legal(), "unchanged") } else { generator.nearly_legal() };
             let samples: Vec<_> = (0..BATCH).map(sample).collect();
             let lines: Vec<_> = samples.iter().map(|(sample, _)| sample.to_string()).collect();
             let (text, first) = module_around(&header, &lines);
-            let ours: BTreeMap<_, _> = Module::parse(text)
-                .check()
-                .into_iter()
-                .map(|error| (error.line as usize - first, error.message))
-                .collect();
+            let ours: BTreeMap<_, _> =
+                Module::parse(text).check().into_iter().map(|error| (error.line as usize, error.message)).collect();
             for (index, theirs) in verdicts(&header, target, &lines).iter().enumerate() {
                 total += 1;
                 accepted += usize::from(theirs.is_none());
-                let (refuser, reason) = match (ours.get(&index), theirs) {
+                let (refuser, reason) = match (ours.get(&(first + index)), theirs) {
                     (Some(reason), None) => ("only lanescope refuses", reason),
                     (None, Some(reason)) => ("only ptxas refuses", reason),
                     _ => continue,
                 };
                 differing += 1;
                 let (sample, change) = &samples[index];
-                let example = format!("{version} {target}, {change}: {:.170} -- {reason}", lines[index]);
+                let example = format!("{version} {target}, {change}: {} -- {reason}", lines[index]);
                 kinds.entry((refuser, sample.opcode.name())).or_default().push(example);
             }
         }
