@@ -5,6 +5,7 @@ mod compile;
 mod doctor;
 mod launch;
 mod libraries;
+mod ptx;
 mod run;
 mod settings;
 mod toolkit;
@@ -20,6 +21,8 @@ use clap::Parser;
 enum Command {
     Run(run::Run),
     Launch(launch::Launch),
+    #[command(subcommand)]
+    Ptx(ptx::Ptx),
     Doctor(doctor::Doctor),
 }
 
@@ -27,6 +30,7 @@ fn main() -> ExitCode {
     let outcome = match Command::parse() {
         Command::Run(command) => command.execute(),
         Command::Launch(command) => command.execute(),
+        Command::Ptx(command) => command.execute(),
         Command::Doctor(command) => command.execute(),
     };
     outcome.unwrap_or_else(|error| {

@@ -57,6 +57,6 @@ pub fn best_ptx(image: &[u8], target: u32) -> Result<String, Error> {
     }
 }
 
-fn text(ptx: &[u8]) -> String {
+pub(crate) fn text(ptx: &[u8]) -> String {
     String::from_utf8_lossy(ptx).trim_end_matches('\0').to_owned()
 }

@@ -9,10 +9,12 @@
 //! ```
 
 mod cubin;
+mod extract;
 mod fatbin;
 mod image;
 
 pub use cubin::embedded_ptx;
+pub use extract::all_ptx;
 pub use fatbin::{Entry, EntryKind, Fatbin};
 pub use image::{Format, best_ptx, measure};
 

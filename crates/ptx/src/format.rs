@@ -83,6 +83,9 @@ impl Printer<'_> {
             }
             StatementKind::Function(function) => self.function(function),
             StatementKind::Label(_) => self.tokens(span, depth.saturating_sub(1), |_, _, _| None),
+            StatementKind::CallPrototype(_) => {
+                self.tokens(span, depth, |_, _, token| (token.kind == TokenKind::Punct(b'(')).then_some(Gap::Space));
+            }
             StatementKind::Open => self.open(span),
             StatementKind::Close => self.close(span),
             StatementKind::Section(_) | StatementKind::IntermediateSource => self.block(span),

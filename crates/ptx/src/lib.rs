@@ -1,5 +1,4 @@
-//! A lossless front end for PTX, driven by one instruction table.
-
+#![doc = include_str!("../README.md")]
 #![warn(missing_docs)]
 
 mod check;
@@ -13,6 +12,7 @@ mod span;
 #[cfg(test)]
 mod tests;
 mod tree;
+mod usage;
 
 pub use diagnostic::{Diagnostic, DiagnosticKind, Severity};
 pub use edit::{Anchor, Editor, Overlap};
@@ -22,3 +22,4 @@ pub use lexer::{Lexer, Token, TokenKind};
 pub use parser::{MAX_DIAGNOSTICS, MAX_NESTING, MAX_TEXT_BYTES};
 pub use span::Span;
 pub use tree::*;
+pub use usage::Usage;

@@ -1,7 +1,7 @@
 //! Initialisers and the contents of sections.
 
 use super::expression::Value;
-use super::{Parser, Result, error};
+use super::{MAX_ARRAY_BYTES, Parser, Result, error};
 use crate::tree::node::{DataNode, Node, RelocationNode, VariableNode};
 use crate::{Span, TokenKind, Type, TypeKind};
 
@@ -51,7 +51,7 @@ impl Parser<'_> {
             let Some(level) = levels[..depth].last_mut() else { break };
             level.index += 1;
             offset += level.stride;
-            if level.index == level.length || offset > 1 << 48 {
+            if level.index == level.length || offset > MAX_ARRAY_BYTES {
                 return error(self.token.span, "the initialiser has more elements than the variable");
             }
         }

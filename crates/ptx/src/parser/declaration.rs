@@ -1,6 +1,6 @@
 //! Declarations of variables, functions and call prototypes.
 
-use super::{MAX_NESTING, Parser, Result, error};
+use super::{MAX_ARRAY_BYTES, MAX_NESTING, Parser, Result, error};
 use crate::diagnostic::closest;
 use crate::span::Run;
 use crate::tree::node::{FunctionNode, Node, VariableNode};
@@ -126,8 +126,11 @@ impl Parser<'_> {
             let rank = self.tree.dimensions.len() - start;
             let length = if rank == 0 && self.at(b']') { 0 } else { self.integer()? as u64 };
             size = size.saturating_mul(length.max(1));
-            if size > u64::from(u32::MAX) << 16 || rank == MAX_NESTING {
+            if size > MAX_ARRAY_BYTES {
                 return error(variable.name.to(self.previous), "the array is too large");
+            }
+            if rank == MAX_NESTING {
+                return error(variable.name, format!("the array has more than {MAX_NESTING} dimensions"));
             }
             self.tree.dimensions.push(length);
             self.expect(b']')?;

@@ -7,7 +7,7 @@ use super::{Parser, Result};
 use crate::isa::Mnemonic;
 use crate::span::Run;
 use crate::tree::node::{InstructionNode, Node, OperandKind, OperandNode, Sign};
-use crate::{Opcode, Operands, Span, TokenKind};
+use crate::{Diagnostic, DiagnosticKind, Opcode, Operands, Span, TokenKind};
 
 impl<'s> Parser<'s> {
     #[inline]
@@ -37,7 +37,7 @@ impl<'s> Parser<'s> {
         if opcode == Opcode::Unknown {
             let unknown = self.unknown(mnemonic.unknown_opcode(first));
             if parsed.is_err() {
-                return Err(unknown.into());
+                return Err(Diagnostic { kind: DiagnosticKind::Syntax, ..unknown }.into());
             }
             self.tree.diagnostics.push(unknown);
         } else {

@@ -25,6 +25,9 @@ pub const MAX_TEXT_BYTES: usize = 1 << 31;
 /// The number of diagnostics after which parsing or checking gives up.
 pub const MAX_DIAGNOSTICS: usize = 100_000;
 
+/// More than any GPU can address, and small enough that offsets cannot overflow.
+const MAX_ARRAY_BYTES: u64 = 1 << 48;
+
 #[derive(Clone, Copy, Default, PartialEq, Eq)]
 pub(crate) enum Mode {
     #[default]
@@ -178,6 +181,12 @@ impl<'s> Parser<'s> {
         loop {
             is_function |= matches!(self.current(), ".entry" | ".func");
             let kind = self.token.kind;
+            // A statement that is only warned about must not hide a comment that takes the rest of the text.
+            let is_reported = self.tree.diagnostics.last().is_some_and(Diagnostic::is_error);
+            if kind == TokenKind::Invalid && self.token.span.end as usize == self.text.len() && !is_reported {
+                let unclosed = Diagnostic::new(DiagnosticKind::Syntax, self.token.span, self.unexpected("`;`"));
+                self.tree.diagnostics.push(unclosed);
+            }
             self.bump();
             match kind {
                 TokenKind::Punct(b'{') => braces += 1,

@@ -90,6 +90,11 @@ impl Module {
         &self.text
     }
 
+    /// Gives the text back.
+    pub fn into_text(self) -> String {
+        self.text
+    }
+
     /// The errors and warnings found while parsing, in the order of the text.
     pub fn diagnostics(&self) -> &[Diagnostic] {
         &self.tree.diagnostics

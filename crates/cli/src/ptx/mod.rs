@@ -1,0 +1,96 @@
+//! `lanescope ptx`: the commands that work on PTX text.
+
+mod check;
+mod extract;
+mod fmt;
+mod info;
+
+use std::io::{self, Read, Write};
+use std::path::{Path, PathBuf};
+use std::process::ExitCode;
+
+use anyhow::{Context, Result, anyhow};
+use lanescope_ptx::Diagnostic;
+
+/// Format, check, describe and extract PTX
+#[derive(clap::Subcommand)]
+pub enum Ptx {
+    Fmt(fmt::Fmt),
+    Check(check::Check),
+    Info(info::Info),
+    Extract(extract::Extract),
+}
+
+impl Ptx {
+    pub fn execute(self) -> Result<ExitCode> {
+        let outcome = match self {
+            Self::Fmt(command) => command.execute(),
+            Self::Check(command) => command.execute(),
+            Self::Info(command) => command.execute(),
+            Self::Extract(command) => command.execute(),
+        };
+        match outcome {
+            Err(error) if is_broken_pipe(&error) => Ok(ExitCode::FAILURE),
+            outcome => outcome.map(|passed| if passed { ExitCode::SUCCESS } else { ExitCode::FAILURE }),
+        }
+    }
+}
+
+/// A reader such as `head` has had enough, which is not worth a message.
+fn is_broken_pipe(error: &anyhow::Error) -> bool {
+    error.downcast_ref::<io::Error>().is_some_and(|error| error.kind() == io::ErrorKind::BrokenPipe)
+}
+
+/// A file, or standard input for `-`.
+#[derive(Clone)]
+struct Input(PathBuf);
+
+impl From<std::ffi::OsString> for Input {
+    fn from(path: std::ffi::OsString) -> Self {
+        Self(path.into())
+    }
+}
+
+impl Input {
+    fn path(&self) -> Option<&Path> {
+        Some(self.0.as_path()).filter(|&path| path != Path::new("-"))
+    }
+
+    fn name(&self) -> String {
+        self.path().map_or("<stdin>".into(), |path| path.display().to_string())
+    }
+
+    fn bytes(&self) -> Result<Vec<u8>> {
+        let mut bytes = Vec::new();
+        match self.path() {
+            Some(path) => std::fs::read(path),
+            None => io::stdin().read_to_end(&mut bytes).map(|_| bytes),
+        }
+        .with_context(|| format!("cannot read {}", self.name()))
+    }
+
+    fn text(&self) -> Result<String> {
+        String::from_utf8(self.bytes()?).map_err(|error| {
+            let valid = &error.as_bytes()[..error.utf8_error().valid_up_to()];
+            let (name, line) = (self.name(), valid.split(|&byte| byte == b'\n').count());
+            anyhow!("{name}:{line}: this is not UTF-8 text (`lanescope ptx extract` gets the PTX out of a binary)")
+        })
+    }
+
+    /// Prints diagnostics about this input's `text`, and says whether none of them is an error.
+    fn report(&self, diagnostics: &[Diagnostic], text: &str) -> Result<bool> {
+        let (name, mut stderr) = (self.name(), io::BufWriter::new(io::stderr().lock()));
+        diagnostics.iter().try_for_each(|diagnostic| writeln!(stderr, "{}", diagnostic.render(&name, text)))?;
+        Ok(!diagnostics.iter().any(Diagnostic::is_error))
+    }
+}
+
+/// Runs `work` on every input, going on after one that fails, and says whether all passed.
+fn each(inputs: &[Input], work: impl Fn(&Input) -> Result<bool>) -> Result<bool> {
+    inputs.iter().try_fold(true, |passed, input| match work(input) {
+        Err(error) if !is_broken_pipe(&error) => {
+            Ok(writeln!(io::stderr(), "lanescope: error: {error:#}").map(|()| false)?)
+        }
+        outcome => Ok(outcome? && passed),
+    })
+}
