@@ -69,6 +69,10 @@ impl Builder {
         self.constants.get(&reg).copied()
     }
 
+    pub fn frame_size(&self) -> u32 {
+        self.function.frame_size
+    }
+
     /// Takes room in the frame and gives its offset, or `None` past 4 GiB.
     pub fn reserve_frame(&mut self, size: u32, alignment: u32) -> Option<u32> {
         let offset = self.function.frame_size.checked_next_multiple_of(alignment)?;

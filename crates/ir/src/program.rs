@@ -65,6 +65,8 @@ pub enum Input {
     ThreadRank,
     /// A number that differs between launches.
     LaunchSerial,
+    /// The shared address at which dynamic shared memory starts.
+    DynamicSharedBase,
     DynamicSharedSize,
     /// The local address at which this call's frame starts.
     FrameBase,

@@ -1,0 +1,249 @@
+//! Translates one function: its declarations, labels and guards.
+
+use std::collections::HashSet;
+
+use lanescope_ir::{self as ir, BlockId, Builder, Class, Input, IntOp, Reg, Transfer, Trap};
+use lanescope_ptx::{self as ptx, Instruction, Opcode, Space, Statement, StatementKind, Type};
+
+use crate::kernel::Linker;
+use crate::module::addresses_taken;
+use crate::operand::class_of;
+use crate::scope::{Binding, Register, Scopes};
+use crate::{Error, Failure, Result, invalid};
+
+/// The most local memory that a GPU gives a thread.
+const MAX_FRAME_SIZE: u64 = 512 * 1024;
+
+pub(crate) struct Lowering<'a, 'm> {
+    pub linker: &'a mut Linker<'m>,
+    pub source: ptx::Function<'m>,
+    pub b: Builder,
+    pub scopes: Scopes<'m>,
+    /// The carry flag.
+    pub carry: Reg,
+    /// The local address at which `alloca` goes on.
+    pub stack_pointer: Reg,
+    /// Whether the address of a parameter is taken, so that the parameter lives in the frame.
+    pub has_spilled_parameters: bool,
+    /// What the function's results were declared as.
+    pub results: Vec<(ptx::Variable<'m>, Binding<'m>)>,
+}
+
+impl<'a, 'm> Lowering<'a, 'm> {
+    pub fn translate(linker: &'a mut Linker<'m>, source: ptx::Function<'m>) -> Result<ir::Function, Error> {
+        let mut b = Builder::new(source.name());
+        b.position.assembly_line = linker.module.ptx.line(source.span());
+        let (carry, stack_pointer) = (b.register(Class::Predicate), b.register(Class::B64));
+        let (scopes, results) = (Scopes::default(), Vec::new());
+        let mut this =
+            Lowering { linker, source, b, scopes, carry, stack_pointer, has_spilled_parameters: false, results };
+        this.signature().map_err(|failure| this.error(source.span(), failure))?;
+
+        let (prologue, start, body) = (this.b.current(), this.b.position, this.b.new_block());
+        this.b.switch_to(body);
+        let mut labels = labels_by_scope(source).into_iter();
+        this.open_scope(labels.next());
+        for statement in source.body() {
+            match statement.kind() {
+                StatementKind::Open => this.open_scope(labels.next()),
+                _ => this.statement(statement).map_err(|failure| this.error(statement.span(), failure))?,
+            }
+        }
+        this.return_().map_err(|failure| this.error(source.span(), failure))?;
+
+        // Only now is the size of the frame known.
+        this.b.switch_to(prologue);
+        this.b.position = start;
+        let base = this.b.input(Input::FrameBase, Class::B64);
+        let end = this.b.int_with(IntOp::Add, base, this.b.frame_size().into());
+        this.b.assign(stack_pointer, end);
+        this.b.end(Transfer::Jump, &[], &[body]);
+        Ok(this.b.finish())
+    }
+
+    fn error(&self, span: ptx::Span, failure: Failure) -> Error {
+        let message = match failure {
+            Failure::Invalid(message) => message,
+            Failure::Unsupported(name) => format!("{} is not supported", name.unwrap_or_else(|| "this".to_owned())),
+        };
+        self.linker.module.error(span, &message)
+    }
+
+    fn signature(&mut self) -> Result {
+        if self.source.is_entry() {
+            for (variable, parameter) in self.source.params().zip(&self.linker.entry.parameters) {
+                self.scopes.declare(
+                    variable.name(),
+                    Binding::KernelParameter { offset: parameter.offset, size: parameter.size },
+                );
+            }
+            return Ok(());
+        }
+        let taken: HashSet<&str> = addresses_taken(self.source).collect();
+        for variable in self.source.returns() {
+            let binding = self.declare_parameter(variable, taken.contains(variable.name()))?;
+            self.results.push((variable, binding));
+        }
+        for variable in self.source.params() {
+            let binding = self.declare_parameter(variable, taken.contains(variable.name()))?;
+            self.receive_parameter(variable, &binding)?;
+        }
+        Ok(())
+    }
+
+    fn declare_parameter(&mut self, variable: ptx::Variable<'m>, is_taken: bool) -> Result<Binding<'m>> {
+        let is_spilled = is_taken && variable.space() == Space::Param;
+        self.has_spilled_parameters |= is_spilled;
+        // Whole pieces are copied to and from the frame, so they need room and alignment.
+        let binding = if is_spilled {
+            self.local(variable.size().saturating_add(3) & !3, variable.align().max(8))?
+        } else {
+            self.binding(variable)?
+        };
+        self.scopes.declare(variable.name(), binding.clone());
+        Ok(binding)
+    }
+
+    /// A label can be used before it stands, so all of a scope's are declared at its start.
+    fn open_scope(&mut self, labels: Option<Vec<&'m str>>) {
+        self.scopes.open();
+        for label in labels.unwrap_or_default() {
+            self.scopes.declare(label, Binding::Label(self.b.new_block()));
+        }
+    }
+
+    fn statement(&mut self, statement: Statement<'m>) -> Result {
+        match statement.kind() {
+            StatementKind::Instruction(instruction) => self.guarded(instruction)?,
+            StatementKind::Label(name) => {
+                let block = self.label(name)?;
+                self.b.end(Transfer::Jump, &[], &[block]);
+                self.b.switch_to(block);
+            }
+            StatementKind::Close => self.scopes.close(),
+            StatementKind::Variables(variables) => {
+                variables.into_iter().try_for_each(|variable| self.declare(variable))?
+            }
+            StatementKind::Loc(loc) => self.b.position.source = self.linker.source_line(loc).or(self.b.position.source),
+            StatementKind::BranchTargets { label, targets } => {
+                self.scopes.declare(label, Binding::BranchTargets(targets))
+            }
+            StatementKind::CallPrototype(prototype) => {
+                self.scopes.declare(prototype.name(), Binding::Prototype(prototype))
+            }
+            StatementKind::CallTargets { label, targets } => {
+                let first = targets.into_iter().next().and_then(|name| self.linker.module.symbol(name));
+                first.into_iter().for_each(|symbol| self.scopes.declare(label, Binding::Symbol(symbol)));
+            }
+            _ => {}
+        }
+        Ok(())
+    }
+
+    fn declare(&mut self, variable: ptx::Variable<'m>) -> Result {
+        match (variable.space(), variable.range()) {
+            (Space::Reg, Some(count)) => {
+                self.scopes.declare_family(variable.name(), count, variable.ty(), variable.vector_len())
+            }
+            (_, Some(_)) => {
+                return Err(Failure::Unsupported(Some("a numbered family of anything but registers".to_owned())));
+            }
+            (_, None) => {
+                let binding = self.binding(variable)?;
+                if let Binding::Pieces(pieces) = &binding {
+                    // A store to part of a piece reads the rest, which would otherwise be live from the function's start.
+                    for &piece in pieces.iter() {
+                        let zero = self.b.constant(0, self.b.class(piece));
+                        self.b.assign(piece, zero);
+                    }
+                }
+                self.scopes.declare(variable.name(), binding);
+            }
+        }
+        Ok(())
+    }
+
+    fn binding(&mut self, variable: ptx::Variable<'m>) -> Result<Binding<'m>> {
+        match variable.space() {
+            Space::Reg if variable.dimensions().is_empty() => {
+                Ok(Binding::Register(new_register(&mut self.b, variable.ty(), variable.vector_len())))
+            }
+            Space::Reg => Err(Failure::Unsupported(Some("an array of registers".to_owned()))),
+            Space::Param => Ok(Binding::Pieces(self.new_pieces(variable.size())?.into())),
+            Space::Local => self.local(variable.size(), variable.align()),
+            _ => Ok(Binding::Symbol(self.linker.module.declared(variable))),
+        }
+    }
+
+    fn local(&mut self, size: u64, alignment: u32) -> Result<Binding<'m>> {
+        let fits =
+            size.saturating_add(self.b.frame_size().into()) <= MAX_FRAME_SIZE && u64::from(alignment) <= MAX_FRAME_SIZE;
+        match fits.then(|| self.b.reserve_frame(size as u32, alignment.max(1))).flatten() {
+            Some(offset) => Ok(Binding::Local(offset)),
+            None => invalid(format!("the function has over {MAX_FRAME_SIZE} bytes of local memory")),
+        }
+    }
+
+    pub fn find(&mut self, name: &str) -> Option<Binding<'m>> {
+        let declared = self.scopes.find(name, |ty, vector_len| new_register(&mut self.b, ty, vector_len));
+        declared.or_else(|| self.linker.module.symbol(name).map(Binding::Symbol))
+    }
+
+    pub fn label(&mut self, name: &str) -> Result<BlockId> {
+        match self.find(name) {
+            Some(Binding::Label(block)) => Ok(block),
+            _ => invalid(format!("there is no label `{name}`")),
+        }
+    }
+
+    fn guarded(&mut self, instruction: Instruction<'m>) -> Result {
+        self.b.position.assembly_line = instruction.line();
+        let Some(guard) = instruction.guard() else { return self.unguarded(instruction) };
+        let condition = self.read(ptx::Operand::Name(ptx::Name { negated: false, ..guard }), Type::Pred)?;
+        let is_branch = instruction.opcode() == Opcode::Bra;
+        let (then, next) =
+            (if is_branch { self.branch_target(instruction)? } else { self.b.new_block() }, self.b.new_block());
+        self.b.end(Transfer::Branch, &[condition], &if guard.negated { [next, then] } else { [then, next] });
+        if !is_branch {
+            self.b.switch_to(then);
+            self.unguarded(instruction)?;
+            self.b.end(Transfer::Jump, &[], &[next]);
+        }
+        self.b.switch_to(next);
+        Ok(())
+    }
+
+    fn unguarded(&mut self, instruction: Instruction<'m>) -> Result {
+        match self.instruction(instruction) {
+            Err(Failure::Unsupported(name)) => {
+                let name = name.unwrap_or_else(|| instruction.mnemonic().to_owned());
+                self.b.end(Transfer::Trap(Trap::Unsupported(name)), &[], &[]);
+                Ok(())
+            }
+            outcome => outcome,
+        }
+    }
+}
+
+fn new_register(b: &mut Builder, ty: Type, vector_len: u32) -> Register {
+    let first = b.register(class_of(ty));
+    (1..vector_len * ty.bits().div_ceil(64)).for_each(|_| _ = b.register(class_of(ty)));
+    Register { first, ty, vector_len }
+}
+
+/// The labels of the body itself, then those of each pair of braces in the order that they open.
+fn labels_by_scope(function: ptx::Function<'_>) -> Vec<Vec<&str>> {
+    let (mut labels, mut open) = (vec![Vec::new()], Vec::new());
+    for statement in function.body() {
+        match statement.kind() {
+            StatementKind::Open => {
+                open.push(labels.len());
+                labels.push(Vec::new());
+            }
+            StatementKind::Close => _ = open.pop(),
+            StatementKind::Label(name) => labels[open.last().copied().unwrap_or(0)].push(name),
+            _ => {}
+        }
+    }
+    labels
+}

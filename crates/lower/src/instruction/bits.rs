@@ -1,0 +1,132 @@
+//! Logic, shifts and bit fields.
+
+use lanescope_ir::{Class, IntOp, Op, Reg, Sign, WordOp};
+use lanescope_ptx::{Instruction, Opcode, Qualifier, Type};
+
+use super::lookup;
+use crate::Result;
+use crate::function::Lowering;
+use crate::operand::{operand, sign_of, split_pair, types};
+
+/// For each mode of `prmt`, the selectors that the low two bits of its control stand for, 0 lowest.
+const PERMUTATIONS: [(Qualifier, u64); 6] = [
+    (Qualifier::F4e, 0x6543_5432_4321_3210),
+    (Qualifier::B4e, 0x0123_7012_6701_5670),
+    (Qualifier::Rc8, 0x3333_2222_1111_0000),
+    (Qualifier::Ecl, 0x3333_3222_3211_3210),
+    (Qualifier::Ecr, 0x3210_2210_1110_0000),
+    (Qualifier::Rc16, 0x3232_1010_3232_1010),
+];
+
+impl<'m> Lowering<'_, 'm> {
+    pub(super) fn logic(&mut self, i: Instruction<'m>) -> Result {
+        let [ty] = types(i)?;
+        let a = self.source(i, 1, ty)?;
+        let mut binary = |op, a, b_type| self.source(i, 2, b_type).map(|b| self.b.int(op, &[a, b]));
+        let result = match i.opcode() {
+            Opcode::And => binary(IntOp::And, a, ty)?,
+            Opcode::Or => binary(IntOp::Or, a, ty)?,
+            Opcode::Xor => binary(IntOp::Xor, a, ty)?,
+            Opcode::Shl => binary(IntOp::ShiftLeft, a, Type::U32)?,
+            Opcode::Shr => {
+                let (a, count) = (self.extend(a, ty), self.source(i, 2, Type::U32)?);
+                self.b.int(IntOp::ShiftRight(sign_of(ty)), &[a, count])
+            }
+            Opcode::Not => self.b.not(a),
+            _ => {
+                let a = self.extend(a, ty);
+                let (is_zero, one) = (self.is_zero(a, false), self.b.constant(1, self.b.class(a)));
+                self.or_zero(is_zero, one)
+            }
+        };
+        self.result(i, result, ty)
+    }
+
+    pub(super) fn logic3(&mut self, i: Instruction<'m>) -> Result {
+        let (target, flag) = split_pair(operand(i, 0)?);
+        let values = self.sources(i, [Type::B32; 4])?;
+        let result = self.b.compute(Op::Word(WordOp::Logic3), &values);
+        if i.operands().len() > 5 {
+            let is_set = self.is_zero(result, true);
+            let combined = self.combine(i, is_set, 5)?;
+            self.write(flag, combined, Type::Pred)?;
+        }
+        self.write(target, result, Type::B32)
+    }
+
+    /// The instructions that give a number of bits or a bit's position.
+    pub(super) fn count_bits(&mut self, i: Instruction<'m>) -> Result {
+        let [ty] = types(i)?;
+        let a = self.source(i, 1, ty)?;
+        let result = match i.opcode() {
+            Opcode::Popc => self.b.int(IntOp::CountOnes, &[a]),
+            Opcode::Clz => self.b.int(IntOp::LeadingZeros, &[a]),
+            Opcode::Fns => {
+                let values = self.sources(i, [ty; 3])?;
+                self.b.compute(Op::Word(WordOp::NthSetBit), &values)
+            }
+            _ => self.find_bit(a, ty, i.has(Qualifier::Shiftamt)),
+        };
+        self.result(i, result, Type::U32)
+    }
+
+    fn find_bit(&mut self, mut a: Reg, ty: Type, as_shift: bool) -> Reg {
+        let top = u64::from(ty.bits() - 1);
+        if sign_of(ty) == Sign::Signed {
+            let signs = self.b.int_with(IntOp::ShiftRight(Sign::Signed), a, top);
+            a = self.b.int(IntOp::Xor, &[a, signs]);
+        }
+        let zeros = self.b.int(IntOp::LeadingZeros, &[a]);
+        if as_shift {
+            let (is_zero, none) = (self.is_zero(a, false), self.b.constant(u64::MAX, Class::B32));
+            return self.b.select(is_zero, none, zeros);
+        }
+        let top = self.b.constant(top, Class::B32);
+        self.b.int(IntOp::Sub, &[top, zeros])
+    }
+
+    pub(super) fn move_bits(&mut self, i: Instruction<'m>) -> Result {
+        let [ty] = types(i)?;
+        let (zero, ones) = (self.b.constant(0, Class::B32), self.b.constant(u64::MAX, Class::B32));
+        let result = match i.opcode() {
+            Opcode::Brev => self.sources(i, [ty]).map(|values| self.b.int(IntOp::ReverseBits, &values))?,
+            Opcode::Bfe => self
+                .sources(i, [ty, Type::U32, Type::U32])
+                .map(|values| self.b.int(IntOp::Extract(sign_of(ty)), &values))?,
+            Opcode::Bfi => {
+                self.sources(i, [ty, ty, Type::U32, Type::U32]).map(|values| self.b.int(IntOp::Insert, &values))?
+            }
+            Opcode::Szext => {
+                let (a, length) = (self.source(i, 1, ty)?, self.bit_count(i, 2)?);
+                self.b.int(IntOp::Extract(sign_of(ty)), &[a, zero, length])
+            }
+            Opcode::Bmsk => {
+                let (start, length) = (self.bit_count(i, 1)?, self.bit_count(i, 2)?);
+                self.b.int(IntOp::Insert, &[ones, zero, start, length])
+            }
+            Opcode::Shf => {
+                let ([low, high], count) = (self.sources(i, [ty, ty])?, self.bit_count(i, 3)?);
+                let op = if i.has(Qualifier::L) { WordOp::FunnelLeft } else { WordOp::FunnelRight };
+                self.b.compute(Op::Word(op), &[low, high, count])
+            }
+            _ => {
+                let [low, high, mut selectors] = self.sources(i, [ty; 3])?;
+                if let Some(table) = lookup(i, &PERMUTATIONS) {
+                    let row = self.b.int_with(IntOp::And, selectors, 3);
+                    let operands = [self.b.constant(table, Class::B64), self.b.int_with(IntOp::ShiftLeft, row, 4)];
+                    let shifted = self.b.int(IntOp::ShiftRight(Sign::Unsigned), &operands);
+                    selectors = self.b.compute(Op::LowWord, &[shifted]);
+                }
+                self.b.compute(Op::Word(WordOp::PermuteBytes), &[low, high, selectors])
+            }
+        };
+        self.result(i, result, ty)
+    }
+
+    /// An operand that counts bits, after `.clamp` or `.wrap`.
+    fn bit_count(&mut self, i: Instruction<'m>, index: usize) -> Result<Reg> {
+        let count = self.source(i, index, Type::U32)?;
+        let (op, limit) = if i.has(Qualifier::Wrap) { (IntOp::And, 31) } else { (IntOp::Min(Sign::Unsigned), 32) };
+        Ok(self.b.int_with(op, count, limit))
+    }
+}

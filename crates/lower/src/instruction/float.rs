@@ -1,0 +1,175 @@
+//! Floating-point arithmetic.
+
+use lanescope_ir::{ApproxOp, Class, FloatOp, FloatTest, Format, IntOp, Op, Reg, Rounding};
+use lanescope_ptx::{Instruction, Opcode, Qualifier, Type};
+
+use super::lookup;
+use crate::function::Lowering;
+use crate::operand::format_of;
+use crate::{Result, invalid, unsupported};
+
+/// The rounding that an instruction asks for, to its format or to a whole number.
+pub(super) fn rounding(i: Instruction) -> Rounding {
+    const MODES: [(Qualifier, Rounding); 6] = [
+        (Qualifier::Rz, Rounding::Zero),
+        (Qualifier::Rm, Rounding::Down),
+        (Qualifier::Rp, Rounding::Up),
+        (Qualifier::Rzi, Rounding::Zero),
+        (Qualifier::Rmi, Rounding::Down),
+        (Qualifier::Rpi, Rounding::Up),
+    ];
+    lookup(i, &MODES).unwrap_or(Rounding::Nearest)
+}
+
+/// The encoding of 1.
+pub(super) fn one(format: Format) -> u64 {
+    match format {
+        Format::F16 => 0x3c00,
+        Format::Bf16 => 0x3f80,
+        Format::F32 => 1f32.to_bits().into(),
+        Format::F64 => 1f64.to_bits(),
+    }
+}
+
+pub(super) fn sign_bit(format: Format) -> u64 {
+    match format {
+        Format::F16 | Format::Bf16 => 1 << 15,
+        Format::F32 => 1 << 31,
+        Format::F64 => 1 << 63,
+    }
+}
+
+impl<'m> Lowering<'_, 'm> {
+    pub(super) fn float(&mut self, i: Instruction<'m>) -> Result {
+        let (ty, values) = match *i.types() {
+            [ty] => (ty, self.all_sources(i, ty)?),
+            // Mixed precision: all operands but the last are narrow.
+            [Type::F32, narrow @ (Type::F16 | Type::Bf16)] => {
+                let mut values = self.all_sources(i, Type::B32)?;
+                for value in values.iter_mut().rev().skip(1) {
+                    *value = self.change_format(*value, format_of(narrow)?, Format::F32, Rounding::Nearest);
+                }
+                (Type::F32, values)
+            }
+            _ => return unsupported(),
+        };
+        let format = format_of(ty)?;
+        let result = self.elementwise(ty, &values, |this, values| {
+            let result = this.float_element(i, format, values)?;
+            Ok(this.limit(i, result, format))
+        })?;
+        self.result(i, result, ty)
+    }
+
+    fn float_element(&mut self, i: Instruction, format: Format, values: &[Reg]) -> Result<Reg> {
+        let (flush, rounding, sign) = (i.has(Qualifier::Ftz), rounding(i), sign_bit(format));
+        let mut exact = |op, values: &[Reg]| self.b.compute(Op::Float { op, format, rounding, flush }, values);
+        Ok(match (i.opcode(), values) {
+            (Opcode::Add, [_, _]) => exact(FloatOp::Add, values),
+            (Opcode::Sub, [_, _]) => exact(FloatOp::Sub, values),
+            (Opcode::Mul, [_, _]) => exact(FloatOp::Mul, values),
+            (Opcode::Fma | Opcode::Mad, [_, _, _]) => exact(FloatOp::MulAdd, values),
+            (Opcode::Div, [_, _]) if i.has(Qualifier::Approx) => {
+                self.b.compute(Op::Approx { op: ApproxOp::Div, flush }, values)
+            }
+            (Opcode::Div, [_, _]) => exact(FloatOp::Div, values),
+            (Opcode::Sqrt, [_]) => exact(FloatOp::Sqrt, values),
+            (Opcode::Rsqrt, &[a]) if format == Format::F32 => self.approximate(ApproxOp::Rsqrt, a, format, flush),
+            (Opcode::Rcp | Opcode::Rsqrt, &[a]) => self.reciprocal(i, a, format),
+            (Opcode::Sin, &[a]) => self.approximate(ApproxOp::Sin, a, format, flush),
+            (Opcode::Cos, &[a]) => self.approximate(ApproxOp::Cos, a, format, flush),
+            (Opcode::Lg2, &[a]) => self.approximate(ApproxOp::Log2, a, format, flush),
+            (Opcode::Ex2, &[a]) => self.approximate(ApproxOp::Exp2, a, format, flush),
+            (Opcode::Tanh, &[a]) => self.approximate(ApproxOp::Tanh, a, format, flush),
+            (Opcode::Neg | Opcode::Abs, &[a]) => {
+                let a = self.flushed(a, format, flush);
+                if i.opcode() == Opcode::Neg { self.b.int_with(IntOp::Xor, a, sign) } else { self.magnitude(a, format) }
+            }
+            (Opcode::Copysign, &[a, b]) => self.with_sign(b, a, format),
+            (Opcode::Min | Opcode::Max, [_, _, ..]) => self.extreme(i, format, values),
+            _ => return invalid("the number of operands is wrong"),
+        })
+    }
+
+    fn reciprocal(&mut self, i: Instruction, a: Reg, format: Format) -> Reg {
+        /// The forms that flush doubles see and give the high word only.
+        const HIGH_WORD: u64 = 0xffff_ffff << 32;
+        let (flush, rounding) = (i.has(Qualifier::Ftz), rounding(i));
+        let is_gross = flush && format == Format::F64;
+        let mut divisor = if is_gross { self.b.int_with(IntOp::And, a, HIGH_WORD) } else { a };
+        if i.opcode() == Opcode::Rsqrt {
+            divisor = self.b.compute(Op::Float { op: FloatOp::Sqrt, format, rounding, flush }, &[divisor]);
+        }
+        let one = self.b.constant(one(format), format.class());
+        let result = self.b.compute(Op::Float { op: FloatOp::Div, format, rounding, flush }, &[one, divisor]);
+        if !is_gross {
+            return result;
+        }
+        let (is_nan, nan) = (self.is_nan(result, format), self.b.constant(u64::MAX >> 1, Class::B64));
+        let result = self.b.select(is_nan, nan, result);
+        self.b.int_with(IntOp::And, result, HIGH_WORD)
+    }
+
+    fn approximate(&mut self, op: ApproxOp, a: Reg, format: Format, flush: bool) -> Reg {
+        let a = self.change_format(a, format, Format::F32, Rounding::Nearest);
+        let result = self.b.compute(Op::Approx { op, flush }, &[a]);
+        self.change_format(result, Format::F32, format, Rounding::Nearest)
+    }
+
+    fn extreme(&mut self, i: Instruction, format: Format, values: &[Reg]) -> Reg {
+        let op = match (i.opcode() == Opcode::Min, i.has(Qualifier::NaN)) {
+            (true, false) => FloatOp::Min,
+            (true, true) => FloatOp::MinOrNan,
+            (false, false) => FloatOp::Max,
+            (false, true) => FloatOp::MaxOrNan,
+        };
+        let op = Op::Float { op, format, rounding: Rounding::Nearest, flush: i.has(Qualifier::Ftz) };
+        let compared: Vec<Reg> = values
+            .iter()
+            .map(|&value| if i.has(Qualifier::Abs) { self.magnitude(value, format) } else { value })
+            .collect();
+        let result = compared[1..].iter().fold(compared[0], |best, &next| self.b.compute(op, &[best, next]));
+        if !i.has(Qualifier::Xorsign) {
+            return result;
+        }
+        let signs = self.b.int(IntOp::Xor, &values[..2]);
+        let (is_nan, signed) = (self.is_nan(result, format), self.with_sign(result, signs, format));
+        self.b.select(is_nan, result, signed)
+    }
+
+    /// Applies the instruction's `.relu`, `.satfinite` and `.sat`.
+    pub(super) fn limit(&mut self, i: Instruction, value: Reg, format: Format) -> Reg {
+        let limits = [
+            (Qualifier::Relu, FloatOp::Relu),
+            (Qualifier::Satfinite, FloatOp::Finite),
+            (Qualifier::Sat, FloatOp::Saturate),
+        ];
+        let asked = limits.into_iter().filter(|&(qualifier, _)| i.has(qualifier));
+        asked.fold(value, |value, (_, op)| self.unary(op, value, format, Rounding::Nearest))
+    }
+
+    pub(super) fn unary(&mut self, op: FloatOp, value: Reg, format: Format, rounding: Rounding) -> Reg {
+        self.b.compute(Op::Float { op, format, rounding, flush: false }, &[value])
+    }
+
+    pub(super) fn flushed(&mut self, value: Reg, format: Format, flush: bool) -> Reg {
+        if flush { self.unary(FloatOp::Flush, value, format, Rounding::Nearest) } else { value }
+    }
+
+    pub(super) fn change_format(&mut self, value: Reg, from: Format, to: Format, rounding: Rounding) -> Reg {
+        if from == to { value } else { self.b.compute(Op::FloatToFloat { from, to, rounding }, &[value]) }
+    }
+
+    pub(super) fn is_nan(&mut self, value: Reg, format: Format) -> Reg {
+        self.compare_floats(FloatTest::Ordered, true, format, [value, value])
+    }
+
+    pub(super) fn magnitude(&mut self, value: Reg, format: Format) -> Reg {
+        self.b.int_with(IntOp::And, value, !sign_bit(format))
+    }
+
+    fn with_sign(&mut self, value: Reg, signs: Reg, format: Format) -> Reg {
+        let parts = [self.magnitude(value, format), self.b.int_with(IntOp::And, signs, sign_bit(format))];
+        self.b.int(IntOp::Or, &parts)
+    }
+}

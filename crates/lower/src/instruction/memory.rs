@@ -1,0 +1,295 @@
+//! Loads, stores, atomics and copies.
+
+use lanescope_ir::address::LOCAL_WINDOW;
+use lanescope_ir::{self as ir, Access, Action, AtomicOp, Class, Input, IntOp, Reg, Sign, Transfer, Unit};
+use lanescope_ptx::{Address, Instruction, Name, Opcode, Operand, Qualifier as Q, Space, Type, TypeKind};
+
+use super::choose;
+use crate::function::Lowering;
+use crate::module::Symbol;
+use crate::operand::{class_of, format_of, operand, sign_of, types};
+use crate::scope::Binding;
+use crate::{Result, invalid, unsupported};
+
+/// An address in the IR's terms.
+#[derive(Clone, Copy)]
+struct Location {
+    space: ir::Space,
+    base: Reg,
+    offset: i64,
+}
+
+impl Location {
+    fn access(self, unit: Unit, alignment: u32, coherent: bool) -> Access {
+        Access { space: self.space, unit, offset: self.offset, alignment, coherent }
+    }
+
+    fn plus(self, bytes: u32) -> Location {
+        Location { offset: self.offset.wrapping_add(bytes.into()), ..self }
+    }
+}
+
+/// What a load or a store moves: `count` elements of `ty`, which has at most 64 bits.
+#[derive(Clone, Copy)]
+struct Data {
+    ty: Type,
+    count: u32,
+}
+
+impl Data {
+    fn of(i: Instruction) -> Result<Data> {
+        Ok(match types(i)? {
+            [Type::B128] => Data { ty: Type::B64, count: 2 },
+            [ty] => Data { ty, count: i.vector_len() },
+        })
+    }
+
+    fn size(self) -> u32 {
+        self.ty.bytes() * self.count
+    }
+
+    /// The unit of each access. More than 16 bytes take two.
+    fn unit(self) -> Unit {
+        match (self.size(), self.ty.bytes()) {
+            (1, _) => Unit::B8,
+            (2, _) => Unit::B16,
+            (4, _) => Unit::B32,
+            (8, 8) => Unit::B64,
+            (8, _) => Unit::B32x2,
+            (_, 8) => Unit::B64x2,
+            _ => Unit::B32x4,
+        }
+    }
+
+    /// How many elements share a register on the way.
+    fn per_word(self) -> usize {
+        (4 / self.ty.bytes()).clamp(1, self.count) as usize
+    }
+
+    /// Each access with the whole's alignment on the first.
+    fn accesses(self, at: Location, coherent: bool) -> impl Iterator<Item = Access> {
+        let unit = self.unit();
+        let alignment = move |offset| if offset == 0 { self.size() } else { unit.size() };
+        (0..self.size())
+            .step_by(unit.size() as usize)
+            .map(move |offset| at.plus(offset).access(unit, alignment(offset), coherent))
+    }
+}
+
+fn is_coherent(i: Instruction) -> bool {
+    // Older libraries pass flags between blocks with the cache operators that skip the first level.
+    [Q::Volatile, Q::Relaxed, Q::Acquire, Q::Release, Q::Mmio, Q::Cg, Q::Cv].into_iter().any(|order| i.has(order))
+        && !i.has(Q::Nc)
+}
+
+fn address(i: Instruction<'_>, index: usize) -> Result<Address<'_>> {
+    match operand(i, index)? {
+        Operand::Address(address) => Ok(address),
+        _ => unsupported(),
+    }
+}
+
+impl<'m> Lowering<'_, 'm> {
+    fn locate(&mut self, Address { base, offset, .. }: Address<'m>, written: Option<Space>) -> Result<Location> {
+        let class_in = |space| {
+            if matches!(space, Some(Space::Shared | Space::Local | Space::Param)) { Class::B32 } else { Class::B64 }
+        };
+        let (space, base) = match base.map(|text| (text, self.find(text))) {
+            None => (written, self.b.constant(0, class_in(written))),
+            Some((text, None | Some(Binding::Register(_)))) => {
+                let ty = if class_in(written) == Class::B32 { Type::B32 } else { Type::B64 };
+                (written, self.read(Operand::Name(Name { text, negated: false, suffix: None, offset: 0 }), ty)?)
+            }
+            // A variable is in its own space, even where the access is generic.
+            Some((name, Some(binding))) => {
+                let is_global = matches!(binding, Binding::Symbol(symbol) if !matches!(symbol, Symbol::Shared(_)));
+                let (space, base) = self.address_of(name, &binding, if is_global { Class::B64 } else { Class::B32 })?;
+                (Some(space), base)
+            }
+        };
+        Ok(match space {
+            None => Location { space: ir::Space::Generic, base, offset },
+            Some(Space::Shared) => Location { space: ir::Space::Shared, base, offset },
+            Some(space) if self.window(space) == LOCAL_WINDOW => Location { space: ir::Space::Local, base, offset },
+            Some(space) => Location {
+                space: ir::Space::Global,
+                base: self.resize(base, Class::B64, Sign::Unsigned),
+                offset: offset.wrapping_add_unsigned(self.window(space)),
+            },
+        })
+    }
+
+    pub(super) fn load(&mut self, i: Instruction<'m>) -> Result {
+        let (data, address) = (Data::of(i)?, address(i, 1)?);
+        let (mut ty, size) = (data.ty, data.ty.bytes());
+        let offsets = (0..data.count).map(|index| address.offset.saturating_add((index * size).into()));
+        let values = match address.base.and_then(|name| self.find(name)) {
+            Some(Binding::Pieces(pieces)) => {
+                offsets.map(|offset| self.load_piece(&pieces, offset, ty)).collect::<Result<_>>()?
+            }
+            Some(Binding::KernelParameter { offset: start, size: total })
+                if (0..=i64::from(total) - i64::from(data.size())).contains(&address.offset) =>
+            {
+                offsets
+                    .map(|offset| {
+                        self.b.input(Input::Parameter { offset: start + offset as u32, size: size as u8 }, class_of(ty))
+                    })
+                    .collect()
+            }
+            _ => {
+                let at = self.locate(address, i.space())?;
+                let values = self.load_data(at, data, is_coherent(i))?;
+                if data.count == 1 && size < 4 && sign_of(ty) == Sign::Unsigned {
+                    // It comes zero-extended.
+                    ty = Type::U32;
+                }
+                values
+            }
+        };
+        if i.has(Q::Acquire) {
+            self.order(i, false);
+        }
+        self.write_vector(operand(i, 0)?, &values, ty)
+    }
+
+    fn load_data(&mut self, at: Location, data: Data, coherent: bool) -> Result<Vec<Reg>> {
+        let mut values = Vec::new();
+        for access in data.accesses(at, coherent) {
+            let (class, count) = access.unit.registers();
+            let words: Vec<Reg> = (0..count).map(|_| self.b.register(class)).collect();
+            self.b.push(Action::Load(access), &words, &[at.base]);
+            for word in words {
+                values.extend(self.unpack(word, data.ty.bits(), data.per_word())?);
+            }
+        }
+        Ok(values)
+    }
+
+    pub(super) fn store(&mut self, i: Instruction<'m>) -> Result {
+        let (data, address) = (Data::of(i)?, address(i, 0)?);
+        let source = operand(i, 1)?;
+        if matches!(source, Operand::Vector(elements) if elements.iter().any(|element| matches!(element, Operand::Sink)))
+        {
+            return unsupported();
+        }
+        let values = self.read_vector(source, data.ty, data.count as usize)?;
+        if let Some(Binding::Pieces(pieces)) = address.base.and_then(|name| self.find(name)) {
+            return (0..).zip(values).try_for_each(|(index, value)| {
+                self.store_piece(
+                    &pieces,
+                    address.offset.saturating_add(index * i64::from(data.ty.bytes())),
+                    data.ty,
+                    value,
+                )
+            });
+        }
+        let at = self.locate(address, i.space())?;
+        if i.has(Q::Release) {
+            self.order(i, false);
+        }
+        self.store_data(at, data, &values, is_coherent(i));
+        Ok(())
+    }
+
+    fn store_data(&mut self, at: Location, data: Data, values: &[Reg], coherent: bool) {
+        let words: Vec<Reg> =
+            values.chunks(data.per_word()).map(|elements| self.pack(elements, data.ty.bits())).collect();
+        for (access, words) in data.accesses(at, coherent).zip(words.chunks(data.unit().registers().1)) {
+            self.b.push(Action::Store(access), &[], &[&[at.base], words].concat());
+        }
+    }
+
+    /// `atom` and `red`. The engine's atomics are sequentially consistent, which is as strong as any can ask.
+    pub(super) fn atomic(&mut self, i: Instruction<'m>) -> Result {
+        let [ty] = types(i)?;
+        let op = if ty.kind() == TypeKind::Float {
+            let format = format_of(ty)?;
+            choose(
+                i,
+                &[
+                    (Q::Add, AtomicOp::FloatAdd(format)),
+                    (Q::Min, AtomicOp::FloatMin(format)),
+                    (Q::Max, AtomicOp::FloatMax(format)),
+                ],
+            )?
+        } else {
+            choose(
+                i,
+                &[
+                    (Q::Add, AtomicOp::Add),
+                    (Q::Min, AtomicOp::Min(sign_of(ty))),
+                    (Q::Max, AtomicOp::Max(sign_of(ty))),
+                    (Q::And, AtomicOp::And),
+                    (Q::Or, AtomicOp::Or),
+                    (Q::Xor, AtomicOp::Xor),
+                    (Q::Exch, AtomicOp::Exchange),
+                    (Q::Cas, AtomicOp::CompareExchange),
+                    (Q::Inc, AtomicOp::Increment),
+                    (Q::Dec, AtomicOp::Decrement),
+                ],
+            )?
+        };
+        if ty == Type::B128 || ty == Type::F32 && i.has(Q::Noftz) {
+            return unsupported();
+        }
+        let (first, count) = (usize::from(i.opcode() == Opcode::Atom), i.vector_len());
+        let at = self.locate(address(i, first)?, i.space())?;
+        let values = self.read_vector(operand(i, first + 1)?, ty, count as usize)?;
+        let replacement = (op == AtomicOp::CompareExchange).then(|| self.source(i, first + 2, ty)).transpose()?;
+        let (unit, mut olds) = (Data { ty, count: 1 }.unit(), Vec::new());
+        for (index, value) in (0..).zip(values) {
+            let access =
+                at.plus(index * ty.bytes()).access(unit, ty.bytes() * if index == 0 { count } else { 1 }, true);
+            let operands: Vec<Reg> = [at.base, value].into_iter().chain(replacement).collect();
+            olds.push(self.b.produce(Action::Atomic(access, op), class_of(ty), &operands));
+        }
+        if first == 0 { Ok(()) } else { self.write_vector(operand(i, 0)?, &olds, ty) }
+    }
+
+    /// `cp.async`, done at once. Bytes that the source does not give are zeros.
+    pub(super) fn copy(&mut self, i: Instruction<'m>) -> Result {
+        let Operand::Int(size @ (4 | 8 | 16)) = operand(i, 2)? else { return invalid("the size must be 4, 8 or 16") };
+        let data = Data { ty: Type::B32, count: size as u32 / 4 };
+        let (to, from) =
+            (self.locate(address(i, 0)?, Some(Space::Shared))?, self.locate(address(i, 1)?, Some(Space::Global))?);
+        let (size, zero) = (self.b.constant(size as u64, Class::B32), self.b.constant(0, Class::B32));
+        let given = match i.operands().get(3).filter(|_| i.operands().len() > 3 + usize::from(i.has(Q::L2CacheHint))) {
+            None => size,
+            Some(ignore @ Operand::Name(name)) if matches!(self.find(name.text), Some(Binding::Register(r)) if r.ty == Type::Pred) =>
+            {
+                let ignore = self.read(ignore, Type::Pred)?;
+                self.b.select(ignore, zero, size)
+            }
+            Some(given) => self.read(given, Type::U32)?,
+        };
+        let is_partial = self.less(given, size, Sign::Unsigned);
+        let [whole, partial, test, copy_byte, done] = [(); 5].map(|()| self.b.new_block());
+        self.b.end(Transfer::Branch, &[is_partial], &[partial, whole]);
+
+        self.b.switch_to(whole);
+        let values = self.load_data(from, data, false)?;
+        self.store_data(to, data, &values, false);
+        self.b.end(Transfer::Jump, &[], &[done]);
+
+        self.b.switch_to(partial);
+        self.store_data(to, data, &vec![zero; data.count as usize], false);
+        let index = self.snapshot(zero);
+        self.b.end(Transfer::Jump, &[], &[test]);
+        self.b.switch_to(test);
+        let is_left = self.less(index, given, Sign::Unsigned);
+        self.b.end(Transfer::Branch, &[is_left], &[copy_byte, done]);
+        self.b.switch_to(copy_byte);
+        let [from, to] = [from, to].map(|at| {
+            let index = self.resize(index, at.space.class(), Sign::Unsigned);
+            Location { base: self.b.int(IntOp::Add, &[at.base, index]), ..at }
+        });
+        let byte = Data { ty: Type::B8, count: 1 };
+        let values = self.load_data(from, byte, false)?;
+        self.store_data(to, byte, &values, false);
+        let next = self.b.int_with(IntOp::Add, index, 1);
+        self.b.assign(index, next);
+        self.b.end(Transfer::Jump, &[], &[test]);
+        self.b.switch_to(done);
+        Ok(())
+    }
+}

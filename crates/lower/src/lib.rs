@@ -1,0 +1,45 @@
+//! Translates PTX to the engine's IR, one kernel at a time.
+//!
+//! An instruction that is not implemented becomes a trap that names it, so it costs only the threads that reach it.
+
+mod function;
+mod instruction;
+mod kernel;
+mod module;
+mod operand;
+mod parameter;
+mod scope;
+mod special;
+
+use std::fmt;
+
+pub use module::{Entry, Module, Parameter, Storage, Unsupported, Variable};
+
+/// Why a module or a kernel is not valid PTX, with the guilty lines.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Error(String);
+
+impl fmt::Display for Error {
+    fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
+        f.write_str(&self.0)
+    }
+}
+
+impl std::error::Error for Error {}
+
+/// Why one statement was not translated.
+enum Failure {
+    /// It names the part that is missing, unless that is the instruction itself.
+    Unsupported(Option<String>),
+    Invalid(String),
+}
+
+type Result<T = (), E = Failure> = std::result::Result<T, E>;
+
+fn unsupported<T>() -> Result<T> {
+    Err(Failure::Unsupported(None))
+}
+
+fn invalid<T>(message: impl Into<String>) -> Result<T> {
+    Err(Failure::Invalid(message.into()))
+}

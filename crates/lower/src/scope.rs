@@ -1,0 +1,96 @@
+//! The names that a function declares, as braces scope them.
+
+use std::collections::HashMap;
+use std::rc::Rc;
+
+use lanescope_ir::{BlockId, Reg};
+use lanescope_ptx::{Names, Type};
+
+use crate::module::Symbol;
+
+#[derive(Clone)]
+pub(crate) enum Binding<'m> {
+    Register(Register),
+    /// A `.param` variable of a call, held in registers.
+    Pieces(Rc<[Reg]>),
+    KernelParameter {
+        offset: u32,
+        size: u32,
+    },
+    /// At this offset in the frame.
+    Local(u32),
+    Symbol(Symbol),
+    Label(BlockId),
+    BranchTargets(Names<'m>),
+    /// A `.callprototype`.
+    Prototype(lanescope_ptx::Function<'m>),
+}
+
+/// A declared register. Its elements, and the halves of 128 bits, are consecutive IR registers.
+#[derive(Clone, Copy)]
+pub(crate) struct Register {
+    pub first: Reg,
+    pub ty: Type,
+    pub vector_len: u32,
+}
+
+/// What `%r<100>` declares. A member gets registers when it is first used.
+struct Family {
+    ty: Type,
+    vector_len: u32,
+    count: u32,
+    members: HashMap<u32, Register>,
+}
+
+/// For each name, what it stands for at each depth that declares it, innermost last.
+type Shadowed<'m, T> = HashMap<&'m str, Vec<(usize, T)>>;
+
+#[derive(Default)]
+pub(crate) struct Scopes<'m> {
+    names: Shadowed<'m, Binding<'m>>,
+    families: Shadowed<'m, Family>,
+    /// For each pair of open braces, the names and the families declared in it.
+    open: Vec<[Vec<&'m str>; 2]>,
+}
+
+impl<'m> Scopes<'m> {
+    pub fn open(&mut self) {
+        self.open.push(Default::default());
+    }
+
+    pub fn close(&mut self) {
+        let [names, families] = self.open.pop().unwrap_or_default();
+        names.into_iter().for_each(|name| _ = self.names.get_mut(name).and_then(Vec::pop));
+        families.into_iter().for_each(|name| _ = self.families.get_mut(name).and_then(Vec::pop));
+    }
+
+    pub fn declare(&mut self, name: &'m str, binding: Binding<'m>) {
+        self.names.entry(name).or_default().push((self.open.len(), binding));
+        self.open.last_mut().into_iter().for_each(|[names, _]| names.push(name));
+    }
+
+    pub fn declare_family(&mut self, stem: &'m str, count: u32, ty: Type, vector_len: u32) {
+        self.families
+            .entry(stem)
+            .or_default()
+            .push((self.open.len(), Family { ty, vector_len, count, members: HashMap::new() }));
+        self.open.last_mut().into_iter().for_each(|[_, families]| families.push(stem));
+    }
+
+    /// The innermost meaning of `name`. `create` makes the registers for a family's member.
+    pub fn find(&mut self, name: &str, create: impl FnOnce(Type, u32) -> Register) -> Option<Binding<'m>> {
+        let named = self.names.get(name).and_then(|all| all.last());
+        // `%r12` is number 12 of `%r<20>`, or number 2 of `%r1<5>`.
+        let digits =
+            name.trim_end_matches(|c: char| c.is_ascii_digit()).len().max(name.len().saturating_sub(10))..name.len();
+        let member = digits.into_iter().find_map(|split| {
+            let (stem, number) = (&name[..split], name[split..].parse::<u32>().ok()?);
+            let all = self.families.get(stem)?;
+            let position = all.iter().rposition(|(_, family)| number < family.count)?;
+            named.is_none_or(|(depth, _)| *depth < all[position].0).then_some((stem, position, number))
+        });
+        let Some((stem, position, number)) = member else { return named.map(|(_, binding)| binding.clone()) };
+        let (_, family) = &mut self.families.get_mut(stem)?[position];
+        Some(Binding::Register(*family.members.entry(number).or_insert_with(|| create(family.ty, family.vector_len))))
+    }
+}

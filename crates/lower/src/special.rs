@@ -1,0 +1,82 @@
+//! The special registers.
+
+use lanescope_ir::{Action, Class, Input, IntOp, Op, Reg, Sign};
+use lanescope_ptx::Name;
+
+use crate::function::Lowering;
+use crate::{Failure, Result, invalid};
+
+/// How the names of the other special registers start.
+const UNSUPPORTED: [&str; 9] = [
+    "%cluster",
+    "%ncluster",
+    "%is_explicit_cluster",
+    "%pm",
+    "%envreg",
+    "%reserved_smem",
+    "%aggr_smem",
+    "%current_graph",
+    "%percta",
+];
+
+impl Lowering<'_, '_> {
+    pub fn special(&mut self, name: Name) -> Result<Reg> {
+        let word = |this: &mut Self, input| this.b.input(input, Class::B32);
+        let axis = |this: &mut Self, input: fn(u8) -> Input| match name.component() {
+            Some(axis @ 0..3) => Ok(word(this, input(axis as u8))),
+            Some(_) => Ok(word(this, Input::Constant(0))),
+            None => invalid(format!("`{}` needs `.x`, `.y` or `.z`", name.text)),
+        };
+        let time = |this: &mut Self, action, part: Option<Op>| {
+            let time = this.b.produce(action, Class::B64, &[]);
+            part.map_or(time, |part| this.b.compute(part, &[time]))
+        };
+        // These bits shifted up to the thread's lane, and then perhaps inverted.
+        let lane_mask = |this: &mut Self, bits: u32, invert: bool| {
+            let (bits, lane) = (this.b.constant(bits.into(), Class::B32), this.lane());
+            let mask = this.b.int(IntOp::ShiftLeft, &[bits, lane]);
+            if invert { this.b.not(mask) } else { mask }
+        };
+        Ok(match name.text {
+            "%tid" => axis(self, Input::ThreadIndex)?,
+            "%ntid" => axis(self, Input::BlockSize)?,
+            "%ctaid" => axis(self, Input::BlockIndex)?,
+            "%nctaid" => axis(self, Input::GridSize)?,
+            "%laneid" => self.lane(),
+            "%warpid" => {
+                let rank = word(self, Input::ThreadRank);
+                self.b.int_with(IntOp::ShiftRight(Sign::Unsigned), rank, 5)
+            }
+            "%nwarpid" => word(self, Input::Constant(64)),
+            // Every block counts as being on the first multiprocessor, and `%nsmid` is only an upper bound.
+            "%smid" => word(self, Input::Constant(0)),
+            "%nsmid" => word(self, Input::Constant(16)),
+            "%gridid" => self.b.input(Input::LaunchSerial, Class::B64),
+            "%lanemask_eq" => lane_mask(self, 1, false),
+            "%lanemask_ge" => lane_mask(self, u32::MAX, false),
+            "%lanemask_gt" => lane_mask(self, u32::MAX << 1, false),
+            "%lanemask_lt" => lane_mask(self, u32::MAX, true),
+            "%lanemask_le" => lane_mask(self, u32::MAX << 1, true),
+            "%clock" => time(self, Action::Clock, Some(Op::LowWord)),
+            "%clock_hi" => time(self, Action::Clock, Some(Op::HighWord)),
+            "%clock64" => time(self, Action::Clock, None),
+            "%globaltimer" => time(self, Action::Timer, None),
+            "%globaltimer_lo" => time(self, Action::Timer, Some(Op::LowWord)),
+            "%globaltimer_hi" => time(self, Action::Timer, Some(Op::HighWord)),
+            "%dynamic_smem_size" => word(self, Input::DynamicSharedSize),
+            "%total_smem_size" => {
+                let parts = [word(self, Input::DynamicSharedBase), word(self, Input::DynamicSharedSize)];
+                self.b.int(IntOp::Add, &parts)
+            }
+            other if UNSUPPORTED.iter().any(|start| other.starts_with(start)) => {
+                return Err(Failure::Unsupported(Some(other.to_owned())));
+            }
+            other => return invalid(format!("`{other}` is not declared")),
+        })
+    }
+
+    pub fn lane(&mut self) -> Reg {
+        let rank = self.b.input(Input::ThreadRank, Class::B32);
+        self.b.int_with(IntOp::And, rank, 31)
+    }
+}
