@@ -170,11 +170,11 @@ pub(crate) trait Isa: Copy {
     /// Those words must be valid.
     #[inline(always)]
     unsafe fn gather(self, base: *const u8, offsets: &[i32; HALF], mask: u16, to: &mut [u32; HALF]) {
-        // SAFETY: the caller's promise.
-        bits(mask.into()).for_each(|lane| {
-            to[lane % HALF] =
-                unsafe { base.wrapping_offset(offsets[lane % HALF] as isize).cast::<u32>().read_unaligned() }
-        });
+        for lane in bits(mask.into()) {
+            let at = base.wrapping_offset(offsets[lane % HALF] as isize);
+            // SAFETY: the caller's promise.
+            to[lane % HALF] = unsafe { at.cast::<u32>().read_unaligned() };
+        }
     }
 }
 

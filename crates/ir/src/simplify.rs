@@ -1,10 +1,12 @@
 //! Removes the copies that a front end leaves behind, and the steps whose results nothing reads.
 
-use crate::{Action, Block, Function, Op, Reg, Step};
+use crate::{Action, Block, Class, Function, Input, IntOp, Op, Reg, Step};
 
 pub(crate) fn simplify(function: &mut Function) {
     compute_in_place(function);
     propagate_copies(function);
+    remove_dead_steps(function);
+    fuse_wide_products(function);
     remove_dead_steps(function);
 }
 
@@ -98,6 +100,39 @@ fn propagate_copies(function: &mut Function) {
             visit(&mut step.operands, &step.results, is_copy);
         }
         visit(&mut block.end.operands, &block.end.results, false);
+    }
+}
+
+/// Turns `t = a * b + 0; r = t + c` into `r = a * b + c`, which is how most addresses are made.
+fn fuse_wide_products(function: &mut Function) {
+    let is_zero =
+        |&&(reg, input): &&(Reg, Input)| input == Input::Constant(0) && function.classes[reg.index()] == Class::B64;
+    let Some(&(zero, _)) = function.inputs.iter().find(is_zero) else { return };
+    let reads = Counts::new(function).reads;
+    // The block and the step of the latest write to each register.
+    let mut written_at = vec![None; function.classes.len()];
+    for (block, Block { body, .. }) in function.blocks.iter_mut().enumerate() {
+        for index in 0..body.len() {
+            let fused = |side: usize| {
+                let sum = Some(&body[index])
+                    .filter(|step| step.action == Action::Compute(Op::Int(IntOp::Add, Class::B64)))?;
+                let (t, c) = (sum.operands[side], sum.operands[1 - side]);
+                let at @ (_, step) =
+                    written_at[t.index()].filter(|&(other, _)| other == block && reads[t.index()] == 1)?;
+                let product: &Step<Action> = &body[step];
+                let (Action::Compute(Op::WideMulAdd(_)), &[a, b, addend]) = (product.action, &product.operands[..])
+                else {
+                    return None;
+                };
+                let is_intact = |reg: Reg| written_at[reg.index()] < Some(at);
+                (addend == zero && is_intact(a) && is_intact(b))
+                    .then(|| Step::new(product.action, &sum.results, &[a, b, c], sum.position))
+            };
+            if let Some(step) = fused(0).or_else(|| fused(1)) {
+                body[index] = step;
+            }
+            body[index].results.iter().for_each(|reg| written_at[reg.index()] = Some((block, index)));
+        }
     }
 }
 

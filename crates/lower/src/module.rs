@@ -166,7 +166,9 @@ impl Module {
                     Some(Symbol::Function { address, .. }) => address,
                     Some(Symbol::Variable(target)) => addresses[target],
                     _ => {
-                        return Err(self.error(variable.span(), &format!("`{}` has no address here", relocation.symbol)));
+                        return Err(
+                            self.error(variable.span(), &format!("`{}` has no address here", relocation.symbol))
+                        );
                     }
                 };
                 let address = address.wrapping_add_signed(relocation.addend);

@@ -210,6 +210,7 @@ impl Window<'_> {
 
     /// Replaces an aligned value of 2, 4 or 8 bytes indivisibly, and gives the old one. `change` may run many times.
     #[inline(always)]
+    #[allow(clippy::useless_conversion, reason = "it is useless at one of the sizes")]
     pub fn update(self, address: u64, size: u32, mut change: impl FnMut(u64) -> u64) -> Result<u64, OutOfRange> {
         let old = by_size!(size, T => {
             // SAFETY: it is in bounds and aligned, and atomics allow other threads' access.

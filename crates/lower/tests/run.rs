@@ -1,0 +1,207 @@
+//! PTX through the translator and the engine: how kernels stop, and how blocks share the workers.
+
+use std::sync::{Arc, Mutex};
+use std::time::Duration;
+
+use lanescope_engine::{
+    Activity, Channel, Control, Engine, Fault, FaultKind, Host, Kind, Launch, Memory, Problem, Simd, Thread,
+};
+use lanescope_ir::Space;
+use lanescope_lower::Module;
+
+const WORDS: usize = 1024;
+
+/// A module whose kernel `k` starts with `p` pointing to `WORDS` words, `t` its thread and `q` pointing to word `t`.
+fn module(declarations: &str, body: &str) -> String {
+    format!(
+        ".version 8.0\n.target sm_80\n.address_size 64\n{declarations}\n.entry k(.param .u64 out) {{\
+         .reg .b64 p, q, d<4>; .reg .b32 t, r<8>; .reg .pred c;\
+         ld.param.u64 p, [out]; mov.u32 t, %tid.x; mad.wide.u32 q, t, 4, p;\n{body}\n}}"
+    )
+}
+
+/// `say(n)` emits `n` on a line, padded to 1,000 bytes.
+#[derive(Default)]
+struct Console(Mutex<Vec<u64>>);
+
+impl Host for Console {
+    fn call(&self, function: &str, arguments: &[u64], thread: &mut Thread) -> Result<u64, FaultKind> {
+        assert_eq!(function, "say");
+        thread.emit(Channel::Output, format!("{:999}\n", arguments[0]).as_bytes());
+        Ok(0)
+    }
+
+    fn write(&self, _: Channel, bytes: &[u8]) {
+        let numbers = str::from_utf8(bytes).unwrap().lines().map(|line| line.trim().parse::<u64>().unwrap());
+        self.0.lock().unwrap().extend(numbers);
+    }
+}
+
+struct Outcome {
+    fault: Option<Box<Fault>>,
+    words: Vec<u32>,
+    said: Vec<u64>,
+}
+
+fn run_with(text: &str, (blocks, threads): (u32, u32), workers: usize, simd: Simd, control: Arc<Control>) -> Outcome {
+    let module = Module::parse(text.to_owned()).unwrap_or_else(|error| panic!("{error}"));
+    let memory = Arc::new(Memory::new(1 << 20));
+    let kind = |storage| if storage == lanescope_lower::Storage::Constant { Kind::Constant } else { Kind::Variable };
+    let allocate = |size, kind| memory.allocate(size, kind, None).unwrap();
+    let addresses: Vec<u64> = module.variables().iter().map(|v| allocate(v.size, kind(v.storage)).address()).collect();
+    let (engine, console, out) = (
+        Engine::new(workers.try_into().unwrap(), simd),
+        Arc::new(Console::default()),
+        allocate(4 * WORDS as u64, Kind::Device),
+    );
+    let launch = Launch {
+        program: engine.compile(module.lower("k", &addresses).unwrap_or_else(|error| panic!("{error}"))),
+        grid: [blocks, 1, 1],
+        block: [threads, 1, 1],
+        dynamic_shared: 0,
+        parameters: out.address().to_le_bytes().to_vec(),
+        stack_limit: 1024,
+        memory,
+        host: console.clone(),
+        control,
+    };
+    let fault = engine.run(launch).err();
+    let mut bytes = [0; 4 * WORDS];
+    out.read(0, &mut bytes).unwrap();
+    let said = console.0.lock().unwrap().clone();
+    Outcome { fault, words: bytes.as_chunks().0.iter().map(|word| u32::from_le_bytes(*word)).collect(), said }
+}
+
+/// Runs at every vector width and on several numbers of workers, which must all agree.
+fn run(declarations: &str, body: &str, shape: (u32, u32)) -> Outcome {
+    let text = module(declarations, body);
+    let first = run_with(&text, shape, 1, Simd::best(), Arc::default());
+    for (simd, workers) in Simd::available().into_iter().rev().zip([2, 3, 8]) {
+        let other = run_with(&text, shape, workers, simd, Arc::default());
+        assert_eq!((&other.fault, &other.said), (&first.fault, &first.said), "{simd} on {workers} workers");
+    }
+    first
+}
+
+#[test]
+fn a_bad_access_blames_the_lowest_thread_and_writes_nothing() {
+    let declarations = ".shared .align 4 .b8 s[64]; .const .u32 fixed;";
+    let misaligned = |alignment| Problem::Misaligned { alignment };
+    for (body, problem, space, thread) in [
+        ("st.global.u32 [q+4000], 1;", Problem::OutOfBounds, Space::Global, 24),
+        ("st.u32 [q+-4], 1;", Problem::OutOfBounds, Space::Global, 0),
+        ("mul.lo.u32 r0, t, t; mad.wide.u32 q, r0, 4, p; st.u32 [q], 1;", Problem::OutOfBounds, Space::Global, 32),
+        ("mul.lo.u32 r0, t, t; mad.wide.u32 q, r0, 4, p; red.add.u32 [q], 1;", Problem::OutOfBounds, Space::Global, 32),
+        (
+            "setp.gt.u32 c, t, 9; selp.b64 d0, 0x100000000, 0, c; add.u64 q, q, d0; st.u32 [q], 1;",
+            Problem::OutOfBounds,
+            Space::Global,
+            10,
+        ),
+        ("st.v2.u32 [q], {1, 1};", misaligned(8), Space::Global, 1),
+        ("ld.u32 r0, [p+2];", misaligned(4), Space::Global, 0),
+        ("st.u32 [fixed], 1;", Problem::ReadOnly, Space::Global, 0),
+        ("mov.u32 r0, s; mad.lo.u32 r0, t, 4, r0; ld.shared.u32 r1, [r0];", Problem::OutOfBounds, Space::Shared, 16),
+        ("cvta.shared.u64 d0, s; st.u32 [d0+64], 1;", Problem::OutOfBounds, Space::Shared, 0),
+        ("cvta.shared.u64 d0, s; ld.global.u32 r0, [d0];", Problem::OutOfBounds, Space::Global, 0),
+        (
+            ".local .u32 l[4]; mov.u32 r0, l; mad.lo.u32 r0, t, 4, r0; st.local.u32 [r0], 1;",
+            Problem::OutOfBounds,
+            Space::Local,
+            4,
+        ),
+        (".local .u32 l; cvta.local.u64 d0, l; atom.add.u32 r0, [d0], 1;", Problem::NotAtomic, Space::Local, 0),
+    ] {
+        let Outcome { fault, words, .. } = run(declarations, body, (1, 64));
+        let fault = fault.unwrap_or_else(|| panic!("no fault in {body}"));
+        let FaultKind::Access(access) = &fault.kind else { panic!("{fault:?}") };
+        assert_eq!((access.problem, access.space, fault.thread[0]), (problem, space, thread), "{body}");
+        assert_eq!((fault.backtrace[0].assembly_line, words), (6, vec![0; WORDS]), "{body}");
+    }
+}
+
+#[test]
+fn lanes_that_are_switched_off_may_point_anywhere() {
+    let Outcome { fault, words, .. } = run("", "setp.ge.u32 c, t, 3; @c st.u32 [q+-12], t;", (1, 40));
+    assert_eq!((fault, &words[..38]), (None, &(3..40).chain([0]).collect::<Vec<u32>>()[..]));
+}
+
+#[test]
+fn other_faults_say_what_went_wrong() {
+    let recursion = ".func f() { call f; ret; }";
+    for (declarations, body, expected) in [
+        ("", "trap;", FaultKind::Trap),
+        ("", "mov.u32 r0, %pm0;", FaultKind::Unsupported("%pm0".into())),
+        (
+            "",
+            "movmatrix.sync.aligned.m8n8.trans.b16 r0, r1;",
+            FaultKind::Unsupported("movmatrix.sync.aligned.m8n8.trans.b16".into()),
+        ),
+        ("", "bar.sync t;", FaultKind::BadBarrier { barrier: 16, threads: 0 }),
+        ("", "ts: .branchtargets A, A; brx.idx t, ts; A: ret;", FaultKind::BadJump { index: 2 }),
+        ("", "mov.u64 d0, 8; fp: .callprototype _ (); call d0, fp;", FaultKind::BadCall { address: 8 }),
+        (recursion, "call f;", FaultKind::StackOverflow { depth: 1025, bytes: 16400 }),
+    ] {
+        assert_eq!(
+            run(declarations, body, (4, 32)).fault.map(|fault| (fault.kind, fault.block)),
+            Some((expected, [0; 3]))
+        );
+    }
+}
+
+#[test]
+fn a_deadlock_says_who_waits_where() {
+    let fault = run("", "setp.lt.u32 c, t, 16; @c bar.warp.sync -1;\nbar.sync 0;", (1, 320)).fault.unwrap();
+    let FaultKind::Deadlock(standings) = fault.kind else { panic!("{fault:?}") };
+    let summary: Vec<_> = standings.iter().map(|s| (s.activity, s.threads, s.backtrace[0].assembly_line)).collect();
+    assert_eq!(summary, [(Activity::AtWarpOperation, 16, 6), (Activity::AtBarrier(0), 304, 7)]);
+}
+
+#[test]
+fn the_lowest_faulting_block_is_reported() {
+    let body = "mov.u32 r0, %ctaid.x; setp.ge.u32 c, r0, 700; @c trap;";
+    assert_eq!(run("", body, (5000, 32)).fault.unwrap().block, [700, 0, 0]);
+}
+
+#[test]
+fn blocks_that_wait_for_later_blocks_finish() {
+    let body =
+        "atom.add.u32 r0, [p], 1; W: ld.volatile.u32 r0, [p]; setp.lt.u32 c, r0, 6400; @c bra W; red.add.u32 [p+4], 1;";
+    assert_eq!(run("", body, (100, 64)).words[..2], [6400, 6400]);
+}
+
+#[test]
+fn output_keeps_block_order_while_a_slow_block_holds_up_more_than_fits() {
+    let body = "mov.u32 r0, %ctaid.x; setp.eq.u32 c, r0, 0; selp.u32 r1, 100000, 1, c;\
+                W: sub.u32 r1, r1, 1; setp.ne.u32 c, r1, 0; @c bra W; mad.lo.u32 r0, r0, 300, t; call say, (r0);";
+    assert_eq!(run(".extern .func say(.reg .u32 n);", body, (40, 300)).said, (0..12000).collect::<Vec<u64>>());
+}
+
+#[test]
+fn an_endless_kernel_can_be_surveyed_and_cancelled() {
+    let (text, control) =
+        (module("", "setp.lt.u32 c, t, 8; @c bra L; bar.sync 0;\nL: bra L;"), Arc::new(Control::default()));
+    std::thread::scope(|scope| {
+        let kernel = scope.spawn(|| run_with(&text, (1, 32), 2, Simd::best(), control.clone()));
+        let answers =
+            std::iter::repeat_with(|| control.survey(Duration::from_millis(20))).find(|answers| !answers.is_empty());
+        control.cancel();
+        assert_eq!(answers.unwrap().iter().map(|standing| standing.threads).sum::<u32>(), 32);
+        assert_eq!(kernel.join().unwrap().fault.unwrap().kind, FaultKind::Cancelled);
+    });
+}
+
+#[test]
+fn invalid_code_is_located() {
+    for (body, message) in [
+        ("add.u32 r0, r9, 1;", "`r9` is not declared"),
+        ("bra nowhere;", "there is no label `nowhere`"),
+        ("add.u32 r0, c, 1;", "`c` cannot be read as `.u32`"),
+        ("call f, (r0, r1);", "the call does not match"),
+        (".param .b32 a; st.param.b32 [a+4], r0;", "outside the parameter"),
+        (".local .b8 huge[1000000];", "bytes of local memory"),
+    ] {
+        let error = Module::parse(module(".func f() { ret; }", body)).unwrap().lower("k", &[]).unwrap_err().to_string();
+        assert!(error.starts_with("<ptx>:6:") && error.contains(message), "{error}");
+    }
+}
