@@ -7,6 +7,9 @@ use crate::Span;
 /// How many characters of a long source line are shown on each side of a diagnostic's start.
 const CONTEXT: usize = 100;
 
+/// A suggestion takes a search through all names or forms, so only this many errors get one.
+pub(crate) const MAX_SUGGESTIONS: usize = 200;
+
 /// Whether a diagnostic makes the module invalid.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Severity {

@@ -171,9 +171,7 @@ impl<'s> Lexer<'s> {
             }
         }
         match &self.bytes[start..end] {
-            b".source_begin" if !self.is(start.wrapping_sub(1), MNEMONIC) => {
-                self.until(end, b".source_end", TokenKind::Verbatim)
-            }
+            b".source_begin" => self.until(end, b".source_end", TokenKind::Verbatim),
             _ => (TokenKind::Dotted, end),
         }
     }

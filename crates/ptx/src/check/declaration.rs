@@ -45,6 +45,7 @@ impl<'m> Checker<'m> {
                 "is too long a vector: the limit is 4 elements and 128 bits"
             }
             _ if ty == Type::Pred && space != Reg => "is a predicate, so it must be in .reg",
+            _ if ty == Type::Pred && variable.vector_len() > 1 => "is a predicate, so it cannot be a vector",
             Reg if !variable.dimensions().is_empty() => "is an array, so it cannot be in .reg",
             Reg if is_parameter && in_kernel => "is a kernel's parameter, so it must be in .param",
             _ if is_parameter && !matches!(space, Reg | Param) => "is a parameter, so it must be in .param or .reg",
@@ -55,7 +56,9 @@ impl<'m> Checker<'m> {
             _ if is_initialised && !matches!(space, Global | Const) => {
                 "must be .global or .const to have an initialiser"
             }
-            _ if variable.dimensions().first() == Some(&0) && !is_extern && !is_parameter => "has no size",
+            _ if variable.dimensions().first() == Some(&0) && !is_extern && (!is_parameter || in_kernel) => {
+                "has no size"
+            }
             _ if linkage == Linkage::Common && space != Global => "is .common, so it must be in .global",
             _ if variable.is_managed() && space != Global => "is .managed, so it must be in .global",
             _ if ty == Type::B128 => return self.needs(span, "`.b128`", "8.3/70"),
@@ -137,7 +140,7 @@ impl<'m> Checker<'m> {
         let module = self.module;
         let definitions = module.functions().filter(|function| function.has_body()).map(Function::name);
         let defined: FxHashSet<_> = definitions.chain(module.aliases().map(|(alias, _)| alias)).collect();
-        for function in module.functions().filter(|function| function.linkage() == Linkage::Internal) {
+        for function in module.functions().filter(|function| function.linkage() != Linkage::Extern) {
             if !defined.contains(function.name()) && !self.unread.contains(function.name()) {
                 let message = format!("{} is never defined, and is not .extern", quoted(function.name()));
                 self.report(error(function.node.name, message));

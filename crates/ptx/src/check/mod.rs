@@ -8,16 +8,13 @@ mod value;
 
 use rustc_hash::{FxHashMap, FxHashSet};
 
-use crate::diagnostic::{self, closest, quoted};
+use crate::diagnostic::{self, MAX_SUGGESTIONS, closest, quoted};
 use crate::isa::Requirement;
 use crate::{
     Diagnostic, DiagnosticKind, Function, Lexer, MAX_DIAGNOSTICS, Module, Names, Severity, Span, Statement,
     StatementKind, Target, TokenKind, Version,
 };
 use scope::{Scopes, Symbol};
-
-/// Looking for a similar name takes a pass over all names, so only this many errors get a suggestion.
-const MAX_SUGGESTIONS: usize = 100;
 
 const TARGET_OPTIONS: [&str; 4] = ["texmode_unified", "texmode_independent", "debug", "map_f64_to_f32"];
 

@@ -27,7 +27,15 @@ impl<'m> Checker<'m> {
         {
             return error(span, format!("this vector mixes {first} and {other} registers"));
         }
-        operand.parts.stored().try_for_each(|element| self.value(instruction, spec, element, 1))
+        // As in ptxas, a vector counts as untyped bits unless it is all floating-point registers.
+        let is_float =
+            operand.parts.stored().all(|element| type_of(element).is_some_and(|ty| ty.kind() == TypeKind::Float));
+        let wanted =
+            spec.ty.map(|ty| ty.resolve(instruction.types())).map(|ty| if is_float { ty } else { as_bits(ty) });
+        operand.parts.stored().try_for_each(|element| match (element.operand(), wanted) {
+            (Operand::Name(name), Some(wanted)) => self.name(instruction, spec, wanted, name, element, 1),
+            _ => Ok(()),
+        })
     }
 
     /// Checks an operand that holds `len` values.
@@ -116,6 +124,13 @@ impl<'m> Checker<'m> {
         }
         fail(&format!("is a {ty}, where {} needs a {wanted}", quoted(instruction.mnemonic())))
     }
+}
+
+fn as_bits(ty: Type) -> Type {
+    [Type::B8, Type::B16, Type::B32, Type::B64, Type::B128]
+        .into_iter()
+        .find(|bits| bits.bits() == ty.bits())
+        .unwrap_or(ty)
 }
 
 /// Whether a register of type `ty` can hold an operand of type `wanted`.

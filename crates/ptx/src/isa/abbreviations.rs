@@ -40,9 +40,9 @@ pub(super) const ABBREVIATIONS: &[(&str, &str)] = &[
     ("pzo", ".pzo@9.4/107f?"),
     ("sign", "(.s16|s32|s64 | .ftz? .f32 | .f64 @/13 | $brain @7.0/80) =T T"),
     ("xorsign", "(.xorsign .abs @7.2/86)?"),
-    ("extreme", "(($int|u16x2@8.0/90|u8x4@9.2/107f+120f|f64@/13 | .relu .s32 @8.0/90 | .relu? .s16x2@8.0/90|s8x4@9.2/107f+120f \
-                 | .ftz? .NaN@7.0/80? $xorsign .f32 | (.ftz? $half | $brain) .NaN? $xorsign @7.0/80) =T T T \
-                 | .ftz? .NaN? .abs? .f32 =T T T T @8.8/100)"),
+    ("extreme", "(($int|u16x2@8.0/90|u8x4@9.2/107f+120f|f64@/13 | .relu .s32 @8.0/90 \
+                 | .relu? .s16x2@8.0/90|s8x4@9.2/107f+120f | .ftz? .NaN@7.0/80? $xorsign .f32 | (.ftz? $half \
+                 | $brain) .NaN? $xorsign @7.0/80) =T T T | .ftz? .NaN? .abs? .f32 =T T T T @8.8/100)"),
     ("rounded", "($rnd .ftz? .f32 @1.4/20 | .rn|rz@/20|rm@/20|rp@/20 .f64 @1.4/13 | .f32|f64 @<1.4)"),
     ("approximate", "(.approx .ftz? @1.4 | @<1.4) .f32 =T T"),
     ("logic", ".pred|$bits =T !T"),
@@ -65,7 +65,8 @@ pub(super) const ABBREVIATIONS: &[(&str, &str)] = &[
     ("reduction", "(.and|or|xor .b32|b64@3.1/32 | .inc|dec .u32 | .min|max .u32|s32|u64@3.1/32|s64@3.1/32 \
                    | .add .u32|s32|u64|f32@2.0/20|f64@5.0/60 \
                    | .add .noftz .f32@9.4/90|f16@6.3/70|f16x2@6.2/60|bf16@7.8/90|bf16x2@7.8/90)"),
-    ("vector_reduction", "(.add .noftz@9.4? .v2|v4 .f32 | .add|min|max .noftz (.v2|v4|v8 .f16|bf16 | .v2|v4 .f16x2|bf16x2)) @8.1/90"),
+    ("vector_reduction", "(.add .noftz@9.4? .v2|v4 .f32 | .add|min|max .noftz (.v2|v4|v8 .f16|bf16 \
+                          | .v2|v4 .f16x2|bf16x2)) @8.1/90"),
     ("atom_order", ".relaxed@6.0/70|acquire@6.0/70|release@6.0/70|acq_rel@6.0/70? $atomic"),
     ("red_order", ".relaxed@6.0/70|release@6.0/70? $atomic"),
     ("multi_int", "(.and|or|xor .b32|b64 | .add .u32|u64|s32 | .min|max .u32|s32|u64|s64)"),
@@ -73,8 +74,8 @@ pub(super) const ABBREVIATIONS: &[(&str, &str)] = &[
     ("multi_fp8", "(.v4|v8 $fp8 | .v2|v4|v8 $fp8x2 | .v2|v4? .e4m3x4|e5m2x4) @8.6/100f+110f+120a+121a"),
     // Asynchronous copies and barriers
     ("complete", ".mbarrier::complete_tx::bytes"),
-    ("bulk_reduction", "(.and|or|xor .b32|b64 | .inc|dec .u32 | .add .u32|s32|u64|f32|f64 | .add .noftz .f16|bf16|f32@9.4 \
-                        | .min|max .u32|s32|u64|s64|f16|bf16)"),
+    ("bulk_reduction", "(.and|or|xor .b32|b64 | .inc|dec .u32 | .add .u32|s32|u64|f32|f64 \
+                        | .add .noftz .f16|bf16|f32@9.4 | .min|max .u32|s32|u64|s64|f16|bf16)"),
     ("report", ".mbarrier::report::disabled@9.4/107f|mbarrier::report::validity::per_element::ff@9.4/107f\
                 |mbarrier::report::validity::per_16bytes::<8,80,8000,80000000>@9.4/107f?"),
     ("multicast", "(.multicast::cluster|multicast::cluster::16b@9.4 b16 | .multicast::cluster::32b b32 $rubin)?"),
@@ -90,7 +91,17 @@ pub(super) const ABBREVIATIONS: &[(&str, &str)] = &[
     ("tensor_read", "($tile | .3d|4d|5d $tensor $im2col | .2d .tile::gather4 $rows $tcgen)"),
     ("tensor_write", "($tile | .3d|4d|5d .im2col_no_offs|im2col_no_offs::w@9.4/107f $tensor)"),
     ("fabric", ":async .shared::cta .mbarrier::report::fabric .relaxed .sys @9.3/100"),
-    ("fabric_write", "$fabric .multimem? .mbarrier::complete_tx::16B ([^u32,^u64] | .counted::bytes [^u32,^u64,^u64]) [] $size []"),
+    ("fabric_policy", "(.L2::cache_hint b64 @9.4)?"),
+    ("fabric_write", "$fabric .multimem? .mbarrier::complete_tx::16B ([^u32,^u64] \
+                      | .counted::bytes [^u32,^u64,^u64]) [] $size [] $fabric_policy"),
+    ("fabric_tile", ":tensor .tile? .override::global_address .b128 $rubin"),
+    ("fabric_tensor", "(.1d|2d|3d|4d|5d [^&b64,^u32,^u64,{s32*d}] \
+                       | .1d .override::global_dim [^&b64,^u32,^u64,{b16*1},{s32*1}] \
+                       | .2d|3d|4d|5d .override::global_dim_stride [^&b64,^u32,^u64,{b16*d},{b32*d-1},^b16,{s32*d}])"),
+    ("counted_tensor", ".counted::bytes (.1d|2d|3d|4d|5d [^&b64,^u32,^u64,^u64,{s32*d}] \
+                        | .1d .override::global_dim [^&b64,^u32,^u64,^u64,{b16*1},{s32*1}] \
+                        | .2d|3d|4d|5d .override::global_dim_stride \
+                        [^&b64,^u32,^u64,^u64,{b16*d},{b32*d-1},^b16,{s32*d}])"),
     ("remote", "(.shared::cluster .multicast::cluster::32b b32 $rubin)"),
     ("group", ".cta_group::1|cta_group::2"),
     ("arrivals", "u32#1..1048575"),
@@ -100,9 +111,10 @@ pub(super) const ABBREVIATIONS: &[(&str, &str)] = &[
                 ($arrivals @7.8/90 | :expect_tx u32 @8.0/90)? \
                 | .noComplete (.release .cta @8.0)? $shared? =_b64 [] $arrivals \
                 | $arrive_order =_b64 [] ($arrivals | :expect_tx u32)? $remote) .b64 @7.0/80"),
-    ("wait", "(.acquire|relaxed@8.6/90 .cta|cluster@/90 @8.0)? $shared? .b64 \
-              (.phase_type::primary@9.3/90? =pred | .phase_type::primary =pred|=pred =b8? @9.3/90) [] (b64 | :parity u32#0,1 @7.1)"),
-    ("conditional", "(.acquire|relaxed .cta|cluster)? $shared? .b64 :parity .phase_type::conditional =pred [] u32#0,1 @9.3/90"),
+    ("wait", "(.acquire|relaxed@8.6/90 .cta|cluster@/90 @8.0)? $shared? .b64 (.phase_type::primary@9.3/90? =pred \
+              | .phase_type::primary =pred|=pred =b8? @9.3/90) [] (b64 | :parity u32#0,1 @7.1)"),
+    ("conditional", "(.acquire|relaxed .cta|cluster)? $shared? .b64 :parity .phase_type::conditional =pred \
+                     [] u32#0,1 @9.3/90"),
     ("transaction", "(.relaxed .cta|cluster)? .b64 [] u32 ($anyshared? | $remote) @8.0/90"),
     ("barrier", ":cta@7.8? (.sync u32#0..15 $threads? | :arrive u32#0..15 u32#32..4294967264/32 @2.0/20 \
                  | :red (.popc .u32 | .and|or .pred) =T u32#0..15 $threads? !pred @2.0/20)"),

@@ -30,13 +30,18 @@ impl Mnemonic {
         misfit(span, format!("unknown instruction {}", quoted(&self.text))).with_help(help)
     }
 
-    /// `span` is where this mnemonic is written in `text`.
+    /// `span` is where this mnemonic is written in `text`. Without `explain`, no remedy is searched for.
     #[cold]
-    pub fn misfit(&self, text: &str, span: Span, operands: Operands<'_>) -> Diagnostic {
-        if self.forms.is_empty() { self.bad_modifiers(text, span) } else { self.bad_operands(span, operands) }
+    pub fn misfit(&self, text: &str, span: Span, operands: Operands<'_>, explain: bool) -> Diagnostic {
+        if !self.forms.is_empty() {
+            return self.bad_operands(span, operands);
+        }
+        let explained =
+            (explain && self.modifiers.len() <= MAX_SLOTS).then(|| self.bad_modifiers(text, span)).flatten();
+        explained.unwrap_or_else(|| misfit(span, format!("{} is not a form of `{}`", quoted(&self.text), self.stem())))
     }
 
-    fn bad_modifiers(&self, text: &str, span: Span) -> Diagnostic {
+    fn bad_modifiers(&self, text: &str, span: Span) -> Option<Diagnostic> {
         let (name, forms) = (self.opcode.name(), self.opcode.forms());
         let span_of = |index: usize| {
             let mut words = Lexer::within(text, span).filter(|token| text[token.span].starts_with('.'));
@@ -50,19 +55,21 @@ impl Mnemonic {
             let similar = closest(&word, fitting.iter().cloned())
                 .or_else(|| closest(&word, vocabulary().map(|choice| choice.modifier.to_string())));
             let help = similar.or_else(|| listed(fitting)).map(|words| format!("did you mean {words}?"));
-            return misfit(span_of(index), format!("`{name}` has no qualifier {}", quoted(&word))).with_help(help);
+            return Some(
+                misfit(span_of(index), format!("`{name}` has no qualifier {}", quoted(&word))).with_help(help),
+            );
         }
         let whole = quoted(&self.text);
         if let Some(reordered) = self.reordered() {
             let message = format!("the qualifiers of {whole} are in the wrong order");
-            return misfit(span, message).with_help(format!("did you mean {reordered}?"));
+            return Some(misfit(span, message).with_help(format!("did you mean {reordered}?")));
         }
         if let missing @ [_, ..] = &self.completions(None).0[..] {
             let help = listed(missing.iter().cloned()).map(|words| format!("add {words}"));
-            return misfit(span, format!("{whole} lacks a qualifier")).with_help(help);
+            return Some(misfit(span, format!("{whole} lacks a qualifier")).with_help(help));
         }
         // Blame a type only if no qualifier will do.
-        let mut suspects: Vec<_> = (0..self.modifiers.len().min(MAX_SLOTS)).rev().collect();
+        let mut suspects: Vec<_> = (0..self.modifiers.len()).rev().collect();
         suspects.sort_by_key(|&index| matches!(self.modifiers[index], Modifier::Type(_)));
         for index in suspects {
             let help = match self.completions(Some(index)) {
@@ -71,14 +78,14 @@ impl Mnemonic {
                 (fitting, _) => listed(fitting).map(|words| format!("did you mean {words}?")),
             };
             let message = format!("`{}` does not go with the rest of {whole}", self.modifiers[index]);
-            return misfit(span_of(index), message).with_help(help);
+            return Some(misfit(span_of(index), message).with_help(help));
         }
-        misfit(span, format!("{whole} is not a form of `{name}`"))
+        None
     }
 
     /// This mnemonic with one qualifier moved to the front, if that makes it fit.
     fn reordered(&self) -> Option<String> {
-        (1..self.modifiers.len().min(MAX_SLOTS)).find_map(|index| {
+        (1..self.modifiers.len()).find_map(|index| {
             let mut modifiers = self.modifiers.to_vec();
             modifiers[..=index].rotate_right(1);
             let leads = |form: &Form| {

@@ -3,6 +3,7 @@
 use std::fmt;
 use std::sync::OnceLock;
 
+use super::form::MAX_SLOTS;
 use super::{Form, notation};
 use crate::{Modifier, Opcode, Operands, Qualifier, Shape, Type};
 
@@ -38,7 +39,8 @@ impl Mnemonic {
             Modifier::Type(ty) => Some(*ty),
             _ => None,
         });
-        let forms = opcode.forms().iter().filter(|form| form.takes_modifiers(&modifiers)).collect();
+        let forms = if modifiers.len() <= MAX_SLOTS { opcode.forms() } else { &[] };
+        let forms = forms.iter().filter(|form| form.takes_modifiers(&modifiers)).collect();
         let mut mnemonic = Self { text: text.into(), opcode, types: types.collect(), forms, modifiers, vector_len: 1 };
         let vector_len = mnemonic.qualifiers().find_map(Qualifier::vector_len);
         mnemonic.vector_len = vector_len.unwrap_or(1);

@@ -17,7 +17,7 @@
 //! | `!T`, `-T`, `&T`, `%T`, `_T` | it may be inverted; negated; an address; a special register; the sink |
 //! | `#`, `#4,8,16`, `u32#0..15` | any integer constant; one of these; one of these or a register |
 //! | `T.part` | it may have a video selector: `part`, `halves`, `halfmask`, `bytes` or `bytemask` |
-//! | `{T*4}`, `{T*v}`, `{T*3x/2}`, `{T*d-1}` | a vector of 4, of `.vN`, of 3/2 times `.xN` rounded up, of `.Nd` less 1 |
+//! | `{T*4}`, `{T*v}`, `{T*3x/2}`, `{T*d-1}` | a vector of 4; of `.vN`; 3/2 of `.xN`, rounded up; `.Nd` less 1 |
 //! | `{T*V}` | as `v`, which without `.vN` is a scalar, but here that cannot be in braces |
 //! | `{T*mk/64}` | a vector of the shape's m times k, divided by 64 |
 //! | `=T\|=pred`, `[]`, `[texref,{T*2}]` | a pair; an address; a handle with coordinates |
@@ -82,7 +82,7 @@ table! {
     ]
     Fma "fma" [
         "$rnd (.ftz? .sat? .f32 @2.0/20 | .f64 @1.4/13 | .ftz? .f32x2 @8.6/100) =T T T T",
-        ".rn (.ftz? .sat|relu@7.0/80? $half @4.2/53 | .relu? $brain @7.0/80) =T T T T",
+        "(.rn .ftz? .sat|relu@7.0/80? $half @4.2/53 | $rnd .relu? $brain @7.0/80) =T T T T",
         ".rn .oob .relu? $half|$brain =T T T T @8.1/90",
         "$rnd .sat? .f32 .f16|bf16 =T U U T @8.6/100",
         "$rnd .f32x2 .f16x2|bf16x2 .f32x2 .f32x2 =T U V W $rubin",
@@ -114,7 +114,7 @@ table! {
     Dp2a "dp2a" [":lo|hi $int32 $int32 =u32 T U u32 @5.0/61"]
     Testp "testp" [".finite|infinite|number|notanumber|normal|subnormal .f32|f64 =pred T @2.0/20"]
     Copysign "copysign" [".f32|f64 =T T T @2.0/20"]
-    Rcp "rcp" ["(.approx .ftz? .f32 @1.4 | .approx .ftz .f64 @2.1/20 | $rounded) =T T"]
+    Rcp "rcp" ["(.approx .ftz? .f32 @1.4 | .approx|$rnd .ftz .f64 @2.1/20 | $rounded) =T T"]
     Sqrt "sqrt" ["(.approx .ftz? .f32 @1.4 | $rounded) =T T"]
     Rsqrt "rsqrt" ["$approximate", "(.approx .ftz@4.0/20? @1.4 | @<1.4) .f64 =T T @/13"]
     Sin "sin" ["$approximate"]
@@ -127,7 +127,7 @@ table! {
     Set "set" [
         ".u32|s32|f32 ($compared | $fcmp .ftz? .f32) =T U U $combine",
         ".f16 ($compared | $fcmp .ftz? .f16|f32) =T U U $combine @4.2/53",
-        ".bf16 ($compared | $fcmp .f16|f32) =T U U $combine_register @7.8/90",
+        ".bf16 ($compared | $fcmp .f16|bf16|f32) =T U U $combine_register @7.8/90",
         "$fcmp .u16|s16|u32|s32 (.ftz? .f16 @6.5/53 | .bf16 @7.8/90) =T U U $combine",
         "$fcmp (.ftz? .f16x2|u32@6.5|s32@6.5 .f16x2 @4.2/53 | .bf16x2|u32|s32 .bf16x2 @7.8/90) =T U U \
          $combine_register",
@@ -136,7 +136,7 @@ table! {
     Setp "setp" [
         "($compared | $fcmp .ftz? .f32) (=_pred | =_pred|=_pred) T T $combine",
         "$fcmp =pred T T (.ftz? .f16 $combine @4.2/53 | .bf16 $combine_register @7.8/90)",
-        "$fcmp (.ftz? .f16x2 @4.2/53 | .bf16x2 @7.8/90) =_pred|=_pred T T $combine_register",
+        "$fcmp (.ftz? .f16x2 @4.2/53 | .bf16x2 @7.8/90) (=pred | =_pred|=_pred) T T $combine_register",
     ]
     Selp "selp" ["$scalar =T T T !pred"]
     Slct "slct" ["$scalar (.s32 | .ftz? .f32) =T T T U"]
@@ -154,12 +154,13 @@ table! {
     Mov "mov" [
         ".pred|$scalar|b128@8.3/70 =T !&%T",
         "(.v2 $scalar | .v4 .b32|u32|s32|f32 | .v4|v8 .b16|u16|s16) {=_T*v} {%T*v}",
+        "$bits (=T {T*1} | {=T*1} T)",
         ".b16 (=T {%b8*2} | {=_b8*2} T)",
         ".b32 (=T ({%b16*2} | {%b8*4}) | ({=_b16*2} | {=_b8*4}) T)",
         ".b64 (=T ({%b32*2} | {%b16*4}) | ({=_b32*2} | {=_b16*4}) T)",
         ".b128 (=T ({%b64*2} | {%b32*4}) | ({=_b64*2} | {=_b32*4}) T) @8.3/70",
     ]
-    Shfl "shfl" [".up|down|bfly|idx .b32 (=T | =T|=pred) T T T (.sync u32 @6.0/30 | @3.0/30 @<6.4/70)"]
+    Shfl "shfl" [".up|down|bfly|idx .b32 (=T | =T|=_pred) T T T (.sync u32 @6.0/30 | @3.0/30 @<6.4/70)"]
     Prmt "prmt" [".b32 .f4e|b4e|rc8|ecl|ecr|rc16? =T T T T @2.0/20"]
     Cvt "cvt" [
         "$anyint $anyint =~T ~%U",
@@ -170,9 +171,9 @@ table! {
         "$irnd? .sat? (.f16 .f16 | .ftz? .f32 .f32 | .f64 .f64 @/13) =~T ~U",
         ".sat? (.ftz? .f32 .f16 | .f64 .f16 @/13 | .ftz? .f64 .f32 @/13) =~T ~U",
         "$rnd .sat? (.ftz? .f16 .f32 | .f16 .f64 @/13 | .ftz? .f32 .f64 @/13) =~T ~U",
-        "($rnd .bf16 $anyint|f64 | $irnd $anyint .bf16 | $irnd? .bf16 .bf16 | .f64 .bf16) =T U @7.8/90",
+        "($rnd .bf16 $anyint|f64 | $irnd $anyint .bf16 | $irnd? .bf16 .bf16 | $rnd? .f64 .bf16) =T U @7.8/90",
         "$rnd? (.bf16 .f16 | .f16 .bf16) =T U @7.8/90",
-        ".ftz@7.8/90? .f32 .bf16 =T U @7.1/80",
+        "$rnd? .ftz@7.8/90? .f32 .bf16 =T U @7.1/80",
         ".rn|rz|rm@7.8/90|rp@7.8/90 .ftz@7.8/90? .bf16 .f32 =T U @7.0/80",
         ".rn|rz .relu? .satfinite@8.1? $pzo (.f16|bf16 .f32 =T U | .f16x2|bf16x2 .f32 =T U U) @7.0/80",
         ".rs $pzo .relu? .satfinite? .f16x2|bf16x2 .f32 =T U U b32 @8.7/100a+103a",
@@ -182,14 +183,17 @@ table! {
         ".rn .satfinite .relu? $fp6x2 (.f32 =T U U | .f16x2|bf16x2 =T U @9.1) @8.6/$blackwell",
         ".rn .relu? .satfinite? .bf16x2 $fp8x2|$fp6x2 =T U (.scaled::n2::ue8m0 ^b16)? @9.2/$blackwell",
         ".rs $pzo .relu? .satfinite .e4m3x4|e5m2x4|e2m3x4|e3m2x4|e2m1x4 .f32 =T {U*4} b32 @8.7/100a+103a",
-        ".rn|rz .satfinite .relu? .pzo? $fp8x2|$fp6x2 (.f32 =T U U | .f16x2|bf16x2 =T U) (.scaled::n1::ue8m0 ^b8)? $rubin",
+        ".rn|rz .satfinite .relu? .pzo? $fp8x2|$fp6x2 (.f32 =T U U | .f16x2|bf16x2 =T U) (.scaled::n1::ue8m0 ^b8)? \
+         $rubin",
         ".satfinite? .ue5m3x2 (.f32 =T U U | .f16x2|bf16x2 =T U) (.rn|rz|rp | .rn|rz .scaled::n1::ue8m0 ^b8) $rubin",
         ".rn (.f16x2 .ue5m3x2 =T U | .satfinite? .bf16x2 .ue5m3x2 =T U (.scaled::n2::ue8m0 ^b16)?) $rubin",
         "(.rz|rp .satfinite? .ue8m0x2 (.f32 =T U U | .bf16x2 =T U) | .rn .bf16x2 .ue8m0x2 =T U) @8.6/$blackwell",
         ".rn .relu? (.satfinite .s2f6x2 (.f32 =T U U | .bf16x2 =T U) | .satfinite? .bf16x2 .s2f6x2 =T U) \
          (.scaled::n2::ue8m0 ^b16)? @9.1/100a+103a+110a+120a+121a",
     ]
-    CvtPack "cvt.pack" [".sat (.u16|s16 .s32 =u32 ~U ~U | .u8|s8|u4@/75|s4@/75|u2@/75|s2@/75 .s32 .b32 =u32 ~U ~U ~V) @6.5/72"]
+    CvtPack "cvt.pack" [
+        ".sat (.u16|s16 .s32 =u32 ~U ~U | .u8|s8|u4@/75|s4@/75|u2@/75|s2@/75 .s32 .b32 =u32 ~U ~U ~V) @6.5/72",
+    ]
     Spcompress "spcompress" [
         ".sp::2:4 $x64 (.b8 (.b2 {=b32*1x/4} | .b4 {=b32*1x/2}) | .b16 (.b2 {=b32*1x/8} | .b4 {=b32*1x/4})) \
          {=b32*1x} {b32*2x} ^b32 @9.4/107a",
@@ -332,9 +336,14 @@ table! {
     ]
 
     // The fabric between GPUs
-    FabricTryGet "fabric.try_get" ["$fabric $complete .b128 [] [^u32,^u64] $size []"]
+    FabricTryGet "fabric.try_get" [
+        "$fabric $complete .b128 [] [^u32,^u64] $size [] $fabric_policy",
+        "$fabric $fabric_tile $complete [] $fabric_tensor [] $policy",
+    ]
     FabricTryPut "fabric.try_put" [
         "$fabric_write .b128",
+        "$fabric $fabric_tile .multimem? .mbarrier::complete_tx::16B ($fabric_tensor \
+         | $counted_tensor) [] $size [] $policy",
         "$fabric .multimem? .mbarrier::complete_tx::16B .cp_mask .b128 [^u32,^u64] [] $size [] b16",
     ]
     FabricTryRed "fabric.try_red" [
@@ -345,8 +354,8 @@ table! {
          | .min|max .u32|s32|u64|s64|f16|bf16|$fp8 | .add (.u32|u64|f32 | .acc::f32? .f16|bf16 | .acc::f16 $fp8))",
     ]
     FabricTryAtom "fabric.try_atom" [
-        "$fabric .mbarrier::complete_tx::16B [^u32,^u64] [] [] [] $policy (.and|or|xor .b32|b64 | .exch|cas .b32|b64|b128 \
-         | .min|max|add .u32|u64|f16x2|bf16x2 | .add .f32|f64) @9.4",
+        "$fabric .mbarrier::complete_tx::16B [^u32,^u64] [] [] [] $policy (.and|or|xor .b32|b64 \
+         | .exch|cas .b32|b64|b128 | .min|max|add .u32|u64|f16x2|bf16x2 | .add .f32|f64) @9.4",
     ]
     FabricSubmit "fabric.submit" [".op_restrict::fetching? @9.3/100"]
     FabricWait "fabric.wait" [".sync_restrict::reads @9.3/100"]
@@ -371,13 +380,17 @@ table! {
     ]
     Istypep "istypep" [".texref|samplerref|surfref =pred &u64 @4.0/30"]
     Suld "suld" [":b .ca|cg|cs|cv? $surfel $outside {=_~T*v} $layered @1.5"]
-    Sust "sust" [":b .wb|cg|cs|wt? $surfel $outside $layered {~T*v} @1.5", ":p .v2|v4? .b32 $outside $surface {T*v} @2.0/20"]
+    Sust "sust" [
+        ":b .wb|cg|cs|wt? $surfel $outside $layered {~T*v} @1.5",
+        ":p .v2|v4? .b32 $outside $surface {T*v} @2.0/20",
+    ]
     Sured "sured" [
         ":b (.add .u32|u64|s32 | .min|max .u32|s32|u64@8.1/50|s64@8.1/50 | .and|or .b32) $outside $surface T @2.0/20",
         ":p (.add|min|max|and|or .b32 | .min|max .b64@8.1/50) $outside $surface T @2.0/20",
     ]
     Suq "suq" [
-        ".width|height|depth|channel_data_type@2.1|channel_order@2.1|array_size@4.1|memory_layout@4.2 .b32 =T [surfref] @1.5",
+        ".width|height|depth|channel_data_type@2.1|channel_order@2.1|array_size@4.1|memory_layout@4.2 .b32 =T \
+         [surfref] @1.5",
     ]
 
     // Control flow and the stack
@@ -456,8 +469,8 @@ table! {
     ]
     WmmaStore "wmma.store" [":d $warp $layout $fragment_space [] $accumulator u32? @6.0/70"]
     WmmaMma "wmma.mma" [
-        "$warp $layout $layout $k16 (.f16 {=f16x2*4} | .f32 {=f32*8}) {f16x2*8} {f16x2*8} (.f16 {f16x2*4} | .f32 {f32*8}) \
-         (.satfinite @<6.5)? @6.0/70",
+        "$warp $layout $layout $k16 (.f16 {=f16x2*4} | .f32 {=f32*8}) {f16x2*8} {f16x2*8} (.f16 {f16x2*4} \
+         | .f32 {f32*8}) (.satfinite @<6.5)? @6.0/70",
         "$warp $layout $layout $k16 $di (.s8 .s8 | .u8 .u8) $ab8 $ci @6.3/72",
         "$warp $layout $layout $d32 ($k16 .bf16 .bf16 $ab16 | .m16n16k8 .tf32 .tf32 $ab32) $c32 @7.0/80",
         "$warp $layout $layout .m8n8k4 $rnd? .f64 .f64 .f64 .f64 {=T*2} {T*1} {T*1} {T*2} @7.0/80",
@@ -488,7 +501,8 @@ table! {
         "$sparse $di .u4|s4 .u4|s4 $sparse4 $ci ^b32 (.m16n8k64 #0..1 | .m16n8k128 #0)",
         ".sp::ordered_metadata $mma .m16n8k64 .kind::f8f6f4 \
          ($d16 $fp864 $fp864 $sparse8 $c16 | $d32 $fp864 $fp864 $sparse8 $c32) ^b32 #0 @8.7/120f",
-        ".sp::ordered_metadata $mma .m16n8k128 $d32 .e2m1 .e2m1 $sparse4 $c32 ^b32 #0 $fp4_scale $scales @8.7/120a+121a",
+        ".sp::ordered_metadata $mma .m16n8k128 $d32 .e2m1 .e2m1 $sparse4 $c32 ^b32 #0 $fp4_scale \
+         $scales @8.7/120a+121a",
         ".sp::ordered_metadata $mma .m16n8k64 .kind::mxf8f6f4 .scale_vec::1X? $d32 $fp864 $fp864 $sparse8 $c32 .ue8m0 \
          ^b32 #0 $scales @8.7/120f",
     ]
@@ -499,7 +513,8 @@ table! {
         ".sync .aligned $shared? .m8n16 .x1|x2|x4 .s8 .s4 {=b32*1x} [] @9.4/90a+$blackwell",
     ]
     Stmatrix "stmatrix" [
-        ".sync .aligned .x1|x2|x4 $shared? (.m8n8 .trans? .b16 @7.8/90 | .m16n8 .trans .b8 @8.6/$blackwell) [] {b32*1x}",
+        ".sync .aligned .x1|x2|x4 $shared? (.m8n8 .trans? .b16 @7.8/90 \
+         | .m16n8 .trans .b8 @8.6/$blackwell) [] {b32*1x}",
     ]
     Movmatrix "movmatrix" [".sync .aligned .m8n8 .trans .b16 =b32 ^b32 @7.8/75"]
 
@@ -509,7 +524,8 @@ table! {
         "$wg (.m64n<8..256/8>k8 $wg32 .tf32 .tf32 | .m64n<8..256/8>k32 ($wg16 | $wg32) $fp8 $fp8) $wg_ab $wg_scales",
         "$wg .m64n<8..24/8,32..256/16>k32 $wg_int $wg_ab pred",
         "$wg .m64n<8..24/8,32..256/16>k256 .s32 .b1 .b1 .and .popc {=T*mn/128} $wg_ab pred",
-        ".sp@8.2 $wg .m64n<8..256/8>k32 $wg_half (b64 b64 ^b32 #0,1 $wg_scales #0,1 | {b32*4} b64 ^b32 #0,1 $wg_scales) #0,1",
+        ".sp@8.2 $wg .m64n<8..256/8>k32 $wg_half (b64 b64 ^b32 #0,1 $wg_scales #0,1 \
+         | {b32*4} b64 ^b32 #0,1 $wg_scales) #0,1",
         ".sp@8.2 $wg .m64n<8..256/8>k16 $wg32 .tf32 .tf32 $wg_ab ^b32 #0,1 $wg_scales",
         ".sp@8.2 $wg .m64n<8..256/8>k64 ($wg16 | $wg32) $fp8 $fp8 $wg_ab ^b32 #0 $wg_scales",
         ".sp@8.2 $wg .m64n<8..24/8,32..256/16>k64 $wg_int $wg_ab ^b32 #0 pred",
@@ -526,8 +542,8 @@ table! {
         ".sync .aligned .pack::16b? .b32 $tmem_load $tcgen",
         ":red .sync .aligned .x2|x4|x8|x16|x32|x64|x128 .min|max (.abs? .NaN? .f32 | $int32) {=T*1x} =T [] \
          (.32x32b | .16x32bx2 #) @8.8/103f+110f",
-        "(:red :spcompress .NaN? {=b32*1x/32} {=T*1x/2} =T | :spcompress {=b32*1x/32} {=T*1x/2}) .sync .aligned .32x32b .x4|x8|x16|x32|x64|x128 .min|max .sp::2:4 .abs? .f32 .b2 \
-         [] @9.4/107a",
+        "(:red :spcompress .NaN? {=b32*1x/32} {=T*1x/2} =T | :spcompress {=b32*1x/32} {=T*1x/2}) .sync .aligned \
+         .32x32b .x4|x8|x16|x32|x64|x128 .min|max .sp::2:4 .abs? .f32 .b2 [] @9.4/107a",
     ]
     Tcgen05St "tcgen05.st" [
         ".sync .aligned .unpack::16b? .b32 [] ((.32x32b|16x64b | .16x32bx2 #) $x128 {T*1x} \
@@ -541,17 +557,17 @@ table! {
     ]
     Tcgen05Shift "tcgen05.shift" ["$group .down [] @8.6/100a+103a+107a+110a"]
     Tcgen05Mma "tcgen05.mma" [
-        "[] (b64 $collect_a? | [] $collect_a? | [] .ashift .collector::a::lastuse|collector::a::discard?) b64 (.sp [])? b32 \
-         (.cta_group::1 {b32*4}? | .cta_group::2 {b32*8}?) pred \
-         ($kinds | .kind::f16|kind::tf32 #0..15 @/100f) $collect $tcgen",
+        "[] (b64 $collect_a? | [] $collect_a? | [] .ashift .collector::a::lastuse|collector::a::discard?) b64 (.sp \
+         [])? b32 (.cta_group::1 {b32*4}? | .cta_group::2 {b32*8}?) pred ($kinds \
+         | .kind::f16|kind::tf32 #0..15 @/100f) $collect $tcgen",
         "$group .block_scale $collect_a? $collect [] (b64 | []) b64 (.sp [])? b32 [] [] pred \
          .kind::mxf8f6f4 .scale_vec::1X@/100a+103a+107a+110a|block32@8.8? $tcgen",
         "$group .block_scale $collect_a? $collect [] (b64 | []) b64 (.sp [] @/100a+103a+110a)? b32 [] [] pred \
          (.kind::mxf4 .scale_vec::2X@/100a+103a+107a+110a|block32@8.8? \
-         | .kind::mxf4nvf4@8.7 .scale_vec::2X@/100a+103a+107a+110a|scale_vec::4X@/100a+103a+107a+110a|block16@8.8|block32@8.8) $tcgen",
-        ".decompress::lut::b $collect_a? $collect [] (b64 | []) b64 [] b32 \
-         (.kind::f8f6f4 (.cta_group::1 {b32*4}? | .cta_group::2 {b32*8}?) | $group .kind::mxf8f6f4 .block_scale .block32? [] []) \
-         pred $rubin",
+         | .kind::mxf4nvf4@8.7 .scale_vec::2X@/100a+103a+107a+110a|scale_vec::4X@/100a+103a+107a+110a|block16@8.8\
+         |block32@8.8) $tcgen",
+        ".decompress::lut::b $collect_a? $collect [] (b64 | []) b64 [] b32 (.kind::f8f6f4 (.cta_group::1 {b32*4}? \
+         | .cta_group::2 {b32*8}?) | $group .kind::mxf8f6f4 .block_scale .block32? [] []) pred $rubin",
         ":ws .cta_group::1 $kinds $collect_b? [] (b64 | []) b64 (.sp [])? b32 pred b64? $tcgen",
     ]
     Tcgen05FenceBeforeThreadSync "tcgen05.fence::before_thread_sync" ["$tcgen"]

@@ -88,6 +88,7 @@ words! {
         ReportPer16bytes8 "mbarrier::report::validity::per_16bytes::8",
         ReportPerElementFf "mbarrier::report::validity::per_element::ff",
         SyncRestrictSharedClusterRead "sync_restrict::shared::cluster::read",
+        Tensor "tensor",
         Multimem "multimem", MbarrierCompleteTx16B "mbarrier::complete_tx::16B",
         ReportFabric "mbarrier::report::fabric", CountedBytes "counted::bytes",
         OpRestrictFetching "op_restrict::fetching", SyncRestrictReads "sync_restrict::reads",
@@ -138,8 +139,8 @@ words! {
     /// The type of a variable, or one that an instruction works on.
     #[non_exhaustive]
     pub enum Type {
-        Pred "pred", B1 "b1", B2 "b2", B4 "b4", B8 "b8", B16 "b16", B32 "b32", B64 "b64", B128 "b128", B1024 "b1024", B8x16 "b8x16",
-        B6x16P32 "b6x16_p32", B4x16P64 "b4x16_p64",
+        Pred "pred", B1 "b1", B2 "b2", B4 "b4", B8 "b8", B16 "b16", B32 "b32", B64 "b64", B128 "b128", B1024 "b1024",
+        B8x16 "b8x16", B6x16P32 "b6x16_p32", B4x16P64 "b4x16_p64",
         U2 "u2", U4 "u4", U8 "u8", U16 "u16", U32 "u32", U64 "u64", U16x2 "u16x2", U8x4 "u8x4", S2 "s2", S4 "s4",
         S8 "s8", S16 "s16", S32 "s32", S64 "s64", S16x2 "s16x2", S8x4 "s8x4",
         F16 "f16", F16x2 "f16x2", Bf16 "bf16", Bf16x2 "bf16x2", Tf32 "tf32", F32 "f32", F32x2 "f32x2", F64 "f64",

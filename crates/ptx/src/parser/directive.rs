@@ -111,7 +111,9 @@ impl Parser<'_> {
         if !matches!(bits, 32 | 64) {
             return error(self.previous, "the address size must be 32 or 64");
         }
-        self.tree.address_size = Some(bits);
+        if self.tree.address_size.replace(bits).is_some() {
+            return error(self.previous, "a module has only one `.address_size`");
+        }
         Ok(Node::AddressSize(bits))
     }
 

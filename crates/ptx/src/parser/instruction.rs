@@ -3,11 +3,12 @@
 use std::borrow::Cow;
 
 use super::expression::Value;
-use super::{Parser, Result};
+use super::{Parser, Result, error};
+use crate::diagnostic::MAX_SUGGESTIONS;
 use crate::isa::Mnemonic;
 use crate::span::Run;
 use crate::tree::node::{InstructionNode, Node, OperandKind, OperandNode, Sign};
-use crate::{Diagnostic, DiagnosticKind, Opcode, Operands, Span, TokenKind};
+use crate::{Diagnostic, DiagnosticKind, Lexer, Opcode, Operands, Span, TokenKind};
 
 impl<'s> Parser<'s> {
     #[inline]
@@ -28,7 +29,7 @@ impl<'s> Parser<'s> {
         if first == word && !guarded && self.eat(b':') {
             return self.labelled(first);
         }
-        let index = self.mnemonic(first);
+        let index = self.mnemonic(first)?;
         let span = first.to(self.previous);
         let opcode = self.tree.mnemonics[index as usize].opcode;
         let parsed = self.operands(opcode == Opcode::Call);
@@ -45,7 +46,8 @@ impl<'s> Parser<'s> {
             let operands = Operands::new(self.text, &self.tree.operands[start + usize::from(guarded)..]);
             fits_table = mnemonic.forms_for(operands).next().is_some();
             if !fits_table {
-                self.tree.diagnostics.push(mnemonic.misfit(self.text, span, operands));
+                let explain = self.tree.diagnostics.len() < MAX_SUGGESTIONS;
+                self.tree.diagnostics.push(mnemonic.misfit(self.text, span, operands, explain));
             }
         }
         let operands = Run::since(start, &self.tree.operands);
@@ -54,16 +56,23 @@ impl<'s> Parser<'s> {
 
     /// Reads any qualifiers that stand apart from `first`, and decodes the whole unless it has been seen before.
     #[inline]
-    fn mnemonic(&mut self, first: Span) -> u32 {
+    fn mnemonic(&mut self, first: Span) -> Result<u32> {
         let mut text = Cow::Borrowed(&self.text[first]);
         while self.token.kind == TokenKind::Dotted {
             text.to_mut().push_str(self.current());
             self.bump();
         }
-        *self.mnemonics.entry(text).or_insert_with_key(|text| {
-            self.tree.mnemonics.push(Mnemonic::decode(text));
-            self.tree.mnemonics.len() as u32 - 1
-        })
+        if let Some(&index) = self.mnemonics.get(&text) {
+            return Ok(index);
+        }
+        // The lexer passed over `first` without checking that it is made of words.
+        if let Some(stray) = Lexer::within(self.text, first).skip(1).find(|token| token.kind != TokenKind::Dotted) {
+            return error(stray.span, "expected a qualifier");
+        }
+        let index = self.tree.mnemonics.len() as u32;
+        self.tree.mnemonics.push(Mnemonic::decode(&text));
+        self.mnemonics.insert(text, index);
+        Ok(index)
     }
 
     #[inline]

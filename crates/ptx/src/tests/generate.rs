@@ -177,9 +177,7 @@ impl Generator {
         match spec {
             Spec::Value(value) => self.value(mnemonic, value),
             Spec::Vector(value, count) => {
-                let Some(ty) = value.ty.map(|ty| self.register_type(ty.resolve(&mnemonic.types))) else {
-                    unreachable!()
-                };
+                let ty = self.register_type(value.ty.unwrap().resolve(&mnemonic.types));
                 let is_bare = matches!(count, Count::Vector { lone_in_braces } if !lone_in_braces || self.rng.bool());
                 if is_bare && mnemonic.vector_len() == 1 {
                     return self.value(mnemonic, value);
