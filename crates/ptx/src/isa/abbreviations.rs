@@ -51,7 +51,7 @@ pub(super) const ABBREVIATIONS: &[(&str, &str)] = &[
     ("anyshared", "$shared|shared::cluster@7.8/90"),
     ("scope", ".cta|cluster@7.8/90|gpu|sys"),
     ("window", ".const@3.1|global|local|$anyshared|param@7.7/70|param::entry@8.3/70"),
-    ("policy", "(.L2::cache_hint b64 @7.4/80)?"),
+    ("policy", "(.L2::cache_hint u64 @7.4/80)?"),
     ("prefetch", ".L2::64B@7.4/75|L2::128B@7.4/75|L2::256B@7.4/80"),
     ("evict1", ".L1::evict_normal@7.4/70|L1::evict_unchanged@7.4/70|L1::evict_first@7.4/70|L1::evict_last@7.4/70\
                 |L1::no_allocate@7.4/70"),
@@ -91,9 +91,8 @@ pub(super) const ABBREVIATIONS: &[(&str, &str)] = &[
     ("tensor_read", "($tile | .3d|4d|5d $tensor $im2col | .2d .tile::gather4 $rows $tcgen)"),
     ("tensor_write", "($tile | .3d|4d|5d .im2col_no_offs|im2col_no_offs::w@9.4/107f $tensor)"),
     ("fabric", ":async .shared::cta .mbarrier::report::fabric .relaxed .sys @9.3/100"),
-    ("fabric_policy", "(.L2::cache_hint b64 @9.4)?"),
     ("fabric_write", "$fabric .multimem? .mbarrier::complete_tx::16B ([^u32,^u64] \
-                      | .counted::bytes [^u32,^u64,^u64]) [] $size [] $fabric_policy"),
+                      | .counted::bytes [^u32,^u64,^u64]) [] $size [] $policy"),
     ("fabric_tile", ":tensor .tile? .override::global_address .b128 $rubin"),
     ("fabric_tensor", "(.1d|2d|3d|4d|5d [^&b64,^u32,^u64,{s32*d}] \
                        | .1d .override::global_dim [^&b64,^u32,^u64,{b16*1},{s32*1}] \
@@ -107,12 +106,12 @@ pub(super) const ABBREVIATIONS: &[(&str, &str)] = &[
     ("arrivals", "u32#1..1048575"),
     ("size", "u32#0..4294967280/16"),
     ("arrive_order", "(.release|relaxed@8.6/90 .cta|cluster@/90 @8.0)?"),
-    ("arrive", "($arrive_order ($shared? =_b64 | .shared::cluster =_b64 @8.0/90) [] \
+    ("arrive", "($arrive_order ($shared? =_u64 | .shared::cluster =_u64 @8.0/90) [] \
                 ($arrivals @7.8/90 | :expect_tx u32 @8.0/90)? \
-                | .noComplete (.release .cta @8.0)? $shared? =_b64 [] $arrivals \
-                | $arrive_order =_b64 [] ($arrivals | :expect_tx u32)? $remote) .b64 @7.0/80"),
+                | .noComplete (.release .cta @8.0)? $shared? =_u64 [] $arrivals \
+                | $arrive_order =_u64 [] ($arrivals | :expect_tx u32)? $remote) .b64 @7.0/80"),
     ("wait", "(.acquire|relaxed@8.6/90 .cta|cluster@/90 @8.0)? $shared? .b64 (.phase_type::primary@9.3/90? =pred \
-              | .phase_type::primary =pred|=pred =b8? @9.3/90) [] (b64 | :parity u32#0,1 @7.1)"),
+              | .phase_type::primary =pred|=pred =b8? @9.3/90) [] (u64 | :parity u32#0,1 @7.1)"),
     ("conditional", "(.acquire|relaxed .cta|cluster)? $shared? .b64 :parity .phase_type::conditional =pred \
                      [] u32#0,1 @9.3/90"),
     ("transaction", "(.relaxed .cta|cluster)? .b64 [] u32 ($anyshared? | $remote) @8.0/90"),
@@ -157,7 +156,7 @@ pub(super) const ABBREVIATIONS: &[(&str, &str)] = &[
     ("sparse4", "{b32*mk/512} {b32*nk/256}"),
     ("fp4_scale", "(.kind::mxf4 .scale_vec::2X? .ue8m0 \
                    | .kind::mxf4nvf4 (.scale_vec::2X|scale_vec::4X@9.1 .ue8m0 | .scale_vec::4X .ue4m3))"),
-    ("scales", ".block_scale b32 {u16*2} b32 {u16*2}"),
+    ("scales", ".block_scale ^b32 {u16*2} ^b32 {u16*2}"),
     ("wg", ".sync .aligned @8.0/90a"),
     ("wg16", ".f16 {=f16x2*mn/256}"),
     ("wg32", ".f32 {=f32*mn/128}"),

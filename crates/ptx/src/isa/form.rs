@@ -128,10 +128,10 @@ fn sequence(modifier: &Modifier) -> Option<usize> {
 }
 
 /// The flags that ptxas lets an instruction have twice. The manual's own examples do it.
-fn may_repeat(modifier: &Modifier) -> bool {
+const REPEATABLE: [Qualifier; 9] = {
     use Qualifier::{Approx, Cc, NaN, Relu, Sat, Satfinite, Shiftamt, Sync, Uni};
-    matches!(modifier, Modifier::Qualifier(Approx | Cc | NaN | Relu | Sat | Satfinite | Shiftamt | Sync | Uni))
-}
+    [Approx, Cc, NaN, Relu, Sat, Satfinite, Shiftamt, Sync, Uni]
+};
 
 impl Form {
     /// Gives each modifier a slot, reporting the choice that it makes. Returns a mask of the required slots that
@@ -142,19 +142,17 @@ impl Form {
         mut placed: impl FnMut(&'a Choice),
     ) -> Option<u32> {
         let (mut filled, mut next) = (0_u32, [0; 3]);
+        let mut seen = [false; REPEATABLE.len()];
         for modifier in modifiers {
+            if let Some(flag) = REPEATABLE.iter().position(|&flag| *modifier == Modifier::Qualifier(flag))
+                && std::mem::replace(&mut seen[flag], true)
+            {
+                continue;
+            }
             let sequence = sequence(modifier);
             let mut free = (sequence.map_or(0, |sequence| next[sequence])..self.slots.len())
                 .filter(|index| filled & (1 << index) == 0);
-            let Some((index, choice)) = free.find_map(|index| Some((index, self.slots[index].choice(modifier)?)))
-            else {
-                if may_repeat(modifier)
-                    && self.slots.iter().any(|slot| slot.choices.len() == 1 && slot.choice(modifier).is_some())
-                {
-                    continue;
-                }
-                return None;
-            };
+            let (index, choice) = free.find_map(|index| Some((index, self.slots[index].choice(modifier)?)))?;
             if self.slots[index].leading && filled >> index != 0 {
                 return None;
             }

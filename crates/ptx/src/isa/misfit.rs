@@ -1,7 +1,7 @@
 //! Says why an instruction fits no form, by finding the smallest change that would make it fit one.
 
-use super::Mnemonic;
 use super::form::{Count, Form, MAX_SLOTS, Role, Spec, Value};
+use super::mnemonic::{MAX_OPCODE_WORDS, Mnemonic};
 use crate::diagnostic::{closest, either, quoted};
 use crate::tree::node::OperandKind;
 use crate::{Diagnostic, DiagnosticKind, Lexer, Modifier, Opcode, Operands, Span};
@@ -22,11 +22,11 @@ fn listed(words: impl IntoIterator<Item = String>) -> Option<String> {
 }
 
 impl Mnemonic {
-    pub fn unknown_opcode(&self, span: Span) -> Diagnostic {
+    pub fn unknown_opcode(&self, span: Span, explain: bool) -> Diagnostic {
         // The longest start of the text that is close to an opcode, since an opcode may have several words.
-        let ends = self.text.match_indices('.').map(|(end, _)| end).chain([self.text.len()]).take(6);
+        let ends = self.text.match_indices('.').map(|(end, _)| end).chain([self.text.len()]).take(MAX_OPCODE_WORDS);
         let similar = ends.filter_map(|end| closest(&self.text[..end], Opcode::ALL.iter().map(|opcode| opcode.name())));
-        let help = similar.last().map(|name| format!("did you mean {name}?"));
+        let help = explain.then(|| similar.last()).flatten().map(|name| format!("did you mean {name}?"));
         misfit(span, format!("unknown instruction {}", quoted(&self.text))).with_help(help)
     }
 

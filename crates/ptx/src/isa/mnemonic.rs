@@ -7,6 +7,9 @@ use super::form::MAX_SLOTS;
 use super::{Form, notation};
 use crate::{Modifier, Opcode, Operands, Qualifier, Shape, Type};
 
+/// The most dotted words in an opcode, as in `cp.async.bulk.prefetch.tensor`.
+pub(super) const MAX_OPCODE_WORDS: usize = 5;
+
 /// An opcode with its modifiers, such as `ld.global.u32`.
 #[derive(Clone)]
 pub(crate) struct Mnemonic {
@@ -30,8 +33,7 @@ impl Opcode {
 
 impl Mnemonic {
     pub fn decode(text: &str) -> Self {
-        const MOST_WORDS_IN_AN_OPCODE: usize = 6;
-        let ends = || text.match_indices('.').map(|(end, _)| end).chain([text.len()]).take(MOST_WORDS_IN_AN_OPCODE);
+        let ends = || text.match_indices('.').map(|(end, _)| end).chain([text.len()]).take(MAX_OPCODE_WORDS);
         let longest = ends().filter_map(|end| Some((Opcode::from_name(&text[..end])?, end))).last();
         let (opcode, end) = longest.unwrap_or((Opcode::Unknown, ends().next().unwrap_or_default()));
         let modifiers: Box<[_]> = text[end..].split('.').skip(1).map(Modifier::from_name).collect();

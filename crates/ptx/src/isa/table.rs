@@ -109,7 +109,7 @@ table! {
     Bfe "bfe" [".u32|u64|s32|s64 =T T u32#0..255 u32#0..255 @2.0/20"]
     Bfi "bfi" [".b32|b64 =T T T u32#0..255 u32#0..255 @2.0/20"]
     Szext "szext" [".clamp|wrap $int32 =T T u32 @7.6/70"]
-    Bmsk "bmsk" [".clamp|wrap .b32 =T T T @7.6/70"]
+    Bmsk "bmsk" [".clamp|wrap .b32 =u32 u32 u32 @7.6/70"]
     Dp4a "dp4a" ["$int32 $int32 =u32 T U u32 @5.0/61"]
     Dp2a "dp2a" [":lo|hi $int32 $int32 =u32 T U u32 @5.0/61"]
     Testp "testp" [".finite|infinite|number|notanumber|normal|subnormal .f32|f64 =pred T @2.0/20"]
@@ -128,7 +128,7 @@ table! {
         ".u32|s32|f32 ($compared | $fcmp .ftz? .f32) =T U U $combine",
         ".f16 ($compared | $fcmp .ftz? .f16|f32) =T U U $combine @4.2/53",
         ".bf16 ($compared | $fcmp .f16|bf16|f32) =T U U $combine_register @7.8/90",
-        "$fcmp .u16|s16|u32|s32 (.ftz? .f16 @6.5/53 | .bf16 @7.8/90) =T U U $combine",
+        "$fcmp .u16|s16|u32|s32 =T U U (.ftz? .f16 $combine @6.5/53 | .bf16 $combine_register @7.8/90)",
         "$fcmp (.ftz? .f16x2|u32@6.5|s32@6.5 .f16x2 @4.2/53 | .bf16x2|u32|s32 .bf16x2 @7.8/90) =T U U \
          $combine_register",
         "($ordered .s8x4|s16x2 | $ordered|lo|ls|hi|hs .u8x4|u16x2) =T T T $rubin",
@@ -176,20 +176,20 @@ table! {
         "$rnd? .ftz@7.8/90? .f32 .bf16 =T U @7.1/80",
         ".rn|rz|rm@7.8/90|rp@7.8/90 .ftz@7.8/90? .bf16 .f32 =T U @7.0/80",
         ".rn|rz .relu? .satfinite@8.1? $pzo (.f16|bf16 .f32 =T U | .f16x2|bf16x2 .f32 =T U U) @7.0/80",
-        ".rs $pzo .relu? .satfinite? .f16x2|bf16x2 .f32 =T U U b32 @8.7/100a+103a",
+        ".rs $pzo .relu? .satfinite? .f16x2|bf16x2 .f32 =T U U ^b32 @8.7/100a+103a",
         "(.rna .satfinite@8.1? @7.0/80 | .rn|rz .relu? .satfinite@8.6/100? $pzo @7.8/90) .tf32 .f32 =T U",
         ".rn .satfinite .relu? $fp8x2 (.f32 =T U U | .f16x2|bf16x2@9.1/$blackwell =T U) (@7.8/90 | @8.1/89)",
         ".rn .relu? .f16x2 ($fp8x2 (@7.8/90 | @8.1/89) | $fp6x2 @8.6/$blackwell) =T U",
         ".rn .satfinite .relu? $fp6x2 (.f32 =T U U | .f16x2|bf16x2 =T U @9.1) @8.6/$blackwell",
         ".rn .relu? .satfinite? .bf16x2 $fp8x2|$fp6x2 =T U (.scaled::n2::ue8m0 ^b16)? @9.2/$blackwell",
-        ".rs $pzo .relu? .satfinite .e4m3x4|e5m2x4|e2m3x4|e3m2x4|e2m1x4 .f32 =T {U*4} b32 @8.7/100a+103a",
+        ".rs $pzo .relu? .satfinite .e4m3x4|e5m2x4|e2m3x4|e3m2x4|e2m1x4 .f32 =T {U*4} ^b32 @8.7/100a+103a",
         ".rn|rz .satfinite .relu? .pzo? $fp8x2|$fp6x2 (.f32 =T U U | .f16x2|bf16x2 =T U) (.scaled::n1::ue8m0 ^b8)? \
          $rubin",
         ".satfinite? .ue5m3x2 (.f32 =T U U | .f16x2|bf16x2 =T U) (.rn|rz|rp | .rn|rz .scaled::n1::ue8m0 ^b8) $rubin",
         ".rn (.f16x2 .ue5m3x2 =T U | .satfinite? .bf16x2 .ue5m3x2 =T U (.scaled::n2::ue8m0 ^b16)?) $rubin",
         "(.rz|rp .satfinite? .ue8m0x2 (.f32 =T U U | .bf16x2 =T U) | .rn .bf16x2 .ue8m0x2 =T U) @8.6/$blackwell",
         ".rn .relu? (.satfinite .s2f6x2 (.f32 =T U U | .bf16x2 =T U) | .satfinite? .bf16x2 .s2f6x2 =T U) \
-         (.scaled::n2::ue8m0 ^b16)? @9.1/100a+103a+110a+120a+121a",
+         (.scaled::n2::ue8m0 ^b16)? @9.1/100a+103a+107a+110a+120a+121a",
     ]
     CvtPack "cvt.pack" [
         ".sat (.u16|s16 .s32 =u32 ~U ~U | .u8|s8|u4@/75|s4@/75|u2@/75|s2@/75 .s32 .b32 =u32 ~U ~U ~V) @6.5/72",
@@ -285,7 +285,7 @@ table! {
 
     // Asynchronous copies
     CpAsync "cp.async" [
-        "$shared .global $prefetch? [] [] (.ca #4,8,16 | .cg #16) (u32 | !pred @7.5)? $policy @7.0/80",
+        "$shared .global $prefetch? [] [] (.ca #4,8,16 | .cg #16) (u32#0..16 | !pred @7.5)? $policy @7.0/80",
     ]
     CpAsyncCommitGroup "cp.async.commit_group" ["@7.0/80"]
     CpAsyncWaitGroup "cp.async.wait_group" ["# @7.0/80"]
@@ -329,7 +329,7 @@ table! {
         ".tile .global|shared::cta? .b1024 [] (.global_address .b64 U | .rank .b32 U#0..4 \
          | .box_dim|global_dim|element_stride .b32 #0..4 U | .global_stride .b64 #0..4 U \
          | .b32 (.elemtype (#0..12 | #13..15 @8.7/$blackwell) | .interleave_layout #0..2 | .fill_mode #0..1 \
-         | .swizzle_mode (#0..3 | #4 @8.8/103a) | .swizzle_atomicity #0..3 @8.6/$blackwell)) @8.3/90a+$blackwell",
+         | .swizzle_mode (#0..3 | #4 @8.8/103a+107a) | .swizzle_atomicity #0..3 @8.6/$blackwell)) @8.3/90a+$blackwell",
     ]
     TensormapCpFenceproxy "tensormap.cp_fenceproxy" [
         ".global .shared::cta .tensormap::generic .release $scope .sync .aligned [] [] #128 @8.3/90",
@@ -337,7 +337,7 @@ table! {
 
     // The fabric between GPUs
     FabricTryGet "fabric.try_get" [
-        "$fabric $complete .b128 [] [^u32,^u64] $size [] $fabric_policy",
+        "$fabric $complete .b128 [] [^u32,^u64] $size [] $policy",
         "$fabric $fabric_tile $complete [] $fabric_tensor [] $policy",
     ]
     FabricTryPut "fabric.try_put" [
@@ -485,6 +485,7 @@ table! {
         "$mma $d32 (.m16n8k4|m16n8k8 .tf32 .tf32 $ab32 | .m16n8k8|m16n8k16 .bf16 .bf16 $ab16) $c32 @7.0/80",
         "$mma .m16n8k16@8.7|m16n8k32 ($d16 $fp8 $fp8 $ab8 $c16 @8.7 | $d32 $fp8 $fp8 $ab8 $c32) @8.4/89",
         "$mma .m16n8k32 .kind::f8f6f4 ($d16 $fp864 $fp864 $ab8 $c16 | $d32 $fp864 $fp864 $ab8 $c32) @8.7/120f",
+        "$mma .m16n8k32 .kind::f8f6f4 ($d16 $fp8 $fp8 $ab8 $c16 | $d32 $fp8 $fp8 $ab8 $c32) $tcgen",
         "$mma .m16n8k64 $d32 .e2m1 .e2m1 $ab4 $c32 $fp4_scale $scales @8.7/120f",
         "$mma .m16n8k32 .kind::mxf8f6f4 .scale_vec::1X? $d32 $fp864 $fp864 $ab8 $c32 .ue8m0 $scales @8.7/120f",
         "$mma .m8n8k4@7.0/80|m16n8k4@7.8/90|m16n8k8@7.8/90|m16n8k16@7.8/90 $rnd? .f64 .f64 .f64 .f64 \
@@ -562,7 +563,7 @@ table! {
          | .kind::f16|kind::tf32 #0..15 @/100f) $collect $tcgen",
         "$group .block_scale $collect_a? $collect [] (b64 | []) b64 (.sp [])? b32 [] [] pred \
          .kind::mxf8f6f4 .scale_vec::1X@/100a+103a+107a+110a|block32@8.8? $tcgen",
-        "$group .block_scale $collect_a? $collect [] (b64 | []) b64 (.sp [] @/100a+103a+110a)? b32 [] [] pred \
+        "$group .block_scale $collect_a? $collect [] (b64 | []) b64 (.sp [] @/100a+103a+107a+110a)? b32 [] [] pred \
          (.kind::mxf4 .scale_vec::2X@/100a+103a+107a+110a|block32@8.8? \
          | .kind::mxf4nvf4@8.7 .scale_vec::2X@/100a+103a+107a+110a|scale_vec::4X@/100a+103a+107a+110a|block16@8.8\
          |block32@8.8) $tcgen",

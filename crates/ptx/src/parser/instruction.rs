@@ -34,9 +34,9 @@ impl<'s> Parser<'s> {
         let opcode = self.tree.mnemonics[index as usize].opcode;
         let parsed = self.operands(opcode == Opcode::Call);
         let mnemonic = &self.tree.mnemonics[index as usize];
-        let mut fits_table = false;
+        let (mut fits_table, explain) = (false, self.tree.diagnostics.len() < MAX_SUGGESTIONS);
         if opcode == Opcode::Unknown {
-            let unknown = self.unknown(mnemonic.unknown_opcode(first));
+            let unknown = self.unknown(mnemonic.unknown_opcode(first, explain));
             if parsed.is_err() {
                 return Err(Diagnostic { kind: DiagnosticKind::Syntax, ..unknown }.into());
             }
@@ -46,7 +46,6 @@ impl<'s> Parser<'s> {
             let operands = Operands::new(self.text, &self.tree.operands[start + usize::from(guarded)..]);
             fits_table = mnemonic.forms_for(operands).next().is_some();
             if !fits_table {
-                let explain = self.tree.diagnostics.len() < MAX_SUGGESTIONS;
                 self.tree.diagnostics.push(mnemonic.misfit(self.text, span, operands, explain));
             }
         }
