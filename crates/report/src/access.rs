@@ -1,0 +1,121 @@
+//! Words for a bad access, and for where its address lies.
+
+use lanescope_debuginfo::demangle;
+use lanescope_engine::{AccessFault, Extent, Kind, Memory, Problem, Verb};
+use lanescope_ir::{Space, address};
+
+use crate::Count;
+
+/// An address below this is taken for a null pointer plus an offset.
+const NULL_PAGES: u64 = 1 << 20;
+/// A host address this close to pinned or managed memory is taken for an overrun of it.
+const NEAR: u64 = 1 << 16;
+
+pub fn headline(access: &AccessFault) -> String {
+    let problem = match access.problem {
+        Problem::OutOfBounds => "out-of-bounds",
+        Problem::Misaligned { .. } => "misaligned",
+        Problem::ReadOnly | Problem::NotAtomic => "illegal",
+    };
+    let (verb, preposition) = match access.verb {
+        Verb::Read => ("read", "from"),
+        Verb::Write => ("write", "to"),
+        Verb::Atomic => ("atomic update", "in"),
+    };
+    let space = format!("{:?}", access.space).to_lowercase();
+    format!("{problem} {verb} of {} {preposition} {space} memory", Count(access.size.into(), "byte"))
+}
+
+pub fn whereabouts(access: &AccessFault, memory: &Memory) -> String {
+    let AccessFault { address, size, .. } = *access;
+    let place = match (access.space, &access.variable, access.limit) {
+        (Space::Shared | Space::Local, variable, Some(limit)) => {
+            let owner = if access.space == Space::Shared { "block" } else { "thread" };
+            // Offsets are 32 bits wide, so an index below zero wraps round.
+            let offset = i64::from(address as i32);
+            let neighbour = variable.as_ref().map_or_else(String::new, |variable| {
+                let relation = relation(offset - i64::from(variable.offset), size.into(), variable.size.into());
+                format!(", {relation} `{}` ({})", demangle(&variable.name), Count(variable.size.into(), "byte"))
+            });
+            format!("the access is at offset {offset} of the {owner}'s {}{neighbour}", Count(limit.into(), "byte"))
+        }
+        _ => describe_address(address, size.into(), memory),
+    };
+    match access.problem {
+        Problem::OutOfBounds => place,
+        Problem::Misaligned { alignment } => format!("{place}, and must be a multiple of {alignment}"),
+        Problem::ReadOnly => format!("{place}, which kernels cannot write"),
+        Problem::NotAtomic => format!("{place}; atomics work on global and shared memory only"),
+    }
+}
+
+/// Where `size` bytes at a global `address` lie, in terms of the nearest allocation.
+pub fn describe_address(address: u64, size: u64, memory: &Memory) -> String {
+    let on_device = (address::CONSTANT.start..address::DEVICE.end).contains(&address);
+    let nearest = memory.nearest(address).filter(|extent| on_device || extent.distance(address) < NEAR);
+    let place = match nearest {
+        Some(extent) => {
+            format!("{} {}", relation(address.wrapping_sub(extent.address) as i64, size, extent.size), name(&extent))
+        }
+        None if address == 0 => "a null pointer".into(),
+        None if address < NULL_PAGES => "probably a null pointer plus an offset".into(),
+        None if on_device || address >> 48 != 0 => "in no allocation".into(),
+        None => "in no allocation; a host pointer must come from cudaMallocHost, cudaMallocManaged or \
+                 cudaHostRegister for the device to use it"
+            .into(),
+    };
+    format!("address {address:#x} is {place}")
+}
+
+/// How `size` bytes at `offset` lie against something that is `length` bytes long.
+fn relation(offset: i64, size: u64, length: u64) -> String {
+    let bytes = |count| Count(count, "byte");
+    match u64::try_from(offset) {
+        Err(_) => format!("{} before the start of", bytes(offset.unsigned_abs())),
+        Ok(offset) if offset == length => "just past the end of".into(),
+        Ok(offset) if offset > length => format!("{} past the end of", bytes(offset - length)),
+        Ok(offset) if size > length - offset => format!("only {} before the end of", bytes(length - offset)),
+        Ok(0) => "at the start of".into(),
+        Ok(offset) => format!("{} into", bytes(offset)),
+    }
+}
+
+fn name(extent: &Extent) -> String {
+    let kind = match extent.kind {
+        Kind::Device => "device allocation",
+        Kind::Heap => "block from device malloc",
+        Kind::Variable => "variable",
+        Kind::Constant => "constant",
+        Kind::Pinned => "pinned allocation",
+        Kind::Managed => "managed allocation",
+        Kind::Registered => "registered range",
+    };
+    let name = extent.name.as_ref().map_or_else(String::new, |name| format!(" `{}`", demangle(name)));
+    let freed = if extent.freed { ", which has been freed" } else { "" };
+    format!("the {}-byte {kind}{name} at {:#x}{freed}", extent.size, extent.address)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn an_address_is_placed_against_its_allocation() {
+        let memory = Memory::new(1000);
+        let start = memory.allocate(10, Kind::Variable, Some("_ZN2ns5tableE")).unwrap().address();
+        for (offset, relation) in [
+            (-1, "1 byte before the start of"),
+            (0, "at the start of"),
+            (4, "4 bytes into"),
+            (8, "only 2 bytes before the end of"),
+            (10, "just past the end of"),
+            (16, "6 bytes past the end of"),
+        ] {
+            let address = start.wrapping_add_signed(offset);
+            let expected = format!("address {address:#x} is {relation} the 10-byte variable `ns::table` at {start:#x}");
+            assert_eq!(describe_address(address, 4, &memory), expected);
+        }
+        assert_eq!(describe_address(0, 4, &memory), "address 0x0 is a null pointer");
+        assert!(describe_address(0x7ffc_0000_0000, 4, &memory).contains("a host pointer"));
+    }
+}
