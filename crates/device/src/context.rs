@@ -1,0 +1,160 @@
+//! A context: its limits, its sticky error, and waiting for its work.
+
+use std::collections::BTreeMap;
+use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, AtomicU32, AtomicU64, Ordering::Relaxed};
+use std::time::Duration;
+
+use parking_lot::Mutex;
+
+use crate::instance::Instance;
+use crate::launch::Running;
+use crate::scheduler::{Mark, Scheduler};
+use crate::{Code, Device, Result, card, unique_id};
+
+/// A query that would say "not ready" waits this long first, so that a polling loop leaves its core to the kernel.
+const QUERY_PATIENCE: Duration = Duration::from_micros(100);
+
+/// In the order of `CUlimit`.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Limit {
+    StackSize,
+    /// Kept and reported only: output is never dropped.
+    PrintfBuffer,
+    MallocHeap,
+    SyncDepth,
+    PendingLaunches,
+    L2FetchGranularity,
+    PersistingL2,
+}
+
+impl Limit {
+    /// Each limit with its default.
+    pub const ALL: [(Limit, u64); 7] = [
+        (Limit::StackSize, 1024),
+        (Limit::PrintfBuffer, 1 << 20),
+        (Limit::MallocHeap, 8 << 20),
+        (Limit::SyncDepth, 2),
+        (Limit::PendingLaunches, 2048),
+        (Limit::L2FetchGranularity, 64),
+        (Limit::PersistingL2, 0),
+    ];
+}
+
+pub struct Context {
+    pub(crate) device: Arc<Device>,
+    id: u64,
+    flags: AtomicU32,
+    failure: Mutex<Option<Code>>,
+    limits: [AtomicU64; Limit::ALL.len()],
+    /// Which limits a kernel has relied on, and so cannot change.
+    settled: [AtomicBool; Limit::ALL.len()],
+    pub(crate) heap_used: AtomicU64,
+    pub(crate) scheduler: Arc<Scheduler>,
+    /// By the id of their library.
+    pub(crate) instances: Mutex<BTreeMap<u64, Instance>>,
+    pub(crate) running: Mutex<Vec<Arc<Running>>>,
+}
+
+/// A context's flags choose how host threads wait. They are kept and reported, and change nothing.
+pub(crate) fn check_flags(flags: u32) -> Result<u32> {
+    Code::InvalidValue.unless(flags <= 0xff && (flags & 7).count_ones() <= 1).map(|()| flags)
+}
+
+impl Context {
+    pub fn new(device: &Arc<Device>, flags: u32) -> Result<Arc<Self>> {
+        Ok(Self::start(device, check_flags(flags)?))
+    }
+
+    pub(crate) fn start(device: &Arc<Device>, flags: u32) -> Arc<Self> {
+        let context = Arc::new(Self {
+            device: Arc::clone(device),
+            id: unique_id(),
+            flags: flags.into(),
+            failure: Mutex::default(),
+            limits: Limit::ALL.map(|(_, default)| default.into()),
+            settled: Default::default(),
+            heap_used: 0.into(),
+            scheduler: Arc::default(),
+            instances: Mutex::default(),
+            running: Mutex::default(),
+        });
+        let mut contexts = device.contexts.lock();
+        contexts.retain(|other| other.strong_count() > 0);
+        contexts.push(Arc::downgrade(&context));
+        context
+    }
+
+    pub fn device(&self) -> &Device {
+        &self.device
+    }
+
+    pub fn id(&self) -> u64 {
+        self.id
+    }
+
+    pub fn flags(&self) -> u32 {
+        self.flags.load(Relaxed)
+    }
+
+    pub fn set_flags(&self, flags: u32) -> Result<()> {
+        check_flags(flags).map(|flags| self.flags.store(flags, Relaxed))
+    }
+
+    pub fn limit(&self, limit: Limit) -> u64 {
+        self.limits[limit as usize].load(Relaxed)
+    }
+
+    pub fn set_limit(&self, limit: Limit, value: u64) -> Result<()> {
+        Code::InvalidValue.unless(limit != Limit::StackSize || value <= card::LOCAL_PER_THREAD.into())?;
+        self.synchronize()?;
+        if self.settled[limit as usize].load(Relaxed) {
+            return Err(Code::InvalidValue.because("this limit must be set before a kernel calls printf or malloc"));
+        }
+        self.limits[limit as usize].store(value, Relaxed);
+        Ok(())
+    }
+
+    /// The value of a limit that a kernel is about to rely on.
+    pub(crate) fn settle(&self, limit: Limit) -> u64 {
+        if !self.settled[limit as usize].load(Relaxed) {
+            self.settled[limit as usize].store(true, Relaxed);
+        }
+        self.limit(limit)
+    }
+
+    /// The sticky error, if there is one.
+    pub fn check(&self) -> Result<()> {
+        self.failure.lock().map_or(Ok(()), |code| Err(code.into()))
+    }
+
+    /// Makes `code` the sticky error and stops all work, unless that has happened already.
+    pub(crate) fn fail(&self, code: Code) {
+        self.failure.lock().get_or_insert(code);
+        self.running.lock().iter().for_each(|launch| launch.control.cancel());
+    }
+
+    pub fn synchronize(&self) -> Result<()> {
+        self.wait(&self.scheduler.end_of_all())
+    }
+
+    pub(crate) fn wait(&self, marks: &[Mark]) -> Result<()> {
+        self.device.output.flowing(|| self.scheduler.wait(marks));
+        self.check()
+    }
+
+    pub(crate) fn query(&self, marks: &[Mark]) -> Result<()> {
+        self.check()?;
+        Code::NotReady.unless(self.scheduler.reached_within(marks, QUERY_PATIENCE))?;
+        self.wait(marks)
+    }
+
+    /// Waits for its work, and frees what it owns. Its streams and events give an error from then on.
+    pub fn destroy(&self) {
+        let _ = self.synchronize();
+        *self.failure.lock() = Some(Code::ContextDestroyed);
+        self.scheduler.close();
+        self.instances.lock().clear();
+        self.device.free_all_of(self.id);
+    }
+}

@@ -1,0 +1,98 @@
+//! What all contexts share.
+
+use std::collections::BTreeMap;
+use std::sync::atomic::{AtomicUsize, Ordering};
+use std::sync::{Arc, Weak};
+use std::time::Duration;
+
+use lanescope_engine::{Engine, Memory};
+use parking_lot::Mutex;
+
+use crate::launch::Running;
+use crate::output::{Console, Output};
+use crate::{Code, Context, Library, Settings};
+
+/// How long work that the program never waited for may hold up its exit.
+const EXIT_PATIENCE: Duration = Duration::from_secs(2);
+
+pub struct Device {
+    pub(crate) engine: Engine,
+    pub(crate) memory: Arc<Memory>,
+    /// For each allocation's address, the id of the context or library that it dies with.
+    pub(crate) owners: Mutex<BTreeMap<u64, u64>>,
+    pub(crate) output: Output,
+    pub(crate) contexts: Mutex<Vec<Weak<Context>>>,
+    /// The launches in progress in all contexts, for a signal handler, which cannot lock.
+    pub(crate) running: AtomicUsize,
+}
+
+impl Device {
+    pub fn new(settings: Settings, console: Box<dyn Console>) -> Arc<Self> {
+        Arc::new(Self {
+            engine: Engine::new(settings.threads, settings.simd),
+            memory: Arc::new(Memory::new(settings.memory)),
+            owners: Mutex::default(),
+            output: Output::new(console),
+            contexts: Mutex::default(),
+            running: AtomicUsize::new(0),
+        })
+    }
+
+    fn live_contexts(&self) -> Vec<Arc<Context>> {
+        self.contexts.lock().iter().filter_map(Weak::upgrade).collect()
+    }
+
+    fn running_launches(&self) -> Vec<Arc<Running>> {
+        self.live_contexts().iter().flat_map(|context| context.running.lock().clone()).collect()
+    }
+
+    /// Waits for the work of every context, whether or not it succeeds.
+    pub(crate) fn drain(&self) {
+        self.live_contexts().iter().for_each(|context| drop(context.synchronize()));
+    }
+
+    /// Frees a library's variables and compiled kernels in every context.
+    pub fn unload(&self, library: &Library) {
+        self.drain();
+        self.live_contexts().iter().for_each(|context| context.forget(library));
+        self.free_all_of(library.id);
+    }
+
+    /// Whether [`interrupt`](Self::interrupt) would print anything. A signal handler may call this.
+    pub fn has_anything_to_report(&self) -> bool {
+        self.running.load(Ordering::Relaxed) > 0 || self.output.holds_any()
+    }
+
+    /// Prints held output, and where the threads of each running kernel stand.
+    ///
+    /// A program that `survives` the signal may be waiting for a kernel that never ends, so a second interrupt stops it.
+    pub fn interrupt(&self, survives: bool) {
+        for launch in self.running_launches() {
+            if launch.interrupted.swap(true, Ordering::Relaxed) {
+                launch.control.cancel();
+            } else {
+                let advice = if survives { "   = help: interrupt again to stop this kernel\n" } else { "" };
+                self.output.report(&(launch.survey(self) + advice));
+            }
+        }
+        self.output.flush();
+    }
+
+    /// For the program's exit: gives queued work a little time to finish and print, then stops it.
+    pub fn shut_down(&self) {
+        self.output.flowing(|| {
+            for context in self.live_contexts() {
+                let marks = context.scheduler.end_of_all();
+                if !context.scheduler.reached_within(&marks, EXIT_PATIENCE) {
+                    for launch in context.running.lock().iter() {
+                        let kernel = &launch.kernel;
+                        self.output
+                            .report(&format!("lanescope: warning: the program exited while `{kernel}` was running\n"));
+                    }
+                    context.fail(Code::Deinitialized);
+                    context.scheduler.reached_within(&marks, EXIT_PATIENCE);
+                }
+            }
+        });
+    }
+}

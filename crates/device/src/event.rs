@@ -1,0 +1,74 @@
+//! An event: a point in a stream that others can wait for, and the time at which it was passed.
+
+use std::sync::{Arc, OnceLock};
+use std::time::Instant;
+
+use parking_lot::Mutex;
+
+use crate::scheduler::{Job, Mark};
+use crate::{Code, Context, Result, Stream};
+
+pub struct Event {
+    context: Arc<Context>,
+    timed: bool,
+    latest: Mutex<Option<Record>>,
+}
+
+#[derive(Clone)]
+struct Record {
+    mark: Mark,
+    time: Arc<OnceLock<Instant>>,
+}
+
+impl Event {
+    pub fn new(context: Arc<Context>, timed: bool) -> Self {
+        Self { context, timed, latest: Mutex::default() }
+    }
+
+    /// An event that was never recorded counts as passed.
+    fn mark(&self) -> Option<Mark> {
+        self.latest.lock().as_ref().map(|record| record.mark)
+    }
+
+    pub fn synchronize(&self) -> Result<()> {
+        self.context.wait(self.mark().as_slice())
+    }
+
+    pub fn query(&self) -> Result<()> {
+        self.context.query(self.mark().as_slice())
+    }
+
+    pub fn milliseconds_since(&self, start: &Event) -> Result<f32> {
+        let (start, end) = (start.time(), self.time());
+        let (start, end) = (start?.ok_or(Code::NotReady), end?.ok_or(Code::NotReady));
+        let (start, end) = (start?, end?);
+        Ok(1000.0 * (end.duration_since(start).as_secs_f32() - start.duration_since(end).as_secs_f32()))
+    }
+
+    fn time(&self) -> Result<Option<Instant>> {
+        self.context.check()?;
+        let record = self.latest.lock().clone().filter(|_| self.timed).ok_or(Code::InvalidHandle)?;
+        Ok(record.time.get().copied())
+    }
+}
+
+impl Stream {
+    pub fn record(&self, event: &Event) -> Result<()> {
+        Code::InvalidHandle.unless(Arc::ptr_eq(self.context(), &event.context))?;
+        let time = Arc::<OnceLock<_>>::default();
+        let stamp = Arc::clone(&time);
+        let mark = self.enqueue_instant(move |_| _ = stamp.set(Instant::now()))?;
+        *event.latest.lock() = Some(Record { mark, time });
+        Ok(())
+    }
+
+    /// Holds up later work until the event's latest record, as of now, is passed.
+    pub fn wait_for(&self, event: &Event) -> Result<()> {
+        let mark = event.mark();
+        if Arc::ptr_eq(self.context(), &event.context) {
+            return self.submit(mark, Job::Instant(Box::new(|| ()))).map(drop);
+        }
+        let other = Arc::clone(&event.context.scheduler);
+        self.enqueue(move |_| other.wait(mark.as_slice())).map(drop)
+    }
+}

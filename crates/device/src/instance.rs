@@ -1,0 +1,102 @@
+//! A library as one context has loaded it: its variables in memory, and the kernels compiled so far.
+
+use std::collections::HashMap;
+use std::collections::btree_map::Entry;
+use std::sync::Arc;
+
+use lanescope_engine::{Allocation, Kind, Program};
+use lanescope_lower::{Storage, Variable};
+
+use crate::library::invalid_ptx;
+use crate::{Code, Context, Kernel, Library, Region, Resources, Result, card};
+
+pub struct Instance {
+    /// In the order of the module's variables.
+    variables: Vec<Arc<Allocation>>,
+    kernels: HashMap<String, (Arc<Program>, Resources)>,
+}
+
+fn addresses(variables: &[Arc<Allocation>]) -> Vec<u64> {
+    variables.iter().map(|variable| variable.address()).collect()
+}
+
+impl Context {
+    /// Where one of a library's variables is in this context.
+    pub fn variable(&self, library: &Library, name: &str) -> Result<Region> {
+        let variables = library.module()?.variables();
+        let index = variables.iter().position(|variable| variable.name == name).ok_or(Code::NotFound)?;
+        self.with_instance(library, |instance| Ok(instance.variables[index].extent()))
+    }
+
+    pub fn resources(&self, kernel: &Kernel) -> Result<Resources> {
+        self.compile(kernel).map(|(_, resources)| resources)
+    }
+
+    /// Compiles `kernel` unless this context has already.
+    pub(crate) fn compile(&self, kernel: &Kernel) -> Result<(Arc<Program>, Resources)> {
+        let (program, resources) = self.with_instance(kernel.library(), |instance| {
+            if let Some(compiled) = instance.kernels.get(kernel.name()) {
+                return Ok(compiled.clone());
+            }
+            let compiled = self.compile_against(kernel, &instance.variables)?;
+            instance.kernels.insert(kernel.name().into(), compiled.clone());
+            Ok(compiled)
+        })?;
+        Ok((program, kernel.adjust(resources)))
+    }
+
+    pub(crate) fn forget(&self, library: &Library) {
+        let instance = self.instances.lock().remove(&library.id);
+        instance.iter().flat_map(|instance| addresses(&instance.variables)).for_each(|at| self.device.free(at));
+    }
+
+    fn with_instance<T>(&self, library: &Library, action: impl FnOnce(&mut Instance) -> Result<T>) -> Result<T> {
+        match self.instances.lock().entry(library.id) {
+            Entry::Occupied(entry) => action(entry.into_mut()),
+            Entry::Vacant(entry) => action(entry.insert(self.instantiate(library)?)),
+        }
+    }
+
+    fn instantiate(&self, library: &Library) -> Result<Instance> {
+        let module = library.module()?;
+        let mut managed = library.managed.lock();
+        let allocate = |(index, variable): (usize, &Variable)| {
+            let (owner, kind) = match variable.storage {
+                Storage::Global => (self.id(), Kind::Variable),
+                Storage::Constant => (self.id(), Kind::Constant),
+                Storage::Managed => (library.id, Kind::Managed),
+            };
+            let fresh = || self.device.allocate(owner, variable.size, kind, Some(&variable.name));
+            managed.get(&index).cloned().map_or_else(fresh, Ok)
+        };
+        let variables = module.variables().iter().enumerate().map(allocate).collect::<Result<Vec<_>>>()?;
+        let mut fits = true;
+        let write = |index, offset, bytes: &[u8]| {
+            fits &= managed.contains_key(&index) || variables[index].write(offset, bytes).is_ok();
+        };
+        module.initialize(&addresses(&variables), write).map_err(invalid_ptx)?;
+        if !fits {
+            return Err(Code::InvalidPtx.because("an initialiser is larger than its variable"));
+        }
+        managed.extend(variables.iter().cloned().enumerate().filter(|(_, variable)| variable.kind() == Kind::Managed));
+        Ok(Instance { variables, kernels: HashMap::new() })
+    }
+
+    fn compile_against(&self, kernel: &Kernel, variables: &[Arc<Allocation>]) -> Result<(Arc<Program>, Resources)> {
+        let (module, entry) = (kernel.library().module()?, kernel.library().kernel(kernel.name())?);
+        let program =
+            self.device.engine.compile(module.lower(&entry.name, &addresses(variables)).map_err(invalid_ptx)?);
+        let required = entry.required_block.map(|block| block.into_iter().fold(1, u32::saturating_mul));
+        let constants = variables.iter().filter(|variable| variable.kind() == Kind::Constant);
+        let resources = Resources {
+            max_threads: entry.max_threads.or(required).unwrap_or(u32::MAX).min(card::THREADS_PER_BLOCK),
+            required_block: entry.required_block,
+            shared: program.shared_size(),
+            max_dynamic_shared: card::SHARED_PER_BLOCK.saturating_sub(program.shared_size()),
+            constant: constants.map(|constant| constant.size()).sum::<u64>() as u32,
+            local: program.frame_size(),
+            target: module.target().unwrap_or(card::ARCHITECTURE),
+        };
+        Ok((program, resources))
+    }
+}

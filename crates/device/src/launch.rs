@@ -1,0 +1,142 @@
+//! Checking a launch, running it, and turning its fault into a message and a sticky error.
+
+use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
+use std::time::Duration;
+
+use lanescope_engine::{Control, Fault, FaultKind, Launch, Problem, Program};
+use lanescope_report::{FaultReport, Scene, SurveyReport, Triple};
+
+use crate::{Code, Context, Device, Kernel, Limit, Resources, Result, Stream, card};
+
+/// How long running blocks get to say where they stand.
+const SURVEY_PATIENCE: Duration = Duration::from_millis(200);
+
+#[derive(Clone, Copy, Debug)]
+pub struct Shape {
+    pub grid: [u32; 3],
+    pub block: [u32; 3],
+    pub dynamic_shared: u64,
+}
+
+/// A launch that the engine is working on.
+pub struct Running {
+    pub kernel: Arc<Kernel>,
+    pub control: Arc<Control>,
+    pub interrupted: AtomicBool,
+    shape: Shape,
+}
+
+impl Shape {
+    fn check(&self, resources: &Resources) -> std::result::Result<(), (Code, String)> {
+        let Shape { grid, block, dynamic_shared } = *self;
+        for (name, size, limit) in [("grid", grid, card::GRID_SIZE), ("block", block, card::BLOCK_SIZE)] {
+            if size.iter().zip(limit).any(|(size, limit)| !(1..=limit).contains(size)) {
+                let (size, limit) = (Triple(size), Triple(limit));
+                return Err((Code::InvalidConfiguration, format!("{name} {size} is not within (1,1,1) to {limit}")));
+            }
+        }
+        let threads: u32 = block.iter().product();
+        let too_many = |limit| format!("block {} has {threads} threads, and {limit}", Triple(block));
+        if threads > card::THREADS_PER_BLOCK {
+            Err((Code::InvalidConfiguration, too_many(format!("the limit is {}", card::THREADS_PER_BLOCK))))
+        } else if let Some(required) = resources.required_block.filter(|&required| required != block) {
+            Err((Code::InvalidValue, format!("it needs block {}, not {}", Triple(required), Triple(block))))
+        } else if threads > resources.max_threads {
+            Err((Code::InvalidValue, too_many(format!("its launch bounds allow {}", resources.max_threads))))
+        } else if dynamic_shared > resources.max_dynamic_shared.into() {
+            let complaint = format!(
+                "it asks for {dynamic_shared} bytes of dynamic shared memory, and may have {}\n  = help: \
+                 cudaFuncAttributeMaxDynamicSharedMemorySize allows a block up to {} in all",
+                resources.max_dynamic_shared,
+                card::SHARED_PER_BLOCK_OPT_IN
+            );
+            Err((Code::InvalidValue, complaint))
+        } else if resources.local > card::LOCAL_PER_THREAD || resources.shared > card::SHARED_PER_BLOCK_OPT_IN {
+            let Resources { local, shared, .. } = resources;
+            Err((
+                Code::LaunchOutOfResources,
+                format!("it declares {local} bytes of local and {shared} of shared memory"),
+            ))
+        } else {
+            Ok(())
+        }
+    }
+}
+
+impl Stream {
+    /// Queues a launch. `arguments` are laid out as [`Kernel::parameters`] says.
+    pub fn launch(&self, kernel: &Arc<Kernel>, shape: Shape, arguments: Vec<u8>) -> Result<()> {
+        self.context().check()?;
+        let (program, resources) = self.context().compile(kernel)?;
+        let refuse = |code: Code, reason| code.because(format!("cannot launch `{kernel}`: {reason}"));
+        shape.check(&resources).map_err(|(code, reason)| refuse(code, reason))?;
+        let (given, wanted) = (arguments.len(), kernel.parameters()?.last().map_or(0, |last| last.end));
+        if given < wanted {
+            return Err(refuse(Code::InvalidValue, format!("it takes {wanted} bytes of arguments, not {given}")));
+        }
+        let running = Running { kernel: Arc::clone(kernel), control: Arc::default(), interrupted: false.into(), shape };
+        self.enqueue(move |context| context.run(Arc::new(running), program, arguments)).map(drop)
+    }
+}
+
+impl Context {
+    fn run(self: &Arc<Self>, running: Arc<Running>, program: Arc<Program>, mut parameters: Vec<u8>) {
+        let device = &*self.device;
+        parameters.resize(program.parameter_size() as usize, 0);
+        let launch = Launch {
+            program,
+            grid: running.shape.grid,
+            block: running.shape.block,
+            dynamic_shared: running.shape.dynamic_shared as u32,
+            parameters,
+            stack_limit: self.limit(Limit::StackSize) as u32,
+            memory: Arc::clone(&device.memory),
+            host: Arc::clone(self) as _,
+            control: Arc::clone(&running.control),
+        };
+        self.running.lock().push(Arc::clone(&running));
+        device.running.fetch_add(1, Relaxed);
+        // A failure from here on cancels this launch; one just before must be noticed now.
+        let outcome = if self.check().is_ok() { device.engine.run(launch) } else { Ok(()) };
+        device.running.fetch_sub(1, Relaxed);
+        self.running.lock().retain(|other| !Arc::ptr_eq(other, &running));
+
+        let Err(fault) = outcome else { return };
+        // The message comes first, or a thread that saw the error could end the program without it.
+        // An assertion has printed CUDA's own message.
+        if self.check().is_ok() && fault.kind != FaultKind::Assertion {
+            device.output.report(&FaultReport(running.scene(device), &fault).to_string());
+        }
+        device.output.flush();
+        self.fail(code_for(&fault));
+    }
+}
+
+impl Running {
+    fn scene<'a>(&'a self, device: &'a Device) -> Scene<'a> {
+        let Shape { grid, block, .. } = self.shape;
+        Scene { kernel: self.kernel.name(), grid, block, ptx: self.kernel.library().ptx(), memory: &device.memory }
+    }
+
+    pub fn survey(&self, device: &Device) -> String {
+        SurveyReport(self.scene(device), &self.control.survey(SURVEY_PATIENCE)).to_string()
+    }
+}
+
+fn code_for(fault: &Fault) -> Code {
+    match &fault.kind {
+        FaultKind::Access(access) => match access.problem {
+            Problem::OutOfBounds | Problem::ReadOnly => Code::IllegalAddress,
+            Problem::Misaligned { .. } => Code::MisalignedAddress,
+            Problem::NotAtomic => Code::InvalidAddressSpace,
+        },
+        FaultKind::Assertion => Code::Assert,
+        FaultKind::Trap | FaultKind::Host(_) | FaultKind::Deadlock(_) => Code::LaunchFailure,
+        FaultKind::Unsupported(_) | FaultKind::BadBarrier { .. } => Code::IllegalInstruction,
+        FaultKind::StackOverflow { .. } => Code::IllegalAddress,
+        FaultKind::BadCall { .. } | FaultKind::BadJump { .. } => Code::InvalidPc,
+        FaultKind::Cancelled => Code::LaunchTimeout,
+        FaultKind::Internal(_) => Code::Unknown,
+    }
+}

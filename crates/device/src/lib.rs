@@ -1,0 +1,46 @@
+//! A CUDA device in safe Rust: contexts, memory, modules, streams, events and launches, over the engine.
+//!
+//! A [`Device`] holds what all contexts share: the engine, one address space, and the output of kernels.
+//! A [`Context`] owns allocations and instances of [`Library`]s, and holds the sticky error of a failed kernel.
+//! Work is queued on a [`Stream`].
+
+pub mod card;
+mod context;
+mod copy;
+mod device;
+mod error;
+mod event;
+mod instance;
+mod kernel;
+mod launch;
+mod library;
+mod memory;
+mod output;
+mod primary;
+mod scheduler;
+mod services;
+mod settings;
+mod stream;
+
+use std::sync::atomic::{AtomicU64, Ordering};
+
+pub use context::{Context, Limit};
+pub use copy::{Extent, Rows, Side, Timing};
+pub use device::Device;
+pub use error::{Code, Error, Result};
+pub use event::Event;
+pub use kernel::{Kernel, Resources};
+pub use lanescope_engine::{Allocation, Extent as Region, Kind, Memory};
+pub use launch::Shape;
+pub use library::{Library, ptx_of};
+pub use memory::is_device_address;
+pub use output::Console;
+pub use primary::Primary;
+pub use settings::Settings;
+pub use stream::Stream;
+
+/// A number that no context, stream or library has had. It is never zero.
+pub fn unique_id() -> u64 {
+    static LAST: AtomicU64 = AtomicU64::new(0);
+    LAST.fetch_add(1, Ordering::Relaxed) + 1
+}

@@ -1,0 +1,78 @@
+//! A library: device code that no context has loaded yet. It is decompressed and parsed when it is first needed.
+
+use std::collections::HashMap;
+use std::sync::{Arc, LazyLock};
+
+use lanescope_engine::Allocation;
+use lanescope_lower::{Entry, Module};
+use parking_lot::Mutex;
+
+use crate::{Code, Error, Result, card, unique_id};
+
+type Parse = Box<dyn FnOnce() -> Result<Module> + Send>;
+
+pub struct Library {
+    pub(crate) id: u64,
+    module: LazyLock<Result<Module>, Parse>,
+    /// Its `__managed__` variables, by their index, which all contexts share.
+    pub(crate) managed: Mutex<HashMap<usize, Arc<Allocation>>>,
+}
+
+/// The PTX in a fatbin, a cubin or a text.
+pub fn ptx_of(image: &[u8]) -> Result<String> {
+    Ok(lanescope_cubin::best_ptx(image, card::ARCHITECTURE)?)
+}
+
+impl From<lanescope_cubin::Error> for Error {
+    fn from(error: lanescope_cubin::Error) -> Self {
+        match error {
+            lanescope_cubin::Error::NoPtx => Code::NoKernelImage.because(
+                "this code was compiled to machine code only, and has no PTX to run\n  \
+                 = help: add `-gencode arch=compute_80,code=compute_80` to nvcc's flags or to NVCC_APPEND_FLAGS, and \
+                 drop `-dlto`; a lone cubin keeps its PTX if built with `-lineinfo`",
+            ),
+            _ => Code::InvalidImage.because(error.to_string()),
+        }
+    }
+}
+
+impl Library {
+    /// A library that calls `read_ptx` if it is ever used.
+    pub fn deferred(read_ptx: impl FnOnce() -> Result<String> + Send + 'static) -> Arc<Self> {
+        let parse = || Module::parse(read_ptx()?).map_err(invalid_ptx);
+        Arc::new(Self { id: unique_id(), module: LazyLock::new(Box::new(parse)), managed: Mutex::default() })
+    }
+
+    /// A library whose errors show now.
+    pub fn load(image: &[u8]) -> Result<Arc<Self>> {
+        let ptx = ptx_of(image)?;
+        let library = Self::deferred(|| Ok(ptx));
+        library.module()?;
+        Ok(library)
+    }
+
+    pub(crate) fn module(&self) -> Result<&Module> {
+        self.module.as_ref().map_err(Error::clone)
+    }
+
+    pub(crate) fn ptx(&self) -> &str {
+        self.module().map_or("", Module::text)
+    }
+
+    pub fn kernel_names(&self) -> Result<Vec<&str>> {
+        Ok(self.module()?.kernels().iter().map(|kernel| kernel.name.as_str()).collect())
+    }
+
+    pub fn has_kernel(&self, name: &str) -> Result<bool> {
+        Ok(self.module()?.kernel(name).is_some())
+    }
+
+    pub(crate) fn kernel(&self, name: &str) -> Result<&Entry> {
+        let missing = || Code::InvalidFunction.because(format!("the program's PTX has no kernel `{name}`"));
+        self.module()?.kernel(name).ok_or_else(missing)
+    }
+}
+
+pub(crate) fn invalid_ptx(error: lanescope_lower::Error) -> Error {
+    Code::InvalidPtx.because(format!("the PTX is not valid\n{}", error.to_string().trim_end()))
+}

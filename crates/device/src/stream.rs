@@ -1,0 +1,99 @@
+//! A stream: the order in which a context does its work.
+
+use std::panic::{AssertUnwindSafe, catch_unwind};
+use std::sync::Arc;
+
+use crate::scheduler::{Job, Mark, QueueId};
+use crate::{Code, Context, Result, card, unique_id};
+
+/// A name for a queue. Dropping it leaves queued work to run.
+#[derive(Clone)]
+pub struct Stream {
+    context: Arc<Context>,
+    pub(crate) queue: QueueId,
+    priority: i32,
+}
+
+impl Stream {
+    /// A `blocking` stream and the legacy stream wait for each other's earlier work.
+    pub fn new(context: Arc<Context>, blocking: bool, priority: i32) -> Self {
+        let queue = if blocking { QueueId::Blocking(unique_id()) } else { QueueId::NonBlocking(unique_id()) };
+        let [least, greatest] = card::PRIORITY_RANGE;
+        Self { context, queue, priority: priority.clamp(greatest, least) }
+    }
+
+    pub fn legacy(context: Arc<Context>) -> Self {
+        Self { context, queue: QueueId::Legacy, priority: 0 }
+    }
+
+    /// The default stream of the host thread that holds this [`unique_id`].
+    pub fn per_thread(context: Arc<Context>, id: u64) -> Self {
+        Self { context, queue: QueueId::Blocking(id), priority: 0 }
+    }
+
+    pub fn context(&self) -> &Arc<Context> {
+        &self.context
+    }
+
+    pub fn id(&self) -> u64 {
+        match self.queue {
+            QueueId::Legacy => self.context.id(),
+            QueueId::Blocking(id) | QueueId::NonBlocking(id) => id,
+        }
+    }
+
+    pub fn is_blocking(&self) -> bool {
+        !matches!(self.queue, QueueId::NonBlocking(_))
+    }
+
+    pub fn priority(&self) -> i32 {
+        self.priority
+    }
+
+    pub fn synchronize(&self) -> Result<()> {
+        self.context.wait(&self.context.scheduler.end_of(self.queue))
+    }
+
+    pub fn query(&self) -> Result<()> {
+        self.context.query(&self.context.scheduler.end_of(self.queue))
+    }
+
+    /// Queues a call into the program, which is told the context's sticky error if there is one by then.
+    pub fn call_back(&self, callback: impl FnOnce(Result<()>) + Send + 'static) -> Result<()> {
+        let context = Arc::clone(&self.context);
+        let action = move || {
+            context.device.output.flush();
+            callback(context.check());
+        };
+        self.submit(None, Job::Callback(Box::new(action))).map(drop)
+    }
+
+    pub(crate) fn enqueue(&self, work: impl FnOnce(&Arc<Context>) + Send + 'static) -> Result<Mark> {
+        self.submit(None, Job::Work(self.unless_failed(work)))
+    }
+
+    /// As [`enqueue`](Self::enqueue), for work that takes no time.
+    pub(crate) fn enqueue_instant(&self, work: impl FnOnce(&Arc<Context>) + Send + 'static) -> Result<Mark> {
+        self.submit(None, Job::Instant(self.unless_failed(work)))
+    }
+
+    /// Does `work` on this thread, in its turn.
+    pub(crate) fn run_here(&self, work: impl FnOnce()) -> Result<()> {
+        let context = &self.context;
+        context.device.output.flowing(|| context.scheduler.run_here(self.queue, || context.check().map(|()| work())))
+    }
+
+    pub(crate) fn submit(&self, also_after: Option<Mark>, job: Job) -> Result<Mark> {
+        self.context.check().map(|()| self.context.scheduler.submit(self.queue, also_after, job))
+    }
+
+    /// A failed context drops its queued work.
+    fn unless_failed(&self, work: impl FnOnce(&Arc<Context>) + Send + 'static) -> Box<dyn FnOnce() + Send> {
+        let context = Arc::clone(&self.context);
+        Box::new(move || {
+            if context.check().is_ok() && catch_unwind(AssertUnwindSafe(|| work(&context))).is_err() {
+                context.fail(Code::Unknown);
+            }
+        })
+    }
+}
