@@ -1,9 +1,15 @@
-//! The entry points of the CUDA driver and runtime.
-#![allow(unsafe_code)]
+//! The core shared library: the entry points of the CUDA driver and runtime, thin over `lanescope_device`.
+//!
+//! Programs reach it through a forwarder for each of NVIDIA's sonames, generated from the lists in `exports/`. To add
+//! a function, write it with `entry_points!` in a module of `api`; the forwarders pick it up by its name.
+#![allow(non_snake_case)]
 
-#[unsafe(no_mangle)]
-extern "C" fn lanescope_unsupported(name: *const std::ffi::c_char) -> u32 {
-    // SAFETY: the forwarders pass a string constant.
-    eprintln!("lanescope: error: {:?} is not supported", unsafe { std::ffi::CStr::from_ptr(name) });
-    801
-}
+#[macro_use]
+mod entry;
+
+mod api;
+mod handles;
+mod interrupt;
+mod pointers;
+mod process;
+mod state;

@@ -1,0 +1,128 @@
+//! The device's attributes, and `cudaDeviceProp`, which holds most of them. One table gives both.
+
+use lanescope_device::card::*;
+use lanescope_device::{Code, Result};
+
+use crate::pointers::Out;
+
+pub const UUID: [u8; 16] = *b"lanescope-cpu-00";
+/// The last `CUdevice_attribute` of CUDA 13.2.
+const LAST_ATTRIBUTE: u32 = 148;
+
+/// One attribute, or a run of them that are all zero.
+struct Row {
+    attribute: u32,
+    value: u32,
+    /// The size and number of its fields in `cudaDeviceProp`.
+    size: usize,
+    count: usize,
+    removed_in_13: bool,
+}
+
+const fn int(attribute: u32, value: u32) -> Row {
+    Row { attribute, value, size: 4, count: 1, removed_in_13: false }
+}
+
+const fn size(attribute: u32, value: u32) -> Row {
+    Row { size: 8, ..int(attribute, value) }
+}
+
+/// An attribute whose field CUDA 13 removed.
+const fn old(attribute: u32, value: u32) -> Row {
+    Row { removed_in_13: true, ..int(attribute, value) }
+}
+
+/// `count` fields for features that the device lacks.
+const fn absent(count: usize) -> Row {
+    Row { count, ..int(0, 0) }
+}
+
+/// In the order of `cudaDeviceProp`, from the field after `totalGlobalMem`. Any other attribute is zero.
+#[rustfmt::skip]
+const ROWS: &[Row] = &[
+    size(8, SHARED_PER_BLOCK),
+    int(12, REGISTERS_PER_MULTIPROCESSOR),  // regsPerBlock
+    int(10, WARP_SIZE),
+    size(11, i32::MAX as u32),              // memPitch
+    int(1, THREADS_PER_BLOCK),
+    int(2, BLOCK_SIZE[0]), int(3, BLOCK_SIZE[1]), int(4, BLOCK_SIZE[2]),
+    int(5, GRID_SIZE[0]), int(6, GRID_SIZE[1]), int(7, GRID_SIZE[2]),
+    old(13, 1_000_000),                     // clockRate, in kHz
+    size(9, CONSTANT_MEMORY),
+    int(75, ARCHITECTURE / 10), int(76, ARCHITECTURE % 10),
+    size(14, 512),                          // textureAlignment
+    size(51, 32),                           // texturePitchAlignment
+    old(15, 1),                             // deviceOverlap
+    int(16, MULTIPROCESSORS),
+    old(17, 0),                             // kernelExecTimeoutEnabled
+    int(18, 0),                             // integrated
+    int(19, 1),                             // canMapHostMemory
+    old(20, 0),                             // computeMode
+    absent(2), old(69, 0), absent(37),      // the largest textures and surfaces
+    size(30, 512),                          // surfaceAlignment
+    int(31, 1),                             // concurrentKernels
+    absent(5),                              // ECC, the PCI address, TCC
+    int(40, 2),                             // asyncEngineCount
+    int(41, 1),                             // unifiedAddressing
+    old(36, 1_000_000),                     // memoryClockRate, in kHz
+    int(37, 128),                           // memoryBusWidth
+    int(38, 4 << 20),                       // l2CacheSize
+    int(108, 0),                            // persistingL2CacheMaxSize
+    int(39, THREADS_PER_MULTIPROCESSOR),
+    int(78, 1),                             // streamPrioritiesSupported
+    int(79, 1), int(80, 1),                 // globalL1CacheSupported, localL1CacheSupported
+    size(81, SHARED_PER_MULTIPROCESSOR),
+    int(82, REGISTERS_PER_MULTIPROCESSOR),
+    int(83, 1),                             // managedMemory
+    absent(2),                              // isMultiGpuBoard and its group
+    int(86, 1),                             // hostNativeAtomicSupported
+    old(87, 2),                             // singleToDoublePrecisionPerfRatio
+    int(88, 0),                             // pageableMemoryAccess
+    int(89, 1),                             // concurrentManagedAccess
+    int(90, 1),                             // computePreemptionSupported
+    int(91, 1),                             // canUseHostPointerForRegisteredMem
+    int(95, 0), old(96, 0),                 // cooperativeLaunch, cooperativeMultiDeviceLaunch
+    size(97, SHARED_PER_BLOCK_OPT_IN),
+    absent(2),                              // the host's page tables, direct access to managed memory
+    int(106, BLOCKS_PER_MULTIPROCESSOR),
+    int(109, 0),                            // accessPolicyMaxWindowSize
+    size(111, SHARED_RESERVED_PER_BLOCK),
+    int(99, 1),                             // hostRegisterSupported
+    absent(3),                              // sparse arrays, read-only registration, timeline semaphores
+    int(115, 1),                            // memoryPoolsSupported, which programs test before cudaMallocAsync
+];
+
+/// `sizeof(cudaDeviceProp)`
+const SIZE_12: usize = 1032;
+const SIZE_13: usize = 1008;
+
+fn fill_properties(properties: Out<u8>, total_memory: u64, is_13: bool) -> Result<()> {
+    let mut bytes = NAME.as_bytes().to_vec();
+    bytes.resize(256, 0);
+    bytes.extend(UUID);
+    // The LUID and its mask are for Windows.
+    bytes.extend([0; 16]);
+    bytes.extend(total_memory.to_ne_bytes());
+    for row in ROWS.iter().filter(|row| !(is_13 && row.removed_in_13)) {
+        bytes.resize(bytes.len().next_multiple_of(row.size), 0);
+        bytes.extend(u64::from(row.value).to_le_bytes()[..row.size].repeat(row.count));
+    }
+    bytes.resize(if is_13 { SIZE_13 } else { SIZE_12 }, 0);
+    properties.set_all(&bytes)
+}
+
+entry_points! {
+    fn cuDeviceGetAttribute | cudaDeviceGetAttribute(call, value: Out<u32>, attribute: u32, device: i32) {
+        call.primary_of(device)?;
+        Code::InvalidValue.unless((1..=LAST_ATTRIBUTE).contains(&attribute))?;
+        value.set(ROWS.iter().find(|row| row.attribute == attribute).map_or(0, |row| row.value))
+    }
+
+    fn cudaGetDeviceProperties_v2(call, properties: Out<u8>, device: i32) {
+        fill_properties(properties, call.primary_of(device)?.device().memory().capacity(), false)
+    }
+
+    fn cudaGetDeviceProperties_13(call, properties: Out<u8>, device: i32) {
+        fill_properties(properties, call.primary_of(device)?.device().memory().capacity(), true)
+    }
+}

@@ -1,0 +1,166 @@
+//! Contexts: the primary one, those a program creates, each thread's stack of them, and their limits.
+
+use lanescope_device::{Code, Context, Limit, Result, card};
+
+use crate::entry::Call;
+use crate::handles::Handle;
+use crate::pointers::{In, Out};
+use crate::state::{self, CONTEXTS, PRIMARY_CONTEXT, THREAD};
+
+/// `CUctxCreateParams`
+#[derive(Clone, Copy)]
+#[repr(C)]
+struct CreateParameters {
+    affinities: u64,
+    affinity_count: i32,
+    graphics: u64,
+}
+
+fn create(call: Call, handle: Out<Handle>, flags: u32, device: i32) -> Result<()> {
+    let device = call.primary_of(device)?.device();
+    handle.set_with(|| Ok(push(CONTEXTS.add(Context::new(device, flags)?))))
+}
+
+fn push(handle: Handle) -> Handle {
+    THREAD.with(|thread| thread.contexts.borrow_mut().push(handle));
+    handle
+}
+
+fn limit(number: u32) -> Result<Limit> {
+    Ok(Limit::ALL.get(number as usize).ok_or(Code::UnsupportedLimit)?.0)
+}
+
+pub fn handle_of(context_id: u64) -> Handle {
+    CONTEXTS.handle_of(|context| context.id() == context_id).unwrap_or(PRIMARY_CONTEXT)
+}
+
+entry_points! {
+    fn cuDevicePrimaryCtxRetain(call, context: Out<Handle>, device: i32) {
+        let primary = call.primary_of(device)?;
+        context.set(PRIMARY_CONTEXT).map(|()| primary.retain())
+    }
+
+    fn cuDevicePrimaryCtxRelease | cuDevicePrimaryCtxRelease_v2(call, device: i32) {
+        call.primary_of(device)?.release()
+    }
+
+    fn cuDevicePrimaryCtxReset | cuDevicePrimaryCtxReset_v2(call, device: i32) {
+        call.primary_of(device).map(|primary| primary.reset())
+    }
+
+    fn cuDevicePrimaryCtxSetFlags | cuDevicePrimaryCtxSetFlags_v2(call, device: i32, flags: u32) {
+        call.primary_of(device)?.set_flags(flags)
+    }
+
+    fn cuDevicePrimaryCtxGetState(call, device: i32, flags: Out<u32>, active: Out<i32>) {
+        let primary = call.primary_of(device)?;
+        flags.set(primary.flags()).and(active.set(primary.is_active().into()))
+    }
+
+    fn cuCtxCreate | cuCtxCreate_v2(call, context: Out<Handle>, flags: u32, device: i32) {
+        create(call, context, flags, device)
+    }
+
+    fn cuCtxCreate_v4(call, context: Out<Handle>, parameters: In<CreateParameters>, flags: u32, device: i32) {
+        if parameters.get().is_ok_and(|parameters| parameters.affinity_count != 0 || parameters.graphics != 0) {
+            return Err(Code::NotSupported.because("execution affinity and graphics sharing are not supported"));
+        }
+        create(call, context, flags, device)
+    }
+
+    fn cuCtxDestroy | cuCtxDestroy_v2(call, context: Handle) {
+        call.primary()?;
+        CONTEXTS.remove(context)?.destroy();
+        if state::current_context() == Some(context) {
+            state::set_current_context(Handle::NULL);
+        }
+        Ok(())
+    }
+
+    fn cuCtxGetCurrent(call, context: Out<Handle>) {
+        call.primary().and_then(|_| context.set(state::current_context().unwrap_or_default()))
+    }
+
+    fn cuCtxSetCurrent(call, context: Handle) {
+        if context == Handle::NULL { call.primary().map(drop) } else { call.context_named(context).map(drop) }?;
+        state::set_current_context(context);
+        Ok(())
+    }
+
+    fn cuCtxPushCurrent | cuCtxPushCurrent_v2(call, context: Handle) {
+        Code::InvalidValue.unless(context != Handle::NULL)?;
+        call.context_named(context)?;
+        push(context);
+        Ok(())
+    }
+
+    fn cuCtxPopCurrent | cuCtxPopCurrent_v2(call, context: Out<Handle>) {
+        call.primary()?;
+        context.offer(state::current_context().ok_or(Code::InvalidContext)?);
+        state::set_current_context(Handle::NULL);
+        Ok(())
+    }
+
+    fn cuCtxGetDevice(call, device: Out<i32>) {
+        call.context_named(Handle::NULL).and_then(|_| device.set(0))
+    }
+
+    fn cuCtxGetDevice_v2(call, device: Out<i32>, context: Handle) {
+        call.context_named(context).and_then(|_| device.set(0))
+    }
+
+    fn cuCtxGetId(call, context: Handle, id: Out<u64>) {
+        id.set(call.context_named(context)?.id())
+    }
+
+    fn cuCtxGetApiVersion(call, context: Handle, version: Out<u32>) {
+        call.context_named(context).and_then(|_| version.set(3020))
+    }
+
+    fn cuCtxGetFlags(call, flags: Out<u32>) {
+        flags.set(call.context()?.flags())
+    }
+
+    fn cuCtxSetFlags(call, flags: u32) {
+        call.context()?.set_flags(flags)
+    }
+
+    fn cuCtxSynchronize | cudaDeviceSynchronize | cudaThreadSynchronize(call) {
+        call.context_named(Handle::NULL)?.synchronize()
+    }
+
+    fn cuCtxSynchronize_v2(call, context: Handle) {
+        call.context_named(context)?.synchronize()
+    }
+
+    fn cuCtxGetLimit | cudaDeviceGetLimit | cudaThreadGetLimit(call, value: Out<u64>, which: u32) {
+        value.set(call.context()?.limit(limit(which)?))
+    }
+
+    fn cuCtxSetLimit | cudaDeviceSetLimit | cudaThreadSetLimit(call, which: u32, value: u64) {
+        call.context()?.set_limit(limit(which)?, value)
+    }
+
+    fn cuCtxGetStreamPriorityRange | cudaDeviceGetStreamPriorityRange(call, least: Out<i32>, greatest: Out<i32>) {
+        call.context()?;
+        least.offer(card::PRIORITY_RANGE[0]);
+        greatest.offer(card::PRIORITY_RANGE[1]);
+        Ok(())
+    }
+
+    /// CUDA defines these as doing nothing on a device whose caches and banks are fixed, which reports no preference.
+    fn cuCtxSetCacheConfig | cuCtxSetSharedMemConfig | cudaDeviceSetCacheConfig | cudaDeviceSetSharedMemConfig
+        | cudaThreadSetCacheConfig(call, preference: u32)
+    {
+        call.context().and(Code::InvalidValue.unless(preference <= 3))
+    }
+
+    fn cuCtxGetCacheConfig | cudaDeviceGetCacheConfig | cudaThreadGetCacheConfig(call, preference: Out<u32>) {
+        call.context().and_then(|_| preference.set(0))
+    }
+
+    /// Banks are four bytes wide.
+    fn cuCtxGetSharedMemConfig | cudaDeviceGetSharedMemConfig(call, bank_size: Out<u32>) {
+        call.context().and_then(|_| bank_size.set(1))
+    }
+}

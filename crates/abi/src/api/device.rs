@@ -1,0 +1,109 @@
+//! Versions, and the one device: finding it, naming it and resetting it.
+
+use lanescope_device::{Code, card};
+
+use super::attributes::UUID;
+use super::{VERSION_12, VERSION_13};
+use crate::handles::Handle;
+use crate::pointers::{In, Out, Text};
+use crate::state::{self, PRIMARY_CONTEXT};
+
+const PCI_BUS_ID: &str = "0000:00:00.0";
+/// The runtime always maps host memory, and reports so.
+const FLAG_MAP_HOST: u32 = 8;
+
+entry_points! {
+    fn cuInit(_, flags: u32) {
+        Code::InvalidValue.unless(flags == 0)?;
+        state::initialize().map(drop)
+    }
+
+    fn cuDriverGetVersion | cudaDriverGetVersion | cudaRuntimeGetVersion_13(_, version: Out<i32>) {
+        version.set(VERSION_13)
+    }
+
+    fn cudaRuntimeGetVersion_12(_, version: Out<i32>) {
+        version.set(VERSION_12)
+    }
+
+    fn cuDeviceGetCount | cudaGetDeviceCount(call, count: Out<i32>) {
+        call.primary().and_then(|_| count.set(1))
+    }
+
+    fn cuDeviceGet(call, device: Out<i32>, ordinal: i32) {
+        call.primary_of(ordinal).and_then(|_| device.set(ordinal))
+    }
+
+    fn cudaGetDevice(call, device: Out<i32>) {
+        call.primary().and_then(|_| device.set(0))
+    }
+
+    fn cudaChooseDevice(call, device: Out<i32>, wishes: In<u8>) {
+        call.primary().and(wishes.get()).and_then(|_| device.set(0))
+    }
+
+    fn cudaSetDevice(call, device: i32) {
+        call.primary_of(device)?.for_runtime();
+        state::set_current_context(PRIMARY_CONTEXT);
+        Ok(())
+    }
+
+    fn cudaInitDevice(call, device: i32, context_flags: u32, flags_are_valid: u32) {
+        let primary = call.primary_of(device)?;
+        primary.for_runtime();
+        if flags_are_valid == 0 { Ok(()) } else { primary.set_flags(context_flags) }
+    }
+
+    fn cudaSetDeviceFlags(call, flags: u32) {
+        call.primary()?.set_flags(flags)
+    }
+
+    fn cudaGetDeviceFlags(call, flags: Out<u32>) {
+        flags.set(call.context_named(Handle::NULL)?.flags() | FLAG_MAP_HOST)
+    }
+
+    fn cudaDeviceReset | cudaThreadExit(call) {
+        call.primary()?.reset();
+        state::THREAD.with(|thread| thread.last_error.set(None));
+        Ok(())
+    }
+
+    fn cuDeviceGetName(call, name: Out<u8>, capacity: i32, device: i32) {
+        call.primary_of(device)?;
+        name.set_text(card::NAME, capacity.max(0) as usize)
+    }
+
+    fn cuDeviceGetUuid | cuDeviceGetUuid_v2(call, uuid: Out<[u8; 16]>, device: i32) {
+        call.primary_of(device).and_then(|_| uuid.set(UUID))
+    }
+
+    fn cuDeviceGetPCIBusId | cudaDeviceGetPCIBusId(call, id: Out<u8>, capacity: i32, device: i32) {
+        call.primary_of(device)?;
+        id.set_text(PCI_BUS_ID, capacity.max(0) as usize)
+    }
+
+    fn cuDeviceGetByPCIBusId | cudaDeviceGetByPCIBusId(call, device: Out<i32>, id: Text) {
+        call.primary()?;
+        Code::InvalidDevice.unless(id.get()?.trim_matches(['0', ':', '.']).is_empty())?;
+        device.set(0)
+    }
+
+    fn cuDeviceComputeCapability(call, major: Out<u32>, minor: Out<u32>, device: i32) {
+        call.primary_of(device)?;
+        major.set(card::ARCHITECTURE / 10).and(minor.set(card::ARCHITECTURE % 10))
+    }
+
+    fn cuDeviceTotalMem_v2(call, bytes: Out<u64>, device: i32) {
+        bytes.set(call.primary_of(device)?.device().memory().capacity())
+    }
+
+    /// A device is not its own peer.
+    fn cuDeviceCanAccessPeer | cudaDeviceCanAccessPeer(call, can: Out<i32>, device: i32, peer: i32) {
+        call.primary_of(device).and(call.primary_of(peer)).and_then(|_| can.set(0))
+    }
+
+    /// These do nothing unless one of NVIDIA's profilers is attached.
+    fn cuProfilerStart | cuProfilerStop | cudaProfilerStart | cudaProfilerStop(call) {
+        call.context().map(drop)
+    }
+}

@@ -1,0 +1,160 @@
+//! Kernels: their handles, attributes, parameters and occupancy.
+
+use std::sync::Arc;
+
+use lanescope_device::{Code, Kernel, Result, card};
+
+use super::module::MODULES;
+use crate::entry::Call;
+use crate::handles::{Handle, Table};
+use crate::pointers::{Out, Text};
+
+/// A `CUfunction`, a `CUkernel` and the address of a registered kernel's host stub are all handles in here.
+pub static KERNELS: Table<Kernel> = Table::new(Code::InvalidFunction);
+
+/// `CUfunction_attribute`
+const MAX_THREADS: u32 = 0;
+const SHARED_SIZE: u32 = 1;
+const CONSTANT_SIZE: u32 = 2;
+const LOCAL_SIZE: u32 = 3;
+const REGISTERS: u32 = 4;
+const PTX_VERSION: u32 = 5;
+const BINARY_VERSION: u32 = 6;
+const CACHE_MODE: u32 = 7;
+const MAX_DYNAMIC_SHARED: u32 = 8;
+const CARVEOUT: u32 = 9;
+const CLUSTER_ATTRIBUTES: std::ops::RangeInclusive<u32> = 10..=15;
+
+/// `cudaFuncAttributes`
+#[derive(Clone, Copy)]
+#[repr(C)]
+struct Attributes {
+    sizes: [u64; 3],
+    numbers: [i32; 7],
+    clusters_and_reserved: [i32; 22],
+}
+
+fn attribute(call: Call, kernel: Handle, attribute: u32) -> Result<i32> {
+    let kernel = KERNELS.get(kernel)?;
+    let resources = call.context()?.resources(&kernel)?;
+    Ok(match attribute {
+        MAX_THREADS => resources.max_threads,
+        SHARED_SIZE => resources.shared,
+        CONSTANT_SIZE => resources.constant,
+        LOCAL_SIZE => resources.local,
+        REGISTERS => card::REGISTERS_PER_THREAD,
+        // CUB chooses its launch shapes from this, so it must be the target that the running code was compiled for.
+        PTX_VERSION => resources.target,
+        BINARY_VERSION => card::ARCHITECTURE,
+        MAX_DYNAMIC_SHARED => resources.max_dynamic_shared,
+        CARVEOUT => return Ok(kernel.carveout()),
+        other if other == CACHE_MODE || CLUSTER_ATTRIBUTES.contains(&other) => 0,
+        _ => return Err(Code::InvalidValue.into()),
+    } as i32)
+}
+
+fn set_attribute(call: Call, kernel: Handle, attribute: u32, value: i32) -> Result<()> {
+    let kernel = KERNELS.get(kernel)?;
+    match attribute {
+        MAX_DYNAMIC_SHARED => kernel.set_max_dynamic_shared(&call.context()?.resources(&kernel)?, value),
+        CARVEOUT => kernel.set_carveout(value),
+        _ if CLUSTER_ATTRIBUTES.contains(&attribute) => Err(Code::NotSupported.because("clusters are not supported")),
+        _ => Err(Code::InvalidValue.into()),
+    }
+}
+
+entry_points! {
+    fn __cudaGetKernel | cudaGetKernel | cudaGetFuncBySymbol | cuKernelGetFunction(_, out: Out<Handle>, kernel: Handle) {
+        KERNELS.get(kernel).and_then(|_| out.set(kernel))
+    }
+
+    fn cuFuncGetModule | cuKernelGetLibrary(_, module: Out<Handle>, kernel: Handle) {
+        let kernel = KERNELS.get(kernel)?;
+        let owner = MODULES.handle_of(|module| Arc::ptr_eq(&module.library, kernel.library()));
+        module.set(owner.ok_or(Code::InvalidHandle)?)
+    }
+
+    fn cuFuncGetName | cuKernelGetName | cudaFuncGetName(_, name: Out<Text>, kernel: Handle) {
+        name.set(Text::of(KERNELS.get(kernel)?.c_name()))
+    }
+
+    fn cuFuncGetParamCount | cuKernelGetParamCount | cudaFuncGetParamCount(_, kernel: Handle, count: Out<usize>) {
+        count.set(KERNELS.get(kernel)?.parameters()?.len())
+    }
+
+    fn cuFuncGetParamInfo | cuKernelGetParamInfo | cudaFuncGetParamInfo(
+        _, kernel: Handle, index: usize, offset: Out<usize>, size: Out<usize>,
+    ) {
+        let parameter = KERNELS.get(kernel)?.parameters()?.nth(index).ok_or(Code::InvalidValue)?;
+        size.offer(parameter.len());
+        offset.set(parameter.start)
+    }
+
+    fn cuFuncLoad(call, kernel: Handle) {
+        call.context()?.resources(&*KERNELS.get(kernel)?).map(drop)
+    }
+
+    fn cuFuncGetAttribute(call, value: Out<i32>, which: u32, kernel: Handle) {
+        value.set(attribute(call, kernel, which)?)
+    }
+
+    fn cuKernelGetAttribute(call, value: Out<i32>, which: u32, kernel: Handle, device: i32) {
+        call.primary_of(device).and_then(|_| value.set(attribute(call, kernel, which)?))
+    }
+
+    fn cudaFuncGetAttributes(call, attributes: Out<Attributes>, kernel: Handle) {
+        let get = |which| attribute(call, kernel, which);
+        attributes.set(Attributes {
+            sizes: [get(SHARED_SIZE)?, get(CONSTANT_SIZE)?, get(LOCAL_SIZE)?].map(|size| size as u64),
+            numbers: [
+                get(MAX_THREADS)?, get(REGISTERS)?, get(PTX_VERSION)?, get(BINARY_VERSION)?, get(CACHE_MODE)?,
+                get(MAX_DYNAMIC_SHARED)?, get(CARVEOUT)?,
+            ],
+            clusters_and_reserved: [0; 22],
+        })
+    }
+
+    fn cuFuncSetAttribute | cudaFuncSetAttribute(call, kernel: Handle, which: u32, value: i32) {
+        set_attribute(call, kernel, which, value)
+    }
+
+    fn cuKernelSetAttribute(call, which: u32, value: i32, kernel: Handle, device: i32) {
+        call.primary_of(device).and_then(|_| set_attribute(call, kernel, which, value))
+    }
+
+    fn cudaKernelSetAttributeForDevice(call, kernel: Handle, which: u32, value: i32, device: i32) {
+        call.primary_of(device).and_then(|_| set_attribute(call, kernel, which, value))
+    }
+
+    /// CUDA defines these as doing nothing on a device whose caches and banks are fixed.
+    fn cuFuncSetCacheConfig | cuFuncSetSharedMemConfig | cuKernelSetCacheConfig | cudaFuncSetCacheConfig
+        | cudaFuncSetSharedMemConfig(_, kernel: Handle, preference: u32)
+    {
+        KERNELS.get(kernel).and(Code::InvalidValue.unless(preference <= 3))
+    }
+
+    /// The flags of the longer forms, here and below, concern caching, which limits nothing on this device.
+    fn cuOccupancyMaxActiveBlocksPerMultiprocessor | cuOccupancyMaxActiveBlocksPerMultiprocessorWithFlags
+        | cudaOccupancyMaxActiveBlocksPerMultiprocessor | cudaOccupancyMaxActiveBlocksPerMultiprocessorWithFlags(
+        call, blocks: Out<u32>, kernel: Handle, threads: i32, dynamic_shared: u64,
+    ) {
+        Code::InvalidValue.unless(threads > 0)?;
+        blocks.set(call.context()?.resources(&*KERNELS.get(kernel)?)?.resident_blocks(threads as u32, dynamic_shared))
+    }
+
+    fn cuOccupancyMaxPotentialBlockSize | cuOccupancyMaxPotentialBlockSizeWithFlags(
+        call, grid: Out<u32>, block: Out<u32>, kernel: Handle, shared_for: Option<extern "C" fn(u32) -> u64>,
+        dynamic_shared: u64, limit: u32,
+    ) {
+        let resources = call.context()?.resources(&*KERNELS.get(kernel)?)?;
+        let shared_for = |threads| shared_for.map_or(dynamic_shared, |function| function(threads));
+        let (threads, blocks) = resources.best_block(if limit == 0 { u32::MAX } else { limit }, shared_for);
+        grid.set(blocks * card::MULTIPROCESSORS).and(block.set(threads))
+    }
+
+    fn cuOccupancyAvailableDynamicSMemPerBlock | cudaOccupancyAvailableDynamicSMemPerBlock(
+        call, bytes: Out<u64>, kernel: Handle, blocks: u32, threads: u32,
+    ) {
+        bytes.set(call.context()?.resources(&*KERNELS.get(kernel)?)?.spare_shared(blocks, threads)?.into())
+    }
+}

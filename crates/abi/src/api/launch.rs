@@ -1,0 +1,157 @@
+//! Launches, in each of the ways to describe one.
+
+use lanescope_device::{Code, Kernel, Result, Shape};
+
+use super::kernel::KERNELS;
+use crate::entry::Call;
+use crate::handles::Handle;
+use crate::interrupt;
+use crate::pointers::{Address, In, Out};
+use crate::state::THREAD;
+
+#[derive(Clone, Copy)]
+#[repr(C)]
+struct Dim3([u32; 3]);
+
+/// What `<<<...>>>` gives, and the start of `cudaLaunchConfig_t`.
+#[derive(Clone, Copy)]
+#[repr(C)]
+pub struct Configuration {
+    grid: Dim3,
+    block: Dim3,
+    shared: u64,
+    stream: Handle,
+}
+
+/// The start of `CUlaunchConfig`.
+#[derive(Clone, Copy)]
+#[repr(C)]
+struct DriverConfiguration {
+    grid: Dim3,
+    block: Dim3,
+    shared: u32,
+    stream: Handle,
+}
+
+impl From<DriverConfiguration> for Configuration {
+    fn from(DriverConfiguration { grid, block, shared, stream }: DriverConfiguration) -> Self {
+        Self { grid, block, shared: shared.into(), stream }
+    }
+}
+
+#[derive(Clone, Copy)]
+#[repr(C)]
+struct Extended<C> {
+    configuration: C,
+    attributes: In<Attribute>,
+    attribute_count: u32,
+}
+
+/// `CUlaunchAttribute`
+#[derive(Clone, Copy)]
+#[repr(C)]
+struct Attribute {
+    id: u32,
+    padding: u32,
+    value: [u32; 16],
+}
+
+impl<C: Into<Configuration>> Extended<C> {
+    /// Refuses the attributes that change what a launch means. The rest are hints.
+    fn plain(self) -> Result<Configuration> {
+        for index in 0..self.attribute_count as usize {
+            let Attribute { id, value, .. } = self.attributes.at(index)?;
+            let feature = match id {
+                2 if value[0] != 0 => "cooperative launches",
+                4 if value[..3].iter().any(|&blocks| blocks > 1) => "clusters",
+                7 | 12 => "events that a launch records",
+                13 if value[0] != 0 => "graphs",
+                _ => continue,
+            };
+            return Err(Code::NotSupported.because(format!("{feature} are not supported")));
+        }
+        Ok(self.configuration.into())
+    }
+}
+
+/// Packs the arguments from an array with a pointer to each.
+fn gather(kernel: &Kernel, arguments: In<Address>) -> Result<Vec<u8>> {
+    let mut block = Vec::new();
+    for (index, place) in kernel.parameters()?.enumerate() {
+        let missing = |_| Code::InvalidValue.because(format!("`{kernel}` was given no argument {}", index + 1));
+        block.resize(place.start, 0);
+        block.extend_from_slice(arguments.at(index).map_err(missing)?.bytes(place.len()).map_err(missing)?);
+    }
+    Ok(block)
+}
+
+/// Takes arguments that are already packed from the driver's `extra`: keys and values in turn, up to a null.
+fn unpack(extra: In<Address>) -> Result<Vec<u8>> {
+    let (mut buffer, mut size) = (None, None);
+    for index in (0..).step_by(2) {
+        match extra.at(index)?.get() {
+            0 => break,
+            1 => buffer = Some(extra.at(index + 1)?),
+            2 => size = Some(extra.at(index + 1)?.pointer::<usize>().get()?),
+            _ => return Err(Code::InvalidValue.into()),
+        }
+    }
+    match buffer.zip(size) {
+        Some((buffer, size)) if size > 0 => Ok(buffer.bytes(size)?.to_vec()),
+        _ => Ok(Vec::new()),
+    }
+}
+
+fn launch(
+    call: Call,
+    kernel: Handle,
+    how: Configuration,
+    arguments: In<Address>,
+    extra: Option<In<Address>>,
+) -> Result<()> {
+    let stream = call.stream(how.stream)?;
+    let kernel = KERNELS.get(kernel).map_err(|error| error.code.because("the function is not a loaded kernel"))?;
+    let arguments = match extra.filter(|extra| !extra.is_null()) {
+        Some(extra) if arguments.is_null() => unpack(extra)?,
+        Some(_) => return Err(Code::InvalidValue.because("arguments were given in both kernelParams and extra")),
+        None => gather(&kernel, arguments)?,
+    };
+    interrupt::watch();
+    stream.launch(&kernel, Shape { grid: how.grid.0, block: how.block.0, dynamic_shared: how.shared }, arguments)
+}
+
+entry_points! {
+    fn __cudaPushCallConfiguration(_, grid: Dim3, block: Dim3, shared: u64, stream: Handle) {
+        THREAD.with(|thread| thread.configurations.borrow_mut().push(Configuration { grid, block, shared, stream }));
+        Ok(())
+    }
+
+    fn __cudaPopCallConfiguration(_, grid: Out<Dim3>, block: Out<Dim3>, shared: Out<u64>, stream: Out<Handle>) {
+        let top = THREAD.with(|thread| thread.configurations.borrow_mut().pop()).ok_or(Code::MissingConfiguration)?;
+        grid.set(top.grid).and(block.set(top.block)).and(shared.set(top.shared)).and(stream.set(top.stream))
+    }
+
+    fn cudaLaunchKernel | __cudaLaunchKernel(
+        call, kernel: Handle, grid: Dim3, block: Dim3, arguments: In<Address>, shared: u64, stream: Handle,
+    ) {
+        launch(call, kernel, Configuration { grid, block, shared, stream }, arguments, None)
+    }
+
+    fn cudaLaunchKernelExC(call, how: In<Extended<Configuration>>, kernel: Handle, arguments: In<Address>) {
+        launch(call, kernel, how.get()?.plain()?, arguments, None)
+    }
+
+    fn cuLaunchKernel(
+        call, kernel: Handle, grid_x: u32, grid_y: u32, grid_z: u32, block_x: u32, block_y: u32, block_z: u32,
+        shared: u32, stream: Handle, arguments: In<Address>, extra: In<Address>,
+    ) {
+        let (grid, block) = (Dim3([grid_x, grid_y, grid_z]), Dim3([block_x, block_y, block_z]));
+        launch(call, kernel, Configuration { grid, block, shared: shared.into(), stream }, arguments, Some(extra))
+    }
+
+    fn cuLaunchKernelEx(
+        call, how: In<Extended<DriverConfiguration>>, kernel: Handle, arguments: In<Address>, extra: In<Address>,
+    ) {
+        launch(call, kernel, how.get()?.plain()?, arguments, Some(extra))
+    }
+}

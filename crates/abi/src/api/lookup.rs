@@ -1,0 +1,96 @@
+//! Finding driver functions by name, and answering for the functions that we lack.
+
+use std::collections::BTreeMap;
+use std::sync::LazyLock;
+
+use lanescope_device::{Code, Result};
+
+use super::VERSION_13;
+use crate::entry::{Call, complain};
+use crate::pointers::{Out, Text};
+use crate::process;
+use crate::state::THREAD;
+
+/// One signature of a driver function.
+struct Variant {
+    symbol: &'static str,
+    since: i32,
+    per_thread_suffix: &'static str,
+}
+
+static VARIANTS: LazyLock<BTreeMap<&str, Vec<Variant>>> = LazyLock::new(|| {
+    let mut variants = BTreeMap::<_, Vec<_>>::new();
+    for words in super::rows(include_str!("../../exports/driver.txt"), 3) {
+        let (symbol, since) = (words[0], words[1].parse().unwrap_or_default());
+        let variant = Variant { symbol, since, per_thread_suffix: words.get(2).unwrap_or(&"") };
+        variants.entry(symbol.split_once("_v").map_or(symbol, |(base, _)| base)).or_default().push(variant);
+    }
+    variants
+});
+
+const FLAG_PER_THREAD: u64 = 2;
+const FOUND: u32 = 0;
+const NO_SUCH_FUNCTION: u32 = 1;
+const VERSION_TOO_OLD: u32 = 2;
+
+/// The address of the variant of `name` that API `version` means, or 0, and CUDA's status for the search.
+fn find(call: Call, name: Text, version: i32, flags: u64) -> Result<(u64, u32)> {
+    Code::InvalidValue.unless(flags <= FLAG_PER_THREAD)?;
+    let Some(variants) = VARIANTS.get(name.get()?) else { return Ok((0, NO_SUCH_FUNCTION)) };
+    let old_enough = variants.iter().filter(|variant| variant.since <= version);
+    let Some(variant) = old_enough.max_by_key(|variant| variant.since) else { return Ok((0, VERSION_TOO_OLD)) };
+    let per_thread = flags == FLAG_PER_THREAD || flags == 0 && call.per_thread;
+    let symbol = [variant.symbol, if per_thread { variant.per_thread_suffix } else { "" }].concat();
+    Ok(process::sibling_symbol("libcuda.so.1", &symbol).map_or((0, NO_SUCH_FUNCTION), |address| (address, FOUND)))
+}
+
+fn answer((address, found): (u64, u32), function: Out<u64>, status: Out<u32>) -> Result<()> {
+    status.offer(found);
+    function.set(address)
+}
+
+entry_points! {
+    fn cuGetProcAddress(call, name: Text, function: Out<u64>, version: i32, flags: u64) {
+        let (address, found) = find(call, name, version, flags)?;
+        function.set(address).and(Code::NotFound.unless(found == FOUND))
+    }
+
+    fn cuGetProcAddress_v2 | cudaGetDriverEntryPointByVersion(
+        call, name: Text, function: Out<u64>, version: i32, flags: u64, status: Out<u32>,
+    ) {
+        answer(find(call, name, version, flags)?, function, status)
+    }
+
+    fn cudaGetDriverEntryPoint_12(call, name: Text, function: Out<u64>, flags: u64, status: Out<u32>) {
+        answer(find(call, name, super::VERSION_12, flags)?, function, status)
+    }
+
+    fn cudaGetDriverEntryPoint_13(call, name: Text, function: Out<u64>, flags: u64, status: Out<u32>) {
+        answer(find(call, name, VERSION_13, flags)?, function, status)
+    }
+
+    /// The private interface between NVIDIA's own libraries. The compilers manage without it. Any other caller holds
+    /// a runtime that the loader could not redirect.
+    fn cuGetExportTable(_) {
+        let caller = process::caller().unwrap_or_else(|| "this program".into());
+        let name = caller.file_name().unwrap_or_default().to_string_lossy();
+        Code::NotSupported.unless(!name.starts_with("libnvrtc") && !name.starts_with("libnvJitLink"))?;
+        Err(Code::NotSupported.because(format!(
+            "{} calls a private interface of NVIDIA's driver, as a stripped static CUDA runtime does\n  \
+             = help: link it with `nvcc -cudart shared`, or keep its symbols: drop `-s` and `strip`, or use `strip -g`",
+            caller.display()
+        )))
+    }
+}
+
+plain_entry_points! {
+    /// Where a forwarder sends every function that this library does not define.
+    fn unsupported(name: Text) -> u32 {
+        let name = name.get().unwrap_or_default();
+        complain(format!("{name} is not supported"));
+        if name.starts_with("cuda") {
+            THREAD.with(|thread| thread.last_error.set(Some(Code::NotSupported)));
+        }
+        Code::NotSupported as u32
+    }
+}

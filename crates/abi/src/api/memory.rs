@@ -1,0 +1,183 @@
+//! Allocating and freeing, and questions about pointers.
+
+use lanescope_device::{Code, Kind, Region, Result, card};
+
+use super::context::handle_of;
+use crate::entry::Call;
+use crate::handles::Handle;
+use crate::pointers::{Address, In, Out};
+
+/// Portable, mapped and write-combined: all host memory is the first two here, and the third is a hint.
+const HOST_FLAGS: u32 = 7;
+
+fn allocate(call: Call, pointer: Out<u64>, size: u64, kind: Kind) -> Result<()> {
+    let context = call.context()?;
+    Code::InvalidValue.unless(size > 0 || call.is_runtime || kind == Kind::Pinned)?;
+    pointer.set(0)?;
+    pointer.set(context.allocate(size, kind)?)
+}
+
+fn region(call: Call, address: u64) -> Result<Region> {
+    Ok(call.device()?.region(address).ok_or(Code::InvalidValue)?)
+}
+
+/// Advice and prefetches are about where managed memory lives, and it lives in one place. They only have to be valid.
+fn check_managed(call: Call, address: u64, size: u64) -> Result<()> {
+    let region = region(call, address)?;
+    Code::InvalidValue.unless(region.kind == Kind::Managed && size <= region.address + region.size - address)
+}
+
+/// `cudaPointerAttributes`, without the reserved fields that CUDA 13 added.
+#[derive(Clone, Copy)]
+#[repr(C)]
+struct PointerAttributes {
+    memory_type: u32,
+    device: i32,
+    device_pointer: u64,
+    host_pointer: u64,
+}
+
+const HOST_MEMORY: u32 = 1;
+const DEVICE_MEMORY: u32 = 2;
+const MANAGED_MEMORY: u32 = 3;
+const NO_DEVICE: i32 = -2;
+
+fn memory_type(kind: Kind) -> u32 {
+    if matches!(kind, Kind::Pinned | Kind::Registered) { HOST_MEMORY } else { DEVICE_MEMORY }
+}
+
+/// Answers one `CUpointer_attribute`. Memory that CUDA does not know gets each attribute's default.
+fn pointer_attribute(call: Call, out: Out<u64>, attribute: u32, address: u64) -> Result<()> {
+    let device = call.device()?;
+    let region = device.region(address);
+    let wide = |value: &dyn Fn(&Region) -> u64| out.set(region.as_ref().map_or(0, value));
+    let narrow = |value: &dyn Fn(&Region) -> u32| out.cast().set(region.as_ref().map_or(0, value));
+    match attribute {
+        1 => wide(&|region| device.owner_of(region.address).map_or(0, |id| handle_of(id).0)), // context
+        2 => narrow(&|region| memory_type(region.kind)),
+        3 => wide(&|_| address), // device pointer
+        4 => wide(&|region| if region.kind.is_on_host() { address } else { 0 }),
+        7 | 11 => wide(&|region| region.address), // buffer id, start
+        8 => narrow(&|region| (region.kind == Kind::Managed).into()),
+        9 => out.cast().set(if region.is_some() { 0 } else { NO_DEVICE }),
+        12 => wide(&|region| region.size),
+        13 => narrow(&|_| 1), // mapped
+        _ => Err(Code::NotSupported.because(format!("pointer attribute {attribute} is not supported"))),
+    }
+}
+
+entry_points! {
+    fn cuMemAlloc_v2 | cudaMalloc(call, pointer: Out<u64>, size: u64) {
+        allocate(call, pointer, size, Kind::Device)
+    }
+
+    /// The memory is there at once, which is sooner than the stream needs it.
+    fn cuMemAllocAsync | cudaMallocAsync(call, pointer: Out<u64>, size: u64, stream: Handle) {
+        let stream = call.stream(stream)?;
+        stream.context().check()?;
+        pointer.set_with(|| stream.context().allocate(size, Kind::Device))
+    }
+
+    fn cuMemAllocPitch_v2 | cudaMallocPitch(call, pointer: Out<u64>, pitch: Out<u64>, width: u64, height: u64) {
+        let rounded = width.checked_next_multiple_of(card::PITCH_ALIGNMENT).ok_or(Code::OutOfMemory)?;
+        pitch.set(rounded)?;
+        allocate(call, pointer, rounded.saturating_mul(height), Kind::Device)
+    }
+
+    fn cuMemAllocManaged | cudaMallocManaged(call, pointer: Out<u64>, size: u64, attachment: u32) {
+        Code::InvalidValue.unless(matches!(attachment, 1 | 2))?;
+        allocate(call, pointer, size, Kind::Managed)
+    }
+
+    fn cuMemAllocHost_v2 | cudaMallocHost(call, pointer: Out<u64>, size: u64) {
+        allocate(call, pointer, size, Kind::Pinned)
+    }
+
+    fn cuMemHostAlloc | cudaHostAlloc(call, pointer: Out<u64>, size: u64, flags: u32) {
+        Code::InvalidValue.unless(flags <= HOST_FLAGS)?;
+        allocate(call, pointer, size, Kind::Pinned)
+    }
+
+    fn cuMemFree_v2 | cudaFree(call, address: u64) {
+        call.context()?.free(address, &[Kind::Device, Kind::Managed])
+    }
+
+    fn cuMemFreeHost | cudaFreeHost(call, address: u64) {
+        call.context()?.free(address, &[Kind::Pinned])
+    }
+
+    fn cuMemFreeAsync | cudaFreeAsync(call, address: u64, stream: Handle) {
+        call.stream(stream)?.free(address)
+    }
+
+    fn cuMemHostRegister | cuMemHostRegister_v2 | cudaHostRegister(call, address: Address, size: usize, flags: u32) {
+        let context = call.context()?;
+        Code::NotSupported.unless(flags <= HOST_FLAGS)?;
+        Code::InvalidValue.unless(size > 0 && !lanescope_device::is_device_address(address.get()))?;
+        address.register(size, context.device().memory()).map(|range| context.adopt(&range))
+    }
+
+    fn cuMemHostUnregister | cudaHostUnregister(call, address: u64) {
+        let context = call.context()?;
+        Code::NotRegistered.unless(region(call, address).is_ok_and(|region| region.kind == Kind::Registered))?;
+        context.free(address, &[Kind::Registered])
+    }
+
+    fn cuMemHostGetDevicePointer_v2 | cudaHostGetDevicePointer(call, pointer: Out<u64>, address: u64, flags: u32) {
+        Code::InvalidValue.unless(flags == 0 && region(call, address)?.kind.is_on_host())?;
+        pointer.set(address)
+    }
+
+    fn cuMemGetInfo_v2 | cudaMemGetInfo(call, free: Out<u64>, total: Out<u64>) {
+        let context = call.context()?;
+        let memory = context.device().memory();
+        free.offer(memory.capacity() - memory.used());
+        total.offer(memory.capacity());
+        Ok(())
+    }
+
+    fn cuMemGetAddressRange_v2(call, start: Out<u64>, size: Out<u64>, address: u64) {
+        let region = call.device()?.region(address).ok_or(Code::NotFound)?;
+        start.offer(region.address);
+        size.offer(region.size);
+        Ok(())
+    }
+
+    fn cudaPointerGetAttributes(call, attributes: Out<PointerAttributes>, address: u64) {
+        attributes.set(match call.device()?.region(address) {
+            None => PointerAttributes { memory_type: 0, device: NO_DEVICE, device_pointer: 0, host_pointer: address },
+            Some(Region { kind, .. }) => PointerAttributes {
+                memory_type: if kind == Kind::Managed { MANAGED_MEMORY } else { memory_type(kind) },
+                device: 0,
+                device_pointer: address,
+                host_pointer: if kind.is_on_host() { address } else { 0 },
+            },
+        })
+    }
+
+    fn cuPointerGetAttribute(call, value: Out<u64>, attribute: u32, address: u64) {
+        region(call, address).and_then(|_| pointer_attribute(call, value, attribute, address))
+    }
+
+    fn cuPointerGetAttributes(call, count: u32, attributes: In<u32>, values: In<Out<u64>>, address: u64) {
+        (0..count as usize).try_for_each(|at| pointer_attribute(call, values.at(at)?, attributes.at(at)?, address))
+    }
+
+    fn cuMemAdvise | cuMemAdvise_v2 | cudaMemAdvise | cudaMemAdvise_v2(call, address: u64, size: u64, advice: u32) {
+        Code::InvalidValue.unless((1..=6).contains(&advice)).and(check_managed(call, address, size))
+    }
+
+    fn cuMemPrefetchAsync | cudaMemPrefetchAsync_12(call, address: u64, size: u64, _device: i32, stream: Handle) {
+        call.stream(stream).and(check_managed(call, address, size))
+    }
+
+    fn cuMemPrefetchAsync_v2 | cudaMemPrefetchAsync_v2 | cudaMemPrefetchAsync_13(
+        call, address: u64, size: u64, _location: u64, _flags: u32, stream: Handle,
+    ) {
+        call.stream(stream).and(check_managed(call, address, size))
+    }
+
+    fn cuStreamAttachMemAsync | cudaStreamAttachMemAsync(call, stream: Handle, address: u64, size: u64) {
+        call.stream(stream).and(check_managed(call, address, size))
+    }
+}

@@ -1,0 +1,25 @@
+//! The entry points, by subject. Where driver and runtime agree on a signature, one body serves both.
+
+mod attributes;
+mod context;
+mod copy;
+mod device;
+mod errors;
+mod kernel;
+mod launch;
+mod lookup;
+mod memory;
+mod module;
+mod registration;
+mod stream;
+
+pub use launch::Configuration;
+
+/// The version of the driver API, and of the newer runtime.
+const VERSION_13: i32 = 13020;
+const VERSION_12: i32 = 12090;
+
+/// The rows of a table in `exports/`, each split into at most `columns` words.
+fn rows(table: &'static str, columns: usize) -> impl Iterator<Item = Vec<&'static str>> {
+    table.lines().filter(|line| !line.starts_with('#')).map(move |line| line.splitn(columns, ' ').collect())
+}

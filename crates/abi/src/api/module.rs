@@ -1,0 +1,145 @@
+//! Modules and libraries. They are one thing here: code that each context instantiates when it first uses it.
+
+use std::collections::BTreeMap;
+use std::sync::Arc;
+
+use lanescope_device::{Code, Kernel, Library, Result};
+use parking_lot::Mutex;
+
+use super::kernel::KERNELS;
+use super::registration::{FatbinWrapper, SYMBOLS};
+use crate::entry::Call;
+use crate::handles::{Handle, Table};
+use crate::pointers::{Address, In, Out, Text};
+
+pub static MODULES: Table<Module> = Table::new(Code::InvalidHandle);
+
+/// A library, and the handles that die with it.
+pub struct Module {
+    pub library: Arc<Library>,
+    pub kernels: Mutex<BTreeMap<String, Handle>>,
+    pub symbols: Mutex<Vec<Handle>>,
+}
+
+impl Module {
+    pub fn add(library: Arc<Library>) -> Handle {
+        MODULES.add(Module { library, kernels: Mutex::default(), symbols: Mutex::default() })
+    }
+
+    pub fn remove(handle: Handle) -> Result<Arc<Library>> {
+        let module = MODULES.remove(handle)?;
+        module.kernels.lock().values().for_each(|&kernel| drop(KERNELS.remove(kernel)));
+        module.symbols.lock().iter().for_each(|&symbol| drop(SYMBOLS.remove(symbol)));
+        Ok(Arc::clone(&module.library))
+    }
+
+    fn kernel(&self, name: &str) -> Result<Handle> {
+        Code::NotFound.unless(self.library.has_kernel(name)?)?;
+        let add = || KERNELS.add(Kernel::new(&self.library, name));
+        Ok(*self.kernels.lock().entry(name.into()).or_insert_with(add))
+    }
+}
+
+fn load(call: Call, module: Out<Handle>, library: impl FnOnce() -> Result<Arc<Library>>) -> Result<()> {
+    call.primary()?;
+    module.set_with(|| library().map(Module::add))
+}
+
+fn from_memory(image: Address) -> Result<Arc<Library>> {
+    Library::load(FatbinWrapper::at(image).map_or(image, |wrapper| wrapper.image).image()?)
+}
+
+fn from_file(path: Text) -> Result<Arc<Library>> {
+    let path = path.path()?;
+    let image = std::fs::read(path);
+    Library::load(&image.map_err(|error| Code::FileNotFound.because(format!("{}: {error}", path.display())))?)
+}
+
+/// `CUjit_option`s for the logs. Each buffer's size is the option after it; the others tune NVIDIA's compiler.
+const INFO_LOG: u32 = 3;
+const ERROR_LOG: u32 = 5;
+
+/// Passes on the `outcome` of a load, after writing it to the logs that the options name.
+fn log(outcome: Result<()>, options: In<u32>, values: Out<u64>, count: u32) -> Result<()> {
+    let value_of = |option| Some(values.at((0..count as usize).find(|&index| options.at(index) == Ok(option))?));
+    let errors = outcome.as_ref().err().and_then(|error| error.explanation.as_deref()).unwrap_or_default();
+    for (option, text) in [(INFO_LOG, ""), (ERROR_LOG, errors)] {
+        if let Some((buffer, size)) = value_of(option).zip(value_of(option + 1)) {
+            let capacity = size.input().get()? as u32 as usize;
+            if buffer.cast::<Out<u8>>().input().get()?.set_text(text, capacity).is_ok() {
+                size.set(text.len().min(capacity - 1) as u64)?;
+            }
+        }
+    }
+    outcome
+}
+
+entry_points! {
+    fn cuModuleLoad(call, module: Out<Handle>, path: Text) {
+        call.context().and_then(|_| load(call, module, || from_file(path)))
+    }
+
+    fn cuModuleLoadData | cuModuleLoadFatBinary(call, module: Out<Handle>, image: Address) {
+        call.context().and_then(|_| load(call, module, || from_memory(image)))
+    }
+
+    fn cuModuleLoadDataEx(call, module: Out<Handle>, image: Address, count: u32, options: In<u32>, values: Out<u64>) {
+        call.context().and_then(|_| log(load(call, module, || from_memory(image)), options, values, count))
+    }
+
+    /// The library options that follow are hints.
+    fn cuLibraryLoadData | cudaLibraryLoadData(
+        call, library: Out<Handle>, image: Address, options: In<u32>, values: Out<u64>, count: u32,
+    ) {
+        log(load(call, library, || from_memory(image)), options, values, count)
+    }
+
+    fn cuLibraryLoadFromFile | cudaLibraryLoadFromFile(
+        call, library: Out<Handle>, path: Text, options: In<u32>, values: Out<u64>, count: u32,
+    ) {
+        log(load(call, library, || from_file(path)), options, values, count)
+    }
+
+    fn cuModuleUnload | cuLibraryUnload | cudaLibraryUnload(call, module: Handle) {
+        let device = call.device()?;
+        Module::remove(module).map(|library| device.unload(&library))
+    }
+
+    fn cuLibraryGetModule(_, module: Out<Handle>, library: Handle) {
+        MODULES.get(library).and_then(|_| module.set(library))
+    }
+
+    fn cuModuleGetFunction | cuLibraryGetKernel | cudaLibraryGetKernel(
+        _, kernel: Out<Handle>, module: Handle, name: Text,
+    ) {
+        kernel.set(MODULES.get(module)?.kernel(name.get()?)?)
+    }
+
+    fn cuModuleGetFunctionCount | cuLibraryGetKernelCount | cudaLibraryGetKernelCount(
+        _, count: Out<u32>, module: Handle,
+    ) {
+        count.set(MODULES.get(module)?.library.kernel_names()?.len() as u32)
+    }
+
+    fn cuModuleEnumerateFunctions | cuLibraryEnumerateKernels | cudaLibraryEnumerateKernels(
+        _, kernels: Out<Handle>, capacity: u32, module: Handle,
+    ) {
+        let module = MODULES.get(module)?;
+        let names = module.library.kernel_names()?.into_iter().take(capacity as usize);
+        kernels.set_all(&names.map(|name| module.kernel(name)).collect::<Result<Vec<_>>>()?)
+    }
+
+    fn cuModuleGetGlobal_v2 | cuLibraryGetGlobal | cuLibraryGetManaged | cudaLibraryGetGlobal | cudaLibraryGetManaged(
+        call, address: Out<u64>, size: Out<u64>, module: Handle, name: Text,
+    ) {
+        let variable = call.context()?.variable(&MODULES.get(module)?.library, name.get()?)?;
+        address.offer(variable.address);
+        size.offer(variable.size);
+        Ok(())
+    }
+
+    /// `CU_MODULE_LAZY_LOADING`
+    fn cuModuleGetLoadingMode(_, mode: Out<u32>) {
+        mode.set(2)
+    }
+}

@@ -1,0 +1,143 @@
+//! The calls with which nvcc's generated code announces its kernels and variables, before `main`.
+//!
+//! Registering reads nothing: an image is first looked at when one of its kernels or variables is used.
+
+use std::collections::BTreeMap;
+use std::sync::Arc;
+
+use lanescope_device::{Code, Kernel, Library, Region, Result, ptx_of};
+use parking_lot::Mutex;
+
+use super::kernel::KERNELS;
+use super::module::{MODULES, Module};
+use crate::entry::Call;
+use crate::handles::{Handle, Table};
+use crate::pointers::{Address, In, Out, Text};
+
+/// Device variables, by the address of their stand-in on the host.
+pub static SYMBOLS: Table<Symbol> = Table::new(Code::InvalidSymbol);
+/// For each module, its `__managed__` variables whose host pointers are still unset.
+static UNSET_MANAGED: Mutex<BTreeMap<Handle, Vec<Managed>>> = Mutex::new(BTreeMap::new());
+
+pub struct Symbol {
+    library: Arc<Library>,
+    name: String,
+}
+
+struct Managed {
+    host_pointer: Out<u64>,
+    name: String,
+    size: usize,
+}
+
+/// `__fatBinC_Wrapper_t`
+#[derive(Clone, Copy)]
+#[repr(C)]
+pub struct FatbinWrapper {
+    magic: u32,
+    version: u32,
+    pub image: Address,
+    /// In version 2, from `-rdc=true`: the fatbins that were linked to give the image, ended by a null.
+    parts: In<Address>,
+}
+
+impl FatbinWrapper {
+    pub fn at(address: Address) -> Option<Self> {
+        const MAGIC: [u8; 4] = 0x4662_43b1_u32.to_le_bytes();
+        // One byte at a time, since this may be a short string instead.
+        let mut bytes = (0..).map(|index| address.pointer::<u8>().at(index));
+        MAGIC.iter().all(|&byte| bytes.next() == Some(Ok(byte))).then(|| address.pointer().get().ok())?
+    }
+
+    fn ptx(self) -> Result<String> {
+        let parts = (0..).map_while(|index| self.parts.at(index).ok().filter(|part| part.get() != 0));
+        match parts.take(if self.version == 2 { 2 } else { 0 }).collect::<Vec<_>>()[..] {
+            [] => ptx_of(self.image.image()?),
+            [only] => ptx_of(only.image()?),
+            _ => Err(Code::NotSupported.because(
+                "this program links device code from several files, which is not supported\n  \
+                 = help: build it without `-rdc=true` or `-dc` (in CMake, CUDA_SEPARABLE_COMPILATION OFF)",
+            )),
+        }
+    }
+}
+
+/// The variable whose stand-in is at `address`, in the current context.
+pub fn symbol(call: Call, address: Handle) -> Result<Region> {
+    let context = call.context()?;
+    let symbol = SYMBOLS.get(address).map_err(|error| {
+        error.code.because("the symbol is not a __device__, __constant__ or __managed__ variable; pass it without `&`")
+    })?;
+    context.variable(&symbol.library, &symbol.name)
+}
+
+fn add_symbol(module: &Module, address: Handle, name: &str) {
+    if SYMBOLS.add_as(address, Symbol { library: Arc::clone(&module.library), name: name.into() }) {
+        module.symbols.lock().push(address);
+    }
+}
+
+fn set_managed_pointer(call: Call, module: &Module, variable: &Managed) -> Result<()> {
+    let address = call.context_named(Handle::NULL)?.variable(&module.library, &variable.name)?.address;
+    add_symbol(module, Handle(address), &variable.name);
+    variable.host_pointer.set(address)
+}
+
+plain_entry_points! {
+    fn __cudaRegisterFatBinary(wrapper: Address) -> Handle {
+        Module::add(Library::deferred(move || FatbinWrapper::at(wrapper).ok_or(Code::InvalidImage)?.ptx()))
+    }
+
+    fn __cudaRegisterFatBinaryEnd() {}
+
+    /// This comes at exit or `dlclose`, perhaps with work in flight, so the module's memory stays.
+    fn __cudaUnregisterFatBinary(module: Handle) {
+        UNSET_MANAGED.lock().remove(&module);
+        drop(Module::remove(module));
+    }
+
+    fn __cudaRegisterFunction(module: Handle, stub: Handle, _device_function: Text, name: Text) {
+        if let (Ok(module), Ok(name)) = (MODULES.get(module), name.get())
+            && KERNELS.add_as(stub, Kernel::new(&module.library, name))
+        {
+            module.kernels.lock().insert(name.into(), stub);
+        }
+    }
+
+    fn __cudaRegisterVar(module: Handle, stand_in: Handle, _device_address: Text, name: Text) {
+        if let (Ok(module), Ok(name)) = (MODULES.get(module), name.get()) {
+            add_symbol(&module, stand_in, name);
+        }
+    }
+
+    fn __cudaRegisterManagedVar(
+        module: Handle, host_pointer: Out<u64>, _device_address: Text, name: Text, _external: i32, size: usize,
+    ) {
+        let name = name.get().unwrap_or_default().into();
+        UNSET_MANAGED.lock().entry(module).or_default().push(Managed { host_pointer, name, size });
+    }
+
+    /// Comes before the host first touches one of the module's `__managed__` variables.
+    fn __cudaInitModule(handle: Handle) -> bool {
+        const CALL: Call = Call::new("__cudaInitModule", false);
+        let Ok(module) = MODULES.get(handle) else { return false };
+        let mut unset = UNSET_MANAGED.lock();
+        for variable in unset.remove(&handle).unwrap_or_default() {
+            if CALL.complete(&mut || set_managed_pointer(CALL, &module, &variable)) != 0 {
+                // nvcc's code goes on whatever we return, so it must have somewhere to point.
+                variable.host_pointer.offer(vec![0u128; variable.size.div_ceil(16)].leak().as_ptr() as u64);
+            }
+        }
+        true
+    }
+}
+
+entry_points! {
+    fn cudaGetSymbolAddress(call, address: Out<u64>, variable: Handle) {
+        address.set(symbol(call, variable)?.address)
+    }
+
+    fn cudaGetSymbolSize(call, size: Out<u64>, variable: Handle) {
+        size.set(symbol(call, variable)?.size)
+    }
+}

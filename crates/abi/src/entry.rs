@@ -1,0 +1,107 @@
+//! What every entry point shares: its export, the wall that stops panics, and the reporting of errors.
+
+use std::collections::BTreeSet;
+use std::panic::{AssertUnwindSafe, catch_unwind};
+
+use lanescope_device::{Code, Error, Result};
+use parking_lot::Mutex;
+
+use crate::{process, state};
+
+/// Defines C functions that return an error code. `fn a | b(call, x: T) { .. }` exports one body under each name.
+/// The body returns `Result<()>`, and its first parameter is the [`Call`].
+macro_rules! entry_points {
+    ($($(#[doc = $doc:literal])* fn $($name:ident)|+ ($($parameters:tt)*) $body:block)*) => {
+        $(entry_points!(@function [$($name)+] ($($parameters)*) $body);)*
+    };
+    (@function [$($name:ident)+] $parameters:tt $body:block) => {
+        const _: () = {
+            entry_points!(@body $parameters $body);
+            $(
+                entry_points!(@export $name, "", false, $parameters);
+                entry_points!(@export $name, "_per_thread", true, $parameters);
+            )+
+        };
+    };
+    (@body ($call:tt $(, $argument:ident: $type:ty)* $(,)?) $body:block) => {
+        #[allow(clippy::too_many_arguments)]
+        fn body($call: $crate::entry::Call $(, $argument: $type)*) -> lanescope_device::Result<()> $body
+    };
+    (@export $name:ident, $suffix:literal, $per_thread:literal, ($call:tt $(, $argument:ident: $type:ty)* $(,)?)) => {
+        const _: () = {
+            #[allow(unsafe_code)]
+            #[unsafe(export_name = concat!("lanescope_", stringify!($name), $suffix))]
+            extern "C" fn export($($argument: $type),*) -> u32 {
+                const CALL: $crate::entry::Call = $crate::entry::Call::new(stringify!($name), $per_thread);
+                CALL.complete(&mut || body(CALL $(, $argument)*))
+            }
+        };
+    };
+}
+
+/// Defines C functions that return something other than an error code. A panic makes them return the default value.
+macro_rules! plain_entry_points {
+    ($($(#[doc = $doc:literal])* fn $name:ident($($argument:ident: $type:ty),* $(,)?) $(-> $result:ty)? $body:block)*) => {$(
+        #[allow(unsafe_code)]
+        #[unsafe(export_name = concat!("lanescope_", stringify!($name)))]
+        extern "C" fn $name($($argument: $type),*) $(-> $result)? {
+            std::panic::catch_unwind(std::panic::AssertUnwindSafe(|| $body)).unwrap_or_default()
+        }
+    )*};
+}
+
+/// How the program came in.
+#[derive(Clone, Copy)]
+pub struct Call {
+    name: &'static str,
+    pub is_runtime: bool,
+    /// Whether the null stream is the calling thread's own.
+    pub per_thread: bool,
+}
+
+impl Call {
+    pub const fn new(name: &'static str, per_thread: bool) -> Self {
+        let is_runtime = matches!(name.as_bytes(), [b'c', b'u', b'd', b'a', ..] | [b'_', ..]);
+        Self { name, is_runtime, per_thread }
+    }
+
+    /// Runs an entry point's body and turns its outcome into CUDA's code.
+    pub fn complete(self, body: &mut dyn FnMut() -> Result<()>) -> u32 {
+        let outcome = catch_unwind(AssertUnwindSafe(body));
+        let Err(error) = outcome.unwrap_or_else(|_| Err(Code::Unknown.because("this is a bug in lanescope"))) else {
+            return 0;
+        };
+        self.explain(&error);
+        if self.is_runtime && error.code != Code::NotReady {
+            state::THREAD.with(|thread| thread.last_error.set(Some(error.code)));
+        }
+        match error.code {
+            Code::InvalidConfiguration | Code::InvalidPitch | Code::InvalidDirection if !self.is_runtime => {
+                Code::InvalidValue as u32
+            }
+            Code::InvalidFunction if !self.is_runtime => Code::InvalidHandle as u32,
+            code => code as u32,
+        }
+    }
+
+    /// Prints an error's explanation, if it has one that has not been printed.
+    pub fn explain(self, error: &Error) {
+        if let Some(explanation) = &error.explanation {
+            let name = self.name.trim_start_matches('_');
+            let name = name.strip_suffix("_12").or(name.strip_suffix("_13")).unwrap_or(name);
+            complain(format!("{name}: {explanation}"));
+        }
+    }
+}
+
+/// Prints an error once, so that a failing call in a loop does not bury the program's output.
+pub fn complain(message: String) {
+    const LIMIT: usize = 100;
+    static PRINTED: Mutex<BTreeSet<String>> = Mutex::new(BTreeSet::new());
+    let mut printed = PRINTED.lock();
+    if printed.len() < LIMIT && printed.insert(message.clone()) {
+        let last = if printed.len() == LIMIT { "lanescope: further failing calls will not be explained\n" } else { "" };
+        drop(printed);
+        process::write_error(format!("lanescope: error: {message}\n{last}").as_bytes());
+    }
+}

@@ -1,0 +1,185 @@
+//! The pointers that programs pass in, with null checked.
+//!
+//! Rust code cannot make one of these from nothing: each arrives as an argument of an entry point, or is read through
+//! one. Their methods are safe on that ground. CUDA's documentation obliges the caller to pass what a signature and its
+//! counts describe, and a caller who does not would crash NVIDIA's library too.
+#![allow(unsafe_code)]
+
+use std::ffi::{CStr, OsStr, c_char, c_void};
+use std::os::unix::ffi::OsStrExt;
+use std::path::Path;
+use std::sync::Arc;
+
+use lanescope_cubin::Format;
+use lanescope_device::{Allocation, Code, Memory, Result};
+
+/// Where a result goes.
+#[repr(transparent)]
+pub struct Out<T>(*mut T);
+
+/// A value, or the first of several, to read.
+#[repr(transparent)]
+pub struct In<T>(*const T);
+
+macro_rules! copy_whatever_the_target {
+    ($($pointer:ident),*) => {$(
+        impl<T> Copy for $pointer<T> {}
+        impl<T> Clone for $pointer<T> {
+            fn clone(&self) -> Self {
+                *self
+            }
+        }
+    )*};
+}
+copy_whatever_the_target!(Out, In);
+
+// SAFETY: the pointers that outlive their call are those of a registered module, and point to its static data.
+unsafe impl<T> Send for Out<T> {}
+
+impl<T: Copy> Out<T> {
+    pub fn set(self, value: T) -> Result<()> {
+        self.set_all(&[value])
+    }
+
+    /// Checks the pointer before `make` creates something that would otherwise be lost.
+    pub fn set_with(self, make: impl FnOnce() -> Result<T>) -> Result<()> {
+        Code::InvalidValue.unless(!self.0.is_null())?;
+        self.set(make()?)
+    }
+
+    /// Sets a result that the caller may decline by passing null.
+    pub fn offer(self, value: T) {
+        let _ = self.set(value);
+    }
+
+    pub fn set_all(self, values: &[T]) -> Result<()> {
+        Code::InvalidValue.unless(!self.0.is_null())?;
+        // SAFETY: the caller gave room for this many values. Bytes need no alignment.
+        unsafe { self.0.cast::<u8>().copy_from_nonoverlapping(values.as_ptr().cast(), size_of_val(values)) };
+        Ok(())
+    }
+
+    /// The value that is there now, for a parameter that goes both ways.
+    pub fn input(self) -> In<T> {
+        In(self.0)
+    }
+
+    pub fn at(self, index: usize) -> Self {
+        if self.0.is_null() { self } else { Self(self.0.wrapping_add(index)) }
+    }
+
+    /// For a `void *` whose type another argument decides.
+    pub fn cast<U>(self) -> Out<U> {
+        Out(self.0.cast())
+    }
+}
+
+impl Out<u8> {
+    /// Fills a buffer of `capacity` bytes with as much of `text` as fits before a NUL.
+    pub fn set_text(self, text: &str, capacity: usize) -> Result<()> {
+        let room = capacity.checked_sub(1).ok_or(Code::InvalidValue)?;
+        self.set_all(&[&text.as_bytes()[..text.len().min(room)], &[0]].concat())
+    }
+}
+
+impl<T: Copy> In<T> {
+    pub fn is_null(self) -> bool {
+        self.0.is_null()
+    }
+
+    pub fn get(self) -> Result<T> {
+        self.at(0)
+    }
+
+    pub fn at(self, index: usize) -> Result<T> {
+        Code::InvalidValue.unless(!self.is_null())?;
+        // SAFETY: the caller's array is as long as its count or terminator says.
+        Ok(unsafe { self.0.add(index).read_unaligned() })
+    }
+}
+
+/// A NUL-terminated string.
+#[derive(Clone, Copy, Default)]
+#[repr(transparent)]
+pub struct Text(*const c_char);
+
+impl Text {
+    /// `text` must live as long as CUDA promises for the call that returns it.
+    pub fn of(text: &CStr) -> Self {
+        Self(text.as_ptr())
+    }
+
+    fn bytes(&self) -> Result<&[u8]> {
+        Code::InvalidValue.unless(!self.0.is_null())?;
+        // SAFETY: the caller passed a NUL-terminated string.
+        Ok(unsafe { CStr::from_ptr(self.0) }.to_bytes())
+    }
+
+    pub fn get(&self) -> Result<&str> {
+        Ok(str::from_utf8(self.bytes()?).map_err(|_| Code::InvalidValue)?)
+    }
+
+    pub fn path(&self) -> Result<&Path> {
+        Ok(OsStr::from_bytes(self.bytes()?).as_ref())
+    }
+}
+
+/// A `void *` or `CUdeviceptr`: an address on the host or on the device.
+#[derive(Clone, Copy)]
+#[repr(transparent)]
+pub struct Address(u64);
+
+impl Address {
+    pub fn get(self) -> u64 {
+        self.0
+    }
+
+    pub fn offset(self, bytes: usize) -> Self {
+        if self.0 == 0 { self } else { Self(self.0.wrapping_add(bytes as u64)) }
+    }
+
+    pub fn pointer<T>(self) -> In<T> {
+        In(self.0 as *const T)
+    }
+
+    /// Lets kernels use `size` of the host's bytes here.
+    pub fn register(self, size: usize, memory: &Memory) -> Result<Arc<Allocation>> {
+        // SAFETY: the caller must keep the memory until it is unregistered, which waits for all work.
+        Ok(unsafe { memory.register(self.check(size)?, size) }.ok_or(Code::AlreadyRegistered)?)
+    }
+
+    fn check(self, size: usize) -> Result<*mut u8> {
+        Code::InvalidValue.unless(self.0 != 0 && isize::try_from(size).is_ok())?;
+        Ok(self.0 as *mut u8)
+    }
+
+    /// The host's bytes here, for the length of the call.
+    pub fn bytes(&self, size: usize) -> Result<&[u8]> {
+        // SAFETY: the caller named this many bytes of its memory.
+        Ok(unsafe { std::slice::from_raw_parts(self.check(size)?, size) })
+    }
+
+    /// The host's bytes here, for the length of the call.
+    pub fn bytes_mut(&mut self, size: usize) -> Result<&mut [u8]> {
+        // SAFETY: the caller named this many bytes of its memory, which may not overlap the source of a copy.
+        Ok(unsafe { std::slice::from_raw_parts_mut(self.check(size)?, size) })
+    }
+
+    /// The fatbin, cubin or PTX text here. Its own headers, or its NUL, give its size.
+    pub fn image(&self) -> Result<&[u8]> {
+        let start = self.check(0)?;
+        // SAFETY: PTX has a NUL, and the other formats are longer than their four-byte magic numbers.
+        let format = Format::of(self.bytes(unsafe { libc::strnlen(start.cast(), 4) })?);
+        let size = lanescope_cubin::measure(format, |size| self.bytes(size).unwrap_or_default())?;
+        // SAFETY: as above.
+        self.bytes(size.unwrap_or_else(|| unsafe { libc::strlen(start.cast()) }))
+    }
+}
+
+/// The program's own pointer, which we only hand back to it.
+#[derive(Clone, Copy)]
+#[repr(transparent)]
+pub struct UserData(*mut c_void);
+
+// SAFETY: CUDA runs callbacks on its own threads, and the program knows that.
+unsafe impl Send for UserData {}

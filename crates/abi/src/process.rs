@@ -1,0 +1,99 @@
+//! The process that we are a guest in: its C streams, its exit and fork, and its dynamic linker.
+#![allow(unsafe_code)]
+
+use std::ffi::{CStr, CString, OsStr, c_void};
+use std::io::Write;
+use std::os::unix::ffi::OsStrExt;
+use std::path::{Path, PathBuf};
+use std::sync::atomic::{AtomicBool, Ordering};
+
+use lanescope_device::Console;
+
+use crate::state;
+
+unsafe extern "C" {
+    static stdout: *mut libc::FILE;
+}
+
+/// Device output goes through C's `stdout`, so that it takes its place among what the host has printed.
+pub struct Streams;
+
+impl Console for Streams {
+    fn write_output(&self, bytes: &[u8]) {
+        // SAFETY: the C library keeps `stdout` valid, and locks it.
+        unsafe {
+            libc::fwrite(bytes.as_ptr().cast(), 1, bytes.len(), stdout);
+            libc::fflush(stdout);
+        }
+    }
+
+    fn write_error(&self, bytes: &[u8]) {
+        write_error(bytes);
+    }
+}
+
+/// Writes to stderr, after whatever the program has printed so far.
+pub fn write_error(bytes: &[u8]) {
+    Streams.write_output(b"");
+    let _ = std::io::stderr().write_all(bytes);
+}
+
+pub fn physical_memory() -> u64 {
+    // SAFETY: sysconf has no preconditions.
+    unsafe { libc::sysconf(libc::_SC_PHYS_PAGES) as u64 * libc::sysconf(libc::_SC_PAGESIZE) as u64 }
+}
+
+static FORKED: AtomicBool = AtomicBool::new(false);
+
+/// A child has the device's state but none of its threads, so it must leave the device alone.
+pub fn is_forked_child() -> bool {
+    FORKED.load(Ordering::Relaxed)
+}
+
+pub fn install_hooks() {
+    extern "C" fn after_fork() {
+        FORKED.store(true, Ordering::Relaxed);
+    }
+    extern "C" fn at_exit() {
+        let _ = std::panic::catch_unwind(|| state::started().map(|primary| primary.device().shut_down()));
+    }
+    // SAFETY: both callbacks are in this library, which the C library keeps loaded or unregisters them with.
+    unsafe {
+        libc::pthread_atfork(None, None, Some(after_fork));
+        libc::atexit(at_exit);
+    }
+}
+
+fn object_at(address: *const c_void) -> Option<PathBuf> {
+    // SAFETY: all zeroes is a valid `Dl_info`, and on success its name is a C string of the dynamic linker's.
+    unsafe {
+        let mut info: libc::Dl_info = std::mem::zeroed();
+        let found = libc::dladdr(address, &mut info) != 0 && !info.dli_fname.is_null();
+        found.then(|| OsStr::from_bytes(CStr::from_ptr(info.dli_fname).to_bytes()).into())
+    }
+}
+
+fn this_library() -> Option<PathBuf> {
+    object_at(this_library as *const c_void)
+}
+
+/// The executable or library that made the current call into this one.
+pub fn caller() -> Option<PathBuf> {
+    let mut frames = [std::ptr::null_mut(); 16];
+    // SAFETY: the length is the array's.
+    let depth = unsafe { libc::backtrace(frames.as_mut_ptr(), frames.len() as i32) } as usize;
+    let this = this_library()?;
+    frames[..depth].iter().filter_map(|&frame| object_at(frame)).find(|object| *object != this)
+}
+
+/// The address of `symbol` in the library `soname` that lies beside this one.
+pub fn sibling_symbol(soname: &str, symbol: &str) -> Option<u64> {
+    let c_string = |path: &Path| CString::new(path.as_os_str().as_bytes()).ok();
+    let (path, symbol) = (c_string(&this_library()?.with_file_name(soname))?, c_string(symbol.as_ref())?);
+    // SAFETY: both are C strings, and a forwarder runs no code when it is loaded.
+    let address = unsafe {
+        let library = libc::dlopen(path.as_ptr(), libc::RTLD_LAZY);
+        if library.is_null() { library } else { libc::dlsym(library, symbol.as_ptr()) }
+    };
+    (!address.is_null()).then_some(address as u64)
+}

@@ -1,0 +1,130 @@
+//! The one device that driver and runtime share, and each thread's view of it.
+
+use std::cell::{Cell, RefCell};
+use std::mem::ManuallyDrop;
+use std::sync::{Arc, OnceLock};
+
+use lanescope_device::{Code, Context, Device, Event, Primary, Result, Settings, Stream};
+use smallvec::SmallVec;
+
+use crate::api::Configuration;
+use crate::entry::Call;
+use crate::handles::{Handle, Table};
+use crate::process;
+
+/// The primary context keeps its handle across resets.
+pub const PRIMARY_CONTEXT: Handle = Handle::FIRST;
+const LEGACY_STREAM: Handle = Handle(1);
+const PER_THREAD_STREAM: Handle = Handle(2);
+
+static PRIMARY: OnceLock<Result<Primary>> = OnceLock::new();
+pub static CONTEXTS: Table<Context> = Table::new(Code::InvalidContext);
+pub static STREAMS: Table<Stream> = Table::new(Code::InvalidHandle);
+pub static EVENTS: Table<Event> = Table::new(Code::InvalidHandle);
+
+#[derive(Default)]
+pub struct Thread {
+    pub contexts: RefCell<SmallVec<[Handle; 4]>>,
+    /// Those of `<<<...>>>` whose arguments are still being evaluated.
+    pub configurations: RefCell<SmallVec<[Configuration; 2]>>,
+    pub last_error: Cell<Option<Code>>,
+    pub capture_mode: Cell<u32>,
+    pub in_callback: Cell<bool>,
+    stream_id: Cell<Option<u64>>,
+}
+
+thread_local! {
+    /// Never dropped, because static destructors call CUDA after the main thread's locals are gone.
+    pub static THREAD: ManuallyDrop<Thread> = ManuallyDrop::default();
+}
+
+/// The device, if the program has started to use it.
+pub fn started() -> Option<&'static Primary> {
+    PRIMARY.get()?.as_ref().ok().filter(|_| !process::is_forked_child())
+}
+
+pub fn initialize() -> Result<&'static Primary> {
+    if process::is_forked_child() {
+        return Err(Code::NotInitialized.because("CUDA cannot be used in a process forked after it was initialised"));
+    }
+    let start = || {
+        let settings = Settings::from_environment(process::physical_memory())?;
+        let device = Device::new(settings, Box::new(process::Streams));
+        process::install_hooks();
+        Ok(Primary::new(device))
+    };
+    PRIMARY.get_or_init(start).as_ref().map_err(Clone::clone)
+}
+
+pub fn current_context() -> Option<Handle> {
+    THREAD.with(|thread| thread.contexts.borrow().last().copied())
+}
+
+/// Replaces the top of this thread's stack of contexts, or with null removes it.
+pub fn set_current_context(handle: Handle) {
+    THREAD.with(|thread| {
+        let mut contexts = thread.contexts.borrow_mut();
+        contexts.pop();
+        contexts.extend(Some(handle).filter(|&handle| handle != Handle::NULL));
+    });
+}
+
+impl Call {
+    /// The runtime starts the device at its first call; the driver wants `cuInit`.
+    pub fn primary(self) -> Result<&'static Primary> {
+        if THREAD.with(|thread| thread.in_callback.get()) {
+            return Err(Code::NotPermitted.because("a host callback may not call CUDA"));
+        }
+        Code::NotInitialized.unless(self.is_runtime || PRIMARY.get().is_some())?;
+        initialize()
+    }
+
+    /// As [`Call::primary`], for a call that names the device by its number.
+    pub fn primary_of(self, ordinal: i32) -> Result<&'static Primary> {
+        let primary = self.primary()?;
+        Code::InvalidDevice.unless(ordinal == 0).map(|()| primary)
+    }
+
+    pub fn device(self) -> Result<&'static Device> {
+        Ok(self.primary()?.device())
+    }
+
+    /// The context `handle`, or with null the current one, whether or not it has failed.
+    pub fn context_named(self, handle: Handle) -> Result<Arc<Context>> {
+        let primary = self.primary()?;
+        match Some(handle).filter(|&handle| handle != Handle::NULL).or_else(current_context) {
+            Some(PRIMARY_CONTEXT) | None if self.is_runtime => {
+                set_current_context(PRIMARY_CONTEXT);
+                Ok(primary.for_runtime())
+            }
+            Some(PRIMARY_CONTEXT) => primary.context(),
+            Some(handle) => CONTEXTS.get(handle),
+            None => Err(Code::InvalidContext.into()),
+        }
+    }
+
+    /// The current context, or the sticky error that it holds.
+    pub fn context(self) -> Result<Arc<Context>> {
+        let context = self.context_named(Handle::NULL)?;
+        context.check().map(|()| context)
+    }
+
+    pub fn stream(self, handle: Handle) -> Result<Stream> {
+        let default = if self.per_thread { PER_THREAD_STREAM } else { LEGACY_STREAM };
+        match if handle == Handle::NULL { default } else { handle } {
+            LEGACY_STREAM => Ok(Stream::legacy(self.context_named(Handle::NULL)?)),
+            PER_THREAD_STREAM => {
+                let id = THREAD.with(|thread| {
+                    thread.stream_id.update(|id| id.or_else(|| Some(lanescope_device::unique_id())));
+                    thread.stream_id.get().unwrap_or_default()
+                });
+                Ok(Stream::per_thread(self.context_named(Handle::NULL)?, id))
+            }
+            handle => self.primary().and_then(|_| Ok(Stream::clone(&*STREAMS.get(handle)?))),
+        }
+    }
+
+    pub fn event(self, handle: Handle) -> Result<Arc<Event>> {
+        self.primary().and_then(|_| EVENTS.get(handle))
+    }
+}
