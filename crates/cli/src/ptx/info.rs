@@ -38,6 +38,15 @@ struct Kernel<'m> {
     registers: BTreeMap<&'static str, u64>,
     shared_bytes: u64,
     dynamic_shared: bool,
+    unsupported: Vec<Unsupported>,
+    /// Why the engine cannot load the kernel at all.
+    load_error: Option<String>,
+}
+
+#[derive(Serialize)]
+struct Unsupported {
+    name: String,
+    line: u32,
 }
 
 #[derive(Serialize)]
@@ -53,12 +62,13 @@ impl Info {
         if !self.file.report(module.diagnostics(), module.text())? {
             return Ok(false);
         }
+        let lowered = lanescope_lower::Module::parse(module.text().to_owned());
         let report = Report {
             version: FORMAT_VERSION,
             ptx_version: module.version().map(|version| version.to_string()),
             target: module.target().map(|target| target.to_string()),
             address_size: module.address_size(),
-            kernels: module.kernels().map(|(kernel, usage)| Kernel::new(kernel, usage)).collect(),
+            kernels: module.kernels().map(|(kernel, usage)| Kernel::new(kernel, usage, &lowered)).collect(),
         };
         let mut out = io::BufWriter::new(io::stdout().lock());
         if self.json {
@@ -81,7 +91,11 @@ impl Report<'_> {
 }
 
 impl<'m> Kernel<'m> {
-    fn new(kernel: Function<'m>, usage: Usage) -> Self {
+    fn new(
+        kernel: Function<'m>,
+        usage: Usage,
+        lowered: &Result<lanescope_lower::Module, lanescope_lower::Error>,
+    ) -> Self {
         let parameters = kernel.params().map(|parameter| {
             let dimensions: String = parameter.dimensions().iter().map(|length| format!("[{length}]")).collect();
             Parameter {
@@ -95,6 +109,7 @@ impl<'m> Kernel<'m> {
         if signature == kernel.name() {
             signature += &format!("({})", parameters.iter().map(|it| &*it.r#type).collect::<Vec<_>>().join(", "));
         }
+        let found = lowered.as_ref().map_err(Clone::clone).and_then(|lowered| lowered.unsupported(kernel.name()));
         Self {
             name: kernel.name(),
             signature,
@@ -103,6 +118,8 @@ impl<'m> Kernel<'m> {
             registers: usage.registers.into_iter().map(|(ty, count)| (ty.name(), count)).collect(),
             shared_bytes: usage.shared_bytes,
             dynamic_shared: usage.dynamic_shared,
+            load_error: found.as_ref().err().map(ToString::to_string),
+            unsupported: found.into_iter().flatten().map(|it| Unsupported { name: it.name, line: it.line }).collect(),
         }
     }
 
@@ -112,6 +129,13 @@ impl<'m> Kernel<'m> {
         writeln!(out, "\n{}", self.signature)?;
         writeln!(out, "  symbol     {} (line {})", self.name, self.line)?;
         writeln!(out, "  registers  {}", if registers.is_empty() { "none".into() } else { registers.join(", ") })?;
-        writeln!(out, "  shared     {} bytes{dynamic}", self.shared_bytes)
+        writeln!(out, "  shared     {} bytes{dynamic}", self.shared_bytes)?;
+        let mut lines: BTreeMap<_, Vec<_>> = BTreeMap::new();
+        self.unsupported.iter().for_each(|it| lines.entry(&it.name).or_default().push(it.line));
+        for (name, lines) in lines {
+            let others = if lines.len() > 1 { format!(" and {} more", lines.len() - 1) } else { String::new() };
+            writeln!(out, "  cannot run {name} (line {}{others})", lines[0])?;
+        }
+        self.load_error.iter().try_for_each(|error| writeln!(out, "  cannot load: {}", error.replace('\n', "\n    ")))
     }
 }

@@ -6,6 +6,7 @@ pub(super) const ABBREVIATIONS: &[(&str, &str)] = &[
     // Targets
     ("blackwell", "100f+110f+120f"),
     ("datacenter", "100f+110f"),
+    ("exact", "100a+103a+107a+110a"),
     ("rubin", "@9.4/107f"),
     // Types
     ("int", ".u16|u32|u64|s16|s32|s64"),

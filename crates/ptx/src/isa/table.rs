@@ -189,7 +189,7 @@ table! {
         ".rn (.f16x2 .ue5m3x2 =T U | .satfinite? .bf16x2 .ue5m3x2 =T U (.scaled::n2::ue8m0 ^b16)?) $rubin",
         "(.rz|rp .satfinite? .ue8m0x2 (.f32 =T U U | .bf16x2 =T U) | .rn .bf16x2 .ue8m0x2 =T U) @8.6/$blackwell",
         ".rn .relu? (.satfinite .s2f6x2 (.f32 =T U U | .bf16x2 =T U) | .satfinite? .bf16x2 .s2f6x2 =T U) \
-         (.scaled::n2::ue8m0 ^b16)? @9.1/100a+103a+107a+110a+120a+121a",
+         (.scaled::n2::ue8m0 ^b16)? @9.1/$exact+120a+121a",
     ]
     CvtPack "cvt.pack" [
         ".sat (.u16|s16 .s32 =u32 ~U ~U | .u8|s8|u4@/75|s4@/75|u2@/75|s2@/75 .s32 .b32 =u32 ~U ~U ~V) @6.5/72",
@@ -556,17 +556,16 @@ table! {
         "$group (.128x256b|4x256b|128x128b | .64x128b .warpx2::02_13|warpx2::01_23 | .32x128b .warpx4) \
          (.b8x16 .b6x16_p32|b4x16_p64)? [] b64 $tcgen",
     ]
-    Tcgen05Shift "tcgen05.shift" ["$group .down [] @8.6/100a+103a+107a+110a"]
+    Tcgen05Shift "tcgen05.shift" ["$group .down [] @8.6/$exact"]
     Tcgen05Mma "tcgen05.mma" [
         "[] (b64 $collect_a? | [] $collect_a? | [] .ashift .collector::a::lastuse|collector::a::discard?) b64 (.sp \
          [])? b32 (.cta_group::1 {b32*4}? | .cta_group::2 {b32*8}?) pred ($kinds \
          | .kind::f16|kind::tf32 #0..15 @/100f) $collect $tcgen",
         "$group .block_scale $collect_a? $collect [] (b64 | []) b64 (.sp [])? b32 [] [] pred \
-         .kind::mxf8f6f4 .scale_vec::1X@/100a+103a+107a+110a|block32@8.8? $tcgen",
-        "$group .block_scale $collect_a? $collect [] (b64 | []) b64 (.sp [] @/100a+103a+107a+110a)? b32 [] [] pred \
-         (.kind::mxf4 .scale_vec::2X@/100a+103a+107a+110a|block32@8.8? \
-         | .kind::mxf4nvf4@8.7 .scale_vec::2X@/100a+103a+107a+110a|scale_vec::4X@/100a+103a+107a+110a|block16@8.8\
-         |block32@8.8) $tcgen",
+         .kind::mxf8f6f4 .scale_vec::1X@/$exact|block32@8.8? $tcgen",
+        "$group .block_scale $collect_a? $collect [] (b64 | []) b64 (.sp [] @/$exact)? b32 [] [] pred \
+         (.kind::mxf4 .scale_vec::2X@/$exact|block32@8.8? \
+         | .kind::mxf4nvf4@8.7 .scale_vec::2X@/$exact|scale_vec::4X@/$exact|block16@8.8|block32@8.8) $tcgen",
         ".decompress::lut::b $collect_a? $collect [] (b64 | []) b64 [] b32 (.kind::f8f6f4 (.cta_group::1 {b32*4}? \
          | .cta_group::2 {b32*8}?) | $group .kind::mxf8f6f4 .block_scale .block32? [] []) pred $rubin",
         ":ws .cta_group::1 $kinds $collect_b? [] (b64 | []) b64 (.sp [])? b32 pred b64? $tcgen",
