@@ -17,6 +17,8 @@ pub(crate) struct Form {
     pub slots: Vec<Arc<Slot>>,
     pub operands: Vec<Arc<Spec>>,
     pub requirements: Vec<Arc<Requirement>>,
+    /// The [`signature`] of every choice in every slot.
+    pub signature: u128,
 }
 
 /// A place for one of several modifiers.
@@ -127,6 +129,16 @@ fn sequence(modifier: &Modifier) -> Option<usize> {
     }
 }
 
+/// A bit for each modifier, some of them shared. A form whose signature lacks one of these cannot take them all.
+pub(super) fn signature<'a>(modifiers: impl IntoIterator<Item = &'a Modifier>) -> u128 {
+    let bit = |modifier: &Modifier| match modifier {
+        Modifier::Type(ty) => *ty as u32 % 63,
+        Modifier::Qualifier(qualifier) => 64 + *qualifier as u32 % 64,
+        Modifier::Shape(_) | Modifier::Unknown(_) => 63,
+    };
+    modifiers.into_iter().fold(0, |mask, modifier| mask | 1 << bit(modifier))
+}
+
 /// The flags that ptxas lets an instruction have twice. The manual's own examples do it.
 const REPEATABLE: [Qualifier; 9] = {
     use Qualifier::{Approx, Cc, NaN, Relu, Sat, Satfinite, Shiftamt, Sync, Uni};
@@ -179,8 +191,12 @@ impl Form {
 
 #[inline]
 fn all_fit<'a>(mut specs: impl Iterator<Item = &'a Spec>, mnemonic: &Mnemonic, operands: Operands<'_>) -> bool {
-    let mut operands = operands.stored();
-    specs.all(|spec| operands.next().is_some_and(|operand| spec.fits(mnemonic, operand))) && operands.next().is_none()
+    for operand in operands.stored() {
+        if !specs.next().is_some_and(|spec| spec.fits(mnemonic, operand)) {
+            return false;
+        }
+    }
+    specs.next().is_none()
 }
 
 impl Spec {

@@ -3,7 +3,7 @@
 use std::fmt;
 use std::sync::OnceLock;
 
-use super::form::MAX_SLOTS;
+use super::form::{MAX_SLOTS, signature};
 use super::{Form, notation};
 use crate::{Modifier, Opcode, Operands, Qualifier, Shape, Type};
 
@@ -42,7 +42,9 @@ impl Mnemonic {
             _ => None,
         });
         let forms = if modifiers.len() <= MAX_SLOTS { opcode.forms() } else { &[] };
-        let forms = forms.iter().filter(|form| form.takes_modifiers(&modifiers)).collect();
+        let needed = signature(&modifiers);
+        let forms =
+            forms.iter().filter(|form| needed & !form.signature == 0 && form.takes_modifiers(&modifiers)).collect();
         let mut mnemonic = Self { text: text.into(), opcode, types: types.collect(), forms, modifiers, vector_len: 1 };
         let vector_len = mnemonic.qualifiers().find_map(Qualifier::vector_len);
         mnemonic.vector_len = vector_len.unwrap_or(1);

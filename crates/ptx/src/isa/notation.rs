@@ -5,7 +5,7 @@
 use std::sync::Arc;
 
 use super::abbreviations::ABBREVIATIONS;
-use super::form::{Choice, Count, Form, Role, Selector, Slot, Spec, TypeRef, Value};
+use super::form::{Choice, Count, Form, Role, Selector, Slot, Spec, TypeRef, Value, signature};
 use super::target::Requirement;
 use crate::{Modifier, Type};
 
@@ -53,6 +53,8 @@ fn alternatives<'a>(words: &mut impl Iterator<Item = &'a str>) -> Vec<Form> {
                     b'@' => part.requirements.push(Arc::new(requirement(&word[1..]))),
                     _ => part.operands.push(Arc::new(spec(bare).unwrap_or_else(|| panic!("bad operand {word}")))),
                 }
+                part.signature =
+                    signature(part.slots.iter().flat_map(|slot| &slot.choices).map(|choice| &choice.modifier));
                 if optional && part.slots.is_empty() {
                     current = product(&current, &[Form::default(), part]);
                 } else {
@@ -66,6 +68,7 @@ fn alternatives<'a>(words: &mut impl Iterator<Item = &'a str>) -> Vec<Form> {
 }
 
 fn append(form: &mut Form, tail: &Form) {
+    form.signature |= tail.signature;
     form.slots.extend_from_slice(&tail.slots);
     form.operands.extend_from_slice(&tail.operands);
     form.requirements.extend_from_slice(&tail.requirements);
