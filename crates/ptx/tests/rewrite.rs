@@ -51,7 +51,8 @@ fn edits_touch_nothing_else() {
         editor.declare(".global .b8 g;");
         let edited = editor.finish().unwrap();
         let expected = ".global .b8 g;\n.entry k() {\n\t.reg .b32 %fresh__0;\n\t.reg .b32 %fresh_0;\n\tbrkpt; // stop\n\
-            \tmembar.cta;\n\tmembar.gl;\n\texit;\nL: trap; // was exit\n \nbrkpt;\nret;\n\tmov.b32 %fresh_0,  %fresh__0;\n}";
+            \tmembar.cta;\n\tmembar.gl;\n\texit;\nL: trap; // was exit\n \nbrkpt;\nret;\n\
+            \tmov.b32 %fresh_0,  %fresh__0;\n}";
         assert_eq!(edited.text(), expected.replace('\n', newline));
         assert_eq!(edited.check(), []);
     }
