@@ -58,7 +58,9 @@ bool within(T got, long double exact, double ulps) {
   using Limits = std::numeric_limits<T>;
   if (!std::isfinite(T(exact))) return std::isnan(exact) ? std::isnan(got) : got == T(exact);
   int exponent = exact == 0 ? Limits::min_exponent : std::max(ilogbl(exact) + 1, Limits::min_exponent);
-  return fabsl(got - exact) <= (ulps + 0.501) * ldexpl(1, exponent - Limits::digits);
+  // Infinity is one step above the largest finite number.
+  long double value = std::isinf(got) ? copysignl(ldexpl(1, Limits::max_exponent), got) : got;
+  return fabsl(value - exact) <= (ulps + 0.501) * ldexpl(1, exponent - Limits::digits);
 }
 
 template <class Function, class T>

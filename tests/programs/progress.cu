@@ -129,6 +129,29 @@ __device__ u64 named_barriers(u32 i) {
   return sum;
 }
 
+__device__ __noinline__ void doze() { __nanosleep(1); }
+__device__ __noinline__ u32 peek(volatile u32* cell) { return *cell; }
+
+// The last block goes first, and in it the last warp. Each waits in a loop that ends in something other than a jump.
+__global__ void take_turns(volatile u32* turn, u32 style) {
+  u32 warps = blockDim.x / 32, first = (gridDim.x - 1 - blockIdx.x) * warps,
+      mine = first + warps - 1 - threadIdx.x / 32;
+  if (style == 0) {
+    while (*turn != mine) doze();
+  } else if (style == 1) {
+    while (peek(turn) != mine) {
+    }
+  } else if (style == 2) {
+    while (__shfl_sync(~0u, threadIdx.x % 32 ? 0 : *turn, 0) != mine) __syncwarp();
+  } else {
+    while (__syncthreads_and(threadIdx.x || *turn < first)) __syncthreads();
+    while (*turn != mine) {
+    }
+  }
+  __syncwarp();
+  if (threadIdx.x % 32 == 0) *turn = mine + 1;
+}
+
 __global__ void wait_for_host(volatile u32* flags) {
   flags[0] = 1;
   __threadfence_system();
@@ -162,6 +185,12 @@ int main() {
   u32* cells = managed<u32>(4);
   grid_barrier<<<6, 64>>>(managed<u32>(), cells);
   expect("grid_barrier", cells, 4, [](u32 i) { return i ? 6 : 3 * 6 * 6; });
+
+  for (u32 style = 0; style < 4; style++) {
+    u32* turn = managed<u32>();
+    take_turns<<<5, 320>>>(turn, style);
+    expect("take_turns", turn, 1, [](u32) { return 5 * 10; });
+  }
 
   u32* flags;
   require(cudaHostAlloc(&flags, 3 * sizeof(u32), cudaHostAllocMapped), "cudaHostAlloc");

@@ -88,6 +88,11 @@ __device__ u64 tiles(u32 i) {
   return (u64)cg::reduce(tile, mix(i), cg::plus<u32>()) << 32 | cg::inclusive_scan(tile, mix(i));
 }
 
+// A tile of two warps talks through the shared memory that the system reserves.
+__device__ u64 wide_tiles(u32 i) {
+  return cg::reduce(cg::tiled_partition<64>(cg::this_thread_block()), mix(i), cg::plus<u32>());
+}
+
 // Whichever lanes are together, each gets a place of its own.
 __global__ void aggregated_append(u32* count, u32* taken) {
   if (in_grid() % 3 == 0) return;
@@ -109,6 +114,8 @@ int main() {
                 (u64)warp_sum(i, [&](u32 j) { return j / 8 == i / 8; }) << 32 |
                     warp_sum(i, [&](u32 j) { return j / 8 == i / 8 && j <= i; }));
   }
+  auto all = [](u32) { return true; };
+  EXPECT_EACH(wide_tiles, 2, 512, warp_sum(i, all) + warp_sum(i ^ 32, all));
   u32* taken = managed<u32>(900);
   aggregated_append<<<4, dim3(15, 15)>>>(managed<u32>(), taken);
   expect("aggregated_append", taken, 900, [](u32 i) { return i < 600; });
