@@ -11,8 +11,13 @@ const NULL_PAGES: u64 = 1 << 20;
 /// A host address this close to pinned or managed memory is taken for an overrun of it.
 const NEAR: u64 = 1 << 16;
 
-pub fn headline(access: &AccessFault) -> String {
+pub fn headline(access: &AccessFault, memory: &Memory) -> String {
     let problem = match access.problem {
+        Problem::OutOfBounds if access.space == Space::Global => match neighbour(access.address, memory) {
+            Some(Extent { freed: false, .. }) => "out-of-bounds",
+            Some(extent) if extent.distance(access.address) == 0 => "use-after-free",
+            _ => "invalid",
+        },
         Problem::OutOfBounds => "out-of-bounds",
         Problem::Misaligned { .. } => "misaligned",
         Problem::ReadOnly | Problem::NotAtomic => "illegal",
@@ -33,11 +38,11 @@ pub fn whereabouts(access: &AccessFault, memory: &Memory) -> String {
             let owner = if access.space == Space::Shared { "block" } else { "thread" };
             // Offsets are 32 bits wide, so an index below zero wraps round.
             let offset = i64::from(address as i32);
-            let neighbour = variable.as_ref().map_or_else(String::new, |variable| {
+            let beside = variable.as_ref().map_or_else(String::new, |variable| {
                 let relation = relation(offset - i64::from(variable.offset), size.into(), variable.size.into());
                 format!(", {relation} `{}` ({})", demangle(&variable.name), Count(variable.size.into(), "byte"))
             });
-            format!("the access is at offset {offset} of the {owner}'s {}{neighbour}", Count(limit.into(), "byte"))
+            format!("the access is at offset {offset} of the {owner}'s {}{beside}", Count(limit.into(), "byte"))
         }
         _ => describe_address(address, size.into(), memory),
     };
@@ -49,17 +54,21 @@ pub fn whereabouts(access: &AccessFault, memory: &Memory) -> String {
     }
 }
 
+/// The allocation that a global `address` was probably meant for.
+fn neighbour(address: u64, memory: &Memory) -> Option<Extent> {
+    let on_device = (address::CONSTANT.start..address::DEVICE.end).contains(&address);
+    memory.nearest(address).filter(|extent| on_device || extent.distance(address) < NEAR)
+}
+
 /// Where `size` bytes at a global `address` lie, in terms of the nearest allocation.
 pub fn describe_address(address: u64, size: u64, memory: &Memory) -> String {
-    let on_device = (address::CONSTANT.start..address::DEVICE.end).contains(&address);
-    let nearest = memory.nearest(address).filter(|extent| on_device || extent.distance(address) < NEAR);
-    let place = match nearest {
+    let place = match neighbour(address, memory) {
         Some(extent) => {
             format!("{} {}", relation(address.wrapping_sub(extent.address) as i64, size, extent.size), name(&extent))
         }
         None if address == 0 => "a null pointer".into(),
         None if address < NULL_PAGES => "probably a null pointer plus an offset".into(),
-        None if on_device || address >> 48 != 0 => "in no allocation".into(),
+        None if address >> 48 != 0 => "in no allocation".into(),
         None => "in no allocation; a host pointer must come from cudaMallocHost, cudaMallocManaged or \
                  cudaHostRegister for the device to use it"
             .into(),

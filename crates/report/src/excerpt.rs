@@ -26,10 +26,13 @@ struct Frame<'a> {
     place: &'a Place,
     /// Which entry of the place's inline chain this is.
     depth: usize,
+    /// How many times a recursion has this call in a row.
+    repeats: usize,
 }
 
-fn inline_chain(place: &Place) -> impl Iterator<Item = Frame<'_>> {
-    (0..place.source.len().max(1)).map(move |depth| Frame { place, depth })
+/// The frames of a run of equal places.
+fn inline_chain(run: &[Place]) -> impl Iterator<Item = Frame<'_>> {
+    (0..run[0].source.len().max(1)).map(move |depth| Frame { place: &run[0], depth, repeats: run.len() })
 }
 
 /// Whether two backtraces would be shown alike.
@@ -40,18 +43,21 @@ pub fn same_lines(first: &[Place], second: &[Place]) -> bool {
 
 impl Display for Backtrace<'_> {
     fn fmt(&self, f: &mut Formatter) -> fmt::Result {
-        let frames: Vec<_> = self.places.iter().flat_map(inline_chain).collect();
+        let frames: Vec<_> = self.places.chunk_by(PartialEq::eq).flat_map(inline_chain).collect();
         let skipped = FRAMES_AT_EACH_END..frames.len().saturating_sub(FRAMES_AT_EACH_END);
         for (index, frame) in frames.iter().enumerate() {
             if index == skipped.start && !skipped.is_empty() {
                 writeln!(f, "  ... {} more frames", skipped.len())?;
             }
             if !skipped.contains(&index) {
-                let label = match index.checked_sub(1) {
+                let mut label = match index.checked_sub(1) {
                     None => self.label.into(),
                     Some(_) if frame.depth > 0 => "inlined here".into(),
                     Some(callee) => format!("in this call to `{}`", short_name(&frames[callee].place.function)),
                 };
+                if frame.repeats > 1 && frame.depth == 0 {
+                    label += &format!(", {} calls deep", frame.repeats);
+                }
                 self.write_frame(f, if index == 0 { "-->" } else { ":::" }, frame, &label)?;
             }
         }
@@ -129,7 +135,9 @@ mod tests {
 
     #[test]
     fn the_middle_of_a_deep_recursion_is_left_out() {
-        let text = show(&vec![place("f", 1, &[("/missing.cu", 1, 1)]); 1000]);
+        let calls = [1, 2].map(|line| place("f", line, &[("/missing.cu", line, 1)]));
+        assert_eq!(show(&vec![calls[0].clone(); 1000]), "  --> /missing.cu:1:1: here, 1000 calls deep\n");
+        let text = show(&calls.iter().cycle().take(1000).cloned().collect::<Vec<_>>());
         assert_eq!((text.lines().count(), text.lines().nth(4)), (9, Some("  ... 992 more frames")));
     }
 }

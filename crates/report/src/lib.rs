@@ -33,7 +33,7 @@ pub struct SurveyReport<'a>(pub Scene<'a>, pub &'a [Standing]);
 impl Display for FaultReport<'_> {
     fn fmt(&self, f: &mut Formatter) -> fmt::Result {
         let &Self(scene, Fault { kind, block, thread, backtrace }) = self;
-        writeln!(f, "lanescope: error: {}", headline(kind))?;
+        writeln!(f, "lanescope: error: {}", headline(kind, scene.memory))?;
         if let FaultKind::Deadlock(standings) = kind {
             write_standings(f, scene, standings)?;
         } else {
@@ -63,9 +63,9 @@ impl Display for SurveyReport<'_> {
     }
 }
 
-fn headline(kind: &FaultKind) -> String {
+fn headline(kind: &FaultKind, memory: &Memory) -> String {
     match kind {
-        FaultKind::Access(access) => access::headline(access),
+        FaultKind::Access(access) => access::headline(access, memory),
         FaultKind::Assertion => "an assertion failed".into(),
         FaultKind::Trap => "the kernel executed a trap".into(),
         FaultKind::Unsupported(what) => format!("`{what}` is not supported"),
