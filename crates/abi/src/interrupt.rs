@@ -6,6 +6,7 @@
 use std::ffi::{c_int, c_void};
 use std::io::{PipeReader, Read};
 use std::os::fd::IntoRawFd;
+use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::{Once, OnceLock, mpsc};
 use std::time::Duration;
 use std::{mem, ptr, thread};
@@ -22,6 +23,15 @@ struct Watch {
 }
 
 static WATCH: OnceLock<Watch> = OnceLock::new();
+/// A signal is going to end the process as soon as the report is out.
+static DYING: AtomicBool = AtomicBool::new(false);
+
+/// For the program's exit: a signal that came first must decide its status.
+pub fn yield_to_fatal_signal() {
+    if DYING.load(Ordering::Relaxed) {
+        thread::sleep(2 * PATIENCE);
+    }
+}
 
 /// Called at each launch. By the first, a program has usually installed its own handlers, which ours then calls.
 pub fn watch() {
@@ -77,7 +87,7 @@ extern "C" fn on_signal(signal: c_int, info: *mut libc::siginfo_t, context: *mut
                 mem::transmute::<usize, extern "C" fn(c_int)>(handler.sa_sigaction)(signal);
             }
         },
-        None if woken => {}
+        None if woken => DYING.store(true, Ordering::Relaxed),
         None => die_of(signal),
     }
 }

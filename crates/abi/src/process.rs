@@ -4,12 +4,13 @@
 use std::ffi::{CStr, CString, OsStr, c_void};
 use std::io::Write;
 use std::os::unix::ffi::OsStrExt;
+use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::path::{Path, PathBuf};
 use std::sync::atomic::{AtomicBool, Ordering};
 
 use lanescope_device::Console;
 
-use crate::state;
+use crate::{interrupt, state};
 
 unsafe extern "C" {
     static stdout: *mut libc::FILE;
@@ -55,7 +56,10 @@ pub fn install_hooks() {
         FORKED.store(true, Ordering::Relaxed);
     }
     extern "C" fn at_exit() {
-        let _ = std::panic::catch_unwind(|| state::started().map(|primary| primary.device().shut_down()));
+        if let Some(primary) = state::started() {
+            interrupt::yield_to_fatal_signal();
+            let _ = catch_unwind(AssertUnwindSafe(|| primary.device().shut_down()));
+        }
     }
     // SAFETY: both callbacks are in this library, which the C library keeps loaded or unregisters them with.
     unsafe {

@@ -17,6 +17,7 @@ const EXIT_PATIENCE: Duration = Duration::from_secs(2);
 
 pub struct Device {
     pub(crate) engine: Engine,
+    pub(crate) launch_blocking: bool,
     pub(crate) memory: Arc<Memory>,
     /// For each allocation's address, the id of the context or library that it dies with.
     pub(crate) owners: Mutex<BTreeMap<u64, u64>>,
@@ -30,6 +31,7 @@ impl Device {
     pub fn new(settings: Settings, console: Box<dyn Console>) -> Arc<Self> {
         Arc::new(Self {
             engine: Engine::new(settings.threads, settings.simd),
+            launch_blocking: settings.launch_blocking,
             memory: Arc::new(Memory::new(settings.memory)),
             owners: Mutex::default(),
             output: Output::new(console),
@@ -70,9 +72,9 @@ impl Device {
         for launch in self.running_launches() {
             if launch.interrupted.swap(true, Ordering::Relaxed) {
                 launch.control.cancel();
-            } else {
+            } else if let Some(survey) = launch.survey(self) {
                 let advice = if survives { "   = help: interrupt again to stop this kernel\n" } else { "" };
-                self.output.report(&(launch.survey(self) + advice));
+                self.output.report(&(survey + advice));
             }
         }
         self.output.flush();

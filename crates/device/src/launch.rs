@@ -76,7 +76,8 @@ impl Stream {
             return Err(refuse(Code::InvalidValue, format!("it takes {wanted} bytes of arguments, not {given}")));
         }
         let running = Running { kernel: Arc::clone(kernel), control: Arc::default(), interrupted: false.into(), shape };
-        self.enqueue(move |context| context.run(Arc::new(running), program, arguments)).map(drop)
+        self.enqueue(move |context| context.run(Arc::new(running), program, arguments))?;
+        if self.context().device.launch_blocking { self.synchronize() } else { Ok(()) }
     }
 }
 
@@ -119,8 +120,10 @@ impl Running {
         Scene { kernel: self.kernel.name(), grid, block, ptx: self.kernel.library().ptx(), memory: &device.memory }
     }
 
-    pub fn survey(&self, device: &Device) -> String {
-        SurveyReport(self.scene(device), &self.control.survey(SURVEY_PATIENCE)).to_string()
+    /// Where its threads stand, unless it ends before they can say.
+    pub fn survey(&self, device: &Device) -> Option<String> {
+        let standings = self.control.survey(SURVEY_PATIENCE);
+        (!standings.is_empty()).then(|| SurveyReport(self.scene(device), &standings).to_string())
     }
 }
 

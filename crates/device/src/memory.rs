@@ -55,7 +55,11 @@ impl Device {
     /// Fails unless `address` is the start of an allocation of one of these `kinds` that the program made.
     pub(crate) fn check_freeable(&self, address: u64, kinds: &[Kind]) -> Result<Region> {
         let region = self.region(address).filter(|region| region.address == address && region.name.is_none());
-        region.filter(|region| kinds.contains(&region.kind)).ok_or_else(|| self.bad_address("invalid free", address, 0))
+        match region {
+            Some(region) if kinds.contains(&region.kind) => Ok(region),
+            Some(_) => Err(self.bad_address("invalid free of memory that another function must free", address, 0)),
+            None => Err(self.bad_address("invalid free", address, 0)),
+        }
     }
 
     pub(crate) fn free(&self, address: u64) {

@@ -176,6 +176,9 @@ impl Scheduler {
     /// Whether `marks` are reached within `patience`. This thread runs nothing, so the limit holds.
     pub fn reached_within(&self, marks: &[Mark], patience: Duration) -> bool {
         let mut state = self.state.lock();
+        if state.ready().is_some() {
+            self.job_ready.notify_one();
+        }
         self.job_finished.wait_while_for(&mut state, |state| state.unreached(marks).is_some(), patience);
         state.unreached(marks).is_none()
     }

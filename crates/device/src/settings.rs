@@ -14,10 +14,12 @@ pub struct Settings {
     pub simd: Simd,
     /// The bytes of device memory.
     pub memory: u64,
+    /// Whether each launch waits for its kernel.
+    pub launch_blocking: bool,
 }
 
 impl Settings {
-    /// Reads `LANESCOPE_THREADS`, `LANESCOPE_SIMD` and `LANESCOPE_MEMORY`.
+    /// Reads `LANESCOPE_THREADS`, `LANESCOPE_SIMD`, `LANESCOPE_MEMORY` and `CUDA_LAUNCH_BLOCKING`.
     pub fn from_environment(default_memory: u64) -> Result<Self> {
         let cores = || std::thread::available_parallelism().unwrap_or(NonZeroUsize::MIN);
         Ok(Self {
@@ -25,6 +27,7 @@ impl Settings {
             simd: variable("LANESCOPE_SIMD")?.unwrap_or_else(Simd::best),
             memory: variable::<NonZeroU32>("LANESCOPE_MEMORY")?
                 .map_or(default_memory, |mib| u64::from(mib.get()) << 20),
+            launch_blocking: std::env::var_os("CUDA_LAUNCH_BLOCKING").is_some_and(|value| value == "1"),
         })
     }
 }
