@@ -6,7 +6,7 @@ use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
 use std::process::{Command, Stdio};
 use std::time::SystemTime;
-use std::{env, fs, io};
+use std::{env, fs};
 
 use anyhow::{Context, Result, ensure};
 use clap::Args;
@@ -75,7 +75,7 @@ impl Compile {
 
         remove_old_builds(&folder, &build);
         fs::create_dir_all(&build)?;
-        fs::rename(scratch.path().join("program"), build.join(name))?;
+        fs::rename(scratch.path().join("program"), build.join(name)).context("nvcc built no program")?;
         fs::write(scratch.path().join(INPUTS), inputs)?;
         fs::rename(scratch.path().join(INPUTS), folder.join(INPUTS))?;
         Ok(build.join(name))
@@ -103,15 +103,15 @@ fn run_nvcc(
     real_source: &Path,
     scratch: &Path,
 ) -> Result<Vec<Vec<u8>>> {
-    let rule = scratch.join("program.d");
     let mut command = Command::new(nvcc);
-    command.args(flags).args(["-MD", "-MF"]).arg(&rule).arg("-o").arg(scratch.join("program"));
+    // nvcc writes a Makefile rule for each source. In a file, each would replace the one before.
+    command.args(flags).args(["-MD", "-MF", "/dev/stdout", "-o"]).arg(scratch.join("program"));
     // A toolkit need not have a driver to link with, so ours is offered, after the user's own folders.
     let (variable, folders) = libraries::append("LIBRARY_PATH", libraries::unpack()?.as_ref());
     command.env(variable, folders).arg("-lcuda");
-    // nvcc hands the names of its inputs to a shell, unescaped. Such a name is safe inside an `#include`.
+    // nvcc hands the names of its inputs to a shell, unescaped, and splits them at commas. An `#include` is safe.
     let paths = [source, real_source].map(|path| path.as_os_str().as_bytes());
-    if paths[0].starts_with(b"-") || paths.concat().iter().any(|byte| b"$`\"\\".contains(byte)) {
+    if paths[0].starts_with(b"-") || paths.concat().iter().any(|byte| b"$`\"\\,".contains(byte)) {
         let (open, close) = if paths[1].contains(&b'"') { (b"<", b">") } else { (b"\"", b"\"") };
         let wrapper = scratch.join("main.cu");
         fs::write(&wrapper, [b"#include ", &open[..], paths[1], close, b"\n"].concat())?;
@@ -119,13 +119,12 @@ fn run_nvcc(
     } else {
         command.arg(source);
     }
-    let status = command.stdin(Stdio::null()).stdout(io::stderr()).status();
-    let status = status.with_context(|| format!("cannot start {}", nvcc.display()))?;
+    let output = command.stderr(Stdio::inherit()).output();
+    let output = output.with_context(|| format!("cannot start {}", nvcc.display()))?;
     let hint = if which::which("g++").is_ok() { "" } else { "\n  = help: nvcc needs g++, and there is none on PATH" };
-    ensure!(status.success(), "nvcc could not compile {}{hint}", source.display());
-    let rule = fs::read(rule).context("nvcc built no program")?;
-    // The first line names the program and its source; each other line, one header.
-    let headers = rule.split(|&byte| byte == b'\n').skip(1);
+    ensure!(output.status.success(), "nvcc could not compile {}{hint}", source.display());
+    // A rule's first line names the program and a source. Each indented line after it names one header.
+    let headers = output.stdout.split(|&byte| byte == b'\n').filter(|line| line.starts_with(b" "));
     Ok(headers.map(|line| unescape_spaces(line.strip_suffix(b"\\").unwrap_or(line).trim_ascii())).collect())
 }
 

@@ -23,8 +23,8 @@ pub fn unpack() -> Result<PathBuf> {
     })
 }
 
-/// The dynamic linker's variables, with our entries added to the user's.
-pub fn environment() -> Result<[(&'static str, OsString); 3]> {
+/// The variables that put the libraries into a program, with our entries added to the user's.
+pub fn environment() -> Result<[(&'static str, OsString); 4]> {
     let folder = unpack()?;
     ensure!(
         !folder.as_os_str().as_bytes().iter().any(|byte| b":;".contains(byte)),
@@ -35,8 +35,9 @@ pub fn environment() -> Result<[(&'static str, OsString); 3]> {
         prepend("LD_LIBRARY_PATH", folder.as_ref()),
         prepend("LD_AUDIT", folder.join("liblanescope_loader.so").as_ref()),
         // Preloading beats a program's own search path. These are bare names because this variable splits at spaces.
-        // They follow the user's, since a sanitizer's runtime must come first.
         append("LD_PRELOAD", "libcudart.so.13:libcudart.so.12:libcuda.so.1".as_ref()),
+        // AddressSanitizer refuses to start behind preloaded libraries, although ours replace nothing of its.
+        prepend("ASAN_OPTIONS", "verify_asan_link_order=0".as_ref()),
     ])
 }
 

@@ -74,7 +74,8 @@ impl Run {
 
 /// A bare name is looked up on PATH, as a shell would, and then in the current folder.
 fn locate(program: &Path) -> PathBuf {
-    which::which(program).unwrap_or_else(|_| Path::new(".").join(program))
+    let is_bare = program.parent() == Some(Path::new(""));
+    if is_bare { which::which(program).unwrap_or_else(|_| Path::new(".").join(program)) } else { program.into() }
 }
 
 /// Whether `executable` registers kernels with a runtime that it neither imports nor names.
