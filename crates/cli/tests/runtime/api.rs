@@ -1,0 +1,55 @@
+//! The CUDA APIs, through programs that check themselves.
+
+use crate::{Outcome, scenario};
+
+/// One test for each scenario, with what it must say on stderr.
+macro_rules! scenarios {
+    ($($program:literal $options:tt $name:ident $messages:tt,)*) => {$(
+        #[test]
+        fn $name() {
+            let outcome = Outcome::of(&mut scenario(&$options, $program, stringify!($name))).succeeds().says(&$messages);
+            assert!(outcome.stdout.contains("OK\n"));
+        }
+    )*};
+}
+
+scenarios! {
+    "runtime.cu" [] properties [],
+    "runtime.cu" [] kernel_attributes ["cannot launch `reverse(int*)`", "102400 bytes of dynamic shared memory"],
+    "runtime.cu" [] copies [],
+    "runtime.cu" [] host_memory [],
+    "runtime.cu" [] symbols ["4 bytes at offset 13 overrun a variable of 16"],
+    "runtime.cu" [] streams ["a host callback may not call CUDA"],
+    "runtime.cu" ["--nvcc", "--default-stream=per-thread"] per_thread_streams [],
+    "runtime.cu" [] host_threads [],
+    "runtime.cu" [] heap [],
+    "runtime.cu" ["--memory", "4"] small_memory ["the device has 1 of 4 MiB free"],
+    "runtime.cu" [] forking ["forked"],
+    "runtime.cu" [] exit_while_running ["exited while `await(int volatile*)` was running"],
+    "driver.cu" [] modules ["it takes 16 bytes of arguments, not 8"],
+    "driver.cu" [] contexts [],
+    "driver.cu" [] bad_images [":12:", "u33", "the fatbin is corrupt", "/no/such.ptx"],
+    "driver.cu" [] lookup ["cuGLInit is not supported"],
+}
+
+#[test]
+fn bad_calls_are_explained_once_each() {
+    let outcome = Outcome::of(&mut scenario(&[], "runtime.cu", "bad_calls")).succeeds().says(&[
+        "cannot launch `add(int*, int)`: grid (0,1,1) is not within",
+        "block (64,32,1) has 2048 threads, and the limit is 1024",
+        "its launch bounds allow 64",
+        "was given no argument 1",
+        "cudaMalloc: cannot allocate 1125899906842624 bytes",
+        "only 16 bytes before the end of the 16-byte device allocation",
+        "a host pointer",
+        "cudaFree: invalid free",
+        "4 bytes into",
+        "which has been freed",
+    ]);
+    assert_eq!(outcome.stderr.matches("cudaIpcGetMemHandle is not supported").count(), 1);
+}
+
+#[test]
+fn static_destructors_can_still_use_the_device() {
+    assert_eq!(Outcome::of(&mut scenario(&[], "runtime.cu", "static_destructor")).succeeds().stdout, "OK\nfreed: 0\n");
+}

@@ -1,0 +1,101 @@
+//! `lanescope launch`, with no toolkit in sight.
+
+use std::fs;
+
+use tempfile::TempDir;
+
+use crate::{Outcome, PROGRAMS, lanescope};
+
+struct Bench(TempDir);
+
+impl Bench {
+    /// A folder with `k.ptx`, and `x.npy` holding 1, 2, 3 and 4.
+    fn new() -> Self {
+        let bench = Self(tempfile::tempdir().unwrap());
+        fs::copy(format!("{PROGRAMS}/kernels.ptx"), bench.0.path().join("k.ptx")).unwrap();
+        bench.write_array("x.npy", "'<f4', 'fortran_order': False, 'shape': (4,)", &[1.0, 2.0, 3.0, 4.0]);
+        bench
+    }
+
+    fn write(&self, name: &str, bytes: impl AsRef<[u8]>) {
+        fs::write(self.0.path().join(name), bytes).unwrap();
+    }
+
+    fn write_array(&self, name: &str, fields: &str, values: &[f32]) {
+        let header = format!("{:117}\n", format!("{{'descr': {fields}, }}"));
+        let data: Vec<u8> = values.iter().flat_map(|value| value.to_le_bytes()).collect();
+        self.write(name, [b"\x93NUMPY\x01\x00\x76\x00", header.as_bytes(), &data].concat());
+    }
+
+    fn read_array(&self, name: &str) -> (Vec<u64>, Vec<f32>) {
+        let file = npyz::NpyFile::new(fs::File::open(self.0.path().join(name)).unwrap()).unwrap();
+        (file.shape().to_vec(), file.into_vec().unwrap())
+    }
+
+    fn launch(&self, words: &str) -> Outcome {
+        Outcome::of(lanescope(["launch"]).args(words.split(' ')).current_dir(&self.0).env("PATH", ""))
+    }
+}
+
+#[test]
+fn arrays_go_in_and_come_out() {
+    let bench = Bench::new();
+    bench.launch("k.ptx saxpy --grid 1 --block 32 4 2 x.npy out:y:1.npy:f32:2x2").succeeds();
+    assert_eq!(bench.read_array("y:1.npy"), (vec![2, 2], vec![2.0, 4.0, 6.0, 8.0]));
+    bench.launch("k.ptx _Z5saxpyifPKfPf 3 -0.5 x.npy inout:y:1.npy --grid 1,1 --block 4 --simd portable").succeeds();
+    assert_eq!(bench.read_array("y:1.npy"), (vec![2, 2], vec![1.5, 3.0, 4.5, 8.0]));
+}
+
+#[test]
+fn a_struct_is_passed_by_value_from_a_file_saved_with_crlf() {
+    let bench = Bench::new();
+    bench.write(
+        "k.ptx",
+        fs::read_to_string(format!("{PROGRAMS}/kernels.ptx")).unwrap().trim_end().replace('\n', "\r\n"),
+    );
+    bench.write_array("pair.npy", "'<f4', 'fortran_order': True, 'shape': (2,)", &[5.0, 6.0]);
+    bench.launch("k.ptx second --grid 1 --block 1 pair.npy out:z.npy:float32:1").succeeds();
+    assert_eq!(bench.read_array("z.npy"), (vec![1], vec![6.0]));
+}
+
+#[test]
+fn a_fault_is_explained_and_writes_no_output() {
+    let bench = Bench::new();
+    bench.launch("k.ptx saxpy --grid 1 --block 8 5 2 x.npy out:y.npy:f32:8").fails().says(&[
+        "out-of-bounds read of 4 bytes",
+        "PTX line 21",
+        "ld.global.f32 %x, [%from];",
+        "thread (4,0,0)",
+        "CUDA_ERROR_ILLEGAL_ADDRESS",
+    ]);
+    assert!(!bench.0.path().join("y.npy").exists());
+}
+
+#[test]
+fn bad_input_is_named() {
+    let bench = Bench::new();
+    bench.write("broken.ptx", ".version 8.0\n.target sm_80\n.entry k() {\n  retrun;\n}\n");
+    bench.write("text.npy", "1, 2, 3");
+    bench.write_array("short.npy", "'<f4', 'fortran_order': False, 'shape': (400000000000,)", &[0.0]);
+    bench.write_array("fortran.npy", "'<f4', 'fortran_order': True, 'shape': (2, 2)", &[0.0; 4]);
+    bench.write_array("big.npy", "'>f4', 'fortran_order': False, 'shape': (1,)", &[0.0]);
+    for (words, message) in [
+        ("absent.ptx k", "cannot read absent.ptx"),
+        ("broken.ptx k", "broken.ptx:4:"),
+        ("k.ptx sexpy", "saxpy(int, float, float const*, float*)"),
+        ("k.ptx saxpy 1 2", "takes 4 arguments, not 2"),
+        ("k.ptx saxpy 1.5 2 x.npy x.npy", "argument 1"),
+        ("k.ptx saxpy x.npy 2 x.npy x.npy", "not a pointer"),
+        ("k.ptx saxpy 1 2 text.npy x.npy", "not a .npy file"),
+        ("k.ptx saxpy 1 2 short.npy x.npy", "and 4 follow"),
+        ("k.ptx saxpy 1 2 fortran.npy x.npy", "Fortran order"),
+        ("k.ptx saxpy 1 2 big.npy x.npy", "big-endian"),
+        ("k.ptx saxpy 1 2 x.npy out:y.npy", "out:FILE:TYPE:SHAPE"),
+        ("k.ptx saxpy 1 2 x.npy out:y.npy:f32:99999999999x99999999999", "not enough memory"),
+        ("k.ptx second x.npy x.npy", "a struct of 8 bytes, and the file holds 16"),
+        ("k.ptx saxpy --shared 999999 1 2 x.npy x.npy", "dynamic shared memory"),
+    ] {
+        bench.launch(&format!("{words} --grid 1 --block 1")).fails().says(&[message]);
+    }
+    bench.launch("k.ptx saxpy --grid 1 --block 2048 1 2 x.npy x.npy").fails().says(&["block (2048,1,1) is not within"]);
+}

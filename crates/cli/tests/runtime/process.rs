@@ -1,0 +1,53 @@
+//! What passes through `run` untouched, and what it does when it cannot start.
+
+use std::os::unix::process::ExitStatusExt;
+
+use crate::{Outcome, lanescope, scenario};
+
+fn shell(script: &str) -> Outcome {
+    Outcome::of(&mut lanescope(["run", "sh", "-c", script, "sh", "--threads", "two words"]))
+}
+
+#[test]
+fn arguments_streams_status_and_signals_are_the_programs_own() {
+    let outcome = shell("echo \"$1|$2\"; echo oops >&2; exit 42");
+    assert_eq!(
+        (outcome.status.code(), &*outcome.stdout, &*outcome.stderr),
+        (Some(42), "--threads|two words\n", "oops\n")
+    );
+    assert_eq!(shell("kill -USR1 $$").status.signal(), Some(10));
+    assert_eq!(shell("kill -PIPE $$").status.signal(), Some(13));
+}
+
+#[test]
+fn first_runs_share_a_cache_whose_path_has_spaces() {
+    let cache = tempfile::Builder::new().prefix("a cache é").tempdir().unwrap();
+    std::thread::scope(|scope| {
+        for _ in 0..6 {
+            scope.spawn(|| {
+                let mut command = lanescope(["run", "cat", "/proc/self/maps"]);
+                let outcome = Outcome::of(command.env("LANESCOPE_CACHE", cache.path())).succeeds();
+                assert!(outcome.stdout.contains("a cache é") && outcome.stderr.is_empty(), "{outcome:?}");
+            });
+        }
+    });
+    assert_eq!(cache.path().read_dir().unwrap().count(), 1);
+}
+
+#[test]
+fn what_cannot_start_says_why() {
+    let run = |words: &[&str]| Outcome::of(&mut lanescope(["run"].iter().chain(words))).fails();
+    run(&["./absent"]).says(&["cannot run ./absent", "No such file"]);
+    run(&["absent.cu"]).says(&["cannot read absent.cu"]);
+    run(&["kernel.ptx"]).says(&["lanescope launch"]);
+    run(&["-G", "true"]).says(&["apply to a .cu file"]);
+    Outcome::of(lanescope(["run", "true"]).env("LANESCOPE_CACHE", "/dev/null/cache"))
+        .fails()
+        .says(&["LANESCOPE_CACHE"]);
+}
+
+#[test]
+fn a_bad_setting_is_named() {
+    let outcome = Outcome::of(scenario(&[], "runtime.cu", "properties").env("LANESCOPE_THREADS", "0"));
+    assert_eq!(outcome.says(&["'0'", "--threads"]).status.code(), Some(2));
+}
