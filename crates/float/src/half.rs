@@ -106,16 +106,6 @@ macro_rules! half {
             }
 
             #[inline(always)]
-            fn from_i64(x: i64, rounding: Rounding) -> Self {
-                Self::narrow(Inexact::from_i64(x).to_odd(), rounding)
-            }
-
-            #[inline(always)]
-            fn from_u64(x: u64, rounding: Rounding) -> Self {
-                Self::narrow(Inexact::from_u64(x).to_odd(), rounding)
-            }
-
-            #[inline(always)]
             fn sum(self, b: Self, rounding: Rounding) -> Self {
                 Self::from_single(self.to_single().sum(b.to_single(), rounding), rounding)
             }

@@ -15,6 +15,7 @@ mod single;
 mod soft;
 
 pub use half::{Bf16, F16};
+use inexact::Inexact;
 
 /// Which neighbour an inexact result becomes.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
@@ -54,8 +55,14 @@ pub trait Float: Copy {
     fn from_u32(x: u32, rounding: Rounding) -> Self {
         Self::narrow(x.into(), rounding)
     }
-    fn from_i64(x: i64, rounding: Rounding) -> Self;
-    fn from_u64(x: u64, rounding: Rounding) -> Self;
+    #[inline(always)]
+    fn from_i64(x: i64, rounding: Rounding) -> Self {
+        Self::narrow(Inexact::from_i64(x).to_odd(), rounding)
+    }
+    #[inline(always)]
+    fn from_u64(x: u64, rounding: Rounding) -> Self {
+        Self::narrow(Inexact::from_u64(x).to_odd(), rounding)
+    }
 
     fn sum(self, b: Self, rounding: Rounding) -> Self;
     fn difference(self, b: Self, rounding: Rounding) -> Self;

@@ -44,16 +44,6 @@ impl Float for f32 {
     }
 
     #[inline(always)]
-    fn from_i64(x: i64, rounding: Rounding) -> Self {
-        Self::narrow(Inexact::from_i64(x).to_odd(), rounding)
-    }
-
-    #[inline(always)]
-    fn from_u64(x: u64, rounding: Rounding) -> Self {
-        Self::narrow(Inexact::from_u64(x).to_odd(), rounding)
-    }
-
-    #[inline(always)]
     fn sum(self, b: Self, rounding: Rounding) -> Self {
         round(self + b, Inexact::sum(self.widen(), b.widen(), rounding).to_odd(), rounding)
     }
