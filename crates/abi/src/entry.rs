@@ -41,7 +41,10 @@ macro_rules! entry_points {
 
 /// Defines C functions that return something other than an error code. A panic makes them return the default value.
 macro_rules! plain_entry_points {
-    ($($(#[doc = $doc:literal])* fn $name:ident($($argument:ident: $type:ty),* $(,)?) $(-> $result:ty)? $body:block)*) => {$(
+    ($(
+        $(#[doc = $doc:literal])*
+        fn $name:ident($($argument:ident: $type:ty),* $(,)?) $(-> $result:ty)? $body:block
+    )*) => {$(
         #[allow(unsafe_code)]
         #[unsafe(export_name = concat!("lanescope_", stringify!($name)))]
         extern "C" fn $name($($argument: $type),*) $(-> $result)? {

@@ -111,7 +111,8 @@ fn run_nvcc(
     command.env(variable, folders).arg("-lcuda");
     // nvcc hands the names of its inputs to a shell, unescaped, and splits them at commas. An `#include` is safe.
     let paths = [source, real_source].map(|path| path.as_os_str().as_bytes());
-    if paths[0].starts_with(b"-") || paths.concat().iter().any(|byte| b"$`\"\\,".contains(byte)) {
+    let is_ordinary = !paths[0].starts_with(b"-") && paths[0].ends_with(b".cu");
+    if !is_ordinary || paths.concat().iter().any(|byte| b"$`\"\\,".contains(byte)) {
         let (open, close) = if paths[1].contains(&b'"') { (b"<", b">") } else { (b"\"", b"\"") };
         let wrapper = scratch.join("main.cu");
         fs::write(&wrapper, [b"#include ", &open[..], paths[1], close, b"\n"].concat())?;

@@ -7,6 +7,7 @@ use std::process::{Command, ExitCode};
 use anyhow::Result;
 use clap::Args;
 
+use crate::driver::Driver;
 use crate::{libraries, toolkit};
 
 /// Report what lanescope found on this machine, and how to get what is missing
@@ -21,13 +22,13 @@ impl Doctor {
     /// Fails only if programs cannot be run at all: the tools are needed for `.cu` files alone.
     pub fn execute(self) -> Result<ExitCode> {
         let nvcc = if self.fetch_toolkit { Some(toolkit::nvcc(true)?) } else { toolkit::find_nvcc() };
-        let libraries = libraries::unpack();
-        let cores = std::thread::available_parallelism().map_or(1, usize::from);
+        let libraries = libraries::unpack()?;
+        let device = Driver::open(&libraries.join(libraries::DRIVER), std::iter::empty())?.describe_engine()?;
         let on_path = |name| which::which(name).ok();
         let rows = [
             ("lanescope", env!("CARGO_PKG_VERSION").to_owned()),
-            ("processor", format!("{}, {cores} cores, --simd {}", std::env::consts::ARCH, widest_simd())),
-            ("libraries", libraries.as_ref().map_or_else(|error| format!("{error:#}"), |at| at.display().to_string())),
+            ("libraries", libraries.display().to_string()),
+            ("device", format!("{}: {device}", std::env::consts::ARCH)),
             ("nvcc", tool(nvcc.as_deref(), "release", &format!("to run .cu files, {}", toolkit::HOW_TO_GET))),
             ("g++", tool(on_path("g++").as_deref(), "", "nvcc needs it: install your system's g++ package")),
             ("python3", tool(on_path("python3").as_deref(), "", "--fetch-toolkit needs it, with pip")),
@@ -35,7 +36,7 @@ impl Doctor {
         for (name, finding) in rows {
             writeln!(io::stdout(), "{name:<10} {finding}")?;
         }
-        Ok(if libraries.is_ok() { ExitCode::SUCCESS } else { ExitCode::FAILURE })
+        Ok(ExitCode::SUCCESS)
     }
 }
 
@@ -50,18 +51,4 @@ fn tool(path: Option<&Path>, marker: &str, if_missing: &str) -> String {
         Err(error) => format!("does not start: {error}"),
     };
     format!("{}: {version}", path.display())
-}
-
-fn widest_simd() -> &'static str {
-    #[cfg(target_arch = "x86_64")]
-    {
-        use std::arch::is_x86_feature_detected as has;
-        if has!("avx512f") && has!("avx512bw") && has!("avx512dq") && has!("avx512vl") {
-            return "avx512";
-        }
-        if has!("avx2") && has!("fma") {
-            return "avx2";
-        }
-    }
-    "portable"
 }

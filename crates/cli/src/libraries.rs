@@ -28,7 +28,8 @@ pub fn environment() -> Result<[(&'static str, OsString); 4]> {
     let folder = unpack()?;
     ensure!(
         !folder.as_os_str().as_bytes().iter().any(|byte| b":;".contains(byte)),
-        "the dynamic linker cannot search {}, because of its `:` or `;`\n  = help: set LANESCOPE_CACHE to another folder",
+        "the dynamic linker cannot search {}, because of its `:` or `;`\n  \
+         = help: set LANESCOPE_CACHE to another folder",
         folder.display()
     );
     Ok([

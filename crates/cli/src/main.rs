@@ -3,6 +3,7 @@
 mod cache;
 mod compile;
 mod doctor;
+mod driver;
 mod launch;
 mod libraries;
 mod ptx;

@@ -41,7 +41,8 @@ impl Run {
     }
 
     fn command_for(&self, program: &Path) -> Result<Command> {
-        let extension = program.extension().and_then(OsStr::to_str);
+        let extension = program.extension().and_then(OsStr::to_str).map(str::to_ascii_lowercase);
+        let extension = extension.as_deref();
         if extension == Some("cu") {
             return Ok(Command::new(self.compile.executable(program)?));
         }

@@ -6,7 +6,7 @@ use lanescope_engine::Allocation;
 
 use crate::{Code, Result, Stream};
 
-/// An asynchronous copy from pageable memory takes a private copy of up to this many bytes. A larger one waits its turn.
+/// An asynchronous copy from pageable memory sets aside up to this many bytes. A larger one waits its turn.
 const STAGING_LIMIT: usize = 1 << 20;
 const LOCATED: &str = "the range was checked when it was located";
 

@@ -17,7 +17,7 @@ const EXIT_PATIENCE: Duration = Duration::from_secs(2);
 
 pub struct Device {
     pub(crate) engine: Engine,
-    pub(crate) launch_blocking: bool,
+    settings: Settings,
     pub(crate) memory: Arc<Memory>,
     /// For each allocation's address, the id of the context or library that it dies with.
     pub(crate) owners: Mutex<BTreeMap<u64, u64>>,
@@ -31,13 +31,17 @@ impl Device {
     pub fn new(settings: Settings, console: Box<dyn Console>) -> Arc<Self> {
         Arc::new(Self {
             engine: Engine::new(settings.threads, settings.simd),
-            launch_blocking: settings.launch_blocking,
+            settings,
             memory: Arc::new(Memory::new(settings.memory)),
             owners: Mutex::default(),
             output: Output::new(console),
             contexts: Mutex::default(),
             running: AtomicUsize::new(0),
         })
+    }
+
+    pub fn settings(&self) -> Settings {
+        self.settings
     }
 
     fn live_contexts(&self) -> Vec<Arc<Context>> {
@@ -67,7 +71,7 @@ impl Device {
 
     /// Prints held output, and where the threads of each running kernel stand.
     ///
-    /// A program that `survives` the signal may be waiting for a kernel that never ends, so a second interrupt stops it.
+    /// A program that `survives` the signal may be waiting for a kernel that never ends, so a second one stops it.
     pub fn interrupt(&self, survives: bool) {
         for launch in self.running_launches() {
             if launch.interrupted.swap(true, Ordering::Relaxed) {

@@ -77,7 +77,7 @@ impl Stream {
         }
         let running = Running { kernel: Arc::clone(kernel), control: Arc::default(), interrupted: false.into(), shape };
         self.enqueue(move |context| context.run(Arc::new(running), program, arguments))?;
-        if self.context().device.launch_blocking { self.synchronize() } else { Ok(()) }
+        if self.context().device.settings().launch_blocking { self.synchronize() } else { Ok(()) }
     }
 }
 

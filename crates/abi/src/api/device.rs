@@ -1,6 +1,6 @@
 //! Versions, and the one device: finding it, naming it and resetting it.
 
-use lanescope_device::{Code, card};
+use lanescope_device::{Code, Settings, card};
 
 use super::attributes::UUID;
 use super::{VERSION_12, VERSION_13};
@@ -13,6 +13,12 @@ const PCI_BUS_ID: &str = "0000:00:00.0";
 const FLAG_MAP_HOST: u32 = 8;
 
 entry_points! {
+    /// Our own, for `lanescope doctor`.
+    fn describe_engine(call, text: Out<u8>, capacity: usize) {
+        let Settings { threads, simd, memory, .. } = call.device()?.settings();
+        text.set_text(&format!("--threads {threads} --simd {simd} --memory {}", memory >> 20), capacity)
+    }
+
     fn cuInit(_, flags: u32) {
         Code::InvalidValue.unless(flags == 0)?;
         state::initialize().map(drop)

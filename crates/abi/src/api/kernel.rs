@@ -64,7 +64,9 @@ fn set_attribute(call: Call, kernel: Handle, attribute: u32, value: i32) -> Resu
 }
 
 entry_points! {
-    fn __cudaGetKernel | cudaGetKernel | cudaGetFuncBySymbol | cuKernelGetFunction(_, out: Out<Handle>, kernel: Handle) {
+    fn __cudaGetKernel | cudaGetKernel | cudaGetFuncBySymbol | cuKernelGetFunction(
+        _, out: Out<Handle>, kernel: Handle,
+    ) {
         KERNELS.get(kernel).and_then(|_| out.set(kernel))
     }
 

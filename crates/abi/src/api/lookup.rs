@@ -77,7 +77,8 @@ entry_points! {
         Code::NotSupported.unless(!name.starts_with("libnvrtc") && !name.starts_with("libnvJitLink"))?;
         Err(Code::NotSupported.because(format!(
             "{} calls a private interface of NVIDIA's driver, as a stripped static CUDA runtime does\n  \
-             = help: link it with `nvcc -cudart shared`, or keep its symbols: drop `-s` and `strip`, or use `strip -g`",
+             = help: link it with `nvcc -cudart shared`, or keep its symbols: drop `-s` and `strip`, or use \
+             `strip -g`\n  = note: NVIDIA's closed libraries, such as cuBLAS, cannot run here",
             caller.display()
         )))
     }

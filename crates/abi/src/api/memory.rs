@@ -66,6 +66,17 @@ fn pointer_attribute(call: Call, out: Out<u64>, attribute: u32, address: u64) ->
     }
 }
 
+/// `cudaChannelFormatDesc`
+#[derive(Default)]
+#[repr(C)]
+struct ChannelFormat([i32; 5]);
+
+plain_entry_points! {
+    fn cudaCreateChannelDesc(x: i32, y: i32, z: i32, w: i32, kind: i32) -> ChannelFormat {
+        ChannelFormat([x, y, z, w, kind])
+    }
+}
+
 entry_points! {
     fn cuMemAlloc_v2 | cudaMalloc(call, pointer: Out<u64>, size: u64) {
         allocate(call, pointer, size, Kind::Device)

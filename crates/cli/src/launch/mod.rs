@@ -2,7 +2,6 @@
 
 mod argument;
 mod array;
-mod driver;
 
 use std::ffi::OsString;
 use std::fs;
@@ -14,10 +13,10 @@ use clap::Args;
 use lanescope_debuginfo::{demangle, short_name};
 use lanescope_ptx::{Function, Module};
 
+use crate::driver::Driver;
 use crate::libraries;
 use crate::settings::Settings;
 use argument::Argument;
-use driver::Driver;
 
 /// Launch one kernel from a PTX file, with no toolkit and no host program
 #[derive(Args)]

@@ -7,8 +7,8 @@ macro_rules! scenarios {
     ($($program:literal $options:tt $name:ident $messages:tt,)*) => {$(
         #[test]
         fn $name() {
-            let outcome = Outcome::of(&mut scenario(&$options, $program, stringify!($name))).succeeds().says(&$messages);
-            assert!(outcome.stdout.contains("OK\n"));
+            let outcome = Outcome::of(&mut scenario(&$options, $program, stringify!($name))).succeeds();
+            assert!(outcome.says(&$messages).stdout.contains("OK\n"));
         }
     )*};
 }

@@ -41,7 +41,8 @@ fn each_kind_of_fault_is_told_apart() {
 fn every_thread_that_fails_an_assertion_says_so_in_cudas_words() {
     let line = |thread| {
         format!(
-            "faults.cu:25: void insist(int): block: [0,0,0], thread: [{thread},0,0] Assertion `threadIdx.x < limit` failed.\n"
+            "faults.cu:25: void insist(int): block: [0,0,0], thread: [{thread},0,0] \
+             Assertion `threadIdx.x < limit` failed.\n"
         )
     };
     assert_eq!(fault(&[], "assertion").says(&[&line(2), &line(3)]).stderr.lines().count(), 2);

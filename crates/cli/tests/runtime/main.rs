@@ -3,6 +3,7 @@
 mod api;
 mod builds;
 mod faults;
+mod kernels;
 mod launch;
 mod printing;
 mod process;

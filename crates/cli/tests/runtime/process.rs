@@ -2,7 +2,7 @@
 
 use std::os::unix::process::ExitStatusExt;
 
-use crate::{Outcome, lanescope, scenario};
+use crate::{Outcome, lanescope};
 
 fn shell(script: &str) -> Outcome {
     Outcome::of(&mut lanescope(["run", "sh", "-c", script, "sh", "--threads", "two words"]))
@@ -48,6 +48,14 @@ fn what_cannot_start_says_why() {
 
 #[test]
 fn a_bad_setting_is_named() {
-    let outcome = Outcome::of(scenario(&[], "runtime.cu", "properties").env("LANESCOPE_THREADS", "0"));
+    let outcome = Outcome::of(&mut lanescope(["run", "--threads", "0", "true"]));
     assert_eq!(outcome.says(&["'0'", "--threads"]).status.code(), Some(2));
+    Outcome::of(lanescope(["doctor"]).env("LANESCOPE_SIMD", "mmx")).fails().says(&["LANESCOPE_SIMD=mmx", "portable"]);
+}
+
+#[test]
+fn settings_reach_the_library() {
+    let mut command = lanescope("run --threads 3 --simd portable --memory 64".split(' '));
+    let outcome = Outcome::of(command.args([env!("CARGO_BIN_EXE_lanescope"), "doctor"])).succeeds();
+    assert!(outcome.stdout.contains("--threads 3 --simd portable --memory 64\n"), "{outcome:?}");
 }

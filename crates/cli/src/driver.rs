@@ -1,4 +1,4 @@
-//! The few calls of the CUDA driver API that one launch takes, from a library opened at run time.
+//! The few calls of the CUDA driver API that our own commands make, from a library opened at run time.
 #![allow(unsafe_code)]
 
 use std::ffi::{CStr, CString, c_char, c_void};
@@ -23,7 +23,8 @@ macro_rules! call {
     ($driver:expr, $name:ident($($argument:expr => $type:ty),*)) => {{
         // SAFETY: each use spells out the signature in cuda.h, and passes pointers that are valid for the call.
         let status = unsafe {
-            $driver.library.get::<unsafe extern "C" fn($($type),*) -> u32>(stringify!($name).as_bytes())?($($argument),*)
+            let name = stringify!($name).as_bytes();
+            $driver.library.get::<unsafe extern "C" fn($($type),*) -> u32>(name)?($($argument),*)
         };
         if status == 0 { Ok(()) } else { $driver.fail(stringify!($name), status) }
     }};
@@ -47,11 +48,20 @@ impl Driver {
         Ok(driver)
     }
 
+    /// The settings in force, as options. Only our own library has this function.
+    pub fn describe_engine(&self) -> Result<String> {
+        let mut text = [0; 256];
+        call!(self, lanescope_describe_engine(text.as_mut_ptr() => *mut u8, text.len() => usize))?;
+        Ok(CStr::from_bytes_until_nul(&text)?.to_string_lossy().into())
+    }
+
     pub fn load(&self, ptx: &str, kernel: &str) -> Result<Function> {
-        let (ptx, kernel) = (CString::new(ptx).context("the PTX holds a NUL byte")?, CString::new(kernel)?);
+        let (ptx, kernel) = (CString::new(ptx).ok().context("the PTX holds a NUL byte")?, CString::new(kernel)?);
         let (mut module, mut function) = (null_mut(), null_mut());
         call!(self, cuModuleLoadData(&mut module => &mut Handle, ptx.as_ptr() => *const c_char))?;
-        call!(self, cuModuleGetFunction(&mut function => &mut Handle, module => Handle, kernel.as_ptr() => *const c_char))?;
+        call!(self, cuModuleGetFunction(
+            &mut function => &mut Handle, module => Handle, kernel.as_ptr() => *const c_char
+        ))?;
         Ok(Function(function))
     }
 
