@@ -74,12 +74,14 @@ pub(crate) fn order(function: &mut Function) {
     }
 }
 
-/// Sends a loop's back edges through one block, so that its lanes start each iteration together.
+/// Sends a loop's back edges through one block, so that its lanes start each iteration together. That block ends
+/// with a jump or a branch, which is where the engine looks for lanes that spin.
 fn unify_back_edges(blocks: &mut Vec<Block>) {
     let search = Search::new(blocks);
     for &header in &search.preorder {
         let latches: Vec<usize> = search.latches(header).collect();
-        if latches.len() < 2 {
+        let is_plain = |latch: usize| matches!(blocks[latch].end.action, Transfer::Jump | Transfer::Branch);
+        if latches.is_empty() || matches!(latches[..], [only] if is_plain(only)) {
             continue;
         }
         let (header, unified) = (BlockId(header as u32), BlockId(blocks.len() as u32));
@@ -160,7 +162,7 @@ mod tests {
     fn ordered(graph: &[&[u32]]) -> Vec<u32> {
         let block = |(line, successors): (u32, &&[u32])| Block {
             body: Vec::new(),
-            end: Step::new(Transfer::Switch, &[], &[], Position { assembly_line: line, source: None }),
+            end: Step::new(Transfer::Branch, &[], &[], Position { assembly_line: line, source: None }),
             successors: successors.iter().map(|&next| BlockId(next)).collect(),
         };
         let mut function = Function { blocks: (0..).zip(graph).map(block).collect(), ..Function::default() };
