@@ -7,7 +7,7 @@ use lanescope_ir::{Action, Class, Scope};
 
 use crate::context::Context;
 use crate::fault::Outcome;
-use crate::lanes::{Value, WARP};
+use crate::lanes::WARP;
 use crate::program::Step;
 use crate::simd::{Handler, Isa, Simd, handler};
 
@@ -29,12 +29,12 @@ fn run(isa: impl Isa, Context { registers, spaces, pace }: &mut Context, step: &
             for warp in registers.warps {
                 lanes.0[warp] = [registers.active.0[warp]; WARP];
             }
-            registers.set(isa, step.results[0], Class::B32, Value::Narrow(lanes));
+            registers.set_lanes(isa, step.results[0], lanes);
         }
-        Action::Clock => registers.set(isa, step.results[0], Class::B64, Value::Uniform(pace.steps * CYCLES_PER_STEP)),
+        Action::Clock => registers.set_uniform(isa, step.results[0], Class::B64, pace.steps * CYCLES_PER_STEP),
         Action::Timer => {
             let now = SystemTime::now().duration_since(UNIX_EPOCH).unwrap_or_default();
-            registers.set(isa, step.results[0], Class::B64, Value::Uniform(now.as_nanos() as u64));
+            registers.set_uniform(isa, step.results[0], Class::B64, now.as_nanos() as u64);
         }
         Action::Pause => pace.polled = true,
         Action::GrowFrame => {

@@ -22,6 +22,8 @@ pub struct Program {
     /// Whether a thread can notice what other blocks do, and so might wait for them.
     pub(crate) polls: bool,
     sources: Sources,
+    /// Where dynamic shared memory starts.
+    pub(crate) dynamic_shared_base: u32,
     shared_size: u32,
     parameter_size: u32,
 }
@@ -90,7 +92,8 @@ impl Program {
             polls: blocks().flat_map(|block| &block.body).any(polls),
             shared_variables: kernel.shared_variables,
             sources: kernel.sources,
-            shared_size: kernel.shared_size,
+            dynamic_shared_base: kernel.shared_size,
+            shared_size: kernel.shared_size - kernel.reserved_shared_size,
             parameter_size: kernel.parameter_size,
         }
     }
@@ -100,7 +103,7 @@ impl Program {
         &self.functions[0].name
     }
 
-    /// The bytes of static shared memory.
+    /// The bytes of static shared memory that the kernel declares.
     pub fn shared_size(&self) -> u32 {
         self.shared_size
     }

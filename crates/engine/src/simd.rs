@@ -149,7 +149,11 @@ pub(crate) trait Isa: Copy {
     /// For each lane, the word that the low five bits of its index choose.
     #[inline(always)]
     fn permute(self, words: &[u32; WARP], indices: &[u32; WARP]) -> [u32; WARP] {
-        indices.map(|index| words[index as usize % WARP])
+        let mut chosen = *indices;
+        for word in &mut chosen {
+            *word = words[*word as usize % WARP];
+        }
+        chosen
     }
 
     /// Copies the words that `mask` selects, and touches no others.
@@ -163,19 +167,17 @@ pub(crate) trait Isa: Copy {
             to.wrapping_add(lane).write_unaligned(from.wrapping_add(lane).read_unaligned())
         });
     }
+}
 
-    /// Reads the word at each offset that `mask` selects. The other lanes of `to` become anything.
-    ///
-    /// # Safety
-    /// Those words must be valid.
-    #[inline(always)]
-    unsafe fn gather(self, base: *const u8, offsets: &[i32; HALF], mask: u16, to: &mut [u32; HALF]) {
-        for lane in bits(mask.into()) {
-            let at = base.wrapping_offset(offsets[lane % HALF] as isize);
-            // SAFETY: the caller's promise.
-            to[lane % HALF] = unsafe { at.cast::<u32>().read_unaligned() };
-        }
+/// Asks for the cache line at `address`, which can be anything.
+#[inline(always)]
+pub(crate) fn prefetch(address: *const u8) {
+    #[cfg(target_arch = "x86_64")]
+    // SAFETY: every x86-64 processor has it, and it never faults.
+    unsafe {
+        std::arch::x86_64::_mm_prefetch::<{ std::arch::x86_64::_MM_HINT_T0 }>(address.cast());
     }
+    _ = address;
 }
 
 /// What every processor of the target has.
@@ -301,15 +303,6 @@ mod x86 {
         unsafe fn copy_masked(self, from: *const u32, to: *mut u32, mask: u16) {
             // SAFETY: `self` proves the features, and masked lanes are not accessed.
             unsafe { _mm512_mask_storeu_epi32(to.cast(), mask, _mm512_maskz_loadu_epi32(mask, from.cast())) }
-        }
-
-        unsafe fn gather(self, base: *const u8, offsets: &[i32; HALF], mask: u16, to: &mut [u32; HALF]) {
-            // SAFETY: `self` proves the features, and masked lanes are not accessed.
-            unsafe {
-                let offsets = _mm512_loadu_epi32(offsets.as_ptr());
-                let words = _mm512_mask_i32gather_epi32::<1>(_mm512_setzero_si512(), mask, offsets, base.cast());
-                _mm512_storeu_epi32(to.as_mut_ptr().cast(), words);
-            }
         }
     }
 }

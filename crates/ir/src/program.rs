@@ -137,5 +137,7 @@ pub struct Kernel {
     pub shared_variables: Vec<SharedVariable>,
     /// The bytes of static shared memory. Dynamic shared memory follows at once.
     pub shared_size: u32,
+    /// How many of those bytes the kernel did not declare, and so do not count against its limits.
+    pub reserved_shared_size: u32,
     pub parameter_size: u32,
 }

@@ -11,6 +11,7 @@ use crate::{Entry, Error, Module, Result, invalid};
 
 /// More static shared memory than any GPU has. A launch checks the real limit.
 const MAX_SHARED_SIZE: u64 = 1 << 20;
+const RESERVED_SHARED_SIZE: u32 = 1024;
 
 pub(crate) struct Linker<'m> {
     pub module: &'m Module,
@@ -22,7 +23,7 @@ pub(crate) struct Linker<'m> {
     wanted: Vec<ptx::FunctionId>,
     functions: HashMap<ptx::FunctionId, ir::FunctionId>,
     has_pointer_targets: bool,
-    shared_offsets: HashMap<Span, u32>,
+    shared_offsets: HashMap<Option<Span>, u32>,
     dynamic_alignment: u32,
     /// From a `.file` number to its place in the line table, once that is known.
     files: HashMap<u32, u32>,
@@ -87,17 +88,28 @@ impl<'m> Linker<'m> {
             self.dynamic_alignment = self.dynamic_alignment.max(alignment).max(16);
             return Ok(None);
         }
-        if let Some(&offset) = self.shared_offsets.get(&variable.span) {
-            return Ok(Some(offset));
+        self.place_shared(Some(variable.span), name, variable.size, alignment).map(Some)
+    }
+
+    /// Where the shared memory lies that a GPU sets aside in each block for NVIDIA's own headers.
+    pub fn reserved_shared_offset(&mut self) -> Result<u32> {
+        let offset = self.place_shared(None, "the reserved area", RESERVED_SHARED_SIZE.into(), 16)?;
+        self.kernel.reserved_shared_size = RESERVED_SHARED_SIZE;
+        Ok(offset)
+    }
+
+    fn place_shared(&mut self, declaration: Option<Span>, name: &str, size: u64, alignment: u32) -> Result<u32> {
+        if let Some(&offset) = self.shared_offsets.get(&declaration) {
+            return Ok(offset);
         }
         let offset = self.kernel.shared_size.next_multiple_of(alignment);
-        if variable.size.saturating_add(offset.into()) > MAX_SHARED_SIZE {
+        if size.saturating_add(offset.into()) > MAX_SHARED_SIZE {
             return invalid(format!("with `{name}`, the kernel has over {MAX_SHARED_SIZE} bytes of shared memory"));
         }
-        self.kernel.shared_size = offset + variable.size as u32;
-        self.kernel.shared_variables.push(SharedVariable { name: name.to_owned(), offset, size: variable.size as u32 });
-        self.shared_offsets.insert(variable.span, offset);
-        Ok(Some(offset))
+        self.kernel.shared_size = offset + size as u32;
+        self.kernel.shared_variables.push(SharedVariable { name: name.to_owned(), offset, size: size as u32 });
+        self.shared_offsets.insert(declaration, offset);
+        Ok(offset)
     }
 
     /// The line table's entry for a `.loc`, unless that names no line.

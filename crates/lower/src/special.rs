@@ -63,6 +63,11 @@ impl Lowering<'_, '_> {
             "%globaltimer" => time(self, Action::Timer, None),
             "%globaltimer_lo" => time(self, Action::Timer, Some(Op::LowWord)),
             "%globaltimer_hi" => time(self, Action::Timer, Some(Op::HighWord)),
+            // Cooperative groups keep their scratch data here.
+            "%reserved_smem_offset_1" => {
+                let offset = self.linker.reserved_shared_offset()?;
+                word(self, Input::Constant(offset.into()))
+            }
             "%dynamic_smem_size" => word(self, Input::DynamicSharedSize),
             "%total_smem_size" => {
                 let parts = [word(self, Input::DynamicSharedBase), word(self, Input::DynamicSharedSize)];

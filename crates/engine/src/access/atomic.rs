@@ -15,21 +15,18 @@ use crate::simd::{Handler, Isa, Simd, handler};
 use crate::{OutOfRange, Verb};
 
 pub(crate) fn atomic_handler(unit: Unit, op: AtomicOp, simd: Simd) -> Handler {
-    fn op_of(step: &Step) -> AtomicOp {
-        if let Action::Atomic(_, op) = step.action { op } else { unreachable!("only an atomic gets these handlers") }
-    }
     match (unit, op) {
-        (Unit::B32, AtomicOp::Add) => {
-            handler!(simd, |isa, context, step| atomic::<u32>(isa, context, step, AtomicOp::Add, 4))
-        }
-        (Unit::B64, _) => handler!(simd, |isa, context, step| atomic::<u64>(isa, context, step, op_of(step), 8)),
-        (Unit::B16, _) => handler!(simd, |isa, context, step| atomic::<u32>(isa, context, step, op_of(step), 2)),
-        _ => handler!(simd, |isa, context, step| atomic::<u32>(isa, context, step, op_of(step), 4)),
+        (Unit::B32, AtomicOp::Add) => handler!(simd, |isa, context, step| atomic::<u32, 4, true>(isa, context, step)),
+        (Unit::B64, _) => handler!(simd, |isa, context, step| atomic::<u64, 8, false>(isa, context, step)),
+        (Unit::B16, _) => handler!(simd, |isa, context, step| atomic::<u32, 2, false>(isa, context, step)),
+        _ => handler!(simd, |isa, context, step| atomic::<u32, 4, false>(isa, context, step)),
     }
 }
 
+/// Counting is by far the most common use, so with `IS_ADD` the operation is not looked up for each lane.
 #[inline(always)]
-fn atomic<T: Word>(isa: impl Isa, context: &mut Context, step: &Step, op: AtomicOp, size: u32) -> Outcome {
+fn atomic<T: Word, const SIZE: u32, const IS_ADD: bool>(isa: impl Isa, context: &mut Context, step: &Step) -> Outcome {
+    let Action::Atomic(_, op) = step.action else { unreachable!("only an atomic gets these handlers") };
     context.pace.polled |= step.has_result;
     let Context { registers, spaces, .. } = context;
     let (access, active, warps) = (access_of(step), registers.active, registers.warps);
@@ -38,7 +35,7 @@ fn atomic<T: Word>(isa: impl Isa, context: &mut Context, step: &Step, op: Atomic
     let [address, b, c, ..] = step.operands;
     let (for_address, scratch) = registers.buffers.scratch.split_at_mut(1);
     let [b, c] = rows(isa, registers.values, [b, if op == AtomicOp::CompareExchange { c } else { b }], warps, scratch);
-    let mut turns = Turns { access, op, size, b, c, olds: &mut olds };
+    let mut turns = Turns::<T, SIZE, IS_ADD> { access, op, b, c, olds: &mut olds };
     let addresses = &registers.values[address.0 as usize];
     let is_done = match common {
         Some(address) => turns.at_one_address(spaces, address, active),
@@ -52,40 +49,37 @@ fn atomic<T: Word>(isa: impl Isa, context: &mut Context, step: &Step, op: Atomic
         for lane in active.lanes() {
             let address = super::address_of(access, addresses, lane);
             if let Ok(Target::Window { window, is_shared }) =
-                spaces.locate((access.space, address), size, size, Verb::Atomic)
+                spaces.locate((access.space, address), SIZE, SIZE, Verb::Atomic)
             {
                 turns.take(window, is_shared, address, lane).map_err(|error| unchecked(error).in_lane(lane))?;
             }
         }
     }
     if step.has_result {
-        registers.set(isa, step.results[0], T::CLASS, T::value(olds));
+        registers.set_lanes(isa, step.results[0], olds);
     } else {
-        registers.buffers.recycle(T::value(olds));
+        registers.buffers.give(olds);
     }
     Ok(())
 }
 
 /// One atomic step under way. Its shortcuts give `None`, having changed nothing, if they do not apply.
-struct Turns<'a, T> {
+struct Turns<'a, T, const SIZE: u32, const IS_ADD: bool> {
     access: &'a Access,
     op: AtomicOp,
-    size: u32,
     b: Rows<'a, T>,
     c: Rows<'a, T>,
     olds: &'a mut Lanes<T>,
 }
 
-impl<T: Word> Turns<'_, T> {
+impl<T: Word, const SIZE: u32, const IS_ADD: bool> Turns<'_, T, SIZE, IS_ADD> {
     /// Folds all the lanes into one update, which spares the other cores a fight over the cache line for each.
     #[inline(always)]
     fn at_one_address(&mut self, spaces: &mut Spaces, address: u64, active: Mask) -> Option<()> {
-        let target =
-            spaces.locate((self.access.space, address), self.size, self.access.alignment, Verb::Atomic).ok()?;
+        let target = spaces.locate((self.access.space, address), SIZE, self.access.alignment, Verb::Atomic).ok()?;
         let Target::Window { window, is_shared } = target else { return None };
-        let size = self.size;
         let fold = |old| active.lanes().fold(old, |old, lane| self.next(old, lane, is_shared));
-        window.update(address, size, fold).ok().map(drop)
+        window.update(address, SIZE, fold).ok().map(drop)
     }
 
     #[inline(always)]
@@ -104,9 +98,8 @@ impl<T: Word> Turns<'_, T> {
             addresses.row(warp)[lane % WARP].wrapping_add(A::truncate(access.offset as u64)).into()
         };
         for warp in active.warps() {
-            let is_bad = |address: u64| {
-                (window.room(address) < self.size.into()) | (address & u64::from(access.alignment - 1) != 0)
-            };
+            let is_bad =
+                |address: u64| (window.room(address) < SIZE.into()) | (address & u64::from(access.alignment - 1) != 0);
             if isa.test(|lane| is_bad(address(warp, lane))) & active.0[warp] != 0 {
                 return None;
             }
@@ -121,24 +114,23 @@ impl<T: Word> Turns<'_, T> {
 
     #[inline(always)]
     fn take(&mut self, window: Window, is_shared: bool, address: u64, lane: usize) -> Result<(), OutOfRange> {
-        let size = self.size;
         if !is_shared {
-            return window.update(address, size, |old| self.next(old, lane, false)).map(drop);
+            return window.update(address, SIZE, |old| self.next(old, lane, false)).map(drop);
         }
         // Only this host thread sees the block's memory.
-        let new = self.next(window.load(address, size)? as u64, lane, true);
-        window.store(address, size, new.into())
+        let new = self.next(window.load(address, SIZE)? as u64, lane, true);
+        window.store(address, SIZE, new.into())
     }
 
     /// Notes that `lane` found `old`, and gives what it leaves.
     #[inline(always)]
     fn next(&mut self, old: u64, lane: usize, is_shared: bool) -> u64 {
         self.olds.set(lane, T::truncate(old));
-        let spare = 64 - 8 * self.size;
+        let spare = 64 - 8 * SIZE;
         let unsigned = |value: u64| value << spare >> spare;
         let signed = |value: u64| (value << spare) as i64;
         let b = unsigned(self.b.at(lane).into());
-        unsigned(match self.op {
+        unsigned(match if IS_ADD { AtomicOp::Add } else { self.op } {
             AtomicOp::Add => old.wrapping_add(b),
             AtomicOp::Min(Sign::Unsigned) => old.min(b),
             AtomicOp::Max(Sign::Unsigned) => old.max(b),
@@ -155,10 +147,10 @@ impl<T: Word> Turns<'_, T> {
             AtomicOp::Decrement if old == 0 || old > b => b,
             AtomicOp::Decrement => old - 1,
             AtomicOp::FloatAdd(format) | AtomicOp::FloatMin(format) | AtomicOp::FloatMax(format) => match format {
-                Format::F16 => floats::<F16>(self.op, self.size, old, b, false),
-                Format::Bf16 => floats::<Bf16>(self.op, self.size, old, b, false),
-                Format::F32 => floats::<f32>(self.op, self.size, old, b, !is_shared),
-                Format::F64 => floats::<f64>(self.op, self.size, old, b, false),
+                Format::F16 => floats::<F16>(self.op, SIZE, old, b, false),
+                Format::Bf16 => floats::<Bf16>(self.op, SIZE, old, b, false),
+                Format::F32 => floats::<f32>(self.op, SIZE, old, b, !is_shared),
+                Format::F64 => floats::<f64>(self.op, SIZE, old, b, false),
             },
         })
     }

@@ -48,7 +48,7 @@ fn load<E: Element, const N: usize>(isa: impl Isa, context: &mut Context, step: 
         && let Ok(bytes) = window.load(address, size_of::<[E; N]>() as u32)
     {
         for index in 0..N {
-            registers.set(isa, step.results[index], E::Word::CLASS, Value::Uniform(element::<E>(bytes, index).into()));
+            registers.set_uniform(isa, step.results[index], E::Word::CLASS, element::<E>(bytes, index).into());
         }
         return Ok(());
     }
@@ -83,11 +83,13 @@ fn load_lanes<E: Element, const N: usize>(isa: impl Isa, context: &mut Context, 
     for (&slot, target) in step.results.iter().zip(targets) {
         // Unoptimised code keeps its counters and pointers on the stack, and they are worth making scalar again.
         let common = if stack_offset.is_some() { target.common(isa, &registers.active) } else { None };
-        let mut value = Word::value(target);
-        if let Some(common) = common {
-            registers.buffers.recycle(std::mem::replace(&mut value, Value::Uniform(common.into())));
+        match common {
+            Some(common) => {
+                registers.buffers.give(target);
+                registers.set_uniform(isa, slot, E::Word::CLASS, common.into());
+            }
+            None => registers.set_lanes(isa, slot, target),
         }
-        registers.set(isa, slot, E::Word::CLASS, value);
     }
     Ok(())
 }

@@ -4,20 +4,20 @@ use lanescope_float::{Bf16, F16, Float};
 use lanescope_ir::Class;
 
 use super::Mode;
-use crate::lanes::{Buffers, MAX_OPERANDS, Mask, Registers, Rows, Scratch, Slot, Value, WARP, Warps, Word};
+use crate::lanes::{Linear, MAX_OPERANDS, Mask, Registers, Rows, Scratch, Slot, Value, WARP, Warps, Word};
 use crate::program::Step;
 use crate::simd::Isa;
 
 /// `lanewise!(simd, |a: T, b: U| meaning)` is a handler. `mode =>` before the closure names the step's [`Mode`], and a
 /// rule after it can work out the result without visiting the lanes.
 macro_rules! lanewise {
-    ($simd:expr, |$($name:ident: $type:ty),*| $meaning:expr $(, $rule:expr)?) => {
-        $crate::compute::lanewise::lanewise!($simd, _ => |$($name: $type),*| $meaning $(, $rule)?)
+    ($simd:expr, |$($name:ident: $type:ty),*| $meaning:expr $(, |$arguments:pat_param| $rule:expr)?) => {
+        $crate::compute::lanewise::lanewise!($simd, _ => |$($name: $type),*| $meaning $(, |$arguments| $rule)?)
     };
     ($simd:expr, $mode:pat_param => |$($name:ident: $type:ty),*| $meaning:expr) => {
         $crate::compute::lanewise::lanewise!($simd, $mode => |$($name: $type),*| $meaning, |_| None)
     };
-    ($simd:expr, $mode:pat_param => |$($name:ident: $type:ty),*| $meaning:expr, $rule:expr) => {
+    ($simd:expr, $mode:pat_param => |$($name:ident: $type:ty),*| $meaning:expr, |$arguments:pat_param| $rule:expr) => {
         $crate::simd::handler!($simd, |isa, context, step| {
             $crate::compute::lanewise::run(
                 isa,
@@ -26,7 +26,7 @@ macro_rules! lanewise {
                 #[inline(always)]
                 |$mode, ($($name,)*): ($($type,)*)| $meaning,
                 #[inline(always)]
-                |arguments| $crate::compute::lanewise::apply($rule, arguments),
+                |$arguments| $rule,
             );
             Ok(())
         })
@@ -48,44 +48,26 @@ impl<'a> Arguments<'a> {
     }
 }
 
-/// Gives a closure written in a table its type.
-#[inline(always)]
-pub(super) fn apply(rule: impl FnOnce(Arguments) -> Option<Value>, arguments: Arguments) -> Option<Value> {
-    rule(arguments)
-}
-
 #[inline(always)]
 pub(super) fn run<A: Operands, R: Output>(
     isa: impl Isa,
     registers: &mut Registers,
     step: &Step,
     meaning: impl Fn(Mode, A) -> R,
-    rule: impl FnOnce(Arguments) -> Option<Value>,
+    rule: impl FnOnce(Arguments) -> Option<R::Whole>,
 ) {
-    let (arguments, mode) = (Arguments { values: registers.values, slots: &step.operands }, step.mode);
-    let value = if let Some(operands) = A::uniform(arguments) {
-        R::finish(Value::Uniform(meaning(mode, operands).bits()), mode)
-    } else if let Some(value) = rule(arguments) {
-        R::finish(value, mode)
+    let arguments = Arguments { values: registers.values, slots: &step.operands };
+    if let Some(operands) = A::uniform(arguments) {
+        meaning(step.mode, operands).set_uniform(isa, registers, step);
+    } else if let Some(whole) = rule(arguments) {
+        R::set_whole(whole, isa, registers, step);
     } else {
-        return isa.outline(
+        isa.outline(
             registers,
             #[inline(always)]
-            move |registers| {
-                let arguments = Arguments { values: registers.values, slots: &step.operands };
-                let value = R::collect(
-                    isa,
-                    registers.buffers,
-                    registers.warps,
-                    arguments,
-                    #[inline(always)]
-                    move |operands| meaning(mode, operands),
-                );
-                registers.set(isa, step.results[0], R::CLASS, R::finish(value, mode));
-            },
+            move |registers| R::set_each(meaning, isa, registers, step),
         );
-    };
-    registers.set(isa, step.results[0], R::CLASS, value);
+    }
 }
 
 /// A type in which an operation reads or writes a lane.
@@ -162,93 +144,80 @@ operands!(A a 0, B b 1);
 operands!(A a 0, B b 1, C c 2);
 operands!(A a 0, B b 1, C c 2, D d 3);
 
-/// One lane's result.
+/// One lane's result, and the ways to give a step's result register such values.
 pub(super) trait Output: Sized {
-    const CLASS: Class;
+    /// What a rule gives for the whole group.
+    type Whole;
 
-    fn bits(self) -> u64;
+    fn set_uniform(self, isa: impl Isa, registers: &mut Registers, step: &Step);
 
-    /// Works out every lane of `warps`, active or not, since no operation can fail.
-    fn collect<A: Operands>(
-        isa: impl Isa,
-        buffers: &mut Buffers,
-        warps: Warps,
-        arguments: Arguments,
-        meaning: impl Fn(A) -> Self,
-    ) -> Value;
+    fn set_whole(whole: Self::Whole, isa: impl Isa, registers: &mut Registers, step: &Step);
 
-    #[inline(always)]
-    fn finish(value: Value, _: Mode) -> Value {
-        value
-    }
+    /// Works out every lane of the active warps, active or not, since no operation can fail.
+    fn set_each<A: Operands>(meaning: impl Fn(Mode, A) -> Self, isa: impl Isa, registers: &mut Registers, step: &Step);
+}
+
+#[inline(always)]
+fn operand_rows<'a, A: Operands>(isa: impl Isa, registers: &'a mut Registers, step: &'a Step) -> A::Rows<'a> {
+    let arguments = Arguments { values: registers.values, slots: &step.operands };
+    A::rows(isa, arguments, registers.warps, &mut registers.buffers.scratch[..])
 }
 
 impl<T: Scalar> Output for T {
-    const CLASS: Class = T::Word::CLASS;
+    type Whole = Linear;
 
     #[inline(always)]
-    fn bits(self) -> u64 {
-        self.to_word().into()
+    fn set_uniform(self, isa: impl Isa, registers: &mut Registers, step: &Step) {
+        registers.set_uniform(isa, step.results[0], T::Word::CLASS, self.to_word().into());
     }
 
     #[inline(always)]
-    fn collect<A: Operands>(
-        isa: impl Isa,
-        buffers: &mut Buffers,
-        warps: Warps,
-        arguments: Arguments,
-        meaning: impl Fn(A) -> Self,
-    ) -> Value {
-        let mut lanes = buffers.take::<T::Word>();
-        let rows = A::rows(isa, arguments, warps, &mut buffers.scratch[..]);
+    fn set_whole(linear: Linear, isa: impl Isa, registers: &mut Registers, step: &Step) {
+        registers.set_linear(isa, step.results[0], T::Word::CLASS, linear);
+    }
+
+    #[inline(always)]
+    fn set_each<A: Operands>(meaning: impl Fn(Mode, A) -> Self, isa: impl Isa, registers: &mut Registers, step: &Step) {
+        let (mut lanes, warps, mode) = (registers.buffers.take::<T::Word>(), registers.warps, step.mode);
+        let rows = operand_rows::<A>(isa, registers, step);
         isa.outline(
             &mut *lanes,
             #[inline(always)]
             move |lanes| {
                 for warp in warps {
                     for lane in 0..WARP {
-                        lanes.0[warp][lane] = meaning(A::at(rows, warp, lane)).to_word();
+                        lanes.0[warp][lane] = meaning(mode, A::at(rows, warp, lane)).to_word();
                     }
                 }
             },
         );
-        Word::value(lanes)
+        registers.set_lanes(isa, step.results[0], lanes);
     }
 }
 
 impl Output for bool {
-    const CLASS: Class = Class::Predicate;
+    type Whole = bool;
 
     #[inline(always)]
-    fn bits(self) -> u64 {
-        self.into()
+    fn set_uniform(self, isa: impl Isa, registers: &mut Registers, step: &Step) {
+        registers.set_uniform(isa, step.results[0], Class::Predicate, (self != step.mode.negate).into());
     }
 
     #[inline(always)]
-    fn collect<A: Operands>(
-        isa: impl Isa,
-        buffers: &mut Buffers,
-        warps: Warps,
-        arguments: Arguments,
-        meaning: impl Fn(A) -> Self,
-    ) -> Value {
-        let rows = A::rows(isa, arguments, warps, &mut buffers.scratch[..]);
-        let mut mask = Mask::NONE;
+    fn set_whole(holds: bool, isa: impl Isa, registers: &mut Registers, step: &Step) {
+        holds.set_uniform(isa, registers, step);
+    }
+
+    #[inline(always)]
+    fn set_each<A: Operands>(meaning: impl Fn(Mode, A) -> Self, isa: impl Isa, registers: &mut Registers, step: &Step) {
+        let (mut mask, warps, mode) = (Mask::NONE, registers.warps, step.mode);
+        let rows = operand_rows::<A>(isa, registers, step);
         for warp in warps {
             mask.0[warp] = isa.test(
                 #[inline(always)]
-                |lane| meaning(A::at(rows, warp, lane)),
+                |lane| meaning(mode, A::at(rows, warp, lane)),
             );
         }
-        Value::Predicate(mask)
-    }
-
-    #[inline(always)]
-    fn finish(value: Value, mode: Mode) -> Value {
-        match value {
-            Value::Uniform(holds) => Value::Uniform(holds ^ u64::from(mode.negate)),
-            Value::Predicate(mask) if mode.negate => Value::Predicate(!mask),
-            value => value,
-        }
+        registers.set_mask(isa, step.results[0], if mode.negate { !mask } else { mask });
     }
 }

@@ -54,11 +54,10 @@ pub(crate) fn handler(op: Op, simd: Simd) -> Handler {
     macro_rules! logic {
         ($operator:tt) => {
             on_registers!(|isa, registers, step| {
-                let value = match (registers.get(step.operands[0]), registers.get(step.operands[1])) {
-                    (Value::Uniform(a), Value::Uniform(b)) => Value::Uniform(a $operator b),
-                    (a, b) => Value::Predicate(a.mask() $operator b.mask()),
-                };
-                registers.set(isa, step.results[0], Class::Predicate, value)
+                match (registers.get(step.operands[0]), registers.get(step.operands[1])) {
+                    (Value::Uniform(a), Value::Uniform(b)) => registers.set_uniform(isa, step.results[0], Class::Predicate, a $operator b),
+                    (a, b) => registers.set_mask(isa, step.results[0], a.mask() $operator b.mask()),
+                }
             })
         };
     }
@@ -81,7 +80,7 @@ pub(crate) fn handler(op: Op, simd: Simd) -> Handler {
         Op::Word(op) => integer::word(op, simd),
         Op::Extend(sign) => integer::extend(sign, simd),
         Op::WideMulAdd(sign) => integer::wide_mul_add(sign, simd),
-        Op::LowWord => lanewise::lanewise!(simd, |a: u64| a as u32, rules::low_word),
+        Op::LowWord => lanewise::lanewise!(simd, |a: u64| a as u32, |x| rules::low_word(x)),
         Op::HighWord => lanewise::lanewise!(simd, |a: u64| (a >> 32) as u32),
         Op::Concatenate => lanewise::lanewise!(simd, |a: u32, b: u32| integer::concatenate(a, b)),
         Op::Float { op, format, .. } => float::arithmetic(op, format, mode, simd),
@@ -101,26 +100,26 @@ fn class(step: &Step) -> Class {
 #[inline(always)]
 fn select(isa: impl Isa, registers: &mut Registers, step: &Step) {
     #[inline(always)]
-    fn words<T: Word>(isa: impl Isa, registers: &mut Registers, step: &Step) -> Value {
+    fn words<T: Word>(isa: impl Isa, registers: &mut Registers, step: &Step) {
         let (condition, warps) = (registers.get(step.operands[2]).mask(), registers.warps);
         let mut lanes = registers.buffers.take::<T>();
         let [then, otherwise] = registers.rows(isa, [step.operands[0], step.operands[1]]);
         for warp in warps {
             lanes.0[warp] = blend(condition.0[warp], then.row(warp), otherwise.row(warp));
         }
-        T::value(lanes)
+        registers.set_lanes(isa, step.results[0], lanes);
     }
     let [then, otherwise, condition, ..] = step.operands;
     let chosen = registers.get(condition).mask() & registers.active;
     if chosen.is_empty() || chosen == registers.active {
         return registers.copy(isa, step.results[0], class(step), if chosen.is_empty() { otherwise } else { then });
     }
-    let value = match class(step) {
+    match class(step) {
         Class::Predicate => {
-            Value::Predicate((registers.get(then).mask() & chosen) | (registers.get(otherwise).mask() - chosen))
+            let mask = (registers.get(then).mask() & chosen) | (registers.get(otherwise).mask() - chosen);
+            registers.set_mask(isa, step.results[0], mask);
         }
         Class::B32 => words::<u32>(isa, registers, step),
         Class::B64 => words::<u64>(isa, registers, step),
-    };
-    registers.set(isa, step.results[0], class(step), value);
+    }
 }

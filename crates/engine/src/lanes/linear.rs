@@ -26,6 +26,11 @@ pub(crate) struct Linear {
 }
 
 impl Linear {
+    #[inline(always)]
+    pub fn uniform(base: u64) -> Linear {
+        Linear { steps: [0; BITS], base, down: 0, up: 0 }
+    }
+
     /// The magnitudes of the steps must add up to less than 2^31.
     #[inline(always)]
     fn new(base: u64, steps: [i32; BITS]) -> Option<Linear> {

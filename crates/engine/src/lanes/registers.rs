@@ -7,7 +7,7 @@ use std::mem;
 
 use lanescope_ir::Class;
 
-use super::{Lanes, Mask, Rows, Scratch, Value, Warps, Word, blend};
+use super::{Lanes, Linear, Mask, Rows, Scratch, Value, Warps, Word, blend};
 use crate::simd::Isa;
 
 /// The most operands of a step.
@@ -76,11 +76,19 @@ impl Buffers {
     }
 
     #[inline(always)]
-    pub fn recycle(&mut self, value: Value) {
-        match value {
-            Value::Narrow(lanes) => self.narrow.push(lanes),
-            Value::Wide(lanes) => self.wide.push(lanes),
-            Value::Uniform(_) | Value::Linear(_) | Value::Predicate(_) => {}
+    pub fn give<T: Word>(&mut self, lanes: Box<Lanes<T>>) {
+        T::spares(self).push(lanes);
+    }
+
+    /// Takes the buffer out of a value that is no longer needed, if it has one.
+    #[inline(always)]
+    pub fn recycle(&mut self, value: &mut Value) {
+        if matches!(value, Value::Narrow(_) | Value::Wide(_)) {
+            match mem::replace(value, Value::Uniform(0)) {
+                Value::Narrow(lanes) => self.give(lanes),
+                Value::Wide(lanes) => self.give(lanes),
+                Value::Uniform(_) | Value::Linear(_) | Value::Predicate(_) => {}
+            }
         }
     }
 
@@ -163,26 +171,59 @@ impl Registers<'_> {
 
     #[inline(always)]
     pub fn copy(&mut self, isa: impl Isa, target: Slot, class: Class, Slot(source): Slot) {
-        let value = self.buffers.duplicate(isa, &self.values[source as usize], self.warps);
-        self.set(isa, target, class, value);
+        match self.values[source as usize] {
+            Value::Uniform(value) => self.set_uniform(isa, target, class, value),
+            Value::Linear(linear) => self.set_linear(isa, target, class, linear),
+            Value::Predicate(mask) => self.set_mask(isa, target, mask),
+            ref lanes @ Value::Narrow(_) => {
+                let lanes = self.buffers.spelled_out::<u32>(isa, lanes, self.warps);
+                self.set_lanes(isa, target, lanes);
+            }
+            ref lanes @ Value::Wide(_) => {
+                let lanes = self.buffers.spelled_out::<u64>(isa, lanes, self.warps);
+                self.set_lanes(isa, target, lanes);
+            }
+        }
     }
 
-    /// Gives the active lanes `value`.
     #[inline(always)]
-    pub fn set(&mut self, isa: impl Isa, slot: Slot, class: Class, value: Value) {
+    pub fn set_uniform(&mut self, isa: impl Isa, slot: Slot, class: Class, value: u64) {
+        self.set(isa, slot, class, || Value::Uniform(value));
+    }
+
+    #[inline(always)]
+    pub fn set_linear(&mut self, isa: impl Isa, slot: Slot, class: Class, linear: Linear) {
+        if linear.is_uniform() {
+            self.set_uniform(isa, slot, class, linear.base());
+        } else {
+            self.set(isa, slot, class, || Value::Linear(linear));
+        }
+    }
+
+    #[inline(always)]
+    pub fn set_mask(&mut self, isa: impl Isa, slot: Slot, mask: Mask) {
+        self.set(isa, slot, Class::Predicate, || Value::Predicate(mask));
+    }
+
+    #[inline(always)]
+    pub fn set_lanes<T: Word>(&mut self, isa: impl Isa, slot: Slot, lanes: Box<Lanes<T>>) {
+        self.set(isa, slot, T::CLASS, || T::value(lanes));
+    }
+
+    /// Gives the active lanes a value. It is built in place, since moving one that was just written stalls the processor.
+    #[inline(always)]
+    pub fn set(&mut self, isa: impl Isa, slot: Slot, class: Class, value: impl FnOnce() -> Value) {
         if self.protected.contains(slot) {
-            return self.merge(isa, slot, class, value);
+            return self.merge(isa, slot, class, &mut value());
         }
         let old = &mut self.values[slot.0 as usize];
-        if matches!(old, Value::Narrow(_) | Value::Wide(_)) {
-            self.buffers.recycle(mem::replace(old, Value::Uniform(0)));
-        }
+        self.buffers.recycle(old);
         // Spares the drop check: the old value owns nothing now.
-        mem::forget(mem::replace(old, value));
+        mem::forget(mem::replace(old, value()));
     }
 
     #[inline(always)]
-    fn merge(&mut self, isa: impl Isa, Slot(slot): Slot, class: Class, value: Value) {
+    fn merge(&mut self, isa: impl Isa, Slot(slot): Slot, class: Class, value: &mut Value) {
         isa.outline(
             self,
             #[inline(always)]
@@ -193,8 +234,8 @@ impl Registers<'_> {
                     Class::Predicate => {
                         *old = Value::Predicate((old.mask() - this.active) | (value.mask() & this.active))
                     }
-                    Class::B32 => this.merge_words::<u32>(isa, slot as usize, &value),
-                    Class::B64 => this.merge_words::<u64>(isa, slot as usize, &value),
+                    Class::B32 => this.merge_words::<u32>(isa, slot as usize, value),
+                    Class::B64 => this.merge_words::<u64>(isa, slot as usize, value),
                 }
                 this.buffers.recycle(value);
             },

@@ -81,7 +81,7 @@ impl Backing {
         }
     }
 
-    /// The bytes, as if the first were at `address`.
+    /// The bytes, as if the first were at `address`. For a [`Batch`](super::batch::Batch), that must be aligned as they are.
     #[inline(always)]
     pub fn window(&self, address: u64) -> Window<'_> {
         Window { start: self.start, address, len: self.len as u64, backing: PhantomData }
@@ -193,10 +193,14 @@ impl Window<'_> {
     /// Reads an aligned value of 1, 2, 4, 8 or 16 bytes in one access.
     #[inline(always)]
     pub fn load(self, address: u64, size: u32) -> Result<u128, OutOfRange> {
-        let mut bytes = [0; 16];
-        // SAFETY: the source is in bounds and aligned, and the target has room for the largest size.
-        by_size!(size, T => unsafe { bytes.as_mut_ptr().cast::<T>().write_unaligned(self.aligned::<T>(address)?.read_volatile()) });
-        Ok(u128::from_le_bytes(bytes))
+        by_size!(size, T => {
+            // SAFETY: the source is in bounds and aligned.
+            let value = unsafe { self.aligned::<T>(address)?.read_volatile() };
+            let mut wide = 0u128;
+            // SAFETY: the target has room for the largest size, and the processor is little-endian.
+            unsafe { (&raw mut wide).cast::<T>().write_unaligned(value) };
+            Ok(wide)
+        })
     }
 
     /// Writes an aligned value of 1, 2, 4, 8 or 16 bytes in one access.

@@ -4,8 +4,12 @@
 use std::marker::PhantomData;
 
 use super::backing::Window;
-use crate::lanes::{HALF, Lanes, Linear, Mask, Rows, WARP, Warps, Word, bits};
-use crate::simd::Isa;
+use crate::lanes::{HALF, Lanes, Linear, Mask, Rows, WARP, Warps, Word, bits, blend};
+use crate::simd::{Isa, prefetch};
+
+/// With this many active lanes, reading for a whole warp beats picking them out.
+const DENSE: u32 = 10;
+const LARGE: u64 = 1 << 20;
 
 /// An integer in memory, and the register lane that holds it.
 pub(crate) trait Element: Copy + Default + Into<Self::Word> {
@@ -28,22 +32,22 @@ macro_rules! elements {
 
 elements!(u8: u32, u16: u32, u32: u32, u64: u64);
 
-/// Proof that each active lane has an `[E; N]` inside the window.
+/// Proof that each active lane has an aligned `[E; N]` inside the window.
 pub(crate) struct Batch<'a, E, const N: usize> {
     /// Offsets count from here. It need not lie in the window itself.
     origin: *mut u8,
     offsets: Offsets<'a>,
     active: &'a Mask,
     warps: Warps,
+    /// The window is too large for the caches close to the core.
+    is_large: bool,
     window: PhantomData<(Window<'a>, E)>,
 }
 
 enum Offsets<'a> {
     /// With `roomy`, the inactive lanes are inside the window too.
-    Linear {
-        linear: &'a Linear,
-        roomy: bool,
-    },
+    Linear { linear: &'a Linear, roomy: bool },
+    /// The inactive lanes of active warps repeat an active one.
     Listed(&'a Lanes<u32>),
 }
 
@@ -52,10 +56,7 @@ enum Offsets<'a> {
 enum Run<'a> {
     Same(*mut u8),
     /// Where lane 0 is or would be.
-    Contiguous {
-        start: *mut u8,
-        roomy: bool,
-    },
+    Contiguous(*mut u8),
     Scattered(*mut u8, &'a [i32; HALF]),
 }
 
@@ -64,7 +65,7 @@ impl Run<'_> {
     fn pointer<T>(self, lane: usize) -> *mut T {
         match self {
             Run::Same(at) => at.cast(),
-            Run::Contiguous { start, .. } => start.cast::<T>().wrapping_add(lane),
+            Run::Contiguous(start) => start.cast::<T>().wrapping_add(lane),
             Run::Scattered(base, offsets) => base.wrapping_offset(offsets[lane % HALF] as isize).cast(),
         }
     }
@@ -92,10 +93,17 @@ impl<'a, E: Element, const N: usize> Batch<'a, E, N> {
         let is_aligned =
             linear.steps().iter().fold(first as u32, |bits, &step| bits | step as u32) & (alignment - 1) == 0;
         let (origin, offsets) = (window.start.wrapping_add(origin as usize), Offsets::Linear { linear, roomy });
-        (is_inside && is_aligned).then_some(Batch { origin, offsets, active, warps, window: PhantomData })
+        (is_inside && is_aligned).then_some(Batch {
+            origin,
+            offsets,
+            active,
+            warps,
+            is_large: window.len > LARGE,
+            window: PhantomData,
+        })
     }
 
-    /// For `addresses` plus `displacement`, of which one is `near`. It refuses those over 1 GiB from that one.
+    /// For `addresses` plus `displacement`, of which an active one is `near`. It refuses those over 1 GiB from that one.
     #[inline(always)]
     pub fn listed<A: Word>(
         isa: impl Isa,
@@ -121,20 +129,32 @@ impl<'a, E: Element, const N: usize> Batch<'a, E, N> {
             if isa.test(is_bad) & active.0[warp] != 0 {
                 return None;
             }
-            offsets.0[warp] = narrow;
+            offsets.0[warp] = blend(active.0[warp], &narrow, &[near.wrapping_sub(origin) as u32; WARP]);
         }
         let origin = window.start.wrapping_add(skipped as usize);
-        Some(Batch { origin, offsets: Offsets::Listed(offsets), active, warps, window: PhantomData })
+        Some(Batch {
+            origin,
+            offsets: Offsets::Listed(offsets),
+            active,
+            warps,
+            is_large: window.len > LARGE,
+            window: PhantomData,
+        })
     }
 
-    /// Calls `visit` with the number, the active lanes and the addresses of each half warp, in order.
+    /// Calls `visit` with the number, the lanes and the addresses of each half warp, in order. The lanes are the active
+    /// ones. With `is_reading` they may be all sixteen, if all those addresses are inside the window.
     #[inline(always)]
-    fn each_half(&self, isa: impl Isa, mut visit: impl FnMut(usize, u16, Run)) {
+    fn each_half(&self, isa: impl Isa, is_reading: bool, mut visit: impl FnMut(usize, u16, Run)) {
         macro_rules! visit_warp {
-            ($warp:expr, |$half:ident| $run:expr) => {{
-                let mask = self.active.0[$warp];
-                for ($half, mask) in [(2 * $warp, mask as u16), (2 * $warp + 1, (mask >> HALF) as u16)] {
-                    if mask != 0 {
+            ($warp:expr, $mask:expr, |$half:ident| $run:expr) => {{
+                let mask: u32 = $mask;
+                if mask == u32::MAX {
+                    for $half in [2 * $warp, 2 * $warp + 1] {
+                        visit($half, u16::MAX, $run);
+                    }
+                } else {
+                    for ($half, mask) in [(2 * $warp, mask as u16), (2 * $warp + 1, (mask >> HALF) as u16)] {
                         visit($half, mask, $run);
                     }
                 }
@@ -145,33 +165,46 @@ impl<'a, E: Element, const N: usize> Batch<'a, E, N> {
         match self.offsets {
             Offsets::Linear { linear, roomy } => {
                 let (steps, halves) = (linear.steps(), linear.half_offsets());
+                let spare = if roomy && is_reading { u32::MAX } else { 0 };
                 if steps[..4] == [size, 2 * size, 4 * size, 8 * size] {
+                    // The processor follows a stream by itself, but not the rows of a tile. The next block, or the
+                    // next round of a loop, is likely to want what lies to their right.
+                    let is_tile = self.is_large && steps[7].unsigned_abs() >= 4096;
                     for warp in self.warps {
-                        visit_warp!(warp, |half| Run::Contiguous { start: at(halves[half]), roomy });
+                        visit_warp!(warp, self.active.0[warp] | spare, |half| Run::Contiguous(at(halves[half])));
+                    }
+                    if is_tile {
+                        halves.iter().for_each(|&offset| prefetch(at(offset).wrapping_add(3 * HALF * Self::SIZE)));
                     }
                 } else if steps[..4] == [0; 4] {
                     for warp in self.warps {
-                        visit_warp!(warp, |half| Run::Same(at(halves[half])));
+                        visit_warp!(warp, self.active.0[warp] | spare, |half| Run::Same(at(halves[half])));
                     }
                 } else {
                     let lanes = linear.lane_offsets();
                     for warp in self.warps {
-                        visit_warp!(warp, |half| Run::Scattered(at(halves[half]), &lanes));
+                        let mask = self.active.0[warp];
+                        let mask = if mask.count_ones() >= DENSE { mask | spare } else { mask };
+                        visit_warp!(warp, mask, |half| Run::Scattered(at(halves[half]), &lanes));
                     }
                 }
             }
             Offsets::Listed(offsets) => {
                 for warp in self.warps {
-                    let (row, mask) = (offsets.0[warp].map(|offset| offset as i32), self.active.0[warp]);
-                    let leader = mask.trailing_zeros() as usize % WARP;
-                    let start = row[leader].wrapping_sub(leader as i32 * size);
-                    if isa.test(|lane| row[lane] != start.wrapping_add(lane as i32 * size)) & mask == 0 {
-                        let start = |half: usize| at(start).wrapping_add(half % 2 * HALF * Self::SIZE);
-                        visit_warp!(warp, |half| Run::Contiguous { start: start(half), roomy: false });
-                    } else if isa.test(|lane| row[lane] != row[leader]) & mask == 0 {
-                        visit_warp!(warp, |half| Run::Same(at(row[leader])));
+                    let (row, mask) = (&offsets.0[warp], self.active.0[warp]);
+                    let (first, last) = (mask.trailing_zeros() as usize % WARP, (mask | 1).ilog2() as usize);
+                    let start = row[first].wrapping_sub((first * Self::SIZE) as u32);
+                    let is_in_line = |lane: usize| row[lane].wrapping_sub((lane * Self::SIZE) as u32) == start;
+                    if is_in_line(last) && isa.test(is_in_line) & mask == mask {
+                        let start = |half: usize| at(start as i32).wrapping_add(half % 2 * HALF * Self::SIZE);
+                        visit_warp!(warp, mask, |half| Run::Contiguous(start(half)));
+                    } else if row[last] == row[first] && isa.test(|lane| row[lane] == row[first]) & mask == mask {
+                        visit_warp!(warp, mask, |half| Run::Same(at(row[first] as i32)));
                     } else {
-                        visit_warp!(warp, |half| Run::Scattered(self.origin, &row.as_chunks().0[half % 2]));
+                        let mask = if is_reading && mask.count_ones() >= DENSE { u32::MAX } else { mask };
+                        let half = |half: usize| row.as_chunks::<HALF>().0[half % 2].as_ptr().cast::<[i32; HALF]>();
+                        // SAFETY: the same integers, signed.
+                        visit_warp!(warp, mask, |index| Run::Scattered(self.origin, unsafe { &*half(index) }));
                     }
                 }
             }
@@ -183,38 +216,43 @@ impl<'a, E: Element, const N: usize> Batch<'a, E, N> {
     pub fn load(&self, isa: impl Isa, mut targets: [&mut Lanes<E::Word>; N]) {
         self.each_half(
             isa,
+            true,
             #[inline(always)]
-            |half, mask, run| match run {
-                Run::Same(at) => {
-                    // SAFETY: this is the address of an active lane.
-                    let unit = unsafe { at.cast::<[E; N]>().read_unaligned() };
-                    for (target, element) in targets.iter_mut().zip(unit) {
-                        *target.half_mut(half) = [element.into(); HALF];
+            |half, mask, run| {
+                let mut give = |lane: usize, unit: [E; N]| {
+                    for index in 0..N {
+                        targets[index].half_mut(half)[lane % HALF] = unit[index].into();
                     }
-                }
-                Run::Contiguous { start, roomy } if roomy || mask == u16::MAX => {
-                    // SAFETY: all sixteen lanes were checked.
-                    let units = unsafe { start.cast::<[[E; N]; HALF]>().read_unaligned() };
-                    for (index, target) in targets.iter_mut().enumerate() {
-                        for (lane, unit) in target.half_mut(half).iter_mut().zip(&units) {
-                            *lane = unit[index].into();
+                };
+                // SAFETY: each address that is read belongs to a lane of `mask`, and words are copied as words.
+                unsafe {
+                    match run {
+                        _ if mask == 0 => {}
+                        Run::Same(at) => {
+                            let unit = at.cast::<[E; N]>().read_unaligned();
+                            for lane in 0..HALF {
+                                give(lane, unit);
+                            }
                         }
-                    }
-                }
-                // SAFETY: the active lanes were checked, and the elements are words.
-                Run::Contiguous { start, .. } if Self::IS_WORD => unsafe {
-                    isa.copy_masked(start.cast(), targets[0].half_mut(half).as_mut_ptr().cast(), mask);
-                },
-                // SAFETY: as above.
-                Run::Scattered(base, offsets) if Self::IS_WORD => unsafe {
-                    isa.gather(base, offsets, mask, &mut *targets[0].half_mut(half).as_mut_ptr().cast());
-                },
-                _ => {
-                    for lane in bits(mask.into()) {
-                        // SAFETY: this lane is active.
-                        let unit = unsafe { run.pointer::<[E; N]>(lane).read_unaligned() };
-                        for (target, element) in targets.iter_mut().zip(unit) {
-                            target.half_mut(half)[lane % HALF] = element.into();
+                        Run::Contiguous(start) if mask == u16::MAX => {
+                            let units = start.cast::<[[E; N]; HALF]>().read_unaligned();
+                            for (lane, &unit) in units.iter().enumerate() {
+                                give(lane, unit);
+                            }
+                        }
+                        Run::Contiguous(start) if Self::IS_WORD => {
+                            isa.copy_masked(start.cast(), targets[0].half_mut(half).as_mut_ptr().cast(), mask);
+                        }
+                        // Volatile reads stay scalar. On Zen 4 that is twice as fast as the gather instructions.
+                        _ if mask == u16::MAX => {
+                            for lane in 0..HALF {
+                                give(lane, run.pointer::<[E; N]>(lane).read_volatile());
+                            }
+                        }
+                        _ => {
+                            for lane in bits(mask.into()) {
+                                give(lane, run.pointer::<[E; N]>(lane).read_unaligned());
+                            }
                         }
                     }
                 }
@@ -227,6 +265,7 @@ impl<'a, E: Element, const N: usize> Batch<'a, E, N> {
     pub fn store(&self, isa: impl Isa, sources: [Rows<E::Word>; N]) {
         self.each_half(
             isa,
+            false,
             #[inline(always)]
             |half, mask, run| {
                 let unit = |lane: usize| {
@@ -237,7 +276,7 @@ impl<'a, E: Element, const N: usize> Batch<'a, E, N> {
                     unit
                 };
                 match run {
-                    Run::Contiguous { start, .. } if mask == u16::MAX => {
+                    Run::Contiguous(start) if mask == u16::MAX => {
                         let mut units = [[E::default(); N]; HALF];
                         for (lane, slot) in units.iter_mut().enumerate() {
                             *slot = unit(lane);
@@ -246,9 +285,15 @@ impl<'a, E: Element, const N: usize> Batch<'a, E, N> {
                         unsafe { start.cast::<[[E; N]; HALF]>().write_unaligned(units) };
                     }
                     // SAFETY: the active lanes were checked, and the elements are words.
-                    Run::Contiguous { start, .. } if Self::IS_WORD => unsafe {
+                    Run::Contiguous(start) if Self::IS_WORD => unsafe {
                         isa.copy_masked(sources[0].half(half).as_ptr().cast(), start.cast(), mask);
                     },
+                    _ if mask == u16::MAX => {
+                        for lane in 0..HALF {
+                            // SAFETY: this lane is active. Volatile writes stay scalar, as above.
+                            unsafe { run.pointer::<[E; N]>(lane).write_volatile(unit(lane)) };
+                        }
+                    }
                     _ => {
                         for lane in bits(mask.into()) {
                             // SAFETY: this lane is active.

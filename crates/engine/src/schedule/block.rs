@@ -34,7 +34,8 @@ pub(super) struct Block {
 
 impl Block {
     pub fn new(isa: impl Isa, job: &Job, tools: &mut Tools) -> Result<Block, FaultKind> {
-        let shared = Backing::zeroed(job.launch.program.shared_size() as usize + job.launch.dynamic_shared as usize);
+        let shared =
+            Backing::zeroed(job.launch.program.dynamic_shared_base as usize + job.launch.dynamic_shared as usize);
         let groups = (0..job.threads).step_by(LANES).map(|first| Group::new(isa, job, &mut tools.buffers, first));
         Ok(Block {
             number: 0,

@@ -93,7 +93,7 @@ impl Group {
         let mut registers = caller.registers(function, &mut around.tools.buffers, self.warps, lanes);
         for (result, operand) in function.blocks[site].results.iter().zip(&block.operands) {
             let value = registers.buffers.duplicate(isa, &frame.values[operand.slot.0 as usize], registers.warps);
-            registers.set(isa, result.slot, result.class, value);
+            registers.set(isa, result.slot, result.class, || value);
         }
         caller.paths.park(next, lanes);
         // Lanes that are still in a call go first, so that all leave it together.
@@ -105,7 +105,7 @@ impl Group {
     pub(super) fn free_if_empty(&mut self, index: usize, buffers: &mut Buffers) {
         let frame = &mut self.frames[index];
         if frame.paths.is_empty() {
-            frame.values.drain(..).for_each(|value| buffers.recycle(value));
+            frame.values.drain(..).for_each(|mut value| buffers.recycle(&mut value));
             self.free_frames.push(index);
         }
     }
@@ -159,9 +159,9 @@ impl Group {
                 Value::Narrow(narrow)
             };
             let function = &job.launch.program.functions[frame.function];
-            frame.registers(function, buffers, self.warps, survivors).set(isa, result.slot, result.class, value);
+            frame.registers(function, buffers, self.warps, survivors).set(isa, result.slot, result.class, || value);
         }
-        buffers.recycle(Value::Wide(results));
+        buffers.give(results);
         if !survivors.is_empty() {
             frame.paths.park(path.next, survivors);
         }

@@ -103,7 +103,7 @@ pub(super) fn run_converged(
                     };
                     results.0[warp] = compute(isa, op, active.0[warp], row);
                 }
-                registers.set(isa, result.slot, Class::B32, Value::Narrow(results));
+                registers.set_lanes(isa, result.slot, results);
             }
             true
         },

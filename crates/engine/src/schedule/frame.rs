@@ -115,8 +115,9 @@ impl Frame {
     }
 
     /// Gives a slot a new value in every lane.
-    #[inline]
+    #[inline(always)]
     pub fn reset(&mut self, slot: usize, value: Value, buffers: &mut Buffers) {
-        buffers.recycle(std::mem::replace(&mut self.values[slot], value));
+        buffers.recycle(&mut self.values[slot]);
+        self.values[slot] = value;
     }
 }

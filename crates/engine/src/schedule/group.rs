@@ -292,7 +292,7 @@ impl Group {
                 let function = &job.launch.program.functions[frame.function];
                 if let Some(target) = function.blocks[site].results.first().filter(|_| reason != Reason::GaveWay) {
                     let value = buffers.duplicate(isa, result, lanes.warps());
-                    frame.registers(function, buffers, self.warps, lanes).set(isa, target.slot, Class::B32, value);
+                    frame.registers(function, buffers, self.warps, lanes).set(isa, target.slot, Class::B32, || value);
                 }
                 frame.paths.park(next, lanes);
                 self.current = None;
@@ -368,9 +368,9 @@ impl Group {
         let buffers = &mut around.tools.buffers;
         let mut results = buffers.take();
         let done = meeting.adjourn(isa, self.alive, &mut results);
-        let results = Value::Narrow(results);
+        let mut results = Value::Narrow(results);
         self.release(isa, around.job, buffers, Reason::Collective, done, &results);
-        buffers.recycle(results);
+        buffers.recycle(&mut results);
     }
 
     /// Ends the threads of `lanes`, which were running in `frame`.

@@ -91,7 +91,7 @@ impl Job {
             Input::BlockSize(axis) => self.launch.block[axis as usize].into(),
             Input::GridSize(axis) => self.launch.grid[axis as usize].into(),
             Input::LaunchSerial => self.serial,
-            Input::DynamicSharedBase => self.launch.program.shared_size().into(),
+            Input::DynamicSharedBase => self.launch.program.dynamic_shared_base.into(),
             Input::DynamicSharedSize => self.launch.dynamic_shared.into(),
             Input::ThreadIndex(_) | Input::ThreadRank | Input::BlockIndex(_) | Input::FrameBase => return None,
         })

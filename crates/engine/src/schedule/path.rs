@@ -116,7 +116,7 @@ fn pass_barrier(isa: impl Isa, Context { registers, .. }: &mut Context, block: &
     let (Some(barrier), Some(0)) = (operand(0).uniform(), operand(1).uniform()) else { return false };
     if let Some(result) = block.results.first() {
         let votes = (operand(2).mask() & registers.active).count();
-        registers.set(isa, result.slot, Class::B32, Value::Uniform(votes.into()));
+        registers.set_uniform(isa, result.slot, Class::B32, votes.into());
     }
     Barriers::is_valid(barrier as u32, 0)
 }

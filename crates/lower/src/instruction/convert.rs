@@ -44,6 +44,9 @@ impl<'m> Lowering<'_, 'm> {
         }
         let from = format_of(from)?;
         let value = self.flushed(value, from, flushes(from));
+        if to == Type::Tf32 {
+            return Ok(self.round_to_tf32(i, value));
+        }
         if to.kind() != TypeKind::Float {
             return Ok(self.float_to_integer(value, from, to, rounding));
         }
@@ -54,6 +57,24 @@ impl<'m> Lowering<'_, 'm> {
         let result = self.change_format(value, from, to, rounding);
         let result = self.flushed(result, to, flushes(to) && from != to);
         Ok(self.limit(i, result, to))
+    }
+
+    /// Keeps ten bits of the significand, by adding to the encoding what makes the right values carry.
+    fn round_to_tf32(&mut self, i: Instruction, value: Reg) -> Reg {
+        const DROPPED: u64 = 0x1fff;
+        let mut rounded = value;
+        if i.has(Qualifier::Rna) {
+            rounded = self.b.int_with(IntOp::Add, value, DROPPED / 2 + 1);
+        } else if i.has(Qualifier::Rn) {
+            let kept = self.bits_from(value, DROPPED.count_ones());
+            let parts = [self.b.int_with(IntOp::And, kept, 1), self.b.int_with(IntOp::Add, value, DROPPED / 2)];
+            rounded = self.b.int(IntOp::Add, &parts);
+        }
+        let rounded = self.b.int_with(IntOp::And, rounded, !DROPPED);
+        let (is_nan, nan) = (self.is_nan(value, Format::F32), self.b.constant(i32::MAX as u64, Class::B32));
+        let result = self.b.select(is_nan, nan, rounded);
+        let result = self.limit(i, result, Format::F32);
+        self.b.int_with(IntOp::And, result, !DROPPED)
     }
 
     fn float_to_integer(&mut self, value: Reg, from: Format, to: Type, rounding: Rounding) -> Reg {

@@ -92,10 +92,10 @@ impl<'m> Lowering<'_, 'm> {
     }
 
     fn reciprocal(&mut self, i: Instruction, a: Reg, format: Format) -> Reg {
-        /// The forms that flush doubles see and give the high word only.
+        /// The approximate forms that flush doubles see and give the high word only.
         const HIGH_WORD: u64 = 0xffff_ffff << 32;
         let (flush, rounding) = (i.has(Qualifier::Ftz), rounding(i));
-        let is_gross = flush && format == Format::F64;
+        let is_gross = flush && i.has(Qualifier::Approx) && format == Format::F64;
         let mut divisor = if is_gross { self.b.int_with(IntOp::And, a, HIGH_WORD) } else { a };
         if i.opcode() == Opcode::Rsqrt {
             divisor = self.b.compute(Op::Float { op: FloatOp::Sqrt, format, rounding, flush }, &[divisor]);

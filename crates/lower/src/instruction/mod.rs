@@ -16,8 +16,8 @@ use crate::function::Lowering;
 use crate::{Result, unsupported};
 
 /// Qualifiers that change what an instruction computes, and that no translation looks at.
-const UNSUPPORTED: [Qualifier; 6] =
-    [Qualifier::Oob, Qualifier::Rs, Qualifier::Rna, Qualifier::Pzo, Qualifier::ScaledN1Ue8m0, Qualifier::ScaledN2Ue8m0];
+const UNSUPPORTED: [Qualifier; 5] =
+    [Qualifier::Oob, Qualifier::Rs, Qualifier::Pzo, Qualifier::ScaledN1Ue8m0, Qualifier::ScaledN2Ue8m0];
 
 /// What `table` has for the first of the instruction's qualifiers that is in it.
 fn lookup<T: Copy>(instruction: Instruction, table: &[(Qualifier, T)]) -> Option<T> {
