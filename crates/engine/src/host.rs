@@ -1,7 +1,7 @@
 //! What a kernel can ask of the program that launched it.
 
-use crate::FaultKind;
 use crate::access::Spaces;
+use crate::{FaultKind, Place, Program};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Channel {
@@ -23,6 +23,9 @@ pub struct Thread<'a, 'b> {
     pub block: [u32; 3],
     pub thread: [u32; 3],
     pub(crate) lane: usize,
+    pub(crate) program: &'a Program,
+    /// The function, and the block that ends with the call.
+    pub(crate) site: (usize, usize),
     pub(crate) spaces: &'a mut Spaces<'b>,
     pub(crate) output: &'a mut Output,
 }
@@ -32,6 +35,17 @@ impl Thread<'_, '_> {
     /// the first byte cannot be read.
     pub fn read_prefix(&mut self, address: u64, bytes: &mut [u8]) -> Result<usize, FaultKind> {
         self.spaces.read_prefix(self.lane, address, bytes)
+    }
+
+    /// Where the call is.
+    pub fn place(&self) -> Place {
+        self.program.place(self.site.0, self.site.1, usize::MAX)
+    }
+
+    /// The same line as in [`place`](Self::place), and cheap enough to ask at every call.
+    pub fn assembly_line(&self) -> u32 {
+        let positions = &self.program.functions[self.site.0].blocks[self.site.1].positions;
+        positions.last().map_or(0, |position| position.assembly_line)
     }
 
     pub fn emit(&mut self, channel: Channel, bytes: &[u8]) {

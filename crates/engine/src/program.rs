@@ -61,7 +61,7 @@ pub(crate) struct Block {
     pub results: Vec<Operand>,
     pub live_in: SlotSet,
     /// Of each step, and then of the transfer.
-    positions: Vec<Position>,
+    pub positions: Vec<Position>,
 }
 
 /// Unused slots are 0.

@@ -123,6 +123,7 @@ impl Group {
         let mut results = around.tools.buffers.take::<u64>();
         let mut arguments = Vec::new();
         let mut failed = Mask::NONE;
+        let (program, site) = (&*job.launch.program, (self.frames[index].function, path.site));
         for lane in path.lanes.lanes() {
             let thread = self.thread(job, lane);
             let Frame { values, top, depth, .. } = &mut self.frames[index];
@@ -141,7 +142,7 @@ impl Group {
             match job.launch.host.call(
                 name,
                 &arguments,
-                &mut Thread { block: around.index, thread, lane, spaces, output: around.output },
+                &mut Thread { block: around.index, thread, lane, program, site, spaces, output: around.output },
             ) {
                 Ok(result) => results.set(lane, result),
                 Err(FaultKind::Assertion) => failed.insert(lane),
