@@ -84,8 +84,9 @@ impl Context {
 
     fn compile_against(&self, kernel: &Kernel, variables: &[Arc<Allocation>]) -> Result<(Arc<Program>, Resources)> {
         let (module, entry) = (kernel.library().module()?, kernel.library().kernel(kernel.name())?);
-        let program =
-            self.device.engine.compile(module.lower(&entry.name, &addresses(variables)).map_err(invalid_ptx)?);
+        let program = self.device.engine.compile(
+            module.lower(&entry.name, &addresses(variables), lanescope_lower::Mode::Run).map_err(invalid_ptx)?,
+        );
         let required = entry.required_block.map(|block| block.into_iter().fold(1, u32::saturating_mul));
         let constants = variables.iter().filter(|variable| variable.kind() == Kind::Constant);
         let resources = Resources {

@@ -95,6 +95,8 @@ impl Context {
             memory: Arc::clone(&device.memory),
             host: Arc::clone(self) as _,
             control: Arc::clone(&running.control),
+            observer: None,
+            seed: None,
         };
         self.running.lock().push(Arc::clone(&running));
         device.running.fetch_add(1, Relaxed);

@@ -1,16 +1,19 @@
 //! What a step works on.
 
-use crate::access::Spaces;
+use crate::access::{Deferred, Spaces};
 use crate::lanes::Registers;
+use crate::observer::Watch;
 
 pub(crate) struct Context<'a> {
     pub registers: Registers<'a>,
     pub spaces: Spaces<'a>,
     pub pace: &'a mut Pace,
+    pub deferred: &'a mut Deferred,
+    pub watch: Option<Watch<'a>>,
 }
 
 /// How a group is getting on.
-#[derive(Default)]
+#[derive(Clone, Default)]
 pub(crate) struct Pace {
     /// The steps run since the block started.
     pub steps: u64,

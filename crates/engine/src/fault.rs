@@ -39,9 +39,9 @@ pub struct AccessFault {
     pub space: Space,
     pub address: u64,
     pub size: u32,
-    /// For shared and local memory, the number of bytes that there are.
+    /// For shared and local memory, the number of bytes that there are, unless they have gaps.
     pub limit: Option<u32>,
-    /// For shared memory, the closest static variable.
+    /// For shared memory, the closest variable. Dynamic shared memory is one without a name.
     pub variable: Option<SharedVariable>,
 }
 

@@ -54,7 +54,7 @@ impl Thread<'_, '_> {
 }
 
 /// Emitted bytes, in order.
-#[derive(Default)]
+#[derive(Clone, Default)]
 pub(crate) struct Output {
     runs: Vec<(Channel, Vec<u8>)>,
     len: usize,

@@ -1,10 +1,11 @@
-//! The steps that neither compute from their operands nor access memory.
+//! The steps that are too rare to have handlers of their own.
 
 use std::sync::atomic::{Ordering, fence};
 use std::time::{SystemTime, UNIX_EPOCH};
 
-use lanescope_ir::{Action, Class, Scope};
+use lanescope_ir::{Action, Class, Order, Scope};
 
+use crate::access;
 use crate::context::Context;
 use crate::fault::Outcome;
 use crate::lanes::WARP;
@@ -19,11 +20,15 @@ pub(crate) fn handler(simd: Simd) -> Handler {
 }
 
 #[inline(always)]
-fn run(isa: impl Isa, Context { registers, spaces, pace }: &mut Context, step: &Step) -> Outcome {
+fn run(isa: impl Isa, Context { registers, spaces, pace, deferred, .. }: &mut Context, step: &Step) -> Outcome {
     match step.action {
         // A block runs on one host thread, in order.
-        Action::Fence { scope: Scope::Block, .. } => {}
-        Action::Fence { sequential, .. } => fence(if sequential { Ordering::SeqCst } else { Ordering::AcqRel }),
+        Action::Fence(_, Scope::Block) => {}
+        Action::Fence(Order::Sequential, _) => fence(Ordering::SeqCst),
+        Action::Fence(..) => fence(Ordering::AcqRel),
+        Action::DeferredStore(_) => access::defer(deferred, registers, spaces, step)?,
+        Action::CommitStores => deferred.commit(registers.active),
+        Action::AwaitStores { pending } => access::complete(deferred, registers.active, spaces, pending)?,
         Action::ActiveLanes => {
             let mut lanes = registers.buffers.take::<u32>();
             for warp in registers.warps {
@@ -43,7 +48,7 @@ fn run(isa: impl Isa, Context { registers, spaces, pace }: &mut Context, step: &
                 spaces.grow_frame(top).map_err(|kind| kind.in_lane(lane))?;
             }
         }
-        Action::Compute(_) | Action::Load(_) | Action::Store(_) | Action::Atomic(..) => {
+        Action::Compute(_) | Action::Load(_) | Action::Store(_) | Action::Atomic(..) | Action::Probe { .. } => {
             unreachable!("these have handlers of their own")
         }
     }

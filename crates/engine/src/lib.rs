@@ -13,6 +13,7 @@ mod host;
 mod intrinsic;
 mod lanes;
 mod memory;
+mod observer;
 mod program;
 mod schedule;
 mod simd;
@@ -23,8 +24,11 @@ use std::sync::Arc;
 pub use control::{Activity, Control, Standing};
 pub use fault::{AccessFault, Fault, FaultKind, Place, Problem, Verb};
 pub use host::{Channel, Host, Thread};
+pub use lanes::{LANES, Mask, WARP, WARPS, Warps, bits};
 pub use memory::{Allocation, Extent, Kind, Memory, OutOfMemory, OutOfRange};
+pub use observer::{Observer, Probe};
 pub use program::Program;
+pub use schedule::{Call, Stepper, ThreadId, Upcoming, coordinates};
 pub use simd::Simd;
 
 /// The most threads in a block.
@@ -49,6 +53,9 @@ pub struct Launch {
     pub memory: Arc<Memory>,
     pub host: Arc<dyn Host>,
     pub control: Arc<Control>,
+    pub observer: Option<Arc<dyn Observer>>,
+    /// Runs the blocks on the calling thread, and shuffles their order and that of their warps.
+    pub seed: Option<u64>,
 }
 
 /// A pool of threads and a choice of vector instructions.

@@ -3,13 +3,13 @@
 use std::collections::HashMap;
 
 use lanescope_ir::{
-    self as ir, Action, BlockId, Callee, Class, Input, Position, SharedVariable, Slots, Sources, Transfer,
+    self as ir, Action, BlockId, Callee, Class, Input, Position, SharedVariable, Slots, Sources, Symbol, Transfer,
 };
 
 use crate::compute::{self, Mode};
 use crate::lanes::{MAX_OPERANDS, Slot, SlotSet};
 use crate::simd::{Handler, Simd};
-use crate::{Place, access, intrinsic};
+use crate::{Place, access, intrinsic, observer};
 
 /// A compiled kernel.
 pub struct Program {
@@ -18,6 +18,7 @@ pub struct Program {
     /// From a function's address to its index.
     pub(crate) by_address: HashMap<u64, usize>,
     pub(crate) shared_variables: Vec<SharedVariable>,
+    pub(crate) has_shared_gaps: bool,
     pub(crate) calls_host: bool,
     /// Whether a thread can notice what other blocks do, and so might wait for them.
     pub(crate) polls: bool,
@@ -42,6 +43,18 @@ pub(crate) struct Function {
     pub unset: Vec<Slot>,
     pub frame_size: u32,
     pub frame_alignment: u32,
+    pub probes: Vec<Signature>,
+    pub symbols: Vec<Symbol>,
+    /// Where the registers of `symbols` are.
+    pub named: HashMap<ir::Reg, Operand>,
+    /// Their slots, which every lane needs at all times.
+    pub pinned: SlotSet,
+}
+
+/// What a probe takes and gives.
+pub(crate) struct Signature {
+    pub operands: Vec<Operand>,
+    pub results: Vec<Operand>,
 }
 
 #[derive(Clone, Copy)]
@@ -64,7 +77,7 @@ pub(crate) struct Block {
     pub positions: Vec<Position>,
 }
 
-/// Unused slots are 0.
+/// Unused slots are 0. A probe has the index of its signature in place of its operands.
 pub(crate) struct Step {
     pub handler: Handler,
     pub results: [Slot; 4],
@@ -80,7 +93,7 @@ impl Program {
         let blocks = || kernel.functions.iter().flat_map(|function| &function.blocks);
         let polls = |step: &ir::Step<Action>| match step.action {
             Action::Load(access) | Action::Atomic(access, _) => {
-                access.coherent && access.space != ir::Space::Shared && !step.results.is_empty()
+                access.is_coherent() && access.space != ir::Space::Shared && !step.results.is_empty()
             }
             _ => false,
         };
@@ -91,9 +104,10 @@ impl Program {
             calls_host: blocks().any(|block| matches!(block.end.action, Transfer::Call(Callee::Host(_)))),
             polls: blocks().flat_map(|block| &block.body).any(polls),
             shared_variables: kernel.shared_variables,
+            has_shared_gaps: kernel.has_shared_gaps,
             sources: kernel.sources,
-            dynamic_shared_base: kernel.shared_size,
-            shared_size: kernel.shared_size - kernel.reserved_shared_size,
+            dynamic_shared_base: kernel.dynamic_shared_base,
+            shared_size: kernel.shared_size,
             parameter_size: kernel.parameter_size,
         }
     }
@@ -106,6 +120,21 @@ impl Program {
     /// The bytes of static shared memory that the kernel declares.
     pub fn shared_size(&self) -> u32 {
         self.shared_size
+    }
+
+    pub fn shared_variables(&self) -> &[SharedVariable] {
+        &self.shared_variables
+    }
+
+    /// The shared address at which dynamic shared memory starts.
+    pub fn dynamic_shared_base(&self) -> u32 {
+        self.dynamic_shared_base
+    }
+
+    /// The symbol of a function, as mangled, and the names that it declares.
+    pub fn function(&self, id: ir::FunctionId) -> (&str, &[Symbol]) {
+        let function = &self.functions[id.index()];
+        (&function.name, &function.symbols)
     }
 
     pub fn parameter_size(&self) -> u32 {
@@ -139,10 +168,19 @@ impl Function {
                 .map(|&reg| Operand { slot: Slot(slots.of(reg)), class: function.classes[reg.index()] })
                 .collect()
         };
+        let mut probes = Vec::new();
+        let mut compile_step = |step: &ir::Step<Action>| {
+            let mut compiled = Step::compile(step, &slots, simd);
+            if matches!(step.action, Action::Probe { .. }) {
+                compiled.operands[0] = Slot(probes.len() as u32);
+                probes.push(Signature { operands: operands(&step.operands), results: operands(&step.results) });
+            }
+            compiled
+        };
         let compile_block = |(id, block): (u32, &ir::Block)| {
             let successors: Vec<usize> = block.successors.iter().map(|next| next.index()).collect();
             Block {
-                steps: block.body.iter().map(|step| Step::compile(step, &slots, simd)).collect(),
+                steps: block.body.iter().map(&mut compile_step).collect(),
                 transfer: block.end.action.clone(),
                 next: [0, 1].map(|edge| successors.get(edge).copied().unwrap_or(0)),
                 condition: padded::<1>(&block.end.operands, &slots)[0],
@@ -158,7 +196,12 @@ impl Function {
             function.inputs.iter().map(|&(reg, input)| (Slot(slots.of(reg)), input)).collect();
         let block_index = |&(slot, input)| if let Input::BlockIndex(axis) = input { Some((slot, axis)) } else { None };
         let a_return = blocks.iter().find(|block| block.transfer == Transfer::Return);
+        let named: Vec<ir::Reg> = function.named_registers().collect();
         Function {
+            probes,
+            symbols: function.symbols.clone(),
+            pinned: named.iter().map(|&reg| Slot(slots.of(reg))).collect(),
+            named: named.iter().copied().zip(operands(&named)).collect(),
             name: function.name.clone(),
             slots: slots.count(),
             parameters: operands(&function.parameters),
@@ -181,6 +224,7 @@ impl Step {
                 Action::Load(access) => access::load_handler(access.unit, simd),
                 Action::Store(access) => access::store_handler(access.unit, simd),
                 Action::Atomic(access, op) => access::atomic_handler(access.unit, op, simd),
+                Action::Probe { .. } => observer::handler(simd),
                 _ => intrinsic::handler(simd),
             },
             results: padded(&step.results, slots),

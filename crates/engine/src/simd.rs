@@ -156,6 +156,26 @@ pub(crate) trait Isa: Copy {
         chosen
     }
 
+    /// Whether the next two take a few instructions, not a loop.
+    #[inline(always)]
+    fn can_pack(self) -> bool {
+        false
+    }
+
+    /// Puts the words that `mask` selects at the start of `packed`, of which a warp's worth may change.
+    #[inline(always)]
+    fn pack(self, words: &[u32; WARP], mask: u32, packed: &mut [u32]) {
+        packed.iter_mut().zip(bits(mask)).for_each(|(word, lane)| *word = words[lane]);
+    }
+
+    /// Deals the first words of `packed`, which has a warp's worth, to the lanes of `mask`.
+    #[inline(always)]
+    fn unpack(self, packed: &[u32], mask: u32) -> [u32; WARP] {
+        let mut words = [0; WARP];
+        packed.iter().zip(bits(mask)).for_each(|(&word, lane)| words[lane] = word);
+        words
+    }
+
     /// Copies the words that `mask` selects, and touches no others.
     ///
     /// # Safety
@@ -297,6 +317,32 @@ mod x86 {
                 let [low, high] = transmute::<[u32; WARP], [__m512i; 2]>(*words);
                 let [first, second] = transmute::<[u32; WARP], [__m512i; 2]>(*indices);
                 transmute([_mm512_permutex2var_epi32(low, first, high), _mm512_permutex2var_epi32(low, second, high)])
+            }
+        }
+
+        fn can_pack(self) -> bool {
+            true
+        }
+
+        fn pack(self, words: &[u32; WARP], mask: u32, packed: &mut [u32]) {
+            let (to, middle) = (packed[..WARP].as_mut_ptr(), (mask as u16).count_ones() as usize);
+            // SAFETY: `self` proves the features, and both stores end within the warp's worth.
+            unsafe {
+                let [low, high] = transmute::<[u32; WARP], [__m512i; 2]>(*words);
+                _mm512_storeu_epi32(to.cast(), _mm512_mask_compress_epi32(low, mask as u16, low));
+                _mm512_storeu_epi32(to.add(middle).cast(), _mm512_mask_compress_epi32(high, (mask >> HALF) as u16, high));
+            }
+        }
+
+        fn unpack(self, packed: &[u32], mask: u32) -> [u32; WARP] {
+            let (from, middle) = (packed[..WARP].as_ptr(), (mask as u16).count_ones() as usize);
+            // SAFETY: `self` proves the features, and both loads end within the warp's worth.
+            unsafe {
+                let (low, high) = (_mm512_loadu_epi32(from.cast()), _mm512_loadu_epi32(from.add(middle).cast()));
+                transmute([
+                    _mm512_mask_expand_epi32(low, mask as u16, low),
+                    _mm512_mask_expand_epi32(high, (mask >> HALF) as u16, high),
+                ])
             }
         }
 

@@ -5,6 +5,8 @@
 
 use std::ops::Range;
 
+use crate::Space;
+
 /// The size of each window.
 pub const WINDOW_SIZE: u64 = 1 << 24;
 /// The generic address of byte 0 of the block's shared memory.
@@ -19,3 +21,24 @@ pub const CODE: Range<u64> = 0x1f00_0000_0000..0x1f80_0000_0000;
 pub const CONSTANT: Range<u64> = 0x2000_0000_0000..0x2400_0000_0000;
 /// Where all other device memory is allocated.
 pub const DEVICE: Range<u64> = 0x2400_0000_0000..0x5000_0000_0000;
+
+/// The space that an address points into, and the address in that space.
+#[inline(always)]
+pub fn specific(space: Space, address: u64) -> (Space, u64) {
+    match space {
+        Space::Generic if address.wrapping_sub(LOCAL_WINDOW) < WINDOW_SIZE => (Space::Local, address - LOCAL_WINDOW),
+        Space::Generic if address.wrapping_sub(SHARED_WINDOW) < WINDOW_SIZE => (Space::Shared, address - SHARED_WINDOW),
+        Space::Generic => (Space::Global, address),
+        space => (space, address),
+    }
+}
+
+/// The generic address of an address in `space`.
+#[inline(always)]
+pub fn generic(space: Space, address: u64) -> u64 {
+    match space {
+        Space::Local => LOCAL_WINDOW + address,
+        Space::Shared => SHARED_WINDOW + address,
+        Space::Generic | Space::Global => address,
+    }
+}

@@ -162,7 +162,7 @@ mod tests {
     fn ordered(graph: &[&[u32]]) -> Vec<u32> {
         let block = |(line, successors): (u32, &&[u32])| Block {
             body: Vec::new(),
-            end: Step::new(Transfer::Branch, &[], &[], Position { assembly_line: line, source: None }),
+            end: Step::new(Transfer::Branch, &[], &[], Position { assembly_line: line, ..Position::default() }),
             successors: successors.iter().map(|&next| BlockId(next)).collect(),
         };
         let mut function = Function { blocks: (0..).zip(graph).map(block).collect(), ..Function::default() };

@@ -26,6 +26,8 @@ impl Function {
     pub fn optimize(&mut self) {
         layout::straighten(self);
         layout::order(self);
-        simplify::simplify(self);
+        if self.symbols.is_empty() {
+            simplify::simplify(self);
+        }
     }
 }

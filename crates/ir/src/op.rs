@@ -266,8 +266,32 @@ pub struct Access {
     pub offset: i64,
     /// A power of two, at least the unit's size, that must divide the address.
     pub alignment: u32,
+    pub strength: Strength,
+}
+
+impl Access {
+    /// The address that it uses, given the value of `a`.
+    #[inline(always)]
+    pub fn address(&self, operand: u64) -> u64 {
+        operand.wrapping_add_signed(self.offset) & self.space.class().ones()
+    }
+
     /// Other threads may use this memory meanwhile: the access is indivisible, and a loop around it may be a wait.
-    pub coherent: bool,
+    #[inline(always)]
+    pub fn is_coherent(&self) -> bool {
+        self.strength != Strength::Weak
+    }
+}
+
+/// What an access promises when other threads use the same memory.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Strength {
+    Weak,
+    /// Not cached, which is how code from before the memory model passes flags.
+    Volatile,
+    /// An atomic that names no ordering, as those from before the memory model do.
+    Classic(Scope),
+    Relaxed(Scope),
 }
 
 /// What an atomic stores, given the old value and the operands `b` and `c`.
@@ -292,11 +316,20 @@ pub enum AtomicOp {
     FloatMax(Format),
 }
 
-/// Who must see the order that a fence sets.
+/// Which threads a fence or an indivisible access holds for.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Scope {
     Block,
     Device,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Order {
+    Acquire,
+    Release,
+    Both,
+    /// Also keeps earlier stores before later loads.
+    Sequential,
 }
 
 /// A step inside a block.
@@ -308,10 +341,20 @@ pub enum Action {
     Store(Access),
     /// Gives the old value, if it has a result.
     Atomic(Access, AtomicOp),
-    /// A sequential fence also keeps earlier stores before later loads.
-    Fence {
-        scope: Scope,
-        sequential: bool,
+    /// A store that is checked now, and takes effect when the thread awaits it.
+    DeferredStore(Access),
+    /// Makes a batch of the thread's deferred stores that are in none yet. It may be empty.
+    CommitStores,
+    /// Completes the thread's batches of deferred stores, except the newest `pending`.
+    AwaitStores {
+        pending: u32,
+    },
+    Fence(Order, Scope),
+    /// Hands any number of operands to the launch's observer, which gives the results. If there are `guards`, and that
+    /// many leading operands are 0 in every lane, the engine may give results of 0 without asking.
+    Probe {
+        id: u32,
+        guards: u8,
     },
     /// The lanes of the warp that run this step together, as a 32-bit mask.
     ActiveLanes,
@@ -387,10 +430,13 @@ pub enum Transfer {
     Return,
     Exit,
     /// Arrives at barrier `a`, which opens for `b` threads, or for all that are left if `b` is 0. If it has a result,
-    /// that is the number of threads whose predicate `c` holds.
+    /// that is the number of threads whose predicate `c` holds. An `aligned` one must be reached by whole warps.
     Barrier {
         wait: bool,
+        aligned: bool,
     },
     Collective(Collective),
+    /// An instruction of the source starts here, and a debugger may stop before it.
+    Point,
     Trap(Trap),
 }

@@ -68,6 +68,8 @@ pub enum Input {
     /// The shared address at which dynamic shared memory starts.
     DynamicSharedBase,
     DynamicSharedSize,
+    /// The bytes of static shared memory that the kernel declares.
+    StaticSharedSize,
     /// The local address at which this call's frame starts.
     FrameBase,
 }
@@ -118,6 +120,38 @@ pub struct Function {
     /// The bytes of local memory that each call takes.
     pub frame_size: u32,
     pub frame_alignment: u32,
+    /// What a debugger can look at. A function that has any keeps all its steps, and these registers keep their values.
+    pub symbols: Vec<Symbol>,
+}
+
+impl Function {
+    /// The registers that a debugger can look at.
+    pub fn named_registers(&self) -> impl Iterator<Item = Reg> {
+        self.symbols
+            .iter()
+            .flat_map(|symbol| match &symbol.storage {
+                Storage::Registers(registers) => registers.as_slice(),
+                Storage::Frame(_) | Storage::Parameter(_) => &[],
+            })
+            .copied()
+    }
+}
+
+/// A name that a function declares.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Symbol {
+    pub name: String,
+    pub storage: Storage,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub enum Storage {
+    /// The lowest bytes first. Above a value of less than 32 bits, a register holds any bits at all.
+    Registers(Vec<Reg>),
+    /// At this offset in the call's frame.
+    Frame(u32),
+    /// At this offset in the kernel's parameters.
+    Parameter(u32),
 }
 
 /// A variable in shared memory, kept for messages.
@@ -134,10 +168,13 @@ pub struct Kernel {
     /// Function 0 is the entry point.
     pub functions: Vec<Function>,
     pub sources: Sources,
+    /// In the order of their addresses.
     pub shared_variables: Vec<SharedVariable>,
-    /// The bytes of static shared memory. Dynamic shared memory follows at once.
+    /// There are gaps between those, and an access to one is a fault.
+    pub has_shared_gaps: bool,
+    /// The bytes of static shared memory that count against the kernel's limits.
     pub shared_size: u32,
-    /// How many of those bytes the kernel did not declare, and so do not count against its limits.
-    pub reserved_shared_size: u32,
+    /// Where dynamic shared memory starts, after all the variables.
+    pub dynamic_shared_base: u32,
     pub parameter_size: u32,
 }

@@ -5,7 +5,7 @@ use std::collections::BinaryHeap;
 
 use crate::{BlockId, Function, Reg, liveness};
 
-/// Where each register lives. A slot holds registers of one class, and each input has its own.
+/// Where each register lives. A slot holds registers of one class, and each input or named one has its own.
 pub struct Slots {
     of_register: Vec<u32>,
     live_in: Vec<Vec<Reg>>,
@@ -18,7 +18,7 @@ impl Slots {
         let live_in = liveness::live_in(function);
         let mut slots = Slots { of_register: vec![0; function.classes.len()], live_in, count: 0 };
         let mut lifetimes = slots.lifetimes(function);
-        for &(reg, _) in &function.inputs {
+        for reg in function.inputs.iter().map(|&(reg, _)| reg).chain(function.named_registers()) {
             lifetimes[reg.index()] = Some((0, usize::MAX));
         }
         let mut by_start: Vec<_> =

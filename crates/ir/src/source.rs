@@ -5,6 +5,8 @@
 pub struct Position {
     /// The line in the module's assembly text, from 1.
     pub assembly_line: u32,
+    /// The byte of that text at which the instruction starts.
+    pub offset: u32,
     /// An index into [`Sources::lines`].
     pub source: Option<u32>,
 }

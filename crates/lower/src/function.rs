@@ -9,7 +9,7 @@ use crate::kernel::Linker;
 use crate::module::addresses_taken;
 use crate::operand::class_of;
 use crate::scope::{Binding, Register, Scopes};
-use crate::{Error, Failure, Result, invalid};
+use crate::{Error, Failure, Mode, Result, invalid};
 
 /// The most local memory that a GPU gives a thread.
 const MAX_FRAME_SIZE: u64 = 512 * 1024;
@@ -33,6 +33,7 @@ impl<'a, 'm> Lowering<'a, 'm> {
     pub fn translate(linker: &'a mut Linker<'m>, source: ptx::Function<'m>) -> Result<ir::Function, Error> {
         let mut b = Builder::new(source.name());
         b.position.assembly_line = linker.module.ptx.line(source.span());
+        b.position.offset = source.span().range().start as u32;
         let (carry, stack_pointer) = (b.register(Class::Predicate), b.register(Class::B64));
         let (scopes, results) = (Scopes::default(), Vec::new());
         let mut this =
@@ -58,7 +59,8 @@ impl<'a, 'm> Lowering<'a, 'm> {
         let end = this.b.int_with(IntOp::Add, base, this.b.frame_size().into());
         this.b.assign(stack_pointer, end);
         this.b.end(Transfer::Jump, &[], &[body]);
-        Ok(this.b.finish())
+        let symbols = if this.linker.mode == Mode::Debug { this.scopes.symbols() } else { Vec::new() };
+        Ok(ir::Function { symbols, ..this.b.finish() })
     }
 
     fn error(&self, span: ptx::Span, failure: Failure) -> Error {
@@ -114,7 +116,10 @@ impl<'a, 'm> Lowering<'a, 'm> {
 
     fn statement(&mut self, statement: Statement<'m>) -> Result {
         match statement.kind() {
-            StatementKind::Instruction(instruction) => self.guarded(instruction)?,
+            StatementKind::Instruction(instruction) => {
+                self.b.position.offset = statement.span().range().start as u32;
+                self.guarded(instruction)?
+            }
             StatementKind::Label(name) => {
                 let block = self.label(name)?;
                 self.b.end(Transfer::Jump, &[], &[block]);
@@ -198,6 +203,9 @@ impl<'a, 'm> Lowering<'a, 'm> {
 
     fn guarded(&mut self, instruction: Instruction<'m>) -> Result {
         self.b.position.assembly_line = instruction.line();
+        if self.linker.mode == Mode::Debug {
+            self.b.suspend(Transfer::Point, &[], &[]);
+        }
         let Some(guard) = instruction.guard() else { return self.unguarded(instruction) };
         let condition = self.read(ptx::Operand::Name(ptx::Name { negated: false, ..guard }), Type::Pred)?;
         let is_branch = instruction.opcode() == Opcode::Bra;
@@ -227,8 +235,9 @@ impl<'a, 'm> Lowering<'a, 'm> {
 
 fn new_register(b: &mut Builder, ty: Type, vector_len: u32) -> Register {
     let first = b.register(class_of(ty));
-    (1..vector_len * ty.bits().div_ceil(64)).for_each(|_| _ = b.register(class_of(ty)));
-    Register { first, ty, vector_len }
+    let register = Register { first, ty, vector_len };
+    register.parts().skip(1).for_each(|_| _ = b.register(class_of(ty)));
+    register
 }
 
 /// The labels of the body itself, then those of each pair of braces in the order that they open.

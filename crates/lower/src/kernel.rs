@@ -7,17 +7,22 @@ use lanescope_ptx::{self as ptx, Span};
 
 use crate::function::Lowering;
 use crate::module::{SharedDeclaration, Symbol};
-use crate::{Entry, Error, Module, Result, invalid};
+use crate::{Entry, Error, Mode, Module, Result, invalid};
 
 /// More static shared memory than any GPU has. A launch checks the real limit.
 const MAX_SHARED_SIZE: u64 = 1 << 20;
 const RESERVED_SHARED_SIZE: u32 = 1024;
+/// The gaps between shared variables are wide as far as this address, and narrow after it.
+const WIDE_GAPS_END: u32 = 96 << 10;
+const WIDE_GAP: u32 = 16 << 10;
+const NARROW_GAP: u32 = 256;
 
 pub(crate) struct Linker<'m> {
     pub module: &'m Module,
     pub entry: &'m Entry,
     /// Of the module's variables.
     pub addresses: &'m [u64],
+    pub mode: Mode,
     kernel: ir::Kernel,
     /// The functions wanted so far. Those that the kernel does not hold yet are still to translate.
     wanted: Vec<ptx::FunctionId>,
@@ -33,13 +38,18 @@ pub(crate) struct Linker<'m> {
 }
 
 impl<'m> Linker<'m> {
-    pub fn new(module: &'m Module, entry: &'m Entry, addresses: &'m [u64]) -> Self {
-        let mut kernel = ir::Kernel { parameter_size: entry.parameter_size, ..ir::Kernel::default() };
+    pub fn new(module: &'m Module, entry: &'m Entry, addresses: &'m [u64], mode: Mode) -> Self {
+        let mut kernel = ir::Kernel {
+            parameter_size: entry.parameter_size,
+            has_shared_gaps: mode != Mode::Run,
+            ..ir::Kernel::default()
+        };
         kernel.sources.files = module.ptx.files().map(|file| file.name.to_owned()).collect();
         Linker {
             module,
             entry,
             addresses,
+            mode,
             kernel,
             wanted: Vec::new(),
             functions: HashMap::new(),
@@ -63,6 +73,7 @@ impl<'m> Linker<'m> {
             self.kernel.functions.push(function);
         }
         self.kernel.shared_size = self.kernel.shared_size.next_multiple_of(self.dynamic_alignment);
+        self.kernel.dynamic_shared_base = self.next_shared_offset(self.dynamic_alignment);
         Ok(self.kernel)
     }
 
@@ -88,28 +99,40 @@ impl<'m> Linker<'m> {
             self.dynamic_alignment = self.dynamic_alignment.max(alignment).max(16);
             return Ok(None);
         }
-        self.place_shared(Some(variable.span), name, variable.size, alignment).map(Some)
+        if variable.size.saturating_add(self.kernel.shared_size.into()) > MAX_SHARED_SIZE
+            && !self.shared_offsets.contains_key(&Some(variable.span))
+        {
+            return invalid(format!("with `{name}`, the kernel has over {MAX_SHARED_SIZE} bytes of shared memory"));
+        }
+        Ok(Some(self.place_shared(Some(variable.span), name, variable.size as u32, alignment)))
     }
 
     /// Where the shared memory lies that a GPU sets aside in each block for NVIDIA's own headers.
-    pub fn reserved_shared_offset(&mut self) -> Result<u32> {
-        let offset = self.place_shared(None, "the reserved area", RESERVED_SHARED_SIZE.into(), 16)?;
-        self.kernel.reserved_shared_size = RESERVED_SHARED_SIZE;
-        Ok(offset)
+    pub fn reserved_shared_offset(&mut self) -> u32 {
+        self.place_shared(None, "the reserved area", RESERVED_SHARED_SIZE, 16)
     }
 
-    fn place_shared(&mut self, declaration: Option<Span>, name: &str, size: u64, alignment: u32) -> Result<u32> {
+    fn place_shared(&mut self, declaration: Option<Span>, name: &str, size: u32, alignment: u32) -> u32 {
         if let Some(&offset) = self.shared_offsets.get(&declaration) {
-            return Ok(offset);
+            return offset;
         }
-        let offset = self.kernel.shared_size.next_multiple_of(alignment);
-        if size.saturating_add(offset.into()) > MAX_SHARED_SIZE {
-            return invalid(format!("with `{name}`, the kernel has over {MAX_SHARED_SIZE} bytes of shared memory"));
+        let offset = self.next_shared_offset(alignment);
+        if declaration.is_some() {
+            self.kernel.shared_size = self.kernel.shared_size.next_multiple_of(alignment) + size;
         }
-        self.kernel.shared_size = offset + size as u32;
-        self.kernel.shared_variables.push(SharedVariable { name: name.to_owned(), offset, size: size as u32 });
+        self.kernel.shared_variables.push(SharedVariable { name: name.to_owned(), offset, size });
         self.shared_offsets.insert(declaration, offset);
-        Ok(offset)
+        offset
+    }
+
+    fn next_shared_offset(&self, alignment: u32) -> u32 {
+        let Some(end) = self.kernel.shared_variables.last().map(|last| last.offset + last.size) else { return 0 };
+        let gap = match self.mode {
+            Mode::Run => 0,
+            _ if end < WIDE_GAPS_END => WIDE_GAP,
+            _ => NARROW_GAP,
+        };
+        (end + gap).next_multiple_of(alignment)
     }
 
     /// The line table's entry for a `.loc`, unless that names no line.

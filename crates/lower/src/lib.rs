@@ -15,6 +15,17 @@ use std::fmt;
 
 pub use module::{Entry, Module, Parameter, Storage, Unsupported, Variable};
 
+/// What a kernel is translated for.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub enum Mode {
+    #[default]
+    Run,
+    /// Shared variables lie apart, so that an index that leaves one misses the others.
+    Check,
+    /// As `Check`. Each instruction is also a point to stop at, registers keep their names, and time counts steps.
+    Debug,
+}
+
 /// Why a module or a kernel is not valid PTX, with the guilty lines.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Error(String);

@@ -7,8 +7,8 @@ use std::sync::atomic::{AtomicU64, Ordering};
 use lanescope_ir::{self as ir, address};
 use lanescope_ptx::{self as ptx, Directive, FunctionId, Linkage, Opcode, Operand, Space, Span, Type};
 
-use crate::Error;
 use crate::kernel::Linker;
+use crate::{Error, Mode};
 
 /// What messages call the module's text.
 const FILE_NAME: &str = "<ptx>";
@@ -134,6 +134,10 @@ impl Module {
         Ok(module)
     }
 
+    pub fn ptx(&self) -> &ptx::Module {
+        &self.ptx
+    }
+
     pub fn text(&self) -> &str {
         self.ptx.text()
     }
@@ -180,16 +184,16 @@ impl Module {
     }
 
     /// Translates a kernel and all that it can call. `addresses` has the address of each of the variables.
-    pub fn lower(&self, kernel: &str, addresses: &[u64]) -> Result<ir::Kernel, Error> {
+    pub fn lower(&self, kernel: &str, addresses: &[u64], mode: Mode) -> Result<ir::Kernel, Error> {
         match (self.kernel(kernel), self.symbol(kernel)) {
-            (Some(entry), Some(Symbol::Function { id, .. })) => Linker::new(self, entry, addresses).link(id),
+            (Some(entry), Some(Symbol::Function { id, .. })) => Linker::new(self, entry, addresses, mode).link(id),
             _ => Err(Error(format!("error: the module has no kernel `{kernel}`"))),
         }
     }
 
     /// What `kernel` can reach that would stop it, by line.
     pub fn unsupported(&self, kernel: &str) -> Result<Vec<Unsupported>, Error> {
-        let lowered = self.lower(kernel, &vec![0; self.variables.len()])?;
+        let lowered = self.lower(kernel, &vec![0; self.variables.len()], Mode::Run)?;
         let ends = lowered.functions.into_iter().flat_map(|function| function.blocks).map(|block| block.end);
         let mut found: Vec<Unsupported> = ends
             .filter_map(|end| match end.action {

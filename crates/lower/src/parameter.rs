@@ -3,7 +3,7 @@
 //! Each is cut into pieces that are IR registers: of 64 bits if its size is a multiple of eight, otherwise of 32. That
 //! depends on the size alone, so a caller and a callee agree even through a pointer.
 
-use lanescope_ir::{Access, Action, Class, Input, Op, Reg, Sign, Space, Transfer, Unit};
+use lanescope_ir::{Access, Action, Class, Input, Op, Reg, Sign, Space, Strength, Transfer, Unit};
 use lanescope_ptx::{Operand, Type, Variable};
 
 use crate::function::Lowering;
@@ -85,7 +85,7 @@ impl<'m> Lowering<'_, 'm> {
         let unit = if class == Class::B64 { Unit::B64 } else { Unit::B32 };
         let offset = (offset + index * unit.size()).into();
         (
-            Access { space: Space::Local, unit, offset, alignment: unit.size(), coherent: false },
+            Access { space: Space::Local, unit, offset, alignment: unit.size(), strength: Strength::Weak },
             self.b.input(Input::FrameBase, Class::B32),
         )
     }

@@ -1,9 +1,9 @@
 //! The names that a function declares, as braces scope them.
 
-use std::collections::HashMap;
+use std::collections::{BTreeMap, HashMap};
 use std::rc::Rc;
 
-use lanescope_ir::{BlockId, Reg};
+use lanescope_ir::{BlockId, Reg, Storage};
 use lanescope_ptx::{Names, Type};
 
 use crate::module::Symbol;
@@ -32,6 +32,12 @@ pub(crate) struct Register {
     pub first: Reg,
     pub ty: Type,
     pub vector_len: u32,
+}
+
+impl Register {
+    pub fn parts(self) -> impl Iterator<Item = Reg> {
+        (self.first.0..).map(Reg).take((self.vector_len * self.ty.bits().div_ceil(64)) as usize)
+    }
 }
 
 /// What `%r<100>` declares. A member gets registers when it is first used.
@@ -75,6 +81,27 @@ impl<'m> Scopes<'m> {
             .or_default()
             .push((self.open.len(), Family { ty, vector_len, count, members: HashMap::new() }));
         self.open.last_mut().into_iter().for_each(|[_, families]| families.push(stem));
+    }
+
+    /// The registers, local variables and parameters that are in scope, by name.
+    pub fn symbols(&self) -> Vec<lanescope_ir::Symbol> {
+        let named = self.names.iter().filter_map(|(name, all)| {
+            let storage = match all.last()?.1 {
+                Binding::Register(register) => Storage::Registers(register.parts().collect()),
+                Binding::Pieces(ref pieces) => Storage::Registers(pieces.to_vec()),
+                Binding::KernelParameter { offset, .. } => Storage::Parameter(offset),
+                Binding::Local(offset) => Storage::Frame(offset),
+                _ => return None,
+            };
+            Some((name.to_string(), storage))
+        });
+        let numbered = self.families.iter().flat_map(|(stem, all)| {
+            let members = all.iter().flat_map(|(_, family)| &family.members);
+            members
+                .map(move |(number, member)| (format!("{stem}{number}"), Storage::Registers(member.parts().collect())))
+        });
+        let sorted: BTreeMap<String, Storage> = named.chain(numbered).collect();
+        sorted.into_iter().map(|(name, storage)| lanescope_ir::Symbol { name, storage }).collect()
     }
 
     /// The innermost meaning of `name`. `create` makes the registers for a family's member.

@@ -4,7 +4,7 @@ use lanescope_ir::{Action, Class, Input, IntOp, Op, Reg, Sign};
 use lanescope_ptx::Name;
 
 use crate::function::Lowering;
-use crate::{Failure, Result, invalid};
+use crate::{Failure, Mode, Result, invalid};
 
 /// How the names of the other special registers start.
 const UNSUPPORTED: [&str; 9] = [
@@ -31,6 +31,7 @@ impl Lowering<'_, '_> {
             let time = this.b.produce(action, Class::B64, &[]);
             part.map_or(time, |part| this.b.compute(part, &[time]))
         };
+        let timer = if self.linker.mode == Mode::Debug { Action::Clock } else { Action::Timer };
         // These bits shifted up to the thread's lane, and then perhaps inverted.
         let lane_mask = |this: &mut Self, bits: u32, invert: bool| {
             let (bits, lane) = (this.b.constant(bits.into(), Class::B32), this.lane());
@@ -60,17 +61,17 @@ impl Lowering<'_, '_> {
             "%clock" => time(self, Action::Clock, Some(Op::LowWord)),
             "%clock_hi" => time(self, Action::Clock, Some(Op::HighWord)),
             "%clock64" => time(self, Action::Clock, None),
-            "%globaltimer" => time(self, Action::Timer, None),
-            "%globaltimer_lo" => time(self, Action::Timer, Some(Op::LowWord)),
-            "%globaltimer_hi" => time(self, Action::Timer, Some(Op::HighWord)),
+            "%globaltimer" => time(self, timer, None),
+            "%globaltimer_lo" => time(self, timer, Some(Op::LowWord)),
+            "%globaltimer_hi" => time(self, timer, Some(Op::HighWord)),
             // Cooperative groups keep their scratch data here.
             "%reserved_smem_offset_1" => {
-                let offset = self.linker.reserved_shared_offset()?;
+                let offset = self.linker.reserved_shared_offset();
                 word(self, Input::Constant(offset.into()))
             }
             "%dynamic_smem_size" => word(self, Input::DynamicSharedSize),
             "%total_smem_size" => {
-                let parts = [word(self, Input::DynamicSharedBase), word(self, Input::DynamicSharedSize)];
+                let parts = [word(self, Input::StaticSharedSize), word(self, Input::DynamicSharedSize)];
                 self.b.int(IntOp::Add, &parts)
             }
             other if UNSUPPORTED.iter().any(|start| other.starts_with(start)) => {

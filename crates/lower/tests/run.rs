@@ -4,10 +4,11 @@ use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
 use lanescope_engine::{
-    Activity, Channel, Control, Engine, Fault, FaultKind, Host, Kind, Launch, Memory, Problem, Simd, Thread,
+    Activity, Channel, Control, Engine, Fault, FaultKind, Host, Kind, Launch, Memory, Problem, Simd, Stepper, Thread,
+    ThreadId,
 };
-use lanescope_ir::Space;
-use lanescope_lower::Module;
+use lanescope_ir::{Space, Storage};
+use lanescope_lower::{Mode, Module};
 
 const WORDS: usize = 1024;
 
@@ -43,19 +44,20 @@ struct Outcome {
     said: Vec<u64>,
 }
 
-fn run_with(text: &str, (blocks, threads): (u32, u32), workers: usize, simd: Simd, control: Arc<Control>) -> Outcome {
+fn prepare(
+    engine: &Engine,
+    text: &str,
+    (blocks, threads): (u32, u32),
+    mode: Mode,
+) -> (Launch, impl FnOnce(Option<Box<Fault>>) -> Outcome + use<>) {
     let module = Module::parse(text.to_owned()).unwrap_or_else(|error| panic!("{error}"));
     let memory = Arc::new(Memory::new(1 << 20));
     let kind = |storage| if storage == lanescope_lower::Storage::Constant { Kind::Constant } else { Kind::Variable };
     let allocate = |size, kind| memory.allocate(size, kind, None).unwrap();
     let addresses: Vec<u64> = module.variables().iter().map(|v| allocate(v.size, kind(v.storage)).address()).collect();
-    let (engine, console, out) = (
-        Engine::new(workers.try_into().unwrap(), simd),
-        Arc::new(Console::default()),
-        allocate(4 * WORDS as u64, Kind::Device),
-    );
+    let (console, out) = (Arc::new(Console::default()), allocate(4 * WORDS as u64, Kind::Device));
     let launch = Launch {
-        program: engine.compile(module.lower("k", &addresses).unwrap_or_else(|error| panic!("{error}"))),
+        program: engine.compile(module.lower("k", &addresses, mode).unwrap_or_else(|error| panic!("{error}"))),
         grid: [blocks, 1, 1],
         block: [threads, 1, 1],
         dynamic_shared: 0,
@@ -63,16 +65,36 @@ fn run_with(text: &str, (blocks, threads): (u32, u32), workers: usize, simd: Sim
         stack_limit: 1024,
         memory,
         host: console.clone(),
-        control,
+        control: Arc::default(),
+        observer: None,
+        seed: None,
     };
-    let fault = engine.run(launch).err();
-    let mut bytes = [0; 4 * WORDS];
-    out.read(0, &mut bytes).unwrap();
-    let said = console.0.lock().unwrap().clone();
-    Outcome { fault, words: bytes.as_chunks().0.iter().map(|word| u32::from_le_bytes(*word)).collect(), said }
+    (launch, move |fault| {
+        let mut bytes = [0; 4 * WORDS];
+        out.read(0, &mut bytes).unwrap();
+        let said = console.0.lock().unwrap().clone();
+        Outcome { fault, words: bytes.as_chunks().0.iter().map(|word| u32::from_le_bytes(*word)).collect(), said }
+    })
 }
 
-/// Runs at every vector width and on several numbers of workers, which must all agree.
+fn run_with(text: &str, shape: (u32, u32), workers: usize, simd: Simd, control: Arc<Control>) -> Outcome {
+    let engine = Engine::new(workers.try_into().unwrap(), simd);
+    let (launch, outcome) = prepare(&engine, text, shape, Mode::Run);
+    outcome(engine.run(Launch { control, ..launch }).err())
+}
+
+fn engine() -> Engine {
+    Engine::new(1.try_into().unwrap(), Simd::best())
+}
+
+fn step_through(text: &str, shape: (u32, u32)) -> Outcome {
+    let (launch, outcome) = prepare(&engine(), text, shape, Mode::Debug);
+    let mut stepper = Stepper::new(launch).unwrap();
+    stepper.advance_until(|_| false);
+    outcome(stepper.fault().cloned().map(Box::new))
+}
+
+/// Runs at every vector width and on several numbers of workers, and step by step, which must all agree.
 fn run(declarations: &str, body: &str, shape: (u32, u32)) -> Outcome {
     let text = module(declarations, body);
     let first = run_with(&text, shape, 1, Simd::best(), Arc::default());
@@ -80,6 +102,8 @@ fn run(declarations: &str, body: &str, shape: (u32, u32)) -> Outcome {
         let other = run_with(&text, shape, workers, simd, Arc::default());
         assert_eq!((&other.fault, &other.said), (&first.fault, &first.said), "{simd} on {workers} workers");
     }
+    let culprit = |outcome: &Outcome| outcome.fault.clone().map(|fault| (fault.block, fault.thread, fault.backtrace));
+    assert_eq!(culprit(&step_through(&text, shape)), culprit(&first), "step by step");
     first
 }
 
@@ -201,7 +225,70 @@ fn invalid_code_is_located() {
         (".param .b32 a; st.param.b32 [a+4], r0;", "outside the parameter"),
         (".local .b8 huge[1000000];", "bytes of local memory"),
     ] {
-        let error = Module::parse(module(".func f() { ret; }", body)).unwrap().lower("k", &[]).unwrap_err().to_string();
+        let error = Module::parse(module(".func f() { ret; }", body))
+            .unwrap()
+            .lower("k", &[], Mode::Run)
+            .unwrap_err()
+            .to_string();
         assert!(error.starts_with("<ptx>:6:") && error.contains(message), "{error}");
     }
+}
+
+#[test]
+fn a_stepper_shows_each_thread_and_resumes_from_a_clone() {
+    let callee = ".func (.reg .b32 y) twice(.reg .b32 x) {\nadd.u32 y, x, x;\nret; }";
+    let body =
+        "setp.lt.u32 c, t, 2; mov.u32 r0, 7; mov.u32 r1, 1;\n@c call (r0), twice, (t);\nbar.sync 0;\nst.u32 [q], r0;";
+    let text = module(callee, body);
+    let (launch, outcome) = prepare(&engine(), &text, (1, 300), Mode::Debug);
+    let mut stepper = Stepper::new(launch).unwrap();
+    stepper.advance_until(|stepper| stepper.upcoming().unwrap().call.depth == 1);
+    assert_eq!(stepper.upcoming().unwrap().lanes.count(), 2);
+
+    let thread = |rank| ThreadId { block: 0, rank };
+    let opcodes = |stepper: &Stepper, rank| -> Vec<&str> {
+        let calls = stepper.thread(thread(rank)).unwrap().1;
+        calls.iter().map(|call| text[call.position.offset as usize..].split(' ').next().unwrap()).collect()
+    };
+    assert_eq!(opcodes(&stepper, 1), ["add.u32", "@c"]);
+    assert_eq!(opcodes(&stepper, 2), ["bar.sync"]);
+    assert_eq!(opcodes(&stepper, 299), ["ld.param.u64"]);
+
+    let (program, calls) = (stepper.launch().program.clone(), stepper.thread(thread(1)).unwrap().1);
+    let register = |depth: usize, name| {
+        let symbol = program.function(calls[depth].function).1.iter().find(|symbol| symbol.name == name).unwrap();
+        let Storage::Registers(registers) = &symbol.storage else { panic!("{symbol:?}") };
+        registers[0]
+    };
+    assert_eq!(stepper.register(thread(1), &calls[1], register(1, "r1")).unwrap().0, 1, "nothing reads it");
+    let mut checkpoint = stepper.clone();
+    stepper.advance_until(|_| false);
+    checkpoint.set_register(thread(1), &calls[0], register(0, "x"), 50).unwrap();
+    checkpoint.advance_until(|_| false);
+    assert_eq!(checkpoint.time(), stepper.time());
+    assert_eq!(outcome(None).words[..3], [0, 100, 7]);
+}
+
+#[test]
+fn a_seed_shuffles_blocks_and_warps_repeatably() {
+    let body = "mov.u32 r0, %ctaid.x; mad.lo.u32 r0, r0, 128, t; atom.add.u32 r1, [p], 1;\
+                mad.wide.u32 q, r1, 4, p; st.u32 [q+4], r0;";
+    let order = |seed| {
+        let (launch, outcome) = prepare(&engine(), &module("", body), (4, 128), Mode::Run);
+        outcome(engine().run(Launch { seed, ..launch }).err()).words[1..=512].to_vec()
+    };
+    let mut shuffled = order(Some(1));
+    assert_eq!(shuffled, order(Some(1)));
+    assert_ne!(shuffled, order(Some(2)));
+    assert!(shuffled.chunks(128).any(|block| !block.is_sorted()));
+    shuffled.sort_unstable();
+    assert_eq!(shuffled, order(None));
+}
+
+#[test]
+fn an_asynchronous_copy_arrives_only_when_its_group_is_awaited() {
+    let body = "st.u32 [p], 5; cp.async.ca.shared.global [s], [p], 4; cp.async.commit_group;\
+                cp.async.wait_group 1; ld.shared.u32 r0, [s]; cp.async.commit_group;\
+                cp.async.wait_group 1; ld.shared.u32 r1, [s]; st.v2.u32 [p+8], {r0, r1};";
+    assert_eq!(run(".shared .b32 s;", body, (1, 1)).words[2..4], [0, 5]);
 }

@@ -2,14 +2,14 @@
 
 use lanescope_debuginfo::demangle;
 use lanescope_engine::{AccessFault, Extent, Kind, Memory, Problem, Verb};
-use lanescope_ir::{Space, address};
+use lanescope_ir::{SharedVariable, Space, address};
 
 use crate::Count;
 
 /// An address below this is taken for a null pointer plus an offset.
 const NULL_PAGES: u64 = 1 << 20;
 /// A host address this close to pinned or managed memory is taken for an overrun of it.
-const NEAR: u64 = 1 << 16;
+const NEAR: u64 = 1 << 20;
 
 pub fn headline(access: &AccessFault, memory: &Memory) -> String {
     let problem = match access.problem {
@@ -33,18 +33,15 @@ pub fn headline(access: &AccessFault, memory: &Memory) -> String {
 
 pub fn whereabouts(access: &AccessFault, memory: &Memory) -> String {
     let AccessFault { address, size, .. } = *access;
-    let place = match (access.space, &access.variable, access.limit) {
-        (Space::Shared | Space::Local, variable, Some(limit)) => {
-            let owner = if access.space == Space::Shared { "block" } else { "thread" };
-            // Offsets are 32 bits wide, so an index below zero wraps round.
-            let offset = i64::from(address as i32);
-            let beside = variable.as_ref().map_or_else(String::new, |variable| {
-                let relation = relation(offset - i64::from(variable.offset), size.into(), variable.size.into());
-                format!(", {relation} `{}` ({})", demangle(&variable.name), Count(variable.size.into(), "byte"))
-            });
-            format!("the access is at offset {offset} of the {owner}'s {}{beside}", Count(limit.into(), "byte"))
-        }
-        _ => describe_address(address, size.into(), memory),
+    // Shared and local addresses are 32 bits wide, so an index below zero wraps round.
+    let offset = i64::from(address as i32);
+    let beside = access.variable.as_ref().map(|variable| describe_shared(offset, size, variable));
+    let owner = if access.space == Space::Shared { "block" } else { "thread" };
+    let within =
+        access.limit.map(|limit| format!("at offset {offset} of the {owner}'s {}", Count(limit.into(), "byte")));
+    let place = match within.into_iter().chain(beside).collect::<Vec<_>>() {
+        parts if parts.is_empty() => describe_address(address, size.into(), memory),
+        parts => format!("the access is {}", parts.join(", ")),
     };
     match access.problem {
         Problem::OutOfBounds => place,
@@ -52,6 +49,17 @@ pub fn whereabouts(access: &AccessFault, memory: &Memory) -> String {
         Problem::ReadOnly => format!("{place}, which kernels cannot write"),
         Problem::NotAtomic => format!("{place}; atomics work on global and shared memory only"),
     }
+}
+
+/// How `size` bytes at a shared `address` lie against a variable.
+fn describe_shared(address: i64, size: u32, variable: &SharedVariable) -> String {
+    let relation = relation(address - i64::from(variable.offset), size.into(), variable.size.into());
+    let name = if variable.name.is_empty() {
+        "dynamic shared memory".into()
+    } else {
+        format!("`{}`", demangle(&variable.name))
+    };
+    format!("{relation} {name} ({})", Count(variable.size.into(), "byte"))
 }
 
 /// The allocation that a global `address` was probably meant for.

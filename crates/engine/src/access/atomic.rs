@@ -1,11 +1,12 @@
 //! Atomics. The lanes of a group take their turns in order.
 
 use lanescope_float::{Bf16, F16, Float};
+use lanescope_ir::address::specific;
 use lanescope_ir::{Access, Action, AtomicOp, Format, Rounding, Sign, Space, Unit};
 
-use super::spaces::{Target, specific};
+use super::spaces::Target;
 use super::transfer::{check_each, unchecked};
-use super::{Spaces, access_of, displace};
+use super::{Spaces, access_of};
 use crate::context::Context;
 use crate::fault::Outcome;
 use crate::lanes::{Lanes, Mask, Rows, WARP, Word, bits, rows};
@@ -30,7 +31,7 @@ fn atomic<T: Word, const SIZE: u32, const IS_ADD: bool>(isa: impl Isa, context: 
     context.pace.polled |= step.has_result;
     let Context { registers, spaces, .. } = context;
     let (access, active, warps) = (access_of(step), registers.active, registers.warps);
-    let common = registers.common(isa, step.operands[0]).map(|operand| displace(access, operand));
+    let common = registers.common(isa, step.operands[0]).map(|operand| access.address(operand));
     let mut olds = registers.buffers.take::<T>();
     let [address, b, c, ..] = step.operands;
     let (for_address, scratch) = registers.buffers.scratch.split_at_mut(1);
@@ -91,7 +92,7 @@ impl<T: Word, const SIZE: u32, const IS_ADD: bool> Turns<'_, T, SIZE, IS_ADD> {
         active: Mask,
     ) -> Option<()> {
         let access = self.access;
-        let near = displace(access, addresses.at(active.first()).into());
+        let near = access.address(addresses.at(active.first()).into());
         let window = spaces.window(access.space, near, Verb::Atomic)?;
         let is_shared = specific(access.space, near).0 == Space::Shared;
         let address = |warp: usize, lane: usize| {

@@ -1,11 +1,13 @@
 //! Loads, stores and atomics. Each checks all its lanes before it changes anything.
 
 mod atomic;
+mod deferred;
 mod spaces;
 mod stack;
 mod transfer;
 
 pub(crate) use atomic::atomic_handler;
+pub(crate) use deferred::{Deferred, complete, defer};
 pub(crate) use spaces::{Global, Spaces};
 pub(crate) use stack::Stack;
 pub(crate) use transfer::{load_handler, store_handler};
@@ -18,18 +20,14 @@ use crate::program::Step;
 #[inline(always)]
 fn access_of(step: &Step) -> &Access {
     match &step.action {
-        Action::Load(access) | Action::Store(access) | Action::Atomic(access, _) => access,
+        Action::Load(access) | Action::Store(access) | Action::DeferredStore(access) | Action::Atomic(access, _) => {
+            access
+        }
         _ => unreachable!("only an access gets these handlers"),
     }
 }
 
-/// The address that an access uses, given the value of its first operand.
-#[inline(always)]
-fn displace(access: &Access, operand: u64) -> u64 {
-    operand.wrapping_add_signed(access.offset) & access.space.class().ones()
-}
-
 #[inline(always)]
 fn address_of(access: &Access, operand: &Value, lane: usize) -> u64 {
-    displace(access, operand.at(lane, access.space.class()))
+    access.address(operand.at(lane, access.space.class()))
 }

@@ -2,12 +2,13 @@
 
 use std::sync::Arc;
 
-use lanescope_ir::address::{LOCAL_WINDOW, PARAMETER_WINDOW, SHARED_WINDOW, WINDOW_SIZE};
+use lanescope_ir::address::{PARAMETER_WINDOW, WINDOW_SIZE, specific};
 use lanescope_ir::{SharedVariable, Space};
 
 use super::Stack;
+use super::transfer::unchecked;
 use crate::memory::backing::{Backing, Window};
-use crate::{AccessFault, Allocation, FaultKind, Kind, Memory, Problem, Verb};
+use crate::{AccessFault, Allocation, FaultKind, Kind, Memory, Problem, Program, Verb};
 
 /// How many allocations a worker keeps at hand.
 const CACHED: usize = 16;
@@ -63,7 +64,7 @@ pub(crate) struct Spaces<'a> {
     pub global: &'a mut Global,
     pub parameters: &'a Backing,
     pub shared: &'a Backing,
-    pub shared_variables: &'a [SharedVariable],
+    pub program: &'a Program,
     pub stack: &'a mut Stack,
     /// The local address at which this call's frame ends.
     pub frame_top: &'a mut u32,
@@ -80,22 +81,15 @@ pub(super) enum Target<'a> {
     Stack(&'a mut Stack, u32),
 }
 
-/// The space that an address points into, and the address in that space.
-#[inline(always)]
-pub(super) fn specific(space: Space, address: u64) -> (Space, u64) {
-    match space {
-        Space::Generic if address.wrapping_sub(LOCAL_WINDOW) < WINDOW_SIZE => (Space::Local, address - LOCAL_WINDOW),
-        Space::Generic if address.wrapping_sub(SHARED_WINDOW) < WINDOW_SIZE => (Space::Shared, address - SHARED_WINDOW),
-        Space::Generic => (Space::Global, address),
-        space => (space, address),
-    }
-}
-
 impl Spaces<'_> {
     /// The shared or global memory that `address` points into, if `verb` is allowed there. Bounds are not checked yet.
     #[inline(always)]
     pub(super) fn window(&mut self, space: Space, address: u64, verb: Verb) -> Option<Window<'_>> {
         match specific(space, address) {
+            (Space::Shared, offset) if self.program.has_shared_gaps => {
+                let (start, size) = self.shared_extents().take_while(|&(start, _)| start <= offset).last()?;
+                Some(self.shared.window(address - offset).part(start, size))
+            }
             (Space::Shared, offset) => Some(self.shared.window(address - offset)),
             (Space::Local, _) => None,
             _ if address.wrapping_sub(PARAMETER_WINDOW) < WINDOW_SIZE => {
@@ -106,6 +100,15 @@ impl Spaces<'_> {
                 (verb == Verb::Read || allocation.kind() != Kind::Constant).then(|| allocation.window())
             }
         }
+    }
+
+    /// The offset and the size of each shared variable, and then of dynamic shared memory.
+    #[inline(always)]
+    fn shared_extents(&self) -> impl Iterator<Item = (u64, u64)> {
+        let variables =
+            self.program.shared_variables.iter().map(|variable| (variable.offset.into(), variable.size.into()));
+        let base = u64::from(self.program.dynamic_shared_base);
+        variables.chain([(base, self.shared.len() as u64 - base)])
     }
 
     /// Checks one lane's access.
@@ -156,12 +159,28 @@ impl Spaces<'_> {
         };
         let (limit, variable) = match space {
             Space::Shared => {
-                (Some(self.shared.len() as u32), self.shared_variables.iter().min_by_key(distance).cloned())
+                let base = self.program.dynamic_shared_base;
+                let dynamic =
+                    SharedVariable { name: String::new(), offset: base, size: self.shared.len() as u32 - base };
+                let variables = self.program.shared_variables.iter().chain((dynamic.size > 0).then_some(&dynamic));
+                let variable = variables.min_by_key(distance).cloned();
+                let is_fenced = self.program.has_shared_gaps && variable.is_some();
+                ((!is_fenced).then_some(self.shared.len() as u32), variable)
             }
             Space::Local => (Some(*self.frame_top), None),
             _ => (None, None),
         };
         FaultKind::Access(Box::new(AccessFault { problem, verb, space, address, size, limit, variable }))
+    }
+
+    /// Stores the low `size` bytes, a power of two, for one lane.
+    #[inline]
+    pub fn store(&mut self, lane: usize, at: (Space, u64), size: u32, bytes: u128) -> Result<(), FaultKind> {
+        match self.locate(at, size, size, Verb::Write)? {
+            Target::Window { window, .. } => window.store(at.1, size, bytes).map_err(unchecked)?,
+            Target::Stack(stack, offset) => stack.store(lane, offset, size, bytes),
+        }
+        Ok(())
     }
 
     pub fn read_prefix(&mut self, lane: usize, address: u64, bytes: &mut [u8]) -> Result<usize, FaultKind> {

@@ -10,6 +10,7 @@ use crate::lanes::{Lanes, Mask, Rows, WARP, Warps, Word, blend};
 struct Row([u32; WARP]);
 
 /// Offsets given to its methods must be aligned, and reserved.
+#[derive(Clone)]
 pub(crate) struct Stack {
     rows: Vec<Row>,
     warps: usize,

@@ -5,10 +5,11 @@
 
 use std::array;
 
+use lanescope_ir::address::specific;
 use lanescope_ir::{Access, Class, Space, Unit};
 
-use super::spaces::{Target, specific};
-use super::{Spaces, access_of, address_of, displace};
+use super::spaces::Target;
+use super::{Spaces, access_of, address_of};
 use crate::context::Context;
 use crate::fault::Outcome;
 use crate::lanes::{Lanes, MAX_OPERANDS, Mask, Registers, Rows, Scratch, Slot, Value, Warps, Word, rows};
@@ -40,9 +41,9 @@ pub(crate) fn store_handler(unit: Unit, simd: Simd) -> Handler {
 #[inline(always)]
 fn load<E: Element, const N: usize>(isa: impl Isa, context: &mut Context, step: &Step) -> Outcome {
     let access = access_of(step);
-    context.pace.polled |= access.coherent;
+    context.pace.polled |= access.is_coherent();
     let Context { registers, spaces, .. } = context;
-    if let Some(address) = registers.get(step.operands[0]).uniform().map(|operand| displace(access, operand))
+    if let Some(address) = registers.get(step.operands[0]).uniform().map(|operand| access.address(operand))
         && address & u64::from(access.alignment - 1) == 0
         && let Some(window) = spaces.window(access.space, address, Verb::Read)
         && let Ok(bytes) = window.load(address, size_of::<[E; N]>() as u32)
@@ -131,7 +132,7 @@ fn common_stack_offset(isa: impl Isa, registers: &Registers, spaces: &Spaces, st
     if !matches!(access.space, Space::Local | Space::Generic) {
         return None;
     }
-    let (space, offset) = specific(access.space, displace(access, registers.common(isa, step.operands[0])?));
+    let (space, offset) = specific(access.space, access.address(registers.common(isa, step.operands[0])?));
     let is_valid = offset.saturating_add(access.unit.size().into()) <= (*spaces.frame_top).into()
         && offset & u64::from(access.alignment - 1) == 0;
     (space == Space::Local && is_valid).then_some(offset as u32)
@@ -148,18 +149,18 @@ fn batch<'a, E: Element, const N: usize>(
     scratch: &'a mut [Scratch],
 ) -> Option<Batch<'a, E, N>> {
     // A batch moves single elements whole, but may split a vector.
-    if N > 1 && access.coherent {
+    if N > 1 && access.is_coherent() {
         return None;
     }
     let is_narrow = access.space.class() == Class::B32;
     let near = match addresses {
-        Value::Linear(linear) if lanes.0.contains(0) => displace(access, linear.base()),
+        Value::Linear(linear) if lanes.0.contains(0) => access.address(linear.base()),
         _ => address_of(access, addresses, lanes.0.first()),
     };
     let window = spaces.window(access.space, near, verb)?;
     if let Value::Linear(linear) = addresses {
         // An inactive lane 0 may lie just below a 32-bit space.
-        let first = displace(access, linear.base());
+        let first = access.address(linear.base());
         let first = if is_narrow { first as i32 as u64 } else { first };
         if let Some(batch) = Batch::linear(window, first, linear, access.alignment, lanes) {
             return Some(batch);
@@ -211,18 +212,8 @@ fn store_each(
     check_each(spaces, (access, Verb::Write), addresses, active)?;
     let size = access.unit.size();
     active.lanes().try_for_each(|lane| {
-        let address = address_of(access, addresses, lane);
-        let stored =
-            spaces.locate((access.space, address), size, access.alignment, Verb::Write).and_then(
-                |target| match target {
-                    Target::Window { window, .. } => window.store(address, size, bytes(lane)).map_err(unchecked),
-                    Target::Stack(stack, offset) => {
-                        stack.store(lane, offset, size, bytes(lane));
-                        Ok(())
-                    }
-                },
-            );
-        stored.map_err(|kind| kind.in_lane(lane))
+        let at = (access.space, address_of(access, addresses, lane));
+        spaces.store(lane, at, size, bytes(lane)).map_err(|kind| kind.in_lane(lane))
     })
 }
 

@@ -7,11 +7,11 @@ use super::{WARP, WARPS};
 
 /// The positions of the set bits, lowest first.
 #[inline(always)]
-pub(crate) fn bits(word: u32) -> Bits {
+pub fn bits(word: u32) -> Bits {
     Bits(word)
 }
 
-pub(crate) struct Bits(u32);
+pub struct Bits(u32);
 
 impl Iterator for Bits {
     type Item = usize;
@@ -26,7 +26,7 @@ impl Iterator for Bits {
 
 /// A set of the warps of a group.
 #[derive(Clone, Copy)]
-pub(crate) struct Warps(u8);
+pub struct Warps(u8);
 
 impl Iterator for Warps {
     type Item = usize;
@@ -41,7 +41,7 @@ impl Iterator for Warps {
 
 /// A set of the lanes of a group, one word for each warp.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
-pub(crate) struct Mask(pub [u32; WARPS]);
+pub struct Mask(pub [u32; WARPS]);
 
 impl Mask {
     pub const NONE: Mask = Mask([0; WARPS]);

@@ -6,15 +6,15 @@ mod registers;
 mod value;
 
 pub(crate) use linear::Linear;
-pub(crate) use mask::{Mask, Warps, bits};
+pub use mask::{Mask, Warps, bits};
 pub(crate) use registers::{Buffers, MAX_OPERANDS, Registers, Slot, SlotSet, rows};
 pub(crate) use value::{Lanes, Rows, Scratch, Value, Word, blend};
 
 /// The lanes in a warp.
-pub(crate) const WARP: usize = 32;
+pub const WARP: usize = 32;
 /// The lanes that one memory transfer serves.
 pub(crate) const HALF: usize = WARP / 2;
 /// The warps in a group. With more, a kernel's registers no longer fit the first-level cache.
-pub(crate) const WARPS: usize = 8;
+pub const WARPS: usize = 8;
 /// The lanes in a group.
-pub(crate) const LANES: usize = WARP * WARPS;
+pub const LANES: usize = WARP * WARPS;

@@ -187,18 +187,25 @@ pub(crate) struct Scratch {
 /// Takes the lanes of `mask` from `then`, and the others from `otherwise`.
 #[inline(always)]
 pub(crate) fn blend<T: Word>(mask: u32, then: &[T; WARP], otherwise: &[T; WARP]) -> [T; WARP] {
-    let mut row = *otherwise;
+    const BITS: [u32; WARP] = {
+        let (mut bits, mut lane) = ([0; WARP], 0);
+        while lane < WARP {
+            bits[lane] = 1 << lane;
+            lane += 1;
+        }
+        bits
+    };
+    // Seeing the bits, the compiler would specialise some lanes and lose the vectors.
+    let (mut row, bits) = (*otherwise, std::hint::black_box(&BITS));
     for lane in 0..WARP {
         let (then, otherwise) = (then[lane], row[lane]);
-        row[lane] = if T::from(mask) & T::from(1 << lane) != T::default() { then } else { otherwise };
+        row[lane] = if mask & bits[lane] != 0 { then } else { otherwise };
     }
     row
 }
 
 /// One lane of a 32-bit or 64-bit register.
-pub(crate) trait Word:
-    Copy + Default + Ord + From<u32> + Into<u64> + std::ops::BitAnd<Output = Self> + 'static
-{
+pub(crate) trait Word: Copy + Default + Ord + Into<u64> + 'static {
     const CLASS: Class;
     fn truncate(value: u64) -> Self;
     fn offset(self, by: i32) -> Self;

@@ -14,6 +14,8 @@ use super::OutOfRange;
 /// From this size, memory comes straight from the system, which zeroes a page only when it is touched.
 const MAPPED_FROM: usize = 128 << 10;
 const HUGE_PAGE: usize = 2 << 20;
+/// Unused addresses follow each mapping, so that an index past host-visible memory misses the next allocation.
+const GAP: usize = 1 << 20;
 const CACHE_LINE: usize = 64;
 
 enum Owner {
@@ -48,14 +50,13 @@ impl Backing {
     pub fn pages(len: usize) -> Option<Self> {
         let (protection, flags) = (libc::PROT_READ | libc::PROT_WRITE, libc::MAP_PRIVATE | libc::MAP_ANONYMOUS);
         // SAFETY: a new anonymous mapping touches nothing that exists.
-        let start = unsafe { libc::mmap(ptr::null_mut(), len.max(1), protection, flags, -1, 0) };
+        let start = unsafe { libc::mmap(ptr::null_mut(), len.checked_add(GAP)?, protection, flags, -1, 0) };
         if start == libc::MAP_FAILED {
             return None;
         }
-        if len >= HUGE_PAGE {
-            // SAFETY: advice about the mapping just made. It may be refused.
-            unsafe { libc::madvise(start, len, libc::MADV_HUGEPAGE) };
-        }
+        let advice = if len >= HUGE_PAGE { libc::MADV_HUGEPAGE } else { libc::MADV_NOHUGEPAGE };
+        // SAFETY: advice about the mapping just made. It may be refused.
+        unsafe { libc::madvise(start, len + GAP, advice) };
         Some(Backing { start: start.cast(), len, owner: Owner::Mapping })
     }
 
@@ -88,13 +89,22 @@ impl Backing {
     }
 }
 
+impl Clone for Backing {
+    fn clone(&self) -> Self {
+        let copy = Backing::zeroed(self.len).expect("the host has room for a copy");
+        // SAFETY: both have this length, and the copy is new.
+        unsafe { copy.start.copy_from_nonoverlapping(self.start, self.len) };
+        copy
+    }
+}
+
 impl Drop for Backing {
     fn drop(&mut self) {
         match self.owner {
             // SAFETY: allocated in `zeroed` with this layout.
             Owner::Heap(layout) => unsafe { alloc::dealloc(self.start, layout) },
             // SAFETY: mapped in `pages` with this length.
-            Owner::Mapping => _ = unsafe { libc::munmap(self.start.cast(), self.len.max(1)) },
+            Owner::Mapping => _ = unsafe { libc::munmap(self.start.cast(), self.len + GAP) },
             Owner::Borrowed => {}
         }
     }
@@ -131,6 +141,14 @@ macro_rules! by_size {
 }
 
 impl Window<'_> {
+    /// At most `len` bytes from `offset` on, at the addresses that they have now.
+    #[inline(always)]
+    pub fn part(self, offset: u64, len: u64) -> Self {
+        let offset = offset.min(self.len);
+        let (start, address) = (self.start.wrapping_add(offset as usize), self.address + offset);
+        Window { start, address, len: len.min(self.len - offset), ..self }
+    }
+
     /// How many bytes there are from `address` on.
     #[inline(always)]
     pub fn room(self, address: u64) -> u64 {

@@ -4,7 +4,7 @@
 use std::marker::PhantomData;
 
 use super::backing::Window;
-use crate::lanes::{HALF, Lanes, Linear, Mask, Rows, WARP, Warps, Word, bits, blend};
+use crate::lanes::{HALF, LANES, Lanes, Linear, Mask, Rows, WARP, Warps, Word, bits, blend};
 use crate::simd::{Isa, prefetch};
 
 /// With this many active lanes, reading for a whole warp beats picking them out.
@@ -116,20 +116,23 @@ impl<'a, E: Element, const N: usize> Batch<'a, E, N> {
         let skipped = near.wrapping_sub(window.address).saturating_sub(1 << 30) & !0xfff;
         let last = window.len.checked_sub(skipped)?.checked_sub(Self::SIZE as u64)?.min(i32::MAX as u64);
         let origin = window.address + skipped;
-        let (shift, last) = (A::truncate((displacement as u64).wrapping_sub(origin)), A::truncate(last));
+        let (shift, beyond) = (A::truncate((displacement as u64).wrapping_sub(origin)), A::truncate(last + 1));
+        // One verdict at the end is cheaper than one for each warp.
+        let (mut highest, mut low_bits) = ([0; WARP], [0; WARP]);
         for warp in warps {
-            let mut row = *addresses.row(warp);
             let mut narrow = [0; WARP];
-            for (offset, narrow) in row.iter_mut().zip(&mut narrow) {
-                *offset = offset.wrapping_add(shift);
-                *narrow = (*offset).into() as u32;
+            for (narrow, address) in narrow.iter_mut().zip(addresses.row(warp)) {
+                *narrow = address.wrapping_add(shift).min(beyond).into() as u32;
             }
-            let is_bad =
-                |lane: usize| (row[lane] > last) | (narrow[lane].wrapping_add(origin as u32) & (alignment - 1) != 0);
-            if isa.test(is_bad) & active.0[warp] != 0 {
-                return None;
+            let row = blend(active.0[warp], &narrow, &[near.wrapping_sub(origin) as u32; WARP]);
+            for lane in 0..WARP {
+                highest[lane] = row[lane].max(highest[lane]);
+                low_bits[lane] |= row[lane].wrapping_add(origin as u32);
             }
-            offsets.0[warp] = blend(active.0[warp], &narrow, &[near.wrapping_sub(origin) as u32; WARP]);
+            offsets.0[warp] = row;
+        }
+        if isa.test(|lane| (highest[lane] > last as u32) | (low_bits[lane] & (alignment - 1) != 0)) != 0 {
+            return None;
         }
         let origin = window.start.wrapping_add(skipped as usize);
         Some(Batch {
@@ -167,14 +170,14 @@ impl<'a, E: Element, const N: usize> Batch<'a, E, N> {
                 let (steps, halves) = (linear.steps(), linear.half_offsets());
                 let spare = if roomy && is_reading { u32::MAX } else { 0 };
                 if steps[..4] == [size, 2 * size, 4 * size, 8 * size] {
-                    // The processor follows a stream by itself, but not the rows of a tile. The next block, or the
-                    // next round of a loop, is likely to want what lies to their right.
-                    let is_tile = self.is_large && steps[7].unsigned_abs() >= 4096;
+                    // The next block, or the next round of a loop, is likely to want what follows a line of lanes, or
+                    // what lies to the right of a tile.
+                    let ahead = if steps[7].unsigned_abs() >= 4096 { 3 * HALF } else { 2 * LANES };
                     for warp in self.warps {
                         visit_warp!(warp, self.active.0[warp] | spare, |half| Run::Contiguous(at(halves[half])));
                     }
-                    if is_tile {
-                        halves.iter().for_each(|&offset| prefetch(at(offset).wrapping_add(3 * HALF * Self::SIZE)));
+                    if self.is_large {
+                        halves.iter().for_each(|&offset| prefetch(at(offset).wrapping_add(ahead * Self::SIZE)));
                     }
                 } else if steps[..4] == [0; 4] {
                     for warp in self.warps {
@@ -214,6 +217,13 @@ impl<'a, E: Element, const N: usize> Batch<'a, E, N> {
     /// Reads element `k` of each active lane into `targets[k]`.
     #[inline(always)]
     pub fn load(&self, isa: impl Isa, mut targets: [&mut Lanes<E::Word>; N]) {
+        if let Offsets::Listed(offsets) = self.offsets
+            && Self::IS_WORD
+            && isa.can_pack()
+            && self.is_sparse_and_scattered(offsets)
+        {
+            return self.load_packed(isa, offsets, targets[0]);
+        }
         self.each_half(
             isa,
             true,
@@ -258,6 +268,42 @@ impl<'a, E: Element, const N: usize> Batch<'a, E, N> {
                 }
             },
         );
+    }
+
+    /// A guess from the number of active lanes, and from the first warp.
+    #[inline(always)]
+    fn is_sparse_and_scattered(&self, offsets: &Lanes<u32>) -> bool {
+        let first = self.active.first();
+        let last = first / WARP * WARP + (self.active.0[first / WARP] | 1).ilog2() as usize;
+        let distance = offsets.at(last).wrapping_sub(offsets.at(first)) as usize;
+        self.active.count() as usize * 8 < self.warps.count() * WARP * 7
+            && (first == last || distance != 0 && distance != (last - first) * Self::SIZE)
+    }
+
+    /// Lines up the active lanes of all warps, so that one loop reads their words and no others.
+    #[inline(always)]
+    fn load_packed(&self, isa: impl Isa, offsets: &Lanes<u32>, target: &mut Lanes<E::Word>) {
+        let (mut packed, mut count) = ([0u32; LANES + WARP], 0);
+        for warp in self.warps {
+            isa.pack(&offsets.0[warp], self.active.0[warp], &mut packed[count..]);
+            count += self.active.0[warp].count_ones() as usize;
+        }
+        // What follows the last lane must be a valid offset too.
+        packed[count..count + 8].fill(offsets.at(self.active.first()));
+        for words in packed.as_chunks_mut::<8>().0.iter_mut().take(count.div_ceil(8)) {
+            for word in words {
+                // SAFETY: it is the offset of an active lane. Volatile reads stay scalar, as above.
+                *word = unsafe { self.origin.wrapping_add(*word as usize).cast::<u32>().read_volatile() };
+            }
+        }
+        count = 0;
+        for warp in self.warps {
+            let words = isa.unpack(&packed[count..], self.active.0[warp]);
+            for (lane, word) in target.0[warp].iter_mut().zip(words) {
+                *lane = Word::truncate(word.into());
+            }
+            count += self.active.0[warp].count_ones() as usize;
+        }
     }
 
     /// Writes `sources[k]` as element `k` of each active lane. Where addresses clash, the highest lane wins.

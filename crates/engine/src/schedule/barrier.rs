@@ -10,14 +10,14 @@ use crate::{FaultKind, MAX_BLOCK_THREADS};
 const BARRIERS: usize = 16;
 const GROUPS: usize = MAX_BLOCK_THREADS as usize / LANES;
 
-#[derive(Default)]
+#[derive(Clone, Default)]
 pub(super) struct Barriers {
     barriers: [Barrier; BARRIERS],
     /// A bit for each barrier at which a thread has arrived. The others hold nothing.
     pending: u32,
 }
 
-#[derive(Default)]
+#[derive(Clone, Default)]
 struct Barrier {
     /// How many threads open it, counted in whole warps. With 0 it takes all that have not exited.
     threads: u32,

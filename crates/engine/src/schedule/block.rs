@@ -4,6 +4,7 @@ use super::Job;
 use super::barrier::Barriers;
 use super::group::{Group, Stop, Surroundings};
 use super::job::coordinates;
+use super::shuffle::mix;
 use super::worker::Tools;
 use crate::host::Output;
 use crate::lanes::LANES;
@@ -21,11 +22,14 @@ pub(super) enum Progress {
     Waiting,
 }
 
+#[derive(Clone)]
 pub(super) struct Block {
-    number: u64,
+    /// Its place in the order of running, which is its number unless that order is shuffled.
+    sequence: u64,
+    pub number: u64,
     index: [u32; 3],
-    groups: Vec<Group>,
-    shared: Backing,
+    pub groups: Vec<Group>,
+    pub shared: Backing,
     barriers: Barriers,
     pub output: Output,
     turn: usize,
@@ -38,6 +42,7 @@ impl Block {
             Backing::zeroed(job.launch.program.dynamic_shared_base as usize + job.launch.dynamic_shared as usize);
         let groups = (0..job.threads).step_by(LANES).map(|first| Group::new(isa, job, &mut tools.buffers, first));
         Ok(Block {
+            sequence: 0,
             number: 0,
             index: [0; 3],
             groups: groups.collect::<Result<_, _>>()?,
@@ -49,20 +54,28 @@ impl Block {
         })
     }
 
-    /// Becomes block `number`, at its start. Nothing of the last block shows, so results do not depend on who runs what.
+    /// Starts the next block afresh. Nothing of the last one shows, so results do not depend on who runs what.
     #[inline]
-    pub fn start(&mut self, job: &Job, tools: &mut Tools, number: u64) {
-        (self.number, self.index) = (number, coordinates(number, job.launch.grid));
-        (self.turn, self.impatience) = (0, 0);
+    pub fn start(&mut self, job: &Job, tools: &mut Tools, sequence: u64) {
+        (self.sequence, self.number) = (sequence, job.block_in_turn(sequence));
+        self.index = coordinates(self.number, job.launch.grid);
+        let seed = job.launch.seed.map(|seed| mix(mix(seed) ^ self.number));
+        (self.turn, self.impatience) = (seed.map_or(0, |seed| seed as usize % self.groups.len()), 0);
         self.shared.clear();
         self.barriers.clear();
         for group in &mut self.groups {
-            group.start(job, &mut tools.buffers, self.index);
+            group.start(job, &mut tools.buffers, self.index, seed);
         }
+        job.launch.observer.iter().for_each(|observer| observer.block_started(self.number));
     }
 
-    pub fn number(&self) -> u64 {
-        self.number
+    pub fn sequence(&self) -> u64 {
+        self.sequence
+    }
+
+    /// The group that runs, or that stopped last.
+    pub fn current(&self) -> &Group {
+        &self.groups[self.turn]
     }
 
     #[inline]
@@ -77,6 +90,7 @@ impl Block {
             let mut surroundings = Surroundings {
                 job,
                 tools,
+                sequence: self.sequence,
                 number: self.number,
                 index: self.index,
                 shared: &self.shared,
@@ -98,7 +112,11 @@ impl Block {
                 return Ok(Progress::Waiting);
             }
         }
-        if self.groups.iter().all(Group::is_finished) { Ok(Progress::Finished) } else { Err(self.deadlock(job)) }
+        if !self.groups.iter().all(Group::is_finished) {
+            return Err(self.deadlock(job));
+        }
+        job.launch.observer.iter().for_each(|observer| observer.block_ended(self.number));
+        Ok(Progress::Finished)
     }
 
     #[cold]

@@ -4,7 +4,6 @@ use lanescope_ir::{Callee, Class};
 
 use super::frame::{Frame, Reason, Waiting};
 use super::group::{Group, Stop, Surroundings};
-use crate::access::Spaces;
 use crate::fault::{LaneFault, Outcome};
 use crate::lanes::{Buffers, Mask, Value, Word};
 use crate::program::{Block, Operand};
@@ -126,19 +125,11 @@ impl Group {
         let (program, site) = (&*job.launch.program, (self.frames[index].function, path.site));
         for lane in path.lanes.lanes() {
             let thread = self.thread(job, lane);
-            let Frame { values, top, depth, .. } = &mut self.frames[index];
+            let values = &self.frames[index].values;
             arguments.clear();
             arguments
                 .extend(block.operands.iter().map(|operand| values[operand.slot.0 as usize].at(lane, operand.class)));
-            let spaces = &mut Spaces {
-                global: &mut around.tools.global,
-                parameters: &job.parameters,
-                shared: around.shared,
-                shared_variables: &job.launch.program.shared_variables,
-                stack: &mut self.stack,
-                frame_top: top,
-                depth: *depth,
-            };
+            let spaces = &mut self.spaces(job, &mut around.tools.global, around.shared, index);
             match job.launch.host.call(
                 name,
                 &arguments,
@@ -150,6 +141,10 @@ impl Group {
             }
         }
 
+        if job.is_stepped && !failed.is_empty() {
+            // The debugger wants to see these threads as they are.
+            return Err(FaultKind::Assertion.in_lane(failed.first()));
+        }
         let (survivors, frame, buffers) = (path.lanes - failed, &mut self.frames[index], &mut around.tools.buffers);
         if let Some(result) = block.results.first() {
             let value = if result.class == Class::B64 {
@@ -168,7 +163,7 @@ impl Group {
         }
         if !failed.is_empty() {
             let fault = LaneFault { lane: failed.first(), kind: FaultKind::Assertion };
-            job.fail(around.number, self.fault(around, (index, path.site, usize::MAX), fault));
+            job.fail(around.sequence, self.fault(around, (index, path.site, usize::MAX), fault));
             self.exit(isa, around, index, failed);
         }
         Ok(())

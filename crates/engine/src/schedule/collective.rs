@@ -111,6 +111,7 @@ pub(super) fn run_converged(
 }
 
 /// The operands of lanes that wait for the other members.
+#[derive(Clone)]
 pub(super) struct Meeting {
     waiting: Mask,
     ops: [Collective; LANES],

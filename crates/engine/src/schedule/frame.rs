@@ -3,7 +3,7 @@
 use crate::lanes::{Buffers, Mask, Registers, SlotSet, Value, Warps};
 use crate::program::Function;
 
-#[derive(Default)]
+#[derive(Clone, Default)]
 pub(super) struct Frame {
     pub function: usize,
     pub values: Vec<Value>,
@@ -13,12 +13,13 @@ pub(super) struct Frame {
     /// The calling frame, and the block that ends with the call.
     pub caller: Option<(usize, usize)>,
     pub depth: u32,
-    /// The local address at which its memory ends.
+    /// The local addresses at which its memory starts and ends.
+    pub base: u32,
     pub top: u32,
 }
 
 /// The lanes of a frame that are not running now.
-#[derive(Default)]
+#[derive(Clone, Default)]
 pub(super) struct Paths {
     /// Those that could, with the block at whose start they stand. The lowest block comes last.
     pub ready: Vec<(usize, Mask)>,
@@ -84,6 +85,9 @@ impl Paths {
     #[inline(always)]
     pub fn protect(&self, function: &Function, protected: &mut SlotSet) {
         protected.clear();
+        if !self.is_empty() {
+            protected.extend(&function.pinned);
+        }
         for &(block, _) in &self.ready {
             protected.extend(&function.blocks[block].live_in);
         }

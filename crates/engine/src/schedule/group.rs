@@ -9,18 +9,19 @@ use super::Job;
 use super::barrier::Barriers;
 use super::collective::Meeting;
 use super::frame::{Frame, Reason, Waiting};
-use super::job::coordinates;
 use super::path::{self, Bounds, Cause, Halt};
+use super::shuffle::mix;
 use super::worker::Tools;
-use crate::access::{Spaces, Stack};
+use crate::access::{Deferred, Global, Spaces, Stack};
 use crate::context::{Context, Pace};
-use crate::fault::{LaneFault, Outcome};
+use crate::fault::Outcome;
 use crate::host::Output;
 use crate::lanes::{Buffers, LANES, Lanes, Linear, Mask, Registers, Slot, Value, WARP, Warps};
 use crate::memory::backing::Backing;
+use crate::observer::Watch;
 use crate::program::Block;
 use crate::simd::Isa;
-use crate::{Activity, Fault, FaultKind, Place, Standing};
+use crate::{Fault, FaultKind};
 
 /// After this many steps, about 100 us, the group lets its worker attend to other things.
 const SLICE: u64 = 8 * 1024;
@@ -46,6 +47,7 @@ pub(super) enum Stop {
 pub(super) struct Surroundings<'a> {
     pub job: &'a Job,
     pub tools: &'a mut Tools,
+    pub sequence: u64,
     pub number: u64,
     pub index: [u32; 3],
     pub shared: &'a Backing,
@@ -53,6 +55,16 @@ pub(super) struct Surroundings<'a> {
     pub output: &'a mut Output,
 }
 
+/// Lanes that were running when the group stopped at a point or a fault. They are parked nowhere.
+#[derive(Clone, Copy)]
+pub(super) struct Held {
+    pub frame: usize,
+    pub block: usize,
+    pub step: usize,
+    pub lanes: Mask,
+}
+
+#[derive(Clone)]
 pub(super) struct Group {
     /// The rank in the block of lane 0.
     pub(super) first_thread: u32,
@@ -66,6 +78,10 @@ pub(super) struct Group {
     /// The frame that ran last, if it may still go first.
     pub(super) current: Option<usize>,
     pub(super) stack: Stack,
+    pub(super) held: Option<Held>,
+    deferred: Deferred,
+    /// Chooses the next warp, if warps run one at a time in a shuffled order.
+    seed: Option<u64>,
     meeting: Option<Box<Meeting>>,
     pace: Pace,
     deadline: u64,
@@ -90,6 +106,9 @@ impl Group {
             free_frames: Vec::new(),
             current: None,
             stack: Stack::new((count as usize).div_ceil(WARP), job.stack_limit),
+            held: None,
+            deferred: Deferred::default(),
+            seed: None,
             meeting: None,
             pace: Pace::default(),
             deadline: 0,
@@ -115,6 +134,7 @@ impl Group {
         let function = &job.launch.program.functions[frame.function];
         let base = u64::from(bottom).next_multiple_of(function.frame_alignment.into());
         frame.top = self.stack.reserve(base + u64::from(function.frame_size), frame.depth)?;
+        frame.base = base as u32;
         frame.values.resize_with(function.slots, || Value::Uniform(0));
         for &(Slot(slot), input) in &function.inputs {
             frame.values[slot as usize] = match input {
@@ -129,11 +149,11 @@ impl Group {
 
     /// Goes back to the kernel's start, in block `index`.
     #[inline]
-    pub fn start(&mut self, job: &Job, buffers: &mut Buffers, index: [u32; 3]) {
+    pub fn start(&mut self, job: &Job, buffers: &mut Buffers, index: [u32; 3], seed: Option<u64>) {
         let (kernel, frame) = (&job.launch.program.functions[0], &mut self.frames[0]);
         if !self.alive.is_empty() {
             // The last block was abandoned.
-            (frame.paths, self.meeting) = Default::default();
+            (frame.paths, self.meeting, self.held) = Default::default();
             self.frames.truncate(1);
             self.free_frames.clear();
         }
@@ -147,6 +167,8 @@ impl Group {
         frame.paths.ready.push((0, self.lanes));
         frame.top = kernel.frame_size;
         self.stack.restart(kernel.frame_size);
+        self.deferred.clear();
+        self.seed = seed.map(|seed| seed ^ u64::from(self.first_thread));
         (self.alive, self.current, self.pace) = (self.lanes, Some(0), Pace::default());
         (self.deadline, self.turn_ends, self.suspicion.1, self.impatience) = (SLICE, LONGEST_TURN, 0, None);
     }
@@ -170,11 +192,20 @@ impl Group {
             #[inline(always)]
             move |this| {
                 while !this.alive.is_empty() {
-                    let Some((frame, block, lanes)) = this.take_ready() else { return Ok(this.rest(isa, around)) };
-                    if this.pace.steps >= this.deadline {
-                        this.pause(frame, block, lanes);
-                        return Ok(Stop::Paused);
-                    }
+                    let (frame, block, lanes) = if let Some(Held { frame, block, lanes, .. }) = this.held.take() {
+                        (
+                            frame,
+                            around.job.launch.program.functions[this.frames[frame].function].blocks[block].next[0],
+                            lanes,
+                        )
+                    } else {
+                        let Some((frame, block, lanes)) = this.take_ready() else { return Ok(this.rest(isa, around)) };
+                        if this.pace.steps >= this.deadline {
+                            this.pause(frame, block, lanes);
+                            return Ok(Stop::Paused);
+                        }
+                        (frame, block, if this.seed.is_some() { this.single_out(frame, block, lanes) } else { lanes })
+                    };
                     let (Halt { block, cause }, lanes) = this.run_frame(isa, around, frame, block, lanes);
                     let (step, outcome) = match cause {
                         Cause::Fault { step, fault } => (step, Err(fault)),
@@ -184,8 +215,13 @@ impl Group {
                             continue;
                         }
                     };
-                    if let Some(stop) = outcome.map_err(|fault| this.fault(around, (frame, block, step), *fault))? {
-                        return Ok(stop);
+                    match outcome {
+                        Ok(None) => {}
+                        Ok(Some(stop)) => return Ok(stop),
+                        Err(fault) => {
+                            this.held = Some(Held { frame, block, step, lanes });
+                            return Err(this.fault(around, (frame, block, step), *fault));
+                        }
                     }
                 }
                 Ok(Stop::Idle)
@@ -201,6 +237,31 @@ impl Group {
         let frame = self.current.filter(has_ready).or_else(deepest)?;
         self.current = Some(frame);
         self.frames[frame].paths.ready.pop().map(|(block, lanes)| (frame, block, lanes))
+    }
+
+    /// Picks one warp of `lanes`. The others wait until it can go no further.
+    #[cold]
+    fn single_out(&mut self, frame: usize, block: usize, lanes: Mask) -> Mask {
+        let seed = self.seed.map_or(0, mix);
+        let warp = lanes.warps().nth(seed as usize % lanes.warps().count()).unwrap_or(0);
+        let others = lanes.filter(|lane| lane / WARP != warp);
+        if !others.is_empty() {
+            self.frames[frame].paths.wait(Waiting { reason: Reason::GaveWay, site: block, next: block, lanes: others });
+            (self.seed, self.impatience) = (Some(seed), self.impatience.max(Some(0)));
+        }
+        lanes - others
+    }
+
+    /// The memory of a call, outside the inner loop.
+    pub(super) fn spaces<'a>(
+        &'a mut self,
+        job: &'a Job,
+        global: &'a mut Global,
+        shared: &'a Backing,
+        frame: usize,
+    ) -> Spaces<'a> {
+        let Frame { top, depth, .. } = &mut self.frames[frame];
+        job.spaces(global, shared, &mut self.stack, top, *depth)
     }
 
     /// Gives the halt, and the lanes that were running then.
@@ -228,16 +289,16 @@ impl Group {
                 active: lanes,
                 warps: lanes.warps(),
             },
-            spaces: Spaces {
-                global,
-                parameters: &around.job.parameters,
-                shared: around.shared,
-                shared_variables: &around.job.launch.program.shared_variables,
-                stack: &mut self.stack,
-                frame_top: top,
-                depth: *depth,
-            },
+            spaces: around.job.spaces(global, around.shared, &mut self.stack, top, *depth),
             pace: &mut self.pace,
+            deferred: &mut self.deferred,
+            watch: around.job.launch.observer.as_deref().map(|observer| Watch {
+                observer,
+                probes: &function.probes,
+                block: around.number,
+                first_thread: self.first_thread,
+                alive: self.alive,
+            }),
         };
         let halt = path::run(isa, &mut context, function, paths, &bounds, block);
         (halt, context.registers.active)
@@ -317,7 +378,7 @@ impl Group {
             Transfer::Return | Transfer::Exit => self.exit(isa, around, frame, lanes),
             Transfer::Call(callee) => return self.call(isa, around, frame, callee, path(Reason::Call)),
             Transfer::Switch => self.switch(frame, block, lanes)?,
-            Transfer::Barrier { wait } => {
+            Transfer::Barrier { wait, .. } => {
                 self.arrive(around.barriers, frame, block, path(Reason::Call), *wait)?;
                 return Ok(Some(Stop::Arrived));
             }
@@ -325,6 +386,10 @@ impl Group {
                 self.meeting.get_or_insert_default().join(&self.frames[frame].values, *op, block, lanes);
                 self.frames[frame].paths.wait(path(Reason::Collective));
                 self.adjourn_meeting(isa, around);
+            }
+            Transfer::Point => {
+                self.held = Some(Held { frame, block: site, step: usize::MAX, lanes });
+                return Ok(Some(Stop::Paused));
             }
             Transfer::Trap(Trap::Requested) => return Err(FaultKind::Trap.in_lane(lanes.first())),
             Transfer::Trap(Trap::Unsupported(text)) => {
@@ -385,54 +450,6 @@ impl Group {
         if !self.alive.is_empty() {
             self.adjourn_meeting(isa, around);
         }
-    }
-
-    /// The places of a step and of each call that led to it.
-    fn backtrace(&self, job: &Job, (frame, block, step): (usize, usize, usize)) -> Vec<Place> {
-        let callers = std::iter::successors(self.frames[frame].caller, |&(caller, _)| self.frames[caller].caller);
-        let points = [(frame, block, step)].into_iter().chain(callers.map(|(frame, site)| (frame, site, usize::MAX)));
-        points.map(|(frame, block, step)| job.launch.program.place(self.frames[frame].function, block, step)).collect()
-    }
-
-    pub(super) fn thread(&self, job: &Job, lane: usize) -> [u32; 3] {
-        coordinates(u64::from(self.first_thread) + lane as u64, job.launch.block)
-    }
-
-    /// Blames a lane at a frame, block and step.
-    #[cold]
-    pub(super) fn fault(
-        &self,
-        around: &Surroundings,
-        point: (usize, usize, usize),
-        LaneFault { lane, kind }: LaneFault,
-    ) -> Box<Fault> {
-        Box::new(Fault {
-            kind,
-            block: around.index,
-            thread: self.thread(around.job, lane),
-            backtrace: self.backtrace(around.job, point),
-        })
-    }
-
-    pub fn standings(&self, job: &Job, block: [u32; 3]) -> Vec<Standing> {
-        let mut standings = Vec::new();
-        for (index, Frame { paths, .. }) in self.frames.iter().enumerate() {
-            let ready = paths.ready.iter().map(|&(next, lanes)| (Activity::Running, (index, next, 0), lanes));
-            let waiting = paths.waiting.iter().filter_map(|&Waiting { reason, site, next, lanes }| match reason {
-                Reason::Call => None,
-                Reason::Barrier(barrier) => Some((Activity::AtBarrier(barrier), (index, site, usize::MAX), lanes)),
-                Reason::Collective => Some((Activity::AtWarpOperation, (index, site, usize::MAX), lanes)),
-                Reason::GaveWay => Some((Activity::Running, (index, next, 0), lanes)),
-            });
-            standings.extend(ready.chain(waiting).map(|(activity, point, lanes)| Standing {
-                block,
-                thread: self.thread(job, lanes.first()),
-                threads: lanes.count(),
-                activity,
-                backtrace: self.backtrace(job, point),
-            }));
-        }
-        standings
     }
 }
 

@@ -8,6 +8,8 @@ use lanescope_ir::Input;
 use parking_lot::Mutex;
 
 use super::sequencer::Sequencer;
+use super::shuffle;
+use crate::access::{Global, Spaces, Stack};
 use crate::memory::backing::Backing;
 use crate::{Fault, FaultKind, Launch, MAX_BLOCK_THREADS, MAX_STACK, RESIDENT_BLOCKS, RESIDENT_THREADS};
 
@@ -19,9 +21,11 @@ const BLOCKS_AFTER_ASSERTION: u64 = 32;
 pub(super) struct Job {
     pub launch: Launch,
     pub parameters: Backing,
+    pub blocks: u64,
     /// In each block.
     pub threads: u32,
     pub stack_limit: u32,
+    pub is_stepped: bool,
     pub sequencer: Sequencer,
     /// The workers from the pool that are still at it.
     pub helpers: AtomicU32,
@@ -41,9 +45,14 @@ pub(super) struct Job {
 struct Padded<T>(T);
 
 /// The coordinates of element number `index`, with x running fastest.
-pub(super) fn coordinates(index: u64, [x, y, _]: [u32; 3]) -> [u32; 3] {
+pub fn coordinates(index: u64, [x, y, _]: [u32; 3]) -> [u32; 3] {
     let (x, y) = (u64::from(x), u64::from(y));
     if index < x { [index as u32, 0, 0] } else { [(index % x) as u32, (index / x % y) as u32, (index / x / y) as u32] }
+}
+
+/// How many blocks of `threads` may be under way at once.
+pub(super) fn residency(threads: u32) -> u32 {
+    RESIDENT_BLOCKS.min(RESIDENT_THREADS / threads)
 }
 
 impl Job {
@@ -66,15 +75,17 @@ impl Job {
             program.functions.iter().map(|function| function.frame_size.saturating_add(function.frame_alignment));
         Ok(Job {
             parameters: parameters.ok_or_else(|| malformed("no memory for its parameters"))?,
+            blocks,
             threads,
             stack_limit: frames.fold(launch.stack_limit.max(MIN_STACK), u32::saturating_add).min(MAX_STACK),
+            is_stepped: false,
             sequencer: Sequencer::new(launch.host.clone(), program.polls),
             helpers: AtomicU32::new(0),
             serial: LAUNCHES.fetch_add(1, Relaxed),
             workers: workers as u64,
             next_block: Padded(AtomicU64::new(0)),
             end: AtomicU64::new(blocks),
-            spare_residents: AtomicU32::new(RESIDENT_BLOCKS.min(RESIDENT_THREADS / threads)),
+            spare_residents: AtomicU32::new(residency(threads)),
             fault: Mutex::new(None),
             launch,
         })
@@ -93,8 +104,32 @@ impl Job {
             Input::LaunchSerial => self.serial,
             Input::DynamicSharedBase => self.launch.program.dynamic_shared_base.into(),
             Input::DynamicSharedSize => self.launch.dynamic_shared.into(),
+            Input::StaticSharedSize => self.launch.program.shared_size().into(),
             Input::ThreadIndex(_) | Input::ThreadRank | Input::BlockIndex(_) | Input::FrameBase => return None,
         })
+    }
+
+    /// The memory of a call that is `depth` deep.
+    #[inline(always)]
+    pub fn spaces<'a>(
+        &'a self,
+        global: &'a mut Global,
+        shared: &'a Backing,
+        stack: &'a mut Stack,
+        frame_top: &'a mut u32,
+        depth: u32,
+    ) -> Spaces<'a> {
+        Spaces { global, parameters: &self.parameters, shared, program: &self.launch.program, stack, frame_top, depth }
+    }
+
+    /// The number of the block that runs in place `turn`.
+    #[inline]
+    pub fn block_in_turn(&self, turn: u64) -> u64 {
+        let Some(seed) = self.launch.seed else { return turn };
+        // A block may wait for any before it, so none can overtake more than there is room for.
+        let reach = if self.launch.program.polls { u64::from(residency(self.threads) / 2) } else { self.blocks };
+        let first = turn / reach * reach;
+        first + shuffle::permute(turn - first, reach.min(self.blocks - first), seed ^ first)
     }
 
     pub fn unclaimed(&self) -> u64 {

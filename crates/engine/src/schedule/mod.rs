@@ -6,26 +6,34 @@ mod call;
 mod collective;
 mod frame;
 mod group;
+mod inspect;
 mod job;
 mod path;
 mod pool;
 mod sequencer;
+mod shuffle;
+mod stepper;
 mod worker;
 
 use std::sync::Arc;
 
 use job::Job;
+pub use job::coordinates;
 pub(crate) use pool::Pool;
+pub use stepper::{Call, Stepper, ThreadId, Upcoming};
 
 use crate::{Fault, Launch};
 
 pub(crate) fn run(launch: Launch, pool: &Pool) -> Result<(), Box<Fault>> {
-    let job = Arc::new(Job::new(launch, pool.helpers() + 1).map_err(Fault::of_launch)?);
+    let helpers = if launch.observer.is_some() || launch.seed.is_some() { 0 } else { pool.helpers() };
+    let job = Arc::new(Job::new(launch, helpers + 1).map_err(Fault::of_launch)?);
     let mut is_shared = false;
     // Waking a helper costs more than a tiny launch does, so the caller starts alone.
     worker::work(&job, &mut || {
-        pool.share(&job);
-        is_shared = true;
+        is_shared = helpers > 0;
+        if is_shared {
+            pool.share(&job);
+        }
     });
     if is_shared {
         pool.withdraw(&job);

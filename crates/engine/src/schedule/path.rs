@@ -74,6 +74,7 @@ pub(super) fn run(
                         let later = then.max(otherwise);
                         paths.park(later, second);
                         registers.protected.extend(&function.blocks[later].live_in);
+                        registers.protected.extend(&function.pinned);
                         registers.activate(first);
                         then.min(otherwise)
                     }

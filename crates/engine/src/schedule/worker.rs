@@ -26,13 +26,18 @@ pub(super) struct Tools {
     pub buffers: Buffers,
 }
 
+impl Tools {
+    pub fn new(job: &Job) -> Self {
+        Tools { global: Global::new(job.launch.memory.clone()), buffers: Buffers::default() }
+    }
+}
+
 /// Runs blocks until none is left. `ask_for_help` is called at most once.
 pub(super) fn work(job: &Job, ask_for_help: &mut dyn FnMut()) {
-    let _floats = StandardFloats::enter();
     let worker = Worker {
         job,
         ask_for_help: Some(ask_for_help),
-        tools: Tools { global: Global::new(job.launch.memory.clone()), buffers: Buffers::default() },
+        tools: Tools::new(job),
         residents: Vec::new(),
         spare: None,
         turn: 0,
@@ -41,10 +46,18 @@ pub(super) fn work(job: &Job, ask_for_help: &mut dyn FnMut()) {
         surveys: job.launch.control.surveys(),
         is_congested: false,
     };
-    if let Err(panic) = panic::catch_unwind(AssertUnwindSafe(|| job.launch.program.simd.perform(worker))) {
-        let message = panic.downcast_ref::<&str>().map(|text| text.to_string()).or(panic.downcast_ref().cloned());
-        job.fail(0, Fault::of_launch(FaultKind::Internal(message.unwrap_or_default())));
+    if let Err(fault) = perform(job, worker) {
+        job.fail(0, fault);
     }
+}
+
+/// Does `task` with the launch's vector instructions. A panic becomes a fault.
+pub(super) fn perform(job: &Job, task: impl Task) -> Result<(), Box<Fault>> {
+    let _floats = StandardFloats::enter();
+    panic::catch_unwind(AssertUnwindSafe(|| job.launch.program.simd.perform(task))).map_err(|panic| {
+        let message = panic.downcast_ref::<&str>().map(|text| text.to_string()).or(panic.downcast_ref().cloned());
+        Fault::of_launch(FaultKind::Internal(message.unwrap_or_default()))
+    })
 }
 
 struct Worker<'a> {
@@ -101,7 +114,7 @@ impl Worker<'_> {
     #[inline]
     fn take_turn(&mut self, isa: impl Isa) {
         let (job, Resident { block, run }) = (self.job, &mut self.residents[self.turn]);
-        if !job.needs(block.number()) {
+        if !job.needs(block.sequence()) {
             return self.retire();
         }
         if self.is_congested && job.sequencer.must_wait(run.start) {
@@ -124,14 +137,14 @@ impl Worker<'_> {
             Ok(Progress::Finished) => {
                 self.last_block_steps = block.steps();
                 self.steps += block.steps();
-                let next = block.number() + 1;
+                let next = block.sequence() + 1;
                 if next < run.end { block.start(job, &mut self.tools, next) } else { self.retire() }
             }
             // What it waits for may never come now.
             Ok(Progress::Waiting) if job.has_failed() => self.retire(),
             Ok(Progress::Waiting) => self.give_way(isa),
             Err(fault) => {
-                job.fail(block.number(), fault);
+                job.fail(block.sequence(), fault);
                 self.retire();
             }
         }
@@ -187,7 +200,7 @@ impl Worker<'_> {
 impl Resident {
     /// Gives up the blocks of the run that have not started.
     fn split(&mut self) -> Option<Range<u64>> {
-        let next = self.block.number() + 1;
+        let next = self.block.sequence() + 1;
         (next < self.run.end).then(|| next..mem::replace(&mut self.run.end, next))
     }
 }

@@ -1,10 +1,12 @@
 //! Loads, stores, atomics and copies.
 
 use lanescope_ir::address::LOCAL_WINDOW;
-use lanescope_ir::{self as ir, Access, Action, AtomicOp, Class, Input, IntOp, Reg, Sign, Transfer, Unit};
+use lanescope_ir::{
+    self as ir, Access, Action, AtomicOp, Class, Input, IntOp, Order, Reg, Sign, Strength, Transfer, Unit,
+};
 use lanescope_ptx::{Address, Instruction, Name, Opcode, Operand, Qualifier as Q, Space, Type, TypeKind};
 
-use super::choose;
+use super::{choose, scope_of};
 use crate::function::Lowering;
 use crate::module::Symbol;
 use crate::operand::{class_of, format_of, operand, sign_of, types};
@@ -20,8 +22,8 @@ struct Location {
 }
 
 impl Location {
-    fn access(self, unit: Unit, alignment: u32, coherent: bool) -> Access {
-        Access { space: self.space, unit, offset: self.offset, alignment, coherent }
+    fn access(self, unit: Unit, alignment: u32, strength: Strength) -> Access {
+        Access { space: self.space, unit, offset: self.offset, alignment, strength }
     }
 
     fn plus(self, bytes: u32) -> Location {
@@ -67,19 +69,27 @@ impl Data {
     }
 
     /// Each access with the whole's alignment on the first.
-    fn accesses(self, at: Location, coherent: bool) -> impl Iterator<Item = Access> {
+    fn accesses(self, at: Location, strength: Strength) -> impl Iterator<Item = Access> {
         let unit = self.unit();
         let alignment = move |offset| if offset == 0 { self.size() } else { unit.size() };
         (0..self.size())
             .step_by(unit.size() as usize)
-            .map(move |offset| at.plus(offset).access(unit, alignment(offset), coherent))
+            .map(move |offset| at.plus(offset).access(unit, alignment(offset), strength))
     }
 }
 
-fn is_coherent(i: Instruction) -> bool {
+fn strength_of(i: Instruction) -> Strength {
+    let has_any = |qualifiers: &[Q]| qualifiers.iter().any(|&qualifier| i.has(qualifier));
+    if has_any(&[Q::Relaxed, Q::Acquire, Q::Release, Q::AcqRel]) {
+        Strength::Relaxed(scope_of(i))
+    } else if matches!(i.opcode(), Opcode::Atom | Opcode::Red) {
+        Strength::Classic(scope_of(i))
     // Older libraries pass flags between blocks with the cache operators that skip the first level.
-    [Q::Volatile, Q::Relaxed, Q::Acquire, Q::Release, Q::Mmio, Q::Cg, Q::Cv].into_iter().any(|order| i.has(order))
-        && !i.has(Q::Nc)
+    } else if has_any(&[Q::Volatile, Q::Cg, Q::Cv]) && !i.has(Q::Nc) {
+        Strength::Volatile
+    } else {
+        Strength::Weak
+    }
 }
 
 fn address(i: Instruction<'_>, index: usize) -> Result<Address<'_>> {
@@ -138,7 +148,7 @@ impl<'m> Lowering<'_, 'm> {
             }
             _ => {
                 let at = self.locate(address, i.space())?;
-                let values = self.load_data(at, data, is_coherent(i))?;
+                let values = self.load_data(at, data, strength_of(i))?;
                 if data.count == 1 && size < 4 && sign_of(ty) == Sign::Unsigned {
                     // It comes zero-extended.
                     ty = Type::U32;
@@ -146,15 +156,13 @@ impl<'m> Lowering<'_, 'm> {
                 values
             }
         };
-        if i.has(Q::Acquire) {
-            self.order(i, false);
-        }
+        self.order(i, Order::Acquire);
         self.write_vector(operand(i, 0)?, &values, ty)
     }
 
-    fn load_data(&mut self, at: Location, data: Data, coherent: bool) -> Result<Vec<Reg>> {
+    fn load_data(&mut self, at: Location, data: Data, strength: Strength) -> Result<Vec<Reg>> {
         let mut values = Vec::new();
-        for access in data.accesses(at, coherent) {
+        for access in data.accesses(at, strength) {
             let (class, count) = access.unit.registers();
             let words: Vec<Reg> = (0..count).map(|_| self.b.register(class)).collect();
             self.b.push(Action::Load(access), &words, &[at.base]);
@@ -184,22 +192,27 @@ impl<'m> Lowering<'_, 'm> {
             });
         }
         let at = self.locate(address, i.space())?;
-        if i.has(Q::Release) {
-            self.order(i, false);
-        }
-        self.store_data(at, data, &values, is_coherent(i));
+        self.order(i, Order::Release);
+        self.store_data(at, data, &values, strength_of(i), Action::Store);
         Ok(())
     }
 
-    fn store_data(&mut self, at: Location, data: Data, values: &[Reg], coherent: bool) {
+    fn store_data(
+        &mut self,
+        at: Location,
+        data: Data,
+        values: &[Reg],
+        strength: Strength,
+        store: fn(Access) -> Action,
+    ) {
         let words: Vec<Reg> =
             values.chunks(data.per_word()).map(|elements| self.pack(elements, data.ty.bits())).collect();
-        for (access, words) in data.accesses(at, coherent).zip(words.chunks(data.unit().registers().1)) {
-            self.b.push(Action::Store(access), &[], &[&[at.base], words].concat());
+        for (access, words) in data.accesses(at, strength).zip(words.chunks(data.unit().registers().1)) {
+            self.b.push(store(access), &[], &[&[at.base], words].concat());
         }
     }
 
-    /// `atom` and `red`. The engine's atomics are sequentially consistent, which is as strong as any can ask.
+    /// `atom` and `red`.
     pub(super) fn atomic(&mut self, i: Instruction<'m>) -> Result {
         let [ty] = types(i)?;
         let op = if ty.kind() == TypeKind::Float {
@@ -237,16 +250,21 @@ impl<'m> Lowering<'_, 'm> {
         let values = self.read_vector(operand(i, first + 1)?, ty, count as usize)?;
         let replacement = (op == AtomicOp::CompareExchange).then(|| self.source(i, first + 2, ty)).transpose()?;
         let (unit, mut olds) = (Data { ty, count: 1 }.unit(), Vec::new());
+        self.order(i, Order::Release);
         for (index, value) in (0..).zip(values) {
-            let access =
-                at.plus(index * ty.bytes()).access(unit, ty.bytes() * if index == 0 { count } else { 1 }, true);
+            let access = at.plus(index * ty.bytes()).access(
+                unit,
+                ty.bytes() * if index == 0 { count } else { 1 },
+                strength_of(i),
+            );
             let operands: Vec<Reg> = [at.base, value].into_iter().chain(replacement).collect();
             olds.push(self.b.produce(Action::Atomic(access, op), class_of(ty), &operands));
         }
+        self.order(i, Order::Acquire);
         if first == 0 { Ok(()) } else { self.write_vector(operand(i, 0)?, &olds, ty) }
     }
 
-    /// `cp.async`, done at once. Bytes that the source does not give are zeros.
+    /// `cp.async`, which reads at once and writes when it is waited for. Bytes that the source does not give are zeros.
     pub(super) fn copy(&mut self, i: Instruction<'m>) -> Result {
         let Operand::Int(size @ (4 | 8 | 16)) = operand(i, 2)? else { return invalid("the size must be 4, 8 or 16") };
         let data = Data { ty: Type::B32, count: size as u32 / 4 };
@@ -267,12 +285,12 @@ impl<'m> Lowering<'_, 'm> {
         self.b.end(Transfer::Branch, &[is_partial], &[partial, whole]);
 
         self.b.switch_to(whole);
-        let values = self.load_data(from, data, false)?;
-        self.store_data(to, data, &values, false);
+        let values = self.load_data(from, data, Strength::Weak)?;
+        self.store_data(to, data, &values, Strength::Weak, Action::DeferredStore);
         self.b.end(Transfer::Jump, &[], &[done]);
 
         self.b.switch_to(partial);
-        self.store_data(to, data, &vec![zero; data.count as usize], false);
+        self.store_data(to, data, &vec![zero; data.count as usize], Strength::Weak, Action::DeferredStore);
         let index = self.snapshot(zero);
         self.b.end(Transfer::Jump, &[], &[test]);
         self.b.switch_to(test);
@@ -284,12 +302,26 @@ impl<'m> Lowering<'_, 'm> {
             Location { base: self.b.int(IntOp::Add, &[at.base, index]), ..at }
         });
         let byte = Data { ty: Type::B8, count: 1 };
-        let values = self.load_data(from, byte, false)?;
-        self.store_data(to, byte, &values, false);
+        let values = self.load_data(from, byte, Strength::Weak)?;
+        self.store_data(to, byte, &values, Strength::Weak, Action::DeferredStore);
         let next = self.b.int_with(IntOp::Add, index, 1);
         self.b.assign(index, next);
         self.b.end(Transfer::Jump, &[], &[test]);
         self.b.switch_to(done);
+        Ok(())
+    }
+
+    pub(super) fn await_copies(&mut self, i: Instruction<'m>) -> Result {
+        if i.opcode() != Opcode::CpAsyncWaitGroup {
+            self.b.push(Action::CommitStores, &[], &[]);
+        }
+        let pending = match i.operands().get(0) {
+            _ if i.opcode() == Opcode::CpAsyncCommitGroup => return Ok(()),
+            None => 0,
+            Some(Operand::Int(pending @ 0..=0xffff_ffff)) => pending as u32,
+            Some(_) => return invalid("the number of groups must be a constant"),
+        };
+        self.b.push(Action::AwaitStores { pending }, &[], &[]);
         Ok(())
     }
 }

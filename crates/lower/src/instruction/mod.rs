@@ -10,6 +10,7 @@ mod memory;
 mod movement;
 mod sync;
 
+use lanescope_ir::Scope;
 use lanescope_ptx::{Instruction, Opcode as O, Qualifier, TypeKind};
 
 use crate::function::Lowering;
@@ -27,6 +28,10 @@ fn lookup<T: Copy>(instruction: Instruction, table: &[(Qualifier, T)]) -> Option
 /// As [`lookup`], where one of them has to be there.
 fn choose<T: Copy>(instruction: Instruction, table: &[(Qualifier, T)]) -> Result<T> {
     lookup(instruction, table).map_or_else(unsupported, Ok)
+}
+
+fn scope_of(instruction: Instruction) -> Scope {
+    if instruction.has(Qualifier::Cta) { Scope::Block } else { Scope::Device }
 }
 
 impl<'m> Lowering<'_, 'm> {
@@ -62,6 +67,7 @@ impl<'m> Lowering<'_, 'm> {
             O::St => self.store(i),
             O::Atom | O::Red => self.atomic(i),
             O::CpAsync => self.copy(i),
+            O::CpAsyncCommitGroup | O::CpAsyncWaitGroup | O::CpAsyncWaitAll => self.await_copies(i),
             O::Alloca | O::Stacksave | O::Stackrestore => self.stack(i),
             O::Bra | O::Brx | O::Ret | O::Exit | O::Trap | O::Brkpt | O::Nanosleep => self.control(i),
             O::Call => self.call(i),
@@ -69,8 +75,8 @@ impl<'m> Lowering<'_, 'm> {
             O::Membar | O::Fence => self.fence(i),
             O::Shfl => self.shuffle(i),
             O::Vote | O::Match | O::Redux | O::Activemask | O::Elect => self.warp(i),
-            // Copies finish at once, and kernels of one stream never overlap, so there is nothing to wait for.
-            O::CpAsyncCommitGroup | O::CpAsyncWaitGroup | O::CpAsyncWaitAll | O::Griddepcontrol => Ok(()),
+            // Kernels of one stream never overlap, so there is nothing to wait for.
+            O::Griddepcontrol => Ok(()),
             // Hints, which by definition change no result.
             O::Prefetch | O::Prefetchu | O::Applypriority | O::Discard | O::Pmevent => Ok(()),
             _ => unsupported(),

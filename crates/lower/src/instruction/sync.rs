@@ -1,11 +1,11 @@
 //! Barriers, fences and what the lanes of a warp do together.
 
 use lanescope_ir::{
-    Action, Class, Collective, IntOp, Op, Reduction, Reg, Scope, ShuffleMode, Sign, Test, Transfer, WordOp,
+    Action, Class, Collective, IntOp, Op, Order, Reduction, Reg, ShuffleMode, Sign, Test, Transfer, WordOp,
 };
 use lanescope_ptx::{Instruction, Opcode, Qualifier as Q, Type, TypeKind};
 
-use super::choose;
+use super::{choose, lookup, scope_of};
 use crate::function::Lowering;
 use crate::operand::{operand, sign_of, split_pair, types};
 use crate::{Result, unsupported};
@@ -22,26 +22,30 @@ impl<'m> Lowering<'_, 'm> {
         let barrier = self.source(i, first, Type::U32)?;
         let threads =
             if count > 2 * first + 1 { self.source(i, first + 1, Type::U32)? } else { self.b.constant(0, Class::B32) };
+        let aligned = i.opcode() == Opcode::Bar || i.has(Q::Aligned);
         if !i.has(Q::Red) {
-            self.b.suspend(Transfer::Barrier { wait: !i.has(Q::Arrive) }, &[], &[barrier, threads]);
+            self.b.suspend(Transfer::Barrier { wait: !i.has(Q::Arrive), aligned }, &[], &[barrier, threads]);
             return Ok(());
         }
         let vote = self.source(i, count - 1, Type::Pred)?;
         let (vote, votes) = (if i.has(Q::And) { self.b.not(vote) } else { vote }, self.b.register(Class::B32));
-        self.b.suspend(Transfer::Barrier { wait: true }, &[votes], &[barrier, threads, vote]);
+        self.b.suspend(Transfer::Barrier { wait: true, aligned }, &[votes], &[barrier, threads, vote]);
         let result = if i.has(Q::Popc) { votes } else { self.is_zero(votes, i.has(Q::Or)) };
         self.result(i, result, types::<1>(i)?[0])
     }
 
     pub(super) fn fence(&mut self, i: Instruction<'m>) -> Result {
-        self.order(i, i.opcode() == Opcode::Membar || i.has(Q::Sc));
+        let orders = [(Q::Sc, Order::Sequential), (Q::Acquire, Order::Acquire), (Q::Release, Order::Release)];
+        let unnamed = if i.opcode() == Opcode::Membar { Order::Sequential } else { Order::Both };
+        self.b.push(Action::Fence(lookup(i, &orders).unwrap_or(unnamed), scope_of(i)), &[], &[]);
         Ok(())
     }
 
-    /// A fence at the instruction's scope.
-    pub(super) fn order(&mut self, i: Instruction, sequential: bool) {
-        let scope = if i.has(Q::Cta) { Scope::Block } else { Scope::Device };
-        self.b.push(Action::Fence { scope, sequential }, &[], &[]);
+    /// The fence that an access implies, if it has that half of an ordering.
+    pub(super) fn order(&mut self, i: Instruction, order: Order) {
+        if i.has(Q::AcqRel) || i.has(if order == Order::Acquire { Q::Acquire } else { Q::Release }) {
+            self.b.push(Action::Fence(order, scope_of(i)), &[], &[]);
+        }
     }
 
     /// The last operand of a `.sync` instruction. Without that, whichever lanes are here.

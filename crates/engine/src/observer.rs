@@ -1,0 +1,142 @@
+//! How checkers and debuggers see what a kernel does.
+//!
+//! They put [probes](lanescope_ir::Action::Probe) into the IR wherever they want to look, so a kernel that has none pays
+//! nothing. A probe is one event for up to [`LANES`] threads.
+
+use lanescope_ir::{Action, Class};
+
+use crate::access::Spaces;
+use crate::context::Context;
+use crate::fault::Outcome;
+use crate::lanes::{LANES, Lanes, Mask, Registers, Value, WARP, Word};
+use crate::program::{Operand, Signature, Step};
+use crate::simd::{Handler, Portable, Simd, handler};
+
+/// Watches one launch, whose blocks then all run on the calling thread. They may still take turns.
+pub trait Observer: Send + Sync {
+    /// Blocks are numbered with x running fastest.
+    fn block_started(&self, _block: u64) {}
+
+    /// Every thread of the block has exited.
+    fn block_ended(&self, _block: u64) {}
+
+    /// Must give each of the probe's results a value.
+    fn probe(&self, probe: &mut Probe);
+}
+
+/// What a probe needs to know beyond its step.
+pub(crate) struct Watch<'a> {
+    pub observer: &'a dyn Observer,
+    pub probes: &'a [Signature],
+    pub block: u64,
+    pub first_thread: u32,
+    pub alive: Mask,
+}
+
+/// Some threads at a probe. Lane 0 is `first_thread`, which is the first of a warp.
+pub struct Probe<'a, 'b> {
+    pub id: u32,
+    pub block: u64,
+    pub first_thread: u32,
+    pub active: Mask,
+    /// The lanes that have not exited.
+    pub alive: Mask,
+    signature: &'a Signature,
+    registers: &'a mut Registers<'b>,
+    spaces: &'a mut Spaces<'b>,
+}
+
+impl Probe<'_, '_> {
+    #[inline]
+    fn operand(&self, index: usize) -> (&Value, Class) {
+        let Operand { slot, class } = self.signature.operands[index];
+        (self.registers.get(slot), class)
+    }
+
+    pub fn operand_count(&self) -> usize {
+        self.signature.operands.len()
+    }
+
+    /// The operand's value, if the engine happens to know that all lanes have the same.
+    #[inline]
+    pub fn uniform(&self, operand: usize) -> Option<u64> {
+        self.operand(operand).0.uniform()
+    }
+
+    /// One lane of an operand, zero-extended.
+    #[inline]
+    pub fn at(&self, operand: usize, lane: usize) -> u64 {
+        let (value, class) = self.operand(operand);
+        value.at(lane, class)
+    }
+
+    /// Writes the active lanes of an operand, and perhaps others, to `values`. That is much faster than lane by lane.
+    pub fn read(&self, operand: usize, values: &mut [u64; LANES]) {
+        let ((value, class), rows) = (self.operand(operand), values.as_chunks_mut::<WARP>().0);
+        for warp in self.registers.warps {
+            match value {
+                Value::Uniform(value) => rows[warp].fill(*value),
+                Value::Narrow(lanes) => rows[warp] = lanes.0[warp].map(u64::from),
+                Value::Wide(lanes) => rows[warp] = lanes.0[warp],
+                Value::Linear(linear) => rows[warp] = linear.row(warp, class),
+                Value::Predicate(mask) => rows[warp] = std::array::from_fn(|lane| (mask.0[warp] >> lane & 1).into()),
+            }
+        }
+    }
+
+    /// Gives a result the same value in all active lanes. It may replace an operand, so read those first.
+    pub fn set_uniform(&mut self, result: usize, value: u64) {
+        let Operand { slot, class } = self.signature.results[result];
+        self.registers.set_uniform(Portable, slot, class, value & class.ones());
+    }
+
+    /// As [`set_uniform`](Self::set_uniform), with a value for each lane.
+    pub fn set(&mut self, result: usize, values: &[u64; LANES]) {
+        let (Operand { slot, class }, first) = (self.signature.results[result], values[self.active.first()]);
+        match class {
+            _ if self.active.lanes().all(|lane| values[lane] == first) => self.set_uniform(result, first),
+            Class::Predicate => self.registers.set_mask(Portable, slot, self.active.filter(|lane| values[lane] != 0)),
+            Class::B32 => self.set_words::<u32>(result, values),
+            Class::B64 => self.set_words::<u64>(result, values),
+        }
+    }
+
+    fn set_words<T: Word>(&mut self, result: usize, values: &[u64; LANES]) {
+        let mut lanes: Box<Lanes<T>> = self.registers.buffers.take();
+        lanes.0.as_flattened_mut().iter_mut().zip(values).for_each(|(lane, &value)| *lane = T::truncate(value));
+        self.registers.set_lanes(Portable, self.signature.results[result].slot, lanes);
+    }
+
+    /// Fills as much of `bytes` as `lane` can read at a generic address, and says how much that is.
+    pub fn read_memory(&mut self, lane: usize, address: u64, bytes: &mut [u8]) -> usize {
+        self.spaces.read_prefix(lane, address, bytes).unwrap_or(0)
+    }
+}
+
+pub(crate) fn handler(simd: Simd) -> Handler {
+    handler!(simd, |_, context, step| run(context, step))
+}
+
+fn run(Context { registers, spaces, watch, .. }: &mut Context, step: &Step) -> Outcome {
+    let (Action::Probe { id, guards }, Some(watch)) = (step.action, watch) else {
+        return Err(crate::FaultKind::Internal("the kernel has probes, and the launch no observer".into()).in_lane(0));
+    };
+    let signature = &watch.probes[step.operands[0].0 as usize];
+    let is_zero = |operand: &Operand| registers.get(operand.slot).uniform() == Some(0);
+    if guards > 0 && signature.operands[..guards.into()].iter().all(is_zero) {
+        signature.results.iter().for_each(|result| registers.set_uniform(Portable, result.slot, result.class, 0));
+        return Ok(());
+    }
+    let Watch { observer, block, first_thread, alive, .. } = *watch;
+    observer.probe(&mut Probe {
+        id,
+        block,
+        first_thread,
+        active: registers.active,
+        alive,
+        signature,
+        registers,
+        spaces,
+    });
+    Ok(())
+}

@@ -1,0 +1,60 @@
+//! Where the lanes of a group stand.
+
+use super::Job;
+use super::frame::{Frame, Reason, Waiting};
+use super::group::{Group, Held, Surroundings};
+use super::job::coordinates;
+use crate::fault::LaneFault;
+use crate::lanes::Mask;
+use crate::{Activity, Fault, Place, Standing};
+
+/// A frame, a block of its function, and a step of that. Past the last step comes the transfer.
+pub(super) type Spot = (usize, usize, usize);
+
+impl Group {
+    /// A spot, and then that of each call that led to it.
+    pub(super) fn chain(&self, spot: Spot) -> impl Iterator<Item = Spot> {
+        let caller = |&(frame, ..): &Spot| self.frames[frame].caller.map(|(caller, site)| (caller, site, usize::MAX));
+        std::iter::successors(Some(spot), caller)
+    }
+
+    fn backtrace(&self, job: &Job, spot: Spot) -> Vec<Place> {
+        let place = |(frame, block, step): Spot| job.launch.program.place(self.frames[frame].function, block, step);
+        self.chain(spot).map(place).collect()
+    }
+
+    pub(super) fn thread(&self, job: &Job, lane: usize) -> [u32; 3] {
+        coordinates(u64::from(self.first_thread) + lane as u64, job.launch.block)
+    }
+
+    #[cold]
+    pub(super) fn fault(&self, around: &Surroundings, spot: Spot, LaneFault { lane, kind }: LaneFault) -> Box<Fault> {
+        let (thread, backtrace) = (self.thread(around.job, lane), self.backtrace(around.job, spot));
+        Box::new(Fault { kind, block: around.index, thread, backtrace })
+    }
+
+    /// Every set of lanes that has not exited.
+    pub(super) fn stances(&self) -> impl Iterator<Item = (Activity, Spot, Mask)> {
+        let held = self.held.map(|Held { frame, block, step, lanes }| (Activity::Running, (frame, block, step), lanes));
+        let parked = self.frames.iter().enumerate().flat_map(|(index, Frame { paths, .. })| {
+            let ready = paths.ready.iter().map(move |&(next, lanes)| (Activity::Running, (index, next, 0), lanes));
+            ready.chain(paths.waiting.iter().filter_map(move |&Waiting { reason, site, next, lanes }| match reason {
+                Reason::Call => None,
+                Reason::Barrier(barrier) => Some((Activity::AtBarrier(barrier), (index, site, usize::MAX), lanes)),
+                Reason::Collective => Some((Activity::AtWarpOperation, (index, site, usize::MAX), lanes)),
+                Reason::GaveWay => Some((Activity::Running, (index, next, 0), lanes)),
+            }))
+        });
+        held.into_iter().chain(parked)
+    }
+
+    pub fn standings(&self, job: &Job, block: [u32; 3]) -> impl Iterator<Item = Standing> {
+        self.stances().map(move |(activity, spot, lanes)| Standing {
+            block,
+            thread: self.thread(job, lanes.first()),
+            threads: lanes.count(),
+            activity,
+            backtrace: self.backtrace(job, spot),
+        })
+    }
+}

@@ -1,0 +1,272 @@
+//! A launch that runs one instruction at a time, for a debugger.
+
+use std::mem;
+use std::sync::Arc;
+
+use lanescope_ir::{Class, FunctionId, Position, Reg, Space, Transfer};
+
+use super::block::{Block, Progress};
+use super::group::Group;
+use super::inspect::Spot;
+use super::job::{Job, residency};
+use super::worker::{self, Tools};
+use crate::access::Spaces;
+use crate::lanes::{LANES, Mask, Value};
+use crate::program::Operand;
+use crate::simd::{Isa, Portable, Task};
+use crate::{Activity, Fault, Launch};
+
+/// Runs a kernel that has [points](Transfer::Point) on the calling thread, in the same order every time.
+///
+/// A clone is a checkpoint of everything but global memory and the host.
+pub struct Stepper {
+    job: Arc<Job>,
+    tools: Tools,
+    state: State,
+}
+
+#[derive(Clone, Default)]
+struct State {
+    /// Oldest first. There is more than one only while blocks wait for each other.
+    residents: Vec<Block>,
+    turn: usize,
+    started: u64,
+    time: u64,
+    fault: Option<Box<Fault>>,
+}
+
+/// A block's number and a thread's number in it, both with x running fastest.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub struct ThreadId {
+    pub block: u64,
+    pub rank: u32,
+}
+
+/// The threads that run next, and their instruction.
+#[derive(Clone, Copy, Debug)]
+pub struct Upcoming {
+    pub block: u64,
+    /// The rank of lane 0.
+    pub first_thread: u32,
+    pub lanes: Mask,
+    pub call: Call,
+}
+
+/// One call on a thread's stack.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Call {
+    pub function: FunctionId,
+    /// The instruction that runs next, or the one that the thread is inside: a call, a barrier, or a fault.
+    pub position: Position,
+    /// 0 for the kernel.
+    pub depth: u32,
+    /// The local address at which its frame starts.
+    pub frame_base: u32,
+    frame: usize,
+}
+
+impl Clone for Stepper {
+    fn clone(&self) -> Self {
+        Stepper { job: self.job.clone(), tools: Tools::new(&self.job), state: self.state.clone() }
+    }
+}
+
+impl Stepper {
+    /// Stands before the first instruction of the first block.
+    pub fn new(launch: Launch) -> Result<Stepper, Box<Fault>> {
+        let mut job = Job::new(launch, 1).map_err(Fault::of_launch)?;
+        job.is_stepped = true;
+        let mut stepper = Stepper { tools: Tools::new(&job), job: Arc::new(job), state: State::default() };
+        stepper.run_to_point();
+        Ok(stepper)
+    }
+
+    pub fn launch(&self) -> &Launch {
+        &self.job.launch
+    }
+
+    /// How many times it has advanced.
+    pub fn time(&self) -> u64 {
+        self.state.time
+    }
+
+    /// What ended the launch. The guilty threads still stand at their instruction.
+    pub fn fault(&self) -> Option<&Fault> {
+        self.state.fault.as_deref()
+    }
+
+    /// `None` once the launch has ended, by a fault or not.
+    #[inline]
+    pub fn upcoming(&self) -> Option<Upcoming> {
+        let block = self.state.residents.get(self.state.turn).filter(|_| self.state.fault.is_none())?;
+        let (group, held) = (block.current(), block.current().held?);
+        let call = self.call(group, (held.frame, held.block, held.step));
+        Some(Upcoming { block: block.number, first_thread: group.first_thread, lanes: held.lanes, call })
+    }
+
+    /// Runs the upcoming instruction.
+    pub fn advance(&mut self) {
+        self.advance_until(|_| true);
+    }
+
+    /// Advances at least once, until `stops` says so or the launch ends. That is faster than one call for each.
+    pub fn advance_until(&mut self, mut stops: impl FnMut(&Stepper) -> bool) {
+        if self.upcoming().is_some() {
+            self.perform(&mut |stepper| {
+                stepper.state.time += 1;
+                stepper.upcoming().is_none() || stops(stepper)
+            });
+        }
+    }
+
+    fn run_to_point(&mut self) {
+        self.perform(&mut |_| true);
+    }
+
+    fn perform(&mut self, is_done: &mut dyn FnMut(&mut Stepper) -> bool) {
+        struct Advance<'a>(&'a mut Stepper, &'a mut dyn FnMut(&mut Stepper) -> bool);
+        impl Task for Advance<'_> {
+            fn run(self, isa: impl Isa) {
+                let Advance(stepper, is_done) = self;
+                loop {
+                    stepper.state.fault = stepper.state.find_point(isa, &stepper.job, &mut stepper.tools).err();
+                    if is_done(stepper) {
+                        return;
+                    }
+                }
+            }
+        }
+        if let Err(fault) = worker::perform(&self.job.clone(), Advance(self, is_done)) {
+            self.state.fault = Some(fault);
+        }
+    }
+
+    /// The blocks that have started and not ended.
+    pub fn resident_blocks(&self) -> impl Iterator<Item = u64> {
+        self.state.residents.iter().map(|block| block.number)
+    }
+
+    /// How many blocks have started.
+    pub fn started_blocks(&self) -> u64 {
+        self.state.started
+    }
+
+    /// What a thread does, and its calls from the innermost out, unless it has not started or has exited.
+    pub fn thread(&self, thread: ThreadId) -> Option<(Activity, Vec<Call>)> {
+        let (block, group, lane) = self.locate(thread)?;
+        let group = &self.state.residents[block].groups[group];
+        let (activity, spot, _) = group.stances().find(|(.., lanes)| lanes.contains(lane))?;
+        Some((activity, group.chain(spot).map(|spot| self.call(group, spot)).collect()))
+    }
+
+    /// A register of one of the [symbols](crate::Program::function) of a `call` that `thread` is in now.
+    pub fn register(&self, thread: ThreadId, call: &Call, reg: Reg) -> Option<(u64, Class)> {
+        let ((block, group, lane), Operand { slot, class }) = (self.locate(thread)?, self.operand(call, reg)?);
+        let frame = self.state.residents[block].groups[group].frames.get(call.frame)?;
+        Some((frame.values.get(slot.0 as usize)?.at(lane, class), class))
+    }
+
+    pub fn set_register(&mut self, thread: ThreadId, call: &Call, reg: Reg, value: u64) -> Option<()> {
+        let ((block, group, lane), Operand { slot, class }) = (self.locate(thread)?, self.operand(call, reg)?);
+        let group = &mut self.state.residents[block].groups[group];
+        let frame = group.frames.get_mut(call.frame).filter(|frame| frame.values.len() > slot.0 as usize)?;
+        let function = &self.job.launch.program.functions[frame.function];
+        let only = Mask::ALL.filter(|other| other == lane);
+        let mut registers = frame.registers(function, &mut self.tools.buffers, group.warps, only);
+        registers.protected.extend(&function.pinned);
+        registers.set(Portable, slot, class, || Value::Uniform(value & class.ones()));
+        Some(())
+    }
+
+    /// Fills as much of `bytes` as `thread` can read at a generic address, and says how much that is.
+    pub fn read(&mut self, thread: ThreadId, address: u64, bytes: &mut [u8]) -> usize {
+        self.spaces(thread).and_then(|(mut spaces, lane)| spaces.read_prefix(lane, address, bytes).ok()).unwrap_or(0)
+    }
+
+    /// Writes as much of `bytes` as `thread` can at a generic address, and says how much that is.
+    pub fn write(&mut self, thread: ThreadId, address: u64, bytes: &[u8]) -> usize {
+        let Some((mut spaces, lane)) = self.spaces(thread) else { return 0 };
+        let mut store = |at, byte: u8| spaces.store(lane, (Space::Generic, at), 1, byte.into()).is_ok();
+        (0..).zip(bytes).take_while(|&(index, &byte)| store(address.wrapping_add(index), byte)).count()
+    }
+
+    /// A thread that has exited still sees its block's memory.
+    fn spaces(&mut self, thread: ThreadId) -> Option<(Spaces<'_>, usize)> {
+        let (block, group, lane) = self.locate(thread)?;
+        let frame = self.thread(thread).map_or(0, |(_, calls)| calls[0].frame);
+        let Block { groups, shared, .. } = &mut self.state.residents[block];
+        self.tools.global.refresh();
+        Some((groups[group].spaces(&self.job, &mut self.tools.global, shared, frame), lane))
+    }
+
+    /// The indices of its block among the residents, of its group and of its lane.
+    fn locate(&self, ThreadId { block, rank }: ThreadId) -> Option<(usize, usize, usize)> {
+        let resident = self.resident_blocks().position(|number| number == block)?;
+        (rank < self.job.threads).then_some((resident, rank as usize / LANES, rank as usize % LANES))
+    }
+
+    fn operand(&self, call: &Call, reg: Reg) -> Option<Operand> {
+        self.job.launch.program.functions[call.function.index()].named.get(&reg).copied()
+    }
+
+    #[inline]
+    fn call(&self, group: &Group, (index, mut at, step): Spot) -> Call {
+        let frame = &group.frames[index];
+        let blocks = &self.job.launch.program.functions[frame.function].blocks;
+        // Lanes that are parked between two instructions count as standing at the second.
+        while step == 0 && blocks[at].transfer == Transfer::Jump && blocks[at].steps.is_empty() {
+            at = blocks[at].next[0];
+        }
+        let is_between = step == 0
+            && blocks[at].transfer == Transfer::Point
+            && group.held.is_none_or(|held| (held.frame, held.block) != (index, at));
+        let positions = &blocks[at].positions;
+        let position = positions[if is_between { usize::MAX } else { step }.min(positions.len() - 1)];
+        let function = FunctionId(frame.function as u32);
+        Call { function, position, depth: frame.depth, frame_base: frame.base, frame: index }
+    }
+}
+
+impl State {
+    /// Runs until some lanes come to a point, or no block is left.
+    fn find_point(&mut self, isa: impl Isa, job: &Job, tools: &mut Tools) -> Result<(), Box<Fault>> {
+        while !self.residents.is_empty() || self.admit(isa, job, tools)? {
+            tools.global.refresh();
+            let block = &mut self.residents[self.turn];
+            let progress = block.run(isa, job, tools);
+            if block.output.len() > 0 {
+                mem::take(&mut block.output).write_to(&*job.launch.host);
+            }
+            match progress? {
+                Progress::Running if block.current().held.is_some() => break,
+                Progress::Running => {}
+                Progress::Finished if self.residents.len() == 1 && self.started < job.blocks => {
+                    self.residents[0].start(job, tools, self.started);
+                    self.started += 1;
+                }
+                Progress::Finished => {
+                    self.residents.remove(mem::take(&mut self.turn));
+                }
+                Progress::Waiting => {
+                    self.turn += 1;
+                    let is_crowded = self.residents.len() >= residency(job.threads) as usize;
+                    if self.turn == self.residents.len() && (is_crowded || !self.admit(isa, job, tools)?) {
+                        self.turn = 0;
+                    }
+                }
+            }
+        }
+        Ok(())
+    }
+
+    fn admit(&mut self, isa: impl Isa, job: &Job, tools: &mut Tools) -> Result<bool, Box<Fault>> {
+        if self.started == job.blocks {
+            return Ok(false);
+        }
+        let mut block = Block::new(isa, job, tools).map_err(Fault::of_launch)?;
+        block.start(job, tools, self.started);
+        self.started += 1;
+        self.residents.push(block);
+        Ok(true)
+    }
+}
