@@ -6,6 +6,7 @@ use lanescope_ir::{
     self as ir, Action, BlockId, Callee, Class, Input, Position, SharedVariable, Slots, Sources, Symbol, Transfer,
 };
 
+use crate::access::Role;
 use crate::compute::{self, Mode};
 use crate::lanes::{MAX_OPERANDS, Slot, SlotSet};
 use crate::simd::{Handler, Simd};
@@ -83,6 +84,8 @@ pub(crate) struct Step {
     pub results: [Slot; 4],
     pub operands: [Slot; MAX_OPERANDS],
     pub has_result: bool,
+    /// Of a load that has a [`Role`].
+    pub stash: u8,
     pub mode: Mode,
     pub action: Action,
 }
@@ -169,8 +172,8 @@ impl Function {
                 .collect()
         };
         let mut probes = Vec::new();
-        let mut compile_step = |step: &ir::Step<Action>| {
-            let mut compiled = Step::compile(step, &slots, simd);
+        let mut compile_step = |(step, role): (&ir::Step<Action>, Option<Role>)| {
+            let mut compiled = Step::compile(step, role, &slots, simd);
             if matches!(step.action, Action::Probe { .. }) {
                 compiled.operands[0] = Slot(probes.len() as u32);
                 probes.push(Signature { operands: operands(&step.operands), results: operands(&step.results) });
@@ -180,7 +183,7 @@ impl Function {
         let compile_block = |(id, block): (u32, &ir::Block)| {
             let successors: Vec<usize> = block.successors.iter().map(|next| next.index()).collect();
             Block {
-                steps: block.body.iter().map(&mut compile_step).collect(),
+                steps: block.body.iter().zip(access::roles(&block.body)).map(&mut compile_step).collect(),
                 transfer: block.end.action.clone(),
                 next: [0, 1].map(|edge| successors.get(edge).copied().unwrap_or(0)),
                 condition: padded::<1>(&block.end.operands, &slots)[0],
@@ -217,11 +220,14 @@ impl Function {
 }
 
 impl Step {
-    fn compile(step: &ir::Step<Action>, slots: &Slots, simd: Simd) -> Step {
+    fn compile(step: &ir::Step<Action>, role: Option<Role>, slots: &Slots, simd: Simd) -> Step {
         Step {
             handler: match step.action {
                 Action::Compute(op) => compute::handler(op, simd),
-                Action::Load(access) => access::load_handler(access.unit, simd),
+                Action::Load(access) => match role {
+                    Some(role) => access::run_handler(role, simd),
+                    None => access::load_handler(access.unit, simd),
+                },
                 Action::Store(access) => access::store_handler(access.unit, simd),
                 Action::Atomic(access, op) => access::atomic_handler(access.unit, op, simd),
                 Action::Probe { .. } => observer::handler(simd),
@@ -230,6 +236,7 @@ impl Step {
             results: padded(&step.results, slots),
             operands: padded(&step.operands, slots),
             has_result: !step.results.is_empty(),
+            stash: role.map_or(0, Role::stash),
             mode: Mode::of(step.action),
             action: step.action,
         }

@@ -9,7 +9,7 @@ use std::str::FromStr;
 
 use crate::context::Context;
 use crate::fault::Outcome;
-use crate::lanes::{HALF, WARP, bits};
+use crate::lanes::{HALF, WARP, Word, bits};
 use crate::program::Step;
 
 /// An instruction set that this processor has.
@@ -144,6 +144,17 @@ pub(crate) trait Isa: Copy {
             *word = if holds(lane) { u32::MAX } else { 0 };
         }
         self.signs(&words)
+    }
+
+    /// Takes the lanes of `mask` from `then`, and the others from `otherwise`.
+    #[inline(always)]
+    fn blend<T: Word>(self, mask: u32, then: &[T; WARP], otherwise: &[T; WARP]) -> [T; WARP] {
+        let mut row = *otherwise;
+        for lane in 0..WARP {
+            let (then, otherwise) = (then[lane], row[lane]);
+            row[lane] = if T::from(mask) & T::from(1 << lane) != T::default() { then } else { otherwise };
+        }
+        row
     }
 
     /// For each lane, the word that the low five bits of its index choose.
@@ -309,6 +320,22 @@ mod x86 {
                 let high = _mm512_movepi32_mask(_mm512_loadu_epi32(words[HALF..].as_ptr().cast()));
                 u32::from(low) | u32::from(high) << HALF
             }
+        }
+
+        fn blend<T: Word>(self, mask: u32, then: &[T; WARP], otherwise: &[T; WARP]) -> [T; WARP] {
+            let mut row = *otherwise;
+            for lane in (0..WARP).step_by(size_of::<__m512i>() / size_of::<T>()) {
+                let (from, to) = (then[lane..].as_ptr().cast(), row[lane..].as_mut_ptr().cast());
+                // SAFETY: `self` proves the features, and a row is a whole number of vectors of plain integers.
+                unsafe {
+                    let (then, otherwise) = (_mm512_loadu_si512(from), _mm512_loadu_si512(to));
+                    _mm512_storeu_si512(to, match size_of::<T>() {
+                        4 => _mm512_mask_blend_epi32((mask >> lane) as u16, otherwise, then),
+                        _ => _mm512_mask_blend_epi64((mask >> lane) as u8, otherwise, then),
+                    });
+                }
+            }
+            row
         }
 
         fn permute(self, words: &[u32; WARP], indices: &[u32; WARP]) -> [u32; WARP] {

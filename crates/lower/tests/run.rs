@@ -292,3 +292,22 @@ fn an_asynchronous_copy_arrives_only_when_its_group_is_awaited() {
                 cp.async.wait_group 1; ld.shared.u32 r1, [s]; st.v2.u32 [p+8], {r0, r1};";
     assert_eq!(run(".shared .b32 s;", body, (1, 1)).words[2..4], [0, 5]);
 }
+
+#[test]
+fn neighbouring_words_of_scattered_lanes_are_read_together_and_fault_apart() {
+    // Word `i` holds `i`, and each thread with bit 0 or 1 set sums four words from a scrambled index on.
+    let body = |base: u32| {
+        format!(
+            "st.u32 [q+2048], t; bar.sync 0; and.b32 r0, t, 3; setp.eq.u32 c, r0, 0; @c ret;\n\
+             mul.lo.u32 r0, t, 37; rem.u32 r0, r0, 101; mad.wide.u32 d0, r0, 4, p; add.u64 d0, d0, {base};\n\
+             ld.u32 r1, [d0];\nld.u32 r2, [d0+4];\nmad.lo.u32 r1, r2, 2, r1; ld.u32 r2, [d0+8];\n\
+             mad.lo.u32 r1, r2, 3, r1; ld.u32 r2, [d0+12]; mad.lo.u32 r1, r2, 4, r1; st.u32 [q], r1;"
+        )
+    };
+    let expected: Vec<u32> = (0..200).map(|t| if t % 4 == 0 { 0 } else { t * 37 % 101 * 10 + 20 }).collect();
+    assert_eq!(run("", &body(2048), (1, 200)).words[..200], expected);
+
+    let line = |base| run("", &body(base), (1, 200)).fault.unwrap().backtrace[0].assembly_line;
+    let last_word = 4 * (WORDS as u32 - 101);
+    assert_eq!([line(last_word + 4), line(last_word), line(last_word - 4)], [8, 9, 10]);
+}

@@ -1,16 +1,18 @@
 //! Loads, stores and atomics. Each checks all its lanes before it changes anything.
 
+mod ahead;
 mod atomic;
 mod deferred;
 mod spaces;
 mod stack;
 mod transfer;
 
+pub(crate) use ahead::{Role, roles};
 pub(crate) use atomic::atomic_handler;
 pub(crate) use deferred::{Deferred, complete, defer};
 pub(crate) use spaces::{Global, Spaces};
 pub(crate) use stack::Stack;
-pub(crate) use transfer::{load_handler, store_handler};
+pub(crate) use transfer::{load_handler, run_handler, store_handler};
 
 use lanescope_ir::{Access, Action};
 

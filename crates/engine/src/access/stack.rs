@@ -3,7 +3,8 @@
 //! Their words are interleaved, so lanes that use the same local address touch one row for each warp.
 
 use crate::FaultKind;
-use crate::lanes::{Lanes, Mask, Rows, WARP, Warps, Word, blend};
+use crate::lanes::{Lanes, Mask, Rows, WARP, Warps, Word};
+use crate::simd::Isa;
 
 #[derive(Clone, Copy)]
 #[repr(align(64))]
@@ -90,7 +91,14 @@ impl Stack {
 
     /// Writes `size` bytes, at most a `T`, at one offset for each active lane.
     #[inline(always)]
-    pub fn store_rows<T: Word>(&mut self, offset: u32, size: u32, (active, warps): (&Mask, Warps), source: Rows<T>) {
+    pub fn store_rows<T: Word>(
+        &mut self,
+        isa: impl Isa,
+        offset: u32,
+        size: u32,
+        (active, warps): (&Mask, Warps),
+        source: Rows<T>,
+    ) {
         let shift = if size < 4 { offset % 4 * 8 } else { 0 };
         for warp in warps {
             for word in 0..size.div_ceil(4) {
@@ -101,7 +109,7 @@ impl Stack {
                     let value = (value.into() >> (32 * word)) as u32;
                     *new = *new & !(field(size) << shift) | (value & field(size)) << shift;
                 }
-                self.rows[index].0 = blend(active.0[warp], &new, &old);
+                self.rows[index].0 = isa.blend(active.0[warp], &new, &old);
             }
         }
     }

@@ -9,7 +9,7 @@ use lanescope_ir::address::specific;
 use lanescope_ir::{Access, Class, Space, Unit};
 
 use super::spaces::Target;
-use super::{Spaces, access_of, address_of};
+use super::{Role, Spaces, access_of, address_of};
 use crate::context::Context;
 use crate::fault::Outcome;
 use crate::lanes::{Lanes, MAX_OPERANDS, Mask, Registers, Rows, Scratch, Slot, Value, Warps, Word, rows};
@@ -32,6 +32,14 @@ macro_rules! by_unit {
 
 pub(crate) fn load_handler(unit: Unit, simd: Simd) -> Handler {
     by_unit!(unit, simd, load)
+}
+
+pub(crate) fn run_handler(role: Role, simd: Simd) -> Handler {
+    match role {
+        Role::Leader { length: 2, .. } => handler!(simd, |isa, context, step| lead::<2>(isa, context, step)),
+        Role::Leader { .. } => handler!(simd, |isa, context, step| lead::<4>(isa, context, step)),
+        Role::Follower { .. } => handler!(simd, |isa, context, step| follow(isa, context, step)),
+    }
 }
 
 pub(crate) fn store_handler(unit: Unit, simd: Simd) -> Handler {
@@ -95,6 +103,44 @@ fn load_lanes<E: Element, const N: usize>(isa: impl Isa, context: &mut Context, 
     Ok(())
 }
 
+/// Loads a word, and stashes the `N - 1` after it if that is valid and worth while.
+#[inline(always)]
+fn lead<const N: usize>(isa: impl Isa, context: &mut Context, step: &Step) -> Outcome {
+    let Context { registers, spaces, .. } = context;
+    let (access, addresses) = (access_of(step), &registers.values[step.operands[0].0 as usize]);
+    let stashes = usize::from(step.stash)..usize::from(step.stash) + N - 1;
+    // A fault may have kept an earlier run from taking its words.
+    registers.buffers.stashes[stashes.clone()].fill(None);
+    let (first, last) = registers.active.ends_of_first_warp();
+    let distance = address_of(access, addresses, last).wrapping_sub(address_of(access, addresses, first));
+    if addresses.uniform().is_some() || first != last && (distance == 0 || distance == 4 * (last - first) as u64) {
+        return load::<u32, 1>(isa, context, step);
+    }
+    let mut targets: [Box<Lanes<u32>>; N] = array::from_fn(|_| registers.buffers.take());
+    let (lanes, scratch) = ((&registers.active, registers.warps), &mut registers.buffers.scratch[..]);
+    let Some(batch) = batch::<u32, N>(isa, spaces, (access, Verb::Read), addresses, lanes, scratch) else {
+        targets.into_iter().for_each(|target| registers.buffers.give(target));
+        return load::<u32, 1>(isa, context, step);
+    };
+    batch.load(isa, targets.each_mut().map(|target| &mut **target));
+    for (index, target) in targets.into_iter().enumerate() {
+        match index {
+            0 => registers.set_lanes(isa, step.results[0], target),
+            _ => registers.buffers.stashes[stashes.start + index - 1] = Some(target),
+        }
+    }
+    Ok(())
+}
+
+#[inline(always)]
+fn follow(isa: impl Isa, context: &mut Context, step: &Step) -> Outcome {
+    let Some(lanes) = context.registers.buffers.stashes[usize::from(step.stash)].take() else {
+        return load::<u32, 1>(isa, context, step);
+    };
+    context.registers.set_lanes(isa, step.results[0], lanes);
+    Ok(())
+}
+
 #[inline(always)]
 fn store<E: Element, const N: usize>(isa: impl Isa, context: &mut Context, step: &Step) -> Outcome {
     let Context { registers, spaces, .. } = context;
@@ -107,7 +153,7 @@ fn store<E: Element, const N: usize>(isa: impl Isa, context: &mut Context, step:
     let sources: [Rows<E::Word>; N] = rows(isa, registers.values, slots, registers.warps, for_sources);
     if let Some(offset) = stack_offset {
         for (index, source) in (0..).zip(sources) {
-            spaces.stack.store_rows(offset + index * size, size, lanes, source);
+            spaces.stack.store_rows(isa, offset + index * size, size, lanes, source);
         }
     } else if let Some(batch) = batch::<E, N>(isa, spaces, (access, Verb::Write), addresses, lanes, for_addresses) {
         batch.store(isa, sources);

@@ -8,7 +8,7 @@ mod rules;
 use lanescope_float::Float;
 use lanescope_ir::{Action, Class, IntOp, Op, Rounding, Test};
 
-use crate::lanes::{Registers, Value, Word, blend};
+use crate::lanes::{Registers, Value, Word};
 use crate::program::Step;
 use crate::simd::{Handler, Isa, Simd, handler};
 
@@ -105,7 +105,7 @@ fn select(isa: impl Isa, registers: &mut Registers, step: &Step) {
         let mut lanes = registers.buffers.take::<T>();
         let [then, otherwise] = registers.rows(isa, [step.operands[0], step.operands[1]]);
         for warp in warps {
-            lanes.0[warp] = blend(condition.0[warp], then.row(warp), otherwise.row(warp));
+            lanes.0[warp] = isa.blend(condition.0[warp], then.row(warp), otherwise.row(warp));
         }
         registers.set_lanes(isa, step.results[0], lanes);
     }

@@ -39,6 +39,15 @@ impl Iterator for Warps {
     }
 }
 
+impl DoubleEndedIterator for Warps {
+    #[inline(always)]
+    fn next_back(&mut self) -> Option<usize> {
+        let warp = self.0.checked_ilog2()?;
+        self.0 ^= 1 << warp;
+        Some(warp as usize)
+    }
+}
+
 /// A set of the lanes of a group, one word for each warp.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub struct Mask(pub [u32; WARPS]);
@@ -90,6 +99,13 @@ impl Mask {
     pub fn last(&self) -> usize {
         let warp = self.0.iter().rposition(|&word| word != 0).unwrap_or(0);
         warp * WARP + (self.0[warp] | 1).ilog2() as usize
+    }
+
+    /// The lowest and the highest lane of the lowest warp, of a set that has one.
+    #[inline(always)]
+    pub fn ends_of_first_warp(&self) -> (usize, usize) {
+        let first = self.first();
+        (first, first / WARP * WARP + (self.0[first / WARP] | 1).ilog2() as usize)
     }
 
     #[inline(always)]

@@ -7,8 +7,8 @@ mod value;
 
 pub(crate) use linear::Linear;
 pub use mask::{Mask, Warps, bits};
-pub(crate) use registers::{Buffers, MAX_OPERANDS, Registers, Slot, SlotSet, rows};
-pub(crate) use value::{Lanes, Rows, Scratch, Value, Word, blend};
+pub(crate) use registers::{Buffers, MAX_OPERANDS, Registers, STASHES, Slot, SlotSet, rows};
+pub(crate) use value::{Lanes, Rows, Scratch, Value, Word};
 
 /// The lanes in a warp.
 pub const WARP: usize = 32;

@@ -7,11 +7,14 @@ use std::mem;
 
 use lanescope_ir::Class;
 
-use super::{Lanes, Linear, Mask, Rows, Scratch, Value, Warps, Word, blend};
+use super::{Lanes, Linear, Mask, Rows, Scratch, Value, Warps, Word};
 use crate::simd::Isa;
 
 /// The most operands of a step.
 pub(crate) const MAX_OPERANDS: usize = 5;
+
+/// How many values can be read ahead at once.
+pub(crate) const STASHES: usize = 12;
 
 /// A place in a frame's registers.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
@@ -61,6 +64,8 @@ pub(crate) struct Buffers {
     pub(super) narrow: Vec<Box<Lanes<u32>>>,
     pub(super) wide: Vec<Box<Lanes<u64>>>,
     pub scratch: Box<[Scratch; MAX_OPERANDS + 1]>,
+    /// What a load has read for later ones in its block.
+    pub stashes: [Option<Box<Lanes<u32>>>; STASHES],
 }
 
 impl Buffers {
@@ -251,7 +256,7 @@ impl Registers<'_> {
         let new = value.rows::<T>(isa, self.warps, &mut self.buffers.scratch[0]);
         if let Some(old) = T::lanes_mut(old) {
             for warp in self.warps {
-                old.0[warp] = blend(self.active.0[warp], new.row(warp), &old.0[warp]);
+                old.0[warp] = isa.blend(self.active.0[warp], new.row(warp), &old.0[warp]);
             }
         }
     }

@@ -1,5 +1,7 @@
 //! What one register holds for a whole group.
 
+use std::ops::BitAnd;
+
 use lanescope_ir::Class;
 
 use super::{Buffers, HALF, LANES, Linear, Mask, WARP, WARPS, Warps};
@@ -184,28 +186,8 @@ pub(crate) struct Scratch {
     wide: Lanes<u64>,
 }
 
-/// Takes the lanes of `mask` from `then`, and the others from `otherwise`.
-#[inline(always)]
-pub(crate) fn blend<T: Word>(mask: u32, then: &[T; WARP], otherwise: &[T; WARP]) -> [T; WARP] {
-    const BITS: [u32; WARP] = {
-        let (mut bits, mut lane) = ([0; WARP], 0);
-        while lane < WARP {
-            bits[lane] = 1 << lane;
-            lane += 1;
-        }
-        bits
-    };
-    // Seeing the bits, the compiler would specialise some lanes and lose the vectors.
-    let (mut row, bits) = (*otherwise, std::hint::black_box(&BITS));
-    for lane in 0..WARP {
-        let (then, otherwise) = (then[lane], row[lane]);
-        row[lane] = if mask & bits[lane] != 0 { then } else { otherwise };
-    }
-    row
-}
-
 /// One lane of a 32-bit or 64-bit register.
-pub(crate) trait Word: Copy + Default + Ord + Into<u64> + 'static {
+pub(crate) trait Word: Copy + Default + Ord + From<u32> + Into<u64> + BitAnd<Output = Self> + 'static {
     const CLASS: Class;
     fn truncate(value: u64) -> Self;
     fn offset(self, by: i32) -> Self;

@@ -1,10 +1,11 @@
 //! One access by many lanes to one window: checked as a whole, then carried out sixteen lanes at a time.
 #![allow(unsafe_code)]
 
+use std::hint::black_box;
 use std::marker::PhantomData;
 
 use super::backing::Window;
-use crate::lanes::{HALF, LANES, Lanes, Linear, Mask, Rows, WARP, Warps, Word, bits, blend};
+use crate::lanes::{HALF, LANES, Lanes, Linear, Mask, Rows, WARP, Warps, Word, bits};
 use crate::simd::{Isa, prefetch};
 
 /// With this many active lanes, reading for a whole warp beats picking them out.
@@ -15,6 +16,14 @@ const LARGE: u64 = 1 << 20;
 pub(crate) trait Element: Copy + Default + Into<Self::Word> {
     type Word: Word;
     fn from_word(word: Self::Word) -> Self;
+
+    /// The same registers, if an element is a 32-bit word.
+    #[inline(always)]
+    fn as_words<'a, 'b, const N: usize>(
+        _: &'a mut [&'b mut Lanes<Self::Word>; N],
+    ) -> Option<&'a mut [&'b mut Lanes<u32>; N]> {
+        None
+    }
 }
 
 macro_rules! elements {
@@ -30,7 +39,23 @@ macro_rules! elements {
     )*};
 }
 
-elements!(u8: u32, u16: u32, u32: u32, u64: u64);
+elements!(u8: u32, u16: u32, u64: u64);
+
+impl Element for u32 {
+    type Word = u32;
+
+    #[inline(always)]
+    fn from_word(word: u32) -> u32 {
+        word
+    }
+
+    #[inline(always)]
+    fn as_words<'a, 'b, const N: usize>(
+        lanes: &'a mut [&'b mut Lanes<u32>; N],
+    ) -> Option<&'a mut [&'b mut Lanes<u32>; N]> {
+        Some(lanes)
+    }
+}
 
 /// Proof that each active lane has an aligned `[E; N]` inside the window.
 pub(crate) struct Batch<'a, E, const N: usize> {
@@ -124,7 +149,7 @@ impl<'a, E: Element, const N: usize> Batch<'a, E, N> {
             for (narrow, address) in narrow.iter_mut().zip(addresses.row(warp)) {
                 *narrow = address.wrapping_add(shift).min(beyond).into() as u32;
             }
-            let row = blend(active.0[warp], &narrow, &[near.wrapping_sub(origin) as u32; WARP]);
+            let row = isa.blend(active.0[warp], &narrow, &[near.wrapping_sub(origin) as u32; WARP]);
             for lane in 0..WARP {
                 highest[lane] = row[lane].max(highest[lane]);
                 low_bits[lane] |= row[lane].wrapping_add(origin as u32);
@@ -218,11 +243,11 @@ impl<'a, E: Element, const N: usize> Batch<'a, E, N> {
     #[inline(always)]
     pub fn load(&self, isa: impl Isa, mut targets: [&mut Lanes<E::Word>; N]) {
         if let Offsets::Listed(offsets) = self.offsets
-            && Self::IS_WORD
+            && let Some(words) = E::as_words(&mut targets)
             && isa.can_pack()
-            && self.is_sparse_and_scattered(offsets)
+            && self.is_worth_packing(offsets)
         {
-            return self.load_packed(isa, offsets, targets[0]);
+            return self.load_packed(isa, offsets, words);
         }
         self.each_half(
             isa,
@@ -272,37 +297,47 @@ impl<'a, E: Element, const N: usize> Batch<'a, E, N> {
 
     /// A guess from the number of active lanes, and from the first warp.
     #[inline(always)]
-    fn is_sparse_and_scattered(&self, offsets: &Lanes<u32>) -> bool {
-        let first = self.active.first();
-        let last = first / WARP * WARP + (self.active.0[first / WARP] | 1).ilog2() as usize;
+    fn is_worth_packing(&self, offsets: &Lanes<u32>) -> bool {
+        let (first, last) = self.active.ends_of_first_warp();
         let distance = offsets.at(last).wrapping_sub(offsets.at(first)) as usize;
-        self.active.count() as usize * 8 < self.warps.count() * WARP * 7
-            && (first == last || distance != 0 && distance != (last - first) * Self::SIZE)
+        let is_scattered = first == last || distance != 0 && distance != (last - first) * Self::SIZE;
+        is_scattered && (N > 1 || self.active.count() as usize * 8 < self.warps.count() * WARP * 7)
     }
 
     /// Lines up the active lanes of all warps, so that one loop reads their words and no others.
     #[inline(always)]
-    fn load_packed(&self, isa: impl Isa, offsets: &Lanes<u32>, target: &mut Lanes<E::Word>) {
-        let (mut packed, mut count) = ([0u32; LANES + WARP], 0);
+    fn load_packed(&self, isa: impl Isa, offsets: &Lanes<u32>, targets: &mut [&mut Lanes<u32>; N]) {
+        let (packed, mut count) = (targets[0].0.as_flattened_mut(), 0);
         for warp in self.warps {
             isa.pack(&offsets.0[warp], self.active.0[warp], &mut packed[count..]);
             count += self.active.0[warp].count_ones() as usize;
         }
         // What follows the last lane must be a valid offset too.
-        packed[count..count + 8].fill(offsets.at(self.active.first()));
-        for words in packed.as_chunks_mut::<8>().0.iter_mut().take(count.div_ceil(8)) {
-            for word in words {
+        let padded = count.next_multiple_of(HALF);
+        packed[count..padded].fill(offsets.at(self.active.first()));
+        for half in 0..padded / HALF {
+            let mut units = [[0u32; N]; HALF];
+            for (unit, offset) in units.iter_mut().zip(targets[0].half_mut(half)) {
                 // SAFETY: it is the offset of an active lane. Volatile reads stay scalar, as above.
-                *word = unsafe { self.origin.wrapping_add(*word as usize).cast::<u32>().read_volatile() };
+                *unit = unsafe {
+                    let at = self.origin.wrapping_add((&raw const *offset).read_volatile() as usize).cast::<[u32; N]>();
+                    if N == 1 { at.read_volatile() } else { at.read_unaligned() }
+                };
+            }
+            // Hiding them keeps each unit one read, and makes shuffles of what follows.
+            let units = if N == 1 { &units } else { black_box(&units) };
+            for (element, target) in targets.iter_mut().enumerate() {
+                for (word, unit) in target.half_mut(half).iter_mut().zip(units) {
+                    *word = unit[element];
+                }
             }
         }
-        count = 0;
-        for warp in self.warps {
-            let words = isa.unpack(&packed[count..], self.active.0[warp]);
-            for (lane, word) in target.0[warp].iter_mut().zip(words) {
-                *lane = Word::truncate(word.into());
+        // From the top down, no row overwrites words that are still to be dealt.
+        for warp in self.warps.rev() {
+            count -= self.active.0[warp].count_ones() as usize;
+            for target in targets.iter_mut() {
+                target.0[warp] = isa.unpack(&target.0.as_flattened()[count..], self.active.0[warp]);
             }
-            count += self.active.0[warp].count_ones() as usize;
         }
     }
 

@@ -2,7 +2,7 @@
 
 use lanescope_ir::{Class, Collective, Reduction, Sign};
 
-use crate::lanes::{LANES, Lanes, Mask, Registers, Slot, Value, WARP, bits, blend};
+use crate::lanes::{LANES, Lanes, Mask, Registers, Slot, Value, WARP, bits};
 use crate::program::Block;
 use crate::simd::Isa;
 
@@ -25,7 +25,7 @@ fn compute(isa: impl Isa, op: Collective, present: u32, Row { members, values, s
                 *result = members & present & votes;
             }
         }
-        Collective::Shuffle => results = isa.permute(&blend(present, values, &results), sources),
+        Collective::Shuffle => results = isa.permute(&isa.blend(present, values, &results), sources),
         Collective::Match => {
             for lane in bits(present) {
                 results[lane] = members[lane] & present & isa.test(|other| values[other] == values[lane]);
@@ -153,7 +153,7 @@ impl Meeting {
                 if members[lane] & alive.0[warp] & !team == 0 {
                     let row =
                         compute(isa, ops[lane], team, Row { members, values, sources, votes: self.votes.0[warp] });
-                    results.0[warp] = blend(team, &row, &results.0[warp]);
+                    results.0[warp] = isa.blend(team, &row, &results.0[warp]);
                     done.0[warp] |= team;
                 }
             }

@@ -1,0 +1,74 @@
+//! Finds loads of neighbouring words through one pointer, as in an unrolled loop or a struct's fields.
+//!
+//! Where lanes point far apart, one gather of whole runs is much cheaper than a gather for each word. The first load of
+//! a run reads ahead and stashes the other words. If it cannot, each load runs by itself, so faults stay where they are.
+
+use lanescope_ir::{Access, Action, Reg, Space, Step, Strength, Unit};
+
+use crate::lanes::STASHES;
+
+/// How many steps after its first load a run may end.
+const REACH: usize = 48;
+
+/// The part that a load plays in a run.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum Role {
+    /// Reads `length` words, 2 or 4, and puts all but the first in the stashes from `stash` on.
+    Leader {
+        length: u8,
+        stash: u8,
+    },
+    Follower {
+        stash: u8,
+    },
+}
+
+impl Role {
+    pub fn stash(self) -> u8 {
+        let (Role::Leader { stash, .. } | Role::Follower { stash }) = self;
+        stash
+    }
+}
+
+/// The role of each step of a block.
+pub(crate) fn roles(body: &[Step<Action>]) -> Vec<Option<Role>> {
+    let mut roles = vec![None; body.len()];
+    // The step after which each three stashes are free again.
+    let mut busy_until = [0; STASHES / 3];
+    for first in 0..body.len() {
+        let Some(free) = busy_until.iter().position(|&last| last <= first) else { continue };
+        let mut run = run_from(body, first, &roles);
+        run.truncate(if run.len() < 4 { 2 } else { 4 });
+        if let [_, .., last] = run[..] {
+            let stash = 3 * free as u8;
+            busy_until[free] = last;
+            roles[first] = Some(Role::Leader { length: run.len() as u8, stash });
+            (stash..).zip(&run[1..]).for_each(|(stash, &index)| roles[index] = Some(Role::Follower { stash }));
+        }
+    }
+    roles
+}
+
+/// The loads of successive words from step `first` on, as long as neither memory nor their pointer can have changed.
+fn run_from(body: &[Step<Action>], first: usize, roles: &[Option<Role>]) -> Vec<usize> {
+    let Some((pointer, mut wanted)) = word_load(&body[first]).filter(|_| roles[first].is_none()) else { return vec![] };
+    let mut run = Vec::new();
+    for (index, step) in body.iter().enumerate().skip(first).take(REACH) {
+        if word_load(step) == Some((pointer, wanted)) && roles[index].is_none() {
+            run.push(index);
+            wanted.offset = wanted.offset.wrapping_add(4);
+        }
+        let is_harmless =
+            matches!(step.action, Action::Compute(_) | Action::Load(Access { strength: Strength::Weak, .. }));
+        if !is_harmless || step.results.contains(&pointer) {
+            break;
+        }
+    }
+    run
+}
+
+fn word_load(step: &Step<Action>) -> Option<(Reg, Access)> {
+    let Action::Load(access) = step.action else { return None };
+    let is_plain_word = access.unit == Unit::B32 && access.alignment == 4 && !access.is_coherent();
+    (is_plain_word && access.space != Space::Local).then(|| (step.operands[0], access))
+}
