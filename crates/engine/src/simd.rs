@@ -211,6 +211,17 @@ pub(crate) fn prefetch(address: *const u8) {
     _ = address;
 }
 
+/// The same, for a line that should wait in the second-level cache.
+#[inline(always)]
+pub(crate) fn prefetch_far(address: *const u8) {
+    #[cfg(target_arch = "x86_64")]
+    // SAFETY: as above.
+    unsafe {
+        std::arch::x86_64::_mm_prefetch::<{ std::arch::x86_64::_MM_HINT_T1 }>(address.cast());
+    }
+    _ = address;
+}
+
 /// What every processor of the target has.
 #[derive(Clone, Copy)]
 pub(crate) struct Portable;

@@ -8,6 +8,8 @@ use lanescope_ir::{SharedVariable, Space};
 use super::Stack;
 use super::transfer::unchecked;
 use crate::memory::backing::{Backing, Window};
+use crate::memory::batch::LARGE;
+use crate::simd::prefetch_far;
 use crate::{AccessFault, Allocation, FaultKind, Kind, Memory, Problem, Program, Verb};
 
 /// How many allocations a worker keeps at hand.
@@ -16,10 +18,17 @@ const CACHED: usize = 16;
 /// One worker's view of global memory. It keeps the allocations that it has used, so most accesses take no lock.
 pub(crate) struct Global {
     memory: Arc<Memory>,
-    /// Address, size and allocation.
-    cached: Vec<(u64, u64, Arc<Allocation>)>,
+    cached: Vec<Cached>,
     next_evicted: usize,
     frees: u64,
+}
+
+struct Cached {
+    address: u64,
+    size: u64,
+    allocation: Arc<Allocation>,
+    /// The offset up to which [`Global::anticipate`] has come.
+    fetched: u64,
 }
 
 impl Global {
@@ -37,18 +46,35 @@ impl Global {
     }
 
     #[inline(always)]
-    fn find(&mut self, address: u64) -> Option<&Allocation> {
-        let index = match self.cached.iter().position(|&(start, size, _)| address.wrapping_sub(start) < size) {
+    fn find(&mut self, address: u64) -> Option<&mut Cached> {
+        let index = match self.cached.iter().position(|entry| address.wrapping_sub(entry.address) < entry.size) {
             Some(index) => index,
             None => self.fetch(address)?,
         };
-        Some(&self.cached[index].2)
+        Some(&mut self.cached[index])
+    }
+
+    /// Takes note of a gather from `first` to `last`. If that is a short stretch of a large array, as when each thread
+    /// walks a row, the next block will want the next stretch, so a little more of that is prefetched.
+    #[inline(always)]
+    pub(super) fn anticipate(&mut self, first: u64, last: u64) {
+        const LINE: u64 = 64;
+        let span = last.wrapping_sub(first);
+        if (64 * LINE..=512 * LINE).contains(&span)
+            && let Some(entry) = self.find(first).filter(|entry| entry.size > LARGE)
+        {
+            let last = last.wrapping_sub(entry.address);
+            let from = if entry.fetched.wrapping_sub(last) <= 4 * span { entry.fetched } else { last };
+            entry.fetched = (last + span).clamp(from, from + 32 * LINE);
+            let start = entry.allocation.window().start;
+            (from..entry.fetched).step_by(LINE as usize).for_each(|at| prefetch_far(start.wrapping_add(at as usize)));
+        }
     }
 
     #[cold]
     fn fetch(&mut self, address: u64) -> Option<usize> {
         let allocation = self.memory.find(address)?;
-        let entry = (allocation.address(), allocation.size(), allocation);
+        let entry = Cached { address: allocation.address(), size: allocation.size(), allocation, fetched: 0 };
         if self.cached.len() < CACHED {
             self.cached.push(entry);
             return Some(self.cached.len() - 1);
@@ -96,7 +122,7 @@ impl Spaces<'_> {
                 (verb == Verb::Read).then(|| self.parameters.window(PARAMETER_WINDOW))
             }
             _ => {
-                let allocation = self.global.find(address)?;
+                let allocation = &self.global.find(address)?.allocation;
                 (verb == Verb::Read || allocation.kind() != Kind::Constant).then(|| allocation.window())
             }
         }

@@ -203,6 +203,9 @@ fn batch<'a, E: Element, const N: usize>(
         Value::Linear(linear) if lanes.0.contains(0) => access.address(linear.base()),
         _ => address_of(access, addresses, lanes.0.first()),
     };
+    if let Value::Wide(pointers) = addresses {
+        spaces.global.anticipate(near, access.address(pointers.at(lanes.0.last())));
+    }
     let window = spaces.window(access.space, near, verb)?;
     if let Value::Linear(linear) = addresses {
         // An inactive lane 0 may lie just below a 32-bit space.

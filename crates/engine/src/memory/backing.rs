@@ -113,7 +113,7 @@ impl Drop for Backing {
 /// A backing at an address.
 #[derive(Clone, Copy)]
 pub(crate) struct Window<'a> {
-    pub(super) start: *mut u8,
+    pub start: *mut u8,
     pub(super) address: u64,
     pub(super) len: u64,
     backing: PhantomData<&'a Backing>,

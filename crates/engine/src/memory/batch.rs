@@ -10,7 +10,8 @@ use crate::simd::{Isa, prefetch};
 
 /// With this many active lanes, reading for a whole warp beats picking them out.
 const DENSE: u32 = 10;
-const LARGE: u64 = 1 << 20;
+/// A window above this size does not fit the caches close to the core.
+pub(crate) const LARGE: u64 = 1 << 20;
 
 /// An integer in memory, and the register lane that holds it.
 pub(crate) trait Element: Copy + Default + Into<Self::Word> {
@@ -64,7 +65,6 @@ pub(crate) struct Batch<'a, E, const N: usize> {
     offsets: Offsets<'a>,
     active: &'a Mask,
     warps: Warps,
-    /// The window is too large for the caches close to the core.
     is_large: bool,
     window: PhantomData<(Window<'a>, E)>,
 }
@@ -315,17 +315,26 @@ impl<'a, E: Element, const N: usize> Batch<'a, E, N> {
         // What follows the last lane must be a valid offset too.
         let padded = count.next_multiple_of(HALF);
         packed[count..padded].fill(offsets.at(self.active.first()));
+        // Volatile reads stay scalar, as above.
+        let unit_at = |offset: &u32| {
+            // SAFETY: it is a reference.
+            self.origin.wrapping_add(unsafe { (&raw const *offset).read_volatile() } as usize)
+        };
         for half in 0..padded / HALF {
+            if N == 1 {
+                for word in targets[0].half_mut(half) {
+                    // SAFETY: it is the offset of an active lane.
+                    unsafe { (&raw mut *word).write_volatile(unit_at(word).cast::<u32>().read_volatile()) };
+                }
+                continue;
+            }
             let mut units = [[0u32; N]; HALF];
-            for (unit, offset) in units.iter_mut().zip(targets[0].half_mut(half)) {
-                // SAFETY: it is the offset of an active lane. Volatile reads stay scalar, as above.
-                *unit = unsafe {
-                    let at = self.origin.wrapping_add((&raw const *offset).read_volatile() as usize).cast::<[u32; N]>();
-                    if N == 1 { at.read_volatile() } else { at.read_unaligned() }
-                };
+            for (unit, offset) in units.iter_mut().zip(&*targets[0].half_mut(half)) {
+                // SAFETY: it is the offset of an active lane.
+                unsafe { unit_at(offset).copy_to_nonoverlapping(unit.as_mut_ptr().cast(), size_of_val(unit)) };
             }
             // Hiding them keeps each unit one read, and makes shuffles of what follows.
-            let units = if N == 1 { &units } else { black_box(&units) };
+            let units = black_box(&units);
             for (element, target) in targets.iter_mut().enumerate() {
                 for (word, unit) in target.half_mut(half).iter_mut().zip(units) {
                     *word = unit[element];
