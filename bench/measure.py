@@ -16,6 +16,7 @@ BUILD = HERE.parent / "target/bench"
 LANESCOPE = Path(os.environ.get("LANESCOPE", HERE.parent / "target/release/lanescope"))
 KERNELS = sorted(path.stem for path in HERE.glob("kernels/*.cu"))
 MIB = 1 << 20
+ROUNDS = 7
 
 
 @dataclass
@@ -47,8 +48,14 @@ def build(target: str) -> None:
         sys.exit(f"cannot build the {target} benchmarks: README.md lists what they need")
 
 
-def kernel_seconds(name: str, *options: str) -> float:
-    return run(LANESCOPE, "run", *options, BUILD / "bench-cuda", name).reported_seconds
+def ours(name: str, *options: str) -> list[str | Path]:
+    return [LANESCOPE, "run", *options, BUILD / "bench-cuda", name]
+
+
+def best_seconds(*commands: list[str | Path]) -> list[float]:
+    """Takes the commands in turn, so that a slow spell of the machine does not fall on one of them."""
+    rounds = [[run(*command).reported_seconds for command in commands] for _ in range(ROUNDS)]
+    return [min(times) for times in zip(*rounds, strict=True)]
 
 
 def row(*cells: str) -> None:
@@ -66,16 +73,16 @@ def kernels(names: list[str], options: list[str]) -> None:
     heading("Kernel", "lanescope, ms", "OpenCL, ms", "Ratio")
     ratios = []
     for name in names:
-        ours, theirs = kernel_seconds(name, *options), run(BUILD / "bench-opencl", name).reported_seconds
-        ratios.append(ours / theirs)
-        row(name, f"{ours * 1e3:.1f}", f"{theirs * 1e3:.1f}", f"{ratios[-1]:.2f}")
+        here, there = best_seconds(ours(name, *options), [BUILD / "bench-opencl", name])
+        ratios.append(here / there)
+        row(name, f"{here * 1e3:.1f}", f"{there * 1e3:.1f}", f"{ratios[-1]:.2f}")
     row("geometric mean", "", "", f"{statistics.geometric_mean(ratios):.2f}")
 
 
 def cores(names: list[str], options: list[str]) -> None:
     heading("Kernel", "One thread, ms", "Two threads, ms", "Speed-up")
     for name in names:
-        one, two = (kernel_seconds(name, *options, "--threads", threads) for threads in "12")
+        one, two = best_seconds(*(ours(name, *options, "--threads", threads) for threads in "12"))
         row(name, f"{one * 1e3:.1f}", f"{two * 1e3:.1f}", f"{one / two:.2f}")
 
 
