@@ -1,7 +1,6 @@
 //! Compiling a `.cu` file with nvcc, again only when the command, the file or one of its headers has changed.
 
 use std::ffi::{OsStr, OsString};
-use std::hash::{DefaultHasher, Hash, Hasher};
 use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
 use std::process::{Command, Stdio};
@@ -11,7 +10,8 @@ use std::{env, fs};
 use anyhow::{Context, Result, ensure};
 use clap::Args;
 
-use crate::{cache, libraries, toolkit};
+use crate::cache::{self, hash};
+use crate::{headers, libraries, toolkit};
 
 /// Part of every build's key, so that a change to the layout of its folder orphans the old ones.
 const CACHE_VERSION: u32 = 1;
@@ -51,7 +51,15 @@ impl Compile {
         let real_source = source.canonicalize().with_context(|| format!("cannot read {}", source.display()))?;
         let nvcc = toolkit::nvcc(self.fetch_toolkit)?;
         let flags = self.flags();
-        let key = (CACHE_VERSION, &nvcc, &flags, source, env::current_dir()?, NVCC_VARIABLES.map(env::var_os));
+        let key = (
+            CACHE_VERSION,
+            &nvcc,
+            headers::unpack()?,
+            &flags,
+            source,
+            env::current_dir()?,
+            NVCC_VARIABLES.map(env::var_os),
+        );
         let folder = cache::root()?.join("programs").join(hash(key));
         let name = source.file_stem().unwrap_or_default();
 
@@ -109,6 +117,8 @@ fn run_nvcc(
     // A toolkit need not have a driver to link with, so ours is offered, after the user's own folders.
     let (variable, folders) = libraries::append("LIBRARY_PATH", libraries::unpack()?.as_ref());
     command.env(variable, folders).arg("-lcuda");
+    // As a variable, the folder does not pass through nvcc's shell.
+    command.envs([libraries::append("CPATH", headers::unpack()?.as_ref())]);
     // nvcc hands the names of its inputs to a shell, unescaped, and splits them at commas. An `#include` is safe.
     let paths = [source, real_source].map(|path| path.as_os_str().as_bytes());
     let is_ordinary = !paths[0].starts_with(b"-") && paths[0].ends_with(b".cu");
@@ -147,10 +157,4 @@ fn remove_old_builds(folder: &Path, current: &Path) {
             let _ = fs::remove_dir_all(entry.path());
         }
     }
-}
-
-fn hash(value: impl Hash) -> String {
-    let mut hasher = DefaultHasher::new();
-    value.hash(&mut hasher);
-    format!("{:016x}", hasher.finish())
 }

@@ -1,13 +1,17 @@
 //! The `lanescope` command.
 
+mod array;
 mod cache;
 mod compile;
+mod decode;
 mod doctor;
 mod driver;
+mod headers;
 mod launch;
 mod libraries;
 mod ptx;
 mod run;
+mod selection;
 mod settings;
 mod toolkit;
 
@@ -24,6 +28,10 @@ enum Command {
     Launch(launch::Launch),
     #[command(subcommand)]
     Ptx(ptx::Ptx),
+    Decode(decode::Decode),
+    /// Print the folder that holds <lanescope/print.h>
+    #[command(after_help = "Example:\n  hipcc -I \"$(lanescope include-dir)\" kernel.hip")]
+    IncludeDir,
     Doctor(doctor::Doctor),
 }
 
@@ -32,6 +40,8 @@ fn main() -> ExitCode {
         Command::Run(command) => command.execute(),
         Command::Launch(command) => command.execute(),
         Command::Ptx(command) => command.execute(),
+        Command::Decode(command) => command.execute(),
+        Command::IncludeDir => headers::print_folder(),
         Command::Doctor(command) => command.execute(),
     };
     outcome.unwrap_or_else(|error| {

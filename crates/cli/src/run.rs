@@ -13,6 +13,7 @@ use object::{Endianness, Object, ObjectSymbol, ReadCache};
 
 use crate::compile::Compile;
 use crate::libraries;
+use crate::selection::Selection;
 use crate::settings::Settings;
 
 /// Run a CUDA program on the CPU
@@ -28,6 +29,8 @@ pub struct Run {
     #[command(flatten)]
     settings: Settings,
     #[command(flatten)]
+    selection: Selection,
+    #[command(flatten)]
     compile: Compile,
 }
 
@@ -36,7 +39,8 @@ impl Run {
     pub fn execute(self) -> Result<ExitCode> {
         let (program, arguments) = self.command.split_first().context("no program was named")?;
         let mut command = self.command_for(Path::new(program))?;
-        let error = command.args(arguments).envs(libraries::environment()?).envs(self.settings.environment()).exec();
+        let options = self.settings.environment().chain(self.selection.environment());
+        let error = command.args(arguments).envs(libraries::environment()?).envs(options).exec();
         Err(error).with_context(|| format!("cannot run {}", command.get_program().display()))
     }
 

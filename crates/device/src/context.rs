@@ -19,7 +19,7 @@ const QUERY_PATIENCE: Duration = Duration::from_micros(100);
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Limit {
     StackSize,
-    /// Kept and reported only: output is never dropped.
+    /// Output is never dropped, but a launch that prints more gets a warning.
     PrintfBuffer,
     MallocHeap,
     SyncDepth,

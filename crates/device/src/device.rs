@@ -31,8 +31,8 @@ impl Device {
     pub fn new(settings: Settings, console: Box<dyn Console>) -> Arc<Self> {
         Arc::new(Self {
             engine: Engine::new(settings.threads, settings.simd),
-            settings,
             memory: Arc::new(Memory::new(settings.memory)),
+            settings,
             owners: Mutex::default(),
             output: Output::new(console),
             contexts: Mutex::default(),
@@ -40,8 +40,8 @@ impl Device {
         })
     }
 
-    pub fn settings(&self) -> Settings {
-        self.settings
+    pub fn settings(&self) -> &Settings {
+        &self.settings
     }
 
     fn live_contexts(&self) -> Vec<Arc<Context>> {

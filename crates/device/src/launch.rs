@@ -7,6 +7,8 @@ use std::time::Duration;
 use lanescope_engine::{Control, Fault, FaultKind, Launch, Problem, Program};
 use lanescope_report::{FaultReport, Scene, SurveyReport, Triple};
 
+use crate::printing::Printer;
+use crate::services::Services;
 use crate::{Code, Context, Device, Kernel, Limit, Resources, Result, Stream, card};
 
 /// How long running blocks get to say where they stand.
@@ -93,7 +95,11 @@ impl Context {
             parameters,
             stack_limit: self.limit(Limit::StackSize) as u32,
             memory: Arc::clone(&device.memory),
-            host: Arc::clone(self) as _,
+            host: Arc::new(Services {
+                context: Arc::clone(self),
+                launch: Arc::clone(&running),
+                printer: Printer::default(),
+            }),
             control: Arc::clone(&running.control),
             observer: None,
             seed: None,
@@ -117,7 +123,7 @@ impl Context {
 }
 
 impl Running {
-    fn scene<'a>(&'a self, device: &'a Device) -> Scene<'a> {
+    pub fn scene<'a>(&'a self, device: &'a Device) -> Scene<'a> {
         let Shape { grid, block, .. } = self.shape;
         Scene { kernel: self.kernel.name(), grid, block, ptx: self.kernel.library().ptx(), memory: &device.memory }
     }

@@ -17,6 +17,7 @@ mod library;
 mod memory;
 mod output;
 mod primary;
+mod printing;
 mod scheduler;
 mod services;
 mod settings;

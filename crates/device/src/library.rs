@@ -1,6 +1,7 @@
 //! A library: device code that no context has loaded yet. It is decompressed and parsed when it is first needed.
 
 use std::collections::HashMap;
+use std::collections::HashSet;
 use std::sync::{Arc, LazyLock};
 
 use lanescope_engine::Allocation;
@@ -16,6 +17,8 @@ pub struct Library {
     module: LazyLock<Result<Module>, Parse>,
     /// Its `__managed__` variables, by their index, which all contexts share.
     pub(crate) managed: Mutex<HashMap<usize, Arc<Allocation>>>,
+    /// The kinds of warning that have been given, each with its kernel or PTX line.
+    pub(crate) warned: Mutex<HashSet<(usize, String)>>,
 }
 
 /// The PTX in a fatbin, a cubin or a text.
@@ -40,7 +43,12 @@ impl Library {
     /// A library that calls `read_ptx` if it is ever used.
     pub fn deferred(read_ptx: impl FnOnce() -> Result<String> + Send + 'static) -> Arc<Self> {
         let parse = || Module::parse(read_ptx()?).map_err(invalid_ptx);
-        Arc::new(Self { id: unique_id(), module: LazyLock::new(Box::new(parse)), managed: Mutex::default() })
+        Arc::new(Self {
+            id: unique_id(),
+            module: LazyLock::new(Box::new(parse)),
+            managed: Mutex::default(),
+            warned: Mutex::default(),
+        })
     }
 
     /// A library whose errors show now.

@@ -5,10 +5,11 @@ use std::num::{NonZeroU16, NonZeroU32, NonZeroUsize};
 use std::str::FromStr;
 
 use lanescope_engine::Simd;
+use lanescope_print::Filter;
 
 use crate::{Code, Result};
 
-#[derive(Clone, Copy, Debug)]
+#[derive(Clone, Debug)]
 pub struct Settings {
     pub threads: NonZeroUsize,
     pub simd: Simd,
@@ -16,10 +17,14 @@ pub struct Settings {
     pub memory: u64,
     /// Whether each launch waits for its kernel.
     pub launch_blocking: bool,
+    /// Whose `printf` is shown.
+    pub filter: Filter,
+    /// Whether each line starts with its block and thread.
+    pub prefix: bool,
 }
 
 impl Settings {
-    /// Reads `LANESCOPE_THREADS`, `LANESCOPE_SIMD`, `LANESCOPE_MEMORY` and `CUDA_LAUNCH_BLOCKING`.
+    /// Reads the `LANESCOPE_` variables and `CUDA_LAUNCH_BLOCKING`.
     pub fn from_environment(default_memory: u64) -> Result<Self> {
         let cores = || std::thread::available_parallelism().unwrap_or(NonZeroUsize::MIN);
         Ok(Self {
@@ -27,13 +32,32 @@ impl Settings {
             simd: variable("LANESCOPE_SIMD")?.unwrap_or_else(Simd::best),
             memory: variable::<NonZeroU32>("LANESCOPE_MEMORY")?
                 .map_or(default_memory, |mib| u64::from(mib.get()) << 20),
-            launch_blocking: std::env::var_os("CUDA_LAUNCH_BLOCKING").is_some_and(|value| value == "1"),
+            launch_blocking: is_set("CUDA_LAUNCH_BLOCKING"),
+            filter: Filter {
+                blocks: list("LANESCOPE_PRINT_BLOCKS")?,
+                threads: list("LANESCOPE_PRINT_THREADS")?,
+                categories: list("LANESCOPE_PRINT_KINDS")?,
+            },
+            prefix: is_set("LANESCOPE_PRINT_PREFIX"),
         })
     }
 }
 
+fn is_set(name: &str) -> bool {
+    std::env::var_os(name).is_some_and(|value| value == "1")
+}
+
 fn variable<T: FromStr<Err: Display>>(name: &str) -> Result<Option<T>> {
+    parsed(name, |value| value.parse())
+}
+
+/// Of items between semicolons.
+fn list<T: FromStr<Err: Display>>(name: &str) -> Result<Vec<T>> {
+    parsed(name, |value| value.split(';').map(str::parse).collect()).map(Option::unwrap_or_default)
+}
+
+fn parsed<T, E: Display>(name: &str, parse: impl Fn(&str) -> std::result::Result<T, E>) -> Result<Option<T>> {
     let Some(value) = std::env::var_os(name).filter(|value| !value.is_empty()) else { return Ok(None) };
     let value = value.to_string_lossy();
-    value.parse().map(Some).map_err(|error| Code::NotInitialized.because(format!("{name}={value}: {error}")))
+    parse(&value).map(Some).map_err(|error| Code::NotInitialized.because(format!("{name}={value}: {error}")))
 }

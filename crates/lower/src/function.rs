@@ -8,6 +8,7 @@ use lanescope_ptx::{self as ptx, Instruction, Opcode, Space, Statement, Statemen
 use crate::kernel::Linker;
 use crate::module::addresses_taken;
 use crate::operand::class_of;
+use crate::printf::note_written_arguments;
 use crate::scope::{Binding, Register, Scopes};
 use crate::{Error, Failure, Mode, Result, invalid};
 
@@ -60,7 +61,9 @@ impl<'a, 'm> Lowering<'a, 'm> {
         this.b.assign(stack_pointer, end);
         this.b.end(Transfer::Jump, &[], &[body]);
         let symbols = if this.linker.mode == Mode::Debug { this.scopes.symbols() } else { Vec::new() };
-        Ok(ir::Function { symbols, ..this.b.finish() })
+        let mut function = ir::Function { symbols, ..this.b.finish() };
+        note_written_arguments(&mut function);
+        Ok(function)
     }
 
     fn error(&self, span: ptx::Span, failure: Failure) -> Error {

@@ -8,6 +8,7 @@ mod kernel;
 mod module;
 mod operand;
 mod parameter;
+mod printf;
 mod scope;
 mod special;
 

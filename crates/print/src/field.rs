@@ -70,7 +70,7 @@ impl<'a> Field<'a> {
             _ if value == 0 => {}
             Radix::Binary => write!(self, "{value:b}"),
             Radix::Octal => write!(self, "{value:o}"),
-            Radix::Decimal => write!(self, "{value}"),
+            Radix::Decimal => self.out.extend_from_slice(itoa::Buffer::new().format(value).as_bytes()),
             Radix::Hexadecimal => write!(self, "{value:x}"),
         }
         let missing = precision.unwrap_or(1).saturating_sub(self.out.len() - digits);

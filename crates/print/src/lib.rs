@@ -1,98 +1,64 @@
-//! C's `printf`, applied to arguments that a kernel packed. Nothing here does I/O.
+//! What GPU kernels print, turned into text. Nothing here does I/O.
 //!
-//! [`format()`] knows the format language and spells things as glibc does. An [`Arguments`] knows where one vendor puts
-//! the values; [`nvidia`] has the layout of `vprintf`.
+//! [`format()`] knows C's format language and spells things as glibc does. An [`Arguments`] knows where one vendor puts
+//! the values; [`nvidia`] has the layout of `vprintf`. A [`Decoder`] reads a whole buffer of [`Record`]s:
+//!
+//! | Decoder | Reads |
+//! |---|---|
+//! | [`stream::Stream`] | what the ring of `<lanescope/print.h>` writes |
+//! | [`ascend::Area`] | Ascend's debug area |
+//! | [`amd::Buffer`], [`amd::Trace`] | AMD's printf buffer, and hostcall packets |
+//!
+//! ```
+//! use lanescope_print::{Decoder, Transcript, amd};
+//!
+//! // Sixteen bytes used of 64: a control word, a format and no arguments.
+//! let buffer = b"\x10\0\0\0\x40\0\0\0\x40\0\0\0hello\n\0\0\0\0\0\0";
+//! let mut transcript = Transcript::default();
+//! amd::Buffer::new(amd::Formats::default()).feed(buffer, true, &mut transcript)?;
+//! assert_eq!(transcript.output, b"hello\n");
+//! # Ok::<(), lanescope_print::Damage>(())
+//! ```
 
+pub mod amd;
+pub mod ascend;
+mod bytes;
 mod field;
+mod filter;
 mod float;
+mod format;
 pub mod nvidia;
+mod prefix;
+mod record;
 mod specifier;
+pub mod stream;
+mod tensor;
 
-use specifier::{Conversion, Count, Specifier};
+pub use filter::{Filter, Positions};
+pub use format::{Arguments, Kind, MAX_FIELD, format};
+pub use prefix::Prefixer;
+pub use record::{Category, Damage, Decoder, Detail, MAX_ARGUMENTS, Origin, Record, Sink, Transcript};
+pub use specifier::Specifier;
+pub use tensor::{Element, Number, Tensor};
 
-/// Larger widths, and larger precisions of numbers, count as this. It bounds what a stray `*` argument can print.
-pub const MAX_FIELD: usize = 16_384;
-
-/// How an argument was passed, after C's default promotions.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Kind {
-    Int,
-    Long,
-    Double,
-    Pointer,
-}
-
-/// The values that follow a format, in order.
-pub trait Arguments {
-    type Error;
-
-    /// The bits of the next argument. Those above an [`Kind::Int`]'s 32 are ignored.
-    fn next(&mut self, kind: Kind) -> Result<u64, Self::Error>;
-
-    /// Appends at most `limit` bytes of the next argument, a string, or returns `false` if it is null.
-    /// A `wide` string is made of `wchar_t`, and is appended as UTF-8.
-    fn string(&mut self, wide: bool, limit: usize, out: &mut Vec<u8>) -> Result<bool, Self::Error>;
-}
-
-/// Appends what `printf` would print.
-///
-/// A malformed specifier is copied as it stands and takes no argument. `%n` takes its pointer and stores nothing.
-pub fn format<A: Arguments>(mut format: &[u8], arguments: &mut A, out: &mut Vec<u8>) -> Result<(), A::Error> {
-    while let Some(percent) = format.iter().position(|&byte| byte == b'%') {
-        let (specifier, rest) = Specifier::parse(&format[percent + 1..]);
-        match specifier {
-            Some(specifier) => {
-                out.extend_from_slice(&format[..percent]);
-                convert(specifier, arguments, out)?;
-            }
-            None => out.extend_from_slice(&format[..format.len() - rest.len()]),
-        }
-        format = rest;
-    }
-    out.extend_from_slice(format);
-    Ok(())
-}
-
-fn convert<A: Arguments>(specifier: Specifier, arguments: &mut A, out: &mut Vec<u8>) -> Result<(), A::Error> {
-    let Specifier { mut flags, width, precision, bits, conversion } = specifier;
-    let mut resolve = |count| match count {
-        Count::Given(count) => Ok(count),
-        Count::Argument => arguments.next(Kind::Int).map(|raw| raw as i32),
+macro_rules! headers {
+    ($($path:literal),*) => {
+        &[$(($path, include_str!(concat!("../include/", $path)))),*]
     };
-    let width = resolve(width)?;
-    flags.left |= width < 0;
-    let precision = precision.map(resolve).transpose()?.and_then(|count| usize::try_from(count).ok());
-    let mut field = field::Field::open(out, flags, (width.unsigned_abs() as usize).min(MAX_FIELD));
-
-    let digits = precision.map(|count| count.min(MAX_FIELD));
-    let (integer, unused) = (if bits == 64 { Kind::Long } else { Kind::Int }, 64 - bits);
-    match conversion {
-        Conversion::Signed => field.signed((arguments.next(integer)? << unused) as i64 >> unused, digits),
-        Conversion::Unsigned(radix) => field.unsigned(arguments.next(integer)? << unused >> unused, radix, digits),
-        Conversion::Pointer => field.pointer(arguments.next(Kind::Pointer)?, digits),
-        Conversion::Float(style) => {
-            float::write(&mut field, f64::from_bits(arguments.next(Kind::Double)?), style, digits)
-        }
-        Conversion::Character if bits == 64 => push_wide(arguments.next(Kind::Int)? as u32, field.out),
-        Conversion::Character => field.out.push(arguments.next(Kind::Int)? as u8),
-        Conversion::String => {
-            const NULL: &[u8] = b"(null)";
-            let limit = precision.unwrap_or(usize::MAX);
-            if !arguments.string(bits == 64, limit, field.out)? && limit >= NULL.len() {
-                field.out.extend_from_slice(NULL);
-            }
-        }
-        Conversion::Written => return arguments.next(Kind::Pointer).map(drop),
-        Conversion::Percent => {
-            field.out.push(b'%');
-            return Ok(());
-        }
-    }
-    field.close();
-    Ok(())
 }
 
-fn push_wide(code: u32, out: &mut Vec<u8>) {
-    let character = char::from_u32(code).unwrap_or(char::REPLACEMENT_CHARACTER);
-    out.extend_from_slice(character.encode_utf8(&mut [0; 4]).as_bytes());
-}
+/// The files of the C++ library, each with its path in an include folder.
+pub const HEADERS: &[(&str, &str)] = headers![
+    "lanescope/print.h",
+    "lanescope/detail/checked.h",
+    "lanescope/detail/describe.h",
+    "lanescope/detail/direct.h",
+    "lanescope/detail/format.h",
+    "lanescope/detail/macros.h",
+    "lanescope/detail/message.h",
+    "lanescope/detail/platform.h",
+    "lanescope/detail/ring_host.h",
+    "lanescope/detail/ring_layout.h",
+    "lanescope/detail/ring_writer.h",
+    "lanescope/detail/traits.h"
+];

@@ -4,24 +4,46 @@
 //! buffer and returns its length, which is at least 1, or fails because the byte at `address` cannot be read. So a
 //! string may end where its allocation does, and a reader that fills one byte at a time is slow but right.
 
-use crate::{Arguments, Kind, push_wide};
+use crate::format::push_wide;
+use crate::{Arguments, Kind};
 
-/// Appends one call's text to `out`, and returns what the call does: the number of arguments, or -1 for a null format.
+/// A GPU formats no more arguments than this.
+pub const MAX_ARGUMENTS: i32 = 32;
+
+/// The addresses that `vprintf` was given.
+#[derive(Clone, Copy, Debug)]
+pub struct Call {
+    pub format: u64,
+    pub arguments: u64,
+    /// A bit for each of the first 64 words of 4 bytes at `arguments`, clear if the caller is known not to have written it.
+    pub written: u64,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Printed {
+    /// What the call returns: the number of arguments, or -1 for a null format.
+    pub count: i32,
+    /// The number, from 1, of the first argument that the format wants and that was not passed, or not whole.
+    pub missing: Option<i32>,
+}
+
+/// Appends one call's text to `out`.
 ///
-/// Unlike a GPU, it formats arguments past the 32nd. After a failed read `out` is as it was.
+/// Unlike a GPU, it formats arguments past the 32nd. One that was not passed is whatever lies there, or 0 if that cannot
+/// be read. After any other failed read `out` is as it was.
 pub fn vprintf<E>(
-    format: u64,
-    arguments: u64,
+    call: Call,
     mut read: impl FnMut(u64, &mut [u8]) -> Result<usize, E>,
     out: &mut Vec<u8>,
-) -> Result<i32, E> {
-    if format == 0 {
-        return Ok(-1);
+) -> Result<Printed, E> {
+    if call.format == 0 {
+        return Ok(Printed { count: -1, missing: None });
     }
-    let (text, start) = (c_string(format, &mut read)?, out.len());
-    let mut block = Block { read, base: arguments, offset: 0, count: 0 };
+    let (text, start) = (c_string(call.format, &mut read)?, out.len());
+    let call = Call { written: if call.arguments == 0 { 0 } else { call.written }, ..call };
+    let mut block = Block { read, call, offset: 0, printed: Printed { count: 0, missing: None } };
     crate::format(&text, &mut block, out).inspect_err(|_| out.truncate(start))?;
-    Ok(block.count)
+    Ok(block.printed)
 }
 
 /// The bytes from `address` up to the first NUL.
@@ -51,9 +73,9 @@ fn append_string<E>(
 
 struct Block<R> {
     read: R,
-    base: u64,
+    call: Call,
     offset: u64,
-    count: i32,
+    printed: Printed,
 }
 
 impl<E, R: FnMut(u64, &mut [u8]) -> Result<usize, E>> Block<R> {
@@ -87,16 +109,21 @@ impl<E, R: FnMut(u64, &mut [u8]) -> Result<usize, E>> Arguments for Block<R> {
         let size = if kind == Kind::Int { 4 } else { 8 };
         let offset = self.offset.next_multiple_of(size);
         self.offset = offset + size;
-        self.count = self.count.saturating_add(1);
-        self.load(self.base.wrapping_add(offset), size as usize)
+        self.printed.count = self.printed.count.saturating_add(1);
+        let value = self.load(self.call.arguments.wrapping_add(offset), size as usize);
+        if (offset / 4..self.offset / 4).all(|word| word >= 64 || self.call.written >> word & 1 != 0) {
+            return value;
+        }
+        self.printed.missing.get_or_insert(self.printed.count);
+        Ok(value.unwrap_or(0))
     }
 
     fn string(&mut self, wide: bool, limit: usize, out: &mut Vec<u8>) -> Result<bool, E> {
-        match self.next(Kind::Pointer)? {
+        let outcome = match self.next(Kind::Pointer)? {
             0 => return Ok(false),
-            address if wide => self.append_wide_string(address, limit, out)?,
-            address => append_string(address, limit, &mut self.read, out)?,
-        }
-        Ok(true)
+            address if wide => self.append_wide_string(address, limit, out),
+            address => append_string(address, limit, &mut self.read, out),
+        };
+        if outcome.is_err() && self.printed.missing.is_some() { Ok(false) } else { outcome.map(|()| true) }
     }
 }

@@ -47,25 +47,43 @@ pub enum Conversion {
     Percent,
 }
 
+/// One conversion of a format.
+#[derive(Clone, Copy)]
 pub struct Specifier {
-    pub flags: Flags,
-    pub width: Count,
-    pub precision: Option<Count>,
+    pub(crate) flags: Flags,
+    pub(crate) width: Count,
+    pub(crate) precision: Option<Count>,
     /// The size of an integer. A device's `long double` is a `double`, so floats have only one.
-    pub bits: u32,
-    pub conversion: Conversion,
+    pub(crate) bits: u32,
+    /// The elements of a vector, or 1.
+    pub(crate) lanes: u8,
+    pub(crate) conversion: Conversion,
 }
 
 impl Specifier {
+    /// How many arguments it takes, if a vector counts as one.
+    pub fn arity(&self) -> usize {
+        let stars =
+            [Some(self.width), self.precision].into_iter().filter(|count| matches!(count, Some(Count::Argument)));
+        stars.count() + usize::from(!matches!(self.conversion, Conversion::Percent))
+    }
+
     /// Reads what follows a `%`, and returns the text after it. That starts at the offending byte if it is malformed.
-    pub fn parse(mut text: &[u8]) -> (Option<Self>, &[u8]) {
+    #[inline]
+    pub(crate) fn parse(mut text: &[u8], vectors: bool) -> (Option<Self>, &[u8]) {
         let mut flags = flags(&mut text);
         let width = count(&mut text);
         let precision = text.strip_prefix(b".").map(|rest| {
             text = rest;
             count(&mut text)
         });
+        let (lanes, text) = match text {
+            [b'v', b'1', b'6', rest @ ..] if vectors => (16, rest),
+            [b'v', digit @ (b'2' | b'3' | b'4' | b'8'), rest @ ..] if vectors => (digit - b'0', rest),
+            rest => (1, rest),
+        };
         let (bits, text) = match text {
+            [b'h', b'l', rest @ ..] if lanes > 1 => (32, rest),
             [b'h', b'h', rest @ ..] => (8, rest),
             [b'h', rest @ ..] => (16, rest),
             [b'l', b'l', rest @ ..] | [b'l' | b'j' | b'z' | b't' | b'L' | b'q', rest @ ..] => (64, rest),
@@ -73,7 +91,7 @@ impl Specifier {
         };
         let Some(conversion) = text.first().copied().and_then(conversion) else { return (None, text) };
         flags.upper = text[0].is_ascii_uppercase();
-        (Some(Self { flags, width, precision, bits, conversion }), &text[1..])
+        (Some(Self { flags, width, precision, bits, lanes, conversion }), &text[1..])
     }
 }
 

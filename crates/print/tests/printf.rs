@@ -17,7 +17,8 @@ fn device(format: &[u8], arguments: &[u8], string: &[u8]) -> Result<(String, i32
         Ok::<_, u64>(count)
     };
     let mut out = b"0.".to_vec();
-    let count = nvidia::vprintf(FORMAT, ARGUMENTS, read, &mut out).inspect_err(|_| assert_eq!(out, b"0."))?;
+    let call = nvidia::Call { format: FORMAT, arguments: ARGUMENTS, written: u64::MAX };
+    let count = nvidia::vprintf(call, read, &mut out).inspect_err(|_| assert_eq!(out, b"0."))?.count;
     Ok((String::from_utf8_lossy(out.strip_prefix(b"0.").unwrap()).into(), count))
 }
 
@@ -141,7 +142,8 @@ fn a_failed_read_is_returned_and_prints_nothing() {
 
 #[test]
 fn a_null_format_returns_minus_one() {
-    assert_eq!(nvidia::vprintf(0, 0, |address, _| Err(address), &mut Vec::new()), Ok(-1));
+    let call = nvidia::Call { format: 0, arguments: 0, written: 0 };
+    assert_eq!(nvidia::vprintf(call, |address, _| Err(address), &mut Vec::new()).map(|printed| printed.count), Ok(-1));
 }
 
 #[test]

@@ -2,6 +2,7 @@
 
 mod access;
 mod excerpt;
+mod printing;
 
 use std::fmt::{self, Display, Formatter};
 
@@ -9,6 +10,7 @@ pub use access::describe_address;
 use excerpt::Backtrace;
 use lanescope_debuginfo::demangle;
 use lanescope_engine::{Activity, Fault, FaultKind, Memory, Place, Standing};
+pub use printing::{PrintHazard, PrintWarning};
 
 /// The most places that one survey shows.
 const MAX_PLACES: usize = 8;

@@ -7,7 +7,7 @@ use std::path::{Path, PathBuf};
 use anyhow::{Context, Result, bail, ensure};
 use lanescope_ptx::{TypeKind, Variable};
 
-use super::array::Array;
+use crate::array::Array;
 
 pub enum Argument {
     /// The parameter's own bytes.

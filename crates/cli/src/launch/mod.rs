@@ -1,7 +1,6 @@
 //! `lanescope launch`: one kernel, with arguments from the command line and from `.npy` files.
 
 mod argument;
-mod array;
 
 use std::ffi::OsString;
 use std::fs;

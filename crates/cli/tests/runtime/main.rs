@@ -2,13 +2,17 @@
 
 mod api;
 mod builds;
+mod decode;
 mod faults;
+mod header;
 mod kernels;
 mod launch;
 mod printing;
 mod process;
+mod ring;
 
 use std::ffi::OsStr;
+use std::io::{Seek, Write};
 use std::path::{Path, PathBuf};
 use std::process::{Command, ExitStatus, Output};
 
@@ -27,6 +31,17 @@ fn scenario(options: &[&str], program: &str, name: &str) -> Command {
     let mut command = lanescope(["run"].iter().chain(options));
     command.arg(Path::new(PROGRAMS).join(program)).arg(name);
     command
+}
+
+fn header_test(file: &str) -> PathBuf {
+    Path::new(PROGRAMS).with_file_name("header").join(file)
+}
+
+/// `lanescope decode` of bytes on standard input.
+fn decode(options: &[&str], bytes: &[u8]) -> Outcome {
+    let mut file = tempfile::tempfile().unwrap();
+    file.write_all(bytes).and_then(|()| file.rewind()).unwrap();
+    Outcome::of(lanescope(["decode", "-"]).args(options).stdin(file))
 }
 
 fn nvcc() -> PathBuf {

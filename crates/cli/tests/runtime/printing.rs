@@ -38,3 +38,46 @@ fn a_million_lines_arrive_whole_in_bounded_memory() {
     }
     assert_eq!(lines, [[2000; 250]; 2]);
 }
+
+#[test]
+fn filters_choose_threads_and_a_prefix_names_them() {
+    assert_eq!(
+        printed(&["--block", "1", "--block", "3-9", "--thread", "0,1"], "rows"),
+        "row 1: 1\nnext\nrow 1: 3\nnext\nOK\n"
+    );
+    assert_eq!(printed(&["--kind", "assert"], "rows"), "OK\n");
+    let [first, second] = [0, 1].map(|y| format!("[block (2,0,0) thread (0,{y},0)] "));
+    assert_eq!(
+        printed(&["--prefix", "--block", "2", "--thread", "0"], "rows"),
+        format!("{first}row 0: 2\n{first}next\nOK\n")
+    );
+    let both = printed(&["--prefix", "--block", "2"], "rows");
+    assert!(both.starts_with(&format!("{first}row 0:\n{second}row 1:\n{first} 2\n")), "{both}");
+}
+
+#[test]
+fn a_format_that_fails_on_a_gpu_gets_one_warning_for_each_call_site() {
+    for build in ["--nvcc=-O3", "-G"] {
+        let outcome = Outcome::of(&mut scenario(&[build], "printing.cu", "hazards")).succeeds();
+        assert_eq!(outcome.stderr.matches("lanescope: warning").count(), 4, "{}", outcome.stderr);
+        assert_eq!(outcome.stdout.matches("111111112222222233333333444444445\n").count(), 8);
+        let expected = [
+            ("number 2 is missing", "few %d"),
+            ("number 1", "narrow"),
+            ("number 1", "none"),
+            ("33 arguments", "EIGHT"),
+        ];
+        // Whichever block comes to a call first gives its warning.
+        for (headline, line) in expected {
+            let mut warnings = outcome.stderr.split("lanescope: warning");
+            assert!(warnings.any(|text| text.contains(headline) && text.contains(line)), "{}", outcome.stderr);
+        }
+    }
+}
+
+#[test]
+fn a_launch_that_would_overflow_the_buffer_gets_one_warning() {
+    let outcome = Outcome::of(&mut scenario(&[], "printing.cu", "overflow")).succeeds();
+    let outcome = outcome.says(&["within the limit", "more than the 4096 bytes", "kernel: count(int), grid (2,1,1)"]);
+    assert_eq!((outcome.stderr.matches("lanescope: warning").count(), outcome.stdout.lines().count()), (1, 2801));
+}

@@ -36,3 +36,38 @@ SCENARIO(flood) {
         sscanf(line, "VmHWM: %ld", &peak_kib);
     TRUE(peak_kib > 0 && peak_kib < 40 << 10);
 }
+
+__global__ void row() {
+    printf("row %d:", threadIdx.y);
+    printf(" %d\nnext\n", blockIdx.x);
+}
+
+SCENARIO(rows) {
+    row<<<4, dim3(1, 2)>>>();
+    OK(cudaDeviceSynchronize());
+}
+
+#pragma nv_diag_suppress 181, 224
+#define EIGHT(x) x, x, x, x, x, x, x, x
+
+__global__ void careless(int one) {
+    printf("fine %d %lld %f %s\n", one, 2LL * one, 3.0f * one, one ? "four" : "");
+    printf("few %d %.0s\n", one);
+    printf("narrow %lld\n", one);
+    printf("none %d\n");
+    printf("%d%d%d%d%d%d%d%d%d%d%d%d%d%d%d%d%d%d%d%d%d%d%d%d%d%d%d%d%d%d%d%d%d\n", EIGHT(one), EIGHT(2), EIGHT(3), EIGHT(4), 5);
+}
+
+SCENARIO(hazards) {
+    for (int launch = 0; launch < 2; launch++) careless<<<2, 2>>>(1);
+    OK(cudaDeviceSynchronize());
+}
+
+SCENARIO(overflow) {
+    OK(cudaDeviceSetLimit(cudaLimitPrintfFifoSize, 4096));
+    for (int launch = 0; launch < 3; launch++) count<<<1, 1>>>(400);
+    OK(cudaDeviceSynchronize());
+    fputs("within the limit\n", stderr);
+    for (int launch = 0; launch < 2; launch++) count<<<2, 1>>>(400);
+    OK(cudaDeviceSynchronize());
+}

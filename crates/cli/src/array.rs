@@ -54,17 +54,19 @@ impl Array {
 
     /// An array of `element`s such as `f32`, with a `shape` such as `64x64`.
     pub fn zeroed(element: &str, shape: &str) -> Result<Self> {
-        let Some(&(.., code, size)) = ELEMENTS.iter().find(|names| [names.0, names.1].contains(&element)) else {
-            bail!("the type must be one of {}", ELEMENTS.map(|names| names.0).join(", "));
-        };
-        let lengths = shape.split(['x', ',']).map(str::parse).collect::<Result<Vec<usize>, _>>().ok();
+        let (_, size) = element_named(element)?;
+        let lengths = shape.split(['x', ',']).map(str::parse).collect::<Result<Vec<u64>, _>>().ok();
         let lengths = lengths.filter(|lengths| lengths.len() <= MAX_DIMENSIONS);
         let lengths = lengths.context("the shape must be like 1024 or 64x64")?;
-        let size = lengths.iter().fold(size, |size, &length| size.saturating_mul(length));
+        let size = lengths.iter().fold(size, |size, &length| size.saturating_mul(length as usize));
         let mut data = Vec::new();
         data.try_reserve_exact(size).ok().context("there is not enough memory for it")?;
         data.resize(size, 0);
+        Self::new(element, &lengths, data)
+    }
 
+    pub fn new(element: &str, lengths: &[u64], data: Vec<u8>) -> Result<Self> {
+        let (code, _) = element_named(element)?;
         const START: &[u8] = b"\x93NUMPY\x01\x00";
         let shape: String = lengths.iter().map(|length| format!("{length}, ")).collect();
         let fields = format!("{{'descr': '{code}', 'fortran_order': False, 'shape': ({shape}), }}");
@@ -83,4 +85,12 @@ impl Array {
         file.persist(&path)?;
         Ok(())
     }
+}
+
+/// Its code in a header, and its size.
+fn element_named(name: &str) -> Result<(&'static str, usize)> {
+    let Some(&(.., code, size)) = ELEMENTS.iter().find(|names| [names.0, names.1].contains(&name)) else {
+        bail!("the type must be one of {}", ELEMENTS.map(|names| names.0).join(", "));
+    };
+    Ok((code, size))
 }

@@ -1,0 +1,139 @@
+//! `lanescope decode`: a print stream, or a vendor's print buffer, as text.
+
+mod json;
+mod printer;
+
+use std::fs::{self, File};
+use std::io::{self, ErrorKind, Read};
+use std::os::fd::AsFd;
+use std::path::{Path, PathBuf};
+use std::process::ExitCode;
+use std::thread;
+use std::time::Duration;
+
+use anyhow::{Context, Result, anyhow, ensure};
+use clap::{Args, ValueEnum};
+use lanescope_print::{Decoder, amd, ascend, stream};
+
+use crate::selection::Selection;
+use printer::Printer;
+
+const CHUNK: usize = 1 << 17;
+const FOLLOW_INTERVAL: Duration = Duration::from_millis(20);
+
+/// Turn a print stream or a device's print buffer into text
+#[derive(Args)]
+#[command(after_help = "Examples:\n  lanescope decode --follow --thread 0 kernel.lsp\n  \
+                        lanescope decode --format ascend --tensors out area.bin\n  \
+                        lanescope decode --format amd --code-object kernel.hsaco buffer.bin")]
+pub struct Decode {
+    /// The file, or `-` for standard input
+    dump: PathBuf,
+    /// What wrote it
+    #[arg(long, value_enum, default_value_t = Format::Lanescope)]
+    format: Format,
+    /// For `amd`: the code object, offload bundle or executable that has the formats
+    #[arg(long, value_name = "FILE")]
+    code_object: Option<PathBuf>,
+    /// Write JSON Lines, an object for each record
+    #[arg(long, conflicts_with = "prefix")]
+    json: bool,
+    /// Also save each tensor in DIR, as a .npy file
+    #[arg(long, value_name = "DIR")]
+    tensors: Option<PathBuf>,
+    /// Wait for the stream to appear and to grow, until its ring is closed
+    #[arg(long)]
+    follow: bool,
+    #[command(flatten)]
+    selection: Selection,
+}
+
+#[derive(Clone, Copy, PartialEq, ValueEnum)]
+enum Format {
+    /// The ring of <lanescope/print.h>
+    Lanescope,
+    /// Ascend's debug area
+    Ascend,
+    /// The printf buffer of OpenCL or of buffered HIP
+    Amd,
+    /// A log of AMD hostcall packets
+    Hostcall,
+}
+
+impl Decode {
+    pub fn execute(self) -> Result<ExitCode> {
+        let mut decoder = self.decoder()?;
+        let input = self.open().with_context(|| format!("cannot read {}", self.dump.display()))?;
+        let mut printer = Printer::new(&self)?;
+        match self.pump(input, &mut *decoder, &mut printer) {
+            // Whoever reads our output has seen enough.
+            Err(error)
+                if error.downcast_ref::<io::Error>().is_some_and(|error| error.kind() == ErrorKind::BrokenPipe) => {}
+            outcome => outcome?,
+        }
+        Ok(ExitCode::SUCCESS)
+    }
+
+    fn decoder(&self) -> Result<Box<dyn Decoder>> {
+        ensure!(self.code_object.is_none() || self.format == Format::Amd, "--code-object goes with `--format amd`");
+        ensure!(!self.follow || self.format == Format::Lanescope, "only a lanescope stream grows, and can be followed");
+        ensure!(
+            !self.selection.needs_origins() || matches!(self.format, Format::Lanescope | Format::Ascend),
+            "AMD's records name no block or thread, so --block, --thread and --prefix cannot apply"
+        );
+        let formats = |path: &Path| {
+            let formats = fs::read(path)
+                .map_err(|error| error.to_string())
+                .and_then(|file| amd::Formats::from_code_object(&file));
+            formats.map_err(|cause| anyhow!("cannot read the formats in {}: {cause}", path.display()))
+        };
+        Ok(match self.format {
+            Format::Lanescope => Box::<stream::Stream>::default(),
+            Format::Ascend => Box::<ascend::Area>::default(),
+            Format::Amd => {
+                Box::new(amd::Buffer::new(self.code_object.as_deref().map(formats).transpose()?.unwrap_or_default()))
+            }
+            Format::Hostcall => Box::<amd::Trace>::default(),
+        })
+    }
+
+    fn open(&self) -> io::Result<File> {
+        if self.dump == Path::new("-") {
+            return Ok(io::stdin().as_fd().try_clone_to_owned()?.into());
+        }
+        if self.follow && !self.dump.exists() {
+            eprintln!("lanescope: waiting for {}", self.dump.display());
+            while !self.dump.try_exists()? {
+                thread::sleep(FOLLOW_INTERVAL);
+            }
+        }
+        File::open(&self.dump)
+    }
+
+    /// Holds one chunk of the input, and the record that it ends in.
+    fn pump(&self, mut input: File, decoder: &mut dyn Decoder, printer: &mut Printer) -> Result<()> {
+        // A pipe ends when its writer does.
+        let follows = self.follow && input.metadata()?.is_file();
+        let (mut chunk, mut pending, mut total) = (vec![0; CHUNK], Vec::new(), 0);
+        loop {
+            let count = input.read(&mut chunk).with_context(|| format!("cannot read {}", self.dump.display()))?;
+            total += count as u64;
+            if count == 0 && follows && !decoder.has_ended() {
+                ensure!(
+                    input.metadata()?.len() >= total,
+                    "{} was overwritten while it was followed",
+                    self.dump.display()
+                );
+                thread::sleep(FOLLOW_INTERVAL);
+                continue;
+            }
+            pending.extend_from_slice(&chunk[..count]);
+            let used = decoder.feed(&pending, count == 0, printer);
+            printer.flush()?;
+            pending.drain(..used.map_err(|damage| anyhow!("{} is {damage}", self.dump.display()))?);
+            if count == 0 {
+                return Ok(());
+            }
+        }
+    }
+}

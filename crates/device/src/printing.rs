@@ -1,0 +1,70 @@
+//! One launch's `printf`: filters, prefixes, and warnings of what would go wrong on a GPU.
+
+use std::collections::HashMap;
+use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
+
+use lanescope_engine::{Channel, FaultKind, Thread};
+use lanescope_print::nvidia::{self, Call, Printed};
+use lanescope_print::{Category, Origin, Prefixer};
+use lanescope_report::{PrintHazard, PrintWarning};
+use parking_lot::Mutex;
+
+use crate::launch::Running;
+use crate::{Context, Limit};
+
+#[derive(Default)]
+pub struct Printer {
+    /// The bytes of text so far, filtered or not.
+    volume: AtomicU64,
+    /// Of the blocks that are in the middle of a line.
+    prefixers: Mutex<HashMap<[u32; 3], Prefixer>>,
+}
+
+impl Printer {
+    pub fn print(
+        &self,
+        context: &Context,
+        launch: &Running,
+        call: Call,
+        thread: &mut Thread,
+    ) -> Result<i32, FaultKind> {
+        let mut text = Vec::with_capacity(128);
+        let Printed { count, missing } =
+            nvidia::vprintf(call, |address, buffer| thread.read_prefix(address, buffer), &mut text)?;
+        let (settings, origin) =
+            (context.device.settings(), Origin { block: Some(thread.block), thread: Some(thread.thread) });
+        if settings.filter.passes_category(Category::Print) && settings.filter.passes_origin(origin) {
+            let prefixed = settings.prefix.then(|| self.prefixed(thread.block, origin, &text));
+            thread.emit(Channel::Output, prefixed.as_ref().unwrap_or(&text));
+        }
+
+        let (fifo, before) = (context.settle(Limit::PrintfBuffer), self.volume.fetch_add(text.len() as u64, Relaxed));
+        let hazards = [
+            missing.map(PrintHazard::MissingArgument),
+            (count > nvidia::MAX_ARGUMENTS).then_some(PrintHazard::TooManyArguments(count)),
+            (before <= fifo && fifo < before + text.len() as u64).then_some(PrintHazard::FullBuffer(fifo)),
+        ];
+        for (index, hazard) in hazards.into_iter().enumerate() {
+            let Some(hazard) = hazard else { continue };
+            // A full buffer is the kernel's doing, whichever call fills it.
+            let site = match hazard {
+                PrintHazard::FullBuffer(_) => launch.kernel.name().to_owned(),
+                _ => thread.assembly_line().to_string(),
+            };
+            if launch.kernel.library().warned.lock().insert((index, site)) {
+                let warning = PrintWarning(launch.scene(&context.device), &thread.place(), hazard).to_string();
+                thread.emit(Channel::Error, warning.as_bytes());
+            }
+        }
+        Ok(count)
+    }
+
+    fn prefixed(&self, block: [u32; 3], origin: Origin, text: &[u8]) -> Vec<u8> {
+        let (mut prefixer, mut out) = (self.prefixers.lock().remove(&block).unwrap_or_default(), Vec::new());
+        prefixer.write(origin, text, &mut out);
+        if !prefixer.is_at_line_start() {
+            self.prefixers.lock().insert(block, prefixer);
+        }
+        out
+    }
+}

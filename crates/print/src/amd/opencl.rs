@@ -1,0 +1,98 @@
+//! OpenCL's records: the number of a format, and then arguments of the sizes that it lists.
+
+use super::formats::number;
+use crate::bytes::{Cause, Cursor, append, integer, until_nul};
+use crate::record::Allowance;
+use crate::{Arguments, Element, Kind, Number, Specifier};
+
+pub struct Format {
+    pub text: Vec<u8>,
+    sizes: Vec<u32>,
+}
+
+impl Format {
+    pub fn parse(mut entry: &[u8]) -> Option<(u32, Format)> {
+        let mut field = || u32::try_from(number(&mut entry, b':', 10)?).ok();
+        let (id, count) = (field()?, field()?);
+        let sizes = (0..count).map(|_| field()).collect::<Option<_>>()?;
+        let mut text = Vec::new();
+        loop {
+            let byte;
+            (byte, entry) = match *entry {
+                [] => break,
+                [b'\\', b'7', b'2', ref rest @ ..] => (b':', rest),
+                [b'\\', letter, ref rest @ ..] if b"abfnrv".contains(&letter) => {
+                    (b"\x07\x08\x0c\n\r\x0b"[memchr::memchr(letter, b"abfnrv")?], rest)
+                }
+                [byte, ref rest @ ..] => (byte, rest),
+            };
+            text.push(byte);
+        }
+        // As ROCm does.
+        if !text.ends_with(b"\n") {
+            text.push(b'\n');
+        }
+        Some((id, Format { text, sizes }))
+    }
+
+    /// The bytes of its arguments.
+    pub fn size(&self) -> u64 {
+        self.sizes.iter().copied().map(u64::from).sum()
+    }
+
+    /// Appends one call's text, and says whether there were arguments enough.
+    pub fn write(&self, bytes: Cursor, out: &mut Vec<u8>) -> Result<bool, Cause> {
+        let (allowance, vector) = (Allowance::default(), Cursor(&[]));
+        let mut call = Call { sizes: &self.sizes, bytes, allowance, lanes: 1, vector, element_size: 0 };
+        crate::format(&self.text, &mut call, out)?;
+        Ok(!call.allowance.is_exceeded)
+    }
+}
+
+struct Call<'a> {
+    sizes: &'a [u32],
+    bytes: Cursor<'a>,
+    allowance: Allowance,
+    /// Of the specifier in hand.
+    lanes: u8,
+    /// What is left of its argument.
+    vector: Cursor<'a>,
+    element_size: u64,
+}
+
+impl<'a> Call<'a> {
+    fn element(&mut self) -> Result<&'a [u8], Cause> {
+        if self.vector.0.is_empty() {
+            let size = u64::from(*self.sizes.split_off_first().ok_or("the arguments do not fit their format")?);
+            self.vector = Cursor(self.bytes.take(size)?);
+            // Three elements take the room of four.
+            self.element_size = size / u64::from(self.lanes.next_power_of_two());
+        }
+        self.vector.take(self.element_size)
+    }
+}
+
+impl Arguments for Call<'_> {
+    type Error = Cause;
+    const VECTORS: bool = true;
+
+    fn admit(&mut self, specifier: Option<&mut Specifier>, _: &[u8]) -> bool {
+        (self.lanes, self.vector) = (specifier.as_ref().map_or(1, |specifier| specifier.lanes), Cursor(&[]));
+        self.allowance.admit(specifier.as_deref(), self.sizes.len())
+    }
+
+    fn next(&mut self, kind: Kind) -> Result<u64, Cause> {
+        let bytes = self.element()?;
+        let float = match bytes.len() {
+            2 if kind == Kind::Double => Element::F16,
+            4 if kind == Kind::Double => Element::F32,
+            _ => return Ok(integer(bytes)),
+        };
+        Ok(if let Number::Float(value) = float.value(integer(bytes)) { value.to_bits() } else { 0 })
+    }
+
+    fn string(&mut self, _: bool, limit: usize, out: &mut Vec<u8>) -> Result<bool, Cause> {
+        let bytes = self.element()?;
+        append(until_nul(bytes).unwrap_or(bytes), limit, out)
+    }
+}
