@@ -36,7 +36,10 @@ pub(crate) fn note_written_arguments(function: &mut Function) {
         let (true, &[_, arguments]) = (is_call(&function.blocks[call]), &function.blocks[call].end.operands[..]) else {
             continue;
         };
-        let written = match known[arguments.index()] {
+        // A parameter is cleared before it is stored to, so it is written twice.
+        let last_write = function.blocks[call].body.iter().rfind(|step| step.results.contains(&arguments));
+        let copy = last_write.filter(|step| matches!(step.action, Action::Compute(Op::Move(_))));
+        let written = match known[copy.map_or(arguments, |step| step.operands[0]).index()] {
             Some(Known::InFrame(address)) => written_words(function, &known, &predecessors, call, address),
             _ => UNKNOWN,
         };
