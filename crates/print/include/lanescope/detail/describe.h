@@ -93,7 +93,9 @@ LANESCOPE_FN auto array(const T *first) {
 template <class T>
 LANESCOPE_FN auto vector(const T &v) {
     constexpr int length = vector_length<Bare<T>>();
-    if constexpr (length == 1) return list<'(', ')'>(v.x);
+    if constexpr (is_same<Bare<T>, ::__half2>)
+        return elements<'(', ')'>(reinterpret_cast<const volatile typename Component<Bare<T>>::Type *>(&v), Indices<0, 1>());
+    else if constexpr (length == 1) return list<'(', ')'>(v.x);
     else if constexpr (length == 2) return list<'(', ')'>(v.x, v.y);
     else if constexpr (length == 3) return list<'(', ')'>(v.x, v.y, v.z);
     else return list<'(', ')'>(v.x, v.y, v.z, v.w);

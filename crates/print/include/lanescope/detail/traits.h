@@ -5,6 +5,7 @@
 
 // Named here so that using them does not take their vendors' headers.
 struct __half;
+struct __half2;
 struct __nv_bfloat16;
 struct __hip_bfloat16;
 struct hip_bfloat16;
@@ -87,6 +88,10 @@ LANESCOPE_FN constexpr bool is_real() {
     else if constexpr (is_class<T>) return sizeof(T) <= 2 && !__is_empty(T) && converts_to_float<T>;
     else return converts_to_float<T> && !is_integer<T> && !is_int128<T> && !__is_enum(T);
 }
+
+// Some versions of HIP declare the members of a `__half2` as integers.
+template <class T> struct Component : Tag<decltype(any<T>().x)> {};
+template <> struct Component<::__half2> : Tag<::__half> {};
 
 // The length of a class that is like `std::array`, or 0.
 template <class T, class = void> constexpr int std_array_length = 0;
