@@ -49,10 +49,12 @@ LANESCOPE_FN static void emit([[maybe_unused]] const Message<Format, Types...> &
 #if defined(LANESCOPE_DETAIL_WRITES_RING)
         if (ring()) return send<purpose>(*ring(), message);
         if constexpr (sizeof...(Types) + (has_prefix ? 6 : 0) > max_arguments)
-            print_directly<purpose>(LANESCOPE_DETAIL_TEXT("lanescope: a call this long needs an open lanescope::Ring\n"));
+            print_directly<purpose>(
+                LANESCOPE_DETAIL_TEXT("lanescope: a call this long needs an open lanescope::Ring\n"));
         else
 #endif
-            if constexpr (has_prefix) print_directly<purpose>(prefix() + message);
+            if constexpr (has_prefix)
+            print_directly<purpose>(prefix() + message);
         else print_directly<purpose>(message);
     }
 }

@@ -10,7 +10,9 @@
 #include "kernel.h"
 
 #if defined(LANESCOPE_PRINT_RING)
-#define OPEN_RING(...) lanescope::Ring ring(getenv("STREAM"), __VA_ARGS__); TRUE(bool(ring))
+#define OPEN_RING(...)                                                                                                 \
+    lanescope::Ring ring(getenv("STREAM"), __VA_ARGS__);                                                               \
+    TRUE(bool(ring))
 #else
 #define OPEN_RING(...)
 #endif
@@ -23,8 +25,10 @@ SCENARIO(everything) {
 
 __host__ __device__ void print_cuda_types(int one) {
     const __half third = __float2half(one / 3.0f), least = __float2half(-6e-8f * one), most = __float2half(1e9f * one);
-    lanescope::println(third, ' ', least, ' ', most, ' ', __float2bfloat16(-3.14f * one), ' ', __nv_fp8_e4m3(1.5f * one));
-    lanescope::println(make_float3(one, 2, 3), make_uchar2(one, 255), dim3(one, 2), __floats2half2_rn(one, 2), cuda::std::array<int, 2>{one, 2});
+    lanescope::println(third, ' ', least, ' ', most, ' ', __float2bfloat16(-3.14f * one), ' ',
+                       __nv_fp8_e4m3(1.5f * one));
+    lanescope::println(make_float3(one, 2, 3), make_uchar2(one, 255), dim3(one, 2), __floats2half2_rn(one, 2),
+                       cuda::std::array<int, 2>{one, 2});
     const __uint128_t top = (__uint128_t)one << 127;
     lanescope::println((__int128)top, ' ', ~(top - top));
     lanescope::println((__int128)(one - 1), ' ', (__int128)one * 10000000000000000000u);
@@ -95,7 +99,8 @@ SCENARIO(records) {
 
 __global__ void hang(volatile int *flag) {
     lanescope::println("waiting");
-    while (!*flag) {}
+    while (!*flag) {
+    }
     lanescope::println("released");
 }
 

@@ -13,8 +13,10 @@ struct Coordinates {
     template <int axis>
     struct Axis {
         __device__ operator unsigned() const {
-            const unsigned thread[] = {__builtin_amdgcn_workitem_id_x(), __builtin_amdgcn_workitem_id_y(), __builtin_amdgcn_workitem_id_z()};
-            const unsigned block[] = {__builtin_amdgcn_workgroup_id_x(), __builtin_amdgcn_workgroup_id_y(), __builtin_amdgcn_workgroup_id_z()};
+            const unsigned thread[] = {__builtin_amdgcn_workitem_id_x(), __builtin_amdgcn_workitem_id_y(),
+                                       __builtin_amdgcn_workitem_id_z()};
+            const unsigned block[] = {__builtin_amdgcn_workgroup_id_x(), __builtin_amdgcn_workgroup_id_y(),
+                                      __builtin_amdgcn_workgroup_id_z()};
             return is_thread ? thread[axis] : block[axis];
         }
     };

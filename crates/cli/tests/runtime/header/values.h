@@ -12,8 +12,12 @@ struct Box {
 enum class Side : signed char { left = -1, right = 1 };
 enum Colour { red, green };
 
-LANESCOPE_FN inline auto lanescope_describe(const Range &range) { return lanescope::join(range.first, "..", range.last); }
-LANESCOPE_FN inline auto lanescope_describe(const Box &box) { return lanescope::join('{', box.x, ' ', box.y, ' ', box.weight, '}'); }
+LANESCOPE_FN inline auto lanescope_describe(const Range &range) {
+    return lanescope::join(range.first, "..", range.last);
+}
+LANESCOPE_FN inline auto lanescope_describe(const Box &box) {
+    return lanescope::join('{', box.x, ' ', box.y, ' ', box.weight, '}');
+}
 LANESCOPE_FN inline const char *lanescope_describe(Colour colour) { return colour == red ? "red" : "green"; }
 } // namespace shapes
 
@@ -29,7 +33,8 @@ LANESCOPE_FN inline void print_values(int one) {
     lanescope::print(one, '\n');
     lanescope::print();
     println();
-    println("narrow ", (signed char)(-8 * one), ' ', (unsigned char)(200 * one), ' ', (short)(-1600 * one), ' ', u'\xe9');
+    println("narrow ", (signed char)(-8 * one), ' ', (unsigned char)(200 * one), ' ', (short)(-1600 * one), ' ',
+            u'\xe9');
     println("wide ", -2147483647 - one, ' ', 4000000000u * one, ' ', -6400000000000L * one, ' ', ~0ull * one);
     println("bool ", one > 0, ' ', one < 0, " limit ", limit);
     println("real ", 0.5f * one, ' ', -1e-3 * one);
@@ -41,7 +46,8 @@ LANESCOPE_FN inline void print_values(int one) {
     println("array ", grid, " vector ", Pair{(short)one, -2});
     println("own ", shapes::Box{{0, one}, {2, 3}, 1.5f});
     LANESCOPE_PRINTF("plain 100%%\n");
-    LANESCOPE_PRINTF("%d %u %x %hhd %hu %zu %lld %c %s\n", -one, -one, -one, 200 * one, -one, sizeof one, -1LL * one, 'z', "end");
+    LANESCOPE_PRINTF("%d %u %x %hhd %hu %zu %lld %c %s\n", -one, -one, -one, 200 * one, -one, sizeof one, -1LL * one,
+                     'z', "end");
     LANESCOPE_PRINTF("[%5d|%-*.*f|%e|%p]\n", limit, 7, 2, 2.5 * one, 8.0f, (void *)(16L * one));
     const int doubled = 2 * LANESCOPE_SHOW(one + 2);
     LANESCOPE_SHOW(grid[doubled / 6]);

@@ -31,7 +31,8 @@ LANESCOPE_FN constexpr Wants<Room> wants_of(Text<C...>) {
         wants.is_malformed = letter == '%' ? specifier.letter != at + 1
                                            : !is_in(letter, "diouxXfFeEgGaA") && (has_length || !is_in(letter, "csp"));
         for (int part = 0; letter != '%' && part <= specifier.stars; part++, wants.count++) {
-            if (wants.count < Room) wants.at[wants.count] = part < specifier.stars ? Want{'*', 32} : Want{letter, specifier.bits};
+            if (wants.count < Room)
+                wants.at[wants.count] = part < specifier.stars ? Want{'*', 32} : Want{letter, specifier.bits};
         }
         at = specifier.letter;
     }
@@ -45,7 +46,8 @@ LANESCOPE_FN auto printf_argument([[maybe_unused]] T value) {
     if constexpr (is_in(letter, "diouxXc*")) {
         static_assert(is_whole, "lanescope: the format wants an integer here, and the argument is none");
         static_assert(!is_whole || bits == 64 || sizeof(T) <= 4, "lanescope: a 64-bit argument needs `ll`, as in %lld");
-        static_assert(!is_whole || bits < 64 || sizeof(T) == 8, "lanescope: the format wants 64 bits, and the argument has fewer");
+        static_assert(!is_whole || bits < 64 || sizeof(T) == 8,
+                      "lanescope: the format wants 64 bits, and the argument has fewer");
         static_assert(!is_ascend || letter != 'o', "lanescope: Ascend cannot print %o");
         if constexpr (!is_whole || (is_ascend && letter == '*')) return text<>();
         else {
@@ -58,12 +60,14 @@ LANESCOPE_FN auto printf_argument([[maybe_unused]] T value) {
             else return argument<>(static_cast<unsigned>(zero_extended));
         }
     } else if constexpr (letter == 's' && is_string<T>) return argument<>(String(value));
-    else if constexpr (letter == 'p' && is_pointer<T>) return argument<>(reinterpret_cast<Pointer>(reinterpret_cast<U64>(value)));
+    else if constexpr (letter == 'p' && is_pointer<T>)
+        return argument<>(reinterpret_cast<Pointer>(reinterpret_cast<U64>(value)));
     else if constexpr (is_in(letter, "fFeEgGaA") && is_real<T>()) return argument<>(to_real(value));
     else {
         static_assert(letter != 's', "lanescope: %s wants a string, and the argument is none");
         static_assert(letter != 'p', "lanescope: %p wants a pointer, and the argument is none");
-        static_assert(!is_in(letter, "fFeEgGaA"), "lanescope: the format wants a floating-point number here, and the argument is none");
+        static_assert(!is_in(letter, "fFeEgGaA"),
+                      "lanescope: the format wants a floating-point number here, and the argument is none");
         return text<>();
     }
 }
@@ -81,7 +85,8 @@ struct Checked {
         constexpr auto wants = wants_of<count>(Format());
         static_assert(!wants.is_malformed, "lanescope: the format has a specifier that is malformed or not portable");
         static_assert(wants.is_malformed || wants.count <= count, "lanescope: the format wants more arguments");
-        static_assert(wants.is_malformed || wants.count >= count, "lanescope: there are more arguments than the format wants");
+        static_assert(wants.is_malformed || wants.count >= count,
+                      "lanescope: there are more arguments than the format wants");
         if constexpr (wants.is_malformed || wants.count != count) return text<>();
         else return (Message<Format>() + ... + printf_argument<I + 1, wants.at[I].letter, wants.at[I].bits>(values));
     }

@@ -47,7 +47,8 @@ LANESCOPE_FN String one_character(unsigned char c, Indices<I...>) {
 // The argument of a `%c`, which on Ascend becomes a `%s`.
 template <char... C, class T>
 LANESCOPE_FN auto character(T c) {
-    if constexpr (is_ascend) return argument<C...>(one_character(static_cast<unsigned char>(c), indices<256 * (sizeof(T) > 0)>()));
+    if constexpr (is_ascend)
+        return argument<C...>(one_character(static_cast<unsigned char>(c), indices<256 * (sizeof(T) > 0)>()));
     else return argument<C...>(static_cast<int>(static_cast<unsigned char>(c)));
 }
 
@@ -69,7 +70,8 @@ LANESCOPE_FN auto integer(T value) {
         };
         const __uint128_t upper = magnitude / base;
         return argument<'%', 's'>(is_negative ? String("-") : String("")) + part(0, static_cast<U64>(upper / base), 0) +
-               part(upper / base, static_cast<U64>(upper % base), 0) + part(upper, static_cast<U64>(magnitude % base), 1);
+               part(upper / base, static_cast<U64>(upper % base), 0) +
+               part(upper, static_cast<U64>(magnitude % base), 1);
     }
 #endif
 }
@@ -94,7 +96,8 @@ template <class T>
 LANESCOPE_FN auto vector(const T &v) {
     constexpr int length = vector_length<Bare<T>>();
     if constexpr (is_same<Bare<T>, ::__half2>)
-        return elements<'(', ')'>(reinterpret_cast<const volatile typename Component<Bare<T>>::Type *>(&v), Indices<0, 1>());
+        return elements<'(', ')'>(reinterpret_cast<const volatile typename Component<Bare<T>>::Type *>(&v),
+                                  Indices<0, 1>());
     else if constexpr (length == 1) return list<'(', ')'>(v.x);
     else if constexpr (length == 2) return list<'(', ')'>(v.x, v.y);
     else if constexpr (length == 3) return list<'(', ')'>(v.x, v.y, v.z);

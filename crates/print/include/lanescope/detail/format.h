@@ -36,12 +36,15 @@ LANESCOPE_FN constexpr Specifier specifier_at(const char *format, int percent) {
     const char length = is_in(format[at], "hlLjzt") ? format[at++] : '\0';
     const bool is_doubled = is_in(length, "hl") && format[at] == length;
     found.letter = at + is_doubled;
-    found.bits = length == 'h' ? (is_doubled ? 8 : 16) : length == 'l' && !is_doubled ? 8 * sizeof(long) : length ? 64 : 32;
+    found.bits = length == 'h'                  ? (is_doubled ? 8 : 16)
+                 : length == 'l' && !is_doubled ? 8 * sizeof(long)
+                 : length                       ? 64
+                                                : 32;
     return found;
 }
 
-// Integers get no length but `ll`, since they are narrowed beforehand. Ascend's reader knows only bare letters, and few.
-// A failed assertion gets enough digits to tell any two floats, `%g`, or doubles, `%lg`, apart.
+// Integers get no length but `ll`, since they are narrowed beforehand. Ascend's reader knows only bare letters, and
+// few. A failed assertion gets enough digits to tell any two floats, `%g`, or doubles, `%lg`, apart.
 template <Purpose purpose, char... C>
 LANESCOPE_FN constexpr auto respell(Text<C...>) {
     const char format[] = {C..., '\0'};

@@ -66,7 +66,8 @@ private:
         auto next_report = steady_clock::now();
         for (microseconds nap(0); !is_stopping_;) {
             const U64 start = tail_;
-            while (tail_ - start < capacity_ && take_frame()) __atomic_store_n(&counters_->tail, tail_, __ATOMIC_RELEASE);
+            while (tail_ - start < capacity_ && take_frame())
+                __atomic_store_n(&counters_->tail, tail_, __ATOMIC_RELEASE);
             if (steady_clock::now() >= next_report) {
                 report_drops();
                 next_report = steady_clock::now() + milliseconds(100);
@@ -148,7 +149,9 @@ public:
 
     // How many records have been dropped so far.
     unsigned long long dropped() const {
-        const auto count = [this](int reason) { return __atomic_load_n(&counters_->dropped[reason], __ATOMIC_RELAXED); };
+        const auto count = [this](int reason) {
+            return __atomic_load_n(&counters_->dropped[reason], __ATOMIC_RELAXED);
+        };
         return counters_ ? count(0) + count(1) : dropped_;
     }
 
@@ -190,17 +193,20 @@ private:
         for (state.capacity = 128; state.capacity * 8 < bytes && state.capacity < 1 << 25;) state.capacity *= 2;
         // The memory is ours and only registered, so that it outlives a reset of the device.
         const std::size_t page = 4096, size = (sizeof *counters_ + state.capacity * 8 + page - 1) / page * page;
-        if (!(counters_ = static_cast<detail::RingCounters *>(std::aligned_alloc(page, size)))) return complain("out of memory");
+        if (!(counters_ = static_cast<detail::RingCounters *>(std::aligned_alloc(page, size))))
+            return complain("out of memory");
         std::memset(counters_, 0, size);
 
-        detail::Status status = LANESCOPE_DETAIL_API(HostRegister)(counters_, size, LANESCOPE_DETAIL_API(HostRegisterMapped));
+        detail::Status status =
+            LANESCOPE_DETAIL_API(HostRegister)(counters_, size, LANESCOPE_DETAIL_API(HostRegisterMapped));
         void *mapped = nullptr;
         if (status == success) status = LANESCOPE_DETAIL_API(HostGetDevicePointer)(&mapped, counters_, 0);
         if (status == success) status = LANESCOPE_DETAIL_API(Malloc)(&state_, sizeof state);
         if (status == success) {
             state.counters = static_cast<detail::RingCounters *>(mapped);
             state.words = reinterpret_cast<detail::U64 *>(state.counters + 1);
-            status = LANESCOPE_DETAIL_API(Memcpy)(state_, &state, sizeof state, LANESCOPE_DETAIL_API(MemcpyHostToDevice));
+            status =
+                LANESCOPE_DETAIL_API(Memcpy)(state_, &state, sizeof state, LANESCOPE_DETAIL_API(MemcpyHostToDevice));
         }
         for (auto tell : detail::ring_users()) status = status == success ? tell(state_) : status;
         if (status != success) return complain(LANESCOPE_DETAIL_API(GetErrorString)(status)), close();

@@ -1,7 +1,7 @@
 // What the ring's writers and its reader agree on. Positions and sizes count words of 8 bytes, and positions only grow.
 //
-// A writer reserves a frame by adding to `head`, waits until the host's `tail` leaves room, writes its records, and then
-// writes the frame's first word, which commits it. The host takes frames in order, and zeroes them.
+// A writer reserves a frame by adding to `head`, waits until the host's `tail` leaves room, writes its records, and
+// then writes the frame's first word, which commits it. The host takes frames in order, and zeroes them.
 #pragma once
 
 #include "platform.h"
@@ -12,10 +12,14 @@ namespace lanescope::detail {
 enum class Record : unsigned { format = 1, print, assertion, tensor, timestamp, dropped, end };
 
 // The first word of a record.
-LANESCOPE_FN constexpr U64 record_head(Record kind, U64 body_words) { return static_cast<U64>(kind) | body_words * 8 << 32; }
+LANESCOPE_FN constexpr U64 record_head(Record kind, U64 body_words) {
+    return static_cast<U64>(kind) | body_words * 8 << 32;
+}
 
 // The first word of a frame. Its mark depends on the position, so that a frame can be found again after a gap.
-LANESCOPE_FN constexpr U64 frame_head(U64 position, U64 words) { return (position * 0x9e3779b1 | 1u << 31) << 32 | words; }
+LANESCOPE_FN constexpr U64 frame_head(U64 position, U64 words) {
+    return (position * 0x9e3779b1 | 1u << 31) << 32 | words;
+}
 
 // In mapped host memory, before the words. Each field has one side that writes it.
 struct RingCounters {

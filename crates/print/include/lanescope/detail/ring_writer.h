@@ -34,7 +34,8 @@ struct Writer {
         const auto *from = static_cast<const unsigned char *>(start);
         for (U64 at = 0; at < count; at += 8) {
             U64 value = 0;
-            for (U64 byte = 0; byte < 8 && at + byte < count; byte++) value |= static_cast<U64>(from[at + byte]) << 8 * byte;
+            for (U64 byte = 0; byte < 8 && at + byte < count; byte++)
+                value |= static_cast<U64>(from[at + byte]) << 8 * byte;
             word(value);
         }
     }
@@ -87,7 +88,11 @@ __device__ bool send_frame(RingState &ring, U64 size, bool may_drop, Write write
 }
 
 template <class T>
-constexpr char type_letter = is_same<T, String> ? 's' : is_same<T, Pointer> ? 'p' : is_same<T, Real> ? 'f' : is_one_of<T, int, I64> ? 'i' : 'u';
+constexpr char type_letter = is_same<T, String>       ? 's'
+                             : is_same<T, Pointer>    ? 'p'
+                             : is_same<T, Real>       ? 'f'
+                             : is_one_of<T, int, I64> ? 'i'
+                                                      : 'u';
 
 // FNV-1a.
 template <char... C>
@@ -105,7 +110,8 @@ struct Definition {
 };
 
 // One copy of this serves all calls.
-__device__ inline __attribute__((noinline)) void send_call(RingState &ring, Record kind, Definition call, const Slot *slots) {
+__device__ inline __attribute__((noinline)) void send_call(RingState &ring, Record kind, Definition call,
+                                                           const Slot *slots) {
     // Room is reserved for the strings as they are now. Other threads may change them meanwhile.
     U64 size = 1 + call.count, spare_words = 0;
     for (unsigned i = 0; i < call.count; i++) {
@@ -115,22 +121,24 @@ __device__ inline __attribute__((noinline)) void send_call(RingState &ring, Reco
     U64 &sent = ring.sent[call.id % RingState::remembered_formats];
     const U64 definition = fresh(sent) == call.id ? 0 : 2 + counted_words(call.count) + counted_words(call.length);
     __threadfence();
-    const bool is_sent = send_frame(ring, definition + 1 + origin_words + size, kind == Record::print, [&](Writer &out) {
-        if (definition) {
-            out.word(record_head(Record::format, definition - 1)), out.word(call.id);
-            out.counted(call.types, call.count), out.counted(call.format, call.length);
-        }
-        out.begin(kind, size), out.word(call.id);
-        for (unsigned i = 0; i < call.count; i++) {
-            if (call.types[i] == 's') {
-                const U64 length = length_of(slots[i].string), kept = length < 8 * spare_words ? length : 8 * spare_words;
-                out.counted(slots[i].string, kept);
-                spare_words -= counted_words(kept) - 1;
-            } else {
-                out.word(slots[i].bits);
+    const bool is_sent =
+        send_frame(ring, definition + 1 + origin_words + size, kind == Record::print, [&](Writer &out) {
+            if (definition) {
+                out.word(record_head(Record::format, definition - 1)), out.word(call.id);
+                out.counted(call.types, call.count), out.counted(call.format, call.length);
             }
-        }
-    });
+            out.begin(kind, size), out.word(call.id);
+            for (unsigned i = 0; i < call.count; i++) {
+                if (call.types[i] == 's') {
+                    const U64 length = length_of(slots[i].string),
+                              kept = length < 8 * spare_words ? length : 8 * spare_words;
+                    out.counted(slots[i].string, kept);
+                    spare_words -= counted_words(kept) - 1;
+                } else {
+                    out.word(slots[i].bits);
+                }
+            }
+        });
     if (is_sent && definition) __threadfence(), *static_cast<volatile U64 *>(&sent) = call.id;
 }
 
@@ -159,7 +167,8 @@ template <class T, int rank>
 __device__ void send_tensor(RingState &ring, String name, const T *data, const U64 (&shape)[rank], U64 count) {
     constexpr char letter = element_letter<Bare<T>>();
     static_assert(letter != '\0', "lanescope: the ring dumps integers, bool, half, bfloat16, float and double");
-    const U64 length = length_of(name), bytes = count * sizeof(T), size = counted_words(length) + counted_words(bytes) + rank;
+    const U64 length = length_of(name), bytes = count * sizeof(T),
+              size = counted_words(length) + counted_words(bytes) + rank;
     send_frame(ring, 1 + origin_words + size, true, [&](Writer &out) {
         out.begin(Record::tensor, size), out.counted(name, length), out.pair(letter << 8 | sizeof(T), rank);
         for (U64 extent : shape) out.word(extent);
@@ -169,9 +178,8 @@ __device__ void send_tensor(RingState &ring, String name, const T *data, const U
 
 __device__ inline void send_timestamp(RingState &ring, String label, U64 now) {
     const U64 length = length_of(label), size = counted_words(length) + 1;
-    send_frame(ring, 1 + origin_words + size, true, [&](Writer &out) {
-        out.begin(Record::timestamp, size), out.counted(label, length), out.word(now);
-    });
+    send_frame(ring, 1 + origin_words + size, true,
+               [&](Writer &out) { out.begin(Record::timestamp, size), out.counted(label, length), out.word(now); });
 }
 
 } // namespace lanescope::detail

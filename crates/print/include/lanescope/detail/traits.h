@@ -12,7 +12,9 @@ struct hip_bfloat16;
 
 namespace lanescope::detail {
 
-template <class T> struct Tag { using Type = T; };
+template <class T> struct Tag {
+    using Type = T;
+};
 template <class T> struct Strip : Tag<T> {};
 template <class T> struct Strip<T &> : Strip<T> {};
 template <class T> struct Strip<const T> : Tag<T> {};
@@ -44,10 +46,11 @@ using Char8 = unsigned char;
 #endif
 // Of up to 64 bits.
 template <class T>
-constexpr bool is_integer = is_one_of<T, bool, char, signed char, unsigned char, Char8, wchar_t, char16_t, char32_t, short,
-                                      unsigned short, int, unsigned, long, unsigned long, I64, U64>;
+constexpr bool is_integer = is_one_of<T, bool, char, signed char, unsigned char, Char8, wchar_t, char16_t, char32_t,
+                                      short, unsigned short, int, unsigned, long, unsigned long, I64, U64>;
 
-#if defined(__SIZEOF_INT128__) && !defined(LANESCOPE_DETAIL_ASCEND) && (!defined(__CUDACC_RTC__) || defined(__CUDACC_RTC_INT128__))
+#if defined(__SIZEOF_INT128__) && !defined(LANESCOPE_DETAIL_ASCEND) &&                                                 \
+    (!defined(__CUDACC_RTC__) || defined(__CUDACC_RTC_INT128__))
 #define LANESCOPE_DETAIL_INT128
 template <class T> constexpr bool is_int128 = is_one_of<T, __int128_t, __uint128_t>;
 #else
@@ -55,8 +58,8 @@ template <class T> constexpr bool is_int128 = false;
 #endif
 
 // Defines whether an expression in `T` is valid.
-#define LANESCOPE_DETAIL_TRAIT(name, ...)                           \
-    template <class T, class = void> constexpr bool name = false; \
+#define LANESCOPE_DETAIL_TRAIT(name, ...)                                                                              \
+    template <class T, class = void> constexpr bool name = false;                                                      \
     template <class T> constexpr bool name<T, Void<decltype(__VA_ARGS__)>> = true
 
 LANESCOPE_FN void take_string(String);
