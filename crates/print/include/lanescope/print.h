@@ -38,23 +38,26 @@ constexpr bool is_enabled = false;
 constexpr bool is_enabled = true;
 #endif
 
+#if defined(LANESCOPE_PRINT_PREFIX)
+constexpr bool prints_have_prefix = true;
+#else
+constexpr bool prints_have_prefix = false;
+#endif
+
 template <Purpose purpose, class Format, class... Types>
 LANESCOPE_FN static void emit([[maybe_unused]] const Message<Format, Types...> &message) {
     if constexpr (is_enabled) {
-#if defined(LANESCOPE_PRINT_PREFIX)
-        constexpr bool has_prefix = purpose == Purpose::print;
-#else
-        constexpr bool has_prefix = false;
-#endif
+        constexpr bool has_prefix = prints_have_prefix && purpose == Purpose::print;
 #if defined(LANESCOPE_DETAIL_WRITES_RING)
         if (ring()) return send<purpose>(*ring(), message);
-        if constexpr (sizeof...(Types) + (has_prefix ? 6 : 0) > max_arguments)
+        constexpr bool needs_ring = sizeof...(Types) + (has_prefix ? 6 : 0) > max_arguments;
+#else
+        constexpr bool needs_ring = false;
+#endif
+        if constexpr (needs_ring)
             print_directly<purpose>(
                 LANESCOPE_DETAIL_TEXT("lanescope: a call this long needs an open lanescope::Ring\n"));
-        else
-#endif
-            if constexpr (has_prefix)
-            print_directly<purpose>(prefix() + message);
+        else if constexpr (has_prefix) print_directly<purpose>(prefix() + message);
         else print_directly<purpose>(message);
     }
 }

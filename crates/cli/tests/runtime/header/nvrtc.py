@@ -10,7 +10,7 @@ nvrtc = ctypes.CDLL(str(libraries / "libnvrtc.so.13"))
 program = ctypes.c_void_p()
 
 
-def fetch(what):
+def fetch(what: str) -> str:
     size = ctypes.c_size_t()
     getattr(nvrtc, f"nvrtcGet{what}Size")(program, ctypes.byref(size))
     text = ctypes.create_string_buffer(size.value)
