@@ -50,7 +50,12 @@ fn every_thread_that_fails_an_assertion_says_so_in_cudas_words() {
 
 /// Starts a scenario and returns once its kernel is running.
 fn hanging(name: &str) -> Child {
-    let mut child = scenario(&[], "faults.cu", name).stdout(Stdio::piped()).stderr(Stdio::piped()).spawn().unwrap();
+    // A background job inherits an ignored SIGINT. The limit on CPU time ends a kernel that no signal stops.
+    let setup = "ulimit -t 60; exec env --default-signal=INT \"$@\"";
+    let run = scenario(&[], "faults.cu", name);
+    let mut shell = Command::new("sh");
+    shell.args(["-c", setup, "sh"]).arg(run.get_program()).args(run.get_args());
+    let mut child = shell.stdout(Stdio::piped()).stderr(Stdio::piped()).spawn().unwrap();
     let mut first = [0; 9];
     child.stdout.as_mut().unwrap().read_exact(&mut first).unwrap();
     assert_eq!(&first, b"spinning\n");
