@@ -48,7 +48,7 @@ fn every_thread_that_fails_an_assertion_says_so_in_cudas_words() {
     assert_eq!(fault(&[], "assertion").says(&[&line(2), &line(3)]).stderr.lines().count(), 2);
 }
 
-/// Starts a scenario and returns once its kernel is running.
+/// Starts a scenario and returns once its kernel is stuck.
 fn hanging(name: &str) -> Child {
     // A background job inherits an ignored SIGINT. The limit on CPU time ends a kernel that no signal stops.
     let setup = "ulimit -t 60; exec env --default-signal=INT \"$@\"";
@@ -75,7 +75,7 @@ fn a_signal_shows_where_a_hung_kernel_stands_and_then_takes_effect() {
             "interrupted while a kernel was running",
             "__syncthreads();",
             "32 threads waiting at barrier 0, from block (0,0,0), thread (0,0,0)",
-            "while (!*flag)",
+            "while (*turns >= 0)",
             "64 threads running, from block (0,0,0), thread (32,0,0)",
             "kernel: spin(int volatile*)",
         ]);

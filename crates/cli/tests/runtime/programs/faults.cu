@@ -24,9 +24,9 @@ __device__ __noinline__ void descend(volatile int *depth) {
 __global__ void recurse(int *depth) { descend(depth); }
 __global__ void insist(int limit) { assert(threadIdx.x < limit); }
 __global__ void release(int *values) { free(values); }
-__global__ void spin(volatile int *flag) {
+__global__ void spin(volatile int *turns) {
     if (threadIdx.x == 0) printf("spinning\n");
-    if (threadIdx.x >= 32) while (!*flag) {}
+    if (threadIdx.x >= 32) while (*turns >= 0) *turns = min(*turns + 1, 1 << 30);
     __syncthreads();
 }
 
@@ -91,15 +91,24 @@ SCENARIO(bad_free) {
     expect(cudaErrorLaunchFailure);
 }
 
+// Returns long after the first warp reached the barrier. The kernel's line appears only when the host next waits.
+static void start_spinning() {
+    volatile int *turns;
+    OK(cudaMallocHost((void **)&turns, sizeof(int)));
+    *turns = 0;
+    spin<<<1, 96>>>(turns);
+    while (*turns < 1 << 20) {}
+}
+
 SCENARIO(hang) {
-    spin<<<1, 96>>>(zeroed(1));
+    start_spinning();
     cudaDeviceSynchronize();
 }
 
 SCENARIO(hang_with_handler) {
     static volatile sig_atomic_t interrupts;
     signal(SIGINT, [](int) { interrupts = interrupts + 1; });
-    spin<<<1, 96>>>(zeroed(1));
+    start_spinning();
     expect(cudaErrorLaunchTimeout);
     EQUAL(interrupts, 2);
 }
