@@ -29,6 +29,15 @@ fn the_tour_is_valid_however_it_is_saved() {
 }
 
 #[test]
+fn a_comment_that_carriage_returns_do_not_end_is_an_error() {
+    for text in [TOUR.replace('\n', "\r"), ".version 8.0\r.target sm_80\r// k\r.entry k() { ret; }\r".into()] {
+        let found = messages(&Module::parse(text));
+        assert!(matches!(&found[..], [only] if only.contains("lines end in CR alone")), "{found:?}");
+    }
+    assert_eq!(messages(&Module::parse(".version 8.0\r.target sm_80\r.entry k() { ret; } // k\r")), [""; 0]);
+}
+
+#[test]
 fn each_error_is_reported_on_its_line() {
     let text = include_str!("data/errors.ptx");
     let mut found = Module::parse(text).check().into_iter().peekable();

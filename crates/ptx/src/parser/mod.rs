@@ -81,9 +81,21 @@ pub(crate) fn parse(text: &str, mode: Mode) -> Tree {
     parser.tree
 }
 
+/// Only LF ends a `//` comment, here as in ptxas, so in a text without one the first would hide all that follows.
+fn comment_across_carriage_returns(text: &str) -> Option<Span> {
+    if text.contains('\n') {
+        return None;
+    }
+    let mut spans = Lexer::new(text).map(|token| token.span);
+    spans.find(|&span| text[span].starts_with("//") && text[span].trim_end().contains('\r'))
+}
+
 impl<'s> Parser<'s> {
     /// Reads every statement. An error is returned only if it ends the parse.
     fn module(&mut self) -> Result<()> {
+        if let Some(comment) = comment_across_carriage_returns(self.text) {
+            return error(comment, "lines end in CR alone, which does not end this comment; save with LF or CRLF");
+        }
         if self.mode == Mode::Module && self.current() != ".version" {
             let missing = self.expected::<()>("`.version`, which starts a PTX module").unwrap_err();
             self.tree.diagnostics.push(*missing);
