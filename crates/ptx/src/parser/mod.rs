@@ -83,7 +83,7 @@ pub(crate) fn parse(text: &str, mode: Mode) -> Tree {
 
 /// Only LF ends a `//` comment, here as in ptxas, so in a text without one the first would hide all that follows.
 fn comment_across_carriage_returns(text: &str) -> Option<Span> {
-    if text.contains('\n') {
+    if text.contains('\n') || !text.contains('\r') {
         return None;
     }
     let mut spans = Lexer::new(text).map(|token| token.span);
