@@ -46,6 +46,12 @@ impl Compile {
         self.debug || [&self.include, &self.define, &self.nvcc].iter().any(|words| !words.is_empty())
     }
 
+    /// Adds what a debugger needs, for kernels and host code.
+    pub fn add_debug_information(&mut self) {
+        self.debug = true;
+        self.nvcc.push("-g".into());
+    }
+
     /// The executable built from `source`.
     pub fn executable(&self, source: &Path) -> Result<PathBuf> {
         let real_source = source.canonicalize().with_context(|| format!("cannot read {}", source.display()))?;

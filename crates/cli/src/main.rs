@@ -3,12 +3,14 @@
 mod array;
 mod cache;
 mod compile;
+mod debug;
 mod decode;
 mod doctor;
 mod driver;
 mod headers;
 mod launch;
 mod libraries;
+mod program;
 mod ptx;
 mod run;
 mod selection;
@@ -18,13 +20,16 @@ mod toolkit;
 use std::io::Write;
 use std::process::ExitCode;
 
-use clap::Parser;
+use clap::{CommandFactory, FromArgMatches, Parser};
 
 /// Run unmodified CUDA programs on the CPU, with printf, assert and every memory access checked.
 #[derive(Parser)]
 #[command(version)]
 enum Command {
     Run(run::Run),
+    Debug(debug::Debug),
+    #[command(hide = true)]
+    DebugStub(debug::Stub),
     Launch(launch::Launch),
     #[command(subcommand)]
     Ptx(ptx::Ptx),
@@ -36,7 +41,12 @@ enum Command {
 }
 
 fn main() -> ExitCode {
-    let outcome = match Command::parse() {
+    let options = Command::command();
+    let words = debug::respell(std::env::args_os().collect(), &options);
+    let matches = options.get_matches_from(words);
+    let outcome = match Command::from_arg_matches(&matches).unwrap_or_else(|error| error.exit()) {
+        Command::Debug(command) => command.execute(matches.subcommand_matches("debug").unwrap_or(&matches)),
+        Command::DebugStub(command) => command.execute(),
         Command::Run(command) => command.execute(),
         Command::Launch(command) => command.execute(),
         Command::Ptx(command) => command.execute(),

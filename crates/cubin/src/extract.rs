@@ -31,6 +31,11 @@ pub fn all_ptx(file: &[u8]) -> impl Iterator<Item = Result<String, Error>> {
     }))
 }
 
+/// For each fatbin in a file, the PTX that a device of architecture `target` would run, if it has any.
+pub fn runnable_ptx(file: &[u8], target: u32) -> impl Iterator<Item = String> {
+    fatbins(file).filter_map(move |fatbin| crate::image::choose_ptx(fatbin.ok()?, target).ok())
+}
+
 /// Searching for headers, rather than sections, also finds fatbins that a program keeps as plain data.
 fn fatbins(mut rest: &[u8]) -> impl Iterator<Item = Result<Fatbin<'_>, Error>> {
     let signature = [fatbin::MAGIC, AFTER_MAGIC].concat();

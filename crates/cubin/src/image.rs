@@ -37,24 +37,23 @@ pub fn best_ptx(image: &[u8], target: u32) -> Result<String, Error> {
     match Format::of(image) {
         Format::Ptx => Ok(text(image)),
         Format::Cubin => cubin::embedded_ptx(image)?.ok_or(Error::NoPtx),
-        Format::Fatbin => {
-            let mut entries = Fatbin::parse(image)?.entries;
-            entries.sort_by_key(|entry| {
-                (entry.kind != EntryKind::Ptx, entry.target > target, entry.target.abs_diff(target))
-            });
-            for entry in entries {
-                let ptx = match entry.kind {
-                    EntryKind::Ptx => Some(text(&entry.contents()?)),
-                    EntryKind::Cubin => cubin::embedded_ptx(&entry.contents()?)?,
-                    EntryKind::Other(_) => None,
-                };
-                if let Some(ptx) = ptx {
-                    return Ok(ptx);
-                }
-            }
-            Err(Error::NoPtx)
+        Format::Fatbin => choose_ptx(Fatbin::parse(image)?, target),
+    }
+}
+
+pub(crate) fn choose_ptx(Fatbin { mut entries, .. }: Fatbin, target: u32) -> Result<String, Error> {
+    entries.sort_by_key(|entry| (entry.kind != EntryKind::Ptx, entry.target > target, entry.target.abs_diff(target)));
+    for entry in entries {
+        let ptx = match entry.kind {
+            EntryKind::Ptx => Some(text(&entry.contents()?)),
+            EntryKind::Cubin => cubin::embedded_ptx(&entry.contents()?)?,
+            EntryKind::Other(_) => None,
+        };
+        if let Some(ptx) = ptx {
+            return Ok(ptx);
         }
     }
+    Err(Error::NoPtx)
 }
 
 pub(crate) fn text(ptx: &[u8]) -> String {

@@ -14,7 +14,7 @@ mod fatbin;
 mod image;
 
 pub use cubin::embedded_ptx;
-pub use extract::all_ptx;
+pub use extract::{all_ptx, runnable_ptx};
 pub use fatbin::{Entry, EntryKind, Fatbin};
 pub use image::{Format, best_ptx, measure};
 

@@ -21,10 +21,29 @@ fn readable(symbol: &str, options: DemangleOptions) -> String {
     let mut name = Bounded(String::new());
     // Without the prefix test, a kernel called `f` would be taken for the type `float`.
     let demangled = symbol.starts_with("_Z")
-        && Symbol::new(symbol).is_ok_and(|parsed| {
-            parsed.structured_demangle(&mut name, &options.hide_expression_literal_types()).is_ok()
-        });
-    if demangled { without_generated_scopes(&without_abi_tags(&name.0)) } else { symbol.to_owned() }
+        && Symbol::new(symbol).is_ok_and(|parsed| parsed.structured_demangle(&mut name, &options).is_ok());
+    if !demangled {
+        return symbol.to_owned();
+    }
+    with_plain_literals(&without_generated_scopes(&without_abi_tags(&name.0)))
+}
+
+/// Writes `(unsigned long)16` as `16` and `(char)97` as `'a'`. An enumeration keeps its cast, as in a host compiler.
+fn with_plain_literals(name: &str) -> String {
+    let mut pieces = name.split('(');
+    let mut plain = pieces.next().unwrap_or_default().to_owned();
+    for piece in pieces {
+        let (ty, rest) = piece.split_once(')').unwrap_or_default();
+        let after = rest.trim_start_matches(|c: char| c.is_ascii_digit() || c == '-');
+        let is_integer =
+            ty.split(' ').all(|word| ["unsigned", "signed", "char", "short", "int", "long"].contains(&word));
+        match rest[..rest.len() - after.len()].parse::<i128>() {
+            Ok(code @ 32..127) if ty == "char" => plain += &format!("{:?}{after}", char::from(code as u8)),
+            Ok(_) if is_integer => plain += rest,
+            _ => plain.extend(["(", piece]),
+        }
+    }
+    plain
 }
 
 struct Bounded(String);
@@ -42,7 +61,7 @@ fn without_abi_tags(name: &str) -> String {
     first.into_iter().chain(pieces.map(|piece| piece.split_once(']').map_or(piece, |(_, rest)| rest))).collect()
 }
 
-fn without_generated_scopes(name: &str) -> String {
+pub(crate) fn without_generated_scopes(name: &str) -> String {
     let strip = |piece| {
         let Some(path) = str::strip_suffix(piece, "::") else { return piece };
         let before = path.trim_end_matches(|c: char| c.is_alphanumeric() || c == '_');
@@ -71,6 +90,7 @@ mod tests {
             ("_ZN3cub16_V_300200_SM_8004scanEN4cuda3std3__44pairE", "cub::scan(cuda::std::pair)", "cub::scan"),
             ("_ZN6thrust23THRUST_200802_SM_800_NS4sortEv", "thrust::sort()", "thrust::sort"),
             ("_ZN8__main__7stencilB2v1B4cw51Ei", "__main__::stencil(int)", "__main__::stencil"),
+            ("_Z1fILc97ELN1n1EE1ELln2EEvv", "void f<'a', (n::E)1, -2>()", "f<'a', (n::E)1, -2>"),
             ("_ZN12_GLOBAL__N_14fillEv", "(anonymous namespace)::fill()", "(anonymous namespace)::fill"),
         ] {
             assert_eq!((demangle(symbol).as_str(), short_name(symbol).as_str()), (full, short));

@@ -5,6 +5,7 @@ use std::sync::atomic::{AtomicUsize, Ordering};
 use std::sync::{Arc, Weak};
 use std::time::Duration;
 
+use lanescope_debug::Agent;
 use lanescope_engine::{Engine, Memory};
 use parking_lot::Mutex;
 
@@ -17,6 +18,8 @@ const EXIT_PATIENCE: Duration = Duration::from_secs(2);
 
 pub struct Device {
     pub(crate) engine: Engine,
+    /// Runs the launches instead, if a debugger started the program.
+    pub(crate) agent: Option<Agent>,
     settings: Settings,
     pub(crate) memory: Arc<Memory>,
     /// For each allocation's address, the id of the context or library that it dies with.
@@ -29,12 +32,15 @@ pub struct Device {
 
 impl Device {
     pub fn new(settings: Settings, console: Box<dyn Console>) -> Arc<Self> {
+        let output = Output::new(console);
+        let warn = |error: &_| output.report(&format!("lanescope: warning: cannot reach the debugger: {error}\n"));
         Arc::new(Self {
+            agent: settings.debugger.as_ref().and_then(|socket| Agent::connect(socket).inspect_err(warn).ok()),
             engine: Engine::new(settings.threads, settings.simd),
             memory: Arc::new(Memory::new(settings.memory)),
             settings,
             owners: Mutex::default(),
-            output: Output::new(console),
+            output,
             contexts: Mutex::default(),
             running: AtomicUsize::new(0),
         })

@@ -5,7 +5,7 @@ use std::collections::btree_map::Entry;
 use std::sync::Arc;
 
 use lanescope_engine::{Allocation, Kind, Program};
-use lanescope_lower::{Storage, Variable};
+use lanescope_lower::{Mode, Storage, Variable};
 
 use crate::library::invalid_ptx;
 use crate::{Code, Context, Kernel, Library, Region, Resources, Result, card};
@@ -84,9 +84,12 @@ impl Context {
 
     fn compile_against(&self, kernel: &Kernel, variables: &[Arc<Allocation>]) -> Result<(Arc<Program>, Resources)> {
         let (module, entry) = (kernel.library().module()?, kernel.library().kernel(kernel.name())?);
-        let program = self.device.engine.compile(
-            module.lower(&entry.name, &addresses(variables), lanescope_lower::Mode::Run).map_err(invalid_ptx)?,
-        );
+        let mode = if self.device.agent.is_some() { Mode::Debug } else { Mode::Run };
+        let mut code = module.lower(&entry.name, &addresses(variables), mode).map_err(invalid_ptx)?;
+        if mode == Mode::Debug {
+            lanescope_debug::instrument(&mut code);
+        }
+        let program = self.device.engine.compile(code);
         let required = entry.required_block.map(|block| block.into_iter().fold(1, u32::saturating_mul));
         let constants = variables.iter().filter(|variable| variable.kind() == Kind::Constant);
         let resources = Resources {

@@ -4,7 +4,9 @@ use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 use std::time::Duration;
 
-use lanescope_engine::{Control, Fault, FaultKind, Launch, Problem, Program};
+use lanescope_debug::Debuggee;
+use lanescope_debuginfo::HostTrace;
+use lanescope_engine::{Channel, Control, Fault, FaultKind, Launch, Problem, Program};
 use lanescope_report::{FaultReport, Scene, SurveyReport, Triple};
 
 use crate::printing::Printer;
@@ -27,6 +29,8 @@ pub struct Running {
     pub control: Arc<Control>,
     pub interrupted: AtomicBool,
     shape: Shape,
+    /// Empty without a debugger.
+    host_trace: HostTrace,
 }
 
 impl Shape {
@@ -77,7 +81,9 @@ impl Stream {
         if given < wanted {
             return Err(refuse(Code::InvalidValue, format!("it takes {wanted} bytes of arguments, not {given}")));
         }
-        let running = Running { kernel: Arc::clone(kernel), control: Arc::default(), interrupted: false.into(), shape };
+        let host_trace = self.context().device.agent.as_ref().map(|_| HostTrace::capture()).unwrap_or_default();
+        let (kernel, control) = (Arc::clone(kernel), Arc::default());
+        let running = Running { kernel, control, interrupted: false.into(), shape, host_trace };
         self.enqueue(move |context| context.run(Arc::new(running), program, arguments))?;
         if self.context().device.settings().launch_blocking { self.synchronize() } else { Ok(()) }
     }
@@ -107,7 +113,7 @@ impl Context {
         self.running.lock().push(Arc::clone(&running));
         device.running.fetch_add(1, Relaxed);
         // A failure from here on cancels this launch; one just before must be noticed now.
-        let outcome = if self.check().is_ok() { device.engine.run(launch) } else { Ok(()) };
+        let outcome = if self.check().is_ok() { self.execute(&running, launch) } else { Ok(()) };
         device.running.fetch_sub(1, Relaxed);
         self.running.lock().retain(|other| !Arc::ptr_eq(other, &running));
 
@@ -119,6 +125,23 @@ impl Context {
         }
         device.output.flush();
         self.fail(code_for(&fault));
+    }
+
+    fn execute(&self, running: &Running, launch: Launch) -> std::result::Result<(), Box<Fault>> {
+        let (device, library) = (&*self.device, running.kernel.library());
+        let Some(agent) = &device.agent else { return device.engine.run(launch) };
+        let debuggee = Debuggee {
+            launch,
+            kernel: running.kernel.name(),
+            module: library.id,
+            ptx: library.ptx(),
+            variable: &|name| self.variable(library, name).ok().map(|variable| variable.address),
+            explain: &|fault| FaultReport(running.scene(device), fault).to_string(),
+            host_trace: &running.host_trace,
+        };
+        // At each stop, the user has seen all that the host and the kernel have printed.
+        device.output.write(Channel::Output, b"");
+        device.output.flowing(|| agent.run(debuggee))
     }
 }
 

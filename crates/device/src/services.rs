@@ -66,7 +66,9 @@ impl Context {
             let block = self.device.check_freeable(address, &[Kind::Heap]);
             let block = block.map_err(|error| FaultKind::Host(error.explanation.unwrap_or_default()))?;
             self.device.free(address);
-            self.heap_used.fetch_sub(block.size.next_multiple_of(HEAP_GRANULE), Relaxed);
+            // A debugger can take a kernel back, and have it free the same block again.
+            let refund = |used: u64| Some(used.saturating_sub(block.size.next_multiple_of(HEAP_GRANULE)));
+            let _ = self.heap_used.fetch_update(Relaxed, Relaxed, refund);
         }
         Ok(0)
     }

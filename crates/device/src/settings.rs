@@ -2,6 +2,7 @@
 
 use std::fmt::Display;
 use std::num::{NonZeroU16, NonZeroU32, NonZeroUsize};
+use std::path::PathBuf;
 use std::str::FromStr;
 
 use lanescope_engine::Simd;
@@ -21,24 +22,28 @@ pub struct Settings {
     pub filter: Filter,
     /// Whether each line starts with its block and thread.
     pub prefix: bool,
+    /// The socket of the debugger that started the program.
+    pub debugger: Option<PathBuf>,
 }
 
 impl Settings {
     /// Reads the `LANESCOPE_` variables and `CUDA_LAUNCH_BLOCKING`.
     pub fn from_environment(default_memory: u64) -> Result<Self> {
         let cores = || std::thread::available_parallelism().unwrap_or(NonZeroUsize::MIN);
+        let debugger = std::env::var_os(lanescope_debug::SOCKET_VARIABLE).map(PathBuf::from);
         Ok(Self {
             threads: variable::<NonZeroU16>("LANESCOPE_THREADS")?.map_or_else(cores, Into::into),
             simd: variable("LANESCOPE_SIMD")?.unwrap_or_else(Simd::best),
             memory: variable::<NonZeroU32>("LANESCOPE_MEMORY")?
                 .map_or(default_memory, |mib| u64::from(mib.get()) << 20),
-            launch_blocking: is_set("CUDA_LAUNCH_BLOCKING"),
+            launch_blocking: is_set("CUDA_LAUNCH_BLOCKING") || debugger.is_some(),
             filter: Filter {
                 blocks: list("LANESCOPE_PRINT_BLOCKS")?,
                 threads: list("LANESCOPE_PRINT_THREADS")?,
                 categories: list("LANESCOPE_PRINT_KINDS")?,
             },
             prefix: is_set("LANESCOPE_PRINT_PREFIX"),
+            debugger,
         })
     }
 }

@@ -124,6 +124,14 @@ impl Memory {
         Some(allocation)
     }
 
+    /// Undoes a [`free`](Self::free).
+    pub fn reinstate(&self, allocation: Arc<Allocation>) {
+        let mut table = self.table.write();
+        table.used += allocation.kind().charge(allocation.size());
+        table.freed.retain(|freed| freed.address != allocation.address());
+        table.live.insert(allocation.address(), allocation);
+    }
+
     /// The live allocation that holds `address`.
     pub fn find(&self, address: u64) -> Option<Arc<Allocation>> {
         self.table.read().overlap(address..address.checked_add(1)?).cloned()

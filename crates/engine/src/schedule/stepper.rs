@@ -52,6 +52,14 @@ pub struct Upcoming {
     pub call: Call,
 }
 
+impl Upcoming {
+    #[inline]
+    pub fn includes(&self, ThreadId { block, rank }: ThreadId) -> bool {
+        let lane = rank.wrapping_sub(self.first_thread) as usize;
+        block == self.block && lane < LANES && self.lanes.contains(lane)
+    }
+}
+
 /// One call on a thread's stack.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Call {

@@ -1,0 +1,181 @@
+//! `lanescope debug`: becomes gdb, with a stub beside it that runs the program.
+
+use std::ffi::OsString;
+use std::io::{self, Write};
+use std::os::unix::fs::PermissionsExt;
+use std::os::unix::process::CommandExt;
+use std::path::{Path, PathBuf};
+use std::process::{Command, ExitCode};
+use std::time::Duration;
+use std::{env, fs, thread};
+
+use anyhow::{Context, Result, bail, ensure};
+use clap::{ArgMatches, Args};
+use lanescope_gdb::{Folder, Invocation};
+
+use crate::compile::Compile;
+use crate::program::{Program, has_extension};
+use crate::selection::Selection;
+use crate::settings::Settings;
+
+pub const HOW_TO_GET_GDB: &str = "install your system's gdb package, version 12 or later with Python, as in \
+                                  `sudo apt install gdb`; or set LANESCOPE_GDB to one";
+/// The stub's folder is removed with all that is in it, so it must be one that was made for the purpose.
+const FOLDER_PREFIX: &str = "lanescope-debug-";
+/// gdb takes a Python file for one of its own commands if it has no Python, so a command says what is wrong first.
+const REQUIRE_PYTHON: &str = "python assert int(gdb.VERSION.split('.')[0]) >= 12, 'lanescope needs gdb 12 or later'";
+
+/// Debug a CUDA program's kernels in gdb
+#[derive(Args)]
+#[command(after_help = "Examples:\n  lanescope debug reduce.cu\n  \
+                        lanescope debug --batch -ex 'break scan if threadIdx.x == 5' -ex run -ex 'info locals' ./app")]
+pub struct Debug {
+    /// An executable, a .cu file or a .py file, and then its own arguments
+    #[arg(value_name = "PROGRAM", required_unless_present_any = ["interpreter", "cuda_gdb_script"], trailing_var_arg = true)]
+    command: Vec<OsString>,
+    /// Exit after the commands of -x and -ex
+    #[arg(long)]
+    batch: bool,
+    /// Run the gdb commands in FILE
+    #[arg(short = 'x', long = "command", value_name = "FILE")]
+    files: Vec<OsString>,
+    /// Run one gdb command; also written -ex
+    #[arg(long = "ex", alias = "eval-command", value_name = "COMMAND", allow_hyphen_values = true)]
+    lines: Vec<OsString>,
+    /// Speak to an editor, as in `--interpreter=mi`
+    #[arg(long, short, value_name = "NAME")]
+    interpreter: Option<String>,
+    /// Pass any other word to gdb, as in `--gdb -nx`
+    #[arg(long, value_name = "WORD", allow_hyphen_values = true)]
+    gdb: Vec<OsString>,
+    /// Debug the host code instead, in ordinary gdb
+    #[arg(long)]
+    host: bool,
+    /// Print a script that makes pretty printers work in cuda-gdb, on a GPU
+    #[arg(long, exclusive = true)]
+    cuda_gdb_script: bool,
+    #[command(flatten)]
+    settings: Settings,
+    #[command(flatten)]
+    selection: Selection,
+    #[command(flatten)]
+    compile: Compile,
+}
+
+/// Serve the parent process, gdb, from the current folder
+#[derive(Args)]
+pub struct Stub {
+    command: Vec<OsString>,
+}
+
+pub fn find_gdb() -> Option<PathBuf> {
+    which::which(env::var_os("LANESCOPE_GDB").unwrap_or("gdb".into())).ok()
+}
+
+/// Respells the command line of a user or an editor who takes this program for gdb.
+pub fn respell(mut words: Vec<OsString>, options: &clap::Command) -> Vec<OsString> {
+    if words.get(1).is_some_and(|first| first.as_encoded_bytes().starts_with(b"--interpreter")) {
+        let for_gdb = words.split_off(2).into_iter().flat_map(|word| ["--gdb".into(), word]);
+        words.insert(1, "debug".into());
+        return words.into_iter().chain(for_gdb).collect();
+    }
+    let Some(debug) = words.get(1).filter(|&first| first == "debug").and_then(|it| options.find_subcommand(it)) else {
+        return words;
+    };
+    // What follows the program is its own, so each option's value must be stepped over.
+    let mut at = 2;
+    while let Some(word) = words.get_mut(at).filter(|word| word.as_encoded_bytes().starts_with(b"-") && *word != "--") {
+        if word == "-ex" || word == "-batch" {
+            *word = format!("-{}", word.display()).into();
+        }
+        let is_named = |option: &&clap::Arg| {
+            let long = option.get_long().into_iter().chain(option.get_all_aliases().unwrap_or_default());
+            let mut names = long.map(|name| format!("--{name}")).chain(option.get_short().map(|c| format!("-{c}")));
+            names.any(|name| *word == *name)
+        };
+        at += 1 + usize::from(debug.get_arguments().find(is_named).is_some_and(|it| it.get_action().takes_values()));
+    }
+    words
+}
+
+impl Debug {
+    /// Returns only on failure. gdb keeps this process, so an editor's signals reach it.
+    pub fn execute(mut self, matches: &ArgMatches) -> Result<ExitCode> {
+        if self.cuda_gdb_script {
+            io::stdout().write_all(lanescope_gdb::READABLE_TYPES_SCRIPT.as_bytes())?;
+            return Ok(ExitCode::SUCCESS);
+        }
+        let gdb = find_gdb()
+            .with_context(|| format!("debugging takes gdb, and none was found\n  = help: {HOW_TO_GET_GDB}"))?;
+        let name = self.command.first().map(Path::new);
+        if name.is_some_and(|name| has_extension(name, "cu")) {
+            self.compile.add_debug_information();
+        }
+        let program = name.map(|name| Program::prepare(name, &self.compile));
+        let (program, arguments) = (program.transpose()?, self.command.get(1..).unwrap_or_default());
+        let environment: Vec<_> = self.settings.environment().chain(self.selection.environment()).collect();
+
+        let mut command = Command::new(&gdb);
+        command.arg("--quiet").args(self.batch.then_some("--batch")).args(&self.gdb).envs(environment.clone());
+        command.args(self.interpreter.iter().map(|name| format!("--interpreter={name}")));
+        // gdb runs files and single commands in the order given.
+        let placed = |id, flag, values: Vec<OsString>| {
+            matches.indices_of(id).into_iter().flatten().zip(values).map(move |(at, value)| (at, flag, value))
+        };
+        let mut scripts: Vec<_> = placed("files", "-x", self.files).chain(placed("lines", "-ex", self.lines)).collect();
+        scripts.sort();
+        command.args(scripts.into_iter().flat_map(|(_, flag, value)| [flag.into(), value]));
+        if self.host {
+            command.env("LANESCOPE", env::current_exe()?).args(["-iex", "set exec-wrapper \"$LANESCOPE\" run --"]);
+            if let Some(program) = program.map(Program::command) {
+                command.arg("--args").arg(program.get_program()).args(program.get_args()).args(arguments);
+            }
+        } else {
+            let folder = start_stub(program.as_ref(), arguments, environment)?;
+            command.args(["-iex", REQUIRE_PYTHON, "-ix"]).arg(folder.script());
+        }
+        Err(command.exec()).with_context(|| format!("cannot run {}", gdb.display()))
+    }
+}
+
+fn start_stub(program: Option<&Program>, arguments: &[OsString], environment: Vec<(&str, String)>) -> Result<Folder> {
+    let path = program.map(|it| {
+        fs::metadata(it.path())
+            .and_then(|_| std::path::absolute(it.path()))
+            .with_context(|| format!("cannot read {}", it.path().display()))
+    });
+    let mut builder = tempfile::Builder::new();
+    let private = builder.prefix(FOLDER_PREFIX).permissions(fs::Permissions::from_mode(0o700)).tempdir();
+    let private = private.context("cannot make a temporary folder")?;
+    let mut command = Command::new(env::current_exe()?);
+    command.args(["debug-stub", "--"]).args(path.transpose()?).args(arguments).envs(environment).current_dir(&private);
+    let mut stub = command.spawn().context("cannot start the debugger's stub")?;
+    let folder = Folder(stub.id());
+    while !folder.script().exists() {
+        if let Some(status) = stub.try_wait()? {
+            bail!("the debugger's stub did not start ({status})");
+        }
+        thread::sleep(Duration::from_millis(1));
+    }
+    let _ = private.keep();
+    Ok(folder)
+}
+
+impl Stub {
+    pub fn execute(self) -> Result<ExitCode> {
+        let folder = env::current_dir()?;
+        let is_ours =
+            folder.file_name().is_some_and(|name| name.as_encoded_bytes().starts_with(FOLDER_PREFIX.as_bytes()));
+        ensure!(is_ours && fs::read_dir(&folder)?.next().is_none(), "only `lanescope debug` starts the stub");
+        let mut words = self.command.into_iter();
+        let (runner, program) = (env::current_exe()?, words.next().map(PathBuf::from));
+        let outcome = lanescope_gdb::serve(Invocation {
+            runner,
+            program,
+            arguments: words.collect(),
+            architecture: lanescope_device::card::ARCHITECTURE,
+        });
+        fs::remove_dir_all(folder)?;
+        outcome.map(|()| ExitCode::SUCCESS)
+    }
+}

@@ -1,0 +1,114 @@
+//! Serves a debugger's requests for as long as a launch lasts.
+
+use std::collections::HashMap;
+use std::io::{self, BufRead, BufReader};
+use std::ops::Range;
+use std::os::unix::net::UnixStream;
+use std::path::Path;
+
+use lanescope_debug_protocol::{self as protocol, Activity, Progress, Report, Request, ThreadState};
+use lanescope_debuginfo::HostTrace;
+use lanescope_engine::{self as engine, Fault, Stepper, ThreadId};
+use parking_lot::Mutex;
+
+use crate::Debuggee;
+use crate::session::Session;
+use crate::timeline::Timeline;
+use crate::view::{Module, Symbols};
+
+/// A process's connection to its debugger. Launches take turns at it.
+pub struct Agent(Mutex<State>);
+
+struct State {
+    connection: Connection,
+    modules: HashMap<u64, Module>,
+}
+
+struct Connection(BufReader<UnixStream>);
+
+impl Agent {
+    pub fn connect(socket: &Path) -> io::Result<Self> {
+        let connection = Connection(BufReader::new(UnixStream::connect(socket)?));
+        Ok(Agent(Mutex::new(State { connection, modules: HashMap::new() })))
+    }
+
+    /// Runs a launch of an [instrumented](crate::instrument) kernel. If the debugger has gone, it runs undisturbed.
+    pub fn run(&self, debuggee: Debuggee) -> Result<(), Box<Fault>> {
+        let Debuggee { launch, kernel, module, ptx, variable, explain, host_trace } = debuggee;
+        let State { connection, modules } = &mut *self.0.lock();
+        let (kernel, grid, block) = (kernel.to_owned(), launch.grid, launch.block);
+        let timeline = Timeline::start(launch)?;
+        let ptx = (!modules.contains_key(&module)).then(|| ptx.to_owned());
+        let _ = connection.send(&Report::Launched(protocol::Launch { module, ptx, kernel, grid, block }));
+        let module = modules.entry(module).or_insert_with(|| match connection.receive() {
+            Ok(Request::Describe { number, layout }) => Module { number, layout },
+            _ => Module::default(),
+        });
+        let mut session = Session::new(timeline, Symbols { module, variable }, explain);
+        let _ = connection.serve(&mut session, host_trace);
+        session.finish()
+    }
+}
+
+impl Connection {
+    fn send(&self, report: &Report) -> io::Result<()> {
+        protocol::send(self.0.get_ref(), report)
+    }
+
+    fn receive(&mut self) -> io::Result<Request> {
+        protocol::receive(&mut self.0)
+    }
+
+    /// Whether the debugger has gone, or sent something. While a launch runs, that can only be an interrupt.
+    fn has_news(&mut self) -> bool {
+        let _ = self.0.get_ref().set_nonblocking(true);
+        let is_quiet = self.0.fill_buf().is_err_and(|error| error.kind() == io::ErrorKind::WouldBlock);
+        let _ = self.0.get_ref().set_nonblocking(false);
+        !is_quiet
+    }
+
+    fn serve(&mut self, session: &mut Session, host_trace: &HostTrace) -> io::Result<()> {
+        loop {
+            let report = match self.receive()? {
+                Request::Release => return Ok(()),
+                Request::Interrupt | Request::Describe { .. } => continue,
+                Request::Resume(motion, traps) => {
+                    Report::Stopped(session.resume(&motion, traps, &mut || self.has_news()))
+                }
+                Request::Visit(thread, place) => Report::Done(session.visit(thread, place, &mut || self.has_news())),
+                Request::SkipWarp(thread) => {
+                    session.skip_warp(thread);
+                    continue;
+                }
+                Request::Read { thread, address, size } => Report::Bytes(session.sample(thread, address, size.into())),
+                Request::Write { thread, address, bytes } => Report::Done(session.write(thread, address, &bytes)),
+                Request::Register { thread, depth, name } => {
+                    Report::Bytes(session.view(thread).value(depth, &name).unwrap_or_default())
+                }
+                Request::Threads { block, ranks } => Report::Threads(threads(&session.timeline.stepper, block, ranks)),
+                Request::Progress => Report::Progress(Progress {
+                    started_blocks: session.timeline.stepper.started_blocks(),
+                    resident_blocks: session.timeline.stepper.resident_blocks().collect(),
+                    upcoming: session.first_upcoming(),
+                }),
+                Request::HostFrames => Report::HostFrames(host_trace.frames()),
+            };
+            self.send(&report)?;
+        }
+    }
+}
+
+fn threads(stepper: &Stepper, block: u64, ranks: Range<u32>) -> Vec<ThreadState> {
+    let state = |rank| {
+        let thread = ThreadId { block, rank };
+        let (activity, calls) = stepper.thread(thread)?;
+        let activity = match activity {
+            engine::Activity::AtBarrier(_) => Activity::Barrier,
+            engine::Activity::AtWarpOperation => Activity::Sync,
+            _ if stepper.upcoming().is_some_and(|upcoming| upcoming.includes(thread)) => Activity::Active,
+            _ => Activity::Ready,
+        };
+        Some(ThreadState { rank, activity, places: calls.iter().rev().map(|call| call.position.offset).collect() })
+    };
+    ranks.filter_map(state).collect()
+}

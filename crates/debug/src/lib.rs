@@ -1,0 +1,33 @@
+//! Stops, steps, inspects and rewinds a kernel, inside the program that launched it.
+//!
+//! A kernel is lowered with a point at each instruction, [instrumented](instrument), and launched through an [`Agent`],
+//! which does what the debugger at the other end of a socket asks. Nothing here knows gdb's packets.
+
+mod agent;
+mod condition;
+mod journal;
+mod probes;
+mod session;
+mod timeline;
+mod view;
+
+pub use agent::Agent;
+pub use lanescope_debug_protocol::SOCKET_VARIABLE;
+use lanescope_debuginfo::HostTrace;
+use lanescope_engine::{Fault, Launch};
+pub use probes::instrument;
+
+/// A launch, and what a debugger needs to know about it.
+pub struct Debuggee<'a> {
+    pub launch: Launch,
+    /// The kernel's symbol.
+    pub kernel: &'a str,
+    /// Tells its module from the process's others.
+    pub module: u64,
+    pub ptx: &'a str,
+    /// The address of one of the module's global or constant variables.
+    pub variable: &'a dyn Fn(&str) -> Option<u64>,
+    /// The message for a fault.
+    pub explain: &'a dyn Fn(&Fault) -> String,
+    pub host_trace: &'a HostTrace,
+}

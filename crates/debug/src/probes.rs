@@ -1,0 +1,174 @@
+//! Sees each access to memory before it happens, for the journal and for watchpoints.
+
+use std::ops::Range;
+use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
+
+use lanescope_debug_protocol::{Sensitivity, Thread, Watchpoint};
+use lanescope_engine::{LANES, Observer, Probe};
+use lanescope_ir::{self as ir, Action, Space, Step, address};
+use parking_lot::Mutex;
+
+use crate::journal::Journal;
+
+/// A probe's id holds all there is to know about its access: the size in bytes, the space, and the verb.
+const SPACES: [Space; 4] = [Space::Generic, Space::Global, Space::Shared, Space::Local];
+const VERBS: [Verb; 5] = [Verb::Load, Verb::Store, Verb::Atomic, Verb::DeferStore, Verb::AwaitStores];
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+enum Verb {
+    Load,
+    Store,
+    Atomic,
+    DeferStore,
+    AwaitStores,
+}
+
+/// Puts a probe before each access. Its operands are the address and the offset from it.
+pub fn instrument(kernel: &mut ir::Kernel) {
+    for ir::Function { blocks, classes, inputs, .. } in &mut kernel.functions {
+        let mut offsets = std::collections::HashMap::new();
+        for block in blocks {
+            for step in std::mem::take(&mut block.body) {
+                let (verb, access, values) = match step.action {
+                    Action::Load(access) => (Verb::Load, Some(access), step.results.len()),
+                    Action::Store(access) => (Verb::Store, Some(access), step.operands.len() - 1),
+                    Action::Atomic(access, _) => (Verb::Atomic, Some(access), 1),
+                    Action::DeferredStore(access) => (Verb::DeferStore, Some(access), step.operands.len() - 1),
+                    Action::AwaitStores { .. } => (Verb::AwaitStores, None, 0),
+                    _ => {
+                        block.body.push(step);
+                        continue;
+                    }
+                };
+                let (mut id, mut operands) = ((verb as u32) << 16, Vec::new());
+                if let Some(access) = access {
+                    let space = SPACES.iter().position(|&space| space == access.space).unwrap_or_default() as u32;
+                    id |= space << 8 | (access.unit.size() * values as u32);
+                    let offset = *offsets.entry(access.offset).or_insert_with(|| {
+                        let register = ir::Reg(classes.len() as u32);
+                        classes.push(ir::Class::B64);
+                        inputs.push((register, ir::Input::Constant(access.offset as u64)));
+                        register
+                    });
+                    operands = vec![step.operands[0], offset];
+                }
+                block.body.push(Step::new(Action::Probe { id, guards: 0 }, &[], &operands, step.position));
+                block.body.push(step);
+            }
+        }
+    }
+}
+
+/// One thread's access to watched memory.
+pub struct Touch {
+    pub watchpoint: Watchpoint,
+    pub thread: Thread,
+    pub address: u64,
+    /// The watched bytes that it covers, as they were.
+    pub before: Vec<u8>,
+}
+
+#[derive(Default)]
+struct Watching {
+    /// Each with the latest thread to start an asynchronous copy into it.
+    watchpoints: Vec<(Watchpoint, Option<Thread>)>,
+    touches: Vec<Touch>,
+}
+
+pub struct Probes {
+    pub journal: Arc<Journal>,
+    watching: Mutex<Watching>,
+    is_watching: AtomicBool,
+    has_touches: AtomicBool,
+}
+
+impl Probes {
+    pub fn new(journal: Arc<Journal>) -> Self {
+        let (watching, is_watching, has_touches) = Default::default();
+        Probes { journal, watching, is_watching, has_touches }
+    }
+
+    pub fn watch(&self, watchpoints: &[Watchpoint]) {
+        let mut watching = self.watching.lock();
+        let copier = |new| watching.watchpoints.iter().find(|(old, _)| *old == new).and_then(|(_, copier)| *copier);
+        let watchpoints: Vec<_> = watchpoints.iter().map(|&watchpoint| (watchpoint, copier(watchpoint))).collect();
+        self.is_watching.store(!watchpoints.is_empty(), Relaxed);
+        *watching = Watching { watchpoints, touches: Vec::new() };
+    }
+
+    pub fn has_touches(&self) -> bool {
+        self.has_touches.load(Relaxed)
+    }
+
+    pub fn take_touches(&self) -> Vec<Touch> {
+        if self.has_touches.swap(false, Relaxed) {
+            std::mem::take(&mut self.watching.lock().touches)
+        } else {
+            Vec::new()
+        }
+    }
+
+    fn note_touches(&self, probe: &mut Probe, verb: Verb, range_of: impl Fn(usize) -> Range<u64>) {
+        let Watching { watchpoints, touches } = &mut *self.watching.lock();
+        for (watchpoint, copier) in watchpoints {
+            let is_sensitive = match watchpoint.sensitivity {
+                Sensitivity::Change => verb != Verb::Load,
+                Sensitivity::Read => matches!(verb, Verb::Load | Verb::Atomic),
+                Sensitivity::Access => true,
+            };
+            let (space, _) = address::specific(Space::Generic, watchpoint.address);
+            for lane in probe.active.lanes().filter(|_| is_sensitive) {
+                let thread = Thread { block: probe.block, rank: probe.first_thread + lane as u32 };
+                let is_same_memory = match space {
+                    Space::Local => watchpoint.owner == Some(thread),
+                    Space::Shared => watchpoint.owner.is_some_and(|owner| owner.block == thread.block),
+                    _ => true,
+                };
+                let range =
+                    if verb == Verb::AwaitStores && *copier == Some(thread) { 0..u64::MAX } else { range_of(lane) };
+                let end = range.end.min(watchpoint.address.saturating_add(watchpoint.size));
+                let address = range.start.max(watchpoint.address);
+                if !is_same_memory || address >= end {
+                    continue;
+                }
+                if verb == Verb::DeferStore {
+                    *copier = Some(thread);
+                    continue;
+                }
+                let mut before = vec![0; (end - address).min(address::WINDOW_SIZE) as usize];
+                probe.read_memory(lane, address, &mut before);
+                touches.push(Touch { watchpoint: *watchpoint, thread, address, before });
+                self.has_touches.store(true, Relaxed);
+            }
+        }
+    }
+}
+
+impl Observer for Probes {
+    fn probe(&self, probe: &mut Probe) {
+        let [size, space, verb, _] = probe.id.to_le_bytes().map(usize::from);
+        let (space, verb, is_watching) = (SPACES[space], VERBS[verb], self.is_watching.load(Relaxed));
+        if verb == Verb::AwaitStores {
+            return self.note_touches(probe, verb, |_| 0..0);
+        }
+        let offset = probe.at(1, probe.active.first());
+        let generic = |base: u64| address::generic(space, base.wrapping_add(offset) & space.class().ones());
+        let is_global = |base| address::specific(Space::Generic, generic(base)).0 == Space::Global;
+        let may_write_global = matches!(verb, Verb::Store | Verb::Atomic)
+            && matches!(space, Space::Generic | Space::Global)
+            && probe.uniform(0).is_none_or(is_global);
+        if !may_write_global && !is_watching {
+            return;
+        }
+        let mut bases = [0; LANES];
+        probe.read(0, &mut bases);
+        let range_of = |lane: usize| generic(bases[lane])..generic(bases[lane]).saturating_add(size as u64);
+        if may_write_global {
+            self.journal.save(probe.active.lanes().filter(|&lane| is_global(bases[lane])).map(range_of));
+        }
+        if is_watching {
+            self.note_touches(probe, verb, range_of);
+        }
+    }
+}

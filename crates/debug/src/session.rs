@@ -1,0 +1,354 @@
+//! Runs a launch forward or backward until something stops it.
+//!
+//! Up to 256 threads run an instruction together, but a debugger hears of one at a time. So a moment keeps a list of
+//! what is still to be reported, and time moves on only when that is empty.
+
+use lanescope_debug_protocol::{
+    Breakpoint, Direction, Goal, Motion, Reason, Sensitivity, Severity, Stop, Thread, Traps, WARP_SIZE, Watchpoint,
+    number,
+};
+use lanescope_debuginfo::layout;
+use lanescope_engine::{Fault, FaultKind, Mask, Problem, Stepper, Upcoming};
+
+use crate::condition;
+use crate::probes::Touch;
+use crate::timeline::Timeline;
+use crate::view::{Symbols, View, engine_id};
+
+/// How much time passes between two looks for an interrupt.
+const PATIENCE: u64 = 2048;
+
+type Event = (Reason, Thread);
+
+/// What has been reported of the present moment.
+#[derive(Default)]
+struct Moment {
+    direction: Direction,
+    /// The lanes whose breakpoint is behind us, in that direction.
+    passed: Mask,
+    /// Those of the latest stop.
+    shown: Mask,
+    /// Watchpoints that are still to be reported.
+    pending: Vec<Event>,
+    is_fault_shown: bool,
+}
+
+pub struct Session<'a> {
+    pub timeline: Timeline,
+    symbols: Symbols<'a>,
+    explain: &'a dyn Fn(&Fault) -> String,
+    traps: Traps,
+    moment: Moment,
+    /// When to look for an interrupt next, in instructions run.
+    patience: u64,
+    result: Vec<u8>,
+}
+
+fn runs_next(stepper: &Stepper, thread: Thread) -> Option<Upcoming> {
+    stepper.upcoming().filter(|upcoming| upcoming.includes(engine_id(thread)))
+}
+
+fn thread_of(upcoming: &Upcoming, lane: usize) -> Thread {
+    Thread { block: upcoming.block, rank: upcoming.first_thread + lane as u32 }
+}
+
+impl<'a> Session<'a> {
+    pub fn new(timeline: Timeline, symbols: Symbols<'a>, explain: &'a dyn Fn(&Fault) -> String) -> Self {
+        let (traps, moment, result) = Default::default();
+        Session { timeline, symbols, explain, traps, moment, patience: PATIENCE, result }
+    }
+
+    pub fn view(&mut self, thread: Thread) -> View<'_> {
+        View::new(&mut self.timeline.stepper, &self.symbols, thread)
+    }
+
+    pub fn first_upcoming(&self) -> Option<Thread> {
+        self.timeline.stepper.upcoming().map(|upcoming| thread_of(&upcoming, upcoming.lanes.first()))
+    }
+
+    pub fn write(&mut self, thread: Thread, address: u64, bytes: &[u8]) -> bool {
+        // The change may cure a fault, so its instruction gets another try.
+        self.leave_fault();
+        let edits = self.view(thread).edits(address, bytes);
+        edits.is_some_and(|edits| edits.into_iter().all(|edit| self.timeline.edit(edit)))
+    }
+
+    fn leave_fault(&mut self) {
+        if self.timeline.stepper.fault().is_some() {
+            self.timeline.seek(self.timeline.time().saturating_sub(1).max(self.timeline.beginning()));
+            self.moment = Moment { passed: Mask::ALL, shown: Mask::ALL, ..Moment::default() };
+        }
+    }
+
+    fn set_traps(&mut self, mut traps: Traps) {
+        traps.breakpoints.sort_by_key(|breakpoint| breakpoint.place);
+        self.timeline.probes.watch(&traps.watchpoints);
+        let is_set = |reason: &Reason| !matches!(reason, Reason::Watchpoint(it) if !traps.watchpoints.contains(it));
+        self.moment.pending.retain(|(reason, _)| is_set(reason));
+        self.traps = traps;
+    }
+
+    pub fn resume(&mut self, motion: &Motion, traps: Traps, is_interrupted: &mut dyn FnMut() -> bool) -> Stop {
+        self.set_traps(traps);
+        let Moment { direction, passed, shown, pending, .. } = &mut self.moment;
+        if std::mem::replace(direction, motion.direction) != motion.direction {
+            *passed = (Mask::ALL - *passed) | *shown;
+            pending.clear();
+        }
+        let (reason, thread) = match motion.direction {
+            Direction::Forward => self.forward(motion, is_interrupted),
+            Direction::Backward => self.backward(motion, is_interrupted),
+        };
+        self.moment.direction = motion.direction;
+        self.pass(thread, |rank| rank == thread.rank);
+        Stop { reason, thread, result: std::mem::take(&mut self.result) }
+    }
+
+    /// Counts the rest of a warp as reported.
+    pub fn skip_warp(&mut self, thread: Thread) {
+        self.pass(thread, |rank| rank / WARP_SIZE == thread.rank / WARP_SIZE);
+    }
+
+    fn pass(&mut self, thread: Thread, includes: impl Fn(u32) -> bool) {
+        let upcoming = self.timeline.stepper.upcoming().filter(|upcoming| upcoming.block == thread.block);
+        self.moment.shown =
+            upcoming.map_or(Mask::NONE, |it| it.lanes.filter(|lane| includes(thread_of(&it, lane).rank)));
+        self.moment.passed = self.moment.passed | self.moment.shown;
+    }
+
+    /// Goes to where `thread` is at `place`, or failing that to its start. If neither can be reached, it stays.
+    pub fn visit(&mut self, thread: Thread, place: u32, is_interrupted: &mut dyn FnMut() -> bool) -> bool {
+        let (origin, moment) = (self.timeline.time(), std::mem::take(&mut self.moment));
+        let stepper = &self.timeline.stepper;
+        let is_ahead = thread.block >= stepper.started_blocks() || stepper.thread(engine_id(thread)).is_some();
+        let motion = Motion { direction: Direction::Forward, focus: thread, goal: Goal::Follow, awaited: None };
+        self.set_traps(Traps {
+            breakpoints: vec![Breakpoint { place, conditions: Vec::new() }],
+            watchpoints: Vec::new(),
+        });
+        let mut reason = if is_ahead { self.forward(&motion, is_interrupted).0 } else { Reason::Exited };
+        if reason == Reason::Exited {
+            self.moment.passed = Mask::ALL;
+            reason = self.backward(&motion, is_interrupted).0;
+        }
+        let has_arrived = reason != Reason::Interrupted && runs_next(&self.timeline.stepper, thread).is_some();
+        if has_arrived {
+            self.moment = Moment { passed: Mask::ALL, shown: Mask::ALL, ..Moment::default() };
+        } else {
+            self.timeline.seek(origin.max(self.timeline.beginning()));
+            self.moment = moment;
+        }
+        has_arrived
+    }
+
+    /// Runs to the end, and gives the launch's fault.
+    pub fn finish(mut self) -> Result<(), Box<Fault>> {
+        self.set_traps(Traps::default());
+        self.timeline.seek(u64::MAX);
+        self.timeline.stepper.fault().map_or(Ok(()), |fault| Err(Box::new(fault.clone())))
+    }
+
+    fn forward(&mut self, motion: &Motion, is_interrupted: &mut dyn FnMut() -> bool) -> Event {
+        let Motion { focus, goal, .. } = motion;
+        let place_of = |stepper: &Stepper| Some(stepper.thread(engine_id(*focus))?.1[0].position.offset);
+        let (start, mut has_moved) = (place_of(&self.timeline.stepper), false);
+        let followed = (*goal != Goal::Free || motion.awaited.is_some()).then_some(*focus);
+        loop {
+            if let Some(event) = self.moment.pending.pop().or_else(|| self.fault()) {
+                return event;
+            }
+            let stepper = &self.timeline.stepper;
+            let own = runs_next(stepper, *focus).map(|upcoming| upcoming.call);
+            let has_left =
+                |place| (has_moved || Some(place) != start) && !matches!(goal, Goal::Leave(it) if it.contains(&place));
+            match goal {
+                Goal::Free => {}
+                _ if own.is_none() && has_moved && place_of(stepper).is_none() => return (Reason::Exited, *focus),
+                Goal::Instruction if has_moved => return (Reason::Arrived, *focus),
+                Goal::Follow => {}
+                _ if own.is_some_and(|call| has_left(call.position.offset)) => return (Reason::Arrived, *focus),
+                _ => {}
+            }
+            if stepper.upcoming().is_none() {
+                return (Reason::Finished, *focus);
+            }
+            let is_leaving = !has_moved && !matches!(goal, Goal::Free | Goal::Follow);
+            if let Some(thread) = self.breakpoint(*focus, goal, Direction::Forward).filter(|_| !is_leaving) {
+                return (Reason::Breakpoint, thread);
+            }
+            if let Some((depth, name)) = motion.awaited.as_ref().filter(|it| own.is_some_and(|call| call.depth == it.0))
+            {
+                self.result = self.view(*focus).value(*depth, name).unwrap_or_default();
+            }
+            if self.has_lost_patience() && is_interrupted() {
+                return (Reason::Interrupted, self.nearest(*focus));
+            }
+            has_moved |= own.is_some();
+            self.moment = Moment { pending: self.advance(followed, u64::MAX), ..Moment::default() };
+        }
+    }
+
+    /// Replays one stretch between checkpoints after another, latest first, and goes to the last event in it.
+    fn backward(&mut self, motion: &Motion, is_interrupted: &mut dyn FnMut() -> bool) -> Event {
+        let Motion { focus, goal, .. } = motion;
+        let is_step = !matches!(goal, Goal::Free | Goal::Follow);
+        self.leave_fault();
+        if let Some(event) = self.moment.pending.pop() {
+            return event;
+        }
+        if let Some(thread) = self.breakpoint(*focus, goal, Direction::Backward).filter(|_| !is_step) {
+            return (Reason::Breakpoint, thread);
+        }
+        let followed = (*goal != Goal::Free).then_some(*focus);
+        let mut end = self.timeline.time();
+        let mut earliest = if followed.is_some() { end } else { self.timeline.beginning() };
+        while end > self.timeline.beginning() {
+            self.moment = Moment::default();
+            self.timeline.restore(end - 1);
+            let (start, mut last) = (self.timeline.time(), None);
+            let is_before_focus = followed.is_some() && self.timeline.stepper.started_blocks() <= focus.block;
+            while self.timeline.time() < end && self.timeline.stepper.upcoming().is_some() {
+                let now = self.timeline.time();
+                if followed.is_some() && runs_next(&self.timeline.stepper, *focus).is_some() {
+                    earliest = earliest.min(now);
+                    last = if is_step { Some((now, vec![(Reason::Arrived, *focus)])) } else { last };
+                }
+                if let Some(thread) = self.breakpoint(*focus, goal, Direction::Backward).filter(|_| !is_step) {
+                    last = Some((now, vec![(Reason::Breakpoint, thread)]));
+                }
+                if self.has_lost_patience() && is_interrupted() {
+                    self.timeline.seek(end);
+                    return (Reason::Interrupted, self.nearest(*focus));
+                }
+                let events = self.advance(followed, end);
+                last = if events.is_empty() { last } else { Some((self.timeline.time() - 1, events)) };
+            }
+            if let Some((time, mut pending)) = last
+                && let Some(event) = pending.pop()
+            {
+                self.timeline.seek(time);
+                self.moment.pending = pending;
+                return event;
+            }
+            end = if is_before_focus { 0 } else { start };
+        }
+        self.timeline.seek(earliest.max(self.timeline.beginning()));
+        let is_there = followed.is_some() && self.timeline.stepper.thread(engine_id(*focus)).is_some();
+        (Reason::HistoryBegins, if is_there { *focus } else { self.nearest(*focus) })
+    }
+
+    fn has_lost_patience(&mut self) -> bool {
+        self.patience == 0 && std::mem::replace(&mut self.patience, PATIENCE) == 0
+    }
+
+    /// `thread` if it runs next, or else one that does.
+    fn nearest(&self, thread: Thread) -> Thread {
+        self.first_upcoming().filter(|_| runs_next(&self.timeline.stepper, thread).is_none()).unwrap_or(thread)
+    }
+
+    fn fault(&mut self) -> Option<Event> {
+        let (fault, launch) = (self.timeline.stepper.fault()?, self.timeline.stepper.launch());
+        let thread =
+            Thread { block: number(fault.block, launch.grid), rank: number(fault.thread, launch.block) as u32 };
+        let is_shown = std::mem::replace(&mut self.moment.is_fault_shown, true);
+        Some((if is_shown { Reason::Failed } else { Reason::Fault(severity(fault), (self.explain)(fault)) }, thread))
+    }
+
+    /// The next thread to report as being at a breakpoint now.
+    fn breakpoint(&mut self, focus: Thread, goal: &Goal, direction: Direction) -> Option<Thread> {
+        let stepper = &mut self.timeline.stepper;
+        let upcoming = stepper.upcoming()?;
+        let index = self.traps.breakpoints.binary_search_by_key(&upcoming.call.position.offset, |it| it.place).ok()?;
+        let conditions = &self.traps.breakpoints[index].conditions;
+        let mut lanes = upcoming.lanes - self.moment.passed;
+        let own = lanes.filter(|lane| thread_of(&upcoming, lane) == focus);
+        if *goal != Goal::Free {
+            lanes = own;
+        }
+        let mut stack = Vec::new();
+        while !lanes.is_empty() {
+            let lane = match direction {
+                _ if !(lanes & own).is_empty() => own.first(),
+                Direction::Forward => lanes.first(),
+                Direction::Backward => lanes.last(),
+            };
+            let mut view = View::new(stepper, &self.symbols, thread_of(&upcoming, lane));
+            // What cannot be decided here is left to the debugger.
+            let mut holds = |code: &Vec<u8>| condition::holds(code, &mut view, &mut stack).unwrap_or(true);
+            if conditions.is_empty() || conditions.iter().any(&mut holds) {
+                return Some(thread_of(&upcoming, lane));
+            }
+            if !view.is_personal {
+                break;
+            }
+            lanes.0[lane / WARP_SIZE as usize] &= !(1 << (lane % WARP_SIZE as usize));
+        }
+        None
+    }
+
+    /// Runs to the next moment that needs a look, and gives the events of the last instruction.
+    fn advance(&mut self, followed: Option<Thread>, limit: u64) -> Vec<Event> {
+        let in_registers = self.traps.watchpoints.iter().filter(|it| layout::frame_at(it.address).is_some());
+        let in_registers: Vec<_> =
+            in_registers.filter_map(|watchpoint| Some((*watchpoint, watchpoint.owner?))).collect();
+        let threads: Vec<_> = in_registers.iter().map(|&(_, owner)| owner).chain(followed).map(engine_id).collect();
+        let involves = |upcoming: &Upcoming| threads.iter().any(|&thread| upcoming.includes(thread));
+        let is_single = self.timeline.stepper.upcoming().is_some_and(|upcoming| involves(&upcoming));
+        let before: Vec<_> = in_registers
+            .iter()
+            .filter(|_| is_single)
+            .map(|(it, owner)| self.sample(*owner, it.address, it.size))
+            .collect();
+
+        let (now, probes, breakpoints) = (self.timeline.time(), self.timeline.probes.clone(), &self.traps.breakpoints);
+        self.timeline.advance(limit.min(now + self.patience.max(1)), |stepper| {
+            let is_marked = |upcoming: Upcoming| {
+                let place = upcoming.call.position.offset;
+                involves(&upcoming) || breakpoints.binary_search_by_key(&place, |it| it.place).is_ok()
+            };
+            is_single || probes.has_touches() || stepper.upcoming().is_some_and(is_marked)
+        });
+        self.patience = self.patience.saturating_sub(self.timeline.time() - now);
+
+        let mut events = self.triggered(probes.take_touches());
+        for ((watchpoint, owner), before) in in_registers.into_iter().zip(before) {
+            let after = self.sample(owner, watchpoint.address, watchpoint.size);
+            events.extend((!after.is_empty() && after != before).then_some((Reason::Watchpoint(watchpoint), owner)));
+        }
+        events.reverse();
+        events
+    }
+
+    pub fn sample(&mut self, thread: Thread, address: u64, size: u64) -> Vec<u8> {
+        let mut bytes = vec![0; size.min(layout::FRAME_SIZE) as usize];
+        let size = self.view(thread).read(address, &mut bytes);
+        bytes.truncate(size);
+        bytes
+    }
+
+    /// One event for each watchpoint. Of threads that write the same bytes together, the last has its way.
+    fn triggered(&mut self, touches: Vec<Touch>) -> Vec<Event> {
+        let mut triggered: Vec<(Watchpoint, u64, Thread)> = Vec::new();
+        for Touch { watchpoint, thread, address, before } in touches {
+            let needs_change = watchpoint.sensitivity == Sensitivity::Change;
+            match triggered.iter_mut().find(|(other, ..)| *other == watchpoint) {
+                Some((_, first, writer)) if needs_change && *first == address => *writer = thread,
+                Some(_) => {}
+                None if needs_change && self.sample(thread, address, before.len() as u64) == before => {}
+                None => triggered.push((watchpoint, address, thread)),
+            }
+        }
+        triggered.into_iter().map(|(watchpoint, _, thread)| (Reason::Watchpoint(watchpoint), thread)).collect()
+    }
+}
+
+fn severity(fault: &Fault) -> Severity {
+    match &fault.kind {
+        FaultKind::Access(access) if matches!(access.problem, Problem::Misaligned { .. }) => Severity::Misaligned,
+        FaultKind::Access(_) | FaultKind::StackOverflow { .. } | FaultKind::BadCall { .. } => Severity::BadAddress,
+        FaultKind::Unsupported(_) | FaultKind::BadBarrier { .. } | FaultKind::BadJump { .. } => {
+            Severity::BadInstruction
+        }
+        _ => Severity::Abort,
+    }
+}

@@ -1,0 +1,195 @@
+//! A launch that can go back to any earlier moment, by restoring a checkpoint and running on from it.
+//!
+//! Time counts the stepper's advances. Checkpoints thin out with age, so a short way back is quick and their number is
+//! bounded. When they hold too much of global memory, the oldest go, and history starts later.
+
+use std::collections::BTreeMap;
+use std::sync::Arc;
+use std::sync::atomic::Ordering::Relaxed;
+
+use lanescope_engine::{Call, Fault, Launch, Stepper, ThreadId};
+use lanescope_ir::Reg;
+
+use crate::journal::{Journal, Pages};
+use crate::probes::Probes;
+
+/// The time between checkpoints, for each resident block.
+const INTERVAL: u64 = 4096;
+/// One step back is usually followed by more, so a checkpoint is left this far before it.
+const FOOTHOLD: u64 = 128;
+const MAX_CHECKPOINTS: usize = 32;
+/// There are fewer checkpoints if together they would hold the registers of more threads than this.
+const MAX_SAVED_THREADS: usize = 32 * 1024;
+const MAX_SAVED_BYTES: usize = 512 << 20;
+
+struct Checkpoint {
+    stepper: Stepper,
+    calls_done: usize,
+    /// Those that were written between it and the next. The journal has the latest checkpoint's.
+    pages: Pages,
+}
+
+/// A change that the user made, which a replay makes again.
+#[derive(Clone)]
+pub enum Edit {
+    Memory { thread: ThreadId, address: u64, bytes: Vec<u8> },
+    Register { thread: ThreadId, call: Call, register: Reg, value: u64 },
+}
+
+pub struct Timeline {
+    pub stepper: Stepper,
+    pub probes: Arc<Probes>,
+    /// Oldest first, and never empty. None is later than the present.
+    checkpoints: Vec<Checkpoint>,
+    edits: BTreeMap<u64, Vec<Edit>>,
+    /// The latest time that has been reached. Running before it is a replay.
+    frontier: u64,
+    pub max_saved_bytes: usize,
+}
+
+impl Timeline {
+    pub fn start(launch: Launch) -> Result<Self, Box<Fault>> {
+        let journal = Arc::new(Journal::new(launch.host, Arc::clone(&launch.memory)));
+        let probes = Arc::new(Probes::new(Arc::clone(&journal)));
+        let stepper =
+            Stepper::new(Launch { host: journal, observer: Some(Arc::clone(&probes) as _), seed: None, ..launch })?;
+        let checkpoints = vec![Checkpoint { stepper: stepper.clone(), calls_done: 0, pages: Pages::default() }];
+        Ok(Timeline {
+            stepper,
+            probes,
+            checkpoints,
+            edits: BTreeMap::new(),
+            frontier: 0,
+            max_saved_bytes: MAX_SAVED_BYTES,
+        })
+    }
+
+    pub fn time(&self) -> u64 {
+        self.stepper.time()
+    }
+
+    /// The earliest time that it can go back to.
+    pub fn beginning(&self) -> u64 {
+        self.checkpoints[0].stepper.time()
+    }
+
+    fn latest_checkpoint(&self) -> u64 {
+        self.checkpoints[self.checkpoints.len() - 1].stepper.time()
+    }
+
+    /// Runs at least one instruction, and stops at `limit` at the latest, or where `stops` says so. It may stop sooner.
+    pub fn advance(&mut self, limit: u64, mut stops: impl FnMut(&Stepper) -> bool) {
+        let (now, journal) = (self.time(), Arc::clone(&self.probes.journal));
+        let is_replaying = now < self.frontier;
+        let due = self.latest_checkpoint() + INTERVAL * self.stepper.resident_blocks().count().max(1) as u64;
+        let next_edit = self.edits.range(now + 1..).next().map(|(&time, _)| time);
+        let limit = [limit, due].into_iter().chain(next_edit).chain(is_replaying.then_some(self.frontier)).min();
+        let (limit, max_bytes) = (limit.unwrap_or(due), self.max_saved_bytes / 4);
+        let is_heavy = || !is_replaying && journal.page_bytes() > max_bytes;
+        journal.is_replaying.store(is_replaying, Relaxed);
+        self.stepper.advance_until(|stepper| stepper.time() >= limit || stops(stepper) || is_heavy());
+        self.frontier = self.frontier.max(self.time());
+        self.redo_edits();
+        if self.time() >= due || is_heavy() {
+            self.add_checkpoint();
+        }
+    }
+
+    /// Goes to `time`, which is not before the beginning, or to the end if that comes first.
+    pub fn seek(&mut self, time: u64) {
+        if time < self.time() {
+            self.restore(time);
+        }
+        if time > self.time() + 2 * FOOTHOLD {
+            self.run_to(time - FOOTHOLD);
+            self.add_checkpoint();
+        }
+        self.run_to(time);
+        self.probes.take_touches();
+    }
+
+    fn run_to(&mut self, time: u64) {
+        while self.time() < time && self.stepper.upcoming().is_some() {
+            self.advance(time, |_| false);
+        }
+    }
+
+    /// Goes back to the latest checkpoint that is not after `time`, or else the first.
+    pub fn restore(&mut self, time: u64) {
+        let journal = &self.probes.journal;
+        let index = self.checkpoints.partition_point(|it| it.stepper.time() <= time).saturating_sub(1);
+        journal.take_pages().restore();
+        self.checkpoints.drain(index + 1..).rev().for_each(|later| later.pages.restore());
+        let checkpoint = &mut self.checkpoints[index];
+        std::mem::take(&mut checkpoint.pages).restore();
+        journal.undo_calls(checkpoint.calls_done);
+        self.stepper = checkpoint.stepper.clone();
+        self.redo_edits();
+    }
+
+    /// Makes a change now, and says whether it could. What was to follow this moment is forgotten.
+    pub fn edit(&mut self, edit: Edit) -> bool {
+        let (now, journal) = (self.time(), &self.probes.journal);
+        self.frontier = now;
+        self.edits.split_off(&(now + 1));
+        journal.keep_calls(self.checkpoints[0].calls_done..journal.calls_done());
+        self.edits.entry(now).or_default().push(edit.clone());
+        self.apply(&edit)
+    }
+
+    fn redo_edits(&mut self) {
+        self.edits.get(&self.time()).cloned().iter().flatten().for_each(|edit| _ = self.apply(edit));
+    }
+
+    fn apply(&mut self, edit: &Edit) -> bool {
+        match *edit {
+            Edit::Register { thread, call, register, value } => {
+                self.stepper.set_register(thread, &call, register, value).is_some()
+            }
+            Edit::Memory { thread, address, ref bytes } => {
+                self.probes.journal.save(std::iter::once(address..address.saturating_add(bytes.len() as u64)));
+                // Unlike a thread, the user may write to constant memory.
+                match self.stepper.launch().memory.find(address) {
+                    Some(allocation) => allocation.write(address - allocation.address(), bytes).is_ok(),
+                    None => self.stepper.write(thread, address, bytes) == bytes.len(),
+                }
+            }
+        }
+    }
+
+    fn add_checkpoint(&mut self) {
+        let (journal, last) = (Arc::clone(&self.probes.journal), self.checkpoints.len() - 1);
+        if self.latest_checkpoint() == self.time() {
+            return;
+        }
+        self.checkpoints[last].pages = journal.take_pages();
+        let calls_done = journal.calls_done();
+        self.checkpoints.push(Checkpoint { stepper: self.stepper.clone(), calls_done, pages: Pages::default() });
+
+        let threads = self.stepper.launch().block.iter().product::<u32>() as usize;
+        let affordable = MAX_SAVED_THREADS / (threads * self.stepper.resident_blocks().count().max(1));
+        while self.checkpoints.len() > affordable.clamp(3, MAX_CHECKPOINTS) {
+            self.thin();
+        }
+        // A search backward replays stretches that it will come back to, so only new ground pushes history out.
+        while self.time() == self.frontier && self.checkpoints.len() > 1 && self.saved_bytes() > self.max_saved_bytes {
+            self.checkpoints.remove(0);
+            journal.keep_calls(self.checkpoints[0].calls_done..usize::MAX);
+            self.edits = self.edits.split_off(&self.beginning());
+        }
+    }
+
+    pub fn saved_bytes(&self) -> usize {
+        let pages: usize = self.checkpoints.iter().map(|checkpoint| checkpoint.pages.bytes()).sum();
+        pages + self.probes.journal.page_bytes() + self.probes.journal.call_bytes()
+    }
+
+    /// Drops the checkpoint that leaves the smallest gap for its age.
+    fn thin(&mut self) {
+        let time = |index: usize| self.checkpoints[index].stepper.time() as f64;
+        let cost = |&index: &usize| (time(index + 1) - time(index - 1)) / (self.time() as f64 - time(index - 1));
+        let index = (1..self.checkpoints.len() - 1).min_by(|a, b| cost(a).total_cmp(&cost(b))).unwrap_or(1);
+        let dropped = self.checkpoints.remove(index);
+        self.checkpoints[index - 1].pages.absorb(dropped.pages);
+    }
+}

@@ -1,0 +1,219 @@
+//! What one thread sees: its memory, its registers, and the made-up memory that shows those to a debugger.
+
+use lanescope_debug_protocol::Thread;
+use lanescope_debuginfo::layout::{self, BUILT_INS_ADDRESS, Content, Layout};
+use lanescope_engine::{Call, Stepper, ThreadId, WARP, coordinates};
+use lanescope_ir::{Class, Reg, Space, Storage, address};
+
+use crate::condition::Machine;
+use crate::timeline::Edit;
+
+/// gdb's numbers for the registers of x86-64 that mean something here.
+const STACK_POINTER: u16 = 7;
+const PROGRAM_COUNTER: u16 = 16;
+
+/// A module as the debugger has described it.
+#[derive(Default)]
+pub struct Module {
+    pub number: u32,
+    pub layout: Layout,
+}
+
+/// A module's place in one launch.
+pub struct Symbols<'a> {
+    pub module: &'a Module,
+    pub variable: &'a dyn Fn(&str) -> Option<u64>,
+}
+
+pub struct View<'a> {
+    stepper: &'a mut Stepper,
+    symbols: &'a Symbols<'a>,
+    thread: ThreadId,
+    /// Its innermost call, where that is known without a search.
+    innermost: Option<Call>,
+    /// Whether anything has been looked at that differs between the threads of a block.
+    pub is_personal: bool,
+}
+
+pub fn engine_id(Thread { block, rank }: Thread) -> ThreadId {
+    ThreadId { block, rank }
+}
+
+fn size_of_class(class: Class) -> usize {
+    if class == Class::B64 { 8 } else { 4 }
+}
+
+/// Copies as much as fits from `offset` in `source`, and says how much that is.
+fn copy(source: &[u8], offset: u64, target: &mut [u8]) -> usize {
+    let source = source.get(offset as usize..).unwrap_or_default();
+    let size = source.len().min(target.len());
+    target[..size].copy_from_slice(&source[..size]);
+    size
+}
+
+impl<'a> View<'a> {
+    pub fn new(stepper: &'a mut Stepper, symbols: &'a Symbols<'a>, thread: Thread) -> Self {
+        let innermost = stepper.upcoming().filter(|it| it.includes(engine_id(thread))).map(|it| it.call);
+        View { stepper, symbols, thread: engine_id(thread), innermost, is_personal: false }
+    }
+
+    /// Fills as much of `bytes` as can be read, and says how much that is.
+    pub fn read(&mut self, address: u64, bytes: &mut [u8]) -> usize {
+        let mut done = 0;
+        while done < bytes.len() {
+            match self.read_part(address.wrapping_add(done as u64), &mut bytes[done..]) {
+                Some(size @ 1..) => done += size,
+                _ => break,
+            }
+        }
+        done
+    }
+
+    fn read_part(&mut self, address: u64, bytes: &mut [u8]) -> Option<usize> {
+        if let Some(offset) = address.checked_sub(BUILT_INS_ADDRESS) {
+            return Some(copy(&self.built_in(offset / 4)?.to_le_bytes(), offset % 4, bytes));
+        }
+        self.is_personal = true;
+        if let Some((call, content, offset)) = self.slot(address) {
+            return Some(copy(&self.contents(&call, content)?, offset, bytes));
+        }
+        if let Some(offset) = address.checked_sub(layout::symbol_table_address(self.symbols.module.number)) {
+            let symbol = self.symbols.module.layout.symbols.get(offset as usize / 8)?;
+            return Some(copy(&self.address_of(symbol)?.to_le_bytes(), offset % 8, bytes));
+        }
+        match self.stepper.read(self.thread, address, bytes) {
+            // Global memory is there even for a thread that is not.
+            0 => {
+                let allocation = self.stepper.launch().memory.find(address)?;
+                let offset = address - allocation.address();
+                let size = bytes.len().min((allocation.size() - offset) as usize);
+                allocation.read(offset, &mut bytes[..size]).ok().map(|()| size)
+            }
+            size => Some(size),
+        }
+    }
+
+    /// The edits that make `bytes` appear at `address`.
+    pub fn edits(&mut self, address: u64, bytes: &[u8]) -> Option<Vec<Edit>> {
+        let thread = self.thread;
+        let Some((call, content, offset)) = self.slot(address) else {
+            return Some(vec![Edit::Memory { thread, address, bytes: bytes.to_vec() }]);
+        };
+        let Content::Value(name) = content else { return None };
+        let registers = match self.storage(&call, name)? {
+            Storage::Registers(registers) => registers,
+            storage => {
+                let address = self.address_in(&call, storage)? + offset;
+                return Some(vec![Edit::Memory { thread, address, bytes: bytes.to_vec() }]);
+            }
+        };
+        let mut value = self.registers(&call, registers)?;
+        value.get_mut(offset as usize..offset as usize + bytes.len())?.copy_from_slice(bytes);
+        let edit = |(&register, part): (&Reg, &[u8])| {
+            let mut value = [0; 8];
+            copy(part, 0, &mut value);
+            Edit::Register { thread, call, register, value: u64::from_le_bytes(value) }
+        };
+        Some(registers.iter().zip(value.chunks(value.len() / registers.len())).map(edit).collect())
+    }
+
+    /// The bytes of a register or a parameter of the call at `depth`.
+    pub fn value(&mut self, depth: u32, name: &str) -> Option<Vec<u8>> {
+        let call = self.call(depth)?;
+        self.named_value(&call, name)
+    }
+
+    fn call(&self, depth: u32) -> Option<Call> {
+        let search = || self.stepper.thread(self.thread)?.1.into_iter().find(|call| call.depth == depth);
+        self.innermost.filter(|call| call.depth == depth).or_else(search)
+    }
+
+    /// The call whose made-up frame has `address`, what that shows, and the offset in it.
+    fn slot(&self, address: u64) -> Option<(Call, &'a Content, u64)> {
+        let (depth, offset) = layout::frame_at(address)?;
+        let call = self.call(depth as u32)?;
+        let (slot, content) = self.symbols.module.layout.content(call.position.offset, offset)?;
+        Some((call, content, offset - u64::from(slot.offset)))
+    }
+
+    fn contents(&mut self, call: &Call, content: &Content) -> Option<Vec<u8>> {
+        match content {
+            Content::Value(name) => self.named_value(call, name),
+            Content::Address(name) => Some(self.address_in(call, self.storage(call, name)?)?.to_le_bytes().into()),
+        }
+    }
+
+    fn named_value(&mut self, call: &Call, name: &str) -> Option<Vec<u8>> {
+        /// The engine does not say how large a parameter in memory is, and reading stops where memory does.
+        const MAX_SIZE: usize = 1 << 16;
+        match self.storage(call, name)? {
+            Storage::Registers(registers) => self.registers(call, registers),
+            storage => {
+                let (address, mut bytes) = (self.address_in(call, storage)?, vec![0; MAX_SIZE]);
+                let size = self.stepper.read(self.thread, address, &mut bytes);
+                bytes.truncate(size);
+                Some(bytes)
+            }
+        }
+    }
+
+    fn storage(&self, call: &Call, name: &str) -> Option<&Storage> {
+        let (_, symbols) = self.stepper.launch().program.function(call.function);
+        Some(&symbols[symbols.binary_search_by(|symbol| symbol.name.as_str().cmp(name)).ok()?].storage)
+    }
+
+    fn registers(&self, call: &Call, registers: &[Reg]) -> Option<Vec<u8>> {
+        let mut bytes = Vec::new();
+        for &register in registers {
+            let (value, class) = self.stepper.register(self.thread, call, register)?;
+            bytes.extend(&value.to_le_bytes()[..size_of_class(class)]);
+        }
+        Some(bytes).filter(|bytes| !bytes.is_empty())
+    }
+
+    fn address_in(&self, call: &Call, storage: &Storage) -> Option<u64> {
+        match *storage {
+            Storage::Frame(offset) => Some(address::generic(Space::Local, (call.frame_base + offset).into())),
+            Storage::Parameter(offset) => Some(address::PARAMETER_WINDOW + u64::from(offset)),
+            Storage::Registers(_) => None,
+        }
+    }
+
+    fn address_of(&self, symbol: &String) -> Option<u64> {
+        let program = &self.stepper.launch().program;
+        let dynamic = self.symbols.module.layout.dynamic_shared.contains(symbol).then(|| program.dynamic_shared_base());
+        let shared = program.shared_variables().iter().find(|it| it.name == *symbol).map(|it| it.offset).or(dynamic);
+        shared.map(|offset| address::generic(Space::Shared, offset.into())).or_else(|| (self.symbols.variable)(symbol))
+    }
+
+    /// One word of the [`layout::BUILT_INS`].
+    fn built_in(&mut self, word: u64) -> Option<u32> {
+        let launch = self.stepper.launch();
+        self.is_personal |= word < 3;
+        let triple = match word / 3 {
+            0 => coordinates(self.thread.rank.into(), launch.block),
+            1 => coordinates(self.thread.block, launch.grid),
+            2 => launch.block,
+            3 => launch.grid,
+            _ => return (word == 12).then_some(WARP as u32),
+        };
+        Some(triple[word as usize % 3])
+    }
+}
+
+impl Machine for View<'_> {
+    fn register(&mut self, number: u16) -> Option<u64> {
+        let call = self.innermost?;
+        match number {
+            STACK_POINTER => Some(layout::frame_address(call.depth as usize)),
+            PROGRAM_COUNTER => {
+                Some(layout::module_address(self.symbols.module.number) + u64::from(call.position.offset))
+            }
+            _ => None,
+        }
+    }
+
+    fn read(&mut self, address: u64, bytes: &mut [u8]) -> Option<()> {
+        (View::read(self, address, bytes) == bytes.len()).then_some(())
+    }
+}

@@ -1,0 +1,133 @@
+//! What the PTX says without DWARF: its functions, their lines, and the chains of inlined calls in `.loc`.
+
+use std::collections::HashMap;
+
+use lanescope_ptx::{self as ptx, Loc, Module, Position, StatementKind};
+
+use crate::{Detail, Function, InlinedCall, Line, Program, Scope, Subroutine};
+
+/// Scopes that nest deeper than this are left out.
+pub const MAX_SCOPE_DEPTH: usize = 200;
+
+/// For each label, the offset of the instruction after it.
+pub type Labels<'m> = HashMap<&'m str, u32>;
+
+pub fn read(module: &Module) -> (Program, Labels<'_>) {
+    let strings = module.sections().filter(|section| section.name == ".debug_str").flat_map(|section| {
+        section.data.labels().map(move |(label, offset)| (label, &section.data.bytes()[offset as usize..]))
+    });
+    let mut reader = Reader { labels: Labels::new(), strings: strings.collect() };
+    let functions: Vec<_> = module.functions().filter_map(|function| reader.function(function)).collect();
+    let has_lines = functions.iter().any(|function| !function.lines.is_empty());
+    let program = Program {
+        files: module.files().map(|file| (file.index, unescape(file.name))).collect(),
+        detail: if has_lines { Detail::Lines } else { Detail::Nothing },
+        functions,
+        ..Program::default()
+    };
+    (program, reader.labels)
+}
+
+/// A call that was inlined: where it stands, and the label and offset of the callee's name.
+type Call<'m> = (Position, Option<(&'m str, i64)>);
+
+struct Reader<'m> {
+    labels: Labels<'m>,
+    /// The text of `.debug_str`, from each of its labels on.
+    strings: HashMap<&'m str, &'m [u8]>,
+}
+
+impl<'m> Reader<'m> {
+    fn function(&mut self, source: ptx::Function<'m>) -> Option<Function> {
+        let code = source.instructions().next()?.span().start..source.span().end;
+        let (mut instructions, mut labels, mut declared) = (Vec::new(), Vec::new(), None);
+        // The `.loc` that the next instruction starts, and those that earlier ones did.
+        let (mut upcoming, mut rows) = (None, Vec::new());
+        let mut chains = HashMap::<Position, Vec<Call>>::new();
+        for statement in source.body() {
+            match statement.kind() {
+                StatementKind::Label(label) => labels.push(label),
+                StatementKind::Loc(loc) => {
+                    let chain = chain_of(loc, &chains);
+                    chains.insert(loc.position, chain.clone());
+                    if loc.position.line > 0 {
+                        declared.get_or_insert(line_of(loc.position));
+                        upcoming = Some((loc.position, chain));
+                    }
+                }
+                StatementKind::Instruction(instruction) => {
+                    let at = instruction.span().start;
+                    instructions.push(at);
+                    self.labels.extend(labels.drain(..).map(|label| (label, at)));
+                    rows.extend(upcoming.take().map(|(position, chain)| (at, position, chain)));
+                }
+                _ => {}
+            }
+        }
+        self.labels.extend(labels.into_iter().map(|label| (label, code.end)));
+
+        // Compilers put the prologue in column 0 of the function's first line.
+        let is_prologue = |position: Position| position.column == 0 && Some(line_of(position)) == declared;
+        let body = rows.iter().find(|row| !is_prologue(row.1)).map_or(code.start, |row| row.0);
+        rows.dedup_by(|next, last| next.0 != body && line_of(next.1) == line_of(last.1) && next.2 == last.2);
+        Some(Function {
+            subroutine: Subroutine { symbol: source.name().to_owned(), declared, returns: None },
+            is_kernel: source.is_entry(),
+            instructions,
+            body,
+            lines: rows.iter().map(|&(at, position, _)| (at, line_of(position))).collect(),
+            scope: Scope { scopes: self.inlined_calls(&rows, 0, code.end), code, ..Scope::default() },
+        })
+    }
+
+    /// One scope for each unbroken run of rows that share the call at `depth` in their chains.
+    fn inlined_calls(&self, rows: &[(u32, Position, Vec<Call>)], depth: usize, end: u32) -> Vec<Scope> {
+        let mut runs = rows.chunk_by(|a, b| a.2.get(depth) == b.2.get(depth)).peekable();
+        let mut scopes = Vec::new();
+        while let Some(run) = runs.next() {
+            let Some(&(position, name)) = run[0].2.get(depth) else { continue };
+            let code = run[0].0..runs.peek().map_or(end, |next| next[0].0);
+            let subroutine = Subroutine { symbol: self.string(name).unwrap_or_default(), ..Subroutine::default() };
+            scopes.push(Scope {
+                inlined: Some(InlinedCall { subroutine, call: Some(line_of(position)) }),
+                scopes: self.inlined_calls(run, depth + 1, code.end),
+                variables: Vec::new(),
+                code,
+            });
+        }
+        scopes
+    }
+
+    fn string(&self, place: Option<(&str, i64)>) -> Option<String> {
+        let (label, offset) = place?;
+        let bytes = self.strings.get(label)?.get(usize::try_from(offset).ok()?..)?;
+        Some(std::ffi::CStr::from_bytes_until_nul(bytes).ok()?.to_string_lossy().into_owned())
+    }
+}
+
+/// The calls that lead to `loc`, outermost first. `inlined_at` means the latest `.loc` of that position.
+fn chain_of<'m>(loc: Loc<'m>, chains: &HashMap<Position, Vec<Call<'m>>>) -> Vec<Call<'m>> {
+    let Some(call) = loc.inlined_at else { return Vec::new() };
+    let outer = chains.get(&call).into_iter().flatten().copied();
+    outer.chain([(call, loc.function_name)]).take(MAX_SCOPE_DEPTH).collect()
+}
+
+fn line_of(position: Position) -> Line {
+    Line { file: position.file, number: position.line }
+}
+
+/// A path in `.file` has a backslash before quotes and backslashes, and any byte beyond ASCII in octal.
+fn unescape(path: &str) -> String {
+    let (mut bytes, mut rest) = (Vec::new(), path.as_bytes());
+    loop {
+        let (byte, length) = match *rest {
+            [b'\\', a @ b'0'..=b'3', b @ b'0'..=b'7', c @ b'0'..=b'7', ..] => (a << 6 | (b & 7) << 3 | c & 7, 4),
+            [b'\\', b't', ..] => (b'\t', 2),
+            [b'\\', byte, ..] => (byte, 2),
+            [byte, ..] => (byte, 1),
+            [] => return String::from_utf8_lossy(&bytes).into_owned(),
+        };
+        bytes.push(byte);
+        rest = &rest[length..];
+    }
+}

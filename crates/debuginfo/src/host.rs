@@ -1,0 +1,69 @@
+//! Where the host program was when it called into this library.
+
+use std::ops::Range;
+use std::path::{Path, PathBuf};
+
+use crate::short_name;
+
+const MAX_FRAMES: usize = 128;
+
+/// The return addresses of a thread. Capturing them is cheap, and naming them is not.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Hash)]
+pub struct HostTrace(Vec<usize>);
+
+#[derive(Clone, Debug, PartialEq, Eq, serde::Serialize, serde::Deserialize)]
+pub struct HostFrame {
+    pub function: Option<String>,
+    /// The file and the line, if the host code was compiled with `-g`.
+    pub source: Option<(String, u32)>,
+    /// The executable or library.
+    pub object: String,
+    pub address: u64,
+}
+
+impl HostTrace {
+    pub fn capture() -> Self {
+        let mut addresses = Vec::new();
+        backtrace::trace(|frame| {
+            addresses.push(frame.ip() as usize);
+            addresses.len() < MAX_FRAMES
+        });
+        HostTrace(addresses)
+    }
+
+    /// The calls from the innermost one outside this library up to `main`, inlined ones included.
+    pub fn frames(&self) -> Vec<HostFrame> {
+        let mappings = mappings();
+        let object = |address| mappings.iter().find(|(range, _)| range.contains(address)).map(|(_, path)| &**path);
+        // The forwarders lie beside this library.
+        let folder = |address| object(address).and_then(Path::parent);
+        let ours = self.0.first().and_then(folder);
+        let mut frames = Vec::new();
+        for address in self.0.iter().skip_while(|address| folder(address) == ours).filter(|&&address| address != 0) {
+            let object = object(address).map(|path| path.display().to_string()).unwrap_or_default();
+            let unknown = HostFrame { function: None, source: None, object, address: *address as u64 };
+            let before = frames.len();
+            backtrace::resolve(*address as *mut _, |symbol| {
+                frames.push(HostFrame {
+                    function: symbol.name().and_then(|name| name.as_str()).map(short_name),
+                    source: symbol.filename().map(|file| file.display().to_string()).zip(symbol.lineno()),
+                    ..unknown.clone()
+                });
+            });
+            frames.extend((frames.len() == before).then_some(unknown));
+        }
+        let main = frames.iter().position(|frame| frame.function.as_deref() == Some("main"));
+        frames.truncate(main.map_or(frames.len(), |main| main + 1));
+        frames
+    }
+}
+
+/// The files that are mapped into this process.
+fn mappings() -> Vec<(Range<usize>, PathBuf)> {
+    let mapping = |line: &str| {
+        let (start, end) = line.split_once(' ')?.0.split_once('-')?;
+        let address = |digits| usize::from_str_radix(digits, 16).ok();
+        Some((address(start)?..address(end)?, line[line.find('/')?..].into()))
+    };
+    String::from_utf8_lossy(&std::fs::read("/proc/self/maps").unwrap_or_default()).lines().filter_map(mapping).collect()
+}

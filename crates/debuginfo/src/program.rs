@@ -1,0 +1,312 @@
+//! The debug information of one module, whichever compiler wrote it.
+
+use std::collections::BTreeMap;
+use std::ops::{Index, IndexMut, Range};
+
+use lanescope_ptx::Module;
+
+use crate::{code, dwarf, restore};
+
+/// Offsets in the module's text. An instruction is inside if its first byte is.
+pub type Code = Range<u32>;
+
+#[derive(Debug, Default)]
+pub struct Program {
+    /// The source files, by the numbers that lines use.
+    pub files: BTreeMap<u32, String>,
+    /// The folder that relative paths start from.
+    pub directory: String,
+    /// In the order of the text.
+    pub functions: Vec<Function>,
+    pub globals: Vec<Variable>,
+    pub types: Types,
+    pub detail: Detail,
+    /// Whether some of the debug information could not be read.
+    pub is_damaged: bool,
+}
+
+/// How much the compiler was asked to describe.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub enum Detail {
+    #[default]
+    Nothing,
+    Lines,
+    Variables,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub struct Line {
+    pub file: u32,
+    pub number: u32,
+}
+
+#[derive(Debug)]
+pub struct Function {
+    pub subroutine: Subroutine,
+    pub is_kernel: bool,
+    pub instructions: Vec<u32>,
+    /// The first instruction after those that fetch the parameters.
+    pub body: u32,
+    /// Each line, from the instruction at which it starts.
+    pub lines: Vec<(u32, Line)>,
+    pub scope: Scope,
+}
+
+/// A function as the source declares it.
+#[derive(Clone, Debug, Default)]
+pub struct Subroutine {
+    /// As mangled.
+    pub symbol: String,
+    pub declared: Option<Line>,
+    pub returns: Option<TypeId>,
+}
+
+/// A function's body, a block in it, or an inlined call.
+#[derive(Debug, Default)]
+pub struct Scope {
+    pub code: Code,
+    pub inlined: Option<InlinedCall>,
+    pub variables: Vec<Variable>,
+    pub scopes: Vec<Scope>,
+}
+
+#[derive(Debug)]
+pub struct InlinedCall {
+    pub subroutine: Subroutine,
+    pub call: Option<Line>,
+}
+
+#[derive(Debug)]
+pub struct Variable {
+    pub name: String,
+    pub ty: TypeId,
+    pub is_parameter: bool,
+    pub declared: Option<Line>,
+    /// Where it is in each stretch of code. Anywhere else it has been optimised out.
+    pub locations: Vec<(Code, Location)>,
+}
+
+pub const EVERYWHERE: Code = 0..u32::MAX;
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub enum Location {
+    /// The low bytes of a register.
+    Register(String),
+    /// At an offset in a variable of the PTX, in any state space.
+    Memory {
+        symbol: String,
+        offset: i64,
+    },
+    /// At an offset from the address that a register holds.
+    Indirect {
+        register: String,
+        offset: i64,
+    },
+    Constant(u64),
+    /// Parts of so many bytes each, which are not in pieces themselves.
+    Pieces(Vec<(Option<Location>, u32)>),
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub struct TypeId(pub(crate) usize);
+
+/// No type contains itself, and only a record's members lead back to it.
+#[derive(Debug, Default)]
+pub struct Types(Vec<Type>);
+
+#[derive(Clone, Debug)]
+pub struct Type {
+    /// With its scopes and template arguments. Empty if it has none of its own.
+    pub name: String,
+    pub declared: Option<Line>,
+    pub kind: Kind,
+}
+
+#[derive(Clone, Debug)]
+pub enum Kind {
+    Void,
+    /// Its description is damaged, or of a kind that is not understood.
+    Unknown,
+    Base {
+        size: u64,
+        encoding: gimli::DwAte,
+    },
+    Modified(Modifier, TypeId),
+    Typedef(TypeId),
+    Array {
+        element: TypeId,
+        counts: Vec<u64>,
+    },
+    Enum {
+        size: u64,
+        is_scoped: bool,
+        values: Vec<(String, i64)>,
+    },
+    Record(Record),
+    Function {
+        returns: TypeId,
+        parameters: Vec<TypeId>,
+    },
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub enum Modifier {
+    Pointer,
+    Reference,
+    RvalueReference,
+    Const,
+    Volatile,
+    Restrict,
+}
+
+/// A struct, class or union.
+#[derive(Clone, Debug, Default)]
+pub struct Record {
+    pub is_union: bool,
+    /// `None` if it is only declared.
+    pub size: Option<u64>,
+    pub members: Vec<Member>,
+    pub arguments: Vec<TemplateArgument>,
+}
+
+#[derive(Clone, Debug)]
+pub struct Member {
+    pub name: String,
+    pub ty: TypeId,
+    pub offset: u64,
+    /// For a bit field, its bits, counted from the lowest one at `offset`.
+    pub bits: Option<Range<u64>>,
+    pub is_base: bool,
+}
+
+#[derive(Clone, Copy, Debug)]
+pub struct TemplateArgument {
+    pub ty: TypeId,
+    /// `None` if the argument is the type itself.
+    pub value: Option<i64>,
+}
+
+impl Program {
+    /// Never fails: what is damaged is left out. `read_source` gives the text of a source file, which is asked for
+    /// only to learn in which namespace a type was declared.
+    pub fn read(module: &Module, read_source: impl Fn(&std::path::Path) -> Option<Vec<u8>>) -> Self {
+        let (mut program, labels) = code::read(module);
+        let unqualified = dwarf::read(module, &labels, &mut program);
+        restore::names(&mut program, unqualified, &read_source);
+        program
+    }
+
+    /// Makes the PTX its own source, as saved at `path`.
+    pub fn use_ptx_as_source(&mut self, module: &Module, path: String) {
+        self.files = BTreeMap::from([(1, path)]);
+        for function in &mut self.functions {
+            let line = |start| Line { file: 1, number: module.line(lanescope_ptx::Span { start, end: start }) };
+            function.lines = function.instructions.iter().map(|&at| (at, line(at))).collect();
+        }
+    }
+
+    pub fn function_at(&self, offset: u32) -> Option<&Function> {
+        let index = self.functions.partition_point(|function| function.scope.code.end <= offset);
+        self.functions.get(index).filter(|function| function.scope.code.contains(&offset))
+    }
+}
+
+impl Function {
+    /// The instruction after the one at `offset`, or else the function's end.
+    pub fn after(&self, offset: u32) -> u32 {
+        let next = self.instructions.partition_point(|&at| at <= offset);
+        self.instructions.get(next).copied().unwrap_or(self.scope.code.end)
+    }
+
+    pub fn line_at(&self, offset: u32) -> Option<Line> {
+        self.lines[..self.lines.partition_point(|&(at, _)| at <= offset)].last().map(|&(_, line)| line)
+    }
+}
+
+impl Scope {
+    /// This scope and all those inside it.
+    pub fn walk(&self) -> impl Iterator<Item = &Scope> {
+        let mut pending = vec![self];
+        std::iter::from_fn(move || pending.pop().inspect(|scope| pending.extend(scope.scopes.iter().rev())))
+    }
+
+    pub fn parameters(&self) -> impl DoubleEndedIterator<Item = &Variable> {
+        self.variables.iter().filter(|variable| variable.is_parameter)
+    }
+}
+
+impl Types {
+    pub fn ids(&self) -> impl Iterator<Item = TypeId> + use<> {
+        (0..self.0.len()).map(TypeId)
+    }
+
+    pub(crate) fn add(&mut self, name: &str, kind: Kind) -> TypeId {
+        self.0.push(Type { name: name.to_owned(), declared: None, kind });
+        TypeId(self.0.len() - 1)
+    }
+
+    pub(crate) fn len(&self) -> usize {
+        self.0.len()
+    }
+
+    /// The type behind any typedefs and qualifiers.
+    pub fn underlying(&self, mut id: TypeId) -> TypeId {
+        use Modifier::{Const, Restrict, Volatile};
+        while let Kind::Typedef(target) | Kind::Modified(Const | Volatile | Restrict, target) = self[id].kind {
+            id = target;
+        }
+        id
+    }
+
+    /// The type behind any typedefs, qualifiers, pointers and arrays.
+    pub(crate) fn core(&self, mut id: TypeId) -> TypeId {
+        while let Some(inner) = self[id].kind.wrapped() {
+            id = inner;
+        }
+        id
+    }
+
+    pub fn size(&self, id: TypeId) -> Option<u64> {
+        match &self[self.underlying(id)].kind {
+            Kind::Base { size, .. } | Kind::Enum { size, .. } => Some(*size),
+            Kind::Modified(..) => Some(8),
+            Kind::Array { element, counts } => counts.iter().try_fold(self.size(*element)?, |a, &b| a.checked_mul(b)),
+            Kind::Record(record) => record.size,
+            _ => None,
+        }
+    }
+}
+
+impl Type {
+    /// Its name as a debugger shows it.
+    pub fn shown_name(&self) -> String {
+        crate::spelling::parts(&self.name).join("::")
+    }
+}
+
+impl Kind {
+    pub(crate) fn wrapped(&self) -> Option<TypeId> {
+        match *self {
+            Kind::Typedef(inner) | Kind::Modified(_, inner) | Kind::Array { element: inner, .. } => Some(inner),
+            _ => None,
+        }
+    }
+
+    pub(crate) fn members(&self) -> &[Member] {
+        if let Kind::Record(record) = self { &record.members } else { &[] }
+    }
+}
+
+impl Index<TypeId> for Types {
+    type Output = Type;
+
+    fn index(&self, id: TypeId) -> &Type {
+        &self.0[id.0]
+    }
+}
+
+impl IndexMut<TypeId> for Types {
+    fn index_mut(&mut self, id: TypeId) -> &mut Type {
+        &mut self.0[id.0]
+    }
+}

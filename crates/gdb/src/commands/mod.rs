@@ -1,0 +1,115 @@
+//! What gdb's script asks of the stub.
+
+mod assembly;
+mod listings;
+mod switch;
+
+use std::path::PathBuf;
+
+use anyhow::{Context, Result, bail};
+use lanescope_debug_protocol::{Report, Request};
+use lanescope_debuginfo::HostFrame;
+use serde::Deserialize;
+use serde_json::{Value, json};
+
+use crate::focus::Seat;
+use crate::launch::Launch;
+use crate::process::Setup;
+use crate::target::Target;
+
+const NO_KERNEL: &str = "No kernel is running.";
+
+#[derive(Deserialize)]
+#[serde(tag = "command", rename_all = "snake_case")]
+pub enum Command {
+    /// gdb has no symbols. It may have been told of another program.
+    Open {
+        program: Option<PathBuf>,
+    },
+    /// gdb is at the script's breakpoint.
+    Errand(Setup),
+    /// The user sees a stop. A breakpoint without a condition stops once for each warp.
+    Stopped {
+        skips_warp: bool,
+    },
+    /// The user's next motion is about this thread alone.
+    Follow {
+        seat: Seat,
+    },
+    BreakOnLaunch {
+        is_on: bool,
+    },
+    Switch {
+        seat: Seat,
+        coordinates: String,
+    },
+    List {
+        seat: Seat,
+        topic: String,
+    },
+    Assembly {
+        seat: Seat,
+        depth: usize,
+        count: usize,
+    },
+    HostBacktrace,
+}
+
+impl Target {
+    pub fn obey(&mut self, command: Command) -> Result<Value> {
+        if let Command::Follow { seat }
+        | Command::Switch { seat, .. }
+        | Command::List { seat, .. }
+        | Command::Assembly { seat, .. } = command
+        {
+            self.run.focus.seat = seat;
+        }
+        match command {
+            Command::Open { program } => {
+                self.invocation.program = program.or(self.invocation.program.take());
+                self.modules.forget_gdb();
+                self.read_program()?;
+                return Ok(json!({
+                    "program": self.invocation.program.as_ref().map(|path| path.to_string_lossy()),
+                    "arguments": self.invocation.shell_arguments(),
+                    "errand_address": self.modules.host_addresses()[1],
+                    "symbols": self.modules.take_changes(),
+                }));
+            }
+            Command::Errand(setup) => {
+                self.start(&setup)?;
+                return Ok(json!(self.modules.take_changes()));
+            }
+            Command::Switch { coordinates, .. } => return Ok(self.switch(&coordinates)?.into()),
+            Command::List { topic, .. } => return Ok(self.list(&topic)?.into()),
+            Command::Assembly { depth, count, .. } => return Ok(self.assembly(depth, count)?.into()),
+            Command::HostBacktrace => return Ok(self.host_backtrace()?.into()),
+            Command::Stopped { skips_warp } => {
+                self.bell.disarm();
+                (self.run.course.is_personal, self.run.course.is_searching_back) = (false, false);
+                let launch = self.run.launch.iter().filter(|_| skips_warp);
+                launch.for_each(|launch| launch.link.tell(&Request::SkipWarp(self.run.focus.thread())));
+            }
+            Command::Follow { .. } => self.run.course.is_personal = self.run.launch.is_some(),
+            Command::BreakOnLaunch { is_on } => self.breaks_on_launch = is_on,
+        }
+        Ok(Value::Null)
+    }
+
+    fn running(&mut self) -> Result<&mut Launch> {
+        self.run.launch.as_mut().context(NO_KERNEL)
+    }
+
+    fn host_backtrace(&mut self) -> Result<String> {
+        let Report::HostFrames(frames) = self.running()?.link.ask(&Request::HostFrames)? else { bail!(NO_KERNEL) };
+        let line = |(number, HostFrame { function, source, object, address }): (usize, &HostFrame)| {
+            let function = function.clone().unwrap_or_else(|| format!("{address:#x}"));
+            let place =
+                source.as_ref().map_or_else(|| format!("from {object}"), |(file, line)| format!("at {file}:{line}"));
+            format!("#{number:<2} {function} {place}\n")
+        };
+        let has_lines = frames.last().is_some_and(|outermost| outermost.source.is_some());
+        let note = if has_lines { "" } else { "Build the host code with -g to get its lines.\n" };
+        Ok(frames.iter().enumerate().map(line).collect::<String>() + note)
+    }
+}

@@ -1,0 +1,97 @@
+//! `cuda thread`, `cuda block` and the like, which move the focus.
+
+use std::time::Duration;
+
+use anyhow::{Context, Result, bail, ensure};
+use lanescope_debug_protocol::{Report, Request, Thread, WARP_SIZE, number};
+use lanescope_report::Triple;
+
+use super::NO_KERNEL;
+use crate::target::Target;
+
+/// How long the launch may run in search of a thread.
+const PATIENCE: Duration = Duration::from_secs(20);
+
+/// Each word with the numbers after it, as in `block (1,2) thread 3`.
+fn parse(text: &str) -> Result<Vec<(&str, Vec<u32>)>> {
+    let mut choices = Vec::<(&str, Vec<u32>)>::new();
+    for word in text.split(|c: char| c.is_whitespace() || "(),".contains(c)).filter(|word| !word.is_empty()) {
+        match (word.parse(), choices.last_mut()) {
+            (Ok(number), Some((_, numbers))) => numbers.push(number),
+            _ if ["kernel", "block", "thread", "warp", "lane"].contains(&word) => choices.push((word, Vec::new())),
+            _ => bail!("`{word}` is neither a number nor one of kernel, block, thread, warp and lane."),
+        }
+    }
+    Ok(choices)
+}
+
+fn index(what: &str, numbers: &[u32], size: [u32; 3]) -> Result<u64> {
+    let index = [0, 1, 2].map(|axis| numbers.get(axis).copied().unwrap_or(0));
+    let is_inside = numbers.len() <= 3 && index.iter().zip(size).all(|(&at, size)| at < size);
+    ensure!(is_inside, "There is no {what} {}: the size is {}.", Triple(index), Triple(size));
+    Ok(number(index, size))
+}
+
+impl Target {
+    /// Says where the focus then is.
+    pub(super) fn switch(&mut self, coordinates: &str) -> Result<String> {
+        let (from, (launch, _)) = (self.run.focus.thread(), self.launch().context(NO_KERNEL)?);
+        let (mut to, threads) = (from, launch.shape.threads_per_block());
+        for (what, numbers) in parse(coordinates)?.into_iter().filter(|(_, numbers)| !numbers.is_empty()) {
+            let single = |count| index(what, &numbers, [count, 1, 1]).map(|number| number as u32);
+            match what {
+                "block" => to.block = index(what, &numbers, launch.shape.grid)?,
+                "thread" => to.rank = index(what, &numbers, launch.shape.block)? as u32,
+                "warp" => to.rank = single(threads.div_ceil(WARP_SIZE))? * WARP_SIZE + to.rank % WARP_SIZE,
+                "lane" => to.rank = to.rank - to.rank % WARP_SIZE + single(WARP_SIZE)?,
+                _ => ensure!(u64::from(numbers[0]) == launch.ordinal, "Only kernel {} is running.", launch.ordinal),
+            }
+        }
+        let (warp, lane) = (to.rank / WARP_SIZE, to.rank % WARP_SIZE);
+        ensure!(to.rank < threads, "Warp {warp} has no lane {lane}.");
+        let place = format!("kernel {}, {}, warp {warp}, lane {lane}", launch.ordinal, launch.name(to));
+        if to == from {
+            return Ok(place);
+        }
+        let travel = self.reach(to)?;
+        self.focus_on(to);
+        Ok(format!("[Switching focus to {place}{travel}]"))
+    }
+
+    /// If `thread` has not begun or has exited, runs the launch until it stands where the focus does, and says so.
+    fn reach(&mut self, thread: Thread) -> Result<&'static str> {
+        let (focus, launch) = (self.run.focus.thread(), self.run.launch.as_mut().context(NO_KERNEL)?);
+        let here = launch.state(focus).and_then(|state| state.places.last().copied()).unwrap_or(0);
+        let there = launch.threads(thread.block, thread.rank..thread.rank + 1).pop().map(|state| state.places[0]);
+        let program = &self.modules.get(launch.module).program;
+        let has_begun =
+            |place| place == here || program.function_at(place).is_none_or(|it| it.scope.code.start != place);
+        if there.is_some_and(has_begun) {
+            return Ok("");
+        }
+        let is_ahead = there.is_some() || thread.block >= launch.progress().started_blocks;
+        let has_arrived =
+            matches!(launch.link.ask_within(&Request::Visit(thread, here), PATIENCE)?, Report::Done(true));
+        ensure!(
+            has_arrived,
+            "Cannot reach {}: {}.",
+            launch.name(thread),
+            if is_ahead { "the kernel faults first, or takes too long" } else { "it exited too long ago" }
+        );
+        Ok(if is_ahead { ", by running forward" } else { ", by running backward" })
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn coordinates_come_with_or_without_brackets() {
+        let expected = [("block", vec![1, 2]), ("thread", vec![3, 0, 0]), ("lane", vec![])];
+        for text in ["block (1,2) thread (3, 0, 0) lane", "block 1,2\tthread(3,0,0) lane"] {
+            assert_eq!(parse(text).unwrap(), expected);
+        }
+        assert!(parse("thread -1").is_err() && parse("7").is_err() && index("", &[0; 4], [1; 3]).is_err());
+    }
+}

@@ -1,0 +1,67 @@
+//! The launch that is being debugged, and the questions that it answers.
+
+use std::ops::Range;
+
+use lanescope_debug_protocol::{self as protocol, Progress, Report, Request, Thread, ThreadState};
+use lanescope_engine::coordinates;
+use lanescope_report::Triple;
+
+use crate::focus::Focus;
+use crate::link::Link;
+
+pub struct Launch {
+    pub link: Link,
+    pub shape: protocol::Launch,
+    /// How many launches came before it in this run.
+    pub ordinal: u64,
+    pub module: usize,
+    /// Whether it has yet to be resumed.
+    pub is_fresh: bool,
+    /// The live threads of the focus's warp.
+    pub warp: Vec<ThreadState>,
+}
+
+impl Launch {
+    pub fn block_index(&self, block: u64) -> Triple {
+        Triple(coordinates(block, self.shape.grid))
+    }
+
+    pub fn thread_index(&self, rank: u32) -> Triple {
+        Triple(coordinates(rank.into(), self.shape.block))
+    }
+
+    pub fn name(&self, Thread { block, rank }: Thread) -> String {
+        format!("block {} thread {}", self.block_index(block), self.thread_index(rank))
+    }
+
+    pub fn look_at(&mut self, focus: &Focus) {
+        self.warp = self.threads(focus.thread().block, focus.warp());
+    }
+
+    /// Of a thread in the focus's warp.
+    pub fn state(&self, thread: Thread) -> Option<&ThreadState> {
+        self.warp.iter().find(|state| state.rank == thread.rank)
+    }
+
+    /// Those that are live.
+    pub fn threads(&mut self, block: u64, ranks: Range<u32>) -> Vec<ThreadState> {
+        match self.link.ask(&Request::Threads { block, ranks }) {
+            Ok(Report::Threads(threads)) => threads,
+            _ => Vec::new(),
+        }
+    }
+
+    pub fn progress(&mut self) -> Progress {
+        match self.link.ask(&Request::Progress) {
+            Ok(Report::Progress(progress)) => progress,
+            _ => Progress::default(),
+        }
+    }
+
+    pub fn bytes(&mut self, request: &Request) -> Vec<u8> {
+        match self.link.ask(request) {
+            Ok(Report::Bytes(bytes)) => bytes,
+            _ => Vec::new(),
+        }
+    }
+}

@@ -1,0 +1,84 @@
+//! The registers and memory of the x86-64 threads that gdb believes it has.
+
+use lanescope_debug_protocol::{Report, Request};
+use lanescope_debuginfo::layout::{self, RESULT_ADDRESS, RETURN_ADDRESS};
+
+use crate::focus::Seat;
+use crate::target::Target;
+
+/// A call returns to this far into its own instruction. No other breakpoint is ever there, so gdb's wish to stop at the
+/// end of one thread's call can be told from the user's to stop in any thread.
+pub const RETURN_OFFSET: u32 = 2;
+
+/// Offsets among the registers, as gdb lays them out.
+const RAX: usize = 0;
+const RSP: usize = 7 * 8;
+const RIP: usize = 16 * 8;
+const XMM0: usize = 276;
+const REGISTERS_SIZE: usize = 536;
+
+/// What a call has just returned.
+#[derive(Default)]
+pub struct Returned {
+    pub bytes: Vec<u8>,
+    /// gdb looks for a record behind a pointer, and for anything else in a register.
+    pub is_record: bool,
+}
+
+impl Target {
+    /// Where each of a thread's calls stands, the kernel first. Never empty.
+    pub fn addresses(&self, seat: Seat) -> Vec<u64> {
+        let in_kernel = self.launch().and_then(|(launch, module)| {
+            let (innermost, callers) = launch.state(self.run.focus.thread_in(seat))?.places.split_last()?;
+            let places = callers.iter().map(|call| call + RETURN_OFFSET).chain([*innermost]);
+            Some(places.map(|place| module.address(place)).collect())
+        });
+        let mut addresses = in_kernel.unwrap_or_else(|| vec![self.modules.host_addresses()[0]]);
+        if let Some(disguise) = self.run.course.disguise.filter(|disguise| disguise.seat == seat) {
+            addresses.pop();
+            addresses.push(disguise.address);
+        }
+        addresses
+    }
+
+    pub fn program_counter(&self, seat: Seat) -> u64 {
+        self.addresses(seat).pop().unwrap_or_default()
+    }
+
+    pub fn registers(&self) -> [u8; REGISTERS_SIZE] {
+        let (addresses, returned) = (self.addresses(self.run.inspected), &self.run.course.returned);
+        let mut word = [0; 8];
+        word.iter_mut().zip(&returned.bytes).for_each(|(to, from)| *to = *from);
+        let (result, depth) = (u64::from_le_bytes(word), addresses.len() - 1);
+        let mut registers = [0; REGISTERS_SIZE];
+        for (offset, value) in [
+            (RAX, if returned.is_record { RESULT_ADDRESS } else { result }),
+            (RSP, layout::frame_address(depth)),
+            (RIP, addresses[depth]),
+            (XMM0, result),
+        ] {
+            registers[offset..offset + 8].copy_from_slice(&value.to_le_bytes());
+        }
+        registers
+    }
+
+    /// As many of the bytes as there are.
+    pub fn read(&mut self, address: u64, size: u32) -> Vec<u8> {
+        let part = |bytes: &[u8], offset| bytes.iter().skip(offset as usize).take(size as usize).copied().collect();
+        let (seat, result) = (self.run.inspected, &self.run.course.returned.bytes);
+        if let Some(offset) = address.checked_sub(RESULT_ADDRESS).filter(|&offset| offset < result.len() as u64) {
+            return part(result, offset);
+        }
+        if let Some((depth @ 1.., offset @ RETURN_ADDRESS..)) = layout::frame_at(address) {
+            let caller = self.addresses(seat).get(depth - 1).copied().unwrap_or_default();
+            return part(&caller.to_le_bytes(), offset - RETURN_ADDRESS);
+        }
+        let request = Request::Read { thread: self.run.focus.thread_in(seat), address, size };
+        self.run.launch.as_mut().map(|launch| launch.bytes(&request)).unwrap_or_default()
+    }
+
+    pub fn write(&mut self, address: u64, bytes: Vec<u8>) -> Option<()> {
+        let (launch, thread) = (self.run.launch.as_mut()?, self.run.focus.thread_in(self.run.inspected));
+        matches!(launch.link.ask(&Request::Write { thread, address, bytes }), Ok(Report::Done(true))).then_some(())
+    }
+}

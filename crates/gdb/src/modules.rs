@@ -1,0 +1,145 @@
+//! The modules that gdb has symbol files for.
+
+use std::fs;
+use std::path::{Path, PathBuf};
+
+use anyhow::{Context, Result, anyhow};
+use lanescope_debuginfo::layout::{self, Layout};
+use lanescope_debuginfo::{Detail, Image, Program};
+use lanescope_ptx as ptx;
+use serde::Serialize;
+
+use crate::Folder;
+
+/// This much of an executable's PTX is read before it runs. The rest waits until one of its kernels is launched.
+const EAGER_BYTES: usize = 8 << 20;
+/// The first module, which stands for all that is not a kernel.
+const HOST: &str = ".version 8.0\n.target sm_80\n.entry host_code() { ret; ret; }";
+
+pub struct Module {
+    pub number: u32,
+    pub ptx: ptx::Module,
+    pub program: Program,
+    pub layout: Layout,
+    /// Whether the present run may use it.
+    is_wanted: bool,
+    is_in_gdb: bool,
+    /// What its user should know, until that has been said.
+    pub note: Option<&'static str>,
+}
+
+pub struct Modules {
+    all: Vec<Module>,
+    folder: Folder,
+}
+
+/// The symbol files that gdb must add and remove.
+#[derive(Default, Serialize)]
+pub struct Changes {
+    added: Vec<PathBuf>,
+    removed: Vec<PathBuf>,
+}
+
+impl Module {
+    pub fn address(&self, place: u32) -> u64 {
+        layout::module_address(self.number) + u64::from(place)
+    }
+
+    pub fn place(&self, address: u64) -> Option<u32> {
+        address.checked_sub(self.address(0))?.try_into().ok()
+    }
+
+    /// The file's name, without its folder, and the line.
+    pub fn source(&self, place: u32) -> String {
+        let line = self.program.function_at(place).and_then(|function| function.line_at(place));
+        let file = line.and_then(|line| Path::new(self.program.files.get(&line.file)?).file_name());
+        file.zip(line).map(|(file, line)| format!("{}:{}", file.display(), line.number)).unwrap_or_default()
+    }
+}
+
+impl Modules {
+    pub fn new(folder: Folder) -> Result<Self> {
+        let mut modules = Modules { all: Vec::new(), folder };
+        modules.want(HOST.to_owned())?;
+        Ok(modules)
+    }
+
+    pub fn get(&self, index: usize) -> &Module {
+        &self.all[index]
+    }
+
+    pub fn take_note(&mut self, index: usize) -> Option<&'static str> {
+        self.all[index].note.take()
+    }
+
+    /// Where a thread stands while it is in no kernel, and the breakpoint at which gdb's script does errands.
+    pub fn host_addresses(&self) -> [u64; 2] {
+        [0, 1].map(|index| self.all[0].address(self.all[0].program.functions[0].instructions[index]))
+    }
+
+    /// Starts again with the modules in `executable`, which may have been rebuilt.
+    pub fn expect(&mut self, executable: &Path, architecture: u32) -> Result<()> {
+        self.all[1..].iter_mut().for_each(|module| module.is_wanted = false);
+        let file = fs::read(executable).with_context(|| format!("cannot read {}", executable.display()))?;
+        let mut total = 0;
+        let fits = |text: &String| {
+            total += text.len();
+            total <= EAGER_BYTES
+        };
+        let texts = lanescope_cubin::runnable_ptx(&file, architecture).take_while(fits);
+        texts.filter(|text| text.contains(".entry")).try_for_each(|text| self.want(text).map(drop))
+    }
+
+    /// The index of the module with this text.
+    pub fn want(&mut self, text: String) -> Result<usize> {
+        let index = self.all.iter().position(|module| module.ptx.text() == text).unwrap_or(self.all.len());
+        if index == self.all.len() {
+            self.all.push(self.read(text, index as u32)?);
+        }
+        self.all[index].is_wanted = true;
+        Ok(index)
+    }
+
+    fn read(&self, text: String, number: u32) -> Result<Module> {
+        let ptx = ptx::Module::parse(text);
+        let mut program = Program::read(&ptx, |path| path.is_file().then(|| fs::read(path).ok())?);
+        if program.detail == Detail::Nothing && number > 0 {
+            let path = self.folder.file(&format!("module-{number}.ptx"));
+            fs::write(&path, ptx.text())?;
+            program.use_ptx_as_source(&ptx, path.display().to_string());
+        }
+        let note = match program.detail {
+            _ if program.is_damaged => {
+                Some("some of this kernel's debug information is damaged, so some variables are missing")
+            }
+            Detail::Nothing => {
+                Some("this kernel has no debug information, so its PTX stands in for the source; build it with -G")
+            }
+            Detail::Lines => Some("this kernel has lines but no variables; build it with -G to get them"),
+            Detail::Variables => None,
+        };
+        let Image { elf, layout } = Image::of(&ptx, &program, number).map_err(|error| anyhow!(error))?;
+        fs::write(self.path(number), elf).context("cannot write a symbol file")?;
+        Ok(Module { number, ptx, program, layout, is_wanted: true, is_in_gdb: false, note })
+    }
+
+    fn path(&self, number: u32) -> PathBuf {
+        self.folder.file(&format!("module-{number}.elf"))
+    }
+
+    pub fn take_changes(&mut self) -> Changes {
+        let mut changes = Changes::default();
+        for index in 0..self.all.len() {
+            let (path, module) = (self.path(index as u32), &mut self.all[index]);
+            if std::mem::replace(&mut module.is_in_gdb, module.is_wanted) != module.is_wanted {
+                if module.is_wanted { &mut changes.added } else { &mut changes.removed }.push(path);
+            }
+        }
+        changes
+    }
+
+    /// For when gdb has dropped all its symbols.
+    pub fn forget_gdb(&mut self) {
+        self.all.iter_mut().for_each(|module| module.is_in_gdb = false);
+    }
+}

@@ -1,0 +1,126 @@
+//! The stub's sockets and threads.
+
+use std::io::{BufReader, Write};
+use std::os::unix::net::{UnixListener, UnixStream};
+use std::os::unix::process::parent_id;
+use std::path::PathBuf;
+use std::sync::mpsc::{Sender, channel};
+use std::time::Duration;
+use std::{fs, thread};
+
+use anyhow::{Context, Result};
+use lanescope_debug_protocol as protocol;
+use signal_hook::consts::{SIGHUP, SIGINT, SIGTERM, SIGTRAP};
+use signal_hook::iterator::Signals;
+
+use crate::link::{Bell, Link};
+use crate::modules::Modules;
+use crate::target::Target;
+use crate::wire::{self, Incoming};
+use crate::{Invocation, SCRIPT};
+
+/// How often to look whether gdb has ended without ever connecting.
+const PARENT_POLL: Duration = Duration::from_millis(100);
+
+/// The working folder of the stub with some process id.
+///
+/// It is named through `/proc`, so its path needs no quoting in gdb and fits a socket's address, wherever it really is.
+#[derive(Clone, Copy)]
+pub struct Folder(pub u32);
+
+impl Folder {
+    pub(crate) fn file(self, name: &str) -> PathBuf {
+        format!("/proc/{}/cwd/{name}", self.0).into()
+    }
+
+    pub(crate) fn program_socket(self) -> PathBuf {
+        self.file("program")
+    }
+
+    /// The file for gdb to source. Once it exists, the stub is listening.
+    pub fn script(self) -> PathBuf {
+        self.file("session.py")
+    }
+}
+
+enum Input {
+    Connected(UnixStream),
+    Packet(String),
+    /// From the script, which waits for one line in answer.
+    Command(UnixStream),
+    Closed,
+}
+
+/// Serves the parent process, gdb, until it ends. The working folder must be one that only this user can enter.
+pub fn serve(invocation: Invocation) -> Result<()> {
+    // Without a controlling terminal, the program can read from it and is spared the user's Ctrl-C.
+    rustix::process::setsid().context("cannot start a session")?;
+    let (folder, (inputs, inbox), news) = (Folder(std::process::id()), channel(), channel());
+    let bell = Bell::new(news.0.clone());
+    let listen =
+        |path: PathBuf| UnixListener::bind(&path).with_context(|| format!("cannot listen at {}", path.display()));
+    let (gdb, script, programs) =
+        (listen(folder.file("gdb"))?, listen(folder.file("script"))?, listen(folder.program_socket())?);
+    let (mut signals, parent) = (Signals::new([SIGINT, SIGTRAP, SIGTERM, SIGHUP])?, parent_id());
+
+    let spawn = |work: Box<dyn FnOnce(&Sender<Input>, &Bell) + Send>| {
+        let (inputs, bell) = (inputs.clone(), bell.clone());
+        thread::spawn(move || {
+            work(&inputs, &bell);
+            bell.close();
+            let _ = inputs.send(Input::Closed);
+        });
+    };
+    let launches = news.0.clone();
+    spawn(Box::new(move |inputs, bell| _ = read_packets(&gdb, inputs, bell)));
+    spawn(Box::new(move |inputs, _| script.incoming().flatten().for_each(|it| _ = inputs.send(Input::Command(it)))));
+    spawn(Box::new(move |_, _| {
+        programs.incoming().flatten().for_each(|it| Link::new(it).await_launch(launches.clone()))
+    }));
+    spawn(Box::new(move |_, bell| {
+        signals.forever().take_while(|it| [SIGINT, SIGTRAP].contains(it)).for_each(|_| bell.ring())
+    }));
+    spawn(Box::new(move |_, _| {
+        while parent_id() == parent {
+            thread::sleep(PARENT_POLL);
+        }
+    }));
+
+    let modules = Modules::new(folder)?;
+    fs::write(folder.script(), SCRIPT)?;
+    let Input::Connected(gdb) = inbox.recv()? else { return Ok(()) };
+    let (environment, run) = Default::default();
+    let mut target = Target { gdb, folder, invocation, environment, modules, news, bell, breaks_on_launch: false, run };
+    loop {
+        match inbox.recv()? {
+            Input::Packet(packet) => {
+                let answer = target.answer(&packet);
+                let _ = wire::send(&target.gdb, answer.as_deref().unwrap_or("E01"));
+            }
+            Input::Command(stream) => {
+                let command = protocol::receive(&mut BufReader::new(&stream)).map_err(Into::into);
+                let _ =
+                    protocol::send(&stream, &command.and_then(|it| target.obey(it)).map_err(|it| format!("{it:#}")));
+            }
+            Input::Connected(_) | Input::Closed => return Ok(()),
+        }
+    }
+}
+
+fn read_packets(listener: &UnixListener, inputs: &Sender<Input>, bell: &Bell) -> Result<()> {
+    let (stream, _) = listener.accept()?;
+    inputs.send(Input::Connected(stream.try_clone()?))?;
+    let (mut reader, mut acknowledges) = (BufReader::new(&stream), true);
+    loop {
+        match wire::receive(&mut reader)? {
+            Incoming::Interrupt => bell.ring(),
+            Incoming::Packet(packet) => {
+                if acknowledges {
+                    (&stream).write_all(b"+")?;
+                    acknowledges = packet != "QStartNoAckMode";
+                }
+                inputs.send(Input::Packet(packet))?;
+            }
+        }
+    }
+}
