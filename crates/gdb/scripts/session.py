@@ -72,6 +72,10 @@ def open_program(path: str | None) -> Any:
     quietly("symbol-file")
     program = ask("open", program=path)
     load_symbols(program["symbols"])
+    if program["first_kernel"]:
+        # With no `main`, gdb would not know which file a bare line number means.
+        with contextlib.suppress(gdb.error):
+            quietly(f"list *{program['first_kernel']}")
     return program
 
 

@@ -77,6 +77,13 @@ impl Modules {
         [0, 1].map(|index| self.all[0].address(self.all[0].program.functions[0].instructions[index]))
     }
 
+    /// The address of the first line of the program's first kernel.
+    pub fn first_kernel(&self) -> Option<u64> {
+        self.all[1..].iter().filter(|module| module.is_wanted).find_map(|module| {
+            Some(module.address(module.program.functions.iter().find(|function| function.is_kernel)?.body))
+        })
+    }
+
     /// Starts again with the modules in `executable`, which may have been rebuilt.
     pub fn expect(&mut self, executable: &Path, architecture: u32) -> Result<()> {
         self.all[1..].iter_mut().for_each(|module| module.is_wanted = false);

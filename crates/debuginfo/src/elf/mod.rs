@@ -20,8 +20,8 @@ use crate::{Line, Program};
 /// The last version in which a location list holds plain addresses, and a file's number starts from 1.
 const ENCODING: gimli::Encoding = gimli::Encoding { address_size: 8, format: gimli::Format::Dwarf32, version: 4 };
 const NOP: u8 = 0x90;
-/// A debugger that finds `push %rbp` at the start of a function takes its first line for a prologue, and skips it.
-const PROLOGUE: u8 = 0x55;
+/// A debugger that finds `push %rbp; mov %rsp, %rbp` at the start of a function skips the rest of that line.
+const PROLOGUE: [u8; 4] = [0x55, 0x48, 0x89, 0xe5];
 
 pub struct Image {
     pub elf: Vec<u8>,
@@ -38,7 +38,9 @@ impl Image {
         let base = layout::module_address(number);
         let mut code = vec![NOP; program.functions.last().map_or(1, |last| last.scope.code.end as usize)];
         let with_prologue = program.functions.iter().filter(|function| function.body > function.scope.code.start);
-        with_prologue.for_each(|function| code[function.scope.code.start as usize] = PROLOGUE);
+        for function in with_prologue {
+            code[function.scope.code.start as usize..].iter_mut().zip(PROLOGUE).for_each(|(to, byte)| *to = byte);
+        }
 
         let mut writer = Writer::new(program, number, code.len() as u64);
         writer.add_types();

@@ -73,6 +73,7 @@ impl Target {
                     "program": self.invocation.program.as_ref().map(|path| path.to_string_lossy()),
                     "arguments": self.invocation.shell_arguments(),
                     "errand_address": self.modules.host_addresses()[1],
+                    "first_kernel": self.modules.first_kernel(),
                     "symbols": self.modules.take_changes(),
                 }));
             }
