@@ -18,12 +18,10 @@ use crate::program::{Program, has_extension};
 use crate::selection::Selection;
 use crate::settings::Settings;
 
-pub const HOW_TO_GET_GDB: &str = "install your system's gdb package, version 12 or later with Python, as in \
+pub const HOW_TO_GET_GDB: &str = "install your system's gdb package, version 13 or later with Python, as in \
                                   `sudo apt install gdb`; or set LANESCOPE_GDB to one";
 /// The stub's folder is removed with all that is in it, so it must be one that was made for the purpose.
 const FOLDER_PREFIX: &str = "lanescope-debug-";
-/// gdb takes a Python file for one of its own commands if it has no Python, so a command says what is wrong first.
-const REQUIRE_PYTHON: &str = "python assert int(gdb.VERSION.split('.')[0]) >= 12, 'lanescope needs gdb 12 or later'";
 
 /// Debug a CUDA program's kernels in gdb
 #[derive(Args)]
@@ -132,7 +130,7 @@ impl Debug {
             }
         } else {
             let folder = start_stub(program.as_ref(), arguments, environment)?;
-            command.args(["-iex", REQUIRE_PYTHON, "-ix"]).arg(folder.script());
+            command.arg("-iex").arg(folder.connect_command());
         }
         Err(command.exec()).with_context(|| format!("cannot run {}", gdb.display()))
     }
@@ -151,7 +149,7 @@ fn start_stub(program: Option<&Program>, arguments: &[OsString], environment: Ve
     command.args(["debug-stub", "--"]).args(path.transpose()?).args(arguments).envs(environment).current_dir(&private);
     let mut stub = command.spawn().context("cannot start the debugger's stub")?;
     let folder = Folder(stub.id());
-    while !folder.script().exists() {
+    while !folder.is_ready() {
         if let Some(status) = stub.try_wait()? {
             bail!("the debugger's stub did not start ({status})");
         }

@@ -4,9 +4,12 @@
 //! there are no versions. A place is the offset of an instruction in the PTX of the launch's module, and an address is
 //! generic or one of those in [`lanescope_debuginfo::layout`].
 
+mod condition;
+
 use std::io::{self, BufRead, Write};
 use std::ops::Range;
 
+pub use condition::{Condition, Machine};
 use lanescope_debuginfo::HostFrame;
 use lanescope_debuginfo::layout::Layout;
 use serde::de::DeserializeOwned;
@@ -130,8 +133,8 @@ pub struct Traps {
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Breakpoint {
     pub place: u32,
-    /// In the bytecode of gdb's agent expressions. A thread stops if any of them holds, or if there are none.
-    pub conditions: Vec<Vec<u8>>,
+    /// A thread stops if there are no filters, or if one has no condition that is false.
+    pub filters: Vec<Vec<Condition>>,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -139,8 +142,8 @@ pub struct Watchpoint {
     pub address: u64,
     pub size: u64,
     pub sensitivity: Sensitivity,
-    /// Whose shared memory, local memory or registers the address means. `None` if that was in another launch.
-    pub owner: Option<Thread>,
+    /// Whose shared memory, local memory or registers the address means.
+    pub owner: Thread,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]

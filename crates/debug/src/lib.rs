@@ -4,7 +4,6 @@
 //! which does what the debugger at the other end of a socket asks. Nothing here knows gdb's packets.
 
 mod agent;
-mod condition;
 mod journal;
 mod probes;
 mod session;

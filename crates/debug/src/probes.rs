@@ -121,8 +121,8 @@ impl Probes {
             for lane in probe.active.lanes().filter(|_| is_sensitive) {
                 let thread = Thread { block: probe.block, rank: probe.first_thread + lane as u32 };
                 let is_same_memory = match space {
-                    Space::Local => watchpoint.owner == Some(thread),
-                    Space::Shared => watchpoint.owner.is_some_and(|owner| owner.block == thread.block),
+                    Space::Local => watchpoint.owner == thread,
+                    Space::Shared => watchpoint.owner.block == thread.block,
                     _ => true,
                 };
                 let range =

@@ -4,13 +4,12 @@
 //! what is still to be reported, and time moves on only when that is empty.
 
 use lanescope_debug_protocol::{
-    Breakpoint, Direction, Goal, Motion, Reason, Sensitivity, Severity, Stop, Thread, Traps, WARP_SIZE, Watchpoint,
-    number,
+    Breakpoint, Condition, Direction, Goal, Motion, Reason, Sensitivity, Severity, Stop, Thread, Traps, WARP_SIZE,
+    Watchpoint, number,
 };
 use lanescope_debuginfo::layout;
 use lanescope_engine::{Fault, FaultKind, Mask, Problem, Stepper, Upcoming};
 
-use crate::condition;
 use crate::probes::Touch;
 use crate::timeline::Timeline;
 use crate::view::{Symbols, View, engine_id};
@@ -122,10 +121,7 @@ impl<'a> Session<'a> {
         let stepper = &self.timeline.stepper;
         let is_ahead = thread.block >= stepper.started_blocks() || stepper.thread(engine_id(thread)).is_some();
         let motion = Motion { direction: Direction::Forward, focus: thread, goal: Goal::Follow, awaited: None };
-        self.set_traps(Traps {
-            breakpoints: vec![Breakpoint { place, conditions: Vec::new() }],
-            watchpoints: Vec::new(),
-        });
+        self.set_traps(Traps { breakpoints: vec![Breakpoint { place, filters: Vec::new() }], watchpoints: Vec::new() });
         let mut reason = if is_ahead { self.forward(&motion, is_interrupted).0 } else { Reason::Exited };
         if reason == Reason::Exited {
             self.moment.passed = Mask::ALL;
@@ -259,7 +255,7 @@ impl<'a> Session<'a> {
         let stepper = &mut self.timeline.stepper;
         let upcoming = stepper.upcoming()?;
         let index = self.traps.breakpoints.binary_search_by_key(&upcoming.call.position.offset, |it| it.place).ok()?;
-        let conditions = &self.traps.breakpoints[index].conditions;
+        let filters = &self.traps.breakpoints[index].filters;
         let mut lanes = upcoming.lanes - self.moment.passed;
         let own = lanes.filter(|lane| thread_of(&upcoming, lane) == focus);
         if *goal != Goal::Free {
@@ -274,8 +270,8 @@ impl<'a> Session<'a> {
             };
             let mut view = View::new(stepper, &self.symbols, thread_of(&upcoming, lane));
             // What cannot be decided here is left to the debugger.
-            let mut holds = |code: &Vec<u8>| condition::holds(code, &mut view, &mut stack).unwrap_or(true);
-            if conditions.is_empty() || conditions.iter().any(&mut holds) {
+            let mut may_hold = |condition: &Condition| condition.holds(&mut view, &mut stack).unwrap_or(true);
+            if filters.is_empty() || filters.iter().any(|filter| filter.iter().all(&mut may_hold)) {
                 return Some(thread_of(&upcoming, lane));
             }
             if !view.is_personal {
@@ -289,16 +285,12 @@ impl<'a> Session<'a> {
     /// Runs to the next moment that needs a look, and gives the events of the last instruction.
     fn advance(&mut self, followed: Option<Thread>, limit: u64) -> Vec<Event> {
         let in_registers = self.traps.watchpoints.iter().filter(|it| layout::frame_at(it.address).is_some());
-        let in_registers: Vec<_> =
-            in_registers.filter_map(|watchpoint| Some((*watchpoint, watchpoint.owner?))).collect();
-        let threads: Vec<_> = in_registers.iter().map(|&(_, owner)| owner).chain(followed).map(engine_id).collect();
+        let in_registers: Vec<_> = in_registers.copied().collect();
+        let threads: Vec<_> = in_registers.iter().map(|it| it.owner).chain(followed).map(engine_id).collect();
         let involves = |upcoming: &Upcoming| threads.iter().any(|&thread| upcoming.includes(thread));
         let is_single = self.timeline.stepper.upcoming().is_some_and(|upcoming| involves(&upcoming));
-        let before: Vec<_> = in_registers
-            .iter()
-            .filter(|_| is_single)
-            .map(|(it, owner)| self.sample(*owner, it.address, it.size))
-            .collect();
+        let before: Vec<_> =
+            in_registers.iter().filter(|_| is_single).map(|it| self.sample(it.owner, it.address, it.size)).collect();
 
         let (now, probes, breakpoints) = (self.timeline.time(), self.timeline.probes.clone(), &self.traps.breakpoints);
         self.timeline.advance(limit.min(now + self.patience.max(1)), |stepper| {
@@ -311,7 +303,7 @@ impl<'a> Session<'a> {
         self.patience = self.patience.saturating_sub(self.timeline.time() - now);
 
         let mut events = self.triggered(probes.take_touches());
-        for ((watchpoint, owner), before) in in_registers.into_iter().zip(before) {
+        for (watchpoint @ Watchpoint { owner, .. }, before) in in_registers.into_iter().zip(before) {
             let after = self.sample(owner, watchpoint.address, watchpoint.size);
             events.extend((!after.is_empty() && after != before).then_some((Reason::Watchpoint(watchpoint), owner)));
         }

@@ -1,16 +1,15 @@
 //! What one thread sees: its memory, its registers, and the made-up memory that shows those to a debugger.
 
-use lanescope_debug_protocol::Thread;
+use lanescope_debug_protocol::{Machine, Thread};
 use lanescope_debuginfo::layout::{self, BUILT_INS_ADDRESS, Content, Layout};
 use lanescope_engine::{Call, Stepper, ThreadId, WARP, coordinates};
 use lanescope_ir::{Class, Reg, Space, Storage, address};
 
-use crate::condition::Machine;
 use crate::timeline::Edit;
 
 /// gdb's numbers for the registers of x86-64 that mean something here.
-const STACK_POINTER: u16 = 7;
-const PROGRAM_COUNTER: u16 = 16;
+const STACK_POINTER: u64 = 7;
+const PROGRAM_COUNTER: u64 = 16;
 
 /// A module as the debugger has described it.
 #[derive(Default)]
@@ -202,7 +201,7 @@ impl<'a> View<'a> {
 }
 
 impl Machine for View<'_> {
-    fn register(&mut self, number: u16) -> Option<u64> {
+    fn register(&mut self, number: u64) -> Option<u64> {
         let call = self.innermost?;
         match number {
             STACK_POINTER => Some(layout::frame_address(call.depth as usize)),

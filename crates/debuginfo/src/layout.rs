@@ -38,6 +38,11 @@ pub fn symbol_table_address(module: u32) -> u64 {
     module_address(module) + MODULE_PART
 }
 
+/// Whether `address` is in any module's table of addresses.
+pub fn is_in_symbol_table(address: u64) -> bool {
+    (FIRST_MODULE..frame_address(MAX_FRAMES as usize)).contains(&address) && address / MODULE_PART % 2 == 1
+}
+
 /// The address of the frame of the call at `depth`, where the kernel is at 0.
 pub fn frame_address(depth: usize) -> u64 {
     STACK_TOP - (depth as u64 + 1) * FRAME_SIZE

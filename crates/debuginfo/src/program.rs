@@ -218,6 +218,13 @@ impl Function {
         self.instructions.get(next).copied().unwrap_or(self.scope.code.end)
     }
 
+    /// The innermost function that was inlined at `offset`, or else this one.
+    pub fn subroutine_at(&self, offset: u32) -> &Subroutine {
+        let around =
+            std::iter::successors(Some(&self.scope), |it| it.scopes.iter().find(|it| it.code.contains(&offset)));
+        around.filter_map(|scope| scope.inlined.as_ref()).last().map_or(&self.subroutine, |call| &call.subroutine)
+    }
+
     pub fn line_at(&self, offset: u32) -> Option<Line> {
         self.lines[..self.lines.partition_point(|&(at, _)| at <= offset)].last().map(|&(_, line)| line)
     }

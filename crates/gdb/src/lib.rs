@@ -1,7 +1,7 @@
 //! Shows a CUDA program's kernels to stock gdb, as a remote target.
 //!
 //! The stub is a process of its own, so it outlives the program and can run it again. It works in a private folder, which
-//! holds a symbol file for each module and three sockets: for gdb's packets, for the [`SCRIPT`] in gdb, and for the
+//! holds a symbol file for each module and three sockets: for gdb's packets, for the Python script in gdb, and for the
 //! program.
 
 mod commands;
@@ -20,7 +20,5 @@ mod wire;
 pub use process::Invocation;
 pub use server::{Folder, serve};
 
-/// The Python that connects gdb to the stub, and adds the `cuda` commands. It finds the stub beside its own file.
-pub const SCRIPT: &str = include_str!("../scripts/session.py");
 /// The Python that lets pretty printers work on mangled type names, in cuda-gdb on a GPU.
 pub const READABLE_TYPES_SCRIPT: &str = include_str!("../scripts/readable_types.py");

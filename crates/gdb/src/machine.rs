@@ -74,7 +74,9 @@ impl Target {
             return part(&caller.to_le_bytes(), offset - RETURN_ADDRESS);
         }
         let request = Request::Read { thread: self.run.focus.thread_in(seat), address, size };
-        self.run.launch.as_mut().map(|launch| launch.bytes(&request)).unwrap_or_default()
+        let bytes = self.run.launch.as_mut().map(|launch| launch.bytes(&request)).unwrap_or_default();
+        // gdb aborts if a watched variable has no address, so between its launches it has a null one.
+        if bytes.is_empty() && layout::is_in_symbol_table(address) { vec![0; size as usize] } else { bytes }
     }
 
     pub fn write(&mut self, address: u64, bytes: Vec<u8>) -> Option<()> {

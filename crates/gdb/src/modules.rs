@@ -84,6 +84,11 @@ impl Modules {
         })
     }
 
+    pub fn first_line(&self, address: u64) -> Option<u32> {
+        let (module, place) = self.all.iter().find_map(|module| Some((module, module.place(address)?)))?;
+        Some(module.program.function_at(place)?.subroutine_at(place).declared?.number)
+    }
+
     /// Starts again with the modules in `executable`, which may have been rebuilt.
     pub fn expect(&mut self, executable: &Path, architecture: u32) -> Result<()> {
         self.all[1..].iter_mut().for_each(|module| module.is_wanted = false);

@@ -57,8 +57,8 @@ pub struct Course {
     pub returned: Returned,
     /// The breakpoints that gdb has removed since the last motion.
     pub lifted: Vec<u64>,
-    /// The user's present command is about the current thread alone.
-    pub is_personal: bool,
+    /// The user's present command is about this thread alone.
+    pub followed: Option<Seat>,
     /// The last motion went backward to any thread's breakpoint.
     pub is_searching_back: bool,
 }
@@ -76,8 +76,7 @@ struct Return {
 impl Target {
     pub fn resume(&mut self, order: &Order) -> Halt {
         self.bell.arm();
-        let is_finishing = order.seat.is_none() && self.awaited_return(self.run.inspected).is_some();
-        let seat = order.seat.or((is_finishing || self.run.course.is_personal).then_some(self.run.inspected));
+        let seat = order.seat.or(self.run.course.followed);
         self.run.focus.seat = seat.unwrap_or(self.run.focus.seat);
         if let Some(halt) = self.pretend(order) {
             return halt;
@@ -100,6 +99,13 @@ impl Target {
         }
     }
 
+    pub fn add_breakpoint(&mut self, address: u64) {
+        self.run.breakpoints.insert(address);
+        if self.awaited_return(self.run.inspected).is_some_and(|awaited| awaited.address == address) {
+            self.run.course.followed.get_or_insert(self.run.inspected);
+        }
+    }
+
     /// Answers without running anything, where gdb needs only to see its thread move.
     fn pretend(&mut self, order: &Order) -> Option<Halt> {
         let (seat, is_forward) = (self.run.focus.seat, order.direction == Direction::Forward);
@@ -107,7 +113,7 @@ impl Target {
         let is_early = course.disguise.is_some_and(|disguise| disguise.is_early && disguise.seat == seat);
         // gdb steps off a breakpoint before it goes on. A real step would take other threads past it, unreported.
         let is_stepping_off = std::mem::take(&mut course.lifted).contains(&shown) && order.pace == Pace::Step;
-        if is_stepping_off && !course.is_personal && (is_forward || course.is_searching_back) {
+        if is_stepping_off && course.followed != Some(seat) && (is_forward || course.is_searching_back) {
             course.disguise = Some(Disguise { seat, address: shown + 1, is_early });
             return Some(Halt::Stepped);
         }
@@ -117,7 +123,7 @@ impl Target {
         course.disguise = None;
         let real = self.program_counter(seat);
         match &order.pace {
-            _ if self.run.breakpoints.contains_key(&real) => Some(Halt::Breakpoint),
+            _ if self.run.breakpoints.contains(&real) => Some(Halt::Breakpoint),
             Pace::Continue => None,
             Pace::Leave(range) if range.contains(&real) => None,
             _ => Some(Halt::Stepped),
@@ -172,12 +178,13 @@ impl Target {
         let kernel = || module.program.functions.iter().find(|it| it.subroutine.symbol == launch.shape.kernel);
         let start = stops_at_start.then(kernel).flatten().map(|kernel| kernel.body);
         let ours: Vec<_> = start.into_iter().chain(awaited.as_ref().map(|awaited| awaited.place)).collect();
-        let theirs = self.run.breakpoints.iter().filter_map(|(&address, conditions)| {
+        let theirs = self.run.breakpoints.iter().filter_map(|&address| {
             let place = module.place(address).filter(|place| !ours.contains(place))?;
-            Some(Breakpoint { place, conditions: conditions.clone() })
+            // A step may need a breakpoint of gdb's own at the same address.
+            let filters = self.filters.get(&address).filter(|_| goal == Goal::Free);
+            Some(Breakpoint { place, filters: filters.cloned().unwrap_or_default() })
         });
-        let breakpoints =
-            theirs.chain(ours.iter().map(|&place| Breakpoint { place, conditions: Vec::new() })).collect();
+        let breakpoints = theirs.chain(ours.iter().map(|&place| Breakpoint { place, filters: Vec::new() })).collect();
         let traps = Traps { breakpoints, watchpoints: self.run.watchpoints.clone() };
 
         let (direction, focus) =
@@ -240,7 +247,7 @@ impl Target {
         let (launch, module) = self.launch()?;
         let places = &launch.state(self.run.focus.thread_in(seat))?.places;
         let return_address = |call: u32| module.address(call + RETURN_OFFSET);
-        let depth = places.windows(2).rposition(|pair| self.run.breakpoints.contains_key(&return_address(pair[0])))?;
+        let depth = places.windows(2).rposition(|pair| self.run.breakpoints.contains(&return_address(pair[0])))?;
         let (call, callee) = (places[depth], module.program.function_at(places[depth + 1])?);
         let result = module.ptx.function(&callee.subroutine.symbol)?.returns().next();
         let types = &module.program.types;

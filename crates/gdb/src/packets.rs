@@ -12,7 +12,7 @@ use crate::motion::{Halt, Order, Pace};
 use crate::target::Target;
 use crate::wire::{PACKET_SIZE, number, pair};
 
-const FEATURES: &str = "QStartNoAckMode+;multiprocess+;swbreak+;ConditionalBreakpoints+;ReverseStep+;ReverseContinue+;\
+const FEATURES: &str = "QStartNoAckMode+;multiprocess+;swbreak+;ReverseStep+;ReverseContinue+;\
                         qXfer:threads:read+;QEnvironmentHexEncoded+;QEnvironmentUnset+;QEnvironmentReset+;QSetWorkingDir+";
 
 /// Each kind of watchpoint's digit in `Z`, and its name in a stop.
@@ -112,19 +112,18 @@ impl Target {
         Some("OK".into())
     }
 
-    fn set_trap(&mut self, text: &str, is_on: bool) -> Option<()> {
-        let (trap, conditions) = text.split_once(';').unwrap_or((text, ""));
+    fn set_trap(&mut self, trap: &str, is_on: bool) -> Option<()> {
         let (kind, place) = trap.split_once(',')?;
         let ((address, size), run) = (pair(place)?, &mut self.run);
         match (WATCHPOINTS.iter().find(|(digit, ..)| *digit == kind), is_on) {
-            (None, true) => {
-                let code = |condition: &str| hex::decode(condition.split_once(',')?.1.trim_end_matches(';')).ok();
-                run.breakpoints.insert(address, conditions.split('X').skip(1).map(code).collect::<Option<_>>()?);
-            }
-            (None, false) => run.course.lifted.extend(run.breakpoints.remove(&address).map(|_| address)),
+            (None, true) => self.add_breakpoint(address),
+            (None, false) => run.course.lifted.extend(run.breakpoints.take(&address)),
             (Some(&(.., sensitivity)), true) => {
-                let owner =
-                    run.launch.as_ref().filter(|launch| !launch.is_fresh).map(|_| run.focus.thread_in(run.inspected));
+                let thread = run.focus.thread_in(run.inspected);
+                if run.launch.as_ref().is_some_and(|launch| launch.state(thread).is_some()) {
+                    self.owners.insert(address, thread);
+                }
+                let owner = self.owners.get(&address).copied().unwrap_or_default();
                 run.watchpoints.push(Watchpoint { address, size, sensitivity, owner });
             }
             (Some(&(.., sensitivity)), false) => {
@@ -166,7 +165,8 @@ impl Target {
             self.run.launch.iter().flat_map(|launch| &launch.warp).map(|state| self.run.focus.seat_of(state.rank));
         let live: Vec<_> = live.collect();
         let has_focus = |seat: &Seat| *seat == self.run.focus.seat && self.run.process.is_some();
-        (0..WARP_SIZE).filter(|seat| self.run.is_due || has_focus(seat) || live.contains(seat)).collect()
+        let is_starting = self.run.is_due || self.run.launch.as_ref().is_some_and(|launch| launch.is_fresh);
+        (0..WARP_SIZE).filter(|seat| is_starting || has_focus(seat) || live.contains(seat)).collect()
     }
 
     fn thread_list(&self, request: &str) -> Option<String> {

@@ -13,14 +13,19 @@ use lanescope_debug_protocol as protocol;
 use signal_hook::consts::{SIGHUP, SIGINT, SIGTERM, SIGTRAP};
 use signal_hook::iterator::Signals;
 
+use crate::Invocation;
 use crate::link::{Bell, Link};
 use crate::modules::Modules;
 use crate::target::Target;
 use crate::wire::{self, Incoming};
-use crate::{Invocation, SCRIPT};
 
 /// How often to look whether gdb has ended without ever connecting.
 const PARENT_POLL: Duration = Duration::from_millis(100);
+
+macro_rules! package {
+    ($($name:literal),*) => { [$(($name, include_str!(concat!("../scripts/lanescope_gdb/", $name)))),*] };
+}
+const PACKAGE: [(&str, &str); 5] = package!["__init__.py", "breakpoints.py", "commands.py", "conditions.py", "stub.py"];
 
 /// The working folder of the stub with some process id.
 ///
@@ -37,9 +42,18 @@ impl Folder {
         self.file("program")
     }
 
-    /// The file for gdb to source. Once it exists, the stub is listening.
-    pub fn script(self) -> PathBuf {
-        self.file("session.py")
+    /// Whether the stub is listening, and its script is there.
+    pub fn is_ready(self) -> bool {
+        self.file("ready").exists()
+    }
+
+    /// The gdb command that connects to the stub.
+    pub fn connect_command(self) -> String {
+        let folder = self.file("");
+        format!(
+            "python import sys; sys.path.append('{}'); import lanescope_gdb; lanescope_gdb.connect()",
+            folder.display()
+        )
     }
 }
 
@@ -87,10 +101,13 @@ pub fn serve(invocation: Invocation) -> Result<()> {
     }));
 
     let modules = Modules::new(folder)?;
-    fs::write(folder.script(), SCRIPT)?;
+    fs::create_dir(folder.file("lanescope_gdb"))?;
+    PACKAGE.iter().try_for_each(|(name, text)| fs::write(folder.file("lanescope_gdb").join(name), text))?;
+    fs::write(folder.file("ready"), "")?;
     let Input::Connected(gdb) = inbox.recv()? else { return Ok(()) };
-    let (environment, run) = Default::default();
-    let mut target = Target { gdb, folder, invocation, environment, modules, news, bell, breaks_on_launch: false, run };
+    let (environment, filters, owners, breaks_on_launch, run) = Default::default();
+    let mut target =
+        Target { gdb, folder, invocation, environment, modules, news, bell, filters, owners, breaks_on_launch, run };
     loop {
         match inbox.recv()? {
             Input::Packet(packet) => {

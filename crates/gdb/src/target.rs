@@ -1,11 +1,11 @@
 //! All that the stub knows, and the life cycle of a run.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::os::unix::net::UnixStream;
 use std::sync::mpsc::{Receiver, Sender};
 
 use anyhow::Result;
-use lanescope_debug_protocol::{self as protocol, Request, Watchpoint};
+use lanescope_debug_protocol::{self as protocol, Condition, Request, Watchpoint};
 
 use crate::focus::{Focus, Seat};
 use crate::launch::Launch;
@@ -23,6 +23,10 @@ pub struct Target {
     pub modules: Modules,
     pub news: (Sender<News>, Receiver<News>),
     pub bell: Bell,
+    /// For each address, what the engine can test of the condition of each of the user's breakpoints there.
+    pub filters: BTreeMap<u64, Vec<Vec<Condition>>>,
+    /// The thread in which each address was last watched. gdb sets its watchpoints again between launches.
+    pub owners: BTreeMap<u64, protocol::Thread>,
     pub breaks_on_launch: bool,
     pub run: Run,
 }
@@ -35,8 +39,7 @@ pub struct Run {
     pub process: Option<Process>,
     pub launch: Option<Launch>,
     launches: u64,
-    /// By address, each with its conditions.
-    pub breakpoints: BTreeMap<u64, Vec<Vec<u8>>>,
+    pub breakpoints: BTreeSet<u64>,
     pub watchpoints: Vec<Watchpoint>,
     pub focus: Focus,
     /// The threads that gdb's `Hg` and `Hc` have chosen.
@@ -100,7 +103,6 @@ impl Target {
             link.tell(&Request::Release);
             link.await_launch(self.news.0.clone());
         }
-        self.run.watchpoints.iter_mut().for_each(|watchpoint| watchpoint.owner = None);
     }
 
     /// Moves the focus, and forgets what was known of its warp.

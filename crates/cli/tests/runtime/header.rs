@@ -2,24 +2,17 @@
 
 use std::fs;
 use std::os::unix::process::ExitStatusExt;
-use std::path::{Path, PathBuf};
 use std::process::Command;
 
 use lanescope_print::amd::Formats;
 use tempfile::{TempDir, tempdir};
 
-use crate::{Outcome, decode, header_test, lanescope};
+use crate::{Outcome, decode, header_test, lanescope, tool};
 
 pub const VALUES: &str = include_str!("header/values.expected");
 
 fn include_flag() -> String {
     format!("-I{}", Outcome::of(&mut lanescope(["include-dir"])).succeeds().stdout.trim_end())
-}
-
-fn tool(path: &str) -> PathBuf {
-    let path = Path::new(env!("CARGO_TARGET_TMPDIR")).with_file_name("tools").join(path);
-    assert!(path.exists(), "there is no {}: run scripts/test once", path.display());
-    path
 }
 
 fn gcc() -> Command {

@@ -2,6 +2,7 @@
 
 mod api;
 mod builds;
+mod debug;
 mod decode;
 mod faults;
 mod header;
@@ -48,6 +49,12 @@ fn nvcc() -> PathBuf {
     let doctor = Outcome::of(&mut lanescope(["doctor"]));
     let found = doctor.stdout.lines().find_map(|line| line.strip_prefix("nvcc")?.trim_start().split_once(": Cuda"));
     found.expect("these tests need nvcc: run `lanescope doctor --fetch-toolkit`").0.into()
+}
+
+fn tool(path: &str) -> PathBuf {
+    let path = Path::new(env!("CARGO_TARGET_TMPDIR")).with_file_name("tools").join(path);
+    assert!(path.exists(), "there is no {}: run scripts/test once", path.display());
+    path
 }
 
 #[derive(Debug)]

@@ -17,7 +17,8 @@ pub fn locations(variable: Entry) -> Option<Vec<(Code, Location)>> {
     }
     let decoder = Decoder {
         sections: variable.sections(),
-        is_in_register: variable.number(dw::DW_AT_address_class).is_none_or(|class| class == REGISTER_CLASS),
+        is_in_register: variable.number(dw::DW_AT_address_class).is_none_or(|class| class == REGISTER_CLASS)
+            && !is_record(variable),
     };
     match variable.own(dw::DW_AT_location) {
         None => Some(Vec::new()),
@@ -26,6 +27,14 @@ pub fn locations(variable: Entry) -> Option<Vec<(Code, Location)>> {
         }
         Some(_) => decoder.list(variable.number(dw::DW_AT_location)?),
     }
+}
+
+fn is_record(variable: Entry) -> bool {
+    const MAX_ALIASES: usize = 32;
+    let types = std::iter::successors(variable.reference(dw::DW_AT_type), |ty| ty.reference(dw::DW_AT_type));
+    let is_alias = |tag: &_| matches!(*tag, dw::DW_TAG_typedef | dw::DW_TAG_const_type | dw::DW_TAG_volatile_type);
+    let tag = types.take(MAX_ALIASES).map(Entry::tag).find(|tag| !is_alias(tag));
+    matches!(tag, Some(dw::DW_TAG_structure_type | dw::DW_TAG_class_type | dw::DW_TAG_union_type))
 }
 
 struct Decoder<'s> {

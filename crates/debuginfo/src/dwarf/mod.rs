@@ -5,7 +5,7 @@ mod location;
 mod sections;
 mod types;
 
-use std::collections::HashMap;
+use std::collections::{HashMap, HashSet};
 
 use gimli::constants as dw;
 use lanescope_ptx::{Module, Opcode, Operand};
@@ -54,7 +54,9 @@ pub fn read(module: &Module, labels: &Labels, program: &mut Program) -> bool {
                 } else if !function.scope.scopes.is_empty() {
                     continue;
                 }
-                follow_parameters(sources[&*function.subroutine.symbol], function.body, &mut scope, &program.types);
+                let source = sources[&*function.subroutine.symbol];
+                follow_parameters(source, function.body, &mut scope, &program.types);
+                resolve_parameter_addresses(source, &mut scope);
                 function.scope = scope;
             }
             _ => {}
@@ -142,6 +144,24 @@ fn follow_parameters(source: lanescope_ptx::Function, body: u32, scope: &mut Sco
         {
             *code = scope.code.start..body;
             parameter.locations.push((body..scope.code.end, Location::Register(register.to_owned())));
+        }
+    }
+}
+
+/// clang finds a record through a register that holds a parameter's address, which is not a generic one.
+fn resolve_parameter_addresses(source: lanescope_ptx::Function, scope: &mut Scope) {
+    let parameters: HashSet<_> = source.params().map(|parameter| parameter.name()).collect();
+    let moves = source.instructions().filter(|instruction| instruction.opcode() == Opcode::Mov);
+    let addresses = moves.filter_map(|mov| match (mov.operands().get(0)?, mov.operands().get(1)?) {
+        (Operand::Name(to), Operand::Name(from)) if parameters.contains(from.text) => Some((to.text, from.text)),
+        _ => None,
+    });
+    let addresses: HashMap<_, _> = addresses.collect();
+    for (_, location) in scope.variables.iter_mut().flat_map(|variable| &mut variable.locations) {
+        if let Location::Indirect { register, offset } = location
+            && let Some(&symbol) = addresses.get(register.as_str())
+        {
+            *location = Location::Memory { symbol: symbol.to_owned(), offset: *offset };
         }
     }
 }

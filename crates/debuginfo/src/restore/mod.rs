@@ -9,11 +9,11 @@ mod deduce;
 mod scopes;
 mod source;
 
-use std::collections::HashMap;
+use std::collections::{HashMap, HashSet};
 use std::path::Path;
 
 use crate::spelling::{leaf, scope};
-use crate::{Kind, Program, TypeId, Types, demangle};
+use crate::{Kind, Program, Type, TypeId, Types, demangle};
 
 /// How nvcc starts the name of a member that is a base class, or a virtual one. The mangled class follows.
 const BASE_PREFIXES: [&str; 2] = ["__b_", "__v_"];
@@ -52,6 +52,22 @@ pub fn names(program: &mut Program, lacks_scopes: bool, read_source: ReadSource)
     deduce::names(program, is_final, lacks_scopes.then_some(read_source));
     replace_subobjects(&mut program.types, &subobjects);
     arguments::add(&mut program.types);
+    mark_scoped_enums(program, read_source);
+}
+
+/// DWARF 2 cannot tell `enum class` from `enum`, so the declaration's line in the source must.
+fn mark_scoped_enums(Program { types, files, directory, .. }: &mut Program, read_source: ReadSource) {
+    let mut scoped_lines = HashMap::<u32, HashSet<u32>>::new();
+    let find_in = |file| {
+        let text = read_source(&Path::new(directory).join(files.get(&file)?))?;
+        Some(source::scoped_enum_lines(&String::from_utf8_lossy(&text)))
+    };
+    for id in types.ids() {
+        if let Type { declared: Some(line), kind: Kind::Enum { is_scoped, .. }, .. } = &mut types[id] {
+            let lines = scoped_lines.entry(line.file).or_insert_with(|| find_in(line.file).unwrap_or_default());
+            *is_scoped |= lines.contains(&line.number);
+        }
+    }
 }
 
 fn demangle_type(mangled: &str) -> Option<String> {

@@ -60,6 +60,12 @@ pub fn surroundings<'t>(text: &'t str, wanted: &HashSet<(u32, &str)>) -> HashMap
     found
 }
 
+/// The lines on which an `enum class` has its name.
+pub fn scoped_enum_lines(text: &str) -> HashSet<u32> {
+    let is_scoped = |words: &&[(u32, &str)]| matches!(words, [(_, "enum"), (_, "class" | "struct"), _]);
+    tokens(text).windows(3).filter(is_scoped).map(|words| words[2].0).collect()
+}
+
 fn describe(open: &[Opening]) -> Surroundings {
     let mut surroundings = Surroundings::default();
     for opening in open {

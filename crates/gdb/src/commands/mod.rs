@@ -7,7 +7,7 @@ mod switch;
 use std::path::PathBuf;
 
 use anyhow::{Context, Result, bail};
-use lanescope_debug_protocol::{Report, Request};
+use lanescope_debug_protocol::{Condition, Report, Request};
 use lanescope_debuginfo::HostFrame;
 use serde::Deserialize;
 use serde_json::{Value, json};
@@ -32,9 +32,17 @@ pub enum Command {
     Stopped {
         skips_warp: bool,
     },
+    /// Each place where the user has a breakpoint, with the listings of the conditions that must all hold there.
+    Filter {
+        places: Vec<(u64, Vec<String>)>,
+    },
     /// The user's next motion is about this thread alone.
     Follow {
         seat: Seat,
+    },
+    /// The line that declares the function at an address, inlined or not.
+    FirstLine {
+        address: u64,
     },
     BreakOnLaunch {
         is_on: bool,
@@ -81,17 +89,25 @@ impl Target {
                 self.start(&setup)?;
                 return Ok(json!(self.modules.take_changes()));
             }
+            Command::FirstLine { address } => return Ok(self.modules.first_line(address).into()),
             Command::Switch { coordinates, .. } => return Ok(self.switch(&coordinates)?.into()),
             Command::List { topic, .. } => return Ok(self.list(&topic)?.into()),
             Command::Assembly { depth, count, .. } => return Ok(self.assembly(depth, count)?.into()),
             Command::HostBacktrace => return Ok(self.host_backtrace()?.into()),
             Command::Stopped { skips_warp } => {
                 self.bell.disarm();
-                (self.run.course.is_personal, self.run.course.is_searching_back) = (false, false);
+                (self.run.course.followed, self.run.course.is_searching_back) = (None, false);
                 let launch = self.run.launch.iter().filter(|_| skips_warp);
                 launch.for_each(|launch| launch.link.tell(&Request::SkipWarp(self.run.focus.thread())));
             }
-            Command::Follow { .. } => self.run.course.is_personal = self.run.launch.is_some(),
+            Command::Filter { places } => {
+                self.filters.clear();
+                for (address, listings) in places {
+                    let filter = listings.iter().filter_map(|listing| Condition::parse(listing)).collect();
+                    self.filters.entry(address).or_default().push(filter);
+                }
+            }
+            Command::Follow { seat } => self.run.course.followed = self.run.launch.as_ref().map(|_| seat),
             Command::BreakOnLaunch { is_on } => self.breaks_on_launch = is_on,
         }
         Ok(Value::Null)

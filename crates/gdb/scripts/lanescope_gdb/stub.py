@@ -1,0 +1,33 @@
+"""Talks to the stub, whose folder holds this package."""
+
+import json
+import socket
+from pathlib import Path
+from typing import Any
+
+import gdb
+
+FOLDER = Path(__file__).parent.parent
+
+
+def ask(command: str, **fields: object) -> Any:
+    with socket.socket(socket.AF_UNIX) as stub, stub.makefile("rb") as answers:
+        stub.connect(str(FOLDER / "script"))
+        stub.sendall(json.dumps({"command": command, **fields}).encode() + b"\n")
+        answer = json.loads(answers.readline())
+    if "Err" in answer:
+        raise gdb.GdbError(answer["Err"])
+    return answer["Ok"]
+
+
+def quietly(command: str) -> str:
+    return gdb.execute(command, to_string=True)
+
+
+def seat() -> int:
+    thread = gdb.selected_thread()
+    if thread is None:
+        raise gdb.GdbError("The program is not being run.")
+    return max(thread.ptid[1:]) - 1
+
+
