@@ -2,7 +2,7 @@
 
 use std::collections::HashMap;
 
-use lanescope_ptx::{self as ptx, Loc, Module, Position, StatementKind};
+use lanescope_ptx::{self as ptx, Linkage, Loc, Module, Position, Space, StatementKind};
 
 use crate::{Detail, Function, InlinedCall, Line, Program, Scope, Subroutine};
 
@@ -26,6 +26,12 @@ pub fn read(module: &Module) -> (Program, Labels<'_>) {
         ..Program::default()
     };
     (program, reader.labels)
+}
+
+/// The symbols that stand for dynamic shared memory.
+pub fn dynamic_shared(module: &Module) -> impl Iterator<Item = &str> {
+    let dynamic = module.variables().filter(|it| it.space() == Space::Shared && it.linkage() == Linkage::Extern);
+    dynamic.map(|variable| variable.name())
 }
 
 /// A call that was inlined: where it stands, and the label and offset of the callee's name.

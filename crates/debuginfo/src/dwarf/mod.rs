@@ -13,7 +13,7 @@ pub use types::MODIFIERS;
 
 use crate::code::{Labels, MAX_SCOPE_DEPTH};
 use crate::layout::BUILT_INS;
-use crate::{Code, Detail, InlinedCall, Location, Program, Scope, Subroutine, Variable, short_name};
+use crate::{Code, Detail, EVERYWHERE, InlinedCall, Kind, Location, Program, Scope, Subroutine, Variable, short_name};
 use entries::{Entries, Entry};
 use sections::Sections;
 use types::TypeIndex;
@@ -62,8 +62,24 @@ pub fn read(module: &Module, labels: &Labels, program: &mut Program) -> bool {
             _ => {}
         }
     }
+    add_dynamic_shared(module, program);
     program.is_damaged = reader.is_damaged;
     is_nvcc
+}
+
+/// clang leaves `extern __shared__` arrays out, so they are offered as bytes.
+fn add_dynamic_shared(module: &Module, program: &mut Program) {
+    let described: HashSet<_> = program.globals.iter().map(|variable| variable.name.clone()).collect();
+    for symbol in crate::code::dynamic_shared(module).filter(|symbol| !described.contains(&short_name(symbol))) {
+        let element = program.types.add("unsigned char", Kind::Base { size: 1, encoding: dw::DW_ATE_unsigned_char });
+        program.globals.push(Variable {
+            name: short_name(symbol),
+            ty: program.types.add("", Kind::Array { element, counts: vec![0] }),
+            is_parameter: false,
+            declared: None,
+            locations: vec![(EVERYWHERE, Location::Memory { symbol: symbol.to_owned(), offset: 0 })],
+        });
+    }
 }
 
 fn is_outside_functions(parent: Entry) -> bool {

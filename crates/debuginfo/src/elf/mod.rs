@@ -10,7 +10,7 @@ use std::collections::HashMap;
 
 use gimli::write::{self as dwarf, Address, AttributeValue, CallFrameInstruction, LineString, UnitEntryId};
 use gimli::{DwAt, DwTag, X86_64, constants as dw};
-use lanescope_ptx::{Linkage, Module, Space};
+use lanescope_ptx::Module;
 use object::elf;
 use object::write::elf::{FileHeader, ProgramHeader, SectionHeader, Writer as ElfWriter};
 
@@ -46,8 +46,7 @@ impl Image {
         writer.add_types();
         writer.add_globals();
         writer.add_functions(module);
-        let dynamic = module.variables().filter(|it| it.space() == Space::Shared && it.linkage() == Linkage::Extern);
-        writer.layout.dynamic_shared = dynamic.map(|variable| variable.name().to_owned()).collect();
+        writer.layout.dynamic_shared = crate::code::dynamic_shared(module).map(str::to_owned).collect();
         let mut sections = dwarf::Sections::new(dwarf::EndianVec::new(gimli::LittleEndian));
         writer.dwarf.write(&mut sections)?;
         unwind_table(program, base).write_debug_frame(&mut sections.debug_frame)?;

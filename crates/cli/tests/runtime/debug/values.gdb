@@ -23,7 +23,7 @@ print origin
 #= = {x = 1, y = 2}
 print tile
 #= = {0, 10, 20, 30, 40, 50, 60, 70}
-print spare[2]
+print ((short *) spare)[2]
 #= = -2
 print *neighbour
 #= = 40
