@@ -12,9 +12,10 @@ pub fn demangle(symbol: &str) -> String {
     readable(symbol, DemangleOptions::new())
 }
 
-/// Like [`demangle`], without a function's parameters and return type.
+/// Like [`demangle`], without a function's parameters, qualifiers and return type.
 pub fn short_name(symbol: &str) -> String {
-    readable(symbol, DemangleOptions::new().no_params().no_return_type())
+    let name = readable(symbol, DemangleOptions::new().no_params().no_return_type());
+    [" &&", " &", " volatile", " const"].iter().fold(&*name, |name, word| name.strip_suffix(word).unwrap_or(name)).into()
 }
 
 fn readable(symbol: &str, options: DemangleOptions) -> String {
@@ -91,6 +92,7 @@ mod tests {
             ("_ZN6thrust23THRUST_200802_SM_800_NS4sortEv", "thrust::sort()", "thrust::sort"),
             ("_ZN8__main__7stencilB2v1B4cw51Ei", "__main__::stencil(int)", "__main__::stencil"),
             ("_Z1fILc97ELN1n1EE1ELln2EEvv", "void f<'a', (n::E)1, -2>()", "f<'a', (n::E)1, -2>"),
+            ("_ZNK1a1bEv", "a::b() const", "a::b"),
             ("_ZN12_GLOBAL__N_14fillEv", "(anonymous namespace)::fill()", "(anonymous namespace)::fill"),
         ] {
             assert_eq!((demangle(symbol).as_str(), short_name(symbol).as_str()), (full, short));

@@ -28,6 +28,9 @@ pub fn names(program: &mut Program, is_final: Vec<bool>, read_source: Option<Rea
             continue;
         }
         deduction.by_identifier.entry(identifier(name).to_owned()).or_default().push(id);
+        if let Kind::Enum { values, .. } = kind {
+            values.iter().for_each(|(name, value)| deduction.enumerators.entry(name.clone()).or_default().push((id, *value)));
+        }
         if deduction.is_final[id.0] {
             deduction.settle(types, id, types[id].name.clone());
         }
@@ -66,6 +69,7 @@ struct Deduction {
     is_final: Vec<bool>,
     lacks_scopes: bool,
     by_identifier: HashMap<String, Vec<TypeId>>,
+    enumerators: HashMap<String, Vec<(TypeId, i64)>>,
     /// Every name inside any mangled symbol, by its identifier.
     mentioned: HashMap<String, BTreeSet<String>>,
     /// The final names of records and enumerations.
@@ -162,7 +166,12 @@ impl Deduction {
         let mentions: Vec<_> = mentions.take(MAX_CANDIDATES).filter(is_at_path).collect();
         match only(around.filter(is_at_path)).or(only(mentions.iter().copied())) {
             Some(instance) => Guess { text: instance.to_owned(), is_sure: true },
-            None => Guess { text: path.join("::"), is_sure: mentions.is_empty() },
+            None => {
+                // A class around it may be about to get its name.
+                let mut classes = path.iter().flat_map(|part| self.namesakes(part));
+                let is_sure = mentions.is_empty() && classes.all(|class| self.is_final[class.0] || *class == id);
+                Guess { text: path.join("::"), is_sure }
+            }
         }
     }
 
@@ -201,12 +210,13 @@ impl Deduction {
         self.by_identifier.get(identifier(name)).filter(|ids| ids.len() <= MAX_CANDIDATES).map_or(&[], Vec::as_slice)
     }
 
-    /// `Side::Right` as a host compiler writes it, `(geo::Side)1`.
+    /// `Side::Right` or a bare `Right` as a host compiler writes it, `(geo::Side)1`.
     fn enumerator(&self, types: &Types, text: &str) -> Option<String> {
-        only(self.namesakes(scope(text)).iter().filter(|id| self.is_final[id.0]).filter_map(|&id| {
-            let Kind::Enum { values, .. } = &types[id].kind else { return None };
-            Some(format!("({}){}", types[id].name, values.iter().find(|(name, _)| name == leaf(text))?.1))
-        }))
+        let is_meant = |id: TypeId| scope(text).is_empty() || identifier(&types[id].name) == identifier(scope(text));
+        let is_type = scope(text).is_empty() && !self.namesakes(text).is_empty();
+        let candidates = self.enumerators.get(leaf(text)).filter(|all| all.len() <= MAX_CANDIDATES && !is_type)?;
+        let (id, value) = only(candidates.iter().filter(|(id, _)| is_meant(*id)))?;
+        self.is_final[id.0].then(|| format!("({}){value}", types[*id].name))
     }
 
     /// The one type that `text` can mean, whose last part is like `own`. Types in `near` are preferred.

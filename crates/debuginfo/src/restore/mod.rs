@@ -29,6 +29,8 @@ pub fn names(program: &mut Program, lacks_scopes: bool, read_source: ReadSource)
     let mut subobjects = Vec::new();
     for id in types.ids() {
         let ty = &mut types[id];
+        // Numba adds the layout to a name, as in `array(float32, 1d, A) ({i8*, i64})`.
+        ty.name.truncate(ty.name.find(" ({").or(ty.name.find(" ([")).unwrap_or(ty.name.len()));
         let subobject = ty.name.strip_prefix(SUBOBJECT_PREFIX).and_then(demangle_type);
         subobjects.extend(subobject.is_some().then_some(id));
         let is_invented = |prefix| ty.name.strip_prefix(prefix).is_some_and(|rest| rest.parse::<u32>().is_ok());
