@@ -44,7 +44,7 @@ pub struct Timeline {
     edits: BTreeMap<u64, Vec<Edit>>,
     /// The latest time that has been reached. Running before it is a replay.
     frontier: u64,
-    pub max_saved_bytes: usize,
+    max_saved_bytes: usize,
 }
 
 impl Timeline {
@@ -179,7 +179,7 @@ impl Timeline {
         }
     }
 
-    pub fn saved_bytes(&self) -> usize {
+    fn saved_bytes(&self) -> usize {
         let pages: usize = self.checkpoints.iter().map(|checkpoint| checkpoint.pages.bytes()).sum();
         pages + self.probes.journal.page_bytes() + self.probes.journal.call_bytes()
     }
@@ -191,5 +191,89 @@ impl Timeline {
         let index = (1..self.checkpoints.len() - 1).min_by(|a, b| cost(a).total_cmp(&cost(b))).unwrap_or(1);
         let dropped = self.checkpoints.remove(index);
         self.checkpoints[index - 1].pages.absorb(dropped.pages);
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use lanescope_engine::{Allocation, Channel, Engine, FaultKind, Host, Kind, Memory, Simd, Thread};
+    use lanescope_lower::{Mode, Module};
+
+    use super::*;
+
+    const BLOCKS: u32 = 3000;
+    /// Each block adds one to its own kilobyte.
+    const KERNEL: &str = ".version 8.0 .target sm_80 .address_size 64
+        .entry count(.param .u64 cells) {
+            .reg .b32 %block, %thread, %old; .reg .b64 %cell;
+            mov.u32 %block, %ctaid.x; mov.u32 %thread, %tid.x; mad.lo.u32 %thread, %block, 256, %thread;
+            ld.param.u64 %cell, [cells]; mad.wide.u32 %cell, %thread, 4, %cell;
+            atom.global.add.u32 %old, [%cell], 1;
+            ret;
+        }";
+
+    struct NoHost;
+
+    impl Host for NoHost {
+        fn call(&self, function: &str, _: &[u64], _: &mut Thread) -> Result<u64, FaultKind> {
+            Err(FaultKind::Unsupported(function.into()))
+        }
+
+        fn write(&self, _: Channel, _: &[u8]) {}
+    }
+
+    fn start() -> (Timeline, Arc<Allocation>) {
+        let memory = Arc::new(Memory::new(1 << 30));
+        let cells = memory.allocate(u64::from(BLOCKS) * 1024, Kind::Device, None).unwrap();
+        let mut kernel = Module::parse(KERNEL.into()).unwrap().lower("count", &[], Mode::Debug).unwrap();
+        crate::instrument(&mut kernel);
+        let launch = Launch {
+            program: Engine::new(std::num::NonZeroUsize::MIN, Simd::best()).compile(kernel),
+            grid: [BLOCKS, 1, 1],
+            block: [256, 1, 1],
+            dynamic_shared: 0,
+            parameters: cells.address().to_le_bytes().into(),
+            stack_limit: 0,
+            memory,
+            host: Arc::new(NoHost),
+            control: Arc::default(),
+            observer: None,
+            seed: None,
+        };
+        (Timeline::start(launch).unwrap(), cells)
+    }
+
+    /// Checks that memory is what it was at this time: each block has seven instructions, and adds in its sixth.
+    #[track_caller]
+    fn check(timeline: &Timeline, cells: &Allocation) {
+        for block in 0..u64::from(BLOCKS) {
+            let mut count = [0];
+            cells.read(block * 1024 + 1020, &mut count).unwrap();
+            assert_eq!(count[0], u8::from(timeline.time() >= block * 7 + 6), "block {block} at {}", timeline.time());
+        }
+    }
+
+    #[test]
+    fn memory_is_the_same_however_a_time_is_reached() {
+        let ((mut timeline, cells), mut random) = (start(), fastrand::Rng::with_seed(1));
+        for _ in 0..12 {
+            let time = random.u64(..u64::from(BLOCKS) * 7);
+            timeline.seek(time);
+            assert_eq!(timeline.time(), time);
+            check(&timeline, &cells);
+        }
+    }
+
+    #[test]
+    fn history_starts_later_rather_than_outgrow_its_limit() {
+        let (mut timeline, cells) = start();
+        timeline.max_saved_bytes = 400 << 10;
+        while timeline.stepper.upcoming().is_some() {
+            timeline.advance(u64::MAX, |_| false);
+            assert!(timeline.saved_bytes() <= 501 << 10);
+        }
+        assert!((1..timeline.time() - 1000).contains(&timeline.beginning()));
+        timeline.seek(timeline.beginning());
+        check(&timeline, &cells);
     }
 }

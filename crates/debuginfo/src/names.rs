@@ -15,7 +15,10 @@ pub fn demangle(symbol: &str) -> String {
 /// Like [`demangle`], without a function's parameters, qualifiers and return type.
 pub fn short_name(symbol: &str) -> String {
     let name = readable(symbol, DemangleOptions::new().no_params().no_return_type());
-    [" &&", " &", " volatile", " const"].iter().fold(&*name, |name, word| name.strip_suffix(word).unwrap_or(name)).into()
+    [" &&", " &", " volatile", " const"]
+        .iter()
+        .fold(&*name, |name, word| name.strip_suffix(word).unwrap_or(name))
+        .into()
 }
 
 fn readable(symbol: &str, options: DemangleOptions) -> String {

@@ -124,10 +124,10 @@ impl Modules {
             _ if program.is_damaged => {
                 Some("some of this kernel's debug information is damaged, so some variables are missing")
             }
-            Detail::Nothing => {
-                Some("this kernel has no debug information, so its PTX stands in for the source; build it with -G, and \
-                 load it as PTX or a fatbin, not a cubin")
-            }
+            Detail::Nothing => Some(
+                "this kernel has no debug information, so its PTX stands in for the source; build it with -G, and \
+                 load it as PTX or a fatbin, not a cubin",
+            ),
             Detail::Lines => Some("this kernel has lines but no variables; build it with -G to get them"),
             Detail::Variables => None,
         };

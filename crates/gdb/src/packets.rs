@@ -69,6 +69,12 @@ impl Target {
             "qAttached" => return Some("0".into()),
             "qC" => return Some(format!("QC{}", thread_id(run.focus.seat))),
             "qXfer" => return self.thread_list(rest),
+            // These serve a gdb that was built without XML.
+            "qfThreadInfo" => {
+                let ids: Vec<_> = self.seats().into_iter().map(thread_id).collect();
+                return Some(if ids.is_empty() { "l".into() } else { format!("m{}", ids.join(",")) });
+            }
+            "qsThreadInfo" => return Some("l".into()),
             "g" => return Some(hex::encode(self.registers())),
             "m" => {
                 let (address, size) = pair(rest)?;
@@ -172,9 +178,7 @@ impl Target {
     fn thread_list(&self, request: &str) -> Option<String> {
         let Some(window) = request.strip_prefix("threads:read::") else { return Some(String::new()) };
         let entry = |seat| {
-            let thread = self.run.focus.thread_in(seat);
-            let launch = self.run.launch.as_ref().filter(|launch| launch.state(thread).is_some());
-            let name = launch.map_or("host".into(), |launch| launch.name(thread));
+            let name = self.name_in(seat).unwrap_or("host".into());
             format!("<thread id=\"{}\" name=\"{name}\"/>", thread_id(seat))
         };
         let document = format!("<threads>{}</threads>", self.seats().into_iter().map(entry).collect::<String>());

@@ -58,6 +58,12 @@ impl Target {
         self.run.launch.as_ref().map(|launch| (launch, self.modules.get(launch.module)))
     }
 
+    /// The name of the thread in a seat, if that is in a kernel.
+    pub fn name_in(&self, seat: Seat) -> Option<String> {
+        let (launch, thread) = (self.run.launch.as_ref()?, self.run.focus.thread_in(seat));
+        launch.state(thread).map(|_| launch.name(thread))
+    }
+
     pub fn read_program(&mut self) -> Result<()> {
         let Invocation { program, architecture, .. } = &self.invocation;
         program.iter().try_for_each(|program| self.modules.expect(program, *architecture))

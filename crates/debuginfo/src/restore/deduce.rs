@@ -29,7 +29,9 @@ pub fn names(program: &mut Program, is_final: Vec<bool>, read_source: Option<Rea
         }
         deduction.by_identifier.entry(identifier(name).to_owned()).or_default().push(id);
         if let Kind::Enum { values, .. } = kind {
-            values.iter().for_each(|(name, value)| deduction.enumerators.entry(name.clone()).or_default().push((id, *value)));
+            values
+                .iter()
+                .for_each(|(name, value)| deduction.enumerators.entry(name.clone()).or_default().push((id, *value)));
         }
         if deduction.is_final[id.0] {
             deduction.settle(types, id, types[id].name.clone());

@@ -55,8 +55,8 @@ def open_program(path: str | None) -> Any:
 
 def on_new_symbols(event: gdb.NewObjFileEvent) -> None:
     """`file PROGRAM` is how an editor names the program. It loads host symbols, which are of no use here."""
-    path = event.new_objfile.filename
-    if path == gdb.current_progspace().filename:
+    path, space = event.new_objfile.filename, event.new_objfile.progspace
+    if space and path == space.filename:
         gdb.post_event(lambda: open_program(path))
 
 

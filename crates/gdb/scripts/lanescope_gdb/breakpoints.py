@@ -54,9 +54,12 @@ def on_deletion(point: gdb.Breakpoint) -> None:
 
 def on_stop(event: gdb.StopEvent) -> None:
     hit = [point for point in getattr(event, "breakpoints", []) if not point.is_valid() or point.location]
-    ask("stopped", skips_warp=bool(hit) and not any(point.is_valid() and point.condition for point in hit))
-    if gdb.selected_thread().name == "host":
+    name = ask("stopped", skips_warp=bool(hit) and not any(point.is_valid() and point.condition for point in hit))
+    if name is None:
         refresh_watchpoints()
+    elif gdb.selected_thread().name is None and type(event) is not gdb.StopEvent:
+        # A gdb that was built without XML gets no names from the stub.
+        print(f"[In {name}]")
 
 
 def has_outlived_its_kernel(expression: str) -> bool:

@@ -57,18 +57,19 @@ class PrintLanes(Command):
         expressions = [expression.strip() for expression in argument.split(";") if expression.strip()]
         if not expressions:
             raise gdb.GdbError("Name an expression to print.")
-        lanes = {row[2]: row[:3] for row in ask("list", seat=seat(), topic="lanes")[1:]}
+        lanes = {int(row[1]): row[:3] for row in ask("list", seat=seat(), topic="lanes")[1:]}
+        lane_in = ask("lanes")
         focus, frame = gdb.selected_thread(), gdb.selected_frame()
         calls = [call.name() for call in frames_from(frame)]
         values = dict.fromkeys(lanes, ["<exited>"] * len(expressions))
         try:
             for thread in gdb.selected_inferior().threads():
                 thread.switch()
-                values[str(thread.name).split()[-1]] = self.evaluate(expressions, calls)
+                values[lane_in[seat()]] = self.evaluate(expressions, calls)
         finally:
             focus.switch()
             frame.select()
-        print_table([["", "Lane", "ThreadIdx", *expressions], *(lanes[index] + values[index] for index in lanes)])
+        print_table([["", "Lane", "ThreadIdx", *expressions], *(lanes[lane] + values[lane] for lane in lanes)])
 
     def evaluate(self, expressions: list[str], calls: list[str | None]) -> list[str]:
         frames = frames_from(gdb.newest_frame())[: len(calls)]
@@ -79,7 +80,9 @@ class PrintLanes(Command):
 
     def show(self, expression: str) -> str:
         try:
-            return gdb.parse_and_eval(expression).format_string(pretty_structs=False, pretty_arrays=False, deref_refs=True)
+            return gdb.parse_and_eval(expression).format_string(
+                pretty_structs=False, pretty_arrays=False, deref_refs=True
+            )
         except gdb.error as error:
             return f"<{error}>"
 
@@ -127,12 +130,12 @@ def install() -> None:
     ]:
         Listing(f"info cuda {topic}", f"List {subject}.")
     usage = "Usage: cuda print EXPRESSION[; EXPRESSION]..."
-    PrintLanes("cuda print", f"Print expressions in each lane of the warp.\n{usage}", completer_class=gdb.COMPLETE_EXPRESSION)
+    PrintLanes(
+        "cuda print", f"Print expressions in each lane of the warp.\n{usage}", completer_class=gdb.COMPLETE_EXPRESSION
+    )
     Assembly("cuda ptx", "Show the PTX here, with its registers.\nUsage: cuda ptx [INSTRUCTIONS-ON-EITHER-SIDE]")
     HostBacktrace("cuda host", "Show the host's backtrace from where it launched this kernel.")
     Follow("maintenance cuda-follow", "Make the next motion ignore the breakpoints of other threads.")
     for command in PERSONAL_COMMANDS:
         quietly(f"define hook-{command}\nmaintenance cuda-follow\nend")
     BreakOnLaunch("cuda break_on_launch", gdb.COMMAND_BREAKPOINTS, gdb.PARAM_ENUM, ["none", "application", "all"])
-
-

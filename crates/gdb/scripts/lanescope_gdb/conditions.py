@@ -65,9 +65,9 @@ def filters(point: gdb.Breakpoint) -> list[tuple[int, list[str]]]:
     compiled, found = functools.cache(compile_at), []
     for place in point.locations:
         block, listings = gdb.block_for_pc(place.address), []
-        for term in terms(point.condition or "") if block and place.source else []:
+        for term in terms(point.condition or "") if place.source else []:
             names = [token for token in term if not HARMLESS.fullmatch(token)]
-            if all(holds_integers(name, block) for name in names):
+            if block and all(holds_integers(name, block) for name in names):
                 by_address = compiled(place.source, " ".join(term))
                 # A term without variables means the same at any address.
                 listings += [text for at, text in by_address.items() if at == place.address or not names][:1]

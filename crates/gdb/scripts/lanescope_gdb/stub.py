@@ -1,6 +1,8 @@
 """Talks to the stub, whose folder holds this package."""
 
+import ast
 import json
+import re
 import socket
 from pathlib import Path
 from typing import Any
@@ -8,6 +10,7 @@ from typing import Any
 import gdb
 
 FOLDER = Path(__file__).parent.parent
+RECORD = re.compile(r'^[~&](".*")\n', re.MULTILINE)
 
 
 def ask(command: str, **fields: object) -> Any:
@@ -21,7 +24,9 @@ def ask(command: str, **fields: object) -> Any:
 
 
 def quietly(command: str) -> str:
-    return gdb.execute(command, to_string=True)
+    text = gdb.execute(command, to_string=True)
+    # Under an editor, newer versions of gdb capture the output as records of the machine interface.
+    return RECORD.sub(lambda record: ast.literal_eval("b" + record[1]).decode(errors="surrogateescape"), text)
 
 
 def seat() -> int:
@@ -29,5 +34,3 @@ def seat() -> int:
     if thread is None:
         raise gdb.GdbError("The program is not being run.")
     return max(thread.ptid[1:]) - 1
-
-

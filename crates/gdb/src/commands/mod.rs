@@ -7,7 +7,7 @@ mod switch;
 use std::path::PathBuf;
 
 use anyhow::{Context, Result, bail};
-use lanescope_debug_protocol::{Condition, Report, Request};
+use lanescope_debug_protocol::{Condition, Report, Request, WARP_SIZE};
 use lanescope_debuginfo::HostFrame;
 use serde::Deserialize;
 use serde_json::{Value, json};
@@ -40,6 +40,8 @@ pub enum Command {
     Follow {
         seat: Seat,
     },
+    /// The lane of the thread in each seat.
+    Lanes,
     /// The line that declares the function at an address, inlined or not.
     FirstLine {
         address: u64,
@@ -89,6 +91,9 @@ impl Target {
                 self.start(&setup)?;
                 return Ok(json!(self.modules.take_changes()));
             }
+            Command::Lanes => {
+                return Ok((0..WARP_SIZE).map(|seat| self.run.focus.thread_in(seat).rank % WARP_SIZE).collect());
+            }
             Command::FirstLine { address } => return Ok(self.modules.first_line(address).into()),
             Command::Switch { coordinates, .. } => return Ok(self.switch(&coordinates)?.into()),
             Command::List { topic, .. } => return Ok(self.list(&topic)?.into()),
@@ -99,6 +104,7 @@ impl Target {
                 (self.run.course.followed, self.run.course.is_searching_back) = (None, false);
                 let launch = self.run.launch.iter().filter(|_| skips_warp);
                 launch.for_each(|launch| launch.link.tell(&Request::SkipWarp(self.run.focus.thread())));
+                return Ok(self.name_in(self.run.focus.seat).into());
             }
             Command::Filter { places } => {
                 self.filters.clear();

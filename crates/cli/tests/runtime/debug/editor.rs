@@ -23,7 +23,9 @@ impl Editor {
     #[track_caller]
     pub fn expect(&mut self, start: &str, pieces: &[&str]) -> String {
         let mut lines = self.lines.by_ref().map(Result::unwrap).inspect(|line| println!("{line}"));
-        let line = lines.find(|line| line.starts_with(start) || line.starts_with("^error")).expect(start);
+        let line = lines
+            .find(|line| line.starts_with(start) || ["^error", "*stopped"].iter().any(|end| line.starts_with(end)))
+            .expect(start);
         assert!(line.starts_with(start) && pieces.iter().all(|piece| line.contains(piece)), "{pieces:?} in {line}");
         line
     }
@@ -72,7 +74,7 @@ fn an_editor_can_take_lanescope_for_gdb() {
     editor.ask("-var-list-children top", "^done", &["exp=\"[0]\"", "type=\"shapes::Point\""]);
     editor.ask("-exec-next --thread 1", "*stopped", &["end-stepping-range", &format!("line=\"{next}\"")]);
     editor.ask("-exec-next --reverse", "*stopped", &[&format!("line=\"{ready}\"")]);
-    editor.ask("-exec-continue", "result 3473", &[]);
+    editor.ask("-exec-continue", "result 3478", &[]);
     editor.expect("*stopped", &["exited-normally"]);
     editor.ask("-gdb-exit", "^exit", &[]);
     editor.wait();

@@ -4,7 +4,8 @@ run fail
 #= // gather
 print at
 #= = 9
-reverse-next
+tbreak @gather
+reverse-continue
 set var at = 0
 continue
 #= Assertion `value != 0 || threadIdx.x < 2` failed.

@@ -2,8 +2,10 @@ break values.cu:@host
 #= No device code
 #= lanescope debug --host
 break @between
-#= has no device code, so breakpoint 2 is disabled
+#= device code
+#= lanescope debug --host
 break main
 #= No device code
 run
-#= result 3473
+#! Breakpoint
+#= result 3478

@@ -4,6 +4,8 @@ use std::fs;
 use std::path::{Path, PathBuf};
 use std::process::Command;
 
+use lanescope_debuginfo::{Image, Program};
+use lanescope_ptx::Module;
 use tempfile::tempdir;
 
 use super::{file, play};
@@ -80,6 +82,29 @@ fn damage_costs_only_the_variables_that_it_touches() {
         print product
         #= = 33";
     play_ptx(script, &ptx);
+}
+
+#[test]
+fn any_damage_to_the_debug_sections_leaves_the_lines() {
+    let folder = tempdir().unwrap();
+    let text = fs::read_to_string(compile(folder.path().join("values.ptx"), &["-ptx", "-G"])).unwrap();
+    let lines_of = |text: String| {
+        let module = Module::parse(text);
+        let program = Program::read(&module, |path| fs::read(path).ok());
+        Image::of(&module, &program, 1).unwrap();
+        program.functions.into_iter().map(|function| function.lines).collect::<Vec<_>>()
+    };
+    let (code, sections) = text.split_at(text.find(".section").unwrap());
+    let (expected, mut random) = (lines_of(text.clone()), fastrand::Rng::with_seed(1));
+    for _ in 0..std::env::var("CASES").map_or(150, |cases| cases.parse().unwrap()) {
+        let rarity = random.usize(20..2000);
+        let damage = |line: &str| match line.split_once(' ') {
+            Some((".b8", _)) if random.usize(..rarity) == 0 => format!(".b8 {}\n", random.u8(..) >> random.u8(..8)),
+            Some((".b32", _)) if random.usize(..rarity) < 4 => format!(".b32 {}\n", random.u32(..2000)),
+            _ => format!("{line}\n"),
+        };
+        assert_eq!(lines_of(code.to_owned() + &sections.lines().map(damage).collect::<String>()), expected);
+    }
 }
 
 #[test]

@@ -16,3 +16,16 @@ continue
 continue
 #= OK
 #= exited normally
+delete
+break @pass
+run wait
+#= "block (2,0,0) thread (0,0,0)" hit Breakpoint 2
+info cuda blocks
+#= (0,0,0)   (0,0,0)      1      running
+continue 2
+print *turn
+#= = 2
+reverse-continue
+#= "block (1,0,0) thread (0,0,0)" hit Breakpoint 2
+print *turn
+#= = 1

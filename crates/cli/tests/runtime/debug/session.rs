@@ -97,7 +97,7 @@ fn host_code_is_debugged_with_the_runtime_loaded() {
         #= Breakpoint 1, main ()
         next 2
         print result
-        #= = 3473";
+        #= = 3478";
     play(script, "values.cu", ["--host", "values.cu"]);
 }
 

@@ -55,7 +55,8 @@ reverse-finish
 reverse-continue
 #= Breakpoint 1, midpoint
 reverse-continue
-#= No more reverse-execution history
+#= history
+#= void show(
 delete
 advance @ready
 next 2
@@ -65,5 +66,5 @@ next
 reverse-next
 #= show (
 continue
-#= result 3473
+#= result 3478
 #= exited normally

@@ -51,6 +51,19 @@ SCENARIO(diverge) {
     branch<<<1, 4>>>(out);
 }
 
+// The first block waits for the last, so all are under way at once.
+__global__ void relay(volatile int *turn) {
+    while (*turn != gridDim.x - 1 - blockIdx.x) {
+    }
+    *turn = *turn + 1;  // pass
+}
+
+SCENARIO(wait) {
+    int *turn;
+    OK(cudaMalloc(&turn, sizeof(int)));
+    relay<<<3, 1>>>(turn);
+}
+
 __global__ void borrow() {
     int *cell = (int *)malloc(sizeof(int));  // allocate
     *cell = 5;

@@ -14,6 +14,15 @@ struct Stack {
     int size;
     __host__ __device__ void push(T item) { items[size++] = item; }
 };
+enum Corner { Sharp, Round };
+using Count = unsigned long;
+template <typename T, Corner C>
+struct Box {
+    struct Lid {
+        T width;
+    } lid;
+    Corner corner;
+};
 struct Named {
     const char *name;
 };
@@ -60,6 +69,7 @@ extern "C" __global__ void show(int *out, shapes::Point origin, int scale) {
     shapes::Stack<shapes::Point, 2> stack{};
     shapes::Circle circle;
     other::Point cell{t};
+    shapes::Box<shapes::Count, shapes::Round> box{{5}, shapes::Round};
     circle.name = "ring", circle.centre = origin, circle.filled = 1, circle.layer = 9;
     tile[t] = 10 * t, spare[t] = -t;
     int *neighbour = &tile[(t + 1) % 8];
@@ -69,7 +79,7 @@ extern "C" __global__ void show(int *out, shapes::Point origin, int scale) {
     int product = factorial(4);
     product += triple(t);
     out[t] = scale * product + letter + int(colour) + cell.row + *neighbour + half + circle.layer;  // ready
-    out[t] += counter + weights[0] + total + stack.size;
+    out[t] += counter + weights[0] + total + stack.size + box.lid.width;
 }
 
 #ifndef KERNEL_ONLY

@@ -19,6 +19,8 @@ print circle
 #= "ring"}, centre = {x = 1, y = 2}, filled = 1, layer = 9}
 whatis cell
 #= type = other::Point
+whatis box.lid
+#= type = shapes::Box<unsigned long, (shapes::Corner)1>::Lid
 print origin
 #= = {x = 1, y = 2}
 print tile
