@@ -112,7 +112,7 @@ impl<'a> Session<'a> {
         let upcoming = self.timeline.stepper.upcoming().filter(|upcoming| upcoming.block == thread.block);
         self.moment.shown =
             upcoming.map_or(Mask::NONE, |it| it.lanes.filter(|lane| includes(thread_of(&it, lane).rank)));
-        self.moment.passed = self.moment.passed | self.moment.shown;
+        self.moment.passed |= self.moment.shown;
     }
 
     /// Goes to where `thread` is at `place`, or failing that to its start. If neither can be reached, it stays.

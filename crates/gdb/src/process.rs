@@ -82,7 +82,7 @@ impl Invocation {
         let child = command.env(SOCKET_VARIABLE, socket).spawn();
         let mut child = child.with_context(|| format!("cannot start the program in {}", setup.directory.display()))?;
         let id = child.id();
-        let waiter = thread::spawn(move || _ = child.wait().map(|status| news.send(News::Ended(id, status))));
+        let waiter = thread::spawn(move || _ = child.wait().map(|status| _ = news.send(News::Ended(id, status))));
         Ok(Process { id, waiter: Some(waiter) })
     }
 }

@@ -65,6 +65,25 @@ enum Input {
     Closed,
 }
 
+/// How the other threads reach the one that owns the target.
+#[derive(Clone)]
+struct Post {
+    inputs: Sender<Input>,
+    bell: Bell,
+}
+
+impl Post {
+    /// The stub ends when `work` does.
+    fn spawn(&self, work: impl FnOnce(&Post) + Send + 'static) {
+        let post = self.clone();
+        thread::spawn(move || {
+            work(&post);
+            post.bell.close();
+            let _ = post.inputs.send(Input::Closed);
+        });
+    }
+}
+
 /// Serves the parent process, gdb, until it ends. The working folder must be one that only this user can enter.
 pub fn serve(invocation: Invocation) -> Result<()> {
     // Without a controlling terminal, the program can read from it and is spared the user's Ctrl-C.
@@ -77,28 +96,17 @@ pub fn serve(invocation: Invocation) -> Result<()> {
         (listen(folder.file("gdb"))?, listen(folder.file("script"))?, listen(folder.program_socket())?);
     let (mut signals, parent) = (Signals::new([SIGINT, SIGTRAP, SIGTERM, SIGHUP])?, parent_id());
 
-    let spawn = |work: Box<dyn FnOnce(&Sender<Input>, &Bell) + Send>| {
-        let (inputs, bell) = (inputs.clone(), bell.clone());
-        thread::spawn(move || {
-            work(&inputs, &bell);
-            bell.close();
-            let _ = inputs.send(Input::Closed);
-        });
-    };
-    let launches = news.0.clone();
-    spawn(Box::new(move |inputs, bell| _ = read_packets(&gdb, inputs, bell)));
-    spawn(Box::new(move |inputs, _| script.incoming().flatten().for_each(|it| _ = inputs.send(Input::Command(it)))));
-    spawn(Box::new(move |_, _| {
-        programs.incoming().flatten().for_each(|it| Link::new(it).await_launch(launches.clone()))
-    }));
-    spawn(Box::new(move |_, bell| {
-        signals.forever().take_while(|it| [SIGINT, SIGTRAP].contains(it)).for_each(|_| bell.ring())
-    }));
-    spawn(Box::new(move |_, _| {
+    let (post, launches) = (Post { inputs, bell: bell.clone() }, news.0.clone());
+    post.spawn(move |post| _ = read_packets(&gdb, post));
+    post.spawn(move |post| script.incoming().flatten().for_each(|it| _ = post.inputs.send(Input::Command(it))));
+    post.spawn(move |_| programs.incoming().flatten().for_each(|it| Link::new(it).await_launch(launches.clone())));
+    let is_interrupt = |signal: &i32| [SIGINT, SIGTRAP].contains(signal);
+    post.spawn(move |post| signals.forever().take_while(is_interrupt).for_each(|_| post.bell.ring()));
+    post.spawn(move |_| {
         while parent_id() == parent {
             thread::sleep(PARENT_POLL);
         }
-    }));
+    });
 
     let modules = Modules::new(folder)?;
     fs::create_dir(folder.file("lanescope_gdb"))?;
@@ -124,7 +132,7 @@ pub fn serve(invocation: Invocation) -> Result<()> {
     }
 }
 
-fn read_packets(listener: &UnixListener, inputs: &Sender<Input>, bell: &Bell) -> Result<()> {
+fn read_packets(listener: &UnixListener, Post { inputs, bell }: &Post) -> Result<()> {
     let (stream, _) = listener.accept()?;
     inputs.send(Input::Connected(stream.try_clone()?))?;
     let (mut reader, mut acknowledges) = (BufReader::new(&stream), true);

@@ -50,6 +50,8 @@ def open_program(path: str | None) -> Any:
         # With no `main`, gdb would not know which file a bare line number means.
         with contextlib.suppress(gdb.error):
             quietly(f"list *{program['first_kernel']}")
+            # The user's first `list` goes on from here.
+            quietly("list {0},{0}".format(max(gdb.find_pc_line(program["first_kernel"]).line - 4, 1)))
     return program
 
 

@@ -99,6 +99,12 @@ class HostBacktrace(Command):
         print(ask("host_backtrace"), end="")
 
 
+class Start(Command):
+    def invoke(self, argument: str, from_tty: bool) -> None:
+        self.dont_repeat()
+        gdb.execute(f"with cuda break_on_launch application -- run {argument}", from_tty)
+
+
 class Follow(Command):
     def invoke(self, argument: str, from_tty: bool) -> None:
         ask("follow", seat=seat())
@@ -135,6 +141,7 @@ def install() -> None:
     )
     Assembly("cuda ptx", "Show the PTX here, with its registers.\nUsage: cuda ptx [INSTRUCTIONS-ON-EITHER-SIDE]")
     HostBacktrace("cuda host", "Show the host's backtrace from where it launched this kernel.")
+    Start("start", "Run the program, and stop at the first line of its first kernel.")
     Follow("maintenance cuda-follow", "Make the next motion ignore the breakpoints of other threads.")
     for command in PERSONAL_COMMANDS:
         quietly(f"define hook-{command}\nmaintenance cuda-follow\nend")

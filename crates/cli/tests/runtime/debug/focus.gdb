@@ -54,3 +54,8 @@ cuda print out[t]
 #= <exited>
 #= *  1     (1,0,0)    1
 #= (2,0,0)    2
+delete
+start twice
+#= [Launch of mirror
+continue
+#= exited normally
