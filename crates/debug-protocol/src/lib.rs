@@ -120,8 +120,22 @@ pub enum Goal {
     Follow,
     /// One instruction of the focus.
     Instruction,
-    /// The focus is about to run an instruction outside these places. Going backward, this is one instruction.
+    /// The focus is about to run an instruction outside these places.
     Leave(Range<u32>),
+    /// Likewise, but not in a call that is deeper than this.
+    PassOver(Range<u32>, u32),
+}
+
+impl Goal {
+    /// Whether a step may end at this instruction, in a call at this depth.
+    pub fn allows(&self, place: u32, depth: u32) -> bool {
+        match self {
+            Goal::Free | Goal::Follow => false,
+            Goal::Instruction => true,
+            Goal::Leave(places) => !places.contains(&place),
+            Goal::PassOver(places, deepest) => depth < *deepest || depth == *deepest && !places.contains(&place),
+        }
+    }
 }
 
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]

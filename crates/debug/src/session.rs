@@ -8,7 +8,8 @@ use lanescope_debug_protocol::{
     Watchpoint, number,
 };
 use lanescope_debuginfo::layout;
-use lanescope_engine::{Fault, FaultKind, Mask, Problem, Stepper, Upcoming};
+use lanescope_engine::{Call, Fault, FaultKind, Mask, Problem, Stepper, Upcoming};
+use lanescope_ir::Position;
 
 use crate::probes::Touch;
 use crate::timeline::Timeline;
@@ -155,14 +156,14 @@ impl<'a> Session<'a> {
             }
             let stepper = &self.timeline.stepper;
             let own = runs_next(stepper, *focus).map(|upcoming| upcoming.call);
-            let has_left =
-                |place| (has_moved || Some(place) != start) && !matches!(goal, Goal::Leave(it) if it.contains(&place));
+            let has_left = |Call { position: Position { offset, .. }, depth, .. }| {
+                (has_moved || Some(offset) != start) && goal.allows(offset, depth)
+            };
             match goal {
                 Goal::Free => {}
                 _ if own.is_none() && has_moved && place_of(stepper).is_none() => return (Reason::Exited, *focus),
                 Goal::Instruction if has_moved => return (Reason::Arrived, *focus),
-                Goal::Follow => {}
-                _ if own.is_some_and(|call| has_left(call.position.offset)) => return (Reason::Arrived, *focus),
+                _ if own.is_some_and(has_left) => return (Reason::Arrived, *focus),
                 _ => {}
             }
             if stepper.upcoming().is_none() {
@@ -205,11 +206,13 @@ impl<'a> Session<'a> {
             let is_before_focus = followed.is_some() && self.timeline.stepper.started_blocks() <= focus.block;
             while self.timeline.time() < end && self.timeline.stepper.upcoming().is_some() {
                 let now = self.timeline.time();
-                if followed.is_some() && runs_next(&self.timeline.stepper, *focus).is_some() {
+                if let Some(Upcoming { call, .. }) = followed.and_then(|it| runs_next(&self.timeline.stepper, it)) {
                     earliest = earliest.min(now);
-                    last = if is_step { Some((now, vec![(Reason::Arrived, *focus)])) } else { last };
+                    if goal.allows(call.position.offset, call.depth) {
+                        last = Some((now, vec![(Reason::Arrived, *focus)]));
+                    }
                 }
-                if let Some(thread) = self.breakpoint(*focus, goal, Direction::Backward).filter(|_| !is_step) {
+                if let Some(thread) = self.breakpoint(*focus, goal, Direction::Backward) {
                     last = Some((now, vec![(Reason::Breakpoint, thread)]));
                 }
                 if self.has_lost_patience() && is_interrupted() {

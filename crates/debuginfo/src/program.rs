@@ -218,11 +218,17 @@ impl Function {
         self.instructions.get(next).copied().unwrap_or(self.scope.code.end)
     }
 
+    /// The inlined calls that `offset` is in, outermost first.
+    pub fn inlined_at(&self, offset: u32) -> impl Iterator<Item = &Scope> {
+        let around =
+            std::iter::successors(Some(&self.scope), move |it| it.scopes.iter().find(|it| it.code.contains(&offset)));
+        around.filter(|scope| scope.inlined.is_some())
+    }
+
     /// The innermost function that was inlined at `offset`, or else this one.
     pub fn subroutine_at(&self, offset: u32) -> &Subroutine {
-        let around =
-            std::iter::successors(Some(&self.scope), |it| it.scopes.iter().find(|it| it.code.contains(&offset)));
-        around.filter_map(|scope| scope.inlined.as_ref()).last().map_or(&self.subroutine, |call| &call.subroutine)
+        let call = self.inlined_at(offset).last().and_then(|scope| scope.inlined.as_ref());
+        call.map_or(&self.subroutine, |call| &call.subroutine)
     }
 
     pub fn line_at(&self, offset: u32) -> Option<Line> {

@@ -59,6 +59,8 @@ pub struct Course {
     pub lifted: Vec<u64>,
     /// The user's present command is about this thread alone.
     pub followed: Option<Seat>,
+    /// The present command is `next`, in a frame at this depth and inside so many inlined calls.
+    pub next_from: Option<(u32, usize)>,
     /// The last motion went backward to any thread's breakpoint.
     pub is_searching_back: bool,
 }
@@ -170,7 +172,7 @@ impl Target {
             _ if launch.is_fresh => Goal::Free,
             Pace::Continue if is_personal => Goal::Follow,
             Pace::Continue => Goal::Free,
-            Pace::Step => Goal::Instruction,
+            Pace::Step => self.inlined_call_to_pass(order.direction).unwrap_or(Goal::Instruction),
             Pace::Leave(range) => Goal::Leave(place(range.start)..place(range.end)),
         };
         // A step from host code ends in the next kernel.
@@ -240,6 +242,16 @@ impl Target {
         message.extend(self.modules.take_note(module).map(|note| format!("lanescope: note: {note}\n")));
         self.print(&message);
         Some(halt)
+    }
+
+    /// gdb's `next` would take one step for each instruction of an inlined call, and CUB has thousands.
+    fn inlined_call_to_pass(&self, direction: Direction) -> Option<Goal> {
+        let ((depth, inlined), (launch, module)) = (self.run.course.next_from?, self.launch()?);
+        let (&place, callers) = launch.state(self.run.focus.thread())?.places.split_last()?;
+        let code = &module.program.function_at(place)?.inlined_at(place).nth(inlined)?.code;
+        // Going backward, the call's first instruction may be where its line starts.
+        let places = code.start + u32::from(direction == Direction::Backward)..code.end;
+        (callers.len() == depth as usize && places.contains(&place)).then_some(Goal::PassOver(places, depth))
     }
 
     /// The innermost of a thread's calls at whose end gdb has a breakpoint.

@@ -110,6 +110,14 @@ class Follow(Command):
         ask("follow", seat=seat())
 
 
+class Next(Command):
+    def invoke(self, argument: str, from_tty: bool) -> None:
+        if gdb.selected_thread() and gdb.selected_thread().is_stopped():
+            frames = frames_from(gdb.newest_frame())
+            real = [index for index, frame in enumerate(frames) if frame.type() != gdb.INLINE_FRAME]
+            ask("next", depth=len(real) - 1, inlined=len(frames) - 1 - real[-1])
+
+
 class BreakOnLaunch(gdb.Parameter):
     """With "application" or "all", each kernel stops at its first line."""
 
@@ -143,6 +151,8 @@ def install() -> None:
     HostBacktrace("cuda host", "Show the host's backtrace from where it launched this kernel.")
     Start("start", "Run the program, and stop at the first line of its first kernel.")
     Follow("maintenance cuda-follow", "Make the next motion ignore the breakpoints of other threads.")
+    Next("maintenance cuda-next", "Make the next motion pass over inlined calls in one go.")
+    quietly("define hook-next\nmaintenance cuda-next\nend")
     for command in PERSONAL_COMMANDS:
         quietly(f"define hook-{command}\nmaintenance cuda-follow\nend")
     BreakOnLaunch("cuda break_on_launch", gdb.COMMAND_BREAKPOINTS, gdb.PARAM_ENUM, ["none", "application", "all"])

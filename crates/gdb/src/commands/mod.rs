@@ -40,6 +40,11 @@ pub enum Command {
     Follow {
         seat: Seat,
     },
+    /// The user's next motion passes over the calls of a frame at this depth, inside so many inlined calls.
+    Next {
+        depth: u32,
+        inlined: usize,
+    },
     /// The lane of the thread in each seat.
     Lanes,
     /// The line that declares the function at an address, inlined or not.
@@ -101,7 +106,8 @@ impl Target {
             Command::HostBacktrace => return Ok(self.host_backtrace()?.into()),
             Command::Stopped { skips_warp } => {
                 self.bell.disarm();
-                (self.run.course.followed, self.run.course.is_searching_back) = (None, false);
+                let course = &mut self.run.course;
+                (course.followed, course.next_from, course.is_searching_back) = (None, None, false);
                 let launch = self.run.launch.iter().filter(|_| skips_warp);
                 launch.for_each(|launch| launch.link.tell(&Request::SkipWarp(self.run.focus.thread())));
                 return Ok(self.name_in(self.run.focus.seat).into());
@@ -114,6 +120,7 @@ impl Target {
                 }
             }
             Command::Follow { seat } => self.run.course.followed = self.run.launch.as_ref().map(|_| seat),
+            Command::Next { depth, inlined } => self.run.course.next_from = Some((depth, inlined)),
             Command::BreakOnLaunch { is_on } => self.breaks_on_launch = is_on,
         }
         Ok(Value::Null)

@@ -68,3 +68,13 @@ reverse-next
 continue
 #= result 3478
 #= exited normally
+tbreak @call_inlined
+run
+tbreak @inlined
+next
+#= Temporary breakpoint
+#= triple (once=0)
+tbreak @call_inlined
+run
+next
+#= // ready

@@ -77,7 +77,7 @@ extern "C" __global__ void show(int *out, shapes::Point origin, int scale) {
     stack.push(midpoint(origin, {float(t), 4}));
     double half = halve(t);
     int product = factorial(4);
-    product += triple(t);
+    product += triple(t);  // call_inlined
     out[t] = scale * product + letter + int(colour) + cell.row + *neighbour + half + circle.layer;  // ready
     out[t] += counter + weights[0] + total + stack.size + box.lid.width;
 }
