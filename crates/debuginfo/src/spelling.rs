@@ -122,9 +122,13 @@ const SUFFIXES: [(&str, Modifier); 6] = [
 ];
 
 /// The name at the core of a type, and what modifies it, innermost first.
-pub fn undecorated(mut text: &str) -> (&str, Vec<Modifier>) {
+pub fn undecorated<'t>(mut text: &'t str) -> (&'t str, Vec<Modifier>) {
     let mut modifiers = Vec::new();
-    while let Some((rest, modifier)) = SUFFIXES.iter().find_map(|&(word, it)| Some((text.strip_suffix(word)?, it))) {
+    // A qualifier needs no space after a star.
+    let strip = |text: &'t str, word: &str| {
+        text.strip_suffix(word).or_else(|| text.strip_suffix(word.trim_start()).filter(|rest| rest.ends_with('*')))
+    };
+    while let Some((rest, modifier)) = SUFFIXES.iter().find_map(|&(word, it)| Some((strip(text, word)?, it))) {
         text = rest.trim_end();
         modifiers.push(modifier);
     }

@@ -45,7 +45,9 @@ fn clang_gives_the_same_values() {
         "-nocudalib",
         "-S",
     ]);
-    clang.args(["-g", "-O0", "-DKERNEL_ONLY", "-include"]).args(["clang_stand_in.h", "values.cu"].map(file));
+    clang
+        .args(["--cuda-feature=+ptx80", "-g", "-O0", "-DKERNEL_ONLY", "-include"])
+        .args(["clang_stand_in.h", "values.cu"].map(file));
     Outcome::of(clang.arg("-o").arg(folder.path().join("values.ptx"))).succeeds();
     play_ptx(include_str!("values.gdb"), &folder.path().join("values.ptx"));
 }
