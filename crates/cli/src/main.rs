@@ -3,6 +3,7 @@
 mod array;
 mod cache;
 mod compile;
+mod cubin;
 mod debug;
 mod decode;
 mod doctor;
@@ -18,6 +19,7 @@ mod settings;
 mod toolkit;
 
 use std::io::Write;
+use std::path::Path;
 use std::process::ExitCode;
 
 use clap::{CommandFactory, FromArgMatches, Parser};
@@ -33,6 +35,9 @@ enum Command {
     Launch(launch::Launch),
     #[command(subcommand)]
     Ptx(ptx::Ptx),
+    Disasm(cubin::Disasm),
+    Asm(cubin::Asm),
+    Cuasm(cubin::cuasm::Cuasm),
     Decode(decode::Decode),
     /// Print the folder that holds <lanescope/print.h>
     #[command(after_help = "Example:\n  hipcc -I \"$(lanescope include-dir)\" kernel.hip")]
@@ -42,7 +47,10 @@ enum Command {
 
 fn main() -> ExitCode {
     let options = Command::command();
-    let words = debug::respell(std::env::args_os().collect(), &options);
+    let mut words = debug::respell(std::env::args_os().collect(), &options);
+    if words.first().is_some_and(|name| Path::new(name).ends_with("cuasm")) {
+        words.insert(1, "cuasm".into());
+    }
     let matches = options.get_matches_from(words);
     let outcome = match Command::from_arg_matches(&matches).unwrap_or_else(|error| error.exit()) {
         Command::Debug(command) => command.execute(matches.subcommand_matches("debug").unwrap_or(&matches)),
@@ -50,6 +58,9 @@ fn main() -> ExitCode {
         Command::Run(command) => command.execute(),
         Command::Launch(command) => command.execute(),
         Command::Ptx(command) => command.execute(),
+        Command::Disasm(command) => command.execute(),
+        Command::Asm(command) => command.execute(),
+        Command::Cuasm(command) => command.execute(),
         Command::Decode(command) => command.execute(),
         Command::IncludeDir => headers::print_folder(),
         Command::Doctor(command) => command.execute(),

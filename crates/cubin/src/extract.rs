@@ -2,25 +2,22 @@
 
 use memchr::memmem;
 
-use crate::{EntryKind, Error, Fatbin, Format, embedded_ptx, fatbin};
+use crate::elf::Cubin;
+use crate::{EntryKind, Error, Fatbin, embedded_ptx, fatbin};
 
 /// What follows the magic number in a fatbin's header: version 1, and a header of 16 bytes.
 const AFTER_MAGIC: [u8; 4] = [1, 0, 16, 0];
-
-/// Where an ELF header names its machine, and the number of NVIDIA's.
-const MACHINE: std::ops::Range<usize> = 18..20;
-const EM_CUDA: [u8; 2] = 190_u16.to_le_bytes();
 
 /// The text of every PTX module in a cubin, or in the fatbins anywhere in an executable, library, archive or object.
 ///
 /// A cubin inside a fatbin is looked into only if that fatbin has no PTX of its own. Each module is decompressed
 /// when the iterator reaches it. A corrupt fatbin gives an error and ends the search.
 pub fn all_ptx(file: &[u8]) -> impl Iterator<Item = Result<String, Error>> {
-    let is_cubin = Format::of(file) == Format::Cubin && file.get(MACHINE) == Some(&EM_CUDA);
+    let is_cubin = Cubin::is_in(file);
     let own = is_cubin.then(|| embedded_ptx(file).transpose()).flatten();
     own.into_iter().chain(fatbins(file).flat_map(|fatbin| {
         let (entries, error) =
-            fatbin.map_or_else(|error| (Vec::new(), Some(Err(error))), |fatbin| (fatbin.entries, None));
+            fatbin.map_or_else(|error| (Vec::new(), Some(Err(error))), |fatbin| (fatbin.entries.to_vec(), None));
         let has_ptx = entries.iter().any(|entry| entry.kind == EntryKind::Ptx);
         let modules = entries.into_iter().filter_map(move |entry| match entry.kind {
             EntryKind::Ptx => Some(entry.contents().map(|bytes| crate::image::text(&bytes))),
@@ -37,7 +34,7 @@ pub fn runnable_ptx(file: &[u8], target: u32) -> impl Iterator<Item = String> {
 }
 
 /// Searching for headers, rather than sections, also finds fatbins that a program keeps as plain data.
-fn fatbins(mut rest: &[u8]) -> impl Iterator<Item = Result<Fatbin<'_>, Error>> {
+pub(crate) fn fatbins(mut rest: &[u8]) -> impl Iterator<Item = Result<Fatbin<'_>, Error>> {
     let signature = [fatbin::MAGIC, AFTER_MAGIC].concat();
     std::iter::from_fn(move || {
         rest = &rest[memmem::find(rest, &signature)?..];

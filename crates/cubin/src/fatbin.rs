@@ -2,6 +2,7 @@
 
 use std::borrow::Cow;
 use std::io::Read;
+use std::rc::Rc;
 
 use crate::{Error, within_limit};
 
@@ -19,6 +20,10 @@ impl Field {
     fn read(self, header: &[u8]) -> u64 {
         header[self.offset..][..self.size].iter().rev().fold(0, |value, &byte| value << 8 | u64::from(byte))
     }
+
+    fn write(self, header: &mut [u8], value: u64) {
+        header[self.offset..][..self.size].copy_from_slice(&value.to_le_bytes()[..self.size]);
+    }
 }
 
 const FIRST_ENTRY: Field = Field { offset: 6, size: 2 };
@@ -35,12 +40,14 @@ const DECOMPRESSED_SIZE: Field = Field { offset: 56, size: 8 };
 
 const FLAG_LZ4: u64 = 0x2000;
 const FLAG_ZSTD: u64 = 0x8000;
+const ZSTD_LEVEL: i32 = 19;
 
 #[derive(Debug, Clone)]
 pub struct Fatbin<'a> {
-    pub entries: Vec<Entry<'a>>,
+    pub entries: Rc<[Entry<'a>]>,
     /// How many bytes of the input it takes. A program's `.nv_fatbin` section holds several in a row.
     pub size: usize,
+    pub(crate) bytes: &'a [u8],
 }
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
@@ -75,7 +82,30 @@ impl<'a> Fatbin<'a> {
             offset += entry.header.len() + entry.payload.len();
             entries.push(entry);
         }
-        Ok(Self { entries, size })
+        Ok(Self { entries: entries.into(), size, bytes })
+    }
+
+    /// The same number of bytes, with other contents for one entry. To make room, it and then the others are compressed.
+    pub(crate) fn with(&self, index: usize, contents: &[u8]) -> Result<Vec<u8>, Error> {
+        let whole = |entry: &Entry| [entry.header, entry.payload].concat();
+        let mut entries: Vec<_> = self.entries.iter().map(whole).collect();
+        let start = self.entries[0].offset;
+        let size = |entries: &[Vec<u8>]| start + entries.iter().map(Vec::len).sum::<usize>();
+        entries[index] = self.entries[index].holding(contents, false)?;
+        for other in [index].into_iter().chain((0..entries.len()).filter(|&other| other != index)) {
+            if size(&entries) > self.size {
+                let entry = &self.entries[other];
+                let packed = entry.holding(&if other == index { contents.into() } else { entry.contents()? }, true)?;
+                entries[other] = std::cmp::min_by_key(packed, std::mem::take(&mut entries[other]), Vec::len);
+            }
+        }
+        let spare = self.size.checked_sub(size(&entries)).ok_or_else(|| Error::NoRoom(size(&entries) - self.size))?;
+        // The new entry takes up what is left, so the fatbin ends where it did.
+        let entry = &mut entries[index];
+        let payload = PAYLOAD_SIZE.read(entry) + spare as u64;
+        PAYLOAD_SIZE.write(entry, payload);
+        entry.resize(entry.len() + spare, 0);
+        Ok([&self.bytes[..start], &entries.concat()].concat())
     }
 }
 
@@ -102,6 +132,28 @@ impl<'a> Entry<'a> {
         (header.len() >= ENTRY_HEADER_SIZE).then_some(Self { kind, target, offset, header, payload })
     }
 
+    /// An entry with this one's header and other contents.
+    fn holding(&self, contents: &[u8], compresses: bool) -> Result<Vec<u8>, Error> {
+        let (mut bytes, flags) = (self.header.to_vec(), FLAGS.read(self.header));
+        // Older drivers read only LZ4, but an entry that was compressed already needs the stronger method.
+        let (payload, flag) = match (compresses, flags & FLAG_ZSTD) {
+            (false, _) => (contents.to_vec(), 0),
+            (true, 0) if flags & FLAG_LZ4 == 0 => (lz4_flex::compress(contents), FLAG_LZ4),
+            (true, _) => (
+                zstd::bulk::compress(contents, ZSTD_LEVEL).map_err(|error| corrupt(self.offset, error.to_string()))?,
+                FLAG_ZSTD,
+            ),
+        };
+        let padded = payload.len().next_multiple_of(8);
+        FLAGS.write(&mut bytes, flags & !(FLAG_LZ4 | FLAG_ZSTD) | flag);
+        PAYLOAD_SIZE.write(&mut bytes, padded as u64);
+        COMPRESSED_SIZE.write(&mut bytes, if compresses { payload.len() as u64 } else { 0 });
+        DECOMPRESSED_SIZE.write(&mut bytes, if compresses { contents.len() as u64 } else { 0 });
+        bytes.extend(payload);
+        bytes.resize(self.header.len() + padded, 0);
+        Ok(bytes)
+    }
+
     /// The entry's bytes, decompressed. PTX ends with one or more NULs.
     pub fn contents(&self) -> Result<Cow<'a, [u8]>, Error> {
         let flags = FLAGS.read(self.header);
@@ -111,7 +163,7 @@ impl<'a> Entry<'a> {
         let size = within_limit(DECOMPRESSED_SIZE.read(self.header))?;
         let compressed = self.payload.get(..COMPRESSED_SIZE.read(self.header) as usize);
         let compressed = compressed.ok_or_else(|| corrupt(self.offset, "compressed data runs past its entry"))?;
-        let contents = if flags & FLAG_LZ4 != 0 { lz4(compressed, size) } else { zstd(compressed, size) };
+        let contents = if flags & FLAG_LZ4 != 0 { lz4(compressed, size) } else { unzstd(compressed, size) };
         match contents {
             Ok(contents) if contents.len() == size => Ok(Cow::Owned(contents)),
             Ok(_) => Err(corrupt(self.offset, format!("an entry does not decompress to its stated {size} bytes"))),
@@ -128,9 +180,9 @@ fn lz4(compressed: &[u8], size: usize) -> Decompressed {
     Ok(lz4_flex::decompress(compressed, capacity).map_err(|error| error.to_string())?)
 }
 
-fn zstd(compressed: &[u8], size: usize) -> Decompressed {
+fn unzstd(compressed: &[u8], size: usize) -> Decompressed {
     let mut contents = Vec::new();
-    ruzstd::decoding::StreamingDecoder::new(compressed)?.take(size as u64 + 1).read_to_end(&mut contents)?;
+    zstd::Decoder::with_buffer(compressed)?.single_frame().take(size as u64 + 1).read_to_end(&mut contents)?;
     Ok(contents)
 }
 

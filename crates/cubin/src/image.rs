@@ -41,7 +41,8 @@ pub fn best_ptx(image: &[u8], target: u32) -> Result<String, Error> {
     }
 }
 
-pub(crate) fn choose_ptx(Fatbin { mut entries, .. }: Fatbin, target: u32) -> Result<String, Error> {
+pub(crate) fn choose_ptx(fatbin: Fatbin, target: u32) -> Result<String, Error> {
+    let mut entries = fatbin.entries.to_vec();
     entries.sort_by_key(|entry| (entry.kind != EntryKind::Ptx, entry.target > target, entry.target.abs_diff(target)));
     for entry in entries {
         let ptx = match entry.kind {

@@ -8,11 +8,14 @@
 //! # Ok::<(), lanescope_cubin::Error>(())
 //! ```
 
+mod bundle;
 mod cubin;
+pub mod elf;
 mod extract;
 mod fatbin;
 mod image;
 
+pub use bundle::{Bundled, bundled_cubins};
 pub use cubin::embedded_ptx;
 pub use extract::{all_ptx, runnable_ptx};
 pub use fatbin::{Entry, EntryKind, Fatbin};
@@ -31,6 +34,8 @@ pub enum Error {
     TooLarge(u64),
     #[error("the image holds machine code only, and no PTX")]
     NoPtx,
+    #[error("even compressed, the cubin needs {0} bytes more than its fatbin has")]
+    NoRoom(usize),
 }
 
 fn within_limit(size: u64) -> Result<usize, Error> {

@@ -13,7 +13,7 @@ fn put(bytes: &mut [u8], offset: usize, value: &[u8]) {
 fn entry(kind: u16, target: u32, flags: u64, contents: &[u8]) -> Vec<u8> {
     let payload = match flags {
         LZ4 => lz4_flex::compress(contents),
-        ZSTD => ruzstd::encoding::compress_to_vec(contents, ruzstd::encoding::CompressionLevel::Fastest),
+        ZSTD => zstd::bulk::compress(contents, 1).unwrap(),
         _ => contents.to_vec(),
     };
     let padded = payload.len().next_multiple_of(8);

@@ -1,0 +1,80 @@
+//! The records of a `.nv.info` section.
+
+use lanescope_cubin::elf::{Cubin, Section};
+
+use crate::names::INFO_SECTION;
+use crate::number_at;
+
+pub const CTAIDZ_USED: u8 = 0x04;
+pub const EXIT_OFFSETS: u8 = 0x1c;
+pub const REGISTER_COUNT: u8 = 0x2f;
+pub const BRANCH_TARGETS: u8 = 0x34;
+pub const BARRIER_COUNT: u8 = 0x4c;
+/// The directives for the four formats: without a value, with a byte, with two, and with a list.
+pub const DIRECTIVES: [&str; 4] = [".attribute_flag", ".attribute_byte", ".attribute_short", ".attribute"];
+pub const LIST: u8 = 4;
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Attribute {
+    pub format: u8,
+    pub code: u8,
+    /// The one value, or the list.
+    pub values: Vec<u32>,
+}
+
+impl Attribute {
+    pub fn write(&self, out: &mut Vec<u8>) {
+        let short =
+            if self.format == LIST { 4 * self.values.len() as u32 } else { self.values.first().copied().unwrap_or(0) };
+        out.extend([self.format, self.code].into_iter().chain((short as u16).to_le_bytes()));
+        out.extend(self.values.iter().filter(|_| self.format == LIST).flat_map(|value| value.to_le_bytes()));
+    }
+}
+
+/// `None` if the section is of another kind, or holds anything else.
+pub fn read(section: &Section) -> Option<Vec<Attribute>> {
+    let (mut rest, mut attributes) = ((section.kind == INFO_SECTION).then_some(&section.data[..])?, Vec::new());
+    while let [format, code, ..] = *rest {
+        let short = number_at(rest, 2, 2)? as usize;
+        let (list, after) = rest[4..].split_at_checked(if format == LIST { short } else { 0 })?;
+        let values = match (format, list.as_chunks()) {
+            (1..LIST, _) => vec![short as u32],
+            (LIST, (words, [])) => words.iter().map(|&word| u32::from_le_bytes(word)).collect(),
+            _ => return None,
+        };
+        attributes.push(Attribute { format, code, values });
+        rest = after;
+    }
+    rest.is_empty().then_some(attributes)
+}
+
+/// A list too long for one record gets several.
+pub fn write(section: &mut Section, attributes: &[Attribute]) {
+    const MAX_VALUES: usize = 0x3ffc;
+    section.data.clear();
+    for attribute in attributes {
+        let is_long = attribute.values.len() > u16::MAX as usize / 4;
+        let parts = if is_long { attribute.values.chunks(MAX_VALUES).collect() } else { vec![&attribute.values[..]] };
+        parts.into_iter().for_each(|part| Attribute { values: part.to_vec(), ..*attribute }.write(&mut section.data));
+    }
+}
+
+/// For each section, the index of the one with its own attributes.
+pub fn owners(cubin: &Cubin) -> Vec<Option<usize>> {
+    let mut found = vec![None; cubin.sections.len()];
+    for (index, section) in cubin.sections.iter().enumerate().filter(|(_, it)| it.kind == INFO_SECTION && it.info > 0) {
+        found.get_mut(section.info as usize).into_iter().for_each(|slot| *slot = Some(index));
+    }
+    found
+}
+
+/// The symbol of the function that a code section holds.
+pub fn function_of(code: &Section) -> u32 {
+    code.info as u32 & 0xff_ffff
+}
+
+/// Each function's count of registers, by its symbol.
+pub fn register_counts(cubin: &Cubin) -> foldhash::HashMap<u32, u32> {
+    let all = cubin.sections.iter().filter_map(read).flatten().filter(|attribute| attribute.code == REGISTER_COUNT);
+    all.filter_map(|attribute| attribute.values.first_chunk().map(|&[symbol, count]| (symbol, count))).collect()
+}

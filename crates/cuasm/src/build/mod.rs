@@ -1,0 +1,245 @@
+//! From text to a cubin.
+
+pub mod code;
+mod expression;
+mod hazards;
+mod resources;
+mod tables;
+
+use foldhash::HashMap;
+use lanescope_cubin::elf::{Cubin, Relocation, Section};
+use lanescope_sass::Table;
+
+use crate::diagnostic::{Diagnostic, Outcome, Problem, Report, Severity};
+use crate::lines::ADDRESS;
+use crate::names::INFO_SECTION;
+use crate::parse::{self, Body, Label, Site, Source};
+use crate::rebase::{Moves, Rebase};
+use crate::{attributes, fingerprint, set_number};
+use code::Encoder;
+use expression::Scope;
+use resources::{MAX_REGISTERS, Needs};
+use tables::Wanted;
+
+/// The bits of the header's flags that say which copy of the code is the original: the second, or the machine code.
+const HAS_MERCURY: u64 = 2;
+const HAS_ONLY_MACHINE_CODE: u64 = 4;
+const EXECUTABLE: u64 = 2;
+const KERNEL: u8 = 0x10;
+/// The type of relocation for a function's descriptor in data.
+const DESCRIPTOR: u32 = 0x23;
+
+#[derive(Clone, Copy, Default)]
+pub struct Options {
+    /// Only warn where code has moved and an address in it cannot be shown to be right.
+    pub allows_unproven: bool,
+}
+
+pub struct Assembly {
+    /// `None` if there is an error.
+    pub cubin: Option<Vec<u8>>,
+    pub diagnostics: Vec<Diagnostic>,
+}
+
+struct Builder<'a, 't> {
+    cubin: Cubin,
+    bodies: Vec<Body<'t>>,
+    scope: Scope<'t>,
+    report: &'a mut Report<'t>,
+    rebase: Rebase<'t>,
+    /// For each section, the relocations that its expressions ask for.
+    wanted: Vec<Wanted<'t>>,
+    /// The sections of code that have changed, and what each now needs.
+    edited: Vec<(usize, Needs<'t>)>,
+}
+
+pub fn assemble(text: &str, options: Options) -> Assembly {
+    let mut report = Report::new(text);
+    let source = parse::parse(text, &mut report);
+    let cubin = (!report.has_errors()).then(|| build(source, options, &mut report)).flatten();
+    Assembly { cubin: cubin.filter(|_| !report.has_errors()), diagnostics: report.diagnostics }
+}
+
+fn build<'t>(mut source: Source<'t>, options: Options, report: &mut Report<'t>) -> Option<Vec<u8>> {
+    report.check(tables::add_names(&mut source))?;
+    let Source { cubin, bodies, labels, sizes, is_foreign, .. } = source;
+    let names = cubin
+        .symbol_names()
+        .into_iter()
+        .zip(0..)
+        .filter_map(|(name, number)| Some((str::from_utf8(name).ok()?.to_owned(), number)));
+    let scope = Scope { labels, symbols: cubin.symbols(), symbol_numbers: names.collect() };
+    let rebase = Rebase::new(&cubin, bodies.iter().map(|body| body.heading).collect());
+    let mut builder =
+        Builder { wanted: vec![Vec::new(); bodies.len()], cubin, bodies, scope, report, rebase, edited: Vec::new() };
+    builder.code(is_foreign);
+    builder.data();
+    let Builder { cubin, report, rebase, scope, wanted, .. } = &mut builder;
+    if report.has_errors() {
+        return None;
+    }
+    rebase.apply(cubin, report);
+    for problem in rebase.unproven.drain(..) {
+        match options.allows_unproven {
+            true => report.add(Severity::Warning, problem),
+            false => report.add(Severity::Error, problem.help("--allow-unproven leaves it as it is")),
+        }
+    }
+    tables::settle_symbols(cubin, scope, &sizes, report);
+    report.check(tables::add_wanted_relocations(cubin, std::mem::take(wanted)))?;
+    builder.resources();
+    builder.second_copy();
+    let start = builder.bodies[0].heading;
+    builder.report.check(builder.cubin.write().map_err(|error| Problem::new(start, error.to_string())))
+}
+
+impl<'t> Builder<'_, 't> {
+    fn code(&mut self, is_foreign: bool) {
+        let mut labels = HashMap::<usize, Vec<&mut Label>>::default();
+        self.scope.labels.values_mut().for_each(|label| labels.entry(label.section).or_default().push(label));
+        let moves = self.bodies.iter().zip(&self.cubin.sections).enumerate().map(|(index, (body, section))| {
+            let labels = labels.remove(&index).unwrap_or_default();
+            (section.is_code() && section.offset.is_some())
+                .then(|| Moves::of(section, &body.instructions, labels, is_foreign))?
+        });
+        self.rebase.moves = moves.collect();
+
+        let table = Table::of(self.cubin.header.target());
+        for (index, body) in self
+            .bodies
+            .iter_mut()
+            .enumerate()
+            .filter(|(index, _)| self.cubin.sections[*index].is_code())
+            .collect::<Vec<_>>()
+        {
+            let listed = std::mem::take(&mut body.listed);
+            let mut encoder = Encoder { table, scope: &self.scope, section: index, relocations: Vec::new(), listed };
+            let mut code = Vec::with_capacity(body.instructions.len());
+            for line in std::mem::take(&mut body.instructions) {
+                let outcome = encoder.encode(line, self.report);
+                code.extend(self.report.check(outcome));
+                if self.report.is_full() {
+                    return;
+                }
+            }
+            self.rebase.code(index, &mut code, table, &encoder.relocations);
+            let data = &mut self.cubin.sections[index].data;
+            code.iter().for_each(|it| data[it.line.offset as usize..][..16].copy_from_slice(&it.word.to_le_bytes()));
+            if body.fingerprint != Some(fingerprint(data))
+                || self.rebase.moves[index].is_some()
+                || !encoder.listed.is_empty()
+            {
+                hazards::check(&code, self.report);
+                self.rebase.list(index, &code, encoder.listed);
+                self.edited.push((index, Needs::of(&code)));
+            }
+            self.wanted[index] = encoder.relocations;
+        }
+    }
+
+    fn data(&mut self) {
+        for index in 0..self.bodies.len() {
+            tables::add_listed_relocations(
+                &mut self.cubin.sections[index],
+                index,
+                &self.bodies[index],
+                &self.scope,
+                self.report,
+            );
+            for (site, size) in std::mem::take(&mut self.bodies[index].values) {
+                let outcome = self.value(site, size);
+                if self.report.check(outcome).is_none() && self.report.is_full() {
+                    return;
+                }
+            }
+        }
+    }
+
+    fn value(&mut self, site: Site<'t>, size: usize) -> Outcome<'t> {
+        let (section, name) = (&mut self.cubin.sections[site.section], &self.bodies[site.section].name);
+        // These are rebased as a whole, so their labels must say where the code was.
+        let is_rebased = section.kind == INFO_SECTION || name.starts_with(b".debug") || name.starts_with(b".nv_debug");
+        let offset_of = |label: Label| {
+            label.origin.filter(|_| is_rebased && self.rebase.moves[label.section].is_some()).unwrap_or(label.offset)
+        };
+        let sum = self.scope.sum(site, &offset_of)?;
+        let mut value = 0;
+        if size == 8 && sum.only_name().is_some() {
+            let (symbol, addend) = self.scope.address(&sum, site.text)?;
+            let kind = if sum.is_descriptor { DESCRIPTOR } else { ADDRESS };
+            // What is rebased has its relocations listed already.
+            if is_rebased {
+                value = if self.rebase.has_addend_in_place(site.section, site.offset) { addend as u64 } else { 0 };
+            } else {
+                self.wanted[site.section].push((Relocation { offset: site.offset, kind, symbol, addend }, site.text));
+            }
+        } else {
+            value = self.scope.total(&sum, &offset_of)?;
+            let bits = 8 * size as u32;
+            if size < 8 && value >> bits != 0 && value as i64 >> (bits - 1) != -1 {
+                return Err(Problem::new(site.text, format!("{value:#x} does not fit in {bits} bits")));
+            }
+        }
+        self.rebase.settled.insert((site.section, site.offset as usize));
+        set_number(&mut section.data, site.offset as usize, size, value);
+        Ok(())
+    }
+
+    fn resources(&mut self) {
+        let (known, cubin) = (attributes::register_counts(&self.cubin), &mut self.cubin);
+        let mut counts: HashMap<_, _> =
+            self.bodies.iter().enumerate().filter_map(|(index, body)| Some((index, body.registers?))).collect();
+        let (owners, mut callee_needs) = (attributes::owners(cubin), 0);
+        let function = |cubin: &Cubin, index: usize| attributes::function_of(&cubin.sections[index]);
+        let is_kernel = |cubin: &Cubin, index| {
+            self.scope.symbols.get(function(cubin, index) as usize).is_some_and(|it| it.other & KERNEL != 0)
+        };
+        for (index, needs) in &self.edited {
+            let ((count, at), body) = (needs.registers, &self.bodies[*index]);
+            let declared = body.registers.or(known.get(&function(cubin, *index)).copied());
+            if count > MAX_REGISTERS {
+                self.report.add(Severity::Error, Problem::new(at, "the highest register that code can use is R252"));
+            } else if let Some(declared) = declared.filter(|&declared| count > declared.into()) {
+                self.report.add(
+                    Severity::Note,
+                    Problem::new(at, format!("the count of registers goes up from {declared} to {count} for this")),
+                );
+                counts.insert(*index, count as u32);
+                callee_needs = callee_needs.max(if is_kernel(cubin, *index) { 0 } else { count as u32 });
+            }
+            if resources::declare(cubin, *index, owners[*index], needs, body.barriers) {
+                self.report.add(
+                    Severity::Note,
+                    Problem::new(body.heading, format!("the count of barriers goes up to {}", needs.barriers)),
+                );
+            }
+        }
+        // Once a file is linked, a kernel's count must cover whatever it may call.
+        for (&index, count) in counts.iter_mut().filter(|_| cubin.header.kind == EXECUTABLE) {
+            *count = if is_kernel(cubin, index) { callee_needs.max(*count) } else { *count };
+        }
+        resources::set_register_counts(cubin, &counts.into_iter().collect::<Vec<_>>());
+    }
+
+    /// From sm_100 on, NVIDIA's tools make the machine code again from a second copy, which would undo an edit.
+    fn second_copy(&mut self) {
+        let sections = &mut self.cubin.sections;
+        for (index, body) in self.bodies.iter().enumerate() {
+            if let Some(first) = body.same_as {
+                sections[index].data = sections[first].data.clone();
+            }
+        }
+        let has_changed = |section: &Section| section.offset.is_none() || section.present_size() != section.size;
+        let changed = self.edited.first().map(|(index, _)| *index).or(sections.iter().position(has_changed));
+        if let Some(index) = changed.filter(|_| sections.iter().any(|section| section.is_mercury())) {
+            sections.iter_mut().for_each(|section| section.is_dropped = section.is_mercury());
+            self.cubin.header.flags = self.cubin.header.flags & !HAS_MERCURY | HAS_ONLY_MACHINE_CODE;
+            let message = format!(
+                "this has changed, so the second copy of the code (Mercury) is left out, and the cubin is for sm_{} alone",
+                self.cubin.header.target()
+            );
+            self.report
+                .add(Severity::Note, Problem::new(self.bodies.get(index).unwrap_or(&self.bodies[0]).heading, message));
+        }
+    }
+}

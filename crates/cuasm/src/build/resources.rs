@@ -1,0 +1,104 @@
+//! Makes a function declare the registers, barriers and the like that its code now uses.
+
+use foldhash::HashMap;
+use lanescope_cubin::elf::Cubin;
+use lanescope_sass::{Syntax, Value};
+
+use super::code::Assembled;
+use crate::attributes::{self, Attribute, BARRIER_COUNT, CTAIDZ_USED, REGISTER_COUNT};
+
+/// The hardware keeps two registers beyond those that the code names.
+const RESERVED: u64 = 2;
+pub const MAX_REGISTERS: u64 = 255;
+/// Where the old ABI has the count of barriers, in a section's flags.
+const BARRIER_SHIFT: u64 = 20;
+const OLD_ABI: u64 = 7;
+
+#[derive(Default)]
+pub struct Needs<'t> {
+    /// With the instruction that needs the most.
+    pub registers: (u64, &'t str),
+    pub barriers: u32,
+    pub reads_block_z: bool,
+}
+
+/// How many registers an operand takes, from the one that it names. Where the text leaves doubt, this is the fewest.
+pub fn width(syntax: &Syntax, register: u64, position: usize) -> u64 {
+    let has_suffix = |text| syntax.words.iter().any(|word| usize::from(word.gap) == position + 1 && word.text == text);
+    let has = |text| syntax.words.iter().any(|word| word.gap == 0 && word.text == text);
+    let is_address = syntax.shape[..position].iter().rfind(|mark| b"[]".contains(mark)) == Some(&b'[');
+    let is_first = syntax.registers().next() == Some((register, position)) && position <= 2;
+    let guess = match syntax.mnemonic {
+        _ if is_address => 1 + u64::from(has_suffix(".64")),
+        "DADD" | "DMUL" | "DFMA" | "DSETP" | "DMMA" | "HMMA" | "IMMA"
+            if is_first || syntax.mnemonic.starts_with('D') =>
+        {
+            2
+        }
+        "LDSM" | "STSM" if has(".4") => 4,
+        "LDSM" | "STSM" if has(".2") => 2,
+        _ if has(".128") => 4,
+        _ if has(".64") && (is_first || syntax.shape.contains(&b'[')) || has(".WIDE") && is_first => 2,
+        _ => 1,
+    };
+    if register % guess == 0 { guess } else { 1 }
+}
+
+impl<'t> Needs<'t> {
+    pub fn of(code: &[Assembled<'t>]) -> Self {
+        let mut needs = Needs::default();
+        for Assembled { syntax, line, .. } in code {
+            for (register, position) in syntax.registers() {
+                let count = register + width(syntax, register, position) + RESERVED;
+                needs.registers = if count > needs.registers.0 { (count, line.text) } else { needs.registers };
+            }
+            if let ("BAR", Some(Value::Hex(number))) = (syntax.mnemonic, syntax.atoms.first().map(|atom| atom.value)) {
+                needs.barriers = needs.barriers.max(number as u32 + 1);
+            }
+            needs.reads_block_z |= syntax.has("SR_CTAID.Z");
+        }
+        needs
+    }
+}
+
+/// `counts` are by the index of a section of code.
+pub fn set_register_counts(cubin: &mut Cubin, counts: &[(usize, u32)]) {
+    let by_symbol: HashMap<_, _> =
+        counts.iter().map(|&(index, count)| (attributes::function_of(&cubin.sections[index]), count)).collect();
+    for &(index, count) in counts {
+        let info = &mut cubin.sections[index].info;
+        *info = if *info >> 24 == 0 { *info } else { *info & 0xff_ffff | u64::from(count) << 24 };
+    }
+    for section in &mut cubin.sections {
+        let Some(mut all) = attributes::read(section) else { continue };
+        for attribute in all.iter_mut().filter(|attribute| attribute.code == REGISTER_COUNT) {
+            if let [symbol, count, ..] = &mut attribute.values[..] {
+                *count = by_symbol.get(symbol).copied().unwrap_or(*count);
+            }
+        }
+        attributes::write(section, &all);
+    }
+}
+
+/// `info` is the section of the code's own attributes. Says whether the count of barriers had to go up.
+pub fn declare(cubin: &mut Cubin, index: usize, info: Option<usize>, needs: &Needs, barriers: Option<u32>) -> bool {
+    let Some((info, mut own)) = info.and_then(|info| Some((info, attributes::read(&cubin.sections[info])?))) else {
+        return false;
+    };
+    let (is_old, flags) = (cubin.header.abi_version <= OLD_ABI, &mut cubin.sections[index].flags);
+    let listed = own.iter().position(|attribute| attribute.code == BARRIER_COUNT);
+    let in_flags = (*flags >> BARRIER_SHIFT & 31) as u32;
+    let before = listed.and_then(|at| own[at].values.first().copied()).unwrap_or(in_flags);
+    let declared = barriers.unwrap_or(before);
+    match (declared.max(needs.barriers), listed) {
+        (count, _) if count == before => {}
+        (count, Some(at)) => own[at].values = vec![count],
+        (count, None) if is_old => *flags = *flags & !(31 << BARRIER_SHIFT) | u64::from(count) << BARRIER_SHIFT,
+        (count, None) => own.push(Attribute { format: 2, code: BARRIER_COUNT, values: vec![count] }),
+    }
+    if needs.reads_block_z && own.iter().all(|attribute| attribute.code != CTAIDZ_USED) {
+        own.push(Attribute { format: 1, code: CTAIDZ_USED, values: vec![0] });
+    }
+    attributes::write(&mut cubin.sections[info], &own);
+    needs.barriers > declared
+}

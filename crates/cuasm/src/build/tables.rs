@@ -1,0 +1,191 @@
+//! Fills the tables of names, symbols and relocations.
+
+use foldhash::HashMap;
+use lanescope_cubin::elf::{Cubin, Relocation, Section};
+
+use super::expression::Scope;
+use crate::diagnostic::{Outcome, Problem, Report};
+use crate::names::{RELOCATIONS, Strings};
+use crate::operand;
+use crate::parse::text::number;
+use crate::parse::{Body, Site, Source};
+
+/// The type and the size of an entry, for a section without addends and for one with them.
+const RELOCATION_TABLES: [(&[u8], u64, u64); 2] = [(b".rel", 9, 16), (b".rela", 4, 24)];
+const INFO_IS_A_SECTION: u64 = 0x40;
+
+/// A string table that is being added to.
+pub struct Dictionary(Option<(usize, Strings)>);
+
+impl Dictionary {
+    pub fn of(cubin: &Cubin, index: u64) -> Self {
+        Dictionary(cubin.sections.get(index as usize).map(|table| (index as usize, Strings::of(&table.data))))
+    }
+
+    fn add<'t>(&mut self, cubin: &mut Cubin, name: &[u8], at: &'t str) -> Outcome<'t, u64> {
+        let (index, strings) =
+            self.0.as_mut().ok_or_else(|| Problem::new(at, "there is no string table for this name"))?;
+        Ok(strings.add(name, &mut cubin.sections[*index].data))
+    }
+}
+
+/// Gives sections and symbols the offsets of their names.
+pub fn add_names<'t>(Source { cubin, bodies, labels, .. }: &mut Source<'t>) -> Outcome<'t> {
+    let mut section_names = Dictionary::of(cubin, cubin.header.names_section);
+    for (index, body) in bodies.iter().enumerate().filter(|(_, body)| !body.has_name_offset) {
+        cubin.sections[index].name = section_names.add(cubin, &body.name, body.heading)?;
+    }
+    for (index, body) in bodies.iter().enumerate().filter(|(_, body)| !body.symbols.is_empty()) {
+        let mut names = Dictionary::of(cubin, cubin.sections[index].link);
+        for declaration in &body.symbols {
+            let mut symbol = declaration.symbol;
+            if !declaration.has_name_offset {
+                symbol.name = names.add(cubin, &declaration.name, declaration.at)? as u32;
+            }
+            if let Some(label) =
+                str::from_utf8(&declaration.name).ok().and_then(|name| labels.get(name)).filter(|_| declaration.is_new)
+            {
+                (symbol.section, symbol.value) = (label.section as u16, label.offset);
+            }
+            symbol.write(&mut cubin.sections[index].data);
+        }
+    }
+    Ok(())
+}
+
+/// Adds the relocations that the text lists.
+pub fn add_listed_relocations<'t>(
+    section: &mut Section,
+    index: usize,
+    body: &Body<'t>,
+    scope: &Scope<'t>,
+    report: &mut Report,
+) {
+    let value = |text| scope.number(Site { text, section: index, offset: 0 });
+    for items in &body.relocations {
+        let relocation = || match (&items[..], section.has_addends()) {
+            (&[offset, kind, symbol, ref addend @ ..], has_addends) if addend.len() == usize::from(has_addends) => {
+                Ok(Relocation {
+                    offset: value(offset)?,
+                    kind: number(kind, 32, &RELOCATIONS)? as u32,
+                    symbol: value(symbol)? as u32,
+                    addend: addend.first().map_or(Ok(0), |addend| value(addend))? as i64,
+                })
+            }
+            _ => Err(Problem::new(
+                items[0],
+                "this takes an offset, a type and a symbol's index, and in SHT_RELA an addend",
+            )),
+        };
+        if let Some(relocation) = report.check(relocation()) {
+            section.push_relocation(relocation);
+        }
+    }
+}
+
+/// Gives symbols the places of their labels, and the sizes of `.size`.
+pub fn settle_symbols<'t>(cubin: &mut Cubin, scope: &Scope<'t>, sizes: &[(&'t str, Site<'t>)], report: &mut Report) {
+    let mut symbols = cubin.symbols();
+    for (name, &number) in &scope.symbol_numbers {
+        let (symbol, label) = (&mut symbols[number as usize], scope.labels.get(name.as_str()));
+        let label =
+            label.filter(|label| label.section == symbol.section.into() && cubin.sections[label.section].has_bytes());
+        symbol.value = label.map_or(symbol.value, |label| label.offset);
+    }
+    for &(name, site) in sizes {
+        if let Some((number, size)) =
+            report.check(scope.symbol(name).and_then(|number| Ok((number, scope.number(site)?))))
+        {
+            symbols[number as usize].size = size;
+        }
+    }
+    cubin.set_symbols(&symbols);
+}
+
+/// The relocations that the expressions of one section ask for.
+pub type Wanted<'t> = Vec<(Relocation, &'t str)>;
+
+/// One that is listed already at the same offset gives its type and its table, as CuAssembler's texts have both.
+pub fn add_wanted_relocations<'t>(cubin: &mut Cubin, wanted: Vec<Wanted<'t>>) -> Outcome<'t> {
+    let mut tables_of = HashMap::<u64, Vec<usize>>::default();
+    let tables = cubin
+        .sections
+        .iter()
+        .enumerate()
+        .filter(|(_, it)| RELOCATION_TABLES.iter().any(|&(_, kind, _)| kind == it.kind));
+    tables.for_each(|(index, table)| tables_of.entry(table.info).or_default().push(index));
+    for (index, wanted) in wanted.into_iter().enumerate().filter(|(_, wanted)| !wanted.is_empty()) {
+        let tables = tables_of.remove(&(index as u64)).into_iter().flatten();
+        let mut tables: Vec<_> =
+            tables.filter_map(|table| Some((table, cubin.sections[table].relocations()?))).collect();
+        let places = tables
+            .iter()
+            .enumerate()
+            .flat_map(|(table, (_, all))| all.iter().enumerate().map(move |(at, it)| (it.offset, (table, at))));
+        let (places, mut changed): (HashMap<_, _>, _) = (places.collect(), Vec::new());
+        for (relocation, at) in wanted {
+            let has_addends = operand::wants_addends(cubin.header.target(), relocation.addend);
+            let is_code = cubin.sections[index].is_code();
+            match places.get(&relocation.offset).map(|&(table, entry)| (tables[table].0, &mut tables[table].1[entry])) {
+                Some((table, old)) if cubin.sections[table].has_addends() || relocation.addend == 0 => {
+                    *old = Relocation { kind: old.kind, ..relocation }
+                }
+                Some((_, old)) if !is_code => {
+                    old.symbol = relocation.symbol;
+                    crate::set_number(
+                        &mut cubin.sections[index].data,
+                        relocation.offset as usize,
+                        8,
+                        relocation.addend as u64,
+                    );
+                }
+                Some(_) => {
+                    return Err(Problem::new(
+                        at,
+                        "the relocation that is listed for this operand has no room for an addend",
+                    ));
+                }
+                None if relocation.kind == 0 => {
+                    return Err(Problem::new(at, "no type of relocation is known for this operand")
+                        .help("list one with `.reloc`"));
+                }
+                None => {
+                    if tables.iter().all(|(table, _)| cubin.sections[*table].has_addends() != has_addends) {
+                        tables.push((add_table(cubin, index, has_addends, at)?, Vec::new()));
+                    }
+                    let table = tables
+                        .iter()
+                        .position(|(table, _)| cubin.sections[*table].has_addends() == has_addends)
+                        .unwrap_or(0);
+                    tables[table].1.push(relocation);
+                    changed.push(table);
+                }
+            }
+        }
+        for (number, (table, mut relocations)) in tables.into_iter().enumerate() {
+            if changed.contains(&number) {
+                relocations.sort_by_key(|relocation| std::cmp::Reverse(relocation.offset));
+            }
+            cubin.sections[table].set_relocations(relocations);
+        }
+    }
+    Ok(())
+}
+
+fn add_table<'t>(cubin: &mut Cubin, index: usize, has_addends: bool, at: &'t str) -> Outcome<'t, usize> {
+    let (prefix, kind, entry_size) = RELOCATION_TABLES[usize::from(has_addends)];
+    let name = [prefix, cubin.section_name(&cubin.sections[index])].concat();
+    let name = Dictionary::of(cubin, cubin.header.names_section).add(cubin, &name, at)?;
+    let (link, info) = (cubin.symbol_table().unwrap_or(0) as u64, index as u64);
+    cubin.sections.push(Section {
+        name,
+        kind,
+        flags: INFO_IS_A_SECTION,
+        link,
+        info,
+        alignment: 8,
+        entry_size,
+        ..Section::default()
+    });
+    Ok(cubin.sections.len() - 1)
+}

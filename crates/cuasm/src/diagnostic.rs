@@ -1,0 +1,117 @@
+//! Messages about a place in the text.
+
+use std::fmt;
+
+/// Past this many of one severity, the rest are left out.
+const MAX_DIAGNOSTICS: usize = 30;
+const MAX_SHOWN: usize = 200;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Severity {
+    /// Something that the assembler has done.
+    Note,
+    Warning,
+    Error,
+}
+
+#[derive(Clone, Debug)]
+pub struct Diagnostic {
+    pub severity: Severity,
+    /// In bytes.
+    pub offset: usize,
+    pub message: String,
+    pub help: Vec<String>,
+}
+
+/// What is wrong, at a slice of the text.
+pub struct Problem<'t> {
+    pub at: &'t str,
+    pub message: String,
+    pub help: Vec<String>,
+}
+
+pub type Outcome<'t, T = ()> = Result<T, Problem<'t>>;
+
+impl<'t> Problem<'t> {
+    pub fn new(at: &'t str, message: impl Into<String>) -> Self {
+        Problem { at, message: message.into(), help: Vec::new() }
+    }
+
+    pub fn help(mut self, help: impl Into<String>) -> Self {
+        self.help.push(help.into());
+        self
+    }
+
+    /// Suggests the nearest of some names to the one at fault.
+    pub fn among<'n>(self, names: impl Iterator<Item = &'n str>) -> Self {
+        let distance = |name: &&'n str| (strsim::damerau_levenshtein(self.at, name), *name);
+        let close = names.filter(|name| self.at.len() < MAX_SHOWN && name.len().abs_diff(self.at.len()) < 8);
+        match close.take(10_000).min_by_key(distance) {
+            Some(name) => self.help(format!("the nearest is `{name}`")),
+            None => self,
+        }
+    }
+
+    /// From a mistake in `text`.
+    pub fn in_instruction(text: &'t str, mistake: lanescope_sass::Mistake) -> Self {
+        Problem { at: text.get(mistake.at..).unwrap_or(text), message: mistake.message, help: mistake.help }
+    }
+}
+
+pub struct Report<'t> {
+    text: &'t str,
+    pub diagnostics: Vec<Diagnostic>,
+}
+
+impl<'t> Report<'t> {
+    pub fn new(text: &'t str) -> Self {
+        Report { text, diagnostics: Vec::new() }
+    }
+
+    fn count(&self, severity: Severity) -> usize {
+        self.diagnostics.iter().filter(|diagnostic| diagnostic.severity == severity).count()
+    }
+
+    pub fn has_errors(&self) -> bool {
+        self.count(Severity::Error) > 0
+    }
+
+    /// Whether there is no point in looking for more errors.
+    pub fn is_full(&self) -> bool {
+        self.diagnostics.len() >= MAX_DIAGNOSTICS && self.count(Severity::Error) >= MAX_DIAGNOSTICS
+    }
+
+    pub fn add(&mut self, severity: Severity, Problem { at, message, help }: Problem) {
+        if self.count(severity) < MAX_DIAGNOSTICS {
+            let offset = at.as_ptr().addr().wrapping_sub(self.text.as_ptr().addr());
+            self.diagnostics.push(Diagnostic {
+                severity,
+                offset: if offset <= self.text.len() { offset } else { 0 },
+                message,
+                help,
+            });
+        }
+    }
+
+    pub fn check<T>(&mut self, outcome: Outcome<T>) -> Option<T> {
+        outcome.map_err(|problem| self.add(Severity::Error, problem)).ok()
+    }
+}
+
+impl Diagnostic {
+    /// `FILE:LINE:COLUMN: error: ...`, with the line and a caret. `text` is what was assembled.
+    pub fn render<'a>(&'a self, file: &'a str, text: &'a str) -> impl fmt::Display + 'a {
+        let (before, after) = text.split_at(self.offset);
+        let number = memchr::memchr_iter(b'\n', before.as_bytes()).count() + 1;
+        let before = before.rsplit('\n').next().unwrap_or_default();
+        let severity = format!("{:?}", self.severity).to_lowercase();
+        let mut out = format!("{file}:{number}:{}: {severity}: {}\n", before.chars().count() + 1, self.message);
+        if before.len() < MAX_SHOWN {
+            let line = before.chars().chain(after.lines().next().unwrap_or_default().chars().take(MAX_SHOWN));
+            let shown: String = line.map(|c| if c.is_control() { ' ' } else { c }).collect();
+            out += &format!("  | {}\n  | {}^\n", shown.trim_end(), " ".repeat(before.chars().count()));
+        }
+        out.extend(self.help.iter().map(|help| format!("  = help: {help}\n")));
+        out
+    }
+}

@@ -1,0 +1,36 @@
+//! Cubins to editable text and back, byte for byte.
+//!
+//! The text holds the file as it was, and each instruction's *origin*: its offset in that file. Assembling builds the
+//! sections, learns from the origins what has moved, and *rebases* everything else that holds an offset in the code.
+
+mod attributes;
+mod build;
+mod diagnostic;
+mod lines;
+mod names;
+mod operand;
+mod parse;
+mod print;
+mod rebase;
+
+pub use build::{Assembly, Options, assemble};
+pub use diagnostic::{Diagnostic, Severity};
+pub use print::disassemble;
+
+/// The version of the text that [`disassemble`] writes. CuAssembler's has none.
+pub const VERSION: u64 = 1;
+
+/// Tells whether code has been changed. Texts store it, so it must stay as it is.
+fn fingerprint(code: &[u8]) -> u64 {
+    let mix = |hash: u64, &word| (hash ^ u64::from_le_bytes(word)).wrapping_mul(0x100_0000_01b3).rotate_left(29);
+    code.as_chunks().0.iter().fold(0xcbf2_9ce4_8422_2325, mix)
+}
+
+/// The little-endian number of `size` bytes at `offset`.
+fn number_at(bytes: &[u8], offset: usize, size: usize) -> Option<u64> {
+    Some(bytes.get(offset..)?.get(..size)?.iter().rfold(0, |number, &byte| number << 8 | u64::from(byte)))
+}
+
+fn set_number(bytes: &mut [u8], offset: usize, size: usize, number: u64) {
+    bytes.iter_mut().skip(offset).take(size).zip(number.to_le_bytes()).for_each(|(to, byte)| *to = byte);
+}

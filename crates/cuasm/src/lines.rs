@@ -1,0 +1,128 @@
+//! Walks the programs of a DWARF line table, and says where in the section each step is.
+
+use std::ops::Range;
+
+use gimli::{EndianSlice, LittleEndian, Reader, constants as dw};
+
+type Bytes<'a> = EndianSlice<'a, LittleEndian>;
+
+pub struct Unit<'a> {
+    pub bytes: Range<usize>,
+    /// Each with its folder. The first has number 1.
+    pub files: Vec<(&'a [u8], &'a [u8])>,
+    pub unit_size: u64,
+    pub steps: Vec<Step>,
+}
+
+pub struct Step {
+    pub bytes: Range<usize>,
+    pub action: Action,
+}
+
+#[derive(Clone, Copy)]
+pub enum Action {
+    /// The address, which a relocation completes, is the last eight bytes.
+    SetAddress,
+    /// By so many bytes.
+    Advance(u64),
+    /// Advances, changes the line and adds a row. The opcode is the one that does the same without advancing.
+    Special {
+        advance: u64,
+        lines: i64,
+        opcode: u8,
+    },
+    Row,
+    AdvanceLine(i64),
+    SetFile(u64),
+    EndSequence,
+    Other,
+}
+
+/// `None` if the section is damaged, or of a version that NVIDIA's tools do not write.
+pub fn read(section: &[u8]) -> Option<Vec<Unit<'_>>> {
+    let (whole, mut units) = (Bytes::new(section, LittleEndian), Vec::new());
+    let mut rest = whole;
+    while !rest.is_empty() {
+        let (start, length) = (rest.offset_from(whole), rest.read_u32().ok()?);
+        let body = rest.split(length as usize).ok()?;
+        units.push(unit(whole, body, start..rest.offset_from(whole)).ok()?);
+    }
+    Some(units)
+}
+
+fn unit<'a>(whole: Bytes<'a>, mut body: Bytes<'a>, bytes: Range<usize>) -> gimli::Result<Unit<'a>> {
+    let (version, header_length) = (body.read_u16()?, body.read_u32()?);
+    let mut header = body.split(header_length as usize)?;
+    let [unit_size, _, line_base, line_range, first_special] = header.read_u8_array()?;
+    if !(2..=3).contains(&version) || unit_size == 0 || line_range == 0 || first_special == 0 {
+        return Err(gimli::Error::UnknownVersion(version.into()));
+    }
+    let operand_counts = header.split(usize::from(first_special) - 1)?.slice();
+    let (mut folders, mut files) = (vec![&[][..]], Vec::new());
+    while let folder @ [_, ..] = header.read_null_terminated_slice()?.slice() {
+        folders.push(folder);
+    }
+    while let name @ [_, ..] = header.read_null_terminated_slice()?.slice() {
+        let [folder, ..] = [header.read_uleb128()?, header.read_uleb128()?, header.read_uleb128()?];
+        files.push((folders.get(folder as usize).copied().unwrap_or_default(), name));
+    }
+
+    let (unit_size, mut steps) = (u64::from(unit_size), Vec::new());
+    let special = |opcode: u8| {
+        let (advance, lines) = ((opcode - first_special) / line_range, (opcode - first_special) % line_range);
+        (u64::from(advance) * unit_size, i64::from(line_base as i8) + i64::from(lines), first_special + lines)
+    };
+    while !body.is_empty() {
+        let (start, opcode) = (body.offset_from(whole), body.read_u8()?);
+        let action = match gimli::DwLns(opcode) {
+            _ if opcode >= first_special => {
+                let (advance, lines, opcode) = special(opcode);
+                Action::Special { advance, lines, opcode }
+            }
+            gimli::DwLns(0) => {
+                let length = body.read_uleb128()?;
+                match (gimli::DwLne(body.split(length as usize)?.read_u8()?), length) {
+                    (dw::DW_LNE_set_address, 9) => Action::SetAddress,
+                    (dw::DW_LNE_end_sequence, _) => Action::EndSequence,
+                    _ => Action::Other,
+                }
+            }
+            dw::DW_LNS_copy => Action::Row,
+            dw::DW_LNS_advance_pc => Action::Advance(body.read_uleb128()?.wrapping_mul(unit_size)),
+            dw::DW_LNS_const_add_pc => Action::Advance(special(u8::MAX).0),
+            dw::DW_LNS_fixed_advance_pc => Action::Advance(body.read_u16()?.into()),
+            dw::DW_LNS_advance_line => Action::AdvanceLine(body.read_sleb128()?),
+            dw::DW_LNS_set_file => Action::SetFile(body.read_uleb128()?),
+            _ => (0..operand_counts[usize::from(opcode) - 1])
+                .try_for_each(|_| body.skip_leb128())
+                .map(|()| Action::Other)?,
+        };
+        steps.push(Step { bytes: start..body.offset_from(whole), action });
+    }
+    Ok(Unit { bytes, files, unit_size, steps })
+}
+
+/// For each offset in a section that a relocation makes the address of code: that code's section, and the offset in it.
+pub fn anchors(
+    cubin: &lanescope_cubin::elf::Cubin,
+    symbols: &[lanescope_cubin::elf::Symbol],
+    index: usize,
+) -> foldhash::HashMap<usize, (usize, u64)> {
+    let tables = cubin.sections.iter().filter(|table| table.info == index as u64);
+    let relocations =
+        tables.flat_map(|table| table.relocations().into_iter().flatten().map(move |it| (table.has_addends(), it)));
+    let anchors =
+        relocations.filter(|(_, relocation)| relocation.kind == ADDRESS).filter_map(|(has_addend, relocation)| {
+            let (symbol, at) = (symbols.get(relocation.symbol as usize)?, relocation.offset as usize);
+            let addend = if has_addend {
+                relocation.addend as u64
+            } else {
+                crate::number_at(&cubin.sections[index].data, at, 8)?
+            };
+            Some((at, (symbol.section.into(), symbol.value.wrapping_add(addend))))
+        });
+    anchors.collect()
+}
+
+/// The type of relocation for a whole address in data.
+pub const ADDRESS: u32 = 2;

@@ -1,0 +1,48 @@
+//! The relocations that are written as an operand, such as `32@lo(table)`.
+
+use lanescope_sass::Field;
+
+/// What an operand's expression takes of an address.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Part {
+    Low,
+    High,
+    Whole,
+}
+
+impl Part {
+    pub const ALL: [(Part, &str); 3] = [(Part::Low, "32@lo"), (Part::High, "32@hi"), (Part::Whole, "`")];
+}
+
+/// Each with whether it takes a function's descriptor, the first bit and length of its field, and its type.
+const KINDS: [(Part, bool, u32, u32, u32); 11] = [
+    (Part::Low, false, 32, 32, 0x38),
+    (Part::High, false, 32, 32, 0x39),
+    (Part::Low, true, 32, 32, 0x3e),
+    (Part::High, true, 32, 32, 0x3f),
+    (Part::Whole, false, 32, 32, 0x37),
+    (Part::Whole, true, 32, 32, 0x3d),
+    (Part::Whole, false, 32, 24, 0x3c),
+    (Part::Whole, false, 32, 16, 0x3b),
+    (Part::Whole, false, 40, 24, 0x4a),
+    (Part::Whole, false, 34, 47, 0x3a),
+    (Part::Whole, false, 16, 55, 0x4b),
+];
+
+/// The type of relocation that fills `field`.
+pub fn kind(part: Part, is_descriptor: bool, field: &Field) -> Option<u32> {
+    let (first, length) = (field.mask().trailing_zeros(), field.mask().count_ones());
+    // A call's field has a sign that its relocation leaves out, and a wide move's has two halves.
+    let fits = |bits: u32| length == bits || length == bits + 1 || part != Part::Whole && length > bits;
+    KINDS.iter().find(|it| (it.0, it.1, it.2) == (part, is_descriptor, first) && fits(it.3)).map(|it| it.4)
+}
+
+/// How a relocation of this type is written.
+pub fn spelling(kind: u32) -> Option<(Part, bool)> {
+    KINDS.iter().find(|it| it.4 == kind).map(|it| (it.0, it.1))
+}
+
+/// Whether compilers put such a relocation in a section with addends.
+pub fn wants_addends(target: u32, addend: i64) -> bool {
+    target >= 90 || addend != 0
+}

@@ -1,0 +1,168 @@
+//! Reads the text, in lanescope's form or CuAssembler's. Whatever needs a label or a symbol is left for later.
+
+mod directives;
+pub mod text;
+
+use foldhash::HashMap;
+use lanescope_cubin::elf::{Cubin, Section, Symbol};
+use lanescope_sass::{Control, SIZE};
+
+use crate::diagnostic::{Outcome, Problem, Report};
+use crate::names::{ATTRIBUTES, is_in_label};
+
+/// CuAssembler's way to list an instruction: this, the function, the attribute and a number, with dots between.
+const OFFSET_LABEL: &str = ".CUASM_OFFSET_LABEL.";
+
+#[derive(Default)]
+pub struct Source<'t> {
+    /// With zeros for instructions and expressions.
+    pub cubin: Cubin,
+    /// One for each section.
+    pub bodies: Vec<Body<'t>>,
+    pub labels: HashMap<&'t str, Label>,
+    /// Each symbol's name with the expression for its size, and where that stands.
+    pub sizes: Vec<(&'t str, Site<'t>)>,
+    /// Whether it lacks a version, as CuAssembler's does.
+    pub is_foreign: bool,
+    /// Whether the sections have ended.
+    is_in_segments: bool,
+    zeros_so_far: u64,
+}
+
+#[derive(Default)]
+pub struct Body<'t> {
+    /// The `.section` line.
+    pub heading: &'t str,
+    pub name: Vec<u8>,
+    pub has_name_offset: bool,
+    has_alignment: bool,
+    pub instructions: Vec<Instruction<'t>>,
+    /// Each with its size in bytes.
+    pub values: Vec<(Site<'t>, usize)>,
+    /// The offset, type, symbol and perhaps addend of each.
+    pub relocations: Vec<Vec<&'t str>>,
+    pub symbols: Vec<Declaration<'t>>,
+    /// The offsets of instructions that an attribute must list.
+    pub listed: Vec<(u8, u64)>,
+    pub same_as: Option<usize>,
+    pub fingerprint: Option<u64>,
+    pub registers: Option<u32>,
+    pub barriers: Option<u32>,
+}
+
+#[derive(Clone, Copy)]
+pub struct Label {
+    pub section: usize,
+    pub offset: u64,
+    pub origin: Option<u64>,
+}
+
+/// An expression, and the place that `.` means in it.
+#[derive(Clone, Copy)]
+pub struct Site<'t> {
+    pub text: &'t str,
+    pub section: usize,
+    pub offset: u64,
+}
+
+pub struct Instruction<'t> {
+    pub offset: u64,
+    pub origin: Option<u64>,
+    pub control: Control,
+    pub text: &'t str,
+    /// What follows the semicolon.
+    pub extras: &'t str,
+}
+
+pub struct Declaration<'t> {
+    pub at: &'t str,
+    pub name: Vec<u8>,
+    pub symbol: Symbol,
+    pub has_name_offset: bool,
+    pub is_new: bool,
+}
+
+pub fn parse<'t>(text: &'t str, report: &mut Report) -> Source<'t> {
+    let mut source = Source { is_foreign: true, ..Source::default() };
+    for line in text.trim_start_matches('\u{feff}').split(['\n', '\r']) {
+        if report.check(source.line(line)).is_none() && (report.is_full() || source.bodies.is_empty()) {
+            break;
+        }
+    }
+    if source.bodies.is_empty() && !report.has_errors() {
+        report.check::<()>(Err(
+            Problem::new(text, "there is no section here").help("`lanescope disasm` writes a text to start from")
+        ));
+    }
+    source
+}
+
+impl<'t> Source<'t> {
+    /// The section that is being filled.
+    fn current(&mut self, at: &'t str) -> Outcome<'t, (&mut Section, &mut Body<'t>)> {
+        let current = self.cubin.sections.last_mut().zip(self.bodies.last_mut()).filter(|_| !self.is_in_segments);
+        current.ok_or_else(|| Problem::new(at, "this belongs in a section"))
+    }
+
+    fn here(&mut self, text: &'t str) -> Outcome<'t, Site<'t>> {
+        let offset = self.current(text)?.0.present_size();
+        Ok(Site { text, section: self.bodies.len() - 1, offset })
+    }
+
+    fn line(&mut self, line: &'t str) -> Outcome<'t> {
+        let (mut origin, mut rest) = text::skip_comments(line)?;
+        loop {
+            let (word, after) = rest.split_at(rest.bytes().take_while(|&byte| is_in_label(byte)).count());
+            match after.strip_prefix(':') {
+                _ if rest.is_empty() || rest.starts_with("//") => return Ok(()),
+                _ if rest.starts_with('[') => return self.instruction(rest, origin),
+                Some(after) if !word.is_empty() => {
+                    (origin, rest) = text::skip_comments(after)?;
+                    self.label(word, origin.filter(|_| !rest.starts_with(['[', '.'])))?;
+                }
+                _ if word.starts_with('.') => {
+                    return self.directive(word, text::without_comment(after.trim_ascii_start()));
+                }
+                _ => {
+                    let help = "an instruction starts with a control code, such as [B------:R-:W-:-:S01]";
+                    return Err(Problem::new(rest, "this is not a directive, a label or an instruction").help(help));
+                }
+            }
+        }
+    }
+
+    fn label(&mut self, name: &'t str, origin: Option<u64>) -> Outcome<'t> {
+        let Site { section, offset, .. } = self.here(name)?;
+        if let Some(attribute) = name.strip_prefix(OFFSET_LABEL).and_then(|rest| rest.rsplit('.').nth(1)) {
+            self.bodies[section].listed.push((text::number(attribute, 8, &ATTRIBUTES)? as u8, offset));
+        } else if self.labels.insert(name, Label { section, offset, origin }).is_some() {
+            return Err(Problem::new(name, format!("the label `{name}` is defined already")));
+        }
+        Ok(())
+    }
+
+    fn instruction(&mut self, line: &'t str, early_origin: Option<u64>) -> Outcome<'t> {
+        let control = Control::parse(line).map_err(|mistake| Problem::in_instruction(line, mistake))?;
+        let (origin, rest) = text::skip_comments(&line[Control::LENGTH..])?;
+        let rest = text::without_comment(rest);
+        let (text, extras) = rest
+            .split_once(';')
+            .ok_or_else(|| Problem::new(&rest[rest.len()..], "an instruction ends with a semicolon"))?;
+        let (section, body) = self.current(line)?;
+        let offset = section.data.len() as u64;
+        if !section.is_code() || offset % SIZE != 0 {
+            return Err(Problem::new(line, "an instruction must be in a section of code, at a multiple of 16 bytes"));
+        }
+        section.data.extend([0; SIZE as usize]);
+        // nvdisasm adds notes such as (*"BRANCH_TARGETS .L_1"*).
+        let text = if text.contains('*') { text.split("(*").next().unwrap_or(text) } else { text };
+        body.instructions.push(Instruction {
+            offset,
+            origin: origin.or(early_origin),
+            control,
+            text,
+            extras: extras.trim_ascii(),
+        });
+        Ok(())
+    }
+}

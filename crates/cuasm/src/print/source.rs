@@ -1,0 +1,67 @@
+//! The lines of source that the code came from.
+
+use std::ffi::OsStr;
+use std::os::unix::ffi::OsStrExt;
+use std::path::Path;
+
+use foldhash::HashMap;
+use lanescope_cubin::elf::{Cubin, Symbol};
+
+use super::plain;
+use crate::lines::{self, Action};
+
+const MAX_SHOWN: usize = 120;
+
+#[derive(Default)]
+pub struct Source {
+    /// Each file's name, and its lines if it could be read.
+    files: Vec<(String, Vec<String>)>,
+    /// The file and the line that start at an offset in a section.
+    rows: HashMap<(usize, u64), (usize, i64)>,
+}
+
+impl Source {
+    pub fn of(cubin: &Cubin, symbols: &[Symbol], read: &dyn Fn(&Path) -> Option<Vec<u8>>) -> Self {
+        let mut source = Source::default();
+        let Some(index) = cubin.find(b".debug_line") else { return source };
+        let anchors = lines::anchors(cubin, symbols, index);
+        for unit in lines::read(&cubin.sections[index].data).unwrap_or_default() {
+            let first_file = source.files.len();
+            source.files.extend(unit.files.iter().map(|(folder, name)| {
+                let text =
+                    read(&Path::new(OsStr::from_bytes(folder)).join(OsStr::from_bytes(name))).unwrap_or_default();
+                let shown = |line: &[u8]| plain(line).trim().chars().take(MAX_SHOWN).collect();
+                (plain(name), text.split(|&byte| byte == b'\n').map(shown).collect())
+            }));
+            let start = (None, first_file, 1_i64);
+            let (mut place, mut file, mut line) = start;
+            for step in &unit.steps {
+                let (advance, lines) = match step.action {
+                    Action::Special { advance, lines, .. } => (advance, lines),
+                    Action::Advance(advance) => (advance, 0),
+                    Action::AdvanceLine(lines) => (0, lines),
+                    _ => (0, 0),
+                };
+                place = place.map(|(section, offset): (usize, u64)| (section, offset.wrapping_add(advance)));
+                line = line.wrapping_add(lines);
+                match step.action {
+                    Action::SetAddress => place = anchors.get(&(step.bytes.end - 8)).copied(),
+                    Action::SetFile(number) => file = first_file.wrapping_add(number as usize).wrapping_sub(1),
+                    Action::EndSequence => (place, file, line) = start,
+                    Action::Special { .. } | Action::Row => {
+                        source.rows.extend(place.map(|place| (place, (file, line))))
+                    }
+                    _ => {}
+                }
+            }
+        }
+        source
+    }
+
+    /// The file's name and the line's number and text, where one starts.
+    pub fn at(&self, section: usize, offset: u64) -> Option<(&str, i64, &str)> {
+        let &(file, line) = self.rows.get(&(section, offset))?;
+        let (name, lines) = self.files.get(file)?;
+        Some((name, line, lines.get((line as usize).wrapping_sub(1)).map_or("", String::as_str)))
+    }
+}

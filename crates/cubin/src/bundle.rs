@@ -1,0 +1,34 @@
+//! The cubins inside an executable, a library or a fatbin.
+
+use crate::extract::fatbins;
+use crate::{Entry, EntryKind, Error, Fatbin};
+
+/// One of a file's cubins.
+pub struct Bundled<'a> {
+    fatbin: Fatbin<'a>,
+    index: usize,
+}
+
+pub fn bundled_cubins(file: &[u8]) -> Result<Vec<Bundled<'_>>, Error> {
+    let mut cubins = Vec::new();
+    for fatbin in fatbins(file) {
+        let fatbin = fatbin?;
+        let indices = (0..fatbin.entries.len()).filter(|&index| fatbin.entries[index].kind == EntryKind::Cubin);
+        cubins.extend(indices.map(|index| Bundled { fatbin: fatbin.clone(), index }));
+    }
+    Ok(cubins)
+}
+
+impl<'a> Bundled<'a> {
+    pub fn entry(&self) -> &Entry<'a> {
+        &self.fatbin.entries[self.index]
+    }
+
+    /// A copy of `file`, which this came from, with another cubin in its place. Nothing outside its fatbin moves.
+    pub fn replace(&self, file: &[u8], cubin: &[u8]) -> Result<Vec<u8>, Error> {
+        let start = self.fatbin.bytes.as_ptr().addr() - file.as_ptr().addr();
+        let mut copy = file.to_vec();
+        copy[start..start + self.fatbin.size].copy_from_slice(&self.fatbin.with(self.index, cubin)?);
+        Ok(copy)
+    }
+}

@@ -1,0 +1,106 @@
+//! Derives the tables of `lanescope-sass`, by feeding instruction words to the nvdisasm on PATH.
+
+mod book;
+mod explore;
+mod fields;
+mod form;
+mod oracle;
+mod switches;
+
+use std::collections::BTreeMap;
+use std::fs;
+use std::path::{Path, PathBuf};
+use std::process::ExitCode;
+
+use anyhow::{Context, Result};
+use clap::Parser;
+use lanescope_sass::{CONTROL_BITS, Table};
+use object::{Object, ObjectSection};
+
+use crate::explore::Explorer;
+use crate::oracle::{Oracle, with_plain_control};
+
+/// Derive and check the tables of instruction encodings
+#[derive(Parser)]
+enum Command {
+    /// Write a target's table, from its seeds and any new forms in these cubins
+    Learn { target: u32, cubins: Vec<PathBuf> },
+    /// Compare the table's text for these cubins with nvdisasm's
+    Check {
+        target: u32,
+        cubins: Vec<PathBuf>,
+        /// Flip so many random bits in each instruction first
+        #[arg(long, default_value_t = 0)]
+        flips: usize,
+    },
+}
+
+fn file(target: u32, extension: &str) -> PathBuf {
+    Path::new(env!("CARGO_MANIFEST_DIR")).join(format!("../sass/tables/sm_{target}.{extension}"))
+}
+
+/// From sm_90 on, the variant with an `a` has every instruction.
+fn oracle(target: u32) -> Oracle {
+    Oracle::new(format!("SM{target}{}", if target >= 90 { "a" } else { "" }))
+}
+
+fn instructions(cubins: &[PathBuf]) -> Result<Vec<u128>> {
+    let mut words = Vec::new();
+    for path in cubins {
+        let bytes = fs::read(path).with_context(|| format!("cannot read {}", path.display()))?;
+        for section in
+            object::File::parse(&*bytes)?.sections().filter(|it| it.name().is_ok_and(|it| it.starts_with(".text.")))
+        {
+            words.extend(section.data()?.as_chunks().0.iter().map(|&bytes| u128::from_le_bytes(bytes)));
+        }
+    }
+    Ok(words)
+}
+
+fn learn(target: u32, cubins: &[PathBuf]) -> Result<()> {
+    let seeds = fs::read_to_string(file(target, "seeds"))?;
+    let seeds = seeds.lines().map(|line| u128::from_str_radix(line, 16)).collect::<Result<Vec<_>, _>>()?;
+    let words: Vec<_> = seeds.into_iter().chain(instructions(cubins)?).map(with_plain_control).collect();
+    let mut explorer = Explorer::new(oracle(target));
+    let seeds = explorer.study(&words)?;
+    explorer.roam()?;
+    fs::write(
+        file(target, "seeds"),
+        seeds.iter().map(|word| format!("{:032x}\n", word & !CONTROL_BITS)).collect::<String>(),
+    )?;
+    let heading =
+        format!("# Written by `cargo run --release -p lanescope-sass-learn -- learn {target}`. See ../src/table.rs.\n");
+    Ok(fs::write(file(target, "table"), heading + &explorer.book.text())?)
+}
+
+fn check(target: u32, cubins: &[PathBuf], flips: usize) -> Result<bool> {
+    let (table, mut oracle) = (Table::of(target).context("there is no table for this target")?, oracle(target));
+    let (mut counts, mut random) = (BTreeMap::<u128, usize>::new(), fastrand::Rng::with_seed(1));
+    let mutate = |word| (0..flips).fold(word, |word, _| word ^ 1 << random.u32(..105));
+    instructions(cubins)?.into_iter().map(mutate).for_each(|word| *counts.entry(word).or_default() += 1);
+    let words: Vec<_> = counts.keys().copied().collect();
+    oracle.complete(&words, |oracle, &word| oracle.ask(word).map(drop))?;
+    let (mut total, mut unknown, mut wrong, mut examples) = (0, 0, 0, BTreeMap::new());
+    for (word, count) in counts {
+        let Ok(Some(answer)) = oracle.ask(word) else { continue };
+        let ours = table.decode(word, answer.address).map(|decoded| decoded.syntax.to_string());
+        total += count;
+        if ours.as_ref().map(|text| text.replace(' ', "")) != Some(answer.text.replace(' ', "")) {
+            *if ours.is_some() { &mut wrong } else { &mut unknown } += count;
+            let line = format!("{word:032x}  {}  |  {}", answer.text, ours.as_deref().unwrap_or("unknown"));
+            examples.entry((ours.is_some(), answer.syntax.mnemonic, answer.syntax.shape)).or_insert((0, line)).0 +=
+                count;
+        }
+    }
+    examples.into_values().for_each(|(count, line)| println!("{count:6} {line}"));
+    println!("sm_{target}: {total} legal instructions, {unknown} unknown, {wrong} with other text");
+    Ok(wrong == 0)
+}
+
+fn main() -> Result<ExitCode> {
+    let is_right = match Command::parse() {
+        Command::Learn { target, cubins } => learn(target, &cubins).map(|()| true),
+        Command::Check { target, cubins, flips } => check(target, &cubins, flips),
+    };
+    Ok(if is_right? { ExitCode::SUCCESS } else { ExitCode::FAILURE })
+}
