@@ -2,7 +2,12 @@
 
 use std::ops::Range;
 
+use foldhash::HashMap;
 use gimli::{EndianSlice, LittleEndian, Reader, constants as dw};
+use lanescope_cubin::elf::{Cubin, Symbol};
+
+use crate::names::ADDRESS;
+use crate::number_at;
 
 type Bytes<'a> = EndianSlice<'a, LittleEndian>;
 
@@ -103,26 +108,16 @@ fn unit<'a>(whole: Bytes<'a>, mut body: Bytes<'a>, bytes: Range<usize>) -> gimli
 }
 
 /// For each offset in a section that a relocation makes the address of code: that code's section, and the offset in it.
-pub fn anchors(
-    cubin: &lanescope_cubin::elf::Cubin,
-    symbols: &[lanescope_cubin::elf::Symbol],
-    index: usize,
-) -> foldhash::HashMap<usize, (usize, u64)> {
+pub fn anchors(cubin: &Cubin, symbols: &[Symbol], index: usize) -> HashMap<usize, (usize, u64)> {
     let tables = cubin.sections.iter().filter(|table| table.info == index as u64);
     let relocations =
         tables.flat_map(|table| table.relocations().into_iter().flatten().map(move |it| (table.has_addends(), it)));
     let anchors =
         relocations.filter(|(_, relocation)| relocation.kind == ADDRESS).filter_map(|(has_addend, relocation)| {
             let (symbol, at) = (symbols.get(relocation.symbol as usize)?, relocation.offset as usize);
-            let addend = if has_addend {
-                relocation.addend as u64
-            } else {
-                crate::number_at(&cubin.sections[index].data, at, 8)?
-            };
+            let addend =
+                if has_addend { relocation.addend as u64 } else { number_at(&cubin.sections[index].data, at, 8)? };
             Some((at, (symbol.section.into(), symbol.value.wrapping_add(addend))))
         });
     anchors.collect()
 }
-
-/// The type of relocation for a whole address in data.
-pub const ADDRESS: u32 = 2;

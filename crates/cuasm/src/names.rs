@@ -16,9 +16,15 @@ pub const SECTION_KINDS: Names = Names("SHT_", &[
     (0, "NULL"), (1, "PROGBITS"), (2, "SYMTAB"), (3, "STRTAB"), (4, "RELA"), (7, "NOTE"), (8, "NOBITS"), (9, "REL"),
     (INFO_SECTION, "CUDA_INFO"), (0x7000_0001, "CUDA_CALLGRAPH"), (0x7000_0002, "CUDA_PROTOTYPE"), (0x7000_000b, "CUDA_RELOCINFO"),
 ]);
+/// The types of relocation for data.
+pub const SHORT_ADDRESS: u32 = 0x01;
+pub const ADDRESS: u32 = 0x02;
+pub const TEXTURE_INDEX: u32 = 0x06;
+pub const DESCRIPTOR: u32 = 0x23;
 #[rustfmt::skip]
 pub const RELOCATIONS: Names = Names("R_CUDA_", &[
-    (0x01, "32"), (0x02, "64"), (0x03, "G32"), (0x04, "G64"), (0x23, "FUNC_DESC_64"), (0x34, "SURF_HEADER_INDEX"),
+    (0x01, "32"), (0x02, "64"), (0x03, "G32"), (0x04, "G64"), (0x06, "TEX_HEADER_INDEX"),
+    (0x23, "FUNC_DESC_64"), (0x34, "SURF_HEADER_INDEX"),
     (0x37, "ABS32_32"), (0x38, "ABS32_LO_32"), (0x39, "ABS32_HI_32"), (0x3a, "ABS47_34"), (0x3b, "ABS16_32"),
     (0x3c, "ABS24_32"), (0x3d, "FUNC_DESC32_32"), (0x3e, "FUNC_DESC32_LO_32"), (0x3f, "FUNC_DESC32_HI_32"),
     (0x40, "CONST_FIELD19_40"), (0x41, "BINDLESSOFF14_40"), (0x42, "CONST_FIELD21_38"), (0x43, "INSTRUCTION128"),

@@ -11,6 +11,8 @@ use crate::switches::{self, Switch, Words, bits_of};
 
 const OPERAND_BITS: u128 = !(OPCODE_BITS | GUARD_BITS | CONTROL_BITS);
 const UNGUARDED: u128 = 7 << 12;
+/// With the top three bits of the opcode, this says where the operands come from.
+const UNIFORM_BIT: u32 = 91;
 /// A bit of the stall count, which changes no text.
 const STALL_BIT: u128 = 1 << 105;
 /// Random words of a form, which show what its probes have missed.
@@ -161,6 +163,12 @@ pub fn learn(oracle: &Oracle, seed: u128, is_real: bool) -> Result<Option<Lesson
     for (field, value) in survey.fields.iter().flat_map(|field| [(field, 0), (field, u64::MAX)]) {
         neighbours.push(survey.with(|other| (other == field).then_some(value)));
     }
+    // Related instructions have opcodes that are close, and need the same bits to be legal.
+    neighbours.extend(
+        bits_of(OPCODE_BITS)
+            .map(|bit| word ^ 1 << bit)
+            .chain((0..16).map(|source| word ^ (source & 7) << 9 ^ (source >> 3) << UNIFORM_BIT)),
+    );
     neighbours.extend(samples);
     let form = Form {
         mnemonic: survey.base.syntax.mnemonic.to_owned(),

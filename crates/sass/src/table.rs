@@ -178,3 +178,29 @@ impl Family {
         Some(Form { shape: shape.as_bytes(), fields, base, fixed, has_uniform_guard: guard == "Q", switches })
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::Syntax;
+
+    /// This also reads every line of every table.
+    #[test]
+    fn random_words_of_every_form_encode_to_the_same_text() {
+        let mut random = fastrand::Rng::with_seed(1);
+        for (targets, _) in SOURCES {
+            let table = Table::of(targets[0]).unwrap();
+            for form in (0..table.sources.len()).flat_map(|index| &table.family(index).forms) {
+                let sparse = [(); 4].map(|()| random.u128(..) & random.u128(..) & !form.fixed);
+                for word in sparse.into_iter().chain([0]).map(|change| form.base ^ change) {
+                    let Some(text) = table.decode(word, 0x100).map(|decoded| decoded.syntax.to_string()) else {
+                        assert_ne!(word, form.base);
+                        continue;
+                    };
+                    let again = table.encode(&Syntax::parse(&text).unwrap(), 0x100).expect(&text).word;
+                    assert_eq!(table.decode(again, 0x100).unwrap().syntax.to_string(), text, "sm_{}", targets[0]);
+                }
+            }
+        }
+    }
+}

@@ -76,12 +76,9 @@ impl Cuasm {
                 fs::copy(&output, backup).with_context(|| format!("cannot keep the old {}", output.display()))?;
             }
             write(&output, bytes, 0o666)?;
-            log.extend(
-                self.verbose
-                    .then(|| format!("wrote {} bytes to {}\n", bytes.len(), output.display()))
-                    .unwrap_or_default()
-                    .bytes(),
-            );
+            if self.verbose {
+                writeln!(log, "wrote {} bytes to {}", bytes.len(), output.display())?;
+            }
         }
         io::stderr().write_all(&log)?;
         self.logfile.iter().try_for_each(|path| write(path, &log, 0o666))?;

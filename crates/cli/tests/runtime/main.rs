@@ -2,6 +2,7 @@
 
 mod api;
 mod builds;
+mod cubins;
 mod debug;
 mod decode;
 mod faults;

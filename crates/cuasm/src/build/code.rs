@@ -25,7 +25,7 @@ pub struct Encoder<'a, 't> {
     pub table: Option<&'static Table>,
     pub scope: &'a Scope<'t>,
     pub section: usize,
-    /// Those that operands ask for. A type of zero means that only one in the text can say.
+    /// Those that operands ask for.
     pub relocations: Vec<(Relocation, &'t str)>,
     pub listed: Vec<(u8, u64)>,
 }
@@ -74,7 +74,10 @@ impl<'t> Encoder<'_, 't> {
             if encoded.form.fields[index].kind == Kind::Relative {
                 return Err(Problem::new(at, "a relative target must be a label in this section"));
             }
-            let kind = operand::kind(part, is_descriptor, &encoded.form.fields[index]).unwrap_or(0);
+            let kind = operand::kind(part, is_descriptor, &encoded.form.fields[index]);
+            let unknown =
+                || Problem::new(at, "no type of relocation is known for this operand").help("list one with `.reloc`");
+            let kind = kind.ok_or_else(unknown)?;
             self.relocations.push((Relocation { offset: address, kind, symbol, addend }, at));
         }
         let descriptor = table.hidden_descriptor(encoded.word, &syntax);

@@ -4,14 +4,16 @@ use foldhash::HashMap;
 use lanescope_cubin::elf::Symbol;
 
 use crate::diagnostic::{Outcome, Problem};
-use crate::names::is_in_label;
-use crate::parse::text::literal;
+use crate::names::{RELOCATIONS, Strings, is_in_label};
+use crate::parse::text::{literal, number, string};
 use crate::parse::{Label, Site};
 
 pub struct Scope<'t> {
     pub labels: HashMap<&'t str, Label>,
     pub symbols: Vec<Symbol>,
     pub symbol_numbers: HashMap<String, u32>,
+    /// Those of the symbols' string table.
+    pub strings: Strings,
 }
 
 /// `name@srel` and `index@(name)` are numbers. What a bare name means depends on where it stands.
@@ -21,6 +23,8 @@ pub struct Sum<'t> {
     /// Each with whether it is subtracted.
     names: Vec<(&'t str, bool)>,
     pub is_descriptor: bool,
+    /// The type of relocation that `fun@R_CUDA_...(name)` asks for.
+    pub relocation: Option<u32>,
 }
 
 impl<'t> Sum<'t> {
@@ -89,9 +93,17 @@ impl<'t> Scope<'t> {
         if let Some((symbol, after)) = argument("@(").filter(|_| name == "index") {
             return Ok((self.symbol(symbol.trim_ascii())?.into(), after));
         }
-        if let Some((symbol, after)) = argument("@fdesc(").filter(|_| name == "fun") {
+        if let Some((text, after)) = argument("@(").filter(|_| name == "str_index") {
+            let offset = self.strings.find(&string(text)?);
+            return Ok((offset.ok_or_else(|| Problem::new(text, "this string is not in .strtab"))?, after));
+        }
+        if let Some((call, after)) = argument("@").filter(|_| name == "fun")
+            && let Some((function, symbol)) = call.split_once('(')
+        {
             sum.names.push((symbol.trim_ascii(), is_subtracted));
-            sum.is_descriptor = true;
+            sum.is_descriptor = function == "fdesc";
+            sum.relocation =
+                (!sum.is_descriptor).then(|| number(function, 32, &RELOCATIONS)).transpose()?.map(|kind| kind as u32);
             return Ok((0, after));
         }
         match after.strip_prefix("@srel") {

@@ -11,8 +11,7 @@ use lanescope_cubin::elf::{Cubin, Relocation, Section};
 use lanescope_sass::Table;
 
 use crate::diagnostic::{Diagnostic, Outcome, Problem, Report, Severity};
-use crate::lines::ADDRESS;
-use crate::names::INFO_SECTION;
+use crate::names::{ADDRESS, DESCRIPTOR, INFO_SECTION, SHORT_ADDRESS, Strings, TEXTURE_INDEX};
 use crate::parse::{self, Body, Label, Site, Source};
 use crate::rebase::{Moves, Rebase};
 use crate::{attributes, fingerprint, set_number};
@@ -26,8 +25,6 @@ const HAS_MERCURY: u64 = 2;
 const HAS_ONLY_MACHINE_CODE: u64 = 4;
 const EXECUTABLE: u64 = 2;
 const KERNEL: u8 = 0x10;
-/// The type of relocation for a function's descriptor in data.
-const DESCRIPTOR: u32 = 0x23;
 
 #[derive(Clone, Copy, Default)]
 pub struct Options {
@@ -68,13 +65,21 @@ fn build<'t>(mut source: Source<'t>, options: Options, report: &mut Report<'t>) 
         .into_iter()
         .zip(0..)
         .filter_map(|(name, number)| Some((str::from_utf8(name).ok()?.to_owned(), number)));
-    let scope = Scope { labels, symbols: cubin.symbols(), symbol_numbers: names.collect() };
+    let strings = Strings::of(cubin.symbol_strings());
+    let scope = Scope { labels, strings, symbols: cubin.symbols(), symbol_numbers: names.collect() };
+    // CuAssembler gives sizes under the names that nvdisasm makes up for symbols that share one.
+    let sizes: Vec<_> =
+        sizes.into_iter().filter(|(name, _)| !is_foreign || scope.symbol_numbers.contains_key(*name)).collect();
     let rebase = Rebase::new(&cubin, bodies.iter().map(|body| body.heading).collect());
     let mut builder =
         Builder { wanted: vec![Vec::new(); bodies.len()], cubin, bodies, scope, report, rebase, edited: Vec::new() };
     builder.code(is_foreign);
     builder.data();
+    let early = (0..builder.wanted.len())
+        .map(|index| if builder.is_rebased(index) { std::mem::take(&mut builder.wanted[index]) } else { Vec::new() });
+    let early = early.collect();
     let Builder { cubin, report, rebase, scope, wanted, .. } = &mut builder;
+    report.check(tables::add_wanted_relocations(cubin, early));
     if report.has_errors() {
         return None;
     }
@@ -155,33 +160,42 @@ impl<'t> Builder<'_, 't> {
         }
     }
 
+    /// These sections are rebased as a whole, so their labels must say where the code was.
+    fn is_rebased(&self, index: usize) -> bool {
+        let name = &self.bodies[index].name;
+        self.cubin.sections[index].kind == INFO_SECTION || name.starts_with(b".debug") || name.starts_with(b".nv_debug")
+    }
+
     fn value(&mut self, site: Site<'t>, size: usize) -> Outcome<'t> {
-        let (section, name) = (&mut self.cubin.sections[site.section], &self.bodies[site.section].name);
-        // These are rebased as a whole, so their labels must say where the code was.
-        let is_rebased = section.kind == INFO_SECTION || name.starts_with(b".debug") || name.starts_with(b".nv_debug");
-        let offset_of = |label: Label| {
-            label.origin.filter(|_| is_rebased && self.rebase.moves[label.section].is_some()).unwrap_or(label.offset)
-        };
-        let sum = self.scope.sum(site, &offset_of)?;
-        let mut value = 0;
-        if size == 8 && sum.only_name().is_some() {
-            let (symbol, addend) = self.scope.address(&sum, site.text)?;
-            let kind = if sum.is_descriptor { DESCRIPTOR } else { ADDRESS };
-            // What is rebased has its relocations listed already.
-            if is_rebased {
-                value = if self.rebase.has_addend_in_place(site.section, site.offset) { addend as u64 } else { 0 };
-            } else {
-                self.wanted[site.section].push((Relocation { offset: site.offset, kind, symbol, addend }, site.text));
-            }
-        } else {
-            value = self.scope.total(&sum, &offset_of)?;
-            let bits = 8 * size as u32;
-            if size < 8 && value >> bits != 0 && value as i64 >> (bits - 1) != -1 {
-                return Err(Problem::new(site.text, format!("{value:#x} does not fit in {bits} bits")));
-            }
-        }
+        let is_rebased = self.is_rebased(site.section);
+        let origin = |label: Label| label.origin.filter(|_| is_rebased && self.rebase.moves[label.section].is_some());
+        let offset_of = |label: Label| origin(label).unwrap_or(label.offset);
+        // nvdisasm writes the index of a texture as `[20@lo(0x0)=name]`.
+        let texture = site.text.strip_prefix("[20@lo(0x0)=").and_then(|rest| rest.strip_suffix(']'));
+        let sum = self.scope.sum(Site { text: texture.unwrap_or(site.text), ..site }, &offset_of)?;
         self.rebase.settled.insert((site.section, site.offset as usize));
-        set_number(&mut section.data, site.offset as usize, size, value);
+        if sum.only_name().is_some_and(|name| size == 8 || size == 4 && self.scope.symbol_numbers.contains_key(name)) {
+            let (symbol, addend) = self.scope.address(&sum, site.text)?;
+            let kind = match sum.relocation {
+                Some(kind) => kind,
+                None if texture.is_some() => TEXTURE_INDEX,
+                None if sum.is_descriptor => DESCRIPTOR,
+                None => {
+                    if size == 8 {
+                        ADDRESS
+                    } else {
+                        SHORT_ADDRESS
+                    }
+                }
+            };
+            self.wanted[site.section].push((Relocation { offset: site.offset, kind, symbol, addend }, site.text));
+            return Ok(());
+        }
+        let (value, bits) = (self.scope.total(&sum, &offset_of)?, 8 * size as u32);
+        if size < 8 && value >> bits != 0 && value as i64 >> (bits - 1) != -1 {
+            return Err(Problem::new(site.text, format!("{value:#x} does not fit in {bits} bits")));
+        }
+        set_number(&mut self.cubin.sections[site.section].data, site.offset as usize, size, value);
         Ok(())
     }
 

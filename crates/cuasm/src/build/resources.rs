@@ -41,7 +41,7 @@ pub fn width(syntax: &Syntax, register: u64, position: usize) -> u64 {
         _ if has(".64") && (is_first || syntax.shape.contains(&b'[')) || has(".WIDE") && is_first => 2,
         _ => 1,
     };
-    if register % guess == 0 { guess } else { 1 }
+    if register.is_multiple_of(guess) { guess } else { 1 }
 }
 
 impl<'t> Needs<'t> {

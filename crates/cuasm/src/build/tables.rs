@@ -1,14 +1,16 @@
 //! Fills the tables of names, symbols and relocations.
 
+use std::collections::hash_map::Entry;
+
 use foldhash::HashMap;
 use lanescope_cubin::elf::{Cubin, Relocation, Section};
 
 use super::expression::Scope;
 use crate::diagnostic::{Outcome, Problem, Report};
-use crate::names::{RELOCATIONS, Strings};
-use crate::operand;
+use crate::names::{RELOCATIONS, SHORT_ADDRESS, Strings};
 use crate::parse::text::number;
 use crate::parse::{Body, Site, Source};
+use crate::{operand, set_number};
 
 /// The type and the size of an entry, for a section without addends and for one with them.
 const RELOCATION_TABLES: [(&[u8], u64, u64); 2] = [(b".rel", 9, 16), (b".rela", 4, 24)];
@@ -105,68 +107,32 @@ pub fn settle_symbols<'t>(cubin: &mut Cubin, scope: &Scope<'t>, sizes: &[(&'t st
 /// The relocations that the expressions of one section ask for.
 pub type Wanted<'t> = Vec<(Relocation, &'t str)>;
 
-/// One that is listed already at the same offset gives its type and its table, as CuAssembler's texts have both.
+/// They join any that are listed, from the highest offset down.
 pub fn add_wanted_relocations<'t>(cubin: &mut Cubin, wanted: Vec<Wanted<'t>>) -> Outcome<'t> {
-    let mut tables_of = HashMap::<u64, Vec<usize>>::default();
-    let tables = cubin
-        .sections
-        .iter()
-        .enumerate()
-        .filter(|(_, it)| RELOCATION_TABLES.iter().any(|&(_, kind, _)| kind == it.kind));
-    tables.for_each(|(index, table)| tables_of.entry(table.info).or_default().push(index));
-    for (index, wanted) in wanted.into_iter().enumerate().filter(|(_, wanted)| !wanted.is_empty()) {
-        let tables = tables_of.remove(&(index as u64)).into_iter().flatten();
-        let mut tables: Vec<_> =
-            tables.filter_map(|table| Some((table, cubin.sections[table].relocations()?))).collect();
-        let places = tables
-            .iter()
-            .enumerate()
-            .flat_map(|(table, (_, all))| all.iter().enumerate().map(move |(at, it)| (it.offset, (table, at))));
-        let (places, mut changed): (HashMap<_, _>, _) = (places.collect(), Vec::new());
+    let sections = cubin.sections.iter().enumerate().rev();
+    let mut tables: HashMap<_, _> = sections.map(|(index, table)| ((table.info as usize, table.kind), index)).collect();
+    for (index, wanted) in wanted.into_iter().enumerate() {
+        let mut changed = [None; 2];
         for (relocation, at) in wanted {
-            let has_addends = operand::wants_addends(cubin.header.target(), relocation.addend);
-            let is_code = cubin.sections[index].is_code();
-            match places.get(&relocation.offset).map(|&(table, entry)| (tables[table].0, &mut tables[table].1[entry])) {
-                Some((table, old)) if cubin.sections[table].has_addends() || relocation.addend == 0 => {
-                    *old = Relocation { kind: old.kind, ..relocation }
-                }
-                Some((_, old)) if !is_code => {
-                    old.symbol = relocation.symbol;
-                    crate::set_number(
-                        &mut cubin.sections[index].data,
-                        relocation.offset as usize,
-                        8,
-                        relocation.addend as u64,
-                    );
-                }
-                Some(_) => {
-                    return Err(Problem::new(
-                        at,
-                        "the relocation that is listed for this operand has no room for an addend",
-                    ));
-                }
-                None if relocation.kind == 0 => {
-                    return Err(Problem::new(at, "no type of relocation is known for this operand")
-                        .help("list one with `.reloc`"));
-                }
-                None => {
-                    if tables.iter().all(|(table, _)| cubin.sections[*table].has_addends() != has_addends) {
-                        tables.push((add_table(cubin, index, has_addends, at)?, Vec::new()));
-                    }
-                    let table = tables
-                        .iter()
-                        .position(|(table, _)| cubin.sections[*table].has_addends() == has_addends)
-                        .unwrap_or(0);
-                    tables[table].1.push(relocation);
-                    changed.push(table);
-                }
+            let (target, section) = (cubin.header.target(), &mut cubin.sections[index]);
+            // Data has room for an addend.
+            let has_addends = operand::wants_addends(target, if section.is_code() { relocation.addend } else { 0 });
+            if !has_addends && relocation.addend != 0 {
+                let size = if relocation.kind == SHORT_ADDRESS { 4 } else { 8 };
+                set_number(&mut section.data, relocation.offset as usize, size, relocation.addend as u64);
             }
+            let table = match tables.entry((index, RELOCATION_TABLES[usize::from(has_addends)].1)) {
+                Entry::Occupied(entry) => *entry.get(),
+                Entry::Vacant(entry) => *entry.insert(add_table(cubin, index, has_addends, at)?),
+            };
+            cubin.sections[table].push_relocation(relocation);
+            changed[usize::from(has_addends)] = Some(table);
         }
-        for (number, (table, mut relocations)) in tables.into_iter().enumerate() {
-            if changed.contains(&number) {
+        for table in changed.into_iter().flatten() {
+            if let Some(mut relocations) = cubin.sections[table].relocations() {
                 relocations.sort_by_key(|relocation| std::cmp::Reverse(relocation.offset));
+                cubin.sections[table].set_relocations(relocations);
             }
-            cubin.sections[table].set_relocations(relocations);
         }
     }
     Ok(())

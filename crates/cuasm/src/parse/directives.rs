@@ -16,9 +16,9 @@ use crate::names::{
 const VALUES: [(&str, usize); 4] = [(".byte", 1), (".short", 2), (".word", 4), (".dword", 8)];
 /// CuAssembler writes these, but they can have only one value, or repeat what its other lines say.
 #[rustfmt::skip]
-const REDUNDANT: [&str; 11] = [
+const REDUNDANT: [&str; 12] = [
     ".__elf_machine", ".__elf_ehsize", ".__elf_shentsize", ".__segment_startsection", ".__segment_endsection",
-    ".global", ".weak", ".type", ".other", ".sectionentsize", ".headerflags",
+    ".global", ".weak", ".type", ".other", ".sectionentsize", ".headerflags", ".map_symbolname",
 ];
 const OTHERS: [&str; 9] =
     [".section", ".sectioninfo", ".align", ".zero", ".string", ".size", ".symbol", ".reloc", ".__segment"];
@@ -157,8 +157,7 @@ impl<'t> Source<'t> {
 
     fn value(&mut self, text: &'t str, size: usize) -> Outcome<'t> {
         let known = literal(text).filter(|number| number >> (8 * size) == 0);
-        // CuAssembler has `[20@lo(0x0)=texture]` for a word that one of its relocations fills.
-        if known.is_none() && !(self.is_foreign && text.starts_with('[')) {
+        if known.is_none() {
             let site = self.here(text)?;
             self.bodies[site.section].values.push((site, size));
         }

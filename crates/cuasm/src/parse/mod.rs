@@ -150,7 +150,7 @@ impl<'t> Source<'t> {
             .ok_or_else(|| Problem::new(&rest[rest.len()..], "an instruction ends with a semicolon"))?;
         let (section, body) = self.current(line)?;
         let offset = section.data.len() as u64;
-        if !section.is_code() || offset % SIZE != 0 {
+        if !section.is_code() || !offset.is_multiple_of(SIZE) {
             return Err(Problem::new(line, "an instruction must be in a section of code, at a multiple of 16 bytes"));
         }
         section.data.extend([0; SIZE as usize]);

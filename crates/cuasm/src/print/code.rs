@@ -39,7 +39,7 @@ impl Printer<'_> {
         let (words, tail) = section.data.as_chunks();
         let words = words.iter().map(|&bytes| u128::from_le_bytes(bytes)).zip((0..).step_by(SIZE as usize));
         let lines: Vec<_> = words.clone().map(|(word, address)| self.line(word, address)).collect();
-        let is_inside = |offset: u64| offset % SIZE == 0 && offset <= lines.len() as u64 * SIZE;
+        let is_inside = |offset: u64| offset.is_multiple_of(SIZE) && offset <= lines.len() as u64 * SIZE;
 
         let mut labels = BTreeMap::<u64, Vec<String>>::new();
         for &symbol in self.residents[index].iter().filter(|&&symbol| is_inside(self.symbols[symbol].value)) {

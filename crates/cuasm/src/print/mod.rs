@@ -16,7 +16,6 @@ use lanescope_sass::Table;
 use crate::names::{HEADER_SETTINGS, SECTION_SETTINGS, SEGMENT_KINDS, SEGMENT_SETTINGS, Setting, Strings, is_in_label};
 use crate::{VERSION, attributes};
 
-const SYMBOL_TABLE: u64 = 2;
 const SECTION_SYMBOL: u8 = 3;
 
 struct Printer<'c> {
@@ -196,8 +195,8 @@ impl<'c> Printer<'c> {
         if let Some(attributes) = attributes::read(section) {
             return self.attributes(&attributes);
         }
-        if section.kind == SYMBOL_TABLE && self.cubin.symbol_table() == Some(index) && !self.symbols.is_empty() {
-            return self.symbol_table(section);
+        if self.cubin.symbol_table() == Some(index) && !self.symbols.is_empty() {
+            return self.symbol_table();
         }
         self.data(index)
     }

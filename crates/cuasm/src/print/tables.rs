@@ -24,8 +24,8 @@ impl Printer<'_> {
         if relocation.addend == 0 { name } else { format!("{name} + {:#x}", relocation.addend) }
     }
 
-    pub(super) fn symbol_table(&mut self, table: &Section) -> fmt::Result {
-        let strings = Strings::of(self.cubin.sections.get(table.link as usize).map_or(&[], |it| &it.data));
+    pub(super) fn symbol_table(&mut self) -> fmt::Result {
+        let strings = Strings::of(self.cubin.symbol_strings());
         for (index, (symbol, name)) in self.symbols.iter().zip(&self.symbol_names).enumerate() {
             let (kind, binding) = (SYMBOL_KINDS.name(symbol.kind.into()), BINDINGS.name(symbol.binding.into()));
             write!(self.out, "\t.symbol {}, {kind}, {binding}, index={index}", quoted(name))?;

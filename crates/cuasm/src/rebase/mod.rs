@@ -13,7 +13,7 @@ pub use lists::jump_tables;
 pub use moves::Moves;
 
 use crate::diagnostic::{Problem, Report};
-use crate::lines::ADDRESS;
+use crate::names::ADDRESS;
 use crate::{number_at, set_number};
 
 pub struct Rebase<'t> {
@@ -27,8 +27,6 @@ pub struct Rebase<'t> {
     symbols: Vec<Symbol>,
     /// For each section, the offsets at which functions started.
     functions: HashMap<usize, HashSet<u64>>,
-    /// The sections and offsets of relocations whose addends are in the data.
-    in_place: HashSet<(usize, u64)>,
     /// For each edited section, the instructions that attributes must list.
     lists: HashMap<usize, Vec<(u8, u64)>>,
     /// The indirect jumps of each moved section, with their origins.
@@ -45,16 +43,8 @@ impl<'t> Rebase<'t> {
             .iter()
             .filter(|it| it.is_function())
             .for_each(|it| _ = functions.entry(it.section.into()).or_default().insert(it.value));
-        let tables = cubin.sections.iter().filter(|table| !table.has_addends());
-        let in_place = tables
-            .flat_map(|table| table.relocations().into_iter().flatten().map(|it| (table.info as usize, it.offset)))
-            .collect();
         let (moves, settled, unproven, lists, jumps, indirect_callers) = Default::default();
-        Rebase { moves, settled, unproven, headings, symbols, functions, in_place, lists, jumps, indirect_callers }
-    }
-
-    pub fn has_addend_in_place(&self, section: usize, offset: u64) -> bool {
-        self.in_place.contains(&(section, offset))
+        Rebase { moves, settled, unproven, headings, symbols, functions, lists, jumps, indirect_callers }
     }
 
     fn moves(&self, section: usize) -> Option<&Moves> {

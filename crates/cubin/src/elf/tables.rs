@@ -114,10 +114,14 @@ impl Cubin {
         }
     }
 
+    pub fn symbol_strings(&self) -> &[u8] {
+        let strings = self.symbol_table().and_then(|index| self.sections.get(self.sections[index].link as usize));
+        strings.map_or(&[], |strings| &strings.data)
+    }
+
     /// The name of each of [`symbols`](Self::symbols).
     pub fn symbol_names(&self) -> Vec<&[u8]> {
-        let strings = self.symbol_table().and_then(|index| self.sections.get(self.sections[index].link as usize));
-        let strings = strings.map_or(&[][..], |strings| &strings.data);
+        let strings = self.symbol_strings();
         self.symbols().iter().map(|symbol| string_at(strings, symbol.name.into())).collect()
     }
 }
