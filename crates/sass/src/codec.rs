@@ -65,9 +65,11 @@ impl Table {
 
     /// Whether a word that cannot be decoded might hold a distance to other code.
     pub fn may_be_relative(&self, word: u128) -> bool {
-        let forms = self.families_of(word).flat_map(|family| &family.forms);
-        let mut forms = forms.filter(|form| (form.base ^ word) & OPCODE_BITS == 0).peekable();
-        forms.peek().is_none() || forms.any(|form| form.fields.iter().any(|field| field.kind == Kind::Relative))
+        *self.relative[(word & OPCODE_BITS) as usize].get_or_init(|| {
+            let forms = self.families_of(word).flat_map(|family| &family.forms);
+            let mut forms = forms.filter(|form| (form.base ^ word) & OPCODE_BITS == 0).peekable();
+            forms.peek().is_none() || forms.any(|form| form.fields.iter().any(|field| field.kind == Kind::Relative))
+        })
     }
 }
 

@@ -41,6 +41,8 @@ pub struct Table {
     sources: Vec<(&'static str, &'static str, OnceLock<Family>)>,
     by_name: HashMap<&'static str, usize>,
     by_opcode: Vec<Vec<usize>>,
+    /// For each opcode, the answer of `may_be_relative`.
+    pub(crate) relative: Vec<OnceLock<bool>>,
 }
 
 /// The forms of one mnemonic.
@@ -85,7 +87,8 @@ impl Table {
     }
 
     pub fn new(text: &'static str) -> Self {
-        let mut table = Table { sources: Vec::new(), by_name: HashMap::new(), by_opcode: vec![Vec::new(); 1 << 12] };
+        let (by_opcode, relative) = (vec![Vec::new(); 1 << 12], vec![OnceLock::new(); 1 << 12]);
+        let mut table = Table { sources: Vec::new(), by_name: HashMap::new(), by_opcode, relative };
         for (index, source) in text.split("\n= ").skip(1).enumerate() {
             let mut heading = source.lines().next().unwrap_or_default().split(' ');
             let mnemonic = heading.next().unwrap_or_default();

@@ -31,6 +31,10 @@ pub struct Encoder<'a, 't> {
 }
 
 impl Assembled<'_> {
+    pub fn store(&self, section: &mut [u8]) {
+        section[self.line.offset as usize..][..size_of::<u128>()].copy_from_slice(&self.word.to_le_bytes());
+    }
+
     /// The value and the field of its last number.
     pub fn last_number(&self) -> Option<(i128, &'static Field)> {
         let mut atoms = self.syntax.atoms.iter().zip(&self.form?.fields).rev();

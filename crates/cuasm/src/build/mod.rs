@@ -117,23 +117,30 @@ impl<'t> Builder<'_, 't> {
             .filter(|(index, _)| self.cubin.sections[*index].is_code())
             .collect::<Vec<_>>()
         {
-            let listed = std::mem::take(&mut body.listed);
-            let mut encoder = Encoder { table, scope: &self.scope, section: index, relocations: Vec::new(), listed };
-            let mut code = Vec::with_capacity(body.instructions.len());
-            for line in std::mem::take(&mut body.instructions) {
+            let (lines, listed) = (std::mem::take(&mut body.instructions), std::mem::take(&mut body.listed));
+            let new_encoder =
+                |listed| Encoder { table, scope: &self.scope, section: index, relocations: Vec::new(), listed };
+            let (mut encoder, data) = (new_encoder(listed), &mut self.cubin.sections[index].data);
+            for &line in &lines {
                 let outcome = encoder.encode(line, self.report);
-                code.extend(self.report.check(outcome));
-                if self.report.is_full() {
-                    return;
+                match self.report.check(outcome) {
+                    Some(assembled) => {
+                        assembled.store(data);
+                        self.rebase.note_call(index, &assembled);
+                    }
+                    None if self.report.is_full() => return,
+                    None => {}
                 }
             }
-            self.rebase.code(index, &mut code, table, &encoder.relocations);
-            let data = &mut self.cubin.sections[index].data;
-            code.iter().for_each(|it| data[it.line.offset as usize..][..16].copy_from_slice(&it.word.to_le_bytes()));
             if body.fingerprint != Some(fingerprint(data))
                 || self.rebase.moves[index].is_some()
                 || !encoder.listed.is_empty()
             {
+                // Keeping every instruction's parts is costly, so only code that has changed is read again for them.
+                let (mut again, mut repeats) = (new_encoder(Vec::new()), Report::new(""));
+                let mut code: Vec<_> = lines.iter().filter_map(|&line| again.encode(line, &mut repeats).ok()).collect();
+                self.rebase.code(index, &mut code, table, &encoder.relocations);
+                code.iter().for_each(|assembled| assembled.store(data));
                 hazards::check(&code, self.report);
                 self.rebase.list(index, &code, encoder.listed);
                 self.edited.push((index, Needs::of(&code)));

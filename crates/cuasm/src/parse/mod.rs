@@ -65,6 +65,7 @@ pub struct Site<'t> {
     pub offset: u64,
 }
 
+#[derive(Clone, Copy)]
 pub struct Instruction<'t> {
     pub offset: u64,
     pub origin: Option<u64>,

@@ -37,9 +37,9 @@ impl Printer<'_> {
     pub(super) fn code(&mut self, index: usize) -> fmt::Result {
         let section = &self.cubin.sections[index];
         let (words, tail) = section.data.as_chunks();
+        let end = words.len() as u64 * SIZE;
         let words = words.iter().map(|&bytes| u128::from_le_bytes(bytes)).zip((0..).step_by(SIZE as usize));
-        let lines: Vec<_> = words.clone().map(|(word, address)| self.line(word, address)).collect();
-        let is_inside = |offset: u64| offset.is_multiple_of(SIZE) && offset <= lines.len() as u64 * SIZE;
+        let is_inside = |offset: u64| offset.is_multiple_of(SIZE) && offset <= end;
 
         let mut labels = BTreeMap::<u64, Vec<String>>::new();
         for &symbol in self.residents[index].iter().filter(|&&symbol| is_inside(self.symbols[symbol].value)) {
@@ -59,10 +59,12 @@ impl Printer<'_> {
             remarks.insert(branch.into(), format!("to {}", names.join(", ")));
         }
         // For an instruction, the atom that is an expression.
-        let mut expressions = self
-            .operand_relocations(index, &lines, &mut remarks, &mut |offset| is_inside(offset).then(|| name_of(offset)));
-        for (line, (_, address)) in lines.iter().zip(words.clone()) {
-            let Some(Decoded { syntax, form }) = line.as_ref().map(|line| &line.decoded) else { continue };
+        let mut expressions =
+            self.operand_relocations(index, &mut remarks, &mut |offset| is_inside(offset).then(|| name_of(offset)));
+        // Only branches are decoded twice, and no line is kept, so memory stays in proportion to the text.
+        for (word, address) in words.clone().filter(|(word, _)| self.table.is_some_and(|it| it.may_be_relative(*word)))
+        {
+            let Some(Line { decoded: Decoded { syntax, form }, .. }) = self.line(word, address) else { continue };
             if let Some(atom) = form.fields.iter().position(|field| field.kind == Kind::Relative)
                 && let Value::Hex(target @ 0..) = syntax.atoms[atom].value
                 && is_inside(target as u64)
@@ -83,8 +85,7 @@ impl Printer<'_> {
                 writeln!(out, "{name}: /*{address:04x}*/{}", demangled(name.as_bytes()).unwrap_or_default())
             })
         };
-        let end = lines.len() as u64 * SIZE;
-        for (line, (word, address)) in lines.into_iter().zip(words) {
+        for (word, address) in words {
             write_labels(&mut self.out, address)?;
             if let Some(source @ (file, number, text)) = self.source.at(index, address)
                 && last_source.replace(source) != Some(source)
@@ -92,7 +93,7 @@ impl Printer<'_> {
                 writeln!(self.out, "\t// {file}:{number}{}{text}", if text.is_empty() { "" } else { "  " })?;
             }
             write!(self.out, "\t{} /*{address:04x}*/ ", Control::of(word))?;
-            match line {
+            match self.line(word, address) {
                 Some(line) => line.write(&mut self.out, expressions.get(&address))?,
                 None => write!(self.out, ".inst {:#034x} ;", word & !CONTROL_BITS)?,
             }
@@ -107,7 +108,6 @@ impl Printer<'_> {
     fn operand_relocations(
         &mut self,
         index: usize,
-        lines: &[Option<Line>],
         remarks: &mut HashMap<u64, String>,
         label_at: &mut dyn FnMut(u64) -> Option<String>,
     ) -> HashMap<u64, (usize, String)> {
@@ -125,11 +125,12 @@ impl Printer<'_> {
             relocations.retain(|relocation| {
                 let is_in_place =
                     operand::wants_addends(self.cubin.header.target(), relocation.addend) == has_addends(table);
-                let line = lines.get((relocation.offset / SIZE) as usize).and_then(Option::as_ref);
-                let line = line.filter(|_| {
+                let bytes = self.cubin.sections[index].data.as_chunks().0.get((relocation.offset / SIZE) as usize);
+                let bytes = bytes.filter(|_| {
                     is_ordinary && is_in_place && counts[&relocation.offset] == 1 && relocation.offset % SIZE == 0
                 });
-                let expression = line.and_then(|line| self.expression(index, line, relocation, label_at));
+                let line = bytes.and_then(|&bytes| self.line(u128::from_le_bytes(bytes), relocation.offset));
+                let expression = line.and_then(|line| self.expression(index, &line, relocation, label_at));
                 let remains = expression.is_none();
                 if remains {
                     remarks.insert(relocation.offset, format!("relocated: {}", self.relocation_target(relocation)));

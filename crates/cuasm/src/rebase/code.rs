@@ -32,7 +32,20 @@ impl Assembled<'_> {
     }
 }
 
+fn is_indirect(it: &Assembled) -> bool {
+    it.syntax.mnemonic == "CALL"
+        && it.syntax.has(".REL")
+        && it.syntax.atoms.iter().any(|atom| matches!(atom.value, Value::Register(_)))
+}
+
 impl<'t> Rebase<'t> {
+    /// Every instruction comes here, whether or not its section has changed.
+    pub fn note_call(&mut self, section: usize, instruction: &Assembled) {
+        if is_indirect(instruction) && self.indirect_callers.last() != Some(&section) {
+            self.indirect_callers.push(section);
+        }
+    }
+
     /// `relocations` are those of the section's operands.
     pub fn code(
         &mut self,
@@ -41,12 +54,6 @@ impl<'t> Rebase<'t> {
         table: Option<&Table>,
         relocations: &[(Relocation, &str)],
     ) {
-        let is_indirect = |it: &Assembled| {
-            it.syntax.mnemonic == "CALL"
-                && it.syntax.has(".REL")
-                && it.syntax.atoms.iter().any(|atom| matches!(atom.value, Value::Register(_)))
-        };
-        self.indirect_callers.extend(code.iter().any(is_indirect).then_some(index));
         let Some(moves) = &self.moves[index] else { return };
         if moves.is_blind() {
             let problem = Problem::new(

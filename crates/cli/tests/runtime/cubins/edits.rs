@@ -59,7 +59,7 @@ fn jump_tables_pointers_and_attributes_follow() {
         let (was, is): (Vec<_>, Vec<_>) =
             pointers.flat_map(|name| words(&old[name]).into_iter().zip(words(&new[name]))).filter(is_moved).unzip();
         assert_eq!((is, was.len()), (doubled(&was), 2));
-        for attribute in ["EXIT_INSTR_OFFSETS", "SYSCALL_OFFSETS", "COOP_GROUP_INSTR_OFFSETS"] {
+        for attribute in ["EXIT_INSTR_OFFSETS", "SYSCALL_OFFSETS", "INT_WARP_WIDE_INSTR_OFFSETS"] {
             assert_eq!(listed(&after, attribute), doubled(&listed(&before, attribute)), "{attribute}");
         }
     }
