@@ -78,17 +78,22 @@ extern "C" fn on_signal(signal: c_int, info: *mut libc::siginfo_t, context: *mut
         woken
     };
     match program_handler(signal) {
-        // SAFETY: the flag says which of the two signatures the program's handler has.
-        Some(handler) => unsafe {
-            if handler.sa_flags & libc::SA_SIGINFO != 0 {
-                type WithInfo = extern "C" fn(c_int, *mut libc::siginfo_t, *mut c_void);
-                mem::transmute::<usize, WithInfo>(handler.sa_sigaction)(signal, info, context);
-            } else {
-                mem::transmute::<usize, extern "C" fn(c_int)>(handler.sa_sigaction)(signal);
-            }
-        },
+        Some(handler) => call_handler(handler, signal, info, context),
         None if woken => DYING.store(true, Ordering::Relaxed),
         None => die_of(signal),
+    }
+}
+
+/// `handler` must be one that the program has installed, and neither of the built-in actions.
+pub fn call_handler(handler: &libc::sigaction, signal: c_int, info: *mut libc::siginfo_t, context: *mut c_void) {
+    // SAFETY: the flag says which of the two signatures the program's handler has.
+    unsafe {
+        if handler.sa_flags & libc::SA_SIGINFO != 0 {
+            type WithInfo = extern "C" fn(c_int, *mut libc::siginfo_t, *mut c_void);
+            mem::transmute::<usize, WithInfo>(handler.sa_sigaction)(signal, info, context);
+        } else {
+            mem::transmute::<usize, extern "C" fn(c_int)>(handler.sa_sigaction)(signal);
+        }
     }
 }
 

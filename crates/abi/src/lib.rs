@@ -12,4 +12,5 @@ mod handles;
 mod interrupt;
 mod pointers;
 mod process;
+mod segfault;
 mod state;

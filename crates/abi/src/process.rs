@@ -68,6 +68,16 @@ pub fn install_hooks() {
     }
 }
 
+/// Runs after the program's own destructors, which may free memory.
+#[used]
+#[unsafe(link_section = ".fini_array")]
+static AT_UNLOAD: extern "C" fn() = {
+    extern "C" fn at_unload() {
+        let _ = catch_unwind(|| state::started().map(|primary| primary.device().publish_all_leaks()));
+    }
+    at_unload
+};
+
 fn object_at(address: *const c_void) -> Option<PathBuf> {
     // SAFETY: all zeroes is a valid `Dl_info`, and on success its name is a C string of the dynamic linker's.
     unsafe {

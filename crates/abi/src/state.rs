@@ -10,7 +10,7 @@ use smallvec::SmallVec;
 use crate::api::Configuration;
 use crate::entry::Call;
 use crate::handles::{Handle, Table};
-use crate::process;
+use crate::{process, segfault};
 
 /// The primary context keeps its handle across resets.
 pub const PRIMARY_CONTEXT: Handle = Handle::FIRST;
@@ -51,6 +51,9 @@ pub fn initialize() -> Result<&'static Primary> {
         let settings = Settings::from_environment(process::physical_memory())?;
         let device = Device::new(settings, Box::new(process::Streams));
         process::install_hooks();
+        if device.settings().checks.is_some() {
+            segfault::watch();
+        }
         Ok(Primary::new(device))
     };
     PRIMARY.get_or_init(start).as_ref().map_err(Clone::clone)

@@ -1,12 +1,12 @@
 //! Arrays in NumPy's `.npy` format. A kernel sees their bytes alone, so those must already be in C order.
 
-use std::fs::{self, Permissions};
-use std::io::Write;
-use std::os::unix::fs::PermissionsExt;
+use std::fs;
 use std::path::Path;
 
 use anyhow::{Context, Result, bail, ensure};
 use npyz::{NpyHeader, Order};
+
+use crate::output;
 
 /// Our name for an element type, NumPy's, its code in a header, and its size.
 const ELEMENTS: [(&str, &str, &str, usize); 12] = [
@@ -77,13 +77,7 @@ impl Array {
 
     /// Writes the file whole or not at all.
     pub fn save(&self, path: &Path) -> Result<()> {
-        let path = path.canonicalize().or_else(|_| std::path::absolute(path))?;
-        let permissions = fs::metadata(&path).map_or(Permissions::from_mode(0o666), |old| old.permissions());
-        let mut file = tempfile::Builder::new().permissions(permissions).tempfile_in(path.parent().unwrap_or(&path))?;
-        file.write_all(&self.header)?;
-        file.write_all(&self.data)?;
-        file.persist(&path)?;
-        Ok(())
+        output::write(path, &[&self.header, &self.data], output::PLAIN)
     }
 }
 

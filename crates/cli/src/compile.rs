@@ -49,6 +49,10 @@ impl Compile {
     /// Adds what a debugger needs, for kernels and host code.
     pub fn add_debug_information(&mut self) {
         self.debug = true;
+        self.add_host_lines();
+    }
+
+    pub fn add_host_lines(&mut self) {
         self.nvcc.push("-g".into());
     }
 

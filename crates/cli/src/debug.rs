@@ -13,6 +13,7 @@ use anyhow::{Context, Result, bail, ensure};
 use clap::{ArgMatches, Args};
 use lanescope_gdb::{Folder, Invocation};
 
+use crate::check::Choices;
 use crate::compile::Compile;
 use crate::program::{Program, has_extension};
 use crate::selection::Selection;
@@ -52,6 +53,11 @@ pub struct Debug {
     /// Print a script that makes pretty printers work in cuda-gdb, on a GPU
     #[arg(long, exclusive = true)]
     cuda_gdb_script: bool,
+    /// Turn the checkers on, and stop at each new finding
+    #[arg(long, conflicts_with = "host")]
+    check: bool,
+    #[command(flatten)]
+    choices: Choices,
     #[command(flatten)]
     settings: Settings,
     #[command(flatten)]
@@ -103,6 +109,8 @@ impl Debug {
             io::stdout().write_all(lanescope_gdb::READABLE_TYPES_SCRIPT.as_bytes())?;
             return Ok(ExitCode::SUCCESS);
         }
+        ensure!(self.check || self.choices.are_default(), "the check options need --check");
+        ensure!(self.host || !self.settings.has_seed(), "kernels cannot be debugged with --seed");
         let gdb = find_gdb()
             .with_context(|| format!("debugging takes gdb, and none was found\n  = help: {HOW_TO_GET_GDB}"))?;
         let name = self.command.first().map(Path::new);
@@ -111,7 +119,9 @@ impl Debug {
         }
         let program = name.map(|name| Program::prepare(name, &self.compile));
         let (program, arguments) = (program.transpose()?, self.command.get(1..).unwrap_or_default());
-        let environment: Vec<_> = self.settings.environment().chain(self.selection.environment()).collect();
+        let options = self.settings.environment().chain(self.selection.environment());
+        let mut environment: Vec<_> = options.map(|(name, value)| (name, value.into())).collect();
+        environment.extend(self.check.then(|| self.choices.environment()).transpose()?.into_iter().flatten());
 
         let mut command = Command::new(&gdb);
         command.arg("--quiet").args(self.batch.then_some("--batch")).args(&self.gdb).envs(environment.clone());
@@ -136,7 +146,7 @@ impl Debug {
     }
 }
 
-fn start_stub(program: Option<&Program>, arguments: &[OsString], environment: Vec<(&str, String)>) -> Result<Folder> {
+fn start_stub(program: Option<&Program>, arguments: &[OsString], environment: Vec<(&str, OsString)>) -> Result<Folder> {
     let path = program.map(|it| {
         fs::metadata(it.path())
             .and_then(|_| std::path::absolute(it.path()))

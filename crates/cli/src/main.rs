@@ -2,6 +2,7 @@
 
 mod array;
 mod cache;
+mod check;
 mod compile;
 mod cubin;
 mod debug;
@@ -11,11 +12,13 @@ mod driver;
 mod headers;
 mod launch;
 mod libraries;
+mod output;
 mod program;
 mod ptx;
 mod run;
 mod selection;
 mod settings;
+mod supervisor;
 mod toolkit;
 
 use std::io::Write;
@@ -29,6 +32,7 @@ use clap::{CommandFactory, FromArgMatches, Parser};
 #[command(version)]
 enum Command {
     Run(run::Run),
+    Check(check::Check),
     Debug(debug::Debug),
     #[command(hide = true)]
     DebugStub(debug::Stub),
@@ -56,6 +60,7 @@ fn main() -> ExitCode {
         Command::Debug(command) => command.execute(matches.subcommand_matches("debug").unwrap_or(&matches)),
         Command::DebugStub(command) => command.execute(),
         Command::Run(command) => command.execute(),
+        Command::Check(command) => command.execute(),
         Command::Launch(command) => command.execute(),
         Command::Ptx(command) => command.execute(),
         Command::Disasm(command) => command.execute(),

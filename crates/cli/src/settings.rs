@@ -7,6 +7,7 @@ use clap::{Args, value_parser};
 const THREADS: &str = "LANESCOPE_THREADS";
 const SIMD: &str = "LANESCOPE_SIMD";
 const MEMORY: &str = "LANESCOPE_MEMORY";
+const SEED: &str = "LANESCOPE_SEED";
 
 #[derive(Args)]
 #[command(next_help_heading = "Device options")]
@@ -20,14 +21,22 @@ pub struct Settings {
     /// The size of device memory, in MiB [default: the size of the host's]
     #[arg(long, value_name = "MIB", env = MEMORY)]
     memory: Option<NonZeroU32>,
+    /// Run blocks and warps in a shuffled order, which is the same for the same N
+    #[arg(long, value_name = "N", env = SEED)]
+    seed: Option<u64>,
 }
 
 impl Settings {
+    pub fn has_seed(&self) -> bool {
+        self.seed.is_some()
+    }
+
     pub fn environment(&self) -> impl Iterator<Item = (&'static str, String)> {
         let values = [
             (THREADS, self.threads.map(|threads| threads.to_string())),
             (SIMD, self.simd.clone()),
             (MEMORY, self.memory.map(|memory| memory.to_string())),
+            (SEED, self.seed.map(|seed| seed.to_string())),
         ];
         values.into_iter().filter_map(|(name, value)| Some((name, value?)))
     }

@@ -188,6 +188,8 @@ pub enum Reason {
     /// There is nothing earlier to go back to.
     HistoryBegins,
     Fault(Severity, String),
+    /// The checker has this to say of the next instruction.
+    Finding(String),
     /// Every thread has exited.
     Finished,
     /// It was resumed after a fault.

@@ -34,17 +34,17 @@ impl Agent {
 
     /// Runs a launch of an [instrumented](crate::instrument) kernel. If the debugger has gone, it runs undisturbed.
     pub fn run(&self, debuggee: Debuggee) -> Result<(), Box<Fault>> {
-        let Debuggee { launch, kernel, module, ptx, variable, explain, host_trace } = debuggee;
+        let Debuggee { launch, kernel, module, ptx, variable, explain, watcher, announce, host_trace } = debuggee;
         let State { connection, modules } = &mut *self.0.lock();
         let (kernel, grid, block) = (kernel.to_owned(), launch.grid, launch.block);
-        let timeline = Timeline::start(launch)?;
+        let timeline = Timeline::start(launch, watcher)?;
         let ptx = (!modules.contains_key(&module)).then(|| ptx.to_owned());
         let _ = connection.send(&Report::Launched(protocol::Launch { module, ptx, kernel, grid, block }));
         let module = modules.entry(module).or_insert_with(|| match connection.receive() {
             Ok(Request::Describe { number, layout }) => Module { number, layout },
             _ => Module::default(),
         });
-        let mut session = Session::new(timeline, Symbols { module, variable }, explain);
+        let mut session = Session::new(timeline, Symbols { module, variable }, explain, announce);
         let _ = connection.serve(&mut session, host_trace);
         session.finish()
     }

@@ -10,7 +10,10 @@ mod session;
 mod timeline;
 mod view;
 
+use std::sync::Arc;
+
 pub use agent::Agent;
+use lanescope_check::{Found, Watcher};
 pub use lanescope_debug_protocol::SOCKET_VARIABLE;
 use lanescope_debuginfo::HostTrace;
 use lanescope_engine::{Fault, Launch};
@@ -28,5 +31,9 @@ pub struct Debuggee<'a> {
     pub variable: &'a dyn Fn(&str) -> Option<u64>,
     /// The message for a fault.
     pub explain: &'a dyn Fn(&Fault) -> String,
+    /// Checks the launch, if its kernel was instrumented for that first.
+    pub watcher: Option<Arc<Watcher>>,
+    /// The message for some findings. It is empty if they are nothing to stop for.
+    pub announce: &'a dyn Fn(Vec<Found>) -> String,
     pub host_trace: &'a HostTrace,
 }

@@ -4,6 +4,7 @@ use std::ops::Range;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 
+use lanescope_check::{Plan, Watcher};
 use lanescope_debug_protocol::{Sensitivity, Thread, Watchpoint};
 use lanescope_engine::{LANES, Observer, Probe};
 use lanescope_ir::{self as ir, Action, Space, Step, address};
@@ -26,9 +27,10 @@ enum Verb {
 
 /// Puts a probe before each access. Its operands are the address and the offset from it.
 pub fn instrument(kernel: &mut ir::Kernel) {
-    for ir::Function { blocks, classes, inputs, .. } in &mut kernel.functions {
+    for function in &mut kernel.functions {
         let mut offsets = std::collections::HashMap::new();
-        for block in blocks {
+        let mut blocks = std::mem::take(&mut function.blocks);
+        for block in &mut blocks {
             for step in std::mem::take(&mut block.body) {
                 let (verb, access, values) = match step.action {
                     Action::Load(access) => (Verb::Load, Some(access), step.results.len()),
@@ -45,18 +47,15 @@ pub fn instrument(kernel: &mut ir::Kernel) {
                 if let Some(access) = access {
                     let space = SPACES.iter().position(|&space| space == access.space).unwrap_or_default() as u32;
                     id |= space << 8 | (access.unit.size() * values as u32);
-                    let offset = *offsets.entry(access.offset).or_insert_with(|| {
-                        let register = ir::Reg(classes.len() as u32);
-                        classes.push(ir::Class::B64);
-                        inputs.push((register, ir::Input::Constant(access.offset as u64)));
-                        register
-                    });
+                    let constant = || function.add_input(ir::Input::Constant(access.offset as u64), ir::Class::B64);
+                    let offset = *offsets.entry(access.offset).or_insert_with(constant);
                     operands = vec![step.operands[0], offset];
                 }
                 block.body.push(Step::new(Action::Probe { id, guards: 0 }, &[], &operands, step.position));
                 block.body.push(step);
             }
         }
+        function.blocks = blocks;
     }
 }
 
@@ -78,15 +77,16 @@ struct Watching {
 
 pub struct Probes {
     pub journal: Arc<Journal>,
+    pub watcher: Option<Arc<Watcher>>,
     watching: Mutex<Watching>,
     is_watching: AtomicBool,
     has_touches: AtomicBool,
 }
 
 impl Probes {
-    pub fn new(journal: Arc<Journal>) -> Self {
+    pub fn new(journal: Arc<Journal>, watcher: Option<Arc<Watcher>>) -> Self {
         let (watching, is_watching, has_touches) = Default::default();
-        Probes { journal, watching, is_watching, has_touches }
+        Probes { journal, watcher, watching, is_watching, has_touches }
     }
 
     pub fn watch(&self, watchpoints: &[Watchpoint]) {
@@ -95,6 +95,15 @@ impl Probes {
         let watchpoints: Vec<_> = watchpoints.iter().map(|&watchpoint| (watchpoint, copier(watchpoint))).collect();
         self.is_watching.store(!watchpoints.is_empty(), Relaxed);
         *watching = Watching { watchpoints, touches: Vec::new() };
+    }
+
+    /// The checker sees each instruction only the first time that it runs.
+    fn live_watcher(&self) -> Option<&Watcher> {
+        self.watcher.as_deref().filter(|_| !self.journal.is_replaying.load(Relaxed))
+    }
+
+    pub fn has_findings(&self) -> bool {
+        self.live_watcher().is_some_and(Watcher::has_found_any)
     }
 
     pub fn has_touches(&self) -> bool {
@@ -146,7 +155,18 @@ impl Probes {
 }
 
 impl Observer for Probes {
+    fn block_started(&self, block: u64) {
+        self.live_watcher().inspect(|watcher| watcher.block_started(block));
+    }
+
+    fn block_ended(&self, block: u64) {
+        self.live_watcher().inspect(|watcher| watcher.block_ended(block));
+    }
+
     fn probe(&self, probe: &mut Probe) {
+        if let Some(watcher) = self.watcher.as_ref().filter(|_| probe.id & Plan::PROBE != 0) {
+            return if self.live_watcher().is_some() { watcher.probe(probe) } else { watcher.replay(probe) };
+        }
         let [size, space, verb, _] = probe.id.to_le_bytes().map(usize::from);
         let (space, verb, is_watching) = (SPACES[space], VERBS[verb], self.is_watching.load(Relaxed));
         if verb == Verb::AwaitStores {

@@ -3,6 +3,7 @@
 //! Up to 256 threads run an instruction together, but a debugger hears of one at a time. So a moment keeps a list of
 //! what is still to be reported, and time moves on only when that is empty.
 
+use lanescope_check::Found;
 use lanescope_debug_protocol::{
     Breakpoint, Condition, Direction, Goal, Motion, Reason, Sensitivity, Severity, Stop, Thread, Traps, WARP_SIZE,
     Watchpoint, number,
@@ -37,6 +38,7 @@ pub struct Session<'a> {
     pub timeline: Timeline,
     symbols: Symbols<'a>,
     explain: &'a dyn Fn(&Fault) -> String,
+    announce: &'a dyn Fn(Vec<Found>) -> String,
     traps: Traps,
     moment: Moment,
     /// When to look for an interrupt next, in instructions run.
@@ -53,9 +55,14 @@ fn thread_of(upcoming: &Upcoming, lane: usize) -> Thread {
 }
 
 impl<'a> Session<'a> {
-    pub fn new(timeline: Timeline, symbols: Symbols<'a>, explain: &'a dyn Fn(&Fault) -> String) -> Self {
+    pub fn new(
+        timeline: Timeline,
+        symbols: Symbols<'a>,
+        explain: &'a dyn Fn(&Fault) -> String,
+        announce: &'a dyn Fn(Vec<Found>) -> String,
+    ) -> Self {
         let (traps, moment, result) = Default::default();
-        Session { timeline, symbols, explain, traps, moment, patience: PATIENCE, result }
+        Session { timeline, symbols, explain, announce, traps, moment, patience: PATIENCE, result }
     }
 
     pub fn view(&mut self, thread: Thread) -> View<'_> {
@@ -75,9 +82,23 @@ impl<'a> Session<'a> {
 
     fn leave_fault(&mut self) {
         if self.timeline.stepper.fault().is_some() {
-            self.timeline.seek(self.timeline.time().saturating_sub(1).max(self.timeline.beginning()));
-            self.moment = Moment { passed: Mask::ALL, shown: Mask::ALL, ..Moment::default() };
+            self.step_back();
         }
+    }
+
+    fn step_back(&mut self) {
+        self.timeline.seek(self.timeline.time().saturating_sub(1).max(self.timeline.beginning()));
+        self.moment = Moment { passed: Mask::ALL, shown: Mask::ALL, ..Moment::default() };
+    }
+
+    /// If the last instruction showed something new to the checker, goes back to just before it.
+    fn finding(&mut self) -> Option<Event> {
+        let found = self.timeline.probes.watcher.as_ref()?.take();
+        let culprit = found.first()?.defect.culprit();
+        let thread = Thread { block: culprit.block, rank: culprit.thread };
+        let message = Some((self.announce)(found)).filter(|message| !message.is_empty())?;
+        self.step_back();
+        Some((Reason::Finding(message), thread))
     }
 
     fn set_traps(&mut self, mut traps: Traps) {
@@ -182,6 +203,9 @@ impl<'a> Session<'a> {
             }
             has_moved |= own.is_some();
             self.moment = Moment { pending: self.advance(followed, u64::MAX), ..Moment::default() };
+            if let Some(event) = self.finding() {
+                return event;
+            }
         }
     }
 
@@ -301,7 +325,7 @@ impl<'a> Session<'a> {
                 let place = upcoming.call.position.offset;
                 involves(&upcoming) || breakpoints.binary_search_by_key(&place, |it| it.place).is_ok()
             };
-            is_single || probes.has_touches() || stepper.upcoming().is_some_and(is_marked)
+            is_single || probes.has_touches() || probes.has_findings() || stepper.upcoming().is_some_and(is_marked)
         });
         self.patience = self.patience.saturating_sub(self.timeline.time() - now);
 

@@ -7,6 +7,7 @@ use std::collections::BTreeMap;
 use std::sync::Arc;
 use std::sync::atomic::Ordering::Relaxed;
 
+use lanescope_check::Watcher;
 use lanescope_engine::{Call, Fault, Launch, Stepper, ThreadId};
 use lanescope_ir::Reg;
 
@@ -48,9 +49,9 @@ pub struct Timeline {
 }
 
 impl Timeline {
-    pub fn start(launch: Launch) -> Result<Self, Box<Fault>> {
+    pub fn start(launch: Launch, watcher: Option<Arc<Watcher>>) -> Result<Self, Box<Fault>> {
         let journal = Arc::new(Journal::new(launch.host, Arc::clone(&launch.memory)));
-        let probes = Arc::new(Probes::new(Arc::clone(&journal)));
+        let probes = Arc::new(Probes::new(Arc::clone(&journal), watcher));
         let stepper =
             Stepper::new(Launch { host: journal, observer: Some(Arc::clone(&probes) as _), seed: None, ..launch })?;
         let checkpoints = vec![Checkpoint { stepper: stepper.clone(), calls_done: 0, pages: Pages::default() }];
@@ -130,7 +131,9 @@ impl Timeline {
     /// Makes a change now, and says whether it could. What was to follow this moment is forgotten.
     pub fn edit(&mut self, edit: Edit) -> bool {
         let (now, journal) = (self.time(), &self.probes.journal);
-        self.frontier = now;
+        if std::mem::replace(&mut self.frontier, now) > now {
+            self.probes.watcher.iter().for_each(|watcher| watcher.give_up());
+        }
         self.edits.split_off(&(now + 1));
         journal.keep_calls(self.checkpoints[0].calls_done..journal.calls_done());
         self.edits.entry(now).or_default().push(edit.clone());
@@ -240,7 +243,7 @@ mod tests {
             observer: None,
             seed: None,
         };
-        (Timeline::start(launch).unwrap(), cells)
+        (Timeline::start(launch, None).unwrap(), cells)
     }
 
     /// Checks that memory is what it was at this time: each block has seven instructions, and adds in its sixth.

@@ -1,5 +1,6 @@
 //! Where the host program was when it called into this library.
 
+use std::hash::{BuildHasher, BuildHasherDefault, DefaultHasher};
 use std::ops::Range;
 use std::path::{Path, PathBuf};
 
@@ -9,7 +10,10 @@ const MAX_FRAMES: usize = 128;
 
 /// The return addresses of a thread. Capturing them is cheap, and naming them is not.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Hash)]
-pub struct HostTrace(Vec<usize>);
+pub struct HostTrace {
+    addresses: Vec<usize>,
+    is_in_handler: bool,
+}
 
 #[derive(Clone, Debug, PartialEq, Eq, serde::Serialize, serde::Deserialize)]
 pub struct HostFrame {
@@ -28,7 +32,17 @@ impl HostTrace {
             addresses.push(frame.ip() as usize);
             addresses.len() < MAX_FRAMES
         });
-        HostTrace(addresses)
+        HostTrace { addresses, is_in_handler: false }
+    }
+
+    /// For a signal's handler in this library: the trace starts at the instruction that was interrupted.
+    pub fn capture_in_handler() -> Self {
+        HostTrace { is_in_handler: true, ..Self::capture() }
+    }
+
+    /// A number that tells it from other traces.
+    pub fn fingerprint(&self) -> u64 {
+        BuildHasherDefault::<DefaultHasher>::default().hash_one(self)
     }
 
     /// The calls from the innermost one outside this library up to `main`, inlined ones included.
@@ -37,13 +51,16 @@ impl HostTrace {
         let object = |address| mappings.iter().find(|(range, _)| range.contains(address)).map(|(_, path)| &**path);
         // The forwarders lie beside this library.
         let folder = |address| object(address).and_then(Path::parent);
-        let ours = self.0.first().and_then(folder);
+        let ours = self.addresses.first().and_then(folder);
         let mut frames = Vec::new();
-        for address in self.0.iter().skip_while(|address| folder(address) == ours).filter(|&&address| address != 0) {
+        let outside = self.addresses.iter().skip_while(|address| folder(address) == ours).filter(|&&it| it != 0);
+        // A handler returns to a trampoline, and then to the start of an instruction instead of its end.
+        for (index, address) in outside.skip(self.is_in_handler.into()).enumerate() {
+            let end = address + usize::from(self.is_in_handler && index == 0);
             let object = object(address).map(|path| path.display().to_string()).unwrap_or_default();
             let unknown = HostFrame { function: None, source: None, object, address: *address as u64 };
             let before = frames.len();
-            backtrace::resolve(*address as *mut _, |symbol| {
+            backtrace::resolve(end as *mut _, |symbol| {
                 frames.push(HostFrame {
                     function: symbol.name().and_then(|name| name.as_str()).map(short_name),
                     source: symbol.filename().map(|file| file.display().to_string()).zip(symbol.lineno()),

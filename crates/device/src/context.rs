@@ -5,6 +5,7 @@ use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, AtomicU32, AtomicU64, Ordering::Relaxed};
 use std::time::Duration;
 
+use lanescope_check::Turn;
 use parking_lot::Mutex;
 
 use crate::instance::Instance;
@@ -135,23 +136,29 @@ impl Context {
     }
 
     pub fn synchronize(&self) -> Result<()> {
-        self.wait(&self.scheduler.end_of_all())
+        let turn = self.device.with_streams(|streams| streams.end_of(self.id));
+        self.wait(&self.scheduler.end_of_all(), turn.as_ref())
     }
 
-    pub(crate) fn wait(&self, marks: &[Mark]) -> Result<()> {
+    /// `turn` is the checker's name for the same point.
+    pub(crate) fn wait(&self, marks: &[Mark], turn: Option<&Turn>) -> Result<()> {
         self.device.output.flowing(|| self.scheduler.wait(marks));
+        turn.and_then(|turn| self.device.with_streams(|streams| streams.reach(turn)));
         self.check()
     }
 
-    pub(crate) fn query(&self, marks: &[Mark]) -> Result<()> {
+    pub(crate) fn query(&self, marks: &[Mark], turn: Option<&Turn>) -> Result<()> {
         self.check()?;
         Code::NotReady.unless(self.scheduler.reached_within(marks, QUERY_PATIENCE))?;
-        self.wait(marks)
+        self.wait(marks, turn)
     }
 
     /// Waits for its work, and frees what it owns. Its streams and events give an error from then on.
     pub fn destroy(&self) {
-        let _ = self.synchronize();
+        // After a fault, a program cannot free anything.
+        if self.synchronize().is_ok() {
+            self.device.publish_leaks(self.id);
+        }
         *self.failure.lock() = Some(Code::ContextDestroyed);
         self.scheduler.close();
         self.instances.lock().clear();

@@ -2,6 +2,7 @@
 
 use std::sync::Arc;
 
+use lanescope_check::Piece;
 use lanescope_engine::Allocation;
 
 use crate::{Code, Result, Stream};
@@ -56,13 +57,15 @@ impl Extent {
         Ok(last_row.and_then(|start| start.checked_add(self.width)).ok_or(Code::InvalidValue)?)
     }
 
-    /// Calls `piece(to, from, size)` with the offsets of each stretch that is contiguous on both sides.
+    /// The two offsets and the size of each stretch that is contiguous on both sides.
+    fn pieces(self, to_pitch: usize, from_pitch: usize) -> impl Iterator<Item = (usize, usize, usize)> {
+        let is_flat = to_pitch == self.width && from_pitch == self.width;
+        let (rows, size) = if is_flat { (1, self.width * self.height) } else { (self.height, self.width) };
+        (0..rows).map(move |row| (row * to_pitch, row * from_pitch, size))
+    }
+
     fn for_each(self, to_pitch: usize, from_pitch: usize, mut piece: impl FnMut(usize, usize, usize)) {
-        if to_pitch == self.width && from_pitch == self.width {
-            piece(0, 0, self.width * self.height);
-        } else {
-            (0..self.height).for_each(|row| piece(row * to_pitch, row * from_pitch, self.width));
-        }
+        self.pieces(to_pitch, from_pitch).for_each(|(to, from, size)| piece(to, from, size));
     }
 }
 
@@ -95,6 +98,20 @@ impl Stream {
         Ok(Located { allocation, offset, pitch })
     }
 
+    /// Gives what tells the checker of a copy or a fill, when its turn has come.
+    fn notice(&self, to: Option<&Located>, from: Option<&Located>, extent: Extent) -> impl FnOnce() + use<> {
+        let turn = self.next_turn().map(|turn| (turn, Arc::clone(&self.context().device)));
+        let [to, from] = [to, from].map(|side| side.map(|it| (it.allocation.address() + it.offset, it.pitch)));
+        move || {
+            let Some((turn, device)) = turn else { return };
+            let [to_pitch, from_pitch] = [to, from].map(|side| side.map_or(extent.width, |(_, pitch)| pitch));
+            let at = |side: Option<(u64, usize)>, offset| side.map(|(start, _)| start + offset as u64);
+            let piece = |(target, source, size)| Piece { to: at(to, target), from: at(from, source), size };
+            let pieces = extent.pieces(to_pitch, from_pitch).map(piece);
+            device.publish(device.checker().map(|checker| checker.transfer(turn, pieces)).unwrap_or_default());
+        }
+    }
+
     fn run(&self, host_waits: bool, work: impl FnOnce() + Send + 'static) -> Result<()> {
         if host_waits { self.run_here(work) } else { self.enqueue(|_| work()).map(drop) }
     }
@@ -113,7 +130,9 @@ impl Stream {
         match (to.start, from.start) {
             (Side::Device(target), Side::Device(source)) => {
                 let (to, from) = (self.locate(target, to.pitch, extent)?, self.locate(source, from.pitch, extent)?);
+                let notice = self.notice(Some(&to), Some(&from), extent);
                 self.run(to.host_would_wait(timing) || from.host_would_wait(timing), move || {
+                    notice();
                     extent.for_each(to.pitch, from.pitch, |target, source, size| {
                         let copied =
                             to.allocation.copy_from(to.at(target), &from.allocation, from.at(source), size as u64);
@@ -123,16 +142,23 @@ impl Stream {
             }
             (Side::Device(target), Side::Pageable(bytes)) => {
                 let to = self.locate(target, to.pitch, extent)?;
+                let notice = self.notice(Some(&to), None, extent);
+                let write = move |bytes: &[u8]| {
+                    notice();
+                    to.write(bytes, from.pitch, extent);
+                };
                 if timing == Timing::Asynchronous && bytes.len() <= STAGING_LIMIT {
                     let staged = bytes.to_vec();
-                    self.run(false, move || to.write(&staged, from.pitch, extent))
+                    self.run(false, move || write(&staged))
                 } else {
-                    self.run_here(|| to.write(bytes, from.pitch, extent))
+                    self.run_here(|| write(bytes))
                 }
             }
             (Side::Pageable(bytes), Side::Device(source)) => {
                 let from = self.locate(source, from.pitch, extent)?;
+                let notice = self.notice(None, Some(&from), extent);
                 self.run_here(|| {
+                    notice();
                     extent.for_each(to.pitch, from.pitch, |target, source, size| {
                         from.allocation.read(from.at(source), &mut bytes[target..][..size]).expect(LOCATED);
                     });
@@ -154,7 +180,9 @@ impl Stream {
         }
         Code::InvalidValue.unless((to.start | to.pitch as u64).is_multiple_of(value.len() as u64))?;
         let (to, value) = (self.locate(to.start, to.pitch, extent)?, value.to_vec());
+        let notice = self.notice(Some(&to), None, extent);
         self.run(to.host_would_wait(timing), move || {
+            notice();
             extent.for_each(to.pitch, to.pitch, |target, _, size| {
                 to.allocation.fill(to.at(target), &value, (size / value.len()) as u64).expect(LOCATED);
             });

@@ -9,6 +9,7 @@ use lanescope_debug::Agent;
 use lanescope_engine::{Engine, Memory};
 use parking_lot::Mutex;
 
+use crate::checking::Checking;
 use crate::launch::Running;
 use crate::output::{Console, Output};
 use crate::{Code, Context, Library, Settings};
@@ -20,6 +21,7 @@ pub struct Device {
     pub(crate) engine: Engine,
     /// Runs the launches instead, if a debugger started the program.
     pub(crate) agent: Option<Agent>,
+    pub(crate) checking: Option<Checking>,
     settings: Settings,
     pub(crate) memory: Arc<Memory>,
     /// For each allocation's address, the id of the context or library that it dies with.
@@ -36,6 +38,7 @@ impl Device {
         let warn = |error: &_| output.report(&format!("lanescope: warning: cannot reach the debugger: {error}\n"));
         Arc::new(Self {
             agent: settings.debugger.as_ref().and_then(|socket| Agent::connect(socket).inspect_err(warn).ok()),
+            checking: settings.checks.clone().map(Checking::new),
             engine: Engine::new(settings.threads, settings.simd),
             memory: Arc::new(Memory::new(settings.memory)),
             settings,
@@ -80,6 +83,7 @@ impl Device {
     /// A program that `survives` the signal may be waiting for a kernel that never ends, so a second one stops it.
     pub fn interrupt(&self, survives: bool) {
         for launch in self.running_launches() {
+            self.publish(launch.take_findings());
             if launch.interrupted.swap(true, Ordering::Relaxed) {
                 launch.control.cancel();
             } else if let Some(survey) = launch.survey(self) {
@@ -88,6 +92,14 @@ impl Device {
             }
         }
         self.output.flush();
+    }
+
+    /// For the very end of the program, when its destructors have run.
+    pub fn publish_all_leaks(&self) {
+        self.live_contexts()
+            .iter()
+            .filter(|it| it.check().is_ok())
+            .for_each(|context| self.publish_leaks(context.id()));
     }
 
     /// For the program's exit: gives queued work a little time to finish and print, then stops it.

@@ -3,6 +3,7 @@
 use std::sync::{Arc, OnceLock};
 use std::time::Instant;
 
+use lanescope_check::Turn;
 use parking_lot::Mutex;
 
 use crate::scheduler::{Job, Mark};
@@ -17,6 +18,7 @@ pub struct Event {
 #[derive(Clone)]
 struct Record {
     mark: Mark,
+    turn: Option<Turn>,
     time: Arc<OnceLock<Instant>>,
 }
 
@@ -26,16 +28,18 @@ impl Event {
     }
 
     /// An event that was never recorded counts as passed.
-    fn mark(&self) -> Option<Mark> {
-        self.latest.lock().as_ref().map(|record| record.mark)
+    fn point(&self) -> (Option<Mark>, Option<Turn>) {
+        self.latest.lock().as_ref().map(|record| (Some(record.mark), record.turn.clone())).unwrap_or_default()
     }
 
     pub fn synchronize(&self) -> Result<()> {
-        self.context.wait(self.mark().as_slice())
+        let (mark, turn) = self.point();
+        self.context.wait(mark.as_slice(), turn.as_ref())
     }
 
     pub fn query(&self) -> Result<()> {
-        self.context.query(self.mark().as_slice())
+        let (mark, turn) = self.point();
+        self.context.query(mark.as_slice(), turn.as_ref())
     }
 
     pub fn milliseconds_since(&self, start: &Event) -> Result<f32> {
@@ -57,14 +61,16 @@ impl Stream {
         Code::InvalidHandle.unless(Arc::ptr_eq(self.context(), &event.context))?;
         let time = Arc::<OnceLock<_>>::default();
         let stamp = Arc::clone(&time);
+        let turn = self.end();
         let mark = self.enqueue_instant(move |_| _ = stamp.set(Instant::now()))?;
-        *event.latest.lock() = Some(Record { mark, time });
+        *event.latest.lock() = Some(Record { mark, turn, time });
         Ok(())
     }
 
     /// Holds up later work until the event's latest record, as of now, is passed.
     pub fn wait_for(&self, event: &Event) -> Result<()> {
-        let mark = event.mark();
+        let (mark, turn) = event.point();
+        turn.and_then(|turn| self.context().device.with_streams(|streams| streams.hold(self.order(), &turn)));
         if Arc::ptr_eq(self.context(), &event.context) {
             return self.submit(mark, Job::Instant(Box::new(|| ()))).map(drop);
         }

@@ -4,6 +4,7 @@ use std::collections::HashMap;
 use std::collections::btree_map::Entry;
 use std::sync::Arc;
 
+use lanescope_check::{Origin, Plan};
 use lanescope_engine::{Allocation, Kind, Program};
 use lanescope_lower::{Mode, Storage, Variable};
 
@@ -13,7 +14,14 @@ use crate::{Code, Context, Kernel, Library, Region, Resources, Result, card};
 pub struct Instance {
     /// In the order of the module's variables.
     variables: Vec<Arc<Allocation>>,
-    kernels: HashMap<String, (Arc<Program>, Resources)>,
+    kernels: HashMap<String, (Compiled, Resources)>,
+}
+
+#[derive(Clone)]
+pub struct Compiled {
+    pub program: Arc<Program>,
+    /// What its probes stand for, if it is checked.
+    pub plan: Option<Arc<Plan>>,
 }
 
 fn addresses(variables: &[Arc<Allocation>]) -> Vec<u64> {
@@ -33,7 +41,7 @@ impl Context {
     }
 
     /// Compiles `kernel` unless this context has already.
-    pub(crate) fn compile(&self, kernel: &Kernel) -> Result<(Arc<Program>, Resources)> {
+    pub(crate) fn compile(&self, kernel: &Kernel) -> Result<(Compiled, Resources)> {
         let (program, resources) = self.with_instance(kernel.library(), |instance| {
             if let Some(compiled) = instance.kernels.get(kernel.name()) {
                 return Ok(compiled.clone());
@@ -47,7 +55,8 @@ impl Context {
 
     pub(crate) fn forget(&self, library: &Library) {
         let instance = self.instances.lock().remove(&library.id);
-        instance.iter().flat_map(|instance| addresses(&instance.variables)).for_each(|at| self.device.free(at));
+        let variables = instance.iter().flat_map(|instance| addresses(&instance.variables));
+        variables.for_each(|address| self.device.free(address, Origin::System, None));
     }
 
     fn with_instance<T>(&self, library: &Library, action: impl FnOnce(&mut Instance) -> Result<T>) -> Result<T> {
@@ -66,7 +75,7 @@ impl Context {
                 Storage::Constant => (self.id(), Kind::Constant),
                 Storage::Managed => (library.id, Kind::Managed),
             };
-            let fresh = || self.device.allocate(owner, variable.size, kind, Some(&variable.name));
+            let fresh = || self.device.allocate((owner, Origin::System), variable.size, kind, Some(&variable.name));
             managed.get(&index).cloned().map_or_else(fresh, Ok)
         };
         let variables = module.variables().iter().enumerate().map(allocate).collect::<Result<Vec<_>>>()?;
@@ -82,10 +91,15 @@ impl Context {
         Ok(Instance { variables, kernels: HashMap::new() })
     }
 
-    fn compile_against(&self, kernel: &Kernel, variables: &[Arc<Allocation>]) -> Result<(Arc<Program>, Resources)> {
+    fn compile_against(&self, kernel: &Kernel, variables: &[Arc<Allocation>]) -> Result<(Compiled, Resources)> {
         let (module, entry) = (kernel.library().module()?, kernel.library().kernel(kernel.name())?);
-        let mode = if self.device.agent.is_some() { Mode::Debug } else { Mode::Run };
+        let mode = match (&self.device.agent, &self.device.checking) {
+            (Some(_), _) => Mode::Debug,
+            (None, Some(_)) => Mode::Check,
+            (None, None) => Mode::Run,
+        };
         let mut code = module.lower(&entry.name, &addresses(variables), mode).map_err(invalid_ptx)?;
+        let plan = self.device.checking.as_ref().map(|checking| checking.instrument(kernel, &mut code));
         if mode == Mode::Debug {
             lanescope_debug::instrument(&mut code);
         }
@@ -101,6 +115,6 @@ impl Context {
             local: program.frame_size(),
             target: module.target().unwrap_or(card::ARCHITECTURE),
         };
-        Ok((program, resources))
+        Ok((Compiled { program, plan }, resources))
     }
 }

@@ -1,14 +1,16 @@
 //! Checking a launch, running it, and turning its fault into a message and a sticky error.
 
-use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
+use std::sync::{Arc, OnceLock};
 use std::time::Duration;
 
+use lanescope_check::{Found, Turn, Watcher};
 use lanescope_debug::Debuggee;
 use lanescope_debuginfo::HostTrace;
-use lanescope_engine::{Channel, Control, Fault, FaultKind, Launch, Problem, Program};
-use lanescope_report::{FaultReport, Scene, SurveyReport, Triple};
+use lanescope_engine::{Channel, Control, Fault, FaultKind, Launch, Problem};
+use lanescope_report::{Finding, Scene, Triple};
 
+use crate::instance::Compiled;
 use crate::printing::Printer;
 use crate::services::Services;
 use crate::{Code, Context, Device, Kernel, Limit, Resources, Result, Stream, card};
@@ -31,6 +33,7 @@ pub struct Running {
     shape: Shape,
     /// Empty without a debugger.
     host_trace: HostTrace,
+    watcher: OnceLock<Arc<Watcher>>,
 }
 
 impl Shape {
@@ -74,7 +77,7 @@ impl Stream {
     /// Queues a launch. `arguments` are laid out as [`Kernel::parameters`] says.
     pub fn launch(&self, kernel: &Arc<Kernel>, shape: Shape, arguments: Vec<u8>) -> Result<()> {
         self.context().check()?;
-        let (program, resources) = self.context().compile(kernel)?;
+        let (compiled, resources) = self.context().compile(kernel)?;
         let refuse = |code: Code, reason| code.because(format!("cannot launch `{kernel}`: {reason}"));
         shape.check(&resources).map_err(|(code, reason)| refuse(code, reason))?;
         let (given, wanted) = (arguments.len(), kernel.parameters()?.last().map_or(0, |last| last.end));
@@ -82,22 +85,28 @@ impl Stream {
             return Err(refuse(Code::InvalidValue, format!("it takes {wanted} bytes of arguments, not {given}")));
         }
         let host_trace = self.context().device.agent.as_ref().map(|_| HostTrace::capture()).unwrap_or_default();
-        let (kernel, control) = (Arc::clone(kernel), Arc::default());
-        let running = Running { kernel, control, interrupted: false.into(), shape, host_trace };
-        self.enqueue(move |context| context.run(Arc::new(running), program, arguments))?;
+        let (kernel, control, turn) = (Arc::clone(kernel), Arc::default(), self.next_turn());
+        let running =
+            Running { kernel, control, interrupted: false.into(), shape, host_trace, watcher: OnceLock::new() };
+        self.enqueue(move |context| context.run(Arc::new(running), compiled, turn, arguments))?;
         if self.context().device.settings().launch_blocking { self.synchronize() } else { Ok(()) }
     }
 }
 
 impl Context {
-    fn run(self: &Arc<Self>, running: Arc<Running>, program: Arc<Program>, mut parameters: Vec<u8>) {
-        let device = &*self.device;
+    fn run(self: &Arc<Self>, running: Arc<Running>, compiled: Compiled, turn: Option<Turn>, mut parameters: Vec<u8>) {
+        let (device, Compiled { program, plan }) = (&*self.device, compiled);
+        let Shape { grid, block, dynamic_shared } = running.shape;
+        let watcher = device.checking.as_ref().zip(plan).zip(turn).map(|((checking, plan), turn)| {
+            let watcher = Watcher::new(&checking.checker, plan, turn, [grid, block], dynamic_shared as u32);
+            running.watcher.get_or_init(|| watcher.into())
+        });
         parameters.resize(program.parameter_size() as usize, 0);
         let launch = Launch {
             program,
-            grid: running.shape.grid,
-            block: running.shape.block,
-            dynamic_shared: running.shape.dynamic_shared as u32,
+            grid,
+            block,
+            dynamic_shared: dynamic_shared as u32,
             parameters,
             stack_limit: self.limit(Limit::StackSize) as u32,
             memory: Arc::clone(&device.memory),
@@ -107,21 +116,23 @@ impl Context {
                 printer: Printer::default(),
             }),
             control: Arc::clone(&running.control),
-            observer: None,
-            seed: None,
+            observer: watcher.map(|watcher| Arc::clone(watcher) as _),
+            seed: device.settings().seed,
         };
+        let stage = watcher.and_then(|watcher| watcher.take_stage());
         self.running.lock().push(Arc::clone(&running));
         device.running.fetch_add(1, Relaxed);
         // A failure from here on cancels this launch; one just before must be noticed now.
         let outcome = if self.check().is_ok() { self.execute(&running, launch) } else { Ok(()) };
+        drop(stage);
+        device.publish(running.take_findings());
         device.running.fetch_sub(1, Relaxed);
         self.running.lock().retain(|other| !Arc::ptr_eq(other, &running));
 
         let Err(fault) = outcome else { return };
         // The message comes first, or a thread that saw the error could end the program without it.
-        // An assertion has printed CUDA's own message.
-        if self.check().is_ok() && fault.kind != FaultKind::Assertion {
-            device.output.report(&FaultReport(running.scene(device), &fault).to_string());
+        if self.check().is_ok() {
+            device.publish_fault(running.scene(device), &fault);
         }
         device.output.flush();
         self.fail(code_for(&fault));
@@ -136,7 +147,9 @@ impl Context {
             module: library.id,
             ptx: library.ptx(),
             variable: &|name| self.variable(library, name).ok().map(|variable| variable.address),
-            explain: &|fault| FaultReport(running.scene(device), fault).to_string(),
+            explain: &|fault| Finding::of_fault(running.scene(device), fault).to_string(),
+            watcher: running.watcher.get().cloned(),
+            announce: &|found| device.checking.as_ref().map(|checking| checking.submit_all(found)).unwrap_or_default(),
             host_trace: &running.host_trace,
         };
         // At each stop, the user has seen all that the host and the kernel have printed.
@@ -154,7 +167,11 @@ impl Running {
     /// Where its threads stand, unless it ends before they can say.
     pub fn survey(&self, device: &Device) -> Option<String> {
         let standings = self.control.survey(SURVEY_PATIENCE);
-        (!standings.is_empty()).then(|| SurveyReport(self.scene(device), &standings).to_string())
+        (!standings.is_empty()).then(|| lanescope_report::survey(self.scene(device), &standings))
+    }
+
+    pub fn take_findings(&self) -> Vec<Found> {
+        self.watcher.get().map(|watcher| watcher.take()).unwrap_or_default()
     }
 }
 
@@ -166,7 +183,7 @@ fn code_for(fault: &Fault) -> Code {
             Problem::NotAtomic => Code::InvalidAddressSpace,
         },
         FaultKind::Assertion => Code::Assert,
-        FaultKind::Trap | FaultKind::Host(_) | FaultKind::Deadlock(_) => Code::LaunchFailure,
+        FaultKind::Trap | FaultKind::BadFree { .. } | FaultKind::Deadlock(_) => Code::LaunchFailure,
         FaultKind::Unsupported(_) | FaultKind::BadBarrier { .. } => Code::IllegalInstruction,
         FaultKind::StackOverflow { .. } => Code::IllegalAddress,
         FaultKind::BadCall { .. } | FaultKind::BadJump { .. } => Code::InvalidPc,

@@ -5,6 +5,7 @@
 //! Work is queued on a [`Stream`].
 
 pub mod card;
+mod checking;
 mod context;
 mod copy;
 mod device;
@@ -32,12 +33,13 @@ pub use error::{Code, Error, Result};
 pub use event::Event;
 pub use kernel::{Kernel, Resources};
 pub use lanescope_engine::{Allocation, Extent as Region, Kind, Memory};
+pub use lanescope_report::Misuse;
 pub use launch::Shape;
 pub use library::{Library, ptx_of};
 pub use memory::is_device_address;
 pub use output::Console;
 pub use primary::Primary;
-pub use settings::Settings;
+pub use settings::{SUPERVISOR_VARIABLE, Settings};
 pub use stream::Stream;
 
 /// A number that no context, stream or library has had. It is never zero.

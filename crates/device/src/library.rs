@@ -81,6 +81,12 @@ impl Library {
     }
 }
 
+impl AsRef<str> for Library {
+    fn as_ref(&self) -> &str {
+        self.ptx()
+    }
+}
+
 pub(crate) fn invalid_ptx(error: lanescope_lower::Error) -> Error {
     Code::InvalidPtx.because(format!("the PTX is not valid\n{}", error.to_string().trim_end()))
 }

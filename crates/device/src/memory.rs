@@ -2,11 +2,12 @@
 
 use std::sync::Arc;
 
+use lanescope_check::{Origin, Turn};
 use lanescope_engine::{Allocation, Kind, Memory};
 use lanescope_ir::address;
-use lanescope_report::describe_address;
+use lanescope_report::Misuse;
 
-use crate::{Code, Context, Device, Error, Region, Result, Stream};
+use crate::{Code, Context, Device, Region, Result, Stream};
 
 /// Whether `address` lies where device memory is allocated, which the host cannot read.
 pub fn is_device_address(address: u64) -> bool {
@@ -33,42 +34,55 @@ impl Device {
         let found = self.memory.find(address).map(|allocation| (address - allocation.address(), allocation));
         match found {
             Some((offset, allocation)) if size <= allocation.size() - offset => Ok((allocation, offset)),
-            _ => Err(self.bad_address(&format!("cannot reach {size} bytes"), address, size)),
+            _ => Err(self.refuse(Misuse::Copy(size), address)),
         }
     }
 
-    fn bad_address(&self, complaint: &str, address: u64, size: u64) -> Error {
-        Code::InvalidValue.because(format!("{complaint}: {}", describe_address(address, size, &self.memory)))
-    }
-
-    pub(crate) fn allocate(&self, owner: u64, size: u64, kind: Kind, name: Option<&str>) -> Result<Arc<Allocation>> {
+    pub(crate) fn allocate(
+        &self,
+        (owner, origin): (u64, Origin),
+        size: u64,
+        kind: Kind,
+        name: Option<&str>,
+    ) -> Result<Arc<Allocation>> {
         let allocation = self.memory.allocate(size, kind, name).map_err(|_| {
             let (free, total) = (self.memory.capacity() - self.memory.used(), self.memory.capacity());
             let (free, total) = (free >> 20, total >> 20);
             Code::OutOfMemory
                 .because(format!("cannot allocate {size} bytes; the device has {free} of {total} MiB free"))
         })?;
-        self.owners.lock().insert(allocation.address(), owner);
+        self.adopt(&allocation, owner, origin);
         Ok(allocation)
     }
 
-    /// Fails unless `address` is the start of an allocation of one of these `kinds` that the program made.
-    pub(crate) fn check_freeable(&self, address: u64, kinds: &[Kind]) -> Result<Region> {
-        let region = self.region(address).filter(|region| region.address == address && region.name.is_none());
-        match region {
-            Some(region) if kinds.contains(&region.kind) => Ok(region),
-            Some(_) => Err(self.bad_address("invalid free of memory that another function must free", address, 0)),
-            None => Err(self.bad_address("invalid free", address, 0)),
-        }
+    fn adopt(&self, allocation: &Allocation, owner: u64, origin: Origin) {
+        self.owners.lock().insert(allocation.address(), owner);
+        self.checker().inspect(|checker| checker.allocated(allocation.extent(), origin));
     }
 
-    pub(crate) fn free(&self, address: u64) {
+    /// The allocation that starts at `address`, if the program made it and it is of one of these `kinds`.
+    pub(crate) fn freeable(&self, address: u64, kinds: &[Kind]) -> Option<Region> {
+        self.region(address).filter(|it| it.address == address && it.name.is_none() && kinds.contains(&it.kind))
+    }
+
+    fn check_freeable(&self, address: u64, kinds: &[Kind]) -> Result<()> {
+        self.freeable(address, kinds).map(drop).ok_or_else(|| self.refuse(Misuse::Free, address))
+    }
+
+    /// A free in a stream has a `turn`.
+    pub(crate) fn free(&self, address: u64, origin: Origin, turn: Option<&Turn>) {
         self.owners.lock().remove(&address);
         self.memory.free(address);
+        self.publish(self.checker().map(|checker| checker.freed(address, origin, turn)).unwrap_or_default());
+    }
+
+    pub(crate) fn owned_by(&self, owner: u64) -> Vec<u64> {
+        self.owners.lock().iter().filter(|&(_, &other)| other == owner).map(|(&address, _)| address).collect()
     }
 
     pub(crate) fn free_all_of(&self, owner: u64) {
-        self.owners.lock().retain(|&address, &mut other| other != owner || self.memory.free(address).is_none());
+        let origin = self.caller();
+        self.owned_by(owner).into_iter().for_each(|address| self.free(address, origin.clone(), None));
     }
 
     /// The id of the context that allocated the region at `address`.
@@ -80,12 +94,15 @@ impl Device {
 impl Context {
     /// The address of `size` zeroed bytes, which is null if there are none.
     pub fn allocate(&self, size: u64, kind: Kind) -> Result<u64> {
-        if size == 0 { Ok(0) } else { Ok(self.device.allocate(self.id(), size, kind, None)?.address()) }
+        if size == 0 {
+            return Ok(0);
+        }
+        Ok(self.device.allocate((self.id(), self.device.caller()), size, kind, None)?.address())
     }
 
     /// Takes charge of host memory that was just registered with [`Device::memory`].
     pub fn adopt(&self, registered: &Allocation) {
-        self.device.owners.lock().insert(registered.address(), self.id());
+        self.device.adopt(registered, self.id(), self.device.caller());
     }
 
     /// Frees an allocation of one of these `kinds`, once no work can be using it. Null is ignored.
@@ -94,19 +111,35 @@ impl Context {
             self.device.check_freeable(address, kinds)?;
             self.device.drain();
             self.check()?;
-            self.device.free(address);
+            // A free that was queued in a stream may have come first.
+            self.device.check_freeable(address, kinds)?;
+            self.device.free(address, self.device.caller(), None);
         }
         Ok(())
     }
 }
 
 impl Stream {
+    /// Allocates in stream order. The memory is there at once, which is sooner than the stream needs it.
+    pub fn allocate(&self, size: u64) -> Result<u64> {
+        let address = self.context().allocate(size, Kind::Device)?;
+        if let Some((checker, turn)) = self.context().device.checker().zip(self.end()) {
+            checker.delay_birth(address, turn);
+        }
+        Ok(address)
+    }
+
     /// Frees device memory in stream order. Null is ignored.
     pub fn free(&self, address: u64) -> Result<()> {
         if address == 0 {
             return self.context().check();
         }
         self.context().device.check_freeable(address, &[Kind::Device, Kind::Managed])?;
-        self.enqueue_instant(move |context| context.device.free(address)).map(drop)
+        let (origin, turn) = (self.context().device.caller(), self.end());
+        let free = move |context: &Arc<Context>| match context.device.region(address) {
+            Some(_) => context.device.free(address, origin, turn.as_ref()),
+            None => _ = context.device.publish_misuse(Misuse::Free, address, &origin),
+        };
+        self.enqueue_instant(free).map(drop)
     }
 }

@@ -6,7 +6,7 @@ use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 use lanescope_engine::{Channel, FaultKind, Thread};
 use lanescope_print::nvidia::{self, Call, Printed};
 use lanescope_print::{Category, Origin, Prefixer};
-use lanescope_report::{PrintHazard, PrintWarning};
+use lanescope_report::PrintHazard;
 use parking_lot::Mutex;
 
 use crate::launch::Running;
@@ -52,7 +52,7 @@ impl Printer {
                 _ => thread.assembly_line().to_string(),
             };
             if launch.kernel.library().warned.lock().insert((index, site)) {
-                let warning = PrintWarning(launch.scene(&context.device), &thread.place(), hazard).to_string();
+                let warning = hazard.warning(launch.scene(&context.device), &thread.place());
                 thread.emit(Channel::Error, warning.as_bytes());
             }
         }

@@ -3,6 +3,7 @@
 use std::sync::Arc;
 use std::sync::atomic::Ordering::Relaxed;
 
+use lanescope_check::Origin;
 use lanescope_engine::{Channel, FaultKind, Host, Kind, Thread};
 use lanescope_print::Category;
 use lanescope_print::nvidia::{Call, c_string};
@@ -37,10 +38,10 @@ impl Host for Services {
                 }
                 Err(FaultKind::Assertion)
             }
-            ("malloc", &[size]) => Ok(context.heap_allocate(size).unwrap_or(0)),
+            ("malloc", &[size]) => Ok(context.heap_allocate(size, thread).unwrap_or(0)),
             // Every allocation is aligned far more strictly than anyone can ask.
-            ("__nv_aligned_device_malloc_impl", &[size, _]) => Ok(context.heap_allocate(size).unwrap_or(0)),
-            ("free", &[address]) => context.heap_free(address),
+            ("__nv_aligned_device_malloc_impl", &[size, _]) => Ok(context.heap_allocate(size, thread).unwrap_or(0)),
+            ("free", &[address]) => context.heap_free(address, thread),
             _ => Err(FaultKind::Unsupported(lanescope_debuginfo::demangle(function))),
         }
     }
@@ -51,21 +52,24 @@ impl Host for Services {
 }
 
 impl Context {
-    fn heap_allocate(&self, size: u64) -> Option<u64> {
+    fn origin(&self, thread: &Thread) -> Origin {
+        self.device.checker().map_or(Origin::System, |_| Origin::Kernel(thread.place()))
+    }
+
+    fn heap_allocate(&self, size: u64, thread: &Thread) -> Option<u64> {
         let (limit, size) = (self.settle(Limit::MallocHeap), size.max(1));
         let charge = size.checked_next_multiple_of(HEAP_GRANULE)?;
         self.heap_used
             .fetch_update(Relaxed, Relaxed, |used| used.checked_add(charge).filter(|&sum| sum <= limit))
             .ok()?;
-        let allocation = self.device.allocate(self.id(), size, Kind::Heap, None);
+        let allocation = self.device.allocate((self.id(), self.origin(thread)), size, Kind::Heap, None);
         allocation.inspect_err(|_| _ = self.heap_used.fetch_sub(charge, Relaxed)).ok().map(|block| block.address())
     }
 
-    fn heap_free(&self, address: u64) -> Outcome {
+    fn heap_free(&self, address: u64, thread: &Thread) -> Outcome {
         if address != 0 {
-            let block = self.device.check_freeable(address, &[Kind::Heap]);
-            let block = block.map_err(|error| FaultKind::Host(error.explanation.unwrap_or_default()))?;
-            self.device.free(address);
+            let block = self.device.freeable(address, &[Kind::Heap]).ok_or(FaultKind::BadFree { address })?;
+            self.device.free(address, self.origin(thread), None);
             // A debugger can take a kernel back, and have it free the same block again.
             let refund = |used: u64| Some(used.saturating_sub(block.size.next_multiple_of(HEAP_GRANULE)));
             let _ = self.heap_used.fetch_update(Relaxed, Relaxed, refund);

@@ -7,6 +7,7 @@ use std::str::FromStr;
 
 use lanescope_engine::Simd;
 use lanescope_print::Filter;
+use lanescope_report::{Kind, Suppressions};
 
 use crate::{Code, Result};
 
@@ -24,6 +25,34 @@ pub struct Settings {
     pub prefix: bool,
     /// The socket of the debugger that started the program.
     pub debugger: Option<PathBuf>,
+    /// Shuffles the order of blocks and warps.
+    pub seed: Option<u64>,
+    pub checks: Option<CheckSettings>,
+}
+
+/// Names the socket that findings are sent to.
+pub const SUPERVISOR_VARIABLE: &str = "LANESCOPE_SUPERVISOR";
+
+#[derive(Clone, Debug)]
+pub struct CheckSettings {
+    pub kinds: Vec<Kind>,
+    /// Patterns. Without any, all kernels are checked.
+    pub kernels: Vec<String>,
+    pub suppressions: Suppressions,
+    pub supervisor: Option<PathBuf>,
+}
+
+impl CheckSettings {
+    fn from_environment() -> Result<Option<Self>> {
+        let (kinds, kernels) = (list("LANESCOPE_CHECKS")?, list("LANESCOPE_CHECK_KERNELS")?);
+        let path = |name| std::env::var_os(name).filter(|path| !path.is_empty()).map(PathBuf::from);
+        let read = |path: PathBuf| {
+            let rules = std::fs::read_to_string(&path).map_err(|error| error.to_string()).and_then(|text| text.parse());
+            rules.map_err(|error| Code::NotInitialized.because(format!("{}: {error}", path.display())))
+        };
+        let suppressions = path("LANESCOPE_SUPPRESSIONS").map(read).transpose()?.unwrap_or_default();
+        Ok((!kinds.is_empty()).then(|| Self { kinds, kernels, suppressions, supervisor: path(SUPERVISOR_VARIABLE) }))
+    }
 }
 
 impl Settings {
@@ -44,6 +73,8 @@ impl Settings {
             },
             prefix: is_set("LANESCOPE_PRINT_PREFIX"),
             debugger,
+            seed: variable("LANESCOPE_SEED")?,
+            checks: CheckSettings::from_environment()?,
         })
     }
 }

@@ -3,6 +3,8 @@
 use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::sync::Arc;
 
+use lanescope_check::{Queue, Role, Streams, Turn};
+
 use crate::scheduler::{Job, Mark, QueueId};
 use crate::{Code, Context, Result, card, unique_id};
 
@@ -18,6 +20,7 @@ impl Stream {
     /// A `blocking` stream and the legacy stream wait for each other's earlier work.
     pub fn new(context: Arc<Context>, blocking: bool, priority: i32) -> Self {
         let queue = if blocking { QueueId::Blocking(unique_id()) } else { QueueId::NonBlocking(unique_id()) };
+        context.device.with_streams(Streams::open);
         let [least, greatest] = card::PRIORITY_RANGE;
         Self { context, queue, priority: priority.clamp(greatest, least) }
     }
@@ -50,18 +53,41 @@ impl Stream {
         self.priority
     }
 
+    /// The stream as the checker knows it.
+    pub(crate) fn order(&self) -> Queue {
+        let role = match self.queue {
+            QueueId::Legacy => Role::Legacy,
+            QueueId::Blocking(_) => Role::Blocking,
+            QueueId::NonBlocking(_) => Role::NonBlocking,
+        };
+        Queue { stream: self.id(), context: self.context.id(), role }
+    }
+
+    /// For the checker, the place of work that is about to be queued.
+    pub(crate) fn next_turn(&self) -> Option<Turn> {
+        self.context.device.with_streams(|streams| streams.enqueue(self.order()))
+    }
+
+    /// For the checker, the place after all that is queued.
+    pub(crate) fn end(&self) -> Option<Turn> {
+        self.context.device.with_streams(|streams| streams.mark(self.order()))
+    }
+
     pub fn synchronize(&self) -> Result<()> {
-        self.context.wait(&self.context.scheduler.end_of(self.queue))
+        let turn = self.end();
+        self.context.wait(&self.context.scheduler.end_of(self.queue), turn.as_ref())
     }
 
     pub fn query(&self) -> Result<()> {
-        self.context.query(&self.context.scheduler.end_of(self.queue))
+        let turn = self.end();
+        self.context.query(&self.context.scheduler.end_of(self.queue), turn.as_ref())
     }
 
     /// Queues a call into the program, which is told the context's sticky error if there is one by then.
     pub fn call_back(&self, callback: impl FnOnce(Result<()>) + Send + 'static) -> Result<()> {
-        let context = Arc::clone(&self.context);
+        let (context, turn) = (Arc::clone(&self.context), self.end());
         let action = move || {
+            turn.and_then(|turn| context.device.with_streams(|streams| streams.reach(&turn)));
             context.device.output.flush();
             callback(context.check());
         };
@@ -79,8 +105,12 @@ impl Stream {
 
     /// Does `work` on this thread, in its turn.
     pub(crate) fn run_here(&self, work: impl FnOnce()) -> Result<()> {
-        let context = &self.context;
-        context.device.output.flowing(|| context.scheduler.run_here(self.queue, || context.check().map(|()| work())))
+        let (context, turn) = (&self.context, self.end());
+        context
+            .device
+            .output
+            .flowing(|| context.scheduler.run_here(self.queue, || context.check().map(|()| work())))?;
+        context.wait(&[], turn.as_ref())
     }
 
     pub(crate) fn submit(&self, also_after: Option<Mark>, job: Job) -> Result<Mark> {

@@ -73,8 +73,10 @@ pub enum FaultKind {
     /// Every thread of the block waits for another.
     Deadlock(Vec<crate::Standing>),
     Cancelled,
-    /// A host function refused its arguments.
-    Host(String),
+    /// A thread frees what no thread has allocated, or not any more.
+    BadFree {
+        address: u64,
+    },
     /// The launch is malformed, or the engine has a bug.
     Internal(String),
 }

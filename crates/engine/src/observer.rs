@@ -57,6 +57,27 @@ impl Probe<'_, '_> {
         self.signature.operands.len()
     }
 
+    pub fn result_count(&self) -> usize {
+        self.signature.results.len()
+    }
+
+    /// The active lanes in which an operand is not 0.
+    pub fn nonzero(&self, operand: usize) -> Mask {
+        fn test<T: Word>(lanes: &Lanes<T>, active: Mask) -> Mask {
+            let is_clear = |row: &[T; WARP]| row.iter().fold(0, |any, &value| any | value.into()) == 0;
+            if active.warps().all(|warp| is_clear(&lanes.0[warp])) {
+                return Mask::NONE;
+            }
+            active.filter(|lane| lanes.at(lane) != T::default())
+        }
+        match self.operand(operand).0 {
+            Value::Narrow(lanes) => test(lanes, self.active),
+            Value::Wide(lanes) => test(lanes, self.active),
+            Value::Linear(_) => self.active.filter(|lane| self.at(operand, lane) != 0),
+            value => value.mask() & self.active,
+        }
+    }
+
     /// The operand's value, if the engine happens to know that all lanes have the same.
     #[inline]
     pub fn uniform(&self, operand: usize) -> Option<u64> {

@@ -94,18 +94,12 @@ impl Program {
     pub(crate) fn compile(mut kernel: ir::Kernel, simd: Simd) -> Program {
         kernel.functions.iter_mut().for_each(ir::Function::optimize);
         let blocks = || kernel.functions.iter().flat_map(|function| &function.blocks);
-        let polls = |step: &ir::Step<Action>| match step.action {
-            Action::Load(access) | Action::Atomic(access, _) => {
-                access.is_coherent() && access.space != ir::Space::Shared && !step.results.is_empty()
-            }
-            _ => false,
-        };
         Program {
             simd,
             functions: kernel.functions.iter().map(|function| Function::compile(function, simd)).collect(),
             by_address: kernel.functions.iter().enumerate().skip(1).map(|(index, f)| (f.address, index)).collect(),
             calls_host: blocks().any(|block| matches!(block.end.action, Transfer::Call(Callee::Host(_)))),
-            polls: blocks().flat_map(|block| &block.body).any(polls),
+            polls: kernel.polls(),
             shared_variables: kernel.shared_variables,
             has_shared_gaps: kernel.has_shared_gaps,
             sources: kernel.sources,

@@ -213,6 +213,7 @@ impl Target {
             Reason::Interrupted => Halt::Interrupted,
             Reason::HistoryBegins => Halt::HistoryBegins,
             Reason::Fault(severity, explanation) => (message = explanation, Halt::Fault(severity)).1,
+            Reason::Finding(explanation) => (message = explanation, Halt::Paused).1,
             Reason::Exited => {
                 let next = launch.progress().upcoming;
                 let ending = if next.is_some() { "" } else { ", and the kernel has finished" };

@@ -34,8 +34,7 @@ impl Builder {
     }
 
     pub fn register(&mut self, class: Class) -> Reg {
-        self.function.classes.push(class);
-        Reg(self.function.classes.len() as u32 - 1)
+        self.function.add_register(class)
     }
 
     pub fn class(&self, reg: Reg) -> Class {
@@ -51,9 +50,8 @@ impl Builder {
         if let Some(&reg) = self.inputs.get(&(input, class)) {
             return reg;
         }
-        let reg = self.register(class);
+        let reg = self.function.add_input(input, class);
         self.inputs.insert((input, class), reg);
-        self.function.inputs.push((reg, input));
         if let Input::Constant(value) = input {
             self.constants.insert(reg, value);
         }

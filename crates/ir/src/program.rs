@@ -2,7 +2,7 @@
 
 use smallvec::SmallVec;
 
-use crate::{Action, Position, Sources, Transfer};
+use crate::{Action, Position, Sources, Space, Transfer};
 
 macro_rules! index_types {
     ($($(#[$doc:meta])* $name:ident),*) => {$(
@@ -125,6 +125,22 @@ pub struct Function {
 }
 
 impl Function {
+    pub fn add_register(&mut self, class: Class) -> Reg {
+        self.classes.push(class);
+        Reg(self.classes.len() as u32 - 1)
+    }
+
+    pub fn add_input(&mut self, input: Input, class: Class) -> Reg {
+        let reg = self.add_register(class);
+        self.inputs.push((reg, input));
+        reg
+    }
+
+    /// The registers, parameters among them, that can be read before the function writes them.
+    pub fn unset_registers(&self) -> Vec<Reg> {
+        crate::liveness::live_in(self).swap_remove(0)
+    }
+
     /// The registers that a debugger can look at.
     pub fn named_registers(&self) -> impl Iterator<Item = Reg> {
         self.symbols
@@ -177,4 +193,17 @@ pub struct Kernel {
     /// Where dynamic shared memory starts, after all the variables.
     pub dynamic_shared_base: u32,
     pub parameter_size: u32,
+}
+
+impl Kernel {
+    /// Whether a thread can notice what other blocks do, and so might wait for them.
+    pub fn polls(&self) -> bool {
+        let mut steps = self.functions.iter().flat_map(|function| &function.blocks).flat_map(|block| &block.body);
+        steps.any(|step| match step.action {
+            Action::Load(access) | Action::Atomic(access, _) => {
+                access.is_coherent() && access.space != Space::Shared && !step.results.is_empty()
+            }
+            _ => false,
+        })
+    }
 }

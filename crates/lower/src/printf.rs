@@ -4,7 +4,7 @@
 //! so the stores since the previous call of `vprintf` show how many there are.
 
 use lanescope_ir::address::specific;
-use lanescope_ir::{Action, Block, Callee, Class, Function, Input, IntOp, Op, Reg, Space, Transfer};
+use lanescope_ir::{Action, Block, Callee, Class, Function, Input, IntOp, Op, Space, Transfer};
 
 /// How many blocks before a call are searched for its stores.
 const REACH: usize = 32;
@@ -43,9 +43,7 @@ pub(crate) fn note_written_arguments(function: &mut Function) {
             Some(Known::InFrame(address)) => written_words(function, &known, &predecessors, call, address),
             _ => UNKNOWN,
         };
-        let reg = Reg(function.classes.len() as u32);
-        function.classes.push(Class::B64);
-        function.inputs.push((reg, Input::Constant(written)));
+        let reg = function.add_input(Input::Constant(written), Class::B64);
         function.blocks[call].end.operands.push(reg);
     }
 }

@@ -5,30 +5,37 @@ use lanescope_engine::{AccessFault, Extent, Kind, Memory, Problem, Verb};
 use lanescope_ir::{SharedVariable, Space, address};
 
 use crate::Count;
+use crate::Kind::{InvalidAddress, Misaligned, OutOfBounds, UseAfterFree};
 
 /// An address below this is taken for a null pointer plus an offset.
 const NULL_PAGES: u64 = 1 << 20;
 /// A host address this close to pinned or managed memory is taken for an overrun of it.
 const NEAR: u64 = 1 << 20;
 
-pub fn headline(access: &AccessFault, memory: &Memory) -> String {
-    let problem = match access.problem {
-        Problem::OutOfBounds if access.space == Space::Global => match neighbour(access.address, memory) {
-            Some(Extent { freed: false, .. }) => "out-of-bounds",
-            Some(extent) if extent.distance(access.address) == 0 => "use-after-free",
-            _ => "invalid",
-        },
-        Problem::OutOfBounds => "out-of-bounds",
-        Problem::Misaligned { .. } => "misaligned",
-        Problem::ReadOnly | Problem::NotAtomic => "illegal",
+/// What is wrong with a global address that has no memory.
+pub fn kind_at(address: u64, memory: &Memory) -> crate::Kind {
+    match neighbour(address, memory) {
+        Some(Extent { freed: false, .. }) => OutOfBounds,
+        Some(extent) if extent.distance(address) == 0 => UseAfterFree,
+        _ => InvalidAddress,
+    }
+}
+
+pub fn headline(access: &AccessFault, memory: &Memory) -> (crate::Kind, String) {
+    let kind = match access.problem {
+        Problem::OutOfBounds if access.space == Space::Global => kind_at(access.address, memory),
+        Problem::OutOfBounds => OutOfBounds,
+        Problem::Misaligned { .. } => Misaligned,
+        Problem::ReadOnly | Problem::NotAtomic => InvalidAddress,
     };
+    let problem = if kind == InvalidAddress { "invalid" } else { kind.into() };
     let (verb, preposition) = match access.verb {
         Verb::Read => ("read", "from"),
         Verb::Write => ("write", "to"),
         Verb::Atomic => ("atomic update", "in"),
     };
     let space = format!("{:?}", access.space).to_lowercase();
-    format!("{problem} {verb} of {} {preposition} {space} memory", Count(access.size.into(), "byte"))
+    (kind, format!("{problem} {verb} of {} {preposition} {space} memory", Count(access.size.into(), "byte")))
 }
 
 pub fn whereabouts(access: &AccessFault, memory: &Memory) -> String {
@@ -54,16 +61,22 @@ pub fn whereabouts(access: &AccessFault, memory: &Memory) -> String {
 /// How `size` bytes at a shared `address` lie against a variable.
 fn describe_shared(address: i64, size: u32, variable: &SharedVariable) -> String {
     let relation = relation(address - i64::from(variable.offset), size.into(), variable.size.into());
-    let name = if variable.name.is_empty() {
-        "dynamic shared memory".into()
-    } else {
-        format!("`{}`", demangle(&variable.name))
-    };
-    format!("{relation} {name} ({})", Count(variable.size.into(), "byte"))
+    format!("{relation} {}", name_shared(variable))
+}
+
+pub fn name_shared(SharedVariable { name, size, .. }: &SharedVariable) -> String {
+    let name = if name.is_empty() { "dynamic shared memory".into() } else { format!("`{}`", own_name(name)) };
+    format!("{name} ({})", Count((*size).into(), "byte"))
+}
+
+/// A variable's name, without the function that declares it.
+pub fn own_name(symbol: &str) -> String {
+    let name = demangle(symbol);
+    name.rsplit_once("::").filter(|_| symbol.starts_with("_ZZ")).map_or(&*name, |(_, own)| own).to_owned()
 }
 
 /// The allocation that a global `address` was probably meant for.
-fn neighbour(address: u64, memory: &Memory) -> Option<Extent> {
+pub fn neighbour(address: u64, memory: &Memory) -> Option<Extent> {
     let on_device = (address::CONSTANT.start..address::DEVICE.end).contains(&address);
     memory.nearest(address).filter(|extent| on_device || extent.distance(address) < NEAR)
 }
@@ -97,16 +110,20 @@ fn relation(offset: i64, size: u64, length: u64) -> String {
     }
 }
 
-fn name(extent: &Extent) -> String {
-    let kind = match extent.kind {
+pub fn noun(kind: Kind) -> &'static str {
+    match kind {
         Kind::Device => "device allocation",
-        Kind::Heap => "block from device malloc",
+        Kind::Heap => "device-heap allocation",
         Kind::Variable => "variable",
         Kind::Constant => "constant",
         Kind::Pinned => "pinned allocation",
         Kind::Managed => "managed allocation",
         Kind::Registered => "registered range",
-    };
+    }
+}
+
+pub fn name(extent: &Extent) -> String {
+    let kind = noun(extent.kind);
     let name = extent.name.as_ref().map_or_else(String::new, |name| format!(" `{}`", demangle(name)));
     let freed = if extent.freed { ", which has been freed" } else { "" };
     format!("the {}-byte {kind}{name} at {:#x}{freed}", extent.size, extent.address)

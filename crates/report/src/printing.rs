@@ -1,12 +1,11 @@
 //! A `printf` that works here, and would not on a GPU.
 
-use std::fmt::{self, Display, Formatter};
 use std::slice;
 
 use lanescope_engine::Place;
 
-use crate::excerpt::Backtrace;
-use crate::{Scene, write_launch};
+use crate::text::Body;
+use crate::{Finding, Kind, Scene, location};
 
 #[derive(Clone, Copy, Debug)]
 pub enum PrintHazard {
@@ -17,12 +16,9 @@ pub enum PrintHazard {
     FullBuffer(u64),
 }
 
-pub struct PrintWarning<'a>(pub Scene<'a>, pub &'a Place, pub PrintHazard);
-
-impl Display for PrintWarning<'_> {
-    fn fmt(&self, f: &mut Formatter) -> fmt::Result {
-        let &Self(scene, place, hazard) = self;
-        let (headline, label, help) = match hazard {
+impl PrintHazard {
+    pub fn warning(self, scene: Scene, place: &Place) -> String {
+        let (headline, label, help) = match self {
             PrintHazard::MissingArgument(number) => (
                 format!(
                     "printf reads past its arguments: number {number} is missing, or narrower than the format says"
@@ -41,9 +37,9 @@ impl Display for PrintWarning<'_> {
                 "raise cudaLimitPrintfFifoSize, or print through the ring of <lanescope/print.h>",
             ),
         };
-        writeln!(f, "lanescope: warning: {headline}")?;
-        Backtrace { places: slice::from_ref(place), ptx: scene.ptx, label }.fmt(f)?;
-        write_launch(f, scene)?;
-        writeln!(f, "   = help: {help}")
+        let locations = location::of_kernel(slice::from_ref(place), scene.ptx, label);
+        let mut details = Finding { locations, help: vec![help.into()], ..Finding::new(Kind::Unchecked, "") };
+        details.add_launch(scene.kernel, scene.grid, scene.block);
+        format!("lanescope: warning: {headline}\n{}", Body(&details))
     }
 }

@@ -1,6 +1,6 @@
 //! Copies and fills, flat and pitched.
 
-use lanescope_device::{Code, Extent, Result, Rows, Side, Stream, Timing};
+use lanescope_device::{Code, Extent, Misuse, Result, Rows, Side, Stream, Timing};
 
 use super::registration::symbol;
 use crate::entry::Call;
@@ -92,10 +92,7 @@ fn symbol_ends(
 ) -> Result<(End, u64)> {
     let variable = symbol(call, variable)?;
     if offset.checked_add(size).is_none_or(|end| end as u64 > variable.size) {
-        let limit = variable.size;
-        return Err(
-            Code::InvalidValue.because(format!("{size} bytes at offset {offset} overrun a variable of {limit}"))
-        );
+        return Err(call.device()?.refuse(Misuse::Copy(size as u64), variable.address.wrapping_add(offset as u64)));
     }
     Ok((End { address: other, pitch: size, on_device: kind == DEVICE_TO_DEVICE }, variable.address + offset as u64))
 }

@@ -82,11 +82,10 @@ entry_points! {
         allocate(call, pointer, size, Kind::Device)
     }
 
-    /// The memory is there at once, which is sooner than the stream needs it.
     fn cuMemAllocAsync | cudaMallocAsync(call, pointer: Out<u64>, size: u64, stream: Handle) {
         let stream = call.stream(stream)?;
         stream.context().check()?;
-        pointer.set_with(|| stream.context().allocate(size, Kind::Device))
+        pointer.set_with(|| stream.allocate(size))
     }
 
     fn cuMemAllocPitch_v2 | cudaMallocPitch(call, pointer: Out<u64>, pitch: Out<u64>, width: u64, height: u64) {

@@ -9,7 +9,8 @@ use anyhow::{Context, Result, bail};
 use clap::Parser;
 use lanescope_cuasm::{Options, Severity};
 
-use super::{cubin_of, read, text_of, write};
+use super::{cubin_of, read, text_of};
+use crate::output::{PLAIN, write};
 use crate::program::has_extension;
 
 /// Convert between a cubin and its text, as CuAssembler's command does
@@ -75,13 +76,13 @@ impl Cuasm {
                 backup.push("~");
                 fs::copy(&output, backup).with_context(|| format!("cannot keep the old {}", output.display()))?;
             }
-            write(&output, bytes, 0o666)?;
+            write(&output, &[bytes], PLAIN)?;
             if self.verbose {
                 writeln!(log, "wrote {} bytes to {}", bytes.len(), output.display())?;
             }
         }
         io::stderr().write_all(&log)?;
-        self.logfile.iter().try_for_each(|path| write(path, &log, 0o666))?;
+        self.logfile.iter().try_for_each(|path| write(path, &[&log], PLAIN))?;
         Ok(if result.is_some() { ExitCode::SUCCESS } else { ExitCode::FAILURE })
     }
 }

@@ -15,6 +15,8 @@ use lanescope_cubin::elf::Cubin;
 use lanescope_cubin::{Bundled, bundled_cubins};
 use lanescope_debuginfo::short_name;
 
+use crate::output::{PLAIN, write};
+
 /// How many of a cubin's kernels a list names.
 const KERNELS_SHOWN: usize = 4;
 /// A source file that is larger gives no comments.
@@ -56,20 +58,6 @@ pub struct Asm {
 
 fn read(path: &Path) -> Result<Vec<u8>> {
     fs::read(path).with_context(|| format!("cannot read {}", path.display()))
-}
-
-/// A file appears whole or not at all. A device or a link is written through.
-fn write(path: &Path, bytes: &[u8], mode: u32) -> Result<()> {
-    let replace = || -> Result<()> {
-        if fs::symlink_metadata(path).is_ok_and(|old| !old.is_file()) {
-            return Ok(fs::write(path, bytes)?);
-        }
-        let folder = path.parent().filter(|folder| !folder.as_os_str().is_empty()).unwrap_or(".".as_ref());
-        let mut draft = tempfile::Builder::new().permissions(fs::Permissions::from_mode(mode)).tempfile_in(folder)?;
-        draft.write_all(bytes)?;
-        Ok(draft.persist(path).map(drop)?)
-    };
-    replace().with_context(|| format!("cannot write {}", path.display()))
 }
 
 fn text_of(cubin: &[u8]) -> Result<String> {
@@ -161,7 +149,7 @@ impl Disasm {
             }
         };
         match &self.output {
-            Some(path) => write(path, text.as_bytes(), 0o666)?,
+            Some(path) => write(path, &[text.as_bytes()], PLAIN)?,
             None => match io::stdout().write_all(text.as_bytes()) {
                 Err(error) if error.kind() == io::ErrorKind::BrokenPipe => {}
                 outcome => outcome?,
@@ -177,7 +165,7 @@ impl Asm {
         let Some(cubin) = cubin_of(&self.file, options, Severity::Note, &mut io::stderr())? else {
             return Ok(ExitCode::FAILURE);
         };
-        let Some(path) = &self.into else { return write(&self.output, &cubin, 0o666).map(|()| ExitCode::SUCCESS) };
+        let Some(path) = &self.into else { return write(&self.output, &[&cubin], PLAIN).map(|()| ExitCode::SUCCESS) };
         let (file, own) = (read(path)?, summary(&cubin)?);
         let cubins = cubins_in(&file, path)?;
         let chosen = choose(&cubins, self.cubin, |other| other == own)?;
@@ -190,6 +178,6 @@ impl Asm {
         let help =
             "link the program with `-Xfatbin -compress=false`, which leaves room, or load the cubin with cuModuleLoad";
         let copy = chosen.replace(&file, &cubin).map_err(|error| anyhow::anyhow!("{error}\n  = help: {help}"))?;
-        write(&self.output, &copy, fs::metadata(path)?.permissions().mode() & 0o777).map(|()| ExitCode::SUCCESS)
+        write(&self.output, &[&copy], fs::metadata(path)?.permissions().mode() & 0o777).map(|()| ExitCode::SUCCESS)
     }
 }

@@ -71,7 +71,7 @@ impl Launch {
         for (argument, value) in arguments.iter_mut().zip(values) {
             if let Argument::Array { array, output: Some(path) } = argument {
                 driver.download(u64::from_ne_bytes(value[..].try_into()?), &mut array.data)?;
-                array.save(path).with_context(|| format!("cannot write {}", path.display()))?;
+                array.save(path)?;
             }
         }
         Ok(ExitCode::SUCCESS)

@@ -1,9 +1,9 @@
 use std::io::{self, Write};
-use std::path::Path;
 
-use anyhow::{Context, Result};
+use anyhow::Result;
 
 use super::{Input, each};
+use crate::output;
 
 /// Print PTX in a standard layout, changing only its spacing
 #[derive(clap::Args)]
@@ -38,21 +38,11 @@ impl Fmt {
                 return Ok(false);
             }
             Some(path) if formatted != text => {
-                replace(path, &formatted).with_context(|| format!("cannot write {}", input.name()))?;
+                output::write(path, &[formatted.as_bytes()], output::PLAIN)?;
             }
             None if !self.check => io::stdout().write_all(formatted.as_bytes())?,
             _ => {}
         }
         Ok(true)
     }
-}
-
-/// Replaces a file in one step, so that a full disk cannot leave half of it.
-fn replace(path: &Path, text: &str) -> io::Result<()> {
-    let path = path.canonicalize()?;
-    let mut file = tempfile::NamedTempFile::new_in(path.parent().unwrap_or(&path))?;
-    file.write_all(text.as_bytes())?;
-    file.as_file().set_permissions(path.metadata()?.permissions())?;
-    file.persist(path)?;
-    Ok(())
 }

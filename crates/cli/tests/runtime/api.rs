@@ -18,7 +18,7 @@ scenarios! {
     "runtime.cu" [] kernel_attributes ["cannot launch `reverse(int*)`", "102400 bytes of dynamic shared memory"],
     "runtime.cu" [] copies [],
     "runtime.cu" [] host_memory [],
-    "runtime.cu" [] symbols ["4 bytes at offset 13 overrun a variable of 16"],
+    "runtime.cu" [] symbols ["cannot reach 4 bytes", "only 3 bytes before the end of the 16-byte"],
     "runtime.cu" [] streams ["a host callback may not call CUDA"],
     "runtime.cu" ["--nvcc", "--default-stream=per-thread"] per_thread_streams [],
     "runtime.cu" [] host_threads [],

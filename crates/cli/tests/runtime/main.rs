@@ -2,6 +2,7 @@
 
 mod api;
 mod builds;
+mod check;
 mod cubins;
 mod debug;
 mod decode;

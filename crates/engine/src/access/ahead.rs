@@ -58,8 +58,10 @@ fn run_from(body: &[Step<Action>], first: usize, roles: &[Option<Role>]) -> Vec<
             run.push(index);
             wanted.offset = wanted.offset.wrapping_add(4);
         }
-        let is_harmless =
-            matches!(step.action, Action::Compute(_) | Action::Load(Access { strength: Strength::Weak, .. }));
+        let is_harmless = matches!(
+            step.action,
+            Action::Compute(_) | Action::Probe { .. } | Action::Load(Access { strength: Strength::Weak, .. })
+        );
         if !is_harmless || step.results.contains(&pointer) {
             break;
         }

@@ -1,0 +1,38 @@
+//! While a program is checked: explains its crash when it follows a device pointer on the host.
+#![allow(unsafe_code)]
+
+use std::ffi::{c_int, c_void};
+use std::panic::{AssertUnwindSafe, catch_unwind};
+use std::sync::OnceLock;
+use std::{mem, ptr};
+
+use crate::{interrupt, state};
+
+static PREVIOUS: OnceLock<libc::sigaction> = OnceLock::new();
+
+pub fn watch() {
+    // SAFETY: all zeroes is a valid `sigaction`, and `on_fault` has the signature that SA_SIGINFO asks for.
+    PREVIOUS.get_or_init(|| unsafe {
+        let (mut action, mut previous): (libc::sigaction, _) = mem::zeroed();
+        (action.sa_sigaction, action.sa_flags) = (on_fault as *const () as usize, libc::SA_SIGINFO);
+        libc::sigaction(libc::SIGSEGV, &action, &mut previous);
+        previous
+    });
+}
+
+extern "C" fn on_fault(signal: c_int, info: *mut libc::siginfo_t, context: *mut c_void) {
+    // SAFETY: the kernel passes a valid `info`, which for this signal has an address.
+    let address = unsafe { (*info).si_addr() } as u64;
+    // This is not async-signal-safe, but the thread stopped at a load or a store of the program's, and holds no lock of ours.
+    if let Some(primary) = state::started().filter(|_| lanescope_device::is_device_address(address)) {
+        let _ = catch_unwind(AssertUnwindSafe(|| primary.device().publish_segfault(address)));
+    }
+    match PREVIOUS.get().filter(|previous| ![libc::SIG_DFL, libc::SIG_IGN].contains(&previous.sa_sigaction)) {
+        Some(handler) => interrupt::call_handler(handler, signal, info, context),
+        // SAFETY: all zeroes is the default action, and the signal stays blocked until this returns.
+        None => unsafe {
+            libc::sigaction(signal, &mem::zeroed(), ptr::null_mut());
+            libc::raise(signal);
+        },
+    }
+}

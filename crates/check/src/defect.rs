@@ -1,0 +1,168 @@
+//! What the checkers find, as data.
+
+use std::sync::Arc;
+
+use foldhash::HashMap;
+use lanescope_debuginfo::HostTrace;
+use lanescope_engine::{Extent, Place, Verb};
+use lanescope_ir::SharedVariable;
+
+use crate::Work;
+
+/// Who allocated or freed memory.
+#[derive(Clone)]
+pub enum Origin {
+    /// It comes and goes with its module or context.
+    System,
+    Host(HostTrace),
+    Kernel(Place),
+}
+
+/// The story of an allocation.
+#[derive(Clone)]
+pub struct Record {
+    pub extent: Extent,
+    pub birth: Origin,
+    pub death: Option<Origin>,
+}
+
+#[derive(Clone)]
+pub enum Object {
+    Global(Arc<Record>),
+    /// Dynamic shared memory has no name.
+    Shared(SharedVariable),
+    Local,
+}
+
+/// Some bytes of an object.
+#[derive(Clone)]
+pub struct Bytes {
+    pub object: Object,
+    pub offset: u64,
+}
+
+/// A thread at some place, or a copy, which has no `calls`.
+#[derive(Clone)]
+pub struct Actor {
+    pub work: Arc<Work>,
+    /// Both with x running fastest.
+    pub block: u64,
+    pub thread: u32,
+    /// The innermost first.
+    pub calls: Vec<Place>,
+}
+
+/// What keeps two accesses from being in order.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Gap {
+    Lanes,
+    Warps,
+    Blocks,
+    /// Both are atomic, but only within a block.
+    Scope,
+    Streams,
+    /// The first is an asynchronous copy that has not been waited for.
+    Pending,
+}
+
+/// What an undefined value was needed for.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Need {
+    Branch,
+    Address,
+    Output,
+    /// The mask or the lane of a warp operation, or the vote at a barrier.
+    Synchronization,
+    /// Of `malloc`, `free` and the like.
+    Argument,
+}
+
+pub enum Defect {
+    Race {
+        /// The earlier one first.
+        accesses: [(Actor, Verb); 2],
+        bytes: Bytes,
+        gap: Gap,
+    },
+    Uninitialized {
+        user: Actor,
+        need: Need,
+        /// The reads of undefined memory that can lead here.
+        reads: Vec<(Actor, Bytes)>,
+    },
+    /// A shuffle read a lane that took no part, and the result was needed or stored.
+    AbsentLane {
+        reader: Actor,
+        lane: u32,
+        members: u32,
+        user: Actor,
+    },
+    NotAMember {
+        actor: Actor,
+        members: u32,
+    },
+    /// Two threads that must reach one barrier instruction reached different ones.
+    Divergence([Actor; 2]),
+    /// A use that no stream or event orders after its stream-ordered allocation or, if that has died, before its free.
+    OutsideLifetime {
+        user: Actor,
+        record: Arc<Record>,
+    },
+}
+
+impl Defect {
+    /// Who showed it last.
+    pub fn culprit(&self) -> &Actor {
+        match self {
+            Defect::Race { accesses: [_, (actor, _)], .. } | Defect::Divergence([_, actor]) => actor,
+            Defect::Uninitialized { user, .. } | Defect::AbsentLane { user, .. } => user,
+            Defect::NotAMember { actor, .. } | Defect::OutsideLifetime { user: actor, .. } => actor,
+        }
+    }
+}
+
+/// Tells a defect from others, and stays the same from launch to launch.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub struct Key(pub(crate) Sort, pub(crate) [u64; 2]);
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub(crate) enum Sort {
+    Race,
+    Uninitialized,
+    AbsentLane,
+    NotAMember,
+    Divergence,
+    OutsideLifetime,
+}
+
+pub struct Found {
+    pub key: Key,
+    /// The first of them.
+    pub defect: Defect,
+    pub count: u64,
+}
+
+/// Counts defects, and keeps the first of each.
+#[derive(Default)]
+pub(crate) struct Tally {
+    found: Vec<Found>,
+    indices: HashMap<Key, usize>,
+}
+
+impl Tally {
+    pub fn add(&mut self, key: Key, count: u32, defect: impl FnOnce() -> Defect) {
+        let index = *self.indices.entry(key).or_insert_with(|| {
+            self.found.push(Found { key, defect: defect(), count: 0 });
+            self.found.len() - 1
+        });
+        self.found[index].count += u64::from(count);
+    }
+
+    pub fn is_empty(&self) -> bool {
+        self.found.is_empty()
+    }
+
+    pub fn take(&mut self) -> Vec<Found> {
+        std::mem::take(self).found
+    }
+}

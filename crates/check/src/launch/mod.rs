@@ -1,0 +1,205 @@
+//! Watches one launch.
+
+mod access;
+mod barrier;
+mod local;
+mod order;
+mod race;
+mod values;
+mod warp;
+
+use std::sync::Arc;
+
+use foldhash::HashMap;
+use lanescope_engine::{Observer, Probe, WARP};
+use lanescope_ir::SharedVariable;
+use lanescope_ir::address::SHARED_WINDOW;
+use order::{Flags, Order, Team};
+use parking_lot::{Mutex, MutexGuard};
+pub use race::Inquiry;
+
+use crate::defect::Tally;
+use crate::memory::{Region, User};
+use crate::plan::{Event, Site};
+use crate::{Checker, Checks, Found, Object, Plan, Task, Turn, Work, World};
+
+/// The observer of a launch.
+pub struct Watcher {
+    checker: Arc<Checker>,
+    work: Arc<Work>,
+    plan: Arc<Plan>,
+    dynamic_shared: u32,
+    state: Mutex<State>,
+}
+
+#[derive(Default)]
+struct State {
+    blocks: HashMap<u64, Block>,
+    /// The shadow of a block that has ended, whose stamps are all behind the next one's floor.
+    spare_shared: Vec<Region>,
+    common: Common,
+    has_given_up: bool,
+}
+
+/// What the blocks share.
+#[derive(Default)]
+struct Common {
+    flags: Flags,
+    trail: values::Trail,
+    tally: Tally,
+    scratch: access::Scratch,
+}
+
+#[derive(Default)]
+struct Block {
+    order: Order,
+    shared: Vec<Region>,
+    stacks: local::Stacks,
+    copies: access::Copies,
+    barriers: barrier::Barriers,
+    meeting: warp::Meeting,
+}
+
+/// The handling of one probe.
+struct Visit<'a, 'b, 'c> {
+    probe: &'a mut Probe<'b, 'c>,
+    spot: u32,
+    work: &'a Arc<Work>,
+    plan: &'a Plan,
+    checks: Checks,
+    world: &'a mut World,
+    block: &'a mut Block,
+    common: &'a mut Common,
+}
+
+impl Watcher {
+    pub fn new(checker: &Arc<Checker>, plan: Arc<Plan>, turn: Turn, [grid, block]: [[u32; 3]; 2], shared: u32) -> Self {
+        let work = checker.begin(turn, Task::Launch { plan: Arc::clone(&plan), grid, block });
+        Watcher { checker: Arc::clone(checker), work, plan, dynamic_shared: shared, state: Mutex::default() }
+    }
+
+    /// To be held while the launch runs. Two at once would only fight for the shadow memory, so they take turns,
+    /// except that one which may be waiting for another runs at any time.
+    pub fn take_stage(&self) -> Option<MutexGuard<'_, ()>> {
+        (!self.plan.polls).then(|| self.checker.stage.lock())
+    }
+
+    pub fn has_found_any(&self) -> bool {
+        !self.state.lock().common.tally.is_empty()
+    }
+
+    /// What it has found since this was last called.
+    pub fn take(&self) -> Vec<Found> {
+        let State { common, has_given_up, .. } = &mut *self.state.lock();
+        Some(common.tally.take()).filter(|_| !*has_given_up).unwrap_or_default()
+    }
+
+    /// Only follows what memory is defined from now on, because a debugger has changed the past.
+    pub fn give_up(&self) {
+        self.state.lock().has_given_up = true;
+    }
+
+    /// Answers a probe of an instruction that has run before, and changes nothing. All values count as defined.
+    pub fn replay(&self, probe: &mut Probe) {
+        let spot = probe.id & !Plan::PROBE;
+        let value = if self.plan.event(spot) == Event::Call { site_of(&self.plan, probe, spot) } else { 0 };
+        (0..probe.result_count()).for_each(|result| probe.set_uniform(result, value.into()));
+    }
+
+    fn shared_regions(&self) -> Vec<Region> {
+        let dynamic =
+            SharedVariable { name: String::new(), offset: self.plan.dynamic_shared_base, size: self.dynamic_shared };
+        let region = |variable: SharedVariable| {
+            let (start, size) = (SHARED_WINDOW + u64::from(variable.offset), variable.size.into());
+            Region::new(Object::Shared(variable), start, size, true)
+        };
+        self.plan.shared_variables.iter().cloned().chain([dynamic]).map(region).collect()
+    }
+}
+
+fn site_of(plan: &Plan, probe: &Probe, spot: u32) -> Site {
+    plan.site(probe.at(probe.operand_count() - 1, probe.active.first()) as Site, spot)
+}
+
+impl Observer for Watcher {
+    fn block_started(&self, number: u64) {
+        let State { blocks, spare_shared, .. } = &mut *self.state.lock();
+        let shared = if spare_shared.is_empty() { self.shared_regions() } else { std::mem::take(spare_shared) };
+        let order = Order::new(number, self.checker.world.lock().time.tick());
+        blocks.insert(number, Block { order, shared, ..Block::default() });
+    }
+
+    fn block_ended(&self, number: u64) {
+        let State { blocks, spare_shared, .. } = &mut *self.state.lock();
+        // Copies that are still in flight have stamps which no floor passes.
+        if let Some(Block { mut shared, .. }) = blocks.remove(&number).filter(|block| block.copies.have_landed()) {
+            shared.iter_mut().flat_map(|region| &mut region.definedness).for_each(|shadow| shadow.forget());
+            *spare_shared = shared;
+        }
+    }
+
+    fn probe(&self, probe: &mut Probe) {
+        let spot = probe.id & !Plan::PROBE;
+        let event = match self.plan.event(spot) {
+            Event::Rule(op) => return values::apply_rule(probe, op),
+            Event::Spoil => return values::spoil(probe),
+            Event::Call => return self.replay(probe),
+            event => event,
+        };
+        let State { blocks, common, has_given_up, .. } = &mut *self.state.lock();
+        let (block, world) = (blocks.entry(probe.block).or_default(), &mut *self.checker.world.lock());
+        let checks = self.plan.checks.filter(|_| !*has_given_up).unwrap_or_default();
+        Visit { probe, spot, work: &self.work, plan: &self.plan, checks, world, block, common }.handle(event);
+    }
+}
+
+impl Visit<'_, '_, '_> {
+    fn handle(&mut self, event: Event) {
+        match event {
+            Event::Use(need) => self.check_use(need),
+            Event::Access(access, motive) => self.access(access, motive),
+            Event::Commit => self.commit_copies(),
+            Event::Await(pending) => self.await_copies(pending),
+            Event::Fence(order, scope) if self.checks.races => {
+                let now = self.world.time.tick();
+                self.teams().for_each(|team| self.block.order.fence(team, (order, scope), now));
+            }
+            Event::Enter => {
+                let base = self.probe.at(0, self.probe.active.first());
+                self.threads().for_each(|thread| self.block.stacks.forget_from(thread, base as usize));
+            }
+            Event::Print => self.check_print(),
+            Event::JoinWarp(op) => self.join_warp(op),
+            Event::LeaveWarp(op) => self.leave_warp(op),
+            Event::ReachBarrier { wait, aligned } => self.reach_barrier(wait, aligned),
+            Event::LeaveBarrier => self.leave_barrier(),
+            Event::Fence(..) | Event::Rule(_) | Event::Spoil | Event::Call => {}
+        }
+    }
+
+    /// The active threads, by their numbers in the block.
+    fn threads(&self) -> impl Iterator<Item = usize> + use<> {
+        let first = self.probe.first_thread as usize;
+        self.probe.active.lanes().map(move |lane| first + lane)
+    }
+
+    /// The active lanes of each warp.
+    fn teams(&self) -> impl Iterator<Item = Team> + use<> {
+        let Probe { active, alive, first_thread, .. } = *self.probe;
+        active.warps().map(move |warp| Team {
+            warp: first_thread as usize / WARP + warp,
+            lanes: active.0[warp],
+            is_whole: active.0[warp] == alive.0[warp],
+        })
+    }
+
+    /// The probe's lane for a thread of its group.
+    fn lane(&self, thread: usize) -> usize {
+        thread - self.probe.first_thread as usize
+    }
+
+    fn user(&self, lane: usize) -> User {
+        let (thread, site) = (self.probe.first_thread + lane as u32, site_of(self.plan, self.probe, self.spot));
+        User { work: Arc::clone(self.work), block: self.probe.block, thread, site }
+    }
+}

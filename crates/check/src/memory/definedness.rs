@@ -1,0 +1,139 @@
+//! Which bits of memory have never been given a value.
+
+use std::ops::Range;
+
+use super::PAGE;
+
+#[derive(Clone)]
+enum Page {
+    Undefined,
+    Defined,
+    /// A set bit for each undefined one, and the number of bytes that have any.
+    Mixed(Box<[u8]>, u32),
+}
+
+pub struct Definedness {
+    pages: Vec<Page>,
+    size: usize,
+}
+
+/// The page and the range in it of each piece of `range`.
+fn pieces(Range { start, end }: Range<usize>) -> impl Iterator<Item = (usize, Range<usize>)> {
+    (start / PAGE..end.div_ceil(PAGE))
+        .map(move |page| (page, start.saturating_sub(page * PAGE)..(end - page * PAGE).min(PAGE)))
+}
+
+impl Definedness {
+    pub fn undefined(size: usize) -> Self {
+        Definedness { pages: vec![Page::Undefined; size.div_ceil(PAGE)], size }
+    }
+
+    pub fn forget(&mut self) {
+        self.pages.fill(Page::Undefined);
+    }
+
+    /// The undefined bits of an aligned access of up to 16 bytes.
+    #[inline(always)]
+    pub fn load(&self, offset: usize, size: usize) -> u128 {
+        match &self.pages[offset / PAGE] {
+            Page::Defined => 0,
+            Page::Undefined => u128::MAX >> (128 - 8 * size),
+            Page::Mixed(bits, _) => super::gather(&bits[offset % PAGE..][..size]),
+        }
+    }
+
+    #[inline(always)]
+    pub fn store(&mut self, offset: usize, size: usize, undefined: u128) {
+        if self.load(offset, size) != undefined {
+            self.write(offset / PAGE, offset % PAGE, &undefined.to_le_bytes()[..size]);
+        }
+    }
+
+    fn length_of(&self, page: usize) -> usize {
+        (self.size - page * PAGE).min(PAGE)
+    }
+
+    #[inline(always)]
+    fn write(&mut self, index: usize, start: usize, new: &[u8]) {
+        let (length, page) = (self.length_of(index), &mut self.pages[index]);
+        match page {
+            Page::Undefined => *page = Page::Mixed(vec![u8::MAX; length].into(), length as u32),
+            Page::Defined => *page = Page::Mixed(vec![0; length].into(), 0),
+            Page::Mixed(..) => {}
+        }
+        let Page::Mixed(bits, count) = page else { return };
+        for (old, &new) in bits[start..][..new.len()].iter_mut().zip(new) {
+            *count = *count + u32::from(new != 0) - u32::from(std::mem::replace(old, new) != 0);
+        }
+        if *count == 0 {
+            *page = Page::Defined;
+        }
+    }
+
+    pub fn fill(&mut self, range: Range<usize>, is_defined: bool) {
+        for (page, range) in pieces(range) {
+            match (&self.pages[page], is_defined) {
+                (Page::Defined, true) | (Page::Undefined, false) => {}
+                _ if range.len() < self.length_of(page) => {
+                    self.write(page, range.start, &[if is_defined { 0 } else { u8::MAX }; PAGE][range]);
+                }
+                _ => self.pages[page] = if is_defined { Page::Defined } else { Page::Undefined },
+            }
+        }
+    }
+
+    /// A copy of `range`, to be pasted elsewhere.
+    pub fn cut(&self, range: Range<usize>) -> Clipping {
+        Clipping(pieces(range).map(|(page, range)| (self.pages[page].clone(), range)).collect())
+    }
+
+    pub fn paste(&mut self, mut start: usize, clipping: Clipping) {
+        for (source, range) in clipping.0 {
+            let target = start..start + range.len();
+            start = target.end;
+            let Page::Mixed(bits, _) = source else {
+                self.fill(target, matches!(source, Page::Defined));
+                continue;
+            };
+            let mut rest = &bits[range];
+            for (page, range) in pieces(target) {
+                self.write(page, range.start, rest.split_off(..range.len()).unwrap_or_default());
+            }
+        }
+    }
+}
+
+pub struct Clipping(Vec<(Page, Range<usize>)>);
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn it_agrees_with_a_byte_for_each_byte() {
+        const SIZE: usize = 3 * PAGE + 48;
+        let (mut shadow, mut bytes, mut random) =
+            (Definedness::undefined(SIZE), vec![u8::MAX; SIZE], fastrand::Rng::with_seed(1));
+        for _ in 0..500 {
+            let length = random.usize(1..=SIZE) >> random.u8(..8);
+            let [start, other] = [(); 2].map(|()| random.usize(..=SIZE - length));
+            match random.u8(..4) {
+                0 => {
+                    let is_defined = random.bool();
+                    shadow.fill(start..start + length, is_defined);
+                    bytes[start..start + length].fill(if is_defined { 0 } else { u8::MAX });
+                }
+                1 => {
+                    shadow.paste(other, shadow.cut(start..start + length));
+                    bytes.copy_within(start..start + length, other);
+                }
+                _ => {
+                    let (at, bits) = (random.usize(..SIZE / 8) * 8, random.u64(..) & 0xff00_0f00_00ff);
+                    shadow.store(at, 8, bits.into());
+                    bytes[at..at + 8].copy_from_slice(&bits.to_le_bytes());
+                }
+            }
+            assert!((0..SIZE).step_by(16).all(|at| shadow.load(at, 16).to_le_bytes() == bytes[at..at + 16]));
+        }
+    }
+}

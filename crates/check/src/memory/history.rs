@@ -1,0 +1,205 @@
+//! The latest accesses to each word of memory: one plain write, and two of any other sort.
+
+use lanescope_engine::{WARP, WARPS};
+use lanescope_ir::Scope;
+
+use super::PAGE;
+
+const WORD: usize = 4;
+
+/// One access to one word. From the top: its time, its site, its thread, its nature, and a bit for each byte.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord)]
+pub struct Stamp(u64);
+
+impl Stamp {
+    const BYTES: u64 = 0xf;
+    const WRITES: u64 = 1 << 4;
+    /// It is indivisible for the other threads of its block, and of the device.
+    const STRONG: u64 = 1 << 5;
+    const STRONG_EVERYWHERE: u64 = 1 << 6;
+    const THREAD: u32 = 7;
+    const SITE: u32 = 17;
+    const TIME: u32 = 36;
+    const THREAD_BITS: u64 = (1 << Self::SITE) - (1 << Self::THREAD);
+    const WARP_BITS: u64 = (1 << Self::SITE) - ((WARP as u64) << Self::THREAD);
+    pub const SITES: usize = 1 << (Self::TIME - Self::SITE);
+    /// The time of a write that is still in flight.
+    pub const NEVER: u64 = u64::MAX >> Self::TIME;
+
+    pub const fn at(time: u64) -> Stamp {
+        Stamp(time << Self::TIME)
+    }
+
+    pub fn of(self, site: u32, writes: bool, scope: Option<Scope>) -> Stamp {
+        let strength = match scope {
+            None => 0,
+            Some(Scope::Block) => Self::STRONG,
+            Some(Scope::Device) => Self::STRONG | Self::STRONG_EVERYWHERE,
+        };
+        Stamp(self.0 | u64::from(site) << Self::SITE | strength | (u64::from(writes) * Self::WRITES))
+    }
+
+    #[inline(always)]
+    pub fn by(self, thread: u32) -> Stamp {
+        Stamp(self.0 | u64::from(thread) << Self::THREAD)
+    }
+
+    pub fn time(self) -> u64 {
+        self.0 >> Self::TIME
+    }
+
+    pub fn site(self) -> u32 {
+        (self.0 >> Self::SITE) as u32 % Self::SITES as u32
+    }
+
+    #[inline(always)]
+    pub fn thread(self) -> u32 {
+        ((self.0 & Self::THREAD_BITS) >> Self::THREAD) as u32
+    }
+
+    pub fn writes(self) -> bool {
+        self.0 & Self::WRITES != 0
+    }
+
+    /// The narrower of two accesses' scopes, if both have one.
+    pub fn common_scope(self, other: Stamp) -> Option<Scope> {
+        let both = self.0 & other.0;
+        (both & Self::STRONG != 0).then_some(if both & Self::STRONG_EVERYWHERE != 0 {
+            Scope::Device
+        } else {
+            Scope::Block
+        })
+    }
+
+    #[inline(always)]
+    fn differs_only_in_bytes(self, other: Stamp) -> bool {
+        self.0 ^ other.0 <= Self::BYTES
+    }
+}
+
+/// What can be seen at a glance to come before the accesses of one group of threads.
+#[derive(Default)]
+pub struct Horizon {
+    /// Every stamp below this.
+    pub settled: Stamp,
+    /// The stamps from here on are of this block.
+    pub own: Stamp,
+    /// The latest barrier of the block, and that of each warp of the group.
+    pub block: Stamp,
+    pub warps: [Stamp; WARPS],
+    /// Two accesses that both have at least this scope need no look.
+    pub atomic: Option<Scope>,
+}
+
+impl Horizon {
+    #[inline(always)]
+    fn orders(&self, old: Stamp, new: Stamp) -> bool {
+        let differences = old.0 ^ new.0;
+        old < self.settled
+            || old >= self.own
+                && (old < self.block
+                    || differences & Stamp::THREAD_BITS == 0 && old < Stamp::at(Stamp::NEVER)
+                    || differences & Stamp::WARP_BITS == 0 && old < self.warps[new.thread() as usize / WARP % WARPS])
+    }
+
+    #[inline(always)]
+    fn is_suspect(&self, old: Stamp, new: Stamp) -> bool {
+        let atomic = match self.atomic {
+            None => 0,
+            Some(Scope::Block) => Stamp::STRONG,
+            Some(Scope::Device) => Stamp::STRONG_EVERYWHERE,
+        };
+        let both = old.0 & new.0;
+        (old.0 | new.0) & Stamp::WRITES != 0 && both & Stamp::BYTES != 0 && both & atomic == 0 && !self.orders(old, new)
+    }
+}
+
+/// Two accesses that conflict, and may not be in order.
+pub struct Suspect {
+    pub old: Stamp,
+    pub new: Stamp,
+    /// Of the first byte that they share.
+    pub offset: usize,
+}
+
+/// A stamp for each word, three times over. A plane is empty until it is needed.
+type Page = [Box<[Stamp]>; 3];
+
+pub struct History {
+    pages: Vec<Option<Box<Page>>>,
+    size: usize,
+    era: u64,
+}
+
+#[cold]
+fn new_plane(words: usize) -> Box<[Stamp]> {
+    vec![Stamp::default(); words].into()
+}
+
+impl History {
+    pub fn new(size: usize) -> Self {
+        History { pages: vec![None; size.div_ceil(PAGE)], size, era: 0 }
+    }
+
+    /// Forgets the stamps of any other era.
+    pub fn enter(&mut self, era: u64) {
+        if self.era != era {
+            *self = History { era, ..History::new(self.size) };
+        }
+    }
+
+    /// Records an access to any range.
+    pub fn record_range(&mut self, start: usize, size: usize, new: Stamp, horizon: &Horizon, out: &mut Vec<Suspect>) {
+        for word in (start / WORD * WORD..start + size).step_by(WORD) {
+            let from = start.max(word);
+            self.record(from, (start + size).min(word + WORD) - from, new, horizon, out);
+        }
+    }
+
+    /// Records an aligned access, or one within a word.
+    #[inline(always)]
+    pub fn record(&mut self, offset: usize, size: usize, new: Stamp, horizon: &Horizon, out: &mut Vec<Suspect>) {
+        let new = Stamp(new.0 | ((1 << size.min(WORD)) - 1) << (offset % WORD));
+        let page = self.pages[offset / PAGE].get_or_insert_with(Box::default);
+        let length = || (self.size - offset / PAGE * PAGE).min(PAGE).div_ceil(WORD);
+        for step in 0..size.div_ceil(WORD) {
+            let word = offset % PAGE / WORD + step;
+            let olds = [0, 1, 2].map(|plane| page[plane].get(word).copied().unwrap_or_default());
+            for old in olds {
+                if old >= horizon.settled && horizon.is_suspect(old, new) {
+                    let byte = (old.0 & new.0).trailing_zeros() as usize;
+                    out.push(Suspect { old, new, offset: (offset / WORD + step) * WORD + byte });
+                }
+            }
+            let mut keep = |plane: usize, stamp: Stamp| {
+                let bytes = if olds[plane].differs_only_in_bytes(stamp) { olds[plane].0 } else { 0 };
+                if page[plane].is_empty() {
+                    page[plane] = new_plane(length());
+                }
+                page[plane][word] = Stamp(stamp.0 | bytes);
+            };
+            let mut other = new;
+            if new.0 & (Stamp::WRITES | Stamp::STRONG) == Stamp::WRITES {
+                keep(0, new);
+                // A write to other bytes of the word still counts.
+                other = olds[0];
+                if other < horizon.settled || other.0 & !new.0 & Stamp::BYTES == 0 || other.differs_only_in_bytes(new) {
+                    continue;
+                }
+            }
+            // The first of several unordered accesses stays, since a later writer is least likely to come after it.
+            keep(if horizon.orders(olds[1], new) { 1 } else { 2 }, other);
+        }
+    }
+
+    /// Gives a time to the writes that `thread` has in flight.
+    pub fn complete(&mut self, offset: usize, size: usize, thread: u32, now: Stamp) {
+        let words = offset % PAGE / WORD..(offset % PAGE + size).div_ceil(WORD);
+        let planes = self.pages[offset / PAGE].iter_mut().flat_map(|page| page.iter_mut());
+        for stamp in planes.flat_map(|plane| plane.get_mut(words.clone()).unwrap_or_default()) {
+            if stamp.time() == Stamp::NEVER && stamp.thread() == thread {
+                stamp.0 = stamp.0 & !Stamp::at(Stamp::NEVER).0 | now.0;
+            }
+        }
+    }
+}

@@ -1,0 +1,157 @@
+//! The shadow of memory, kept for each allocation and each shared variable.
+
+pub mod definedness;
+pub mod history;
+
+use std::collections::{BTreeMap, VecDeque};
+use std::sync::Arc;
+
+use definedness::Definedness;
+use history::History;
+use lanescope_engine::{Extent, Kind};
+
+use crate::defect::{Sort, Tally};
+use crate::plan::Site;
+use crate::{Actor, Bytes, Defect, Found, Key, Object, Origin, Record, Turn, Work};
+
+const PAGE: usize = 4096;
+/// The widest access. A shadow starts at a multiple of it, so that no aligned access straddles two pages.
+const ALIGNMENT: u64 = 16;
+const FREED_REMEMBERED: usize = 16 * 1024;
+
+/// Up to 16 bytes as one number.
+#[inline(always)]
+pub fn gather(bytes: &[u8]) -> u128 {
+    match *bytes {
+        [a, b, c, d] => u32::from_le_bytes([a, b, c, d]).into(),
+        _ => bytes.iter().rev().fold(0, |number, &byte| number << 8 | u128::from(byte)),
+    }
+}
+
+pub struct Region {
+    pub object: Object,
+    /// The generic addresses of its first byte and of the one after its last.
+    start: u64,
+    end: u64,
+    /// `None` where the host can write unseen.
+    pub definedness: Option<Definedness>,
+    pub history: History,
+    /// The turn of a stream-ordered allocation.
+    birth: Option<Turn>,
+    /// The latest from each stream.
+    users: Vec<User>,
+}
+
+#[derive(Clone)]
+pub struct User {
+    pub work: Arc<Work>,
+    pub block: u64,
+    pub thread: u32,
+    pub site: Site,
+}
+
+impl User {
+    pub fn actor(&self) -> Actor {
+        let calls = self.work.plan().map(|plan| plan.calls(self.site)).unwrap_or_default();
+        Actor { work: Arc::clone(&self.work), block: self.block, thread: self.thread, calls }
+    }
+
+    /// A number for its place in the program.
+    pub fn place(&self) -> u64 {
+        self.work.plan().map_or_else(|| self.work.turn.trace.fingerprint(), |plan| plan.id << 32 | u64::from(self.site))
+    }
+}
+
+impl Region {
+    pub fn new(object: Object, start: u64, size: u64, starts_undefined: bool) -> Self {
+        let length = (start % ALIGNMENT + size) as usize;
+        let definedness = starts_undefined.then(|| Definedness::undefined(length));
+        let (history, users) = (History::new(length), Vec::new());
+        Region { object, start, end: start + size, definedness, history, birth: None, users }
+    }
+
+    pub fn start(&self) -> u64 {
+        self.start
+    }
+
+    #[inline(always)]
+    pub fn holds(&self, address: u64, size: usize) -> bool {
+        address >= self.start && address.saturating_add(size as u64) <= self.end
+    }
+
+    /// The address of the shadow's first byte.
+    #[inline(always)]
+    pub fn base(&self) -> u64 {
+        self.start / ALIGNMENT * ALIGNMENT
+    }
+
+    pub fn bytes(&self, address: u64) -> Bytes {
+        Bytes { object: self.object.clone(), offset: address - self.start }
+    }
+
+    /// Takes note of a use by `work`, for the sake of allocations and frees in streams.
+    #[inline]
+    pub fn admit(&mut self, work: &Arc<Work>, user: User, tally: &mut Tally) {
+        if self.users.last().is_some_and(|last| Arc::ptr_eq(&last.work, work)) {
+            return;
+        }
+        if let (Some(birth), Object::Global(record)) = (&self.birth, &self.object)
+            && !birth.precedes(&work.turn)
+        {
+            outside_lifetime(&user, record, tally);
+        }
+        self.users.retain(|other| !other.work.turn.precedes(&work.turn));
+        self.users.push(user);
+    }
+}
+
+fn outside_lifetime(user: &User, record: &Arc<Record>, tally: &mut Tally) {
+    let key = Key(Sort::OutsideLifetime, [user.place(), record.death.is_some().into()]);
+    tally.add(key, 1, || Defect::OutsideLifetime { user: user.actor(), record: Arc::clone(record) });
+}
+
+/// Global memory.
+#[derive(Default)]
+pub struct Regions {
+    live: BTreeMap<u64, Region>,
+    /// The latest first.
+    freed: VecDeque<Arc<Record>>,
+}
+
+impl Regions {
+    pub fn insert(&mut self, extent: Extent, birth: Origin) {
+        let Extent { address, size, kind, .. } = extent;
+        let object = Object::Global(Arc::new(Record { extent, birth, death: None }));
+        self.live.insert(address, Region::new(object, address, size, matches!(kind, Kind::Device | Kind::Heap)));
+    }
+
+    pub fn delay_birth(&mut self, address: u64, turn: Turn) {
+        self.live.entry(address).and_modify(|region| region.birth = Some(turn));
+    }
+
+    pub fn remove(&mut self, address: u64, death: Origin, turn: Option<&Turn>) -> Vec<Found> {
+        let Some(Region { object: Object::Global(record), users, .. }) = self.live.remove(&address) else {
+            return Vec::new();
+        };
+        let extent = Extent { freed: true, ..record.extent.clone() };
+        let record = Arc::new(Record { extent, birth: record.birth.clone(), death: Some(death) });
+        let mut tally = Tally::default();
+        let late = users.iter().filter(|user| turn.is_some_and(|turn| !user.work.turn.precedes(turn)));
+        late.for_each(|user| outside_lifetime(user, &record, &mut tally));
+        self.freed.truncate(FREED_REMEMBERED);
+        self.freed.push_front(record);
+        tally.take()
+    }
+
+    pub fn record(&self, address: u64) -> Option<Arc<Record>> {
+        match self.live.get(&address) {
+            Some(Region { object: Object::Global(record), .. }) => Some(record),
+            _ => self.freed.iter().find(|record| record.extent.address == address),
+        }
+        .cloned()
+    }
+
+    pub fn find(&mut self, address: u64, size: usize) -> Option<&mut Region> {
+        self.live.range_mut(..=address).next_back().map(|(_, region)| region).filter(|it| it.holds(address, size))
+    }
+}

@@ -1,0 +1,77 @@
+//! Which values flow into which, whatever the path.
+
+use std::collections::VecDeque;
+
+use foldhash::HashSet;
+use lanescope_ir::{Action, Function, Reg, Transfer};
+
+/// Which of a function's registers can be undefined, and which do more than decide branches.
+pub struct Roles {
+    pub tainted: Vec<bool>,
+    pub escapes: Vec<bool>,
+}
+
+/// Marks `seeds` and all that they lead to.
+fn spread(edges: &[Vec<Reg>], mut seeds: Vec<Reg>) -> Vec<bool> {
+    let mut marked = vec![false; edges.len()];
+    while let Some(reg) = seeds.pop() {
+        if !std::mem::replace(&mut marked[reg.index()], true) {
+            seeds.extend(&edges[reg.index()]);
+        }
+    }
+    marked
+}
+
+impl Roles {
+    pub fn of(function: &Function, unset: &[Reg]) -> Roles {
+        let (mut forward, mut backward) = [(); 2].map(|()| vec![Vec::new(); function.classes.len()]).into();
+        let (mut sources, mut sinks) = ([&function.parameters, unset].concat(), Vec::new());
+        for block in &function.blocks {
+            for step in &block.body {
+                if let Action::Compute(_) = step.action {
+                    step.operands.iter().for_each(|operand| forward[operand.index()].push(step.results[0]));
+                    backward[step.results[0].index()].extend(&step.operands);
+                } else {
+                    sinks.extend(&step.operands);
+                }
+                if let Action::Load(_) | Action::Atomic(..) = step.action {
+                    sources.extend(&step.results);
+                }
+            }
+            sources.extend(&block.end.results);
+            sinks.extend(block.end.operands.iter().filter(|_| block.end.action != Transfer::Branch));
+        }
+        Roles { tainted: spread(&forward, sources), escapes: spread(&backward, sinks) }
+    }
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub enum Node {
+    Register(usize, Reg),
+    /// All that a function returns.
+    Results(usize),
+    Spot(u32),
+}
+
+/// For each node, those that its undefined bits can come from.
+#[derive(Default)]
+pub struct Flow(foldhash::HashMap<Node, Vec<Node>>);
+
+impl Flow {
+    pub fn connect(&mut self, to: Node, from: impl IntoIterator<Item = Node>) {
+        self.0.entry(to).or_default().extend(from);
+    }
+
+    /// Visits the spots that lead to `spot`, nearest first. For a load, `visit` may name a store to go on from.
+    pub fn trace(&self, spot: u32, mut visit: impl FnMut(u32) -> Option<u32>) {
+        let (mut queue, mut seen) = (VecDeque::from([Node::Spot(spot)]), HashSet::default());
+        while let Some(node) = queue.pop_front() {
+            if seen.insert(node) {
+                queue.extend(self.0.get(&node).into_iter().flatten());
+                if let Node::Spot(spot) = node {
+                    queue.extend(visit(spot).map(Node::Spot));
+                }
+            }
+        }
+    }
+}

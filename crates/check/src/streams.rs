@@ -1,0 +1,107 @@
+//! Which work in streams is sure to come before which, as the program's calls say and whatever the timing.
+
+use foldhash::HashMap;
+use lanescope_debuginfo::HostTrace;
+
+use crate::clock::Clock;
+
+/// How a stream is ordered against the others of its context.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Role {
+    /// It and the blocking streams wait for each other's earlier work.
+    Legacy,
+    Blocking,
+    NonBlocking,
+}
+
+#[derive(Clone, Copy, Debug)]
+pub struct Queue {
+    /// The legacy stream has its context's number.
+    pub stream: u64,
+    pub context: u64,
+    pub role: Role,
+}
+
+/// A place in a stream.
+#[derive(Clone)]
+pub struct Turn {
+    pub(crate) stream: u64,
+    pub(crate) number: u64,
+    /// For each stream, the latest turn that comes before this one.
+    clock: Clock,
+    /// Where the host asked for the work. Empty while the program has only one stream.
+    pub trace: HostTrace,
+}
+
+impl Turn {
+    pub(crate) fn precedes(&self, other: &Turn) -> bool {
+        other.clock.get(self.stream) >= self.number
+    }
+}
+
+#[derive(Default)]
+pub struct Streams {
+    turns: u64,
+    /// What the next work in each stream waits for.
+    tails: HashMap<u64, Clock>,
+    /// For each context, the work in its blocking streams, and all of its work.
+    contexts: HashMap<u64, [Clock; 2]>,
+    /// What any host thread has waited for. Their own synchronisation cannot be seen, so they count as one.
+    host: Clock,
+    has_several: bool,
+}
+
+impl Streams {
+    /// Whether all work so far is in order because there is only one stream.
+    pub fn is_serial(&self) -> bool {
+        !self.has_several
+    }
+
+    /// Takes note that the program has made a stream.
+    pub fn open(&mut self) {
+        self.has_several = true;
+    }
+
+    pub fn enqueue(&mut self, queue: Queue) -> Turn {
+        let turn = self.mark(queue);
+        Turn { trace: if self.has_several { HostTrace::capture() } else { turn.trace }, ..turn }
+    }
+
+    /// The place after all that a stream holds.
+    pub fn mark(&mut self, Queue { stream, context, role }: Queue) -> Turn {
+        let [blocking, all] = self.contexts.entry(context).or_default();
+        let mut clock = self.tails.get(&stream).cloned().unwrap_or_default();
+        clock.join(&self.host);
+        match role {
+            Role::Legacy => clock.join(blocking),
+            Role::Blocking => self.tails.get(&context).into_iter().for_each(|legacy| clock.join(legacy)),
+            Role::NonBlocking => {}
+        }
+        self.turns += 1;
+        clock.raise(stream, self.turns);
+        if role == Role::Blocking {
+            blocking.join(&clock);
+        }
+        all.join(&clock);
+        self.tails.insert(stream, clock.clone());
+        self.has_several |= self.tails.len() > 1;
+        Turn { stream, number: self.turns, clock, trace: HostTrace::default() }
+    }
+
+    /// Later work in `queue` waits for `turn`.
+    pub fn hold(&mut self, queue: Queue, turn: &Turn) {
+        self.tails.entry(queue.stream).or_default().join(&turn.clock);
+        self.mark(queue);
+    }
+
+    /// The place after all the work of a context.
+    pub fn end_of(&self, context: u64) -> Turn {
+        let clock = self.contexts.get(&context).map(|[_, all]| all.clone()).unwrap_or_default();
+        Turn { stream: context, number: 0, clock, trace: HostTrace::default() }
+    }
+
+    /// The host has seen `turn` pass.
+    pub fn reach(&mut self, turn: &Turn) {
+        self.host.join(&turn.clock);
+    }
+}

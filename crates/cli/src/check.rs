@@ -1,0 +1,116 @@
+//! `lanescope check`: runs the program with the checkers on, and gathers what all its processes find.
+
+use std::ffi::OsString;
+use std::fs;
+use std::io::{self, Write};
+use std::os::unix::process::ExitStatusExt;
+use std::path::{Path, PathBuf};
+use std::process::ExitCode;
+
+use anyhow::{Context, Result, anyhow, ensure};
+use clap::Args;
+use lanescope_report::{Kind, Suppressions};
+
+use crate::compile::Compile;
+use crate::program::{Program, has_extension};
+use crate::selection::Selection;
+use crate::settings::Settings;
+use crate::{libraries, output, supervisor};
+
+/// Find memory bugs, races, uninitialised values, faulty synchronisation and leaks
+#[derive(Args)]
+#[command(after_help = "Examples:\n  lanescope check reduce.cu\n  \
+                        lanescope check --report findings.json --suppressions known.txt ./app --size 1024\n  \
+                        lanescope check --checks race --kernel 'scan*' ./app")]
+pub struct Check {
+    /// An executable, a .cu file or a .py file, and then its own arguments
+    #[arg(value_name = "PROGRAM", required = true, trailing_var_arg = true)]
+    command: Vec<OsString>,
+    /// Write the findings to FILE as JSON
+    #[arg(long, value_name = "FILE")]
+    report: Option<PathBuf>,
+    /// Write the findings to FILE as SARIF, for code review pages
+    #[arg(long, value_name = "FILE")]
+    sarif: Option<PathBuf>,
+    #[command(flatten)]
+    choices: Choices,
+    #[command(flatten)]
+    settings: Settings,
+    #[command(flatten)]
+    selection: Selection,
+    #[command(flatten)]
+    compile: Compile,
+}
+
+#[derive(Args)]
+#[command(next_help_heading = "Check options")]
+pub struct Choices {
+    /// Look only for these: out-of-bounds, misaligned, use-after-free, invalid-address, uninitialized, race, barrier,
+    /// warp-sync, assert, leak
+    #[arg(long, value_name = "KIND,...", value_delimiter = ',')]
+    checks: Vec<Kind>,
+    /// Do not look for these
+    #[arg(long, value_name = "KIND,...", value_delimiter = ',')]
+    skip: Vec<Kind>,
+    /// Check only the kernels of this name, in which `*` stands for anything; may be repeated
+    #[arg(long, value_name = "PATTERN")]
+    kernel: Vec<String>,
+    /// Silence the findings that FILE lists, in lines such as `race reduce.cu:42`
+    #[arg(long, value_name = "FILE")]
+    suppressions: Option<PathBuf>,
+}
+
+impl Choices {
+    pub fn are_default(&self) -> bool {
+        self.checks.is_empty() && self.skip.is_empty() && self.kernel.is_empty() && self.suppressions.is_none()
+    }
+
+    /// How the library in a program learns of them. Each is set, so that none is inherited.
+    pub fn environment(&self) -> Result<[(&'static str, OsString); 4]> {
+        let is_chosen = |kind| (self.checks.is_empty() || self.checks.contains(kind)) && !self.skip.contains(kind);
+        let kinds = Kind::ALL.iter().filter(|(kind, ..)| *kind == Kind::Unchecked || is_chosen(kind));
+        let suppressions = self.suppressions.as_deref().map(|path| -> Result<_> {
+            let text = fs::read_to_string(path).with_context(|| format!("cannot read {}", path.display()))?;
+            text.parse::<Suppressions>().map_err(|error| anyhow!("{}:{error}", path.display()))?;
+            Ok(path.canonicalize()?)
+        });
+        Ok([
+            ("LANESCOPE_CHECKS", kinds.map(|(_, name, _)| *name).collect::<Vec<_>>().join(";").into()),
+            ("LANESCOPE_CHECK_KERNELS", self.kernel.join(";").into()),
+            ("LANESCOPE_SUPPRESSIONS", suppressions.transpose()?.unwrap_or_default().into()),
+            (supervisor::SOCKET_VARIABLE, OsString::new()),
+        ])
+    }
+}
+
+impl Check {
+    pub fn execute(mut self) -> Result<ExitCode> {
+        let (program, arguments) = self.command.split_first().context("no program was named")?;
+        let choices = self.choices.environment()?;
+        // A file that cannot be written should show before a long run.
+        self.report.iter().chain(&self.sarif).try_for_each(|path| output::rehearse(path))?;
+        if has_extension(program.as_ref(), "cu") {
+            self.compile.add_host_lines();
+        }
+        let mut command = Program::prepare(Path::new(program), &self.compile)?.command();
+        let options = self.settings.environment().chain(self.selection.environment());
+        command.args(arguments).envs(libraries::environment()?).envs(options).envs(choices);
+
+        let (mut report, status) = supervisor::supervise(&mut command)?;
+        (report.exit_code, report.signal) = (status.code(), status.signal());
+        let crash = status.signal().map(|_| format!("; the program ended with {status}")).unwrap_or_default();
+        let _ = writeln!(io::stderr(), "{report}{crash}");
+        if let Some(path) = &self.report {
+            output::write(path, &[&serde_json::to_vec_pretty(&report)?, b"\n"], output::PLAIN)?;
+        }
+        if let Some(path) = &self.sarif {
+            let sarif = report.to_sarif(&std::env::current_dir()?);
+            output::write(path, &[&serde_json::to_vec_pretty(&sarif)?, b"\n"], output::PLAIN)?;
+        }
+        if !status.success() {
+            return Ok(supervisor::pass_on(status));
+        }
+        ensure!(self.choices.kernel.is_empty() || !report.kernels.is_empty(), "no kernel that ran fits --kernel");
+        Ok(if report.findings.is_empty() { ExitCode::SUCCESS } else { ExitCode::FAILURE })
+    }
+}

@@ -1,0 +1,90 @@
+//! `lanescope check`.
+//!
+//! In the programs here, a comment `// SCENARIO:KIND` marks a line that a finding of that kind must name. A scenario may
+//! have no finding of another kind, so one without marks must be clean.
+
+mod commands;
+
+use std::collections::BTreeSet;
+use std::fs;
+use std::path::{Path, PathBuf};
+
+use serde_json::Value;
+use tempfile::tempdir;
+
+use crate::{Outcome, lanescope};
+
+fn file(name: &str) -> PathBuf {
+    Path::new(env!("CARGO_MANIFEST_DIR")).join("tests/runtime/check").join(name)
+}
+
+/// How one scenario ends, and its report.
+fn check(options: &[&str], program: &str, scenario: &str) -> (Outcome, Value) {
+    let folder = tempdir().unwrap();
+    let report = folder.path().join("report.json");
+    let outcome =
+        Outcome::of(lanescope(["check", "--report"]).arg(&report).args(options).arg(file(program)).arg(scenario));
+    let report = serde_json::from_slice(&fs::read(report).expect(&outcome.stderr)).unwrap();
+    (outcome, report)
+}
+
+fn kinds(report: &Value) -> Vec<&str> {
+    report["findings"].as_array().unwrap().iter().map(|finding| finding["kind"].as_str().unwrap()).collect()
+}
+
+/// What is wrong with the findings of one scenario, if anything.
+fn judge(options: &[&str], program: &str, source: &str, scenario: &str) -> Option<String> {
+    let comments = (1..).zip(source.lines()).filter_map(|(number, line)| Some((number, line.split_once("// ")?.1)));
+    let words = comments.flat_map(|(number, comment)| comment.split(' ').map(move |word| (number, word)));
+    let marks: BTreeSet<_> =
+        words.filter_map(|(line, word)| Some((word.strip_prefix(scenario)?.strip_prefix(':')?, line))).collect();
+    let (outcome, report) = check(options, program, scenario);
+    let mut named = BTreeSet::new();
+    for finding in report["findings"].as_array().unwrap() {
+        let own = finding["locations"]
+            .as_array()
+            .unwrap()
+            .iter()
+            .filter(|it| it["file"].as_str().unwrap().ends_with(program));
+        named.extend(own.map(|it| (finding["kind"].as_str().unwrap(), it["line"].as_u64().unwrap())));
+    }
+    let is_expected = |kind: &&str| marks.iter().any(|(marked, _)| marked == kind);
+    let is_right = marks.is_subset(&named) && kinds(&report).iter().all(is_expected);
+    (!is_right || outcome.status.success() != marks.is_empty())
+        .then(|| format!("{scenario} with {options:?} should give {marks:?}:\n{}{}", outcome.stdout, outcome.stderr))
+}
+
+fn check_scenarios(program: &str, builds: &[&[&str]]) {
+    let source = fs::read_to_string(file(program)).unwrap();
+    let scenarios: Vec<_> = source.split("\nSCENARIO(").skip(1).map(|rest| rest.split(')').next().unwrap()).collect();
+    let runs = builds.iter().flat_map(|options| scenarios.iter().map(move |scenario| (options, scenario)));
+    let problems: String = runs.filter_map(|(options, scenario)| judge(options, program, &source, scenario)).collect();
+    assert!(!scenarios.is_empty() && problems.is_empty(), "{problems}");
+}
+
+const BUILDS: &[&[&str]] = &[&[], &["--seed", "7"], &["-G"]];
+
+#[test]
+fn memory() {
+    check_scenarios("memory.cu", BUILDS);
+}
+
+#[test]
+fn races() {
+    check_scenarios("races.cu", BUILDS);
+}
+
+#[test]
+fn values() {
+    check_scenarios("values.cu", BUILDS);
+}
+
+#[test]
+fn synchronization() {
+    check_scenarios("synchronization.cu", BUILDS);
+}
+
+#[test]
+fn libraries() {
+    check_scenarios("libraries.cu", &BUILDS[..2]);
+}

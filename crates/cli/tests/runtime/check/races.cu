@@ -1,0 +1,190 @@
+#include <cuda_pipeline.h>
+
+#include <cuda/atomic>
+
+#include "buffer.h"
+
+__global__ void mirror(int *out, bool first_barrier, bool second_barrier) {
+    __shared__ int tile[512];
+    for (int round = 0; round < 2; round++) {
+        tile[threadIdx.x] = round; // read_too_early:race written_too_early:race
+        if (first_barrier) __syncthreads();
+        out[blockIdx.x * 512 + threadIdx.x] += tile[511 - threadIdx.x]; // read_too_early:race written_too_early:race
+        if (second_barrier) __syncthreads();
+    }
+}
+
+SCENARIO(read_too_early) { mirror<<<2, 512>>>(Buffer<>(), false, true); }
+SCENARIO(written_too_early) { mirror<<<2, 512>>>(Buffer<>(), true, false); }
+SCENARIO(both_barriers) { mirror<<<2, 512>>>(Buffer<>(), true, true); }
+
+__global__ void swap_lanes(int *out, unsigned lanes, int distance) {
+    __shared__ volatile int slots[64];
+    int t = threadIdx.x;
+    slots[t] = t; // lockstep:race beyond_the_mask:race beyond_the_warp:race
+    if (lanes) __syncwarp(lanes << (t % 32 / __popc(lanes) * __popc(lanes)));
+    out[t] = slots[t ^ distance]; // lockstep:race beyond_the_mask:race beyond_the_warp:race
+}
+
+SCENARIO(lockstep) { swap_lanes<<<1, 64>>>(Buffer<>(), 0, 1); }
+SCENARIO(within_the_warp) { swap_lanes<<<1, 64>>>(Buffer<>(), ~0u, 16); }
+SCENARIO(beyond_the_warp) { swap_lanes<<<1, 64>>>(Buffer<>(), ~0u, 32); }
+SCENARIO(within_the_mask) { swap_lanes<<<1, 64>>>(Buffer<>(), 0xff, 4); }
+SCENARIO(beyond_the_mask) { swap_lanes<<<1, 64>>>(Buffer<>(), 0xff, 8); }
+
+__global__ void bytes(char *text, int shift) {
+    text[threadIdx.x] = 1;                         // neighbouring_byte:race
+    text[64 + threadIdx.x] = ((volatile char *)text)[threadIdx.x ^ shift]; // neighbouring_byte:race
+}
+
+SCENARIO(own_byte) { bytes<<<1, 64>>>(Buffer<char>(), 0); }
+SCENARIO(neighbouring_byte) { bytes<<<1, 64>>>(Buffer<char>(), 1); }
+
+__global__ void count(int *total, int way) {
+    __shared__ int votes;
+    if (threadIdx.x == 0) votes = 0; // cleared_too_late:race
+    if (way != 0) __syncthreads();
+    atomicAdd(&votes, 1); // cleared_too_late:race
+    __syncthreads();
+    if (threadIdx.x > 0) return;
+    if (way == 1) *total += votes;               // plain_sum:race
+    else if (way == 2) atomicAdd_block(total, votes); // narrow_scope:race
+    else atomicAdd(total, votes);
+}
+
+SCENARIO(cleared_too_late) { count<<<2, 32>>>(Buffer<>(), 0); }
+SCENARIO(plain_sum) { count<<<2, 32>>>(Buffer<>(), 1); }
+SCENARIO(narrow_scope) { count<<<2, 32>>>(Buffer<>(), 2); }
+SCENARIO(atomic_sum) { count<<<2, 32>>>(Buffer<>(), 3); }
+
+__global__ void maximum(int *best) {
+    int old = *best, seen;
+    do old = atomicCAS(best, seen = old, max(old, int(threadIdx.x + blockIdx.x)));
+    while (old != seen);
+}
+
+SCENARIO(swap_loop) { maximum<<<3, 64>>>(Buffer<>()); }
+
+// The last block to finish adds up what all have written.
+__global__ void gather(int *parts, int *done, int fence) {
+    __shared__ bool is_last;
+    parts[blockIdx.x * 64 + threadIdx.x] = 1; // no_fence:race block_fence:race
+    if (fence == 1) __threadfence_block();
+    if (fence == 2) __threadfence();
+    __syncthreads();
+    if (threadIdx.x == 0 && fence == 3) __threadfence();
+    if (threadIdx.x == 0) is_last = atomicAdd(done, 1) == gridDim.x - 1;
+    __syncthreads();
+    for (int block = 0; is_last && block < gridDim.x; block++)
+        atomicAdd(done + 1, parts[block * 64 + 63 - threadIdx.x]); // no_fence:race block_fence:race
+}
+
+SCENARIO(no_fence) { gather<<<16, 64>>>(Buffer<>(), Buffer<>(), 0); }
+SCENARIO(block_fence) { gather<<<16, 64>>>(Buffer<>(), Buffer<>(), 1); }
+SCENARIO(fence_in_each_thread) { gather<<<16, 64>>>(Buffer<>(), Buffer<>(), 2); }
+SCENARIO(fence_in_one_thread) { gather<<<16, 64>>>(Buffer<>(), Buffer<>(), 3); }
+
+// Each block waits for the one before, so the first one's data must be ordered through all of them.
+__global__ void relay(int *data, int *flags, cuda::memory_order store, cuda::memory_order load, int offset) {
+    using Flag = cuda::atomic_ref<int, cuda::thread_scope_device>;
+    int block = blockIdx.x + offset;
+    if (threadIdx.x == 0 && block > 0)
+        while (!Flag(flags[block - 1]).load(load)) {
+        }
+    __syncthreads();
+    data[threadIdx.x ^ block] += 1; // relaxed_store:race relaxed_load:race
+    __syncthreads();
+    if (threadIdx.x == 0) Flag(flags[block]).store(1, store);
+}
+
+static const auto RELEASE = cuda::memory_order_release, ACQUIRE = cuda::memory_order_acquire;
+SCENARIO(release_and_acquire) { relay<<<40, 64>>>(Buffer<>(), Buffer<>(), RELEASE, ACQUIRE, 0); }
+SCENARIO(relaxed_store) { relay<<<4, 64>>>(Buffer<>(), Buffer<>(), cuda::memory_order_relaxed, ACQUIRE, 0); }
+SCENARIO(relaxed_load) { relay<<<4, 64>>>(Buffer<>(), Buffer<>(), RELEASE, cuda::memory_order_relaxed, 0); }
+
+__global__ void locked(int *state, bool fences) {
+    while (atomicCAS(state, 0, 1)) {
+    }
+    if (fences) __threadfence();
+    state[1] += 1; // lock_without_fences:race
+    if (fences) __threadfence();
+    atomicExch(state, 0);
+}
+
+SCENARIO(lock) { locked<<<20, 70>>>(Buffer<>(), true); }
+SCENARIO(lock_without_fences) { locked<<<2, 2>>>(Buffer<>(), false); }
+
+__global__ void hand_over(int *out, bool is_late) {
+    __shared__ int slots[32];
+    if (threadIdx.x < 32) {
+        if (!is_late) slots[threadIdx.x] = 1;
+        asm volatile("bar.arrive 1, 64;" ::: "memory");
+        if (is_late) slots[threadIdx.x] = 2; // written_after_arriving:race
+    } else if (threadIdx.x < 64) {
+        asm volatile("bar.sync 1, 64;" ::: "memory");
+        out[threadIdx.x] = slots[63 - threadIdx.x]; // written_after_arriving:race
+    }
+}
+
+SCENARIO(named_barrier) { hand_over<<<1, 96>>>(Buffer<>(), false); }
+SCENARIO(written_after_arriving) { hand_over<<<1, 96>>>(Buffer<>(), true); }
+
+__global__ void stage(const int *in, int *out, int pending, int distance) {
+    __shared__ int tiles[2][64];
+    for (int tile = 0; tile < 2; tile++) {
+        __pipeline_memcpy_async(&tiles[tile][threadIdx.x], in + threadIdx.x, 4); // in_flight:race others_copy:race
+        __pipeline_commit();
+    }
+    if (pending) __pipeline_wait_prior(1);
+    else __pipeline_wait_prior(0);
+    out[blockIdx.x * 64 + threadIdx.x] = tiles[1][threadIdx.x ^ distance]; // in_flight:race others_copy:race
+}
+
+SCENARIO(in_flight) { stage<<<2, 64>>>(Buffer<>(), Buffer<>(), 1, 0); }
+SCENARIO(own_copy) { stage<<<2, 64>>>(Buffer<>(), Buffer<>(), 0, 0); }
+SCENARIO(others_copy) { stage<<<2, 64>>>(Buffer<>(), Buffer<>(), 0, 1); }
+
+__global__ void produce(int *values) {
+    values[threadIdx.x] = 1; // two_streams:race copy_in_other_stream:race non_blocking:race
+}
+
+__global__ void consume(const int *values, int *out) {
+    out[threadIdx.x] = values[threadIdx.x]; // two_streams:race non_blocking:race
+}
+
+struct Streams {
+    Buffer<> values, out;
+    cudaStream_t first, second;
+    cudaEvent_t event;
+    explicit Streams(unsigned flags = 0) {
+        cudaStreamCreateWithFlags(&first, flags), cudaStreamCreateWithFlags(&second, flags), cudaEventCreate(&event);
+        produce<<<1, 32, 0, first>>>(values);
+        cudaEventRecord(event, first);
+    }
+    void use(cudaStream_t stream) { consume<<<1, 32, 0, stream>>>(values, out); }
+};
+
+SCENARIO(two_streams) { Streams s; s.use(s.second); }
+SCENARIO(default_stream) { Streams s; s.use(0); }
+SCENARIO(non_blocking) { Streams s(cudaStreamNonBlocking); s.use(0); }
+SCENARIO(event_wait) { Streams s; cudaStreamWaitEvent(s.second, s.event), s.use(s.second); }
+SCENARIO(host_wait) { Streams s; cudaStreamSynchronize(s.first), s.use(s.second); }
+
+SCENARIO(host_polls) {
+    Streams s;
+    while (cudaEventQuery(s.event)) {
+    }
+    s.use(s.second);
+}
+
+SCENARIO(copy_in_other_stream) {
+    Streams s;
+    cudaMemcpyAsync(s.out, s.values, 128, cudaMemcpyDeviceToDevice, s.second); // copy_in_other_stream:race
+}
+
+SCENARIO(flags_between_streams) {
+    Streams s;
+    Buffer<> data, flags;
+    relay<<<1, 64, 0, s.second>>>(data, flags, RELEASE, ACQUIRE, 1);
+    relay<<<1, 64, 0, s.first>>>(data, flags, RELEASE, ACQUIRE, 0);
+}

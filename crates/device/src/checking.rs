@@ -1,0 +1,159 @@
+//! Tells the checker what the program does, and passes on what it finds.
+
+use std::collections::HashMap;
+use std::io::{self, Read, Write};
+use std::net::Shutdown;
+use std::os::unix::net::UnixStream;
+use std::sync::Arc;
+
+use lanescope_check::{Checker, Checks, Found, Key, Origin, Plan, Record, Streams};
+use lanescope_debuginfo::{HostTrace, demangle};
+use lanescope_engine::{Fault, FaultKind, Kind as Storage};
+use lanescope_ir::Space;
+use lanescope_report::{Finding, Kind, Misuse, News, Report, Scene, names_kernel, neighbour};
+use parking_lot::Mutex;
+
+use crate::settings::CheckSettings;
+use crate::{Code, Device, Error, Kernel};
+
+pub struct Checking {
+    pub checker: Arc<Checker>,
+    settings: CheckSettings,
+    /// Putting a defect into words reads files and symbols, so it is done once.
+    worded: Mutex<HashMap<Key, Finding>>,
+    /// What has been printed here, for lack of a supervisor.
+    printed: Mutex<Report>,
+}
+
+impl Checking {
+    pub fn new(settings: CheckSettings) -> Self {
+        Checking { checker: Arc::default(), settings, worded: Mutex::default(), printed: Mutex::default() }
+    }
+
+    fn wants(&self, kind: Kind) -> bool {
+        kind == Kind::Unchecked || self.settings.kinds.contains(&kind)
+    }
+
+    pub fn instrument(&self, kernel: &Kernel, code: &mut lanescope_ir::Kernel) -> Arc<Plan> {
+        let patterns = &self.settings.kernels;
+        let is_chosen = patterns.is_empty() || patterns.iter().any(|pattern| names_kernel(pattern, kernel.name()));
+        if is_chosen {
+            self.tell(News::Checking(demangle(kernel.name())));
+        }
+        let checks = Checks { races: self.wants(Kind::Race), definedness: self.wants(Kind::Uninitialized) };
+        Plan::instrument(code, is_chosen.then_some(checks), Arc::clone(kernel.library()) as _)
+    }
+
+    /// Returns once the supervisor has printed it, so it stays in order with the program's output.
+    fn send(&self, news: &News) -> io::Result<()> {
+        let mut stream = UnixStream::connect(self.settings.supervisor.as_ref().ok_or(io::ErrorKind::NotFound)?)?;
+        stream.write_all(&serde_json::to_vec(news)?)?;
+        stream.shutdown(Shutdown::Write)?;
+        stream.read_exact(&mut [0])
+    }
+
+    /// Gives the text to print, if there is no supervisor to do that.
+    fn tell(&self, news: News) -> Option<String> {
+        self.send(&news).err().and_then(|_| self.printed.lock().add(news).map(Finding::to_string))
+    }
+
+    fn submit(&self, finding: Finding) -> Option<String> {
+        let news = if self.settings.suppressions.cover(&finding) { News::Suppressed } else { News::Found };
+        self.wants(finding.kind).then(|| self.tell(news(finding)))?
+    }
+
+    /// Gives the text to print.
+    pub fn submit_all(&self, found: Vec<Found>) -> String {
+        let finding = |Found { key, defect, count }| {
+            let mut worded = self.worded.lock();
+            Finding { count, ..worded.entry(key).or_insert_with(|| Finding::of_defect(&defect)).clone() }
+        };
+        found.into_iter().filter_map(|found| self.submit(finding(found))).collect()
+    }
+}
+
+impl Device {
+    pub(crate) fn checker(&self) -> Option<&Checker> {
+        self.checking.as_ref().map(|checking| &*checking.checker)
+    }
+
+    pub(crate) fn with_streams<T>(&self, action: impl FnOnce(&mut Streams) -> T) -> Option<T> {
+        self.checker().map(|checker| action(&mut checker.streams()))
+    }
+
+    /// The call that the program is making now, if that is ever going to be shown.
+    pub(crate) fn caller(&self) -> Origin {
+        self.checker().map_or(Origin::System, |_| Origin::Host(HostTrace::capture()))
+    }
+
+    pub(crate) fn publish(&self, found: Vec<Found>) {
+        if let Some(checking) = self.checking.as_ref().filter(|_| !found.is_empty()) {
+            self.output.report("");
+            self.output.report(&checking.submit_all(found));
+        }
+    }
+
+    /// Adds the story of the allocation near `address`. It does nothing, and gives false, unless this kind is checked.
+    fn publish_finding(&self, mut finding: Finding, address: Option<u64>) -> bool {
+        let Some(checking) = self.checking.as_ref().filter(|checking| checking.wants(finding.kind)) else {
+            return false;
+        };
+        let extent = address.and_then(|address| neighbour(address, &self.memory));
+        extent.and_then(|extent| checking.checker.record(extent.address)).inspect(|record| finding.add_story(record));
+        self.output.report("");
+        self.output.report(&checking.submit(finding).unwrap_or_default());
+        true
+    }
+
+    pub(crate) fn publish_fault(&self, scene: Scene, fault: &Fault) {
+        let address = match &fault.kind {
+            FaultKind::Access(access) if access.space == Space::Global => Some(access.address),
+            FaultKind::BadFree { address } => Some(*address),
+            _ => None,
+        };
+        let finding = Finding::of_fault(scene, fault);
+        // An assertion has printed CUDA's own message.
+        if !self.publish_finding(finding.clone(), address) && fault.kind != FaultKind::Assertion {
+            self.output.report(&finding.to_string());
+        }
+    }
+
+    pub(crate) fn publish_misuse(&self, misuse: Misuse, address: u64, origin: &Origin) -> bool {
+        let Origin::Host(trace) = origin else { return false };
+        self.publish_finding(Finding::of_misuse(misuse, address, &self.memory, trace), Some(address))
+    }
+
+    /// The error for a bad address in the call that the program is making now.
+    pub fn refuse(&self, misuse: Misuse, address: u64) -> Error {
+        if self.publish_misuse(misuse, address, &self.caller()) {
+            return Code::InvalidValue.into();
+        }
+        Code::InvalidValue.because(misuse.describe(address, &self.memory).1)
+    }
+
+    /// For the handler of the signal that the host gets when it follows a device pointer.
+    pub fn publish_segfault(&self, address: u64) {
+        self.publish_misuse(Misuse::Touch, address, &Origin::Host(HostTrace::capture_in_handler()));
+    }
+
+    /// Reports what the program has allocated in a context and not freed, once for each place.
+    pub(crate) fn publish_leaks(&self, context: u64) {
+        let Some(checker) = self.checker() else { return };
+        let (mut leaks, mut indices) = (Vec::<(Arc<Record>, u64, u64)>::new(), HashMap::new());
+        for record in self.owned_by(context).into_iter().filter_map(|address| checker.record(address)) {
+            let place = match &record.birth {
+                Origin::Host(trace) if record.extent.kind != Storage::Registered => trace.fingerprint(),
+                Origin::Kernel(place) => place.assembly_line.into(),
+                _ => continue,
+            };
+            let (index, size) = (*indices.entry(place).or_insert(leaks.len()), record.extent.size);
+            match leaks.get_mut(index) {
+                Some((_, count, bytes)) => (*count, *bytes) = (*count + 1, *bytes + size),
+                None => leaks.push((record, 1, size)),
+            }
+        }
+        leaks
+            .iter()
+            .for_each(|(first, count, bytes)| _ = self.publish_finding(Finding::of_leak(first, *count, *bytes), None));
+    }
+}

@@ -1,0 +1,96 @@
+//! Words for what stops a kernel, and for where the threads of a running one stand.
+
+use lanescope_engine::{Activity, Fault, FaultKind, Standing};
+
+use crate::text::Body;
+use crate::{Count, Finding, Kind, Misuse, Scene, Triple, access, location};
+
+/// The most places that one survey shows.
+const MAX_PLACES: usize = 8;
+
+impl Finding {
+    pub fn of_fault(scene: Scene, Fault { kind, block, thread, backtrace }: &Fault) -> Finding {
+        let mut finding = headline(kind, scene);
+        finding.add_launch(scene.kernel, scene.grid, scene.block);
+        if let FaultKind::Deadlock(standings) = kind {
+            finding.add_standings(scene, standings);
+        } else {
+            let label = format!("block {}, thread {}", Triple(*block), Triple(*thread));
+            finding.locations = location::of_kernel(backtrace, scene.ptx, &label);
+        }
+        match kind {
+            FaultKind::Access(access) => finding.notes.push(access::whereabouts(access, scene.memory)),
+            FaultKind::StackOverflow { .. } => finding.help.push(
+                "if the recursion is meant to go this deep, raise cudaLimitStackSize with cudaDeviceSetLimit".into(),
+            ),
+            _ => {}
+        }
+        finding
+    }
+
+    /// One backtrace for each place, with the number of threads there and the first of them.
+    fn add_standings(&mut self, scene: Scene, standings: &[Standing]) {
+        let mut groups: Vec<(&Standing, u64)> = Vec::new();
+        let mut elsewhere = 0;
+        for standing in standings {
+            let same = |(first, _): &(&Standing, u64)| {
+                first.activity == standing.activity && location::same_lines(&first.backtrace, &standing.backtrace)
+            };
+            match groups.iter().position(same) {
+                Some(index) => groups[index].1 += u64::from(standing.threads),
+                None if groups.len() < MAX_PLACES => groups.push((standing, standing.threads.into())),
+                None => elsewhere += u64::from(standing.threads),
+            }
+        }
+        for (first, threads) in groups {
+            let activity = match first.activity {
+                Activity::Running => "running".into(),
+                Activity::AtBarrier(barrier) => format!("waiting at barrier {barrier}"),
+                Activity::AtWarpOperation => "waiting for the rest of a warp".into(),
+            };
+            let (threads, block, thread) = (Count(threads, "thread"), Triple(first.block), Triple(first.thread));
+            let label = format!("{threads} {activity}, from block {block}, thread {thread}");
+            self.locations.extend(location::of_kernel(&first.backtrace, scene.ptx, &label));
+        }
+        self.notes.extend((elsewhere > 0).then(|| format!("and {} elsewhere", Count(elsewhere, "thread"))));
+    }
+}
+
+/// Where the threads of a kernel that is still running stand.
+pub fn survey(scene: Scene, standings: &[Standing]) -> String {
+    let mut finding = Finding::new(Kind::Unchecked, "");
+    finding.add_launch(scene.kernel, scene.grid, scene.block);
+    finding.add_standings(scene, standings);
+    format!("lanescope: interrupted while a kernel was running\n{}", Body(&finding))
+}
+
+fn headline(fault: &FaultKind, scene: Scene) -> Finding {
+    let (kind, message) = match fault {
+        FaultKind::Access(access) => access::headline(access, scene.memory),
+        FaultKind::Assertion => (Kind::Assert, "an assertion failed".into()),
+        FaultKind::Trap => (Kind::Assert, "the kernel executed a trap".into()),
+        FaultKind::Unsupported(what) => (Kind::Unchecked, format!("`{what}` is not supported")),
+        FaultKind::StackOverflow { depth, bytes } => {
+            (Kind::OutOfBounds, format!("stack overflow, {depth} calls and {bytes} bytes deep"))
+        }
+        FaultKind::BadCall { address } => {
+            (Kind::InvalidAddress, format!("call to {address:#x}, which is not a function of this type"))
+        }
+        FaultKind::BadJump { index } => {
+            (Kind::InvalidAddress, format!("jump through entry {index} of a table that is shorter"))
+        }
+        FaultKind::BadBarrier { barrier, threads } => (
+            Kind::Barrier,
+            format!("barrier {barrier} for {threads} threads: barriers go up to 15, and count whole warps"),
+        ),
+        FaultKind::Deadlock(standings) => {
+            let is_in_warp = standings.iter().any(|standing| standing.activity == Activity::AtWarpOperation);
+            let kind = if is_in_warp { Kind::WarpSync } else { Kind::Barrier };
+            (kind, "deadlock: every thread of a block waits for another".into())
+        }
+        FaultKind::Cancelled => (Kind::Unchecked, "the kernel was stopped".into()),
+        &FaultKind::BadFree { address } => Misuse::Free.describe(address, scene.memory),
+        FaultKind::Internal(message) => (Kind::Unchecked, format!("this is a bug in lanescope: {message}")),
+    };
+    Finding::new(kind, message)
+}

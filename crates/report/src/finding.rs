@@ -1,0 +1,129 @@
+//! One thing that is wrong with a program, in words and places.
+
+use std::fmt::{self, Display, Formatter};
+use std::str::FromStr;
+
+use lanescope_check::{Origin, Record};
+use lanescope_debuginfo::demangle;
+use serde::{Deserialize, Serialize};
+
+use crate::location::{self, Location};
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
+#[serde(into = "&str", try_from = "String")]
+pub enum Kind {
+    OutOfBounds,
+    Misaligned,
+    UseAfterFree,
+    InvalidAddress,
+    Uninitialized,
+    Race,
+    Barrier,
+    WarpSync,
+    Assert,
+    Leak,
+    Unchecked,
+}
+
+impl Kind {
+    /// Each with its name and its meaning, in the order of their declaration.
+    pub const ALL: [(Kind, &str, &str); 11] = [
+        (Kind::OutOfBounds, "out-of-bounds", "An access or a copy goes outside its allocation or variable."),
+        (Kind::Misaligned, "misaligned", "An address is not a multiple of the size of its access."),
+        (Kind::UseAfterFree, "use-after-free", "Memory is used or freed outside its lifetime."),
+        (Kind::InvalidAddress, "invalid-address", "A pointer is of no use to the processor that follows it."),
+        (Kind::Uninitialized, "uninitialized", "A value that was never set decides a branch, an address or output."),
+        (Kind::Race, "race", "Two accesses conflict, and nothing puts them in order."),
+        (Kind::Barrier, "barrier", "Threads wait at different barriers, or for ever."),
+        (Kind::WarpSync, "warp-sync", "The mask of a warp operation does not fit the lanes that run it."),
+        (Kind::Assert, "assert", "An assertion failed, or a kernel trapped."),
+        (Kind::Leak, "leak", "An allocation is never freed."),
+        (Kind::Unchecked, "unchecked", "A kernel could not be run to its end, so the rest was not checked."),
+    ];
+}
+
+impl From<Kind> for &str {
+    fn from(kind: Kind) -> Self {
+        Kind::ALL[kind as usize].1
+    }
+}
+
+impl Display for Kind {
+    fn fmt(&self, f: &mut Formatter) -> fmt::Result {
+        f.write_str((*self).into())
+    }
+}
+
+impl FromStr for Kind {
+    type Err = String;
+
+    fn from_str(text: &str) -> Result<Self, String> {
+        let found = Kind::ALL.iter().find(|(_, name, _)| *name == text).map(|(kind, ..)| *kind);
+        found.ok_or_else(|| format!("{text:?} is not one of {}", Kind::ALL.map(|(_, name, _)| name).join(", ")))
+    }
+}
+
+impl TryFrom<String> for Kind {
+    type Error = String;
+
+    fn try_from(text: String) -> Result<Self, String> {
+        text.parse()
+    }
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Launch {
+    /// Demangled.
+    pub kernel: String,
+    pub symbol: String,
+    pub grid: [u32; 3],
+    pub block: [u32; 3],
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Finding {
+    pub kind: Kind,
+    pub message: String,
+    pub count: u64,
+    pub locations: Vec<Location>,
+    pub launches: Vec<Launch>,
+    pub notes: Vec<String>,
+    pub help: Vec<String>,
+}
+
+impl Finding {
+    pub(crate) fn new(kind: Kind, message: impl Into<String>) -> Self {
+        let (locations, launches, notes, help) = Default::default();
+        Finding { kind, message: message.into(), count: 1, locations, launches, notes, help }
+    }
+
+    pub(crate) fn add_launch(&mut self, symbol: &str, grid: [u32; 3], block: [u32; 3]) {
+        let launch = Launch { kernel: demangle(symbol), symbol: symbol.into(), grid, block };
+        self.launches.extend((!self.launches.contains(&launch)).then_some(launch));
+    }
+
+    /// Adds where an allocation was made and freed.
+    pub fn add_story(&mut self, record: &Record) {
+        for (origin, label) in [(Some(&record.birth), "allocated here"), (record.death.as_ref(), "freed here")] {
+            origin.inspect(|origin| self.add_aside(origin, label));
+        }
+    }
+
+    /// Adds the user's own line of `origin`, as background.
+    pub(crate) fn add_aside(&mut self, origin: &Origin, label: &str) {
+        let chain = location::of_origin(origin, label);
+        let aside = location::users_own(&chain).cloned();
+        self.locations.extend(aside.map(|it| Location { label: label.into(), depth: 0, is_aside: true, ..it }));
+    }
+
+    /// What tells it from other findings: its kind and its lines, in any order.
+    pub(crate) fn identity(&self) -> (Kind, Vec<(String, u32, String)>) {
+        // Two modules can have the same PTX line.
+        let key =
+            |it: &Location| (it.file.clone(), it.line, if it.has_source() { "" } else { &it.function }.to_owned());
+        let mut lines: Vec<_> = self.locations.iter().filter(|it| !it.is_aside).map(key).collect();
+        lines.extend(lines.is_empty().then(|| (self.message.clone(), 0, String::new())));
+        lines.sort();
+        (self.kind, lines)
+    }
+}

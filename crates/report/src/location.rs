@@ -1,0 +1,125 @@
+//! Backtraces of kernels and of the host, as lines of source or, without line information, of PTX.
+
+use std::fs::File;
+use std::io::{BufRead, BufReader, Read};
+use std::path::Path;
+
+use lanescope_check::Origin;
+use lanescope_debuginfo::{HostFrame, HostTrace, short_name};
+use lanescope_engine::Place;
+use serde::{Deserialize, Serialize};
+
+/// A long backtrace keeps this many frames from each end, and the first in the user's own code.
+const FRAMES_AT_EACH_END: usize = 4;
+/// Lines further into a file than this are named but not quoted.
+const MAX_SOURCE_BYTES: u64 = 64 << 20;
+const MAX_QUOTED_CHARACTERS: usize = 240;
+pub const PTX: &str = "<ptx>";
+/// What the paths of the toolkit's and the system's headers have after `include/`.
+const LIBRARY_HEADERS: [&str; 10] =
+    ["c++/", "cccl/", "cooperative_groups", "crt/", "cub/", "cuda", "device_", "lanescope/", "sm_", "thrust/"];
+
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Location {
+    /// Without line information, `<ptx>` for a kernel, and the executable or library for the host.
+    pub file: String,
+    /// Both from 1, or 0 if unknown.
+    pub line: u32,
+    pub column: u32,
+    /// The function that it was compiled into.
+    pub function: String,
+    pub label: String,
+    /// The text of the line.
+    pub quote: Option<String>,
+    /// 0 starts a backtrace, and each call or inlining that leads there is one deeper.
+    pub depth: usize,
+    /// It is background, such as where memory was allocated.
+    pub is_aside: bool,
+}
+
+impl Location {
+    pub(crate) fn has_source(&self) -> bool {
+        self.file != PTX && self.line > 0
+    }
+
+    fn is_users_own(&self) -> bool {
+        let is_library = |rest: &str| LIBRARY_HEADERS.iter().any(|start| rest.starts_with(start));
+        // Without a line, the name must tell.
+        let is_wrapper = || ["cuda", "thrust::", "cub::", "std::"].iter().any(|start| self.function.starts_with(start));
+        !self.file.split("/include/").skip(1).any(is_library) && (self.line > 0 || !is_wrapper())
+    }
+}
+
+/// The first that is not in a library's header, if there is one.
+pub fn users_own(chain: &[Location]) -> Option<&Location> {
+    let own = || chain.iter().filter(|it| it.is_users_own());
+    own().find(|it| it.has_source()).or_else(|| own().next()).or(chain.first())
+}
+
+/// Whether two backtraces would be shown alike.
+pub fn same_lines(first: &[Place], second: &[Place]) -> bool {
+    let same = |(a, b): (&Place, &Place)| a.source == b.source && (!a.source.is_empty() || a == b);
+    first.len() == second.len() && first.iter().zip(second).all(same)
+}
+
+/// `label` is for the innermost frame.
+pub fn of_kernel(places: &[Place], ptx: &str, label: &str) -> Vec<Location> {
+    let (mut chain, mut label) = (Vec::new(), label.to_owned());
+    for run in places.chunk_by(PartialEq::eq) {
+        let (place, function) = (&run[0], short_name(&run[0].function));
+        if run.len() > 1 {
+            label += &format!(", {} calls deep", run.len());
+        }
+        let lines = place.source.iter().map(|source| (source.file.clone(), source.line, source.column));
+        for (file, line, column) in lines.chain(place.source.is_empty().then(|| (PTX.into(), place.assembly_line, 0))) {
+            let label = std::mem::replace(&mut label, "inlined here".into());
+            chain.push(Location { file, line, column, function: function.clone(), label, ..Location::default() });
+        }
+        label = format!("in this call to `{function}`");
+    }
+    finish(chain, ptx)
+}
+
+pub fn of_host(trace: &HostTrace, label: &str) -> Vec<Location> {
+    let location = |HostFrame { function, source, object, .. }| {
+        let (file, line) = source.unwrap_or((object, 0));
+        Location { file, line, function: function.unwrap_or_default(), ..Location::default() }
+    };
+    let mut chain: Vec<_> = trace.frames().into_iter().map(location).collect();
+    let own = users_own(&chain).and_then(|own| chain.iter().position(|it| it == own));
+    chain.drain(..own.unwrap_or(0));
+    let mut label = label.to_owned();
+    for location in &mut chain {
+        location.label = std::mem::replace(&mut label, format!("in this call to `{}`", location.function));
+    }
+    finish(chain, "")
+}
+
+pub fn of_origin(origin: &Origin, label: &str) -> Vec<Location> {
+    match origin {
+        Origin::System => Vec::new(),
+        Origin::Host(trace) => of_host(trace, label),
+        Origin::Kernel(place) => of_kernel(std::slice::from_ref(place), "", label),
+    }
+}
+
+/// Numbers the frames, drops the middle ones, and quotes the rest.
+fn finish(chain: Vec<Location>, ptx: &str) -> Vec<Location> {
+    let middle = FRAMES_AT_EACH_END..chain.len().saturating_sub(FRAMES_AT_EACH_END);
+    let own = chain.iter().position(Location::is_users_own);
+    let kept = chain.into_iter().enumerate().filter(|(depth, _)| !middle.contains(depth) || Some(*depth) == own);
+    kept.map(|(depth, location)| Location { depth, quote: quote(&location, ptx), ..location }).collect()
+}
+
+fn quote(location: &Location, ptx: &str) -> Option<String> {
+    let index = location.line.checked_sub(1)? as usize;
+    let text = if location.file == PTX {
+        ptx.lines().nth(index)?.trim().to_owned()
+    } else {
+        // Opening a pipe or a terminal could block.
+        let file = File::open(Some(Path::new(&location.file)).filter(|path| path.is_file())?).ok()?;
+        let line = BufReader::new(file.take(MAX_SOURCE_BYTES)).split(b'\n').nth(index)?.ok()?;
+        String::from_utf8_lossy(&line).trim_start_matches('\u{feff}').trim_end().to_owned()
+    };
+    (text.chars().count() <= MAX_QUOTED_CHARACTERS).then_some(text)
+}

@@ -1,0 +1,73 @@
+//! All the findings of a run, from however many processes.
+
+use std::collections::{BTreeMap, BTreeSet, HashMap};
+use std::fmt::{self, Display, Formatter};
+
+use serde::{Deserialize, Serialize};
+
+use crate::{Count, Finding, Kind};
+
+/// What a checked process tells its supervisor.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub enum News {
+    /// The name of a kernel that it is going to check.
+    Checking(String),
+    Found(Finding),
+    Suppressed(Finding),
+}
+
+#[derive(Debug, Serialize)]
+pub struct Report {
+    version: u32,
+    pub findings: Vec<Finding>,
+    pub suppressed: Vec<Finding>,
+    /// Those that were checked.
+    pub kernels: BTreeSet<String>,
+    /// How the program ended.
+    pub exit_code: Option<i32>,
+    pub signal: Option<i32>,
+    #[serde(skip)]
+    indices: HashMap<(bool, Identity), usize>,
+}
+
+type Identity = (Kind, Vec<(String, u32, String)>);
+
+impl Default for Report {
+    fn default() -> Self {
+        let (findings, suppressed, kernels, indices) = Default::default();
+        Report { version: 1, findings, suppressed, kernels, exit_code: None, signal: None, indices }
+    }
+}
+
+impl Report {
+    /// Gives a finding back if it is the first of its kind at its lines. Later ones add to that one's count.
+    pub fn add(&mut self, news: News) -> Option<&Finding> {
+        let (is_suppressed, list, finding) = match news {
+            News::Checking(kernel) => return (self.kernels.insert(kernel), None).1,
+            News::Found(finding) => (false, &mut self.findings, finding),
+            News::Suppressed(finding) => (true, &mut self.suppressed, finding),
+        };
+        let index = *self.indices.entry((is_suppressed, finding.identity())).or_insert(list.len());
+        if let Some(earlier) = list.get_mut(index) {
+            earlier.count += finding.count;
+            return None;
+        }
+        list.push(finding);
+        list.last().filter(|_| !is_suppressed)
+    }
+}
+
+/// The summary.
+impl Display for Report {
+    fn fmt(&self, f: &mut Formatter) -> fmt::Result {
+        let mut kinds = BTreeMap::new();
+        self.findings.iter().for_each(|finding| *kinds.entry(finding.kind).or_insert(0) += 1);
+        let kinds: Vec<_> = kinds.iter().map(|(kind, count)| format!("{count} {kind}")).collect();
+        write!(f, "lanescope: checked {}: ", Count(self.kernels.len() as u64, "kernel"))?;
+        match self.findings.len() {
+            0 => write!(f, "no findings")?,
+            count => write!(f, "{} ({})", Count(count as u64, "finding"), kinds.join(", "))?,
+        }
+        if self.suppressed.is_empty() { Ok(()) } else { write!(f, ", {} suppressed", self.suppressed.len()) }
+    }
+}

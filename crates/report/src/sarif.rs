@@ -1,0 +1,59 @@
+//! A report in SARIF 2.1.0, which code review pages read.
+
+use std::path::Path;
+
+use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, utf8_percent_encode};
+use serde_json::{Value, json};
+
+use crate::{Finding, Kind, Location, Report, location};
+
+const ESCAPED: &AsciiSet = &NON_ALPHANUMERIC.remove(b'/').remove(b'.').remove(b'-').remove(b'_');
+
+impl Report {
+    /// Files under `root` get relative names, as review pages expect.
+    pub fn to_sarif(&self, root: &Path) -> Value {
+        let rules = Kind::ALL.map(|(_, name, meaning)| json!({"id": name, "shortDescription": {"text": meaning}}));
+        let reported = self.findings.iter().map(|finding| result(finding, root, json!([])));
+        let suppressed = self.suppressed.iter().map(|finding| result(finding, root, json!([{"kind": "external"}])));
+        json!({
+            "version": "2.1.0",
+            "runs": [{
+                "tool": {"driver": {"name": "lanescope", "version": env!("CARGO_PKG_VERSION"), "rules": rules}},
+                "results": reported.chain(suppressed).collect::<Vec<_>>(),
+            }],
+        })
+    }
+}
+
+/// A message may hold links in brackets.
+fn message(text: &str) -> Value {
+    json!({"text": text.replace('\\', "\\\\").replace('[', "\\[").replace(']', "\\]")})
+}
+
+fn result(finding: &Finding, root: &Path, suppressions: Value) -> Value {
+    let place = |location: &Location| {
+        let mut place = json!({"message": message(&location.label), "logicalLocations": [{"name": location.function}]});
+        if location.has_source() {
+            let path = Path::new(&location.file).strip_prefix(root).unwrap_or(location.file.as_ref());
+            let scheme = if path.is_absolute() { "file://" } else { "" };
+            let uri = format!("{scheme}{}", utf8_percent_encode(&path.to_string_lossy(), ESCAPED));
+            let region = json!({"startLine": location.line, "startColumn": location.column.max(1)});
+            place["physicalLocation"] = json!({"artifactLocation": {"uri": uri}, "region": region});
+        }
+        place
+    };
+    let related = finding.locations.iter().enumerate().map(|(id, location)| {
+        let mut place = place(location);
+        place["id"] = id.into();
+        place
+    });
+    json!({
+        "ruleId": finding.kind,
+        "level": "error",
+        "message": message(&[std::slice::from_ref(&finding.message), &finding.notes].concat().join("; ")),
+        "occurrenceCount": finding.count,
+        "locations": location::users_own(&finding.locations).map(place).as_slice(),
+        "relatedLocations": related.collect::<Vec<_>>(),
+        "suppressions": suppressions,
+    })
+}

@@ -1,0 +1,103 @@
+//! Patterns that silence known findings, and that choose kernels.
+
+use std::str::FromStr;
+
+use lanescope_debuginfo::{demangle, short_name};
+use wildmatch::WildMatch;
+
+use crate::{Finding, Kind};
+
+/// Each with its kind, unless it is for all.
+#[derive(Clone, Debug, Default)]
+pub struct Suppressions(Vec<(Option<Kind>, String)>);
+
+/// An error starts with the number of its line.
+impl FromStr for Suppressions {
+    type Err = String;
+
+    fn from_str(text: &str) -> Result<Self, String> {
+        let mut rules = Vec::new();
+        for (number, line) in (1..).zip(text.trim_start_matches('\u{feff}').replace("\r\n", "\n").split(['\n', '\r'])) {
+            let line = line.trim();
+            let error = |message: &str| format!("{number}: {message}");
+            match line.split_once(char::is_whitespace).map(|(kind, pattern)| (kind, pattern.trim_start())) {
+                _ if line.is_empty() || line.starts_with('#') => {}
+                Some(("version", "1")) => {}
+                Some(("version", _)) => return Err(error("this version of the format needs a later lanescope")),
+                Some((_, pattern)) if pattern.contains(" #") => return Err(error("a comment needs a line of its own")),
+                Some(("*", pattern)) => rules.push((None, pattern.into())),
+                Some((kind, pattern)) => {
+                    rules.push((Some(kind.parse().map_err(|it: String| error(&it))?), pattern.into()))
+                }
+                None => return Err(error("a rule is a kind and a pattern, as in `race reduce.cu:42`")),
+            }
+        }
+        Ok(Suppressions(rules))
+    }
+}
+
+impl Suppressions {
+    pub fn cover(&self, finding: &Finding) -> bool {
+        self.0.iter().filter(|(kind, _)| kind.is_none_or(|kind| kind == finding.kind)).any(|(_, pattern)| {
+            let path = WildMatch::new(&format!("*/{}", pattern.trim_start_matches('/')));
+            let is_at =
+                |file: &str, line| [format!("/{file}"), format!("/{file}:{line}")].iter().any(|it| path.matches(it));
+            finding.launches.iter().any(|launch| names_kernel(pattern, &launch.symbol))
+                || finding.locations.iter().any(|it| is_at(&it.file, it.line) || names_function(pattern, &it.function))
+        })
+    }
+}
+
+/// Whether `pattern` fits a kernel's symbol, its signature or its name.
+pub fn names_kernel(pattern: &str, symbol: &str) -> bool {
+    let glob = WildMatch::new(pattern);
+    glob.matches(symbol) || glob.matches(&demangle(symbol)) || names_function(pattern, &short_name(symbol))
+}
+
+/// The namespaces and the template's arguments may be left out.
+fn names_function(pattern: &str, name: &str) -> bool {
+    let (glob, name) = (WildMatch::new(&format!("*::{pattern}")), format!("::{name}"));
+    glob.matches(&name) || name.split_once('<').is_some_and(|(plain, _)| glob.matches(plain))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::Location;
+
+    #[test]
+    fn a_rule_names_a_line_a_file_a_function_or_a_kernel() {
+        let mut finding = Finding::new(Kind::Race, "");
+        finding.add_launch("_ZN2ns4scanIiEEvPT_", [1; 3], [1; 3]);
+        let (file, function) = ("/my src/été.cu".into(), "ns::step<4>".into());
+        finding.locations.push(Location { file, line: 42, function, ..Location::default() });
+        let covers = |text: &str| text.parse::<Suppressions>().unwrap().cover(&finding);
+        for rule in
+            ["race été.cu:42", "* my src/*", "race /my src/été.cu", "race step", "race scan", "race ns::scan<int>"]
+        {
+            assert!(covers(&format!("\u{feff}version 1\r\n# known\r\n\t{} ", rule.replacen(' ', "\t", 1))), "{rule}");
+        }
+        for rule in ["leak été.cu:42", "race été.cu:4", "race té.cu", "race can", "race scan<float>", "# race *", ""]
+        {
+            assert!(!covers(rule), "{rule}");
+        }
+    }
+
+    #[test]
+    fn any_text_is_read_or_refused_with_its_line() {
+        let error = |text: &str| text.parse::<Suppressions>().unwrap_err();
+        assert!(error("\nraces a.cu").starts_with("2: \"races\" is not one of out-of-bounds, "));
+        assert!(error("version 2").contains("later") && error("race").contains("a kind and a pattern"));
+        let (mut random, words) =
+            (fastrand::Rng::with_seed(1), ["race", "*", " ", "\n", "#", "é", "version", "1", "\t"]);
+        for _ in 0..2000 {
+            let text: String = (0..random.usize(..12)).map(|_| words[random.usize(..words.len())]).collect();
+            match text.parse::<Suppressions>() {
+                Ok(rules) => assert!(rules.0.iter().all(|(_, pattern)| !pattern.is_empty())),
+                Err(error) => {
+                    assert!(error.split(':').next().unwrap().parse::<usize>().unwrap() <= text.lines().count())
+                }
+            }
+        }
+    }
+}

@@ -1,0 +1,138 @@
+//! Findings as a compiler would print them.
+
+use std::fmt::{self, Display, Formatter};
+
+use anstyle::{AnsiColor, Style};
+
+use crate::location::PTX;
+use crate::{Finding, Launch, Location, Triple};
+
+const ERROR: Style = AnsiColor::Red.on_default().bold();
+const MARGIN: Style = AnsiColor::Blue.on_default().bold();
+const BOLD: Style = Style::new().bold();
+
+/// Text with a style, and whether to use that.
+struct Styled<T>(Style, T, bool);
+
+impl<T: Display> Display for Styled<T> {
+    fn fmt(&self, f: &mut Formatter) -> fmt::Result {
+        let Styled(style, text, is_coloured) = self;
+        if *is_coloured { write!(f, "{style}{text}{style:#}") } else { write!(f, "{text}") }
+    }
+}
+
+/// The alternate form, `{:#}`, has colours.
+impl Display for Finding {
+    fn fmt(&self, f: &mut Formatter) -> fmt::Result {
+        let (error, message) = (Styled(ERROR, "error", f.alternate()), printable(&self.message));
+        writeln!(f, "lanescope: {error}: {}", Styled(BOLD, message, f.alternate()))?;
+        Body(self).fmt(f)
+    }
+}
+
+/// All but the headline.
+pub struct Body<'a>(pub &'a Finding);
+
+impl Display for Body<'_> {
+    fn fmt(&self, f: &mut Formatter) -> fmt::Result {
+        let Finding { locations, launches, notes, help, count, .. } = self.0;
+        let mut depth = 0;
+        for location in locations {
+            if location.depth > depth + 1 {
+                writeln!(f, "  ... {} more frames", location.depth - depth - 1)?;
+            }
+            depth = location.depth;
+            location.fmt(f)?;
+        }
+        let launches = launches.iter().map(|Launch { kernel, grid, block, .. }| {
+            ("kernel", format!("{kernel}, grid {}, block {}", Triple(*grid), Triple(*block)))
+        });
+        let count = (*count > 1).then(|| format!("this happened {count} times"));
+        let lacks = |test: fn(&Location) -> bool| {
+            locations.iter().any(test) && !locations.iter().any(|it| it.has_source() && !it.is_aside)
+        };
+        let hints = [
+            (lacks(|it| it.file == PTX && !it.is_aside), "compile with -lineinfo to see source lines"),
+            (locations.iter().any(|it| it.line == 0 && it.depth == 0), "compile with -g to see the host's lines"),
+        ];
+        let hints = hints.into_iter().filter(|(applies, _)| *applies).map(|(_, hint)| hint.to_owned());
+        let notes = notes.iter().cloned().chain(count).map(|note| ("note", note));
+        for (title, text) in launches.chain(notes).chain(help.iter().cloned().chain(hints).map(|it| ("help", it))) {
+            let (sign, title) = (Styled(MARGIN, "=", f.alternate()), Styled(BOLD, title, f.alternate()));
+            writeln!(f, "   {sign} {title}: {}", printable(&text))?;
+        }
+        Ok(())
+    }
+}
+
+impl Display for Location {
+    fn fmt(&self, f: &mut Formatter) -> fmt::Result {
+        let Location { file, line, column, function, label, quote, .. } = self;
+        let place = printable(&match (line, column) {
+            _ if file == PTX => format!("PTX line {line}"),
+            (0, _) if function.is_empty() => file.clone(),
+            (0, _) => format!("`{function}` in {file}"),
+            (_, 0) => format!("{file}:{line}"),
+            _ => format!("{file}:{line}:{column}"),
+        });
+        let (is_cause, is_coloured, label) = (self.depth == 0 && !self.is_aside, f.alternate(), printable(label));
+        let margin = |text| Styled(MARGIN, text, is_coloured);
+        let arrow = margin(if is_cause { "-->" } else { ":::" }.to_owned());
+        let Some(text) = quote else { return writeln!(f, "  {arrow} {place}: {label}") };
+        let start = (*column as usize).saturating_sub(1).max(text.len() - text.trim_start().len());
+        let before: String = text.char_indices().take_while(|&(at, _)| at < start).map(|(_, c)| c).collect();
+        let (width, indent) = (line.to_string().len().max(2), printable(&before).chars().count());
+        let (blank, number) = (margin(format!("{:width$} |", "")), margin(format!("{line:width$} |")));
+        let caret = Styled(if is_cause { ERROR } else { MARGIN }, format!("^ {label}"), is_coloured);
+        writeln!(f, "  {arrow} {place}\n{blank}\n{number} {}\n{blank} {:indent$}{caret}", printable(text), "")
+    }
+}
+
+/// Expands tabs, and keeps a file's contents from steering the terminal.
+fn printable(text: &str) -> String {
+    text.replace('\t', "    ").replace(char::is_control, "\u{fffd}")
+}
+
+#[cfg(test)]
+mod tests {
+    use lanescope_engine::Place;
+    use lanescope_ir::SourceLine;
+
+    use super::*;
+    use crate::{Kind, location};
+
+    fn place(function: &str, assembly_line: u32, source: &[(&str, u32, u32)]) -> Place {
+        let source = source.iter().map(|&(file, line, column)| SourceLine { file: file.into(), line, column });
+        Place { function: function.into(), assembly_line, source: source.collect() }
+    }
+
+    fn show(places: &[Place]) -> String {
+        let locations = location::of_kernel(places, "first\n\tld.u32 %r1, [%rd1];\n", "here");
+        Body(&Finding { locations, ..Finding::new(Kind::Race, "") }).to_string()
+    }
+
+    #[test]
+    fn the_caret_stands_under_its_column_despite_tabs_accents_and_crlf() {
+        let file = tempfile::NamedTempFile::new().unwrap();
+        std::fs::write(&file, "one\r\n\t/* é */ x[i] = 0;\r\n").unwrap();
+        let name = file.path().to_str().unwrap();
+        let expected = format!("  --> {name}:2:11\n   |\n 2 |     /* é */ x[i] = 0;\n   |             ^ here\n");
+        assert_eq!(show(&[place("k", 1, &[(name, 2, 11)])]), expected);
+    }
+
+    #[test]
+    fn ptx_is_quoted_without_line_information_and_missing_files_are_named() {
+        let places = [place("_Z1fi", 2, &[]), place("k", 1, &[("/missing.h", 3, 0), ("/missing.cu", 9, 5)])];
+        let expected = "  --> PTX line 2\n   |\n 2 | ld.u32 %r1, [%rd1];\n   | ^ here\n  \
+                        ::: /missing.h:3: in this call to `f`\n  ::: /missing.cu:9:5: inlined here\n";
+        assert_eq!(show(&places), expected);
+    }
+
+    #[test]
+    fn the_middle_of_a_deep_recursion_is_left_out() {
+        let calls = [1, 2].map(|line| place("f", line, &[("/missing.cu", line, 1)]));
+        assert_eq!(show(&vec![calls[0].clone(); 1000]), "  --> /missing.cu:1:1: here, 1000 calls deep\n");
+        let text = show(&calls.iter().cycle().take(1000).cloned().collect::<Vec<_>>());
+        assert_eq!((text.lines().count(), text.lines().nth(4)), (9, Some("  ... 992 more frames")));
+    }
+}
