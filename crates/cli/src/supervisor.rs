@@ -2,7 +2,7 @@
 //!
 //! Each piece of news comes over a connection of its own to a private socket, and is answered once it is printed.
 
-use std::fs::{File, Permissions};
+use std::fs::{self, File, Permissions};
 use std::io::{self, BufReader, Write};
 use std::os::fd::AsRawFd;
 use std::os::unix::fs::PermissionsExt;
@@ -20,8 +20,6 @@ use signal_hook::consts::{SIGHUP, SIGINT, SIGQUIT, SIGTERM};
 use signal_hook::iterator::SignalsInfo;
 use signal_hook::iterator::exfiltrator::WithOrigin;
 
-const SIGNALS: [i32; 4] = [SIGHUP, SIGINT, SIGQUIT, SIGTERM];
-
 enum Event {
     News(News, UnixStream),
     Signal(i32),
@@ -36,12 +34,11 @@ pub fn supervise(command: &mut Command) -> Result<(Report, ExitStatus)> {
     let handle = File::open(&folder)?;
     let socket = format!("/proc/{}/fd/{}/socket", std::process::id(), handle.as_raw_fd());
     let listener = UnixListener::bind(&socket).context("cannot make a socket")?;
+    let mut signals = SignalsInfo::<WithOrigin>::new(signals_to_forward())?;
     let child = command.env(SOCKET_VARIABLE, &socket).spawn();
     let mut child = child.with_context(|| format!("cannot run {}", command.get_program().display()))?;
     let (process, (events, inbox)) = (Pid::from_child(&child), mpsc::channel());
 
-    // Only now, so that the program inherits the signals that were ignored.
-    let mut signals = SignalsInfo::<WithOrigin>::new(SIGNALS)?;
     let [for_signals, for_news] = [events.clone(), events.clone()];
     // What the terminal sends has reached the program too.
     thread::spawn(move || {
@@ -64,6 +61,13 @@ pub fn supervise(command: &mut Command) -> Result<(Report, ExitStatus)> {
             Event::Exit(status) => return Ok((report, status?)),
         }
     }
+}
+
+/// A signal that is ignored, as under `nohup`, must stay so for the program to inherit that.
+fn signals_to_forward() -> impl Iterator<Item = i32> {
+    let status = fs::read_to_string("/proc/self/status").unwrap_or_default();
+    let ignored = status.lines().find_map(|line| u64::from_str_radix(line.strip_prefix("SigIgn:")?.trim(), 16).ok());
+    [SIGHUP, SIGINT, SIGQUIT, SIGTERM].into_iter().filter(move |signal| ignored.unwrap_or(0) >> (signal - 1) & 1 == 0)
 }
 
 fn listen(listener: &UnixListener, events: &Sender<Event>) {
