@@ -5,7 +5,7 @@ use std::fmt::{self, Display, Formatter};
 use anstyle::{AnsiColor, Style};
 
 use crate::location::PTX;
-use crate::{Finding, Launch, Location, Triple};
+use crate::{Finding, Kind, Launch, Location, Triple};
 
 const ERROR: Style = AnsiColor::Red.on_default().bold();
 const MARGIN: Style = AnsiColor::Blue.on_default().bold();
@@ -35,7 +35,7 @@ pub struct Body<'a>(pub &'a Finding);
 
 impl Display for Body<'_> {
     fn fmt(&self, f: &mut Formatter) -> fmt::Result {
-        let Finding { locations, launches, notes, help, count, .. } = self.0;
+        let Finding { kind, locations, launches, notes, help, count, .. } = self.0;
         let mut depth = 0;
         for location in locations {
             if location.depth > depth + 1 {
@@ -47,7 +47,8 @@ impl Display for Body<'_> {
         let launches = launches.iter().map(|Launch { kernel, grid, block, .. }| {
             ("kernel", format!("{kernel}, grid {}, block {}", Triple(*grid), Triple(*block)))
         });
-        let count = (*count > 1).then(|| format!("this happened {count} times"));
+        // The headline of a leak has its count.
+        let count = (*count > 1 && *kind != Kind::Leak).then(|| format!("this happened {count} times"));
         let lacks = |test: fn(&Location) -> bool| {
             locations.iter().any(test) && !locations.iter().any(|it| it.has_source() && !it.is_aside)
         };
@@ -99,7 +100,7 @@ mod tests {
     use lanescope_ir::SourceLine;
 
     use super::*;
-    use crate::{Kind, location};
+    use crate::location;
 
     fn place(function: &str, assembly_line: u32, source: &[(&str, u32, u32)]) -> Place {
         let source = source.iter().map(|&(file, line, column)| SourceLine { file: file.into(), line, column });

@@ -129,7 +129,8 @@ fn sarif_points_at_the_users_line_by_a_relative_name() {
 fn a_seed_gives_an_order_of_its_own_every_time() {
     let folder = tempdir().unwrap();
     let source = "#include <cstdio>\n__device__ unsigned hash;\n\
-                  __global__ void mix() { if (threadIdx.x % 32 == 0) printf(\"%u \", atomicAdd(&hash, blockIdx.x * 9 + threadIdx.x)); }\n\
+                  __global__ void mix() { if (threadIdx.x % 32 == 0) \
+                  printf(\"%u \", atomicAdd(&hash, blockIdx.x * 9 + threadIdx.x)); }\n\
                   int main() { mix<<<9, 128>>>(); return cudaDeviceSynchronize(); }\n";
     fs::write(folder.path().join("order.cu"), source).unwrap();
     let order =

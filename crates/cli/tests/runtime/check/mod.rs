@@ -1,7 +1,7 @@
 //! `lanescope check`.
 //!
-//! In the programs here, a comment `// SCENARIO:KIND` marks a line that a finding of that kind must name. A scenario may
-//! have no finding of another kind, so one without marks must be clean.
+//! In the programs here, a comment `// SCENARIO:KIND` marks a line that a finding of that kind must name. A scenario
+//! may have no finding of another kind, so one without marks must be clean.
 
 mod commands;
 

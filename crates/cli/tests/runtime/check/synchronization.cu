@@ -26,7 +26,8 @@ __global__ void two_barriers() {
 SCENARIO(deadlock) { two_barriers<<<1, 64>>>(); }
 
 __global__ void vote(int *out, unsigned mask, int voters) {
-    if (threadIdx.x < voters) out[threadIdx.x] = __ballot_sync(mask, out[threadIdx.x]); // left_out:warp-sync never_comes:warp-sync
+    if (threadIdx.x < voters)
+        out[threadIdx.x] = __ballot_sync(mask, out[threadIdx.x]); // left_out:warp-sync never_comes:warp-sync
     __syncthreads();
 }
 

@@ -4,7 +4,8 @@ __global__ void add(int *out, const int *in) { out[threadIdx.x] = 3 * in[threadI
 
 __global__ void use(const int *values, int *out, int way) {
     int value = values[threadIdx.x]; // branch:uninitialized address:uninitialized output:uninitialized
-    if (way == 0 && value > 5) atomicAdd(out, 1); // branch:uninitialized through_a_kernel:uninitialized half_copied:uninitialized
+    if (way == 0 && value > 5) // branch:uninitialized through_a_kernel:uninitialized half_copied:uninitialized
+        atomicAdd(out, 1);
     if (way == 1) atomicAdd(out + (value & 7), 1); // address:uninitialized
     if (way == 2) printf("%d\n", value);           // output:uninitialized
     if (way == 3) atomicAdd(out + (value & out[9]), 1);
