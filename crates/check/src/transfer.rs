@@ -19,7 +19,8 @@ pub struct Piece {
 impl Checker {
     /// Takes note of a copy or a fill as it happens.
     pub fn transfer(&self, turn: Turn, pieces: impl Iterator<Item = Piece>) -> Vec<Found> {
-        let (can_race, work) = (!self.streams().is_serial(), self.begin(turn, Task::Transfer));
+        let can_race = !self.streams().is_serial();
+        let work = self.begin(turn, Task::Transfer);
         let World { regions, time } = &mut *self.world.lock();
         let (mut tally, mut suspects) = (Tally::default(), Vec::new());
         let own = time.enter(&work, 0);
