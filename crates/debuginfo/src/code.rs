@@ -20,7 +20,7 @@ pub fn read(module: &Module) -> (Program, Labels<'_>) {
     let functions: Vec<_> = module.functions().filter_map(|function| reader.function(function)).collect();
     let has_lines = functions.iter().any(|function| !function.lines.is_empty());
     let program = Program {
-        files: module.files().map(|file| (file.index, unescape(file.name))).collect(),
+        files: module.files().map(|file| (file.index, file.path())).collect(),
         detail: if has_lines { Detail::Lines } else { Detail::Nothing },
         functions,
         ..Program::default()
@@ -120,20 +120,4 @@ fn chain_of<'m>(loc: Loc<'m>, chains: &HashMap<Position, Vec<Call<'m>>>) -> Vec<
 
 fn line_of(position: Position) -> Line {
     Line { file: position.file, number: position.line }
-}
-
-/// A path in `.file` has a backslash before quotes and backslashes, and any byte beyond ASCII in octal.
-fn unescape(path: &str) -> String {
-    let (mut bytes, mut rest) = (Vec::new(), path.as_bytes());
-    loop {
-        let (byte, length) = match *rest {
-            [b'\\', a @ b'0'..=b'3', b @ b'0'..=b'7', c @ b'0'..=b'7', ..] => (a << 6 | (b & 7) << 3 | c & 7, 4),
-            [b'\\', b't', ..] => (b'\t', 2),
-            [b'\\', byte, ..] => (byte, 2),
-            [byte, ..] => (byte, 1),
-            [] => return String::from_utf8_lossy(&bytes).into_owned(),
-        };
-        bytes.push(byte);
-        rest = &rest[length..];
-    }
 }

@@ -44,7 +44,7 @@ impl<'m> Linker<'m> {
             has_shared_gaps: mode != Mode::Run,
             ..ir::Kernel::default()
         };
-        kernel.sources.files = module.ptx.files().map(|file| file.name.to_owned()).collect();
+        kernel.sources.files = module.ptx.files().map(|file| file.path()).collect();
         Linker {
             module,
             entry,

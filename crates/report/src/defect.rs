@@ -1,6 +1,6 @@
 //! Words for what the checkers find.
 
-use lanescope_check::{Actor, Bytes, Defect, Gap, Need, Object, Origin, Task};
+use lanescope_check::{Actor, Bytes, Defect, Gap, Need, Object, Task};
 use lanescope_engine::{Verb, WARP, coordinates};
 
 use crate::{Finding, Kind, Location, Triple, access, location};
@@ -104,8 +104,10 @@ fn race(accesses: &[(Actor, Verb); 2], bytes: &Bytes, gap: Gap) -> Finding {
     let mut finding = Finding::new(Kind::Race, format!("data race on {memory}"));
     finding.add_actor(&accesses[0].0, first);
     finding.add_actor(&accesses[1].0, &format!("{second}, {cause}"));
-    for (actor, _) in accesses.iter().filter(|(actor, _)| gap == Gap::Streams && !actor.calls.is_empty()) {
-        finding.add_aside(&Origin::Host(actor.work.turn.trace.clone()), "launched here");
+    for (Actor { work, .. }, _) in accesses {
+        if let (Task::Launch { plan, .. }, Gap::Streams) = (&work.task, gap) {
+            finding.locations.extend(location::of_launch(&work.turn.trace, plan.kernel()));
+        }
     }
     if let Object::Global(record) = &bytes.object {
         finding.add_story(record);

@@ -81,11 +81,24 @@ pub fn of_kernel(places: &[Place], ptx: &str, label: &str) -> Vec<Location> {
 }
 
 pub fn of_host(trace: &HostTrace, label: &str) -> Vec<Location> {
+    of_frames(trace.frames(), label)
+}
+
+/// Where the host launched `kernel`, without the functions that the compiler makes of `<<<>>>`.
+pub fn of_launch(trace: &HostTrace, kernel: &str) -> Vec<Location> {
+    let (mut frames, kernel) = (trace.frames(), short_name(kernel));
+    let is_generated = |name: &str| name.contains("__device_stub_") || name == kernel;
+    let last = frames.iter().rposition(|frame| frame.function.as_deref().is_some_and(is_generated));
+    frames.drain(..last.map_or(0, |last| last + 1));
+    of_frames(frames, "launched here").into_iter().map(|location| Location { is_aside: true, ..location }).collect()
+}
+
+fn of_frames(frames: Vec<HostFrame>, label: &str) -> Vec<Location> {
     let location = |HostFrame { function, source, object, .. }| {
         let (file, line) = source.unwrap_or((object, 0));
         Location { file, line, function: function.unwrap_or_default(), ..Location::default() }
     };
-    let mut chain: Vec<_> = trace.frames().into_iter().map(location).collect();
+    let mut chain: Vec<_> = frames.into_iter().map(location).collect();
     let own = users_own(&chain).and_then(|own| chain.iter().position(|it| it == own));
     chain.drain(..own.unwrap_or(0));
     let mut label = label.to_owned();

@@ -78,6 +78,25 @@ pub struct File<'m> {
     pub name: &'m str,
 }
 
+impl File<'_> {
+    /// The path without its escapes. nvcc puts a backslash before quotes and backslashes, and writes any byte beyond
+    /// ASCII in octal.
+    pub fn path(&self) -> String {
+        let (mut bytes, mut rest) = (Vec::new(), self.name.as_bytes());
+        loop {
+            let (byte, length) = match *rest {
+                [b'\\', a @ b'0'..=b'3', b @ b'0'..=b'7', c @ b'0'..=b'7', ..] => (a << 6 | (b & 7) << 3 | c & 7, 4),
+                [b'\\', b't', ..] => (b'\t', 2),
+                [b'\\', byte, ..] => (byte, 2),
+                [byte, ..] => (byte, 1),
+                [] => return String::from_utf8_lossy(&bytes).into_owned(),
+            };
+            bytes.push(byte);
+            rest = &rest[length..];
+        }
+    }
+}
+
 /// What a statement is.
 #[derive(Clone, Debug)]
 #[non_exhaustive]
