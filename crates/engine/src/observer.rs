@@ -8,7 +8,7 @@ use lanescope_ir::{Action, Class};
 use crate::access::Spaces;
 use crate::context::Context;
 use crate::fault::Outcome;
-use crate::lanes::{LANES, Lanes, Mask, Registers, Value, WARP, Word};
+use crate::lanes::{HALF, LANES, Lanes, Mask, Registers, Value, WARP, Word};
 use crate::program::{Operand, Signature, Step};
 use crate::simd::{Handler, Portable, Simd, handler};
 
@@ -92,15 +92,26 @@ impl Probe<'_, '_> {
     }
 
     /// Writes the active lanes of an operand, and perhaps others, to `values`. That is much faster than lane by lane.
+    #[inline(always)]
     pub fn read(&self, operand: usize, values: &mut [u64; LANES]) {
         let ((value, class), rows) = (self.operand(operand), values.as_chunks_mut::<WARP>().0);
+        let (lanes, halves) = match value {
+            Value::Linear(linear) => (linear.lane_offsets(), linear.half_offsets()),
+            _ => Default::default(),
+        };
         for warp in self.registers.warps {
+            let row = rows[warp].iter_mut().enumerate();
             match value {
                 Value::Uniform(value) => rows[warp].fill(*value),
-                Value::Narrow(lanes) => rows[warp] = lanes.0[warp].map(u64::from),
+                Value::Narrow(lanes) => row.for_each(|(lane, value)| *value = lanes.0[warp][lane].into()),
                 Value::Wide(lanes) => rows[warp] = lanes.0[warp],
-                Value::Linear(linear) => rows[warp] = linear.row(warp, class),
-                Value::Predicate(mask) => rows[warp] = std::array::from_fn(|lane| (mask.0[warp] >> lane & 1).into()),
+                Value::Linear(linear) => {
+                    for (half, values) in rows[warp].as_chunks_mut::<HALF>().0.iter_mut().enumerate() {
+                        let first = linear.base().offset(halves[2 * warp + half]);
+                        values.iter_mut().zip(lanes).for_each(|(value, by)| *value = first.offset(by) & class.ones());
+                    }
+                }
+                Value::Predicate(mask) => row.for_each(|(lane, value)| *value = (mask.0[warp] >> lane & 1).into()),
             }
         }
     }

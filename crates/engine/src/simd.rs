@@ -42,6 +42,21 @@ impl Simd {
         Self::available()[0]
     }
 
+    /// Runs `body`, and all that is inlined into it, compiled for this instruction set.
+    pub fn accelerate(self, body: impl FnOnce()) {
+        struct Body<F>(F);
+        impl<F: FnOnce()> Task for Body<F> {
+            fn run(self, isa: impl Isa) {
+                isa.outline(
+                    &mut (),
+                    #[inline(always)]
+                    |()| self.0(),
+                );
+            }
+        }
+        self.perform(Body(body));
+    }
+
     pub(crate) fn perform(self, task: impl Task) {
         match self.0 {
             #[cfg(target_arch = "x86_64")]

@@ -106,7 +106,7 @@ fn race(accesses: &[(Actor, Verb); 2], bytes: &Bytes, gap: Gap) -> Finding {
     finding.add_actor(&accesses[1].0, &format!("{second}, {cause}"));
     for (Actor { work, .. }, _) in accesses {
         if let (Task::Launch { plan, .. }, Gap::Streams) = (&work.task, gap) {
-            finding.locations.extend(location::of_launch(&work.turn.trace, plan.kernel()));
+            finding.add_aside(&location::of_launch(&work.turn.trace, plan.kernel()), "launched here");
         }
     }
     if let Object::Global(record) = &bytes.object {

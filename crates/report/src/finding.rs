@@ -105,14 +105,13 @@ impl Finding {
     /// Adds where an allocation was made and freed.
     pub fn add_story(&mut self, record: &Record) {
         for (origin, label) in [(Some(&record.birth), "allocated here"), (record.death.as_ref(), "freed here")] {
-            origin.inspect(|origin| self.add_aside(origin, label));
+            origin.inspect(|origin| self.add_aside(&location::of_origin(origin, label), label));
         }
     }
 
     /// Adds the user's own line of `origin`, as background.
-    pub(crate) fn add_aside(&mut self, origin: &Origin, label: &str) {
-        let chain = location::of_origin(origin, label);
-        let aside = location::users_own(&chain).cloned();
+    pub(crate) fn add_aside(&mut self, chain: &[Location], label: &str) {
+        let aside = location::users_own(chain).cloned();
         self.locations.extend(aside.map(|it| Location { label: label.into(), depth: 0, is_aside: true, ..it }));
     }
 

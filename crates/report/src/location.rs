@@ -90,7 +90,7 @@ pub fn of_launch(trace: &HostTrace, kernel: &str) -> Vec<Location> {
     let is_generated = |name: &str| name.contains("__device_stub_") || name == kernel;
     let last = frames.iter().rposition(|frame| frame.function.as_deref().is_some_and(is_generated));
     frames.drain(..last.map_or(0, |last| last + 1));
-    of_frames(frames, "launched here").into_iter().map(|location| Location { is_aside: true, ..location }).collect()
+    of_frames(frames, "")
 }
 
 fn of_frames(frames: Vec<HostFrame>, label: &str) -> Vec<Location> {

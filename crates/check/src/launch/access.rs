@@ -2,56 +2,27 @@
 //!
 //! An access that is going to fault is passed over, since the engine will report it.
 
-use std::collections::VecDeque;
-
-use lanescope_engine::{LANES, Probe, WARP};
+use lanescope_engine::{Mask, Probe, WARP};
 use lanescope_ir::address::{self, LOCAL_WINDOW};
 use lanescope_ir::{Access, Scope, Space, Strength};
 
+use super::runs::{Bases, Run, lanes};
 use super::{Block, Inquiry, Visit};
+use crate::memory::definedness::Definedness;
 use crate::memory::history::{Horizon, Stamp, Suspect};
 use crate::memory::{Region, Regions};
 use crate::plan::Motive;
 use crate::plan::rules::{self, Bits};
 use crate::{Bytes, Object};
 
-#[derive(Clone, Copy)]
-struct Lane {
-    index: u32,
-    /// Its neighbours on both sides read the same, and stand for it in the search for races.
-    is_echo: bool,
-    /// Generic.
-    address: u64,
-}
-
 /// Buffers that are kept from one access to the next.
 #[derive(Default)]
 pub struct Scratch {
-    lanes: Vec<Lane>,
+    bases: Bases,
+    runs: Vec<Run>,
     suspects: Vec<Suspect>,
     /// The lanes that have read undefined bits, with those.
     undefined: Vec<(usize, u128)>,
-}
-
-/// For each thread, the number of batches that it has committed, and its copies in flight.
-#[derive(Default)]
-pub struct Copies(Vec<(u64, VecDeque<Copy>)>);
-
-struct Copy {
-    batch: u64,
-    address: u64,
-    size: usize,
-}
-
-impl Copies {
-    pub fn have_landed(&self) -> bool {
-        self.0.iter().all(|(_, copies)| copies.is_empty())
-    }
-
-    fn of(&mut self, thread: usize) -> &mut (u64, VecDeque<Copy>) {
-        self.0.resize_with(self.0.len().max(thread + 1), Default::default);
-        &mut self.0[thread]
-    }
 }
 
 /// The shadow of `size` bytes at a generic address in shared or global memory.
@@ -76,6 +47,7 @@ struct Request {
     size: usize,
     /// All that it stores is defined.
     is_clean: bool,
+    seeks_races: bool,
 }
 
 impl Request {
@@ -116,104 +88,123 @@ impl Request {
     }
 }
 
-fn list_lanes(probe: &Probe, request: Request, lanes: &mut Vec<Lane>) {
-    let (mut bases, Request { access, .. }) = ([0; LANES], request);
-    probe.read(0, &mut bases);
-    let (rows, window) = (bases.as_chunks::<WARP>().0, address::generic(access.space, 0));
-    let can_echo = !request.writes() && !access.is_coherent();
-    let (last, mut previous) = (probe.active.last() / WARP, None);
-    lanes.clear();
-    for warp in probe.active.warps() {
-        let (row, active) = (&rows[warp], probe.active.0[warp]);
-        let repeats = (1..WARP).fold(0, |set, lane| set | u32::from(row[lane] == row[lane - 1]) << lane);
-        let repeats = repeats & active & active << 1;
-        let is_repeated = previous.replace((row, active)) == Some((row, active)) && warp != last;
-        let echoes = if is_repeated { u32::MAX } else { repeats & repeats >> 1 };
-        lanes.extend(lanescope_engine::bits(active).map(|lane| Lane {
-            index: (warp * WARP + lane) as u32,
-            is_echo: can_echo && echoes >> lane & 1 != 0,
-            address: access.address(row[lane]).wrapping_add(window),
-        }));
-    }
-}
-
 impl Visit<'_, '_, '_> {
+    #[inline(always)]
     pub(super) fn access(&mut self, access: Access, motive: Motive) {
         let shadows = if let Motive::Atomic(_) = motive { 1..2 } else { 1..self.probe.operand_count() - 1 };
         let is_clean = shadows.into_iter().all(|operand| self.probe.uniform(operand) == Some(0));
-        let request = Request { access, motive, size: access.unit.size() as usize, is_clean };
-        let mut scratch = std::mem::take(&mut self.common.scratch);
-        let mut lanes = std::mem::take(&mut scratch.lanes);
-        list_lanes(self.probe, request, &mut lanes);
-        let mut rest = &lanes[..];
-        while !rest.is_empty() {
-            let count = match request.size {
-                4 => self.access_run(Request { size: 4, ..request }, rest, &mut scratch),
-                _ => self.access_run(request, rest, &mut scratch),
-            };
-            rest = &rest[count..];
+        let (size, seeks_races) = (access.unit.size() as usize, self.checks.races);
+        let mut request = Request { access, motive, size, is_clean, seeks_races };
+        let mut scratch = self.common.scratch.take().unwrap_or_default();
+        let Scratch { bases, runs, suspects, undefined } = &mut *scratch;
+        bases.read(self.probe);
+        // Of many lanes that read the same, the outer ones stand for the rest, unless each gets something of its own.
+        let can_echo = !request.writes() && !access.is_coherent() && access.space != Space::Local;
+        let mut echoes = if can_echo { bases.echoes(self.probe.active) } else { Mask::NONE };
+        let mut chosen = self.probe.active - echoes;
+        while !chosen.is_empty() {
+            bases.list(chosen, access, runs);
+            let mut done = 0;
+            while done < runs.len() {
+                done += self.access_object(request, runs, done, undefined, suspects);
+            }
+            let differs = !undefined.is_empty() || access.space == Space::Generic && runs.iter().any(Run::is_local);
+            (chosen, request.seeks_races) = (if differs { std::mem::take(&mut echoes) } else { Mask::NONE }, false);
         }
-        self.give_shadows(access, &scratch.undefined);
-        scratch.undefined.clear();
-        self.common.scratch = Scratch { lanes, ..scratch };
+        self.give_shadows(access, undefined);
+        undefined.clear();
+        self.common.scratch = Some(scratch);
     }
 
-    /// Handles the first of `lanes` that lie in one object, and says how many that is.
+    /// Handles the runs from `start` on that lie in one object, and says how many that is.
     #[inline(always)]
-    fn access_run(&mut self, request: Request, lanes: &[Lane], scratch: &mut Scratch) -> usize {
-        let (Request { size, .. }, first) = (request, lanes[0].address);
-        let space = address::specific(Space::Generic, first).0;
-        let run =
-            |holds: &dyn Fn(u64) -> bool| lanes.iter().position(|lane| !holds(lane.address)).unwrap_or(lanes.len());
-        if space == Space::Local {
-            let count = run(&|address| address::specific(Space::Generic, address).0 == space);
-            self.access_stacks(request, &lanes[..count], scratch);
+    fn access_object(
+        &mut self,
+        request: Request,
+        runs: &mut Vec<Run>,
+        start: usize,
+        undefined: &mut Vec<(usize, u128)>,
+        suspects: &mut Vec<Suspect>,
+    ) -> usize {
+        let (size, first, rest) = (request.size, runs[start], &runs[start..]);
+        if first.is_local() {
+            let count = rest.iter().take_while(|run| run.is_local()).count();
+            self.access_stacks(request, &rest[..count], undefined);
             return count;
         }
-        let Some(region) = find(&mut self.world.regions, &mut self.block.shared, first, size) else { return 1 };
-        let fits = |lane: &Lane| region.holds(lane.address, size) && lane.address & (size as u64 - 1) == 0;
-        let lanes = &lanes[..lanes.iter().position(|lane| !fits(lane)).unwrap_or(lanes.len())];
-        if lanes.is_empty() {
-            return 1;
-        }
-
-        let (base, before, mut spoiler) = (region.base(), scratch.undefined.len(), None);
-        let mut reading = None;
-        for &Lane { index, address, .. } in lanes {
-            let (lane, offset) = (index as usize, (address - base) as usize);
-            let Some(shadow) = &mut region.definedness else {
-                spoiler = spoiler.or((request.writes() && request.stored(self.probe, lane, 0) != 0).then_some(lane));
-                if request.is_clean { break } else { continue }
-            };
-            let old = if request.reads() && self.checks.definedness { shadow.load(offset, size) } else { 0 };
-            if old != 0 {
-                reading.get_or_insert(address);
-                scratch.undefined.push((lane, old));
+        let region = find(&mut self.world.regions, &mut self.block.shared, first.address, size);
+        let fits = |region: &Region, run: &Run| {
+            region.holds(run.address, run.count as usize * size) && run.address & (size as u64 - 1) == 0
+        };
+        let count = region.map_or(0, |region| rest.iter().take_while(|run| fits(region, run)).count());
+        match count {
+            0 if first.count == 1 => return 1,
+            // Its lanes may have chosen between neighbouring variables.
+            0 => {
+                let whole = [first];
+                let singles = lanes(&whole, size).map(|(lane, address)| Run { lane: lane as u32, count: 1, address });
+                runs.splice(start..=start, singles);
             }
-            if request.writes() {
-                let new = request.stored(self.probe, lane, old);
-                spoiler = spoiler.or((new != 0).then_some(lane));
-                shadow.store(offset, size, new);
+            _ => {
+                self.follow_definedness(request, &rest[..count], undefined);
+                if request.seeks_races {
+                    self.search(request, &rest[..count], suspects);
+                }
             }
         }
-        let (start, reading) = (region.start(), reading.map(|address| region.bytes(address)));
-        if let Some(bytes) = reading {
-            self.note_reading(scratch.undefined[before].0, bytes, start);
-        }
-        if let Some(lane) = spoiler {
-            self.note_spoiling(Some(lane), [start]);
-        }
-        if self.checks.races {
-            self.search(request, space, lanes, &mut scratch.suspects);
-        }
-        lanes.len()
+        count
     }
 
-    fn access_stacks(&mut self, request: Request, lanes: &[Lane], scratch: &mut Scratch) {
+    #[inline(always)]
+    fn follow_definedness(&mut self, request: Request, runs: &[Run], undefined: &mut Vec<(usize, u128)>) {
+        let (size, first) = (request.size, runs[0].address);
+        let Some(region) = find(&mut self.world.regions, &mut self.block.shared, first, size) else { return };
+        let (base, mut spoiler, mut reading) = (region.base(), None, None);
+        let reads = request.reads() && self.checks.definedness;
+        if request.is_clean && region.definedness.as_mut().is_none_or(Definedness::is_whole) {
+            return;
+        }
+        match &mut region.definedness {
+            None => spoiler = lanes(runs, size).map(|it| it.0).find(|&lane| request.stored(self.probe, lane, 0) != 0),
+            Some(shadow) => {
+                for run in runs {
+                    let start = (run.address - base) as usize;
+                    let range = start..start + run.count as usize * size;
+                    if request.is_clean && (!reads || shadow.covers(range.clone())) {
+                        if request.writes() && !reads {
+                            shadow.fill(range, true);
+                        }
+                        continue;
+                    }
+                    for (lane, address) in lanes(std::slice::from_ref(run), size) {
+                        let old = if reads { shadow.load((address - base) as usize, size) } else { 0 };
+                        if old != 0 {
+                            reading.get_or_insert((lane, address));
+                            undefined.push((lane, old));
+                        }
+                        if request.writes() {
+                            let new = request.stored(self.probe, lane, old);
+                            spoiler = spoiler.or((new != 0).then_some(lane));
+                            shadow.store((address - base) as usize, size, new);
+                        }
+                    }
+                }
+            }
+        }
+        let (start, reading) = (region.start(), reading.map(|(lane, address)| (lane, region.bytes(address))));
+        if let Some((lane, bytes)) = reading {
+            self.note_reading(lane, bytes, start);
+        }
+        if spoiler.is_some() {
+            self.note_spoiling(spoiler, [start]);
+        }
+    }
+
+    fn access_stacks(&mut self, request: Request, runs: &[Run], undefined: &mut Vec<(usize, u128)>) {
         let (first_thread, size) = (self.probe.first_thread as usize, request.size);
         let mut is_noted = false;
-        for &Lane { index, address, .. } in lanes {
-            let (lane, offset, stacks) = (index as usize, address - LOCAL_WINDOW, &mut self.block.stacks);
+        for (lane, address) in lanes(runs, size) {
+            let (offset, stacks) = (address - LOCAL_WINDOW, &mut self.block.stacks);
             let bits = if request.writes() {
                 let bits = request.stored(self.probe, lane, 0);
                 stacks.store(first_thread + lane, offset as usize, size, bits);
@@ -224,7 +215,7 @@ impl Visit<'_, '_, '_> {
             if bits == 0 {
                 continue;
             }
-            scratch.undefined.extend((!request.writes()).then_some((lane, bits)));
+            undefined.extend((!request.writes()).then_some((lane, bits)));
             match std::mem::replace(&mut is_noted, true) {
                 true => {}
                 false if request.writes() => self.note_spoiling(None, (address & !3..address + size as u64).step_by(4)),
@@ -233,33 +224,33 @@ impl Visit<'_, '_, '_> {
         }
     }
 
-    /// Looks for races with the accesses of `lanes`, which lie in one region.
+    /// Looks for races with the accesses of `runs`, which lie in one region.
     #[inline(always)]
-    fn search(&mut self, request: Request, space: Space, lanes: &[Lane], suspects: &mut Vec<Suspect>) {
+    fn search(&mut self, request: Request, runs: &[Run], suspects: &mut Vec<Suspect>) {
         let (block, first_thread, size) = (self.probe.block, self.probe.first_thread, request.size);
-        let (user, horizon) = (self.user(lanes[0].index as usize), self.horizon(space));
+        let space = address::specific(Space::Generic, runs[0].address).0;
+        let (user, horizon) = (self.user(runs[0].lane as usize), self.horizon(space));
         let (time, Block { shared, order, copies, .. }) = (&self.world.time, &mut *self.block);
-        let Some(region) = find(&mut self.world.regions, shared, lanes[0].address, size) else { return };
+        let Some(region) = find(&mut self.world.regions, shared, runs[0].address, size) else { return };
         let is_deferred = request.motive == Motive::DeferredStore;
         let when = if is_deferred { Stamp::at(Stamp::NEVER) } else { time.stamp(time.now()) };
         let (stamp, base) = (when.of(user.site, request.writes(), request.scope(space)), region.base());
         region.admit(self.work, user, &mut self.common.tally);
         region.history.enter(time.era());
-        for lane in lanes.iter().filter(|lane| !lane.is_echo) {
-            let stamp = stamp.by(first_thread + lane.index);
-            region.history.record((lane.address - base) as usize, size, stamp, &horizon, suspects);
+        for run in runs {
+            let (offset, stamp) = ((run.address - base) as usize, stamp.by(first_thread + run.lane));
+            region.history.record_run(offset, size, run.count as usize, stamp, &horizon, suspects);
         }
-        for &Lane { index, address, .. } in lanes.iter().take_while(|_| is_deferred) {
-            let (batch, copies) = copies.of((first_thread + index) as usize);
-            copies.push_back(Copy { batch: *batch, address, size });
+        if is_deferred {
+            lanes(runs, size).for_each(|(lane, address)| copies.start(first_thread as usize + lane, address, size));
         }
         // A flag may have been cleared with a plain write, which what it carries puts in order.
         if let Some(scope) = request.scope(space).filter(|_| order.has_news(&self.common.flags)) {
             let acquires = !matches!(request.access.strength, Strength::Relaxed(_));
             let mut device = (scope == Scope::Device && space == Space::Global).then_some(&mut self.common.flags);
-            for &Lane { index, address, .. } in lanes {
+            for (lane, address) in lanes(runs, size) {
                 for word in (address & !3..address + size as u64).step_by(4) {
-                    let thread = (first_thread + index) as usize;
+                    let thread = first_thread as usize + lane;
                     if self.probe.result_count() > 0 {
                         order.observe(thread, word, device.as_deref(), acquires);
                     }
@@ -290,23 +281,6 @@ impl Visit<'_, '_, '_> {
         let width = access.unit.registers().0.ones().count_ones() as usize;
         for result in 0..self.probe.result_count() {
             self.give(result, undefined.iter().map(|&(lane, bits)| (lane, (bits >> (result * width)) as u64)));
-        }
-    }
-
-    pub(super) fn commit_copies(&mut self) {
-        self.threads().for_each(|thread| self.block.copies.of(thread).0 += 1);
-    }
-
-    pub(super) fn await_copies(&mut self, pending: u32) {
-        let now = self.world.time.stamp(self.world.time.now());
-        for thread in self.threads() {
-            let (batches, copies) = self.block.copies.of(thread);
-            let due = copies.partition_point(|copy| copy.batch + u64::from(pending) < *batches);
-            for Copy { address, size, .. } in copies.drain(..due) {
-                if let Some(region) = find(&mut self.world.regions, &mut self.block.shared, address, size) {
-                    region.history.complete((address - region.base()) as usize, size, thread as u32, now);
-                }
-            }
         }
     }
 }

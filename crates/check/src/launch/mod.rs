@@ -2,16 +2,18 @@
 
 mod access;
 mod barrier;
+mod copies;
 mod local;
 mod order;
 mod race;
+mod runs;
 mod values;
 mod warp;
 
 use std::sync::Arc;
 
 use foldhash::HashMap;
-use lanescope_engine::{Observer, Probe, WARP};
+use lanescope_engine::{Observer, Probe, Simd, WARP};
 use lanescope_ir::SharedVariable;
 use lanescope_ir::address::SHARED_WINDOW;
 use order::{Flags, Order, Team};
@@ -29,6 +31,7 @@ pub struct Watcher {
     work: Arc<Work>,
     plan: Arc<Plan>,
     dynamic_shared: u32,
+    simd: Simd,
     state: Mutex<State>,
 }
 
@@ -47,7 +50,7 @@ struct Common {
     flags: Flags,
     trail: values::Trail,
     tally: Tally,
-    scratch: access::Scratch,
+    scratch: Option<Box<access::Scratch>>,
 }
 
 #[derive(Default)]
@@ -55,7 +58,7 @@ struct Block {
     order: Order,
     shared: Vec<Region>,
     stacks: local::Stacks,
-    copies: access::Copies,
+    copies: copies::Copies,
     barriers: barrier::Barriers,
     meeting: warp::Meeting,
 }
@@ -75,7 +78,14 @@ struct Visit<'a, 'b, 'c> {
 impl Watcher {
     pub fn new(checker: &Arc<Checker>, plan: Arc<Plan>, turn: Turn, [grid, block]: [[u32; 3]; 2], shared: u32) -> Self {
         let work = checker.begin(turn, Task::Launch { plan: Arc::clone(&plan), grid, block });
-        Watcher { checker: Arc::clone(checker), work, plan, dynamic_shared: shared, state: Mutex::default() }
+        Watcher {
+            checker: Arc::clone(checker),
+            work,
+            plan,
+            dynamic_shared: shared,
+            simd: Simd::best(),
+            state: Mutex::default(),
+        }
     }
 
     /// To be held while the launch runs. Two at once would only fight for the shadow memory, so they take turns,
@@ -149,15 +159,19 @@ impl Observer for Watcher {
         let State { blocks, common, has_given_up, .. } = &mut *self.state.lock();
         let (block, world) = (blocks.entry(probe.block).or_default(), &mut *self.checker.world.lock());
         let checks = self.plan.checks.filter(|_| !*has_given_up).unwrap_or_default();
-        Visit { probe, spot, work: &self.work, plan: &self.plan, checks, world, block, common }.handle(event);
+        Visit { probe, spot, work: &self.work, plan: &self.plan, checks, world, block, common }
+            .handle(event, self.simd);
     }
 }
 
 impl Visit<'_, '_, '_> {
-    fn handle(&mut self, event: Event) {
+    fn handle(&mut self, event: Event, simd: Simd) {
         match event {
             Event::Use(need) => self.check_use(need),
-            Event::Access(access, motive) => self.access(access, motive),
+            Event::Access(access, motive) => simd.accelerate(
+                #[inline(always)]
+                || self.access(access, motive),
+            ),
             Event::Commit => self.commit_copies(),
             Event::Await(pending) => self.await_copies(pending),
             Event::Fence(order, scope) if self.checks.races => {

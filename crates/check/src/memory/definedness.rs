@@ -15,9 +15,12 @@ enum Page {
 pub struct Definedness {
     pages: Vec<Page>,
     size: usize,
+    /// The pages before this are known to be defined.
+    defined_pages: usize,
 }
 
 /// The page and the range in it of each piece of `range`.
+#[inline(always)]
 fn pieces(Range { start, end }: Range<usize>) -> impl Iterator<Item = (usize, Range<usize>)> {
     (start / PAGE..end.div_ceil(PAGE))
         .map(move |page| (page, start.saturating_sub(page * PAGE)..(end - page * PAGE).min(PAGE)))
@@ -25,11 +28,31 @@ fn pieces(Range { start, end }: Range<usize>) -> impl Iterator<Item = (usize, Ra
 
 impl Definedness {
     pub fn undefined(size: usize) -> Self {
-        Definedness { pages: vec![Page::Undefined; size.div_ceil(PAGE)], size }
+        Definedness { pages: vec![Page::Undefined; size.div_ceil(PAGE)], size, defined_pages: 0 }
     }
 
     pub fn forget(&mut self) {
         self.pages.fill(Page::Undefined);
+        self.defined_pages = 0;
+    }
+
+    /// Whether every bit is defined.
+    #[inline(always)]
+    pub fn is_whole(&mut self) -> bool {
+        while let Some(Page::Defined) = self.pages.get(self.defined_pages) {
+            self.defined_pages += 1;
+        }
+        self.defined_pages == self.pages.len()
+    }
+
+    /// Whether every bit of `range` is defined.
+    #[inline(always)]
+    pub fn covers(&self, range: Range<usize>) -> bool {
+        pieces(range).all(|(page, range)| match &self.pages[page] {
+            Page::Defined => true,
+            Page::Undefined => false,
+            Page::Mixed(bits, _) => bits[range].iter().fold(0, |any, bits| any | bits) == 0,
+        })
     }
 
     /// The undefined bits of an aligned access of up to 16 bytes.
@@ -55,6 +78,7 @@ impl Definedness {
 
     #[inline(always)]
     fn write(&mut self, index: usize, start: usize, new: &[u8]) {
+        self.defined_pages = self.defined_pages.min(index);
         let (length, page) = (self.length_of(index), &mut self.pages[index]);
         match page {
             Page::Undefined => *page = Page::Mixed(vec![u8::MAX; length].into(), length as u32),
@@ -62,22 +86,25 @@ impl Definedness {
             Page::Mixed(..) => {}
         }
         let Page::Mixed(bits, count) = page else { return };
-        for (old, &new) in bits[start..][..new.len()].iter_mut().zip(new) {
-            *count = *count + u32::from(new != 0) - u32::from(std::mem::replace(old, new) != 0);
-        }
+        let spoilt = |bytes: &[u8]| bytes.iter().map(|&bits| u32::from(bits != 0)).sum::<u32>();
+        let old = &mut bits[start..][..new.len()];
+        *count = *count + spoilt(new) - spoilt(old);
+        old.copy_from_slice(new);
         if *count == 0 {
             *page = Page::Defined;
         }
     }
 
+    #[inline(always)]
     pub fn fill(&mut self, range: Range<usize>, is_defined: bool) {
         for (page, range) in pieces(range) {
             match (&self.pages[page], is_defined) {
                 (Page::Defined, true) | (Page::Undefined, false) => {}
                 _ if range.len() < self.length_of(page) => {
-                    self.write(page, range.start, &[if is_defined { 0 } else { u8::MAX }; PAGE][range]);
+                    self.write(page, range.start, &if is_defined { &[0; PAGE] } else { &[u8::MAX; PAGE] }[range]);
                 }
-                _ => self.pages[page] = if is_defined { Page::Defined } else { Page::Undefined },
+                (_, true) => self.pages[page] = Page::Defined,
+                (_, false) => (self.pages[page], self.defined_pages) = (Page::Undefined, self.defined_pages.min(page)),
             }
         }
     }
@@ -134,6 +161,8 @@ mod tests {
                 }
             }
             assert!((0..SIZE).step_by(16).all(|at| shadow.load(at, 16).to_le_bytes() == bytes[at..at + 16]));
+            assert_eq!(shadow.covers(other..other + length), bytes[other..other + length].iter().all(|&it| it == 0));
+            assert_eq!(shadow.is_whole(), bytes == [0; SIZE]);
         }
     }
 }

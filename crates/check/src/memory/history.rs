@@ -1,5 +1,7 @@
 //! The latest accesses to each word of memory: one plain write, and two of any other sort.
 
+use std::ops::Range;
+
 use lanescope_engine::{WARP, WARPS};
 use lanescope_ir::Scope;
 
@@ -42,6 +44,17 @@ impl Stamp {
     #[inline(always)]
     pub fn by(self, thread: u32) -> Stamp {
         Stamp(self.0 | u64::from(thread) << Self::THREAD)
+    }
+
+    /// The same access by a later thread.
+    #[inline(always)]
+    fn later(self, threads: usize) -> Stamp {
+        Stamp(self.0 + ((threads as u64) << Self::THREAD))
+    }
+
+    #[inline(always)]
+    fn is_plain_write(self) -> bool {
+        self.0 & (Self::WRITES | Self::STRONG) == Self::WRITES
     }
 
     pub fn time(self) -> u64 {
@@ -92,29 +105,40 @@ pub struct Horizon {
 }
 
 impl Horizon {
+    /// The latest barrier of the warp that makes `new`.
     #[inline(always)]
-    fn orders(&self, old: Stamp, new: Stamp) -> bool {
-        let differences = old.0 ^ new.0;
-        old < self.settled
-            || old >= self.own
-                && (old < self.block
-                    || differences & Stamp::THREAD_BITS == 0 && old < Stamp::at(Stamp::NEVER)
-                    || differences & Stamp::WARP_BITS == 0 && old < self.warps[new.thread() as usize / WARP % WARPS])
+    fn floor(&self, new: Stamp) -> Stamp {
+        self.warps[new.thread() as usize / WARP % WARPS]
     }
 
     #[inline(always)]
-    fn is_suspect(&self, old: Stamp, new: Stamp) -> bool {
+    fn orders(&self, old: Stamp, new: Stamp) -> bool {
+        old < self.settled || self.orders_with(self.floor(new), old, new)
+    }
+
+    /// It has no branches, so that loops over it vectorise.
+    #[inline(always)]
+    fn orders_with(&self, floor: Stamp, old: Stamp, new: Stamp) -> bool {
+        let shares = |bits: u64| (old.0 ^ new.0) & bits == 0;
+        let is_own_past = shares(Stamp::THREAD_BITS) & (old.0 < Stamp::at(Stamp::NEVER).0);
+        let is_behind = (old.0 < self.block.0) | shares(Stamp::WARP_BITS) & (old.0 < floor.0);
+        (old.0 < self.settled.0) | (old.0 >= self.own.0) & (is_own_past | is_behind)
+    }
+
+    #[inline(always)]
+    fn conflicts(&self, old: Stamp, new: Stamp) -> bool {
         let atomic = match self.atomic {
             None => 0,
             Some(Scope::Block) => Stamp::STRONG,
             Some(Scope::Device) => Stamp::STRONG_EVERYWHERE,
         };
         let both = old.0 & new.0;
-        (old.0 | new.0) & Stamp::WRITES != 0 && both & Stamp::BYTES != 0 && both & atomic == 0 && !self.orders(old, new)
+        ((old.0 | new.0) & Stamp::WRITES != 0) & (both & Stamp::BYTES != 0) & (both & atomic == 0)
     }
 }
 
 /// Two accesses that conflict, and may not be in order.
+#[derive(PartialEq, Eq)]
 pub struct Suspect {
     pub old: Stamp,
     pub new: Stamp,
@@ -156,17 +180,73 @@ impl History {
         }
     }
 
+    /// Records aligned accesses that lie end to end, by `count` neighbours in a warp. `first` is the lowest one's.
+    #[inline(always)]
+    pub fn record_run(
+        &mut self,
+        offset: usize,
+        size: usize,
+        count: usize,
+        first: Stamp,
+        horizon: &Horizon,
+        out: &mut Vec<Suspect>,
+    ) {
+        if count > 1 && size >= WORD && self.try_slices(offset..offset + count * size, size, first, horizon) {
+            return;
+        }
+        for lane in 0..count {
+            self.record(offset + lane * size, size, first.later(lane), horizon, out);
+        }
+    }
+
+    /// Records a run of whole words in loops that vectorise, unless any of them needs a closer look.
+    #[inline(always)]
+    fn try_slices(&mut self, range: Range<usize>, size: usize, first: Stamp, horizon: &Horizon) -> bool {
+        let (index, words) = (range.start / PAGE, range.start % PAGE / WORD..(range.start % PAGE + range.len()) / WORD);
+        let length = self.words_in(index);
+        if words.end > length {
+            return false;
+        }
+        let (page, shift) = (self.pages[index].get_or_insert_with(Box::default), (size / WORD).ilog2());
+        let (new, floor) = (|word: usize| Stamp(first.later(word >> shift).0 | Stamp::BYTES), horizon.floor(first));
+        let (mut suspects, mut unordered) = (0, [0; 3]);
+        for (plane, unordered) in page.iter().zip(&mut unordered) {
+            for (word, &old) in plane.get(words.clone()).unwrap_or_default().iter().enumerate() {
+                let is_open = !horizon.orders_with(floor, old, new(word));
+                *unordered += usize::from(is_open);
+                suspects += usize::from(is_open & horizon.conflicts(old, new(word)));
+            }
+        }
+        let plane = match unordered[1] {
+            _ if suspects > 0 => return false,
+            _ if first.is_plain_write() => &mut page[0],
+            0 => &mut page[1],
+            count if count == words.len() => &mut page[2],
+            _ => return false,
+        };
+        if plane.is_empty() {
+            *plane = new_plane(length);
+        }
+        plane[words].iter_mut().enumerate().for_each(|(word, stamp)| *stamp = new(word));
+        true
+    }
+
+    #[inline(always)]
+    fn words_in(&self, page: usize) -> usize {
+        (self.size - page * PAGE).min(PAGE).div_ceil(WORD)
+    }
+
     /// Records an aligned access, or one within a word.
     #[inline(always)]
-    pub fn record(&mut self, offset: usize, size: usize, new: Stamp, horizon: &Horizon, out: &mut Vec<Suspect>) {
+    fn record(&mut self, offset: usize, size: usize, new: Stamp, horizon: &Horizon, out: &mut Vec<Suspect>) {
         let new = Stamp(new.0 | ((1 << size.min(WORD)) - 1) << (offset % WORD));
+        let length = self.words_in(offset / PAGE);
         let page = self.pages[offset / PAGE].get_or_insert_with(Box::default);
-        let length = || (self.size - offset / PAGE * PAGE).min(PAGE).div_ceil(WORD);
         for step in 0..size.div_ceil(WORD) {
             let word = offset % PAGE / WORD + step;
             let olds = [0, 1, 2].map(|plane| page[plane].get(word).copied().unwrap_or_default());
             for old in olds {
-                if old >= horizon.settled && horizon.is_suspect(old, new) {
+                if old >= horizon.settled && horizon.conflicts(old, new) && !horizon.orders(old, new) {
                     let byte = (old.0 & new.0).trailing_zeros() as usize;
                     out.push(Suspect { old, new, offset: (offset / WORD + step) * WORD + byte });
                 }
@@ -174,12 +254,12 @@ impl History {
             let mut keep = |plane: usize, stamp: Stamp| {
                 let bytes = if olds[plane].differs_only_in_bytes(stamp) { olds[plane].0 } else { 0 };
                 if page[plane].is_empty() {
-                    page[plane] = new_plane(length());
+                    page[plane] = new_plane(length);
                 }
                 page[plane][word] = Stamp(stamp.0 | bytes);
             };
             let mut other = new;
-            if new.0 & (Stamp::WRITES | Stamp::STRONG) == Stamp::WRITES {
+            if new.is_plain_write() {
                 keep(0, new);
                 // A write to other bytes of the word still counts.
                 other = olds[0];
@@ -200,6 +280,35 @@ impl History {
             if stamp.time() == Stamp::NEVER && stamp.thread() == thread {
                 stamp.0 = stamp.0 & !Stamp::at(Stamp::NEVER).0 | now.0;
             }
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_run_is_recorded_as_its_lanes_would_be() {
+        const SIZE: usize = PAGE + 512;
+        let ([mut whole, mut singly], mut random) = ([SIZE; 2].map(History::new), fastrand::Rng::with_seed(1));
+        let mut horizon = Horizon { settled: Stamp::at(1), ..Horizon::default() };
+        for time in 1..5000 {
+            match random.u8(..12) {
+                0 => horizon.settled = Stamp::at(time),
+                1 => horizon.own = Stamp::at(time),
+                2 | 3 => horizon.block = Stamp::at(time),
+                4 => horizon.warps[0] = Stamp::at(time),
+                _ => {}
+            }
+            let (size, count) = (1 << random.u8(..5), random.usize(1..=16));
+            let offset = random.usize(PAGE - 256..=SIZE - count * size) / size * size;
+            let scope = [None, None, Some(Scope::Block)][random.usize(..3)];
+            let first = Stamp::at(time).of(1, random.bool(), scope).by(random.u32(..4) * 16);
+            let [mut found, mut expected] = [Vec::new(), Vec::new()];
+            whole.record_run(offset, size, count, first, &horizon, &mut found);
+            (0..count).for_each(|at| singly.record(offset + at * size, size, first.later(at), &horizon, &mut expected));
+            assert!(found == expected && whole.pages == singly.pages, "at time {time}");
         }
     }
 }

@@ -7,7 +7,7 @@ use std::array;
 
 use lanescope_ir::{Class, Sign};
 
-use super::{HALF, LANES, WARP};
+use super::{HALF, LANES};
 
 /// The bits in a lane's number.
 const BITS: usize = LANES.ilog2() as usize;
@@ -78,16 +78,6 @@ impl Linear {
     #[inline(always)]
     pub fn at(&self, lane: usize) -> u64 {
         self.base.wrapping_add_signed(self.offset(lane))
-    }
-
-    /// The values of one warp.
-    #[inline]
-    pub fn row(&self, warp: usize, class: Class) -> [u64; WARP] {
-        let mut row = [self.at(warp * WARP); WARP];
-        for (bit, &step) in self.steps.iter().enumerate().take(WARP.ilog2() as usize) {
-            (0..1 << bit).for_each(|lane| row[lane + (1 << bit)] = row[lane].wrapping_add_signed(step.into()));
-        }
-        row.map(|value| value & class.ones())
     }
 
     /// The differences of the first sixteen lanes from the base.
