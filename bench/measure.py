@@ -17,6 +17,7 @@ LANESCOPE = Path(os.environ.get("LANESCOPE", HERE.parent / "target/release/lanes
 KERNELS = sorted(path.stem for path in HERE.glob("kernels/*.cu"))
 MIB = 1 << 20
 ROUNDS = 7
+CHECK_DIVISOR = "4"
 
 
 @dataclass
@@ -28,6 +29,10 @@ class Run:
     @property
     def reported_seconds(self) -> float:
         return float(self.last_line.split()[-1])
+
+    @property
+    def buffer_bytes(self) -> int:
+        return int(self.last_line.split()[-2])
 
 
 def run(*command: str | Path) -> Run:
@@ -48,14 +53,14 @@ def build(target: str) -> None:
         sys.exit(f"cannot build the {target} benchmarks: README.md lists what they need")
 
 
-def ours(name: str, *options: str) -> list[str | Path]:
-    return [LANESCOPE, "run", *options, BUILD / "bench-cuda", name]
+def ours(name: str, *options: str, verb: str = "run") -> list[str | Path]:
+    return [LANESCOPE, verb, *options, BUILD / "bench-cuda", name]
 
 
-def best_seconds(*commands: list[str | Path]) -> list[float]:
+def best_seconds(*commands: list[str | Path], rounds: int = ROUNDS) -> list[float]:
     """Takes the commands in turn, so that a slow spell of the machine does not fall on one of them."""
-    rounds = [[run(*command).reported_seconds for command in commands] for _ in range(ROUNDS)]
-    return [min(times) for times in zip(*rounds, strict=True)]
+    results = [[run(*command).reported_seconds for command in commands] for _ in range(rounds)]
+    return [min(times) for times in zip(*results, strict=True)]
 
 
 def row(*cells: str) -> None:
@@ -86,6 +91,22 @@ def cores(names: list[str], options: list[str]) -> None:
         row(name, f"{one * 1e3:.1f}", f"{two * 1e3:.1f}", f"{one / two:.2f}")
 
 
+def check(names: list[str], options: list[str]) -> None:
+    build("opencl")
+    heading("Kernel", "`check`, ms", "Over `run`", "Over OpenCL", "Buffers, MiB", "Shadow over buffers")
+    ratios = []
+    for name in names:
+        checked, plain = ([*ours(name, *options, verb=verb), CHECK_DIVISOR] for verb in ("check", "run"))
+        here, unchecked, there = best_seconds(checked, plain, [BUILD / "bench-opencl", name, CHECK_DIVISOR], rounds=3)
+        ratios.append((here / unchecked, here / there))
+        full = run(*ours(name, *options, verb="check"))
+        shadow = full.peak_bytes - run(*ours(name, *options)).peak_bytes
+        memory = f"{full.buffer_bytes / MIB:.0f}", f"{shadow / full.buffer_bytes:.1f}"
+        row(name, f"{here * 1e3:.0f}", *(f"{ratio:.1f}" for ratio in ratios[-1]), *memory)
+    means = (f"{statistics.geometric_mean(column):.1f}" for column in zip(*ratios, strict=True))
+    row("geometric mean", "", *means, "", "")
+
+
 def overheads(options: list[str]) -> None:
     def job(name: str, size: int) -> Run:
         return run(LANESCOPE, "run", *options, BUILD / "overheads", name, str(size))
@@ -104,7 +125,7 @@ def overheads(options: list[str]) -> None:
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("table", nargs="?", choices=["kernels", "cores", "overheads"], help="default: all three")
+    parser.add_argument("table", nargs="?", choices=["kernels", "cores", "check", "overheads"], help="default: all")
     parser.add_argument("--kernel", action="append", choices=KERNELS, help="only this kernel; may be repeated")
     parser.add_argument("--simd", help="passed to `lanescope run`")
     arguments = parser.parse_args()
@@ -116,6 +137,8 @@ def main() -> None:
         kernels(names, options)
     if arguments.table in (None, "cores"):
         cores(names, options)
+    if arguments.table in (None, "check"):
+        check(names, options)
     if arguments.table in (None, "overheads"):
         overheads(options)
 

@@ -35,10 +35,14 @@ impl Default for Bases {
     }
 }
 
+/// The active lanes that have `step` more than an active neighbour below.
 #[inline(always)]
 fn steps_by(row: &[u64; WARP], step: u64, active: u32) -> u32 {
-    let pairs = (1..WARP).map(|lane| u32::from(row[lane] == row[lane - 1].wrapping_add(step)) << lane);
-    pairs.fold(0, |set, pair| set | pair) & active & active << 1
+    let mut set = 0;
+    for lane in 1..WARP {
+        set |= u32::from(row[lane] == row[lane - 1].wrapping_add(step)) << lane;
+    }
+    set & active & active << 1
 }
 
 impl Bases {

@@ -155,9 +155,12 @@ pub struct History {
     era: u64,
 }
 
-#[cold]
-fn new_plane(words: usize) -> Box<[Stamp]> {
-    vec![Stamp::default(); words].into()
+#[inline(always)]
+fn opened(plane: &mut Box<[Stamp]>, words: usize) -> &mut [Stamp] {
+    if plane.is_empty() {
+        *plane = vec![Stamp::default(); words].into();
+    }
+    plane
 }
 
 impl History {
@@ -217,17 +220,31 @@ impl History {
                 suspects += usize::from(is_open & horizon.conflicts(old, new(word)));
             }
         }
-        let plane = match unordered[1] {
-            _ if suspects > 0 => return false,
-            _ if first.is_plain_write() => &mut page[0],
-            0 => &mut page[1],
-            count if count == words.len() => &mut page[2],
-            _ => return false,
-        };
-        if plane.is_empty() {
-            *plane = new_plane(length);
+        if suspects > 0 {
+            return false;
         }
-        plane[words].iter_mut().enumerate().for_each(|(word, stamp)| *stamp = new(word));
+        let [writes, early, late] = &mut **page;
+        match unordered[1] {
+            count if first.is_plain_write() || count == 0 || count == words.len() => {
+                let plane = if first.is_plain_write() {
+                    writes
+                } else if count == 0 {
+                    early
+                } else {
+                    late
+                };
+                for (word, stamp) in opened(plane, length)[words].iter_mut().enumerate() {
+                    *stamp = new(word);
+                }
+            }
+            _ => {
+                let pairs = early[words.clone()].iter_mut().zip(&mut opened(late, length)[words]);
+                for (word, (early, late)) in pairs.enumerate() {
+                    let is_ordered = horizon.orders_with(floor, *early, new(word));
+                    (*early, *late) = if is_ordered { (new(word), *late) } else { (*early, new(word)) };
+                }
+            }
+        }
         true
     }
 
@@ -251,16 +268,11 @@ impl History {
                     out.push(Suspect { old, new, offset: (offset / WORD + step) * WORD + byte });
                 }
             }
-            let mut keep = |plane: usize, stamp: Stamp| {
-                let bytes = if olds[plane].differs_only_in_bytes(stamp) { olds[plane].0 } else { 0 };
-                if page[plane].is_empty() {
-                    page[plane] = new_plane(length);
-                }
-                page[plane][word] = Stamp(stamp.0 | bytes);
-            };
+            let merged =
+                |old: Stamp, stamp: Stamp| Stamp(stamp.0 | if old.differs_only_in_bytes(stamp) { old.0 } else { 0 });
             let mut other = new;
             if new.is_plain_write() {
-                keep(0, new);
+                opened(&mut page[0], length)[word] = merged(olds[0], new);
                 // A write to other bytes of the word still counts.
                 other = olds[0];
                 if other < horizon.settled || other.0 & !new.0 & Stamp::BYTES == 0 || other.differs_only_in_bytes(new) {
@@ -268,7 +280,8 @@ impl History {
                 }
             }
             // The first of several unordered accesses stays, since a later writer is least likely to come after it.
-            keep(if horizon.orders(olds[1], new) { 1 } else { 2 }, other);
+            let plane = if horizon.orders(olds[1], new) { 1 } else { 2 };
+            opened(&mut page[plane], length)[word] = merged(olds[plane], other);
         }
     }
 
