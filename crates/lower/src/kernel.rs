@@ -109,7 +109,7 @@ impl<'m> Linker<'m> {
 
     /// Where the shared memory lies that a GPU sets aside in each block for NVIDIA's own headers.
     pub fn reserved_shared_offset(&mut self) -> u32 {
-        self.place_shared(None, "the reserved area", RESERVED_SHARED_SIZE, 16)
+        self.place_shared(None, "<reserved>", RESERVED_SHARED_SIZE, 16)
     }
 
     fn place_shared(&mut self, declaration: Option<Span>, name: &str, size: u32, alignment: u32) -> u32 {

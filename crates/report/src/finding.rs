@@ -3,7 +3,7 @@
 use std::fmt::{self, Display, Formatter};
 use std::str::FromStr;
 
-use lanescope_check::{Origin, Record};
+use lanescope_check::Record;
 use lanescope_debuginfo::demangle;
 use serde::{Deserialize, Serialize};
 

@@ -48,6 +48,8 @@ struct Request {
     /// All that it stores is defined.
     is_clean: bool,
     seeks_races: bool,
+    /// A bit for each warp whose lanes all store one value to one place.
+    unisons: u8,
 }
 
 impl Request {
@@ -91,16 +93,23 @@ impl Request {
 impl Visit<'_, '_, '_> {
     #[inline(always)]
     pub(super) fn access(&mut self, access: Access, motive: Motive) {
-        let shadows = if let Motive::Atomic(_) = motive { 1..2 } else { 1..self.probe.operand_count() - 1 };
-        let is_clean = shadows.into_iter().all(|operand| self.probe.uniform(operand) == Some(0));
+        let stored = (self.probe.operand_count() - 2) / 2;
+        let is_clean = (1..=stored).all(|shadow| self.probe.uniform(shadow) == Some(0));
         let (size, seeks_races) = (access.unit.size() as usize, self.checks.races);
-        let mut request = Request { access, motive, size, is_clean, seeks_races };
+        let mut request = Request { access, motive, size, is_clean, seeks_races, unisons: 0 };
         let mut scratch = self.common.scratch.take().unwrap_or_default();
         let Scratch { bases, runs, suspects, undefined } = &mut *scratch;
         bases.read(self.probe);
-        // Of many lanes that read the same, the outer ones stand for the rest, unless each gets something of its own.
-        let can_echo = !request.writes() && !access.is_coherent() && access.space != Space::Local;
-        let mut echoes = if can_echo { bases.echoes(self.probe.active) } else { Mask::NONE };
+        // Of many lanes that do the same, one or two stand for the rest, unless it turns out to differ for each.
+        let mut echoes = match motive {
+            _ if access.is_coherent() || access.space == Space::Local => Mask::NONE,
+            Motive::Load { .. } => bases.echoes(self.probe.active),
+            Motive::Store => bases.duplicates(self.probe, 1..1 + 2 * stored),
+            _ => Mask::NONE,
+        };
+        for warp in echoes.warps().filter(|_| motive == Motive::Store) {
+            request.unisons |= u8::from((self.probe.alive.0[warp] & !echoes.0[warp]).is_power_of_two()) << warp;
+        }
         let mut chosen = self.probe.active - echoes;
         while !chosen.is_empty() {
             bases.list(chosen, access, runs);
@@ -239,6 +248,7 @@ impl Visit<'_, '_, '_> {
         region.history.enter(time.era());
         for run in runs {
             let (offset, stamp) = ((run.address - base) as usize, stamp.by(first_thread + run.lane));
+            let stamp = stamp.in_unison(request.unisons >> (run.lane as usize / WARP) & 1 != 0);
             region.history.record_run(offset, size, run.count as usize, stamp, &horizon, suspects);
         }
         if is_deferred {

@@ -59,6 +59,8 @@ pub struct Order {
     /// The times of the latest barrier of the block, and of each warp.
     pub floor: u64,
     pub warp_floors: [u64; BLOCK_WARPS],
+    /// The time of each warp's latest shuffle or vote, by which its reads have been made.
+    pub exchanges: [u64; BLOCK_WARPS],
     common: Knowledge,
     /// What each thread has learnt since the block's barrier. It ends after the last warp that has learnt anything.
     threads: Vec<Knowledge>,
@@ -121,9 +123,20 @@ impl Order {
     pub fn synchronize_team(&mut self, team: Team, now: u64) {
         if team.is_whole {
             self.warp_floors[team.warp] = now;
+            return self.exchange(team, now);
         }
-        if !team.is_whole || team.warp * WARP < self.threads.len() {
-            let pool = if team.is_whole { self.pooled(team) } else { self.past(team, now) };
+        let past = self.past(team, now);
+        team.threads().for_each(|thread| *self.of(thread) = past.clone());
+    }
+
+    /// A shuffle or a vote: each member learns what any has learnt from others. The manual does not promise that, but
+    /// cooperative groups count on it.
+    pub fn exchange(&mut self, team: Team, now: u64) {
+        if team.is_whole {
+            self.exchanges[team.warp] = now;
+        }
+        if team.warp * WARP < self.threads.len() {
+            let pool = self.pooled(team);
             team.threads().for_each(|thread| *self.of(thread) = pool.clone());
         }
     }

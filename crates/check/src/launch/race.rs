@@ -84,8 +84,9 @@ impl Inquiry<'_> {
             _ if self.order?.precedes(earlier, new.thread()) => None,
             Some(_) => Some(Gap::Scope),
             None if block != self.block => Some(Gap::Blocks),
-            None if old.thread() as usize / WARP == new.thread() as usize / WARP => Some(Gap::Lanes),
-            None => Some(Gap::Warps),
+            None if old.thread() as usize / WARP != new.thread() as usize / WARP => Some(Gap::Warps),
+            None if old.writes() => (new.writes() || !old.is_in_unison()).then_some(Gap::Lanes),
+            None => (earlier.2 >= self.order?.exchanges[old.thread() as usize / WARP]).then_some(Gap::Lanes),
         }
     }
 }

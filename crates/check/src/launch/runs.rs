@@ -1,5 +1,7 @@
 //! Sorts the lanes of an access into runs, whose shadows can be handled as slices.
 
+use std::ops::Range;
+
 use lanescope_engine::{LANES, Mask, Probe, WARP, bits};
 use lanescope_ir::{Access, Space, address};
 
@@ -65,6 +67,14 @@ impl Bases {
             };
         }
         echoes
+    }
+
+    /// The lanes that have the same address as the one below, and the same `values` of the probe.
+    #[inline(always)]
+    pub fn duplicates(&self, probe: &Probe, values: Range<usize>) -> Mask {
+        let (rows, mut repeats) = (self.0.as_chunks::<WARP>().0, Mask::NONE);
+        probe.active.warps().for_each(|warp| repeats.0[warp] = steps_by(&rows[warp], 0, probe.active.0[warp]));
+        repeats.filter(|lane| values.clone().all(|value| probe.at(value, lane) == probe.at(value, lane - 1)))
     }
 
     #[inline(always)]

@@ -33,7 +33,7 @@ struct Seat {
 impl Visit<'_, '_, '_> {
     pub(super) fn join_warp(&mut self, op: Collective) {
         let is_plain = self.probe.uniform(0) == Some(u32::MAX.into()) && self.probe.nonzero(1).is_empty();
-        let now = if op == Collective::Sync { self.world.time.tick() } else { 0 };
+        let now = self.world.time.tick();
         for team in self.teams() {
             if is_plain && op == Collective::Sync && team.is_whole {
                 self.block.order.synchronize_team(team, now);
@@ -41,6 +41,8 @@ impl Visit<'_, '_, '_> {
                 self.block.meeting.seats.resize(MAX_BLOCK_THREADS as usize, Seat::default());
                 self.block.meeting.waiting[team.warp] |= team.lanes;
                 team.threads().for_each(|thread| self.take_seat(thread));
+            } else {
+                self.block.order.exchange(team, now);
             }
         }
     }
@@ -101,9 +103,11 @@ impl Visit<'_, '_, '_> {
             let absence = Absence { reader: self.user(self.lane(warp * WARP + lane)), lane: source, members };
             self.common.trail.note_absence(self.spot, absence);
         }
+        let team = Team { warp, lanes, is_whole: alive & !lanes == 0 };
         if op == Collective::Sync && self.checks.races {
-            let team = Team { warp, lanes, is_whole: alive & !lanes == 0 };
             self.block.order.synchronize_team(team, self.world.time.tick());
+        } else {
+            self.block.order.exchange(team, self.world.time.tick());
         }
     }
 }

@@ -19,6 +19,8 @@ impl Stamp {
     /// It is indivisible for the other threads of its block, and of the device.
     const STRONG: u64 = 1 << 5;
     const STRONG_EVERYWHERE: u64 = 1 << 6;
+    /// Without `STRONG`, that bit says that its whole warp has written the same.
+    const UNISON: u64 = Self::STRONG_EVERYWHERE;
     const THREAD: u32 = 7;
     const SITE: u32 = 17;
     const TIME: u32 = 36;
@@ -44,6 +46,15 @@ impl Stamp {
     #[inline(always)]
     pub fn by(self, thread: u32) -> Stamp {
         Stamp(self.0 | u64::from(thread) << Self::THREAD)
+    }
+
+    #[inline(always)]
+    pub fn in_unison(self, is_so: bool) -> Stamp {
+        Stamp(self.0 | (u64::from(is_so) * Self::UNISON))
+    }
+
+    pub fn is_in_unison(self) -> bool {
+        self.0 & (Self::STRONG | Self::UNISON) == Self::UNISON
     }
 
     /// The same access by a later thread.
@@ -128,12 +139,12 @@ impl Horizon {
     #[inline(always)]
     fn conflicts(&self, old: Stamp, new: Stamp) -> bool {
         let atomic = match self.atomic {
-            None => 0,
+            None => u64::MAX,
             Some(Scope::Block) => Stamp::STRONG,
-            Some(Scope::Device) => Stamp::STRONG_EVERYWHERE,
+            Some(Scope::Device) => Stamp::STRONG | Stamp::STRONG_EVERYWHERE,
         };
         let both = old.0 & new.0;
-        ((old.0 | new.0) & Stamp::WRITES != 0) & (both & Stamp::BYTES != 0) & (both & atomic == 0)
+        ((old.0 | new.0) & Stamp::WRITES != 0) & (both & Stamp::BYTES != 0) & (both & atomic != atomic)
     }
 }
 

@@ -209,8 +209,7 @@ impl Rewriter<'_> {
     fn access(&mut self, access: Access, motive: Motive, Step { results, operands, .. }: &Step<Action>) {
         self.need(&operands[..1], Need::Address);
         let stored = &operands[if motive == Motive::Atomic(AtomicOp::CompareExchange) { 2 } else { 1 }..];
-        let value = if let Motive::Atomic(_) = motive { stored } else { &[] };
-        let (arguments, shadows) = ([&operands[..1], &self.shadows(stored), value].concat(), self.shadows(results));
+        let (arguments, shadows) = ([&operands[..1], &self.shadows(stored), stored].concat(), self.shadows(results));
         let spot = self.report(Event::Access(access, motive), &shadows, &arguments);
         self.flow.connect(spot, self.nodes(stored));
         self.connect(results, &[spot]);

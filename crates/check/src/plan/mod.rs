@@ -39,7 +39,7 @@ pub enum Event {
     Spoil,
     /// A shadow.
     Use(Need),
-    /// The address, then the shadows of what is stored. An atomic has its first operand's value after that.
+    /// The address, the shadows of what is stored, and its values.
     Access(Access, Motive),
     Commit,
     Await(u32),

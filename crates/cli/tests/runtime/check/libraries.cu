@@ -1,4 +1,7 @@
 // Correct programs from NVIDIA's libraries, which pass flags between blocks and compute on padding.
+#include <cooperative_groups.h>
+#include <cooperative_groups/reduce.h>
+#include <cooperative_groups/scan.h>
 #include <thrust/copy.h>
 #include <thrust/device_vector.h>
 #include <thrust/scan.h>
@@ -30,4 +33,18 @@ SCENARIO(algorithms) {
         EQUAL(values.back(), count);
         EQUAL(thrust::copy_if(values.begin(), values.end(), keys.begin(), IsOdd()) - keys.begin(), (count + 1) / 2);
     }
+}
+
+namespace cg = cooperative_groups;
+
+template <int Size>
+__global__ void tiles(int *out) {
+    auto tile = cg::tiled_partition<Size>(cg::this_thread_block());
+    int sum = cg::reduce(tile, 1, cg::plus<int>());
+    out[threadIdx.x] = sum + cg::inclusive_scan(tile, sum) + tile.shfl(sum, 1) + tile.any(sum);
+}
+
+SCENARIO(groups) {
+    tiles<8><<<1, 256>>>(Buffer<>());
+    tiles<128><<<1, 256>>>(Buffer<>());
 }

@@ -188,3 +188,27 @@ SCENARIO(flags_between_streams) {
     relay<<<1, 64, 0, s.second>>>(data, flags, RELEASE, ACQUIRE, 1);
     relay<<<1, 64, 0, s.first>>>(data, flags, RELEASE, ACQUIRE, 0);
 }
+
+__global__ void agree(int *out, int spread) {
+    __shared__ int verdict;
+    verdict = threadIdx.x * spread; // lanes_disagree:race warps_agree:race
+    asm volatile("" ::: "memory");
+    out[threadIdx.x] = verdict;
+}
+
+SCENARIO(lanes_agree) { agree<<<1, 32>>>(Buffer<>(), 0); }
+SCENARIO(lanes_disagree) { agree<<<1, 32>>>(Buffer<>(), 1); }
+SCENARIO(warps_agree) { agree<<<1, 64>>>(Buffer<>(), 0); }
+
+__global__ void vote_between(int *out, bool is_ordered) {
+    __shared__ volatile int slots[32];
+    int t = threadIdx.x;
+    slots[t] = t; // write_vote_read:race
+    if (is_ordered) __syncwarp();
+    out[t] = __any_sync(~0u, t);
+    int other = slots[t ^ 1]; // write_vote_read:race
+    slots[t] = __shfl_sync(~0u, other, 3);
+}
+
+SCENARIO(write_vote_read) { vote_between<<<1, 32>>>(Buffer<>(), false); }
+SCENARIO(read_vote_write) { vote_between<<<1, 32>>>(Buffer<>(), true); }
