@@ -10,13 +10,16 @@ HOST := bench.cpp device.h kernels/portable.h
 .PHONY: all cuda opencl ptx clean
 .DELETE_ON_ERROR:
 all: cuda opencl
-cuda: $(BUILD)/bench-cuda $(BUILD)/overheads
+cuda: $(BUILD)/bench-cuda $(BUILD)/overheads $(BUILD)/warps
 opencl: $(BUILD)/bench-opencl
 ptx: $(NAMES:%=$(BUILD)/%.ptx)
 
 # With the runtime linked statically, as nvcc does by default.
 $(BUILD)/overheads: overheads.cu | $(BUILD)
 	$(NVCC) -O2 -arch=compute_75 $< -o $@
+
+$(BUILD)/warps: warps.cu | $(BUILD)
+	$(NVCC) -O2 -arch=compute_80 $< -o $@
 
 $(BUILD)/bench-cuda: $(HOST) $(BUILD)/kernels.cu
 	$(NVCC) -std=c++17 -O2 $(NVCCFLAGS) -I$(BUILD) -x cu $< -o $@

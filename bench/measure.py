@@ -91,6 +91,14 @@ def cores(names: list[str], options: list[str]) -> None:
         row(name, f"{one * 1e3:.1f}", f"{two * 1e3:.1f}", f"{one / two:.2f}")
 
 
+def warps(options: list[str]) -> None:
+    heading("Kernel", "Measured")
+    jobs = {"shuffles": "Sorting 4 million keys within warps, by shuffles", "mma": "A product of 1024³ halves, by `mma`"}
+    for job, title in jobs.items():
+        [seconds] = best_seconds([LANESCOPE, "run", *options, BUILD / "warps", job])
+        row(title, f"{seconds * 1e3:.0f} ms")
+
+
 def check(names: list[str], options: list[str]) -> None:
     build("opencl")
     heading("Kernel", "`check`, ms", "Over `run`", "Over OpenCL", "Buffers, MiB", "Shadow over buffers")
@@ -125,7 +133,7 @@ def overheads(options: list[str]) -> None:
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("table", nargs="?", choices=["kernels", "cores", "check", "overheads"], help="default: all")
+    parser.add_argument("table", nargs="?", choices=["kernels", "cores", "warps", "check", "overheads"], help="default: all")
     parser.add_argument("--kernel", action="append", choices=KERNELS, help="only this kernel; may be repeated")
     parser.add_argument("--simd", help="passed to `lanescope run`")
     arguments = parser.parse_args()
@@ -137,6 +145,8 @@ def main() -> None:
         kernels(names, options)
     if arguments.table in (None, "cores"):
         cores(names, options)
+    if arguments.table in (None, "warps"):
+        warps(options)
     if arguments.table in (None, "check"):
         check(names, options)
     if arguments.table in (None, "overheads"):

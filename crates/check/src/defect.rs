@@ -63,6 +63,8 @@ pub enum Gap {
     Streams,
     /// The first is an asynchronous copy that has not been waited for.
     Pending,
+    /// The first is a read by a product that has not been waited for.
+    Product,
 }
 
 /// What an undefined value was needed for.
@@ -103,6 +105,8 @@ pub enum Defect {
     },
     /// Two threads that must reach one barrier instruction reached different ones.
     Divergence([Actor; 2]),
+    /// A use of a product that has not been waited for.
+    Premature(Actor),
     /// A use that no stream or event orders after its stream-ordered allocation or, if that has died, before its free.
     OutsideLifetime {
         user: Actor,
@@ -114,7 +118,9 @@ impl Defect {
     /// Who showed it last.
     pub fn culprit(&self) -> &Actor {
         match self {
-            Defect::Race { accesses: [_, (actor, _)], .. } | Defect::Divergence([_, actor]) => actor,
+            Defect::Race { accesses: [_, (actor, _)], .. }
+            | Defect::Divergence([_, actor])
+            | Defect::Premature(actor) => actor,
             Defect::Uninitialized { user, .. } | Defect::AbsentLane { user, .. } => user,
             Defect::NotAMember { actor, .. } | Defect::OutsideLifetime { user: actor, .. } => actor,
         }
@@ -132,6 +138,7 @@ pub(crate) enum Sort {
     AbsentLane,
     NotAMember,
     Divergence,
+    Premature,
     OutsideLifetime,
 }
 

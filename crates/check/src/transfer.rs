@@ -39,7 +39,7 @@ impl Checker {
                     _ => {}
                 }
                 if can_race {
-                    region.admit(&work, User { work: Arc::clone(&work), block: 0, thread: 0, site: 0 }, &mut tally);
+                    region.admit(&work, || User { work: Arc::clone(&work), block: 0, thread: 0, site: 0 }, &mut tally);
                     region.history.enter(time.era());
                     let stamp = time.stamp(time.now()).of(0, writes, None);
                     // In parts, which bounds the list of suspects.

@@ -92,7 +92,7 @@ impl Check {
         if has_extension(program.as_ref(), "cu") {
             self.compile.add_host_lines();
         }
-        let mut command = Program::prepare(Path::new(program), &self.compile)?.command();
+        let mut command = Program::prepare(Path::new(program), &self.compile, self.settings.device)?.command();
         let options = self.settings.environment().chain(self.selection.environment());
         command.args(arguments).envs(libraries::environment()?).envs(options).envs(choices);
 

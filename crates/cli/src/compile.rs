@@ -9,6 +9,7 @@ use std::{env, fs};
 
 use anyhow::{Context, Result, ensure};
 use clap::Args;
+use lanescope_device::Card;
 
 use crate::cache::{self, hash};
 use crate::{headers, libraries, toolkit};
@@ -57,10 +58,10 @@ impl Compile {
     }
 
     /// The executable built from `source`.
-    pub fn executable(&self, source: &Path) -> Result<PathBuf> {
+    pub fn executable(&self, source: &Path, card: Option<Card>) -> Result<PathBuf> {
         let real_source = source.canonicalize().with_context(|| format!("cannot read {}", source.display()))?;
         let nvcc = toolkit::nvcc(self.fetch_toolkit)?;
-        let flags = self.flags();
+        let flags = self.flags(card.unwrap_or_else(Card::current));
         let key = (
             CACHE_VERSION,
             &nvcc,
@@ -99,11 +100,12 @@ impl Compile {
         Ok(build.join(name))
     }
 
-    fn flags(&self) -> Vec<OsString> {
+    fn flags(&self, card: Card) -> Vec<OsString> {
         let mut flags = vec![OsString::from(if self.debug { "-G" } else { "-lineinfo" })];
         let targets = ["-arch", "-gencode", "--gpu-architecture", "--generate-code"];
         if !self.nvcc.iter().any(|word| targets.iter().any(|flag| word.as_bytes().starts_with(flag.as_bytes()))) {
-            flags.extend(["-arch=compute_80", "-code=compute_80"].map(OsString::from));
+            let exact = if card.is_hopper_or_later() { "a" } else { "" };
+            flags.extend(["-arch", "-code"].map(|flag| format!("{flag}=compute_{}{exact}", card.architecture).into()));
         }
         for (flag, values) in [("-I", &self.include), ("-D", &self.define)] {
             flags.extend(values.iter().flat_map(|value| [flag.into(), value.clone()]));

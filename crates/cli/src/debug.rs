@@ -117,7 +117,7 @@ impl Debug {
         if name.is_some_and(|name| has_extension(name, "cu")) {
             self.compile.add_debug_information();
         }
-        let program = name.map(|name| Program::prepare(name, &self.compile));
+        let program = name.map(|name| Program::prepare(name, &self.compile, self.settings.device));
         let (program, arguments) = (program.transpose()?, self.command.get(1..).unwrap_or_default());
         let options = self.settings.environment().chain(self.selection.environment());
         let mut environment: Vec<_> = options.map(|(name, value)| (name, value.into())).collect();
@@ -181,7 +181,7 @@ impl Stub {
             runner,
             program,
             arguments: words.collect(),
-            architecture: lanescope_device::card::ARCHITECTURE,
+            architecture: lanescope_device::Card::current().architecture,
         });
         fs::remove_dir_all(folder)?;
         outcome.map(|()| ExitCode::SUCCESS)

@@ -7,6 +7,7 @@ use std::path::{Path, PathBuf};
 use std::process::Command;
 
 use anyhow::{Result, bail, ensure};
+use lanescope_device::Card;
 use object::read::elf::ElfFile64;
 use object::{Endianness, Object, ObjectSymbol, ReadCache};
 
@@ -19,9 +20,9 @@ pub enum Program {
 
 impl Program {
     /// Builds it if it is a `.cu` file.
-    pub fn prepare(name: &Path, compile: &Compile) -> Result<Self> {
+    pub fn prepare(name: &Path, compile: &Compile, card: Option<Card>) -> Result<Self> {
         if has_extension(name, "cu") {
-            return compile.executable(name).map(|path| Program::Executable { name: path.clone(), path });
+            return compile.executable(name, card).map(|path| Program::Executable { name: path.clone(), path });
         }
         ensure!(!compile.has_flags(), "-G, -I, -D and --nvcc apply to a .cu file, not to {}", name.display());
         if has_extension(name, "ptx") {

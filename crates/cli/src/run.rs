@@ -36,7 +36,7 @@ impl Run {
     /// Returns only on failure. The program keeps this process, so its streams, signals and status are its own.
     pub fn execute(self) -> Result<ExitCode> {
         let (program, arguments) = self.command.split_first().context("no program was named")?;
-        let mut command = Program::prepare(Path::new(program), &self.compile)?.command();
+        let mut command = Program::prepare(Path::new(program), &self.compile, self.settings.device)?.command();
         let options = self.settings.environment().chain(self.selection.environment());
         let error = command.args(arguments).envs(libraries::environment()?).envs(options).exec();
         Err(error).with_context(|| format!("cannot run {}", command.get_program().display()))

@@ -3,6 +3,7 @@
 use std::num::NonZeroU32;
 
 use clap::{Args, value_parser};
+use lanescope_device::{Card, card};
 
 const THREADS: &str = "LANESCOPE_THREADS";
 const SIMD: &str = "LANESCOPE_SIMD";
@@ -12,6 +13,9 @@ const SEED: &str = "LANESCOPE_SEED";
 #[derive(Args)]
 #[command(next_help_heading = "Device options")]
 pub struct Settings {
+    /// The card that the program sees, from sm_75 to sm_121, whose limits then hold [default: sm_80, but any PTX runs]
+    #[arg(long, value_name = "sm_NN", env = card::VARIABLE)]
+    pub device: Option<Card>,
     /// How many threads run a kernel's blocks [default: one for each core]
     #[arg(long, value_name = "N", env = THREADS, value_parser = value_parser!(u16).range(1..=1024))]
     threads: Option<u16>,
@@ -33,6 +37,7 @@ impl Settings {
 
     pub fn environment(&self) -> impl Iterator<Item = (&'static str, String)> {
         let values = [
+            (card::VARIABLE, self.device.map(|card| card.to_string())),
             (THREADS, self.threads.map(|threads| threads.to_string())),
             (SIMD, self.simd.clone()),
             (MEMORY, self.memory.map(|memory| memory.to_string())),

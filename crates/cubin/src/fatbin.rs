@@ -38,6 +38,8 @@ const TARGET: Field = Field { offset: 28, size: 4 };
 const FLAGS: Field = Field { offset: 40, size: 8 };
 const DECOMPRESSED_SIZE: Field = Field { offset: 56, size: 8 };
 
+/// The target ends in `a`, or in `f`.
+const FLAGS_SPECIFIC: u64 = 0x30_0000;
 const FLAG_LZ4: u64 = 0x2000;
 const FLAG_ZSTD: u64 = 0x8000;
 const ZSTD_LEVEL: i32 = 19;
@@ -130,6 +132,11 @@ impl<'a> Entry<'a> {
         };
         let target = TARGET.read(fixed) as u32;
         (header.len() >= ENTRY_HEADER_SIZE).then_some(Self { kind, target, offset, header, payload })
+    }
+
+    /// Whether it is for one architecture or family alone, as `sm_90a` is.
+    pub fn is_specific(&self) -> bool {
+        FLAGS.read(self.header) & FLAGS_SPECIFIC != 0
     }
 
     /// An entry with this one's header and other contents.

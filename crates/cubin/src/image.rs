@@ -43,7 +43,11 @@ pub fn best_ptx(image: &[u8], target: u32) -> Result<String, Error> {
 
 pub(crate) fn choose_ptx(fatbin: Fatbin, target: u32) -> Result<String, Error> {
     let mut entries = fatbin.entries.to_vec();
-    entries.sort_by_key(|entry| (entry.kind != EntryKind::Ptx, entry.target > target, entry.target.abs_diff(target)));
+    entries.sort_by_key(|entry| {
+        // The specific one has the kernels that matter, unless the device is too new to run it.
+        let is_second_best = entry.is_specific() == (entry.target < target && target != u32::MAX);
+        (entry.kind != EntryKind::Ptx, entry.target > target, entry.target.abs_diff(target), is_second_best)
+    });
     for entry in entries {
         let ptx = match entry.kind {
             EntryKind::Ptx => Some(text(&entry.contents()?)),

@@ -103,8 +103,10 @@ fn threads(stepper: &Stepper, block: u64, ranks: Range<u32>) -> Vec<ThreadState>
         let thread = ThreadId { block, rank };
         let (activity, calls) = stepper.thread(thread)?;
         let activity = match activity {
-            engine::Activity::AtBarrier(_) => Activity::Barrier,
-            engine::Activity::AtWarpOperation => Activity::Sync,
+            engine::Activity::AtBarrier(_) | engine::Activity::AtCluster | engine::Activity::AtPhase { .. } => {
+                Activity::Barrier
+            }
+            engine::Activity::AtWarpOperation | engine::Activity::AtWarpGroup => Activity::Sync,
             _ if stepper.upcoming().is_some_and(|upcoming| upcoming.includes(thread)) => Activity::Active,
             _ => Activity::Ready,
         };

@@ -6,8 +6,8 @@ use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 
 use lanescope_check::{Plan, Watcher};
 use lanescope_debug_protocol::{Sensitivity, Thread, Watchpoint};
-use lanescope_engine::{LANES, Observer, Probe};
-use lanescope_ir::{self as ir, Action, Space, Step, address};
+use lanescope_engine::{Copy, LANES, Observer, Probe};
+use lanescope_ir::{self as ir, Action, Queue, Space, Step, address};
 use parking_lot::Mutex;
 
 use crate::journal::Journal;
@@ -33,11 +33,13 @@ pub fn instrument(kernel: &mut ir::Kernel) {
         for block in &mut blocks {
             for step in std::mem::take(&mut block.body) {
                 let (verb, access, values) = match step.action {
-                    Action::Load(access) => (Verb::Load, Some(access), step.results.len()),
+                    Action::Load(access) | Action::DeferredLoad(access) => {
+                        (Verb::Load, Some(access), step.results.len())
+                    }
                     Action::Store(access) => (Verb::Store, Some(access), step.operands.len() - 1),
                     Action::Atomic(access, _) => (Verb::Atomic, Some(access), 1),
                     Action::DeferredStore(access) => (Verb::DeferStore, Some(access), step.operands.len() - 1),
-                    Action::AwaitStores { .. } => (Verb::AwaitStores, None, 0),
+                    Action::Await(Queue::Stores, _) => (Verb::AwaitStores, None, 0),
                     _ => {
                         block.body.push(step);
                         continue;
@@ -155,12 +157,21 @@ impl Probes {
 }
 
 impl Observer for Probes {
-    fn block_started(&self, block: u64) {
-        self.live_watcher().inspect(|watcher| watcher.block_started(block));
+    fn cluster_started(&self, blocks: &[u64]) {
+        self.live_watcher().inspect(|watcher| watcher.cluster_started(blocks));
     }
 
-    fn block_ended(&self, block: u64) {
-        self.live_watcher().inspect(|watcher| watcher.block_ended(block));
+    fn cluster_ended(&self, blocks: &[u64]) {
+        self.live_watcher().inspect(|watcher| watcher.cluster_ended(blocks));
+    }
+
+    fn copy_started(&self, copy: &Copy, cluster: &[u64]) {
+        self.live_watcher().inspect(|watcher| watcher.copy_started(copy, cluster));
+    }
+
+    fn copy_landing(&self, copy: &Copy, cluster: &[u64], parity: u64) {
+        self.journal.save(copy.pieces.iter().map(|piece| piece.to..piece.to + u64::from(piece.size)));
+        self.live_watcher().inspect(|watcher| watcher.copy_landing(copy, cluster, parity));
     }
 
     fn probe(&self, probe: &mut Probe) {

@@ -228,12 +228,13 @@ mod tests {
     fn start() -> (Timeline, Arc<Allocation>) {
         let memory = Arc::new(Memory::new(1 << 30));
         let cells = memory.allocate(u64::from(BLOCKS) * 1024, Kind::Device, None).unwrap();
-        let mut kernel = Module::parse(KERNEL.into()).unwrap().lower("count", &[], Mode::Debug).unwrap();
+        let mut kernel = Module::parse(KERNEL.into()).unwrap().lower("count", &[], Mode::Debug, 80).unwrap();
         crate::instrument(&mut kernel);
         let launch = Launch {
             program: Engine::new(std::num::NonZeroUsize::MIN, Simd::best()).compile(kernel),
             grid: [BLOCKS, 1, 1],
             block: [256, 1, 1],
+            cluster: None,
             dynamic_shared: 0,
             parameters: cells.address().to_le_bytes().into(),
             stack_limit: 0,

@@ -1,37 +1,118 @@
-//! The card that programs see. It has the limits of compute capability 8.0, whatever the host, so that a program
-//! chooses the same launch shapes on every machine.
+//! The card that programs see. Its limits do not depend on the host, so that a program chooses the same launch shapes
+//! on every machine.
+
+use std::fmt;
+use std::str::FromStr;
+use std::sync::LazyLock;
 
 pub const NAME: &str = "lanescope CPU";
-/// The number in `sm_80`.
-pub const ARCHITECTURE: u32 = 80;
+/// Names the card, as in `sm_90`.
+pub const VARIABLE: &str = "LANESCOPE_DEVICE";
 pub const MULTIPROCESSORS: u32 = 16;
 pub const WARP_SIZE: u32 = 32;
 
 pub const THREADS_PER_BLOCK: u32 = 1024;
 pub const BLOCK_SIZE: [u32; 3] = [1024, 1024, 64];
 pub const GRID_SIZE: [u32; 3] = [i32::MAX as u32, 65535, 65535];
-pub const THREADS_PER_MULTIPROCESSOR: u32 = 2048;
-pub const BLOCKS_PER_MULTIPROCESSOR: u32 = 32;
+/// A larger cluster must be asked for with an attribute.
+pub const PORTABLE_CLUSTER: u32 = 8;
 
 pub const SHARED_PER_BLOCK: u32 = 48 << 10;
-/// What a block may have once its kernel has asked for more.
-pub const SHARED_PER_BLOCK_OPT_IN: u32 = 163 << 10;
-pub const SHARED_RESERVED_PER_BLOCK: u32 = 1 << 10;
-pub const SHARED_PER_MULTIPROCESSOR: u32 = 164 << 10;
 pub const CONSTANT_MEMORY: u32 = 64 << 10;
 pub const LOCAL_PER_THREAD: u32 = 512 << 10;
 
 pub const REGISTERS_PER_MULTIPROCESSOR: u32 = 64 << 10;
 /// PTX has no fixed registers. This count is the most that never limits occupancy.
-pub const REGISTERS_PER_THREAD: u32 = REGISTERS_PER_MULTIPROCESSOR / THREADS_PER_MULTIPROCESSOR;
+pub const REGISTERS_PER_THREAD: u32 = 32;
 
 pub const PITCH_ALIGNMENT: u64 = 512;
 /// Stream priorities, from the least urgent to the most. They are kept and reported, and change no order.
 pub const PRIORITY_RANGE: [i32; 2] = [0, -5];
 
-/// How many blocks of this many threads and bytes of shared memory fit on one multiprocessor.
-pub fn resident_blocks(threads: u32, shared: u64) -> u32 {
-    let by_threads = THREADS_PER_MULTIPROCESSOR / threads.max(1).next_multiple_of(WARP_SIZE);
-    let by_shared = u64::from(SHARED_PER_MULTIPROCESSOR) / shared.saturating_add(SHARED_RESERVED_PER_BLOCK.into());
-    BLOCKS_PER_MULTIPROCESSOR.min(by_threads).min(by_shared as u32)
+/// What differs between generations.
+#[derive(Clone, Copy, Debug)]
+pub struct Card {
+    /// The number in `sm_80`.
+    pub architecture: u32,
+    /// Of one multiprocessor.
+    pub threads: u32,
+    pub blocks: u32,
+    pub shared: u32,
+}
+
+const fn card(architecture: u32, threads: u32, blocks: u32, shared_kib: u32) -> Card {
+    Card { architecture, threads, blocks, shared: shared_kib << 10 }
+}
+
+const DEFAULT: Card = card(80, 2048, 32, 164);
+const CARDS: [Card; 11] = [
+    card(75, 1024, 16, 64),
+    DEFAULT,
+    card(86, 1536, 16, 100),
+    card(87, 1536, 16, 164),
+    card(89, 1536, 24, 100),
+    card(90, 2048, 32, 228),
+    card(100, 2048, 32, 228),
+    card(103, 2048, 32, 228),
+    card(110, 1536, 24, 228),
+    card(120, 1536, 24, 100),
+    card(121, 1536, 24, 100),
+];
+
+impl Card {
+    /// The one that the user has named. Images are read before there is a device, so the process holds this.
+    pub fn chosen() -> Option<Card> {
+        static CHOSEN: LazyLock<Option<Card>> = LazyLock::new(|| std::env::var(VARIABLE).ok()?.parse().ok());
+        *CHOSEN
+    }
+
+    /// The one that programs are told of.
+    pub fn current() -> Card {
+        Card::chosen().unwrap_or(DEFAULT)
+    }
+
+    /// The one that code for an architecture runs as. Unless the user has named one, newer code brings its own.
+    pub fn for_code(architecture: u32) -> Card {
+        let newer = CARDS.into_iter().rfind(|card| (DEFAULT.architecture..=architecture).contains(&card.architecture));
+        // It keeps what programs have been promised.
+        let own = newer.map(|card| {
+            if card.shared < DEFAULT.shared { Card { architecture: card.architecture, ..DEFAULT } } else { card }
+        });
+        Card::chosen().or(own).unwrap_or(DEFAULT)
+    }
+
+    pub fn is_hopper_or_later(self) -> bool {
+        self.architecture >= 90
+    }
+
+    pub fn shared_reserved_per_block(self) -> u32 {
+        if self.architecture >= 80 { 1 << 10 } else { 0 }
+    }
+
+    /// What a block may have once its kernel has asked for more.
+    pub fn shared_per_block_opt_in(self) -> u32 {
+        self.shared - self.shared_reserved_per_block()
+    }
+
+    /// How many blocks of this many threads and bytes of shared memory fit on one multiprocessor.
+    pub fn resident_blocks(self, threads: u32, shared: u64) -> u32 {
+        let by_threads = self.threads / threads.max(1).next_multiple_of(WARP_SIZE);
+        let by_shared = u64::from(self.shared) / shared.saturating_add(self.shared_reserved_per_block().into()).max(1);
+        self.blocks.min(by_threads).min(by_shared as u32)
+    }
+}
+
+impl fmt::Display for Card {
+    fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
+        write!(f, "sm_{}", self.architecture)
+    }
+}
+
+impl FromStr for Card {
+    type Err = String;
+
+    fn from_str(name: &str) -> Result<Card, String> {
+        let known = CARDS.into_iter().find(|card| card.to_string() == name);
+        known.ok_or_else(|| format!("the devices are {}", CARDS.map(|card| card.to_string()).join(", ")))
+    }
 }

@@ -39,6 +39,7 @@ pub enum Code {
     LaunchFailure = 719,
     NotPermitted = 800,
     NotSupported = 801,
+    InvalidClusterSize = 912,
     Unknown = 999,
 }
 

@@ -9,7 +9,7 @@ use lanescope_engine::{Allocation, Kind, Program};
 use lanescope_lower::{Mode, Storage, Variable};
 
 use crate::library::invalid_ptx;
-use crate::{Code, Context, Kernel, Library, Region, Resources, Result, card};
+use crate::{Card, Clusters, Code, Context, Kernel, Library, Region, Resources, Result, card};
 
 pub struct Instance {
     /// In the order of the module's variables.
@@ -98,7 +98,15 @@ impl Context {
             (None, Some(_)) => Mode::Check,
             (None, None) => Mode::Run,
         };
-        let mut code = module.lower(&entry.name, &addresses(variables), mode).map_err(invalid_ptx)?;
+        let target = module.target().map_or(Card::current().architecture, |target| target.sm);
+        let card = Card::for_code(target);
+        if let Some(target) = module.target().filter(|it| Card::chosen().is_some() && !it.runs_on(card.architecture)) {
+            return Err(
+                Code::NoKernelImage.because(format!("`{kernel}` was compiled for {target}, and the device is {card}"))
+            );
+        }
+        let mut code =
+            module.lower(&entry.name, &addresses(variables), mode, card.architecture).map_err(invalid_ptx)?;
         let plan = self.device.checking.as_ref().map(|checking| checking.instrument(kernel, &mut code));
         if mode == Mode::Debug {
             lanescope_debug::instrument(&mut code);
@@ -113,7 +121,14 @@ impl Context {
             max_dynamic_shared: card::SHARED_PER_BLOCK.saturating_sub(program.shared_size()),
             constant: constants.map(|constant| constant.size()).sum::<u64>() as u32,
             local: program.frame_size(),
-            target: module.target().unwrap_or(card::ARCHITECTURE),
+            target,
+            card,
+            clusters: Clusters {
+                required: entry.required_cluster,
+                are_needed: entry.needs_clusters,
+                limit: entry.max_cluster.unwrap_or(u32::MAX),
+                may_be_large: false,
+            },
         };
         Ok((Compiled { program, plan }, resources))
     }

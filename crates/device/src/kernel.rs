@@ -7,7 +7,7 @@ use std::sync::Arc;
 
 use parking_lot::Mutex;
 
-use crate::{Code, Library, Result, card};
+use crate::{Card, Code, Library, Result, card};
 
 /// Making one reads nothing; its library is parsed when something is asked of it.
 pub struct Kernel {
@@ -20,6 +20,8 @@ pub struct Kernel {
 struct Wishes {
     max_dynamic_shared: Option<u32>,
     carveout: Option<i32>,
+    cluster: [u32; 3],
+    allows_large_clusters: bool,
 }
 
 /// What a kernel takes, in bytes unless it says otherwise.
@@ -34,6 +36,25 @@ pub struct Resources {
     pub local: u32,
     /// The number in its PTX's `.target`.
     pub target: u32,
+    /// Whose limits hold for it.
+    pub card: Card,
+    pub clusters: Clusters,
+}
+
+/// What a kernel asks of the clusters that it is launched with.
+#[derive(Clone, Copy, Debug)]
+pub struct Clusters {
+    pub required: Option<[u32; 3]>,
+    pub are_needed: bool,
+    pub limit: u32,
+    /// They may have more blocks than is portable.
+    pub may_be_large: bool,
+}
+
+impl Clusters {
+    pub fn most_blocks(&self) -> u32 {
+        self.limit.min(if self.may_be_large { lanescope_engine::MAX_CLUSTER } else { card::PORTABLE_CLUSTER })
+    }
 }
 
 impl Kernel {
@@ -61,12 +82,25 @@ impl Kernel {
 
     /// `resources` with this kernel's attributes applied.
     pub(crate) fn adjust(&self, resources: Resources) -> Resources {
-        let max_dynamic_shared = self.wishes.lock().max_dynamic_shared.unwrap_or(resources.max_dynamic_shared);
-        Resources { max_dynamic_shared, ..resources }
+        let wishes = self.wishes.lock();
+        let required = resources.clusters.required.or(Some(wishes.cluster).filter(|sides| !sides.contains(&0)));
+        Resources {
+            max_dynamic_shared: wishes.max_dynamic_shared.unwrap_or(resources.max_dynamic_shared),
+            clusters: Clusters { required, may_be_large: wishes.allows_large_clusters, ..resources.clusters },
+            ..resources
+        }
+    }
+
+    pub fn set_cluster_side(&self, axis: usize, blocks: u32) {
+        self.wishes.lock().cluster[axis] = blocks;
+    }
+
+    pub fn allow_large_clusters(&self, are_allowed: bool) {
+        self.wishes.lock().allows_large_clusters = are_allowed;
     }
 
     pub fn set_max_dynamic_shared(&self, resources: &Resources, bytes: i32) -> Result<()> {
-        let most = card::SHARED_PER_BLOCK_OPT_IN.saturating_sub(resources.shared);
+        let most = resources.card.shared_per_block_opt_in().saturating_sub(resources.shared);
         let allowed = u32::try_from(bytes).ok().filter(|&bytes| bytes <= most).ok_or_else(|| {
             Code::InvalidValue.because(format!("`{self}` can have {most} bytes of dynamic shared memory, not {bytes}"))
         })?;
@@ -94,7 +128,7 @@ impl Resources {
     /// How many blocks of this size fit on one multiprocessor.
     pub fn resident_blocks(&self, threads: u32, dynamic_shared: u64) -> u32 {
         let launchable = threads <= self.max_threads && dynamic_shared <= self.max_dynamic_shared.into();
-        if launchable { card::resident_blocks(threads, u64::from(self.shared) + dynamic_shared) } else { 0 }
+        if launchable { self.card.resident_blocks(threads, u64::from(self.shared) + dynamic_shared) } else { 0 }
     }
 
     /// The largest block, up to `limit` threads, that keeps the most threads resident, and how many of it fit.
@@ -108,7 +142,7 @@ impl Resources {
     /// The most dynamic shared memory with which this many blocks still fit on one multiprocessor.
     pub fn spare_shared(&self, blocks: u32, threads: u32) -> Result<u32> {
         Code::InvalidValue.unless(threads > 0 && (1..=self.resident_blocks(threads, 0)).contains(&blocks))?;
-        let share = card::SHARED_PER_MULTIPROCESSOR / blocks - card::SHARED_RESERVED_PER_BLOCK - self.shared;
+        let share = self.card.shared / blocks - self.card.shared_reserved_per_block() - self.shared;
         Ok(share.min(self.max_dynamic_shared))
     }
 }

@@ -22,6 +22,7 @@ const SURVEY_PATIENCE: Duration = Duration::from_millis(200);
 pub struct Shape {
     pub grid: [u32; 3],
     pub block: [u32; 3],
+    pub cluster: Option<[u32; 3]>,
     pub dynamic_shared: u64,
 }
 
@@ -38,7 +39,7 @@ pub struct Running {
 
 impl Shape {
     fn check(&self, resources: &Resources) -> std::result::Result<(), (Code, String)> {
-        let Shape { grid, block, dynamic_shared } = *self;
+        let Shape { grid, block, dynamic_shared, .. } = *self;
         for (name, size, limit) in [("grid", grid, card::GRID_SIZE), ("block", block, card::BLOCK_SIZE)] {
             if size.iter().zip(limit).any(|(size, limit)| !(1..=limit).contains(size)) {
                 let (size, limit) = (Triple(size), Triple(limit));
@@ -58,15 +59,35 @@ impl Shape {
                 "it asks for {dynamic_shared} bytes of dynamic shared memory, and may have {}\n  = help: \
                  cudaFuncAttributeMaxDynamicSharedMemorySize allows a block up to {} in all",
                 resources.max_dynamic_shared,
-                card::SHARED_PER_BLOCK_OPT_IN
+                resources.card.shared_per_block_opt_in()
             );
             Err((Code::InvalidValue, complaint))
-        } else if resources.local > card::LOCAL_PER_THREAD || resources.shared > card::SHARED_PER_BLOCK_OPT_IN {
+        } else if resources.local > card::LOCAL_PER_THREAD
+            || resources.shared > resources.card.shared_per_block_opt_in()
+        {
             let Resources { local, shared, .. } = resources;
             Err((
                 Code::LaunchOutOfResources,
                 format!("it declares {local} bytes of local and {shared} of shared memory"),
             ))
+        } else {
+            self.check_cluster(resources).map_err(|reason| (Code::InvalidClusterSize, reason))
+        }
+    }
+
+    fn check_cluster(&self, Resources { clusters, card, .. }: &Resources) -> std::result::Result<(), String> {
+        let Some(sides) = self.cluster else {
+            return if clusters.are_needed { Err("it needs the size of its clusters".into()) } else { Ok(()) };
+        };
+        let (cluster, blocks) = (Triple(sides), sides.into_iter().fold(1, u32::saturating_mul));
+        if blocks > 1 && !card.is_hopper_or_later() {
+            Err(format!("{card} has no clusters\n  = help: choose one that has, as with `--device sm_90`"))
+        } else if let Some(required) = clusters.required.filter(|&required| required != sides) {
+            Err(format!("it needs cluster {}, not {cluster}", Triple(required)))
+        } else if (0..3).any(|axis| !self.grid[axis].is_multiple_of(sides[axis])) {
+            Err(format!("cluster {cluster} does not divide grid {}", Triple(self.grid)))
+        } else if blocks > clusters.most_blocks() {
+            Err(format!("cluster {cluster} has {blocks} blocks, and the limit is {}", clusters.most_blocks()))
         } else {
             Ok(())
         }
@@ -79,6 +100,7 @@ impl Stream {
         self.context().check()?;
         let (compiled, resources) = self.context().compile(kernel)?;
         let refuse = |code: Code, reason| code.because(format!("cannot launch `{kernel}`: {reason}"));
+        let shape = Shape { cluster: shape.cluster.or(resources.clusters.required), ..shape };
         shape.check(&resources).map_err(|(code, reason)| refuse(code, reason))?;
         let (given, wanted) = (arguments.len(), kernel.parameters()?.last().map_or(0, |last| last.end));
         if given < wanted {
@@ -96,7 +118,7 @@ impl Stream {
 impl Context {
     fn run(self: &Arc<Self>, running: Arc<Running>, compiled: Compiled, turn: Option<Turn>, mut parameters: Vec<u8>) {
         let (device, Compiled { program, plan }) = (&*self.device, compiled);
-        let Shape { grid, block, dynamic_shared } = running.shape;
+        let Shape { grid, block, cluster, dynamic_shared } = running.shape;
         let watcher = device.checking.as_ref().zip(plan).zip(turn).map(|((checking, plan), turn)| {
             let watcher = Watcher::new(&checking.checker, plan, turn, [grid, block], dynamic_shared as u32);
             running.watcher.get_or_init(|| watcher.into())
@@ -106,6 +128,7 @@ impl Context {
             program,
             grid,
             block,
+            cluster,
             dynamic_shared: dynamic_shared as u32,
             parameters,
             stack_limit: self.limit(Limit::StackSize) as u32,
@@ -180,11 +203,15 @@ fn code_for(fault: &Fault) -> Code {
         FaultKind::Access(access) => match access.problem {
             Problem::OutOfBounds | Problem::ReadOnly => Code::IllegalAddress,
             Problem::Misaligned { .. } => Code::MisalignedAddress,
+            Problem::NoSuchBlock { .. } => Code::LaunchFailure,
             Problem::NotAtomic => Code::InvalidAddressSpace,
         },
         FaultKind::Assertion => Code::Assert,
         FaultKind::Trap | FaultKind::BadFree { .. } | FaultKind::Deadlock(_) => Code::LaunchFailure,
-        FaultKind::Unsupported(_) | FaultKind::BadBarrier { .. } => Code::IllegalInstruction,
+        FaultKind::Unsupported(_)
+        | FaultKind::BadBarrier { .. }
+        | FaultKind::PartialWarp { .. }
+        | FaultKind::BadCopy(_) => Code::IllegalInstruction,
         FaultKind::StackOverflow { .. } => Code::IllegalAddress,
         FaultKind::BadCall { .. } | FaultKind::BadJump { .. } => Code::InvalidPc,
         FaultKind::Cancelled => Code::LaunchTimeout,

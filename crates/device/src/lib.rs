@@ -26,13 +26,15 @@ mod stream;
 
 use std::sync::atomic::{AtomicU64, Ordering};
 
+pub use card::Card;
 pub use context::{Context, Limit};
 pub use copy::{Extent, Rows, Side, Timing};
 pub use device::Device;
 pub use error::{Code, Error, Result};
 pub use event::Event;
-pub use kernel::{Kernel, Resources};
+pub use kernel::{Clusters, Kernel, Resources};
 pub use lanescope_engine::{Allocation, Extent as Region, Kind, Memory};
+pub use lanescope_ir::tensor;
 pub use lanescope_report::Misuse;
 pub use launch::Shape;
 pub use library::{Library, ptx_of};

@@ -8,7 +8,7 @@ use lanescope_engine::Allocation;
 use lanescope_lower::{Entry, Module};
 use parking_lot::Mutex;
 
-use crate::{Code, Error, Result, card, unique_id};
+use crate::{Card, Code, Error, Result, unique_id};
 
 type Parse = Box<dyn FnOnce() -> Result<Module> + Send>;
 
@@ -23,7 +23,7 @@ pub struct Library {
 
 /// The PTX in a fatbin, a cubin or a text.
 pub fn ptx_of(image: &[u8]) -> Result<String> {
-    Ok(lanescope_cubin::best_ptx(image, card::ARCHITECTURE)?)
+    Ok(lanescope_cubin::best_ptx(image, Card::current().architecture)?)
 }
 
 impl From<lanescope_cubin::Error> for Error {

@@ -9,7 +9,7 @@ use lanescope_engine::Simd;
 use lanescope_print::Filter;
 use lanescope_report::{Kind, Suppressions};
 
-use crate::{Code, Result};
+use crate::{Card, Code, Result, card};
 
 #[derive(Clone, Debug)]
 pub struct Settings {
@@ -58,6 +58,7 @@ impl CheckSettings {
 impl Settings {
     /// Reads the `LANESCOPE_` variables and `CUDA_LAUNCH_BLOCKING`.
     pub fn from_environment(default_memory: u64) -> Result<Self> {
+        variable::<Card>(card::VARIABLE)?;
         let cores = || std::thread::available_parallelism().unwrap_or(NonZeroUsize::MIN);
         let debugger = std::env::var_os(lanescope_debug::SOCKET_VARIABLE).map(PathBuf::from);
         Ok(Self {

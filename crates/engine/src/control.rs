@@ -3,6 +3,7 @@
 use std::sync::atomic::{AtomicBool, AtomicU64, Ordering::Relaxed};
 use std::time::Duration;
 
+use lanescope_ir::PhaseBarrier;
 use parking_lot::Mutex;
 
 use crate::Place;
@@ -14,6 +15,13 @@ pub enum Activity {
     AtBarrier(u32),
     /// Waiting for other lanes of its warp.
     AtWarpOperation,
+    AtWarpGroup,
+    AtCluster,
+    /// Waiting for the phase of the barrier at a shared address to end.
+    AtPhase {
+        address: u32,
+        state: PhaseBarrier,
+    },
 }
 
 /// Some threads of one block that stand at the same place.

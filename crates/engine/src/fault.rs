@@ -29,6 +29,10 @@ pub enum Problem {
     ReadOnly,
     /// An atomic on local memory.
     NotAtomic,
+    /// The shared memory of a block that has exited, or that the cluster does not have.
+    NoSuchBlock {
+        rank: usize,
+    },
 }
 
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -70,7 +74,13 @@ pub enum FaultKind {
         barrier: u32,
         threads: u32,
     },
-    /// Every thread of the block waits for another.
+    /// A product of matrices that only these lanes of a warp run.
+    PartialWarp {
+        lanes: u32,
+    },
+    /// What is wrong with a bulk copy, other than its addresses.
+    BadCopy(String),
+    /// Every thread of the block, or of its cluster, waits for another.
     Deadlock(Vec<crate::Standing>),
     Cancelled,
     /// A thread frees what no thread has allocated, or not any more.

@@ -3,9 +3,9 @@
 use std::sync::atomic::{Ordering, fence};
 use std::time::{SystemTime, UNIX_EPOCH};
 
-use lanescope_ir::{Action, Class, Order, Scope};
+use lanescope_ir::{Action, BulkCopy, Class, Order, Queue, Scope};
 
-use crate::access;
+use crate::access::{self, Carrier};
 use crate::context::Context;
 use crate::fault::Outcome;
 use crate::lanes::WARP;
@@ -20,15 +20,25 @@ pub(crate) fn handler(simd: Simd) -> Handler {
 }
 
 #[inline(always)]
-fn run(isa: impl Isa, Context { registers, spaces, pace, deferred, .. }: &mut Context, step: &Step) -> Outcome {
+fn run(isa: impl Isa, context: &mut Context, step: &Step) -> Outcome {
+    let Context { registers, spaces, pace, deferred, copies, first_thread, watch, .. } = context;
     match step.action {
         // A block runs on one host thread, in order.
         Action::Fence(_, Scope::Block) => {}
         Action::Fence(Order::Sequential, _) => fence(Ordering::SeqCst),
         Action::Fence(..) => fence(Ordering::AcqRel),
         Action::DeferredStore(_) => access::defer(deferred, registers, spaces, step)?,
-        Action::CommitStores => deferred.commit(registers.active),
-        Action::AwaitStores { pending } => access::complete(deferred, registers.active, spaces, pending)?,
+        Action::Commit(Queue::Stores) => deferred.commit(registers.active),
+        Action::Await(Queue::Stores, pending) => access::complete(deferred, registers.active, spaces, pending)?,
+        Action::Copy(how) => start_copies(context, step, how)?,
+        Action::Commit(Queue::Copies) => copies.commit(spaces.rank, *first_thread, registers.active),
+        Action::Await(Queue::Copies, pending) => {
+            let observer = watch.map(|watch| watch.observer);
+            let carrier = Carrier { global: spaces.global, neighbours: spaces.neighbours, observer };
+            copies.complete_batches(carrier, (spaces.rank, *first_thread, registers.active), pending);
+        }
+        // A product runs at once, and the code itself keeps count of its batches.
+        Action::Commit(Queue::Products) | Action::Await(Queue::Products, _) | Action::Premature => {}
         Action::ActiveLanes => {
             let mut lanes = registers.buffers.take::<u32>();
             for warp in registers.warps {
@@ -48,9 +58,27 @@ fn run(isa: impl Isa, Context { registers, spaces, pace, deferred, .. }: &mut Co
                 spaces.grow_frame(top).map_err(|kind| kind.in_lane(lane))?;
             }
         }
-        Action::Compute(_) | Action::Load(_) | Action::Store(_) | Action::Atomic(..) | Action::Probe { .. } => {
+        Action::Compute(_)
+        | Action::Product(_)
+        | Action::Load(_)
+        | Action::DeferredLoad(_)
+        | Action::Store(_)
+        | Action::Atomic(..)
+        | Action::Probe { .. } => {
             unreachable!("these have handlers of their own")
         }
     }
     Ok(())
+}
+
+#[inline(never)]
+fn start_copies(context: &mut Context, step: &Step, how: BulkCopy) -> Outcome {
+    let (signature, Context { registers, spaces, copies, first_thread, watch, .. }) =
+        (context.signature(step), context);
+    registers.active.lanes().try_for_each(|lane| {
+        let operands: Vec<u64> =
+            signature.operands.iter().map(|it| registers.get(it.slot).at(lane, it.class)).collect();
+        let (observer, thread) = (watch.map(|watch| watch.observer), *first_thread + lane as u32);
+        copies.start(spaces, observer, (how, thread), &operands).map_err(|kind| kind.in_lane(lane))
+    })
 }

@@ -21,6 +21,7 @@ mod simd;
 use std::num::NonZeroUsize;
 use std::sync::Arc;
 
+pub use access::{Copy, Piece};
 pub use control::{Activity, Control, Standing};
 pub use fault::{AccessFault, Fault, FaultKind, Place, Problem, Verb};
 pub use host::{Channel, Host, Thread};
@@ -33,6 +34,8 @@ pub use simd::Simd;
 
 /// The most threads in a block.
 pub const MAX_BLOCK_THREADS: u32 = 1024;
+/// The most blocks in a cluster.
+pub const MAX_CLUSTER: u32 = 16;
 /// Blocks that wait for each other all get to run if together they stay within both of these.
 pub const RESIDENT_THREADS: u32 = 32 * 1024;
 pub const RESIDENT_BLOCKS: u32 = 512;
@@ -45,6 +48,8 @@ pub struct Launch {
     pub grid: [u32; 3],
     /// At most [`MAX_BLOCK_THREADS`] in all.
     pub block: [u32; 3],
+    /// Its sides, which divide those of the grid, with at most [`MAX_CLUSTER`] blocks in all.
+    pub cluster: Option<[u32; 3]>,
     pub dynamic_shared: u32,
     /// At least [`Program::parameter_size`] bytes.
     pub parameters: Vec<u8>,

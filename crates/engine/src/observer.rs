@@ -5,7 +5,7 @@
 
 use lanescope_ir::{Action, Class};
 
-use crate::access::Spaces;
+use crate::access::{Copy, Spaces};
 use crate::context::Context;
 use crate::fault::Outcome;
 use crate::lanes::{HALF, LANES, Lanes, Mask, Registers, Value, WARP, Word};
@@ -14,22 +14,25 @@ use crate::simd::{Handler, Portable, Simd, handler};
 
 /// Watches one launch, whose blocks then all run on the calling thread. They may still take turns.
 pub trait Observer: Send + Sync {
-    /// Blocks are numbered with x running fastest.
-    fn block_started(&self, _block: u64) {}
+    /// With the number of each of its blocks, by rank. Blocks are numbered with x running fastest.
+    fn cluster_started(&self, _blocks: &[u64]) {}
 
-    /// Every thread of the block has exited.
-    fn block_ended(&self, _block: u64) {}
+    /// Every thread of the cluster has exited.
+    fn cluster_ended(&self, _blocks: &[u64]) {}
+
+    fn copy_started(&self, _copy: &Copy, _cluster: &[u64]) {}
+
+    /// The copy is about to happen, in a phase of its barrier with this parity.
+    fn copy_landing(&self, _copy: &Copy, _cluster: &[u64], _parity: u64) {}
 
     /// Must give each of the probe's results a value.
     fn probe(&self, probe: &mut Probe);
 }
 
 /// What a probe needs to know beyond its step.
+#[derive(Clone, Copy)]
 pub(crate) struct Watch<'a> {
     pub observer: &'a dyn Observer,
-    pub probes: &'a [Signature],
-    pub block: u64,
-    pub first_thread: u32,
     pub alive: Mask,
 }
 
@@ -37,6 +40,8 @@ pub(crate) struct Watch<'a> {
 pub struct Probe<'a, 'b> {
     pub id: u32,
     pub block: u64,
+    /// The number of each block of its cluster, by rank.
+    pub cluster: &'a [u64],
     pub first_thread: u32,
     pub active: Mask,
     /// The lanes that have not exited.
@@ -149,21 +154,22 @@ pub(crate) fn handler(simd: Simd) -> Handler {
     handler!(simd, |_, context, step| run(context, step))
 }
 
-fn run(Context { registers, spaces, watch, .. }: &mut Context, step: &Step) -> Outcome {
+fn run(context: &mut Context, step: &Step) -> Outcome {
+    let (signature, Context { registers, spaces, watch, first_thread, .. }) = (context.signature(step), context);
     let (Action::Probe { id, guards }, Some(watch)) = (step.action, watch) else {
         return Err(crate::FaultKind::Internal("the kernel has probes, and the launch no observer".into()).in_lane(0));
     };
-    let signature = &watch.probes[step.operands[0].0 as usize];
     let is_zero = |operand: &Operand| registers.get(operand.slot).uniform() == Some(0);
     if guards > 0 && signature.operands[..guards.into()].iter().all(is_zero) {
         signature.results.iter().for_each(|result| registers.set_uniform(Portable, result.slot, result.class, 0));
         return Ok(());
     }
-    let Watch { observer, block, first_thread, alive, .. } = *watch;
+    let (Watch { observer, alive }, cluster) = (*watch, &spaces.neighbours.numbers[..]);
     observer.probe(&mut Probe {
         id,
-        block,
-        first_thread,
+        block: cluster[spaces.rank],
+        cluster,
+        first_thread: *first_thread,
         active: registers.active,
         alive,
         signature,

@@ -44,7 +44,7 @@ pub(crate) struct Function {
     pub unset: Vec<Slot>,
     pub frame_size: u32,
     pub frame_alignment: u32,
-    pub probes: Vec<Signature>,
+    pub signatures: Vec<Signature>,
     pub symbols: Vec<Symbol>,
     /// Where the registers of `symbols` are.
     pub named: HashMap<ir::Reg, Operand>,
@@ -52,7 +52,7 @@ pub(crate) struct Function {
     pub pinned: SlotSet,
 }
 
-/// What a probe takes and gives.
+/// What a probe, a product or a bulk copy takes and gives.
 pub(crate) struct Signature {
     pub operands: Vec<Operand>,
     pub results: Vec<Operand>,
@@ -78,7 +78,7 @@ pub(crate) struct Block {
     pub positions: Vec<Position>,
 }
 
-/// Unused slots are 0. A probe has the index of its signature in place of its operands.
+/// Unused slots are 0. A step with a signature has the index of that in place of its operands.
 pub(crate) struct Step {
     pub handler: Handler,
     pub results: [Slot; 4],
@@ -165,12 +165,12 @@ impl Function {
                 .map(|&reg| Operand { slot: Slot(slots.of(reg)), class: function.classes[reg.index()] })
                 .collect()
         };
-        let mut probes = Vec::new();
+        let mut signatures = Vec::new();
         let mut compile_step = |(step, role): (&ir::Step<Action>, Option<Role>)| {
             let mut compiled = Step::compile(step, role, &slots, simd);
-            if matches!(step.action, Action::Probe { .. }) {
-                compiled.operands[0] = Slot(probes.len() as u32);
-                probes.push(Signature { operands: operands(&step.operands), results: operands(&step.results) });
+            if matches!(step.action, Action::Probe { .. } | Action::Product(_) | Action::Copy(_)) {
+                compiled.operands[0] = Slot(signatures.len() as u32);
+                signatures.push(Signature { operands: operands(&step.operands), results: operands(&step.results) });
             }
             compiled
         };
@@ -195,7 +195,7 @@ impl Function {
         let a_return = blocks.iter().find(|block| block.transfer == Transfer::Return);
         let named: Vec<ir::Reg> = function.named_registers().collect();
         Function {
-            probes,
+            signatures,
             symbols: function.symbols.clone(),
             pinned: named.iter().map(|&reg| Slot(slots.of(reg))).collect(),
             named: named.iter().copied().zip(operands(&named)).collect(),
@@ -218,7 +218,8 @@ impl Step {
         Step {
             handler: match step.action {
                 Action::Compute(op) => compute::handler(op, simd),
-                Action::Load(access) => match role {
+                Action::Product(product) => compute::product::handler(product, simd),
+                Action::Load(access) | Action::DeferredLoad(access) => match role {
                     Some(role) => access::run_handler(role, simd),
                     None => access::load_handler(access.unit, simd),
                 },

@@ -8,12 +8,15 @@
 //! quieted, or `0xfff8_0000_0000_0000` when the operation itself is invalid.
 
 pub mod approx;
+pub mod dot;
 mod double;
+mod encoding;
 mod half;
 mod inexact;
 mod single;
 mod soft;
 
+pub use encoding::Encoding;
 pub use half::{Bf16, F16};
 use inexact::Inexact;
 

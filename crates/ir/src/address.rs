@@ -11,6 +11,8 @@ use crate::Space;
 pub const WINDOW_SIZE: u64 = 1 << 24;
 /// The generic address of byte 0 of the block's shared memory.
 pub const SHARED_WINDOW: u64 = 0x1fff_0000_0000;
+/// After the block's own window comes one for each block of its cluster, by rank.
+pub const CLUSTER_WINDOWS_SIZE: u64 = 32 * WINDOW_SIZE;
 /// The generic address of byte 0 of the thread's stack.
 pub const LOCAL_WINDOW: u64 = 0x1ffe_0000_0000;
 /// The address of the kernel's first parameter, which is part of global memory.
@@ -27,7 +29,9 @@ pub const DEVICE: Range<u64> = 0x2400_0000_0000..0x5000_0000_0000;
 pub fn specific(space: Space, address: u64) -> (Space, u64) {
     match space {
         Space::Generic if address.wrapping_sub(LOCAL_WINDOW) < WINDOW_SIZE => (Space::Local, address - LOCAL_WINDOW),
-        Space::Generic if address.wrapping_sub(SHARED_WINDOW) < WINDOW_SIZE => (Space::Shared, address - SHARED_WINDOW),
+        Space::Generic if address.wrapping_sub(SHARED_WINDOW) < CLUSTER_WINDOWS_SIZE => {
+            (Space::Shared, address - SHARED_WINDOW)
+        }
         Space::Generic => (Space::Global, address),
         space => (space, address),
     }
@@ -41,4 +45,15 @@ pub fn generic(space: Space, address: u64) -> u64 {
         Space::Shared => SHARED_WINDOW + address,
         Space::Generic | Space::Global => address,
     }
+}
+
+/// The rank of the block that a shared address names, if it names one, and the address within that block.
+#[inline(always)]
+pub fn split_shared(address: u64) -> (Option<usize>, u64) {
+    (((address / WINDOW_SIZE) as usize).checked_sub(1), address % WINDOW_SIZE)
+}
+
+/// The generic address that any block of a cluster has for the shared `offset` in the block of this `rank`.
+pub fn in_cluster(rank: usize, offset: u64) -> u64 {
+    SHARED_WINDOW + (rank as u64 + 1) * WINDOW_SIZE + offset
 }

@@ -6,17 +6,24 @@
 
 pub mod address;
 mod builder;
+mod flight;
 mod layout;
 mod liveness;
+mod matrix;
 mod op;
+mod phase;
 mod program;
 mod simplify;
 mod slots;
 mod source;
+pub mod tensor;
 
 pub use builder::Builder;
-pub use lanescope_float::Rounding;
+pub use lanescope_float::dot::Accumulation;
+pub use lanescope_float::{Encoding, Rounding};
+pub use matrix::*;
 pub use op::*;
+pub use phase::PhaseBarrier;
 pub use program::*;
 pub use slots::Slots;
 pub use source::*;

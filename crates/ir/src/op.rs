@@ -1,6 +1,7 @@
 //! The operations. Operands are named `a`, `b`, `c`, `d` in order.
 
-use crate::{Class, FunctionId, Rounding};
+use crate::tensor::Element;
+use crate::{Class, Encoding, FunctionId, Product, Rounding};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Sign {
@@ -84,6 +85,9 @@ pub enum WordOp {
     /// The lane that lane `a` reads, given the distance `b`, a limit in byte 0 of `c` and a segment mask in byte 1.
     /// Past the limit it is `a` with the top bit set.
     ShuffleSource(ShuffleMode),
+    /// From an `f32` to the nearest finite value of a format of at most 8 bits, and back.
+    Encode(Encoding),
+    Decode(Encoding),
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -314,6 +318,8 @@ pub enum AtomicOp {
     FloatAdd(Format),
     FloatMin(Format),
     FloatMax(Format),
+    /// [Changes](crate::PhaseBarrier::after) a barrier by `b`.
+    Signal,
 }
 
 /// Which threads a fence or an indivisible access holds for.
@@ -332,6 +338,34 @@ pub enum Order {
     Sequential,
 }
 
+/// What a thread can have in flight.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Queue {
+    Stores,
+    Products,
+    Copies,
+}
+
+/// Starts a copy for each lane, which happens only when something waits for it.
+///
+/// Its operands are the generic addresses of the target and of the source, that of a [barrier](crate::PhaseBarrier)
+/// to tell, a mask of blocks that all get it, and then the size or the coordinates. Without a barrier, which is 0, it
+/// goes into [`Queue::Copies`]. A mask of 0 means just the target's own block.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct BulkCopy {
+    pub shape: CopyShape,
+    /// Combines each element with what is there, as the element's type [has it](Element::adapt).
+    pub reduction: Option<AtomicOp>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum CopyShape {
+    Linear(Element),
+    /// The source, or the target, is the address of a [tensor's map](crate::tensor::TensorMap).
+    FromTensor,
+    ToTensor,
+}
+
 /// A step inside a block.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Action {
@@ -343,12 +377,17 @@ pub enum Action {
     Atomic(Access, AtomicOp),
     /// A store that is checked now, and takes effect when the thread awaits it.
     DeferredStore(Access),
-    /// Makes a batch of the thread's deferred stores that are in none yet. It may be empty.
-    CommitStores,
-    /// Completes the thread's batches of deferred stores, except the newest `pending`.
-    AwaitStores {
-        pending: u32,
-    },
+    /// A load for a deferred product. Its memory must not change until that is awaited.
+    DeferredLoad(Access),
+    Copy(BulkCopy),
+    /// Makes a batch of what the thread has in a queue and in no batch yet. It may be empty.
+    Commit(Queue),
+    /// Completes the thread's batches, except so many of the newest.
+    Await(Queue, u32),
+    /// All the lanes of each active warp must be active.
+    Product(Product),
+    /// Does nothing. Where `a` holds, the next step uses the result of a product that has not been awaited.
+    Premature,
     Fence(Order, Scope),
     /// Hands any number of operands to the launch's observer, which gives the results. If there are `guards`, and that
     /// many leading operands are 0 in every lane, the engine may give results of 0 without asking.
@@ -417,6 +456,23 @@ pub enum Trap {
     Unsupported(String),
 }
 
+/// The lanes in four warps, which make the largest products together.
+pub const WARP_GROUP: u32 = 128;
+
+/// A wait for other threads, beside the numbered barriers.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Rendezvous {
+    /// For the rest of the [`WARP_GROUP`].
+    WarpGroup,
+    /// Only says that the thread has come.
+    ClusterArrival,
+    /// For every thread of the cluster to have come.
+    Cluster,
+    /// While the phase of the [barrier](crate::PhaseBarrier) at the shared address `a` has the parity `b`. It may give
+    /// up sooner.
+    Phase,
+}
+
 /// How a block ends. Unless it says otherwise, lanes go on at the one successor.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub enum Transfer {
@@ -436,6 +492,7 @@ pub enum Transfer {
         aligned: bool,
     },
     Collective(Collective),
+    Rendezvous(Rendezvous),
     /// An instruction of the source starts here, and a debugger may stop before it.
     Point,
     Trap(Trap),

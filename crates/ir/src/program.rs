@@ -61,6 +61,10 @@ pub enum Input {
     BlockSize(u8),
     BlockIndex(u8),
     GridSize(u8),
+    /// In blocks.
+    ClusterSize(u8),
+    /// Whether the launch has asked for clusters.
+    HasClusters,
     /// The thread's number in its block, with x running fastest.
     ThreadRank,
     /// A number that differs between launches.

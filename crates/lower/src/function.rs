@@ -63,6 +63,7 @@ impl<'a, 'm> Lowering<'a, 'm> {
         let symbols = if this.linker.mode == Mode::Debug { this.scopes.symbols() } else { Vec::new() };
         let mut function = ir::Function { symbols, ..this.b.finish() };
         note_written_arguments(&mut function);
+        function.guard_deferred_products();
         Ok(function)
     }
 

@@ -3,7 +3,7 @@
 use std::collections::HashMap;
 
 use lanescope_ir::{self as ir, LineEntry, SharedVariable};
-use lanescope_ptx::{self as ptx, Span};
+use lanescope_ptx::{self as ptx, Span, TargetScope};
 
 use crate::function::Lowering;
 use crate::module::{SharedDeclaration, Symbol};
@@ -16,6 +16,8 @@ const RESERVED_SHARED_SIZE: u32 = 1024;
 const WIDE_GAPS_END: u32 = 96 << 10;
 const WIDE_GAP: u32 = 16 << 10;
 const NARROW_GAP: u32 = 256;
+/// Descriptors of matrices reach only 256 KiB, and the patterns of their swizzles repeat at this distance.
+const PATTERN_GAP: u32 = 1024;
 
 pub(crate) struct Linker<'m> {
     pub module: &'m Module,
@@ -23,6 +25,8 @@ pub(crate) struct Linker<'m> {
     /// Of the module's variables.
     pub addresses: &'m [u64],
     pub mode: Mode,
+    /// The number in `sm_90`, of the card whose tensor cores to follow.
+    pub architecture: u32,
     kernel: ir::Kernel,
     /// The functions wanted so far. Those that the kernel does not hold yet are still to translate.
     wanted: Vec<ptx::FunctionId>,
@@ -38,7 +42,7 @@ pub(crate) struct Linker<'m> {
 }
 
 impl<'m> Linker<'m> {
-    pub fn new(module: &'m Module, entry: &'m Entry, addresses: &'m [u64], mode: Mode) -> Self {
+    pub fn new(module: &'m Module, entry: &'m Entry, addresses: &'m [u64], (mode, architecture): (Mode, u32)) -> Self {
         let mut kernel = ir::Kernel {
             parameter_size: entry.parameter_size,
             has_shared_gaps: mode != Mode::Run,
@@ -50,6 +54,7 @@ impl<'m> Linker<'m> {
             entry,
             addresses,
             mode,
+            architecture,
             kernel,
             wanted: Vec::new(),
             functions: HashMap::new(),
@@ -129,6 +134,7 @@ impl<'m> Linker<'m> {
         let Some(end) = self.kernel.shared_variables.last().map(|last| last.offset + last.size) else { return 0 };
         let gap = match self.mode {
             Mode::Run => 0,
+            _ if self.module.target().is_some_and(|target| target.scope != TargetScope::Portable) => PATTERN_GAP,
             _ if end < WIDE_GAPS_END => WIDE_GAP,
             _ => NARROW_GAP,
         };

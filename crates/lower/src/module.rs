@@ -30,6 +30,10 @@ pub struct Entry {
     pub max_threads: Option<u32>,
     /// From `.reqntid`.
     pub required_block: Option<[u32; 3]>,
+    /// From `.reqnctapercluster`, `.explicitcluster` and `.maxclusterrank`.
+    pub required_cluster: Option<[u32; 3]>,
+    pub needs_clusters: bool,
+    pub max_cluster: Option<u32>,
 }
 
 #[derive(Clone, Debug)]
@@ -142,9 +146,8 @@ impl Module {
         self.ptx.text()
     }
 
-    /// The compute capability of `.target`, times ten.
-    pub fn target(&self) -> Option<u32> {
-        self.ptx.target().map(|target| target.sm)
+    pub fn target(&self) -> Option<ptx::Target> {
+        self.ptx.target()
     }
 
     pub fn kernels(&self) -> &[Entry] {
@@ -183,17 +186,21 @@ impl Module {
         Ok(())
     }
 
-    /// Translates a kernel and all that it can call. `addresses` has the address of each of the variables.
-    pub fn lower(&self, kernel: &str, addresses: &[u64], mode: Mode) -> Result<ir::Kernel, Error> {
+    /// Translates a kernel and all that it can call. `addresses` has the address of each of the variables, and
+    /// matrices are multiplied as on a card of this `architecture`, which is the number in `sm_90`.
+    pub fn lower(&self, kernel: &str, addresses: &[u64], mode: Mode, architecture: u32) -> Result<ir::Kernel, Error> {
         match (self.kernel(kernel), self.symbol(kernel)) {
-            (Some(entry), Some(Symbol::Function { id, .. })) => Linker::new(self, entry, addresses, mode).link(id),
+            (Some(entry), Some(Symbol::Function { id, .. })) => {
+                Linker::new(self, entry, addresses, (mode, architecture)).link(id)
+            }
             _ => Err(Error(format!("error: the module has no kernel `{kernel}`"))),
         }
     }
 
     /// What `kernel` can reach that would stop it, by line.
     pub fn unsupported(&self, kernel: &str) -> Result<Vec<Unsupported>, Error> {
-        let lowered = self.lower(kernel, &vec![0; self.variables.len()], Mode::Run)?;
+        let lowered =
+            self.lower(kernel, &vec![0; self.variables.len()], Mode::Run, self.target().map_or(0, |it| it.sm))?;
         let ends = lowered.functions.into_iter().flat_map(|function| function.blocks).map(|block| block.end);
         let mut found: Vec<Unsupported> = ends
             .filter_map(|end| match end.action {
@@ -318,6 +325,9 @@ impl Module {
             parameter_size: end as u32,
             max_threads: shape(Directive::Maxntid).map(|sides| sides.into_iter().fold(1, u32::saturating_mul)),
             required_block: shape(Directive::Reqntid),
+            required_cluster: shape(Directive::Reqnctapercluster),
+            needs_clusters: kernel.directive(Directive::Explicitcluster).is_some(),
+            max_cluster: shape(Directive::Maxclusterrank).map(|[rank, ..]| rank),
         })
     }
 }

@@ -34,6 +34,12 @@ pub(crate) fn element_of(ty: Type) -> Type {
         Type::F16x2 => Type::F16,
         Type::Bf16x2 => Type::Bf16,
         Type::F32x2 => Type::F32,
+        Type::E5m2x2 => Type::E5m2,
+        Type::E4m3x2 => Type::E4m3,
+        Type::E3m2x2 => Type::E3m2,
+        Type::E2m3x2 => Type::E2m3,
+        Type::E2m1x2 => Type::E2m1,
+        Type::Ue8m0x2 => Type::Ue8m0,
         _ => ty,
     }
 }
@@ -201,10 +207,14 @@ impl<'m> Lowering<'_, 'm> {
     /// The `count` elements of a vector operand. For 128 bits, those are the two halves.
     pub fn read_vector(&mut self, operand: Operand<'m>, ty: Type, count: usize) -> Result<Vec<Reg>> {
         let values = match operand {
+            Operand::Vector(elements) if elements.len() == 1 && count > 1 => {
+                return self.read_vector(elements.at(0), ty, count);
+            }
             Operand::Vector(elements) => {
                 elements.iter().map(|element| self.read(element, ty)).collect::<Result<_>>()?
             }
             _ if count == 1 => vec![self.read(operand, ty)?],
+            Operand::Int(low @ 0..) if ty == Type::B64 => [low as u64, 0].map(|half| self.b.constant(half, Class::B64)).into(),
             Operand::Name(name) if name.text.starts_with('%') && self.find(name.text).is_none() => {
                 let component = |suffix| Operand::Name(Name { suffix: Some(suffix), ..name });
                 ["x", "y", "z", "w"]
@@ -231,6 +241,7 @@ impl<'m> Lowering<'_, 'm> {
             (Operand::Vector(elements), _) if elements.len() == values.len() => {
                 elements.iter().zip(values).try_for_each(|(element, &value)| self.write(element, value, ty))
             }
+            (Operand::Vector(elements), _) if elements.len() == 1 => self.write_vector(elements.at(0), values, ty),
             (_, &[value]) => self.write(operand, value, ty),
             _ => match self.destination(operand)? {
                 (register, targets) if targets.len() == values.len() => targets
@@ -310,7 +321,7 @@ impl<'m> Lowering<'_, 'm> {
     pub fn unpack(&mut self, whole: Reg, bits: u32, count: usize) -> Result<Vec<Reg>> {
         match count as u32 {
             1 => Ok(vec![whole]),
-            count if bits >= 8 && bits * count <= self.b.class(whole).ones().count_ones() => {
+            count if bits >= 4 && bits * count <= self.b.class(whole).ones().count_ones() => {
                 Ok((0..count).map(|index| self.bits_from(whole, index * bits)).collect())
             }
             _ => invalid("the elements do not add up to the size of the value"),

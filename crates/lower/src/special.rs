@@ -7,26 +7,18 @@ use crate::function::Lowering;
 use crate::{Failure, Mode, Result, invalid};
 
 /// How the names of the other special registers start.
-const UNSUPPORTED: [&str; 9] = [
-    "%cluster",
-    "%ncluster",
-    "%is_explicit_cluster",
-    "%pm",
-    "%envreg",
-    "%reserved_smem",
-    "%aggr_smem",
-    "%current_graph",
-    "%percta",
-];
+const UNSUPPORTED: [&str; 6] = ["%pm", "%envreg", "%reserved_smem", "%aggr_smem", "%current_graph", "%percta"];
 
 impl Lowering<'_, '_> {
     pub fn special(&mut self, name: Name) -> Result<Reg> {
         let word = |this: &mut Self, input| this.b.input(input, Class::B32);
-        let axis = |this: &mut Self, input: fn(u8) -> Input| match name.component() {
-            Some(axis @ 0..3) => Ok(word(this, input(axis as u8))),
+        let by_axis = |this: &mut Self, value: &dyn Fn(&mut Self, u8) -> Reg| match name.component() {
+            Some(axis @ 0..3) => Ok(value(this, axis as u8)),
             Some(_) => Ok(word(this, Input::Constant(0))),
             None => invalid(format!("`{}` needs `.x`, `.y` or `.z`", name.text)),
         };
+        let axis = |this: &mut Self, input: fn(u8) -> Input| by_axis(this, &|this, axis| word(this, input(axis)));
+        let over_cluster = |this: &mut Self, op, input| by_axis(this, &|this, axis| this.over_cluster(op, input, axis));
         let time = |this: &mut Self, action, part: Option<Op>| {
             let time = this.b.produce(action, Class::B64, &[]);
             part.map_or(time, |part| this.b.compute(part, &[time]))
@@ -43,6 +35,16 @@ impl Lowering<'_, '_> {
             "%ntid" => axis(self, Input::BlockSize)?,
             "%ctaid" => axis(self, Input::BlockIndex)?,
             "%nctaid" => axis(self, Input::GridSize)?,
+            "%clusterid" => over_cluster(self, IntOp::Div(Sign::Unsigned), Input::BlockIndex)?,
+            "%nclusterid" => over_cluster(self, IntOp::Div(Sign::Unsigned), Input::GridSize)?,
+            "%cluster_ctaid" => over_cluster(self, IntOp::Rem(Sign::Unsigned), Input::BlockIndex)?,
+            "%cluster_nctaid" => axis(self, Input::ClusterSize)?,
+            "%cluster_ctarank" => self.rank_in_cluster(),
+            "%cluster_nctarank" => {
+                let [x, y, z] = [0, 1, 2].map(|axis| word(self, Input::ClusterSize(axis)));
+                [y, z].into_iter().fold(x, |product, side| self.b.int(IntOp::Mul, &[product, side]))
+            }
+            "%is_explicit_cluster" => self.b.input(Input::HasClusters, Class::Predicate),
             "%laneid" => self.lane(),
             "%warpid" => {
                 let rank = word(self, Input::ThreadRank);

@@ -57,9 +57,10 @@ fn prepare(
     let addresses: Vec<u64> = module.variables().iter().map(|v| allocate(v.size, kind(v.storage)).address()).collect();
     let (console, out) = (Arc::new(Console::default()), allocate(4 * WORDS as u64, Kind::Device));
     let launch = Launch {
-        program: engine.compile(module.lower("k", &addresses, mode).unwrap_or_else(|error| panic!("{error}"))),
+        program: engine.compile(module.lower("k", &addresses, mode, 80).unwrap_or_else(|error| panic!("{error}"))),
         grid: [blocks, 1, 1],
         block: [threads, 1, 1],
+        cluster: None,
         dynamic_shared: 0,
         parameters: out.address().to_le_bytes().to_vec(),
         stack_limit: 1024,
@@ -227,7 +228,7 @@ fn invalid_code_is_located() {
     ] {
         let error = Module::parse(module(".func f() { ret; }", body))
             .unwrap()
-            .lower("k", &[], Mode::Run)
+            .lower("k", &[], Mode::Run, 80)
             .unwrap_err()
             .to_string();
         assert!(error.starts_with("<ptx>:6:") && error.contains(message), "{error}");

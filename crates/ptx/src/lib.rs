@@ -8,6 +8,9 @@ mod format;
 mod isa;
 mod lexer;
 mod parser;
+#[cfg(any(test, feature = "samples"))]
+#[doc(hidden)]
+pub mod samples;
 mod span;
 #[cfg(test)]
 mod tests;

@@ -26,7 +26,7 @@ pub fn headline(access: &AccessFault, memory: &Memory) -> (crate::Kind, String) 
         Problem::OutOfBounds if access.space == Space::Global => kind_at(access.address, memory),
         Problem::OutOfBounds => OutOfBounds,
         Problem::Misaligned { .. } => Misaligned,
-        Problem::ReadOnly | Problem::NotAtomic => InvalidAddress,
+        Problem::ReadOnly | Problem::NotAtomic | Problem::NoSuchBlock { .. } => InvalidAddress,
     };
     let problem = if kind == InvalidAddress { "invalid" } else { kind.into() };
     let (verb, preposition) = match access.verb {
@@ -54,6 +54,7 @@ pub fn whereabouts(access: &AccessFault, memory: &Memory) -> String {
         Problem::OutOfBounds => place,
         Problem::Misaligned { alignment } => format!("{place}, and must be a multiple of {alignment}"),
         Problem::ReadOnly => format!("{place}, which kernels cannot write"),
+        Problem::NoSuchBlock { rank } => format!("block {rank} of the cluster has exited or does not exist; {place}"),
         Problem::NotAtomic => format!("{place}; atomics work on global and shared memory only"),
     }
 }

@@ -34,6 +34,13 @@ impl Finding {
                 finding.help.push("every thread that has not exited must reach the same __syncthreads()".into());
                 finding
             }
+            Defect::Premature(user) => {
+                let mut finding =
+                    Finding::new(Kind::Race, "the result of a matrix product is used before it is complete");
+                finding.add_actor(user, "uses it");
+                finding.help.push(PRODUCT_HELP.into());
+                finding
+            }
             Defect::OutsideLifetime { user, record } => {
                 let end = if record.death.is_some() { "before the free" } else { "after the allocation" };
                 let mut finding =
@@ -64,6 +71,7 @@ impl Finding {
     }
 }
 
+const PRODUCT_HELP: &str = "call wgmma.commit_group and wgmma.wait_group first";
 const STREAM_HELP: &str = "order the streams with cudaEventRecord and cudaStreamWaitEvent, or synchronise between them";
 
 fn describe(Bytes { object, offset }: &Bytes) -> String {
@@ -92,9 +100,11 @@ fn race(accesses: &[(Actor, Verb); 2], bytes: &Bytes, gap: Gap) -> Finding {
         ),
         Gap::Scope => ("from another block", "an atomic with block scope is not atomic for other blocks"),
         Gap::Streams => ("in another stream", STREAM_HELP),
-        Gap::Pending => {
-            ("while the copy is in flight", "wait for the copy's group first, and then call __syncthreads()")
-        }
+        Gap::Pending => (
+            "while the copy is in flight",
+            "first wait for the copy's barrier, or for its group and then for the block",
+        ),
+        Gap::Product => ("while the product is in flight", PRODUCT_HELP),
     };
     let [first, second] = accesses.each_ref().map(|(_, verb)| match verb {
         Verb::Read => "reads it",

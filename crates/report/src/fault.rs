@@ -1,6 +1,7 @@
 //! Words for what stops a kernel, and for where the threads of a running one stand.
 
 use lanescope_engine::{Activity, Fault, FaultKind, Standing};
+use lanescope_ir::PhaseBarrier;
 
 use crate::text::Body;
 use crate::{Count, Finding, Kind, Misuse, Scene, Triple, access, location};
@@ -47,6 +48,13 @@ impl Finding {
                 Activity::Running => "running".into(),
                 Activity::AtBarrier(barrier) => format!("waiting at barrier {barrier}"),
                 Activity::AtWarpOperation => "waiting for the rest of a warp".into(),
+                Activity::AtWarpGroup => "waiting for the rest of a warpgroup".into(),
+                Activity::AtCluster => "waiting for the rest of a cluster".into(),
+                Activity::AtPhase { address, state } => {
+                    let note = format!("the mbarrier at shared address {address:#x} {}", describe_phase(state));
+                    self.notes.extend((!self.notes.contains(&note)).then_some(note));
+                    format!("waiting for parity {} at mbarrier {address:#x}", state.parity())
+                }
             };
             let (threads, block, thread) = (Count(threads, "thread"), Triple(first.block), Triple(first.thread));
             let label = format!("{threads} {activity}, from block {block}, thread {thread}");
@@ -54,6 +62,17 @@ impl Finding {
         }
         self.notes.extend((elsewhere > 0).then(|| format!("and {} elsewhere", Count(elsewhere, "thread"))));
     }
+}
+
+fn describe_phase(state: PhaseBarrier) -> String {
+    let (arrivals, bytes) = (Count(state.expected(), "arrival"), state.outstanding_bytes());
+    let bytes = match (bytes.signum(), Count(bytes.unsigned_abs(), "byte")) {
+        _ if !state.is_valid() => return "is not initialised".into(),
+        (0, _) => String::new(),
+        (1, bytes) => format!(", and expects {bytes} more"),
+        (_, bytes) => format!(", and {bytes} more than it expects"),
+    };
+    format!("has had {} of {arrivals} in this phase{bytes}", state.arrivals())
 }
 
 /// Where the threads of a kernel that is still running stand.
@@ -83,6 +102,10 @@ fn headline(fault: &FaultKind, scene: Scene) -> Finding {
             Kind::Barrier,
             format!("barrier {barrier} for {threads} threads: barriers go up to 15, and count whole warps"),
         ),
+        FaultKind::PartialWarp { lanes } => {
+            (Kind::WarpSync, format!("a matrix product needs a whole warp, and has only lanes {lanes:#010x}"))
+        }
+        FaultKind::BadCopy(reason) => (Kind::InvalidAddress, format!("this bulk copy cannot be made: {reason}")),
         FaultKind::Deadlock(standings) => {
             let is_in_warp = standings.iter().any(|standing| standing.activity == Activity::AtWarpOperation);
             let kind = if is_in_warp { Kind::WarpSync } else { Kind::Barrier };

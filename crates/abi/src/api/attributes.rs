@@ -39,7 +39,7 @@ const fn absent(count: usize) -> Row {
 
 /// In the order of `cudaDeviceProp`, from the field after `totalGlobalMem`. Any other attribute is zero.
 #[rustfmt::skip]
-const ROWS: &[Row] = &[
+fn rows(card: Card) -> Vec<Row> { vec![
     size(8, SHARED_PER_BLOCK),
     int(12, REGISTERS_PER_MULTIPROCESSOR),  // regsPerBlock
     int(10, WARP_SIZE),
@@ -49,7 +49,7 @@ const ROWS: &[Row] = &[
     int(5, GRID_SIZE[0]), int(6, GRID_SIZE[1]), int(7, GRID_SIZE[2]),
     old(13, 1_000_000),                     // clockRate, in kHz
     size(9, CONSTANT_MEMORY),
-    int(75, ARCHITECTURE / 10), int(76, ARCHITECTURE % 10),
+    int(75, card.architecture / 10), int(76, card.architecture % 10),
     size(14, 512),                          // textureAlignment
     size(51, 32),                           // texturePitchAlignment
     old(15, 1),                             // deviceOverlap
@@ -68,10 +68,10 @@ const ROWS: &[Row] = &[
     int(37, 128),                           // memoryBusWidth
     int(38, 4 << 20),                       // l2CacheSize
     int(108, 0),                            // persistingL2CacheMaxSize
-    int(39, THREADS_PER_MULTIPROCESSOR),
+    int(39, card.threads),
     int(78, 1),                             // streamPrioritiesSupported
     int(79, 1), int(80, 1),                 // globalL1CacheSupported, localL1CacheSupported
-    size(81, SHARED_PER_MULTIPROCESSOR),
+    size(81, card.shared),
     int(82, REGISTERS_PER_MULTIPROCESSOR),
     int(83, 1),                             // managedMemory
     absent(2),                              // isMultiGpuBoard and its group
@@ -82,15 +82,18 @@ const ROWS: &[Row] = &[
     int(90, 1),                             // computePreemptionSupported
     int(91, 1),                             // canUseHostPointerForRegisteredMem
     int(95, 0), old(96, 0),                 // cooperativeLaunch, cooperativeMultiDeviceLaunch
-    size(97, SHARED_PER_BLOCK_OPT_IN),
+    size(97, card.shared_per_block_opt_in()),
     absent(2),                              // the host's page tables, direct access to managed memory
-    int(106, BLOCKS_PER_MULTIPROCESSOR),
+    int(106, card.blocks),
     int(109, 0),                            // accessPolicyMaxWindowSize
-    size(111, SHARED_RESERVED_PER_BLOCK),
+    size(111, card.shared_reserved_per_block()),
     int(99, 1),                             // hostRegisterSupported
     absent(3),                              // sparse arrays, read-only registration, timeline semaphores
     int(115, 1),                            // memoryPoolsSupported, which programs test before cudaMallocAsync
-];
+    absent(6),                              // RDMA, handles for pools, deferred mapping, events between processes
+    int(120, card.is_hopper_or_later().into()),                      // clusterLaunch
+    Row { count: 0, ..int(127, card.is_hopper_or_later().into()) },  // tensor maps, which have no field
+]}
 
 /// `sizeof(cudaDeviceProp)`
 const SIZE_12: usize = 1032;
@@ -103,7 +106,7 @@ fn fill_properties(properties: Out<u8>, total_memory: u64, is_13: bool) -> Resul
     // The LUID and its mask are for Windows.
     bytes.extend([0; 16]);
     bytes.extend(total_memory.to_ne_bytes());
-    for row in ROWS.iter().filter(|row| !(is_13 && row.removed_in_13)) {
+    for row in rows(Card::current()).iter().filter(|row| !(is_13 && row.removed_in_13)) {
         bytes.resize(bytes.len().next_multiple_of(row.size), 0);
         bytes.extend(u64::from(row.value).to_le_bytes()[..row.size].repeat(row.count));
     }
@@ -115,7 +118,7 @@ entry_points! {
     fn cuDeviceGetAttribute | cudaDeviceGetAttribute(call, value: Out<u32>, attribute: u32, device: i32) {
         call.primary_of(device)?;
         Code::InvalidValue.unless((1..=LAST_ATTRIBUTE).contains(&attribute))?;
-        value.set(ROWS.iter().find(|row| row.attribute == attribute).map_or(0, |row| row.value))
+        value.set(rows(Card::current()).iter().find(|row| row.attribute == attribute).map_or(0, |row| row.value))
     }
 
     fn cudaGetDeviceProperties_v2(call, properties: Out<u8>, device: i32) {

@@ -96,7 +96,8 @@ entry_points! {
 
     fn cuDeviceComputeCapability(call, major: Out<u32>, minor: Out<u32>, device: i32) {
         call.primary_of(device)?;
-        major.set(card::ARCHITECTURE / 10).and(minor.set(card::ARCHITECTURE % 10))
+        let architecture = card::Card::current().architecture;
+        major.set(architecture / 10).and(minor.set(architecture % 10))
     }
 
     fn cuDeviceTotalMem_v2(call, bytes: Out<u64>, device: i32) {

@@ -23,7 +23,11 @@ const BINARY_VERSION: u32 = 6;
 const CACHE_MODE: u32 = 7;
 const MAX_DYNAMIC_SHARED: u32 = 8;
 const CARVEOUT: u32 = 9;
-const CLUSTER_ATTRIBUTES: std::ops::RangeInclusive<u32> = 10..=15;
+const NEEDS_CLUSTERS: u32 = 10;
+const CLUSTER_WIDTH: u32 = 11;
+const CLUSTER_DEPTH: u32 = 13;
+const LARGE_CLUSTERS: u32 = 14;
+const CLUSTER_POLICY: u32 = 15;
 
 /// `cudaFuncAttributes`
 #[derive(Clone, Copy)]
@@ -31,7 +35,8 @@ const CLUSTER_ATTRIBUTES: std::ops::RangeInclusive<u32> = 10..=15;
 struct Attributes {
     sizes: [u64; 3],
     numbers: [i32; 7],
-    clusters_and_reserved: [i32; 22],
+    clusters: [i32; 6],
+    reserved: [i32; 16],
 }
 
 fn attribute(call: Call, kernel: Handle, attribute: u32) -> Result<i32> {
@@ -45,10 +50,15 @@ fn attribute(call: Call, kernel: Handle, attribute: u32) -> Result<i32> {
         REGISTERS => card::REGISTERS_PER_THREAD,
         // CUB chooses its launch shapes from this, so it must be the target that the running code was compiled for.
         PTX_VERSION => resources.target,
-        BINARY_VERSION => card::ARCHITECTURE,
+        BINARY_VERSION => card::Card::current().architecture,
         MAX_DYNAMIC_SHARED => resources.max_dynamic_shared,
         CARVEOUT => return Ok(kernel.carveout()),
-        other if other == CACHE_MODE || CLUSTER_ATTRIBUTES.contains(&other) => 0,
+        NEEDS_CLUSTERS => resources.clusters.are_needed.into(),
+        CLUSTER_WIDTH..=CLUSTER_DEPTH => {
+            resources.clusters.required.unwrap_or_default()[(attribute - CLUSTER_WIDTH) as usize]
+        }
+        LARGE_CLUSTERS => resources.clusters.may_be_large.into(),
+        CACHE_MODE | CLUSTER_POLICY => 0,
         _ => return Err(Code::InvalidValue.into()),
     } as i32)
 }
@@ -58,7 +68,15 @@ fn set_attribute(call: Call, kernel: Handle, attribute: u32, value: i32) -> Resu
     match attribute {
         MAX_DYNAMIC_SHARED => kernel.set_max_dynamic_shared(&call.context()?.resources(&kernel)?, value),
         CARVEOUT => kernel.set_carveout(value),
-        _ if CLUSTER_ATTRIBUTES.contains(&attribute) => Err(Code::NotSupported.because("clusters are not supported")),
+        CLUSTER_WIDTH..=CLUSTER_DEPTH => Code::InvalidValue
+            .unless(value >= 0)
+            .map(|()| kernel.set_cluster_side((attribute - CLUSTER_WIDTH) as usize, value as u32)),
+        LARGE_CLUSTERS => {
+            kernel.allow_large_clusters(value != 0);
+            Ok(())
+        }
+        // A hint.
+        CLUSTER_POLICY => Code::InvalidValue.unless((0..=2).contains(&value)),
         _ => Err(Code::InvalidValue.into()),
     }
 }
@@ -112,7 +130,11 @@ entry_points! {
                 get(MAX_THREADS)?, get(REGISTERS)?, get(PTX_VERSION)?, get(BINARY_VERSION)?, get(CACHE_MODE)?,
                 get(MAX_DYNAMIC_SHARED)?, get(CARVEOUT)?,
             ],
-            clusters_and_reserved: [0; 22],
+            clusters: [
+                get(NEEDS_CLUSTERS)?, get(CLUSTER_WIDTH)?, get(CLUSTER_WIDTH + 1)?, get(CLUSTER_DEPTH)?,
+                get(CLUSTER_POLICY)?, get(LARGE_CLUSTERS)?,
+            ],
+            reserved: [0; 16],
         })
     }
 

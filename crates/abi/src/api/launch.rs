@@ -1,6 +1,6 @@
 //! Launches, in each of the ways to describe one.
 
-use lanescope_device::{Code, Kernel, Result, Shape};
+use lanescope_device::{Code, Kernel, Result, Shape, card};
 
 use super::kernel::KERNELS;
 use crate::entry::Call;
@@ -56,21 +56,28 @@ struct Attribute {
     value: [u32; 16],
 }
 
+/// A launch, with the sides of its clusters.
+type Request = (Configuration, Option<[u32; 3]>);
+
 impl<C: Into<Configuration>> Extended<C> {
-    /// Refuses the attributes that change what a launch means. The rest are hints.
-    fn plain(self) -> Result<Configuration> {
+    /// Refuses the attributes that change what a launch means, but for its clusters. The rest are hints.
+    fn plain(self) -> Result<Request> {
+        let mut cluster = None;
         for index in 0..self.attribute_count as usize {
             let Attribute { id, value, .. } = self.attributes.at(index)?;
             let feature = match id {
                 2 if value[0] != 0 => "cooperative launches",
-                4 if value[..3].iter().any(|&blocks| blocks > 1) => "clusters",
+                4 => {
+                    cluster = Some([value[0], value[1], value[2]]).filter(|&sides| sides != [0; 3]);
+                    continue;
+                }
                 7 | 12 => "events that a launch records",
                 13 if value[0] != 0 => "graphs",
                 _ => continue,
             };
             return Err(Code::NotSupported.because(format!("{feature} are not supported")));
         }
-        Ok(self.configuration.into())
+        Ok((self.configuration.into(), cluster))
     }
 }
 
@@ -105,7 +112,7 @@ fn unpack(extra: In<Address>) -> Result<Vec<u8>> {
 fn launch(
     call: Call,
     kernel: Handle,
-    how: Configuration,
+    (how, cluster): Request,
     arguments: In<Address>,
     extra: Option<In<Address>>,
 ) -> Result<()> {
@@ -117,10 +124,43 @@ fn launch(
         None => gather(&kernel, arguments)?,
     };
     interrupt::watch();
-    stream.launch(&kernel, Shape { grid: how.grid.0, block: how.block.0, dynamic_shared: how.shared }, arguments)
+    stream.launch(
+        &kernel,
+        Shape { grid: how.grid.0, block: how.block.0, cluster, dynamic_shared: how.shared },
+        arguments,
+    )
+}
+
+/// How many clusters of a launch fit on the device at once, and the most blocks that one could have.
+fn cluster_occupancy(call: Call, kernel: Handle, (how, cluster): Request) -> Result<(u32, u32)> {
+    let resources = call.context()?.resources(&*KERNELS.get(kernel)?)?;
+    let volume = |sides: [u32; 3]| sides.into_iter().fold(1, u32::saturating_mul).max(1);
+    let blocks = resources.resident_blocks(volume(how.block.0), how.shared) * card::MULTIPROCESSORS;
+    let most = if resources.card.is_hopper_or_later() { resources.clusters.most_blocks() } else { 1 };
+    let size = cluster.or(resources.clusters.required).map_or(1, volume);
+    Code::InvalidClusterSize.unless(size <= most)?;
+    Ok((blocks / size, resources.clusters.required.map_or(most, volume).min(blocks)))
 }
 
 entry_points! {
+    fn cudaOccupancyMaxActiveClusters(call, count: Out<u32>, kernel: Handle, how: In<Extended<Configuration>>) {
+        count.set(cluster_occupancy(call, kernel, how.get()?.plain()?)?.0)
+    }
+
+    fn cuOccupancyMaxActiveClusters(call, count: Out<u32>, kernel: Handle, how: In<Extended<DriverConfiguration>>) {
+        count.set(cluster_occupancy(call, kernel, how.get()?.plain()?)?.0)
+    }
+
+    fn cudaOccupancyMaxPotentialClusterSize(call, size: Out<u32>, kernel: Handle, how: In<Extended<Configuration>>) {
+        size.set(cluster_occupancy(call, kernel, (how.get()?.configuration, None))?.1)
+    }
+
+    fn cuOccupancyMaxPotentialClusterSize(
+        call, size: Out<u32>, kernel: Handle, how: In<Extended<DriverConfiguration>>,
+    ) {
+        size.set(cluster_occupancy(call, kernel, (how.get()?.configuration.into(), None))?.1)
+    }
+
     fn __cudaPushCallConfiguration(_, grid: Dim3, block: Dim3, shared: u64, stream: Handle) {
         THREAD.with(|thread| thread.configurations.borrow_mut().push(Configuration { grid, block, shared, stream }));
         Ok(())
@@ -134,7 +174,7 @@ entry_points! {
     fn cudaLaunchKernel | __cudaLaunchKernel(
         call, kernel: Handle, grid: Dim3, block: Dim3, arguments: In<Address>, shared: u64, stream: Handle,
     ) {
-        launch(call, kernel, Configuration { grid, block, shared, stream }, arguments, None)
+        launch(call, kernel, (Configuration { grid, block, shared, stream }, None), arguments, None)
     }
 
     fn cudaLaunchKernelExC(call, how: In<Extended<Configuration>>, kernel: Handle, arguments: In<Address>) {
@@ -146,7 +186,8 @@ entry_points! {
         shared: u32, stream: Handle, arguments: In<Address>, extra: In<Address>,
     ) {
         let (grid, block) = (Dim3([grid_x, grid_y, grid_z]), Dim3([block_x, block_y, block_z]));
-        launch(call, kernel, Configuration { grid, block, shared: shared.into(), stream }, arguments, Some(extra))
+        let how = Configuration { grid, block, shared: shared.into(), stream };
+        launch(call, kernel, (how, None), arguments, Some(extra))
     }
 
     fn cuLaunchKernelEx(

@@ -12,6 +12,7 @@ mod memory;
 mod module;
 mod registration;
 mod stream;
+mod tensor;
 
 pub use launch::Configuration;
 

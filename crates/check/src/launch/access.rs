@@ -4,12 +4,13 @@
 
 use lanescope_engine::{Mask, Probe, WARP};
 use lanescope_ir::address::{self, LOCAL_WINDOW};
-use lanescope_ir::{Access, Scope, Space, Strength};
+use lanescope_ir::{Access, AtomicOp, PhaseBarrier, Scope, Space, Strength};
 
+use super::cluster::{phase_word, resolve};
 use super::runs::{Bases, Run, lanes};
 use super::{Block, Inquiry, Visit};
 use crate::memory::definedness::Definedness;
-use crate::memory::history::{Horizon, Stamp, Suspect};
+use crate::memory::history::{Stamp, Suspect};
 use crate::memory::{Region, Regions};
 use crate::plan::Motive;
 use crate::plan::rules::{self, Bits};
@@ -54,11 +55,11 @@ struct Request {
 
 impl Request {
     fn reads(self) -> bool {
-        matches!(self.motive, Motive::Load { .. } | Motive::Atomic(_))
+        matches!(self.motive, Motive::Load { .. } | Motive::DeferredLoad | Motive::Atomic(_))
     }
 
     fn writes(self) -> bool {
-        !matches!(self.motive, Motive::Load { .. })
+        !matches!(self.motive, Motive::Load { .. } | Motive::DeferredLoad)
     }
 
     /// For whom it is indivisible.
@@ -103,7 +104,7 @@ impl Visit<'_, '_, '_> {
         // Of many lanes that do the same, one or two stand for the rest, unless it turns out to differ for each.
         let mut echoes = match motive {
             _ if access.is_coherent() || access.space == Space::Local => Mask::NONE,
-            Motive::Load { .. } => bases.echoes(self.probe.active),
+            Motive::Load { .. } | Motive::DeferredLoad => bases.echoes(self.probe.active),
             Motive::Store => bases.duplicates(self.probe, 1..1 + 2 * stored),
             _ => Mask::NONE,
         };
@@ -113,6 +114,9 @@ impl Visit<'_, '_, '_> {
         let mut chosen = self.probe.active - echoes;
         while !chosen.is_empty() {
             bases.list(chosen, access, runs);
+            if let Probe { block, cluster: cluster @ [_, _, ..], .. } = *self.probe {
+                runs.iter_mut().for_each(|run| run.address = resolve(self.work, block, cluster, run.address));
+            }
             let mut done = 0;
             while done < runs.len() {
                 done += self.access_object(request, runs, done, undefined, suspects);
@@ -238,13 +242,14 @@ impl Visit<'_, '_, '_> {
     fn search(&mut self, request: Request, runs: &[Run], suspects: &mut Vec<Suspect>) {
         let (block, first_thread, size) = (self.probe.block, self.probe.first_thread, request.size);
         let space = address::specific(Space::Generic, runs[0].address).0;
-        let (user, horizon) = (self.user(runs[0].lane as usize), self.horizon(space));
+        let user = self.user(runs[0].lane as usize);
+        let horizon = self.block.order.horizon(&mut self.world.time, self.work, space, first_thread as usize / WARP);
         let (time, Block { shared, order, copies, .. }) = (&self.world.time, &mut *self.block);
         let Some(region) = find(&mut self.world.regions, shared, runs[0].address, size) else { return };
-        let is_deferred = request.motive == Motive::DeferredStore;
+        let is_deferred = matches!(request.motive, Motive::DeferredLoad | Motive::DeferredStore);
         let when = if is_deferred { Stamp::at(Stamp::NEVER) } else { time.stamp(time.now()) };
         let (stamp, base) = (when.of(user.site, request.writes(), request.scope(space)), region.base());
-        region.admit(self.work, user, &mut self.common.tally);
+        region.admit(self.work, || user, &mut self.common.tally);
         region.history.enter(time.era());
         for run in runs {
             let (offset, stamp) = ((run.address - base) as usize, stamp.by(first_thread + run.lane));
@@ -252,6 +257,7 @@ impl Visit<'_, '_, '_> {
             region.history.record_run(offset, size, run.count as usize, stamp, &horizon, suspects);
         }
         if is_deferred {
+            let copies = &mut copies[usize::from(request.reads())];
             lanes(runs, size).for_each(|(lane, address)| copies.start(first_thread as usize + lane, address, size));
         }
         // A flag may have been cleared with a plain write, which what it carries puts in order.
@@ -259,32 +265,27 @@ impl Visit<'_, '_, '_> {
             let acquires = !matches!(request.access.strength, Strength::Relaxed(_));
             let mut device = (scope == Scope::Device && space == Space::Global).then_some(&mut self.common.flags);
             for (lane, address) in lanes(runs, size) {
-                for word in (address & !3..address + size as u64).step_by(4) {
+                // For each word, the one that it learns through and the one that it tells through.
+                let mut words = [0, 4, 8, 12].map(|offset| ((address & !3) + offset, (address & !3) + offset));
+                let mut count = size.div_ceil(4);
+                if request.motive == Motive::Atomic(AtomicOp::Signal) {
+                    let (mut state, at) = ([0; 8], request.access.address(self.probe.at(0, lane)));
+                    self.probe.read_memory(lane, address::generic(request.access.space, at), &mut state);
+                    let parity = PhaseBarrier(u64::from_le_bytes(state)).parity();
+                    (words[0], count) = ((phase_word(address, parity ^ 1), phase_word(address, parity)), 1);
+                }
+                for &(heard, told) in &words[..count] {
                     let thread = first_thread as usize + lane;
                     if self.probe.result_count() > 0 {
-                        order.observe(thread, word, device.as_deref(), acquires);
+                        order.observe(thread, heard, device.as_deref(), acquires);
                     }
                     if request.writes() {
-                        order.publish(thread, word, device.as_deref_mut());
+                        order.publish(thread, told, device.as_deref_mut());
                     }
                 }
             }
         }
         Inquiry { time, work: self.work, block, order: Some(order), region }.judge(suspects, &mut self.common.tally);
-    }
-
-    fn horizon(&mut self, space: Space) -> Horizon {
-        let (time, order) = (&mut self.world.time, &self.block.order);
-        let (settled, own, atomic) = match space {
-            Space::Shared => (order.floor, 0, Some(Scope::Block)),
-            _ => {
-                let own = time.enter(self.work, self.probe.block);
-                (self.work.settled, own, time.is_alone(self.work).then_some(Scope::Device))
-            }
-        };
-        let floors = &order.warp_floors[self.probe.first_thread as usize / WARP..];
-        let [settled, own, block] = [settled, own, order.floor].map(|floor| time.stamp(floor));
-        Horizon { settled, own, block, warps: std::array::from_fn(|warp| time.stamp(floors[warp])), atomic }
     }
 
     fn give_shadows(&mut self, access: Access, undefined: &[(usize, u128)]) {

@@ -1,4 +1,4 @@
-//! Asynchronous copies, whose writes have no time until they are waited for.
+//! The writes of asynchronous copies and the reads of deferred products, which have no time until they are waited for.
 
 use std::collections::VecDeque;
 
@@ -32,14 +32,15 @@ impl Copies {
 }
 
 impl Visit<'_, '_, '_> {
-    pub(super) fn commit_copies(&mut self) {
-        self.threads().for_each(|thread| self.block.copies.of(thread).0 += 1);
+    pub(super) fn commit_copies(&mut self, queue: usize) {
+        self.threads().for_each(|thread| self.block.copies[queue].of(thread).0 += 1);
     }
 
-    pub(super) fn await_copies(&mut self, pending: u32) {
+    pub(super) fn await_copies(&mut self, queue: usize, pending: u32) {
+        self.world.time.enter(self.work, self.probe.block);
         let now = self.world.time.stamp(self.world.time.now());
         for thread in self.threads() {
-            let (batches, copies) = self.block.copies.of(thread);
+            let (batches, copies) = self.block.copies[queue].of(thread);
             let due = copies.partition_point(|copy| copy.batch + u64::from(pending) < *batches);
             for Copy { address, size, .. } in copies.drain(..due) {
                 if let Some(region) = find(&mut self.world.regions, &mut self.block.shared, address, size) {

@@ -2,9 +2,12 @@
 
 mod access;
 mod barrier;
+mod bulk;
+mod cluster;
 mod copies;
 mod local;
 mod order;
+mod product;
 mod race;
 mod runs;
 mod values;
@@ -13,9 +16,9 @@ mod warp;
 use std::sync::Arc;
 
 use foldhash::HashMap;
-use lanescope_engine::{Observer, Probe, Simd, WARP};
-use lanescope_ir::SharedVariable;
-use lanescope_ir::address::SHARED_WINDOW;
+use lanescope_engine::{Copy, MAX_BLOCK_THREADS, Observer, Probe, Simd, WARP};
+use lanescope_ir::address::WINDOW_SIZE;
+use lanescope_ir::{Queue, SharedVariable, WARP_GROUP};
 use order::{Flags, Order, Team};
 use parking_lot::{Mutex, MutexGuard};
 pub use race::Inquiry;
@@ -48,6 +51,8 @@ struct State {
 #[derive(Default)]
 struct Common {
     flags: Flags,
+    /// What has been brought to the barrier of each cluster, by its first block.
+    clusters: HashMap<u64, cluster::Rounds>,
     trail: values::Trail,
     tally: Tally,
     scratch: Option<Box<access::Scratch>>,
@@ -58,7 +63,13 @@ struct Block {
     order: Order,
     shared: Vec<Region>,
     stacks: local::Stacks,
-    copies: copies::Copies,
+    /// Those of asynchronous copies, and those of products.
+    copies: [copies::Copies; 2],
+    /// Of the latest bulk copy.
+    copy_site: Site,
+    warp_groups: [cluster::Rounds; (MAX_BLOCK_THREADS / WARP_GROUP) as usize],
+    /// The lanes of each warp that have passed their cluster's barrier an odd number of times, and their warp group's.
+    in_odd_round: [[u32; order::BLOCK_WARPS]; 2],
     barriers: barrier::Barriers,
     meeting: warp::Meeting,
 }
@@ -116,14 +127,21 @@ impl Watcher {
         (0..probe.result_count()).for_each(|result| probe.set_uniform(result, value.into()));
     }
 
-    fn shared_regions(&self) -> Vec<Region> {
+    fn shared_regions(&self, home: u64) -> Vec<Region> {
         let dynamic =
             SharedVariable { name: String::new(), offset: self.plan.dynamic_shared_base, size: self.dynamic_shared };
         let region = |variable: SharedVariable| {
-            let (start, size) = (SHARED_WINDOW + u64::from(variable.offset), variable.size.into());
+            let (start, size) = (home + u64::from(variable.offset), variable.size.into());
             Region::new(Object::Shared(variable), start, size, true)
         };
         self.plan.shared_variables.iter().cloned().chain([dynamic]).map(region).collect()
+    }
+
+    fn ship(&self, copy: &Copy, cluster: &[u64], handle: impl FnOnce(bulk::Shipment, bool)) {
+        let State { blocks, common, has_given_up, .. } = &mut *self.state.lock();
+        let (block, world) = (blocks.entry(cluster[copy.rank]).or_default(), &mut *self.checker.world.lock());
+        let seeks_races = self.plan.checks.is_some_and(|checks| checks.races && !*has_given_up);
+        handle(bulk::Shipment { copy, cluster, work: &self.work, world, block, common }, seeks_races);
     }
 }
 
@@ -132,20 +150,42 @@ fn site_of(plan: &Plan, probe: &Probe, spot: u32) -> Site {
 }
 
 impl Observer for Watcher {
-    fn block_started(&self, number: u64) {
-        let State { blocks, spare_shared, .. } = &mut *self.state.lock();
-        let shared = if spare_shared.is_empty() { self.shared_regions() } else { std::mem::take(spare_shared) };
-        let order = Order::new(number, self.checker.world.lock().time.tick());
-        blocks.insert(number, Block { order, shared, ..Block::default() });
+    fn cluster_started(&self, numbers: &[u64]) {
+        let (State { blocks, spare_shared, .. }, world) = (&mut *self.state.lock(), &mut *self.checker.world.lock());
+        for &number in numbers {
+            let mut shared = std::mem::take(spare_shared);
+            if shared.is_empty() {
+                shared = self.shared_regions(cluster::home(&self.work, number, numbers));
+            }
+            if numbers.len() > 1 {
+                shared.drain(..).for_each(|region| world.regions.adopt(region));
+            }
+            blocks.insert(number, Block { order: Order::new(number, world.time.tick()), shared, ..Block::default() });
+        }
     }
 
-    fn block_ended(&self, number: u64) {
-        let State { blocks, spare_shared, .. } = &mut *self.state.lock();
-        // Copies that are still in flight have stamps which no floor passes.
-        if let Some(Block { mut shared, .. }) = blocks.remove(&number).filter(|block| block.copies.have_landed()) {
-            shared.iter_mut().flat_map(|region| &mut region.definedness).for_each(|shadow| shadow.forget());
-            *spare_shared = shared;
+    fn cluster_ended(&self, numbers: &[u64]) {
+        let State { blocks, spare_shared, common, .. } = &mut *self.state.lock();
+        common.clusters.remove(&numbers[0]);
+        for &number in numbers {
+            // Copies that are still in flight have stamps which no floor passes.
+            let block = blocks.remove(&number).filter(|block| block.copies.iter().all(copies::Copies::have_landed));
+            *spare_shared = block.map(|block| block.shared).unwrap_or_default();
+            spare_shared.iter_mut().flat_map(|region| &mut region.definedness).for_each(|shadow| shadow.forget());
+            if numbers.len() > 1 {
+                let home = cluster::home(&self.work, number, numbers);
+                self.checker.world.lock().regions.disown(home..home + WINDOW_SIZE);
+                common.flags.retain(|word, _| !(home..home + WINDOW_SIZE).contains(word));
+            }
         }
+    }
+
+    fn copy_started(&self, copy: &Copy, cluster: &[u64]) {
+        self.ship(copy, cluster, |shipment, seeks_races| shipment.start(seeks_races));
+    }
+
+    fn copy_landing(&self, copy: &Copy, cluster: &[u64], parity: u64) {
+        self.ship(copy, cluster, |shipment, _| shipment.land(parity));
     }
 
     fn probe(&self, probe: &mut Probe) {
@@ -153,6 +193,7 @@ impl Observer for Watcher {
         let event = match self.plan.event(spot) {
             Event::Rule(op) => return values::apply_rule(probe, op),
             Event::Spoil => return values::spoil(probe),
+            Event::Product(product) => return product::spread(probe, product),
             Event::Call => return self.replay(probe),
             event => event,
         };
@@ -172,8 +213,12 @@ impl Visit<'_, '_, '_> {
                 #[inline(always)]
                 || self.access(access, motive),
             ),
-            Event::Commit => self.commit_copies(),
-            Event::Await(pending) => self.await_copies(pending),
+            Event::Commit(queue) => self.commit_copies(usize::from(queue == Queue::Products)),
+            Event::Await(queue, pending) => self.await_copies(usize::from(queue == Queue::Products), pending),
+            Event::Copy => self.block.copy_site = site_of(self.plan, self.probe, self.spot),
+            Event::Premature => self.check_premature(),
+            Event::Reach(rendezvous) if self.checks.races => self.attend(rendezvous, false),
+            Event::Leave(rendezvous) if self.checks.races => self.attend(rendezvous, true),
             Event::Fence(order, scope) if self.checks.races => {
                 let now = self.world.time.tick();
                 self.teams().for_each(|team| self.block.order.fence(team, (order, scope), now));
@@ -187,7 +232,8 @@ impl Visit<'_, '_, '_> {
             Event::LeaveWarp(op) => self.leave_warp(op),
             Event::ReachBarrier { wait, aligned } => self.reach_barrier(wait, aligned),
             Event::LeaveBarrier => self.leave_barrier(),
-            Event::Fence(..) | Event::Rule(_) | Event::Spoil | Event::Call => {}
+            Event::Fence(..) | Event::Reach(_) | Event::Leave(_) => {}
+            Event::Rule(_) | Event::Spoil | Event::Product(_) | Event::Call => {}
         }
     }
 

@@ -3,11 +3,16 @@
 //! Barriers of the whole block and of whole warps only move a floor. Clocks are made for fences, flags and partial
 //! barriers, so a kernel without those has none.
 
+use std::sync::Arc;
+
 use foldhash::HashMap;
 use lanescope_engine::{MAX_BLOCK_THREADS, WARP, bits};
-use lanescope_ir::{self as ir, Scope};
+use lanescope_ir::{self as ir, Scope, Space};
 
+use crate::Work;
 use crate::clock::Clock;
+use crate::memory::history::Horizon;
+use crate::time::Time;
 
 pub const BLOCK_WARPS: usize = MAX_BLOCK_THREADS as usize / WARP;
 
@@ -82,6 +87,17 @@ impl Order {
         block == self.block && (thread == later || is_behind_floor)
             || knows(&self.common)
             || self.threads.get(later as usize).is_some_and(knows)
+    }
+
+    /// For accesses to `space` by the group of threads that starts with this warp.
+    pub fn horizon(&self, time: &mut Time, work: &Arc<Work>, space: Space, first_warp: usize) -> Horizon {
+        let (settled, own, atomic) = match space {
+            Space::Shared => (self.floor, 0, Some(Scope::Block)),
+            _ => (work.settled, time.enter(work, self.block), time.is_alone(work).then_some(Scope::Device)),
+        };
+        let [settled, own, block] = [settled, own, self.floor].map(|floor| time.stamp(floor));
+        let warps = std::array::from_fn(|warp| time.stamp(self.warp_floors[first_warp + warp]));
+        Horizon { settled, own, block, warps, atomic }
     }
 
     fn of(&mut self, thread: usize) -> &mut Knowledge {
@@ -160,7 +176,7 @@ impl Order {
 
     /// Whether an indivisible access can carry anything, given the device's flags.
     pub fn has_news(&self, device: &Flags) -> bool {
-        self.has_fenced || !device.is_empty()
+        self.has_fenced || !self.flags.is_empty() || !device.is_empty()
     }
 
     /// A thread writes `word` indivisibly, for the block or for the `device`.
@@ -173,6 +189,12 @@ impl Order {
                 device.entry(word).or_default().join(far);
             }
         }
+    }
+
+    /// Releases all that `team` has done before `now` through `word`, without a fence of its own.
+    pub fn publish_past(&mut self, team: Team, now: u64, word: u64, device: Option<&mut Flags>) {
+        let past = self.past(team, now).acquired;
+        device.unwrap_or(&mut self.flags).entry(word).or_default().join(&past);
     }
 
     /// A thread reads `word` indivisibly. Unless that `acquires`, a fence must follow.

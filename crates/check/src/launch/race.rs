@@ -5,6 +5,7 @@ use std::sync::Arc;
 use lanescope_engine::{Verb, WARP};
 use lanescope_ir::{AtomicOp, Scope};
 
+use super::cluster::MOVED;
 use super::order::Order;
 use crate::defect::{Sort, Tally};
 use crate::memory::history::{Stamp, Suspect};
@@ -35,7 +36,7 @@ impl Inquiry<'_> {
 
     fn judge_one(&self, Suspect { old, new, offset }: Suspect, tally: &mut Tally) -> Option<()> {
         let (work, block) = match self.region.object {
-            Object::Shared(_) => (self.work, self.block),
+            Object::Shared(_) if self.region.start() < MOVED => (self.work, self.block),
             _ => self.time.period_at(self.time.era() + old.time()).map(|period| (&period.work, period.block))?,
         };
         let gap = self.gap(work, block, old, new)?;
@@ -74,9 +75,15 @@ impl Inquiry<'_> {
             }
             return (scope != Some(Scope::Device)).then_some(Gap::Streams);
         }
-        if old.time() == Stamp::NEVER {
+        if old.time() == Stamp::NEVER && scope != Some(Scope::Device) {
             // A copy that is filled up with zeros comes as several writes.
-            return (new.time() != Stamp::NEVER || old.thread() != new.thread()).then_some(Gap::Pending);
+            let is_one_copy =
+                new.time() == Stamp::NEVER && old.thread() == new.thread() && old.writes() && new.writes();
+            return (!is_one_copy).then_some(if motive(work, old) == Some(Motive::DeferredLoad) {
+                Gap::Product
+            } else {
+                Gap::Pending
+            });
         }
         let earlier = (block, old.thread(), self.time.era() + old.time());
         match scope {

@@ -9,6 +9,7 @@ use lanescope_print::nvidia::{self, Call};
 
 use super::Visit;
 use super::access::find;
+use super::cluster::resolve;
 use crate::defect::Sort;
 use crate::memory::User;
 use crate::plan::rules::{self, Bits};
@@ -149,6 +150,7 @@ impl Visit<'_, '_, '_> {
             let bits = self.block.stacks.load(self.probe.first_thread as usize + lane, offset as usize, 1);
             return (bits != 0).then_some((bits as u8, Bytes { object: Object::Local, offset }, address & !3));
         }
+        let address = resolve(self.work, self.probe.block, self.probe.cluster, address);
         let region = find(&mut self.world.regions, &mut self.block.shared, address, 1)?;
         let bits = region.definedness.as_ref()?.load((address - region.base()) as usize, 1);
         (bits != 0).then(|| (bits as u8, region.bytes(address), region.start()))

@@ -2,7 +2,7 @@
 
 use std::ops::Range;
 
-use super::PAGE;
+use super::{PAGE, pieces};
 
 #[derive(Clone)]
 enum Page {
@@ -17,13 +17,6 @@ pub struct Definedness {
     size: usize,
     /// The pages before this are known to be defined.
     defined_pages: usize,
-}
-
-/// The page and the range in it of each piece of `range`.
-#[inline(always)]
-fn pieces(Range { start, end }: Range<usize>) -> impl Iterator<Item = (usize, Range<usize>)> {
-    (start / PAGE..end.div_ceil(PAGE))
-        .map(move |page| (page, start.saturating_sub(page * PAGE)..(end - page * PAGE).min(PAGE)))
 }
 
 impl Definedness {

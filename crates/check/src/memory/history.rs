@@ -5,7 +5,7 @@ use std::ops::Range;
 use lanescope_engine::{WARP, WARPS};
 use lanescope_ir::Scope;
 
-use super::PAGE;
+use super::{PAGE, pieces};
 
 const WORD: usize = 4;
 
@@ -27,7 +27,7 @@ impl Stamp {
     const THREAD_BITS: u64 = (1 << Self::SITE) - (1 << Self::THREAD);
     const WARP_BITS: u64 = (1 << Self::SITE) - ((WARP as u64) << Self::THREAD);
     pub const SITES: usize = 1 << (Self::TIME - Self::SITE);
-    /// The time of a write that is still in flight.
+    /// The time of an access that is still in flight.
     pub const NEVER: u64 = u64::MAX >> Self::TIME;
 
     pub const fn at(time: u64) -> Stamp {
@@ -296,13 +296,15 @@ impl History {
         }
     }
 
-    /// Gives a time to the writes that `thread` has in flight.
+    /// Gives a time to the accesses that `thread` has in flight.
     pub fn complete(&mut self, offset: usize, size: usize, thread: u32, now: Stamp) {
-        let words = offset % PAGE / WORD..(offset % PAGE + size).div_ceil(WORD);
-        let planes = self.pages[offset / PAGE].iter_mut().flat_map(|page| page.iter_mut());
-        for stamp in planes.flat_map(|plane| plane.get_mut(words.clone()).unwrap_or_default()) {
-            if stamp.time() == Stamp::NEVER && stamp.thread() == thread {
-                stamp.0 = stamp.0 & !Stamp::at(Stamp::NEVER).0 | now.0;
+        for (page, bytes) in pieces(offset..offset + size) {
+            let words = bytes.start / WORD..bytes.end.div_ceil(WORD);
+            let planes = self.pages[page].iter_mut().flat_map(|page| page.iter_mut());
+            for stamp in planes.flat_map(|plane| plane.get_mut(words.clone()).unwrap_or_default()) {
+                if stamp.time() == Stamp::NEVER && stamp.thread() == thread {
+                    stamp.0 = stamp.0 & !Stamp::at(Stamp::NEVER).0 | now.0;
+                }
             }
         }
     }

@@ -4,6 +4,7 @@ pub mod definedness;
 pub mod history;
 
 use std::collections::{BTreeMap, VecDeque};
+use std::ops::Range;
 use std::sync::Arc;
 
 use definedness::Definedness;
@@ -18,6 +19,13 @@ const PAGE: usize = 4096;
 /// The widest access. A shadow starts at a multiple of it, so that no aligned access straddles two pages.
 const ALIGNMENT: u64 = 16;
 const FREED_REMEMBERED: usize = 16 * 1024;
+
+/// The page and the range in it of each piece of `range`.
+#[inline(always)]
+fn pieces(Range { start, end }: Range<usize>) -> impl Iterator<Item = (usize, Range<usize>)> {
+    (start / PAGE..end.div_ceil(PAGE))
+        .map(move |page| (page, start.saturating_sub(page * PAGE)..(end - page * PAGE).min(PAGE)))
+}
 
 /// Up to 16 bytes as one number.
 #[inline(always)]
@@ -91,10 +99,11 @@ impl Region {
 
     /// Takes note of a use by `work`, for the sake of allocations and frees in streams.
     #[inline]
-    pub fn admit(&mut self, work: &Arc<Work>, user: User, tally: &mut Tally) {
+    pub fn admit(&mut self, work: &Arc<Work>, user: impl FnOnce() -> User, tally: &mut Tally) {
         if self.users.last().is_some_and(|last| Arc::ptr_eq(&last.work, work)) {
             return;
         }
+        let user = user();
         if let (Some(birth), Object::Global(record)) = (&self.birth, &self.object)
             && !birth.precedes(&work.turn)
         {
@@ -123,6 +132,16 @@ impl Regions {
         let Extent { address, size, kind, .. } = extent;
         let object = Object::Global(Arc::new(Record { extent, birth, death: None }));
         self.live.insert(address, Region::new(object, address, size, matches!(kind, Kind::Device | Kind::Heap)));
+    }
+
+    /// Takes in shared memory that several blocks can reach.
+    pub fn adopt(&mut self, region: Region) {
+        self.live.insert(region.start, region);
+    }
+
+    pub fn disown(&mut self, range: Range<u64>) {
+        let starts: Vec<u64> = self.live.range(range).map(|(&start, _)| start).collect();
+        starts.iter().for_each(|start| _ = self.live.remove(start));
     }
 
     pub fn delay_birth(&mut self, address: u64, turn: Turn) {

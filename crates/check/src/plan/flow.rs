@@ -34,7 +34,8 @@ impl Roles {
                 } else {
                     sinks.extend(&step.operands);
                 }
-                if let Action::Load(_) | Action::Atomic(..) = step.action {
+                if let Action::Load(_) | Action::DeferredLoad(_) | Action::Atomic(..) | Action::Product(_) = step.action
+                {
                     sources.extend(&step.results);
                 }
             }

@@ -5,7 +5,7 @@
 use foldhash::HashMap;
 use lanescope_ir::{
     self as ir, Access, Action, AtomicOp, Block, BlockId, Callee, Class, Collective, Function, Input, Op, Position,
-    Reg, Space, Step, Transfer,
+    Queue, Reg, Rendezvous, Space, Step, Transfer,
 };
 
 use super::flow::{Flow, Node, Roles};
@@ -157,7 +157,12 @@ impl Rewriter<'_> {
     }
 
     fn report(&mut self, event: Event, results: &[Reg], operands: &[Reg]) -> Node {
-        self.probe(event, matches!(event, Event::Use(_)).into(), results, &[operands, &[self.caller]].concat())
+        self.probe(
+            event,
+            matches!(event, Event::Use(_) | Event::Premature).into(),
+            results,
+            &[operands, &[self.caller]].concat(),
+        )
     }
 
     fn need(&mut self, registers: &[Reg], need: Need) {
@@ -179,8 +184,22 @@ impl Rewriter<'_> {
             Action::Store(access) => self.access(access, Motive::Store, step),
             Action::DeferredStore(access) => self.access(access, Motive::DeferredStore, step),
             Action::Atomic(access, op) => self.access(access, Motive::Atomic(op), step),
-            Action::CommitStores => _ = self.report(Event::Commit, &[], &[]),
-            Action::AwaitStores { pending } => _ = self.report(Event::Await(pending), &[], &[]),
+            Action::DeferredLoad(access) => self.access(access, Motive::DeferredLoad, step),
+            Action::Commit(Queue::Copies) | Action::Await(Queue::Copies, _) => {}
+            Action::Commit(queue) => _ = self.report(Event::Commit(queue), &[], &[]),
+            Action::Await(queue, pending) => _ = self.report(Event::Await(queue, pending), &[], &[]),
+            Action::Copy(_) => {
+                self.need(operands, Need::Address);
+                self.report(Event::Copy, &[], &[]);
+            }
+            Action::Product(product) => {
+                let (shadows, targets) = (self.shadows(operands), self.shadows(results));
+                let guards = u8::try_from(shadows.len()).unwrap_or(0).into();
+                let spot = self.probe(Event::Product(product), guards, &targets, &shadows);
+                self.flow.connect(spot, self.nodes(operands));
+                self.connect(results, &[spot]);
+            }
+            Action::Premature => _ = self.report(Event::Premature, &[], operands),
             Action::Fence(order, scope) => _ = self.report(Event::Fence(order, scope), &[], &[]),
             _ => results.iter().for_each(|&reg| self.set_shadow(reg, 0)),
         }
@@ -259,6 +278,13 @@ impl Rewriter<'_> {
                 self.report(Event::JoinWarp(op), &[], &[members, shadow, source]);
                 self.connect(&results, &self.nodes(value));
                 return Some(Event::LeaveWarp(op));
+            }
+            Transfer::Rendezvous(Rendezvous::Phase) => self.need(&operands, Need::Synchronization),
+            &Transfer::Rendezvous(rendezvous) => {
+                if rendezvous != Rendezvous::Cluster {
+                    self.report(Event::Reach(rendezvous), &[], &[]);
+                }
+                return (rendezvous != Rendezvous::ClusterArrival).then_some(Event::Leave(rendezvous));
             }
             Transfer::Jump | Transfer::Exit | Transfer::Point | Transfer::Trap(_) => {}
         }

@@ -10,7 +10,10 @@ use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 pub use flow::Flow;
 use foldhash::HashMap;
 use lanescope_engine::Place;
-use lanescope_ir::{self as ir, Access, AtomicOp, Collective, Op, Order, Position, Scope, SharedVariable, Sources};
+use lanescope_ir::{
+    self as ir, Access, AtomicOp, Collective, Op, Order, Position, Product, Queue, Rendezvous, Scope, SharedVariable,
+    Sources,
+};
 use parking_lot::Mutex;
 
 use crate::Need;
@@ -30,7 +33,7 @@ pub struct Checks {
 /// A probe with the calls that led to it. 0 is no place, and the context of the kernel's own code.
 pub type Site = u32;
 
-/// What a probe reports, with its operands. Each but `Rule` and `Spoil` also takes its caller's site, last.
+/// What a probe reports, with its operands. Each but `Rule`, `Spoil` and `Product` also takes its caller's site, last.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Event {
     /// The shadows of an operation's operands, then their values.
@@ -41,8 +44,16 @@ pub enum Event {
     Use(Need),
     /// The address, the shadows of what is stored, and its values.
     Access(Access, Motive),
-    Commit,
-    Await(u32),
+    Commit(Queue),
+    Await(Queue, u32),
+    /// The engine itself tells of what a bulk copy touches.
+    Copy,
+    /// The shadows of its operands.
+    Product(Product),
+    /// Whether the next step uses a product too early.
+    Premature,
+    Reach(Rendezvous),
+    Leave(Rendezvous),
     Fence(Order, Scope),
     /// The local address at which a new frame starts.
     Enter,
@@ -68,6 +79,7 @@ pub enum Motive {
         is_test: bool,
     },
     Store,
+    DeferredLoad,
     DeferredStore,
     Atomic(AtomicOp),
 }

@@ -36,8 +36,10 @@ fn widths() -> impl Iterator<Item = &'static str> {
 #[test]
 fn instructions_give_the_expected_bits() {
     for width in widths() {
-        let report = stdout(run(&["--simd", width]).arg(source("instructions/run.py")));
-        assert!(report.contains("cases agree"), "{report}");
+        for script in ["instructions/run.py", "instructions/matrices.py"] {
+            let report = stdout(run(&["--simd", width]).arg(source(script)));
+            assert!(report.contains("cases agree"), "{report}");
+        }
     }
 }
 
@@ -88,6 +90,13 @@ macro_rules! programs {
 }
 
 programs!(access, atomics, bounds, calls, divergence, half, math, memory, progress, warps);
+
+#[test]
+fn narrow_conversions_agree_with_nvidias_host_code() {
+    for width in widths() {
+        assert_eq!(stdout(run(&["--device=sm_120", "--simd", width]).arg(source("programs/narrow.cu"))), "OK\n");
+    }
+}
 
 #[test]
 fn random_kernels_agree_with_the_host() {

@@ -2,7 +2,7 @@
 
 use lanescope_float::{Bf16, F16, Float};
 use lanescope_ir::address::specific;
-use lanescope_ir::{Access, Action, AtomicOp, Format, Rounding, Sign, Space, Unit};
+use lanescope_ir::{Access, Action, AtomicOp, Format, PhaseBarrier, Rounding, Sign, Space, Unit};
 
 use super::spaces::Target;
 use super::transfer::{check_each, unchecked};
@@ -28,7 +28,7 @@ pub(crate) fn atomic_handler(unit: Unit, op: AtomicOp, simd: Simd) -> Handler {
 #[inline(always)]
 fn atomic<T: Word, const SIZE: u32, const IS_ADD: bool>(isa: impl Isa, context: &mut Context, step: &Step) -> Outcome {
     let Action::Atomic(_, op) = step.action else { unreachable!("only an atomic gets these handlers") };
-    context.pace.polled |= step.has_result;
+    context.pace.polled |= step.has_result && op != AtomicOp::Signal;
     let Context { registers, spaces, .. } = context;
     let (access, active, warps) = (access_of(step), registers.active, registers.warps);
     let common = registers.common(isa, step.operands[0]).map(|operand| access.address(operand));
@@ -127,34 +127,42 @@ impl<T: Word, const SIZE: u32, const IS_ADD: bool> Turns<'_, T, SIZE, IS_ADD> {
     #[inline(always)]
     fn next(&mut self, old: u64, lane: usize, is_shared: bool) -> u64 {
         self.olds.set(lane, T::truncate(old));
-        let spare = 64 - 8 * SIZE;
-        let unsigned = |value: u64| value << spare >> spare;
-        let signed = |value: u64| (value << spare) as i64;
-        let b = unsigned(self.b.at(lane).into());
-        unsigned(match if IS_ADD { AtomicOp::Add } else { self.op } {
-            AtomicOp::Add => old.wrapping_add(b),
-            AtomicOp::Min(Sign::Unsigned) => old.min(b),
-            AtomicOp::Max(Sign::Unsigned) => old.max(b),
-            AtomicOp::Min(Sign::Signed) => std::cmp::min_by_key(old, b, |&value| signed(value)),
-            AtomicOp::Max(Sign::Signed) => std::cmp::max_by_key(old, b, |&value| signed(value)),
-            AtomicOp::And => old & b,
-            AtomicOp::Or => old | b,
-            AtomicOp::Xor => old ^ b,
-            AtomicOp::Exchange => b,
-            AtomicOp::CompareExchange if old == b => self.c.at(lane).into(),
-            AtomicOp::CompareExchange => old,
-            AtomicOp::Increment if old >= b => 0,
-            AtomicOp::Increment => old + 1,
-            AtomicOp::Decrement if old == 0 || old > b => b,
-            AtomicOp::Decrement => old - 1,
-            AtomicOp::FloatAdd(format) | AtomicOp::FloatMin(format) | AtomicOp::FloatMax(format) => match format {
-                Format::F16 => floats::<F16>(self.op, SIZE, old, b, false),
-                Format::Bf16 => floats::<Bf16>(self.op, SIZE, old, b, false),
-                Format::F32 => floats::<f32>(self.op, SIZE, old, b, !is_shared),
-                Format::F64 => floats::<f64>(self.op, SIZE, old, b, false),
-            },
-        })
+        let operands = (self.b.at(lane).into(), self.c.at(lane).into());
+        combine(if IS_ADD { AtomicOp::Add } else { self.op }, SIZE, old, operands, !is_shared)
     }
+}
+
+/// What `op` leaves in `size` bytes that held `old`. With `flush`, single precision has no subnormals.
+#[inline(always)]
+pub(super) fn combine(op: AtomicOp, size: u32, old: u64, (b, c): (u64, u64), flush: bool) -> u64 {
+    let spare = 64 - 8 * size;
+    let unsigned = |value: u64| value << spare >> spare;
+    let signed = |value: u64| (value << spare) as i64;
+    let b = unsigned(b);
+    unsigned(match op {
+        AtomicOp::Add => old.wrapping_add(b),
+        AtomicOp::Min(Sign::Unsigned) => old.min(b),
+        AtomicOp::Max(Sign::Unsigned) => old.max(b),
+        AtomicOp::Min(Sign::Signed) => std::cmp::min_by_key(old, b, |&value| signed(value)),
+        AtomicOp::Max(Sign::Signed) => std::cmp::max_by_key(old, b, |&value| signed(value)),
+        AtomicOp::And => old & b,
+        AtomicOp::Or => old | b,
+        AtomicOp::Xor => old ^ b,
+        AtomicOp::Exchange => b,
+        AtomicOp::CompareExchange if old == b => c,
+        AtomicOp::CompareExchange => old,
+        AtomicOp::Increment if old >= b => 0,
+        AtomicOp::Increment => old + 1,
+        AtomicOp::Decrement if old == 0 || old > b => b,
+        AtomicOp::Decrement => old - 1,
+        AtomicOp::Signal => PhaseBarrier(old).after(b).0,
+        AtomicOp::FloatAdd(format) | AtomicOp::FloatMin(format) | AtomicOp::FloatMax(format) => match format {
+            Format::F16 => floats::<F16>(op, size, old, b, false),
+            Format::Bf16 => floats::<Bf16>(op, size, old, b, false),
+            Format::F32 => floats::<f32>(op, size, old, b, flush),
+            Format::F64 => floats::<f64>(op, size, old, b, false),
+        },
+    })
 }
 
 /// Applies a floating-point `op` to each `F` in `size` bytes.

@@ -2,6 +2,7 @@
 
 mod ahead;
 mod atomic;
+mod bulk;
 mod deferred;
 mod spaces;
 mod stack;
@@ -9,8 +10,10 @@ mod transfer;
 
 pub(crate) use ahead::{Role, roles};
 pub(crate) use atomic::atomic_handler;
+pub(crate) use bulk::{Carrier, Copies};
+pub use bulk::{Copy, Piece};
 pub(crate) use deferred::{Deferred, complete, defer};
-pub(crate) use spaces::{Global, Spaces};
+pub(crate) use spaces::{Global, Neighbours, Spaces};
 pub(crate) use stack::Stack;
 pub(crate) use transfer::{load_handler, run_handler, store_handler};
 
@@ -22,9 +25,11 @@ use crate::program::Step;
 #[inline(always)]
 fn access_of(step: &Step) -> &Access {
     match &step.action {
-        Action::Load(access) | Action::Store(access) | Action::DeferredStore(access) | Action::Atomic(access, _) => {
-            access
-        }
+        Action::Load(access)
+        | Action::DeferredLoad(access)
+        | Action::Store(access)
+        | Action::DeferredStore(access)
+        | Action::Atomic(access, _) => access,
         _ => unreachable!("only an access gets these handlers"),
     }
 }

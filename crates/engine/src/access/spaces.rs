@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use lanescope_ir::address::{PARAMETER_WINDOW, WINDOW_SIZE, specific};
+use lanescope_ir::address::{PARAMETER_WINDOW, WINDOW_SIZE, specific, split_shared};
 use lanescope_ir::{SharedVariable, Space};
 
 use super::Stack;
@@ -10,7 +10,7 @@ use super::transfer::unchecked;
 use crate::memory::backing::{Backing, Window};
 use crate::memory::batch::LARGE;
 use crate::simd::prefetch_far;
-use crate::{AccessFault, Allocation, FaultKind, Kind, Memory, Problem, Program, Verb};
+use crate::{AccessFault, Allocation, FaultKind, Kind, MAX_CLUSTER, Memory, Problem, Program, Verb};
 
 /// How many allocations a worker keeps at hand.
 const CACHED: usize = 16;
@@ -54,6 +54,10 @@ impl Global {
         Some(&mut self.cached[index])
     }
 
+    pub(super) fn window(&mut self, address: u64) -> Option<Window<'_>> {
+        self.find(address).map(|entry| entry.allocation.window())
+    }
+
     /// Takes note of a gather from `first` to `last`. If that is a short stretch of a large array, as when each thread
     /// walks a row, the next block will want the next stretch, so a little more of that is prefetched.
     #[inline(always)]
@@ -85,11 +89,29 @@ impl Global {
     }
 }
 
+/// The blocks of a cluster, by rank.
+#[derive(Clone)]
+pub(crate) struct Neighbours {
+    pub shared: Vec<Backing>,
+    pub numbers: Vec<u64>,
+    /// A bit for each whose threads have all exited.
+    pub departed: u32,
+}
+
+impl Neighbours {
+    fn present(&self, rank: usize) -> Option<&Backing> {
+        self.shared.get(rank).filter(|_| self.departed >> rank & 1 == 0)
+    }
+}
+
 /// All the memory that the lanes of one call can reach.
 pub(crate) struct Spaces<'a> {
     pub global: &'a mut Global,
     pub parameters: &'a Backing,
+    /// The block's own, which is that of its `rank` among the `neighbours`.
     pub shared: &'a Backing,
+    pub neighbours: &'a Neighbours,
+    pub rank: usize,
     pub program: &'a Program,
     pub stack: &'a mut Stack,
     /// The local address at which this call's frame ends.
@@ -112,11 +134,10 @@ impl Spaces<'_> {
     #[inline(always)]
     pub(super) fn window(&mut self, space: Space, address: u64, verb: Verb) -> Option<Window<'_>> {
         match specific(space, address) {
-            (Space::Shared, offset) if self.program.has_shared_gaps => {
-                let (start, size) = self.shared_extents().take_while(|&(start, _)| start <= offset).last()?;
-                Some(self.shared.window(address - offset).part(start, size))
+            (Space::Shared, offset) if offset < WINDOW_SIZE && !self.program.has_shared_gaps => {
+                Some(self.shared.window(address - offset))
             }
-            (Space::Shared, offset) => Some(self.shared.window(address - offset)),
+            (Space::Shared, offset) => self.shared_window(address, offset),
             (Space::Local, _) => None,
             _ if address.wrapping_sub(PARAMETER_WINDOW) < WINDOW_SIZE => {
                 (verb == Verb::Read).then(|| self.parameters.window(PARAMETER_WINDOW))
@@ -126,6 +147,18 @@ impl Spaces<'_> {
                 (verb == Verb::Read || allocation.kind() != Kind::Constant).then(|| allocation.window())
             }
         }
+    }
+
+    /// For the `offset` that `address` has in shared memory, which may lie in another block or between gaps.
+    #[inline(never)]
+    fn shared_window(&self, address: u64, offset: u64) -> Option<Window<'_>> {
+        let (rank, offset) = split_shared(offset);
+        let window = rank.map_or(Some(self.shared), |rank| self.neighbours.present(rank))?.window(address - offset);
+        if !self.program.has_shared_gaps {
+            return Some(window);
+        }
+        let (start, size) = self.shared_extents().take_while(|&(start, _)| start <= offset).last()?;
+        Some(window.part(start, size))
     }
 
     /// The offset and the size of each shared variable, and then of dynamic shared memory.
@@ -177,6 +210,15 @@ impl Spaces<'_> {
 
     #[cold]
     fn fault(&self, problem: Problem, verb: Verb, (space, address): (Space, u64), size: u32) -> FaultKind {
+        let (problem, address) = match (space, split_shared(address)) {
+            (Space::Shared, (Some(rank), offset)) if self.neighbours.present(rank).is_some() => (problem, offset),
+            (Space::Shared, (Some(rank), offset))
+                if rank < MAX_CLUSTER as usize && offset < self.shared.len() as u64 =>
+            {
+                (Problem::NoSuchBlock { rank }, offset)
+            }
+            _ => (problem, address),
+        };
         // An index just below zero wraps round to a huge address.
         let offset = i64::from(address as i32);
         let distance = |variable: &&SharedVariable| {

@@ -1,7 +1,7 @@
 //! What the integer operations mean.
 
 use lanescope_ir::Sign::{self, Signed, Unsigned};
-use lanescope_ir::{Class, IntOp, ShuffleMode, WordOp};
+use lanescope_ir::{Class, Encoding, IntOp, ShuffleMode, WordOp};
 
 use super::float::wrap_to_word;
 use super::lanewise::lanewise;
@@ -170,7 +170,23 @@ pub(super) fn word(op: WordOp, simd: Simd) -> Handler {
             lanewise!(simd, |a: u32, b: u32, c: u32| shuffle_source(ShuffleMode::$mode, a, b, c))
         };
     }
+    macro_rules! by_encoding {
+        ($encoding:expr, $E:ident => $body:expr) => {
+            by_encoding!($encoding, $E => $body, E5m2 E4m3 E3m2 E2m3 E2m1)
+        };
+        ($encoding:expr, $E:ident => $body:expr, $($variant:ident)*) => {
+            match $encoding {
+                $(Encoding::$variant => {
+                    const $E: Encoding = Encoding::$variant;
+                    $body
+                })*
+                Encoding::Tf32 | Encoding::Bf16 | Encoding::F16 => unreachable!("these have more than 8 bits"),
+            }
+        };
+    }
     match op {
+        WordOp::Encode(encoding) => by_encoding!(encoding, E => lanewise!(simd, |a: f32| E.encode(a))),
+        WordOp::Decode(encoding) => by_encoding!(encoding, E => lanewise!(simd, |a: u32| E.decode(a))),
         WordOp::SaturatingAdd(Unsigned) => lanewise!(simd, |a: u32, b: u32| a.saturating_add(b)),
         WordOp::SaturatingAdd(Signed) => lanewise!(simd, |a: i32, b: i32| a.saturating_add(b)),
         WordOp::SaturatingSub(Unsigned) => lanewise!(simd, |a: u32, b: u32| a.saturating_sub(b)),

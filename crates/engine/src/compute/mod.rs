@@ -3,6 +3,7 @@
 mod float;
 mod integer;
 mod lanewise;
+pub mod product;
 mod rules;
 
 use lanescope_float::Float;

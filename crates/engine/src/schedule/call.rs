@@ -129,7 +129,7 @@ impl Group {
             arguments.clear();
             arguments
                 .extend(block.operands.iter().map(|operand| values[operand.slot.0 as usize].at(lane, operand.class)));
-            let spaces = &mut self.spaces(job, &mut around.tools.global, around.shared, index);
+            let spaces = &mut self.spaces(job, &mut around.tools.global, (around.neighbours, around.rank), index);
             match job.launch.host.call(
                 name,
                 &arguments,

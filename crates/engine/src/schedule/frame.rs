@@ -1,5 +1,7 @@
 //! One call of a function by some lanes of a group: its registers, and where its parked lanes stand.
 
+use lanescope_ir::PhaseBarrier;
+
 use crate::lanes::{Buffers, Mask, Registers, SlotSet, Value, Warps};
 use crate::program::Function;
 
@@ -42,6 +44,13 @@ pub(super) enum Reason {
     Call,
     Barrier(u32),
     Collective,
+    WarpGroup,
+    Cluster,
+    /// With the shared address of the barrier, and how they found it.
+    Phase {
+        address: u32,
+        state: PhaseBarrier,
+    },
     /// They seem to spin, and wait until no other lane of the group can run.
     GaveWay,
 }

@@ -10,14 +10,14 @@ use super::barrier::Barriers;
 use super::collective::Meeting;
 use super::frame::{Frame, Reason, Waiting};
 use super::path::{self, Bounds, Cause, Halt};
+use super::rendezvous::Attendance;
 use super::shuffle::mix;
 use super::worker::Tools;
-use crate::access::{Deferred, Global, Spaces, Stack};
+use crate::access::{Copies, Deferred, Global, Neighbours, Spaces, Stack};
 use crate::context::{Context, Pace};
 use crate::fault::Outcome;
 use crate::host::Output;
 use crate::lanes::{Buffers, LANES, Lanes, Linear, Mask, Registers, Slot, Value, WARP, Warps};
-use crate::memory::backing::Backing;
 use crate::observer::Watch;
 use crate::program::Block;
 use crate::simd::Isa;
@@ -48,9 +48,11 @@ pub(super) struct Surroundings<'a> {
     pub job: &'a Job,
     pub tools: &'a mut Tools,
     pub sequence: u64,
-    pub number: u64,
+    /// Of the block in its cluster.
+    pub rank: usize,
     pub index: [u32; 3],
-    pub shared: &'a Backing,
+    pub neighbours: &'a Neighbours,
+    pub copies: &'a mut Copies,
     pub barriers: &'a mut Barriers,
     pub output: &'a mut Output,
 }
@@ -79,6 +81,7 @@ pub(super) struct Group {
     pub(super) current: Option<usize>,
     pub(super) stack: Stack,
     pub(super) held: Option<Held>,
+    pub(super) attendance: Attendance,
     deferred: Deferred,
     /// Chooses the next warp, if warps run one at a time in a shuffled order.
     seed: Option<u64>,
@@ -107,6 +110,7 @@ impl Group {
             current: None,
             stack: Stack::new((count as usize).div_ceil(WARP), job.stack_limit),
             held: None,
+            attendance: Attendance::default(),
             deferred: Deferred::default(),
             seed: None,
             meeting: None,
@@ -168,6 +172,7 @@ impl Group {
         frame.top = kernel.frame_size;
         self.stack.restart(kernel.frame_size);
         self.deferred.clear();
+        self.attendance = Attendance::default();
         self.seed = seed.map(|seed| seed ^ u64::from(self.first_thread));
         (self.alive, self.current, self.pace) = (self.lanes, Some(0), Pace::default());
         (self.deadline, self.turn_ends, self.suspicion.1, self.impatience) = (SLICE, LONGEST_TURN, 0, None);
@@ -257,7 +262,7 @@ impl Group {
         &'a mut self,
         job: &'a Job,
         global: &'a mut Global,
-        shared: &'a Backing,
+        shared: (&'a Neighbours, usize),
         frame: usize,
     ) -> Spaces<'a> {
         let Frame { top, depth, .. } = &mut self.frames[frame];
@@ -289,16 +294,13 @@ impl Group {
                 active: lanes,
                 warps: lanes.warps(),
             },
-            spaces: around.job.spaces(global, around.shared, &mut self.stack, top, *depth),
+            spaces: around.job.spaces(global, (around.neighbours, around.rank), &mut self.stack, top, *depth),
             pace: &mut self.pace,
             deferred: &mut self.deferred,
-            watch: around.job.launch.observer.as_deref().map(|observer| Watch {
-                observer,
-                probes: &function.probes,
-                block: around.number,
-                first_thread: self.first_thread,
-                alive: self.alive,
-            }),
+            copies: around.copies,
+            signatures: &function.signatures,
+            first_thread: self.first_thread,
+            watch: around.job.launch.observer.as_deref().map(|observer| Watch { observer, alive: self.alive }),
         };
         let halt = path::run(isa, &mut context, function, paths, &bounds, block);
         (halt, context.registers.active)
@@ -387,6 +389,11 @@ impl Group {
                 self.frames[frame].paths.wait(path(Reason::Collective));
                 self.adjourn_meeting(isa, around);
             }
+            &Transfer::Rendezvous(kind) => {
+                // A loop that waits here lets others run as it is, however it pauses in between.
+                self.suspicion.1 = 0;
+                self.meet(&around.neighbours.shared[around.rank], (frame, block), kind, path(Reason::Call));
+            }
             Transfer::Point => {
                 self.held = Some(Held { frame, block: site, step: usize::MAX, lanes });
                 return Ok(Some(Stop::Paused));
@@ -449,6 +456,7 @@ impl Group {
         }
         if !self.alive.is_empty() {
             self.adjourn_meeting(isa, around);
+            self.open_warp_groups();
         }
     }
 }

@@ -38,11 +38,17 @@ impl Group {
         let held = self.held.map(|Held { frame, block, step, lanes }| (Activity::Running, (frame, block, step), lanes));
         let parked = self.frames.iter().enumerate().flat_map(|(index, Frame { paths, .. })| {
             let ready = paths.ready.iter().map(move |&(next, lanes)| (Activity::Running, (index, next, 0), lanes));
-            ready.chain(paths.waiting.iter().filter_map(move |&Waiting { reason, site, next, lanes }| match reason {
-                Reason::Call => None,
-                Reason::Barrier(barrier) => Some((Activity::AtBarrier(barrier), (index, site, usize::MAX), lanes)),
-                Reason::Collective => Some((Activity::AtWarpOperation, (index, site, usize::MAX), lanes)),
-                Reason::GaveWay => Some((Activity::Running, (index, next, 0), lanes)),
+            ready.chain(paths.waiting.iter().filter_map(move |&Waiting { reason, site, next, lanes }| {
+                let activity = match reason {
+                    Reason::Call => return None,
+                    Reason::GaveWay => return Some((Activity::Running, (index, next, 0), lanes)),
+                    Reason::Barrier(barrier) => Activity::AtBarrier(barrier),
+                    Reason::Collective => Activity::AtWarpOperation,
+                    Reason::WarpGroup => Activity::AtWarpGroup,
+                    Reason::Cluster => Activity::AtCluster,
+                    Reason::Phase { address, state } => Activity::AtPhase { address, state },
+                };
+                Some((activity, (index, site, usize::MAX), lanes))
             }))
         });
         held.into_iter().chain(parked)

@@ -9,9 +9,9 @@ use parking_lot::Mutex;
 
 use super::sequencer::Sequencer;
 use super::shuffle;
-use crate::access::{Global, Spaces, Stack};
+use crate::access::{Global, Neighbours, Spaces, Stack};
 use crate::memory::backing::Backing;
-use crate::{Fault, FaultKind, Launch, MAX_BLOCK_THREADS, MAX_STACK, RESIDENT_BLOCKS, RESIDENT_THREADS};
+use crate::{Fault, FaultKind, Launch, MAX_BLOCK_THREADS, MAX_CLUSTER, MAX_STACK, RESIDENT_BLOCKS, RESIDENT_THREADS};
 
 /// GPUs give 1 KiB by default, but their frames are smaller than those of unoptimised intermediate code.
 const MIN_STACK: u32 = 16 * 1024;
@@ -21,7 +21,9 @@ const BLOCKS_AFTER_ASSERTION: u64 = 32;
 pub(super) struct Job {
     pub launch: Launch,
     pub parameters: Backing,
-    pub blocks: u64,
+    /// The workers share out clusters, which have this many blocks each.
+    pub clusters: u64,
+    pub cluster_size: usize,
     /// In each block.
     pub threads: u32,
     pub stack_limit: u32,
@@ -50,9 +52,9 @@ pub fn coordinates(index: u64, [x, y, _]: [u32; 3]) -> [u32; 3] {
     if index < x { [index as u32, 0, 0] } else { [(index % x) as u32, (index / x % y) as u32, (index / x / y) as u32] }
 }
 
-/// How many blocks of `threads` may be under way at once.
-pub(super) fn residency(threads: u32) -> u32 {
-    RESIDENT_BLOCKS.min(RESIDENT_THREADS / threads)
+/// How many clusters of `size` blocks of `threads` may be under way at once.
+pub(super) fn residency(threads: u32, size: usize) -> u32 {
+    RESIDENT_BLOCKS.min(RESIDENT_THREADS / threads) / size as u32
 }
 
 impl Job {
@@ -65,7 +67,11 @@ impl Job {
         let blocks = volume(launch.grid).ok_or_else(|| malformed("no blocks or too many"))?;
         let threads = volume(launch.block).filter(|&threads| threads <= MAX_BLOCK_THREADS.into());
         let threads = threads.ok_or_else(|| malformed("no threads or too many"))? as u32;
-        let program = &launch.program;
+        let cluster = launch.cluster.unwrap_or([1; 3]);
+        let fits =
+            |&size: &u64| size <= MAX_CLUSTER.into() && (0..3).all(|axis| launch.grid[axis] % cluster[axis] == 0);
+        let cluster_size = volume(cluster).filter(fits).ok_or_else(|| malformed("clusters that do not fit"))? as usize;
+        let (program, clusters) = (&launch.program, blocks / cluster_size as u64);
         let bytes = launch
             .parameters
             .get(..program.parameter_size() as usize)
@@ -75,7 +81,8 @@ impl Job {
             program.functions.iter().map(|function| function.frame_size.saturating_add(function.frame_alignment));
         Ok(Job {
             parameters: parameters.ok_or_else(|| malformed("no memory for its parameters"))?,
-            blocks,
+            clusters,
+            cluster_size,
             threads,
             stack_limit: frames.fold(launch.stack_limit.max(MIN_STACK), u32::saturating_add).min(MAX_STACK),
             is_stepped: false,
@@ -84,8 +91,8 @@ impl Job {
             serial: LAUNCHES.fetch_add(1, Relaxed),
             workers: workers as u64,
             next_block: Padded(AtomicU64::new(0)),
-            end: AtomicU64::new(blocks),
-            spare_residents: AtomicU32::new(residency(threads)),
+            end: AtomicU64::new(clusters),
+            spare_residents: AtomicU32::new(residency(threads, cluster_size)),
             fault: Mutex::new(None),
             launch,
         })
@@ -101,6 +108,8 @@ impl Job {
             }
             Input::BlockSize(axis) => self.launch.block[axis as usize].into(),
             Input::GridSize(axis) => self.launch.grid[axis as usize].into(),
+            Input::ClusterSize(axis) => self.launch.cluster.map_or(1, |sides| sides[axis as usize].into()),
+            Input::HasClusters => self.launch.cluster.is_some().into(),
             Input::LaunchSerial => self.serial,
             Input::DynamicSharedBase => self.launch.program.dynamic_shared_base.into(),
             Input::DynamicSharedSize => self.launch.dynamic_shared.into(),
@@ -114,22 +123,48 @@ impl Job {
     pub fn spaces<'a>(
         &'a self,
         global: &'a mut Global,
-        shared: &'a Backing,
+        (neighbours, rank): (&'a Neighbours, usize),
         stack: &'a mut Stack,
         frame_top: &'a mut u32,
         depth: u32,
     ) -> Spaces<'a> {
-        Spaces { global, parameters: &self.parameters, shared, program: &self.launch.program, stack, frame_top, depth }
+        let (parameters, program) = (&self.parameters, &*self.launch.program);
+        Spaces {
+            global,
+            parameters,
+            shared: &neighbours.shared[rank],
+            neighbours,
+            rank,
+            program,
+            stack,
+            frame_top,
+            depth,
+        }
     }
 
-    /// The number of the block that runs in place `turn`.
+    /// The number of the block that has this `rank` in a cluster.
     #[inline]
-    pub fn block_in_turn(&self, turn: u64) -> u64 {
+    pub fn member(&self, cluster: u64, rank: usize) -> u64 {
+        let (Some(sides), grid) = (self.launch.cluster, self.launch.grid) else { return cluster };
+        let (outer, inner) =
+            (coordinates(cluster, [0, 1, 2].map(|axis| grid[axis] / sides[axis])), coordinates(rank as u64, sides));
+        (0..3)
+            .rev()
+            .fold(0, |number, axis| number * u64::from(grid[axis]) + u64::from(outer[axis] * sides[axis] + inner[axis]))
+    }
+
+    /// The number of the cluster that runs in place `turn`.
+    #[inline]
+    pub fn cluster_in_turn(&self, turn: u64) -> u64 {
         let Some(seed) = self.launch.seed else { return turn };
         // A block may wait for any before it, so none can overtake more than there is room for.
-        let reach = if self.launch.program.polls { u64::from(residency(self.threads) / 2) } else { self.blocks };
+        let reach = if self.launch.program.polls {
+            u64::from(residency(self.threads, self.cluster_size) / 2)
+        } else {
+            self.clusters
+        };
         let first = turn / reach * reach;
-        first + shuffle::permute(turn - first, reach.min(self.blocks - first), seed ^ first)
+        first + shuffle::permute(turn - first, reach.min(self.clusters - first), seed ^ first)
     }
 
     pub fn unclaimed(&self) -> u64 {

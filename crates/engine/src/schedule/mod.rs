@@ -3,6 +3,7 @@
 mod barrier;
 mod block;
 mod call;
+mod cluster;
 mod collective;
 mod frame;
 mod group;
@@ -10,6 +11,7 @@ mod inspect;
 mod job;
 mod path;
 mod pool;
+mod rendezvous;
 mod sequencer;
 mod shuffle;
 mod stepper;

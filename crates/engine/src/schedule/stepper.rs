@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use lanescope_ir::{Class, FunctionId, Position, Reg, Space, Transfer};
 
-use super::block::{Block, Progress};
+use super::cluster::{Cluster, Progress};
 use super::group::Group;
 use super::inspect::Spot;
 use super::job::{Job, residency};
@@ -28,7 +28,7 @@ pub struct Stepper {
 #[derive(Clone, Default)]
 struct State {
     /// Oldest first. There is more than one only while blocks wait for each other.
-    residents: Vec<Block>,
+    residents: Vec<Cluster>,
     turn: usize,
     started: u64,
     time: u64,
@@ -106,7 +106,7 @@ impl Stepper {
     /// `None` once the launch has ended, by a fault or not.
     #[inline]
     pub fn upcoming(&self) -> Option<Upcoming> {
-        let block = self.state.residents.get(self.state.turn).filter(|_| self.state.fault.is_none())?;
+        let block = self.state.residents.get(self.state.turn).filter(|_| self.state.fault.is_none())?.current();
         let (group, held) = (block.current(), block.current().held?);
         let call = self.call(group, (held.frame, held.block, held.step));
         Some(Upcoming { block: block.number, first_thread: group.first_thread, lanes: held.lanes, call })
@@ -151,32 +151,34 @@ impl Stepper {
 
     /// The blocks that have started and not ended.
     pub fn resident_blocks(&self) -> impl Iterator<Item = u64> {
-        self.state.residents.iter().map(|block| block.number)
+        self.state.residents.iter().flat_map(|cluster| &cluster.blocks).map(|block| block.number)
     }
 
     /// How many blocks have started.
     pub fn started_blocks(&self) -> u64 {
-        self.state.started
+        self.state.started * self.job.cluster_size as u64
     }
 
     /// What a thread does, and its calls from the innermost out, unless it has not started or has exited.
     pub fn thread(&self, thread: ThreadId) -> Option<(Activity, Vec<Call>)> {
-        let (block, group, lane) = self.locate(thread)?;
-        let group = &self.state.residents[block].groups[group];
+        let ((cluster, rank), group, lane) = self.locate(thread)?;
+        let group = &self.state.residents[cluster].blocks[rank].groups[group];
         let (activity, spot, _) = group.stances().find(|(.., lanes)| lanes.contains(lane))?;
         Some((activity, group.chain(spot).map(|spot| self.call(group, spot)).collect()))
     }
 
     /// A register of one of the [symbols](crate::Program::function) of a `call` that `thread` is in now.
     pub fn register(&self, thread: ThreadId, call: &Call, reg: Reg) -> Option<(u64, Class)> {
-        let ((block, group, lane), Operand { slot, class }) = (self.locate(thread)?, self.operand(call, reg)?);
-        let frame = self.state.residents[block].groups[group].frames.get(call.frame)?;
+        let (((cluster, rank), group, lane), Operand { slot, class }) =
+            (self.locate(thread)?, self.operand(call, reg)?);
+        let frame = self.state.residents[cluster].blocks[rank].groups[group].frames.get(call.frame)?;
         Some((frame.values.get(slot.0 as usize)?.at(lane, class), class))
     }
 
     pub fn set_register(&mut self, thread: ThreadId, call: &Call, reg: Reg, value: u64) -> Option<()> {
-        let ((block, group, lane), Operand { slot, class }) = (self.locate(thread)?, self.operand(call, reg)?);
-        let group = &mut self.state.residents[block].groups[group];
+        let (((cluster, rank), group, lane), Operand { slot, class }) =
+            (self.locate(thread)?, self.operand(call, reg)?);
+        let group = &mut self.state.residents[cluster].blocks[rank].groups[group];
         let frame = group.frames.get_mut(call.frame).filter(|frame| frame.values.len() > slot.0 as usize)?;
         let function = &self.job.launch.program.functions[frame.function];
         let only = Mask::ALL.filter(|other| other == lane);
@@ -200,16 +202,20 @@ impl Stepper {
 
     /// A thread that has exited still sees its block's memory.
     fn spaces(&mut self, thread: ThreadId) -> Option<(Spaces<'_>, usize)> {
-        let (block, group, lane) = self.locate(thread)?;
+        let ((cluster, rank), group, lane) = self.locate(thread)?;
         let frame = self.thread(thread).map_or(0, |(_, calls)| calls[0].frame);
-        let Block { groups, shared, .. } = &mut self.state.residents[block];
+        let Cluster { blocks, commons, .. } = &mut self.state.residents[cluster];
         self.tools.global.refresh();
-        Some((groups[group].spaces(&self.job, &mut self.tools.global, shared, frame), lane))
+        Some((
+            blocks[rank].groups[group].spaces(&self.job, &mut self.tools.global, (&commons.neighbours, rank), frame),
+            lane,
+        ))
     }
 
-    /// The indices of its block among the residents, of its group and of its lane.
-    fn locate(&self, ThreadId { block, rank }: ThreadId) -> Option<(usize, usize, usize)> {
+    /// The indices of its cluster among the residents and of its block in that, of its group and of its lane.
+    fn locate(&self, ThreadId { block, rank }: ThreadId) -> Option<((usize, usize), usize, usize)> {
         let resident = self.resident_blocks().position(|number| number == block)?;
+        let resident = (resident / self.job.cluster_size, resident % self.job.cluster_size);
         (rank < self.job.threads).then_some((resident, rank as usize / LANES, rank as usize % LANES))
     }
 
@@ -240,15 +246,15 @@ impl State {
     fn find_point(&mut self, isa: impl Isa, job: &Job, tools: &mut Tools) -> Result<(), Box<Fault>> {
         while !self.residents.is_empty() || self.admit(isa, job, tools)? {
             tools.global.refresh();
-            let block = &mut self.residents[self.turn];
-            let progress = block.run(isa, job, tools);
-            if block.output.len() > 0 {
-                mem::take(&mut block.output).write_to(&*job.launch.host);
+            let cluster = &mut self.residents[self.turn];
+            let progress = cluster.run(isa, job, tools);
+            if cluster.commons.output.len() > 0 {
+                mem::take(&mut cluster.commons.output).write_to(&*job.launch.host);
             }
             match progress? {
-                Progress::Running if block.current().held.is_some() => break,
+                Progress::Running if cluster.current().current().held.is_some() => break,
                 Progress::Running => {}
-                Progress::Finished if self.residents.len() == 1 && self.started < job.blocks => {
+                Progress::Finished if self.residents.len() == 1 && self.started < job.clusters => {
                     self.residents[0].start(job, tools, self.started);
                     self.started += 1;
                 }
@@ -257,7 +263,7 @@ impl State {
                 }
                 Progress::Waiting => {
                     self.turn += 1;
-                    let is_crowded = self.residents.len() >= residency(job.threads) as usize;
+                    let is_crowded = self.residents.len() >= residency(job.threads, job.cluster_size) as usize;
                     if self.turn == self.residents.len() && (is_crowded || !self.admit(isa, job, tools)?) {
                         self.turn = 0;
                     }
@@ -268,13 +274,13 @@ impl State {
     }
 
     fn admit(&mut self, isa: impl Isa, job: &Job, tools: &mut Tools) -> Result<bool, Box<Fault>> {
-        if self.started == job.blocks {
+        if self.started == job.clusters {
             return Ok(false);
         }
-        let mut block = Block::new(isa, job, tools).map_err(Fault::of_launch)?;
-        block.start(job, tools, self.started);
+        let mut cluster = Cluster::new(isa, job, tools).map_err(Fault::of_launch)?;
+        cluster.start(job, tools, self.started);
         self.started += 1;
-        self.residents.push(block);
+        self.residents.push(cluster);
         Ok(true)
     }
 }

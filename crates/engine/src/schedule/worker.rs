@@ -1,7 +1,7 @@
 //! One host thread's share of a launch.
 //!
-//! It runs one block at a time to its end. Only when that block seems to wait for another does it keep it aside and
-//! start more, so that blocks that wait for each other finish on any number of threads.
+//! It runs one cluster at a time to its end. Only when that cluster seems to wait for another does it keep it aside and
+//! start more, so that clusters that wait for each other finish on any number of threads.
 
 use std::ops::Range;
 use std::panic::{self, AssertUnwindSafe};
@@ -9,7 +9,7 @@ use std::time::Duration;
 use std::{mem, thread};
 
 use super::Job;
-use super::block::{Block, Progress};
+use super::cluster::{Cluster, Progress};
 use crate::access::Global;
 use crate::lanes::Buffers;
 use crate::simd::{Isa, StandardFloats, Task};
@@ -17,10 +17,10 @@ use crate::{Fault, FaultKind};
 
 /// A worker asks for help once it has run this many steps.
 const STEPS_ALONE: u64 = 512;
-/// A worker claims enough blocks at a time to last about this many steps.
+/// A worker claims enough clusters at a time to last about this many steps.
 const STEPS_PER_CLAIM: u64 = 16 * 1024;
 
-/// What a worker lends to the block that it runs.
+/// What a worker lends to the cluster that it runs.
 pub(super) struct Tools {
     pub global: Global,
     pub buffers: Buffers,
@@ -32,7 +32,7 @@ impl Tools {
     }
 }
 
-/// Runs blocks until none is left. `ask_for_help` is called at most once.
+/// Runs clusters until none is left. `ask_for_help` is called at most once.
 pub(super) fn work(job: &Job, ask_for_help: &mut dyn FnMut()) {
     let worker = Worker {
         job,
@@ -42,7 +42,7 @@ pub(super) fn work(job: &Job, ask_for_help: &mut dyn FnMut()) {
         spare: None,
         turn: 0,
         steps: 0,
-        last_block_steps: STEPS_PER_CLAIM,
+        last_cluster_steps: STEPS_PER_CLAIM,
         surveys: job.launch.control.surveys(),
         is_congested: false,
     };
@@ -66,19 +66,19 @@ struct Worker<'a> {
     tools: Tools,
     /// Oldest first.
     residents: Vec<Resident>,
-    spare: Option<Box<Block>>,
+    spare: Option<Box<Cluster>>,
     turn: usize,
-    /// In the blocks that have ended.
+    /// In the clusters that have ended.
     steps: u64,
-    last_block_steps: u64,
+    last_cluster_steps: u64,
     surveys: u64,
     /// The sequencer held too much output when this worker last gave it some.
     is_congested: bool,
 }
 
-/// A block under way, which is one of `run`. Those after it follow in the same place.
+/// A cluster under way, which is one of `run`. Those after it follow in the same place.
 struct Resident {
-    block: Box<Block>,
+    cluster: Box<Cluster>,
     run: Range<u64>,
 }
 
@@ -93,15 +93,15 @@ impl Task for Worker<'_> {
 
 impl Worker<'_> {
     fn claim(&mut self, isa: impl Isa) -> bool {
-        self.job.claim(STEPS_PER_CLAIM / self.last_block_steps.max(1)).is_some_and(|run| self.admit(isa, run))
+        self.job.claim(STEPS_PER_CLAIM / self.last_cluster_steps.max(1)).is_some_and(|run| self.admit(isa, run))
     }
 
     fn admit(&mut self, isa: impl Isa, run: Range<u64>) -> bool {
-        let block = self.spare.take().map_or_else(|| Block::new(isa, self.job, &mut self.tools).map(Box::new), Ok);
-        match block {
-            Ok(mut block) => {
-                block.start(self.job, &mut self.tools, run.start);
-                self.residents.push(Resident { block, run });
+        let cluster = self.spare.take().map_or_else(|| Cluster::new(isa, self.job, &mut self.tools).map(Box::new), Ok);
+        match cluster {
+            Ok(mut cluster) => {
+                cluster.start(self.job, &mut self.tools, run.start);
+                self.residents.push(Resident { cluster, run });
                 true
             }
             Err(kind) => {
@@ -113,8 +113,8 @@ impl Worker<'_> {
 
     #[inline]
     fn take_turn(&mut self, isa: impl Isa) {
-        let (job, Resident { block, run }) = (self.job, &mut self.residents[self.turn]);
-        if !job.needs(block.sequence()) {
+        let (job, Resident { cluster, run }) = (self.job, &mut self.residents[self.turn]);
+        if !job.needs(cluster.sequence()) {
             return self.retire();
         }
         if self.is_congested && job.sequencer.must_wait(run.start) {
@@ -122,11 +122,11 @@ impl Worker<'_> {
             return thread::sleep(Duration::from_micros(200));
         }
         self.tools.global.refresh();
-        let progress = block.run(isa, job, &mut self.tools);
-        if block.output.len() > 0 {
-            self.is_congested = job.sequencer.submit(run.start, mem::take(&mut block.output));
+        let progress = cluster.run(isa, job, &mut self.tools);
+        if cluster.commons.output.len() > 0 {
+            self.is_congested = job.sequencer.submit(run.start, mem::take(&mut cluster.commons.output));
         }
-        if self.steps + block.steps() >= STEPS_ALONE
+        if self.steps + cluster.steps() >= STEPS_ALONE
             && let Some(ask_for_help) = self.ask_for_help.take()
             && job.unclaimed() > 0
         {
@@ -135,30 +135,30 @@ impl Worker<'_> {
         match progress {
             Ok(Progress::Running) => {}
             Ok(Progress::Finished) => {
-                self.last_block_steps = block.steps();
-                self.steps += block.steps();
-                let next = block.sequence() + 1;
-                if next < run.end { block.start(job, &mut self.tools, next) } else { self.retire() }
+                self.last_cluster_steps = cluster.steps();
+                self.steps += cluster.steps();
+                let next = cluster.sequence() + 1;
+                if next < run.end { cluster.start(job, &mut self.tools, next) } else { self.retire() }
             }
             // What it waits for may never come now.
             Ok(Progress::Waiting) if job.has_failed() => self.retire(),
             Ok(Progress::Waiting) => self.give_way(isa),
             Err(fault) => {
-                job.fail(block.sequence(), fault);
+                job.fail(cluster.sequence(), fault);
                 self.retire();
             }
         }
     }
 
     fn retire(&mut self) {
-        let Resident { block, run } = self.residents.remove(self.turn);
+        let Resident { cluster, run } = self.residents.remove(self.turn);
         if self.job.launch.program.calls_host {
             self.job.sequencer.finish(run);
         }
         if !self.residents.is_empty() {
             self.job.return_residency();
         }
-        (self.spare, self.turn) = (Some(block), 0);
+        (self.spare, self.turn) = (Some(cluster), 0);
     }
 
     /// Goes on to the next resident. When all have waited in turn, their number doubles.
@@ -192,15 +192,15 @@ impl Worker<'_> {
         let surveys = control.surveys();
         if mem::replace(&mut self.surveys, surveys) != surveys {
             self.job.sequencer.flush();
-            control.answer(self.residents.iter().flat_map(|resident| resident.block.standings(self.job)).collect());
+            control.answer(self.residents.iter().flat_map(|resident| resident.cluster.standings(self.job)).collect());
         }
     }
 }
 
 impl Resident {
-    /// Gives up the blocks of the run that have not started.
+    /// Gives up the clusters of the run that have not started.
     fn split(&mut self) -> Option<Range<u64>> {
-        let next = self.block.sequence() + 1;
+        let next = self.cluster.sequence() + 1;
         (next < self.run.end).then(|| next..mem::replace(&mut self.run.end, next))
     }
 }

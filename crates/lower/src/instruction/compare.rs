@@ -39,7 +39,7 @@ impl<'m> Lowering<'_, 'm> {
     }
 
     /// The instruction's relation between two values of a type that is not packed.
-    fn relation(&mut self, i: Instruction, ty: Type, operands: [Reg; 2]) -> Result<Reg> {
+    pub(super) fn relation(&mut self, i: Instruction, ty: Type, operands: [Reg; 2]) -> Result<Reg> {
         let (test, swap, negate, [a, b]) = if ty.kind() == TypeKind::Float {
             let (format, (test, swap, negate)) = (format_of(ty)?, choose(i, &FLOAT_RELATIONS)?);
             let flush = i.has(Q::Ftz) && format != Format::F64;

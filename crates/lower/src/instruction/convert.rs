@@ -1,6 +1,6 @@
 //! Conversions between numbers.
 
-use lanescope_ir::{Class, FloatOp, Format, IntOp, Op, Reg, Rounding, Sign};
+use lanescope_ir::{Class, Encoding, FloatOp, Format, IntOp, Op, Reg, Rounding, Sign, WordOp};
 use lanescope_ptx::{Instruction, Qualifier, Type, TypeKind};
 
 use super::float::rounding;
@@ -8,26 +8,55 @@ use crate::function::Lowering;
 use crate::operand::{class_of, element_of, format_of, sign_of, types};
 use crate::{Result, unsupported};
 
+const NAN: u64 = 0x7fff_ffff;
+
+/// For the floating-point types that a tensor core can multiply, but for `.f64`.
+pub(super) fn encoding_of(ty: Type) -> Option<Encoding> {
+    Some(match ty {
+        Type::Tf32 => Encoding::Tf32,
+        Type::Bf16 => Encoding::Bf16,
+        Type::F16 => Encoding::F16,
+        Type::E5m2 => Encoding::E5m2,
+        Type::E4m3 => Encoding::E4m3,
+        Type::E3m2 => Encoding::E3m2,
+        Type::E2m3 => Encoding::E2m3,
+        Type::E2m1 => Encoding::E2m1,
+        _ => return None,
+    })
+}
+
+fn is_tiny(ty: Type) -> bool {
+    ty.kind() == TypeKind::Float && ty.bits() <= 8
+}
+
 impl<'m> Lowering<'_, 'm> {
     pub(super) fn convert(&mut self, i: Instruction<'m>) -> Result {
         let [to, from] = types(i)?;
-        let values = self.all_sources(i, from)?;
-        if from.lanes() != 1 || values.len() != to.lanes() as usize {
+        let (element, mut values) = (element_of(to), Vec::new());
+        // The first operand goes to the high half.
+        for packed in self.all_sources(i, from)?.into_iter().rev() {
+            values.extend(self.unpack(packed, from.bits() / from.lanes(), from.lanes() as usize)?);
+        }
+        if values.len() != to.lanes() as usize {
             return unsupported();
         }
-        // The first operand goes to the high half.
-        let element = element_of(to);
-        let parts = values
-            .into_iter()
-            .rev()
-            .map(|value| self.convert_element(i, value, element, from))
-            .collect::<Result<Vec<_>>>()?;
+        let parts = values.into_iter().map(|value| self.convert_element(i, value, element, element_of(from)));
+        let parts = parts.collect::<Result<Vec<_>>>()?;
         let result = self.pack(&parts, element.bits());
         self.result(i, result, to)
     }
 
     fn convert_element(&mut self, i: Instruction, value: Reg, to: Type, from: Type) -> Result<Reg> {
         let (rounding, sign) = (rounding(i), sign_of(from));
+        if is_tiny(from) {
+            let single = encoding_of(from).map(|encoding| self.decode(value, encoding));
+            let single = single.map_or_else(|| self.decode_scale(value, from), Ok)?;
+            return self.convert_element(i, single, to, Type::F32);
+        }
+        if is_tiny(to) {
+            let single = self.change_format(value, format_of(from)?, Format::F32, rounding);
+            return self.encode(i, single, to);
+        }
         let flushes = |format| i.has(Qualifier::Ftz) && format == Format::F32;
         if to.kind() != TypeKind::Float && from.kind() != TypeKind::Float {
             let is_needed = to.bits() > from.bits() || i.has(Qualifier::Sat);
@@ -59,6 +88,45 @@ impl<'m> Lowering<'_, 'm> {
         Ok(self.limit(i, result, to))
     }
 
+    pub(super) fn decode(&mut self, value: Reg, encoding: Encoding) -> Reg {
+        self.b.compute(Op::Word(WordOp::Decode(encoding)), &[value])
+    }
+
+    /// A power of two from 2^-127 up, or NaN.
+    fn decode_scale(&mut self, value: Reg, ty: Type) -> Result<Reg> {
+        let Type::Ue8m0 = ty else { return unsupported() };
+        let (exponent, infinite) = (self.extend(value, Type::U8), self.b.constant(0xff, Class::B32));
+        let single = self.b.int_with(IntOp::ShiftLeft, exponent, 23);
+        let (single, nan) =
+            (self.b.int_with(IntOp::Max(Sign::Unsigned), single, 1 << 22), self.b.constant(NAN, Class::B32));
+        let is_number = self.less(exponent, infinite, Sign::Unsigned);
+        Ok(self.b.select(is_number, single, nan))
+    }
+
+    fn encode(&mut self, i: Instruction, single: Reg, to: Type) -> Result<Reg> {
+        match (encoding_of(to), to, rounding(i)) {
+            (Some(encoding), _, Rounding::Nearest) => {
+                let single = self.limit(i, single, Format::F32);
+                Ok(self.b.compute(Op::Word(WordOp::Encode(encoding)), &[single]))
+            }
+            (_, Type::Ue8m0, rounding) => {
+                Ok(self.encode_scale(single, rounding == Rounding::Up, i.has(Qualifier::Satfinite)))
+            }
+            _ => unsupported(),
+        }
+    }
+
+    /// The exponent of a magnitude. The least, 2^-127, lies halfway through the subnormals.
+    fn encode_scale(&mut self, single: Reg, rounds_up: bool, is_finite: bool) -> Reg {
+        let (magnitude, least) = (self.magnitude(single, Format::F32), self.b.constant(1 << 22, Class::B32));
+        let rounded = self.b.int_with(IntOp::Add, magnitude, if rounds_up { (1 << 23) - 1 } else { 0 });
+        let (exponent, is_above_least) = (self.bits_from(rounded, 23), self.less(least, magnitude, Sign::Unsigned));
+        let exponent = self.b.int_with(IntOp::Min(Sign::Unsigned), exponent, 0xff - u64::from(is_finite));
+        let (exponent, is_nan) = (self.or_zero(is_above_least, exponent), self.is_nan(single, Format::F32));
+        let nan = self.b.constant(0xff, Class::B32);
+        self.b.select(is_nan, nan, exponent)
+    }
+
     /// Keeps ten bits of the significand, by adding to the encoding what makes the right values carry.
     fn round_to_tf32(&mut self, i: Instruction, value: Reg) -> Reg {
         const DROPPED: u64 = 0x1fff;
@@ -71,7 +139,7 @@ impl<'m> Lowering<'_, 'm> {
             rounded = self.b.int(IntOp::Add, &parts);
         }
         let rounded = self.b.int_with(IntOp::And, rounded, !DROPPED);
-        let (is_nan, nan) = (self.is_nan(value, Format::F32), self.b.constant(i32::MAX as u64, Class::B32));
+        let (is_nan, nan) = (self.is_nan(value, Format::F32), self.b.constant(NAN, Class::B32));
         let result = self.b.select(is_nan, nan, rounded);
         let result = self.limit(i, result, Format::F32);
         self.b.int_with(IntOp::And, result, !DROPPED)

@@ -2,7 +2,7 @@
 
 use lanescope_ir::address::LOCAL_WINDOW;
 use lanescope_ir::{
-    self as ir, Access, Action, AtomicOp, Class, Input, IntOp, Order, Reg, Sign, Strength, Transfer, Unit,
+    self as ir, Access, Action, AtomicOp, Class, Input, IntOp, Order, Queue, Reg, Sign, Strength, Transfer, Unit,
 };
 use lanescope_ptx::{Address, Instruction, Name, Opcode, Operand, Qualifier as Q, Space, Type, TypeKind};
 
@@ -15,18 +15,18 @@ use crate::{Result, invalid, unsupported};
 
 /// An address in the IR's terms.
 #[derive(Clone, Copy)]
-struct Location {
-    space: ir::Space,
-    base: Reg,
-    offset: i64,
+pub(super) struct Location {
+    pub space: ir::Space,
+    pub base: Reg,
+    pub offset: i64,
 }
 
 impl Location {
-    fn access(self, unit: Unit, alignment: u32, strength: Strength) -> Access {
+    pub fn access(self, unit: Unit, alignment: u32, strength: Strength) -> Access {
         Access { space: self.space, unit, offset: self.offset, alignment, strength }
     }
 
-    fn plus(self, bytes: u32) -> Location {
+    pub fn plus(self, bytes: u32) -> Location {
         Location { offset: self.offset.wrapping_add(bytes.into()), ..self }
     }
 }
@@ -100,7 +100,42 @@ fn address(i: Instruction<'_>, index: usize) -> Result<Address<'_>> {
 }
 
 impl<'m> Lowering<'_, 'm> {
-    fn locate(&mut self, Address { base, offset, .. }: Address<'m>, written: Option<Space>) -> Result<Location> {
+    pub(super) fn locate_operand(
+        &mut self,
+        i: Instruction<'m>,
+        index: usize,
+        written: Option<Space>,
+    ) -> Result<Location> {
+        self.locate(address(i, index)?, written)
+    }
+
+    /// For an instruction that works on shared memory only, even if its address is generic.
+    pub(super) fn shared_address(&mut self, i: Instruction<'m>, index: usize) -> Result<Reg> {
+        let Location { base, offset, .. } = self.locate_operand(i, index, Some(Space::Shared))?;
+        let base = self.resize(base, Class::B32, Sign::Unsigned);
+        Ok(self.b.int_with(IntOp::Add, base, offset as u64))
+    }
+
+    pub(super) fn generic(&mut self, Location { space, base, offset }: Location) -> Reg {
+        let address = self.b.int_with(IntOp::Add, base, offset as u64);
+        let address = self.resize(address, Class::B64, Sign::Unsigned);
+        self.b.int_with(IntOp::Add, address, ir::address::generic(space, 0))
+    }
+
+    /// A plain load of one register.
+    pub(super) fn load_unit(&mut self, at: Location, unit: Unit, load: fn(Access) -> Action) -> Reg {
+        self.b.produce(load(at.access(unit, unit.size(), Strength::Weak)), unit.registers().0, &[at.base])
+    }
+
+    pub(super) fn store_unit(&mut self, at: Location, unit: Unit, value: Reg) {
+        self.b.push(Action::Store(at.access(unit, unit.size(), Strength::Weak)), &[], &[at.base, value]);
+    }
+
+    pub(super) fn locate(
+        &mut self,
+        Address { base, offset, .. }: Address<'m>,
+        written: Option<Space>,
+    ) -> Result<Location> {
         let class_in = |space| {
             if matches!(space, Some(Space::Shared | Space::Local | Space::Param)) { Class::B32 } else { Class::B64 }
         };
@@ -311,17 +346,11 @@ impl<'m> Lowering<'_, 'm> {
         Ok(())
     }
 
-    pub(super) fn await_copies(&mut self, i: Instruction<'m>) -> Result {
-        if i.opcode() != Opcode::CpAsyncWaitGroup {
-            self.b.push(Action::CommitStores, &[], &[]);
+    /// Waits for all but as many batches as the instruction's operand says.
+    pub(super) fn await_batches(&mut self, i: Instruction<'m>, queue: Queue) -> Result {
+        match i.operands().get(0).unwrap_or(Operand::Int(0)) {
+            Operand::Int(pending @ 0..=0xffff_ffff) => self.perform(Action::Await(queue, pending as u32)),
+            _ => invalid("the number of groups must be a constant"),
         }
-        let pending = match i.operands().get(0) {
-            _ if i.opcode() == Opcode::CpAsyncCommitGroup => return Ok(()),
-            None => 0,
-            Some(Operand::Int(pending @ 0..=0xffff_ffff)) => pending as u32,
-            Some(_) => return invalid("the number of groups must be a constant"),
-        };
-        self.b.push(Action::AwaitStores { pending }, &[], &[]);
-        Ok(())
     }
 }

@@ -1,24 +1,32 @@
 //! Sends each instruction to the module that translates its family.
 
 mod bits;
+mod bulk;
+mod cluster;
 mod compare;
 mod control;
 mod convert;
 mod float;
 mod integer;
+mod matrix;
 mod memory;
 mod movement;
+mod phase;
 mod sync;
+mod video;
 
-use lanescope_ir::Scope;
-use lanescope_ptx::{Instruction, Opcode as O, Qualifier, TypeKind};
+use lanescope_ir::{Action, Class, Queue, Rendezvous, Scope, Transfer};
+use lanescope_ptx::{Instruction, Opcode as O, Qualifier, Type, TypeKind};
 
 use crate::function::Lowering;
 use crate::{Result, unsupported};
 
 /// Qualifiers that change what an instruction computes, and that no translation looks at.
-const UNSUPPORTED: [Qualifier; 5] =
-    [Qualifier::Oob, Qualifier::Rs, Qualifier::Pzo, Qualifier::ScaledN1Ue8m0, Qualifier::ScaledN2Ue8m0];
+#[rustfmt::skip]
+const UNSUPPORTED: [Qualifier; 9] = {
+    use Qualifier::*;
+    [Oob, Rs, Pzo, ScaledN1Ue8m0, ScaledN2Ue8m0, LayoutV1, PhaseTypeConditional, MulticastCluster32b, Multimem]
+};
 
 /// What `table` has for the first of the instruction's qualifiers that is in it.
 fn lookup<T: Copy>(instruction: Instruction, table: &[(Qualifier, T)]) -> Option<T> {
@@ -67,7 +75,27 @@ impl<'m> Lowering<'_, 'm> {
             O::St => self.store(i),
             O::Atom | O::Red => self.atomic(i),
             O::CpAsync => self.copy(i),
-            O::CpAsyncCommitGroup | O::CpAsyncWaitGroup | O::CpAsyncWaitAll => self.await_copies(i),
+            O::CpAsyncCommitGroup => self.perform(Action::Commit(Queue::Stores)),
+            O::CpAsyncWaitGroup => self.await_batches(i, Queue::Stores),
+            O::CpAsyncWaitAll => self.perform(Action::Commit(Queue::Stores)).and(self.await_batches(i, Queue::Stores)),
+            O::CpAsyncBulk | O::CpAsyncBulkTensor | O::CpReduceAsyncBulk | O::CpReduceAsyncBulkTensor => {
+                self.bulk_copy(i)
+            }
+            O::CpAsyncBulkCommitGroup => self.perform(Action::Commit(Queue::Copies)),
+            O::CpAsyncBulkWaitGroup => self.await_batches(i, Queue::Copies),
+            O::TensormapReplace | O::TensormapCpFenceproxy => self.edit_tensor_map(i),
+            O::MbarrierInit | O::MbarrierInval | O::MbarrierExpectTx | O::MbarrierCompleteTx => self.phase_barrier(i),
+            O::MbarrierArrive | O::MbarrierArriveDrop | O::CpAsyncMbarrierArrive => self.phase_barrier(i),
+            O::MbarrierTestWait | O::MbarrierTryWait | O::MbarrierPendingCount => self.phase_barrier(i),
+            O::StAsync | O::RedAsync => self.store_and_signal(i),
+            O::Mapa | O::Getctarank => self.map_to_block(i),
+            O::BarrierClusterArrive => self.meet(Rendezvous::ClusterArrival),
+            O::BarrierClusterWait => self.meet(Rendezvous::Cluster),
+            O::Mma => self.mma(i),
+            O::WmmaLoad | O::WmmaStore => self.wmma_transfer(i),
+            O::WmmaMma => self.wmma_product(i),
+            O::Ldmatrix | O::Stmatrix | O::Movmatrix => self.move_tiles(i),
+            O::WgmmaMmaAsync | O::WgmmaFence | O::WgmmaCommitGroup | O::WgmmaWaitGroup => self.warp_group(i),
             O::Alloca | O::Stacksave | O::Stackrestore => self.stack(i),
             O::Bra | O::Brx | O::Ret | O::Exit | O::Trap | O::Brkpt | O::Nanosleep => self.control(i),
             O::Call => self.call(i),
@@ -78,8 +106,24 @@ impl<'m> Lowering<'_, 'm> {
             // Kernels of one stream never overlap, so there is nothing to wait for.
             O::Griddepcontrol => Ok(()),
             // Hints, which by definition change no result.
-            O::Prefetch | O::Prefetchu | O::Applypriority | O::Discard | O::Pmevent => Ok(()),
+            O::Prefetch | O::Prefetchu | O::Applypriority | O::Discard | O::Pmevent | O::Setmaxnreg => Ok(()),
+            O::CpAsyncBulkPrefetch | O::CpAsyncBulkPrefetchTensor => Ok(()),
+            O::Createpolicy => {
+                let policy = self.b.constant(0, Class::B64);
+                self.result(i, policy, Type::B64)
+            }
+            other if (O::Vadd..=O::Vset4).contains(&other) => self.video(i),
             _ => unsupported(),
         }
+    }
+
+    fn perform(&mut self, action: Action) -> Result {
+        self.b.push(action, &[], &[]);
+        Ok(())
+    }
+
+    fn meet(&mut self, rendezvous: Rendezvous) -> Result {
+        self.b.suspend(Transfer::Rendezvous(rendezvous), &[], &[]);
+        Ok(())
     }
 }

@@ -1,6 +1,8 @@
 //! Moves, conversions between address spaces, and the stack pointer.
 
-use lanescope_ir::address::{CONSTANT, LOCAL_WINDOW, PARAMETER_WINDOW, SHARED_WINDOW, WINDOW_SIZE};
+use lanescope_ir::address::{
+    CLUSTER_WINDOWS_SIZE, CONSTANT, LOCAL_WINDOW, PARAMETER_WINDOW, SHARED_WINDOW, WINDOW_SIZE,
+};
 use lanescope_ir::{Action, Class, IntOp, Reg, Sign};
 use lanescope_ptx::{Instruction, Opcode, Operand, Qualifier, Space, Type};
 
@@ -67,12 +69,13 @@ impl<'m> Lowering<'_, 'm> {
         };
         let constant = (CONSTANT.start, CONSTANT.end - CONSTANT.start);
         let result = match i.space() {
+            Some(Space::Shared) if i.has(Qualifier::SharedCluster) => is_in(SHARED_WINDOW, CLUSTER_WINDOWS_SIZE),
             Some(Space::Shared) => is_in(SHARED_WINDOW, WINDOW_SIZE),
             Some(Space::Local) => is_in(LOCAL_WINDOW, WINDOW_SIZE),
             Some(Space::Param) => is_in(PARAMETER_WINDOW, WINDOW_SIZE),
             Some(Space::Const) => is_in(constant.0, constant.1),
             _ => {
-                let others = [(SHARED_WINDOW, WINDOW_SIZE), (LOCAL_WINDOW, WINDOW_SIZE), constant];
+                let others = [(SHARED_WINDOW, CLUSTER_WINDOWS_SIZE), (LOCAL_WINDOW, WINDOW_SIZE), constant];
                 let [first, rest @ ..] = others.map(|(start, size)| is_in(start, size));
                 let is_other = rest.into_iter().fold(first, |any, next| self.b.int(IntOp::Or, &[any, next]));
                 self.b.not(is_other)

@@ -35,6 +35,10 @@ impl<'m> Lowering<'_, 'm> {
     }
 
     pub(super) fn fence(&mut self, i: Instruction<'m>) -> Result {
+        // All proxies see the same memory here, and a fence between them orders nothing between threads.
+        if i.has(Q::Proxy) && !i.has(Q::Acquire) && !i.has(Q::Release) {
+            return Ok(());
+        }
         let orders = [(Q::Sc, Order::Sequential), (Q::Acquire, Order::Acquire), (Q::Release, Order::Release)];
         let unnamed = if i.opcode() == Opcode::Membar { Order::Sequential } else { Order::Both };
         self.b.push(Action::Fence(lookup(i, &orders).unwrap_or(unnamed), scope_of(i)), &[], &[]);
@@ -56,7 +60,13 @@ impl<'m> Lowering<'_, 'm> {
         self.source(i, i.operands().len().saturating_sub(1), Type::B32)
     }
 
-    fn collective(&mut self, op: Collective, operands: &[Reg]) -> Reg {
+    /// Waits for the whole warp, as `.sync.aligned` does.
+    pub(super) fn converge(&mut self) {
+        let all = self.b.constant(u32::MAX.into(), Class::B32);
+        self.b.suspend(Transfer::Collective(Collective::Sync), &[], &[all]);
+    }
+
+    pub(super) fn collective(&mut self, op: Collective, operands: &[Reg]) -> Reg {
         let result = self.b.register(Class::B32);
         self.b.suspend(Transfer::Collective(op), &[result], operands);
         result

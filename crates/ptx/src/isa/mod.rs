@@ -10,8 +10,10 @@ mod table;
 mod target;
 mod vocabulary;
 
+#[cfg(any(test, feature = "samples"))]
+pub(crate) use form::Count;
 #[cfg(test)]
-pub(crate) use form::{Count, MAX_SLOTS};
+pub(crate) use form::MAX_SLOTS;
 pub(crate) use form::{Form, Role, Selector, Spec, TypeRef, Value};
 pub(crate) use mnemonic::Mnemonic;
 pub(crate) use special::SpecialRegister;

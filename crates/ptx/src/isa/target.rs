@@ -96,6 +96,11 @@ impl Target {
         Some(Version { major, minor })
     }
 
+    /// Whether a card of this compute capability, times ten, runs code for this target.
+    pub fn runs_on(self, sm: u32) -> bool {
+        Self { sm, scope: TargetScope::Exact }.includes(self)
+    }
+
     /// Whether code for this target may use the features of `other`.
     ///
     /// ```

@@ -1,11 +1,10 @@
 //! Tests that draw their instructions from the table, which is private.
 
-mod generate;
 mod oracle;
 
 use crate::isa::MAX_SLOTS;
+use crate::samples::{Generator, module_around};
 use crate::{Module, Opcode, format};
-use generate::{Generator, module_around};
 
 #[test]
 fn every_row_is_well_formed() {

@@ -6,7 +6,7 @@ use std::collections::BTreeMap;
 use std::process::Command;
 use std::sync::LazyLock;
 
-use super::generate::{Generator, module_around};
+use crate::samples::{Generator, module_around};
 use crate::{Module, Target, Version};
 
 const BATCH: usize = 250;

@@ -48,6 +48,16 @@ fn findings_tell_where_memory_came_from() {
 }
 
 #[test]
+fn a_deadlock_says_what_each_barrier_lacks() {
+    check(&["--device=sm_90"], "hopper.cu", "too_many_bytes").0.says(&[
+        "128 threads waiting for parity 0 at mbarrier",
+        "1 thread waiting for parity 0 at mbarrier",
+        "has had 1 of 1 arrival in this phase, and expects 16 bytes more",
+        "has had 0 of 1 arrival in this phase\n",
+    ]);
+}
+
+#[test]
 fn a_crash_still_leaves_a_report() {
     let (outcome, report) = check(&[], "memory.cu", "host_reads_device");
     let outcome = outcome.says(&["the host follows a device pointer", "12 bytes into", "SIGSEGV"]);

@@ -85,6 +85,11 @@ fn synchronization() {
 }
 
 #[test]
+fn hopper() {
+    check_scenarios("hopper.cu", &[&["--device=sm_90"], &["--device=sm_90", "--seed=7"], &["--device=sm_90", "-G"]]);
+}
+
+#[test]
 fn libraries() {
     check_scenarios("libraries.cu", &BUILDS[..2]);
 }

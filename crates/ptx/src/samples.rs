@@ -32,7 +32,7 @@ callees: .callprototype (.reg .b32 _) _ (.reg .b32 _);
 #[derive(Clone)]
 pub struct Sample {
     pub opcode: Opcode,
-    modifiers: Vec<Modifier>,
+    pub modifiers: Vec<Modifier>,
     operands: Vec<String>,
 }
 
@@ -83,13 +83,37 @@ impl Generator {
         (opcode, self.pick(opcode.forms()))
     }
 
-    pub fn instance(&mut self, opcode: Opcode, form: &Form) -> Sample {
+    /// For each form that current PTX has, each modifier among the first choices of the others, and among the last.
+    pub fn cover(&mut self, opcode: Opcode) -> Vec<Vec<Sample>> {
+        let current = opcode.forms().iter().filter(|form| form.requirements.iter().all(|it| !it.removed));
+        let samples = |form: &Form| {
+            let choices =
+                form.slots.iter().enumerate().flat_map(|(at, slot)| (0..slot.choices.len()).map(move |it| (at, it)));
+            let with = |((varied, choice), is_last): ((usize, usize), bool)| {
+                let present = form.slots.iter().enumerate().filter(|(at, slot)| *at == varied || !slot.optional);
+                let modifiers = present.map(|(at, slot)| {
+                    let usual = if is_last { slot.choices.len() - 1 } else { 0 };
+                    slot.choices[if at == varied { choice } else { usual }].modifier.clone()
+                });
+                self.with_operands(opcode, form, modifiers.collect())
+            };
+            let variations = [(usize::MAX, 0)].into_iter().chain(choices);
+            variations.flat_map(|variation| [(variation, false), (variation, true)]).map(with).collect()
+        };
+        current.map(samples).collect()
+    }
+
+    pub(crate) fn instance(&mut self, opcode: Opcode, form: &Form) -> Sample {
         let mut modifiers = Vec::new();
         for slot in &form.slots {
             if !slot.optional || self.rng.bool() {
                 modifiers.push(self.pick(&slot.choices).modifier.clone());
             }
         }
+        self.with_operands(opcode, form, modifiers)
+    }
+
+    fn with_operands(&mut self, opcode: Opcode, form: &Form, modifiers: Vec<Modifier>) -> Sample {
         let mut sample = Sample { opcode, modifiers, operands: Vec::new() };
         let mnemonic = Mnemonic::decode(sample.to_string().trim_end_matches([' ', ';']));
         sample.operands = form.operands.iter().map(|spec| self.operand(&mnemonic, spec)).collect();

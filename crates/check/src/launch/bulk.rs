@@ -1,0 +1,102 @@
+//! Bulk copies. Their accesses are in flight from when they start until something waits for them.
+
+use lanescope_engine::{Copy, Piece, WARP};
+use lanescope_ir::address::specific;
+use lanescope_ir::{Scope, Space};
+
+use super::access::find;
+use super::cluster::{MOVED, phase_word, resolve};
+use super::order::Team;
+use super::{Block, Common, Inquiry};
+use crate::memory::User;
+use crate::memory::history::Stamp;
+use crate::{Work, World};
+use std::sync::Arc;
+
+/// The handling of one copy, for the block that has started it.
+pub struct Shipment<'a> {
+    pub copy: &'a Copy,
+    pub cluster: &'a [u64],
+    pub work: &'a Arc<Work>,
+    pub world: &'a mut World,
+    pub block: &'a mut Block,
+    pub common: &'a mut Common,
+}
+
+impl Shipment<'_> {
+    fn number(&self) -> u64 {
+        self.cluster[self.copy.rank]
+    }
+
+    fn resolve(&self, address: u64) -> u64 {
+        resolve(self.work, self.number(), self.cluster, address)
+    }
+
+    pub fn start(mut self, seeks_races: bool) {
+        for &Piece { to, from, size } in &self.copy.pieces {
+            let (to, from, size) = (self.resolve(to), from.map(|from| self.resolve(from)), size as usize);
+            if self.copy.reduction.is_none() {
+                self.pass_definedness(to, from, size);
+            }
+            if seeks_races {
+                from.into_iter().for_each(|from| self.search(from, size, false));
+                self.search(to, size, true);
+            }
+        }
+    }
+
+    fn pass_definedness(&mut self, to: u64, from: Option<u64>, size: usize) {
+        let (regions, shared) = (&mut self.world.regions, &mut self.block.shared);
+        let clipping = from.and_then(|from| {
+            let region = find(regions, shared, from, size)?;
+            let start = (from - region.base()) as usize;
+            region
+                .definedness
+                .as_ref()
+                .filter(|it| !it.covers(start..start + size))
+                .map(|it| it.cut(start..start + size))
+        });
+        let Some(region) = find(regions, shared, to, size) else { return };
+        match ((to - region.base()) as usize, &mut region.definedness, clipping) {
+            (start, Some(shadow), Some(clipping)) => shadow.paste(start, clipping),
+            (start, Some(shadow), None) => shadow.fill(start..start + size, true),
+            _ => {}
+        }
+    }
+
+    fn search(&mut self, address: u64, size: usize, writes: bool) {
+        let (block, thread, site, space) =
+            (self.number(), self.copy.thread, self.block.copy_site, specific(Space::Generic, address).0);
+        let World { regions, time } = &mut *self.world;
+        let horizon = self.block.order.horizon(time, self.work, space, thread as usize / WARP / 8 * 8);
+        let Some(region) = find(regions, &mut self.block.shared, address, size) else { return };
+        // Many blocks read one tensor, and their stamps would stand in each other's way.
+        let is_in_flight = writes || space == Space::Shared || address >= MOVED;
+        let when = if is_in_flight { Stamp::at(Stamp::NEVER) } else { time.stamp(time.now()) };
+        let stamp = when.of(site, writes, self.copy.reduction.filter(|_| writes).map(|_| Scope::Device)).by(thread);
+        let (tally, mut suspects) = (&mut self.common.tally, Vec::new());
+        region.admit(self.work, || User { work: Arc::clone(self.work), block, thread, site }, tally);
+        region.history.enter(time.era());
+        region.history.record_range((address - region.base()) as usize, size, stamp, &horizon, &mut suspects);
+        Inquiry { time, work: self.work, block, order: Some(&self.block.order), region }.judge(&mut suspects, tally);
+    }
+
+    pub fn land(self, parity: u64) {
+        let (thread, number) = (self.copy.thread, self.number());
+        self.world.time.enter(self.work, number);
+        let now = self.world.time.stamp(self.world.time.now());
+        for &Piece { to, from, size } in &self.copy.pieces {
+            for address in from.into_iter().chain([to]) {
+                let address = self.resolve(address);
+                if let Some(region) = find(&mut self.world.regions, &mut self.block.shared, address, size as usize) {
+                    region.history.complete((address - region.base()) as usize, size as usize, thread, now);
+                }
+            }
+        }
+        if let Some(barrier) = self.copy.barrier.map(|barrier| phase_word(self.resolve(barrier), parity)) {
+            let sender = Team { warp: thread as usize / WARP, lanes: 1 << (thread as usize % WARP), is_whole: false };
+            let flags = (barrier >= MOVED).then_some(&mut self.common.flags);
+            self.block.order.publish_past(sender, self.world.time.tick(), barrier, flags);
+        }
+    }
+}

@@ -1,0 +1,202 @@
+//! Bulk copies. They are checked when they start, and happen only when a thread waits for them.
+
+use lanescope_ir::address::{SHARED_WINDOW, in_cluster, specific, split_shared};
+use lanescope_ir::tensor::{Element, Stretch, Tensor, TensorMap};
+use lanescope_ir::{AtomicOp, BulkCopy, CopyShape, PhaseBarrier, Space};
+
+use super::atomic::combine;
+use super::{Global, Neighbours, Spaces};
+use crate::lanes::{Mask, bits};
+use crate::memory::backing::Window;
+use crate::{FaultKind, Observer, OutOfRange, Verb};
+
+/// A GPU has room for only so many in flight. Past this, the oldest happens.
+const MAX_IN_FLIGHT: usize = 1024;
+const ALIGNMENT: u32 = 16;
+const MAP_ALIGNMENT: u32 = 64;
+const BOX_ALIGNMENT: u32 = 128;
+
+/// Addresses are generic, and those in shared memory [name their block](in_cluster).
+#[derive(Clone)]
+pub struct Copy {
+    /// Who started it: a block's rank in the cluster, and a thread of that.
+    pub rank: usize,
+    pub thread: u32,
+    pub pieces: Vec<Piece>,
+    pub barrier: Option<u64>,
+    /// With the size of an element.
+    pub reduction: Option<(AtomicOp, u32)>,
+    filler: u16,
+    /// How many batches its thread has made since.
+    age: u32,
+}
+
+#[derive(Clone, Copy)]
+pub struct Piece {
+    pub to: u64,
+    /// `None` where it is filled with a constant.
+    pub from: Option<u64>,
+    pub size: u32,
+}
+
+/// Those of one cluster that are in flight, oldest first.
+#[derive(Clone, Default)]
+pub(crate) struct Copies(Vec<Copy>);
+
+/// What it takes to carry one out.
+pub(crate) struct Carrier<'a> {
+    pub global: &'a mut Global,
+    pub neighbours: &'a Neighbours,
+    pub observer: Option<&'a dyn Observer>,
+}
+
+impl Copy {
+    fn is_in_batches_of(&self, rank: usize, first_thread: u32, lanes: Mask) -> bool {
+        let lane = self.thread.wrapping_sub(first_thread) as usize;
+        self.barrier.is_none() && self.rank == rank && lane < crate::LANES && lanes.contains(lane)
+    }
+}
+
+impl Copies {
+    /// Starts one lane's copy, given its operands.
+    pub fn start(
+        &mut self,
+        spaces: &mut Spaces,
+        observer: Option<&dyn Observer>,
+        (how, thread): (BulkCopy, u32),
+        operands: &[u64],
+    ) -> Result<(), FaultKind> {
+        let [to, from, barrier, mask, ref rest @ ..] = *operands else { return Ok(()) };
+        let (pieces, element, filler) = spaces.cut(how.shape, (to, from), rest)?;
+        let (rank, reduction) = (spaces.rank, how.reduction.map(|op| (element.adapt(op), element.size())));
+        for receiver in bits(mask as u32).map(Some).chain((mask == 0).then_some(None)) {
+            let name = |address, receiver: Option<usize>| match specific(Space::Generic, address) {
+                (Space::Shared, address) => {
+                    let (named, offset) = split_shared(address);
+                    in_cluster(receiver.or(named).unwrap_or(rank), offset)
+                }
+                _ => address,
+            };
+            let named = |it: &Piece| Piece { to: name(it.to, receiver), from: it.from.map(|at| name(at, None)), ..*it };
+            let barrier = (barrier != 0).then(|| name(barrier, receiver));
+            let copy =
+                Copy { rank, thread, pieces: pieces.iter().map(named).collect(), barrier, reduction, filler, age: 0 };
+            for &Piece { to, from, size } in &copy.pieces {
+                from.map(|from| spaces.locate((Space::Generic, from), size, 1, Verb::Read).map(drop)).transpose()?;
+                spaces.locate((Space::Generic, to), size, 1, Verb::Write)?;
+            }
+            barrier.map(|at| spaces.locate((Space::Generic, at), 8, 8, Verb::Atomic).map(drop)).transpose()?;
+            observer.inspect(|observer| observer.copy_started(&copy, &spaces.neighbours.numbers));
+            self.0.push(copy);
+        }
+        while self.0.len() > MAX_IN_FLIGHT {
+            Carrier { global: spaces.global, neighbours: spaces.neighbours, observer }.carry(&self.0.remove(0));
+        }
+        Ok(())
+    }
+
+    pub fn commit(&mut self, rank: usize, first_thread: u32, lanes: Mask) {
+        let own = self.0.iter_mut().filter(|copy| copy.is_in_batches_of(rank, first_thread, lanes));
+        own.for_each(|copy| copy.age = copy.age.saturating_add(1));
+    }
+
+    /// Carries out the batches of some threads, except the newest `pending`.
+    pub fn complete_batches(&mut self, carrier: Carrier, (rank, first, lanes): (usize, u32, Mask), pending: u32) {
+        self.complete(carrier, |copy| copy.age > pending && copy.is_in_batches_of(rank, first, lanes));
+    }
+
+    /// Carries out those that are due, and says whether any was.
+    pub fn complete(&mut self, mut carrier: Carrier, mut is_due: impl FnMut(&Copy) -> bool) -> bool {
+        self.0.extract_if(.., |copy| is_due(copy)).map(|copy| carrier.carry(&copy)).count() > 0
+    }
+}
+
+impl Spaces<'_> {
+    /// The pieces of a copy, the type of its elements and what fills its gaps.
+    fn cut(
+        &mut self,
+        shape: CopyShape,
+        (to, from): (u64, u64),
+        rest: &[u64],
+    ) -> Result<(Vec<Piece>, Element, u16), FaultKind> {
+        let (map, shared, verb) = match shape {
+            CopyShape::FromTensor => (from, to, Verb::Write),
+            CopyShape::ToTensor => (to, from, Verb::Read),
+            CopyShape::Linear(element) => {
+                let size = rest[0] as u32;
+                if !size.is_multiple_of(ALIGNMENT) {
+                    return Err(FaultKind::BadCopy(format!("its size is {size}, and must be a multiple of 16")));
+                }
+                if size == 0 {
+                    return Ok((Vec::new(), element, 0));
+                }
+                self.locate((Space::Generic, from), size, ALIGNMENT, Verb::Read)?;
+                self.locate((Space::Generic, to), size, ALIGNMENT, Verb::Write)?;
+                return Ok((vec![Piece { to, from: Some(from), size }], element, 0));
+            }
+        };
+        let (tensor, mut pieces) = (self.read_tensor(map, rest.len())?, Vec::new());
+        self.locate((Space::Generic, shared), ALIGNMENT, BOX_ALIGNMENT, verb)?;
+        let corner: Vec<i32> = rest.iter().map(|&coordinate| coordinate as i32).collect();
+        tensor.walk(&corner, shared, |Stretch { shared, global, size }| match verb {
+            Verb::Write => pieces.push(Piece { to: shared, from: global, size }),
+            _ => pieces.extend(global.map(|to| Piece { to, from: Some(shared), size })),
+        });
+        Ok((pieces, tensor.element, tensor.filler()))
+    }
+
+    fn read_tensor(&mut self, address: u64, rank: usize) -> Result<Tensor, FaultKind> {
+        let mut map = TensorMap([0; TensorMap::SIZE]);
+        self.locate((Space::Generic, address), TensorMap::SIZE as u32, MAP_ALIGNMENT, Verb::Read)?;
+        let bad = |reason: &str| FaultKind::BadCopy(format!("its tensor map is not valid: {reason}"));
+        if specific(Space::Generic, address).0 != Space::Global {
+            return Err(bad("it must be a __grid_constant__ parameter, or lie in global or constant memory"));
+        }
+        self.read_prefix(0, address, &mut map.0)?;
+        let tensor = map.validate().map_err(bad)?;
+        let mismatch = || bad(&format!("it has {} dimensions, and the copy {rank}", tensor.rank()));
+        if tensor.rank() == rank { Ok(tensor) } else { Err(mismatch()) }
+    }
+}
+
+impl Carrier<'_> {
+    fn carry(&mut self, copy: &Copy) {
+        let state = copy.barrier.and_then(|at| self.window(at).and_then(|window| window.load(at, 8)).ok());
+        let parity = PhaseBarrier(state.unwrap_or(0) as u64).parity();
+        self.observer.inspect(|observer| observer.copy_landing(copy, &self.neighbours.numbers, parity));
+        let mut bytes = Vec::new();
+        for piece in &copy.pieces {
+            // It was checked, so it can fail only where the program has freed the memory since.
+            let _ = self.carry_piece(copy, piece, &mut bytes);
+        }
+        let change = PhaseBarrier::delivery(copy.pieces.iter().map(|piece| piece.size).sum());
+        let signal = |at| self.window(at).and_then(|it| it.update(at, 8, |old| PhaseBarrier(old).after(change).0));
+        copy.barrier.map(signal);
+    }
+
+    fn carry_piece(
+        &mut self,
+        copy: &Copy,
+        &Piece { to, from, size }: &Piece,
+        bytes: &mut Vec<u8>,
+    ) -> Result<(), OutOfRange> {
+        bytes.resize(size as usize, 0);
+        match from {
+            Some(from) => self.window(from)?.read(from, bytes)?,
+            None => bytes.iter_mut().zip(copy.filler.to_le_bytes().into_iter().cycle()).for_each(|(to, by)| *to = by),
+        }
+        let window = self.window(to)?;
+        let Some((op, size)) = copy.reduction else { return window.write(to, bytes) };
+        (to..).step_by(size as usize).zip(bytes.chunks(size as usize)).try_for_each(|(at, element)| {
+            let value = element.iter().rev().fold(0, |value, &byte| value << 8 | u64::from(byte));
+            window.update(at, size, |old| combine(op, size, old, (value, 0), true)).map(drop)
+        })
+    }
+
+    fn window(&mut self, address: u64) -> Result<Window<'_>, OutOfRange> {
+        match (specific(Space::Generic, address).0, split_shared(address.wrapping_sub(SHARED_WINDOW))) {
+            (Space::Shared, (Some(rank), _)) => Ok(self.neighbours.shared[rank].window(in_cluster(rank, 0))),
+            _ => self.global.window(address).ok_or(OutOfRange),
+        }
+    }
+}

@@ -1,0 +1,117 @@
+//! Lanes that wait for their warp group, for their cluster, or for the phase of a barrier in shared memory.
+
+use std::mem;
+
+use lanescope_ir::{Class, PhaseBarrier, Rendezvous, WARP_GROUP};
+
+use super::frame::{Frame, Reason, Waiting};
+use super::group::Group;
+use crate::lanes::{LANES, Mask};
+use crate::memory::backing::Backing;
+use crate::program::Block;
+
+/// How far the lanes of a group are with their cluster's barrier.
+#[derive(Clone, Copy, Default)]
+pub(super) struct Attendance {
+    arrived: Mask,
+    /// It has opened for these, and they have not waited for it yet.
+    admitted: Mask,
+}
+
+fn state_at(shared: &Backing, address: u32) -> Option<PhaseBarrier> {
+    shared.window(0).load(address.into(), 8).ok().map(|state| PhaseBarrier(state as u64))
+}
+
+impl Group {
+    /// `path` has the lanes that have come, and any reason.
+    pub(super) fn meet(&mut self, shared: &Backing, (frame, block): (usize, &Block), kind: Rendezvous, path: Waiting) {
+        let Frame { values, paths, .. } = &mut self.frames[frame];
+        let mut part = |lanes: Mask, reason: Option<Reason>| match reason {
+            _ if lanes.is_empty() => {}
+            Some(reason) => paths.wait(Waiting { reason, lanes, ..path }),
+            None => paths.park(path.next, lanes),
+        };
+        match kind {
+            Rendezvous::WarpGroup => {
+                part(path.lanes, Some(Reason::WarpGroup));
+                self.open_warp_groups();
+            }
+            Rendezvous::ClusterArrival => {
+                self.attendance.arrived |= path.lanes;
+                part(path.lanes, None);
+            }
+            Rendezvous::Cluster => {
+                part(path.lanes & self.attendance.admitted, None);
+                part(path.lanes - self.attendance.admitted, Some(Reason::Cluster));
+                self.attendance.admitted -= path.lanes;
+            }
+            Rendezvous::Phase => {
+                let [addresses, parities] = [0, 1].map(|index| &values[block.operands[index].slot.0 as usize]);
+                for (address, lanes) in addresses.partition(Class::B32, path.lanes) {
+                    for (parity, lanes) in parities.partition(Class::B32, lanes) {
+                        // With a bad address they go on, to the access that faults.
+                        let state = state_at(shared, address as u32).filter(|state| state.parity() == parity);
+                        part(lanes, state.map(|state| Reason::Phase { address: address as u32, state }));
+                    }
+                }
+            }
+        }
+    }
+
+    fn waits(&self) -> impl Iterator<Item = &Waiting> {
+        self.frames.iter().flat_map(|frame| &frame.paths.waiting)
+    }
+
+    fn waiting_for(&self, reason: Reason) -> Mask {
+        self.waits().filter(|waiting| waiting.reason == reason).fold(Mask::NONE, |all, waiting| all | waiting.lanes)
+    }
+
+    pub(super) fn open_warp_groups(&mut self) {
+        let waiting = self.waiting_for(Reason::WarpGroup);
+        for first in (0..LANES).step_by(WARP_GROUP as usize).take_while(|_| !waiting.is_empty()) {
+            let members = (Mask::first_lanes(first + WARP_GROUP as usize) - Mask::first_lanes(first)) & self.alive();
+            if (members - waiting).is_empty() {
+                self.resume(Reason::WarpGroup, members);
+            }
+        }
+    }
+
+    pub fn has_arrived_in_cluster(&self) -> bool {
+        (self.alive() - self.attendance.arrived).is_empty()
+    }
+
+    /// Says whether any lane was waiting for that.
+    pub fn open_cluster(&mut self) -> bool {
+        let (arrived, waiting) = (mem::take(&mut self.attendance.arrived), self.waiting_for(Reason::Cluster));
+        self.attendance.admitted = arrived - waiting;
+        self.resume(Reason::Cluster, waiting);
+        !waiting.is_empty()
+    }
+
+    pub fn awaited_phases(&self) -> impl Iterator<Item = (u32, PhaseBarrier)> {
+        self.waits().filter_map(|waiting| match waiting.reason {
+            Reason::Phase { address, state } => Some((address, state)),
+            _ => None,
+        })
+    }
+
+    /// Wakes the lanes whose phase has ended in `shared`, or without that all of them. Says whether there were any.
+    pub fn wake_from_phases(&mut self, shared: Option<&Backing>) -> bool {
+        let has_ended = |&(address, then): &(u32, PhaseBarrier)| {
+            shared.and_then(|shared| state_at(shared, address)).is_none_or(|now| now.parity() != then.parity())
+        };
+        let ended: Vec<_> = self.awaited_phases().filter(has_ended).collect();
+        ended.iter().for_each(|&(address, state)| self.resume(Reason::Phase { address, state }, Mask::ALL));
+        !ended.is_empty()
+    }
+
+    /// As [`release`](Self::release), for transfers without a result.
+    fn resume(&mut self, reason: Reason, lanes: Mask) {
+        for Frame { paths, .. } in &mut self.frames {
+            while let Some(Waiting { next, lanes, .. }) = paths.take_waiting(reason, lanes) {
+                paths.park(next, lanes);
+                self.current = None;
+            }
+        }
+    }
+}

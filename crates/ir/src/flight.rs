@@ -1,0 +1,108 @@
+//! Makes the use of an unfinished product show.
+//!
+//! A deferred product runs at once, since compilers copy its results about before they are due. Instead, each register
+//! that can hold one gets a companion with the number of its batch, and any real use before that is awaited sees NaN.
+
+use std::collections::HashMap;
+
+use crate::{Action, Class, Function, Input, IntOp, Op, Queue, Reg, Sign, Space, Step, Test, Transfer};
+
+fn is_deferred(action: Action) -> bool {
+    matches!(action, Action::Product(product) if product.is_deferred)
+}
+
+/// The operands that a step only passes on.
+fn copied(step: &Step<Action>) -> &[Reg] {
+    match step.action {
+        Action::Compute(Op::Move(_)) => &step.operands,
+        Action::Compute(Op::Select(_)) => &step.operands[..2],
+        _ => &[],
+    }
+}
+
+impl Function {
+    pub fn guard_deferred_products(&mut self) {
+        let batches = self.add_companions();
+        if batches.is_empty() {
+            return;
+        }
+        let [zero, one, nan] = [0, 1, u32::MAX.into()].map(|value| self.add_input(Input::Constant(value), Class::B32));
+        let [committed, completed] = [(); 2].map(|()| self.add_register(Class::B32));
+        let batch_of = |reg: &Reg| batches.get(reg).copied().unwrap_or(zero);
+        let (copy, add) = (Op::Move(Class::B32), Op::Int(IntOp::Add, Class::B32));
+        let mut blocks = std::mem::take(&mut self.blocks);
+        for (index, block) in blocks.iter_mut().enumerate() {
+            let (mut body, mut position) = (Vec::new(), block.end.position);
+            macro_rules! emit {
+                ($op:expr, $result:expr, $operands:expr) => {
+                    body.push(Step::new(Action::Compute($op), &[$result], $operands, position))
+                };
+            }
+            if index == 0 {
+                let mut all: Vec<Reg> = batches.values().copied().chain([committed, completed]).collect();
+                all.sort_unstable();
+                all.into_iter().for_each(|reg| emit!(copy, reg, &[zero]));
+            }
+            for mut step in std::mem::take(&mut block.body) {
+                position = step.position;
+                // Unoptimised code saves its variables on the stack, and hardware waits for that by itself.
+                let is_spill =
+                    matches!(step.action, Action::Store(it) if matches!(it.space, Space::Local | Space::Generic));
+                let is_use = copied(&step).is_empty() && !is_deferred(step.action) && !is_spill;
+                for operand in step.operands.iter_mut().filter(|reg| is_use && batches.contains_key(reg)) {
+                    let (is_early, seen) = (self.add_register(Class::Predicate), self.add_register(Class::B32));
+                    let less = Op::Compare { test: Test::Less(Class::B32, Sign::Signed), negate: false };
+                    emit!(less, is_early, &[completed, batch_of(operand)]);
+                    body.push(Step::new(Action::Premature, &[], &[is_early], position));
+                    emit!(Op::Select(Class::B32), seen, &[nan, *operand, is_early]);
+                    *operand = seen;
+                }
+                for &batch in step.results.iter().filter_map(|result| batches.get(result)) {
+                    match (step.action, copied(&step)) {
+                        (_, [source]) => emit!(copy, batch, &[batch_of(source)]),
+                        (Action::Compute(op), [a, b]) => {
+                            emit!(op, batch, &[batch_of(a), batch_of(b), step.operands[2]])
+                        }
+                        (action, _) if is_deferred(action) => emit!(add, batch, &[committed, one]),
+                        _ => emit!(copy, batch, &[zero]),
+                    }
+                }
+                match step.action {
+                    Action::Commit(Queue::Products) => emit!(add, committed, &[committed, one]),
+                    Action::Await(Queue::Products, pending) => {
+                        let pending = self.add_input(Input::Constant(pending.min(1 << 30).into()), Class::B32);
+                        let due = self.add_register(Class::B32);
+                        emit!(Op::Int(IntOp::Sub, Class::B32), due, &[committed, pending]);
+                        emit!(Op::Int(IntOp::Max(Sign::Signed), Class::B32), completed, &[completed, due]);
+                    }
+                    _ => {}
+                }
+                body.push(step);
+            }
+            // The function that is called may be the one that waits.
+            if matches!(&block.end.action, Transfer::Call(callee) if !matches!(callee, crate::Callee::Host(_))) {
+                emit!(add, committed, &[committed, one]);
+                emit!(copy, completed, &[committed]);
+            }
+            block.end.results.iter().filter_map(|it| batches.get(it)).for_each(|&batch| emit!(copy, batch, &[zero]));
+            block.body = body;
+        }
+        self.blocks = blocks;
+    }
+
+    /// A new register for each one that the result of a deferred product can be copied to.
+    fn add_companions(&mut self) -> HashMap<Reg, Reg> {
+        let steps = || self.blocks.iter().flat_map(|block| &block.body);
+        let mut holders: Vec<Reg> =
+            steps().filter(|it| is_deferred(it.action)).flat_map(|it| it.results.clone()).collect();
+        let (mut targets, mut companions) = (HashMap::<Reg, Vec<Reg>>::new(), HashMap::new());
+        for step in steps().take_while(|_| !holders.is_empty()) {
+            copied(step).iter().for_each(|&source| targets.entry(source).or_default().push(step.results[0]));
+        }
+        while let Some(reg) = holders.pop() {
+            companions.entry(reg).or_insert_with(|| self.add_register(Class::B32));
+            holders.extend(targets.remove(&reg).unwrap_or_default());
+        }
+        companions
+    }
+}

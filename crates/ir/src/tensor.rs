@@ -1,0 +1,202 @@
+//! Descriptions of tensors in global memory, from which boxes are copied to and from shared memory.
+
+use std::array;
+
+use crate::{AtomicOp, Format, Sign};
+
+pub const MAX_RANK: usize = 5;
+
+/// The bytes of a map, as the host makes them and as kernels edit them.
+#[derive(Clone, Copy)]
+pub struct TensorMap(pub [u8; TensorMap::SIZE]);
+
+/// A part of a map. Those with a dimension have one value for each, the innermost first.
+#[derive(Clone, Copy)]
+pub enum Field {
+    Address,
+    /// In bytes, of the dimension after this one.
+    Stride(usize),
+    Size(usize),
+    BoxSize(usize),
+    /// Only every so manyth element is copied.
+    Step(usize),
+    /// The number of dimensions less one.
+    LastDimension,
+    /// An index into [`ELEMENTS`].
+    Element,
+    Interleave,
+    /// 0 for none, and 1, 2 or 3 for rows of 32, 64 or 128 bytes.
+    Swizzle,
+    /// Whether what lies outside the tensor reads as NaN, and not as zero.
+    FillsWithNan,
+}
+
+impl Field {
+    /// Its offset and its size.
+    pub fn place(self) -> (usize, usize) {
+        match self {
+            Field::Address => (0, 8),
+            Field::Stride(dimension) => (8 + 8 * dimension, 8),
+            Field::Size(dimension) => (48 + 4 * dimension, 4),
+            Field::BoxSize(dimension) => (68 + 4 * dimension, 4),
+            Field::Step(dimension) => (88 + 4 * dimension, 4),
+            Field::LastDimension => (108, 4),
+            Field::Element => (112, 4),
+            Field::Interleave => (116, 4),
+            Field::Swizzle => (120, 4),
+            Field::FillsWithNan => (124, 4),
+        }
+    }
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Element {
+    Integer(Sign, u32),
+    Float(Format),
+}
+
+pub const ELEMENTS: [Element; 13] = {
+    use {Element::*, Format::*, Sign::*};
+    let [u8, u16, u32, u64] = [Integer(Unsigned, 1), Integer(Unsigned, 2), Integer(Unsigned, 4), Integer(Unsigned, 8)];
+    let single = Float(F32);
+    [
+        u8,
+        u16,
+        u32,
+        Integer(Signed, 4),
+        u64,
+        Integer(Signed, 8),
+        Float(F16),
+        single,
+        single,
+        Float(F64),
+        Float(Bf16),
+        single,
+        single,
+    ]
+};
+
+impl Element {
+    pub fn size(self) -> u32 {
+        match self {
+            Element::Integer(_, size) => size,
+            Element::Float(Format::F16 | Format::Bf16) => 2,
+            Element::Float(Format::F32) => 4,
+            Element::Float(Format::F64) => 8,
+        }
+    }
+
+    /// The like of an integer operation, for this type.
+    pub fn adapt(self, op: AtomicOp) -> AtomicOp {
+        match (self, op) {
+            (Element::Integer(sign, _), AtomicOp::Min(_)) => AtomicOp::Min(sign),
+            (Element::Integer(sign, _), AtomicOp::Max(_)) => AtomicOp::Max(sign),
+            (Element::Float(format), AtomicOp::Add) => AtomicOp::FloatAdd(format),
+            (Element::Float(format), AtomicOp::Min(_)) => AtomicOp::FloatMin(format),
+            (Element::Float(format), AtomicOp::Max(_)) => AtomicOp::FloatMax(format),
+            _ => op,
+        }
+    }
+}
+
+/// Bytes that lie together both in a box and in its tensor.
+pub struct Stretch {
+    pub shared: u64,
+    /// `None` outside the tensor.
+    pub global: Option<u64>,
+    pub size: u32,
+}
+
+/// A map whose values are all in range.
+pub struct Tensor {
+    map: TensorMap,
+    rank: usize,
+    pub element: Element,
+}
+
+/// The swizzles move this many bytes as one.
+const CHUNK: u64 = 16;
+/// No block has more shared memory.
+const MAX_BOX_BYTES: u64 = 256 << 10;
+
+impl TensorMap {
+    pub const SIZE: usize = 128;
+
+    pub fn get(&self, field: Field) -> u64 {
+        let (offset, size) = field.place();
+        self.0[offset..][..size].iter().rev().fold(0, |value, &byte| value << 8 | u64::from(byte))
+    }
+
+    pub fn set(&mut self, field: Field, value: u64) {
+        let (offset, size) = field.place();
+        self.0[offset..][..size].copy_from_slice(&value.to_le_bytes()[..size]);
+    }
+
+    /// The error says what is wrong with it.
+    pub fn validate(self) -> Result<Tensor, &'static str> {
+        let require = |holds: bool, complaint| if holds { Ok(()) } else { Err(complaint) };
+        let rank = self.get(Field::LastDimension) as usize + 1;
+        require(rank <= MAX_RANK, "it must have 1 to 5 dimensions")?;
+        let element = *ELEMENTS.get(self.get(Field::Element) as usize).ok_or("its type of element is not supported")?;
+        let (tensor, swizzle) = (Tensor { map: self, rank, element }, self.get(Field::Swizzle));
+        let all = |field: fn(usize) -> Field, most| (0..rank).all(|at| (1..=most).contains(&self.get(field(at))));
+        let mut strides = (0..rank - 1).map(|dimension| self.get(Field::Stride(dimension)));
+        let row = self.get(Field::BoxSize(0)) * u64::from(element.size());
+        require(self.get(Field::Interleave) == 0, "interleaved layouts are not supported")?;
+        require(swizzle <= 3, "its swizzle is not supported")?;
+        require(self.get(Field::Address).is_multiple_of(CHUNK), "its address must be a multiple of 16")?;
+        require(all(Field::Size, u64::MAX), "its sizes must not be 0")?;
+        require(strides.all(|it| it % CHUNK == 0 && it < 1 << 40), "its strides must be multiples of 16 below 2^40")?;
+        require(all(Field::BoxSize, 256), "the sides of its box must be 1 to 256")?;
+        require(all(Field::Step, 8), "its element strides must be 1 to 8")?;
+        require(row.is_multiple_of(CHUNK), "a row of its box must be a multiple of 16 bytes")?;
+        require(swizzle == 0 || row <= CHUNK << swizzle, "a row of its box must not be longer than its swizzle")?;
+        require(tensor.counts().iter().product::<u64>() * row <= MAX_BOX_BYTES, "its box cannot fit in shared memory")?;
+        let can_fill = self.get(Field::FillsWithNan) == 0 || matches!(element, Element::Float(_));
+        require(can_fill, "only floating-point elements can be filled with NaN").map(|()| tensor)
+    }
+}
+
+impl Tensor {
+    pub fn rank(&self) -> usize {
+        self.rank
+    }
+
+    /// Two bytes that fill what lies outside. The NaN is one in every format.
+    pub fn filler(&self) -> u16 {
+        if self.map.get(Field::FillsWithNan) != 0 { 0x7ff7 } else { 0 }
+    }
+
+    /// How many rows the box has in each dimension, with 1 for the innermost.
+    fn counts(&self) -> [u64; MAX_RANK] {
+        let count = |at| self.map.get(Field::BoxSize(at)).div_ceil(self.map.get(Field::Step(at)));
+        array::from_fn(|dimension| if (1..self.rank).contains(&dimension) { count(dimension) } else { 1 })
+    }
+
+    /// Visits the box that starts at `corner` in the tensor, and at the address `shared`.
+    pub fn walk(&self, corner: &[i32], shared: u64, mut visit: impl FnMut(Stretch)) {
+        let (map, counts, size) = (&self.map, self.counts(), i64::from(self.element.size()));
+        let (length, pattern) = (map.get(Field::BoxSize(0)) * size as u64, (CHUNK << map.get(Field::Swizzle)) - CHUNK);
+        let (first, end) = (i64::from(corner[0]) * size, map.get(Field::Size(0)) as i64 * size);
+        // A swizzled row takes up the whole width of its swizzle.
+        let (pitch, piece) = if pattern == 0 { (length, length) } else { (pattern + CHUNK, CHUNK) };
+        for row in 0..counts.iter().product() {
+            let (mut start, mut rest) = (Some(map.get(Field::Address)), row);
+            for at in 1..self.rank {
+                let index = i64::from(corner[at]) + (rest % counts[at] * map.get(Field::Step(at))) as i64;
+                let offset = (index as u64).wrapping_mul(map.get(Field::Stride(at - 1)));
+                start = start.filter(|_| (index as u64) < map.get(Field::Size(at))).map(|it| it.wrapping_add(offset));
+                rest /= counts[at];
+            }
+            for offset in (0..length).step_by(piece as usize) {
+                let (plain, from) = (shared + row * pitch + offset, first + offset as i64);
+                let [before, inside] = [0, end].map(|edge| (edge - from).clamp(0, piece as i64) as u64);
+                let parts = [(0, before, None), (before, inside, start), (inside, piece, None)];
+                for (low, high, start) in parts.into_iter().filter(|(low, high, _)| low < high) {
+                    let global = start.map(|start| start.wrapping_add_signed(from).wrapping_add(low));
+                    visit(Stretch { shared: (plain ^ plain >> 3 & pattern) + low, global, size: (high - low) as u32 });
+                }
+            }
+        }
+    }
+}

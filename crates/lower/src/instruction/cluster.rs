@@ -1,0 +1,44 @@
+//! A block's place in its cluster, and the addresses of its neighbours' memory.
+
+use lanescope_ir::address::WINDOW_SIZE;
+use lanescope_ir::{Class, Input, IntOp, Reg, Sign};
+use lanescope_ptx::{Instruction, Opcode, Type};
+
+use crate::Result;
+use crate::function::Lowering;
+use crate::operand::types;
+
+impl<'m> Lowering<'_, 'm> {
+    /// `op` of an input's value on one axis, and the cluster's size there.
+    pub fn over_cluster(&mut self, op: IntOp, input: fn(u8) -> Input, axis: u8) -> Reg {
+        let operands = [input(axis), Input::ClusterSize(axis)].map(|input| self.b.input(input, Class::B32));
+        self.b.int(op, &operands)
+    }
+
+    pub fn rank_in_cluster(&mut self) -> Reg {
+        let zero = self.b.constant(0, Class::B32);
+        (0..3).rev().fold(zero, |rank, axis| {
+            let index = self.over_cluster(IntOp::Rem(Sign::Unsigned), Input::BlockIndex, axis);
+            let size = self.b.input(Input::ClusterSize(axis), Class::B32);
+            self.b.int(IntOp::MulAdd, &[rank, size, index])
+        })
+    }
+
+    /// `mapa` and `getctarank`. A block's own addresses name no block, so that they stay equal to its pointers.
+    pub(super) fn map_to_block(&mut self, i: Instruction<'m>) -> Result {
+        let ([ty], own, start) = (types(i)?, self.rank_in_cluster(), WINDOW_SIZE.ilog2());
+        let address = self.source(i, 1, ty)?;
+        if i.opcode() == Opcode::Getctarank {
+            let window = self.bits_from(address, start);
+            let (is_own, named) = (self.is_zero(window, false), self.b.int_with(IntOp::Sub, window, 1));
+            let rank = self.b.select(is_own, own, named);
+            return self.result(i, rank, Type::U32);
+        }
+        let rank = self.source(i, 2, Type::U32)?;
+        let (difference, named) = (self.b.int(IntOp::Xor, &[rank, own]), self.b.int_with(IntOp::Add, rank, 1));
+        let is_other = self.is_zero(difference, true);
+        let window = self.or_zero(is_other, named);
+        let address = self.insert(address, window, start, 32 - start);
+        self.result(i, address, ty)
+    }
+}

@@ -1,0 +1,145 @@
+//! The video instructions. They work in 64 bits, where nothing that they compute overflows.
+
+use lanescope_ir::{Class, IntOp, Op, Reg, Sign};
+use lanescope_ptx::{Instruction, Name, Operand, Qualifier as Q, Type};
+
+use super::lookup;
+use crate::function::Lowering;
+use crate::operand::{operand, sign_of};
+use crate::{Result, invalid, unsupported};
+
+const WIDE: (u32, Sign) = (64, Sign::Signed);
+
+/// An operand's selector: the bits in each part, and the numbers of the parts, lowest first.
+fn selector(operand: Operand) -> Option<(u32, Vec<u32>)> {
+    let Operand::Name(Name { suffix: Some(suffix), .. }) = operand else { return None };
+    Some((if suffix.starts_with('h') { 16 } else { 8 }, suffix.chars().rev().filter_map(|it| it.to_digit(8)).collect()))
+}
+
+/// The start and the length of the one part that a scalar instruction's operand names.
+fn part_of(operand: Operand) -> (u32, u32) {
+    selector(operand).and_then(|(bits, parts)| Some((parts.first()? * bits, bits))).unwrap_or((0, 32))
+}
+
+fn bare(operand: Operand) -> Operand {
+    if let Operand::Name(name) = operand {
+        Operand::Name(Name { suffix: None, negated: false, ..name })
+    } else {
+        operand
+    }
+}
+
+impl<'m> Lowering<'_, 'm> {
+    pub(super) fn video(&mut self, i: Instruction<'m>) -> Result {
+        let signs = match *i.types() {
+            _ if !i.fits_table() => return unsupported(),
+            [a, b] => [Type::U32, a, b].map(sign_of),
+            [d, a, b] => [d, a, b].map(sign_of),
+            _ => return invalid("this needs two or three types"),
+        };
+        let words = i.operands().iter().skip(1).map(|it| self.read(bare(it), Type::B32)).collect::<Result<Vec<_>>>()?;
+        let name = i.opcode().name();
+        let result = match name.strip_suffix(['2', '4']) {
+            Some(stem) => self.video_parts(i, (stem, if name.ends_with('2') { 2 } else { 4 }), &words, signs)?,
+            None => self.video_scalar(i, name, &words, signs)?,
+        };
+        let result = self.resize(result, Class::B32, Sign::Unsigned);
+        self.write(bare(operand(i, 0)?), result, Type::B32)
+    }
+
+    fn field(&mut self, whole: Reg, (start, length): (u32, u32), sign: Sign) -> Reg {
+        let whole = self.resize(whole, Class::B64, Sign::Unsigned);
+        let [start, length] = [start, length].map(|number| self.b.constant(number.into(), Class::B32));
+        self.b.int(IntOp::Extract(sign), &[whole, start, length])
+    }
+
+    fn video_scalar(&mut self, i: Instruction<'m>, name: &str, words: &[Reg], signs: [Sign; 3]) -> Result<Reg> {
+        let [a, b] = [1, 2].map(|index| self.field(words[index - 1], part_of(i.operands().at(index)), signs[index]));
+        if name == "vmad" {
+            return Ok(self.video_multiply(i, [a, b, words[2]], signs[1..].contains(&Sign::Signed)));
+        }
+        let (start, length) = part_of(operand(i, 0)?);
+        let value = self.video_operation(i, name, [a, b], (length, signs[0]))?;
+        let Some(&c) = words.get(2) else { return Ok(value) };
+        let seconds = [(Q::Add, IntOp::Add), (Q::Min, IntOp::Min(Sign::Signed)), (Q::Max, IntOp::Max(Sign::Signed))];
+        let Some(second) = lookup(i, &seconds) else { return Ok(self.insert(c, value, start, length)) };
+        let c = self.resize(c, Class::B64, signs[0]);
+        Ok(self.b.int(second, &[value, c]))
+    }
+
+    fn video_parts(
+        &mut self,
+        i: Instruction<'m>,
+        (name, count): (&str, u32),
+        words: &[Reg],
+        signs: [Sign; 3],
+    ) -> Result<Reg> {
+        let (bits, both) = (32 / count, self.b.compute(Op::Concatenate, &words[..2]));
+        let parts = |index, first| selector(i.operands().at(index)).map_or((first..first + count).collect(), |it| it.1);
+        let ([written, a, b], mut result) = ([parts(0, 0), parts(1, 0), parts(2, count)], words[2]);
+        for part in written {
+            let operands =
+                [(&a, 1), (&b, 2)].map(|(parts, at)| self.field(both, (parts[part as usize] * bits, bits), signs[at]));
+            let value = self.video_operation(i, name, operands, (bits, signs[0]))?;
+            let value = self.resize(value, Class::B32, Sign::Unsigned);
+            result = match i.has(Q::Add) {
+                true => self.b.int(IntOp::Add, &[result, value]),
+                false => self.insert(result, value, part * bits, bits),
+            };
+        }
+        Ok(result)
+    }
+
+    /// With `.sat`, it is clamped to `range`.
+    fn video_operation(&mut self, i: Instruction, name: &str, [a, b]: [Reg; 2], range: (u32, Sign)) -> Result<Reg> {
+        let right = IntOp::ShiftRight(Sign::Signed);
+        let value = match name {
+            "vadd" => self.b.int(IntOp::Add, &[a, b]),
+            "vsub" => self.b.int(IntOp::Sub, &[a, b]),
+            "vmin" => self.b.int(IntOp::Min(Sign::Signed), &[a, b]),
+            "vmax" => self.b.int(IntOp::Max(Sign::Signed), &[a, b]),
+            "vabsdiff" => {
+                let difference = self.b.int(IntOp::Sub, &[a, b]);
+                self.b.int(IntOp::Abs, &[difference])
+            }
+            // A half rounds away from zero.
+            "vavrg" => {
+                let sum = self.b.int(IntOp::Add, &[a, b]);
+                let parts = [self.b.int_with(IntOp::Add, sum, 1), self.b.int_with(right, sum, 63)];
+                let biased = self.b.int(IntOp::Add, &parts);
+                self.b.int_with(right, biased, 1)
+            }
+            "vset" => {
+                let (holds, one) = (self.relation(i, Type::S64, [a, b])?, self.b.constant(1, Class::B64));
+                self.or_zero(holds, one)
+            }
+            _ => {
+                let (limit, bound) = if i.has(Q::Clamp) { (IntOp::Min(Sign::Unsigned), 32) } else { (IntOp::And, 31) };
+                let count = self.b.int_with(limit, b, bound);
+                let count = self.resize(count, Class::B32, Sign::Unsigned);
+                let shifted = self.b.int(if name == "vshl" { IntOp::ShiftLeft } else { right }, &[a, count]);
+                self.field(shifted, (0, 34), Sign::Signed)
+            }
+        };
+        Ok(if i.has(Q::Sat) { self.clamp(value, WIDE, range) } else { value })
+    }
+
+    fn video_multiply(&mut self, i: Instruction, [a, b, c]: [Reg; 3], has_signed_factor: bool) -> Reg {
+        let is_negated = |index| matches!(i.operands().at(index), Operand::Name(name) if name.negated);
+        let (negates_product, negates_c) = (is_negated(1) != is_negated(2), is_negated(3));
+        let sign = if has_signed_factor || negates_product || negates_c { Sign::Signed } else { Sign::Unsigned };
+        let mut product = self.b.int(IntOp::Mul, &[a, b]);
+        // Only an unsigned product can reach the sign bit, and that much saturates anyway.
+        if i.has(Q::Sat) && !has_signed_factor {
+            product = self.b.int_with(IntOp::Min(Sign::Unsigned), product, 1 << 62);
+        }
+        let [product, c] = [(product, negates_product), (c, negates_c && !negates_product)]
+            .map(|(value, inverts)| if inverts { self.b.not(value) } else { value });
+        let c = self.resize(c, Class::B64, sign);
+        let sum = self.b.int(IntOp::Add, &[product, c]);
+        let sum = self.b.int_with(IntOp::Add, sum, (i.has(Q::Po) || negates_product || negates_c).into());
+        let scaled =
+            self.b.int_with(IntOp::ShiftRight(sign), sum, lookup(i, &[(Q::Shr7, 7), (Q::Shr15, 15)]).unwrap_or(0));
+        if i.has(Q::Sat) { self.clamp(scaled, WIDE, (32, sign)) } else { scaled }
+    }
+}
