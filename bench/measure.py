@@ -93,7 +93,10 @@ def cores(names: list[str], options: list[str]) -> None:
 
 def warps(options: list[str]) -> None:
     heading("Kernel", "Measured")
-    jobs = {"shuffles": "Sorting 4 million keys within warps, by shuffles", "mma": "A product of 1024³ halves, by `mma`"}
+    jobs = {
+        "shuffles": "Sorting 4 million keys within warps, by shuffles",
+        "mma": "A product of 1024³ halves, by `mma`",
+    }
     for job, title in jobs.items():
         [seconds] = best_seconds([LANESCOPE, "run", *options, BUILD / "warps", job])
         row(title, f"{seconds * 1e3:.0f} ms")
@@ -133,7 +136,9 @@ def overheads(options: list[str]) -> None:
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("table", nargs="?", choices=["kernels", "cores", "warps", "check", "overheads"], help="default: all")
+    parser.add_argument(
+        "table", nargs="?", choices=["kernels", "cores", "warps", "check", "overheads"], help="default: all"
+    )
     parser.add_argument("--kernel", action="append", choices=KERNELS, help="only this kernel; may be repeated")
     parser.add_argument("--simd", help="passed to `lanescope run`")
     arguments = parser.parse_args()

@@ -25,7 +25,7 @@ def agreeing(driver: Driver, target: str, kinds: tuple[str, str], records: list[
     (kind, d_kind), is_warp_group = kinds, target.endswith("a")
     k, rows = 256 // width(kind), 64 if is_warp_group else 16
     kernel = Kernel(driver, target, 2 * rows, 2 * rows)
-    a, b = ([record[side] + [0] * (k - len(record[side])) for record in records] for side in (0, 1))
+    a, b = ([row + [0] * (k - len(row)) for row in side] for side in list(zip(*records, strict=True))[:2])
     c = [[record[2]] * 8 for record in records] * (rows // 8)
     left, d = kernel.vector(factor(a * (rows // 8), kind, 16)), kernel.vector(accumulator(c, d_kind, 16))
     name = f".sync.aligned.m{rows}n8k{k}"

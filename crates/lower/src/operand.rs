@@ -214,7 +214,9 @@ impl<'m> Lowering<'_, 'm> {
                 elements.iter().map(|element| self.read(element, ty)).collect::<Result<_>>()?
             }
             _ if count == 1 => vec![self.read(operand, ty)?],
-            Operand::Int(low @ 0..) if ty == Type::B64 => [low as u64, 0].map(|half| self.b.constant(half, Class::B64)).into(),
+            Operand::Int(low @ 0..) if ty == Type::B64 => {
+                [low as u64, 0].map(|half| self.b.constant(half, Class::B64)).into()
+            }
             Operand::Name(name) if name.text.starts_with('%') && self.find(name.text).is_none() => {
                 let component = |suffix| Operand::Name(Name { suffix: Some(suffix), ..name });
                 ["x", "y", "z", "w"]

@@ -129,7 +129,8 @@ class Kernel:
         ptx = f""".version 8.8\n.target {self.target}\n.address_size 64
             .entry cases(.param .u64 first, .param .u64 second) {{
             .shared .align 1024 .b8 memory[32768];
-            .reg .b32 R<{len(self.names)}>, t, base, own, block; .reg .b64 D<{len(self.names)}>, table, column, at, a, b;
+            .reg .b32 R<{len(self.names)}>, t, base, own, block;
+            .reg .b64 D<{len(self.names)}>, table, column, at, a, b;
             ld.param.u64 table, [first]; ld.param.u64 column, [second];
             mov.u32 t, %tid.x; mov.u32 base, memory; mad.lo.u32 own, t, 8, base;
             mov.u32 block, %ctaid.x; mad.lo.u32 block, block, {self.block}, t; mad.wide.u32 table, block, 8, table;

@@ -53,3 +53,23 @@ fn bad_calls_are_explained_once_each() {
 fn static_destructors_can_still_use_the_device() {
     assert_eq!(Outcome::of(&mut scenario(&[], "runtime.cu", "static_destructor")).succeeds().stdout, "OK\nfreed: 0\n");
 }
+
+#[test]
+fn the_device_decides_the_limits_and_the_code() {
+    let run = |options: &[&str]| Outcome::of(&mut scenario(options, "cards.cu", ""));
+    let for_hopper = |device: &[&str]| run(&[&["--nvcc=-arch=sm_90a"], device].concat());
+    let turing = run(&["--device=sm_75"]).says(&["can have 65536 bytes of dynamic shared memory"]);
+    assert_eq!(turing.stdout, "sm_75, 1024 threads, 64 KiB, clusters 0: cudaErrorInvalidValue, specific 0\n");
+    assert_eq!(for_hopper(&[]).stdout, "sm_80, 2048 threads, 163 KiB, clusters 0: cudaSuccess, specific 1\n");
+    assert_eq!(
+        for_hopper(&["--device=sm_90"]).stdout,
+        "sm_90, 2048 threads, 227 KiB, clusters 1: cudaSuccess, specific 1\n"
+    );
+    assert_eq!(
+        for_hopper(&["--device=sm_100"]).stdout,
+        "sm_100, 2048 threads, 227 KiB, clusters 1: cudaSuccess, specific 0\n"
+    );
+    let ada = for_hopper(&["--device=sm_89"]).says(&["was compiled for sm_90a, and the device is sm_89"]);
+    assert_eq!(ada.stdout, "sm_89, 1536 threads, 99 KiB, clusters 0: cudaErrorNoKernelImageForDevice, specific 0\n");
+    run(&["--device=sm_70"]).fails().says(&["the devices are sm_75, sm_80"]);
+}

@@ -68,8 +68,9 @@ impl Job {
         let threads = volume(launch.block).filter(|&threads| threads <= MAX_BLOCK_THREADS.into());
         let threads = threads.ok_or_else(|| malformed("no threads or too many"))? as u32;
         let cluster = launch.cluster.unwrap_or([1; 3]);
-        let fits =
-            |&size: &u64| size <= MAX_CLUSTER.into() && (0..3).all(|axis| launch.grid[axis] % cluster[axis] == 0);
+        let fits = |&size: &u64| {
+            size <= MAX_CLUSTER.into() && (0..3).all(|axis| launch.grid[axis].is_multiple_of(cluster[axis]))
+        };
         let cluster_size = volume(cluster).filter(fits).ok_or_else(|| malformed("clusters that do not fit"))? as usize;
         let (program, clusters) = (&launch.program, blocks / cluster_size as u64);
         let bytes = launch

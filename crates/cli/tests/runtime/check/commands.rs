@@ -161,3 +161,31 @@ fn the_debugger_stops_before_the_guilty_instruction_and_can_go_on() {
         text.says(&["data race on shared memory `slots`", "out[t] = slots[", "$1 = 0", "$2 = 8", "swap_lanes", "OK"]);
     assert_eq!(text.stderr.matches("data race").count(), 1);
 }
+
+#[test]
+fn the_debugger_follows_clusters_and_undoes_bulk_copies() {
+    let debug = |scenario, script: &[&str]| {
+        let mut command = lanescope(["debug", "--check", "--device=sm_90", "--batch"]);
+        command.args(script.iter().flat_map(|line| ["-ex", line])).arg(file("hopper.cu")).arg(scenario);
+        let Outcome { status, stdout, stderr } = Outcome::of(&mut command);
+        assert!(!stderr.contains("data race"), "{stderr}");
+        Outcome { status, stdout: String::new(), stderr: stderr + &stdout }
+    };
+    let source = fs::read_to_string(file("hopper.cu")).unwrap();
+    let at = |text| format!("break hopper.cu:{}", source.lines().position(|line| line.contains(text)).unwrap() + 1);
+    let last = at("= next[63") + " if blockIdx.x == 3 && blockIdx.y == 1 && threadIdx.x == 0";
+    debug("neighbours", &[&last, "run", "print values[9]", "print next[9]", "continue"])
+        .says(&["$1 = 7", "$2 = 2", "OK"]);
+    let script = [
+        &at("= -1;"),
+        "run",
+        "print rows[6]",
+        "delete",
+        &at("int corner[] = {4"),
+        "reverse-continue",
+        "print rows[6]",
+        "delete",
+        "continue",
+    ];
+    debug("stores", &script).says(&["$1 = 6", "$2 = 0", "OK"]);
+}

@@ -62,7 +62,7 @@ impl<'m> Lowering<'_, 'm> {
             (0..u64::from(product.tiles) * depth).map(|at| self.load_word(tiling, (row, at / depth * 8), at % depth));
         let mut factors = [a, b.collect()];
         if matches!(product.arithmetic, Arithmetic::Float { .. }) {
-            let signs = u64::from(u32::MAX) / ((1 << bits) - 1) << (bits - 1);
+            let signs = (0..32 / bits).fold(0, |signs, _| signs << bits | 1 << (bits - 1));
             for (words, index) in factors.iter_mut().zip(scale_at + 1..) {
                 if constant(i, index)? < 0 {
                     words.iter_mut().for_each(|word| *word = self.b.int_with(IntOp::Xor, *word, signs));
