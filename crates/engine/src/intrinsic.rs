@@ -75,10 +75,15 @@ fn run(isa: impl Isa, context: &mut Context, step: &Step) -> Outcome {
 fn start_copies(context: &mut Context, step: &Step, how: BulkCopy) -> Outcome {
     let (signature, Context { registers, spaces, copies, first_thread, watch, .. }) =
         (context.signature(step), context);
-    registers.active.lanes().try_for_each(|lane| {
-        let operands: Vec<u64> =
-            signature.operands.iter().map(|it| registers.get(it.slot).at(lane, it.class)).collect();
-        let (observer, thread) = (watch.map(|watch| watch.observer), *first_thread + lane as u32);
-        copies.start(spaces, observer, (how, thread), &operands).map_err(|kind| kind.in_lane(lane))
+    let operands_of = |lane| signature.operands.iter().map(|it| registers.get(it.slot).at(lane, it.class)).collect();
+    let requests: Vec<(usize, Vec<u64>)> = registers.active.lanes().map(|lane| (lane, operands_of(lane))).collect();
+    // Libraries let a whole warp ask for one store. Unless it counts or adds, once does as well.
+    let is_idempotent = |operands: &[u64]| how.reduction.is_none() && operands[2] == 0;
+    requests.chunk_by(|a, b| a.0 + 1 == b.0 && a.1 == b.1 && is_idempotent(&a.1)).try_for_each(|alike| {
+        let (observer, (lane, operands)) = (watch.map(|watch| watch.observer), &alike[0]);
+        let first = *first_thread + *lane as u32;
+        copies
+            .start(spaces, observer, (how, first..first + alike.len() as u32), operands)
+            .map_err(|kind| kind.in_lane(*lane))
     })
 }

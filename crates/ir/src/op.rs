@@ -240,6 +240,16 @@ pub enum Unit {
 }
 
 impl Unit {
+    /// The one with a single register for 1, 2, 4 or 8 bytes.
+    pub const fn of_size(size: u32) -> Unit {
+        match size {
+            ..=1 => Unit::B8,
+            2 => Unit::B16,
+            3 | 4 => Unit::B32,
+            _ => Unit::B64,
+        }
+    }
+
     pub const fn size(self) -> u32 {
         match self {
             Unit::B8 => 1,
@@ -362,8 +372,11 @@ pub struct BulkCopy {
 pub enum CopyShape {
     Linear(Element),
     /// The source, or the target, is the address of a [tensor's map](crate::tensor::TensorMap).
-    FromTensor,
-    ToTensor,
+    Tensor {
+        is_load: bool,
+        rank: u8,
+        is_column: bool,
+    },
 }
 
 /// A step inside a block.

@@ -1,6 +1,6 @@
 //! Descriptions of tensors in global memory, from which boxes are copied to and from shared memory.
 
-use std::array;
+use std::ops::Range;
 
 use crate::{AtomicOp, Format, Sign};
 
@@ -29,6 +29,12 @@ pub enum Field {
     Swizzle,
     /// Whether what lies outside the tensor reads as NaN, and not as zero.
     FillsWithNan,
+    /// If this is not 0, the box is a column of this many pixels, which a filter passes over in a batch of images.
+    Pixels,
+    /// For the dimensions of an image, from 1 on: how far the filter's first and last places lie from the first and
+    /// the last pixel.
+    LowerCorner(usize),
+    UpperCorner(usize),
 }
 
 impl Field {
@@ -40,11 +46,14 @@ impl Field {
             Field::Size(dimension) => (48 + 4 * dimension, 4),
             Field::BoxSize(dimension) => (68 + 4 * dimension, 4),
             Field::Step(dimension) => (88 + 4 * dimension, 4),
-            Field::LastDimension => (108, 4),
-            Field::Element => (112, 4),
-            Field::Interleave => (116, 4),
-            Field::Swizzle => (120, 4),
-            Field::FillsWithNan => (124, 4),
+            Field::LastDimension => (108, 1),
+            Field::Element => (109, 1),
+            Field::Interleave => (110, 1),
+            Field::Swizzle => (111, 1),
+            Field::FillsWithNan => (112, 1),
+            Field::Pixels => (114, 2),
+            Field::LowerCorner(dimension) => (112 + 4 * dimension, 2),
+            Field::UpperCorner(dimension) => (114 + 4 * dimension, 2),
         }
     }
 }
@@ -127,8 +136,10 @@ impl TensorMap {
         self.0[offset..][..size].iter().rev().fold(0, |value, &byte| value << 8 | u64::from(byte))
     }
 
+    /// A value that does not fit becomes the largest that does.
     pub fn set(&mut self, field: Field, value: u64) {
         let (offset, size) = field.place();
+        let value = value.min(u64::MAX >> (64 - 8 * size));
         self.0[offset..][..size].copy_from_slice(&value.to_le_bytes()[..size]);
     }
 
@@ -151,7 +162,12 @@ impl TensorMap {
         require(all(Field::Step, 8), "its element strides must be 1 to 8")?;
         require(row.is_multiple_of(CHUNK), "a row of its box must be a multiple of 16 bytes")?;
         require(swizzle == 0 || row <= CHUNK << swizzle, "a row of its box must not be longer than its swizzle")?;
-        require(tensor.counts().iter().product::<u64>() * row <= MAX_BOX_BYTES, "its box cannot fit in shared memory")?;
+        require(tensor.rows() * row <= MAX_BOX_BYTES, "its box cannot fit in shared memory")?;
+        let has_room = |at| tensor.sweep(at).is_some_and(|sweep| !sweep.is_empty());
+        require(
+            !tensor.is_column() || rank >= 3 && (1..rank - 1).all(has_room),
+            "its filter has no place in an image",
+        )?;
         let can_fill = self.get(Field::FillsWithNan) == 0 || matches!(element, Element::Float(_));
         require(can_fill, "only floating-point elements can be filled with NaN").map(|()| tensor)
     }
@@ -167,27 +183,50 @@ impl Tensor {
         if self.map.get(Field::FillsWithNan) != 0 { 0x7ff7 } else { 0 }
     }
 
-    /// How many rows the box has in each dimension, with 1 for the innermost.
-    fn counts(&self) -> [u64; MAX_RANK] {
-        let count = |at| self.map.get(Field::BoxSize(at)).div_ceil(self.map.get(Field::Step(at)));
-        array::from_fn(|dimension| if (1..self.rank).contains(&dimension) { count(dimension) } else { 1 })
+    pub fn is_column(&self) -> bool {
+        self.map.get(Field::Pixels) != 0
     }
 
-    /// Visits the box that starts at `corner` in the tensor, and at the address `shared`.
+    fn rows(&self) -> u64 {
+        let count = |at| self.map.get(Field::BoxSize(at)).div_ceil(self.map.get(Field::Step(at)));
+        if self.is_column() { self.map.get(Field::Pixels) } else { (1..self.rank).map(count).product() }
+    }
+
+    /// The places that a filter takes in one dimension of its images.
+    fn sweep(&self, at: usize) -> Option<Range<i64>> {
+        let corner = |field: fn(usize) -> Field| i64::from(self.map.get(field(at)) as i16);
+        (at + 1 < self.rank)
+            .then(|| corner(Field::LowerCorner)..self.map.get(Field::Size(at)) as i64 + corner(Field::UpperCorner))
+    }
+
+    /// Moves `place` on to the next row of the box that starts at `corner`.
+    fn advance(&self, place: &mut [i64], corner: &[i32]) {
+        for at in 1..self.rank {
+            let side = || i64::from(corner[at])..i64::from(corner[at]) + self.map.get(Field::BoxSize(at)) as i64;
+            place[at] += self.map.get(Field::Step(at)) as i64;
+            match if self.is_column() { self.sweep(at) } else { Some(side()) } {
+                Some(Range { start, end }) if place[at] >= end => place[at] = start,
+                _ => break,
+            }
+        }
+    }
+
+    /// Visits the box that starts at `corner` in the tensor, and at the address `shared`. After the corner's own
+    /// coordinates may come the pixel of the filter, for each dimension of an image.
     pub fn walk(&self, corner: &[i32], shared: u64, mut visit: impl FnMut(Stretch)) {
-        let (map, counts, size) = (&self.map, self.counts(), i64::from(self.element.size()));
+        let (map, size) = (&self.map, i64::from(self.element.size()));
+        let mut place: Vec<i64> = corner[..self.rank].iter().map(|&coordinate| coordinate.into()).collect();
         let (length, pattern) = (map.get(Field::BoxSize(0)) * size as u64, (CHUNK << map.get(Field::Swizzle)) - CHUNK);
         let (first, end) = (i64::from(corner[0]) * size, map.get(Field::Size(0)) as i64 * size);
         // A swizzled row takes up the whole width of its swizzle.
         let (pitch, piece) = if pattern == 0 { (length, length) } else { (pattern + CHUNK, CHUNK) };
-        for row in 0..counts.iter().product() {
-            let (mut start, mut rest) = (Some(map.get(Field::Address)), row);
-            for at in 1..self.rank {
-                let index = i64::from(corner[at]) + (rest % counts[at] * map.get(Field::Step(at))) as i64;
-                let offset = (index as u64).wrapping_mul(map.get(Field::Stride(at - 1)));
-                start = start.filter(|_| (index as u64) < map.get(Field::Size(at))).map(|it| it.wrapping_add(offset));
-                rest /= counts[at];
-            }
+        for row in 0..self.rows() {
+            let start = (1..self.rank).try_fold(map.get(Field::Address), |start, at| {
+                let index = (place[at] + i64::from(corner.get(self.rank + at - 1).copied().unwrap_or(0))) as u64;
+                (index < map.get(Field::Size(at)))
+                    .then(|| start.wrapping_add(index.wrapping_mul(map.get(Field::Stride(at - 1)))))
+            });
+            self.advance(&mut place, corner);
             for offset in (0..length).step_by(piece as usize) {
                 let (plain, from) = (shared + row * pitch + offset, first + offset as i64);
                 let [before, inside] = [0, end].map(|edge| (edge - from).clamp(0, piece as i64) as u64);

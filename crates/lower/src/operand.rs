@@ -244,6 +244,7 @@ impl<'m> Lowering<'_, 'm> {
                 elements.iter().zip(values).try_for_each(|(element, &value)| self.write(element, value, ty))
             }
             (Operand::Vector(elements), _) if elements.len() == 1 => self.write_vector(elements.at(0), values, ty),
+            (Operand::Sink, _) => Ok(()),
             (_, &[value]) => self.write(operand, value, ty),
             _ => match self.destination(operand)? {
                 (register, targets) if targets.len() == values.len() => targets

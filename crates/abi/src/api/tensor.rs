@@ -16,27 +16,64 @@ fn store(map: TensorMap, target: Out<u8>) -> Result<()> {
     target.set_all(&map.0)
 }
 
+/// All but the box. `options` are the interleave, the swizzle and the fill.
+fn describe(
+    element: u32,
+    rank: u32,
+    address: u64,
+    arrays: (In<u64>, In<u64>, In<u32>),
+    options: [u32; 3],
+) -> Result<TensorMap> {
+    let (mut map, (sizes, strides, steps)) = (TensorMap([0; TensorMap::SIZE]), arrays);
+    if !(1..=MAX_RANK).contains(&(rank as usize)) {
+        return Err(Code::InvalidValue.because(format!("a tensor has 1 to {MAX_RANK} dimensions, not {rank}")));
+    }
+    map.set(Field::Address, address);
+    map.set(Field::LastDimension, (rank - 1).into());
+    map.set(Field::Element, ELEMENTS.get(element as usize).copied().unwrap_or(element.into()));
+    for (field, value) in [Field::Interleave, Field::Swizzle, Field::FillsWithNan].into_iter().zip(options) {
+        map.set(field, value.into());
+    }
+    for dimension in 0..rank as usize {
+        Code::InvalidValue.unless(sizes.at(dimension)? <= 1 << 32)?;
+        map.set(Field::Size(dimension), sizes.at(dimension)?);
+        map.set(Field::Step(dimension), steps.at(dimension)?.into());
+        map.set(Field::BoxSize(dimension), 1);
+        if let Some(inner) = dimension.checked_sub(1) {
+            map.set(Field::Stride(inner), strides.at(inner)?);
+        }
+    }
+    Ok(map)
+}
+
 entry_points! {
     fn cuTensorMapEncodeTiled(
         _, target: Out<u8>, element: u32, rank: u32, address: u64, sizes: In<u64>, strides: In<u64>, box_sizes: In<u32>,
         steps: In<u32>, interleave: u32, swizzle: u32, _promotion: u32, fill: u32,
     ) {
-        let mut map = TensorMap([0; TensorMap::SIZE]);
-        map.set(Field::Address, address);
-        map.set(Field::LastDimension, rank.wrapping_sub(1).into());
-        map.set(Field::Element, ELEMENTS.get(element as usize).copied().unwrap_or(element.into()));
-        map.set(Field::Interleave, interleave.into());
-        map.set(Field::Swizzle, swizzle.into());
-        map.set(Field::FillsWithNan, fill.into());
-        for dimension in (0..rank as usize).take_while(|_| rank as usize <= MAX_RANK) {
-            // No coordinate reaches the last element of the largest size, which is 2^32.
-            let size = sizes.at(dimension)?;
-            Code::InvalidValue.unless(size <= 1 << 32)?;
-            map.set(Field::Size(dimension), size.min(u32::MAX.into()));
+        let mut map = describe(element, rank, address, (sizes, strides, steps), [interleave, swizzle, fill])?;
+        for dimension in 0..rank as usize {
             map.set(Field::BoxSize(dimension), box_sizes.at(dimension)?.into());
-            map.set(Field::Step(dimension), steps.at(dimension)?.into());
-            if let Some(inner) = dimension.checked_sub(1) {
-                map.set(Field::Stride(inner), strides.at(inner)?);
+        }
+        store(map, target)
+    }
+
+    fn cuTensorMapEncodeIm2col(
+        _, target: Out<u8>, element: u32, rank: u32, address: u64, sizes: In<u64>, strides: In<u64>, lower: In<i32>,
+        upper: In<i32>, channels: u32, pixels: u32, steps: In<u32>, interleave: u32, swizzle: u32, _promotion: u32,
+        fill: u32,
+    ) {
+        let mut map = describe(element, rank, address, (sizes, strides, steps), [interleave, swizzle, fill])?;
+        Code::InvalidValue.unless(rank >= 3 && (1..=1024).contains(&pixels))?;
+        map.set(Field::BoxSize(0), channels.into());
+        map.set(Field::Pixels, pixels.into());
+        // The dimensions of an image share 16 bits for each corner.
+        let limit = 1 << (16 / (rank - 2) - 1);
+        for dimension in 1..rank as usize - 1 {
+            for (field, offsets) in [(Field::LowerCorner(dimension), lower), (Field::UpperCorner(dimension), upper)] {
+                let offset = offsets.at(dimension - 1)?;
+                Code::InvalidValue.unless((-limit..limit).contains(&offset))?;
+                map.set(field, (offset as u16).into());
             }
         }
         store(map, target)

@@ -78,7 +78,7 @@ impl Request {
     fn stored(self, probe: &Probe, lane: usize, old: u128) -> u128 {
         let (class, count) = self.access.unit.registers();
         let bits = match self.motive {
-            Motive::Atomic(op) if old != 0 || !self.is_clean => {
+            Motive::Atomic(op) if count == 1 && (old != 0 || !self.is_clean) => {
                 let operand = Bits { undefined: probe.at(1, lane), value: probe.at(2, lane) };
                 rules::after_atomic(op, old as u64, operand).into()
             }

@@ -66,7 +66,7 @@ impl Shipment<'_> {
 
     fn search(&mut self, address: u64, size: usize, writes: bool) {
         let (block, thread, site, space) =
-            (self.number(), self.copy.thread, self.block.copy_site, specific(Space::Generic, address).0);
+            (self.number(), self.copy.threads.start, self.block.copy_site, specific(Space::Generic, address).0);
         let World { regions, time } = &mut *self.world;
         let horizon = self.block.order.horizon(time, self.work, space, thread as usize / WARP / 8 * 8);
         let Some(region) = find(regions, &mut self.block.shared, address, size) else { return };
@@ -82,7 +82,7 @@ impl Shipment<'_> {
     }
 
     pub fn land(self, parity: u64) {
-        let (thread, number) = (self.copy.thread, self.number());
+        let (thread, number) = (self.copy.threads.start, self.number());
         self.world.time.enter(self.work, number);
         let now = self.world.time.stamp(self.world.time.now());
         for &Piece { to, from, size } in &self.copy.pieces {

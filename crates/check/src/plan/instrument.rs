@@ -227,7 +227,8 @@ impl Rewriter<'_> {
 
     fn access(&mut self, access: Access, motive: Motive, Step { results, operands, .. }: &Step<Action>) {
         self.need(&operands[..1], Need::Address);
-        let stored = &operands[if motive == Motive::Atomic(AtomicOp::CompareExchange) { 2 } else { 1 }..];
+        let compared = if motive == Motive::Atomic(AtomicOp::CompareExchange) { access.unit.registers().1 } else { 0 };
+        let stored = &operands[1 + compared..];
         let (arguments, shadows) = ([&operands[..1], &self.shadows(stored), stored].concat(), self.shadows(results));
         let spot = self.report(Event::Access(access, motive), &shadows, &arguments);
         self.flow.connect(spot, self.nodes(stored));

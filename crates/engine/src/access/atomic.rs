@@ -2,7 +2,8 @@
 
 use lanescope_float::{Bf16, F16, Float};
 use lanescope_ir::address::specific;
-use lanescope_ir::{Access, Action, AtomicOp, Format, PhaseBarrier, Rounding, Sign, Space, Unit};
+use lanescope_ir::{Access, Action, AtomicOp, Class, Format, PhaseBarrier, Rounding, Sign, Space, Unit};
+use parking_lot::Mutex;
 
 use super::spaces::Target;
 use super::transfer::{check_each, unchecked};
@@ -18,6 +19,7 @@ use crate::{OutOfRange, Verb};
 pub(crate) fn atomic_handler(unit: Unit, op: AtomicOp, simd: Simd) -> Handler {
     match (unit, op) {
         (Unit::B32, AtomicOp::Add) => handler!(simd, |isa, context, step| atomic::<u32, 4, true>(isa, context, step)),
+        (Unit::B64x2, _) => handler!(simd, |isa, context, step| exchange_pairs(isa, context, step)),
         (Unit::B64, _) => handler!(simd, |isa, context, step| atomic::<u64, 8, false>(isa, context, step)),
         (Unit::B16, _) => handler!(simd, |isa, context, step| atomic::<u32, 2, false>(isa, context, step)),
         _ => handler!(simd, |isa, context, step| atomic::<u32, 4, false>(isa, context, step)),
@@ -60,6 +62,38 @@ fn atomic<T: Word, const SIZE: u32, const IS_ADD: bool>(isa: impl Isa, context: 
         registers.set_lanes(isa, step.results[0], olds);
     } else {
         registers.buffers.give(olds);
+    }
+    Ok(())
+}
+
+/// Exchanges 128 bits, always or if they are as expected.
+#[inline(always)]
+fn exchange_pairs(isa: impl Isa, Context { registers, spaces, pace, .. }: &mut Context, step: &Step) -> Outcome {
+    /// Not every processor has an instruction this wide.
+    static TURN: Mutex<()> = Mutex::new(());
+    let (access, addresses) = (access_of(step), step.operands[0]);
+    let compares = matches!(step.action, Action::Atomic(_, AtomicOp::CompareExchange));
+    check_each(spaces, (access, Verb::Atomic), registers.get(addresses), registers.active)?;
+    let (mut olds, _turn) = ([(); 2].map(|()| registers.buffers.take::<u64>()), TURN.lock());
+    for lane in registers.active.lanes() {
+        let word = |index: usize| u128::from(registers.get(step.operands[index]).at(lane, Class::B64));
+        let (pair, address) =
+            (|first| word(first) | word(first + 1) << 64, super::address_of(access, registers.get(addresses), lane));
+        let window = spaces.window(access.space, address, Verb::Atomic).ok_or(OutOfRange);
+        let old = window.and_then(|window| {
+            let old = window.load(address, 16)?;
+            if compares && old != pair(1) {
+                Ok(old)
+            } else {
+                window.store(address, 16, pair(if compares { 3 } else { 1 })).map(|()| old)
+            }
+        });
+        let old = old.map_err(|error| unchecked(error).in_lane(lane))?;
+        olds.iter_mut().zip([old, old >> 64]).for_each(|(lanes, half)| lanes.set(lane, half as u64));
+    }
+    pace.polled |= step.has_result;
+    for (slot, lanes) in step.results.into_iter().zip(olds) {
+        if step.has_result { registers.set_lanes(isa, slot, lanes) } else { registers.buffers.give(lanes) }
     }
     Ok(())
 }

@@ -1,5 +1,7 @@
 //! Bulk copies. They are checked when they start, and happen only when a thread waits for them.
 
+use std::ops::Range;
+
 use lanescope_ir::address::{SHARED_WINDOW, in_cluster, specific, split_shared};
 use lanescope_ir::tensor::{Element, Stretch, Tensor, TensorMap};
 use lanescope_ir::{AtomicOp, BulkCopy, CopyShape, PhaseBarrier, Space};
@@ -19,9 +21,9 @@ const BOX_ALIGNMENT: u32 = 128;
 /// Addresses are generic, and those in shared memory [name their block](in_cluster).
 #[derive(Clone)]
 pub struct Copy {
-    /// Who started it: a block's rank in the cluster, and a thread of that.
+    /// Who started it: a block's rank in the cluster, and threads of that.
     pub rank: usize,
-    pub thread: u32,
+    pub threads: Range<u32>,
     pub pieces: Vec<Piece>,
     pub barrier: Option<u64>,
     /// With the size of an element.
@@ -52,18 +54,18 @@ pub(crate) struct Carrier<'a> {
 
 impl Copy {
     fn is_in_batches_of(&self, rank: usize, first_thread: u32, lanes: Mask) -> bool {
-        let lane = self.thread.wrapping_sub(first_thread) as usize;
-        self.barrier.is_none() && self.rank == rank && lane < crate::LANES && lanes.contains(lane)
+        let mut own = self.threads.clone().map(|thread| thread.wrapping_sub(first_thread) as usize);
+        self.barrier.is_none() && self.rank == rank && own.any(|lane| lane < crate::LANES && lanes.contains(lane))
     }
 }
 
 impl Copies {
-    /// Starts one lane's copy, given its operands.
+    /// Starts the copy of some threads, given its operands.
     pub fn start(
         &mut self,
         spaces: &mut Spaces,
         observer: Option<&dyn Observer>,
-        (how, thread): (BulkCopy, u32),
+        (how, threads): (BulkCopy, Range<u32>),
         operands: &[u64],
     ) -> Result<(), FaultKind> {
         let [to, from, barrier, mask, ref rest @ ..] = *operands else { return Ok(()) };
@@ -79,8 +81,15 @@ impl Copies {
             };
             let named = |it: &Piece| Piece { to: name(it.to, receiver), from: it.from.map(|at| name(at, None)), ..*it };
             let barrier = (barrier != 0).then(|| name(barrier, receiver));
-            let copy =
-                Copy { rank, thread, pieces: pieces.iter().map(named).collect(), barrier, reduction, filler, age: 0 };
+            let copy = Copy {
+                rank,
+                threads: threads.clone(),
+                pieces: pieces.iter().map(named).collect(),
+                barrier,
+                reduction,
+                filler,
+                age: 0,
+            };
             for &Piece { to, from, size } in &copy.pieces {
                 from.map(|from| spaces.locate((Space::Generic, from), size, 1, Verb::Read).map(drop)).transpose()?;
                 spaces.locate((Space::Generic, to), size, 1, Verb::Write)?;
@@ -119,9 +128,11 @@ impl Spaces<'_> {
         (to, from): (u64, u64),
         rest: &[u64],
     ) -> Result<(Vec<Piece>, Element, u16), FaultKind> {
-        let (map, shared, verb) = match shape {
-            CopyShape::FromTensor => (from, to, Verb::Write),
-            CopyShape::ToTensor => (to, from, Verb::Read),
+        let (tensor, shared, verb) = match shape {
+            CopyShape::Tensor { is_load, rank, is_column } => {
+                let (map, shared, verb) = if is_load { (from, to, Verb::Write) } else { (to, from, Verb::Read) };
+                (self.read_tensor(map, rank.into(), is_column)?, shared, verb)
+            }
             CopyShape::Linear(element) => {
                 let size = rest[0] as u32;
                 if !size.is_multiple_of(ALIGNMENT) {
@@ -135,7 +146,7 @@ impl Spaces<'_> {
                 return Ok((vec![Piece { to, from: Some(from), size }], element, 0));
             }
         };
-        let (tensor, mut pieces) = (self.read_tensor(map, rest.len())?, Vec::new());
+        let mut pieces = Vec::new();
         self.locate((Space::Generic, shared), ALIGNMENT, BOX_ALIGNMENT, verb)?;
         let corner: Vec<i32> = rest.iter().map(|&coordinate| coordinate as i32).collect();
         tensor.walk(&corner, shared, |Stretch { shared, global, size }| match verb {
@@ -145,7 +156,7 @@ impl Spaces<'_> {
         Ok((pieces, tensor.element, tensor.filler()))
     }
 
-    fn read_tensor(&mut self, address: u64, rank: usize) -> Result<Tensor, FaultKind> {
+    fn read_tensor(&mut self, address: u64, rank: usize, is_column: bool) -> Result<Tensor, FaultKind> {
         let mut map = TensorMap([0; TensorMap::SIZE]);
         self.locate((Space::Generic, address), TensorMap::SIZE as u32, MAP_ALIGNMENT, Verb::Read)?;
         let bad = |reason: &str| FaultKind::BadCopy(format!("its tensor map is not valid: {reason}"));
@@ -154,6 +165,9 @@ impl Spaces<'_> {
         }
         self.read_prefix(0, address, &mut map.0)?;
         let tensor = map.validate().map_err(bad)?;
+        if tensor.is_column() != is_column {
+            return Err(bad("only one of it and the copy is for im2col"));
+        }
         let mismatch = || bad(&format!("it has {} dimensions, and the copy {rank}", tensor.rank()));
         if tensor.rank() == rank { Ok(tensor) } else { Err(mismatch()) }
     }

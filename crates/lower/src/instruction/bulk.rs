@@ -23,9 +23,9 @@ const REDUCTIONS: [(Q, AtomicOp); 8] = [
 
 /// The qualifiers that a copy can have, other than its spaces and its reduction.
 #[rustfmt::skip]
-const KNOWN: [Q; 14] = [
+const KNOWN: [Q; 16] = [
     Q::MbarrierCompleteTxBytes, Q::BulkGroup, Q::MulticastCluster, Q::MulticastCluster16b, Q::L2CacheHint, Q::Weak,
-    Q::Noftz, Q::CtaGroup1, Q::Tile, Q::Dim1d, Q::Dim2d, Q::Dim3d, Q::Dim4d, Q::Dim5d,
+    Q::Noftz, Q::CtaGroup1, Q::Tile, Q::Dim1d, Q::Dim2d, Q::Dim3d, Q::Dim4d, Q::Dim5d, Q::Im2col, Q::Im2colNoOffs,
 ];
 
 impl<'m> Lowering<'_, 'm> {
@@ -47,8 +47,10 @@ impl<'m> Lowering<'_, 'm> {
         };
         let (to, from) = (side(0, target)?, side(1, source)?);
         let shape = match *i.types() {
-            _ if !extent.is_empty() && target == Space::Global => CopyShape::ToTensor,
-            _ if !extent.is_empty() => CopyShape::FromTensor,
+            _ if !extent.is_empty() => {
+                let is_column = i.has(Q::Im2col) || i.has(Q::Im2colNoOffs);
+                CopyShape::Tensor { is_load: target != Space::Global, rank: extent.len() as u8, is_column }
+            }
             [ty] if ty.kind() == TypeKind::Float => CopyShape::Linear(Element::Float(format_of(ty)?)),
             [ty] => CopyShape::Linear(Element::Integer(sign_of(ty), ty.bytes())),
             _ => CopyShape::Linear(Element::Integer(Sign::Unsigned, 1)),
@@ -61,8 +63,14 @@ impl<'m> Lowering<'_, 'm> {
         if i.has(Q::MbarrierCompleteTxBytes) {
             barrier = self.locate_operand(i, next, Some(Space::Shared)).map(|at| self.generic(at))?;
         }
+        if i.has(Q::Im2col) {
+            let offsets = self.read_vector(operand(i, next + 1)?, Type::U16, extent.len() - 2)?;
+            extent.extend(offsets.into_iter().map(|offset| self.extend(offset, Type::U16)));
+        }
         if i.has(Q::MulticastCluster) || i.has(Q::MulticastCluster16b) {
-            blocks = self.source(i, next + 1, Type::U16).map(|mask| self.extend(mask, Type::U16))?;
+            blocks = self
+                .source(i, next + 1 + usize::from(i.has(Q::Im2col)), Type::U16)
+                .map(|mask| self.extend(mask, Type::U16))?;
         }
         let copy = BulkCopy { shape, reduction: lookup(i, &REDUCTIONS) };
         self.b.push(Action::Copy(copy), &[], &[&[to, from, barrier, blocks], &extent[..]].concat());
@@ -101,7 +109,7 @@ impl<'m> Lowering<'_, 'm> {
             return unsupported();
         }
         let (map, value) = (self.locate_operand(i, 0, i.space())?, self.source(i, i.operands().len() - 1, ty)?);
-        self.store_unit(map.plus(offset as u32), if size == 8 { Unit::B64 } else { Unit::B32 }, value);
+        self.store_unit(map.plus(offset as u32), Unit::of_size(size as u32), value);
         Ok(())
     }
 

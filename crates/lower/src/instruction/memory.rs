@@ -277,7 +277,10 @@ impl<'m> Lowering<'_, 'm> {
                 ],
             )?
         };
-        if ty == Type::B128 || ty == Type::F32 && i.has(Q::Noftz) {
+        if ty == Type::B128 {
+            return self.wide_atomic(i, op);
+        }
+        if ty == Type::F32 && i.has(Q::Noftz) {
             return unsupported();
         }
         let (first, count) = (usize::from(i.opcode() == Opcode::Atom), i.vector_len());
@@ -297,6 +300,23 @@ impl<'m> Lowering<'_, 'm> {
         }
         self.order(i, Order::Acquire);
         if first == 0 { Ok(()) } else { self.write_vector(operand(i, 0)?, &olds, ty) }
+    }
+
+    fn wide_atomic(&mut self, i: Instruction<'m>, op: AtomicOp) -> Result {
+        let count = match op {
+            AtomicOp::Exchange => 1,
+            AtomicOp::CompareExchange => 2,
+            _ => return unsupported(),
+        };
+        let (at, olds) = (self.locate_operand(i, 1, i.space())?, [(); 2].map(|()| self.b.register(Class::B64)));
+        let mut operands = vec![at.base];
+        for index in 2..2 + count {
+            operands.extend(self.read_vector(operand(i, index)?, Type::B64, 2)?);
+        }
+        self.order(i, Order::Release);
+        self.b.push(Action::Atomic(at.access(Unit::B64x2, 16, strength_of(i)), op), &olds, &operands);
+        self.order(i, Order::Acquire);
+        self.write_vector(operand(i, 0)?, &olds, Type::B64)
     }
 
     /// `cp.async`, which reads at once and writes when it is waited for. Bytes that the source does not give are zeros.

@@ -102,19 +102,18 @@ SCENARIO(early_release) { mistakes<EARLY_RELEASE>(); }
 SCENARIO(too_many_bytes) { mistakes<TOO_MANY_BYTES>(); }
 SCENARIO(too_many_arrivals) { mistakes<TOO_MANY_ARRIVALS>(); }
 
-// Every block adds a tile to the tensor, over its corner, and then stores it in a row of its own.
+// Every block adds a tile to the tensor, over its corner, and then all its threads store it in one row.
 __global__ void scatter(const __grid_constant__ CUtensorMap map, int *rows, bool waits) {
     __shared__ alignas(128) int tile[32];
     tile[threadIdx.x] = threadIdx.x;
     ptx::fence_proxy_async();
     __syncthreads();
-    if (threadIdx.x == 0) {
-        int corner[] = {4, 1};
+    int corner[] = {4, 1};
+    if (threadIdx.x == 0)
         ptx::cp_reduce_async_bulk_tensor(ptx::space_global, ptx::space_shared, ptx::op_add, &map, corner, tile);
-        ptx::cp_async_bulk(ptx::space_global, ptx::space_shared, rows + 32 * blockIdx.x, tile, 128); // reused:race
-        ptx::cp_async_bulk_commit_group();
-        if (waits) ptx::cp_async_bulk_wait_group_read(ptx::n32_t<0>());
-    }
+    ptx::cp_async_bulk(ptx::space_global, ptx::space_shared, rows + 32 * blockIdx.x, tile, 128); // reused:race
+    ptx::cp_async_bulk_commit_group();
+    if (waits) ptx::cp_async_bulk_wait_group_read(ptx::n32_t<0>());
     __syncthreads();
     *(volatile int *)&tile[threadIdx.x] = -1; // reused:race
 }
@@ -133,6 +132,36 @@ void expect_scattered(bool waits) {
 SCENARIO(stores) { expect_scattered(true); }
 SCENARIO(reused) { expect_scattered(false); }
 SCENARIO(bad_map) { describe(Buffer<>().data, CU_TENSOR_MAP_DATA_TYPE_INT32, {8, 3}, {3, 4}, {}, CUDA_ERROR_INVALID_VALUE); }
+
+// What pixel (2,1) of a 3 by 3 filter sees, from the filter's second place on.
+__global__ void gather(const __grid_constant__ CUtensorMap map, int *out) {
+    __shared__ alignas(128) int column[16][4];
+    __shared__ uint64_t barrier;
+    ptx::mbarrier_init(&barrier, 1);
+    ptx::mbarrier_arrive_expect_tx(ptx::sem_release, ptx::scope_cta, ptx::space_shared, &barrier, sizeof column);
+    asm volatile("cp.async.bulk.tensor.4d.shared::cluster.global.im2col.mbarrier::complete_tx::bytes"
+                 " [%0], [%1, {4, 1, -1, 0}], [%2], {2, 1};"
+                 :: "l"(__cvta_generic_to_shared(column)), "l"(&map), "l"(__cvta_generic_to_shared(&barrier)) : "memory");
+    await(&barrier, 0);
+    for (int pixel = 0; pixel < 16; pixel++) out[pixel] = column[pixel][1];
+}
+
+// Two images of 5 by 4 pixels with 8 channels, padded by 1, for a convolution with a stride of 2.
+SCENARIO(im2col) {
+    Buffer<> images, out;
+    fill(images, 320, [](int index) { return index; });
+    CUtensorMap map;
+    cuuint64_t sizes[] = {8, 5, 4, 2}, strides[] = {32, 160, 640};
+    cuuint32_t steps[] = {1, 2, 2, 1};
+    int corner[] = {-1, -1};
+    OK(cuTensorMapEncodeIm2col(
+        &map, CU_TENSOR_MAP_DATA_TYPE_INT32, 4, images, sizes, strides, corner, corner, 4, 16, steps, {}, {}, {}, {}));
+    gather<<<1, 1>>>(map, out);
+    for (int place = 1; place <= 16; place++) {
+        int x = place % 3 * 2 - 1 + 2, y = place / 3 % 2 * 2 - 1 + 1, image = place / 6;
+        EQUAL(out.at(place - 1), x < 5 && image < 2 ? ((image * 4 + y) * 5 + x) * 8 + 5 : 0);
+    }
+}
 
 __global__ void __cluster_dims__(2, 2) rotate(int *out, bool syncs_before, bool syncs_after) {
     __shared__ int values[64];

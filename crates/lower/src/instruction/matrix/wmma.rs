@@ -45,12 +45,7 @@ impl<'m> Lowering<'_, 'm> {
         let (is_along, per_register) = (i.has(Q::Col) == i.has(Q::B), 32 / bits.min(32));
         self.converge();
         let places = self.places_in_matrix(i, &layout, (bits, is_along))?;
-        let unit = match if is_along { bits.max(32) } else { bits } {
-            8 => Unit::B8,
-            16 => Unit::B16,
-            32 => Unit::B32,
-            _ => Unit::B64,
-        };
+        let unit = Unit::of_size(if is_along { bits.max(32) } else { bits } / 8);
         let registers = places.chunks(if is_along { 1 } else { per_register as usize });
         if is_load {
             let load = |places: &[Location]| {
