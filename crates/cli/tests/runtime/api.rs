@@ -71,5 +71,5 @@ fn the_device_decides_the_limits_and_the_code() {
     );
     let ada = for_hopper(&["--device=sm_89"]).says(&["was compiled for sm_90a, and the device is sm_89"]);
     assert_eq!(ada.stdout, "sm_89, 1536 threads, 99 KiB, clusters 0: cudaErrorNoKernelImageForDevice, specific 0\n");
-    run(&["--device=sm_70"]).fails().says(&["the devices are sm_75, sm_80"]);
+    assert_eq!(run(&["--device=sm_70"]).says(&["the devices are sm_75, sm_80"]).status.code(), Some(2));
 }

@@ -40,7 +40,7 @@ enum Bug { NONE, NO_COPY_WAIT, NO_PRODUCT_WAIT, EARLY_RELEASE, TOO_MANY_BYTES, T
 // The last tile hangs over the end.
 constexpr int K = 232, TILES = 4, ROWS = 64 + 8;
 
-// The first 64 rows times the last 8. One warp fetches, two stages ahead of the four that multiply.
+// Minus the first 64 rows times the last 8. One warp fetches, two stages ahead of the four that multiply.
 template <Bug bug> __global__ void multiply(const __grid_constant__ CUtensorMap map, float *out) {
     __shared__ alignas(1024) half tiles[2][ROWS][64];
     __shared__ uint64_t full[2], empty[2];
@@ -58,15 +58,16 @@ template <Bug bug> __global__ void multiply(const __grid_constant__ CUtensorMap 
             ptx::space_cluster, ptx::space_global, tiles[tile % 2], &map, corner, &full[tile % 2]);
     }
     if (threadIdx.x >= 128) return;
-    float d[4];
+    float d0, d1, d2, d3;
     for (int tile = 0; tile < TILES; tile++) {
         if (bug != NO_COPY_WAIT || tile < TILES - 1) await(&full[tile % 2], tile / 2 % 2); // too_many_bytes:barrier
         asm volatile("wgmma.fence.sync.aligned;" ::: "memory");
         for (int k = 0; k < 64; k += 16) {
             uint64_t a = descriptor(&tiles[tile % 2][0][k]), b = descriptor(&tiles[tile % 2][64][k]);
-            asm volatile("{.reg .pred p; setp.ne.b32 p, %6, 0;" // no_copy_wait:race early_release:race
+            asm volatile("{.reg .pred p; setp.ne.b32 p, %6, 0;"
                          "wgmma.mma_async.sync.aligned.m64n8k16.f32.f16.f16 {%0,%1,%2,%3}, %4, %5, p, 1, 1, 0, 0;}"
-                         : "+f"(d[0]), "+f"(d[1]), "+f"(d[2]), "+f"(d[3]) : "l"(a), "l"(b), "r"(tile + k) : "memory");
+                         : "+f"(d0), "+f"(d1), "+f"(d2), "+f"(d3)
+                         : "l"(a), "l"(b), "r"(tile + k) : "memory"); // no_copy_wait:race early_release:race
         }
         asm volatile("wgmma.commit_group.sync.aligned;" ::: "memory");
         if (bug == NO_PRODUCT_WAIT && tile == TILES - 1) break;
@@ -75,7 +76,8 @@ template <Bug bug> __global__ void multiply(const __grid_constant__ CUtensorMap 
         asm volatile("wgmma.wait_group.sync.aligned 0;" ::: "memory");
     }
     int row = threadIdx.x / 32 * 16 + threadIdx.x % 32 / 4, column = threadIdx.x % 4 * 2;
-    for (int i = 0; i < 4; i++) out[(row + i / 2 * 8) * 8 + column + i % 2] = d[i]; // no_product_wait:race
+    float *corner = out + row * 8 + column;
+    corner[0] = -d0, corner[1] = -d1, corner[64] = -d2, corner[65] = -d3; // no_product_wait:race
 }
 
 // How many elements of the product are wrong.
@@ -90,7 +92,7 @@ template <Bug bug> int mistakes() {
     for (int index = 0; index < 512 && cudaDeviceSynchronize() == cudaSuccess; index++) {
         int sum = 0;
         for (int k = 0; k < K; k++) sum += value(index / 8 * K + k) * value((64 + index % 8) * K + k);
-        wrong += out.at(index) != sum;
+        wrong += out.at(index) != -sum;
     }
     return wrong;
 }
@@ -110,7 +112,8 @@ __global__ void scatter(const __grid_constant__ CUtensorMap map, int *rows, bool
     __syncthreads();
     int corner[] = {4, 1};
     if (threadIdx.x == 0)
-        ptx::cp_reduce_async_bulk_tensor(ptx::space_global, ptx::space_shared, ptx::op_add, &map, corner, tile);
+        ptx::cp_reduce_async_bulk_tensor(ptx::space_global, ptx::space_shared, ptx::op_add, &map, corner, tile); // reused:race
+    __syncwarp();
     ptx::cp_async_bulk(ptx::space_global, ptx::space_shared, rows + 32 * blockIdx.x, tile, 128); // reused:race
     ptx::cp_async_bulk_commit_group();
     if (waits) ptx::cp_async_bulk_wait_group_read(ptx::n32_t<0>());
