@@ -32,6 +32,7 @@ pub enum Problem {
     /// The shared memory of a block that has exited, or that the cluster does not have.
     NoSuchBlock {
         rank: usize,
+        has_exited: bool,
     },
 }
 

@@ -157,11 +157,7 @@ fn other_faults_say_what_went_wrong() {
     for (declarations, body, expected) in [
         ("", "trap;", FaultKind::Trap),
         ("", "mov.u32 r0, %pm0;", FaultKind::Unsupported("%pm0".into())),
-        (
-            "",
-            "movmatrix.sync.aligned.m8n8.trans.b16 r0, r1;",
-            FaultKind::Unsupported("movmatrix.sync.aligned.m8n8.trans.b16".into()),
-        ),
+        ("", "multimem.st.global.b32 [d0], r0;", FaultKind::Unsupported("multimem.st.global.b32".into())),
         ("", "bar.sync t;", FaultKind::BadBarrier { barrier: 16, threads: 0 }),
         ("", "ts: .branchtargets A, A; brx.idx t, ts; A: ret;", FaultKind::BadJump { index: 2 }),
         ("", "mov.u64 d0, 8; fp: .callprototype _ (); call d0, fp;", FaultKind::BadCall { address: 8 }),

@@ -54,7 +54,8 @@ pub fn whereabouts(access: &AccessFault, memory: &Memory) -> String {
         Problem::OutOfBounds => place,
         Problem::Misaligned { alignment } => format!("{place}, and must be a multiple of {alignment}"),
         Problem::ReadOnly => format!("{place}, which kernels cannot write"),
-        Problem::NoSuchBlock { rank } => format!("block {rank} of the cluster has exited or does not exist; {place}"),
+        Problem::NoSuchBlock { rank, has_exited: true } => format!("block {rank} of the cluster has exited; {place}"),
+        Problem::NoSuchBlock { rank, .. } => format!("the cluster has no block {rank}; {place}"),
         Problem::NotAtomic => format!("{place}; atomics work on global and shared memory only"),
     }
 }

@@ -94,6 +94,9 @@ fn race(accesses: &[(Actor, Verb); 2], bytes: &Bytes, gap: Gap) -> Finding {
     let (cause, help) = match gap {
         Gap::Lanes => ("with no barrier in between", "the lanes of a warp need not run in step: call __syncwarp()"),
         Gap::Warps => ("with no barrier in between", "call __syncthreads() between the two, or use atomics for both"),
+        Gap::Blocks if matches!(bytes.object, Object::Shared(_)) => {
+            ("and nothing orders the two blocks", "call cluster.sync() between the two")
+        }
         Gap::Blocks => (
             "and nothing orders the two blocks",
             "use atomics for both, or pass a flag with __threadfence(), or split the kernel in two",

@@ -53,6 +53,8 @@ impl Finding {
                 Activity::AtPhase { address, state } => {
                     let note = format!("the mbarrier at shared address {address:#x} {}", describe_phase(state));
                     self.notes.extend((!self.notes.contains(&note)).then_some(note));
+                    self.help =
+                        vec!["testing a barrier 10,000 times in a row without a change counts as waiting".into()];
                     format!("waiting for parity {} at mbarrier {address:#x}", state.parity())
                 }
             };

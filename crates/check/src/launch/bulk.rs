@@ -23,6 +23,13 @@ pub struct Shipment<'a> {
     pub common: &'a mut Common,
 }
 
+#[derive(Clone, Copy, PartialEq, Eq)]
+enum Use {
+    Source,
+    Target,
+    Barrier,
+}
+
 impl Shipment<'_> {
     fn number(&self) -> u64 {
         self.cluster[self.copy.rank]
@@ -39,9 +46,15 @@ impl Shipment<'_> {
                 self.pass_definedness(to, from, size);
             }
             if seeks_races {
-                from.into_iter().for_each(|from| self.search(from, size, false));
-                self.search(to, size, true);
+                from.into_iter().for_each(|from| self.search(from, size, Use::Source));
+                self.search(to, size, Use::Target);
+                for address in from.into_iter().chain([to]) {
+                    *self.block.shipped.entry((self.copy.threads.start, address)).or_default() += 1;
+                }
             }
+        }
+        if let Some(barrier) = self.copy.barrier.filter(|_| seeks_races) {
+            self.search(self.resolve(barrier), 8, Use::Barrier);
         }
     }
 
@@ -64,16 +77,20 @@ impl Shipment<'_> {
         }
     }
 
-    fn search(&mut self, address: u64, size: usize, writes: bool) {
+    fn search(&mut self, address: u64, size: usize, purpose: Use) {
         let (block, thread, site, space) =
             (self.number(), self.copy.threads.start, self.block.copy_site, specific(Space::Generic, address).0);
         let World { regions, time } = &mut *self.world;
         let horizon = self.block.order.horizon(time, self.work, space, thread as usize / WARP / 8 * 8);
         let Some(region) = find(regions, &mut self.block.shared, address, size) else { return };
         // Many blocks read one tensor, and their stamps would stand in each other's way.
-        let is_in_flight = writes || space == Space::Shared || address >= MOVED;
+        let (is_in_flight, is_atomic) = match purpose {
+            Use::Source => (space == Space::Shared || address >= MOVED, false),
+            Use::Target => (true, self.copy.reduction.is_some()),
+            Use::Barrier => (false, true),
+        };
         let when = if is_in_flight { Stamp::at(Stamp::NEVER) } else { time.stamp(time.now()) };
-        let stamp = when.of(site, writes, self.copy.reduction.filter(|_| writes).map(|_| Scope::Device)).by(thread);
+        let stamp = when.of(site, purpose != Use::Source, is_atomic.then_some(Scope::Device)).by(thread);
         let (tally, mut suspects) = (&mut self.common.tally, Vec::new());
         region.admit(self.work, || User { work: Arc::clone(self.work), block, thread, site }, tally);
         region.history.enter(time.era());
@@ -88,7 +105,12 @@ impl Shipment<'_> {
         for &Piece { to, from, size } in &self.copy.pieces {
             for address in from.into_iter().chain([to]) {
                 let address = self.resolve(address);
-                if let Some(region) = find(&mut self.world.regions, &mut self.block.shared, address, size as usize) {
+                // A later one in the same place keeps it busy.
+                if let Some(count @ 2..) = self.block.shipped.remove(&(thread, address)) {
+                    self.block.shipped.insert((thread, address), count - 1);
+                } else if let Some(region) =
+                    find(&mut self.world.regions, &mut self.block.shared, address, size as usize)
+                {
                     region.history.complete((address - region.base()) as usize, size as usize, thread, now);
                 }
             }

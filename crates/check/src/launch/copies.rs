@@ -42,7 +42,11 @@ impl Visit<'_, '_, '_> {
         for thread in self.threads() {
             let (batches, copies) = self.block.copies[queue].of(thread);
             let due = copies.partition_point(|copy| copy.batch + u64::from(pending) < *batches);
-            for Copy { address, size, .. } in copies.drain(..due) {
+            // A later one in the same place keeps it busy.
+            let mut busy: Vec<u64> = copies.range(due..).take_while(|_| due > 0).map(|copy| copy.address).collect();
+            busy.sort_unstable();
+            for Copy { address, size, .. } in copies.drain(..due).filter(|it| busy.binary_search(&it.address).is_err())
+            {
                 if let Some(region) = find(&mut self.world.regions, &mut self.block.shared, address, size) {
                     region.history.complete((address - region.base()) as usize, size, thread as u32, now);
                 }

@@ -67,6 +67,8 @@ struct Block {
     copies: [copies::Copies; 2],
     /// Of the latest bulk copy.
     copy_site: Site,
+    /// How many bulk copies each thread has in flight at an address.
+    shipped: HashMap<(u32, u64), u32>,
     warp_groups: [cluster::Rounds; (MAX_BLOCK_THREADS / WARP_GROUP) as usize],
     /// The lanes of each warp that have passed their cluster's barrier an odd number of times, and their warp group's.
     in_odd_round: [[u32; order::BLOCK_WARPS]; 2],

@@ -215,7 +215,7 @@ impl Spaces<'_> {
             (Space::Shared, (Some(rank), offset))
                 if rank < MAX_CLUSTER as usize && offset < self.shared.len() as u64 =>
             {
-                (Problem::NoSuchBlock { rank }, offset)
+                (Problem::NoSuchBlock { rank, has_exited: rank < self.neighbours.shared.len() }, offset)
             }
             _ => (problem, address),
         };

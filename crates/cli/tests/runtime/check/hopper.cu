@@ -2,6 +2,8 @@
 #include <cooperative_groups.h>
 #include <cuda.h>
 #include <cuda_fp16.h>
+#include <cuda_pipeline.h>
+#include <mma.h>
 
 #include <cuda/barrier>
 #include <cuda/ptx>
@@ -274,3 +276,41 @@ __global__ void rounds(int *out, bool waits_twice) {
 
 SCENARIO(every_round) { rounds<<<1, 64>>>(Buffer<>(), true); }
 SCENARIO(next_round) { rounds<<<1, 64>>>(Buffer<>(), false); }
+
+__global__ void __cluster_dims__(2) announce(const int *in) {
+    __shared__ alignas(16) int values[4];
+    __shared__ uint64_t barrier;
+    ptx::mbarrier_init(&barrier, 1); // unprepared_barrier:race
+    if (blockIdx.x == 1)
+        ptx::cp_async_bulk(ptx::space_cluster, ptx::space_global, values, in, 16, &barrier, uint16_t(3)); // unprepared_barrier:race
+    ptx::mbarrier_arrive_expect_tx(ptx::sem_release, ptx::scope_cta, ptx::space_shared, &barrier, 16);
+    await(&barrier, 0);
+    cg::this_cluster().sync();
+}
+SCENARIO(unprepared_barrier) { announce<<<2, 1>>>(Buffer<>()); }
+
+// Both stages of a pipeline use one buffer.
+__global__ void overlap(const int *in, int *out, bool is_bulk) {
+    __shared__ alignas(16) int values[4];
+    __shared__ uint64_t barriers[2];
+    for (int stage = 0; stage < 2; stage++) {
+        ptx::mbarrier_init(&barriers[stage], 1);
+        ptx::mbarrier_arrive_expect_tx(ptx::sem_release, ptx::scope_cta, ptx::space_shared, &barriers[stage], 16 * is_bulk);
+        if (is_bulk) ptx::cp_async_bulk(ptx::space_cluster, ptx::space_global, values, in + 4 * stage, 16, &barriers[stage]);
+        else __pipeline_memcpy_async(values, in + 4 * stage, 16);
+        __pipeline_commit();
+    }
+    await(&barriers[0], 0);
+    __pipeline_wait_prior(1);
+    *out = values[1]; // one_buffer:race one_bulk_buffer:race
+}
+SCENARIO(one_buffer) { overlap<<<1, 1>>>(Buffer<>(), Buffer<>(), false); }
+SCENARIO(one_bulk_buffer) { overlap<<<1, 1>>>(Buffer<>(), Buffer<>(), true); }
+
+__global__ void load_tile(const half *in, int stride, float *out) {
+    nvcuda::wmma::fragment<nvcuda::wmma::matrix_a, 16, 16, 16, half, nvcuda::wmma::row_major> tile;
+    nvcuda::wmma::load_matrix_sync(tile, in, stride); // odd_stride:misaligned
+    out[threadIdx.x] = tile.x[0];
+}
+SCENARIO(padded_stride) { load_tile<<<1, 32>>>(Buffer<half>(), 24, Buffer<float>()); }
+SCENARIO(odd_stride) { load_tile<<<1, 32>>>(Buffer<half>(), 18, Buffer<float>()); }

@@ -1,6 +1,6 @@
 //! `wmma`. Its fragments are opaque, and here they are those of `mma`, tile after tile.
 
-use lanescope_ir::{Action, IntOp, Reg, Sign, Unit};
+use lanescope_ir::{Action, Class, IntOp, Reg, Sign, Strength, Unit};
 use lanescope_ptx::{Instruction, Opcode, Qualifier as Q, Shape, Type};
 
 use super::shape_of;
@@ -21,6 +21,9 @@ struct Layout {
     /// The line and the element at which each tile starts.
     tiles: Vec<(u32, u32)>,
 }
+
+/// What must divide the address of each line in memory, unless the line is shorter. The manual asks for more.
+const LINE_ALIGNMENT: u32 = 16;
 
 impl Layout {
     fn of(i: Instruction, bits: u32) -> Result<Layout> {
@@ -86,6 +89,13 @@ impl<'m> Lowering<'_, 'm> {
         let element = self.b.int_with(IntOp::Mul, word, layout.share.into());
         let (major, minor) = if is_along { (row, element) } else { (element, row) };
         let (pitch, minor) = (bytes(self, stride), bytes(self, minor));
+        // Every matrix has at least four lines in memory, and two tell both the start and the stride.
+        let parity = self.b.int_with(IntOp::And, row, 1);
+        let line = self.b.int(IntOp::MulAdd, &[parity, pitch, origin.base]);
+        let alignment = LINE_ALIGNMENT.min(if is_along { layout.length } else { layout.lines } * bits / 8);
+        let check = Location { base: line, ..origin }.access(Unit::B8, alignment, Strength::Weak);
+        self.b.produce(Action::Load(check), Class::B32, &[line]);
+        self.converge();
         let first = self.b.int(IntOp::Add, &[origin.base, minor]);
         let first = self.b.int(IntOp::MulAdd, &[major, pitch, first]);
         let (mut places, step) = (Vec::new(), if is_along { 32 / bits.min(32) } else { 1 });
