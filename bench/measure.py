@@ -129,6 +129,7 @@ def overheads(options: list[str]) -> None:
     row("Start-up added to a hello program", f"{(hello - bare) * 1e3:.1f} ms")
     row("Empty launch, queued", f"{job('queued', 100_000).reported_seconds * 1e6:.1f} µs")
     row("Empty launch and a wait for it", f"{job('awaited', 20_000).reported_seconds * 1e6:.1f} µs")
+    row("Replaying a graph, for each node", f"{job('replays', 1000).reported_seconds * 1e6:.1f} µs")
     row("Peak memory beyond a 512 MiB allocation", f"{job('mebibytes', 512).peak_bytes / MIB - 512:.0f} MiB")
     row("Printing a million lines", f"{lines.seconds:.2f} s")
     row("Peak memory while printing them", f"{lines.peak_bytes / MIB:.0f} MiB")

@@ -79,7 +79,9 @@ impl Call {
             state::THREAD.with(|thread| thread.last_error.set(Some(error.code)));
         }
         match error.code {
-            Code::InvalidConfiguration | Code::InvalidPitch | Code::InvalidDirection if !self.is_runtime => {
+            Code::InvalidConfiguration | Code::InvalidPitch | Code::InvalidDirection | Code::InvalidFilter
+                if !self.is_runtime =>
+            {
                 Code::InvalidValue as u32
             }
             Code::InvalidFunction if !self.is_runtime => Code::InvalidHandle as u32,

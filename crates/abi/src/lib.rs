@@ -8,9 +8,11 @@
 mod entry;
 
 mod api;
+mod graph;
 mod handles;
 mod interrupt;
 mod pointers;
 mod process;
 mod segfault;
 mod state;
+mod transfer;

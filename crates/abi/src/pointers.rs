@@ -37,6 +37,8 @@ copy_whatever_the_target!(Out, In);
 unsafe impl<T> Send for Out<T> {}
 
 impl<T: Copy> Out<T> {
+    pub const NULL: Self = Self(std::ptr::null_mut());
+
     pub fn set(self, value: T) -> Result<()> {
         self.set_all(&[value])
     }
@@ -183,3 +185,5 @@ pub struct UserData(*mut c_void);
 
 // SAFETY: CUDA runs callbacks on its own threads, and the program knows that.
 unsafe impl Send for UserData {}
+// SAFETY: as above.
+unsafe impl Sync for UserData {}

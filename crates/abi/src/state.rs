@@ -1,6 +1,6 @@
 //! The one device that driver and runtime share, and each thread's view of it.
 
-use std::cell::{Cell, RefCell};
+use std::cell::{Cell, OnceCell, RefCell};
 use std::mem::ManuallyDrop;
 use std::sync::{Arc, OnceLock};
 
@@ -9,6 +9,7 @@ use smallvec::SmallVec;
 
 use crate::api::Configuration;
 use crate::entry::Call;
+use crate::graph::{Operation, capture};
 use crate::handles::{Handle, Table};
 use crate::{process, segfault};
 
@@ -30,7 +31,14 @@ pub struct Thread {
     pub last_error: Cell<Option<Code>>,
     pub capture_mode: Cell<u32>,
     pub in_callback: Cell<bool>,
-    stream_id: Cell<Option<u64>>,
+    id: OnceCell<u64>,
+}
+
+impl Thread {
+    /// Also that of its default stream.
+    pub fn id(&self) -> u64 {
+        *self.id.get_or_init(lanescope_device::unique_id)
+    }
 }
 
 thread_local! {
@@ -112,15 +120,28 @@ impl Call {
         context.check().map(|()| context)
     }
 
+    /// Queues `operation`, or adds it to the graph that the stream is being captured into.
+    pub fn submit(self, stream: Handle, operation: Operation) -> Result<()> {
+        let stream = self.stream_as_is(stream)?;
+        let Some(mut capture) = capture::of(&stream)? else { return operation.perform(&stream) };
+        if let Operation::Launch(launch) = &operation {
+            stream.context().check_launch(&launch.kernel, launch.shape, &launch.arguments)?;
+        }
+        capture.append(&stream, operation)
+    }
+
+    /// A stream for work that cannot be captured.
     pub fn stream(self, handle: Handle) -> Result<Stream> {
+        let stream = self.stream_as_is(handle)?;
+        capture::of(&stream)?.map_or(Ok(stream), |mut capture| Err(capture.refuse()))
+    }
+
+    pub fn stream_as_is(self, handle: Handle) -> Result<Stream> {
         let default = if self.per_thread { PER_THREAD_STREAM } else { LEGACY_STREAM };
         match if handle == Handle::NULL { default } else { handle } {
             LEGACY_STREAM => Ok(Stream::legacy(self.context_named(Handle::NULL)?)),
             PER_THREAD_STREAM => {
-                let id = THREAD.with(|thread| {
-                    thread.stream_id.update(|id| id.or_else(|| Some(lanescope_device::unique_id())));
-                    thread.stream_id.get().unwrap_or_default()
-                });
+                let id = THREAD.with(|thread| thread.id());
                 Ok(Stream::per_thread(self.context_named(Handle::NULL)?, id))
             }
             handle => self.primary().and_then(|_| Ok(Stream::clone(&*STREAMS.get(handle)?))),

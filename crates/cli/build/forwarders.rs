@@ -43,10 +43,11 @@ pub fn build(out: &Path, core: &str) -> Result<[&'static str; 3]> {
     let bytes = fs::read(out.join(core))?;
     let exports = ElfFile64::<object::Endianness>::parse(&*bytes)?.exports()?;
     let written = exports.iter().map(|export| export.name()).collect();
+    let mut forwarded = String::new();
     for library in &LIBRARIES {
         let soname = library.soname;
         let version = if library.major.is_some() { soname } else { "" };
-        fs::write(out.join(format!("{soname}.s")), library.assembly(&written)?)?;
+        fs::write(out.join(format!("{soname}.s")), library.assembly(&written, &mut forwarded)?)?;
         fs::write(out.join(format!("{soname}.map")), format!("{version} {{ global: cu*; __cuda*; local: *; }};\n"))?;
         crate::run(
             Command::new(env::var_os("RUSTC_LINKER").unwrap_or("cc".into()))
@@ -55,11 +56,13 @@ pub fn build(out: &Path, core: &str) -> Result<[&'static str; 3]> {
                 .arg(format!("-Wl,-soname,{soname},--version-script,{soname}.map,-rpath,$ORIGIN,-z,noexecstack")),
         )?;
     }
+    fs::write(out.join("forwarded.txt"), forwarded)?;
     Ok(LIBRARIES.map(|library| library.soname))
 }
 
 impl Library {
-    fn assembly(&self, written: &HashSet<&[u8]>) -> Result<String> {
+    /// Adds to `forwarded` which functions are written, for the coverage page.
+    fn assembly(&self, written: &HashSet<&[u8]>, forwarded: &mut String) -> Result<String> {
         let mut text = format!("{}.text\n", macros()?);
         for line in self.exports.lines().filter(|line| !line.starts_with('#')) {
             let (name, versions, suffix) = match line.split(' ').collect::<Vec<_>>()[..] {
@@ -73,6 +76,7 @@ impl Library {
             let mut candidates = self.major.map(|major| format!("lanescope_{name}_{major}")).into_iter();
             let is_written = |symbol: &String| written.contains(symbol.as_bytes());
             let target = candidates.find(is_written).or(Some(format!("lanescope_{name}")).filter(is_written));
+            forwarded.extend([if target.is_some() { "+" } else { "-" }, name, "\n"]);
             text += &function(name, target.clone());
             if let Some(suffix) = suffix {
                 text += &function(&format!("{name}{suffix}"), target.map(|target| target + "_per_thread"));

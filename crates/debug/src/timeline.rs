@@ -235,6 +235,7 @@ mod tests {
             grid: [BLOCKS, 1, 1],
             block: [256, 1, 1],
             cluster: None,
+            workspace: 0,
             dynamic_shared: 0,
             parameters: cells.address().to_le_bytes().into(),
             stack_limit: 0,

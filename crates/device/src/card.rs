@@ -25,6 +25,12 @@ pub const REGISTERS_PER_MULTIPROCESSOR: u32 = 64 << 10;
 /// PTX has no fixed registers. This count is the most that never limits occupancy.
 pub const REGISTERS_PER_THREAD: u32 = 32;
 
+/// The longest side of an array, and the most texels of a texture over flat memory.
+pub const IMAGE_SIDE: u32 = 1 << 17;
+pub const FLAT_TEXTURE: u32 = 1 << 28;
+pub const TEXTURE_ALIGNMENT: u32 = 512;
+pub const TEXTURE_PITCH_ALIGNMENT: u32 = 32;
+
 pub const PITCH_ALIGNMENT: u64 = 512;
 /// Stream priorities, from the least urgent to the most. They are kept and reported, and change no order.
 pub const PRIORITY_RANGE: [i32; 2] = [0, -5];

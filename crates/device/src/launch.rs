@@ -4,10 +4,10 @@ use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 use std::sync::{Arc, OnceLock};
 use std::time::Duration;
 
-use lanescope_check::{Found, Turn, Watcher};
+use lanescope_check::{Found, Origin, Turn, Watcher};
 use lanescope_debug::Debuggee;
 use lanescope_debuginfo::HostTrace;
-use lanescope_engine::{Channel, Control, Fault, FaultKind, Launch, Problem};
+use lanescope_engine::{Channel, Control, Fault, FaultKind, Kind, Launch, Problem};
 use lanescope_report::{Finding, Scene, Triple};
 
 use crate::instance::Compiled;
@@ -17,6 +17,8 @@ use crate::{Code, Context, Device, Kernel, Limit, Resources, Result, Stream, car
 
 /// How long running blocks get to say where they stand.
 const SURVEY_PATIENCE: Duration = Duration::from_millis(200);
+/// Cooperative groups keep a size and a counter there.
+const WORKSPACE_SIZE: u64 = 8;
 
 #[derive(Clone, Copy, Debug)]
 pub struct Shape {
@@ -24,6 +26,8 @@ pub struct Shape {
     pub block: [u32; 3],
     pub cluster: Option<[u32; 3]>,
     pub dynamic_shared: u64,
+    /// All its blocks are resident at once, and can wait for each other.
+    pub is_cooperative: bool,
 }
 
 /// A launch that the engine is working on.
@@ -47,6 +51,8 @@ impl Shape {
             }
         }
         let threads: u32 = block.iter().product();
+        let blocks: u64 = grid.into_iter().map(u64::from).product();
+        let resident = resources.resident_blocks(threads, dynamic_shared) * card::MULTIPROCESSORS;
         let too_many = |limit| format!("block {} has {threads} threads, and {limit}", Triple(block));
         if threads > card::THREADS_PER_BLOCK {
             Err((Code::InvalidConfiguration, too_many(format!("the limit is {}", card::THREADS_PER_BLOCK))))
@@ -70,6 +76,9 @@ impl Shape {
                 Code::LaunchOutOfResources,
                 format!("it declares {local} bytes of local and {shared} of shared memory"),
             ))
+        } else if self.is_cooperative && blocks > resident.into() {
+            let complaint = format!("it is cooperative and has {blocks} blocks, and only {resident} fit at once");
+            Err((Code::CooperativeLaunchTooLarge, complaint))
         } else {
             self.check_cluster(resources).map_err(|reason| (Code::InvalidClusterSize, reason))
         }
@@ -94,18 +103,31 @@ impl Shape {
     }
 }
 
-impl Stream {
-    /// Queues a launch. `arguments` are laid out as [`Kernel::parameters`] says.
-    pub fn launch(&self, kernel: &Arc<Kernel>, shape: Shape, arguments: Vec<u8>) -> Result<()> {
-        self.context().check()?;
-        let (compiled, resources) = self.context().compile(kernel)?;
+impl Context {
+    /// Compiles `kernel`, and checks a launch of it with this many bytes of arguments.
+    fn prepare(&self, kernel: &Kernel, shape: Shape, given: usize) -> Result<(Compiled, Shape)> {
+        self.check()?;
+        let (compiled, resources) = self.compile(kernel)?;
         let refuse = |code: Code, reason| code.because(format!("cannot launch `{kernel}`: {reason}"));
         let shape = Shape { cluster: shape.cluster.or(resources.clusters.required), ..shape };
         shape.check(&resources).map_err(|(code, reason)| refuse(code, reason))?;
-        let (given, wanted) = (arguments.len(), kernel.parameters()?.last().map_or(0, |last| last.end));
+        let wanted = kernel.parameters()?.last().map_or(0, |last| last.end);
         if given < wanted {
             return Err(refuse(Code::InvalidValue, format!("it takes {wanted} bytes of arguments, not {given}")));
         }
+        Ok((compiled, shape))
+    }
+
+    /// Fails where [`Stream::launch`] would.
+    pub fn check_launch(&self, kernel: &Kernel, shape: Shape, arguments: &[u8]) -> Result<()> {
+        self.prepare(kernel, shape, arguments.len()).map(drop)
+    }
+}
+
+impl Stream {
+    /// Queues a launch. `arguments` are laid out as [`Kernel::parameters`] says.
+    pub fn launch(&self, kernel: &Arc<Kernel>, shape: Shape, arguments: Vec<u8>) -> Result<()> {
+        let (compiled, shape) = self.context().prepare(kernel, shape, arguments.len())?;
         let host_trace = self.context().device.agent.as_ref().map(|_| HostTrace::capture()).unwrap_or_default();
         let (kernel, control, turn) = (Arc::clone(kernel), Arc::default(), self.next_turn());
         let running =
@@ -118,7 +140,12 @@ impl Stream {
 impl Context {
     fn run(self: &Arc<Self>, running: Arc<Running>, compiled: Compiled, turn: Option<Turn>, mut parameters: Vec<u8>) {
         let (device, Compiled { program, plan }) = (&*self.device, compiled);
-        let Shape { grid, block, cluster, dynamic_shared } = running.shape;
+        let Shape { grid, block, cluster, dynamic_shared, is_cooperative } = running.shape;
+        let allocate =
+            || device.allocate((self.id(), Origin::System), WORKSPACE_SIZE, Kind::Variable, Some("grid barrier"));
+        let Ok(workspace) = is_cooperative.then(|| allocate().map(|it| it.address())).transpose() else {
+            return self.fail(Code::OutOfMemory);
+        };
         let watcher = device.checking.as_ref().zip(plan).zip(turn).map(|((checking, plan), turn)| {
             let watcher = Watcher::new(&checking.checker, plan, turn, [grid, block], dynamic_shared as u32);
             running.watcher.get_or_init(|| watcher.into())
@@ -129,6 +156,7 @@ impl Context {
             grid,
             block,
             cluster,
+            workspace: workspace.unwrap_or(0),
             dynamic_shared: dynamic_shared as u32,
             parameters,
             stack_limit: self.limit(Limit::StackSize) as u32,
@@ -149,6 +177,7 @@ impl Context {
         let outcome = if self.check().is_ok() { self.execute(&running, launch) } else { Ok(()) };
         drop(stage);
         device.publish(running.take_findings());
+        workspace.inspect(|&address| device.free(address, Origin::System, None));
         device.running.fetch_sub(1, Relaxed);
         self.running.lock().retain(|other| !Arc::ptr_eq(other, &running));
 
@@ -212,7 +241,7 @@ fn code_for(fault: &Fault) -> Code {
         | FaultKind::BadBarrier { .. }
         | FaultKind::PartialWarp { .. }
         | FaultKind::BadCopy(_) => Code::IllegalInstruction,
-        FaultKind::StackOverflow { .. } => Code::IllegalAddress,
+        FaultKind::StackOverflow { .. } | FaultKind::BadTexture { .. } => Code::IllegalAddress,
         FaultKind::BadCall { .. } | FaultKind::BadJump { .. } => Code::InvalidPc,
         FaultKind::Cancelled => Code::LaunchTimeout,
         FaultKind::Internal(_) => Code::Unknown,

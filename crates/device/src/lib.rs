@@ -4,6 +4,7 @@
 //! A [`Context`] owns allocations and instances of [`Library`]s, and holds the sticky error of a failed kernel.
 //! Work is queued on a [`Stream`].
 
+mod array;
 pub mod card;
 mod checking;
 mod context;
@@ -26,6 +27,7 @@ mod stream;
 
 use std::sync::atomic::{AtomicU64, Ordering};
 
+pub use array::Array;
 pub use card::Card;
 pub use context::{Context, Limit};
 pub use copy::{Extent, Rows, Side, Timing};
@@ -34,10 +36,10 @@ pub use error::{Code, Error, Result};
 pub use event::Event;
 pub use kernel::{Clusters, Kernel, Resources};
 pub use lanescope_engine::{Allocation, Extent as Region, Kind, Memory};
-pub use lanescope_ir::tensor;
+pub use lanescope_ir::{tensor, texture};
 pub use lanescope_report::Misuse;
 pub use launch::Shape;
-pub use library::{Library, ptx_of};
+pub use library::{Library, link, ptx_of};
 pub use memory::is_device_address;
 pub use output::Console;
 pub use primary::Primary;

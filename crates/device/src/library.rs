@@ -26,6 +26,11 @@ pub fn ptx_of(image: &[u8]) -> Result<String> {
     Ok(lanescope_cubin::best_ptx(image, Card::current().architecture)?)
 }
 
+/// The PTX of several files as one.
+pub fn link(files: Vec<String>) -> Result<String> {
+    lanescope_lower::link(files).map_err(invalid_ptx)
+}
+
 impl From<lanescope_cubin::Error> for Error {
     fn from(error: lanescope_cubin::Error) -> Self {
         match error {

@@ -45,6 +45,10 @@ impl Stream {
         }
     }
 
+    pub fn is_legacy(&self) -> bool {
+        self.queue == QueueId::Legacy
+    }
+
     pub fn is_blocking(&self) -> bool {
         !matches!(self.queue, QueueId::NonBlocking(_))
     }

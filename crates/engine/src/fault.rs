@@ -58,6 +58,9 @@ pub enum FaultKind {
     Trap,
     /// The text of an instruction, or the name of a function, that is not implemented.
     Unsupported(String),
+    BadTexture {
+        handle: u64,
+    },
     StackOverflow {
         depth: u32,
         bytes: u64,

@@ -31,6 +31,7 @@ fn run(isa: impl Isa, context: &mut Context, step: &Step) -> Outcome {
         Action::Commit(Queue::Stores) => deferred.commit(registers.active),
         Action::Await(Queue::Stores, pending) => access::complete(deferred, registers.active, spaces, pending)?,
         Action::Copy(how) => start_copies(context, step, how)?,
+        Action::Sample(how) => access::look_up(context, step, how)?,
         Action::Commit(Queue::Copies) => copies.commit(spaces.rank, *first_thread, registers.active),
         Action::Await(Queue::Copies, pending) => {
             let observer = watch.map(|watch| watch.observer);

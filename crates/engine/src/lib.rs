@@ -50,6 +50,8 @@ pub struct Launch {
     pub block: [u32; 3],
     /// Its sides, which divide those of the grid, with at most [`MAX_CLUSTER`] blocks in all.
     pub cluster: Option<[u32; 3]>,
+    /// What kernels get for [`Input::Workspace`](lanescope_ir::Input::Workspace).
+    pub workspace: u64,
     pub dynamic_shared: u32,
     /// At least [`Program::parameter_size`] bytes.
     pub parameters: Vec<u8>,

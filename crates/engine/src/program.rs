@@ -52,7 +52,7 @@ pub(crate) struct Function {
     pub pinned: SlotSet,
 }
 
-/// What a probe, a product or a bulk copy takes and gives.
+/// What a probe, a product, a bulk copy or a lookup takes and gives.
 pub(crate) struct Signature {
     pub operands: Vec<Operand>,
     pub results: Vec<Operand>,
@@ -168,7 +168,7 @@ impl Function {
         let mut signatures = Vec::new();
         let mut compile_step = |(step, role): (&ir::Step<Action>, Option<Role>)| {
             let mut compiled = Step::compile(step, role, &slots, simd);
-            if matches!(step.action, Action::Probe { .. } | Action::Product(_) | Action::Copy(_)) {
+            if matches!(step.action, Action::Probe { .. } | Action::Product(_) | Action::Copy(_) | Action::Sample(_)) {
                 compiled.operands[0] = Slot(signatures.len() as u32);
                 signatures.push(Signature { operands: operands(&step.operands), results: operands(&step.results) });
             }

@@ -17,6 +17,7 @@ mod simplify;
 mod slots;
 mod source;
 pub mod tensor;
+pub mod texture;
 
 pub use builder::Builder;
 pub use lanescope_float::dot::Accumulation;

@@ -1,6 +1,7 @@
 //! The operations. Operands are named `a`, `b`, `c`, `d` in order.
 
 use crate::tensor::Element;
+use crate::texture::Lookup;
 use crate::{Class, Encoding, FunctionId, Product, Rounding};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -393,6 +394,7 @@ pub enum Action {
     /// A load for a deferred product. Its memory must not change until that is awaited.
     DeferredLoad(Access),
     Copy(BulkCopy),
+    Sample(Lookup),
     /// Makes a batch of what the thread has in a queue and in no batch yet. It may be empty.
     Commit(Queue),
     /// Completes the thread's batches, except so many of the newest.

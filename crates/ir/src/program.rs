@@ -69,6 +69,8 @@ pub enum Input {
     ThreadRank,
     /// A number that differs between launches.
     LaunchSerial,
+    /// The address of the memory through which the blocks of a cooperative launch meet, or 0.
+    Workspace,
     /// The shared address at which dynamic shared memory starts.
     DynamicSharedBase,
     DynamicSharedSize,

@@ -5,6 +5,7 @@
 mod function;
 mod instruction;
 mod kernel;
+mod link;
 mod module;
 mod operand;
 mod parameter;
@@ -14,6 +15,7 @@ mod special;
 
 use std::fmt;
 
+pub use link::link;
 pub use module::{Entry, Module, Parameter, Storage, Unsupported, Variable};
 
 /// What a kernel is translated for.

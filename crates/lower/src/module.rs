@@ -101,18 +101,22 @@ pub struct Module {
     pointer_targets: OnceLock<Vec<FunctionId>>,
 }
 
+pub(crate) fn parse_ptx(text: String) -> Result<ptx::Module, Error> {
+    let ptx = ptx::Module::parse(text);
+    if ptx.has_errors() {
+        let errors = ptx.errors().take(ERRORS_SHOWN).map(|error| error.render(FILE_NAME, ptx.text()).to_string());
+        return Err(Error(errors.collect::<Vec<_>>().join("\n")));
+    }
+    if ptx.address_size() != 64 {
+        return Err(Error("error: only modules with `.address_size 64` can run".to_owned()));
+    }
+    Ok(ptx)
+}
+
 impl Module {
     pub fn parse(text: String) -> Result<Module, Error> {
-        let ptx = ptx::Module::parse(text);
-        if ptx.has_errors() {
-            let errors = ptx.errors().take(ERRORS_SHOWN).map(|error| error.render(FILE_NAME, ptx.text()).to_string());
-            return Err(Error(errors.collect::<Vec<_>>().join("\n")));
-        }
-        if ptx.address_size() != 64 {
-            return Err(Error("error: only modules with `.address_size 64` can run".to_owned()));
-        }
         let mut module = Module {
-            ptx,
+            ptx: parse_ptx(text)?,
             entries: Vec::new(),
             entry_indices: HashMap::new(),
             variables: Vec::new(),

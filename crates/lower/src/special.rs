@@ -55,6 +55,10 @@ impl Lowering<'_, '_> {
             "%smid" => word(self, Input::Constant(0)),
             "%nsmid" => word(self, Input::Constant(16)),
             "%gridid" => self.b.input(Input::LaunchSerial, Class::B64),
+            "%envreg1" | "%envreg2" => {
+                let workspace = self.b.input(Input::Workspace, Class::B64);
+                self.b.compute(if name.text == "%envreg1" { Op::HighWord } else { Op::LowWord }, &[workspace])
+            }
             "%lanemask_eq" => lane_mask(self, 1, false),
             "%lanemask_ge" => lane_mask(self, u32::MAX, false),
             "%lanemask_gt" => lane_mask(self, u32::MAX << 1, false),

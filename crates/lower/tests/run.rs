@@ -61,6 +61,7 @@ fn prepare(
         grid: [blocks, 1, 1],
         block: [threads, 1, 1],
         cluster: None,
+        workspace: 0,
         dynamic_shared: 0,
         parameters: out.address().to_le_bytes().to_vec(),
         stack_limit: 1024,

@@ -107,6 +107,9 @@ fn headline(fault: &FaultKind, scene: Scene) -> Finding {
         FaultKind::PartialWarp { lanes } => {
             (Kind::WarpSync, format!("a matrix product needs a whole warp, and has only lanes {lanes:#010x}"))
         }
+        FaultKind::BadTexture { handle } => {
+            (Kind::InvalidAddress, format!("{handle:#x} is not a texture object, or that has been destroyed"))
+        }
         FaultKind::BadCopy(reason) => (Kind::InvalidAddress, format!("this bulk copy cannot be made: {reason}")),
         FaultKind::Deadlock(standings) => {
             let is_in_warp = standings.iter().any(|standing| standing.activity == Activity::AtWarpOperation);

@@ -27,6 +27,10 @@ const fn size(attribute: u32, value: u32) -> Row {
     Row { size: 8, ..int(attribute, value) }
 }
 
+const fn side(attribute: u32) -> Row {
+    int(attribute, IMAGE_SIDE)
+}
+
 /// An attribute whose field CUDA 13 removed.
 const fn old(attribute: u32, value: u32) -> Row {
     Row { removed_in_13: true, ..int(attribute, value) }
@@ -50,15 +54,21 @@ fn rows(card: Card) -> Vec<Row> { vec![
     old(13, 1_000_000),                     // clockRate, in kHz
     size(9, CONSTANT_MEMORY),
     int(75, card.architecture / 10), int(76, card.architecture % 10),
-    size(14, 512),                          // textureAlignment
-    size(51, 32),                           // texturePitchAlignment
+    size(14, TEXTURE_ALIGNMENT),
+    size(51, TEXTURE_PITCH_ALIGNMENT),
     old(15, 1),                             // deviceOverlap
     int(16, MULTIPROCESSORS),
     old(17, 0),                             // kernelExecTimeoutEnabled
     int(18, 0),                             // integrated
     int(19, 1),                             // canMapHostMemory
     old(20, 0),                             // computeMode
-    absent(2), old(69, 0), absent(37),      // the largest textures and surfaces
+    side(21), side(77), old(69, FLAT_TEXTURE),                       // the largest textures: 1D
+    side(22), side(23), side(73), side(74),                          // 2D, and with mipmaps
+    side(70), side(71), int(72, 16 * IMAGE_SIDE), side(45), side(46), // over pitched memory, and for gathers
+    side(24), side(25), side(26), side(47), side(48), side(49),      // 3D
+    side(52), side(42), side(43), side(27), side(28), side(29), side(53), side(54), // cubes and layers
+    side(55), side(56), side(57), side(58), side(59), side(60),      // the largest surfaces
+    side(61), side(62), side(63), side(64), side(65), side(66), side(67), side(68),
     size(30, 512),                          // surfaceAlignment
     int(31, 1),                             // concurrentKernels
     absent(5),                              // ECC, the PCI address, TCC
@@ -81,7 +91,7 @@ fn rows(card: Card) -> Vec<Row> { vec![
     int(89, 1),                             // concurrentManagedAccess
     int(90, 1),                             // computePreemptionSupported
     int(91, 1),                             // canUseHostPointerForRegisteredMem
-    int(95, 0), old(96, 0),                 // cooperativeLaunch, cooperativeMultiDeviceLaunch
+    int(95, 1), old(96, 0),                 // cooperativeLaunch, cooperativeMultiDeviceLaunch
     size(97, card.shared_per_block_opt_in()),
     absent(2),                              // the host's page tables, direct access to managed memory
     int(106, card.blocks),
@@ -89,7 +99,7 @@ fn rows(card: Card) -> Vec<Row> { vec![
     size(111, card.shared_reserved_per_block()),
     int(99, 1),                             // hostRegisterSupported
     absent(3),                              // sparse arrays, read-only registration, timeline semaphores
-    int(115, 1),                            // memoryPoolsSupported, which programs test before cudaMallocAsync
+    int(115, 1),                            // memoryPoolsSupported
     absent(6),                              // RDMA, handles for pools, deferred mapping, events between processes
     int(120, card.is_hopper_or_later().into()),                      // clusterLaunch
     Row { count: 0, ..int(127, card.is_hopper_or_later().into()) },  // tensor maps, which have no field

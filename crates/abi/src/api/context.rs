@@ -3,6 +3,7 @@
 use lanescope_device::{Code, Context, Limit, Result, card};
 
 use crate::entry::Call;
+use crate::graph::capture;
 use crate::handles::Handle;
 use crate::pointers::{In, Out};
 use crate::state::{self, CONTEXTS, PRIMARY_CONTEXT, THREAD};
@@ -126,11 +127,11 @@ entry_points! {
     }
 
     fn cuCtxSynchronize | cudaDeviceSynchronize | cudaThreadSynchronize(call) {
-        call.context_named(Handle::NULL)?.synchronize()
+        capture::refuse_waiting_for_all().and_then(|()| call.context_named(Handle::NULL)?.synchronize())
     }
 
     fn cuCtxSynchronize_v2(call, context: Handle) {
-        call.context_named(context)?.synchronize()
+        capture::refuse_waiting_for_all().and_then(|()| call.context_named(context)?.synchronize())
     }
 
     fn cuCtxGetLimit | cudaDeviceGetLimit | cudaThreadGetLimit(call, value: Out<u64>, which: u32) {

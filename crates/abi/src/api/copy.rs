@@ -1,11 +1,13 @@
 //! Copies and fills, flat and pitched.
 
-use lanescope_device::{Code, Extent, Misuse, Result, Rows, Side, Stream, Timing};
+use lanescope_device::{Code, Misuse, Result, Timing};
 
 use super::registration::symbol;
 use crate::entry::Call;
+use crate::graph::Operation;
 use crate::handles::Handle;
-use crate::pointers::{Address, In};
+use crate::pointers::Address;
+use crate::transfer::{End, Fill, Transfer, Volume};
 
 /// `cudaMemcpyKind`
 const HOST_TO_HOST: u32 = 0;
@@ -14,192 +16,144 @@ const DEVICE_TO_HOST: u32 = 2;
 const DEVICE_TO_DEVICE: u32 = 3;
 const INFERRED: u32 = 4;
 
-/// When a copy or fill happens: the forms without `Async` use the default stream.
-#[derive(Clone, Copy)]
-struct When(Handle, Timing);
+/// When a copy or fill happens: in a stream, or for the forms without `Async` at once in the default one.
+pub type When = Option<Handle>;
 
-const NOW: When = When(Handle::NULL, Timing::Blocking);
-
-fn on(stream: Handle) -> When {
-    When(stream, Timing::Asynchronous)
-}
-
-/// One end of a copy, as the program gave it.
-#[derive(Clone, Copy)]
-struct End {
-    address: Address,
-    pitch: usize,
-    /// The program said that this is device memory, so it is not taken for the host's even if it is unknown.
-    on_device: bool,
-}
-
-impl End {
-    fn is_pageable(self, stream: &Stream) -> bool {
-        !self.on_device && !stream.context().device().owns(self.address.get())
-    }
-
-    fn source(&self, stream: &Stream, extent: Extent) -> Result<Rows<Side<&[u8]>>> {
-        let side = match self.is_pageable(stream) {
-            true => Side::Pageable(self.address.bytes(extent.span(self.pitch)?)?),
-            false => Side::Device(self.address.get()),
-        };
-        Ok(Rows { start: side, pitch: self.pitch })
-    }
-
-    fn target(&mut self, stream: &Stream, extent: Extent) -> Result<Rows<Side<&mut [u8]>>> {
-        let side = match self.is_pageable(stream) {
-            true => Side::Pageable(self.address.bytes_mut(extent.span(self.pitch)?)?),
-            false => Side::Device(self.address.get()),
-        };
-        Ok(Rows { start: side, pitch: self.pitch })
+pub fn copy(call: Call, transfer: Transfer, when: When) -> Result<()> {
+    match when {
+        Some(stream) => call.submit(stream, Operation::Copy(transfer)),
+        None => transfer.run(&call.stream(Handle::NULL)?, Timing::Blocking),
     }
 }
 
-fn copy_ends(call: Call, mut to: End, from: End, extent: Extent, When(stream, timing): When) -> Result<()> {
-    let stream = call.stream(stream)?;
-    if extent.is_empty() {
-        return stream.context().check();
+pub fn fill(call: Call, fill: Fill, when: When) -> Result<()> {
+    match when {
+        Some(stream) => call.submit(stream, Operation::Fill(fill)),
+        None => fill.run(&call.stream(Handle::NULL)?, Timing::Blocking),
     }
-    stream.copy(to.target(&stream, extent)?, from.source(&stream, extent)?, extent, timing)
 }
 
-fn copy_2d(
-    call: Call,
-    to: (Address, usize),
-    from: (Address, usize),
-    extent: Extent,
-    kind: u32,
-    when: When,
-) -> Result<()> {
+/// Whether the program says that the target is on the device, and that the source is.
+pub fn sides_of(kind: u32) -> Result<[bool; 2]> {
     Code::InvalidDirection.unless((HOST_TO_HOST..=INFERRED).contains(&kind))?;
-    let to = End { address: to.0, pitch: to.1, on_device: matches!(kind, HOST_TO_DEVICE | DEVICE_TO_DEVICE) };
-    let from = End { address: from.0, pitch: from.1, on_device: matches!(kind, DEVICE_TO_HOST | DEVICE_TO_DEVICE) };
-    copy_ends(call, to, from, extent, when)
+    Ok([HOST_TO_DEVICE, DEVICE_TO_HOST].map(|one_way| kind == one_way || kind == DEVICE_TO_DEVICE))
 }
 
-fn copy(call: Call, to: Address, from: Address, size: usize, kind: u32, when: When) -> Result<()> {
-    copy_2d(call, (to, size), (from, size), Extent::flat(size), kind, when)
+fn pitched(to: (Address, usize), from: (Address, usize), [width, height]: [usize; 2], kind: u32) -> Result<Transfer> {
+    let ([is_to_device, is_from_device], volume) = (sides_of(kind)?, Volume::new([width, height, 1]));
+    Ok(Transfer { to: End::new(to.0, to.1, is_to_device), from: End::new(from.0, from.1, is_from_device), volume })
 }
 
-/// The program's end of a copy, and the device address of `size` bytes at `offset` in a variable.
-fn symbol_ends(
-    call: Call,
-    other: Address,
-    variable: Handle,
-    size: usize,
-    offset: usize,
-    kind: u32,
-) -> Result<(End, u64)> {
+pub fn flat(to: Address, from: Address, size: usize, kind: u32) -> Result<Transfer> {
+    pitched((to, size), (from, size), [size, 1], kind)
+}
+
+fn in_variable(call: Call, variable: Handle, size: usize, offset: usize) -> Result<End> {
     let variable = symbol(call, variable)?;
+    let address = variable.address.wrapping_add(offset as u64);
     if offset.checked_add(size).is_none_or(|end| end as u64 > variable.size) {
-        return Err(call.device()?.refuse(Misuse::Copy(size as u64), variable.address.wrapping_add(offset as u64)));
+        return Err(call.device()?.refuse(Misuse::Copy(size as u64), address));
     }
-    Ok((End { address: other, pitch: size, on_device: kind == DEVICE_TO_DEVICE }, variable.address + offset as u64))
+    Ok(End::on_device(address, size))
 }
 
-fn to_symbol(call: Call, to: Handle, from: Address, size: usize, offset: usize, kind: u32, when: When) -> Result<()> {
+pub fn to_symbol(call: Call, to: Handle, from: Address, size: usize, offset: usize, kind: u32) -> Result<Transfer> {
     Code::InvalidDirection.unless(matches!(kind, HOST_TO_DEVICE | DEVICE_TO_DEVICE | INFERRED))?;
-    let ((from, to), stream) = (symbol_ends(call, from, to, size, offset, kind)?, call.stream(when.0)?);
-    let extent = Extent::flat(size);
-    stream.copy(Rows { start: Side::Device(to), pitch: size }, from.source(&stream, extent)?, extent, when.1)
+    Ok(Transfer { to: in_variable(call, to, size, offset)?, ..flat(from, from, size, kind)? })
 }
 
-fn from_symbol(call: Call, to: Address, from: Handle, size: usize, offset: usize, kind: u32, when: When) -> Result<()> {
+pub fn from_symbol(call: Call, to: Address, from: Handle, size: usize, offset: usize, kind: u32) -> Result<Transfer> {
     Code::InvalidDirection.unless(matches!(kind, DEVICE_TO_HOST | DEVICE_TO_DEVICE | INFERRED))?;
-    let ((mut to, from), stream) = (symbol_ends(call, to, from, size, offset, kind)?, call.stream(when.0)?);
-    let extent = Extent::flat(size);
-    stream.copy(to.target(&stream, extent)?, Rows { start: Side::Device(from), pitch: size }, extent, when.1)
+    Ok(Transfer { from: in_variable(call, from, size, offset)?, ..flat(to, to, size, kind)? })
 }
 
-/// Half of `CUDA_MEMCPY2D`.
-#[derive(Clone, Copy)]
-#[repr(C)]
-struct DriverEnd {
-    x: usize,
-    y: usize,
-    memory_type: u32,
-    host: Address,
-    device: Address,
-    array: Handle,
-    pitch: usize,
+/// Fills rows with `count` values of `size` bytes each.
+pub fn rows_of(to: u64, pitch: usize, (value, size): (u32, usize), count: usize, height: usize) -> Result<Fill> {
+    let width = count.checked_mul(size).ok_or(Code::InvalidValue)?;
+    Ok(Fill { to: End::on_device(to, pitch), value, size, volume: Volume::new([width, height, 1]) })
 }
 
-#[derive(Clone, Copy)]
-#[repr(C)]
-struct DriverCopy {
-    from: DriverEnd,
-    to: DriverEnd,
-    width: usize,
-    height: usize,
-}
+/// Defines a blocking copy, and the one that takes a stream after the same parameters. The body gives the transfer.
+macro_rules! copies {
+    ($(
+        $($blocking:ident)|+, $($asynchronous:ident)|+ ($call:tt $(, $argument:ident: $type:ty)* $(,)?) $body:block
+    )*) => {$(const _: () = {
+        #[allow(clippy::too_many_arguments)]
+        fn transfer($call: Call $(, $argument: $type)*) -> Result<Transfer> $body
 
-impl DriverEnd {
-    fn end(self, width: usize) -> Result<End> {
-        let (base, on_device) = match self.memory_type {
-            1 => (self.host, false),
-            2 => (self.device, true),
-            3 => return Err(Code::NotSupported.because("CUDA arrays are not supported")),
-            4 => (self.device, false),
-            _ => return Err(Code::InvalidValue.into()),
-        };
-        let pitch = if self.pitch == 0 { width } else { self.pitch };
-        let offset = self.y.checked_mul(pitch).and_then(|row| row.checked_add(self.x)).ok_or(Code::InvalidValue)?;
-        Ok(End { address: base.offset(offset), pitch, on_device })
+        entry_points! {
+            fn $($blocking)|+(call $(, $argument: $type)*) {
+                copy(call, call.context().and_then(|_| transfer(call $(, $argument)*))?, None)
+            }
+
+            fn $($asynchronous)|+(call $(, $argument: $type)*, stream: Handle) {
+                copy(call, transfer(call $(, $argument)*)?, Some(stream))
+            }
+        }
+    };)*};
+}
+pub(super) use copies;
+
+copies! {
+    cudaMemcpy, cudaMemcpyAsync(_, to: Address, from: Address, size: usize, kind: u32) {
+        flat(to, from, size, kind)
     }
-}
 
-fn driver_copy(call: Call, description: In<DriverCopy>, when: When) -> Result<()> {
-    let DriverCopy { from, to, width, height } = description.get()?;
-    copy_ends(call, to.end(width)?, from.end(width)?, Extent { width, height }, when)
-}
+    cuMemcpy, cuMemcpyAsync(_, to: Address, from: Address, size: usize) {
+        flat(to, from, size, INFERRED)
+    }
 
-/// Fills rows of `count` values each.
-fn fill_2d(call: Call, to: u64, pitch: usize, value: &[u8], count: usize, height: usize, when: When) -> Result<()> {
-    let width = count.checked_mul(value.len()).ok_or(Code::InvalidValue)?;
-    call.stream(when.0)?.fill(Rows { start: to, pitch }, value, Extent { width, height }, when.1)
-}
+    cuMemcpyHtoD_v2, cuMemcpyHtoDAsync_v2(_, to: Address, from: Address, size: usize) {
+        flat(to, from, size, HOST_TO_DEVICE)
+    }
 
-fn fill(call: Call, to: u64, value: &[u8], count: usize, when: When) -> Result<()> {
-    fill_2d(call, to, count.saturating_mul(value.len()), value, count, 1, when)
-}
+    cuMemcpyDtoH_v2, cuMemcpyDtoHAsync_v2(_, to: Address, from: Address, size: usize) {
+        flat(to, from, size, DEVICE_TO_HOST)
+    }
 
-/// The driver has four copies that differ in their direction alone.
-macro_rules! driver_copies {
-    ($($blocking:ident $asynchronous:ident $kind:ident,)*) => {$(entry_points! {
-        fn $blocking(call, to: Address, from: Address, size: usize) {
-            copy(call, to, from, size, $kind, NOW)
-        }
+    cuMemcpyDtoD_v2, cuMemcpyDtoDAsync_v2(_, to: Address, from: Address, size: usize) {
+        flat(to, from, size, DEVICE_TO_DEVICE)
+    }
 
-        fn $asynchronous(call, to: Address, from: Address, size: usize, stream: Handle) {
-            copy(call, to, from, size, $kind, on(stream))
-        }
-    })*};
-}
+    cudaMemcpyPeer, cudaMemcpyPeerAsync(call, to: Address, to_device: i32, from: Address, from_device: i32, size: usize) {
+        call.primary_of(to_device).and(call.primary_of(from_device))?;
+        flat(to, from, size, DEVICE_TO_DEVICE)
+    }
 
-driver_copies! {
-    cuMemcpy cuMemcpyAsync INFERRED,
-    cuMemcpyHtoD_v2 cuMemcpyHtoDAsync_v2 HOST_TO_DEVICE,
-    cuMemcpyDtoH_v2 cuMemcpyDtoHAsync_v2 DEVICE_TO_HOST,
-    cuMemcpyDtoD_v2 cuMemcpyDtoDAsync_v2 DEVICE_TO_DEVICE,
+    cudaMemcpy2D, cudaMemcpy2DAsync(
+        _, to: Address, to_pitch: usize, from: Address, from_pitch: usize, width: usize, height: usize, kind: u32,
+    ) {
+        pitched((to, to_pitch), (from, from_pitch), [width, height], kind)
+    }
+
+    cudaMemcpyToSymbol, cudaMemcpyToSymbolAsync(call, to: Handle, from: Address, size: usize, offset: usize, kind: u32) {
+        to_symbol(call, to, from, size, offset, kind)
+    }
+
+    cudaMemcpyFromSymbol, cudaMemcpyFromSymbolAsync(
+        call, to: Address, from: Handle, size: usize, offset: usize, kind: u32,
+    ) {
+        from_symbol(call, to, from, size, offset, kind)
+    }
 }
 
 /// Fills differ in the size of their value, which arrives in the low bytes of a register.
 macro_rules! fills {
     ($($size:literal: $flat:ident $flat_async:ident $pitched:ident $pitched_async:ident,)*) => {$(entry_points! {
         fn $flat(call, to: u64, value: u32, count: usize) {
-            fill(call, to, &value.to_le_bytes()[..$size], count, NOW)
+            fill(call, rows_of(to, count.saturating_mul($size), (value, $size), count, 1)?, None)
         }
 
         fn $flat_async(call, to: u64, value: u32, count: usize, stream: Handle) {
-            fill(call, to, &value.to_le_bytes()[..$size], count, on(stream))
+            fill(call, rows_of(to, count.saturating_mul($size), (value, $size), count, 1)?, Some(stream))
         }
 
         fn $pitched(call, to: u64, pitch: usize, value: u32, count: usize, height: usize) {
-            fill_2d(call, to, pitch, &value.to_le_bytes()[..$size], count, height, NOW)
+            fill(call, rows_of(to, pitch, (value, $size), count, height)?, None)
         }
 
         fn $pitched_async(call, to: u64, pitch: usize, value: u32, count: usize, height: usize, stream: Handle) {
-            fill_2d(call, to, pitch, &value.to_le_bytes()[..$size], count, height, on(stream))
+            fill(call, rows_of(to, pitch, (value, $size), count, height)?, Some(stream))
         }
     })*};
 }
@@ -209,65 +163,4 @@ fills! {
     1: cuMemsetD8_v2 cuMemsetD8Async cuMemsetD2D8_v2 cuMemsetD2D8Async,
     2: cuMemsetD16_v2 cuMemsetD16Async cuMemsetD2D16_v2 cuMemsetD2D16Async,
     4: cuMemsetD32_v2 cuMemsetD32Async cuMemsetD2D32_v2 cuMemsetD2D32Async,
-}
-
-entry_points! {
-    fn cudaMemcpy(call, to: Address, from: Address, size: usize, kind: u32) {
-        copy(call, to, from, size, kind, NOW)
-    }
-
-    fn cudaMemcpyAsync(call, to: Address, from: Address, size: usize, kind: u32, stream: Handle) {
-        copy(call, to, from, size, kind, on(stream))
-    }
-
-    fn cudaMemcpyPeer(call, to: Address, to_device: i32, from: Address, from_device: i32, size: usize) {
-        call.primary_of(to_device).and(call.primary_of(from_device))?;
-        copy(call, to, from, size, DEVICE_TO_DEVICE, NOW)
-    }
-
-    fn cudaMemcpyPeerAsync(
-        call, to: Address, to_device: i32, from: Address, from_device: i32, size: usize, stream: Handle,
-    ) {
-        call.primary_of(to_device).and(call.primary_of(from_device))?;
-        copy(call, to, from, size, DEVICE_TO_DEVICE, on(stream))
-    }
-
-    fn cudaMemcpy2D(
-        call, to: Address, to_pitch: usize, from: Address, from_pitch: usize, width: usize, height: usize, kind: u32,
-    ) {
-        copy_2d(call, (to, to_pitch), (from, from_pitch), Extent { width, height }, kind, NOW)
-    }
-
-    fn cudaMemcpy2DAsync(
-        call, to: Address, to_pitch: usize, from: Address, from_pitch: usize, width: usize, height: usize, kind: u32,
-        stream: Handle,
-    ) {
-        copy_2d(call, (to, to_pitch), (from, from_pitch), Extent { width, height }, kind, on(stream))
-    }
-
-    fn cuMemcpy2D_v2 | cuMemcpy2DUnaligned_v2(call, description: In<DriverCopy>) {
-        driver_copy(call, description, NOW)
-    }
-
-    fn cuMemcpy2DAsync_v2(call, description: In<DriverCopy>, stream: Handle) {
-        driver_copy(call, description, on(stream))
-    }
-
-    fn cudaMemcpyToSymbol(call, to: Handle, from: Address, size: usize, offset: usize, kind: u32) {
-        to_symbol(call, to, from, size, offset, kind, NOW)
-    }
-
-    fn cudaMemcpyToSymbolAsync(call, to: Handle, from: Address, size: usize, offset: usize, kind: u32, stream: Handle) {
-        to_symbol(call, to, from, size, offset, kind, on(stream))
-    }
-
-    fn cudaMemcpyFromSymbol(call, to: Address, from: Handle, size: usize, offset: usize, kind: u32) {
-        from_symbol(call, to, from, size, offset, kind, NOW)
-    }
-
-    fn cudaMemcpyFromSymbolAsync(
-        call, to: Address, from: Handle, size: usize, offset: usize, kind: u32, stream: Handle,
-    ) {
-        from_symbol(call, to, from, size, offset, kind, on(stream))
-    }
 }

@@ -4,8 +4,8 @@ use lanescope_device::{Code, Kernel, Result, Shape, card};
 
 use super::kernel::KERNELS;
 use crate::entry::Call;
+use crate::graph::{Launch, Operation};
 use crate::handles::Handle;
-use crate::interrupt;
 use crate::pointers::{Address, In, Out};
 use crate::state::THREAD;
 
@@ -56,28 +56,44 @@ struct Attribute {
     value: [u32; 16],
 }
 
-/// A launch, with the sides of its clusters.
-type Request = (Configuration, Option<[u32; 3]>);
+/// `CUDA_KERNEL_NODE_PARAMS`, as far as its versions and `cudaKernelNodeParams` agree.
+#[derive(Clone, Copy)]
+#[repr(C)]
+pub struct KernelNode {
+    kernel: Handle,
+    grid: Dim3,
+    block: Dim3,
+    shared: u32,
+    arguments: In<Address>,
+    extra: In<Address>,
+}
+
+/// A launch's shape and its stream.
+type Request = (Shape, Handle);
+
+impl Configuration {
+    fn request(self, is_cooperative: bool) -> Request {
+        let Configuration { grid: Dim3(grid), block: Dim3(block), shared: dynamic_shared, stream } = self;
+        (Shape { grid, block, cluster: None, dynamic_shared, is_cooperative }, stream)
+    }
+}
 
 impl<C: Into<Configuration>> Extended<C> {
-    /// Refuses the attributes that change what a launch means, but for its clusters. The rest are hints.
-    fn plain(self) -> Result<Request> {
-        let mut cluster = None;
+    /// The attributes that are not named here are hints.
+    fn request(self) -> Result<Request> {
+        let (mut shape, stream) = self.configuration.into().request(false);
+        let refuse = |feature| Err(Code::NotSupported.because(format!("{feature} are not supported")));
         for index in 0..self.attribute_count as usize {
             let Attribute { id, value, .. } = self.attributes.at(index)?;
-            let feature = match id {
-                2 if value[0] != 0 => "cooperative launches",
-                4 => {
-                    cluster = Some([value[0], value[1], value[2]]).filter(|&sides| sides != [0; 3]);
-                    continue;
-                }
-                7 | 12 => "events that a launch records",
-                13 if value[0] != 0 => "graphs",
-                _ => continue,
-            };
-            return Err(Code::NotSupported.because(format!("{feature} are not supported")));
+            match id {
+                2 => shape.is_cooperative = value[0] != 0,
+                4 => shape.cluster = Some([value[0], value[1], value[2]]).filter(|&sides| sides != [0; 3]),
+                7 | 12 => return refuse("events that a launch records"),
+                13 if value[0] != 0 => return refuse("graph nodes that kernels can change"),
+                _ => {}
+            }
         }
-        Ok((self.configuration.into(), cluster))
+        Ok((shape, stream))
     }
 }
 
@@ -109,56 +125,64 @@ fn unpack(extra: In<Address>) -> Result<Vec<u8>> {
     }
 }
 
-fn launch(
-    call: Call,
-    kernel: Handle,
-    (how, cluster): Request,
-    arguments: In<Address>,
-    extra: Option<In<Address>>,
-) -> Result<()> {
-    let stream = call.stream(how.stream)?;
+fn describe(kernel: Handle, shape: Shape, arguments: In<Address>, extra: Option<In<Address>>) -> Result<Launch> {
     let kernel = KERNELS.get(kernel).map_err(|error| error.code.because("the function is not a loaded kernel"))?;
     let arguments = match extra.filter(|extra| !extra.is_null()) {
         Some(extra) if arguments.is_null() => unpack(extra)?,
         Some(_) => return Err(Code::InvalidValue.because("arguments were given in both kernelParams and extra")),
         None => gather(&kernel, arguments)?,
     };
-    interrupt::watch();
-    stream.launch(
-        &kernel,
-        Shape { grid: how.grid.0, block: how.block.0, cluster, dynamic_shared: how.shared },
-        arguments,
-    )
+    Ok(Launch { kernel, shape, arguments })
+}
+
+fn launch(
+    call: Call,
+    kernel: Handle,
+    (shape, stream): Request,
+    arguments: In<Address>,
+    extra: Option<In<Address>>,
+) -> Result<()> {
+    call.primary()?;
+    call.submit(stream, Operation::Launch(describe(kernel, shape, arguments, extra)?))
+}
+
+impl KernelNode {
+    pub fn operation(self, call: Call) -> Result<Operation> {
+        let KernelNode { kernel, grid, block, shared, arguments, extra } = self;
+        let (shape, _) = Configuration { grid, block, shared: shared.into(), stream: Handle::NULL }.request(false);
+        let launch = describe(kernel, shape, arguments, Some(extra))?;
+        call.context()?.check_launch(&launch.kernel, shape, &launch.arguments).map(|()| Operation::Launch(launch))
+    }
 }
 
 /// How many clusters of a launch fit on the device at once, and the most blocks that one could have.
-fn cluster_occupancy(call: Call, kernel: Handle, (how, cluster): Request) -> Result<(u32, u32)> {
+fn cluster_occupancy(call: Call, kernel: Handle, (shape, _): Request) -> Result<(u32, u32)> {
     let resources = call.context()?.resources(&*KERNELS.get(kernel)?)?;
     let volume = |sides: [u32; 3]| sides.into_iter().fold(1, u32::saturating_mul).max(1);
-    let blocks = resources.resident_blocks(volume(how.block.0), how.shared) * card::MULTIPROCESSORS;
+    let blocks = resources.resident_blocks(volume(shape.block), shape.dynamic_shared) * card::MULTIPROCESSORS;
     let most = if resources.card.is_hopper_or_later() { resources.clusters.most_blocks() } else { 1 };
-    let size = cluster.or(resources.clusters.required).map_or(1, volume);
+    let size = shape.cluster.or(resources.clusters.required).map_or(1, volume);
     Code::InvalidClusterSize.unless(size <= most)?;
     Ok((blocks / size, resources.clusters.required.map_or(most, volume).min(blocks)))
 }
 
 entry_points! {
     fn cudaOccupancyMaxActiveClusters(call, count: Out<u32>, kernel: Handle, how: In<Extended<Configuration>>) {
-        count.set(cluster_occupancy(call, kernel, how.get()?.plain()?)?.0)
+        count.set(cluster_occupancy(call, kernel, how.get()?.request()?)?.0)
     }
 
     fn cuOccupancyMaxActiveClusters(call, count: Out<u32>, kernel: Handle, how: In<Extended<DriverConfiguration>>) {
-        count.set(cluster_occupancy(call, kernel, how.get()?.plain()?)?.0)
+        count.set(cluster_occupancy(call, kernel, how.get()?.request()?)?.0)
     }
 
     fn cudaOccupancyMaxPotentialClusterSize(call, size: Out<u32>, kernel: Handle, how: In<Extended<Configuration>>) {
-        size.set(cluster_occupancy(call, kernel, (how.get()?.configuration, None))?.1)
+        size.set(cluster_occupancy(call, kernel, how.get()?.configuration.request(false))?.1)
     }
 
     fn cuOccupancyMaxPotentialClusterSize(
         call, size: Out<u32>, kernel: Handle, how: In<Extended<DriverConfiguration>>,
     ) {
-        size.set(cluster_occupancy(call, kernel, (how.get()?.configuration.into(), None))?.1)
+        size.set(cluster_occupancy(call, kernel, Configuration::from(how.get()?.configuration).request(false))?.1)
     }
 
     fn __cudaPushCallConfiguration(_, grid: Dim3, block: Dim3, shared: u64, stream: Handle) {
@@ -174,11 +198,17 @@ entry_points! {
     fn cudaLaunchKernel | __cudaLaunchKernel(
         call, kernel: Handle, grid: Dim3, block: Dim3, arguments: In<Address>, shared: u64, stream: Handle,
     ) {
-        launch(call, kernel, (Configuration { grid, block, shared, stream }, None), arguments, None)
+        launch(call, kernel, Configuration { grid, block, shared, stream }.request(false), arguments, None)
+    }
+
+    fn cudaLaunchCooperativeKernel(
+        call, kernel: Handle, grid: Dim3, block: Dim3, arguments: In<Address>, shared: u64, stream: Handle,
+    ) {
+        launch(call, kernel, Configuration { grid, block, shared, stream }.request(true), arguments, None)
     }
 
     fn cudaLaunchKernelExC(call, how: In<Extended<Configuration>>, kernel: Handle, arguments: In<Address>) {
-        launch(call, kernel, how.get()?.plain()?, arguments, None)
+        launch(call, kernel, how.get()?.request()?, arguments, None)
     }
 
     fn cuLaunchKernel(
@@ -187,12 +217,20 @@ entry_points! {
     ) {
         let (grid, block) = (Dim3([grid_x, grid_y, grid_z]), Dim3([block_x, block_y, block_z]));
         let how = Configuration { grid, block, shared: shared.into(), stream };
-        launch(call, kernel, (how, None), arguments, Some(extra))
+        launch(call, kernel, how.request(false), arguments, Some(extra))
+    }
+
+    fn cuLaunchCooperativeKernel(
+        call, kernel: Handle, grid_x: u32, grid_y: u32, grid_z: u32, block_x: u32, block_y: u32, block_z: u32,
+        shared: u32, stream: Handle, arguments: In<Address>,
+    ) {
+        let (grid, block) = (Dim3([grid_x, grid_y, grid_z]), Dim3([block_x, block_y, block_z]));
+        launch(call, kernel, Configuration { grid, block, shared: shared.into(), stream }.request(true), arguments, None)
     }
 
     fn cuLaunchKernelEx(
         call, how: In<Extended<DriverConfiguration>>, kernel: Handle, arguments: In<Address>, extra: In<Address>,
     ) {
-        launch(call, kernel, how.get()?.plain()?, arguments, Some(extra))
+        launch(call, kernel, how.get()?.request()?, arguments, Some(extra))
     }
 }

@@ -3,7 +3,10 @@
 use lanescope_device::{Code, Kind, Region, Result, card};
 
 use super::context::handle_of;
+use super::pool;
+use super::volume::Sides;
 use crate::entry::Call;
+use crate::graph::{self, capture};
 use crate::handles::Handle;
 use crate::pointers::{Address, In, Out};
 
@@ -12,9 +15,16 @@ const HOST_FLAGS: u32 = 7;
 
 fn allocate(call: Call, pointer: Out<u64>, size: u64, kind: Kind) -> Result<()> {
     let context = call.context()?;
+    capture::refuse_side_effect()?;
     Code::InvalidValue.unless(size > 0 || call.is_runtime || kind == Kind::Pinned)?;
     pointer.set(0)?;
     pointer.set(context.allocate(size, kind)?)
+}
+
+fn allocate_rows(call: Call, pointer: Out<u64>, pitch: Out<u64>, width: u64, rows: u64) -> Result<()> {
+    let rounded = width.checked_next_multiple_of(card::PITCH_ALIGNMENT).ok_or(Code::OutOfMemory)?;
+    pitch.set(rounded)?;
+    allocate(call, pointer, rounded.saturating_mul(rows), Kind::Device)
 }
 
 fn region(call: Call, address: u64) -> Result<Region> {
@@ -66,32 +76,20 @@ fn pointer_attribute(call: Call, out: Out<u64>, attribute: u32, address: u64) ->
     }
 }
 
-/// `cudaChannelFormatDesc`
-#[derive(Default)]
-#[repr(C)]
-struct ChannelFormat([i32; 5]);
-
-plain_entry_points! {
-    fn cudaCreateChannelDesc(x: i32, y: i32, z: i32, w: i32, kind: i32) -> ChannelFormat {
-        ChannelFormat([x, y, z, w, kind])
-    }
-}
-
 entry_points! {
     fn cuMemAlloc_v2 | cudaMalloc(call, pointer: Out<u64>, size: u64) {
         allocate(call, pointer, size, Kind::Device)
     }
 
-    fn cuMemAllocAsync | cudaMallocAsync(call, pointer: Out<u64>, size: u64, stream: Handle) {
-        let stream = call.stream(stream)?;
-        stream.context().check()?;
-        pointer.set_with(|| stream.allocate(size))
+    fn cuMemAllocPitch_v2 | cudaMallocPitch(call, pointer: Out<u64>, pitch: Out<u64>, width: u64, height: u64) {
+        allocate_rows(call, pointer, pitch, width, height)
     }
 
-    fn cuMemAllocPitch_v2 | cudaMallocPitch(call, pointer: Out<u64>, pitch: Out<u64>, width: u64, height: u64) {
-        let rounded = width.checked_next_multiple_of(card::PITCH_ALIGNMENT).ok_or(Code::OutOfMemory)?;
-        pitch.set(rounded)?;
-        allocate(call, pointer, rounded.saturating_mul(height), Kind::Device)
+    /// The result is a `cudaPitchedPtr`: an address, a pitch, a width and a height.
+    fn cudaMalloc3D(call, result: Out<u64>, sides: Sides) {
+        let [width, height, depth] = sides.0.map(|side| side as u64);
+        result.at(2).set_all(&[width, height])?;
+        allocate_rows(call, result, result.at(1), width, height.saturating_mul(depth))
     }
 
     fn cuMemAllocManaged | cudaMallocManaged(call, pointer: Out<u64>, size: u64, attachment: u32) {
@@ -109,15 +107,14 @@ entry_points! {
     }
 
     fn cuMemFree_v2 | cudaFree(call, address: u64) {
-        call.context()?.free(address, &[Kind::Device, Kind::Managed])
+        let context = call.context()?;
+        capture::refuse_side_effect()?;
+        pool::forget(address);
+        if graph::release(address) { Ok(()) } else { context.free(address, &[Kind::Device, Kind::Managed]) }
     }
 
     fn cuMemFreeHost | cudaFreeHost(call, address: u64) {
         call.context()?.free(address, &[Kind::Pinned])
-    }
-
-    fn cuMemFreeAsync | cudaFreeAsync(call, address: u64, stream: Handle) {
-        call.stream(stream)?.free(address)
     }
 
     fn cuMemHostRegister | cuMemHostRegister_v2 | cudaHostRegister(call, address: Address, size: usize, flags: u32) {
@@ -178,16 +175,16 @@ entry_points! {
     }
 
     fn cuMemPrefetchAsync | cudaMemPrefetchAsync_12(call, address: u64, size: u64, _device: i32, stream: Handle) {
-        call.stream(stream).and(check_managed(call, address, size))
+        call.stream_as_is(stream).and(check_managed(call, address, size))
     }
 
     fn cuMemPrefetchAsync_v2 | cudaMemPrefetchAsync_v2 | cudaMemPrefetchAsync_13(
         call, address: u64, size: u64, _location: u64, _flags: u32, stream: Handle,
     ) {
-        call.stream(stream).and(check_managed(call, address, size))
+        call.stream_as_is(stream).and(check_managed(call, address, size))
     }
 
     fn cuStreamAttachMemAsync | cudaStreamAttachMemAsync(call, stream: Handle, address: u64, size: u64) {
-        call.stream(stream).and(check_managed(call, address, size))
+        call.stream_as_is(stream).and(check_managed(call, address, size))
     }
 }

@@ -1,18 +1,26 @@
 //! The entry points, by subject. Where driver and runtime agree on a signature, one body serves both.
 
+mod array;
 mod attributes;
+mod capture;
 mod context;
 mod copy;
 mod device;
 mod errors;
+mod graph;
 mod kernel;
 mod launch;
+mod link;
 mod lookup;
 mod memory;
 mod module;
+mod node;
+mod pool;
 mod registration;
 mod stream;
 mod tensor;
+mod texture;
+mod volume;
 
 pub use launch::Configuration;
 

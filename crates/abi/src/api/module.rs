@@ -49,10 +49,13 @@ fn from_memory(image: Address) -> Result<Arc<Library>> {
     Library::load(FatbinWrapper::at(image).map_or(image, |wrapper| wrapper.image).image()?)
 }
 
-fn from_file(path: Text) -> Result<Arc<Library>> {
+pub fn read_file(path: Text) -> Result<Vec<u8>> {
     let path = path.path()?;
-    let image = std::fs::read(path);
-    Library::load(&image.map_err(|error| Code::FileNotFound.because(format!("{}: {error}", path.display())))?)
+    std::fs::read(path).map_err(|error| Code::FileNotFound.because(format!("{}: {error}", path.display())))
+}
+
+fn from_file(path: Text) -> Result<Arc<Library>> {
+    Library::load(&read_file(path)?)
 }
 
 /// `CUjit_option`s for the logs. Each buffer's size is the option after it; the others tune NVIDIA's compiler.

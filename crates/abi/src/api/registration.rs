@@ -5,7 +5,7 @@
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
-use lanescope_device::{Code, Kernel, Library, Region, Result, ptx_of};
+use lanescope_device::{Code, Kernel, Library, Region, Result, link, ptx_of};
 use parking_lot::Mutex;
 
 use super::kernel::KERNELS;
@@ -51,14 +51,9 @@ impl FatbinWrapper {
 
     fn ptx(self) -> Result<String> {
         let parts = (0..).map_while(|index| self.parts.at(index).ok().filter(|part| part.get() != 0));
-        match parts.take(if self.version == 2 { 2 } else { 0 }).collect::<Vec<_>>()[..] {
-            [] => ptx_of(self.image.image()?),
-            [only] => ptx_of(only.image()?),
-            _ => Err(Code::NotSupported.because(
-                "this program links device code from several files, which is not supported\n  \
-                 = help: build it without `-rdc=true` or `-dc` (in CMake, CUDA_SEPARABLE_COMPILATION OFF)",
-            )),
-        }
+        let parts = if self.version == 2 { parts.collect() } else { Vec::new() };
+        let images = if parts.is_empty() { &[self.image] } else { &parts[..] };
+        link(images.iter().map(|image| ptx_of(image.image()?)).collect::<Result<_>>()?)
     }
 }
 

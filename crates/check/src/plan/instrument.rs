@@ -192,6 +192,10 @@ impl Rewriter<'_> {
                 self.need(operands, Need::Address);
                 self.report(Event::Copy, &[], &[]);
             }
+            Action::Sample(_) => {
+                self.need(operands, Need::Address);
+                results.iter().for_each(|&reg| self.set_shadow(reg, 0));
+            }
             Action::Product(product) => {
                 let (shadows, targets) = (self.shadows(operands), self.shadows(results));
                 let guards = u8::try_from(shadows.len()).unwrap_or(0).into();

@@ -1,6 +1,6 @@
 //! The CUDA APIs, through programs that check themselves.
 
-use crate::{Outcome, scenario};
+use crate::{Outcome, PROGRAMS, lanescope, scenario};
 
 /// One test for each scenario, with what it must say on stderr.
 macro_rules! scenarios {
@@ -26,8 +26,23 @@ scenarios! {
     "runtime.cu" ["--memory", "4"] small_memory ["the device has 1 of 4 MiB free"],
     "runtime.cu" [] forking ["forked"],
     "runtime.cu" [] exit_while_running ["exited while `await(int volatile*)` was running"],
+    "graphs.cu" [] capture [],
+    "graphs.cu" [] building ["the graph has a cycle"],
+    "graphs.cu" [] many_branches [],
+    "graphs.cu" [] bad_captures ["cudaStreamSynchronize: this call is not allowed", "has not waited for one"],
+    "graphs.cu" [] graph_memory [],
+    "graphs.cu" [] pools [],
+    "graphs.cu" [] cooperative ["it is cooperative and has 513 blocks, and only 512 fit at once"],
+    "textures.cu" ["--nvcc=--extended-lambda"] addressing [],
+    "textures.cu" ["--nvcc=--extended-lambda"] filtering [],
+    "textures.cu" ["--nvcc=--extended-lambda"] layers [],
+    "textures.cu" ["--nvcc=--extended-lambda"] formats ["linear filtering needs", "1, 2 or 4 equal channels"],
+    "textures.cu" ["--nvcc=--extended-lambda"] surfaces ["trap"],
+    "textures.cu" ["--nvcc=--extended-lambda"] destroyed_texture ["is not a texture object"],
+    "textures.cu" ["--nvcc=--extended-lambda"] volumes ["do not fit in an array of [10, 4, 3]"],
     "driver.cu" [] modules ["it takes 16 bytes of arguments, not 8"],
     "driver.cu" [] contexts [],
+    "driver.cu" [] linked_graph_with_a_texture [],
     "driver.cu" [] bad_images [":12:", "u33", "the fatbin is corrupt", "/no/such.ptx"],
     "driver.cu" [] lookup ["cuGLInit is not supported"],
 }
@@ -47,6 +62,15 @@ fn bad_calls_are_explained_once_each() {
         "which has been freed",
     ]);
     assert_eq!(outcome.stderr.matches("cudaIpcGetMemHandle is not supported").count(), 1);
+}
+
+#[test]
+fn the_checker_follows_the_edges_of_graphs_and_the_barriers_of_grids() {
+    let check = |name| Outcome::of(&mut lanescope(["check", "--skip=leak", &format!("{PROGRAMS}/graphs.cu"), name]));
+    for name in ["capture", "many_branches", "graph_memory", "cooperative"] {
+        check(name).succeeds().says(&["no findings"]);
+    }
+    check("missing_edge").fails().says(&["data race", "in another stream"]);
 }
 
 #[test]

@@ -34,6 +34,15 @@ fn programs_run_however_they_were_linked_and_compressed() {
 }
 
 #[test]
+fn device_code_is_linked_across_files() {
+    let [first, second] = ["linked_main.cu", "linked_part.cu"].map(|name| format!("{PROGRAMS}/{name}"));
+    for flag in ["-lineinfo", "-G"] {
+        let outcome = run(&build(&first, &["-rdc=true", flag, &second]), &["program"]).succeeds();
+        assert_eq!(outcome.says(&["out-of-bounds", "linked_part.cu:7"]).stdout, "part 40\nmain 42, calls 1\n");
+    }
+}
+
+#[test]
 fn a_static_runtime_is_redirected_in_a_library_that_a_child_opens() {
     let folder = build(HELLO, &["-shared", "-Xcompiler", "-fPIC"]);
     fs::write(folder.path().join("open.py"), "import ctypes\nctypes.CDLL('./program').main()\n").unwrap();

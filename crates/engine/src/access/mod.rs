@@ -6,6 +6,7 @@ mod bulk;
 mod deferred;
 mod spaces;
 mod stack;
+mod texture;
 mod transfer;
 
 pub(crate) use ahead::{Role, roles};
@@ -15,6 +16,7 @@ pub use bulk::{Copy, Piece};
 pub(crate) use deferred::{Deferred, complete, defer};
 pub(crate) use spaces::{Global, Neighbours, Spaces};
 pub(crate) use stack::Stack;
+pub(crate) use texture::look_up;
 pub(crate) use transfer::{load_handler, run_handler, store_handler};
 
 use lanescope_ir::{Access, Action};

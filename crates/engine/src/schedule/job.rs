@@ -112,6 +112,7 @@ impl Job {
             Input::ClusterSize(axis) => self.launch.cluster.map_or(1, |sides| sides[axis as usize].into()),
             Input::HasClusters => self.launch.cluster.is_some().into(),
             Input::LaunchSerial => self.serial,
+            Input::Workspace => self.launch.workspace,
             Input::DynamicSharedBase => self.launch.program.dynamic_shared_base.into(),
             Input::DynamicSharedSize => self.launch.dynamic_shared.into(),
             Input::StaticSharedSize => self.launch.program.shared_size().into(),

@@ -13,6 +13,7 @@ mod memory;
 mod movement;
 mod phase;
 mod sync;
+mod texture;
 mod video;
 
 use lanescope_ir::{Action, Class, Queue, Rendezvous, Scope, Transfer};
@@ -96,6 +97,9 @@ impl<'m> Lowering<'_, 'm> {
             O::WmmaMma => self.wmma_product(i),
             O::Ldmatrix | O::Stmatrix | O::Movmatrix => self.move_tiles(i),
             O::WgmmaMmaAsync | O::WgmmaFence | O::WgmmaCommitGroup | O::WgmmaWaitGroup => self.warp_group(i),
+            O::Tex | O::Tld4 => self.texture(i),
+            O::Txq | O::Suq => self.query_image(i),
+            O::Suld | O::Sust => self.surface(i),
             O::Alloca | O::Stacksave | O::Stackrestore => self.stack(i),
             O::Bra | O::Brx | O::Ret | O::Exit | O::Trap | O::Brkpt | O::Nanosleep => self.control(i),
             O::Call => self.call(i),

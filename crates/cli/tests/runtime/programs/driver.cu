@@ -119,3 +119,61 @@ SCENARIO(lookup) {
     OK(cuGetProcAddress("cuGLInit", &function, 12000, 0, &status));
     EQUAL(((CUresult(*)())function)(), CUDA_ERROR_NOT_SUPPORTED);
 }
+
+static const char SAMPLE[] = R"(.version 8.0 .target sm_75 .address_size 64
+.visible .func (.reg .f32 x) sample(.reg .u64 texture) {
+    .reg .f32 y, z, w;
+    tex.2d.v4.f32.f32 {x, y, z, w}, [texture, {0f3f800000, 0f3f000000}], {0, 1};
+})";
+static const char CALLER[] = R"(.version 8.0 .target sm_75 .address_size 64
+.extern .func (.reg .f32 x) sample(.reg .u64 texture);
+.visible .global .u32 result;
+.visible .entry read(.param .u64 texture) {
+    .reg .b32 r;
+    .reg .b64 d;
+    ld.param.u64 d, [texture];
+    call (r), sample, (d);
+    mul.f32 r, r, 255.0;
+    cvt.rni.u32.f32 r, r;
+    st.global.u32 [result], r;
+})";
+
+SCENARIO(linked_graph_with_a_texture) {
+    start();
+    CUlinkState linker;
+    CUmodule module;
+    CUdeviceptr result;
+    CUDA_KERNEL_NODE_PARAMS launch = {nullptr, 1, 1, 1, 1, 1, 1};
+    void *image;
+    OK(cuLinkCreate(0, nullptr, nullptr, &linker));
+    for (auto text : {CALLER, SAMPLE}) OK(cuLinkAddData(linker, CU_JIT_INPUT_PTX, (void *)text, strlen(text) + 1, "", 0, 0, 0));
+    OK(cuLinkComplete(linker, &image, nullptr));
+    OK(cuModuleLoadData(&module, image));
+    OK(cuLinkDestroy(linker));
+    OK(cuModuleGetFunction(&launch.func, module, "read"));
+    OK(cuModuleGetGlobal(&result, nullptr, module, "result"));
+
+    unsigned char texels[] = {1, 2, 30, 50};
+    CUDA_ARRAY_DESCRIPTOR shape = {2, 2, CU_AD_FORMAT_UNSIGNED_INT8, 1};
+    CUDA_RESOURCE_DESC resource = {CU_RESOURCE_TYPE_ARRAY};
+    CUDA_TEXTURE_DESC sampler = {{}, CU_TR_FILTER_MODE_LINEAR};
+    CUtexObject texture;
+    OK(cuArrayCreate(&resource.res.array.hArray, &shape));
+    OK(cuTexObjectCreate(&texture, &resource, &sampler, nullptr));
+    CUDA_MEMCPY3D copy = {};
+    copy.srcMemoryType = CU_MEMORYTYPE_HOST, copy.srcHost = texels;
+    copy.dstMemoryType = CU_MEMORYTYPE_ARRAY, copy.dstArray = resource.res.array.hArray;
+    copy.WidthInBytes = copy.Height = 2, copy.Depth = 1;
+
+    CUgraph graph;
+    CUgraphNode node;
+    CUgraphExec ready;
+    void *arguments[] = {&texture};
+    launch.kernelParams = arguments;
+    OK(cuGraphCreate(&graph, 0));
+    OK(cuGraphAddMemcpyNode(&node, graph, nullptr, 0, &copy, nullptr));
+    OK(cuGraphAddKernelNode(&node, graph, &node, 1, &launch));
+    OK(cuGraphInstantiate(&ready, graph, 0));
+    OK(cuGraphLaunch(ready, nullptr));
+    EQUAL(fetch(result), 40);
+}

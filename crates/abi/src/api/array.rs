@@ -1,0 +1,168 @@
+//! Arrays, and the two ways to describe their texels.
+
+use lanescope_device::texture::Texel;
+use lanescope_device::{Array, Code, Result};
+
+use super::volume::Sides;
+use crate::entry::Call;
+use crate::graph::capture;
+use crate::handles::{Handle, Table};
+use crate::pointers::{In, Out};
+
+pub static ARRAYS: Table<Array> = Table::new(Code::InvalidHandle);
+pub static MIPMAPS: Table<Mipmap> = Table::new(Code::InvalidHandle);
+
+pub struct Mipmap {
+    pub array: Array,
+    /// The arrays that stand for its levels, and die with it.
+    levels: Vec<Handle>,
+}
+
+/// `cudaChannelFormatDesc`
+#[derive(Clone, Copy, Default)]
+#[repr(C)]
+pub struct Channels {
+    bits: [u32; 4],
+    kind: u32,
+}
+
+/// A `CUarray_format`, and the number of channels.
+#[derive(Clone, Copy)]
+#[repr(C)]
+pub struct Format(u32, u32);
+
+/// Each `CUarray_format` with its kind and its bytes.
+const FORMATS: [(u32, (u32, u32)); 8] = [
+    (0x01, (Texel::UNSIGNED, 1)),
+    (0x02, (Texel::UNSIGNED, 2)),
+    (0x03, (Texel::UNSIGNED, 4)),
+    (0x08, (Texel::SIGNED, 1)),
+    (0x09, (Texel::SIGNED, 2)),
+    (0x0a, (Texel::SIGNED, 4)),
+    (0x10, (Texel::FLOAT, 2)),
+    (0x20, (Texel::FLOAT, 4)),
+];
+const SUPPORTED: &str =
+    "a texel must have 1, 2 or 4 equal channels: integers of 8, 16 or 32 bits, or floats of 16 or 32";
+
+impl Channels {
+    pub fn texel(self) -> Result<Texel> {
+        let channels = self.bits.iter().take_while(|&&bits| bits > 0).count() as u32;
+        let texel = Texel { kind: self.kind, bytes: self.bits[0] / 8, channels };
+        let is_valid = texel.is_valid() && Channels::of(texel).bits == self.bits;
+        if is_valid { Ok(texel) } else { Err(Code::InvalidChannels.because(SUPPORTED)) }
+    }
+
+    fn of(texel: Texel) -> Channels {
+        Channels {
+            bits: [0, 1, 2, 3].map(|at| if at < texel.channels { 8 * texel.bytes } else { 0 }),
+            kind: texel.kind,
+        }
+    }
+}
+
+impl Format {
+    pub fn texel(self) -> Result<Texel> {
+        let known = FORMATS.into_iter().find(|&(code, _)| code == self.0);
+        let texel = known.map(|(_, (kind, bytes))| Texel { kind, bytes, channels: self.1 });
+        texel.filter(|texel| texel.is_valid()).ok_or_else(|| Code::InvalidValue.because(SUPPORTED))
+    }
+
+    fn of(texel: Texel) -> Format {
+        let known = FORMATS.into_iter().find(|&(_, number)| number == (texel.kind, texel.bytes));
+        Format(known.map_or(0, |(code, _)| code), texel.channels)
+    }
+}
+
+/// `CUDA_ARRAY_DESCRIPTOR`
+#[derive(Clone, Copy)]
+#[repr(C)]
+struct Flat([usize; 2], Format);
+
+/// `CUDA_ARRAY3D_DESCRIPTOR`, with its flags.
+#[derive(Clone, Copy)]
+#[repr(C)]
+struct Deep([usize; 3], Format, u32);
+
+fn create(call: Call, texel: Texel, sides: [usize; 3], levels: u32, flags: u32) -> Result<Array> {
+    capture::refuse_side_effect().and_then(|()| Array::new(call.context()?, texel, sides, levels, flags))
+}
+
+fn add_mipmap(array: Array) -> Handle {
+    let levels = (0..array.image.levels).map(|level| ARRAYS.add(array.level(level))).collect();
+    MIPMAPS.add(Mipmap { array, levels })
+}
+
+plain_entry_points! {
+    fn cudaCreateChannelDesc(x: u32, y: u32, z: u32, w: u32, kind: u32) -> Channels {
+        Channels { bits: [x, y, z, w], kind }
+    }
+}
+
+entry_points! {
+    fn cudaMallocArray(call, array: Out<Handle>, channels: In<Channels>, width: usize, height: usize, flags: u32) {
+        array.set_with(|| Ok(ARRAYS.add(create(call, channels.get()?.texel()?, [width, height, 0], 1, flags)?)))
+    }
+
+    fn cudaMalloc3DArray(call, array: Out<Handle>, channels: In<Channels>, sides: Sides, flags: u32) {
+        array.set_with(|| Ok(ARRAYS.add(create(call, channels.get()?.texel()?, sides.0, 1, flags)?)))
+    }
+
+    fn cudaMallocMipmappedArray(call, mipmap: Out<Handle>, channels: In<Channels>, sides: Sides, levels: u32, flags: u32) {
+        mipmap.set_with(|| create(call, channels.get()?.texel()?, sides.0, levels, flags).map(add_mipmap))
+    }
+
+    fn cuArrayCreate_v2(call, array: Out<Handle>, description: In<Flat>) {
+        let Flat([width, height], format) = description.get()?;
+        array.set_with(|| Ok(ARRAYS.add(create(call, format.texel()?, [width, height, 0], 1, 0)?)))
+    }
+
+    fn cuArray3DCreate_v2(call, array: Out<Handle>, description: In<Deep>) {
+        let Deep(sides, format, flags) = description.get()?;
+        array.set_with(|| Ok(ARRAYS.add(create(call, format.texel()?, sides, 1, flags)?)))
+    }
+
+    fn cuMipmappedArrayCreate(call, mipmap: Out<Handle>, description: In<Deep>, levels: u32) {
+        let Deep(sides, format, flags) = description.get()?;
+        mipmap.set_with(|| create(call, format.texel()?, sides, levels, flags).map(add_mipmap))
+    }
+
+    fn cuMipmappedArrayGetLevel | cudaGetMipmappedArrayLevel(_, array: Out<Handle>, mipmap: Handle, level: u32) {
+        array.set(*MIPMAPS.get(mipmap)?.levels.get(level as usize).ok_or(Code::InvalidValue)?)
+    }
+
+    fn cuArrayDestroy | cudaFreeArray(call, array: Handle) {
+        if array == Handle::NULL && call.is_runtime { Ok(()) } else { ARRAYS.remove(array)?.free() }
+    }
+
+    fn cuMipmappedArrayDestroy | cudaFreeMipmappedArray(call, mipmap: Handle) {
+        if mipmap == Handle::NULL && call.is_runtime {
+            return Ok(());
+        }
+        let mipmap = MIPMAPS.remove(mipmap)?;
+        mipmap.levels.iter().for_each(|&level| drop(ARRAYS.remove(level)));
+        mipmap.array.free()
+    }
+
+    fn cudaArrayGetInfo(_, channels: Out<Channels>, sides: Out<Sides>, flags: Out<u32>, array: Handle) {
+        let array = ARRAYS.get(array)?;
+        channels.offer(Channels::of(array.image.texel));
+        sides.offer(Sides(array.sides));
+        flags.offer(array.flags);
+        Ok(())
+    }
+
+    fn cudaGetChannelDesc(_, channels: Out<Channels>, array: Handle) {
+        channels.set(Channels::of(ARRAYS.get(array)?.image.texel))
+    }
+
+    fn cuArrayGetDescriptor_v2(_, description: Out<Flat>, array: Handle) {
+        let array = ARRAYS.get(array)?;
+        description.set(Flat([array.sides[0], array.sides[1]], Format::of(array.image.texel)))
+    }
+
+    fn cuArray3DGetDescriptor_v2(_, description: Out<Deep>, array: Handle) {
+        let array = ARRAYS.get(array)?;
+        description.set(Deep(array.sides, Format::of(array.image.texel), array.flags))
+    }
+}

@@ -1,0 +1,227 @@
+//! Graphs as wholes: their shape, and launching them.
+
+use lanescope_device::{Code, Result};
+
+use crate::entry::Call;
+use crate::graph::{self, Executable, GRAPHS, Graph, Operation, graph_of};
+use crate::handles::{Handle, Table};
+use crate::pointers::{In, Out};
+
+pub static EXECUTABLES: Table<Executable> = Table::new(Code::InvalidValue);
+
+/// `CUgraphEdgeData`, which can let a kernel start early. Every edge is a full one here, which is all zeros.
+pub type EdgeData = [u8; 8];
+
+/// `CUgraphExecUpdateResultInfo`
+#[derive(Clone, Copy)]
+#[repr(C)]
+struct UpdateResult {
+    result: u32,
+    nodes: [Handle; 2],
+}
+
+pub fn handles(array: In<Handle>, count: usize) -> Result<Vec<Handle>> {
+    (0..count).map(|index| array.at(index)).collect()
+}
+
+/// Without an array it gives the number of `items`. With one, `count` is its length, and then the number written.
+fn list<T: Copy + Default>(mut items: Vec<T>, array: Out<T>, count: Out<usize>) -> Result<()> {
+    if array.input().is_null() {
+        return count.set(items.len());
+    }
+    let room = count.input().get()?;
+    count.set(room.min(items.len()))?;
+    items.truncate(room);
+    (0..room).try_for_each(|index| array.at(index).set(items.get(index).copied().unwrap_or_default()))
+}
+
+fn clear(edges: Out<EdgeData>, array: Out<Handle>, count: Out<usize>) -> Result<()> {
+    let count = if array.input().is_null() { 0 } else { count.input().get()? };
+    (0..count).for_each(|index| edges.at(index).offer([0; 8]));
+    Ok(())
+}
+
+fn list_edges(graph: Handle, from: Out<Handle>, to: Out<Handle>, count: Out<usize>) -> Result<()> {
+    let ((earlier, later), room) = (GRAPHS.get(graph)?.edges().into_iter().unzip(), count.input().get()?);
+    list(earlier, from, count).and_then(|()| count.set(room)).and_then(|()| list(later, to, count))
+}
+
+fn dependencies(node: Handle) -> Result<Vec<Handle>> {
+    graph_of(node)?.with_node(node, |node| Ok(node.dependencies.clone()))
+}
+
+fn dependents(node: Handle) -> Result<Vec<Handle>> {
+    Ok(graph_of(node)?.edges().into_iter().filter_map(|(from, to)| (from == node).then_some(to)).collect())
+}
+
+/// Adds edges or removes them. Each must be the other way before.
+fn set_edges(graph: Handle, from: In<Handle>, to: In<Handle>, count: usize, are_wanted: bool) -> Result<()> {
+    let graph = GRAPHS.get(graph)?;
+    handles(from, count)?.into_iter().zip(handles(to, count)?).try_for_each(|(from, to)| {
+        graph.with_node(from, |_| Code::InvalidValue.unless(from != to))?;
+        graph.with_node(to, |node| {
+            Code::InvalidValue.unless(node.dependencies.contains(&from) != are_wanted)?;
+            node.dependencies.retain(|&other| other != from);
+            node.dependencies.extend(are_wanted.then_some(from));
+            Ok(())
+        })
+    })
+}
+
+fn instantiate(call: Call, executable: Out<Handle>, graph: Handle, flags: u64) -> Result<()> {
+    const DEVICE_LAUNCH: u64 = 4;
+    Code::InvalidValue.unless(flags < 16)?;
+    if flags & DEVICE_LAUNCH != 0 {
+        return Err(Code::NotSupported.because("launching graphs from kernels is not supported"));
+    }
+    executable.set_with(|| Ok(EXECUTABLES.add(Executable::new(&*GRAPHS.get(graph)?, &call.context()?)?)))
+}
+
+entry_points! {
+    fn cuGraphCreate | cudaGraphCreate(call, graph: Out<Handle>, flags: u32) {
+        call.primary().and(Code::InvalidValue.unless(flags == 0))?;
+        graph.set_with(|| Ok(GRAPHS.add(Graph::default())))
+    }
+
+    fn cuGraphDestroy | cudaGraphDestroy(_, graph: Handle) {
+        GRAPHS.remove(graph).map(drop)
+    }
+
+    fn cuGraphClone | cudaGraphClone(_, clone: Out<Handle>, graph: Handle) {
+        clone.set_with(|| graph::duplicate(graph))
+    }
+
+    fn cuGraphNodeFindInClone | cudaGraphNodeFindInClone(_, found: Out<Handle>, original: Handle, clone: Handle) {
+        let clone = GRAPHS.get(clone)?;
+        let nodes = clone.nodes.lock();
+        found.set(*nodes.iter().find(|(_, node)| node.original == Some(original)).ok_or(Code::InvalidValue)?.0)
+    }
+
+    fn cuGraphDestroyNode | cudaGraphDestroyNode(_, node: Handle) {
+        graph::remove_node(node)
+    }
+
+    fn cuGraphNodeGetType | cudaGraphNodeGetType(_, node: Handle, kind: Out<u32>) {
+        graph_of(node)?.with_node(node, |node| kind.set(node.operation.kind()))
+    }
+
+    fn cuGraphGetNodes | cudaGraphGetNodes(_, graph: Handle, nodes: Out<Handle>, count: Out<usize>) {
+        list(GRAPHS.get(graph)?.nodes.lock().keys().copied().collect(), nodes, count)
+    }
+
+    fn cuGraphGetRootNodes | cudaGraphGetRootNodes(_, graph: Handle, roots: Out<Handle>, count: Out<usize>) {
+        let graph = GRAPHS.get(graph)?;
+        let nodes = graph.nodes.lock();
+        list(nodes.iter().filter(|(_, node)| node.dependencies.is_empty()).map(|(&root, _)| root).collect(), roots, count)
+    }
+
+    fn cuGraphGetEdges | cudaGraphGetEdges_12(_, graph: Handle, from: Out<Handle>, to: Out<Handle>, count: Out<usize>) {
+        list_edges(graph, from, to, count)
+    }
+
+    fn cuGraphGetEdges_v2 | cudaGraphGetEdges_v2 | cudaGraphGetEdges_13(
+        _, graph: Handle, from: Out<Handle>, to: Out<Handle>, edges: Out<EdgeData>, count: Out<usize>,
+    ) {
+        clear(edges, from, count).and_then(|()| list_edges(graph, from, to, count))
+    }
+
+    fn cuGraphNodeGetDependencies | cudaGraphNodeGetDependencies_12(
+        _, node: Handle, others: Out<Handle>, count: Out<usize>,
+    ) {
+        list(dependencies(node)?, others, count)
+    }
+
+    fn cuGraphNodeGetDependencies_v2 | cudaGraphNodeGetDependencies_v2 | cudaGraphNodeGetDependencies_13(
+        _, node: Handle, others: Out<Handle>, edges: Out<EdgeData>, count: Out<usize>,
+    ) {
+        clear(edges, others, count).and_then(|()| list(dependencies(node)?, others, count))
+    }
+
+    fn cuGraphNodeGetDependentNodes | cudaGraphNodeGetDependentNodes_12(
+        _, node: Handle, others: Out<Handle>, count: Out<usize>,
+    ) {
+        list(dependents(node)?, others, count)
+    }
+
+    fn cuGraphNodeGetDependentNodes_v2 | cudaGraphNodeGetDependentNodes_v2 | cudaGraphNodeGetDependentNodes_13(
+        _, node: Handle, others: Out<Handle>, edges: Out<EdgeData>, count: Out<usize>,
+    ) {
+        clear(edges, others, count).and_then(|()| list(dependents(node)?, others, count))
+    }
+
+    fn cuGraphAddDependencies | cudaGraphAddDependencies_12(
+        _, graph: Handle, from: In<Handle>, to: In<Handle>, count: usize,
+    ) {
+        set_edges(graph, from, to, count, true)
+    }
+
+    fn cuGraphAddDependencies_v2 | cudaGraphAddDependencies_v2 | cudaGraphAddDependencies_13(
+        _, graph: Handle, from: In<Handle>, to: In<Handle>, _edges: In<EdgeData>, count: usize,
+    ) {
+        set_edges(graph, from, to, count, true)
+    }
+
+    fn cuGraphRemoveDependencies | cudaGraphRemoveDependencies_12(
+        _, graph: Handle, from: In<Handle>, to: In<Handle>, count: usize,
+    ) {
+        set_edges(graph, from, to, count, false)
+    }
+
+    fn cuGraphRemoveDependencies_v2 | cudaGraphRemoveDependencies_v2 | cudaGraphRemoveDependencies_13(
+        _, graph: Handle, from: In<Handle>, to: In<Handle>, _edges: In<EdgeData>, count: usize,
+    ) {
+        set_edges(graph, from, to, count, false)
+    }
+
+    fn cuGraphInstantiateWithFlags | cudaGraphInstantiate | cudaGraphInstantiateWithFlags(
+        call, executable: Out<Handle>, graph: Handle, flags: u64,
+    ) {
+        instantiate(call, executable, graph, flags)
+    }
+
+    /// A log follows, which stays as it is.
+    fn cuGraphInstantiate | cuGraphInstantiate_v2(call, executable: Out<Handle>, graph: Handle) {
+        instantiate(call, executable, graph, 0)
+    }
+
+    fn cuGraphExecDestroy | cudaGraphExecDestroy(_, executable: Handle) {
+        EXECUTABLES.remove(executable).map(drop)
+    }
+
+    fn cuGraphUpload | cudaGraphUpload(call, executable: Handle, stream: Handle) {
+        call.stream(stream).and(EXECUTABLES.get(executable)).map(drop)
+    }
+
+    fn cuGraphLaunch | cudaGraphLaunch(call, executable: Handle, stream: Handle) {
+        let stream = call.stream(stream)?;
+        Operation::Child(EXECUTABLES.get(executable)?).perform(&stream)
+    }
+
+    fn cuGraphExecUpdate_v2 | cudaGraphExecUpdate(_, executable: Handle, graph: Handle, outcome: Out<UpdateResult>) {
+        let (result, node) = EXECUTABLES.get(executable)?.update(&*GRAPHS.get(graph)?)?.unwrap_or_default();
+        outcome.offer(UpdateResult { result, nodes: [node, Handle::NULL] });
+        Code::GraphUpdateFailure.unless(result == 0)
+    }
+
+    fn cuGraphNodeSetEnabled | cudaGraphNodeSetEnabled(_, executable: Handle, node: Handle, is_enabled: u32) {
+        EXECUTABLES.get(executable)?.with_node(node, |operation, state| {
+            let can_be_off = matches!(operation, Operation::Launch(_) | Operation::Copy(_) | Operation::Fill(_));
+            Code::InvalidValue.unless(can_be_off).map(|()| *state = is_enabled != 0)
+        })
+    }
+
+    fn cuGraphNodeGetEnabled | cudaGraphNodeGetEnabled(_, executable: Handle, node: Handle, is_enabled: Out<u32>) {
+        EXECUTABLES.get(executable)?.with_node(node, |_, state| is_enabled.set((*state).into()))
+    }
+
+    /// Used and reserved are the same here, and no high mark is kept.
+    fn cuDeviceGetGraphMemAttribute | cudaDeviceGetGraphMemAttribute(call, device: i32, attribute: u32, bytes: Out<u64>) {
+        call.primary_of(device).and(Code::InvalidValue.unless(attribute < 4))?;
+        bytes.set(graph::reserved_bytes())
+    }
+
+    /// No memory is kept that a graph does not hold.
+    fn cuDeviceGraphMemTrim | cudaDeviceGraphMemTrim(call, device: i32) {
+        call.primary_of(device).map(drop)
+    }
+}

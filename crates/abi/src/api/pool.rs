@@ -1,0 +1,158 @@
+//! Stream-ordered allocation. A pool holds no memory of its own: it keeps its settings, and counts what is in use.
+
+use std::collections::BTreeMap;
+use std::sync::{Arc, LazyLock};
+
+use lanescope_device::{Code, Result};
+use parking_lot::Mutex;
+
+use crate::entry::Call;
+use crate::graph::{Operation, Reservation, capture};
+use crate::handles::{Handle, Table};
+use crate::pointers::{In, Out};
+
+/// `CUmemPool_attribute`. The first three are switches.
+const RELEASE_THRESHOLD: u32 = 4;
+const RESERVED: u32 = 5;
+const MOST_RESERVED: u32 = 6;
+const USED: u32 = 7;
+const MOST_USED: u32 = 8;
+
+static POOLS: Table<Mutex<Pool>> = Table::new(Code::InvalidValue);
+static DEFAULT: LazyLock<Handle> = LazyLock::new(|| POOLS.add(Mutex::new(Pool::new(0))));
+static CURRENT: Mutex<Option<Handle>> = Mutex::new(None);
+/// The pool and the size of each allocation, by its address.
+static BLOCKS: Mutex<BTreeMap<u64, (Handle, u64)>> = Mutex::new(BTreeMap::new());
+
+struct Pool {
+    settings: [u64; RELEASE_THRESHOLD as usize],
+    limit: u64,
+    used: u64,
+    most_used: u64,
+}
+
+impl Pool {
+    /// A `limit` of 0 is none.
+    fn new(limit: u64) -> Pool {
+        Pool { settings: [1, 1, 1, 0], limit: if limit == 0 { u64::MAX } else { limit }, used: 0, most_used: 0 }
+    }
+}
+
+/// `CUmemPoolProps`
+#[derive(Clone, Copy)]
+#[repr(C)]
+pub struct Properties {
+    kind: u32,
+    handle_types: u32,
+    location_kind: u32,
+    device: i32,
+    security: usize,
+    limit: u64,
+    reserved: [u8; 56],
+}
+
+impl Properties {
+    pub fn check(&self, call: Call) -> Result<()> {
+        const PINNED_ON_DEVICE: (u32, u32) = (1, 1);
+        if (self.kind, self.location_kind) != PINNED_ON_DEVICE || self.handle_types != 0 {
+            return Err(Code::NotSupported.because("only pools of device memory that no process shares are supported"));
+        }
+        call.primary_of(self.device).map(drop)
+    }
+}
+
+fn current() -> Handle {
+    CURRENT.lock().unwrap_or(*DEFAULT)
+}
+
+fn allocate(call: Call, size: u64, handle: Handle, stream: Handle) -> Result<u64> {
+    let (pool, stream) = (POOLS.get(handle)?, call.stream_as_is(stream)?);
+    stream.context().check()?;
+    if let Some(mut capture) = capture::of(&stream)? {
+        let reservation = Reservation::new(Arc::clone(stream.context()), size)?;
+        let address = reservation.address;
+        return capture.append(&stream, Operation::Allocate(reservation)).map(|()| address);
+    }
+    let mut pool = pool.lock();
+    Code::OutOfMemory.unless(size <= pool.limit - pool.used)?;
+    let address = stream.allocate(size)?;
+    pool.used += size;
+    pool.most_used = pool.most_used.max(pool.used);
+    BLOCKS.lock().insert(address, (handle, size));
+    Ok(address)
+}
+
+/// Takes an allocation that is about to be freed out of its pool's count.
+pub fn forget(address: u64) {
+    let block = BLOCKS.lock().remove(&address);
+    if let Some((pool, size)) = block.and_then(|(pool, size)| Some((POOLS.get(pool).ok()?, size))) {
+        pool.lock().used -= size;
+    }
+}
+
+entry_points! {
+    fn cuMemAllocAsync | cudaMallocAsync(call, pointer: Out<u64>, size: u64, stream: Handle) {
+        pointer.set_with(|| allocate(call, size, current(), stream))
+    }
+
+    fn cuMemAllocFromPoolAsync | cudaMallocFromPoolAsync(call, pointer: Out<u64>, size: u64, pool: Handle, stream: Handle) {
+        pointer.set_with(|| allocate(call, size, pool, stream))
+    }
+
+    fn cuMemFreeAsync | cudaFreeAsync(call, address: u64, stream: Handle) {
+        forget(address);
+        call.submit(stream, Operation::Free(address))
+    }
+
+    fn cuMemPoolCreate | cudaMemPoolCreate(call, pool: Out<Handle>, properties: In<Properties>) {
+        let properties = properties.get()?;
+        pool.set_with(|| properties.check(call).map(|()| POOLS.add(Mutex::new(Pool::new(properties.limit)))))
+    }
+
+    /// What it has handed out stays valid.
+    fn cuMemPoolDestroy | cudaMemPoolDestroy(_, pool: Handle) {
+        Code::InvalidValue.unless(pool != *DEFAULT)?;
+        CURRENT.lock().take_if(|current| *current == pool);
+        POOLS.remove(pool).map(drop)
+    }
+
+    fn cuDeviceGetDefaultMemPool | cudaDeviceGetDefaultMemPool(call, pool: Out<Handle>, device: i32) {
+        call.primary_of(device).and_then(|_| pool.set(*DEFAULT))
+    }
+
+    fn cuDeviceGetMemPool | cudaDeviceGetMemPool(call, pool: Out<Handle>, device: i32) {
+        call.primary_of(device).and_then(|_| pool.set(current()))
+    }
+
+    fn cuDeviceSetMemPool | cudaDeviceSetMemPool(call, device: i32, pool: Handle) {
+        call.primary_of(device).and(POOLS.get(pool)).map(|_| *CURRENT.lock() = Some(pool))
+    }
+
+    fn cuMemPoolTrimTo | cudaMemPoolTrimTo(_, pool: Handle) {
+        POOLS.get(pool).map(drop)
+    }
+
+    fn cuMemPoolGetAttribute | cudaMemPoolGetAttribute(_, pool: Handle, attribute: u32, value: Out<u64>) {
+        let pool = POOLS.get(pool)?;
+        let pool = pool.lock();
+        match attribute {
+            1..RELEASE_THRESHOLD => value.cast().set(pool.settings[attribute as usize - 1] as u32),
+            RELEASE_THRESHOLD => value.set(pool.settings[attribute as usize - 1]),
+            RESERVED | USED => value.set(pool.used),
+            MOST_RESERVED | MOST_USED => value.set(pool.most_used),
+            _ => Err(Code::InvalidValue.into()),
+        }
+    }
+
+    fn cuMemPoolSetAttribute | cudaMemPoolSetAttribute(_, pool: Handle, attribute: u32, value: Out<u64>) {
+        let pool = POOLS.get(pool)?;
+        let mut pool = pool.lock();
+        match attribute {
+            1..RELEASE_THRESHOLD => pool.settings[attribute as usize - 1] = value.cast::<u32>().input().get()?.into(),
+            RELEASE_THRESHOLD => pool.settings[attribute as usize - 1] = value.input().get()?,
+            MOST_RESERVED | MOST_USED if value.input().get()? == 0 => pool.most_used = pool.used,
+            _ => return Err(Code::InvalidValue.into()),
+        }
+        Ok(())
+    }
+}

@@ -1,0 +1,169 @@
+//! Streams whose work goes into a graph instead of being done.
+
+use std::collections::BTreeMap;
+use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
+
+use lanescope_device::{Code, Error, Result, Stream, unique_id};
+use parking_lot::{MappedMutexGuard, Mutex, MutexGuard};
+
+use super::{GRAPHS, Graph, Operation, add_node};
+use crate::handles::Handle;
+use crate::state::THREAD;
+
+/// `CUstreamCaptureMode`: whose calls a capture forbids.
+const GLOBAL: u32 = 0;
+pub const RELAXED: u32 = 2;
+
+static CAPTURES: Mutex<Vec<Capture>> = Mutex::new(Vec::new());
+/// Spares other programs the lock.
+static COUNT: AtomicUsize = AtomicUsize::new(0);
+
+pub struct Capture {
+    pub id: u64,
+    pub graph: Handle,
+    pub is_invalid: bool,
+    mode: u32,
+    thread: u64,
+    origin: u64,
+    has_blocking_stream: bool,
+    /// For each stream by its id, and for each event, the nodes that later work comes after.
+    streams: BTreeMap<u64, Vec<Handle>>,
+    events: BTreeMap<Handle, Vec<Handle>>,
+}
+
+fn find(wanted: impl Fn(&Capture) -> bool) -> Option<MappedMutexGuard<'static, Capture>> {
+    let captures = (COUNT.load(Relaxed) > 0).then(|| CAPTURES.lock())?;
+    MutexGuard::try_map(captures, |all| all.iter_mut().find(|capture| wanted(capture))).ok()
+}
+
+/// The capture that `stream` is part of. Using the legacy stream, which would wait for one, spoils that.
+pub fn of(stream: &Stream) -> Result<Option<MappedMutexGuard<'static, Capture>>> {
+    match find(|capture| {
+        capture.streams.contains_key(&stream.id()) || stream.is_legacy() && capture.has_blocking_stream
+    }) {
+        Some(mut capture) if stream.is_legacy() => {
+            Err(capture.spoil(Code::CaptureImplicit, "the default stream waits for a stream that is being captured"))
+        }
+        capture => Ok(capture),
+    }
+}
+
+/// Whether [`of`] would fail.
+pub fn forbids(stream: &Stream) -> bool {
+    stream.is_legacy() && find(|capture| capture.has_blocking_stream).is_some()
+}
+
+/// For the calls that do not go through a stream, and that a graph would therefore leave out.
+pub fn refuse_side_effect() -> Result<()> {
+    let (thread, mode) = THREAD.with(|thread| (thread.id(), thread.capture_mode.get()));
+    let objects = |it: &Capture| it.mode != RELAXED && it.thread == thread || (it.mode, mode) == (GLOBAL, GLOBAL);
+    find(|capture| mode != RELAXED && objects(capture)).map_or(Ok(()), |mut capture| Err(capture.refuse()))
+}
+
+pub fn refuse_waiting_for_all() -> Result<()> {
+    find(|_| true).map_or(Ok(()), |mut capture| Err(capture.refuse()))
+}
+
+pub fn refuse_waiting_for(event: Handle) -> Result<()> {
+    find(|capture| capture.events.contains_key(&event)).map_or(Ok(()), |mut capture| {
+        Err(capture.spoil(Code::CapturedEvent, "the event was recorded in a stream that is being captured"))
+    })
+}
+
+pub fn begin(stream: &Stream, mode: u32) -> Result<()> {
+    Code::InvalidValue.unless(mode <= RELAXED)?;
+    if stream.is_legacy() {
+        return Err(Code::CaptureUnsupported.because("the default stream cannot be captured; create one"));
+    }
+    let mut captures = CAPTURES.lock();
+    Code::IllegalState.unless(captures.iter().all(|capture| !capture.streams.contains_key(&stream.id())))?;
+    captures.push(Capture {
+        id: unique_id(),
+        graph: GRAPHS.add(Graph::default()),
+        is_invalid: false,
+        mode,
+        thread: THREAD.with(|thread| thread.id()),
+        origin: stream.id(),
+        has_blocking_stream: stream.is_blocking(),
+        streams: [(stream.id(), Vec::new())].into(),
+        events: BTreeMap::new(),
+    });
+    COUNT.store(captures.len(), Relaxed);
+    Ok(())
+}
+
+pub fn end(stream: &Stream) -> Result<Handle> {
+    let mut captures = CAPTURES.lock();
+    let index = captures.iter().position(|it| it.streams.contains_key(&stream.id())).ok_or(Code::IllegalState)?;
+    Code::CaptureUnmatched.unless(captures[index].origin == stream.id())?;
+    let is_own = captures[index].mode == RELAXED || captures[index].thread == THREAD.with(|thread| thread.id());
+    Code::CaptureWrongThread.unless(is_own)?;
+    let capture = captures.swap_remove(index);
+    COUNT.store(captures.len(), Relaxed);
+    drop(captures);
+    capture.check_end().map(|()| capture.graph).inspect_err(|_| drop(GRAPHS.remove(capture.graph)))
+}
+
+/// Says whether the record was captured.
+pub fn record(stream: &Stream, event: Handle) -> Result<bool> {
+    find(|capture| capture.events.contains_key(&event)).map(|mut capture| capture.events.remove(&event));
+    let Some(mut capture) = of(stream)? else { return Ok(false) };
+    let frontier = capture.frontier(stream).clone();
+    capture.events.insert(event, frontier);
+    Ok(true)
+}
+
+/// Says whether the wait was captured. Waiting for a captured event draws a stream into the capture.
+pub fn wait(stream: &Stream, event: Handle) -> Result<bool> {
+    let own = of(stream)?.map(|capture| capture.id);
+    let Some(mut capture) = find(|capture| capture.events.contains_key(&event)) else {
+        return of(stream)?.map_or(Ok(false), |mut capture| {
+            Err(capture.spoil(Code::CaptureIsolation, "a captured stream waits for an event from outside the capture"))
+        });
+    };
+    if stream.is_legacy() {
+        return Err(capture.spoil(Code::CaptureImplicit, "the default stream cannot join a capture"));
+    } else if own.is_some_and(|id| id != capture.id) {
+        return Err(capture.spoil(Code::CaptureMerge, "the event and the stream belong to different captures"));
+    }
+    capture.has_blocking_stream |= stream.is_blocking();
+    let (awaited, frontier) = (capture.events[&event].clone(), capture.frontier(stream));
+    frontier.extend(awaited);
+    frontier.sort_unstable();
+    frontier.dedup();
+    Ok(true)
+}
+
+impl Capture {
+    pub fn frontier(&mut self, stream: &Stream) -> &mut Vec<Handle> {
+        self.streams.entry(stream.id()).or_default()
+    }
+
+    pub fn append(&mut self, stream: &Stream, operation: Operation) -> Result<()> {
+        Code::CaptureInvalidated.unless(!self.is_invalid)?;
+        let node = add_node(self.graph, self.frontier(stream).clone(), operation)?;
+        *self.frontier(stream) = vec![node];
+        Ok(())
+    }
+
+    pub fn refuse(&mut self) -> Error {
+        self.spoil(Code::CaptureUnsupported, "this call is not allowed while a stream is being captured")
+    }
+
+    fn spoil(&mut self, code: Code, reason: &str) -> Error {
+        self.is_invalid = true;
+        code.because(reason)
+    }
+
+    /// The last work of each other stream must come before the end of the first.
+    fn check_end(&self) -> Result<()> {
+        Code::CaptureInvalidated.unless(!self.is_invalid)?;
+        let mut joined: Vec<Handle> = GRAPHS.get(self.graph)?.edges().into_iter().map(|(from, _)| from).collect();
+        joined.extend(&self.streams[&self.origin]);
+        joined.sort_unstable();
+        if self.streams.values().flatten().all(|node| joined.binary_search(node).is_ok()) {
+            return Ok(());
+        }
+        Err(Code::CaptureUnjoined.because("the first stream has not waited for one that joined the capture"))
+    }
+}

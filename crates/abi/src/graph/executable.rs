@@ -1,0 +1,135 @@
+//! A graph made ready to launch. Its branches get streams of their own, so the checker sees which nodes have no order.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::sync::Arc;
+
+use lanescope_device::{Code, Context, Event, Result, Stream};
+use parking_lot::Mutex;
+
+use super::{Graph, Node, Operation};
+use crate::handles::Handle;
+
+/// Further branches share these streams.
+const MAX_BRANCHES: usize = 8;
+const MAX_NESTING: u32 = 64;
+
+pub struct Executable {
+    /// Each comes after its dependencies.
+    steps: Mutex<Vec<Step>>,
+    /// The streams beside the one that it is launched in.
+    branches: Vec<Stream>,
+    /// Passes the order between that stream and the branches, and from one launch to the next.
+    baton: Event,
+    nesting: u32,
+}
+
+struct Step {
+    node: Handle,
+    operation: Operation,
+    is_enabled: bool,
+    dependencies: Vec<usize>,
+    /// 0 is the stream of the launch.
+    branch: usize,
+    /// If a step of another branch waits for it.
+    done: Option<Event>,
+}
+
+/// The nodes in the order of their making, as far as their dependencies allow, with the places of those.
+fn sorted(graph: &Graph) -> Result<Vec<(Handle, Operation, Vec<usize>)>> {
+    let nodes = graph.nodes.lock();
+    let mut dependents = BTreeMap::<Handle, Vec<Handle>>::new();
+    let mut missing = BTreeMap::new();
+    for (&handle, Node { dependencies, .. }) in nodes.iter() {
+        dependencies.iter().for_each(|&earlier| dependents.entry(earlier).or_default().push(handle));
+        missing.insert(handle, dependencies.len());
+    }
+    let mut ready: BTreeSet<Handle> = missing.iter().filter(|&(_, &count)| count == 0).map(|(&it, _)| it).collect();
+    let (mut order, mut places) = (Vec::new(), BTreeMap::new());
+    while let Some(handle) = ready.pop_first() {
+        let Node { operation, dependencies, .. } = &nodes[&handle];
+        places.insert(handle, order.len());
+        order.push((handle, operation.clone(), dependencies.iter().map(|earlier| places[earlier]).collect()));
+        for later in dependents.remove(&handle).unwrap_or_default() {
+            if *missing.entry(later).and_modify(|count| *count -= 1).or_default() == 0 {
+                ready.insert(later);
+            }
+        }
+    }
+    if order.len() == nodes.len() { Ok(order) } else { Err(Code::InvalidValue.because("the graph has a cycle")) }
+}
+
+fn nesting_of(operation: &Operation) -> u32 {
+    if let Operation::Child(child) = operation { child.nesting + 1 } else { 0 }
+}
+
+impl Executable {
+    pub fn new(graph: &Graph, context: &Arc<Context>) -> Result<Executable> {
+        let (mut steps, mut lasts) = (Vec::<Step>::new(), Vec::new());
+        for (place, (node, operation, dependencies)) in sorted(graph)?.into_iter().enumerate() {
+            let continued = lasts.iter().position(|last| dependencies.contains(last));
+            let branch =
+                continued.unwrap_or(if lasts.len() < MAX_BRANCHES { lasts.len() } else { place % MAX_BRANCHES });
+            lasts.resize(lasts.len().max(branch + 1), place);
+            lasts[branch] = place;
+            for &earlier in &dependencies {
+                if steps[earlier].branch != branch {
+                    steps[earlier].done = Some(Event::new(Arc::clone(context), false));
+                }
+            }
+            steps.push(Step { node, operation, is_enabled: true, dependencies, branch, done: None });
+        }
+        let nesting = steps.iter().map(|step| nesting_of(&step.operation)).max().unwrap_or(0);
+        if nesting > MAX_NESTING {
+            return Err(Code::NotSupported.because(format!("graphs can nest {MAX_NESTING} deep")));
+        }
+        let branches = lasts.iter().skip(1).map(|_| Stream::new(Arc::clone(context), false, 0)).collect();
+        Ok(Executable { steps: steps.into(), branches, baton: Event::new(Arc::clone(context), false), nesting })
+    }
+
+    pub fn launch(&self, stream: &Stream) -> Result<()> {
+        let steps = self.steps.lock();
+        stream.wait_for(&self.baton)?;
+        stream.record(&self.baton)?;
+        self.branches.iter().try_for_each(|branch| branch.wait_for(&self.baton))?;
+        for step in steps.iter() {
+            let own = step.branch.checked_sub(1).map_or(stream, |branch| &self.branches[branch]);
+            let foreign = step.dependencies.iter().map(|&place| &steps[place]).filter(|it| it.branch != step.branch);
+            foreign.filter_map(|earlier| earlier.done.as_ref()).try_for_each(|done| own.wait_for(done))?;
+            if step.is_enabled {
+                step.operation.clone().perform(own)?;
+            }
+            step.done.iter().try_for_each(|done| own.record(done))?;
+        }
+        self.branches
+            .iter()
+            .try_for_each(|branch| branch.record(&self.baton).and_then(|()| stream.wait_for(&self.baton)))?;
+        stream.record(&self.baton)
+    }
+
+    /// Lets `action` see or change the operation of a node, and whether that is enabled.
+    pub fn with_node<T>(&self, node: Handle, action: impl FnOnce(&mut Operation, &mut bool) -> Result<T>) -> Result<T> {
+        let mut steps = self.steps.lock();
+        let step = steps.iter_mut().find(|step| step.node == node).ok_or(Code::InvalidValue)?;
+        action(&mut step.operation, &mut step.is_enabled)
+    }
+
+    /// Takes the operations of a graph of the same shape. Otherwise it gives the `CUgraphExecUpdateResult`, and the
+    /// node that differs.
+    pub fn update(&self, graph: &Graph) -> Result<Option<(u32, Handle)>> {
+        const TOPOLOGY_CHANGED: u32 = 2;
+        const TYPE_CHANGED: u32 = 3;
+        let (mut steps, newer) = (self.steps.lock(), sorted(graph)?);
+        if steps.len() != newer.len() {
+            return Ok(Some((TOPOLOGY_CHANGED, Handle::NULL)));
+        }
+        for (step, (node, operation, dependencies)) in steps.iter().zip(&newer) {
+            if step.operation.kind() != operation.kind() {
+                return Ok(Some((TYPE_CHANGED, *node)));
+            } else if step.dependencies != *dependencies || nesting_of(&step.operation) != nesting_of(operation) {
+                return Ok(Some((TOPOLOGY_CHANGED, *node)));
+            }
+        }
+        steps.iter_mut().zip(newer).for_each(|(step, (_, operation, _))| step.operation = operation);
+        Ok(None)
+    }
+}

@@ -1,0 +1,87 @@
+//! Graphs: operations with an order among them, built by hand or captured from streams, and replayed.
+
+pub mod capture;
+mod executable;
+mod operation;
+mod reservation;
+
+use std::collections::BTreeMap;
+use std::sync::Arc;
+
+pub use executable::Executable;
+use lanescope_device::{Code, Result};
+pub use operation::{Launch, Operation, call_back};
+use parking_lot::Mutex;
+pub use reservation::{Reservation, release, reserved_bytes};
+
+use crate::handles::{Handle, Table};
+
+pub static GRAPHS: Table<Graph> = Table::new(Code::InvalidValue);
+/// The graph of each node.
+static OWNERS: Table<Handle> = Table::new(Code::InvalidValue);
+
+#[derive(Default)]
+pub struct Graph {
+    /// Handles grow, so they are in the order of their making.
+    pub nodes: Mutex<BTreeMap<Handle, Node>>,
+}
+
+#[derive(Clone)]
+pub struct Node {
+    pub operation: Operation,
+    pub dependencies: Vec<Handle>,
+    /// The node that it is a clone of.
+    pub original: Option<Handle>,
+}
+
+pub fn graph_of(node: Handle) -> Result<Arc<Graph>> {
+    GRAPHS.get(*OWNERS.get(node)?)
+}
+
+pub fn add_node(graph: Handle, dependencies: Vec<Handle>, operation: Operation) -> Result<Handle> {
+    let nodes = &GRAPHS.get(graph)?.nodes;
+    let (mut nodes, mut distinct) = (nodes.lock(), dependencies.clone());
+    distinct.sort_unstable();
+    Code::InvalidValue
+        .unless(distinct.is_sorted_by(|a, b| a < b) && distinct.iter().all(|it| nodes.contains_key(it)))?;
+    let handle = OWNERS.add(graph);
+    nodes.insert(handle, Node { operation, dependencies, original: None });
+    Ok(handle)
+}
+
+pub fn remove_node(node: Handle) -> Result<()> {
+    let graph = graph_of(node)?;
+    let mut nodes = graph.nodes.lock();
+    nodes.remove(&node);
+    nodes.values_mut().for_each(|other| other.dependencies.retain(|&dependency| dependency != node));
+    OWNERS.remove(node).map(drop)
+}
+
+pub fn duplicate(graph: Handle) -> Result<Handle> {
+    let (originals, clone) = (GRAPHS.get(graph)?.nodes.lock().clone(), Arc::<Graph>::default());
+    let handle = GRAPHS.add(Arc::clone(&clone));
+    let renamed: BTreeMap<Handle, Handle> = originals.keys().map(|&original| (original, OWNERS.add(handle))).collect();
+    clone.nodes.lock().extend(originals.into_iter().map(|(original, node)| {
+        let dependencies = node.dependencies.iter().map(|dependency| renamed[dependency]).collect();
+        (renamed[&original], Node { dependencies, original: Some(original), ..node })
+    }));
+    Ok(handle)
+}
+
+impl Graph {
+    /// As pairs of the earlier node and the later.
+    pub fn edges(&self) -> Vec<(Handle, Handle)> {
+        let nodes = self.nodes.lock();
+        nodes.iter().flat_map(|(&to, node)| node.dependencies.iter().map(move |&from| (from, to))).collect()
+    }
+
+    pub fn with_node<T>(&self, node: Handle, action: impl FnOnce(&mut Node) -> Result<T>) -> Result<T> {
+        action(self.nodes.lock().get_mut(&node).ok_or(Code::InvalidValue)?)
+    }
+}
+
+impl Drop for Graph {
+    fn drop(&mut self) {
+        self.nodes.get_mut().keys().for_each(|&node| drop(OWNERS.remove(node)));
+    }
+}

@@ -1,0 +1,87 @@
+//! Arrays, and the objects through which kernels read them.
+
+use std::sync::Arc;
+
+use lanescope_check::Origin;
+use lanescope_ir::texture::{Image, Sampler, Texel, Texture};
+
+use crate::{Code, Context, Kind, Result, card};
+
+const OBJECT_NAME: &str = "texture or surface object";
+
+/// An image in device memory, whose rows have no gaps.
+pub struct Array {
+    context: Arc<Context>,
+    pub image: Image,
+    /// As the program gave them, with 0 for a side that it lacks.
+    pub sides: [usize; 3],
+    pub flags: u32,
+}
+
+impl Array {
+    const LAYERED: u32 = 1;
+    const CUBEMAP: u32 = 4;
+    /// Those two, and the promises to write to it and to gather from it.
+    const FLAGS: u32 = 15;
+
+    /// It gets as many of the `levels` as its size allows.
+    pub fn new(context: Arc<Context>, texel: Texel, sides: [usize; 3], levels: u32, flags: u32) -> Result<Array> {
+        if flags > Self::FLAGS {
+            return Err(Code::NotSupported.because(format!("arrays with the flags {flags:#x} are not supported")));
+        }
+        let ([width, height, depth], is_layered) = (sides, flags & (Self::LAYERED | Self::CUBEMAP) != 0);
+        let is_shaped = match (flags & Self::CUBEMAP != 0, flags & Self::LAYERED != 0) {
+            (true, true) => width == height && depth > 0 && depth.is_multiple_of(6),
+            (true, false) => width == height && depth == 6,
+            (false, true) => depth > 0,
+            (false, false) => height > 0 || depth == 0,
+        };
+        Code::InvalidValue
+            .unless(is_shaped && width > 0 && sides.iter().all(|&side| side <= card::IMAGE_SIDE as usize))?;
+        let size = sides.map(|side| side.max(1) as u32);
+        let longest = size[0].max(size[1]).max(if is_layered { 1 } else { size[2] });
+        let (pitch, levels) = (u64::from(size[0] * texel.size()), levels.clamp(1, longest.ilog2() + 1));
+        let mut image = Image { address: 0, pitch, size, texel, levels, is_layered: is_layered.into() };
+        image.address = context.allocate(image.level(levels - 1).end(), Kind::Device)?;
+        Ok(Array { context, image, sides, flags })
+    }
+
+    /// Another name for the memory of one level.
+    pub fn level(&self, level: u32) -> Array {
+        let image = self.image.level(level);
+        let sides = [0, 1, 2].map(|axis| self.sides[axis].min(image.size[axis] as usize));
+        Array { context: Arc::clone(&self.context), image, sides, flags: self.flags }
+    }
+
+    pub fn free(&self) -> Result<()> {
+        self.context.free(self.image.address, &[Kind::Device])
+    }
+}
+
+impl Context {
+    /// Gives the number by which kernels name the new texture or surface.
+    pub fn create_texture(&self, texture: Texture) -> Result<u64> {
+        let Texture { image, sampler } = texture;
+        Code::InvalidValue.unless(texture.is_valid() && sampler.addressing.iter().all(|&it| it <= Sampler::BORDER))?;
+        let is_integer =
+            image.texel.kind != Texel::FLOAT && !(sampler.has(Sampler::UNIT_VALUES) && image.texel.bytes < 4);
+        if is_integer && sampler.has(Sampler::BLENDS_TEXELS | Sampler::BLENDS_LEVELS) {
+            return Err(Code::InvalidFilter.because("linear filtering needs values that are read as floats"));
+        }
+        let (bytes, owner) = (bytemuck::bytes_of(&texture), (self.id(), Origin::System));
+        let object = self.device.allocate(owner, bytes.len() as u64, Kind::Constant, Some(OBJECT_NAME))?;
+        object.write(0, bytes).map_err(|_| Code::Unknown)?;
+        Ok(object.address())
+    }
+
+    /// Waits for the kernels that could be using it. Null is ignored.
+    pub fn destroy_texture(&self, object: u64) -> Result<()> {
+        if object != 0 {
+            let region = self.device.region(object).filter(|region| region.address == object);
+            Code::InvalidValue.unless(region.is_some_and(|region| region.name.as_deref() == Some(OBJECT_NAME)))?;
+            self.device.drain();
+            self.device.free(object, Origin::System, None);
+        }
+        Ok(())
+    }
+}

@@ -1,0 +1,157 @@
+//! Joins the PTX of several files into one text.
+//!
+//! Private names that clash get a suffix, and of several weak definitions one stays. Source lines survive, but not the
+//! DWARF that describes variables. A name may be used before its declaration, which only this crate accepts.
+
+use std::collections::hash_map::Entry;
+use std::collections::{HashMap, HashSet};
+
+use lanescope_ptx::{Instruction, Lexer, Linkage, Module, Statement, StatementKind, TokenKind};
+
+use crate::Error;
+use crate::module::parse_ptx;
+
+/// What a statement says of one name.
+struct Claim<'m> {
+    name: &'m str,
+    linkage: Linkage,
+    /// Of a definition.
+    size: Option<u64>,
+}
+
+fn claims(statement: Statement<'_>) -> Vec<Claim<'_>> {
+    match statement.kind() {
+        StatementKind::Function(it) => {
+            vec![Claim { name: it.name(), linkage: it.linkage(), size: it.has_body().then_some(0) }]
+        }
+        StatementKind::Variables(all) => {
+            let size = |it: lanescope_ptx::Variable| (it.linkage() != Linkage::Extern).then(|| it.size());
+            all.map(|it| Claim { name: it.name(), linkage: it.linkage(), size: size(it) }).collect()
+        }
+        StatementKind::Section(section) => {
+            section.data.labels().map(|(name, _)| Claim { name, linkage: Linkage::Internal, size: None }).collect()
+        }
+        _ => Vec::new(),
+    }
+}
+
+fn opcode_of(instruction: Instruction<'_>) -> Option<&str> {
+    let mut names = Lexer::new(instruction.text()).filter(|token| token.kind == TokenKind::Name);
+    names.nth(instruction.guard().is_some().into()).map(|token| &instruction.text()[token.span])
+}
+
+#[derive(Default)]
+struct Names<'m> {
+    /// The file whose definition of each public name stays, and the rank that it has won with.
+    definers: HashMap<&'m str, (usize, (bool, u64))>,
+    /// The file that may keep a private name as it is.
+    keepers: HashMap<&'m str, Option<usize>>,
+}
+
+impl<'m> Names<'m> {
+    fn add(&mut self, file: usize, Claim { name, linkage, size }: Claim<'m>) -> Result<(), Error> {
+        if linkage == Linkage::Internal {
+            self.keepers.entry(name).or_insert(Some(file));
+            return Ok(());
+        }
+        self.keepers.insert(name, None);
+        let Some(rank) = size.map(|size| (linkage == Linkage::Visible, size)) else { return Ok(()) };
+        match self.definers.entry(name) {
+            Entry::Occupied(other) if rank.0 && other.get().1.0 => {
+                return Err(Error(format!("error: two of the linked files define `{name}`")));
+            }
+            Entry::Occupied(other) if other.get().1 >= rank => {}
+            entry => _ = entry.insert_entry((file, rank)),
+        }
+        Ok(())
+    }
+
+    fn is_dropped(&self, file: usize, statement: Statement) -> bool {
+        let has_lost =
+            |it: &Claim| it.linkage != Linkage::Internal && it.size.is_some() && self.definers[it.name].0 != file;
+        match statement.kind() {
+            StatementKind::Version(_) | StatementKind::Target(_) | StatementKind::AddressSize(_) => true,
+            StatementKind::Section(section) => section.name != ".debug_str",
+            StatementKind::Function(_) | StatementKind::Variables(_) => claims(statement).iter().all(has_lost),
+            _ => false,
+        }
+    }
+
+    /// Appends a file, whose source files are numbered on from `sources`.
+    fn copy(&self, (file, module): (usize, &Module), sources: u32, linked: &mut String) {
+        let clashes = |it: &Claim| it.linkage == Linkage::Internal && self.keepers[it.name] != Some(file);
+        let renamed: HashSet<&str> = module.statements().flat_map(claims).filter(clashes).map(|it| it.name).collect();
+        // A function can be called `add`.
+        let opcodes: HashSet<*const u8> = module.instructions().filter_map(opcode_of).map(str::as_ptr).collect();
+        for text in module.statements().filter(|&it| !self.is_dropped(file, it)).map(Statement::text) {
+            let (mut copied, mut previous) = (0, "");
+            for token in Lexer::new(text) {
+                let word = &text[token.span];
+                let replacement = match (token.kind, std::mem::replace(&mut previous, word)) {
+                    (TokenKind::Number, ".file" | ".loc" | "inlined_at") => {
+                        word.parse().ok().map(|number| sources.saturating_add(number).to_string())
+                    }
+                    (TokenKind::Name, _) if renamed.contains(word) && !opcodes.contains(&word.as_ptr()) => {
+                        Some(format!("{word}$file{file}"))
+                    }
+                    _ => None,
+                };
+                if let Some(replacement) = replacement {
+                    linked.extend([&text[copied..token.span.range().start], &replacement]);
+                    copied = token.span.range().end;
+                }
+            }
+            linked.extend([&text[copied..], "\n"]);
+        }
+    }
+}
+
+/// A single file stays as it is.
+pub fn link(mut files: Vec<String>) -> Result<String, Error> {
+    if files.len() == 1 {
+        return Ok(files.remove(0));
+    }
+    let modules = files.into_iter().map(parse_ptx).collect::<Result<Vec<_>, _>>()?;
+    let mut names = Names::default();
+    for (file, module) in modules.iter().enumerate() {
+        module.statements().flat_map(claims).try_for_each(|claim| names.add(file, claim))?;
+    }
+    let version = modules.iter().filter_map(Module::version).max();
+    let target = modules.iter().filter_map(Module::target).max_by_key(|target| (target.sm, target.scope));
+    let (version, target) = version.zip(target).ok_or_else(|| Error("error: there is nothing to link".into()))?;
+    let (mut linked, mut sources) = (format!(".version {version}\n.target {target}\n.address_size 64\n"), 0);
+    for file in modules.iter().enumerate() {
+        names.copy(file, sources, &mut linked);
+        sources = sources.saturating_add(file.1.files().map(|source| source.index).max().unwrap_or(0));
+    }
+    Ok(linked)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn linked(files: &[&str]) -> Result<String, Error> {
+        link(files.iter().map(|body| format!(".version 8.0\n.target sm_80\n.address_size 64\n{body}")).collect())
+    }
+
+    #[test]
+    fn a_private_name_yields_and_an_opcode_does_not() {
+        let private = ".func add() { .reg .b32 r; add.u32 r, r, 1; call add; }";
+        let text = linked(&[private, ".visible .func add() { ret; }"]).unwrap();
+        assert!(text.contains(".func add$file0() { .reg .b32 r; add.u32 r, r, 1; call add$file0; }"), "{text}");
+        assert!(text.contains(".visible .func add() {"), "{text}");
+    }
+
+    #[test]
+    fn the_strongest_definition_stays() {
+        let text = linked(&[
+            ".weak .global .u32 a = 1; .weak .global .u32 b = 2; .common .global .u32 c[3];",
+            ".weak .global .u32 a = 4; .visible .global .u32 b = 5; .common .global .u32 c[6];",
+        ]);
+        let kept: Vec<_> =
+            text.as_ref().unwrap().lines().skip(3).filter_map(|line| line.split(".u32 ").nth(1)).collect();
+        assert_eq!(kept, ["a = 1;", "b = 5;", "c[6];"]);
+        assert!(linked(&[".visible .global .u32 a;"; 2]).unwrap_err().to_string().contains("define `a`"));
+    }
+}
