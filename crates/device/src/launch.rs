@@ -9,8 +9,10 @@ use lanescope_debug::Debuggee;
 use lanescope_debuginfo::HostTrace;
 use lanescope_engine::{Channel, Control, Fault, FaultKind, Kind, Launch, Problem};
 use lanescope_report::{Finding, Scene, Triple};
+use parking_lot::Mutex;
 
 use crate::instance::Compiled;
+use crate::nested::{Child, Children};
 use crate::printing::Printer;
 use crate::services::Services;
 use crate::{Code, Context, Device, Kernel, Limit, Resources, Result, Stream, card};
@@ -35,6 +37,7 @@ pub struct Running {
     pub kernel: Arc<Kernel>,
     pub control: Arc<Control>,
     pub interrupted: AtomicBool,
+    pub children: Mutex<Children>,
     shape: Shape,
     /// Empty without a debugger.
     host_trace: HostTrace,
@@ -105,7 +108,7 @@ impl Shape {
 
 impl Context {
     /// Compiles `kernel`, and checks a launch of it with this many bytes of arguments.
-    fn prepare(&self, kernel: &Kernel, shape: Shape, given: usize) -> Result<(Compiled, Shape)> {
+    pub(crate) fn prepare(&self, kernel: &Kernel, shape: Shape, given: usize) -> Result<(Compiled, Shape)> {
         self.check()?;
         let (compiled, resources) = self.compile(kernel)?;
         let refuse = |code: Code, reason| code.because(format!("cannot launch `{kernel}`: {reason}"));
@@ -129,15 +132,32 @@ impl Stream {
     pub fn launch(&self, kernel: &Arc<Kernel>, shape: Shape, arguments: Vec<u8>) -> Result<()> {
         let (compiled, shape) = self.context().prepare(kernel, shape, arguments.len())?;
         let host_trace = self.context().device.agent.as_ref().map(|_| HostTrace::capture()).unwrap_or_default();
-        let (kernel, control, turn) = (Arc::clone(kernel), Arc::default(), self.next_turn());
-        let running =
-            Running { kernel, control, interrupted: false.into(), shape, host_trace, watcher: OnceLock::new() };
-        self.enqueue(move |context| context.run(Arc::new(running), compiled, turn, arguments))?;
+        let (first, turn) = (Child { kernel: Arc::clone(kernel), compiled, shape, arguments }, self.next_turn());
+        self.enqueue(move |context| context.run_family(first, &host_trace, turn.as_ref()))?;
         if self.context().device.settings().launch_blocking { self.synchronize() } else { Ok(()) }
     }
 }
 
 impl Context {
+    /// Runs a launch, and then those that it has made, depth first. For the checker they all share its `turn`.
+    fn run_family(self: &Arc<Self>, first: Child, host_trace: &HostTrace, turn: Option<&Turn>) {
+        let (mut next, mut waiting) = (Some(first), Vec::new());
+        while let Some(Child { kernel, compiled, shape, arguments }) = next {
+            let running = Arc::new(Running {
+                kernel,
+                control: Arc::default(),
+                interrupted: false.into(),
+                children: Mutex::default(),
+                shape,
+                host_trace: host_trace.clone(),
+                watcher: OnceLock::new(),
+            });
+            self.run(Arc::clone(&running), compiled, turn.cloned(), arguments);
+            waiting.extend(running.children.lock().take().rev());
+            next = waiting.pop().filter(|_| self.check().is_ok());
+        }
+    }
+
     fn run(self: &Arc<Self>, running: Arc<Running>, compiled: Compiled, turn: Option<Turn>, mut parameters: Vec<u8>) {
         let (device, Compiled { program, plan }) = (&*self.device, compiled);
         let Shape { grid, block, cluster, dynamic_shared, is_cooperative } = running.shape;

@@ -17,6 +17,7 @@ mod kernel;
 mod launch;
 mod library;
 mod memory;
+mod nested;
 mod output;
 mod primary;
 mod printing;

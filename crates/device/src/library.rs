@@ -8,7 +8,7 @@ use lanescope_engine::Allocation;
 use lanescope_lower::{Entry, Module};
 use parking_lot::Mutex;
 
-use crate::{Card, Code, Error, Result, unique_id};
+use crate::{Card, Code, Error, Result, nested, unique_id};
 
 type Parse = Box<dyn FnOnce() -> Result<Module> + Send>;
 
@@ -26,8 +26,13 @@ pub fn ptx_of(image: &[u8]) -> Result<String> {
     Ok(lanescope_cubin::best_ptx(image, Card::current().architecture)?)
 }
 
-/// The PTX of several files as one.
-pub fn link(files: Vec<String>) -> Result<String> {
+/// The PTX of several files as one. NVIDIA's device runtime talks to its driver, so ours takes the place of that.
+pub fn link(mut files: Vec<String>) -> Result<String> {
+    let is_runtime = |line: &str| line.starts_with(".visible .func") && line.contains(nested::PREFIX);
+    files.retain(|file| !file.lines().any(is_runtime));
+    if files.iter().any(|file| file.contains(nested::PREFIX)) {
+        files.push(nested::RUNTIME.into());
+    }
     lanescope_lower::link(files).map_err(invalid_ptx)
 }
 

@@ -10,7 +10,7 @@ use lanescope_print::nvidia::{Call, c_string};
 
 use crate::launch::Running;
 use crate::printing::Printer;
-use crate::{Context, Limit};
+use crate::{Context, Limit, nested};
 
 /// Device malloc hands out multiples of this.
 const HEAP_GRANULE: u64 = 16;
@@ -42,7 +42,12 @@ impl Host for Services {
             // Every allocation is aligned far more strictly than anyone can ask.
             ("__nv_aligned_device_malloc_impl", &[size, _]) => Ok(context.heap_allocate(size, thread).unwrap_or(0)),
             ("free", &[address]) => context.heap_free(address, thread),
-            _ => Err(FaultKind::Unsupported(lanescope_debuginfo::demangle(function))),
+            _ => {
+                let parent = (context, self.launch.kernel.library());
+                let nested = function.strip_prefix(nested::PREFIX);
+                let result = nested.and_then(|name| self.launch.children.lock().call(parent, name, arguments, thread));
+                result.ok_or_else(|| FaultKind::Unsupported(lanescope_debuginfo::demangle(function)))
+            }
         }
     }
 

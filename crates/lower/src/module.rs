@@ -162,6 +162,12 @@ impl Module {
         self.entry_indices.get(name).map(|&index| &self.entries[index])
     }
 
+    /// The kernel that a pointer in this module's code stands for.
+    pub fn kernel_at(&self, pointer: u64) -> Option<&Entry> {
+        let is_at = |name| matches!(self.symbol(name), Some(Symbol::Function { address, .. }) if address == pointer);
+        self.entries.iter().find(|entry| is_at(&entry.name))
+    }
+
     pub fn variables(&self) -> &[Variable] {
         &self.variables
     }

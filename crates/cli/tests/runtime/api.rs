@@ -74,6 +74,15 @@ fn the_checker_follows_the_edges_of_graphs_and_the_barriers_of_grids() {
 }
 
 #[test]
+fn kernels_launch_kernels() {
+    let check =
+        |name| Outcome::of(&mut lanescope(["check", "--nvcc=-rdc=true", &format!("{PROGRAMS}/nested.cu"), name]));
+    check("order").succeeds().says(&["no findings"]);
+    let refusal = check("refusal").succeeds().says(&["cannot launch `sum(int*)`: block (2000,1,1)", "no findings"]);
+    assert_eq!(refusal.stdout, "3: invalid configuration argument\nOK\n");
+}
+
+#[test]
 fn static_destructors_can_still_use_the_device() {
     assert_eq!(Outcome::of(&mut scenario(&[], "runtime.cu", "static_destructor")).succeeds().stdout, "OK\nfreed: 0\n");
 }
