@@ -13,7 +13,8 @@ pub struct Handle(pub u64);
 
 impl Handle {
     pub const NULL: Self = Self(0);
-    /// Far from the program's own addresses, which serve as handles for its registered kernels and variables.
+    /// Far from the program's own addresses, which serve as handles for its registered kernels and variables. The
+    /// first 16 are those of the primary contexts.
     pub const FIRST: Self = Self(0x4c53 << 32);
 
     fn fresh() -> Self {

@@ -1,4 +1,4 @@
-//! The one device that driver and runtime share, and each thread's view of it.
+//! The devices that driver and runtime share, and each thread's view of them.
 
 use std::cell::{Cell, OnceCell, RefCell};
 use std::mem::ManuallyDrop;
@@ -13,12 +13,11 @@ use crate::graph::{Operation, capture};
 use crate::handles::{Handle, Table};
 use crate::{process, segfault};
 
-/// The primary context keeps its handle across resets.
-pub const PRIMARY_CONTEXT: Handle = Handle::FIRST;
 const LEGACY_STREAM: Handle = Handle(1);
 const PER_THREAD_STREAM: Handle = Handle(2);
 
-static PRIMARY: OnceLock<Result<Primary>> = OnceLock::new();
+/// One for each device.
+static PRIMARIES: OnceLock<Result<Vec<Primary>>> = OnceLock::new();
 pub static CONTEXTS: Table<Context> = Table::new(Code::InvalidContext);
 pub static STREAMS: Table<Stream> = Table::new(Code::InvalidHandle);
 pub static EVENTS: Table<Event> = Table::new(Code::InvalidHandle);
@@ -48,10 +47,10 @@ thread_local! {
 
 /// The device, if the program has started to use it.
 pub fn started() -> Option<&'static Primary> {
-    PRIMARY.get()?.as_ref().ok().filter(|_| !process::is_forked_child())
+    PRIMARIES.get()?.as_ref().ok()?.first().filter(|_| !process::is_forked_child())
 }
 
-pub fn initialize() -> Result<&'static Primary> {
+pub fn initialize() -> Result<&'static [Primary]> {
     if process::is_forked_child() {
         return Err(Code::NotInitialized.because("CUDA cannot be used in a process forked after it was initialised"));
     }
@@ -62,9 +61,14 @@ pub fn initialize() -> Result<&'static Primary> {
         if device.settings().checks.is_some() {
             segfault::watch();
         }
-        Ok(Primary::new(device))
+        Ok((0..device.settings().devices).map(|ordinal| Primary::new(Arc::clone(&device), ordinal.into())).collect())
     };
-    PRIMARY.get_or_init(start).as_ref().map_err(Clone::clone)
+    PRIMARIES.get_or_init(start).as_deref().map_err(Clone::clone)
+}
+
+/// A primary context keeps its handle across resets.
+pub fn primary_handle(ordinal: i32) -> Handle {
+    Handle(Handle::FIRST.0 + ordinal as u64)
 }
 
 pub fn current_context() -> Option<Handle> {
@@ -82,18 +86,27 @@ pub fn set_current_context(handle: Handle) {
 
 impl Call {
     /// The runtime starts the device at its first call; the driver wants `cuInit`.
-    pub fn primary(self) -> Result<&'static Primary> {
+    pub fn primaries(self) -> Result<&'static [Primary]> {
         if THREAD.with(|thread| thread.in_callback.get()) {
             return Err(Code::NotPermitted.because("a host callback may not call CUDA"));
         }
-        Code::NotInitialized.unless(self.is_runtime || PRIMARY.get().is_some())?;
+        Code::NotInitialized.unless(self.is_runtime || PRIMARIES.get().is_some())?;
         initialize()
     }
 
-    /// As [`Call::primary`], for a call that names the device by its number.
+    /// The number of this thread's current device.
+    pub fn ordinal(self) -> Result<i32> {
+        let (count, handle) = (self.primaries()?.len() as i32, current_context().unwrap_or(Handle::FIRST));
+        let primary = (0..count).find(|&ordinal| primary_handle(ordinal) == handle);
+        Ok(primary.unwrap_or_else(|| CONTEXTS.get(handle).map_or(0, |context| context.ordinal())))
+    }
+
+    pub fn primary(self) -> Result<&'static Primary> {
+        self.primary_of(self.ordinal()?)
+    }
+
     pub fn primary_of(self, ordinal: i32) -> Result<&'static Primary> {
-        let primary = self.primary()?;
-        Code::InvalidDevice.unless(ordinal == 0).map(|()| primary)
+        Ok(self.primaries()?.get(ordinal as usize).ok_or(Code::InvalidDevice)?)
     }
 
     pub fn device(self) -> Result<&'static Device> {
@@ -102,15 +115,16 @@ impl Call {
 
     /// The context `handle`, or with null the current one, whether or not it has failed.
     pub fn context_named(self, handle: Handle) -> Result<Arc<Context>> {
-        let primary = self.primary()?;
-        match Some(handle).filter(|&handle| handle != Handle::NULL).or_else(current_context) {
-            Some(PRIMARY_CONTEXT) | None if self.is_runtime => {
-                set_current_context(PRIMARY_CONTEXT);
+        let primaries = self.primaries()?;
+        let named = Some(handle).filter(|&handle| handle != Handle::NULL).or_else(current_context);
+        let handle = named.or(self.is_runtime.then_some(primary_handle(0))).ok_or(Code::InvalidContext)?;
+        match primaries.get(handle.0.wrapping_sub(Handle::FIRST.0) as usize) {
+            Some(primary) if self.is_runtime => {
+                set_current_context(handle);
                 Ok(primary.for_runtime())
             }
-            Some(PRIMARY_CONTEXT) => primary.context(),
-            Some(handle) => CONTEXTS.get(handle),
-            None => Err(Code::InvalidContext.into()),
+            Some(primary) => primary.context(),
+            None => CONTEXTS.get(handle),
         }
     }
 

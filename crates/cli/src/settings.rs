@@ -5,6 +5,7 @@ use std::num::NonZeroU32;
 use clap::{Args, value_parser};
 use lanescope_device::{Card, card};
 
+const DEVICES: &str = "LANESCOPE_DEVICES";
 const THREADS: &str = "LANESCOPE_THREADS";
 const SIMD: &str = "LANESCOPE_SIMD";
 const MEMORY: &str = "LANESCOPE_MEMORY";
@@ -22,6 +23,9 @@ pub struct Settings {
     /// Which vector instructions to use [default: the widest that the processor has]
     #[arg(long, value_name = "SET", env = SIMD, value_parser = ["avx512", "avx2", "portable"])]
     simd: Option<String>,
+    /// How many cards the program sees [default: 1]
+    #[arg(long, value_name = "N", env = DEVICES, value_parser = clap::value_parser!(u8).range(1..=card::MOST.into()))]
+    devices: Option<u8>,
     /// The size of device memory, in MiB [default: the size of the host's]
     #[arg(long, value_name = "MIB", env = MEMORY)]
     memory: Option<NonZeroU32>,
@@ -38,6 +42,7 @@ impl Settings {
     pub fn environment(&self) -> impl Iterator<Item = (&'static str, String)> {
         let values = [
             (card::VARIABLE, self.device.map(|card| card.to_string())),
+            (DEVICES, self.devices.map(|devices| devices.to_string())),
             (THREADS, self.threads.map(|threads| threads.to_string())),
             (SIMD, self.simd.clone()),
             (MEMORY, self.memory.map(|memory| memory.to_string())),

@@ -8,6 +8,8 @@ use std::sync::LazyLock;
 pub const NAME: &str = "lanescope CPU";
 /// Names the card, as in `sm_90`.
 pub const VARIABLE: &str = "LANESCOPE_DEVICE";
+/// The most cards that a program can be shown.
+pub const MOST: u8 = 16;
 pub const MULTIPROCESSORS: u32 = 16;
 pub const WARP_SIZE: u32 = 32;
 

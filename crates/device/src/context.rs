@@ -45,6 +45,10 @@ impl Limit {
 pub struct Context {
     pub(crate) device: Arc<Device>,
     id: u64,
+    /// The number of the device that the program takes it to be on.
+    ordinal: i32,
+    /// A bit for each device that it may access.
+    peers: AtomicU32,
     flags: AtomicU32,
     failure: Mutex<Option<Code>>,
     limits: [AtomicU64; Limit::ALL.len()],
@@ -63,14 +67,16 @@ pub(crate) fn check_flags(flags: u32) -> Result<u32> {
 }
 
 impl Context {
-    pub fn new(device: &Arc<Device>, flags: u32) -> Result<Arc<Self>> {
-        Ok(Self::start(device, check_flags(flags)?))
+    pub fn new(device: &Arc<Device>, ordinal: i32, flags: u32) -> Result<Arc<Self>> {
+        Ok(Self::start(device, ordinal, check_flags(flags)?))
     }
 
-    pub(crate) fn start(device: &Arc<Device>, flags: u32) -> Arc<Self> {
+    pub(crate) fn start(device: &Arc<Device>, ordinal: i32, flags: u32) -> Arc<Self> {
         let context = Arc::new(Self {
             device: Arc::clone(device),
             id: unique_id(),
+            ordinal,
+            peers: 0.into(),
             flags: flags.into(),
             failure: Mutex::default(),
             limits: Limit::ALL.map(|(_, default)| default.into()),
@@ -92,6 +98,18 @@ impl Context {
 
     pub fn id(&self) -> u64 {
         self.id
+    }
+
+    pub fn ordinal(&self) -> i32 {
+        self.ordinal
+    }
+
+    pub fn set_peer_access(&self, peer: i32, is_enabled: bool) -> Result<()> {
+        Code::InvalidDevice.unless(peer != self.ordinal)?;
+        match is_enabled {
+            true => Code::PeerAlreadyEnabled.unless(self.peers.fetch_or(1 << peer, Relaxed) >> peer & 1 == 0),
+            false => Code::PeerNotEnabled.unless(self.peers.fetch_and(!(1 << peer), Relaxed) >> peer & 1 != 0),
+        }
     }
 
     pub fn flags(&self) -> u32 {

@@ -53,7 +53,7 @@ impl Device {
         &self.settings
     }
 
-    fn live_contexts(&self) -> Vec<Arc<Context>> {
+    pub(crate) fn live_contexts(&self) -> Vec<Arc<Context>> {
         self.contexts.lock().iter().filter_map(Weak::upgrade).collect()
     }
 
@@ -62,7 +62,7 @@ impl Device {
     }
 
     /// Waits for the work of every context, whether or not it succeeds.
-    pub(crate) fn drain(&self) {
+    pub fn drain(&self) {
         self.live_contexts().iter().for_each(|context| drop(context.synchronize()));
     }
 

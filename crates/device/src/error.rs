@@ -32,6 +32,8 @@ pub enum Code {
     IllegalAddress = 700,
     LaunchOutOfResources = 701,
     LaunchTimeout = 702,
+    PeerAlreadyEnabled = 704,
+    PeerNotEnabled = 705,
     ContextDestroyed = 709,
     Assert = 710,
     AlreadyRegistered = 712,

@@ -1,6 +1,6 @@
 //! A CUDA device in safe Rust: contexts, memory, modules, streams, events and launches, over the engine.
 //!
-//! A [`Device`] holds what all contexts share: the engine, one address space, and the output of kernels.
+//! A [`Device`] holds what all contexts share, on however many cards the program sees: the engine, one address space, and the output of kernels.
 //! A [`Context`] owns allocations and instances of [`Library`]s, and holds the sticky error of a failed kernel.
 //! Work is queued on a [`Stream`].
 

@@ -85,9 +85,10 @@ impl Device {
         self.owned_by(owner).into_iter().for_each(|address| self.free(address, origin.clone(), None));
     }
 
-    /// The id of the context that allocated the region at `address`.
-    pub fn owner_of(&self, address: u64) -> Option<u64> {
-        self.owners.lock().get(&address).copied()
+    /// The context that allocated the region at `address`.
+    pub fn owner_of(&self, address: u64) -> Option<Arc<Context>> {
+        let id = self.owners.lock().get(&address).copied()?;
+        self.live_contexts().into_iter().find(|context| context.id() == id)
     }
 }
 

@@ -9,6 +9,7 @@ use crate::{Code, Context, Device, Result};
 
 pub struct Primary {
     device: Arc<Device>,
+    ordinal: i32,
     state: Mutex<State>,
 }
 
@@ -22,8 +23,8 @@ struct State {
 }
 
 impl Primary {
-    pub fn new(device: Arc<Device>) -> Self {
-        Self { device, state: Mutex::default() }
+    pub fn new(device: Arc<Device>, ordinal: i32) -> Self {
+        Self { device, ordinal, state: Mutex::default() }
     }
 
     pub fn device(&self) -> &Arc<Device> {
@@ -31,7 +32,7 @@ impl Primary {
     }
 
     fn activate(&self, state: &mut State) -> Arc<Context> {
-        Arc::clone(state.context.get_or_insert_with(|| Context::start(&self.device, state.flags)))
+        Arc::clone(state.context.get_or_insert_with(|| Context::start(&self.device, self.ordinal, state.flags)))
     }
 
     /// The context, if anyone holds it.

@@ -15,7 +15,9 @@ use crate::{Card, Code, Result, card};
 pub struct Settings {
     pub threads: NonZeroUsize,
     pub simd: Simd,
-    /// The bytes of device memory.
+    /// How many cards programs see.
+    pub devices: u8,
+    /// The bytes of device memory, which they share.
     pub memory: u64,
     /// Whether each launch waits for its kernel.
     pub launch_blocking: bool,
@@ -59,10 +61,15 @@ impl Settings {
     /// Reads the `LANESCOPE_` variables and `CUDA_LAUNCH_BLOCKING`.
     pub fn from_environment(default_memory: u64) -> Result<Self> {
         variable::<Card>(card::VARIABLE)?;
+        let devices = parsed("LANESCOPE_DEVICES", |text| {
+            let count = text.parse().ok().filter(|count| (1..=card::MOST).contains(count));
+            count.ok_or_else(|| format!("there can be 1 to {}", card::MOST))
+        })?;
         let cores = || std::thread::available_parallelism().unwrap_or(NonZeroUsize::MIN);
         let debugger = std::env::var_os(lanescope_debug::SOCKET_VARIABLE).map(PathBuf::from);
         Ok(Self {
             threads: variable::<NonZeroU16>("LANESCOPE_THREADS")?.map_or_else(cores, Into::into),
+            devices: devices.unwrap_or(1),
             simd: variable("LANESCOPE_SIMD")?.unwrap_or_else(Simd::best),
             memory: variable::<NonZeroU32>("LANESCOPE_MEMORY")?
                 .map_or(default_memory, |mib| u64::from(mib.get()) << 20),

@@ -3,11 +3,15 @@
 use lanescope_device::card::*;
 use lanescope_device::{Code, Result};
 
+use crate::entry::Call;
 use crate::pointers::Out;
 
-pub const UUID: [u8; 16] = *b"lanescope-cpu-00";
 /// The last `CUdevice_attribute` of CUDA 13.2.
 const LAST_ATTRIBUTE: u32 = 148;
+
+pub fn uuid(ordinal: i32) -> [u8; 16] {
+    format!("lanescope-cpu-{ordinal:02}").as_bytes().try_into().unwrap_or_default()
+}
 
 /// One attribute, or a run of them that are all zero.
 struct Row {
@@ -43,7 +47,7 @@ const fn absent(count: usize) -> Row {
 
 /// In the order of `cudaDeviceProp`, from the field after `totalGlobalMem`. Any other attribute is zero.
 #[rustfmt::skip]
-fn rows(card: Card) -> Vec<Row> { vec![
+fn rows(card: Card, ordinal: i32) -> Vec<Row> { vec![
     size(8, SHARED_PER_BLOCK),
     int(12, REGISTERS_PER_MULTIPROCESSOR),  // regsPerBlock
     int(10, WARP_SIZE),
@@ -71,7 +75,8 @@ fn rows(card: Card) -> Vec<Row> { vec![
     side(61), side(62), side(63), side(64), side(65), side(66), side(67), side(68),
     size(30, 512),                          // surfaceAlignment
     int(31, 1),                             // concurrentKernels
-    absent(5),                              // ECC, the PCI address, TCC
+    absent(1), int(33, ordinal as u32),     // ECC, pciBusID
+    absent(3),                              // the rest of the PCI address, TCC
     int(40, 2),                             // asyncEngineCount
     int(41, 1),                             // unifiedAddressing
     old(36, 1_000_000),                     // memoryClockRate, in kHz
@@ -109,14 +114,15 @@ fn rows(card: Card) -> Vec<Row> { vec![
 const SIZE_12: usize = 1032;
 const SIZE_13: usize = 1008;
 
-fn fill_properties(properties: Out<u8>, total_memory: u64, is_13: bool) -> Result<()> {
+fn fill_properties(call: Call, properties: Out<u8>, ordinal: i32, is_13: bool) -> Result<()> {
+    let total_memory = call.primary_of(ordinal)?.device().memory().capacity();
     let mut bytes = NAME.as_bytes().to_vec();
     bytes.resize(256, 0);
-    bytes.extend(UUID);
+    bytes.extend(uuid(ordinal));
     // The LUID and its mask are for Windows.
     bytes.extend([0; 16]);
     bytes.extend(total_memory.to_ne_bytes());
-    for row in rows(Card::current()).iter().filter(|row| !(is_13 && row.removed_in_13)) {
+    for row in rows(Card::current(), ordinal).iter().filter(|row| !(is_13 && row.removed_in_13)) {
         bytes.resize(bytes.len().next_multiple_of(row.size), 0);
         bytes.extend(u64::from(row.value).to_le_bytes()[..row.size].repeat(row.count));
     }
@@ -128,14 +134,14 @@ entry_points! {
     fn cuDeviceGetAttribute | cudaDeviceGetAttribute(call, value: Out<u32>, attribute: u32, device: i32) {
         call.primary_of(device)?;
         Code::InvalidValue.unless((1..=LAST_ATTRIBUTE).contains(&attribute))?;
-        value.set(rows(Card::current()).iter().find(|row| row.attribute == attribute).map_or(0, |row| row.value))
+        value.set(rows(Card::current(), device).iter().find(|row| row.attribute == attribute).map_or(0, |row| row.value))
     }
 
     fn cudaGetDeviceProperties_v2(call, properties: Out<u8>, device: i32) {
-        fill_properties(properties, call.primary_of(device)?.device().memory().capacity(), false)
+        fill_properties(call, properties, device, false)
     }
 
     fn cudaGetDeviceProperties_13(call, properties: Out<u8>, device: i32) {
-        fill_properties(properties, call.primary_of(device)?.device().memory().capacity(), true)
+        fill_properties(call, properties, device, true)
     }
 }

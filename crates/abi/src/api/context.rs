@@ -6,7 +6,7 @@ use crate::entry::Call;
 use crate::graph::capture;
 use crate::handles::Handle;
 use crate::pointers::{In, Out};
-use crate::state::{self, CONTEXTS, PRIMARY_CONTEXT, THREAD};
+use crate::state::{self, CONTEXTS, THREAD, primary_handle};
 
 /// `CUctxCreateParams`
 #[derive(Clone, Copy)]
@@ -17,9 +17,9 @@ struct CreateParameters {
     graphics: u64,
 }
 
-fn create(call: Call, handle: Out<Handle>, flags: u32, device: i32) -> Result<()> {
-    let device = call.primary_of(device)?.device();
-    handle.set_with(|| Ok(push(CONTEXTS.add(Context::new(device, flags)?))))
+fn create(call: Call, handle: Out<Handle>, flags: u32, ordinal: i32) -> Result<()> {
+    let device = call.primary_of(ordinal)?.device();
+    handle.set_with(|| Ok(push(CONTEXTS.add(Context::new(device, ordinal, flags)?))))
 }
 
 fn push(handle: Handle) -> Handle {
@@ -31,14 +31,14 @@ fn limit(number: u32) -> Result<Limit> {
     Ok(Limit::ALL.get(number as usize).ok_or(Code::UnsupportedLimit)?.0)
 }
 
-pub fn handle_of(context_id: u64) -> Handle {
-    CONTEXTS.handle_of(|context| context.id() == context_id).unwrap_or(PRIMARY_CONTEXT)
+pub fn handle_of(context: &Context) -> Handle {
+    CONTEXTS.handle_of(|other| other.id() == context.id()).unwrap_or(primary_handle(context.ordinal()))
 }
 
 entry_points! {
     fn cuDevicePrimaryCtxRetain(call, context: Out<Handle>, device: i32) {
         let primary = call.primary_of(device)?;
-        context.set(PRIMARY_CONTEXT).map(|()| primary.retain())
+        context.set(primary_handle(device)).map(|()| primary.retain())
     }
 
     fn cuDevicePrimaryCtxRelease | cuDevicePrimaryCtxRelease_v2(call, device: i32) {
@@ -103,11 +103,11 @@ entry_points! {
     }
 
     fn cuCtxGetDevice(call, device: Out<i32>) {
-        call.context_named(Handle::NULL).and_then(|_| device.set(0))
+        device.set(call.context_named(Handle::NULL)?.ordinal())
     }
 
     fn cuCtxGetDevice_v2(call, device: Out<i32>, context: Handle) {
-        call.context_named(context).and_then(|_| device.set(0))
+        device.set(call.context_named(context)?.ordinal())
     }
 
     fn cuCtxGetId(call, context: Handle, id: Out<u64>) {

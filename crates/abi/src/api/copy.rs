@@ -115,11 +115,6 @@ copies! {
         flat(to, from, size, DEVICE_TO_DEVICE)
     }
 
-    cudaMemcpyPeer, cudaMemcpyPeerAsync(call, to: Address, to_device: i32, from: Address, from_device: i32, size: usize) {
-        call.primary_of(to_device).and(call.primary_of(from_device))?;
-        flat(to, from, size, DEVICE_TO_DEVICE)
-    }
-
     cudaMemcpy2D, cudaMemcpy2DAsync(
         _, to: Address, to_pitch: usize, from: Address, from_pitch: usize, width: usize, height: usize, kind: u32,
     ) {
@@ -134,6 +129,37 @@ copies! {
         call, to: Address, from: Handle, size: usize, offset: usize, kind: u32,
     ) {
         from_symbol(call, to, from, size, offset, kind)
+    }
+}
+
+/// Unlike the other blocking copies, it waits for the work of all devices, and theirs for it.
+fn between_devices(call: Call, transfer: Transfer) -> Result<()> {
+    let stream = call.stream(Handle::NULL)?;
+    stream.context().device().drain();
+    transfer.run(&stream, Timing::Blocking).and_then(|()| stream.synchronize())
+}
+
+entry_points! {
+    fn cudaMemcpyPeer(call, to: Address, to_device: i32, from: Address, from_device: i32, size: usize) {
+        call.primary_of(to_device).and(call.primary_of(from_device))?;
+        between_devices(call, flat(to, from, size, DEVICE_TO_DEVICE)?)
+    }
+
+    fn cuMemcpyPeer(call, to: Address, _to_context: Handle, from: Address, _from_context: Handle, size: usize) {
+        between_devices(call, flat(to, from, size, DEVICE_TO_DEVICE)?)
+    }
+
+    fn cudaMemcpyPeerAsync(
+        call, to: Address, to_device: i32, from: Address, from_device: i32, size: usize, stream: Handle,
+    ) {
+        call.primary_of(to_device).and(call.primary_of(from_device))?;
+        copy(call, flat(to, from, size, DEVICE_TO_DEVICE)?, Some(stream))
+    }
+
+    fn cuMemcpyPeerAsync(
+        call, to: Address, _to_context: Handle, from: Address, _from_context: Handle, size: usize, stream: Handle,
+    ) {
+        copy(call, flat(to, from, size, DEVICE_TO_DEVICE)?, Some(stream))
     }
 }
 

@@ -1,14 +1,13 @@
-//! Versions, and the one device: finding it, naming it and resetting it.
+//! Versions, and devices: finding, naming and resetting them.
 
 use lanescope_device::{Code, Settings, card};
 
-use super::attributes::UUID;
+use super::attributes::uuid;
 use super::{VERSION_12, VERSION_13};
 use crate::handles::Handle;
 use crate::pointers::{In, Out, Text};
-use crate::state::{self, PRIMARY_CONTEXT};
+use crate::state::{self, primary_handle};
 
-const PCI_BUS_ID: &str = "0000:00:00.0";
 /// The runtime always maps host memory, and reports so.
 const FLAG_MAP_HOST: u32 = 8;
 
@@ -33,7 +32,7 @@ entry_points! {
     }
 
     fn cuDeviceGetCount | cudaGetDeviceCount(call, count: Out<i32>) {
-        call.primary().and_then(|_| count.set(1))
+        count.set(call.primaries()?.len() as i32)
     }
 
     fn cuDeviceGet(call, device: Out<i32>, ordinal: i32) {
@@ -41,7 +40,7 @@ entry_points! {
     }
 
     fn cudaGetDevice(call, device: Out<i32>) {
-        call.primary().and_then(|_| device.set(0))
+        device.set(call.ordinal()?)
     }
 
     fn cudaChooseDevice(call, device: Out<i32>, wishes: In<u8>) {
@@ -50,7 +49,7 @@ entry_points! {
 
     fn cudaSetDevice(call, device: i32) {
         call.primary_of(device)?.for_runtime();
-        state::set_current_context(PRIMARY_CONTEXT);
+        state::set_current_context(primary_handle(device));
         Ok(())
     }
 
@@ -79,19 +78,18 @@ entry_points! {
         name.set_text(card::NAME, capacity.max(0) as usize)
     }
 
-    fn cuDeviceGetUuid | cuDeviceGetUuid_v2(call, uuid: Out<[u8; 16]>, device: i32) {
-        call.primary_of(device).and_then(|_| uuid.set(UUID))
+    fn cuDeviceGetUuid | cuDeviceGetUuid_v2(call, result: Out<[u8; 16]>, device: i32) {
+        call.primary_of(device).and_then(|_| result.set(uuid(device)))
     }
 
     fn cuDeviceGetPCIBusId | cudaDeviceGetPCIBusId(call, id: Out<u8>, capacity: i32, device: i32) {
         call.primary_of(device)?;
-        id.set_text(PCI_BUS_ID, capacity.max(0) as usize)
+        id.set_text(&format!("0000:{device:02x}:00.0"), capacity.max(0) as usize)
     }
 
     fn cuDeviceGetByPCIBusId | cudaDeviceGetByPCIBusId(call, device: Out<i32>, id: Text) {
-        call.primary()?;
-        Code::InvalidDevice.unless(id.get()?.trim_matches(['0', ':', '.']).is_empty())?;
-        device.set(0)
+        let bus = id.get()?.rsplit(':').nth(1).and_then(|bus| i32::from_str_radix(bus, 16).ok()).ok_or(Code::InvalidValue)?;
+        call.primary_of(bus).and_then(|_| device.set(bus))
     }
 
     fn cuDeviceComputeCapability(call, major: Out<u32>, minor: Out<u32>, device: i32) {
@@ -102,11 +100,6 @@ entry_points! {
 
     fn cuDeviceTotalMem_v2(call, bytes: Out<u64>, device: i32) {
         bytes.set(call.primary_of(device)?.device().memory().capacity())
-    }
-
-    /// A device is not its own peer.
-    fn cuDeviceCanAccessPeer | cudaDeviceCanAccessPeer(call, can: Out<i32>, device: i32, peer: i32) {
-        call.primary_of(device).and(call.primary_of(peer)).and_then(|_| can.set(0))
     }
 
     /// These do nothing unless one of NVIDIA's profilers is attached.

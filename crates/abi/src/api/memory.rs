@@ -1,6 +1,6 @@
 //! Allocating and freeing, and questions about pointers.
 
-use lanescope_device::{Code, Kind, Region, Result, card};
+use lanescope_device::{Code, Device, Kind, Region, Result, card};
 
 use super::context::handle_of;
 use super::pool;
@@ -56,6 +56,10 @@ fn memory_type(kind: Kind) -> u32 {
     if matches!(kind, Kind::Pinned | Kind::Registered) { HOST_MEMORY } else { DEVICE_MEMORY }
 }
 
+fn ordinal_of(device: &Device, start: u64) -> i32 {
+    device.owner_of(start).map_or(0, |owner| owner.ordinal())
+}
+
 /// Answers one `CUpointer_attribute`. Memory that CUDA does not know gets each attribute's default.
 fn pointer_attribute(call: Call, out: Out<u64>, attribute: u32, address: u64) -> Result<()> {
     let device = call.device()?;
@@ -63,13 +67,13 @@ fn pointer_attribute(call: Call, out: Out<u64>, attribute: u32, address: u64) ->
     let wide = |value: &dyn Fn(&Region) -> u64| out.set(region.as_ref().map_or(0, value));
     let narrow = |value: &dyn Fn(&Region) -> u32| out.cast().set(region.as_ref().map_or(0, value));
     match attribute {
-        1 => wide(&|region| device.owner_of(region.address).map_or(0, |id| handle_of(id).0)), // context
+        1 => wide(&|region| device.owner_of(region.address).map_or(0, |owner| handle_of(&owner).0)), // context
         2 => narrow(&|region| memory_type(region.kind)),
         3 => wide(&|_| address), // device pointer
         4 => wide(&|region| if region.kind.is_on_host() { address } else { 0 }),
         7 | 11 => wide(&|region| region.address), // buffer id, start
         8 => narrow(&|region| (region.kind == Kind::Managed).into()),
-        9 => out.cast().set(if region.is_some() { 0 } else { NO_DEVICE }),
+        9 => out.cast().set(region.as_ref().map_or(NO_DEVICE, |region| ordinal_of(device, region.address))),
         12 => wide(&|region| region.size),
         13 => narrow(&|_| 1), // mapped
         _ => Err(Code::NotSupported.because(format!("pointer attribute {attribute} is not supported"))),
@@ -153,9 +157,9 @@ entry_points! {
     fn cudaPointerGetAttributes(call, attributes: Out<PointerAttributes>, address: u64) {
         attributes.set(match call.device()?.region(address) {
             None => PointerAttributes { memory_type: 0, device: NO_DEVICE, device_pointer: 0, host_pointer: address },
-            Some(Region { kind, .. }) => PointerAttributes {
+            Some(Region { kind, address: start, .. }) => PointerAttributes {
                 memory_type: if kind == Kind::Managed { MANAGED_MEMORY } else { memory_type(kind) },
-                device: 0,
+                device: ordinal_of(call.device()?, start),
                 device_pointer: address,
                 host_pointer: if kind.is_on_host() { address } else { 0 },
             },

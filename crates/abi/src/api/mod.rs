@@ -15,6 +15,7 @@ mod lookup;
 mod memory;
 mod module;
 mod node;
+mod peer;
 mod pool;
 mod registration;
 mod stream;

@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 use std::sync::{Arc, LazyLock};
 
-use lanescope_device::{Code, Result};
+use lanescope_device::{Code, Result, card};
 use parking_lot::Mutex;
 
 use crate::entry::Call;
@@ -19,8 +19,9 @@ const USED: u32 = 7;
 const MOST_USED: u32 = 8;
 
 static POOLS: Table<Mutex<Pool>> = Table::new(Code::InvalidValue);
-static DEFAULT: LazyLock<Handle> = LazyLock::new(|| POOLS.add(Mutex::new(Pool::new(0))));
-static CURRENT: Mutex<Option<Handle>> = Mutex::new(None);
+/// For each device, its default pool and its current one.
+static OWN: LazyLock<Mutex<[[Handle; 2]; card::MOST as usize]>> =
+    LazyLock::new(|| Mutex::new(std::array::from_fn(|_| [POOLS.add(Mutex::new(Pool::new(0))); 2])));
 /// The pool and the size of each allocation, by its address.
 static BLOCKS: Mutex<BTreeMap<u64, (Handle, u64)>> = Mutex::new(BTreeMap::new());
 
@@ -61,8 +62,8 @@ impl Properties {
     }
 }
 
-fn current() -> Handle {
-    CURRENT.lock().unwrap_or(*DEFAULT)
+fn pools_of(call: Call, device: i32) -> Result<[Handle; 2]> {
+    call.primary_of(device).map(|_| OWN.lock()[device as usize])
 }
 
 fn allocate(call: Call, size: u64, handle: Handle, stream: Handle) -> Result<u64> {
@@ -92,7 +93,8 @@ pub fn forget(address: u64) {
 
 entry_points! {
     fn cuMemAllocAsync | cudaMallocAsync(call, pointer: Out<u64>, size: u64, stream: Handle) {
-        pointer.set_with(|| allocate(call, size, current(), stream))
+        let [_, pool] = pools_of(call, call.stream_as_is(stream)?.context().ordinal())?;
+        pointer.set_with(|| allocate(call, size, pool, stream))
     }
 
     fn cuMemAllocFromPoolAsync | cudaMallocFromPoolAsync(call, pointer: Out<u64>, size: u64, pool: Handle, stream: Handle) {
@@ -111,24 +113,26 @@ entry_points! {
 
     /// What it has handed out stays valid.
     fn cuMemPoolDestroy | cudaMemPoolDestroy(_, pool: Handle) {
-        Code::InvalidValue.unless(pool != *DEFAULT)?;
-        CURRENT.lock().take_if(|current| *current == pool);
+        let mut own = OWN.lock();
+        Code::InvalidValue.unless(own.iter().all(|&[default, _]| default != pool))?;
+        own.iter_mut().filter(|[_, current]| *current == pool).for_each(|[default, current]| *current = *default);
         POOLS.remove(pool).map(drop)
     }
 
     fn cuDeviceGetDefaultMemPool | cudaDeviceGetDefaultMemPool(call, pool: Out<Handle>, device: i32) {
-        call.primary_of(device).and_then(|_| pool.set(*DEFAULT))
+        pool.set(pools_of(call, device)?[0])
     }
 
     fn cuDeviceGetMemPool | cudaDeviceGetMemPool(call, pool: Out<Handle>, device: i32) {
-        call.primary_of(device).and_then(|_| pool.set(current()))
+        pool.set(pools_of(call, device)?[1])
     }
 
     fn cuDeviceSetMemPool | cudaDeviceSetMemPool(call, device: i32, pool: Handle) {
-        call.primary_of(device).and(POOLS.get(pool)).map(|_| *CURRENT.lock() = Some(pool))
+        call.primary_of(device).and(POOLS.get(pool)).map(|_| OWN.lock()[device as usize][1] = pool)
     }
 
-    fn cuMemPoolTrimTo | cudaMemPoolTrimTo(_, pool: Handle) {
+    /// There is nothing to give back, and every device can reach all memory.
+    fn cuMemPoolTrimTo | cuMemPoolSetAccess | cudaMemPoolSetAccess | cudaMemPoolTrimTo(_, pool: Handle) {
         POOLS.get(pool).map(drop)
     }
 

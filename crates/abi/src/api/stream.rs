@@ -78,15 +78,15 @@ entry_points! {
     }
 
     fn cuStreamGetDevice | cudaStreamGetDevice(call, stream: Handle, device: Out<i32>) {
-        call.stream_as_is(stream).and_then(|_| device.set(0))
+        device.set(call.stream_as_is(stream)?.context().ordinal())
     }
 
     fn cuStreamGetCtx(call, stream: Handle, context: Out<Handle>) {
-        context.set(super::context::handle_of(call.stream_as_is(stream)?.context().id()))
+        context.set(super::context::handle_of(call.stream_as_is(stream)?.context()))
     }
 
     fn cuStreamGetCtx_v2(call, stream: Handle, context: Out<Handle>, green_context: Out<Handle>) {
-        context.offer(super::context::handle_of(call.stream_as_is(stream)?.context().id()));
+        context.offer(super::context::handle_of(call.stream_as_is(stream)?.context()));
         green_context.offer(Handle::NULL);
         Ok(())
     }

@@ -264,3 +264,41 @@ SCENARIO(static_destructor) {
     } owner;
     owner.values = managed(1);
 }
+
+__device__ int per_device = 5;
+__global__ void swap_in(int *value) { *value = atomicExch(&per_device, *value); }
+
+SCENARIO(several_devices) {
+    int count, current, can, *values[2], seen = 7;
+    OK(cudaGetDeviceCount(&count));
+    EQUAL(count, 3);
+    EQUAL(cudaSetDevice(3), cudaErrorInvalidDevice);
+    for (int device : {0, 1}) {
+        OK(cudaSetDevice(device));
+        OK(cudaMalloc(&values[device], 4));
+    }
+    cudaPointerAttributes attributes;
+    OK(cudaPointerGetAttributes(&attributes, values[1]));
+    OK(cudaGetDevice(&current));
+    OK(cudaDeviceCanAccessPeer(&can, 1, 0));
+    TRUE(attributes.device == 1 && current == 1 && can);
+    EQUAL(cudaDeviceDisablePeerAccess(0), cudaErrorPeerAccessNotEnabled);
+    EQUAL(cudaDeviceEnablePeerAccess(1, 0), cudaErrorInvalidDevice);
+    OK(cudaDeviceEnablePeerAccess(0, 0));
+    EQUAL(cudaDeviceEnablePeerAccess(0, 0), cudaErrorPeerAccessAlreadyEnabled);
+
+    OK(cudaMemcpy(values[0], &seen, 4, cudaMemcpyDefault));
+    swap_in<<<1, 1>>>(values[0]);
+    OK(cudaSetDevice(2));
+    OK(cudaMemcpyPeer(values[1], 1, values[0], 0, 4));
+    OK(cudaMemcpy(&seen, values[1], 4, cudaMemcpyDefault));
+    EQUAL(seen, 5);
+    for (int device : {0, 1}) {
+        OK(cudaSetDevice(device));
+        OK(cudaMemcpyFromSymbol(&seen, per_device, 4));
+        EQUAL(seen, device ? 7 : 5);
+    }
+    OK(cudaDeviceReset());
+    EQUAL(cudaFree(values[1]), cudaErrorInvalidValue);
+    OK(cudaFree(values[0]));
+}
