@@ -4,7 +4,7 @@ use bytemuck::{Pod, Zeroable};
 use lanescope_float::{F16, Float};
 
 /// Filter weights have 8 bits.
-const WEIGHT_STEPS: f32 = 256.0;
+const WEIGHT_STEPS: i64 = 256;
 
 /// The format of one element.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Pod, Zeroable)]
@@ -21,6 +21,7 @@ impl Texel {
     pub const UNSIGNED: u32 = 1;
     pub const FLOAT: u32 = 2;
 
+    #[inline(always)]
     pub fn size(self) -> u32 {
         self.bytes.wrapping_mul(self.channels)
     }
@@ -60,6 +61,7 @@ impl Image {
         })
     }
 
+    #[inline(always)]
     fn at(&self, [x, y, z]: [u32; 3]) -> u64 {
         let row = u64::from(z) * u64::from(self.size[1]) + u64::from(y);
         let offset = row.wrapping_mul(self.pitch).wrapping_add(u64::from(x) * u64::from(self.texel.size()));
@@ -94,11 +96,13 @@ impl Sampler {
     pub const BLENDS_LEVELS: u32 = 8;
     pub const SRGB: u32 = 16;
 
+    #[inline(always)]
     pub fn has(&self, flag: u32) -> bool {
         self.flags & flag != 0
     }
 
     /// The index that stands for `index`, unless the border does.
+    #[inline(always)]
     fn resolve(&self, axis: usize, index: i64, size: u32) -> Option<u32> {
         let (size, repeats) = (i64::from(size), self.has(Self::UNIT_COORDINATES));
         Some(match self.addressing[axis] {
@@ -153,13 +157,22 @@ fn project([x, y, z]: [f32; 3]) -> (u32, [f32; 3]) {
     (2 * axis + u32::from(major < 0.0), [s, t, 0.0].map(|minor| (minor / major.abs() + 1.0) / 2.0))
 }
 
+/// It is exact as far as any index can matter, and needs no call into the C library.
+#[inline(always)]
+fn floor(value: f64) -> i64 {
+    let truncated = value.clamp(-1e15, 1e15) as i64;
+    truncated - i64::from(truncated as f64 > value)
+}
+
 /// The index below a position, and the weight of the one above.
+#[inline(always)]
 fn split(position: f32) -> (i64, f32) {
-    let below = position.floor();
-    ((below as i32).into(), ((position - below) * WEIGHT_STEPS).round() / WEIGHT_STEPS)
+    let steps = floor(f64::from(position) * WEIGHT_STEPS as f64 + 0.5);
+    (steps.div_euclid(WEIGHT_STEPS), steps.rem_euclid(WEIGHT_STEPS) as f32 / WEIGHT_STEPS as f32)
 }
 
 /// Blends the `count` values that have any weight.
+#[inline(always)]
 fn blend<E>(
     count: usize,
     weight: impl Fn(usize) -> f32,
@@ -179,6 +192,7 @@ impl Texture {
     }
 
     /// `load` reads so many bytes at an address.
+    #[inline(always)]
     pub fn sample<E>(
         &self,
         how: Lookup,
@@ -216,13 +230,15 @@ impl Texture {
             (sampler.addressing, sampler.flags) = ([Sampler::CLAMP; 3], sampler.flags | Sampler::UNIT_COORDINATES);
         }
         let is_between = !how.is_integral && (sampler.has(Sampler::BLENDS_TEXELS) || how.gathers.is_some());
-        let corner: [(i64, f32); 3] = std::array::from_fn(|axis| {
+        let mut corner = [(0, 0.0); 3];
+        for (axis, corner) in corner.iter_mut().enumerate().take(axes) {
             let scale = if sampler.has(Sampler::UNIT_COORDINATES) { image.size[axis] as f32 } else { 1.0 };
-            match how.is_integral {
-                true => ((point.coordinates[axis] as i32).into(), 0.0),
-                false => split(position[axis] * scale - if is_between { 0.5 } else { 0.0 }),
-            }
-        });
+            *corner = match (how.is_integral, is_between) {
+                (true, _) => ((point.coordinates[axis] as i32).into(), 0.0),
+                (_, true) => split(position[axis] * scale - 0.5),
+                (_, false) => (floor((position[axis] * scale).into()), 0.0),
+            };
+        }
         // Each bit of `steps` is a step along an axis.
         let mut texel = |steps: usize| {
             let mut place = [0, 0, slice];
@@ -243,14 +259,18 @@ impl Texture {
     }
 
     /// Channels that the format lacks are 0.
+    #[inline(always)]
     fn decode(&self, bits: u128) -> [u32; 4] {
-        let (Texel { kind, bytes, .. }, sampler) = (self.image.texel, &self.sampler);
+        if self.image.texel.bytes == 4 { bytemuck::cast(bits) } else { self.widen(bits as u64) }
+    }
+
+    fn widen(&self, bits: u64) -> [u32; 4] {
+        let (Texel { kind, bytes, channels }, sampler) = (self.image.texel, &self.sampler);
         let spare = 32 - 8 * bytes;
-        [0, 1, 2, 3].map(|channel| {
+        let value = |channel| {
             let top = ((bits >> (8 * bytes * channel)) as u32) << spare;
             let (unsigned, signed) = (top >> spare, top as i32 >> spare);
             let fraction = match kind {
-                _ if bytes == 4 => return top,
                 Texel::FLOAT => F16::from_raw(unsigned.into()).widen() as f32,
                 Texel::SIGNED if !sampler.has(Sampler::UNIT_VALUES) => return signed as u32,
                 Texel::SIGNED => (signed as f32 / (i32::MAX >> spare) as f32).max(-1.0),
@@ -259,7 +279,10 @@ impl Texture {
             };
             let is_curved = sampler.has(Sampler::SRGB) && (kind, bytes) == (Texel::UNSIGNED, 1) && channel < 3;
             if is_curved { from_srgb(fraction) } else { fraction }.to_bits()
-        })
+        };
+        let mut values = [0; 4];
+        values.iter_mut().zip(0..channels).for_each(|(to, channel)| *to = value(channel));
+        values
     }
 }
 

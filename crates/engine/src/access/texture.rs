@@ -7,6 +7,7 @@ use lanescope_ir::{Class, Space};
 use super::Spaces;
 use crate::context::Context;
 use crate::fault::Outcome;
+use crate::lanes::{LANES, Value};
 use crate::program::Step;
 use crate::simd::Portable;
 use crate::{FaultKind, Verb};
@@ -15,27 +16,37 @@ use crate::{FaultKind, Verb};
 pub(crate) fn look_up(context: &mut Context, step: &Step, how: Lookup) -> Outcome {
     let (signature, Context { registers, spaces, .. }) = (context.signature(step), context);
     let mut results = [(); 4].map(|()| registers.buffers.take::<u32>());
-    let mut last = None;
+    let mut points = [[0; 8]; LANES];
+    for (field, operand) in signature.operands[1..].iter().enumerate() {
+        match registers.get(operand.slot) {
+            Value::Uniform(0) => {}
+            value => registers.active.lanes().for_each(|lane| points[lane][field] = value.at(lane, Class::B32) as u32),
+        }
+    }
+    let (handles, mut last) = (registers.get(signature.operands[0].slot), None);
     for lane in registers.active.lanes() {
-        let operand = |index: usize, class| registers.get(signature.operands[index].slot).at(lane, class);
-        let point: Point =
-            bytemuck::cast(std::array::from_fn::<_, 8, _>(|index| operand(1 + index, Class::B32) as u32));
-        let handle = operand(0, Class::B64);
+        let (handle, point): (_, Point) = (handles.at(lane, Class::B64), bytemuck::cast(points[lane]));
         let texture = match &last {
             Some((known, texture)) if *known == handle => texture,
             _ => {
-                &last.insert((handle, spaces.texture(handle).ok_or(FaultKind::BadTexture { handle }.in_lane(lane))?)).1
+                &last
+                    .insert((
+                        handle,
+                        spaces.texture(handle).ok_or_else(|| FaultKind::BadTexture { handle }.in_lane(lane))?,
+                    ))
+                    .1
             }
         };
         let texel = texture.sample(how, &point, &mut |address, size| spaces.texel(address, size));
         let texel = texel.map_err(|kind| kind.in_lane(lane))?;
-        results.iter_mut().zip(texel).for_each(|(lanes, channel)| lanes.0.as_flattened_mut()[lane] = channel);
+        results.iter_mut().zip(&texel).for_each(|(lanes, &channel)| lanes.set(lane, channel));
     }
     signature.results.iter().zip(results).for_each(|(result, lanes)| registers.set_lanes(Portable, result.slot, lanes));
     Ok(())
 }
 
 impl Spaces<'_> {
+    #[inline(always)]
     fn texel(&mut self, address: u64, size: u32) -> Result<u128, FaultKind> {
         let texel = self.global.window(address).and_then(|window| window.load(address, size).ok());
         // The slow way words the fault.
