@@ -127,11 +127,11 @@ entry_points! {
     }
 
     fn cuCtxSynchronize | cudaDeviceSynchronize | cudaThreadSynchronize(call) {
-        capture::refuse_waiting_for_all().and_then(|()| call.context_named(Handle::NULL)?.synchronize())
+        capture::synchronize(&*call.context_named(Handle::NULL)?)
     }
 
     fn cuCtxSynchronize_v2(call, context: Handle) {
-        capture::refuse_waiting_for_all().and_then(|()| call.context_named(context)?.synchronize())
+        capture::synchronize(&*call.context_named(context)?)
     }
 
     fn cuCtxGetLimit | cudaDeviceGetLimit | cudaThreadGetLimit(call, value: Out<u64>, which: u32) {

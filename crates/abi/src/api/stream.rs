@@ -48,7 +48,7 @@ entry_points! {
 
     /// Work that is already queued still runs.
     fn cuStreamDestroy | cuStreamDestroy_v2 | cudaStreamDestroy(call, stream: Handle) {
-        call.primary().and_then(|_| STREAMS.remove(stream)).map(drop)
+        call.primary().and_then(|_| STREAMS.remove(stream)).map(|stream| capture::abandon(&stream))
     }
 
     fn cuStreamSynchronize | cudaStreamSynchronize(call, stream: Handle) {

@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 
-use lanescope_device::{Code, Error, Result, Stream, unique_id};
+use lanescope_device::{Code, Context, Error, Result, Stream, unique_id};
 use parking_lot::{MappedMutexGuard, Mutex, MutexGuard};
 
 use super::{GRAPHS, Graph, Operation, add_node};
@@ -25,7 +25,8 @@ pub struct Capture {
     mode: u32,
     thread: u64,
     origin: u64,
-    has_blocking_stream: bool,
+    /// By id, those of its streams, and whether any of these is blocking.
+    contexts: BTreeMap<u64, bool>,
     /// For each stream by its id, and for each event, the nodes that later work comes after.
     streams: BTreeMap<u64, Vec<Handle>>,
     events: BTreeMap<Handle, Vec<Handle>>,
@@ -38,9 +39,7 @@ fn find(wanted: impl Fn(&Capture) -> bool) -> Option<MappedMutexGuard<'static, C
 
 /// The capture that `stream` is part of. Using the legacy stream, which would wait for one, spoils that.
 pub fn of(stream: &Stream) -> Result<Option<MappedMutexGuard<'static, Capture>>> {
-    match find(|capture| {
-        capture.streams.contains_key(&stream.id()) || stream.is_legacy() && capture.has_blocking_stream
-    }) {
+    match find(|capture| capture.streams.contains_key(&stream.id()) || capture.holds_up(stream)) {
         Some(mut capture) if stream.is_legacy() => {
             Err(capture.spoil(Code::CaptureImplicit, "the default stream waits for a stream that is being captured"))
         }
@@ -50,7 +49,7 @@ pub fn of(stream: &Stream) -> Result<Option<MappedMutexGuard<'static, Capture>>>
 
 /// Whether [`of`] would fail.
 pub fn forbids(stream: &Stream) -> bool {
-    stream.is_legacy() && find(|capture| capture.has_blocking_stream).is_some()
+    find(|capture| capture.holds_up(stream)).is_some()
 }
 
 /// For the calls that do not go through a stream, and that a graph would therefore leave out.
@@ -60,8 +59,9 @@ pub fn refuse_side_effect() -> Result<()> {
     find(|capture| mode != RELAXED && objects(capture)).map_or(Ok(()), |mut capture| Err(capture.refuse()))
 }
 
-pub fn refuse_waiting_for_all() -> Result<()> {
-    find(|_| true).map_or(Ok(()), |mut capture| Err(capture.refuse()))
+pub fn synchronize(context: &Context) -> Result<()> {
+    let refusal = find(|capture| capture.contexts.contains_key(&context.id())).map(|mut capture| capture.refuse());
+    refusal.map_or_else(|| context.synchronize(), Err)
 }
 
 pub fn refuse_waiting_for(event: Handle) -> Result<()> {
@@ -84,7 +84,7 @@ pub fn begin(stream: &Stream, mode: u32) -> Result<()> {
         mode,
         thread: THREAD.with(|thread| thread.id()),
         origin: stream.id(),
-        has_blocking_stream: stream.is_blocking(),
+        contexts: [(stream.context().id(), stream.is_blocking())].into(),
         streams: [(stream.id(), Vec::new())].into(),
         events: BTreeMap::new(),
     });
@@ -102,6 +102,15 @@ pub fn end(stream: &Stream) -> Result<Handle> {
     COUNT.store(captures.len(), Relaxed);
     drop(captures);
     capture.check_end().map(|()| capture.graph).inspect_err(|_| drop(GRAPHS.remove(capture.graph)))
+}
+
+/// Drops the capture that has begun in a stream that is going away.
+pub fn abandon(stream: &Stream) {
+    let mut captures = CAPTURES.lock();
+    let graph = captures.extract_if(.., |capture| capture.origin == stream.id()).last().map(|capture| capture.graph);
+    COUNT.store(captures.len(), Relaxed);
+    drop(captures);
+    drop(graph.map(|graph| GRAPHS.remove(graph)));
 }
 
 /// Says whether the record was captured.
@@ -126,7 +135,7 @@ pub fn wait(stream: &Stream, event: Handle) -> Result<bool> {
     } else if own.is_some_and(|id| id != capture.id) {
         return Err(capture.spoil(Code::CaptureMerge, "the event and the stream belong to different captures"));
     }
-    capture.has_blocking_stream |= stream.is_blocking();
+    *capture.contexts.entry(stream.context().id()).or_default() |= stream.is_blocking();
     let (awaited, frontier) = (capture.events[&event].clone(), capture.frontier(stream));
     frontier.extend(awaited);
     frontier.sort_unstable();
@@ -144,6 +153,10 @@ impl Capture {
         let node = add_node(self.graph, self.frontier(stream).clone(), operation)?;
         *self.frontier(stream) = vec![node];
         Ok(())
+    }
+
+    fn holds_up(&self, stream: &Stream) -> bool {
+        stream.is_legacy() && self.contexts.get(&stream.context().id()) == Some(&true)
     }
 
     pub fn refuse(&mut self) -> Error {

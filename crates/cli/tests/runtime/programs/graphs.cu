@@ -191,6 +191,8 @@ SCENARIO(bad_captures) {
     std::thread([&] { EQUAL(cudaStreamEndCapture(origin, &graph), cudaErrorStreamCaptureWrongThread); }).join();
     EQUAL(cudaStreamEndCapture(origin, &graph), cudaErrorStreamCaptureUnjoined);
     EQUAL(cudaGraphLaunch((cudaGraphExec_t)origin, 0), cudaErrorInvalidValue);
+    OK(cudaStreamBeginCapture(origin, cudaStreamCaptureModeGlobal));
+    OK(cudaStreamDestroy(origin));
     OK(cudaDeviceSynchronize());
     EQUAL(*n, 0);
 }
