@@ -109,11 +109,10 @@ scale(float*, int)
 
 #[test]
 fn info_names_what_the_engine_cannot_run() {
-    let module =
-        MODULE.replace("ret;", "suq.width.b32 %r1, [surface];").replace(".extern", ".global .surfref surface; .extern");
+    let module = MODULE.replace("ret;", "mov.u32 %r1, %pm0;");
     assert!(piped("info -", &module).1.ends_with("(line 13)\n"));
     let json: serde_json::Value = serde_json::from_str(&piped("info --json -", &module).1).unwrap();
-    assert!(json["kernels"][0]["unsupported"][0]["name"].as_str().unwrap().contains("suq.width.b32"), "{json}");
+    assert!(json["kernels"][0]["unsupported"][0]["name"].as_str().unwrap().contains("%pm0"), "{json}");
 
     let narrow = piped("info -", MODULE.replace("size 64", "size 32")).1;
     assert!(narrow.contains("cannot load") && narrow.contains(".address_size 64"), "{narrow}");

@@ -24,7 +24,7 @@ scenarios! {
     "runtime.cu" [] host_threads [],
     "runtime.cu" [] heap [],
     "runtime.cu" ["--memory", "4"] small_memory ["the device has 1 of 4 MiB free"],
-    "runtime.cu" ["--devices=3"] several_devices ["invalid free"],
+    "runtime.cu" ["--devices=3"] several_devices ["double free"],
     "runtime.cu" [] forking ["forked"],
     "runtime.cu" [] exit_while_running ["exited while `await(int volatile*)` was running"],
     "graphs.cu" [] capture [],
