@@ -109,8 +109,9 @@ impl Call {
         Ok(self.primaries()?.get(ordinal as usize).ok_or(Code::InvalidDevice)?)
     }
 
+    /// What all the cards share.
     pub fn device(self) -> Result<&'static Device> {
-        Ok(self.primary()?.device())
+        Ok(self.primary_of(0)?.device())
     }
 
     /// The context `handle`, or with null the current one, whether or not it has failed.
@@ -158,11 +159,11 @@ impl Call {
                 let id = THREAD.with(|thread| thread.id());
                 Ok(Stream::per_thread(self.context_named(Handle::NULL)?, id))
             }
-            handle => self.primary().and_then(|_| Ok(Stream::clone(&*STREAMS.get(handle)?))),
+            handle => self.primaries().and_then(|_| Ok(Stream::clone(&*STREAMS.get(handle)?))),
         }
     }
 
     pub fn event(self, handle: Handle) -> Result<Arc<Event>> {
-        self.primary().and_then(|_| EVENTS.get(handle))
+        self.primaries().and_then(|_| EVENTS.get(handle))
     }
 }

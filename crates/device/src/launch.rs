@@ -55,7 +55,7 @@ impl Shape {
         }
         let threads: u32 = block.iter().product();
         let blocks: u64 = grid.into_iter().map(u64::from).product();
-        let resident = resources.resident_blocks(threads, dynamic_shared) * card::MULTIPROCESSORS;
+        let resident = || resources.resident_blocks(threads, dynamic_shared) * card::MULTIPROCESSORS;
         let too_many = |limit| format!("block {} has {threads} threads, and {limit}", Triple(block));
         if threads > card::THREADS_PER_BLOCK {
             Err((Code::InvalidConfiguration, too_many(format!("the limit is {}", card::THREADS_PER_BLOCK))))
@@ -79,8 +79,8 @@ impl Shape {
                 Code::LaunchOutOfResources,
                 format!("it declares {local} bytes of local and {shared} of shared memory"),
             ))
-        } else if self.is_cooperative && blocks > resident.into() {
-            let complaint = format!("it is cooperative and has {blocks} blocks, and only {resident} fit at once");
+        } else if self.is_cooperative && blocks > resident().into() {
+            let complaint = format!("it is cooperative and has {blocks} blocks, and only {} fit at once", resident());
             Err((Code::CooperativeLaunchTooLarge, complaint))
         } else {
             self.check_cluster(resources).map_err(|reason| (Code::InvalidClusterSize, reason))

@@ -28,11 +28,16 @@ pub fn ptx_of(image: &[u8]) -> Result<String> {
 
 /// The PTX of several files as one. NVIDIA's device runtime talks to its driver, so ours takes the place of that.
 pub fn link(mut files: Vec<String>) -> Result<String> {
-    let is_runtime = |line: &str| line.starts_with(".visible .func") && line.contains(nested::PREFIX);
-    files.retain(|file| !file.lines().any(is_runtime));
-    if files.iter().any(|file| file.contains(nested::PREFIX)) {
-        files.push(nested::RUNTIME.into());
-    }
+    let mentions_runtime = |text: &str| text.contains(nested::PREFIX);
+    let defines_runtime = |line: &str| line.starts_with(".visible .func") && mentions_runtime(line);
+    let mut needs_runtime = false;
+    files.retain(|file| {
+        let is_mentioned = mentions_runtime(file);
+        let is_runtime = is_mentioned && file.lines().any(defines_runtime);
+        needs_runtime |= is_mentioned && !is_runtime;
+        !is_runtime
+    });
+    files.extend(needs_runtime.then(|| nested::RUNTIME.into()));
     lanescope_lower::link(files).map_err(invalid_ptx)
 }
 

@@ -70,7 +70,7 @@ entry_points! {
     }
 
     fn cuCtxDestroy | cuCtxDestroy_v2(call, context: Handle) {
-        call.primary()?;
+        call.primaries()?;
         CONTEXTS.remove(context)?.destroy();
         if state::current_context() == Some(context) {
             state::set_current_context(Handle::NULL);
@@ -79,11 +79,11 @@ entry_points! {
     }
 
     fn cuCtxGetCurrent(call, context: Out<Handle>) {
-        call.primary().and_then(|_| context.set(state::current_context().unwrap_or_default()))
+        call.primaries().and_then(|_| context.set(state::current_context().unwrap_or_default()))
     }
 
     fn cuCtxSetCurrent(call, context: Handle) {
-        if context == Handle::NULL { call.primary().map(drop) } else { call.context_named(context).map(drop) }?;
+        if context == Handle::NULL { call.primaries().map(drop) } else { call.context_named(context).map(drop) }?;
         state::set_current_context(context);
         Ok(())
     }
@@ -96,7 +96,7 @@ entry_points! {
     }
 
     fn cuCtxPopCurrent | cuCtxPopCurrent_v2(call, context: Out<Handle>) {
-        call.primary()?;
+        call.primaries()?;
         context.offer(state::current_context().ok_or(Code::InvalidContext)?);
         state::set_current_context(Handle::NULL);
         Ok(())

@@ -44,7 +44,7 @@ entry_points! {
     }
 
     fn cudaChooseDevice(call, device: Out<i32>, wishes: In<u8>) {
-        call.primary().and(wishes.get()).and_then(|_| device.set(0))
+        call.primaries().and(wishes.get()).and_then(|_| device.set(0))
     }
 
     fn cudaSetDevice(call, device: i32) {

@@ -79,7 +79,7 @@ fn instantiate(call: Call, executable: Out<Handle>, graph: Handle, flags: u64) -
 
 entry_points! {
     fn cuGraphCreate | cudaGraphCreate(call, graph: Out<Handle>, flags: u32) {
-        call.primary().and(Code::InvalidValue.unless(flags == 0))?;
+        call.primaries().and(Code::InvalidValue.unless(flags == 0))?;
         graph.set_with(|| Ok(GRAPHS.add(Graph::default())))
     }
 

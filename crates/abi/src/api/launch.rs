@@ -142,7 +142,7 @@ fn launch(
     arguments: In<Address>,
     extra: Option<In<Address>>,
 ) -> Result<()> {
-    call.primary()?;
+    call.primaries()?;
     call.submit(stream, Operation::Launch(describe(kernel, shape, arguments, extra)?))
 }
 

@@ -41,7 +41,7 @@ impl Module {
 }
 
 fn load(call: Call, module: Out<Handle>, library: impl FnOnce() -> Result<Arc<Library>>) -> Result<()> {
-    call.primary()?;
+    call.primaries()?;
     module.set_with(|| library().map(Module::add))
 }
 

@@ -48,7 +48,7 @@ entry_points! {
 
     /// Work that is already queued still runs.
     fn cuStreamDestroy | cuStreamDestroy_v2 | cudaStreamDestroy(call, stream: Handle) {
-        call.primary().and_then(|_| STREAMS.remove(stream)).map(|stream| capture::abandon(&stream))
+        call.primaries().and_then(|_| STREAMS.remove(stream)).map(|stream| capture::abandon(&stream))
     }
 
     fn cuStreamSynchronize | cudaStreamSynchronize(call, stream: Handle) {
@@ -114,7 +114,7 @@ entry_points! {
     }
 
     fn cuEventDestroy | cuEventDestroy_v2 | cudaEventDestroy(call, event: Handle) {
-        call.primary().and_then(|_| EVENTS.remove(event)).map(drop)
+        call.primaries().and_then(|_| EVENTS.remove(event)).map(drop)
     }
 
     fn cuEventRecord | cudaEventRecord(call, event: Handle, stream: Handle) {
