@@ -3,10 +3,10 @@
 use std::collections::BTreeSet;
 use std::panic::{AssertUnwindSafe, catch_unwind};
 
-use lanescope_device::{Code, Error, Result};
+use lanescope_device::{Code, Error, HostTrace, Result};
 use parking_lot::Mutex;
 
-use crate::{process, state};
+use crate::{process, python, state};
 
 /// Defines C functions that return an error code. `fn a | b(call, x: T) { .. }` exports one body under each name.
 /// The body returns `Result<()>`, and its first parameter is the [`Call`].
@@ -56,7 +56,7 @@ macro_rules! plain_entry_points {
 /// How the program came in.
 #[derive(Clone, Copy)]
 pub struct Call {
-    name: &'static str,
+    pub name: &'static str,
     pub is_runtime: bool,
     /// Whether the null stream is the calling thread's own.
     pub per_thread: bool,
@@ -70,7 +70,11 @@ impl Call {
 
     /// Runs an entry point's body and turns its outcome into CUDA's code.
     pub fn complete(self, body: &mut dyn FnMut() -> Result<()>) -> u32 {
-        let outcome = catch_unwind(AssertUnwindSafe(body));
+        let mut guarded = || catch_unwind(AssertUnwindSafe(&mut *body));
+        let outcome = match (python::is_present() && self.may_be_reported()).then(python::frames).flatten() {
+            Some(frames) => HostTrace::within_script(frames, guarded),
+            None => guarded(),
+        };
         let Err(error) = outcome.unwrap_or_else(|_| Err(Code::Unknown.because("this is a bug in lanescope"))) else {
             return 0;
         };
@@ -87,6 +91,12 @@ impl Call {
             Code::InvalidFunction if !self.is_runtime => Code::InvalidHandle as u32,
             code => code as u32,
         }
+    }
+
+    /// Whether a report could name the line that makes this call.
+    fn may_be_reported(self) -> bool {
+        let is_checked = state::started().is_some_and(|primary| primary.device().settings().checks.is_some());
+        self.name.contains("Launch") || is_checked && ["Mem", "lloc", "Free"].iter().any(|it| self.name.contains(it))
     }
 
     /// Prints an error's explanation, if it has one that has not been printed.

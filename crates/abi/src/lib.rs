@@ -8,11 +8,13 @@
 mod entry;
 
 mod api;
+mod compilers;
 mod graph;
 mod handles;
 mod interrupt;
 mod pointers;
 mod process;
+mod python;
 mod segfault;
 mod state;
 mod transfer;

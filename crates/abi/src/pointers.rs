@@ -1,7 +1,7 @@
 //! The pointers that programs pass in, with null checked.
 //!
-//! Rust code cannot make one of these from nothing: each arrives as an argument of an entry point, or is read through
-//! one. Their methods are safe on that ground. CUDA's documentation obliges the caller to pass what a signature and its
+//! Each arrives as an argument of an entry point, or is read through one, or is made by `of` for one call to NVIDIA's
+//! compilers. Their methods are safe on that ground. CUDA's documentation obliges the caller to pass what a signature and its
 //! counts describe, and a caller who does not would crash NVIDIA's library too.
 #![allow(unsafe_code)]
 
@@ -38,6 +38,10 @@ unsafe impl<T> Send for Out<T> {}
 
 impl<T: Copy> Out<T> {
     pub const NULL: Self = Self(std::ptr::null_mut());
+
+    pub fn of(values: &mut [T]) -> Self {
+        Self(values.as_mut_ptr())
+    }
 
     pub fn set(self, value: T) -> Result<()> {
         self.set_all(&[value])
@@ -85,6 +89,10 @@ impl Out<u8> {
 }
 
 impl<T: Copy> In<T> {
+    pub fn of(values: &[T]) -> Self {
+        Self(values.as_ptr())
+    }
+
     pub fn is_null(self) -> bool {
         self.0.is_null()
     }
@@ -97,6 +105,11 @@ impl<T: Copy> In<T> {
         Code::InvalidValue.unless(!self.is_null())?;
         // SAFETY: the caller's array is as long as its count or terminator says.
         Ok(unsafe { self.0.add(index).read_unaligned() })
+    }
+
+    /// The field that follows, where `T` is only the start of what the caller passes.
+    pub fn after<U: Copy>(self) -> Result<U> {
+        Code::InvalidValue.unless(!self.is_null()).and_then(|()| In(self.0.wrapping_add(1).cast()).get())
     }
 }
 

@@ -102,12 +102,20 @@ pub fn caller() -> Option<PathBuf> {
 
 /// The address of `symbol` in the library `soname` that lies beside this one.
 pub fn sibling_symbol(soname: &str, symbol: &str) -> Option<u64> {
-    let c_string = |path: &Path| CString::new(path.as_os_str().as_bytes()).ok();
-    let (path, symbol) = (c_string(&this_library()?.with_file_name(soname))?, c_string(symbol.as_ref())?);
+    symbol_in(&this_library()?.with_file_name(soname), symbol, 0).map(|address| address as u64)
+}
+
+/// The address of `symbol` in whichever version of NVIDIA's `library` the program has loaded.
+pub fn loaded_symbol(library: &str, symbol: &str) -> Option<usize> {
+    [13, 12].iter().find_map(|major| symbol_in(format!("{library}.so.{major}").as_ref(), symbol, libc::RTLD_NOLOAD))
+}
+
+fn symbol_in(library: &Path, symbol: &str, flags: i32) -> Option<usize> {
+    let (path, symbol) = (CString::new(library.as_os_str().as_bytes()).ok()?, CString::new(symbol).ok()?);
     // SAFETY: both are C strings, and a forwarder runs no code when it is loaded.
     let address = unsafe {
-        let library = libc::dlopen(path.as_ptr(), libc::RTLD_LAZY);
+        let library = libc::dlopen(path.as_ptr(), libc::RTLD_LAZY | flags);
         if library.is_null() { library } else { libc::dlsym(library, symbol.as_ptr()) }
     };
-    (!address.is_null()).then_some(address as u64)
+    (!address.is_null()).then_some(address as usize)
 }

@@ -64,7 +64,7 @@ impl Streams {
 
     pub fn enqueue(&mut self, queue: Queue) -> Turn {
         let turn = self.mark(queue);
-        Turn { trace: if self.has_several { HostTrace::capture() } else { turn.trace }, ..turn }
+        Turn { trace: if self.has_several { HostTrace::capture() } else { HostTrace::of_script() }, ..turn }
     }
 
     /// The place after all that a stream holds.

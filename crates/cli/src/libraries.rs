@@ -7,7 +7,7 @@ use std::{env, fs};
 
 use anyhow::{Context, Result, ensure};
 
-use crate::cache;
+use crate::{cache, clients};
 
 const FILES: &[(&str, &[u8])] = include!(concat!(env!("OUT_DIR"), "/libraries.rs"));
 pub const DRIVER: &str = "libcuda.so.1";
@@ -24,7 +24,7 @@ pub fn unpack() -> Result<PathBuf> {
 }
 
 /// The variables that put the libraries into a program, with our entries added to the user's.
-pub fn environment() -> Result<[(&'static str, OsString); 4]> {
+pub fn environment() -> Result<Vec<(&'static str, OsString)>> {
     let folder = unpack()?;
     ensure!(
         !folder.as_os_str().as_bytes().iter().any(|byte| b":;".contains(byte)),
@@ -32,17 +32,18 @@ pub fn environment() -> Result<[(&'static str, OsString); 4]> {
          = help: set LANESCOPE_CACHE to another folder",
         folder.display()
     );
-    Ok([
+    let variables = [
         prepend("LD_LIBRARY_PATH", folder.as_ref()),
         prepend("LD_AUDIT", folder.join("liblanescope_loader.so").as_ref()),
         // Preloading beats a program's own search path. These are bare names because this variable splits at spaces.
         append("LD_PRELOAD", "libcudart.so.13:libcudart.so.12:libcuda.so.1".as_ref()),
         // AddressSanitizer refuses to start behind preloaded libraries, although ours replace nothing of its.
         prepend("ASAN_OPTIONS", "verify_asan_link_order=0".as_ref()),
-    ])
+    ];
+    Ok(variables.into_iter().chain(clients::environment(&folder)?).collect())
 }
 
-fn prepend(name: &'static str, ours: &OsStr) -> (&'static str, OsString) {
+pub fn prepend(name: &'static str, ours: &OsStr) -> (&'static str, OsString) {
     (name, join(ours, &env::var_os(name).unwrap_or_default()))
 }
 

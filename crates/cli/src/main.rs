@@ -3,6 +3,7 @@
 mod array;
 mod cache;
 mod check;
+mod clients;
 mod compile;
 mod cubin;
 mod debug;

@@ -10,6 +10,7 @@ const THREADS: &str = "LANESCOPE_THREADS";
 const SIMD: &str = "LANESCOPE_SIMD";
 const MEMORY: &str = "LANESCOPE_MEMORY";
 const SEED: &str = "LANESCOPE_SEED";
+const SOURCES: &str = "LANESCOPE_PRINT_SOURCES";
 
 #[derive(Args)]
 #[command(next_help_heading = "Device options")]
@@ -32,6 +33,9 @@ pub struct Settings {
     /// Run blocks and warps in a shuffled order, which is the same for the same N
     #[arg(long, value_name = "N", env = SEED)]
     seed: Option<u64>,
+    /// Start each printed line with its block and thread, and the line of source that printed it
+    #[arg(long, help_heading = "Print options")]
+    sources: bool,
 }
 
 impl Settings {
@@ -47,6 +51,7 @@ impl Settings {
             (SIMD, self.simd.clone()),
             (MEMORY, self.memory.map(|memory| memory.to_string())),
             (SEED, self.seed.map(|seed| seed.to_string())),
+            (SOURCES, self.sources.then(|| "1".into())),
         ];
         values.into_iter().filter_map(|(name, value)| Some((name, value?)))
     }

@@ -1,21 +1,29 @@
 //! Where the host program was when it called into this library.
 
+use std::cell::RefCell;
 use std::hash::{BuildHasher, BuildHasherDefault, DefaultHasher};
 use std::ops::Range;
 use std::path::{Path, PathBuf};
+use std::sync::Arc;
 
 use crate::short_name;
 
 const MAX_FRAMES: usize = 128;
+
+thread_local! {
+    static SCRIPT: RefCell<Option<Arc<[HostFrame]>>> = const { RefCell::new(None) };
+}
 
 /// The return addresses of a thread. Capturing them is cheap, and naming them is not.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Hash)]
 pub struct HostTrace {
     addresses: Vec<usize>,
     is_in_handler: bool,
+    /// The frames of an interpreted program, which say more than those of its interpreter.
+    script: Option<Arc<[HostFrame]>>,
 }
 
-#[derive(Clone, Debug, PartialEq, Eq, serde::Serialize, serde::Deserialize)]
+#[derive(Clone, Debug, PartialEq, Eq, Hash, serde::Serialize, serde::Deserialize)]
 pub struct HostFrame {
     pub function: Option<String>,
     /// The file and the line, if the host code was compiled with `-g`.
@@ -26,18 +34,39 @@ pub struct HostFrame {
 }
 
 impl HostTrace {
+    /// Runs `call`, during which this thread's traces are `frames`.
+    pub fn within_script<T>(frames: Vec<HostFrame>, call: impl FnOnce() -> T) -> T {
+        let set = |frames| SCRIPT.try_with(|script| script.replace(frames)).ok().flatten();
+        let (outer, result) = (set(Some(frames.into())), call());
+        set(outer);
+        result
+    }
+
+    /// It is empty, and costs nothing, unless a script is calling.
+    pub fn of_script() -> Self {
+        HostTrace { script: SCRIPT.try_with(|script| script.borrow().clone()).ok().flatten(), ..Self::default() }
+    }
+
+    pub fn is_of_script(&self) -> bool {
+        self.script.is_some()
+    }
+
     pub fn capture() -> Self {
+        Some(Self::of_script()).filter(Self::is_of_script).unwrap_or_else(Self::of_native_code)
+    }
+
+    fn of_native_code() -> Self {
         let mut addresses = Vec::new();
         backtrace::trace(|frame| {
             addresses.push(frame.ip() as usize);
             addresses.len() < MAX_FRAMES
         });
-        HostTrace { addresses, is_in_handler: false }
+        HostTrace { addresses, ..Self::default() }
     }
 
     /// For a signal's handler in this library: the trace starts at the instruction that was interrupted.
     pub fn capture_in_handler() -> Self {
-        HostTrace { is_in_handler: true, ..Self::capture() }
+        HostTrace { is_in_handler: true, ..Self::of_native_code() }
     }
 
     /// A number that tells it from other traces.
@@ -47,6 +76,9 @@ impl HostTrace {
 
     /// The calls from the innermost one outside this library up to `main`, inlined ones included.
     pub fn frames(&self) -> Vec<HostFrame> {
+        if self.addresses.is_empty() {
+            return self.script.as_deref().unwrap_or_default().to_vec();
+        }
         let mappings = mappings();
         let object = |address| mappings.iter().find(|(range, _)| range.contains(address)).map(|(_, path)| &**path);
         // The forwarders lie beside this library.

@@ -142,6 +142,8 @@ impl Device {
         let (mut leaks, mut indices) = (Vec::<(Arc<Record>, u64, u64)>::new(), HashMap::new());
         for record in self.owned_by(context).into_iter().filter_map(|address| checker.record(address)) {
             let place = match &record.birth {
+                // Python makes no promise to finalise its objects.
+                Origin::Host(trace) if trace.is_of_script() => continue,
                 Origin::Host(trace) if record.extent.kind != Storage::Registered => trace.fingerprint(),
                 Origin::Kernel(place) => place.assembly_line.into(),
                 _ => continue,

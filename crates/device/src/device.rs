@@ -1,6 +1,7 @@
 //! What all contexts share.
 
 use std::collections::BTreeMap;
+use std::fs::File;
 use std::sync::atomic::{AtomicUsize, Ordering};
 use std::sync::{Arc, Weak};
 use std::time::Duration;
@@ -11,6 +12,7 @@ use parking_lot::Mutex;
 
 use crate::checking::Checking;
 use crate::launch::Running;
+use crate::mapping::Mappings;
 use crate::output::{Console, Output};
 use crate::{Code, Context, Library, Settings};
 
@@ -26,6 +28,9 @@ pub struct Device {
     pub(crate) memory: Arc<Memory>,
     /// For each allocation's address, the id of the context or library that it dies with.
     pub(crate) owners: Mutex<BTreeMap<u64, u64>>,
+    pub(crate) mappings: Mutex<Mappings>,
+    /// The file of each allocation that other processes may open, by its address.
+    pub(crate) exports: Mutex<BTreeMap<u64, File>>,
     pub(crate) output: Output,
     pub(crate) contexts: Mutex<Vec<Weak<Context>>>,
     /// The launches in progress in all contexts, for a signal handler, which cannot lock.
@@ -43,6 +48,8 @@ impl Device {
             memory: Arc::new(Memory::new(settings.memory)),
             settings,
             owners: Mutex::default(),
+            mappings: Mutex::default(),
+            exports: Mutex::default(),
             output,
             contexts: Mutex::default(),
             running: AtomicUsize::new(0),

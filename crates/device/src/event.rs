@@ -7,12 +7,15 @@ use lanescope_check::Turn;
 use parking_lot::Mutex;
 
 use crate::scheduler::{Job, Mark};
-use crate::{Code, Context, Result, Stream};
+use crate::sharing::Tally;
+use crate::{Code, Context, Result, Stream, Ticket};
 
 pub struct Event {
     context: Arc<Context>,
     timed: bool,
     latest: Mutex<Option<Record>>,
+    /// If other processes may use it.
+    tally: Option<Arc<Tally>>,
 }
 
 #[derive(Clone)]
@@ -24,7 +27,20 @@ struct Record {
 
 impl Event {
     pub fn new(context: Arc<Context>, timed: bool) -> Self {
-        Self { context, timed, latest: Mutex::default() }
+        Self { context, timed, latest: Mutex::default(), tally: None }
+    }
+
+    /// An event that processes share: another's, or without a `ticket` a new one.
+    pub fn shared(context: Arc<Context>, ticket: Option<Ticket>) -> Result<Self> {
+        Ok(Self { tally: Some(ticket.map_or_else(Tally::new, Tally::open)?.into()), ..Self::new(context, false) })
+    }
+
+    pub fn context(&self) -> &Arc<Context> {
+        &self.context
+    }
+
+    pub fn ticket(&self) -> Result<Ticket> {
+        self.tally.as_ref().ok_or(Code::InvalidHandle)?.ticket()
     }
 
     /// An event that was never recorded counts as passed.
@@ -34,12 +50,15 @@ impl Event {
 
     pub fn synchronize(&self) -> Result<()> {
         let (mark, turn) = self.point();
-        self.context.wait(mark.as_slice(), turn.as_ref())
+        self.context.wait(mark.as_slice(), turn.as_ref())?;
+        self.tally.iter().for_each(|tally| tally.wait(tally.latest(), &self.context));
+        Ok(())
     }
 
     pub fn query(&self) -> Result<()> {
         let (mark, turn) = self.point();
-        self.context.query(mark.as_slice(), turn.as_ref())
+        self.context.query(mark.as_slice(), turn.as_ref())?;
+        Code::NotReady.unless(self.tally.iter().all(|tally| tally.has_passed(tally.latest())))
     }
 
     pub fn milliseconds_since(&self, start: &Event) -> Result<f32> {
@@ -62,7 +81,11 @@ impl Stream {
         let time = Arc::<OnceLock<_>>::default();
         let stamp = Arc::clone(&time);
         let turn = self.end();
-        let mark = self.enqueue_instant(move |_| _ = stamp.set(Instant::now()))?;
+        let shared = event.tally.clone().map(|tally| (tally.record(), tally));
+        let mark = self.enqueue_instant(move |_| {
+            let _ = stamp.set(Instant::now());
+            shared.inspect(|(number, tally)| tally.pass(*number));
+        })?;
         *event.latest.lock() = Some(Record { mark, turn, time });
         Ok(())
     }
@@ -71,7 +94,9 @@ impl Stream {
     pub fn wait_for(&self, event: &Event) -> Result<()> {
         let (mark, turn) = event.point();
         turn.and_then(|turn| self.context().device.with_streams(|streams| streams.hold(self.order(), &turn)));
-        if Arc::ptr_eq(self.context(), &event.context) {
+        if let Some((number, tally)) = event.tally.clone().map(|tally| (tally.latest(), tally)) {
+            return self.enqueue(move |context| tally.wait(number, context)).map(drop);
+        } else if Arc::ptr_eq(self.context(), &event.context) {
             return self.submit(mark, Job::Instant(Box::new(|| ()))).map(drop);
         }
         let other = Arc::clone(&event.context.scheduler);

@@ -39,7 +39,7 @@ pub struct Running {
     pub interrupted: AtomicBool,
     pub children: Mutex<Children>,
     shape: Shape,
-    /// Empty without a debugger.
+    /// Empty without a debugger or a script.
     host_trace: HostTrace,
     watcher: OnceLock<Arc<Watcher>>,
 }
@@ -131,7 +131,8 @@ impl Stream {
     /// Queues a launch. `arguments` are laid out as [`Kernel::parameters`] says.
     pub fn launch(&self, kernel: &Arc<Kernel>, shape: Shape, arguments: Vec<u8>) -> Result<()> {
         let (compiled, shape) = self.context().prepare(kernel, shape, arguments.len())?;
-        let host_trace = self.context().device.agent.as_ref().map(|_| HostTrace::capture()).unwrap_or_default();
+        let host_trace =
+            self.context().device.agent.as_ref().map(|_| HostTrace::capture()).unwrap_or_else(HostTrace::of_script);
         let (first, turn) = (Child { kernel: Arc::clone(kernel), compiled, shape, arguments }, self.next_turn());
         self.enqueue(move |context| context.run_family(first, &host_trace, turn.as_ref()))?;
         if self.context().device.settings().launch_blocking { self.synchronize() } else { Ok(()) }
@@ -233,7 +234,8 @@ impl Context {
 impl Running {
     pub fn scene<'a>(&'a self, device: &'a Device) -> Scene<'a> {
         let Shape { grid, block, .. } = self.shape;
-        Scene { kernel: self.kernel.name(), grid, block, ptx: self.kernel.library().ptx(), memory: &device.memory }
+        let (kernel, ptx) = (self.kernel.name(), self.kernel.library().ptx());
+        Scene { kernel, grid, block, ptx, memory: &device.memory, launcher: &self.host_trace }
     }
 
     /// Where its threads stand, unless it ends before they can say.
@@ -261,7 +263,9 @@ fn code_for(fault: &Fault) -> Code {
         | FaultKind::BadBarrier { .. }
         | FaultKind::PartialWarp { .. }
         | FaultKind::BadCopy(_) => Code::IllegalInstruction,
-        FaultKind::StackOverflow { .. } | FaultKind::BadTexture { .. } => Code::IllegalAddress,
+        FaultKind::StackOverflow { .. } | FaultKind::BadTexture { .. } | FaultKind::BadCondition { .. } => {
+            Code::IllegalAddress
+        }
         FaultKind::BadCall { .. } | FaultKind::BadJump { .. } => Code::InvalidPc,
         FaultKind::Cancelled => Code::LaunchTimeout,
         FaultKind::Internal(_) => Code::Unknown,

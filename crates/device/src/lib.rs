@@ -7,6 +7,7 @@
 mod array;
 pub mod card;
 mod checking;
+mod condition;
 mod context;
 mod copy;
 mod device;
@@ -16,6 +17,7 @@ mod instance;
 mod kernel;
 mod launch;
 mod library;
+mod mapping;
 mod memory;
 mod nested;
 mod output;
@@ -24,27 +26,32 @@ mod printing;
 mod scheduler;
 mod services;
 mod settings;
+mod sharing;
 mod stream;
 
 use std::sync::atomic::{AtomicU64, Ordering};
 
 pub use array::Array;
 pub use card::Card;
+pub use condition::Condition;
 pub use context::{Context, Limit};
 pub use copy::{Extent, Rows, Side, Timing};
 pub use device::Device;
 pub use error::{Code, Error, Result};
 pub use event::Event;
 pub use kernel::{Clusters, Kernel, Resources};
+pub use lanescope_debuginfo::{HostFrame, HostTrace};
 pub use lanescope_engine::{Allocation, Extent as Region, Kind, Memory};
 pub use lanescope_ir::{tensor, texture};
-pub use lanescope_report::Misuse;
+pub use lanescope_report::{Misuse, is_python_package};
 pub use launch::Shape;
-pub use library::{Library, link, ptx_of};
+pub use library::{Library, link, ptx_in, ptx_of};
+pub use mapping::{GRANULARITY, Physical};
 pub use memory::is_device_address;
 pub use output::Console;
 pub use primary::Primary;
 pub use settings::{SUPERVISOR_VARIABLE, Settings};
+pub use sharing::Ticket;
 pub use stream::Stream;
 
 /// A number that no context, stream or library has had. It is never zero.

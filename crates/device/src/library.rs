@@ -26,9 +26,15 @@ pub fn ptx_of(image: &[u8]) -> Result<String> {
     Ok(lanescope_cubin::best_ptx(image, Card::current().architecture)?)
 }
 
+/// The PTX of each fatbin in an object or an archive.
+pub fn ptx_in(file: &[u8]) -> Result<Vec<String>> {
+    let all: Vec<_> = lanescope_cubin::runnable_ptx(file, Card::current().architecture).collect();
+    if all.is_empty() { Err(lanescope_cubin::Error::NoPtx.into()) } else { Ok(all) }
+}
+
 /// The PTX of several files as one. NVIDIA's device runtime talks to its driver, so ours takes the place of that.
 pub fn link(mut files: Vec<String>) -> Result<String> {
-    let mentions_runtime = |text: &str| text.contains(nested::PREFIX);
+    let mentions_runtime = |text: &str| text.contains(nested::PREFIX) || text.contains("cudaCGSynchronize");
     let defines_runtime = |line: &str| line.starts_with(".visible .func") && mentions_runtime(line);
     let mut needs_runtime = false;
     files.retain(|file| {

@@ -55,7 +55,7 @@ impl Device {
         Ok(allocation)
     }
 
-    fn adopt(&self, allocation: &Allocation, owner: u64, origin: Origin) {
+    pub(crate) fn adopt(&self, allocation: &Allocation, owner: u64, origin: Origin) {
         self.owners.lock().insert(allocation.address(), owner);
         self.checker().inspect(|checker| checker.allocated(allocation.extent(), origin));
     }
@@ -72,6 +72,7 @@ impl Device {
     /// A free in a stream has a `turn`.
     pub(crate) fn free(&self, address: u64, origin: Origin, turn: Option<&Turn>) {
         self.owners.lock().remove(&address);
+        self.exports.lock().remove(&address);
         self.memory.free(address);
         self.publish(self.checker().map(|checker| checker.freed(address, origin, turn)).unwrap_or_default());
     }
@@ -101,7 +102,7 @@ impl Context {
         Ok(self.device.allocate((self.id(), self.device.caller()), size, kind, None)?.address())
     }
 
-    /// Takes charge of host memory that was just registered with [`Device::memory`].
+    /// Takes charge of memory that was just registered or mapped with [`Device::memory`].
     pub fn adopt(&self, registered: &Allocation) {
         self.device.adopt(registered, self.id(), self.device.caller());
     }

@@ -34,7 +34,9 @@ impl Printer {
         let (settings, origin) =
             (context.device.settings(), Origin { block: Some(thread.block), thread: Some(thread.thread) });
         if settings.filter.passes_category(Category::Print) && settings.filter.passes_origin(origin) {
-            let prefixed = settings.prefix.then(|| self.prefixed(thread.block, origin, &text));
+            let source = settings.sources.then(|| lanescope_report::own_line(&thread.place()) + ": ");
+            let prefixed = (settings.prefix || settings.sources)
+                .then(|| self.prefixed(thread.block, origin, &source.unwrap_or_default(), &text));
             thread.emit(Channel::Output, prefixed.as_ref().unwrap_or(&text));
         }
 
@@ -59,9 +61,9 @@ impl Printer {
         Ok(count)
     }
 
-    fn prefixed(&self, block: [u32; 3], origin: Origin, text: &[u8]) -> Vec<u8> {
+    fn prefixed(&self, block: [u32; 3], origin: Origin, source: &str, text: &[u8]) -> Vec<u8> {
         let (mut prefixer, mut out) = (self.prefixers.lock().remove(&block).unwrap_or_default(), Vec::new());
-        prefixer.write(origin, text, &mut out);
+        prefixer.write_from(origin, source, text, &mut out);
         if !prefixer.is_at_line_start() {
             self.prefixers.lock().insert(block, prefixer);
         }

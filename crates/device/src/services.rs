@@ -42,6 +42,9 @@ impl Host for Services {
             // Every allocation is aligned far more strictly than anyone can ask.
             ("__nv_aligned_device_malloc_impl", &[size, _]) => Ok(context.heap_allocate(size, thread).unwrap_or(0)),
             ("free", &[address]) => context.heap_free(address, thread),
+            ("cudaGraphSetConditional", &[handle, value]) => {
+                context.set_condition(handle, value as u32).then_some(0).ok_or(FaultKind::BadCondition { handle })
+            }
             _ => {
                 let parent = (context, self.launch.kernel.library());
                 let nested = function.strip_prefix(nested::PREFIX);

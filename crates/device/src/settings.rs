@@ -25,6 +25,8 @@ pub struct Settings {
     pub filter: Filter,
     /// Whether each line starts with its block and thread.
     pub prefix: bool,
+    /// Whether it starts with those, and then with the line of source that printed it.
+    pub sources: bool,
     /// The socket of the debugger that started the program.
     pub debugger: Option<PathBuf>,
     /// Shuffles the order of blocks and warps.
@@ -80,6 +82,7 @@ impl Settings {
                 categories: list("LANESCOPE_PRINT_KINDS")?,
             },
             prefix: is_set("LANESCOPE_PRINT_PREFIX"),
+            sources: is_set("LANESCOPE_PRINT_SOURCES"),
             debugger,
             seed: variable("LANESCOPE_SEED")?,
             checks: CheckSettings::from_environment()?,

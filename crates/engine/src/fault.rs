@@ -61,6 +61,10 @@ pub enum FaultKind {
     BadTexture {
         handle: u64,
     },
+    /// The handle is not that of a graph's condition.
+    BadCondition {
+        handle: u64,
+    },
     StackOverflow {
         depth: u32,
         bytes: u64,

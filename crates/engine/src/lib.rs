@@ -26,7 +26,7 @@ pub use control::{Activity, Control, Standing};
 pub use fault::{AccessFault, Fault, FaultKind, Place, Problem, Verb};
 pub use host::{Channel, Host, Thread};
 pub use lanes::{LANES, Mask, WARP, WARPS, Warps, bits};
-pub use memory::{Allocation, Extent, Kind, Memory, OutOfMemory, OutOfRange};
+pub use memory::{Allocation, Extent, FilePart, Kind, Memory, OutOfMemory, OutOfRange};
 pub use observer::{Observer, Probe};
 pub use program::Program;
 pub use schedule::{Call, Stepper, ThreadId, Upcoming, coordinates};

@@ -6,6 +6,10 @@ use std::os::unix::ffi::OsStrExt;
 
 use crate::Object;
 
+/// `LA_FLG_BINDTO` and `LA_FLG_BINDFROM`
+const BINDINGS_TO: c_uint = 1;
+const BINDINGS_FROM: c_uint = 2;
+
 /// The public part of `struct link_map`.
 #[repr(C)]
 struct LinkMap {
@@ -37,6 +41,27 @@ extern "C" fn la_objopen(map: &LinkMap, _namespace: c_long, _cookie: *mut usize)
         let earlier: Vec<_> = std::iter::successors(map.previous, |map| map.previous).map(LinkMap::object).collect();
         crate::on_load(&map.object(), &earlier);
     });
-    // No auditing of symbol bindings, so calls between libraries stay as fast as they were.
-    0
+    // Only bindings to the compilers are audited, and no calls, so those stay as fast as they were.
+    if map.object().is_compiler() { BINDINGS_TO } else { BINDINGS_FROM }
+}
+
+/// A cookie is the address of its object's map, as nothing has changed it.
+#[unsafe(no_mangle)]
+extern "C" fn la_symbind64(
+    symbol: &libc::Elf64_Sym,
+    _index: c_uint,
+    user: &&LinkMap,
+    definer: &&LinkMap,
+    _flags: *mut c_uint,
+    name: *const c_char,
+) -> usize {
+    // SAFETY: the dynamic linker passes a C string.
+    let name = unsafe { CStr::from_ptr(name) }.to_str().unwrap_or_default();
+    let wrapper = || {
+        let function = crate::compiler_function(name).filter(|_| !user.object().is_core())?;
+        let first = std::iter::successors(Some(*definer), |map| map.previous).last();
+        let core = std::iter::successors(first, |map| map.next).map(LinkMap::object).find(Object::is_core)?;
+        crate::symbols::export(&core, &format!("lanescope_{function}"))
+    };
+    std::panic::catch_unwind(wrapper).ok().flatten().unwrap_or(symbol.st_value as usize)
 }

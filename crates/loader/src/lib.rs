@@ -3,6 +3,8 @@
 //! Its functions are local symbols, which preloading cannot replace. The dynamic linker shows this `LD_AUDIT` module
 //! each object before the object's constructors run, and the module overwrites every public runtime function in it
 //! with a jump to the preloaded `libcudart.so` of the same major version.
+//!
+//! It also binds uses of NVRTC and nvJitLink to the wrappers in the core library.
 
 mod audit;
 mod patch;
@@ -12,6 +14,8 @@ use std::io::{self, Write};
 use std::path::{Path, PathBuf};
 
 use symbols::Runtime;
+
+const CORE: &str = "liblanescope.so";
 
 /// An object that the dynamic linker has mapped and not yet started.
 struct Object {
@@ -24,8 +28,23 @@ impl Object {
     /// The soname of this object, if it is one of our runtime libraries: they lie beside the core library.
     fn forwarder(&self) -> Option<&str> {
         let name = self.path.file_name()?.to_str()?;
-        (name.starts_with("libcudart.so.") && self.path.with_file_name("liblanescope.so").exists()).then_some(name)
+        (name.starts_with("libcudart.so.") && self.path.with_file_name(CORE).exists()).then_some(name)
     }
+
+    fn is_core(&self) -> bool {
+        self.path.ends_with(CORE)
+    }
+
+    fn is_compiler(&self) -> bool {
+        let name = self.path.file_name().unwrap_or_default().to_string_lossy();
+        name.starts_with("libnvrtc.so") || name.starts_with("libnvJitLink.so")
+    }
+}
+
+/// The plain name of a compiler's function. nvJitLink's header calls them by names like `__nvJitLinkCreate_13_0`.
+fn compiler_function(symbol: &str) -> Option<&str> {
+    let name = symbol.trim_start_matches('_').split('_').next()?;
+    (name.starts_with("nvrtc") || name.starts_with("nvJitLink")).then_some(name)
 }
 
 /// Redirects whatever the arrival of `new` makes possible. The executable arrives before the preloaded libraries.

@@ -1,4 +1,4 @@
-//! Finds a CUDA runtime by the symbol tables of an object's file.
+//! Finds a CUDA runtime, or one function, by the symbol tables of an object's file.
 
 use std::collections::BTreeMap;
 use std::fs::File;
@@ -20,13 +20,25 @@ struct Function {
     size: usize,
 }
 
+fn contents(object: &Object) -> Option<memmap2::Mmap> {
+    let file = File::open(&object.path).ok()?;
+    #[allow(unsafe_code)]
+    // SAFETY: the process has this file mapped as code already, so it cannot survive a change to it anyway.
+    unsafe { memmap2::Mmap::map(&file) }.ok()
+}
+
+/// The address of the symbol that `object` exports as `name`.
+pub fn export(object: &Object, name: &str) -> Option<usize> {
+    let bytes = &*contents(object)?;
+    let table = FileHeader64::<NE>::parse(bytes).ok()?.sections(NE, bytes).ok()?.symbols(NE, bytes, SHT_DYNSYM).ok()?;
+    let symbol = table.iter().find(|symbol| symbol.name(NE, table.strings()) == Ok(name.as_bytes()))?;
+    Some(object.bias.wrapping_add(symbol.st_value(NE) as usize))
+}
+
 impl Runtime {
     /// The runtime that `object` defines, if it has a readable file that names one.
     pub fn inside(object: &Object) -> Option<Self> {
-        let file = File::open(&object.path).ok()?;
-        #[allow(unsafe_code)]
-        // SAFETY: the process has this file mapped as code already, so it cannot survive a change to it anyway.
-        let bytes = &*unsafe { memmap2::Mmap::map(&file) }.ok()?;
+        let bytes = &*contents(object)?;
         let sections = FileHeader64::<NE>::parse(bytes).ok()?.sections(NE, bytes).ok()?;
         // A static runtime is named in the full table only; a shared one, opened by its path, in the dynamic table.
         let mut tables = [SHT_SYMTAB, SHT_DYNSYM].into_iter().filter_map(|kind| sections.symbols(NE, bytes, kind).ok());

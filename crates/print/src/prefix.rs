@@ -13,6 +13,11 @@ pub struct Prefixer {
 impl Prefixer {
     /// Appends `text` with its prefixes. Another thread's unfinished line is ended first.
     pub fn write(&mut self, origin: Origin, text: &[u8], out: &mut Vec<u8>) {
+        self.write_from(origin, "", text, out);
+    }
+
+    /// As [`write`](Self::write), with `source` at the end of each prefix.
+    pub fn write_from(&mut self, origin: Origin, source: &str, text: &[u8], out: &mut Vec<u8>) {
         for line in text.split_inclusive(|&byte| byte == b'\n') {
             if self.unfinished != Some(origin) {
                 out.extend(self.unfinished.map(|_| b'\n'));
@@ -21,6 +26,7 @@ impl Prefixer {
                     (Some([x, y, z]), None) => write!(out, "[block ({x},{y},{z})] "),
                     (None, _) => Ok(()),
                 };
+                out.extend_from_slice(source.as_bytes());
             }
             out.extend_from_slice(line);
             self.unfinished = (!line.ends_with(b"\n")).then_some(origin);

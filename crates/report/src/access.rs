@@ -121,6 +121,7 @@ pub fn noun(kind: Kind) -> &'static str {
         Kind::Pinned => "pinned allocation",
         Kind::Managed => "managed allocation",
         Kind::Registered => "registered range",
+        Kind::Mapped => "mapping",
     }
 }
 

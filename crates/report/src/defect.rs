@@ -7,7 +7,7 @@ use crate::{Finding, Kind, Location, Triple, access, location};
 
 impl Finding {
     pub fn of_defect(defect: &Defect) -> Finding {
-        match defect {
+        let mut finding = match defect {
             Defect::Race { accesses, bytes, gap } => race(accesses, bytes, *gap),
             Defect::Uninitialized { user, need, reads } => uninitialized(user, *need, reads),
             Defect::AbsentLane { reader, lane, members, user } => {
@@ -50,7 +50,18 @@ impl Finding {
                 finding.help.push(STREAM_HELP.into());
                 finding
             }
+        };
+        let (Defect::Race { accesses: [_, (last, _)], .. }
+        | Defect::Uninitialized { user: last, .. }
+        | Defect::AbsentLane { reader: last, .. }
+        | Defect::NotAMember { actor: last, .. }
+        | Defect::Divergence([_, last])
+        | Defect::Premature(last)
+        | Defect::OutsideLifetime { user: last, .. }) = defect;
+        if let Task::Launch { .. } = last.work.task {
+            finding.add_script_line(&last.work.turn.trace);
         }
+        finding
     }
 
     fn add_actor(&mut self, actor: &Actor, deed: &str) {

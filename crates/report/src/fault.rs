@@ -19,6 +19,7 @@ impl Finding {
             let label = format!("block {}, thread {}", Triple(*block), Triple(*thread));
             finding.locations = location::of_kernel(backtrace, scene.ptx, &label);
         }
+        finding.add_script_line(scene.launcher);
         match kind {
             FaultKind::Access(access) => finding.notes.push(access::whereabouts(access, scene.memory)),
             FaultKind::StackOverflow { .. } => finding.help.push(
@@ -109,6 +110,9 @@ fn headline(fault: &FaultKind, scene: Scene) -> Finding {
         }
         FaultKind::BadTexture { handle } => {
             (Kind::InvalidAddress, format!("{handle:#x} is not a texture object, or that has been destroyed"))
+        }
+        FaultKind::BadCondition { handle } => {
+            (Kind::InvalidAddress, format!("{handle:#x} is not a conditional handle, or its graph has been destroyed"))
         }
         FaultKind::BadCopy(reason) => (Kind::InvalidAddress, format!("this bulk copy cannot be made: {reason}")),
         FaultKind::Deadlock(standings) => {

@@ -4,7 +4,7 @@ use std::fmt::{self, Display, Formatter};
 use std::str::FromStr;
 
 use lanescope_check::Record;
-use lanescope_debuginfo::demangle;
+use lanescope_debuginfo::{HostTrace, demangle};
 use serde::{Deserialize, Serialize};
 
 use crate::location::{self, Location};
@@ -102,6 +102,13 @@ impl Finding {
         self.launches.extend((!self.launches.contains(&launch)).then_some(launch));
     }
 
+    /// Adds the line of a script that made a launch. The kernel itself may be a library's, or a string.
+    pub(crate) fn add_script_line(&mut self, launcher: &HostTrace) {
+        if launcher.is_of_script() {
+            self.add_aside(&location::of_host(launcher, ""), "launched here");
+        }
+    }
+
     /// Adds where an allocation was made and freed.
     pub fn add_story(&mut self, record: &Record) {
         for (origin, label) in [(Some(&record.birth), "allocated here"), (record.death.as_ref(), "freed here")] {
@@ -112,7 +119,8 @@ impl Finding {
     /// Adds the user's own line of `origin`, as background.
     pub(crate) fn add_aside(&mut self, chain: &[Location], label: &str) {
         let aside = location::users_own(chain).cloned();
-        self.locations.extend(aside.map(|it| Location { label: label.into(), depth: 0, is_aside: true, ..it }));
+        let aside = aside.map(|it| Location { label: label.into(), depth: 0, is_aside: true, ..it });
+        self.locations.extend(aside.filter(|aside| !self.locations.contains(aside)));
     }
 
     /// What tells it from other findings: its kind and its lines, in any order.

@@ -18,8 +18,9 @@ pub use access::{describe_address, neighbour};
 pub use fault::survey;
 pub use finding::{Finding, Kind, Launch};
 pub use host::Misuse;
+use lanescope_debuginfo::HostTrace;
 use lanescope_engine::Memory;
-pub use location::Location;
+pub use location::{Location, is_python_package, own_line};
 pub use printing::PrintHazard;
 pub use report::{News, Report};
 pub use suppression::{Suppressions, names_kernel};
@@ -34,6 +35,7 @@ pub struct Scene<'a> {
     /// The text of its module, quoted where there is no source line.
     pub ptx: &'a str,
     pub memory: &'a Memory,
+    pub launcher: &'a HostTrace,
 }
 
 /// A size or index in three dimensions.

@@ -43,11 +43,28 @@ impl Location {
     }
 
     fn is_users_own(&self) -> bool {
-        let is_library = |rest: &str| LIBRARY_HEADERS.iter().any(|start| rest.starts_with(start));
         // Without a line, the name must tell.
         let is_wrapper = || ["cuda", "thrust::", "cub::", "std::"].iter().any(|start| self.function.starts_with(start));
-        !self.file.split("/include/").skip(1).any(is_library) && (self.line > 0 || !is_wrapper())
+        !is_library(&self.file) && (self.line > 0 || !is_wrapper())
     }
+}
+
+pub fn is_python_package(file: &str) -> bool {
+    file.contains("/site-packages/") || file.contains("/dist-packages/")
+}
+
+fn is_library(file: &str) -> bool {
+    let is_known = |rest: &str| LIBRARY_HEADERS.iter().any(|start| rest.starts_with(start));
+    is_python_package(file) || file.split("/include/").skip(1).any(is_known)
+}
+
+/// The name of the file and the line of `place`, in the user's own code if it is inlined there.
+pub fn own_line(place: &Place) -> String {
+    let source = place.source.iter().find(|it| !is_library(&it.file)).or(place.source.first());
+    source.map_or_else(
+        || format!("PTX line {}", place.assembly_line),
+        |it| format!("{}:{}", it.file.rsplit('/').next().unwrap_or_default(), it.line),
+    )
 }
 
 /// The first that is not in a library's header, if there is one.

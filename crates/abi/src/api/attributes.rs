@@ -105,9 +105,11 @@ fn rows(card: Card, ordinal: i32) -> Vec<Row> { vec![
     int(99, 1),                             // hostRegisterSupported
     absent(3),                              // sparse arrays, read-only registration, timeline semaphores
     int(115, 1),                            // memoryPoolsSupported
-    absent(6),                              // RDMA, handles for pools, deferred mapping, events between processes
+    absent(5),                              // RDMA, handles for pools, deferred mapping
+    int(125, 1),                            // ipcEventSupported
     int(120, card.is_hopper_or_later().into()),                      // clusterLaunch
     Row { count: 0, ..int(127, card.is_hopper_or_later().into()) },  // tensor maps, which have no field
+    Row { count: 0, ..int(102, 1) }, Row { count: 0, ..int(103, 1) }, // nor do virtual memory and sharing it
 ]}
 
 /// `sizeof(cudaDeviceProp)`

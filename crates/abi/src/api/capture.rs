@@ -4,7 +4,7 @@ use lanescope_device::{Code, Result};
 
 use super::graph::{EdgeData, handles};
 use crate::entry::Call;
-use crate::graph::capture;
+use crate::graph::{GRAPHS, capture};
 use crate::handles::Handle;
 use crate::pointers::{In, Out};
 use crate::state::THREAD;
@@ -42,7 +42,14 @@ fn update_dependencies(call: Call, stream: Handle, nodes: Vec<Handle>, flags: u3
 
 entry_points! {
     fn cuStreamBeginCapture_v2 | cudaStreamBeginCapture(call, stream: Handle, mode: u32) {
-        capture::begin(&call.stream_as_is(stream)?, mode)
+        capture::begin(&call.stream_as_is(stream)?, mode, None)
+    }
+
+    fn cuStreamBeginCaptureToGraph | cudaStreamBeginCaptureToGraph(
+        call, stream: Handle, graph: Handle, after: In<Handle>, _edges: In<EdgeData>, count: usize, mode: u32,
+    ) {
+        GRAPHS.get(graph)?;
+        capture::begin(&call.stream_as_is(stream)?, mode, Some((graph, handles(after, count)?)))
     }
 
     fn cuStreamEndCapture | cudaStreamEndCapture(call, stream: Handle, graph: Out<Handle>) {

@@ -160,6 +160,11 @@ entry_points! {
         call.context().and_then(|_| preference.set(0))
     }
 
+    /// No line of the cache persists.
+    fn cuCtxResetPersistingL2Cache | cudaCtxResetPersistingL2Cache(call) {
+        call.context().map(drop)
+    }
+
     /// Banks are four bytes wide.
     fn cuCtxGetSharedMemConfig | cudaDeviceGetSharedMemConfig(call, bank_size: Out<u32>) {
         call.context().and_then(|_| bank_size.set(1))

@@ -147,8 +147,12 @@ fn launch(
 }
 
 impl KernelNode {
-    pub fn operation(self, call: Call) -> Result<Operation> {
-        let KernelNode { kernel, grid, block, shared, arguments, extra } = self;
+    pub fn operation(node: In<KernelNode>, call: Call) -> Result<Operation> {
+        let KernelNode { kernel, grid, block, shared, arguments, extra } = node.get()?;
+        // The driver's later versions can name a kernel in the next field instead.
+        let has_more =
+            !call.is_runtime && !call.name.ends_with("KernelNode") && !call.name.ends_with("KernelNodeSetParams");
+        let kernel = if kernel == Handle::NULL && has_more { node.after()? } else { kernel };
         let (shape, _) = Configuration { grid, block, shared: shared.into(), stream: Handle::NULL }.request(false);
         let launch = describe(kernel, shape, arguments, Some(extra))?;
         call.context()?.check_launch(&launch.kernel, shape, &launch.arguments).map(|()| Operation::Launch(launch))

@@ -1,6 +1,6 @@
 //! The driver's linker. What it gives in place of a cubin is PTX, which every function that loads code takes.
 
-use lanescope_device::{Code, Result, link, ptx_of};
+use lanescope_device::{Code, Result, link, ptx_in, ptx_of};
 use parking_lot::Mutex;
 
 use super::module::read_file;
@@ -19,11 +19,14 @@ struct Linker {
 
 fn add(linker: Handle, kind: u32, image: &[u8]) -> Result<()> {
     const FATBIN: u32 = 2;
-    if kind > FATBIN {
-        return Err(Code::NotSupported.because("only PTX, cubins and fatbins can be linked, not objects or archives"));
-    }
-    let ptx = ptx_of(image)?;
-    LINKERS.get(linker).map(|linker| linker.lock().files.push(ptx))
+    const OBJECT: u32 = 3;
+    const LIBRARY: u32 = 4;
+    let files = match kind {
+        ..=FATBIN => vec![ptx_of(image)?],
+        OBJECT | LIBRARY => ptx_in(image)?,
+        _ => return Err(Code::NotSupported.because("NVVM's IR cannot be linked")),
+    };
+    LINKERS.get(linker).map(|linker| linker.lock().files.extend(files))
 }
 
 entry_points! {

@@ -28,6 +28,20 @@ static VARIANTS: LazyLock<BTreeMap<&str, Vec<Variant>>> = LazyLock::new(|| {
     variants
 });
 
+/// How their files' names start.
+const CLOSED_LIBRARIES: [(&str, &str); 10] = [
+    ("libcublas", "cuBLAS"),
+    ("libcudnn", "cuDNN"),
+    ("libcufft", "cuFFT"),
+    ("libcurand", "cuRAND"),
+    ("libcusolver", "cuSOLVER"),
+    ("libcusparse", "cuSPARSE"),
+    ("libcutensor", "cuTENSOR"),
+    ("libnccl", "NCCL"),
+    ("libnpp", "NPP"),
+    ("libnvjpeg", "nvJPEG"),
+];
+
 const FLAG_PER_THREAD: u64 = 2;
 const FOUND: u32 = 0;
 const NO_SUCH_FUNCTION: u32 = 1;
@@ -75,10 +89,14 @@ entry_points! {
         let caller = process::caller().unwrap_or_else(|| "this program".into());
         let name = caller.file_name().unwrap_or_default().to_string_lossy();
         Code::NotSupported.unless(!name.starts_with("libnvrtc") && !name.starts_with("libnvJitLink"))?;
+        if let Some((_, library)) = CLOSED_LIBRARIES.iter().find(|(start, _)| name.starts_with(start)) {
+            complain(format!("{library} ({name}) cannot run here: it is a closed library that needs NVIDIA's driver"));
+            return Err(Code::NotSupported.into());
+        }
         Err(Code::NotSupported.because(format!(
             "{} calls a private interface of NVIDIA's driver, as a stripped static CUDA runtime does\n  \
              = help: link it with `nvcc -cudart shared`, or keep its symbols: drop `-s` and `strip`, or use \
-             `strip -g`\n  = note: NVIDIA's closed libraries, such as cuBLAS, cannot run here",
+             `strip -g`",
             caller.display()
         )))
     }

@@ -12,6 +12,7 @@ mod kernel;
 mod launch;
 mod link;
 mod lookup;
+mod mapping;
 mod memory;
 mod module;
 mod node;

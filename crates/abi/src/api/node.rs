@@ -2,14 +2,14 @@
 
 use std::sync::Arc;
 
-use lanescope_device::{Code, Result};
+use lanescope_device::{Code, Condition, Result};
 
-use super::graph::{EXECUTABLES, handles};
+use super::graph::{EXECUTABLES, EdgeData, handles};
 use super::launch::KernelNode;
 use super::volume::{DriverCopy, RuntimeCopy};
 use super::{copy, pool};
 use crate::entry::Call;
-use crate::graph::{Executable, GRAPHS, Operation, Reservation, add_node, graph_of};
+use crate::graph::{Conditional, Executable, GRAPHS, Operation, Reservation, add_node, graph_of};
 use crate::handles::Handle;
 use crate::pointers::{Address, In, Out, UserData};
 
@@ -40,6 +40,16 @@ struct AllocationNode {
     address: u64,
 }
 
+/// `CUDA_CONDITIONAL_NODE_PARAMS`, without its context.
+#[derive(Clone, Copy)]
+#[repr(C)]
+struct ConditionalNode {
+    condition: u64,
+    kind: u32,
+    count: u32,
+    bodies: *const Handle,
+}
+
 fn fill(FillNode { to, pitch, value, size, count, height }: FillNode) -> Result<Operation> {
     Code::InvalidValue.unless(matches!(size, 1 | 2 | 4))?;
     let pitch = if height == 1 { count.saturating_mul(size as usize) } else { pitch };
@@ -48,6 +58,104 @@ fn fill(FillNode { to, pitch, value, size, count, height }: FillNode) -> Result<
 
 fn child(call: Call, graph: Handle) -> Result<Operation> {
     Ok(Operation::Child(Executable::new(&*GRAPHS.get(graph)?, &call.context()?)?.into()))
+}
+
+fn host(HostNode(function, data): HostNode) -> Result<Operation> {
+    Ok(Operation::Host(function.ok_or(Code::InvalidValue)?, data))
+}
+
+fn allocation(call: Call, description: Out<AllocationNode>) -> Result<Operation> {
+    let request = description.input().get()?;
+    request.properties.check(call).and(Code::InvalidValue.unless(request.size > 0))?;
+    let reservation: Arc<Reservation> = Reservation::new(call.context()?, request.size)?;
+    description.set(AllocationNode { address: reservation.address, ..request })?;
+    Ok(Operation::Allocate(reservation))
+}
+
+fn free(call: Call, address: u64) -> Result<Operation> {
+    Code::InvalidValue.unless(call.device()?.region(address).is_some_and(|region| region.address == address))?;
+    Ok(Operation::Free(address))
+}
+
+fn conditional(graph: Handle, description: Out<ConditionalNode>) -> Result<Operation> {
+    let request = description.input().get()?;
+    let node = Conditional::new(&*GRAPHS.get(graph)?, request.condition, request.kind, request.count)?;
+    description.set(ConditionalNode { bodies: node.bodies.as_ptr(), ..request })?;
+    Ok(Operation::Conditional(node.into()))
+}
+
+/// Reads a `CUgraphNodeParams`: a kind, and then its parameters. A node that is being added has a `graph`.
+fn of_any_kind(call: Call, description: Out<u128>, graph: Option<Handle>) -> Result<Operation> {
+    let parameters = description.at(1);
+    let handle = || parameters.cast::<Handle>().input().get();
+    match (description.cast::<u32>().input().get()?, graph) {
+        (0, _) => KernelNode::operation(parameters.cast().input(), call),
+        (1, _) if call.is_runtime => {
+            parameters.at(1).cast::<RuntimeCopy>().input().get()?.transfer().map(Operation::Copy)
+        }
+        (1, _) => parameters.at(1).cast::<DriverCopy>().input().get()?.transfer().map(Operation::Copy),
+        (2, _) => fill(parameters.cast().input().get()?),
+        (3, _) => host(parameters.cast().input().get()?),
+        (4, _) => child(call, handle()?),
+        (5, Some(_)) => Ok(Operation::Empty),
+        (6, _) => call.event(handle()?).map(Operation::Wait),
+        (7, _) => call.event(handle()?).map(Operation::Record),
+        (8 | 9 | 12, _) => {
+            Err(Code::NotSupported.because("nodes of semaphores and batched operations are not supported"))
+        }
+        (10, Some(_)) => allocation(call, parameters.cast()),
+        (11, Some(_)) => free(call, handle()?.0),
+        (13, Some(graph)) => conditional(graph, parameters.cast()),
+        _ => Err(Code::InvalidValue.into()),
+    }
+}
+
+fn add_condition(call: Call, handle: Out<u64>, graph: Handle, context: Handle, default: u32, flags: u32) -> Result<()> {
+    const ASSIGN_DEFAULT: u32 = 1;
+    let graph = Code::InvalidValue.unless(flags <= ASSIGN_DEFAULT).and(GRAPHS.get(graph))?;
+    let condition = Condition::new(call.context_named(context)?, (flags == ASSIGN_DEFAULT).then_some(default))?;
+    handle.set(condition.handle()).map(|()| graph.conditions.lock().push(condition.into()))
+}
+
+entry_points! {
+    fn cuGraphAddNode | cudaGraphAddNode_12(
+        call, node: Out<Handle>, graph: Handle, after: In<Handle>, count: usize, description: Out<u128>,
+    ) {
+        node.set_with(|| add_node(graph, handles(after, count)?, of_any_kind(call, description, Some(graph))?))
+    }
+
+    fn cuGraphAddNode_v2 | cudaGraphAddNode_v2 | cudaGraphAddNode_13(
+        call, node: Out<Handle>, graph: Handle, after: In<Handle>, _edges: In<EdgeData>, count: usize,
+        description: Out<u128>,
+    ) {
+        node.set_with(|| add_node(graph, handles(after, count)?, of_any_kind(call, description, Some(graph))?))
+    }
+
+    fn cuGraphNodeSetParams | cudaGraphNodeSetParams(call, node: Handle, description: Out<u128>) {
+        set(node, of_any_kind(call, description, None)?)
+    }
+
+    fn cuGraphExecNodeSetParams | cudaGraphExecNodeSetParams(call, executable: Handle, node: Handle, description: Out<u128>) {
+        update(executable, node, of_any_kind(call, description, None)?)
+    }
+
+    fn cudaGraphConditionalHandleCreate(call, handle: Out<u64>, graph: Handle, default: u32, flags: u32) {
+        add_condition(call, handle, graph, Handle::NULL, default, flags)
+    }
+
+    fn cuGraphConditionalHandleCreate | cudaGraphConditionalHandleCreate_v2(
+        call, handle: Out<u64>, graph: Handle, context: Handle, default: u32, flags: u32,
+    ) {
+        add_condition(call, handle, graph, context, default, flags)
+    }
+}
+
+fn set(node: Handle, new: Operation) -> Result<()> {
+    graph_of(node)?.with_node(node, |node| node.operation.replace(new))
+}
+
+fn update(executable: Handle, node: Handle, new: Operation) -> Result<()> {
+    EXECUTABLES.get(executable)?.with_node(node, |operation, _| operation.replace(new))
 }
 
 /// A kind of node has three functions with the same last parameters: to add one, and to change one in a graph and in
@@ -65,12 +173,10 @@ macro_rules! nodes {
             }
         }
         nodes!(@change [$($set)*] (call, node: Handle $(, $argument: $type)*) {
-            let new = operation(call $(, $argument)*)?;
-            graph_of(node)?.with_node(node, |node| node.operation.replace(new))
+            set(node, operation(call $(, $argument)*)?)
         });
         nodes!(@change [$($update)*] (call, executable: Handle, node: Handle $(, $argument: $type)*) {
-            let new = operation(call $(, $argument)*)?;
-            EXECUTABLES.get(executable)?.with_node(node, |operation, _| operation.replace(new))
+            update(executable, node, operation(call $(, $argument)*)?)
         });
     };)*};
     (@change [] $parameters:tt $body:block) => {};
@@ -84,7 +190,7 @@ nodes! {
     cuGraphKernelNodeSetParams | cuGraphKernelNodeSetParams_v2 | cudaGraphKernelNodeSetParams,
     cuGraphExecKernelNodeSetParams | cuGraphExecKernelNodeSetParams_v2 | cudaGraphExecKernelNodeSetParams
     (call, launch: In<KernelNode>) {
-        launch.get()?.operation(call)
+        KernelNode::operation(launch, call)
     }
 
     cudaGraphAddMemcpyNode, cudaGraphMemcpyNodeSetParams, cudaGraphExecMemcpyNodeSetParams
@@ -122,8 +228,7 @@ nodes! {
     cuGraphHostNodeSetParams | cudaGraphHostNodeSetParams,
     cuGraphExecHostNodeSetParams | cudaGraphExecHostNodeSetParams
     (_, description: In<HostNode>) {
-        let HostNode(function, data) = description.get()?;
-        Ok(Operation::Host(function.ok_or(Code::InvalidValue)?, data))
+        host(description.get()?)
     }
 
     cuGraphAddEventRecordNode | cudaGraphAddEventRecordNode,
@@ -151,15 +256,10 @@ nodes! {
     }
 
     cuGraphAddMemAllocNode | cudaGraphAddMemAllocNode, , (call, description: Out<AllocationNode>) {
-        let request = description.input().get()?;
-        request.properties.check(call).and(Code::InvalidValue.unless(request.size > 0))?;
-        let reservation: Arc<Reservation> = Reservation::new(call.context()?, request.size)?;
-        description.set(AllocationNode { address: reservation.address, ..request })?;
-        Ok(Operation::Allocate(reservation))
+        allocation(call, description)
     }
 
     cuGraphAddMemFreeNode | cudaGraphAddMemFreeNode, , (call, address: u64) {
-        Code::InvalidValue.unless(call.device()?.region(address).is_some_and(|region| region.address == address))?;
-        Ok(Operation::Free(address))
+        free(call, address)
     }
 }

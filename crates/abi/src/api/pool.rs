@@ -3,9 +3,10 @@
 use std::collections::BTreeMap;
 use std::sync::{Arc, LazyLock};
 
-use lanescope_device::{Code, Result, card};
+use lanescope_device::{Code, Result, Stream, card};
 use parking_lot::Mutex;
 
+use super::mapping::{Access, Location, accesses};
 use crate::entry::Call;
 use crate::graph::{Operation, Reservation, capture};
 use crate::handles::{Handle, Table};
@@ -21,7 +22,7 @@ const MOST_USED: u32 = 8;
 static POOLS: Table<Mutex<Pool>> = Table::new(Code::InvalidValue);
 /// For each device, its default pool and its current one.
 static OWN: LazyLock<Mutex<[[Handle; 2]; card::MOST as usize]>> =
-    LazyLock::new(|| Mutex::new(std::array::from_fn(|_| [POOLS.add(Mutex::new(Pool::new(0))); 2])));
+    LazyLock::new(|| Mutex::new(std::array::from_fn(|at| [POOLS.add(Mutex::new(Pool::new(at as i32, 0))); 2])));
 /// The pool and the size of each allocation, by its address.
 static BLOCKS: Mutex<BTreeMap<u64, (Handle, u64)>> = Mutex::new(BTreeMap::new());
 
@@ -30,12 +31,16 @@ struct Pool {
     limit: u64,
     used: u64,
     most_used: u64,
+    /// For each device, its `CUmemAccess_flags`.
+    access: BTreeMap<i32, u32>,
 }
 
 impl Pool {
     /// A `limit` of 0 is none.
-    fn new(limit: u64) -> Pool {
-        Pool { settings: [1, 1, 1, 0], limit: if limit == 0 { u64::MAX } else { limit }, used: 0, most_used: 0 }
+    fn new(device: i32, limit: u64) -> Pool {
+        const READ_AND_WRITE: u32 = 3;
+        let (limit, access) = (if limit == 0 { u64::MAX } else { limit }, [(device, READ_AND_WRITE)].into());
+        Pool { settings: [1, 1, 1, 0], limit, used: 0, most_used: 0, access }
     }
 }
 
@@ -66,8 +71,8 @@ fn pools_of(call: Call, device: i32) -> Result<[Handle; 2]> {
     call.primary_of(device).map(|_| OWN.lock()[device as usize])
 }
 
-fn allocate(call: Call, size: u64, handle: Handle, stream: Handle) -> Result<u64> {
-    let (pool, stream) = (POOLS.get(handle)?, call.stream_as_is(stream)?);
+fn allocate(size: u64, handle: Handle, stream: Stream) -> Result<u64> {
+    let pool = POOLS.get(handle)?;
     stream.context().check()?;
     if let Some(mut capture) = capture::of(&stream)? {
         let reservation = Reservation::new(Arc::clone(stream.context()), size)?;
@@ -93,12 +98,13 @@ pub fn forget(address: u64) {
 
 entry_points! {
     fn cuMemAllocAsync | cudaMallocAsync(call, pointer: Out<u64>, size: u64, stream: Handle) {
-        let [_, pool] = pools_of(call, call.stream_as_is(stream)?.context().ordinal())?;
-        pointer.set_with(|| allocate(call, size, pool, stream))
+        let stream = call.stream_as_is(stream)?;
+        let [_, pool] = pools_of(call, stream.context().ordinal())?;
+        pointer.set_with(|| allocate(size, pool, stream))
     }
 
     fn cuMemAllocFromPoolAsync | cudaMallocFromPoolAsync(call, pointer: Out<u64>, size: u64, pool: Handle, stream: Handle) {
-        pointer.set_with(|| allocate(call, size, pool, stream))
+        pointer.set_with(|| allocate(size, pool, call.stream_as_is(stream)?))
     }
 
     fn cuMemFreeAsync | cudaFreeAsync(call, address: u64, stream: Handle) {
@@ -108,7 +114,7 @@ entry_points! {
 
     fn cuMemPoolCreate | cudaMemPoolCreate(call, pool: Out<Handle>, properties: In<Properties>) {
         let properties = properties.get()?;
-        pool.set_with(|| properties.check(call).map(|()| POOLS.add(Mutex::new(Pool::new(properties.limit)))))
+        pool.set_with(|| properties.check(call).map(|()| POOLS.add(Mutex::new(Pool::new(properties.device, properties.limit)))))
     }
 
     /// What it has handed out stays valid.
@@ -131,8 +137,18 @@ entry_points! {
         call.primary_of(device).and(POOLS.get(pool)).map(|_| OWN.lock()[device as usize][1] = pool)
     }
 
-    /// There is nothing to give back, and every device can reach all memory.
-    fn cuMemPoolTrimTo | cuMemPoolSetAccess | cudaMemPoolSetAccess | cudaMemPoolTrimTo(_, pool: Handle) {
+    fn cuMemPoolSetAccess | cudaMemPoolSetAccess(call, pool: Handle, list: In<Access>, count: usize) {
+        let list = accesses(call, list, count)?;
+        POOLS.get(pool).map(|pool| pool.lock().access.extend(list))
+    }
+
+    fn cuMemPoolGetAccess | cudaMemPoolGetAccess(call, flags: Out<u32>, pool: Handle, location: In<Location>) {
+        let device = location.get()?.ordinal(call)?;
+        flags.set(POOLS.get(pool)?.lock().access.get(&device).copied().unwrap_or(0))
+    }
+
+    /// There is nothing to give back.
+    fn cuMemPoolTrimTo | cudaMemPoolTrimTo(_, pool: Handle) {
         POOLS.get(pool).map(drop)
     }
 

@@ -1,17 +1,36 @@
 //! Streams, events and host callbacks.
 
+use std::collections::BTreeMap;
+
 use lanescope_device::{Code, Event, Result, Stream};
+use parking_lot::Mutex;
 
 use crate::entry::Call;
 use crate::graph::{Operation, call_back, capture};
 use crate::handles::Handle;
-use crate::pointers::{Out, UserData};
+use crate::pointers::{In, Out, UserData};
 use crate::state::{EVENTS, STREAMS};
 
 const STREAM_NON_BLOCKING: u32 = 1;
 const EVENT_BLOCKING_SYNC: u32 = 1;
 const EVENT_DISABLE_TIMING: u32 = 2;
 const EVENT_INTERPROCESS: u32 = 4;
+
+/// `CUstreamAttrID`: a window of the L2 cache, how to wait, the priority, and the domains of fences.
+const ATTRIBUTES: [u32; 5] = [1, 3, PRIORITY, 9, 10];
+const PRIORITY: u32 = 8;
+
+/// `CUstreamAttrValue`
+type Value = [i32; 16];
+
+/// The attributes that have been set, by the id of their stream. They are hints, and are only reported back.
+static HINTS: Mutex<BTreeMap<u64, BTreeMap<u32, Value>>> = Mutex::new(BTreeMap::new());
+
+fn hint(stream: &Stream, attribute: u32) -> Value {
+    let mut default = Value::default();
+    default[0] = if attribute == PRIORITY { stream.priority() } else { 0 };
+    HINTS.lock().get(&stream.id()).and_then(|hints| hints.get(&attribute).copied()).unwrap_or(default)
+}
 
 fn create_stream(call: Call, stream: Out<Handle>, flags: u32, priority: i32) -> Result<()> {
     Code::InvalidValue.unless(flags <= STREAM_NON_BLOCKING)?;
@@ -20,6 +39,10 @@ fn create_stream(call: Call, stream: Out<Handle>, flags: u32, priority: i32) -> 
 
 fn create_event(call: Call, event: Out<Handle>, flags: u32) -> Result<()> {
     Code::InvalidValue.unless(flags & !(EVENT_BLOCKING_SYNC | EVENT_DISABLE_TIMING | EVENT_INTERPROCESS) == 0)?;
+    if flags & EVENT_INTERPROCESS != 0 {
+        Code::InvalidValue.unless(flags & EVENT_DISABLE_TIMING != 0)?;
+        return event.set_with(|| Ok(EVENTS.add(Event::shared(call.context()?, None)?)));
+    }
     event.set_with(|| Ok(EVENTS.add(Event::new(call.context()?, flags & EVENT_DISABLE_TIMING == 0))))
 }
 
@@ -48,7 +71,10 @@ entry_points! {
 
     /// Work that is already queued still runs.
     fn cuStreamDestroy | cuStreamDestroy_v2 | cudaStreamDestroy(call, stream: Handle) {
-        call.primaries().and_then(|_| STREAMS.remove(stream)).map(|stream| capture::abandon(&stream))
+        let stream = call.primaries().and_then(|_| STREAMS.remove(stream))?;
+        HINTS.lock().remove(&stream.id());
+        capture::abandon(&stream);
+        Ok(())
     }
 
     fn cuStreamSynchronize | cudaStreamSynchronize(call, stream: Handle) {
@@ -70,7 +96,19 @@ entry_points! {
     }
 
     fn cuStreamGetPriority | cudaStreamGetPriority(call, stream: Handle, priority: Out<i32>) {
-        priority.set(call.stream_as_is(stream)?.priority())
+        priority.set(hint(&call.stream_as_is(stream)?, PRIORITY)[0])
+    }
+
+    fn cuStreamGetAttribute | cudaStreamGetAttribute(call, stream: Handle, attribute: u32, value: Out<Value>) {
+        Code::InvalidValue.unless(ATTRIBUTES.contains(&attribute))?;
+        value.set(hint(&call.stream_as_is(stream)?, attribute))
+    }
+
+    fn cuStreamSetAttribute | cudaStreamSetAttribute(call, stream: Handle, attribute: u32, value: In<Value>) {
+        Code::InvalidValue.unless(ATTRIBUTES.contains(&attribute))?;
+        let (stream, value) = (call.stream_as_is(stream)?, value.get()?);
+        HINTS.lock().entry(stream.id()).or_default().insert(attribute, value);
+        Ok(())
     }
 
     fn cuStreamGetId | cudaStreamGetId(call, stream: Handle, id: Out<u64>) {

@@ -21,6 +21,8 @@ static COUNT: AtomicUsize = AtomicUsize::new(0);
 pub struct Capture {
     pub id: u64,
     pub graph: Handle,
+    /// The program has named the graph, which therefore outlives a failure.
+    is_borrowed: bool,
     pub is_invalid: bool,
     mode: u32,
     thread: u64,
@@ -70,22 +72,26 @@ pub fn refuse_waiting_for(event: Handle) -> Result<()> {
     })
 }
 
-pub fn begin(stream: &Stream, mode: u32) -> Result<()> {
+/// The work goes into a new graph, or `into` one after some of its nodes.
+pub fn begin(stream: &Stream, mode: u32, into: Option<(Handle, Vec<Handle>)>) -> Result<()> {
     Code::InvalidValue.unless(mode <= RELAXED)?;
     if stream.is_legacy() {
         return Err(Code::CaptureUnsupported.because("the default stream cannot be captured; create one"));
     }
     let mut captures = CAPTURES.lock();
     Code::IllegalState.unless(captures.iter().all(|capture| !capture.streams.contains_key(&stream.id())))?;
+    let is_borrowed = into.is_some();
+    let (graph, frontier) = into.unwrap_or_else(|| (GRAPHS.add(Graph::default()), Vec::new()));
     captures.push(Capture {
         id: unique_id(),
-        graph: GRAPHS.add(Graph::default()),
+        graph,
+        is_borrowed,
         is_invalid: false,
         mode,
         thread: THREAD.with(|thread| thread.id()),
         origin: stream.id(),
         contexts: [(stream.context().id(), stream.is_blocking())].into(),
-        streams: [(stream.id(), Vec::new())].into(),
+        streams: [(stream.id(), frontier)].into(),
         events: BTreeMap::new(),
     });
     COUNT.store(captures.len(), Relaxed);
@@ -101,16 +107,16 @@ pub fn end(stream: &Stream) -> Result<Handle> {
     let capture = captures.swap_remove(index);
     COUNT.store(captures.len(), Relaxed);
     drop(captures);
-    capture.check_end().map(|()| capture.graph).inspect_err(|_| drop(GRAPHS.remove(capture.graph)))
+    capture.check_end().map(|()| capture.graph).inspect_err(|_| capture.discard())
 }
 
 /// Drops the capture that has begun in a stream that is going away.
 pub fn abandon(stream: &Stream) {
     let mut captures = CAPTURES.lock();
-    let graph = captures.extract_if(.., |capture| capture.origin == stream.id()).last().map(|capture| capture.graph);
+    let capture = captures.extract_if(.., |capture| capture.origin == stream.id()).last();
     COUNT.store(captures.len(), Relaxed);
     drop(captures);
-    drop(graph.map(|graph| GRAPHS.remove(graph)));
+    capture.inspect(Capture::discard);
 }
 
 /// Says whether the record was captured.
@@ -153,6 +159,10 @@ impl Capture {
         let node = add_node(self.graph, self.frontier(stream).clone(), operation)?;
         *self.frontier(stream) = vec![node];
         Ok(())
+    }
+
+    fn discard(&self) {
+        drop((!self.is_borrowed).then(|| GRAPHS.remove(self.graph)));
     }
 
     fn holds_up(&self, stream: &Stream) -> bool {

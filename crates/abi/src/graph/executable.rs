@@ -3,7 +3,7 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
-use lanescope_device::{Code, Context, Event, Result, Stream};
+use lanescope_device::{Code, Condition, Context, Event, Result, Stream};
 use parking_lot::Mutex;
 
 use super::{Graph, Node, Operation};
@@ -11,7 +11,7 @@ use crate::handles::Handle;
 
 /// Further branches share these streams.
 const MAX_BRANCHES: usize = 8;
-const MAX_NESTING: u32 = 64;
+pub(super) const MAX_NESTING: u32 = 64;
 
 pub struct Executable {
     /// Each comes after its dependencies.
@@ -21,6 +21,8 @@ pub struct Executable {
     /// Passes the order between that stream and the branches, and from one launch to the next.
     baton: Event,
     nesting: u32,
+    /// Those that each launch resets. A body has none.
+    conditions: Vec<Arc<Condition>>,
 }
 
 struct Step {
@@ -35,7 +37,7 @@ struct Step {
 }
 
 /// The nodes in the order of their making, as far as their dependencies allow, with the places of those.
-fn sorted(graph: &Graph) -> Result<Vec<(Handle, Operation, Vec<usize>)>> {
+fn sorted(graph: &Graph, context: &Arc<Context>) -> Result<Vec<(Handle, Operation, Vec<usize>)>> {
     let nodes = graph.nodes.lock();
     let mut dependents = BTreeMap::<Handle, Vec<Handle>>::new();
     let mut missing = BTreeMap::new();
@@ -48,7 +50,11 @@ fn sorted(graph: &Graph) -> Result<Vec<(Handle, Operation, Vec<usize>)>> {
     while let Some(handle) = ready.pop_first() {
         let Node { operation, dependencies, .. } = &nodes[&handle];
         places.insert(handle, order.len());
-        order.push((handle, operation.clone(), dependencies.iter().map(|earlier| places[earlier]).collect()));
+        let operation = match operation {
+            Operation::Conditional(node) => Operation::Choice(node.instantiate(context)?.into()),
+            other => other.clone(),
+        };
+        order.push((handle, operation, dependencies.iter().map(|earlier| places[earlier]).collect()));
         for later in dependents.remove(&handle).unwrap_or_default() {
             if *missing.entry(later).and_modify(|count| *count -= 1).or_default() == 0 {
                 ready.insert(later);
@@ -59,13 +65,17 @@ fn sorted(graph: &Graph) -> Result<Vec<(Handle, Operation, Vec<usize>)>> {
 }
 
 fn nesting_of(operation: &Operation) -> u32 {
-    if let Operation::Child(child) = operation { child.nesting + 1 } else { 0 }
+    match operation {
+        Operation::Child(child) => child.nesting + 1,
+        Operation::Choice(choice) => choice.bodies.iter().map(|body| body.nesting + 1).max().unwrap_or(0),
+        _ => 0,
+    }
 }
 
 impl Executable {
     pub fn new(graph: &Graph, context: &Arc<Context>) -> Result<Executable> {
         let (mut steps, mut lasts) = (Vec::<Step>::new(), Vec::new());
-        for (place, (node, operation, dependencies)) in sorted(graph)?.into_iter().enumerate() {
+        for (place, (node, operation, dependencies)) in sorted(graph, context)?.into_iter().enumerate() {
             let continued = lasts.iter().position(|last| dependencies.contains(last));
             let branch =
                 continued.unwrap_or(if lasts.len() < MAX_BRANCHES { lasts.len() } else { place % MAX_BRANCHES });
@@ -83,12 +93,20 @@ impl Executable {
             return Err(Code::NotSupported.because(format!("graphs can nest {MAX_NESTING} deep")));
         }
         let branches = lasts.iter().skip(1).map(|_| Stream::new(Arc::clone(context), false, 0)).collect();
-        Ok(Executable { steps: steps.into(), branches, baton: Event::new(Arc::clone(context), false), nesting })
+        let conditions = if graph.depth == 0 { graph.conditions.lock().clone() } else { Vec::new() };
+        Ok(Executable {
+            steps: steps.into(),
+            branches,
+            baton: Event::new(Arc::clone(context), false),
+            nesting,
+            conditions,
+        })
     }
 
     pub fn launch(&self, stream: &Stream) -> Result<()> {
         let steps = self.steps.lock();
         stream.wait_for(&self.baton)?;
+        self.conditions.iter().try_for_each(|condition| condition.reset(stream))?;
         stream.record(&self.baton)?;
         self.branches.iter().try_for_each(|branch| branch.wait_for(&self.baton))?;
         for step in steps.iter() {
@@ -118,13 +136,16 @@ impl Executable {
     pub fn update(&self, graph: &Graph) -> Result<Option<(u32, Handle)>> {
         const TOPOLOGY_CHANGED: u32 = 2;
         const TYPE_CHANGED: u32 = 3;
-        let (mut steps, newer) = (self.steps.lock(), sorted(graph)?);
+        const NOT_SUPPORTED: u32 = 6;
+        let (mut steps, newer) = (self.steps.lock(), sorted(graph, self.baton.context())?);
         if steps.len() != newer.len() {
             return Ok(Some((TOPOLOGY_CHANGED, Handle::NULL)));
         }
         for (step, (node, operation, dependencies)) in steps.iter().zip(&newer) {
             if step.operation.kind() != operation.kind() {
                 return Ok(Some((TYPE_CHANGED, *node)));
+            } else if matches!(operation, Operation::Choice(_)) {
+                return Ok(Some((NOT_SUPPORTED, *node)));
             } else if step.dependencies != *dependencies || nesting_of(&step.operation) != nesting_of(operation) {
                 return Ok(Some((TOPOLOGY_CHANGED, *node)));
             }

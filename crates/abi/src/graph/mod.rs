@@ -1,6 +1,7 @@
 //! Graphs: operations with an order among them, built by hand or captured from streams, and replayed.
 
 pub mod capture;
+mod conditional;
 mod executable;
 mod operation;
 mod reservation;
@@ -8,8 +9,9 @@ mod reservation;
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
+pub use conditional::{Choice, Conditional};
 pub use executable::Executable;
-use lanescope_device::{Code, Result};
+use lanescope_device::{Code, Condition, Result};
 pub use operation::{Launch, Operation, call_back};
 use parking_lot::Mutex;
 pub use reservation::{Reservation, release, reserved_bytes};
@@ -24,6 +26,10 @@ static OWNERS: Table<Handle> = Table::new(Code::InvalidValue);
 pub struct Graph {
     /// Handles grow, so they are in the order of their making.
     pub nodes: Mutex<BTreeMap<Handle, Node>>,
+    /// Shared with the bodies of its conditional nodes.
+    pub conditions: Arc<Mutex<Vec<Arc<Condition>>>>,
+    /// How many conditional nodes are around it.
+    pub depth: u32,
 }
 
 #[derive(Clone)]
@@ -59,6 +65,9 @@ pub fn remove_node(node: Handle) -> Result<()> {
 
 pub fn duplicate(graph: Handle) -> Result<Handle> {
     let (originals, clone) = (GRAPHS.get(graph)?.nodes.lock().clone(), Arc::<Graph>::default());
+    if originals.values().any(|node| matches!(node.operation, Operation::Conditional(_))) {
+        return Err(Code::NotSupported.because("a graph with conditional nodes cannot be cloned"));
+    }
     let handle = GRAPHS.add(Arc::clone(&clone));
     let renamed: BTreeMap<Handle, Handle> = originals.keys().map(|&original| (original, OWNERS.add(handle))).collect();
     clone.nodes.lock().extend(originals.into_iter().map(|(original, node)| {

@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use lanescope_device::{Code, Event, Kernel, Result, Shape, Stream, Timing};
 
-use super::{Executable, Reservation, release};
+use super::{Choice, Conditional, Executable, Reservation, release};
 use crate::interrupt;
 use crate::pointers::UserData;
 use crate::state::THREAD;
@@ -29,6 +29,8 @@ pub enum Operation {
     Record(Arc<Event>),
     Allocate(Arc<Reservation>),
     Free(u64),
+    Conditional(Arc<Conditional>),
+    Choice(Arc<Choice>),
 }
 
 /// Queues a call into the program. If that called CUDA, it could wait for itself.
@@ -63,6 +65,8 @@ impl Operation {
             Operation::Allocate(reservation) => reservation.take(stream),
             Operation::Free(address) if release(address) => Ok(()),
             Operation::Free(address) => stream.free(address),
+            Operation::Conditional(node) => node.instantiate(stream.context())?.launch(stream),
+            Operation::Choice(choice) => choice.launch(stream),
         }
     }
 
@@ -79,6 +83,7 @@ impl Operation {
             Operation::Record(_) => 7,
             Operation::Allocate(_) => 10,
             Operation::Free(_) => 11,
+            Operation::Conditional(_) | Operation::Choice(_) => 13,
         }
     }
 

@@ -33,6 +33,10 @@ scenarios! {
     "graphs.cu" [] bad_captures ["cudaStreamSynchronize: this call is not allowed", "has not waited for one"],
     "graphs.cu" [] graph_memory [],
     "graphs.cu" [] pools [],
+    "graphs.cu" [] conditions ["cannot be cloned", "0x40 is not a conditional handle"],
+    "graphs.cu" [] stream_hints [],
+    "mappings.cu" [] virtual_memory ["granularity", "mapped already", "still mapped", "which has been freed"],
+    "mappings.cu" [] two_processes ["cannot open its own handle"],
     "graphs.cu" [] cooperative ["it is cooperative and has 513 blocks, and only 512 fit at once"],
     "textures.cu" ["--nvcc=--extended-lambda"] addressing [],
     "textures.cu" ["--nvcc=--extended-lambda"] filtering [],
@@ -62,7 +66,7 @@ fn bad_calls_are_explained_once_each() {
         "4 bytes into",
         "which has been freed",
     ]);
-    assert_eq!(outcome.stderr.matches("cudaIpcGetMemHandle is not supported").count(), 1);
+    assert_eq!(outcome.stderr.matches("cudaGraphicsUnregisterResource is not supported").count(), 1);
 }
 
 #[test]

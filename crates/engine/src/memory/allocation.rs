@@ -17,6 +17,8 @@ pub enum Kind {
     Managed,
     /// The host's own memory.
     Registered,
+    /// Device memory that other addresses or other processes can reach too.
+    Mapped,
 }
 
 impl Kind {

@@ -6,10 +6,11 @@
 
 use std::alloc::{self, Layout};
 use std::marker::PhantomData;
+use std::os::fd::AsRawFd;
 use std::ptr;
 use std::sync::atomic::{AtomicU16, AtomicU32, AtomicU64, Ordering::SeqCst};
 
-use super::OutOfRange;
+use super::{FilePart, OutOfRange};
 
 /// From this size, memory comes straight from the system, which zeroes a page only when it is touched.
 const MAPPED_FROM: usize = 128 << 10;
@@ -58,6 +59,19 @@ impl Backing {
         // SAFETY: advice about the mapping just made. It may be refused.
         unsafe { libc::madvise(start, len + GAP, advice) };
         Some(Backing { start: start.cast(), len, owner: Owner::Mapping })
+    }
+
+    /// The `parts` one after another. All but the last are whole pages.
+    pub fn of_files(parts: &[FilePart]) -> Option<Self> {
+        let backing = Self::pages(parts.iter().try_fold(0, |sum: usize, part| sum.checked_add(part.size as usize))?)?;
+        let (protection, flags) = (libc::PROT_READ | libc::PROT_WRITE, libc::MAP_SHARED | libc::MAP_FIXED);
+        let mut at = backing.start;
+        for &FilePart { file, size } in parts {
+            // SAFETY: it replaces pages of the mapping just made, which nothing uses yet.
+            let start = unsafe { libc::mmap(at.cast(), size as _, protection, flags, file.as_raw_fd(), 0) };
+            at = (start != libc::MAP_FAILED).then(|| at.wrapping_add(size as usize))?;
+        }
+        Some(backing)
     }
 
     /// # Safety

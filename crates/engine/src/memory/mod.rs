@@ -5,6 +5,7 @@ pub(crate) mod backing;
 pub(crate) mod batch;
 
 use std::collections::{BTreeMap, VecDeque};
+use std::fs::File;
 use std::ops::Range;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering};
@@ -22,6 +23,13 @@ const FREED_REMEMBERED: usize = 16 * 1024;
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct OutOfMemory;
 
+/// The first bytes of a file that holds device memory.
+#[derive(Clone, Copy)]
+pub struct FilePart<'a> {
+    pub file: &'a File,
+    pub size: u64,
+}
+
 pub struct Memory {
     capacity: u64,
     table: RwLock<Table>,
@@ -32,6 +40,8 @@ pub struct Memory {
 struct Table {
     live: BTreeMap<u64, Arc<Allocation>>,
     freed: VecDeque<Extent>,
+    /// The start and the end of each range that is set aside for mappings.
+    reserved: BTreeMap<u64, u64>,
     used: u64,
     /// Where the search for unused addresses goes on, for constants and for the rest.
     cursors: [u64; 2],
@@ -49,12 +59,15 @@ impl Table {
         let (cursor, range) = if kind == Kind::Constant { (0, address::CONSTANT) } else { (1, address::DEVICE) };
         for from in [self.cursors[cursor].max(range.start), range.start] {
             let mut start = from + SPACING;
-            while start + size + SPACING <= range.end {
-                let Some(other) = self.overlap(start - SPACING..start + size + SPACING) else {
+            while start.saturating_add(size) <= range.end - SPACING {
+                let wanted = start - SPACING..start + size + SPACING;
+                let reserved = self.reserved.range(..wanted.end).next_back().map(|(_, &end)| end);
+                let live = self.overlap(wanted.clone()).map(|other| other.address() + other.size().max(1));
+                let Some(taken) = live.max(reserved.filter(|&end| end > wanted.start)) else {
                     self.cursors[cursor] = (start + size).next_multiple_of(SPACING);
                     return Some(start);
                 };
-                start = (other.address() + other.size().max(1)).next_multiple_of(SPACING) + SPACING;
+                start = taken.next_multiple_of(SPACING) + SPACING;
             }
         }
         None
@@ -95,6 +108,36 @@ impl Memory {
             if kind.is_on_host() { backing.host_address() } else { table.place(size, kind).ok_or(OutOfMemory)? };
         table.used += charge;
         Ok(table.insert(Allocation::new(address, kind, name, backing)))
+    }
+
+    /// Sets addresses aside for [`map`](Self::map).
+    pub fn reserve(&self, size: u64, alignment: u64) -> Result<u64, OutOfMemory> {
+        let mut table = self.table.write();
+        let start = table.place(size.saturating_add(alignment), Kind::Mapped).ok_or(OutOfMemory)?;
+        let start = start.next_multiple_of(alignment);
+        table.reserved.insert(start, start + size);
+        Ok(start)
+    }
+
+    /// The reserved range that holds `address`.
+    pub fn reservation(&self, address: u64) -> Option<Range<u64>> {
+        let last = self.table.read().reserved.range(..=address).next_back().map(|(&start, &end)| start..end);
+        last.filter(|range| range.contains(&address))
+    }
+
+    pub fn release(&self, start: u64) {
+        self.table.write().reserved.remove(&start);
+    }
+
+    /// Shows `parts` as one allocation: in place of whatever starts at `address`, or without one, anywhere.
+    pub fn map(&self, address: Option<u64>, kind: Kind, parts: &[FilePart]) -> Result<Arc<Allocation>, OutOfMemory> {
+        let backing = Backing::of_files(parts).ok_or(OutOfMemory)?;
+        let (mut table, size) = (self.table.write(), backing.len() as u64);
+        let address = address.or_else(|| table.place(size, kind)).ok_or(OutOfMemory)?;
+        let others = table.used - table.live.get(&address).map_or(0, |old| old.kind().charge(old.size()));
+        table.used = Some(others + kind.charge(size)).filter(|&used| used <= self.capacity).ok_or(OutOfMemory)?;
+        self.frees.fetch_add(1, Ordering::Release);
+        Ok(table.insert(Allocation::new(address, kind, None, backing)))
     }
 
     /// Lets kernels use the host's own memory. Gives `None` if some of it is known already.

@@ -278,3 +278,59 @@ SCENARIO(cooperative) {
         for (int block = 0; block < blocks; block++) EQUAL(values[block], (block + 3) % blocks);
     }
 }
+
+__global__ void count_down(int *left, cudaGraphConditionalHandle handle) { cudaGraphSetConditional(handle, --*left); }
+
+// Adds a conditional node whose bodies append 1, 2 and so on.
+cudaGraph_t *decide(cudaGraph_t graph, cudaGraphConditionalHandle handle, cudaGraphConditionalNodeType kind, int bodies,
+                    int *number) {
+    cudaGraphNode_t node;
+    cudaGraphNodeParams description = {cudaGraphNodeTypeConditional};
+    description.conditional = {handle, kind, unsigned(bodies)};
+    OK(cudaGraphAddNode(&node, graph, nullptr, nullptr, 0, &description));
+    for (int body = 0; body < bodies; body++) {
+        Append step = {number, body + 1};
+        OK(cudaGraphAddKernelNode(&node, description.conditional.phGraph_out[body], nullptr, 0, &step.node));
+    }
+    return description.conditional.phGraph_out;
+}
+
+SCENARIO(conditions) {
+    struct Case { cudaGraphConditionalNodeType kind; int bodies, value, expected; };
+    for (Case it : {Case{cudaGraphCondTypeIf, 1, 0, 0}, {cudaGraphCondTypeIf, 1, 7, 1}, {cudaGraphCondTypeIf, 2, 0, 2},
+                    {cudaGraphCondTypeSwitch, 3, 2, 3}, {cudaGraphCondTypeSwitch, 3, 3, 0},
+                    {cudaGraphCondTypeWhile, 1, 0, 0}, {cudaGraphCondTypeWhile, 1, 1, 111}}) {
+        int *n = numbers();
+        cudaGraph_t graph, clone;
+        cudaGraphConditionalHandle handle;
+        OK(cudaGraphCreate(&graph, 0));
+        OK(cudaGraphConditionalHandleCreate(&handle, graph, it.value, cudaGraphCondAssignDefault));
+        cudaGraph_t body = decide(graph, handle, it.kind, it.bodies, n)[0];
+        if (it.kind == cudaGraphCondTypeWhile) {
+            cudaStream_t into = stream();
+            OK(cudaStreamBeginCaptureToGraph(into, body, nullptr, nullptr, 0, cudaStreamCaptureModeGlobal));
+            count_down<<<1, 1, 0, into>>>(n + 1, handle);
+            OK(cudaStreamEndCapture(into, nullptr));
+        }
+        EQUAL(cudaGraphClone(&clone, graph), cudaErrorNotSupported);
+        cudaGraphExec_t ready = executable(graph);
+        OK(cudaGraphDestroy(graph));
+        for (int launch = 0; launch < 2; launch++) {
+            n[0] = 0, n[1] = 3;
+            run(ready);
+            EQUAL(n[0], it.expected);
+        }
+    }
+    count_down<<<1, 1>>>(numbers(), 64);
+    EQUAL(cudaDeviceSynchronize(), cudaErrorIllegalAddress);
+}
+
+SCENARIO(stream_hints) {
+    cudaStream_t hinted = stream();
+    cudaStreamAttrValue value = {}, back;
+    value.accessPolicyWindow.num_bytes = 4096;
+    OK(cudaStreamSetAttribute(hinted, cudaStreamAttributeAccessPolicyWindow, &value));
+    OK(cudaStreamGetAttribute(hinted, cudaStreamAttributeAccessPolicyWindow, &back));
+    EQUAL(back.accessPolicyWindow.num_bytes, 4096);
+    EQUAL(cudaStreamSetAttribute(hinted, cudaLaunchAttributeCooperative, &value), cudaErrorInvalidValue);
+}

@@ -226,8 +226,7 @@ SCENARIO(bad_calls) {
     EQUAL(cudaMemcpy(host, device, 4, (cudaMemcpyKind)9), cudaErrorInvalidMemcpyDirection);
     EQUAL(cudaFree(device + 1), cudaErrorInvalidValue);
     EQUAL(cudaEventSynchronize((cudaEvent_t)host), cudaErrorInvalidResourceHandle);
-    cudaIpcMemHandle_t handle;
-    for (int i = 0; i < 3; i++) EQUAL(cudaIpcGetMemHandle(&handle, device), cudaErrorNotSupported);
+    for (int i = 0; i < 3; i++) EQUAL(cudaGraphicsUnregisterResource(nullptr), cudaErrorNotSupported);
     EQUAL(cudaGetLastError(), cudaErrorNotSupported);
     OK(cudaFree(device));
     EQUAL(cudaFree(device), cudaErrorInvalidValue);

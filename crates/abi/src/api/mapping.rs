@@ -1,0 +1,159 @@
+//! Virtual memory, and memory and events that processes share.
+
+use std::fs::File;
+use std::os::fd::IntoRawFd;
+
+use lanescope_device::{Code, Event, GRANULARITY, Kind, Physical, Result, Ticket};
+
+use crate::entry::Call;
+use crate::handles::{Handle, Table};
+use crate::pointers::{In, Out};
+use crate::state::EVENTS;
+
+static PHYSICALS: Table<Physical> = Table::new(Code::InvalidValue);
+
+const PINNED: u32 = 1;
+const ON_DEVICE: u32 = 1;
+/// `CUmemAllocationHandleType`
+const FILE_DESCRIPTOR: u32 = 1;
+
+/// `CUmemLocation`
+#[derive(Clone, Copy)]
+#[repr(C)]
+pub struct Location {
+    kind: u32,
+    id: i32,
+}
+
+/// `CUmemAllocationProp`
+#[derive(Clone, Copy)]
+#[repr(C)]
+struct Properties {
+    kind: u32,
+    handle_types: u32,
+    location: Location,
+    hints: [u64; 2],
+}
+
+/// `CUmemAccessDesc`
+#[derive(Clone, Copy)]
+#[repr(C)]
+pub struct Access(Location, u32);
+
+impl Location {
+    pub fn ordinal(self, call: Call) -> Result<i32> {
+        if self.kind != ON_DEVICE {
+            return Err(Code::NotSupported.because("the location must be a device"));
+        }
+        call.primary_of(self.id).map(|_| self.id)
+    }
+}
+
+impl Properties {
+    fn ordinal(self, call: Call) -> Result<i32> {
+        Code::InvalidValue.unless(self.kind == PINNED)?;
+        check_handle_type(self.handle_types.max(FILE_DESCRIPTOR)).and_then(|()| self.location.ordinal(call))
+    }
+}
+
+fn check_handle_type(kind: u32) -> Result<()> {
+    if kind == FILE_DESCRIPTOR {
+        Ok(())
+    } else {
+        Err(Code::NotSupported.because("only file descriptors can be shared"))
+    }
+}
+
+/// Each device that is named, with its `CUmemAccess_flags`.
+pub fn accesses(call: Call, list: In<Access>, count: usize) -> Result<Vec<(i32, u32)>> {
+    let read = |index| {
+        let Access(location, flags) = list.at(index)?;
+        Code::InvalidValue.unless(matches!(flags, 0 | 1 | 3)).and_then(|()| Ok((location.ordinal(call)?, flags)))
+    };
+    (0..count).map(read).collect()
+}
+
+entry_points! {
+    fn cuMemGetAllocationGranularity(call, granularity: Out<u64>, properties: In<Properties>, option: u32) {
+        properties.get()?.ordinal(call).and(Code::InvalidValue.unless(option <= 1))?;
+        granularity.set(GRANULARITY)
+    }
+
+    /// The address that the program would like is only a hint.
+    fn cuMemAddressReserve(call, address: Out<u64>, size: u64, alignment: u64, _wanted: u64, flags: u64) {
+        Code::InvalidValue.unless(flags == 0).and_then(|()| address.set_with(|| call.device()?.reserve(size, alignment)))
+    }
+
+    fn cuMemAddressFree(call, address: u64, size: u64) {
+        call.device()?.release(address, size)
+    }
+
+    fn cuMemCreate(call, handle: Out<Handle>, size: u64, properties: In<Properties>, flags: u64) {
+        let ordinal = Code::InvalidValue.unless(flags == 0).and(properties.get())?.ordinal(call)?;
+        handle.set_with(|| Ok(PHYSICALS.add(call.device()?.create_physical(size, ordinal)?)))
+    }
+
+    /// The memory stays for as long as it is mapped.
+    fn cuMemRelease(_, handle: Handle) {
+        PHYSICALS.remove(handle).map(drop)
+    }
+
+    fn cuMemRetainAllocationHandle(call, handle: Out<Handle>, address: u64) {
+        handle.set_with(|| Ok(PHYSICALS.add(call.device()?.mapping_at(address, 0)?.0)))
+    }
+
+    fn cuMemGetAllocationPropertiesFromHandle(_, properties: Out<Properties>, handle: Handle) {
+        let location = Location { kind: ON_DEVICE, id: PHYSICALS.get(handle)?.ordinal };
+        properties.set(Properties { kind: PINNED, handle_types: FILE_DESCRIPTOR, location, hints: [0; 2] })
+    }
+
+    fn cuMemMap(call, address: u64, size: u64, offset: u64, handle: Handle, flags: u64) {
+        Code::InvalidValue.unless(flags == 0).and(Code::NotSupported.unless(offset == 0))?;
+        call.device()?.map(address, size, PHYSICALS.get(handle)?)
+    }
+
+    fn cuMemUnmap(call, address: u64, size: u64) {
+        call.device()?.unmap(address, size)
+    }
+
+    fn cuMemSetAccess(call, address: u64, size: u64, list: In<Access>, count: usize) {
+        call.device()?.set_access(address, size, &accesses(call, list, count)?)
+    }
+
+    fn cuMemGetAccess(call, flags: Out<u64>, location: In<Location>, address: u64) {
+        flags.set(call.device()?.mapping_at(address, location.get()?.ordinal(call)?)?.1.into())
+    }
+
+    fn cuMemExportToShareableHandle(_, descriptor: Out<i32>, handle: Handle, kind: u32) {
+        let physical = check_handle_type(kind).and(PHYSICALS.get(handle))?;
+        descriptor.set_with(|| Ok(physical.file.try_clone().map_err(|_| Code::OutOfMemory)?.into_raw_fd()))
+    }
+
+    fn cuMemImportFromShareableHandle(call, handle: Out<Handle>, descriptor: usize, kind: u32) {
+        check_handle_type(kind)?;
+        let file = File::options().read(true).write(true).open(format!("/proc/self/fd/{}", descriptor as i32));
+        let (size, file) = file.and_then(|file| Ok((file.metadata()?.len(), file))).map_err(|_| Code::InvalidValue)?;
+        handle.set_with(|| Ok(PHYSICALS.add(Physical { file, size, ordinal: call.ordinal()? })))
+    }
+
+    fn cuIpcGetMemHandle | cudaIpcGetMemHandle(call, ticket: Out<Ticket>, address: u64) {
+        ticket.set_with(|| call.context()?.export(address))
+    }
+
+    fn cuIpcOpenMemHandle | cuIpcOpenMemHandle_v2 | cudaIpcOpenMemHandle(call, address: Out<u64>, ticket: Ticket) {
+        address.set_with(|| call.context()?.import(ticket))
+    }
+
+    fn cuIpcCloseMemHandle | cudaIpcCloseMemHandle(call, address: u64) {
+        Code::InvalidValue.unless(call.device()?.memory().reservation(address).is_none())?;
+        call.context()?.free(address, &[Kind::Mapped])
+    }
+
+    fn cuIpcGetEventHandle | cudaIpcGetEventHandle(call, ticket: Out<Ticket>, event: Handle) {
+        ticket.set(call.event(event)?.ticket()?)
+    }
+
+    fn cuIpcOpenEventHandle | cudaIpcOpenEventHandle(call, event: Out<Handle>, ticket: Ticket) {
+        event.set_with(|| Ok(EVENTS.add(Event::shared(call.context()?, Some(ticket))?)))
+    }
+}

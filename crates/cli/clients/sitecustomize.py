@@ -1,0 +1,86 @@
+"""Sets up Python's CUDA packages as they are imported, where no environment variable can. Python runs this at start."""
+
+from __future__ import annotations
+
+import functools
+import importlib.machinery
+import importlib.util
+import os
+import sys
+from collections.abc import Callable, Sequence
+from pathlib import Path
+from types import ModuleType
+from typing import Any
+
+CACHES = Path(os.environ.get("LANESCOPE_CLIENTS", ""))
+
+
+def give_numba_lines(dispatcher: Any) -> None:
+    compile_cuda = dispatcher.compile_cuda
+
+    @functools.wraps(compile_cuda)
+    def with_lines(*arguments: Any, **options: Any) -> Any:
+        return compile_cuda(*arguments, **{**options, "lineinfo": options.get("lineinfo") or not options.get("debug")})
+
+    dispatcher.compile_cuda = with_lines
+
+
+def turn_off_cupy_pool(cupy: Any) -> None:
+    """The pool rounds sizes up and reuses memory, which hides overflows and uninitialised values."""
+    if os.environ.get("LANESCOPE_CHECKS"):
+        cupy.cuda.set_allocator(None)
+
+
+def move_cuda_core_cache(cache: Any) -> None:
+    cache._default_cache_dir = lambda: CACHES / "cuda-core"
+
+
+def choose_tinygrad_device() -> None:
+    """These names are too common to be set for every program."""
+    os.environ.setdefault("DEV", "CUDA")
+    os.environ["CACHEDB"] = str(CACHES / "tinygrad" / "cache.db")
+
+
+BEFORE_IMPORT: dict[str, Callable[[], None]] = {"tinygrad": choose_tinygrad_device}
+AFTER_IMPORT: dict[str, Callable[[Any], None]] = {
+    "numba.cuda.dispatcher": give_numba_lines,
+    "cupy": turn_off_cupy_pool,
+    "cuda.core.utils._cache_dir": move_cuda_core_cache,
+}
+
+
+class Watcher:
+    """A finder that leaves the finding to the others."""
+
+    def find_spec(
+        self, name: str, path: Sequence[str] | None = None, target: ModuleType | None = None
+    ) -> importlib.machinery.ModuleSpec | None:
+        if name in BEFORE_IMPORT:
+            BEFORE_IMPORT[name]()
+        if name not in AFTER_IMPORT:
+            return None
+        others = (finder for finder in sys.meta_path if finder is not self)
+        spec = next(filter(None, (finder.find_spec(name, path, target) for finder in others)), None)
+        # The loader of a source file serves that one module.
+        if spec and isinstance(spec.loader, importlib.machinery.SourceFileLoader):
+            execute = spec.loader.exec_module
+
+            def execute_and_set_up(module: ModuleType) -> None:
+                execute(module)
+                AFTER_IMPORT[name](module)
+
+            spec.loader.exec_module = execute_and_set_up  # type: ignore[method-assign]
+        return spec
+
+
+def run_hidden_sitecustomize() -> None:
+    """Python runs only the first module of this name, and the user or the system may have one."""
+    folders = [folder for folder in sys.path if not Path(folder).name.startswith("lanescope-clients-")]
+    spec = importlib.machinery.PathFinder.find_spec("sitecustomize", folders)
+    if spec and spec.loader:
+        sys.modules["sitecustomize"] = module = importlib.util.module_from_spec(spec)
+        spec.loader.exec_module(module)
+
+
+sys.meta_path.insert(0, Watcher())
+run_hidden_sitecustomize()

@@ -1,0 +1,139 @@
+//! Virtual memory: addresses and the memory behind them, made apart and joined by the program.
+//!
+//! The memory is a file, so that it can lie at several addresses and in several processes. Neighbouring mappings that
+//! kernels may use form one allocation.
+
+use std::collections::BTreeMap;
+use std::fs::File;
+use std::ops::Range;
+use std::sync::Arc;
+
+use lanescope_engine::{FilePart, Kind};
+use rustix::fs::{MemfdFlags, memfd_create};
+
+use crate::{Code, Device, Result};
+
+/// The size of a page, of which all sizes and addresses are multiples.
+pub const GRANULARITY: u64 = 2 << 20;
+/// In place of a context's id: mappings outlive them all.
+const NO_OWNER: u64 = 0;
+
+pub struct Physical {
+    pub file: File,
+    pub size: u64,
+    pub ordinal: i32,
+}
+
+pub(crate) struct Mapping {
+    physical: Arc<Physical>,
+    size: u64,
+    /// For each device, its `CUmemAccess_flags`.
+    access: BTreeMap<i32, u32>,
+}
+
+pub(crate) type Mappings = BTreeMap<u64, Mapping>;
+
+/// A file of zeroes that lives in memory.
+pub(crate) fn blank_file(size: u64) -> Result<File> {
+    let file = memfd_create("lanescope", MemfdFlags::CLOEXEC).map(File::from).map_err(std::io::Error::from);
+    file.and_then(|file| file.set_len(size).map(|()| file))
+        .map_err(|error| Code::OutOfMemory.because(format!("cannot make memory to share: {error}")))
+}
+
+fn check_pages(size: u64) -> Result<()> {
+    if size > 0 && size.is_multiple_of(GRANULARITY) {
+        return Ok(());
+    }
+    Err(Code::InvalidValue.because(format!("{size} is not a positive multiple of the granularity, {GRANULARITY}")))
+}
+
+/// The addresses of the mappings that make up exactly these bytes.
+fn covering(mappings: &Mappings, address: u64, size: u64) -> Result<Vec<u64>> {
+    let (mut starts, mut next) = (Vec::new(), address);
+    while let Some(mapping) = mappings.get(&next).filter(|_| next - address < size) {
+        starts.push(next);
+        next += mapping.size;
+    }
+    if size > 0 && next - address == size {
+        return Ok(starts);
+    }
+    Err(Code::InvalidValue.because(format!("the {size} bytes at {address:#x} are not made up of whole mappings")))
+}
+
+impl Device {
+    pub fn create_physical(&self, size: u64, ordinal: i32) -> Result<Physical> {
+        check_pages(size)?;
+        Code::OutOfMemory.unless(size <= self.memory.capacity() - self.memory.used())?;
+        Ok(Physical { file: blank_file(size)?, size, ordinal })
+    }
+
+    pub fn reserve(&self, size: u64, alignment: u64) -> Result<u64> {
+        check_pages(size).and(Code::InvalidValue.unless(alignment.count_ones() <= 1))?;
+        Ok(self.memory.reserve(size, alignment.max(GRANULARITY)).map_err(|_| Code::OutOfMemory)?)
+    }
+
+    pub fn release(&self, address: u64, size: u64) -> Result<()> {
+        let (mappings, range) = (self.mappings.lock(), address..address.saturating_add(size));
+        Code::InvalidValue.unless(self.memory.reservation(address).as_ref() == Some(&range))?;
+        if mappings.range(range).next().is_some() {
+            return Err(Code::InvalidValue.because("a part of the range is still mapped"));
+        }
+        self.memory.release(address);
+        Ok(())
+    }
+
+    /// Nothing can use the mapping until [`set_access`](Self::set_access) allows that.
+    pub fn map(&self, address: u64, size: u64, physical: Arc<Physical>) -> Result<()> {
+        check_pages(address).and(check_pages(size)).and(Code::InvalidValue.unless(size <= physical.size))?;
+        let mut mappings = self.mappings.lock();
+        let is_reserved = self.memory.reservation(address).is_some_and(|range| size <= range.end - address);
+        let is_taken = || mappings.range(..address + size).next_back().is_some_and(|(at, it)| at + it.size > address);
+        if !is_reserved || is_taken() {
+            return Err(Code::InvalidValue.because("the addresses are not reserved, or are mapped already"));
+        }
+        mappings.insert(address, Mapping { physical, size, access: BTreeMap::new() });
+        Ok(())
+    }
+
+    pub fn unmap(&self, address: u64, size: u64) -> Result<()> {
+        self.change(address, size, |mappings, start| drop(mappings.remove(&start)))
+    }
+
+    /// `access` holds devices, each with its `CUmemAccess_flags`.
+    pub fn set_access(&self, address: u64, size: u64, access: &[(i32, u32)]) -> Result<()> {
+        self.change(address, size, |mappings, start| {
+            mappings.entry(start).and_modify(|mapping| mapping.access.extend(access.iter().copied()));
+        })
+    }
+
+    /// The memory that is mapped at `address`, and the access that a device has to it.
+    pub fn mapping_at(&self, address: u64, ordinal: i32) -> Result<(Arc<Physical>, u32)> {
+        let mappings = self.mappings.lock();
+        let last = mappings.range(..=address).next_back().filter(|&(start, mapping)| address - start < mapping.size);
+        let (_, mapping) = last.ok_or(Code::InvalidValue)?;
+        Ok((Arc::clone(&mapping.physical), mapping.access.get(&ordinal).copied().unwrap_or(0)))
+    }
+
+    fn change(&self, address: u64, size: u64, action: impl Fn(&mut Mappings, u64)) -> Result<()> {
+        self.drain();
+        let mut mappings = self.mappings.lock();
+        let starts = covering(&mappings, address, size)?;
+        let reservation = self.memory.reservation(address).ok_or(Code::InvalidValue)?;
+        starts.into_iter().for_each(|start| action(&mut mappings, start));
+        self.show(&mappings, reservation)
+    }
+
+    /// Makes the allocations in `range` agree with its mappings.
+    fn show(&self, mappings: &Mappings, range: Range<u64>) -> Result<()> {
+        let origin = self.caller();
+        let shown = self.owned_by(NO_OWNER).into_iter().filter(|address| range.contains(address));
+        shown.for_each(|address| self.free(address, origin.clone(), None));
+        let usable: Vec<_> = mappings.range(range).filter(|(_, it)| it.access.values().any(|&it| it != 0)).collect();
+        for run in usable.chunk_by(|(start, first), (next, _)| **start + first.size == **next) {
+            let parts: Vec<_> = run.iter().map(|(_, it)| FilePart { file: &it.physical.file, size: it.size }).collect();
+            let allocation = self.memory.map(Some(*run[0].0), Kind::Mapped, &parts).map_err(|_| Code::OutOfMemory)?;
+            self.adopt(&allocation, NO_OWNER, origin.clone());
+        }
+        Ok(())
+    }
+}
