@@ -5,6 +5,7 @@
 //! streams. What they find comes out as [`Defect`]s, which are data and not text.
 
 mod clock;
+mod counter;
 mod defect;
 mod launch;
 mod memory;
@@ -15,6 +16,7 @@ mod transfer;
 
 use std::sync::Arc;
 
+pub use counter::{Counter, Counts};
 pub use defect::*;
 use lanescope_engine::Extent;
 pub use launch::Watcher;

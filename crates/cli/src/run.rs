@@ -24,6 +24,9 @@ pub struct Run {
     /// An executable, a .cu file or a .py file, and then its own arguments
     #[arg(value_name = "PROGRAM", required = true, trailing_var_arg = true)]
     command: Vec<OsString>,
+    /// At exit, print each kernel's instructions, lane use, memory sectors and bank conflicts, with its worst lines
+    #[arg(long)]
+    stats: bool,
     #[command(flatten)]
     settings: Settings,
     #[command(flatten)]
@@ -38,6 +41,7 @@ impl Run {
         let (program, arguments) = self.command.split_first().context("no program was named")?;
         let mut command = Program::prepare(Path::new(program), &self.compile, self.settings.device)?.command();
         let options = self.settings.environment().chain(self.selection.environment());
+        command.envs(self.stats.then_some(("LANESCOPE_STATS", "1")));
         let error = command.args(arguments).envs(libraries::environment()?).envs(options).exec();
         Err(error).with_context(|| format!("cannot run {}", command.get_program().display()))
     }

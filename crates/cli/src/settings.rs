@@ -8,6 +8,7 @@ use lanescope_device::{Card, card};
 const DEVICES: &str = "LANESCOPE_DEVICES";
 const THREADS: &str = "LANESCOPE_THREADS";
 const SIMD: &str = "LANESCOPE_SIMD";
+const JIT: &str = "LANESCOPE_JIT";
 const MEMORY: &str = "LANESCOPE_MEMORY";
 const SEED: &str = "LANESCOPE_SEED";
 const SOURCES: &str = "LANESCOPE_PRINT_SOURCES";
@@ -24,6 +25,9 @@ pub struct Settings {
     /// Which vector instructions to use [default: the widest that the processor has]
     #[arg(long, value_name = "SET", env = SIMD, value_parser = ["avx512", "avx2", "portable"])]
     simd: Option<String>,
+    /// Interpret every kernel, where those that run long are otherwise compiled to machine code
+    #[arg(long)]
+    no_jit: bool,
     /// How many cards the program sees [default: 1]
     #[arg(long, value_name = "N", env = DEVICES, value_parser = clap::value_parser!(u8).range(1..=card::MOST.into()))]
     devices: Option<u8>,
@@ -49,6 +53,7 @@ impl Settings {
             (DEVICES, self.devices.map(|devices| devices.to_string())),
             (THREADS, self.threads.map(|threads| threads.to_string())),
             (SIMD, self.simd.clone()),
+            (JIT, self.no_jit.then(|| "never".into())),
             (MEMORY, self.memory.map(|memory| memory.to_string())),
             (SEED, self.seed.map(|seed| seed.to_string())),
             (SOURCES, self.sources.then(|| "1".into())),

@@ -8,9 +8,11 @@ use std::time::Duration;
 
 use lanescope_debug::Agent;
 use lanescope_engine::{Engine, Memory};
+use lanescope_report::Statistics;
 use parking_lot::Mutex;
 
 use crate::checking::Checking;
+use crate::instance::Tally;
 use crate::launch::Running;
 use crate::mapping::Mappings;
 use crate::output::{Console, Output};
@@ -31,6 +33,7 @@ pub struct Device {
     pub(crate) mappings: Mutex<Mappings>,
     /// The file of each allocation that other processes may open, by its address.
     pub(crate) exports: Mutex<BTreeMap<u64, File>>,
+    pub(crate) tallies: Mutex<Vec<Arc<Tally>>>,
     pub(crate) output: Output,
     pub(crate) contexts: Mutex<Vec<Weak<Context>>>,
     /// The launches in progress in all contexts, for a signal handler, which cannot lock.
@@ -44,12 +47,13 @@ impl Device {
         Arc::new(Self {
             agent: settings.debugger.as_ref().and_then(|socket| Agent::connect(socket).inspect_err(warn).ok()),
             checking: settings.checks.clone().map(Checking::new),
-            engine: Engine::new(settings.threads, settings.simd),
+            engine: Engine::new(settings.threads, settings.simd).with_jit(settings.jit),
             memory: Arc::new(Memory::new(settings.memory)),
             settings,
             owners: Mutex::default(),
             mappings: Mutex::default(),
             exports: Mutex::default(),
+            tallies: Mutex::default(),
             output,
             contexts: Mutex::default(),
             running: AtomicUsize::new(0),
@@ -125,5 +129,10 @@ impl Device {
                 }
             }
         });
+        let mut statistics = Statistics::default();
+        for tally in self.tallies.lock().iter() {
+            statistics.add(&tally.symbol, tally.launches.load(Ordering::Relaxed), &tally.counter);
+        }
+        self.output.report(&statistics.to_string());
     }
 }

@@ -7,7 +7,7 @@ use lanescope_check::Turn;
 use parking_lot::Mutex;
 
 use crate::scheduler::{Job, Mark};
-use crate::sharing::Tally;
+use crate::sharing::Counters;
 use crate::{Code, Context, Result, Stream, Ticket};
 
 pub struct Event {
@@ -15,7 +15,7 @@ pub struct Event {
     timed: bool,
     latest: Mutex<Option<Record>>,
     /// If other processes may use it.
-    tally: Option<Arc<Tally>>,
+    counters: Option<Arc<Counters>>,
 }
 
 #[derive(Clone)]
@@ -27,12 +27,12 @@ struct Record {
 
 impl Event {
     pub fn new(context: Arc<Context>, timed: bool) -> Self {
-        Self { context, timed, latest: Mutex::default(), tally: None }
+        Self { context, timed, latest: Mutex::default(), counters: None }
     }
 
     /// An event that processes share: another's, or without a `ticket` a new one.
     pub fn shared(context: Arc<Context>, ticket: Option<Ticket>) -> Result<Self> {
-        Ok(Self { tally: Some(ticket.map_or_else(Tally::new, Tally::open)?.into()), ..Self::new(context, false) })
+        Ok(Self { counters: Some(ticket.map_or_else(Counters::new, Counters::open)?.into()), ..Self::new(context, false) })
     }
 
     pub fn context(&self) -> &Arc<Context> {
@@ -40,7 +40,7 @@ impl Event {
     }
 
     pub fn ticket(&self) -> Result<Ticket> {
-        self.tally.as_ref().ok_or(Code::InvalidHandle)?.ticket()
+        self.counters.as_ref().ok_or(Code::InvalidHandle)?.ticket()
     }
 
     /// An event that was never recorded counts as passed.
@@ -51,14 +51,14 @@ impl Event {
     pub fn synchronize(&self) -> Result<()> {
         let (mark, turn) = self.point();
         self.context.wait(mark.as_slice(), turn.as_ref())?;
-        self.tally.iter().for_each(|tally| tally.wait(tally.latest(), &self.context));
+        self.counters.iter().for_each(|counters| counters.wait(counters.latest(), &self.context));
         Ok(())
     }
 
     pub fn query(&self) -> Result<()> {
         let (mark, turn) = self.point();
         self.context.query(mark.as_slice(), turn.as_ref())?;
-        Code::NotReady.unless(self.tally.iter().all(|tally| tally.has_passed(tally.latest())))
+        Code::NotReady.unless(self.counters.iter().all(|counters| counters.has_passed(counters.latest())))
     }
 
     pub fn milliseconds_since(&self, start: &Event) -> Result<f32> {
@@ -81,10 +81,10 @@ impl Stream {
         let time = Arc::<OnceLock<_>>::default();
         let stamp = Arc::clone(&time);
         let turn = self.end();
-        let shared = event.tally.clone().map(|tally| (tally.record(), tally));
+        let shared = event.counters.clone().map(|counters| (counters.record(), counters));
         let mark = self.enqueue_instant(move |_| {
             let _ = stamp.set(Instant::now());
-            shared.inspect(|(number, tally)| tally.pass(*number));
+            shared.inspect(|(number, counters)| counters.pass(*number));
         })?;
         *event.latest.lock() = Some(Record { mark, turn, time });
         Ok(())
@@ -94,8 +94,8 @@ impl Stream {
     pub fn wait_for(&self, event: &Event) -> Result<()> {
         let (mark, turn) = event.point();
         turn.and_then(|turn| self.context().device.with_streams(|streams| streams.hold(self.order(), &turn)));
-        if let Some((number, tally)) = event.tally.clone().map(|tally| (tally.latest(), tally)) {
-            return self.enqueue(move |context| tally.wait(number, context)).map(drop);
+        if let Some((number, counters)) = event.counters.clone().map(|counters| (counters.latest(), counters)) {
+            return self.enqueue(move |context| counters.wait(number, context)).map(drop);
         } else if Arc::ptr_eq(self.context(), &event.context) {
             return self.submit(mark, Job::Instant(Box::new(|| ()))).map(drop);
         }

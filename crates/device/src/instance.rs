@@ -3,8 +3,9 @@
 use std::collections::HashMap;
 use std::collections::btree_map::Entry;
 use std::sync::Arc;
+use std::sync::atomic::AtomicU64;
 
-use lanescope_check::{Origin, Plan};
+use lanescope_check::{Counter, Origin, Plan};
 use lanescope_engine::{Allocation, Kind, Program};
 use lanescope_lower::{Mode, Storage, Variable};
 
@@ -22,6 +23,14 @@ pub struct Compiled {
     pub program: Arc<Program>,
     /// What its probes stand for, if it is checked.
     pub plan: Option<Arc<Plan>>,
+    pub tally: Option<Arc<Tally>>,
+}
+
+/// What is counted of one kernel.
+pub struct Tally {
+    pub symbol: String,
+    pub launches: AtomicU64,
+    pub counter: Arc<Counter>,
 }
 
 fn addresses(variables: &[Arc<Allocation>]) -> Vec<u64> {
@@ -96,6 +105,7 @@ impl Context {
         let mode = match (&self.device.agent, &self.device.checking) {
             (Some(_), _) => Mode::Debug,
             (None, Some(_)) => Mode::Check,
+            (None, None) if self.device.settings().counts => Mode::Count,
             (None, None) => Mode::Run,
         };
         let target = module.target().map_or(Card::current().architecture, |target| target.sm);
@@ -111,6 +121,9 @@ impl Context {
         if mode == Mode::Debug {
             lanescope_debug::instrument(&mut code);
         }
+        let tally = (mode == Mode::Count).then(|| Counter::instrument(&mut code).into());
+        let tally = tally.map(|counter| Arc::new(Tally { symbol: entry.name.clone(), launches: 0.into(), counter }));
+        self.device.tallies.lock().extend(tally.clone());
         let program = self.device.engine.compile(code);
         let required = entry.required_block.map(|block| block.into_iter().fold(1, u32::saturating_mul));
         let constants = variables.iter().filter(|variable| variable.kind() == Kind::Constant);
@@ -130,6 +143,6 @@ impl Context {
                 may_be_large: false,
             },
         };
-        Ok((Compiled { program, plan }, resources))
+        Ok((Compiled { program, plan, tally }, resources))
     }
 }

@@ -160,7 +160,7 @@ impl Context {
     }
 
     fn run(self: &Arc<Self>, running: Arc<Running>, compiled: Compiled, turn: Option<Turn>, mut parameters: Vec<u8>) {
-        let (device, Compiled { program, plan }) = (&*self.device, compiled);
+        let (device, Compiled { program, plan, tally }) = (&*self.device, compiled);
         let Shape { grid, block, cluster, dynamic_shared, is_cooperative } = running.shape;
         let allocate =
             || device.allocate((self.id(), Origin::System), WORKSPACE_SIZE, Kind::Variable, Some("grid barrier"));
@@ -171,6 +171,7 @@ impl Context {
             let watcher = Watcher::new(&checking.checker, plan, turn, [grid, block], dynamic_shared as u32);
             running.watcher.get_or_init(|| watcher.into())
         });
+        let counter = tally.inspect(|it| _ = it.launches.fetch_add(1, Relaxed)).map(|it| Arc::clone(&it.counter) as _);
         parameters.resize(program.parameter_size() as usize, 0);
         let launch = Launch {
             program,
@@ -188,7 +189,7 @@ impl Context {
                 printer: Printer::default(),
             }),
             control: Arc::clone(&running.control),
-            observer: watcher.map(|watcher| Arc::clone(watcher) as _),
+            observer: watcher.map(|watcher| Arc::clone(watcher) as _).or(counter),
             seed: device.settings().seed,
         };
         let stage = watcher.and_then(|watcher| watcher.take_stage());

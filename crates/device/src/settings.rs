@@ -5,7 +5,7 @@ use std::num::{NonZeroU16, NonZeroU32, NonZeroUsize};
 use std::path::PathBuf;
 use std::str::FromStr;
 
-use lanescope_engine::Simd;
+use lanescope_engine::{Jit, Simd};
 use lanescope_print::Filter;
 use lanescope_report::{Kind, Suppressions};
 
@@ -15,6 +15,7 @@ use crate::{Card, Code, Result, card};
 pub struct Settings {
     pub threads: NonZeroUsize,
     pub simd: Simd,
+    pub jit: Jit,
     /// How many cards programs see.
     pub devices: u8,
     /// The bytes of device memory, which they share.
@@ -31,6 +32,8 @@ pub struct Settings {
     pub debugger: Option<PathBuf>,
     /// Shuffles the order of blocks and warps.
     pub seed: Option<u64>,
+    /// Whether what kernels do is counted, and printed at exit.
+    pub counts: bool,
     pub checks: Option<CheckSettings>,
 }
 
@@ -73,6 +76,7 @@ impl Settings {
             threads: variable::<NonZeroU16>("LANESCOPE_THREADS")?.map_or_else(cores, Into::into),
             devices: devices.unwrap_or(1),
             simd: variable("LANESCOPE_SIMD")?.unwrap_or_else(Simd::best),
+            jit: variable("LANESCOPE_JIT")?.unwrap_or_default(),
             memory: variable::<NonZeroU32>("LANESCOPE_MEMORY")?
                 .map_or(default_memory, |mib| u64::from(mib.get()) << 20),
             launch_blocking: is_set("CUDA_LAUNCH_BLOCKING") || debugger.is_some(),
@@ -85,6 +89,7 @@ impl Settings {
             sources: is_set("LANESCOPE_PRINT_SOURCES"),
             debugger,
             seed: variable("LANESCOPE_SEED")?,
+            counts: is_set("LANESCOPE_STATS"),
             checks: CheckSettings::from_environment()?,
         })
     }

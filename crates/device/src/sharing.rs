@@ -69,20 +69,20 @@ impl Context {
 }
 
 /// Counts the records of an event in all processes, and those of them that have been passed.
-pub(crate) struct Tally(File);
+pub(crate) struct Counters(File);
 
-impl Tally {
+impl Counters {
     const RECORDED: u64 = 0;
     const PASSED: u64 = 8;
     const SIZE: u64 = 16;
 
-    pub fn new() -> Result<Tally> {
-        blank_file(Self::SIZE).map(Tally)
+    pub fn new() -> Result<Counters> {
+        blank_file(Self::SIZE).map(Counters)
     }
 
-    pub fn open(ticket: Ticket) -> Result<Tally> {
+    pub fn open(ticket: Ticket) -> Result<Counters> {
         let (file, size) = ticket.open()?;
-        Code::InvalidHandle.unless(size == Self::SIZE).map(|()| Tally(file))
+        Code::InvalidHandle.unless(size == Self::SIZE).map(|()| Counters(file))
     }
 
     pub fn ticket(&self) -> Result<Ticket> {

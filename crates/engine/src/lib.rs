@@ -17,6 +17,7 @@ mod observer;
 mod program;
 mod schedule;
 mod simd;
+mod versions;
 
 use std::num::NonZeroUsize;
 use std::sync::Arc;
@@ -31,6 +32,7 @@ pub use observer::{Observer, Probe};
 pub use program::Program;
 pub use schedule::{Call, Stepper, ThreadId, Upcoming, coordinates};
 pub use simd::Simd;
+pub use versions::Jit;
 
 /// The most threads in a block.
 pub const MAX_BLOCK_THREADS: u32 = 1024;
@@ -68,17 +70,22 @@ pub struct Launch {
 /// A pool of threads and a choice of vector instructions.
 pub struct Engine {
     simd: Simd,
+    jit: Jit,
     pool: schedule::Pool,
 }
 
 impl Engine {
     /// `threads` counts the caller of [`run`](Self::run). The others start when they are first needed.
     pub fn new(threads: NonZeroUsize, simd: Simd) -> Self {
-        Engine { simd, pool: schedule::Pool::new(threads.get() - 1) }
+        Engine { simd, jit: Jit::default(), pool: schedule::Pool::new(threads.get() - 1) }
+    }
+
+    pub fn with_jit(self, jit: Jit) -> Self {
+        Engine { jit, ..self }
     }
 
     pub fn compile(&self, kernel: lanescope_ir::Kernel) -> Arc<Program> {
-        Arc::new(Program::compile(kernel, self.simd))
+        Arc::new(Program::compile(kernel, self.simd, self.jit))
     }
 
     /// Runs every block, and gives the fault of the lowest one that has any. Many threads may call this at once.

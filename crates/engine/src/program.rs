@@ -10,7 +10,8 @@ use crate::access::Role;
 use crate::compute::{self, Mode};
 use crate::lanes::{MAX_OPERANDS, Slot, SlotSet};
 use crate::simd::{Handler, Simd};
-use crate::{Place, access, intrinsic, observer};
+use crate::versions::Versions;
+use crate::{Jit, Place, access, intrinsic, observer};
 
 /// A compiled kernel.
 pub struct Program {
@@ -23,6 +24,9 @@ pub struct Program {
     pub(crate) calls_host: bool,
     /// Whether a thread can notice what other blocks do, and so might wait for them.
     pub(crate) polls: bool,
+    /// Whether a group can have more state than its registers: local memory, stores in flight, or having polled.
+    pub(crate) has_own_memory: bool,
+    pub(crate) versions: Option<Versions>,
     sources: Sources,
     /// Where dynamic shared memory starts.
     pub(crate) dynamic_shared_base: u32,
@@ -37,6 +41,7 @@ pub(crate) struct Function {
     pub parameters: Vec<Operand>,
     /// What it returns.
     pub results: Vec<Class>,
+    /// In the order of their slots.
     pub inputs: Vec<(Slot, Input)>,
     /// The slots of inputs that hold the block's index, with the axis.
     pub block_indices: Vec<(Slot, u8)>,
@@ -91,15 +96,24 @@ pub(crate) struct Step {
 }
 
 impl Program {
-    pub(crate) fn compile(mut kernel: ir::Kernel, simd: Simd) -> Program {
+    pub(crate) fn compile(mut kernel: ir::Kernel, simd: Simd, jit: Jit) -> Program {
         kernel.functions.iter_mut().for_each(ir::Function::optimize);
         let blocks = || kernel.functions.iter().flat_map(|function| &function.blocks);
+        let has = |wanted: fn(Action) -> bool| blocks().flat_map(|block| &block.body).any(|step| wanted(step.action));
+        let mut slots: Vec<Slots> = kernel.functions.iter().map(Slots::assign).collect();
+        // Compiled code does not count steps exactly, and does not keep shared variables apart.
+        let can_compile = jit != Jit::Never && !kernel.has_shared_gaps && !has(|action| action == Action::Clock);
+        let target = simd.target().filter(|_| can_compile && kernel.functions[0].symbols.is_empty());
         Program {
             simd,
-            functions: kernel.functions.iter().map(|function| Function::compile(function, simd)).collect(),
+            functions: kernel.functions.iter().zip(&slots).map(|(it, slots)| Function::compile(it, slots, simd)).collect(),
             by_address: kernel.functions.iter().enumerate().skip(1).map(|(index, f)| (f.address, index)).collect(),
             calls_host: blocks().any(|block| matches!(block.end.action, Transfer::Call(Callee::Host(_)))),
             polls: kernel.polls(),
+            has_own_memory: kernel.functions[0].frame_size > 0 || has(|action| !matches!(action, Action::Compute(_) | Action::Store(_)) && !matches!(action, Action::Load(access) if !access.is_coherent())),
+            versions: target.and_then(|target| {
+                Versions::new(kernel.functions.swap_remove(0), slots.swap_remove(0), target, jit == Jit::Always)
+            }),
             shared_variables: kernel.shared_variables,
             has_shared_gaps: kernel.has_shared_gaps,
             sources: kernel.sources,
@@ -157,8 +171,7 @@ impl Program {
 }
 
 impl Function {
-    fn compile(function: &ir::Function, simd: Simd) -> Function {
-        let slots = Slots::assign(function);
+    fn compile(function: &ir::Function, slots: &Slots, simd: Simd) -> Function {
         let operands = |registers: &[ir::Reg]| -> Vec<Operand> {
             registers
                 .iter()
@@ -167,7 +180,7 @@ impl Function {
         };
         let mut signatures = Vec::new();
         let mut compile_step = |(step, role): (&ir::Step<Action>, Option<Role>)| {
-            let mut compiled = Step::compile(step, role, &slots, simd);
+            let mut compiled = Step::compile(step, role, slots, simd);
             if matches!(step.action, Action::Probe { .. } | Action::Product(_) | Action::Copy(_) | Action::Sample(_)) {
                 compiled.operands[0] = Slot(signatures.len() as u32);
                 signatures.push(Signature { operands: operands(&step.operands), results: operands(&step.results) });
@@ -180,7 +193,7 @@ impl Function {
                 steps: block.body.iter().zip(access::roles(&block.body)).map(&mut compile_step).collect(),
                 transfer: block.end.action.clone(),
                 next: [0, 1].map(|edge| successors.get(edge).copied().unwrap_or(0)),
-                condition: padded::<1>(&block.end.operands, &slots)[0],
+                condition: padded::<1>(&block.end.operands, slots)[0],
                 successors,
                 operands: operands(&block.end.operands),
                 results: operands(&block.end.results),
@@ -189,8 +202,9 @@ impl Function {
             }
         };
         let blocks: Vec<Block> = (0..).zip(&function.blocks).map(compile_block).collect();
-        let inputs: Vec<(Slot, Input)> =
+        let mut inputs: Vec<(Slot, Input)> =
             function.inputs.iter().map(|&(reg, input)| (Slot(slots.of(reg)), input)).collect();
+        inputs.sort_unstable_by_key(|&(Slot(slot), _)| slot);
         let block_index = |&(slot, input)| if let Input::BlockIndex(axis) = input { Some((slot, axis)) } else { None };
         let a_return = blocks.iter().find(|block| block.transfer == Transfer::Return);
         let named: Vec<ir::Reg> = function.named_registers().collect();

@@ -57,6 +57,17 @@ impl Simd {
         self.perform(Body(body));
     }
 
+    /// What the code generator makes for it, if anything.
+    pub(crate) fn target(self) -> Option<lanescope_jit::Target> {
+        match self.0 {
+            #[cfg(target_arch = "x86_64")]
+            Level::Avx512 => Some(lanescope_jit::Target::Avx512),
+            #[cfg(target_arch = "x86_64")]
+            Level::Avx2 => Some(lanescope_jit::Target::Avx2),
+            Level::Portable => None,
+        }
+    }
+
     pub(crate) fn perform(self, task: impl Task) {
         match self.0 {
             #[cfg(target_arch = "x86_64")]

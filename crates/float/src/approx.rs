@@ -8,8 +8,10 @@ use std::f32::consts::{FRAC_1_SQRT_2, FRAC_2_PI, FRAC_PI_2, LN_2, LOG2_E};
 use crate::single::canonical;
 use crate::{Float, Rounding};
 
+/// Adding this to a small number leaves its whole part at the bottom of the significand.
+pub const SHIFTER: f32 = (3 << 22) as f32;
 /// (2^x - 1) / x on [-1/2, 1/2].
-const EXP2: [f32; 6] = [LN_2, 2.402265e-01, 5.550357e-02, 9.618082e-03, 1.3390863e-03, 1.5453255e-04];
+pub const EXP2: [f32; 6] = [LN_2, 2.402265e-01, 5.550357e-02, 9.618082e-03, 1.3390863e-03, 1.5453255e-04];
 /// log2(1 + x) / x on [sqrt(1/2) - 1, sqrt(2) - 1].
 const LOG2: [f32; 9] = [
     LOG2_E,
@@ -42,7 +44,6 @@ fn polynomial<const N: usize>(x: f32, coefficients: [f32; N]) -> f32 {
 /// The nearest whole number to an `x` below 2^22, in both types, without a saturating cast.
 #[inline(always)]
 fn nearest_whole(x: f32) -> (f32, i32) {
-    const SHIFTER: f32 = (3 << 22) as f32;
     let shifted = x + SHIFTER;
     (shifted - SHIFTER, shifted.to_bits().wrapping_sub(SHIFTER.to_bits()) as i32)
 }

@@ -4,7 +4,7 @@ use crate::tensor::Element;
 use crate::texture::Lookup;
 use crate::{Class, Encoding, FunctionId, Product, Rounding};
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub enum Sign {
     Unsigned,
     Signed,

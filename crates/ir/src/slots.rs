@@ -72,6 +72,11 @@ impl Slots {
         self.of_register[reg.index()]
     }
 
+    /// The registers, in order, that a lane still needs when it stands at the start of `block`, inputs aside.
+    pub fn live_registers(&self, block: BlockId) -> &[Reg] {
+        &self.live_in[block.index()]
+    }
+
     /// The slots whose values a lane still needs when it stands at the start of `block`, inputs aside.
     pub fn live_in(&self, block: BlockId) -> impl Iterator<Item = u32> {
         self.live_in[block.index()].iter().map(|&reg| self.of(reg))

@@ -207,7 +207,7 @@ impl<'a, 'm> Lowering<'a, 'm> {
 
     fn guarded(&mut self, instruction: Instruction<'m>) -> Result {
         self.b.position.assembly_line = instruction.line();
-        if self.linker.mode == Mode::Debug {
+        if matches!(self.linker.mode, Mode::Count | Mode::Debug) {
             self.b.suspend(Transfer::Point, &[], &[]);
         }
         let Some(guard) = instruction.guard() else { return self.unguarded(instruction) };

@@ -45,7 +45,7 @@ impl<'m> Linker<'m> {
     pub fn new(module: &'m Module, entry: &'m Entry, addresses: &'m [u64], (mode, architecture): (Mode, u32)) -> Self {
         let mut kernel = ir::Kernel {
             parameter_size: entry.parameter_size,
-            has_shared_gaps: mode != Mode::Run,
+            has_shared_gaps: matches!(mode, Mode::Check | Mode::Debug),
             ..ir::Kernel::default()
         };
         kernel.sources.files = module.ptx.files().map(|file| file.path()).collect();
@@ -133,7 +133,7 @@ impl<'m> Linker<'m> {
     fn next_shared_offset(&self, alignment: u32) -> u32 {
         let Some(end) = self.kernel.shared_variables.last().map(|last| last.offset + last.size) else { return 0 };
         let gap = match self.mode {
-            Mode::Run => 0,
+            Mode::Run | Mode::Count => 0,
             _ if self.module.target().is_some_and(|target| target.scope != TargetScope::Portable) => PATTERN_GAP,
             _ if end < WIDE_GAPS_END => WIDE_GAP,
             _ => NARROW_GAP,

@@ -23,6 +23,8 @@ pub use module::{Entry, Module, Parameter, Storage, Unsupported, Variable};
 pub enum Mode {
     #[default]
     Run,
+    /// As for running, with a point before each instruction.
+    Count,
     /// Shared variables lie apart, so that an index that leaves one misses the others.
     Check,
     /// As `Check`. Each instruction is also a point to stop at, registers keep their names, and time counts steps.

@@ -9,6 +9,7 @@ mod location;
 mod printing;
 mod report;
 mod sarif;
+mod statistics;
 mod suppression;
 mod text;
 
@@ -23,6 +24,7 @@ use lanescope_engine::Memory;
 pub use location::{Location, is_python_package, own_line};
 pub use printing::PrintHazard;
 pub use report::{News, Report};
+pub use statistics::Statistics;
 pub use suppression::{Suppressions, names_kernel};
 
 /// The launch that a report is about.

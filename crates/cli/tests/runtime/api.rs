@@ -111,3 +111,20 @@ fn the_device_decides_the_limits_and_the_code() {
     assert_eq!(ada.stdout, "sm_89, 1536 threads, 99 KiB, clusters 0: cudaErrorNoKernelImageForDevice, specific 0\n");
     assert_eq!(run(&["--device=sm_70"]).says(&["the devices are sm_75, sm_80"]).status.code(), Some(2));
 }
+
+#[test]
+fn statistics_are_exact() {
+    let folder = tempfile::tempdir().unwrap();
+    let mut command = lanescope(["run", "--stats", env!("CARGO_BIN_EXE_lanescope"), "launch"]);
+    command.args([&format!("{PROGRAMS}/statistics.ptx"), "counted", "--grid=1", "--block=64", "out:x.npy:u32:256"]);
+    let expected = "\
+lanescope: counted, 1 launch
+                instructions  lane use  requests  sectors/request  bank conflicts
+  all                     21     96.4%         3            12.00              14
+  counted.cu:3             2    100.0%         0                -              14
+  counted.cu:2             2    100.0%         2            16.00               0
+  counted.cu:5             1     25.0%         1             4.00               0
+  counted.cu:1            12    100.0%         0                -               0
+";
+    assert_eq!(Outcome::of(command.current_dir(&folder)).succeeds().stderr, expected);
+}

@@ -54,6 +54,11 @@ impl Global {
         Some(&mut self.cached[index])
     }
 
+    /// The allocation that holds `address`, if it is at hand.
+    pub fn cached(&self, address: u64) -> Option<Arc<Allocation>> {
+        self.cached.iter().find(|entry| address.wrapping_sub(entry.address) < entry.size).map(|it| Arc::clone(&it.allocation))
+    }
+
     pub(super) fn window(&mut self, address: u64) -> Option<Window<'_>> {
         self.find(address).map(|entry| entry.allocation.window())
     }
@@ -132,7 +137,7 @@ pub(super) enum Target<'a> {
 impl Spaces<'_> {
     /// The shared or global memory that `address` points into, if `verb` is allowed there. Bounds are not checked yet.
     #[inline(always)]
-    pub(super) fn window(&mut self, space: Space, address: u64, verb: Verb) -> Option<Window<'_>> {
+    pub fn window(&mut self, space: Space, address: u64, verb: Verb) -> Option<Window<'_>> {
         match specific(space, address) {
             (Space::Shared, offset) if offset < WINDOW_SIZE && !self.program.has_shared_gaps => {
                 Some(self.shared.window(address - offset))

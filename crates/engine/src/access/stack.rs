@@ -36,6 +36,12 @@ impl Stack {
         self.rows.resize(top.div_ceil(4) as usize * self.warps, Row([0; WARP]));
     }
 
+    /// Of the first word of the first lane. It moves when the stack grows.
+    #[inline]
+    pub fn start(&mut self) -> *mut u8 {
+        self.rows.as_mut_ptr().cast()
+    }
+
     /// Makes room up to the address `top` for a call that is `depth` deep.
     #[inline]
     pub fn reserve(&mut self, top: u64, depth: u32) -> Result<u32, FaultKind> {

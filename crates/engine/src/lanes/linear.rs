@@ -33,7 +33,7 @@ impl Linear {
 
     /// The magnitudes of the steps must add up to less than 2^31.
     #[inline(always)]
-    fn new(base: u64, steps: [i32; BITS]) -> Option<Linear> {
+    pub fn new(base: u64, steps: [i32; BITS]) -> Option<Linear> {
         let (mut down, mut up) = (0, 0);
         for step in steps {
             (down, up) = (down + step.min(0), up + step.max(0));

@@ -85,6 +85,11 @@ impl Buffers {
         T::spares(self).push(lanes);
     }
 
+    #[inline(always)]
+    pub fn drop_stashes(&mut self) {
+        self.narrow.extend(self.stashes.iter_mut().filter_map(Option::take));
+    }
+
     /// Takes the buffer out of a value that is no longer needed, if it has one.
     #[inline(always)]
     pub fn recycle(&mut self, value: &mut Value) {
@@ -110,7 +115,7 @@ impl Buffers {
     }
 
     #[inline(always)]
-    fn spelled_out<T: Word>(&mut self, isa: impl Isa, value: &Value, warps: Warps) -> Box<Lanes<T>> {
+    pub fn spelled_out<T: Word>(&mut self, isa: impl Isa, value: &Value, warps: Warps) -> Box<Lanes<T>> {
         let mut lanes = self.take();
         value.spell_out(isa, warps, &mut lanes);
         lanes

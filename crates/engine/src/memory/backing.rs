@@ -128,8 +128,8 @@ impl Drop for Backing {
 #[derive(Clone, Copy)]
 pub(crate) struct Window<'a> {
     pub start: *mut u8,
-    pub(super) address: u64,
-    pub(super) len: u64,
+    pub address: u64,
+    pub len: u64,
     backing: PhantomData<&'a Backing>,
 }
 

@@ -64,14 +64,20 @@ impl Cluster {
     /// Starts the next cluster afresh. Nothing of the last one shows, so results do not depend on who runs what.
     #[inline]
     pub fn start(&mut self, job: &Job, tools: &mut Tools, sequence: u64) {
-        let (number, Neighbours { shared, numbers, departed }) =
-            (job.cluster_in_turn(sequence), &mut self.commons.neighbours);
+        self.commons.neighbours.shared.iter_mut().for_each(Backing::clear);
+        self.blocks.iter_mut().flat_map(|block| &mut block.groups).for_each(|group| group.forget(job));
+        self.rewind(job, tools, sequence);
+    }
+
+    /// Puts all threads at the start of the cluster in place `sequence`, and leaves their memory as it is.
+    #[inline]
+    pub fn rewind(&mut self, job: &Job, tools: &mut Tools, sequence: u64) {
+        let (number, Neighbours { numbers, departed, .. }) = (job.cluster_in_turn(sequence), &mut self.commons.neighbours);
         (self.sequence, self.turn, self.is_spinning, self.timeouts, *departed) = (sequence, 0, false, (0, 0), 0);
         self.commons.copies = Copies::default();
         for (rank, block) in self.blocks.iter_mut().enumerate() {
             numbers[rank] = job.member(number, rank);
-            shared[rank].clear();
-            block.start(job, tools, numbers[rank]);
+            block.rewind(job, tools, numbers[rank]);
         }
         job.launch.observer.iter().for_each(|observer| observer.cluster_started(numbers));
     }

@@ -61,6 +61,12 @@ impl Paths {
         self.ready.is_empty() && self.waiting.is_empty()
     }
 
+    #[inline]
+    pub fn clear(&mut self) {
+        self.ready.clear();
+        self.waiting.clear();
+    }
+
     /// Parks `lanes` at the start of `block`, with any that are there already.
     #[inline(always)]
     pub fn park(&mut self, block: usize, lanes: Mask) {

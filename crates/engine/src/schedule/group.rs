@@ -7,8 +7,9 @@ use lanescope_ir::{Class, Input, Transfer, Trap};
 
 use super::Job;
 use super::barrier::Barriers;
+use super::block::Commons;
 use super::collective::Meeting;
-use super::frame::{Frame, Reason, Waiting};
+use super::frame::{Frame, Paths, Reason, Waiting};
 use super::path::{self, Bounds, Cause, Halt};
 use super::rendezvous::Attendance;
 use super::shuffle::mix;
@@ -26,7 +27,7 @@ use crate::{Fault, FaultKind};
 /// After this many steps, about 100 us, the group lets its worker attend to other things.
 const SLICE: u64 = 8 * 1024;
 /// After this many steps the running lanes give way even though they do not poll, in case plain loads hide a wait.
-const LONGEST_TURN: u64 = 512 * SLICE;
+pub(super) const LONGEST_TURN: u64 = 512 * SLICE;
 /// Lanes give way when their suspicion reaches this. A polling iteration adds 1 if some lane got out, or else `STUCK`.
 const SPINNING: u32 = 512;
 const STUCK: u32 = SPINNING / 4;
@@ -72,7 +73,7 @@ pub(super) struct Group {
     pub(super) first_thread: u32,
     lanes: Mask,
     pub(super) warps: Warps,
-    alive: Mask,
+    pub(super) alive: Mask,
     thread_index: [Value; 3],
     /// Frame 0 is the kernel's. A frame with no lanes is free.
     pub(super) frames: Vec<Frame>,
@@ -81,6 +82,8 @@ pub(super) struct Group {
     pub(super) current: Option<usize>,
     pub(super) stack: Stack,
     pub(super) held: Option<Held>,
+    /// Lanes that compiled code has left before a step. They too are parked nowhere.
+    pub(super) resumed: Option<Held>,
     pub(super) attendance: Attendance,
     deferred: Deferred,
     /// Chooses the next warp, if warps run one at a time in a shuffled order.
@@ -110,6 +113,7 @@ impl Group {
             current: None,
             stack: Stack::new((count as usize).div_ceil(WARP), job.stack_limit),
             held: None,
+            resumed: None,
             attendance: Attendance::default(),
             deferred: Deferred::default(),
             seed: None,
@@ -151,13 +155,22 @@ impl Group {
         Ok(())
     }
 
+    /// Drops what the threads of the last block have left in their own memory.
+    #[inline]
+    pub fn forget(&mut self, job: &Job) {
+        self.stack.restart(job.launch.program.functions[0].frame_size);
+        self.deferred.clear();
+        self.pace.polled = false;
+    }
+
     /// Goes back to the kernel's start, in block `index`.
     #[inline]
-    pub fn start(&mut self, job: &Job, buffers: &mut Buffers, index: [u32; 3], seed: Option<u64>) {
+    pub fn rewind(&mut self, job: &Job, buffers: &mut Buffers, index: [u32; 3], seed: Option<u64>) {
         let (kernel, frame) = (&job.launch.program.functions[0], &mut self.frames[0]);
         if !self.alive.is_empty() {
             // The last block was abandoned.
-            (frame.paths, self.meeting, self.held) = Default::default();
+            frame.paths.clear();
+            (self.meeting, self.held, self.resumed) = Default::default();
             self.frames.truncate(1);
             self.free_frames.clear();
         }
@@ -170,11 +183,9 @@ impl Group {
         }
         frame.paths.ready.push((0, self.lanes));
         frame.top = kernel.frame_size;
-        self.stack.restart(kernel.frame_size);
-        self.deferred.clear();
         self.attendance = Attendance::default();
         self.seed = seed.map(|seed| seed ^ u64::from(self.first_thread));
-        (self.alive, self.current, self.pace) = (self.lanes, Some(0), Pace::default());
+        (self.alive, self.current, self.pace.steps) = (self.lanes, Some(0), 0);
         (self.deadline, self.turn_ends, self.suspicion.1, self.impatience) = (SLICE, LONGEST_TURN, 0, None);
     }
 
@@ -197,21 +208,20 @@ impl Group {
             #[inline(always)]
             move |this| {
                 while !this.alive.is_empty() {
-                    let (frame, block, lanes) = if let Some(Held { frame, block, lanes, .. }) = this.held.take() {
-                        (
-                            frame,
-                            around.job.launch.program.functions[this.frames[frame].function].blocks[block].next[0],
-                            lanes,
-                        )
+                    let (frame, start, lanes) = if let Some(Held { frame, block, lanes, .. }) = this.held.take() {
+                        let function = &around.job.launch.program.functions[this.frames[frame].function];
+                        (frame, (function.blocks[block].next[0], 0), lanes)
+                    } else if let Some(Held { frame, block, step, lanes }) = this.resumed.take() {
+                        (frame, (block, step), lanes)
                     } else {
                         let Some((frame, block, lanes)) = this.take_ready() else { return Ok(this.rest(isa, around)) };
                         if this.pace.steps >= this.deadline {
                             this.pause(frame, block, lanes);
                             return Ok(Stop::Paused);
                         }
-                        (frame, block, if this.seed.is_some() { this.single_out(frame, block, lanes) } else { lanes })
+                        (frame, (block, 0), if this.seed.is_some() { this.single_out(frame, block, lanes) } else { lanes })
                     };
-                    let (Halt { block, cause }, lanes) = this.run_frame(isa, around, frame, block, lanes);
+                    let (Halt { block, cause }, lanes) = this.run_frame(isa, around, frame, start, lanes);
                     let (step, outcome) = match cause {
                         Cause::Fault { step, fault } => (step, Err(fault)),
                         Cause::Transfer => (usize::MAX, this.transfer(isa, around, frame, block, lanes)),
@@ -276,34 +286,49 @@ impl Group {
         isa: impl Isa,
         around: &mut Surroundings,
         frame: usize,
-        block: usize,
+        start: (usize, usize),
         lanes: Mask,
     ) -> (Halt, Mask) {
         let bounds =
             Bounds { alive: self.alive, is_alone: around.job.threads as usize <= LANES, deadline: self.deadline };
         let function = &around.job.launch.program.functions[self.frames[frame].function];
-        let Frame { values, paths, protected, top, depth, .. } = &mut self.frames[frame];
+        let Frame { paths, protected, .. } = &mut self.frames[frame];
         paths.protect(function, protected);
-        let Tools { global, buffers } = &mut *around.tools;
-        let mut context = Context {
-            registers: Registers {
-                values,
-                buffers,
-                protected,
-                existing: self.warps,
-                active: lanes,
-                warps: lanes.warps(),
-            },
-            spaces: around.job.spaces(global, (around.neighbours, around.rank), &mut self.stack, top, *depth),
+        let memory = (around.neighbours, around.rank, &mut *around.copies);
+        let (mut context, paths) = self.context(around.job, around.tools, memory, frame, lanes);
+        let halt = path::run(isa, &mut context, function, paths, &bounds, start);
+        (halt, context.registers.active)
+    }
+
+    /// What the steps of `lanes` work on, and the parked lanes of their frame.
+    #[inline(always)]
+    fn context<'a>(
+        &'a mut self,
+        job: &'a Job,
+        Tools { global, buffers }: &'a mut Tools,
+        (neighbours, rank, copies): (&'a Neighbours, usize, &'a mut Copies),
+        frame: usize,
+        active: Mask,
+    ) -> (Context<'a>, &'a mut Paths) {
+        let Frame { function, values, paths, protected, top, depth, .. } = &mut self.frames[frame];
+        let context = Context {
+            registers: Registers { values, buffers, protected, existing: self.warps, active, warps: active.warps() },
+            spaces: job.spaces(global, (neighbours, rank), &mut self.stack, top, *depth),
             pace: &mut self.pace,
             deferred: &mut self.deferred,
-            copies: around.copies,
-            signatures: &function.signatures,
+            copies,
+            signatures: &job.launch.program.functions[*function].signatures,
             first_thread: self.first_thread,
-            watch: around.job.launch.observer.as_deref().map(|observer| Watch { observer, alive: self.alive }),
+            watch: job.launch.observer.as_deref().map(|observer| Watch { observer, alive: self.alive }),
         };
-        let halt = path::run(isa, &mut context, function, paths, &bounds, block);
-        (halt, context.registers.active)
+        (context, paths)
+    }
+
+    /// The kernel's frame, for a step whose results no other lane needs.
+    #[inline(always)]
+    pub(super) fn lend<'a>(&'a mut self, job: &'a Job, tools: &'a mut Tools, commons: &'a mut Commons, lanes: Mask) -> Context<'a> {
+        self.frames[0].protected.clear();
+        self.context(job, tools, (&commons.neighbours, 0, &mut commons.copies), 0, lanes).0
     }
 
     /// Parks lanes whose slice is over.
@@ -476,6 +501,12 @@ fn thread_index(job: &Job, axis: usize, first: u32, count: u32) -> Value {
         }
     }
     let mut lanes = Box::<Lanes<u32>>::default();
-    (0..count).for_each(|lane| lanes.set(lane as usize, (first + lane) / stride % size));
+    (0..count).for_each(|lane| lanes.set(lane as usize, thread_coordinate(job, axis, first + lane)));
     Value::Narrow(lanes)
+}
+
+/// The outermost coordinate counts on past the block's last thread.
+pub(super) fn thread_coordinate(job: &Job, axis: usize, rank: u32) -> u32 {
+    let (size, stride) = (job.launch.block[axis], job.launch.block[..axis].iter().product::<u32>());
+    if size > 1 && size * stride == job.threads { rank / stride } else { rank / stride % size }
 }

@@ -11,6 +11,7 @@ use super::sequencer::Sequencer;
 use super::shuffle;
 use crate::access::{Global, Neighbours, Spaces, Stack};
 use crate::memory::backing::Backing;
+use crate::versions::Version;
 use crate::{Fault, FaultKind, Launch, MAX_BLOCK_THREADS, MAX_CLUSTER, MAX_STACK, RESIDENT_BLOCKS, RESIDENT_THREADS};
 
 /// GPUs give 1 KiB by default, but their frames are smaller than those of unoptimised intermediate code.
@@ -31,6 +32,12 @@ pub(super) struct Job {
     pub sequencer: Sequencer,
     /// The workers from the pool that are still at it.
     pub helpers: AtomicU32,
+    /// The machine code that it has, which may get better once.
+    pub version: Mutex<Option<Version>>,
+    /// Changes with that.
+    pub upgrades: AtomicU32,
+    /// The steps that have been counted towards better code, or `u64::MAX` if there will be none.
+    pub credited: AtomicU64,
     serial: u64,
     workers: u64,
     next_block: Padded<AtomicU64>,
@@ -80,7 +87,7 @@ impl Job {
         let parameters = Backing::zeroed(bytes.len()).filter(|backing| backing.window(0).write(0, bytes).is_ok());
         let frames =
             program.functions.iter().map(|function| function.frame_size.saturating_add(function.frame_alignment));
-        Ok(Job {
+        let mut job = Job {
             parameters: parameters.ok_or_else(|| malformed("no memory for its parameters"))?,
             clusters,
             cluster_size,
@@ -89,6 +96,9 @@ impl Job {
             is_stepped: false,
             sequencer: Sequencer::new(launch.host.clone(), program.polls),
             helpers: AtomicU32::new(0),
+            version: Mutex::new(None),
+            upgrades: AtomicU32::new(0),
+            credited: AtomicU64::new(0),
             serial: LAUNCHES.fetch_add(1, Relaxed),
             workers: workers as u64,
             next_block: Padded(AtomicU64::new(0)),
@@ -96,7 +106,11 @@ impl Job {
             spare_residents: AtomicU32::new(residency(threads, cluster_size)),
             fault: Mutex::new(None),
             launch,
-        })
+        };
+        let (version, is_final) = job.versions().map_or((None, true), |versions| versions.find(&job.key(versions)));
+        (job.upgrades, job.version) = (u32::from(version.is_some()).into(), version.into());
+        job.credited = AtomicU64::new(if is_final { u64::MAX } else { 0 });
+        Ok(job)
     }
 
     /// The value of an input that is the same throughout the launch.

@@ -5,6 +5,7 @@ mod block;
 mod call;
 mod cluster;
 mod collective;
+mod compiled;
 mod frame;
 mod group;
 mod inspect;
@@ -15,6 +16,7 @@ mod rendezvous;
 mod sequencer;
 mod shuffle;
 mod stepper;
+mod understudy;
 mod worker;
 
 use std::sync::Arc;

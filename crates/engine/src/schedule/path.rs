@@ -46,11 +46,11 @@ pub(super) fn run(
     function: &Function,
     paths: &mut Paths,
     bounds: &Bounds,
-    mut at: usize,
+    (mut at, mut first_step): (usize, usize),
 ) -> Halt {
     loop {
         let block = &function.blocks[at];
-        for (index, step) in block.steps.iter().enumerate() {
+        for (index, step) in block.steps.iter().enumerate().skip(std::mem::take(&mut first_step)) {
             if let Err(fault) = step.handler.run(context, step) {
                 return Halt { block: at, cause: Cause::Fault { step: index, fault } };
             }

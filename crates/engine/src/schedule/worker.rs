@@ -5,11 +5,13 @@
 
 use std::ops::Range;
 use std::panic::{self, AssertUnwindSafe};
+use std::sync::atomic::Ordering::{Acquire, Relaxed, Release};
 use std::time::Duration;
 use std::{mem, thread};
 
 use super::Job;
 use super::cluster::{Cluster, Progress};
+use super::compiled::{self, Runner};
 use crate::access::Global;
 use crate::lanes::Buffers;
 use crate::simd::{Isa, StandardFloats, Task};
@@ -42,9 +44,11 @@ pub(super) fn work(job: &Job, ask_for_help: &mut dyn FnMut()) {
         spare: None,
         turn: 0,
         steps: 0,
-        last_cluster_steps: STEPS_PER_CLAIM,
         surveys: job.launch.control.surveys(),
         is_congested: false,
+        runner: None,
+        upgrades: 0,
+        finished: 0,
     };
     if let Err(fault) = perform(job, worker) {
         job.fail(0, fault);
@@ -70,16 +74,22 @@ struct Worker<'a> {
     turn: usize,
     /// In the clusters that have ended.
     steps: u64,
-    last_cluster_steps: u64,
     surveys: u64,
     /// The sequencer held too much output when this worker last gave it some.
     is_congested: bool,
+    runner: Option<Runner>,
+    /// The job's count when the runner was made.
+    upgrades: u32,
+    /// How many clusters have ended.
+    finished: u64,
 }
 
 /// A cluster under way, which is one of `run`. Those after it follow in the same place.
 struct Resident {
     cluster: Box<Cluster>,
     run: Range<u64>,
+    /// No step of the cluster has run.
+    is_fresh: bool,
 }
 
 impl Task for Worker<'_> {
@@ -88,12 +98,18 @@ impl Task for Worker<'_> {
             self.take_turn(isa);
             self.answer_control();
         }
+        // A later launch can profit from a short one.
+        if let Some(cluster) = self.spare.as_mut().filter(|_| self.steps >= STEPS_ALONE && !self.job.has_failed()) {
+            upgrade(isa, self.job, (cluster, &mut self.tools), (self.finished, self.steps));
+        }
     }
 }
 
 impl Worker<'_> {
     fn claim(&mut self, isa: impl Isa) -> bool {
-        self.job.claim(STEPS_PER_CLAIM / self.last_cluster_steps.max(1)).is_some_and(|run| self.admit(isa, run))
+        // Compiled code gets through its steps several times as fast.
+        let steps = if self.runner.is_some() { 4 * STEPS_PER_CLAIM } else { STEPS_PER_CLAIM };
+        self.job.claim(steps * self.finished / self.steps.max(1)).is_some_and(|run| self.admit(isa, run))
     }
 
     fn admit(&mut self, isa: impl Isa, run: Range<u64>) -> bool {
@@ -101,7 +117,7 @@ impl Worker<'_> {
         match cluster {
             Ok(mut cluster) => {
                 cluster.start(self.job, &mut self.tools, run.start);
-                self.residents.push(Resident { cluster, run });
+                self.residents.push(Resident { cluster, run, is_fresh: true });
                 true
             }
             Err(kind) => {
@@ -113,7 +129,7 @@ impl Worker<'_> {
 
     #[inline]
     fn take_turn(&mut self, isa: impl Isa) {
-        let (job, Resident { cluster, run }) = (self.job, &mut self.residents[self.turn]);
+        let (job, Resident { cluster, run, is_fresh }) = (self.job, &mut self.residents[self.turn]);
         if !job.needs(cluster.sequence()) {
             return self.retire();
         }
@@ -122,7 +138,20 @@ impl Worker<'_> {
             return thread::sleep(Duration::from_micros(200));
         }
         self.tools.global.refresh();
-        let progress = cluster.run(isa, job, &mut self.tools);
+        let (first, mut is_done) = (cluster.sequence(), false);
+        if mem::take(is_fresh) && job.versions().is_some() {
+            let progress = (self.finished, self.steps);
+            upgrade(isa, job, (cluster, &mut self.tools), progress);
+            if mem::replace(&mut self.upgrades, job.upgrades.load(Acquire)) != self.upgrades {
+                self.runner = job.version.lock().clone().map(|version| Runner::new(job, version));
+            }
+            if let Some(runner) = &mut self.runner {
+                let (steps, has_finished) = runner.run(isa, job, (cluster, &mut self.tools), first..run.end, self.surveys);
+                (self.steps, is_done) = (self.steps + steps, has_finished);
+                self.finished += cluster.sequence() - first;
+            }
+        }
+        let progress = if is_done { Ok(Progress::Finished) } else { cluster.run(isa, job, &mut self.tools) };
         if cluster.commons.output.len() > 0 {
             self.is_congested = job.sequencer.submit(run.start, mem::take(&mut cluster.commons.output));
         }
@@ -135,9 +164,9 @@ impl Worker<'_> {
         match progress {
             Ok(Progress::Running) => {}
             Ok(Progress::Finished) => {
-                self.last_cluster_steps = cluster.steps();
-                self.steps += cluster.steps();
+                (self.steps, self.finished) = (self.steps + cluster.steps(), self.finished + 1);
                 let next = cluster.sequence() + 1;
+                *is_fresh = true;
                 if next < run.end { cluster.start(job, &mut self.tools, next) } else { self.retire() }
             }
             // What it waits for may never come now.
@@ -151,7 +180,7 @@ impl Worker<'_> {
     }
 
     fn retire(&mut self) {
-        let Resident { cluster, run } = self.residents.remove(self.turn);
+        let Resident { cluster, run, .. } = self.residents.remove(self.turn);
         if self.job.launch.program.calls_host {
             self.job.sequencer.finish(run);
         }
@@ -195,6 +224,25 @@ impl Worker<'_> {
             control.answer(self.residents.iter().flat_map(|resident| resident.cluster.standings(self.job)).collect());
         }
     }
+}
+
+/// Compiles the kernel if the launch looks long enough, given that so many `finished` clusters have run so many `steps`.
+/// No step of `cluster` has run, or all have.
+#[inline]
+fn upgrade(isa: impl Isa, job: &Job, (cluster, tools): (&mut Cluster, &mut Tools), (finished, steps): (u64, u64)) {
+    let Some(versions) = job.versions().filter(|_| job.credited.load(Relaxed) < u64::MAX) else { return };
+    let expected = if versions.is_eager { u64::MAX } else { (steps / finished.max(1)).saturating_mul(job.clusters) };
+    let before = job.credited.fetch_update(Relaxed, Relaxed, |before| (expected / 2 > before).then_some(expected));
+    let groups = cluster.blocks[0].groups.len() as u64;
+    let Some(key) = before.ok().and_then(|before| versions.credit(&job.key(versions), groups, expected - before)) else {
+        return;
+    };
+    if let Some(version) = compiled::compile(isa, job, key, cluster, tools) {
+        *job.version.lock() = Some(version);
+        job.upgrades.fetch_add(1, Release);
+    }
+    job.credited.store(u64::MAX, Relaxed);
+    cluster.rewind(job, tools, cluster.sequence());
 }
 
 impl Resident {

@@ -1,0 +1,139 @@
+//! Counts what a kernel's warps do: instructions, sectors of global memory, and conflicts between banks of shared memory.
+
+use std::ops::AddAssign;
+
+use foldhash::HashMap;
+use lanescope_engine::{LANES, Observer, Place, Probe, WARP, bits};
+use lanescope_ir::address::{CONSTANT, PARAMETER_WINDOW, WINDOW_SIZE, specific};
+use lanescope_ir::{Access, Action, Kernel, Position, Space, Step, Transfer};
+use parking_lot::Mutex;
+
+const SECTOR: u64 = 32;
+const BANKS: usize = 32;
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub struct Counts {
+    /// One for each warp that has an active lane, and one for each such lane.
+    pub instructions: u64,
+    pub lanes: u64,
+    /// A request is a warp's access to global memory.
+    pub requests: u64,
+    pub sectors: u64,
+    /// The sectors beyond those that the requests' bytes would fill.
+    pub excess: u64,
+    /// The passes through shared memory beyond those that its width needs.
+    pub conflicts: u64,
+}
+
+impl AddAssign for Counts {
+    fn add_assign(&mut self, other: Counts) {
+        self.instructions += other.instructions;
+        self.lanes += other.lanes;
+        self.requests += other.requests;
+        self.sectors += other.sectors;
+        self.excess += other.excess;
+        self.conflicts += other.conflicts;
+    }
+}
+
+/// An access, or instructions that always run together.
+struct Site {
+    access: Option<Access>,
+    places: Vec<Place>,
+}
+
+/// Watches all the launches of one kernel.
+pub struct Counter {
+    sites: Vec<Site>,
+    counts: Mutex<Vec<Counts>>,
+}
+
+impl Counter {
+    /// `kernel` has a [point](Transfer::Point) before each instruction.
+    pub fn instrument(kernel: &mut Kernel) -> Counter {
+        const MARK: Action = Action::Probe { id: u32::MAX, guards: 0 };
+        let mut sites: Vec<Site> = Vec::new();
+        for function in &mut kernel.functions {
+            for block in function.blocks.iter_mut().filter(|block| block.end.action == Transfer::Point) {
+                block.body.push(Step::new(MARK, &[], &[], block.end.position));
+                block.end.action = Transfer::Jump;
+            }
+            function.optimize();
+            let place = |position: Position| Place {
+                function: function.name.clone(),
+                assembly_line: position.assembly_line,
+                source: kernel.sources.resolve(position),
+            };
+            for block in &mut function.blocks {
+                let probe = |id: usize, operands, position| Step::new(Action::Probe { id: id as u32, guards: 0 }, &[], operands, position);
+                let (steps, run) = (std::mem::take(&mut block.body), sites.len());
+                let marks = steps.iter().filter(|step| step.action == MARK);
+                sites.push(Site { access: None, places: marks.map(|mark| place(mark.position)).collect() });
+                block.body.extend((!sites[run].places.is_empty()).then(|| probe(run, &[], block.end.position)));
+                for step in steps.iter().filter(|step| step.action != MARK) {
+                    if let Action::Load(access) | Action::Store(access) | Action::DeferredStore(access) | Action::Atomic(access, _) = step.action {
+                        block.body.push(probe(sites.len(), &step.operands[..1], step.position));
+                        sites.push(Site { access: Some(access), places: vec![place(step.position)] });
+                    }
+                    block.body.push(step.clone());
+                }
+            }
+        }
+        Counter { counts: Mutex::new(vec![Counts::default(); sites.len()]), sites }
+    }
+
+    /// The counts so far, summed by what `label` calls their places.
+    pub fn by_label(&self, label: impl Fn(&Place) -> String) -> HashMap<String, Counts> {
+        let mut sums = HashMap::<String, Counts>::default();
+        for (site, &counts) in self.sites.iter().zip(&*self.counts.lock()) {
+            site.places.iter().for_each(|place| *sums.entry(label(place)).or_default() += counts);
+        }
+        sums
+    }
+}
+
+impl Observer for Counter {
+    fn probe(&self, probe: &mut Probe) {
+        let (counts, active) = (&mut self.counts.lock()[probe.id as usize], probe.active);
+        let Some(access) = self.sites[probe.id as usize].access else {
+            counts.instructions += active.warps().count() as u64;
+            counts.lanes += u64::from(active.count());
+            return;
+        };
+        let (mut addresses, size) = ([0; LANES], u64::from(access.unit.size()));
+        probe.read(0, &mut addresses);
+        for warp in active.warps() {
+            let lanes = bits(active.0[warp]).map(|lane| (lane, specific(access.space, access.address(addresses[warp * WARP + lane]))));
+            let (mut global, mut shared) = (Vec::new(), Vec::new());
+            for (lane, (space, address)) in lanes {
+                let is_constant = CONSTANT.contains(&address) || address.wrapping_sub(PARAMETER_WINDOW) < WINDOW_SIZE;
+                global.extend((space == Space::Global && !is_constant).then_some(address));
+                // A pass moves a word from each bank, so wider accesses take the warp in parts.
+                shared.extend((space == Space::Shared).then_some((lane * size.max(4) as usize / (4 * BANKS), address / 4)));
+            }
+            *counts += request(global, size);
+            counts.conflicts += conflicts(shared);
+        }
+    }
+}
+
+fn request(mut addresses: Vec<u64>, size: u64) -> Counts {
+    addresses.sort_unstable();
+    addresses.dedup();
+    let needed = (addresses.len() as u64 * size).div_ceil(SECTOR);
+    addresses.dedup_by_key(|address| *address / SECTOR);
+    let sectors = addresses.len() as u64;
+    Counts { requests: sectors.min(1), sectors, excess: sectors.saturating_sub(needed), ..Counts::default() }
+}
+
+/// For each lane's part of the warp and its first word. Lanes that want the same word share it.
+fn conflicts(mut words: Vec<(usize, u64)>) -> u64 {
+    words.sort_unstable();
+    words.dedup();
+    let passes = |part: &[(usize, u64)]| {
+        let mut banks = [0; BANKS];
+        part.iter().for_each(|&(_, word)| banks[word as usize % BANKS] += 1);
+        banks.into_iter().max().unwrap_or(1)
+    };
+    words.chunk_by(|a, b| a.0 == b.0).map(|part| passes(part) - 1).sum()
+}

@@ -1,0 +1,151 @@
+//! What the interpreter does for compiled code: single steps, and taking over a group.
+
+use std::sync::Arc;
+
+use lanescope_ir::{Class, Input, Reg, Space, Transfer};
+use lanescope_jit::{self as jit, Outcome, View};
+
+use super::cluster::Cluster;
+use super::group::{Group, Held, LONGEST_TURN};
+use super::worker::Tools;
+use super::{Job, collective};
+use crate::context::Context;
+use crate::lanes::{Buffers, Linear, Mask, Slot, Value, Word};
+use crate::simd::Isa;
+use crate::{Allocation, Verb};
+
+/// A plain load in a loop may hide a wait for another thread, which only the interpreter lets run.
+const LONGEST_RUN: u64 = 64 * LONGEST_TURN;
+
+pub(super) struct Understudy<'a, I> {
+    pub isa: I,
+    pub job: &'a Job,
+    pub tools: &'a mut Tools,
+    pub cluster: &'a mut Cluster,
+    pub group: usize,
+    /// The allocations of the windows that it has given.
+    pub held: &'a mut Vec<Arc<Allocation>>,
+    /// How many the worker has answered.
+    pub surveys: u64,
+}
+
+fn place(job: &Job, reg: Reg) -> (usize, Class) {
+    let versions = job.launch.program.versions.as_ref().expect("there is compiled code");
+    (versions.slots.of(reg) as usize, versions.function.classes[reg.index()])
+}
+
+fn value_of(view: View, class: Class, buffers: &mut Buffers) -> Value {
+    fn words<T: Word>(buffers: &mut Buffers, fill: impl FnOnce(&mut [T])) -> Value {
+        let mut lanes = buffers.take::<T>();
+        fill(lanes.0.as_flattened_mut());
+        T::value(lanes)
+    }
+    fn spelled_out<T: Word>(buffers: &mut Buffers, base: u64, table: &jit::Table) -> Value {
+        let word = |&offset: &i64| T::truncate(base.wrapping_add_signed(offset));
+        words(buffers, |lanes| lanes.iter_mut().zip(&table.offsets).for_each(|(lane, offset)| *lane = word(offset)))
+    }
+    match view {
+        View::Uniform(value) => Value::Uniform(value),
+        View::Mask(mask) => Value::Predicate(Mask(mask.0)),
+        View::Narrow(source) => words(buffers, |lanes| lanes.copy_from_slice(source)),
+        View::Wide(source) => words(buffers, |lanes| lanes.copy_from_slice(source)),
+        View::Offset(base, table) => match table.steps().and_then(|steps| Linear::new(base, steps)) {
+            Some(linear) => linear.into(),
+            None if class == Class::B64 => spelled_out::<u64>(buffers, base, table),
+            None => spelled_out::<u32>(buffers, base, table),
+        },
+    }
+}
+
+impl<I: Isa> Understudy<'_, I> {
+    fn with_context<T>(&mut self, lanes: Mask, action: impl FnOnce(&mut Context) -> T) -> T {
+        let Cluster { blocks, commons, .. } = &mut *self.cluster;
+        let mut context = blocks[0].groups[self.group].lend(self.job, self.tools, commons, lanes);
+        action(&mut context)
+    }
+}
+
+impl<I: Isa> jit::Host for Understudy<'_, I> {
+    fn set(&mut self, reg: Reg, view: View) {
+        let (kernel, (slot, class)) = (&self.job.launch.program.functions[0], place(self.job, reg));
+        // The other inputs are there already.
+        let input = kernel.inputs.binary_search_by_key(&slot, |(Slot(slot), _)| *slot as usize);
+        if input.ok().is_none_or(|index| matches!(kernel.inputs[index].1, Input::BlockIndex(_))) {
+            let (frame, buffers) = (&mut self.cluster.blocks[0].groups[self.group].frames[0], &mut self.tools.buffers);
+            self.isa.outline(frame, #[inline(always)] |frame| frame.reset(slot, value_of(view, class, buffers), buffers));
+        }
+    }
+
+    fn get(&mut self, reg: Reg) -> View<'_> {
+        let ((slot, class), warps) = (place(self.job, reg), Mask::ALL.warps());
+        let value = &mut self.cluster.blocks[0].groups[self.group].frames[0].values[slot];
+        match (class, &*value) {
+            (Class::Predicate, _) | (_, Value::Narrow(_) | Value::Wide(_)) => {}
+            (Class::B32, _) => *value = Value::Narrow(self.tools.buffers.spelled_out(self.isa, value, warps)),
+            (Class::B64, _) => *value = Value::Wide(self.tools.buffers.spelled_out(self.isa, value, warps)),
+        }
+        match value {
+            Value::Narrow(lanes) => View::Narrow(bytemuck::cast_ref(&lanes.0)),
+            Value::Wide(lanes) => View::Wide(bytemuck::cast_ref(&lanes.0)),
+            predicate => View::Mask(jit::Mask(predicate.mask().0)),
+        }
+    }
+
+    fn run(&mut self, block: usize, step: usize, active: jit::Mask, alive: jit::Mask) -> Outcome {
+        let (isa, block) = (self.isa, &self.job.launch.program.functions[0].blocks[block]);
+        self.with_context(Mask(active.0), |context| {
+            let is_done = match (block.steps.get(step), &block.transfer) {
+                (Some(step), _) => step.handler.run(context, step).is_ok(),
+                (None, &Transfer::Collective(op)) => collective::run_converged(isa, &mut context.registers, op, block, &Mask(alive.0)),
+                _ => false,
+            };
+            // The code may run the loads that these were read for.
+            context.registers.buffers.drop_stashes();
+            match (is_done, context.pace.polled) {
+                (false, _) => Outcome::Refused,
+                (true, true) => Outcome::Polled,
+                (true, false) => Outcome::Done,
+            }
+        })
+    }
+
+    fn window(&mut self, space: Space, address: u64, is_write: bool) -> Option<jit::Window> {
+        let (window, allocation) = self.with_context(Mask::NONE, |Context { spaces, .. }| {
+            let window = spaces.window(space, address, if is_write { Verb::Write } else { Verb::Read })?;
+            let window = jit::Window { address: window.address, size: window.len, start: window.start };
+            Some((window, spaces.global.cached(address)))
+        })?;
+        let new = allocation.filter(|new| !self.held.iter().any(|old| Arc::ptr_eq(old, new)));
+        self.held.extend(new);
+        Some(window)
+    }
+
+    fn may_go_on(&mut self, steps: u64) -> bool {
+        let (control, has_polled) = (&self.job.launch.control, self.with_context(Mask::NONE, |context| context.pace.polled));
+        let is_wanted = control.is_cancelled() || control.surveys() != self.surveys || self.job.has_failed();
+        !has_polled && !is_wanted && steps < LONGEST_RUN
+    }
+}
+
+impl Group {
+    /// Puts the lanes of a group that has just been rewound where `paths` say. The last one runs first.
+    pub(super) fn take_over(&mut self, isa: impl Isa, job: &Job, buffers: &mut Buffers, paths: Vec<jit::Path>) {
+        let (kernel, frame) = (&job.launch.program.functions[0], &mut self.frames[0]);
+        frame.paths.ready.clear();
+        self.alive = Mask::NONE;
+        for jit::Path { block, step, lanes, values } in paths {
+            if let Some(Held { block, lanes, .. }) = self.resumed {
+                frame.paths.park(block, lanes);
+            }
+            let lanes = Mask(lanes.0);
+            let mut registers = frame.registers(kernel, buffers, self.warps, lanes);
+            for (reg, view) in values {
+                let (slot, class) = place(job, reg);
+                let value = value_of(view, class, registers.buffers);
+                registers.set(isa, Slot(slot as u32), class, || value);
+            }
+            self.alive |= lanes;
+            self.resumed = Some(Held { frame: 0, block, step, lanes });
+        }
+    }
+}

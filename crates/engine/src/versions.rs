@@ -1,0 +1,125 @@
+//! Which launches get machine code, and which of their parameters that takes for constants.
+//!
+//! A version is compiled once the interpreter has spent, or is about to spend, twenty times what that costs. The first
+//! few milliseconds of a process's compiling come more easily.
+
+use std::collections::HashMap;
+use std::str::FromStr;
+use std::sync::Arc;
+use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
+
+use lanescope_ir::{self as ir, Action, Input, Op, Slots, Test};
+use lanescope_jit::{Code, Target};
+use parking_lot::Mutex;
+
+/// Costs are counted in the interpreter's steps: that of a version, and that of each step of its function.
+const FIXED_COST: u64 = 6_000;
+const STEP_COST: u64 = 400;
+const PATIENCE: u64 = 20;
+/// About 3 ms.
+const ALLOWANCE: u64 = 200_000;
+/// After so many sets of parameters, a version for any is worth having, and one for a set must earn more.
+const FEW: usize = 4;
+const MAX_VERSIONS: usize = 256;
+/// Planning a larger function would take too much memory.
+const MAX_STEPS: usize = 50_000;
+
+/// When kernels are compiled to machine code.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub enum Jit {
+    Never,
+    #[default]
+    Hot,
+    /// Before their first block. It is for tests.
+    Always,
+}
+
+impl FromStr for Jit {
+    type Err = &'static str;
+
+    fn from_str(name: &str) -> Result<Self, Self::Err> {
+        let all = [("never", Jit::Never), ("hot", Jit::Hot), ("always", Jit::Always)];
+        all.into_iter().find(|&(known, _)| known == name).map(|(_, jit)| jit).ok_or("it can be never, hot or always")
+    }
+}
+
+/// The code of each group of a block.
+pub(crate) type Version = Arc<[Code]>;
+
+/// What a version takes for granted.
+#[derive(Clone, PartialEq, Eq, Hash)]
+pub(crate) struct Key {
+    pub block: [u32; 3],
+    pub dynamic_shared: u32,
+    pub constants: Vec<(Input, u64)>,
+}
+
+enum State {
+    /// With the steps that it would have saved.
+    Wanted(u64),
+    /// Without code, the interpreter does better, or the compiler is still at work.
+    Settled(Option<Version>),
+}
+
+pub(crate) struct Versions {
+    pub function: ir::Function,
+    pub slots: Slots,
+    pub target: Target,
+    pub is_eager: bool,
+    /// The inputs that count things, as opposed to those that only enter floating-point arithmetic.
+    pub counts: Vec<Input>,
+    steps: u64,
+    states: Mutex<HashMap<Key, State>>,
+}
+
+impl Versions {
+    pub fn new(function: ir::Function, slots: Slots, target: Target, is_eager: bool) -> Option<Versions> {
+        let steps = || function.blocks.iter().flat_map(|block| &block.body);
+        let mut is_counted = vec![false; function.classes.len()];
+        for step in steps() {
+            let is_float = |op| matches!(op, Op::Float { .. } | Op::Approx { .. } | Op::Compare { test: Test::Float(..), .. });
+            if matches!(step.action, Action::Compute(op) if !is_float(op)) {
+                step.operands.iter().for_each(|reg| is_counted[reg.index()] = true);
+            }
+        }
+        let can_vary = |input| matches!(input, Input::Parameter { .. } | Input::GridSize(_));
+        let counts = function.inputs.iter().filter(|&&(reg, input)| is_counted[reg.index()] && can_vary(input));
+        let (counts, steps) = (counts.map(|&(_, input)| input).collect(), steps().count() + function.blocks.len());
+        let states = Mutex::default();
+        (steps <= MAX_STEPS).then_some(Versions { function, slots, target, is_eager, counts, steps: steps as u64, states })
+    }
+
+    fn general(key: &Key) -> Key {
+        Key { constants: Vec::new(), ..*key }
+    }
+
+    /// The code that there is for `key`, and whether it is the best that there will be.
+    pub fn find(&self, key: &Key) -> (Option<Version>, bool) {
+        let states = self.states.lock();
+        let settled = |key: &Key| if let Some(State::Settled(code)) = states.get(key) { Some(code.clone()) } else { None };
+        settled(key).map_or_else(|| (settled(&Self::general(key)).flatten(), false), |code| (code, true))
+    }
+
+    /// Takes note of `steps` more that `key`'s launches run, and says what to compile now, if anything.
+    pub fn credit(&self, key: &Key, groups: u64, steps: u64) -> Option<Key> {
+        static SPENT: AtomicU64 = AtomicU64::new(0);
+        let (mut states, cost) = (self.states.lock(), groups * (FIXED_COST + STEP_COST * self.steps));
+        let price = if SPENT.load(Relaxed) + cost < ALLOWANCE { 2 * cost } else { PATIENCE * cost };
+        let is_varied = states.len() > FEW;
+        let special = (states.len() < MAX_VERSIONS || states.contains_key(key)).then(|| (key.clone(), if is_varied { 4 * price } else { price }));
+        special.into_iter().chain(is_varied.then(|| (Self::general(key), price))).find_map(|(key, price)| {
+            let state = states.entry(key.clone()).or_insert(State::Wanted(0));
+            let State::Wanted(credit) = state else { return None };
+            *credit = credit.saturating_add(steps);
+            (*credit >= price).then(|| {
+                *state = State::Settled(None);
+                SPENT.fetch_add(cost, Relaxed);
+                key
+            })
+        })
+    }
+
+    pub fn settle(&self, key: Key, code: Option<Version>) {
+        self.states.lock().insert(key, State::Settled(code));
+    }
+}

@@ -1,0 +1,100 @@
+//! The plan of a block: what `plan` decides and `x86` encodes.
+
+use std::ops::Range;
+use std::sync::Arc;
+
+use lanescope_ir::{Class, Reg, Sign};
+
+use crate::Mask;
+use crate::form::Form;
+use crate::frame::{Cell, Place};
+use crate::graph::{Graph, Route};
+use crate::request::{Guard, Handled};
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub enum Scalar {
+    Cell(Cell),
+    Constant(u64),
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub enum ScalarOp {
+    Add,
+    Mul,
+    And,
+    Or,
+    Xor,
+    /// The count is below the width.
+    Left,
+    Right(Sign),
+    /// Of the first operand's low word.
+    SignExtend,
+    Equal,
+    Less(Sign),
+}
+
+/// The registers at a step of a block, from which the interpreter can go on.
+pub struct Snapshot {
+    pub block: usize,
+    pub step: usize,
+    pub forms: Vec<(Reg, Form)>,
+}
+
+pub enum Item {
+    /// A 32-bit result is zero-extended.
+    Compute { op: ScalarOp, is_wide: bool, result: Cell, a: Scalar, b: Scalar },
+    Select { result: Cell, condition: Cell, then: Scalar, otherwise: Scalar },
+    Load { result: Cell, route: Route, size: u8 },
+    /// Leaves if the cell is greater than the limit.
+    Limit { cell: Cell, limit: u64, exit: Arc<Snapshot> },
+    Guard(Guard, Arc<Snapshot>),
+    Handled(Handled, Arc<Snapshot>),
+    /// Asks the host, if the deadline has passed.
+    Deadline(Arc<Snapshot>),
+    /// Leaves if any lanes are parked at this block.
+    NoneAt(usize, Arc<Snapshot>),
+    /// A uniform predicate as a mask.
+    Spread { result: Cell, condition: Cell },
+    /// Of all lanes, or only those at `under`.
+    CopyMask { result: Cell, source: Place, under: Option<Place> },
+    /// It skips the chunks that have none of the lanes at `skips`.
+    Loop { graph: Graph, chunks: Range<usize>, skips: Option<Place> },
+}
+
+/// Lanes that go on to a block. Past the last block, they exit.
+#[derive(Clone, Copy)]
+pub struct Edge {
+    pub target: usize,
+    /// Those that can.
+    pub lanes: Mask,
+    /// They are these whenever any go.
+    pub is_exact: bool,
+}
+
+pub enum End {
+    Jump(Edge),
+    /// All lanes go one way, by a uniform predicate.
+    Choose(Cell, [Edge; 2]),
+    Split(Place, [Edge; 2]),
+    Barrier(Edge),
+    Leave(Arc<Snapshot>),
+}
+
+impl End {
+    pub fn edges(&self) -> &[Edge] {
+        match self {
+            End::Jump(edge) | End::Barrier(edge) => std::slice::from_ref(edge),
+            End::Choose(_, edges) | End::Split(_, edges) => edges,
+            End::Leave(_) => &[],
+        }
+    }
+}
+
+pub struct Plan {
+    pub items: Vec<Item>,
+    pub end: End,
+}
+
+pub const fn size_of_class(class: Class) -> u8 {
+    if matches!(class, Class::B64) { 8 } else { 4 }
+}

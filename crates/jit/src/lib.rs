@@ -1,0 +1,108 @@
+//! Compiles a kernel's entry function, for one group of threads, to AVX-512 or AVX2.
+//!
+//! The code runs the group in the interpreter's order: lowest block first, and each access for all lanes before the
+//! next one that could see it. It reports no fault itself. Where a check fails, or the code can go no further, it
+//! leaves at a [`Point`] whose state the interpreter takes over.
+//!
+//! `flow` finds the [form](form::Form) of each register and the lanes that can be in each block. `plan` turns a block
+//! into scalar steps and loops over vectors of lanes, and `x86` encodes those.
+
+mod flow;
+mod form;
+mod frame;
+mod graph;
+mod item;
+mod mask;
+mod native;
+mod plan;
+mod primitive;
+mod request;
+mod x86;
+
+use lanescope_ir::{Function, Input, Reg, Slots, Space};
+
+pub use form::Table;
+pub use frame::Frame;
+pub use mask::Mask;
+pub use native::{Code, Exit, Path, Point};
+
+/// The lanes in a group.
+pub const LANES: usize = 256;
+const WARP: usize = 32;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Target {
+    Avx512,
+    Avx2,
+}
+
+impl Target {
+    /// How many lanes one vector holds. That many are a chunk.
+    const fn lanes(self) -> usize {
+        if matches!(self, Target::Avx512) { 16 } else { 8 }
+    }
+
+    const fn bytes(self) -> i32 {
+        4 * self.lanes() as i32
+    }
+}
+
+/// What the code may take for granted.
+pub struct Setting<'a> {
+    pub target: Target,
+    pub function: &'a Function,
+    pub slots: &'a Slots,
+    /// How many threads the group has.
+    pub threads: usize,
+    /// The group is the whole block.
+    pub is_alone: bool,
+    pub shared_size: u32,
+    /// The value of an input in each lane, if it is fixed. The others are uniform, and [given](Code::inputs) later.
+    pub input: &'a dyn Fn(Input, usize) -> Option<u64>,
+}
+
+/// A register's value in all lanes.
+#[derive(Clone, Copy)]
+pub enum View<'a> {
+    Uniform(u64),
+    /// A base, and each lane's distance from it.
+    Offset(u64, &'a Table),
+    Narrow(&'a [u32; LANES]),
+    Wide(&'a [u64; LANES]),
+    Mask(Mask),
+}
+
+/// Memory that kernels know by `address`.
+pub struct Window {
+    pub address: u64,
+    pub size: u64,
+    pub start: *mut u8,
+}
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Outcome {
+    Done,
+    /// It is done, and has looked at something that another thread can change.
+    Polled,
+    /// Nothing has changed.
+    Refused,
+}
+
+/// The interpreter, which works out constants for the compiler and runs the steps that have no code.
+pub trait Host {
+    fn set(&mut self, reg: Reg, value: View);
+    /// As words or as a mask, by the class of the register.
+    fn get(&mut self, reg: Reg) -> View<'_>;
+    /// Runs a step of a block for the `active` lanes, or past its last step, its collective.
+    fn run(&mut self, block: usize, step: usize, active: Mask, alive: Mask) -> Outcome;
+    /// The shared or global memory that `address` points into, if that allows the access.
+    fn window(&mut self, space: Space, address: u64, is_write: bool) -> Option<Window>;
+    /// Asked now and then in loops, with the steps run so far.
+    fn may_go_on(&mut self, steps: u64) -> bool;
+}
+
+/// Gives `None` if the interpreter would do most of the work anyway, unless `is_forced`.
+pub fn compile(setting: &Setting, host: &mut dyn Host, is_forced: bool) -> Option<Code> {
+    let unit = flow::plan(setting, host);
+    (is_forced || unit.is_worth_while()).then(|| x86::encode(unit))?
+}

@@ -1,0 +1,266 @@
+//! Floating-point operations on a chunk, with the bits that `lanescope_float` gives.
+//!
+//! The processor's f64 NaNs are the right ones. Its f32 NaNs are put right only where their bits could show.
+
+use lanescope_float::approx::{EXP2, SHIFTER};
+use lanescope_ir::{ApproxOp, Class, FloatOp, FloatTest, Format, Op, Rounding, Sign, Test};
+
+use super::Planner;
+use super::vectors::by_width;
+use crate::graph::Vector;
+use crate::primitive::Primitive::{self, *};
+
+/// The predicates of `vcmpps`.
+const EQUAL: u8 = 0;
+const LESS: u8 = 1;
+const LESS_OR_EQUAL: u8 = 2;
+const UNORDERED: u8 = 3;
+const ORDERED: u8 = 7;
+const UNEQUAL: u8 = 12;
+const OPPOSITE: u8 = 4;
+
+/// As the immediate of `vroundps`.
+fn rounding_bits(rounding: Rounding) -> u8 {
+    match rounding {
+        Rounding::Nearest => 0,
+        Rounding::Down => 1,
+        Rounding::Up => 2,
+        Rounding::Zero => 3,
+    }
+}
+
+impl Planner<'_, '_> {
+    pub(super) fn float(&mut self, op: Op, operands: &[Vector]) -> Option<Vector> {
+        let a = operands[0];
+        Some(match op {
+            Op::Float { op, format: Format::F32 | Format::F64, rounding, flush } => match op {
+                FloatOp::Flush => self.flushed(a, true),
+                FloatOp::Saturate if !a.is_wide() => {
+                    let (infinity, zero) = (self.number(a, f64::INFINITY), self.word(0));
+                    let (is_out, clamped) = (self.less(Sign::Unsigned, infinity, a, false), self.with(MinUnsigned, a, 0x3f80_0000));
+                    self.blend(is_out, zero, clamped)
+                }
+                _ => self.flushing(flush, operands, |this, operands| this.basic(op, rounding, operands))?,
+            },
+            Op::Approx { op, flush } => self.flushing(flush, operands, |this, operands| this.approximate(op, operands))?,
+            Op::Compare { test: Test::Float(test, Format::F32 | Format::F64), negate } => {
+                let predicate = match test {
+                    FloatTest::Less => LESS,
+                    FloatTest::LessOrEqual => LESS_OR_EQUAL,
+                    FloatTest::Equal => EQUAL,
+                    FloatTest::Unequal => UNEQUAL,
+                    FloatTest::Ordered => ORDERED,
+                };
+                let holds = self.compare(if negate { predicate ^ OPPOSITE } else { predicate }, a, operands[1]);
+                self.whole_gate(holds)
+            }
+            Op::FloatToFloat { from, to, rounding } => self.convert(from, to, rounding, a)?,
+            Op::IntToFloat { from, sign, to, rounding } => match (from, sign, to) {
+                (Class::B32, Sign::Signed, Format::F32) => self.map_with(I32ToF32, None, rounding, &[a]),
+                (Class::B32, Sign::Unsigned, Format::F32) => self.map_with(U32ToF32, None, rounding, &[a]),
+                (Class::B32, _, Format::F64) => self.word_to_double(sign, a),
+                (Class::B64, Sign::Signed, Format::F64) => self.map_with(I64ToF64, None, rounding, &[a]),
+                (Class::B64, Sign::Signed, Format::F32) => {
+                    let halves = self.map_with(I64ToF32, None, rounding, &[a]);
+                    self.join_halves(halves)
+                }
+                _ => return None,
+            },
+            Op::FloatToInt { from, to, sign } => self.truncate(from, to, sign, a)?,
+            _ => return None,
+        })
+    }
+
+    /// Gives an f32 the NaN of a GPU.
+    pub(super) fn clean(&mut self, a: Vector) -> Vector {
+        if !self.graph.is_raw[a.low as usize] {
+            return a;
+        }
+        let (is_nan, nan) = (self.compare(UNORDERED, a, a), self.word(0x7fff_ffff));
+        self.blend(is_nan, nan, a)
+    }
+
+    /// Notes that `a` may need [cleaning](Self::clean).
+    fn raw(&mut self, a: Vector) -> Vector {
+        self.graph.is_raw[a.low as usize] |= !a.is_wide();
+        a
+    }
+
+    fn number(&mut self, like: Vector, value: f64) -> Vector {
+        self.like(like, if like.is_wide() { value.to_bits() } else { (value as f32).to_bits().into() })
+    }
+
+    fn with_number(&mut self, primitive: Primitive, a: Vector, value: f64) -> Vector {
+        let b = self.number(a, value);
+        self.map(primitive, &[a, b])
+    }
+
+    fn compare(&mut self, predicate: u8, a: Vector, b: Vector) -> Vector {
+        self.map_by(by_width(a, [CompareF32, CompareF64]), predicate, &[a, b])
+    }
+
+    fn flushed(&mut self, a: Vector, flush: bool) -> Vector {
+        if !flush {
+            return a;
+        }
+        let (exponent, sign) = (self.with_number(And, a, f64::INFINITY), self.with_number(And, a, -0.0));
+        let zero = self.like(a, 0);
+        let is_tiny = self.equal(exponent, zero);
+        let result = self.blend(is_tiny, sign, a);
+        if self.graph.is_raw[a.low as usize] { self.raw(result) } else { result }
+    }
+
+    fn flushing(
+        &mut self,
+        flush: bool,
+        operands: &[Vector],
+        meaning: impl FnOnce(&mut Self, &[Vector]) -> Option<Vector>,
+    ) -> Option<Vector> {
+        let operands: Vec<Vector> = operands.iter().map(|&operand| self.flushed(operand, flush)).collect();
+        let result = meaning(self, &operands).map(|result| self.raw(result))?;
+        Some(self.flushed(result, flush))
+    }
+
+    fn basic(&mut self, op: FloatOp, rounding: Rounding, operands: &[Vector]) -> Option<Vector> {
+        let a = operands[0];
+        let primitives = match op {
+            FloatOp::Add => [AddF32, AddF64],
+            FloatOp::Sub => [SubF32, SubF64],
+            FloatOp::Mul => [MulF32, MulF64],
+            FloatOp::Div => [DivF32, DivF64],
+            FloatOp::Sqrt => [RootF32, RootF64],
+            FloatOp::MulAdd => {
+                return Some(self.map_with(by_width(a, [FusedF32, FusedF64]), None, rounding, &[operands[2], a, operands[1]]));
+            }
+            FloatOp::Integral => return Some(self.map_by(by_width(a, [WholeF32, WholeF64]), rounding_bits(rounding), operands)),
+            FloatOp::Min => return Some(self.extreme([MinF32, MinF64], Or, a, operands[1])),
+            FloatOp::Max => return Some(self.extreme([MaxF32, MaxF64], And, a, operands[1])),
+            _ => return None,
+        };
+        Some(self.map_with(by_width(a, primitives), None, rounding, operands))
+    }
+
+    /// The processor gives its second operand if either is a NaN, or both are zeros. `tie` chooses between those.
+    fn extreme(&mut self, primitives: [Primitive; 2], tie: Primitive, a: Vector, b: Vector) -> Vector {
+        let (is_nan, is_tie) = (self.compare(UNORDERED, a, a), self.compare(EQUAL, a, b));
+        let (number, zero) = (self.blend(is_nan, b, a), self.map(tie, &[a, b]));
+        let plain = self.map(by_width(a, primitives), &[b, number]);
+        let result = self.blend(is_tie, zero, plain);
+        if !a.is_wide() {
+            return result;
+        }
+        let (both_are_nan, quiet) = (self.compare(UNORDERED, result, result), self.with(Or, a, 1 << 51));
+        self.blend(both_are_nan, quiet, result)
+    }
+
+    fn approximate(&mut self, op: ApproxOp, operands: &[Vector]) -> Option<Vector> {
+        let a = operands[0];
+        Some(match op {
+            ApproxOp::Rsqrt => {
+                let (one, root) = (self.number(a, 1.0), self.map(RootF32, &[a]));
+                self.map(DivF32, &[one, root])
+            }
+            ApproxOp::Div => {
+                let (b, limit) = (operands[1], self.number(a, 2f64.powi(126)));
+                let (size, sign) = (self.with(And, b, 0x7fff_ffff), self.with_number(And, b, -0.0));
+                let (is_huge, infinity) = (self.compare(LESS, limit, size), self.with_number(Or, sign, f64::INFINITY));
+                let divisor = self.blend(is_huge, infinity, b);
+                self.map(DivF32, &[a, divisor])
+            }
+            ApproxOp::Exp2 => self.exp2(a),
+            _ => return None,
+        })
+    }
+
+    /// A NaN stays one.
+    fn clamp(&mut self, a: Vector, least: f64, greatest: f64) -> Vector {
+        let (least, greatest) = (self.number(a, least), self.number(a, greatest));
+        let raised = self.map(by_width(a, [MaxF32, MaxF64]), &[least, a]);
+        self.map(by_width(a, [MinF32, MinF64]), &[greatest, raised])
+    }
+
+    fn exp2(&mut self, a: Vector) -> Vector {
+        let x = self.clamp(a, -160.0, 160.0);
+        let shifted = self.with_number(AddF32, x, SHIFTER.into());
+        let (whole, n) = (self.with_number(SubF32, shifted, SHIFTER.into()), self.with_number(Sub32, shifted, SHIFTER.into()));
+        let (fraction, mut result) = (self.map(SubF32, &[x, whole]), self.number(a, EXP2[EXP2.len() - 1].into()));
+        for &coefficient in EXP2.iter().rev().skip(1).chain(&[1.0]) {
+            let coefficient = self.number(a, coefficient.into());
+            result = self.map(FusedF32, &[coefficient, result, fraction]);
+        }
+        let half = self.with(RightSigned32, n, 1);
+        for exponent in [half, self.map(Sub32, &[n, half])] {
+            let biased = self.with(Add32, exponent, 127);
+            let power = self.with(Left32, biased, 23);
+            result = self.map(MulF32, &[result, power]);
+        }
+        result
+    }
+
+    fn convert(&mut self, from: Format, to: Format, rounding: Rounding, a: Vector) -> Option<Vector> {
+        let single = match (from, to) {
+            (Format::F32, Format::F64) => return Some(self.widen(F32ToF64, a)),
+            (Format::F32, Format::F16) => {
+                let halves = self.map_by(F32ToF16, rounding_bits(rounding), &[a]);
+                let (is_nan, nan, words) = (self.compare(UNORDERED, a, a), self.word(0x7fff), self.map(U16ToU32, &[halves]));
+                return Some(self.blend(is_nan, nan, words));
+            }
+            (Format::F64, Format::F32) => {
+                let halves = self.map_with(F64ToF32, None, rounding, &[a]);
+                self.join_halves(halves)
+            }
+            (Format::F16, Format::F32) => {
+                let halves = self.map(U32ToU16, &[a]);
+                self.map(F16ToF32, &[halves])
+            }
+            // The product keeps it apart from an equal integer, which must not be cleaned.
+            (Format::Bf16, Format::F32) => {
+                let bits = self.with(Left32, a, 16);
+                self.with_number(MulF32, bits, 1.0)
+            }
+            _ => return None,
+        };
+        Some(self.raw(single))
+    }
+
+    fn truncate(&mut self, from: Format, to: Class, sign: Sign, a: Vector) -> Option<Vector> {
+        let (is_nan, zero) = (self.compare(UNORDERED, a, a), self.like(a, 0));
+        let a = self.blend(is_nan, zero, a);
+        // The processor gives the least number for any that is out of range.
+        let mut signed = |primitive, greatest: u64| {
+            let (limit, most, whole) = (self.number(a, greatest as f64 + 1.0), self.like(a, greatest), self.map(primitive, &[a]));
+            let is_over = self.compare(LESS_OR_EQUAL, limit, a);
+            self.blend(is_over, most, whole)
+        };
+        Some(match (from, to, sign) {
+            (Format::F32, Class::B32, Sign::Signed) => signed(F32ToI32, i32::MAX as u64),
+            (Format::F64, Class::B64, Sign::Signed) => signed(F64ToI64, i64::MAX as u64),
+            (Format::F32, Class::B32, Sign::Unsigned) => {
+                let positive = self.map(MaxF32, &[a, zero]);
+                self.map(F32ToU32, &[positive])
+            }
+            (Format::F64, Class::B32, _) => {
+                let (least, greatest) = if sign == Sign::Signed { (i32::MIN.into(), i32::MAX.into()) } else { (0.0, u32::MAX.into()) };
+                let clamped = self.clamp(a, least, greatest);
+                self.double_to_word(clamped)
+            }
+            _ => return None,
+        })
+    }
+
+    pub(super) fn word_to_double(&mut self, sign: Sign, a: Vector) -> Vector {
+        if sign == Sign::Signed {
+            return self.widen(I32ToF64, a);
+        }
+        let lowered = self.with(Xor, a, 1 << 31);
+        let lowered = self.widen(I32ToF64, lowered);
+        self.with_number(AddF64, lowered, 2f64.powi(31))
+    }
+
+    /// The low word of its whole part, which adding 1.5 * 2^52 leaves at the bottom of the significand.
+    pub(super) fn double_to_word(&mut self, a: Vector) -> Vector {
+        let whole = self.map_by(WholeF64, rounding_bits(Rounding::Zero), &[a]);
+        let shifted = self.with_number(AddF64, whole, (3u64 << 51) as f64);
+        self.half_of(shifted, 0)
+    }
+}

@@ -1,0 +1,173 @@
+//! What compiled code asks of the host: to find the memory behind an address, and to run a step.
+
+use std::sync::Arc;
+
+use bytemuck::{Pod, Zeroable};
+use lanescope_ir::{Class, Reg, Space};
+
+use crate::form::{Form, Table, Tables};
+use crate::frame::{Cell, DEADLINE, Frame, Place, Pool};
+use crate::{Host, LANES, Mask, Outcome, View, WARP};
+
+/// What a guard remembers of a window. Zeroed, it lets nothing pass.
+#[derive(Clone, Copy, Pod, Zeroable)]
+#[repr(C)]
+pub struct Cache {
+    /// An address passes if its sum with this is below `limit`.
+    bias: u64,
+    limit: u64,
+    /// What to add to that sum for the host's address.
+    host: u64,
+    /// The host's address for the latest linear access.
+    pointer: u64,
+}
+
+impl Cache {
+    pub const BIAS: i32 = 0;
+    pub const LIMIT: i32 = 8;
+    pub const HOST: i32 = 16;
+    pub const POINTER: i32 = 24;
+}
+
+/// One check for all the accesses of a block through one address.
+pub struct Guard {
+    pub cache: Cell,
+    pub space: Space,
+    pub is_write: bool,
+    /// It is added to the address, and the sum must be a multiple of `alignment`.
+    pub anchor: u64,
+    pub alignment: u32,
+    /// The bytes that a lane touches, counted from that sum.
+    pub reach: (i64, i64),
+    /// The lanes whose addresses must be valid.
+    pub lanes: Place,
+    pub addresses: Addresses,
+}
+
+pub enum Addresses {
+    /// With the least and the greatest offset of any lane that can be active.
+    Linear { cell: Option<Cell>, table: Arc<Table>, range: (i64, i64), ascends: bool },
+    /// The lanes in `failures` have not passed.
+    Listed { home: Cell, failures: Cell },
+}
+
+impl Guard {
+    /// Looks at each lane, for when the cache has not let them all pass, and fills the cache.
+    pub fn serve(&self, frame: &mut Frame, pool: &Pool, host: &mut dyn Host) -> Option<()> {
+        let (lanes, (near, far)) = (pool.lanes(self.lanes, frame), self.reach);
+        let (first, last) = lanes.ends()?;
+        let is_wide = self.space.class() == Class::B64;
+        let anchored = |word: u64| match word.wrapping_add(self.anchor) {
+ sum if is_wide => sum,
+ sum => sum as i32 as u64,
+};
+        let cache = match &self.addresses {
+            Addresses::Linear { cell, table, range: (least, greatest), ascends } => {
+                let base = anchored(cell.map_or(0, |cell| *frame.at(cell)));
+                let (low, high) = if *ascends { (table.offsets[first], table.offsets[last]) } else { table.range(lanes) };
+                let window = host.window(self.space, base.wrapping_add_signed(low + near), self.is_write)?;
+                let distance = base.wrapping_sub(window.address);
+                let pointer = (window.start.expose_provenance() as u64).wrapping_add(distance);
+                (distance.wrapping_add_signed(low + near).checked_add((high + far - low - near) as u64)? <= window.size)
+                    .then_some(())?;
+                let bias = window.address.wrapping_neg().wrapping_add_signed(least + near);
+                let limit = (window.size + 1).saturating_sub((greatest + far - least - near) as u64);
+                Cache { bias, limit, host: pointer.wrapping_sub(base.wrapping_add(bias)), pointer }
+            }
+            &Addresses::Listed { home, .. } => {
+                let word = |lane: usize| match is_wide {
+                    true => frame.at::<[u64; LANES]>(home)[lane],
+                    false => frame.at::<[u32; LANES]>(home)[lane].into(),
+                };
+                let some = anchored(word(first));
+                let window = host.window(self.space, some.wrapping_add_signed(near), self.is_write)?;
+                // Offsets have 31 bits.
+                let lowest = (window.address as i64 - near).max(some as i64 - (1 << 30));
+                let lowest = (lowest + i64::from(self.alignment) - 1) as u64 & !u64::from(self.alignment - 1);
+                let distance = lowest.wrapping_sub(window.address);
+                let limit = (window.size + 1).saturating_sub(distance.wrapping_add_signed(far)).min(1 << 31);
+                let passes = |offset: u64| offset < limit && offset.is_multiple_of(self.alignment.into());
+                lanes.lanes().all(|lane| passes(anchored(word(lane)).wrapping_sub(lowest))).then_some(())?;
+                let host = (window.start.expose_provenance() as u64).wrapping_add(distance);
+                Cache { bias: self.anchor.wrapping_sub(lowest), limit, host, pointer: 0 }
+            }
+        };
+        *frame.at_mut(self.cache) = cache;
+        Some(())
+    }
+}
+
+/// A step that the host runs.
+pub struct Handled {
+    pub block: usize,
+    pub step: usize,
+    pub operands: Vec<(Reg, Class, Form)>,
+    /// With whether the lanes that are not active must keep what is there.
+    pub results: Vec<(Reg, Form, bool)>,
+    pub lanes: Place,
+    /// The lanes that are parked, if that matters.
+    pub others: Vec<Place>,
+}
+
+pub fn view<'a>(form: Form, class: Class, frame: &'a Frame, tables: &'a Tables) -> View<'a> {
+    match form {
+        Form::Affine(affine) if class == Class::Predicate && !affine.is_uniform() => View::Mask(tables.mask(affine)),
+        Form::Affine(affine) => {
+            let base = affine.addend.wrapping_add(affine.cell.map_or(0, |cell| *frame.at(cell))) & class.ones();
+            if affine.is_uniform() { View::Uniform(base) } else { View::Offset(base, tables.get(affine.table)) }
+        }
+        Form::Home(home) if class == Class::B64 => View::Wide(frame.at(home)),
+        Form::Home(home) => View::Narrow(frame.at(home)),
+        Form::Mask(cell) => View::Mask(Mask(*frame.at(cell))),
+        Form::Fresh(_) => unreachable!("no loop is under way while the host runs"),
+    }
+}
+
+impl View<'_> {
+    pub(crate) fn at(&self, lane: usize) -> u64 {
+        match self {
+            View::Uniform(value) => *value,
+            View::Offset(base, table) => base.wrapping_add_signed(table.offsets[lane]),
+            View::Narrow(words) => words[lane].into(),
+            View::Wide(words) => words[lane],
+            View::Mask(mask) => mask.contains(lane).into(),
+        }
+    }
+}
+
+impl Handled {
+    pub fn serve(&self, frame: &mut Frame, (pool, tables): (&Pool, &Tables), host: &mut dyn Host) -> Option<()> {
+        let active = pool.lanes(self.lanes, frame);
+        let alive = self.others.iter().fold(active, |alive, &others| alive | pool.lanes(others, frame));
+        self.operands.iter().for_each(|&(reg, class, form)| host.set(reg, view(form, class, frame, tables)));
+        match host.run(self.block, self.step, active, alive) {
+            Outcome::Refused => return None,
+            Outcome::Polled => *frame.at_mut(DEADLINE) = 0u64,
+            Outcome::Done => {}
+        }
+        for &(reg, form, is_shared) in &self.results {
+            match (form, host.get(reg)) {
+                (Form::Home(home), View::Narrow(words)) => merge(frame.at_mut(home), words, active, is_shared),
+                (Form::Home(home), View::Wide(words)) => merge(frame.at_mut(home), words, active, is_shared),
+                (Form::Mask(cell), View::Mask(mask)) => *frame.at_mut(cell) = mask.0,
+                (Form::Affine(affine), value) => *frame.at_mut(affine.cell?) = value.at(active.ends()?.0),
+                _ => unreachable!("the host gives a register in the form of its class"),
+            }
+        }
+        Some(())
+    }
+}
+
+fn merge<T: Copy>(old: &mut [T; LANES], new: &[T; LANES], active: Mask, is_shared: bool) {
+    let rows = old.as_chunks_mut::<WARP>().0.iter_mut().zip(new.as_chunks::<WARP>().0);
+    for ((old, new), mut lanes) in rows.zip(active.0) {
+        if lanes == u32::MAX || !is_shared && lanes != 0 {
+            *old = *new;
+            continue;
+        }
+        while lanes != 0 {
+            let lane = lanes.trailing_zeros() as usize;
+            (old[lane], lanes) = (new[lane], lanes & (lanes - 1));
+        }
+    }
+}

@@ -1,0 +1,248 @@
+//! A loop over chunks, and the registers of its values.
+//!
+//! RSI is the chunk's number, and RCX the bytes of so many vectors. The first three vector registers and K1 are for
+//! the code of a single node.
+
+use std::ops::Range;
+
+use iced_x86::Code::*;
+use iced_x86::Register::{self, EAX, ECX, ESI, K0, R9, R10, R11, R12, RDI, XMM0, YMM0, ZMM0};
+use iced_x86::RoundingControl;
+use lanescope_ir::Rounding;
+use smallvec::SmallVec;
+
+use super::assembler::Operand::{self, Word};
+use super::assembler::{Assembler, Memory, cell, emit};
+use crate::Target;
+use crate::flow::Unit;
+use crate::frame::{Cell, Owner, Place};
+use crate::graph::{Base, Graph, Id, Kind, Node};
+use crate::primitive::{Primitive, Shape};
+
+/// For the pointers that a loop uses first.
+const POINTERS: [Register; 5] = [R9, R10, R11, R12, RDI];
+/// Registers are numbered with the vector ones first, and the mask ones from here.
+const MASKS: usize = 32;
+
+pub struct Lanes<'a, 'u> {
+    pub code: &'a mut Assembler,
+    pub unit: &'a mut Unit<'u>,
+    pub target: Target,
+    pub pointers: Vec<(Cell, Register)>,
+    /// The table whose entry for this chunk is in RDX.
+    pub listed: Option<i32>,
+    nodes: &'a [Node],
+    /// For each node, the places in the schedule that still need it, the next one last.
+    uses: Vec<SmallVec<[u32; 4]>>,
+    holders: [Option<Id>; MASKS + 8],
+    /// A bit for each register that the current node uses.
+    pinned: u64,
+    spills: Vec<Option<Id>>,
+}
+
+pub fn is_mask(register: Register) -> bool {
+    (K0..=Register::K7).contains(&register)
+}
+
+pub fn encode(code: &mut Assembler, unit: &mut Unit, graph: &Graph, chunks: Range<usize>, skips: Option<Place>) {
+    let (schedule, nodes, target) = (graph.schedule(), &graph.nodes[..], unit.setting.target);
+    let mut uses = vec![SmallVec::new(); nodes.len()];
+    for (place, &id) in schedule.iter().enumerate().rev() {
+        nodes[id as usize].arguments.iter().for_each(|&argument| uses[argument as usize].push(place as u32));
+    }
+    let mut pointers: Vec<(Cell, Register)> = Vec::new();
+    for &id in &schedule {
+        if let Some(Base::Pointer(pointer)) = nodes[id as usize].kind.route().map(|route| route.base)
+            && pointers.iter().all(|&(other, _)| other != pointer)
+            && let Some(&register) = POINTERS.get(pointers.len())
+        {
+            pointers.push((pointer, register));
+            emit!(code, Mov_r64_rm64, register, cell(pointer));
+        }
+    }
+    emit!(code, Mov_r32_imm32, ESI, Word(chunks.start as u32));
+    emit!(code, Mov_r32_imm32, ECX, Word(chunks.start as u32 * target.bytes() as u32));
+    let (top, next, spills) = (code.here(), code.label(), Vec::new());
+    let mut lanes = Lanes { code, unit, target, pointers, listed: None, nodes, uses, holders: [None; _], pinned: 0, spills };
+    if let Some(active) = skips {
+        let bits = lanes.bits(active);
+        emit!(lanes.code, (lanes.pick(Movzx_r32_rm16, Movzx_r32_rm8)), EAX, bits);
+        emit!(lanes.code, Test_rm32_r32, EAX, EAX);
+        lanes.code.jump(Je_rel32_64, next);
+    }
+    schedule.into_iter().for_each(|id| lanes.node(id));
+    code.bind(next);
+    if chunks.len() > 1 {
+        emit!(code, Inc_rm32, ESI);
+        emit!(code, Add_rm32_imm32, ECX, Word(target.bytes() as u32));
+        emit!(code, Cmp_rm32_imm32, ESI, Word(chunks.end as u32));
+        code.jump(Jb_rel32_64, top);
+    }
+}
+
+impl Lanes<'_, '_> {
+    /// The first for AVX-512, the second for AVX2.
+    pub fn pick<T>(&self, avx512: T, avx2: T) -> T {
+        if self.target == Target::Avx512 { avx512 } else { avx2 }
+    }
+
+    pub fn whole(&self, number: usize) -> Register {
+        if number >= MASKS { K0 + (number - MASKS) as u32 } else { self.pick(ZMM0, YMM0) + number as u32 }
+    }
+
+    fn half(&self, whole: Register) -> Register {
+        self.part(whole, self.pick(YMM0, XMM0))
+    }
+
+    /// The register with the same number among those that start with `first`.
+    pub fn part(&self, whole: Register, first: Register) -> Register {
+        first + (whole as u32 - self.whole(0) as u32)
+    }
+
+    fn spill(&mut self, number: usize) -> Memory {
+        cell(self.unit.layout.of(Owner::Spill(number)))
+    }
+
+    fn file(&self, id: Id) -> Range<usize> {
+        if self.target == Target::Avx512 && self.nodes[id as usize].is_gate() { MASKS + 2..MASKS + 8 } else { 3..self.pick(32, 16) }
+    }
+
+    fn holder(&self, id: Id) -> Option<usize> {
+        self.file(id).find(|&number| self.holders[number] == Some(id))
+    }
+
+    /// A register for `id`. If none is free, it takes the one whose value is needed last.
+    fn allocate(&mut self, id: Id) -> Register {
+        let next_use = |number: usize| self.holders[number].map_or(u32::MAX, |id| self.uses[id as usize].last().copied().unwrap_or(0));
+        let free = self.file(id).filter(|number| self.pinned >> number & 1 == 0);
+        let number = free.rev().max_by_key(|&number| next_use(number)).expect("a node has few arguments");
+        let register = self.whole(number);
+        if let Some(old) = self.holders[number].replace(id)
+            && !self.nodes[old as usize].is_leaf()
+            && !self.spills.contains(&Some(old))
+        {
+            let spill = self.spills.iter().position(Option::is_none).unwrap_or(self.spills.len());
+            self.spills.resize(self.spills.len().max(spill + 1), None);
+            self.spills[spill] = Some(old);
+            let (memory, code) = (self.spill(spill), if is_mask(register) { VEX_Kmovw_m16_kr } else { self.store_code() });
+            emit!(self.code, (code), memory, register);
+        }
+        self.pinned |= 1 << number;
+        register
+    }
+
+    /// The register that holds an argument of the current node.
+    pub fn fetch(&mut self, id: Id) -> Register {
+        if let Some(number) = self.holder(id) {
+            self.pinned |= 1 << number;
+            return self.whole(number);
+        }
+        let register = self.allocate(id);
+        self.reload(id, register);
+        register
+    }
+
+    fn reload(&mut self, id: Id, register: Register) {
+        match self.spills.iter().position(|&spilled| spilled == Some(id)) {
+            Some(spill) => {
+                let (memory, code) = (self.spill(spill), if is_mask(register) { VEX_Kmovw_kr_km16 } else { self.load_code() });
+                emit!(self.code, (code), register, memory);
+            }
+            None => self.read(self.nodes[id as usize].kind, register, &[]),
+        }
+    }
+
+    /// Counts the current node's use of `arguments`, and frees what nothing needs any more.
+    fn release(&mut self, arguments: &[Id]) {
+        for &id in arguments {
+            self.uses[id as usize].pop();
+            if self.uses[id as usize].is_empty() {
+                if let Some(number) = self.holder(id) {
+                    self.holders[number] = None;
+                    self.pinned &= !(1 << number);
+                }
+                self.spills.iter_mut().filter(|spilled| **spilled == Some(id)).for_each(|spilled| *spilled = None);
+            }
+        }
+    }
+
+    fn node(&mut self, id: Id) {
+        self.pinned = 0;
+        let Node { kind, arguments } = &self.nodes[id as usize];
+        if let Kind::Op { primitive, immediate, rounding } = *kind {
+            return self.operate(id, primitive, (immediate, rounding));
+        }
+        let registers: SmallVec<[Register; 4]> = arguments.iter().map(|&argument| self.fetch(argument)).collect();
+        if self.nodes[id as usize].has_effect() {
+            self.write(*kind, &registers);
+        } else {
+            let result = self.allocate(id);
+            self.read(*kind, result, &registers);
+        }
+        self.release(arguments);
+    }
+
+    /// The memory of a leaf that is in no register and needed only here, with whether it is one element.
+    fn in_memory(&mut self, id: Id, element: u8) -> Option<(Memory, bool)> {
+        let node = &self.nodes[id as usize];
+        (element > 0 && node.is_leaf() && self.uses[id as usize].len() == 1 && self.holder(id).is_none()).then_some(())?;
+        match node.kind {
+            Kind::Load(route, _) => Some((self.address(route), false)),
+            Kind::Splat(route, size) if size == element && self.target == Target::Avx512 => Some((self.address(route), true)),
+            _ => None,
+        }
+    }
+
+    fn operate(&mut self, id: Id, primitive: Primitive, (immediate, rounding): (Option<u8>, Rounding)) {
+        let (arguments, shape) = (&self.nodes[id as usize].arguments[..], primitive.shape());
+        let (&last, leading) = arguments.split_last().expect("an operation has an argument");
+        let tied = (shape == Shape::Tied).then(|| leading[0]);
+        let mut operands: SmallVec<[Operand; 6]> = SmallVec::new();
+        operands.extend(leading.iter().skip(tied.is_some().into()).map(|&argument| Operand::Register(self.fetch(argument))));
+        // Loading the tied value could change the registers of the address.
+        let is_foldable = rounding == Rounding::Nearest && tied.is_none_or(|tied| self.holder(tied).is_some());
+        match self.in_memory(last, if is_foldable { primitive.element() } else { 0 }) {
+            Some((memory, is_element)) => operands.extend([memory.into()].into_iter().chain(is_element.then_some(Operand::Broadcast))),
+            None => operands.push(match self.fetch(last) {
+                gate if is_mask(gate) && shape != Shape::Gate => Operand::Under(gate),
+                register if shape == Shape::HalfIn => self.half(register).into(),
+                register => register.into(),
+            }),
+        }
+        let result = match tied {
+            Some(tied) => self.take_over(id, tied),
+            None => {
+                self.release(arguments);
+                self.allocate(id)
+            }
+        };
+        operands.insert(0, if shape == Shape::HalfOut { self.half(result) } else { result }.into());
+        operands.extend(immediate.map(Operand::Byte));
+        operands.extend(match rounding {
+            Rounding::Nearest => None,
+            Rounding::Zero => Some(RoundingControl::RoundTowardZero),
+            Rounding::Down => Some(RoundingControl::RoundDown),
+            Rounding::Up => Some(RoundingControl::RoundUp),
+        }.map(Operand::Rounding));
+        self.code.emit(primitive.code(self.target).expect("the plan has only what the target has"), &operands);
+        if tied.is_some() {
+            self.release(arguments);
+        }
+    }
+
+    /// A register for `id` that holds the value of `tied`.
+    fn take_over(&mut self, id: Id, tied: Id) -> Register {
+        let holder = self.holder(tied);
+        if let Some(number) = holder.filter(|_| self.uses[tied as usize].len() == 1) {
+            self.holders[number] = Some(id);
+            return self.whole(number);
+        }
+        self.pinned |= holder.map_or(0, |number| 1 << number);
+        let result = self.allocate(id);
+        match holder {
+            Some(number) => emit!(self.code, (self.load_code()), result, self.whole(number)),
+            None => self.reload(tied, result),
+        }
+        result
+    }
+}

@@ -1,0 +1,174 @@
+//! The items of a block that work on scalars and on whole masks.
+
+use std::sync::Arc;
+
+use iced_x86::Code::{self, *};
+use iced_x86::Register::{self, AL, EAX, EDX, RAX, RDX, XMM0, YMM0, YMM1};
+use lanescope_ir::{Class, Sign};
+
+use super::assembler::Operand::{self, Long, Signed, Word};
+use super::assembler::{Label, STEPS, at, cell, emit, place};
+use super::memory::fixed_base;
+use super::{Encoder, lanes};
+use crate::frame::{Cell, DEADLINE};
+use crate::graph::Base;
+use crate::item::{Item, Scalar, ScalarOp, Snapshot};
+use crate::native::Request;
+use crate::request::{Addresses, Cache, Guard};
+
+impl Encoder<'_> {
+    pub(super) fn item(&mut self, item: Item) {
+        match item {
+            Item::Compute { op, is_wide, result, a, b } => {
+                self.compute(op, is_wide, a, b);
+                return self.put(result);
+            }
+            Item::Select { result, condition, then, otherwise } => {
+                self.fetch(RDX, then);
+                self.fetch(RAX, otherwise);
+                emit!(self.code, Cmp_rm32_imm32, cell(condition), Word(0));
+                emit!(self.code, Cmovne_r64_rm64, RAX, RDX);
+                return self.put(result);
+            }
+            Item::Load { result, route, size } => {
+                if let Base::Pointer(pointer) = route.base {
+                    emit!(self.code, Mov_r64_rm64, RAX, cell(pointer));
+                }
+                let (code, register) = match size {
+                    1 => (Movzx_r32_rm8, EAX),
+                    2 => (Movzx_r32_rm16, EAX),
+                    4 => (Mov_r32_rm32, EAX),
+                    _ => (Mov_r64_rm64, RAX),
+                };
+                emit!(self.code, (code), register, at(fixed_base(route.base).unwrap_or(RAX), route.offset));
+                return self.put(result);
+            }
+            Item::Limit { cell: value, limit, exit } => {
+                let exit = self.exit(exit);
+                emit!(self.code, Cmp_rm32_imm32, cell(value), Word(limit as u32));
+                return self.code.jump(Ja_rel32_64, exit);
+            }
+            Item::Guard(guard, exit) => self.guard(guard, exit),
+            Item::Handled(step, exit) => {
+                let exit = self.exit(exit);
+                self.ask(self.requests.len(), exit);
+                self.requests.push((Request::Handled(step), None));
+            }
+            Item::Deadline(exit) => {
+                let (exit, late) = (self.exit(exit), self.code.label());
+                emit!(self.code, Cmp_r64_rm64, STEPS, cell(DEADLINE));
+                self.code.jump(Jae_rel32_64, late);
+                self.ask_rarely(Request::Deadline, late, exit);
+            }
+            Item::NoneAt(block, exit) => {
+                let exit = self.exit(exit);
+                self.jump_if_any(block, exit);
+            }
+            Item::Spread { result, condition } => {
+                self.fetch(RAX, Scalar::Cell(condition));
+                emit!(self.code, Neg_rm32, EAX);
+                emit!(self.code, VEX_Vmovd_xmm_rm32, XMM0, EAX);
+                emit!(self.code, VEX_Vpbroadcastd_ymm_xmmm32, YMM0, XMM0);
+                emit!(self.code, VEX_Vmovdqa_ymmm256_ymm, cell(result), YMM0);
+            }
+            Item::CopyMask { result, source, under } => {
+                emit!(self.code, VEX_Vmovdqa_ymm_ymmm256, YMM0, place(source));
+                if let Some(under) = under {
+                    emit!(self.code, VEX_Vpxor_ymm_ymm_ymmm256, YMM0, YMM0, cell(result));
+                    emit!(self.code, VEX_Vpand_ymm_ymm_ymmm256, YMM0, YMM0, place(under));
+                    emit!(self.code, VEX_Vpxor_ymm_ymm_ymmm256, YMM0, YMM0, cell(result));
+                }
+                emit!(self.code, VEX_Vmovdqa_ymmm256_ymm, cell(result), YMM0);
+            }
+            Item::Loop { graph, chunks, skips } => lanes::encode(&mut self.code, &mut self.unit, &graph, chunks, skips),
+        }
+        self.latest = None;
+    }
+
+    /// Has the code at `start` make a request, and come back here.
+    fn ask_rarely(&mut self, request: Request, start: Label, exit: Label) {
+        self.requests.push((request, Some([start, self.code.here(), exit])));
+    }
+
+    fn fetch(&mut self, register: Register, value: Scalar) {
+        match value {
+            Scalar::Cell(source) if (register, self.latest) == (RAX, Some(source)) => {}
+            Scalar::Cell(source) => emit!(self.code, Mov_r64_rm64, register, cell(source)),
+            Scalar::Constant(value) => match i32::try_from(value as i64) {
+                Ok(small) => emit!(self.code, Mov_rm64_imm32, register, Signed(small)),
+                Err(_) => emit!(self.code, Mov_r64_imm64, register, Long(value)),
+            },
+        }
+    }
+
+    fn put(&mut self, result: Cell) {
+        emit!(self.code, Mov_rm64_r64, cell(result), RAX);
+        self.latest = Some(result);
+    }
+
+    /// Leaves the result in RAX.
+    fn compute(&mut self, op: ScalarOp, is_wide: bool, a: Scalar, b: Scalar) {
+        self.fetch(RAX, a);
+        if op == ScalarOp::SignExtend {
+            return emit!(self.code, Movsxd_r64_rm32, RAX, EAX);
+        } else if is_wide && (op, b) == (ScalarOp::Add, Scalar::Constant(0)) {
+            return;
+        }
+        let (value, other) = if is_wide { (RAX, RDX) } else { (EAX, EDX) };
+        let codes: [Code; 2] = match op {
+            ScalarOp::Add => [Add_r32_rm32, Add_r64_rm64],
+            ScalarOp::Mul => [Imul_r32_rm32, Imul_r64_rm64],
+            ScalarOp::And => [And_r32_rm32, And_r64_rm64],
+            ScalarOp::Or => [Or_r32_rm32, Or_r64_rm64],
+            ScalarOp::Xor => [Xor_r32_rm32, Xor_r64_rm64],
+            ScalarOp::Left => [Shl_rm32_imm8, Shl_rm64_imm8],
+            ScalarOp::Right(Sign::Unsigned) => [Shr_rm32_imm8, Shr_rm64_imm8],
+            ScalarOp::Right(Sign::Signed) => [Sar_rm32_imm8, Sar_rm64_imm8],
+            ScalarOp::Equal | ScalarOp::Less(_) | ScalarOp::SignExtend => [Cmp_r32_rm32, Cmp_r64_rm64],
+        };
+        let second: Operand = match (op, b) {
+            (ScalarOp::Left | ScalarOp::Right(_), Scalar::Constant(count)) => Operand::Byte(count as u8),
+            (_, Scalar::Cell(source)) => cell(source).into(),
+            _ => {
+                self.fetch(RDX, b);
+                other.into()
+            }
+        };
+        emit!(self.code, (codes[usize::from(is_wide)]), value, second);
+        let flag = match op {
+            ScalarOp::Equal => Sete_rm8,
+            ScalarOp::Less(Sign::Signed) => Setl_rm8,
+            ScalarOp::Less(Sign::Unsigned) => Setb_rm8,
+            _ => return,
+        };
+        emit!(self.code, (flag), AL);
+        emit!(self.code, Movzx_r32_rm8, EAX, AL);
+    }
+
+    fn guard(&mut self, guard: Guard, exit: Arc<Snapshot>) {
+        let (exit, miss, cache) = (self.exit(exit), self.code.label(), cell(guard.cache));
+        match guard.addresses {
+            Addresses::Linear { cell: base, .. } => {
+                let is_wide = guard.space.class() == Class::B64;
+                let base = base.map_or(Scalar::Constant(0), Scalar::Cell);
+                self.compute(ScalarOp::Add, is_wide, base, Scalar::Constant(guard.anchor));
+                if !is_wide {
+                    emit!(self.code, Movsxd_r64_rm32, RAX, EAX);
+                }
+                emit!(self.code, Test_rm32_imm32, EAX, Word(guard.alignment - 1));
+                self.code.jump(Jne_rel32_64, exit);
+                emit!(self.code, Add_r64_rm64, RAX, cache.plus(Cache::BIAS));
+                emit!(self.code, Cmp_r64_rm64, RAX, cache.plus(Cache::LIMIT));
+                self.code.jump(Jae_rel32_64, miss);
+                emit!(self.code, Add_r64_rm64, RAX, cache.plus(Cache::HOST));
+                emit!(self.code, Mov_rm64_r64, cache.plus(Cache::POINTER), RAX);
+            }
+            Addresses::Listed { failures, .. } => {
+                emit!(self.code, VEX_Vmovdqa_ymm_ymmm256, YMM1, cell(failures));
+                emit!(self.code, VEX_Vptest_ymm_ymmm256, YMM1, place(guard.lanes));
+                self.code.jump(Jne_rel32_64, miss);
+            }
+        }
+        self.ask_rarely(Request::Guard(guard), miss, exit);
+    }
+}
