@@ -65,13 +65,19 @@ impl Counter {
                 source: kernel.sources.resolve(position),
             };
             for block in &mut function.blocks {
-                let probe = |id: usize, operands, position| Step::new(Action::Probe { id: id as u32, guards: 0 }, &[], operands, position);
+                let probe = |id: usize, operands, position| {
+                    Step::new(Action::Probe { id: id as u32, guards: 0 }, &[], operands, position)
+                };
                 let (steps, run) = (std::mem::take(&mut block.body), sites.len());
                 let marks = steps.iter().filter(|step| step.action == MARK);
                 sites.push(Site { access: None, places: marks.map(|mark| place(mark.position)).collect() });
                 block.body.extend((!sites[run].places.is_empty()).then(|| probe(run, &[], block.end.position)));
                 for step in steps.iter().filter(|step| step.action != MARK) {
-                    if let Action::Load(access) | Action::Store(access) | Action::DeferredStore(access) | Action::Atomic(access, _) = step.action {
+                    if let Action::Load(access)
+                    | Action::Store(access)
+                    | Action::DeferredStore(access)
+                    | Action::Atomic(access, _) = step.action
+                    {
                         block.body.push(probe(sites.len(), &step.operands[..1], step.position));
                         sites.push(Site { access: Some(access), places: vec![place(step.position)] });
                     }
@@ -103,13 +109,16 @@ impl Observer for Counter {
         let (mut addresses, size) = ([0; LANES], u64::from(access.unit.size()));
         probe.read(0, &mut addresses);
         for warp in active.warps() {
-            let lanes = bits(active.0[warp]).map(|lane| (lane, specific(access.space, access.address(addresses[warp * WARP + lane]))));
+            let lanes = bits(active.0[warp])
+                .map(|lane| (lane, specific(access.space, access.address(addresses[warp * WARP + lane]))));
             let (mut global, mut shared) = (Vec::new(), Vec::new());
             for (lane, (space, address)) in lanes {
                 let is_constant = CONSTANT.contains(&address) || address.wrapping_sub(PARAMETER_WINDOW) < WINDOW_SIZE;
                 global.extend((space == Space::Global && !is_constant).then_some(address));
                 // A pass moves a word from each bank, so wider accesses take the warp in parts.
-                shared.extend((space == Space::Shared).then_some((lane * size.max(4) as usize / (4 * BANKS), address / 4)));
+                shared.extend(
+                    (space == Space::Shared).then_some((lane * size.max(4) as usize / (4 * BANKS), address / 4)),
+                );
             }
             *counts += request(global, size);
             counts.conflicts += conflicts(shared);

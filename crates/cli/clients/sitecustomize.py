@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import contextlib
 import functools
 import importlib.machinery
 import importlib.util
@@ -20,9 +21,27 @@ def give_numba_lines(dispatcher: Any) -> None:
 
     @functools.wraps(compile_cuda)
     def with_lines(*arguments: Any, **options: Any) -> Any:
-        return compile_cuda(*arguments, **{**options, "lineinfo": options.get("lineinfo") or not options.get("debug")})
+        if not options.get("debug"):
+            # Numba cannot describe every type that it can compile. A real error comes again below.
+            with contextlib.suppress(Exception):
+                return compile_cuda(*arguments, **{**options, "lineinfo": True})
+        return compile_cuda(*arguments, **options)
 
     dispatcher.compile_cuda = with_lines
+
+
+def match_nvrtc_flags(debuginfo: Any) -> None:
+    """LLVM links two modules only if a flag has the same behaviour in both, and NVRTC's is 1 where Numba's is 2."""
+    set_flags = debuginfo.DIBuilder._set_module_flags
+
+    def set_matching_flags(builder: Any) -> None:
+        set_flags(builder)
+        module, flags = builder.module, builder.module.get_named_metadata("llvm.module.flags")
+        flags.operands[:] = [flag for flag in flags.operands if flag.operands[1].string != "Debug Info Version"]
+        version = builder._const_int(builder.DEBUG_INFO_VERSION)
+        flags.add(module.add_metadata([builder._const_int(1), "Debug Info Version", version]))
+
+    debuginfo.DIBuilder._set_module_flags = set_matching_flags
 
 
 def turn_off_cupy_pool(cupy: Any) -> None:
@@ -44,6 +63,7 @@ def choose_tinygrad_device() -> None:
 BEFORE_IMPORT: dict[str, Callable[[], None]] = {"tinygrad": choose_tinygrad_device}
 AFTER_IMPORT: dict[str, Callable[[Any], None]] = {
     "numba.cuda.dispatcher": give_numba_lines,
+    "numba.cuda.debuginfo": match_nvrtc_flags,
     "cupy": turn_off_cupy_pool,
     "cuda.core.utils._cache_dir": move_cuda_core_cache,
 }
@@ -67,7 +87,10 @@ class Watcher:
 
             def execute_and_set_up(module: ModuleType) -> None:
                 execute(module)
-                AFTER_IMPORT[name](module)
+                try:
+                    AFTER_IMPORT[name](module)
+                except AttributeError as error:
+                    print(f"lanescope: warning: cannot set up this version of {name}: {error}", file=sys.stderr)
 
             spec.loader.exec_module = execute_and_set_up  # type: ignore[method-assign]
         return spec

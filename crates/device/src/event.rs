@@ -32,7 +32,10 @@ impl Event {
 
     /// An event that processes share: another's, or without a `ticket` a new one.
     pub fn shared(context: Arc<Context>, ticket: Option<Ticket>) -> Result<Self> {
-        Ok(Self { counters: Some(ticket.map_or_else(Counters::new, Counters::open)?.into()), ..Self::new(context, false) })
+        Ok(Self {
+            counters: Some(ticket.map_or_else(Counters::new, Counters::open)?.into()),
+            ..Self::new(context, false)
+        })
     }
 
     pub fn context(&self) -> &Arc<Context> {

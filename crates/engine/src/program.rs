@@ -106,11 +106,20 @@ impl Program {
         let target = simd.target().filter(|_| can_compile && kernel.functions[0].symbols.is_empty());
         Program {
             simd,
-            functions: kernel.functions.iter().zip(&slots).map(|(it, slots)| Function::compile(it, slots, simd)).collect(),
+            functions: kernel
+                .functions
+                .iter()
+                .zip(&slots)
+                .map(|(it, slots)| Function::compile(it, slots, simd))
+                .collect(),
             by_address: kernel.functions.iter().enumerate().skip(1).map(|(index, f)| (f.address, index)).collect(),
             calls_host: blocks().any(|block| matches!(block.end.action, Transfer::Call(Callee::Host(_)))),
             polls: kernel.polls(),
-            has_own_memory: kernel.functions[0].frame_size > 0 || has(|action| !matches!(action, Action::Compute(_) | Action::Store(_)) && !matches!(action, Action::Load(access) if !access.is_coherent())),
+            has_own_memory: kernel.functions[0].frame_size > 0
+                || has(|action| {
+                    !matches!(action, Action::Compute(_) | Action::Store(_))
+                        && !matches!(action, Action::Load(access) if !access.is_coherent())
+                }),
             versions: target.and_then(|target| {
                 Versions::new(kernel.functions.swap_remove(0), slots.swap_remove(0), target, jit == Jit::Always)
             }),

@@ -77,7 +77,8 @@ impl Versions {
         let steps = || function.blocks.iter().flat_map(|block| &block.body);
         let mut is_counted = vec![false; function.classes.len()];
         for step in steps() {
-            let is_float = |op| matches!(op, Op::Float { .. } | Op::Approx { .. } | Op::Compare { test: Test::Float(..), .. });
+            let is_float =
+                |op| matches!(op, Op::Float { .. } | Op::Approx { .. } | Op::Compare { test: Test::Float(..), .. });
             if matches!(step.action, Action::Compute(op) if !is_float(op)) {
                 step.operands.iter().for_each(|reg| is_counted[reg.index()] = true);
             }
@@ -86,7 +87,15 @@ impl Versions {
         let counts = function.inputs.iter().filter(|&&(reg, input)| is_counted[reg.index()] && can_vary(input));
         let (counts, steps) = (counts.map(|&(_, input)| input).collect(), steps().count() + function.blocks.len());
         let states = Mutex::default();
-        (steps <= MAX_STEPS).then_some(Versions { function, slots, target, is_eager, counts, steps: steps as u64, states })
+        (steps <= MAX_STEPS).then_some(Versions {
+            function,
+            slots,
+            target,
+            is_eager,
+            counts,
+            steps: steps as u64,
+            states,
+        })
     }
 
     fn general(key: &Key) -> Key {
@@ -96,7 +105,8 @@ impl Versions {
     /// The code that there is for `key`, and whether it is the best that there will be.
     pub fn find(&self, key: &Key) -> (Option<Version>, bool) {
         let states = self.states.lock();
-        let settled = |key: &Key| if let Some(State::Settled(code)) = states.get(key) { Some(code.clone()) } else { None };
+        let settled =
+            |key: &Key| if let Some(State::Settled(code)) = states.get(key) { Some(code.clone()) } else { None };
         settled(key).map_or_else(|| (settled(&Self::general(key)).flatten(), false), |code| (code, true))
     }
 
@@ -106,7 +116,8 @@ impl Versions {
         let (mut states, cost) = (self.states.lock(), groups * (FIXED_COST + STEP_COST * self.steps));
         let price = if SPENT.load(Relaxed) + cost < ALLOWANCE { 2 * cost } else { PATIENCE * cost };
         let is_varied = states.len() > FEW;
-        let special = (states.len() < MAX_VERSIONS || states.contains_key(key)).then(|| (key.clone(), if is_varied { 4 * price } else { price }));
+        let special = (states.len() < MAX_VERSIONS || states.contains_key(key))
+            .then(|| (key.clone(), if is_varied { 4 * price } else { price }));
         special.into_iter().chain(is_varied.then(|| (Self::general(key), price))).find_map(|(key, price)| {
             let state = states.entry(key.clone()).or_insert(State::Wanted(0));
             let State::Wanted(credit) = state else { return None };

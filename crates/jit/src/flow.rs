@@ -45,9 +45,8 @@ pub fn plan<'a>(setting: &'a Setting, host: &mut dyn Host) -> Unit<'a> {
         let (forms, end) = Planner::new(&mut unit, host, block).survey();
         unit.propagate(block, &forms, &end, &mut work);
     }
-    let plans = (0..unit.exit()).map(|block| {
-        unit.entries[block].is_some().then(|| Planner::new(&mut unit, host, block).finish())
-    });
+    let plans = (0..unit.exit())
+        .map(|block| unit.entries[block].is_some().then(|| Planner::new(&mut unit, host, block).finish()));
     unit.plans = plans.collect();
     unit
 }
@@ -71,7 +70,8 @@ impl<'a> Unit<'a> {
         };
         let inputs = function.inputs.iter().map(form).collect();
         let everyone = Mask::of(|lane| lane < setting.threads);
-        let unset = setting.slots.live_registers(BlockId(0)).iter().map(|&reg| (reg, Form::Affine(Affine::constant(0))));
+        let unset =
+            setting.slots.live_registers(BlockId(0)).iter().map(|&reg| (reg, Form::Affine(Affine::constant(0))));
         let mut entries = vec![None; function.blocks.len()];
         entries[0] = Some(Entry { forms: unset.collect(), lanes: everyone, is_exact: true, parked: BTreeSet::new() });
         Unit { setting, tables, layout, pool: Pool::default(), inputs, variables, everyone, entries, plans: Vec::new() }

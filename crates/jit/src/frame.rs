@@ -58,9 +58,9 @@ impl Layout {
     pub fn of(&mut self, owner: Owner) -> Cell {
         let size = match owner {
             Owner::Scalar(_) => 8,
-            Owner::Predicate(_) | Owner::Lanes(_) | Owner::Site(..) => MASK_SIZE,
+            Owner::Predicate(_) | Owner::Lanes(_) => MASK_SIZE,
             Owner::Slot(_, class) => home_size(class),
-            Owner::Spill(_) => LINE,
+            Owner::Site(..) | Owner::Spill(_) => LINE,
             Owner::Scratch => 3 * LINE,
         };
         *self.cells.entry(owner).or_insert_with(|| {
@@ -83,7 +83,9 @@ impl Layout {
 
     /// The cells that must be zero when the code starts afresh: those of lanes, and those of windows.
     pub fn bookkeeping(&self) -> [Vec<Cell>; 2] {
-        let cells = |is_wanted: fn(&Owner) -> bool| self.cells.iter().filter(|(owner, _)| is_wanted(owner)).map(|(_, &cell)| cell).collect();
+        let cells = |is_wanted: fn(&Owner) -> bool| {
+            self.cells.iter().filter(|(owner, _)| is_wanted(owner)).map(|(_, &cell)| cell).collect()
+        };
         [cells(|owner| matches!(owner, Owner::Lanes(_))), cells(|owner| matches!(owner, Owner::Site(..)))]
     }
 

@@ -75,7 +75,11 @@ impl Route {
 /// Sizes are those of one lane in memory. An argument in brackets may be missing.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub enum Kind {
-    Op { primitive: Primitive, immediate: Option<u8>, rounding: Rounding },
+    Op {
+        primitive: Primitive,
+        immediate: Option<u8>,
+        rounding: Rounding,
+    },
     /// Neighbouring elements, of the lanes of [a gate].
     Load(Route, u8),
     /// One element for all lanes.
@@ -83,19 +87,28 @@ pub enum Kind {
     /// A gate from the chunk's bits of a mask.
     Bits(Place),
     /// The elements at a vector of offsets, from lane `first` on. With [a gate], it looks for neighbours first.
-    Gather { route: Route, size: u8, first: u8 },
+    Gather {
+        route: Route,
+        size: u8,
+        first: u8,
+    },
     /// A value, to neighbouring elements, for the lanes of [a gate].
     Store(Route, u8),
     /// Takes offsets, a gate and a value's parts, and stores or adds those lane by lane.
-    Scatter { route: Route, size: u8, adds: bool },
+    Scatter {
+        route: Route,
+        size: u8,
+        adds: bool,
+    },
     /// A gate, to the chunk's bits of a mask.
     SetBits(Cell),
+    Prefetch(Route),
 }
 
 impl Kind {
     pub fn route(self) -> Option<Route> {
         match self {
-            Kind::Load(route, _) | Kind::Splat(route, _) | Kind::Store(route, _) => Some(route),
+            Kind::Load(route, _) | Kind::Splat(route, _) | Kind::Store(route, _) | Kind::Prefetch(route) => Some(route),
             Kind::Gather { route, .. } | Kind::Scatter { route, .. } => Some(route),
             Kind::Op { .. } | Kind::Bits(_) | Kind::SetBits(_) => None,
         }
@@ -110,7 +123,7 @@ pub struct Node {
 
 impl Node {
     pub fn has_effect(&self) -> bool {
-        matches!(self.kind, Kind::Store(..) | Kind::Scatter { .. } | Kind::SetBits(_))
+        matches!(self.kind, Kind::Store(..) | Kind::Scatter { .. } | Kind::SetBits(_) | Kind::Prefetch(_))
     }
 
     pub fn is_gate(&self) -> bool {
@@ -154,6 +167,28 @@ impl Graph {
     pub fn keep(&mut self, kind: Kind, value: Id) {
         self.nodes.push(Node { kind, arguments: [value][..].into() });
         self.is_raw.push(false);
+    }
+
+    /// The same for when every lane of a chunk is among the `active` ones, if that is any simpler.
+    pub fn unmasked(&self, active: Place) -> Option<Graph> {
+        let mut is_gate = vec![false; self.nodes.len()];
+        let mut graph = Graph { nodes: self.nodes.clone(), known: self.known.clone(), is_raw: Vec::new() };
+        for (id, Node { kind, arguments }) in graph.nodes.iter_mut().enumerate() {
+            let is_gated = arguments.last().is_some_and(|&last| is_gate[last as usize]);
+            match kind {
+                Kind::Bits(place) => is_gate[id] = *place == active,
+                Kind::Load(..) | Kind::Store(..) if is_gated => _ = arguments.pop(),
+                Kind::Op { primitive: primitive @ (Primitive::Blend32 | Primitive::Blend64), .. } if is_gated => {
+                    (*primitive, *arguments) = (Primitive::Copy, [arguments[1]][..].into());
+                }
+                // The gates of the parts of 64-bit lanes.
+                Kind::Op { primitive: Primitive::GateRight | Primitive::TakeHalf | Primitive::I32ToI64, .. } => {
+                    is_gate[id] = is_gated
+                }
+                _ => {}
+            }
+        }
+        (graph.nodes != self.nodes).then_some(graph)
     }
 
     /// The nodes that are needed, in the order of running, and without the leaves.

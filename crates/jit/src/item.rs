@@ -10,6 +10,7 @@ use crate::form::Form;
 use crate::frame::{Cell, Place};
 use crate::graph::{Graph, Route};
 use crate::request::{Guard, Handled};
+use crate::walk::Walk;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub enum Scalar {
@@ -20,6 +21,7 @@ pub enum Scalar {
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub enum ScalarOp {
     Add,
+    Sub,
     Mul,
     And,
     Or,
@@ -42,11 +44,30 @@ pub struct Snapshot {
 
 pub enum Item {
     /// A 32-bit result is zero-extended.
-    Compute { op: ScalarOp, is_wide: bool, result: Cell, a: Scalar, b: Scalar },
-    Select { result: Cell, condition: Cell, then: Scalar, otherwise: Scalar },
-    Load { result: Cell, route: Route, size: u8 },
+    Compute {
+        op: ScalarOp,
+        is_wide: bool,
+        result: Cell,
+        a: Scalar,
+        b: Scalar,
+    },
+    Select {
+        result: Cell,
+        condition: Cell,
+        then: Scalar,
+        otherwise: Scalar,
+    },
+    Load {
+        result: Cell,
+        route: Route,
+        size: u8,
+    },
     /// Leaves if the cell is greater than the limit.
-    Limit { cell: Cell, limit: u64, exit: Arc<Snapshot> },
+    Limit {
+        cell: Cell,
+        limit: u64,
+        exit: Arc<Snapshot>,
+    },
     Guard(Guard, Arc<Snapshot>),
     Handled(Handled, Arc<Snapshot>),
     /// Asks the host, if the deadline has passed.
@@ -54,11 +75,49 @@ pub enum Item {
     /// Leaves if any lanes are parked at this block.
     NoneAt(usize, Arc<Snapshot>),
     /// A uniform predicate as a mask.
-    Spread { result: Cell, condition: Cell },
+    Spread {
+        result: Cell,
+        condition: Cell,
+    },
     /// Of all lanes, or only those at `under`.
-    CopyMask { result: Cell, source: Place, under: Option<Place> },
-    /// It skips the chunks that have none of the lanes at `skips`.
-    Loop { graph: Graph, chunks: Range<usize>, skips: Option<Place> },
+    CopyMask {
+        result: Cell,
+        source: Place,
+        under: Option<Place>,
+    },
+    /// `And`, `Or` or `Xor`.
+    CombineMasks {
+        op: ScalarOp,
+        result: Cell,
+        a: Place,
+        b: Place,
+    },
+    /// Whether the first is less than the second. `each` finds out lane by lane, if their ranges do not tell.
+    Order {
+        result: Cell,
+        sides: [Span; 2],
+        sign: Sign,
+        is_wide: bool,
+        negate: bool,
+        each: Loop,
+    },
+    Loop(Loop),
+    /// The first if the lanes at one place are all those at the other.
+    Either([Place; 2], [Loop; 2]),
+    Walk(Walk, Arc<Snapshot>),
+}
+
+/// The least of the lanes' values, and how far the greatest is above it, unless that wraps round.
+pub struct Span {
+    pub least: Scalar,
+    pub spread: i32,
+}
+
+pub struct Loop {
+    pub graph: Graph,
+    pub chunks: Range<usize>,
+    /// It skips the chunks that have none of these lanes.
+    pub skips: Option<Place>,
 }
 
 /// Lanes that go on to a block. Past the last block, they exit.

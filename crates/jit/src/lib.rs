@@ -17,6 +17,7 @@ mod native;
 mod plan;
 mod primitive;
 mod request;
+mod walk;
 mod x86;
 
 use lanescope_ir::{Function, Input, Reg, Slots, Space};

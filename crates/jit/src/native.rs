@@ -25,7 +25,10 @@ pub struct Point(u32);
 pub enum Exit {
     Finished,
     /// All its threads have come to the barrier that ends `block`. The point is the one after that.
-    Barrier { block: usize, next: Point },
+    Barrier {
+        block: usize,
+        next: Point,
+    },
     Left(Point),
 }
 
@@ -160,7 +163,8 @@ impl Code {
     pub fn paths<'a>(&'a self, frame: &'a Frame, Point(stop): Point) -> Vec<Path<'a>> {
         let Notes { stops, starts, pool, tables, classes, .. } = &self.notes;
         let path = |snapshot: &Snapshot, lanes: Mask| {
-            let values = snapshot.forms.iter().map(|&(reg, form)| (reg, view(form, classes[reg.index()], frame, tables)));
+            let values =
+                snapshot.forms.iter().map(|&(reg, form)| (reg, view(form, classes[reg.index()], frame, tables)));
             Path { block: snapshot.block, step: snapshot.step, lanes, values: values.collect() }
         };
         let snapshot = &stops[stop as usize].snapshot;

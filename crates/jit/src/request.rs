@@ -20,6 +20,8 @@ pub struct Cache {
     host: u64,
     /// The host's address for the latest linear access.
     pointer: u64,
+    /// Where that is likely to be soon.
+    ahead: u64,
 }
 
 impl Cache {
@@ -27,6 +29,7 @@ impl Cache {
     pub const LIMIT: i32 = 8;
     pub const HOST: i32 = 16;
     pub const POINTER: i32 = 24;
+    pub const AHEAD: i32 = 32;
 }
 
 /// One check for all the accesses of a block through one address.
@@ -34,6 +37,7 @@ pub struct Guard {
     pub cache: Cell,
     pub space: Space,
     pub is_write: bool,
+    pub looks_ahead: bool,
     /// It is added to the address, and the sum must be a multiple of `alignment`.
     pub anchor: u64,
     pub alignment: u32,
@@ -58,21 +62,23 @@ impl Guard {
         let (first, last) = lanes.ends()?;
         let is_wide = self.space.class() == Class::B64;
         let anchored = |word: u64| match word.wrapping_add(self.anchor) {
- sum if is_wide => sum,
- sum => sum as i32 as u64,
-};
+            sum if is_wide => sum,
+            sum => sum as i32 as u64,
+        };
         let cache = match &self.addresses {
             Addresses::Linear { cell, table, range: (least, greatest), ascends } => {
                 let base = anchored(cell.map_or(0, |cell| *frame.at(cell)));
-                let (low, high) = if *ascends { (table.offsets[first], table.offsets[last]) } else { table.range(lanes) };
+                let (low, high) =
+                    if *ascends { (table.offsets[first], table.offsets[last]) } else { table.range(lanes) };
                 let window = host.window(self.space, base.wrapping_add_signed(low + near), self.is_write)?;
                 let distance = base.wrapping_sub(window.address);
                 let pointer = (window.start.expose_provenance() as u64).wrapping_add(distance);
-                (distance.wrapping_add_signed(low + near).checked_add((high + far - low - near) as u64)? <= window.size)
+                (distance.wrapping_add_signed(low + near).checked_add((high + far - low - near) as u64)?
+                    <= window.size)
                     .then_some(())?;
                 let bias = window.address.wrapping_neg().wrapping_add_signed(least + near);
                 let limit = (window.size + 1).saturating_sub((greatest + far - least - near) as u64);
-                Cache { bias, limit, host: pointer.wrapping_sub(base.wrapping_add(bias)), pointer }
+                Cache { bias, limit, host: pointer.wrapping_sub(base.wrapping_add(bias)), pointer, ahead: pointer }
             }
             &Addresses::Listed { home, .. } => {
                 let word = |lane: usize| match is_wide {
@@ -89,7 +95,7 @@ impl Guard {
                 let passes = |offset: u64| offset < limit && offset.is_multiple_of(self.alignment.into());
                 lanes.lanes().all(|lane| passes(anchored(word(lane)).wrapping_sub(lowest))).then_some(())?;
                 let host = (window.start.expose_provenance() as u64).wrapping_add(distance);
-                Cache { bias: self.anchor.wrapping_sub(lowest), limit, host, pointer: 0 }
+                Cache { bias: self.anchor.wrapping_sub(lowest), limit, host, pointer: 0, ahead: 0 }
             }
         };
         *frame.at_mut(self.cache) = cache;

@@ -49,7 +49,8 @@ impl Display for Statistics {
             }
             let rows = worst.into_iter().map(|(line, &counts)| row(line, counts));
             let rows: Vec<_> = [HEADINGS.map(String::from), row("all", total)].into_iter().chain(rows).collect();
-            let widths: [usize; 6] = std::array::from_fn(|column| rows.iter().map(|row| row[column].chars().count()).max().unwrap_or(0));
+            let widths: [usize; 6] =
+                std::array::from_fn(|column| rows.iter().map(|row| row[column].chars().count()).max().unwrap_or(0));
             for row in rows {
                 write!(f, "  {:1$}", row[0], widths[0])?;
                 row.iter().zip(widths).skip(1).try_for_each(|(cell, width)| write!(f, "  {cell:>width$}"))?;

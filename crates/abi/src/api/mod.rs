@@ -16,6 +16,7 @@ mod mapping;
 mod memory;
 mod module;
 mod node;
+mod object;
 mod peer;
 mod pool;
 mod registration;

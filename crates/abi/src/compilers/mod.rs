@@ -49,5 +49,7 @@ fn options(list: In<Text>, count: u32) -> Option<Vec<Text>> {
 }
 
 fn has_option(options: &[Text], names: &[&str]) -> bool {
-    options.iter().any(|option| option.get().is_ok_and(|option| names.contains(&option.trim_start_matches('-'))))
+    options.iter().any(|option| {
+        option.get().is_ok_and(|option| names.contains(&option.trim_start_matches('-').trim_end_matches("=true")))
+    })
 }

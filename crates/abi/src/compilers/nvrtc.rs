@@ -43,7 +43,8 @@ wrappers! {
     }
 
     fn nvrtcCompileProgram(program: Handle, count: u32, list: In<Text>) {
-        let lacks_lines = |it: &Vec<Text>| !has_option(it, &["G", "device-debug", "lineinfo", "generate-line-info"]);
+        const SETTLED: [&str; 4] = ["G", "device-debug", "lineinfo", "generate-line-info"];
+        let lacks_lines = |options: &Vec<Text>| !has_option(options, &SETTLED);
         let Some(mut options) = options(list, count).filter(lacks_lines) else {
             return real::nvrtcCompileProgram(program, count, list);
         };

@@ -37,8 +37,12 @@ impl Conditional {
         let conditions = graph.conditions.lock();
         let condition = conditions.iter().find(|it| it.handle() == condition).cloned().ok_or(Code::InvalidValue)?;
         // A body can use the handles of the graphs around it.
-        let body =
-            || Graph { nodes: Default::default(), conditions: Arc::clone(&graph.conditions), depth: graph.depth + 1 };
+        let body = || Graph {
+            nodes: Default::default(),
+            objects: Default::default(),
+            conditions: Arc::clone(&graph.conditions),
+            depth: graph.depth + 1,
+        };
         Ok(Conditional { condition, kind, bodies: (0..count).map(|_| GRAPHS.add(body())).collect() })
     }
 

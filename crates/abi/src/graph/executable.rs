@@ -6,7 +6,7 @@ use std::sync::Arc;
 use lanescope_device::{Code, Condition, Context, Event, Result, Stream};
 use parking_lot::Mutex;
 
-use super::{Graph, Node, Operation};
+use super::{Graph, Node, Operation, UserObject};
 use crate::handles::Handle;
 
 /// Further branches share these streams.
@@ -23,6 +23,7 @@ pub struct Executable {
     nesting: u32,
     /// Those that each launch resets. A body has none.
     conditions: Vec<Arc<Condition>>,
+    objects: Mutex<Vec<Arc<UserObject>>>,
 }
 
 struct Step {
@@ -64,6 +65,10 @@ fn sorted(graph: &Graph, context: &Arc<Context>) -> Result<Vec<(Handle, Operatio
     if order.len() == nodes.len() { Ok(order) } else { Err(Code::InvalidValue.because("the graph has a cycle")) }
 }
 
+fn objects_of(graph: &Graph) -> Vec<Arc<UserObject>> {
+    graph.objects.lock().values().map(|(object, _)| Arc::clone(object)).collect()
+}
+
 fn nesting_of(operation: &Operation) -> u32 {
     match operation {
         Operation::Child(child) => child.nesting + 1,
@@ -100,6 +105,7 @@ impl Executable {
             baton: Event::new(Arc::clone(context), false),
             nesting,
             conditions,
+            objects: objects_of(graph).into(),
         })
     }
 
@@ -151,6 +157,7 @@ impl Executable {
             }
         }
         steps.iter_mut().zip(newer).for_each(|(step, (_, operation, _))| step.operation = operation);
+        *self.objects.lock() = objects_of(graph);
         Ok(None)
     }
 }

@@ -11,12 +11,13 @@ use std::sync::Arc;
 
 pub use conditional::{Choice, Conditional};
 pub use executable::Executable;
-use lanescope_device::{Code, Condition, Result};
+use lanescope_device::{Code, Condition, Device, Result};
 pub use operation::{Launch, Operation, call_back};
 use parking_lot::Mutex;
 pub use reservation::{Reservation, release, reserved_bytes};
 
 use crate::handles::{Handle, Table};
+use crate::pointers::UserData;
 
 pub static GRAPHS: Table<Graph> = Table::new(Code::InvalidValue);
 /// The graph of each node.
@@ -30,6 +31,23 @@ pub struct Graph {
     pub conditions: Arc<Mutex<Vec<Arc<Condition>>>>,
     /// How many conditional nodes are around it.
     pub depth: u32,
+    /// Each with the number of its references.
+    pub objects: Mutex<BTreeMap<Handle, (Arc<UserObject>, u64)>>,
+}
+
+/// Something of the program's, which it destroys when nothing refers to it.
+pub struct UserObject {
+    pub device: &'static Device,
+    pub destroy: extern "C" fn(UserData),
+    pub data: UserData,
+}
+
+impl Drop for UserObject {
+    /// Launches of a graph that held it may still be queued.
+    fn drop(&mut self) {
+        self.device.drain();
+        (self.destroy)(self.data);
+    }
 }
 
 #[derive(Clone)]
@@ -68,6 +86,7 @@ pub fn duplicate(graph: Handle) -> Result<Handle> {
     if originals.values().any(|node| matches!(node.operation, Operation::Conditional(_))) {
         return Err(Code::NotSupported.because("a graph with conditional nodes cannot be cloned"));
     }
+    *clone.objects.lock() = GRAPHS.get(graph)?.objects.lock().clone();
     let handle = GRAPHS.add(Arc::clone(&clone));
     let renamed: BTreeMap<Handle, Handle> = originals.keys().map(|&original| (original, OWNERS.add(handle))).collect();
     clone.nodes.lock().extend(originals.into_iter().map(|(original, node)| {

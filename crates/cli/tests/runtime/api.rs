@@ -35,6 +35,7 @@ scenarios! {
     "graphs.cu" [] pools [],
     "graphs.cu" [] conditions ["cannot be cloned", "0x40 is not a conditional handle"],
     "graphs.cu" [] stream_hints [],
+    "graphs.cu" [] user_objects [],
     "mappings.cu" [] virtual_memory ["granularity", "mapped already", "still mapped", "which has been freed"],
     "mappings.cu" [] two_processes ["cannot open its own handle"],
     "graphs.cu" [] cooperative ["it is cooperative and has 513 blocks, and only 512 fit at once"],

@@ -56,7 +56,10 @@ impl Global {
 
     /// The allocation that holds `address`, if it is at hand.
     pub fn cached(&self, address: u64) -> Option<Arc<Allocation>> {
-        self.cached.iter().find(|entry| address.wrapping_sub(entry.address) < entry.size).map(|it| Arc::clone(&it.allocation))
+        self.cached
+            .iter()
+            .find(|entry| address.wrapping_sub(entry.address) < entry.size)
+            .map(|it| Arc::clone(&it.allocation))
     }
 
     pub(super) fn window(&mut self, address: u64) -> Option<Window<'_>> {

@@ -72,7 +72,8 @@ impl Cluster {
     /// Puts all threads at the start of the cluster in place `sequence`, and leaves their memory as it is.
     #[inline]
     pub fn rewind(&mut self, job: &Job, tools: &mut Tools, sequence: u64) {
-        let (number, Neighbours { numbers, departed, .. }) = (job.cluster_in_turn(sequence), &mut self.commons.neighbours);
+        let (number, Neighbours { numbers, departed, .. }) =
+            (job.cluster_in_turn(sequence), &mut self.commons.neighbours);
         (self.sequence, self.turn, self.is_spinning, self.timeouts, *departed) = (sequence, 0, false, (0, 0), 0);
         self.commons.copies = Copies::default();
         for (rank, block) in self.blocks.iter_mut().enumerate() {

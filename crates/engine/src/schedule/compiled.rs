@@ -78,7 +78,8 @@ pub(super) fn compile(isa: impl Isa, job: &Job, key: Key, cluster: &mut Cluster,
             shared_size: cluster.commons.neighbours.shared[0].len() as u32,
             input: &input,
         };
-        let mut host = Understudy { isa, job, tools, cluster, group: first as usize / LANES, held: &mut Vec::new(), surveys: 0 };
+        let mut host =
+            Understudy { isa, job, tools, cluster, group: first as usize / LANES, held: &mut Vec::new(), surveys: 0 };
         jit::compile(&setting, &mut host, versions.is_eager)
     };
     let version: Option<Version> = (0..job.threads).step_by(LANES).map(group).collect();
@@ -108,7 +109,14 @@ impl Runner {
 
     /// Runs some of `blocks`, the first of which `cluster` has just started. It gives the steps that they have run, and
     /// whether the last has finished. That one is the cluster's then.
-    pub fn run(&mut self, isa: impl Isa, job: &Job, (cluster, tools): (&mut Cluster, &mut Tools), blocks: Range<u64>, surveys: u64) -> (u64, bool) {
+    pub fn run(
+        &mut self,
+        isa: impl Isa,
+        job: &Job,
+        (cluster, tools): (&mut Cluster, &mut Tools),
+        blocks: Range<u64>,
+        surveys: u64,
+    ) -> (u64, bool) {
         let (shared, frees) = (cluster.commons.neighbours.shared[0].window(0).start, job.launch.memory.frees());
         if (self.shared, self.frees) != (shared, frees) {
             (self.shared, self.frees) = (shared, frees);
@@ -138,12 +146,20 @@ impl Runner {
     }
 
     #[inline(always)]
-    fn run_block(&mut self, isa: impl Isa, job: &Job, (cluster, tools): (&mut Cluster, &mut Tools), surveys: u64) -> bool {
+    fn run_block(
+        &mut self,
+        isa: impl Isa,
+        job: &Job,
+        (cluster, tools): (&mut Cluster, &mut Tools),
+        surveys: u64,
+    ) -> bool {
         self.stages.fill(Stage::Fresh);
         let mut host = Understudy { isa, job, tools, cluster, group: 0, held: &mut self.held, surveys };
         loop {
             let mut is_waiting = false;
-            for (group, ((code, frame), stage)) in self.version.iter().zip(&mut self.frames).zip(&mut self.stages).enumerate() {
+            for (group, ((code, frame), stage)) in
+                self.version.iter().zip(&mut self.frames).zip(&mut self.stages).enumerate()
+            {
                 let from = match *stage {
                     Stage::Fresh => None,
                     Stage::Released(point) => Some(point),

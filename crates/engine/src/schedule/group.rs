@@ -219,7 +219,11 @@ impl Group {
                             this.pause(frame, block, lanes);
                             return Ok(Stop::Paused);
                         }
-                        (frame, (block, 0), if this.seed.is_some() { this.single_out(frame, block, lanes) } else { lanes })
+                        (
+                            frame,
+                            (block, 0),
+                            if this.seed.is_some() { this.single_out(frame, block, lanes) } else { lanes },
+                        )
                     };
                     let (Halt { block, cause }, lanes) = this.run_frame(isa, around, frame, start, lanes);
                     let (step, outcome) = match cause {
@@ -326,7 +330,13 @@ impl Group {
 
     /// The kernel's frame, for a step whose results no other lane needs.
     #[inline(always)]
-    pub(super) fn lend<'a>(&'a mut self, job: &'a Job, tools: &'a mut Tools, commons: &'a mut Commons, lanes: Mask) -> Context<'a> {
+    pub(super) fn lend<'a>(
+        &'a mut self,
+        job: &'a Job,
+        tools: &'a mut Tools,
+        commons: &'a mut Commons,
+        lanes: Mask,
+    ) -> Context<'a> {
         self.frames[0].protected.clear();
         self.context(job, tools, (&commons.neighbours, 0, &mut commons.copies), 0, lanes).0
     }

@@ -72,7 +72,11 @@ impl<I: Isa> jit::Host for Understudy<'_, I> {
         let input = kernel.inputs.binary_search_by_key(&slot, |(Slot(slot), _)| *slot as usize);
         if input.ok().is_none_or(|index| matches!(kernel.inputs[index].1, Input::BlockIndex(_))) {
             let (frame, buffers) = (&mut self.cluster.blocks[0].groups[self.group].frames[0], &mut self.tools.buffers);
-            self.isa.outline(frame, #[inline(always)] |frame| frame.reset(slot, value_of(view, class, buffers), buffers));
+            self.isa.outline(
+                frame,
+                #[inline(always)]
+                |frame| frame.reset(slot, value_of(view, class, buffers), buffers),
+            );
         }
     }
 
@@ -96,7 +100,9 @@ impl<I: Isa> jit::Host for Understudy<'_, I> {
         self.with_context(Mask(active.0), |context| {
             let is_done = match (block.steps.get(step), &block.transfer) {
                 (Some(step), _) => step.handler.run(context, step).is_ok(),
-                (None, &Transfer::Collective(op)) => collective::run_converged(isa, &mut context.registers, op, block, &Mask(alive.0)),
+                (None, &Transfer::Collective(op)) => {
+                    collective::run_converged(isa, &mut context.registers, op, block, &Mask(alive.0))
+                }
                 _ => false,
             };
             // The code may run the loads that these were read for.
@@ -121,7 +127,8 @@ impl<I: Isa> jit::Host for Understudy<'_, I> {
     }
 
     fn may_go_on(&mut self, steps: u64) -> bool {
-        let (control, has_polled) = (&self.job.launch.control, self.with_context(Mask::NONE, |context| context.pace.polled));
+        let (control, has_polled) =
+            (&self.job.launch.control, self.with_context(Mask::NONE, |context| context.pace.polled));
         let is_wanted = control.is_cancelled() || control.surveys() != self.surveys || self.job.has_failed();
         !has_polled && !is_wanted && steps < LONGEST_RUN
     }

@@ -146,7 +146,8 @@ impl Worker<'_> {
                 self.runner = job.version.lock().clone().map(|version| Runner::new(job, version));
             }
             if let Some(runner) = &mut self.runner {
-                let (steps, has_finished) = runner.run(isa, job, (cluster, &mut self.tools), first..run.end, self.surveys);
+                let (steps, has_finished) =
+                    runner.run(isa, job, (cluster, &mut self.tools), first..run.end, self.surveys);
                 (self.steps, is_done) = (self.steps + steps, has_finished);
                 self.finished += cluster.sequence() - first;
             }
@@ -234,7 +235,8 @@ fn upgrade(isa: impl Isa, job: &Job, (cluster, tools): (&mut Cluster, &mut Tools
     let expected = if versions.is_eager { u64::MAX } else { (steps / finished.max(1)).saturating_mul(job.clusters) };
     let before = job.credited.fetch_update(Relaxed, Relaxed, |before| (expected / 2 > before).then_some(expected));
     let groups = cluster.blocks[0].groups.len() as u64;
-    let Some(key) = before.ok().and_then(|before| versions.credit(&job.key(versions), groups, expected - before)) else {
+    let Some(key) = before.ok().and_then(|before| versions.credit(&job.key(versions), groups, expected - before))
+    else {
         return;
     };
     if let Some(version) = compiled::compile(isa, job, key, cluster, tools) {

@@ -4,15 +4,18 @@ use fastrand::Rng;
 use lanescope_ir::Class::{self, B32, B64, Predicate};
 use lanescope_ir::address::SHARED_WINDOW;
 use lanescope_ir::{
-    Access, Action, AtomicOp, BlockId, Builder, Callee, Collective, Input, IntOp, Kernel, Op, Reg, Scope, Sign, Space,
-    Strength, Test, Transfer, Unit,
+    Access, Action, AtomicOp, BlockId, Builder, Callee, Collective, FloatOp, Format, Input, IntOp, Kernel, Op, Reg,
+    Rounding, Scope, Sign, Space, Strength, Test, Transfer, Unit,
 };
 
 use crate::operations::{self, interesting, pick};
 
 pub const ARRAY_SIZE: u64 = 1 << 16;
 const FRAME_SIZE: u32 = 64;
-const VARIABLES: [Class; 20] = [B32, B32, B32, B32, B32, B32, B32, B32, B32, B32, B32, B64, B64, B64, B64, B64, Predicate, Predicate, Predicate, Predicate];
+const VARIABLES: [Class; 20] = [
+    B32, B32, B32, B32, B32, B32, B32, B32, B32, B32, B32, B64, B64, B64, B64, B64, Predicate, Predicate, Predicate,
+    Predicate,
+];
 pub const RESULTS_SIZE: u64 = 8 * 2048 * VARIABLES.len() as u64;
 
 struct Generator {
@@ -148,12 +151,25 @@ impl Generator {
 
     fn element(&mut self, array: u32, index: Reg, unit: Unit) -> Reg {
         let (size, start) = (self.code.constant(unit.size().into(), B32), self.parameter(array, B64));
-        self.code.compute(Op::WideMulAdd(pick(&mut self.random, &[Sign::Signed, Sign::Unsigned])), &[index, size, start])
+        self.code
+            .compute(Op::WideMulAdd(pick(&mut self.random, &[Sign::Signed, Sign::Unsigned])), &[index, size, start])
     }
 
     fn accesses(&mut self) {
-        let units = [Unit::B8, Unit::B16, Unit::B32, Unit::B32, Unit::B32, Unit::B32, Unit::B64, Unit::B32x2, Unit::B32x4, Unit::B64x2];
-        let spaces = [Space::Global, Space::Global, Space::Global, Space::Shared, Space::Shared, Space::Generic, Space::Local];
+        let units = [
+            Unit::B8,
+            Unit::B16,
+            Unit::B32,
+            Unit::B32,
+            Unit::B32,
+            Unit::B32,
+            Unit::B64,
+            Unit::B32x2,
+            Unit::B32x4,
+            Unit::B64x2,
+        ];
+        let spaces =
+            [Space::Global, Space::Global, Space::Global, Space::Shared, Space::Shared, Space::Generic, Space::Local];
         let (unit, space, mut index) = (pick(&mut self.random, &units), pick(&mut self.random, &spaces), self.index());
         if space == Space::Local {
             index = if self.one_in(4) { index } else { self.uniform() };
@@ -161,7 +177,9 @@ impl Generator {
         } else if self.one_in(8) {
             // The lanes that it takes below the start are kept out.
             let (distance, inside, after) = (self.uniform(), self.code.new_block(), self.code.new_block());
-            let is_below = self.code.compute(Op::Compare { test: Test::Less(B32, Sign::Signed), negate: false }, &[index, distance]);
+            let is_below = self
+                .code
+                .compute(Op::Compare { test: Test::Less(B32, Sign::Signed), negate: false }, &[index, distance]);
             self.code.end(Transfer::Branch, &[is_below], &[after, inside]);
             self.code.switch_to(inside);
             index = self.code.int(IntOp::Sub, &[index, distance]);
@@ -220,6 +238,7 @@ impl Generator {
                     self.code.suspend(Transfer::Barrier { wait: true, aligned: false }, &[], &[zero, zero]);
                 }
                 40..44 if depth == 0 || self.one_in(4) => self.collective(),
+                48..51 => self.row(),
                 44..47 => self.escape(),
                 47 if self.one_in(3) => {
                     let result = self.variable(B32);
@@ -233,6 +252,51 @@ impl Generator {
                 }
             }
         }
+    }
+
+    /// Each lane reads along a row of its own.
+    fn row(&mut self) {
+        let (unit, variable, top, after) = (
+            pick(&mut self.random, &[Unit::B8, Unit::B32, Unit::B32, Unit::B64]),
+            self.variable(B32),
+            self.code.new_block(),
+            self.code.new_block(),
+        );
+        let (first, left) =
+            (self.code.int_with(IntOp::And, variable, 1023), self.code.int_with(IntOp::And, variable, 7));
+        let (pointer, class) = (self.element(0, first, unit), unit.registers().0);
+        self.code.end(Transfer::Jump, &[], &[top]);
+        self.code.switch_to(top);
+        for _ in 0..self.random.u8(1..4) {
+            let offset =
+                if self.one_in(30) { pick(&mut self.random, &[-8, 2, 62_000]) } else { 8 * self.random.i64(0..3) };
+            let mut value = self.code.produce(Action::Load(access(Space::Global, unit, offset)), class, &[pointer]);
+            if unit == Unit::B8 {
+                let address = self.element(0, value, Unit::B32);
+                value = self.code.produce(Action::Load(access(Space::Global, Unit::B32, 0)), B32, &[address]);
+            }
+            let (format, sum) = (if class == B64 { Format::F64 } else { Format::F32 }, self.variable(class));
+            let float = |op| Op::Float { op, format, rounding: Rounding::Nearest, flush: false };
+            let (op, count) = pick(
+                &mut self.random,
+                &[
+                    (float(FloatOp::MulAdd), 3),
+                    (float(FloatOp::Sub), 2),
+                    (Op::Int(IntOp::Sub, class), 2),
+                    (Op::Int(IntOp::MulAdd, class), 3),
+                ],
+            );
+            let mut operands = [value, sum, self.variable(class)];
+            self.random.shuffle(&mut operands[..count]);
+            self.code.push(Action::Compute(op), &[sum], &operands[..count]);
+        }
+        let [stride, one, zero] = [(8, B64), (1, B32), (0, B32)].map(|(value, class)| self.code.constant(value, class));
+        self.code.push(Action::Compute(Op::Int(IntOp::Add, B64)), &[pointer], &[pointer, stride]);
+        self.code.push(Action::Compute(Op::Int(IntOp::Sub, B32)), &[left], &[left, one]);
+        let negate = self.random.bool();
+        let test = self.code.compute(Op::Compare { test: Test::Less(B32, Sign::Signed), negate }, &[left, zero]);
+        self.code.end(Transfer::Branch, &[test], &if negate { [top, after] } else { [after, top] });
+        self.code.switch_to(after);
     }
 
     fn collective(&mut self) {
@@ -265,7 +329,8 @@ impl Generator {
 
     fn repetition(&mut self, depth: u32) {
         let (counter, rounds) = (self.code.register(B32), if self.one_in(2) { self.uniform() } else { self.index() });
-        let (rounds, [top, after]) = (self.code.int_with(IntOp::And, rounds, 3), [(); 2].map(|()| self.code.new_block()));
+        let (rounds, [top, after]) =
+            (self.code.int_with(IntOp::And, rounds, 3), [(); 2].map(|()| self.code.new_block()));
         self.code.assign(counter, rounds);
         self.code.end(Transfer::Jump, &[], &[top]);
         self.code.switch_to(top);
@@ -275,7 +340,8 @@ impl Generator {
         self.loops.pop();
         let (less, zero) = (self.code.int_with(IntOp::Sub, counter, 1), self.code.constant(0, B32));
         self.code.assign(counter, less);
-        let is_done = self.code.compute(Op::Compare { test: Test::Less(B32, Sign::Signed), negate: false }, &[counter, zero]);
+        let is_done =
+            self.code.compute(Op::Compare { test: Test::Less(B32, Sign::Signed), negate: false }, &[counter, zero]);
         self.code.end(Transfer::Branch, &[is_done], &[after, top]);
         self.code.switch_to(after);
     }

@@ -24,7 +24,8 @@ impl Host for Silent {
 
 fn run(seed: u64, simd: Simd, jit: Jit) -> (Option<Box<Fault>>, [Vec<u8>; 2]) {
     let mut random = fastrand::Rng::with_seed(seed);
-    let blocks = [[256, 1, 1], [256, 1, 1], [16, 16, 1], [32, 4, 1], [64, 1, 1], [100, 1, 1], [7, 5, 3], [1, 1, 1], [600, 1, 1]];
+    let blocks =
+        [[256, 1, 1], [256, 1, 1], [16, 16, 1], [32, 4, 1], [64, 1, 1], [100, 1, 1], [7, 5, 3], [1, 1, 1], [600, 1, 1]];
     let (block, memory) = (blocks[random.usize(..blocks.len())], Arc::new(Memory::new(1 << 30)));
     let [array, results] = [ARRAY_SIZE, RESULTS_SIZE].map(|size| memory.allocate(size, Kind::Device, None).unwrap());
     let words = (0..ARRAY_SIZE / 8).flat_map(|_| operations::interesting(&mut random).to_le_bytes());
@@ -64,7 +65,10 @@ fn compiled_kernels_agree_with_the_interpreter() {
     let (mut faults, mut wrong) = (0, Vec::new());
     for seed in seeds() {
         let (fault, contents) = run(seed, Simd::best(), Jit::Never);
-        assert!(!matches!(fault.as_deref(), Some(Fault { kind: FaultKind::Internal(_), .. })), "seed {seed}: {fault:?}");
+        assert!(
+            !matches!(fault.as_deref(), Some(Fault { kind: FaultKind::Internal(_), .. })),
+            "seed {seed}: {fault:?}"
+        );
         faults += u64::from(fault.is_some());
         for simd in Simd::available().into_iter().filter(|simd| simd.to_string() != "portable") {
             let (other_fault, others) = run(seed, simd, Jit::Always);
@@ -72,7 +76,10 @@ fn compiled_kernels_agree_with_the_interpreter() {
             if other_fault != fault {
                 wrong.push(format!("seed {seed} with {simd}: {other_fault:?}, not {fault:?}"));
             } else if others != contents {
-                wrong.push(format!("seed {seed} with {simd}: at {:?}", others.iter().zip(&contents).map(differs).collect::<Vec<_>>()));
+                wrong.push(format!(
+                    "seed {seed} with {simd}: at {:?}",
+                    others.iter().zip(&contents).map(differs).collect::<Vec<_>>()
+                ));
             }
         }
     }

@@ -10,13 +10,20 @@ pub fn pick<T: Copy>(random: &mut Rng, choices: &[T]) -> T {
 
 pub fn interesting(random: &mut Rng) -> u64 {
     let word = |random: &mut Rng| match random.u8(..6) {
-        0 => pick(random, &[0, 1, 1 << 31, u32::MAX, u32::MAX >> 1, 0x7f80_0000, 0xff80_0000, 0x7f80_0001, 0x4f00_0000, 0x7ff0_0000]),
+        0 => pick(
+            random,
+            &[0, 1, 1 << 31, u32::MAX, u32::MAX >> 1, 0x7f80_0000, 0xff80_0000, 0x7f80_0001, 0x4f00_0000, 0x7ff0_0000],
+        ),
         1 => random.u32(..70),
         2 => 1 << random.u32(..32),
         3 => random.u32(..),
         _ => (200.0 * random.f32() - 100.0).to_bits(),
     };
-    if random.u8(..4) == 0 { (1e10 * (random.f64() - 0.5)).to_bits() } else { u64::from(word(random)) << 32 | u64::from(word(random)) }
+    if random.u8(..4) == 0 {
+        (1e10 * (random.f64() - 0.5)).to_bits()
+    } else {
+        u64::from(word(random)) << 32 | u64::from(word(random))
+    }
 }
 
 /// With the classes of its operands.
@@ -24,13 +31,23 @@ pub fn any(random: &mut Rng) -> (Op, Vec<Class>) {
     let (class, sign) = (pick(random, &[B32, B32, B64]), pick(random, &[Sign::Signed, Sign::Unsigned]));
     let formats = [Format::F32, Format::F32, Format::F32, Format::F64, Format::F64, Format::F16, Format::Bf16];
     let (format, other) = (pick(random, &formats), pick(random, &formats));
-    let roundings = [Rounding::Nearest, Rounding::Nearest, Rounding::Nearest, Rounding::Zero, Rounding::Down, Rounding::Up];
+    let roundings =
+        [Rounding::Nearest, Rounding::Nearest, Rounding::Nearest, Rounding::Zero, Rounding::Down, Rounding::Up];
     let (rounding, flush, negate) = (pick(random, &roundings), random.u8(..4) == 0, random.bool());
     let int = |op, operands: &[Class]| (Op::Int(op, class), operands.to_vec());
     let float = |op, count| (Op::Float { op, format, rounding, flush }, vec![format.class(); count]);
     match random.u8(..30) {
-        0..5 => int(pick(random, &[IntOp::Add, IntOp::Add, IntOp::Sub, IntOp::Mul, IntOp::And, IntOp::Or, IntOp::Xor]), &[class; 2]),
-        5 => int(pick(random, &[IntOp::MulHigh(sign), IntOp::Div(sign), IntOp::Rem(sign), IntOp::Min(sign), IntOp::Max(sign)]), &[class; 2]),
+        0..5 => int(
+            pick(random, &[IntOp::Add, IntOp::Add, IntOp::Sub, IntOp::Mul, IntOp::And, IntOp::Or, IntOp::Xor]),
+            &[class; 2],
+        ),
+        5 => int(
+            pick(
+                random,
+                &[IntOp::MulHigh(sign), IntOp::Div(sign), IntOp::Rem(sign), IntOp::Min(sign), IntOp::Max(sign)],
+            ),
+            &[class; 2],
+        ),
         6 | 7 => int(pick(random, &[IntOp::ShiftLeft, IntOp::ShiftRight(sign)]), &[class, B32]),
         8 => int(IntOp::MulAdd, &[class; 3]),
         9 => int(pick(random, &[IntOp::Abs, IntOp::LeadingZeros, IntOp::CountOnes]), &[class]),
@@ -42,9 +59,16 @@ pub fn any(random: &mut Rng) -> (Op, Vec<Class>) {
         12 => (Op::WideMulAdd(sign), vec![B32, B32, B64]),
         13 if flush => (Op::Concatenate, vec![B32; 2]),
         13 => (pick(random, &[Op::LowWord, Op::HighWord]), vec![B64]),
-        14..17 => (Op::Compare { test: pick(random, &[Test::Equal(class), Test::Less(class, sign), Test::Less(class, sign)]), negate }, vec![class; 2]),
+        14..17 => (
+            Op::Compare {
+                test: pick(random, &[Test::Equal(class), Test::Less(class, sign), Test::Less(class, sign)]),
+                negate,
+            },
+            vec![class; 2],
+        ),
         17 => {
-            let tests = [FloatTest::Less, FloatTest::LessOrEqual, FloatTest::Equal, FloatTest::Unequal, FloatTest::Ordered];
+            let tests =
+                [FloatTest::Less, FloatTest::LessOrEqual, FloatTest::Equal, FloatTest::Unequal, FloatTest::Ordered];
             (Op::Compare { test: Test::Float(pick(random, &tests), format), negate }, vec![format.class(); 2])
         }
         18 => (Op::Int(pick(random, &[IntOp::And, IntOp::Or, IntOp::Xor]), Predicate), vec![Predicate; 2]),
@@ -52,11 +76,17 @@ pub fn any(random: &mut Rng) -> (Op, Vec<Class>) {
             let class = if flush { Predicate } else { class };
             if negate { (Op::Move(class), vec![class]) } else { (Op::Select(class), vec![class, class, Predicate]) }
         }
-        22 | 23 => float(pick(random, &[FloatOp::Add, FloatOp::Sub, FloatOp::Mul, FloatOp::Div, FloatOp::Min, FloatOp::Max]), 2),
+        22 | 23 => float(
+            pick(random, &[FloatOp::Add, FloatOp::Sub, FloatOp::Mul, FloatOp::Div, FloatOp::Min, FloatOp::Max]),
+            2,
+        ),
         24 => float(FloatOp::MulAdd, 3),
         25 => float(pick(random, &[FloatOp::Sqrt, FloatOp::Integral, FloatOp::Flush, FloatOp::Saturate]), 1),
         26 if negate => (Op::Approx { op: ApproxOp::Div, flush }, vec![B32; 2]),
-        26 => (Op::Approx { op: pick(random, &[ApproxOp::Exp2, ApproxOp::Rsqrt, ApproxOp::Sin, ApproxOp::Log2]), flush }, vec![B32]),
+        26 => (
+            Op::Approx { op: pick(random, &[ApproxOp::Exp2, ApproxOp::Rsqrt, ApproxOp::Sin, ApproxOp::Log2]), flush },
+            vec![B32],
+        ),
         27 => (Op::FloatToFloat { from: format, to: other, rounding }, vec![format.class()]),
         28 => (Op::IntToFloat { from: class, sign, to: format, rounding }, vec![class]),
         _ => (Op::FloatToInt { from: format, to: class, sign }, vec![format.class()]),

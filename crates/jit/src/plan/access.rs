@@ -46,18 +46,26 @@ impl Planner<'_, '_> {
             Action::Load(_) if !access.is_coherent() => Verb::Read,
             Action::Store(_) if !access.is_coherent() => Verb::Write,
             // Only this host thread sees the block's memory.
-            Action::Atomic(Access { space: Space::Shared, unit: Unit::B32, .. }, AtomicOp::Add) if step.results.is_empty() => Verb::Add,
+            Action::Atomic(Access { space: Space::Shared, unit: Unit::B32, .. }, AtomicOp::Add)
+                if step.results.is_empty() =>
+            {
+                Verb::Add
+            }
             _ => return None,
         };
         (access.offset.abs() < FAR).then_some(())?;
         let affine = self.form(step.operands[0]).affine();
         let (route, layout) = match affine {
             _ if access.space == Space::Local => return self.local(access, step, affine?),
-            Some(address) if address.is_uniform() && verb == Verb::Read => return self.load_scalars(access, step, address),
+            Some(address) if address.is_uniform() && verb == Verb::Read => {
+                return self.load_scalars(access, step, address);
+            }
             Some(address) => {
                 self.take_turn(access.space, verb);
                 let layout = self.layout_of(address.table, access, verb)?;
-                (self.guard_linear(access, verb, address, layout.touches_all(verb))?, layout)
+                let route = self.guard_linear(access, verb, address, layout.touches_all(verb))?;
+                self.prefetch(route, &layout, access);
+                (route, layout)
             }
             None => self.guard_listed(access, verb, step.operands[0])?,
         };
@@ -81,6 +89,19 @@ impl Planner<'_, '_> {
         self.touched[usize::from(verb != Verb::Read)] |= spaces;
     }
 
+    /// The processor's own prefetcher loses track of the many rows of a tile. This is for a guard that is new.
+    fn prefetch(&mut self, route: Route, layout: &Layout, access: Access) {
+        if let (&Layout::Neighbours(spacing, offset), Some(Item::Guard(guard, _))) = (layout, self.items.last_mut())
+            && access.space != Space::Shared
+            && (matches!(spacing, Spacing::Listed(_)) || std::env::var_os("PFALL").is_some())
+            && route.base == Base::Pointer(guard.cache + Cache::POINTER)
+            && !std::mem::replace(&mut guard.looks_ahead, true)
+        {
+            self.graph
+                .add(Kind::Prefetch(Route { base: Base::Pointer(guard.cache + Cache::AHEAD), spacing, offset }), &[]);
+        }
+    }
+
     fn load_scalars(&mut self, access: Access, step: &Step<Action>, address: Affine) -> Option<()> {
         if self.touched[1] & space_bits(access.space) != 0 {
             self.flush();
@@ -97,23 +118,43 @@ impl Planner<'_, '_> {
 
     /// Widens an earlier guard to cover an access at `anchor`. Gives its cache, and the distance from its own anchor.
     fn join_guard(&mut self, subject: Subject, access: Access, verb: Verb, anchor: u64) -> Option<(&mut Guard, i32)> {
-        let (item, distance) = self.guards.iter().rev().filter(|it| it.subject == subject).find_map(|&Guarded { item, .. }| {
-            let Item::Guard(guard, _) = &self.items[item] else { return None };
-            let distance = anchor.wrapping_sub(guard.anchor) as i64;
-            let distance = if access.space.class() == Class::B64 { distance } else { (distance as i32).into() };
-            let is_aligned = access.alignment <= guard.alignment && distance % i64::from(access.alignment) == 0;
-            (guard.space == access.space && is_aligned && (-NEAR..NEAR).contains(&distance)).then_some((item, distance))
-        })?;
+        let (item, distance) =
+            self.guards.iter().rev().filter(|it| it.subject == subject).find_map(|&Guarded { item, .. }| {
+                let Item::Guard(guard, _) = &self.items[item] else { return None };
+                let distance = anchor.wrapping_sub(guard.anchor) as i64;
+                let distance = if access.space.class() == Class::B64 { distance } else { (distance as i32).into() };
+                let is_aligned = access.alignment <= guard.alignment && distance % i64::from(access.alignment) == 0;
+                (guard.space == access.space && is_aligned && (-NEAR..NEAR).contains(&distance))
+                    .then_some((item, distance))
+            })?;
         let Item::Guard(guard, _) = &mut self.items[item] else { return None };
         guard.reach = (guard.reach.0.min(distance), guard.reach.1.max(distance + i64::from(access.unit.size())));
         guard.is_write |= verb != Verb::Read;
         Some((guard, distance as i32))
     }
 
-    fn add_guard(&mut self, subject: Subject, access: Access, verb: Verb, (anchor, lanes): (u64, Place), addresses: Addresses) -> Cell {
-        let (Access { space, alignment, unit, .. }, cache) = (access, self.unit.layout.of(Owner::Site(self.index, self.step)));
+    fn add_guard(
+        &mut self,
+        subject: Subject,
+        access: Access,
+        verb: Verb,
+        (anchor, lanes): (u64, Place),
+        addresses: Addresses,
+    ) -> Cell {
+        let (Access { space, alignment, unit, .. }, cache) =
+            (access, self.unit.layout.of(Owner::Site(self.index, self.step)));
         let reach = (0, unit.size().into());
-        let guard = Guard { cache, space, is_write: verb != Verb::Read, anchor, alignment, reach, lanes, addresses };
+        let guard = Guard {
+            cache,
+            space,
+            is_write: verb != Verb::Read,
+            looks_ahead: false,
+            anchor,
+            alignment,
+            reach,
+            lanes,
+            addresses,
+        };
         self.guards.push(Guarded { item: self.items.len(), subject });
         self.items.push(Item::Guard(guard, Arc::clone(&self.snapshot)));
         cache
@@ -127,8 +168,12 @@ impl Planner<'_, '_> {
         (address.is_uniform() || offsets.clone().all(fits)).then_some(())?;
         let range @ (least, greatest) = if address.is_uniform() { (0, 0) } else { table.range(self.lanes) };
         let start = i64::from(anchor as i32);
-        let is_inside = start + least >= 0 && start + greatest + i64::from(access.unit.size()) <= self.unit.setting.shared_size.into();
-        if (access.space, address.cell) == (Space::Shared, None) && is_inside && start % i64::from(access.alignment) == 0 {
+        let is_inside = start + least >= 0
+            && start + greatest + i64::from(access.unit.size()) <= self.unit.setting.shared_size.into();
+        if (access.space, address.cell) == (Space::Shared, None)
+            && is_inside
+            && start % i64::from(access.alignment) == 0
+        {
             return Some(Route { base: Base::Shared, spacing: Spacing::Vectors(0), offset: start as i32 });
         }
         let (subject, lanes) = (Subject::Linear(address.cell, address.table), self.unit.pool.mask(self.lanes));
@@ -138,7 +183,12 @@ impl Planner<'_, '_> {
                 (guard.cache, distance)
             }
             None => {
-                let addresses = Addresses::Linear { cell: address.cell, ascends: offsets.is_sorted(), table: Arc::clone(&table), range };
+                let addresses = Addresses::Linear {
+                    cell: address.cell,
+                    ascends: offsets.is_sorted(),
+                    table: Arc::clone(&table),
+                    range,
+                };
                 let lanes = if touches_all { lanes } else { self.active };
                 (self.add_guard(subject, access, verb, (anchor, lanes), addresses), 0)
             }
@@ -153,8 +203,10 @@ impl Planner<'_, '_> {
             Some((guard, distance)) => (guard.cache, distance),
             None => {
                 let (cache, class) = (self.unit.layout.of(Owner::Site(self.index, self.step)), access.space.class());
-                let [bias, limit] = [Cache::BIAS, Cache::LIMIT].map(|field| self.splat(Scalar::Cell(cache + field), class));
-                let (address, (add, left)) = (self.clean_operand(reg), if class == Class::B64 { (Add64, Left64) } else { (Add32, Left32) });
+                let [bias, limit] =
+                    [Cache::BIAS, Cache::LIMIT].map(|field| self.splat(Scalar::Cell(cache + field), class));
+                let (address, (add, left)) =
+                    (self.clean_operand(reg), if class == Class::B64 { (Add64, Left64) } else { (Add32, Left32) });
                 let offset = self.map(add, &[address, bias]);
                 // A misaligned offset becomes a huge one.
                 let stray = self.with(left, offset, (class.ones().count_ones() - access.alignment.ilog2()).into());
@@ -171,31 +223,46 @@ impl Planner<'_, '_> {
         let (address, bias) = (self.operand(reg), self.splat(Scalar::Cell(cache + Cache::BIAS), Class::B32));
         let low = if address.is_wide() { self.half_of(address, 0) } else { address };
         let offsets = self.map(Add32, &[low, bias]);
-        Some((Route { base: Base::Pointer(cache + Cache::HOST), spacing: Spacing::Vectors(0), offset }, Layout::Unknown(offsets.low)))
+        Some((
+            Route { base: Base::Pointer(cache + Cache::HOST), spacing: Spacing::Vectors(0), offset },
+            Layout::Unknown(offsets.low),
+        ))
     }
 
     /// Whole words at one address, which lie side by side for the lanes.
     fn local(&mut self, access: Access, step: &Step<Action>, address: Affine) -> Option<()> {
         let (size, (class, count)) = (access.unit.size(), access.unit.registers());
-        let last = self.unit.setting.function.frame_size.checked_sub(size).filter(|_| address.is_uniform() && size >= 4)?;
+        let last =
+            self.unit.setting.function.frame_size.checked_sub(size).filter(|_| address.is_uniform() && size >= 4)?;
         let row = 4 * self.unit.setting.threads.next_multiple_of(WARP) as i32;
-        let (pointer, offset) = match self.base(Class::B32, Affine { addend: access.address(address.addend), ..address }) {
-            Scalar::Constant(at) if at <= last.into() && at.is_multiple_of(access.alignment.into()) => (STACK, at as i32 / 4 * row),
-            Scalar::Constant(_) => return None,
-            at @ Scalar::Cell(cell) => {
-                let stray = self.scalar(ScalarOp::And, Class::B32, at, Scalar::Constant(u64::from(access.alignment) - 1)).cell?;
-                for (cell, limit) in [(cell, last.into()), (stray, 0)] {
-                    self.items.push(Item::Limit { cell, limit, exit: Arc::clone(&self.snapshot) });
+        let (pointer, offset) =
+            match self.base(Class::B32, Affine { addend: access.address(address.addend), ..address }) {
+                Scalar::Constant(at) if at <= last.into() && at.is_multiple_of(access.alignment.into()) => {
+                    (STACK, at as i32 / 4 * row)
                 }
-                let bytes = self.scalar(ScalarOp::Mul, Class::B64, at, Scalar::Constant(row as u64 / 4)).cell?;
-                (self.scalar(ScalarOp::Add, Class::B64, Scalar::Cell(STACK), Scalar::Cell(bytes)).cell?, 0)
-            }
+                Scalar::Constant(_) => return None,
+                at @ Scalar::Cell(cell) => {
+                    let stray = self
+                        .scalar(ScalarOp::And, Class::B32, at, Scalar::Constant(u64::from(access.alignment) - 1))
+                        .cell?;
+                    for (cell, limit) in [(cell, last.into()), (stray, 0)] {
+                        self.items.push(Item::Limit { cell, limit, exit: Arc::clone(&self.snapshot) });
+                    }
+                    let bytes = self.scalar(ScalarOp::Mul, Class::B64, at, Scalar::Constant(row as u64 / 4)).cell?;
+                    (self.scalar(ScalarOp::Add, Class::B64, Scalar::Cell(STACK), Scalar::Cell(bytes)).cell?, 0)
+                }
+            };
+        let word = |index: usize| Route {
+            base: Base::Pointer(pointer),
+            spacing: Spacing::Vectors(1),
+            offset: offset + index as i32 * row,
         };
-        let word = |index: usize| Route { base: Base::Pointer(pointer), spacing: Spacing::Vectors(1), offset: offset + index as i32 * row };
         for index in 0..count {
-            let routes: Vec<Route> = if class == Class::B64 { vec![word(2 * index), word(2 * index + 1)] } else { vec![word(index)] };
+            let routes: Vec<Route> =
+                if class == Class::B64 { vec![word(2 * index), word(2 * index + 1)] } else { vec![word(index)] };
             if let Some(&reg) = step.results.get(index) {
-                let words: Vec<Vector> = routes.iter().map(|&route| self.graph.add(Kind::Load(route, 4), &[]).into()).collect();
+                let words: Vec<Vector> =
+                    routes.iter().map(|&route| self.graph.add(Kind::Load(route, 4), &[]).into()).collect();
                 let value = if let [low, high] = words[..] { self.concatenate(low, high) } else { words[0] };
                 self.define(reg, Form::Fresh(value));
             } else if let Some(&reg) = step.operands.get(index + 1) {

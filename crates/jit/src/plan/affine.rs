@@ -6,7 +6,7 @@ use lanescope_ir::{Action, Class, IntOp, Op, Sign, Step, Test};
 
 use super::Planner;
 use crate::form::{Affine, FLAT, Form};
-use crate::item::{Item, Scalar, ScalarOp};
+use crate::item::{Item, Scalar, ScalarOp, Span};
 
 impl Planner<'_, '_> {
     /// The operand that is the result, if one is.
@@ -36,16 +36,22 @@ impl Planner<'_, '_> {
                 self.sum(class, a, negative)
             }
             (Op::Int(IntOp::Mul, class), &[a, b]) => self.product(class, a, b)?,
-            (Op::Int(IntOp::MulAdd, class), &[a, b, c]) => self.product(class, a, b).map(|it| self.sum(class, it, c))?,
+            (Op::Int(IntOp::MulAdd, class), &[a, b, c]) => {
+                self.product(class, a, b).map(|it| self.sum(class, it, c))?
+            }
             (Op::Int(IntOp::ShiftLeft, class), &[a, count]) if count.as_constant().is_some() => {
                 self.times(class, a, 1u64.unbounded_shl(count.addend as u32))
             }
-            (Op::Int(IntOp::Xor, class), &[a, b]) if class != Class::Predicate && b.as_constant() == Some(class.ones()) => {
+            (Op::Int(IntOp::Xor, class), &[a, b])
+                if class != Class::Predicate && b.as_constant() == Some(class.ones()) =>
+            {
                 let negative = self.times(class, a, u64::MAX);
                 self.sum(class, negative, b)
             }
             (Op::Extend(sign), &[a]) => self.extend(sign, a)?,
-            (Op::WideMulAdd(sign), &[a, b, c]) if a.as_constant().or(b.as_constant()).is_some() || a.is_uniform() && b.is_uniform() => {
+            (Op::WideMulAdd(sign), &[a, b, c])
+                if a.as_constant().or(b.as_constant()).is_some() || a.is_uniform() && b.is_uniform() =>
+            {
                 let (a, b) = (self.extend(sign, a)?, self.extend(sign, b)?);
                 self.product(Class::B64, a, b).map(|it| self.sum(Class::B64, it, c))?
             }
@@ -118,6 +124,13 @@ impl Planner<'_, '_> {
         sum.cell.map_or(Scalar::Constant(a.addend), Scalar::Cell)
     }
 
+    pub(super) fn span(&mut self, class: Class, a: Affine) -> Option<Span> {
+        let (least, greatest) = if a.is_uniform() { (0, 0) } else { self.unit.tables.get(a.table).range(self.lanes) };
+        let (spread, addend) =
+            (greatest.checked_sub(least)?.try_into().ok()?, a.addend.wrapping_add_signed(least) & class.ones());
+        Some(Span { least: self.base(class, Affine { addend, ..a }), spread })
+    }
+
     fn sum(&mut self, class: Class, a: Affine, b: Affine) -> Affine {
         let cell = match (a.cell, b.cell) {
             (Some(a), Some(b)) => self.scalar(ScalarOp::Add, class, Scalar::Cell(a), Scalar::Cell(b)).cell,
@@ -154,7 +167,8 @@ impl Planner<'_, '_> {
             (_, Some(factor)) => Some(self.times(class, a, factor)),
             (Some(factor), _) => Some(self.times(class, b, factor)),
             _ => (a.is_uniform() && b.is_uniform()).then(|| {
-                let (zeros, a, b) = ((a.base_zeros() + b.base_zeros()).min(64), self.base(class, a), self.base(class, b));
+                let (zeros, a, b) =
+                    ((a.base_zeros() + b.base_zeros()).min(64), self.base(class, a), self.base(class, b));
                 Affine { zeros, ..self.scalar(ScalarOp::Mul, class, a, b) }
             }),
         }
@@ -164,7 +178,8 @@ impl Planner<'_, '_> {
     fn split(&mut self, class: Class, a: Affine) -> Option<(Affine, Affine)> {
         let low_bits = low_bits(class, a);
         let (addend, (least, greatest)) = (a.addend & low_bits, self.unit.tables.get(a.table).range(self.lanes));
-        let fits = (addend as i64).checked_add(least)? >= 0 && (addend as i64).checked_add(greatest)? <= low_bits as i64;
+        let fits =
+            (addend as i64).checked_add(least)? >= 0 && (addend as i64).checked_add(greatest)? <= low_bits as i64;
         let high = Affine { addend: a.addend - addend, table: FLAT, ..a };
         fits.then_some((high, Affine { addend, table: a.table, ..Affine::constant(0) }))
     }
@@ -218,7 +233,8 @@ impl Planner<'_, '_> {
         };
         if split.is_none() {
             let from_least = Scalar::Constant(if sign == Sign::Signed { 1 << 31 } else { 0 });
-            let (cell, exit) = (self.scalar(ScalarOp::Xor, Class::B32, word, from_least).cell?, Arc::clone(&self.snapshot));
+            let (cell, exit) =
+                (self.scalar(ScalarOp::Xor, Class::B32, word, from_least).cell?, Arc::clone(&self.snapshot));
             self.items.push(Item::Limit { cell, limit: u64::from(u32::MAX) - spread, exit });
         }
         Some(Affine { cell, zeros: high.base_zeros().min(31), addend, table: a.table })

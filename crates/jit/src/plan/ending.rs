@@ -19,7 +19,9 @@ impl Planner<'_, '_> {
         let input = |index: usize| self.unit.inputs.get(&end.operands[index]).and_then(Affine::as_constant);
         let is_plain_barrier = || end.results.is_empty() && (input(0), input(1)) == (Some(0), Some(0));
         match end.action {
-            Transfer::Return | Transfer::Exit => End::Jump(Edge { target: self.unit.exit(), ..self.edge_to(self.index) }),
+            Transfer::Return | Transfer::Exit => {
+                End::Jump(Edge { target: self.unit.exit(), ..self.edge_to(self.index) })
+            }
             Transfer::Barrier { wait: true, .. } if is_plain_barrier() => {
                 for other in self.parked.clone() {
                     if other != self.unit.exit() {
@@ -51,13 +53,12 @@ impl Planner<'_, '_> {
     }
 
     /// A block that only returns is skipped, so that its lanes do not count as parked at a barrier.
-    fn edge(&self, successor: usize) -> Edge {
+    pub(super) fn edge(&self, successor: usize) -> Edge {
         let next = self.block.successors[successor].index();
         let block = &self.unit.setting.function.blocks[next];
         let only_exits = block.body.is_empty() && matches!(block.end.action, Transfer::Return | Transfer::Exit);
         self.edge_to(if only_exits { self.unit.exit() } else { next })
     }
-
 
     fn branch(&mut self, condition: Reg) -> End {
         let [then, otherwise] = [0, 1].map(|successor| self.edge(successor));
@@ -108,7 +109,8 @@ impl Planner<'_, '_> {
 
     fn shuffle(&mut self) -> Vector {
         // The result may go where the value is, while other chunks still need that.
-        let (copy, value) = (self.unit.layout.temporary(home_size(Class::B32)), self.operand(self.block.end.operands[1]));
+        let (copy, value) =
+            (self.unit.layout.temporary(home_size(Class::B32)), self.operand(self.block.end.operands[1]));
         self.keep(Route::to(Place::Frame(copy), 1), value);
         self.flush();
         let (route, sources) = (self.by_warp(copy, 4 * WARP as i32), self.clean_operand(self.block.end.operands[2]));

@@ -37,12 +37,15 @@ impl Planner<'_, '_> {
                 FloatOp::Flush => self.flushed(a, true),
                 FloatOp::Saturate if !a.is_wide() => {
                     let (infinity, zero) = (self.number(a, f64::INFINITY), self.word(0));
-                    let (is_out, clamped) = (self.less(Sign::Unsigned, infinity, a, false), self.with(MinUnsigned, a, 0x3f80_0000));
+                    let (is_out, clamped) =
+                        (self.less(Sign::Unsigned, infinity, a, false), self.with(MinUnsigned, a, 0x3f80_0000));
                     self.blend(is_out, zero, clamped)
                 }
                 _ => self.flushing(flush, operands, |this, operands| this.basic(op, rounding, operands))?,
             },
-            Op::Approx { op, flush } => self.flushing(flush, operands, |this, operands| this.approximate(op, operands))?,
+            Op::Approx { op, flush } => {
+                self.flushing(flush, operands, |this, operands| this.approximate(op, operands))?
+            }
             Op::Compare { test: Test::Float(test, Format::F32 | Format::F64), negate } => {
                 let predicate = match test {
                     FloatTest::Less => LESS,
@@ -81,7 +84,7 @@ impl Planner<'_, '_> {
     }
 
     /// Notes that `a` may need [cleaning](Self::clean).
-    fn raw(&mut self, a: Vector) -> Vector {
+    pub(super) fn raw(&mut self, a: Vector) -> Vector {
         self.graph.is_raw[a.low as usize] |= !a.is_wide();
         a
     }
@@ -130,9 +133,16 @@ impl Planner<'_, '_> {
             FloatOp::Div => [DivF32, DivF64],
             FloatOp::Sqrt => [RootF32, RootF64],
             FloatOp::MulAdd => {
-                return Some(self.map_with(by_width(a, [FusedF32, FusedF64]), None, rounding, &[operands[2], a, operands[1]]));
+                return Some(self.map_with(
+                    by_width(a, [FusedF32, FusedF64]),
+                    None,
+                    rounding,
+                    &[operands[2], a, operands[1]],
+                ));
             }
-            FloatOp::Integral => return Some(self.map_by(by_width(a, [WholeF32, WholeF64]), rounding_bits(rounding), operands)),
+            FloatOp::Integral => {
+                return Some(self.map_by(by_width(a, [WholeF32, WholeF64]), rounding_bits(rounding), operands));
+            }
             FloatOp::Min => return Some(self.extreme([MinF32, MinF64], Or, a, operands[1])),
             FloatOp::Max => return Some(self.extreme([MaxF32, MaxF64], And, a, operands[1])),
             _ => return None,
@@ -182,7 +192,8 @@ impl Planner<'_, '_> {
     fn exp2(&mut self, a: Vector) -> Vector {
         let x = self.clamp(a, -160.0, 160.0);
         let shifted = self.with_number(AddF32, x, SHIFTER.into());
-        let (whole, n) = (self.with_number(SubF32, shifted, SHIFTER.into()), self.with_number(Sub32, shifted, SHIFTER.into()));
+        let (whole, n) =
+            (self.with_number(SubF32, shifted, SHIFTER.into()), self.with_number(Sub32, shifted, SHIFTER.into()));
         let (fraction, mut result) = (self.map(SubF32, &[x, whole]), self.number(a, EXP2[EXP2.len() - 1].into()));
         for &coefficient in EXP2.iter().rev().skip(1).chain(&[1.0]) {
             let coefficient = self.number(a, coefficient.into());
@@ -202,7 +213,8 @@ impl Planner<'_, '_> {
             (Format::F32, Format::F64) => return Some(self.widen(F32ToF64, a)),
             (Format::F32, Format::F16) => {
                 let halves = self.map_by(F32ToF16, rounding_bits(rounding), &[a]);
-                let (is_nan, nan, words) = (self.compare(UNORDERED, a, a), self.word(0x7fff), self.map(U16ToU32, &[halves]));
+                let (is_nan, nan, words) =
+                    (self.compare(UNORDERED, a, a), self.word(0x7fff), self.map(U16ToU32, &[halves]));
                 return Some(self.blend(is_nan, nan, words));
             }
             (Format::F64, Format::F32) => {
@@ -228,7 +240,8 @@ impl Planner<'_, '_> {
         let a = self.blend(is_nan, zero, a);
         // The processor gives the least number for any that is out of range.
         let mut signed = |primitive, greatest: u64| {
-            let (limit, most, whole) = (self.number(a, greatest as f64 + 1.0), self.like(a, greatest), self.map(primitive, &[a]));
+            let (limit, most, whole) =
+                (self.number(a, greatest as f64 + 1.0), self.like(a, greatest), self.map(primitive, &[a]));
             let is_over = self.compare(LESS_OR_EQUAL, limit, a);
             self.blend(is_over, most, whole)
         };
@@ -240,7 +253,8 @@ impl Planner<'_, '_> {
                 self.map(F32ToU32, &[positive])
             }
             (Format::F64, Class::B32, _) => {
-                let (least, greatest) = if sign == Sign::Signed { (i32::MIN.into(), i32::MAX.into()) } else { (0.0, u32::MAX.into()) };
+                let (least, greatest) =
+                    if sign == Sign::Signed { (i32::MIN.into(), i32::MAX.into()) } else { (0.0, u32::MAX.into()) };
                 let clamped = self.clamp(a, least, greatest);
                 self.double_to_word(clamped)
             }

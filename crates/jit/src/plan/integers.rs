@@ -63,7 +63,8 @@ impl Planner<'_, '_> {
                 self.map(by_width(a, [Add32, Add64]), &[product, operands[2]])
             }
             IntOp::ShiftLeft | IntOp::ShiftRight(_) if a.is_wide() => {
-                let count = constants[1].map(|it| self.like(a, it)).unwrap_or_else(|| self.extend_lanes(Sign::Unsigned, b));
+                let count =
+                    constants[1].map(|it| self.like(a, it)).unwrap_or_else(|| self.extend_lanes(Sign::Unsigned, b));
                 self.shift_wide(op, a, count)
             }
             IntOp::Min(sign) | IntOp::Max(sign) if a.is_wide() => {

@@ -9,19 +9,20 @@ mod ending;
 mod floats;
 mod integers;
 mod pattern;
+mod serial;
 mod vectors;
 
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
-use lanescope_ir::{Action, Block, Class, Op, Queue, Reg, Step};
+use lanescope_ir::{Action, Block, Class, IntOp, Op, Queue, Reg, Step, Test};
 use rustc_hash::{FxHashMap, FxHashSet};
 
 use crate::flow::Unit;
 use crate::form::{Affine, Form};
 use crate::frame::{Cell, MASK_SIZE, Owner, Place, home_size};
 use crate::graph::{Graph, Kind, Route, Vector};
-use crate::item::{End, Item, Plan, Scalar, ScalarOp, Snapshot};
+use crate::item::{End, Item, Loop, Plan, Scalar, ScalarOp, Snapshot};
 use crate::primitive::Primitive;
 use crate::request::Handled;
 use crate::{Host, Mask, Outcome, Target, View};
@@ -107,6 +108,9 @@ impl<'a, 'u> Planner<'a, 'u> {
     }
 
     fn run(&mut self) -> End {
+        if let Some(end) = self.walk() {
+            return end;
+        }
         let mut deaths = self.deaths();
         for step in &self.block.body {
             if !self.plan(step) {
@@ -179,7 +183,31 @@ impl<'a, 'u> Planner<'a, 'u> {
         if affines.is_some_and(|operands| operands.iter().all(Affine::is_uniform)) {
             return Some(Form::Affine(self.once(op, step)));
         }
-        self.vector(op, step).map(Form::Fresh)
+        self.whole_mask(op, step, &forms).map(Form::Mask).or_else(|| self.vector(op, step).map(Form::Fresh))
+    }
+
+    /// A predicate that mostly needs no loop: a test of indices against bounds, or logic on those.
+    fn whole_mask(&mut self, op: Op, step: &Step<Action>, forms: &[Form]) -> Option<Cell> {
+        let logic = match op {
+            Op::Int(IntOp::And, Class::Predicate) => ScalarOp::And,
+            Op::Int(IntOp::Or, Class::Predicate) => ScalarOp::Or,
+            Op::Int(IntOp::Xor, Class::Predicate) => ScalarOp::Xor,
+            Op::Compare { test: Test::Less(class, sign), negate } => {
+                let [a, b] = [forms[0].affine()?, forms[1].affine()?].map(|side| self.span(class, side));
+                let (sides, outer, result) =
+                    ([a?, b?], std::mem::take(&mut self.graph), self.unit.layout.temporary(MASK_SIZE));
+                let holds = self.vector(op, step).map(|holds| self.graph.keep(Kind::SetBits(result), holds.low));
+                let graph = std::mem::replace(&mut self.graph, outer);
+                let each = holds.map(|()| self.over_chunks(graph, self.is_exact))?;
+                self.items.push(Item::Order { result, sides, sign, is_wide: class == Class::B64, negate, each });
+                return Some(result);
+            }
+            _ => return None,
+        };
+        forms.iter().all(|form| !matches!(form, Form::Fresh(_))).then_some(())?;
+        let (a, b, result) = (self.mask_of(forms[0]), self.mask_of(forms[1]), self.unit.layout.temporary(MASK_SIZE));
+        self.items.push(Item::CombineMasks { op: logic, result, a, b });
+        Some(result)
     }
 
     /// Has the host work out a step whose operands are known.
@@ -217,7 +245,7 @@ impl<'a, 'u> Planner<'a, 'u> {
             self.call_host(step, vec![(step.results[0], Form::Affine(Affine::scalar(cell)), false)]);
             return Affine::scalar(cell);
         }
-        self.items.push(Item::Loop { graph, chunks: 0..1, skips: None });
+        self.items.push(Item::Loop(Loop { graph, chunks: 0..1, skips: None }));
         self.scalar(ScalarOp::And, Class::B64, Scalar::Cell(cell), Scalar::Constant(op.class().ones()))
     }
 
@@ -275,7 +303,8 @@ impl<'a, 'u> Planner<'a, 'u> {
             }
             for (route, part) in self.routes(Place::Frame(home), class).zip(value.parts()) {
                 // A leaf is read where it is used, and by then another register may have been put there.
-                let part = if self.graph.nodes[part as usize].is_leaf() { self.op(Primitive::Copy, &[part]) } else { part };
+                let part =
+                    if self.graph.nodes[part as usize].is_leaf() { self.op(Primitive::Copy, &[part]) } else { part };
                 kept.push((Kind::Store(route, 4), part));
             }
             self.forms.insert(reg, form);
@@ -283,19 +312,34 @@ impl<'a, 'u> Planner<'a, 'u> {
         kept.into_iter().for_each(|(kind, value)| self.graph.keep(kind, value));
         let graph = std::mem::take(&mut self.graph);
         if graph.nodes.iter().any(|node| node.has_effect()) {
-            let (first, last) = self.lanes.ends().unwrap_or_default();
-            let chunks = first / self.target.lanes()..last / self.target.lanes() + 1;
-            let has_gaps = self.lanes.chunks(self.target).count() < chunks.len();
-            let skips = (has_gaps || !self.is_exact && chunks.len() > 1).then_some(self.active);
-            self.items.push(Item::Loop { graph, chunks, skips });
+            let is_dynamic = !self.is_exact && !self.has_partial_chunks();
+            let whole = (is_dynamic && self.target == Target::Avx2).then(|| graph.unmasked(self.active)).flatten();
+            self.items.push(match whole {
+                Some(whole) => {
+                    let loops = [self.over_chunks(whole, true), self.over_chunks(graph, false)];
+                    Item::Either([self.active, self.unit.pool.mask(self.lanes)], loops)
+                }
+                None => Item::Loop(self.over_chunks(graph, self.is_exact)),
+            });
         }
         self.touched = [0; 2];
         self.take_snapshot();
     }
 
+    fn over_chunks(&self, graph: Graph, is_exact: bool) -> Loop {
+        let (first, last) = self.lanes.ends().unwrap_or_default();
+        let chunks = first / self.target.lanes()..last / self.target.lanes() + 1;
+        let has_gaps = self.lanes.chunks(self.target).count() < chunks.len();
+        Loop { graph, skips: (has_gaps || !is_exact && chunks.len() > 1).then_some(self.active), chunks }
+    }
+
     /// Whether a chunk can have both active and other lanes.
     fn is_partial(&self) -> bool {
-        !self.is_exact || self.lanes.chunks(self.target).any(|(_, bits)| bits.count_ones() < self.target.lanes() as u32)
+        !self.is_exact || self.has_partial_chunks()
+    }
+
+    fn has_partial_chunks(&self) -> bool {
+        self.lanes.chunks(self.target).any(|(_, bits)| bits.count_ones() < self.target.lanes() as u32)
     }
 
     /// Of the parts of a value that has a word for each lane at `place`.

@@ -41,21 +41,28 @@ impl Planner<'_, '_> {
         let (width, size, count) = (self.target.lanes(), element_size(access.unit), access.unit.registers().1);
         let first = self.lanes.ends()?.0;
         let is_native = size >= 4 || self.target == Target::Avx512 || verb == Verb::Read && !self.is_partial();
-        if verb != Verb::Add && count == 1 && is_native
+        if verb != Verb::Add
+            && count == 1
+            && is_native
             && let Some((spacing, start)) = self.spacing(&offsets, |lane| lane as i32 * i32::from(size))
         {
             return Some(Layout::Neighbours(spacing, start));
         }
-        if verb == Verb::Read && size >= 4 && let Some((spacing, start)) = self.spacing(&offsets, |_| 0) {
+        if verb == Verb::Read
+            && size >= 4
+            && let Some((spacing, start)) = self.spacing(&offsets, |_| 0)
+        {
             return Some(Layout::Same(spacing, start));
         }
         // Every lane of a chunk must be a possible one, for its address to be checked.
         let row = &offsets[first / width * width..][..width];
         let least = *row.iter().min()?;
         let words: Vec<usize> = row.iter().map(|offset| offset.wrapping_sub(least) as u32 as usize / 4).collect();
-        let is_distinct = || (0..width).all(|lane| words[..lane].iter().all(|other| other.abs_diff(words[lane]) >= count));
-        let is_whole = self.lanes.chunks(self.target).all(|(_, bits)| bits.count_ones() as usize == width);
-        if size == 4 && is_whole && rows(&words, count, width).len() <= MAX_ROWS
+        let is_distinct =
+            || (0..width).all(|lane| words[..lane].iter().all(|other| other.abs_diff(words[lane]) >= count));
+        if size == 4
+            && !self.has_partial_chunks()
+            && rows(&words, count, width).len() <= MAX_ROWS
             && (verb == Verb::Read || verb == Verb::Write && is_distinct())
             && let Some((spacing, start)) = self.spacing(&offsets, |lane| 4 * words[lane] as i32)
         {
@@ -77,7 +84,9 @@ impl Planner<'_, '_> {
         }
         let even = [0, 1, 2, 4, 8].into_iter().find_map(|vectors: u8| {
             let origin = |&chunk: &usize| starts[chunk].wrapping_sub(chunk as i32 * i32::from(vectors) * bytes);
-            used.iter().all(|chunk| origin(chunk) == origin(&used[0])).then(|| (Spacing::Vectors(vectors), origin(&used[0])))
+            used.iter()
+                .all(|chunk| origin(chunk) == origin(&used[0]))
+                .then(|| (Spacing::Vectors(vectors), origin(&used[0])))
         });
         even.or_else(|| Some((Spacing::Listed(self.unit.pool.add(&starts)), 0)))
     }
@@ -101,11 +110,13 @@ impl Planner<'_, '_> {
             match *layout {
                 Layout::Neighbours(spacing, start) => {
                     let (route, gates) = (Route { spacing, ..route.plus(start) }, self.gates(size == 8));
-                    self.parts(size, |this, part| this.graph.add(Kind::Load(route.plus(part as i32 * bytes), size), gates[part].as_slice()))
+                    self.parts(size, |this, part| {
+                        this.graph.add(Kind::Load(route.plus(part as i32 * bytes), size), gates[part].as_slice())
+                    })
                 }
-                Layout::Same(spacing, start) => {
-                    self.parts(size, |this, _| this.graph.add(Kind::Splat(Route { spacing, ..route.plus(start) }, size), &[]))
-                }
+                Layout::Same(spacing, start) => self.parts(size, |this, _| {
+                    this.graph.add(Kind::Splat(Route { spacing, ..route.plus(start) }, size), &[])
+                }),
                 Layout::Close(spacing, start, ref words) => {
                     let route = Route { spacing, ..route.plus(start - 4 * index as i32) };
                     self.load_close(route, words, index, unit.registers().1)
@@ -115,10 +126,13 @@ impl Planner<'_, '_> {
                     if let Layout::Unknown(_) = layout {
                         // The other lanes read the window's first element.
                         let (gate, zero) = (self.gate(), self.word(0));
-                        arguments[0] = if self.is_partial() { self.select(gate, offsets.into(), zero).low } else { offsets };
+                        arguments[0] =
+                            if self.is_partial() { self.select(gate, offsets.into(), zero).low } else { offsets };
                         arguments.extend((unit == Unit::B32).then_some(gate));
                     }
-                    self.parts(size, |this, part| this.graph.add(Kind::Gather { route, size, first: (part * width / 2) as u8 }, &arguments))
+                    self.parts(size, |this, part| {
+                        this.graph.add(Kind::Gather { route, size, first: (part * width / 2) as u8 }, &arguments)
+                    })
                 }
             }
         };
@@ -149,7 +163,9 @@ impl Planner<'_, '_> {
                     self.graph.add(Kind::Store(route, size), &[&[value], gate.as_slice()].concat());
                 }
             }
-            Layout::Close(spacing, start, ref words) => self.store_close(Route { spacing, ..route.plus(start) }, words, values),
+            Layout::Close(spacing, start, ref words) => {
+                self.store_close(Route { spacing, ..route.plus(start) }, words, values)
+            }
             Layout::Scattered(offsets) | Layout::Unknown(offsets) => {
                 for (index, value) in (0..).zip(values) {
                     let arguments: Vec<Id> = [offsets, self.gate()].into_iter().chain(value.parts()).collect();
@@ -165,7 +181,8 @@ impl Planner<'_, '_> {
         for row in rows(words, count, width) {
             // The lane that has each word of the row, and which of its words that is.
             let owner = |word| words.iter().position(|&first| (first..first + count).contains(&(row + word)));
-            let owners: Vec<_> = (0..width).map(|word| owner(word).map(|lane| (lane, row + word - words[lane]))).collect();
+            let owners: Vec<_> =
+                (0..width).map(|word| owner(word).map(|lane| (lane, row + word - words[lane]))).collect();
             let indices = self.words(|word| owners[word].map_or(0, |(lane, _)| lane as u32));
             let mut result: Option<Vector> = None;
             for (index, value) in values.iter().enumerate() {

@@ -15,8 +15,9 @@ use super::assembler::Operand::{self, Word};
 use super::assembler::{Assembler, Memory, cell, emit};
 use crate::Target;
 use crate::flow::Unit;
-use crate::frame::{Cell, Owner, Place};
-use crate::graph::{Base, Graph, Id, Kind, Node};
+use crate::frame::{Cell, Owner};
+use crate::graph::{Base, Id, Kind, Node};
+use crate::item::Loop;
 use crate::primitive::{Primitive, Shape};
 
 /// For the pointers that a loop uses first.
@@ -44,7 +45,7 @@ pub fn is_mask(register: Register) -> bool {
     (K0..=Register::K7).contains(&register)
 }
 
-pub fn encode(code: &mut Assembler, unit: &mut Unit, graph: &Graph, chunks: Range<usize>, skips: Option<Place>) {
+pub fn encode(code: &mut Assembler, unit: &mut Unit, Loop { graph, chunks, skips }: Loop) {
     let (schedule, nodes, target) = (graph.schedule(), &graph.nodes[..], unit.setting.target);
     let mut uses = vec![SmallVec::new(); nodes.len()];
     for (place, &id) in schedule.iter().enumerate().rev() {
@@ -63,7 +64,8 @@ pub fn encode(code: &mut Assembler, unit: &mut Unit, graph: &Graph, chunks: Rang
     emit!(code, Mov_r32_imm32, ESI, Word(chunks.start as u32));
     emit!(code, Mov_r32_imm32, ECX, Word(chunks.start as u32 * target.bytes() as u32));
     let (top, next, spills) = (code.here(), code.label(), Vec::new());
-    let mut lanes = Lanes { code, unit, target, pointers, listed: None, nodes, uses, holders: [None; _], pinned: 0, spills };
+    let mut lanes =
+        Lanes { code, unit, target, pointers, listed: None, nodes, uses, holders: [None; _], pinned: 0, spills };
     if let Some(active) = skips {
         let bits = lanes.bits(active);
         emit!(lanes.code, (lanes.pick(Movzx_r32_rm16, Movzx_r32_rm8)), EAX, bits);
@@ -104,7 +106,11 @@ impl Lanes<'_, '_> {
     }
 
     fn file(&self, id: Id) -> Range<usize> {
-        if self.target == Target::Avx512 && self.nodes[id as usize].is_gate() { MASKS + 2..MASKS + 8 } else { 3..self.pick(32, 16) }
+        if self.target == Target::Avx512 && self.nodes[id as usize].is_gate() {
+            MASKS + 2..MASKS + 8
+        } else {
+            3..self.pick(32, 16)
+        }
     }
 
     fn holder(&self, id: Id) -> Option<usize> {
@@ -113,7 +119,9 @@ impl Lanes<'_, '_> {
 
     /// A register for `id`. If none is free, it takes the one whose value is needed last.
     fn allocate(&mut self, id: Id) -> Register {
-        let next_use = |number: usize| self.holders[number].map_or(u32::MAX, |id| self.uses[id as usize].last().copied().unwrap_or(0));
+        let next_use = |number: usize| {
+            self.holders[number].map_or(u32::MAX, |id| self.uses[id as usize].last().copied().unwrap_or(0))
+        };
         let free = self.file(id).filter(|number| self.pinned >> number & 1 == 0);
         let number = free.rev().max_by_key(|&number| next_use(number)).expect("a node has few arguments");
         let register = self.whole(number);
@@ -124,7 +132,8 @@ impl Lanes<'_, '_> {
             let spill = self.spills.iter().position(Option::is_none).unwrap_or(self.spills.len());
             self.spills.resize(self.spills.len().max(spill + 1), None);
             self.spills[spill] = Some(old);
-            let (memory, code) = (self.spill(spill), if is_mask(register) { VEX_Kmovw_m16_kr } else { self.store_code() });
+            let (memory, code) =
+                (self.spill(spill), if is_mask(register) { VEX_Kmovw_m16_kr } else { self.store_code() });
             emit!(self.code, (code), memory, register);
         }
         self.pinned |= 1 << number;
@@ -145,7 +154,8 @@ impl Lanes<'_, '_> {
     fn reload(&mut self, id: Id, register: Register) {
         match self.spills.iter().position(|&spilled| spilled == Some(id)) {
             Some(spill) => {
-                let (memory, code) = (self.spill(spill), if is_mask(register) { VEX_Kmovw_kr_km16 } else { self.load_code() });
+                let (memory, code) =
+                    (self.spill(spill), if is_mask(register) { VEX_Kmovw_kr_km16 } else { self.load_code() });
                 emit!(self.code, (code), register, memory);
             }
             None => self.read(self.nodes[id as usize].kind, register, &[]),
@@ -185,10 +195,13 @@ impl Lanes<'_, '_> {
     /// The memory of a leaf that is in no register and needed only here, with whether it is one element.
     fn in_memory(&mut self, id: Id, element: u8) -> Option<(Memory, bool)> {
         let node = &self.nodes[id as usize];
-        (element > 0 && node.is_leaf() && self.uses[id as usize].len() == 1 && self.holder(id).is_none()).then_some(())?;
+        (element > 0 && node.is_leaf() && self.uses[id as usize].len() == 1 && self.holder(id).is_none())
+            .then_some(())?;
         match node.kind {
             Kind::Load(route, _) => Some((self.address(route), false)),
-            Kind::Splat(route, size) if size == element && self.target == Target::Avx512 => Some((self.address(route), true)),
+            Kind::Splat(route, size) if size == element && self.target == Target::Avx512 => {
+                Some((self.address(route), true))
+            }
             _ => None,
         }
     }
@@ -198,11 +211,15 @@ impl Lanes<'_, '_> {
         let (&last, leading) = arguments.split_last().expect("an operation has an argument");
         let tied = (shape == Shape::Tied).then(|| leading[0]);
         let mut operands: SmallVec<[Operand; 6]> = SmallVec::new();
-        operands.extend(leading.iter().skip(tied.is_some().into()).map(|&argument| Operand::Register(self.fetch(argument))));
+        operands.extend(
+            leading.iter().skip(tied.is_some().into()).map(|&argument| Operand::Register(self.fetch(argument))),
+        );
         // Loading the tied value could change the registers of the address.
         let is_foldable = rounding == Rounding::Nearest && tied.is_none_or(|tied| self.holder(tied).is_some());
         match self.in_memory(last, if is_foldable { primitive.element() } else { 0 }) {
-            Some((memory, is_element)) => operands.extend([memory.into()].into_iter().chain(is_element.then_some(Operand::Broadcast))),
+            Some((memory, is_element)) => {
+                operands.extend([memory.into()].into_iter().chain(is_element.then_some(Operand::Broadcast)))
+            }
             None => operands.push(match self.fetch(last) {
                 gate if is_mask(gate) && shape != Shape::Gate => Operand::Under(gate),
                 register if shape == Shape::HalfIn => self.half(register).into(),
@@ -218,12 +235,15 @@ impl Lanes<'_, '_> {
         };
         operands.insert(0, if shape == Shape::HalfOut { self.half(result) } else { result }.into());
         operands.extend(immediate.map(Operand::Byte));
-        operands.extend(match rounding {
-            Rounding::Nearest => None,
-            Rounding::Zero => Some(RoundingControl::RoundTowardZero),
-            Rounding::Down => Some(RoundingControl::RoundDown),
-            Rounding::Up => Some(RoundingControl::RoundUp),
-        }.map(Operand::Rounding));
+        operands.extend(
+            match rounding {
+                Rounding::Nearest => None,
+                Rounding::Zero => Some(RoundingControl::RoundTowardZero),
+                Rounding::Down => Some(RoundingControl::RoundDown),
+                Rounding::Up => Some(RoundingControl::RoundUp),
+            }
+            .map(Operand::Rounding),
+        );
         self.code.emit(primitive.code(self.target).expect("the plan has only what the target has"), &operands);
         if tied.is_some() {
             self.release(arguments);

@@ -39,7 +39,8 @@ impl Lanes<'_, '_> {
 
     /// It may use R8 and RDX.
     pub fn address(&mut self, Route { base, spacing, offset }: Route) -> Memory {
-        let kept = self.pointers.iter().find(|&&(pointer, _)| base == Base::Pointer(pointer)).map(|&(_, register)| register);
+        let kept =
+            self.pointers.iter().find(|&&(pointer, _)| base == Base::Pointer(pointer)).map(|&(_, register)| register);
         let memory = at(fixed_base(base).or(kept).unwrap_or(R8), offset);
         if let (Base::Pointer(pointer), R8) = (base, memory.base) {
             emit!(self.code, Mov_r64_rm64, R8, cell(pointer));
@@ -58,7 +59,8 @@ impl Lanes<'_, '_> {
 
     /// Each lane's number times `factor`, or with `None` its bit.
     fn lane_constants(&mut self, factor: Option<u32>) -> Memory {
-        let words: Vec<u32> = (0..self.target.lanes() as u32).map(|lane| factor.map_or(1 << lane, |it| it * lane)).collect();
+        let words: Vec<u32> =
+            (0..self.target.lanes() as u32).map(|lane| factor.map_or(1 << lane, |it| it * lane)).collect();
         at(POOL, self.unit.pool.add(&words))
     }
 
@@ -100,6 +102,7 @@ impl Lanes<'_, '_> {
                 let memory = self.address(route);
                 self.store(memory, arguments[0], size, arguments.get(1).copied());
             }
+            Kind::Prefetch(route) => emit!(self.code, Prefetcht1_m8, self.address(route)),
             Kind::SetBits(mask) if is_mask(arguments[0]) => {
                 emit!(self.code, VEX_Kmovw_m16_kr, self.bits(Place::Frame(mask)), arguments[0]);
             }
@@ -108,9 +111,12 @@ impl Lanes<'_, '_> {
                 emit!(self.code, Mov_rm8_r8, self.bits(Place::Frame(mask)), AL);
             }
             Kind::Scatter { route, size, adds } => {
-                let (memory, done, (offsets, gate)) = (self.address(route), self.code.label(), (arguments[0], arguments[1]));
+                let (memory, done, (offsets, gate)) =
+                    (self.address(route), self.code.label(), (arguments[0], arguments[1]));
                 if size == 4 && !adds {
-                    self.if_neighbours(offsets, gate, done, |this| this.store(memory.by(RAX, 1), arguments[2], 4, Some(gate)));
+                    self.if_neighbours(offsets, gate, done, |this| {
+                        this.store(memory.by(RAX, 1), arguments[2], 4, Some(gate))
+                    });
                 }
                 self.scatter(memory, arguments, size, adds, done);
                 self.code.bind(done);

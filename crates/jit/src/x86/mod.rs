@@ -4,6 +4,7 @@ mod assembler;
 mod lanes;
 mod memory;
 mod scalar;
+mod walk;
 
 use std::collections::BTreeSet;
 use std::sync::Arc;
@@ -11,7 +12,9 @@ use std::sync::Arc;
 use assembler::Operand::{Signed, Word};
 use assembler::{Assembler, CALL, FRAME, Label, Memory, POOL, SHARED, STEPS, at, cell, emit, place};
 use iced_x86::Code::{Call_rel32_64, Je_rel32_64, Jmp_rel32_64, Jne_rel32_64};
-use iced_x86::Register::{self, EAX, ESI, R8, R12, R13, R14, R15, RBP, RBX, RCX, RDI, RDX, RSI, XMM1, YMM0, YMM1, YMM2};
+use iced_x86::Register::{
+    self, EAX, ESI, R8, R12, R13, R14, R15, RBP, RBX, RCX, RDI, RDX, RSI, XMM1, YMM0, YMM1, YMM2,
+};
 
 use crate::flow::Unit;
 use crate::frame::{self, Cell, Owner};
@@ -51,7 +54,8 @@ pub fn encode(mut unit: Unit) -> Option<Code> {
     };
     encoder.prologue();
     let first = encoder.code.size();
-    let reached: Vec<(usize, Plan)> = plans.into_iter().enumerate().filter_map(|(index, plan)| Some((index, plan?))).collect();
+    let reached: Vec<(usize, Plan)> =
+        plans.into_iter().enumerate().filter_map(|(index, plan)| Some((index, plan?))).collect();
     let following: Vec<usize> = reached.iter().skip(1).map(|&(index, _)| index).chain([encoder.unit.exit()]).collect();
     for ((index, plan), following) in reached.into_iter().zip(following) {
         encoder.block(index, plan, following);
@@ -201,7 +205,13 @@ impl Encoder<'_> {
         self.code.jump(Jmp_rel32_64, self.blocks[next]);
     }
 
-    fn split(&mut self, condition: Memory, [then, otherwise]: [Edge; 2], mut parked: BTreeSet<usize>, following: usize) {
+    fn split(
+        &mut self,
+        condition: Memory,
+        [then, otherwise]: [Edge; 2],
+        mut parked: BTreeSet<usize>,
+        following: usize,
+    ) {
         let (first, later) = (then.target.min(otherwise.target), then.target.max(otherwise.target));
         let (taken, rest) = if then.target == first { (YMM0, YMM1) } else { (YMM1, YMM0) };
         emit!(self.code, VEX_Vpand_ymm_ymm_ymmm256, YMM2, YMM0, condition);

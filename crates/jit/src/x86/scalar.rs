@@ -3,18 +3,37 @@
 use std::sync::Arc;
 
 use iced_x86::Code::{self, *};
-use iced_x86::Register::{self, AL, EAX, EDX, RAX, RDX, XMM0, YMM0, YMM1};
+use iced_x86::Register::{self, AL, EAX, EDX, RAX, RCX, RDX, RSI, XMM0, YMM0, YMM1};
 use lanescope_ir::{Class, Sign};
 
 use super::assembler::Operand::{self, Long, Signed, Word};
-use super::assembler::{Label, STEPS, at, cell, emit, place};
+use super::assembler::{Assembler, Label, STEPS, at, cell, emit, place};
 use super::memory::fixed_base;
 use super::{Encoder, lanes};
 use crate::frame::{Cell, DEADLINE};
 use crate::graph::Base;
-use crate::item::{Item, Scalar, ScalarOp, Snapshot};
+use crate::item::{Item, Scalar, ScalarOp, Snapshot, Span};
 use crate::native::Request;
 use crate::request::{Addresses, Cache, Guard};
+
+/// How many times as far as its last move an access is prefetched.
+const LOOK_AHEAD: u32 = 2;
+
+pub fn code_of(op: ScalarOp, is_wide: bool) -> Code {
+    let codes = match op {
+        ScalarOp::Add => [Add_r32_rm32, Add_r64_rm64],
+        ScalarOp::Sub => [Sub_r32_rm32, Sub_r64_rm64],
+        ScalarOp::Mul => [Imul_r32_rm32, Imul_r64_rm64],
+        ScalarOp::And => [And_r32_rm32, And_r64_rm64],
+        ScalarOp::Or => [Or_r32_rm32, Or_r64_rm64],
+        ScalarOp::Xor => [Xor_r32_rm32, Xor_r64_rm64],
+        ScalarOp::Left => [Shl_rm32_imm8, Shl_rm64_imm8],
+        ScalarOp::Right(Sign::Unsigned) => [Shr_rm32_imm8, Shr_rm64_imm8],
+        ScalarOp::Right(Sign::Signed) => [Sar_rm32_imm8, Sar_rm64_imm8],
+        ScalarOp::Equal | ScalarOp::Less(_) | ScalarOp::SignExtend => [Cmp_r32_rm32, Cmp_r64_rm64],
+    };
+    codes[usize::from(is_wide)]
+}
 
 impl Encoder<'_> {
     pub(super) fn item(&mut self, item: Item) {
@@ -80,7 +99,34 @@ impl Encoder<'_> {
                 }
                 emit!(self.code, VEX_Vmovdqa_ymmm256_ymm, cell(result), YMM0);
             }
-            Item::Loop { graph, chunks, skips } => lanes::encode(&mut self.code, &mut self.unit, &graph, chunks, skips),
+            Item::CombineMasks { op, result, a, b } => {
+                let code = match op {
+                    ScalarOp::And => VEX_Vpand_ymm_ymm_ymmm256,
+                    ScalarOp::Or => VEX_Vpor_ymm_ymm_ymmm256,
+                    _ => VEX_Vpxor_ymm_ymm_ymmm256,
+                };
+                emit!(self.code, VEX_Vmovdqa_ymm_ymmm256, YMM0, place(a));
+                emit!(self.code, (code), YMM0, YMM0, place(b));
+                emit!(self.code, VEX_Vmovdqa_ymmm256_ymm, cell(result), YMM0);
+            }
+            Item::Order { result, sides, sign, is_wide, negate, each } => {
+                let done = self.order(result, sides, (sign, is_wide), negate);
+                lanes::encode(&mut self.code, &mut self.unit, each);
+                self.code.bind(done);
+            }
+            Item::Loop(body) => lanes::encode(&mut self.code, &mut self.unit, body),
+            Item::Either([active, all], [whole, partial]) => {
+                let (other, done) = (self.code.label(), self.code.label());
+                emit!(self.code, VEX_Vmovdqa_ymm_ymmm256, YMM0, place(active));
+                emit!(self.code, VEX_Vptest_ymm_ymmm256, YMM0, place(all));
+                self.code.jump(Jae_rel32_64, other);
+                lanes::encode(&mut self.code, &mut self.unit, whole);
+                self.code.jump(Jmp_rel32_64, done);
+                self.code.bind(other);
+                lanes::encode(&mut self.code, &mut self.unit, partial);
+                self.code.bind(done);
+            }
+            Item::Walk(walk, exit) => self.walk(walk, exit),
         }
         self.latest = None;
     }
@@ -115,17 +161,6 @@ impl Encoder<'_> {
             return;
         }
         let (value, other) = if is_wide { (RAX, RDX) } else { (EAX, EDX) };
-        let codes: [Code; 2] = match op {
-            ScalarOp::Add => [Add_r32_rm32, Add_r64_rm64],
-            ScalarOp::Mul => [Imul_r32_rm32, Imul_r64_rm64],
-            ScalarOp::And => [And_r32_rm32, And_r64_rm64],
-            ScalarOp::Or => [Or_r32_rm32, Or_r64_rm64],
-            ScalarOp::Xor => [Xor_r32_rm32, Xor_r64_rm64],
-            ScalarOp::Left => [Shl_rm32_imm8, Shl_rm64_imm8],
-            ScalarOp::Right(Sign::Unsigned) => [Shr_rm32_imm8, Shr_rm64_imm8],
-            ScalarOp::Right(Sign::Signed) => [Sar_rm32_imm8, Sar_rm64_imm8],
-            ScalarOp::Equal | ScalarOp::Less(_) | ScalarOp::SignExtend => [Cmp_r32_rm32, Cmp_r64_rm64],
-        };
         let second: Operand = match (op, b) {
             (ScalarOp::Left | ScalarOp::Right(_), Scalar::Constant(count)) => Operand::Byte(count as u8),
             (_, Scalar::Cell(source)) => cell(source).into(),
@@ -134,7 +169,7 @@ impl Encoder<'_> {
                 other.into()
             }
         };
-        emit!(self.code, (codes[usize::from(is_wide)]), value, second);
+        emit!(self.code, (code_of(op, is_wide)), value, second);
         let flag = match op {
             ScalarOp::Equal => Sete_rm8,
             ScalarOp::Less(Sign::Signed) => Setl_rm8,
@@ -143,6 +178,33 @@ impl Encoder<'_> {
         };
         emit!(self.code, (flag), AL);
         emit!(self.code, Movzx_r32_rm8, EAX, AL);
+    }
+
+    /// Sets the mask, and jumps to the label that it gives, if all lanes agree for a plain reason.
+    fn order(&mut self, result: Cell, sides: [Span; 2], (sign, is_wide): (Sign, bool), negate: bool) -> Label {
+        let [unsure, sure, done] = [(); 3].map(|()| self.code.label());
+        let sized = |register: Register| if is_wide { register } else { EAX + (register as u32 - RAX as u32) };
+        let [wraps, less] = if sign == Sign::Signed { [Jo_rel32_64, Jl_rel32_64] } else { [Jb_rel32_64; 2] };
+        self.latest = None;
+        for (Span { least, spread }, [low, high]) in sides.into_iter().zip([[RAX, RCX], [RDX, RSI]]) {
+            self.fetch(low, least);
+            self.fetch(high, Scalar::Constant(spread as u64));
+            emit!(self.code, (code_of(ScalarOp::Add, is_wide)), sized(high), sized(low));
+            self.code.jump(wraps, unsure);
+        }
+        let assume = |code: &mut Assembler, holds: bool, [a, b]: [Register; 2]| {
+            let mask = if holds == negate { VEX_Vpxor_ymm_ymm_ymmm256 } else { VEX_Vpcmpeqd_ymm_ymm_ymmm256 };
+            emit!(code, (mask), YMM0, YMM0, YMM0);
+            emit!(code, (code_of(ScalarOp::Equal, is_wide)), sized(a), sized(b));
+            code.jump(less, if holds { sure } else { unsure });
+        };
+        assume(&mut self.code, true, [RCX, RDX]);
+        assume(&mut self.code, false, [RAX, RSI]);
+        self.code.bind(sure);
+        emit!(self.code, VEX_Vmovdqa_ymmm256_ymm, cell(result), YMM0);
+        self.code.jump(Jmp_rel32_64, done);
+        self.code.bind(unsure);
+        done
     }
 
     fn guard(&mut self, guard: Guard, exit: Arc<Snapshot>) {
@@ -161,6 +223,12 @@ impl Encoder<'_> {
                 emit!(self.code, Cmp_r64_rm64, RAX, cache.plus(Cache::LIMIT));
                 self.code.jump(Jae_rel32_64, miss);
                 emit!(self.code, Add_r64_rm64, RAX, cache.plus(Cache::HOST));
+                if guard.looks_ahead {
+                    emit!(self.code, Mov_r64_rm64, RDX, RAX);
+                    emit!(self.code, Sub_r64_rm64, RDX, cache.plus(Cache::POINTER));
+                    emit!(self.code, Lea_r64_m, RDX, at(RAX, 0).by(RDX, LOOK_AHEAD));
+                    emit!(self.code, Mov_rm64_r64, cache.plus(Cache::AHEAD), RDX);
+                }
                 emit!(self.code, Mov_rm64_r64, cache.plus(Cache::POINTER), RAX);
             }
             Addresses::Listed { failures, .. } => {

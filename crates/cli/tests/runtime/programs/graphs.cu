@@ -334,3 +334,19 @@ SCENARIO(stream_hints) {
     EQUAL(back.accessPolicyWindow.num_bytes, 4096);
     EQUAL(cudaStreamSetAttribute(hinted, cudaLaunchAttributeCooperative, &value), cudaErrorInvalidValue);
 }
+
+SCENARIO(user_objects) {
+    int destructions = 0;
+    cudaGraph_t graph;
+    cudaUserObject_t object;
+    OK(cudaGraphCreate(&graph, 0));
+    OK(cudaUserObjectCreate(&object, &destructions, [](void *count) { ++*(int *)count; }, 2, cudaUserObjectNoDestructorSync));
+    OK(cudaGraphRetainUserObject(graph, object, 1, cudaGraphUserObjectMove));
+    EQUAL(cudaUserObjectRelease(object, 2), cudaErrorInvalidValue);
+    OK(cudaUserObjectRelease(object));
+    cudaGraphExec_t ready = executable(graph);
+    OK(cudaGraphDestroy(graph));
+    EQUAL(destructions, 0);
+    OK(cudaGraphExecDestroy(ready));
+    EQUAL(destructions, 1);
+}

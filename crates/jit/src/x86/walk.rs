@@ -1,0 +1,195 @@
+//! A loop that each lane runs by itself. RSI is the lane, and RAX, XMM0 and XMM1 are for single lines.
+
+use std::sync::Arc;
+
+use iced_x86::Code::*;
+use iced_x86::Register::{self, AL, EAX, ESI, R8, R9, R10, R11, R12, RAX, RCX, RDI, RDX, RSI, XMM0, XMM1, XMM2};
+use lanescope_ir::{FloatOp, Sign};
+
+use super::Encoder;
+use super::assembler::Operand::{self as Argument, Byte, Signed, Word};
+use super::assembler::{Label, SHARED, STEPS, at, cell, emit, place};
+use super::scalar::code_of;
+use crate::frame::Cell;
+use crate::item::{ScalarOp, Snapshot};
+use crate::native::Request;
+use crate::request::{Cache, Guard};
+use crate::walk::{INTEGERS, Line, Operand, Walk};
+
+const REGISTERS: [Register; INTEGERS as usize] = [STEPS, SHARED, R12, R11, R10, R9, R8, RDI, RDX, RCX];
+/// A loop whose loads keep changing their windows is left to the interpreter.
+const MAX_MISSES: u32 = 64;
+
+fn register(number: u8, is_wide: bool) -> Register {
+    let whole = match number {
+        Operand::SCRATCH => RAX,
+        INTEGERS.. => return XMM2 + u32::from(number - INTEGERS),
+        _ => REGISTERS[number as usize],
+    };
+    if is_wide { whole } else { EAX + (whole as u32 - RAX as u32) }
+}
+
+fn argument(operand: Operand, is_wide: bool) -> Argument {
+    match operand {
+        Operand::Register(number) => register(number, is_wide).into(),
+        Operand::Fixed(at, _) => place(at).into(),
+        Operand::Lane { home, is_wide } => cell(home).by(RSI, if is_wide { 8 } else { 4 }).into(),
+    }
+}
+
+/// A check that has failed: where it jumps to, and the address.
+struct Miss(Label, Operand, Guard, Cell);
+
+impl Encoder<'_> {
+    pub(super) fn walk(&mut self, Walk { lines, again, lanes, range, misses }: Walk, exit: Arc<Snapshot>) {
+        let ([before, body, after], exit, mut failures) = (lines, self.exit(exit), Vec::new());
+        let [next, misaligned, done] = [(); 3].map(|()| self.code.label());
+        emit!(self.code, Mov_rm32_imm32, cell(misses), Word(MAX_MISSES));
+        emit!(self.code, Mov_r32_imm32, ESI, Word(range.0 as u32));
+        let restart = self.code.here();
+        [STEPS, SHARED].into_iter().for_each(|kept| emit!(self.code, Push_r64, kept));
+        let lane = self.code.here();
+        emit!(self.code, Mov_r32_rm32, EAX, ESI);
+        emit!(self.code, Shr_rm32_imm8, EAX, Byte(5));
+        emit!(self.code, Mov_r32_rm32, EAX, place(lanes).by(RAX, 4));
+        emit!(self.code, Bt_rm32_r32, EAX, ESI);
+        self.code.jump(Jae_rel32_64, next);
+        before.into_iter().for_each(|line| self.line(line, misaligned, &mut failures));
+        let round = self.code.here();
+        body.into_iter().for_each(|line| self.line(line, misaligned, &mut failures));
+        emit!(self.code, Test_rm32_r32, register(again.0, false), register(again.0, false));
+        self.code.jump(if again.1 { Jne_rel32_64 } else { Je_rel32_64 }, round);
+        after.into_iter().for_each(|line| self.line(line, misaligned, &mut failures));
+        self.code.bind(next);
+        emit!(self.code, Inc_rm32, ESI);
+        emit!(self.code, Cmp_rm32_imm32, ESI, Word(range.1 as u32));
+        self.code.jump(Jbe_rel32_64, lane);
+        self.restore();
+        self.code.jump(Jmp_rel32_64, done);
+
+        self.code.bind(misaligned);
+        self.restore();
+        self.code.jump(Jmp_rel32_64, exit);
+        for Miss(label, address, guard, address_cell) in failures {
+            self.code.bind(label);
+            emit!(self.code, Mov_r64_rm64, RAX, argument(address, true));
+            emit!(self.code, Mov_rm64_r64, cell(address_cell), RAX);
+            emit!(self.code, Mov_rm32_r32, cell(misses + 4), ESI);
+            self.restore();
+            emit!(self.code, Dec_rm32, cell(misses));
+            self.code.jump(Je_rel32_64, exit);
+            self.ask(self.requests.len(), exit);
+            self.requests.push((Request::Guard(guard), None));
+            emit!(self.code, Mov_r32_rm32, ESI, cell(misses + 4));
+            self.code.jump(Jmp_rel32_64, restart);
+        }
+        self.code.bind(done);
+    }
+
+    fn restore(&mut self) {
+        [SHARED, STEPS].into_iter().for_each(|kept| emit!(self.code, Pop_r64, kept));
+    }
+
+    fn copy(&mut self, to: Register, from: Argument, is_wide: bool) {
+        let code = match (to >= XMM0, from, is_wide) {
+            (true, Argument::Register(_), _) => VEX_Vmovaps_xmm_xmmm128,
+            (true, _, true) => VEX_Vmovq_xmm_xmmm64,
+            (true, _, false) => VEX_Vmovd_xmm_rm32,
+            (false, _, true) => Mov_r64_rm64,
+            (false, _, false) => Mov_r32_rm32,
+        };
+        emit!(self.code, (code), to, from);
+    }
+
+    fn line(&mut self, line: Line, misaligned: Label, failures: &mut Vec<Miss>) {
+        match line {
+            Line::Move { to, from, is_wide } => self.copy(register(to, is_wide), argument(from, is_wide), is_wide),
+            Line::SignExtend { to, from } => {
+                emit!(self.code, Movsxd_r64_rm32, register(to, true), argument(from, false))
+            }
+            Line::Integer { op, is_wide, to, by } => {
+                let (op, by) = match (op, by) {
+                    (ScalarOp::Left, Operand::Fixed(_, Some(count))) => (op, Byte(count as u8)),
+                    (ScalarOp::Mul, Operand::Fixed(_, Some(factor))) if factor.is_power_of_two() => {
+                        (ScalarOp::Left, Byte(factor.ilog2() as u8))
+                    }
+                    _ => (op, argument(by, is_wide)),
+                };
+                emit!(self.code, (code_of(op, is_wide)), register(to, is_wide), by);
+            }
+            Line::Compare { op, negate, is_wide, to, a, b } => {
+                let (scratch, flags) = (
+                    register(Operand::SCRATCH, is_wide),
+                    match op {
+                        ScalarOp::Less(Sign::Signed) => [Setl_rm8, Setge_rm8],
+                        ScalarOp::Less(Sign::Unsigned) => [Setb_rm8, Setae_rm8],
+                        _ => [Sete_rm8, Setne_rm8],
+                    },
+                );
+                self.copy(scratch, argument(a, is_wide), is_wide);
+                emit!(self.code, (code_of(op, is_wide)), scratch, argument(b, is_wide));
+                emit!(self.code, (flags[usize::from(negate)]), AL);
+                emit!(self.code, Movzx_r32_rm8, register(to, false), AL);
+            }
+            Line::Float { op, is_wide, to, operands } => self.float(op, is_wide, register(to, false), &operands),
+            Line::Check { to, from, guard, cell: address } => {
+                let (pointer, cache, miss) = (register(to, true), cell(guard.cache), self.code.label());
+                self.copy(pointer, argument(from, true), true);
+                if guard.anchor != 0 {
+                    emit!(self.code, Add_rm64_imm32, pointer, Signed(guard.anchor as i32));
+                }
+                emit!(self.code, Test_rm32_imm32, register(to, false), Word(guard.alignment - 1));
+                self.code.jump(Jne_rel32_64, misaligned);
+                emit!(self.code, Add_r64_rm64, pointer, cache.plus(Cache::BIAS));
+                emit!(self.code, Cmp_r64_rm64, pointer, cache.plus(Cache::LIMIT));
+                self.code.jump(Jae_rel32_64, miss);
+                emit!(self.code, Add_r64_rm64, pointer, cache.plus(Cache::HOST));
+                failures.push(Miss(miss, from, guard, address));
+            }
+            Line::Load { to, pointer, offset, size } => {
+                let (to, memory) = (register(to, size == 8), at(register(pointer, true), offset));
+                match size {
+                    1 => emit!(self.code, Movzx_r32_rm8, to, memory),
+                    2 => emit!(self.code, Movzx_r32_rm16, to, memory),
+                    _ => self.copy(to, memory.into(), size == 8),
+                }
+            }
+            Line::Keep { from, home, is_wide } => {
+                let codes = if from < INTEGERS {
+                    [Mov_rm32_r32, Mov_rm64_r64]
+                } else {
+                    [VEX_Vmovd_rm32_xmm, VEX_Vmovq_xmmm64_xmm]
+                };
+                emit!(
+                    self.code,
+                    (codes[usize::from(is_wide)]),
+                    argument(Operand::Lane { home, is_wide }, is_wide),
+                    register(from, is_wide)
+                );
+            }
+        }
+    }
+
+    fn float(&mut self, op: FloatOp, is_wide: bool, to: Register, operands: &[Operand]) {
+        let codes = match op {
+            FloatOp::Add => [VEX_Vaddss_xmm_xmm_xmmm32, VEX_Vaddsd_xmm_xmm_xmmm64],
+            FloatOp::Sub => [VEX_Vsubss_xmm_xmm_xmmm32, VEX_Vsubsd_xmm_xmm_xmmm64],
+            FloatOp::Mul => [VEX_Vmulss_xmm_xmm_xmmm32, VEX_Vmulsd_xmm_xmm_xmmm64],
+            _ => [VEX_Vfmadd231ss_xmm_xmm_xmmm32, VEX_Vfmadd231sd_xmm_xmm_xmmm64],
+        };
+        let first = match argument(operands[0], is_wide) {
+            Argument::Register(first) => first,
+            memory => (self.copy(XMM1, memory, is_wide), XMM1).1,
+        };
+        let (code, second) = (codes[usize::from(is_wide)], argument(operands[1], is_wide));
+        match operands.get(2).map(|&addend| argument(addend, is_wide)) {
+            None => emit!(self.code, (code), to, first, second),
+            Some(Argument::Register(addend)) if addend == to => emit!(self.code, (code), to, first, second),
+            Some(addend) => {
+                self.copy(XMM0, addend, is_wide);
+                emit!(self.code, (code), XMM0, first, second);
+                self.copy(to, XMM0.into(), is_wide);
+            }
+        }
+    }
+}
