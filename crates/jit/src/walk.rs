@@ -63,6 +63,8 @@ pub enum Line {
         guard: Guard,
         cell: Cell,
     },
+    /// For a pointer that walks on, into the rows of the next lanes.
+    Prefetch(u8),
     Load {
         to: u8,
         pointer: u8,

@@ -93,7 +93,7 @@ impl Planner<'_, '_> {
     fn prefetch(&mut self, route: Route, layout: &Layout, access: Access) {
         if let (&Layout::Neighbours(spacing, offset), Some(Item::Guard(guard, _))) = (layout, self.items.last_mut())
             && access.space != Space::Shared
-            && (matches!(spacing, Spacing::Listed(_)) || std::env::var_os("PFALL").is_some())
+            && matches!(spacing, Spacing::Listed(_))
             && route.base == Base::Pointer(guard.cache + Cache::POINTER)
             && !std::mem::replace(&mut guard.looks_ahead, true)
         {

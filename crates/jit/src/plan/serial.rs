@@ -301,7 +301,9 @@ impl Translator<'_> {
                 (!matches!(from, Operand::Register(INTEGERS..))).then_some(())?;
                 self.checked.push((address, self.lines.len(), to, last));
                 self.lines.push(Line::Check { to, from, guard, cell });
-                (self.lines.len() - 1, to)
+                let line = self.lines.len() - 1;
+                self.lines.extend(self.carried.contains(&address).then_some(Line::Prefetch(to)));
+                (line, to)
             }
         };
         let Line::Check { guard, .. } = &mut self.lines[line] else { return None };

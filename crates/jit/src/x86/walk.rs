@@ -19,6 +19,7 @@ use crate::walk::{INTEGERS, Line, Operand, Walk};
 const REGISTERS: [Register; INTEGERS as usize] = [STEPS, SHARED, R12, R11, R10, R9, R8, RDI, RDX, RCX];
 /// A loop whose loads keep changing their windows is left to the interpreter.
 const MAX_MISSES: u32 = 64;
+const PREFETCH_DISTANCE: i32 = 1024;
 
 fn register(number: u8, is_wide: bool) -> Register {
     let whole = match number {
@@ -146,6 +147,7 @@ impl Encoder<'_> {
                 emit!(self.code, Add_r64_rm64, pointer, cache.plus(Cache::HOST));
                 failures.push(Miss(miss, from, guard, address));
             }
+            Line::Prefetch(pointer) => emit!(self.code, Prefetcht0_m8, at(register(pointer, true), PREFETCH_DISTANCE)),
             Line::Load { to, pointer, offset, size } => {
                 let (to, memory) = (register(to, size == 8), at(register(pointer, true), offset));
                 match size {
