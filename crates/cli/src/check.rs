@@ -12,6 +12,7 @@ use clap::Args;
 use lanescope_report::{Kind, Suppressions};
 
 use crate::compile::Compile;
+use crate::logging::Logging;
 use crate::program::{Program, has_extension};
 use crate::selection::Selection;
 use crate::settings::Settings;
@@ -34,6 +35,8 @@ pub struct Check {
     sarif: Option<PathBuf>,
     #[command(flatten)]
     choices: Choices,
+    #[command(flatten)]
+    logging: Logging,
     #[command(flatten)]
     settings: Settings,
     #[command(flatten)]
@@ -92,11 +95,13 @@ impl Check {
         if has_extension(program.as_ref(), "cu") {
             self.compile.add_host_lines();
         }
+        let mut ledger = self.logging.ledger();
+        self.compile.suit(program.as_ref(), &ledger.request);
         let mut command = Program::prepare(Path::new(program), &self.compile, self.settings.device)?.command();
         let options = self.settings.environment().chain(self.selection.environment());
-        command.args(arguments).envs(libraries::environment()?).envs(options).envs(choices);
+        command.args(arguments).envs(libraries::environment()?).envs(options).envs(choices).envs(ledger.environment()?);
 
-        let (mut report, status) = supervisor::supervise(&mut command)?;
+        let (mut report, status) = supervisor::supervise(&mut command, &mut ledger)?;
         (report.exit_code, report.signal) = (status.code(), status.signal());
         let crash = status.signal().map(|_| format!("; the program ended with {status}")).unwrap_or_default();
         let _ = writeln!(io::stderr(), "{report}{crash}");
@@ -107,6 +112,7 @@ impl Check {
             let sarif = report.to_sarif(&std::env::current_dir()?);
             output::write(path, &[&serde_json::to_vec_pretty(&sarif)?, b"\n"], output::PLAIN)?;
         }
+        ledger.close()?;
         if !status.success() {
             return Ok(supervisor::pass_on(status));
         }

@@ -10,8 +10,10 @@ use std::{env, fs};
 use anyhow::{Context, Result, ensure};
 use clap::Args;
 use lanescope_device::Card;
+use lanescope_instrument::Request;
 
 use crate::cache::{self, hash};
+use crate::program::has_extension;
 use crate::{headers, libraries, toolkit};
 
 /// Part of every build's key, so that a change to the layout of its folder orphans the old ones.
@@ -51,6 +53,11 @@ impl Compile {
     pub fn add_debug_information(&mut self) {
         self.debug = true;
         self.add_host_lines();
+    }
+
+    /// Log points need the variables of a file that is about to be compiled.
+    pub fn suit(&mut self, program: &Path, request: &Request) {
+        self.debug |= has_extension(program, "cu") && !request.points.is_empty();
     }
 
     pub fn add_host_lines(&mut self) {

@@ -5,7 +5,7 @@ use std::ffi::{CStr, CString, c_char, c_void};
 use std::path::Path;
 use std::ptr::{null, null_mut};
 
-use anyhow::{Context, Result, bail};
+use anyhow::{Context, Result, anyhow, bail};
 use libloading::Library;
 
 type Handle = *mut c_void;
@@ -58,7 +58,15 @@ impl Driver {
     pub fn load(&self, ptx: &str, kernel: &str) -> Result<Function> {
         let (ptx, kernel) = (CString::new(ptx).ok().context("the PTX holds a NUL byte")?, CString::new(kernel)?);
         let (mut module, mut function) = (null_mut(), null_mut());
-        call!(self, cuModuleLoadData(&mut module => &mut Handle, ptx.as_ptr() => *const c_char))?;
+        // The options name a buffer for the compiler's errors, and its size.
+        let (mut log, mut options) = ([0u8; 4096], [5u32, 6]);
+        let mut values = [log.as_mut_ptr().expose_provenance(), log.len() - 1];
+        let loaded = call!(self, cuModuleLoadDataEx(
+            &mut module => &mut Handle, ptx.as_ptr() => *const c_char,
+            2 => u32, options.as_mut_ptr() => *mut u32, values.as_mut_ptr() => *mut usize
+        ));
+        let log = CStr::from_bytes_until_nul(&log)?.to_string_lossy();
+        loaded.map_err(|error| anyhow!("{}", format!("{error}\n{log}").trim_end()))?;
         call!(self, cuModuleGetFunction(
             &mut function => &mut Handle, module => Handle, kernel.as_ptr() => *const c_char
         ))?;

@@ -13,6 +13,7 @@ mod driver;
 mod headers;
 mod launch;
 mod libraries;
+mod logging;
 mod output;
 mod program;
 mod ptx;

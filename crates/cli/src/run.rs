@@ -9,16 +9,18 @@ use anyhow::{Context, Result};
 use clap::Args;
 
 use crate::compile::Compile;
-use crate::libraries;
+use crate::logging::Logging;
 use crate::program::Program;
 use crate::selection::Selection;
 use crate::settings::Settings;
+use crate::{libraries, supervisor};
 
 /// Run a CUDA program on the CPU
 #[derive(Args)]
 #[command(
     after_help = "Examples:\n  lanescope run hello.cu\n  lanescope run -G -DN=64 -I include solver.cu input.dat\n  \
-                        lanescope run --threads 1 ./app --size 1024"
+                        lanescope run --threads 1 ./app --size 1024\n  \
+                  lanescope run --log 'sum.cu:42: acc={acc} if threadIdx.x == 0' sum.cu"
 )]
 pub struct Run {
     /// An executable, a .cu file or a .py file, and then its own arguments
@@ -28,6 +30,8 @@ pub struct Run {
     #[arg(long)]
     stats: bool,
     #[command(flatten)]
+    logging: Logging,
+    #[command(flatten)]
     settings: Settings,
     #[command(flatten)]
     selection: Selection,
@@ -36,13 +40,19 @@ pub struct Run {
 }
 
 impl Run {
-    /// Returns only on failure. The program keeps this process, so its streams, signals and status are its own.
-    pub fn execute(self) -> Result<ExitCode> {
+    /// Without log points the program takes over this process, so its streams, signals and status are its own.
+    pub fn execute(mut self) -> Result<ExitCode> {
         let (program, arguments) = self.command.split_first().context("no program was named")?;
+        let mut ledger = self.logging.ledger();
+        self.compile.suit(program.as_ref(), &ledger.request);
         let mut command = Program::prepare(Path::new(program), &self.compile, self.settings.device)?.command();
         let options = self.settings.environment().chain(self.selection.environment());
         command.envs(self.stats.then_some(("LANESCOPE_STATS", "1")));
-        let error = command.args(arguments).envs(libraries::environment()?).envs(options).exec();
-        Err(error).with_context(|| format!("cannot run {}", command.get_program().display()))
+        command.args(arguments).envs(libraries::environment()?).envs(options).envs(ledger.environment()?);
+        if ledger.request.points.is_empty() {
+            return Err(command.exec()).with_context(|| format!("cannot run {}", command.get_program().display()));
+        }
+        let (_, status) = supervisor::supervise(&mut command, &mut ledger)?;
+        ledger.close().map(|()| supervisor::pass_on(status))
     }
 }

@@ -1,4 +1,4 @@
-//! Stays beside a checked program, so that what it has found outlives its crash.
+//! Stays beside a program that is checked or has log points, so that what it has found outlives its crash.
 //!
 //! Each piece of news comes over a connection of its own to a private socket, and is answered once it is printed.
 
@@ -13,20 +13,23 @@ use std::sync::mpsc::{self, Sender};
 use std::thread;
 
 use anyhow::{Context, Result};
-pub use lanescope_device::SUPERVISOR_VARIABLE as SOCKET_VARIABLE;
-use lanescope_report::{News, Report};
+use lanescope_device::supervisor::Message;
+pub use lanescope_device::supervisor::VARIABLE as SOCKET_VARIABLE;
+use lanescope_report::Report;
 use rustix::process::{Pid, Signal, kill_process};
 use signal_hook::consts::{SIGHUP, SIGINT, SIGQUIT, SIGTERM};
 use signal_hook::iterator::SignalsInfo;
 use signal_hook::iterator::exfiltrator::WithOrigin;
 
+use crate::logging::Ledger;
+
 enum Event {
-    News(News, UnixStream),
+    News(Message, UnixStream),
     Signal(i32),
     Exit(io::Result<ExitStatus>),
 }
 
-pub fn supervise(command: &mut Command) -> Result<(Report, ExitStatus)> {
+pub fn supervise(command: &mut Command, ledger: &mut Ledger) -> Result<(Report, ExitStatus)> {
     let folder =
         tempfile::Builder::new().prefix("lanescope-check-").permissions(Permissions::from_mode(0o700)).tempdir();
     let folder = folder.context("cannot make a temporary folder")?;
@@ -54,7 +57,12 @@ pub fn supervise(command: &mut Command) -> Result<(Report, ExitStatus)> {
     loop {
         match inbox.recv()? {
             Event::News(news, mut stream) => {
-                report.add(news).map(|finding| stderr.write_all(format!("{finding:#}").as_bytes()));
+                match news {
+                    Message::Check(news) => {
+                        _ = report.add(*news).map(|it| stderr.write_all(format!("{it:#}").as_bytes()))
+                    }
+                    Message::Placed(placements) => ledger.add(placements),
+                }
                 let _ = stream.write_all(b"\n");
             }
             Event::Signal(signal) => _ = Signal::from_named_raw(signal).map(|signal| kill_process(process, signal)),

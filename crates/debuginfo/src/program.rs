@@ -218,11 +218,14 @@ impl Function {
         self.instructions.get(next).copied().unwrap_or(self.scope.code.end)
     }
 
-    /// The inlined calls that `offset` is in, outermost first.
+    /// The scopes that `offset` is in, outermost first.
+    pub fn scopes_at(&self, offset: u32) -> impl Iterator<Item = &Scope> {
+        std::iter::successors(Some(&self.scope), move |it| it.scopes.iter().find(|it| it.code.contains(&offset)))
+    }
+
+    /// Those of them that are inlined calls.
     pub fn inlined_at(&self, offset: u32) -> impl Iterator<Item = &Scope> {
-        let around =
-            std::iter::successors(Some(&self.scope), move |it| it.scopes.iter().find(|it| it.code.contains(&offset)));
-        around.filter(|scope| scope.inlined.is_some())
+        self.scopes_at(offset).filter(|scope| scope.inlined.is_some())
     }
 
     /// The innermost function that was inlined at `offset`, or else this one.
@@ -253,7 +256,7 @@ impl Types {
         (0..self.0.len()).map(TypeId)
     }
 
-    pub(crate) fn add(&mut self, name: &str, kind: Kind) -> TypeId {
+    pub fn add(&mut self, name: &str, kind: Kind) -> TypeId {
         self.0.push(Type { name: name.to_owned(), declared: None, kind });
         TypeId(self.0.len() - 1)
     }

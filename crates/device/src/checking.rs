@@ -1,19 +1,17 @@
 //! Tells the checker what the program does, and passes on what it finds.
 
 use std::collections::HashMap;
-use std::io::{self, Read, Write};
-use std::net::Shutdown;
-use std::os::unix::net::UnixStream;
 use std::sync::Arc;
 
 use lanescope_check::{Checker, Checks, Found, Key, Origin, Plan, Record, Streams};
-use lanescope_debuginfo::{HostTrace, demangle};
+use lanescope_debuginfo::{HostTrace, demangle, names_symbol};
 use lanescope_engine::{Fault, FaultKind, Kind as Storage};
 use lanescope_ir::Space;
-use lanescope_report::{Finding, Kind, Misuse, News, Report, Scene, names_kernel, neighbour};
+use lanescope_report::{Finding, Kind, Misuse, News, Report, Scene, neighbour};
 use parking_lot::Mutex;
 
 use crate::settings::CheckSettings;
+use crate::supervisor::Message;
 use crate::{Code, Device, Error, Kernel};
 
 pub struct Checking {
@@ -36,7 +34,7 @@ impl Checking {
 
     pub fn instrument(&self, kernel: &Kernel, code: &mut lanescope_ir::Kernel) -> Arc<Plan> {
         let patterns = &self.settings.kernels;
-        let is_chosen = patterns.is_empty() || patterns.iter().any(|pattern| names_kernel(pattern, kernel.name()));
+        let is_chosen = patterns.is_empty() || patterns.iter().any(|pattern| names_symbol(pattern, kernel.name()));
         if is_chosen {
             self.tell(News::Checking(demangle(kernel.name())));
         }
@@ -44,17 +42,12 @@ impl Checking {
         Plan::instrument(code, is_chosen.then_some(checks), Arc::clone(kernel.library()) as _)
     }
 
-    /// Returns once the supervisor has printed it, so it stays in order with the program's output.
-    fn send(&self, news: &News) -> io::Result<()> {
-        let mut stream = UnixStream::connect(self.settings.supervisor.as_ref().ok_or(io::ErrorKind::NotFound)?)?;
-        stream.write_all(&serde_json::to_vec(news)?)?;
-        stream.shutdown(Shutdown::Write)?;
-        stream.read_exact(&mut [0])
-    }
-
     /// Gives the text to print, if there is no supervisor to do that.
     fn tell(&self, news: News) -> Option<String> {
-        self.send(&news).err().and_then(|_| self.printed.lock().add(news).map(Finding::to_string))
+        Message::Check(news.clone().into())
+            .send()
+            .err()
+            .and_then(|_| self.printed.lock().add(news).map(Finding::to_string))
     }
 
     fn submit(&self, finding: Finding) -> Option<String> {

@@ -17,6 +17,7 @@ mod instance;
 mod kernel;
 mod launch;
 mod library;
+mod logging;
 mod mapping;
 mod memory;
 mod nested;
@@ -28,6 +29,7 @@ mod services;
 mod settings;
 mod sharing;
 mod stream;
+pub mod supervisor;
 
 use std::sync::atomic::{AtomicU64, Ordering};
 
@@ -40,17 +42,18 @@ pub use device::Device;
 pub use error::{Code, Error, Result};
 pub use event::Event;
 pub use kernel::{Clusters, Kernel, Resources};
-pub use lanescope_debuginfo::{HostFrame, HostTrace};
+pub use lanescope_debuginfo::{HostFrame, HostTrace, is_python_package};
 pub use lanescope_engine::{Allocation, Extent as Region, Kind, Memory};
 pub use lanescope_ir::{tensor, texture};
-pub use lanescope_report::{Misuse, is_python_package};
+pub use lanescope_report::Misuse;
 pub use launch::Shape;
 pub use library::{Library, link, ptx_in, ptx_of};
+pub use logging::LOG_VARIABLE;
 pub use mapping::{GRANULARITY, Physical};
 pub use memory::is_device_address;
 pub use output::Console;
 pub use primary::Primary;
-pub use settings::{SUPERVISOR_VARIABLE, Settings};
+pub use settings::Settings;
 pub use sharing::Ticket;
 pub use stream::Stream;
 

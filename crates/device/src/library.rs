@@ -8,7 +8,7 @@ use lanescope_engine::Allocation;
 use lanescope_lower::{Entry, Module};
 use parking_lot::Mutex;
 
-use crate::{Card, Code, Error, Result, nested, unique_id};
+use crate::{Card, Code, Error, Result, logging, nested, unique_id};
 
 type Parse = Box<dyn FnOnce() -> Result<Module> + Send>;
 
@@ -63,7 +63,7 @@ impl From<lanescope_cubin::Error> for Error {
 impl Library {
     /// A library that calls `read_ptx` if it is ever used.
     pub fn deferred(read_ptx: impl FnOnce() -> Result<String> + Send + 'static) -> Arc<Self> {
-        let parse = || Module::parse(read_ptx()?).map_err(invalid_ptx);
+        let parse = || Module::parse(logging::instrument(read_ptx()?)?).map_err(invalid_ptx);
         Arc::new(Self {
             id: unique_id(),
             module: LazyLock::new(Box::new(parse)),

@@ -37,16 +37,12 @@ pub struct Settings {
     pub checks: Option<CheckSettings>,
 }
 
-/// Names the socket that findings are sent to.
-pub const SUPERVISOR_VARIABLE: &str = "LANESCOPE_SUPERVISOR";
-
 #[derive(Clone, Debug)]
 pub struct CheckSettings {
     pub kinds: Vec<Kind>,
     /// Patterns. Without any, all kernels are checked.
     pub kernels: Vec<String>,
     pub suppressions: Suppressions,
-    pub supervisor: Option<PathBuf>,
 }
 
 impl CheckSettings {
@@ -58,7 +54,7 @@ impl CheckSettings {
             rules.map_err(|error| Code::NotInitialized.because(format!("{}: {error}", path.display())))
         };
         let suppressions = path("LANESCOPE_SUPPRESSIONS").map(read).transpose()?.unwrap_or_default();
-        Ok((!kinds.is_empty()).then(|| Self { kinds, kernels, suppressions, supervisor: path(SUPERVISOR_VARIABLE) }))
+        Ok((!kinds.is_empty()).then_some(Self { kinds, kernels, suppressions }))
     }
 }
 

@@ -17,6 +17,7 @@ mod tests;
 mod tree;
 mod usage;
 
+pub use check::{Declared, Visible};
 pub use diagnostic::{Diagnostic, DiagnosticKind, Severity};
 pub use edit::{Anchor, Editor, Overlap};
 pub use format::format;

@@ -21,11 +21,11 @@ pub use finding::{Finding, Kind, Launch};
 pub use host::Misuse;
 use lanescope_debuginfo::HostTrace;
 use lanescope_engine::Memory;
-pub use location::{Location, is_python_package, own_line};
+pub use location::{Location, own_line};
 pub use printing::PrintHazard;
 pub use report::{News, Report};
 pub use statistics::Statistics;
-pub use suppression::{Suppressions, names_kernel};
+pub use suppression::Suppressions;
 
 /// The launch that a report is about.
 #[derive(Clone, Copy)]

@@ -5,7 +5,7 @@ use std::io::{BufRead, BufReader, Read};
 use std::path::Path;
 
 use lanescope_check::Origin;
-use lanescope_debuginfo::{HostFrame, HostTrace, short_name};
+use lanescope_debuginfo::{HostFrame, HostTrace, is_library, short_name};
 use lanescope_engine::Place;
 use serde::{Deserialize, Serialize};
 
@@ -15,9 +15,6 @@ const FRAMES_AT_EACH_END: usize = 4;
 const MAX_SOURCE_BYTES: u64 = 64 << 20;
 const MAX_QUOTED_CHARACTERS: usize = 240;
 pub const PTX: &str = "<ptx>";
-/// What the paths of the toolkit's and the system's headers have after `include/`.
-const LIBRARY_HEADERS: [&str; 10] =
-    ["c++/", "cccl/", "cooperative_groups", "crt/", "cub/", "cuda", "device_", "lanescope/", "sm_", "thrust/"];
 
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Location {
@@ -47,15 +44,6 @@ impl Location {
         let is_wrapper = || ["cuda", "thrust::", "cub::", "std::"].iter().any(|start| self.function.starts_with(start));
         !is_library(&self.file) && (self.line > 0 || !is_wrapper())
     }
-}
-
-pub fn is_python_package(file: &str) -> bool {
-    file.contains("/site-packages/") || file.contains("/dist-packages/")
-}
-
-fn is_library(file: &str) -> bool {
-    let is_known = |rest: &str| LIBRARY_HEADERS.iter().any(|start| rest.starts_with(start));
-    is_python_package(file) || file.split("/include/").skip(1).any(is_known)
 }
 
 /// The name of the file and the line of `place`, in the user's own code if it is inlined there.

@@ -2,7 +2,7 @@
 
 use std::str::FromStr;
 
-use lanescope_debuginfo::{demangle, short_name};
+use lanescope_debuginfo::{names_function, names_symbol};
 use wildmatch::WildMatch;
 
 use crate::{Finding, Kind};
@@ -42,22 +42,10 @@ impl Suppressions {
             let path = WildMatch::new(&format!("*/{}", pattern.trim_start_matches('/')));
             let is_at =
                 |file: &str, line| [format!("/{file}"), format!("/{file}:{line}")].iter().any(|it| path.matches(it));
-            finding.launches.iter().any(|launch| names_kernel(pattern, &launch.symbol))
+            finding.launches.iter().any(|launch| names_symbol(pattern, &launch.symbol))
                 || finding.locations.iter().any(|it| is_at(&it.file, it.line) || names_function(pattern, &it.function))
         })
     }
-}
-
-/// Whether `pattern` fits a kernel's symbol, its signature or its name.
-pub fn names_kernel(pattern: &str, symbol: &str) -> bool {
-    let glob = WildMatch::new(pattern);
-    glob.matches(symbol) || glob.matches(&demangle(symbol)) || names_function(pattern, &short_name(symbol))
-}
-
-/// The namespaces and the template's arguments may be left out.
-fn names_function(pattern: &str, name: &str) -> bool {
-    let (glob, name) = (WildMatch::new(&format!("*::{pattern}")), format!("::{name}"));
-    glob.matches(&name) || name.split_once('<').is_some_and(|(plain, _)| glob.matches(plain))
 }
 
 #[cfg(test)]

@@ -7,13 +7,14 @@ use std::fs;
 use std::path::PathBuf;
 use std::process::ExitCode;
 
-use anyhow::{Context, Result, bail, ensure};
+use anyhow::{Context, Result, anyhow, bail, ensure};
 use clap::Args;
 use lanescope_debuginfo::{demangle, short_name};
 use lanescope_ptx::{Function, Module};
 
 use crate::driver::Driver;
 use crate::libraries;
+use crate::logging::Logging;
 use crate::settings::Settings;
 use argument::Argument;
 
@@ -44,6 +45,11 @@ pub struct Launch {
     /// One for each of the kernel's parameters
     #[arg(value_name = "ARG", allow_negative_numbers = true)]
     arguments: Vec<OsString>,
+    /// Run it on the first GPU, through NVIDIA's driver
+    #[arg(long, conflicts_with = "Settings")]
+    gpu: bool,
+    #[command(flatten)]
+    logging: Logging,
     #[command(flatten)]
     settings: Settings,
 }
@@ -56,11 +62,21 @@ fn dimensions(text: &str) -> Result<[u32; 3]> {
 
 impl Launch {
     pub fn execute(self) -> Result<ExitCode> {
-        let module = self.read_module()?;
+        let name = self.file.display().to_string();
+        let image = fs::read(&self.file).with_context(|| format!("cannot read {name}"))?;
+        let module = Module::parse(lanescope_cubin::best_ptx(&image, u32::MAX).context(name.clone())?);
+        let module = self.logging.ledger().instrument(module, &name)?;
         let kernel = find_kernel(&module, &self.kernel)?;
         let mut arguments = self.read_arguments(kernel)?;
 
-        let driver = Driver::open(&libraries::unpack()?.join(libraries::DRIVER), self.settings.environment())?;
+        let driver = match self.gpu {
+            true => Driver::open(libraries::DRIVER.as_ref(), std::iter::empty()).map_err(|error| {
+                anyhow!(
+                    "--gpu takes an NVIDIA GPU and its driver: {error:#}\n  = help: without --gpu, it runs on the CPU"
+                )
+            })?,
+            false => Driver::open(&libraries::unpack()?.join(libraries::DRIVER), self.settings.environment())?,
+        };
         let function = driver.load(module.text(), kernel.name())?;
         let upload = |argument: &Argument| match argument {
             Argument::Value(bytes) => Ok(bytes.clone()),
@@ -75,16 +91,6 @@ impl Launch {
             }
         }
         Ok(ExitCode::SUCCESS)
-    }
-
-    fn read_module(&self) -> Result<Module> {
-        let name = self.file.display().to_string();
-        let image = fs::read(&self.file).with_context(|| format!("cannot read {name}"))?;
-        let module = Module::parse(lanescope_cubin::best_ptx(&image, u32::MAX).context(name.clone())?);
-        if let Some(error) = module.errors().next() {
-            bail!("{name} is not valid PTX\n{}", error.render(&name, module.text()).to_string().trim_end());
-        }
-        Ok(module)
     }
 
     fn read_arguments(&self, kernel: Function) -> Result<Vec<Argument>> {

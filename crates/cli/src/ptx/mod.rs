@@ -4,6 +4,7 @@ mod check;
 mod extract;
 mod fmt;
 mod info;
+mod instrument;
 
 use std::io::{self, Read, Write};
 use std::path::{Path, PathBuf};
@@ -12,13 +13,14 @@ use std::process::ExitCode;
 use anyhow::{Context, Result, anyhow};
 use lanescope_ptx::Diagnostic;
 
-/// Format, check, describe and extract PTX
+/// Format, check, describe, extract and instrument PTX
 #[derive(clap::Subcommand)]
 pub enum Ptx {
     Fmt(fmt::Fmt),
     Check(check::Check),
     Info(info::Info),
     Extract(extract::Extract),
+    Instrument(instrument::Instrument),
 }
 
 impl Ptx {
@@ -28,6 +30,7 @@ impl Ptx {
             Self::Check(command) => command.execute(),
             Self::Info(command) => command.execute(),
             Self::Extract(command) => command.execute(),
+            Self::Instrument(command) => command.execute(),
         };
         match outcome {
             Err(error) if is_broken_pipe(&error) => Ok(ExitCode::FAILURE),

@@ -10,6 +10,7 @@ mod faults;
 mod header;
 mod kernels;
 mod launch;
+mod logging;
 mod printing;
 mod process;
 mod ring;

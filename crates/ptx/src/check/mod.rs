@@ -5,6 +5,7 @@ mod declaration;
 mod instruction;
 mod scope;
 mod value;
+mod visible;
 
 use rustc_hash::{FxHashMap, FxHashSet};
 
@@ -15,6 +16,7 @@ use crate::{
     StatementKind, Target, TokenKind, Version,
 };
 use scope::{Scopes, Symbol};
+pub use visible::{Declared, Visible};
 
 const TARGET_OPTIONS: [&str; 4] = ["texmode_unified", "texmode_independent", "debug", "map_f64_to_f32"];
 

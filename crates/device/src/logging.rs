@@ -1,0 +1,26 @@
+//! Adds the user's log points to each module.
+
+use std::sync::LazyLock;
+
+use lanescope_instrument::Request;
+use lanescope_ptx::Module;
+
+use crate::supervisor::Message;
+use crate::{Code, Result};
+
+/// Holds a [`Request`] as JSON.
+pub const LOG_VARIABLE: &str = "LANESCOPE_LOG";
+
+pub fn instrument(ptx: String) -> Result<String> {
+    /// Modules are read before there is a device, so the process holds this.
+    static REQUEST: LazyLock<Option<serde_json::Result<Request>>> =
+        LazyLock::new(|| Some(serde_json::from_str(&std::env::var(LOG_VARIABLE).ok()?)));
+    let Some(request) = &*REQUEST else { return Ok(ptx) };
+    let request = request.as_ref().map_err(|error| Code::NotInitialized.because(format!("{LOG_VARIABLE}: {error}")))?;
+    let module = Module::parse(ptx);
+    // Loading will say what is wrong with a module that cannot be instrumented.
+    let Ok((instrumented, placements)) = request.apply(&module) else { return Ok(module.into_text()) };
+    // A process that outlives its supervisor has nobody to tell.
+    let _ = Message::Placed(placements).send();
+    Ok(instrumented.into_text())
+}

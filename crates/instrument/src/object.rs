@@ -1,0 +1,157 @@
+//! Values as they lie in registers and memory, and the code that fetches them.
+//!
+//! A fetched integer is extended to 64 bits, and a fetched float is a double.
+
+use std::ops::Range;
+
+use lanescope_debuginfo::{Member, TypeId};
+use lanescope_ptx as ptx;
+
+use crate::Result;
+use crate::code::Code;
+use crate::types::Basic;
+
+#[derive(Clone)]
+pub struct Object {
+    pub ty: TypeId,
+    pub storage: Storage,
+    /// In bytes, from the start of the storage.
+    pub offset: i64,
+    /// Of a bit field.
+    pub bits: Option<Range<u64>>,
+}
+
+#[derive(Clone)]
+pub enum Storage {
+    Register(String, ptx::Type),
+    /// At the generic address in a register.
+    Memory(String),
+    /// At a parameter's name, or at an address in a kernel's parameters.
+    Parameter(String),
+    Constant(u64),
+    /// Each with its size.
+    Pieces(Vec<(Storage, u32)>),
+    /// With the reason.
+    Missing(String),
+}
+
+impl Object {
+    pub fn new(ty: TypeId, storage: Storage) -> Self {
+        Object { ty, storage, offset: 0, bits: None }
+    }
+
+    pub fn part(&self, ty: TypeId, offset: u64) -> Self {
+        Object { offset: self.offset.wrapping_add_unsigned(offset), ..Object::new(ty, self.storage.clone()) }
+    }
+
+    pub fn member(&self, member: &Member) -> Self {
+        Object { bits: member.bits.clone(), ..self.part(member.ty, member.offset) }
+    }
+}
+
+impl Code<'_, '_> {
+    /// The object's bits, extended as `basic` is.
+    pub fn integer(&mut self, object: &Object, basic: Basic) -> Result<String> {
+        let bits = object.bits.clone().unwrap_or(0..8 * basic.size());
+        let (first, end) = (bits.start / 8, bits.end.div_ceil(8));
+        let bytes =
+            self.bytes(&object.storage, object.offset.wrapping_add_unsigned(first), (end - first).clamp(1, 8))?;
+        Ok(self.extend(&bytes, bits.start % 8, bits.end - bits.start, basic.is_signed()))
+    }
+
+    pub fn extend(&mut self, value: &str, first: u64, width: u64, is_signed: bool) -> String {
+        let mnemonic = if is_signed { "bfe.s64" } else { "bfe.u64" };
+        if width >= 64 { value.into() } else { self.wide(mnemonic, &[&value, &first, &width]) }
+    }
+
+    /// The value of a number whose fetched `bits` these are.
+    pub fn real(&mut self, bits: &str, basic: Basic) -> String {
+        let single = match basic {
+            Basic::Float(8) => return bits.into(),
+            Basic::Float(4) => self.compute("b32", "cvt.u32.u64", &[&bits]),
+            Basic::Float(_) => {
+                let half = self.compute("b16", "cvt.u16.u64", &[&bits]);
+                self.compute("b32", "cvt.f32.f16", &[&half])
+            }
+            Basic::Bfloat => {
+                let word = self.compute("b32", "cvt.u32.u64", &[&bits]);
+                self.compute("b32", "shl.b32", &[&word, &16])
+            }
+            _ => return self.wide(if basic.is_signed() { "cvt.rn.f64.s64" } else { "cvt.rn.f64.u64" }, &[&bits]),
+        };
+        self.wide("cvt.f64.f32", &[&single])
+    }
+
+    /// A register whose low `size` bytes are those at `offset`.
+    pub fn bytes(&mut self, storage: &Storage, offset: i64, size: u64) -> Result<String> {
+        let whole = match storage {
+            Storage::Memory(base) => return Ok(self.load("", base, offset, size)),
+            Storage::Parameter(base) => return Ok(self.load(".param", base, offset, size)),
+            Storage::Missing(reason) => return Err(reason.clone()),
+            Storage::Pieces(pieces) => return self.gather(pieces, offset, size),
+            Storage::Constant(value) => self.wide("mov.b64", &[&format!("{value:#x}")]),
+            Storage::Register(name, ptx::Type::Pred) => self.wide("selp.b64", &[&1, &0, name]),
+            Storage::Register(name, ty) => match 8 * ty.bytes() {
+                8 => self.wide("cvt.u64.u8", &[name]),
+                64 => self.wide("mov.b64", &[name]),
+                128 => {
+                    let [low, high] = [(); 2].map(|()| self.register("b64"));
+                    self.line(format!("mov.b128 {{{low}, {high}}}, {name};"));
+                    return self.gather(
+                        &[low, high].map(|half| (Storage::Register(half, ptx::Type::B64), 8)),
+                        offset,
+                        size,
+                    );
+                }
+                width => {
+                    let copy = self.compute(&format!("b{width}"), &format!("mov.b{width}"), &[name]);
+                    self.wide(&format!("cvt.u64.u{width}"), &[&copy])
+                }
+            },
+        };
+        match offset {
+            0 => Ok(whole),
+            1..8 => Ok(self.wide("shr.b64", &[&whole, &(8 * offset)])),
+            _ => Err("it reads past the end of a value that is in a register".into()),
+        }
+    }
+
+    fn load(&mut self, space: &str, base: &str, offset: i64, size: u64) -> String {
+        let mut one = |offset: i64, size: u64| match i32::try_from(offset) {
+            Ok(_) => self.wide(&format!("ld{space}.u{}", 8 * size), &[&format!("[{base}+{offset}]")]),
+            Err(_) => {
+                let start = self.wide("mov.u64", &[&base]);
+                let address = self.wide("add.s64", &[&start, &offset]);
+                self.wide(&format!("ld{space}.u{}", 8 * size), &[&format!("[{address}]")])
+            }
+        };
+        if size.is_power_of_two() && offset % size as i64 == 0 {
+            return one(offset, size);
+        }
+        // A bit field, or a member of a packed struct.
+        let bytes: Vec<_> = (0..size).map(|index| (one(offset.wrapping_add_unsigned(index), 1), index, 1)).collect();
+        self.join(bytes)
+    }
+
+    fn gather(&mut self, pieces: &[(Storage, u32)], offset: i64, size: u64) -> Result<String> {
+        let (mut start, mut parts) = (0, Vec::new());
+        for (piece, length) in pieces {
+            let (from, to) = (offset.max(start), offset.saturating_add_unsigned(size).min(start + i64::from(*length)));
+            if from < to {
+                let count = from.abs_diff(to);
+                parts.push((self.bytes(piece, from - start, count)?, from.abs_diff(offset), count));
+            }
+            start += i64::from(*length);
+        }
+        let is_whole = parts.iter().map(|part| part.2).sum::<u64>() == size;
+        if is_whole { Ok(self.join(parts)) } else { Err("a part of the value has been optimised out".into()) }
+    }
+
+    /// Each part has a register, and the offset and the number of the bytes that it gives.
+    fn join(&mut self, parts: Vec<(String, u64, u64)>) -> String {
+        let place = |whole: String, (part, offset, size): (String, u64, u64)| {
+            if offset == 0 { part } else { self.wide("bfi.b64", &[&part, &whole, &(8 * offset), &(8 * size)]) }
+        };
+        parts.into_iter().fold(String::new(), place)
+    }
+}
