@@ -7,10 +7,12 @@ KERNELS := $(sort $(wildcard kernels/*.cu))
 NAMES := $(basename $(notdir $(KERNELS)))
 HOST := bench.cpp device.h kernels/portable.h
 
-.PHONY: all cuda opencl ptx clean
+.PHONY: all cuda hip opencl limits ptx clean
 .DELETE_ON_ERROR:
 all: cuda opencl
 cuda: $(BUILD)/bench-cuda $(BUILD)/overheads $(BUILD)/warps
+hip: $(BUILD)/bench.hip
+limits: $(BUILD)/limits
 opencl: $(BUILD)/bench-opencl
 ptx: $(NAMES:%=$(BUILD)/%.ptx)
 
@@ -23,6 +25,13 @@ $(BUILD)/warps: warps.cu | $(BUILD)
 
 $(BUILD)/bench-cuda: $(HOST) $(BUILD)/kernels.cu
 	$(NVCC) -std=c++17 -O2 $(NVCCFLAGS) -I$(BUILD) -x cu $< -o $@
+
+$(BUILD)/limits: limits.cpp | $(BUILD)
+	$(CXX) -std=c++17 -O3 -march=native -fopenmp $< -o $@
+
+# `lanescope run` compiles this.
+$(BUILD)/bench.hip: $(BUILD)/kernels.cu
+	echo '#include "$(abspath bench.cpp)"' > $@
 
 $(BUILD)/bench-opencl: $(HOST) $(BUILD)/kernels.inc
 	$(CXX) -std=c++17 $(CXXFLAGS) -I$(BUILD) $< -o $@ $(LDFLAGS) -lOpenCL

@@ -8,6 +8,7 @@ import subprocess
 import sys
 import tempfile
 import time
+from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -16,7 +17,9 @@ BUILD = HERE.parent / "target/bench"
 LANESCOPE = Path(os.environ.get("LANESCOPE", HERE.parent / "target/release/lanescope"))
 KERNELS = sorted(path.stem for path in HERE.glob("kernels/*.cu"))
 MIB = 1 << 20
-ROUNDS = 7
+ROUNDS = int(os.environ.get("ROUNDS", "7"))
+LIMITS = dict.fromkeys(["mandelbrot", "nbody", "sgemm"], ("intrinsics", 2.5))
+LIMITS |= dict.fromkeys(["saxpy", "stencil", "transpose"], ("a copy", 2.0))
 CHECK_DIVISOR = "4"
 
 
@@ -73,15 +76,65 @@ def heading(*cells: str) -> None:
     row("---", *["--:"] * (len(cells) - 1))
 
 
-def kernels(names: list[str], options: list[str]) -> None:
+def kernels(names: list[str], options: list[str], installations: list[str], chart: Path | None) -> None:
     build("opencl")
-    heading("Kernel", "lanescope, ms", "OpenCL, ms", "Ratio")
-    ratios = []
+    heading("Kernel", "lanescope, ms", "OpenCL, ms", "Ratio", "Interpreted, ms")
+    ratios = {}
     for name in names:
-        here, there = best_seconds(ours(name, *options), [BUILD / "bench-opencl", name])
-        ratios.append(here / there)
-        row(name, f"{here * 1e3:.1f}", f"{there * 1e3:.1f}", f"{ratios[-1]:.2f}")
-    row("geometric mean", "", "", f"{statistics.geometric_mean(ratios):.2f}")
+        others: list[list[str | Path]] = [
+            ["env", f"OCL_ICD_VENDORS={folder}", BUILD / "bench-opencl", name] for folder in installations
+        ]
+        here, interpreted, *there = best_seconds(ours(name, *options), ours(name, *options, "--no-jit"), *others)
+        ratios[name] = here / min(there)
+        row(name, f"{here * 1e3:.1f}", f"{min(there) * 1e3:.1f}", f"{ratios[name]:.2f}", f"{interpreted * 1e3:.0f}")
+    row("geometric mean", "", "", f"{statistics.geometric_mean(ratios.values()):.2f}", "")
+    if chart:
+        chart.write_text(bars(ratios), encoding="utf-8")
+
+
+def bars(ratios: dict[str, float]) -> str:
+    """An SVG chart, with a line where both take the same time."""
+    left, unit, height = 100, 400 / max(1, *ratios.values()), 22 * len(ratios) + 40
+    parts = [f'<text x="{left}" y="18">Time under lanescope over time under PoCL; shorter is faster</text>']
+    for index, (name, ratio) in enumerate(sorted(ratios.items(), key=lambda item: item[1])):
+        top, width = 30 + 22 * index, round(ratio * unit)
+        parts += [
+            f'<text x="{left - 8}" y="{top + 13}" text-anchor="end">{name}</text>',
+            f'<rect x="{left}" y="{top}" width="{width}" height="17" fill="#4878a8"/>',
+            f'<text x="{left + width + 6}" y="{top + 13}">{ratio:.2f}</text>',
+        ]
+    parts.append(f'<path d="M{left + unit:.0f} 26V{height - 6}" stroke="#888" stroke-dasharray="4"/>')
+    start = f'<svg xmlns="http://www.w3.org/2000/svg" width="560" height="{height}" font-family="sans-serif" font-size="13">'
+    return "\n".join([start, '<rect width="100%" height="100%" fill="white"/>', *parts, "</svg>\n"])
+
+
+def limits(names: list[str], options: list[str]) -> None:
+    build("limits")
+    heading("Kernel", "Held against", "Its time, ms", "Ratio", "Limit")
+    for name in filter(LIMITS.__contains__, names):
+        here, there = best_seconds(ours(name, *options), [BUILD / "limits", name])
+        title, limit = LIMITS[name]
+        row(name, title, f"{there * 1e3:.1f}", f"{here / there:.1f}", f"{limit}{', missed' * (here / there > limit)}")
+
+
+def hip(names: list[str], options: list[str]) -> None:
+    build("hip")
+    heading("Kernel", "As HIP, ms", "Over CUDA")
+    for name in names:
+        command: list[str | Path] = [LANESCOPE, "run", *options, "-I", BUILD, BUILD / "bench.hip", name]
+        here, there = best_seconds(command, ours(name, *options))
+        row(name, f"{here * 1e3:.1f}", f"{here / there:.1f}")
+
+
+def clients(options: list[str]) -> None:
+    script, under_ours = HERE / "clients.py", [LANESCOPE, "run", *options, sys.executable]
+    [first] = best_seconds([*under_ours, script, "cupy"])
+    [bare] = best_seconds([sys.executable, "-c", "import time as t; s = t.time(); import cupy; print(t.time() - s)"])
+    simulator: list[str | Path] = ["env", "NUMBA_ENABLE_CUDASIM=1", sys.executable, script, "32"]
+    here, simulated = best_seconds([*under_ours, script, "512"], simulator, rounds=1)
+    heading("Cost", "Measured")
+    row("`import cupy` and its first kernels, beyond the bare import", f"{first - bare:.2f} s")
+    row("A tiled product in Numba, against Numba's simulator", f"{simulated / here:,.0f} times as fast")
 
 
 def cores(names: list[str], options: list[str]) -> None:
@@ -137,26 +190,30 @@ def overheads(options: list[str]) -> None:
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument(
-        "table", nargs="?", choices=["kernels", "cores", "warps", "check", "overheads"], help="default: all"
-    )
+    parser.add_argument("tables", nargs="*", metavar="TABLE", help="see README.md; default: all")
+    parser.add_argument("--icd", action="append", help="a folder of OpenCL's .icd files; the fastest of several counts")
+    parser.add_argument("--chart", type=Path, help="draw the `kernels` table in this SVG file")
     parser.add_argument("--kernel", action="append", choices=KERNELS, help="only this kernel; may be repeated")
     parser.add_argument("--simd", help="passed to `lanescope run`")
     arguments = parser.parse_args()
     if not LANESCOPE.exists():
         sys.exit(f"there is no {LANESCOPE}: run `cargo build --release`, or set LANESCOPE")
     names, options = arguments.kernel or KERNELS, ["--simd", arguments.simd] if arguments.simd else []
+    tables: dict[str, Callable[[], None]] = {
+        "kernels": lambda: kernels(names, options, arguments.icd or ["/etc/OpenCL/vendors"], arguments.chart),
+        "limits": lambda: limits(names, options),
+        "cores": lambda: cores(names, options),
+        "hip": lambda: hip(names, options),
+        "warps": lambda: warps(options),
+        "check": lambda: check(names, options),
+        "overheads": lambda: overheads(options),
+        "clients": lambda: clients(options),
+    }
+    if not set(arguments.tables) <= set(tables):
+        parser.error(f"the tables are {', '.join(tables)}")
     build("cuda")
-    if arguments.table in (None, "kernels"):
-        kernels(names, options)
-    if arguments.table in (None, "cores"):
-        cores(names, options)
-    if arguments.table in (None, "warps"):
-        warps(options)
-    if arguments.table in (None, "check"):
-        check(names, options)
-    if arguments.table in (None, "overheads"):
-        overheads(options)
+    for table in arguments.tables or tables:
+        tables[table]()
 
 
 if __name__ == "__main__":

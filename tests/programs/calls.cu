@@ -95,12 +95,14 @@ BOTH u64 by_value(u32 i) {
   return digest(first) ^ digest(modify(second, 100, spell(~i), 2, i / 2)) * 7 + narrow(i, -i, i & 4);
 }
 
+#ifndef __HIP__
 // Each thread takes a different amount of stack, and then calls a function that has a frame of its own.
 OUTLINED u64 dynamic_frames(u32 i) {
   u32 count = 1 + i % 13, *cells = (u32*)alloca(count * sizeof(u32));
   for (u32 n = 0; n < count; n++) cells[n] = n + i;
   return hop(i % 5, &cells[count - 1]) + cells[mix(i) % count] + cells[count - 1];
 }
+#endif
 
 // The barrier is reached through recursion, with every thread's frames alive.
 __device__ __noinline__ u32 tree_sum(u32* cells, u32 half) {
@@ -133,7 +135,9 @@ int main() {
   SAME_AS_HOST(function_pointers);
   SAME_AS_HOST(virtual_calls);
   SAME_AS_HOST(by_value);
+#ifndef __HIP__
   SAME_AS_HOST(dynamic_frames);
+#endif
   EXPECT_EACH(barrier_in_call, 2, 512, 511 * 256 + 511 * (i % 512));
 
   Table table;

@@ -31,9 +31,11 @@ BOTH inline u32 mix(u32 x) {
 }
 
 BOTH inline u32 volume(dim3 size) { return size.x * size.y * size.z; }
-BOTH inline u32 flatten(uint3 at, dim3 size) { return (at.z * size.y + at.y) * size.x + at.x; }
-__device__ inline u32 in_block() { return flatten(threadIdx, blockDim); }
-__device__ inline u32 in_grid() { return flatten(blockIdx, gridDim) * volume(blockDim) + in_block(); }
+BOTH inline u32 flatten(dim3 at, dim3 size) { return (at.z * size.y + at.y) * size.x + at.x; }
+__device__ inline u32 in_block() { return flatten({threadIdx.x, threadIdx.y, threadIdx.z}, blockDim); }
+__device__ inline u32 in_grid() {
+  return flatten({blockIdx.x, blockIdx.y, blockIdx.z}, gridDim) * volume(blockDim) + in_block();
+}
 
 // Zeroed memory that host and device share. It lasts until the program ends.
 template <class T>

@@ -6,7 +6,7 @@ use std::panic::{AssertUnwindSafe, catch_unwind};
 use lanescope_device::{Code, Error, HostTrace, Result};
 use parking_lot::Mutex;
 
-use crate::{process, python, state};
+use crate::{api, process, python, state};
 
 /// Defines C functions that return an error code. `fn a | b(call, x: T) { .. }` exports one body under each name.
 /// The body returns `Result<()>`, and its first parameter is the [`Call`].
@@ -64,7 +64,7 @@ pub struct Call {
 
 impl Call {
     pub const fn new(name: &'static str, per_thread: bool) -> Self {
-        let is_runtime = matches!(name.as_bytes(), [b'c', b'u', b'd', b'a', ..] | [b'_', ..]);
+        let is_runtime = matches!(name.as_bytes(), [b'c', b'u', b'd', b'a', ..] | [b'_' | b'h', ..]);
         Self { name, is_runtime, per_thread }
     }
 
@@ -104,7 +104,7 @@ impl Call {
         if let Some(explanation) = &error.explanation {
             let name = self.name.trim_start_matches('_');
             let name = name.strip_suffix("_12").or(name.strip_suffix("_13")).unwrap_or(name);
-            complain(format!("{name}: {explanation}"));
+            complain(api::in_programs_terms(format!("{name}: {explanation}")));
         }
     }
 }

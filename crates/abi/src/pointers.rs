@@ -180,12 +180,18 @@ impl Address {
         Ok(unsafe { std::slice::from_raw_parts_mut(self.check(size)?, size) })
     }
 
-    /// The fatbin, cubin or PTX text here. Its own headers, or its NUL, give its size.
+    /// The fatbin, cubin, PTX text, offload bundle or code object here. Its own headers, or its NUL, give its size.
     pub fn image(&self) -> Result<&[u8]> {
         let start = self.check(0)?;
+        let prefix = |size| self.bytes(size).unwrap_or_default();
+        // One byte at a time, since this may be a short string instead.
+        if lanescope_amd::BUNDLE_START.iter().any(|magic| (1..=magic.len()).all(|size| prefix(size) == &magic[..size]))
+        {
+            return self.bytes(lanescope_amd::bundle_size(prefix)?);
+        }
         // SAFETY: PTX has a NUL, and the other formats are longer than their four-byte magic numbers.
         let format = Format::of(self.bytes(unsafe { libc::strnlen(start.cast(), 4) })?);
-        let size = lanescope_cubin::measure(format, |size| self.bytes(size).unwrap_or_default())?;
+        let size = lanescope_cubin::measure(format, prefix)?;
         // SAFETY: as above.
         self.bytes(size.unwrap_or_else(|| unsafe { libc::strlen(start.cast()) }))
     }

@@ -21,7 +21,8 @@ def give_numba_lines(dispatcher: Any) -> None:
 
     @functools.wraps(compile_cuda)
     def with_lines(*arguments: Any, **options: Any) -> Any:
-        if not options.get("debug"):
+        # With its reference counts inlined, a kernel that has lines does not link.
+        if not options.get("debug") and not dispatcher.config.CUDA_ENABLE_NRT:
             # Numba cannot describe every type that it can compile. A real error comes again below.
             with contextlib.suppress(Exception):
                 return compile_cuda(*arguments, **{**options, "lineinfo": True})

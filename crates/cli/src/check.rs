@@ -13,7 +13,7 @@ use lanescope_report::{Kind, Suppressions};
 
 use crate::compile::Compile;
 use crate::logging::Logging;
-use crate::program::{Program, has_extension};
+use crate::program::{Program, is_source};
 use crate::selection::Selection;
 use crate::settings::Settings;
 use crate::{libraries, output, supervisor};
@@ -24,7 +24,7 @@ use crate::{libraries, output, supervisor};
                         lanescope check --report findings.json --suppressions known.txt ./app --size 1024\n  \
                         lanescope check --checks race --kernel 'scan*' ./app")]
 pub struct Check {
-    /// An executable, a .cu file or a .py file, and then its own arguments
+    /// An executable, or a .cu, .hip or .py file, and then its own arguments
     #[arg(value_name = "PROGRAM", required = true, trailing_var_arg = true)]
     command: Vec<OsString>,
     /// Write the findings to FILE as JSON
@@ -92,7 +92,7 @@ impl Check {
         let choices = self.choices.environment()?;
         // A file that cannot be written should show before a long run.
         self.report.iter().chain(&self.sarif).try_for_each(|path| output::rehearse(path))?;
-        if has_extension(program.as_ref(), "cu") {
+        if is_source(program.as_ref()) {
             self.compile.add_host_lines();
         }
         let mut ledger = self.logging.ledger();

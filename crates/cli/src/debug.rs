@@ -15,7 +15,7 @@ use lanescope_gdb::{Folder, Invocation};
 
 use crate::check::Choices;
 use crate::compile::Compile;
-use crate::program::{Program, has_extension};
+use crate::program::{Program, is_source};
 use crate::selection::Selection;
 use crate::settings::Settings;
 
@@ -114,7 +114,7 @@ impl Debug {
         let gdb = find_gdb()
             .with_context(|| format!("debugging takes gdb, and none was found\n  = help: {HOW_TO_GET_GDB}"))?;
         let name = self.command.first().map(Path::new);
-        if name.is_some_and(|name| has_extension(name, "cu")) {
+        if name.is_some_and(is_source) {
             self.compile.add_debug_information();
         }
         let program = name.map(|name| Program::prepare(name, &self.compile, self.settings.device));

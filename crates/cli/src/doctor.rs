@@ -8,7 +8,7 @@ use anyhow::Result;
 use clap::Args;
 
 use crate::driver::Driver;
-use crate::{debug, libraries, toolkit};
+use crate::{debug, hip, libraries, toolkit};
 
 /// Report what lanescope found on this machine, and how to get what is missing
 #[derive(Args)]
@@ -31,6 +31,7 @@ impl Doctor {
             ("device", format!("{}: {device}", std::env::consts::ARCH)),
             ("nvcc", tool(nvcc.as_deref(), "release", &format!("to run .cu files, {}", toolkit::HOW_TO_GET))),
             ("g++", tool(on_path("g++").as_deref(), "", "nvcc needs it: install your system's g++ package")),
+            ("hip", tool(hip::find_compiler().as_deref(), "", &format!("to run .hip files, {}", hip::HOW_TO_GET))),
             ("gdb", tool(debug::find_gdb().as_deref(), "", &format!("to debug, {}", debug::HOW_TO_GET_GDB))),
             ("python3", tool(on_path("python3").as_deref(), "", "--fetch-toolkit needs it, with pip")),
         ];

@@ -55,14 +55,15 @@ impl Driver {
         Ok(CStr::from_bytes_until_nul(&text)?.to_string_lossy().into())
     }
 
-    pub fn load(&self, ptx: &str, kernel: &str) -> Result<Function> {
-        let (ptx, kernel) = (CString::new(ptx).ok().context("the PTX holds a NUL byte")?, CString::new(kernel)?);
+    /// `image` is a whole code object, or PTX with a NUL at its end.
+    pub fn load(&self, image: &[u8], kernel: &str) -> Result<Function> {
+        let kernel = CString::new(kernel)?;
         let (mut module, mut function) = (null_mut(), null_mut());
         // The options name a buffer for the compiler's errors, and its size.
         let (mut log, mut options) = ([0u8; 4096], [5u32, 6]);
         let mut values = [log.as_mut_ptr().expose_provenance(), log.len() - 1];
         let loaded = call!(self, cuModuleLoadDataEx(
-            &mut module => &mut Handle, ptx.as_ptr() => *const c_char,
+            &mut module => &mut Handle, image.as_ptr() => *const u8,
             2 => u32, options.as_mut_ptr() => *mut u32, values.as_mut_ptr() => *mut usize
         ));
         let log = CStr::from_bytes_until_nul(&log)?.to_string_lossy();

@@ -19,6 +19,7 @@ pub fn unpack() -> Result<PathBuf> {
             let path = folder.join(name);
             fs::write(&path, bytes).with_context(|| format!("cannot write {}", path.display()))?;
         }
+        std::os::unix::fs::symlink("libamdhip64.so.6", folder.join("libamdhip64.so"))?;
         Ok(std::os::unix::fs::symlink(DRIVER, folder.join("libcuda.so"))?)
     })
 }

@@ -11,6 +11,7 @@ mod decode;
 mod doctor;
 mod driver;
 mod headers;
+mod hip;
 mod launch;
 mod libraries;
 mod logging;

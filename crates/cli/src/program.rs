@@ -19,12 +19,12 @@ pub enum Program {
 }
 
 impl Program {
-    /// Builds it if it is a `.cu` file.
+    /// Builds it if it is a `.cu` or `.hip` file.
     pub fn prepare(name: &Path, compile: &Compile, card: Option<Card>) -> Result<Self> {
-        if has_extension(name, "cu") {
+        if is_source(name) {
             return compile.executable(name, card).map(|path| Program::Executable { name: path.clone(), path });
         }
-        ensure!(!compile.has_flags(), "-G, -I, -D and --nvcc apply to a .cu file, not to {}", name.display());
+        ensure!(!compile.has_flags(), "-G, -I, -D and --nvcc apply to a .cu or .hip file, not to {}", name.display());
         if has_extension(name, "ptx") {
             bail!("a PTX file is not a program\n  = help: run one of its kernels with `lanescope launch`")
         }
@@ -54,6 +54,10 @@ impl Program {
         };
         command
     }
+}
+
+pub fn is_source(file: &Path) -> bool {
+    has_extension(file, "cu") || has_extension(file, "hip")
 }
 
 pub fn has_extension(file: &Path, extension: &str) -> bool {

@@ -23,7 +23,7 @@ use crate::{libraries, supervisor};
                   lanescope run --log 'sum.cu:42: acc={acc} if threadIdx.x == 0' sum.cu"
 )]
 pub struct Run {
-    /// An executable, a .cu file or a .py file, and then its own arguments
+    /// An executable, or a .cu, .hip or .py file, and then its own arguments
     #[arg(value_name = "PROGRAM", required = true, trailing_var_arg = true)]
     command: Vec<OsString>,
     /// At exit, print each kernel's instructions, lane use, memory sectors and bank conflicts, with its worst lines

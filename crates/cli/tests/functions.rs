@@ -4,7 +4,7 @@ use std::collections::BTreeSet;
 use std::{env, fs};
 
 const PAGE: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/../../docs/functions.md");
-/// Each line has `+` or `-`, and one of NVIDIA's names.
+/// Each line has `+` or `-`, and one of the vendors' names.
 const FORWARDED: &str = include_str!(concat!(env!("OUT_DIR"), "/forwarded.txt"));
 const INTRODUCTION: &str = "# API coverage
 
@@ -18,9 +18,9 @@ fn the_page_lists_what_the_libraries_export() {
     let names = |sign| FORWARDED.lines().filter(|line| line.starts_with(sign)).map(base).collect::<BTreeSet<_>>();
     let (supported, mut page) = (names('+'), INTRODUCTION.to_owned());
     let missing = &names('-') - &supported;
-    for (api, is_runtime) in [("Runtime", true), ("Driver", false)] {
+    for (api, prefix) in [("Runtime", "cuda"), ("Driver", "cu"), ("HIP", "hip")] {
         for (state, names) in [("supported", &supported), ("not supported", &missing)] {
-            let own = names.iter().filter(|name| name.starts_with("cu") && name.starts_with("cuda") == is_runtime);
+            let own = names.iter().filter(|name| name.strip_prefix(prefix).is_some_and(|rest| !rest.starts_with("da")));
             let own: Vec<_> = own.map(|name| format!("`{name}`")).collect();
             page += &format!("\n## {api}: {} {state}\n\n", own.len());
             page.extend(own.chunks(4).map(|line| line.join(" ") + "\n"));

@@ -9,11 +9,12 @@ use lanescope_check::{Counter, Origin, Plan};
 use lanescope_engine::{Allocation, Kind, Program};
 use lanescope_lower::{Mode, Storage, Variable};
 
-use crate::library::invalid_ptx;
+use crate::amd::{self, AmdCode};
+use crate::library::{Image, invalid_ptx};
 use crate::{Card, Clusters, Code, Context, Kernel, Library, Region, Resources, Result, card};
 
 pub struct Instance {
-    /// In the order of the module's variables.
+    /// In the order of the module's variables. An AMD code object is one, which holds all of its own.
     variables: Vec<Arc<Allocation>>,
     kernels: HashMap<String, (Compiled, Resources)>,
 }
@@ -24,6 +25,7 @@ pub struct Compiled {
     /// What its probes stand for, if it is checked.
     pub plan: Option<Arc<Plan>>,
     pub tally: Option<Arc<Tally>>,
+    pub needs_whole_warps: bool,
 }
 
 /// What is counted of one kernel.
@@ -40,6 +42,11 @@ fn addresses(variables: &[Arc<Allocation>]) -> Vec<u64> {
 impl Context {
     /// Where one of a library's variables is in this context.
     pub fn variable(&self, library: &Library, name: &str) -> Result<Region> {
+        if let Some(code) = library.amd() {
+            let place = code.object.variable(name).ok_or(Code::NotFound)?;
+            let image = self.with_instance(library, |instance| Ok(instance.variables[0].extent()))?;
+            return Ok(Region { address: image.address + place.start, size: place.end - place.start, ..image });
+        }
         let variables = library.module()?.variables();
         let index = variables.iter().position(|variable| variable.name == name).ok_or(Code::NotFound)?;
         self.with_instance(library, |instance| Ok(instance.variables[index].extent()))
@@ -76,6 +83,16 @@ impl Context {
     }
 
     fn instantiate(&self, library: &Library) -> Result<Instance> {
+        if let Some(AmdCode { object, .. }) = library.amd() {
+            let image = self.device.allocate(
+                (self.id(), Origin::System),
+                object.size(),
+                Kind::Variable,
+                Some("code object"),
+            )?;
+            object.load(image.address(), |offset, bytes| _ = image.write(offset, bytes));
+            return Ok(Instance { variables: vec![image], kernels: HashMap::new() });
+        }
         let module = library.module()?;
         let mut managed = library.managed.lock();
         let allocate = |(index, variable): (usize, &Variable)| {
@@ -101,22 +118,14 @@ impl Context {
     }
 
     fn compile_against(&self, kernel: &Kernel, variables: &[Arc<Allocation>]) -> Result<(Compiled, Resources)> {
-        let (module, entry) = (kernel.library().module()?, kernel.library().kernel(kernel.name())?);
+        let entry = kernel.library().kernel(kernel.name())?;
         let mode = match (&self.device.agent, &self.device.checking) {
             (Some(_), _) => Mode::Debug,
             (None, Some(_)) => Mode::Check,
             (None, None) if self.device.settings().counts => Mode::Count,
             (None, None) => Mode::Run,
         };
-        let target = module.target().map_or(Card::current().architecture, |target| target.sm);
-        let card = Card::for_code(target);
-        if let Some(target) = module.target().filter(|it| Card::chosen().is_some() && !it.runs_on(card.architecture)) {
-            return Err(
-                Code::NoKernelImage.because(format!("`{kernel}` was compiled for {target}, and the device is {card}"))
-            );
-        }
-        let mut code =
-            module.lower(&entry.name, &addresses(variables), mode, card.architecture).map_err(invalid_ptx)?;
+        let Lowered { mut code, needs_whole_warps, target, card, shared_limit } = lower(kernel, variables, mode)?;
         let plan = self.device.checking.as_ref().map(|checking| checking.instrument(kernel, &mut code));
         if mode == Mode::Debug {
             lanescope_debug::instrument(&mut code);
@@ -131,7 +140,7 @@ impl Context {
             max_threads: entry.max_threads.or(required).unwrap_or(u32::MAX).min(card::THREADS_PER_BLOCK),
             required_block: entry.required_block,
             shared: program.shared_size(),
-            max_dynamic_shared: card::SHARED_PER_BLOCK.saturating_sub(program.shared_size()),
+            max_dynamic_shared: shared_limit.saturating_sub(program.shared_size()),
             constant: constants.map(|constant| constant.size()).sum::<u64>() as u32,
             local: program.frame_size(),
             target,
@@ -143,6 +152,47 @@ impl Context {
                 may_be_large: false,
             },
         };
-        Ok((Compiled { program, plan, tally }, resources))
+        Ok((Compiled { program, plan, tally, needs_whole_warps }, resources))
     }
+}
+
+struct Lowered {
+    code: lanescope_ir::Kernel,
+    needs_whole_warps: bool,
+    target: u32,
+    card: Card,
+    /// For a block of a kernel that does not ask for more.
+    shared_limit: u32,
+}
+
+fn lower(kernel: &Kernel, variables: &[Arc<Allocation>], mode: Mode) -> Result<Lowered> {
+    let module = match kernel.library().image()? {
+        Image::Ptx(module) => module,
+        Image::Amd(_) if mode == Mode::Debug => {
+            return Err(Code::NotSupported.because("AMD kernels cannot be debugged"));
+        }
+        Image::Amd(amd) => {
+            let (lowered, card) = (
+                amd.object.lower(amd.kernel(kernel.name())?, variables[0].address(), mode == Mode::Count),
+                Card::current(),
+            );
+            let (code, needs_whole_warps) = (lowered.kernel, lowered.is_lockstep);
+            return Ok(Lowered {
+                code,
+                needs_whole_warps,
+                target: card.architecture,
+                card,
+                shared_limit: amd::SHARED_PER_BLOCK,
+            });
+        }
+    };
+    let target = module.target().map_or(Card::current().architecture, |target| target.sm);
+    let card = Card::for_code(target);
+    if let Some(target) = module.target().filter(|it| Card::chosen().is_some() && !it.runs_on(card.architecture)) {
+        return Err(
+            Code::NoKernelImage.because(format!("`{kernel}` was compiled for {target}, and the device is {card}"))
+        );
+    }
+    let code = module.lower(kernel.name(), &addresses(variables), mode, card.architecture).map_err(invalid_ptx)?;
+    Ok(Lowered { code, needs_whole_warps: false, target, card, shared_limit: card::SHARED_PER_BLOCK })
 }

@@ -15,7 +15,7 @@ use crate::instance::Compiled;
 use crate::nested::{Child, Children};
 use crate::printing::Printer;
 use crate::services::Services;
-use crate::{Code, Context, Device, Kernel, Limit, Resources, Result, Stream, card};
+use crate::{Code, Context, Device, Kernel, Limit, Resources, Result, Stream, amd, card};
 
 /// How long running blocks get to say where they stand.
 const SURVEY_PATIENCE: Duration = Duration::from_millis(200);
@@ -114,6 +114,12 @@ impl Context {
         let refuse = |code: Code, reason| code.because(format!("cannot launch `{kernel}`: {reason}"));
         let shape = Shape { cluster: shape.cluster.or(resources.clusters.required), ..shape };
         shape.check(&resources).map_err(|(code, reason)| refuse(code, reason))?;
+        if compiled.needs_whole_warps && amd::with_whole_waves(shape.block).is_none() {
+            return Err(refuse(
+                Code::NotSupported,
+                format!("the last wave of block {} cannot be filled", Triple(shape.block)),
+            ));
+        }
         let wanted = kernel.parameters()?.last().map_or(0, |last| last.end);
         if given < wanted {
             return Err(refuse(Code::InvalidValue, format!("it takes {wanted} bytes of arguments, not {given}")));
@@ -160,8 +166,13 @@ impl Context {
     }
 
     fn run(self: &Arc<Self>, running: Arc<Running>, compiled: Compiled, turn: Option<Turn>, mut parameters: Vec<u8>) {
-        let (device, Compiled { program, plan, tally }) = (&*self.device, compiled);
+        let (device, Compiled { program, plan, tally, needs_whole_warps }) = (&*self.device, compiled);
         let Shape { grid, block, cluster, dynamic_shared, is_cooperative } = running.shape;
+        let block = amd::with_whole_waves(block).filter(|_| needs_whole_warps).unwrap_or(block);
+        let printf_buffer = match self.dispatch(&running.kernel, running.shape, &mut parameters) {
+            Ok(buffer) => buffer,
+            Err(error) => return self.fail(error.code),
+        };
         let allocate =
             || device.allocate((self.id(), Origin::System), WORKSPACE_SIZE, Kind::Variable, Some("grid barrier"));
         let Ok(workspace) = is_cooperative.then(|| allocate().map(|it| it.address())).transpose() else {
@@ -198,6 +209,9 @@ impl Context {
         // A failure from here on cancels this launch; one just before must be noticed now.
         let outcome = if self.check().is_ok() { self.execute(&running, launch) } else { Ok(()) };
         drop(stage);
+        printf_buffer
+            .zip(running.kernel.library().amd())
+            .inspect(|(buffer, code)| device.empty_printf_buffer(code, buffer));
         device.publish(running.take_findings());
         workspace.inspect(|&address| device.free(address, Origin::System, None));
         device.running.fetch_sub(1, Relaxed);

@@ -4,6 +4,7 @@
 //! A [`Context`] owns allocations and instances of [`Library`]s, and holds the sticky error of a failed kernel.
 //! Work is queued on a [`Stream`].
 
+mod amd;
 mod array;
 pub mod card;
 mod checking;

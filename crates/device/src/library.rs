@@ -8,13 +8,19 @@ use lanescope_engine::Allocation;
 use lanescope_lower::{Entry, Module};
 use parking_lot::Mutex;
 
+use crate::amd::AmdCode;
 use crate::{Card, Code, Error, Result, logging, nested, unique_id};
 
-type Parse = Box<dyn FnOnce() -> Result<Module> + Send>;
+pub(crate) enum Image {
+    Ptx(Box<Module>),
+    Amd(Box<AmdCode>),
+}
+
+type Parse = Box<dyn FnOnce() -> Result<Image> + Send>;
 
 pub struct Library {
     pub(crate) id: u64,
-    module: LazyLock<Result<Module>, Parse>,
+    image: LazyLock<Result<Image>, Parse>,
     /// Its `__managed__` variables, by their index, which all contexts share.
     pub(crate) managed: Mutex<HashMap<usize, Arc<Allocation>>>,
     /// The kinds of warning that have been given, each with its kernel or PTX line.
@@ -64,9 +70,18 @@ impl Library {
     /// A library that calls `read_ptx` if it is ever used.
     pub fn deferred(read_ptx: impl FnOnce() -> Result<String> + Send + 'static) -> Arc<Self> {
         let parse = || Module::parse(logging::instrument(read_ptx()?)?).map_err(invalid_ptx);
+        Self::new(Box::new(|| parse().map(|module| Image::Ptx(module.into()))))
+    }
+
+    /// The same for an AMD code object or offload bundle.
+    pub fn deferred_amd(read: impl FnOnce() -> Result<Vec<u8>> + Send + 'static) -> Arc<Self> {
+        Self::new(Box::new(|| AmdCode::parse(&read()?).map(|code| Image::Amd(code.into()))))
+    }
+
+    fn new(parse: Parse) -> Arc<Self> {
         Arc::new(Self {
             id: unique_id(),
-            module: LazyLock::new(Box::new(parse)),
+            image: LazyLock::new(parse),
             managed: Mutex::default(),
             warned: Mutex::default(),
         })
@@ -74,14 +89,27 @@ impl Library {
 
     /// A library whose errors show now.
     pub fn load(image: &[u8]) -> Result<Arc<Self>> {
-        let ptx = ptx_of(image)?;
-        let library = Self::deferred(|| Ok(ptx));
-        library.module()?;
+        let library = if lanescope_amd::is_code(image) {
+            let image = image.to_vec();
+            Self::deferred_amd(|| Ok(image))
+        } else {
+            let ptx = ptx_of(image)?;
+            Self::deferred(|| Ok(ptx))
+        };
+        library.image()?;
         Ok(library)
     }
 
+    pub(crate) fn image(&self) -> Result<&Image> {
+        self.image.as_ref().map_err(Error::clone)
+    }
+
     pub(crate) fn module(&self) -> Result<&Module> {
-        self.module.as_ref().map_err(Error::clone)
+        if let Image::Ptx(module) = self.image()? { Ok(module) } else { Err(Code::NotSupported.into()) }
+    }
+
+    pub(crate) fn amd(&self) -> Option<&AmdCode> {
+        if let Ok(Image::Amd(code)) = self.image() { Some(code) } else { None }
     }
 
     pub(crate) fn ptx(&self) -> &str {
@@ -89,16 +117,27 @@ impl Library {
     }
 
     pub fn kernel_names(&self) -> Result<Vec<&str>> {
-        Ok(self.module()?.kernels().iter().map(|kernel| kernel.name.as_str()).collect())
+        let entries = match self.image()? {
+            Image::Ptx(module) => module.kernels(),
+            Image::Amd(code) => &code.entries,
+        };
+        Ok(entries.iter().map(|kernel| kernel.name.as_str()).collect())
+    }
+
+    fn find_kernel(&self, name: &str) -> Result<Option<&Entry>> {
+        Ok(match self.image()? {
+            Image::Ptx(module) => module.kernel(name),
+            Image::Amd(code) => code.entries.iter().find(|entry| entry.name == name),
+        })
     }
 
     pub fn has_kernel(&self, name: &str) -> Result<bool> {
-        Ok(self.module()?.kernel(name).is_some())
+        Ok(self.find_kernel(name)?.is_some())
     }
 
     pub(crate) fn kernel(&self, name: &str) -> Result<&Entry> {
-        let missing = || Code::InvalidFunction.because(format!("the program's PTX has no kernel `{name}`"));
-        self.module()?.kernel(name).ok_or_else(missing)
+        let missing = || Code::InvalidFunction.because(format!("the program's device code has no kernel `{name}`"));
+        self.find_kernel(name)?.ok_or_else(missing)
     }
 }
 

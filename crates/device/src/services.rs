@@ -38,6 +38,7 @@ impl Host for Services {
                 }
                 Err(FaultKind::Assertion)
             }
+            (lanescope_amd::HOSTCALL, &[packets]) => context.device.serve_hostcalls(packets).map(|()| 0),
             ("malloc", &[size]) => Ok(context.heap_allocate(size, thread).unwrap_or(0)),
             // Every allocation is aligned far more strictly than anyone can ask.
             ("__nv_aligned_device_malloc_impl", &[size, _]) => Ok(context.heap_allocate(size, thread).unwrap_or(0)),

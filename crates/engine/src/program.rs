@@ -21,6 +21,7 @@ pub struct Program {
     pub(crate) by_address: HashMap<u64, usize>,
     pub(crate) shared_variables: Vec<SharedVariable>,
     pub(crate) has_shared_gaps: bool,
+    pub(crate) allows_misalignment: bool,
     pub(crate) calls_host: bool,
     /// Whether a thread can notice what other blocks do, and so might wait for them.
     pub(crate) polls: bool,
@@ -125,6 +126,7 @@ impl Program {
             }),
             shared_variables: kernel.shared_variables,
             has_shared_gaps: kernel.has_shared_gaps,
+            allows_misalignment: kernel.allows_misalignment,
             sources: kernel.sources,
             dynamic_shared_base: kernel.dynamic_shared_base,
             shared_size: kernel.shared_size,

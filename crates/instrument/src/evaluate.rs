@@ -133,7 +133,9 @@ impl Evaluator<'_, '_> {
                 target
             }
             _ => {
-                return Err("only an array or a pointer has elements\n  = help: cast it, as in ((float*)%rd1)[i]".into());
+                return Err(
+                    "only an array or a pointer has elements\n  = help: cast it, as in ((float*)%rd1)[i]".into()
+                );
             }
         };
         let size = self.stride(element)?;

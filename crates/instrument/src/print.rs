@@ -105,11 +105,11 @@ impl Evaluator<'_, '_> {
                 let outcome = self.show_scalar(object, shape, style, depth == 0, message);
                 // The other members of a value are still worth seeing.
                 let is_known = depth > 0 && !matches!(object.storage, Storage::Missing(_));
-                return if is_known {
-                    Ok(outcome.unwrap_or_else(|_| message.text("<optimised out>")))
-                } else {
-                    outcome
-                };
+                if is_known && outcome.is_err() {
+                    message.text("<optimised out>");
+                    return Ok(());
+                }
+                return outcome;
             }
         };
         message.room = message.room.saturating_sub(usize::from(parts.is_empty() || depth == MAX_DEPTH));

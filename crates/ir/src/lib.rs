@@ -16,6 +16,7 @@ mod program;
 mod simplify;
 mod slots;
 mod source;
+mod sweep;
 pub mod tensor;
 pub mod texture;
 

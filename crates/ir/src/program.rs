@@ -194,6 +194,8 @@ pub struct Kernel {
     pub shared_variables: Vec<SharedVariable>,
     /// There are gaps between those, and an access to one is a fault.
     pub has_shared_gaps: bool,
+    /// A load or a store that is not aligned goes byte by byte, where it would otherwise be a fault.
+    pub allows_misalignment: bool,
     /// The bytes of static shared memory that count against the kernel's limits.
     pub shared_size: u32,
     /// Where dynamic shared memory starts, after all the variables.

@@ -54,7 +54,7 @@ impl Display for Body<'_> {
         };
         let hints = [
             (lacks(|it| it.file == PTX && !it.is_aside), "compile with -lineinfo to see source lines"),
-            (locations.iter().any(|it| it.line == 0 && it.depth == 0), "compile with -g to see the host's lines"),
+            (locations.iter().any(|it| it.line == 0 && it.depth == 0), "compile with -g to see source lines"),
         ];
         let hints = hints.into_iter().filter(|(applies, _)| *applies).map(|(_, hint)| hint.to_owned());
         let notes = notes.iter().cloned().chain(count).map(|note| ("note", note));

@@ -116,7 +116,12 @@ fn rows(card: Card, ordinal: i32) -> Vec<Row> { vec![
 const SIZE_12: usize = 1032;
 const SIZE_13: usize = 1008;
 
-fn fill_properties(call: Call, properties: Out<u8>, ordinal: i32, is_13: bool) -> Result<()> {
+pub fn attribute(attribute: u32, device: i32) -> u32 {
+    rows(Card::current(), device).iter().find(|row| row.attribute == attribute).map_or(0, |row| row.value)
+}
+
+/// The bytes of `cudaDeviceProp`, with the attributes that `change` gives.
+pub fn properties(call: Call, ordinal: i32, is_13: bool, change: impl Fn(u32) -> Option<u32>) -> Result<Vec<u8>> {
     let total_memory = call.primary_of(ordinal)?.device().memory().capacity();
     let mut bytes = NAME.as_bytes().to_vec();
     bytes.resize(256, 0);
@@ -126,24 +131,24 @@ fn fill_properties(call: Call, properties: Out<u8>, ordinal: i32, is_13: bool) -
     bytes.extend(total_memory.to_ne_bytes());
     for row in rows(Card::current(), ordinal).iter().filter(|row| !(is_13 && row.removed_in_13)) {
         bytes.resize(bytes.len().next_multiple_of(row.size), 0);
-        bytes.extend(u64::from(row.value).to_le_bytes()[..row.size].repeat(row.count));
+        bytes.extend(u64::from(change(row.attribute).unwrap_or(row.value)).to_le_bytes()[..row.size].repeat(row.count));
     }
     bytes.resize(if is_13 { SIZE_13 } else { SIZE_12 }, 0);
-    properties.set_all(&bytes)
+    Ok(bytes)
 }
 
 entry_points! {
     fn cuDeviceGetAttribute | cudaDeviceGetAttribute(call, value: Out<u32>, attribute: u32, device: i32) {
         call.primary_of(device)?;
         Code::InvalidValue.unless((1..=LAST_ATTRIBUTE).contains(&attribute))?;
-        value.set(rows(Card::current(), device).iter().find(|row| row.attribute == attribute).map_or(0, |row| row.value))
+        value.set(self::attribute(attribute, device))
     }
 
     fn cudaGetDeviceProperties_v2(call, properties: Out<u8>, device: i32) {
-        fill_properties(call, properties, device, false)
+        properties.set_all(&self::properties(call, device, false, |_| None)?)
     }
 
     fn cudaGetDeviceProperties_13(call, properties: Out<u8>, device: i32) {
-        fill_properties(call, properties, device, true)
+        properties.set_all(&self::properties(call, device, true, |_| None)?)
     }
 }

@@ -103,15 +103,15 @@ copies! {
         flat(to, from, size, INFERRED)
     }
 
-    cuMemcpyHtoD_v2, cuMemcpyHtoDAsync_v2(_, to: Address, from: Address, size: usize) {
+    cuMemcpyHtoD_v2 | hipMemcpyHtoD, cuMemcpyHtoDAsync_v2 | hipMemcpyHtoDAsync(_, to: Address, from: Address, size: usize) {
         flat(to, from, size, HOST_TO_DEVICE)
     }
 
-    cuMemcpyDtoH_v2, cuMemcpyDtoHAsync_v2(_, to: Address, from: Address, size: usize) {
+    cuMemcpyDtoH_v2 | hipMemcpyDtoH, cuMemcpyDtoHAsync_v2 | hipMemcpyDtoHAsync(_, to: Address, from: Address, size: usize) {
         flat(to, from, size, DEVICE_TO_HOST)
     }
 
-    cuMemcpyDtoD_v2, cuMemcpyDtoDAsync_v2(_, to: Address, from: Address, size: usize) {
+    cuMemcpyDtoD_v2 | hipMemcpyDtoD, cuMemcpyDtoDAsync_v2 | hipMemcpyDtoDAsync(_, to: Address, from: Address, size: usize) {
         flat(to, from, size, DEVICE_TO_DEVICE)
     }
 

@@ -35,7 +35,7 @@ entry_points! {
         count.set(call.primaries()?.len() as i32)
     }
 
-    fn cuDeviceGet(call, device: Out<i32>, ordinal: i32) {
+    fn cuDeviceGet | hipDeviceGet(call, device: Out<i32>, ordinal: i32) {
         call.primary_of(ordinal).and_then(|_| device.set(ordinal))
     }
 
@@ -73,7 +73,7 @@ entry_points! {
         Ok(())
     }
 
-    fn cuDeviceGetName(call, name: Out<u8>, capacity: i32, device: i32) {
+    fn cuDeviceGetName | hipDeviceGetName(call, name: Out<u8>, capacity: i32, device: i32) {
         call.primary_of(device)?;
         name.set_text(card::NAME, capacity.max(0) as usize)
     }
@@ -98,7 +98,7 @@ entry_points! {
         major.set(architecture / 10).and(minor.set(architecture % 10))
     }
 
-    fn cuDeviceTotalMem_v2(call, bytes: Out<u64>, device: i32) {
+    fn cuDeviceTotalMem_v2 | hipDeviceTotalMem(call, bytes: Out<u64>, device: i32) {
         bytes.set(call.primary_of(device)?.device().memory().capacity())
     }
 

@@ -25,7 +25,7 @@ static NAMES: LazyLock<BTreeMap<u32, Names>> = LazyLock::new(|| {
     super::rows(include_str!("../../exports/errors.txt"), 4).filter_map(row).collect()
 });
 
-fn name(code: u32, is_runtime: bool) -> Option<&'static CStr> {
+pub fn name(code: u32, is_runtime: bool) -> Option<&'static CStr> {
     NAMES.get(&code).and_then(|names| if is_runtime { names.runtime.as_deref() } else { names.driver.as_deref() })
 }
 

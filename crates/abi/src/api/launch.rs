@@ -108,12 +108,12 @@ fn gather(kernel: &Kernel, arguments: In<Address>) -> Result<Vec<u8>> {
     Ok(block)
 }
 
-/// Takes arguments that are already packed from the driver's `extra`: keys and values in turn, up to a null.
+/// Takes arguments that are already packed from the driver's `extra`: keys and values in turn, up to a null or HIP's 3.
 fn unpack(extra: In<Address>) -> Result<Vec<u8>> {
     let (mut buffer, mut size) = (None, None);
     for index in (0..).step_by(2) {
         match extra.at(index)?.get() {
-            0 => break,
+            0 | 3 => break,
             1 => buffer = Some(extra.at(index + 1)?),
             2 => size = Some(extra.at(index + 1)?.pointer::<usize>().get()?),
             _ => return Err(Code::InvalidValue.into()),
@@ -215,7 +215,7 @@ entry_points! {
         launch(call, kernel, how.get()?.request()?, arguments, None)
     }
 
-    fn cuLaunchKernel(
+    fn cuLaunchKernel | hipModuleLaunchKernel(
         call, kernel: Handle, grid_x: u32, grid_y: u32, grid_z: u32, block_x: u32, block_y: u32, block_z: u32,
         shared: u32, stream: Handle, arguments: In<Address>, extra: In<Address>,
     ) {

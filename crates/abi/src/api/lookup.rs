@@ -107,7 +107,7 @@ plain_entry_points! {
     fn unsupported(name: Text) -> u32 {
         let name = name.get().unwrap_or_default();
         complain(format!("{name} is not supported"));
-        if name.starts_with("cuda") {
+        if name.starts_with("cuda") || name.starts_with("hip") {
             THREAD.with(|thread| thread.last_error.set(Some(Code::NotSupported)));
         }
         Code::NotSupported as u32

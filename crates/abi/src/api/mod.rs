@@ -8,6 +8,7 @@ mod copy;
 mod device;
 mod errors;
 mod graph;
+mod hip;
 mod kernel;
 mod launch;
 mod link;
@@ -25,6 +26,7 @@ mod tensor;
 mod texture;
 mod volume;
 
+pub use hip::in_programs_terms;
 pub use launch::Configuration;
 
 /// The version of the driver API, and of the newer runtime.

@@ -78,11 +78,11 @@ fn log(outcome: Result<()>, options: In<u32>, values: Out<u64>, count: u32) -> R
 }
 
 entry_points! {
-    fn cuModuleLoad(call, module: Out<Handle>, path: Text) {
+    fn cuModuleLoad | hipModuleLoad(call, module: Out<Handle>, path: Text) {
         call.context().and_then(|_| load(call, module, || from_file(path)))
     }
 
-    fn cuModuleLoadData | cuModuleLoadFatBinary(call, module: Out<Handle>, image: Address) {
+    fn cuModuleLoadData | cuModuleLoadFatBinary | hipModuleLoadData | hipModuleLoadDataEx(call, module: Out<Handle>, image: Address) {
         call.context().and_then(|_| load(call, module, || from_memory(image)))
     }
 
@@ -132,7 +132,7 @@ entry_points! {
         kernels.set_all(&names.map(|name| module.kernel(name)).collect::<Result<Vec<_>>>()?)
     }
 
-    fn cuModuleGetGlobal_v2 | cuLibraryGetGlobal | cuLibraryGetManaged | cudaLibraryGetGlobal | cudaLibraryGetManaged(
+    fn cuModuleGetGlobal_v2 | hipModuleGetGlobal | cuLibraryGetGlobal | cuLibraryGetManaged | cudaLibraryGetGlobal | cudaLibraryGetManaged(
         call, address: Out<u64>, size: Out<u64>, module: Handle, name: Text,
     ) {
         let variable = call.context()?.variable(&MODULES.get(module)?.library, name.get()?)?;

@@ -151,7 +151,15 @@ impl Visit<'_, '_, '_> {
         };
         let count = region.map_or(0, |region| rest.iter().take_while(|run| fits(region, run)).count());
         match count {
-            0 if first.count == 1 => return 1,
+            0 if first.count == 1 => {
+                // Where misalignment is allowed, what such a store writes must not count as uninitialised.
+                let region = find(&mut self.world.regions, &mut self.block.shared, first.address, size);
+                if let Some(region) = region.filter(|_| request.motive == Motive::Store) {
+                    let start = (first.address - region.base()) as usize;
+                    region.definedness.iter_mut().for_each(|shadow| shadow.fill(start..start + size, true));
+                }
+                return 1;
+            }
             // Its lanes may have chosen between neighbouring variables.
             0 => {
                 let whole = [first];

@@ -5,8 +5,9 @@ use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, bail, ensure};
-use lanescope_ptx::{TypeKind, Variable};
+use lanescope_ptx::TypeKind;
 
+use super::kernel::Parameter;
 use crate::array::Array;
 
 pub enum Argument {
@@ -17,9 +18,7 @@ pub enum Argument {
 }
 
 impl Argument {
-    pub fn read(word: &OsStr, parameter: Variable) -> Result<Self> {
-        let size = parameter.size() as usize;
-        let is_struct = !parameter.dimensions().is_empty();
+    pub fn read(word: &OsStr, &Parameter { size, kind, is_struct }: &Parameter) -> Result<Self> {
         let path = |bytes| Path::new(OsStr::from_bytes(bytes));
         let word = word.as_bytes();
         let (array, output) = if let Some(file) = word.strip_prefix(b"inout:") {
@@ -33,7 +32,6 @@ impl Argument {
             (Array::load(path(word))?, None)
         } else {
             ensure!(size <= 8, "the parameter is a struct of {size} bytes: give them as a .npy file");
-            let kind = if is_struct { TypeKind::Bits } else { parameter.ty().kind() };
             return number(str::from_utf8(word)?, kind, size).map(Self::Value);
         };
         if is_struct && output.is_none() {
@@ -41,7 +39,7 @@ impl Argument {
             ensure!(given == size, "the parameter is a struct of {size} bytes, and the file holds {given}");
             return Ok(Self::Value(array.data));
         }
-        ensure!(size == 8 && parameter.ty().kind() != TypeKind::Float, "the parameter is a number, not a pointer");
+        ensure!(size == 8 && kind != TypeKind::Float, "the parameter is a number, not a pointer");
         Ok(Self::Array { array, output: output.map(Path::to_owned) })
     }
 }

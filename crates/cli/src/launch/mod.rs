@@ -1,24 +1,26 @@
 //! `lanescope launch`: one kernel, with arguments from the command line and from `.npy` files.
 
 mod argument;
+mod kernel;
 
-use std::ffi::OsString;
+use std::ffi::{CString, OsString};
 use std::fs;
 use std::path::PathBuf;
 use std::process::ExitCode;
 
-use anyhow::{Context, Result, anyhow, bail, ensure};
+use anyhow::{Context, Result, anyhow, ensure};
 use clap::Args;
-use lanescope_debuginfo::{demangle, short_name};
-use lanescope_ptx::{Function, Module};
+use lanescope_debuginfo::demangle;
+use lanescope_ptx::Module;
 
 use crate::driver::Driver;
 use crate::libraries;
 use crate::logging::Logging;
 use crate::settings::Settings;
 use argument::Argument;
+use kernel::Kernel;
 
-/// Launch one kernel from a PTX file, with no toolkit and no host program
+/// Launch one kernel from a file of device code, with no toolkit and no host program
 #[derive(Args)]
 #[command(after_help = "Each ARG is one of:
   42, -1, 0xff, 2.5, 1e-3    a number
@@ -29,7 +31,7 @@ use argument::Argument;
 Example:
   lanescope launch saxpy.ptx saxpy --grid 4 --block 256 1024 2.5 x.npy inout:y.npy")]
 pub struct Launch {
-    /// PTX, or a fatbin or cubin that holds some
+    /// PTX, a fatbin or cubin that holds some, or an AMD code object
     file: PathBuf,
     /// The kernel's symbol, or its name in the source
     kernel: String,
@@ -62,11 +64,8 @@ fn dimensions(text: &str) -> Result<[u32; 3]> {
 
 impl Launch {
     pub fn execute(self) -> Result<ExitCode> {
-        let name = self.file.display().to_string();
-        let image = fs::read(&self.file).with_context(|| format!("cannot read {name}"))?;
-        let module = Module::parse(lanescope_cubin::best_ptx(&image, u32::MAX).context(name.clone())?);
-        let module = self.logging.ledger().instrument(module, &name)?;
-        let kernel = find_kernel(&module, &self.kernel)?;
+        let (image, kernels) = self.read_file()?;
+        let kernel = kernel::find(&kernels, &self.kernel)?;
         let mut arguments = self.read_arguments(kernel)?;
 
         let driver = match self.gpu {
@@ -77,7 +76,7 @@ impl Launch {
             })?,
             false => Driver::open(&libraries::unpack()?.join(libraries::DRIVER), self.settings.environment())?,
         };
-        let function = driver.load(module.text(), kernel.name())?;
+        let function = driver.load(&image, &kernel.name)?;
         let upload = |argument: &Argument| match argument {
             Argument::Value(bytes) => Ok(bytes.clone()),
             Argument::Array { array, .. } => Ok(driver.upload(&array.data)?.to_ne_bytes().to_vec()),
@@ -93,34 +92,28 @@ impl Launch {
         Ok(ExitCode::SUCCESS)
     }
 
-    fn read_arguments(&self, kernel: Function) -> Result<Vec<Argument>> {
-        let (name, wanted, given) = (demangle(kernel.name()), kernel.params().count(), self.arguments.len());
+    /// What the driver is to load, and its kernels.
+    fn read_file(&self) -> Result<(Vec<u8>, Vec<Kernel>)> {
+        let (name, ledger) = (self.file.display().to_string(), self.logging.ledger());
+        let image = fs::read(&self.file).with_context(|| format!("cannot read {name}"))?;
+        if lanescope_amd::is_code(&image) {
+            ensure!(!self.gpu && ledger.request.is_empty(), "--gpu and log points take PTX, and {name} is AMD's code");
+            let object = lanescope_amd::CodeObject::parse(&image).context(name)?;
+            return Ok((object.file().into(), kernel::of_amd(&object)));
+        }
+        let module = Module::parse(lanescope_cubin::best_ptx(&image, u32::MAX).context(name.clone())?);
+        let module = ledger.instrument(module, &name)?;
+        let text = CString::new(module.text()).ok().context("the PTX holds a NUL byte")?;
+        Ok((text.into_bytes_with_nul(), kernel::of_ptx(&module)))
+    }
+
+    fn read_arguments(&self, kernel: &Kernel) -> Result<Vec<Argument>> {
+        let (name, wanted, given) = (demangle(&kernel.name), kernel.parameters.len(), self.arguments.len());
         ensure!(wanted == given, "`{name}` takes {wanted} arguments, not {given}");
         let read = |(index, (word, parameter)): (usize, (&OsString, _))| {
             Argument::read(word, parameter)
                 .with_context(|| format!("argument {} of `{name}`, `{}`", index + 1, word.display()))
         };
-        self.arguments.iter().zip(kernel.params()).enumerate().map(read).collect()
-    }
-}
-
-/// The kernel with this symbol or, failing that, the only one that the source calls by this name.
-fn find_kernel<'m>(module: &'m Module, name: &str) -> Result<Function<'m>> {
-    let kernels: Vec<_> = module.functions().filter(|function| function.is_entry() && function.has_body()).collect();
-    if let Some(&kernel) = kernels.iter().find(|kernel| kernel.name() == name) {
-        return Ok(kernel);
-    }
-    let is_called = |kernel: &Function| {
-        let short = short_name(kernel.name());
-        [short.split('<').next().unwrap_or_default(), &short, &demangle(kernel.name())].contains(&name)
-    };
-    let list = |kernels: &[Function]| -> String {
-        kernels.iter().map(|kernel| format!("\n  {}  {}", kernel.name(), demangle(kernel.name()))).collect()
-    };
-    match &kernels.iter().copied().filter(is_called).collect::<Vec<_>>()[..] {
-        [kernel] => Ok(*kernel),
-        [] if kernels.is_empty() => bail!("the file has no kernels"),
-        [] => bail!("there is no kernel `{name}`; the file has:{}", list(&kernels)),
-        several => bail!("`{name}` could be any of:{}", list(several)),
+        self.arguments.iter().zip(&kernel.parameters).enumerate().map(read).collect()
     }
 }

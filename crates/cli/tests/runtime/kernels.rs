@@ -9,7 +9,7 @@ use crate::{Outcome, lanescope, nvcc};
 
 const BUILDS: [&str; 2] = ["--nvcc=-O3", "-G"];
 
-fn source(path: &str) -> PathBuf {
+pub fn source(path: &str) -> PathBuf {
     Path::new(env!("CARGO_MANIFEST_DIR")).join("../../tests").join(path)
 }
 
@@ -33,11 +33,16 @@ fn widths() -> impl Iterator<Item = &'static str> {
     all.into_iter().skip(widest.expect(&doctor))
 }
 
+/// A width and what goes with it, interpreted and, if there is a code generator for it, compiled.
+fn with_each_jit<T: Copy>(setting: (&'static str, T)) -> impl Iterator<Item = ((&'static str, T), &'static str)> {
+    ["never", "always"].into_iter().take(if setting.0 == "portable" { 1 } else { 2 }).map(move |jit| (setting, jit))
+}
+
 #[test]
 fn instructions_give_the_expected_bits() {
-    for width in widths() {
+    for ((width, ()), jit) in widths().flat_map(|width| with_each_jit((width, ()))) {
         for script in ["instructions/run.py", "instructions/matrices.py"] {
-            let report = stdout(run(&["--simd", width]).arg(source(script)));
+            let report = stdout(run(&["--simd", width]).env("LANESCOPE_JIT", jit).arg(source(script)));
             assert!(report.contains("cases agree"), "{report}");
         }
     }
@@ -73,8 +78,9 @@ fn a_wrong_result_is_reported_and_recording_corrects_it() {
 /// Both builds of a self-checking program, at each width and on a different number of threads.
 fn check_program(file: &Path, options: &[&str]) {
     for build in BUILDS {
-        for (width, threads) in widths().zip(["2", "1", "8"]) {
+        for ((width, threads), jit) in widths().zip(["2", "8", "1"]).flat_map(with_each_jit) {
             let mut command = run(&[build, "--simd", width, "--threads", threads]);
+            command.env("LANESCOPE_JIT", jit);
             assert_eq!(stdout(command.args(options).arg(file)), "OK\n", "{command:?}");
         }
     }
@@ -98,12 +104,16 @@ fn narrow_conversions_agree_with_nvidias_host_code() {
     }
 }
 
+pub fn random_program(seed: &str) -> PathBuf {
+    let file = Path::new(env!("CARGO_TARGET_TMPDIR")).join(format!("random-{seed}.cu"));
+    fs::write(&file, stdout(Command::new("python3").arg(source("programs/generate.py")).arg(seed))).unwrap();
+    file
+}
+
 #[test]
 fn random_kernels_agree_with_the_host() {
     for seed in ["1", "2"] {
-        let file = Path::new(env!("CARGO_TARGET_TMPDIR")).join(format!("random-{seed}.cu"));
-        fs::write(&file, stdout(Command::new("python3").arg(source("programs/generate.py")).arg(seed))).unwrap();
-        check_program(&file, &["--nvcc=-w", "-I", source("programs").to_str().unwrap()]);
+        check_program(&random_program(seed), &["--nvcc=-w", "-I", source("programs").to_str().unwrap()]);
     }
 }
 

@@ -8,6 +8,7 @@ mod debug;
 mod decode;
 mod faults;
 mod header;
+mod hip;
 mod kernels;
 mod launch;
 mod logging;

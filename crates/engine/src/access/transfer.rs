@@ -230,6 +230,19 @@ pub(super) fn unchecked<E>(_: E) -> FaultKind {
     FaultKind::Internal("a checked access failed".to_owned())
 }
 
+/// The pieces of one lane's access: each one's address, size and alignment.
+fn pieces(
+    spaces: &Spaces,
+    (access, verb): (&Access, Verb),
+    address: u64,
+) -> impl Iterator<Item = (u64, u32, u32)> + use<> {
+    let is_torn =
+        spaces.program.allows_misalignment && verb != Verb::Atomic && !address.is_multiple_of(access.alignment.into());
+    let (count, size, alignment) =
+        if is_torn { (access.unit.size(), 1, 1) } else { (1, access.unit.size(), access.alignment) };
+    (0..count).map(move |index| (address.wrapping_add(index.into()), size, alignment))
+}
+
 fn load_each(
     spaces: &mut Spaces,
     access: &Access,
@@ -237,17 +250,16 @@ fn load_each(
     active: Mask,
     give: &mut dyn FnMut(usize, u128),
 ) -> Outcome {
-    let size = access.unit.size();
     active.lanes().try_for_each(|lane| {
-        let address = address_of(access, addresses, lane);
-        let bytes =
-            spaces.locate((access.space, address), size, access.alignment, Verb::Read).and_then(
-                |target| match target {
-                    Target::Window { window, .. } => window.load(address, size).map_err(unchecked),
-                    Target::Stack(stack, offset) => Ok(stack.load(lane, offset, size)),
-                },
-            );
-        bytes.map(|bytes| give(lane, bytes)).map_err(|kind| kind.in_lane(lane))
+        let mut pieces = pieces(spaces, (access, Verb::Read), address_of(access, addresses, lane)).enumerate();
+        let bytes = pieces.try_fold(0, |bytes, (index, (address, size, alignment))| {
+            let piece = match spaces.locate((access.space, address), size, alignment, Verb::Read)? {
+                Target::Window { window, .. } => window.load(address, size).map_err(unchecked)?,
+                Target::Stack(stack, offset) => stack.load(lane, offset, size),
+            };
+            Ok(bytes | piece << (8 * index))
+        });
+        bytes.map(|bytes| give(lane, bytes)).map_err(|kind: FaultKind| kind.in_lane(lane))
     })
 }
 
@@ -259,10 +271,11 @@ fn store_each(
     bytes: &dyn Fn(usize) -> u128,
 ) -> Outcome {
     check_each(spaces, (access, Verb::Write), addresses, active)?;
-    let size = access.unit.size();
     active.lanes().try_for_each(|lane| {
-        let at = (access.space, address_of(access, addresses, lane));
-        spaces.store(lane, at, size, bytes(lane)).map_err(|kind| kind.in_lane(lane))
+        let mut pieces = pieces(spaces, (access, Verb::Write), address_of(access, addresses, lane)).enumerate();
+        let store =
+            |(index, (address, size, _))| spaces.store(lane, (access.space, address), size, bytes(lane) >> (8 * index));
+        pieces.try_for_each(store).map_err(|kind| kind.in_lane(lane))
     })
 }
 
@@ -274,7 +287,9 @@ pub(super) fn check_each(
     active: Mask,
 ) -> Outcome {
     active.lanes().try_for_each(|lane| {
-        let at = (access.space, address_of(access, addresses, lane));
-        spaces.locate(at, access.unit.size(), access.alignment, verb).map(drop).map_err(|kind| kind.in_lane(lane))
+        let mut pieces = pieces(spaces, (access, verb), address_of(access, addresses, lane));
+        let check =
+            |(address, size, alignment)| spaces.locate((access.space, address), size, alignment, verb).map(drop);
+        pieces.try_for_each(check).map_err(|kind| kind.in_lane(lane))
     })
 }

@@ -90,6 +90,11 @@ fn hopper() {
 }
 
 #[test]
+fn amd() {
+    check_scenarios("amd.hip", &[&[], &["-G"]]);
+}
+
+#[test]
 fn libraries() {
     check_scenarios("libraries.cu", &BUILDS[..2]);
 }

@@ -1,0 +1,66 @@
+//! clang's offload bundles, which hold a code object for each target.
+
+use crate::{Error, SIZE_LIMIT, TARGET, corrupt};
+
+/// What a bundle starts with, plain and compressed.
+pub const BUNDLE_START: [&[u8]; 2] = [b"__CLANG_OFFLOAD_BUNDLE__", b"CCOB"];
+const MAX_ENTRIES: u64 = 1024;
+const MAX_NAME: u64 = 1024;
+/// `EM_AMDGPU`, and where an ELF file has it.
+const MACHINE: ([u8; 2], usize) = ([224, 0], 18);
+
+struct Entry {
+    /// Such as `hipv4-amdgcn-amd-amdhsa--gfx1100`.
+    name: String,
+    start: usize,
+    end: usize,
+}
+
+/// Whether `image` is a bundle, or a code object of AMD's.
+pub fn is_code(image: &[u8]) -> bool {
+    let is_object = image.starts_with(&object::elf::ELFMAG) && image.get(MACHINE.1..MACHINE.1 + 2) == Some(&MACHINE.0);
+    is_object || BUNDLE_START.iter().any(|start| image.starts_with(start))
+}
+
+/// `prefix(n)` gives the first `n` bytes, or as many as there are.
+fn entries<'a>(prefix: impl Fn(usize) -> &'a [u8]) -> Result<Vec<Entry>, Error> {
+    if prefix(BUNDLE_START[1].len()) == BUNDLE_START[1] {
+        return Err(Error::Compressed);
+    }
+    let bytes = |at: usize, size| prefix(at + size).get(at..at + size).ok_or(corrupt("its bundle ends early"));
+    let number = |at, limit| {
+        let number = u64::from_le_bytes(bytes(at, 8)?.try_into().map_err(corrupt)?);
+        if number <= limit {
+            Ok(number as usize)
+        } else {
+            Err(corrupt(format!("its bundle has {number} where the limit is {limit}")))
+        }
+    };
+    let mut at = BUNDLE_START[0].len() + 8;
+    let entry = |_| {
+        let (start, size, length) = (number(at, SIZE_LIMIT)?, number(at + 8, SIZE_LIMIT)?, number(at + 16, MAX_NAME)?);
+        let name = String::from_utf8_lossy(bytes(at + 24, length)?).into_owned();
+        at += 24 + length;
+        Ok(Entry { name, start, end: start + size })
+    };
+    (0..number(BUNDLE_START[0].len(), MAX_ENTRIES)?).map(entry).collect()
+}
+
+/// The size of a bundle that came as a bare pointer. `prefix(n)` is asked only for bytes that its head promises.
+pub fn bundle_size<'a>(prefix: impl Fn(usize) -> &'a [u8]) -> Result<usize, Error> {
+    Ok(entries(prefix)?.iter().map(|entry| entry.end).max().unwrap_or(0))
+}
+
+/// The code object for our target, or `image` itself if it is no bundle.
+pub fn unbundle(image: &[u8]) -> Result<&[u8], Error> {
+    if !BUNDLE_START.iter().any(|start| image.starts_with(start)) {
+        return Ok(image);
+    }
+    let entries = entries(|size| &image[..size.min(image.len())])?;
+    let targets =
+        entries.iter().filter_map(|entry| Some((entry.name.split_once("amdhsa-")?.1.trim_start_matches('-'), entry)));
+    let Some((_, ours)) = targets.clone().find(|(target, _)| *target == TARGET) else {
+        return Err(Error::Target(targets.map(|(target, _)| target).collect::<Vec<_>>().join(", ")));
+    };
+    image.get(ours.start..ours.end).ok_or(corrupt("its bundle ends early"))
+}

@@ -1,0 +1,43 @@
+//! AMD code objects, and the translation of their machine code to the engine's IR.
+//!
+//! It knows one target, gfx1100 with waves of 32 lanes, and follows AMD's "RDNA3 Instruction Set Architecture" guide.
+//! [`CodeObject::parse`] reads a file, [`Instruction::decode`] one instruction, and [`CodeObject::lower`] a kernel.
+
+mod bundle;
+mod decode;
+mod dispatch;
+mod flow;
+mod instruction;
+mod lines;
+mod lower;
+mod masks;
+mod object;
+mod table;
+
+pub use bundle::{BUNDLE_START, bundle_size, is_code};
+pub use dispatch::{Dispatch, Kernel};
+pub use instruction::Instruction;
+pub use lower::{HOSTCALL, Lowered};
+pub use object::CodeObject;
+
+pub const TARGET: &str = "gfx1100";
+/// The most bytes that a bundle, or a code object once it is loaded, may have.
+pub const SIZE_LIMIT: u64 = 1 << 30;
+
+#[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
+pub enum Error {
+    #[error("the AMD code is for {0}, and only {TARGET} can run\n  = help: rebuild with --offload-arch={TARGET}")]
+    Target(String),
+    #[error("`{0}` has waves of 64 lanes, and only those of 32 can run\n  = help: rebuild with -mno-wavefrontsize64")]
+    WideWaves(String),
+    #[error("the offload bundle is compressed\n  = help: rebuild with --no-offload-compress")]
+    Compressed,
+    #[error("the AMD code object is corrupt: {0}")]
+    Corrupt(String),
+    #[error("{0} is not supported")]
+    Unsupported(String),
+}
+
+fn corrupt(cause: impl std::fmt::Display) -> Error {
+    Error::Corrupt(cause.to_string())
+}

@@ -1,0 +1,58 @@
+//! The source lines of instructions, from a code object's DWARF.
+
+use addr2line::gimli::{Dwarf, EndianSlice, LittleEndian, SectionId};
+use foldhash::HashMap;
+use lanescope_ir::{LineEntry, Position, Sources};
+use object::read::elf::ElfFile64;
+use object::{Object, ObjectSection};
+
+use crate::{Instruction, TARGET};
+
+const MAX_INLINED: usize = 200;
+
+pub struct Lines<'a> {
+    dwarf: Option<addr2line::Context<EndianSlice<'a, LittleEndian>>>,
+    pub sources: Sources,
+    files: HashMap<String, u32>,
+    entries: HashMap<LineEntry, u32>,
+}
+
+impl<'a> Lines<'a> {
+    /// Damaged debug information counts as none.
+    pub fn new(file: &'a [u8]) -> Self {
+        let elf = ElfFile64::<object::LittleEndian>::parse(file).ok();
+        let section = |id: SectionId| {
+            let bytes = elf.as_ref().and_then(|elf| elf.section_by_name(id.name())?.data().ok());
+            Ok::<_, ()>(EndianSlice::new(bytes.unwrap_or_default(), LittleEndian))
+        };
+        let dwarf = Dwarf::load(section).ok().and_then(|dwarf| addr2line::Context::from_dwarf(dwarf).ok());
+        Lines { dwarf, sources: Sources::default(), files: HashMap::default(), entries: HashMap::default() }
+    }
+
+    /// An instruction with no line is named by its address.
+    pub fn position(&mut self, instruction: &Instruction) -> Position {
+        let (address, mut chain) = (instruction.address, Vec::new());
+        if let Some(mut frames) = self.dwarf.as_ref().and_then(|it| it.find_frames(address).skip_all_loads().ok()) {
+            let locations =
+                std::iter::from_fn(|| frames.next().ok()?).take(MAX_INLINED).filter_map(|frame| frame.location);
+            chain.extend(locations.filter_map(|it| {
+                Some((it.file?.to_owned(), it.line.filter(|&line| line > 0)?, it.column.unwrap_or(0)))
+            }));
+        }
+        if chain.is_empty() {
+            chain.push((format!("{TARGET} code at {address:#x}, {}", instruction.name()), 0, 0));
+        }
+        let source = chain.into_iter().rev().fold(None, |inlined_at, (file, line, column)| {
+            let Sources { files, lines } = &mut self.sources;
+            let file = *self.files.entry(file).or_insert_with_key(|file| {
+                files.push(file.clone());
+                files.len() as u32 - 1
+            });
+            Some(*self.entries.entry(LineEntry { file, line, column, inlined_at }).or_insert_with_key(|&entry| {
+                lines.push(entry);
+                lines.len() as u32 - 1
+            }))
+        });
+        Position { assembly_line: address as u32, offset: address as u32, source }
+    }
+}

@@ -1,0 +1,229 @@
+//! Loads, stores and atomics. A wide access goes word by word, since it need not be aligned to its size.
+
+use lanescope_ir::address::PARAMETER_WINDOW;
+use lanescope_ir::{Access, Action, AtomicOp, Class, Input, IntOp, Reg, Scope, Sign, Space, Strength, Unit};
+
+use super::float::format;
+use super::function::Lowering;
+use super::values::{Fact, Value, sign};
+use crate::Instruction;
+use crate::instruction::{Operand, Segment};
+use crate::table::{Kind, Type};
+
+#[derive(Clone, Copy)]
+struct Address {
+    space: Space,
+    base: Reg,
+    offset: i64,
+    strength: Strength,
+}
+
+impl Address {
+    fn access(self, further: u16, size: u16) -> Access {
+        let Address { space, offset, strength, .. } = self;
+        Access {
+            space,
+            unit: Unit::of_size(size.into()),
+            offset: offset + i64::from(further),
+            alignment: size.into(),
+            strength,
+        }
+    }
+
+    /// In bytes. What other threads may be changing is not torn.
+    fn piece(self, ty: Type) -> u16 {
+        if ty.bits == 64 && self.strength != Strength::Weak { 8 } else { ty.bits.min(32) / 8 }
+    }
+}
+
+impl Lowering<'_, '_> {
+    pub fn scalar_load(&mut self, it: &Instruction) -> Option<()> {
+        let Some(result) = it.results.first() else { return self.control(it) };
+        let (base, offset) = (self.get_pair(&it.sources[0], 0), self.get_word(&it.sources[1], 0));
+        let address = Address {
+            space: Space::Global,
+            base: self.offset_by(base, offset),
+            offset: it.immediate,
+            strength: strength(it),
+        };
+        let size = u64::from(self.linker.kernel.parameter_size());
+        let in_parameters = self
+            .b
+            .constant_value(address.base)
+            .map(|base| base.wrapping_add_signed(it.immediate).wrapping_sub(PARAMETER_WINDOW));
+        let values = match in_parameters.filter(|&start| start.saturating_add(u64::from(result.ty.bits / 8)) <= size) {
+            Some(start) => (start as u32..)
+                .step_by(4)
+                .take(result.ty.words().into())
+                .map(|offset| self.parameter(offset))
+                .collect(),
+            None => {
+                self.enabled = self.truth(true);
+                self.load(address, result.ty)
+            }
+        };
+        self.set(result, values);
+        Some(())
+    }
+
+    fn parameter(&mut self, offset: u32) -> Value {
+        let word = self.b.input(Input::Parameter { offset, size: 4 }, Class::B32);
+        self.facts.insert(word, Fact::Parameter(offset));
+        word.into()
+    }
+
+    fn offset_by(&mut self, base: Reg, offset: Reg) -> Reg {
+        let zero = self.number(0);
+        let wide = self.pair([offset.into(), zero.into()]);
+        self.int(IntOp::Add, base, wide)
+    }
+
+    pub fn flat(&mut self, it: &Instruction) -> Option<()> {
+        let (own, shared) = (it.sources.first()?, it.sources.last()?);
+        let (space, base) = match it.segment? {
+            Segment::Scratch => {
+                let parts = self.read_all(&[*own, *shared]);
+                (Space::Local, self.int(IntOp::Add, parts[0], parts[1]))
+            }
+            Segment::Flat => (Space::Generic, self.get_pair(own, 0)),
+            Segment::Global if own.ty.bits == 64 => (Space::Global, self.get_pair(own, 0)),
+            Segment::Global => {
+                let (base, offset) = (self.get_pair(shared, 0), self.get_word(own, 0));
+                (Space::Global, self.offset_by(base, offset))
+            }
+        };
+        let (address, words) =
+            (Address { space, base, offset: it.immediate, strength: strength(it) }, it.opcode.result.words());
+        let data = &it.sources[1];
+        self.transfer(it, it.stem().trim_start_matches("atomic_"), address, [(data, 0), (data, words)])
+    }
+
+    pub fn shared(&mut self, it: &Instruction) -> Option<()> {
+        let (stem, ty) = (it.stem().trim_end_matches("_rtn"), it.opcode.result);
+        if matches!(stem, "bpermute" | "swizzle") {
+            return self.exchange(it);
+        }
+        let (base, data) =
+            (self.get_word(&it.sources[0], 0), [it.sources.get(1).unwrap_or(&it.sources[0]), it.sources.last()?]);
+        let address = Address { space: Space::Shared, base, offset: it.immediate, strength: Strength::Weak };
+        let Some((verb, stride)) = stem.split_once("_2addr") else {
+            return self.transfer(it, stem, address, data.map(|it| (it, 0)));
+        };
+        let stride = i64::from(ty.bits / 8) * if stride.is_empty() { 1 } else { 64 };
+        let addresses =
+            [it.immediate & 0xff, it.immediate >> 8].map(|index| Address { offset: index * stride, ..address });
+        match verb {
+            "load" => {
+                let values = addresses.map(|address| self.load(address, ty)).concat();
+                self.set(&it.results[0], values);
+            }
+            "store" => addresses.into_iter().zip(data).for_each(|(address, data)| self.store(address, ty, data, false)),
+            _ => return None,
+        }
+        Some(())
+    }
+
+    /// Each of `data` is an operand and the word that it starts at: the value, and what a swap compares with.
+    fn transfer(&mut self, it: &Instruction, stem: &str, address: Address, data: [(&Operand, u16); 2]) -> Option<()> {
+        let ty = it.opcode.result;
+        match stem {
+            "load" => {
+                let values = self.load(address, ty);
+                self.set(&it.results[0], values);
+            }
+            "load_d16" | "load_d16_hi" => {
+                let (values, half) = (self.load(address, ty), Type { bits: 16, ..ty });
+                let value = self.word(values[0]);
+                self.write(&Operand { ty: half, is_high: [stem.ends_with("hi"); 2], ..it.results[0] }, value);
+            }
+            "store" | "store_d16_hi" => self.store(address, ty, data[0].0, stem.ends_with("hi")),
+            _ => {
+                let op = atomic(stem, ty)?;
+                let mut read = |(operand, first)| {
+                    if ty.bits == 64 { self.get_pair(operand, first) } else { self.get_word(operand, first) }
+                };
+                let compared = (op == AtomicOp::CompareExchange).then(|| read(data[1]));
+                let mut value = read(data[0]);
+                if stem == "sub" {
+                    let zero = self.b.constant(0, self.b.class(value));
+                    value = self.int(IntOp::Sub, zero, value);
+                }
+                let access = Address { strength: Strength::Classic(Scope::Device), ..address }.access(0, ty.bits / 8);
+                let operands: Vec<_> = [address.base].into_iter().chain(compared).chain([value]).collect();
+                let old = self.results(self.b.class(value), [Action::Atomic(access, op)], &operands)[0];
+                it.results.iter().for_each(|result| self.write(result, old));
+            }
+        }
+        Some(())
+    }
+
+    /// Does each action in the threads that are enabled. The others get 0.
+    fn results(&mut self, class: Class, actions: impl IntoIterator<Item = Action>, operands: &[Reg]) -> Vec<Reg> {
+        let (steps, zero): (Vec<_>, _) =
+            (actions.into_iter().map(|action| (action, self.b.register(class))).collect(), self.b.constant(0, class));
+        if self.b.constant_value(self.enabled) != Some(1) {
+            steps.iter().for_each(|&(_, result)| self.b.assign(result, zero));
+        }
+        self.when(self.enabled, |this| {
+            steps.iter().for_each(|&(action, result)| this.b.push(action, &[result], operands))
+        });
+        steps.into_iter().map(|(_, result)| result).collect()
+    }
+
+    fn load(&mut self, address: Address, ty: Type) -> Vec<Value> {
+        let size = address.piece(ty);
+        let loads = (0..ty.bits / 8).step_by(size.into()).map(|further| Action::Load(address.access(further, size)));
+        match self.results(if size == 8 { Class::B64 } else { Class::B32 }, loads, &[address.base])[..] {
+            [whole] if size == 8 => self.split(whole, None).into(),
+            [narrow] if size < 4 && ty.kind == Kind::Signed => {
+                vec![self.field(narrow, 0, ty.bits.into(), Sign::Signed).into()]
+            }
+            ref words => words.iter().map(|&word| word.into()).collect(),
+        }
+    }
+
+    fn store(&mut self, address: Address, ty: Type, data: &Operand, is_high: bool) {
+        let size = address.piece(ty);
+        let mut piece = |further: u16| {
+            let value = if size == 8 { self.get_pair(data, 0) } else { self.get_word(data, further / 4) };
+            (
+                address.access(further, size),
+                self.with(IntOp::ShiftRight(Sign::Unsigned), value, 16 * u64::from(is_high)),
+            )
+        };
+        let pieces: Vec<_> = (0..ty.bits / 8).step_by(size.into()).map(&mut piece).collect();
+        self.when(self.enabled, |this| {
+            pieces
+                .into_iter()
+                .for_each(|(access, value)| this.b.push(Action::Store(access), &[], &[address.base, value]))
+        });
+    }
+}
+
+fn strength(it: &Instruction) -> Strength {
+    match (it.is_volatile, it.is_coherent && it.stem().starts_with("load")) {
+        (true, _) => Strength::Volatile,
+        (_, true) => Strength::Relaxed(Scope::Device),
+        _ => Strength::Weak,
+    }
+}
+
+fn atomic(stem: &str, ty: Type) -> Option<AtomicOp> {
+    Some(match (stem, ty.kind) {
+        ("add", Kind::Float) => AtomicOp::FloatAdd(format(ty)),
+        ("min", Kind::Float) => AtomicOp::FloatMin(format(ty)),
+        ("max", Kind::Float) => AtomicOp::FloatMax(format(ty)),
+        (_, Kind::Float) => return None,
+        ("add" | "sub", _) => AtomicOp::Add,
+        ("min", _) => AtomicOp::Min(sign(ty)),
+        ("max", _) => AtomicOp::Max(sign(ty)),
+        ("and", _) => AtomicOp::And,
+        ("or", _) => AtomicOp::Or,
+        ("xor", _) => AtomicOp::Xor,
+        ("inc", _) => AtomicOp::Increment,
+        ("dec", _) => AtomicOp::Decrement,
+        ("swap" | "storexchg", _) => AtomicOp::Exchange,
+        ("cmpswap" | "cmpstore", _) => AtomicOp::CompareExchange,
+        _ => return None,
+    })
+}

@@ -1,0 +1,126 @@
+//! The vector unit: which operands an instruction takes, and where its results go.
+
+use lanescope_ir::{Class, IntOp, Op, Reg, Sign, WordOp};
+
+use super::function::Lowering;
+use super::values::{Value, sign};
+use crate::Instruction;
+use crate::instruction::{M0, Operand, Place, REGISTERS, V0, VCC};
+use crate::table::{Family, Kind, Type};
+
+/// The longest array that compilers keep in registers.
+const MAX_INDEXED: u16 = 32;
+
+impl Lowering<'_, '_> {
+    pub fn vector(&mut self, it: &Instruction) -> Option<()> {
+        let Some(swizzle) = it.swizzle else { return self.unswizzled(it) };
+        // The value from the other lane stands in a register that no instruction can name.
+        const SPARE: u16 = V0 - 1;
+        self.registers[usize::from(SPARE)] =
+            self.swizzled(swizzle, it.sources.first().filter(|it| it.ty.words() == 1)?)?.into();
+        let mut plain = it.clone();
+        plain.sources[0].place = Place::Register(SPARE);
+        self.unswizzled(&plain)
+    }
+
+    fn unswizzled(&mut self, it: &Instruction) -> Option<()> {
+        let (stem, ty, sources) = (it.stem(), it.opcode.result, &it.sources[..]);
+        let Some(result) = it.results.first() else { return Some(()) };
+        match stem {
+            _ if it.opcode.family == Family::Vopc => {
+                let operands = self.read_all(sources);
+                let holds = self.compare(stem, ty, &operands)?;
+                self.write_mask(result, holds);
+            }
+            "mov" if ty.bits == 32 => self.copy(result, &sources[0]),
+            "swap" => {
+                self.copy(result, &sources[0]);
+                self.copy(&sources[0], result);
+            }
+            "movrels" | "movreld" => self.move_relative(it)?,
+            "readlane" | "readfirstlane" | "writelane" | "permlane16" | "permlanex16" => self.cross_lanes(it)?,
+            "cndmask" => {
+                let (condition, choices) = (self.get_bit(&sources[2]), self.read_all(&sources[..2]));
+                let chosen = self.select(condition, choices[1], choices[0]);
+                self.write(result, chosen);
+            }
+            _ if stem.contains("_co") && !it.clamps => {
+                let order = if stem.starts_with("subrev") { [1, 0] } else { [0, 1] };
+                let (operands, carry) =
+                    (order.map(|index| self.get(&sources[index], 0)), sources.get(2).map(|it| self.get_bit(it)));
+                let (sum, carry) =
+                    self.add_with_carry(if stem.starts_with("add") { IntOp::Add } else { IntOp::Sub }, operands, carry);
+                self.write(result, sum);
+                self.write_mask(&it.results[1], carry);
+            }
+            "mad" if ty.bits == 64 => self.wide_product(it),
+            "dot4" if !it.clamps => {
+                let operands = [0, 1, 2].map(|index| self.get_word(&sources[index], 0));
+                let [a, b] =
+                    [0, 1].map(|index| if sources[index].is_negated[0] { Sign::Signed } else { Sign::Unsigned });
+                let sum = self.compute(Op::Word(WordOp::DotBytes(a, b)), &operands);
+                self.write(result, sum);
+            }
+            _ if stem.starts_with("pk_") && it.opcode.family == Family::Vop3p => {
+                let [low, high] = [0, 1].map(|half| self.arithmetic(it, half));
+                let packed = self.with_half(low?, high?, true);
+                self.write(result, packed);
+            }
+            _ => {
+                let value = self.arithmetic(it, 0).filter(|_| !stem.starts_with("pk_"))?;
+                let half = Operand { ty, is_high: [stem == "fma_mixhi"; 2], ..*result };
+                self.write(if stem.starts_with("fma_mix") { &half } else { result }, value);
+                let no = self.truth(false);
+                it.results[1..].iter().for_each(|is_scaled| self.write_mask(is_scaled, no));
+            }
+        }
+        Some(())
+    }
+
+    fn arithmetic(&mut self, it: &Instruction, half: usize) -> Option<Reg> {
+        let operands = it.sources.iter().chain(it.results.first().filter(|_| it.stem() == "fmac"));
+        let operands: Vec<_> = operands.map(|operand| self.read_half(operand, half)).collect();
+        let is_float = it.opcode.result.kind == Kind::Float || it.opcode.source.kind == Kind::Float;
+        if is_float { self.floating(it, &operands) } else { self.integer(it, &operands) }
+    }
+
+    /// Compilers also use this where they want only the low word, and leave anything in the addend's high one.
+    fn wide_product(&mut self, it: &Instruction) {
+        let (operands, addend, sign) =
+            (self.read_all(&it.sources), self.get_word(&it.sources[2], 0), sign(it.opcode.result));
+        let low = self.compute(Op::Int(IntOp::MulAdd, Class::B32), &[operands[0], operands[1], addend]);
+        let whole = self.compute(Op::WideMulAdd(sign), &operands);
+        let halves = self.split(whole, Some(low));
+        self.set(&it.results[0], halves);
+        // The carry is the 65th bit of the sum.
+        let (zero, wraps) = (self.b.constant(0, Class::B64), self.less(whole, operands[2], Sign::Unsigned));
+        let product = self.int(IntOp::Sub, whole, operands[2]);
+        let signs = self.int(IntOp::Xor, product, operands[2]);
+        let extension = if sign == Sign::Signed { self.less(signs, zero, sign) } else { self.truth(false) };
+        let carry = self.int(IntOp::Xor, wraps, extension);
+        self.write_mask(&it.results[1], carry);
+    }
+
+    /// Reads or writes the register that lies `m0` beyond the one that is named.
+    pub fn move_relative(&mut self, it: &Instruction) -> Option<()> {
+        let (result, source, is_read) = (&it.results[0], &it.sources[0], it.stem() == "movrels");
+        let first = if is_read { source } else { result }.registers().next().filter(|_| result.ty.words() == 1)?;
+        let end = (first + MAX_INDEXED).min(if first < V0 { VCC } else { REGISTERS as u16 });
+        let (index, mut value) = (self.get_word(&Operand::register(M0, Type::WORD), 0), self.get_word(source, 0));
+        for number in first..end {
+            let (element, is_it) =
+                (Operand::register(number, Type::WORD), self.equals(index, (number - first).into(), false));
+            let old = self.get_word(&element, 0);
+            if is_read {
+                value = self.select(is_it, old, value);
+            } else {
+                let new = self.select(is_it, value, old);
+                self.set(&element, [Value::from(new)]);
+            }
+        }
+        if is_read {
+            self.write(result, value);
+        }
+        Some(())
+    }
+}

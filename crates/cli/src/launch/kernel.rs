@@ -1,0 +1,66 @@
+//! The kernels of a file, whichever vendor it is for.
+
+use anyhow::{Result, bail};
+use lanescope_amd::CodeObject;
+use lanescope_debuginfo::{demangle, short_name};
+use lanescope_ptx::{Module, TypeKind, Variable};
+
+pub struct Kernel {
+    pub name: String,
+    pub parameters: Vec<Parameter>,
+}
+
+pub struct Parameter {
+    pub size: usize,
+    pub kind: TypeKind,
+    pub is_struct: bool,
+}
+
+pub fn of_ptx(module: &Module) -> Vec<Kernel> {
+    let parameter = |variable: Variable| {
+        let is_struct = !variable.dimensions().is_empty();
+        Parameter {
+            size: variable.size() as usize,
+            kind: if is_struct { TypeKind::Bits } else { variable.ty().kind() },
+            is_struct,
+        }
+    };
+    let kernels = module.functions().filter(|function| function.is_entry() && function.has_body());
+    kernels
+        .map(|kernel| Kernel { name: kernel.name().into(), parameters: kernel.params().map(parameter).collect() })
+        .collect()
+}
+
+/// A code object says only which parameters are pointers.
+pub fn of_amd(object: &CodeObject) -> Vec<Kernel> {
+    let parameter = |(place, is_pointer): (std::ops::Range<u32>, bool)| Parameter {
+        size: place.len(),
+        kind: TypeKind::Bits,
+        is_struct: !is_pointer,
+    };
+    object
+        .kernels()
+        .iter()
+        .map(|kernel| Kernel { name: kernel.name.clone(), parameters: kernel.parameters().map(parameter).collect() })
+        .collect()
+}
+
+/// The kernel with this symbol or, failing that, the only one that the source calls by this name.
+pub fn find<'k>(kernels: &'k [Kernel], name: &str) -> Result<&'k Kernel> {
+    if let Some(kernel) = kernels.iter().find(|kernel| kernel.name == name) {
+        return Ok(kernel);
+    }
+    let is_called = |kernel: &&Kernel| {
+        let short = short_name(&kernel.name);
+        [short.split('<').next().unwrap_or_default(), &short, &demangle(&kernel.name)].contains(&name)
+    };
+    let list = |kernels: &[&Kernel]| -> String {
+        kernels.iter().map(|kernel| format!("\n  {}  {}", kernel.name, demangle(&kernel.name))).collect()
+    };
+    match &kernels.iter().filter(is_called).collect::<Vec<_>>()[..] {
+        [kernel] => Ok(*kernel),
+        [] if kernels.is_empty() => bail!("the file has no kernels"),
+        [] => bail!("there is no kernel `{name}`; the file has:{}", list(&kernels.iter().collect::<Vec<_>>())),
+        several => bail!("`{name}` could be any of:{}", list(several)),
+    }
+}
