@@ -12,7 +12,7 @@ HOST := bench.cpp device.h kernels/portable.h
 all: cuda opencl
 cuda: $(BUILD)/bench-cuda $(BUILD)/overheads $(BUILD)/warps
 hip: $(BUILD)/bench.hip
-limits: $(BUILD)/limits
+limits: $(BUILD)/bench-limits
 opencl: $(BUILD)/bench-opencl
 ptx: $(NAMES:%=$(BUILD)/%.ptx)
 
@@ -26,7 +26,7 @@ $(BUILD)/warps: warps.cu | $(BUILD)
 $(BUILD)/bench-cuda: $(HOST) $(BUILD)/kernels.cu
 	$(NVCC) -std=c++17 -O2 $(NVCCFLAGS) -I$(BUILD) -x cu $< -o $@
 
-$(BUILD)/limits: limits.cpp | $(BUILD)
+$(BUILD)/bench-limits: limits.cpp | $(BUILD)
 	$(CXX) -std=c++17 -O3 -march=native -fopenmp $< -o $@
 
 # `lanescope run` compiles this.

@@ -104,7 +104,7 @@ def bars(ratios: dict[str, float]) -> str:
             f'<text x="{left + width + 6}" y="{top + 13}">{ratio:.2f}</text>',
         ]
     parts.append(f'<path d="M{left + unit:.0f} 26V{height - 6}" stroke="#888" stroke-dasharray="4"/>')
-    start = f'<svg xmlns="http://www.w3.org/2000/svg" width="560" height="{height}" font-family="sans-serif" font-size="13">'
+    start = f'<svg xmlns="http://www.w3.org/2000/svg" width="560" height="{height}" style="font: 13px sans-serif">'
     return "\n".join([start, '<rect width="100%" height="100%" fill="white"/>', *parts, "</svg>\n"])
 
 
@@ -112,7 +112,7 @@ def limits(names: list[str], options: list[str]) -> None:
     build("limits")
     heading("Kernel", "Held against", "Its time, ms", "Ratio", "Limit")
     for name in filter(LIMITS.__contains__, names):
-        here, there = best_seconds(ours(name, *options), [BUILD / "limits", name])
+        here, there = best_seconds(ours(name, *options), [BUILD / "bench-limits", name])
         title, limit = LIMITS[name]
         row(name, title, f"{there * 1e3:.1f}", f"{here / there:.1f}", f"{limit}{', missed' * (here / there > limit)}")
 

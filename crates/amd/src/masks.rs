@@ -82,6 +82,11 @@ impl Knowledge {
         (self.cases[0].is_none() || self.cases[1].is_none()).then_some(self.cases[0].is_none())
     }
 
+    /// The thread's bit of a mask, if it is the same in both cases.
+    pub fn bit(&self, place: Place) -> Option<bool> {
+        self.cases.iter().flatten().map(|bits| bits.get(place)).reduce(|a, b| a.filter(|_| a == b))?
+    }
+
     /// Whether the thread's own bit tells if a register is 0.
     pub fn is_unanimous(&self, place: Place) -> bool {
         self.is_active() == Some(true) && self.is_in(self.whole | self.unanimous, place)

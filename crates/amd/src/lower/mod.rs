@@ -5,6 +5,7 @@
 //! ballot survives, and their threads can branch apart like any others. The rest are lowered again, with each wave in
 //! lockstep.
 
+mod coalesce;
 mod control;
 mod float;
 mod function;
@@ -64,7 +65,9 @@ impl Linker<'_> {
             let mut function = Lowering::translate(&mut self, address);
             function.sweep();
             let crosses_lanes = function.blocks.iter().any(|block| matches!(block.end.action, Transfer::Collective(_)));
-            functions.push((self.is_lockstep || !crosses_lanes).then_some(function)?);
+            (self.is_lockstep || !crosses_lanes).then_some(())?;
+            coalesce::coalesce(&mut function);
+            functions.push(function);
         }
         let shared = SharedVariable { name: "<static>".into(), offset: 0, size: start.shared };
         let kernel = ir::Kernel {

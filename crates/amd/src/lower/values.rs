@@ -32,6 +32,7 @@ pub enum View {
 #[derive(Clone, Copy)]
 pub enum Fact {
     SignOf(Reg),
+    OppositeOf(Reg),
     /// With the sum or the difference, and its operands.
     CarryOf {
         op: IntOp,
@@ -110,7 +111,14 @@ impl Lowering<'_, '_> {
     }
 
     pub fn not(&mut self, a: Reg) -> Reg {
-        self.with(IntOp::Xor, a, u64::MAX)
+        if let Some(&Fact::OppositeOf(original)) = self.facts.get(&a) {
+            return original;
+        }
+        let opposite = self.with(IntOp::Xor, a, u64::MAX);
+        if self.b.constant_value(a).is_none() {
+            self.facts.insert(opposite, Fact::OppositeOf(a));
+        }
+        opposite
     }
 
     /// So many bits from `first` on, extended.
@@ -176,9 +184,10 @@ impl Lowering<'_, '_> {
     }
 
     pub fn branch(&mut self, condition: Reg, successors: &[BlockId]) {
-        match self.b.constant_value(condition) {
-            Some(holds) => self.b.end(Transfer::Jump, &[], &[successors[usize::from(holds == 0)]]),
-            None => self.b.end(Transfer::Branch, &[condition], successors),
+        match (self.b.constant_value(condition), self.facts.get(&condition)) {
+            (Some(holds), _) => self.b.end(Transfer::Jump, &[], &[successors[usize::from(holds == 0)]]),
+            (_, Some(&Fact::OppositeOf(original))) => self.b.end(Transfer::Branch, &[original], &[successors[1], successors[0]]),
+            _ => self.b.end(Transfer::Branch, &[condition], successors),
         }
     }
 
@@ -314,8 +323,8 @@ impl Lowering<'_, '_> {
     }
 
     pub fn get_bit(&mut self, operand: &Operand) -> Reg {
-        let value = self.get(operand, 0);
-        let bit = self.bit(value);
+        let (value, known) = (self.get(operand, 0), self.knowledge.and_then(|knowledge| knowledge.bit(operand.place)));
+        let bit = if let Some(holds) = known { self.truth(holds) } else { self.bit(value) };
         if self.knowledge.is_some_and(|knowledge| knowledge.is_unanimous(operand.place)) {
             self.uniform.insert(bit);
         }

@@ -3,6 +3,7 @@
 mod api;
 mod builds;
 mod check;
+mod clients;
 mod cubins;
 mod debug;
 mod decode;
