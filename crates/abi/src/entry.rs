@@ -6,6 +6,7 @@ use std::panic::{AssertUnwindSafe, catch_unwind};
 use lanescope_device::{Code, Error, HostTrace, Result};
 use parking_lot::Mutex;
 
+use crate::handles::Handle;
 use crate::{api, process, python, state};
 
 /// Defines C functions that return an error code. `fn a | b(call, x: T) { .. }` exports one body under each name.
@@ -79,6 +80,9 @@ impl Call {
             return 0;
         };
         self.explain(&error);
+        if error.code == Code::IllegalAddress {
+            self.context_named(Handle::NULL).iter().for_each(|context| context.acknowledge_failure());
+        }
         if self.is_runtime && error.code != Code::NotReady {
             state::THREAD.with(|thread| thread.last_error.set(Some(error.code)));
         }

@@ -12,6 +12,7 @@ use crate::{debug, hip, libraries, toolkit};
 
 /// Report what lanescope found on this machine, and how to get what is missing
 #[derive(Args)]
+#[command(after_help = "Example:\n  lanescope doctor --fetch-toolkit")]
 pub struct Doctor {
     /// If no nvcc is found, download NVIDIA's into the cache
     #[arg(long)]

@@ -50,6 +50,11 @@ enum Command {
     #[command(after_help = "Example:\n  hipcc -I \"$(lanescope include-dir)\" kernel.hip")]
     IncludeDir,
     Doctor(doctor::Doctor),
+    /// Print the script that makes a shell complete these commands
+    #[command(after_help = "Example:\n  source <(lanescope completions bash)")]
+    Completions {
+        shell: clap_complete::Shell,
+    },
 }
 
 fn main() -> ExitCode {
@@ -72,9 +77,17 @@ fn main() -> ExitCode {
         Command::Decode(command) => command.execute(),
         Command::IncludeDir => headers::print_folder(),
         Command::Doctor(command) => command.execute(),
+        Command::Completions { shell } => print_completions(shell),
     };
     outcome.unwrap_or_else(|error| {
         let _ = writeln!(std::io::stderr(), "lanescope: error: {error:#}");
         ExitCode::FAILURE
     })
+}
+
+fn print_completions(shell: clap_complete::Shell) -> anyhow::Result<ExitCode> {
+    let mut script = Vec::new();
+    clap_complete::generate(shell, &mut Command::command(), "lanescope", &mut script);
+    std::io::stdout().write_all(&script)?;
+    Ok(ExitCode::SUCCESS)
 }

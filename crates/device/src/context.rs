@@ -51,6 +51,8 @@ pub struct Context {
     peers: AtomicU32,
     flags: AtomicU32,
     failure: Mutex<Option<Code>>,
+    /// The failure is one that a GPU would have let pass, so it lasts only until the program has been told.
+    pub(crate) is_forgiving: AtomicBool,
     limits: [AtomicU64; Limit::ALL.len()],
     /// Which limits a kernel has relied on, and so cannot change.
     settled: [AtomicBool; Limit::ALL.len()],
@@ -79,6 +81,7 @@ impl Context {
             peers: 0.into(),
             flags: flags.into(),
             failure: Mutex::default(),
+            is_forgiving: false.into(),
             limits: Limit::ALL.map(|(_, default)| default.into()),
             settled: Default::default(),
             heap_used: 0.into(),
@@ -151,6 +154,14 @@ impl Context {
     pub(crate) fn fail(&self, code: Code) {
         self.failure.lock().get_or_insert(code);
         self.running.lock().iter().for_each(|launch| launch.control.cancel());
+    }
+
+    /// For when the program has been given the error. The work that was queued behind the fault is dropped.
+    pub fn acknowledge_failure(&self) {
+        if self.is_forgiving.swap(false, Relaxed) {
+            self.scheduler.wait(&self.scheduler.end_of_all());
+            self.failure.lock().take_if(|code| *code == Code::IllegalAddress);
+        }
     }
 
     pub fn synchronize(&self) -> Result<()> {

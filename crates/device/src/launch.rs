@@ -15,10 +15,12 @@ use crate::instance::Compiled;
 use crate::nested::{Child, Children};
 use crate::printing::Printer;
 use crate::services::Services;
-use crate::{Code, Context, Device, Kernel, Limit, Resources, Result, Stream, amd, card};
+use crate::{Code, Context, Device, Kernel, Limit, Region, Resources, Result, Stream, amd, card};
 
 /// How long running blocks get to say where they stand.
 const SURVEY_PATIENCE: Duration = Duration::from_millis(200);
+const ALLOCATION_GRANULE: u64 = 512;
+
 /// Cooperative groups keep a size and a counter there.
 const WORKSPACE_SIZE: u64 = 8;
 
@@ -221,6 +223,8 @@ impl Context {
         // The message comes first, or a thread that saw the error could end the program without it.
         if self.check().is_ok() {
             device.publish_fault(running.scene(device), &fault);
+            // One process runs a whole suite of Python tests, and those that pass on a GPU should not fail each other.
+            self.is_forgiving.store(running.host_trace.is_of_script() && is_in_slack(&fault, device), Relaxed);
         }
         device.output.flush();
         self.fail(code_for(&fault));
@@ -262,6 +266,15 @@ impl Running {
     pub fn take_findings(&self) -> Vec<Found> {
         self.watcher.get().map(|watcher| watcher.take()).unwrap_or_default()
     }
+}
+
+/// Whether it is an access just past an allocation, in the room that a GPU's allocator leaves there.
+fn is_in_slack(fault: &Fault, device: &Device) -> bool {
+    let FaultKind::Access(access) = &fault.kind else { return false };
+    let holds = |it: Region| {
+        access.address.wrapping_sub(it.address) < it.size.next_multiple_of(ALLOCATION_GRANULE) && !it.freed
+    };
+    access.problem == Problem::OutOfBounds && device.memory.nearest(access.address).is_some_and(holds)
 }
 
 fn code_for(fault: &Fault) -> Code {

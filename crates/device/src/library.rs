@@ -40,7 +40,7 @@ pub fn ptx_in(file: &[u8]) -> Result<Vec<String>> {
 
 /// The PTX of several files as one. NVIDIA's device runtime talks to its driver, so ours takes the place of that.
 pub fn link(mut files: Vec<String>) -> Result<String> {
-    let mentions_runtime = |text: &str| text.contains(nested::PREFIX) || text.contains("cudaCGSynchronize");
+    let mentions_runtime = |text: &str| text.contains(nested::PREFIX) || text.contains("cudaCG");
     let defines_runtime = |line: &str| line.starts_with(".visible .func") && mentions_runtime(line);
     let mut needs_runtime = false;
     files.retain(|file| {

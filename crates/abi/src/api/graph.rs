@@ -179,6 +179,14 @@ entry_points! {
         instantiate(call, executable, graph, flags)
     }
 
+    /// The flags are followed by a stream to upload on, and by places for the guilty node and for the outcome.
+    fn cuGraphInstantiateWithParams | cudaGraphInstantiateWithParams(
+        call, executable: Out<Handle>, graph: Handle, parameters: Out<u64>,
+    ) {
+        let outcome = instantiate(call, executable, graph, parameters.input().get()?);
+        parameters.at(2).set(0).and(parameters.at(3).cast().set(u32::from(outcome.is_err()))).and(outcome)
+    }
+
     /// A log follows, which stays as it is.
     fn cuGraphInstantiate | cuGraphInstantiate_v2(call, executable: Out<Handle>, graph: Handle) {
         instantiate(call, executable, graph, 0)

@@ -9,13 +9,16 @@ fn as_copy(step: &Step<Action>) -> Option<[Reg; 2]> {
 }
 
 pub fn coalesce(function: &mut Function) {
-    let fixed: HashSet<Reg> = function.inputs.iter().map(|&(reg, _)| reg).chain(function.parameters.iter().copied()).collect();
+    let fixed: HashSet<Reg> =
+        function.inputs.iter().map(|&(reg, _)| reg).chain(function.parameters.iter().copied()).collect();
     let copies = function.blocks.iter().flat_map(|block| &block.body).filter_map(as_copy);
     let copies: Vec<_> = copies.filter(|sides| !sides.iter().any(|side| fixed.contains(side))).collect();
     let mut conflicts = conflicts(function, copies.iter().flatten().map(|&side| (side, HashSet::default())).collect());
 
     let mut merged = HashMap::<Reg, Reg>::default();
-    let name = |merged: &HashMap<Reg, Reg>, reg| std::iter::successors(Some(reg), |it| merged.get(it).copied()).last().unwrap_or(reg);
+    let name = |merged: &HashMap<Reg, Reg>, reg| {
+        std::iter::successors(Some(reg), |it| merged.get(it).copied()).last().unwrap_or(reg)
+    };
     for sides in copies {
         let [kept, dropped] = sides.map(|side| name(&merged, side));
         if kept != dropped && conflicts[&dropped].iter().all(|&other| name(&merged, other) != kept) {
@@ -36,7 +39,8 @@ fn conflicts(function: &Function, mut conflicts: HashMap<Reg, HashSet<Reg>>) -> 
     let (slots, watched): (_, HashSet<Reg>) = (Slots::assign(function), conflicts.keys().copied().collect());
     for block in &function.blocks {
         let is_watched = |reg: &&Reg| watched.contains(reg);
-        let mut live: HashSet<Reg> = block.successors.iter().flat_map(|&next| slots.live_registers(next)).filter(is_watched).copied().collect();
+        let mut live: HashSet<Reg> =
+            block.successors.iter().flat_map(|&next| slots.live_registers(next)).filter(is_watched).copied().collect();
         let sources = block.body.iter().map(|step| as_copy(step).map(|[_, source]| source)).chain([None]);
         for ((operands, results), source) in block.registers().zip(sources).collect::<Vec<_>>().into_iter().rev() {
             live.extend(results.iter().filter(is_watched));

@@ -186,7 +186,9 @@ impl Lowering<'_, '_> {
     pub fn branch(&mut self, condition: Reg, successors: &[BlockId]) {
         match (self.b.constant_value(condition), self.facts.get(&condition)) {
             (Some(holds), _) => self.b.end(Transfer::Jump, &[], &[successors[usize::from(holds == 0)]]),
-            (_, Some(&Fact::OppositeOf(original))) => self.b.end(Transfer::Branch, &[original], &[successors[1], successors[0]]),
+            (_, Some(&Fact::OppositeOf(original))) => {
+                self.b.end(Transfer::Branch, &[original], &[successors[1], successors[0]])
+            }
             _ => self.b.end(Transfer::Branch, &[condition], successors),
         }
     }

@@ -5,6 +5,7 @@ use super::{Input, each};
 
 /// Validate names, types, operands, qualifiers, version and target; exit with 1 on any error
 #[derive(clap::Args)]
+#[command(after_help = "Example:\n  lanescope ptx check kernel.ptx")]
 pub struct Check {
     /// PTX modules, or - for standard input
     #[arg(required = true)]

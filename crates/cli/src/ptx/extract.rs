@@ -8,6 +8,7 @@ use super::Input;
 
 /// Get the PTX out of an executable, library, object, fatbin or cubin
 #[derive(clap::Args)]
+#[command(after_help = "Example:\n  lanescope ptx extract --target sm_80 -o modules ./app")]
 pub struct Extract {
     /// Write each module to DIR/NAME.N.TARGET.ptx and print the paths, instead of printing the modules
     #[arg(short, long, value_name = "DIR")]

@@ -7,6 +7,7 @@ use crate::output;
 
 /// Print PTX in a standard layout, changing only its spacing
 #[derive(clap::Args)]
+#[command(after_help = "Example:\n  lanescope ptx fmt --write *.ptx")]
 pub struct Fmt {
     /// Print nothing but the files that would change, and exit with 1 if there are any
     #[arg(long, conflicts_with = "write")]

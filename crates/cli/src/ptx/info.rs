@@ -12,6 +12,7 @@ const FORMAT_VERSION: u32 = 1;
 
 /// List a module's kernels: signatures, registers, shared memory, and what the engine cannot run
 #[derive(clap::Args)]
+#[command(after_help = "Example:\n  lanescope ptx info --json kernel.ptx")]
 pub struct Info {
     /// Print JSON
     #[arg(long)]

@@ -9,7 +9,11 @@ const FOLDER: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/tests/runtime/clients
 
 fn python(options: &[&str], words: &str) -> Outcome {
     let mut command = lanescope(options);
-    command.arg(tool("clients/bin/python")).args(words.split(' ')).current_dir(FOLDER).env("PYTHONDONTWRITEBYTECODE", "1");
+    command
+        .arg(tool("clients/bin/python"))
+        .args(words.split(' '))
+        .current_dir(FOLDER)
+        .env("PYTHONDONTWRITEBYTECODE", "1");
     Outcome::of(&mut command)
 }
 
@@ -31,6 +35,11 @@ fn an_overflow_is_found_at_its_line_of_python() {
     for (file, label) in [("on_numba.py", "sums"), ("on_cupy.py", "count"), ("on_triton.py", "load")] {
         python(&["check"], &format!("{file} wrong")).fails().says(&["out-of-bounds", &place(file, label), "1 finding"]);
     }
+}
+
+#[test]
+fn an_overflow_that_a_gpu_lets_pass_fails_only_once() {
+    assert_eq!(python(&["run"], "on_numba.py wrong").says(&["out-of-bounds"]).stdout, "failed with 1\nOK\n");
 }
 
 #[test]
