@@ -127,7 +127,8 @@ def hip(names: list[str], options: list[str]) -> None:
 
 
 def clients(options: list[str]) -> None:
-    script, under_ours = HERE / "clients.py", [LANESCOPE, "run", *options, sys.executable]
+    script = HERE / "clients.py"
+    under_ours: list[str | Path] = [LANESCOPE, "run", *options, sys.executable]
     [first] = best_seconds([*under_ours, script, "cupy"])
     [bare] = best_seconds([sys.executable, "-c", "import time as t; s = t.time(); import cupy; print(t.time() - s)"])
     simulator: list[str | Path] = ["env", "NUMBA_ENABLE_CUDASIM=1", sys.executable, script, "32"]

@@ -26,6 +26,8 @@ pub(crate) struct Lowering<'a, 'm> {
     pub stack_pointer: Reg,
     /// Whether the address of a parameter is taken, so that the parameter lives in the frame.
     pub has_spilled_parameters: bool,
+    /// A bit for each byte of the next load that the program asked for, where the compiler has widened it.
+    pub used_bytes: Option<u32>,
     /// What the function's results were declared as.
     pub results: Vec<(ptx::Variable<'m>, Binding<'m>)>,
 }
@@ -37,8 +39,17 @@ impl<'a, 'm> Lowering<'a, 'm> {
         b.position.offset = source.span().range().start as u32;
         let (carry, stack_pointer) = (b.register(Class::Predicate), b.register(Class::B64));
         let (scopes, results) = (Scopes::default(), Vec::new());
-        let mut this =
-            Lowering { linker, source, b, scopes, carry, stack_pointer, has_spilled_parameters: false, results };
+        let mut this = Lowering {
+            linker,
+            source,
+            b,
+            scopes,
+            carry,
+            stack_pointer,
+            has_spilled_parameters: false,
+            used_bytes: None,
+            results,
+        };
         this.signature().map_err(|failure| this.error(source.span(), failure))?;
 
         let (prologue, start, body) = (this.b.current(), this.b.position, this.b.new_block());
@@ -122,8 +133,10 @@ impl<'a, 'm> Lowering<'a, 'm> {
         match statement.kind() {
             StatementKind::Instruction(instruction) => {
                 self.b.position.offset = statement.span().range().start as u32;
-                self.guarded(instruction)?
+                self.guarded(instruction)?;
+                self.used_bytes = None;
             }
+            StatementKind::Pragma(mut strings) => self.used_bytes = strings.find_map(used_bytes).or(self.used_bytes),
             StatementKind::Label(name) => {
                 let block = self.label(name)?;
                 self.b.end(Transfer::Jump, &[], &[block]);
@@ -259,4 +272,10 @@ fn labels_by_scope(function: ptx::Function<'_>) -> Vec<Vec<&str>> {
         }
     }
     labels
+}
+
+/// nvcc writes the mask in decimal, and clang in hexadecimal.
+fn used_bytes(pragma: &str) -> Option<u32> {
+    let mask = pragma.trim_matches('"').strip_prefix("used_bytes_mask ")?;
+    mask.strip_prefix("0x").map_or_else(|| mask.parse(), |digits| u32::from_str_radix(digits, 16)).ok()
 }

@@ -48,7 +48,9 @@ fn add(handle: Handle, kind: u32, image: Option<&[u8]>, name: Text, pass_on: imp
     };
     let mut link = link.lock();
     link.has_real_input |= files.is_none();
-    files.map_or_else(pass_on, |files| Ok(link.files.extend(files)))
+    let Some(files) = files else { return pass_on() };
+    link.files.extend(files);
+    Ok(())
 }
 
 fn compiled(handle: Handle) -> Status<String> {

@@ -5,10 +5,10 @@ use std::process::Command;
 
 use crate::{HELLO, Outcome, PROGRAMS, lanescope, nvcc};
 
-const VALUES: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/tests/runtime/debug/values.cu");
+pub const VALUES: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/tests/runtime/debug/values.cu");
 
 /// The place of the line of `values.cu` that ends in this comment.
-fn place(label: &str) -> String {
+pub fn place(label: &str) -> String {
     let index = fs::read_to_string(VALUES).unwrap().lines().position(|line| line.ends_with(&format!("// {label}")));
     format!("debug/values.cu:{}", index.unwrap() + 1)
 }

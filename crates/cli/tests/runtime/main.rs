@@ -8,6 +8,7 @@ mod cubins;
 mod debug;
 mod decode;
 mod faults;
+mod fuzzing;
 mod header;
 mod hip;
 mod kernels;

@@ -183,7 +183,10 @@ impl<'m> Lowering<'_, 'm> {
             }
             _ => {
                 let at = self.locate(address, i.space())?;
-                let values = self.load_data(at, data, strength_of(i))?;
+                let values = match self.used_bytes.filter(|used| used.trailing_ones() < data.size()) {
+                    Some(used) => self.load_used(at, data, used, strength_of(i)),
+                    None => self.load_data(at, data, strength_of(i))?,
+                };
                 if data.count == 1 && size < 4 && sign_of(ty) == Sign::Unsigned {
                     // It comes zero-extended.
                     ty = Type::U32;
@@ -193,6 +196,27 @@ impl<'m> Lowering<'_, 'm> {
         };
         self.order(i, Order::Acquire);
         self.write_vector(operand(i, 0)?, &values, ty)
+    }
+
+    /// The other bytes read as 0. They may lie out of bounds, or be another thread's.
+    fn load_used(&mut self, at: Location, data: Data, used: u32, strength: Strength) -> Vec<Reg> {
+        let size = data.ty.bytes();
+        let element = |start: u32| {
+            let mask = used >> start & ((1 << size) - 1);
+            let piece = if mask == 0 || mask.count_ones() == size { data.ty } else { Type::B8 };
+            let unit = Data { ty: piece, count: 1 }.unit();
+            let load = |offset: u32| {
+                if used >> offset & 1 == 0 {
+                    return self.b.constant(0, unit.registers().0);
+                }
+                let access =
+                    at.plus(offset).access(unit, if offset == 0 { data.size() } else { unit.size() }, strength);
+                self.b.produce(Action::Load(access), unit.registers().0, &[at.base])
+            };
+            let pieces: Vec<Reg> = (start..start + size).step_by(piece.bytes() as usize).map(load).collect();
+            self.pack(&pieces, piece.bits())
+        };
+        (0..data.size()).step_by(size as usize).map(element).collect()
     }
 
     fn load_data(&mut self, at: Location, data: Data, strength: Strength) -> Result<Vec<Reg>> {

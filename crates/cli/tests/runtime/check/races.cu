@@ -212,3 +212,15 @@ __global__ void vote_between(int *out, bool is_ordered) {
 
 SCENARIO(write_vote_read) { vote_between<<<1, 32>>>(Buffer<>(), false); }
 SCENARIO(read_vote_write) { vote_between<<<1, 32>>>(Buffer<>(), true); }
+
+// An optimised build loads four words at once.
+__global__ void three_of_four(int *out, bool has_writer) {
+    extern __shared__ __align__(16) int words[];
+    if (threadIdx.x < 3) words[threadIdx.x] = 1;
+    __syncthreads();
+    if (has_writer && threadIdx.x == 40) words[3] = 2;
+    out[threadIdx.x] = words[0] + words[1] + words[2];
+}
+
+SCENARIO(widened_over_a_write) { three_of_four<<<1, 64, 16>>>(Buffer<>(), true); }
+SCENARIO(widened_past_the_end) { three_of_four<<<1, 64, 12>>>(Buffer<>(), false); }

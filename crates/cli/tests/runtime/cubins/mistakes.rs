@@ -67,10 +67,10 @@ fn what_cannot_be_proven_is_refused_unless_allowed() {
 
 #[test]
 fn damaged_text_gives_a_cubin_or_an_error() {
-    let (text, mut random) = (disassemble(&cubin(80, &["-lineinfo"])), fastrand::Rng::with_seed(1));
+    let text = disassemble(&cubin(80, &["-lineinfo"]));
     let pieces =
         ["", "0", "ffffffffffffffff", "(", "\"", "\\", ",", "é", "-", ":", "/*", ";", "`(", ".align 4096", "@srel"];
-    for _ in 0..std::env::var("CASES").map_or(60, |cases| cases.parse().unwrap()) {
+    for (_, mut random) in crate::fuzzing::rounds(60) {
         let mut lines: Vec<_> = text.lines().map(str::to_owned).collect();
         for _ in 0..random.usize(1..4) {
             let [at, other] = [(); 2].map(|()| random.usize(..lines.len()));

@@ -117,10 +117,9 @@ fn text_as_editors_save_it_gives_the_same_cubin() {
 
 #[test]
 fn a_damaged_cubin_is_refused_or_comes_back_as_it_was() {
-    let mut random = fastrand::Rng::with_seed(1);
     let originals = [cubin(80, &["-lineinfo"]), cubin(120, &["-rdc=true"])];
-    for round in 0..std::env::var("CASES").map_or(60, |cases| cases.parse().unwrap()) {
-        let mut bytes = originals[round % 2].clone();
+    for (round, mut random) in crate::fuzzing::rounds(60) {
+        let mut bytes = originals[round as usize % 2].clone();
         let headers = Cubin::read(&bytes).unwrap().header.sections_offset as usize;
         for _ in 0..random.usize(1..20) {
             let start = if random.u8(..4) == 0 { headers } else { 0 };

@@ -97,8 +97,8 @@ fn any_damage_to_the_debug_sections_leaves_the_lines() {
         program.functions.into_iter().map(|function| function.lines).collect::<Vec<_>>()
     };
     let (code, sections) = text.split_at(text.find(".section").unwrap());
-    let (expected, mut random) = (lines_of(text.clone()), fastrand::Rng::with_seed(1));
-    for _ in 0..std::env::var("CASES").map_or(150, |cases| cases.parse().unwrap()) {
+    let expected = lines_of(text.clone());
+    for (_, mut random) in crate::fuzzing::rounds(150) {
         let rarity = random.usize(20..2000);
         let damage = |line: &str| match line.split_once(' ') {
             Some((".b8", _)) if random.usize(..rarity) == 0 => format!(".b8 {}\n", random.u8(..) >> random.u8(..8)),
