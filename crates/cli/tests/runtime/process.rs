@@ -31,7 +31,7 @@ fn first_runs_share_a_cache_whose_path_has_spaces() {
             });
         }
     });
-    assert_eq!(cache.path().read_dir().unwrap().count(), 1);
+    assert_eq!(cache.path().read_dir().unwrap().count(), 2, "one folder of libraries, and one for Python");
 }
 
 #[test]
@@ -40,7 +40,7 @@ fn what_cannot_start_says_why() {
     run(&["./absent"]).says(&["cannot run ./absent", "No such file"]);
     run(&["absent.cu"]).says(&["cannot read absent.cu"]);
     run(&["kernel.ptx"]).says(&["lanescope launch"]);
-    run(&["-G", "true"]).says(&["apply to a .cu file"]);
+    run(&["-G", "true"]).says(&["apply to a .cu or .hip file"]);
     Outcome::of(lanescope(["run", "true"]).env("LANESCOPE_CACHE", "/dev/null/cache"))
         .fails()
         .says(&["LANESCOPE_CACHE"]);
