@@ -105,6 +105,9 @@ pub enum Item {
     /// The first if the lanes at one place are all those at the other.
     Either([Place; 2], [Loop; 2]),
     Walk(Walk, Arc<Snapshot>),
+    /// Sets the processor's control word for floats from the place, or saves it in the cell.
+    SetFloatMode(Place),
+    SaveFloatMode(Cell),
 }
 
 /// The least of the lanes' values, and how far the greatest is above it, unless that wraps round.

@@ -42,6 +42,15 @@ const CLOSED_LIBRARIES: [(&str, &str); 10] = [
     ("libnvjpeg", "nvJPEG"),
 ];
 
+/// Fails, and names it, if the current call comes from one.
+pub fn refuse_closed_library() -> Result<()> {
+    let caller = process::caller().unwrap_or_default();
+    let name = caller.file_name().unwrap_or_default().to_string_lossy();
+    let Some((_, library)) = CLOSED_LIBRARIES.iter().find(|(start, _)| name.starts_with(start)) else { return Ok(()) };
+    complain(format!("{library} ({name}) cannot run here: it is a closed library that needs NVIDIA's driver"));
+    Err(Code::NotSupported.into())
+}
+
 const FLAG_PER_THREAD: u64 = 2;
 const FOUND: u32 = 0;
 const NO_SUCH_FUNCTION: u32 = 1;
@@ -89,10 +98,7 @@ entry_points! {
         let caller = process::caller().unwrap_or_else(|| "this program".into());
         let name = caller.file_name().unwrap_or_default().to_string_lossy();
         Code::NotSupported.unless(!name.starts_with("libnvrtc") && !name.starts_with("libnvJitLink"))?;
-        if let Some((_, library)) = CLOSED_LIBRARIES.iter().find(|(start, _)| name.starts_with(start)) {
-            complain(format!("{library} ({name}) cannot run here: it is a closed library that needs NVIDIA's driver"));
-            return Err(Code::NotSupported.into());
-        }
+        refuse_closed_library()?;
         Err(Code::NotSupported.because(format!(
             "{} calls a private interface of NVIDIA's driver, as a stripped static CUDA runtime does\n  \
              = help: link it with `nvcc -cudart shared`, or keep its symbols: drop `-s` and `strip`, or use \

@@ -7,6 +7,7 @@ use lanescope_device::{Code, Kernel, Library, Result};
 use parking_lot::Mutex;
 
 use super::kernel::KERNELS;
+use super::lookup::refuse_closed_library;
 use super::registration::{FatbinWrapper, SYMBOLS};
 use crate::entry::Call;
 use crate::handles::{Handle, Table};
@@ -42,7 +43,7 @@ impl Module {
 
 fn load(call: Call, module: Out<Handle>, library: impl FnOnce() -> Result<Arc<Library>>) -> Result<()> {
     call.primaries()?;
-    module.set_with(|| library().map(Module::add))
+    module.set_with(|| library().map(Module::add).or_else(|error| refuse_closed_library().and(Err(error))))
 }
 
 fn from_memory(image: Address) -> Result<Arc<Library>> {

@@ -3,11 +3,14 @@
 //! The processor's f64 NaNs are the right ones. Its f32 NaNs are put right only where their bits could show.
 
 use lanescope_float::approx::{EXP2, SHIFTER};
-use lanescope_ir::{ApproxOp, Class, FloatOp, FloatTest, Format, Op, Rounding, Sign, Test};
+use lanescope_ir::{Action, ApproxOp, Class, FloatOp, FloatTest, Format, Op, Rounding, Sign, Step, Test};
 
 use super::Planner;
 use super::vectors::by_width;
+use crate::form::Form;
+use crate::frame::Place;
 use crate::graph::Vector;
+use crate::item::Item;
 use crate::primitive::Primitive::{self, *};
 
 /// The predicates of `vcmpps`.
@@ -19,7 +22,11 @@ const ORDERED: u8 = 7;
 const UNEQUAL: u8 = 12;
 const OPPOSITE: u8 = 4;
 
-/// As the immediate of `vroundps`.
+/// Of MXCSR.
+const EXCEPTIONS_MASKED: u32 = 0x1f80;
+const ROUNDING_SHIFT: u32 = 13;
+
+/// As MXCSR and the immediate of `vroundps` have it.
 fn rounding_bits(rounding: Rounding) -> u8 {
     match rounding {
         Rounding::Nearest => 0,
@@ -72,6 +79,25 @@ impl Planner<'_, '_> {
             Op::FloatToInt { from, to, sign } => self.truncate(from, to, sign, a)?,
             _ => return None,
         })
+    }
+
+    /// AVX2's instructions name no rounding, so one that `expf` wants gets a loop of its own, which nothing can leave.
+    pub(super) fn in_own_mode(&mut self, op: Op, step: &Step<Action>) -> Option<Form> {
+        use FloatOp::{Add, Div, Mul, MulAdd, Sqrt, Sub};
+        let Op::Float { op: op @ (Add | Sub | Mul | MulAdd | Div | Sqrt), format, rounding, flush } = op else {
+            return None;
+        };
+        (matches!(format, Format::F32 | Format::F64) && rounding != Rounding::Nearest).then_some(())?;
+        self.flush();
+        let result = self.vector(Op::Float { op, format, rounding: Rounding::Nearest, flush }, step)?;
+        let saved = self.unit.layout.temporary(8);
+        let mode = self.unit.pool.add(&[EXCEPTIONS_MASKED | u32::from(rounding_bits(rounding)) << ROUNDING_SHIFT]);
+        self.items.extend([Item::SaveFloatMode(saved), Item::SetFloatMode(Place::Pool(mode))]);
+        self.define(step.results[0], Form::Fresh(result));
+        self.flush();
+        self.items.push(Item::SetFloatMode(Place::Frame(saved)));
+        self.has_stale_snapshot = true;
+        Some(self.form(step.results[0]))
     }
 
     /// Gives an f32 the NaN of a GPU.

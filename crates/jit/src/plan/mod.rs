@@ -52,7 +52,7 @@ pub struct Planner<'a, 'u> {
     graph: Graph,
     snapshot: Arc<Snapshot>,
     touched: [u8; 2],
-    /// The host has run a step since, which the interpreter must not run again.
+    /// A step has run since, which the interpreter must not run again.
     has_stale_snapshot: bool,
     /// The operation that is being planned has used an instruction that the target lacks.
     is_stuck: bool,
@@ -183,7 +183,8 @@ impl<'a, 'u> Planner<'a, 'u> {
         if affines.is_some_and(|operands| operands.iter().all(Affine::is_uniform)) {
             return Some(Form::Affine(self.once(op, step)));
         }
-        self.whole_mask(op, step, &forms).map(Form::Mask).or_else(|| self.vector(op, step).map(Form::Fresh))
+        let whole = self.whole_mask(op, step, &forms).map(Form::Mask);
+        whole.or_else(|| self.vector(op, step).map(Form::Fresh)).or_else(|| self.in_own_mode(op, step))
     }
 
     /// A predicate that mostly needs no loop: a test of indices against bounds, or logic on those.

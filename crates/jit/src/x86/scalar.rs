@@ -127,6 +127,8 @@ impl Encoder<'_> {
                 self.code.bind(done);
             }
             Item::Walk(walk, exit) => self.walk(walk, exit),
+            Item::SetFloatMode(mode) => emit!(self.code, VEX_Vldmxcsr_m32, place(mode)),
+            Item::SaveFloatMode(saved) => emit!(self.code, VEX_Vstmxcsr_m32, cell(saved)),
         }
         self.latest = None;
     }

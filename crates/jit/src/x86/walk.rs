@@ -188,9 +188,13 @@ impl Encoder<'_> {
             None => emit!(self.code, (code), to, first, second),
             Some(Argument::Register(addend)) if addend == to => emit!(self.code, (code), to, first, second),
             Some(addend) => {
-                self.copy(XMM0, addend, is_wide);
-                emit!(self.code, (code), XMM0, first, second);
-                self.copy(to, XMM0.into(), is_wide);
+                let is_factor = first == to || matches!(second, Argument::Register(second) if second == to);
+                let sum = if is_factor { XMM0 } else { to };
+                self.copy(sum, addend, is_wide);
+                emit!(self.code, (code), sum, first, second);
+                if is_factor {
+                    self.copy(to, sum.into(), is_wide);
+                }
             }
         }
     }
