@@ -24,7 +24,9 @@ def tiled_product(side: int) -> float:
     single = numba.float32
 
     def multiply(a: Any, b: Any, c: Any) -> None:
-        left, right = cuda.shared.array((TILE, TILE), single), cuda.shared.array((TILE, TILE), single)
+        # The simulator tells shared arrays apart by their lines.
+        left = cuda.shared.array((TILE, TILE), single)
+        right = cuda.shared.array((TILE, TILE), single)
         x, y = cuda.threadIdx.x, cuda.threadIdx.y
         column, row = cuda.grid(2)
         total = single(0)

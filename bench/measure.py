@@ -129,8 +129,8 @@ def hip(names: list[str], options: list[str]) -> None:
 def clients(options: list[str]) -> None:
     script = HERE / "clients.py"
     under_ours: list[str | Path] = [LANESCOPE, "run", *options, sys.executable]
-    [first] = best_seconds([*under_ours, script, "cupy"])
-    [bare] = best_seconds([sys.executable, "-c", "import time as t; s = t.time(); import cupy; print(t.time() - s)"])
+    bare_import = "import time as t; s = t.time(); import cupy; print(t.time() - s)"
+    first, bare = best_seconds([*under_ours, script, "cupy"], [sys.executable, "-c", bare_import])
     simulator: list[str | Path] = ["env", "NUMBA_ENABLE_CUDASIM=1", sys.executable, script, "32"]
     here, simulated = best_seconds([*under_ours, script, "512"], simulator, rounds=1)
     heading("Cost", "Measured")

@@ -68,6 +68,8 @@ pub(crate) struct Versions {
     pub is_eager: bool,
     /// The inputs that count things, as opposed to those that only enter floating-point arithmetic.
     pub counts: Vec<Input>,
+    /// The inputs that addresses follow from.
+    strides: Vec<Input>,
     steps: u64,
     states: Mutex<HashMap<Key, State>>,
 }
@@ -86,20 +88,23 @@ impl Versions {
         let can_vary = |input| matches!(input, Input::Parameter { .. } | Input::GridSize(_));
         let counts = function.inputs.iter().filter(|&&(reg, input)| is_counted[reg.index()] && can_vary(input));
         let (counts, steps) = (counts.map(|&(_, input)| input).collect(), steps().count() + function.blocks.len());
-        let states = Mutex::default();
+        let (strides, states) = (inputs_of_addresses(&function), Mutex::default());
         (steps <= MAX_STEPS).then_some(Versions {
             function,
             slots,
             target,
             is_eager,
             counts,
+            strides,
             steps: steps as u64,
             states,
         })
     }
 
-    fn general(key: &Key) -> Key {
-        Key { constants: Vec::new(), ..*key }
+    /// The keys that also serve `key`'s launches: with the constants that shape its addresses, and with none.
+    fn looser(&self, key: &Key) -> [Key; 2] {
+        let strides = key.constants.iter().filter(|(input, _)| self.strides.contains(input)).copied().collect();
+        [strides, Vec::new()].map(|constants| Key { constants, ..*key })
     }
 
     /// The code that there is for `key`, and whether it is the best that there will be.
@@ -107,7 +112,7 @@ impl Versions {
         let states = self.states.lock();
         let settled =
             |key: &Key| if let Some(State::Settled(code)) = states.get(key) { Some(code.clone()) } else { None };
-        settled(key).map_or_else(|| (settled(&Self::general(key)).flatten(), false), |code| (code, true))
+        settled(key).map_or_else(|| (self.looser(key).iter().find_map(|key| settled(key)?), false), |code| (code, true))
     }
 
     /// Takes note of `steps` more that `key`'s launches run, and says what to compile now, if anything.
@@ -115,10 +120,14 @@ impl Versions {
         static SPENT: AtomicU64 = AtomicU64::new(0);
         let (mut states, cost) = (self.states.lock(), groups * (FIXED_COST + STEP_COST * self.steps));
         let price = if SPENT.load(Relaxed) + cost < ALLOWANCE { 2 * cost } else { PATIENCE * cost };
-        let is_varied = states.len() > FEW;
-        let special = (states.len() < MAX_VERSIONS || states.contains_key(key))
-            .then(|| (key.clone(), if is_varied { 4 * price } else { price }));
-        special.into_iter().chain(is_varied.then(|| (Self::general(key), price))).find_map(|(key, price)| {
+        let [shaped, general] = self.looser(key);
+        let wishes = match states.len() {
+            ..=FEW => vec![(key.clone(), price)],
+            _ if shaped == general || shaped == *key => vec![(key.clone(), 4 * price), (general, price)],
+            _ => vec![(key.clone(), 4 * price), (general, price), (shaped, 2 * price)],
+        };
+        wishes.into_iter().find_map(|(key, price)| {
+            (states.len() < MAX_VERSIONS || states.contains_key(&key) || key.constants.is_empty()).then_some(())?;
             let state = states.entry(key.clone()).or_insert(State::Wanted(0));
             let State::Wanted(credit) = state else { return None };
             *credit = credit.saturating_add(steps);
@@ -133,4 +142,17 @@ impl Versions {
     pub fn settle(&self, key: Key, code: Option<Version>) {
         self.states.lock().insert(key, State::Settled(code));
     }
+}
+
+fn inputs_of_addresses(function: &ir::Function) -> Vec<Input> {
+    let mut is_needed = vec![false; function.classes.len()];
+    for step in function.blocks.iter().flat_map(|block| &block.body).rev() {
+        let sources = match step.action {
+            Action::Load(_) | Action::Store(_) | Action::Atomic(..) => &step.operands[..1],
+            Action::Compute(_) if is_needed[step.results[0].index()] => &step.operands[..],
+            _ => &[],
+        };
+        sources.iter().for_each(|reg| is_needed[reg.index()] = true);
+    }
+    function.inputs.iter().filter(|(reg, _)| is_needed[reg.index()]).map(|&(_, input)| input).collect()
 }

@@ -63,6 +63,13 @@ pub enum Line {
         guard: Guard,
         cell: Cell,
     },
+    /// The host's address of an array's element. An index that is not plainly inside it takes the `general` lines.
+    Element {
+        to: u8,
+        index: u8,
+        array: Array,
+        general: Vec<Line>,
+    },
     /// For a pointer that walks on, into the rows of the next lanes.
     Prefetch(u8),
     Load {
@@ -76,6 +83,17 @@ pub enum Line {
         home: Cell,
         is_wide: bool,
     },
+}
+
+/// Elements from an address that all lanes share, in the window of a guard.
+#[derive(Clone, Copy)]
+pub struct Array {
+    pub start: Place,
+    pub stride: u8,
+    pub cache: Cell,
+    pub alignment: u32,
+    /// Holds how many elements are inside the window, and after that the host's address of the first.
+    pub bounds: Cell,
 }
 
 /// It changes only temporary cells, so a lane can start again, and so can the interpreter.

@@ -272,7 +272,9 @@ impl Generator {
                 if self.one_in(30) { pick(&mut self.random, &[-8, 2, 62_000]) } else { 8 * self.random.i64(0..3) };
             let mut value = self.code.produce(Action::Load(access(Space::Global, unit, offset)), class, &[pointer]);
             if unit == Unit::B8 {
-                let address = self.element(0, value, Unit::B32);
+                let shift = pick(&mut self.random, &[0, 0, 0, u32::MAX, 16_200]);
+                let index = self.code.int_with(IntOp::Add, value, shift.into());
+                let address = self.element(0, index, Unit::B32);
                 value = self.code.produce(Action::Load(access(Space::Global, Unit::B32, 0)), B32, &[address]);
             }
             let (format, sum) = (if class == B64 { Format::F64 } else { Format::F32 }, self.variable(class));

@@ -16,7 +16,7 @@ use crate::frame::{Cell, Owner, Place, home_size};
 use crate::graph::Kind;
 use crate::item::{End, Item, Scalar, ScalarOp};
 use crate::request::{Addresses, Guard};
-use crate::walk::{FLOATS, INTEGERS, Line, Operand, Walk};
+use crate::walk::{Array, FLOATS, INTEGERS, Line, Operand, Walk};
 
 /// A pointer that moves further than this in a round is not walking along a row.
 const LONGEST_STRIDE: u64 = 64;
@@ -284,6 +284,28 @@ impl Translator<'_> {
         Some(())
     }
 
+    /// The index and the array, if the last three lines work out `address` as that of an element.
+    fn element(&self, address: Operand, guard: &Guard, planner: &mut Planner) -> Option<(u8, Array)> {
+        let [
+            Line::SignExtend { to: extended, from: Operand::Register(index) },
+            Line::Integer {
+                op: ScalarOp::Mul,
+                to: scaled,
+                by: Operand::Fixed(_, Some(stride @ (1 | 2 | 4 | 8))),
+                is_wide: true,
+            },
+            Line::Integer { op: ScalarOp::Add, to: sum, by: Operand::Fixed(start, _), is_wide: true },
+        ] = *self.lines.last_chunk()?
+        else {
+            return None;
+        };
+        let Guard { cache, alignment, anchor, .. } = *guard;
+        let is_chain = [extended, scaled, sum].map(Operand::Register) == [address; 3];
+        (is_chain && anchor == 0 && u64::from(alignment) <= stride).then(|| {
+            (index, Array { start, stride: stride as u8, cache, alignment, bounds: planner.unit.layout.temporary(16) })
+        })
+    }
+
     fn load(&mut self, access: Access, index: usize, planner: &mut Planner) -> Option<()> {
         let (step, size) = (&self.body[index], access.unit.size());
         let (address, is_plain) =
@@ -299,14 +321,27 @@ impl Translator<'_> {
                 let (from, to, (guard, cell)) =
                     (*self.places.get(&address)?, self.free[0].pop()?, planner.lane_guard(access, index));
                 (!matches!(from, Operand::Register(INTEGERS..))).then_some(())?;
-                self.checked.push((address, self.lines.len(), to, last));
+                let is_only_loaded = !self.carried.contains(&address)
+                    && self.body[index..]
+                        .iter()
+                        .all(|it| !it.operands.contains(&address) || matches!(it.action, Action::Load(_)));
+                let element = self.element(from, &guard, planner).filter(|_| is_only_loaded);
                 self.lines.push(Line::Check { to, from, guard, cell });
+                if let Some((index, array)) = element {
+                    let general = self.lines.split_off(self.lines.len() - 4);
+                    self.lines.push(Line::Element { to, index, array, general });
+                }
                 let line = self.lines.len() - 1;
+                self.checked.push((address, line, to, last));
                 self.lines.extend(self.carried.contains(&address).then_some(Line::Prefetch(to)));
                 (line, to)
             }
         };
-        let Line::Check { guard, .. } = &mut self.lines[line] else { return None };
+        let check = match &mut self.lines[line] {
+            Line::Element { general, .. } => general.last_mut()?,
+            check => check,
+        };
+        let Line::Check { guard, .. } = check else { return None };
         let offset = access.offset - guard.anchor as i64;
         (guard.space == access.space
             && access.alignment <= guard.alignment

@@ -2,8 +2,8 @@
 
 use std::sync::Arc;
 
-use iced_x86::Code::*;
-use iced_x86::Register::{self, AL, EAX, ESI, R8, R9, R10, R11, R12, RAX, RCX, RDI, RDX, RSI, XMM0, XMM1, XMM2};
+use iced_x86::Code::{self, *};
+use iced_x86::Register::{self, AL, EAX, EDX, ESI, R8, R9, R10, R11, R12, RAX, RCX, RDI, RDX, RSI, XMM0, XMM1, XMM2};
 use lanescope_ir::{FloatOp, Sign};
 
 use super::Encoder;
@@ -14,7 +14,7 @@ use crate::frame::Cell;
 use crate::item::{ScalarOp, Snapshot};
 use crate::native::Request;
 use crate::request::{Cache, Guard};
-use crate::walk::{INTEGERS, Line, Operand, Walk};
+use crate::walk::{Array, INTEGERS, Line, Operand, Walk};
 
 const REGISTERS: [Register; INTEGERS as usize] = [STEPS, SHARED, R12, R11, R10, R9, R8, RDI, RDX, RCX];
 /// A loop whose loads keep changing their windows is left to the interpreter.
@@ -41,13 +41,26 @@ fn argument(operand: Operand, is_wide: bool) -> Argument {
 /// A check that has failed: where it jumps to, and the address.
 struct Miss(Label, Operand, Guard, Cell);
 
+/// What is rarely run, and so goes after the loop.
+#[derive(Default)]
+struct Detours {
+    misses: Vec<Miss>,
+    /// Where each starts, and where it comes back to.
+    elements: Vec<(Label, Vec<Line>, Label)>,
+}
+
 impl Encoder<'_> {
     pub(super) fn walk(&mut self, Walk { lines, again, lanes, range, misses }: Walk, exit: Arc<Snapshot>) {
-        let ([before, body, after], exit, mut failures) = (lines, self.exit(exit), Vec::new());
+        let ([before, mut body, after], exit, mut detours) = (lines, self.exit(exit), Detours::default());
         let [next, misaligned, done] = [(); 3].map(|()| self.code.label());
         emit!(self.code, Mov_rm32_imm32, cell(misses), Word(MAX_MISSES));
         emit!(self.code, Mov_r32_imm32, ESI, Word(range.0 as u32));
         let restart = self.code.here();
+        for line in &body {
+            if let Line::Element { array, .. } = *line {
+                self.measure(array);
+            }
+        }
         [STEPS, SHARED].into_iter().for_each(|kept| emit!(self.code, Push_r64, kept));
         let lane = self.code.here();
         emit!(self.code, Mov_r32_rm32, EAX, ESI);
@@ -55,12 +68,18 @@ impl Encoder<'_> {
         emit!(self.code, Mov_r32_rm32, EAX, place(lanes).by(RAX, 4));
         emit!(self.code, Bt_rm32_r32, EAX, ESI);
         self.code.jump(Jae_rel32_64, next);
-        before.into_iter().for_each(|line| self.line(line, misaligned, &mut failures));
+        before.into_iter().for_each(|line| self.line(line, misaligned, &mut detours));
         let round = self.code.here();
-        body.into_iter().for_each(|line| self.line(line, misaligned, &mut failures));
-        emit!(self.code, Test_rm32_r32, register(again.0, false), register(again.0, false));
-        self.code.jump(if again.1 { Jne_rel32_64 } else { Je_rel32_64 }, round);
-        after.into_iter().for_each(|line| self.line(line, misaligned, &mut failures));
+        let test = body.pop_if(|line| matches!(*line, Line::Compare { to, .. } if to == again.0));
+        body.into_iter().for_each(|line| self.line(line, misaligned, &mut detours));
+        if let Some(Line::Compare { op, negate, is_wide, a, b, .. }) = test {
+            let [.., jumps] = self.compare(op, is_wide, a, b);
+            self.code.jump(jumps[usize::from(negate == again.1)], round);
+        } else {
+            emit!(self.code, Test_rm32_r32, register(again.0, false), register(again.0, false));
+            self.code.jump(if again.1 { Jne_rel32_64 } else { Je_rel32_64 }, round);
+        }
+        after.into_iter().for_each(|line| self.line(line, misaligned, &mut detours));
         self.code.bind(next);
         emit!(self.code, Inc_rm32, ESI);
         emit!(self.code, Cmp_rm32_imm32, ESI, Word(range.1 as u32));
@@ -68,10 +87,15 @@ impl Encoder<'_> {
         self.restore();
         self.code.jump(Jmp_rel32_64, done);
 
+        for (start, general, back) in std::mem::take(&mut detours.elements) {
+            self.code.bind(start);
+            general.into_iter().for_each(|line| self.line(line, misaligned, &mut detours));
+            self.code.jump(Jmp_rel32_64, back);
+        }
         self.code.bind(misaligned);
         self.restore();
         self.code.jump(Jmp_rel32_64, exit);
-        for Miss(label, address, guard, address_cell) in failures {
+        for Miss(label, address, guard, address_cell) in detours.misses {
             self.code.bind(label);
             emit!(self.code, Mov_r64_rm64, RAX, argument(address, true));
             emit!(self.code, Mov_rm64_r64, cell(address_cell), RAX);
@@ -85,6 +109,39 @@ impl Encoder<'_> {
             self.code.jump(Jmp_rel32_64, restart);
         }
         self.code.bind(done);
+    }
+
+    /// Fills in its bounds from its guard's window. The count stays short of any negative index.
+    fn measure(&mut self, Array { start, stride, cache, alignment, bounds }: Array) {
+        let (cache, done) = (cell(cache), self.code.label());
+        emit!(self.code, Mov_rm32_imm32, cell(bounds), Word(0));
+        emit!(self.code, Mov_r64_rm64, RAX, place(start));
+        emit!(self.code, Test_rm32_imm32, EAX, Word(alignment - 1));
+        self.code.jump(Jne_rel32_64, done);
+        emit!(self.code, Add_r64_rm64, RAX, cache.plus(Cache::BIAS));
+        emit!(self.code, Mov_r64_rm64, RDX, cache.plus(Cache::LIMIT));
+        emit!(self.code, Sub_r64_rm64, RDX, RAX);
+        self.code.jump(Jbe_rel32_64, done);
+        emit!(self.code, Add_r64_rm64, RAX, cache.plus(Cache::HOST));
+        emit!(self.code, Mov_rm64_r64, cell(bounds + 8), RAX);
+        emit!(self.code, Shr_rm64_imm8, RDX, Byte(stride.ilog2() as u8));
+        emit!(self.code, Mov_r32_imm32, EAX, Word(1 << 31));
+        emit!(self.code, Cmp_r64_rm64, RDX, RAX);
+        emit!(self.code, Cmovb_r32_rm32, EAX, EDX);
+        emit!(self.code, Mov_rm32_r32, cell(bounds), EAX);
+        self.code.bind(done);
+    }
+
+    /// Gives the instructions that set a byte by the result and those that jump by it, each with its opposite.
+    fn compare(&mut self, op: ScalarOp, is_wide: bool, a: Operand, b: Operand) -> [[Code; 2]; 2] {
+        let scratch = register(Operand::SCRATCH, is_wide);
+        self.copy(scratch, argument(a, is_wide), is_wide);
+        emit!(self.code, (code_of(op, is_wide)), scratch, argument(b, is_wide));
+        match op {
+            ScalarOp::Less(Sign::Signed) => [[Setl_rm8, Setge_rm8], [Jl_rel32_64, Jge_rel32_64]],
+            ScalarOp::Less(Sign::Unsigned) => [[Setb_rm8, Setae_rm8], [Jb_rel32_64, Jae_rel32_64]],
+            _ => [[Sete_rm8, Setne_rm8], [Je_rel32_64, Jne_rel32_64]],
+        }
     }
 
     fn restore(&mut self) {
@@ -102,7 +159,7 @@ impl Encoder<'_> {
         emit!(self.code, (code), to, from);
     }
 
-    fn line(&mut self, line: Line, misaligned: Label, failures: &mut Vec<Miss>) {
+    fn line(&mut self, line: Line, misaligned: Label, detours: &mut Detours) {
         match line {
             Line::Move { to, from, is_wide } => self.copy(register(to, is_wide), argument(from, is_wide), is_wide),
             Line::SignExtend { to, from } => {
@@ -119,16 +176,7 @@ impl Encoder<'_> {
                 emit!(self.code, (code_of(op, is_wide)), register(to, is_wide), by);
             }
             Line::Compare { op, negate, is_wide, to, a, b } => {
-                let (scratch, flags) = (
-                    register(Operand::SCRATCH, is_wide),
-                    match op {
-                        ScalarOp::Less(Sign::Signed) => [Setl_rm8, Setge_rm8],
-                        ScalarOp::Less(Sign::Unsigned) => [Setb_rm8, Setae_rm8],
-                        _ => [Sete_rm8, Setne_rm8],
-                    },
-                );
-                self.copy(scratch, argument(a, is_wide), is_wide);
-                emit!(self.code, (code_of(op, is_wide)), scratch, argument(b, is_wide));
+                let [flags, _] = self.compare(op, is_wide, a, b);
                 emit!(self.code, (flags[usize::from(negate)]), AL);
                 emit!(self.code, Movzx_r32_rm8, register(to, false), AL);
             }
@@ -145,7 +193,21 @@ impl Encoder<'_> {
                 emit!(self.code, Cmp_r64_rm64, pointer, cache.plus(Cache::LIMIT));
                 self.code.jump(Jae_rel32_64, miss);
                 emit!(self.code, Add_r64_rm64, pointer, cache.plus(Cache::HOST));
-                failures.push(Miss(miss, from, guard, address));
+                detours.misses.push(Miss(miss, from, guard, address));
+            }
+            Line::Element { to, index, array, general } => {
+                let [outside, back] = [(); 2].map(|()| self.code.label());
+                emit!(self.code, Cmp_r32_rm32, register(index, false), cell(array.bounds));
+                self.code.jump(Jae_rel32_64, outside);
+                emit!(self.code, Mov_r64_rm64, RAX, cell(array.bounds + 8));
+                emit!(
+                    self.code,
+                    Lea_r64_m,
+                    register(to, true),
+                    at(RAX, 0).by(register(index, true), array.stride.into())
+                );
+                self.code.bind(back);
+                detours.elements.push((outside, general, back));
             }
             Line::Prefetch(pointer) => emit!(self.code, Prefetcht0_m8, at(register(pointer, true), PREFETCH_DISTANCE)),
             Line::Load { to, pointer, offset, size } => {
