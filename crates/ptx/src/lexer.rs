@@ -140,10 +140,7 @@ impl<'s> Lexer<'s> {
                 let is_marker = number.first().is_some_and(u8::is_ascii_digit);
                 (if is_marker { TokenKind::Comment } else { TokenKind::Invalid }, end)
             }
-            (b'"', _) => match memchr::memchr2(b'"', b'\n', &self.bytes[start + 1..]) {
-                Some(length) if self.byte(start + 1 + length) == b'"' => (TokenKind::String, start + length + 2),
-                _ => (TokenKind::Invalid, self.end_of_line(start)),
-            },
+            (b'"', _) => self.string(start),
             (b'<', b'<') | (b'>', b'>') | (b'&', b'&') | (b'|', b'|') | (b'<' | b'>' | b'=' | b'!', b'=') => {
                 (TokenKind::Operator, start + 2)
             }
@@ -174,6 +171,19 @@ impl<'s> Lexer<'s> {
             b".source_begin" => self.until(end, b".source_end", TokenKind::Verbatim),
             _ => (TokenKind::Dotted, end),
         }
+    }
+
+    /// ptxas knows no escapes, but compilers write `\"` for a quote in a path. The last on a line ends the string anyway.
+    fn string(&self, start: usize) -> (TokenKind, usize) {
+        let marks = memchr::memchr2_iter(b'"', b'\n', &self.bytes[start + 1..]).map(|offset| start + 1 + offset);
+        let mut end = None;
+        for quote in marks.take_while(|&at| self.bytes[at] == b'"') {
+            end = Some(quote + 1);
+            if self.bytes[start..quote].iter().rev().take_while(|&&byte| byte == b'\\').count() % 2 == 0 {
+                break;
+            }
+        }
+        end.map_or_else(|| (TokenKind::Invalid, self.end_of_line(start)), |end| (TokenKind::String, end))
     }
 
     /// A token that runs to the end of the next `closer`.

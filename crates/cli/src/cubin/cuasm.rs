@@ -15,7 +15,7 @@ use crate::program::has_extension;
 
 /// Convert between a cubin and its text, as CuAssembler's command does
 #[derive(Parser)]
-#[command(name = "cuasm", version)]
+#[command(name = "cuasm", version, after_help = "Examples:\n  cuasm kernel.cubin\n  cuasm kernel.cuasm -o new.cubin")]
 pub struct Cuasm {
     /// A .cubin or .bin file, or a .cuasm or .asm file
     input: PathBuf,

@@ -93,7 +93,7 @@ fn a_file_is_compiled_again_only_when_it_its_headers_or_its_flags_change() {
 #[test]
 fn a_file_name_is_never_read_by_a_shell() {
     let folder = tempfile::tempdir().unwrap();
-    for name in ["l'été, 2.cu", "LOUD.CU", "a $(touch ran) `touch ran`.cu"] {
+    for name in ["l'été, 2.cu", "LOUD.CU", "a \"quote\".cu", "a $(touch ran) `touch ran`.cu"] {
         let crlf = fs::read_to_string(HELLO).unwrap().trim_end().replace('\n', "\r\n");
         fs::write(folder.path().join(name), crlf).unwrap();
         assert!(run(&folder, &[name]).succeeds().stdout.ends_with(HELLO_ENDING));
