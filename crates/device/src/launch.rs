@@ -170,7 +170,7 @@ impl Context {
     fn run(self: &Arc<Self>, running: Arc<Running>, compiled: Compiled, turn: Option<Turn>, mut parameters: Vec<u8>) {
         let (device, Compiled { program, plan, tally, needs_whole_warps }) = (&*self.device, compiled);
         let Shape { grid, block, cluster, dynamic_shared, is_cooperative } = running.shape;
-        let block = amd::with_whole_waves(block).filter(|_| needs_whole_warps).unwrap_or(block);
+        let block = if needs_whole_warps { amd::with_whole_waves(block).unwrap_or(block) } else { block };
         let printf_buffer = match self.dispatch(&running.kernel, running.shape, &mut parameters) {
             Ok(buffer) => buffer,
             Err(error) => return self.fail(error.code),

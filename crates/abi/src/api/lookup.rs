@@ -1,6 +1,7 @@
 //! Finding driver functions by name, and answering for the functions that we lack.
 
 use std::collections::BTreeMap;
+use std::path::Path;
 use std::sync::LazyLock;
 
 use lanescope_device::{Code, Result};
@@ -42,9 +43,8 @@ const CLOSED_LIBRARIES: [(&str, &str); 10] = [
     ("libnvjpeg", "nvJPEG"),
 ];
 
-/// Fails, and names it, if the current call comes from one.
-pub fn refuse_closed_library() -> Result<()> {
-    let caller = process::caller().unwrap_or_default();
+/// Fails, and names it, if `caller` is one.
+pub fn refuse_closed_library(caller: &Path) -> Result<()> {
     let name = caller.file_name().unwrap_or_default().to_string_lossy();
     let Some((_, library)) = CLOSED_LIBRARIES.iter().find(|(start, _)| name.starts_with(start)) else { return Ok(()) };
     complain(format!("{library} ({name}) cannot run here: it is a closed library that needs NVIDIA's driver"));
@@ -98,7 +98,7 @@ entry_points! {
         let caller = process::caller().unwrap_or_else(|| "this program".into());
         let name = caller.file_name().unwrap_or_default().to_string_lossy();
         Code::NotSupported.unless(!name.starts_with("libnvrtc") && !name.starts_with("libnvJitLink"))?;
-        refuse_closed_library()?;
+        refuse_closed_library(&caller)?;
         Err(Code::NotSupported.because(format!(
             "{} calls a private interface of NVIDIA's driver, as a stripped static CUDA runtime does\n  \
              = help: link it with `nvcc -cudart shared`, or keep its symbols: drop `-s` and `strip`, or use \

@@ -12,6 +12,7 @@ use super::registration::{FatbinWrapper, SYMBOLS};
 use crate::entry::Call;
 use crate::handles::{Handle, Table};
 use crate::pointers::{Address, In, Out, Text};
+use crate::process;
 
 pub static MODULES: Table<Module> = Table::new(Code::InvalidHandle);
 
@@ -43,7 +44,8 @@ impl Module {
 
 fn load(call: Call, module: Out<Handle>, library: impl FnOnce() -> Result<Arc<Library>>) -> Result<()> {
     call.primaries()?;
-    module.set_with(|| library().map(Module::add).or_else(|error| refuse_closed_library().and(Err(error))))
+    let blame = |error| refuse_closed_library(&process::caller().unwrap_or_default()).and(Err(error));
+    module.set_with(|| library().map(Module::add).or_else(blame))
 }
 
 fn from_memory(image: Address) -> Result<Arc<Library>> {
