@@ -246,12 +246,10 @@ fn a_cut_gives_the_start_of_the_text_and_then_damage() {
     }
 }
 
-/// `SEED` and `CASES` make a longer run.
 #[test]
 fn corrupt_input_gives_the_same_bounded_result_in_pieces_of_any_size() {
-    let setting = |name, default| std::env::var(name).map_or(default, |value| value.parse().unwrap());
-    let (mut rng, samples) = (Rng::with_seed(setting("SEED", 1)), samples());
-    for case in 0..setting("CASES", 30_000) {
+    let samples = samples();
+    for mut rng in lanescope_fuzzing::rounds(30_000) {
         let sample = rng.choice(&samples).unwrap();
         let mut bytes = sample.bytes.clone();
         for _ in 0..rng.usize(..5) {
@@ -266,7 +264,7 @@ fn corrupt_input_gives_the_same_bounded_result_in_pieces_of_any_size() {
             }
         }
         let whole = sample.decode(&bytes, usize::MAX);
-        assert!(whole.0.output.len() < 4 << 20, "case {case}");
-        assert_eq!(sample.decode(&bytes, rng.usize(1..100)), whole, "case {case}");
+        assert!(whole.0.output.len() < 4 << 20);
+        assert_eq!(sample.decode(&bytes, rng.usize(1..100)), whole);
     }
 }

@@ -1,4 +1,4 @@
-//! Seeded mutation fuzzing. `SEED` and `CASES` make a longer run.
+//! Seeded mutation fuzzing.
 
 use fastrand::Rng;
 use lanescope_ptx::{Lexer, Module, TokenKind, format};
@@ -55,12 +55,10 @@ fn exercise(text: &str) {
 
 #[test]
 fn mutants_keep_every_invariant() {
-    let setting = |name, default| std::env::var(name).map_or(default, |value| value.parse().unwrap());
-    let mut rng = Rng::with_seed(setting("SEED", 1));
     let code = Lexer::new(SEEDS[0]).filter(|token| token.kind != TokenKind::Comment);
     let mut words: Vec<_> = code.map(|token| &SEEDS[0][token.span]).collect();
     words.extend(ODDITIES.split(' ').cycle().take(words.len()));
-    for _ in 0..setting("CASES", 1500) {
+    for mut rng in lanescope_fuzzing::rounds(1500) {
         let text = mutant(&mut rng, &words);
         assert!(std::panic::catch_unwind(|| exercise(&text)).is_ok(), "the input was:\n{text}");
     }

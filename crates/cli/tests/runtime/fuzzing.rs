@@ -1,31 +1,15 @@
-//! Seeded damage to what no other module of tests has at hand. `SEED` and `MINUTES` make a longer run.
+//! Seeded damage to what no other module of tests has at hand.
 
+use std::fs;
 use std::process::Command;
-use std::time::{Duration, Instant};
-use std::{env, fs};
 
 use fastrand::Rng;
+use lanescope_fuzzing::rounds;
 use lanescope_instrument::{Point, Request};
 use lanescope_ptx::{Lexer, Module, TokenKind};
 
 use crate::logging::{VALUES, place};
 use crate::{HELLO, Outcome, nvcc};
-
-/// Each round's number, which names a failure, and its own source of chance.
-pub fn rounds(count: u64) -> impl Iterator<Item = (u64, Rng)> {
-    let setting = |name| env::var(name).ok().map(|value| value.parse::<u64>().unwrap());
-    let (first, start) = (setting("SEED").unwrap_or(0), Instant::now());
-    let limit = setting("MINUTES").map(|minutes| Duration::from_secs(60 * minutes));
-    let goes_on = move |&round: &u64| match limit {
-        Some(limit) if start.elapsed() > limit => {
-            println!("{} rounds", round - first);
-            false
-        }
-        Some(_) => true,
-        None => round - first < count,
-    };
-    (first..).take_while(goes_on).map(|round| (round, Rng::with_seed(round)))
-}
 
 fn compiled(source: &str, options: &[&str]) -> Vec<u8> {
     let output = tempfile::NamedTempFile::new().unwrap();
@@ -37,7 +21,7 @@ fn compiled(source: &str, options: &[&str]) -> Vec<u8> {
 fn a_damaged_fatbin_is_refused_or_read() {
     let originals = ["none", "speed", "size"].map(|mode| compiled(HELLO, &["-fatbin", "--compress-mode", mode]));
     let mut refused = 0;
-    for (_, mut random) in rounds(3000) {
+    for mut random in rounds(3000) {
         let mut bytes = random.choice(&originals).unwrap().clone();
         for _ in 0..random.usize(1..12) {
             let reach = bytes.len() >> random.u8(..6);
@@ -75,7 +59,7 @@ const OPERATORS: &str = "+ - * / % << >> < <= == != & | ^ && ||";
 fn a_damaged_log_point_is_refused_or_gives_code_that_ptxas_accepts() {
     let module = Module::parse(String::from_utf8(compiled(VALUES, &["-ptx", "-G"])).unwrap());
     let (place, file) = (place("ready"), tempfile::NamedTempFile::with_suffix(".ptx").unwrap());
-    for (round, mut random) in rounds(2) {
+    for mut random in rounds(2) {
         let point = |_| {
             let format = random.choice(["", "", "=", ":x", ":08.3f", ":>9", ":s", ":c", ":+e"]).unwrap();
             let mut text = format!("{{{}{format}}} if {}", expression(&mut random, 3), expression(&mut random, 1));
@@ -88,12 +72,11 @@ fn a_damaged_log_point_is_refused_or_gives_code_that_ptxas_accepts() {
             Point::log(&format!("{place}: {text}")).ok()
         };
         let request = Request { points: (0..300).filter_map(point).collect(), traps_nan: false };
-        let (logged, placements) = request.apply(&module).unwrap_or_else(|error| panic!("round {round}: {error}"));
+        let (logged, placements) = request.apply(&module).unwrap();
         assert!(placements.iter().all(|placement| (placement.sites == 0) != placement.refusals.is_empty()));
         assert!(placements.iter().filter(|placement| placement.sites > 0).count() > 20);
         fs::write(&file, logged.text()).unwrap();
-        let outcome = Outcome::of(Command::new(nvcc()).args(["-G", "-cubin", "-o", "/dev/null"]).arg(file.path()));
-        assert!(outcome.status.success(), "round {round}: {}", outcome.stderr);
+        Outcome::of(Command::new(nvcc()).args(["-G", "-cubin", "-o", "/dev/null"]).arg(file.path())).succeeds();
     }
 }
 
@@ -127,7 +110,7 @@ fn damaged_but_valid_ptx_never_crashes_the_engine() {
     paths.retain(|path| path.extension().is_some_and(|extension| extension == "ptx"));
     paths.sort();
     let (file, mut ended) = (tempfile::NamedTempFile::with_suffix(".ptx").unwrap(), 0);
-    for (round, mut random) in rounds(60) {
+    for mut random in rounds(60) {
         let original = fs::read_to_string(random.choice(&paths).unwrap()).unwrap();
         let (text, lanescope) = (mutant(&mut random, &original), env!("CARGO_BIN_EXE_lanescope"));
         fs::write(&file, &text).unwrap();
@@ -136,7 +119,7 @@ fn damaged_but_valid_ptx_never_crashes_the_engine() {
         command.arg("launch").arg(file.path()).args(["cases", "--grid", "2", "--block", "70"]);
         let Outcome { status, stderr, .. } = Outcome::of(command.env("LANESCOPE_JIT", "always"));
         let is_orderly = matches!(status.code(), Some(0 | 1 | 124)) && !stderr.contains("panicked");
-        assert!(is_orderly, "round {round}: {status}\n{stderr}\n{text}");
+        assert!(is_orderly, "{status}\n{stderr}\n{text}");
         ended += usize::from(status.success());
     }
     assert!(ended > 10, "{ended}");

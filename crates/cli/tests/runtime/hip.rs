@@ -157,7 +157,7 @@ fn launch_takes_a_code_object_and_names_what_cannot_run() {
 #[test]
 fn damaged_code_is_refused_or_lowered() {
     let (bundle, mut lowered) = (small_bundle(&["--offload-arch=gfx1100", "-O0"]), 0);
-    for (_, mut random) in crate::fuzzing::rounds(2000) {
+    for mut random in lanescope_fuzzing::rounds(2000) {
         let mut bytes = bundle.clone();
         (0..random.usize(1..30)).for_each(|_| bytes[random.usize(..bundle.len())] = random.u8(..));
         for object in CodeObject::parse(&bytes).iter() {

@@ -70,7 +70,7 @@ fn damaged_text_gives_a_cubin_or_an_error() {
     let text = disassemble(&cubin(80, &["-lineinfo"]));
     let pieces =
         ["", "0", "ffffffffffffffff", "(", "\"", "\\", ",", "é", "-", ":", "/*", ";", "`(", ".align 4096", "@srel"];
-    for (_, mut random) in crate::fuzzing::rounds(60) {
+    for mut random in lanescope_fuzzing::rounds(60) {
         let mut lines: Vec<_> = text.lines().map(str::to_owned).collect();
         for _ in 0..random.usize(1..4) {
             let [at, other] = [(); 2].map(|()| random.usize(..lines.len()));

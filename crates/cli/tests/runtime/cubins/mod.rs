@@ -118,8 +118,8 @@ fn text_as_editors_save_it_gives_the_same_cubin() {
 #[test]
 fn a_damaged_cubin_is_refused_or_comes_back_as_it_was() {
     let originals = [cubin(80, &["-lineinfo"]), cubin(120, &["-rdc=true"])];
-    for (round, mut random) in crate::fuzzing::rounds(60) {
-        let mut bytes = originals[round as usize % 2].clone();
+    for mut random in lanescope_fuzzing::rounds(60) {
+        let mut bytes = random.choice(&originals).unwrap().clone();
         let headers = Cubin::read(&bytes).unwrap().header.sections_offset as usize;
         for _ in 0..random.usize(1..20) {
             let start = if random.u8(..4) == 0 { headers } else { 0 };
@@ -130,7 +130,7 @@ fn a_damaged_cubin_is_refused_or_comes_back_as_it_was() {
         let Ok(cubin) = Cubin::read(&bytes) else { continue };
         let text = lanescope_cuasm::disassemble(&cubin, |_| None);
         let (again, messages) = try_assemble(&text, Options::default(), Severity::Note);
-        assert!(again == Some(bytes), "round {round}: {messages}");
+        assert!(again == Some(bytes), "{messages}");
         // An edit may be refused, but must not crash.
         try_assemble(&text.replace("\t[B0", &format!("{NOP}\t[B0")), Options { allows_unproven: true }, Severity::Note);
     }

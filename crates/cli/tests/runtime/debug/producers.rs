@@ -98,7 +98,7 @@ fn any_damage_to_the_debug_sections_leaves_the_lines() {
     };
     let (code, sections) = text.split_at(text.find(".section").unwrap());
     let expected = lines_of(text.clone());
-    for (_, mut random) in crate::fuzzing::rounds(150) {
+    for mut random in lanescope_fuzzing::rounds(150) {
         let rarity = random.usize(20..2000);
         let damage = |line: &str| match line.split_once(' ') {
             Some((".b8", _)) if random.usize(..rarity) == 0 => format!(".b8 {}\n", random.u8(..) >> random.u8(..8)),
