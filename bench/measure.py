@@ -26,6 +26,7 @@ CHECK_DIVISOR = "4"
 @dataclass
 class Run:
     seconds: float
+    cpu_seconds: float
     peak_bytes: int
     last_line: bytes
 
@@ -48,7 +49,8 @@ def run(*command: str | Path) -> Run:
         if process.returncode:
             sys.exit(f"{' '.join(map(str, command))} ended with status {process.returncode}")
         output.seek(max(0, output.tell() - 100))
-        return Run(seconds, usage.ru_maxrss * 1024, output.read().strip().split(b"\n")[-1])
+        last_line = output.read().strip().split(b"\n")[-1]
+        return Run(seconds, usage.ru_utime + usage.ru_stime, usage.ru_maxrss * 1024, last_line)
 
 
 def build(target: str) -> None:

@@ -1,6 +1,5 @@
 //! The decoders, on buffers built from the layouts' descriptions, whole, cut and corrupted.
 
-use fastrand::Rng;
 use lanescope_print::{Damage, Decoder, Transcript, amd, ascend, stream};
 
 fn u32s(words: &[u32]) -> Vec<u8> {

@@ -1,0 +1,7 @@
+cmake_minimum_required(VERSION 3.24)
+project(examples CUDA)
+enable_testing()
+foreach(name hello saxpy)
+    add_executable(${name} ${name}.cu)
+    add_test(NAME ${name} COMMAND ${name})
+endforeach()
