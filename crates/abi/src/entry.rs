@@ -104,7 +104,7 @@ impl Call {
     }
 
     /// Prints an error's explanation, if it has one that has not been printed.
-    pub fn explain(self, error: &Error) {
+    fn explain(self, error: &Error) {
         if let Some(explanation) = &error.explanation {
             let name = self.name.trim_start_matches('_');
             let name = name.strip_suffix("_12").or(name.strip_suffix("_13")).unwrap_or(name);

@@ -8,13 +8,16 @@ use std::{mem, ptr};
 
 use crate::{interrupt, state};
 
+/// The program may have a stack of its own for this signal, to survive an overflow.
+const FLAGS: c_int = libc::SA_SIGINFO | libc::SA_ONSTACK;
+
 static PREVIOUS: OnceLock<libc::sigaction> = OnceLock::new();
 
 pub fn watch() {
     // SAFETY: all zeroes is a valid `sigaction`, and `on_fault` has the signature that SA_SIGINFO asks for.
     PREVIOUS.get_or_init(|| unsafe {
         let (mut action, mut previous): (libc::sigaction, _) = mem::zeroed();
-        (action.sa_sigaction, action.sa_flags) = (on_fault as *const () as usize, libc::SA_SIGINFO);
+        (action.sa_sigaction, action.sa_flags) = (on_fault as *const () as usize, FLAGS);
         libc::sigaction(libc::SIGSEGV, &action, &mut previous);
         previous
     });
@@ -24,7 +27,7 @@ extern "C" fn on_fault(signal: c_int, info: *mut libc::siginfo_t, context: *mut 
     // SAFETY: the kernel passes a valid `info`, which for this signal has an address.
     let address = unsafe { (*info).si_addr() } as u64;
     // This is not async-signal-safe, but the thread stopped at a load or a store of the program's, and holds no lock of ours.
-    if let Some(primary) = state::started().filter(|_| lanescope_device::is_device_address(address)) {
+    if let Some(primary) = state::started().filter(|_| lanescope_device::address::is_on_device(address)) {
         let _ = catch_unwind(AssertUnwindSafe(|| primary.device().publish_segfault(address)));
     }
     match PREVIOUS.get().filter(|previous| ![libc::SIG_DFL, libc::SIG_IGN].contains(&previous.sa_sigaction)) {

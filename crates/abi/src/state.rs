@@ -139,10 +139,10 @@ impl Call {
     pub fn submit(self, stream: Handle, operation: Operation) -> Result<()> {
         let stream = self.stream_as_is(stream)?;
         let Some(mut capture) = capture::of(&stream)? else { return operation.perform(&stream) };
-        if let Operation::Launch(launch) = &operation {
-            stream.context().check_launch(&launch.kernel, launch.shape, &launch.arguments)?;
+        match operation {
+            Operation::Launch(launch) => capture.append(&stream, launch.into_node(stream.context())?),
+            other => capture.append(&stream, other),
         }
-        capture.append(&stream, operation)
     }
 
     /// A stream for work that cannot be captured.

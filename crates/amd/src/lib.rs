@@ -2,6 +2,12 @@
 //!
 //! It knows one target, gfx1100 with waves of 32 lanes, and follows AMD's "RDNA3 Instruction Set Architecture" guide.
 //! [`CodeObject::parse`] reads a file, [`Instruction::decode`] one instruction, and [`CodeObject::lower`] a kernel.
+//!
+//! ```
+//! let instruction = lanescope_amd::Instruction::decode(&0xbfb0_0000_u32.to_le_bytes(), 0)?;
+//! assert_eq!(instruction.name(), "s_endpgm");
+//! # Ok::<(), Box<dyn std::error::Error>>(())
+//! ```
 
 mod bundle;
 mod decode;

@@ -59,11 +59,7 @@ impl Counter {
                 block.end.action = Transfer::Jump;
             }
             function.optimize();
-            let place = |position: Position| Place {
-                function: function.name.clone(),
-                assembly_line: position.assembly_line,
-                source: kernel.sources.resolve(position),
-            };
+            let place = |position: Position| Place::new(&function.name, &kernel.sources, position);
             for block in &mut function.blocks {
                 let probe = |id: usize, operands, position| {
                     Step::new(Action::Probe { id: id as u32, guards: 0 }, &[], operands, position)

@@ -1,8 +1,25 @@
-//! Finds races, uses of uninitialised values, faulty synchronisation and leaks.
+//! Finds races, uses of uninitialised values and faulty synchronisation, and [counts](Counter) what kernels do.
 //!
 //! A kernel is [instrumented](Plan::instrument) with probes and shadow registers, and each launch of it is observed by
 //! a [`Watcher`]. The [`Checker`] holds what outlives a launch: the shadow of global memory and the order between
 //! streams. What they find comes out as [`Defect`]s, which are data and not text.
+//!
+//! ```
+//! use lanescope_check::{Checker, Piece, Queue, Role};
+//! # use lanescope_check::Origin;
+//! # use lanescope_engine::{Kind, Memory, Simd};
+//! # let buffer = Memory::new(1000).allocate(16, Kind::Device, None).unwrap();
+//!
+//! let checker = Checker::new(Simd::best());
+//! checker.allocated(buffer.extent(), Origin::System);
+//! checker.streams().open();
+//! let fill_in = |stream| {
+//!     let turn = checker.streams().enqueue(Queue { stream, context: 1, role: Role::NonBlocking });
+//!     checker.transfer(turn, [Piece { to: Some(buffer.address()), from: None, size: 16 }].into_iter())
+//! };
+//! // Nothing orders the two streams, so the second fill races with the first.
+//! assert_eq!([fill_in(2).len(), fill_in(3).len()], [0, 1]);
+//! ```
 
 mod clock;
 mod counter;
@@ -18,7 +35,7 @@ use std::sync::Arc;
 
 pub use counter::{Counter, Counts};
 pub use defect::*;
-use lanescope_engine::Extent;
+use lanescope_engine::{Extent, Simd};
 pub use launch::Watcher;
 use memory::Regions;
 use parking_lot::{Mutex, MutexGuard};
@@ -29,8 +46,8 @@ pub use time::{Task, Work};
 pub use transfer::Piece;
 
 /// What is known of one device.
-#[derive(Default)]
 pub struct Checker {
+    simd: Simd,
     world: Mutex<World>,
     streams: Mutex<Streams>,
     stage: Mutex<()>,
@@ -43,6 +60,10 @@ struct World {
 }
 
 impl Checker {
+    pub fn new(simd: Simd) -> Self {
+        Checker { simd, world: Mutex::default(), streams: Mutex::default(), stage: Mutex::default() }
+    }
+
     pub fn streams(&self) -> MutexGuard<'_, Streams> {
         self.streams.lock()
     }

@@ -1,5 +1,7 @@
 //! Which work in streams is sure to come before which, as the program's calls say and whatever the timing.
 
+use std::collections::VecDeque;
+
 use foldhash::HashMap;
 use lanescope_debuginfo::HostTrace;
 
@@ -25,6 +27,7 @@ pub struct Queue {
 /// A place in a stream.
 #[derive(Clone)]
 pub struct Turn {
+    /// Its stream's key in clocks.
     pub(crate) stream: u64,
     pub(crate) number: u64,
     /// For each stream, the latest turn that comes before this one.
@@ -42,8 +45,10 @@ impl Turn {
 #[derive(Default)]
 pub struct Streams {
     turns: u64,
-    /// What the next work in each stream waits for.
-    tails: HashMap<u64, Clock>,
+    /// For each stream, its key in clocks, and what its next work waits for.
+    tails: HashMap<u64, (u64, Clock)>,
+    /// The key and the last turn of each closed stream. Once the host has seen that pass, a new one can take the key.
+    closed: VecDeque<(u64, u64)>,
     /// For each context, the work in its blocking streams, and all of its work.
     contexts: HashMap<u64, [Clock; 2]>,
     /// What any host thread has waited for. Their own synchronisation cannot be seen, so they count as one.
@@ -62,6 +67,19 @@ impl Streams {
         self.has_several = true;
     }
 
+    pub fn close(&mut self, stream: u64) {
+        self.closed.extend(self.tails.remove(&stream).map(|(key, clock)| (key, clock.get(key))));
+    }
+
+    fn tail(&mut self, stream: u64) -> &mut (u64, Clock) {
+        let Streams { tails, closed, host, .. } = self;
+        tails.entry(stream).or_insert_with(|| {
+            let mut oldest = closed.pop_front();
+            closed.extend(oldest.take_if(|&mut (key, last)| host.get(key) < last));
+            (oldest.map_or(stream, |(key, _)| key), Clock::default())
+        })
+    }
+
     pub fn enqueue(&mut self, queue: Queue) -> Turn {
         let turn = self.mark(queue);
         Turn { trace: if self.has_several { HostTrace::capture() } else { HostTrace::of_script() }, ..turn }
@@ -69,28 +87,28 @@ impl Streams {
 
     /// The place after all that a stream holds.
     pub fn mark(&mut self, Queue { stream, context, role }: Queue) -> Turn {
+        let (key, mut clock) = self.tail(stream).clone();
         let [blocking, all] = self.contexts.entry(context).or_default();
-        let mut clock = self.tails.get(&stream).cloned().unwrap_or_default();
         clock.join(&self.host);
         match role {
             Role::Legacy => clock.join(blocking),
-            Role::Blocking => self.tails.get(&context).into_iter().for_each(|legacy| clock.join(legacy)),
+            Role::Blocking => self.tails.get(&context).into_iter().for_each(|(_, legacy)| clock.join(legacy)),
             Role::NonBlocking => {}
         }
         self.turns += 1;
-        clock.raise(stream, self.turns);
+        clock.raise(key, self.turns);
         if role == Role::Blocking {
             blocking.join(&clock);
         }
         all.join(&clock);
-        self.tails.insert(stream, clock.clone());
+        self.tails.insert(stream, (key, clock.clone()));
         self.has_several |= self.tails.len() > 1;
-        Turn { stream, number: self.turns, clock, trace: HostTrace::default() }
+        Turn { stream: key, number: self.turns, clock, trace: HostTrace::default() }
     }
 
     /// Later work in `queue` waits for `turn`.
     pub fn hold(&mut self, queue: Queue, turn: &Turn) {
-        self.tails.entry(queue.stream).or_default().join(&turn.clock);
+        self.tail(queue.stream).1.join(&turn.clock);
         self.mark(queue);
     }
 

@@ -25,6 +25,8 @@ const ELEMENTS: [(&str, &str, &str, usize); 12] = [
 ];
 /// NumPy's own limit.
 const MAX_DIMENSIONS: usize = 64;
+/// Of the brackets in a header. Two levels of structs take 8.
+const MAX_NESTING: i32 = 8;
 
 pub struct Array {
     header: Vec<u8>,
@@ -34,6 +36,10 @@ pub struct Array {
 impl Array {
     pub fn load(path: &Path) -> Result<Self> {
         let mut data = fs::read(path).context("cannot read it")?;
+        ensure!(
+            has_modest_header(&data),
+            "it is not a .npy file with a header of at most 64 KiB, {MAX_NESTING} levels deep"
+        );
         let mut rest = &data[..];
         let header = NpyHeader::from_reader(&mut rest).context("it is not a .npy file")?;
         let (shape, element) = (header.shape(), header.dtype());
@@ -79,6 +85,19 @@ impl Array {
     pub fn save(&self, path: &Path) -> Result<()> {
         output::write(path, &[&self.header, &self.data], output::PLAIN)
     }
+}
+
+/// npyz trusts a header's stated length, and takes time exponential in its nesting.
+fn has_modest_header(file: &[u8]) -> bool {
+    let ([_, _, _, _, _, _, 1, _, low, high, rest @ ..] | [_, _, _, _, _, _, _, _, low, high, 0, 0, rest @ ..]) = file
+    else {
+        return false;
+    };
+    let mut depth = 0;
+    rest.iter().take(u16::from_le_bytes([*low, *high]).into()).all(|byte| {
+        depth += i32::from(b"([{".contains(byte)) - i32::from(b")]}".contains(byte));
+        (0..=MAX_NESTING).contains(&depth)
+    })
 }
 
 /// Its code in a header, and its size.

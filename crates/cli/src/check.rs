@@ -4,19 +4,15 @@ use std::ffi::OsString;
 use std::fs;
 use std::io::{self, Write};
 use std::os::unix::process::ExitStatusExt;
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 use std::process::ExitCode;
 
 use anyhow::{Context, Result, anyhow, ensure};
 use clap::Args;
 use lanescope_report::{Kind, Suppressions};
 
-use crate::compile::Compile;
-use crate::logging::Logging;
-use crate::program::{Program, is_source};
-use crate::selection::Selection;
-use crate::settings::Settings;
-use crate::{libraries, output, supervisor};
+use crate::start::Start;
+use crate::{output, supervisor};
 
 /// Find memory bugs, races, uninitialised values, faulty synchronisation and leaks
 #[derive(Args)]
@@ -24,9 +20,6 @@ use crate::{libraries, output, supervisor};
                         lanescope check --report findings.json --suppressions known.txt ./app --size 1024\n  \
                         lanescope check --checks race --kernel 'scan*' ./app")]
 pub struct Check {
-    /// An executable, or a .cu, .hip or .py file, and then its own arguments
-    #[arg(value_name = "PROGRAM", required = true, trailing_var_arg = true)]
-    command: Vec<OsString>,
     /// Write the findings to FILE as JSON
     #[arg(long, value_name = "FILE")]
     report: Option<PathBuf>,
@@ -36,13 +29,7 @@ pub struct Check {
     #[command(flatten)]
     choices: Choices,
     #[command(flatten)]
-    logging: Logging,
-    #[command(flatten)]
-    settings: Settings,
-    #[command(flatten)]
-    selection: Selection,
-    #[command(flatten)]
-    compile: Compile,
+    start: Start,
 }
 
 #[derive(Args)]
@@ -73,6 +60,8 @@ impl Choices {
         let is_chosen = |kind| (self.checks.is_empty() || self.checks.contains(kind)) && !self.skip.contains(kind);
         let kinds = Kind::ALL.iter().filter(|(kind, ..)| *kind == Kind::Unchecked || is_chosen(kind));
         let suppressions = self.suppressions.as_deref().map(|path| -> Result<_> {
+            // Each of the program's processes reads it again.
+            ensure!(path.is_file() || !path.exists(), "{} is not a regular file", path.display());
             let text = fs::read_to_string(path).with_context(|| format!("cannot read {}", path.display()))?;
             text.parse::<Suppressions>().map_err(|error| anyhow!("{}:{error}", path.display()))?;
             Ok(path.canonicalize()?)
@@ -88,18 +77,12 @@ impl Choices {
 
 impl Check {
     pub fn execute(mut self) -> Result<ExitCode> {
-        let (program, arguments) = self.command.split_first().context("no program was named")?;
         let choices = self.choices.environment()?;
         // A file that cannot be written should show before a long run.
         self.report.iter().chain(&self.sarif).try_for_each(|path| output::rehearse(path))?;
-        if is_source(program.as_ref()) {
-            self.compile.add_host_lines();
-        }
-        let mut ledger = self.logging.ledger();
-        self.compile.suit(program.as_ref(), &ledger.request);
-        let mut command = Program::prepare(Path::new(program), &self.compile, self.settings.device)?.command();
-        let options = self.settings.environment().chain(self.selection.environment());
-        command.args(arguments).envs(libraries::environment()?).envs(options).envs(choices).envs(ledger.environment()?);
+        self.start.add_host_lines();
+        let (mut command, mut ledger) = self.start.prepare()?;
+        command.envs(choices);
 
         let (mut report, status) = supervisor::supervise(&mut command, &mut ledger)?;
         (report.exit_code, report.signal) = (status.code(), status.signal());

@@ -135,6 +135,9 @@ impl Compile {
     }
 }
 
+/// What a shell reads even between double quotes.
+const SHELL_SIGNS: &[u8] = b"$`\"\\";
+
 /// Builds `scratch/program` and returns the headers that went into it.
 fn run_compiler(
     compiler: &Path,
@@ -144,6 +147,12 @@ fn run_compiler(
     scratch: &Path,
 ) -> Result<Vec<Vec<u8>>> {
     let (mut command, is_hip) = (Command::new(compiler), has_extension(source, "hip"));
+    ensure!(
+        !scratch.as_os_str().as_bytes().iter().any(|byte| SHELL_SIGNS.contains(byte)),
+        "the compiler cannot write to {}, because it hands that name to a shell\n  \
+         = help: set LANESCOPE_CACHE to another folder",
+        cache::root()?.display()
+    );
     // There is a Makefile rule for each source. In a file, each would replace the one before.
     command.args(flags).args(["-MD", "-MT", "program", "-MF", "/dev/stdout", "-o"]).arg(scratch.join("program"));
     // A toolkit need not have a driver to link with, so ours is offered, after the user's own folders.
@@ -156,7 +165,7 @@ fn run_compiler(
     let (paths, extension) =
         ([source, real_source].map(|path| path.as_os_str().as_bytes()), if is_hip { "hip" } else { "cu" });
     let is_ordinary = !paths[0].starts_with(b"-") && source.extension() == Some(extension.as_ref());
-    if !is_ordinary || paths.concat().iter().any(|byte| b"$`\"\\,".contains(byte)) {
+    if !is_ordinary || paths.concat().iter().any(|byte| SHELL_SIGNS.contains(byte) || *byte == b',') {
         let (open, close) = if paths[1].contains(&b'"') { (b"<", b">") } else { (b"\"", b"\"") };
         let wrapper = scratch.join("main").with_extension(extension);
         fs::write(&wrapper, [b"#include ", &open[..], paths[1], close, b"\n"].concat())?;
@@ -174,7 +183,9 @@ fn run_compiler(
     };
     let name = compiler.file_name().unwrap_or_default().display();
     ensure!(output.status.success(), "{name} could not compile {}{hint}", source.display());
-    Ok(prerequisites(&output.stdout))
+    // The wrapper will be gone.
+    let is_lasting = |path: &Vec<u8>| !path.starts_with(scratch.as_os_str().as_bytes());
+    Ok(prerequisites(&output.stdout).into_iter().filter(is_lasting).collect())
 }
 
 /// The words of Makefile rules, apart from their target.

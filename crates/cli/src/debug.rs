@@ -29,7 +29,7 @@ const FOLDER_PREFIX: &str = "lanescope-debug-";
 #[command(after_help = "Examples:\n  lanescope debug reduce.cu\n  \
                         lanescope debug --batch -ex 'break scan if threadIdx.x == 5' -ex run -ex 'info locals' ./app")]
 pub struct Debug {
-    /// An executable, a .cu file or a .py file, and then its own arguments
+    /// An executable, or a .cu or .py file, and then its own arguments
     #[arg(value_name = "PROGRAM", required_unless_present_any = ["interpreter", "cuda_gdb_script"], trailing_var_arg = true)]
     command: Vec<OsString>,
     /// Exit after the commands of -x and -ex

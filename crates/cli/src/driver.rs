@@ -88,6 +88,10 @@ impl Driver {
         call!(self, cuMemcpyDtoH_v2(bytes.as_mut_ptr() => *mut u8, address => u64, bytes.len() => usize))
     }
 
+    pub fn free(&self, address: u64) -> Result<()> {
+        call!(self, cuMemFree_v2(address => u64))
+    }
+
     /// Launches `function` and waits for it. Each of `values` must be as long as its parameter.
     pub fn run(
         &self,

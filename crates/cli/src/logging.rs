@@ -1,7 +1,5 @@
 //! The options that add code to kernels, and the account of where it went.
 
-use std::io::{self, Write};
-
 use anyhow::{Result, anyhow, bail, ensure};
 use clap::Args;
 use lanescope_instrument::{Placement, Point, Request};
@@ -48,7 +46,7 @@ impl Ledger {
     pub fn add(&mut self, placements: Vec<Placement>) {
         for ((point, total), placement) in self.request.points.iter().zip(&mut self.placements).zip(placements) {
             for reason in total.add(placement) {
-                let _ = writeln!(io::stderr(), "lanescope: warning: {point} is left out: {reason}");
+                crate::output::say(format_args!("warning: {point} is left out: {reason}"));
             }
         }
     }

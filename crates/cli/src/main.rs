@@ -12,6 +12,7 @@ mod doctor;
 mod driver;
 mod headers;
 mod hip;
+mod input;
 mod launch;
 mod libraries;
 mod logging;
@@ -21,6 +22,7 @@ mod ptx;
 mod run;
 mod selection;
 mod settings;
+mod start;
 mod supervisor;
 mod toolkit;
 
@@ -80,7 +82,11 @@ fn main() -> ExitCode {
         Command::Completions { shell } => print_completions(shell),
     };
     outcome.unwrap_or_else(|error| {
-        let _ = writeln!(std::io::stderr(), "lanescope: error: {error:#}");
+        if output::is_broken_pipe(&error) {
+            // As a shell shows the end of any other command in that place.
+            return ExitCode::from(128 + signal_hook::consts::SIGPIPE as u8);
+        }
+        output::say(format_args!("error: {error:#}"));
         ExitCode::FAILURE
     })
 }

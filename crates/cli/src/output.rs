@@ -1,5 +1,6 @@
-//! Output files, which are written whole or not at all.
+//! Messages, and output files, which are written whole or not at all.
 
+use std::fmt::Display;
 use std::fs::{self, File, Permissions};
 use std::io::{self, Write};
 use std::os::unix::fs::PermissionsExt;
@@ -11,12 +12,24 @@ use tempfile::NamedTempFile;
 /// For a file that is not a program.
 pub const PLAIN: u32 = 0o666;
 
-/// A draft beside the file that `path` leads to, unless that is a device or a pipe.
+/// Writes a line to stderr. If that fails, there is nobody to tell.
+pub fn say(message: impl Display) {
+    let _ = writeln!(io::stderr(), "lanescope: {message}");
+}
+
+/// A reader such as `head` has had enough, which is not worth a message.
+pub fn is_broken_pipe(error: &anyhow::Error) -> bool {
+    error.downcast_ref::<io::Error>().is_some_and(|error| error.kind() == io::ErrorKind::BrokenPipe)
+}
+
+/// A draft beside the file that `path` leads to, unless that is a device, a pipe or one of our own streams.
 fn draft(path: &Path, mode: u32) -> io::Result<Option<(NamedTempFile, PathBuf)>> {
     let old = fs::metadata(path).ok();
-    if old.as_ref().is_some_and(|old| !old.is_file()) || path.starts_with("/dev/fd") || path == Path::new("/dev/stdout")
-    {
-        return Ok(None);
+    let is_stream = ["/dev/stdout", "/dev/stderr", "/dev/fd", "/proc/self/fd"].iter().any(|it| path.starts_with(it));
+    match &old {
+        Some(old) if old.is_dir() => return Err(io::ErrorKind::IsADirectory.into()),
+        Some(old) if is_stream || !old.is_file() => return Ok(None),
+        _ => {}
     }
     let path = path.canonicalize().or_else(|_| std::path::absolute(path))?;
     let draft = tempfile::Builder::new()
@@ -31,7 +44,7 @@ pub fn write(path: &Path, parts: &[&[u8]], mode: u32) -> Result<()> {
     let fill = |mut file: &File| parts.iter().try_for_each(|part| file.write_all(part));
     let replace = || match draft(path, mode)? {
         Some((draft, path)) => fill(draft.as_file()).and_then(|()| Ok(draft.persist(path).map(drop)?)),
-        None => fill(&File::create(path)?),
+        None => fill(&File::options().append(true).open(path)?),
     };
     replace().with_context(|| format!("cannot write {}", path.display()))
 }

@@ -17,7 +17,7 @@ use lanescope_device::supervisor::Message;
 pub use lanescope_device::supervisor::VARIABLE as SOCKET_VARIABLE;
 use lanescope_report::Report;
 use rustix::process::{Pid, Signal, kill_process};
-use signal_hook::consts::{SIGHUP, SIGINT, SIGQUIT, SIGTERM};
+use signal_hook::consts::{SIGALRM, SIGHUP, SIGINT, SIGQUIT, SIGTERM, SIGUSR1, SIGUSR2};
 use signal_hook::iterator::SignalsInfo;
 use signal_hook::iterator::exfiltrator::WithOrigin;
 
@@ -75,7 +75,9 @@ pub fn supervise(command: &mut Command, ledger: &mut Ledger) -> Result<(Report, 
 fn signals_to_forward() -> impl Iterator<Item = i32> {
     let status = fs::read_to_string("/proc/self/status").unwrap_or_default();
     let ignored = status.lines().find_map(|line| u64::from_str_radix(line.strip_prefix("SigIgn:")?.trim(), 16).ok());
-    [SIGHUP, SIGINT, SIGQUIT, SIGTERM].into_iter().filter(move |signal| ignored.unwrap_or(0) >> (signal - 1) & 1 == 0)
+    [SIGHUP, SIGINT, SIGQUIT, SIGTERM, SIGUSR1, SIGUSR2, SIGALRM]
+        .into_iter()
+        .filter(move |signal| ignored.unwrap_or(0) >> (signal - 1) & 1 == 0)
 }
 
 fn listen(listener: &UnixListener, events: &Sender<Event>) {

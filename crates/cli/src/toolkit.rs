@@ -37,7 +37,9 @@ pub fn nvcc(fetch: bool) -> Result<PathBuf> {
 }
 
 fn install(folder: &Path) -> Result<()> {
-    eprintln!("lanescope: fetching NVIDIA's CUDA {RELEASE} compiler with pip; it comes under NVIDIA's own licence");
+    crate::output::say(format_args!(
+        "fetching NVIDIA's CUDA {RELEASE} compiler with pip; it comes under NVIDIA's own licence"
+    ));
     let status = Command::new("python3")
         .args(["-m", "pip", "install", "--disable-pip-version-check", "--only-binary", ":all:", "--target"])
         .arg(folder)

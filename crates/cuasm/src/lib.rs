@@ -2,6 +2,19 @@
 //!
 //! The text holds the file as it was, and each instruction's *origin*: its offset in that file. Assembling builds the
 //! sections, learns from the origins what has moved, and *rebases* everything else that holds an offset in the code.
+//!
+//! ```
+//! use lanescope_cuasm::{Options, assemble, disassemble};
+//! use lanescope_cubin::elf::Cubin;
+//!
+//! # let file = assemble(include_str!("../tests/version-1.cuasm"), Options::default()).cubin.unwrap();
+//! let text = disassemble(&Cubin::read(&file)?, |_| None);
+//! assert_eq!(assemble(&text, Options::default()).cubin, Some(file));
+//!
+//! let wrong = assemble(&text.replace(" EXIT", " EXIST"), Options::default());
+//! assert!(wrong.diagnostics[0].message.contains("no instruction `EXIST`"));
+//! # Ok::<(), lanescope_cubin::Error>(())
+//! ```
 
 mod attributes;
 mod build;

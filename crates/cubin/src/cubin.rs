@@ -4,19 +4,25 @@ use object::LittleEndian as LE;
 use object::elf::{FileHeader64, SectionHeader64};
 use object::read::elf::{FileHeader, SectionHeader};
 
+use crate::elf::EMPTY_KINDS;
 use crate::{Error, within_limit};
 
 type Header = FileHeader64<LE>;
 
-/// The PTX that `cubin` was assembled from, less its `.loc` and `.file` lines, if it kept any.
-pub fn embedded_ptx(cubin: &[u8]) -> Result<Option<String>, Error> {
-    let sections = Header::parse(cubin)?.sections(LE, cubin)?;
+/// The PTX that `cubin` has kept of each file that went into it, less the `.loc` and `.file` lines.
+pub fn embedded_ptx(cubin: &[u8]) -> Result<Vec<String>, Error> {
+    let (sections, mut texts, mut size) = (Header::parse(cubin)?.sections(LE, cubin)?, Vec::new(), 0);
     for section in sections.iter() {
         if sections.section_name(LE, section)?.starts_with(b".nv_debug_ptx_txt") {
-            return Ok(Some(String::from_utf8_lossy(section.data(LE, cubin)?).replace('\0', "\n")));
+            let bytes = section.data(LE, cubin)?;
+            size += bytes.len();
+            if size > cubin.len() {
+                return Err(Error::CorruptCubin("its sections of PTX overlap".into()));
+            }
+            texts.push(String::from_utf8_lossy(bytes).replace('\0', "\n"));
         }
     }
-    Ok(None)
+    Ok(texts)
 }
 
 /// The size of a cubin, given a way to see its first so many bytes.
@@ -24,7 +30,10 @@ pub(crate) fn size<'a>(prefix: impl Fn(usize) -> &'a [u8]) -> Result<usize, Erro
     let header = Header::parse(prefix(size_of::<Header>()))?;
     let table = u64::from(header.e_shnum(LE)) * size_of::<SectionHeader64<LE>>() as u64;
     let tables_end = within_limit(header.e_shoff(LE).saturating_add(table))?.max(size_of::<Header>());
-    let ranges = header.section_headers(LE, prefix(tables_end))?.iter().filter_map(|section| section.file_range(LE));
+    let sections = header.section_headers(LE, prefix(tables_end))?.iter();
+    let ranges = sections
+        .filter(|section| !EMPTY_KINDS.contains(&section.sh_type(LE)))
+        .filter_map(|section| section.file_range(LE));
     within_limit(ranges.map(|(offset, size)| offset.saturating_add(size)).fold(tables_end as u64, u64::max))
 }
 

@@ -13,33 +13,42 @@ const AFTER_MAGIC: [u8; 4] = [1, 0, 16, 0];
 /// A cubin inside a fatbin is looked into only if that fatbin has no PTX of its own. Each module is decompressed
 /// when the iterator reaches it. A corrupt fatbin gives an error and ends the search.
 pub fn all_ptx(file: &[u8]) -> impl Iterator<Item = Result<String, Error>> {
-    let is_cubin = Cubin::is_in(file);
-    let own = is_cubin.then(|| embedded_ptx(file).transpose()).flatten();
-    own.into_iter().chain(fatbins(file).flat_map(|fatbin| {
+    let each =
+        |texts: Result<Vec<_>, _>| texts.map_or_else(|error| vec![Err(error)], |it| it.into_iter().map(Ok).collect());
+    let own = Cubin::is_in(file).then(|| each(embedded_ptx(file)));
+    own.into_iter().flatten().chain(fatbins(file).flat_map(move |fatbin| {
         let (entries, error) =
             fatbin.map_or_else(|error| (Vec::new(), Some(Err(error))), |fatbin| (fatbin.entries.to_vec(), None));
         let has_ptx = entries.iter().any(|entry| entry.kind == EntryKind::Ptx);
-        let modules = entries.into_iter().filter_map(move |entry| match entry.kind {
-            EntryKind::Ptx => Some(entry.contents().map(|bytes| crate::image::text(&bytes))),
-            EntryKind::Cubin if !has_ptx => entry.contents().and_then(|cubin| embedded_ptx(&cubin)).transpose(),
-            _ => None,
+        let modules = entries.into_iter().flat_map(move |entry| match entry.kind {
+            EntryKind::Ptx => vec![entry.contents().map(|bytes| crate::image::text(&bytes))],
+            EntryKind::Cubin if !has_ptx => each(entry.contents().and_then(|cubin| embedded_ptx(&cubin))),
+            _ => Vec::new(),
         });
         modules.chain(error)
     }))
 }
 
 /// For each fatbin in a file, the PTX that a device of architecture `target` would run, if it has any.
-pub fn runnable_ptx(file: &[u8], target: u32) -> impl Iterator<Item = String> {
-    fatbins(file).filter_map(move |fatbin| crate::image::choose_ptx(fatbin.ok()?, target).ok())
+pub fn runnable_ptx(file: &[u8], target: u32) -> impl Iterator<Item = Result<Vec<String>, Error>> {
+    fatbins(file).map(move |fatbin| crate::image::choose_ptx(fatbin?, target)).filter(|ptx| *ptx != Err(Error::NoPtx))
 }
 
 /// Searching for headers, rather than sections, also finds fatbins that a program keeps as plain data.
-pub(crate) fn fatbins(mut rest: &[u8]) -> impl Iterator<Item = Result<Fatbin<'_>, Error>> {
-    let signature = [fatbin::MAGIC, AFTER_MAGIC].concat();
+///
+/// Other data can look like a header. One that is not at the start, and claims an impossible size, is passed over.
+pub(crate) fn fatbins(file: &[u8]) -> impl Iterator<Item = Result<Fatbin<'_>, Error>> {
+    let (signature, mut at) = ([fatbin::MAGIC, AFTER_MAGIC].concat(), 0);
     std::iter::from_fn(move || {
-        rest = &rest[memmem::find(rest, &signature)?..];
-        let fatbin = Fatbin::parse(rest);
-        rest = fatbin.as_ref().map_or(&[], |fatbin| &rest[fatbin.size..]);
-        Some(fatbin)
+        loop {
+            at += memmem::find(&file[at..], &signature)?;
+            let rest = &file[at..];
+            if at == 0 || rest.first_chunk().is_some_and(|it| fatbin::size(it).is_ok()) {
+                let fatbin = Fatbin::parse(rest);
+                at += fatbin.as_ref().map_or(rest.len(), |fatbin| fatbin.size);
+                return Some(fatbin);
+            }
+            at += signature.len();
+        }
     })
 }

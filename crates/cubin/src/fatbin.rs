@@ -135,7 +135,7 @@ impl<'a> Entry<'a> {
     }
 
     /// Whether it is for one architecture or family alone, as `sm_90a` is.
-    pub fn is_specific(&self) -> bool {
+    pub(crate) fn is_specific(&self) -> bool {
         FLAGS.read(self.header) & FLAGS_SPECIFIC != 0
     }
 

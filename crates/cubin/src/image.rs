@@ -33,15 +33,17 @@ pub fn measure<'a>(format: Format, prefix: impl Fn(usize) -> &'a [u8]) -> Result
 
 /// The PTX in `image` that suits a device of architecture `target`: the newest that is no newer than the device,
 /// or else the oldest. A fatbin with no PTX entry is searched for cubins that embed theirs.
-pub fn best_ptx(image: &[u8], target: u32) -> Result<String, Error> {
+///
+/// It is one text, unless it comes from a cubin that was linked from several files.
+pub fn best_ptx(image: &[u8], target: u32) -> Result<Vec<String>, Error> {
     match Format::of(image) {
-        Format::Ptx => Ok(text(image)),
-        Format::Cubin => cubin::embedded_ptx(image)?.ok_or(Error::NoPtx),
+        Format::Ptx => Ok(vec![text(image)]),
+        Format::Cubin => Some(cubin::embedded_ptx(image)?).filter(|texts| !texts.is_empty()).ok_or(Error::NoPtx),
         Format::Fatbin => choose_ptx(Fatbin::parse(image)?, target),
     }
 }
 
-pub(crate) fn choose_ptx(fatbin: Fatbin, target: u32) -> Result<String, Error> {
+pub(crate) fn choose_ptx(fatbin: Fatbin, target: u32) -> Result<Vec<String>, Error> {
     let mut entries = fatbin.entries.to_vec();
     entries.sort_by_key(|entry| {
         // The specific one has the kernels that matter, unless the device is too new to run it.
@@ -50,11 +52,11 @@ pub(crate) fn choose_ptx(fatbin: Fatbin, target: u32) -> Result<String, Error> {
     });
     for entry in entries {
         let ptx = match entry.kind {
-            EntryKind::Ptx => Some(text(&entry.contents()?)),
+            EntryKind::Ptx => vec![text(&entry.contents()?)],
             EntryKind::Cubin => cubin::embedded_ptx(&entry.contents()?)?,
-            EntryKind::Other(_) => None,
+            EntryKind::Other(_) => Vec::new(),
         };
-        if let Some(ptx) = ptx {
+        if !ptx.is_empty() {
             return Ok(ptx);
         }
     }

@@ -4,7 +4,7 @@
 //!
 //! ```
 //! let ptx = lanescope_cubin::best_ptx(b".version 8.0\n.target sm_80\n\0", 80)?;
-//! assert_eq!(ptx, ".version 8.0\n.target sm_80\n");
+//! assert_eq!(ptx, [".version 8.0\n.target sm_80\n"]);
 //! # Ok::<(), lanescope_cubin::Error>(())
 //! ```
 

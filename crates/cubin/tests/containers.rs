@@ -57,7 +57,7 @@ fn cubin(name: &str, contents: &[u8]) -> Vec<u8> {
 #[test]
 fn every_compression_gives_the_same_text() {
     for flags in [PLAIN, LZ4, ZSTD] {
-        assert_eq!(best_ptx(&fatbin(&[ptx(80, flags)]), 80).unwrap(), ".target sm_80\n");
+        assert_eq!(best_ptx(&fatbin(&[ptx(80, flags)]), 80).unwrap(), [".target sm_80\n"]);
     }
 }
 
@@ -65,7 +65,7 @@ fn every_compression_gives_the_same_text() {
 fn the_newest_target_that_fits_wins_and_otherwise_the_oldest() {
     let image = fatbin(&[ptx(120, ZSTD), ptx(75, ZSTD), ptx(90, ZSTD), ptx(80, ZSTD)]);
     for (device, chosen) in [(80, 80), (89, 80), (90, 90), (70, 75), (121, 120)] {
-        assert_eq!(best_ptx(&image, device).unwrap(), format!(".target sm_{chosen}\n"));
+        assert_eq!(best_ptx(&image, device).unwrap(), [format!(".target sm_{chosen}\n")]);
     }
 }
 
@@ -73,9 +73,9 @@ fn the_newest_target_that_fits_wins_and_otherwise_the_oldest() {
 fn cubins_give_their_embedded_ptx_only_when_there_is_no_other() {
     let embedding = cubin(".nv_debug_ptx_txt.42", b".version 8.0\0.target sm_80\0");
     let expected = ".version 8.0\n.target sm_80\n";
-    assert_eq!(best_ptx(&embedding, 80).unwrap(), expected);
-    assert_eq!(best_ptx(&fatbin(&[entry(2, 80, ZSTD, &embedding)]), 80).unwrap(), expected);
-    assert_eq!(best_ptx(&fatbin(&[entry(2, 80, PLAIN, &embedding), ptx(90, LZ4)]), 80).unwrap(), ".target sm_90\n");
+    assert_eq!(best_ptx(&embedding, 80).unwrap(), [expected]);
+    assert_eq!(best_ptx(&fatbin(&[entry(2, 80, ZSTD, &embedding)]), 80).unwrap(), [expected]);
+    assert_eq!(best_ptx(&fatbin(&[entry(2, 80, PLAIN, &embedding), ptx(90, LZ4)]), 80).unwrap(), [".target sm_90\n"]);
     assert_eq!(best_ptx(&fatbin(&[entry(2, 80, PLAIN, &cubin(".text", b"code"))]), 80), Err(Error::NoPtx));
 }
 
@@ -129,4 +129,18 @@ fn truncated_and_mutated_images_never_panic() {
         });
         assert!(refused.count() > 100);
     }
+}
+
+#[test]
+fn a_section_without_bytes_adds_nothing_to_a_cubin() {
+    let mut image = cubin(".nv.global", b"");
+    put(&mut image, 192 + 4, &0x7000_0007_u32.to_le_bytes());
+    put(&mut image, 192 + 32, &(1_u64 << 40).to_le_bytes());
+    assert_eq!(measure(Format::Cubin, |size| &image[..size]), Ok(Some(image.len())));
+}
+
+#[test]
+fn data_that_only_starts_like_a_fatbin_is_passed_over() {
+    let file = [&b"host"[..], &fatbin(&[])[..8], b"any data", &fatbin(&[ptx(80, PLAIN)])].concat();
+    assert_eq!(lanescope_cubin::all_ptx(&file).collect::<Vec<_>>(), [Ok(".target sm_80\n".into())]);
 }

@@ -3,6 +3,15 @@
 //! The program announces each launch, and then serves requests until it is released. Both ends come from one build, so
 //! there are no versions. A place is the offset of an instruction in the PTX of the launch's module, and an address is
 //! generic or one of those in [`lanescope_debuginfo::layout`].
+//!
+//! ```
+//! use lanescope_debug_protocol::{Request, receive, send};
+//!
+//! let mut wire = Vec::new();
+//! send(&mut wire, &Request::Threads { block: 7, ranks: 0..32 })?;
+//! assert!(matches!(receive(&mut &wire[..])?, Request::Threads { block: 7, .. }));
+//! # Ok::<(), std::io::Error>(())
+//! ```
 
 mod condition;
 

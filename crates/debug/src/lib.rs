@@ -2,6 +2,16 @@
 //!
 //! A kernel is lowered with a point at each instruction, [instrumented](instrument), and launched through an [`Agent`],
 //! which does what the debugger at the other end of a socket asks. Nothing here knows gdb's packets.
+//!
+//! ```no_run
+//! # fn launch(debuggee: lanescope_debug::Debuggee) -> std::io::Result<()> {
+//! let socket = std::path::PathBuf::from(std::env::var_os(lanescope_debug::SOCKET_VARIABLE).unwrap());
+//! let agent = lanescope_debug::Agent::connect(&socket)?;
+//! if let Err(fault) = agent.run(debuggee) {
+//!     eprintln!("{:?}", fault.kind);
+//! }
+//! # Ok(()) }
+//! ```
 
 mod agent;
 mod journal;

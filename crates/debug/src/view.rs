@@ -3,7 +3,7 @@
 use lanescope_debug_protocol::{Machine, Thread};
 use lanescope_debuginfo::layout::{self, BUILT_INS_ADDRESS, Content, Layout};
 use lanescope_engine::{Call, Stepper, ThreadId, WARP, coordinates};
-use lanescope_ir::{Class, Reg, Space, Storage, address};
+use lanescope_ir::{Reg, Space, Storage, address};
 
 use crate::timeline::Edit;
 
@@ -36,10 +36,6 @@ pub struct View<'a> {
 
 pub fn engine_id(Thread { block, rank }: Thread) -> ThreadId {
     ThreadId { block, rank }
-}
-
-fn size_of_class(class: Class) -> usize {
-    if class == Class::B64 { 8 } else { 4 }
 }
 
 /// Copies as much as fits from `offset` in `source`, and says how much that is.
@@ -165,7 +161,7 @@ impl<'a> View<'a> {
         let mut bytes = Vec::new();
         for &register in registers {
             let (value, class) = self.stepper.register(self.thread, call, register)?;
-            bytes.extend(&value.to_le_bytes()[..size_of_class(class)]);
+            bytes.extend(&value.to_le_bytes()[..class.bytes() as usize]);
         }
         Some(bytes).filter(|bytes| !bytes.is_empty())
     }

@@ -11,7 +11,7 @@ use lanescope_ptx::Module;
 
 fn main() -> Result<(), Box<dyn Error>> {
     let module = Module::parse(fs::read_to_string(env::args_os().nth(1).ok_or("name a PTX file")?)?);
-    let Program { types, .. } = Program::read(&module, |path| fs::read(path).ok());
+    let Program { types, .. } = Program::read(&module, lanescope_debuginfo::read_source);
     let records =
         types.ids().map(|id| &types[id]).filter(|ty| matches!(ty.kind, Kind::Record(Record { size: Some(_), .. })));
     let names: Vec<_> = records.filter(|ty| !ty.name.is_empty()).map(|ty| ty.shown_name()).collect();

@@ -82,7 +82,7 @@ impl<'m> Reader<'m> {
             instructions,
             body,
             lines: rows.iter().map(|&(at, position, _)| (at, line_of(position))).collect(),
-            scope: Scope { scopes: self.inlined_calls(&rows, 0, code.end), code, ..Scope::default() },
+            scope: Scope { scopes: self.inlined_calls(&rows, 0, code.end), is_ordered: true, code, ..Scope::default() },
         })
     }
 
@@ -97,6 +97,7 @@ impl<'m> Reader<'m> {
             scopes.push(Scope {
                 inlined: Some(InlinedCall { subroutine, call: Some(line_of(position)) }),
                 scopes: self.inlined_calls(run, depth + 1, code.end),
+                is_ordered: true,
                 variables: Vec::new(),
                 code,
             });

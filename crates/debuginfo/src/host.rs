@@ -94,7 +94,7 @@ impl HostTrace {
             let before = frames.len();
             backtrace::resolve(end as *mut _, |symbol| {
                 frames.push(HostFrame {
-                    function: symbol.name().and_then(|name| name.as_str()).map(short_name),
+                    function: symbol.name().and_then(|name| name.as_str()).map(function_name),
                     source: symbol.filename().map(|file| file.display().to_string()).zip(symbol.lineno()),
                     ..unknown.clone()
                 });
@@ -105,6 +105,10 @@ impl HostTrace {
         frames.truncate(main.map_or(frames.len(), |main| main + 1));
         frames
     }
+}
+
+fn function_name(symbol: &str) -> String {
+    rustc_demangle::try_demangle(symbol).map_or_else(|_| short_name(symbol), |name| format!("{name:#}"))
 }
 
 /// The files that are mapped into this process.

@@ -3,6 +3,17 @@
 //! [`Program::read`] gathers the lines, scopes, variables and types of a PTX module, under the names that a host
 //! compiler would give them. [`Image::of`] writes those as an ELF file for an imaginary machine, whose addresses
 //! [`layout`] describes. A place in the code is the byte offset of an instruction in the module's text.
+//! [`HostTrace`] says where the host program stood.
+//!
+//! ```
+//! use lanescope_debuginfo::{Program, demangle, read_source};
+//!
+//! let text = ".version 8.0\n.target sm_80\n.address_size 64\n.file 1 \"k.cu\"\n.entry _Z1kv() {\n.loc 1 7 1\nret;\n}";
+//! let program = Program::read(&lanescope_ptx::Module::parse(text), read_source);
+//! let kernel = &program.functions[0];
+//! assert_eq!(demangle(&kernel.subroutine.symbol), "k()");
+//! assert_eq!(kernel.line_at(kernel.instructions[0]).unwrap().number, 7);
+//! ```
 
 mod code;
 mod dwarf;
@@ -18,5 +29,5 @@ mod spelling;
 pub use elf::Image;
 pub use host::{HostFrame, HostTrace};
 pub use names::{demangle, short_name};
-pub use patterns::{is_library, is_python_package, names_function, names_symbol};
+pub use patterns::{is_library, is_python_package, names_function, names_symbol, own_line};
 pub use program::*;

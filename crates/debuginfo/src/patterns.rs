@@ -5,8 +5,9 @@ use wildmatch::WildMatch;
 use crate::{demangle, short_name};
 
 /// What the paths of the toolkit's and the system's headers have after `include/`.
-const LIBRARY_HEADERS: [&str; 11] =
-    ["c++/", "cccl/", "cooperative_groups", "crt/", "cub/", "cuda", "device_", "hip/", "lanescope/", "sm_", "thrust/"];
+const LIBRARY_HEADERS: &str = "c++/ cccl/ cooperative_groups crt/ cub/ cuda/ cuda_awbarrier cuda_bf16. cuda_device_runtime_api. \
+    cuda_fp16. cuda_fp4. cuda_fp6. cuda_fp8. cuda_pipeline cuda_runtime. cuda_runtime_api. device_atomic_functions. \
+    device_double_functions. hip/ lanescope/ sm_2 sm_3 sm_6 thrust/";
 
 /// Whether `pattern` fits a function's symbol, its signature or its name.
 pub fn names_symbol(pattern: &str, symbol: &str) -> bool {
@@ -25,6 +26,23 @@ pub fn is_python_package(file: &str) -> bool {
 }
 
 pub fn is_library(file: &str) -> bool {
-    let is_known = |rest: &str| LIBRARY_HEADERS.iter().any(|start| rest.starts_with(start));
+    let is_known = |rest: &str| LIBRARY_HEADERS.split(' ').any(|start| rest.starts_with(start));
     is_python_package(file) || file.split("/include/").skip(1).any(is_known)
+}
+
+/// `file.cu:12` for the first of these files and lines that is the user's own, or else for the first.
+pub fn own_line<'a>(mut lines: impl Iterator<Item = (&'a str, u32)> + Clone) -> Option<String> {
+    let (file, line) = lines.clone().find(|(file, _)| !is_library(file)).or_else(|| lines.next())?;
+    Some(format!("{}:{line}", file.rsplit('/').next()?))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_users_header_may_have_a_name_like_the_toolkits() {
+        let lines = [("/opt/include/cuda_fp16.hpp", 1), ("/p/include/cuda_utils.h", 2), ("/p/main.cu", 3)];
+        assert_eq!(own_line(lines.into_iter()).unwrap(), "cuda_utils.h:2");
+    }
 }

@@ -68,6 +68,8 @@ pub struct Scope {
     pub inlined: Option<InlinedCall>,
     pub variables: Vec<Variable>,
     pub scopes: Vec<Scope>,
+    /// Those lie one after another. In DWARF they need not.
+    pub is_ordered: bool,
 }
 
 #[derive(Debug)]
@@ -188,7 +190,7 @@ pub struct TemplateArgument {
 
 impl Program {
     /// Never fails: what is damaged is left out. `read_source` gives the text of a source file, which is asked for
-    /// only to learn in which namespace a type was declared.
+    /// only to learn how a type was declared: in which namespace, and whether as an `enum class`.
     pub fn read(module: &Module, read_source: impl Fn(&std::path::Path) -> Option<Vec<u8>>) -> Self {
         let (mut program, labels) = code::read(module);
         let unqualified = dwarf::read(module, &labels, &mut program);
@@ -220,7 +222,13 @@ impl Function {
 
     /// The scopes that `offset` is in, outermost first.
     pub fn scopes_at(&self, offset: u32) -> impl Iterator<Item = &Scope> {
-        std::iter::successors(Some(&self.scope), move |it| it.scopes.iter().find(|it| it.code.contains(&offset)))
+        std::iter::successors(Some(&self.scope), move |Scope { scopes, is_ordered, .. }| {
+            let holds = |scope: &&Scope| scope.code.contains(&offset);
+            match is_ordered {
+                true => scopes.get(scopes.partition_point(|scope| scope.code.end <= offset)).filter(holds),
+                false => scopes.iter().find(holds),
+            }
+        })
     }
 
     /// Those of them that are inlined calls.
@@ -325,4 +333,12 @@ impl IndexMut<TypeId> for Types {
     fn index_mut(&mut self, id: TypeId) -> &mut Type {
         &mut self.0[id.0]
     }
+}
+
+/// The bytes of a source file that debug information names, unless it is not a plain file or has over 16 MiB.
+pub fn read_source(path: &std::path::Path) -> Option<Vec<u8>> {
+    path.metadata()
+        .ok()
+        .filter(|facts| facts.is_file() && facts.len() <= 16 << 20)
+        .and_then(|_| std::fs::read(path).ok())
 }

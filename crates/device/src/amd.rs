@@ -28,7 +28,7 @@ const PRINTF_SERVICE: u32 = 2;
 pub struct AmdCode {
     pub object: CodeObject,
     pub entries: Vec<Entry>,
-    has_formats: bool,
+    formats: Formats,
 }
 
 impl From<lanescope_amd::Error> for Error {
@@ -60,17 +60,13 @@ impl AmdCode {
                 max_cluster: None,
             }
         };
-        let has_formats = formats(&object)?.iter().next().is_some();
-        Ok(AmdCode { entries: object.kernels().iter().map(entry).collect(), has_formats, object })
+        let formats = Formats::from_code_object(object.file()).map_err(|reason| Code::InvalidImage.because(reason))?;
+        Ok(AmdCode { entries: object.kernels().iter().map(entry).collect(), formats, object })
     }
 
     pub fn kernel(&self, name: &str) -> Result<&lanescope_amd::Kernel> {
         Ok(self.object.kernels().iter().find(|kernel| kernel.name == name).ok_or(Code::InvalidFunction)?)
     }
-}
-
-fn formats(object: &CodeObject) -> Result<Formats> {
-    Formats::from_code_object(object.file()).map_err(|reason| Code::InvalidImage.because(reason))
 }
 
 /// `block`, with its outermost side grown until its last wave is whole.
@@ -166,7 +162,7 @@ impl Device {
         let mut bytes = vec![0; buffer.size().min(8 + u64::from(used)) as usize];
         let _ = buffer.read(0, &mut bytes);
         self.memory.free(buffer.address());
-        if let Err(damage) = Buffer::new(formats(&code.object).unwrap_or_default()).feed(&bytes, true, &mut console) {
+        if let Err(damage) = Buffer::new(code.formats.clone()).feed(&bytes, true, &mut console) {
             console.warning(0, &damage.to_string());
         }
     }
@@ -195,7 +191,8 @@ impl Context {
             let capacity = self.settle(Limit::PrintfBuffer).min(u32::MAX.into());
             self.device.allocate_unwatched(8 + capacity, "printf buffer", [(0, capacity << 32)])
         };
-        let buffer = (kernel.takes_printf_buffer() && code.has_formats).then(allocate).transpose()?;
+        let buffer =
+            (kernel.takes_printf_buffer() && code.formats.iter().next().is_some()).then(allocate).transpose()?;
         let (Shape { grid, block, .. }, printf_buffer) = (shape, buffer.as_ref().map_or(0, |buffer| buffer.address()));
         kernel.complete(
             arguments,

@@ -79,7 +79,7 @@ impl Context {
         if object != 0 {
             let region = self.device.region(object).filter(|region| region.address == object);
             Code::InvalidValue.unless(region.is_some_and(|region| region.name.as_deref() == Some(OBJECT_NAME)))?;
-            self.device.drain();
+            self.device.drain_unseen();
             self.device.free(object, Origin::System, None);
         }
         Ok(())

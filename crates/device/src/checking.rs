@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use lanescope_check::{Checker, Checks, Found, Key, Origin, Plan, Record, Streams};
 use lanescope_debuginfo::{HostTrace, demangle, names_symbol};
-use lanescope_engine::{Fault, FaultKind, Kind as Storage};
+use lanescope_engine::{Fault, FaultKind, Kind as Storage, Simd};
 use lanescope_ir::Space;
 use lanescope_report::{Finding, Kind, Misuse, News, Report, Scene, neighbour};
 use parking_lot::Mutex;
@@ -24,8 +24,8 @@ pub struct Checking {
 }
 
 impl Checking {
-    pub fn new(settings: CheckSettings) -> Self {
-        Checking { checker: Arc::default(), settings, worded: Mutex::default(), printed: Mutex::default() }
+    pub fn new(settings: CheckSettings, simd: Simd) -> Self {
+        Checking { checker: Checker::new(simd).into(), settings, worded: Mutex::default(), printed: Mutex::default() }
     }
 
     fn wants(&self, kind: Kind) -> bool {
@@ -44,10 +44,9 @@ impl Checking {
 
     /// Gives the text to print, if there is no supervisor to do that.
     fn tell(&self, news: News) -> Option<String> {
-        Message::Check(news.clone().into())
-            .send()
-            .err()
-            .and_then(|_| self.printed.lock().add(news).map(Finding::to_string))
+        let message = Message::Check(news.into());
+        let (Err(_), Message::Check(news)) = (message.send(), message) else { return None };
+        self.printed.lock().add(*news).map(Finding::to_string)
     }
 
     fn submit(&self, finding: Finding) -> Option<String> {
@@ -126,7 +125,18 @@ impl Device {
 
     /// For the handler of the signal that the host gets when it follows a device pointer.
     pub fn publish_segfault(&self, address: u64) {
-        self.publish_misuse(Misuse::Touch, address, &Origin::Host(HostTrace::capture_in_handler()));
+        let origin = Origin::Host(HostTrace::capture_in_handler());
+        // The handler may be on a stack of a few pages.
+        std::thread::scope(|scope| drop(scope.spawn(|| self.publish_misuse(Misuse::Touch, address, &origin))));
+    }
+
+    /// For work that is dropped at exit, while these `kernels` are running.
+    pub(crate) fn publish_abandonment(&self, kernels: Vec<String>) {
+        let finding = Finding::of_abandonment(&kernels);
+        let warning = format!("lanescope: warning: {}\n", finding.message);
+        if !self.publish_finding(finding, None) {
+            self.output.report(&warning);
+        }
     }
 
     /// Reports what the program has allocated in a context and not freed, once for each place.
@@ -147,8 +157,6 @@ impl Device {
                 None => leaks.push((record, 1, size)),
             }
         }
-        leaks
-            .iter()
-            .for_each(|(first, count, bytes)| _ = self.publish_finding(Finding::of_leak(first, *count, *bytes), None));
+        Finding::of_leaks(&leaks).into_iter().for_each(|finding| _ = self.publish_finding(finding, None));
     }
 }

@@ -44,8 +44,6 @@ impl Condition {
 
 impl Drop for Condition {
     fn drop(&mut self) {
-        // Queued kernels may still set it.
-        self.context.device.drain();
         self.context.device.free(self.handle(), Origin::System, None);
     }
 }

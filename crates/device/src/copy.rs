@@ -39,6 +39,8 @@ pub enum Timing {
     Blocking,
     /// The host waits only where it must, for pageable memory.
     Asynchronous,
+    /// The same in a graph, whose earlier nodes may write a pageable source. That cannot be set aside.
+    Replayed,
 }
 
 impl Extent {

@@ -1,6 +1,6 @@
 //! What all contexts share.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::fs::File;
 use std::sync::atomic::{AtomicUsize, Ordering};
 use std::sync::{Arc, OnceLock, Weak};
@@ -31,6 +31,8 @@ pub struct Device {
     pub(crate) memory: Arc<Memory>,
     /// For each allocation's address, the id of the context or library that it dies with.
     pub(crate) owners: Mutex<BTreeMap<u64, u64>>,
+    /// The allocations whose free waits in a stream.
+    pub(crate) doomed: Mutex<BTreeSet<u64>>,
     pub(crate) mappings: Mutex<Mappings>,
     /// The file of each allocation that other processes may open, by its address.
     pub(crate) exports: Mutex<BTreeMap<u64, File>>,
@@ -48,11 +50,12 @@ impl Device {
         let warn = |error: &_| output.report(&format!("lanescope: warning: cannot reach the debugger: {error}\n"));
         Arc::new(Self {
             agent: settings.debugger.as_ref().and_then(|socket| Agent::connect(socket).inspect_err(warn).ok()),
-            checking: settings.checks.clone().map(Checking::new),
+            checking: settings.checks.clone().map(|checks| Checking::new(checks, settings.simd)),
             engine: Engine::new(settings.threads, settings.simd).with_jit(settings.jit),
             memory: Arc::new(Memory::new(settings.memory)),
             settings,
             owners: Mutex::default(),
+            doomed: Mutex::default(),
             mappings: Mutex::default(),
             exports: Mutex::default(),
             tallies: Mutex::default(),
@@ -78,6 +81,15 @@ impl Device {
     /// Waits for the work of every context, whether or not it succeeds.
     pub fn drain(&self) {
         self.live_contexts().iter().for_each(|context| drop(context.synchronize()));
+    }
+
+    /// The same where CUDA promises no wait, so the checker must not count on one.
+    pub(crate) fn drain_unseen(&self) {
+        self.live_contexts().iter().for_each(|context| drop(context.wait(&context.scheduler.end_of_all(), None)));
+    }
+
+    pub fn is_idle(&self) -> bool {
+        self.live_contexts().iter().all(|context| context.scheduler.end_of_all().is_empty())
     }
 
     /// Frees a library's variables and compiled kernels in every context.
@@ -122,11 +134,8 @@ impl Device {
             for context in self.live_contexts() {
                 let marks = context.scheduler.end_of_all();
                 if !context.scheduler.reached_within(&marks, EXIT_PATIENCE) {
-                    for launch in context.running.lock().iter() {
-                        let kernel = &launch.kernel;
-                        self.output
-                            .report(&format!("lanescope: warning: the program exited while `{kernel}` was running\n"));
-                    }
+                    let kernels = context.running.lock().iter().map(|launch| launch.kernel.to_string()).collect();
+                    self.publish_abandonment(kernels);
                     context.fail(Code::Deinitialized);
                     context.scheduler.reached_within(&marks, EXIT_PATIENCE);
                 }

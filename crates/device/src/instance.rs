@@ -84,6 +84,9 @@ impl Context {
 
     fn instantiate(&self, library: &Library) -> Result<Instance> {
         if let Some(AmdCode { object, .. }) = library.amd() {
+            if crate::logging::is_requested() {
+                self.device.output.report("lanescope: warning: log points and --trap-nan do not apply to AMD's code\n");
+            }
             let image = self.device.allocate(
                 (self.id(), Origin::System),
                 object.size(),
@@ -134,7 +137,7 @@ impl Context {
         let tally = tally.map(|counter| Arc::new(Tally { symbol: entry.name.clone(), launches: 0.into(), counter }));
         self.device.tallies.lock().extend(tally.clone());
         let program = self.device.engine.compile(code);
-        let required = entry.required_block.map(|block| block.into_iter().fold(1, u32::saturating_mul));
+        let required = entry.required_block.map(lanescope_ir::volume);
         let constants = variables.iter().filter(|variable| variable.kind() == Kind::Constant);
         let resources = Resources {
             max_threads: entry.max_threads.or(required).unwrap_or(u32::MAX).min(card::THREADS_PER_BLOCK),

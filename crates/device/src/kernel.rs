@@ -13,11 +13,11 @@ use crate::{Card, Code, Library, Result, card};
 pub struct Kernel {
     library: Arc<Library>,
     name: CString,
-    wishes: Mutex<Wishes>,
+    wishes: Arc<Mutex<Wishes>>,
 }
 
 #[derive(Default)]
-struct Wishes {
+pub(crate) struct Wishes {
     max_dynamic_shared: Option<u32>,
     carveout: Option<i32>,
     cluster: [u32; 3],
@@ -59,7 +59,8 @@ impl Clusters {
 
 impl Kernel {
     pub fn new(library: &Arc<Library>, name: &str) -> Self {
-        Self { library: Arc::clone(library), name: CString::new(name).unwrap_or_default(), wishes: Mutex::default() }
+        let wishes = Arc::clone(library.wishes.lock().entry(name.into()).or_default());
+        Self { library: Arc::clone(library), name: CString::new(name).unwrap_or_default(), wishes }
     }
 
     pub fn library(&self) -> &Arc<Library> {

@@ -1,4 +1,4 @@
-//! Checking a launch, running it, and turning its fault into a message and a sticky error.
+//! Queueing a launch and running it, with its observers.
 
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 use std::sync::{Arc, OnceLock};
@@ -7,32 +7,21 @@ use std::time::Duration;
 use lanescope_check::{Found, Origin, Turn, Watcher};
 use lanescope_debug::Debuggee;
 use lanescope_debuginfo::HostTrace;
-use lanescope_engine::{Channel, Control, Fault, FaultKind, Kind, Launch, Problem};
+use lanescope_engine::{Channel, Control, Fault, Kind, Launch};
 use lanescope_report::{Finding, Scene, Triple};
 use parking_lot::Mutex;
 
+use crate::fault::{code_for, is_in_slack};
 use crate::instance::Compiled;
 use crate::nested::{Child, Children};
 use crate::printing::Printer;
 use crate::services::Services;
-use crate::{Code, Context, Device, Kernel, Limit, Region, Resources, Result, Stream, amd, card};
+use crate::{Code, Context, Device, Error, Kernel, Limit, Result, Shape, Stream, amd};
 
 /// How long running blocks get to say where they stand.
 const SURVEY_PATIENCE: Duration = Duration::from_millis(200);
-const ALLOCATION_GRANULE: u64 = 512;
-
 /// Cooperative groups keep a size and a counter there.
 const WORKSPACE_SIZE: u64 = 8;
-
-#[derive(Clone, Copy, Debug)]
-pub struct Shape {
-    pub grid: [u32; 3],
-    pub block: [u32; 3],
-    pub cluster: Option<[u32; 3]>,
-    pub dynamic_shared: u64,
-    /// All its blocks are resident at once, and can wait for each other.
-    pub is_cooperative: bool,
-}
 
 /// A launch that the engine is working on.
 pub struct Running {
@@ -44,68 +33,6 @@ pub struct Running {
     /// Empty without a debugger or a script.
     host_trace: HostTrace,
     watcher: OnceLock<Arc<Watcher>>,
-}
-
-impl Shape {
-    fn check(&self, resources: &Resources) -> std::result::Result<(), (Code, String)> {
-        let Shape { grid, block, dynamic_shared, .. } = *self;
-        for (name, size, limit) in [("grid", grid, card::GRID_SIZE), ("block", block, card::BLOCK_SIZE)] {
-            if size.iter().zip(limit).any(|(size, limit)| !(1..=limit).contains(size)) {
-                let (size, limit) = (Triple(size), Triple(limit));
-                return Err((Code::InvalidConfiguration, format!("{name} {size} is not within (1,1,1) to {limit}")));
-            }
-        }
-        let threads: u32 = block.iter().product();
-        let blocks: u64 = grid.into_iter().map(u64::from).product();
-        let resident = || resources.resident_blocks(threads, dynamic_shared) * card::MULTIPROCESSORS;
-        let too_many = |limit| format!("block {} has {threads} threads, and {limit}", Triple(block));
-        if threads > card::THREADS_PER_BLOCK {
-            Err((Code::InvalidConfiguration, too_many(format!("the limit is {}", card::THREADS_PER_BLOCK))))
-        } else if let Some(required) = resources.required_block.filter(|&required| required != block) {
-            Err((Code::InvalidValue, format!("it needs block {}, not {}", Triple(required), Triple(block))))
-        } else if threads > resources.max_threads {
-            Err((Code::InvalidValue, too_many(format!("its launch bounds allow {}", resources.max_threads))))
-        } else if dynamic_shared > resources.max_dynamic_shared.into() {
-            let complaint = format!(
-                "it asks for {dynamic_shared} bytes of dynamic shared memory, and may have {}\n  = help: \
-                 cudaFuncAttributeMaxDynamicSharedMemorySize allows a block up to {} in all",
-                resources.max_dynamic_shared,
-                resources.card.shared_per_block_opt_in()
-            );
-            Err((Code::InvalidValue, complaint))
-        } else if resources.local > card::LOCAL_PER_THREAD
-            || resources.shared > resources.card.shared_per_block_opt_in()
-        {
-            let Resources { local, shared, .. } = resources;
-            Err((
-                Code::LaunchOutOfResources,
-                format!("it declares {local} bytes of local and {shared} of shared memory"),
-            ))
-        } else if self.is_cooperative && blocks > resident().into() {
-            let complaint = format!("it is cooperative and has {blocks} blocks, and only {} fit at once", resident());
-            Err((Code::CooperativeLaunchTooLarge, complaint))
-        } else {
-            self.check_cluster(resources).map_err(|reason| (Code::InvalidClusterSize, reason))
-        }
-    }
-
-    fn check_cluster(&self, Resources { clusters, card, .. }: &Resources) -> std::result::Result<(), String> {
-        let Some(sides) = self.cluster else {
-            return if clusters.are_needed { Err("it needs the size of its clusters".into()) } else { Ok(()) };
-        };
-        let (cluster, blocks) = (Triple(sides), sides.into_iter().fold(1, u32::saturating_mul));
-        if blocks > 1 && !card.is_hopper_or_later() {
-            Err(format!("{card} has no clusters\n  = help: choose one that has, as with `--device sm_90`"))
-        } else if let Some(required) = clusters.required.filter(|&required| required != sides) {
-            Err(format!("it needs cluster {}, not {cluster}", Triple(required)))
-        } else if (0..3).any(|axis| !self.grid[axis].is_multiple_of(sides[axis])) {
-            Err(format!("cluster {cluster} does not divide grid {}", Triple(self.grid)))
-        } else if blocks > clusters.most_blocks() {
-            Err(format!("cluster {cluster} has {blocks} blocks, and the limit is {}", clusters.most_blocks()))
-        } else {
-            Ok(())
-        }
-    }
 }
 
 impl Context {
@@ -171,14 +98,19 @@ impl Context {
         let (device, Compiled { program, plan, tally, needs_whole_warps }) = (&*self.device, compiled);
         let Shape { grid, block, cluster, dynamic_shared, is_cooperative } = running.shape;
         let block = if needs_whole_warps { amd::with_whole_waves(block).unwrap_or(block) } else { block };
-        let printf_buffer = match self.dispatch(&running.kernel, running.shape, &mut parameters) {
-            Ok(buffer) => buffer,
-            Err(error) => return self.fail(error.code),
-        };
         let allocate =
             || device.allocate((self.id(), Origin::System), WORKSPACE_SIZE, Kind::Variable, Some("grid barrier"));
-        let Ok(workspace) = is_cooperative.then(|| allocate().map(|it| it.address())).transpose() else {
-            return self.fail(Code::OutOfMemory);
+        let buffers = self.dispatch(&running.kernel, running.shape, &mut parameters).and_then(|printf_buffer| {
+            Ok((printf_buffer, is_cooperative.then(allocate).transpose()?.map(|it| it.address())))
+        });
+        let (printf_buffer, workspace) = match buffers {
+            Ok(buffers) => buffers,
+            Err(Error { code, .. }) => {
+                device
+                    .output
+                    .report(&format!("lanescope: error: no memory is left for the buffers of `{}`\n", running.kernel));
+                return self.fail(code);
+            }
         };
         let watcher = device.checking.as_ref().zip(plan).zip(turn).map(|((checking, plan), turn)| {
             let watcher = Watcher::new(&checking.checker, plan, turn, [grid, block], dynamic_shared as u32);
@@ -265,37 +197,5 @@ impl Running {
 
     pub fn take_findings(&self) -> Vec<Found> {
         self.watcher.get().map(|watcher| watcher.take()).unwrap_or_default()
-    }
-}
-
-/// Whether it is an access just past an allocation, in the room that a GPU's allocator leaves there.
-fn is_in_slack(fault: &Fault, device: &Device) -> bool {
-    let FaultKind::Access(access) = &fault.kind else { return false };
-    let holds = |it: Region| {
-        access.address.wrapping_sub(it.address) < it.size.next_multiple_of(ALLOCATION_GRANULE) && !it.freed
-    };
-    access.problem == Problem::OutOfBounds && device.memory.nearest(access.address).is_some_and(holds)
-}
-
-fn code_for(fault: &Fault) -> Code {
-    match &fault.kind {
-        FaultKind::Access(access) => match access.problem {
-            Problem::OutOfBounds | Problem::ReadOnly => Code::IllegalAddress,
-            Problem::Misaligned { .. } => Code::MisalignedAddress,
-            Problem::NoSuchBlock { .. } => Code::LaunchFailure,
-            Problem::NotAtomic => Code::InvalidAddressSpace,
-        },
-        FaultKind::Assertion => Code::Assert,
-        FaultKind::Trap | FaultKind::BadFree { .. } | FaultKind::Deadlock(_) => Code::LaunchFailure,
-        FaultKind::Unsupported(_)
-        | FaultKind::BadBarrier { .. }
-        | FaultKind::PartialWarp { .. }
-        | FaultKind::BadCopy(_) => Code::IllegalInstruction,
-        FaultKind::StackOverflow { .. } | FaultKind::BadTexture { .. } | FaultKind::BadCondition { .. } => {
-            Code::IllegalAddress
-        }
-        FaultKind::BadCall { .. } | FaultKind::BadJump { .. } => Code::InvalidPc,
-        FaultKind::Cancelled => Code::LaunchTimeout,
-        FaultKind::Internal(_) => Code::Unknown,
     }
 }

@@ -3,6 +3,33 @@
 //! A [`Device`] holds what all contexts share, on however many cards the program sees: the engine, one address space, and the output of kernels.
 //! A [`Context`] owns allocations and instances of [`Library`]s, and holds the sticky error of a failed kernel.
 //! Work is queued on a [`Stream`].
+//!
+//! ```
+//! use std::sync::Arc;
+//!
+//! use lanescope_device::*;
+//!
+//! struct Silence;
+//! impl Console for Silence {
+//!     fn write_output(&self, _: &[u8]) {}
+//!     fn write_error(&self, _: &[u8]) {}
+//! }
+//!
+//! let ptx = b".version 8.0\n.target sm_80\n.address_size 64\n.entry count(.param .u64 sum) {
+//!     .reg .b64 p; ld.param.u64 p, [sum]; red.add.u32 [p], 1;
+//! }";
+//! let device = Device::new(Settings::from_environment(1 << 30)?, Box::new(Silence));
+//! let (context, kernel) = (Context::new(&device, 0, 0)?, Arc::new(Kernel::new(&Library::load(ptx)?, "count")));
+//! let (sum, stream) = (context.allocate(4, Kind::Device)?, Stream::legacy(context));
+//! let shape = Shape { grid: [4, 1, 1], block: [64, 1, 1], cluster: None, dynamic_shared: 0, is_cooperative: false };
+//! stream.launch(&kernel, shape, sum.to_le_bytes().into())?;
+//!
+//! let mut bytes = [0; 4];
+//! let (to, from) = (Rows { start: Side::Pageable(&mut bytes[..]), pitch: 4 }, Rows { start: Side::Device(sum), pitch: 4 });
+//! stream.copy(to, from, Extent::flat(4), Timing::Blocking)?;
+//! assert_eq!(u32::from_le_bytes(bytes), 256);
+//! # Ok::<(), Error>(())
+//! ```
 
 mod amd;
 mod array;
@@ -14,6 +41,7 @@ mod copy;
 mod device;
 mod error;
 mod event;
+mod fault;
 mod instance;
 mod kernel;
 mod launch;
@@ -28,12 +56,14 @@ mod printing;
 mod scheduler;
 mod services;
 mod settings;
+mod shape;
 mod sharing;
 mod stream;
 pub mod supervisor;
 
 use std::sync::atomic::{AtomicU64, Ordering};
 
+pub use amd::SHARED_PER_BLOCK as AMD_SHARED_PER_BLOCK;
 pub use array::Array;
 pub use card::Card;
 pub use condition::Condition;
@@ -45,16 +75,15 @@ pub use event::Event;
 pub use kernel::{Clusters, Kernel, Resources};
 pub use lanescope_debuginfo::{HostFrame, HostTrace, is_python_package};
 pub use lanescope_engine::{Allocation, Extent as Region, Kind, Memory};
-pub use lanescope_ir::{tensor, texture};
+pub use lanescope_ir::{address, tensor, texture, volume};
 pub use lanescope_report::Misuse;
-pub use launch::Shape;
-pub use library::{Library, link, ptx_in, ptx_of};
+pub use library::{Library, join, link, ptx_in, ptx_of};
 pub use logging::LOG_VARIABLE;
 pub use mapping::{GRANULARITY, Physical};
-pub use memory::is_device_address;
 pub use output::Console;
 pub use primary::Primary;
 pub use settings::Settings;
+pub use shape::Shape;
 pub use sharing::Ticket;
 pub use stream::Stream;
 

@@ -1,7 +1,6 @@
 //! A library: device code that no context has loaded yet. It is decompressed and parsed when it is first needed.
 
-use std::collections::HashMap;
-use std::collections::HashSet;
+use std::collections::{HashMap, HashSet};
 use std::sync::{Arc, LazyLock};
 
 use lanescope_engine::Allocation;
@@ -9,6 +8,7 @@ use lanescope_lower::{Entry, Module};
 use parking_lot::Mutex;
 
 use crate::amd::AmdCode;
+use crate::kernel::Wishes;
 use crate::{Card, Code, Error, Result, logging, nested, unique_id};
 
 pub(crate) enum Image {
@@ -23,19 +23,27 @@ pub struct Library {
     image: LazyLock<Result<Image>, Parse>,
     /// Its `__managed__` variables, by their index, which all contexts share.
     pub(crate) managed: Mutex<HashMap<usize, Arc<Allocation>>>,
+    /// The attributes that the program has set, by kernel. They hold for launches from kernels too.
+    pub(crate) wishes: Mutex<HashMap<String, Arc<Mutex<Wishes>>>>,
     /// The kinds of warning that have been given, each with its kernel or PTX line.
     pub(crate) warned: Mutex<HashSet<(usize, String)>>,
 }
 
 /// The PTX in a fatbin, a cubin or a text.
 pub fn ptx_of(image: &[u8]) -> Result<String> {
-    Ok(lanescope_cubin::best_ptx(image, Card::current().architecture)?)
+    join(lanescope_cubin::best_ptx(image, Card::current().architecture)?)
+}
+
+/// One text of those that an image holds.
+pub fn join(texts: Vec<String>) -> Result<String> {
+    <[String; 1]>::try_from(texts).map_or_else(link, |[only]| Ok(only))
 }
 
 /// The PTX of each fatbin in an object or an archive.
 pub fn ptx_in(file: &[u8]) -> Result<Vec<String>> {
-    let all: Vec<_> = lanescope_cubin::runnable_ptx(file, Card::current().architecture).collect();
-    if all.is_empty() { Err(lanescope_cubin::Error::NoPtx.into()) } else { Ok(all) }
+    let all: Vec<_> =
+        lanescope_cubin::runnable_ptx(file, Card::current().architecture).collect::<std::result::Result<_, _>>()?;
+    if all.is_empty() { Err(lanescope_cubin::Error::NoPtx.into()) } else { Ok(all.concat()) }
 }
 
 /// The PTX of several files as one. NVIDIA's device runtime talks to its driver, so ours takes the place of that.
@@ -83,6 +91,7 @@ impl Library {
             id: unique_id(),
             image: LazyLock::new(parse),
             managed: Mutex::default(),
+            wishes: Mutex::default(),
             warned: Mutex::default(),
         })
     }

@@ -8,7 +8,7 @@ use std::fs::File;
 use std::ops::Range;
 use std::sync::Arc;
 
-use lanescope_engine::{FilePart, Kind};
+use lanescope_engine::FilePart;
 use rustix::fs::{MemfdFlags, memfd_create};
 
 use crate::{Code, Device, Result};
@@ -115,7 +115,7 @@ impl Device {
     }
 
     fn change(&self, address: u64, size: u64, action: impl Fn(&mut Mappings, u64)) -> Result<()> {
-        self.drain();
+        self.drain_unseen();
         let mut mappings = self.mappings.lock();
         let starts = covering(&mappings, address, size)?;
         let reservation = self.memory.reservation(address).ok_or(Code::InvalidValue)?;
@@ -125,15 +125,15 @@ impl Device {
 
     /// Makes the allocations in `range` agree with its mappings.
     fn show(&self, mappings: &Mappings, range: Range<u64>) -> Result<()> {
-        let origin = self.caller();
-        let shown = self.owned_by(NO_OWNER).into_iter().filter(|address| range.contains(address));
-        shown.for_each(|address| self.free(address, origin.clone(), None));
-        let usable: Vec<_> = mappings.range(range).filter(|(_, it)| it.access.values().any(|&it| it != 0)).collect();
-        for run in usable.chunk_by(|(start, first), (next, _)| **start + first.size == **next) {
-            let parts: Vec<_> = run.iter().map(|(_, it)| FilePart { file: &it.physical.file, size: it.size }).collect();
-            let allocation = self.memory.map(Some(*run[0].0), Kind::Mapped, &parts).map_err(|_| Code::OutOfMemory)?;
-            self.adopt(&allocation, NO_OWNER, origin.clone());
-        }
+        let usable = mappings.range(range.clone()).filter(|(_, it)| it.access.values().any(|&it| it != 0));
+        let usable: Vec<_> =
+            usable.map(|(&start, it)| (start, FilePart { file: &it.physical.file, size: it.size })).collect();
+        let runs = usable.chunk_by(|(start, first), (next, _)| start + first.size == *next);
+        let runs: Vec<_> = runs.map(|run| (run[0].0, run.iter().map(|&(_, part)| part).collect())).collect();
+        let shown = self.memory.remap(range.clone(), &runs).map_err(|_| Code::OutOfMemory)?;
+        let (origin, earlier) = (self.caller(), self.owned_by(NO_OWNER));
+        earlier.into_iter().filter(|at| range.contains(at)).for_each(|at| self.disown(at, origin.clone(), None));
+        shown.iter().for_each(|allocation| self.adopt(allocation, NO_OWNER, origin.clone()));
         Ok(())
     }
 }

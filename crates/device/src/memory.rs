@@ -9,11 +9,6 @@ use lanescope_report::Misuse;
 
 use crate::{Code, Context, Device, Region, Result, Stream};
 
-/// Whether `address` lies where device memory is allocated, which the host cannot read.
-pub fn is_device_address(address: u64) -> bool {
-    (address::CONSTANT.start..address::DEVICE.end).contains(&address)
-}
-
 impl Device {
     pub fn memory(&self) -> &Memory {
         &self.memory
@@ -21,7 +16,7 @@ impl Device {
 
     /// Whether `address` is CUDA's, as opposed to the host's pageable memory. It need not be allocated.
     pub fn owns(&self, address: u64) -> bool {
-        is_device_address(address) || self.memory.find(address).is_some()
+        address::is_on_device(address) || self.memory.find(address).is_some()
     }
 
     /// The allocation that holds `address`.
@@ -47,9 +42,11 @@ impl Device {
     ) -> Result<Arc<Allocation>> {
         let allocation = self.memory.allocate(size, kind, name).map_err(|_| {
             let (free, total) = (self.memory.capacity() - self.memory.used(), self.memory.capacity());
-            let (free, total) = (free >> 20, total >> 20);
-            Code::OutOfMemory
-                .because(format!("cannot allocate {size} bytes; the device has {free} of {total} MiB free"))
+            let reason = match size <= free || kind == Kind::Pinned {
+                true => "the host has no memory for them".into(),
+                false => format!("the device has {} of {} MiB free", free >> 20, total >> 20),
+            };
+            Code::OutOfMemory.because(format!("cannot allocate {size} bytes; {reason}"))
         })?;
         self.adopt(&allocation, owner, origin);
         Ok(allocation)
@@ -71,9 +68,14 @@ impl Device {
 
     /// A free in a stream has a `turn`.
     pub(crate) fn free(&self, address: u64, origin: Origin, turn: Option<&Turn>) {
+        self.memory.free(address);
+        self.disown(address, origin, turn);
+    }
+
+    pub(crate) fn disown(&self, address: u64, origin: Origin, turn: Option<&Turn>) {
         self.owners.lock().remove(&address);
         self.exports.lock().remove(&address);
-        self.memory.free(address);
+        self.doomed.lock().remove(&address);
         self.publish(self.checker().map(|checker| checker.freed(address, origin, turn)).unwrap_or_default());
     }
 
@@ -99,7 +101,15 @@ impl Context {
         if size == 0 {
             return Ok(0);
         }
-        Ok(self.device.allocate((self.id(), self.device.caller()), size, kind, None)?.address())
+        let device = &*self.device;
+        let attempt = || Ok(device.allocate((self.id(), device.caller()), size, kind, None)?.address());
+        // A GPU's pool reuses memory in stream order. Here it comes back only when the stream has reached its free.
+        let awaits_frees = !device.doomed.lock().is_empty();
+        match attempt() {
+            Err(_) if awaits_frees => device.drain_unseen(),
+            outcome => return outcome,
+        }
+        attempt()
     }
 
     /// Takes charge of memory that was just registered or mapped with [`Device::memory`].
@@ -136,8 +146,13 @@ impl Stream {
         if address == 0 {
             return self.context().check();
         }
-        self.context().device.check_freeable(address, &[Kind::Device, Kind::Managed])?;
-        let (origin, turn) = (self.context().device.caller(), self.end());
+        let device = self.context().device();
+        device.check_freeable(address, &[Kind::Device, Kind::Managed])?;
+        // The checker says more, once it has seen the first free.
+        if !device.doomed.lock().insert(address) && device.checker().is_none() {
+            return Err(Code::InvalidValue.because(format!("double free: a free of {address:#x} is queued already")));
+        }
+        let (origin, turn) = (device.caller(), self.end());
         let free = move |context: &Arc<Context>| match context.device.region(address) {
             Some(_) => context.device.free(address, origin, turn.as_ref()),
             None => _ = context.device.publish_misuse(Misuse::Free, address, &origin),

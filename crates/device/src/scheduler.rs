@@ -5,6 +5,7 @@
 //! a burst of launches its system calls without spinning on a core that a kernel could use.
 
 use std::collections::{BTreeMap, VecDeque};
+use std::ops::RangeBounds;
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -48,7 +49,10 @@ pub enum Job {
 
 struct Entry {
     ticket: u64,
+    /// Once it is first in its stream, the last of these is always one that has not been reached.
     after: Vec<Mark>,
+    /// The streams whose first job waits for this one.
+    followers: Vec<QueueId>,
     /// Empty once a thread has claimed it.
     job: Option<Job>,
 }
@@ -57,6 +61,8 @@ struct Entry {
 struct State {
     /// Only streams with unfinished jobs are here.
     queues: BTreeMap<QueueId, VecDeque<Entry>>,
+    /// The streams whose first job could start, by its ticket.
+    startable: BTreeMap<u64, QueueId>,
     tickets: u64,
     workers: usize,
     /// Workers that will look for a job soon without being woken.
@@ -82,39 +88,71 @@ impl State {
         marks.iter().copied().find(|&mark| !self.reached(mark))
     }
 
-    fn tails(&self, wanted: impl Fn(QueueId) -> bool) -> Vec<Mark> {
-        let queues = self.queues.iter().filter(|&(&id, _)| wanted(id));
-        queues.filter_map(|(&queue, entries)| Some(Mark { queue, ticket: entries.back()?.ticket })).collect()
+    fn tails(&self, ids: impl RangeBounds<QueueId>) -> impl Iterator<Item = Mark> {
+        self.queues.range(ids).filter_map(|(&queue, entries)| Some(Mark { queue, ticket: entries.back()?.ticket }))
     }
 
     /// What a job submitted to `id` now would have to wait for.
     fn predecessors(&self, id: QueueId) -> Vec<Mark> {
-        use QueueId::{Blocking, Legacy};
-        self.tails(|other| other == id || matches!((id, other), (Legacy, Blocking(_)) | (Blocking(_), Legacy)))
+        use QueueId::{Blocking, Legacy, NonBlocking};
+        match id {
+            Legacy => self.tails(..NonBlocking(0)).collect(),
+            Blocking(_) => self.tails(..=Legacy).chain(self.tails(id..=id)).collect(),
+            NonBlocking(_) => self.tails(id..=id).collect(),
+        }
     }
 
-    fn push(&mut self, queue: QueueId, after: Vec<Mark>, job: Option<Job>) -> Mark {
+    fn push(&mut self, id: QueueId, after: Vec<Mark>, job: Option<Job>) -> Mark {
         self.tickets += 1;
-        self.queues.entry(queue).or_default().push_back(Entry { ticket: self.tickets, after, job });
-        Mark { queue, ticket: self.tickets }
+        let queue = self.queues.entry(id).or_default();
+        queue.push_back(Entry { ticket: self.tickets, after, followers: Vec::new(), job });
+        if queue.len() == 1 {
+            self.review(id);
+        }
+        Mark { queue: id, ticket: self.tickets }
     }
 
     fn pop(&mut self, id: QueueId) {
-        if self.queues.get_mut(&id).is_some_and(|queue| queue.pop_front().is_some() && queue.is_empty()) {
+        let Some(queue) = self.queues.get_mut(&id) else { return };
+        let followers = queue.pop_front().map(|entry| entry.followers).unwrap_or_default();
+        if queue.is_empty() {
             self.queues.remove(&id);
         }
+        followers.into_iter().chain([id]).for_each(|id| self.review(id));
+    }
+
+    /// Lists the first job of a stream as one that could start, or as a follower of one that it waits for.
+    fn review(&mut self, id: QueueId) {
+        while let Some(first) = self.queues.get(&id).map(|queue| &queue[0]) {
+            let Some(&mark) = first.after.last() else {
+                return self.startable.extend(first.job.is_some().then_some((first.ticket, id)));
+            };
+            if let Some(awaited) = self.entry(mark) {
+                return awaited.followers.push(id);
+            }
+            self.queues.entry(id).and_modify(|queue| _ = queue[0].after.pop());
+        }
+    }
+
+    fn entry(&mut self, mark: Mark) -> Option<&mut Entry> {
+        let queue = self.queues.get_mut(&mark.queue)?;
+        queue.get_mut(queue.binary_search_by_key(&mark.ticket, |entry| entry.ticket).ok()?)
+    }
+
+    fn claim(&mut self, id: QueueId) -> Option<Job> {
+        let first = self.queues.get_mut(&id)?.front_mut()?;
+        self.startable.remove(&first.ticket);
+        first.job.take()
     }
 
     /// The stream whose first job has waited longest among those that could start.
     fn ready(&self) -> Option<QueueId> {
-        let can_start = |entry: &Entry| entry.job.is_some() && self.unreached(&entry.after).is_none();
-        let ready = self.queues.iter().filter(|(_, queue)| can_start(&queue[0]));
-        ready.min_by_key(|(_, queue)| queue[0].ticket).map(|(&id, _)| id)
+        self.startable.values().next().copied()
     }
 
     /// A stream whose first job stands before the unreached `mark` and waits for nothing itself.
     fn holding_up(&self, mut mark: Mark) -> QueueId {
-        while let Some(earlier) = self.unreached(&self.queues[&mark.queue][0].after) {
+        while let Some(&earlier) = self.queues[&mark.queue][0].after.last() {
             mark = earlier;
         }
         mark.queue
@@ -162,11 +200,11 @@ impl Scheduler {
     /// The end of what a wait for one stream covers.
     pub fn end_of(&self, id: QueueId) -> Vec<Mark> {
         let state = self.state.lock();
-        if id == QueueId::Legacy { state.predecessors(id) } else { state.tails(|other| other == id) }
+        if id == QueueId::Legacy { state.predecessors(id) } else { state.tails(id..=id).collect() }
     }
 
     pub fn end_of_all(&self) -> Vec<Mark> {
-        self.state.lock().tails(|_| true)
+        self.state.lock().tails(..).collect()
     }
 
     pub fn wait(self: &Arc<Self>, marks: &[Mark]) {
@@ -190,7 +228,12 @@ impl Scheduler {
     }
 
     fn wait_locked(self: &Arc<Self>, state: &mut Guard, marks: &[Mark]) {
-        while let Some(mark) = state.unreached(marks) {
+        let mut marks = marks.iter().copied().peekable();
+        while let Some(&mark) = marks.peek() {
+            if state.reached(mark) {
+                marks.next();
+                continue;
+            }
             let id = state.holding_up(mark);
             let needs_worker = matches!(state.queues[&id][0].job, Some(Job::Callback(_)));
             let claimed = state.queues[&id][0].job.is_none();
@@ -210,7 +253,7 @@ impl Scheduler {
     }
 
     fn run_first(self: &Arc<Self>, state: &mut Guard, id: QueueId) {
-        let Some(job) = state.queues.get_mut(&id).and_then(|queue| queue[0].job.take()) else { return };
+        let Some(job) = state.claim(id) else { return };
         self.recruit(state);
         let (Job::Work(action) | Job::Instant(action) | Job::Callback(action)) = job;
         Guard::unlocked(state, action);

@@ -45,7 +45,7 @@ impl Context {
     /// Moves the allocation that holds `address` into a file, unless it is in one.
     pub fn export(&self, address: u64) -> Result<Ticket> {
         let device = &*self.device;
-        device.drain();
+        device.drain_unseen();
         let mut exports = device.exports.lock();
         let old = device.memory.find(address).filter(|it| it.kind() == Kind::Device).ok_or(Code::InvalidValue)?;
         let (address, size) = (old.address(), old.size());

@@ -6,7 +6,7 @@ use std::sync::Arc;
 use lanescope_check::{Queue, Role, Streams, Turn};
 
 use crate::scheduler::{Job, Mark, QueueId};
-use crate::{Code, Context, Result, card, unique_id};
+use crate::{Code, Context, Event, Result, card, unique_id};
 
 /// A name for a queue. Dropping it leaves queued work to run.
 #[derive(Clone)]
@@ -96,6 +96,31 @@ impl Stream {
             callback(context.check());
         };
         self.submit(None, Job::Callback(Box::new(action))).map(drop)
+    }
+
+    /// Drops `value` once the work that is queued now has ended. That may call into the program.
+    pub fn keep(&self, value: impl Send + 'static) -> Result<()> {
+        self.submit(None, Job::Callback(Box::new(|| drop(value)))).map(drop)
+    }
+
+    /// Lets `queue_up` put work at this place in the stream's order, but in `context`.
+    pub fn within(&self, context: &Arc<Context>, queue_up: impl FnOnce(&Stream) -> Result<()>) -> Result<()> {
+        if Arc::ptr_eq(context, &self.context) {
+            return queue_up(self);
+        }
+        let hand_over = |from: &Stream, to: &Stream| {
+            let event = Event::new(Arc::clone(&from.context), false);
+            from.record(&event).and_then(|()| to.wait_for(&event))
+        };
+        let abroad = Stream::new(Arc::clone(context), false, 0);
+        let outcome = hand_over(self, &abroad).and_then(|()| queue_up(&abroad)).and_then(|()| hand_over(&abroad, self));
+        abroad.close();
+        outcome
+    }
+
+    /// Says that it will get no more work.
+    pub fn close(&self) {
+        self.context.device.with_streams(|streams| streams.close(self.id()));
     }
 
     pub(crate) fn enqueue(&self, work: impl FnOnce(&Arc<Context>) + Send + 'static) -> Result<Mark> {

@@ -1,6 +1,6 @@
 //! Why a kernel stopped, as data.
 
-use lanescope_ir::{SharedVariable, SourceLine, Space};
+use lanescope_ir::{Position, SharedVariable, SourceLine, Sources, Space};
 
 /// A point in a function.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -10,6 +10,12 @@ pub struct Place {
     pub assembly_line: u32,
     /// The source line, then each call that it was inlined into. Empty without line information.
     pub source: Vec<SourceLine>,
+}
+
+impl Place {
+    pub fn new(function: &str, sources: &Sources, position: Position) -> Place {
+        Place { function: function.into(), assembly_line: position.assembly_line, source: sources.resolve(position) }
+    }
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]

@@ -3,6 +3,18 @@
 //! A block is cut into groups of up to 256 lanes, and one dispatch runs a step for a whole group. A register holds one
 //! scalar, a linear function of the lane's number, or a value for each lane, whichever is cheapest at that moment.
 //! Lanes that branch apart run lowest block first and merge when they meet. Blocks run on a pool of threads.
+//!
+//! [`Engine::compile`] takes a kernel in the IR, and [`Engine::run`] a [`Launch`] of it. `lanescope-device` shows all of that at work.
+//!
+//! ```
+//! use lanescope_engine::{Kind, Memory};
+//!
+//! let memory = Memory::new(1 << 20);
+//! let address = memory.allocate(100, Kind::Device, None).unwrap().address();
+//! assert!(memory.find(address + 99).is_some() && memory.find(address + 100).is_none());
+//! memory.free(address);
+//! assert!(memory.nearest(address).unwrap().freed);
+//! ```
 
 mod access;
 mod compute;
@@ -26,11 +38,11 @@ pub use access::{Copy, Piece};
 pub use control::{Activity, Control, Standing};
 pub use fault::{AccessFault, Fault, FaultKind, Place, Problem, Verb};
 pub use host::{Channel, Host, Thread};
-pub use lanes::{LANES, Mask, WARP, WARPS, Warps, bits};
-pub use memory::{Allocation, Extent, FilePart, Kind, Memory, OutOfMemory, OutOfRange};
+pub use lanes::{LANES, Mask, WARP, WARPS, bits};
+pub use memory::{Allocation, Extent, FREED_REMEMBERED, FilePart, Kind, Memory, OutOfMemory, OutOfRange};
 pub use observer::{Observer, Probe};
 pub use program::Program;
-pub use schedule::{Call, Stepper, ThreadId, Upcoming, coordinates};
+pub use schedule::{BARRIERS, Call, Stepper, ThreadId, Upcoming, coordinates};
 pub use simd::Simd;
 pub use versions::Jit;
 

@@ -172,12 +172,7 @@ impl Program {
     pub(crate) fn place(&self, function: usize, block: usize, step: usize) -> Place {
         let function = &self.functions[function];
         let positions = &function.blocks[block].positions;
-        let position = positions[step.min(positions.len() - 1)];
-        Place {
-            function: function.name.clone(),
-            assembly_line: position.assembly_line,
-            source: self.sources.resolve(position),
-        }
+        Place::new(&function.name, &self.sources, positions[step.min(positions.len() - 1)])
     }
 }
 

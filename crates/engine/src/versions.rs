@@ -23,6 +23,8 @@ const FEW: usize = 4;
 const MAX_VERSIONS: usize = 256;
 /// Planning a larger function would take too much memory.
 const MAX_STEPS: usize = 50_000;
+/// So many registers that live from one block into the next cost as much to plan as a step.
+const LIVE_PER_STEP: usize = 64;
 
 /// When kernels are compiled to machine code.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
@@ -77,6 +79,8 @@ pub(crate) struct Versions {
 impl Versions {
     pub fn new(function: ir::Function, slots: Slots, target: Target, is_eager: bool) -> Option<Versions> {
         let steps = || function.blocks.iter().flat_map(|block| &block.body);
+        let size = steps().count() + function.blocks.len() + slots.live_count() / LIVE_PER_STEP;
+        (size <= MAX_STEPS).then_some(())?;
         let mut is_counted = vec![false; function.classes.len()];
         for step in steps() {
             let is_float =
@@ -87,17 +91,16 @@ impl Versions {
         }
         let can_vary = |input| matches!(input, Input::Parameter { .. } | Input::GridSize(_));
         let counts = function.inputs.iter().filter(|&&(reg, input)| is_counted[reg.index()] && can_vary(input));
-        let (counts, steps) = (counts.map(|&(_, input)| input).collect(), steps().count() + function.blocks.len());
-        let (strides, states) = (inputs_of_addresses(&function), Mutex::default());
-        (steps <= MAX_STEPS).then_some(Versions {
+        let (counts, strides) = (counts.map(|&(_, input)| input).collect(), inputs_of_addresses(&function));
+        Some(Versions {
             function,
             slots,
             target,
             is_eager,
             counts,
             strides,
-            steps: steps as u64,
-            states,
+            steps: size as u64,
+            states: Mutex::default(),
         })
     }
 
@@ -127,7 +130,9 @@ impl Versions {
             _ => vec![(key.clone(), 4 * price), (general, price), (shaped, 2 * price)],
         };
         wishes.into_iter().find_map(|(key, price)| {
-            (states.len() < MAX_VERSIONS || states.contains_key(&key) || key.constants.is_empty()).then_some(())?;
+            // Half are kept for the versions that serve any parameters.
+            let room = if key.constants.is_empty() { MAX_VERSIONS } else { MAX_VERSIONS / 2 };
+            (states.len() < room || states.contains_key(&key)).then_some(())?;
             let state = states.entry(key.clone()).or_insert(State::Wanted(0));
             let State::Wanted(credit) = state else { return None };
             *credit = credit.saturating_add(steps);
@@ -145,14 +150,14 @@ impl Versions {
 }
 
 fn inputs_of_addresses(function: &ir::Function) -> Vec<Input> {
-    let mut is_needed = vec![false; function.classes.len()];
-    for step in function.blocks.iter().flat_map(|block| &block.body).rev() {
-        let sources = match step.action {
-            Action::Load(_) | Action::Store(_) | Action::Atomic(..) => &step.operands[..1],
-            Action::Compute(_) if is_needed[step.results[0].index()] => &step.operands[..],
-            _ => &[],
-        };
-        sources.iter().for_each(|reg| is_needed[reg.index()] = true);
+    let (mut sources, mut addresses) = (vec![Vec::new(); function.classes.len()], Vec::new());
+    for step in function.blocks.iter().flat_map(|block| &block.body) {
+        match step.action {
+            Action::Load(_) | Action::Store(_) | Action::Atomic(..) => addresses.push(step.operands[0]),
+            Action::Compute(_) => sources[step.results[0].index()].extend(&step.operands),
+            _ => {}
+        }
     }
+    let is_needed = ir::spread(&sources, addresses);
     function.inputs.iter().filter(|(reg, _)| is_needed[reg.index()]).map(|&(_, input)| input).collect()
 }

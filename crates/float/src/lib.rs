@@ -6,6 +6,13 @@
 //!
 //! A NaN result is `0x7fff_ffff` in `f32` and `0x7fff` in the 16-bit types. In `f64` it is the first NaN operand,
 //! quieted, or `0xfff8_0000_0000_0000` when the operation itself is invalid.
+//!
+//! ```
+//! use lanescope_float::{Float, Rounding};
+//!
+//! assert_eq!(1f32.sum(1e-9, Rounding::Nearest), 1.0);
+//! assert_eq!(1f32.sum(1e-9, Rounding::Up), 1f32.next_up());
+//! ```
 
 pub mod approx;
 pub mod dot;

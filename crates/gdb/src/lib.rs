@@ -3,6 +3,12 @@
 //! The stub is a process of its own, so it outlives the program and can run it again. It works in a private folder, which
 //! holds a symbol file for each module and three sockets: for gdb's packets, for the Python script in gdb, and for the
 //! program.
+//!
+//! ```no_run
+//! let (runner, program) = ("lanescope".into(), Some("./app".into()));
+//! lanescope_gdb::serve(lanescope_gdb::Invocation { runner, program, arguments: Vec::new(), architecture: 80 })?;
+//! # anyhow::Ok(())
+//! ```
 
 mod commands;
 mod focus;

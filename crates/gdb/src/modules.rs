@@ -98,7 +98,8 @@ impl Modules {
             total += text.len();
             total <= EAGER_BYTES
         };
-        let texts = lanescope_cubin::runnable_ptx(&file, architecture).take_while(fits);
+        // A module that cannot be read says so when the program loads it.
+        let texts = lanescope_cubin::runnable_ptx(&file, architecture).flatten().flatten().take_while(fits);
         texts.filter(|text| text.contains(".entry")).try_for_each(|text| self.want(text).map(drop))
     }
 
@@ -114,7 +115,7 @@ impl Modules {
 
     fn read(&self, text: String, number: u32) -> Result<Module> {
         let ptx = ptx::Module::parse(text);
-        let mut program = Program::read(&ptx, |path| path.is_file().then(|| fs::read(path).ok())?);
+        let mut program = Program::read(&ptx, lanescope_debuginfo::read_source);
         if program.detail == Detail::Nothing && number > 0 {
             let path = self.folder.file(&format!("module-{number}.ptx"));
             fs::write(&path, ptx.text())?;

@@ -82,14 +82,8 @@ impl Evaluator<'_, '_> {
             }
             &Expression::Cast { to, is_pointer, ref value } => {
                 let (number, target) = (self.number(value)?, is_pointer.then(|| self.types.basic(to)));
-                let basic = if is_pointer {
-                    Basic::ADDRESS
-                } else if to.is_float() {
-                    to.common(to)
-                } else {
-                    to
-                };
-                let register = self.convert(&number, basic);
+                let to = if is_pointer { Basic::ADDRESS } else { to };
+                let (register, basic) = (self.convert(&number, to), if to.is_float() { to.common(to) } else { to });
                 self.keep(Number { register, basic, target })
             }
         };
@@ -113,9 +107,9 @@ impl Evaluator<'_, '_> {
             let Shape::Record(members) = self.types.shape(record.ty) else { continue };
             for member @ Member { name: own, is_base, .. } in &members {
                 if *is_base || own.is_empty() {
-                    records.push(record.member(member));
+                    records.push(record.member(member, self.types));
                 } else if own == name {
-                    return Ok(record.member(member));
+                    return Ok(record.member(member, self.types));
                 } else {
                     names.push(own.clone());
                 }
@@ -153,7 +147,7 @@ impl Evaluator<'_, '_> {
         };
         let address = self.code.wide("mad.lo.s64", &[&index.register, &size, &base]);
         let storage = if is_kernel_parameter { Storage::Parameter(address) } else { Storage::Memory(address) };
-        Ok(Object { offset: array.offset, ..Object::new(element, storage) })
+        Ok(Object { offset: array.offset, alignment: array.alignment, ..Object::new(element, storage) })
     }
 
     fn stride(&self, element: TypeId) -> Result<u64> {
@@ -220,9 +214,14 @@ impl Evaluator<'_, '_> {
                 let is_true = self.is_true(number);
                 self.code.wide("selp.b64", &[&1, &0, &is_true])
             }
-            (true, true) => register.clone(),
+            (true, true) if *basic == to => register.clone(),
+            (true, true) => self.code.round(register, to),
+            (true, false) if to.size() == 8 && !to.is_signed() => self.code.wide("cvt.rzi.u64.f64", &[register]),
             (true, false) => self.code.wide("cvt.rzi.s64.f64", &[register]),
-            (false, true) => self.code.real(register, *basic),
+            (false, true) => {
+                let real = self.code.real(register, *basic);
+                self.code.round(&real, to)
+            }
             (false, false) => self.code.extend(register, 0, 8 * to.size(), to.is_signed()),
         }
     }

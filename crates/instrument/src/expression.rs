@@ -188,9 +188,16 @@ impl<'t> Parser<'t> {
             }
         } else {
             let digits = text.trim_end_matches(['u', 'l']);
-            let value = if is_hexadecimal { u64::from_str_radix(&digits[2..], 16) } else { digits.parse() };
+            let radix = if is_hexadecimal {
+                16
+            } else if digits.starts_with('0') {
+                8
+            } else {
+                10
+            };
+            let value = u64::from_str_radix(digits.strip_prefix("0x").unwrap_or(digits), radix);
             // As in C, the type is the first that holds the value.
-            let may_be_unsigned = is_hexadecimal || text.contains('u');
+            let may_be_unsigned = radix != 10 || text.contains('u');
             let types = [(4, true), (4, false), (8, true), (8, false)].into_iter().filter(|&(size, is_signed)| {
                 let has_size = size == 8 || !text.contains('l');
                 has_size && if is_signed { !text.contains('u') } else { may_be_unsigned || size == 8 }

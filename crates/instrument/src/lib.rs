@@ -57,7 +57,7 @@ impl Request {
         if module.has_errors() || module.address_size() != 64 {
             return Err("only valid PTX with `.address_size 64` can be instrumented".into());
         }
-        let mut program = Program::read(module, |path| std::fs::read(path).ok());
+        let mut program = Program::read(module, lanescope_debuginfo::read_source);
         let mut rewrite = Rewrite {
             request: self,
             types: Catalogue::new(std::mem::take(&mut program.types)),

@@ -9,7 +9,7 @@ use lanescope_ptx as ptx;
 
 use crate::Result;
 use crate::code::Code;
-use crate::types::Basic;
+use crate::types::{Basic, Catalogue};
 
 #[derive(Clone)]
 pub struct Object {
@@ -17,6 +17,8 @@ pub struct Object {
     pub storage: Storage,
     /// In bytes, from the start of the storage.
     pub offset: i64,
+    /// The most that its address can be trusted to be a multiple of. It is less than 8 in a packed struct.
+    pub alignment: u64,
     /// Of a bit field.
     pub bits: Option<Range<u64>>,
 }
@@ -37,15 +39,20 @@ pub enum Storage {
 
 impl Object {
     pub fn new(ty: TypeId, storage: Storage) -> Self {
-        Object { ty, storage, offset: 0, bits: None }
+        Object { ty, storage, offset: 0, alignment: 8, bits: None }
     }
 
     pub fn part(&self, ty: TypeId, offset: u64) -> Self {
-        Object { offset: self.offset.wrapping_add_unsigned(offset), ..Object::new(ty, self.storage.clone()) }
+        Object {
+            offset: self.offset.wrapping_add_unsigned(offset),
+            alignment: self.alignment,
+            ..Object::new(ty, self.storage.clone())
+        }
     }
 
-    pub fn member(&self, member: &Member) -> Self {
-        Object { bits: member.bits.clone(), ..self.part(member.ty, member.offset) }
+    pub fn member(&self, member: &Member, types: &Catalogue) -> Self {
+        let alignment = 1 << (self.alignment | types.all.size(self.ty).unwrap_or(0)).trailing_zeros();
+        Object { bits: member.bits.clone(), alignment, ..self.part(member.ty, member.offset) }
     }
 }
 
@@ -54,8 +61,12 @@ impl Code<'_, '_> {
     pub fn integer(&mut self, object: &Object, basic: Basic) -> Result<String> {
         let bits = object.bits.clone().unwrap_or(0..8 * basic.size());
         let (first, end) = (bits.start / 8, bits.end.div_ceil(8));
-        let bytes =
-            self.bytes(&object.storage, object.offset.wrapping_add_unsigned(first), (end - first).clamp(1, 8))?;
+        let (offset, size) = (object.offset.wrapping_add_unsigned(first), (end - first).clamp(1, 8));
+        let bytes = match &object.storage {
+            Storage::Memory(base) if object.alignment < size => self.load_bytewise("", base, offset, size),
+            Storage::Parameter(base) if object.alignment < size => self.load_bytewise(".param", base, offset, size),
+            storage => self.bytes(storage, offset, size)?,
+        };
         Ok(self.extend(&bytes, bits.start % 8, bits.end - bits.start, basic.is_signed()))
     }
 
@@ -80,6 +91,32 @@ impl Code<'_, '_> {
             _ => return self.wide(if basic.is_signed() { "cvt.rn.f64.s64" } else { "cvt.rn.f64.u64" }, &[&bits]),
         };
         self.wide("cvt.f64.f32", &[&single])
+    }
+
+    /// The nearest value that the floating-point type `to` has, as a double again.
+    pub fn round(&mut self, value: &str, to: Basic) -> String {
+        if to == Basic::Float(8) {
+            return value.into();
+        }
+        let single = self.compute("b32", "cvt.rn.f32.f64", &[&value]);
+        let bits = match to {
+            Basic::Float(4) => return self.wide("cvt.f64.f32", &[&single]),
+            Basic::Bfloat => {
+                // Older targets have no instruction for it.
+                let odd = self.compute("b32", "bfe.u32", &[&single, &16, &1]);
+                let bias = self.compute("b32", "add.u32", &[&odd, &0x7fff]);
+                let sum = self.compute("b32", "add.u32", &[&single, &bias]);
+                let is_nan = self.compute("pred", "testp.notanumber.f32", &[&single]);
+                let rounded = self.compute("b32", "selp.b32", &[&single, &sum, &is_nan]);
+                let high = self.compute("b32", "shr.u32", &[&rounded, &16]);
+                self.wide("cvt.u64.u32", &[&high])
+            }
+            _ => {
+                let half = self.compute("b16", "cvt.rn.f16.f64", &[&value]);
+                self.wide("cvt.u64.u16", &[&half])
+            }
+        };
+        self.real(&bits, to)
     }
 
     /// A register whose low `size` bytes are those at `offset`.
@@ -117,19 +154,22 @@ impl Code<'_, '_> {
     }
 
     fn load(&mut self, space: &str, base: &str, offset: i64, size: u64) -> String {
-        let mut one = |offset: i64, size: u64| match i32::try_from(offset) {
-            Ok(_) => self.wide(&format!("ld{space}.u{}", 8 * size), &[&format!("[{base}+{offset}]")]),
-            Err(_) => {
-                let start = self.wide("mov.u64", &[&base]);
-                let address = self.wide("add.s64", &[&start, &offset]);
-                self.wide(&format!("ld{space}.u{}", 8 * size), &[&format!("[{address}]")])
-            }
-        };
-        if size.is_power_of_two() && offset % size as i64 == 0 {
-            return one(offset, size);
+        if !size.is_power_of_two() || offset % size as i64 != 0 {
+            return self.load_bytewise(space, base, offset, size);
         }
-        // A bit field, or a member of a packed struct.
-        let bytes: Vec<_> = (0..size).map(|index| (one(offset.wrapping_add_unsigned(index), 1), index, 1)).collect();
+        let address = if i32::try_from(offset).is_ok() {
+            format!("[{base}+{offset}]")
+        } else {
+            let start = self.wide("mov.u64", &[&base]);
+            format!("[{}]", self.wide("add.s64", &[&start, &offset]))
+        };
+        self.wide(&format!("ld{space}.u{}", 8 * size), &[&address])
+    }
+
+    /// For a bit field, or a member of a packed struct.
+    fn load_bytewise(&mut self, space: &str, base: &str, offset: i64, size: u64) -> String {
+        let byte = |index| (self.load(space, base, offset.wrapping_add_unsigned(index), 1), index, 1);
+        let bytes = (0..size).map(byte).collect();
         self.join(bytes)
     }
 

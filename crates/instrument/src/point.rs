@@ -132,7 +132,7 @@ fn split_condition(text: &str) -> Result<(&str, Option<Expression>)> {
     };
     match tail.parse() {
         Ok(condition) => Ok((message, Some(condition))),
-        Err(error) if tail.contains(['=', '<', '>', '&', '|', '[']) => Err(error),
+        Err(error) if tail.contains(['=', '<', '>', '&', '|', '[', '(', '%']) => Err(error),
         Err(_) => Ok((text, None)),
     }
 }

@@ -94,7 +94,10 @@ impl Evaluator<'_, '_> {
                 message.text(&if name.is_empty() { name } else { name + " " });
                 let label =
                     |name: &str, is_base| if is_base || name.is_empty() { String::new() } else { format!("{name} = ") };
-                members.iter().map(|member| (label(&member.name, member.is_base), object.member(member))).collect()
+                members
+                    .iter()
+                    .map(|member| (label(&member.name, member.is_base), object.member(member, self.types)))
+                    .collect()
             }
             Shape::Opaque if depth > 0 => {
                 message.text("?");

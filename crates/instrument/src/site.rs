@@ -154,10 +154,8 @@ pub fn describe(program: &Program, function: &Function, instruction: Instruction
     let calls = function.inlined_at(offset).filter_map(|scope| scope.inlined.as_ref()?.call);
     let named = |line: Line| Some((program.files.get(&line.file)?, line.number));
     let lines: Vec<_> = calls.chain(function.line_at(offset)).filter_map(named).collect();
-    match lines.iter().rfind(|(file, _)| !is_library(file)).or(lines.last()) {
-        Some((file, line)) => format!("{}:{line}", file.rsplit('/').next().unwrap_or_default()),
-        None => format!("PTX line {} in `{}`", instruction.line(), short_name(&function.subroutine.symbol)),
-    }
+    let own = lanescope_debuginfo::own_line(lines.iter().rev().map(|&(file, line)| (file.as_str(), line)));
+    own.unwrap_or_else(|| format!("PTX line {} in `{}`", instruction.line(), short_name(&function.subroutine.symbol)))
 }
 
 pub fn list(names: impl IntoIterator<Item = String>) -> String {

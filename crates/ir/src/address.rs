@@ -57,3 +57,8 @@ pub fn split_shared(address: u64) -> (Option<usize>, u64) {
 pub fn in_cluster(rank: usize, offset: u64) -> u64 {
     SHARED_WINDOW + (rank as u64 + 1) * WINDOW_SIZE + offset
 }
+
+/// Whether `address` lies where device memory is allocated, which the host cannot read.
+pub fn is_on_device(address: u64) -> bool {
+    (CONSTANT.start..DEVICE.end).contains(&address)
+}

@@ -137,17 +137,25 @@ impl Search {
 
     /// How many loops surround each block, not counting the one that it heads.
     fn enclosing_loops(&self) -> Vec<u32> {
-        let mut depths = vec![0; self.subtrees.len()];
-        let mut seen_from = vec![usize::MAX; self.subtrees.len()];
-        for &header in &self.preorder {
-            seen_from[header] = header;
+        // Inner loops come first. Each block leads to the header of the outermost loop found so far that holds it.
+        let mut outermost: Vec<usize> = (0..self.subtrees.len()).collect();
+        let mut headers = vec![None; self.subtrees.len()];
+        for &header in self.preorder.iter().rev() {
             let mut work: Vec<usize> = self.latches(header).collect();
-            while let Some(block) = work.pop() {
-                if self.is_ancestor(header, block) && std::mem::replace(&mut seen_from[block], header) != header {
-                    depths[block] += 1;
+            while let Some(mut block) = work.pop() {
+                while outermost[block] != block {
+                    outermost[block] = outermost[outermost[block]];
+                    block = outermost[block];
+                }
+                if block != header && self.is_ancestor(header, block) {
+                    (outermost[block], headers[block]) = (header, Some(header));
                     work.extend(&self.predecessors[block]);
                 }
             }
+        }
+        let mut depths = vec![0; self.subtrees.len()];
+        for &block in &self.preorder {
+            depths[block] = headers[block].map_or(0, |header: usize| depths[header] + 1);
         }
         depths
     }

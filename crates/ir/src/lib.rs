@@ -3,10 +3,23 @@
 //! A [`Kernel`] is a set of functions made of basic blocks over virtual registers. It describes one thread and names no
 //! vendor. Registers may be assigned many times; constants, parameters and thread indices are read-only registers, so
 //! every operand is a [`Reg`].
+//!
+//! ```
+//! use lanescope_ir::{Builder, Class, Input, IntOp, Transfer};
+//!
+//! let mut builder = Builder::new("twice");
+//! let x = builder.input(Input::ThreadIndex(0), Class::B32);
+//! let (twice, _unread) = (builder.int(IntOp::Add, &[x, x]), builder.int_with(IntOp::Mul, x, 3));
+//! builder.end(Transfer::Return, &[twice], &[]);
+//! let mut function = builder.finish();
+//! function.optimize();
+//! assert_eq!(function.blocks[0].body.len(), 1);
+//! ```
 
 pub mod address;
 mod builder;
 mod flight;
+pub mod lanes;
 mod layout;
 mod liveness;
 mod matrix;
@@ -29,6 +42,7 @@ pub use phase::PhaseBarrier;
 pub use program::*;
 pub use slots::Slots;
 pub use source::*;
+pub use sweep::spread;
 
 impl Function {
     /// Removes copies and dead code, and orders the blocks so that running the lowest one first reconverges lanes.
@@ -39,4 +53,9 @@ impl Function {
             simplify::simplify(self);
         }
     }
+}
+
+/// How many threads or blocks fit in these sides, or the most that can be said.
+pub fn volume(sides: [u32; 3]) -> u32 {
+    sides.into_iter().fold(1, u32::saturating_mul)
 }

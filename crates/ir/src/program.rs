@@ -37,6 +37,16 @@ pub enum Class {
 }
 
 impl Class {
+    #[inline(always)]
+    pub const fn bits(self) -> u32 {
+        self.ones().count_ones()
+    }
+
+    /// What it takes in memory, where a predicate is a word.
+    pub const fn bytes(self) -> u32 {
+        self.bits().next_multiple_of(32) / 8
+    }
+
     /// The value with every bit of this class set.
     #[inline(always)]
     pub const fn ones(self) -> u64 {

@@ -73,7 +73,9 @@ fn propagate_copies(function: &mut Function) {
         /// `None` if it holds everywhere.
         block: Option<usize>,
     }
-    let counts = Counts::new(function);
+    let mut counts = Counts::new(function);
+    // A target that can be read before its copy has a first value of its own.
+    function.unset_registers().iter().for_each(|reg| counts.writes[reg.index()] *= 2);
     let mut copies: Vec<Option<Copy>> = vec![None; function.classes.len()];
     let mut versions = vec![0u32; function.classes.len()];
     for (index, block) in function.blocks.iter_mut().enumerate() {

@@ -68,6 +68,11 @@ impl Slots {
         self.count as usize
     }
 
+    /// The sum over all blocks of the registers that are live at their start.
+    pub fn live_count(&self) -> usize {
+        self.live_in.iter().map(Vec::len).sum()
+    }
+
     pub fn of(&self, reg: Reg) -> u32 {
         self.of_register[reg.index()]
     }

@@ -6,6 +6,17 @@ fn is_vote(end: &Step<Transfer>) -> bool {
     matches!(end.action, Transfer::Collective(Collective::Ballot | Collective::Shuffle))
 }
 
+/// Marks `seeds` and all the registers that `edges` lead to from them.
+pub fn spread(edges: &[Vec<Reg>], mut seeds: Vec<Reg>) -> Vec<bool> {
+    let mut marked = vec![false; edges.len()];
+    while let Some(reg) = seeds.pop() {
+        if !std::mem::replace(&mut marked[reg.index()], true) {
+            seeds.extend(&edges[reg.index()]);
+        }
+    }
+    marked
+}
+
 impl Function {
     /// For a front end that works out more than it needs. A ballot or a shuffle counts as having no effect, so nothing
     /// may rely on its wait.
@@ -19,11 +30,7 @@ impl Function {
                 work.extend(operands.iter().filter(|_| !is_pure));
             }
         }
-        let mut is_needed = vec![false; self.classes.len()];
-        while let Some(register) = work.pop() {
-            is_needed[register.index()] = true;
-            work.append(&mut sources[register.index()]);
-        }
+        let is_needed = spread(&sources, work);
         let is_unread = |results: &[Reg]| !results.iter().any(|result| is_needed[result.index()]);
         for block in &mut self.blocks {
             block.body.retain(|step: &Step<Action>| !step.action.is_pure() || !is_unread(&step.results));

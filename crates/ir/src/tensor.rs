@@ -143,18 +143,20 @@ impl TensorMap {
         self.0[offset..][..size].copy_from_slice(&value.to_le_bytes()[..size]);
     }
 
-    /// The error says what is wrong with it.
-    pub fn validate(self) -> Result<Tensor, &'static str> {
-        let require = |holds: bool, complaint| if holds { Ok(()) } else { Err(complaint) };
+    pub fn validate(self) -> Result<Tensor, Flaw> {
+        let require = |holds: bool, reason| holds.then_some(()).ok_or(Flaw { reason, is_legal: false });
+        let unsupported = |reason| Flaw { reason, is_legal: true };
         let rank = self.get(Field::LastDimension) as usize + 1;
         require(rank <= MAX_RANK, "it must have 1 to 5 dimensions")?;
-        let element = *ELEMENTS.get(self.get(Field::Element) as usize).ok_or("its type of element is not supported")?;
+        let element = *ELEMENTS
+            .get(self.get(Field::Element) as usize)
+            .ok_or(unsupported("its type of element is not supported"))?;
         let (tensor, swizzle) = (Tensor { map: self, rank, element }, self.get(Field::Swizzle));
         let all = |field: fn(usize) -> Field, most| (0..rank).all(|at| (1..=most).contains(&self.get(field(at))));
         let mut strides = (0..rank - 1).map(|dimension| self.get(Field::Stride(dimension)));
         let row = self.get(Field::BoxSize(0)) * u64::from(element.size());
-        require(self.get(Field::Interleave) == 0, "interleaved layouts are not supported")?;
-        require(swizzle <= 3, "its swizzle is not supported")?;
+        (self.get(Field::Interleave) == 0).then_some(()).ok_or(unsupported("interleaved layouts are not supported"))?;
+        (swizzle <= 3).then_some(()).ok_or(unsupported("its swizzle is not supported"))?;
         require(self.get(Field::Address).is_multiple_of(CHUNK), "its address must be a multiple of 16")?;
         require(all(Field::Size, u64::MAX), "its sizes must not be 0")?;
         require(strides.all(|it| it % CHUNK == 0 && it < 1 << 40), "its strides must be multiples of 16 below 2^40")?;
@@ -171,6 +173,14 @@ impl TensorMap {
         let can_fill = self.get(Field::FillsWithNan) == 0 || matches!(element, Element::Float(_));
         require(can_fill, "only floating-point elements can be filled with NaN").map(|()| tensor)
     }
+}
+
+/// Why a map cannot be used.
+#[derive(Clone, Copy, Debug)]
+pub struct Flaw {
+    pub reason: &'static str,
+    /// It is only not supported.
+    pub is_legal: bool,
 }
 
 impl Tensor {

@@ -38,17 +38,21 @@ pub struct Unit<'a> {
     pub plans: Vec<Option<Plan>>,
 }
 
-pub fn plan<'a>(setting: &'a Setting, host: &mut dyn Host) -> Unit<'a> {
+/// Planning takes the cube of the number of places where lanes can wait at once.
+const MAX_PARKED: usize = 128;
+
+pub fn plan<'a>(setting: &'a Setting, host: &mut dyn Host) -> Option<Unit<'a>> {
     let mut unit = Unit::new(setting);
     let mut work = BTreeSet::from([0]);
     while let Some(block) = work.pop_first() {
+        (unit.entries[block].as_ref()?.parked.len() <= MAX_PARKED).then_some(())?;
         let (forms, end) = Planner::new(&mut unit, host, block).survey();
         unit.propagate(block, &forms, &end, &mut work);
     }
     let plans = (0..unit.exit())
         .map(|block| unit.entries[block].is_some().then(|| Planner::new(&mut unit, host, block).finish()));
     unit.plans = plans.collect();
-    unit
+    Some(unit)
 }
 
 impl<'a> Unit<'a> {
@@ -150,7 +154,7 @@ impl<'a> Unit<'a> {
             parked: BTreeSet::new(),
         });
         entry.is_exact &= edge.is_exact && entry.lanes == edge.lanes;
-        entry.lanes = entry.lanes | edge.lanes;
+        entry.lanes |= edge.lanes;
         for &reg in self.live(edge.target) {
             let joined = self.join(reg, entry.forms.get(&reg).copied().unwrap_or(forms[&reg]), forms[&reg]);
             entry.forms.insert(reg, joined);

@@ -144,6 +144,8 @@ impl Node {
 pub struct Graph {
     pub nodes: Vec<Node>,
     known: FxHashMap<Node, Id>,
+    /// Those of them that the next store can change.
+    fleeting: Vec<Node>,
     /// For each node: it is a float whose NaNs are the host's, which only other float operations may see.
     pub is_raw: Vec<bool>,
 }
@@ -152,11 +154,12 @@ impl Graph {
     pub fn add(&mut self, kind: Kind, arguments: &[Id]) -> Id {
         let node = Node { kind, arguments: arguments.into() };
         if node.has_effect() {
-            self.known.retain(|other, _| other.is_leaf() || matches!(other.kind, Kind::Op { .. }));
+            self.fleeting.drain(..).for_each(|other| _ = self.known.remove(&other));
         } else if let Some(&id) = self.known.get(&node) {
             return id;
         } else {
             self.known.insert(node.clone(), self.nodes.len() as Id);
+            self.fleeting.extend((!node.is_leaf() && !matches!(kind, Kind::Op { .. })).then(|| node.clone()));
         }
         self.nodes.push(node);
         self.is_raw.push(false);
@@ -172,7 +175,12 @@ impl Graph {
     /// The same for when every lane of a chunk is among the `active` ones, if that is any simpler.
     pub fn unmasked(&self, active: Place) -> Option<Graph> {
         let mut is_gate = vec![false; self.nodes.len()];
-        let mut graph = Graph { nodes: self.nodes.clone(), known: self.known.clone(), is_raw: Vec::new() };
+        let mut graph = Graph {
+            nodes: self.nodes.clone(),
+            known: self.known.clone(),
+            fleeting: self.fleeting.clone(),
+            is_raw: Vec::new(),
+        };
         for (id, Node { kind, arguments }) in graph.nodes.iter_mut().enumerate() {
             let is_gated = arguments.last().is_some_and(|&last| is_gate[last as usize]);
             match kind {

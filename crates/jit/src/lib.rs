@@ -6,13 +6,24 @@
 //!
 //! `flow` finds the [form](form::Form) of each register and the lanes that can be in each block. `plan` turns a block
 //! into scalar steps and loops over vectors of lanes, and `x86` encodes those.
+//!
+//! It needs an interpreter as its [`Host`], which `lanescope-engine` is.
+//!
+//! ```no_run
+//! # use lanescope_jit::{Host, Setting, Target, compile};
+//! # fn example(function: &lanescope_ir::Function, interpreter: &mut dyn Host) {
+//! let slots = &lanescope_ir::Slots::assign(function);
+//! let input = &|input, lane| (input == lanescope_ir::Input::ThreadIndex(0)).then_some(lane as u64);
+//! let setting = Setting { target: Target::Avx2, function, slots, threads: 256, is_alone: true, shared_size: 0, input };
+//! let code = compile(&setting, interpreter, false);
+//! # }
+//! ```
 
 mod flow;
 mod form;
 mod frame;
 mod graph;
 mod item;
-mod mask;
 mod native;
 mod plan;
 mod primitive;
@@ -20,16 +31,12 @@ mod request;
 mod walk;
 mod x86;
 
+use lanescope_ir::lanes::{LANES, Mask, WARP};
 use lanescope_ir::{Function, Input, Reg, Slots, Space};
 
 pub use form::Table;
 pub use frame::Frame;
-pub use mask::Mask;
 pub use native::{Code, Exit, Path, Point};
-
-/// The lanes in a group.
-pub const LANES: usize = 256;
-const WARP: usize = 32;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Target {
@@ -41,6 +48,13 @@ impl Target {
     /// How many lanes one vector holds. That many are a chunk.
     const fn lanes(self) -> usize {
         if matches!(self, Target::Avx512) { 16 } else { 8 }
+    }
+
+    /// The chunks that have a lane in `mask`, each with the bits of its lanes.
+    fn chunks(self, mask: Mask) -> impl Iterator<Item = (usize, u32)> + Clone {
+        let width = self.lanes();
+        let bits = move |chunk: usize| mask.0[chunk * width / WARP] >> (chunk * width % WARP) & ((1 << width) - 1);
+        (0..LANES / width).map(move |chunk| (chunk, bits(chunk))).filter(|&(_, bits)| bits != 0)
     }
 
     const fn bytes(self) -> i32 {
@@ -102,8 +116,8 @@ pub trait Host {
     fn may_go_on(&mut self, steps: u64) -> bool;
 }
 
-/// Gives `None` if the interpreter would do most of the work anyway, unless `is_forced`.
+/// Gives `None` if the function is too tangled or, unless `is_forced`, if the interpreter would do most of the work anyway.
 pub fn compile(setting: &Setting, host: &mut dyn Host, is_forced: bool) -> Option<Code> {
-    let unit = flow::plan(setting, host);
+    let unit = flow::plan(setting, host)?;
     (is_forced || unit.is_worth_while()).then(|| x86::encode(unit))?
 }

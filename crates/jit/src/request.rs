@@ -166,14 +166,11 @@ impl Handled {
 
 fn merge<T: Copy>(old: &mut [T; LANES], new: &[T; LANES], active: Mask, is_shared: bool) {
     let rows = old.as_chunks_mut::<WARP>().0.iter_mut().zip(new.as_chunks::<WARP>().0);
-    for ((old, new), mut lanes) in rows.zip(active.0) {
+    for ((old, new), lanes) in rows.zip(active.0) {
         if lanes == u32::MAX || !is_shared && lanes != 0 {
             *old = *new;
             continue;
         }
-        while lanes != 0 {
-            let lane = lanes.trailing_zeros() as usize;
-            (old[lane], lanes) = (new[lane], lanes & (lanes - 1));
-        }
+        lanescope_ir::lanes::bits(lanes).for_each(|lane| old[lane] = new[lane]);
     }
 }

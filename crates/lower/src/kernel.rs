@@ -48,7 +48,7 @@ impl<'m> Linker<'m> {
             has_shared_gaps: matches!(mode, Mode::Check | Mode::Debug),
             ..ir::Kernel::default()
         };
-        kernel.sources.files = module.ptx.files().map(|file| file.path()).collect();
+        kernel.sources.files = module.files.iter().map(|(_, path)| path.clone()).collect();
         Linker {
             module,
             entry,
@@ -61,7 +61,7 @@ impl<'m> Linker<'m> {
             has_pointer_targets: false,
             shared_offsets: HashMap::new(),
             dynamic_alignment: 1,
-            files: module.ptx.files().map(|file| file.index).zip(0..).collect(),
+            files: module.files.iter().map(|&(index, _)| index).zip(0..).collect(),
             lines: HashMap::new(),
             latest_lines: HashMap::new(),
         }

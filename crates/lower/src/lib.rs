@@ -1,6 +1,15 @@
 //! Translates PTX to the engine's IR, one kernel at a time.
 //!
 //! An instruction that is not implemented becomes a trap that names it, so it costs only the threads that reach it.
+//!
+//! ```
+//! use lanescope_lower::{Mode, Module};
+//!
+//! let module = Module::parse(".version 8.0\n.target sm_80\n.address_size 64\n.entry k(.param .u64 p) { ret; }".into())?;
+//! let kernel = module.lower("k", &[], Mode::Run, 80)?;
+//! assert_eq!((&*kernel.functions[0].name, kernel.parameter_size), ("k", 8));
+//! # Ok::<(), lanescope_lower::Error>(())
+//! ```
 
 mod function;
 mod instruction;

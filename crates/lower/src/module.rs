@@ -92,6 +92,8 @@ pub(crate) struct SharedDeclaration {
 
 pub struct Module {
     pub(crate) ptx: ptx::Module,
+    /// The number and the path of each source file.
+    pub(crate) files: Vec<(u32, String)>,
     entries: Vec<Entry>,
     entry_indices: HashMap<String, usize>,
     variables: Vec<Variable>,
@@ -115,8 +117,10 @@ pub(crate) fn parse_ptx(text: String) -> Result<ptx::Module, Error> {
 
 impl Module {
     pub fn parse(text: String) -> Result<Module, Error> {
+        let ptx = parse_ptx(text)?;
         let mut module = Module {
-            ptx: parse_ptx(text)?,
+            files: ptx.files().map(|file| (file.index, file.path())).collect(),
+            ptx,
             entries: Vec::new(),
             entry_indices: HashMap::new(),
             variables: Vec::new(),
@@ -333,7 +337,7 @@ impl Module {
             name: kernel.name().to_owned(),
             parameters,
             parameter_size: end as u32,
-            max_threads: shape(Directive::Maxntid).map(|sides| sides.into_iter().fold(1, u32::saturating_mul)),
+            max_threads: shape(Directive::Maxntid).map(lanescope_ir::volume),
             required_block: shape(Directive::Reqntid),
             required_cluster: shape(Directive::Reqnctapercluster),
             needs_clusters: kernel.directive(Directive::Explicitcluster).is_some(),

@@ -324,7 +324,7 @@ impl<'m> Lowering<'_, 'm> {
     pub fn unpack(&mut self, whole: Reg, bits: u32, count: usize) -> Result<Vec<Reg>> {
         match count as u32 {
             1 => Ok(vec![whole]),
-            count if bits >= 4 && bits * count <= self.b.class(whole).ones().count_ones() => {
+            count if bits >= 4 && bits * count <= self.b.class(whole).bits() => {
                 Ok((0..count).map(|index| self.bits_from(whole, index * bits)).collect())
             }
             _ => invalid("the elements do not add up to the size of the value"),

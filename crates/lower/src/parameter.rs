@@ -23,10 +23,6 @@ fn pieces_of(size: u64) -> Result<(Class, u32)> {
     }
 }
 
-fn size_of(class: Class) -> u32 {
-    if class == Class::B64 { 8 } else { 4 }
-}
-
 impl<'m> Lowering<'_, 'm> {
     pub fn new_pieces(&mut self, size: u64) -> Result<Vec<Reg>> {
         let (class, count) = pieces_of(size)?;
@@ -148,7 +144,7 @@ impl<'m> Lowering<'_, 'm> {
     pub fn store_piece(&mut self, pieces: &[Reg], offset: i64, ty: Type, value: Reg) -> Result {
         let (targets, start) = self.locate_piece(pieces, offset, ty)?;
         let values = match *targets {
-            [whole] if ty.bytes() < size_of(self.b.class(whole)) => vec![self.insert(whole, value, start, ty.bits())],
+            [whole] if ty.bytes() < self.b.class(whole).bytes() => vec![self.insert(whole, value, start, ty.bits())],
             _ => self.unpack(value, 32, targets.len())?,
         };
         for (&target, value) in targets.iter().zip(values) {
@@ -160,7 +156,7 @@ impl<'m> Lowering<'_, 'm> {
 
     /// The one or two pieces that hold a `ty` at `offset`, and the bit at which it starts.
     fn locate_piece<'p>(&self, pieces: &'p [Reg], offset: i64, ty: Type) -> Result<(&'p [Reg], u32)> {
-        let size = pieces.first().map_or(4, |&piece| size_of(self.b.class(piece)));
+        let size = pieces.first().map_or(4, |&piece| self.b.class(piece).bytes());
         let found = u32::try_from(offset).ok().filter(|offset| offset % ty.bytes().min(size) == 0).and_then(|offset| {
             let first = (offset / size) as usize;
             Some((pieces.get(first..first + ty.bytes().div_ceil(size) as usize)?, offset % size * 8))

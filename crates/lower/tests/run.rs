@@ -183,6 +183,9 @@ fn a_deadlock_says_who_waits_where() {
 fn the_lowest_faulting_block_is_reported() {
     let body = "mov.u32 r0, %ctaid.x; setp.ge.u32 c, r0, 700; @c trap;";
     assert_eq!(run("", body, (5000, 32)).fault.unwrap().block, [700, 0, 0]);
+    let slow = "mov.u32 r0, %ctaid.x; setp.ne.u32 c, r0, 0; @c trap;\
+                W: atom.add.u32 r1, [p], 1; setp.lt.u32 c, r1, 100000; @c bra W; trap;";
+    assert_eq!(run_with(&module("", slow), (2, 1), 2, Simd::best(), Arc::default()).fault.unwrap().block, [0; 3]);
 }
 
 #[test]

@@ -248,7 +248,7 @@ fn a_cut_gives_the_start_of_the_text_and_then_damage() {
 #[test]
 fn corrupt_input_gives_the_same_bounded_result_in_pieces_of_any_size() {
     let samples = samples();
-    for mut rng in lanescope_fuzzing::rounds(30_000) {
+    lanescope_fuzzing::fuzz(30_000, |rng| {
         let sample = rng.choice(&samples).unwrap();
         let mut bytes = sample.bytes.clone();
         for _ in 0..rng.usize(..5) {
@@ -265,5 +265,5 @@ fn corrupt_input_gives_the_same_bounded_result_in_pieces_of_any_size() {
         let whole = sample.decode(&bytes, usize::MAX);
         assert!(whole.0.output.len() < 4 << 20);
         assert_eq!(sample.decode(&bytes, rng.usize(1..100)), whole);
-    }
+    });
 }

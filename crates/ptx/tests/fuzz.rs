@@ -58,8 +58,8 @@ fn mutants_keep_every_invariant() {
     let code = Lexer::new(SEEDS[0]).filter(|token| token.kind != TokenKind::Comment);
     let mut words: Vec<_> = code.map(|token| &SEEDS[0][token.span]).collect();
     words.extend(ODDITIES.split(' ').cycle().take(words.len()));
-    for mut rng in lanescope_fuzzing::rounds(1500) {
-        let text = mutant(&mut rng, &words);
+    lanescope_fuzzing::fuzz(1500, |rng| {
+        let text = mutant(rng, &words);
         assert!(std::panic::catch_unwind(|| exercise(&text)).is_ok(), "the input was:\n{text}");
-    }
+    });
 }

@@ -30,7 +30,7 @@ fn the_tour_is_valid_however_it_is_saved() {
 
 #[test]
 fn a_comment_that_carriage_returns_do_not_end_is_an_error() {
-    for text in [TOUR.replace('\n', "\r"), ".version 8.0\r.target sm_80\r// k\r.entry k() { ret; }\r".into()] {
+    for text in [TOUR.replace('\n', "\r"), ".version 8.0\r.target sm_80\r// k\r.entry k() { ret; }\r\n".into()] {
         let found = messages(&Module::parse(text));
         assert!(matches!(&found[..], [only] if only.contains("lines end in CR alone")), "{found:?}");
     }

@@ -79,8 +79,7 @@ pub fn own_name(symbol: &str) -> String {
 
 /// The allocation that a global `address` was probably meant for.
 pub fn neighbour(address: u64, memory: &Memory) -> Option<Extent> {
-    let on_device = (address::CONSTANT.start..address::DEVICE.end).contains(&address);
-    memory.nearest(address).filter(|extent| on_device || extent.distance(address) < NEAR)
+    memory.nearest(address).filter(|extent| address::is_on_device(address) || extent.distance(address) < NEAR)
 }
 
 /// Where `size` bytes at a global `address` lie, in terms of the nearest allocation.

@@ -123,13 +123,13 @@ impl Finding {
         self.locations.extend(aside.filter(|aside| !self.locations.contains(aside)));
     }
 
-    /// What tells it from other findings: its kind and its lines, in any order.
+    /// What tells it from other findings: its kind and its lines, in any order. A leak's size counts too.
     pub(crate) fn identity(&self) -> (Kind, Vec<(String, u32, String)>) {
         // Two modules can have the same PTX line.
         let key =
             |it: &Location| (it.file.clone(), it.line, if it.has_source() { "" } else { &it.function }.to_owned());
         let mut lines: Vec<_> = self.locations.iter().filter(|it| !it.is_aside).map(key).collect();
-        lines.extend(lines.is_empty().then(|| (self.message.clone(), 0, String::new())));
+        lines.extend((lines.is_empty() || self.kind == Kind::Leak).then(|| (self.message.clone(), 0, String::new())));
         lines.sort();
         (self.kind, lines)
     }

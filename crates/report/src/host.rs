@@ -1,10 +1,14 @@
 //! Words for what the host does wrong with device memory.
 
+use std::collections::HashMap;
+use std::sync::Arc;
+
 use lanescope_check::Record;
 use lanescope_debuginfo::HostTrace;
 use lanescope_engine::{Extent, Memory};
 
-use crate::{Count, Finding, Kind, access, describe_address, location, neighbour};
+use crate::access::{self, describe_address, neighbour};
+use crate::{Count, Finding, Kind, location};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Misuse {
@@ -41,10 +45,31 @@ impl Finding {
         Finding { locations, help: help.into_iter().collect(), ..Finding::new(kind, message) }
     }
 
-    /// For `count` allocations from the same place as `first`, with `bytes` in all.
-    pub fn of_leak(first: &Record, count: u64, bytes: u64) -> Finding {
-        let (allocations, bytes) = (Count(count, access::noun(first.extent.kind)), Count(bytes, "byte"));
-        let locations = location::of_origin(&first.birth, "allocated here, and never freed");
-        Finding { locations, count, ..Finding::new(Kind::Leak, format!("leak of {bytes} in {allocations}")) }
+    pub fn of_abandonment(kernels: &[String]) -> Finding {
+        let what = match kernels {
+            [] => "work was queued".into(),
+            [kernel] => format!("`{kernel}` was running"),
+            _ => format!("`{}` were running", kernels.join("` and `")),
+        };
+        Finding::new(Kind::Unchecked, format!("the program exited while {what}; the rest of its work was dropped"))
+    }
+
+    /// Each leak is the first allocation from a place, their count and their bytes. Places that look alike are added up.
+    pub fn of_leaks(leaks: &[(Arc<Record>, u64, u64)]) -> Vec<Finding> {
+        let (mut sums, mut indices) = (Vec::new(), HashMap::new());
+        for (first, count, bytes) in leaks {
+            let locations = location::of_origin(&first.birth, "allocated here, and never freed");
+            let (finding, noun) =
+                (Finding { locations, count: 0, ..Finding::new(Kind::Leak, "") }, access::noun(first.extent.kind));
+            let index = *indices.entry((finding.identity(), noun)).or_insert(sums.len());
+            sums.extend((index == sums.len()).then_some((finding, noun, 0)));
+            sums[index].0.count += count;
+            sums[index].2 += bytes;
+        }
+        let worded = |(finding, noun, bytes): (Finding, _, _)| Finding {
+            message: format!("leak of {} in {}", Count(bytes, "byte"), Count(finding.count, noun)),
+            ..finding
+        };
+        sums.into_iter().map(worded).collect()
     }
 }

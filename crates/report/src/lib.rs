@@ -1,4 +1,14 @@
 //! Faults, defects and warnings as [`Finding`]s, and those as compiler-style text, JSON and SARIF.
+//!
+//! ```
+//! use lanescope_report::{Finding, News, Report};
+//!
+//! let mut report = Report::default();
+//! report.add(News::Checking("spin()".into()));
+//! report.add(News::Found(Finding::of_abandonment(&["spin()".into()])));
+//! assert_eq!(report.to_string(), "lanescope: checked 1 kernel: 1 finding (1 unchecked)");
+//! assert_eq!(report.to_sarif("/src".as_ref())["version"], "2.1.0");
+//! ```
 
 mod access;
 mod defect;
@@ -15,7 +25,7 @@ mod text;
 
 use std::fmt::{self, Display, Formatter};
 
-pub use access::{describe_address, neighbour};
+pub use access::neighbour;
 pub use fault::survey;
 pub use finding::{Finding, Kind, Launch};
 pub use host::Misuse;

@@ -48,11 +48,8 @@ impl Location {
 
 /// The name of the file and the line of `place`, in the user's own code if it is inlined there.
 pub fn own_line(place: &Place) -> String {
-    let source = place.source.iter().find(|it| !is_library(&it.file)).or(place.source.first());
-    source.map_or_else(
-        || format!("PTX line {}", place.assembly_line),
-        |it| format!("{}:{}", it.file.rsplit('/').next().unwrap_or_default(), it.line),
-    )
+    let own = lanescope_debuginfo::own_line(place.source.iter().map(|it| (&*it.file, it.line)));
+    own.unwrap_or_else(|| format!("PTX line {}", place.assembly_line))
 }
 
 /// The first that is not in a library's header, if there is one.

@@ -43,7 +43,11 @@ pub fn explain(family: &Family, syntax: &Syntax, closest: Option<(Misfit, &Form)
         }
         Some((Misfit::Atom(index), form)) => {
             let (letter, _) = syntax.letters().nth(index).unwrap_or_default();
-            return Mistake::new(syntax.atoms[index].at, range(&form.fields[index], letter, syntax.atoms[index].value));
+            let (atom, field) = (syntax.atoms[index], &form.fields[index]);
+            if atom.has_point && !matches!(field.kind, Kind::Real(_)) {
+                return Mistake::new(atom.at, "this takes an integer; write a float as its bits, such as 0x3f800000");
+            }
+            return Mistake::new(atom.at, range(field, letter, atom.value));
         }
         Some((Misfit::Word(index), form)) => {
             let word = syntax.words[index];

@@ -89,7 +89,11 @@ impl Family {
             guard: (guard != ALWAYS).then_some(Guard { is_uniform: form.has_uniform_guard, ..guard }),
             mnemonic: self.mnemonic,
             shape: form.shape.to_vec(),
-            atoms: form.fields.iter().map(|field| Atom { value: field.read(word, address), at: 0 }).collect(),
+            atoms: form
+                .fields
+                .iter()
+                .map(|field| Atom { value: field.read(word, address), at: 0, has_point: false })
+                .collect(),
             words,
             at: 0,
         };
@@ -128,6 +132,7 @@ impl Family {
         for (index, (field, atom)) in form.fields.iter().zip(&syntax.atoms).enumerate() {
             // Two atoms may show the same bits.
             let bits = field.write(atom.value, address).filter(|bits| (bits ^ word) & field.mask() & written == 0);
+            let bits = bits.filter(|_| !atom.has_point || matches!(field.kind, Kind::Real(_)));
             word = word & !field.mask() | bits.ok_or(Misfit::Atom(index))?;
             written |= field.mask();
         }

@@ -107,7 +107,11 @@ impl<'a> Syntax<'a> {
                 self.shape.push(b'+');
             }
             self.shape.push(letter);
-            self.atoms.push(Atom { value, at });
+            self.atoms.push(Atom {
+                value,
+                at,
+                has_point: matches!(value, Value::Decimal(_)) && text[..length].contains('.'),
+            });
             return Ok(length);
         }
         let length = match first {

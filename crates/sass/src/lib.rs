@@ -24,7 +24,7 @@ pub use control::{CONTROL_BITS, Control};
 pub use field::{Field, Kind, Run};
 pub use real::Format;
 pub use syntax::{Atom, Guard, Syntax, Value, Word};
-pub use table::{Form, TARGETS, Table};
+pub use table::{Form, Table};
 
 /// The bytes in an instruction.
 pub const SIZE: u64 = 16;

@@ -38,6 +38,8 @@ pub struct Guard {
 pub struct Atom<'a> {
     pub value: Value<'a>,
     pub at: usize,
+    /// It was written as only a float is, as in `1.0`.
+    pub has_point: bool,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq)]

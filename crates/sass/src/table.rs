@@ -21,8 +21,6 @@ use crate::{CONTROL_BITS, Field, GUARD_BITS, Kind, OPCODE_BITS, Run};
 macro_rules! targets {
     ($($file:literal: $($number:literal)*,)*) => {
         const SOURCES: &[(&[u32], &str)] = &[$((&[$($number),*], include_str!(concat!("../tables/sm_", $file, ".table")))),*];
-        /// The numbers of the architectures that there is a table for.
-        pub const TARGETS: &[u32] = &[$($($number),*),*];
     };
 }
 

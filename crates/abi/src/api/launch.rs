@@ -132,7 +132,7 @@ fn describe(kernel: Handle, shape: Shape, arguments: In<Address>, extra: Option<
         Some(_) => return Err(Code::InvalidValue.because("arguments were given in both kernelParams and extra")),
         None => gather(&kernel, arguments)?,
     };
-    Ok(Launch { kernel, shape, arguments })
+    Ok(Launch { kernel, shape, arguments, context: None })
 }
 
 fn launch(
@@ -154,15 +154,14 @@ impl KernelNode {
             !call.is_runtime && !call.name.ends_with("KernelNode") && !call.name.ends_with("KernelNodeSetParams");
         let kernel = if kernel == Handle::NULL && has_more { node.after()? } else { kernel };
         let (shape, _) = Configuration { grid, block, shared: shared.into(), stream: Handle::NULL }.request(false);
-        let launch = describe(kernel, shape, arguments, Some(extra))?;
-        call.context()?.check_launch(&launch.kernel, shape, &launch.arguments).map(|()| Operation::Launch(launch))
+        describe(kernel, shape, arguments, Some(extra))?.into_node(&call.context()?)
     }
 }
 
 /// How many clusters of a launch fit on the device at once, and the most blocks that one could have.
 fn cluster_occupancy(call: Call, kernel: Handle, (shape, _): Request) -> Result<(u32, u32)> {
     let resources = call.context()?.resources(&*KERNELS.get(kernel)?)?;
-    let volume = |sides: [u32; 3]| sides.into_iter().fold(1, u32::saturating_mul).max(1);
+    let volume = |sides| lanescope_device::volume(sides).max(1);
     let blocks = resources.resident_blocks(volume(shape.block), shape.dynamic_shared) * card::MULTIPROCESSORS;
     let most = if resources.card.is_hopper_or_later() { resources.clusters.most_blocks() } else { 1 };
     let size = shape.cluster.or(resources.clusters.required).map_or(1, volume);

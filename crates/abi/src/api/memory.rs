@@ -124,7 +124,7 @@ entry_points! {
     fn cuMemHostRegister | cuMemHostRegister_v2 | cudaHostRegister(call, address: Address, size: usize, flags: u32) {
         let context = call.context()?;
         Code::NotSupported.unless(flags <= HOST_FLAGS)?;
-        Code::InvalidValue.unless(size > 0 && !lanescope_device::is_device_address(address.get()))?;
+        Code::InvalidValue.unless(size > 0 && !lanescope_device::address::is_on_device(address.get()))?;
         address.register(size, context.device().memory()).map(|range| context.adopt(&range))
     }
 

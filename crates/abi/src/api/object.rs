@@ -25,8 +25,8 @@ entry_points! {
     ) {
         const NO_DESTRUCTOR_SYNC: u32 = 1;
         let destroy = destroy.filter(|_| count > 0 && flags == NO_DESTRUCTOR_SYNC).ok_or(Code::InvalidValue)?;
-        let device = call.device()?;
-        object.set_with(|| Ok(OBJECTS.add((UserObject { device, destroy, data }.into(), u64::from(count).into()))))
+        call.primaries()?;
+        object.set_with(|| Ok(OBJECTS.add((UserObject { destroy, data }.into(), u64::from(count).into()))))
     }
 
     fn cuUserObjectRetain | cudaUserObjectRetain(_, object: Handle, count: u32) {

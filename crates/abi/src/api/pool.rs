@@ -11,6 +11,7 @@ use crate::entry::Call;
 use crate::graph::{Operation, Reservation, capture};
 use crate::handles::{Handle, Table};
 use crate::pointers::{In, Out};
+use crate::state;
 
 /// `CUmemPool_attribute`. The first three are switches.
 const RELEASE_THRESHOLD: u32 = 4;
@@ -41,6 +42,10 @@ impl Pool {
         const READ_AND_WRITE: u32 = 3;
         let (limit, access) = (if limit == 0 { u64::MAX } else { limit }, [(device, READ_AND_WRITE)].into());
         Pool { settings: [1, 1, 1, 0], limit, used: 0, most_used: 0, access }
+    }
+
+    fn room(&self) -> u64 {
+        self.limit - self.used
     }
 }
 
@@ -79,8 +84,11 @@ fn allocate(size: u64, handle: Handle, stream: Stream) -> Result<u64> {
         let address = reservation.address;
         return capture.append(&stream, Operation::Allocate(reservation)).map(|()| address);
     }
+    if size > pool.lock().room() {
+        forget_lost();
+    }
     let mut pool = pool.lock();
-    Code::OutOfMemory.unless(size <= pool.limit - pool.used)?;
+    Code::OutOfMemory.unless(size <= pool.room())?;
     let address = stream.allocate(size)?;
     pool.used += size;
     pool.most_used = pool.most_used.max(pool.used);
@@ -88,12 +96,19 @@ fn allocate(size: u64, handle: Handle, stream: Stream) -> Result<u64> {
     Ok(address)
 }
 
-/// Takes an allocation that is about to be freed out of its pool's count.
+/// Takes an allocation that the program has freed out of its pool's count.
 pub fn forget(address: u64) {
     let block = BLOCKS.lock().remove(&address);
     if let Some((pool, size)) = block.and_then(|(pool, size)| Some((POOLS.get(pool).ok()?, size))) {
         pool.lock().used -= size;
     }
+}
+
+/// The same for those that have gone with their context.
+fn forget_lost() {
+    let is_lost = |&address: &u64| state::started().is_some_and(|it| it.device().region(address).is_none());
+    let lost: Vec<_> = BLOCKS.lock().keys().copied().filter(is_lost).collect();
+    lost.into_iter().for_each(forget);
 }
 
 entry_points! {
@@ -108,8 +123,7 @@ entry_points! {
     }
 
     fn cuMemFreeAsync | cudaFreeAsync(call, address: u64, stream: Handle) {
-        forget(address);
-        call.submit(stream, Operation::Free(address))
+        call.submit(stream, Operation::Free(address)).map(|()| forget(address))
     }
 
     fn cuMemPoolCreate | cudaMemPoolCreate(call, pool: Out<Handle>, properties: In<Properties>) {
@@ -153,6 +167,7 @@ entry_points! {
     }
 
     fn cuMemPoolGetAttribute | cudaMemPoolGetAttribute(_, pool: Handle, attribute: u32, value: Out<u64>) {
+        forget_lost();
         let pool = POOLS.get(pool)?;
         let pool = pool.lock();
         match attribute {

@@ -13,11 +13,14 @@ use super::module::{MODULES, Module};
 use crate::entry::Call;
 use crate::handles::{Handle, Table};
 use crate::pointers::{Address, In, Out, Text};
+use crate::{process, state};
 
 /// Device variables, by the address of their stand-in on the host.
 pub static SYMBOLS: Table<Symbol> = Table::new(Code::InvalidSymbol);
 /// For each module, its `__managed__` variables whose host pointers are still unset.
 static UNSET_MANAGED: Mutex<BTreeMap<Handle, Vec<Managed>>> = Mutex::new(BTreeMap::new());
+/// The libraries of shared objects that have been closed.
+static RETIRED: Mutex<Vec<Arc<Library>>> = Mutex::new(Vec::new());
 
 pub struct Symbol {
     library: Arc<Library>,
@@ -78,17 +81,28 @@ fn set_managed_pointer(call: Call, module: &Module, variable: &Managed) -> Resul
     variable.host_pointer.set(address)
 }
 
+fn unload_retired() {
+    if let Some(device) = state::started().map(|primary| primary.device()).filter(|device| device.is_idle()) {
+        let retired = std::mem::take(&mut *RETIRED.lock());
+        retired.iter().for_each(|library| device.unload(library));
+    }
+}
+
 plain_entry_points! {
     fn __cudaRegisterFatBinary(wrapper: Address) -> Handle {
+        unload_retired();
         Module::add(Library::deferred(move || FatbinWrapper::at(wrapper).ok_or(Code::InvalidImage)?.ptx()))
     }
 
     fn __cudaRegisterFatBinaryEnd() {}
 
-    /// This comes at exit or `dlclose`, perhaps with work in flight, so the module's memory stays.
+    /// This comes at exit or `dlclose`, perhaps with work in flight, so the module's memory stays for now.
     fn __cudaUnregisterFatBinary(module: Handle) {
-        UNSET_MANAGED.lock().remove(&module);
-        drop(Module::remove(module));
+        // A child may have inherited the locks from a thread that it does not have.
+        if !process::is_forked_child() {
+            UNSET_MANAGED.lock().remove(&module);
+            RETIRED.lock().extend(Module::remove(module));
+        }
     }
 
     fn __cudaRegisterFunction(module: Handle, stub: Handle, _device_function: Text, name: Text) {

@@ -74,6 +74,7 @@ entry_points! {
         let stream = call.primaries().and_then(|_| STREAMS.remove(stream))?;
         HINTS.lock().remove(&stream.id());
         capture::abandon(&stream);
+        stream.close();
         Ok(())
     }
 

@@ -1,6 +1,6 @@
 //! Tensor maps, for the copies of sm_90 and later.
 
-use lanescope_device::tensor::{Field, MAX_RANK, TensorMap};
+use lanescope_device::tensor::{Field, Flaw, MAX_RANK, TensorMap};
 use lanescope_device::{Code, Result};
 
 use crate::pointers::{In, Out};
@@ -9,8 +9,8 @@ use crate::pointers::{In, Out};
 const ELEMENTS: [u64; 13] = [0, 1, 2, 3, 4, 5, 6, 7, 9, 10, 8, 11, 12];
 
 fn store(map: TensorMap, target: Out<u8>) -> Result<()> {
-    map.validate().map_err(|reason| {
-        let code = if reason.ends_with("not supported") { Code::NotSupported } else { Code::InvalidValue };
+    map.validate().map_err(|Flaw { reason, is_legal }| {
+        let code = if is_legal { Code::NotSupported } else { Code::InvalidValue };
         code.because(format!("cannot make this tensor map: {reason}"))
     })?;
     target.set_all(&map.0)

@@ -16,6 +16,8 @@ pub(super) const MAX_NESTING: u32 = 64;
 pub struct Executable {
     /// Each comes after its dependencies.
     steps: Mutex<Vec<Step>>,
+    /// The step of each node.
+    places: BTreeMap<Handle, usize>,
     /// The streams beside the one that it is launched in.
     branches: Vec<Stream>,
     /// Passes the order between that stream and the branches, and from one launch to the next.
@@ -27,7 +29,6 @@ pub struct Executable {
 }
 
 struct Step {
-    node: Handle,
     operation: Operation,
     is_enabled: bool,
     dependencies: Vec<usize>,
@@ -79,7 +80,7 @@ fn nesting_of(operation: &Operation) -> u32 {
 
 impl Executable {
     pub fn new(graph: &Graph, context: &Arc<Context>) -> Result<Executable> {
-        let (mut steps, mut lasts) = (Vec::<Step>::new(), Vec::new());
+        let (mut steps, mut places, mut lasts) = (Vec::<Step>::new(), BTreeMap::new(), Vec::new());
         for (place, (node, operation, dependencies)) in sorted(graph, context)?.into_iter().enumerate() {
             let continued = lasts.iter().position(|last| dependencies.contains(last));
             let branch =
@@ -91,7 +92,8 @@ impl Executable {
                     steps[earlier].done = Some(Event::new(Arc::clone(context), false));
                 }
             }
-            steps.push(Step { node, operation, is_enabled: true, dependencies, branch, done: None });
+            places.insert(node, place);
+            steps.push(Step { operation, is_enabled: true, dependencies, branch, done: None });
         }
         let nesting = steps.iter().map(|step| nesting_of(&step.operation)).max().unwrap_or(0);
         if nesting > MAX_NESTING {
@@ -101,6 +103,7 @@ impl Executable {
         let conditions = if graph.depth == 0 { graph.conditions.lock().clone() } else { Vec::new() };
         Ok(Executable {
             steps: steps.into(),
+            places,
             branches,
             baton: Event::new(Arc::clone(context), false),
             nesting,
@@ -110,6 +113,10 @@ impl Executable {
     }
 
     pub fn launch(&self, stream: &Stream) -> Result<()> {
+        stream.within(self.baton.context(), |stream| self.queue_steps(stream))
+    }
+
+    fn queue_steps(&self, stream: &Stream) -> Result<()> {
         let steps = self.steps.lock();
         stream.wait_for(&self.baton)?;
         self.conditions.iter().try_for_each(|condition| condition.reset(stream))?;
@@ -120,20 +127,22 @@ impl Executable {
             let foreign = step.dependencies.iter().map(|&place| &steps[place]).filter(|it| it.branch != step.branch);
             foreign.filter_map(|earlier| earlier.done.as_ref()).try_for_each(|done| own.wait_for(done))?;
             if step.is_enabled {
-                step.operation.clone().perform(own)?;
+                step.operation.replay(own)?;
             }
             step.done.iter().try_for_each(|done| own.record(done))?;
         }
         self.branches
             .iter()
             .try_for_each(|branch| branch.record(&self.baton).and_then(|()| stream.wait_for(&self.baton)))?;
-        stream.record(&self.baton)
+        stream.record(&self.baton)?;
+        let (objects, conditions) = (self.objects.lock().clone(), self.conditions.clone());
+        if objects.is_empty() && conditions.is_empty() { Ok(()) } else { stream.keep((objects, conditions)) }
     }
 
     /// Lets `action` see or change the operation of a node, and whether that is enabled.
     pub fn with_node<T>(&self, node: Handle, action: impl FnOnce(&mut Operation, &mut bool) -> Result<T>) -> Result<T> {
         let mut steps = self.steps.lock();
-        let step = steps.iter_mut().find(|step| step.node == node).ok_or(Code::InvalidValue)?;
+        let step = &mut steps[*self.places.get(&node).ok_or(Code::InvalidValue)?];
         action(&mut step.operation, &mut step.is_enabled)
     }
 
@@ -159,5 +168,11 @@ impl Executable {
         steps.iter_mut().zip(newer).for_each(|(step, (_, operation, _))| step.operation = operation);
         *self.objects.lock() = objects_of(graph);
         Ok(None)
+    }
+}
+
+impl Drop for Executable {
+    fn drop(&mut self) {
+        self.branches.iter().for_each(Stream::close);
     }
 }

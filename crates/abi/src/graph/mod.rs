@@ -11,7 +11,7 @@ use std::sync::Arc;
 
 pub use conditional::{Choice, Conditional};
 pub use executable::Executable;
-use lanescope_device::{Code, Condition, Device, Result};
+use lanescope_device::{Code, Condition, Result};
 pub use operation::{Launch, Operation, call_back};
 use parking_lot::Mutex;
 pub use reservation::{Reservation, release, reserved_bytes};
@@ -37,15 +37,12 @@ pub struct Graph {
 
 /// Something of the program's, which it destroys when nothing refers to it.
 pub struct UserObject {
-    pub device: &'static Device,
     pub destroy: extern "C" fn(UserData),
     pub data: UserData,
 }
 
 impl Drop for UserObject {
-    /// Launches of a graph that held it may still be queued.
     fn drop(&mut self) {
-        self.device.drain();
         (self.destroy)(self.data);
     }
 }

@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use lanescope_device::{Code, Event, Kernel, Result, Shape, Stream, Timing};
+use lanescope_device::{Code, Context, Event, Kernel, Result, Shape, Stream, Timing};
 
 use super::{Choice, Conditional, Executable, Reservation, release};
 use crate::interrupt;
@@ -15,6 +15,8 @@ pub struct Launch {
     pub kernel: Arc<Kernel>,
     pub shape: Shape,
     pub arguments: Vec<u8>,
+    /// A node runs where it was made, whatever the stream of its graph.
+    pub context: Option<Arc<Context>>,
 }
 
 #[derive(Clone)]
@@ -44,12 +46,20 @@ pub fn call_back(stream: &Stream, callback: impl FnOnce(u32) + Send + 'static) -
     })
 }
 
+impl Launch {
+    /// Checks it, and ties it to `context`.
+    pub fn into_node(self, context: &Arc<Context>) -> Result<Operation> {
+        context.check_launch(&self.kernel, self.shape, &self.arguments)?;
+        Ok(Operation::Launch(Launch { context: Some(Arc::clone(context)), ..self }))
+    }
+}
+
 impl Operation {
     pub fn perform(self, stream: &Stream) -> Result<()> {
         match self {
-            Operation::Launch(Launch { kernel, shape, arguments }) => {
+            Operation::Launch(Launch { kernel, shape, arguments, context }) => {
                 interrupt::watch();
-                stream.launch(&kernel, shape, arguments)
+                stream.within(context.as_ref().unwrap_or(stream.context()), |it| it.launch(&kernel, shape, arguments))
             }
             Operation::Copy(transfer) => transfer.run(stream, Timing::Asynchronous),
             Operation::Fill(fill) => fill.run(stream, Timing::Asynchronous),
@@ -65,8 +75,17 @@ impl Operation {
             Operation::Allocate(reservation) => reservation.take(stream),
             Operation::Free(address) if release(address) => Ok(()),
             Operation::Free(address) => stream.free(address),
-            Operation::Conditional(node) => node.instantiate(stream.context())?.launch(stream),
+            // Instantiating has made a choice of each.
+            Operation::Conditional(_) => Err(Code::IllegalState.into()),
             Operation::Choice(choice) => choice.launch(stream),
+        }
+    }
+
+    /// As a step of a graph.
+    pub(super) fn replay(&self, stream: &Stream) -> Result<()> {
+        match self {
+            Operation::Copy(transfer) => transfer.run(stream, Timing::Replayed),
+            other => other.clone().perform(stream),
         }
     }
 

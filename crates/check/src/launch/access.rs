@@ -83,9 +83,7 @@ impl Request {
                 rules::after_atomic(op, old as u64, operand).into()
             }
             _ if self.is_clean => return 0,
-            _ => {
-                (1..=count).rev().fold(0, |bits, at| bits << class.ones().count_ones() | u128::from(probe.at(at, lane)))
-            }
+            _ => (1..=count).rev().fold(0, |bits, at| bits << class.bits() | u128::from(probe.at(at, lane))),
         };
         bits & u128::MAX >> (128 - 8 * self.size)
     }
@@ -297,7 +295,7 @@ impl Visit<'_, '_, '_> {
     }
 
     fn give_shadows(&mut self, access: Access, undefined: &[(usize, u128)]) {
-        let width = access.unit.registers().0.ones().count_ones() as usize;
+        let width = access.unit.registers().0.bits() as usize;
         for result in 0..self.probe.result_count() {
             self.give(result, undefined.iter().map(|&(lane, bits)| (lane, (bits >> (result * width)) as u64)));
         }

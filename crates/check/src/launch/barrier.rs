@@ -2,15 +2,13 @@
 //!
 //! A barrier is known to have opened when the first of its threads goes on.
 
-use lanescope_engine::WARP;
+use lanescope_engine::{BARRIERS, WARP};
 
 use super::Visit;
 use super::order::{BLOCK_WARPS, Knowledge, Team};
 use crate::defect::Sort;
 use crate::memory::User;
 use crate::{Defect, Key};
-
-const BARRIERS: usize = 16;
 
 /// As many as the highest number that has been used needs.
 #[derive(Default)]

@@ -43,7 +43,9 @@ impl Shipment<'_> {
         for &Piece { to, from, size } in &self.copy.pieces {
             let (to, from, size) = (self.resolve(to), from.map(|from| self.resolve(from)), size as usize);
             if self.copy.reduction.is_none() {
-                self.pass_definedness(to, from, size);
+                // A kernel that is left out defines all that it writes.
+                let is_followed = self.work.plan().is_some_and(|plan| plan.checks.is_some());
+                self.pass_definedness(to, from.filter(|_| is_followed), size);
             }
             if seeks_races {
                 from.into_iter().for_each(|from| self.search(from, size, Use::Source));

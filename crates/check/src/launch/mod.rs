@@ -96,7 +96,7 @@ impl Watcher {
             work,
             plan,
             dynamic_shared: shared,
-            simd: Simd::best(),
+            simd: checker.simd,
             state: Mutex::default(),
         }
     }

@@ -9,7 +9,7 @@ use std::sync::Arc;
 
 use definedness::Definedness;
 use history::History;
-use lanescope_engine::{Extent, Kind};
+use lanescope_engine::{Extent, FREED_REMEMBERED, Kind};
 
 use crate::defect::{Sort, Tally};
 use crate::plan::Site;
@@ -18,7 +18,6 @@ use crate::{Actor, Bytes, Defect, Found, Key, Object, Origin, Record, Turn, Work
 const PAGE: usize = 4096;
 /// The widest access. A shadow starts at a multiple of it, so that no aligned access straddles two pages.
 const ALIGNMENT: u64 = 16;
-const FREED_REMEMBERED: usize = 16 * 1024;
 
 /// The page and the range in it of each piece of `range`.
 #[inline(always)]

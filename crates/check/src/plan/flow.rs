@@ -3,23 +3,12 @@
 use std::collections::VecDeque;
 
 use foldhash::HashSet;
-use lanescope_ir::{Action, Function, Reg, Transfer};
+use lanescope_ir::{Action, Function, Reg, Transfer, spread};
 
 /// Which of a function's registers can be undefined, and which do more than decide branches.
 pub struct Roles {
     pub tainted: Vec<bool>,
     pub escapes: Vec<bool>,
-}
-
-/// Marks `seeds` and all that they lead to.
-fn spread(edges: &[Vec<Reg>], mut seeds: Vec<Reg>) -> Vec<bool> {
-    let mut marked = vec![false; edges.len()];
-    while let Some(reg) = seeds.pop() {
-        if !std::mem::replace(&mut marked[reg.index()], true) {
-            seeds.extend(&edges[reg.index()]);
-        }
-    }
-    marked
 }
 
 impl Roles {

@@ -187,8 +187,7 @@ impl Plan {
     pub(crate) fn calls(&self, site: Site) -> Vec<Place> {
         let place = |(_, spot): (Site, u32)| {
             let Spot { function, position, .. } = self.spots[spot as usize];
-            let (function, source) = (self.functions[function].clone(), self.sources.resolve(position));
-            Place { function, assembly_line: position.assembly_line, source }
+            Place::new(&self.functions[function], &self.sources, position)
         };
         self.sites.lock().chain(site).map(place).collect()
     }

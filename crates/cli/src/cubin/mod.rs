@@ -15,12 +15,11 @@ use lanescope_cubin::elf::Cubin;
 use lanescope_cubin::{Bundled, bundled_cubins};
 use lanescope_debuginfo::short_name;
 
+use crate::input;
 use crate::output::{PLAIN, write};
 
 /// How many of a cubin's kernels a list names.
 const KERNELS_SHOWN: usize = 4;
-/// A source file that is larger gives no comments.
-const MAX_SOURCE_BYTES: u64 = 16 << 20;
 
 /// Turn a cubin into text that can be edited, or list the cubins in an executable
 #[derive(Args)]
@@ -57,7 +56,7 @@ pub struct Asm {
 }
 
 fn read(path: &Path) -> Result<Vec<u8>> {
-    fs::read(path).with_context(|| format!("cannot read {}", path.display()))
+    input::read(path, input::LIMIT)
 }
 
 fn text_of(cubin: &[u8]) -> Result<String> {
@@ -68,10 +67,9 @@ fn text_of(cubin: &[u8]) -> Result<String> {
         "it is for sm_{target}, whose instructions are not 128 bits long; sm_75 and later are supported"
     );
     if lanescope_sass::Table::of(target).is_none() {
-        eprintln!("lanescope: warning: there is no table for sm_{target}, so each instruction is a number");
+        crate::output::say(format_args!("warning: there is no table for sm_{target}, so each instruction is a number"));
     }
-    let is_source = |path: &Path| fs::metadata(path).is_ok_and(|it| it.is_file() && it.len() <= MAX_SOURCE_BYTES);
-    Ok(lanescope_cuasm::disassemble(&cubin, |path| is_source(path).then(|| fs::read(path).ok())?))
+    Ok(lanescope_cuasm::disassemble(&cubin, lanescope_debuginfo::read_source))
 }
 
 /// Writes the diagnostics of at least some severity to `log`. `None` if there was an error.
@@ -140,6 +138,7 @@ impl Disasm {
         let file = read(&self.file)?;
         let explain = || format!("cannot disassemble {}", self.file.display());
         let text = match (&self.output, self.cubin) {
+            (_, Some(0 | 2..)) if Cubin::is_in(&file) => bail!("{} is one cubin", self.file.display()),
             _ if Cubin::is_in(&file) => text_of(&file).with_context(explain)?,
             (None, None) => list(&cubins_in(&file, &self.file)?)?,
             _ => {
@@ -150,10 +149,7 @@ impl Disasm {
         };
         match &self.output {
             Some(path) => write(path, &[text.as_bytes()], PLAIN)?,
-            None => match io::stdout().write_all(text.as_bytes()) {
-                Err(error) if error.kind() == io::ErrorKind::BrokenPipe => {}
-                outcome => outcome?,
-            },
+            None => io::stdout().write_all(text.as_bytes())?,
         }
         Ok(ExitCode::SUCCESS)
     }

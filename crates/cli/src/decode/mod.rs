@@ -3,8 +3,8 @@
 mod json;
 mod printer;
 
-use std::fs::{self, File};
-use std::io::{self, ErrorKind, Read};
+use std::fs::File;
+use std::io::{self, Read};
 use std::os::fd::AsFd;
 use std::path::{Path, PathBuf};
 use std::process::ExitCode;
@@ -15,6 +15,7 @@ use anyhow::{Context, Result, anyhow, ensure};
 use clap::{Args, ValueEnum};
 use lanescope_print::{Decoder, amd, ascend, stream};
 
+use crate::input;
 use crate::selection::Selection;
 use printer::Printer;
 
@@ -65,13 +66,7 @@ impl Decode {
         let mut decoder = self.decoder()?;
         let input = self.open().with_context(|| format!("cannot read {}", self.dump.display()))?;
         let mut printer = Printer::new(&self)?;
-        match self.pump(input, &mut *decoder, &mut printer) {
-            // Whoever reads our output has seen enough.
-            Err(error)
-                if error.downcast_ref::<io::Error>().is_some_and(|error| error.kind() == ErrorKind::BrokenPipe) => {}
-            outcome => outcome?,
-        }
-        Ok(ExitCode::SUCCESS)
+        self.pump(input, &mut *decoder, &mut printer).map(|()| ExitCode::SUCCESS)
     }
 
     fn decoder(&self) -> Result<Box<dyn Decoder>> {
@@ -82,9 +77,7 @@ impl Decode {
             "AMD's records name no block or thread, so --block, --thread and --prefix cannot apply"
         );
         let formats = |path: &Path| {
-            let formats = fs::read(path)
-                .map_err(|error| error.to_string())
-                .and_then(|file| amd::Formats::from_code_object(&file));
+            let formats = amd::Formats::from_code_object(&input::read(path, input::LIMIT)?);
             formats.map_err(|cause| anyhow!("cannot read the formats in {}: {cause}", path.display()))
         };
         Ok(match self.format {
@@ -102,7 +95,7 @@ impl Decode {
             return Ok(io::stdin().as_fd().try_clone_to_owned()?.into());
         }
         if self.follow && !self.dump.exists() {
-            eprintln!("lanescope: waiting for {}", self.dump.display());
+            crate::output::say(format_args!("waiting for {}", self.dump.display()));
             while !self.dump.try_exists()? {
                 thread::sleep(FOLLOW_INTERVAL);
             }

@@ -59,6 +59,7 @@ fn number(text: &str, kind: TypeKind, size: usize) -> Result<Vec<u8>> {
     let value: f64 = text.parse().ok().context("it is neither a number nor a .npy file")?;
     ensure!(matches!(kind, TypeKind::Float | TypeKind::Bits), "the parameter is an integer or a pointer");
     match size {
+        4 if value.is_finite() && (value as f32).is_infinite() => bail!("it does not fit in a 32-bit float"),
         4 => Ok(text.parse::<f32>()?.to_le_bytes().to_vec()),
         8 => Ok(value.to_le_bytes().to_vec()),
         _ => bail!("give a {}-bit float as its bits, in hexadecimal", 8 * size),
@@ -82,7 +83,9 @@ mod tests {
 
     #[test]
     fn numbers_that_would_change_are_refused() {
-        for (text, kind, size) in [("256", Unsigned, 1), ("-129", Bits, 1), ("2.5", Unsigned, 4), ("2,5", Float, 4)] {
+        for (text, kind, size) in
+            [("256", Unsigned, 1), ("-129", Bits, 1), ("2.5", Unsigned, 4), ("2,5", Float, 4), ("1e50", Float, 4)]
+        {
             assert!(number(text, kind, size).is_err(), "{text}");
         }
     }

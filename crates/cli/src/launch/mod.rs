@@ -4,19 +4,20 @@ mod argument;
 mod kernel;
 
 use std::ffi::{CString, OsString};
-use std::fs;
 use std::path::PathBuf;
 use std::process::ExitCode;
 
 use anyhow::{Context, Result, anyhow, ensure};
 use clap::Args;
+use lanescope_cubin::Format;
+use lanescope_cubin::elf::Cubin;
 use lanescope_debuginfo::demangle;
-use lanescope_ptx::Module;
+use lanescope_ptx::{MAX_TEXT_BYTES, Module};
 
 use crate::driver::Driver;
-use crate::libraries;
 use crate::logging::Logging;
 use crate::settings::Settings;
+use crate::{input, libraries, output};
 use argument::Argument;
 use kernel::Kernel;
 
@@ -67,6 +68,11 @@ impl Launch {
         let (image, kernels) = self.read_file()?;
         let kernel = kernel::find(&kernels, &self.kernel)?;
         let mut arguments = self.read_arguments(kernel)?;
+        for argument in &arguments {
+            if let Argument::Array { output: Some(path), .. } = argument {
+                output::rehearse(path)?;
+            }
+        }
 
         let driver = match self.gpu {
             true => Driver::open(libraries::DRIVER.as_ref(), std::iter::empty()).map_err(|error| {
@@ -84,10 +90,13 @@ impl Launch {
         let values = arguments.iter().map(upload).collect::<Result<Vec<_>>>()?;
         driver.run(function, self.grid, self.block, self.shared, &values)?;
         for (argument, value) in arguments.iter_mut().zip(values) {
-            if let Argument::Array { array, output: Some(path) } = argument {
-                driver.download(u64::from_ne_bytes(value[..].try_into()?), &mut array.data)?;
+            let Argument::Array { array, output } = argument else { continue };
+            let address = u64::from_ne_bytes(value[..].try_into()?);
+            if let Some(path) = output {
+                driver.download(address, &mut array.data)?;
                 array.save(path)?;
             }
+            driver.free(address)?;
         }
         Ok(ExitCode::SUCCESS)
     }
@@ -95,13 +104,18 @@ impl Launch {
     /// What the driver is to load, and its kernels.
     fn read_file(&self) -> Result<(Vec<u8>, Vec<Kernel>)> {
         let (name, ledger) = (self.file.display().to_string(), self.logging.ledger());
-        let image = fs::read(&self.file).with_context(|| format!("cannot read {name}"))?;
+        let image = input::read(&self.file, MAX_TEXT_BYTES)?;
         if lanescope_amd::is_code(&image) {
             ensure!(!self.gpu && ledger.request.is_empty(), "--gpu and log points take PTX, and {name} is AMD's code");
             let object = lanescope_amd::CodeObject::parse(&image).context(name)?;
             return Ok((object.file().into(), kernel::of_amd(&object)));
         }
-        let module = Module::parse(lanescope_cubin::best_ptx(&image, u32::MAX).context(name.clone())?);
+        ensure!(
+            Format::of(&image) != Format::Cubin || Cubin::is_in(&image),
+            "{name} is code for the host\n  = help: `lanescope ptx extract` gets the PTX out of it"
+        );
+        let text = lanescope_device::join(lanescope_cubin::best_ptx(&image, u32::MAX).context(name.clone())?);
+        let module = Module::parse(text.map_err(|error| anyhow!("{name}: {}", error.explanation.unwrap_or_default()))?);
         let module = ledger.instrument(module, &name)?;
         let text = CString::new(module.text()).ok().context("the PTX holds a NUL byte")?;
         Ok((text.into_bytes_with_nul(), kernel::of_ptx(&module)))

@@ -5,6 +5,7 @@ use anyhow::{Context, Result, ensure};
 use lanescope_ptx::{Lexer, Target};
 
 use super::Input;
+use crate::{input, output};
 
 /// Get the PTX out of an executable, library, object, fatbin or cubin
 #[derive(clap::Args)]
@@ -22,7 +23,7 @@ pub struct Extract {
 
 impl Extract {
     pub fn execute(self) -> Result<bool> {
-        let (bytes, name) = (self.file.bytes()?, self.file.name());
+        let (bytes, name) = (self.file.bytes(input::LIMIT)?, self.file.name());
         let stem = self.file.path().and_then(Path::file_stem).map_or("stdin".into(), |stem| stem.to_string_lossy());
         let (mut found, mut kept, mut stdout) = (0, 0, io::stdout().lock());
         for ptx in lanescope_cubin::all_ptx(&bytes) {
@@ -39,8 +40,8 @@ impl Extract {
             };
             let path =
                 folder.join(format!("{stem}.{found}.{}.ptx", target.map_or("unknown".into(), |it| it.to_string())));
-            let written = std::fs::create_dir_all(folder).and_then(|()| std::fs::write(&path, ptx));
-            written.with_context(|| format!("cannot write {}", path.display()))?;
+            std::fs::create_dir_all(folder).with_context(|| format!("cannot make {}", folder.display()))?;
+            output::write(&path, &[ptx.as_bytes()], output::PLAIN)?;
             writeln!(stdout, "{}", path.display())?;
         }
         ensure!(

@@ -6,12 +6,15 @@ mod fmt;
 mod info;
 mod instrument;
 
-use std::io::{self, Read, Write};
+use std::io::{self, Write};
+use std::os::fd::AsFd;
 use std::path::{Path, PathBuf};
 use std::process::ExitCode;
 
 use anyhow::{Context, Result, anyhow};
-use lanescope_ptx::Diagnostic;
+use lanescope_ptx::{Diagnostic, MAX_TEXT_BYTES};
+
+use crate::{input, output};
 
 /// Format, check, describe, extract and instrument PTX
 #[derive(clap::Subcommand)]
@@ -32,16 +35,8 @@ impl Ptx {
             Self::Extract(command) => command.execute(),
             Self::Instrument(command) => command.execute(),
         };
-        match outcome {
-            Err(error) if is_broken_pipe(&error) => Ok(ExitCode::FAILURE),
-            outcome => outcome.map(|passed| if passed { ExitCode::SUCCESS } else { ExitCode::FAILURE }),
-        }
+        outcome.map(|passed| if passed { ExitCode::SUCCESS } else { ExitCode::FAILURE })
     }
-}
-
-/// A reader such as `head` has had enough, which is not worth a message.
-fn is_broken_pipe(error: &anyhow::Error) -> bool {
-    error.downcast_ref::<io::Error>().is_some_and(|error| error.kind() == io::ErrorKind::BrokenPipe)
 }
 
 /// A file, or standard input for `-`.
@@ -63,17 +58,13 @@ impl Input {
         self.path().map_or("<stdin>".into(), |path| path.display().to_string())
     }
 
-    fn bytes(&self) -> Result<Vec<u8>> {
-        let mut bytes = Vec::new();
-        match self.path() {
-            Some(path) => std::fs::read(path),
-            None => io::stdin().read_to_end(&mut bytes).map(|_| bytes),
-        }
-        .with_context(|| format!("cannot read {}", self.name()))
+    fn bytes(&self, limit: usize) -> Result<Vec<u8>> {
+        let stdin = || input::read_from(io::stdin().as_fd().try_clone_to_owned()?.into(), limit);
+        self.path().map_or_else(|| stdin().context("cannot read standard input"), |path| input::read(path, limit))
     }
 
     fn text(&self) -> Result<String> {
-        String::from_utf8(self.bytes()?).map_err(|error| {
+        String::from_utf8(self.bytes(MAX_TEXT_BYTES)?).map_err(|error| {
             let valid = &error.as_bytes()[..error.utf8_error().valid_up_to()];
             let (name, line) = (self.name(), valid.split(|&byte| byte == b'\n').count());
             anyhow!("{name}:{line}: this is not UTF-8 text (`lanescope ptx extract` gets the PTX out of a binary)")
@@ -91,8 +82,9 @@ impl Input {
 /// Runs `work` on every input, going on after one that fails, and says whether all passed.
 fn each(inputs: &[Input], work: impl Fn(&Input) -> Result<bool>) -> Result<bool> {
     inputs.iter().try_fold(true, |passed, input| match work(input) {
-        Err(error) if !is_broken_pipe(&error) => {
-            Ok(writeln!(io::stderr(), "lanescope: error: {error:#}").map(|()| false)?)
+        Err(error) if !output::is_broken_pipe(&error) => {
+            output::say(format_args!("error: {error:#}"));
+            Ok(false)
         }
         outcome => Ok(outcome? && passed),
     })

@@ -88,6 +88,8 @@ fn a_file_is_compiled_again_only_when_it_its_headers_or_its_flags_change() {
     assert_eq!(status_and_compiled("-DEXTRA=2"), (22, true));
     write("main.cu", "int main() { return oops; }\n");
     run_with("-DEXTRA=2").fails().says(&["oops", "could not compile main.cu"]);
+    write("a,b.cu", "#warning compiling\nint main() {}\n");
+    assert_eq!([(); 2].map(|()| run(&folder, &["a,b.cu"]).stderr.contains("compiling")), [true, false]);
 }
 
 #[test]
@@ -112,4 +114,29 @@ fn without_nvcc_run_and_doctor_say_how_to_get_one() {
         bare(&["run", HELLO]).fails().says(&["nvcc", "--fetch-toolkit"]);
         assert!(bare(&["doctor"]).succeeds().stdout.contains("--fetch-toolkit"));
     }
+}
+
+#[test]
+fn a_linked_cubin_has_the_kernels_of_all_its_files() {
+    let folder = tempfile::tempdir().unwrap();
+    for name in ["first", "second"] {
+        fs::write(folder.path().join(format!("{name}.cu")), format!("__global__ void {name}() {{}}")).unwrap();
+    }
+    let flags = "-rdc=true -lineinfo -arch=sm_80 -dlink -cubin first.cu second.cu -o both.cubin";
+    Outcome::of(Command::new(nvcc()).args(flags.split(' ')).current_dir(&folder)).succeeds();
+    let ours = |words: &str| Outcome::of(lanescope(words.split(' ')).current_dir(&folder)).succeeds();
+    assert_eq!(ours("ptx extract both.cubin").stdout.matches(".entry").count(), 2);
+    ours("launch both.cubin second --grid 1 --block 1");
+}
+
+#[test]
+fn a_closed_library_gives_its_variables_back() {
+    let source = tempfile::NamedTempFile::with_suffix(".cu").unwrap();
+    let text = "__device__ char big[3 << 20];\n__global__ void k() { big[0] = 1; }\n\
+                extern \"C\" int go() { k<<<1, 1>>>(); return cudaGetLastError() | cudaDeviceSynchronize(); }\n";
+    fs::write(&source, text).unwrap();
+    let folder = build(source.path().to_str().unwrap(), &["-shared", "-Xcompiler=-fPIC", "-cudart=shared"]);
+    let script = "import _ctypes, ctypes\nfor _ in range(3):\n library = ctypes.CDLL('./program')\n \
+                  assert library.go() == 0\n _ctypes.dlclose(library._handle)\n";
+    run(&folder, &["--memory=4", "python3", "-c", script]).succeeds();
 }

@@ -4,7 +4,7 @@ use std::fs;
 use std::process::Command;
 
 use fastrand::Rng;
-use lanescope_fuzzing::rounds;
+use lanescope_fuzzing::fuzz;
 use lanescope_instrument::{Point, Request};
 use lanescope_ptx::{Lexer, Module, TokenKind};
 
@@ -21,7 +21,7 @@ fn compiled(source: &str, options: &[&str]) -> Vec<u8> {
 fn a_damaged_fatbin_is_refused_or_read() {
     let originals = ["none", "speed", "size"].map(|mode| compiled(HELLO, &["-fatbin", "--compress-mode", mode]));
     let mut refused = 0;
-    for mut random in rounds(3000) {
+    fuzz(3000, |random| {
         let mut bytes = random.choice(&originals).unwrap().clone();
         for _ in 0..random.usize(1..12) {
             let reach = bytes.len() >> random.u8(..6);
@@ -30,7 +30,7 @@ fn a_damaged_fatbin_is_refused_or_read() {
         let all: Vec<_> = lanescope_cubin::all_ptx(&bytes).collect();
         assert!(all.iter().flatten().all(|text| text.len() <= lanescope_cubin::SIZE_LIMIT));
         refused += usize::from(lanescope_cubin::best_ptx(&bytes, 90).is_err());
-    }
+    });
     assert!(refused > 100, "{refused}");
 }
 
@@ -59,10 +59,10 @@ const OPERATORS: &str = "+ - * / % << >> < <= == != & | ^ && ||";
 fn a_damaged_log_point_is_refused_or_gives_code_that_ptxas_accepts() {
     let module = Module::parse(String::from_utf8(compiled(VALUES, &["-ptx", "-G"])).unwrap());
     let (place, file) = (place("ready"), tempfile::NamedTempFile::with_suffix(".ptx").unwrap());
-    for mut random in rounds(2) {
+    fuzz(2, |random| {
         let point = |_| {
             let format = random.choice(["", "", "=", ":x", ":08.3f", ":>9", ":s", ":c", ":+e"]).unwrap();
-            let mut text = format!("{{{}{format}}} if {}", expression(&mut random, 3), expression(&mut random, 1));
+            let mut text = format!("{{{}{format}}} if {}", expression(random, 3), expression(random, 1));
             if random.u8(..4) == 0 {
                 text.insert(
                     random.usize(..text.len()),
@@ -77,7 +77,7 @@ fn a_damaged_log_point_is_refused_or_gives_code_that_ptxas_accepts() {
         assert!(placements.iter().filter(|placement| placement.sites > 0).count() > 20);
         fs::write(&file, logged.text()).unwrap();
         Outcome::of(Command::new(nvcc()).args(["-G", "-cubin", "-o", "/dev/null"]).arg(file.path())).succeeds();
-    }
+    });
 }
 
 /// A few paragraphs of a file of instruction tests, with as many changed words as leave it valid.
@@ -110,9 +110,9 @@ fn damaged_but_valid_ptx_never_crashes_the_engine() {
     paths.retain(|path| path.extension().is_some_and(|extension| extension == "ptx"));
     paths.sort();
     let (file, mut ended) = (tempfile::NamedTempFile::with_suffix(".ptx").unwrap(), 0);
-    for mut random in rounds(60) {
+    fuzz(60, |random| {
         let original = fs::read_to_string(random.choice(&paths).unwrap()).unwrap();
-        let (text, lanescope) = (mutant(&mut random, &original), env!("CARGO_BIN_EXE_lanescope"));
+        let (text, lanescope) = (mutant(random, &original), env!("CARGO_BIN_EXE_lanescope"));
         fs::write(&file, &text).unwrap();
         let mut command = Command::new("timeout");
         command.args(["2", lanescope]).args(random.bool().then_some(["check", lanescope]).iter().flatten());
@@ -121,6 +121,6 @@ fn damaged_but_valid_ptx_never_crashes_the_engine() {
         let is_orderly = matches!(status.code(), Some(0 | 1 | 124)) && !stderr.contains("panicked");
         assert!(is_orderly, "{status}\n{stderr}\n{text}");
         ended += usize::from(status.success());
-    }
+    });
     assert!(ended > 10, "{ended}");
 }

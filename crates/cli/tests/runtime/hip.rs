@@ -157,7 +157,7 @@ fn launch_takes_a_code_object_and_names_what_cannot_run() {
 #[test]
 fn damaged_code_is_refused_or_lowered() {
     let (bundle, mut lowered) = (small_bundle(&["--offload-arch=gfx1100", "-O0"]), 0);
-    for mut random in lanescope_fuzzing::rounds(2000) {
+    lanescope_fuzzing::fuzz(2000, |random| {
         let mut bytes = bundle.clone();
         (0..random.usize(1..30)).for_each(|_| bytes[random.usize(..bundle.len())] = random.u8(..));
         for object in CodeObject::parse(&bytes).iter() {
@@ -167,6 +167,12 @@ fn damaged_code_is_refused_or_lowered() {
                 .map(|kernel| object.lower(kernel, 0, false).kernel.functions.len())
                 .sum::<usize>();
         }
-    }
+    });
     assert!(lowered > 200, "{lowered}");
+}
+
+#[test]
+fn trapping_nans_says_that_it_does_not_apply() {
+    let program = concat!(env!("CARGO_MANIFEST_DIR"), "/../../examples/squares.hip");
+    Outcome::of(&mut lanescope(["run", "--trap-nan", program])).succeeds().says(&["do not apply to AMD's code"]);
 }

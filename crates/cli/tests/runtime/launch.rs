@@ -99,3 +99,25 @@ fn bad_input_is_named() {
     }
     bench.launch("k.ptx saxpy --grid 1 --block 2048 1 2 x.npy x.npy").fails().says(&["block (2048,1,1) is not within"]);
 }
+
+#[test]
+fn a_launch_can_be_checked() {
+    let (bench, own) = (Bench::new(), env!("CARGO_BIN_EXE_lanescope"));
+    bench.write("scale.ptx", include_str!("../../../../examples/scale.ptx"));
+    let mut command = lanescope(["check", own, "launch", "scale.ptx", "scale", "--grid=1", "--block=4", "x.npy", "2"]);
+    Outcome::of(command.current_dir(&bench.0)).succeeds().says(&["1 kernel: no findings"]);
+}
+
+#[test]
+fn a_compiled_loop_that_waits_gives_way() {
+    let bench = Bench::new();
+    let text = ".version 8.0\n.target sm_80\n.address_size 64\n.entry k(.param .u64 p) {
+        .reg .b32 i, j; .reg .b64 a, b; .reg .pred c;
+        ld.param.u64 a, [p]; mov.u32 i, %ctaid.x; setp.eq.u32 c, i, 0; @c bra WAIT; st.global.u32 [a], 1; ret;
+        WAIT: mov.u32 i, %tid.x; mad.wide.u32 b, i, 4, a; ld.global.u32 i, [b+64];
+        AGAIN: and.b32 j, i, 3; mad.wide.s32 b, j, 4, a; ld.global.u32 j, [b]; add.u32 i, i, 1;
+        setp.eq.u32 c, j, 0; @c bra AGAIN; }";
+    bench.write("wait.ptx", text);
+    let mut command = lanescope("launch --threads=1 wait.ptx k --grid=2 --block=2 out:w.npy:f32:64".split(' '));
+    Outcome::of(command.current_dir(&bench.0).env("LANESCOPE_JIT", "always")).succeeds();
+}

@@ -53,6 +53,8 @@ fn variables_print_as_in_gdb_and_ptxas_accepts_the_code() {
             "fffffffd 2.5 false -2 3  | true 0x3ff8000000000000",
         ),
         ("{colour == Colour::Green} {t > 9 && *(int*)0} {(&cell)->row}", "true false 3"),
+        ("{010} {(half)0.1} {(__nv_bfloat16)0.1}", "8 0.0999755859 0.100097656"),
+        ("{(unsigned long)1e19} {16777217 == 16777216.0f}", "10000000000000000000 true"),
         ("100%s \"é\" \\n {{*/}} //", "100%s \"é\" \\n {*/} //"),
     ];
     let mut points: Vec<_> =
@@ -145,4 +147,16 @@ fn a_launch_on_a_gpu_takes_whichever_driver_is_installed() {
     on_driver_in(broken.path().to_str().unwrap())
         .fails()
         .says(&["--gpu takes an NVIDIA GPU and its driver", "libcuda.so.1"]);
+}
+
+#[test]
+fn a_member_of_a_packed_struct_is_read_where_it_lies() {
+    let source = tempfile::NamedTempFile::with_suffix(".cu").unwrap();
+    let text = "struct __attribute__((packed)) P { int x; char c; };\n__device__ P both[2] = {{1, 2}, {300, 4}};\n\
+                __global__ void k(P *p, int i) { p[i].c++; }\n\
+                int main() { P *p; cudaGetSymbolAddress((void **)&p, both); k<<<1, 1>>>(p, 1); }\n";
+    fs::write(&source, text).unwrap();
+    let run = |point| Outcome::of(lanescope(["run", "--log", point]).arg(source.path()));
+    assert_eq!(run("k: {p[i].x} {p[i]}").succeeds().stdout, "300 P {x = 300, c = 4}\n");
+    assert_eq!(run("k: odd if isodd(i)").says(&["isodd"]).status.code(), Some(2));
 }

@@ -7,6 +7,7 @@ mod clients;
 mod cubins;
 mod debug;
 mod decode;
+mod endurance;
 mod faults;
 mod fuzzing;
 mod header;

@@ -7,6 +7,7 @@ mod resources;
 mod tables;
 
 use foldhash::HashMap;
+use lanescope_cubin::SIZE_LIMIT;
 use lanescope_cubin::elf::{Cubin, Relocation, Section};
 use lanescope_sass::Table;
 
@@ -78,7 +79,7 @@ fn build<'t>(mut source: Source<'t>, options: Options, report: &mut Report<'t>) 
     let early = (0..builder.wanted.len())
         .map(|index| if builder.is_rebased(index) { std::mem::take(&mut builder.wanted[index]) } else { Vec::new() });
     let early = early.collect();
-    let Builder { cubin, report, rebase, scope, wanted, .. } = &mut builder;
+    let Builder { cubin, bodies, report, rebase, scope, wanted, .. } = &mut builder;
     report.check(tables::add_wanted_relocations(cubin, early));
     if report.has_errors() {
         return None;
@@ -90,11 +91,19 @@ fn build<'t>(mut source: Source<'t>, options: Options, report: &mut Report<'t>) 
             false => report.add(Severity::Error, problem.help("--allow-unproven leaves it as it is")),
         }
     }
+    if cubin.symbols().len() != scope.symbols.len() {
+        let heading = bodies[cubin.symbol_table()?].heading;
+        report.add(Severity::Error, Problem::new(heading, "the symbol table holds something other than symbols"));
+        return None;
+    }
     tables::settle_symbols(cubin, scope, &sizes, report);
     report.check(tables::add_wanted_relocations(cubin, std::mem::take(wanted)))?;
     builder.resources();
+    let (start, sections) = (builder.bodies[0].heading, &builder.cubin.sections);
+    let shared = builder.bodies.iter().filter_map(|body| Some(sections[body.same_as?].data.len())).sum::<usize>();
+    let too_much = || Problem::new(start, format!("`.same_as` repeats {shared} bytes, and the limit is {SIZE_LIMIT}"));
+    builder.report.check((shared <= SIZE_LIMIT).then_some(()).ok_or_else(too_much))?;
     builder.second_copy();
-    let start = builder.bodies[0].heading;
     builder.report.check(builder.cubin.write().map_err(|error| Problem::new(start, error.to_string())))
 }
 

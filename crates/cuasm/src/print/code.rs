@@ -7,7 +7,7 @@ use foldhash::HashMap;
 use lanescope_cubin::elf::Relocation;
 use lanescope_sass::{CONTROL_BITS, Control, Decoded, Kind, SIZE, Value};
 
-use super::{Printer, demangled};
+use super::{Printer, demangled, label};
 use crate::operand::{self, Part};
 use crate::{attributes, fingerprint, rebase};
 
@@ -18,10 +18,6 @@ struct Line {
     descriptor: Option<Value<'static>>,
     /// The other bits that it does not show, where they differ from the assembler's.
     hidden: u128,
-}
-
-fn label(section: usize, offset: u64) -> String {
-    format!(".L_{section}_{offset:x}")
 }
 
 impl Printer<'_> {

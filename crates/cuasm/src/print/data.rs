@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 use std::fmt::{self, Write};
 
-use super::{Printer, demangled, quoted};
+use super::{Printer, demangled, label, quoted};
 
 const STRING_TABLE: u64 = 3;
 const PROGRAM_DATA: u64 = 1;
@@ -13,11 +13,6 @@ const SHORTEST_RUN: usize = 8;
 
 fn is_text(bytes: &[u8]) -> bool {
     str::from_utf8(bytes).is_ok_and(|text| text.chars().all(|c| !c.is_control() || c == '\n' || c == '\t'))
-}
-
-/// The label of the place in a section that a relocation fills.
-pub fn slot_label(section: u64, offset: u64) -> String {
-    format!(".L_{section}_{offset:x}")
 }
 
 impl Printer<'_> {
@@ -61,7 +56,7 @@ impl Printer<'_> {
             writeln!(
                 marks.entry(offset).or_default(),
                 "{}:  // {}",
-                slot_label(index as u64, offset),
+                label(index as u64, offset),
                 self.relocation_target(&relocation)
             )?;
         }

@@ -201,3 +201,7 @@ impl<'c> Printer<'c> {
         self.data(index)
     }
 }
+
+fn label(section: impl std::fmt::Display, offset: u64) -> String {
+    format!(".L_{section}_{offset:x}")
+}

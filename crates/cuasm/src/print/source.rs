@@ -2,7 +2,7 @@
 
 use std::ffi::OsStr;
 use std::os::unix::ffi::OsStrExt;
-use std::path::Path;
+use std::path::{Path, PathBuf};
 
 use foldhash::HashMap;
 use lanescope_cubin::elf::{Cubin, Symbol};
@@ -14,8 +14,10 @@ const MAX_SHOWN: usize = 120;
 
 #[derive(Default)]
 pub struct Source {
-    /// Each file's name, and its lines if it could be read.
-    files: Vec<(String, Vec<String>)>,
+    /// Each file's name and path.
+    files: Vec<(String, PathBuf)>,
+    /// The text of each line that a row names, by file, if it could be read.
+    texts: HashMap<(usize, i64), String>,
     /// The file and the line that start at an offset in a section.
     rows: HashMap<(usize, u64), (usize, i64)>,
 }
@@ -28,10 +30,7 @@ impl Source {
         for unit in lines::read(&cubin.sections[index].data).unwrap_or_default() {
             let first_file = source.files.len();
             source.files.extend(unit.files.iter().map(|(folder, name)| {
-                let text =
-                    read(&Path::new(OsStr::from_bytes(folder)).join(OsStr::from_bytes(name))).unwrap_or_default();
-                let shown = |line: &[u8]| plain(line).trim().chars().take(MAX_SHOWN).collect();
-                (plain(name), text.split(|&byte| byte == b'\n').map(shown).collect())
+                (plain(name), Path::new(OsStr::from_bytes(folder)).join(OsStr::from_bytes(name)))
             }));
             let start = (None, first_file, 1_i64);
             let (mut place, mut file, mut line) = start;
@@ -55,13 +54,29 @@ impl Source {
                 }
             }
         }
+        source.read_texts(read);
         source
+    }
+
+    /// Holds one file at a time.
+    fn read_texts(&mut self, read: &dyn Fn(&Path) -> Option<Vec<u8>>) {
+        let mut wanted = HashMap::<&Path, Vec<_>>::default();
+        for &(file, line) in self.rows.values() {
+            self.files.get(file).inspect(|(_, path)| wanted.entry(path).or_default().push((file, line)));
+        }
+        for (path, places) in wanted {
+            let text = read(path).unwrap_or_default();
+            let lines: Vec<_> = text.split(|&byte| byte == b'\n').collect();
+            for place @ (_, number) in places {
+                let Some(line) = lines.get((number as usize).wrapping_sub(1)) else { continue };
+                self.texts.entry(place).or_insert_with(|| plain(line).trim().chars().take(MAX_SHOWN).collect());
+            }
+        }
     }
 
     /// The file's name and the line's number and text, where one starts.
     pub fn at(&self, section: usize, offset: u64) -> Option<(&str, i64, &str)> {
         let &(file, line) = self.rows.get(&(section, offset))?;
-        let (name, lines) = self.files.get(file)?;
-        Some((name, line, lines.get((line as usize).wrapping_sub(1)).map_or("", String::as_str)))
+        Some((&self.files.get(file)?.0, line, self.texts.get(&(file, line)).map_or("", String::as_str)))
     }
 }

@@ -4,7 +4,7 @@ use std::fmt::{self, Write};
 
 use lanescope_cubin::elf::{Relocation, Section};
 
-use super::data::slot_label;
+use super::label;
 use super::{Printer, demangled, plain, quoted};
 use crate::attributes::{Attribute, DIRECTIVES, LIST, REGISTER_COUNT};
 use crate::names::{ATTRIBUTES, BINDINGS, RELOCATIONS, SYMBOL_KINDS, Strings};
@@ -48,7 +48,7 @@ impl Printer<'_> {
     pub(super) fn relocation_table(&mut self, table: &Section, relocations: &[Relocation]) -> fmt::Result {
         for &Relocation { offset, kind, symbol, addend } in relocations {
             let place =
-                if self.has_slot(table.info, offset) { slot_label(table.info, offset) } else { format!("{offset:#x}") };
+                if self.has_slot(table.info, offset) { label(table.info, offset) } else { format!("{offset:#x}") };
             let (kind, symbol) = (RELOCATIONS.name(kind.into()), self.symbol_index(symbol));
             let addend = if table.has_addends() { format!(", {addend:#x}") } else { String::new() };
             writeln!(self.out, "\t.reloc {place}, {kind}, {symbol}{addend}")?;

@@ -34,7 +34,7 @@ impl Rebase<'_> {
 
     /// The attribute lists each jump's targets as its table has them, which is how the table is found.
     fn jump_tables(&mut self, cubin: &mut Cubin, index: usize, info: Option<usize>, bank: Option<usize>) {
-        let (Some(moves), Some(jumps)) = (&self.moves[index], self.jumps.get(&index)) else { return };
+        let (Some(Some(moves)), Some(jumps)) = (self.moves.get(index), self.jumps.get(&index)) else { return };
         let own = info.and_then(|info| attributes::read(&cubin.sections[info])).unwrap_or_default();
         let tables: HashMap<_, _> = jump_tables(&own)
             .unwrap_or_default()

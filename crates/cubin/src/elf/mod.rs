@@ -15,7 +15,8 @@ const EM_CUDA: u16 = 190;
 /// The ABI version from which the flags hold the architecture in their second byte.
 const NEW_ABI: u64 = 8;
 /// Uninitialised global, local, shared and reserved shared memory, in a file that has yet to be linked.
-const EMPTY_KINDS: [u32; 6] = [elf::SHT_NULL, elf::SHT_NOBITS, 0x7000_0007, 0x7000_0009, 0x7000_000a, 0x7000_0015];
+pub(crate) const EMPTY_KINDS: [u32; 6] =
+    [elf::SHT_NULL, elf::SHT_NOBITS, 0x7000_0007, 0x7000_0009, 0x7000_000a, 0x7000_0015];
 /// Sections may share bytes, but all together hold at most so many times the file's.
 const MAX_SHARING: usize = 4;
 
@@ -195,6 +196,10 @@ impl Cubin {
         let sections = sections.iter().enumerate().map(section).collect::<Result<_, Error>>()?;
         let mut cubin =
             Cubin { header, sections, segments: segments.iter().map(segment).collect(), fillers: Vec::new() };
+        let mut tables = cubin.sections.iter().zip(0..).filter(|(section, _)| section.kind == elf::SHT_SYMTAB.into());
+        if tables.any(|(table, index)| [table.link, cubin.header.names_section].contains(&index)) {
+            return Err(corrupt("its symbol table is also a table of names"));
+        }
         cubin.fillers = cubin.find_fillers(bytes);
         Ok(cubin)
     }

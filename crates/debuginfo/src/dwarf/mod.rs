@@ -117,7 +117,7 @@ impl Reader {
                 _ => {}
             }
         }
-        scope
+        Scope { is_ordered: scope.scopes.is_sorted_by(|a, b| a.code.end <= b.code.start), ..scope }
     }
 
     fn variable(&mut self, entry: Entry) -> Option<Variable> {

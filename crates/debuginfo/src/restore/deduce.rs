@@ -191,7 +191,7 @@ impl Deduction {
         let sure = |text| Guess { text, is_sure: true };
         let (core, modifiers) = undecorated(text);
         match spelling::value(text) {
-            Some((ty, value)) if text.starts_with('(') => {
+            Some((ty, value)) if text.starts_with('(') && depth < MAX_DEPTH => {
                 let ty = self.argument(types, near, ty, depth + 1);
                 return Guess { text: format!("({}){value}", ty.text), ..ty };
             }

@@ -71,6 +71,9 @@ impl Copies {
         let [to, from, barrier, mask, ref rest @ ..] = *operands else { return Ok(()) };
         let (pieces, element, filler) = spaces.cut(how.shape, (to, from), rest)?;
         let (rank, reduction) = (spaces.rank, how.reduction.map(|op| (element.adapt(op), element.size())));
+        if let Some((_, 1)) = reduction {
+            return Err(FaultKind::BadCopy("elements of one byte cannot be reduced".into()));
+        }
         for receiver in bits(mask as u32).map(Some).chain((mask == 0).then_some(None)) {
             let name = |address, receiver: Option<usize>| match specific(Space::Generic, address) {
                 (Space::Shared, address) => {
@@ -164,7 +167,7 @@ impl Spaces<'_> {
             return Err(bad("it must be a __grid_constant__ parameter, or lie in global or constant memory"));
         }
         self.read_prefix(0, address, &mut map.0)?;
-        let tensor = map.validate().map_err(bad)?;
+        let tensor = map.validate().map_err(|flaw| bad(flaw.reason))?;
         if tensor.is_column() != is_column {
             return Err(bad("only one of it and the copy is for im2col"));
         }

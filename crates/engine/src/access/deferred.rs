@@ -55,7 +55,7 @@ pub(crate) fn defer(deferred: &mut Deferred, registers: &Registers, spaces: &mut
     let ((class, count), size) = (access.unit.registers(), access.unit.size());
     for lane in registers.active.lanes() {
         let words = step.operands[1..=count].iter().rev().map(|&slot| registers.get(slot).at(lane, class));
-        let bytes = words.fold(0, |bytes, word| bytes << class.ones().count_ones() | u128::from(word));
+        let bytes = words.fold(0, |bytes, word| bytes << class.bits() | u128::from(word));
         let (queue, address) = (&mut deferred.0[lane], address_of(access, addresses, lane));
         queue.stores.push_back(Store { batch: queue.batches, space: access.space, address, size, bytes });
         if queue.stores.len() > MAX_PENDING {

@@ -18,7 +18,7 @@ use parking_lot::RwLock;
 /// Allocations start at multiples of this and lie at least this far apart, so a stray index misses its neighbours.
 const SPACING: u64 = 16 << 20;
 /// How many freed allocations are remembered for messages.
-const FREED_REMEMBERED: usize = 16 * 1024;
+pub const FREED_REMEMBERED: usize = 16 * 1024;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct OutOfMemory;
@@ -77,6 +77,14 @@ impl Table {
         let allocation = Arc::new(allocation);
         self.live.insert(allocation.address(), allocation.clone());
         allocation
+    }
+
+    fn remove(&mut self, address: u64) -> Option<Arc<Allocation>> {
+        let allocation = self.live.remove(&address)?;
+        self.used -= allocation.kind().charge(allocation.size());
+        self.freed.truncate(FREED_REMEMBERED - 1);
+        self.freed.push_front(Extent { freed: true, ..allocation.extent() });
+        Some(allocation)
     }
 }
 
@@ -140,6 +148,24 @@ impl Memory {
         Ok(table.insert(Allocation::new(address, kind, None, backing)))
     }
 
+    /// Shows each run of parts at its address, in place of all that is in `range`. No kernel sees a state in between.
+    pub fn remap(&self, range: Range<u64>, runs: &[(u64, Vec<FilePart>)]) -> Result<Vec<Arc<Allocation>>, OutOfMemory> {
+        let show = |(address, parts): &(u64, Vec<_>)| {
+            Some(Allocation::new(*address, Kind::Mapped, None, Backing::of_files(parts)?))
+        };
+        let new: Vec<_> = runs.iter().map(show).collect::<Option<_>>().ok_or(OutOfMemory)?;
+        let mut table = self.table.write();
+        let old: Vec<_> = table.live.range(range).map(|(_, allocation)| Arc::clone(allocation)).collect();
+        let (gained, lost) = (new.iter().map(|it| it.size()).sum::<u64>(), old.iter().map(|it| it.size()).sum::<u64>());
+        if table.used - lost + gained > self.capacity {
+            return Err(OutOfMemory);
+        }
+        old.iter().for_each(|allocation| drop(table.remove(allocation.address())));
+        table.used += gained;
+        self.frees.fetch_add(1, Ordering::Release);
+        Ok(new.into_iter().map(|allocation| table.insert(allocation)).collect())
+    }
+
     /// Lets kernels use the host's own memory. Gives `None` if some of it is known already.
     ///
     /// # Safety
@@ -157,14 +183,7 @@ impl Memory {
     /// Forgets the allocation that starts at `address`. Its bytes go when the last reference does.
     pub fn free(&self, address: u64) -> Option<Arc<Allocation>> {
         let mut table = self.table.write();
-        let allocation = table.live.remove(&address)?;
-        table.used -= allocation.kind().charge(allocation.size());
-        if table.freed.len() == FREED_REMEMBERED {
-            table.freed.pop_back();
-        }
-        table.freed.push_front(Extent { freed: true, ..allocation.extent() });
-        self.frees.fetch_add(1, Ordering::Release);
-        Some(allocation)
+        table.remove(address).inspect(|_| _ = self.frees.fetch_add(1, Ordering::Release))
     }
 
     /// Undoes a [`free`](Self::free).
@@ -178,11 +197,6 @@ impl Memory {
     /// The live allocation that holds `address`.
     pub fn find(&self, address: u64) -> Option<Arc<Allocation>> {
         self.table.read().overlap(address..address.checked_add(1)?).cloned()
-    }
-
-    /// Every live allocation, by address.
-    pub fn allocations(&self) -> Vec<Arc<Allocation>> {
-        self.table.read().live.values().cloned().collect()
     }
 
     /// The allocation closest to `address`, live or lately freed.

@@ -7,7 +7,7 @@ use crate::lanes::{Buffers, LANES, Mask, Value, WARP, WARPS, bits};
 use crate::simd::Isa;
 use crate::{FaultKind, MAX_BLOCK_THREADS};
 
-const BARRIERS: usize = 16;
+pub const BARRIERS: usize = 16;
 const GROUPS: usize = MAX_BLOCK_THREADS as usize / LANES;
 
 #[derive(Clone, Default)]
@@ -83,7 +83,7 @@ impl Barriers {
 impl Barrier {
     /// The lanes that may go on, if enough have arrived.
     fn complete(&self, groups: &[Group]) -> Option<[Mask; GROUPS]> {
-        let missing = |index: usize| groups[index].alive() - self.arrived[index];
+        let missing = |index: usize| groups[index].alive - self.arrived[index];
         if self.threads == 0 {
             return (0..groups.len()).all(|index| missing(index).is_empty()).then_some(self.arrived);
         }

@@ -2,7 +2,6 @@
 #![allow(unsafe_code)]
 
 use std::ops::Range;
-use std::sync::Arc;
 
 use lanescope_ir::Input;
 use lanescope_jit::{self as jit, Exit, Setting};
@@ -10,9 +9,8 @@ use lanescope_jit::{self as jit, Exit, Setting};
 use super::cluster::Cluster;
 use super::group::thread_coordinate;
 use super::job::{Job, coordinates};
-use super::understudy::Understudy;
+use super::understudy::{Allocations, Understudy};
 use super::worker::Tools;
-use crate::Allocation;
 use crate::lanes::LANES;
 use crate::simd::Isa;
 use crate::versions::{Key, Version, Versions};
@@ -37,7 +35,7 @@ pub(super) struct Runner {
     /// The cell of each input that holds the block's index, with its group and its axis.
     indices: Vec<(usize, i32, usize)>,
     /// All that the frames' windows point into: allocations, and the shared memory at this address.
-    held: Vec<Arc<Allocation>>,
+    held: Allocations,
     shared: *mut u8,
     frees: u64,
 }
@@ -78,8 +76,15 @@ pub(super) fn compile(isa: impl Isa, job: &Job, key: Key, cluster: &mut Cluster,
             shared_size: cluster.commons.neighbours.shared[0].len() as u32,
             input: &input,
         };
-        let mut host =
-            Understudy { isa, job, tools, cluster, group: first as usize / LANES, held: &mut Vec::new(), surveys: 0 };
+        let mut host = Understudy {
+            isa,
+            job,
+            tools,
+            cluster,
+            group: first as usize / LANES,
+            held: &mut Allocations::new(),
+            surveys: 0,
+        };
         jit::compile(&setting, &mut host, versions.is_eager)
     };
     let version: Option<Version> = (0..job.threads).step_by(LANES).map(group).collect();
@@ -99,7 +104,7 @@ impl Runner {
             }
         }
         let stages = vec![Stage::Fresh; frames.len()];
-        Runner { version, frames, stages, indices, held: Vec::new(), shared: std::ptr::null_mut(), frees: 0 }
+        Runner { version, frames, stages, indices, held: Allocations::new(), shared: std::ptr::null_mut(), frees: 0 }
     }
 
     fn reset(&mut self) {

@@ -6,6 +6,7 @@ mod call;
 mod cluster;
 mod collective;
 mod compiled;
+mod floats;
 mod frame;
 mod group;
 mod inspect;
@@ -16,11 +17,13 @@ mod rendezvous;
 mod sequencer;
 mod shuffle;
 mod stepper;
+mod transfer;
 mod understudy;
 mod worker;
 
 use std::sync::Arc;
 
+pub use barrier::BARRIERS;
 use job::Job;
 pub use job::coordinates;
 pub(crate) use pool::Pool;

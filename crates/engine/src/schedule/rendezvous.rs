@@ -69,7 +69,7 @@ impl Group {
     pub(super) fn open_warp_groups(&mut self) {
         let waiting = self.waiting_for(Reason::WarpGroup);
         for first in (0..LANES).step_by(WARP_GROUP as usize).take_while(|_| !waiting.is_empty()) {
-            let members = (Mask::first_lanes(first + WARP_GROUP as usize) - Mask::first_lanes(first)) & self.alive();
+            let members = (Mask::first_lanes(first + WARP_GROUP as usize) - Mask::first_lanes(first)) & self.alive;
             if (members - waiting).is_empty() {
                 self.resume(Reason::WarpGroup, members);
             }
@@ -77,7 +77,7 @@ impl Group {
     }
 
     pub fn has_arrived_in_cluster(&self) -> bool {
-        (self.alive() - self.attendance.arrived).is_empty()
+        (self.alive - self.attendance.arrived).is_empty()
     }
 
     /// Says whether any lane was waiting for that.

@@ -112,12 +112,7 @@ impl Stepper {
         Some(Upcoming { block: block.number, first_thread: group.first_thread, lanes: held.lanes, call })
     }
 
-    /// Runs the upcoming instruction.
-    pub fn advance(&mut self) {
-        self.advance_until(|_| true);
-    }
-
-    /// Advances at least once, until `stops` says so or the launch ends. That is faster than one call for each.
+    /// Runs the upcoming instruction, and more until `stops` says so or the launch ends.
     pub fn advance_until(&mut self, mut stops: impl FnMut(&Stepper) -> bool) {
         if self.upcoming().is_some() {
             self.perform(&mut |stepper| {

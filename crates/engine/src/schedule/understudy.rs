@@ -17,6 +17,9 @@ use crate::{Allocation, Verb};
 /// A plain load in a loop may hide a wait for another thread, which only the interpreter lets run.
 const LONGEST_RUN: u64 = 64 * LONGEST_TURN;
 
+/// By where each lies in the host's memory.
+pub(super) type Allocations = std::collections::BTreeMap<usize, Arc<Allocation>>;
+
 pub(super) struct Understudy<'a, I> {
     pub isa: I,
     pub job: &'a Job,
@@ -24,7 +27,7 @@ pub(super) struct Understudy<'a, I> {
     pub cluster: &'a mut Cluster,
     pub group: usize,
     /// The allocations of the windows that it has given.
-    pub held: &'a mut Vec<Arc<Allocation>>,
+    pub held: &'a mut Allocations,
     /// How many the worker has answered.
     pub surveys: u64,
 }
@@ -46,7 +49,7 @@ fn value_of(view: View, class: Class, buffers: &mut Buffers) -> Value {
     }
     match view {
         View::Uniform(value) => Value::Uniform(value),
-        View::Mask(mask) => Value::Predicate(Mask(mask.0)),
+        View::Mask(mask) => Value::Predicate(mask),
         View::Narrow(source) => words(buffers, |lanes| lanes.copy_from_slice(source)),
         View::Wide(source) => words(buffers, |lanes| lanes.copy_from_slice(source)),
         View::Offset(base, table) => match table.steps().and_then(|steps| Linear::new(base, steps)) {
@@ -91,17 +94,17 @@ impl<I: Isa> jit::Host for Understudy<'_, I> {
         match value {
             Value::Narrow(lanes) => View::Narrow(bytemuck::cast_ref(&lanes.0)),
             Value::Wide(lanes) => View::Wide(bytemuck::cast_ref(&lanes.0)),
-            predicate => View::Mask(jit::Mask(predicate.mask().0)),
+            predicate => View::Mask(predicate.mask()),
         }
     }
 
-    fn run(&mut self, block: usize, step: usize, active: jit::Mask, alive: jit::Mask) -> Outcome {
+    fn run(&mut self, block: usize, step: usize, active: Mask, alive: Mask) -> Outcome {
         let (isa, block) = (self.isa, &self.job.launch.program.functions[0].blocks[block]);
-        self.with_context(Mask(active.0), |context| {
+        self.with_context(active, |context| {
             let is_done = match (block.steps.get(step), &block.transfer) {
                 (Some(step), _) => step.handler.run(context, step).is_ok(),
                 (None, &Transfer::Collective(op)) => {
-                    collective::run_converged(isa, &mut context.registers, op, block, &Mask(alive.0))
+                    collective::run_converged(isa, &mut context.registers, op, block, &alive)
                 }
                 _ => false,
             };
@@ -121,8 +124,7 @@ impl<I: Isa> jit::Host for Understudy<'_, I> {
             let window = jit::Window { address: window.address, size: window.len, start: window.start };
             Some((window, spaces.global.cached(address)))
         })?;
-        let new = allocation.filter(|new| !self.held.iter().any(|old| Arc::ptr_eq(old, new)));
-        self.held.extend(new);
+        self.held.extend(allocation.map(|allocation| (Arc::as_ptr(&allocation).addr(), allocation)));
         Some(window)
     }
 
@@ -144,7 +146,6 @@ impl Group {
             if let Some(Held { block, lanes, .. }) = self.resumed {
                 frame.paths.park(block, lanes);
             }
-            let lanes = Mask(lanes.0);
             let mut registers = frame.registers(kernel, buffers, self.warps, lanes);
             for (reg, view) in values {
                 let (slot, class) = place(job, reg);

@@ -12,15 +12,18 @@ use std::{mem, thread};
 use super::Job;
 use super::cluster::{Cluster, Progress};
 use super::compiled::{self, Runner};
+use super::floats::StandardFloats;
 use crate::access::Global;
 use crate::lanes::Buffers;
-use crate::simd::{Isa, StandardFloats, Task};
+use crate::simd::{Isa, Task};
 use crate::{Fault, FaultKind};
 
 /// A worker asks for help once it has run this many steps.
 const STEPS_ALONE: u64 = 512;
 /// A worker claims enough clusters at a time to last about this many steps.
 const STEPS_PER_CLAIM: u64 = 16 * 1024;
+/// After a fault, a worker's earlier blocks may seem to wait this often. A finite loop of atomics looks like waiting.
+const GRACE: u32 = 4096;
 
 /// What a worker lends to the cluster that it runs.
 pub(super) struct Tools {
@@ -46,6 +49,7 @@ pub(super) fn work(job: &Job, ask_for_help: &mut dyn FnMut()) {
         steps: 0,
         surveys: job.launch.control.surveys(),
         is_congested: false,
+        grace: GRACE,
         runner: None,
         upgrades: 0,
         finished: 0,
@@ -77,6 +81,7 @@ struct Worker<'a> {
     surveys: u64,
     /// The sequencer held too much output when this worker last gave it some.
     is_congested: bool,
+    grace: u32,
     runner: Option<Runner>,
     /// The job's count when the runner was made.
     upgrades: u32,
@@ -171,8 +176,11 @@ impl Worker<'_> {
                 if next < run.end { cluster.start(job, &mut self.tools, next) } else { self.retire() }
             }
             // What it waits for may never come now.
-            Ok(Progress::Waiting) if job.has_failed() => self.retire(),
-            Ok(Progress::Waiting) => self.give_way(isa),
+            Ok(Progress::Waiting) if self.grace == 0 => self.retire(),
+            Ok(Progress::Waiting) => {
+                self.grace -= u32::from(job.has_failed());
+                self.give_way(isa);
+            }
             Err(fault) => {
                 job.fail(cluster.sequence(), fault);
                 self.retire();

@@ -14,7 +14,7 @@ use crate::item::{Item, Scalar, ScalarOp};
 use crate::primitive::Primitive::*;
 use crate::request::{Addresses, Cache, Guard};
 
-/// Accesses through one address share a guard if they are closer than this, which two allocations never are.
+/// Accesses through one address share a guard if they are closer than this, which only the host's own ranges can be. It fails then.
 const NEAR: i64 = 1 << 16;
 /// Offsets up to this, and a few of them added, fit a word.
 const FAR: i64 = 1 << 28;
@@ -53,7 +53,7 @@ impl Planner<'_, '_> {
             }
             _ => return None,
         };
-        (access.offset.abs() < FAR).then_some(())?;
+        (1 - FAR..FAR).contains(&access.offset).then_some(())?;
         let affine = self.form(step.operands[0]).affine();
         let (route, layout) = match affine {
             _ if access.space == Space::Local => return self.local(access, step, affine?),
@@ -83,7 +83,7 @@ impl Planner<'_, '_> {
     fn take_turn(&mut self, space: Space, verb: Verb) {
         let ([read, written], spaces) = (self.touched, space_bits(space));
         let rivals = if verb == Verb::Read { written } else { read | written };
-        if rivals & spaces != 0 && self.lanes.chunks(self.target).nth(1).is_some() {
+        if rivals & spaces != 0 && self.target.chunks(self.lanes).nth(1).is_some() {
             self.flush();
         }
         self.touched[usize::from(verb != Verb::Read)] |= spaces;
@@ -209,7 +209,7 @@ impl Planner<'_, '_> {
                     (self.clean_operand(reg), if class == Class::B64 { (Add64, Left64) } else { (Add32, Left32) });
                 let offset = self.map(add, &[address, bias]);
                 // A misaligned offset becomes a huge one.
-                let stray = self.with(left, offset, (class.ones().count_ones() - access.alignment.ilog2()).into());
+                let stray = self.with(left, offset, (class.bits() - access.alignment.ilog2()).into());
                 let offset = self.map(Or, &[offset, stray]);
                 let fails = self.less(Sign::Unsigned, offset, limit, true);
                 let (fails, failures) = (self.whole_gate(fails), self.unit.layout.temporary(MASK_SIZE));

@@ -242,7 +242,7 @@ impl Planner<'_, '_> {
 }
 
 fn bits(class: Class) -> u32 {
-    class.ones().count_ones()
+    class.bits()
 }
 
 /// Those that are 0 in the cell, short of the sign bit.

@@ -330,7 +330,7 @@ impl<'a, 'u> Planner<'a, 'u> {
     fn over_chunks(&self, graph: Graph, is_exact: bool) -> Loop {
         let (first, last) = self.lanes.ends().unwrap_or_default();
         let chunks = first / self.target.lanes()..last / self.target.lanes() + 1;
-        let has_gaps = self.lanes.chunks(self.target).count() < chunks.len();
+        let has_gaps = self.target.chunks(self.lanes).count() < chunks.len();
         Loop { graph, skips: (has_gaps || !is_exact && chunks.len() > 1).then_some(self.active), chunks }
     }
 
@@ -340,7 +340,7 @@ impl<'a, 'u> Planner<'a, 'u> {
     }
 
     fn has_partial_chunks(&self) -> bool {
-        self.lanes.chunks(self.target).any(|(_, bits)| bits.count_ones() < self.target.lanes() as u32)
+        self.target.chunks(self.lanes).any(|(_, bits)| bits.count_ones() < self.target.lanes() as u32)
     }
 
     /// Of the parts of a value that has a word for each lane at `place`.

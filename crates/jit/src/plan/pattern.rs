@@ -76,7 +76,7 @@ impl Planner<'_, '_> {
     fn spacing(&mut self, offsets: &[i32; LANES], within: impl Fn(usize) -> i32) -> Option<(Spacing, i32)> {
         let (width, bytes) = (self.target.lanes(), self.target.bytes());
         let (mut starts, mut used) = (vec![0; LANES / width], Vec::new());
-        for (chunk, bits) in self.lanes.chunks(self.target) {
+        for (chunk, bits) in self.target.chunks(self.lanes) {
             let lanes = (0..width).filter(|lane| bits >> lane & 1 != 0);
             let mut each = lanes.map(|lane| offsets[chunk * width + lane].wrapping_sub(within(lane)));
             starts[chunk] = each.next()?;

@@ -36,6 +36,13 @@ struct Translator<'a> {
     checked: Vec<(Reg, usize, u8, usize)>,
 }
 
+/// Whether its result moves on when an operand does. A walk never gives way, so it must not stay in place to wait.
+fn advances(action: Action) -> bool {
+    use IntOp::{Add, Mul, MulAdd, ShiftLeft, Sub};
+    let Action::Compute(op) = action else { return false };
+    matches!(op, Op::Move(_) | Op::Extend(_) | Op::WideMulAdd(_) | Op::Int(Add | Sub | Mul | MulAdd | ShiftLeft, _))
+}
+
 impl Planner<'_, '_> {
     /// Plans the whole block, if it is such a loop.
     pub(super) fn walk(&mut self) -> Option<End> {
@@ -144,7 +151,7 @@ impl Planner<'_, '_> {
             }
             for &reg in &step.results {
                 _ = if let Some(is_walking) = from {
-                    scattered.insert(reg, is_walking && !is_load)
+                    scattered.insert(reg, is_walking && advances(step.action))
                 } else {
                     scattered.remove(&reg)
                 };
@@ -310,7 +317,7 @@ impl Translator<'_> {
         let (step, size) = (&self.body[index], access.unit.size());
         let (address, is_plain) =
             (step.operands[0], matches!(access.space, Space::Global | Space::Generic) && !access.is_coherent());
-        (is_plain && step.results.len() == 1 && access.offset.abs() < 1 << 16).then_some(())?;
+        (is_plain && step.results.len() == 1 && access.offset.unsigned_abs() < 1 << 16).then_some(())?;
         let (line, pointer) = match self.checked.iter().find(|checked| checked.0 == address) {
             Some(&(_, line, pointer, _)) => (line, pointer),
             None => {

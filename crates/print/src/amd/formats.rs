@@ -14,7 +14,7 @@ const CODE_OBJECT_START: &[u8] = b"\x7fELF\x02\x01\x01\x40";
 const NT_AMDGPU_METADATA: u32 = 32;
 const MAX_NESTING: usize = 32;
 
-#[derive(Default)]
+#[derive(Clone, Default)]
 pub struct Formats {
     /// By their hash.
     pub(super) hip: HashMap<u64, Vec<u8>>,

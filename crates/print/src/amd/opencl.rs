@@ -5,6 +5,7 @@ use crate::bytes::{Cause, Cursor, append, integer, until_nul};
 use crate::record::Allowance;
 use crate::{Arguments, Element, Kind, Number, Specifier};
 
+#[derive(Clone)]
 pub struct Format {
     pub text: Vec<u8>,
     sizes: Vec<u32>,

@@ -81,9 +81,10 @@ pub(crate) fn parse(text: &str, mode: Mode) -> Tree {
     parser.tree
 }
 
-/// Only LF ends a `//` comment, here as in ptxas, so in a text without one the first would hide all that follows.
+/// Only LF ends a `//` comment, here as in ptxas, so where lines end in CR the first would hide all that follows.
 fn comment_across_carriage_returns(text: &str) -> Option<Span> {
-    if text.contains('\n') || !text.contains('\r') {
+    let count = |byte| memchr::memchr_iter(byte, text.as_bytes()).count();
+    if count(b'\r') == 0 || count(b'\r') <= count(b'\n') {
         return None;
     }
     let mut spans = Lexer::new(text).map(|token| token.span);

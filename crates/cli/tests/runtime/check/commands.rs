@@ -100,6 +100,7 @@ fn options_choose_checks_and_kernels() {
     // A kernel that is not checked still defines what it writes, and no more.
     assert_eq!(found(&["--kernel", "use"], "values.cu", "defined_half"), "");
     assert_eq!(found(&["--kernel", "use"], "values.cu", "half_copied"), "uninitialized");
+    assert_eq!(found(&["--device=sm_90", "--kernel", "show"], "hopper.cu", "shipped"), "");
     check(&["--kernel", "typo"], "races.cu", "lockstep").0.fails().says(&["no kernel that ran fits --kernel"]);
     Outcome::of(&mut lanescope(["check", "--report", "/missing/r.json", HELLO])).fails().says(&["cannot write"]);
 }

@@ -314,3 +314,21 @@ __global__ void load_tile(const half *in, int stride, float *out) {
 }
 SCENARIO(padded_stride) { load_tile<<<1, 32>>>(Buffer<half>(), 24, Buffer<float>()); }
 SCENARIO(odd_stride) { load_tile<<<1, 32>>>(Buffer<half>(), 18, Buffer<float>()); }
+
+__global__ void ship(int *out) {
+    __shared__ __align__(16) int tile[32];
+    tile[threadIdx.x] = threadIdx.x;
+    asm volatile("fence.proxy.async;");
+    __syncthreads();
+    if (threadIdx.x == 0)
+        asm volatile("cp.async.bulk.global.shared::cta.bulk_group [%0], [%1], 128; cp.async.bulk.commit_group; cp.async.bulk.wait_group 0;"
+                     ::"l"(out), "r"((unsigned)__cvta_generic_to_shared(tile)) : "memory");
+}
+
+__global__ void show(const int *values) { printf("%d\n", values[5]); }
+
+SCENARIO(shipped) {
+    Unset<> values;
+    ship<<<1, 32>>>(values);
+    show<<<1, 1>>>(values);
+}

@@ -224,3 +224,22 @@ __global__ void three_of_four(int *out, bool has_writer) {
 
 SCENARIO(widened_over_a_write) { three_of_four<<<1, 64, 16>>>(Buffer<>(), true); }
 SCENARIO(widened_past_the_end) { three_of_four<<<1, 64, 12>>>(Buffer<>(), false); }
+
+__global__ void overwrite(int *value) { *value = 1; } // unrelated_call:race
+
+// lanescope waits for the device to destroy a texture, but CUDA promises no such wait.
+SCENARIO(unrelated_call) {
+    Buffer<> value, texels;
+    cudaResourceDesc resource = {cudaResourceTypeLinear};
+    resource.res.linear = {texels, cudaCreateChannelDesc<int>(), 512};
+    cudaTextureDesc sampler = {};
+    cudaTextureObject_t texture;
+    cudaStream_t first, second;
+    OK(cudaCreateTextureObject(&texture, &resource, &sampler, nullptr));
+    OK(cudaStreamCreate(&first));
+    OK(cudaStreamCreate(&second));
+    overwrite<<<1, 1, 0, first>>>(value);
+    OK(cudaDestroyTextureObject(texture));
+    OK(cudaStreamDestroy(first));
+    overwrite<<<1, 1, 0, second>>>(value);
+}

@@ -114,3 +114,12 @@ SCENARIO(managed) {
     use<<<1, 1>>>(values, Buffer<>(), 0);
     cudaFree(values);
 }
+
+// In PTX, because an optimiser may take the only value that the variable ever gets.
+__global__ void copy_if(int *out, int value, bool is_set) {
+    asm("{ .reg .b32 x; .reg .pred p; setp.ne.u32 p, %1, 0; @p mov.b32 x, %0; setp.eq.u32 p, x, 7; @p bra done; "
+        "red.add.u32 [%2], 1; done: }" ::"r"(value), "r"(int(is_set)), "l"(out)); // copied_or_not:uninitialized
+}
+
+SCENARIO(copied_or_not) { copy_if<<<1, 1>>>(Buffer<>(), 7, false); }
+SCENARIO(copied) { copy_if<<<1, 1>>>(Buffer<>(), 7, true); }

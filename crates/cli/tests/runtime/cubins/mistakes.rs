@@ -14,6 +14,7 @@ fn a_mistake_is_shown_at_its_column_with_what_would_do() {
         ("MOV R253, R1 ;", 1, &["R252"]),
         ("LDS R0, [R1+0x1000000] ;", 13, &["from -0x800000 to 0x7fffff"]),
         ("MOV R0, 0x100000000 ;", 9, &["from 0x0 to 0xffffffff"]),
+        ("MOV R0, 1.0 ;", 9, &["takes an integer", "0x3f800000"]),
         ("DADD R0, R2, 0.1 ;", 14, &["low 32 bits"]),
         ("BRA `(scalr) ;", 7, &["no symbol or label `scalr`", "the nearest is `scale`"]),
         ("BRA `(report) ;", 5, &["must be a label in this section"]),
@@ -70,7 +71,7 @@ fn damaged_text_gives_a_cubin_or_an_error() {
     let text = disassemble(&cubin(80, &["-lineinfo"]));
     let pieces =
         ["", "0", "ffffffffffffffff", "(", "\"", "\\", ",", "é", "-", ":", "/*", ";", "`(", ".align 4096", "@srel"];
-    for mut random in lanescope_fuzzing::rounds(60) {
+    lanescope_fuzzing::fuzz(60, |random| {
         let mut lines: Vec<_> = text.lines().map(str::to_owned).collect();
         for _ in 0..random.usize(1..4) {
             let [at, other] = [(); 2].map(|()| random.usize(..lines.len()));
@@ -83,11 +84,27 @@ fn damaged_text_gives_a_cubin_or_an_error() {
         }
         let (cubin, errors) = try_assemble(&lines.join("\n"), Options::default(), Severity::Error);
         assert_eq!(cubin.is_some(), errors.is_empty());
-    }
+    });
     let deep = at_start_of(
         "scale",
         &text,
         &format!("[B------:R-:W-:-:S01] BRA `{}scale{} ;\n", "(".repeat(100_000), ")".repeat(100_000)),
     );
     assert!(try_assemble(&deep, Options::default(), Severity::Error).0.is_some());
+}
+
+#[test]
+fn tables_that_are_misused_give_an_error_or_a_cubin() {
+    let text = disassemble(&cubin(80, &[]));
+    let errors = |text: &str| try_assemble(text, Options { allows_unproven: true }, Severity::Error).1;
+    let relocated = text.replacen("\t.symbol ", "\t.reloc 0, 1, 1\n\t.symbol ", 1);
+    assert!(errors(&relocated).contains("something other than symbols"));
+    let own = "\t.section \".debug_mine\"\n\t.__section_type SHT_PROGBITS\n\t.dword scale\n\t.__segment ";
+    assert_eq!(errors(&at_start_of("scale", &text, NOP).replacen("\t.__segment ", own, 1)), "");
+
+    let mut file = cubin(80, &[]);
+    let read = lanescope_cubin::elf::Cubin::read(&file).unwrap();
+    let table = read.symbol_table().unwrap();
+    file[read.header.sections_offset as usize + 64 * table + 40] = table as u8;
+    assert!(lanescope_cubin::elf::Cubin::read(&file).is_err_and(|error| error.to_string().contains("also a table")));
 }

@@ -118,7 +118,7 @@ fn text_as_editors_save_it_gives_the_same_cubin() {
 #[test]
 fn a_damaged_cubin_is_refused_or_comes_back_as_it_was() {
     let originals = [cubin(80, &["-lineinfo"]), cubin(120, &["-rdc=true"])];
-    for mut random in lanescope_fuzzing::rounds(60) {
+    lanescope_fuzzing::fuzz(60, |random| {
         let mut bytes = random.choice(&originals).unwrap().clone();
         let headers = Cubin::read(&bytes).unwrap().header.sections_offset as usize;
         for _ in 0..random.usize(1..20) {
@@ -127,19 +127,19 @@ fn a_damaged_cubin_is_refused_or_comes_back_as_it_was() {
             bytes[at] = [bytes[at] ^ 1 << random.u8(..8), random.u8(..)][random.usize(..2)];
         }
         assert!(Cubin::read(&bytes[..random.usize(..headers)]).is_err());
-        let Ok(cubin) = Cubin::read(&bytes) else { continue };
+        let Ok(cubin) = Cubin::read(&bytes) else { return };
         let text = lanescope_cuasm::disassemble(&cubin, |_| None);
         let (again, messages) = try_assemble(&text, Options::default(), Severity::Note);
         assert!(again == Some(bytes), "{messages}");
         // An edit may be refused, but must not crash.
         try_assemble(&text.replace("\t[B0", &format!("{NOP}\t[B0")), Options { allows_unproven: true }, Severity::Note);
-    }
+    });
 }
 
 #[test]
 fn a_stored_text_of_version_1_gives_its_cubin() {
-    let text = fs::read_to_string(file("version-1.cuasm")).unwrap();
-    let (cubin, notes) = try_assemble(&text, Options::default(), Severity::Note);
+    let text = include_str!("../../../../cuasm/tests/version-1.cuasm");
+    let (cubin, notes) = try_assemble(text, Options::default(), Severity::Note);
     let cubin = cubin.unwrap();
     // Its fingerprint was taken of the original's code, so an edit would have been noticed.
     assert_eq!((cubin.len(), notes), (5264, String::new()));

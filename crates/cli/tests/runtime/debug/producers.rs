@@ -98,7 +98,7 @@ fn any_damage_to_the_debug_sections_leaves_the_lines() {
     };
     let (code, sections) = text.split_at(text.find(".section").unwrap());
     let expected = lines_of(text.clone());
-    for mut random in lanescope_fuzzing::rounds(150) {
+    lanescope_fuzzing::fuzz(150, |random| {
         let rarity = random.usize(20..2000);
         let damage = |line: &str| match line.split_once(' ') {
             Some((".b8", _)) if random.usize(..rarity) == 0 => format!(".b8 {}\n", random.u8(..) >> random.u8(..8)),
@@ -106,7 +106,7 @@ fn any_damage_to_the_debug_sections_leaves_the_lines() {
             _ => format!("{line}\n"),
         };
         assert_eq!(lines_of(code.to_owned() + &sections.lines().map(damage).collect::<String>()), expected);
-    }
+    });
 }
 
 #[test]

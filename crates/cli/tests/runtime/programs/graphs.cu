@@ -350,3 +350,77 @@ SCENARIO(user_objects) {
     OK(cudaGraphExecDestroy(ready));
     EQUAL(destructions, 1);
 }
+
+// Holds up a stream until the host sets the flag.
+__global__ void await(volatile int *flag) { while (!*flag); }
+
+SCENARIO(objects_in_flight) {
+    int *flags = numbers();
+    cudaUserObject_t object;
+    cudaGraph_t graph = captured([=](cudaStream_t origin) { await<<<1, 1, 0, origin>>>(flags); });
+    OK(cudaUserObjectCreate(&object, flags + 1, [](void *flag) { *(int *)flag = 1; }, 1, cudaUserObjectNoDestructorSync));
+    OK(cudaGraphRetainUserObject(graph, object, 1, cudaGraphUserObjectMove));
+    cudaGraphExec_t ready = executable(graph);
+    OK(cudaGraphLaunch(ready, 0));
+    OK(cudaGraphDestroy(graph));
+    OK(cudaGraphExecDestroy(ready));
+    EQUAL(flags[1], 0);
+    flags[0] = 1;
+    OK(cudaDeviceSynchronize());
+    EQUAL(flags[1], 1);
+}
+
+SCENARIO(pageable_source) {
+    int source = 1, *target = numbers();
+    run(executable(captured([&](cudaStream_t origin) {
+        OK(cudaLaunchHostFunc(origin, [](void *number) { *(int *)number = 42; }, &source));
+        OK(cudaMemcpyAsync(target, &source, sizeof source, cudaMemcpyDefault, origin));
+    })));
+    EQUAL(*target, 42);
+}
+
+__device__ int digits;
+__global__ void append_here(int digit) { digits = 10 * digits + digit; }
+
+SCENARIO(across_devices) {
+    cudaEvent_t fork = event();
+    OK(cudaSetDevice(1));
+    cudaStream_t abroad = stream();
+    cudaEvent_t join = event();
+    OK(cudaSetDevice(0));
+    cudaGraphExec_t ready = executable(captured([=](cudaStream_t origin) {
+        append_here<<<1, 1, 0, origin>>>(1);
+        OK(cudaEventRecord(fork, origin));
+        OK(cudaStreamWaitEvent(abroad, fork));
+        append_here<<<1, 1, 0, abroad>>>(2);
+        OK(cudaEventRecord(join, abroad));
+        OK(cudaStreamWaitEvent(origin, join));
+    }));
+    run(ready);
+    OK(cudaGraphLaunch(ready, abroad));
+    OK(cudaStreamSynchronize(abroad));
+    for (int device : {0, 1}) {
+        int value;
+        OK(cudaSetDevice(device));
+        OK(cudaMemcpyFromSymbol(&value, digits, sizeof value));
+        EQUAL(value, 11 * (device + 1));
+    }
+}
+
+SCENARIO(queued_frees) {
+    int *flag = numbers(), *block;
+    await<<<1, 1>>>(flag);
+    OK(cudaMallocAsync(&block, 3 << 20, 0));
+    OK(cudaFreeAsync(block, 0));
+    EQUAL(cudaFreeAsync(block, 0), cudaErrorInvalidValue);
+    std::thread late([=] { std::this_thread::sleep_for(std::chrono::milliseconds(100)), *flag = 1; });
+    OK(cudaMallocAsync(&block, 3 << 20, 0));
+    late.join();
+
+    uint64_t used;
+    cudaMemPool_t pool;
+    OK(cudaDeviceReset());
+    OK(cudaDeviceGetDefaultMemPool(&pool, 0));
+    OK(cudaMemPoolGetAttribute(pool, cudaMemPoolAttrUsedMemCurrent, &used));
+    EQUAL(used, 0);
+}

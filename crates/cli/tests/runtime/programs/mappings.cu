@@ -3,6 +3,9 @@
 #include <sys/wait.h>
 #include <unistd.h>
 
+#include <atomic>
+#include <thread>
+
 #include "scenario.h"
 
 __global__ void count_up(int *values) { values[threadIdx.x] += threadIdx.x; }
@@ -77,4 +80,30 @@ SCENARIO(two_processes) {
     EQUAL(fetch(values + 4), 0x01010105);
     EQUAL(fetch(values + 5), 5);
     EQUAL(cudaIpcOpenMemHandle((void **)&values, handles.memory, 1), cudaErrorDeviceUninitialized);
+}
+
+SCENARIO(growing_in_use) {
+    const size_t page = 2 << 20, pages = 60;
+    CUdeviceptr base;
+    CUmemAllocationProp kind = {CU_MEM_ALLOCATION_TYPE_PINNED, CU_MEM_HANDLE_TYPE_NONE, {CU_MEM_LOCATION_TYPE_DEVICE}};
+    CUmemAccessDesc access = {kind.location, CU_MEM_ACCESS_FLAGS_PROT_READWRITE};
+    OK(cudaFree(nullptr));
+    OK(cuMemAddressReserve(&base, pages * page, 0, 0, 0));
+    auto map = [&](size_t index) {
+        CUmemGenericAllocationHandle memory;
+        OK(cuMemCreate(&memory, page, &kind, 0));
+        OK(cuMemMap(base + index * page, page, 0, memory, 0));
+        OK(cuMemSetAccess(base + index * page, page, &access, 1));
+    };
+    map(0);
+    std::atomic<bool> is_grown{false};
+    std::thread user([&] {
+        while (!is_grown) {
+            count_up<<<1, 32>>>((int *)base);
+            OK(cudaDeviceSynchronize());
+        }
+    });
+    for (size_t index = 1; index < pages; index++) map(index);
+    is_grown = true;
+    user.join();
 }

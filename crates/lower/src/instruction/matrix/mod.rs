@@ -73,11 +73,11 @@ impl<'m> Lowering<'_, 'm> {
     }
 
     fn read_fragment(&mut self, i: Instruction<'m>, index: usize, class: Class, count: usize) -> Result<Vec<Reg>> {
-        self.read_vector(operand(i, index)?, bit_type(class.ones().count_ones())?, count)
+        self.read_vector(operand(i, index)?, bit_type(class.bits())?, count)
     }
 
     fn write_fragment(&mut self, i: Instruction<'m>, registers: &[Reg]) -> Result {
-        self.write_vector(operand(i, 0)?, registers, bit_type(self.b.class(registers[0]).ones().count_ones())?)
+        self.write_vector(operand(i, 0)?, registers, bit_type(self.b.class(registers[0]).bits())?)
     }
 
     fn run_product(&mut self, product: Product, operands: &[&[Reg]]) -> Vec<Reg> {

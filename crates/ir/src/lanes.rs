@@ -1,9 +1,14 @@
-//! Sets of lanes.
+//! The lanes that run together, and sets of them.
 
 use std::array;
 use std::ops::{BitAnd, BitOr, BitOrAssign, BitXor, Not, Sub, SubAssign};
 
-use super::{WARP, WARPS};
+/// The lanes in a warp.
+pub const WARP: usize = 32;
+/// The warps in a group. With more, a kernel's registers no longer fit the first-level cache.
+pub const WARPS: usize = 8;
+/// The lanes in a group.
+pub const LANES: usize = WARP * WARPS;
 
 /// The positions of the set bits, lowest first.
 #[inline(always)]
@@ -11,6 +16,7 @@ pub fn bits(word: u32) -> Bits {
     Bits(word)
 }
 
+#[derive(Clone)]
 pub struct Bits(u32);
 
 impl Iterator for Bits {
@@ -49,14 +55,19 @@ impl DoubleEndedIterator for Warps {
 }
 
 /// A set of the lanes of a group, one word for each warp.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash)]
 pub struct Mask(pub [u32; WARPS]);
 
 impl Mask {
     pub const NONE: Mask = Mask([0; WARPS]);
     pub const ALL: Mask = Mask([u32::MAX; WARPS]);
 
+    pub fn of(holds: impl FnMut(usize) -> bool) -> Mask {
+        Mask::ALL.filter(holds)
+    }
+
     /// The lanes below `count`.
+    #[inline]
     pub fn first_lanes(count: usize) -> Mask {
         Mask(array::from_fn(|warp| ((1u64 << count.saturating_sub(warp * WARP).min(WARP)) - 1) as u32))
     }
@@ -101,6 +112,12 @@ impl Mask {
         warp * WARP + (self.0[warp] | 1).ilog2() as usize
     }
 
+    /// The lowest lane and the highest.
+    #[inline]
+    pub fn ends(&self) -> Option<(usize, usize)> {
+        (!self.is_empty()).then(|| (self.first(), self.last()))
+    }
+
     /// The lowest and the highest lane of the lowest warp, of a set that has one.
     #[inline(always)]
     pub fn ends_of_first_warp(&self) -> (usize, usize) {
@@ -109,7 +126,7 @@ impl Mask {
     }
 
     #[inline(always)]
-    pub fn lanes(self) -> impl Iterator<Item = usize> {
+    pub fn lanes(self) -> impl Iterator<Item = usize> + Clone {
         self.warps().flat_map(move |warp| bits(self.0[warp]).map(move |lane| warp * WARP + lane))
     }
 

@@ -1,0 +1,39 @@
+//! What a kernel's fault means for its context.
+
+use lanescope_engine::{Fault, FaultKind, Problem};
+
+use crate::{Code, Device, Region};
+
+const ALLOCATION_GRANULE: u64 = 512;
+
+/// Whether it is an access just past an allocation, in the room that a GPU's allocator leaves there.
+pub fn is_in_slack(fault: &Fault, device: &Device) -> bool {
+    let FaultKind::Access(access) = &fault.kind else { return false };
+    let holds = |it: Region| {
+        access.address.wrapping_sub(it.address) < it.size.next_multiple_of(ALLOCATION_GRANULE) && !it.freed
+    };
+    access.problem == Problem::OutOfBounds && device.memory.nearest(access.address).is_some_and(holds)
+}
+
+pub fn code_for(fault: &Fault) -> Code {
+    match &fault.kind {
+        FaultKind::Access(access) => match access.problem {
+            Problem::OutOfBounds | Problem::ReadOnly => Code::IllegalAddress,
+            Problem::Misaligned { .. } => Code::MisalignedAddress,
+            Problem::NoSuchBlock { .. } => Code::LaunchFailure,
+            Problem::NotAtomic => Code::InvalidAddressSpace,
+        },
+        FaultKind::Assertion => Code::Assert,
+        FaultKind::Trap | FaultKind::BadFree { .. } | FaultKind::Deadlock(_) => Code::LaunchFailure,
+        FaultKind::Unsupported(_)
+        | FaultKind::BadBarrier { .. }
+        | FaultKind::PartialWarp { .. }
+        | FaultKind::BadCopy(_) => Code::IllegalInstruction,
+        FaultKind::StackOverflow { .. } | FaultKind::BadTexture { .. } | FaultKind::BadCondition { .. } => {
+            Code::IllegalAddress
+        }
+        FaultKind::BadCall { .. } | FaultKind::BadJump { .. } => Code::InvalidPc,
+        FaultKind::Cancelled => Code::LaunchTimeout,
+        FaultKind::Internal(_) => Code::Unknown,
+    }
+}

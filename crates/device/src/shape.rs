@@ -1,0 +1,78 @@
+//! The shape of a launch, and whether a kernel can have it.
+
+use lanescope_ir::volume;
+use lanescope_report::Triple;
+
+use crate::{Code, Resources, card};
+
+#[derive(Clone, Copy, Debug)]
+pub struct Shape {
+    pub grid: [u32; 3],
+    pub block: [u32; 3],
+    pub cluster: Option<[u32; 3]>,
+    pub dynamic_shared: u64,
+    /// All its blocks are resident at once, and can wait for each other.
+    pub is_cooperative: bool,
+}
+
+impl Shape {
+    pub(crate) fn check(&self, resources: &Resources) -> Result<(), (Code, String)> {
+        let Shape { grid, block, dynamic_shared, .. } = *self;
+        for (name, size, limit) in [("grid", grid, card::GRID_SIZE), ("block", block, card::BLOCK_SIZE)] {
+            if size.iter().zip(limit).any(|(size, limit)| !(1..=limit).contains(size)) {
+                let (size, limit) = (Triple(size), Triple(limit));
+                return Err((Code::InvalidConfiguration, format!("{name} {size} is not within (1,1,1) to {limit}")));
+            }
+        }
+        let threads: u32 = block.iter().product();
+        let blocks: u64 = grid.into_iter().map(u64::from).product();
+        let resident = || resources.resident_blocks(threads, dynamic_shared) * card::MULTIPROCESSORS;
+        let too_many = |limit| format!("block {} has {threads} threads, and {limit}", Triple(block));
+        if threads > card::THREADS_PER_BLOCK {
+            Err((Code::InvalidConfiguration, too_many(format!("the limit is {}", card::THREADS_PER_BLOCK))))
+        } else if let Some(required) = resources.required_block.filter(|&required| required != block) {
+            Err((Code::InvalidValue, format!("it needs block {}, not {}", Triple(required), Triple(block))))
+        } else if threads > resources.max_threads {
+            Err((Code::InvalidValue, too_many(format!("its launch bounds allow {}", resources.max_threads))))
+        } else if dynamic_shared > resources.max_dynamic_shared.into() {
+            let complaint = format!(
+                "it asks for {dynamic_shared} bytes of dynamic shared memory, and may have {}\n  = help: \
+                 cudaFuncAttributeMaxDynamicSharedMemorySize allows a block up to {} in all",
+                resources.max_dynamic_shared,
+                resources.card.shared_per_block_opt_in()
+            );
+            Err((Code::InvalidValue, complaint))
+        } else if resources.local > card::LOCAL_PER_THREAD
+            || resources.shared > resources.card.shared_per_block_opt_in()
+        {
+            let Resources { local, shared, .. } = resources;
+            Err((
+                Code::LaunchOutOfResources,
+                format!("it declares {local} bytes of local and {shared} of shared memory"),
+            ))
+        } else if self.is_cooperative && blocks > resident().into() {
+            let complaint = format!("it is cooperative and has {blocks} blocks, and only {} fit at once", resident());
+            Err((Code::CooperativeLaunchTooLarge, complaint))
+        } else {
+            self.check_cluster(resources).map_err(|reason| (Code::InvalidClusterSize, reason))
+        }
+    }
+
+    fn check_cluster(&self, Resources { clusters, card, .. }: &Resources) -> Result<(), String> {
+        let Some(sides) = self.cluster else {
+            return if clusters.are_needed { Err("it needs the size of its clusters".into()) } else { Ok(()) };
+        };
+        let (cluster, blocks) = (Triple(sides), volume(sides));
+        if blocks > 1 && !card.is_hopper_or_later() {
+            Err(format!("{card} has no clusters\n  = help: choose one that has, as with `--device sm_90`"))
+        } else if let Some(required) = clusters.required.filter(|&required| required != sides) {
+            Err(format!("it needs cluster {}, not {cluster}", Triple(required)))
+        } else if (0..3).any(|axis| !self.grid[axis].is_multiple_of(sides[axis])) {
+            Err(format!("cluster {cluster} does not divide grid {}", Triple(self.grid)))
+        } else if blocks > clusters.most_blocks() {
+            Err(format!("cluster {cluster} has {blocks} blocks, and the limit is {}", clusters.most_blocks()))
+        } else {
+            Ok(())
+        }
+    }
+}

@@ -1,0 +1,111 @@
+//! The ends of blocks that the inner loop leaves to the group: barriers, warp operations, switches and exits.
+
+use lanescope_ir::{Class, Transfer, Trap};
+
+use super::barrier::Barriers;
+use super::frame::{Frame, Reason, Waiting};
+use super::group::{Group, Held, Stop, Surroundings};
+use crate::FaultKind;
+use crate::fault::Outcome;
+use crate::lanes::{LANES, Mask, Value};
+use crate::program::Block;
+use crate::simd::Isa;
+
+impl Group {
+    /// Does what the inner loop could not, at the end of block `site`.
+    #[inline(always)]
+    pub(super) fn transfer(
+        &mut self,
+        isa: impl Isa,
+        around: &mut Surroundings,
+        frame: usize,
+        site: usize,
+        lanes: Mask,
+    ) -> Outcome<Option<Stop>> {
+        let block = &around.job.launch.program.functions[self.frames[frame].function].blocks[site];
+        let path = |reason| Waiting { reason, site, next: block.next[0], lanes };
+        match &block.transfer {
+            Transfer::Return if frame > 0 => self.return_from(isa, around, frame, block, lanes),
+            Transfer::Return | Transfer::Exit => self.exit(isa, around, frame, lanes),
+            Transfer::Call(callee) => return self.call(isa, around, frame, callee, path(Reason::Call)),
+            Transfer::Switch => self.switch(frame, block, lanes)?,
+            Transfer::Barrier { wait, .. } => {
+                self.arrive(around.barriers, frame, block, path(Reason::Call), *wait)?;
+                return Ok(Some(Stop::Arrived));
+            }
+            Transfer::Collective(op) => {
+                self.meeting.get_or_insert_default().join(&self.frames[frame].values, *op, block, lanes);
+                self.frames[frame].paths.wait(path(Reason::Collective));
+                self.adjourn_meeting(isa, around);
+            }
+            &Transfer::Rendezvous(kind) => {
+                // A loop that waits here lets others run as it is, however it pauses in between.
+                self.suspicion.1 = 0;
+                self.meet(&around.neighbours.shared[around.rank], (frame, block), kind, path(Reason::Call));
+            }
+            Transfer::Point => {
+                self.held = Some(Held { frame, block: site, step: usize::MAX, lanes });
+                return Ok(Some(Stop::Paused));
+            }
+            Transfer::Trap(Trap::Requested) => return Err(FaultKind::Trap.in_lane(lanes.first())),
+            Transfer::Trap(Trap::Unsupported(text)) => {
+                return Err(FaultKind::Unsupported(text.clone()).in_lane(lanes.first()));
+            }
+            Transfer::Jump | Transfer::Branch => unreachable!("the inner loop does these"),
+        }
+        Ok(None)
+    }
+
+    fn switch(&mut self, frame: usize, block: &Block, lanes: Mask) -> Outcome {
+        let Frame { values, paths, .. } = &mut self.frames[frame];
+        for (index, lanes) in values[block.condition.0 as usize].partition(Class::B32, lanes) {
+            let bad_jump = || FaultKind::BadJump { index: index as u32 }.in_lane(lanes.first());
+            paths.park(*block.successors.get(index as usize).ok_or_else(bad_jump)?, lanes);
+        }
+        Ok(())
+    }
+
+    fn arrive(&mut self, barriers: &mut Barriers, frame: usize, block: &Block, path: Waiting, wait: bool) -> Outcome {
+        let Frame { values, paths, .. } = &mut self.frames[frame];
+        let operand = |index: usize| {
+            block.operands.get(index).map_or(&Value::Uniform(0), |operand| &values[operand.slot.0 as usize])
+        };
+        for (barrier, lanes) in operand(0).partition(Class::B32, path.lanes) {
+            let threads = operand(1).at(lanes.first(), Class::B32);
+            barriers
+                .arrive((barrier as u32, threads as u32), self.first_thread as usize / LANES, lanes, operand(2).mask())
+                .map_err(|kind| kind.in_lane(lanes.first()))?;
+            if wait {
+                paths.wait(Waiting { reason: Reason::Barrier(barrier as u32), lanes, ..path });
+            } else {
+                paths.park(path.next, lanes);
+            }
+        }
+        Ok(())
+    }
+
+    fn adjourn_meeting(&mut self, isa: impl Isa, around: &mut Surroundings) {
+        let Some(meeting) = &mut self.meeting else { return };
+        let buffers = &mut around.tools.buffers;
+        let mut results = buffers.take();
+        let done = meeting.adjourn(isa, self.alive, &mut results);
+        let mut results = Value::Narrow(results);
+        self.release(isa, around.job, buffers, Reason::Collective, done, &results);
+        buffers.recycle(&mut results);
+    }
+
+    /// Ends the threads of `lanes`, which were running in `frame`.
+    #[inline(always)]
+    pub(super) fn exit(&mut self, isa: impl Isa, around: &mut Surroundings, mut frame: usize, lanes: Mask) {
+        self.alive -= lanes;
+        while let Some((caller, _)) = self.frames[frame].caller {
+            self.free_if_empty(frame, &mut around.tools.buffers);
+            self.frames[caller].paths.take_waiting(Reason::Call, lanes);
+            frame = caller;
+        }
+        if !self.alive.is_empty() {
+            self.adjourn_meeting(isa, around);
+            self.open_warp_groups();
+        }
+    }
+}
