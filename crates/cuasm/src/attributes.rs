@@ -76,5 +76,13 @@ pub fn function_of(code: &Section) -> u32 {
 /// Each function's count of registers, by its symbol.
 pub fn register_counts(cubin: &Cubin) -> foldhash::HashMap<u32, u32> {
     let all = cubin.sections.iter().filter_map(read).flatten().filter(|attribute| attribute.code == REGISTER_COUNT);
-    all.filter_map(|attribute| attribute.values.first_chunk().map(|&[symbol, count]| (symbol, count))).collect()
+    let listed: Vec<[u32; 2]> = all.filter_map(|attribute| attribute.values.first_chunk().copied()).collect();
+    let mut counts: foldhash::HashMap<_, _> = listed.iter().map(|&[symbol, count]| (symbol, count)).collect();
+    // A function that is given two different counts has none.
+    for [symbol, count] in listed {
+        if counts.get(&symbol) != Some(&count) {
+            counts.remove(&symbol);
+        }
+    }
+    counts
 }

@@ -196,9 +196,12 @@ impl Cubin {
         let sections = sections.iter().enumerate().map(section).collect::<Result<_, Error>>()?;
         let mut cubin =
             Cubin { header, sections, segments: segments.iter().map(segment).collect(), fillers: Vec::new() };
-        let mut tables = cubin.sections.iter().zip(0..).filter(|(section, _)| section.kind == elf::SHT_SYMTAB.into());
-        if tables.any(|(table, index)| [table.link, cubin.header.names_section].contains(&index)) {
-            return Err(corrupt("its symbol table is also a table of names"));
+        let kind_of = |index: u64| cubin.sections.get(index as usize).map(|section| section.kind as u32);
+        let mut tables = cubin.sections.iter().filter(|section| section.kind == elf::SHT_SYMTAB.into());
+        if tables.any(|table| kind_of(table.link) != Some(elf::SHT_STRTAB))
+            || kind_of(cubin.header.names_section) != Some(elf::SHT_STRTAB)
+        {
+            return Err(corrupt("its names are not in a string table"));
         }
         cubin.fillers = cubin.find_fillers(bytes);
         Ok(cubin)

@@ -106,5 +106,8 @@ fn tables_that_are_misused_give_an_error_or_a_cubin() {
     let read = lanescope_cubin::elf::Cubin::read(&file).unwrap();
     let table = read.symbol_table().unwrap();
     file[read.header.sections_offset as usize + 64 * table + 40] = table as u8;
-    assert!(lanescope_cubin::elf::Cubin::read(&file).is_err_and(|error| error.to_string().contains("also a table")));
+    assert!(
+        lanescope_cubin::elf::Cubin::read(&file)
+            .is_err_and(|error| error.to_string().contains("not in a string table"))
+    );
 }

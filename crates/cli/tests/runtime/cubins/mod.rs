@@ -130,7 +130,8 @@ fn a_damaged_cubin_is_refused_or_comes_back_as_it_was() {
         let Ok(cubin) = Cubin::read(&bytes) else { return };
         let text = lanescope_cuasm::disassemble(&cubin, |_| None);
         let (again, messages) = try_assemble(&text, Options::default(), Severity::Note);
-        assert!(again == Some(bytes), "{messages}");
+        let kept = || NamedTempFile::new().and_then(|file| fs::write(&file, &bytes).and(Ok(file.keep()?.1))).unwrap();
+        assert!(again.as_ref() == Some(&bytes), "{} does not come back:\n{messages}", kept().display());
         // An edit may be refused, but must not crash.
         try_assemble(&text.replace("\t[B0", &format!("{NOP}\t[B0")), Options { allows_unproven: true }, Severity::Note);
     });
