@@ -98,14 +98,20 @@ impl Compile {
         let folder = cache::root()?.join("programs").join(hash(key));
         let name = source.file_stem().unwrap_or_default();
 
-        if let Ok(inputs) = fs::read(folder.join(INPUTS)) {
-            let executable = folder.join(hash(modification_times(&inputs))).join(name);
-            if executable.exists() {
-                return Ok(executable);
-            }
+        let built = || {
+            let inputs = fs::read(folder.join(INPUTS)).ok()?;
+            Some(folder.join(hash(modification_times(&inputs))).join(name)).filter(|executable| executable.exists())
+        };
+        if let Some(executable) = built() {
+            return Ok(executable);
         }
 
         let scratch = cache::scratch(&folder)?;
+        // Parallel runs wait for one build. Where there are no locks, each makes its own.
+        let _turn = fs::File::open(&folder).and_then(|folder| folder.lock().map(|()| folder));
+        if let Some(executable) = built() {
+            return Ok(executable);
+        }
         // File times lag behind the clock, so the start is read from a file too.
         let started = fs::metadata(scratch.path())?.modified()?;
         let headers = run_compiler(&compiler, &flags, source, &real_source, scratch.path())?;

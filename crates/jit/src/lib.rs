@@ -4,7 +4,7 @@
 //! next one that could see it. It reports no fault itself. Where a check fails, or the code can go no further, it
 //! leaves at a [`Point`] whose state the interpreter takes over.
 //!
-//! `flow` finds the [form](form::Form) of each register and the lanes that can be in each block. `plan` turns a block
+//! `flow` finds the form of each register and the lanes that can be in each block. `plan` turns a block
 //! into scalar steps and loops over vectors of lanes, and `x86` encodes those.
 //!
 //! It needs an interpreter as its [`Host`], which `lanescope-engine` is.

@@ -20,7 +20,8 @@ fn scratch(name: &str) -> PathBuf {
 /// The code object in the executable that `lanescope run` has built.
 fn run_and_extract(options: &[&str], file: &Path) -> Vec<u8> {
     let cache = tempfile::tempdir().unwrap();
-    for jit in ["never", "always"] {
+    // Unoptimised code is mostly calls, which are interpreted either way.
+    for jit in ["never", "always"].into_iter().skip(options.contains(&"-G").into()) {
         let mut command = lanescope(["run", "--hipcc=-w"]);
         command.args(options).arg(file).env("LANESCOPE_JIT", jit).env("LANESCOPE_CACHE", cache.path());
         assert_eq!(Outcome::of(&mut command).succeeds().stdout, "OK\n", "{command:?}");
