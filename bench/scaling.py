@@ -65,7 +65,9 @@ SHAPES: dict[str, Callable[[int], str]] = {
     "shuffles": lambda n: module(each("shfl.sync.bfly.b32 a, a, 1, 31, -1;", n)),
     "scopes": lambda n: module(each("{\n.reg .b32 x;\nadd.u32 x, a, #;\nxor.b32 a, x, t;\n}", n)),
     "functions": lambda n: module(each("call (a), f#, (a);", n), each(CALLEE, n)),
-    "depth of calls": lambda n: module(f"setp.gt.u32 c, t, 99;\n@c call (a), f{n}, (a);", each(CALLEE, 1) + each(LINK, n)),
+    "depth of calls": lambda n: module(
+        f"setp.gt.u32 c, t, 99;\n@c call (a), f{n}, (a);", each(CALLEE, 1) + each(LINK, n)
+    ),
     "kernels": lambda n: module("", each(".visible .entry k#() {\nret;\n}", n)),
     "variables": lambda n: module(each("red.global.add.u32 [g#], a;", n), each(".global .u32 g#;", n)),
     "initial values": lambda n: module("ld.global.u32 a, [g];", f".global .u32 g[] = {{{each('#,', 10 * n)} 0}};"),
