@@ -123,3 +123,24 @@ impl Streams {
         self.host.join(&turn.clock);
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_closed_stream_gives_up_its_key_once_the_host_has_waited_for_it() {
+        let mut streams = Streams::default();
+        let mut use_once = |stream, is_awaited| {
+            let turn = streams.mark(Queue { stream, context: 1, role: Role::NonBlocking });
+            if is_awaited {
+                streams.reach(&turn);
+            }
+            streams.close(stream);
+            turn
+        };
+        let [first, second, third] = [(2, true), (3, false), (4, false)].map(|(stream, it)| use_once(stream, it));
+        assert!(first.stream == second.stream && first.precedes(&second));
+        assert!(third.stream != second.stream && !second.precedes(&third));
+    }
+}

@@ -32,7 +32,7 @@ fn memory_stays_level_and_threads_and_forks_get_along() {
         print!("{name}: {}", outcome.stdout);
         assert!(outcome.stdout.ends_with("OK\n") && outcome.stderr.is_empty(), "{outcome:?}");
     }
-    check(&["--skip=leak"], "many_streams").succeeds().says(&["no findings"]);
+    check(&["--skip=leak"], "many_threads").succeeds().says(&["no findings"]);
 }
 
 #[test]

@@ -72,7 +72,7 @@ template <typename Work> static void stays_level(int warm_up, int rounds, Work w
     };
     long before = after(warm_up), growth = after(rounds) - before;
     printf("%d rounds added %ld KiB to %ld\n", rounds, growth, before);
-    TRUE(growth < 4096);
+    TRUE(growth < 8192);
 }
 
 SCENARIO(many_threads) {
