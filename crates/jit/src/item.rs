@@ -3,7 +3,7 @@
 use std::ops::Range;
 use std::sync::Arc;
 
-use lanescope_ir::{Class, Reg, Sign};
+use lanescope_ir::{Reg, Sign};
 
 use crate::Mask;
 use crate::form::Form;
@@ -155,8 +155,4 @@ impl End {
 pub struct Plan {
     pub items: Vec<Item>,
     pub end: End,
-}
-
-pub const fn size_of_class(class: Class) -> u8 {
-    if matches!(class, Class::B64) { 8 } else { 4 }
 }

@@ -34,7 +34,6 @@ pub struct Watcher {
     work: Arc<Work>,
     plan: Arc<Plan>,
     dynamic_shared: u32,
-    simd: Simd,
     state: Mutex<State>,
 }
 
@@ -91,14 +90,7 @@ struct Visit<'a, 'b, 'c> {
 impl Watcher {
     pub fn new(checker: &Arc<Checker>, plan: Arc<Plan>, turn: Turn, [grid, block]: [[u32; 3]; 2], shared: u32) -> Self {
         let work = checker.begin(turn, Task::Launch { plan: Arc::clone(&plan), grid, block });
-        Watcher {
-            checker: Arc::clone(checker),
-            work,
-            plan,
-            dynamic_shared: shared,
-            simd: checker.simd,
-            state: Mutex::default(),
-        }
+        Watcher { checker: Arc::clone(checker), work, plan, dynamic_shared: shared, state: Mutex::default() }
     }
 
     /// To be held while the launch runs. Two at once would only fight for the shadow memory, so they take turns,
@@ -203,7 +195,7 @@ impl Observer for Watcher {
         let (block, world) = (blocks.entry(probe.block).or_default(), &mut *self.checker.world.lock());
         let checks = self.plan.checks.filter(|_| !*has_given_up).unwrap_or_default();
         Visit { probe, spot, work: &self.work, plan: &self.plan, checks, world, block, common }
-            .handle(event, self.simd);
+            .handle(event, self.checker.simd);
     }
 }
 

@@ -6,7 +6,7 @@ use super::Planner;
 use crate::form::{Affine, Form};
 use crate::frame::Place;
 use crate::graph::{Id, Kind, Route, Vector};
-use crate::item::{Scalar, size_of_class};
+use crate::item::Scalar;
 use crate::primitive::Primitive::{self, *};
 use crate::{LANES, Mask, Target};
 
@@ -73,7 +73,7 @@ impl Planner<'_, '_> {
             Scalar::Cell(cell) => Place::Frame(cell),
             Scalar::Constant(value) => Place::Pool(self.unit.pool.add(&[value])),
         };
-        let low = self.graph.add(Kind::Splat(Route::to(place, 0), size_of_class(class)), &[]);
+        let low = self.graph.add(Kind::Splat(Route::to(place, 0), class.bytes() as u8), &[]);
         Vector { low, high: (class == Class::B64).then_some(low) }
     }
 
