@@ -4,7 +4,7 @@ use std::fs;
 use std::path::Path;
 
 use anyhow::{Context, Result, bail, ensure};
-use npyz::{NpyHeader, Order};
+use npyz::{DType, NpyHeader, Order, TypeStr};
 
 use crate::output;
 
@@ -30,6 +30,8 @@ const MAX_NESTING: i32 = 8;
 
 pub struct Array {
     header: Vec<u8>,
+    /// Unless the elements are structs.
+    pub element: Option<TypeStr>,
     pub data: Vec<u8>,
 }
 
@@ -55,7 +57,8 @@ impl Array {
         let size = shape.iter().fold(size as u64, |size, &length| size.saturating_mul(length));
         ensure!(size == rest.len() as u64, "its header describes {size} bytes, and {} follow", rest.len());
         let header_size = data.len() - rest.len();
-        Ok(Self { header: data.drain(..header_size).collect(), data })
+        let element = if let DType::Plain(element) = element { Some(element) } else { None };
+        Ok(Self { header: data.drain(..header_size).collect(), element, data })
     }
 
     /// An array of `element`s such as `f32`, with a `shape` such as `64x64`.
@@ -78,13 +81,23 @@ impl Array {
         let fields = format!("{{'descr': '{code}', 'fortran_order': False, 'shape': ({shape}), }}");
         let length = (START.len() + 2 + fields.len() + 1).next_multiple_of(64) - START.len() - 2;
         let text = format!("{fields:width$}\n", width = length - 1);
-        Ok(Self { header: [START, &(length as u16).to_le_bytes(), text.as_bytes()].concat(), data })
+        Ok(Self {
+            header: [START, &(length as u16).to_le_bytes(), text.as_bytes()].concat(),
+            element: Some(code.parse()?),
+            data,
+        })
     }
 
     /// Writes the file whole or not at all.
     pub fn save(&self, path: &Path) -> Result<()> {
         output::write(path, &[&self.header, &self.data], output::PLAIN)
     }
+}
+
+/// Such as `float64`.
+pub fn numpy_name(element: &TypeStr) -> String {
+    let code = element.to_string();
+    ELEMENTS.iter().find(|names| names.2 == code).map_or(code, |names| names.1.into())
 }
 
 /// npyz trusts a header's stated length, and takes time exponential in its nesting.

@@ -8,7 +8,9 @@ use anyhow::{Context, Result, bail, ensure};
 use lanescope_ptx::TypeKind;
 
 use super::kernel::Parameter;
+use super::signature::{Declared, Number};
 use crate::array::Array;
+use crate::program::has_extension;
 
 pub enum Argument {
     /// The parameter's own bytes.
@@ -18,7 +20,12 @@ pub enum Argument {
 }
 
 impl Argument {
-    pub fn read(word: &OsStr, &Parameter { size, kind, is_struct }: &Parameter) -> Result<Self> {
+    pub fn read(word: &OsStr, &Parameter { size, kind, is_struct, declared }: &Parameter) -> Result<Self> {
+        let kind = match declared {
+            Declared::Number(Number::Float { .. } | Number::BrainFloat) => TypeKind::Float,
+            Declared::Number(_) | Declared::Pointer(_) => TypeKind::Unsigned,
+            Declared::Unknown => kind,
+        };
         let path = |bytes| Path::new(OsStr::from_bytes(bytes));
         let word = word.as_bytes();
         let (array, output) = if let Some(file) = word.strip_prefix(b"inout:") {
@@ -28,7 +35,7 @@ impl Argument {
                 bail!("an output is written out:FILE:TYPE:SHAPE, as in out:z.npy:f32:64x64");
             };
             (Array::zeroed(str::from_utf8(element)?, str::from_utf8(shape)?)?, Some(path(file)))
-        } else if word.ends_with(b".npy") {
+        } else if has_extension(path(word), "npy") {
             (Array::load(path(word))?, None)
         } else {
             ensure!(size <= 8, "the parameter is a struct of {size} bytes: give them as a .npy file");
@@ -39,9 +46,27 @@ impl Argument {
             ensure!(given == size, "the parameter is a struct of {size} bytes, and the file holds {given}");
             return Ok(Self::Value(array.data));
         }
-        ensure!(size == 8 && kind != TypeKind::Float, "the parameter is a number, not a pointer");
+        let is_number = size != 8 || kind == TypeKind::Float || matches!(declared, Declared::Number(_));
+        ensure!(!is_number, "the parameter is a number, not a pointer");
+        if let Declared::Pointer(Some(number)) = declared {
+            check_elements(&array, number)?;
+        }
         Ok(Self::Array { array, output: output.map(Path::to_owned) })
     }
+}
+
+/// The kernel sees only an array's bytes, so other elements would give it garbage.
+fn check_elements(array: &Array, wanted: Number) -> Result<()> {
+    // A structured type says that its author knows the layout.
+    let Some(element) = &array.element else { return Ok(()) };
+    let size = element.size_field() as usize;
+    ensure!(
+        wanted.is_held_by(element.type_char(), size),
+        "the kernel takes {wanted}, and the array holds {}\n  \
+         = help: convert it with `astype`, or save `a.view('V{size}')` to pass its bytes as they are",
+        crate::array::numpy_name(element)
+    );
+    Ok(())
 }
 
 /// A parameter of untyped bits takes its type from the number's spelling. Hexadecimal always gives the bits.

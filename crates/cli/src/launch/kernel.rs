@@ -5,6 +5,8 @@ use lanescope_amd::CodeObject;
 use lanescope_debuginfo::{demangle, short_name};
 use lanescope_ptx::{Module, TypeKind, Variable};
 
+use super::signature::{self, Declared};
+
 pub struct Kernel {
     pub name: String,
     pub parameters: Vec<Parameter>,
@@ -14,6 +16,18 @@ pub struct Parameter {
     pub size: usize,
     pub kind: TypeKind,
     pub is_struct: bool,
+    pub declared: Declared,
+}
+
+impl Kernel {
+    /// Adds what the symbol says about the parameters.
+    fn new(name: &str, mut parameters: Vec<Parameter>) -> Self {
+        let declared = signature::parameters(&demangle(name));
+        if declared.len() == parameters.len() {
+            parameters.iter_mut().zip(declared).for_each(|(parameter, declared)| parameter.declared = declared);
+        }
+        Self { name: name.into(), parameters }
+    }
 }
 
 pub fn of_ptx(module: &Module) -> Vec<Kernel> {
@@ -23,12 +37,11 @@ pub fn of_ptx(module: &Module) -> Vec<Kernel> {
             size: variable.size() as usize,
             kind: if is_struct { TypeKind::Bits } else { variable.ty().kind() },
             is_struct,
+            declared: Declared::Unknown,
         }
     };
     let kernels = module.functions().filter(|function| function.is_entry() && function.has_body());
-    kernels
-        .map(|kernel| Kernel { name: kernel.name().into(), parameters: kernel.params().map(parameter).collect() })
-        .collect()
+    kernels.map(|kernel| Kernel::new(kernel.name(), kernel.params().map(parameter).collect())).collect()
 }
 
 /// A code object says only which parameters are pointers.
@@ -37,11 +50,12 @@ pub fn of_amd(object: &CodeObject) -> Vec<Kernel> {
         size: place.len(),
         kind: TypeKind::Bits,
         is_struct: !is_pointer,
+        declared: Declared::Unknown,
     };
     object
         .kernels()
         .iter()
-        .map(|kernel| Kernel { name: kernel.name.clone(), parameters: kernel.parameters().map(parameter).collect() })
+        .map(|kernel| Kernel::new(&kernel.name, kernel.parameters().map(parameter).collect()))
         .collect()
 }
 

@@ -2,6 +2,7 @@
 
 mod argument;
 mod kernel;
+mod signature;
 
 use std::ffi::{CString, OsString};
 use std::path::PathBuf;

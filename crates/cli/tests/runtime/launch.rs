@@ -59,6 +59,17 @@ fn a_struct_is_passed_by_value_from_a_file_saved_with_crlf() {
 }
 
 #[test]
+fn a_signature_decides_what_a_number_means_and_a_file_name_may_be_in_capitals() {
+    let bench = Bench::new();
+    let ptx = fs::read_to_string(format!("{PROGRAMS}/kernels.ptx")).unwrap();
+    assert!(ptx.contains(".param .f32"));
+    bench.write("k.ptx", ptx.replace(".param .f32", ".param .b32"));
+    bench.write_array("X.NPY", "'|V4', 'fortran_order': False, 'shape': (2,)", &[1.0, 2.0]);
+    bench.launch("k.ptx saxpy --grid 1 --block 2 2 3 X.NPY out:y.npy:f32:2").succeeds();
+    assert_eq!(bench.read_array("y.npy").1, [3.0, 6.0]);
+}
+
+#[test]
 fn a_fault_is_explained_and_writes_no_output() {
     let bench = Bench::new();
     bench.launch("k.ptx saxpy --grid 1 --block 8 5 2 x.npy out:y.npy:f32:8").fails().says(&[
@@ -79,7 +90,12 @@ fn bad_input_is_named() {
     bench.write_array("short.npy", "'<f4', 'fortran_order': False, 'shape': (400000000000,)", &[0.0]);
     bench.write_array("fortran.npy", "'<f4', 'fortran_order': True, 'shape': (2, 2)", &[0.0; 4]);
     bench.write_array("big.npy", "'>f4', 'fortran_order': False, 'shape': (1,)", &[0.0]);
+    bench.write_array("f8.npy", "'<f8', 'fortran_order': False, 'shape': (1,)", &[0.0; 2]);
+    bench.write_array("i8.npy", "'<i8', 'fortran_order': False, 'shape': (1,)", &[0.0; 2]);
     for (words, message) in [
+        ("k.ptx saxpy 1 2 f8.npy x.npy", "takes float32, and the array holds float64"),
+        ("k.ptx saxpy 1 2 x.npy inout:i8.npy", "takes float32, and the array holds int64"),
+        ("k.ptx saxpy 1 2 x.npy out:y.npy:i32:4", "takes float32, and the array holds int32"),
         ("absent.ptx k", "cannot read absent.ptx"),
         ("broken.ptx k", "broken.ptx:4:"),
         ("k.ptx sexpy", "saxpy(int, float, float const*, float*)"),
