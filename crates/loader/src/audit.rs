@@ -1,14 +1,19 @@
 //! The callbacks of rtld-audit(7).
 #![allow(unsafe_code)]
 
-use std::ffi::{CStr, OsStr, c_char, c_long, c_uint, c_void};
+use std::collections::BTreeSet;
+use std::ffi::{CStr, CString, OsStr, c_char, c_long, c_uint, c_void};
 use std::os::unix::ffi::OsStrExt;
+use std::path::Path;
+use std::sync::Mutex;
 
 use crate::Object;
 
 /// `LA_FLG_BINDTO` and `LA_FLG_BINDFROM`
 const BINDINGS_TO: c_uint = 1;
 const BINDINGS_FROM: c_uint = 2;
+/// The name is as the program gave it, before any folder is tried.
+const LA_SER_ORIG: c_uint = 1;
 
 /// The public part of `struct link_map`.
 #[repr(C)]
@@ -32,6 +37,33 @@ impl LinkMap {
 #[unsafe(no_mangle)]
 extern "C" fn la_version(_newest: c_uint) -> c_uint {
     1
+}
+
+/// Returns the name or path to load in the place of `name`.
+#[unsafe(no_mangle)]
+extern "C" fn la_objsearch(name: *const c_char, _cookie: *mut usize, stage: c_uint) -> *const c_char {
+    // The dynamic linker reads a path after this function has returned.
+    static PATHS: Mutex<BTreeSet<CString>> = Mutex::new(BTreeSet::new());
+    // SAFETY: the dynamic linker passes a C string.
+    let wanted = Path::new(OsStr::from_bytes(unsafe { CStr::from_ptr(name) }.to_bytes()));
+    let ours = || {
+        let file = (stage == LA_SER_ORIG).then(|| crate::search::stand_in(wanted))??;
+        let path = CString::new(this_module()?.with_file_name(file).as_os_str().as_bytes()).ok()?;
+        let mut paths = PATHS.lock().ok()?;
+        paths.insert(path.clone());
+        Some(paths.get(&path)?.as_ptr())
+    };
+    std::panic::catch_unwind(ours).ok().flatten().unwrap_or(name)
+}
+
+/// The path of this module, which lies beside our other libraries.
+fn this_module() -> Option<&'static Path> {
+    // SAFETY: all zeroes is a valid `Dl_info`. On success its name is a C string that lasts as long as this module.
+    unsafe {
+        let mut info: libc::Dl_info = std::mem::zeroed();
+        let is_found = libc::dladdr(this_module as *const c_void, &mut info) != 0;
+        is_found.then(|| Path::new(OsStr::from_bytes(CStr::from_ptr(info.dli_fname).to_bytes())))
+    }
 }
 
 /// Called with the dynamic linker's lock held, so the list of maps stands still.

@@ -4,10 +4,12 @@
 //! each object before the object's constructors run, and the module overwrites every public runtime function in it
 //! with a jump to the preloaded `libcudart.so` of the same major version.
 //!
-//! It also binds uses of NVRTC and nvJitLink to the wrappers in the core library.
+//! It also answers every search for the vendors' shared libraries with ours, and binds uses of NVRTC and nvJitLink to
+//! the wrappers in the core library.
 
 mod audit;
 mod patch;
+mod search;
 mod symbols;
 
 use std::io::{self, Write};
