@@ -3,11 +3,11 @@
 use std::collections::BTreeSet;
 use std::panic::{AssertUnwindSafe, catch_unwind};
 
-use lanescope_device::{Code, Error, HostTrace, Result};
+use lanescope_device::{Code, HostTrace, Result};
 use parking_lot::Mutex;
 
 use crate::handles::Handle;
-use crate::{api, process, python, state};
+use crate::{process, python, state};
 
 /// Defines C functions that return an error code. `fn a | b(call, x: T) { .. }` exports one body under each name.
 /// The body returns `Result<()>`, and its first parameter is the [`Call`].
@@ -79,14 +79,20 @@ impl Call {
         let Err(error) = outcome.unwrap_or_else(|_| Err(Code::Unknown.because("this is a bug in lanescope"))) else {
             return 0;
         };
-        self.explain(&error);
+        let status = self.status_of(error.code);
+        let _ = catch_unwind(AssertUnwindSafe(|| self.report_failure(&error, status)));
         if error.code == Code::IllegalAddress {
             self.context_named(Handle::NULL).iter().for_each(|context| context.acknowledge_failure());
         }
         if self.is_runtime && error.code != Code::NotReady {
             state::THREAD.with(|thread| thread.last_error.set(Some(error.code)));
         }
-        match error.code {
+        status
+    }
+
+    /// The number for `code` in the API that was called. The driver's has fewer codes than the runtime's.
+    fn status_of(self, code: Code) -> u32 {
+        match code {
             Code::InvalidConfiguration | Code::InvalidPitch | Code::InvalidDirection | Code::InvalidFilter
                 if !self.is_runtime =>
             {
@@ -101,15 +107,6 @@ impl Call {
     fn may_be_reported(self) -> bool {
         let is_checked = state::started().is_some_and(|primary| primary.device().settings().checks.is_some());
         self.name.contains("Launch") || is_checked && ["Mem", "lloc", "Free"].iter().any(|it| self.name.contains(it))
-    }
-
-    /// Prints an error's explanation, if it has one that has not been printed.
-    fn explain(self, error: &Error) {
-        if let Some(explanation) = &error.explanation {
-            let name = self.name.trim_start_matches('_');
-            let name = name.strip_suffix("_12").or(name.strip_suffix("_13")).unwrap_or(name);
-            complain(api::in_programs_terms(format!("{name}: {explanation}")));
-        }
     }
 }
 

@@ -114,10 +114,14 @@ fn serve(mut pipe: PipeReader) {
     }
 }
 
-fn die_of(signal: c_int) {
-    // SAFETY: both calls are async-signal-safe and take plain numbers.
+pub fn die_of(signal: c_int) {
+    // SAFETY: the calls are async-signal-safe, and all zeroes is a valid `sigset_t`.
     unsafe {
+        // A thread that a handler has started has that handler's signal blocked.
+        let mut signals = mem::zeroed();
+        libc::sigaddset(&mut signals, signal);
         libc::signal(signal, libc::SIG_DFL);
+        libc::pthread_sigmask(libc::SIG_UNBLOCK, &signals, ptr::null_mut());
         libc::kill(libc::getpid(), signal);
     }
 }

@@ -18,3 +18,4 @@ mod python;
 mod segfault;
 mod state;
 mod transfer;
+mod verdict;

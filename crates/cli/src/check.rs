@@ -5,14 +5,16 @@ use std::fs;
 use std::io::{self, Write};
 use std::os::unix::process::ExitStatusExt;
 use std::path::PathBuf;
-use std::process::ExitCode;
+use std::process::{ExitCode, ExitStatus};
 
 use anyhow::{Context, Result, anyhow, ensure};
 use clap::Args;
-use lanescope_report::{Kind, Suppressions};
+use lanescope_report::{Finding, Kind, Suppressions};
+use lanescope_supervision::CHECK_VARIABLE;
 
+use crate::output;
 use crate::start::Start;
-use crate::{output, supervisor};
+use crate::supervisor::{self, Mode, Observations};
 
 /// Find memory bugs, races, uninitialised values, faulty synchronisation and leaks
 #[derive(Args)]
@@ -26,6 +28,9 @@ pub struct Check {
     /// Write the findings to FILE as SARIF, for code review pages
     #[arg(long, value_name = "FILE")]
     sarif: Option<PathBuf>,
+    /// Pass even if the program never uses the device
+    #[arg(long)]
+    allow_no_device: bool,
     #[command(flatten)]
     choices: Choices,
     #[command(flatten)]
@@ -35,7 +40,7 @@ pub struct Check {
 #[derive(Args)]
 #[command(next_help_heading = "Check options")]
 pub struct Choices {
-    /// Look only for these: out-of-bounds, misaligned, use-after-free, invalid-address, uninitialized, race, barrier,
+    /// Look only for these, and for faults that stop a kernel: out-of-bounds, misaligned, use-after-free, invalid-address, uninitialized, race, barrier,
     /// warp-sync, assert, leak
     #[arg(long, value_name = "KIND,...", value_delimiter = ',')]
     checks: Vec<Kind>,
@@ -70,7 +75,7 @@ impl Choices {
             ("LANESCOPE_CHECKS", kinds.map(|(_, name, _)| *name).collect::<Vec<_>>().join(";").into()),
             ("LANESCOPE_CHECK_KERNELS", self.kernel.join(";").into()),
             ("LANESCOPE_SUPPRESSIONS", suppressions.transpose()?.unwrap_or_default().into()),
-            (supervisor::SOCKET_VARIABLE, OsString::new()),
+            (CHECK_VARIABLE, OsString::new()),
         ])
     }
 }
@@ -84,10 +89,17 @@ impl Check {
         let (mut command, mut ledger) = self.start.prepare()?;
         command.envs(choices);
 
-        let (mut report, status) = supervisor::supervise(&mut command, &mut ledger)?;
-        (report.exit_code, report.signal) = (status.code(), status.signal());
-        let crash = status.signal().map(|_| format!("; the program ended with {status}")).unwrap_or_default();
-        let _ = writeln!(io::stderr(), "{report}{crash}");
+        let (mut observations, status) = supervisor::supervise(&mut command, &mut ledger, Mode::Check)?;
+        if let Some(finding) = self.doubt(&observations, status) {
+            observations.add_finding(finding);
+        }
+        let placed = ledger.close();
+        let mut report = observations.report;
+        report.exit_code = status.code();
+        report.signal = status.signal();
+        report.passed = status.success() && report.findings.is_empty() && placed.is_ok();
+        let ending = if status.success() { String::new() } else { format!("; the program ended with {status}") };
+        let _ = writeln!(io::stderr(), "{report}{ending}");
         if let Some(path) = &self.report {
             output::write(path, &[&serde_json::to_vec_pretty(&report)?, b"\n"], output::PLAIN)?;
         }
@@ -95,11 +107,34 @@ impl Check {
             let sarif = report.to_sarif(&std::env::current_dir()?);
             output::write(path, &[&serde_json::to_vec_pretty(&sarif)?, b"\n"], output::PLAIN)?;
         }
-        ledger.close()?;
+        placed?;
         if !status.success() {
             return Ok(supervisor::pass_on(status));
         }
-        ensure!(self.choices.kernel.is_empty() || !report.kernels.is_empty(), "no kernel that ran fits --kernel");
-        Ok(if report.findings.is_empty() { ExitCode::SUCCESS } else { ExitCode::FAILURE })
+        Ok(if report.passed { ExitCode::SUCCESS } else { ExitCode::FAILURE })
     }
+
+    /// Why a run without findings proves nothing, if that is so.
+    fn doubt(&self, observations: &Observations, status: ExitStatus) -> Option<Finding> {
+        let report = &observations.report;
+        if !report.findings.is_empty() {
+            None
+        } else if status.signal().is_some() {
+            Some(Finding::of_death("the program", status))
+        } else if !observations.has_used_device {
+            (!self.allow_no_device).then(|| Finding::of_unused_device(environment_clearer(self.start.words())))
+        } else if !self.choices.kernel.is_empty() && report.kernels.is_empty() {
+            Some(Finding::unchecked("no kernel that ran fits --kernel"))
+        } else {
+            None
+        }
+    }
+}
+
+/// The part of a command line, or of a shell's script in it, that takes away the variables which load our libraries.
+fn environment_clearer(command: &[OsString]) -> Option<&'static str> {
+    const CLEARERS: [&str; 7] = ["env -i", "env -", "env --ignore-environment", "exec -c", "sudo", "doas", "ssh"];
+    let line = command.join(" ".as_ref());
+    let line = format!(" {} ", line.to_string_lossy().replace(['/', ';', '(', '\n'], " "));
+    CLEARERS.into_iter().find(|clearer| line.contains(&format!(" {clearer} ")))
 }

@@ -134,7 +134,9 @@ impl Debug {
         scripts.sort();
         command.args(scripts.into_iter().flat_map(|(_, flag, value)| [flag.into(), value]));
         if self.host {
-            command.env("LANESCOPE", env::current_exe()?).args(["-iex", "set exec-wrapper \"$LANESCOPE\" run --"]);
+            command
+                .env("LANESCOPE", env::current_exe()?)
+                .args(["-iex", "set exec-wrapper \"$LANESCOPE\" run --exec --"]);
             if let Some(program) = program.map(Program::command) {
                 command.arg("--args").arg(program.get_program()).args(program.get_args()).args(arguments);
             }

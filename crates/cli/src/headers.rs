@@ -1,6 +1,5 @@
 //! `lanescope include-dir`, and the C++ headers that this binary carries.
 
-use std::fs;
 use std::io::{self, Write};
 use std::os::unix::ffi::OsStrExt;
 use std::path::PathBuf;
@@ -9,14 +8,12 @@ use std::process::ExitCode;
 use anyhow::Result;
 use lanescope_print::HEADERS;
 
-use crate::cache;
+use crate::cache::{self, Contents};
 
 /// The folder that holds `lanescope/print.h`, unpacked on first use.
 pub fn unpack() -> Result<PathBuf> {
-    cache::folder(&format!("include-{}", cache::hash(HEADERS)), |folder| {
-        fs::create_dir_all(folder.join("lanescope/detail"))?;
-        Ok(HEADERS.iter().try_for_each(|(path, text)| fs::write(folder.join(path), text))?)
-    })
+    let files = HEADERS.iter().map(|&(path, text)| (path, Contents::Data(text.as_bytes())));
+    cache::unpack(&format!("include-{}", cache::hash(HEADERS)), files)
 }
 
 pub fn print_folder() -> Result<ExitCode> {

@@ -1,27 +1,25 @@
 //! The shared libraries that this binary carries, and the environment that puts them into a program.
 
+use std::env;
 use std::ffi::{OsStr, OsString};
 use std::os::unix::ffi::OsStrExt;
 use std::path::PathBuf;
-use std::{env, fs};
 
-use anyhow::{Context, Result, ensure};
+use anyhow::{Result, ensure};
 
-use crate::{cache, clients};
+use crate::cache::{self, Contents};
+use crate::clients;
 
 const FILES: &[(&str, &[u8])] = include!(concat!(env!("OUT_DIR"), "/libraries.rs"));
 pub const DRIVER: &str = "libcuda.so.1";
+/// glibc silently skips a longer entry of `LD_AUDIT`.
+const MAX_AUDIT_PATH: usize = 254;
 
 /// The folder that holds the libraries, unpacked on first use.
 pub fn unpack() -> Result<PathBuf> {
-    cache::folder(concat!("libraries-", env!("LIBRARIES_HASH")), |folder| {
-        for (name, bytes) in FILES {
-            let path = folder.join(name);
-            fs::write(&path, bytes).with_context(|| format!("cannot write {}", path.display()))?;
-        }
-        std::os::unix::fs::symlink("libamdhip64.so.6", folder.join("libamdhip64.so"))?;
-        Ok(std::os::unix::fs::symlink(DRIVER, folder.join("libcuda.so"))?)
-    })
+    let libraries = FILES.iter().map(|&(name, bytes)| (name, Contents::Data(bytes)));
+    let links = [("libcuda.so", Contents::Link(DRIVER)), ("libamdhip64.so", Contents::Link("libamdhip64.so.6"))];
+    cache::unpack(concat!("libraries-", env!("LIBRARIES_HASH")), libraries.chain(links))
 }
 
 /// The variables that put the libraries into a program, with our entries added to the user's.
@@ -33,10 +31,17 @@ pub fn environment() -> Result<Vec<(&'static str, OsString)>> {
          = help: set LANESCOPE_CACHE to another folder",
         folder.display()
     );
+    let loader = folder.join("liblanescope_loader.so");
+    ensure!(
+        loader.as_os_str().len() <= MAX_AUDIT_PATH,
+        "the dynamic linker cannot load {}, because that is over {MAX_AUDIT_PATH} bytes long\n  \
+         = help: set LANESCOPE_CACHE to a shorter path",
+        loader.display()
+    );
     let variables = [
         prepend("LD_LIBRARY_PATH", folder.as_ref()),
-        prepend("LD_AUDIT", folder.join("liblanescope_loader.so").as_ref()),
-        // Preloading beats a program's own search path. These are bare names because this variable splits at spaces.
+        prepend("LD_AUDIT", loader.as_ref()),
+        // These are bare names because this variable splits at spaces. The loader gives each its path.
         append("LD_PRELOAD", "libcudart.so.13:libcudart.so.12:libcuda.so.1".as_ref()),
         // AddressSanitizer refuses to start behind preloaded libraries, although ours replace nothing of its.
         prepend("ASAN_OPTIONS", "verify_asan_link_order=0".as_ref()),

@@ -1,13 +1,13 @@
-//! `lanescope run`: becomes the program, with our libraries in the place of NVIDIA's.
+//! `lanescope run`: runs the program, with our libraries in the place of NVIDIA's.
 
 use std::os::unix::process::CommandExt;
 use std::process::ExitCode;
 
-use anyhow::{Context, Result};
+use anyhow::{Context, Result, ensure};
 use clap::Args;
 
 use crate::start::Start;
-use crate::supervisor;
+use crate::supervisor::{self, Mode};
 
 /// Run a CUDA program on the CPU
 #[derive(Args)]
@@ -20,19 +20,26 @@ pub struct Run {
     /// At exit, print each kernel's instructions, lane use, memory sectors and bank conflicts, with its worst lines
     #[arg(long)]
     stats: bool,
+    /// Become the program, as a debugger or a profiler may need. The status is then the program's, even if a kernel could not be run
+    #[arg(long, conflicts_with_all = ["log", "assert"])]
+    exec: bool,
     #[command(flatten)]
     start: Start,
 }
 
 impl Run {
-    /// Without log points the program takes over this process, so its streams, signals and status are its own.
     pub fn execute(mut self) -> Result<ExitCode> {
         let (mut command, mut ledger) = self.start.prepare()?;
         command.envs(self.stats.then_some(("LANESCOPE_STATS", "1")));
-        if ledger.request.points.is_empty() {
+        if self.exec {
             return Err(command.exec()).with_context(|| format!("cannot run {}", command.get_program().display()));
         }
-        let (_, status) = supervisor::supervise(&mut command, &mut ledger)?;
-        ledger.close().map(|()| supervisor::pass_on(status))
+        let (observations, status) = supervisor::supervise(&mut command, &mut ledger, Mode::Run)?;
+        ledger.close()?;
+        ensure!(
+            !status.success() || !observations.has_hit_limitation,
+            "the program exited with 0, but lanescope could not run all of its kernels"
+        );
+        Ok(supervisor::imitate(status))
     }
 }

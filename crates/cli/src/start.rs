@@ -36,6 +36,11 @@ impl Start {
         }
     }
 
+    /// The program and its arguments, as they were given.
+    pub fn words(&self) -> &[OsString] {
+        &self.command
+    }
+
     /// Builds the program if it is a source file.
     pub fn prepare(&mut self) -> Result<(Command, Ledger)> {
         let (program, arguments) = self.command.split_first().context("no program was named")?;

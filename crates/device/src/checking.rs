@@ -1,57 +1,59 @@
 //! Tells the checker what the program does, and passes on what it finds.
 
-use std::collections::HashMap;
+use std::collections::{HashMap, HashSet};
 use std::sync::Arc;
 
 use lanescope_check::{Checker, Checks, Found, Key, Origin, Plan, Record, Streams};
 use lanescope_debuginfo::{HostTrace, demangle, names_symbol};
 use lanescope_engine::{Fault, FaultKind, Kind as Storage, Simd};
 use lanescope_ir::Space;
-use lanescope_report::{Finding, Kind, Misuse, News, Report, Scene, neighbour};
+use lanescope_report::{Finding, Kind, Misuse, News, Scene, neighbour};
+use lanescope_supervision::progress;
 use parking_lot::Mutex;
 
 use crate::settings::CheckSettings;
-use crate::supervisor::Message;
-use crate::{Code, Device, Error, Kernel};
+use crate::{Code, Device, Error, Kernel, Reporter, report_limitation};
 
 pub struct Checking {
     pub checker: Arc<Checker>,
-    settings: CheckSettings,
+    reporter: Reporter,
     /// Putting a defect into words reads files and symbols, so it is done once.
     worded: Mutex<HashMap<Key, Finding>>,
-    /// What has been printed here, for lack of a supervisor.
-    printed: Mutex<Report>,
+    /// The symbols of the kernels that have started to run.
+    started: Mutex<HashSet<String>>,
 }
 
 impl Checking {
     pub fn new(settings: CheckSettings, simd: Simd) -> Self {
-        Checking { checker: Checker::new(simd).into(), settings, worded: Mutex::default(), printed: Mutex::default() }
+        progress::attach();
+        Checking {
+            checker: Checker::new(simd).into(),
+            reporter: Reporter::new(settings),
+            worded: Mutex::default(),
+            started: Mutex::default(),
+        }
     }
 
     fn wants(&self, kind: Kind) -> bool {
-        kind == Kind::Unchecked || self.settings.kinds.contains(&kind)
+        kind == Kind::Unchecked || self.reporter.settings.kinds.contains(&kind)
+    }
+
+    fn is_chosen(&self, kernel: &Kernel) -> bool {
+        let patterns = &self.reporter.settings.kernels;
+        patterns.is_empty() || patterns.iter().any(|pattern| names_symbol(pattern, kernel.name()))
     }
 
     pub fn instrument(&self, kernel: &Kernel, code: &mut lanescope_ir::Kernel) -> Arc<Plan> {
-        let patterns = &self.settings.kernels;
-        let is_chosen = patterns.is_empty() || patterns.iter().any(|pattern| names_symbol(pattern, kernel.name()));
-        if is_chosen {
-            self.tell(News::Checking(demangle(kernel.name())));
-        }
         let checks = Checks { races: self.wants(Kind::Race), definedness: self.wants(Kind::Uninitialized) };
-        Plan::instrument(code, is_chosen.then_some(checks), Arc::clone(kernel.library()) as _)
+        Plan::instrument(code, self.is_chosen(kernel).then_some(checks), Arc::clone(kernel.library()) as _)
     }
 
-    /// Gives the text to print, if there is no supervisor to do that.
-    fn tell(&self, news: News) -> Option<String> {
-        let message = Message::Check(news.into());
-        let (Err(_), Message::Check(news)) = (message.send(), message) else { return None };
-        self.printed.lock().add(*news).map(Finding::to_string)
-    }
-
-    fn submit(&self, finding: Finding) -> Option<String> {
-        let news = if self.settings.suppressions.cover(&finding) { News::Suppressed } else { News::Found };
-        self.wants(finding.kind).then(|| self.tell(news(finding)))?
+    /// Counts `kernel`, which is starting to run, among those that were checked.
+    pub fn announce(&self, kernel: &Kernel) {
+        let is_first = self.started.lock().insert(kernel.name().into());
+        if is_first && self.is_chosen(kernel) {
+            self.reporter.tell(News::Checking(demangle(kernel.name())));
+        }
     }
 
     /// Gives the text to print.
@@ -60,7 +62,8 @@ impl Checking {
             let mut worded = self.worded.lock();
             Finding { count, ..worded.entry(key).or_insert_with(|| Finding::of_defect(&defect)).clone() }
         };
-        found.into_iter().filter_map(|found| self.submit(finding(found))).collect()
+        let wanted = found.into_iter().map(finding).filter(|finding| self.wants(finding.kind));
+        wanted.map(|finding| self.reporter.submit(finding)).collect()
     }
 }
 
@@ -85,28 +88,59 @@ impl Device {
         }
     }
 
-    /// Adds the story of the allocation near `address`. It does nothing, and gives false, unless this kind is checked.
+    /// Adds where the allocation near `address` was made and freed.
+    fn add_story(&self, finding: &mut Finding, address: u64) {
+        let extent = neighbour(address, &self.memory);
+        extent.and_then(|extent| self.checker()?.record(extent.address)).inspect(|record| finding.add_story(record));
+    }
+
+    fn submit(&self, checking: &Checking, finding: Finding) {
+        self.output.report("");
+        self.output.report(&checking.reporter.submit(finding));
+    }
+
+    /// Does nothing, and gives false, unless this kind of finding is looked for.
     fn publish_finding(&self, mut finding: Finding, address: Option<u64>) -> bool {
         let Some(checking) = self.checking.as_ref().filter(|checking| checking.wants(finding.kind)) else {
             return false;
         };
-        let extent = address.and_then(|address| neighbour(address, &self.memory));
-        extent.and_then(|extent| checking.checker.record(extent.address)).inspect(|record| finding.add_story(record));
-        self.output.report("");
-        self.output.report(&checking.submit(finding).unwrap_or_default());
+        address.inspect(|&address| self.add_story(&mut finding, address));
+        self.submit(checking, finding);
         true
     }
 
+    /// A fault stops its kernel, so it is a finding whichever kinds are looked for.
     pub(crate) fn publish_fault(&self, scene: Scene, fault: &Fault) {
-        let address = match &fault.kind {
-            FaultKind::Access(access) if access.space == Space::Global => Some(access.address),
-            FaultKind::BadFree { address } => Some(*address),
-            _ => None,
+        let mut finding = Finding::of_fault(scene, fault);
+        if finding.kind == Kind::Unchecked && fault.kind != FaultKind::Cancelled {
+            report_limitation();
+        }
+        let Some(checking) = &self.checking else {
+            // An assertion has printed CUDA's own message.
+            if fault.kind != FaultKind::Assertion {
+                self.output.report(&finding.to_string());
+            }
+            return;
         };
-        let finding = Finding::of_fault(scene, fault);
-        // An assertion has printed CUDA's own message.
-        if !self.publish_finding(finding.clone(), address) && fault.kind != FaultKind::Assertion {
-            self.output.report(&finding.to_string());
+        match &fault.kind {
+            FaultKind::Access(access) if access.space == Space::Global => self.add_story(&mut finding, access.address),
+            FaultKind::BadFree { address } => self.add_story(&mut finding, *address),
+            _ => {}
+        }
+        if finding.kind != Kind::Unchecked && checking.reporter.settings.suppressions.cover(&finding) {
+            self.submit(checking, Finding::of_suppressed_fault(&finding));
+        }
+        self.submit(checking, finding);
+    }
+
+    /// For a launch that `error` has kept from running, where no API call returns it to the host.
+    pub(crate) fn publish_refusal(&self, error: &Error, caller: &Origin) {
+        if error.is_limitation {
+            report_limitation();
+        }
+        let explanation = error.explanation.as_deref().unwrap_or("a kernel cannot be launched");
+        if !self.publish_finding(Finding::of_refusal(explanation, caller), None) {
+            self.output.report(&format!("lanescope: error: {explanation}\n"));
         }
     }
 
@@ -123,11 +157,15 @@ impl Device {
         Code::InvalidValue.because(misuse.describe(address, &self.memory).1)
     }
 
-    /// For the handler of the signal that the host gets when it follows a device pointer.
-    pub fn publish_segfault(&self, address: u64) {
-        let origin = Origin::Host(HostTrace::capture_in_handler());
-        // The handler may be on a stack of a few pages.
-        std::thread::scope(|scope| drop(scope.spawn(|| self.publish_misuse(Misuse::Touch, address, &origin))));
+    /// For a thread that has followed a device pointer on the host, at `trace`.
+    pub fn publish_segfault(&self, address: u64, trace: &HostTrace) {
+        let Some(checking) = &self.checking else { return };
+        let mut finding = Finding::of_misuse(Misuse::Touch, address, &self.memory, trace);
+        if checking.wants(finding.kind) {
+            self.add_story(&mut finding, address);
+            self.output.report_in_crash("");
+            self.output.report_in_crash(&checking.reporter.submit(finding));
+        }
     }
 
     /// For work that is dropped at exit, while these `kernels` are running.

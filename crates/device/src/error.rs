@@ -65,11 +65,15 @@ pub struct Error {
     pub code: Code,
     /// What the user should be told, where the code alone would leave them guessing.
     pub explanation: Option<String>,
+    /// Whether the cause may be a limit or a bug of lanescope's, where a GPU would have gone on.
+    pub is_limitation: bool,
 }
 
 impl Code {
     pub fn because(self, explanation: impl Into<String>) -> Error {
-        Error { code: self, explanation: Some(explanation.into()) }
+        use Code::{InvalidImage, InvalidPtx, NoKernelImage, NotSupported, Unknown};
+        let is_limitation = matches!(self, InvalidImage | InvalidPtx | NoKernelImage | NotSupported | Unknown);
+        Error { code: self, explanation: Some(explanation.into()), is_limitation }
     }
 
     /// Fails with this code unless `condition` holds.
@@ -80,6 +84,6 @@ impl Code {
 
 impl From<Code> for Error {
     fn from(code: Code) -> Self {
-        Self { code, explanation: None }
+        Self { code, explanation: None, is_limitation: false }
     }
 }

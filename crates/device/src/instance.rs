@@ -192,9 +192,8 @@ fn lower(kernel: &Kernel, variables: &[Arc<Allocation>], mode: Mode) -> Result<L
     let target = module.target().map_or(Card::current().architecture, |target| target.sm);
     let card = Card::for_code(target);
     if let Some(target) = module.target().filter(|it| Card::chosen().is_some() && !it.runs_on(card.architecture)) {
-        return Err(
-            Code::NoKernelImage.because(format!("`{kernel}` was compiled for {target}, and the device is {card}"))
-        );
+        let reason = format!("`{kernel}` was compiled for {target}, and the device is {card}");
+        return Err(crate::Error { is_limitation: false, ..Code::NoKernelImage.because(reason) });
     }
     let code = module.lower(kernel.name(), &addresses(variables), mode, card.architecture).map_err(invalid_ptx)?;
     Ok(Lowered { code, needs_whole_warps: false, target, card, shared_limit: card::SHARED_PER_BLOCK })

@@ -9,6 +9,7 @@ use lanescope_debug::Debuggee;
 use lanescope_debuginfo::HostTrace;
 use lanescope_engine::{Channel, Control, Fault, Kind, Launch};
 use lanescope_report::{Finding, Scene, Triple};
+use lanescope_supervision::progress::UnfinishedLaunch;
 use parking_lot::Mutex;
 
 use crate::fault::{code_for, is_in_slack};
@@ -69,7 +70,11 @@ impl Stream {
         let host_trace =
             self.context().device.agent.as_ref().map(|_| HostTrace::capture()).unwrap_or_else(HostTrace::of_script);
         let (first, turn) = (Child { kernel: Arc::clone(kernel), compiled, shape, arguments }, self.next_turn());
-        self.enqueue(move |context| context.run_family(first, &host_trace, turn.as_ref()))?;
+        let unfinished = UnfinishedLaunch::new(kernel.name());
+        self.enqueue(move |context| {
+            context.run_family(first, &host_trace, turn.as_ref());
+            drop(unfinished);
+        })?;
         if self.context().device.settings().launch_blocking { self.synchronize() } else { Ok(()) }
     }
 }
@@ -106,9 +111,8 @@ impl Context {
         let (printf_buffer, workspace) = match buffers {
             Ok(buffers) => buffers,
             Err(Error { code, .. }) => {
-                device
-                    .output
-                    .report(&format!("lanescope: error: no memory is left for the buffers of `{}`\n", running.kernel));
+                let error = code.because(format!("no memory is left for the buffers of `{}`", running.kernel));
+                device.publish_refusal(&Error { is_limitation: true, ..error }, &Origin::System);
                 return self.fail(code);
             }
         };
@@ -164,6 +168,7 @@ impl Context {
 
     fn execute(&self, running: &Running, launch: Launch) -> std::result::Result<(), Box<Fault>> {
         let (device, library) = (&*self.device, running.kernel.library());
+        device.checking.as_ref().inspect(|checking| checking.announce(&running.kernel));
         let Some(agent) = &device.agent else { return device.engine.run(launch) };
         let debuggee = Debuggee {
             launch,

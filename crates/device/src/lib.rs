@@ -53,13 +53,13 @@ mod nested;
 mod output;
 mod primary;
 mod printing;
+mod reporter;
 mod scheduler;
 mod services;
 mod settings;
 mod shape;
 mod sharing;
 mod stream;
-pub mod supervisor;
 
 use std::sync::atomic::{AtomicU64, Ordering};
 
@@ -82,6 +82,7 @@ pub use logging::LOG_VARIABLE;
 pub use mapping::{GRANULARITY, Physical};
 pub use output::Console;
 pub use primary::Primary;
+pub use reporter::{Reporter, report_limitation};
 pub use settings::Settings;
 pub use shape::Shape;
 pub use sharing::Ticket;

@@ -4,8 +4,8 @@ use std::sync::LazyLock;
 
 use lanescope_instrument::Request;
 use lanescope_ptx::Module;
+use lanescope_supervision::Message;
 
-use crate::supervisor::Message;
 use crate::{Code, Result};
 
 /// Holds a [`Request`] as JSON.

@@ -51,9 +51,7 @@ impl Children {
                 let shape = Shape { grid, block, cluster: None, dynamic_shared, is_cooperative: false };
                 self.configure(context, library, kernel, shape).unwrap_or_else(|error| {
                     if self.errors.is_empty() {
-                        error
-                            .explanation
-                            .inspect(|it| context.device.output.report(&format!("lanescope: error: {it}\n")));
+                        context.device.publish_refusal(&error, &Origin::Kernel(thread.place()));
                     }
                     self.errors.insert(caller, Code::InvalidConfiguration as u64);
                     0

@@ -59,6 +59,15 @@ impl Output {
         self.deliver(&mut self.held.lock());
     }
 
+    /// As [`report`](Self::report), for a thread that has crashed with any lock held. Another thread may be delivering
+    /// output, and waiting for that lock, so this one does not wait for it.
+    pub fn report_in_crash(&self, message: &str) {
+        if let Some(mut held) = self.held.try_lock() {
+            self.deliver(&mut held);
+        }
+        self.console.write_error(message.as_bytes());
+    }
+
     /// Lets output flow for as long as `wait` takes.
     pub fn flowing<T>(&self, wait: impl FnOnce() -> T) -> T {
         let mut held = self.held.lock();

@@ -46,7 +46,7 @@ pub struct CheckSettings {
 }
 
 impl CheckSettings {
-    fn from_environment() -> Result<Option<Self>> {
+    pub(crate) fn from_environment() -> Result<Option<Self>> {
         let (kinds, kernels) = (list("LANESCOPE_CHECKS")?, list("LANESCOPE_CHECK_KERNELS")?);
         let path = |name| std::env::var_os(name).filter(|path| !path.is_empty()).map(PathBuf::from);
         let read = |path: PathBuf| {

@@ -151,7 +151,9 @@ impl Stream {
         let context = Arc::clone(&self.context);
         Box::new(move || {
             if context.check().is_ok() && catch_unwind(AssertUnwindSafe(|| work(&context))).is_err() {
-                context.fail(Code::Unknown);
+                let error = Code::Unknown.because("a stream's work was dropped: this is a bug in lanescope");
+                context.device.publish_refusal(&error, &lanescope_check::Origin::System);
+                context.fail(error.code);
             }
         })
     }

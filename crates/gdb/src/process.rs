@@ -66,7 +66,7 @@ impl Invocation {
     ) -> Result<Process> {
         let program = self.program.as_ref().context("no program was named: use `file PROGRAM`")?;
         let mut command = Command::new("/bin/sh");
-        command.arg("-c").arg(format!("exec \"$0\" run -- \"$1\" {}", setup.arguments));
+        command.arg("-c").arg(format!("exec \"$0\" run --exec -- \"$1\" {}", setup.arguments));
         command.arg(&self.runner).arg(program).args(&self.arguments).current_dir(&setup.directory).process_group(0);
         for (name, value) in environment {
             match value {

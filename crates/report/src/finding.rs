@@ -38,7 +38,7 @@ impl Kind {
         (Kind::WarpSync, "warp-sync", "The mask of a warp operation does not fit the lanes that run it."),
         (Kind::Assert, "assert", "An assertion failed, or a kernel trapped."),
         (Kind::Leak, "leak", "An allocation is never freed."),
-        (Kind::Unchecked, "unchecked", "A kernel could not be run to its end, so the rest was not checked."),
+        (Kind::Unchecked, "unchecked", "A kernel or the program did not run to its end, and went unchecked."),
     ];
 }
 
@@ -123,13 +123,19 @@ impl Finding {
         self.locations.extend(aside.filter(|aside| !self.locations.contains(aside)));
     }
 
-    /// What tells it from other findings: its kind and its lines, in any order. A leak's size counts too.
+    /// What tells it from other findings: its kind and its lines, in any order. Where lines say too little, as for a
+    /// leak's size, the message counts too.
     pub(crate) fn identity(&self) -> (Kind, Vec<(String, u32, String)>) {
         // Two modules can have the same PTX line.
         let key =
             |it: &Location| (it.file.clone(), it.line, if it.has_source() { "" } else { &it.function }.to_owned());
         let mut lines: Vec<_> = self.locations.iter().filter(|it| !it.is_aside).map(key).collect();
-        lines.extend((lines.is_empty() || self.kind == Kind::Leak).then(|| (self.message.clone(), 0, String::new())));
+        let needs_message = match self.kind {
+            Kind::Leak => true,
+            Kind::Unchecked => self.locations.iter().all(|it| it.line == 0),
+            _ => lines.is_empty(),
+        };
+        lines.extend(needs_message.then(|| (self.message.clone(), 0, String::new())));
         lines.sort();
         (self.kind, lines)
     }

@@ -45,15 +45,6 @@ impl Finding {
         Finding { locations, help: help.into_iter().collect(), ..Finding::new(kind, message) }
     }
 
-    pub fn of_abandonment(kernels: &[String]) -> Finding {
-        let what = match kernels {
-            [] => "work was queued".into(),
-            [kernel] => format!("`{kernel}` was running"),
-            _ => format!("`{}` were running", kernels.join("` and `")),
-        };
-        Finding::new(Kind::Unchecked, format!("the program exited while {what}; the rest of its work was dropped"))
-    }
-
     /// Each leak is the first allocation from a place, their count and their bytes. Places that look alike are added up.
     pub fn of_leaks(leaks: &[(Arc<Record>, u64, u64)]) -> Vec<Finding> {
         let (mut sums, mut indices) = (Vec::new(), HashMap::new());

@@ -22,6 +22,7 @@ mod sarif;
 mod statistics;
 mod suppression;
 mod text;
+mod unchecked;
 
 use std::fmt::{self, Display, Formatter};
 

@@ -95,6 +95,21 @@ pub fn of_launch(trace: &HostTrace, kernel: &str) -> Vec<Location> {
     of_frames(frames, "")
 }
 
+/// Where the host made an API call, which may be the launch of a kernel whose name is not known.
+pub fn of_api_call(trace: &HostTrace, label: &str) -> Vec<Location> {
+    let mut frames = trace.frames();
+    let names: Vec<_> = frames.iter().map(|frame| frame.function.as_deref().unwrap_or_default()).collect();
+    let generated = names.iter().rposition(|name| name.contains("__device_stub_")).map_or(0, |stub| {
+        // nvcc calls the stub from a host function with the kernel's name, and the stub's name holds that, mangled.
+        let caller = names.get(stub + 1).and_then(|name| name.split('<').next()?.rsplit("::").next());
+        let is_kernel =
+            |caller: &str| names[..=stub].iter().any(|it| it.contains(&format!("{}{caller}", caller.len())));
+        stub + 1 + usize::from(caller.is_some_and(is_kernel))
+    });
+    frames.drain(..generated);
+    of_frames(frames, label)
+}
+
 fn of_frames(frames: Vec<HostFrame>, label: &str) -> Vec<Location> {
     let location = |HostFrame { function, source, object, .. }| {
         let (file, line) = source.unwrap_or((object, 0));

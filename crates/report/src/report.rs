@@ -19,6 +19,8 @@ pub enum News {
 #[derive(Debug, Serialize)]
 pub struct Report {
     version: u32,
+    /// Whether `check` exits with 0.
+    pub passed: bool,
     pub findings: Vec<Finding>,
     pub suppressed: Vec<Finding>,
     /// Those that were checked.
@@ -35,7 +37,7 @@ type Identity = (Kind, Vec<(String, u32, String)>);
 impl Default for Report {
     fn default() -> Self {
         let (findings, suppressed, kernels, indices) = Default::default();
-        Report { version: 1, findings, suppressed, kernels, exit_code: None, signal: None, indices }
+        Report { version: 1, passed: false, findings, suppressed, kernels, exit_code: None, signal: None, indices }
     }
 }
 

@@ -15,10 +15,18 @@ impl Report {
         let rules = Kind::ALL.map(|(_, name, meaning)| json!({"id": name, "shortDescription": {"text": meaning}}));
         let reported = self.findings.iter().map(|finding| result(finding, root, json!([])));
         let suppressed = self.suppressed.iter().map(|finding| result(finding, root, json!([{"kind": "external"}])));
+        let is_complete = self.exit_code == Some(0) && self.findings.iter().all(|it| it.kind != Kind::Unchecked);
+        let mut invocation = json!({"executionSuccessful": is_complete});
+        for (property, value) in [("exitCode", self.exit_code), ("exitSignalNumber", self.signal)] {
+            if let Some(value) = value {
+                invocation[property] = value.into();
+            }
+        }
         json!({
             "version": "2.1.0",
             "runs": [{
                 "tool": {"driver": {"name": "lanescope", "version": env!("CARGO_PKG_VERSION"), "rules": rules}},
+                "invocations": [invocation],
                 "results": reported.chain(suppressed).collect::<Vec<_>>(),
             }],
         })

@@ -60,7 +60,8 @@ impl Display for Body<'_> {
         let notes = notes.iter().cloned().chain(count).map(|note| ("note", note));
         for (title, text) in launches.chain(notes).chain(help.iter().cloned().chain(hints).map(|it| ("help", it))) {
             let (sign, title) = (Styled(MARGIN, "=", f.alternate()), Styled(BOLD, title, f.alternate()));
-            writeln!(f, "   {sign} {title}: {}", printable(&text))?;
+            let lines: Vec<_> = text.lines().map(printable).collect();
+            writeln!(f, "   {sign} {title}: {}", lines.join("\n           "))?;
         }
         Ok(())
     }

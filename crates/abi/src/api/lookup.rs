@@ -7,10 +7,10 @@ use std::sync::LazyLock;
 use lanescope_device::{Code, Result};
 
 use super::VERSION_13;
-use crate::entry::{Call, complain};
+use crate::entry::Call;
 use crate::pointers::{Out, Text};
-use crate::process;
 use crate::state::THREAD;
+use crate::{process, verdict};
 
 /// One signature of a driver function.
 struct Variant {
@@ -47,7 +47,9 @@ const CLOSED_LIBRARIES: [(&str, &str); 10] = [
 pub fn refuse_closed_library(caller: &Path) -> Result<()> {
     let name = caller.file_name().unwrap_or_default().to_string_lossy();
     let Some((_, library)) = CLOSED_LIBRARIES.iter().find(|(start, _)| name.starts_with(start)) else { return Ok(()) };
-    complain(format!("{library} ({name}) cannot run here: it is a closed library that needs NVIDIA's driver"));
+    verdict::cannot_run(format!(
+        "{library} ({name}) cannot run here: it is a closed library that needs NVIDIA's driver"
+    ));
     Err(Code::NotSupported.into())
 }
 
@@ -112,7 +114,7 @@ plain_entry_points! {
     /// Where a forwarder sends every function that this library does not define.
     fn unsupported(name: Text) -> u32 {
         let name = name.get().unwrap_or_default();
-        complain(format!("{name} is not supported"));
+        verdict::report_missing_function(name);
         if name.starts_with("cuda") || name.starts_with("hip") {
             THREAD.with(|thread| thread.last_error.set(Some(Code::NotSupported)));
         }

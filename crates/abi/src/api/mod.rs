@@ -26,6 +26,7 @@ mod tensor;
 mod texture;
 mod volume;
 
+pub use errors::name as error_name;
 pub use hip::in_programs_terms;
 pub use launch::Configuration;
 

@@ -78,9 +78,10 @@ fn bad_calls_are_explained_once_each() {
 #[test]
 fn the_checker_follows_the_edges_of_graphs_and_the_barriers_of_grids() {
     let check = |name| Outcome::of(&mut lanescope(["check", "--skip=leak", &format!("{PROGRAMS}/graphs.cu"), name]));
-    for name in ["capture", "many_branches", "graph_memory", "cooperative"] {
+    for name in ["capture", "many_branches", "graph_memory"] {
         check(name).succeeds().says(&["no findings"]);
     }
+    check("cooperative").fails().says(&["only 512 fit at once", "1 finding (1 unchecked)"]);
     check("missing_edge").fails().says(&["data race", "in another stream"]);
 }
 
@@ -89,7 +90,7 @@ fn kernels_launch_kernels() {
     let check =
         |name| Outcome::of(&mut lanescope(["check", "--nvcc=-rdc=true", &format!("{PROGRAMS}/nested.cu"), name]));
     check("order").succeeds().says(&["no findings"]);
-    let refusal = check("refusal").succeeds().says(&["cannot launch `sum(int*)`: block (2000,1,1)", "no findings"]);
+    let refusal = check("refusal").fails().says(&["`sum(int*)`: block (2000,1,1)", "nested.cu:", "(1 unchecked)"]);
     assert_eq!(refusal.stdout, "3: invalid configuration argument\nOK\n");
 }
 

@@ -85,7 +85,8 @@ fn a_full_disk_is_named_and_leaves_no_part_of_a_file() {
 #[test]
 fn a_report_joins_the_stream_that_it_is_sent_to() {
     let folder = tempdir().unwrap();
-    Outcome::of(after(":", "check --report /dev/stdout echo first >log").current_dir(&folder)).succeeds();
+    Outcome::of(after(":", "check --allow-no-device --report /dev/stdout echo first >log").current_dir(&folder))
+        .succeeds();
     assert!(fs::read_to_string(folder.path().join("log")).unwrap().starts_with("first\n{"));
     assert_eq!(Outcome::of(&mut lanescope(["check", "--report", ".", "echo"])).fails().stdout, "");
 }

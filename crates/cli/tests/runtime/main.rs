@@ -18,6 +18,7 @@ mod logging;
 mod printing;
 mod process;
 mod ring;
+mod verdict;
 
 use std::ffi::OsStr;
 use std::io::{Seek, Write};

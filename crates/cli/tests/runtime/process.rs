@@ -1,6 +1,7 @@
 //! What passes through `run` untouched, and what it does when it cannot start.
 
 use std::os::unix::process::ExitStatusExt;
+use std::process::Stdio;
 
 use crate::{Outcome, lanescope};
 
@@ -17,6 +18,13 @@ fn arguments_streams_status_and_signals_are_the_programs_own() {
     );
     assert_eq!(shell("kill -USR1 $$").status.signal(), Some(10));
     assert_eq!(shell("kill -PIPE $$").status.signal(), Some(13));
+}
+
+#[test]
+fn with_exec_the_program_takes_over_the_process() {
+    let child = lanescope(["run", "--exec", "sh", "-c", "echo $$"]).stdout(Stdio::piped()).spawn().unwrap();
+    let id = child.id();
+    assert_eq!(Outcome::from(child.wait_with_output().unwrap()).succeeds().stdout, format!("{id}\n"));
 }
 
 #[test]

@@ -1,0 +1,96 @@
+//! Which failing calls leave a kernel unrun. Those are findings under `check`, and fail `run` if the cause is ours.
+
+use std::sync::LazyLock;
+use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
+
+use lanescope_device::{Code, Error, HostTrace, Reporter, report_limitation};
+
+use crate::entry::{Call, complain};
+use crate::handles::Handle;
+use crate::{api, process, python, state};
+
+/// Parts of the names of the functions that launch a kernel, or prepare a graph to launch one.
+const LAUNCHES: [&str; 5] = ["Launch", "AddKernelNode", "KernelNodeSetParams", "GraphAddNode", "GraphInstantiate"];
+/// The same for functions that take device code from the program.
+const LOADS: [&str; 2] = ["Load", "Link"];
+
+static REPORTER: LazyLock<Option<Reporter>> = LazyLock::new(Reporter::from_environment);
+/// Code that we call invalid may be so on purpose, as in a test. If the program then launches it, it was not.
+static HAS_REJECTED_CODE: AtomicBool = AtomicBool::new(false);
+
+fn is_launch(function: &str) -> bool {
+    LAUNCHES.iter().any(|part| function.contains(part)) && !function.contains("HostFunc")
+}
+
+impl Call {
+    /// Explains why the call has failed, if that needs explaining. The program is given `status`.
+    pub fn report_failure(self, error: &Error, status: u32) {
+        let is_launch = is_launch(self.name);
+        if error.explanation.is_none() && (!is_launch || self.repeats_fault(error)) {
+            return;
+        }
+        let is_load = LOADS.iter().any(|part| self.name.contains(part));
+        let is_invalid_code = matches!(error.code, Code::InvalidPtx | Code::InvalidImage);
+        let is_limitation = match error.code {
+            _ if is_invalid_code && is_load => {
+                HAS_REJECTED_CODE.store(true, Relaxed);
+                false
+            }
+            Code::InvalidHandle | Code::InvalidFunction => is_launch && HAS_REJECTED_CODE.load(Relaxed),
+            // Only a runtime that the loader could not redirect asks for the table, and none of its kernels will run.
+            Code::NotSupported => error.is_limitation && (is_launch || is_load || self.name == "cuGetExportTable"),
+            _ => error.is_limitation,
+        };
+        let message = self.describe(error, status);
+        if is_limitation {
+            cannot_run(message);
+        } else if is_launch {
+            refuse(message);
+        } else {
+            complain(message);
+        }
+    }
+
+    /// Whether `error` is the sticky error of an earlier fault, which has been reported.
+    fn repeats_fault(self, error: &Error) -> bool {
+        state::started().is_some()
+            && self.context_named(Handle::NULL).is_ok_and(|context| context.check().as_ref() == Err(error))
+    }
+
+    fn describe(self, error: &Error, status: u32) -> String {
+        let name = self.name.trim_start_matches('_');
+        let name = name.strip_suffix("_12").or(name.strip_suffix("_13")).unwrap_or(name);
+        let explanation = error.explanation.clone().unwrap_or_else(|| {
+            let status = api::error_name(status, self.is_runtime).unwrap_or_default().to_string_lossy();
+            let status = api::in_programs_terms(status.into());
+            match error.code {
+                Code::InvalidHandle => format!("its stream or graph was destroyed, or never created ({status})"),
+                _ => format!("the call is refused with {status}"),
+            }
+        });
+        api::in_programs_terms(format!("{name}: {explanation}"))
+    }
+}
+
+/// Reports a call of a function that we lack.
+pub fn report_missing_function(function: &str) {
+    let message = format!("{function} is not supported");
+    if is_launch(function) { cannot_run(message) } else { complain(message) }
+}
+
+/// Reports device code that lanescope cannot run, although a GPU might.
+pub fn cannot_run(message: String) {
+    report_limitation();
+    refuse(message);
+}
+
+fn refuse(message: String) {
+    let Some(reporter) = &*REPORTER else { return complain(message) };
+    process::write_error(b"");
+    let submit = || reporter.submit_refusal(message);
+    let text = match python::is_present().then(python::frames).flatten() {
+        Some(frames) => HostTrace::within_script(frames, submit),
+        None => submit(),
+    };
+    process::write_error(text.as_bytes());
+}

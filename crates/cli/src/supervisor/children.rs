@@ -1,0 +1,31 @@
+//! This process's children, including the orphans that it has adopted.
+
+use std::collections::BTreeMap;
+use std::fs;
+use std::os::unix::process::ExitStatusExt;
+use std::process::ExitStatus;
+
+use rustix::process::{Pid, WaitId, WaitIdOptions, WaitOptions, wait, waitid};
+
+/// One child that has ended, if there is any.
+pub fn reap() -> Option<(Pid, ExitStatus)> {
+    let (process, status) = wait(WaitOptions::NOHANG).ok()??;
+    Some((process, ExitStatus::from_raw(status.as_raw())))
+}
+
+/// The name of each, by its id.
+pub fn list() -> BTreeMap<i32, String> {
+    // Usually there are none, which one call can tell.
+    if waitid(WaitId::All, WaitIdOptions::EXITED | WaitIdOptions::NOHANG | WaitIdOptions::NOWAIT).is_err() {
+        return BTreeMap::new();
+    }
+    let own_id = std::process::id().to_string();
+    let child = |entry: fs::DirEntry| {
+        let id = entry.file_name().to_str()?.parse().ok()?;
+        // The file starts with `id (name) state parent`.
+        let stat = String::from_utf8_lossy(&fs::read(entry.path().join("stat")).ok()?).into_owned();
+        let (name, fields) = stat.split_once('(')?.1.rsplit_once(") ")?;
+        (fields.split(' ').nth(1)? == own_id).then(|| (id, format!("{name} (process {id})")))
+    };
+    fs::read_dir("/proc").into_iter().flatten().flatten().filter_map(child).collect()
+}

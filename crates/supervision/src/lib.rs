@@ -1,0 +1,62 @@
+//! What a program's processes tell their supervisor: the `lanescope run` or `lanescope check` that started them.
+//!
+//! Each [`Message`] travels over a connection of its own to an abstract Unix socket, so the program holds no descriptor
+//! that it could close or hand on. What must outlive a sudden death is kept in shared memory: see [`progress`].
+
+mod connection;
+mod os;
+pub mod progress;
+
+use std::ffi::OsString;
+use std::io;
+use std::sync::LazyLock;
+
+pub use connection::Connection;
+use lanescope_instrument::Placement;
+use lanescope_report::News;
+pub use os::kill_with_parent;
+use serde::{Deserialize, Serialize};
+
+/// Names the socket of the nearest `run` or `check`.
+pub const SUPERVISOR_VARIABLE: &str = "LANESCOPE_SUPERVISOR";
+/// Names the socket of the nearest `check`, which gets the findings even if a `run` stands in between.
+pub const CHECK_VARIABLE: &str = "LANESCOPE_CHECK_SUPERVISOR";
+
+// Read once, since a program may clear its environment later.
+static SUPERVISOR: LazyLock<Option<OsString>> = LazyLock::new(|| socket_name(SUPERVISOR_VARIABLE));
+static CHECK: LazyLock<Option<OsString>> = LazyLock::new(|| socket_name(CHECK_VARIABLE));
+
+fn socket_name(variable: &str) -> Option<OsString> {
+    std::env::var_os(variable).filter(|name| !name.is_empty())
+}
+
+#[derive(Serialize, Deserialize)]
+pub enum Message {
+    /// This process has started the device. The message carries its [`progress`], and the connection stays open for as
+    /// long as both sides live.
+    Attach,
+    Check(Box<News>),
+    /// What became of each log point in one module.
+    Placed(Vec<Placement>),
+    /// lanescope could not run a kernel that a GPU might have run.
+    Limitation,
+}
+
+impl Message {
+    /// Returns once the supervisor has dealt with the message, so what it prints is in order with the program's output.
+    pub fn send(&self) -> io::Result<()> {
+        let send = || self.connect()?.send(self, None);
+        match send() {
+            Err(error) if error.raw_os_error() == Some(libc::EMFILE) => os::with_spare_descriptors(send)?,
+            outcome => outcome,
+        }
+    }
+
+    fn connect(&self) -> io::Result<Connection> {
+        let name = match self {
+            Message::Attach | Message::Check(_) => &CHECK,
+            Message::Placed(_) | Message::Limitation => &SUPERVISOR,
+        };
+        Connection::open(name.as_ref().ok_or(io::ErrorKind::NotFound)?)
+    }
+}

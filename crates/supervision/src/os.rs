@@ -1,0 +1,70 @@
+//! The system calls that have no safe wrapper.
+#![allow(unsafe_code)]
+
+use std::fs::File;
+use std::os::fd::AsRawFd;
+use std::os::unix::net::UnixStream;
+use std::os::unix::process::CommandExt;
+use std::process::Command;
+use std::{io, mem, ptr, thread};
+
+use memmap2::MmapMut;
+use rustix::fs::{MemfdFlags, memfd_create};
+use rustix::process::{Signal, getpid, getppid, set_parent_process_death_signal};
+
+/// Has the kernel kill the process that `command` starts when the thread that starts it dies.
+pub fn kill_with_parent(command: &mut Command) {
+    let parent = getpid();
+    let arm = move || {
+        set_parent_process_death_signal(Some(Signal::KILL))?;
+        // The parent may have died before that.
+        if getppid() == Some(parent) { Ok(()) } else { Err(io::Error::from_raw_os_error(libc::ESRCH)) }
+    };
+    // SAFETY: `arm` makes two system calls, and neither allocates nor locks.
+    unsafe { command.pre_exec(arm) };
+}
+
+/// Gives the calling thread an empty descriptor table of its own. Before Linux 5.9, it goes on sharing the program's.
+///
+/// The thread must be new, and must use no descriptor that another thread has opened.
+pub(crate) fn leave_descriptor_table() {
+    // SAFETY: all zeroes is a valid `sigset_t`. Only this thread's copies of the descriptors are closed, and with every
+    // signal blocked, none of the program's handlers can run here and miss them.
+    unsafe {
+        let mut signals = mem::zeroed();
+        libc::sigfillset(&mut signals);
+        libc::pthread_sigmask(libc::SIG_BLOCK, &signals, ptr::null_mut());
+        libc::syscall(libc::SYS_close_range, 0, u32::MAX, libc::CLOSE_RANGE_UNSHARE);
+    }
+}
+
+/// Runs `action` where it can open files although the program has used up its descriptors.
+pub(crate) fn with_spare_descriptors<T: Send>(action: impl FnOnce() -> T + Send) -> io::Result<T> {
+    thread::scope(|scope| {
+        let helper = thread::Builder::new().spawn_scoped(scope, || {
+            leave_descriptor_table();
+            action()
+        })?;
+        helper.join().map_err(|_| io::ErrorKind::Other.into())
+    })
+}
+
+/// An anonymous file of `size` zeroes, and a shared mapping of it.
+pub(crate) fn shared_memory(size: usize) -> io::Result<(File, MmapMut)> {
+    let file = File::from(memfd_create("lanescope-progress", MemfdFlags::CLOEXEC)?);
+    file.set_len(size as u64)?;
+    // SAFETY: the file has no name, and the supervisor, which alone is given it, only reads it.
+    let mapping = unsafe { MmapMut::map_mut(&file) }?;
+    Ok((file, mapping))
+}
+
+/// The process id is 0 if the peer is outside our PID namespace, which rustix's wrapper cannot express.
+pub(crate) fn peer_credentials(stream: &UnixStream) -> io::Result<libc::ucred> {
+    let mut peer = libc::ucred { pid: 0, uid: 0, gid: 0 };
+    let mut size = size_of_val(&peer) as libc::socklen_t;
+    // SAFETY: `size` is that of `peer`, which has the type that SO_PEERCRED writes.
+    let status = unsafe {
+        libc::getsockopt(stream.as_raw_fd(), libc::SOL_SOCKET, libc::SO_PEERCRED, (&raw mut peer).cast(), &mut size)
+    };
+    if status == 0 { Ok(peer) } else { Err(io::Error::last_os_error()) }
+}

@@ -1,0 +1,101 @@
+//! How far a checked process has got, in memory that `lanescope check` can read however the process ends.
+
+use std::fs::File;
+use std::os::fd::AsFd;
+use std::os::unix::fs::FileExt;
+use std::sync::{LazyLock, OnceLock, mpsc};
+use std::{io, thread};
+
+use bytemuck::{Pod, Zeroable};
+use memmap2::MmapMut;
+use parking_lot::Mutex;
+use rustix::process::{Signal, getpid, kill_process};
+
+use crate::{CHECK, Connection, Message, SUPERVISOR, os};
+
+const MAX_SYMBOL: usize = 4000;
+
+#[derive(Clone, Copy, Pod, Zeroable)]
+#[repr(C)]
+pub struct Progress {
+    /// The launches that are queued or running.
+    pub unfinished_launches: u64,
+    /// The findings that the process had to print itself, because it could not reach the supervisor.
+    pub undelivered_findings: u64,
+    symbol_length: u64,
+    symbol: [u8; MAX_SYMBOL],
+}
+
+static SHARED: OnceLock<Mutex<MmapMut>> = OnceLock::new();
+
+impl Progress {
+    /// Reads the file that came with a [`Message::Attach`].
+    pub fn read(file: &File) -> io::Result<Self> {
+        let mut progress = Self::zeroed();
+        file.read_exact_at(bytemuck::bytes_of_mut(&mut progress), 0).map(|()| progress)
+    }
+
+    /// The symbol of the kernel that was launched last.
+    pub fn latest_kernel(&self) -> String {
+        String::from_utf8_lossy(&self.symbol[..MAX_SYMBOL.min(self.symbol_length as usize)]).into()
+    }
+}
+
+fn update(change: impl FnOnce(&mut Progress)) {
+    if let Some(shared) = SHARED.get() {
+        change(bytemuck::from_bytes_mut(&mut shared.lock()));
+    }
+}
+
+/// Tells `lanescope check`, if there is one, that this process uses the device. The process then dies with it.
+pub fn attach() {
+    LazyLock::force(&SUPERVISOR);
+    if CHECK.is_none() {
+        return;
+    }
+    let (attached, wait_until_attached) = mpsc::channel::<()>();
+    let watch = move || -> io::Result<()> {
+        // With a table of its own, the connection is neither closed by the program nor inherited by its children.
+        os::leave_descriptor_table();
+        let mut connection = share_progress()?;
+        drop(attached);
+        connection.wait_for_close()?;
+        Ok(kill_process(getpid(), Signal::KILL)?)
+    };
+    // A process that cannot attach goes on alone, and prints its own findings.
+    let _ = thread::Builder::new().name("cuda-supervisor".into()).spawn(watch);
+    let _ = wait_until_attached.recv();
+}
+
+fn share_progress() -> io::Result<Connection> {
+    let (file, mapping) = os::shared_memory(size_of::<Progress>())?;
+    let mut connection = Message::Attach.connect()?;
+    connection.send(&Message::Attach, Some(file.as_fd()))?;
+    SHARED.get_or_init(|| mapping.into());
+    Ok(connection)
+}
+
+pub fn count_undelivered_finding() {
+    update(|progress| progress.undelivered_findings += 1);
+}
+
+/// Counts a launch as unfinished until it is dropped.
+pub struct UnfinishedLaunch(());
+
+impl UnfinishedLaunch {
+    pub fn new(symbol: &str) -> Self {
+        update(|progress| {
+            let length = symbol.len().min(MAX_SYMBOL);
+            progress.symbol[..length].copy_from_slice(&symbol.as_bytes()[..length]);
+            progress.symbol_length = length as u64;
+            progress.unfinished_launches += 1;
+        });
+        Self(())
+    }
+}
+
+impl Drop for UnfinishedLaunch {
+    fn drop(&mut self) {
+        update(|progress| progress.unfinished_launches -= 1);
+    }
+}
