@@ -1,7 +1,7 @@
 //! `lanescope doctor`: what was found, and how to get what is missing.
 
 use std::io::{self, Write};
-use std::path::Path;
+use std::path::{Path, PathBuf};
 use std::process::{Command, ExitCode};
 
 use anyhow::Result;
@@ -25,6 +25,8 @@ impl Doctor {
         let nvcc = if self.fetch_toolkit { Some(toolkit::nvcc(true)?) } else { toolkit::find_nvcc() };
         let libraries = libraries::unpack()?;
         let device = Driver::open(&libraries.join(libraries::DRIVER), std::iter::empty())?.describe_engine()?;
+        let hip_compilers = hip::candidates();
+        let hip = hip::choose(&hip_compilers).ok();
         let on_path = |name| which::which(name).ok();
         let rows = [
             ("lanescope", env!("CARGO_PKG_VERSION").to_owned()),
@@ -32,7 +34,7 @@ impl Doctor {
             ("device", format!("{}: {device}", std::env::consts::ARCH)),
             ("nvcc", tool(nvcc.as_deref(), "release", &format!("to run .cu files, {}", toolkit::HOW_TO_GET))),
             ("g++", tool(on_path("g++").as_deref(), "", "nvcc needs it: install your system's g++ package")),
-            ("hip", tool(hip::find_compiler().as_deref(), "", &format!("to run .hip files, {}", hip::HOW_TO_GET))),
+            ("hip", tool(hip.map(PathBuf::as_path), "", &format!("to run .hip files, {}", hip::HOW_TO_GET))),
             ("gdb", tool(debug::find_gdb().as_deref(), "", &format!("to debug, {}", debug::HOW_TO_GET_GDB))),
             ("python3", tool(on_path("python3").as_deref(), "", "--fetch-toolkit needs it, with pip")),
         ];

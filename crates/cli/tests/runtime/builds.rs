@@ -6,6 +6,7 @@ use std::process::Command;
 
 use tempfile::TempDir;
 
+use crate::verdict::check;
 use crate::{HELLO, HELLO_ENDING, Outcome, PROGRAMS, lanescope, nvcc};
 
 /// Builds `folder/program` with nvcc's defaults and `flags`.
@@ -53,13 +54,19 @@ fn a_static_runtime_is_redirected_in_a_library_that_a_child_opens() {
 fn a_stripped_program_is_told_how_to_rebuild() {
     let folder = build(HELLO, &["-Xlinker", "-s"]);
     run(&folder, &["./program"]).fails().says(&["./program was stripped", "nvcc -cudart shared"]);
-    run(&folder, &["env", "./program"]).fails().says(&["./program", "stripped", "nvcc -cudart shared"]);
+    let program = folder.path().join("program");
+    let hidden = ["sh", "-c", "\"$0\"; true", program.to_str().unwrap()];
+    run(&folder, &hidden).fails().says(&["program", "stripped", "nvcc -cudart shared", "could not run"]);
+    check(&hidden).0.fails().says(&["stripped", "nvcc -cudart shared", "1 unchecked"]);
 }
 
 #[test]
 fn a_program_without_ptx_is_told_how_to_rebuild() {
     let folder = build(&format!("{PROGRAMS}/printing.cu"), &["-gencode", "arch=compute_80,code=sm_80"]);
-    run(&folder, &["program", "ordered"]).says(&["no PTX", "-gencode arch=compute_80,code=compute_80"]);
+    let program = folder.path().join("program");
+    let words = ["sh", "-c", "\"$0\" ordered; true", program.to_str().unwrap()];
+    run(&folder, &words).fails().says(&["no PTX", "-gencode arch=compute_80,code=compute_80", "could not run"]);
+    check(&words).0.fails().says(&["no PTX", "-gencode arch=compute_80,code=compute_80", "unchecked)"]);
 }
 
 #[test]
@@ -90,6 +97,134 @@ fn a_file_is_compiled_again_only_when_it_its_headers_or_its_flags_change() {
     run_with("-DEXTRA=2").fails().says(&["oops", "could not compile main.cu"]);
     write("a,b.cu", "#warning compiling\nint main() {}\n");
     assert_eq!([(); 2].map(|()| run(&folder, &["a,b.cu"]).stderr.contains("compiling")), [true, false]);
+}
+
+/// A folder in which a program's exit status shows which inputs it was built from.
+struct Project {
+    folder: TempDir,
+    main: &'static str,
+}
+
+impl Project {
+    /// Keeps the modification time of a file that exists.
+    fn write(&self, name: &str, text: &str) {
+        let path = self.folder.path().join(name);
+        let modified = fs::metadata(&path).and_then(|old| old.modified());
+        fs::create_dir_all(path.parent().unwrap()).and_then(|()| fs::write(&path, text)).unwrap();
+        if let Ok(time) = modified {
+            fs::File::open(&path).unwrap().set_modified(time).unwrap();
+        }
+    }
+
+    fn write_library(&self, name: &str, value: i32) {
+        self.write("part.cpp", &format!("int part() {{ return {value}; }}"));
+        let script = format!("mkdir -p $(dirname {name}) && g++ -c part.cpp && ar rcs {name} part.o");
+        Outcome::of(Command::new("sh").args(["-c", &script]).current_dir(&self.folder)).succeeds();
+    }
+
+    /// The status, and whether the compiler ran.
+    fn run(&self) -> (i32, bool) {
+        let mut command = lanescope("run -I first --nvcc -Lnear --nvcc -Lfar --nvcc -lpart".split(' '));
+        let outcome = Outcome::of(command.arg(self.main).env("CPATH", "second:third").current_dir(&self.folder));
+        (outcome.status.code().unwrap(), outcome.stderr.contains("compiling"))
+    }
+}
+
+#[test]
+fn no_change_to_an_input_leaves_the_old_program_running() {
+    for main in ["main.cu", "main.hip"] {
+        let project = Project { folder: tempfile::tempdir().unwrap(), main };
+        project.write(
+            main,
+            "#warning compiling\n#include \"my/value.h\"\nint part();\nint main() { return VALUE + part(); }",
+        );
+        project.write("third/my/value.h", "#define VALUE 10");
+        project.write_library("far/libpart.a", 1);
+        assert_eq!(project.run(), (11, true));
+        project.write("results.txt", "no input");
+        assert_eq!(project.run(), (11, false));
+        project.write_library("far/libpart.a", 2);
+        assert_eq!(project.run(), (12, true), "a rebuilt library");
+        project.write_library("near/libpart.a", 3);
+        assert_eq!(project.run(), (13, true), "a shadowed library");
+        project.write("third/my/value.h", "#define VALUE 20");
+        assert_eq!(project.run(), (23, true), "the same size and modification time");
+        for (folder, value) in [("second", 30), ("first", 40), (".", 50)] {
+            project.write(&format!("{folder}/my/value.h"), &format!("#define VALUE {value}"));
+            assert_eq!(project.run(), (value + 3, true), "a header in {folder}");
+        }
+    }
+}
+
+#[test]
+fn options_from_the_environment_and_the_host_compiler_are_inputs() {
+    let folder = tempfile::tempdir().unwrap();
+    let write = |name: &str, text: &str| fs::write(folder.path().join(name), text).unwrap();
+    let path = format!("{}/bin:{}", folder.path().display(), std::env::var("PATH").unwrap());
+    let status = || {
+        let mut command = lanescope(["run", "main.cu"]);
+        command.env("NVCC_APPEND_FLAGS", "--options-file options").env("PATH", &path).current_dir(&folder);
+        command.status().unwrap().code().unwrap()
+    };
+    write("main.cu", "#ifndef HOST\n#define HOST 0\n#endif\nint main() { return OPTION + HOST; }");
+    write("options", "-DOPTION=10");
+    assert_eq!(status(), 10);
+    write("options", "-DOPTION=20");
+    assert_eq!(status(), 20);
+    write_script(
+        &folder.path().join("bin/gcc"),
+        &format!("exec {} -DHOST=1 \"$@\"", which::which("gcc").unwrap().display()),
+    );
+    assert_eq!(status(), 21);
+}
+
+fn write_script(path: &Path, body: &str) {
+    fs::create_dir_all(path.parent().unwrap()).unwrap();
+    // A file that this process had open for writing could still be open in a fork of another test's, and not start.
+    let script = "printf '#!/bin/sh\\n%s\\n' \"$1\" >\"$0\" && chmod +x \"$0\"";
+    Outcome::of(Command::new("sh").args(["-c", script]).arg(path).arg(body)).succeeds();
+}
+
+#[test]
+fn a_hipcc_that_cannot_build_the_target_is_passed_over() {
+    let folder = tempfile::tempdir().unwrap();
+    let clang = which::which(std::env::var("HIPCXX").expect("scripts/test sets HIPCXX")).unwrap();
+    write_script(&folder.path().join("hipcc"), "echo 'cannot find ROCm device library for gfx1100' >&2; exit 1");
+    write_script(&folder.path().join("amdclang++"), &format!("exec {} \"$@\"", clang.display()));
+    fs::write(folder.path().join("main.hip"), "int main() { return 7; }").unwrap();
+    let path = format!("{}:{}", folder.path().display(), std::env::var("PATH").unwrap());
+    let outcome =
+        Outcome::of(lanescope(["run", "main.hip"]).env("PATH", path).env_remove("HIPCXX").current_dir(&folder));
+    assert_eq!((outcome.status.code(), &*outcome.stderr), (Some(7), ""));
+}
+
+#[test]
+fn our_libraries_win_over_an_rpath_and_over_a_full_path() {
+    let folder = tempfile::Builder::new().prefix("a folder é").tempdir().unwrap();
+    let shell = |script: &str| Outcome::of(Command::new("sh").args(["-c", script]).current_dir(&folder)).succeeds();
+    let functions = ["cuInit(int)", "cudaFree(long)", "hipFree(long)"];
+    let vendors = functions.map(|function| format!("extern \"C\" int {function} {{ return 1; }}\n")).concat();
+    fs::write(folder.path().join("vendor.cpp"), vendors).unwrap();
+    let main = "#include <dlfcn.h>\nint main(int, char **words) {\n\
+                return ((int (*)(long))dlsym(dlopen(words[1], RTLD_NOW), words[2]))(0); }";
+    fs::write(folder.path().join("main.cpp"), main).unwrap();
+    shell(
+        "g++ -shared -fPIC vendor.cpp -o vendor.so && g++ main.cpp -o main -ldl -Wl,--disable-new-dtags,-rpath,'$ORIGIN'",
+    );
+    for (library, function) in [
+        ("libcuda.so.1", "cuInit"),
+        ("libcuda.so.580.65.06", "cuInit"),
+        ("libcudart.so.12", "cudaFree"),
+        ("libcudart.so.13", "cudaFree"),
+        ("libamdhip64.so.6", "hipFree"),
+    ] {
+        shell(&format!("cp vendor.so {library} && ! ./main {library} {function}"));
+        for name in [library.into(), format!("./{library}")] {
+            let mut command = lanescope(["run", "./main", &name, function]);
+            Outcome::of(command.env("LANESCOPE_CACHE", folder.path().join("the cache")).current_dir(&folder))
+                .succeeds();
+        }
+    }
 }
 
 #[test]

@@ -1,10 +1,11 @@
-//! Compiling a `.cu` or `.hip` file, again only when the command, the file or one of its headers has changed.
+//! Compiling a `.cu` or `.hip` file, again only when the command or one of its inputs has changed.
 
-use std::ffi::{OsStr, OsString};
+mod inputs;
+
+use std::ffi::OsString;
 use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
 use std::process::{Command, Stdio};
-use std::time::SystemTime;
 use std::{env, fs};
 
 use anyhow::{Context, Result, ensure};
@@ -15,24 +16,16 @@ use lanescope_instrument::Request;
 use crate::cache::{self, hash};
 use crate::program::has_extension;
 use crate::{headers, hip, libraries, toolkit};
+use inputs::{Inputs, change_time};
 
 /// Part of every build's key, so that a change to the layout of its folder orphans the old ones.
-const CACHE_VERSION: u32 = 1;
-/// Variables that change what a compiler builds.
-const VARIABLES: [&str; 9] = [
-    "NVCC_PREPEND_FLAGS",
-    "NVCC_APPEND_FLAGS",
-    "NVCC_CCBIN",
-    "ROCM_PATH",
-    "HIP_PATH",
-    "HIP_DEVICE_LIB_PATH",
-    "CPATH",
-    "CPLUS_INCLUDE_PATH",
-    "LIBRARY_PATH",
-];
-
-/// The list of a build's inputs, one path to a line. The executable's folder is named after their state.
+const CACHE_VERSION: u32 = 2;
+/// The file that lists a build's [`Inputs`]. The executable's folder is named after their state.
 const INPUTS: &str = "inputs";
+/// What compilers look for on PATH.
+const HOST_TOOLS: [&str; 4] = ["gcc", "g++", "as", "ld"];
+/// The parts of nvcc that can be replaced without it, relative to its folder.
+const NVCC_PARTS: [&str; 4] = ["nvcc.profile", "ptxas", "../nvvm/bin/cicc", "../nvvm/libdevice/libdevice.10.bc"];
 
 #[derive(Args)]
 #[command(next_help_heading = "Options for a .cu or .hip file")]
@@ -78,29 +71,23 @@ impl Compile {
     pub fn executable(&self, source: &Path, card: Option<Card>) -> Result<PathBuf> {
         let real_source = source.canonicalize().with_context(|| format!("cannot read {}", source.display()))?;
         let is_hip = has_extension(source, "hip");
-        let (compiler, mut flags) = match is_hip {
-            true => (hip::compiler()?, hip::flags(self.debug)?),
-            false => (toolkit::nvcc(self.fetch_toolkit)?, self.nvcc_flags(card.unwrap_or_else(Card::current))),
+        let (compilers, mut flags) = match is_hip {
+            true => (hip::candidates(), hip::flags(self.debug)?),
+            false => (vec![toolkit::nvcc(self.fetch_toolkit)?], self.nvcc_flags(&real_source, card)),
         };
         for (flag, values) in [("-I", &self.include), ("-D", &self.define)] {
             flags.extend(values.iter().flat_map(|value| [flag.into(), value.clone()]));
         }
         flags.extend(self.nvcc.iter().cloned());
-        let key = (
-            CACHE_VERSION,
-            &compiler,
-            headers::unpack()?,
-            &flags,
-            source,
-            env::current_dir()?,
-            VARIABLES.map(env::var_os),
-        );
+        let tools: Vec<_> = compilers.iter().cloned().chain(host_tools(&flags)).collect();
+        let environment = (env::current_dir()?, inputs::VARIABLES.map(env::var_os));
+        let key = (CACHE_VERSION, &tools, headers::unpack()?, &flags, source, environment);
         let folder = cache::root()?.join("programs").join(hash(key));
         let name = source.file_stem().unwrap_or_default();
 
         let built = || {
-            let inputs = fs::read(folder.join(INPUTS)).ok()?;
-            Some(folder.join(hash(modification_times(&inputs))).join(name)).filter(|executable| executable.exists())
+            let inputs = Inputs::from_bytes(&fs::read(folder.join(INPUTS)).ok()?);
+            Some(folder.join(inputs.snapshot().fingerprint).join(name)).filter(|executable| executable.exists())
         };
         if let Some(executable) = built() {
             return Ok(executable);
@@ -112,46 +99,67 @@ impl Compile {
         if let Some(executable) = built() {
             return Ok(executable);
         }
-        // File times lag behind the clock, so the start is read from a file too.
-        let started = fs::metadata(scratch.path())?.modified()?;
-        let headers = run_compiler(&compiler, &flags, source, &real_source, scratch.path())?;
-        let files = [compiler.as_os_str(), source.as_os_str()].into_iter().chain(self.nvcc.iter().map(|word| &**word));
-        let inputs = files.map(|file| file.as_bytes().to_vec()).chain(headers).collect::<Vec<_>>().join(&b'\n');
-        let times = modification_times(&inputs);
+        let compiler = if is_hip { hip::choose(&compilers)? } else { &compilers[0] };
+        // File times lag behind the clock, so the start and the end are read from a file too.
+        let now = || anyhow::Ok(change_time(&tempfile::tempfile_in(scratch.path())?.metadata()?));
+        let started = now()?;
+        let mut files = run_compiler(compiler, &flags, source, &real_source, scratch.path())?;
+        files.push(source.into());
+        let parts = NVCC_PARTS.map(|part| compiler.with_file_name(part));
+        let inputs = Inputs::new(files, tools.into_iter().chain(parts), &flags);
+        let snapshot = inputs.snapshot();
         // A file saved while the compiler ran may or may not be in this build, so no later run must find it.
-        let raced = times.iter().flatten().any(|&time| time > started && time <= SystemTime::now());
-        let build = folder.join(if raced { hash(started) } else { hash(times) });
+        let has_raced = snapshot.has_change_between(started, now()?);
+        let build = folder.join(if has_raced { hash(started) } else { snapshot.fingerprint });
 
         remove_old_builds(&folder, &build);
         fs::create_dir_all(&build)?;
         fs::rename(scratch.path().join("program"), build.join(name)).context("the compiler built no program")?;
-        fs::write(scratch.path().join(INPUTS), inputs)?;
+        fs::write(scratch.path().join(INPUTS), inputs.to_bytes())?;
         fs::rename(scratch.path().join(INPUTS), folder.join(INPUTS))?;
         Ok(build.join(name))
     }
 
-    fn nvcc_flags(&self, card: Card) -> Vec<OsString> {
+    fn nvcc_flags(&self, source: &Path, card: Option<Card>) -> Vec<OsString> {
+        let card = card.unwrap_or_else(Card::current);
         let mut flags = vec![OsString::from(if self.debug { "-G" } else { "-lineinfo" })];
         let targets = ["-arch", "-gencode", "--gpu-architecture", "--generate-code"];
         if !self.nvcc.iter().any(|word| targets.iter().any(|flag| word.as_bytes().starts_with(flag.as_bytes()))) {
             let exact = if card.is_hopper_or_later() { "a" } else { "" };
-            flags.extend(["-arch", "-code"].map(|flag| format!("{flag}=compute_{}{exact}", card.architecture).into()));
+            let target = format!("{}{exact}", card.architecture);
+            flags.extend(["-arch", "-code"].map(|flag| format!("{flag}=compute_{target}").into()));
+            // The PTX is what runs, but only machine code says how many registers a kernel needs. ptxas cannot read the
+            // line information of a file with a quote in its path.
+            if !source.as_os_str().as_bytes().contains(&b'"') {
+                flags.push(format!("-code=sm_{target}").into());
+            }
         }
         flags
     }
 }
 
+/// The host's compiler and linker, and any other compiler that the user has named as nvcc's `-ccbin`.
+fn host_tools(flags: &[OsString]) -> Vec<PathBuf> {
+    let variables = ["NVCC_PREPEND_FLAGS", "NVCC_APPEND_FLAGS"].into_iter().filter_map(env::var_os);
+    let text = flags.iter().cloned().chain(variables).collect::<Vec<_>>().join(" ".as_ref());
+    let text = text.to_string_lossy();
+    let words: Vec<_> = text.split([' ', '=']).collect();
+    let named = words.windows(2).filter(|pair| ["-ccbin", "--compiler-bindir"].contains(&pair[0])).map(|pair| pair[1]);
+    let names = HOST_TOOLS.into_iter().chain(named).map(OsString::from).chain(env::var_os("NVCC_CCBIN"));
+    names.filter_map(|name| which::which(name).ok()).collect()
+}
+
 /// What a shell reads even between double quotes.
 const SHELL_SIGNS: &[u8] = b"$`\"\\";
 
-/// Builds `scratch/program` and returns the headers that went into it.
+/// Builds `scratch/program` and returns the sources, headers and libraries that went into it.
 fn run_compiler(
     compiler: &Path,
     flags: &[OsString],
     source: &Path,
     real_source: &Path,
     scratch: &Path,
-) -> Result<Vec<Vec<u8>>> {
+) -> Result<Vec<PathBuf>> {
     let (mut command, is_hip) = (Command::new(compiler), has_extension(source, "hip"));
     ensure!(
         !scratch.as_os_str().as_bytes().iter().any(|byte| SHELL_SIGNS.contains(byte)),
@@ -159,14 +167,6 @@ fn run_compiler(
          = help: set LANESCOPE_CACHE to another folder",
         cache::root()?.display()
     );
-    // There is a Makefile rule for each source. In a file, each would replace the one before.
-    command.args(flags).args(["-MD", "-MT", "program", "-MF", "/dev/stdout", "-o"]).arg(scratch.join("program"));
-    // A toolkit need not have a driver to link with, so ours is offered, after the user's own folders.
-    command.envs([libraries::append("LIBRARY_PATH", libraries::unpack()?.as_ref())]);
-    command.arg(if is_hip { "-lamdhip64" } else { "-lcuda" });
-    // As a variable, the folder does not pass through nvcc's shell.
-    command.envs([libraries::append("CPATH", headers::unpack()?.as_ref())]);
-
     // nvcc and hipcc hand the names of their inputs to a shell, and nvcc splits them at commas. An `#include` is safe.
     let (paths, extension) =
         ([source, real_source].map(|path| path.as_os_str().as_bytes()), if is_hip { "hip" } else { "cu" });
@@ -180,6 +180,18 @@ fn run_compiler(
         command.arg(source);
     }
 
+    // The flags follow the source, since a static library serves only what comes before it.
+    command.args(flags);
+    // There is a Makefile rule for each source. In a file, each would replace the one before.
+    command.args(["-MD", "-MT", "program", "-MF", "/dev/stdout", "-o"]).arg(scratch.join("program"));
+    // Given twice, this makes the linker name the members of a thin archive too.
+    command.args(["-Xlinker", "--trace"].repeat(2));
+    // A toolkit need not have a driver to link with, so ours is offered, after the user's own folders.
+    command.envs([libraries::append("LIBRARY_PATH", libraries::unpack()?.as_ref())]);
+    command.arg(if is_hip { "-lamdhip64" } else { "-lcuda" });
+    // As a variable, the folder does not pass through nvcc's shell.
+    command.envs([libraries::append("CPATH", headers::unpack()?.as_ref())]);
+
     let output = command.stderr(Stdio::inherit()).output();
     let output = output.with_context(|| format!("cannot start {}", compiler.display()))?;
     let hint = match is_hip {
@@ -189,34 +201,10 @@ fn run_compiler(
     };
     let name = compiler.file_name().unwrap_or_default().display();
     ensure!(output.status.success(), "{name} could not compile {}{hint}", source.display());
-    // The wrapper will be gone.
-    let is_lasting = |path: &Vec<u8>| !path.starts_with(scratch.as_os_str().as_bytes());
-    Ok(prerequisites(&output.stdout).into_iter().filter(is_lasting).collect())
-}
-
-/// The words of Makefile rules, apart from their target.
-fn prerequisites(rules: &[u8]) -> Vec<Vec<u8>> {
-    let (mut words, mut word, mut rest) = (Vec::new(), Vec::new(), rules);
-    while let [first, after @ ..] = rest {
-        rest = after;
-        match (first, after) {
-            (b'\\', [escaped @ (b' ' | b'#'), after @ ..]) | (b'$', [escaped @ b'$', after @ ..]) => {
-                word.push(*escaped);
-                rest = after;
-            }
-            (b' ' | b'\n', _) | (b'\\', [b'\n', ..]) => words.push(std::mem::take(&mut word)),
-            _ => word.push(*first),
-        }
-    }
-    words.retain(|word| ![&b""[..], b":", b"program", b"program:"].contains(&&word[..]));
-    words
-}
-
-fn modification_times(inputs: &[u8]) -> Vec<Option<SystemTime>> {
-    inputs
-        .split(|&byte| byte == b'\n')
-        .map(|path| fs::metadata(OsStr::from_bytes(path)).ok()?.modified().ok())
-        .collect()
+    // The wrapper will be gone, and our own libraries give a program only their names.
+    let libraries = libraries::unpack()?;
+    let files = inputs::files_in(&output.stdout).into_iter();
+    Ok(files.filter(|file| !file.starts_with(scratch) && !file.starts_with(&libraries)).collect())
 }
 
 /// Keeps one build for each command. Scratch folders, whose names start with a dot, belong to runs in progress.
