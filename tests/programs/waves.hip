@@ -24,6 +24,16 @@ BOTH u32 sum_of_votes(u32 i, bool only_thirds) {
   return mask;
 }
 
+// The loop polls, and its lanes leave it at different times. Only lockstep orders the stores and the loads after it.
+__global__ __launch_bounds__(32) void probe_in_lockstep(u32* slots, u32* total) {
+  __shared__ u32 probes[32];
+  u32 slot = 100 * threadIdx.x, count = 1;
+  while (atomicCAS(&slots[slot], 0, 1) != 0) slot++, count++;
+  probes[threadIdx.x] = count;
+  __syncthreads();
+  atomicAdd(total, probes[31 - threadIdx.x]);
+}
+
 struct Totals {
   u32 count, most, bits, claimed, shared;
   u64 sum;
@@ -111,6 +121,11 @@ int main() {
   int two = 2;
   OK(hipMemcpyToSymbol(HIP_SYMBOL(offset), &two, sizeof two));
   EXPECT_EACH(unaligned, 1, 40, 0x6a69686766656463 + i % 16 * 0x0101010101010101);
+
+  u32 *slots = managed<u32>(3200), *probes = managed<u32>();
+  std::fill_n(slots + 700, 50, 1);
+  probe_in_lockstep<<<1, 32>>>(slots, probes);
+  expect("probe_in_lockstep", probes, 1, [](u32) { return 32 + 50; });
 
   Totals* totals = managed<Totals>();
   u32* tickets = managed<u32>(400);

@@ -30,6 +30,6 @@ impl<'a> Context<'a> {
 pub(crate) struct Pace {
     /// The steps run since the block started.
     pub steps: u64,
-    /// Since the last back edge, a step has looked at something that another thread can change.
+    /// Since the last back edge of a polling loop, a step has looked at something that another thread can change.
     pub polled: bool,
 }

@@ -1,7 +1,7 @@
 //! What a kernel can ask of the program that launched it.
 
 use crate::access::Spaces;
-use crate::{FaultKind, Place, Program};
+use crate::{FaultKind, Place, Program, Standing};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Channel {
@@ -16,6 +16,9 @@ pub trait Host: Send + Sync {
 
     /// Takes what threads [emitted](Thread::emit), in block order. No emitted piece is split.
     fn write(&self, channel: Channel, bytes: &[u8]);
+
+    /// Called once if every thread of the launch has been spinning for seconds, with where those of one block stand.
+    fn stalled(&self, _standings: &[Standing]) {}
 }
 
 /// The thread that calls a host function.

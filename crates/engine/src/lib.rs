@@ -44,7 +44,7 @@ pub use observer::{Observer, Probe};
 pub use program::Program;
 pub use schedule::{BARRIERS, Call, Stepper, ThreadId, Upcoming, coordinates};
 pub use simd::Simd;
-pub use versions::Jit;
+pub use versions::{Jit, JitCounts};
 
 /// The most threads in a block.
 pub const MAX_BLOCK_THREADS: u32 = 1024;
@@ -83,21 +83,27 @@ pub struct Launch {
 pub struct Engine {
     simd: Simd,
     jit: Jit,
+    jit_counts: Arc<JitCounts>,
     pool: schedule::Pool,
 }
 
 impl Engine {
     /// `threads` counts the caller of [`run`](Self::run). The others start when they are first needed.
     pub fn new(threads: NonZeroUsize, simd: Simd) -> Self {
-        Engine { simd, jit: Jit::default(), pool: schedule::Pool::new(threads.get() - 1) }
+        Engine { simd, jit: Jit::default(), jit_counts: Arc::default(), pool: schedule::Pool::new(threads.get() - 1) }
     }
 
     pub fn with_jit(self, jit: Jit) -> Self {
         Engine { jit, ..self }
     }
 
+    /// Of all the kernels that this engine has compiled.
+    pub fn jit_counts(&self) -> &JitCounts {
+        &self.jit_counts
+    }
+
     pub fn compile(&self, kernel: lanescope_ir::Kernel) -> Arc<Program> {
-        Arc::new(Program::compile(kernel, self.simd, self.jit))
+        Arc::new(Program::compile(kernel, self.simd, self.jit, Arc::clone(&self.jit_counts)))
     }
 
     /// Runs every block, and gives the fault of the lowest one that has any. Many threads may call this at once.

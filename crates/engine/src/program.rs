@@ -1,9 +1,11 @@
 //! A kernel in the form that runs: slots for registers, and a handler for each step.
 
 use std::collections::HashMap;
+use std::sync::Arc;
 
 use lanescope_ir::{
-    self as ir, Action, BlockId, Callee, Class, Input, Position, SharedVariable, Slots, Sources, Symbol, Transfer,
+    self as ir, Action, BlockId, Callee, Class, FloatRules, Input, Position, SharedVariable, Slots, Sources, Symbol,
+    Transfer,
 };
 
 use crate::access::Role;
@@ -11,7 +13,7 @@ use crate::compute::{self, Mode};
 use crate::lanes::{MAX_OPERANDS, Slot, SlotSet};
 use crate::simd::{Handler, Simd};
 use crate::versions::Versions;
-use crate::{Jit, Place, access, intrinsic, observer};
+use crate::{Jit, JitCounts, Place, access, intrinsic, observer};
 
 /// A compiled kernel.
 pub struct Program {
@@ -22,12 +24,15 @@ pub struct Program {
     pub(crate) shared_variables: Vec<SharedVariable>,
     pub(crate) has_shared_gaps: bool,
     pub(crate) allows_misalignment: bool,
+    pub(crate) has_lockstep_warps: bool,
+    pub(crate) float_rules: FloatRules,
     pub(crate) calls_host: bool,
     /// Whether a thread can notice what other blocks do, and so might wait for them.
     pub(crate) polls: bool,
     /// Whether a group can have more state than its registers: local memory, stores in flight, or having polled.
     pub(crate) has_own_memory: bool,
     pub(crate) versions: Option<Versions>,
+    pub(crate) jit_counts: Arc<JitCounts>,
     sources: Sources,
     /// Where dynamic shared memory starts.
     pub(crate) dynamic_shared_base: u32,
@@ -80,6 +85,8 @@ pub(crate) struct Block {
     pub operands: Vec<Operand>,
     pub results: Vec<Operand>,
     pub live_in: SlotSet,
+    /// Its back edge closes a loop in which a thread may be waiting for another.
+    pub is_polling_latch: bool,
     /// Of each step, and then of the transfer.
     pub positions: Vec<Position>,
 }
@@ -97,7 +104,7 @@ pub(crate) struct Step {
 }
 
 impl Program {
-    pub(crate) fn compile(mut kernel: ir::Kernel, simd: Simd, jit: Jit) -> Program {
+    pub(crate) fn compile(mut kernel: ir::Kernel, simd: Simd, jit: Jit, jit_counts: Arc<JitCounts>) -> Program {
         kernel.functions.iter_mut().for_each(ir::Function::optimize);
         let blocks = || kernel.functions.iter().flat_map(|function| &function.blocks);
         let has = |wanted: fn(Action) -> bool| blocks().flat_map(|block| &block.body).any(|step| wanted(step.action));
@@ -111,7 +118,8 @@ impl Program {
                 .functions
                 .iter()
                 .zip(&slots)
-                .map(|(it, slots)| Function::compile(it, slots, simd))
+                .zip(kernel.polling_latches())
+                .map(|((it, slots), latches)| Function::compile(it, slots, &latches, kernel.float_rules, simd))
                 .collect(),
             by_address: kernel.functions.iter().enumerate().skip(1).map(|(index, f)| (f.address, index)).collect(),
             calls_host: blocks().any(|block| matches!(block.end.action, Transfer::Call(Callee::Host(_)))),
@@ -124,9 +132,12 @@ impl Program {
             versions: target.and_then(|target| {
                 Versions::new(kernel.functions.swap_remove(0), slots.swap_remove(0), target, jit == Jit::Always)
             }),
+            jit_counts,
             shared_variables: kernel.shared_variables,
             has_shared_gaps: kernel.has_shared_gaps,
             allows_misalignment: kernel.allows_misalignment,
+            has_lockstep_warps: kernel.has_lockstep_warps,
+            float_rules: kernel.float_rules,
             sources: kernel.sources,
             dynamic_shared_base: kernel.dynamic_shared_base,
             shared_size: kernel.shared_size,
@@ -177,7 +188,13 @@ impl Program {
 }
 
 impl Function {
-    fn compile(function: &ir::Function, slots: &Slots, simd: Simd) -> Function {
+    fn compile(
+        function: &ir::Function,
+        slots: &Slots,
+        polling_latches: &[BlockId],
+        rules: FloatRules,
+        simd: Simd,
+    ) -> Function {
         let operands = |registers: &[ir::Reg]| -> Vec<Operand> {
             registers
                 .iter()
@@ -186,7 +203,7 @@ impl Function {
         };
         let mut signatures = Vec::new();
         let mut compile_step = |(step, role): (&ir::Step<Action>, Option<Role>)| {
-            let mut compiled = Step::compile(step, role, slots, simd);
+            let mut compiled = Step::compile(step, role, slots, rules, simd);
             if matches!(step.action, Action::Probe { .. } | Action::Product(_) | Action::Copy(_) | Action::Sample(_)) {
                 compiled.operands[0] = Slot(signatures.len() as u32);
                 signatures.push(Signature { operands: operands(&step.operands), results: operands(&step.results) });
@@ -204,6 +221,7 @@ impl Function {
                 operands: operands(&block.end.operands),
                 results: operands(&block.end.results),
                 live_in: slots.live_in(BlockId(id)).map(Slot).collect(),
+                is_polling_latch: polling_latches.binary_search(&BlockId(id)).is_ok(),
                 positions: block.body.iter().map(|step| step.position).chain([block.end.position]).collect(),
             }
         };
@@ -234,10 +252,11 @@ impl Function {
 }
 
 impl Step {
-    fn compile(step: &ir::Step<Action>, role: Option<Role>, slots: &Slots, simd: Simd) -> Step {
+    fn compile(step: &ir::Step<Action>, role: Option<Role>, slots: &Slots, rules: FloatRules, simd: Simd) -> Step {
+        let mode = Mode::of(step.action, rules);
         Step {
             handler: match step.action {
-                Action::Compute(op) => compute::handler(op, simd),
+                Action::Compute(op) => compute::handler(op, mode, simd),
                 Action::Product(product) => compute::product::handler(product, simd),
                 Action::Load(access) | Action::DeferredLoad(access) => match role {
                     Some(role) => access::run_handler(role, simd),
@@ -252,7 +271,7 @@ impl Step {
             operands: padded(&step.operands, slots),
             has_result: !step.results.is_empty(),
             stash: role.map_or(0, Role::stash),
-            mode: Mode::of(step.action),
+            mode,
             action: step.action,
         }
     }

@@ -45,6 +45,15 @@ impl FromStr for Jit {
     }
 }
 
+/// How many blocks have run as machine code.
+#[derive(Debug, Default)]
+pub struct JitCounts {
+    /// To their end.
+    pub finished: AtomicU64,
+    /// Until the interpreter took over.
+    pub deoptimised: AtomicU64,
+}
+
 /// The code of each group of a block.
 pub(crate) type Version = Arc<[Code]>;
 

@@ -3,28 +3,14 @@
 use crate::inexact::Inexact;
 use crate::{Float, Rounding, selections, soft};
 
-const INVALID: u64 = 0xfff8_0000_0000_0000;
-const QUIET: u64 = 1 << 51;
-
 /// Which NaN the host gives depends on the order the compiler put the operands in, so the choice is made here.
 #[inline(always)]
-fn first_nan<const N: usize>(operands: [f64; N]) -> f64 {
-    let (mut bits, mut i) = (INVALID, N);
-    while i > 0 {
-        i -= 1;
-        bits = if operands[i].is_nan() { operands[i].to_bits() } else { bits };
-    }
-    f64::from_bits(bits | QUIET)
-}
-
-#[inline(always)]
 fn propagate<const N: usize>(result: f64, operands: [f64; N]) -> f64 {
-    let nan = first_nan(operands);
-    if result.is_nan() { nan } else { result }
+    result.propagate_nan(operands)
 }
 
 impl Float for f64 {
-    selections!(u64, one: 0x3ff0 << 48, infinity: 0x7ff0 << 48, nan: |a, b| first_nan([a, b]));
+    selections!(u64, one: 0x3ff0 << 48, infinity: 0x7ff0 << 48, nan: |a, b| propagate(f64::NAN, [a, b]));
 
     #[inline(always)]
     fn widen(self) -> f64 {

@@ -5,7 +5,8 @@
 //! rounding is scalar code.
 //!
 //! A NaN result is `0x7fff_ffff` in `f32` and `0x7fff` in the 16-bit types. In `f64` it is the first NaN operand,
-//! quieted, or `0xfff8_0000_0000_0000` when the operation itself is invalid.
+//! quieted, or `0xfff8_0000_0000_0000` when the operation itself is invalid. [`Float::propagate_nan`] gives the other
+//! formats the same rule.
 //!
 //! ```
 //! use lanescope_float::{Float, Rounding};
@@ -48,6 +49,8 @@ impl Rounding {
 /// An IEEE 754 binary format. Arithmetic rounds once and keeps subnormals.
 pub trait Float: Copy {
     const BITS: u32;
+    /// The encoding of positive infinity.
+    const INFINITY_BITS: u64;
 
     /// The value whose encoding is the low [`Self::BITS`] bits.
     fn from_raw(bits: u64) -> Self;
@@ -96,6 +99,11 @@ pub trait Float: Copy {
 
     /// `.ftz`: a subnormal becomes a zero of its sign.
     fn flush(self) -> Self;
+    /// `.ftz` on a result: a zero of its sign if it is tiny after rounding. `twice` is the same operation's result with
+    /// doubled operands, in which a value just below the least normal number still has its full precision.
+    fn flush_if_tiny(self, twice: Self) -> Self;
+    /// Replaces a NaN by the first NaN among `operands`, quieted, or else by the negative quiet NaN with no payload.
+    fn propagate_nan<const N: usize>(self, operands: [Self; N]) -> Self;
     /// `.sat`: clamps to [+0, 1], and NaN becomes +0.
     fn saturate(self) -> Self;
     /// `.relu`: anything negative becomes +0, and NaN stays NaN.
@@ -107,6 +115,15 @@ pub trait Float: Copy {
     fn order(self, b: Self) -> (bool, bool, bool);
 }
 
+/// Replaces `converted` by a quiet NaN with the sign and the leading bits of the payload of `source`, if that is a NaN.
+#[inline(always)]
+pub fn propagate_converted_nan<F: Float, T: Float>(converted: T, source: F) -> T {
+    let payload = source.raw() << (64 - F::INFINITY_BITS.trailing_zeros()) | 1 << 63;
+    let sign = source.raw() >> (F::BITS - 1) << (T::BITS - 1);
+    let nan = sign | T::INFINITY_BITS | payload >> (64 - T::INFINITY_BITS.trailing_zeros());
+    if source.widen().is_nan() { T::from_raw(nan) } else { converted }
+}
+
 /// The methods of [`Float`] that pick among encodings and never round.
 ///
 /// A macro, so that each format works in integers of its own width and fills a vector. `$nan` gives the result for
@@ -114,6 +131,7 @@ pub trait Float: Copy {
 macro_rules! selections {
     ($bits:ty, one: $one:expr, infinity: $infinity:expr, nan: $nan:expr) => {
         const BITS: u32 = <$bits>::BITS;
+        const INFINITY_BITS: u64 = $infinity;
 
         #[inline(always)]
         fn from_raw(bits: u64) -> Self {
@@ -155,6 +173,26 @@ macro_rules! selections {
         fn flush(self) -> Self {
             let bits = self.to_bits();
             Self::from_bits(if bits & $infinity == 0 { bits & !(<$bits>::MAX >> 1) } else { bits })
+        }
+
+        #[inline(always)]
+        fn flush_if_tiny(self, twice: Self) -> Self {
+            let least_normal: $bits = 1 << Self::INFINITY_BITS.trailing_zeros();
+            let sign = self.to_bits() & !(<$bits>::MAX >> 1);
+            // `twice` may have overflowed where terms cancel.
+            if twice.to_bits() & $infinity <= least_normal { Self::from_bits(sign) } else { self.flush() }
+        }
+
+        #[inline(always)]
+        fn propagate_nan<const N: usize>(self, operands: [Self; N]) -> Self {
+            let quiet: $bits = 1 << (Self::INFINITY_BITS.trailing_zeros() - 1);
+            let mut bits = !(<$bits>::MAX >> 1) | $infinity;
+            let mut index = N;
+            while index > 0 {
+                index -= 1;
+                bits = if operands[index].is_nan() { operands[index].to_bits() } else { bits };
+            }
+            if self.is_nan() { Self::from_bits(bits | quiet) } else { self }
         }
 
         #[inline(always)]

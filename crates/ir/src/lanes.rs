@@ -98,6 +98,11 @@ impl Mask {
         Warps((0..WARPS).fold(0, |set, warp| set | u8::from(self.0[warp] != 0) << warp))
     }
 
+    /// Every lane of the warps that have a lane in the set.
+    pub fn whole_warps(self) -> Mask {
+        Mask(self.0.map(|word| if word == 0 { 0 } else { u32::MAX }))
+    }
+
     /// The lowest lane, of a set that has one.
     #[inline(always)]
     pub fn first(&self) -> usize {

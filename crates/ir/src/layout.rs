@@ -74,14 +74,17 @@ pub(crate) fn order(function: &mut Function) {
     }
 }
 
-/// Sends a loop's back edges through one block, so that its lanes start each iteration together. That block ends
+/// Gives each loop one latch, outside its inner loops, so that its lanes start each iteration together. The latch ends
 /// with a jump or a branch, which is where the engine looks for lanes that spin.
 fn unify_back_edges(blocks: &mut Vec<Block>) {
     let search = Search::new(blocks);
+    let headers = search.enclosing_headers();
     for &header in &search.preorder {
         let latches: Vec<usize> = search.latches(header).collect();
         let is_plain = |latch: usize| matches!(blocks[latch].end.action, Transfer::Jump | Transfer::Branch);
-        if latches.is_empty() || matches!(latches[..], [only] if is_plain(only)) {
+        let innermost_loop = |block: usize| search.latches(block).next().map_or(headers[block], |_| Some(block));
+        if latches.is_empty() || matches!(latches[..], [only] if is_plain(only) && innermost_loop(only) == Some(header))
+        {
             continue;
         }
         let (header, unified) = (BlockId(header as u32), BlockId(blocks.len() as u32));
@@ -135,8 +138,8 @@ impl Search {
         self.predecessors[header].iter().copied().filter(move |&from| self.is_ancestor(header, from))
     }
 
-    /// How many loops surround each block, not counting the one that it heads.
-    fn enclosing_loops(&self) -> Vec<u32> {
+    /// The header of the innermost loop around each block, not counting the one that it heads.
+    fn enclosing_headers(&self) -> Vec<Option<usize>> {
         // Inner loops come first. Each block leads to the header of the outermost loop found so far that holds it.
         let mut outermost: Vec<usize> = (0..self.subtrees.len()).collect();
         let mut headers = vec![None; self.subtrees.len()];
@@ -153,6 +156,12 @@ impl Search {
                 }
             }
         }
+        headers
+    }
+
+    /// How many loops surround each block, not counting the one that it heads.
+    fn enclosing_loops(&self) -> Vec<u32> {
+        let headers = self.enclosing_headers();
         let mut depths = vec![0; self.subtrees.len()];
         for &block in &self.preorder {
             depths[block] = headers[block].map_or(0, |header: usize| depths[header] + 1);
@@ -191,6 +200,11 @@ mod tests {
     #[test]
     fn two_back_edges_share_a_latch_and_dead_blocks_go() {
         assert_eq!(ordered(&[&[1], &[1, 2], &[1, 4], &[4], &[]]), [0, 1, 2, 1, 4]);
+    }
+
+    #[test]
+    fn an_inner_loop_is_finished_before_the_outer_one_goes_round() {
+        assert_eq!(ordered(&[&[1], &[2, 3], &[2, 1], &[]]), [0, 1, 2, 2, 3]);
     }
 
     #[test]

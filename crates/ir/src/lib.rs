@@ -25,6 +25,7 @@ mod liveness;
 mod matrix;
 mod op;
 mod phase;
+mod polling;
 mod program;
 mod simplify;
 mod slots;

@@ -166,7 +166,8 @@ pub enum Op {
         test: Test,
         negate: bool,
     },
-    /// With `flush`, subnormal operands and results count as zero.
+    /// With `flush`, a subnormal operand counts as zero. So does a result that is tiny after rounding: one that would be
+    /// below the least normal number if the exponent had no lower limit.
     Float {
         op: FloatOp,
         format: Format,
@@ -325,7 +326,7 @@ pub enum AtomicOp {
     Increment,
     /// Counts down from `b` to 0, round and round.
     Decrement,
-    /// On each element of the unit. In global memory, single precision flushes subnormals.
+    /// On each element of the unit, by the kernel's [`FloatRules`](crate::FloatRules).
     FloatAdd(Format),
     FloatMin(Format),
     FloatMax(Format),

@@ -194,6 +194,17 @@ pub struct SharedVariable {
     pub size: u32,
 }
 
+/// The choices that IEEE 754 leaves to a kernel's GPU.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub struct FloatRules {
+    /// A NaN result of any format is the first NaN operand, quieted, or else the negative quiet NaN with no payload.
+    /// Without this rule only `f64` and conversions from it are like that, and any other NaN has all bits set but the sign.
+    pub propagates_nans: bool,
+    /// Whether `f32` atomics take subnormals for zero, in each of the two spaces.
+    pub flushes_global_atomics: bool,
+    pub flushes_shared_atomics: bool,
+}
+
 /// An entry point with every function that it can reach.
 #[derive(Clone, Debug, Default)]
 pub struct Kernel {
@@ -206,6 +217,10 @@ pub struct Kernel {
     pub has_shared_gaps: bool,
     /// A load or a store that is not aligned goes byte by byte, where it would otherwise be a fault.
     pub allows_misalignment: bool,
+    /// The lanes of a warp share one program counter: they never yield to each other, and each step is complete for
+    /// all of them before the next one starts.
+    pub has_lockstep_warps: bool,
+    pub float_rules: FloatRules,
     /// The bytes of static shared memory that count against the kernel's limits.
     pub shared_size: u32,
     /// Where dynamic shared memory starts, after all the variables.

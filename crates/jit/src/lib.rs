@@ -14,7 +14,9 @@
 //! # fn example(function: &lanescope_ir::Function, interpreter: &mut dyn Host) {
 //! let slots = &lanescope_ir::Slots::assign(function);
 //! let input = &|input, lane| (input == lanescope_ir::Input::ThreadIndex(0)).then_some(lane as u64);
-//! let setting = Setting { target: Target::Avx2, function, slots, threads: 256, is_alone: true, shared_size: 0, input };
+//! let target = Target::Avx2;
+//! let setting =
+//!     Setting { target, function, slots, threads: 256, is_alone: true, shared_size: 0, propagates_nans: false, input };
 //! let code = compile(&setting, interpreter, false);
 //! # }
 //! ```
@@ -72,6 +74,8 @@ pub struct Setting<'a> {
     /// The group is the whole block.
     pub is_alone: bool,
     pub shared_size: u32,
+    /// From the kernel's [`FloatRules`](lanescope_ir::FloatRules).
+    pub propagates_nans: bool,
     /// The value of an input in each lane, if it is fixed. The others are uniform, and [given](Code::inputs) later.
     pub input: &'a dyn Fn(Input, usize) -> Option<u64>,
 }

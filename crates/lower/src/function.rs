@@ -1,10 +1,11 @@
 //! Translates one function: its declarations, labels and guards.
 
-use std::collections::HashSet;
+use std::collections::{HashMap, HashSet};
 
 use lanescope_ir::{self as ir, BlockId, Builder, Class, Input, IntOp, Reg, Transfer, Trap};
 use lanescope_ptx::{self as ptx, Instruction, Opcode, Space, Statement, StatementKind, Type};
 
+use crate::contraction::Contraction;
 use crate::kernel::Linker;
 use crate::module::addresses_taken;
 use crate::operand::class_of;
@@ -30,6 +31,9 @@ pub(crate) struct Lowering<'a, 'm> {
     pub used_bytes: Option<u32>,
     /// What the function's results were declared as.
     pub results: Vec<(ptx::Variable<'m>, Binding<'m>)>,
+    pub contraction: Contraction,
+    /// The operands of each `mul` that is fused, as they were when it ran.
+    pub factors: HashMap<ptx::Span, Vec<Reg>>,
 }
 
 impl<'a, 'm> Lowering<'a, 'm> {
@@ -49,6 +53,8 @@ impl<'a, 'm> Lowering<'a, 'm> {
             has_spilled_parameters: false,
             used_bytes: None,
             results,
+            contraction: Contraction::of(source),
+            factors: HashMap::new(),
         };
         this.signature().map_err(|failure| this.error(source.span(), failure))?;
 

@@ -2,22 +2,13 @@
 
 use std::collections::HashMap;
 
-use lanescope_ir::{self as ir, LineEntry, SharedVariable};
-use lanescope_ptx::{self as ptx, Span, TargetScope};
+use lanescope_ir::{self as ir, FloatRules, LineEntry};
+use lanescope_ptx as ptx;
 
 use crate::function::Lowering;
 use crate::module::{SharedDeclaration, Symbol};
-use crate::{Entry, Error, Mode, Module, Result, invalid};
-
-/// More static shared memory than any GPU has. A launch checks the real limit.
-const MAX_SHARED_SIZE: u64 = 1 << 20;
-const RESERVED_SHARED_SIZE: u32 = 1024;
-/// The gaps between shared variables are wide as far as this address, and narrow after it.
-const WIDE_GAPS_END: u32 = 96 << 10;
-const WIDE_GAP: u32 = 16 << 10;
-const NARROW_GAP: u32 = 256;
-/// Descriptors of matrices reach only 256 KiB, and the patterns of their swizzles repeat at this distance.
-const PATTERN_GAP: u32 = 1024;
+use crate::shared::SharedLayout;
+use crate::{Entry, Error, Mode, Module, Result};
 
 pub(crate) struct Linker<'m> {
     pub module: &'m Module,
@@ -27,13 +18,12 @@ pub(crate) struct Linker<'m> {
     pub mode: Mode,
     /// The number in `sm_90`, of the card whose tensor cores to follow.
     pub architecture: u32,
+    pub shared: SharedLayout,
     kernel: ir::Kernel,
     /// The functions wanted so far. Those that the kernel does not hold yet are still to translate.
     wanted: Vec<ptx::FunctionId>,
     functions: HashMap<ptx::FunctionId, ir::FunctionId>,
     has_pointer_targets: bool,
-    shared_offsets: HashMap<Option<Span>, u32>,
-    dynamic_alignment: u32,
     /// From a `.file` number to its place in the line table, once that is known.
     files: HashMap<u32, u32>,
     lines: HashMap<LineEntry, u32>,
@@ -45,7 +35,7 @@ impl<'m> Linker<'m> {
     pub fn new(module: &'m Module, entry: &'m Entry, addresses: &'m [u64], (mode, architecture): (Mode, u32)) -> Self {
         let mut kernel = ir::Kernel {
             parameter_size: entry.parameter_size,
-            has_shared_gaps: matches!(mode, Mode::Check | Mode::Debug),
+            float_rules: FloatRules { flushes_global_atomics: true, ..FloatRules::default() },
             ..ir::Kernel::default()
         };
         kernel.sources.files = module.files.iter().map(|(_, path)| path.clone()).collect();
@@ -55,12 +45,11 @@ impl<'m> Linker<'m> {
             addresses,
             mode,
             architecture,
+            shared: SharedLayout::new(module, mode),
             kernel,
             wanted: Vec::new(),
             functions: HashMap::new(),
             has_pointer_targets: false,
-            shared_offsets: HashMap::new(),
-            dynamic_alignment: 1,
             files: module.files.iter().map(|&(index, _)| index).zip(0..).collect(),
             lines: HashMap::new(),
             latest_lines: HashMap::new(),
@@ -77,8 +66,13 @@ impl<'m> Linker<'m> {
             }
             self.kernel.functions.push(function);
         }
-        self.kernel.shared_size = self.kernel.shared_size.next_multiple_of(self.dynamic_alignment);
-        self.kernel.dynamic_shared_base = self.next_shared_offset(self.dynamic_alignment);
+        // Only now is it known which shared variables the kernel uses, and their offsets are constants in its code.
+        let functions = self.wanted.iter().map(|&id| self.module.ptx.function_by_id(id));
+        if let Some(shared) = self.shared.reordered(&self.module.ptx, functions) {
+            let again = Linker::new(self.module, self.entry, self.addresses, (self.mode, self.architecture));
+            return Linker { shared, ..again }.link(entry);
+        }
+        self.shared.write_to(&mut self.kernel);
         Ok(self.kernel)
     }
 
@@ -99,46 +93,7 @@ impl<'m> Linker<'m> {
 
     /// Where a shared variable lies, unless it is the dynamic memory that follows the others.
     pub fn shared_offset(&mut self, name: &str, variable: SharedDeclaration) -> Result<Option<u32>> {
-        let alignment = variable.alignment.clamp(1, MAX_SHARED_SIZE as u32);
-        if variable.is_dynamic {
-            self.dynamic_alignment = self.dynamic_alignment.max(alignment).max(16);
-            return Ok(None);
-        }
-        if variable.size.saturating_add(self.kernel.shared_size.into()) > MAX_SHARED_SIZE
-            && !self.shared_offsets.contains_key(&Some(variable.span))
-        {
-            return invalid(format!("with `{name}`, the kernel has over {MAX_SHARED_SIZE} bytes of shared memory"));
-        }
-        Ok(Some(self.place_shared(Some(variable.span), name, variable.size as u32, alignment)))
-    }
-
-    /// Where the shared memory lies that a GPU sets aside in each block for NVIDIA's own headers.
-    pub fn reserved_shared_offset(&mut self) -> u32 {
-        self.place_shared(None, "<reserved>", RESERVED_SHARED_SIZE, 16)
-    }
-
-    fn place_shared(&mut self, declaration: Option<Span>, name: &str, size: u32, alignment: u32) -> u32 {
-        if let Some(&offset) = self.shared_offsets.get(&declaration) {
-            return offset;
-        }
-        let offset = self.next_shared_offset(alignment);
-        if declaration.is_some() {
-            self.kernel.shared_size = self.kernel.shared_size.next_multiple_of(alignment) + size;
-        }
-        self.kernel.shared_variables.push(SharedVariable { name: name.to_owned(), offset, size });
-        self.shared_offsets.insert(declaration, offset);
-        offset
-    }
-
-    fn next_shared_offset(&self, alignment: u32) -> u32 {
-        let Some(end) = self.kernel.shared_variables.last().map(|last| last.offset + last.size) else { return 0 };
-        let gap = match self.mode {
-            Mode::Run | Mode::Count => 0,
-            _ if self.module.target().is_some_and(|target| target.scope != TargetScope::Portable) => PATTERN_GAP,
-            _ if end < WIDE_GAPS_END => WIDE_GAP,
-            _ => NARROW_GAP,
-        };
-        (end + gap).next_multiple_of(alignment)
+        self.shared.offset(name, variable)
     }
 
     /// The line table's entry for a `.loc`, unless that names no line.

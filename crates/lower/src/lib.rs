@@ -11,6 +11,7 @@
 //! # Ok::<(), lanescope_lower::Error>(())
 //! ```
 
+mod contraction;
 mod function;
 mod instruction;
 mod kernel;
@@ -20,6 +21,7 @@ mod operand;
 mod parameter;
 mod printf;
 mod scope;
+mod shared;
 mod special;
 
 use std::fmt;

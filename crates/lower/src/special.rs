@@ -72,7 +72,7 @@ impl Lowering<'_, '_> {
             "%globaltimer_hi" => time(self, timer, Some(Op::HighWord)),
             // Cooperative groups keep their scratch data here.
             "%reserved_smem_offset_1" => {
-                let offset = self.linker.reserved_shared_offset();
+                let offset = self.linker.shared.reserved_offset();
                 word(self, Input::Constant(offset.into()))
             }
             "%dynamic_smem_size" => word(self, Input::DynamicSharedSize),

@@ -17,7 +17,7 @@ mod values;
 mod vector;
 
 use foldhash::HashMap;
-use lanescope_ir::{self as ir, SharedVariable, Transfer};
+use lanescope_ir::{self as ir, FloatRules, SharedVariable, Transfer};
 
 use crate::lines::Lines;
 use crate::{CodeObject, Kernel};
@@ -76,6 +76,12 @@ impl Linker<'_> {
             shared_variables: (start.shared > 0).then_some(shared).into_iter().collect(),
             has_shared_gaps: false,
             allows_misalignment: true,
+            has_lockstep_warps: true,
+            float_rules: FloatRules {
+                propagates_nans: true,
+                flushes_global_atomics: false,
+                flushes_shared_atomics: start.flushes,
+            },
             shared_size: start.shared,
             dynamic_shared_base: start.shared,
             parameter_size: self.kernel.parameter_size(),

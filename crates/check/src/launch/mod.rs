@@ -201,6 +201,9 @@ impl Observer for Watcher {
 
 impl Visit<'_, '_, '_> {
     fn handle(&mut self, event: Event, simd: Simd) {
+        if self.plan.has_lockstep_warps && self.checks.races && matches!(event, Event::Access(..) | Event::Fence(..)) {
+            self.synchronize_active_warps();
+        }
         match event {
             Event::Use(need) => self.check_use(need),
             Event::Access(access, motive) => simd.accelerate(
@@ -228,6 +231,14 @@ impl Visit<'_, '_, '_> {
             Event::LeaveBarrier => self.leave_barrier(),
             Event::Fence(..) | Event::Reach(_) | Event::Leave(_) => {}
             Event::Rule(_) | Event::Spoil | Event::Product(_) | Event::Call => {}
+        }
+    }
+
+    /// In lockstep, all that any lane of a warp has done happens before the warp's next instruction.
+    fn synchronize_active_warps(&mut self) {
+        let now = self.world.time.tick();
+        for Team { warp, .. } in self.teams() {
+            self.block.order.synchronize_team(Team { warp, lanes: u32::MAX, is_whole: true }, now);
         }
     }
 

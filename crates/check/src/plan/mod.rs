@@ -112,6 +112,7 @@ pub struct Plan {
     pub(crate) checks: Option<Checks>,
     /// Whether it reads memory that something else may be changing meanwhile.
     pub(crate) polls: bool,
+    pub(crate) has_lockstep_warps: bool,
     pub(crate) flow: Flow,
     pub(crate) shared_variables: Vec<SharedVariable>,
     pub(crate) dynamic_shared_base: u32,
@@ -136,6 +137,7 @@ impl Plan {
             id: PLANS.fetch_add(1, Relaxed),
             checks,
             polls,
+            has_lockstep_warps: kernel.has_lockstep_warps,
             flow,
             shared_variables: kernel.shared_variables.clone(),
             dynamic_shared_base: kernel.dynamic_shared_base,

@@ -95,7 +95,7 @@ macro_rules! programs {
     )*};
 }
 
-programs!(access, atomics, bounds, calls, divergence, half, math, memory, progress, warps);
+programs!(access, atomics, bounds, calls, divergence, half, math, memory, progress, reconvergence, warps);
 
 #[test]
 fn narrow_conversions_agree_with_nvidias_host_code() {

@@ -2,7 +2,7 @@
 
 use lanescope_float::{Bf16, F16, Float};
 use lanescope_ir::address::specific;
-use lanescope_ir::{Access, Action, AtomicOp, Class, Format, PhaseBarrier, Rounding, Sign, Space, Unit};
+use lanescope_ir::{Access, Action, AtomicOp, Class, FloatRules, Format, PhaseBarrier, Rounding, Sign, Space, Unit};
 use parking_lot::Mutex;
 
 use super::spaces::Target;
@@ -38,7 +38,7 @@ fn atomic<T: Word, const SIZE: u32, const IS_ADD: bool>(isa: impl Isa, context: 
     let [address, b, c, ..] = step.operands;
     let (for_address, scratch) = registers.buffers.scratch.split_at_mut(1);
     let [b, c] = rows(isa, registers.values, [b, if op == AtomicOp::CompareExchange { c } else { b }], warps, scratch);
-    let mut turns = Turns::<T, SIZE, IS_ADD> { access, op, b, c, olds: &mut olds };
+    let mut turns = Turns::<T, SIZE, IS_ADD> { access, op, rules: spaces.program.float_rules, b, c, olds: &mut olds };
     let addresses = &registers.values[address.0 as usize];
     let is_done = match common {
         Some(address) => turns.at_one_address(spaces, address, active),
@@ -102,6 +102,7 @@ fn exchange_pairs(isa: impl Isa, Context { registers, spaces, pace, .. }: &mut C
 struct Turns<'a, T, const SIZE: u32, const IS_ADD: bool> {
     access: &'a Access,
     op: AtomicOp,
+    rules: FloatRules,
     b: Rows<'a, T>,
     c: Rows<'a, T>,
     olds: &'a mut Lanes<T>,
@@ -162,7 +163,17 @@ impl<T: Word, const SIZE: u32, const IS_ADD: bool> Turns<'_, T, SIZE, IS_ADD> {
     fn next(&mut self, old: u64, lane: usize, is_shared: bool) -> u64 {
         self.olds.set(lane, T::truncate(old));
         let operands = (self.b.at(lane).into(), self.c.at(lane).into());
-        combine(if IS_ADD { AtomicOp::Add } else { self.op }, SIZE, old, operands, !is_shared)
+        let flush = if is_shared { self.rules.flushes_shared_atomics } else { self.rules.flushes_global_atomics };
+        let op = if IS_ADD { AtomicOp::Add } else { self.op };
+        let new = combine(op, SIZE, old, operands, flush);
+        match op {
+            AtomicOp::FloatAdd(Format::F32) | AtomicOp::FloatMin(Format::F32) | AtomicOp::FloatMax(Format::F32)
+                if self.rules.propagates_nans =>
+            {
+                f32::from_raw(new).propagate_nan([old, operands.0].map(f32::from_raw)).raw()
+            }
+            _ => new,
+        }
     }
 }
 

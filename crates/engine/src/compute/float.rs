@@ -1,6 +1,6 @@
 //! What the floating-point operations mean, in terms of `lanescope_float`.
 
-use lanescope_float::{Bf16, F16, Float, approx};
+use lanescope_float::{Bf16, F16, Float, approx, propagate_converted_nan};
 use lanescope_ir::Sign::{self, Signed, Unsigned};
 use lanescope_ir::{ApproxOp, Class, FloatOp, FloatTest, Format, Rounding};
 
@@ -23,12 +23,24 @@ macro_rules! by_format {
     };
 }
 
-/// A handler that flushes its operands and its result as `$mode` says, where `$given` is the step's mode.
+/// A handler that flushes its operands and its result as `$mode` says, where `$given` is the step's mode. An operation
+/// that can round up to the least normal number lists the operands that double its result when they are doubled.
 macro_rules! flushing {
     ($simd:expr, $F:ty, $given:pat_param => $mode:expr, |$($name:ident),*| $meaning:expr) => {
         lanewise!($simd, $given => |$($name: $F),*| {
             $(let $name = $mode.flushed($name);)*
-            $mode.flushed($meaning)
+            $mode.with_nan_of($mode.flushed($meaning), [$($name),*])
+        })
+    };
+    ($simd:expr, $F:ty, $given:pat_param => $mode:expr, |$($name:ident),*| $meaning:expr, $($doubled:ident),*) => {
+        lanewise!($simd, $given => |$($name: $F),*| {
+            $(let $name = $mode.flushed($name);)*
+            let mut result = $meaning;
+            if $mode.flush {
+                $(let $doubled = $doubled.sum($doubled, Rounding::Nearest);)*
+                result = result.flush_if_tiny($meaning);
+            }
+            $mode.with_nan_of(result, [$($name),*])
         })
     };
 }
@@ -39,9 +51,9 @@ macro_rules! rounded {
         match $op {
             FloatOp::Add => flushing!($simd, $F, $given => $mode, |a, b| a.sum(b, $mode.rounding)),
             FloatOp::Sub => flushing!($simd, $F, $given => $mode, |a, b| a.difference(b, $mode.rounding)),
-            FloatOp::Mul => flushing!($simd, $F, $given => $mode, |a, b| a.product(b, $mode.rounding)),
-            FloatOp::MulAdd => flushing!($simd, $F, $given => $mode, |a, b, c| a.fused(b, c, $mode.rounding)),
-            FloatOp::Div => flushing!($simd, $F, $given => $mode, |a, b| a.quotient(b, $mode.rounding)),
+            FloatOp::Mul => flushing!($simd, $F, $given => $mode, |a, b| a.product(b, $mode.rounding), a),
+            FloatOp::MulAdd => flushing!($simd, $F, $given => $mode, |a, b, c| a.fused(b, c, $mode.rounding), a, c),
+            FloatOp::Div => flushing!($simd, $F, $given => $mode, |a, b| a.quotient(b, $mode.rounding), a),
             _ => flushing!($simd, $F, $given => $mode, |a| a.root($mode.rounding)),
         }
     };
@@ -58,7 +70,8 @@ pub(super) fn arithmetic(op: FloatOp, format: Format, mode: Mode, simd: Simd) ->
             match (format, mode) {
                 (Format::F32, Mode::PLAIN) => rounded!(op, simd, f32, _ => Mode::PLAIN),
                 (Format::F32, Mode::FLUSHING) => rounded!(op, simd, f32, _ => Mode::FLUSHING),
-                (Format::F64, Mode::PLAIN) => rounded!(op, simd, f64, _ => Mode::PLAIN),
+                (Format::F32, Mode::PROPAGATING) => rounded!(op, simd, f32, _ => Mode::PROPAGATING),
+                (Format::F64, Mode::PLAIN | Mode::PROPAGATING) => rounded!(op, simd, f64, _ => Mode::PLAIN),
                 _ => by_format!(format, F => rounded!(op, simd, F, mode => mode)),
             }
         }
@@ -105,7 +118,10 @@ pub(super) fn compare(test: FloatTest, format: Format, simd: Simd) -> Handler {
 }
 
 pub(super) fn convert(from: Format, to: Format, simd: Simd) -> Handler {
-    by_format!(from, F => by_format!(to, T => lanewise!(simd, mode => |a: F| T::narrow(a.widen(), mode.rounding))))
+    by_format!(from, F => by_format!(to, T => lanewise!(simd, mode => |a: F| {
+        let converted = T::narrow(a.widen(), mode.rounding);
+        if mode.propagates_nans || <F as Float>::BITS == 64 { propagate_converted_nan(converted, a) } else { converted }
+    })))
 }
 
 pub(super) fn from_integer(from: Class, sign: Sign, to: Format, mode: Mode, simd: Simd) -> Handler {

@@ -7,7 +7,7 @@ pub mod product;
 mod rules;
 
 use lanescope_float::Float;
-use lanescope_ir::{Action, Class, IntOp, Op, Rounding, Test};
+use lanescope_ir::{Action, Class, FloatRules, IntOp, Op, Rounding, Test};
 
 use crate::lanes::{Registers, Value, Word};
 use crate::program::Step;
@@ -19,18 +19,22 @@ pub(crate) struct Mode {
     rounding: Rounding,
     flush: bool,
     negate: bool,
+    propagates_nans: bool,
 }
 
 impl Mode {
-    const PLAIN: Mode = Mode { rounding: Rounding::Nearest, flush: false, negate: false };
+    const PLAIN: Mode = Mode { rounding: Rounding::Nearest, flush: false, negate: false, propagates_nans: false };
+    const PROPAGATING: Mode = Mode { propagates_nans: true, ..Mode::PLAIN };
     const FLUSHING: Mode = Mode { flush: true, ..Mode::PLAIN };
 
-    pub fn of(action: Action) -> Mode {
+    pub fn of(action: Action, rules: FloatRules) -> Mode {
         let Action::Compute(op) = action else { return Mode::PLAIN };
+        let float = Mode { propagates_nans: rules.propagates_nans, ..Mode::PLAIN };
         match op {
-            Op::Float { rounding, flush, .. } => Mode { rounding, flush, negate: false },
-            Op::Approx { flush, .. } => Mode { flush, ..Mode::PLAIN },
-            Op::FloatToFloat { rounding, .. } | Op::IntToFloat { rounding, .. } => Mode { rounding, ..Mode::PLAIN },
+            Op::Float { rounding, flush, .. } => Mode { rounding, flush, ..float },
+            Op::Approx { flush, .. } => Mode { flush, ..float },
+            Op::FloatToFloat { rounding, .. } => Mode { rounding, ..float },
+            Op::IntToFloat { rounding, .. } => Mode { rounding, ..Mode::PLAIN },
             Op::Compare { negate, .. } => Mode { negate, ..Mode::PLAIN },
             _ => Mode::PLAIN,
         }
@@ -40,9 +44,15 @@ impl Mode {
     fn flushed<F: Float>(self, x: F) -> F {
         if self.flush { x.flush() } else { x }
     }
+
+    /// Gives a NaN `result` the bits that the kernel's rules ask for.
+    #[inline(always)]
+    fn with_nan_of<F: Float, const N: usize>(self, result: F, operands: [F; N]) -> F {
+        if self.propagates_nans { result.propagate_nan(operands) } else { result }
+    }
 }
 
-pub(crate) fn handler(op: Op, simd: Simd) -> Handler {
+pub(crate) fn handler(op: Op, mode: Mode, simd: Simd) -> Handler {
     macro_rules! on_registers {
         (|$isa:ident, $registers:ident, $step:ident| $body:expr) => {
             handler!(simd, |$isa, context, $step| {
@@ -62,7 +72,6 @@ pub(crate) fn handler(op: Op, simd: Simd) -> Handler {
             })
         };
     }
-    let mode = Mode::of(Action::Compute(op));
     match op {
         Op::Move(_) => {
             on_registers!(|isa, registers, step| registers.copy(isa, step.results[0], class(step), step.operands[0]))

@@ -186,8 +186,16 @@ impl Cluster {
         groups.fold(false, |any, group| group.wake_from_phases(None) | any)
     }
 
+    /// A hash that changes when any thread computes something new.
+    pub fn state_hash(&self) -> u64 {
+        let mut hasher = DefaultHasher::new();
+        hasher.write_u64(self.sequence);
+        self.groups().for_each(|group| group.hash_registers(&mut hasher));
+        hasher.finish()
+    }
+
     #[cold]
-    fn deadlock(&self, job: &Job) -> Box<Fault> {
+    pub fn deadlock(&self, job: &Job) -> Box<Fault> {
         let standings = self.standings(job);
         let first = standings.first().map(|first| (first.block, first.thread, first.backtrace.clone()));
         let (block, thread, backtrace) = first.unwrap_or_default();

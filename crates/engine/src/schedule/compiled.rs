@@ -2,6 +2,7 @@
 #![allow(unsafe_code)]
 
 use std::ops::Range;
+use std::sync::atomic::Ordering::Relaxed;
 
 use lanescope_ir::Input;
 use lanescope_jit::{self as jit, Exit, Setting};
@@ -74,6 +75,7 @@ pub(super) fn compile(isa: impl Isa, job: &Job, key: Key, cluster: &mut Cluster,
             threads: LANES.min((job.threads - first) as usize),
             is_alone: job.threads as usize <= LANES,
             shared_size: cluster.commons.neighbours.shared[0].len() as u32,
+            propagates_nans: job.launch.program.float_rules.propagates_nans,
             input: &input,
         };
         let mut host = Understudy {
@@ -144,7 +146,10 @@ impl Runner {
             }
         };
         cluster.rewind(job, tools, number);
+        let counts = &job.launch.program.jit_counts;
+        counts.finished.fetch_add(number - blocks.start + u64::from(has_finished), Relaxed);
         if !has_finished {
+            counts.deoptimised.fetch_add(1, Relaxed);
             self.hand_over(isa, job, cluster, tools);
         }
         (steps, has_finished)

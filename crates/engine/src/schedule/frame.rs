@@ -51,7 +51,7 @@ pub(super) enum Reason {
         address: u32,
         state: PhaseBarrier,
     },
-    /// They seem to spin, and wait until no other lane of the group can run.
+    /// They have yielded, and wait until no other lane of the group can run.
     GaveWay,
 }
 
@@ -82,6 +82,18 @@ impl Paths {
             Some(old) => old.lanes |= new.lanes,
             None => self.waiting.push(new),
         }
+    }
+
+    /// Makes those of `lanes` that are ready yield where they stand.
+    pub fn suspend(&mut self, lanes: Mask) {
+        for (block, ready) in &mut self.ready {
+            let suspended = *ready & lanes;
+            if !suspended.is_empty() {
+                self.waiting.push(Waiting { reason: Reason::GaveWay, site: *block, next: *block, lanes: suspended });
+                *ready -= lanes;
+            }
+        }
+        self.ready.retain(|(_, ready)| !ready.is_empty());
     }
 
     /// Removes some of `lanes` that wait for `reason` at one site, if there are any.

@@ -1,7 +1,11 @@
 //! Up to 256 threads of a block, which run together wherever they can.
 //!
-//! The deepest frame that has ready lanes runs first, and in it the lowest block. That brings parted lanes together
-//! again. Lanes that go round a loop that polls give way to the others, so each thread makes progress on its own.
+//! The deepest frame that has ready lanes runs first, and in it the lowest block. That makes diverged lanes
+//! reconverge.
+//!
+//! Lanes yield when they spin in a polling loop, and when they have run for long. Whole warps yield, so that no lane
+//! passes the place where its warp reconverges. The exception is a polling loop, which may be waiting for a lane of its
+//! own warp: there only the spinning lanes yield, unless warps run in lockstep.
 
 use lanescope_ir::{Class, Input};
 
@@ -20,11 +24,11 @@ use crate::host::Output;
 use crate::lanes::{Buffers, LANES, Lanes, Linear, Mask, Registers, Slot, Value, WARP, Warps};
 use crate::observer::Watch;
 use crate::simd::Isa;
-use crate::{Fault, FaultKind};
+use crate::{Fault, FaultKind, Program};
 
 /// After this many steps, about 100 us, the group lets its worker attend to other things.
 const SLICE: u64 = 8 * 1024;
-/// After this many steps the running lanes give way even though they do not poll, in case plain loads hide a wait.
+/// After this many steps the running warps yield even though they do not poll, in case plain loads hide a wait.
 pub(super) const LONGEST_TURN: u64 = 512 * SLICE;
 /// Lanes give way when their suspicion reaches this. A polling iteration adds 1 if some lane got out, or else `STUCK`.
 const SPINNING: u32 = 512;
@@ -224,7 +228,8 @@ impl Group {
                         Cause::Fault { step, fault } => (step, Err(fault)),
                         Cause::Transfer => (usize::MAX, this.transfer(isa, around, frame, block, lanes)),
                         Cause::BackEdge { next } => {
-                            this.go_round(frame, Waiting { reason: Reason::GaveWay, site: block, next, lanes });
+                            let path = Waiting { reason: Reason::GaveWay, site: block, next, lanes };
+                            this.go_round(&around.job.launch.program, frame, path);
                             continue;
                         }
                     };
@@ -259,7 +264,8 @@ impl Group {
         let warp = lanes.warps().nth(seed as usize % lanes.warps().count()).unwrap_or(0);
         let others = lanes.filter(|lane| lane / WARP != warp);
         if !others.is_empty() {
-            self.frames[frame].paths.wait(Waiting { reason: Reason::GaveWay, site: block, next: block, lanes: others });
+            self.frames[frame].paths.park(block, others);
+            self.suspend_warps(others);
             (self.seed, self.impatience) = (Some(seed), self.impatience.max(Some(0)));
         }
         lanes - others
@@ -338,27 +344,39 @@ impl Group {
     /// Parks lanes whose slice is over.
     fn pause(&mut self, frame: usize, block: usize, lanes: Mask) {
         self.deadline = self.pace.steps + SLICE;
-        if self.pace.steps < self.turn_ends {
-            return self.frames[frame].paths.park(block, lanes);
+        self.frames[frame].paths.park(block, lanes);
+        if self.pace.steps >= self.turn_ends {
+            self.suspend_warps(lanes);
+            self.note_yield(8);
         }
-        self.give_way(frame, Waiting { reason: Reason::GaveWay, site: block, next: block, lanes }, 8);
     }
 
     /// Parks lanes that have taken a back edge.
-    fn go_round(&mut self, frame: usize, path: Waiting) {
-        if std::mem::take(&mut self.pace.polled) {
+    fn go_round(&mut self, program: &Program, frame: usize, path: Waiting) {
+        let Frame { function, paths, .. } = &mut self.frames[frame];
+        if program.functions[*function].blocks[path.site].is_polling_latch && std::mem::take(&mut self.pace.polled) {
             let (suspects, level) = self.suspicion;
             self.suspicion = (path.lanes, level + if suspects == path.lanes { STUCK } else { 1 });
             if self.suspicion.1 >= SPINNING {
-                return self.give_way(frame, path, 1);
+                paths.wait(path);
+                if program.has_lockstep_warps {
+                    self.suspend_warps(path.lanes);
+                }
+                return self.note_yield(1);
             }
         }
-        self.frames[frame].paths.park(path.next, path.lanes);
+        paths.park(path.next, path.lanes);
     }
 
-    fn give_way(&mut self, frame: usize, path: Waiting, impatience: u32) {
-        self.frames[frame].paths.wait(path);
-        (self.suspicion.1, self.turn_ends) = (0, self.pace.steps + LONGEST_TURN);
+    /// Makes every ready lane of the warps that `lanes` are in wait until no other warp can run.
+    fn suspend_warps(&mut self, lanes: Mask) {
+        let suspended = lanes.whole_warps();
+        self.frames.iter_mut().for_each(|frame| frame.paths.suspend(suspended));
+    }
+
+    fn note_yield(&mut self, impatience: u32) {
+        self.suspicion.1 = 0;
+        self.turn_ends = self.pace.steps + LONGEST_TURN;
         self.impatience = self.impatience.max(Some(impatience));
     }
 

@@ -1,5 +1,9 @@
 //! Where the lanes of a group stand.
 
+use std::hash::Hasher;
+
+use lanescope_ir::Class;
+
 use super::Job;
 use super::frame::{Frame, Reason, Waiting};
 use super::group::{Group, Held, Surroundings};
@@ -52,6 +56,16 @@ impl Group {
             }))
         });
         held.into_iter().chain(parked)
+    }
+
+    /// Hashes every register of every lane that has not exited.
+    pub fn hash_registers(&self, hasher: &mut impl Hasher) {
+        for value in self.frames.iter().flat_map(|frame| &frame.values) {
+            match value.uniform() {
+                Some(uniform) => hasher.write_u64(uniform),
+                None => self.alive.lanes().for_each(|lane| hasher.write_u64(value.at(lane, Class::B64))),
+            }
+        }
     }
 
     pub fn standings(&self, job: &Job, block: [u32; 3]) -> impl Iterator<Item = Standing> {

@@ -2,7 +2,7 @@
 
 use std::ops::Range;
 use std::sync::atomic::Ordering::Relaxed;
-use std::sync::atomic::{AtomicU32, AtomicU64};
+use std::sync::atomic::{AtomicBool, AtomicU32, AtomicU64};
 
 use lanescope_ir::Input;
 use parking_lot::Mutex;
@@ -32,6 +32,10 @@ pub(super) struct Job {
     pub sequencer: Sequencer,
     /// The workers from the pool that are still at it.
     pub helpers: AtomicU32,
+    /// The workers, the launching thread among them, whose clusters are getting somewhere.
+    pub moving_workers: AtomicU32,
+    /// The host has been told that no thread is getting anywhere.
+    pub has_stalled: AtomicBool,
     /// The machine code that it has, which may get better once.
     pub version: Mutex<Option<Version>>,
     /// Changes with that.
@@ -96,6 +100,8 @@ impl Job {
             is_stepped: false,
             sequencer: Sequencer::new(launch.host.clone(), program.polls),
             helpers: AtomicU32::new(0),
+            moving_workers: AtomicU32::new(0),
+            has_stalled: AtomicBool::new(false),
             version: Mutex::new(None),
             upgrades: AtomicU32::new(0),
             credited: AtomicU64::new(0),

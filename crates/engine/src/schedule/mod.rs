@@ -16,6 +16,7 @@ mod pool;
 mod rendezvous;
 mod sequencer;
 mod shuffle;
+mod stall;
 mod stepper;
 mod transfer;
 mod understudy;

@@ -20,7 +20,7 @@ pub(super) struct Halt {
 pub(super) enum Cause {
     /// The block's transfer is still to do.
     Transfer,
-    /// They took a back edge to `next`, after polling or when their time was up.
+    /// They took a back edge to `next`, in a polling loop or when their time was up.
     BackEdge {
         next: usize,
     },
@@ -94,7 +94,7 @@ pub(super) fn run(
             _ => return Halt { block: at, cause: Cause::Transfer },
         };
 
-        if next <= at && (context.pace.polled || context.pace.steps >= bounds.deadline) {
+        if next <= at && (block.is_polling_latch && context.pace.polled || context.pace.steps >= bounds.deadline) {
             return Halt { block: at, cause: Cause::BackEdge { next } };
         }
         at = next;

@@ -13,6 +13,7 @@ use super::Job;
 use super::cluster::{Cluster, Progress};
 use super::compiled::{self, Runner};
 use super::floats::StandardFloats;
+use super::stall::StallDetector;
 use crate::access::Global;
 use crate::lanes::Buffers;
 use crate::simd::{Isa, Task};
@@ -53,6 +54,7 @@ pub(super) fn work(job: &Job, ask_for_help: &mut dyn FnMut()) {
         runner: None,
         upgrades: 0,
         finished: 0,
+        stall_detector: StallDetector::new(&job.moving_workers),
     };
     if let Err(fault) = perform(job, worker) {
         job.fail(0, fault);
@@ -87,6 +89,7 @@ struct Worker<'a> {
     upgrades: u32,
     /// How many clusters have ended.
     finished: u64,
+    stall_detector: StallDetector<'a>,
 }
 
 /// A cluster under way, which is one of `run`. Those after it follow in the same place.
@@ -171,6 +174,7 @@ impl Worker<'_> {
             Ok(Progress::Running) => {}
             Ok(Progress::Finished) => {
                 (self.steps, self.finished) = (self.steps + cluster.steps(), self.finished + 1);
+                self.stall_detector.note_progress();
                 let next = cluster.sequence() + 1;
                 *is_fresh = true;
                 if next < run.end { cluster.start(job, &mut self.tools, next) } else { self.retire() }
@@ -218,7 +222,23 @@ impl Worker<'_> {
                 break;
             }
         }
+        if self.stall_detector.launch_has_stalled(self.residents.iter().map(|it| it.cluster.state_hash())) {
+            self.report_stall();
+        }
         thread::yield_now();
+    }
+
+    /// If blocks have not started, the resident ones are taken to wait for those, which is a deadlock on a GPU too.
+    /// Otherwise they may be waiting for the host or for another kernel, and go on.
+    #[cold]
+    fn report_stall(&self) {
+        let oldest = &self.residents[0].cluster;
+        if self.job.unclaimed() > 0 {
+            self.job.fail(0, oldest.deadlock(self.job));
+        } else if !self.job.has_failed() && !self.job.has_stalled.swap(true, Relaxed) {
+            self.job.sequencer.flush();
+            self.job.launch.host.stalled(&oldest.standings(self.job));
+        }
     }
 
     #[inline]

@@ -4,8 +4,8 @@ use fastrand::Rng;
 use lanescope_ir::Class::{self, B32, B64, Predicate};
 use lanescope_ir::address::SHARED_WINDOW;
 use lanescope_ir::{
-    Access, Action, AtomicOp, BlockId, Builder, Callee, Collective, FloatOp, Format, Input, IntOp, Kernel, Op, Reg,
-    Rounding, Scope, Sign, Space, Strength, Test, Transfer, Unit,
+    Access, Action, AtomicOp, BlockId, Builder, Callee, Collective, FloatOp, FloatRules, Format, Input, IntOp, Kernel,
+    Op, Reg, Rounding, Scope, Sign, Space, Strength, Test, Transfer, Unit,
 };
 
 use crate::operations::{self, interesting, pick};
@@ -33,7 +33,15 @@ pub fn kernel(random: Rng) -> Kernel {
     let mut generator = Generator { random, code, variables, loops: Vec::new() };
     generator.body();
     let (functions, shared_size) = (vec![generator.code.finish()], ARRAY_SIZE as u32);
-    Kernel { functions, shared_size, dynamic_shared_base: shared_size, parameter_size: 24, ..Kernel::default() }
+    let float_rules = FloatRules { propagates_nans: generator.random.bool(), ..FloatRules::default() };
+    Kernel {
+        functions,
+        float_rules,
+        shared_size,
+        dynamic_shared_base: shared_size,
+        parameter_size: 24,
+        ..Kernel::default()
+    }
 }
 
 fn access(space: Space, unit: Unit, offset: i64) -> Access {

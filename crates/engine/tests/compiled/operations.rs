@@ -9,7 +9,9 @@ pub fn pick<T: Copy>(random: &mut Rng, choices: &[T]) -> T {
 }
 
 pub fn interesting(random: &mut Rng) -> u64 {
-    let word = |random: &mut Rng| match random.u8(..6) {
+    let word = |random: &mut Rng| match random.u8(..7) {
+        // Products and quotients of these round to the least normal number.
+        6 => pick(random, &[0x00ff_ffff, 0x3f00_0000, 0x4000_0000, 0x0080_0000, 0x3f7f_ffff, 0xffc1_2345]),
         0 => pick(
             random,
             &[0, 1, 1 << 31, u32::MAX, u32::MAX >> 1, 0x7f80_0000, 0xff80_0000, 0x7f80_0001, 0x4f00_0000, 0x7ff0_0000],

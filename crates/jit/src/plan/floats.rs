@@ -1,6 +1,7 @@
 //! Floating-point operations on a chunk, with the bits that `lanescope_float` gives.
 //!
-//! The processor's f64 NaNs are the right ones. Its f32 NaNs are put right only where their bits could show.
+//! The processor propagates NaNs as `f64` should, and as `f32` should in a kernel that asks for it. In other kernels
+//! an `f32` NaN is made canonical only where its bits could show.
 
 use lanescope_float::approx::{EXP2, SHIFTER};
 use lanescope_ir::{Action, ApproxOp, Class, FloatOp, FloatTest, Format, Op, Rounding, Sign, Step, Test};
@@ -48,6 +49,7 @@ impl Planner<'_, '_> {
                         (self.less(Sign::Unsigned, infinity, a, false), self.with(MinUnsigned, a, 0x3f80_0000));
                     self.blend(is_out, zero, clamped)
                 }
+                FloatOp::Mul | FloatOp::MulAdd | FloatOp::Div if flush => self.flushing_tiny(op, rounding, operands)?,
                 _ => self.flushing(flush, operands, |this, operands| this.basic(op, rounding, operands))?,
             },
             Op::Approx { op, flush } => {
@@ -111,7 +113,7 @@ impl Planner<'_, '_> {
 
     /// Notes that `a` may need [cleaning](Self::clean).
     pub(super) fn raw(&mut self, a: Vector) -> Vector {
-        self.graph.is_raw[a.low as usize] |= !a.is_wide();
+        self.graph.is_raw[a.low as usize] |= !a.is_wide() && !self.unit.setting.propagates_nans;
         a
     }
 
@@ -150,6 +152,25 @@ impl Planner<'_, '_> {
         Some(self.flushed(result, flush))
     }
 
+    /// An operation that flushes, and can round up to the least normal number. As in `Float::flush_if_tiny`, twice its
+    /// result tells whether that is tiny.
+    fn flushing_tiny(&mut self, op: FloatOp, rounding: Rounding, operands: &[Vector]) -> Option<Vector> {
+        let mut operands: Vec<Vector> = operands.iter().map(|&operand| self.flushed(operand, true)).collect();
+        let result = self.basic(op, rounding, &operands)?;
+        // The first factor or the dividend, and the addend.
+        for operand in operands.iter_mut().step_by(2) {
+            *operand = self.map(by_width(result, [AddF32, AddF64]), &[*operand, *operand]);
+        }
+        let twice = self.basic(op, rounding, &operands)?;
+        let least_normal = if result.is_wide() { f64::MIN_POSITIVE } else { f32::MIN_POSITIVE.into() };
+        let limit = self.number(result, 2.0 * least_normal);
+        let exponent = self.with_number(And, twice, f64::INFINITY);
+        let is_tiny = self.compare(LESS, exponent, limit);
+        let zero = self.with_number(And, result, -0.0);
+        let flushed = self.blend(is_tiny, zero, result);
+        Some(self.raw(flushed))
+    }
+
     fn basic(&mut self, op: FloatOp, rounding: Rounding, operands: &[Vector]) -> Option<Vector> {
         let a = operands[0];
         let primitives = match op {
@@ -182,10 +203,11 @@ impl Planner<'_, '_> {
         let (number, zero) = (self.blend(is_nan, b, a), self.map(tie, &[a, b]));
         let plain = self.map(by_width(a, primitives), &[b, number]);
         let result = self.blend(is_tie, zero, plain);
-        if !a.is_wide() {
+        if !a.is_wide() && !self.unit.setting.propagates_nans {
             return result;
         }
-        let (both_are_nan, quiet) = (self.compare(UNORDERED, result, result), self.with(Or, a, 1 << 51));
+        let both_are_nan = self.compare(UNORDERED, result, result);
+        let quiet = self.with(Or, a, if a.is_wide() { 1 << 51 } else { 1 << 22 });
         self.blend(both_are_nan, quiet, result)
     }
 
@@ -239,13 +261,17 @@ impl Planner<'_, '_> {
             (Format::F32, Format::F64) => return Some(self.widen(F32ToF64, a)),
             (Format::F32, Format::F16) => {
                 let halves = self.map_by(F32ToF16, rounding_bits(rounding), &[a]);
-                let (is_nan, nan, words) =
-                    (self.compare(UNORDERED, a, a), self.word(0x7fff), self.map(U16ToU32, &[halves]));
+                let words = self.map(U16ToU32, &[halves]);
+                if self.unit.setting.propagates_nans {
+                    return Some(words);
+                }
+                let is_nan = self.compare(UNORDERED, a, a);
+                let nan = self.word(0x7fff);
                 return Some(self.blend(is_nan, nan, words));
             }
             (Format::F64, Format::F32) => {
                 let halves = self.map_with(F64ToF32, None, rounding, &[a]);
-                self.join_halves(halves)
+                return Some(self.join_halves(halves));
             }
             (Format::F16, Format::F32) => {
                 let halves = self.map(U32ToU16, &[a]);

@@ -90,11 +90,15 @@ impl<'m> Lowering<'_, 'm> {
         let (zero, ones) = (self.b.constant(0, Class::B32), self.b.constant(u64::MAX, Class::B32));
         let result = match i.opcode() {
             Opcode::Brev => self.sources(i, [ty]).map(|values| self.b.int(IntOp::ReverseBits, &values))?,
-            Opcode::Bfe => self
-                .sources(i, [ty, Type::U32, Type::U32])
-                .map(|values| self.b.int(IntOp::Extract(sign_of(ty)), &values))?,
+            Opcode::Bfe => {
+                let a = self.source(i, 1, ty)?;
+                let [start, length] = self.bit_field(i, 2, ty)?;
+                self.b.int(IntOp::Extract(sign_of(ty)), &[a, start, length])
+            }
             Opcode::Bfi => {
-                self.sources(i, [ty, ty, Type::U32, Type::U32]).map(|values| self.b.int(IntOp::Insert, &values))?
+                let [field, base] = self.sources(i, [ty, ty])?;
+                let [start, length] = self.bit_field(i, 3, ty)?;
+                self.b.int(IntOp::Insert, &[field, base, start, length])
             }
             Opcode::Szext => {
                 let (a, length) = (self.source(i, 1, ty)?, self.bit_count(i, 2)?);
@@ -121,6 +125,17 @@ impl<'m> Lowering<'_, 'm> {
             }
         };
         self.result(i, result, ty)
+    }
+
+    /// The start and the length of a bit field, from operand `first` on. The manual says that only their low bytes
+    /// count, but on a GPU the 64-bit forms take all their bits.
+    fn bit_field(&mut self, i: Instruction<'m>, first: usize, ty: Type) -> Result<[Reg; 2]> {
+        let operands = [self.source(i, first, Type::U32)?, self.source(i, first + 1, Type::U32)?];
+        Ok(operands.map(|operand| match self.b.constant_value(operand) {
+            _ if ty.bits() < 64 => operand,
+            Some(constant) => self.b.constant(constant.min(u8::MAX.into()), Class::B32),
+            None => self.b.int_with(IntOp::Min(Sign::Unsigned), operand, u8::MAX.into()),
+        }))
     }
 
     /// An operand that counts bits, after `.clamp` or `.wrap`.

@@ -3,7 +3,7 @@
 use lanescope_ir::{Class, Encoding, FloatOp, Format, IntOp, Op, Reg, Rounding, Sign, WordOp};
 use lanescope_ptx::{Instruction, Qualifier, Type, TypeKind};
 
-use super::float::rounding;
+use super::float::{rounding, sign_bit};
 use crate::function::Lowering;
 use crate::operand::{class_of, element_of, format_of, sign_of, types};
 use crate::{Result, unsupported};
@@ -72,7 +72,15 @@ impl<'m> Lowering<'_, 'm> {
             return Ok(self.limit(i, result, to));
         }
         let from = format_of(from)?;
-        let value = self.flushed(value, from, flushes(from));
+        // On a GPU a conversion to `.f16` keeps a subnormal source, whatever the manual says of `.ftz`.
+        let value = match to {
+            Type::F16 => value,
+            Type::F32 | Type::F64 if flushes(from) => {
+                let flushed = self.flushed(value, from, true);
+                self.canonical(flushed, from)
+            }
+            _ => self.flushed(value, from, flushes(from)),
+        };
         if to == Type::Tf32 {
             return Ok(self.round_to_tf32(i, value));
         }
@@ -84,8 +92,23 @@ impl<'m> Lowering<'_, 'm> {
             [Qualifier::Rni, Qualifier::Rzi, Qualifier::Rmi, Qualifier::Rpi].into_iter().any(|mode| i.has(mode));
         let value = if is_integral { self.unary(FloatOp::Integral, value, from, rounding) } else { value };
         let result = self.change_format(value, from, to, rounding);
-        let result = self.flushed(result, to, flushes(to) && from != to);
+        let result = match from {
+            Format::F64 if flushes(to) => self.flush_narrowed(result, value, rounding),
+            _ => self.flushed(result, to, flushes(to) && from != to),
+        };
         Ok(self.limit(i, result, to))
+    }
+
+    /// Flushes `single`, which was rounded from `double`, if it is tiny after rounding with an unbounded exponent.
+    fn flush_narrowed(&mut self, single: Reg, double: Reg, rounding: Rounding) -> Reg {
+        let add = Op::Float { op: FloatOp::Add, format: Format::F64, rounding: Rounding::Nearest, flush: false };
+        let twice = self.b.compute(add, &[double, double]);
+        let twice = self.change_format(twice, Format::F64, Format::F32, rounding);
+        let magnitude = self.magnitude(twice, Format::F32);
+        let limit = self.b.constant((2.0 * f32::MIN_POSITIVE).to_bits().into(), Class::B32);
+        let is_tiny = self.less(magnitude, limit, Sign::Unsigned);
+        let zero = self.b.int_with(IntOp::And, single, sign_bit(Format::F32));
+        self.b.select(is_tiny, zero, single)
     }
 
     pub(super) fn decode(&mut self, value: Reg, encoding: Encoding) -> Reg {
@@ -139,7 +162,9 @@ impl<'m> Lowering<'_, 'm> {
             rounded = self.b.int(IntOp::Add, &parts);
         }
         let rounded = self.b.int_with(IntOp::And, rounded, !DROPPED);
-        let (is_nan, nan) = (self.is_nan(value, Format::F32), self.b.constant(NAN, Class::B32));
+        let is_nan = self.is_nan(value, Format::F32);
+        // `.rna` only cuts a NaN's payload short, even if that leaves an infinity.
+        let nan = if i.has(Qualifier::Rna) { value } else { self.b.constant(NAN, Class::B32) };
         let result = self.b.select(is_nan, nan, rounded);
         let result = self.limit(i, result, Format::F32);
         self.b.int_with(IntOp::And, result, !DROPPED)

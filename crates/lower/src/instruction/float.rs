@@ -4,6 +4,7 @@ use lanescope_ir::{ApproxOp, Class, FloatOp, FloatTest, Format, IntOp, Op, Reg, 
 use lanescope_ptx::{Instruction, Opcode, Qualifier, Type};
 
 use super::lookup;
+use crate::contraction::Fusion;
 use crate::function::Lowering;
 use crate::operand::format_of;
 use crate::{Result, invalid, unsupported};
@@ -53,6 +54,13 @@ impl<'m> Lowering<'_, 'm> {
             }
             _ => return unsupported(),
         };
+        if let Some(fusion) = self.contraction.fusion(i) {
+            return self.fused_sum(i, ty, fusion, &values);
+        }
+        if self.contraction.is_fused_product(i) {
+            let copies = values.iter().map(|&value| self.b.compute(Op::Move(self.b.class(value)), &[value])).collect();
+            self.factors.insert(i.span(), copies);
+        }
         let format = format_of(ty)?;
         let result = self.elementwise(ty, &values, |this, values| {
             let result = this.float_element(i, format, values)?;
@@ -61,8 +69,61 @@ impl<'m> Lowering<'_, 'm> {
         self.result(i, result, ty)
     }
 
+    /// An `add` or a `sub` of `sources`, which takes the factors of one of them in its place.
+    fn fused_sum(&mut self, i: Instruction<'m>, ty: Type, fusion: Fusion, sources: &[Reg]) -> Result {
+        let (Some(&[a, b]), [_, _]) = (self.factors.get(&fusion.product).map(Vec::as_slice), sources) else {
+            return invalid("the number of operands is wrong");
+        };
+        let format = format_of(ty)?;
+        let is_subtracted = |source: usize| i.opcode() == Opcode::Sub && source == 1;
+        let negates_product = fusion.is_negated != is_subtracted(fusion.source);
+        let negates_addend = is_subtracted(1 - fusion.source);
+        let op = Op::Float { op: FloatOp::MulAdd, format, rounding: Rounding::Nearest, flush: i.has(Qualifier::Ftz) };
+        let result = self.elementwise(ty, &[a, b, sources[1 - fusion.source]], |this, values| {
+            let a = if negates_product { this.negated(values[0], format, false) } else { values[0] };
+            let c = if negates_addend { this.negated(values[2], format, false) } else { values[2] };
+            let sum = this.b.compute(op, &[a, values[1], c]);
+            Ok(this.limit(i, sum, format))
+        })?;
+        self.result(i, result, ty)
+    }
+
+    /// A GPU negates with its adder, so a NaN comes out as from any sum.
+    fn negated(&mut self, value: Reg, format: Format, flush: bool) -> Reg {
+        if matches!(format, Format::F16 | Format::Bf16) {
+            let value = self.flushed(value, format, flush);
+            return self.b.int_with(IntOp::Xor, value, sign_bit(format));
+        }
+        let negative_zero = self.b.constant(sign_bit(format), format.class());
+        let op = Op::Float { op: FloatOp::Sub, format, rounding: Rounding::Nearest, flush };
+        self.b.compute(op, &[negative_zero, value])
+    }
+
+    /// As with [`negated`](Self::negated), a NaN is not changed as a number would be.
+    fn absolute(&mut self, value: Reg, format: Format, flush: bool) -> Reg {
+        let flushed = self.flushed(value, format, flush);
+        let magnitude = self.magnitude(flushed, format);
+        match format {
+            Format::F16 | Format::Bf16 => magnitude,
+            Format::F32 => self.canonical(magnitude, format),
+            Format::F64 => {
+                let is_nan = self.is_nan(value, format);
+                let nan = self.canonical(value, format);
+                self.b.select(is_nan, nan, magnitude)
+            }
+        }
+    }
+
+    /// Leaves a number as it is, and turns a NaN into the one that arithmetic would give.
+    pub(super) fn canonical(&mut self, value: Reg, format: Format) -> Reg {
+        let negative_zero = self.b.constant(sign_bit(format), format.class());
+        let op = Op::Float { op: FloatOp::Add, format, rounding: Rounding::Nearest, flush: false };
+        self.b.compute(op, &[value, negative_zero])
+    }
+
     fn float_element(&mut self, i: Instruction, format: Format, values: &[Reg]) -> Result<Reg> {
-        let (flush, rounding, sign) = (i.has(Qualifier::Ftz), rounding(i), sign_bit(format));
+        let flush = i.has(Qualifier::Ftz);
+        let rounding = rounding(i);
         let mut exact = |op, values: &[Reg]| self.b.compute(Op::Float { op, format, rounding, flush }, values);
         Ok(match (i.opcode(), values) {
             (Opcode::Add, [_, _]) => exact(FloatOp::Add, values),
@@ -81,10 +142,8 @@ impl<'m> Lowering<'_, 'm> {
             (Opcode::Lg2, &[a]) => self.approximate(ApproxOp::Log2, a, format, flush),
             (Opcode::Ex2, &[a]) => self.approximate(ApproxOp::Exp2, a, format, flush),
             (Opcode::Tanh, &[a]) => self.approximate(ApproxOp::Tanh, a, format, flush),
-            (Opcode::Neg | Opcode::Abs, &[a]) => {
-                let a = self.flushed(a, format, flush);
-                if i.opcode() == Opcode::Neg { self.b.int_with(IntOp::Xor, a, sign) } else { self.magnitude(a, format) }
-            }
+            (Opcode::Neg, &[a]) => self.negated(a, format, flush),
+            (Opcode::Abs, &[a]) => self.absolute(a, format, flush),
             (Opcode::Copysign, &[a, b]) => self.with_sign(b, a, format),
             (Opcode::Min | Opcode::Max, [_, _, ..]) => self.extreme(i, format, values),
             _ => return invalid("the number of operands is wrong"),

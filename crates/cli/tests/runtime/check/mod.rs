@@ -1,7 +1,7 @@
 //! `lanescope check`.
 //!
-//! In the programs here, a comment `// SCENARIO:KIND` marks a line that a finding of that kind must name. A scenario
-//! may have no finding of another kind, so one without marks must be clean.
+//! In the programs here, a comment `// SCENARIO:KIND` marks a line that a finding of that kind must name. Every
+//! finding of a scenario must name such a line, so a scenario without marks must be clean.
 
 mod commands;
 
@@ -32,6 +32,13 @@ fn kinds(report: &Value) -> Vec<&str> {
     report["findings"].as_array().unwrap().iter().map(|finding| finding["kind"].as_str().unwrap()).collect()
 }
 
+/// The lines of `program` that a finding names, each with the finding's kind.
+fn named_lines<'a>(finding: &'a Value, program: &str) -> BTreeSet<(&'a str, u64)> {
+    let locations = finding["locations"].as_array().unwrap();
+    let own = locations.iter().filter(|location| location["file"].as_str().unwrap().ends_with(program));
+    own.map(|location| (finding["kind"].as_str().unwrap(), location["line"].as_u64().unwrap())).collect()
+}
+
 /// What is wrong with the findings of one scenario, if anything.
 fn judge(options: &[&str], program: &str, source: &str, scenario: &str) -> Option<String> {
     let comments = (1..).zip(source.lines()).filter_map(|(number, line)| Some((number, line.split_once("// ")?.1)));
@@ -39,17 +46,9 @@ fn judge(options: &[&str], program: &str, source: &str, scenario: &str) -> Optio
     let marks: BTreeSet<_> =
         words.filter_map(|(line, word)| Some((word.strip_prefix(scenario)?.strip_prefix(':')?, line))).collect();
     let (outcome, report) = check(options, program, scenario);
-    let mut named = BTreeSet::new();
-    for finding in report["findings"].as_array().unwrap() {
-        let own = finding["locations"]
-            .as_array()
-            .unwrap()
-            .iter()
-            .filter(|it| it["file"].as_str().unwrap().ends_with(program));
-        named.extend(own.map(|it| (finding["kind"].as_str().unwrap(), it["line"].as_u64().unwrap())));
-    }
-    let is_expected = |kind: &&str| marks.iter().any(|(marked, _)| marked == kind);
-    let is_right = marks.is_subset(&named) && kinds(&report).iter().all(is_expected);
+    let findings: Vec<_> = report["findings"].as_array().unwrap().iter().map(|it| named_lines(it, program)).collect();
+    let named: BTreeSet<_> = findings.iter().flatten().copied().collect();
+    let is_right = marks.is_subset(&named) && findings.iter().all(|lines| !lines.is_disjoint(&marks));
     (!is_right || outcome.status.success() != marks.is_empty())
         .then(|| format!("{scenario} with {options:?} should give {marks:?}:\n{}{}", outcome.stdout, outcome.stderr))
 }
