@@ -1,5 +1,6 @@
 """Runs inside gdb, and connects it to the stub."""
 
+import codecs
 import contextlib
 import os
 import re
@@ -80,6 +81,9 @@ class Errands(gdb.Breakpoint):
 
 
 def connect() -> None:
+    # In the C locale, gdb would refuse to hand Python any path that has an accent.
+    if codecs.lookup(gdb.host_charset()).name == "ascii":
+        quietly("set host-charset UTF-8")
     quietly(f"set osabi none\nset architecture i386:x86-64\ntarget extended-remote {FOLDER / 'gdb'}")
     for setting in SETTINGS:
         quietly(f"set {setting}")

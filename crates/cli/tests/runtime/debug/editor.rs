@@ -51,6 +51,7 @@ fn an_editor_can_take_lanescope_for_gdb() {
     let mut command = Command::new("timeout");
     command
         .args(["--signal=KILL", "300", env!("CARGO_BIN_EXE_lanescope"), "--interpreter=mi", "-nx"])
+        .env("LC_ALL", "C")
         .current_dir(FOLDER);
     let mut editor = Editor::start(command);
     let [ready, next] = with_line_numbers("@ready", "values.cu").parse::<u32>().map(|line| [line, line + 1]).unwrap();
