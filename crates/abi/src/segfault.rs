@@ -1,4 +1,4 @@
-//! While a program is checked: explains its crash when it follows a device pointer on the host.
+//! While a program is checked: records its crash, and explains one that comes of following a device pointer on the host.
 #![allow(unsafe_code)]
 
 use std::ffi::{c_int, c_void};
@@ -9,41 +9,61 @@ use std::time::Duration;
 use std::{mem, ptr, thread};
 
 use lanescope_device::{Device, HostTrace};
+use lanescope_supervision::progress;
 
 use crate::{interrupt, state};
 
-/// The program may have a stack of its own for this signal, to survive an overflow.
+/// The program may have a stack of its own for these signals, to survive an overflow.
 const FLAGS: c_int = libc::SA_SIGINFO | libc::SA_ONSTACK;
 /// For reading debug information. The handler's own stack may be a few pages.
 const REPORT_STACK: usize = 2 << 20;
 /// How long the report may take before it counts as deadlocked.
 const REPORT_PATIENCE: Duration = Duration::from_secs(20);
 
-static PREVIOUS: OnceLock<libc::sigaction> = OnceLock::new();
+const CRASHES: [c_int; 5] = [libc::SIGSEGV, libc::SIGBUS, libc::SIGILL, libc::SIGFPE, libc::SIGABRT];
+
+/// The program's own action for each of [`CRASHES`].
+static PREVIOUS: OnceLock<[libc::sigaction; CRASHES.len()]> = OnceLock::new();
 
 pub fn watch() {
-    // SAFETY: all zeroes is a valid `sigaction`, and `on_fault` has the signature that SA_SIGINFO asks for.
-    PREVIOUS.get_or_init(|| unsafe {
-        let (mut action, mut previous): (libc::sigaction, _) = mem::zeroed();
-        (action.sa_sigaction, action.sa_flags) = (on_fault as *const () as usize, FLAGS);
-        libc::sigaction(libc::SIGSEGV, &action, &mut previous);
+    // SAFETY: all zeroes is a valid `sigaction`, and `on_crash` has the signature that SA_SIGINFO asks for.
+    let install = |signal| unsafe {
+        let mut action: libc::sigaction = mem::zeroed();
+        let mut previous = action;
+        libc::sigaction(signal, ptr::null(), &mut previous);
+        action.sa_sigaction = on_crash as *const () as usize;
+        action.sa_flags = FLAGS | previous.sa_flags & (libc::SA_RESETHAND | libc::SA_NODEFER);
+        if previous.sa_sigaction != libc::SIG_IGN {
+            libc::sigaction(signal, &action, ptr::null_mut());
+        }
         previous
-    });
+    };
+    PREVIOUS.get_or_init(|| CRASHES.map(install));
 }
 
-extern "C" fn on_fault(signal: c_int, info: *mut libc::siginfo_t, context: *mut c_void) {
-    // SAFETY: the kernel passes a valid `info`, which for this signal has an address.
+fn program_handler(signal: c_int) -> Option<&'static libc::sigaction> {
+    let previous = &PREVIOUS.get()?[CRASHES.iter().position(|&crash| crash == signal)?];
+    (![libc::SIG_DFL, libc::SIG_IGN].contains(&previous.sa_sigaction)).then_some(previous)
+}
+
+extern "C" fn on_crash(signal: c_int, info: *mut libc::siginfo_t, context: *mut c_void) {
+    // SAFETY: the kernel passes a valid `info`.
     let address = unsafe { (*info).si_addr() } as u64;
-    if let Some(primary) = state::started().filter(|_| lanescope_device::address::is_on_device(address)) {
+    let is_device_pointer = signal == libc::SIGSEGV && lanescope_device::address::is_on_device(address);
+    if let Some(primary) = state::started().filter(|_| is_device_pointer) {
         let _ = catch_unwind(AssertUnwindSafe(|| report(primary.device(), address)));
     }
-    match PREVIOUS.get().filter(|previous| ![libc::SIG_DFL, libc::SIG_IGN].contains(&previous.sa_sigaction)) {
-        Some(handler) => interrupt::call_handler(handler, signal, info, context),
-        // SAFETY: all zeroes is the default action, and the signal stays blocked until this returns.
-        None => unsafe {
-            libc::sigaction(signal, &mem::zeroed(), ptr::null_mut());
-            libc::raise(signal);
-        },
+    if let Some(handler) = program_handler(signal) {
+        return interrupt::call_handler(handler, signal, info, context);
+    }
+    // A fork shares its parent's record, and has not used the device.
+    if state::started().is_some() {
+        progress::record_crash(signal);
+    }
+    // SAFETY: all zeroes is the default action, and both calls are async-signal-safe.
+    unsafe {
+        libc::sigaction(signal, &mem::zeroed(), ptr::null_mut());
+        libc::raise(signal);
     }
 }
 

@@ -121,6 +121,8 @@ impl Check {
             None
         } else if status.signal().is_some() {
             Some(Finding::of_death("the program", status))
+        } else if let Some(crash) = observations.crash {
+            Some(Finding::of_death("a process that used the device", crash))
         } else if !observations.has_used_device {
             (!self.allow_no_device).then(|| Finding::of_unused_device(environment_clearer(self.start.words())))
         } else if !self.choices.kernel.is_empty() && report.kernels.is_empty() {

@@ -1,6 +1,7 @@
 //! Passes findings on to `lanescope check`, or words them for printing where there is none, as under a debugger.
 
 use std::collections::HashMap;
+use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 
 use lanescope_check::Origin;
 use lanescope_debuginfo::HostTrace;
@@ -54,6 +55,8 @@ impl Reporter {
 
 /// Tells `lanescope run` that a kernel went unrun through a limit or a bug of ours, so that it does not exit with 0.
 pub fn report_limitation() {
-    // A process that has no supervisor has only the message, which the caller prints.
-    let _ = Message::Limitation.send();
+    static IS_REPORTED: AtomicBool = AtomicBool::new(false);
+    if !IS_REPORTED.load(Relaxed) && Message::Limitation.send().is_ok() {
+        IS_REPORTED.store(true, Relaxed);
+    }
 }

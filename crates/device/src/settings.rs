@@ -61,6 +61,7 @@ impl CheckSettings {
 impl Settings {
     /// Reads the `LANESCOPE_` variables and `CUDA_LAUNCH_BLOCKING`.
     pub fn from_environment(default_memory: u64) -> Result<Self> {
+        lanescope_supervision::read_environment();
         variable::<Card>(card::VARIABLE)?;
         let devices = parsed("LANESCOPE_DEVICES", |text| {
             let count = text.parse().ok().filter(|count| (1..=card::MOST).contains(count));

@@ -110,7 +110,9 @@ pub fn of_api_call(trace: &HostTrace, label: &str) -> Vec<Location> {
     of_frames(frames, label)
 }
 
-fn of_frames(frames: Vec<HostFrame>, label: &str) -> Vec<Location> {
+fn of_frames(mut frames: Vec<HostFrame>, label: &str) -> Vec<Location> {
+    // With debug information installed, the system's libraries have lines that would pass for the user's.
+    frames.drain(..frames.iter().position(|frame| !is_system_library(&frame.object)).unwrap_or(0));
     let location = |HostFrame { function, source, object, .. }| {
         let (file, line) = source.unwrap_or((object, 0));
         Location { file, line, function: function.unwrap_or_default(), ..Location::default() }
@@ -123,6 +125,11 @@ fn of_frames(frames: Vec<HostFrame>, label: &str) -> Vec<Location> {
         location.label = std::mem::replace(&mut label, format!("in this call to `{}`", location.function));
     }
     finish(chain, "")
+}
+
+fn is_system_library(path: &str) -> bool {
+    let name = path.rsplit('/').next().unwrap_or_default();
+    ["libc.so", "libstdc++.so", "ld-linux"].iter().any(|start| name.starts_with(start))
 }
 
 pub fn of_origin(origin: &Origin, label: &str) -> Vec<Location> {

@@ -46,15 +46,15 @@ impl Connection {
         Ok(Self { stream, peer: peer.pid })
     }
 
-    /// Waits for the acknowledgement.
-    pub(crate) fn send(&mut self, message: &Message, descriptor: Option<BorrowedFd>) -> io::Result<()> {
+    /// Sends a [`Message`] as JSON, and waits for the acknowledgement.
+    pub(crate) fn send(&mut self, json: &str, descriptor: Option<BorrowedFd>) -> io::Result<()> {
         let mut space = [MaybeUninit::uninit(); ONE_DESCRIPTOR];
         let mut control = SendAncillaryBuffer::new(&mut space);
         if descriptor.is_some() {
             control.push(SendAncillaryMessage::ScmRights(descriptor.as_slice()));
         }
         retry_on_intr(|| sendmsg(&self.stream, &[IoSlice::new(&[0])], &mut control, SendFlags::NOSIGNAL))?;
-        self.stream.write_all((serde_json::to_string(message)? + "\n").as_bytes())?;
+        self.stream.write_all(format!("{json}\n").as_bytes())?;
         self.stream.read_exact(&mut [0])
     }
 

@@ -9,7 +9,7 @@ pub mod progress;
 
 use std::ffi::OsString;
 use std::io;
-use std::sync::LazyLock;
+use std::sync::{LazyLock, mpsc};
 
 pub use connection::Connection;
 use lanescope_instrument::Placement;
@@ -22,9 +22,14 @@ pub const SUPERVISOR_VARIABLE: &str = "LANESCOPE_SUPERVISOR";
 /// Names the socket of the nearest `check`, which gets the findings even if a `run` stands in between.
 pub const CHECK_VARIABLE: &str = "LANESCOPE_CHECK_SUPERVISOR";
 
-// Read once, since a program may clear its environment later.
 static SUPERVISOR: LazyLock<Option<OsString>> = LazyLock::new(|| socket_name(SUPERVISOR_VARIABLE));
 static CHECK: LazyLock<Option<OsString>> = LazyLock::new(|| socket_name(CHECK_VARIABLE));
+
+/// Remembers who the supervisors are, since a program may clear its environment later.
+pub fn read_environment() {
+    LazyLock::force(&SUPERVISOR);
+    LazyLock::force(&CHECK);
+}
 
 fn socket_name(variable: &str) -> Option<OsString> {
     std::env::var_os(variable).filter(|name| !name.is_empty())
@@ -45,18 +50,21 @@ pub enum Message {
 impl Message {
     /// Returns once the supervisor has dealt with the message, so what it prints is in order with the program's output.
     pub fn send(&self) -> io::Result<()> {
-        let send = || self.connect()?.send(self, None);
-        match send() {
-            Err(error) if error.raw_os_error() == Some(libc::EMFILE) => os::with_spare_descriptors(send)?,
-            outcome => outcome,
-        }
-    }
-
-    fn connect(&self) -> io::Result<Connection> {
-        let name = match self {
+        let supervisor = match self {
             Message::Attach | Message::Check(_) => &CHECK,
             Message::Placed(_) | Message::Limitation => &SUPERVISOR,
         };
-        Connection::open(name.as_ref().ok_or(io::ErrorKind::NotFound)?)
+        let supervisor = supervisor.as_ref().ok_or(io::ErrorKind::NotFound)?;
+        let json = serde_json::to_string(self)?;
+        match Connection::open(supervisor) {
+            Err(error) if error.raw_os_error() == Some(libc::EMFILE) => {
+                let (outcome, wait) = mpsc::channel();
+                os::spawn_apart(move || {
+                    let _ = outcome.send(Connection::open(supervisor).and_then(|mut it| it.send(&json, None)));
+                })?;
+                wait.recv().map_err(io::Error::other)?
+            }
+            connection => connection?.send(&json, None),
+        }
     }
 }

@@ -1,12 +1,14 @@
 //! The system calls that have no safe wrapper.
 #![allow(unsafe_code)]
 
+use std::ffi::c_void;
 use std::fs::File;
 use std::os::fd::AsRawFd;
 use std::os::unix::net::UnixStream;
 use std::os::unix::process::CommandExt;
+use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::process::Command;
-use std::{io, mem, ptr, thread};
+use std::{io, mem, ptr};
 
 use memmap2::MmapMut;
 use rustix::fs::{MemfdFlags, memfd_create};
@@ -24,29 +26,38 @@ pub fn kill_with_parent(command: &mut Command) {
     unsafe { command.pre_exec(arm) };
 }
 
-/// Gives the calling thread an empty descriptor table of its own. Before Linux 5.9, it goes on sharing the program's.
+/// Runs `action` on a new thread that has an empty descriptor table of its own, so it can open files although the program
+/// has used up its descriptors, and the program can neither close those files nor hand them on. Before Linux 5.9, the
+/// thread shares the program's table.
 ///
-/// The thread must be new, and must use no descriptor that another thread has opened.
-pub(crate) fn leave_descriptor_table() {
-    // SAFETY: all zeroes is a valid `sigset_t`. Only this thread's copies of the descriptors are closed, and with every
-    // signal blocked, none of the program's handlers can run here and miss them.
-    unsafe {
-        let mut signals = mem::zeroed();
-        libc::sigfillset(&mut signals);
-        libc::pthread_sigmask(libc::SIG_BLOCK, &signals, ptr::null_mut());
-        libc::syscall(libc::SYS_close_range, 0, u32::MAX, libc::CLOSE_RANGE_UNSHARE);
+/// The caller may wait for it in a library's constructor, with the dynamic linker's lock held. Registering the destructor
+/// of a thread-local takes that lock, so `action` must not, and this cannot be one of `std`'s threads, which do.
+pub(crate) fn spawn_apart<Action: FnOnce() + Send + 'static>(action: Action) -> io::Result<()> {
+    extern "C" fn start<Action: FnOnce()>(action: *mut c_void) -> *mut c_void {
+        // SAFETY: all zeroes is a valid `sigset_t`. Only this thread's copies of the descriptors are closed, and with
+        // every signal blocked, none of the program's handlers can run here and miss them. The box is this thread's.
+        let action = unsafe {
+            let mut signals = mem::zeroed();
+            libc::sigfillset(&mut signals);
+            libc::pthread_sigmask(libc::SIG_BLOCK, &signals, ptr::null_mut());
+            libc::syscall(libc::SYS_close_range, 0, u32::MAX, libc::CLOSE_RANGE_UNSHARE);
+            Box::from_raw(action.cast::<Action>())
+        };
+        let _ = catch_unwind(AssertUnwindSafe(action));
+        ptr::null_mut()
     }
-}
-
-/// Runs `action` where it can open files although the program has used up its descriptors.
-pub(crate) fn with_spare_descriptors<T: Send>(action: impl FnOnce() -> T + Send) -> io::Result<T> {
-    thread::scope(|scope| {
-        let helper = thread::Builder::new().spawn_scoped(scope, || {
-            leave_descriptor_table();
-            action()
-        })?;
-        helper.join().map_err(|_| io::ErrorKind::Other.into())
-    })
+    let action = Box::into_raw(Box::new(action));
+    let mut thread = 0;
+    // SAFETY: `start` is given a box of the type that it expects, and owns it if the thread is created.
+    unsafe {
+        let status = libc::pthread_create(&mut thread, ptr::null(), start::<Action>, action.cast());
+        if status != 0 {
+            drop(Box::from_raw(action));
+            return Err(io::Error::from_raw_os_error(status));
+        }
+        libc::pthread_detach(thread);
+    }
+    Ok(())
 }
 
 /// An anonymous file of `size` zeroes, and a shared mapping of it.

@@ -1,17 +1,18 @@
 //! How far a checked process has got, in memory that `lanescope check` can read however the process ends.
 
+use std::ffi::OsStr;
 use std::fs::File;
+use std::io;
 use std::os::fd::AsFd;
 use std::os::unix::fs::FileExt;
-use std::sync::{LazyLock, OnceLock, mpsc};
-use std::{io, thread};
+use std::sync::{OnceLock, mpsc};
 
 use bytemuck::{Pod, Zeroable};
 use memmap2::MmapMut;
 use parking_lot::Mutex;
 use rustix::process::{Signal, getpid, kill_process};
 
-use crate::{CHECK, Connection, Message, SUPERVISOR, os};
+use crate::{CHECK, Connection, Message, os};
 
 const MAX_SYMBOL: usize = 4000;
 
@@ -22,6 +23,8 @@ pub struct Progress {
     pub unfinished_launches: u64,
     /// The findings that the process had to print itself, because it could not reach the supervisor.
     pub undelivered_findings: u64,
+    /// The signal with which the process has crashed, or 0.
+    pub crash_signal: u64,
     symbol_length: u64,
     symbol: [u8; MAX_SYMBOL],
 }
@@ -49,34 +52,36 @@ fn update(change: impl FnOnce(&mut Progress)) {
 
 /// Tells `lanescope check`, if there is one, that this process uses the device. The process then dies with it.
 pub fn attach() {
-    LazyLock::force(&SUPERVISOR);
-    if CHECK.is_none() {
-        return;
-    }
+    let Some(supervisor) = &*CHECK else { return };
     let (attached, wait_until_attached) = mpsc::channel::<()>();
-    let watch = move || -> io::Result<()> {
-        // With a table of its own, the connection is neither closed by the program nor inherited by its children.
-        os::leave_descriptor_table();
-        let mut connection = share_progress()?;
-        drop(attached);
-        connection.wait_for_close()?;
-        Ok(kill_process(getpid(), Signal::KILL)?)
-    };
     // A process that cannot attach goes on alone, and prints its own findings.
-    let _ = thread::Builder::new().name("cuda-supervisor".into()).spawn(watch);
+    let _ = os::spawn_apart(move || {
+        let Ok(mut connection) = share_progress(supervisor) else { return };
+        drop(attached);
+        if connection.wait_for_close().is_ok() {
+            let _ = kill_process(getpid(), Signal::KILL);
+        }
+    });
     let _ = wait_until_attached.recv();
 }
 
-fn share_progress() -> io::Result<Connection> {
+fn share_progress(supervisor: &OsStr) -> io::Result<Connection> {
     let (file, mapping) = os::shared_memory(size_of::<Progress>())?;
-    let mut connection = Message::Attach.connect()?;
-    connection.send(&Message::Attach, Some(file.as_fd()))?;
+    let mut connection = Connection::open(supervisor)?;
+    connection.send(&serde_json::to_string(&Message::Attach)?, Some(file.as_fd()))?;
     SHARED.get_or_init(|| mapping.into());
     Ok(connection)
 }
 
 pub fn count_undelivered_finding() {
     update(|progress| progress.undelivered_findings += 1);
+}
+
+/// A signal's handler may call this.
+pub fn record_crash(signal: i32) {
+    if let Some(mut shared) = SHARED.get().and_then(Mutex::try_lock) {
+        bytemuck::from_bytes_mut::<Progress>(&mut shared).crash_signal = signal as u64;
+    }
 }
 
 /// Counts a launch as unfinished until it is dropped.

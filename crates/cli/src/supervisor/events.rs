@@ -6,7 +6,7 @@ use std::sync::mpsc::{self, Receiver, Sender};
 use std::{io, thread};
 
 use lanescope_supervision::{Connection, Message};
-use signal_hook::consts::{SIGALRM, SIGCHLD, SIGHUP, SIGINT, SIGQUIT, SIGTERM, SIGUSR1, SIGUSR2};
+use signal_hook::consts::{SIGABRT, SIGALRM, SIGCHLD, SIGHUP, SIGINT, SIGQUIT, SIGTERM, SIGUSR1, SIGUSR2};
 use signal_hook::iterator::SignalsInfo;
 use signal_hook::iterator::exfiltrator::WithOrigin;
 
@@ -33,8 +33,8 @@ pub fn watch(listener: UnixListener) -> io::Result<Receiver<Event>> {
     let signal_events = events.clone();
     thread::Builder::new().spawn(move || {
         for origin in signals.forever() {
-            let _ =
-                signal_events.send(Event::Signal { number: origin.signal, is_from_terminal: origin.process.is_none() });
+            let is_from_terminal = origin.process.is_none() && [SIGINT, SIGQUIT].contains(&origin.signal);
+            let _ = signal_events.send(Event::Signal { number: origin.signal, is_from_terminal });
         }
     })?;
     thread::Builder::new().spawn(move || {
@@ -51,7 +51,7 @@ pub fn watch(listener: UnixListener) -> io::Result<Receiver<Event>> {
 fn signals_to_forward() -> impl Iterator<Item = i32> {
     let status = fs::read_to_string("/proc/self/status").unwrap_or_default();
     let ignored = status.lines().find_map(|line| u64::from_str_radix(line.strip_prefix("SigIgn:")?.trim(), 16).ok());
-    [SIGHUP, SIGINT, SIGQUIT, SIGTERM, SIGUSR1, SIGUSR2, SIGALRM]
+    [SIGHUP, SIGINT, SIGQUIT, SIGTERM, SIGUSR1, SIGUSR2, SIGALRM, SIGABRT]
         .into_iter()
         .filter(move |signal| ignored.unwrap_or(0) >> (signal - 1) & 1 == 0)
 }

@@ -44,6 +44,8 @@ pub struct Observations {
     pub has_used_device: bool,
     /// Whether lanescope itself could not run some kernel.
     pub has_hit_limitation: bool,
+    /// How a process that used the device has crashed or, as an orphan, been killed.
+    pub crash: Option<ExitStatus>,
 }
 
 impl Observations {
@@ -63,6 +65,9 @@ impl Observations {
         let progress = Progress::read(progress).context("cannot read how far a process got")?;
         if progress.unfinished_launches > 0 {
             self.add_finding(Finding::of_unfinished_launches(progress.unfinished_launches, &progress.latest_kernel()));
+        }
+        if progress.crash_signal != 0 {
+            self.crash = Some(ExitStatus::from_raw(progress.crash_signal as i32));
         }
         if progress.undelivered_findings > 0 {
             self.add_finding(Finding::of_undelivered(progress.undelivered_findings));
@@ -120,7 +125,7 @@ pub fn supervise(command: &mut Command, ledger: &mut Ledger, mode: Mode) -> Resu
 impl Supervisor<'_> {
     fn wait_for_program(&mut self) -> Result<ExitStatus> {
         loop {
-            self.handle(self.events.recv()?)?;
+            self.handle_until_a_process_ends()?;
             if let Some(status) = self.status {
                 return Ok(status);
             }
@@ -169,6 +174,8 @@ impl Supervisor<'_> {
                 break;
             }
         }
+        // SIGCHLD is only a hint: whoever started us may have left it blocked.
+        self.reap();
         Ok(())
     }
 
@@ -187,7 +194,7 @@ impl Supervisor<'_> {
             Event::Closed(connection) => {
                 self.attached.remove(&connection).iter().try_for_each(|it| self.observations.add_progress(it))?
             }
-            Event::Signal { number: SIGCHLD, .. } => self.reap(),
+            Event::Signal { number: SIGCHLD, .. } => {}
             Event::Signal { number, is_from_terminal } => {
                 self.is_interrupted |= INTERRUPTS.contains(&number);
                 // What the terminal sends has reached the program too.
@@ -204,8 +211,7 @@ impl Supervisor<'_> {
             if process == self.program {
                 self.status.get_or_insert(status);
             } else if status.signal().is_some() && self.device_users.contains(&process.as_raw_pid()) {
-                // Any other process has a parent to judge its end.
-                self.observations.add_finding(Finding::of_death("a process that outlived its parent", status));
+                self.observations.crash = Some(status);
             }
         }
     }

@@ -267,11 +267,13 @@ fn a_linked_cubin_has_the_kernels_of_all_its_files() {
 #[test]
 fn a_closed_library_gives_its_variables_back() {
     let source = tempfile::NamedTempFile::with_suffix(".cu").unwrap();
-    let text = "__device__ char big[3 << 20];\n__global__ void k() { big[0] = 1; }\n\
+    // Its constructor starts the device, while the dynamic linker's lock is held.
+    let text = "static cudaError_t started = cudaFree(nullptr);\n__device__ char big[3 << 20];\n__global__ void k() { big[0] = 1; }\n\
                 extern \"C\" int go() { k<<<1, 1>>>(); return cudaGetLastError() | cudaDeviceSynchronize(); }\n";
     fs::write(&source, text).unwrap();
     let folder = build(source.path().to_str().unwrap(), &["-shared", "-Xcompiler=-fPIC", "-cudart=shared"]);
     let script = "import _ctypes, ctypes\nfor _ in range(3):\n library = ctypes.CDLL('./program')\n \
                   assert library.go() == 0\n _ctypes.dlclose(library._handle)\n";
     run(&folder, &["--memory=4", "python3", "-c", script]).succeeds();
+    Outcome::of(lanescope(["check", "timeout", "60", "python3", "-c", script]).current_dir(&folder)).succeeds();
 }

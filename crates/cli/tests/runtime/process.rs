@@ -1,7 +1,7 @@
 //! What passes through `run` untouched, and what it does when it cannot start.
 
 use std::os::unix::process::ExitStatusExt;
-use std::process::Stdio;
+use std::process::{Command, Stdio};
 
 use crate::{Outcome, lanescope};
 
@@ -18,6 +18,15 @@ fn arguments_streams_status_and_signals_are_the_programs_own() {
     );
     assert_eq!(shell("kill -USR1 $$").status.signal(), Some(10));
     assert_eq!(shell("kill -PIPE $$").status.signal(), Some(13));
+}
+
+#[test]
+fn the_programs_end_is_seen_although_sigchld_is_blocked_or_ignored() {
+    for option in ["--block-signal=CHLD", "--ignore-signal=CHLD"] {
+        let mut command = Command::new("timeout");
+        command.args(["60", "env", option, env!("CARGO_BIN_EXE_lanescope"), "run", "sh", "-c", "exit 42"]);
+        assert_eq!(command.status().unwrap().code(), Some(42), "{option}");
+    }
 }
 
 #[test]

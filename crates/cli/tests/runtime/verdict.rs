@@ -157,17 +157,22 @@ fn a_cache_that_has_lost_files_is_repaired() {
 
 #[test]
 fn a_noexec_cache_gives_way_to_a_temporary_folder() {
+    // A container has such a mount, and may forbid namespaces. Elsewhere, one is made.
+    let mounts = fs::read_to_string("/proc/mounts").unwrap();
+    let has_mount = mounts.lines().rfind(|line| line.contains(" /dev/shm ")).is_some_and(|it| it.contains("noexec"));
     let folder = tempdir().unwrap();
-    let cache = folder.path().join("cache");
-    fs::create_dir(&cache).unwrap();
+    let cache = tempfile::tempdir_in(if has_mount { "/dev/shm".as_ref() } else { folder.path() }).unwrap();
     let check = |temporary: &Path| {
-        let mut command = Command::new("unshare");
-        command.args(["--map-root-user", "--mount", "sh", "-c", "mount -t tmpfs -o noexec none \"$0\" && exec \"$@\""]);
-        command.arg(&cache).args([env!("CARGO_BIN_EXE_lanescope"), "check", &PROGRAM, "racy"]);
-        Outcome::of(command.env("LANESCOPE_CACHE", &cache).env("TMPDIR", temporary))
+        let mut command = Command::new("env");
+        if !has_mount {
+            let script = "mount -t tmpfs -o noexec none \"$LANESCOPE_CACHE\" && exec \"$@\"";
+            command.args(["unshare", "--map-root-user", "--mount", "sh", "-c", script, "sh"]);
+        }
+        command.args([env!("CARGO_BIN_EXE_lanescope"), "check", &PROGRAM, "racy"]);
+        Outcome::of(command.env("LANESCOPE_CACHE", cache.path()).env("TMPDIR", temporary))
     };
     check(folder.path()).fails().says(&["checked 1 kernel: 1 finding (1 race)"]);
-    check(&cache).fails().says(&["mounted noexec", "set LANESCOPE_CACHE"]);
+    check(cache.path()).fails().says(&["mounted noexec", "set LANESCOPE_CACHE"]);
 }
 
 #[test]
@@ -187,6 +192,7 @@ fn a_sudden_end_is_a_finding_if_it_cuts_anything_short() {
     let (outcome, report) = check(&[&PROGRAM, "killed_at_rest"]);
     assert_eq!(kinds(&report), ["unchecked"]);
     assert_eq!(outcome.says(&["the program ended with signal: 9", "1 unchecked"]).status.code(), Some(137));
+    finds(&["sh", "-c", "\"$0\" aborting | cat", &PROGRAM], "unchecked", &["used the device ended with signal: 6"]);
     let (outcome, _) = check(&["sh", "-c", "\"$0\" clean; exit 3", &PROGRAM]);
     assert_eq!(outcome.says(&["no findings; the program ended with exit status: 3"]).status.code(), Some(3));
 }
@@ -196,7 +202,7 @@ fn findings_count_without_descriptors_and_after_the_parent_has_gone() {
     for scenario in ["no_descriptors_at_start", "no_descriptors_later", "orphan"] {
         finds(&[&PROGRAM, scenario], "race", &["checked 1 kernel: 1 finding"]);
     }
-    finds(&[&PROGRAM, "crashing_orphan"], "unchecked", &["outlived its parent ended with signal: 9"]);
+    finds(&[&PROGRAM, "crashing_orphan"], "unchecked", &["used the device ended with signal: 9"]);
 }
 
 #[test]
@@ -228,7 +234,7 @@ fn a_host_fault_is_explained_whatever_lock_its_thread_holds() {
     for scenario in ["printf_of_device_string", "dlopen_of_device_string"] {
         let (outcome, report) = check(&[&PROGRAM, scenario]);
         assert_eq!(kinds(&report), ["invalid-address"], "{}", outcome.stderr);
-        let line = format!("verdict.cu:{}", marked_line(scenario));
-        assert_eq!(outcome.says(&["the host follows a device pointer", &line]).status.code(), Some(139));
+        assert_eq!(report["findings"][0]["locations"][0]["line"], marked_line(scenario), "{}", outcome.stderr);
+        assert_eq!(outcome.says(&["the host follows a device pointer"]).status.code(), Some(139));
     }
 }

@@ -123,6 +123,12 @@ SCENARIO(killed_at_rest) {
     raise(SIGKILL);
 }
 
+SCENARIO(aborting) {
+    idle<<<1, 1>>>();
+    cudaDeviceSynchronize();
+    abort();
+}
+
 SCENARIO(no_descriptors_at_start) {
     use_up_descriptors();
     run_race();
