@@ -4,6 +4,7 @@ use std::ops::Range;
 
 use serde::Deserialize;
 
+use crate::float_mode::FloatMode;
 use crate::{Error, corrupt};
 
 const MAX_ARGUMENT_BYTES: u32 = 1 << 16;
@@ -52,8 +53,7 @@ pub(crate) struct Start {
     pub block_indices: u32,
     /// How many of the thread's indices `v0` holds.
     pub thread_indices: u8,
-    /// Whether single precision has no subnormals.
-    pub flushes: bool,
+    pub float_mode: FloatMode,
 }
 
 /// One launch.
@@ -89,7 +89,8 @@ impl Kernel {
             user_registers: (registers >> 1 & 31) as u16,
             block_indices: registers >> 7 & 7,
             thread_indices: (registers >> 11 & 3).min(2) as u8 + 1,
-            flushes: modes >> 16 & 3 == 0,
+            float_mode: FloatMode::of_descriptor(modes)
+                .ok_or_else(|| Error::Unsupported(format!("the rounding or denormal mode of `{}`", self.name)))?,
         };
         Ok(())
     }

@@ -12,6 +12,7 @@
 mod bundle;
 mod decode;
 mod dispatch;
+mod float_mode;
 mod flow;
 mod instruction;
 mod lines;

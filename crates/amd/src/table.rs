@@ -192,8 +192,10 @@ impl Type {
     pub const PAIR: Type = Type { kind: Kind::Bits, bits: 64 };
 
     fn parse(text: &str) -> Option<Type> {
-        let kinds = [('b', Kind::Bits), ('u', Kind::Unsigned), ('i', Kind::Signed), ('f', Kind::Float)];
-        kinds.into_iter().find_map(|(letter, kind)| Some(Type { kind, bits: text.strip_prefix(letter)?.parse().ok()? }))
+        // With `iu`, a modifier of the operand says whether it is signed.
+        let kinds =
+            [("b", Kind::Bits), ("iu", Kind::Bits), ("u", Kind::Unsigned), ("i", Kind::Signed), ("f", Kind::Float)];
+        kinds.into_iter().find_map(|(prefix, kind)| Some(Type { kind, bits: text.strip_prefix(prefix)?.parse().ok()? }))
     }
 
     pub fn words(self) -> u16 {

@@ -39,8 +39,8 @@ impl Lowering<'_, '_> {
         let mut fence = |order, scope| self.b.push(Action::Fence(order, scope), &[], &[]);
         match (it.stem(), it.immediate) {
             (stem, _) if HINTS.contains(&stem) || it.target().is_some() => {}
-            // Compilers change this mode only around a division, which does not depend on it here.
-            ("endpgm" | "denorm_mode", _) | ("sendmsg", DEALLOCATE_REGISTERS) => {}
+            ("endpgm", _) | ("sendmsg", DEALLOCATE_REGISTERS) => {}
+            ("denorm_mode", fields) => self.float_mode = self.float_mode.with_denorm_mode(fields as u32)?,
             ("waitcnt_vscnt", _) => fence(Order::Release, Scope::Device),
             ("gl0_inv", _) => fence(Order::Both, Scope::Block),
             ("gl1_inv", _) => fence(Order::Sequential, Scope::Device),

@@ -8,8 +8,9 @@ use lanescope_ir::Sign::{Signed, Unsigned};
 use lanescope_ir::{ApproxOp, Class, FloatTest, IntOp, Op, Reg, Rounding, Test};
 
 use super::function::Lowering;
-use super::values::sign;
+use super::values::{Fact, Value, sign};
 use crate::Instruction;
+use crate::instruction::{Operand, Place, VCC};
 use crate::table::{Kind, Type};
 
 const ROUNDINGS: [(&str, Rounding); 4] =
@@ -24,7 +25,7 @@ pub fn format(ty: Type) -> Format {
 }
 
 /// The bits of its fraction, and the bias of its exponent.
-fn layout(format: Format) -> (u64, u64) {
+pub fn layout(format: Format) -> (u64, u64) {
     match format {
         F16 => (10, 15),
         F64 => (52, 1023),
@@ -32,31 +33,46 @@ fn layout(format: Format) -> (u64, u64) {
     }
 }
 
+fn is_nan(bits: u64, format: Format) -> bool {
+    let (fraction, bias) = layout(format);
+    let infinity = (2 * bias + 1) << fraction;
+    bits & (infinity | (infinity - 1)) > infinity
+}
+
 impl Lowering<'_, '_> {
     fn rounded(&mut self, op: FloatOp, format: Format, rounding: Rounding, operands: &[Reg]) -> Reg {
-        let flush = format == F32 && self.linker.kernel.start.flushes;
-        self.compute(Op::Float { op, format, rounding, flush }, operands)
+        self.compute(Op::Float { op, format, rounding, flush: self.flushes(format) }, operands)
     }
 
-    fn float(&mut self, op: FloatOp, format: Format, operands: &[Reg]) -> Reg {
+    fn flushes(&self, format: Format) -> bool {
+        if format == F32 { self.float_mode.flushes_single } else { self.float_mode.flushes_half_and_double }
+    }
+
+    /// `value` as an instruction sees it in the wave's mode.
+    pub fn flushed(&mut self, value: Reg, format: Format) -> Reg {
+        if self.flushes(format) { self.float(FloatOp::Flush, format, &[value]) } else { value }
+    }
+
+    pub fn float(&mut self, op: FloatOp, format: Format, operands: &[Reg]) -> Reg {
         self.rounded(op, format, Rounding::Nearest, operands)
     }
 
-    fn real(&mut self, value: f64, format: Format) -> Reg {
+    pub fn real(&mut self, value: f64, format: Format) -> Reg {
         self.b.constant(if format == F64 { value.to_bits() } else { (value as f32).to_bits().into() }, format.class())
     }
 
-    fn times(&mut self, a: Reg, factor: f64, format: Format) -> Reg {
+    pub fn times(&mut self, a: Reg, factor: f64, format: Format) -> Reg {
         let factor = self.real(factor, format);
         self.float(Mul, format, &[a, factor])
     }
 
     fn resize(&mut self, value: Reg, from: Format, to: Format) -> Reg {
         if from == to {
-            value
-        } else {
-            self.compute(Op::FloatToFloat { from, to, rounding: Rounding::Nearest }, &[value])
+            return value;
         }
+        let value = self.flushed(value, from);
+        let converted = self.compute(Op::FloatToFloat { from, to, rounding: Rounding::Nearest }, &[value]);
+        self.flushed(converted, to)
     }
 
     /// An instruction that takes or gives floats, with its modifiers applied.
@@ -104,20 +120,101 @@ impl Lowering<'_, '_> {
                 (self.float(MulAdd, format(source), operands), format(source))
             }
             ("fma_mix" | "fma_mixlo" | "fma_mixhi", _) => (self.float(MulAdd, F32, &widened), F32),
+            ("div_fmas", &[a, b, c]) => {
+                let is_scaled = self.get_bit(&Operand::register(VCC, Type::WORD));
+                (self.div_fmas([a, b, c], is_scaled, wide), wide)
+            }
+            ("div_fixup", _) => {
+                let is_from_fmas =
+                    matches!(self.fact_of(&it.sources[0]), Some(Fact::FloatResult { is_quotient: true }));
+                (self.div_fixup(widened.try_into().ok()?, is_from_fmas, format(source), wide), wide)
+            }
+            ("min" | "max" | "min3" | "max3" | "minmax" | "maxmin" | "med3", _) => {
+                (self.float_extreme(it, stem, operands, &widened)?, wide)
+            }
+            ("fract", _) => (self.fraction(widened[0], wide, format(result)), wide),
             _ => (self.elementary(stem, wide, &widened)?, wide),
         };
-        if it.scale != 0 {
+        if it.scale != 0 && !self.float_mode.is_ieee && self.flushes(format(result)) {
             let wide = if now == F64 { F64 } else { F32 };
             let unscaled = self.resize(value, now, wide);
             (value, now) = (self.times(unscaled, [1.0, 2.0, 4.0, 0.5][it.scale as usize], wide), wide);
         }
         let value = self.resize(value, now, format(result));
-        Some(if it.clamps { self.float(FloatOp::Saturate, format(result), &[value]) } else { value })
+        Some(if it.clamps { self.clamped(value, format(result)) } else { value })
+    }
+
+    fn clamped(&mut self, value: Reg, format: Format) -> Reg {
+        let clamped = self.float(FloatOp::Saturate, format, &[value]);
+        if self.float_mode.clamps_nan_to_zero {
+            return clamped;
+        }
+        let is_number = self.test(FloatTest::Ordered, format, value, value);
+        self.select(is_number, clamped, value)
+    }
+
+    /// Remembers that the register which `it` has just written holds the result of arithmetic, if it does.
+    pub fn note_float_result(&mut self, it: &Instruction) {
+        let is_arithmetic = it.opcode.result.kind == Kind::Float && it.stem() != "frexp_mant";
+        let may_run = self.b.constant_value(self.enabled) != Some(0);
+        let written = self.writes.iter().find(|(number, _)| it.results[0].registers().start == *number);
+        if let Some(&(_, Value::Known(word, _))) = written.filter(|_| is_arithmetic && may_run) {
+            self.facts.insert(word, Fact::FloatResult { is_quotient: it.stem() == "div_fmas" });
+        }
+    }
+
+    fn fact_of(&mut self, operand: &Operand) -> Option<Fact> {
+        let word = self.get_word(operand, 0);
+        self.facts.get(&word).copied()
+    }
+
+    /// A minimum, a maximum or a median. `operands` are as the instruction has them, and `widened` at least single.
+    fn float_extreme(&mut self, it: &Instruction, stem: &str, operands: &[Reg], widened: &[Reg]) -> Option<Reg> {
+        const SIGNALLING_NAN: u64 = 1;
+        let narrow = format(it.opcode.source);
+        let wide = if narrow == F64 { F64 } else { F32 };
+        // Compilers quiet the operands first, with a maximum of a value and itself. So their code needs no such test.
+        let mut signalling = Vec::new();
+        for ((source, &operand), &value) in it.sources.iter().zip(operands).zip(widened) {
+            let is_quiet = matches!(self.fact_of(source), Some(Fact::FloatResult { .. }))
+                || matches!(source.place, Place::Constant(bits) if !is_nan(bits, narrow));
+            if self.float_mode.is_ieee && !is_quiet && it.sources.iter().any(|other| other.place != source.place) {
+                let class = self.number(SIGNALLING_NAN);
+                signalling.push((value, self.is_in_classes(operand, class, narrow)));
+            }
+        }
+        let extreme = |this: &mut Self, is_max: bool, a: Reg, b: Reg| {
+            let result = this.float(if is_max { Max } else { Min }, wide, &[a, b]);
+            let tests = signalling.iter().rev().filter(|(value, _)| [a, b].contains(value));
+            tests.fold(result, |result, &(value, is_signalling)| {
+                let quiet = this.float(Add, wide, &[value, value]);
+                this.select(is_signalling, quiet, result)
+            })
+        };
+        let result = self.extremes(stem, widened, extreme)?;
+        let ("med3", &[a, b, c]) = (stem, widened) else { return Some(result) };
+        let least = self.extremes("min3", widened, extreme)?;
+        let ordered = [[a, b], [c, c]].map(|[x, y]| self.test(FloatTest::Ordered, wide, x, y));
+        let has_no_nan = self.int(IntOp::And, ordered[0], ordered[1]);
+        Some(self.select(has_no_nan, result, least))
+    }
+
+    /// What lies above the whole number below `a`. It stays below 1 when it is rounded to `result`.
+    fn fraction(&mut self, a: Reg, format: Format, result: Format) -> Reg {
+        let whole = self.rounded(FloatOp::Integral, format, Rounding::Down, &[a]);
+        let rest = self.float(Sub, format, &[a, whole]);
+        let most = self.real(1.0 - 0.5f64.powi(layout(result).0 as i32 + 1), format);
+        self.float(FloatOp::MinOrNan, format, &[rest, most])
     }
 
     fn elementary(&mut self, stem: &str, format: Format, operands: &[Reg]) -> Option<Reg> {
         let (zero, one) = (self.real(0.0, format), self.real(1.0, format));
         let approximate = |this: &mut Self, op, a| this.compute(Op::Approx { op, flush: true }, &[a]);
+        // In single precision these flush subnormals in any mode.
+        let transcendental = |this: &mut Self, op, operands: &[Reg]| {
+            let flush = format == F32 || this.flushes(format);
+            this.compute(Op::Float { op, format, rounding: Rounding::Nearest, flush }, operands)
+        };
         Some(match (stem, operands) {
             ("add", _) => self.float(Add, format, operands),
             ("sub", &[a, b]) | ("subrev", &[b, a]) => self.float(Sub, format, &[a, b]),
@@ -125,12 +222,13 @@ impl Lowering<'_, '_> {
             ("mul_dx9_zero", _) => {
                 let product = self.float(Mul, format, operands);
                 operands.iter().fold(product, |product, &factor| {
+                    let factor = self.flushed(factor, format);
                     let is_zero = self.test(FloatTest::Equal, format, factor, zero);
                     self.select(is_zero, zero, product)
                 })
             }
-            ("rcp" | "rcp_iflag", &[a]) => self.float(Div, format, &[one, a]),
-            ("sqrt", _) => self.float(Sqrt, format, operands),
+            ("rcp" | "rcp_iflag", &[a]) => transcendental(self, Div, &[one, a]),
+            ("sqrt", _) => transcendental(self, Sqrt, operands),
             ("rsq", &[a]) if format == F32 => approximate(self, ApproxOp::Rsqrt, a),
             ("rsq", _) => {
                 let root = self.float(Sqrt, format, operands);
@@ -143,25 +241,15 @@ impl Lowering<'_, '_> {
                 let whole = self.float(FloatOp::Integral, format, &[a]);
                 let rest = self.float(Sub, format, &[a, whole]);
                 let radians = self.times(rest, TAU.into(), format);
-                approximate(self, if stem == "sin" { ApproxOp::Sin } else { ApproxOp::Cos }, radians)
-            }
-            ("fract", &[a]) => {
-                let whole = self.rounded(FloatOp::Integral, format, Rounding::Down, &[a]);
-                let (rest, most) = (self.float(Sub, format, &[a, whole]), self.with(IntOp::Sub, one, 1));
-                self.float(FloatOp::MinOrNan, format, &[rest, most])
+                let op = if stem == "sin" { ApproxOp::Sin } else { ApproxOp::Cos };
+                self.compute(Op::Approx { op, flush: self.flushes(format) }, &[radians])
             }
             ("ldexp", &[a, exponent]) => self.scale(a, exponent, format),
             ("frexp_mant", &[a]) => self.decompose(a, format).0,
-            // The steps of a division end in a fix-up that has both operands, and gives the correctly rounded quotient.
-            ("div_scale", &[a, ..]) => a,
-            ("div_fmas", _) => self.float(MulAdd, format, operands),
-            ("div_fixup", &[_, divisor, dividend]) => self.float(Div, format, &[dividend, divisor]),
-            _ => match ROUNDINGS.iter().find(|(name, _)| *name == stem) {
-                Some(&(_, rounding)) => self.rounded(FloatOp::Integral, format, rounding, operands),
-                None => self.extremes(stem, operands, |this, is_max, a, b| {
-                    this.float(if is_max { Max } else { Min }, format, &[a, b])
-                })?,
-            },
+            _ => {
+                let &(_, rounding) = ROUNDINGS.iter().find(|(name, _)| *name == stem)?;
+                self.rounded(FloatOp::Integral, format, rounding, operands)
+            }
         })
     }
 
@@ -194,6 +282,7 @@ impl Lowering<'_, '_> {
     /// As C's `frexp`.
     fn decompose(&mut self, a: Reg, format: Format) -> (Reg, Reg) {
         const SHIFT: u64 = 64;
+        let a = self.flushed(a, format);
         let (fraction, bias) = layout(format);
         let [is_subnormal, is_regular] =
             [0x090, 0x198].map(|classes| self.number(classes)).map(|it| self.is_in_classes(a, it, format));
@@ -209,7 +298,7 @@ impl Lowering<'_, '_> {
     }
 
     /// The bits of `classes` stand for signalling and quiet NaNs, and then for the others from -∞ up to +∞.
-    fn is_in_classes(&mut self, a: Reg, classes: Reg, format: Format) -> Reg {
+    pub fn is_in_classes(&mut self, a: Reg, classes: Reg, format: Format) -> Reg {
         let (fraction, bias) = layout(format);
         let (infinity, top) = ((2 * bias + 1) << fraction, (2 * bias + 2) << fraction);
         let (size, sign_bit) = (self.with(IntOp::And, a, top - 1), self.with(IntOp::And, a, top));
@@ -229,7 +318,7 @@ impl Lowering<'_, '_> {
         self.equals(bit, 0, true)
     }
 
-    fn test(&mut self, test: FloatTest, format: Format, a: Reg, b: Reg) -> Reg {
+    pub fn test(&mut self, test: FloatTest, format: Format, a: Reg, b: Reg) -> Reg {
         self.compute(Op::Compare { test: Test::Float(test, format), negate: false }, &[a, b])
     }
 
@@ -246,6 +335,7 @@ impl Lowering<'_, '_> {
             "o" | "u" => (FloatTest::Ordered, [a, b]),
             _ => return None,
         };
+        let operands = operands.map(|operand| self.flushed(operand, format(ty)));
         Some(self.compute(
             Op::Compare { test: Test::Float(test, format(ty)), negate: relation.starts_with(['n', 'u']) },
             &operands,

@@ -7,6 +7,7 @@ use lanescope_ir::{self as ir, BlockId, Builder, Class, Input, IntOp, Reg, Sign,
 use super::values::{Fact, Value, View};
 use super::{Linker, PASSED_SCALARS, PASSED_VECTORS};
 use crate::Instruction;
+use crate::float_mode::FloatMode;
 use crate::flow::{self, Block};
 use crate::instruction::{EXEC, REGISTERS, V0};
 use crate::masks::{self, Knowledge};
@@ -22,6 +23,8 @@ pub struct Lowering<'a, 'o> {
     pub enabled: Reg,
     /// Nothing is known in lockstep.
     pub knowledge: Option<Knowledge>,
+    /// As the instructions before this one in the code have left it. Compilers restore it before they branch.
+    pub float_mode: FloatMode,
     pub facts: HashMap<Reg, Fact>,
     /// The 64-bit values that have been seen, by their halves.
     pub pairs: HashMap<[Reg; 2], Reg>,
@@ -52,6 +55,7 @@ impl<'a, 'o> Lowering<'a, 'o> {
         let (writes, facts, pairs, uniform, meetings, unset_meetings) = Default::default();
         let registers = vec![zero.into(); REGISTERS];
         let mut this = Lowering {
+            float_mode: linker.kernel.start.float_mode,
             linker,
             b,
             registers,

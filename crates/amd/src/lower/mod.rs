@@ -7,6 +7,7 @@
 
 mod coalesce;
 mod control;
+mod division;
 mod float;
 mod function;
 mod integer;
@@ -80,7 +81,7 @@ impl Linker<'_> {
             float_rules: FloatRules {
                 propagates_nans: true,
                 flushes_global_atomics: false,
-                flushes_shared_atomics: start.flushes,
+                flushes_shared_atomics: start.float_mode.flushes_single,
             },
             shared_size: start.shared,
             dynamic_shared_base: start.shared,

@@ -45,6 +45,11 @@ pub enum Fact {
     ThreadIndices(u8),
     /// It is below 2^23.
     Small,
+    /// It is the result of floating-point arithmetic, and so no signalling NaN.
+    FloatResult {
+        /// That arithmetic was `v_div_fmas`.
+        is_quotient: bool,
+    },
 }
 
 pub fn sign(ty: Type) -> Sign {

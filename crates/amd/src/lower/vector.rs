@@ -2,6 +2,7 @@
 
 use lanescope_ir::{Class, IntOp, Op, Reg, Sign, WordOp};
 
+use super::float::format;
 use super::function::Lowering;
 use super::values::{Value, sign};
 use crate::Instruction;
@@ -54,12 +55,15 @@ impl Lowering<'_, '_> {
                 self.write_mask(&it.results[1], carry);
             }
             "mad" if ty.bits == 64 => self.wide_product(it),
-            "dot4" if !it.clamps => {
-                let operands = [0, 1, 2].map(|index| self.get_word(&sources[index], 0));
-                let [a, b] =
-                    [0, 1].map(|index| if sources[index].is_negated[0] { Sign::Signed } else { Sign::Unsigned });
-                let sum = self.compute(Op::Word(WordOp::DotBytes(a, b)), &operands);
+            "dot4" | "dot8" => {
+                let sum = self.dot_product(it);
                 self.write(result, sum);
+            }
+            "div_scale" => {
+                let operands = self.read_all(sources).try_into().ok()?;
+                let (scaled, flag) = self.div_scale(operands, format(ty));
+                self.write(result, scaled);
+                self.write_mask(&it.results[1], flag);
             }
             _ if stem.starts_with("pk_") && it.opcode.family == Family::Vop3p => {
                 let [low, high] = [0, 1].map(|half| self.arithmetic(it, half));
@@ -70,8 +74,7 @@ impl Lowering<'_, '_> {
                 let value = self.arithmetic(it, 0).filter(|_| !stem.starts_with("pk_"))?;
                 let half = Operand { ty, is_high: [stem == "fma_mixhi"; 2], ..*result };
                 self.write(if stem.starts_with("fma_mix") { &half } else { result }, value);
-                let no = self.truth(false);
-                it.results[1..].iter().for_each(|is_scaled| self.write_mask(is_scaled, no));
+                self.note_float_result(it);
             }
         }
         Some(())
@@ -82,6 +85,34 @@ impl Lowering<'_, '_> {
         let operands: Vec<_> = operands.map(|operand| self.read_half(operand, half)).collect();
         let is_float = it.opcode.result.kind == Kind::Float || it.opcode.source.kind == Kind::Float;
         if is_float { self.floating(it, &operands) } else { self.integer(it, &operands) }
+    }
+
+    /// Of four bytes or eight nibbles. A source's `neg` modifier says that its elements are signed.
+    fn dot_product(&mut self, it: &Instruction) -> Reg {
+        const HIGH_NIBBLES: u64 = 0xf0f0_f0f0;
+        let [a, b, addend] = [0, 1, 2].map(|index| self.get_word(&it.sources[index], 0));
+        let result_sign = sign(it.opcode.result);
+        let signs = [0, 1].map(|index| if it.sources[index].is_negated[0] { result_sign } else { Sign::Unsigned });
+        let dot = Op::Word(WordOp::DotBytes(signs[0], signs[1]));
+        let zero = self.number(0);
+        let products = match it.stem() {
+            "dot4" if !it.clamps => return self.compute(dot, &[a, b, addend]),
+            "dot4" => self.compute(dot, &[a, b, zero]),
+            _ => {
+                // A nibble at the top of a byte has the right sign, and 16 times its value.
+                let scaled = [0, 4].into_iter().fold(zero, |sum, shift| {
+                    let [a, b] = [a, b].map(|word| {
+                        let shifted = self.with(IntOp::ShiftLeft, word, shift);
+                        self.with(IntOp::And, shifted, HIGH_NIBBLES)
+                    });
+                    self.compute(dot, &[a, b, sum])
+                });
+                self.with(IntOp::ShiftRight(Sign::Signed), scaled, 8)
+            }
+        };
+        let add =
+            if it.clamps { Op::Word(WordOp::SaturatingAdd(result_sign)) } else { Op::Int(IntOp::Add, Class::B32) };
+        self.compute(add, &[products, addend])
     }
 
     /// Compilers also use this where they want only the low word, and leave anything in the addend's high one.

@@ -87,6 +87,11 @@ fn arithmetic() {
 }
 
 #[test]
+fn float_rules() {
+    check_program(&source("programs/float_rules.hip"), &LEVELS[..1]);
+}
+
+#[test]
 fn waves() {
     check_program(&source("programs/waves.hip"), &LEVELS);
 }
