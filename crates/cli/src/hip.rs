@@ -27,6 +27,9 @@ const COMPILERS: [&str; 9] = [
 pub const HOW_TO_GET: &str = "install ROCm's hipcc; or clang 18 or later with lld, HIP's headers and ROCm's device \
                               libraries of version 6 or later, which HIP_DEVICE_LIB_PATH can name";
 
+/// Without this, hipcc may hand the work to an nvcc that it finds.
+pub const PLATFORM: (&str, &str) = ("HIP_PLATFORM", "amd");
+
 /// A kernel that needs no header, but does need the target, its device libraries and the linker.
 const PROBE: &str = "__attribute__((global)) void probe() {}\n";
 
@@ -50,6 +53,7 @@ pub fn choose(candidates: &[PathBuf]) -> Result<&PathBuf> {
     fs::write(folder.path().join("probe.hip"), PROBE)?;
     let can_build = |compiler: &&PathBuf| {
         let mut command = Command::new(compiler);
+        command.envs([PLATFORM]);
         command.args(target_flags()).args(["--cuda-device-only", "-nogpuinc", "-c"]);
         command.arg(folder.path().join("probe.hip")).arg("-o").arg(folder.path().join("probe.o"));
         command.output().is_ok_and(|output| output.status.success())

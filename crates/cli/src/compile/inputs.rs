@@ -13,7 +13,7 @@ use crate::cache::hash;
 use crate::program::has_extension;
 
 /// The variables that change what a compiler builds. Their values can name files and folders.
-pub const VARIABLES: [&str; 23] = [
+pub const VARIABLES: [&str; 22] = [
     "NVCC_PREPEND_FLAGS",
     "NVCC_APPEND_FLAGS",
     "NVCC_CCBIN",
@@ -25,7 +25,6 @@ pub const VARIABLES: [&str; 23] = [
     "PTXAS_FLAGS",
     "ROCM_PATH",
     "HIP_PATH",
-    "HIP_PLATFORM",
     "HIP_CLANG_PATH",
     "HIP_DEVICE_LIB_PATH",
     "HIPCC_COMPILE_FLAGS_APPEND",
@@ -112,8 +111,12 @@ impl Inputs {
                         follows_options_file = OPTIONS_FILES.iter().any(|option| piece == option.as_bytes());
                         continue;
                     }
-                    self.files.insert(path.into());
-                    if (follows_options_file || piece.starts_with(b"@")) && options_files.insert(path.to_owned()) {
+                    let holds_options = follows_options_file || piece.starts_with(b"@");
+                    // A file in the value of a macro, as in `-DOUTPUT=y.txt`, is the program's and not the compiler's.
+                    if holds_options || piece == text.as_bytes() {
+                        self.files.insert(path.into());
+                    }
+                    if holds_options && options_files.insert(path.to_owned()) {
                         texts.extend(fs::read(path).map(|options| OsStr::from_bytes(&options).to_owned()));
                     }
                 }

@@ -188,7 +188,7 @@ fn run_compiler(
     command.args(["-Xlinker", "--trace"].repeat(2));
     // A toolkit need not have a driver to link with, so ours is offered, after the user's own folders.
     command.envs([libraries::append("LIBRARY_PATH", libraries::unpack()?.as_ref())]);
-    command.arg(if is_hip { "-lamdhip64" } else { "-lcuda" });
+    command.arg(if is_hip { "-lamdhip64" } else { "-lcuda" }).envs(is_hip.then_some(hip::PLATFORM));
     // As a variable, the folder does not pass through nvcc's shell.
     command.envs([libraries::append("CPATH", headers::unpack()?.as_ref())]);
 

@@ -124,7 +124,8 @@ impl Project {
 
     /// The status, and whether the compiler ran.
     fn run(&self) -> (i32, bool) {
-        let mut command = lanescope("run -I first --nvcc -Lnear --nvcc -Lfar --nvcc -lpart".split(' '));
+        let mut command =
+            lanescope("run -DOUTPUT=results.txt -I first --nvcc -Lnear --nvcc -Lfar --nvcc -lpart".split(' '));
         let outcome = Outcome::of(command.arg(self.main).env("CPATH", "second:third").current_dir(&self.folder));
         (outcome.status.code().unwrap(), outcome.stderr.contains("compiling"))
     }
@@ -140,8 +141,10 @@ fn no_change_to_an_input_leaves_the_old_program_running() {
         );
         project.write("third/my/value.h", "#define VALUE 10");
         project.write_library("far/libpart.a", 1);
+        project.write("results.txt", "old");
         assert_eq!(project.run(), (11, true));
         project.write("results.txt", "no input");
+        project.write("more results.txt", "no input");
         assert_eq!(project.run(), (11, false));
         project.write_library("far/libpart.a", 2);
         assert_eq!(project.run(), (12, true), "a rebuilt library");
