@@ -146,5 +146,13 @@ impl Device {
             statistics.add(&tally.symbol, tally.launches.load(Ordering::Relaxed), &tally.counter);
         }
         self.output.report(&statistics.to_string());
+        if self.settings.shows_jit_counts {
+            let counts = self.engine.jit_counts();
+            let finished = counts.finished.load(Ordering::Relaxed);
+            let deoptimised = counts.deoptimised.load(Ordering::Relaxed);
+            self.output.report(&format!(
+                "lanescope: {finished} blocks finished as machine code, and {deoptimised} went back to the interpreter\n"
+            ));
+        }
     }
 }

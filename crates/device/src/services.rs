@@ -4,7 +4,7 @@ use std::sync::Arc;
 use std::sync::atomic::Ordering::Relaxed;
 
 use lanescope_check::Origin;
-use lanescope_engine::{Channel, FaultKind, Host, Kind, Thread};
+use lanescope_engine::{Channel, FaultKind, Host, Kind, Standing, Thread};
 use lanescope_print::Category;
 use lanescope_print::nvidia::{Call, c_string};
 
@@ -57,6 +57,11 @@ impl Host for Services {
 
     fn write(&self, channel: Channel, bytes: &[u8]) {
         self.context.device.output.write(channel, bytes);
+    }
+
+    fn stalled(&self, standings: &[Standing]) {
+        let device = &self.context.device;
+        device.output.report(&lanescope_report::stall_warning(self.launch.scene(device), standings));
     }
 }
 

@@ -34,6 +34,8 @@ pub struct Settings {
     pub seed: Option<u64>,
     /// Whether what kernels do is counted, and printed at exit.
     pub counts: bool,
+    /// Whether the number of blocks that ran as machine code is printed at exit.
+    pub shows_jit_counts: bool,
     pub checks: Option<CheckSettings>,
 }
 
@@ -87,6 +89,7 @@ impl Settings {
             debugger,
             seed: variable("LANESCOPE_SEED")?,
             counts: is_set("LANESCOPE_STATS"),
+            shows_jit_counts: is_set("LANESCOPE_JIT_COUNTS"),
             checks: CheckSettings::from_environment()?,
         })
     }

@@ -80,10 +80,26 @@ fn describe_phase(state: PhaseBarrier) -> String {
 
 /// Where the threads of a kernel that is still running stand.
 pub fn survey(scene: Scene, standings: &[Standing]) -> String {
+    format!("lanescope: interrupted while a kernel was running\n{}", Body(&of_standings(scene, standings)))
+}
+
+/// The warning for a kernel that makes no progress. It goes on, since the host may yet release it.
+pub fn stall_warning(scene: Scene, standings: &[Standing]) -> String {
+    let mut finding = of_standings(scene, standings);
+    finding.notes.push("it waits for the host or another kernel, or it will never end".into());
+    finding.help.push(
+        "lanes of one warp can wait for each other only with atomics or volatile accesses, and those of an AMD wave not \
+         at all"
+            .into(),
+    );
+    format!("lanescope: warning: every thread of a kernel has been spinning for seconds\n{}", Body(&finding))
+}
+
+fn of_standings(scene: Scene, standings: &[Standing]) -> Finding {
     let mut finding = Finding::new(Kind::Unchecked, "");
     finding.add_launch(scene.kernel, scene.grid, scene.block);
     finding.add_standings(scene, standings);
-    format!("lanescope: interrupted while a kernel was running\n{}", Body(&finding))
+    finding
 }
 
 fn headline(fault: &FaultKind, scene: Scene) -> Finding {
@@ -115,6 +131,12 @@ fn headline(fault: &FaultKind, scene: Scene) -> Finding {
             (Kind::InvalidAddress, format!("{handle:#x} is not a conditional handle, or its graph has been destroyed"))
         }
         FaultKind::BadCopy(reason) => (Kind::InvalidAddress, format!("this bulk copy cannot be made: {reason}")),
+        FaultKind::Deadlock(standings) if standings.iter().any(|standing| standing.activity == Activity::Running) => {
+            let message = "deadlock: every resident block spins, and the rest of the grid cannot start until one ends";
+            let help = "launch no more blocks than are resident at once (cudaOccupancyMaxActiveBlocksPerMultiprocessor \
+                        times the multiprocessors), or use a cooperative launch";
+            return Finding { help: vec![help.into()], ..Finding::new(Kind::Barrier, message) };
+        }
         FaultKind::Deadlock(standings) => {
             let is_in_warp = standings.iter().any(|standing| standing.activity == Activity::AtWarpOperation);
             let kind = if is_in_warp { Kind::WarpSync } else { Kind::Barrier };

@@ -27,7 +27,7 @@ mod unchecked;
 use std::fmt::{self, Display, Formatter};
 
 pub use access::neighbour;
-pub use fault::survey;
+pub use fault::{stall_warning, survey};
 pub use finding::{Finding, Kind, Launch};
 pub use host::Misuse;
 use lanescope_debuginfo::HostTrace;

@@ -48,6 +48,27 @@ fn every_thread_that_fails_an_assertion_says_so_in_cudas_words() {
     assert_eq!(fault(&[], "assertion").says(&[&line(2), &line(3)]).stderr.lines().count(), 2);
 }
 
+#[test]
+fn a_barrier_across_more_blocks_than_are_resident_is_a_deadlock() {
+    fault(&[], "oversized_grid_barrier").says(&[
+        "every resident block spins",
+        "while (*(volatile",
+        "cooperative launch",
+    ]);
+}
+
+#[test]
+fn a_kernel_that_only_spins_gets_a_warning_and_goes_on() {
+    let run = scenario(&[], "faults.cu", "waiting_for_the_host");
+    let mut command = Command::new("timeout");
+    command.arg("300").arg(run.get_program()).args(run.get_args());
+    let mut child = command.stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(Stdio::piped()).spawn().unwrap();
+    let mut lines = BufReader::new(child.stderr.take().unwrap()).lines().map(Result::unwrap);
+    assert!(lines.any(|line| line.contains("has been spinning for seconds")));
+    assert!(lines.any(|line| line.contains("while (*(volatile")));
+    assert_eq!(Outcome::from(child.wait_with_output().unwrap()).succeeds().stdout, "OK\n");
+}
+
 /// Starts a scenario and returns once its kernel is stuck.
 fn hanging(name: &str) -> Child {
     // A background job inherits an ignored SIGINT. The limit on CPU time ends a kernel that no signal stops.

@@ -29,6 +29,13 @@ __global__ void spin(volatile int *turns) {
     if (threadIdx.x >= 32) while (*turns >= 0) *turns = min(*turns + 1, 1 << 30);
     __syncthreads();
 }
+__global__ void meet(int *arrived) {
+    if (threadIdx.x == 0) {
+        atomicAdd(arrived, 1);
+        while (*(volatile int *)arrived < (int)gridDim.x) {}
+    }
+    __syncthreads();
+}
 
 static int *zeroed(int count) {
     int *values;
@@ -89,6 +96,22 @@ SCENARIO(assertion) {
 SCENARIO(bad_free) {
     release<<<1, 1>>>(zeroed(1));
     expect(cudaErrorLaunchFailure);
+}
+
+SCENARIO(oversized_grid_barrier) {
+    meet<<<600, 32>>>(zeroed(1));
+    expect(cudaErrorLaunchFailure);
+}
+
+// The host lets the kernel go on when its own input ends.
+SCENARIO(waiting_for_the_host) {
+    int *arrived;
+    OK(cudaMallocHost(&arrived, sizeof(int)));
+    *arrived = -1000;
+    meet<<<1, 32>>>(arrived);
+    getchar();
+    *(volatile int *)arrived = 1;
+    OK(cudaDeviceSynchronize());
 }
 
 // Returns long after the first warp reached the barrier. The kernel's line appears only when the host next waits.
