@@ -82,7 +82,7 @@ impl Display for Number {
 
 impl Declared {
     fn of(spelling: &str) -> Declared {
-        let spaced = spelling.replace('*', " * ").replace('&', " * ");
+        let spaced = spelling.replace(['*', '&'], " * ");
         let words = spaced.split_whitespace().filter(|word| !["const", "volatile", "restrict"].contains(word));
         let plain = words.collect::<Vec<_>>().join(" ");
         // A pointer to rows is spelt `float (*) [64]`.
