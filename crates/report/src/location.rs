@@ -112,7 +112,12 @@ pub fn of_api_call(trace: &HostTrace, label: &str) -> Vec<Location> {
 
 fn of_frames(mut frames: Vec<HostFrame>, label: &str) -> Vec<Location> {
     // With debug information installed, the system's libraries have lines that would pass for the user's.
-    frames.drain(..frames.iter().position(|frame| !is_system_library(&frame.object)).unwrap_or(0));
+    if frames.iter().any(|frame| !is_system_library(&frame.object)) {
+        frames.retain(|frame| !is_system_library(&frame.object));
+    }
+    // The frames of a stripped file all look alike.
+    frames
+        .dedup_by(|outer, inner| outer.function.is_none() && inner.function.is_none() && outer.object == inner.object);
     let location = |HostFrame { function, source, object, .. }| {
         let (file, line) = source.unwrap_or((object, 0));
         Location { file, line, function: function.unwrap_or_default(), ..Location::default() }

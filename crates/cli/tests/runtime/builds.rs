@@ -57,7 +57,10 @@ fn a_stripped_program_is_told_how_to_rebuild() {
     let program = folder.path().join("program");
     let hidden = ["sh", "-c", "\"$0\"; true", program.to_str().unwrap()];
     run(&folder, &hidden).fails().says(&["program", "stripped", "nvcc -cudart shared", "could not run"]);
-    check(&hidden).0.fails().says(&["stripped", "nvcc -cudart shared", "1 unchecked"]);
+    let (outcome, report) = check(&hidden);
+    outcome.fails().says(&["stripped", "nvcc -cudart shared", "1 unchecked"]);
+    let locations = report["findings"][0]["locations"].as_array().unwrap();
+    assert_eq!(locations.iter().map(|it| &it["file"]).collect::<Vec<_>>(), [hidden[3]]);
 }
 
 #[test]
