@@ -7,7 +7,7 @@ use lanescope_device::{Code, HostTrace, Result};
 use parking_lot::Mutex;
 
 use crate::handles::Handle;
-use crate::{process, python, state};
+use crate::{api, process, python, state};
 
 /// Defines C functions that return an error code. `fn a | b(call, x: T) { .. }` exports one body under each name.
 /// The body returns `Result<()>`, and its first parameter is the [`Call`].
@@ -79,7 +79,7 @@ impl Call {
         let Err(error) = outcome.unwrap_or_else(|_| Err(Code::Unknown.because("this is a bug in lanescope"))) else {
             return 0;
         };
-        let status = self.status_of(error.code);
+        let status = api::error_number(self, error.code);
         let _ = catch_unwind(AssertUnwindSafe(|| self.report_failure(&error, status)));
         if error.code == Code::IllegalAddress {
             self.context_named(Handle::NULL).iter().for_each(|context| context.acknowledge_failure());
@@ -88,19 +88,6 @@ impl Call {
             state::THREAD.with(|thread| thread.last_error.set(Some(error.code)));
         }
         status
-    }
-
-    /// The number for `code` in the API that was called. The driver's has fewer codes than the runtime's.
-    fn status_of(self, code: Code) -> u32 {
-        match code {
-            Code::InvalidConfiguration | Code::InvalidPitch | Code::InvalidDirection | Code::InvalidFilter
-                if !self.is_runtime =>
-            {
-                Code::InvalidValue as u32
-            }
-            Code::InvalidFunction if !self.is_runtime => Code::InvalidHandle as u32,
-            code => code as u32,
-        }
     }
 
     /// Whether a report could name the line that makes this call.

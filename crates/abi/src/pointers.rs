@@ -1,30 +1,31 @@
 //! The pointers that programs pass in, with null checked.
 //!
-//! Each arrives as an argument of an entry point, or is read through one, or is made by `of` for one call to NVIDIA's
-//! compilers. Their methods are safe on that ground. CUDA's documentation obliges the caller to pass what a signature and its
-//! counts describe, and a caller who does not would crash NVIDIA's library too.
+//! Each arrives as an argument of an entry point, or is read through one, or is made by an unsafe `of`. Their methods are safe
+//! on that ground. CUDA's documentation obliges the caller to pass what a signature and its counts describe, and a caller who
+//! does not would crash NVIDIA's library too. A pointer's lifetime is that of the call, so none is kept by accident.
 #![allow(unsafe_code)]
 
 use std::ffi::{CStr, OsStr, c_char, c_void};
+use std::marker::PhantomData;
 use std::os::unix::ffi::OsStrExt;
 use std::path::Path;
 use std::sync::Arc;
 
 use lanescope_cubin::Format;
-use lanescope_device::{Allocation, Code, Memory, Result};
+use lanescope_device::{Allocation, Bytes, Code, Memory, Result};
 
 /// Where a result goes.
 #[repr(transparent)]
-pub struct Out<T>(*mut T);
+pub struct Out<'a, T>(*mut T, PhantomData<&'a ()>);
 
 /// A value, or the first of several, to read.
 #[repr(transparent)]
-pub struct In<T>(*const T);
+pub struct In<'a, T>(*const T, PhantomData<&'a ()>);
 
 macro_rules! copy_whatever_the_target {
     ($($pointer:ident),*) => {$(
-        impl<T> Copy for $pointer<T> {}
-        impl<T> Clone for $pointer<T> {
+        impl<T> Copy for $pointer<'_, T> {}
+        impl<T> Clone for $pointer<'_, T> {
             fn clone(&self) -> Self {
                 *self
             }
@@ -33,14 +34,20 @@ macro_rules! copy_whatever_the_target {
 }
 copy_whatever_the_target!(Out, In);
 
-// SAFETY: the pointers that outlive their call are those of a registered module, and point to its static data.
-unsafe impl<T> Send for Out<T> {}
+/// A place in the static data of a registered module, which outlives the call that names it.
+#[repr(transparent)]
+pub struct StaticOut<T>(pub Out<'static, T>);
 
-impl<T: Copy> Out<T> {
-    pub const NULL: Self = Self(std::ptr::null_mut());
+// SAFETY: static data belongs to no thread.
+unsafe impl<T> Send for StaticOut<T> {}
 
-    pub fn of(values: &mut [T]) -> Self {
-        Self(values.as_mut_ptr())
+impl<'a, T: Copy> Out<'a, T> {
+    pub const NULL: Self = Self(std::ptr::null_mut(), PhantomData);
+
+    /// # Safety
+    /// Whoever gets the result must stay within `values`.
+    pub unsafe fn of(values: &'a mut [T]) -> Self {
+        Self(values.as_mut_ptr(), PhantomData)
     }
 
     pub fn set(self, value: T) -> Result<()> {
@@ -66,21 +73,21 @@ impl<T: Copy> Out<T> {
     }
 
     /// The value that is there now, for a parameter that goes both ways.
-    pub fn input(self) -> In<T> {
-        In(self.0)
+    pub fn input(self) -> In<'a, T> {
+        In(self.0, PhantomData)
     }
 
     pub fn at(self, index: usize) -> Self {
-        if self.0.is_null() { self } else { Self(self.0.wrapping_add(index)) }
+        if self.0.is_null() { self } else { Self(self.0.wrapping_add(index), PhantomData) }
     }
 
     /// For a `void *` whose type another argument decides.
-    pub fn cast<U>(self) -> Out<U> {
-        Out(self.0.cast())
+    pub fn cast<U>(self) -> Out<'a, U> {
+        Out(self.0.cast(), PhantomData)
     }
 }
 
-impl Out<u8> {
+impl Out<'_, u8> {
     /// Fills a buffer of `capacity` bytes with as much of `text` as fits before a NUL.
     pub fn set_text(self, text: &str, capacity: usize) -> Result<()> {
         let room = capacity.checked_sub(1).ok_or(Code::InvalidValue)?;
@@ -88,9 +95,11 @@ impl Out<u8> {
     }
 }
 
-impl<T: Copy> In<T> {
-    pub fn of(values: &[T]) -> Self {
-        Self(values.as_ptr())
+impl<'a, T: Copy> In<'a, T> {
+    /// # Safety
+    /// Whoever gets the result must stay within `values`.
+    pub unsafe fn of(values: &'a [T]) -> Self {
+        Self(values.as_ptr(), PhantomData)
     }
 
     pub fn is_null(self) -> bool {
@@ -109,7 +118,7 @@ impl<T: Copy> In<T> {
 
     /// The field that follows, where `T` is only the start of what the caller passes.
     pub fn after<U: Copy>(self) -> Result<U> {
-        Code::InvalidValue.unless(!self.is_null()).and_then(|()| In(self.0.wrapping_add(1).cast()).get())
+        Code::InvalidValue.unless(!self.is_null()).and_then(|()| In(self.0.wrapping_add(1).cast(), PhantomData).get())
     }
 }
 
@@ -119,8 +128,13 @@ impl<T: Copy> In<T> {
 pub struct Text(*const c_char);
 
 impl Text {
-    /// `text` must live as long as CUDA promises for the call that returns it.
-    pub fn of(text: &CStr) -> Self {
+    pub fn of(text: &'static CStr) -> Self {
+        Self(text.as_ptr())
+    }
+
+    /// # Safety
+    /// `text` must outlive every use of the result.
+    pub unsafe fn borrowing(text: &CStr) -> Self {
         Self(text.as_ptr())
     }
 
@@ -153,8 +167,8 @@ impl Address {
         if self.0 == 0 { self } else { Self(self.0.wrapping_add(bytes as u64)) }
     }
 
-    pub fn pointer<T>(self) -> In<T> {
-        In(self.0 as *const T)
+    pub fn pointer<T>(&self) -> In<'_, T> {
+        In(self.0 as *const T, PhantomData)
     }
 
     /// Lets kernels use `size` of the host's bytes here.
@@ -174,10 +188,10 @@ impl Address {
         Ok(unsafe { std::slice::from_raw_parts(self.check(size)?, size) })
     }
 
-    /// The host's bytes here, for the length of the call.
-    pub fn bytes_mut(&mut self, size: usize) -> Result<&mut [u8]> {
-        // SAFETY: the caller named this many bytes of its memory, which may not overlap the source of a copy.
-        Ok(unsafe { std::slice::from_raw_parts_mut(self.check(size)?, size) })
+    /// One side of a copy, whose rows lie within `size` of the host's bytes here.
+    pub fn rows(&self, size: usize) -> Result<Bytes<'_>> {
+        // SAFETY: the caller named the rows. No reference is made, so the gaps between them and the other side stay free.
+        Ok(unsafe { Bytes::from_raw_parts(self.check(size)?, size) })
     }
 
     /// The fatbin, cubin, PTX text, offload bundle or code object here. Its own headers, or its NUL, give its size.

@@ -1,10 +1,12 @@
 //! The devices that driver and runtime share, and each thread's view of them.
 
 use std::cell::{Cell, OnceCell, RefCell};
+use std::collections::BTreeSet;
 use std::mem::ManuallyDrop;
 use std::sync::{Arc, OnceLock};
 
-use lanescope_device::{Code, Context, Device, Event, Primary, Result, Settings, Stream};
+use lanescope_device::{Code, Context, Device, Error, Event, Primary, Result, Settings, Stream, visibility};
+use parking_lot::Mutex;
 use smallvec::SmallVec;
 
 use crate::api::Configuration;
@@ -19,6 +21,8 @@ const PER_THREAD_STREAM: Handle = Handle(2);
 /// One for each device.
 static PRIMARIES: OnceLock<Result<Vec<Primary>>> = OnceLock::new();
 pub static CONTEXTS: Table<Context> = Table::new(Code::InvalidContext);
+/// A destroyed context can still be made current, and then every call in it fails.
+pub static DESTROYED_CONTEXTS: Mutex<BTreeSet<Handle>> = Mutex::new(BTreeSet::new());
 pub static STREAMS: Table<Stream> = Table::new(Code::InvalidHandle);
 pub static EVENTS: Table<Event> = Table::new(Code::InvalidHandle);
 
@@ -50,18 +54,19 @@ pub fn started() -> Option<&'static Primary> {
     PRIMARIES.get()?.as_ref().ok()?.first().filter(|_| !process::is_forked_child())
 }
 
-pub fn initialize() -> Result<&'static [Primary]> {
+pub fn initialize(call: Call) -> Result<&'static [Primary]> {
     if process::is_forked_child() {
         return Err(Code::NotInitialized.because("CUDA cannot be used in a process forked after it was initialised"));
     }
     let start = || {
         let settings = Settings::from_environment(process::physical_memory())?;
+        let cards = visibility::visible_cards(settings.devices, call.is_hip())?;
         let device = Device::new(settings, Box::new(process::Streams));
         process::install_hooks();
         if device.settings().checks.is_some() {
             segfault::watch();
         }
-        Ok((0..device.settings().devices).map(|ordinal| Primary::new(Arc::clone(&device), ordinal.into())).collect())
+        Ok((0..).zip(cards).map(|(ordinal, index)| Primary::new(Arc::clone(&device), ordinal, index)).collect())
     };
     PRIMARIES.get_or_init(start).as_deref().map_err(Clone::clone)
 }
@@ -85,13 +90,17 @@ pub fn set_current_context(handle: Handle) {
 }
 
 impl Call {
+    pub fn is_hip(self) -> bool {
+        self.name.trim_start_matches('_').starts_with("hip")
+    }
+
     /// The runtime starts the device at its first call; the driver wants `cuInit`.
     pub fn primaries(self) -> Result<&'static [Primary]> {
         if THREAD.with(|thread| thread.in_callback.get()) {
             return Err(Code::NotPermitted.because("a host callback may not call CUDA"));
         }
         Code::NotInitialized.unless(self.is_runtime || PRIMARIES.get().is_some())?;
-        initialize()
+        initialize(self)
     }
 
     /// The number of this thread's current device.
@@ -125,7 +134,10 @@ impl Call {
                 Ok(primary.for_runtime())
             }
             Some(primary) => primary.context(),
-            None => CONTEXTS.get(handle),
+            None => CONTEXTS.get(handle).map_err(|error| match DESTROYED_CONTEXTS.lock().contains(&handle) {
+                true => Code::ContextDestroyed.into(),
+                false => error,
+            }),
         }
     }
 
@@ -139,10 +151,8 @@ impl Call {
     pub fn submit(self, stream: Handle, operation: Operation) -> Result<()> {
         let stream = self.stream_as_is(stream)?;
         let Some(mut capture) = capture::of(&stream)? else { return operation.perform(&stream) };
-        match operation {
-            Operation::Launch(launch) => capture.append(&stream, launch.into_node(stream.context())?),
-            other => capture.append(&stream, other),
-        }
+        capture.check_valid()?;
+        capture.append(&stream, operation.into_node(stream.context())?)
     }
 
     /// A stream for work that cannot be captured.
@@ -159,7 +169,11 @@ impl Call {
                 let id = THREAD.with(|thread| thread.id());
                 Ok(Stream::per_thread(self.context_named(Handle::NULL)?, id))
             }
-            handle => self.primaries().and_then(|_| Ok(Stream::clone(&*STREAMS.get(handle)?))),
+            handle => {
+                self.primaries()?;
+                let explain = |error: Error| error.code.because("the stream has been destroyed, or was never created");
+                Ok(Stream::clone(&*STREAMS.get(handle).map_err(explain)?))
+            }
         }
     }
 

@@ -16,7 +16,7 @@ pub enum Start {
 pub struct End {
     pub start: Start,
     pub pitch: usize,
-    /// In each slice.
+    /// In each slice, or 0 if the program has not said.
     pub rows: usize,
 }
 
@@ -36,10 +36,10 @@ pub struct Transfer {
 /// Repeats the low `size` bytes of `value`.
 #[derive(Clone, Copy)]
 pub struct Fill {
-    pub to: End,
-    pub value: u32,
-    pub size: usize,
-    pub volume: Volume,
+    to: End,
+    value: u32,
+    size: usize,
+    volume: Volume,
 }
 
 impl Volume {
@@ -47,8 +47,16 @@ impl Volume {
         Volume { slice: Extent { width, height }, depth }
     }
 
+    pub fn is_empty(self) -> bool {
+        self.slice.is_empty() || self.depth == 0
+    }
+
+    fn is_one_row(self) -> bool {
+        self.slice.height == 1 && self.depth == 1
+    }
+
     fn slices(self) -> std::ops::Range<usize> {
-        0..if self.slice.is_empty() { 0 } else { self.depth }
+        0..if self.is_empty() { 0 } else { self.depth }
     }
 }
 
@@ -73,7 +81,35 @@ impl End {
         End { rows: limits[1], ..End::on_device(image.address, limits[0]) }.at(place)
     }
 
-    pub fn at(self, [x, y, z]: [usize; 3]) -> Result<End> {
+    /// The start of a `volume` at a place in pitched memory. It must lie within the pitch and the rows.
+    pub fn in_pitched(mut self, place: [usize; 3], volume: Volume) -> Result<End> {
+        if volume.is_empty() {
+            return Ok(self);
+        }
+        let Extent { width, height } = volume.slice;
+        let right = place[0].saturating_add(width);
+        let bottom = place[1].saturating_add(height);
+        if volume.is_one_row() && self.pitch == 0 {
+            self.pitch = right;
+        }
+        let End { pitch, rows, .. } = self;
+        let too_wide = |code: Code| Err(code.because(format!("a row ends at byte {right}, and the pitch is {pitch}")));
+        let too_high =
+            |code: Code| Err(code.because(format!("a slice ends at row {bottom}, and its height is {rows}")));
+        if width > pitch && !volume.is_one_row() {
+            too_wide(Code::InvalidPitch)
+        } else if height > rows && volume.depth > 1 {
+            too_high(Code::InvalidPitch)
+        } else if right > pitch {
+            too_wide(Code::InvalidValue)
+        } else if bottom > rows && rows > 0 {
+            too_high(Code::InvalidValue)
+        } else {
+            self.at(place)
+        }
+    }
+
+    fn at(self, [x, y, z]: [usize; 3]) -> Result<End> {
         let row = z.checked_mul(self.rows).and_then(|row| row.checked_add(y));
         let offset = row.and_then(|row| row.checked_mul(self.pitch)?.checked_add(x)).ok_or(Code::InvalidValue)?;
         let start = match self.start {
@@ -83,12 +119,21 @@ impl End {
         Ok(End { start, ..self })
     }
 
-    fn slice(self, index: usize, volume: Volume, stream: &Stream) -> Result<Start> {
-        Code::InvalidValue.unless(volume.depth == 1 || volume.slice.height <= self.rows)?;
+    fn slice(self, index: usize, stream: &Stream) -> Result<Start> {
         Ok(match self.at([0, 0, index])?.start {
             Start::Anywhere(address) if stream.context().device().owns(address.get()) => Start::Device(address.get()),
             start => start,
         })
+    }
+}
+
+impl Start {
+    fn rows(&self, pitch: usize, extent: Extent) -> Result<Rows<Side<'_>>> {
+        let start = match self {
+            Start::Device(address) => Side::Device(*address),
+            Start::Anywhere(address) => Side::Pageable(address.rows(extent.span(pitch)?)?),
+        };
+        Ok(Rows { start, pitch })
     }
 }
 
@@ -97,27 +142,33 @@ impl Transfer {
         let Transfer { to, from, volume } = self;
         stream.context().check()?;
         volume.slices().try_for_each(|index| {
-            let (mut target, source) = (to.slice(index, volume, stream)?, from.slice(index, volume, stream)?);
-            let target = match &mut target {
-                Start::Device(address) => Side::Device(*address),
-                Start::Anywhere(address) => Side::Pageable(address.bytes_mut(volume.slice.span(to.pitch)?)?),
-            };
-            let source = match &source {
-                Start::Device(address) => Side::Device(*address),
-                Start::Anywhere(address) => Side::Pageable(address.bytes(volume.slice.span(from.pitch)?)?),
-            };
-            let (to, from) = (Rows { start: target, pitch: to.pitch }, Rows { start: source, pitch: from.pitch });
-            stream.copy(to, from, volume.slice, timing)
+            let target = to.slice(index, stream)?;
+            let source = from.slice(index, stream)?;
+            stream.copy(
+                target.rows(to.pitch, volume.slice)?,
+                source.rows(from.pitch, volume.slice)?,
+                volume.slice,
+                timing,
+            )
         })
     }
 }
 
 impl Fill {
+    /// A single row is filled whatever the pitch.
+    pub fn new(to: End, value: u32, size: usize, volume: Volume) -> Result<Fill> {
+        let pitch = if volume.is_one_row() { 0 } else { to.pitch };
+        let rows = if volume.depth == 1 { 0 } else { to.rows };
+        let to = End { pitch, rows, ..to }.in_pitched([0; 3], volume);
+        let to = to.map_err(|error| Code::InvalidValue.because(error.explanation.unwrap_or_default()))?;
+        Ok(Fill { to, value, size, volume })
+    }
+
     pub fn run(self, stream: &Stream, timing: Timing) -> Result<()> {
         let Fill { to, value, size, volume } = self;
         stream.context().check()?;
         volume.slices().try_for_each(|index| {
-            let Start::Device(start) = to.slice(index, volume, stream)? else { return Err(Code::InvalidValue.into()) };
+            let Start::Device(start) = to.slice(index, stream)? else { return Err(Code::InvalidValue.into()) };
             stream.fill(Rows { start, pitch: to.pitch }, &value.to_le_bytes()[..size], volume.slice, timing)
         })
     }

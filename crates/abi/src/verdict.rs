@@ -61,14 +61,13 @@ impl Call {
         let name = self.name.trim_start_matches('_');
         let name = name.strip_suffix("_12").or(name.strip_suffix("_13")).unwrap_or(name);
         let explanation = error.explanation.clone().unwrap_or_else(|| {
-            let status = api::error_name(status, self.is_runtime).unwrap_or_default().to_string_lossy();
-            let status = api::in_programs_terms(status.into());
+            let status = api::error_name(self, status);
             match error.code {
                 Code::InvalidHandle => format!("its stream or graph was destroyed, or never created ({status})"),
                 _ => format!("the call is refused with {status}"),
             }
         });
-        api::in_programs_terms(format!("{name}: {explanation}"))
+        format!("{name}: {explanation}")
     }
 }
 

@@ -24,8 +24,8 @@ pub const CONSTANT_MEMORY: u32 = 64 << 10;
 pub const LOCAL_PER_THREAD: u32 = 512 << 10;
 
 pub const REGISTERS_PER_MULTIPROCESSOR: u32 = 64 << 10;
-/// PTX has no fixed registers. This count is the most that never limits occupancy.
-pub const REGISTERS_PER_THREAD: u32 = 32;
+/// The count for a kernel that comes without a cubin. It is the most that never limits a launch or occupancy.
+pub const ASSUMED_REGISTERS: u32 = 32;
 
 /// The longest side of an array, and the most texels of a texture over flat memory.
 pub const IMAGE_SIDE: u32 = 1 << 17;
@@ -46,10 +46,13 @@ pub struct Card {
     pub threads: u32,
     pub blocks: u32,
     pub shared: u32,
+    /// The shared memory that the system takes for each block.
+    pub reserved_shared: u32,
 }
 
 const fn card(architecture: u32, threads: u32, blocks: u32, shared_kib: u32) -> Card {
-    Card { architecture, threads, blocks, shared: shared_kib << 10 }
+    let reserved_shared = if architecture >= 80 { 1 << 10 } else { 0 };
+    Card { architecture, threads, blocks, shared: shared_kib << 10, reserved_shared }
 }
 
 const DEFAULT: Card = card(80, 2048, 32, 164);
@@ -68,6 +71,9 @@ const CARDS: [Card; 11] = [
 ];
 
 impl Card {
+    /// The limits for HIP's kernels.
+    pub const AMD: Card = Card { shared: crate::amd::SHARED_PER_BLOCK, reserved_shared: 0, ..DEFAULT };
+
     /// The one that the user has named. Images are read before there is a device, so the process holds this.
     pub fn chosen() -> Option<Card> {
         static CHOSEN: LazyLock<Option<Card>> = LazyLock::new(|| std::env::var(VARIABLE).ok()?.parse().ok());
@@ -93,20 +99,14 @@ impl Card {
         self.architecture >= 90
     }
 
-    pub fn shared_reserved_per_block(self) -> u32 {
-        if self.architecture >= 80 { 1 << 10 } else { 0 }
-    }
-
     /// What a block may have once its kernel has asked for more.
     pub fn shared_per_block_opt_in(self) -> u32 {
-        self.shared - self.shared_reserved_per_block()
+        self.shared - self.reserved_shared
     }
 
-    /// How many blocks of this many threads and bytes of shared memory fit on one multiprocessor.
-    pub fn resident_blocks(self, threads: u32, shared: u64) -> u32 {
-        let by_threads = self.threads / threads.max(1).next_multiple_of(WARP_SIZE);
-        let by_shared = u64::from(self.shared) / shared.saturating_add(self.shared_reserved_per_block().into()).max(1);
-        self.blocks.min(by_threads).min(by_shared as u32)
+    /// The named barriers of a multiprocessor, on the cards where they can limit occupancy.
+    pub fn barriers(self) -> Option<u32> {
+        self.is_hopper_or_later().then_some(if self.architecture <= 100 { 2 * self.blocks } else { self.blocks })
     }
 }
 

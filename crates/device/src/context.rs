@@ -6,6 +6,7 @@ use std::sync::atomic::{AtomicBool, AtomicU32, AtomicU64, Ordering::Relaxed};
 use std::time::Duration;
 
 use lanescope_check::Turn;
+use lanescope_engine::{Memory, Permissions, Protection};
 use parking_lot::Mutex;
 
 use crate::instance::Instance;
@@ -47,8 +48,12 @@ pub struct Context {
     id: u64,
     /// The number of the device that the program takes it to be on.
     ordinal: i32,
-    /// A bit for each device that it may access.
-    peers: AtomicU32,
+    /// Global memory as its kernels see it.
+    pub(crate) memory: Arc<Memory>,
+    /// Which devices may use the device memory that it allocates.
+    pub(crate) permissions: Arc<Permissions>,
+    /// The permissions of each context to which it has enabled peer access, by the id of that.
+    peers: Mutex<BTreeMap<u64, Arc<Permissions>>>,
     flags: AtomicU32,
     failure: Mutex<Option<Code>>,
     /// The failure is one that a GPU would have let pass, so it lasts only until the program has been told.
@@ -78,7 +83,9 @@ impl Context {
             device: Arc::clone(device),
             id: unique_id(),
             ordinal,
-            peers: 0.into(),
+            memory: device.memory.seen_from(ordinal as u8).into(),
+            permissions: Permissions::private(ordinal as u8).into(),
+            peers: Mutex::default(),
             flags: flags.into(),
             failure: Mutex::default(),
             is_forgiving: false.into(),
@@ -107,12 +114,21 @@ impl Context {
         self.ordinal
     }
 
-    pub fn set_peer_access(&self, peer: i32, is_enabled: bool) -> Result<()> {
-        Code::InvalidDevice.unless(peer != self.ordinal)?;
-        match is_enabled {
-            true => Code::PeerAlreadyEnabled.unless(self.peers.fetch_or(1 << peer, Relaxed) >> peer & 1 == 0),
-            false => Code::PeerNotEnabled.unless(self.peers.fetch_and(!(1 << peer), Relaxed) >> peer & 1 != 0),
-        }
+    /// Lets the kernels of this context's device use what `peer` has allocated, or will.
+    pub fn enable_peer_access(&self, peer: &Context) -> Result<()> {
+        Code::InvalidDevice.unless(peer.ordinal != self.ordinal)?;
+        Code::PeerAlreadyEnabled.unless(self.peers.lock().insert(peer.id, Arc::clone(&peer.permissions)).is_none())?;
+        peer.permissions.set(self.ordinal as u8, Protection::ReadWrite);
+        Ok(())
+    }
+
+    /// Kernels that are queued already keep their access.
+    pub fn disable_peer_access(&self, peer: &Context) -> Result<()> {
+        Code::InvalidDevice.unless(peer.ordinal != self.ordinal)?;
+        let permissions = self.peers.lock().remove(&peer.id).ok_or(Code::PeerNotEnabled)?;
+        let outcome = self.wait(&self.scheduler.end_of_all(), None);
+        permissions.set(self.ordinal as u8, Protection::None);
+        outcome
     }
 
     pub fn flags(&self) -> u32 {
@@ -128,7 +144,21 @@ impl Context {
     }
 
     pub fn set_limit(&self, limit: Limit, value: u64) -> Result<()> {
-        Code::InvalidValue.unless(limit != Limit::StackSize || value <= card::LOCAL_PER_THREAD.into())?;
+        let most = match limit {
+            Limit::StackSize => card::LOCAL_PER_THREAD.into(),
+            Limit::SyncDepth => 24,
+            Limit::L2FetchGranularity => 128,
+            _ => u64::MAX,
+        };
+        if value > most {
+            return Err(Code::InvalidValue.because(format!("this limit can be at most {most}, not {value}")));
+        }
+        let value = match limit {
+            Limit::StackSize => value.next_multiple_of(16),
+            // No line of the cache can persist.
+            Limit::PersistingL2 => 0,
+            _ => value,
+        };
         self.synchronize()?;
         if self.settled[limit as usize].load(Relaxed) {
             return Err(Code::InvalidValue.because("this limit must be set before a kernel calls printf or malloc"));
@@ -190,6 +220,9 @@ impl Context {
         }
         *self.failure.lock() = Some(Code::ContextDestroyed);
         self.scheduler.close();
+        std::mem::take(&mut *self.peers.lock())
+            .values()
+            .for_each(|peer| peer.set(self.ordinal as u8, Protection::None));
         self.instances.lock().clear();
         self.device.free_all_of(self.id);
     }

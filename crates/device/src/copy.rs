@@ -3,7 +3,8 @@
 use std::sync::Arc;
 
 use lanescope_check::Piece;
-use lanescope_engine::Allocation;
+use lanescope_engine::{Allocation, Bytes, Kind, Protection};
+use lanescope_report::Misuse;
 
 use crate::{Code, Result, Stream};
 
@@ -25,21 +26,21 @@ pub struct Rows<T> {
     pub pitch: usize,
 }
 
-#[derive(Clone, Copy, Debug)]
-pub enum Side<Bytes> {
+#[derive(Clone, Copy)]
+pub enum Side<'a> {
     /// Memory that CUDA knows, which includes pinned and managed memory.
     Device(u64),
     /// The host's other memory, which can be used only during the call. It holds the whole [`Extent::span`].
-    Pageable(Bytes),
+    Pageable(Bytes<'a>),
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Timing {
     /// The host waits, unless it could not tell because it can see neither side.
     Blocking,
-    /// The host waits only where it must, for pageable memory.
+    /// The host waits for pageable memory, and for a copy from the host to the host.
     Asynchronous,
-    /// The same in a graph, whose earlier nodes may write a pageable source. That cannot be set aside.
+    /// In a graph, the host waits for pageable memory only. An earlier node may write that, so it is never staged.
     Replayed,
 }
 
@@ -66,8 +67,25 @@ impl Extent {
         (0..rows).map(move |row| (row * to_pitch, row * from_pitch, size))
     }
 
-    fn for_each(self, to_pitch: usize, from_pitch: usize, mut piece: impl FnMut(usize, usize, usize)) {
-        self.pieces(to_pitch, from_pitch).for_each(|(to, from, size)| piece(to, from, size));
+    fn copy(self, to: Span, from: Span) {
+        for (target, source, size) in self.pieces(to.pitch, from.pitch) {
+            let source = from.offset + source as u64;
+            to.bytes.copy_from(to.offset + target as u64, from.bytes, source, size as u64).expect(LOCATED);
+        }
+    }
+}
+
+/// Rows that begin at `offset` in `bytes`.
+#[derive(Clone, Copy)]
+struct Span<'a> {
+    bytes: Bytes<'a>,
+    offset: u64,
+    pitch: usize,
+}
+
+impl<'a> Span<'a> {
+    fn new(bytes: impl Into<Bytes<'a>>, pitch: usize) -> Self {
+        Span { bytes: bytes.into(), offset: 0, pitch }
     }
 }
 
@@ -79,24 +97,28 @@ struct Located {
 }
 
 impl Located {
-    fn at(&self, offset: usize) -> u64 {
-        self.offset + offset as u64
+    fn span(&self) -> Span<'_> {
+        Span { bytes: self.allocation.bytes(), offset: self.offset, pitch: self.pitch }
+    }
+
+    /// Managed memory counts as the device's.
+    fn is_host_memory(&self) -> bool {
+        matches!(self.allocation.kind(), Kind::Pinned | Kind::Registered)
     }
 
     fn host_would_wait(&self, timing: Timing) -> bool {
         timing == Timing::Blocking && self.allocation.kind().is_on_host()
     }
-
-    fn write(&self, bytes: &[u8], pitch: usize, extent: Extent) {
-        extent.for_each(self.pitch, pitch, |to, from, size| {
-            self.allocation.write(self.at(to), &bytes[from..][..size]).expect(LOCATED);
-        });
-    }
 }
 
 impl Stream {
-    fn locate(&self, address: u64, pitch: usize, extent: Extent) -> Result<Located> {
-        let (allocation, offset) = self.context().device.locate(address, extent.span(pitch)? as u64)?;
+    fn locate(&self, address: u64, pitch: usize, extent: Extent, needed: Protection) -> Result<Located> {
+        let device = self.context().device();
+        let size = extent.span(pitch)? as u64;
+        let (allocation, offset) = device.locate(address, size)?;
+        if allocation.protection_for_copies(offset..offset + size) < needed {
+            return Err(device.refuse(Misuse::Protected { is_write: needed == Protection::ReadWrite }, address));
+        }
         Ok(Located { allocation, offset, pitch })
     }
 
@@ -118,59 +140,52 @@ impl Stream {
         if host_waits { self.run_here(work) } else { self.enqueue(|_| work()).map(drop) }
     }
 
-    pub fn copy(
-        &self,
-        to: Rows<Side<&mut [u8]>>,
-        from: Rows<Side<&[u8]>>,
-        extent: Extent,
-        timing: Timing,
-    ) -> Result<()> {
+    pub fn copy(&self, to: Rows<Side>, from: Rows<Side>, extent: Extent, timing: Timing) -> Result<()> {
         self.context().check()?;
         if extent.is_empty() {
             return Ok(());
         }
+        let target = |address| self.locate(address, to.pitch, extent, Protection::ReadWrite);
+        let source = |address| self.locate(address, from.pitch, extent, Protection::Read);
         match (to.start, from.start) {
-            (Side::Device(target), Side::Device(source)) => {
-                let (to, from) = (self.locate(target, to.pitch, extent)?, self.locate(source, from.pitch, extent)?);
+            (Side::Device(to), Side::Device(from)) => {
+                let to = target(to)?;
+                let from = source(from)?;
                 let notice = self.notice(Some(&to), Some(&from), extent);
-                self.run(to.host_would_wait(timing) || from.host_would_wait(timing), move || {
+                let is_host_to_host = to.is_host_memory() && from.is_host_memory() && timing != Timing::Replayed;
+                self.run(is_host_to_host || to.host_would_wait(timing) || from.host_would_wait(timing), move || {
                     notice();
-                    extent.for_each(to.pitch, from.pitch, |target, source, size| {
-                        let copied =
-                            to.allocation.copy_from(to.at(target), &from.allocation, from.at(source), size as u64);
-                        copied.expect(LOCATED);
-                    });
+                    extent.copy(to.span(), from.span());
                 })
             }
-            (Side::Device(target), Side::Pageable(bytes)) => {
-                let to = self.locate(target, to.pitch, extent)?;
+            (Side::Device(to), Side::Pageable(bytes)) => {
+                let to = target(to)?;
+                let from = Span::new(bytes, from.pitch);
+                let size = extent.width * extent.height;
+                let is_staged = timing == Timing::Asynchronous && size <= STAGING_LIMIT && !to.is_host_memory();
                 let notice = self.notice(Some(&to), None, extent);
-                let write = move |bytes: &[u8]| {
+                let write = move |from: Span| {
                     notice();
-                    to.write(bytes, from.pitch, extent);
+                    extent.copy(to.span(), from);
                 };
-                if timing == Timing::Asynchronous && bytes.len() <= STAGING_LIMIT {
-                    let staged = bytes.to_vec();
-                    self.run(false, move || write(&staged))
-                } else {
-                    self.run_here(|| write(bytes))
+                if !is_staged {
+                    return self.run_here(|| write(from));
                 }
+                let mut staged = vec![0; size];
+                extent.copy(Span::new(&mut staged[..], extent.width), from);
+                self.run(false, move || write(Span::new(&mut staged[..], extent.width)))
             }
-            (Side::Pageable(bytes), Side::Device(source)) => {
-                let from = self.locate(source, from.pitch, extent)?;
+            (Side::Pageable(bytes), Side::Device(from)) => {
+                let from = source(from)?;
                 let notice = self.notice(None, Some(&from), extent);
                 self.run_here(|| {
                     notice();
-                    extent.for_each(to.pitch, from.pitch, |target, source, size| {
-                        from.allocation.read(from.at(source), &mut bytes[target..][..size]).expect(LOCATED);
-                    });
+                    extent.copy(Span::new(bytes, to.pitch), from.span());
                 })
             }
-            (Side::Pageable(targets), Side::Pageable(sources)) => self.run_here(|| {
-                extent.for_each(to.pitch, from.pitch, |target, source, size| {
-                    targets[target..][..size].copy_from_slice(&sources[source..][..size]);
-                });
-            }),
+            (Side::Pageable(targets), Side::Pageable(sources)) => {
+                self.run_here(|| extent.copy(Span::new(targets, to.pitch), Span::new(sources, from.pitch)))
+            }
         }
     }
 
@@ -181,13 +196,14 @@ impl Stream {
             return Ok(());
         }
         Code::InvalidValue.unless((to.start | to.pitch as u64).is_multiple_of(value.len() as u64))?;
-        let (to, value) = (self.locate(to.start, to.pitch, extent)?, value.to_vec());
+        let to = self.locate(to.start, to.pitch, extent, Protection::ReadWrite)?;
+        let value = value.to_vec();
         let notice = self.notice(Some(&to), None, extent);
         self.run(to.host_would_wait(timing), move || {
             notice();
-            extent.for_each(to.pitch, to.pitch, |target, _, size| {
-                to.allocation.fill(to.at(target), &value, (size / value.len()) as u64).expect(LOCATED);
-            });
+            for (target, _, size) in extent.pieces(to.pitch, to.pitch) {
+                to.allocation.fill(to.offset + target as u64, &value, (size / value.len()) as u64).expect(LOCATED);
+            }
         })
     }
 }

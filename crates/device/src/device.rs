@@ -17,7 +17,7 @@ use crate::instance::Tally;
 use crate::launch::Running;
 use crate::mapping::Mappings;
 use crate::output::{Console, Output};
-use crate::{Code, Context, Library, Result, Settings};
+use crate::{Code, Context, GraphAllocation, Library, Pool, Result, Settings};
 
 /// How long work that the program never waited for may hold up its exit.
 const EXIT_PATIENCE: Duration = Duration::from_secs(2);
@@ -33,6 +33,12 @@ pub struct Device {
     pub(crate) owners: Mutex<BTreeMap<u64, u64>>,
     /// The allocations whose free waits in a stream.
     pub(crate) doomed: Mutex<BTreeSet<u64>>,
+    /// For each allocation that a pool counts, by its address: the pool and the size.
+    pub(crate) pooled: Mutex<BTreeMap<u64, (Arc<Pool>, u64)>>,
+    /// By their addresses.
+    pub(crate) graph_allocations: Mutex<BTreeMap<u64, Weak<GraphAllocation>>>,
+    /// One for each card.
+    pub(crate) graph_pools: Vec<Arc<Pool>>,
     pub(crate) mappings: Mutex<Mappings>,
     /// The file of each allocation that other processes may open, by its address.
     pub(crate) exports: Mutex<BTreeMap<u64, File>>,
@@ -53,9 +59,12 @@ impl Device {
             checking: settings.checks.clone().map(|checks| Checking::new(checks, settings.simd)),
             engine: Engine::new(settings.threads, settings.simd).with_jit(settings.jit),
             memory: Arc::new(Memory::new(settings.memory)),
+            graph_pools: (0..settings.devices).map(|ordinal| Pool::for_graphs(ordinal.into()).into()).collect(),
             settings,
             owners: Mutex::default(),
             doomed: Mutex::default(),
+            pooled: Mutex::default(),
+            graph_allocations: Mutex::default(),
             mappings: Mutex::default(),
             exports: Mutex::default(),
             tallies: Mutex::default(),
@@ -72,6 +81,10 @@ impl Device {
 
     pub(crate) fn live_contexts(&self) -> Vec<Arc<Context>> {
         self.contexts.lock().iter().filter_map(Weak::upgrade).collect()
+    }
+
+    pub(crate) fn context(&self, id: u64) -> Option<Arc<Context>> {
+        self.contexts.lock().iter().filter_map(Weak::upgrade).find(|context| context.id() == id)
     }
 
     fn running_launches(&self) -> Vec<Arc<Running>> {

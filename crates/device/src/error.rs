@@ -18,6 +18,7 @@ pub enum Code {
     InvalidNormalization = 27,
     MissingConfiguration = 52,
     InvalidFunction = 98,
+    NoDevice = 100,
     InvalidDevice = 101,
     InvalidImage = 200,
     InvalidContext = 201,

@@ -1,5 +1,6 @@
 //! An event: a point in a stream that others can wait for, and the time at which it was passed.
 
+use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 use std::sync::{Arc, OnceLock};
 use std::time::Instant;
 
@@ -14,6 +15,8 @@ pub struct Event {
     context: Arc<Context>,
     timed: bool,
     latest: Mutex<Option<Record>>,
+    /// Its latest record went into a graph, so it stands for no work.
+    is_captured: AtomicBool,
     /// If other processes may use it.
     counters: Option<Arc<Counters>>,
 }
@@ -27,7 +30,7 @@ struct Record {
 
 impl Event {
     pub fn new(context: Arc<Context>, timed: bool) -> Self {
-        Self { context, timed, latest: Mutex::default(), counters: None }
+        Self { context, timed, latest: Mutex::default(), is_captured: false.into(), counters: None }
     }
 
     /// An event that processes share: another's, or without a `ticket` a new one.
@@ -46,12 +49,39 @@ impl Event {
         self.counters.as_ref().ok_or(Code::InvalidHandle)?.ticket()
     }
 
+    /// Fails unless it can be recorded in `stream`.
+    pub fn check_stream(&self, stream: &Stream) -> Result<()> {
+        self.check_context(stream.context(), "the stream")
+    }
+
+    fn check_context(&self, other: &Arc<Context>, owner: &str) -> Result<()> {
+        if Arc::ptr_eq(other, &self.context) {
+            return Ok(());
+        }
+        Err(Code::InvalidHandle.because(match (self.context.ordinal(), other.ordinal()) {
+            (own, other) if own == other => format!("the event and {owner} belong to different contexts"),
+            (own, other) => format!("the event belongs to device {own}, and {owner} to device {other}"),
+        }))
+    }
+
+    pub fn note_capture(&self) {
+        self.is_captured.store(true, Relaxed);
+    }
+
+    fn check_not_captured(&self) -> Result<()> {
+        if self.is_captured.load(Relaxed) {
+            return Err(Code::InvalidValue.because("the event was last recorded in a stream that was being captured"));
+        }
+        Ok(())
+    }
+
     /// An event that was never recorded counts as passed.
     fn point(&self) -> (Option<Mark>, Option<Turn>) {
         self.latest.lock().as_ref().map(|record| (Some(record.mark), record.turn.clone())).unwrap_or_default()
     }
 
     pub fn synchronize(&self) -> Result<()> {
+        self.check_not_captured()?;
         let (mark, turn) = self.point();
         self.context.wait(mark.as_slice(), turn.as_ref())?;
         self.counters.iter().for_each(|counters| counters.wait(counters.latest(), &self.context));
@@ -59,12 +89,15 @@ impl Event {
     }
 
     pub fn query(&self) -> Result<()> {
+        self.check_not_captured()?;
         let (mark, turn) = self.point();
         self.context.query(mark.as_slice(), turn.as_ref())?;
         Code::NotReady.unless(self.counters.iter().all(|counters| counters.has_passed(counters.latest())))
     }
 
     pub fn milliseconds_since(&self, start: &Event) -> Result<f32> {
+        self.check_not_captured().and(start.check_not_captured())?;
+        self.check_context(&start.context, "the start event")?;
         let (start, end) = (start.time(), self.time());
         let (start, end) = (start?.ok_or(Code::NotReady), end?.ok_or(Code::NotReady));
         let (start, end) = (start?, end?);
@@ -80,7 +113,7 @@ impl Event {
 
 impl Stream {
     pub fn record(&self, event: &Event) -> Result<()> {
-        Code::InvalidHandle.unless(Arc::ptr_eq(self.context(), &event.context))?;
+        event.check_stream(self)?;
         let time = Arc::<OnceLock<_>>::default();
         let stamp = Arc::clone(&time);
         let turn = self.end();
@@ -90,6 +123,7 @@ impl Stream {
             shared.inspect(|(number, counters)| counters.pass(*number));
         })?;
         *event.latest.lock() = Some(Record { mark, turn, time });
+        event.is_captured.store(false, Relaxed);
         Ok(())
     }
 

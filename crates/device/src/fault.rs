@@ -18,7 +18,7 @@ pub fn is_in_slack(fault: &Fault, device: &Device) -> bool {
 pub fn code_for(fault: &Fault) -> Code {
     match &fault.kind {
         FaultKind::Access(access) => match access.problem {
-            Problem::OutOfBounds | Problem::ReadOnly => Code::IllegalAddress,
+            Problem::OutOfBounds | Problem::ReadOnly | Problem::NoAccess { .. } => Code::IllegalAddress,
             Problem::Misaligned { .. } => Code::MisalignedAddress,
             Problem::NoSuchBlock { .. } => Code::LaunchFailure,
             Problem::NotAtomic => Code::InvalidAddressSpace,

@@ -8,6 +8,7 @@ use std::sync::atomic::AtomicU64;
 use lanescope_check::{Counter, Origin, Plan};
 use lanescope_engine::{Allocation, Kind, Program};
 use lanescope_lower::{Mode, Storage, Variable};
+use lanescope_ptx::Directive;
 
 use crate::amd::{self, AmdCode};
 use crate::library::{Image, invalid_ptx};
@@ -139,18 +140,29 @@ impl Context {
         let program = self.device.engine.compile(code);
         let required = entry.required_block.map(lanescope_ir::volume);
         let constants = variables.iter().filter(|variable| variable.kind() == Kind::Constant);
+        let (usage, function) = match kernel.library().image()? {
+            Image::Ptx(module, usage) => (usage.get(kernel.name()), module.ptx().function(kernel.name())),
+            Image::Amd(_) => (None, None),
+        };
+        let directive = |directive| function.and_then(|function| function.directive(directive));
+        let register_limit = directive(Directive::Maxnreg).and_then(<[u32]>::first).copied().unwrap_or(u32::MAX);
+        let shared = usage.map_or(program.shared_size(), |usage| usage.shared);
         let resources = Resources {
-            max_threads: entry.max_threads.or(required).unwrap_or(u32::MAX).min(card::THREADS_PER_BLOCK),
+            registers: usage.map_or(card::ASSUMED_REGISTERS.min(register_limit), |usage| usage.registers),
+            barriers: usage.map_or(1, |usage| usage.barriers),
+            launch_bound: entry.max_threads.or(required).unwrap_or(u32::MAX).min(card::THREADS_PER_BLOCK),
             required_block: entry.required_block,
-            shared: program.shared_size(),
-            max_dynamic_shared: shared_limit.saturating_sub(program.shared_size()),
+            shared,
+            max_dynamic_shared: shared_limit.saturating_sub(shared),
+            carveout: None,
             constant: constants.map(|constant| constant.size()).sum::<u64>() as u32,
-            local: program.frame_size(),
+            local: usage.and_then(|usage| usage.local).unwrap_or(program.frame_size()),
             target,
             card,
             clusters: Clusters {
                 required: entry.required_cluster,
                 are_needed: entry.needs_clusters,
+                make_up_grid: directive(Directive::Blocksareclusters).is_some(),
                 limit: entry.max_cluster.unwrap_or(u32::MAX),
                 may_be_large: false,
             },
@@ -170,15 +182,13 @@ struct Lowered {
 
 fn lower(kernel: &Kernel, variables: &[Arc<Allocation>], mode: Mode) -> Result<Lowered> {
     let module = match kernel.library().image()? {
-        Image::Ptx(module) => module,
+        Image::Ptx(module, _) => module,
         Image::Amd(_) if mode == Mode::Debug => {
             return Err(Code::NotSupported.because("AMD kernels cannot be debugged"));
         }
         Image::Amd(amd) => {
-            let (lowered, card) = (
-                amd.object.lower(amd.kernel(kernel.name())?, variables[0].address(), mode == Mode::Count),
-                Card::current(),
-            );
+            let lowered = amd.object.lower(amd.kernel(kernel.name())?, variables[0].address(), mode == Mode::Count);
+            let card = Card::AMD;
             let (code, needs_whole_warps) = (lowered.kernel, lowered.is_lockstep);
             return Ok(Lowered {
                 code,

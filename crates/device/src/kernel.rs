@@ -19,7 +19,7 @@ pub struct Kernel {
 #[derive(Default)]
 pub(crate) struct Wishes {
     max_dynamic_shared: Option<u32>,
-    carveout: Option<i32>,
+    carveout: Option<u32>,
     cluster: [u32; 3],
     allows_large_clusters: bool,
 }
@@ -27,11 +27,18 @@ pub(crate) struct Wishes {
 /// What a kernel takes, in bytes unless it says otherwise.
 #[derive(Clone, Copy, Debug)]
 pub struct Resources {
-    pub max_threads: u32,
+    /// The most threads in a block that its directives allow.
+    pub launch_bound: u32,
+    /// How many each thread has.
+    pub registers: u32,
+    /// How many named barriers a block has.
+    pub barriers: u32,
     /// The one block size that it was compiled for.
     pub required_block: Option<[u32; 3]>,
     pub shared: u32,
     pub max_dynamic_shared: u32,
+    /// The percentage of a multiprocessor's largest shared memory that it prefers.
+    pub carveout: Option<u32>,
     pub constant: u32,
     pub local: u32,
     /// The number in its PTX's `.target`.
@@ -46,6 +53,8 @@ pub struct Resources {
 pub struct Clusters {
     pub required: Option<[u32; 3]>,
     pub are_needed: bool,
+    /// The grid of a launch counts clusters, and not blocks.
+    pub make_up_grid: bool,
     pub limit: u32,
     /// They may have more blocks than is portable.
     pub may_be_large: bool,
@@ -87,6 +96,7 @@ impl Kernel {
         let required = resources.clusters.required.or(Some(wishes.cluster).filter(|sides| !sides.contains(&0)));
         Resources {
             max_dynamic_shared: wishes.max_dynamic_shared.unwrap_or(resources.max_dynamic_shared),
+            carveout: wishes.carveout,
             clusters: Clusters { required, may_be_large: wishes.allows_large_clusters, ..resources.clusters },
             ..resources
         }
@@ -109,41 +119,16 @@ impl Kernel {
         Ok(())
     }
 
-    /// The share of the cache that it would like as shared memory, or -1. This is a hint, and changes nothing.
-    pub fn carveout(&self) -> i32 {
-        self.wishes.lock().carveout.unwrap_or(-1)
-    }
-
+    /// -1 asks for the default.
     pub fn set_carveout(&self, percent: i32) -> Result<()> {
-        Code::InvalidValue.unless((-1..=100).contains(&percent)).map(|()| self.wishes.lock().carveout = Some(percent))
+        Code::InvalidValue.unless((-1..=100).contains(&percent))?;
+        self.wishes.lock().carveout = percent.try_into().ok();
+        Ok(())
     }
 }
 
 impl fmt::Display for Kernel {
     fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
         f.write_str(&lanescope_debuginfo::demangle(self.name()))
-    }
-}
-
-impl Resources {
-    /// How many blocks of this size fit on one multiprocessor.
-    pub fn resident_blocks(&self, threads: u32, dynamic_shared: u64) -> u32 {
-        let launchable = threads <= self.max_threads && dynamic_shared <= self.max_dynamic_shared.into();
-        if launchable { self.card.resident_blocks(threads, u64::from(self.shared) + dynamic_shared) } else { 0 }
-    }
-
-    /// The largest block, up to `limit` threads, that keeps the most threads resident, and how many of it fit.
-    pub fn best_block(&self, limit: u32, dynamic_shared: impl Fn(u32) -> u64) -> (u32, u32) {
-        let limit = limit.min(self.max_threads);
-        let sizes = (1..=limit.div_ceil(card::WARP_SIZE)).map(|warps| limit.min(warps * card::WARP_SIZE));
-        let choices = sizes.map(|threads| (threads, self.resident_blocks(threads, dynamic_shared(threads))));
-        choices.filter(|&(_, blocks)| blocks > 0).max_by_key(|(threads, blocks)| threads * blocks).unwrap_or_default()
-    }
-
-    /// The most dynamic shared memory with which this many blocks still fit on one multiprocessor.
-    pub fn spare_shared(&self, blocks: u32, threads: u32) -> Result<u32> {
-        Code::InvalidValue.unless(threads > 0 && (1..=self.resident_blocks(threads, 0)).contains(&blocks))?;
-        let share = self.card.shared / blocks - self.card.shared_reserved_per_block() - self.shared;
-        Ok(share.min(self.max_dynamic_shared))
     }
 }

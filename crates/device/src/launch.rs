@@ -42,7 +42,12 @@ impl Context {
         self.check()?;
         let (compiled, resources) = self.compile(kernel)?;
         let refuse = |code: Code, reason| code.because(format!("cannot launch `{kernel}`: {reason}"));
-        let shape = Shape { cluster: shape.cluster.or(resources.clusters.required), ..shape };
+        if let Some(home) = kernel.library().ordinal.get().filter(|&&home| home != self.ordinal()) {
+            let reason = format!("its module was loaded on device {home}, and the stream is on {}", self.ordinal());
+            return Err(refuse(Code::InvalidHandle, reason));
+        }
+        let resources = shape.portability.apply(resources);
+        let shape = shape.resolve(&resources);
         shape.check(&resources).map_err(|(code, reason)| refuse(code, reason))?;
         if compiled.needs_whole_warps && amd::with_whole_waves(shape.block).is_none() {
             return Err(refuse(
@@ -101,7 +106,7 @@ impl Context {
 
     fn run(self: &Arc<Self>, running: Arc<Running>, compiled: Compiled, turn: Option<Turn>, mut parameters: Vec<u8>) {
         let (device, Compiled { program, plan, tally, needs_whole_warps }) = (&*self.device, compiled);
-        let Shape { grid, block, cluster, dynamic_shared, is_cooperative } = running.shape;
+        let Shape { grid, block, cluster, dynamic_shared, is_cooperative, .. } = running.shape;
         let block = if needs_whole_warps { amd::with_whole_waves(block).unwrap_or(block) } else { block };
         let allocate =
             || device.allocate((self.id(), Origin::System), WORKSPACE_SIZE, Kind::Variable, Some("grid barrier"));
@@ -131,7 +136,7 @@ impl Context {
             dynamic_shared: dynamic_shared as u32,
             parameters,
             stack_limit: self.limit(Limit::StackSize) as u32,
-            memory: Arc::clone(&device.memory),
+            memory: Arc::clone(&self.memory),
             host: Arc::new(Services {
                 context: Arc::clone(self),
                 launch: Arc::clone(&running),

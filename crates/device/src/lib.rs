@@ -21,12 +21,11 @@
 //! let device = Device::new(Settings::from_environment(1 << 30)?, Box::new(Silence));
 //! let (context, kernel) = (Context::new(&device, 0, 0)?, Arc::new(Kernel::new(&Library::load(ptx)?, "count")));
 //! let (sum, stream) = (context.allocate(4, Kind::Device)?, Stream::legacy(context));
-//! let shape = Shape { grid: [4, 1, 1], block: [64, 1, 1], cluster: None, dynamic_shared: 0, is_cooperative: false };
-//! stream.launch(&kernel, shape, sum.to_le_bytes().into())?;
+//! stream.launch(&kernel, Shape::new([4, 1, 1], [64, 1, 1], 0), sum.to_le_bytes().into())?;
 //!
 //! let mut bytes = [0; 4];
-//! let (to, from) = (Rows { start: Side::Pageable(&mut bytes[..]), pitch: 4 }, Rows { start: Side::Device(sum), pitch: 4 });
-//! stream.copy(to, from, Extent::flat(4), Timing::Blocking)?;
+//! let to = Rows { start: Side::Pageable(Bytes::from(&mut bytes[..])), pitch: 4 };
+//! stream.copy(to, Rows { start: Side::Device(sum), pitch: 4 }, Extent::flat(4), Timing::Blocking)?;
 //! assert_eq!(u32::from_le_bytes(bytes), 256);
 //! # Ok::<(), Error>(())
 //! ```
@@ -42,6 +41,7 @@ mod device;
 mod error;
 mod event;
 mod fault;
+mod graph_memory;
 mod instance;
 mod kernel;
 mod launch;
@@ -50,7 +50,9 @@ mod logging;
 mod mapping;
 mod memory;
 mod nested;
+mod occupancy;
 mod output;
+mod pool;
 mod primary;
 mod printing;
 mod reporter;
@@ -60,6 +62,8 @@ mod settings;
 mod shape;
 mod sharing;
 mod stream;
+mod usage;
+pub mod visibility;
 
 use std::sync::atomic::{AtomicU64, Ordering};
 
@@ -72,19 +76,21 @@ pub use copy::{Extent, Rows, Side, Timing};
 pub use device::Device;
 pub use error::{Code, Error, Result};
 pub use event::Event;
+pub use graph_memory::GraphAllocation;
 pub use kernel::{Clusters, Kernel, Resources};
 pub use lanescope_debuginfo::{HostFrame, HostTrace, is_python_package};
-pub use lanescope_engine::{Allocation, Extent as Region, Kind, Memory};
+pub use lanescope_engine::{Allocation, Bytes, Extent as Region, Kind, Memory, Permissions, Protection};
 pub use lanescope_ir::{address, tensor, texture, volume};
 pub use lanescope_report::Misuse;
 pub use library::{Library, join, link, ptx_in, ptx_of};
 pub use logging::LOG_VARIABLE;
 pub use mapping::{GRANULARITY, Physical};
 pub use output::Console;
+pub use pool::{Pool, PoolUsage};
 pub use primary::Primary;
 pub use reporter::{Reporter, report_limitation};
 pub use settings::Settings;
-pub use shape::Shape;
+pub use shape::{Portability, Shape};
 pub use sharing::Ticket;
 pub use stream::Stream;
 

@@ -1,7 +1,7 @@
 //! A library: device code that no context has loaded yet. It is decompressed and parsed when it is first needed.
 
 use std::collections::{HashMap, HashSet};
-use std::sync::{Arc, LazyLock};
+use std::sync::{Arc, LazyLock, OnceLock};
 
 use lanescope_engine::Allocation;
 use lanescope_lower::{Entry, Module};
@@ -9,10 +9,12 @@ use parking_lot::Mutex;
 
 use crate::amd::AmdCode;
 use crate::kernel::Wishes;
+use crate::usage::{self, Usage};
 use crate::{Card, Code, Error, Result, logging, nested, unique_id};
 
 pub(crate) enum Image {
-    Ptx(Box<Module>),
+    /// With what a cubin says of each kernel, by its name.
+    Ptx(Box<Module>, HashMap<String, Usage>),
     Amd(Box<AmdCode>),
 }
 
@@ -21,6 +23,8 @@ type Parse = Box<dyn FnOnce() -> Result<Image> + Send>;
 pub struct Library {
     pub(crate) id: u64,
     image: LazyLock<Result<Image>, Parse>,
+    /// The only device that can launch its kernels, if it was loaded into a context.
+    pub ordinal: OnceLock<i32>,
     /// Its `__managed__` variables, by their index, which all contexts share.
     pub(crate) managed: Mutex<HashMap<usize, Arc<Allocation>>>,
     /// The attributes that the program has set, by kernel. They hold for launches from kernels too.
@@ -75,10 +79,14 @@ impl From<lanescope_cubin::Error> for Error {
 }
 
 impl Library {
-    /// A library that calls `read_ptx` if it is ever used.
-    pub fn deferred(read_ptx: impl FnOnce() -> Result<String> + Send + 'static) -> Arc<Self> {
-        let parse = || Module::parse(logging::instrument(read_ptx()?)?).map_err(invalid_ptx);
-        Self::new(Box::new(|| parse().map(|module| Image::Ptx(module.into()))))
+    /// A library that calls `read` if it is ever used. That gives its PTX, and the fatbin or cubin that has its machine code.
+    pub fn deferred(read: impl FnOnce() -> Result<(String, Vec<u8>)> + Send + 'static) -> Arc<Self> {
+        Self::new(Box::new(|| {
+            let (ptx, image) = read()?;
+            let module = Module::parse(logging::instrument(ptx)?).map_err(invalid_ptx)?;
+            let target = module.target().map_or(0, |target| target.sm);
+            Ok(Image::Ptx(module.into(), usage::of_kernels(&image, target, Card::for_code(target))))
+        }))
     }
 
     /// The same for an AMD code object or offload bundle.
@@ -90,6 +98,7 @@ impl Library {
         Arc::new(Self {
             id: unique_id(),
             image: LazyLock::new(parse),
+            ordinal: OnceLock::new(),
             managed: Mutex::default(),
             wishes: Mutex::default(),
             warned: Mutex::default(),
@@ -102,8 +111,8 @@ impl Library {
             let image = image.to_vec();
             Self::deferred_amd(|| Ok(image))
         } else {
-            let ptx = ptx_of(image)?;
-            Self::deferred(|| Ok(ptx))
+            let contents = (ptx_of(image)?, image.to_vec());
+            Self::deferred(|| Ok(contents))
         };
         library.image()?;
         Ok(library)
@@ -114,7 +123,7 @@ impl Library {
     }
 
     pub(crate) fn module(&self) -> Result<&Module> {
-        if let Image::Ptx(module) = self.image()? { Ok(module) } else { Err(Code::NotSupported.into()) }
+        if let Image::Ptx(module, _) = self.image()? { Ok(module) } else { Err(Code::NotSupported.into()) }
     }
 
     pub(crate) fn amd(&self) -> Option<&AmdCode> {
@@ -127,7 +136,7 @@ impl Library {
 
     pub fn kernel_names(&self) -> Result<Vec<&str>> {
         let entries = match self.image()? {
-            Image::Ptx(module) => module.kernels(),
+            Image::Ptx(module, _) => module.kernels(),
             Image::Amd(code) => &code.entries,
         };
         Ok(entries.iter().map(|kernel| kernel.name.as_str()).collect())
@@ -135,7 +144,7 @@ impl Library {
 
     fn find_kernel(&self, name: &str) -> Result<Option<&Entry>> {
         Ok(match self.image()? {
-            Image::Ptx(module) => module.kernel(name),
+            Image::Ptx(module, _) => module.kernel(name),
             Image::Amd(code) => code.entries.iter().find(|entry| entry.name == name),
         })
     }

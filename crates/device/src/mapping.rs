@@ -1,14 +1,14 @@
 //! Virtual memory: addresses and the memory behind them, made apart and joined by the program.
 //!
-//! The memory is a file, so that it can lie at several addresses and in several processes. Neighbouring mappings that
-//! kernels may use form one allocation.
+//! The memory is a file, so that it can lie at several addresses and in several processes. Neighbouring mappings form
+//! one allocation, in which each has its own permissions.
 
 use std::collections::BTreeMap;
 use std::fs::File;
 use std::ops::Range;
 use std::sync::Arc;
 
-use lanescope_engine::FilePart;
+use lanescope_engine::{Charge, FilePart, Permissions, Protection};
 use rustix::fs::{MemfdFlags, memfd_create};
 
 use crate::{Code, Device, Result};
@@ -22,13 +22,28 @@ pub struct Physical {
     pub file: File,
     pub size: u64,
     pub ordinal: i32,
+    /// Whether the program has said that it will export the memory.
+    pub is_shareable: bool,
+    /// Imported memory is charged to the process that created it.
+    _charge: Option<Charge>,
+}
+
+impl Physical {
+    pub fn imported(file: File, size: u64, ordinal: i32) -> Physical {
+        Physical { file, size, ordinal, is_shareable: true, _charge: None }
+    }
 }
 
 pub(crate) struct Mapping {
     physical: Arc<Physical>,
     size: u64,
-    /// For each device, its `CUmemAccess_flags`.
-    access: BTreeMap<i32, u32>,
+    permissions: Arc<Permissions>,
+}
+
+impl Mapping {
+    fn part(&self) -> FilePart<'_> {
+        FilePart { file: &self.physical.file, size: self.size, permissions: &self.permissions }
+    }
 }
 
 pub(crate) type Mappings = BTreeMap<u64, Mapping>;
@@ -61,10 +76,10 @@ fn covering(mappings: &Mappings, address: u64, size: u64) -> Result<Vec<u64>> {
 }
 
 impl Device {
-    pub fn create_physical(&self, size: u64, ordinal: i32) -> Result<Physical> {
+    pub fn create_physical(&self, size: u64, ordinal: i32, is_shareable: bool) -> Result<Physical> {
         check_pages(size)?;
-        Code::OutOfMemory.unless(size <= self.memory.capacity() - self.memory.used())?;
-        Ok(Physical { file: blank_file(size)?, size, ordinal })
+        let charge = self.memory.charge(size).map_err(|_| self.out_of_memory(size))?;
+        Ok(Physical { file: blank_file(size)?, size, ordinal, is_shareable, _charge: Some(charge) })
     }
 
     pub fn reserve(&self, size: u64, alignment: u64) -> Result<u64> {
@@ -91,7 +106,8 @@ impl Device {
         if !is_reserved || is_taken() {
             return Err(Code::InvalidValue.because("the addresses are not reserved, or are mapped already"));
         }
-        mappings.insert(address, Mapping { physical, size, access: BTreeMap::new() });
+        let permissions = Permissions::new(physical.ordinal as u8, Protection::None).into();
+        mappings.insert(address, Mapping { physical, size, permissions });
         Ok(())
     }
 
@@ -99,19 +115,21 @@ impl Device {
         self.change(address, size, |mappings, start| drop(mappings.remove(&start)))
     }
 
-    /// `access` holds devices, each with its `CUmemAccess_flags`.
-    pub fn set_access(&self, address: u64, size: u64, access: &[(i32, u32)]) -> Result<()> {
+    /// Gives each of the listed devices its protection.
+    pub fn set_access(&self, address: u64, size: u64, access: &[(i32, Protection)]) -> Result<()> {
         self.change(address, size, |mappings, start| {
-            mappings.entry(start).and_modify(|mapping| mapping.access.extend(access.iter().copied()));
+            access
+                .iter()
+                .for_each(|&(ordinal, protection)| mappings[&start].permissions.set(ordinal as u8, protection));
         })
     }
 
     /// The memory that is mapped at `address`, and the access that a device has to it.
-    pub fn mapping_at(&self, address: u64, ordinal: i32) -> Result<(Arc<Physical>, u32)> {
+    pub fn mapping_at(&self, address: u64, ordinal: i32) -> Result<(Arc<Physical>, Protection)> {
         let mappings = self.mappings.lock();
         let last = mappings.range(..=address).next_back().filter(|&(start, mapping)| address - start < mapping.size);
         let (_, mapping) = last.ok_or(Code::InvalidValue)?;
-        Ok((Arc::clone(&mapping.physical), mapping.access.get(&ordinal).copied().unwrap_or(0)))
+        Ok((Arc::clone(&mapping.physical), mapping.permissions.get(ordinal as u8)))
     }
 
     fn change(&self, address: u64, size: u64, action: impl Fn(&mut Mappings, u64)) -> Result<()> {
@@ -125,9 +143,8 @@ impl Device {
 
     /// Makes the allocations in `range` agree with its mappings.
     fn show(&self, mappings: &Mappings, range: Range<u64>) -> Result<()> {
-        let usable = mappings.range(range.clone()).filter(|(_, it)| it.access.values().any(|&it| it != 0));
-        let usable: Vec<_> =
-            usable.map(|(&start, it)| (start, FilePart { file: &it.physical.file, size: it.size })).collect();
+        let usable = mappings.range(range.clone()).filter(|(_, it)| it.permissions.highest() != Protection::None);
+        let usable: Vec<_> = usable.map(|(&start, mapping)| (start, mapping.part())).collect();
         let runs = usable.chunk_by(|(start, first), (next, _)| start + first.size == *next);
         let runs: Vec<_> = runs.map(|run| (run[0].0, run.iter().map(|&(_, part)| part).collect())).collect();
         let shown = self.memory.remap(range.clone(), &runs).map_err(|_| Code::OutOfMemory)?;

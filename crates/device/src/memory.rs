@@ -3,11 +3,15 @@
 use std::sync::Arc;
 
 use lanescope_check::{Origin, Turn};
-use lanescope_engine::{Allocation, Kind, Memory};
+use lanescope_engine::{Allocation, Kind, Memory, Permissions};
 use lanescope_ir::address;
 use lanescope_report::Misuse;
 
-use crate::{Code, Context, Device, Region, Result, Stream};
+use crate::{Code, Context, Device, Error, Region, Result, Stream};
+
+fn no_host_memory(size: u64) -> Error {
+    Code::OutOfMemory.because(format!("cannot allocate {size} bytes; the host has no memory for them"))
+}
 
 impl Device {
     pub fn memory(&self) -> &Memory {
@@ -19,20 +23,45 @@ impl Device {
         address::is_on_device(address) || self.memory.find(address).is_some()
     }
 
-    /// The allocation that holds `address`.
-    pub fn region(&self, address: u64) -> Option<Region> {
-        self.memory.find(address).map(|allocation| allocation.extent())
+    /// The allocation that holds `address`. A graph's counts from the making of its node.
+    fn find(&self, address: u64) -> Option<Arc<Allocation>> {
+        self.memory.find(address).or_else(|| Some(Arc::clone(&self.graph_allocation(address)?.allocation)))
     }
 
-    /// The allocation that holds all of `size` bytes at `address`, and their offset in it.
+    pub fn region(&self, address: u64) -> Option<Region> {
+        self.find(address).map(|allocation| allocation.extent())
+    }
+
+    /// The device that holds the memory at `address`, or for the host's memory the one that allocated it.
+    pub fn ordinal_of(&self, address: u64) -> Option<i32> {
+        let allocation = self.find(address)?;
+        let home = allocation.home(address - allocation.address()).map(i32::from);
+        home.or_else(|| Some(self.owner_of(allocation.address())?.ordinal()))
+    }
+
+    /// The allocation that holds all of `size` bytes at `address` for work that is queued now, and their offset in it.
     pub(crate) fn locate(&self, address: u64, size: u64) -> Result<(Arc<Allocation>, u64)> {
-        let found = self.memory.find(address).map(|allocation| (address - allocation.address(), allocation));
-        match found {
+        let found = match self.graph_allocation(address) {
+            Some(node) => node.is_allocated().then(|| Arc::clone(&node.allocation)),
+            None => self.memory.find(address),
+        };
+        match found.map(|allocation| (address - allocation.address(), allocation)) {
             Some((offset, allocation)) if size <= allocation.size() - offset => Ok((allocation, offset)),
             _ => Err(self.refuse(Misuse::Copy(size), address)),
         }
     }
 
+    pub(crate) fn out_of_memory(&self, size: u64) -> Error {
+        let free = self.memory.available();
+        if size <= free {
+            return no_host_memory(size);
+        }
+        let total = self.memory.capacity();
+        let reason = format!("cannot allocate {size} bytes; the device has {} of {} MiB free", free >> 20, total >> 20);
+        Code::OutOfMemory.because(reason)
+    }
+
+    /// Device memory whose owner is a context gets the permissions of that.
     pub(crate) fn allocate(
         &self,
         (owner, origin): (u64, Origin),
@@ -40,15 +69,25 @@ impl Device {
         kind: Kind,
         name: Option<&str>,
     ) -> Result<Arc<Allocation>> {
-        let allocation = self.memory.allocate(size, kind, name).map_err(|_| {
-            let (free, total) = (self.memory.capacity() - self.memory.used(), self.memory.capacity());
-            let reason = match size <= free || kind == Kind::Pinned {
-                true => "the host has no memory for them".into(),
-                false => format!("the device has {} of {} MiB free", free >> 20, total >> 20),
-            };
-            Code::OutOfMemory.because(format!("cannot allocate {size} bytes; {reason}"))
-        })?;
+        let permissions = self.context(owner).map(|context| Arc::clone(&context.permissions));
+        let allocation = self.allocate_unowned(permissions, size, kind, name)?;
         self.adopt(&allocation, owner, origin);
+        Ok(allocation)
+    }
+
+    /// Every device can use the host's memory and managed memory, whatever the `permissions`.
+    fn allocate_unowned(
+        &self,
+        permissions: Option<Arc<Permissions>>,
+        size: u64,
+        kind: Kind,
+        name: Option<&str>,
+    ) -> Result<Arc<Allocation>> {
+        let explain = |_| if kind == Kind::Pinned { no_host_memory(size) } else { self.out_of_memory(size) };
+        let allocation = self.memory.allocate(size, kind, name).map_err(explain)?;
+        if let Some(permissions) = permissions.filter(|_| !kind.is_on_host()) {
+            allocation.restrict(permissions);
+        }
         Ok(allocation)
     }
 
@@ -76,6 +115,8 @@ impl Device {
         self.owners.lock().remove(&address);
         self.exports.lock().remove(&address);
         self.doomed.lock().remove(&address);
+        self.return_to_pool(address);
+        self.forget_graph_memory(address);
         self.publish(self.checker().map(|checker| checker.freed(address, origin, turn)).unwrap_or_default());
     }
 
@@ -91,18 +132,27 @@ impl Device {
     /// The context that allocated the region at `address`.
     pub fn owner_of(&self, address: u64) -> Option<Arc<Context>> {
         let id = self.owners.lock().get(&address).copied()?;
-        self.live_contexts().into_iter().find(|context| context.id() == id)
+        self.context(id)
     }
 }
 
 impl Context {
     /// The address of `size` zeroed bytes, which is null if there are none.
     pub fn allocate(&self, size: u64, kind: Kind) -> Result<u64> {
-        if size == 0 {
-            return Ok(0);
-        }
+        if size == 0 { Ok(0) } else { Ok(self.allocate_for(&self.permissions, size, kind)?.address()) }
+    }
+
+    pub(crate) fn allocate_for(
+        &self,
+        permissions: &Arc<Permissions>,
+        size: u64,
+        kind: Kind,
+    ) -> Result<Arc<Allocation>> {
         let device = &*self.device;
-        let attempt = || Ok(device.allocate((self.id(), device.caller()), size, kind, None)?.address());
+        let attempt = || {
+            let allocation = device.allocate_unowned(Some(Arc::clone(permissions)), size, kind, None);
+            allocation.inspect(|allocation| self.adopt(allocation))
+        };
         // A GPU's pool reuses memory in stream order. Here it comes back only when the stream has reached its free.
         let awaits_frees = !device.doomed.lock().is_empty();
         match attempt() {
@@ -112,7 +162,7 @@ impl Context {
         attempt()
     }
 
-    /// Takes charge of memory that was just registered or mapped with [`Device::memory`].
+    /// Takes charge of memory that was just allocated, registered or mapped with [`Device::memory`].
     pub fn adopt(&self, registered: &Allocation) {
         self.device.adopt(registered, self.id(), self.device.caller());
     }
@@ -125,6 +175,7 @@ impl Context {
             self.check()?;
             // A free that was queued in a stream may have come first.
             self.device.check_freeable(address, kinds)?;
+            self.device.graph_allocation(address).map(|node| node.begin_free(address)).transpose()?;
             self.device.free(address, self.device.caller(), None);
         }
         Ok(())
@@ -132,30 +183,34 @@ impl Context {
 }
 
 impl Stream {
-    /// Allocates in stream order. The memory is there at once, which is sooner than the stream needs it.
-    pub fn allocate(&self, size: u64) -> Result<u64> {
-        let address = self.context().allocate(size, Kind::Device)?;
-        if let Some((checker, turn)) = self.context().device.checker().zip(self.end()) {
-            checker.delay_birth(address, turn);
-        }
-        Ok(address)
-    }
-
     /// Frees device memory in stream order. Null is ignored.
     pub fn free(&self, address: u64) -> Result<()> {
         if address == 0 {
             return self.context().check();
         }
         let device = self.context().device();
-        device.check_freeable(address, &[Kind::Device, Kind::Managed])?;
-        // The checker says more, once it has seen the first free.
-        if !device.doomed.lock().insert(address) && device.checker().is_none() {
-            return Err(Code::InvalidValue.because(format!("double free: a free of {address:#x} is queued already")));
+        let node = device.graph_allocation(address);
+        if let Some(node) = &node {
+            node.begin_free(address)?;
+        } else {
+            device.check_freeable(address, &[Kind::Device, Kind::Managed])?;
+            // The checker says more, once it has seen the first free.
+            if !device.doomed.lock().insert(address) && device.checker().is_none() {
+                return Err(
+                    Code::InvalidValue.because(format!("double free: a free of {address:#x} is queued already"))
+                );
+            }
+            device.return_to_pool(address);
         }
-        let (origin, turn) = (device.caller(), self.end());
-        let free = move |context: &Arc<Context>| match context.device.region(address) {
-            Some(_) => context.device.free(address, origin, turn.as_ref()),
-            None => _ = context.device.publish_misuse(Misuse::Free, address, &origin),
+        let origin = device.caller();
+        let turn = self.end();
+        let free = move |context: &Arc<Context>| {
+            match context.device.memory.find(address) {
+                Some(_) => context.device.free(address, origin, turn.as_ref()),
+                None => _ = context.device.publish_misuse(Misuse::Free, address, &origin),
+            }
+            // The node keeps the address reserved until here.
+            drop(node);
         };
         self.enqueue_instant(free).map(drop)
     }

@@ -48,12 +48,12 @@ impl Children {
         Some(match (function.trim_end_matches("_ptsz"), arguments) {
             ("GetParameterBufferV2", &[kernel, x, y, z, i, j, k, dynamic_shared]) => {
                 let [grid, block] = [[x, y, z], [i, j, k]].map(|sides| sides.map(|side| side as u32));
-                let shape = Shape { grid, block, cluster: None, dynamic_shared, is_cooperative: false };
+                let shape = Shape::new(grid, block, dynamic_shared);
                 self.configure(context, library, kernel, shape).unwrap_or_else(|error| {
                     if self.errors.is_empty() {
                         context.device.publish_refusal(&error, &Origin::Kernel(thread.place()));
                     }
-                    self.errors.insert(caller, Code::InvalidConfiguration as u64);
+                    self.errors.insert(caller, error.code as u64);
                     0
                 })
             }

@@ -10,6 +10,8 @@ use crate::{Code, Context, Device, Result};
 pub struct Primary {
     device: Arc<Device>,
     ordinal: i32,
+    /// The card's number among all of them, visible or not.
+    pub index: u8,
     state: Mutex<State>,
 }
 
@@ -23,8 +25,8 @@ struct State {
 }
 
 impl Primary {
-    pub fn new(device: Arc<Device>, ordinal: i32) -> Self {
-        Self { device, ordinal, state: Mutex::default() }
+    pub fn new(device: Arc<Device>, ordinal: i32, index: u8) -> Self {
+        Self { device, ordinal, index, state: Mutex::default() }
     }
 
     pub fn device(&self) -> &Arc<Device> {
@@ -35,11 +37,9 @@ impl Primary {
         Arc::clone(state.context.get_or_insert_with(|| Context::start(&self.device, self.ordinal, state.flags)))
     }
 
-    /// The context, if anyone holds it.
+    /// The context as the driver sees it: after a reset there is none, until it is retained or the runtime uses it.
     pub fn context(&self) -> Result<Arc<Context>> {
-        let mut state = self.state.lock();
-        Code::ContextDestroyed.unless(state.retained > 0 || state.used_by_runtime)?;
-        Ok(self.activate(&mut state))
+        Ok(self.state.lock().context.clone().ok_or(Code::ContextDestroyed)?)
     }
 
     /// The context, which the runtime holds from now on.

@@ -13,9 +13,47 @@ pub struct Shape {
     pub dynamic_shared: u64,
     /// All its blocks are resident at once, and can wait for each other.
     pub is_cooperative: bool,
+    pub portability: Portability,
 }
 
+/// Whether a launch may go past the limits that all cards share. `None` leaves that to the kernel's attributes.
+#[derive(Clone, Copy, Debug, Default)]
+pub struct Portability {
+    pub allows_large_clusters: Option<bool>,
+    pub allows_large_shared: Option<bool>,
+}
+
+impl Portability {
+    pub fn apply(self, mut resources: Resources) -> Resources {
+        if let Some(is_allowed) = self.allows_large_clusters {
+            resources.clusters.may_be_large = is_allowed;
+        }
+        if let Some(is_allowed) = self.allows_large_shared {
+            let limit = if is_allowed { resources.card.shared_per_block_opt_in() } else { card::SHARED_PER_BLOCK };
+            resources.max_dynamic_shared = limit.saturating_sub(resources.shared);
+        }
+        resources
+    }
+}
+
+/// `CU_LAUNCH_KERNEL_REQUIRED_BLOCK_DIM`: for a kernel that requires a block size, this stands for that.
+const REQUIRED_BLOCK: [u32; 3] = [1; 3];
+
 impl Shape {
+    pub fn new(grid: [u32; 3], block: [u32; 3], dynamic_shared: u64) -> Shape {
+        Shape { grid, block, cluster: None, dynamic_shared, is_cooperative: false, portability: Portability::default() }
+    }
+
+    /// Fills in what the launch leaves to the kernel.
+    pub fn resolve(mut self, resources: &Resources) -> Shape {
+        self.cluster = self.cluster.or(resources.clusters.required);
+        self.block = resources.required_block.filter(|_| self.block == REQUIRED_BLOCK).unwrap_or(self.block);
+        if let Some(cluster) = self.cluster.filter(|_| resources.clusters.make_up_grid) {
+            self.grid = [0, 1, 2].map(|axis| self.grid[axis].saturating_mul(cluster[axis]));
+        }
+        self
+    }
+
     pub(crate) fn check(&self, resources: &Resources) -> Result<(), (Code, String)> {
         let Shape { grid, block, dynamic_shared, .. } = *self;
         for (name, size, limit) in [("grid", grid, card::GRID_SIZE), ("block", block, card::BLOCK_SIZE)] {
@@ -32,8 +70,16 @@ impl Shape {
             Err((Code::InvalidConfiguration, too_many(format!("the limit is {}", card::THREADS_PER_BLOCK))))
         } else if let Some(required) = resources.required_block.filter(|&required| required != block) {
             Err((Code::InvalidValue, format!("it needs block {}, not {}", Triple(required), Triple(block))))
-        } else if threads > resources.max_threads {
-            Err((Code::InvalidValue, too_many(format!("its launch bounds allow {}", resources.max_threads))))
+        } else if threads > resources.launch_bound {
+            Err((Code::InvalidValue, too_many(format!("its launch bounds allow {}", resources.launch_bound))))
+        } else if threads > resources.threads_by_registers() {
+            let limit = format!(
+                "at {} registers each there is room for {}\n  = help: launch smaller blocks, or give the kernel \
+                 __launch_bounds__({threads})",
+                resources.registers,
+                resources.threads_by_registers()
+            );
+            Err((Code::LaunchOutOfResources, too_many(limit)))
         } else if dynamic_shared > resources.max_dynamic_shared.into() {
             let complaint = format!(
                 "it asks for {dynamic_shared} bytes of dynamic shared memory, and may have {}\n  = help: \

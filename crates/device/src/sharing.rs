@@ -5,7 +5,7 @@ use std::os::fd::AsRawFd;
 use std::os::unix::fs::{FileExt, MetadataExt};
 use std::time::Duration;
 
-use lanescope_engine::{FilePart, Kind};
+use lanescope_engine::{FilePart, Kind, Permissions, Protection};
 
 use crate::mapping::blank_file;
 use crate::{Code, Context, Region, Result};
@@ -49,12 +49,14 @@ impl Context {
         let mut exports = device.exports.lock();
         let old = device.memory.find(address).filter(|it| it.kind() == Kind::Device).ok_or(Code::InvalidValue)?;
         let (address, size) = (old.address(), old.size());
+        if device.is_pooled(address) {
+            return Err(Code::InvalidValue.because("memory from a pool or a graph has no IPC handle"));
+        }
         if let Some(file) = exports.get(&address) {
             return Ticket::of(file);
         }
         let file = blank_file(size)?;
-        let new = device.memory.map(Some(address), Kind::Device, &[FilePart { file: &file, size }]);
-        new.ok().and_then(|new| new.copy_from(0, &old, 0, size).ok()).ok_or(Code::OutOfMemory)?;
+        device.memory.move_to_file(&old, &file).map_err(|_| Code::OutOfMemory)?;
         // From now on it can be written unseen.
         let extent = Region { kind: Kind::Mapped, ..old.extent() };
         device.checker().inspect(|checker| checker.allocated(extent, device.caller()));
@@ -63,7 +65,9 @@ impl Context {
 
     pub fn import(&self, ticket: Ticket) -> Result<u64> {
         let (file, size) = ticket.open()?;
-        let mapped = self.device.memory.map(None, Kind::Mapped, &[FilePart { file: &file, size }]);
+        // Opening a handle enables whatever peer access it needs.
+        let permissions = Permissions::new(self.ordinal() as u8, Protection::ReadWrite).into();
+        let mapped = self.device.memory.map(FilePart { file: &file, size, permissions: &permissions });
         Ok(mapped.inspect(|it| self.adopt(it)).map_err(|_| Code::OutOfMemory)?.address())
     }
 }

@@ -33,6 +33,11 @@ pub enum Problem {
         alignment: u32,
     },
     ReadOnly,
+    /// The memory, which device `home` holds, is not mapped for the kernel's `device`.
+    NoAccess {
+        device: u8,
+        home: u8,
+    },
     /// An atomic on local memory.
     NotAtomic,
     /// The shared memory of a block that has exited, or that the cluster does not have.

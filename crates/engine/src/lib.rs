@@ -39,7 +39,10 @@ pub use control::{Activity, Control, Standing};
 pub use fault::{AccessFault, Fault, FaultKind, Place, Problem, Verb};
 pub use host::{Channel, Host, Thread};
 pub use lanes::{LANES, Mask, WARP, WARPS, bits};
-pub use memory::{Allocation, Extent, FREED_REMEMBERED, FilePart, Kind, Memory, OutOfMemory, OutOfRange};
+pub use memory::{
+    Allocation, Bytes, Charge, Extent, FREED_REMEMBERED, FilePart, Kind, Memory, OutOfMemory, OutOfRange, Permissions,
+    Protection,
+};
 pub use observer::{Observer, Probe};
 pub use program::Program;
 pub use schedule::{BARRIERS, Call, Stepper, ThreadId, Upcoming, coordinates};

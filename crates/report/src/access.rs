@@ -26,7 +26,9 @@ pub fn headline(access: &AccessFault, memory: &Memory) -> (crate::Kind, String) 
         Problem::OutOfBounds if access.space == Space::Global => kind_at(access.address, memory),
         Problem::OutOfBounds => OutOfBounds,
         Problem::Misaligned { .. } => Misaligned,
-        Problem::ReadOnly | Problem::NotAtomic | Problem::NoSuchBlock { .. } => InvalidAddress,
+        Problem::ReadOnly | Problem::NoAccess { .. } | Problem::NotAtomic | Problem::NoSuchBlock { .. } => {
+            InvalidAddress
+        }
     };
     let problem = if kind == InvalidAddress { "invalid" } else { kind.into() };
     let (verb, preposition) = match access.verb {
@@ -54,6 +56,13 @@ pub fn whereabouts(access: &AccessFault, memory: &Memory) -> String {
         Problem::OutOfBounds => place,
         Problem::Misaligned { alignment } => format!("{place}, and must be a multiple of {alignment}"),
         Problem::ReadOnly => format!("{place}, which kernels cannot write"),
+        Problem::NoAccess { device, .. } if memory.find(address).is_some_and(|it| it.kind() == Kind::Mapped) => {
+            format!("{place}, to which cuMemSetAccess has given device {device} no access")
+        }
+        Problem::NoAccess { device, home } => format!(
+            "{place}, which is on device {home}; device {device} needs cudaDeviceEnablePeerAccess to use it, or \
+             cudaMemPoolSetAccess if it is from a pool"
+        ),
         Problem::NoSuchBlock { rank, has_exited: true } => format!("block {rank} of the cluster has exited; {place}"),
         Problem::NoSuchBlock { rank, .. } => format!("the cluster has no block {rank}; {place}"),
         Problem::NotAtomic => format!("{place}; atomics work on global and shared memory only"),

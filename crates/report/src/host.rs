@@ -14,6 +14,10 @@ use crate::{Count, Finding, Kind, location};
 pub enum Misuse {
     /// A copy or a fill of this many bytes.
     Copy(u64),
+    /// A copy or a fill of memory whose protection forbids it.
+    Protected {
+        is_write: bool,
+    },
     Free,
     /// A load or a store of the processor's own.
     Touch,
@@ -25,6 +29,9 @@ impl Misuse {
         let is_start = target.as_ref().is_some_and(|it| it.address == address && it.name.is_none());
         let (kind, complaint) = match (self, target) {
             (Misuse::Copy(size), _) => (access::kind_at(address, memory), format!("cannot reach {size} bytes")),
+            (Misuse::Protected { is_write }, _) => {
+                (Kind::InvalidAddress, format!("no device may {} this memory", if is_write { "write" } else { "read" }))
+            }
             (Misuse::Free, Some(Extent { freed: true, .. })) if is_start => (Kind::UseAfterFree, "double free".into()),
             (Misuse::Free, _) if is_start => {
                 (Kind::InvalidAddress, "invalid free of memory that another function must free".into())

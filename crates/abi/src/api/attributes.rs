@@ -1,17 +1,13 @@
 //! The device's attributes, and `cudaDeviceProp`, which holds most of them. One table gives both.
 
 use lanescope_device::card::*;
-use lanescope_device::{Code, Result};
+use lanescope_device::visibility::uuid;
+use lanescope_device::{Code, Primary};
 
-use crate::entry::Call;
 use crate::pointers::Out;
 
 /// The last `CUdevice_attribute` of CUDA 13.2.
 const LAST_ATTRIBUTE: u32 = 148;
-
-pub fn uuid(ordinal: i32) -> [u8; 16] {
-    format!("lanescope-cpu-{ordinal:02}").as_bytes().try_into().unwrap_or_default()
-}
 
 /// One attribute, or a run of them that are all zero.
 struct Row {
@@ -47,7 +43,7 @@ const fn absent(count: usize) -> Row {
 
 /// In the order of `cudaDeviceProp`, from the field after `totalGlobalMem`. Any other attribute is zero.
 #[rustfmt::skip]
-fn rows(card: Card, ordinal: i32) -> Vec<Row> { vec![
+fn rows(card: Card, bus: u8) -> Vec<Row> { vec![
     size(8, SHARED_PER_BLOCK),
     int(12, REGISTERS_PER_MULTIPROCESSOR),  // regsPerBlock
     int(10, WARP_SIZE),
@@ -75,7 +71,7 @@ fn rows(card: Card, ordinal: i32) -> Vec<Row> { vec![
     side(61), side(62), side(63), side(64), side(65), side(66), side(67), side(68),
     size(30, 512),                          // surfaceAlignment
     int(31, 1),                             // concurrentKernels
-    absent(1), int(33, ordinal as u32),     // ECC, pciBusID
+    absent(1), int(33, bus.into()),         // ECC, pciBusID
     absent(3),                              // the rest of the PCI address, TCC
     int(40, 2),                             // asyncEngineCount
     int(41, 1),                             // unifiedAddressing
@@ -101,9 +97,11 @@ fn rows(card: Card, ordinal: i32) -> Vec<Row> { vec![
     absent(2),                              // the host's page tables, direct access to managed memory
     int(106, card.blocks),
     int(109, 0),                            // accessPolicyMaxWindowSize
-    size(111, card.shared_reserved_per_block()),
+    size(111, card.reserved_shared),
     int(99, 1),                             // hostRegisterSupported
-    absent(3),                              // sparse arrays, read-only registration, timeline semaphores
+    absent(1),                              // sparse arrays
+    int(113, 1),                            // hostRegisterReadOnlySupported
+    absent(1),                              // timeline semaphores
     int(115, 1),                            // memoryPoolsSupported
     absent(5),                              // RDMA, handles for pools, deferred mapping
     int(125, 1),                            // ipcEventSupported
@@ -116,39 +114,39 @@ fn rows(card: Card, ordinal: i32) -> Vec<Row> { vec![
 const SIZE_12: usize = 1032;
 const SIZE_13: usize = 1008;
 
-pub fn attribute(attribute: u32, device: i32) -> u32 {
-    rows(Card::current(), device).iter().find(|row| row.attribute == attribute).map_or(0, |row| row.value)
+pub fn attribute(attribute: u32, card: Card, device: &Primary) -> u32 {
+    rows(card, device.index).iter().find(|row| row.attribute == attribute).map_or(0, |row| row.value)
 }
 
 /// The bytes of `cudaDeviceProp`, with the attributes that `change` gives.
-pub fn properties(call: Call, ordinal: i32, is_13: bool, change: impl Fn(u32) -> Option<u32>) -> Result<Vec<u8>> {
-    let total_memory = call.primary_of(ordinal)?.device().memory().capacity();
+pub fn properties(card: Card, device: &Primary, is_13: bool, change: impl Fn(u32) -> Option<u32>) -> Vec<u8> {
+    let total_memory = device.device().memory().capacity();
     let mut bytes = NAME.as_bytes().to_vec();
     bytes.resize(256, 0);
-    bytes.extend(uuid(ordinal));
+    bytes.extend(uuid(device.index));
     // The LUID and its mask are for Windows.
     bytes.extend([0; 16]);
     bytes.extend(total_memory.to_ne_bytes());
-    for row in rows(Card::current(), ordinal).iter().filter(|row| !(is_13 && row.removed_in_13)) {
+    for row in rows(card, device.index).iter().filter(|row| !(is_13 && row.removed_in_13)) {
         bytes.resize(bytes.len().next_multiple_of(row.size), 0);
         bytes.extend(u64::from(change(row.attribute).unwrap_or(row.value)).to_le_bytes()[..row.size].repeat(row.count));
     }
     bytes.resize(if is_13 { SIZE_13 } else { SIZE_12 }, 0);
-    Ok(bytes)
+    bytes
 }
 
 entry_points! {
     fn cuDeviceGetAttribute | cudaDeviceGetAttribute(call, value: Out<u32>, attribute: u32, device: i32) {
-        call.primary_of(device)?;
+        let device = call.primary_of(device)?;
         Code::InvalidValue.unless((1..=LAST_ATTRIBUTE).contains(&attribute))?;
-        value.set(self::attribute(attribute, device))
+        value.set(self::attribute(attribute, Card::current(), device))
     }
 
     fn cudaGetDeviceProperties_v2(call, properties: Out<u8>, device: i32) {
-        properties.set_all(&self::properties(call, device, false, |_| None)?)
+        properties.set_all(&self::properties(Card::current(), call.primary_of(device)?, false, |_| None))
     }
 
     fn cudaGetDeviceProperties_13(call, properties: Out<u8>, device: i32) {
-        properties.set_all(&self::properties(call, device, true, |_| None)?)
+        properties.set_all(&self::properties(Card::current(), call.primary_of(device)?, true, |_| None))
     }
 }

@@ -10,12 +10,12 @@ use crate::pointers::{In, Out};
 use crate::state::THREAD;
 
 /// Where the answers about a capture go. The list stays where it is until the stream's next call.
-struct Answers {
-    status: Out<u32>,
-    id: Out<u64>,
-    graph: Out<Handle>,
-    nodes: Out<usize>,
-    count: Out<usize>,
+struct Answers<'a> {
+    status: Out<'a, u32>,
+    id: Out<'a, u64>,
+    graph: Out<'a, Handle>,
+    nodes: Out<'a, usize>,
+    count: Out<'a, usize>,
 }
 
 fn describe(call: Call, stream: Handle, to: Answers) -> Result<()> {
@@ -41,7 +41,7 @@ fn update_dependencies(call: Call, stream: Handle, nodes: Vec<Handle>, flags: u3
 }
 
 entry_points! {
-    fn cuStreamBeginCapture_v2 | cudaStreamBeginCapture(call, stream: Handle, mode: u32) {
+    fn cuStreamBeginCapture_v2 | cudaStreamBeginCapture | hipStreamBeginCapture(call, stream: Handle, mode: u32) {
         capture::begin(&call.stream_as_is(stream)?, mode, None)
     }
 
@@ -52,12 +52,12 @@ entry_points! {
         capture::begin(&call.stream_as_is(stream)?, mode, Some((graph, handles(after, count)?)))
     }
 
-    fn cuStreamEndCapture | cudaStreamEndCapture(call, stream: Handle, graph: Out<Handle>) {
+    fn cuStreamEndCapture | cudaStreamEndCapture | hipStreamEndCapture(call, stream: Handle, graph: Out<Handle>) {
         graph.offer(Handle::NULL);
         capture::end(&call.stream_as_is(stream)?).map(|captured| graph.offer(captured))
     }
 
-    fn cuStreamIsCapturing | cudaStreamIsCapturing(call, stream: Handle, status: Out<u32>) {
+    fn cuStreamIsCapturing | cudaStreamIsCapturing | hipStreamIsCapturing(call, stream: Handle, status: Out<u32>) {
         describe(call, stream, Answers { status, id: Out::NULL, graph: Out::NULL, nodes: Out::NULL, count: Out::NULL })
     }
 

@@ -6,7 +6,7 @@ use crate::entry::Call;
 use crate::graph::capture;
 use crate::handles::Handle;
 use crate::pointers::{In, Out};
-use crate::state::{self, CONTEXTS, THREAD, primary_handle};
+use crate::state::{self, CONTEXTS, DESTROYED_CONTEXTS, THREAD, primary_handle};
 
 /// `CUctxCreateParams`
 #[derive(Clone, Copy)]
@@ -27,7 +27,17 @@ fn push(handle: Handle) -> Handle {
     handle
 }
 
-fn limit(number: u32) -> Result<Limit> {
+/// A context can be made current even if it has been destroyed or reset.
+fn check_known(call: Call, context: Handle) -> Result<()> {
+    match call.context_named(context) {
+        Err(error) if error.code != Code::ContextDestroyed => Err(error),
+        _ => Ok(()),
+    }
+}
+
+/// HIP has only the first three.
+fn limit(call: Call, number: u32) -> Result<Limit> {
+    Code::UnsupportedLimit.unless(!call.is_hip() || number <= Limit::MallocHeap as u32)?;
     Ok(Limit::ALL.get(number as usize).ok_or(Code::UnsupportedLimit)?.0)
 }
 
@@ -72,6 +82,7 @@ entry_points! {
     fn cuCtxDestroy | cuCtxDestroy_v2(call, context: Handle) {
         call.primaries()?;
         CONTEXTS.remove(context)?.destroy();
+        DESTROYED_CONTEXTS.lock().insert(context);
         if state::current_context() == Some(context) {
             state::set_current_context(Handle::NULL);
         }
@@ -83,14 +94,14 @@ entry_points! {
     }
 
     fn cuCtxSetCurrent(call, context: Handle) {
-        if context == Handle::NULL { call.primaries().map(drop) } else { call.context_named(context).map(drop) }?;
+        if context == Handle::NULL { call.primaries().map(drop) } else { check_known(call, context) }?;
         state::set_current_context(context);
         Ok(())
     }
 
     fn cuCtxPushCurrent | cuCtxPushCurrent_v2(call, context: Handle) {
         Code::InvalidValue.unless(context != Handle::NULL)?;
-        call.context_named(context)?;
+        check_known(call, context)?;
         push(context);
         Ok(())
     }
@@ -126,7 +137,7 @@ entry_points! {
         call.context()?.set_flags(flags)
     }
 
-    fn cuCtxSynchronize | cudaDeviceSynchronize | cudaThreadSynchronize(call) {
+    fn cuCtxSynchronize | cudaDeviceSynchronize | cudaThreadSynchronize | hipDeviceSynchronize(call) {
         capture::synchronize(&*call.context_named(Handle::NULL)?)
     }
 
@@ -134,15 +145,15 @@ entry_points! {
         capture::synchronize(&*call.context_named(context)?)
     }
 
-    fn cuCtxGetLimit | cudaDeviceGetLimit | cudaThreadGetLimit(call, value: Out<u64>, which: u32) {
-        value.set(call.context()?.limit(limit(which)?))
+    fn cuCtxGetLimit | cudaDeviceGetLimit | cudaThreadGetLimit | hipDeviceGetLimit(call, value: Out<u64>, which: u32) {
+        value.set(call.context()?.limit(limit(call, which)?))
     }
 
-    fn cuCtxSetLimit | cudaDeviceSetLimit | cudaThreadSetLimit(call, which: u32, value: u64) {
-        call.context()?.set_limit(limit(which)?, value)
+    fn cuCtxSetLimit | cudaDeviceSetLimit | cudaThreadSetLimit | hipDeviceSetLimit(call, which: u32, value: u64) {
+        call.context()?.set_limit(limit(call, which)?, value)
     }
 
-    fn cuCtxGetStreamPriorityRange | cudaDeviceGetStreamPriorityRange(call, least: Out<i32>, greatest: Out<i32>) {
+    fn cuCtxGetStreamPriorityRange | cudaDeviceGetStreamPriorityRange | hipDeviceGetStreamPriorityRange(call, least: Out<i32>, greatest: Out<i32>) {
         call.context()?;
         least.offer(card::PRIORITY_RANGE[0]);
         greatest.offer(card::PRIORITY_RANGE[1]);
@@ -151,7 +162,7 @@ entry_points! {
 
     /// CUDA defines these as doing nothing on a device whose caches and banks are fixed, which reports no preference.
     fn cuCtxSetCacheConfig | cuCtxSetSharedMemConfig | cudaDeviceSetCacheConfig | cudaDeviceSetSharedMemConfig
-        | cudaThreadSetCacheConfig(call, preference: u32)
+        | cudaThreadSetCacheConfig | hipDeviceSetCacheConfig(call, preference: u32)
     {
         call.context().and(Code::InvalidValue.unless(preference <= 3))
     }

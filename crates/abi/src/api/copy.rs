@@ -39,9 +39,14 @@ pub fn sides_of(kind: u32) -> Result<[bool; 2]> {
     Ok([HOST_TO_DEVICE, DEVICE_TO_HOST].map(|one_way| kind == one_way || kind == DEVICE_TO_DEVICE))
 }
 
+/// A copy of nothing succeeds whatever its kind, and pitches are checked first.
 fn pitched(to: (Address, usize), from: (Address, usize), [width, height]: [usize; 2], kind: u32) -> Result<Transfer> {
-    let ([is_to_device, is_from_device], volume) = (sides_of(kind)?, Volume::new([width, height, 1]));
-    Ok(Transfer { to: End::new(to.0, to.1, is_to_device), from: End::new(from.0, from.1, is_from_device), volume })
+    let volume = Volume::new([width, height, 1]);
+    let sides = sides_of(if volume.is_empty() { INFERRED } else { kind });
+    let [is_to_device, is_from_device] = sides.clone().unwrap_or_default();
+    let to = End::new(to.0, to.1, is_to_device).in_pitched([0; 3], volume)?;
+    let from = End::new(from.0, from.1, is_from_device).in_pitched([0; 3], volume)?;
+    sides.map(|_| Transfer { to, from, volume })
 }
 
 pub fn flat(to: Address, from: Address, size: usize, kind: u32) -> Result<Transfer> {
@@ -70,7 +75,7 @@ pub fn from_symbol(call: Call, to: Address, from: Handle, size: usize, offset: u
 /// Fills rows with `count` values of `size` bytes each.
 pub fn rows_of(to: u64, pitch: usize, (value, size): (u32, usize), count: usize, height: usize) -> Result<Fill> {
     let width = count.checked_mul(size).ok_or(Code::InvalidValue)?;
-    Ok(Fill { to: End::on_device(to, pitch), value, size, volume: Volume::new([width, height, 1]) })
+    Fill::new(End::on_device(to, pitch), value, size, Volume::new([width, height, 1]))
 }
 
 /// Defines a blocking copy, and the one that takes a stream after the same parameters. The body gives the transfer.
@@ -95,7 +100,7 @@ macro_rules! copies {
 pub(super) use copies;
 
 copies! {
-    cudaMemcpy, cudaMemcpyAsync(_, to: Address, from: Address, size: usize, kind: u32) {
+    cudaMemcpy | hipMemcpy, cudaMemcpyAsync | hipMemcpyAsync(_, to: Address, from: Address, size: usize, kind: u32) {
         flat(to, from, size, kind)
     }
 
@@ -115,17 +120,17 @@ copies! {
         flat(to, from, size, DEVICE_TO_DEVICE)
     }
 
-    cudaMemcpy2D, cudaMemcpy2DAsync(
+    cudaMemcpy2D | hipMemcpy2D, cudaMemcpy2DAsync | hipMemcpy2DAsync(
         _, to: Address, to_pitch: usize, from: Address, from_pitch: usize, width: usize, height: usize, kind: u32,
     ) {
         pitched((to, to_pitch), (from, from_pitch), [width, height], kind)
     }
 
-    cudaMemcpyToSymbol, cudaMemcpyToSymbolAsync(call, to: Handle, from: Address, size: usize, offset: usize, kind: u32) {
+    cudaMemcpyToSymbol | hipMemcpyToSymbol, cudaMemcpyToSymbolAsync | hipMemcpyToSymbolAsync(call, to: Handle, from: Address, size: usize, offset: usize, kind: u32) {
         to_symbol(call, to, from, size, offset, kind)
     }
 
-    cudaMemcpyFromSymbol, cudaMemcpyFromSymbolAsync(
+    cudaMemcpyFromSymbol | hipMemcpyFromSymbol, cudaMemcpyFromSymbolAsync | hipMemcpyFromSymbolAsync(
         call, to: Address, from: Handle, size: usize, offset: usize, kind: u32,
     ) {
         from_symbol(call, to, from, size, offset, kind)
@@ -140,16 +145,17 @@ fn between_devices(call: Call, transfer: Transfer) -> Result<()> {
 }
 
 entry_points! {
-    fn cudaMemcpyPeer(call, to: Address, to_device: i32, from: Address, from_device: i32, size: usize) {
+    fn cudaMemcpyPeer | hipMemcpyPeer(call, to: Address, to_device: i32, from: Address, from_device: i32, size: usize) {
         call.primary_of(to_device).and(call.primary_of(from_device))?;
         between_devices(call, flat(to, from, size, DEVICE_TO_DEVICE)?)
     }
 
-    fn cuMemcpyPeer(call, to: Address, _to_context: Handle, from: Address, _from_context: Handle, size: usize) {
+    fn cuMemcpyPeer(call, to: Address, to_context: Handle, from: Address, from_context: Handle, size: usize) {
+        call.context_named(to_context).and(call.context_named(from_context))?;
         between_devices(call, flat(to, from, size, DEVICE_TO_DEVICE)?)
     }
 
-    fn cudaMemcpyPeerAsync(
+    fn cudaMemcpyPeerAsync | hipMemcpyPeerAsync(
         call, to: Address, to_device: i32, from: Address, from_device: i32, size: usize, stream: Handle,
     ) {
         call.primary_of(to_device).and(call.primary_of(from_device))?;
@@ -157,36 +163,38 @@ entry_points! {
     }
 
     fn cuMemcpyPeerAsync(
-        call, to: Address, _to_context: Handle, from: Address, _from_context: Handle, size: usize, stream: Handle,
+        call, to: Address, to_context: Handle, from: Address, from_context: Handle, size: usize, stream: Handle,
     ) {
+        call.context_named(to_context).and(call.context_named(from_context))?;
         copy(call, flat(to, from, size, DEVICE_TO_DEVICE)?, Some(stream))
     }
 }
 
 /// Fills differ in the size of their value, which arrives in the low bytes of a register.
 macro_rules! fills {
-    ($($size:literal: $flat:ident $flat_async:ident $pitched:ident $pitched_async:ident,)*) => {$(entry_points! {
-        fn $flat(call, to: u64, value: u32, count: usize) {
-            fill(call, rows_of(to, count.saturating_mul($size), (value, $size), count, 1)?, None)
+    ($($size:literal: $($flat:ident)|+, $($flat_async:ident)|+, $($pitched:ident)|+, $($pitched_async:ident)|+;)*) => {$(entry_points! {
+        fn $($flat)|+(call, to: u64, value: u32, count: usize) {
+            fill(call, rows_of(to, 0, (value, $size), count, 1)?, None)
         }
 
-        fn $flat_async(call, to: u64, value: u32, count: usize, stream: Handle) {
-            fill(call, rows_of(to, count.saturating_mul($size), (value, $size), count, 1)?, Some(stream))
+        fn $($flat_async)|+(call, to: u64, value: u32, count: usize, stream: Handle) {
+            fill(call, rows_of(to, 0, (value, $size), count, 1)?, Some(stream))
         }
 
-        fn $pitched(call, to: u64, pitch: usize, value: u32, count: usize, height: usize) {
+        fn $($pitched)|+(call, to: u64, pitch: usize, value: u32, count: usize, height: usize) {
             fill(call, rows_of(to, pitch, (value, $size), count, height)?, None)
         }
 
-        fn $pitched_async(call, to: u64, pitch: usize, value: u32, count: usize, height: usize, stream: Handle) {
+        fn $($pitched_async)|+(call, to: u64, pitch: usize, value: u32, count: usize, height: usize, stream: Handle) {
             fill(call, rows_of(to, pitch, (value, $size), count, height)?, Some(stream))
         }
     })*};
 }
 
 fills! {
-    1: cudaMemset cudaMemsetAsync cudaMemset2D cudaMemset2DAsync,
-    1: cuMemsetD8_v2 cuMemsetD8Async cuMemsetD2D8_v2 cuMemsetD2D8Async,
-    2: cuMemsetD16_v2 cuMemsetD16Async cuMemsetD2D16_v2 cuMemsetD2D16Async,
-    4: cuMemsetD32_v2 cuMemsetD32Async cuMemsetD2D32_v2 cuMemsetD2D32Async,
+    1: cudaMemset | hipMemset, cudaMemsetAsync | hipMemsetAsync,
+        cudaMemset2D | hipMemset2D, cudaMemset2DAsync | hipMemset2DAsync;
+    1: cuMemsetD8_v2 | hipMemsetD8, cuMemsetD8Async | hipMemsetD8Async, cuMemsetD2D8_v2, cuMemsetD2D8Async;
+    2: cuMemsetD16_v2 | hipMemsetD16, cuMemsetD16Async | hipMemsetD16Async, cuMemsetD2D16_v2, cuMemsetD2D16Async;
+    4: cuMemsetD32_v2 | hipMemsetD32, cuMemsetD32Async | hipMemsetD32Async, cuMemsetD2D32_v2, cuMemsetD2D32Async;
 }

@@ -1,8 +1,8 @@
 //! Versions, and devices: finding, naming and resetting them.
 
+use lanescope_device::visibility::uuid;
 use lanescope_device::{Code, Settings, card};
 
-use super::attributes::uuid;
 use super::{VERSION_12, VERSION_13};
 use crate::handles::Handle;
 use crate::pointers::{In, Out, Text};
@@ -18,9 +18,9 @@ entry_points! {
         text.set_text(&format!("--threads {threads} --simd {simd} --memory {}", memory >> 20), capacity)
     }
 
-    fn cuInit(_, flags: u32) {
+    fn cuInit | hipInit(call, flags: u32) {
         Code::InvalidValue.unless(flags == 0)?;
-        state::initialize().map(drop)
+        state::initialize(call).map(drop)
     }
 
     fn cuDriverGetVersion | cudaDriverGetVersion | cudaRuntimeGetVersion_13(_, version: Out<i32>) {
@@ -31,7 +31,8 @@ entry_points! {
         version.set(VERSION_12)
     }
 
-    fn cuDeviceGetCount | cudaGetDeviceCount(call, count: Out<i32>) {
+    fn cuDeviceGetCount | cudaGetDeviceCount | hipGetDeviceCount(call, count: Out<i32>) {
+        count.offer(0);
         count.set(call.primaries()?.len() as i32)
     }
 
@@ -39,7 +40,7 @@ entry_points! {
         call.primary_of(ordinal).and_then(|_| device.set(ordinal))
     }
 
-    fn cudaGetDevice(call, device: Out<i32>) {
+    fn cudaGetDevice | hipGetDevice(call, device: Out<i32>) {
         device.set(call.ordinal()?)
     }
 
@@ -47,13 +48,14 @@ entry_points! {
         call.primaries().and(wishes.get()).and_then(|_| device.set(0))
     }
 
-    fn cudaSetDevice(call, device: i32) {
+    fn cudaSetDevice | hipSetDevice(call, device: i32) {
         call.primary_of(device)?.for_runtime();
         state::set_current_context(primary_handle(device));
         Ok(())
     }
 
     fn cudaInitDevice(call, device: i32, context_flags: u32, flags_are_valid: u32) {
+        Code::InvalidValue.unless(flags_are_valid <= 1)?;
         let primary = call.primary_of(device)?;
         primary.for_runtime();
         if flags_are_valid == 0 { Ok(()) } else { primary.set_flags(context_flags) }
@@ -67,7 +69,7 @@ entry_points! {
         flags.set(call.context_named(Handle::NULL)?.flags() | FLAG_MAP_HOST)
     }
 
-    fn cudaDeviceReset | cudaThreadExit(call) {
+    fn cudaDeviceReset | cudaThreadExit | hipDeviceReset(call) {
         call.primary()?.reset();
         state::THREAD.with(|thread| thread.last_error.set(None));
         Ok(())
@@ -79,17 +81,17 @@ entry_points! {
     }
 
     fn cuDeviceGetUuid | cuDeviceGetUuid_v2(call, result: Out<[u8; 16]>, device: i32) {
-        call.primary_of(device).and_then(|_| result.set(uuid(device)))
+        result.set(uuid(call.primary_of(device)?.index))
     }
 
-    fn cuDeviceGetPCIBusId | cudaDeviceGetPCIBusId(call, id: Out<u8>, capacity: i32, device: i32) {
-        call.primary_of(device)?;
-        id.set_text(&format!("0000:{device:02x}:00.0"), capacity.max(0) as usize)
+    fn cuDeviceGetPCIBusId | cudaDeviceGetPCIBusId | hipDeviceGetPCIBusId(call, id: Out<u8>, capacity: i32, device: i32) {
+        let bus = call.primary_of(device)?.index;
+        id.set_text(&format!("0000:{bus:02x}:00.0"), capacity.max(0) as usize)
     }
 
     fn cuDeviceGetByPCIBusId | cudaDeviceGetByPCIBusId(call, device: Out<i32>, id: Text) {
-        let bus = id.get()?.rsplit(':').nth(1).and_then(|bus| i32::from_str_radix(bus, 16).ok()).ok_or(Code::InvalidValue)?;
-        call.primary_of(bus).and_then(|_| device.set(bus))
+        let bus = id.get()?.rsplit(':').nth(1).and_then(|bus| u8::from_str_radix(bus, 16).ok()).ok_or(Code::InvalidValue)?;
+        device.set(call.primaries()?.iter().position(|primary| primary.index == bus).ok_or(Code::InvalidDevice)? as i32)
     }
 
     fn cuDeviceComputeCapability(call, major: Out<u32>, minor: Out<u32>, device: i32) {
@@ -103,7 +105,7 @@ entry_points! {
     }
 
     /// These do nothing unless one of NVIDIA's profilers is attached.
-    fn cuProfilerStart | cuProfilerStop | cudaProfilerStart | cudaProfilerStop(call) {
+    fn cuProfilerStart | cuProfilerStop | cudaProfilerStart | cudaProfilerStop | hipProfilerStart | hipProfilerStop(call) {
         call.context().map(drop)
     }
 }

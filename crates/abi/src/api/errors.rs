@@ -7,9 +7,8 @@ use std::sync::LazyLock;
 use lanescope_device::{Code, Result};
 
 use crate::entry::Call;
-use crate::handles::Handle;
 use crate::pointers::{Out, Text};
-use crate::state::{self, THREAD};
+use crate::state::THREAD;
 
 struct Names {
     runtime: Option<CString>,
@@ -25,27 +24,65 @@ static NAMES: LazyLock<BTreeMap<u32, Names>> = LazyLock::new(|| {
     super::rows(include_str!("../../exports/errors.txt"), 4).filter_map(row).collect()
 });
 
-pub fn name(code: u32, is_runtime: bool) -> Option<&'static CStr> {
+fn name(code: u32, is_runtime: bool) -> Option<&'static CStr> {
     NAMES.get(&code).and_then(|names| if is_runtime { names.runtime.as_deref() } else { names.driver.as_deref() })
+}
+
+/// The errors whose names in HIP are not CUDA's with another prefix.
+const HIP_NAMES: [(u32, &str); 10] = [
+    (2, "OutOfMemory"),
+    (3, "NotInitialized"),
+    (4, "Deinitialized"),
+    (200, "InvalidImage"),
+    (201, "InvalidContext"),
+    (209, "NoBinaryForGpu"),
+    (218, "InvalidKernelFile"),
+    (400, "InvalidHandle"),
+    (500, "NotFound"),
+    (702, "LaunchTimeOut"),
+];
+
+pub fn hip_name(code: u32) -> String {
+    let own = HIP_NAMES.iter().find(|(known, _)| *known == code).map(|(_, name)| format!("hipError{name}"));
+    let cudas = || name(code, true).map(|name| name.to_string_lossy().replacen("cuda", "hip", 1));
+    own.or_else(cudas).unwrap_or("hipErrorUnknown".into())
+}
+
+/// The name of `code` in the API that was called.
+pub fn error_name(call: Call, code: u32) -> String {
+    if call.is_hip() {
+        hip_name(code)
+    } else {
+        name(code, call.is_runtime).unwrap_or_default().to_string_lossy().into()
+    }
 }
 
 fn description(code: u32, is_runtime: bool) -> Option<&'static CStr> {
     name(code, is_runtime).map(|name| NAMES[&code].description.as_deref().unwrap_or(name))
 }
 
-fn driver_text(out: Out<Text>, text: Option<&CStr>) -> Result<()> {
+fn driver_text(out: Out<Text>, text: Option<&'static CStr>) -> Result<()> {
     out.set(text.map(Text::of).unwrap_or_default())?;
     Code::InvalidValue.unless(text.is_some())
 }
 
-fn last_error() -> Option<Code> {
-    THREAD.with(|thread| thread.last_error.get())
+/// The number that a call returns for `code`. The driver and HIP lack some of the runtime's errors.
+pub fn error_number(call: Call, code: Code) -> u32 {
+    use Code::*;
+    (match code {
+        InvalidConfiguration | InvalidPitch | InvalidDirection | InvalidFilter if !call.is_runtime => InvalidValue,
+        InvalidFunction if !call.is_runtime => InvalidHandle,
+        IllegalInstruction | MisalignedAddress | InvalidAddressSpace | InvalidPc if call.is_hip() => LaunchFailure,
+        NotPermitted if call.is_hip() => IllegalState,
+        code => code,
+    }) as u32
 }
 
-/// Whether the current context holds `code` until it is reset.
-fn is_sticky(code: Code) -> bool {
-    let context = || Call::new("cuCtxGetCurrent", false).context_named(Handle::NULL);
-    state::started().is_some() && context().is_ok_and(|context| context.check() == Err(code.into()))
+/// A fault shows here only after another call has returned it, so the answer does not depend on timing. Reading clears
+/// even a sticky error, until the next call fails with it again.
+fn last_error(name: &'static str, clears: bool) -> u32 {
+    let last = THREAD.with(|thread| if clears { thread.last_error.take() } else { thread.last_error.get() });
+    last.map_or(0, |code| error_number(Call::new(name, false), code))
 }
 
 const UNRECOGNIZED: &CStr = c"unrecognized error code";
@@ -60,14 +97,19 @@ plain_entry_points! {
     }
 
     fn cudaPeekAtLastError() -> u32 {
-        last_error().map_or(0, |code| code as u32)
+        last_error("cudaPeekAtLastError", false)
     }
 
-    /// A fault shows here only after another call has returned it, so the answer does not depend on timing.
     fn cudaGetLastError() -> u32 {
-        let last = last_error();
-        THREAD.with(|thread| thread.last_error.set(last.filter(|&code| is_sticky(code))));
-        last.map_or(0, |code| code as u32)
+        last_error("cudaGetLastError", true)
+    }
+
+    fn hipPeekAtLastError() -> u32 {
+        last_error("hipPeekAtLastError", false)
+    }
+
+    fn hipGetLastError() -> u32 {
+        last_error("hipGetLastError", true)
     }
 }
 

@@ -1,6 +1,8 @@
 //! Graphs as wholes: their shape, and launching them.
 
-use lanescope_device::{Code, Result};
+use std::sync::Arc;
+
+use lanescope_device::{Code, PoolUsage, Result};
 
 use crate::entry::Call;
 use crate::graph::{self, Executable, GRAPHS, Graph, Operation, graph_of};
@@ -57,6 +59,9 @@ fn dependents(node: Handle) -> Result<Vec<Handle>> {
 /// Adds edges or removes them. Each must be the other way before.
 fn set_edges(graph: Handle, from: In<Handle>, to: In<Handle>, count: usize, are_wanted: bool) -> Result<()> {
     let graph = GRAPHS.get(graph)?;
+    if !are_wanted {
+        graph.check_no_memory_nodes("lose an edge")?;
+    }
     handles(from, count)?.into_iter().zip(handles(to, count)?).try_for_each(|(from, to)| {
         graph.with_node(from, |_| Code::InvalidValue.unless(from != to))?;
         graph.with_node(to, |node| {
@@ -68,13 +73,38 @@ fn set_edges(graph: Handle, from: In<Handle>, to: In<Handle>, count: usize, are_
     })
 }
 
+/// `CUgraphInstantiate_flags`. The upload and the priorities of nodes are hints.
+const AUTO_FREE_ON_LAUNCH: u64 = 1;
+const DEVICE_LAUNCH: u64 = 4;
+const INSTANTIATE_FLAGS: u64 = 15;
+
+/// `CUgraphMem_attribute`
+const USED_MEM_CURRENT: u32 = 0;
+const USED_MEM_HIGH: u32 = 1;
+const RESERVED_MEM_CURRENT: u32 = 2;
+const RESERVED_MEM_HIGH: u32 = 3;
+
 fn instantiate(call: Call, executable: Out<Handle>, graph: Handle, flags: u64) -> Result<()> {
-    const DEVICE_LAUNCH: u64 = 4;
-    Code::InvalidValue.unless(flags < 16)?;
-    if flags & DEVICE_LAUNCH != 0 {
+    if flags > INSTANTIATE_FLAGS {
+        return Err(Code::InvalidValue.because(format!("the flags {flags:#x} are not valid")));
+    } else if flags & DEVICE_LAUNCH != 0 {
         return Err(Code::NotSupported.because("launching graphs from kernels is not supported"));
     }
-    executable.set_with(|| Ok(EXECUTABLES.add(Executable::new(&*GRAPHS.get(graph)?, &call.context()?)?)))
+    executable.set_with(|| {
+        let graph = GRAPHS.get(graph)?;
+        if graph.instance.lock().strong_count() > 0 {
+            graph.check_no_memory_nodes("have two executables at once")?;
+        }
+        let mut new = Executable::new(&graph, &call.context()?)?;
+        new.frees_on_launch = flags & AUTO_FREE_ON_LAUNCH != 0;
+        let new = Arc::new(new);
+        *graph.instance.lock() = Arc::downgrade(&new);
+        Ok(EXECUTABLES.add(new))
+    })
+}
+
+fn with_graph_memory<T>(call: Call, device: i32, action: impl FnOnce(&mut PoolUsage) -> T) -> Result<T> {
+    Ok(call.primary_of(device)?.device().graph_pool(device).with_usage(action))
 }
 
 entry_points! {
@@ -83,7 +113,7 @@ entry_points! {
         graph.set_with(|| Ok(GRAPHS.add(Graph::default())))
     }
 
-    fn cuGraphDestroy | cudaGraphDestroy(_, graph: Handle) {
+    fn cuGraphDestroy | cudaGraphDestroy | hipGraphDestroy(_, graph: Handle) {
         GRAPHS.remove(graph).map(drop)
     }
 
@@ -173,7 +203,7 @@ entry_points! {
         set_edges(graph, from, to, count, false)
     }
 
-    fn cuGraphInstantiateWithFlags | cudaGraphInstantiate | cudaGraphInstantiateWithFlags(
+    fn cuGraphInstantiateWithFlags | cudaGraphInstantiate | cudaGraphInstantiateWithFlags | hipGraphInstantiateWithFlags(
         call, executable: Out<Handle>, graph: Handle, flags: u64,
     ) {
         instantiate(call, executable, graph, flags)
@@ -187,12 +217,17 @@ entry_points! {
         parameters.at(2).set(0).and(parameters.at(3).cast().set(u32::from(outcome.is_err()))).and(outcome)
     }
 
-    /// A log follows, which stays as it is.
-    fn cuGraphInstantiate | cuGraphInstantiate_v2(call, executable: Out<Handle>, graph: Handle) {
-        instantiate(call, executable, graph, 0)
+    fn cuGraphInstantiate | cuGraphInstantiate_v2 | hipGraphInstantiate(
+        call, executable: Out<Handle>, graph: Handle, error_node: Out<Handle>, log: Out<u8>, capacity: usize,
+    ) {
+        let outcome = instantiate(call, executable, graph, 0);
+        error_node.offer(Handle::NULL);
+        // The log is optional.
+        let _ = log.set_text(outcome.as_ref().err().and_then(|it| it.explanation.as_deref()).unwrap_or_default(), capacity);
+        outcome
     }
 
-    fn cuGraphExecDestroy | cudaGraphExecDestroy(_, executable: Handle) {
+    fn cuGraphExecDestroy | cudaGraphExecDestroy | hipGraphExecDestroy(_, executable: Handle) {
         EXECUTABLES.remove(executable).map(drop)
     }
 
@@ -200,9 +235,9 @@ entry_points! {
         call.stream(stream).and(EXECUTABLES.get(executable)).map(drop)
     }
 
-    fn cuGraphLaunch | cudaGraphLaunch(call, executable: Handle, stream: Handle) {
+    fn cuGraphLaunch | cudaGraphLaunch | hipGraphLaunch(call, executable: Handle, stream: Handle) {
         let stream = call.stream(stream)?;
-        Operation::Child(EXECUTABLES.get(executable)?).perform(&stream)
+        EXECUTABLES.get(executable)?.launch_as_root(&stream)
     }
 
     fn cuGraphExecUpdate_v2 | cudaGraphExecUpdate(_, executable: Handle, graph: Handle, outcome: Out<UpdateResult>) {
@@ -222,14 +257,27 @@ entry_points! {
         EXECUTABLES.get(executable)?.with_node(node, |_, state| is_enabled.set((*state).into()))
     }
 
-    /// Used and reserved are the same here, and no high mark is kept.
+    /// Memory stays associated with graphs until a trim, so what is reserved also counts as used.
     fn cuDeviceGetGraphMemAttribute | cudaDeviceGetGraphMemAttribute(call, device: i32, attribute: u32, bytes: Out<u64>) {
-        call.primary_of(device).and(Code::InvalidValue.unless(attribute < 4))?;
-        bytes.set(graph::reserved_bytes())
+        let usage = with_graph_memory(call, device, |usage| *usage)?;
+        match attribute {
+            USED_MEM_CURRENT | RESERVED_MEM_CURRENT => bytes.set(usage.reserved),
+            USED_MEM_HIGH => bytes.set(usage.most_used),
+            RESERVED_MEM_HIGH => bytes.set(usage.most_reserved),
+            _ => Err(Code::InvalidValue.into()),
+        }
     }
 
-    /// No memory is kept that a graph does not hold.
+    /// A high watermark can only be reset, by setting it to zero.
+    fn cuDeviceSetGraphMemAttribute | cudaDeviceSetGraphMemAttribute(call, device: i32, attribute: u32, bytes: In<u64>) {
+        Code::InvalidValue.unless(matches!(attribute, USED_MEM_HIGH | RESERVED_MEM_HIGH) && bytes.get()? == 0)?;
+        with_graph_memory(call, device, |usage| match attribute {
+            USED_MEM_HIGH => usage.most_used = usage.reserved,
+            _ => usage.most_reserved = usage.reserved,
+        })
+    }
+
     fn cuDeviceGraphMemTrim | cudaDeviceGraphMemTrim(call, device: i32) {
-        call.primary_of(device).map(drop)
+        with_graph_memory(call, device, |usage| usage.trim_to(0))
     }
 }

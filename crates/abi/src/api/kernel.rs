@@ -1,5 +1,6 @@
 //! Kernels: their handles, attributes, parameters and occupancy.
 
+use std::ffi::c_char;
 use std::sync::Arc;
 
 use lanescope_device::{Code, Kernel, Result, card};
@@ -7,7 +8,7 @@ use lanescope_device::{Code, Kernel, Result, card};
 use super::module::MODULES;
 use crate::entry::Call;
 use crate::handles::{Handle, Table};
-use crate::pointers::{Out, Text};
+use crate::pointers::Out;
 
 /// A `CUfunction`, a `CUkernel` and the address of a registered kernel's host stub are all handles in here.
 pub static KERNELS: Table<Kernel> = Table::new(Code::InvalidFunction);
@@ -43,16 +44,16 @@ fn attribute(call: Call, kernel: Handle, attribute: u32) -> Result<i32> {
     let kernel = KERNELS.get(kernel)?;
     let resources = call.context()?.resources(&kernel)?;
     Ok(match attribute {
-        MAX_THREADS => resources.max_threads,
+        MAX_THREADS => resources.max_threads(),
         SHARED_SIZE => resources.shared,
         CONSTANT_SIZE => resources.constant,
         LOCAL_SIZE => resources.local,
-        REGISTERS => card::REGISTERS_PER_THREAD,
+        REGISTERS => resources.registers,
         // CUB chooses its launch shapes from this, so it must be the target that the running code was compiled for.
         PTX_VERSION => resources.target,
         BINARY_VERSION => card::Card::current().architecture,
         MAX_DYNAMIC_SHARED => resources.max_dynamic_shared,
-        CARVEOUT => return Ok(kernel.carveout()),
+        CARVEOUT => return Ok(resources.carveout.map_or(-1, |percent| percent as i32)),
         NEEDS_CLUSTERS => resources.clusters.are_needed.into(),
         CLUSTER_WIDTH..=CLUSTER_DEPTH => {
             resources.clusters.required.unwrap_or_default()[(attribute - CLUSTER_WIDTH) as usize]
@@ -65,6 +66,7 @@ fn attribute(call: Call, kernel: Handle, attribute: u32) -> Result<i32> {
 
 fn set_attribute(call: Call, kernel: Handle, attribute: u32, value: i32) -> Result<()> {
     let kernel = KERNELS.get(kernel)?;
+    Code::InvalidValue.unless(!call.is_hip() || attribute <= CARVEOUT)?;
     match attribute {
         MAX_DYNAMIC_SHARED => kernel.set_max_dynamic_shared(&call.context()?.resources(&kernel)?, value),
         CARVEOUT => kernel.set_carveout(value),
@@ -81,6 +83,33 @@ fn set_attribute(call: Call, kernel: Handle, attribute: u32, value: i32) -> Resu
     }
 }
 
+/// `CU_OCCUPANCY_DISABLE_CACHING_OVERRIDE`, which has had no effect since Pascal.
+const DISABLE_CACHING_OVERRIDE: u32 = 1;
+
+/// `CUoccupancyB2DSize`: the dynamic shared memory for a block of so many threads.
+type SharedFor = Option<extern "C" fn(u32) -> u64>;
+
+fn resident_blocks(call: Call, kernel: Handle, threads: i32, dynamic_shared: u64) -> Result<u32> {
+    Code::InvalidValue.unless(threads > 0)?;
+    Ok(call.context()?.resources(&*KERNELS.get(kernel)?)?.resident_blocks(threads as u32, dynamic_shared))
+}
+
+/// A `limit` of 0 is none.
+fn best_block(
+    call: Call,
+    [grid, block]: [Out<u32>; 2],
+    kernel: Handle,
+    shared_for: SharedFor,
+    dynamic_shared: u64,
+    limit: i32,
+) -> Result<()> {
+    Code::InvalidValue.unless(limit >= 0)?;
+    let resources = call.context()?.resources(&*KERNELS.get(kernel)?)?;
+    let shared_for = |threads| shared_for.map_or(dynamic_shared, |function| function(threads));
+    let (threads, blocks) = resources.best_block(if limit == 0 { u32::MAX } else { limit as u32 }, shared_for);
+    grid.set(blocks * card::MULTIPROCESSORS).and(block.set(threads))
+}
+
 entry_points! {
     fn __cudaGetKernel | cudaGetKernel | cudaGetFuncBySymbol | cuKernelGetFunction(
         _, out: Out<Handle>, kernel: Handle,
@@ -94,8 +123,8 @@ entry_points! {
         module.set(owner.ok_or(Code::InvalidHandle)?)
     }
 
-    fn cuFuncGetName | cuKernelGetName | cudaFuncGetName(_, name: Out<Text>, kernel: Handle) {
-        name.set(Text::of(KERNELS.get(kernel)?.c_name()))
+    fn cuFuncGetName | cuKernelGetName | cudaFuncGetName(_, name: Out<*const c_char>, kernel: Handle) {
+        name.set(KERNELS.get(kernel)?.c_name().as_ptr())
     }
 
     fn cuFuncGetParamCount | cuKernelGetParamCount | cudaFuncGetParamCount(_, kernel: Handle, count: Out<usize>) {
@@ -138,7 +167,7 @@ entry_points! {
         })
     }
 
-    fn cuFuncSetAttribute | cudaFuncSetAttribute(call, kernel: Handle, which: u32, value: i32) {
+    fn cuFuncSetAttribute | cudaFuncSetAttribute | hipFuncSetAttribute(call, kernel: Handle, which: u32, value: i32) {
         set_attribute(call, kernel, which, value)
     }
 
@@ -152,28 +181,37 @@ entry_points! {
 
     /// CUDA defines these as doing nothing on a device whose caches and banks are fixed.
     fn cuFuncSetCacheConfig | cuFuncSetSharedMemConfig | cuKernelSetCacheConfig | cudaFuncSetCacheConfig
-        | cudaFuncSetSharedMemConfig(_, kernel: Handle, preference: u32)
+        | cudaFuncSetSharedMemConfig | hipFuncSetCacheConfig(_, kernel: Handle, preference: u32)
     {
         KERNELS.get(kernel).and(Code::InvalidValue.unless(preference <= 3))
     }
 
-    /// The flags of the longer forms, here and below, concern caching, which limits nothing on this device.
-    fn cuOccupancyMaxActiveBlocksPerMultiprocessor | cuOccupancyMaxActiveBlocksPerMultiprocessorWithFlags
-        | cudaOccupancyMaxActiveBlocksPerMultiprocessor | cudaOccupancyMaxActiveBlocksPerMultiprocessorWithFlags(
+    fn cuOccupancyMaxActiveBlocksPerMultiprocessor | cudaOccupancyMaxActiveBlocksPerMultiprocessor | hipOccupancyMaxActiveBlocksPerMultiprocessor(
         call, blocks: Out<u32>, kernel: Handle, threads: i32, dynamic_shared: u64,
     ) {
-        Code::InvalidValue.unless(threads > 0)?;
-        blocks.set(call.context()?.resources(&*KERNELS.get(kernel)?)?.resident_blocks(threads as u32, dynamic_shared))
+        blocks.set(resident_blocks(call, kernel, threads, dynamic_shared)?)
     }
 
-    fn cuOccupancyMaxPotentialBlockSize | cuOccupancyMaxPotentialBlockSizeWithFlags(
-        call, grid: Out<u32>, block: Out<u32>, kernel: Handle, shared_for: Option<extern "C" fn(u32) -> u64>,
-        dynamic_shared: u64, limit: u32,
+    fn cuOccupancyMaxActiveBlocksPerMultiprocessorWithFlags | cudaOccupancyMaxActiveBlocksPerMultiprocessorWithFlags
+        | hipOccupancyMaxActiveBlocksPerMultiprocessorWithFlags(
+        call, blocks: Out<u32>, kernel: Handle, threads: i32, dynamic_shared: u64, flags: u32,
     ) {
-        let resources = call.context()?.resources(&*KERNELS.get(kernel)?)?;
-        let shared_for = |threads| shared_for.map_or(dynamic_shared, |function| function(threads));
-        let (threads, blocks) = resources.best_block(if limit == 0 { u32::MAX } else { limit }, shared_for);
-        grid.set(blocks * card::MULTIPROCESSORS).and(block.set(threads))
+        Code::InvalidValue.unless(flags <= DISABLE_CACHING_OVERRIDE)?;
+        blocks.set(resident_blocks(call, kernel, threads, dynamic_shared)?)
+    }
+
+    fn cuOccupancyMaxPotentialBlockSize(
+        call, grid: Out<u32>, block: Out<u32>, kernel: Handle, shared_for: SharedFor, dynamic_shared: u64, limit: i32,
+    ) {
+        best_block(call, [grid, block], kernel, shared_for, dynamic_shared, limit)
+    }
+
+    fn cuOccupancyMaxPotentialBlockSizeWithFlags(
+        call, grid: Out<u32>, block: Out<u32>, kernel: Handle, shared_for: SharedFor, dynamic_shared: u64, limit: i32,
+        flags: u32,
+    ) {
+        Code::InvalidValue.unless(flags <= DISABLE_CACHING_OVERRIDE)?;
+        best_block(call, [grid, block], kernel, shared_for, dynamic_shared, limit)
     }
 
     fn cuOccupancyAvailableDynamicSMemPerBlock | cudaOccupancyAvailableDynamicSMemPerBlock(

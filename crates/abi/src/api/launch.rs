@@ -41,10 +41,25 @@ impl From<DriverConfiguration> for Configuration {
 
 #[derive(Clone, Copy)]
 #[repr(C)]
-struct Extended<C> {
+struct Extended<'a, C> {
     configuration: C,
-    attributes: In<Attribute>,
+    attributes: In<'a, Attribute>,
     attribute_count: u32,
+}
+
+/// `CUlaunchAttributeID`
+const COOPERATIVE: u32 = 2;
+const CLUSTER_DIMENSION: u32 = 4;
+const PROGRAMMATIC_EVENT: u32 = 7;
+const LAUNCH_COMPLETION_EVENT: u32 = 12;
+const DEVICE_UPDATABLE_KERNEL_NODE: u32 = 13;
+const PORTABLE_CLUSTER_SIZE_MODE: u32 = 17;
+const SHARED_MEMORY_MODE: u32 = 18;
+
+/// Reads a `CUlaunchAttributePortableClusterMode` or a `CUsharedMemoryMode`.
+fn allows_non_portable(mode: u32) -> Result<Option<bool>> {
+    let meaning = [None, Some(false), Some(true)].get(mode as usize).copied();
+    meaning.ok_or_else(|| Code::InvalidValue.because(format!("a launch attribute has the unknown mode {mode}")))
 }
 
 /// `CUlaunchAttribute`
@@ -59,13 +74,13 @@ struct Attribute {
 /// `CUDA_KERNEL_NODE_PARAMS`, as far as its versions and `cudaKernelNodeParams` agree.
 #[derive(Clone, Copy)]
 #[repr(C)]
-pub struct KernelNode {
+pub struct KernelNode<'a> {
     kernel: Handle,
     grid: Dim3,
     block: Dim3,
     shared: u32,
-    arguments: In<Address>,
-    extra: In<Address>,
+    arguments: In<'a, Address>,
+    extra: In<'a, Address>,
 }
 
 /// A launch's shape and its stream.
@@ -74,11 +89,11 @@ type Request = (Shape, Handle);
 impl Configuration {
     fn request(self, is_cooperative: bool) -> Request {
         let Configuration { grid: Dim3(grid), block: Dim3(block), shared: dynamic_shared, stream } = self;
-        (Shape { grid, block, cluster: None, dynamic_shared, is_cooperative }, stream)
+        (Shape { is_cooperative, ..Shape::new(grid, block, dynamic_shared) }, stream)
     }
 }
 
-impl<C: Into<Configuration>> Extended<C> {
+impl<C: Into<Configuration>> Extended<'_, C> {
     /// The attributes that are not named here are hints.
     fn request(self) -> Result<Request> {
         let (mut shape, stream) = self.configuration.into().request(false);
@@ -86,11 +101,14 @@ impl<C: Into<Configuration>> Extended<C> {
         for index in 0..self.attribute_count as usize {
             let Attribute { id, value, .. } = self.attributes.at(index)?;
             match id {
-                2 => shape.is_cooperative = value[0] != 0,
-                4 => shape.cluster = Some([value[0], value[1], value[2]]).filter(|&sides| sides != [0; 3]),
-                7 | 12 => return refuse("events that a launch records"),
-                13 if value[0] != 0 => return refuse("graph nodes that kernels can change"),
-                _ => {}
+                COOPERATIVE => shape.is_cooperative = value[0] != 0,
+                CLUSTER_DIMENSION => shape.cluster = Some([value[0], value[1], value[2]]).filter(|&it| it != [0; 3]),
+                PROGRAMMATIC_EVENT | LAUNCH_COMPLETION_EVENT => return refuse("events that a launch records"),
+                DEVICE_UPDATABLE_KERNEL_NODE if value[0] != 0 => return refuse("graph nodes that kernels can change"),
+                PORTABLE_CLUSTER_SIZE_MODE => shape.portability.allows_large_clusters = allows_non_portable(value[0])?,
+                SHARED_MEMORY_MODE => shape.portability.allows_large_shared = allows_non_portable(value[0])?,
+                ..SHARED_MEMORY_MODE => {}
+                _ => return Err(Code::InvalidValue.because(format!("there is no launch attribute {id}"))),
             }
         }
         Ok((shape, stream))
@@ -116,7 +134,7 @@ fn unpack(extra: In<Address>) -> Result<Vec<u8>> {
             0 | 3 => break,
             1 => buffer = Some(extra.at(index + 1)?),
             2 => size = Some(extra.at(index + 1)?.pointer::<usize>().get()?),
-            _ => return Err(Code::InvalidValue.into()),
+            key => return Err(Code::InvalidValue.because(format!("`extra` has the unknown key {key:#x}"))),
         }
     }
     match buffer.zip(size) {
@@ -142,29 +160,42 @@ fn launch(
     arguments: In<Address>,
     extra: Option<In<Address>>,
 ) -> Result<()> {
-    call.primaries()?;
-    call.submit(stream, Operation::Launch(describe(kernel, shape, arguments, extra)?))
+    let current = call.ordinal()?;
+    let launch = describe(kernel, shape, arguments, extra)?;
+    // The driver and HIP launch on the stream's device.
+    if call.is_runtime && !call.is_hip() && stream != Handle::NULL {
+        let device = call.stream_as_is(stream)?.context().ordinal();
+        if device != current {
+            return Err(Code::InvalidHandle.because(format!(
+                "cannot launch `{}`: the stream belongs to device {device}, and the current device is {current}",
+                launch.kernel
+            )));
+        }
+    }
+    call.submit(stream, Operation::Launch(launch))
 }
 
-impl KernelNode {
+impl KernelNode<'_> {
+    /// The launch is not checked yet, since a node that gets these parameters has attributes of its own.
     pub fn operation(node: In<KernelNode>, call: Call) -> Result<Operation> {
         let KernelNode { kernel, grid, block, shared, arguments, extra } = node.get()?;
-        // The driver's later versions can name a kernel in the next field instead.
+        // The driver's later versions can name a kernel and its context in the next fields instead.
         let has_more =
             !call.is_runtime && !call.name.ends_with("KernelNode") && !call.name.ends_with("KernelNodeSetParams");
-        let kernel = if kernel == Handle::NULL && has_more { node.after()? } else { kernel };
-        let (shape, _) = Configuration { grid, block, shared: shared.into(), stream: Handle::NULL }.request(false);
-        describe(kernel, shape, arguments, Some(extra))?.into_node(&call.context()?)
+        let [kernel, context] = if kernel == Handle::NULL && has_more { node.after()? } else { [kernel, Handle::NULL] };
+        let launch = describe(kernel, Shape::new(grid.0, block.0, shared.into()), arguments, Some(extra))?;
+        Ok(Operation::Launch(Launch { context: Some(call.context_named(context)?), ..launch }))
     }
 }
 
 /// How many clusters of a launch fit on the device at once, and the most blocks that one could have.
 fn cluster_occupancy(call: Call, kernel: Handle, (shape, _): Request) -> Result<(u32, u32)> {
-    let resources = call.context()?.resources(&*KERNELS.get(kernel)?)?;
+    let resources = shape.portability.apply(call.context()?.resources(&*KERNELS.get(kernel)?)?);
+    let shape = shape.resolve(&resources);
     let volume = |sides| lanescope_device::volume(sides).max(1);
     let blocks = resources.resident_blocks(volume(shape.block), shape.dynamic_shared) * card::MULTIPROCESSORS;
     let most = if resources.card.is_hopper_or_later() { resources.clusters.most_blocks() } else { 1 };
-    let size = shape.cluster.or(resources.clusters.required).map_or(1, volume);
+    let size = shape.cluster.map_or(1, volume);
     Code::InvalidClusterSize.unless(size <= most)?;
     Ok((blocks / size, resources.clusters.required.map_or(most, volume).min(blocks)))
 }
@@ -198,7 +229,7 @@ entry_points! {
         grid.set(top.grid).and(block.set(top.block)).and(shared.set(top.shared)).and(stream.set(top.stream))
     }
 
-    fn cudaLaunchKernel | __cudaLaunchKernel(
+    fn cudaLaunchKernel | __cudaLaunchKernel | hipLaunchKernel(
         call, kernel: Handle, grid: Dim3, block: Dim3, arguments: In<Address>, shared: u64, stream: Handle,
     ) {
         launch(call, kernel, Configuration { grid, block, shared, stream }.request(false), arguments, None)

@@ -3,7 +3,7 @@
 use std::fs::File;
 use std::os::fd::IntoRawFd;
 
-use lanescope_device::{Code, Event, GRANULARITY, Kind, Physical, Result, Ticket};
+use lanescope_device::{Code, Event, GRANULARITY, Kind, Physical, Protection, Result, Ticket};
 
 use crate::entry::Call;
 use crate::handles::{Handle, Table};
@@ -14,6 +14,12 @@ static PHYSICALS: Table<Physical> = Table::new(Code::InvalidValue);
 
 const PINNED: u32 = 1;
 const ON_DEVICE: u32 = 1;
+/// `CUmemLocationType`
+const HOST_NUMA_CURRENT: u32 = 4;
+/// `CU_IPC_MEM_LAZY_ENABLE_PEER_ACCESS`
+const LAZY_PEER_ACCESS: u32 = 1;
+/// Each `CUmemAccess_flags`, in the order of [`Protection`].
+const ACCESS_FLAGS: [(u32, Protection); 3] = [(0, Protection::None), (1, Protection::Read), (3, Protection::ReadWrite)];
 /// `CUmemAllocationHandleType`
 const FILE_DESCRIPTOR: u32 = 1;
 
@@ -41,6 +47,12 @@ struct Properties {
 pub struct Access(Location, u32);
 
 impl Location {
+    /// Fails unless it is a device or the host.
+    pub fn check(self, call: Call) -> Result<()> {
+        Code::InvalidValue.unless((ON_DEVICE..=HOST_NUMA_CURRENT).contains(&self.kind))?;
+        if self.kind == ON_DEVICE { self.ordinal(call).map(drop) } else { Ok(()) }
+    }
+
     pub fn ordinal(self, call: Call) -> Result<i32> {
         if self.kind != ON_DEVICE {
             return Err(Code::NotSupported.because("the location must be a device"));
@@ -64,11 +76,16 @@ fn check_handle_type(kind: u32) -> Result<()> {
     }
 }
 
-/// Each device that is named, with its `CUmemAccess_flags`.
-pub fn accesses(call: Call, list: In<Access>, count: usize) -> Result<Vec<(i32, u32)>> {
+pub fn access_flags(protection: Protection) -> u32 {
+    ACCESS_FLAGS[protection as usize].0
+}
+
+/// Each device that is named, with its protection.
+pub fn accesses(call: Call, list: In<Access>, count: usize) -> Result<Vec<(i32, Protection)>> {
     let read = |index| {
         let Access(location, flags) = list.at(index)?;
-        Code::InvalidValue.unless(matches!(flags, 0 | 1 | 3)).and_then(|()| Ok((location.ordinal(call)?, flags)))
+        let (_, protection) = ACCESS_FLAGS.into_iter().find(|&(known, _)| known == flags).ok_or(Code::InvalidValue)?;
+        Ok((location.ordinal(call)?, protection))
     };
     (0..count).map(read).collect()
 }
@@ -89,8 +106,10 @@ entry_points! {
     }
 
     fn cuMemCreate(call, handle: Out<Handle>, size: u64, properties: In<Properties>, flags: u64) {
-        let ordinal = Code::InvalidValue.unless(flags == 0).and(properties.get())?.ordinal(call)?;
-        handle.set_with(|| Ok(PHYSICALS.add(call.device()?.create_physical(size, ordinal)?)))
+        let properties = Code::InvalidValue.unless(flags == 0).and(properties.get())?;
+        let ordinal = properties.ordinal(call)?;
+        let is_shareable = properties.handle_types == FILE_DESCRIPTOR;
+        handle.set_with(|| Ok(PHYSICALS.add(call.device()?.create_physical(size, ordinal, is_shareable)?)))
     }
 
     /// The memory stays for as long as it is mapped.
@@ -103,8 +122,10 @@ entry_points! {
     }
 
     fn cuMemGetAllocationPropertiesFromHandle(_, properties: Out<Properties>, handle: Handle) {
-        let location = Location { kind: ON_DEVICE, id: PHYSICALS.get(handle)?.ordinal };
-        properties.set(Properties { kind: PINNED, handle_types: FILE_DESCRIPTOR, location, hints: [0; 2] })
+        let physical = PHYSICALS.get(handle)?;
+        let location = Location { kind: ON_DEVICE, id: physical.ordinal };
+        let handle_types = if physical.is_shareable { FILE_DESCRIPTOR } else { 0 };
+        properties.set(Properties { kind: PINNED, handle_types, location, hints: [0; 2] })
     }
 
     fn cuMemMap(call, address: u64, size: u64, offset: u64, handle: Handle, flags: u64) {
@@ -121,11 +142,15 @@ entry_points! {
     }
 
     fn cuMemGetAccess(call, flags: Out<u64>, location: In<Location>, address: u64) {
-        flags.set(call.device()?.mapping_at(address, location.get()?.ordinal(call)?)?.1.into())
+        let (_, protection) = call.device()?.mapping_at(address, location.get()?.ordinal(call)?)?;
+        flags.set(access_flags(protection).into())
     }
 
-    fn cuMemExportToShareableHandle(_, descriptor: Out<i32>, handle: Handle, kind: u32) {
-        let physical = check_handle_type(kind).and(PHYSICALS.get(handle))?;
+    fn cuMemExportToShareableHandle(_, descriptor: Out<i32>, handle: Handle, kind: u32, flags: u64) {
+        let physical = Code::InvalidValue.unless(flags == 0).and(check_handle_type(kind)).and(PHYSICALS.get(handle))?;
+        if !physical.is_shareable {
+            return Err(Code::InvalidValue.because("the memory was created without a requested handle type"));
+        }
         descriptor.set_with(|| Ok(physical.file.try_clone().map_err(|_| Code::OutOfMemory)?.into_raw_fd()))
     }
 
@@ -133,14 +158,17 @@ entry_points! {
         check_handle_type(kind)?;
         let file = File::options().read(true).write(true).open(format!("/proc/self/fd/{}", descriptor as i32));
         let (size, file) = file.and_then(|file| Ok((file.metadata()?.len(), file))).map_err(|_| Code::InvalidValue)?;
-        handle.set_with(|| Ok(PHYSICALS.add(Physical { file, size, ordinal: call.ordinal()? })))
+        handle.set_with(|| Ok(PHYSICALS.add(Physical::imported(file, size, call.ordinal()?))))
     }
 
     fn cuIpcGetMemHandle | cudaIpcGetMemHandle(call, ticket: Out<Ticket>, address: u64) {
         ticket.set_with(|| call.context()?.export(address))
     }
 
-    fn cuIpcOpenMemHandle | cuIpcOpenMemHandle_v2 | cudaIpcOpenMemHandle(call, address: Out<u64>, ticket: Ticket) {
+    fn cuIpcOpenMemHandle | cuIpcOpenMemHandle_v2 | cudaIpcOpenMemHandle(
+        call, address: Out<u64>, ticket: Ticket, flags: u32,
+    ) {
+        Code::InvalidValue.unless(flags <= LAZY_PEER_ACCESS)?;
         address.set_with(|| call.context()?.import(ticket))
     }
 

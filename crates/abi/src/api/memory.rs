@@ -1,19 +1,29 @@
 //! Allocating and freeing, and questions about pointers.
 
-use lanescope_device::{Code, Device, Kind, Region, Result, card};
+use std::ops::Range;
+
+use lanescope_device::{Code, Kind, Permissions, Protection, Region, Result, card};
 
 use super::context::handle_of;
-use super::pool;
+use super::mapping::Location;
 use super::volume::Sides;
 use crate::entry::Call;
-use crate::graph::{self, capture};
+use crate::graph::capture;
 use crate::handles::Handle;
 use crate::pointers::{Address, In, Out};
 
 /// Portable, mapped and write-combined: all host memory is the first two here, and the third is a hint.
-const HOST_FLAGS: u32 = 7;
+pub const HOST_FLAGS: u32 = 7;
+/// `CU_MEMHOSTREGISTER_READ_ONLY`. The flags below it are portable, mapped and I/O memory.
+pub const REGISTER_READ_ONLY: u32 = 8;
+/// `CUmemAttach_flags`
+const ATTACH_GLOBAL: u32 = 1;
+const ATTACH_HOST: u32 = 2;
+const ATTACH_SINGLE: u32 = 4;
+/// `CU_DEVICE_CPU`
+const CPU: i32 = -1;
 
-fn allocate(call: Call, pointer: Out<u64>, size: u64, kind: Kind) -> Result<()> {
+pub fn allocate(call: Call, pointer: Out<u64>, size: u64, kind: Kind) -> Result<()> {
     let context = call.context()?;
     capture::refuse_side_effect()?;
     Code::InvalidValue.unless(size > 0 || call.is_runtime || kind == Kind::Pinned)?;
@@ -31,10 +41,62 @@ fn region(call: Call, address: u64) -> Result<Region> {
     Ok(call.device()?.region(address).ok_or(Code::InvalidValue)?)
 }
 
+/// What the process itself may do with all of `range`. Without `/proc`, the program is believed.
+fn host_protection(range: Range<u64>) -> Protection {
+    let Ok(maps) = std::fs::read("/proc/self/maps") else { return Protection::ReadWrite };
+    let mut least = Protection::ReadWrite;
+    let mut next = range.start;
+    for line in String::from_utf8_lossy(&maps).lines() {
+        let mut fields = line.split(['-', ' ']);
+        let mut address = || fields.next().and_then(|digits| u64::from_str_radix(digits, 16).ok()).unwrap_or(0);
+        let mapping = address()..address();
+        if mapping.contains(&next) && next < range.end {
+            next = mapping.end;
+            // A flag that is off is a dash, which ends the field.
+            least = least.min(match fields.next().unwrap_or_default().as_bytes() {
+                [b'r', b'w', ..] => Protection::ReadWrite,
+                [b'r', ..] => Protection::Read,
+                _ => Protection::None,
+            });
+        }
+    }
+    if next >= range.end { least } else { Protection::None }
+}
+
+pub fn register(call: Call, address: Address, size: usize, flags: u32) -> Result<()> {
+    let context = call.context()?;
+    let start = address.get();
+    Code::InvalidValue.unless(flags < 2 * REGISTER_READ_ONLY)?;
+    Code::InvalidValue.unless(size > 0 && !lanescope_device::address::is_on_device(start))?;
+    let protection = if flags & REGISTER_READ_ONLY == 0 { Protection::ReadWrite } else { Protection::Read };
+    if host_protection(start..start.saturating_add(size as u64)) < protection {
+        let verb = if protection == Protection::Read { "read" } else { "write" };
+        return Err(Code::InvalidValue.because(format!("the host cannot {verb} all of the {size} bytes at {start:#x}")));
+    }
+    let range = address.register(size, context.device().memory())?;
+    range.restrict(Permissions::new(context.ordinal() as u8, protection).into());
+    context.adopt(&range);
+    Ok(())
+}
+
 /// Advice and prefetches are about where managed memory lives, and it lives in one place. They only have to be valid.
-fn check_managed(call: Call, address: u64, size: u64) -> Result<()> {
+pub fn check_managed(call: Call, address: u64, size: u64) -> Result<()> {
     let region = region(call, address)?;
     Code::InvalidValue.unless(region.kind == Kind::Managed && size <= region.address + region.size - address)
+}
+
+/// Fails unless `device` is one, or the host.
+pub fn check_processor(call: Call, device: i32) -> Result<()> {
+    if device == CPU { Ok(()) } else { call.primary_of(device).map(drop) }
+}
+
+/// `processor` says whether the one that the program has named is valid. Not every `CUmem_advise` looks at it.
+pub fn advise(call: Call, address: u64, size: u64, advice: u32, processor: Result<()>) -> Result<()> {
+    const SET_PREFERRED_LOCATION: u32 = 3;
+    const SET_ACCESSED_BY: u32 = 5;
+    const UNSET_ACCESSED_BY: u32 = 6;
+    Code::InvalidValue.unless((1..=UNSET_ACCESSED_BY).contains(&advice)).and(check_managed(call, address, size))?;
+    if matches!(advice, SET_PREFERRED_LOCATION | SET_ACCESSED_BY | UNSET_ACCESSED_BY) { processor } else { Ok(()) }
 }
 
 /// `cudaPointerAttributes`, without the reserved fields that CUDA 13 added.
@@ -56,10 +118,6 @@ fn memory_type(kind: Kind) -> u32 {
     if matches!(kind, Kind::Pinned | Kind::Registered) { HOST_MEMORY } else { DEVICE_MEMORY }
 }
 
-fn ordinal_of(device: &Device, start: u64) -> i32 {
-    device.owner_of(start).map_or(0, |owner| owner.ordinal())
-}
-
 /// Answers one `CUpointer_attribute`. Memory that CUDA does not know gets each attribute's default.
 fn pointer_attribute(call: Call, out: Out<u64>, attribute: u32, address: u64) -> Result<()> {
     let device = call.device()?;
@@ -73,7 +131,7 @@ fn pointer_attribute(call: Call, out: Out<u64>, attribute: u32, address: u64) ->
         4 => wide(&|region| if region.kind.is_on_host() { address } else { 0 }),
         7 | 11 => wide(&|region| region.address), // buffer id, start
         8 => narrow(&|region| (region.kind == Kind::Managed).into()),
-        9 => out.cast().set(region.as_ref().map_or(NO_DEVICE, |region| ordinal_of(device, region.address))),
+        9 => out.cast().set(region.as_ref().map_or(NO_DEVICE, |_| device.ordinal_of(address).unwrap_or(0))),
         12 => wide(&|region| region.size),
         13 => narrow(&|_| 1), // mapped
         _ => Err(Code::NotSupported.because(format!("pointer attribute {attribute} is not supported"))),
@@ -81,11 +139,16 @@ fn pointer_attribute(call: Call, out: Out<u64>, attribute: u32, address: u64) ->
 }
 
 entry_points! {
-    fn cuMemAlloc_v2 | cudaMalloc(call, pointer: Out<u64>, size: u64) {
+    fn cuMemAlloc_v2 | cudaMalloc | hipMalloc(call, pointer: Out<u64>, size: u64) {
         allocate(call, pointer, size, Kind::Device)
     }
 
-    fn cuMemAllocPitch_v2 | cudaMallocPitch(call, pointer: Out<u64>, pitch: Out<u64>, width: u64, height: u64) {
+    fn cuMemAllocPitch_v2(call, pointer: Out<u64>, pitch: Out<u64>, width: u64, height: u64, element_size: u32) {
+        Code::InvalidValue.unless(matches!(element_size, 4 | 8 | 16))?;
+        allocate_rows(call, pointer, pitch, width, height)
+    }
+
+    fn cudaMallocPitch | hipMallocPitch(call, pointer: Out<u64>, pitch: Out<u64>, width: u64, height: u64) {
         allocate_rows(call, pointer, pitch, width, height)
     }
 
@@ -96,53 +159,49 @@ entry_points! {
         allocate_rows(call, result, result.at(1), width, height.saturating_mul(depth))
     }
 
-    fn cuMemAllocManaged | cudaMallocManaged(call, pointer: Out<u64>, size: u64, attachment: u32) {
-        Code::InvalidValue.unless(matches!(attachment, 1 | 2))?;
+    fn cuMemAllocManaged | cudaMallocManaged | hipMallocManaged(call, pointer: Out<u64>, size: u64, attachment: u32) {
+        Code::InvalidValue.unless(size == 0 || matches!(attachment, ATTACH_GLOBAL | ATTACH_HOST))?;
         allocate(call, pointer, size, Kind::Managed)
     }
 
-    fn cuMemAllocHost_v2 | cudaMallocHost(call, pointer: Out<u64>, size: u64) {
+    fn cuMemAllocHost_v2 | cudaMallocHost | hipMallocHost(call, pointer: Out<u64>, size: u64) {
         allocate(call, pointer, size, Kind::Pinned)
     }
 
     fn cuMemHostAlloc | cudaHostAlloc(call, pointer: Out<u64>, size: u64, flags: u32) {
-        Code::InvalidValue.unless(flags <= HOST_FLAGS)?;
+        Code::InvalidValue.unless(size == 0 || flags <= HOST_FLAGS)?;
         allocate(call, pointer, size, Kind::Pinned)
     }
 
-    fn cuMemFree_v2 | cudaFree(call, address: u64) {
+    fn cuMemFree_v2 | cudaFree | hipFree(call, address: u64) {
         let context = call.context()?;
         capture::refuse_side_effect()?;
-        pool::forget(address);
-        if graph::release(address) { Ok(()) } else { context.free(address, &[Kind::Device, Kind::Managed]) }
+        context.free(address, &[Kind::Device, Kind::Managed])
     }
 
-    fn cuMemFreeHost | cudaFreeHost(call, address: u64) {
+    fn cuMemFreeHost | cudaFreeHost | hipFreeHost | hipHostFree(call, address: u64) {
         call.context()?.free(address, &[Kind::Pinned])
     }
 
     fn cuMemHostRegister | cuMemHostRegister_v2 | cudaHostRegister(call, address: Address, size: usize, flags: u32) {
-        let context = call.context()?;
-        Code::NotSupported.unless(flags <= HOST_FLAGS)?;
-        Code::InvalidValue.unless(size > 0 && !lanescope_device::address::is_on_device(address.get()))?;
-        address.register(size, context.device().memory()).map(|range| context.adopt(&range))
+        register(call, address, size, flags)
     }
 
-    fn cuMemHostUnregister | cudaHostUnregister(call, address: u64) {
+    fn cuMemHostUnregister | cudaHostUnregister | hipHostUnregister(call, address: u64) {
         let context = call.context()?;
         Code::NotRegistered.unless(region(call, address).is_ok_and(|region| region.kind == Kind::Registered))?;
         context.free(address, &[Kind::Registered])
     }
 
-    fn cuMemHostGetDevicePointer_v2 | cudaHostGetDevicePointer(call, pointer: Out<u64>, address: u64, flags: u32) {
+    fn cuMemHostGetDevicePointer_v2 | cudaHostGetDevicePointer | hipHostGetDevicePointer(call, pointer: Out<u64>, address: u64, flags: u32) {
         Code::InvalidValue.unless(flags == 0 && region(call, address)?.kind.is_on_host())?;
         pointer.set(address)
     }
 
-    fn cuMemGetInfo_v2 | cudaMemGetInfo(call, free: Out<u64>, total: Out<u64>) {
+    fn cuMemGetInfo_v2 | cudaMemGetInfo | hipMemGetInfo(call, free: Out<u64>, total: Out<u64>) {
         let context = call.context()?;
         let memory = context.device().memory();
-        free.offer(memory.capacity() - memory.used());
+        free.offer(memory.available());
         total.offer(memory.capacity());
         Ok(())
     }
@@ -157,9 +216,9 @@ entry_points! {
     fn cudaPointerGetAttributes(call, attributes: Out<PointerAttributes>, address: u64) {
         attributes.set(match call.device()?.region(address) {
             None => PointerAttributes { memory_type: 0, device: NO_DEVICE, device_pointer: 0, host_pointer: address },
-            Some(Region { kind, address: start, .. }) => PointerAttributes {
+            Some(Region { kind, .. }) => PointerAttributes {
                 memory_type: if kind == Kind::Managed { MANAGED_MEMORY } else { memory_type(kind) },
-                device: ordinal_of(call.device()?, start),
+                device: call.device()?.ordinal_of(address).unwrap_or(0),
                 device_pointer: address,
                 host_pointer: if kind.is_on_host() { address } else { 0 },
             },
@@ -174,21 +233,30 @@ entry_points! {
         (0..count as usize).try_for_each(|at| pointer_attribute(call, values.at(at)?, attributes.at(at)?, address))
     }
 
-    fn cuMemAdvise | cuMemAdvise_v2 | cudaMemAdvise | cudaMemAdvise_v2(call, address: u64, size: u64, advice: u32) {
-        Code::InvalidValue.unless((1..=6).contains(&advice)).and(check_managed(call, address, size))
+    fn cuMemAdvise | cudaMemAdvise_12(call, address: u64, size: u64, advice: u32, device: i32) {
+        advise(call, address, size, advice, check_processor(call, device))
     }
 
-    fn cuMemPrefetchAsync | cudaMemPrefetchAsync_12(call, address: u64, size: u64, _device: i32, stream: Handle) {
-        call.stream_as_is(stream).and(check_managed(call, address, size))
+    fn cuMemAdvise_v2 | cudaMemAdvise_v2 | cudaMemAdvise_13(call, address: u64, size: u64, advice: u32, location: Location) {
+        advise(call, address, size, advice, location.check(call))
+    }
+
+    fn cuMemPrefetchAsync | cudaMemPrefetchAsync_12 | hipMemPrefetchAsync(call, address: u64, size: u64, device: i32, stream: Handle) {
+        call.stream_as_is(stream).and(check_managed(call, address, size)).and(check_processor(call, device))
     }
 
     fn cuMemPrefetchAsync_v2 | cudaMemPrefetchAsync_v2 | cudaMemPrefetchAsync_13(
-        call, address: u64, size: u64, _location: u64, _flags: u32, stream: Handle,
+        call, address: u64, size: u64, location: Location, flags: u32, stream: Handle,
     ) {
-        call.stream_as_is(stream).and(check_managed(call, address, size))
+        Code::InvalidValue.unless(flags == 0)?;
+        call.stream_as_is(stream).and(check_managed(call, address, size)).and(location.check(call))
     }
 
-    fn cuStreamAttachMemAsync | cudaStreamAttachMemAsync(call, stream: Handle, address: u64, size: u64) {
-        call.stream_as_is(stream).and(check_managed(call, address, size))
+    /// The size is 0 or that of the whole allocation. Host and device can use managed memory at once, so this is a hint.
+    fn cuStreamAttachMemAsync | cudaStreamAttachMemAsync(call, stream: Handle, address: u64, size: u64, flags: u32) {
+        let stream = call.stream_as_is(stream)?;
+        check_managed(call, address, size)?;
+        Code::InvalidValue.unless(size == 0 || size == region(call, address)?.size)?;
+        Code::InvalidValue.unless(matches!((flags, stream.is_legacy()), (ATTACH_GLOBAL | ATTACH_HOST, _) | (ATTACH_SINGLE, false)))
     }
 }

@@ -26,8 +26,7 @@ mod tensor;
 mod texture;
 mod volume;
 
-pub use errors::name as error_name;
-pub use hip::in_programs_terms;
+pub use errors::{error_name, error_number};
 pub use launch::Configuration;
 
 /// The version of the driver API, and of the newer runtime.

@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
-use lanescope_device::{Code, Kernel, Library, Result};
+use lanescope_device::{Code, Kernel, Kind, Library, Result};
 use parking_lot::Mutex;
 
 use super::kernel::KERNELS;
@@ -48,6 +48,18 @@ fn load(call: Call, module: Out<Handle>, library: impl FnOnce() -> Result<Arc<Li
     module.set_with(|| library().map(Module::add).or_else(blame))
 }
 
+/// Unlike a library's, the kernels of the driver's module run only on the device that has loaded it.
+fn load_module(call: Call, module: Out<Handle>, library: impl FnOnce() -> Result<Arc<Library>>) -> Result<()> {
+    let ordinal = call.context()?.ordinal();
+    load(call, module, || {
+        let library = library()?;
+        if !call.is_hip() {
+            library.ordinal.get_or_init(|| ordinal);
+        }
+        Ok(library)
+    })
+}
+
 fn from_memory(image: Address) -> Result<Arc<Library>> {
     Library::load(FatbinWrapper::at(image).map_or(image, |wrapper| wrapper.image).image()?)
 }
@@ -82,15 +94,17 @@ fn log(outcome: Result<()>, options: In<u32>, values: Out<u64>, count: u32) -> R
 
 entry_points! {
     fn cuModuleLoad | hipModuleLoad(call, module: Out<Handle>, path: Text) {
-        call.context().and_then(|_| load(call, module, || from_file(path)))
+        load_module(call, module, || from_file(path))
     }
 
-    fn cuModuleLoadData | cuModuleLoadFatBinary | hipModuleLoadData | hipModuleLoadDataEx(call, module: Out<Handle>, image: Address) {
-        call.context().and_then(|_| load(call, module, || from_memory(image)))
+    fn cuModuleLoadData | cuModuleLoadFatBinary | hipModuleLoadData(call, module: Out<Handle>, image: Address) {
+        load_module(call, module, || from_memory(image))
     }
 
-    fn cuModuleLoadDataEx(call, module: Out<Handle>, image: Address, count: u32, options: In<u32>, values: Out<u64>) {
-        call.context().and_then(|_| log(load(call, module, || from_memory(image)), options, values, count))
+    fn cuModuleLoadDataEx | hipModuleLoadDataEx(
+        call, module: Out<Handle>, image: Address, count: u32, options: In<u32>, values: Out<u64>,
+    ) {
+        log(load_module(call, module, || from_memory(image)), options, values, count)
     }
 
     /// The library options that follow are hints.
@@ -106,7 +120,7 @@ entry_points! {
         log(load(call, library, || from_file(path)), options, values, count)
     }
 
-    fn cuModuleUnload | cuLibraryUnload | cudaLibraryUnload(call, module: Handle) {
+    fn cuModuleUnload | cuLibraryUnload | cudaLibraryUnload | hipModuleUnload(call, module: Handle) {
         let device = call.device()?;
         Module::remove(module).map(|library| device.unload(&library))
     }
@@ -115,7 +129,7 @@ entry_points! {
         MODULES.get(library).and_then(|_| module.set(library))
     }
 
-    fn cuModuleGetFunction | cuLibraryGetKernel | cudaLibraryGetKernel(
+    fn cuModuleGetFunction | cuLibraryGetKernel | cudaLibraryGetKernel | hipModuleGetFunction(
         _, kernel: Out<Handle>, module: Handle, name: Text,
     ) {
         kernel.set(MODULES.get(module)?.kernel(name.get()?)?)
@@ -135,10 +149,18 @@ entry_points! {
         kernels.set_all(&names.map(|name| module.kernel(name)).collect::<Result<Vec<_>>>()?)
     }
 
-    fn cuModuleGetGlobal_v2 | hipModuleGetGlobal | cuLibraryGetGlobal | cuLibraryGetManaged | cudaLibraryGetGlobal | cudaLibraryGetManaged(
+    fn cuModuleGetGlobal_v2 | hipModuleGetGlobal | cuLibraryGetGlobal | cudaLibraryGetGlobal(
         call, address: Out<u64>, size: Out<u64>, module: Handle, name: Text,
     ) {
         let variable = call.context()?.variable(&MODULES.get(module)?.library, name.get()?)?;
+        address.offer(variable.address);
+        size.offer(variable.size);
+        Ok(())
+    }
+
+    fn cuLibraryGetManaged | cudaLibraryGetManaged(call, address: Out<u64>, size: Out<u64>, module: Handle, name: Text) {
+        let variable = call.context()?.variable(&MODULES.get(module)?.library, name.get()?)?;
+        Code::NotFound.unless(variable.kind == Kind::Managed)?;
         address.offer(variable.address);
         size.offer(variable.size);
         Ok(())

@@ -1,15 +1,14 @@
 //! Adding the nodes of a graph, and changing what they do.
 
-use std::sync::Arc;
-
-use lanescope_device::{Code, Condition, Result};
+use lanescope_device::{Code, Condition, GraphAllocation, Permissions, Result};
 
 use super::graph::{EXECUTABLES, EdgeData, handles};
 use super::launch::KernelNode;
+use super::mapping::{Access, accesses};
 use super::volume::{DriverCopy, RuntimeCopy};
 use super::{copy, pool};
 use crate::entry::Call;
-use crate::graph::{Conditional, Executable, GRAPHS, Operation, Reservation, add_node, graph_of};
+use crate::graph::{Conditional, Executable, GRAPHS, Operation, add_node, graph_of};
 use crate::handles::Handle;
 use crate::pointers::{Address, In, Out, UserData};
 
@@ -35,7 +34,8 @@ struct HostNode(Option<extern "C" fn(UserData)>, UserData);
 #[repr(C)]
 struct AllocationNode {
     properties: pool::Properties,
-    access: [usize; 2],
+    access: Address,
+    access_count: usize,
     size: u64,
     address: u64,
 }
@@ -52,12 +52,18 @@ struct ConditionalNode {
 
 fn fill(FillNode { to, pitch, value, size, count, height }: FillNode) -> Result<Operation> {
     Code::InvalidValue.unless(matches!(size, 1 | 2 | 4))?;
-    let pitch = if height == 1 { count.saturating_mul(size as usize) } else { pitch };
     copy::rows_of(to, pitch, (value, size as usize), count, height).map(Operation::Fill)
 }
 
-fn child(call: Call, graph: Handle) -> Result<Operation> {
-    Ok(Operation::Child(Executable::new(&*GRAPHS.get(graph)?, &call.context()?)?.into()))
+/// `CUgraphChildGraphNodeOwnership`
+const CLONE: u32 = 0;
+
+fn child(call: Call, graph: Handle, ownership: u32) -> Result<Operation> {
+    let graph = GRAPHS.get(graph)?;
+    if ownership == CLONE {
+        graph.check_no_memory_nodes("be cloned into a child node")?;
+    }
+    Ok(Operation::Child(Executable::new(&graph, &call.context()?)?.into()))
 }
 
 fn host(HostNode(function, data): HostNode) -> Result<Operation> {
@@ -66,15 +72,18 @@ fn host(HostNode(function, data): HostNode) -> Result<Operation> {
 
 fn allocation(call: Call, description: Out<AllocationNode>) -> Result<Operation> {
     let request = description.input().get()?;
-    request.properties.check(call).and(Code::InvalidValue.unless(request.size > 0))?;
-    let reservation: Arc<Reservation> = Reservation::new(call.context()?, request.size)?;
-    description.set(AllocationNode { address: reservation.address, ..request })?;
-    Ok(Operation::Allocate(reservation))
+    let permissions = Permissions::private(request.properties.ordinal(call)? as u8);
+    Code::InvalidValue.unless(request.size > 0)?;
+    for (ordinal, protection) in accesses(call, request.access.pointer::<Access>(), request.access_count)? {
+        permissions.set(ordinal as u8, protection);
+    }
+    let allocation = GraphAllocation::new(call.context()?, request.size, permissions)?;
+    description.set(AllocationNode { address: allocation.address(), ..request })?;
+    Ok(Operation::Allocate(allocation))
 }
 
 fn free(call: Call, address: u64) -> Result<Operation> {
-    Code::InvalidValue.unless(call.device()?.region(address).is_some_and(|region| region.address == address))?;
-    Ok(Operation::Free(address))
+    Operation::Free(address).into_node(&call.context()?)
 }
 
 fn conditional(graph: Handle, description: Out<ConditionalNode>) -> Result<Operation> {
@@ -96,7 +105,7 @@ fn of_any_kind(call: Call, description: Out<u128>, graph: Option<Handle>) -> Res
         (1, _) => parameters.at(1).cast::<DriverCopy>().input().get()?.transfer().map(Operation::Copy),
         (2, _) => fill(parameters.cast().input().get()?),
         (3, _) => host(parameters.cast().input().get()?),
-        (4, _) => child(call, handle()?),
+        (4, _) => child(call, handle()?, parameters.cast::<Handle>().input().after()?),
         (5, Some(_)) => Ok(Operation::Empty),
         (6, _) => call.event(handle()?).map(Operation::Wait),
         (7, _) => call.event(handle()?).map(Operation::Record),
@@ -121,14 +130,14 @@ entry_points! {
     fn cuGraphAddNode | cudaGraphAddNode_12(
         call, node: Out<Handle>, graph: Handle, after: In<Handle>, count: usize, description: Out<u128>,
     ) {
-        node.set_with(|| add_node(graph, handles(after, count)?, of_any_kind(call, description, Some(graph))?))
+        node.set_with(|| add(graph, handles(after, count)?, of_any_kind(call, description, Some(graph))?))
     }
 
     fn cuGraphAddNode_v2 | cudaGraphAddNode_v2 | cudaGraphAddNode_13(
         call, node: Out<Handle>, graph: Handle, after: In<Handle>, _edges: In<EdgeData>, count: usize,
         description: Out<u128>,
     ) {
-        node.set_with(|| add_node(graph, handles(after, count)?, of_any_kind(call, description, Some(graph))?))
+        node.set_with(|| add(graph, handles(after, count)?, of_any_kind(call, description, Some(graph))?))
     }
 
     fn cuGraphNodeSetParams | cudaGraphNodeSetParams(call, node: Handle, description: Out<u128>) {
@@ -150,12 +159,24 @@ entry_points! {
     }
 }
 
+fn add(graph: Handle, dependencies: Vec<Handle>, operation: Operation) -> Result<Handle> {
+    add_node(graph, dependencies, operation.checked()?)
+}
+
 fn set(node: Handle, new: Operation) -> Result<()> {
-    graph_of(node)?.with_node(node, |node| node.operation.replace(new))
+    graph_of(node)?.with_node(node, |node| node.operation.set_parameters(new))
 }
 
 fn update(executable: Handle, node: Handle, new: Operation) -> Result<()> {
-    EXECUTABLES.get(executable)?.with_node(node, |operation, _| operation.replace(new))
+    EXECUTABLES.get(executable)?.with_node(node, |old, _| match (&*old, &new) {
+        (Operation::Launch(_), Operation::Launch(_)) if old.ordinal() != new.ordinal() => {
+            Err(Code::InvalidValue.because("a kernel node of an executable cannot move to another device"))
+        }
+        (Operation::Child(old), Operation::Child(new)) if old.obstacle(new).is_some() => {
+            Err(Code::InvalidValue.because("the new child graph must have the topology of the old"))
+        }
+        _ => old.set_parameters(new),
+    })
 }
 
 /// A kind of node has three functions with the same last parameters: to add one, and to change one in a graph and in
@@ -169,7 +190,7 @@ macro_rules! nodes {
 
         entry_points! {
             fn $($add)|+(call, node: Out<Handle>, graph: Handle, after: In<Handle>, count: usize $(, $argument: $type)*) {
-                node.set_with(|| add_node(graph, handles(after, count)?, operation(call $(, $argument)*)?))
+                node.set_with(|| add(graph, handles(after, count)?, operation(call $(, $argument)*)?))
             }
         }
         nodes!(@change [$($set)*] (call, node: Handle $(, $argument: $type)*) {
@@ -248,7 +269,7 @@ nodes! {
     cuGraphAddChildGraphNode | cudaGraphAddChildGraphNode, ,
     cuGraphExecChildGraphNodeSetParams | cudaGraphExecChildGraphNodeSetParams
     (call, inner: Handle) {
-        child(call, inner)
+        child(call, inner, CLONE)
     }
 
     cuGraphAddEmptyNode | cudaGraphAddEmptyNode, , (_) {

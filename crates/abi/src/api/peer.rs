@@ -1,22 +1,20 @@
-//! Peer access. All devices share one memory, so it is only kept track of.
+//! Peer access: letting the kernels of one device use the memory of another.
 
-use lanescope_device::{Code, Result};
+use std::sync::Arc;
+
+use lanescope_device::{Code, Context, Result};
 
 use crate::entry::Call;
 use crate::handles::Handle;
 use crate::pointers::Out;
 
-fn set_access(call: Call, peer: i32, is_enabled: bool) -> Result<()> {
-    call.primary_of(peer).and(call.context())?.set_peer_access(peer, is_enabled)
-}
-
-fn ordinal(call: Call, context: Handle) -> Result<i32> {
-    Code::InvalidContext.unless(context != Handle::NULL).and_then(|()| Ok(call.context_named(context)?.ordinal()))
+fn peer_context(call: Call, context: Handle) -> Result<Arc<Context>> {
+    Code::InvalidContext.unless(context != Handle::NULL).and_then(|()| call.context_named(context))
 }
 
 entry_points! {
     /// A device is not its own peer.
-    fn cuDeviceCanAccessPeer | cudaDeviceCanAccessPeer(call, can: Out<i32>, device: i32, peer: i32) {
+    fn cuDeviceCanAccessPeer | cudaDeviceCanAccessPeer | hipDeviceCanAccessPeer(call, can: Out<i32>, device: i32, peer: i32) {
         call.primary_of(device).and(call.primary_of(peer)).and_then(|_| can.set((device != peer).into()))
     }
 
@@ -26,19 +24,21 @@ entry_points! {
         value.set(*[0, 1, 1, 1, 0].get((attribute as usize).wrapping_sub(1)).ok_or(Code::InvalidValue)?)
     }
 
-    fn cudaDeviceEnablePeerAccess(call, peer: i32, flags: u32) {
-        Code::InvalidValue.unless(flags == 0).and_then(|()| set_access(call, peer, true))
+    fn cudaDeviceEnablePeerAccess | hipDeviceEnablePeerAccess(call, peer: i32, flags: u32) {
+        Code::InvalidValue.unless(flags == 0)?;
+        call.context()?.enable_peer_access(&call.primary_of(peer)?.for_runtime())
     }
 
-    fn cudaDeviceDisablePeerAccess(call, peer: i32) {
-        set_access(call, peer, false)
+    fn cudaDeviceDisablePeerAccess | hipDeviceDisablePeerAccess(call, peer: i32) {
+        call.context()?.disable_peer_access(&call.primary_of(peer)?.for_runtime())
     }
 
     fn cuCtxEnablePeerAccess(call, peer: Handle, flags: u32) {
-        Code::InvalidValue.unless(flags == 0).and_then(|()| set_access(call, ordinal(call, peer)?, true))
+        Code::InvalidValue.unless(flags == 0)?;
+        call.context()?.enable_peer_access(&*peer_context(call, peer)?)
     }
 
     fn cuCtxDisablePeerAccess(call, peer: Handle) {
-        set_access(call, ordinal(call, peer)?, false)
+        call.context()?.disable_peer_access(&*peer_context(call, peer)?)
     }
 }

@@ -1,52 +1,36 @@
-//! Stream-ordered allocation. A pool holds no memory of its own: it keeps its settings, and counts what is in use.
+//! Stream-ordered allocation, and its pools.
 
-use std::collections::BTreeMap;
 use std::sync::{Arc, LazyLock};
 
-use lanescope_device::{Code, Result, Stream, card};
+use lanescope_device::{Code, GraphAllocation, Pool, Result, Stream, card};
 use parking_lot::Mutex;
 
-use super::mapping::{Access, Location, accesses};
+use super::mapping::{Access, Location, access_flags, accesses};
 use crate::entry::Call;
-use crate::graph::{Operation, Reservation, capture};
+use crate::graph::{Operation, capture};
 use crate::handles::{Handle, Table};
 use crate::pointers::{In, Out};
-use crate::state;
 
-/// `CUmemPool_attribute`. The first three are switches.
+/// `CUmemPool_attribute`. The first three are the policies of reuse.
 const RELEASE_THRESHOLD: u32 = 4;
-const RESERVED: u32 = 5;
-const MOST_RESERVED: u32 = 6;
-const USED: u32 = 7;
-const MOST_USED: u32 = 8;
+const RESERVED_MEM_CURRENT: u32 = 5;
+const RESERVED_MEM_HIGH: u32 = 6;
+const USED_MEM_CURRENT: u32 = 7;
+const USED_MEM_HIGH: u32 = 8;
 
-static POOLS: Table<Mutex<Pool>> = Table::new(Code::InvalidValue);
+static POOLS: Table<Entry> = Table::new(Code::InvalidValue);
 /// For each device, its default pool and its current one.
 static OWN: LazyLock<Mutex<[[Handle; 2]; card::MOST as usize]>> =
-    LazyLock::new(|| Mutex::new(std::array::from_fn(|at| [POOLS.add(Mutex::new(Pool::new(at as i32, 0))); 2])));
-/// The pool and the size of each allocation, by its address.
-static BLOCKS: Mutex<BTreeMap<u64, (Handle, u64)>> = Mutex::new(BTreeMap::new());
+    LazyLock::new(|| Mutex::new(std::array::from_fn(|ordinal| [add(Pool::new(ordinal as i32, None)); 2])));
 
-struct Pool {
-    settings: [u64; RELEASE_THRESHOLD as usize],
-    limit: u64,
-    used: u64,
-    most_used: u64,
-    /// For each device, its `CUmemAccess_flags`.
-    access: BTreeMap<i32, u32>,
+struct Entry {
+    pool: Arc<Pool>,
+    /// Each allows one way to reuse memory. Addresses are not reused here, so they are only reported back.
+    policies: Mutex<[u32; 3]>,
 }
 
-impl Pool {
-    /// A `limit` of 0 is none.
-    fn new(device: i32, limit: u64) -> Pool {
-        const READ_AND_WRITE: u32 = 3;
-        let (limit, access) = (if limit == 0 { u64::MAX } else { limit }, [(device, READ_AND_WRITE)].into());
-        Pool { settings: [1, 1, 1, 0], limit, used: 0, most_used: 0, access }
-    }
-
-    fn room(&self) -> u64 {
-        self.limit - self.used
-    }
+fn add(pool: Pool) -> Handle {
+    POOLS.add(Entry { pool: pool.into(), policies: Mutex::new([1; 3]) })
 }
 
 /// `CUmemPoolProps`
@@ -63,12 +47,12 @@ pub struct Properties {
 }
 
 impl Properties {
-    pub fn check(&self, call: Call) -> Result<()> {
+    pub fn ordinal(&self, call: Call) -> Result<i32> {
         const PINNED_ON_DEVICE: (u32, u32) = (1, 1);
         if (self.kind, self.location_kind) != PINNED_ON_DEVICE || self.handle_types != 0 {
             return Err(Code::NotSupported.because("only pools of device memory that no process shares are supported"));
         }
-        call.primary_of(self.device).map(drop)
+        call.primary_of(self.device).map(|_| self.device)
     }
 }
 
@@ -77,42 +61,16 @@ fn pools_of(call: Call, device: i32) -> Result<[Handle; 2]> {
 }
 
 fn allocate(size: u64, handle: Handle, stream: Stream) -> Result<u64> {
-    let pool = POOLS.get(handle)?;
+    let pool = &POOLS.get(handle)?.pool;
     stream.context().check()?;
-    if let Some(mut capture) = capture::of(&stream)? {
-        let reservation = Reservation::new(Arc::clone(stream.context()), size)?;
-        let address = reservation.address;
-        return capture.append(&stream, Operation::Allocate(reservation)).map(|()| address);
-    }
-    if size > pool.lock().room() {
-        forget_lost();
-    }
-    let mut pool = pool.lock();
-    Code::OutOfMemory.unless(size <= pool.room())?;
-    let address = stream.allocate(size)?;
-    pool.used += size;
-    pool.most_used = pool.most_used.max(pool.used);
-    BLOCKS.lock().insert(address, (handle, size));
-    Ok(address)
-}
-
-/// Takes an allocation that the program has freed out of its pool's count.
-pub fn forget(address: u64) {
-    let block = BLOCKS.lock().remove(&address);
-    if let Some((pool, size)) = block.and_then(|(pool, size)| Some((POOLS.get(pool).ok()?, size))) {
-        pool.lock().used -= size;
-    }
-}
-
-/// The same for those that have gone with their context.
-fn forget_lost() {
-    let is_lost = |&address: &u64| state::started().is_some_and(|it| it.device().region(address).is_none());
-    let lost: Vec<_> = BLOCKS.lock().keys().copied().filter(is_lost).collect();
-    lost.into_iter().for_each(forget);
+    let Some(mut capture) = capture::of(&stream)?.filter(|_| size > 0) else { return stream.allocate(size, pool) };
+    let allocation = GraphAllocation::new(Arc::clone(stream.context()), size, pool.permissions().clone())?;
+    let address = allocation.address();
+    capture.append(&stream, Operation::Allocate(allocation)).map(|()| address)
 }
 
 entry_points! {
-    fn cuMemAllocAsync | cudaMallocAsync(call, pointer: Out<u64>, size: u64, stream: Handle) {
+    fn cuMemAllocAsync | cudaMallocAsync | hipMallocAsync(call, pointer: Out<u64>, size: u64, stream: Handle) {
         let stream = call.stream_as_is(stream)?;
         let [_, pool] = pools_of(call, stream.context().ordinal())?;
         pointer.set_with(|| allocate(size, pool, stream))
@@ -122,13 +80,14 @@ entry_points! {
         pointer.set_with(|| allocate(size, pool, call.stream_as_is(stream)?))
     }
 
-    fn cuMemFreeAsync | cudaFreeAsync(call, address: u64, stream: Handle) {
-        call.submit(stream, Operation::Free(address)).map(|()| forget(address))
+    fn cuMemFreeAsync | cudaFreeAsync | hipFreeAsync(call, address: u64, stream: Handle) {
+        if address == 0 { call.stream_as_is(stream)?.context().check() } else { call.submit(stream, Operation::Free(address)) }
     }
 
     fn cuMemPoolCreate | cudaMemPoolCreate(call, pool: Out<Handle>, properties: In<Properties>) {
         let properties = properties.get()?;
-        pool.set_with(|| properties.check(call).map(|()| POOLS.add(Mutex::new(Pool::new(properties.device, properties.limit)))))
+        let limit = Some(properties.limit).filter(|&limit| limit > 0);
+        pool.set_with(|| Ok(add(Pool::new(properties.ordinal(call)?, limit))))
     }
 
     /// What it has handed out stays valid.
@@ -148,46 +107,58 @@ entry_points! {
     }
 
     fn cuDeviceSetMemPool | cudaDeviceSetMemPool(call, device: i32, pool: Handle) {
-        call.primary_of(device).and(POOLS.get(pool)).map(|_| OWN.lock()[device as usize][1] = pool)
+        let home = call.primary_of(device).and(POOLS.get(pool))?.pool.ordinal();
+        if home != device {
+            return Err(Code::InvalidValue.because(format!("the pool is on device {home}, not {device}")));
+        }
+        OWN.lock()[device as usize][1] = pool;
+        Ok(())
     }
 
     fn cuMemPoolSetAccess | cudaMemPoolSetAccess(call, pool: Handle, list: In<Access>, count: usize) {
+        let pool = &POOLS.get(pool)?.pool;
         let list = accesses(call, list, count)?;
-        POOLS.get(pool).map(|pool| pool.lock().access.extend(list))
+        list.into_iter().try_for_each(|(ordinal, protection)| pool.set_access(call.device()?, ordinal, protection))
     }
 
     fn cuMemPoolGetAccess | cudaMemPoolGetAccess(call, flags: Out<u32>, pool: Handle, location: In<Location>) {
         let device = location.get()?.ordinal(call)?;
-        flags.set(POOLS.get(pool)?.lock().access.get(&device).copied().unwrap_or(0))
+        flags.set(access_flags(POOLS.get(pool)?.pool.permissions().get(device as u8)))
     }
 
-    /// There is nothing to give back.
-    fn cuMemPoolTrimTo | cudaMemPoolTrimTo(_, pool: Handle) {
-        POOLS.get(pool).map(drop)
+    fn cuMemPoolTrimTo | cudaMemPoolTrimTo(_, pool: Handle, keep: u64) {
+        POOLS.get(pool).map(|entry| entry.pool.with_usage(|usage| usage.trim_to(keep)))
     }
 
     fn cuMemPoolGetAttribute | cudaMemPoolGetAttribute(_, pool: Handle, attribute: u32, value: Out<u64>) {
-        forget_lost();
-        let pool = POOLS.get(pool)?;
-        let pool = pool.lock();
+        let entry = POOLS.get(pool)?;
+        let usage = entry.pool.with_usage(|usage| *usage);
         match attribute {
-            1..RELEASE_THRESHOLD => value.cast().set(pool.settings[attribute as usize - 1] as u32),
-            RELEASE_THRESHOLD => value.set(pool.settings[attribute as usize - 1]),
-            RESERVED | USED => value.set(pool.used),
-            MOST_RESERVED | MOST_USED => value.set(pool.most_used),
+            1..RELEASE_THRESHOLD => value.cast().set(entry.policies.lock()[attribute as usize - 1]),
+            RELEASE_THRESHOLD => value.set(usage.release_threshold),
+            RESERVED_MEM_CURRENT => value.set(usage.reserved),
+            RESERVED_MEM_HIGH => value.set(usage.most_reserved),
+            USED_MEM_CURRENT => value.set(usage.used),
+            USED_MEM_HIGH => value.set(usage.most_used),
             _ => Err(Code::InvalidValue.into()),
         }
     }
 
+    /// A high watermark can only be reset, by setting it to zero.
     fn cuMemPoolSetAttribute | cudaMemPoolSetAttribute(_, pool: Handle, attribute: u32, value: Out<u64>) {
-        let pool = POOLS.get(pool)?;
-        let mut pool = pool.lock();
-        match attribute {
-            1..RELEASE_THRESHOLD => pool.settings[attribute as usize - 1] = value.cast::<u32>().input().get()?.into(),
-            RELEASE_THRESHOLD => pool.settings[attribute as usize - 1] = value.input().get()?,
-            MOST_RESERVED | MOST_USED if value.input().get()? == 0 => pool.most_used = pool.used,
-            _ => return Err(Code::InvalidValue.into()),
+        let entry = POOLS.get(pool)?;
+        if (1..RELEASE_THRESHOLD).contains(&attribute) {
+            entry.policies.lock()[attribute as usize - 1] = value.cast().input().get()?;
+            return Ok(());
         }
-        Ok(())
+        entry.pool.with_usage(|usage| {
+            match (attribute, value.input().get()?) {
+                (RELEASE_THRESHOLD, bytes) => usage.release_threshold = bytes,
+                (RESERVED_MEM_HIGH, 0) => usage.most_reserved = usage.reserved,
+                (USED_MEM_HIGH, 0) => usage.most_used = usage.used,
+                _ => return Err(Code::InvalidValue.into()),
+            }
+            Ok(())
+        })
     }
 }

@@ -12,7 +12,7 @@ use super::kernel::KERNELS;
 use super::module::{MODULES, Module};
 use crate::entry::Call;
 use crate::handles::{Handle, Table};
-use crate::pointers::{Address, In, Out, Text};
+use crate::pointers::{Address, Out, StaticOut, Text};
 use crate::{process, state};
 
 /// Device variables, by the address of their stand-in on the host.
@@ -28,7 +28,7 @@ pub struct Symbol {
 }
 
 struct Managed {
-    host_pointer: Out<u64>,
+    host_pointer: StaticOut<u64>,
     name: String,
     size: usize,
 }
@@ -41,7 +41,7 @@ pub struct FatbinWrapper {
     version: u32,
     pub image: Address,
     /// In version 2, from `-rdc=true`: the fatbins that were linked to give the image, ended by a null.
-    parts: In<Address>,
+    parts: Address,
 }
 
 impl FatbinWrapper {
@@ -53,7 +53,8 @@ impl FatbinWrapper {
     }
 
     fn ptx(self) -> Result<String> {
-        let parts = (0..).map_while(|index| self.parts.at(index).ok().filter(|part| part.get() != 0));
+        let parts =
+            (0..).map_while(|index| self.parts.pointer::<Address>().at(index).ok().filter(|part| part.get() != 0));
         let parts = if self.version == 2 { parts.collect() } else { Vec::new() };
         let images = if parts.is_empty() { &[self.image] } else { &parts[..] };
         link(images.iter().map(|image| ptx_of(image.image()?)).collect::<Result<_>>()?)
@@ -78,7 +79,7 @@ fn add_symbol(module: &Module, address: Handle, name: &str) {
 fn set_managed_pointer(call: Call, module: &Module, variable: &Managed) -> Result<()> {
     let address = call.context_named(Handle::NULL)?.variable(&module.library, &variable.name)?.address;
     add_symbol(module, Handle(address), &variable.name);
-    variable.host_pointer.set(address)
+    variable.host_pointer.0.set(address)
 }
 
 fn unload_retired() {
@@ -91,7 +92,10 @@ fn unload_retired() {
 plain_entry_points! {
     fn __cudaRegisterFatBinary(wrapper: Address) -> Handle {
         unload_retired();
-        Module::add(Library::deferred(move || FatbinWrapper::at(wrapper).ok_or(Code::InvalidImage)?.ptx()))
+        Module::add(Library::deferred(move || {
+            let wrapper = FatbinWrapper::at(wrapper).ok_or(Code::InvalidImage)?;
+            Ok((wrapper.ptx()?, wrapper.image.image().unwrap_or_default().to_vec()))
+        }))
     }
 
     fn __cudaRegisterFatBinaryEnd() {}
@@ -120,7 +124,7 @@ plain_entry_points! {
     }
 
     fn __cudaRegisterManagedVar(
-        module: Handle, host_pointer: Out<u64>, _device_address: Text, name: Text, _external: i32, size: usize,
+        module: Handle, host_pointer: StaticOut<u64>, _device_address: Text, name: Text, _external: i32, size: usize,
     ) {
         let name = name.get().unwrap_or_default().into();
         UNSET_MANAGED.lock().entry(module).or_default().push(Managed { host_pointer, name, size });
@@ -134,7 +138,7 @@ plain_entry_points! {
         for variable in unset.remove(&handle).unwrap_or_default() {
             if CALL.complete(&mut || set_managed_pointer(CALL, &module, &variable)) != 0 {
                 // nvcc's code goes on whatever we return, so it must have somewhere to point.
-                variable.host_pointer.offer(vec![0u128; variable.size.div_ceil(16)].leak().as_ptr() as u64);
+                variable.host_pointer.0.offer(vec![0u128; variable.size.div_ceil(16)].leak().as_ptr() as u64);
             }
         }
         true
@@ -142,11 +146,11 @@ plain_entry_points! {
 }
 
 entry_points! {
-    fn cudaGetSymbolAddress(call, address: Out<u64>, variable: Handle) {
+    fn cudaGetSymbolAddress | hipGetSymbolAddress(call, address: Out<u64>, variable: Handle) {
         address.set(symbol(call, variable)?.address)
     }
 
-    fn cudaGetSymbolSize(call, size: Out<u64>, variable: Handle) {
+    fn cudaGetSymbolSize | hipGetSymbolSize(call, size: Out<u64>, variable: Handle) {
         size.set(symbol(call, variable)?.size)
     }
 }

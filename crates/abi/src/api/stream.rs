@@ -37,7 +37,7 @@ fn create_stream(call: Call, stream: Out<Handle>, flags: u32, priority: i32) -> 
     stream.set_with(|| Ok(STREAMS.add(Stream::new(call.context()?, flags != STREAM_NON_BLOCKING, priority))))
 }
 
-fn create_event(call: Call, event: Out<Handle>, flags: u32) -> Result<()> {
+pub fn create_event(call: Call, event: Out<Handle>, flags: u32) -> Result<()> {
     Code::InvalidValue.unless(flags & !(EVENT_BLOCKING_SYNC | EVENT_DISABLE_TIMING | EVENT_INTERPROCESS) == 0)?;
     if flags & EVENT_INTERPROCESS != 0 {
         Code::InvalidValue.unless(flags & EVENT_DISABLE_TIMING != 0)?;
@@ -48,29 +48,31 @@ fn create_event(call: Call, event: Out<Handle>, flags: u32) -> Result<()> {
 
 /// An external event is one that a graph shares with the streams around it.
 fn record(call: Call, event: Handle, stream: Handle, is_external: bool) -> Result<()> {
-    let operation = Operation::Record(call.event(event)?);
-    if !is_external && capture::record(&call.stream_as_is(stream)?, event)? {
-        Ok(())
-    } else {
-        call.submit(stream, operation)
+    let target = call.event(event)?;
+    let own = call.stream_as_is(stream)?;
+    target.check_stream(&own)?;
+    if is_external || !capture::record(&own, event)? {
+        return call.submit(stream, Operation::Record(target));
     }
+    target.note_capture();
+    Ok(())
 }
 
 entry_points! {
-    fn cudaStreamCreate(call, stream: Out<Handle>) {
+    fn cudaStreamCreate | hipStreamCreate(call, stream: Out<Handle>) {
         create_stream(call, stream, 0, 0)
     }
 
-    fn cuStreamCreate | cudaStreamCreateWithFlags(call, stream: Out<Handle>, flags: u32) {
+    fn cuStreamCreate | cudaStreamCreateWithFlags | hipStreamCreateWithFlags(call, stream: Out<Handle>, flags: u32) {
         create_stream(call, stream, flags, 0)
     }
 
-    fn cuStreamCreateWithPriority | cudaStreamCreateWithPriority(call, stream: Out<Handle>, flags: u32, priority: i32) {
+    fn cuStreamCreateWithPriority | cudaStreamCreateWithPriority | hipStreamCreateWithPriority(call, stream: Out<Handle>, flags: u32, priority: i32) {
         create_stream(call, stream, flags, priority)
     }
 
     /// Work that is already queued still runs.
-    fn cuStreamDestroy | cuStreamDestroy_v2 | cudaStreamDestroy(call, stream: Handle) {
+    fn cuStreamDestroy | cuStreamDestroy_v2 | cudaStreamDestroy | hipStreamDestroy(call, stream: Handle) {
         let stream = call.primaries().and_then(|_| STREAMS.remove(stream))?;
         HINTS.lock().remove(&stream.id());
         capture::abandon(&stream);
@@ -78,25 +80,25 @@ entry_points! {
         Ok(())
     }
 
-    fn cuStreamSynchronize | cudaStreamSynchronize(call, stream: Handle) {
+    fn cuStreamSynchronize | cudaStreamSynchronize | hipStreamSynchronize(call, stream: Handle) {
         call.stream(stream)?.synchronize()
     }
 
-    fn cuStreamQuery | cudaStreamQuery(call, stream: Handle) {
+    fn cuStreamQuery | cudaStreamQuery | hipStreamQuery(call, stream: Handle) {
         call.stream(stream)?.query()
     }
 
-    fn cuStreamWaitEvent | cudaStreamWaitEvent(call, stream: Handle, event: Handle, flags: u32) {
+    fn cuStreamWaitEvent | cudaStreamWaitEvent | hipStreamWaitEvent(call, stream: Handle, event: Handle, flags: u32) {
         Code::InvalidValue.unless(flags <= 1)?;
         let operation = Operation::Wait(call.event(event)?);
         if flags == 0 && capture::wait(&call.stream_as_is(stream)?, event)? { Ok(()) } else { call.submit(stream, operation) }
     }
 
-    fn cuStreamGetFlags | cudaStreamGetFlags(call, stream: Handle, flags: Out<u32>) {
+    fn cuStreamGetFlags | cudaStreamGetFlags | hipStreamGetFlags(call, stream: Handle, flags: Out<u32>) {
         flags.set(if call.stream_as_is(stream)?.is_blocking() { 0 } else { STREAM_NON_BLOCKING })
     }
 
-    fn cuStreamGetPriority | cudaStreamGetPriority(call, stream: Handle, priority: Out<i32>) {
+    fn cuStreamGetPriority | cudaStreamGetPriority | hipStreamGetPriority(call, stream: Handle, priority: Out<i32>) {
         priority.set(hint(&call.stream_as_is(stream)?, PRIORITY)[0])
     }
 
@@ -131,20 +133,25 @@ entry_points! {
     }
 
     /// The second form's last argument only chooses how the driver's thread waits.
-    fn cuLaunchHostFunc | cuLaunchHostFunc_v2 | cudaLaunchHostFunc | cudaLaunchHostFunc_v2(
+    fn cuLaunchHostFunc | cuLaunchHostFunc_v2 | cudaLaunchHostFunc | cudaLaunchHostFunc_v2 | hipLaunchHostFunc(
         call, stream: Handle, function: Option<extern "C" fn(UserData)>, data: UserData,
     ) {
         call.submit(stream, Operation::Host(function.ok_or(Code::InvalidValue)?, data))
     }
 
-    fn cuStreamAddCallback | cudaStreamAddCallback(
+    fn cuStreamAddCallback | cudaStreamAddCallback | hipStreamAddCallback(
         call, stream: Handle, function: Option<extern "C" fn(Handle, u32, UserData)>, data: UserData, flags: u32,
     ) {
         let function = function.filter(|_| flags == 0).ok_or(Code::InvalidValue)?;
-        call_back(&call.stream(stream)?, move |status| function(stream, status, data))
+        let own = call.stream_as_is(stream)?;
+        // Unlike other refusals, this one leaves the capture valid.
+        if capture::of(&own)?.is_some() {
+            return Err(Code::CaptureUnsupported.because("this callback cannot be captured; use cudaLaunchHostFunc"));
+        }
+        call_back(&own, move |status| function(stream, status, data))
     }
 
-    fn cudaEventCreate(call, event: Out<Handle>) {
+    fn cudaEventCreate | hipEventCreate(call, event: Out<Handle>) {
         create_event(call, event, 0)
     }
 
@@ -152,11 +159,11 @@ entry_points! {
         create_event(call, event, flags)
     }
 
-    fn cuEventDestroy | cuEventDestroy_v2 | cudaEventDestroy(call, event: Handle) {
+    fn cuEventDestroy | cuEventDestroy_v2 | cudaEventDestroy | hipEventDestroy(call, event: Handle) {
         call.primaries().and_then(|_| EVENTS.remove(event)).map(drop)
     }
 
-    fn cuEventRecord | cudaEventRecord(call, event: Handle, stream: Handle) {
+    fn cuEventRecord | cudaEventRecord | hipEventRecord(call, event: Handle, stream: Handle) {
         record(call, event, stream, false)
     }
 
@@ -164,17 +171,20 @@ entry_points! {
         Code::InvalidValue.unless(flags <= 1).and_then(|()| record(call, event, stream, flags == 1))
     }
 
-    fn cuEventSynchronize | cudaEventSynchronize(call, event: Handle) {
+    fn cuEventSynchronize | cudaEventSynchronize | hipEventSynchronize(call, event: Handle) {
         capture::refuse_waiting_for(event).and_then(|()| call.event(event)?.synchronize())
     }
 
-    fn cuEventQuery | cudaEventQuery(call, event: Handle) {
+    fn cuEventQuery | cudaEventQuery | hipEventQuery(call, event: Handle) {
         capture::refuse_waiting_for(event).and_then(|()| call.event(event)?.query())
     }
 
-    fn cuEventElapsedTime | cuEventElapsedTime_v2 | cudaEventElapsedTime | cudaEventElapsedTime_v2(
+    fn cuEventElapsedTime | cuEventElapsedTime_v2 | cudaEventElapsedTime | cudaEventElapsedTime_v2 | hipEventElapsedTime(
         call, milliseconds: Out<f32>, start: Handle, end: Handle,
     ) {
-        milliseconds.set(call.event(end)?.milliseconds_since(&*call.event(start)?)?)
+        milliseconds.set_with(|| {
+            capture::check_not_captured(start).and(capture::check_not_captured(end))?;
+            call.event(end)?.milliseconds_since(&*call.event(start)?)
+        })
     }
 }

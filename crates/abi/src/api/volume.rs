@@ -58,7 +58,7 @@ impl RuntimeCopy {
         let volume = Volume::new(in_bytes(self.sides));
         let end = |end: RuntimeEnd, side: usize| match (&arrays[side], end.memory.address.get()) {
             (Some(array), 0) => End::in_array(array, in_bytes(end.place), volume),
-            (None, 1..) => end.memory.end(on_device[side]).at(end.place),
+            (None, 1..) => end.memory.end(on_device[side]).in_pitched(end.place, volume),
             _ => Err(Code::InvalidValue.because("each side of a copy needs either an array or a pointer")),
         };
         Ok(Transfer { to: end(self.to, 0)?, from: end(self.from, 1)?, volume })
@@ -84,7 +84,8 @@ impl Target {
             4 => (self.device, false),
             _ => return Err(Code::InvalidValue.into()),
         };
-        End { rows, ..End::new(base, if pitch == 0 { volume.slice.width } else { pitch }, on_device) }.at(place)
+        let pitch = if pitch == 0 { place[0].saturating_add(volume.slice.width) } else { pitch };
+        End { rows, ..End::new(base, pitch, on_device) }.in_pitched(place, volume)
     }
 }
 
@@ -148,7 +149,7 @@ fn into_array(
     let volume = Volume::new([width, height, 1]);
     Ok(Transfer {
         to: End::in_array(&*ARRAYS.get(array)?, [x, y, 0], volume)?,
-        from: End::new(other, pitch, false),
+        from: End::new(other, pitch, false).in_pitched([0; 3], volume)?,
         volume,
     })
 }
@@ -168,7 +169,7 @@ fn reversed(Transfer { to, from, volume }: Transfer) -> Transfer {
 }
 
 fn fill_volume(call: Call, to: Pitched, value: u32, Sides(sides): Sides, when: When) -> Result<()> {
-    fill(call, Fill { to: to.end(true), value, size: 1, volume: Volume::new(sides) }, when)
+    fill(call, Fill::new(to.end(true), value, 1, Volume::new(sides))?, when)
 }
 
 copies! {
@@ -218,7 +219,9 @@ copies! {
 entry_points! {
     fn cudaMemcpy2DArrayToArray(
         call, to: Handle, to_x: usize, to_y: usize, from: Handle, x: usize, y: usize, width: usize, height: usize,
+        kind: u32,
     ) {
+        sides_of(kind)?;
         let volume = Volume::new([width, height, 1]);
         let end = |array, x, y| End::in_array(&*ARRAYS.get(array)?, [x, y, 0], volume);
         copy(call, Transfer { to: end(to, to_x, to_y)?, from: end(from, x, y)?, volume }, None)

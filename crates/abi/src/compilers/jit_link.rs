@@ -53,11 +53,15 @@ fn add(handle: Handle, kind: u32, image: Option<&[u8]>, name: Text, pass_on: imp
     Ok(())
 }
 
+#[allow(unsafe_code)]
 fn compiled(handle: Handle) -> Status<String> {
     let mut size = [0];
-    real::nvJitLinkComplete(handle).and_then(|()| real::nvJitLinkGetLinkedPtxSize(handle, Out::of(&mut size)))?;
+    real::nvJitLinkComplete(handle)?;
+    // SAFETY: the library writes one size.
+    real::nvJitLinkGetLinkedPtxSize(handle, unsafe { Out::of(&mut size) })?;
     let mut text = vec![0; size[0]];
-    real::nvJitLinkGetLinkedPtx(handle, Out::of(&mut text)).and_then(|()| ptx_of(&text).map_err(refuse))
+    // SAFETY: the library writes as many bytes as it has said.
+    real::nvJitLinkGetLinkedPtx(handle, unsafe { Out::of(&mut text) }).and_then(|()| ptx_of(&text).map_err(refuse))
 }
 
 fn with_output(link: &Mutex<Link>, action: impl FnOnce(&str) -> lanescope_device::Result<()>) -> Status {
@@ -86,7 +90,8 @@ wrappers! {
             options.push(Text::of(c"-ptx"));
             options.extend((!has_option(&options, &["lineinfo", "g"])).then_some(Text::of(c"-lineinfo")));
         }
-        real::nvJitLinkCreate(handle, options.len() as u32, In::of(&options))?;
+        // SAFETY: the count is the length of the list.
+        real::nvJitLinkCreate(handle, options.len() as u32, unsafe { In::of(&options) })?;
         LINKS.add_as(handle.input().get().map_err(refuse)?, Mutex::default());
         Ok(())
     }

@@ -39,7 +39,9 @@ wrappers! {
 
     fn nvrtcCreateProgram(program: Out<Handle>, source: Text, name: Text, count: u32, headers: In<Text>, names: In<Text>) {
         let traceable = traceable(source, name);
-        real::nvrtcCreateProgram(program, traceable.as_deref().map_or(source, Text::of), name, count, headers, names)
+        // SAFETY: the library copies the source during the call.
+        let source = traceable.as_deref().map_or(source, |text| unsafe { Text::borrowing(text) });
+        real::nvrtcCreateProgram(program, source, name, count, headers, names)
     }
 
     fn nvrtcCompileProgram(program: Handle, count: u32, list: In<Text>) {
@@ -49,7 +51,8 @@ wrappers! {
             return real::nvrtcCompileProgram(program, count, list);
         };
         options.push(Text::of(c"-lineinfo"));
-        real::nvrtcCompileProgram(program, count + 1, In::of(&options))
+        // SAFETY: the count is the length of the list.
+        real::nvrtcCompileProgram(program, count + 1, unsafe { In::of(&options) })
     }
 
     fn nvrtcGetCUBINSize(program: Handle, size: Out<usize>) {

@@ -66,10 +66,20 @@ pub fn synchronize(context: &Context) -> Result<()> {
     refusal.map_or_else(|| context.synchronize(), Err)
 }
 
+/// The valid capture that has the latest record of `event`.
+fn of_event(event: Handle) -> Option<MappedMutexGuard<'static, Capture>> {
+    find(|capture| !capture.is_invalid && capture.events.contains_key(&event))
+}
+
+const CAPTURED_EVENT: &str = "the event was recorded in a stream that is being captured";
+
 pub fn refuse_waiting_for(event: Handle) -> Result<()> {
-    find(|capture| capture.events.contains_key(&event)).map_or(Ok(()), |mut capture| {
-        Err(capture.spoil(Code::CapturedEvent, "the event was recorded in a stream that is being captured"))
-    })
+    of_event(event).map_or(Ok(()), |mut capture| Err(capture.spoil(Code::CapturedEvent, CAPTURED_EVENT)))
+}
+
+/// As [`refuse_waiting_for`], but the capture stays valid.
+pub fn check_not_captured(event: Handle) -> Result<()> {
+    of_event(event).map_or(Ok(()), |_| Err(Code::CapturedEvent.because(CAPTURED_EVENT)))
 }
 
 /// The work goes into a new graph, or `into` one after some of its nodes.
@@ -101,7 +111,9 @@ pub fn begin(stream: &Stream, mode: u32, into: Option<(Handle, Vec<Handle>)>) ->
 pub fn end(stream: &Stream) -> Result<Handle> {
     let mut captures = CAPTURES.lock();
     let index = captures.iter().position(|it| it.streams.contains_key(&stream.id())).ok_or(Code::IllegalState)?;
-    Code::CaptureUnmatched.unless(captures[index].origin == stream.id())?;
+    if captures[index].origin != stream.id() {
+        return Err(captures[index].spoil(Code::CaptureUnmatched, "the capture began in another stream"));
+    }
     let is_own = captures[index].mode == RELAXED || captures[index].thread == THREAD.with(|thread| thread.id());
     Code::CaptureWrongThread.unless(is_own)?;
     let capture = captures.swap_remove(index);
@@ -121,6 +133,7 @@ pub fn abandon(stream: &Stream) {
 
 /// Says whether the record was captured.
 pub fn record(stream: &Stream, event: Handle) -> Result<bool> {
+    of(stream)?.map(|capture| capture.check_valid()).transpose()?;
     find(|capture| capture.events.contains_key(&event)).map(|mut capture| capture.events.remove(&event));
     let Some(mut capture) = of(stream)? else { return Ok(false) };
     let frontier = capture.frontier(stream).clone();
@@ -130,7 +143,7 @@ pub fn record(stream: &Stream, event: Handle) -> Result<bool> {
 
 /// Says whether the wait was captured. Waiting for a captured event draws a stream into the capture.
 pub fn wait(stream: &Stream, event: Handle) -> Result<bool> {
-    let own = of(stream)?.map(|capture| capture.id);
+    let own = of(stream)?.map(|capture| capture.check_valid().map(|()| capture.id)).transpose()?;
     let Some(mut capture) = find(|capture| capture.events.contains_key(&event)) else {
         return of(stream)?.map_or(Ok(false), |mut capture| {
             Err(capture.spoil(Code::CaptureIsolation, "a captured stream waits for an event from outside the capture"))
@@ -154,8 +167,16 @@ impl Capture {
         self.streams.entry(stream.id()).or_default()
     }
 
+    pub fn check_valid(&self) -> Result<()> {
+        if self.is_invalid {
+            Err(Code::CaptureInvalidated.because("an earlier error has invalidated the capture"))
+        } else {
+            Ok(())
+        }
+    }
+
     pub fn append(&mut self, stream: &Stream, operation: Operation) -> Result<()> {
-        Code::CaptureInvalidated.unless(!self.is_invalid)?;
+        self.check_valid()?;
         let node = add_node(self.graph, self.frontier(stream).clone(), operation)?;
         *self.frontier(stream) = vec![node];
         Ok(())
@@ -180,7 +201,7 @@ impl Capture {
 
     /// The last work of each other stream must come before the end of the first.
     fn check_end(&self) -> Result<()> {
-        Code::CaptureInvalidated.unless(!self.is_invalid)?;
+        self.check_valid()?;
         let mut joined: Vec<Handle> = GRAPHS.get(self.graph)?.edges().into_iter().map(|(from, _)| from).collect();
         joined.extend(&self.streams[&self.origin]);
         joined.sort_unstable();

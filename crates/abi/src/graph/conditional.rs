@@ -40,6 +40,8 @@ impl Conditional {
         let body = || Graph {
             nodes: Default::default(),
             objects: Default::default(),
+            freed: Default::default(),
+            instance: Default::default(),
             conditions: Arc::clone(&graph.conditions),
             depth: graph.depth + 1,
         };

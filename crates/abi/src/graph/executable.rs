@@ -3,7 +3,7 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
-use lanescope_device::{Code, Condition, Context, Event, Result, Stream};
+use lanescope_device::{Code, Condition, Context, Event, GraphAllocation, Result, Stream};
 use parking_lot::Mutex;
 
 use super::{Graph, Node, Operation, UserObject};
@@ -26,6 +26,8 @@ pub struct Executable {
     /// Those that each launch resets. A body has none.
     conditions: Vec<Arc<Condition>>,
     objects: Mutex<Vec<Arc<UserObject>>>,
+    /// Whether a launch frees what the one before has left allocated.
+    pub frees_on_launch: bool,
 }
 
 struct Step {
@@ -78,6 +80,30 @@ fn nesting_of(operation: &Operation) -> u32 {
     }
 }
 
+/// `CUgraphExecUpdateResult`
+const TOPOLOGY_CHANGED: u32 = 2;
+const NODE_TYPE_CHANGED: u32 = 3;
+const PARAMETERS_CHANGED: u32 = 5;
+const NOT_SUPPORTED: u32 = 6;
+const ATTRIBUTES_CHANGED: u32 = 8;
+
+impl Step {
+    /// Why an update cannot give it this operation and these dependencies, if it cannot.
+    fn obstacle(&self, operation: &Operation, dependencies: &[usize]) -> Option<u32> {
+        match (&self.operation, operation) {
+            (old, new) if old.kind() != new.kind() => Some(NODE_TYPE_CHANGED),
+            (_, Operation::Choice(_)) => Some(NOT_SUPPORTED),
+            _ if self.dependencies != dependencies => Some(TOPOLOGY_CHANGED),
+            (old, new) if old.ordinal() != new.ordinal() => Some(PARAMETERS_CHANGED),
+            (Operation::Launch(old), Operation::Launch(new)) => {
+                (old.shape.is_cooperative != new.shape.is_cooperative).then_some(ATTRIBUTES_CHANGED)
+            }
+            (Operation::Child(old), Operation::Child(new)) if !Arc::ptr_eq(old, new) => old.obstacle(new),
+            _ => None,
+        }
+    }
+}
+
 impl Executable {
     pub fn new(graph: &Graph, context: &Arc<Context>) -> Result<Executable> {
         let (mut steps, mut places, mut lasts) = (Vec::<Step>::new(), BTreeMap::new(), Vec::new());
@@ -109,10 +135,40 @@ impl Executable {
             nesting,
             conditions,
             objects: objects_of(graph).into(),
+            frees_on_launch: false,
         })
     }
 
-    pub fn launch(&self, stream: &Stream) -> Result<()> {
+    pub(super) fn has_memory_nodes(&self) -> bool {
+        self.steps.lock().iter().any(|step| step.operation.has_memory_nodes())
+    }
+
+    /// What its nodes, and those of its children, have allocated and nothing has freed.
+    fn unfreed(&self) -> Vec<Arc<GraphAllocation>> {
+        let unfreed = |step: &Step| match &step.operation {
+            Operation::Allocate(allocation) if allocation.is_allocated() => vec![Arc::clone(allocation)],
+            Operation::Child(child) => child.unfreed(),
+            _ => Vec::new(),
+        };
+        self.steps.lock().iter().flat_map(unfreed).collect()
+    }
+
+    /// A launch by the program, as opposed to one as the node of another graph.
+    pub fn launch_as_root(&self, stream: &Stream) -> Result<()> {
+        for allocation in self.unfreed() {
+            if !self.frees_on_launch {
+                return Err(Code::InvalidValue.because(format!(
+                    "the graph's last launch has left {:#x} allocated\n  = help: free it, or instantiate the graph \
+                     with cudaGraphInstantiateFlagAutoFreeOnLaunch",
+                    allocation.address()
+                )));
+            }
+            stream.wait_for(&self.baton).and_then(|()| stream.free(allocation.address()))?;
+        }
+        self.launch(stream)
+    }
+
+    pub(super) fn launch(&self, stream: &Stream) -> Result<()> {
         stream.within(self.baton.context(), |stream| self.queue_steps(stream))
     }
 
@@ -146,23 +202,28 @@ impl Executable {
         action(&mut step.operation, &mut step.is_enabled)
     }
 
+    /// Why a child graph cannot be replaced by `newer`, if it cannot.
+    pub fn obstacle(&self, newer: &Executable) -> Option<u32> {
+        let newer: Vec<_> =
+            newer.steps.lock().iter().map(|it| (it.operation.clone(), it.dependencies.clone())).collect();
+        let steps = self.steps.lock();
+        if steps.len() != newer.len() {
+            return Some(TOPOLOGY_CHANGED);
+        }
+        steps.iter().zip(&newer).find_map(|(step, (operation, dependencies))| step.obstacle(operation, dependencies))
+    }
+
     /// Takes the operations of a graph of the same shape. Otherwise it gives the `CUgraphExecUpdateResult`, and the
     /// node that differs.
     pub fn update(&self, graph: &Graph) -> Result<Option<(u32, Handle)>> {
-        const TOPOLOGY_CHANGED: u32 = 2;
-        const TYPE_CHANGED: u32 = 3;
-        const NOT_SUPPORTED: u32 = 6;
-        let (mut steps, newer) = (self.steps.lock(), sorted(graph, self.baton.context())?);
+        let mut steps = self.steps.lock();
+        let newer = sorted(graph, self.baton.context())?;
         if steps.len() != newer.len() {
             return Ok(Some((TOPOLOGY_CHANGED, Handle::NULL)));
         }
         for (step, (node, operation, dependencies)) in steps.iter().zip(&newer) {
-            if step.operation.kind() != operation.kind() {
-                return Ok(Some((TYPE_CHANGED, *node)));
-            } else if matches!(operation, Operation::Choice(_)) {
-                return Ok(Some((NOT_SUPPORTED, *node)));
-            } else if step.dependencies != *dependencies || nesting_of(&step.operation) != nesting_of(operation) {
-                return Ok(Some((TOPOLOGY_CHANGED, *node)));
+            if let Some(result) = step.obstacle(operation, dependencies) {
+                return Ok(Some((result, *node)));
             }
         }
         steps.iter_mut().zip(newer).for_each(|(step, (_, operation, _))| step.operation = operation);

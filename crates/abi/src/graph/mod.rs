@@ -4,17 +4,15 @@ pub mod capture;
 mod conditional;
 mod executable;
 mod operation;
-mod reservation;
 
-use std::collections::BTreeMap;
-use std::sync::Arc;
+use std::collections::{BTreeMap, BTreeSet};
+use std::sync::{Arc, Weak};
 
 pub use conditional::{Choice, Conditional};
 pub use executable::Executable;
-use lanescope_device::{Code, Condition, Result};
+use lanescope_device::{Code, Condition, Error, Result};
 pub use operation::{Launch, Operation, call_back};
 use parking_lot::Mutex;
-pub use reservation::{Reservation, release, reserved_bytes};
 
 use crate::handles::{Handle, Table};
 use crate::pointers::UserData;
@@ -33,6 +31,10 @@ pub struct Graph {
     pub depth: u32,
     /// Each with the number of its references.
     pub objects: Mutex<BTreeMap<Handle, (Arc<UserObject>, u64)>>,
+    /// The addresses of its free nodes.
+    freed: Mutex<BTreeSet<u64>>,
+    /// The executable that was last made of it.
+    pub instance: Mutex<Weak<Executable>>,
 }
 
 /// Something of the program's, which it destroys when nothing refers to it.
@@ -60,11 +62,17 @@ pub fn graph_of(node: Handle) -> Result<Arc<Graph>> {
 }
 
 pub fn add_node(graph: Handle, dependencies: Vec<Handle>, operation: Operation) -> Result<Handle> {
-    let nodes = &GRAPHS.get(graph)?.nodes;
-    let (mut nodes, mut distinct) = (nodes.lock(), dependencies.clone());
+    let owner = GRAPHS.get(graph)?;
+    let mut nodes = owner.nodes.lock();
+    let mut distinct = dependencies.clone();
     distinct.sort_unstable();
     Code::InvalidValue
         .unless(distinct.is_sorted_by(|a, b| a < b) && distinct.iter().all(|it| nodes.contains_key(it)))?;
+    if let Operation::Free(address) = operation
+        && !owner.freed.lock().insert(address)
+    {
+        return Err(Code::InvalidValue.because(format!("double free: the graph frees {address:#x} already")));
+    }
     let handle = OWNERS.add(graph);
     nodes.insert(handle, Node { operation, dependencies, original: None });
     Ok(handle)
@@ -72,6 +80,7 @@ pub fn add_node(graph: Handle, dependencies: Vec<Handle>, operation: Operation) 
 
 pub fn remove_node(node: Handle) -> Result<()> {
     let graph = graph_of(node)?;
+    graph.check_no_memory_nodes("lose a node")?;
     let mut nodes = graph.nodes.lock();
     nodes.remove(&node);
     nodes.values_mut().for_each(|other| other.dependencies.retain(|&dependency| dependency != node));
@@ -79,6 +88,7 @@ pub fn remove_node(node: Handle) -> Result<()> {
 }
 
 pub fn duplicate(graph: Handle) -> Result<Handle> {
+    GRAPHS.get(graph)?.check_no_memory_nodes("be cloned")?;
     let (originals, clone) = (GRAPHS.get(graph)?.nodes.lock().clone(), Arc::<Graph>::default());
     if originals.values().any(|node| matches!(node.operation, Operation::Conditional(_))) {
         return Err(Code::NotSupported.because("a graph with conditional nodes cannot be cloned"));
@@ -94,6 +104,15 @@ pub fn duplicate(graph: Handle) -> Result<Handle> {
 }
 
 impl Graph {
+    /// Fails if it allocates or frees memory, since such a graph cannot do `what`.
+    pub fn check_no_memory_nodes(&self, what: &str) -> Result<()> {
+        if self.nodes.lock().values().any(|node| node.operation.has_memory_nodes()) {
+            let error = Code::NotSupported.because(format!("a graph that allocates or frees memory cannot {what}"));
+            return Err(Error { is_limitation: false, ..error });
+        }
+        Ok(())
+    }
+
     /// As pairs of the earlier node and the later.
     pub fn edges(&self) -> Vec<(Handle, Handle)> {
         let nodes = self.nodes.lock();

@@ -2,9 +2,9 @@
 
 use std::sync::Arc;
 
-use lanescope_device::{Code, Context, Event, Kernel, Result, Shape, Stream, Timing};
+use lanescope_device::{Code, Context, Event, GraphAllocation, Kernel, Result, Shape, Stream, Timing};
 
-use super::{Choice, Conditional, Executable, Reservation, release};
+use super::{Choice, Conditional, Executable};
 use crate::interrupt;
 use crate::pointers::UserData;
 use crate::state::THREAD;
@@ -29,7 +29,7 @@ pub enum Operation {
     Empty,
     Wait(Arc<Event>),
     Record(Arc<Event>),
-    Allocate(Arc<Reservation>),
+    Allocate(Arc<GraphAllocation>),
     Free(u64),
     Conditional(Arc<Conditional>),
     Choice(Arc<Choice>),
@@ -46,15 +46,42 @@ pub fn call_back(stream: &Stream, callback: impl FnOnce(u32) + Send + 'static) -
     })
 }
 
-impl Launch {
-    /// Checks it, and ties it to `context`.
-    pub fn into_node(self, context: &Arc<Context>) -> Result<Operation> {
-        context.check_launch(&self.kernel, self.shape, &self.arguments)?;
-        Ok(Operation::Launch(Launch { context: Some(Arc::clone(context)), ..self }))
-    }
-}
-
 impl Operation {
+    /// Makes a node of what was submitted to a stream of `context`.
+    pub fn into_node(mut self, context: &Arc<Context>) -> Result<Operation> {
+        match &mut self {
+            Operation::Launch(launch) => launch.context = Some(Arc::clone(context)),
+            Operation::Free(address) if !context.device().is_graph_memory(*address) => {
+                let reason = format!("a graph can free only what a graph has allocated, and not {address:#x}");
+                return Err(Code::InvalidValue.because(reason));
+            }
+            _ => {}
+        }
+        self.checked()
+    }
+
+    /// Fails for a kernel node that could not be launched.
+    pub fn checked(self) -> Result<Operation> {
+        if let Operation::Launch(Launch { kernel, shape, arguments, context: Some(context) }) = &self {
+            context.check_launch(kernel, *shape, arguments)?;
+        }
+        Ok(self)
+    }
+
+    pub(super) fn has_memory_nodes(&self) -> bool {
+        match self {
+            Operation::Allocate(_) | Operation::Free(_) => true,
+            Operation::Child(child) => child.has_memory_nodes(),
+            _ => false,
+        }
+    }
+
+    /// The device of a kernel node.
+    pub fn ordinal(&self) -> Option<i32> {
+        let Operation::Launch(launch) = self else { return None };
+        launch.context.as_ref().map(|context| context.ordinal())
+    }
+
     pub fn perform(self, stream: &Stream) -> Result<()> {
         match self {
             Operation::Launch(Launch { kernel, shape, arguments, context }) => {
@@ -72,8 +99,7 @@ impl Operation {
             Operation::Empty => Ok(()),
             Operation::Wait(event) => stream.wait_for(&event),
             Operation::Record(event) => stream.record(&event),
-            Operation::Allocate(reservation) => reservation.take(stream),
-            Operation::Free(address) if release(address) => Ok(()),
+            Operation::Allocate(allocation) => allocation.allocate(stream),
             Operation::Free(address) => stream.free(address),
             // Instantiating has made a choice of each.
             Operation::Conditional(_) => Err(Code::IllegalState.into()),
@@ -85,6 +111,7 @@ impl Operation {
     pub(super) fn replay(&self, stream: &Stream) -> Result<()> {
         match self {
             Operation::Copy(transfer) => transfer.run(stream, Timing::Replayed),
+            Operation::Record(event) => stream.within(event.context(), |stream| stream.record(event)),
             other => other.clone().perform(stream),
         }
     }
@@ -106,8 +133,16 @@ impl Operation {
         }
     }
 
-    /// Becomes another of the same kind.
-    pub fn replace(&mut self, other: Operation) -> Result<()> {
-        Code::InvalidValue.unless(self.kind() == other.kind()).map(|()| *self = other)
+    /// Takes the parameters of another of the same kind. A kernel node keeps its attributes.
+    pub fn set_parameters(&mut self, mut other: Operation) -> Result<()> {
+        if self.kind() != other.kind() {
+            return Err(Code::InvalidValue.because("the node is of another type"));
+        }
+        if let (Operation::Launch(old), Operation::Launch(new)) = (&*self, &mut other) {
+            let Shape { grid, block, dynamic_shared, .. } = new.shape;
+            new.shape = Shape { grid, block, dynamic_shared, ..old.shape };
+        }
+        *self = other.checked()?;
+        Ok(())
     }
 }

@@ -17,7 +17,12 @@ scenarios! {
     "runtime.cu" [] properties [],
     "runtime.cu" [] kernel_attributes ["cannot launch `reverse(int*)`", "102400 bytes of dynamic shared memory"],
     "runtime.cu" [] copies [],
+    "runtime.cu" [] pitches ["a row ends at byte 9, and the pitch is 8", "a slice ends at row 3, and its height is 2"],
+    "runtime.cu" [] odd_arguments [],
+    "runtime.cu" [] invalid_hints [],
+    "runtime.cu" [] host_to_host [],
     "runtime.cu" [] host_memory [],
+    "runtime.cu" [] read_only_host_memory ["the host cannot write", "no device may write", "which kernels cannot write"],
     "runtime.cu" [] symbols ["cannot reach 4 bytes", "only 3 bytes before the end of the 16-byte"],
     "runtime.cu" [] streams ["a host callback may not call CUDA"],
     "runtime.cu" ["--nvcc", "--default-stream=per-thread"] per_thread_streams [],
@@ -25,6 +30,7 @@ scenarios! {
     "runtime.cu" [] heap [],
     "runtime.cu" ["--memory", "4"] small_memory ["the device has 1 of 4 MiB free"],
     "runtime.cu" ["--devices=3"] several_devices ["double free"],
+    "runtime.cu" ["--devices=2"] foreign_streams ["the stream belongs to device 0", "the event belongs to device 1"],
     "runtime.cu" [] forking ["forked"],
     "runtime.cu" [] exit_while_running ["exited while `await(int volatile*)` was running"],
     "graphs.cu" [] capture [],
@@ -32,6 +38,8 @@ scenarios! {
     "graphs.cu" [] many_branches [],
     "graphs.cu" [] bad_captures ["cudaStreamSynchronize: this call is not allowed", "has not waited for one"],
     "graphs.cu" [] graph_memory [],
+    "graphs.cu" [] graph_memory_rules ["double free", "two executables", "AutoFreeOnLaunch", "use-after-free write"],
+    "graphs.cu" [] graph_memory_in_flight [],
     "graphs.cu" [] pools [],
     "graphs.cu" [] conditions ["cannot be cloned", "0x40 is not a conditional handle"],
     "graphs.cu" [] stream_hints [],
@@ -53,9 +61,59 @@ scenarios! {
     "textures.cu" ["--nvcc=--extended-lambda"] volumes ["do not fit in an array of [10, 4, 3]"],
     "driver.cu" [] modules ["it takes 16 bytes of arguments, not 8"],
     "driver.cu" [] contexts [],
+    "driver.cu" ["--devices=2"] foreign_modules ["its module was loaded on device 0, and the stream is on 1"],
+    "driver.cu" [] required_shapes ["it needs block (64,1,1), not (32,1,1)"],
+    "driver.cu" [] node_attributes ["cluster (2,1,1) does not divide grid (7,1,1)"],
     "driver.cu" [] linked_graph_with_a_texture [],
     "driver.cu" [] bad_images [":12:", "u33", "the fatbin is corrupt", "/no/such.ptx"],
     "driver.cu" [] lookup ["cuGLInit is not supported"],
+    "hip_api.hip" [PER_THREAD_HIP] flags [],
+    "hip_api.hip" [PER_THREAD_HIP] graphs_and_threads ["hipHostFree: invalid free"],
+}
+
+const PER_THREAD_HIP: &str = "--hipcc=-fgpu-default-stream=per-thread";
+
+#[test]
+fn the_properties_of_hip_agree_with_its_attributes() {
+    Outcome::of(&mut scenario(&[PER_THREAD_HIP], "hip_api.hip", "properties")).succeeds();
+}
+
+#[test]
+fn a_device_uses_only_the_memory_that_it_has_been_given_access_to() {
+    for jit in ["never", "always"] {
+        let run =
+            |name| Outcome::of(scenario(&["--devices=3"], "mappings.cu", name).env("LANESCOPE_JIT", jit)).succeeds();
+        run("peer_access").says(&["invalid read", "is on device 0; device 1 needs cudaDeviceEnablePeerAccess"]);
+        run("pool_access").says(&["cudaMemPoolSetAccess"]);
+        run("protections").says(&["kernels cannot write", "has given device 1 no access", "no device may write"]);
+    }
+}
+
+#[test]
+fn registers_and_occupancy_follow_the_cubin() {
+    for (code, devices) in [("75", &["75", "80", "86", "89", "120"][..]), ("90", &["90", "100", "110"])] {
+        let run = |device: &str, name| {
+            let options = [&*format!("--nvcc=-arch=sm_{code}"), &format!("--device=sm_{device}")];
+            Outcome::of(&mut scenario(&options, "resources.cu", name)).succeeds()
+        };
+        run(code, "registers").says(&["has 897 threads, and at 72 registers each there is room for 896"]);
+        devices.iter().for_each(|device| drop(run(device, "occupancy")));
+    }
+}
+
+#[test]
+fn the_environment_chooses_the_visible_devices() {
+    let seen = |options: &[&str], program, variables: &[(&str, &str)]| {
+        let mut command = scenario(&[options, &["--devices=3"]].concat(), program, "buses");
+        Outcome::of(command.envs(variables.iter().copied())).succeeds().stdout.replace(" OK\n", "")
+    };
+    for (list, expected) in [("2,0", "0: 2 0"), ("1,7,2", "0: 1"), ("", "100:"), ("1,1", "101:")] {
+        assert_eq!(seen(&[], "runtime.cu", &[("CUDA_VISIBLE_DEVICES", list), ("HIP_VISIBLE_DEVICES", "0")]), expected);
+    }
+    let hip = |variables| seen(&[PER_THREAD_HIP], "hip_api.hip", variables);
+    assert_eq!(hip(&[("CUDA_VISIBLE_DEVICES", "1")]), "0: 1");
+    assert_eq!(hip(&[("CUDA_VISIBLE_DEVICES", "1"), ("HIP_VISIBLE_DEVICES", "2,0")]), "0: 2 0");
+    assert_eq!(hip(&[("ROCR_VISIBLE_DEVICES", "1,2"), ("HIP_VISIBLE_DEVICES", "1")]), "0: 2");
 }
 
 #[test]
@@ -78,7 +136,7 @@ fn bad_calls_are_explained_once_each() {
 #[test]
 fn the_checker_follows_the_edges_of_graphs_and_the_barriers_of_grids() {
     let check = |name| Outcome::of(&mut lanescope(["check", "--skip=leak", &format!("{PROGRAMS}/graphs.cu"), name]));
-    for name in ["capture", "many_branches", "graph_memory"] {
+    for name in ["capture", "many_branches", "graph_memory", "graph_memory_in_flight"] {
         check(name).succeeds().says(&["no findings"]);
     }
     check("cooperative").fails().says(&["only 512 fit at once", "1 finding (1 unchecked)"]);

@@ -10,7 +10,7 @@ use super::transfer::unchecked;
 use crate::memory::backing::{Backing, Window};
 use crate::memory::batch::LARGE;
 use crate::simd::prefetch_far;
-use crate::{AccessFault, Allocation, FaultKind, Kind, MAX_CLUSTER, Memory, Problem, Program, Verb};
+use crate::{AccessFault, Allocation, FaultKind, MAX_CLUSTER, Memory, Problem, Program, Protection, Verb};
 
 /// How many allocations a worker keeps at hand.
 const CACHED: usize = 16;
@@ -23,12 +23,21 @@ pub(crate) struct Global {
     frees: u64,
 }
 
+/// A range of an allocation that the kernel may read.
 struct Cached {
     address: u64,
     size: u64,
+    is_writable: bool,
     allocation: Arc<Allocation>,
     /// The offset up to which [`Global::anticipate`] has come.
     fetched: u64,
+}
+
+impl Cached {
+    #[inline(always)]
+    fn window(&self) -> Window<'_> {
+        self.allocation.window().part(self.address - self.allocation.address(), self.size)
+    }
 }
 
 impl Global {
@@ -63,7 +72,7 @@ impl Global {
     }
 
     pub(super) fn window(&mut self, address: u64) -> Option<Window<'_>> {
-        self.find(address).map(|entry| entry.allocation.window())
+        self.find(address).map(|entry| entry.window())
     }
 
     /// Takes note of a gather from `first` to `last`. If that is a short stretch of a large array, as when each thread
@@ -78,7 +87,7 @@ impl Global {
             let last = last.wrapping_sub(entry.address);
             let from = if entry.fetched.wrapping_sub(last) <= 4 * span { entry.fetched } else { last };
             entry.fetched = (last + span).clamp(from, from + 32 * LINE);
-            let start = entry.allocation.window().start;
+            let start = entry.window().start();
             (from..entry.fetched).step_by(LINE as usize).for_each(|at| prefetch_far(start.wrapping_add(at as usize)));
         }
     }
@@ -86,7 +95,17 @@ impl Global {
     #[cold]
     fn fetch(&mut self, address: u64) -> Option<usize> {
         let allocation = self.memory.find(address)?;
-        let entry = Cached { address: allocation.address(), size: allocation.size(), allocation, fetched: 0 };
+        let (protection, offsets) = allocation.protection(self.memory.device(), address - allocation.address());
+        if protection == Protection::None {
+            return None;
+        }
+        let entry = Cached {
+            address: allocation.address() + offsets.start,
+            size: offsets.end - offsets.start,
+            is_writable: protection == Protection::ReadWrite,
+            allocation,
+            fetched: 0,
+        };
         if self.cached.len() < CACHED {
             self.cached.push(entry);
             return Some(self.cached.len() - 1);
@@ -94,6 +113,16 @@ impl Global {
         self.next_evicted = (self.next_evicted + 1) % CACHED;
         self.cached[self.next_evicted] = entry;
         Some(self.next_evicted)
+    }
+
+    /// The problem, if `address` is allocated but out of this device's reach.
+    #[cold]
+    fn denial(&self, address: u64) -> Option<Problem> {
+        let allocation = self.memory.find(address)?;
+        let offset = address - allocation.address();
+        let device = self.memory.device();
+        let (protection, _) = allocation.protection(device, offset);
+        (protection == Protection::None).then_some(Problem::NoAccess { device, home: allocation.home(offset)? })
     }
 }
 
@@ -151,8 +180,8 @@ impl Spaces<'_> {
                 (verb == Verb::Read).then(|| self.parameters.window(PARAMETER_WINDOW))
             }
             _ => {
-                let allocation = &self.global.find(address)?.allocation;
-                (verb == Verb::Read || allocation.kind() != Kind::Constant).then(|| allocation.window())
+                let entry = self.global.find(address)?;
+                (verb == Verb::Read || entry.is_writable).then(|| entry.window())
             }
         }
     }
@@ -225,6 +254,7 @@ impl Spaces<'_> {
             {
                 (Problem::NoSuchBlock { rank, has_exited: rank < self.neighbours.shared.len() }, offset)
             }
+            (Space::Global, _) => (self.global.denial(address).unwrap_or(problem), address),
             _ => (problem, address),
         };
         // An index just below zero wraps round to a huge address.

@@ -1,8 +1,10 @@
 //! One range of global memory, as the host sees it.
 
-use std::sync::Arc;
+use std::ops::Range;
+use std::sync::{Arc, OnceLock};
 
-use super::backing::{Backing, Window};
+use super::backing::{Backing, Bytes, Window};
+use super::{Permissions, Protection};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Kind {
@@ -27,9 +29,9 @@ impl Kind {
         matches!(self, Kind::Pinned | Kind::Managed | Kind::Registered)
     }
 
-    /// How much of the device's capacity `size` bytes take.
+    /// How much of the device's capacity `size` bytes take. The memory behind a mapping is charged by itself.
     pub(super) fn charge(self, size: u64) -> u64 {
-        if matches!(self, Kind::Pinned | Kind::Registered) { 0 } else { size }
+        if matches!(self, Kind::Pinned | Kind::Registered | Kind::Mapped) { 0 } else { size }
     }
 }
 
@@ -54,17 +56,59 @@ impl Extent {
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct OutOfRange;
 
+/// A part of an allocation that has permissions of its own.
+#[derive(Clone)]
+pub(super) struct Section {
+    pub offsets: Range<u64>,
+    pub permissions: Arc<Permissions>,
+}
+
 /// Offsets count from the allocation's start.
 pub struct Allocation {
     address: u64,
     kind: Kind,
     name: Option<Arc<str>>,
     backing: Backing,
+    /// In order, and without gaps. Until they are set, every device has full access.
+    pub(super) sections: OnceLock<Vec<Section>>,
 }
 
 impl Allocation {
     pub(super) fn new(address: u64, kind: Kind, name: Option<&str>, backing: Backing) -> Self {
-        Allocation { address, kind, name: name.map(Arc::from), backing }
+        Allocation { address, kind, name: name.map(Arc::from), backing, sections: OnceLock::new() }
+    }
+
+    /// Limits the devices that can use a new allocation. Only the first call has an effect.
+    pub fn restrict(&self, permissions: Arc<Permissions>) {
+        self.sections.get_or_init(|| vec![Section { offsets: 0..self.size(), permissions }]);
+    }
+
+    /// The sections that hold any of these `offsets`.
+    fn sections(&self, offsets: Range<u64>) -> impl Iterator<Item = &Section> {
+        let all = self.sections.get().map_or(&[][..], Vec::as_slice);
+        let first = all.partition_point(|section| section.offsets.end <= offsets.start);
+        all[first..].iter().take_while(move |section| section.offsets.start < offsets.end)
+    }
+
+    /// The device that holds the byte at `offset`, if the allocation is restricted.
+    pub fn home(&self, offset: u64) -> Option<u8> {
+        self.sections(offset..offset + 1).next().map(|section| section.permissions.home)
+    }
+
+    /// What a copy may do with these `offsets`. It can use whichever device has the most access.
+    pub fn protection_for_copies(&self, offsets: Range<u64>) -> Protection {
+        self.sections(offsets).map(|section| section.permissions.highest()).min().unwrap_or(Protection::ReadWrite)
+    }
+
+    /// What a kernel on `device` may do at `offset`, and the neighbouring offsets for which the same holds.
+    pub(crate) fn protection(&self, device: u8, offset: u64) -> (Protection, Range<u64>) {
+        let most = if self.kind == Kind::Constant { Protection::Read } else { Protection::ReadWrite };
+        let Some(own) = self.sections(offset..offset + 1).next() else { return (most, 0..self.size()) };
+        let protection = own.permissions.get(device);
+        let differs = |section: &&Section| section.permissions.get(device) != protection;
+        let start = self.sections(0..offset).filter(differs).last().map_or(0, |section| section.offsets.end);
+        let end = self.sections(offset..self.size()).find(differs).map_or(self.size(), |section| section.offsets.start);
+        (protection.min(most), start..end)
     }
 
     pub fn address(&self) -> u64 {
@@ -96,9 +140,8 @@ impl Allocation {
         self.backing.window(0).fill(offset, pattern, count)
     }
 
-    /// The two ranges may overlap.
-    pub fn copy_from(&self, offset: u64, source: &Allocation, source_offset: u64, size: u64) -> Result<(), OutOfRange> {
-        self.backing.window(0).copy_from(offset, source.backing.window(0), source_offset, size)
+    pub fn bytes(&self) -> Bytes<'_> {
+        self.backing.bytes()
     }
 
     #[inline(always)]

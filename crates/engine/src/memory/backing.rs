@@ -1,7 +1,8 @@
 //! Raw bytes that many threads use at once, behind bounds checks.
 //!
 //! A kernel may race with itself, so no reference to these bytes is ever made: all access is through raw pointers, and
-//! a race gives stale or mixed data as it does on a GPU.
+//! a race gives stale or mixed data as it does on a GPU. Rust's memory model leaves racing raw accesses undefined.
+//! That is accepted on purpose: relaxed atomics would rule out vector loads and stores.
 #![allow(unsafe_code)]
 
 use std::alloc::{self, Layout};
@@ -66,7 +67,7 @@ impl Backing {
         let backing = Self::pages(parts.iter().try_fold(0, |sum: usize, part| sum.checked_add(part.size as usize))?)?;
         let (protection, flags) = (libc::PROT_READ | libc::PROT_WRITE, libc::MAP_SHARED | libc::MAP_FIXED);
         let mut at = backing.start;
-        for &FilePart { file, size } in parts {
+        for &FilePart { file, size, .. } in parts {
             // SAFETY: it replaces pages of the mapping just made, which nothing uses yet.
             let start = unsafe { libc::mmap(at.cast(), size as _, protection, flags, file.as_raw_fd(), 0) };
             at = (start != libc::MAP_FAILED).then(|| at.wrapping_add(size as usize))?;
@@ -96,10 +97,38 @@ impl Backing {
         }
     }
 
+    pub fn bytes(&self) -> Bytes<'_> {
+        Bytes(self.window(0))
+    }
+
     /// The bytes, as if the first were at `address`. For a [`Batch`](super::batch::Batch), that must be aligned as they are.
     #[inline(always)]
     pub fn window(&self, address: u64) -> Window<'_> {
         Window { start: self.start, address, len: self.len as u64, backing: PhantomData }
+    }
+}
+
+/// The source or the target of a copy. Unlike a slice, it may overlap another, and claims only the bytes that are copied.
+#[derive(Clone, Copy)]
+pub struct Bytes<'a>(Window<'a>);
+
+impl Bytes<'_> {
+    /// # Safety
+    /// For the result's lifetime, each byte that is copied from or to must be valid for that use.
+    pub unsafe fn from_raw_parts(start: *mut u8, len: usize) -> Self {
+        Bytes(Window { start, address: 0, len: len as u64, backing: PhantomData })
+    }
+
+    /// The two ranges may overlap.
+    pub fn copy_from(self, offset: u64, source: Bytes, source_offset: u64, size: u64) -> Result<(), OutOfRange> {
+        self.0.copy_from(offset, source.0, source_offset, size)
+    }
+}
+
+impl<'a> From<&'a mut [u8]> for Bytes<'a> {
+    fn from(bytes: &'a mut [u8]) -> Self {
+        // SAFETY: the slice is borrowed exclusively for as long as the result lives.
+        unsafe { Bytes::from_raw_parts(bytes.as_mut_ptr(), bytes.len()) }
     }
 }
 
@@ -127,9 +156,9 @@ impl Drop for Backing {
 /// A backing at an address.
 #[derive(Clone, Copy)]
 pub(crate) struct Window<'a> {
-    pub start: *mut u8,
-    pub address: u64,
-    pub len: u64,
+    start: *mut u8,
+    address: u64,
+    len: u64,
     backing: PhantomData<&'a Backing>,
 }
 
@@ -155,6 +184,22 @@ macro_rules! by_size {
 }
 
 impl Window<'_> {
+    /// Where its first byte is in the host's memory.
+    #[inline(always)]
+    pub fn start(self) -> *mut u8 {
+        self.start
+    }
+
+    #[inline(always)]
+    pub fn address(self) -> u64 {
+        self.address
+    }
+
+    #[inline(always)]
+    pub fn len(self) -> u64 {
+        self.len
+    }
+
     /// At most `len` bytes from `offset` on, at the addresses that they have now.
     #[inline(always)]
     pub fn part(self, offset: u64, len: u64) -> Self {

@@ -109,7 +109,7 @@ impl<'a, E: Element, const N: usize> Batch<'a, E, N> {
         alignment: u32,
         (active, warps): (&'a Mask, Warps),
     ) -> Option<Self> {
-        let (origin, last) = (first.wrapping_sub(window.address), window.len.checked_sub(Self::SIZE as u64)?);
+        let (origin, last) = (first.wrapping_sub(window.address()), window.len().checked_sub(Self::SIZE as u64)?);
         let fits = |low, high| origin.wrapping_add_signed(low) <= last && origin.wrapping_add_signed(high) <= last;
         let (down, up) = linear.spread();
         let roomy = fits(down, up);
@@ -117,13 +117,13 @@ impl<'a, E: Element, const N: usize> Batch<'a, E, N> {
             || linear.ascends_to(active.last()) && fits(linear.offset(active.first()), linear.offset(active.last()));
         let is_aligned =
             linear.steps().iter().fold(first as u32, |bits, &step| bits | step as u32) & (alignment - 1) == 0;
-        let (origin, offsets) = (window.start.wrapping_add(origin as usize), Offsets::Linear { linear, roomy });
+        let (origin, offsets) = (window.start().wrapping_add(origin as usize), Offsets::Linear { linear, roomy });
         (is_inside && is_aligned).then_some(Batch {
             origin,
             offsets,
             active,
             warps,
-            is_large: window.len > LARGE,
+            is_large: window.len() > LARGE,
             window: PhantomData,
         })
     }
@@ -138,9 +138,9 @@ impl<'a, E: Element, const N: usize> Batch<'a, E, N> {
         (active, warps): (&'a Mask, Warps),
         offsets: &'a mut Lanes<u32>,
     ) -> Option<Self> {
-        let skipped = near.wrapping_sub(window.address).saturating_sub(1 << 30) & !0xfff;
-        let last = window.len.checked_sub(skipped)?.checked_sub(Self::SIZE as u64)?.min(i32::MAX as u64);
-        let origin = window.address + skipped;
+        let skipped = near.wrapping_sub(window.address()).saturating_sub(1 << 30) & !0xfff;
+        let last = window.len().checked_sub(skipped)?.checked_sub(Self::SIZE as u64)?.min(i32::MAX as u64);
+        let origin = window.address() + skipped;
         let (shift, beyond) = (A::truncate((displacement as u64).wrapping_sub(origin)), A::truncate(last + 1));
         // One verdict at the end is cheaper than one for each warp.
         let (mut highest, mut low_bits) = ([0; WARP], [0; WARP]);
@@ -159,13 +159,13 @@ impl<'a, E: Element, const N: usize> Batch<'a, E, N> {
         if isa.test(|lane| (highest[lane] > last as u32) | (low_bits[lane] & (alignment - 1) != 0)) != 0 {
             return None;
         }
-        let origin = window.start.wrapping_add(skipped as usize);
+        let origin = window.start().wrapping_add(skipped as usize);
         Some(Batch {
             origin,
             offsets: Offsets::Listed(offsets),
             active,
             warps,
-            is_large: window.len > LARGE,
+            is_large: window.len() > LARGE,
             window: PhantomData,
         })
     }

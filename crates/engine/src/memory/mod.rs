@@ -3,6 +3,7 @@
 mod allocation;
 pub(crate) mod backing;
 pub(crate) mod batch;
+mod permissions;
 
 use std::collections::{BTreeMap, VecDeque};
 use std::fs::File;
@@ -10,10 +11,13 @@ use std::ops::Range;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering};
 
+use allocation::Section;
 pub use allocation::{Allocation, Extent, Kind, OutOfRange};
 use backing::Backing;
+pub use backing::Bytes;
 use lanescope_ir::address;
 use parking_lot::RwLock;
+pub use permissions::{Permissions, Protection};
 
 /// Allocations start at multiples of this and lie at least this far apart, so a stray index misses its neighbours.
 const SPACING: u64 = 16 << 20;
@@ -28,12 +32,39 @@ pub struct OutOfMemory;
 pub struct FilePart<'a> {
     pub file: &'a File,
     pub size: u64,
+    pub permissions: &'a Arc<Permissions>,
 }
 
+/// One address space, as the kernels of one device see it.
 pub struct Memory {
     capacity: u64,
-    table: RwLock<Table>,
-    frees: AtomicU64,
+    table: Arc<RwLock<Table>>,
+    frees: Arc<AtomicU64>,
+    device: u8,
+}
+
+/// Counts as used memory until it is dropped.
+pub struct Charge {
+    table: Arc<RwLock<Table>>,
+    size: u64,
+}
+
+impl Drop for Charge {
+    fn drop(&mut self) {
+        self.table.write().used -= self.size;
+    }
+}
+
+/// Shows `parts` one after another at `address`.
+fn allocation_of_files(address: u64, kind: Kind, parts: &[FilePart]) -> Result<Allocation, OutOfMemory> {
+    let allocation = Allocation::new(address, kind, None, Backing::of_files(parts).ok_or(OutOfMemory)?);
+    let mut end = 0;
+    let section = |part: &FilePart| {
+        end += part.size;
+        Section { offsets: end - part.size..end, permissions: Arc::clone(part.permissions) }
+    };
+    allocation.sections.get_or_init(|| parts.iter().map(section).collect());
+    Ok(allocation)
 }
 
 #[derive(Default)]
@@ -91,22 +122,38 @@ impl Table {
 impl Memory {
     /// A device with `capacity` bytes. Pinned and registered memory is the host's, and does not count.
     pub fn new(capacity: u64) -> Self {
-        Memory { capacity, table: RwLock::default(), frees: AtomicU64::new(0) }
+        Memory { capacity, table: Arc::default(), frees: Arc::default(), device: 0 }
+    }
+
+    /// The same memory, for the kernels of another device.
+    pub fn seen_from(&self, device: u8) -> Self {
+        Memory { capacity: self.capacity, table: Arc::clone(&self.table), frees: Arc::clone(&self.frees), device }
+    }
+
+    pub(crate) fn device(&self) -> u8 {
+        self.device
     }
 
     pub fn capacity(&self) -> u64 {
         self.capacity
     }
 
-    pub fn used(&self) -> u64 {
-        self.table.read().used
+    pub fn available(&self) -> u64 {
+        self.capacity.saturating_sub(self.table.read().used)
+    }
+
+    /// Takes `size` bytes of the capacity for memory that has no address yet.
+    pub fn charge(&self, size: u64) -> Result<Charge, OutOfMemory> {
+        let mut table = self.table.write();
+        table.used = table.used.checked_add(size).filter(|&used| used <= self.capacity).ok_or(OutOfMemory)?;
+        Ok(Charge { table: Arc::clone(&self.table), size })
     }
 
     /// Gives zeroed memory. A variable has a `name`.
     pub fn allocate(&self, size: u64, kind: Kind, name: Option<&str>) -> Result<Arc<Allocation>, OutOfMemory> {
         let charge = kind.charge(size);
         let mut table = self.table.write();
-        if charge > self.capacity - table.used {
+        if charge > self.capacity.saturating_sub(table.used) {
             return Err(OutOfMemory);
         }
         let length = usize::try_from(size).map_err(|_| OutOfMemory)?;
@@ -137,31 +184,37 @@ impl Memory {
         self.table.write().reserved.remove(&start);
     }
 
-    /// Shows `parts` as one allocation: in place of whatever starts at `address`, or without one, anywhere.
-    pub fn map(&self, address: Option<u64>, kind: Kind, parts: &[FilePart]) -> Result<Arc<Allocation>, OutOfMemory> {
-        let backing = Backing::of_files(parts).ok_or(OutOfMemory)?;
-        let (mut table, size) = (self.table.write(), backing.len() as u64);
-        let address = address.or_else(|| table.place(size, kind)).ok_or(OutOfMemory)?;
-        let others = table.used - table.live.get(&address).map_or(0, |old| old.kind().charge(old.size()));
-        table.used = Some(others + kind.charge(size)).filter(|&used| used <= self.capacity).ok_or(OutOfMemory)?;
+    /// Takes an allocation away, and reserves its addresses for [`reinstate`](Self::reinstate).
+    pub fn suspend(&self, allocation: &Allocation) {
+        self.table.write().reserved.insert(allocation.address(), allocation.address() + allocation.size());
+        self.free(allocation.address());
+    }
+
+    /// Shows a file as a new allocation.
+    pub fn map(&self, file: FilePart) -> Result<Arc<Allocation>, OutOfMemory> {
+        let mut table = self.table.write();
+        let address = table.place(file.size, Kind::Mapped).ok_or(OutOfMemory)?;
+        Ok(table.insert(allocation_of_files(address, Kind::Mapped, &[file])?))
+    }
+
+    /// Moves the bytes of a live allocation into `file`. Its address and its permissions stay.
+    pub fn move_to_file(&self, old: &Allocation, file: &File) -> Result<(), OutOfMemory> {
+        let full_access = Arc::new(Permissions::new(0, Protection::ReadWrite));
+        let permissions = old.sections.get().map_or(&full_access, |sections| &sections[0].permissions);
+        let new = allocation_of_files(old.address(), old.kind(), &[FilePart { file, size: old.size(), permissions }])?;
+        new.bytes().copy_from(0, old.bytes(), 0, old.size()).expect("both have this size");
+        self.table.write().live.entry(old.address()).and_modify(|live| *live = new.into());
         self.frees.fetch_add(1, Ordering::Release);
-        Ok(table.insert(Allocation::new(address, kind, None, backing)))
+        Ok(())
     }
 
     /// Shows each run of parts at its address, in place of all that is in `range`. No kernel sees a state in between.
     pub fn remap(&self, range: Range<u64>, runs: &[(u64, Vec<FilePart>)]) -> Result<Vec<Arc<Allocation>>, OutOfMemory> {
-        let show = |(address, parts): &(u64, Vec<_>)| {
-            Some(Allocation::new(*address, Kind::Mapped, None, Backing::of_files(parts)?))
-        };
-        let new: Vec<_> = runs.iter().map(show).collect::<Option<_>>().ok_or(OutOfMemory)?;
+        let new = runs.iter().map(|(address, parts)| allocation_of_files(*address, Kind::Mapped, parts));
+        let new = new.collect::<Result<Vec<_>, _>>()?;
         let mut table = self.table.write();
-        let old: Vec<_> = table.live.range(range).map(|(_, allocation)| Arc::clone(allocation)).collect();
-        let (gained, lost) = (new.iter().map(|it| it.size()).sum::<u64>(), old.iter().map(|it| it.size()).sum::<u64>());
-        if table.used - lost + gained > self.capacity {
-            return Err(OutOfMemory);
-        }
-        old.iter().for_each(|allocation| drop(table.remove(allocation.address())));
-        table.used += gained;
+        let old: Vec<u64> = table.live.range(range).map(|(&address, _)| address).collect();
+        old.into_iter().for_each(|address| drop(table.remove(address)));
         self.frees.fetch_add(1, Ordering::Release);
         Ok(new.into_iter().map(|allocation| table.insert(allocation)).collect())
     }
@@ -236,6 +289,23 @@ mod tests {
         let nearest = |address| memory.nearest(address).map(|extent| (extent.address, extent.freed));
         assert_eq!(nearest(live - 4), Some((live, false)));
         assert_eq!(nearest(freed + 24), Some((freed, true)));
+    }
+
+    #[test]
+    fn a_protection_extends_over_the_neighbouring_sections_that_share_it() {
+        use Protection::{None, Read, ReadWrite};
+        let allocation = Memory::new(1000).allocate(40, Kind::Device, Option::None).unwrap();
+        let section = |(index, protection): (u64, _)| {
+            let permissions = Permissions::private(0);
+            permissions.set(1, protection);
+            Section { offsets: 10 * index..10 * index + 10, permissions: permissions.into() }
+        };
+        allocation.sections.get_or_init(|| (0..).zip([None, Read, Read, ReadWrite]).map(section).collect());
+        assert_eq!(allocation.protection(0, 15), (ReadWrite, 0..40));
+        assert_eq!(allocation.protection(1, 9), (None, 0..10));
+        assert_eq!(allocation.protection(1, 10), (Read, 10..30));
+        assert_eq!(allocation.protection(1, 29), (Read, 10..30));
+        assert_eq!(allocation.protection(1, 30), (ReadWrite, 30..40));
     }
 
     #[test]

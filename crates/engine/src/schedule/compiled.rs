@@ -124,7 +124,7 @@ impl Runner {
         blocks: Range<u64>,
         surveys: u64,
     ) -> (u64, bool) {
-        let (shared, frees) = (cluster.commons.neighbours.shared[0].window(0).start, job.launch.memory.frees());
+        let (shared, frees) = (cluster.commons.neighbours.shared[0].window(0).start(), job.launch.memory.frees());
         if (self.shared, self.frees) != (shared, frees) {
             (self.shared, self.frees) = (shared, frees);
             self.reset();

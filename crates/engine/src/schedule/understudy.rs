@@ -121,7 +121,7 @@ impl<I: Isa> jit::Host for Understudy<'_, I> {
     fn window(&mut self, space: Space, address: u64, is_write: bool) -> Option<jit::Window> {
         let (window, allocation) = self.with_context(Mask::NONE, |Context { spaces, .. }| {
             let window = spaces.window(space, address, if is_write { Verb::Write } else { Verb::Read })?;
-            let window = jit::Window { address: window.address, size: window.len, start: window.start };
+            let window = jit::Window { address: window.address(), size: window.len(), start: window.start() };
             Some((window, spaces.global.cached(address)))
         })?;
         self.held.extend(allocation.map(|allocation| (Arc::as_ptr(&allocation).addr(), allocation)));

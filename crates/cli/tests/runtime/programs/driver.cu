@@ -82,9 +82,98 @@ SCENARIO(contexts) {
     OK(cuPointerGetAttribute(&current, CU_POINTER_ATTRIBUTE_CONTEXT, address));
     TRUE(current == own);
     OK(cuCtxDestroy(own));
-    EQUAL(cuCtxSetCurrent(own), CUDA_ERROR_INVALID_CONTEXT);
+    OK(cuCtxPushCurrent(own));
+    EQUAL(cuCtxSynchronize(), CUDA_ERROR_CONTEXT_IS_DESTROYED);
+    OK(cuCtxPopCurrent(nullptr));
+    EQUAL(cuCtxSetCurrent((CUcontext)&own), CUDA_ERROR_INVALID_CONTEXT);
     EQUAL(cuMemFree(address), CUDA_ERROR_INVALID_VALUE);
     EQUAL(fetch(bias[0]), 100);
+
+    OK(cudaDeviceReset());
+    EQUAL(cuMemAlloc(&address, 4), CUDA_ERROR_CONTEXT_IS_DESTROYED);
+    OK(cudaFree(nullptr));
+    OK(cuMemAlloc(&address, 4));
+}
+
+SCENARIO(foreign_modules) {
+    CUmodule module;
+    CUlibrary library;
+    CUfunction bound;
+    CUkernel unbound;
+    struct { unsigned char value; void *to; } packed = {7};
+    void *arguments[] = {&packed.value, &packed.to};
+    OK(cudaMallocManaged(&packed.to, 4));
+    OK(cuModuleLoadData(&module, PTX));
+    OK(cuModuleGetFunction(&bound, module, "store"));
+    OK(cuLibraryLoadData(&library, PTX, nullptr, nullptr, 0, nullptr, nullptr, 0));
+    OK(cuLibraryGetKernel(&unbound, library, "store"));
+    OK(cudaSetDevice(1));
+    EQUAL(cuLaunchKernel(bound, 1, 1, 1, 1, 1, 1, 0, nullptr, arguments, nullptr), CUDA_ERROR_INVALID_HANDLE);
+    OK(cuLaunchKernel((CUfunction)unbound, 1, 1, 1, 1, 1, 1, 0, nullptr, arguments, nullptr));
+    EQUAL(fetch((CUdeviceptr)packed.to), 107);
+}
+
+// Each kernel stores the threads of a block, the blocks of a cluster and the blocks of the grid.
+static CUfunction shape_reporter(const char *directives, CUdeviceptr *result) {
+    std::string text = std::string(".version 9.0 .target sm_90 .address_size 64 .global .u32 result;\n.entry report() ") + directives + R"( {
+        .reg .b32 a, b;
+        mov.u32 a, %ntid.x;
+        mov.u32 b, %cluster_nctarank;
+        mad.lo.u32 a, a, 100, b;
+        mov.u32 b, %nctaid.x;
+        mad.lo.u32 a, a, 100, b;
+        st.global.u32 [result], a;
+    })";
+    CUmodule module;
+    CUfunction function;
+    OK(cuModuleLoadData(&module, text.c_str()));
+    OK(cuModuleGetFunction(&function, module, "report"));
+    OK(cuModuleGetGlobal(result, nullptr, module, "result"));
+    return function;
+}
+
+SCENARIO(required_shapes) {
+    start();
+    CUdeviceptr result;
+    int registers;
+    CUfunction report = shape_reporter(".reqntid 64 .maxnreg 24", &result);
+    OK(cuLaunchKernel(report, 3, 1, 1, CU_LAUNCH_KERNEL_REQUIRED_BLOCK_DIM, 1, 1, 0, nullptr, nullptr, nullptr));
+    EQUAL(fetch(result), 64'01'03);
+    EQUAL(cuLaunchKernel(report, 3, 1, 1, 32, 1, 1, 0, nullptr, nullptr, nullptr), CUDA_ERROR_INVALID_VALUE);
+    OK(cuFuncGetAttribute(&registers, CU_FUNC_ATTRIBUTE_NUM_REGS, report));
+    EQUAL(registers, 24);
+    report = shape_reporter(".reqntid 32 .reqnctapercluster 2 .blocksareclusters", &result);
+    OK(cuLaunchKernel(report, 3, 1, 1, 1, 1, 1, 0, nullptr, nullptr, nullptr));
+    EQUAL(fetch(result), 32'02'06);
+}
+
+SCENARIO(node_attributes) {
+    start();
+    CUdeviceptr result;
+    CUfunction report = shape_reporter(".explicitcluster", &result);
+    CUlaunchAttribute attributes[2] = {{CU_LAUNCH_ATTRIBUTE_CLUSTER_DIMENSION}, {CU_LAUNCH_ATTRIBUTE_SHARED_MEMORY_MODE}};
+    attributes[0].value.clusterDim = {2, 1, 1};
+    attributes[1].value.sharedMemoryMode = CU_SHARED_MEMORY_MODE_ALLOW_NON_PORTABLE;
+    CUlaunchConfig launch = {2, 1, 1, 1, 1, 1, 60000, CU_STREAM_PER_THREAD, attributes, 2};
+    CUgraph graph;
+    CUgraphNode node;
+    CUgraphExec ready;
+    size_t count = 1;
+    OK(cuStreamBeginCapture(CU_STREAM_PER_THREAD, CU_STREAM_CAPTURE_MODE_GLOBAL));
+    OK(cuLaunchKernelEx(&launch, report, nullptr, nullptr));
+    OK(cuStreamEndCapture(CU_STREAM_PER_THREAD, &graph));
+    OK(cuGraphGetNodes(graph, &node, &count));
+    CUDA_KERNEL_NODE_PARAMS parameters = {report, 4, 1, 1, 5, 1, 1, 70000};
+    OK(cuGraphKernelNodeSetParams(node, &parameters));
+    OK(cuGraphInstantiate(&ready, graph, 0));
+    OK(cuGraphLaunch(ready, nullptr));
+    EQUAL(fetch(result), 5'02'04);
+    parameters.gridDimX = 6;
+    OK(cuGraphExecKernelNodeSetParams(ready, node, &parameters));
+    parameters.gridDimX = 7;
+    EQUAL(cuGraphExecKernelNodeSetParams(ready, node, &parameters), CUDA_ERROR_INVALID_CLUSTER_SIZE);
+    OK(cuGraphLaunch(ready, nullptr));
+    EQUAL(fetch(result), 5'02'06);
 }
 
 SCENARIO(bad_images) {

@@ -169,6 +169,9 @@ SCENARIO(bad_captures) {
         OK(cudaEventRecord(inner, origin));
         EQUAL(misuse(), error);
         EQUAL(cudaMemsetAsync(n, 1, 1, origin), cudaErrorStreamCaptureInvalidated);
+        EQUAL(cudaEventRecord(inner, origin), cudaErrorStreamCaptureInvalidated);
+        EQUAL(cudaStreamWaitEvent(origin, inner), cudaErrorStreamCaptureInvalidated);
+        EQUAL(cudaEventQuery(inner), cudaErrorInvalidValue);
         EQUAL(cudaStreamEndCapture(origin, &graph), cudaErrorStreamCaptureInvalidated);
         TRUE(!graph);
     };
@@ -179,6 +182,18 @@ SCENARIO(bad_captures) {
     spoils(cudaErrorStreamCaptureImplicit, [&] { return cudaMemset(n, 1, 1); });
     spoils(cudaErrorStreamCaptureIsolation, [&] { return cudaStreamWaitEvent(origin, outer); });
     spoils(cudaErrorCapturedEvent, [&] { return cudaEventQuery(inner); });
+    spoils(cudaErrorStreamCaptureUnmatched, [&] { return cudaStreamWaitEvent(side, inner), cudaStreamEndCapture(side, &graph); });
+
+    // Two refusals that leave the capture valid.
+    float milliseconds;
+    OK(cudaStreamBeginCapture(origin, cudaStreamCaptureModeGlobal));
+    OK(cudaEventRecord(inner, origin));
+    EQUAL(cudaEventElapsedTime(&milliseconds, outer, inner), cudaErrorCapturedEvent);
+    EQUAL(cudaStreamAddCallback(origin, [](cudaStream_t, cudaError_t, void *) {}, n, 0), cudaErrorStreamCaptureUnsupported);
+    OK(cudaStreamEndCapture(origin, &graph));
+    EQUAL(cudaEventElapsedTime(&milliseconds, outer, inner), cudaErrorInvalidValue);
+    OK(cudaEventRecord(inner, origin));
+    OK(cudaEventSynchronize(inner));
 
     EQUAL(cudaStreamBeginCapture(cudaStreamLegacy, cudaStreamCaptureModeGlobal), cudaErrorStreamCaptureUnsupported);
     EQUAL(cudaStreamEndCapture(origin, &graph), cudaErrorIllegalState);
@@ -187,7 +202,6 @@ SCENARIO(bad_captures) {
     OK(cudaEventRecord(inner, origin));
     OK(cudaStreamWaitEvent(side, inner));
     OK(cudaMemsetAsync(n, 1, 1, side));
-    EQUAL(cudaStreamEndCapture(side, &graph), cudaErrorStreamCaptureUnmatched);
     std::thread([&] { EQUAL(cudaStreamEndCapture(origin, &graph), cudaErrorStreamCaptureWrongThread); }).join();
     EQUAL(cudaStreamEndCapture(origin, &graph), cudaErrorStreamCaptureUnjoined);
     EQUAL(cudaGraphLaunch((cudaGraphExec_t)origin, 0), cudaErrorInvalidValue);
@@ -222,6 +236,69 @@ SCENARIO(graph_memory) {
     EQUAL(after, before);
 }
 
+uint64_t graph_bytes(cudaGraphMemAttributeType which) {
+    uint64_t bytes;
+    OK(cudaDeviceGetGraphMemAttribute(0, which, &bytes));
+    return bytes;
+}
+
+SCENARIO(graph_memory_rules) {
+    int *n = numbers(), *scratch, *kept;
+    cudaGraph_t other;
+    cudaGraphNode_t node;
+    cudaGraphExec_t ready, second;
+    cudaGraph_t graph = captured([&](cudaStream_t origin) {
+        OK(cudaMallocAsync(&scratch, 600, origin));
+        OK(cudaMallocAsync(&kept, 400, origin));
+        OK(cudaFreeAsync(scratch, origin));
+        EQUAL(cudaFreeAsync(scratch, origin), cudaErrorInvalidValue);
+        EQUAL(cudaFreeAsync(n, origin), cudaErrorInvalidValue);
+    });
+    EQUAL(cudaGraphClone(&other, graph), cudaErrorNotSupported);
+    OK(cudaGraphCreate(&other, 0));
+    EQUAL(cudaGraphAddChildGraphNode(&node, other, nullptr, 0, graph), cudaErrorNotSupported);
+    ready = executable(graph);
+    EQUAL(cudaGraphInstantiate(&second, graph), cudaErrorNotSupported);
+    EQUAL(cudaMemset(kept, 0, 4), cudaErrorInvalidValue);
+    EQUAL(graph_bytes(cudaGraphMemAttrUsedMemHigh), 0);
+    run(ready);
+    EQUAL(cudaGraphLaunch(ready, 0), cudaErrorInvalidValue);
+    EQUAL(cudaMemset(scratch, 0, 4), cudaErrorInvalidValue);
+    EQUAL(cudaFree(scratch), cudaErrorInvalidValue);
+
+    uint64_t zero = 0;
+    OK(cudaDeviceGraphMemTrim(0));
+    EQUAL(graph_bytes(cudaGraphMemAttrReservedMemCurrent), 400);
+    EQUAL(graph_bytes(cudaGraphMemAttrUsedMemHigh), 1000);
+    OK(cudaDeviceSetGraphMemAttribute(0, cudaGraphMemAttrUsedMemHigh, &zero));
+    EQUAL(graph_bytes(cudaGraphMemAttrUsedMemHigh), 400);
+
+    OK(cudaGraphExecDestroy(ready));
+    OK(cudaGraphInstantiate(&ready, graph, cudaGraphInstantiateFlagAutoFreeOnLaunch));
+    for (int launch = 0; launch < 3; launch++) OK(cudaGraphLaunch(ready, 0));
+    add<<<1, 1>>>(kept, n, n);
+    OK(cudaDeviceSynchronize());
+    add<<<1, 1>>>(scratch, n, n);
+    EQUAL(cudaDeviceSynchronize(), cudaErrorIllegalAddress);
+}
+
+// Each launch is queued before the one before it has allocated or freed anything.
+SCENARIO(graph_memory_in_flight) {
+    int *n = numbers(), *scratch;
+    cudaGraphExec_t ready = executable(captured([&](cudaStream_t origin) {
+        OK(cudaMallocAsync(&scratch, 4, origin));
+        OK(cudaMemcpyAsync(scratch, n, 4, cudaMemcpyDefault, origin));
+        append<<<1, 1, 0, origin>>>(scratch, 1);
+        OK(cudaMemcpyAsync(n, scratch, 4, cudaMemcpyDefault, origin));
+        OK(cudaFreeAsync(scratch, origin));
+    }));
+    OK(cudaLaunchHostFunc(0, [](void *) { std::this_thread::sleep_for(std::chrono::milliseconds(50)); }, nullptr));
+    for (int launch = 0; launch < 3; launch++) OK(cudaGraphLaunch(ready, 0));
+    OK(cudaGraphExecDestroy(ready));
+    OK(cudaDeviceSynchronize());
+    EQUAL(*n, 111);
+}
+
 SCENARIO(pools) {
     cudaMemPool_t pool, usual;
     cudaMemPoolProps properties = {cudaMemAllocationTypePinned, cudaMemHandleTypeNone, {cudaMemLocationTypeDevice, 0}};
@@ -243,6 +320,9 @@ SCENARIO(pools) {
     OK(cudaFreeAsync(a, 0));
     EQUAL(attribute(cudaMemPoolAttrUsedMemCurrent), 300);
     EQUAL(attribute(cudaMemPoolAttrUsedMemHigh), 900);
+    EQUAL(attribute(cudaMemPoolAttrReservedMemCurrent), 900);
+    OK(cudaMemPoolTrimTo(pool, 500));
+    EQUAL(attribute(cudaMemPoolAttrReservedMemCurrent), 500);
     OK(cudaMemPoolDestroy(pool));
     OK(cudaFree(b));
     OK(cudaDeviceGetMemPool(&pool, 0));
@@ -392,7 +472,9 @@ SCENARIO(across_devices) {
         append_here<<<1, 1, 0, origin>>>(1);
         OK(cudaEventRecord(fork, origin));
         OK(cudaStreamWaitEvent(abroad, fork));
+        OK(cudaSetDevice(1));
         append_here<<<1, 1, 0, abroad>>>(2);
+        OK(cudaSetDevice(0));
         OK(cudaEventRecord(join, abroad));
         OK(cudaStreamWaitEvent(origin, join));
     }));

@@ -1,4 +1,4 @@
-// Virtual memory, and memory and events that processes share.
+// Virtual memory, which devices may use what, and memory and events that processes share.
 #include <cuda.h>
 #include <sys/wait.h>
 #include <unistd.h>
@@ -106,4 +106,106 @@ SCENARIO(growing_in_use) {
     for (size_t index = 1; index < pages; index++) map(index);
     is_grown = true;
     user.join();
+}
+
+enum Use { LOAD, STORE, ATOMIC };
+
+__global__ void touch(Use use, int *values, int *sink) {
+    int index = blockIdx.x * blockDim.x + threadIdx.x;
+    if (use == LOAD) sink[index] = values[index];
+    if (use == STORE) values[index] = index;
+    if (use == ATOMIC) atomicAdd(values + index, 1);
+}
+
+// Whether a kernel on `device` can use 4,096 bytes. If it cannot, the device is reset.
+bool can(int device, Use use, void *values) {
+    int *sink;
+    OK(cudaSetDevice(device));
+    OK(cudaMalloc(&sink, 4096));
+    touch<<<8, 128>>>(use, (int *)values, sink);
+    if (cudaDeviceSynchronize() == cudaSuccess) return cudaFree(sink) == cudaSuccess;
+    EQUAL(cudaDeviceSynchronize(), cudaErrorIllegalAddress);
+    OK(cudaDeviceReset());
+    OK(cudaSetDevice(device));
+    return false;
+}
+
+__device__ int variable[1024];
+
+SCENARIO(peer_access) {
+    void *early, *late, *symbol, *managed, *pinned;
+    OK(cudaMalloc(&early, 4096));
+    OK(cudaMallocManaged(&managed, 4096));
+    OK(cudaMallocHost(&pinned, 4096));
+    OK(cudaGetSymbolAddress(&symbol, variable));
+    for (Use use : {LOAD, STORE, ATOMIC}) TRUE(!can(1, use, early) && can(1, use, managed) && can(1, use, pinned));
+    TRUE(!can(1, LOAD, symbol));
+    OK(cudaMemcpy(pinned, early, 4096, cudaMemcpyDefault));
+
+    OK(cudaDeviceEnablePeerAccess(0, 0));
+    OK(cudaSetDevice(0));
+    OK(cudaMalloc(&late, 4096));
+    TRUE(can(1, STORE, early) && can(1, ATOMIC, late) && can(1, LOAD, symbol) && !can(2, LOAD, late));
+    OK(cudaSetDevice(1));
+    OK(cudaDeviceDisablePeerAccess(0));
+    TRUE(!can(1, LOAD, early));
+    OK(cudaDeviceEnablePeerAccess(0, 0));
+    OK(cudaDeviceReset());
+    TRUE(!can(1, LOAD, early));
+}
+
+SCENARIO(pool_access) {
+    void *block;
+    cudaMemPool_t pool;
+    OK(cudaMallocAsync(&block, 4096, 0));
+    OK(cudaDeviceGetMemPool(&pool, 0));
+    EQUAL(cudaDeviceSetMemPool(1, pool), cudaErrorInvalidValue);
+    auto allow = [=](int device, cudaMemAccessFlags flags) {
+        cudaMemAccessDesc access = {{cudaMemLocationTypeDevice, device}, flags};
+        return cudaMemPoolSetAccess(pool, &access, 1);
+    };
+    OK(cudaSetDevice(1));
+    OK(cudaDeviceEnablePeerAccess(0, 0));
+    TRUE(!can(1, LOAD, block));
+    OK(allow(1, cudaMemAccessFlagsProtReadWrite));
+    TRUE(can(1, STORE, block));
+    OK(allow(1, cudaMemAccessFlagsProtNone));
+    TRUE(!can(1, LOAD, block));
+    EQUAL(allow(0, cudaMemAccessFlagsProtNone), cudaErrorInvalidValue);
+}
+
+// Device 1 holds two pages. Device 0 may write the first and read the second, and device 1 only read the second.
+SCENARIO(protections) {
+    const size_t page = 2 << 20;
+    size_t before, after;
+    char *base, bytes[8];
+    int descriptor, ordinal;
+    CUmemGenericAllocationHandle memory;
+    CUmemAllocationProp kind = {CU_MEM_ALLOCATION_TYPE_PINNED, CU_MEM_HANDLE_TYPE_NONE, {CU_MEM_LOCATION_TYPE_DEVICE, 1}};
+    auto allow = [&](int index, int device, CUmemAccess_flags flags) {
+        CUmemAccessDesc access = {{CU_MEM_LOCATION_TYPE_DEVICE, device}, flags};
+        OK(cuMemSetAccess((CUdeviceptr)base + index * page, page, &access, 1));
+    };
+    OK(cudaMemGetInfo(&before, nullptr));
+    OK(cuMemAddressReserve((CUdeviceptr *)&base, 2 * page, 0, 0, 0));
+    for (int index : {0, 1}) {
+        OK(cuMemCreate(&memory, page, &kind, 0));
+        OK(cuMemMap((CUdeviceptr)base + index * page, page, 0, memory, 0));
+    }
+    OK(cudaMemGetInfo(&after, nullptr));
+    EQUAL(before - after, 2 * page);
+    EQUAL(cuMemExportToShareableHandle(&descriptor, memory, CU_MEM_HANDLE_TYPE_POSIX_FILE_DESCRIPTOR, 0), CUDA_ERROR_INVALID_VALUE);
+    TRUE(!can(1, LOAD, base));
+    allow(0, 0, CU_MEM_ACCESS_FLAGS_PROT_READWRITE);
+    for (int device : {0, 1}) allow(1, device, CU_MEM_ACCESS_FLAGS_PROT_READ);
+    OK(cuPointerGetAttribute(&ordinal, CU_POINTER_ATTRIBUTE_DEVICE_ORDINAL, (CUdeviceptr)base));
+    EQUAL(ordinal, 1);
+
+    char *border = base + page - 2000;
+    TRUE(can(0, STORE, base) && can(0, LOAD, border) && !can(0, STORE, border) && !can(0, ATOMIC, border));
+    TRUE(can(1, LOAD, base + page) && !can(1, LOAD, border) && !can(1, STORE, base + page));
+    OK(cudaMemcpy(bytes, base + page - 4, 8, cudaMemcpyDefault));
+    EQUAL(cudaMemcpy(base + page - 4, bytes, 8, cudaMemcpyDefault), cudaErrorInvalidValue);
+    EQUAL(cudaMemset(base + page, 1, 4), cudaErrorInvalidValue);
+    EQUAL(fetch(base + page), 0);
 }

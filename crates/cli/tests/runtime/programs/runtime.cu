@@ -1,4 +1,5 @@
 // The runtime API, used rightly and wrongly.
+#include <sys/mman.h>
 #include <sys/wait.h>
 #include <unistd.h>
 
@@ -103,6 +104,115 @@ SCENARIO(copies) {
     OK(cudaMemcpyAsync(&source, value, 4, cudaMemcpyDeviceToHost));
     EQUAL(source, 7);
     OK(cudaFreeAsync(value, 0));
+}
+
+// The answers here and in `odd_arguments` are those that pantheongpu/pantheonsim measured on NVIDIA's cards.
+SCENARIO(pitches) {
+    char *to = (char *)managed(64), *from = (char *)managed(64);
+    strcpy(from, "abcdefghijklmnopqrstuvwx");
+    auto copy = [=](size_t pitch, size_t rows, cudaPos place, cudaExtent extent) {
+        cudaMemcpy3DParms description = {nullptr, place, {from, pitch, 8, rows}, nullptr, {}, {to, 8, 8, 4}, extent, cudaMemcpyDefault};
+        return cudaMemcpy3D(&description);
+    };
+    OK(copy(0, 0, {5, 0, 0}, {4, 1, 1}));
+    EQUAL(strcmp(to, "fghi"), 0);
+    OK(copy(8, 3, {0, 1, 0}, {8, 2, 1}));
+    EQUAL(strcmp(to, "ijklmnopqrstuvwx"), 0);
+    OK(copy(4, 0, {}, {8, 0, 0}));
+    EQUAL(copy(8, 0, {5, 0, 0}, {4, 1, 1}), cudaErrorInvalidValue);
+    EQUAL(copy(8, 2, {0, 1, 0}, {4, 2, 1}), cudaErrorInvalidValue);
+    EQUAL(copy(0, 0, {}, {8, 2, 1}), cudaErrorInvalidPitchValue);
+    EQUAL(copy(8, 0, {}, {8, 1, 2}), cudaErrorInvalidPitchValue);
+    OK(cudaMemcpy2D(to, 0, from, 0, 8, 1, cudaMemcpyDefault));
+    EQUAL(cudaMemcpy2D(to, 4, from, 0, 8, 1, cudaMemcpyDefault), cudaErrorInvalidValue);
+    OK(cudaMemset2D(to, 2, '.', 4, 1));
+    EQUAL(cudaMemset2D(to, 4, '!', 8, 2), cudaErrorInvalidValue);
+    EQUAL(strcmp(to, "....efghqrstuvwx"), 0);
+
+    // The two halves of one image, whose last row ends at the end of its memory.
+    char image[] = {'a', 'b', '.', '.', 'c', 'd', '.', '.'};
+    OK(cudaMemcpy2D(image + 2, 4, image, 4, 2, 2, cudaMemcpyHostToHost));
+    EQUAL(memcmp(image, "ababcdcd", 8), 0);
+}
+
+SCENARIO(odd_arguments) {
+    int *values = managed(4);
+    void *pointer = values;
+    cudaEvent_t event;
+    OK(cudaMemcpy(values, values, 0, (cudaMemcpyKind)5));
+    EQUAL(cudaMemcpy2D(values, 4, values, 8, 8, 2, (cudaMemcpyKind)5), cudaErrorInvalidPitchValue);
+    OK(cudaMallocManaged(&pointer, 0, 0));
+    TRUE(!pointer);
+    OK(cudaHostAlloc(&pointer, 0, 8));
+    EQUAL(cudaHostAlloc(&pointer, 4, 8), cudaErrorInvalidValue);
+    OK(cudaEventCreate(&event));
+    EQUAL(cudaEventElapsedTime(nullptr, event, event), cudaErrorInvalidValue);
+
+    size_t stack;
+    OK(cudaDeviceSetLimit(cudaLimitStackSize, 1000));
+    OK(cudaDeviceGetLimit(&stack, cudaLimitStackSize));
+    EQUAL(stack, 1008);
+    EQUAL(cudaDeviceSetLimit(cudaLimitMaxL2FetchGranularity, 4096), cudaErrorInvalidValue);
+
+    add<<<1, 1>>>(nullptr, 1);
+    EQUAL(cudaDeviceSynchronize(), cudaErrorIllegalAddress);
+    EQUAL(cudaGetLastError(), cudaErrorIllegalAddress);
+    OK(cudaGetLastError());
+    EQUAL(cudaMalloc(&pointer, 4), cudaErrorIllegalAddress);
+    EQUAL(cudaPeekAtLastError(), cudaErrorIllegalAddress);
+}
+
+SCENARIO(invalid_hints) {
+    int *values = managed(4), blocks;
+    cudaMemLocation host = {cudaMemLocationTypeHost}, absent = {cudaMemLocationTypeDevice, 1};
+    OK(cudaMemPrefetchAsync(values, 16, host, 0));
+    EQUAL(cudaMemPrefetchAsync(values, 16, host, 1), cudaErrorInvalidValue);
+    EQUAL(cudaMemPrefetchAsync(values, 16, absent, 0), cudaErrorInvalidDevice);
+    OK(cudaMemAdvise(values, 16, cudaMemAdviseSetReadMostly, absent));
+    EQUAL(cudaMemAdvise(values, 16, cudaMemAdviseSetAccessedBy, absent), cudaErrorInvalidDevice);
+    OK(cudaStreamAttachMemAsync(cudaStreamPerThread, values));
+    EQUAL(cudaStreamAttachMemAsync(cudaStreamLegacy, values), cudaErrorInvalidValue);
+    EQUAL(cudaStreamAttachMemAsync(cudaStreamPerThread, values, 4), cudaErrorInvalidValue);
+    EQUAL(cudaOccupancyMaxActiveBlocksPerMultiprocessorWithFlags(&blocks, add, 32, 0, 2), cudaErrorInvalidValue);
+}
+
+SCENARIO(host_to_host) {
+    int *pinned, pageable = 8;
+    OK(cudaMallocHost(&pinned, 12));
+    pinned[0] = 7;
+    for (int index : {1, 2}) {
+        OK(cudaLaunchHostFunc(0, [](void *) { usleep(50000); }, nullptr));
+        OK(cudaMemcpyAsync(pinned + index, index == 1 ? pinned : &pageable, 4, cudaMemcpyDefault));
+        EQUAL(pinned[index], 6 + index);
+    }
+}
+
+SCENARIO(read_only_host_memory) {
+    int *page = (int *)mmap(nullptr, 4096, PROT_READ, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0), *value = managed(1);
+    TRUE(attribute(cudaDevAttrHostRegisterReadOnlySupported));
+    EQUAL(cudaHostRegister(page, 4096, 0), cudaErrorInvalidValue);
+    OK(cudaHostRegister(page, 4096, cudaHostRegisterReadOnly));
+    OK(cudaMemcpy(value, page, 4, cudaMemcpyDefault));
+    EQUAL(cudaMemcpy(page, value, 4, cudaMemcpyDefault), cudaErrorInvalidValue);
+    add<<<1, 1>>>(page, 1);
+    EQUAL(cudaDeviceSynchronize(), cudaErrorIllegalAddress);
+}
+
+SCENARIO(buses) {
+    int count = -1;
+    printf("%d:", cudaGetDeviceCount(&count));
+    TRUE(count >= 0);
+    for (int device = 0; device < count; device++) {
+        cudaDeviceProp p;
+        char id[16];
+        int found;
+        OK(cudaGetDeviceProperties(&p, device));
+        OK(cudaDeviceGetPCIBusId(id, sizeof id, device));
+        OK(cudaDeviceGetByPCIBusId(&found, id));
+        TRUE(found == device && p.uuid.bytes[15] == '0' + p.pciBusID);
+        printf(" %d", p.pciBusID);
+    }
+    printf(" ");
 }
 
 SCENARIO(host_memory) {
@@ -300,4 +410,25 @@ SCENARIO(several_devices) {
     OK(cudaDeviceReset());
     EQUAL(cudaFree(values[1]), cudaErrorInvalidValue);
     OK(cudaFree(values[0]));
+}
+
+SCENARIO(foreign_streams) {
+    cudaStream_t first;
+    cudaEvent_t events[2];
+    int *value = managed(1);
+    float milliseconds;
+    OK(cudaStreamCreate(&first));
+    for (int device : {0, 1}) {
+        OK(cudaSetDevice(device));
+        OK(cudaEventCreate(&events[device]));
+        OK(cudaEventRecord(events[device]));
+        OK(cudaEventSynchronize(events[device]));
+    }
+    add<<<1, 1, 0, first>>>(value, 1);
+    EQUAL(cudaGetLastError(), cudaErrorInvalidResourceHandle);
+    EQUAL(cudaEventRecord(events[1], first), cudaErrorInvalidResourceHandle);
+    EQUAL(cudaEventElapsedTime(&milliseconds, events[0], events[1]), cudaErrorInvalidResourceHandle);
+    OK(cudaStreamWaitEvent(first, events[1]));
+    OK(cudaMemcpyAsync(&milliseconds, value, 4, cudaMemcpyDefault, first));
+    EQUAL(*value, 0);
 }
