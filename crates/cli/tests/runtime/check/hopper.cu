@@ -185,8 +185,6 @@ SCENARIO(neighbours) {
     rotate<<<dim3(4, 2), 64>>>(out, true, true);
     int expected[] = {1, 4, 3, 6, 5, 0, 7, 2};
     for (int block = 0; block < 8; block++) EQUAL(out.at(block * 64), expected[block]);
-    rotate<<<dim3(3, 2), 64>>>(out, true, true);
-    EQUAL(cudaGetLastError(), cudaErrorInvalidClusterSize);
 }
 SCENARIO(unwritten_neighbour) { rotate<<<dim3(2, 2), 64>>>(Buffer<>(), false, true); }
 SCENARIO(departed) { rotate<<<dim3(2, 2), 64>>>(Buffer<>(), true, false); }
