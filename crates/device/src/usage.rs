@@ -90,3 +90,30 @@ fn read(cubin: &Cubin) -> HashMap<String, Usage> {
     };
     numbers(REGCOUNT).into_iter().filter_map(usage).collect()
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn records_are_read_up_to_where_a_section_is_cut_off() {
+        lanescope_fuzzing::fuzz(500, |random| {
+            let mut section = Section::default();
+            let mut written = Vec::new();
+            for _ in 0..random.usize(..8) {
+                let format = random.u8(1..=SIZED);
+                let attribute = random.u8(..);
+                let size = if format == SIZED { random.u8(..20) } else { 2 };
+                let value: Vec<u8> = (0..size).map(|_| random.u8(..)).collect();
+                section.data.extend([format, attribute]);
+                section.data.extend(if format == SIZED { vec![size, 0] } else { Vec::new() });
+                section.data.extend(&value);
+                written.push((section.data.len(), attribute, value));
+            }
+            let length = random.usize(..=section.data.len());
+            section.data.truncate(length);
+            let whole = written.iter().filter(|(end, ..)| *end <= length);
+            assert!(records(&section).eq(whole.map(|(_, attribute, value)| (*attribute, &value[..]))));
+        });
+    }
+}

@@ -153,7 +153,9 @@ entry_points! {
         call.context()?.set_limit(limit(call, which)?, value)
     }
 
-    fn cuCtxGetStreamPriorityRange | cudaDeviceGetStreamPriorityRange | hipDeviceGetStreamPriorityRange(call, least: Out<i32>, greatest: Out<i32>) {
+    fn cuCtxGetStreamPriorityRange | cudaDeviceGetStreamPriorityRange | hipDeviceGetStreamPriorityRange(
+        call, least: Out<i32>, greatest: Out<i32>,
+    ) {
         call.context()?;
         least.offer(card::PRIORITY_RANGE[0]);
         greatest.offer(card::PRIORITY_RANGE[1]);

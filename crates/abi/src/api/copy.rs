@@ -108,15 +108,21 @@ copies! {
         flat(to, from, size, INFERRED)
     }
 
-    cuMemcpyHtoD_v2 | hipMemcpyHtoD, cuMemcpyHtoDAsync_v2 | hipMemcpyHtoDAsync(_, to: Address, from: Address, size: usize) {
+    cuMemcpyHtoD_v2 | hipMemcpyHtoD, cuMemcpyHtoDAsync_v2 | hipMemcpyHtoDAsync(
+        _, to: Address, from: Address, size: usize,
+    ) {
         flat(to, from, size, HOST_TO_DEVICE)
     }
 
-    cuMemcpyDtoH_v2 | hipMemcpyDtoH, cuMemcpyDtoHAsync_v2 | hipMemcpyDtoHAsync(_, to: Address, from: Address, size: usize) {
+    cuMemcpyDtoH_v2 | hipMemcpyDtoH, cuMemcpyDtoHAsync_v2 | hipMemcpyDtoHAsync(
+        _, to: Address, from: Address, size: usize,
+    ) {
         flat(to, from, size, DEVICE_TO_HOST)
     }
 
-    cuMemcpyDtoD_v2 | hipMemcpyDtoD, cuMemcpyDtoDAsync_v2 | hipMemcpyDtoDAsync(_, to: Address, from: Address, size: usize) {
+    cuMemcpyDtoD_v2 | hipMemcpyDtoD, cuMemcpyDtoDAsync_v2 | hipMemcpyDtoDAsync(
+        _, to: Address, from: Address, size: usize,
+    ) {
         flat(to, from, size, DEVICE_TO_DEVICE)
     }
 
@@ -126,7 +132,9 @@ copies! {
         pitched((to, to_pitch), (from, from_pitch), [width, height], kind)
     }
 
-    cudaMemcpyToSymbol | hipMemcpyToSymbol, cudaMemcpyToSymbolAsync | hipMemcpyToSymbolAsync(call, to: Handle, from: Address, size: usize, offset: usize, kind: u32) {
+    cudaMemcpyToSymbol | hipMemcpyToSymbol, cudaMemcpyToSymbolAsync | hipMemcpyToSymbolAsync(
+        call, to: Handle, from: Address, size: usize, offset: usize, kind: u32,
+    ) {
         to_symbol(call, to, from, size, offset, kind)
     }
 
@@ -172,7 +180,9 @@ entry_points! {
 
 /// Fills differ in the size of their value, which arrives in the low bytes of a register.
 macro_rules! fills {
-    ($($size:literal: $($flat:ident)|+, $($flat_async:ident)|+, $($pitched:ident)|+, $($pitched_async:ident)|+;)*) => {$(entry_points! {
+    ($(
+        $size:literal: $($flat:ident)|+, $($flat_async:ident)|+, $($pitched:ident)|+, $($pitched_async:ident)|+;
+    )*) => {$(entry_points! {
         fn $($flat)|+(call, to: u64, value: u32, count: usize) {
             fill(call, rows_of(to, 0, (value, $size), count, 1)?, None)
         }

@@ -84,7 +84,9 @@ entry_points! {
         result.set(uuid(call.primary_of(device)?.index))
     }
 
-    fn cuDeviceGetPCIBusId | cudaDeviceGetPCIBusId | hipDeviceGetPCIBusId(call, id: Out<u8>, capacity: i32, device: i32) {
+    fn cuDeviceGetPCIBusId | cudaDeviceGetPCIBusId | hipDeviceGetPCIBusId(
+        call, id: Out<u8>, capacity: i32, device: i32,
+    ) {
         let bus = call.primary_of(device)?.index;
         id.set_text(&format!("0000:{bus:02x}:00.0"), capacity.max(0) as usize)
     }
@@ -105,7 +107,9 @@ entry_points! {
     }
 
     /// These do nothing unless one of NVIDIA's profilers is attached.
-    fn cuProfilerStart | cuProfilerStop | cudaProfilerStart | cudaProfilerStop | hipProfilerStart | hipProfilerStop(call) {
+    fn cuProfilerStart | cuProfilerStop | cudaProfilerStart | cudaProfilerStop | hipProfilerStart | hipProfilerStop(
+        call,
+    ) {
         call.context().map(drop)
     }
 }

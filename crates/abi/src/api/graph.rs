@@ -203,7 +203,8 @@ entry_points! {
         set_edges(graph, from, to, count, false)
     }
 
-    fn cuGraphInstantiateWithFlags | cudaGraphInstantiate | cudaGraphInstantiateWithFlags | hipGraphInstantiateWithFlags(
+    fn cuGraphInstantiateWithFlags | cudaGraphInstantiate | cudaGraphInstantiateWithFlags
+        | hipGraphInstantiateWithFlags(
         call, executable: Out<Handle>, graph: Handle, flags: u64,
     ) {
         instantiate(call, executable, graph, flags)
@@ -222,8 +223,9 @@ entry_points! {
     ) {
         let outcome = instantiate(call, executable, graph, 0);
         error_node.offer(Handle::NULL);
+        let explanation = outcome.as_ref().err().and_then(|error| error.explanation.as_deref());
         // The log is optional.
-        let _ = log.set_text(outcome.as_ref().err().and_then(|it| it.explanation.as_deref()).unwrap_or_default(), capacity);
+        let _ = log.set_text(explanation.unwrap_or_default(), capacity);
         outcome
     }
 
@@ -258,7 +260,9 @@ entry_points! {
     }
 
     /// Memory stays associated with graphs until a trim, so what is reserved also counts as used.
-    fn cuDeviceGetGraphMemAttribute | cudaDeviceGetGraphMemAttribute(call, device: i32, attribute: u32, bytes: Out<u64>) {
+    fn cuDeviceGetGraphMemAttribute | cudaDeviceGetGraphMemAttribute(
+        call, device: i32, attribute: u32, bytes: Out<u64>,
+    ) {
         let usage = with_graph_memory(call, device, |usage| *usage)?;
         match attribute {
             USED_MEM_CURRENT | RESERVED_MEM_CURRENT => bytes.set(usage.reserved),
@@ -269,7 +273,9 @@ entry_points! {
     }
 
     /// A high watermark can only be reset, by setting it to zero.
-    fn cuDeviceSetGraphMemAttribute | cudaDeviceSetGraphMemAttribute(call, device: i32, attribute: u32, bytes: In<u64>) {
+    fn cuDeviceSetGraphMemAttribute | cudaDeviceSetGraphMemAttribute(
+        call, device: i32, attribute: u32, bytes: In<u64>,
+    ) {
         Code::InvalidValue.unless(matches!(attribute, USED_MEM_HIGH | RESERVED_MEM_HIGH) && bytes.get()? == 0)?;
         with_graph_memory(call, device, |usage| match attribute {
             USED_MEM_HIGH => usage.most_used = usage.reserved,

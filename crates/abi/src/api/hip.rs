@@ -8,7 +8,7 @@ use lanescope_device::{Card, Code, Kind, Library, Primary, card};
 use parking_lot::Mutex;
 
 use super::module::Module;
-use super::{attributes, errors, memory, stream};
+use super::{attributes, errors, host, managed, memory, stream};
 use crate::entry::complain;
 use crate::handles::Handle;
 use crate::pointers::{Address, Out, Text};
@@ -111,14 +111,14 @@ entry_points! {
     }
 
     fn hipHostRegister(call, address: Address, size: usize, flags: u32) {
-        memory::register(call, address, size, flags & !HOST_REGISTER_COARSE_GRAINED)
+        host::register(call, address, size, flags & !HOST_REGISTER_COARSE_GRAINED)
     }
 
     fn hipMemAdvise(call, address: u64, size: u64, advice: u32, device: i32) {
         if ADVISE_COARSE_GRAIN.contains(&advice) {
-            return memory::check_managed(call, address, size);
+            return managed::check_managed(call, address, size);
         }
-        memory::advise(call, address, size, advice, memory::check_processor(call, device))
+        managed::advise(call, address, size, advice, managed::check_processor(call, device))
     }
 
     fn hipEventCreateWithFlags(call, event: Out<Handle>, flags: u32) {

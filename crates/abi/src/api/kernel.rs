@@ -186,7 +186,8 @@ entry_points! {
         KERNELS.get(kernel).and(Code::InvalidValue.unless(preference <= 3))
     }
 
-    fn cuOccupancyMaxActiveBlocksPerMultiprocessor | cudaOccupancyMaxActiveBlocksPerMultiprocessor | hipOccupancyMaxActiveBlocksPerMultiprocessor(
+    fn cuOccupancyMaxActiveBlocksPerMultiprocessor | cudaOccupancyMaxActiveBlocksPerMultiprocessor
+        | hipOccupancyMaxActiveBlocksPerMultiprocessor(
         call, blocks: Out<u32>, kernel: Handle, threads: i32, dynamic_shared: u64,
     ) {
         blocks.set(resident_blocks(call, kernel, threads, dynamic_shared)?)

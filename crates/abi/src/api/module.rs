@@ -158,7 +158,9 @@ entry_points! {
         Ok(())
     }
 
-    fn cuLibraryGetManaged | cudaLibraryGetManaged(call, address: Out<u64>, size: Out<u64>, module: Handle, name: Text) {
+    fn cuLibraryGetManaged | cudaLibraryGetManaged(
+        call, address: Out<u64>, size: Out<u64>, module: Handle, name: Text,
+    ) {
         let variable = call.context()?.variable(&MODULES.get(module)?.library, name.get()?)?;
         Code::NotFound.unless(variable.kind == Kind::Managed)?;
         address.offer(variable.address);

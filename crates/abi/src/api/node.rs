@@ -144,7 +144,9 @@ entry_points! {
         set(node, of_any_kind(call, description, None)?)
     }
 
-    fn cuGraphExecNodeSetParams | cudaGraphExecNodeSetParams(call, executable: Handle, node: Handle, description: Out<u128>) {
+    fn cuGraphExecNodeSetParams | cudaGraphExecNodeSetParams(
+        call, executable: Handle, node: Handle, description: Out<u128>,
+    ) {
         update(executable, node, of_any_kind(call, description, None)?)
     }
 

@@ -14,12 +14,16 @@ fn peer_context(call: Call, context: Handle) -> Result<Arc<Context>> {
 
 entry_points! {
     /// A device is not its own peer.
-    fn cuDeviceCanAccessPeer | cudaDeviceCanAccessPeer | hipDeviceCanAccessPeer(call, can: Out<i32>, device: i32, peer: i32) {
+    fn cuDeviceCanAccessPeer | cudaDeviceCanAccessPeer | hipDeviceCanAccessPeer(
+        call, can: Out<i32>, device: i32, peer: i32,
+    ) {
         call.primary_of(device).and(call.primary_of(peer)).and_then(|_| can.set((device != peer).into()))
     }
 
     /// All links have the best rank, and support access, atomics and arrays.
-    fn cuDeviceGetP2PAttribute | cudaDeviceGetP2PAttribute(call, value: Out<i32>, attribute: u32, device: i32, peer: i32) {
+    fn cuDeviceGetP2PAttribute | cudaDeviceGetP2PAttribute(
+        call, value: Out<i32>, attribute: u32, device: i32, peer: i32,
+    ) {
         call.primary_of(device).and(call.primary_of(peer)).and(Code::InvalidDevice.unless(device != peer))?;
         value.set(*[0, 1, 1, 1, 0].get((attribute as usize).wrapping_sub(1)).ok_or(Code::InvalidValue)?)
     }

@@ -76,12 +76,17 @@ entry_points! {
         pointer.set_with(|| allocate(size, pool, stream))
     }
 
-    fn cuMemAllocFromPoolAsync | cudaMallocFromPoolAsync(call, pointer: Out<u64>, size: u64, pool: Handle, stream: Handle) {
+    fn cuMemAllocFromPoolAsync | cudaMallocFromPoolAsync(
+        call, pointer: Out<u64>, size: u64, pool: Handle, stream: Handle,
+    ) {
         pointer.set_with(|| allocate(size, pool, call.stream_as_is(stream)?))
     }
 
     fn cuMemFreeAsync | cudaFreeAsync | hipFreeAsync(call, address: u64, stream: Handle) {
-        if address == 0 { call.stream_as_is(stream)?.context().check() } else { call.submit(stream, Operation::Free(address)) }
+        if address == 0 {
+            return call.stream_as_is(stream)?.context().check();
+        }
+        call.submit(stream, Operation::Free(address))
     }
 
     fn cuMemPoolCreate | cudaMemPoolCreate(call, pool: Out<Handle>, properties: In<Properties>) {

@@ -67,7 +67,9 @@ entry_points! {
         create_stream(call, stream, flags, 0)
     }
 
-    fn cuStreamCreateWithPriority | cudaStreamCreateWithPriority | hipStreamCreateWithPriority(call, stream: Out<Handle>, flags: u32, priority: i32) {
+    fn cuStreamCreateWithPriority | cudaStreamCreateWithPriority | hipStreamCreateWithPriority(
+        call, stream: Out<Handle>, flags: u32, priority: i32,
+    ) {
         create_stream(call, stream, flags, priority)
     }
 
@@ -179,7 +181,8 @@ entry_points! {
         capture::refuse_waiting_for(event).and_then(|()| call.event(event)?.query())
     }
 
-    fn cuEventElapsedTime | cuEventElapsedTime_v2 | cudaEventElapsedTime | cudaEventElapsedTime_v2 | hipEventElapsedTime(
+    fn cuEventElapsedTime | cuEventElapsedTime_v2 | cudaEventElapsedTime | cudaEventElapsedTime_v2
+        | hipEventElapsedTime(
         call, milliseconds: Out<f32>, start: Handle, end: Handle,
     ) {
         milliseconds.set_with(|| {

@@ -197,7 +197,9 @@ copies! {
         sides_of(kind).and_then(|_| into_array(from, [x, y], (to, pitch), [width, height])).map(reversed)
     }
 
-    cudaMemcpyToArray, cudaMemcpyToArrayAsync(_, to: Handle, x: usize, y: usize, from: Address, size: usize, kind: u32) {
+    cudaMemcpyToArray, cudaMemcpyToArrayAsync(
+        _, to: Handle, x: usize, y: usize, from: Address, size: usize, kind: u32,
+    ) {
         sides_of(kind).and_then(|_| along_array(to, [x, y], from, size))
     }
 
