@@ -80,11 +80,13 @@ fn read(cubin: &Cubin) -> HashMap<String, Usage> {
         let name = *names.get(symbol)?;
         let mut own_records = section(".nv.info.", name).into_iter().flat_map(records);
         let barriers = own_records.find(|&(attribute, _)| attribute == NUM_BARRIERS);
+        // The old ABI counts barriers in the flags of the code's section.
+        let old_barriers = section(".text.", name).map_or(0, |code| (code.flags >> 20 & 0x1f) as u32);
         let usage = Usage {
             registers,
             local: stack_sizes.get(&symbol).copied().filter(|&size| size != u32::MAX),
             shared: section(".nv.shared.", name).map_or(0, |it| it.present_size().saturating_sub(reserved) as u32),
-            barriers: barriers.and_then(|(_, value)| value.first()).map_or(0, |&count| count.into()),
+            barriers: barriers.and_then(|(_, value)| value.first()).map_or(old_barriers, |&count| count.into()),
         };
         Some((String::from_utf8_lossy(name).into_owned(), usage))
     };
