@@ -38,11 +38,21 @@ fn with_each_jit<T: Copy>(setting: (&'static str, T)) -> impl Iterator<Item = ((
     ["never", "always"].into_iter().take(if setting.0 == "portable" { 1 } else { 2 }).map(move |jit| (setting, jit))
 }
 
+/// The output of a command that must succeed, and run machine code if and only if `jit` is "always".
+#[track_caller]
+fn stdout_with_jit(command: &mut Command, jit: &str) -> String {
+    let outcome = Outcome::of(command.env("LANESCOPE_JIT", jit).env("LANESCOPE_JIT_COUNTS", "1")).succeeds();
+    let counts = outcome.stderr.lines().find(|line| line.contains("finished as machine code")).expect(&outcome.stderr);
+    let blocks: u64 = counts.split(' ').filter_map(|word| word.parse::<u64>().ok()).sum();
+    assert_eq!(blocks > 0, jit == "always", "{command:?}: {counts}");
+    outcome.stdout
+}
+
 #[test]
 fn instructions_give_the_expected_bits() {
     for ((width, ()), jit) in widths().flat_map(|width| with_each_jit((width, ()))) {
         for script in ["instructions/run.py", "instructions/matrices.py"] {
-            let report = stdout(run(&["--simd", width]).env("LANESCOPE_JIT", jit).arg(source(script)));
+            let report = stdout_with_jit(run(&["--simd", width]).arg(source(script)), jit);
             assert!(report.contains("cases agree"), "{report}");
         }
     }
@@ -80,8 +90,7 @@ fn check_program(file: &Path, options: &[&str]) {
     for build in BUILDS {
         for ((width, threads), jit) in widths().zip(["2", "8", "1"]).flat_map(with_each_jit) {
             let mut command = run(&[build, "--simd", width, "--threads", threads]);
-            command.env("LANESCOPE_JIT", jit);
-            assert_eq!(stdout(command.args(options).arg(file)), "OK\n", "{command:?}");
+            assert_eq!(stdout_with_jit(command.args(options).arg(file), jit), "OK\n", "{command:?}");
         }
     }
 }
