@@ -20,9 +20,10 @@ pub struct Array {
 
 impl Array {
     const LAYERED: u32 = 1;
+    const SURFACE_LOAD_STORE: u32 = 2;
     const CUBEMAP: u32 = 4;
-    /// Those two, and the promises to write to it and to gather from it.
-    const FLAGS: u32 = 15;
+    const TEXTURE_GATHER: u32 = 8;
+    const FLAGS: u32 = Self::LAYERED | Self::SURFACE_LOAD_STORE | Self::CUBEMAP | Self::TEXTURE_GATHER;
 
     /// It gets as many of the `levels` as its size allows.
     pub fn new(context: Arc<Context>, texel: Texel, sides: [usize; 3], levels: u32, flags: u32) -> Result<Array> {
@@ -38,12 +39,19 @@ impl Array {
         };
         Code::InvalidValue
             .unless(is_shaped && width > 0 && sides.iter().all(|&side| side <= card::IMAGE_SIDE as usize))?;
+        if flags & Self::TEXTURE_GATHER != 0 && (height == 0 || depth > 0) {
+            return Err(Code::InvalidValue.because("only a plain 2D array can have the flag for texture gather"));
+        }
         let size = sides.map(|side| side.max(1) as u32);
         let longest = size[0].max(size[1]).max(if is_layered { 1 } else { size[2] });
         let (pitch, levels) = (u64::from(size[0] * texel.size()), levels.clamp(1, longest.ilog2() + 1));
         let mut image = Image { address: 0, pitch, size, texel, levels, is_layered: is_layered.into() };
         image.address = context.allocate(image.level(levels - 1).end(), Kind::Device)?;
         Ok(Array { context, image, sides, flags })
+    }
+
+    pub fn is_cubemap(&self) -> bool {
+        self.flags & Self::CUBEMAP != 0
     }
 
     /// Another name for the memory of one level.
@@ -64,8 +72,8 @@ impl Context {
         let Texture { image, sampler } = texture;
         Code::InvalidValue.unless(texture.is_valid() && sampler.addressing.iter().all(|&it| it <= Sampler::BORDER))?;
         let is_integer =
-            image.texel.kind != Texel::FLOAT && !(sampler.has(Sampler::UNIT_VALUES) && image.texel.bytes < 4);
-        if is_integer && sampler.has(Sampler::BLENDS_TEXELS | Sampler::BLENDS_LEVELS) {
+            image.texel.kind != Texel::FLOAT && !(sampler.has(Sampler::NORMALIZED_VALUES) && image.texel.bytes < 4);
+        if is_integer && sampler.has(Sampler::LINEAR_FILTER | Sampler::LINEAR_MIP_FILTER) {
             return Err(Code::InvalidFilter.because("linear filtering needs values that are read as floats"));
         }
         let (bytes, owner) = (bytemuck::bytes_of(&texture), (self.id(), Origin::System));

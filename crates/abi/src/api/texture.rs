@@ -1,7 +1,7 @@
 //! Texture and surface objects.
 
 use lanescope_device::texture::{Image, Sampler, Texel, Texture};
-use lanescope_device::{Code, Result, card};
+use lanescope_device::{Array, Code, Result, card};
 
 use super::array::{ARRAYS, Channels, Format, MIPMAPS};
 use crate::entry::Call;
@@ -27,12 +27,21 @@ struct Resource<T> {
     pitch: u64,
 }
 
+/// The memory that a texture reads.
+struct Source {
+    /// A `CUresourcetype`.
+    kind: u32,
+    image: Image,
+    is_cubemap: bool,
+}
+
 impl<T> Resource<T> {
-    fn image(self, call: Call, texel: fn(T) -> Result<Texel>) -> Result<Image> {
+    fn source(self, call: Call, texel: fn(T) -> Result<Texel>) -> Result<Source> {
         let Resource { kind, address, format, width, height, pitch } = self;
+        let of_array = |array: &Array| Source { kind, image: array.image, is_cubemap: array.is_cubemap() };
         let texel = match kind {
-            ARRAY => return Ok(ARRAYS.get(Handle(address))?.image),
-            MIPMAP => return Ok(MIPMAPS.get(Handle(address))?.array.image),
+            ARRAY => return Ok(of_array(&*ARRAYS.get(Handle(address))?)),
+            MIPMAP => return Ok(of_array(&MIPMAPS.get(Handle(address))?.array)),
             FLAT | PITCHED => texel(format)?,
             _ => return Err(Code::InvalidValue.into()),
         };
@@ -47,82 +56,150 @@ impl<T> Resource<T> {
             );
         }
         Code::InvalidValue.unless(fits && call.device()?.region(address).is_some())?;
-        Ok(Image { address, pitch, size: [width as u32, height as u32, 1], texel, levels: 1, is_layered: 0 })
+        let image = Image { address, pitch, size: [width as u32, height as u32, 1], texel, levels: 1, is_layered: 0 };
+        Ok(Source { kind, image, is_cubemap: false })
     }
 }
+
+/// `cudaTextureFilterMode` and `CUfilter_mode`
+const FILTER_MODE_LINEAR: u32 = 1;
+/// `cudaTextureReadMode`
+const READ_MODE_NORMALIZED_FLOAT: u32 = 1;
+
+const CU_TRSF_READ_AS_INTEGER: u32 = 0x01;
+const CU_TRSF_NORMALIZED_COORDINATES: u32 = 0x02;
+const CU_TRSF_SRGB: u32 = 0x10;
+const CU_TRSF_DISABLE_TRILINEAR_OPTIMIZATION: u32 = 0x20;
+const CU_TRSF_SEAMLESS_CUBEMAP: u32 = 0x40;
 
 /// How levels are chosen. Both APIs have these fields in this order.
 #[derive(Clone, Copy)]
 #[repr(C)]
-struct Levels {
+struct Mipmapping {
     max_anisotropy: u32,
-    blends: u32,
-    bias: f32,
-    range: [f32; 2],
+    filter_mode: u32,
+    level_bias: f32,
+    level_clamps: [f32; 2],
 }
 
 /// `cudaTextureDesc`
 #[derive(Clone, Copy)]
 #[repr(C)]
-struct RuntimeSampler {
-    addressing: [u32; 3],
-    blends: u32,
-    has_unit_values: u32,
-    is_srgb: u32,
-    border: [u32; 4],
-    has_unit_coordinates: u32,
-    levels: Levels,
+struct TextureDesc {
+    address_modes: [u32; 3],
+    filter_mode: u32,
+    read_mode: u32,
+    srgb: u32,
+    border_colour: [f32; 4],
+    normalized_coords: u32,
+    mipmapping: Mipmapping,
+    /// Either value gives the full trilinear filter, which is what a card gives for an explicit level.
+    disable_trilinear_optimization: u32,
+    seamless_cubemap: u32,
 }
 
 /// `CUDA_TEXTURE_DESC`
 #[derive(Clone, Copy)]
 #[repr(C)]
-struct DriverSampler {
-    addressing: [u32; 3],
-    blends: u32,
+struct DriverTextureDesc {
+    address_modes: [u32; 3],
+    filter_mode: u32,
     flags: u32,
-    levels: Levels,
-    border: [u32; 4],
+    mipmapping: Mipmapping,
+    border_colour: [f32; 4],
 }
 
-impl From<DriverSampler> for RuntimeSampler {
-    fn from(DriverSampler { addressing, blends, flags, levels, border }: DriverSampler) -> Self {
-        let (has_unit_values, has_unit_coordinates, is_srgb) = (!flags & 1, flags & 2, flags & 0x10);
-        RuntimeSampler { addressing, blends, has_unit_values, is_srgb, border, has_unit_coordinates, levels }
+impl DriverTextureDesc {
+    fn to_runtime(self) -> Result<TextureDesc> {
+        const KNOWN: u32 = CU_TRSF_READ_AS_INTEGER
+            | CU_TRSF_NORMALIZED_COORDINATES
+            | CU_TRSF_SRGB
+            | CU_TRSF_DISABLE_TRILINEAR_OPTIMIZATION
+            | CU_TRSF_SEAMLESS_CUBEMAP;
+        let DriverTextureDesc { address_modes, filter_mode, flags, mipmapping, border_colour } = self;
+        if flags & !KNOWN != 0 {
+            return Err(Code::InvalidValue.because(format!("a texture has no flags {:#x}", flags & !KNOWN)));
+        }
+        Ok(TextureDesc {
+            address_modes,
+            filter_mode,
+            read_mode: if flags & CU_TRSF_READ_AS_INTEGER == 0 { READ_MODE_NORMALIZED_FLOAT } else { 0 },
+            srgb: flags & CU_TRSF_SRGB,
+            border_colour,
+            normalized_coords: flags & CU_TRSF_NORMALIZED_COORDINATES,
+            mipmapping,
+            disable_trilinear_optimization: flags & CU_TRSF_DISABLE_TRILINEAR_OPTIMIZATION,
+            seamless_cubemap: flags & CU_TRSF_SEAMLESS_CUBEMAP,
+        })
     }
 }
 
-fn create_texture(call: Call, (kind, image): (u32, Image), how: RuntimeSampler, view: Address) -> Result<u64> {
+impl TextureDesc {
+    fn validate(&self, call: Call, source: &Source) -> Result<()> {
+        let filters = [self.filter_mode, self.mipmapping.filter_mode];
+        Code::InvalidValue.unless(filters.iter().all(|&mode| mode <= FILTER_MODE_LINEAR))?;
+        Code::InvalidValue.unless(self.read_mode <= READ_MODE_NORMALIZED_FLOAT)?;
+        let texel = source.image.texel;
+        let is_narrow_integer = texel.kind != Texel::FLOAT && texel.bytes < 4;
+        // The driver normalizes unless it is told not to, and so passes over the formats that cannot be.
+        Code::InvalidNormalization.unless(!call.is_runtime || self.read_mode == 0 || is_narrow_integer)?;
+        match self.seamless_cubemap != 0 {
+            true if !source.is_cubemap => Err(Code::InvalidValue.because("seamlessCubemap needs a cubemap array")),
+            true if self.filter_mode == FILTER_MODE_LINEAR => {
+                Err(Code::NotSupported.because("linear filtering with seamlessCubemap is not supported"))
+            }
+            _ => Ok(()),
+        }
+    }
+
+    fn texture(&self, Source { kind, image, .. }: Source) -> Texture {
+        let Mipmapping { max_anisotropy, filter_mode: mip_filter_mode, level_bias, level_clamps } = self.mipmapping;
+        let is_normalized = self.normalized_coords != 0;
+        let switches = [
+            (self.read_mode == READ_MODE_NORMALIZED_FLOAT, Sampler::NORMALIZED_VALUES),
+            (self.srgb != 0, Sampler::SRGB),
+            (kind == MIPMAP || kind != FLAT && is_normalized, Sampler::NORMALIZED_COORDINATES),
+            (kind != FLAT && self.filter_mode == FILTER_MODE_LINEAR, Sampler::LINEAR_FILTER),
+            (kind == MIPMAP && mip_filter_mode == FILTER_MODE_LINEAR, Sampler::LINEAR_MIP_FILTER),
+            (max_anisotropy > 1, Sampler::ANISOTROPIC),
+        ];
+        let flags = switches.into_iter().filter_map(|(is_on, flag)| is_on.then_some(flag)).sum();
+        let addressing = self.address_modes.map(|mode| match mode {
+            _ if kind == FLAT => Sampler::BORDER,
+            _ if self.seamless_cubemap != 0 => Sampler::CLAMP,
+            Sampler::WRAP | Sampler::MIRROR if !is_normalized => Sampler::CLAMP,
+            mode => mode,
+        });
+        let sampler = Sampler { addressing, flags, level_bias, level_range: level_clamps, ..Sampler::default() };
+        let mut texture = Texture { image, sampler };
+        if kind != FLAT {
+            texture.set_border(self.border_colour);
+        }
+        texture
+    }
+}
+
+fn create_texture(call: Call, source: Source, description: TextureDesc, view: Address) -> Result<u64> {
     if view.get() != 0 {
         return Err(Code::NotSupported.because("resource views are not supported"));
     }
-    let is_narrow_integer = image.texel.kind != Texel::FLOAT && image.texel.bytes < 4;
-    Code::InvalidNormalization.unless(!call.is_runtime || how.has_unit_values == 0 || is_narrow_integer)?;
-    let switches = [
-        (how.has_unit_values != 0, Sampler::UNIT_VALUES),
-        (how.is_srgb != 0, Sampler::SRGB),
-        (kind == MIPMAP || kind != FLAT && how.has_unit_coordinates != 0, Sampler::UNIT_COORDINATES),
-        (kind != FLAT && how.blends != 0, Sampler::BLENDS_TEXELS),
-        (kind == MIPMAP && how.levels.blends != 0, Sampler::BLENDS_LEVELS),
-    ];
-    let flags = switches.into_iter().filter_map(|(is_on, flag)| is_on.then_some(flag)).sum();
-    let (addressing, border) = if kind == FLAT { ([Sampler::BORDER; 3], [0; 4]) } else { (how.addressing, how.border) };
-    let Levels { bias: level_bias, range: level_range, .. } = how.levels;
-    let sampler = Sampler { addressing, flags, border, level_bias, level_range, spare: 0 };
-    call.context()?.create_texture(Texture { image, sampler })
+    description.validate(call, &source)?;
+    call.context()?.create_texture(description.texture(source))
 }
 
 entry_points! {
     fn cudaCreateTextureObject(
-        call, object: Out<u64>, resource: In<Resource<Channels>>, sampler: In<RuntimeSampler>, view: Address,
+        call, object: Out<u64>, resource: In<Resource<Channels>>, description: In<TextureDesc>, view: Address,
     ) {
-        let source = (resource.get()?.kind, resource.get()?.image(call, Channels::texel)?);
-        object.set_with(|| create_texture(call, source, sampler.get()?, view))
+        let source = resource.get()?.source(call, Channels::texel)?;
+        object.set_with(|| create_texture(call, source, description.get()?, view))
     }
 
-    fn cuTexObjectCreate(call, object: Out<u64>, resource: In<Resource<Format>>, sampler: In<DriverSampler>, view: Address) {
-        let source = (resource.get()?.kind, resource.get()?.image(call, Format::texel)?);
-        object.set_with(|| create_texture(call, source, sampler.get()?.into(), view))
+    fn cuTexObjectCreate(
+        call, object: Out<u64>, resource: In<Resource<Format>>, description: In<DriverTextureDesc>, view: Address,
+    ) {
+        let source = resource.get()?.source(call, Format::texel)?;
+        object.set_with(|| create_texture(call, source, description.get()?.to_runtime()?, view))
     }
 
     fn cuSurfObjectCreate | cudaCreateSurfaceObject(call, object: Out<u64>, resource: In<Resource<()>>) {

@@ -1,7 +1,7 @@
 //! Texture lookups.
 
 use bytemuck::bytes_of_mut;
-use lanescope_ir::texture::{Lookup, Point, Texture};
+use lanescope_ir::texture::{Lookup, Point, Sampler, Texture};
 use lanescope_ir::{Class, Space};
 
 use super::Spaces;
@@ -28,14 +28,7 @@ pub(crate) fn look_up(context: &mut Context, step: &Step, how: Lookup) -> Outcom
         let (handle, point): (_, Point) = (handles.at(lane, Class::B64), bytemuck::cast(points[lane]));
         let texture = match &last {
             Some((known, texture)) if *known == handle => texture,
-            _ => {
-                &last
-                    .insert((
-                        handle,
-                        spaces.texture(handle).ok_or_else(|| FaultKind::BadTexture { handle }.in_lane(lane))?,
-                    ))
-                    .1
-            }
+            _ => &last.insert((handle, spaces.texture(handle, how).map_err(|kind| kind.in_lane(lane))?)).1,
         };
         let texel = texture.sample(how, &point, &mut |address, size| spaces.texel(address, size));
         let texel = texel.map_err(|kind| kind.in_lane(lane))?;
@@ -53,9 +46,16 @@ impl Spaces<'_> {
         texel.map_or_else(|| self.locate((Space::Global, address), size, size, Verb::Read).map(|_| 0), Ok)
     }
 
-    fn texture(&mut self, handle: u64) -> Option<Texture> {
+    fn texture(&mut self, handle: u64, how: Lookup) -> Result<Texture, FaultKind> {
         let mut texture = Texture::default();
-        self.global.window(handle)?.read(handle, bytes_of_mut(&mut texture)).ok()?;
-        Some(texture).filter(Texture::is_valid)
+        let read = self.global.window(handle).and_then(|window| window.read(handle, bytes_of_mut(&mut texture)).ok());
+        if read.is_none() || !texture.is_valid() {
+            return Err(FaultKind::BadTexture { handle });
+        }
+        // A card filters such a lookup along an axis that the instruction does not give.
+        if how.has_level && texture.sampler.has(Sampler::ANISOTROPIC) {
+            return Err(FaultKind::Unsupported("tex.level on a texture whose maxAnisotropy is above 1".into()));
+        }
+        Ok(texture)
     }
 }

@@ -12,6 +12,7 @@ mod matrix;
 mod memory;
 mod movement;
 mod phase;
+mod surface;
 mod sync;
 mod texture;
 mod video;
@@ -99,7 +100,7 @@ impl<'m> Lowering<'_, 'm> {
             O::WgmmaMmaAsync | O::WgmmaFence | O::WgmmaCommitGroup | O::WgmmaWaitGroup => self.warp_group(i),
             O::Tex | O::Tld4 => self.texture(i),
             O::Txq | O::Suq => self.query_image(i),
-            O::Suld | O::Sust => self.surface(i),
+            O::Suld | O::Sust | O::Sured => self.surface(i),
             O::Alloca | O::Stacksave | O::Stackrestore => self.stack(i),
             O::Bra | O::Brx | O::Ret | O::Exit | O::Trap | O::Brkpt | O::Nanosleep => self.control(i),
             O::Call => self.call(i),

@@ -1,6 +1,7 @@
 // Arrays, textures, surfaces and copies in three dimensions. Each texel holds its own index unless that says otherwise.
 #include <cuda_fp16.h>
 
+#include <cstring>
 #include <numeric>
 #include <vector>
 
@@ -16,6 +17,17 @@ template <typename Work> float on_device(Work work) {
     return *result;
 }
 #define GIVES(expression, expected) EQUAL(4096 * on_device([=] __device__ { return float(expression); }), 4096 * (expected))
+
+#define BITS(expression, expected) EQUAL(bits_of(on_device([=] __device__ { return float(expression); })), (expected))
+// The float that some PTX puts in %0, given a texture or a surface in %1.
+#define CHANNELS "{%0, g, g, g}"
+#define FETCH(ptx, object) ({ float value_; asm volatile("{ .reg .f32 g; " ptx " }" : "=f"(value_) : "l"(object) : "memory"); value_; })
+
+unsigned bits_of(float value) {
+    unsigned bits;
+    memcpy(&bits, &value, sizeof bits);
+    return bits;
+}
 
 template <typename T> void upload(cudaArray_t array, T first = 0) {
     cudaMemcpy3DParms copy = {};
@@ -37,6 +49,13 @@ template <typename T = float> cudaResourceDesc image(cudaExtent extent, unsigned
     return resource;
 }
 
+template <typename T> cudaResourceDesc square(std::vector<T> texels, cudaChannelFormatDesc format = cudaCreateChannelDesc<T>()) {
+    cudaResourceDesc resource = {cudaResourceTypeArray};
+    OK(cudaMallocArray(&resource.res.array.array, &format, 2, 2));
+    OK(cudaMemcpy2DToArray(resource.res.array.array, 0, 0, texels.data(), 2 * sizeof(T), 2 * sizeof(T), 2, cudaMemcpyHostToDevice));
+    return resource;
+}
+
 cudaTextureObject_t texture(cudaResourceDesc resource, cudaTextureDesc sampler = {}) {
     cudaTextureObject_t made;
     OK(cudaCreateTextureObject(&made, &resource, &sampler, nullptr));
@@ -53,6 +72,9 @@ SCENARIO(addressing) {
     auto line = image({4});
     auto wrap = texture(line, sampler(cudaAddressModeWrap, true)), mirror = texture(line, sampler(cudaAddressModeMirror, true));
     auto clamp = texture(line, sampler(cudaAddressModeWrap, false)), border = texture(line, sampler(cudaAddressModeBorder, false, true));
+    auto along_x = sampler(cudaAddressModeClamp, false, true);
+    along_x.addressMode[0] = cudaAddressModeBorder;
+    auto ends = texture(line, along_x);
     GIVES(tex1D<float>(wrap, 1.3f), 1);
     GIVES(tex1D<float>(wrap, -0.1f), 3);
     GIVES(tex1D<float>(mirror, 1.3f), 2);
@@ -60,7 +82,14 @@ SCENARIO(addressing) {
     GIVES(tex1D<float>(clamp, 2.999f), 2);
     GIVES(tex1D<float>(clamp, 1e30f), 3);
     GIVES(tex1D<float>(clamp, -INFINITY), 0);
-    GIVES(tex1D<float>(border, 4), 51.5);
+    GIVES(tex1D<float>(ends, 4), 51.5);
+    // A line is a plane of one row, sampled at y = 0, where half of the weight is on the border.
+    GIVES(tex1D<float>(border, 2.5f), 51);
+    GIVES(FETCH("tex.1d.v4.f32.s32 " CHANNELS ", [%1, {3}];", border), 3);
+    GIVES(FETCH("tex.1d.v4.f32.s32 " CHANNELS ", [%1, {4}];", clamp), 0);
+    GIVES(FETCH("tex.1d.v4.f32.s32 " CHANNELS ", [%1, {4}];", border), 0);
+    GIVES(FETCH("tex.2d.v4.f32.f32 " CHANNELS ", [%1, {0.5, 0.5}], {2, 0}, 0.5;", border), 2);
+    GIVES(FETCH("tex.1d.v4.f32.f32 " CHANNELS ", [%1, {2.5}], {-1};", border), 100);
 }
 
 SCENARIO(filtering) {
@@ -87,7 +116,38 @@ SCENARIO(filtering) {
     auto levels = texture(pyramid, between);
     GIVES(tex2DLod<float>(levels, 0.9f, 0.9f, 0.25f), 0.75 * 7 + 0.25 * 101);
     GIVES(tex2DLod<float>(levels, 0.9f, 0.9f, 5), 200);
+    // The level and the bias are each truncated to 256ths, and a plain lookup has no bias.
+    between.mipmapLevelBias = 0.999f, between.normalizedCoords = false;
+    auto biased = texture(pyramid, between);
+    GIVES(tex2DLod<float>(biased, 0.9f, 0.9f, 0.003f), 7 / 256.0 + 101 * 255 / 256.0);
+    GIVES(tex2D<float>(biased, 0.9f, 0.9f), 7);
     OK(cudaFreeMipmappedArray(pyramid.res.mipmap.mipmap));
+
+    // Weights are whole 256ths, so 11/256 along both axes leaves none for the far corner.
+    constexpr float step = 1 / 256.f;
+    auto corner = texture(square<float>({0, 0, 0, 256}), smooth);
+    GIVES(tex2D<float>(corner, 0.5f + 11 * step, 0.5f + 11 * step), 0);
+    GIVES(tex2D<float>(corner, 0.5f + 12 * step, 0.5f + 11 * step), 1);
+    // Beside 2.75, 0.1f loses its last bit. The exact sum would round to 0x3de20000.
+    auto floats = texture(square<float>({0.1f, 2.75f, 1e-40f, NAN}), smooth);
+    BITS(tex2D<float>(floats, 0.5f + step, 0.5f), 0x3de1ffff);
+    BITS(tex2D<float>(floats, 0.5f, 1.5f), 0);
+    BITS(tex2D<float>(floats, 1, 1), 0x7fffffff);
+    // Halves blend to a half, with ties away from zero.
+    auto halves = texture(square<half>({2048, 2050, 0, 0}, cudaCreateChannelDescHalf()), smooth);
+    GIVES(tex2D<float>(halves, 1, 0.5f), 2050);
+
+    smooth.readMode = cudaReadModeNormalizedFloat;
+    auto codes = square<unsigned char>({0, 1, 50, 200});
+    auto unorm = texture(codes, smooth), snorm = texture(square<signed char>({64, 0, -128, 0}), smooth);
+    BITS(tex2D<float>(unorm, 1, 0.5f), bits_of(129 / 65535.f));
+    BITS(tex2D<float>(snorm, 0.5f, 0.5f), bits_of((64 * 258 + 1) / 32767.f));
+    GIVES(tex2D<float>(snorm, 0.5f, 1.5f), -1);
+    smooth.sRGB = true;
+    auto srgb = texture(codes, smooth);
+    BITS(tex2D<float>(srgb, 1.5f, 0.5f), bits_of(20 / 65536.f));
+    // Beside code 200, which is 148/256, code 50 counts as 8/256.
+    GIVES(tex2D<float>(srgb, 1, 1.5f), (8 + 148) / 512.0);
 }
 
 SCENARIO(layers) {
@@ -125,18 +185,50 @@ SCENARIO(formats) {
     GIVES(tex1Dfetch<float4>(fours, 8).w, 0);
     GIVES(tex2D<float2>(twos, 9, 1).y, 16 + 5);
 
+    // The border colour is stored in the texture's format.
+    auto outside = [](cudaResourceDesc resource, float colour, cudaTextureReadMode mode = cudaReadModeElementType) {
+        auto how = sampler(cudaAddressModeBorder, false);
+        how.borderColor[0] = how.borderColor[1] = colour, how.readMode = mode;
+        return texture(resource, how);
+    };
+    auto codes = square<unsigned char>({1, 2, 3, 4});
+    auto grey = outside(codes, 0.5f, unit.readMode), white = outside(codes, 255, unit.readMode), raw = outside(bytes, 1e30f);
+    auto largest = outside(square<half>({0, 0, 0, 0}, cudaCreateChannelDescHalf()), 65520);
+    BITS(tex2D<float>(grey, -1, 0), bits_of(127 / 255.f));
+    GIVES(tex2D<float2>(grey, -1, 0).y, 0);
+    GIVES(tex2D<float>(white, -1, 0), 1);
+    GIVES(tex1D<int>(raw, -1), -0x36);
+    GIVES(tex2D<float>(largest, -1, 0), 65504);
+
     cudaTextureObject_t refused;
     auto smooth = sampler(cudaAddressModeClamp, false, true);
     EQUAL(cudaCreateTextureObject(&refused, &bytes, &smooth, nullptr), cudaErrorInvalidFilterSetting);
     EQUAL(cudaCreateTextureObject(&refused, &flat, &unit, nullptr), cudaErrorInvalidNormSetting);
     cudaChannelFormatDesc three = {8, 8, 8, 0, cudaChannelFormatKindSigned};
     EQUAL(cudaMallocArray(&bytes.res.array.array, &three, 4), cudaErrorInvalidChannelDescriptor);
+    auto one = cudaCreateChannelDesc<float>();
+    EQUAL(cudaMalloc3DArray(&bytes.res.array.array, &one, {4, 4, 2}, cudaArrayLayered | cudaArrayTextureGather), cudaErrorInvalidValue);
+    auto cube = image({2, 2, 6}, cudaArrayCubemap), plane = image({2, 2});
+    smooth.seamlessCubemap = true;
+    EQUAL(cudaCreateTextureObject(&refused, &plane, &smooth, nullptr), cudaErrorInvalidValue);
+    EQUAL(cudaCreateTextureObject(&refused, &cube, &smooth, nullptr), cudaErrorNotSupported);
+
+    smooth.seamlessCubemap = false, smooth.maxAnisotropy = 4;
+    auto anisotropic = texture(plane, smooth);
+    GIVES(tex2D<float>(anisotropic, 1, 1), 1.5);
+    evaluate<<<1, 1>>>(nullptr, [=] __device__ { return tex2DLod<float>(anisotropic, 1, 1, 1); });
+    EQUAL(cudaDeviceSynchronize(), cudaErrorIllegalInstruction);
+}
+
+cudaSurfaceObject_t surface_of(cudaResourceDesc resource) {
+    cudaSurfaceObject_t made;
+    OK(cudaCreateSurfaceObject(&made, &resource));
+    return made;
 }
 
 SCENARIO(surfaces) {
     auto resource = image<int>({4, 3, 2}, cudaArraySurfaceLoadStore);
-    cudaSurfaceObject_t surface;
-    OK(cudaCreateSurfaceObject(&surface, &resource));
+    auto surface = surface_of(resource);
     GIVES(surf3Dread<int2>(surface, 8, 1, 1).y, 19);
     GIVES(surf3Dread<int>(surface, 16, -1, 1, cudaBoundaryModeClamp), 15);
     GIVES(surf3Dread<int>(surface, 4, 3, 0, cudaBoundaryModeZero), 0);
@@ -144,8 +236,26 @@ SCENARIO(surfaces) {
     GIVES((surf3Dwrite(make_uchar2(1, 2), surface, 6, 2, 0), 0), 0);
     auto view = texture(resource);
     GIVES(tex3D<int>(view, 1, 2, 0) == 0x02010009, 1);
+    GIVES(FETCH("sured.b.add.2d.u32.trap [%1, {12, 1}], 5; sured.p.min.2d.b32.trap [%1, {2, 1}], -3;"
+                "{ .reg .s32 a, b; suld.b.2d.v2.b32.trap {a, b}, [%1, {8, 1}]; mul.lo.s32 a, a, b; cvt.rn.f32.s32 %0, a; }", surface), -3 * 12);
+
+    // Rows of 24 bytes hold one aligned vector of 16, and a layer's index is unsigned.
+    auto layered = surface_of(image<int>({6, 2, 2}, cudaArrayLayered | cudaArraySurfaceLoadStore));
+    GIVES(surf2DLayeredread<int4>(layered, 32, 1, -1, cudaBoundaryModeClamp).x, 18);
+    GIVES(surf2DLayeredread<int4>(layered, 16, 1, 0, cudaBoundaryModeZero).x, 0);
+
+    auto pairs = square<char2>(std::vector<char2>(4, {9, 9}));
+    auto halves = square<half>({0, 0, 0, 0}, cudaCreateChannelDescHalf());
+    auto pair_surface = surface_of(pairs), half_surface = surface_of(halves);
+    GIVES((FETCH("sust.p.2d.b32.trap [%1, {1, 1}], {-300};", pair_surface), surf2Dread<short>(pair_surface, 2, 1)), 0x80);
+    GIVES((FETCH("sust.p.2d.b32.trap [%1, {1, 0}], {0f3F803FFF};", half_surface), surf2Dread<short>(half_surface, 2, 0)), 0x3c01);
+
     evaluate<<<1, 1>>>(nullptr, [=] __device__ { return surf3Dread<int>(surface, 0, 0, 2); });
     TRUE(cudaDeviceSynchronize());
+    OK(cudaDeviceReset());
+    surface = surface_of(image<int>({4, 3}, cudaArraySurfaceLoadStore));
+    evaluate<<<1, 1>>>(nullptr, [=] __device__ { return surf2Dread<int>(surface, 102, 0, cudaBoundaryModeZero); });
+    EQUAL(cudaDeviceSynchronize(), cudaErrorMisalignedAddress);
 }
 
 SCENARIO(destroyed_texture) {
