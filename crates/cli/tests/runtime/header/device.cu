@@ -23,6 +23,14 @@ SCENARIO(everything) {
     OK(cudaDeviceSynchronize());
 }
 
+SCENARIO(function_kinds) {
+    macros<<<1, 1>>>(1);
+    generic<<<1, 1>>>(1);
+    OK(cudaDeviceSynchronize());
+    const int one = 1;
+    EVERY_MACRO(one);
+}
+
 __host__ __device__ void print_cuda_types(int one) {
     const __half third = __float2half(one / 3.0f), least = __float2half(-6e-8f * one), most = __float2half(1e9f * one);
     lanescope::println(third, ' ', least, ' ', most, ' ', __float2bfloat16(-3.14f * one), ' ',

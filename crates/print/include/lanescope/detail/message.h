@@ -46,19 +46,27 @@ LANESCOPE_FN Message<Text<C...>> text() {
 }
 
 template <class Source, int... I>
-LANESCOPE_FN auto text_from([[maybe_unused]] Source source, Indices<I...>) {
-    [[maybe_unused]] constexpr String literal = source();
+LANESCOPE_FN auto text_from(Indices<I...>) {
+    [[maybe_unused]] constexpr String literal = Source::get();
     return text<literal[I]...>();
 }
 
-// `source` is a lambda that returns a literal: in C++17, that is how one gets to be a constant in a function.
+// `Source::get()` returns a literal: in C++17, that is how one gets to be a constant in a function.
 template <class Source>
-LANESCOPE_FN auto text_from(Source source) {
-    constexpr int length = sizeof(source()) - 1;
-    return text_from(source, indices<length>());
+LANESCOPE_FN auto text_from(Source) {
+    constexpr int length = sizeof(Source::get()) - 1;
+    return text_from<Source>(indices<length>());
 }
 
-#define LANESCOPE_DETAIL_TEXT(literal) ::lanescope::detail::text_from([]() -> auto & { return "" literal; })
+// The lambda only makes room for a class in an expression. It cannot be the source itself: nvcc gives it the execution
+// space of the function around it, and lets no function for both sides call one that is for the device alone.
+#define LANESCOPE_DETAIL_TEXT(literal)                                                                                 \
+    ::lanescope::detail::text_from([] {                                                                                \
+        struct LanescopeText {                                                                                         \
+            LANESCOPE_FN static constexpr auto &get() { return "" literal; }                                           \
+        };                                                                                                             \
+        return LanescopeText();                                                                                        \
+    }())
 
 // A message of one argument.
 template <char... C, class T>
