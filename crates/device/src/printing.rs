@@ -4,7 +4,7 @@ use std::collections::HashMap;
 use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 
 use lanescope_engine::{Channel, FaultKind, Thread};
-use lanescope_print::nvidia::{self, Call, Printed};
+use lanescope_print::nvidia::{self, Call, Misfit, Printed};
 use lanescope_print::{Category, Origin, Prefixer};
 use lanescope_report::PrintHazard;
 use parking_lot::Mutex;
@@ -29,7 +29,7 @@ impl Printer {
         thread: &mut Thread,
     ) -> Result<i32, FaultKind> {
         let mut text = Vec::with_capacity(128);
-        let Printed { count, missing } =
+        let Printed { count, missing, misfit } =
             nvidia::vprintf(call, |address, buffer| thread.read_prefix(address, buffer), &mut text)?;
         let (settings, origin) =
             (context.device.settings(), Origin { block: Some(thread.block), thread: Some(thread.thread) });
@@ -42,7 +42,10 @@ impl Printer {
 
         let (fifo, before) = (context.settle(Limit::PrintfBuffer), self.volume.fetch_add(text.len() as u64, Relaxed));
         let hazards = [
-            missing.map(PrintHazard::MissingArgument),
+            // Whatever follows an argument of the wrong size is out of step, so one warning is enough.
+            misfit
+                .map(|Misfit { number, wanted_bits }| PrintHazard::WrongSize { number, wanted_bits })
+                .or(missing.map(PrintHazard::MissingArgument)),
             (count > nvidia::MAX_ARGUMENTS).then_some(PrintHazard::TooManyArguments(count)),
             (before <= fifo && fifo < before + text.len() as u64).then_some(PrintHazard::FullBuffer(fifo)),
         ];

@@ -6,7 +6,7 @@ use std::sync::atomic::Ordering::Relaxed;
 use lanescope_check::Origin;
 use lanescope_engine::{Channel, FaultKind, Host, Kind, Standing, Thread};
 use lanescope_print::Category;
-use lanescope_print::nvidia::{Call, c_string};
+use lanescope_print::nvidia::{Call, Stores, c_string};
 
 use crate::launch::Running;
 use crate::printing::Printer;
@@ -28,8 +28,9 @@ impl Host for Services {
     fn call(&self, function: &str, arguments: &[u64], thread: &mut Thread) -> Outcome {
         let context = &*self.context;
         match (function, arguments) {
-            ("vprintf", &[format, arguments, written]) => {
-                let count = self.printer.print(context, &self.launch, Call { format, arguments, written }, thread)?;
+            ("vprintf", &[format, arguments, narrow, wide]) => {
+                let call = Call { format, arguments, stores: Stores { narrow, wide } };
+                let count = self.printer.print(context, &self.launch, call, thread)?;
                 Ok(u64::from(count as u32))
             }
             ("__assertfail", &[condition, file, line, function, _]) => {

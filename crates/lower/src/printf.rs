@@ -1,14 +1,14 @@
-//! Finds which bytes each call of `vprintf` was passed, so that a format which wants more can be told.
+//! Finds which bytes each call of `vprintf` was passed, so that a format which does not suit them can be told.
 //!
 //! The arguments lie in the caller's frame with no count and no types. But a compiler stores them just before the call,
-//! so the stores since the previous call of `vprintf` show how many there are.
+//! so the stores since the previous call of `vprintf` show how many there are, and of which sizes.
 
 use lanescope_ir::address::specific;
 use lanescope_ir::{Action, Block, Callee, Class, Function, Input, IntOp, Op, Space, Transfer};
 
 /// How many blocks before a call are searched for its stores.
 const REACH: usize = 32;
-const UNKNOWN: u64 = u64::MAX;
+const UNKNOWN: [u64; 2] = [u64::MAX; 2];
 
 /// What a register always holds.
 #[derive(Clone, Copy, PartialEq)]
@@ -22,7 +22,8 @@ fn is_call(block: &Block) -> bool {
     matches!(&block.end.action, Transfer::Call(Callee::Host(name)) if name == "vprintf")
 }
 
-/// Gives each call a third argument: a bit for each of the first 64 words of its arguments, clear if nothing wrote it.
+/// Gives each call two more arguments, with a bit for each of the first 64 words of its arguments: set in the first if a
+/// value of up to 4 bytes was stored there, and in the second if half of an 8-byte one was.
 pub(crate) fn note_written_arguments(function: &mut Function) {
     if !function.blocks.iter().any(is_call) {
         return;
@@ -43,8 +44,10 @@ pub(crate) fn note_written_arguments(function: &mut Function) {
             Some(Known::InFrame(address)) => written_words(function, &known, &predecessors, call, address),
             _ => UNKNOWN,
         };
-        let reg = function.add_input(Input::Constant(written), Class::B64);
-        function.blocks[call].end.operands.push(reg);
+        for mask in written {
+            let reg = function.add_input(Input::Constant(mask), Class::B64);
+            function.blocks[call].end.operands.push(reg);
+        }
     }
 }
 
@@ -54,9 +57,10 @@ fn written_words(
     predecessors: &[Vec<usize>],
     call: usize,
     address: u64,
-) -> u64 {
+) -> [u64; 2] {
     let (_, start) = specific(Space::Generic, address);
-    let (mut blocks, mut written) = (vec![call], 0);
+    let mut blocks = vec![call];
+    let [mut narrow, mut wide] = [0, 0];
     for next in 0..=REACH {
         let Some(&block) = blocks.get(next) else { break };
         for step in &function.blocks[block].body {
@@ -65,7 +69,8 @@ fn written_words(
                 && let (Space::Local, offset) = specific(access.space, access.address(operand))
             {
                 let bytes = (offset..offset + u64::from(access.unit.size())).filter_map(|at| at.checked_sub(start));
-                written |= bytes.filter(|&at| at < 256).fold(0, |words, at| words | 1 << (at / 4));
+                let written = if access.unit.registers().0 == Class::B64 { &mut wide } else { &mut narrow };
+                *written |= bytes.filter(|&at| at < 256).fold(0, |words, at| words | 1 << (at / 4));
             }
         }
         let earlier = predecessors[block].iter().filter(|&&other| !is_call(&function.blocks[other]));
@@ -76,7 +81,7 @@ fn written_words(
         }
     }
     // Without even a first argument, the block was filled in some other way.
-    if written & 1 == 0 { UNKNOWN } else { written }
+    if (narrow | wide) & 1 == 0 { UNKNOWN } else { [narrow, wide] }
 }
 
 /// The registers that are written once, with a constant or an address in the frame.

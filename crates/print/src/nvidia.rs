@@ -15,8 +15,35 @@ pub const MAX_ARGUMENTS: i32 = 32;
 pub struct Call {
     pub format: u64,
     pub arguments: u64,
-    /// A bit for each of the first 64 words of 4 bytes at `arguments`, clear if the caller is known not to have written it.
-    pub written: u64,
+    pub stores: Stores,
+}
+
+/// What the caller stored in the first 64 words of 4 bytes at `arguments`. Each mask has a bit for each word.
+#[derive(Clone, Copy, Debug)]
+pub struct Stores {
+    /// The words that a value of 4 bytes or fewer was stored in.
+    pub narrow: u64,
+    /// The words that half of an 8-byte value was stored in.
+    pub wide: u64,
+}
+
+impl Stores {
+    /// Suits any format.
+    pub const UNKNOWN: Stores = Stores { narrow: u64::MAX, wide: u64::MAX };
+
+    /// Whether a word may hold a narrow value, and whether it may hold half of a wide one.
+    fn at(self, word: u64) -> (bool, bool) {
+        if word < 64 { (self.narrow >> word & 1 != 0, self.wide >> word & 1 != 0) } else { (true, true) }
+    }
+}
+
+/// An argument whose size is not the one that its conversion reads.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Misfit {
+    /// From 1.
+    pub number: i32,
+    /// The conversion's, 32 or 64. The argument has the other size.
+    pub wanted_bits: u32,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -25,6 +52,8 @@ pub struct Printed {
     pub count: i32,
     /// The number, from 1, of the first argument that the format wants and that was not passed, or not whole.
     pub missing: Option<i32>,
+    /// The first argument of the wrong size, unless one before it is missing.
+    pub misfit: Option<Misfit>,
 }
 
 /// Appends one call's text to `out`.
@@ -37,13 +66,17 @@ pub fn vprintf<E>(
     out: &mut Vec<u8>,
 ) -> Result<Printed, E> {
     if call.format == 0 {
-        return Ok(Printed { count: -1, missing: None });
+        return Ok(Printed { count: -1, missing: None, misfit: None });
     }
     let (text, start) = (c_string(call.format, &mut read)?, out.len());
-    let call = Call { written: if call.arguments == 0 { 0 } else { call.written }, ..call };
-    let mut block = Block { read, call, offset: 0, printed: Printed { count: 0, missing: None } };
+    let call = Call { stores: if call.arguments == 0 { Stores { narrow: 0, wide: 0 } } else { call.stores }, ..call };
+    let printed = Printed { count: 0, missing: None, misfit: None };
+    let mut block = Block { read, call, offset: 0, printed, words_read: 0 };
     crate::format(&text, &mut block, out).inspect_err(|_| out.truncate(start))?;
-    Ok(block.printed)
+    // A compiler may store two 32-bit arguments as one 64-bit value, but then the format leaves no such word unread.
+    let leaves_words = call.stores.wide & !call.stores.narrow & !block.words_read != 0;
+    let misfit = block.printed.misfit.filter(|misfit| misfit.wanted_bits == 64 || leaves_words);
+    Ok(Printed { misfit, ..block.printed })
 }
 
 /// The bytes from `address` up to the first NUL.
@@ -76,6 +109,8 @@ struct Block<R> {
     call: Call,
     offset: u64,
     printed: Printed,
+    /// A bit for each of the first 64 words.
+    words_read: u64,
 }
 
 impl<E, R: FnMut(u64, &mut [u8]) -> Result<usize, E>> Block<R> {
@@ -111,7 +146,14 @@ impl<E, R: FnMut(u64, &mut [u8]) -> Result<usize, E>> Arguments for Block<R> {
         self.offset = offset + size;
         self.printed.count = self.printed.count.saturating_add(1);
         let value = self.load(self.call.arguments.wrapping_add(offset), size as usize);
-        if (offset / 4..self.offset / 4).all(|word| word >= 64 || self.call.written >> word & 1 != 0) {
+        let words = offset / 4..self.offset / 4;
+        self.words_read |= words.clone().filter(|&word| word < 64).fold(0, |mask, word| mask | 1 << word);
+        let stored = words.map(|word| self.call.stores.at(word));
+        if stored.clone().all(|(narrow, wide)| narrow || wide) {
+            let fits = stored.clone().all(|(narrow, wide)| if size == 4 { narrow } else { wide });
+            if !fits && self.printed.missing.is_none() {
+                self.printed.misfit.get_or_insert(Misfit { number: self.printed.count, wanted_bits: 8 * size as u32 });
+            }
             return value;
         }
         self.printed.missing.get_or_insert(self.printed.count);

@@ -1,5 +1,6 @@
 //! `vprintf` against the C library, and on what C leaves undefined.
 
+use lanescope_print::nvidia::{Misfit, Stores};
 use lanescope_print::{MAX_FIELD, nvidia};
 
 const FORMAT: u64 = 1 << 32;
@@ -17,7 +18,7 @@ fn device(format: &[u8], arguments: &[u8], string: &[u8]) -> Result<(String, i32
         Ok::<_, u64>(count)
     };
     let mut out = b"0.".to_vec();
-    let call = nvidia::Call { format: FORMAT, arguments: ARGUMENTS, written: u64::MAX };
+    let call = nvidia::Call { format: FORMAT, arguments: ARGUMENTS, stores: Stores::UNKNOWN };
     let count = nvidia::vprintf(call, read, &mut out).inspect_err(|_| assert_eq!(out, b"0."))?.count;
     Ok((String::from_utf8_lossy(out.strip_prefix(b"0.").unwrap()).into(), count))
 }
@@ -142,7 +143,7 @@ fn a_failed_read_is_returned_and_prints_nothing() {
 
 #[test]
 fn a_null_format_returns_minus_one() {
-    let call = nvidia::Call { format: 0, arguments: 0, written: 0 };
+    let call = nvidia::Call { format: 0, arguments: 0, stores: Stores::UNKNOWN };
     assert_eq!(nvidia::vprintf(call, |address, _| Err(address), &mut Vec::new()).map(|printed| printed.count), Ok(-1));
 }
 
@@ -157,4 +158,29 @@ fn any_format_gives_bounded_text_or_a_failed_read() {
             Err(_) => assert!(format.contains(&b's')),
         }
     }
+}
+
+#[test]
+fn a_conversion_of_another_size_than_its_argument_is_told() {
+    // A letter for each word of the arguments: part of a narrow value, of a wide one, or of none.
+    let misfit = |format: &str, words: &str| {
+        let mask = |letter| words.bytes().rev().fold(0, |mask, word| mask << 1 | u64::from(word == letter));
+        let call = nvidia::Call {
+            format: FORMAT,
+            arguments: ARGUMENTS,
+            stores: Stores { narrow: mask(b'n'), wide: mask(b'w') },
+        };
+        let read = |address: u64, buffer: &mut [u8]| {
+            buffer[0] = address.checked_sub(FORMAT).and_then(|at| format.bytes().nth(at as usize)).unwrap_or(0);
+            Ok::<_, ()>(1)
+        };
+        let printed = nvidia::vprintf(call, read, &mut Vec::new()).unwrap();
+        printed.misfit.map(|Misfit { number, wanted_bits }| (number, wanted_bits))
+    };
+    assert_eq!(misfit("%u %u %u", "wwwwww"), Some((1, 32)));
+    assert_eq!(misfit("%f %x %f", "wwwwww"), Some((2, 32)));
+    assert_eq!(misfit("%p %f", "wwnn"), Some((2, 64)));
+    assert_eq!(misfit("%d %lld %*c", "n.wwnn"), None);
+    assert_eq!(misfit("%d %d", "ww"), None, "two arguments that were stored as one");
+    assert_eq!(misfit("%d", "n.ww"), None, "an argument that the format ignores");
 }

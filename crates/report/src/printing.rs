@@ -11,6 +11,11 @@ use crate::{Finding, Kind, Scene, location};
 pub enum PrintHazard {
     /// With its number, from 1.
     MissingArgument(i32),
+    /// A conversion reads 32 bits of a 64-bit argument, or the reverse.
+    WrongSize {
+        number: i32,
+        wanted_bits: u32,
+    },
     TooManyArguments(i32),
     /// With the buffer's size.
     FullBuffer(u64),
@@ -24,6 +29,14 @@ impl PrintHazard {
                     "printf reads past its arguments: number {number} is missing, or narrower than the format says"
                 ),
                 "a GPU would print garbage here",
+                "LANESCOPE_PRINTF from <lanescope/print.h> checks formats at compile time",
+            ),
+            PrintHazard::WrongSize { number, wanted_bits } => (
+                format!(
+                    "printf's argument {number} has {} bits, and the format reads {wanted_bits}",
+                    if wanted_bits == 32 { 64 } else { 32 }
+                ),
+                "a GPU would print wrong values here",
                 "LANESCOPE_PRINTF from <lanescope/print.h> checks formats at compile time",
             ),
             PrintHazard::TooManyArguments(count) => (

@@ -158,7 +158,8 @@ impl Visit<'_, '_, '_> {
 
     /// The text of a `printf` with `noise` in place of the undefined bits, and the first byte that has any.
     fn print(&mut self, lane: usize, noise: u8) -> (Vec<u8>, Option<(Bytes, u64)>) {
-        let call = Call { format: self.probe.at(0, lane), arguments: self.probe.at(1, lane), written: u64::MAX };
+        let call =
+            Call { format: self.probe.at(0, lane), arguments: self.probe.at(1, lane), stores: nvidia::Stores::UNKNOWN };
         let (mut text, mut first) = (Vec::new(), None);
         let read = |address, buffer: &mut [u8]| {
             buffer[0] = 0;

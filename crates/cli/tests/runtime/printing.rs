@@ -59,12 +59,14 @@ fn filters_choose_threads_and_a_prefix_names_them() {
 fn a_format_that_fails_on_a_gpu_gets_one_warning_for_each_call_site() {
     for build in ["--nvcc=-O3", "-G"] {
         let outcome = Outcome::of(&mut scenario(&[build], "printing.cu", "hazards")).succeeds();
-        assert_eq!(outcome.stderr.matches("lanescope: warning").count(), 4, "{}", outcome.stderr);
+        assert_eq!(outcome.stderr.matches("lanescope: warning").count(), 6, "{}", outcome.stderr);
         assert_eq!(outcome.stdout.matches("111111112222222233333333444444445\n").count(), 8);
         let expected = [
             ("number 2 is missing", "few %d"),
             ("number 1", "narrow"),
             ("number 1", "none"),
+            ("argument 1 has 64 bits, and the format reads 32", "wide"),
+            ("argument 1 has 32 bits, and the format reads 64", "paired"),
             ("33 arguments", "EIGHT"),
         ];
         // Whichever block comes to a call first gives its warning.

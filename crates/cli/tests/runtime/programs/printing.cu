@@ -55,6 +55,8 @@ __global__ void careless(int one) {
     printf("few %d %.0s\n", one);
     printf("narrow %lld\n", one);
     printf("none %d\n");
+    printf("wide %u %u\n", 7ULL * one, 8ULL * one);
+    printf("paired %lld\n", one, one);
     printf("%d%d%d%d%d%d%d%d%d%d%d%d%d%d%d%d%d%d%d%d%d%d%d%d%d%d%d%d%d%d%d%d%d\n", EIGHT(one), EIGHT(2), EIGHT(3), EIGHT(4), 5);
 }
 
