@@ -25,14 +25,14 @@ const FOLLOW_INTERVAL: Duration = Duration::from_millis(20);
 /// Turn a print stream or a device's print buffer into text
 #[derive(Args)]
 #[command(after_help = "Examples:\n  lanescope decode --follow --thread 0 kernel.lsp\n  \
-                        lanescope decode --format ascend --tensors out area.bin\n  \
+                        lanescope decode --tensors out area.bin\n  \
                         lanescope decode --format amd --code-object kernel.hsaco buffer.bin")]
 pub struct Decode {
     /// The file, or `-` for standard input
     dump: PathBuf,
-    /// What wrote it
-    #[arg(long, value_enum, default_value_t = Format::Lanescope)]
-    format: Format,
+    /// What wrote it [default: `ascend` if it has Ascend's mark, `amd` with --code-object, or else `lanescope`]
+    #[arg(long, value_enum)]
+    format: Option<Format>,
     /// For `amd`: the code object, offload bundle or executable that has the formats
     #[arg(long, value_name = "FILE")]
     code_object: Option<PathBuf>,
@@ -63,24 +63,46 @@ enum Format {
 
 impl Decode {
     pub fn execute(self) -> Result<ExitCode> {
-        let mut decoder = self.decoder()?;
-        let input = self.open().with_context(|| format!("cannot read {}", self.dump.display()))?;
+        let unreadable = || format!("cannot read {}", self.dump.display());
+        ensure!(
+            !self.follow || self.format.is_none_or(|it| it == Format::Lanescope),
+            "only a lanescope stream grows, and can be followed"
+        );
+        let mut input = self.open().with_context(unreadable)?;
+        let mut start = Vec::new();
+        let format = match self.format {
+            Some(format) => format,
+            None if self.follow => Format::Lanescope,
+            None if self.code_object.is_some() => Format::Amd,
+            None => {
+                (&mut input).take(ascend::MARK_END as u64).read_to_end(&mut start).with_context(unreadable)?;
+                let is_ascend = !start.starts_with(&stream::MAGIC) && ascend::has_mark(&start);
+                if is_ascend { Format::Ascend } else { Format::Lanescope }
+            }
+        };
+        let mut decoder = self.decoder(format)?;
+        let is_unknown = start.len() >= 4 && format == Format::Lanescope && !start.starts_with(&stream::MAGIC[..4]);
+        ensure!(
+            !is_unknown,
+            "{} is neither a lanescope stream nor an Ascend debug area\n  \
+             = help: AMD's dumps have no mark, and need `--format amd` or `--format hostcall`",
+            self.dump.display()
+        );
         let mut printer = Printer::new(&self)?;
-        self.pump(input, &mut *decoder, &mut printer).map(|()| ExitCode::SUCCESS)
+        self.pump(start, input, &mut *decoder, &mut printer).map(|()| ExitCode::SUCCESS)
     }
 
-    fn decoder(&self) -> Result<Box<dyn Decoder>> {
-        ensure!(self.code_object.is_none() || self.format == Format::Amd, "--code-object goes with `--format amd`");
-        ensure!(!self.follow || self.format == Format::Lanescope, "only a lanescope stream grows, and can be followed");
+    fn decoder(&self, format: Format) -> Result<Box<dyn Decoder>> {
+        ensure!(self.code_object.is_none() || format == Format::Amd, "--code-object goes with `--format amd`");
         ensure!(
-            !self.selection.needs_origins() || matches!(self.format, Format::Lanescope | Format::Ascend),
+            !self.selection.needs_origins() || matches!(format, Format::Lanescope | Format::Ascend),
             "AMD's records name no block or thread, so --block, --thread and --prefix cannot apply"
         );
         let formats = |path: &Path| {
             let formats = amd::Formats::from_code_object(&input::read(path, input::LIMIT)?);
             formats.map_err(|cause| anyhow!("cannot read the formats in {}: {cause}", path.display()))
         };
-        Ok(match self.format {
+        Ok(match format {
             Format::Lanescope => Box::<stream::Stream>::default(),
             Format::Ascend => Box::<ascend::Area>::default(),
             Format::Amd => {
@@ -103,11 +125,18 @@ impl Decode {
         File::open(&self.dump)
     }
 
-    /// Holds one chunk of the input, and the record that it ends in.
-    fn pump(&self, mut input: File, decoder: &mut dyn Decoder, printer: &mut Printer) -> Result<()> {
+    /// Holds one chunk of the input, and the record that it ends in. `pending` is what has been read already.
+    fn pump(
+        &self,
+        mut pending: Vec<u8>,
+        mut input: File,
+        decoder: &mut dyn Decoder,
+        printer: &mut Printer,
+    ) -> Result<()> {
         // A pipe ends when its writer does.
         let follows = self.follow && input.metadata()?.is_file();
-        let (mut chunk, mut pending, mut total) = (vec![0; CHUNK], Vec::new(), 0);
+        let mut chunk = vec![0; CHUNK];
+        let mut total = pending.len() as u64;
         loop {
             let count = input.read(&mut chunk).with_context(|| format!("cannot read {}", self.dump.display()))?;
             total += count as u64;

@@ -19,7 +19,8 @@ fn a_stream_of_version_1_opens() {
 #[test]
 fn wrong_input_and_wrong_options_are_named() {
     decode(&[], b"").fails().says(&["damaged at byte 0", "before its header"]);
-    decode(&[], b"hello").fails().says(&["not the start of a lanescope stream"]);
+    decode(&[], b"hello").fails().says(&["neither a lanescope stream nor an Ascend debug area", "--format amd"]);
+    decode(&["--format", "lanescope"], b"hello").fails().says(&["not the start of a lanescope stream"]);
     decode(&["--format", "ascend"], VERSION_1).fails().says(&["has the mark 0xae86"]);
     decode(&["--format", "amd", "--thread", "0"], b"").fails().says(&["name no block or thread"]);
     decode(&["--format", "amd", "--code-object", "Cargo.toml"], b"").fails().says(&["no uncompressed AMD code object"]);

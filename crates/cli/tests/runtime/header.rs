@@ -51,6 +51,11 @@ fn the_host_and_the_engine_print_the_same() {
 }
 
 #[test]
+fn the_macros_work_in_every_kind_of_function() {
+    assert_eq!(on_engine(&[], "function_kinds").stdout, "1 one = 1\n".repeat(6) + "OK\n");
+}
+
+#[test]
 fn cudas_own_types_print() {
     let expected = "0.333252 -5.96046e-08 inf -3.14062 1.5\n(1, 2, 3)(1, 255)(1, 2, 1)(1, 2)[1, 2]\n\
                     -170141183460469231731687303715884105728 340282366920938463463374607431768211455\n0 10000000000000000000\n0.333\n";
@@ -101,7 +106,7 @@ fn mistakes_are_compile_errors_that_say_what_is_wrong() {
 fn the_ascend_path_uses_only_what_the_vendors_reader_knows() {
     let folder = build("ascend/main.cpp", &["-D__NPU_ARCH__=2201", &format!("-I{}", header_test("ascend").display())]);
     let area = Command::new(folder.path().join("program")).output().unwrap().stdout;
-    let outcome = decode(&["--format", "ascend"], &area).succeeds();
+    let outcome = decode(&[], &area).succeeds();
     assert_eq!(outcome.stderr, "");
     let text = outcome.stdout.replace("[AIV Block 0/1] ", "");
     let without_fractions = |text: &str| -> Vec<String> {

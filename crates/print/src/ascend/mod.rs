@@ -9,6 +9,8 @@ use crate::bytes::{Cause, Cursor};
 use crate::{Damage, Decoder, Sink};
 
 const MAGIC: u16 = 0xae86;
+/// How many bytes of an area [`has_mark`] needs.
+pub const MARK_END: usize = 18;
 /// The block's head and its read offset come before the ring, and its write offset after it.
 const BEFORE_RING: usize = 80;
 const AFTER_RING: usize = 24;
@@ -17,6 +19,11 @@ const RECORD_HEAD: usize = 8;
 const SKIP: u32 = 10;
 /// The type of a SIMT record that is still being written.
 const UNFINISHED: u32 = 0xf0a5_5a0f;
+
+/// Whether `start` is the beginning of a debug area.
+pub fn has_mark(start: &[u8]) -> bool {
+    start.get(..MARK_END).is_some_and(|head| head.ends_with(&MAGIC.to_le_bytes()))
+}
 
 /// Decodes what the host has not read yet, block by block, to the text that the vendor's reader prints.
 #[derive(Default)]
