@@ -43,7 +43,7 @@ type Result<T> = std::result::Result<T, String>;
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
 pub struct Request {
     pub points: Vec<Point>,
-    /// Whether each thread reports its first instruction that turns finite inputs into a NaN or an infinity.
+    /// Whether each thread reports its first instruction that makes a NaN of numbers, or an infinity of finite ones.
     pub traps_nan: bool,
 }
 
@@ -55,7 +55,7 @@ impl Request {
     /// The rewritten module, and what became of each point. A point that cannot be placed is left out.
     pub fn apply(&self, module: &Module) -> Result<(Module, Vec<Placement>)> {
         if module.has_errors() || module.address_size() != 64 {
-            return Err("only valid PTX with `.address_size 64` can be instrumented".into());
+            return Err("only valid PTX with 64-bit addresses can be instrumented".into());
         }
         let mut program = Program::read(module, lanescope_debuginfo::read_source);
         let mut rewrite = Rewrite {

@@ -1,4 +1,4 @@
-//! Tests the result of each instruction that can turn finite numbers into a NaN or an infinity.
+//! Tests the result of each instruction that can make a NaN of numbers, or an infinity of finite ones.
 
 use lanescope_ptx::{Instruction, Name, Opcode, Operand, Type, TypeKind};
 
@@ -35,11 +35,11 @@ fn exponent_bits(ty: Type) -> Option<u32> {
 
 /// The result and the operands, if the instruction needs watching.
 fn values(instruction: Instruction) -> Option<(Value, Vec<Value>)> {
-    use Opcode::{Add, Cvt, Div, Ex2, Fma, Lg2, Mad, Mul, Rcp, Rsqrt, Sqrt, Sub};
+    use Opcode::{Add, Cos, Cvt, Div, Ex2, Fma, Lg2, Mad, Mul, Rcp, Rsqrt, Sin, Sqrt, Sub};
     let (&to, &from, operands) = (instruction.types().first()?, instruction.types().last()?, instruction.operands());
     let range = exponent_bits(to)?;
     let count = match instruction.opcode() {
-        Add | Sub | Mul | Fma | Mad | Div | Rcp | Sqrt | Rsqrt | Lg2 | Ex2 => operands.len() - 1,
+        Add | Sub | Mul | Fma | Mad | Div | Rcp | Sqrt | Rsqrt | Lg2 | Ex2 | Sin | Cos => operands.len() - 1,
         Cvt => {
             let is_integer = matches!(from.kind(), TypeKind::Signed | TypeKind::Unsigned);
             let is_widening = exponent_bits(from).is_none_or(|bits| bits < range || from == to);

@@ -136,6 +136,17 @@ fn each_thread_reports_its_first_nan_or_infinity() {
 }
 
 #[test]
+fn a_nan_that_is_made_of_infinities_is_reported_where_it_is_made() {
+    let source = tempfile::NamedTempFile::with_suffix(".ptx").unwrap();
+    let body = "add.f32 x, x, 1.0;\nsub.f32 y, x, x;\nadd.f32 y, y, 1.0;";
+    let text = format!(".version 8.0 .target sm_80 .entry k() {{ .reg .f32 x, y; mov.f32 x, 0fFF800000;\n{body} }}");
+    fs::write(&source, text).unwrap();
+    let mut launch = lanescope(["launch", "--trap-nan", "--grid", "1", "--block", "1"]);
+    let report = Outcome::of(launch.arg(source.path()).arg("k")).succeeds().stdout;
+    assert_eq!(report, "PTX line 3 in `k`: block (0,0,0), thread (0,0,0): nan from sub.f32 of -inf, -inf\n");
+}
+
+#[test]
 fn a_launch_on_a_gpu_takes_whichever_driver_is_installed() {
     let doctor = Outcome::of(&mut lanescope(["doctor"])).stdout;
     let ours = doctor.lines().find_map(|line| line.strip_prefix("libraries")).unwrap().trim();
