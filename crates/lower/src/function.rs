@@ -94,11 +94,12 @@ impl<'a, 'm> Lowering<'a, 'm> {
 
     fn signature(&mut self) -> Result {
         if self.source.is_entry() {
-            for (variable, parameter) in self.source.params().zip(&self.linker.entry.parameters) {
-                self.scopes.declare(
-                    variable.name(),
-                    Binding::KernelParameter { offset: parameter.offset, size: parameter.size },
-                );
+            let mut passed = self.linker.entry.parameters.iter();
+            for variable in self.source.params() {
+                let parameter = if variable.is_hidden() { None } else { passed.next() };
+                let binding = parameter
+                    .map_or(Binding::Hidden, |it| Binding::KernelParameter { offset: it.offset, size: it.size });
+                self.scopes.declare_variable(variable, binding);
             }
             return Ok(());
         }
@@ -123,7 +124,7 @@ impl<'a, 'm> Lowering<'a, 'm> {
         } else {
             self.binding(variable)?
         };
-        self.scopes.declare(variable.name(), binding.clone());
+        self.scopes.declare_variable(variable, binding.clone());
         Ok(binding)
     }
 
@@ -185,7 +186,7 @@ impl<'a, 'm> Lowering<'a, 'm> {
                         self.b.assign(piece, zero);
                     }
                 }
-                self.scopes.declare(variable.name(), binding);
+                self.scopes.declare_variable(variable, binding);
             }
         }
         Ok(())

@@ -6,7 +6,7 @@
 use std::collections::hash_map::Entry;
 use std::collections::{HashMap, HashSet};
 
-use lanescope_ptx::{Instruction, Lexer, Linkage, Module, Statement, StatementKind, TokenKind};
+use lanescope_ptx::{Instruction, Lexer, Linkage, Module, Statement, StatementKind, TokenKind, without_contraction};
 
 use crate::Error;
 use crate::module::parse_ptx;
@@ -106,12 +106,22 @@ impl<'m> Names<'m> {
     }
 }
 
+/// ptxas fuses nothing in a file whose target has `debug`. The linked text has one target, so each `mul` must say so.
+fn parse_part(text: String) -> Result<Module, Error> {
+    let module = parse_ptx(text)?;
+    let is_debug = module.statements().any(|statement| match statement.kind() {
+        StatementKind::Target(mut names) => names.any(|name| name == "debug"),
+        _ => false,
+    });
+    if is_debug { parse_ptx(without_contraction(module.text())) } else { Ok(module) }
+}
+
 /// A single file stays as it is.
 pub fn link(mut files: Vec<String>) -> Result<String, Error> {
     if files.len() == 1 {
         return Ok(files.remove(0));
     }
-    let modules = files.into_iter().map(parse_ptx).collect::<Result<Vec<_>, _>>()?;
+    let modules = files.into_iter().map(parse_part).collect::<Result<Vec<_>, _>>()?;
     let mut names = Names::default();
     for (file, module) in modules.iter().enumerate() {
         module.statements().flat_map(claims).try_for_each(|claim| names.add(file, claim))?;
@@ -141,6 +151,13 @@ mod tests {
         let text = linked(&[private, ".visible .func add() { ret; }"]).unwrap();
         assert!(text.contains(".func add$file0() { .reg .b32 r; add.u32 r, r, 1; call add$file0; }"), "{text}");
         assert!(text.contains(".visible .func add() {"), "{text}");
+    }
+
+    #[test]
+    fn a_file_built_for_debugging_stays_unfused() {
+        let file = |name, target| format!(".version 8.0\n.target {target}\n.func {name}() {{ mul.f32 {name}, x, x; }}");
+        let text = link(vec![file("a", "sm_80, debug"), file("b", "sm_80")]).unwrap();
+        assert!(text.contains("mul.rn.f32 a,") && text.contains("mul.f32 b,"), "{text}");
     }
 
     #[test]

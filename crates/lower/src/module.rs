@@ -23,6 +23,7 @@ const CODE_SIZE: u64 = 1 << 24;
 pub struct Entry {
     /// The symbol, as mangled.
     pub name: String,
+    /// The parameters that a launch passes, which are all but the `.hidden` ones.
     pub parameters: Vec<Parameter>,
     /// Where the last parameter ends.
     pub parameter_size: u32,
@@ -100,6 +101,7 @@ pub struct Module {
     /// From each variable's declaration to its index.
     declarations: HashMap<Span, usize>,
     symbols: HashMap<String, Symbol>,
+    element_sizes: HashMap<String, u32>,
     pointer_targets: OnceLock<Vec<FunctionId>>,
 }
 
@@ -110,7 +112,7 @@ pub(crate) fn parse_ptx(text: String) -> Result<ptx::Module, Error> {
         return Err(Error(errors.collect::<Vec<_>>().join("\n")));
     }
     if ptx.address_size() != 64 {
-        return Err(Error("error: only modules with `.address_size 64` can run".to_owned()));
+        return Err(Error("error: a module with `.address_size 32` cannot run".to_owned()));
     }
     Ok(ptx)
 }
@@ -120,6 +122,7 @@ impl Module {
         let ptx = parse_ptx(text)?;
         let mut module = Module {
             files: ptx.files().map(|file| (file.index, file.path())).collect(),
+            element_sizes: ptx.variables().map(|it| (it.name().to_owned(), it.ty().bytes())).collect(),
             ptx,
             entries: Vec::new(),
             entry_indices: HashMap::new(),
@@ -262,6 +265,11 @@ impl Module {
         })
     }
 
+    /// The bytes in each scalar of the module's variable of this name.
+    pub(crate) fn element_size(&self, name: &str) -> Option<u32> {
+        self.element_sizes.get(name).copied()
+    }
+
     /// What the first address in a variable's initial data points to.
     pub(crate) fn first_target(&self, variable: usize) -> Option<Symbol> {
         self.symbol(self.allocated().nth(variable)?.0.initializer()?.relocations().next()?.symbol)
@@ -322,6 +330,9 @@ impl Module {
                 return Err(
                     self.error(parameter.span(), &format!("the parameters take more than {MAX_PARAMETER_SIZE} bytes"))
                 );
+            }
+            if parameter.is_hidden() {
+                continue;
             }
             let is_scalar = parameter.dimensions().is_empty() && parameter.vector_len() == 1;
             parameters.push(Parameter {

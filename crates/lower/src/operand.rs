@@ -4,7 +4,7 @@
 //! that care [extend](Lowering::extend) it.
 
 use lanescope_ir::{Class, Format, Input, IntOp, Op, Reg, Rounding, Sign, Test};
-use lanescope_ptx::{Instruction, Name, Operand, Space, Type, TypeKind};
+use lanescope_ptx::{Address, Element, Instruction, Name, Operand, Space, Type, TypeKind};
 
 use crate::function::Lowering;
 use crate::module::Symbol;
@@ -99,9 +99,31 @@ impl<'m> Lowering<'_, 'm> {
                 Ok(self.b.constant((f64::from_bits(bits) as f32).to_bits().into(), class))
             }
             Operand::F64(bits) => Ok(float(self, bits, Format::F64)),
-            Operand::Element(_) => Err(Failure::Unsupported(Some("an operand of the form `array[index]`".to_owned()))),
+            Operand::Element(element) => {
+                let (address, scaled_index) = self.element(element, class)?;
+                let array = Name { text: element.array, negated: false, suffix: None, offset: address.offset };
+                let start = self.read_name(array, ty)?;
+                Ok(scaled_index.map_or(start, |index| self.b.int(IntOp::Add, &[start, index])))
+            }
             _ => invalid("this must be a register or a constant"),
         }
+    }
+
+    /// Splits an operand such as `array[i + 1]` into a constant address, and the bytes that a register adds to that.
+    pub fn element(&mut self, element: Element<'m>, class: Class) -> Result<(Address<'m>, Option<Reg>)> {
+        let Element { array, index, offset } = element;
+        let size = self.scopes.element_size(array).or_else(|| self.linker.module.element_size(array));
+        let Some(size) = size else { return invalid(format!("`{array}` is not an array")) };
+        let address = Address { base: Some(array), offset: offset.wrapping_mul(size.into()), unified: false };
+        let Some(index) = index else { return Ok((address, None)) };
+        let Some(Binding::Register(Register { ty, .. })) = self.find(index) else {
+            return invalid(format!("the index `{index}` is not a register"));
+        };
+        // ptxas adds the offset in the width of the index, so `array[i + 1]` may have an `i` of -1.
+        let sum = self.read_name(Name { text: index, negated: false, suffix: None, offset }, ty)?;
+        let sum = self.extend(sum, ty);
+        let sum = self.resize(sum, class, sign_of(ty));
+        Ok((Address { offset: 0, ..address }, Some(self.b.int_with(IntOp::Mul, sum, size.into()))))
     }
 
     /// Operand number `index`.
@@ -158,6 +180,11 @@ impl<'m> Lowering<'_, 'm> {
             },
             Binding::Symbol(Symbol::Unavailable) => {
                 return Err(Failure::Unsupported(Some(format!("{name}, a texture or a variable of another module"))));
+            }
+            Binding::Hidden => {
+                return Err(Failure::Unsupported(Some(format!(
+                    "{name}, a .hidden parameter that the driver fills in"
+                ))));
             }
             _ => return invalid(format!("`{name}` has no value and no address")),
         };

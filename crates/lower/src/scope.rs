@@ -4,7 +4,7 @@ use std::collections::{BTreeMap, HashMap};
 use std::rc::Rc;
 
 use lanescope_ir::{BlockId, Reg, Storage};
-use lanescope_ptx::{Names, Type};
+use lanescope_ptx::{Names, Type, Variable};
 
 use crate::module::Symbol;
 
@@ -17,6 +17,8 @@ pub(crate) enum Binding<'m> {
         offset: u32,
         size: u32,
     },
+    /// A kernel's `.hidden` parameter.
+    Hidden,
     /// At this offset in the frame.
     Local(u32),
     Symbol(Symbol),
@@ -53,7 +55,8 @@ type Shadowed<'m, T> = HashMap<&'m str, Vec<(usize, T)>>;
 
 #[derive(Default)]
 pub(crate) struct Scopes<'m> {
-    names: Shadowed<'m, Binding<'m>>,
+    /// With the size of a variable's scalars.
+    names: Shadowed<'m, (Binding<'m>, Option<u32>)>,
     families: Shadowed<'m, Family>,
     /// For each pair of open braces, the names and the families declared in it.
     open: Vec<[Vec<&'m str>; 2]>,
@@ -71,8 +74,22 @@ impl<'m> Scopes<'m> {
     }
 
     pub fn declare(&mut self, name: &'m str, binding: Binding<'m>) {
-        self.names.entry(name).or_default().push((self.open.len(), binding));
+        self.add_name(name, binding, None);
+    }
+
+    pub fn declare_variable(&mut self, variable: Variable<'m>, binding: Binding<'m>) {
+        self.add_name(variable.name(), binding, Some(variable.ty().bytes()));
+    }
+
+    fn add_name(&mut self, name: &'m str, binding: Binding<'m>, element_size: Option<u32>) {
+        self.names.entry(name).or_default().push((self.open.len(), (binding, element_size)));
         self.open.last_mut().into_iter().for_each(|[names, _]| names.push(name));
+    }
+
+    /// The bytes in each scalar of the innermost variable of this name.
+    pub fn element_size(&self, name: &str) -> Option<u32> {
+        let (_, (_, element_size)) = self.names.get(name)?.last()?;
+        *element_size
     }
 
     pub fn declare_family(&mut self, stem: &'m str, count: u32, ty: Type, vector_len: u32) {
@@ -86,7 +103,8 @@ impl<'m> Scopes<'m> {
     /// The registers, local variables and parameters that are in scope, by name.
     pub fn symbols(&self) -> Vec<lanescope_ir::Symbol> {
         let named = self.names.iter().filter_map(|(name, all)| {
-            let storage = match all.last()?.1 {
+            let (_, (binding, _)) = all.last()?;
+            let storage = match *binding {
                 Binding::Register(register) => Storage::Registers(register.parts().collect()),
                 Binding::Pieces(ref pieces) => Storage::Registers(pieces.to_vec()),
                 Binding::KernelParameter { offset, .. } => Storage::Parameter(offset),
@@ -116,7 +134,7 @@ impl<'m> Scopes<'m> {
             let position = all.iter().rposition(|(_, family)| number < family.count)?;
             named.is_none_or(|(depth, _)| *depth < all[position].0).then_some((stem, position, number))
         });
-        let Some((stem, position, number)) = member else { return named.map(|(_, binding)| binding.clone()) };
+        let Some((stem, position, number)) = member else { return named.map(|(_, (binding, _))| binding.clone()) };
         let (_, family) = &mut self.families.get_mut(stem)?[position];
         Some(Binding::Register(*family.members.entry(number).or_insert_with(|| create(family.ty, family.vector_len))))
     }

@@ -30,11 +30,39 @@ fn the_tour_is_valid_however_it_is_saved() {
 
 #[test]
 fn a_comment_that_carriage_returns_do_not_end_is_an_error() {
-    for text in [TOUR.replace('\n', "\r"), ".version 8.0\r.target sm_80\r// k\r.entry k() { ret; }\r\n".into()] {
+    let mixed = ".version 8.0\n.target sm_80\n// k\r.entry k() { ret; }\r\n\n\n";
+    for text in [TOUR.replace('\n', "\r"), mixed.into()] {
         let found = messages(&Module::parse(text));
-        assert!(matches!(&found[..], [only] if only.contains("lines end in CR alone")), "{found:?}");
+        assert!(matches!(&found[..], [only] if only.contains("ends in CR alone")), "{found:?}");
     }
+    assert_eq!(messages(&Module::parse(".version 8.0\n.target sm_80\n// one\r// two\r\r\n/* \rthree */")), [""; 0]);
     assert_eq!(messages(&Module::parse(".version 8.0\r.target sm_80\r.entry k() { ret; } // k\r")), [""; 0]);
+}
+
+#[test]
+fn rare_declarations_get_the_verdict_of_ptxas() {
+    let modern = ".version 8.8 .target sm_90";
+    for (header, body, complaint) in [
+        (modern, ".entry k(.param .u32 n, .hidden .param .align 64 .b8 map[128]) { ret; }", None),
+        (modern, ".func f(.hidden .param .u32 n) { ret; }", Some("must be a kernel's parameter")),
+        (".version 8.0 .target sm_90", ".entry k(.hidden .param .u32 n) { ret; }", Some("needs PTX 8.8")),
+        (modern, ".extern .func f() .extern .func g() .noreturn .global .u32 a; .extern .func h()", None),
+        (modern, ".extern .func f() .noretrun", Some("expected `{` or `;`")),
+        (modern, ".extern .entry k() .global .u32 a;", Some("expected `{` or `;`")),
+        (".version 1.4 .target sm_10, map_f64_to_f32", ".entry k { .reg .f64 d; add.f64 d, d, d; }", None),
+        (".version 1.4 .target sm_10", ".entry k { .reg .f64 d; add.f64 d, d, d; }", Some("needs sm_13")),
+        (modern, "\u{1b}[1m.global\u{1b}[0m .u32 a;", Some("colour codes")),
+        (modern, ".section .debug_info { .b32 0x100000001 .b16 -32768, 65535 }", None),
+        (modern, ".section .debug_info { .b16 -65535 }", Some("warning: -65535 does not fit")),
+        (modern, ".section .debug_info { .b16 65536 }", Some("error: 65536 does not fit")),
+    ] {
+        let found = messages(&Module::parse(format!("{header}\n{body}")));
+        match complaint {
+            Some(complaint) => assert!(found.first().is_some_and(|it| it.contains(complaint)), "{body}: {found:?}"),
+            None => assert_eq!(found, [""; 0], "{body}"),
+        }
+    }
+    assert_eq!(Module::parse(modern).address_size(), 64);
 }
 
 #[test]

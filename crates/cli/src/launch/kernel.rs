@@ -41,7 +41,9 @@ pub fn of_ptx(module: &Module) -> Vec<Kernel> {
         }
     };
     let kernels = module.functions().filter(|function| function.is_entry() && function.has_body());
-    kernels.map(|kernel| Kernel::new(kernel.name(), kernel.params().map(parameter).collect())).collect()
+    kernels
+        .map(|kernel| Kernel::new(kernel.name(), kernel.params().filter(|it| !it.is_hidden()).map(parameter).collect()))
+        .collect()
 }
 
 /// A code object says only which parameters are pointers.

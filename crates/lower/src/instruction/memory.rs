@@ -92,21 +92,31 @@ fn strength_of(i: Instruction) -> Strength {
     }
 }
 
-fn address(i: Instruction<'_>, index: usize) -> Result<Address<'_>> {
-    match operand(i, index)? {
-        Operand::Address(address) => Ok(address),
-        _ => unsupported(),
-    }
-}
-
 impl<'m> Lowering<'_, 'm> {
+    /// An operand in brackets or an array's element, and the bytes that a register as the element's index adds.
+    fn address(&mut self, i: Instruction<'m>, index: usize) -> Result<(Address<'m>, Option<Reg>)> {
+        match operand(i, index)? {
+            Operand::Address(address) => Ok((address, None)),
+            Operand::Element(element) => self.element(element, Class::B64),
+            _ => unsupported(),
+        }
+    }
+
+    fn locate_indexed(&mut self, address: Address<'m>, index: Option<Reg>, written: Option<Space>) -> Result<Location> {
+        let at = self.locate(address, written)?;
+        let Some(index) = index else { return Ok(at) };
+        let index = self.resize(index, self.b.class(at.base), Sign::Unsigned);
+        Ok(Location { base: self.b.int(IntOp::Add, &[at.base, index]), ..at })
+    }
+
     pub(super) fn locate_operand(
         &mut self,
         i: Instruction<'m>,
         index: usize,
         written: Option<Space>,
     ) -> Result<Location> {
-        self.locate(address(i, index)?, written)
+        let (address, index) = self.address(i, index)?;
+        self.locate_indexed(address, index, written)
     }
 
     /// For an instruction that works on shared memory only, even if its address is generic.
@@ -165,10 +175,11 @@ impl<'m> Lowering<'_, 'm> {
     }
 
     pub(super) fn load(&mut self, i: Instruction<'m>) -> Result {
-        let (data, address) = (Data::of(i)?, address(i, 1)?);
+        let data = Data::of(i)?;
+        let (address, index) = self.address(i, 1)?;
         let (mut ty, size) = (data.ty, data.ty.bytes());
         let offsets = (0..data.count).map(|index| address.offset.saturating_add((index * size).into()));
-        let values = match address.base.and_then(|name| self.find(name)) {
+        let values = match address.base.filter(|_| index.is_none()).and_then(|name| self.find(name)) {
             Some(Binding::Pieces(pieces)) => {
                 offsets.map(|offset| self.load_piece(&pieces, offset, ty)).collect::<Result<_>>()?
             }
@@ -182,7 +193,7 @@ impl<'m> Lowering<'_, 'm> {
                     .collect()
             }
             _ => {
-                let at = self.locate(address, i.space())?;
+                let at = self.locate_indexed(address, index, i.space())?;
                 let values = match self.used_bytes.filter(|used| used.trailing_ones() < data.size()) {
                     Some(used) => self.load_used(at, data, used, strength_of(i)),
                     None => self.load_data(at, data, strength_of(i))?,
@@ -233,14 +244,16 @@ impl<'m> Lowering<'_, 'm> {
     }
 
     pub(super) fn store(&mut self, i: Instruction<'m>) -> Result {
-        let (data, address) = (Data::of(i)?, address(i, 0)?);
+        let data = Data::of(i)?;
+        let (address, index) = self.address(i, 0)?;
         let source = operand(i, 1)?;
         if matches!(source, Operand::Vector(elements) if elements.iter().any(|element| matches!(element, Operand::Sink)))
         {
             return unsupported();
         }
         let values = self.read_vector(source, data.ty, data.count as usize)?;
-        if let Some(Binding::Pieces(pieces)) = address.base.and_then(|name| self.find(name)) {
+        if let Some(Binding::Pieces(pieces)) = address.base.filter(|_| index.is_none()).and_then(|name| self.find(name))
+        {
             return (0..).zip(values).try_for_each(|(index, value)| {
                 self.store_piece(
                     &pieces,
@@ -250,7 +263,7 @@ impl<'m> Lowering<'_, 'm> {
                 )
             });
         }
-        let at = self.locate(address, i.space())?;
+        let at = self.locate_indexed(address, index, i.space())?;
         self.order(i, Order::Release);
         self.store_data(at, data, &values, strength_of(i), Action::Store);
         Ok(())
@@ -308,7 +321,7 @@ impl<'m> Lowering<'_, 'm> {
             return unsupported();
         }
         let (first, count) = (usize::from(i.opcode() == Opcode::Atom), i.vector_len());
-        let at = self.locate(address(i, first)?, i.space())?;
+        let at = self.locate_operand(i, first, i.space())?;
         let values = self.read_vector(operand(i, first + 1)?, ty, count as usize)?;
         let replacement = (op == AtomicOp::CompareExchange).then(|| self.source(i, first + 2, ty)).transpose()?;
         let (unit, mut olds) = (Data { ty, count: 1 }.unit(), Vec::new());
@@ -347,8 +360,8 @@ impl<'m> Lowering<'_, 'm> {
     pub(super) fn copy(&mut self, i: Instruction<'m>) -> Result {
         let Operand::Int(size @ (4 | 8 | 16)) = operand(i, 2)? else { return invalid("the size must be 4, 8 or 16") };
         let data = Data { ty: Type::B32, count: size as u32 / 4 };
-        let (to, from) =
-            (self.locate(address(i, 0)?, Some(Space::Shared))?, self.locate(address(i, 1)?, Some(Space::Global))?);
+        let to = self.locate_operand(i, 0, Some(Space::Shared))?;
+        let from = self.locate_operand(i, 1, Some(Space::Global))?;
         let (size, zero) = (self.b.constant(size as u64, Class::B32), self.b.constant(0, Class::B32));
         let given = match i.operands().get(3).filter(|_| i.operands().len() > 3 + usize::from(i.has(Q::L2CacheHint))) {
             None => size,

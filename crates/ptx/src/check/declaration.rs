@@ -61,6 +61,8 @@ impl<'m> Checker<'m> {
             }
             _ if linkage == Linkage::Common && space != Global => "is .common, so it must be in .global",
             _ if variable.is_managed() && space != Global => "is .managed, so it must be in .global",
+            _ if variable.is_hidden() && !in_kernel => "is .hidden, so it must be a kernel's parameter",
+            _ if variable.is_hidden() => return self.needs(span, "`.hidden`", "8.8"),
             _ if ty == Type::B128 => return self.needs(span, "`.b128`", "8.3/70"),
             _ if linkage == Linkage::Common => return self.needs(span, "`.common`", "5.0/20"),
             _ if variable.is_managed() => return self.needs(span, "`.managed`", "4.0/30"),

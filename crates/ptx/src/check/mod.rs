@@ -13,12 +13,15 @@ use crate::diagnostic::{self, MAX_SUGGESTIONS, closest, quoted};
 use crate::isa::Requirement;
 use crate::{
     Diagnostic, DiagnosticKind, Function, Lexer, MAX_DIAGNOSTICS, Module, Names, Severity, Span, Statement,
-    StatementKind, Target, TokenKind, Version,
+    StatementKind, Target, TargetScope, TokenKind, Version,
 };
 use scope::{Scopes, Symbol};
 pub use visible::{Declared, Visible};
 
 const TARGET_OPTIONS: [&str; 4] = ["texmode_unified", "texmode_independent", "debug", "map_f64_to_f32"];
+
+/// The first target with `.f64`. Earlier ones take it too under `map_f64_to_f32`.
+const DOUBLE_PRECISION: Target = Target { sm: 13, scope: TargetScope::Portable };
 
 type Result<T = ()> = std::result::Result<T, Box<Diagnostic>>;
 
@@ -54,6 +57,7 @@ impl Module {
             module: self,
             scopes: Scopes::default(),
             function: None,
+            maps_doubles: false,
             inputs: FxHashSet::default(),
             files: FxHashSet::default(),
             unread: FxHashSet::default(),
@@ -70,6 +74,8 @@ struct Checker<'m> {
     module: &'m Module,
     scopes: Scopes<'m>,
     function: Option<Function<'m>>,
+    /// Whether `.target` has `map_f64_to_f32`.
+    maps_doubles: bool,
     /// Where the input parameters of functions are declared.
     inputs: FxHashSet<Span>,
     files: FxHashSet<u32>,
@@ -213,6 +219,7 @@ impl<'m> Checker<'m> {
 
     fn target(&mut self, names: Names<'m>) {
         for (&span, name) in names.spans.clone().zip(names) {
+            self.maps_doubles |= name == "map_f64_to_f32";
             let outcome = match Target::parse(name).and_then(Target::introduced) {
                 Some(version) => self.meets(span, &quoted(name), &Requirement { version, ..Requirement::default() }),
                 None if TARGET_OPTIONS.contains(&name) || self.is_newer_than_table() => Ok(()),
@@ -223,7 +230,8 @@ impl<'m> Checker<'m> {
     }
 
     fn obstacle(&self, requirement: &Requirement) -> Option<String> {
-        requirement.obstacle(self.module.version(), self.module.target())
+        let is_waived = self.maps_doubles && requirement.targets == [DOUBLE_PRECISION];
+        requirement.obstacle(self.module.version(), self.module.target().filter(|_| !is_waived))
     }
 
     fn meets(&self, span: Span, what: &str, requirement: &Requirement) -> Result {

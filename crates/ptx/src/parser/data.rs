@@ -3,7 +3,7 @@
 use super::expression::Value;
 use super::{MAX_ARRAY_BYTES, Parser, Result, error};
 use crate::tree::node::{DataNode, Node, RelocationNode, VariableNode};
-use crate::{Span, TokenKind, Type, TypeKind};
+use crate::{Diagnostic, DiagnosticKind, Severity, Span, TokenKind, Type, TypeKind};
 
 /// One dimension of the array or vector being initialised.
 struct Level {
@@ -159,8 +159,18 @@ impl Parser<'_> {
         } else {
             let first = self.token.span;
             value = self.integer()?;
-            if size < 8 && !(-1 << (8 * size - 1)..1 << (8 * size)).contains(&value) {
-                return error(first.to(self.previous), format!("{value} does not fit in {} bits", 8 * size));
+            // ptxas keeps only the low 32 bits of anything narrower than `.b64`.
+            let kept = if value < 0 { value } else { value & 0xffff_ffff };
+            let bits = 8 * u32::from(size);
+            if size < 8 && !(-1 << (bits - 1)..1 << bits).contains(&kept) {
+                let message = format!("{value} does not fit in {bits} bits");
+                let misfit = Diagnostic::new(DiagnosticKind::Syntax, first.to(self.previous), message);
+                // The manual's own example has `.b16 -65535`.
+                if kept.unsigned_abs() >> bits != 0 {
+                    return Err(misfit.into());
+                }
+                let help = "its low bits are kept here, but ptxas 13.2 refuses it".to_owned();
+                self.tree.diagnostics.push(Diagnostic { severity: Severity::Warning, ..misfit.with_help(help) });
             }
         }
         data.write(offset, value.into(), size);

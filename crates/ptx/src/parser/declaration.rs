@@ -1,5 +1,6 @@
 //! Declarations of variables, functions and call prototypes.
 
+use super::directive::statement_words;
 use super::{MAX_ARRAY_BYTES, MAX_NESTING, Parser, Result, error};
 use crate::diagnostic::closest;
 use crate::span::Run;
@@ -79,7 +80,19 @@ impl Parser<'_> {
             align_log2 = if is_pointer { align_log2 } else { Some(declared) };
         }
         let (name, dimensions, range, initializer) = Default::default();
-        Ok(VariableNode { name, dimensions, range, initializer, align_log2, linkage, space, ty, vector_len, managed })
+        Ok(VariableNode {
+            name,
+            dimensions,
+            range,
+            initializer,
+            align_log2,
+            linkage,
+            space,
+            ty,
+            vector_len,
+            managed,
+            hidden: false,
+        })
     }
 
     fn alignment(&mut self) -> Result<u8> {
@@ -147,8 +160,9 @@ impl Parser<'_> {
         let start = self.tree.variables.len();
         if self.eat(b'(') && !self.eat(b')') {
             self.commas(|parser| {
+                let hidden = parser.eat_word(".hidden");
                 let variable = parser.variable_type(Linkage::Internal)?;
-                parser.declarator(variable)
+                parser.declarator(VariableNode { hidden, ..variable })
             })?;
             self.expect(b')')?;
         }
@@ -214,7 +228,7 @@ impl Parser<'_> {
             function.body = Some((open, Run::default()));
             self.function = Some((self.tree.statements.len(), self.blocks.len()));
             self.blocks.push(open);
-        } else if !self.eat(b';') {
+        } else if !self.eat(b';') && (is_entry || !self.at_module_statement()) {
             let similar = closest(self.dotted(), Directive::ALL.iter().map(|directive| directive.name()));
             let help = similar.map(|name| format!("did you mean .{name}?"));
             return self.expected("`{` or `;`").map_err(|diagnostic| diagnostic.with_help(help).into());
@@ -222,6 +236,12 @@ impl Parser<'_> {
         let id = self.add_function(function);
         self.push(first, Node::Function(id));
         Ok(())
+    }
+
+    /// Whether the module's next statement, or its end, comes here. A device function's prototype then needs no `;`.
+    fn at_module_statement(&self) -> bool {
+        let starts_statement = statement_words().any(|word| word == self.dotted());
+        self.function.is_none() && (starts_statement || matches!(self.token.kind, TokenKind::End | TokenKind::Verbatim))
     }
 
     pub(super) fn prototype(&mut self, label: Span) -> Result<Node> {

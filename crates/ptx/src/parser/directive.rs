@@ -10,6 +10,12 @@ use crate::{Diagnostic, DiagnosticKind, Linkage, Position, Space, Span, Target, 
 const DIRECTIVES: [&str; 10] =
     ["version", "target", "address_size", "file", "loc", "pragma", "section", "alias", "entry", "func"];
 
+/// Every word that can start a directive or a declaration, without its dot.
+pub(super) fn statement_words() -> impl Iterator<Item = &'static str> {
+    let linkages = Linkage::ALL.iter().map(|linkage| linkage.name());
+    DIRECTIVES.into_iter().chain(linkages).chain(Space::ALL.iter().map(|space| space.name()))
+}
+
 impl Parser<'_> {
     pub(super) fn directive(&mut self) -> Result<()> {
         let first = self.token.span;
@@ -41,9 +47,7 @@ impl Parser<'_> {
         if matches!(word, "branchtargets" | "calltargets" | "callprototype") {
             return error(span, format!("`.{word}` needs a label"));
         }
-        let linkages = Linkage::ALL.iter().map(|linkage| linkage.name());
-        let known = DIRECTIVES.into_iter().chain(linkages).chain(Space::ALL.iter().map(|space| space.name()));
-        let help = closest(word, known).map(|word| format!("did you mean .{word}?"));
+        let help = closest(word, statement_words()).map(|word| format!("did you mean .{word}?"));
         let message = format!("unknown directive {}", quoted(self.current()));
         Err(self.unknown(Diagnostic::new(DiagnosticKind::Syntax, span, message).with_help(help)).into())
     }

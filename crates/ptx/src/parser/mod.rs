@@ -81,21 +81,20 @@ pub(crate) fn parse(text: &str, mode: Mode) -> Tree {
     parser.tree
 }
 
-/// Only LF ends a `//` comment, here as in ptxas, so where lines end in CR the first would hide all that follows.
-fn comment_across_carriage_returns(text: &str) -> Option<Span> {
-    let count = |byte| memchr::memchr_iter(byte, text.as_bytes()).count();
-    if count(b'\r') == 0 || count(b'\r') <= count(b'\n') {
-        return None;
-    }
-    let mut spans = Lexer::new(text).map(|token| token.span);
-    spans.find(|&span| text[span].starts_with("//") && text[span].trim_end().contains('\r'))
+/// The first `//` comment that runs on past a lone CR, into text that an editor shows on a line of its own.
+/// Only LF ends such a comment, here as in ptxas.
+fn hidden_by_carriage_return(text: &str) -> Option<Span> {
+    memchr::memchr_iter(b'\r', text.as_bytes()).find(|&at| text.as_bytes().get(at + 1) != Some(&b'\n'))?;
+    let is_code = |line: &str| !line.trim().is_empty() && !line.trim().starts_with("//");
+    let comments = Lexer::new(text).filter(|token| token.kind == TokenKind::Comment).map(|token| token.span);
+    comments.filter(|&span| !text[span].starts_with("/*")).find(|&span| text[span].split('\r').skip(1).any(is_code))
 }
 
 impl<'s> Parser<'s> {
     /// Reads every statement. An error is returned only if it ends the parse.
     fn module(&mut self) -> Result<()> {
-        if let Some(comment) = comment_across_carriage_returns(self.text) {
-            return error(comment, "lines end in CR alone, which does not end this comment; save with LF or CRLF");
+        if let Some(comment) = hidden_by_carriage_return(self.text) {
+            return error(comment, "a line ends in CR alone, which does not end this comment; save with LF or CRLF");
         }
         if self.mode == Mode::Module && self.current() != ".version" {
             let missing = self.expected::<()>("`.version`, which starts a PTX module").unwrap_err();
@@ -319,6 +318,7 @@ impl<'s> Parser<'s> {
             (TokenKind::Invalid, [b'/', ..]) => "this comment is never closed".into(),
             (TokenKind::Invalid, [b'"', ..]) => "this string is never closed".into(),
             (TokenKind::Invalid, [b'.', _, ..]) => "this `.source_begin` has no `.source_end`".into(),
+            (TokenKind::Invalid, [0x1b]) => "the text has a terminal's colour codes; save it without them".into(),
             (TokenKind::Invalid, [b'#', ..]) => "PTX has no preprocessor; run `cpp` on the text first".into(),
             _ => format!("expected {wanted}, found {}", quoted(self.current())),
         }

@@ -1,15 +1,23 @@
 //! Compares our verdicts on generated instructions with those of ptxas's front end.
 //!
-//! `PTXAS` names the program, `SEED` the samples and `BATCHES` how many modules are tried for each header.
+//! They must differ exactly where `known-differences.txt` says. `UPDATE=1` rewrites that file. The ptxas is the one in
+//! lanescope's cache, unless `PTXAS` names another.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
+use std::path::PathBuf;
 use std::process::Command;
 use std::sync::LazyLock;
+use std::{env, fs};
 
 use crate::samples::{Generator, module_around};
 use crate::{Module, Target, Version};
 
+const KNOWN_DIFFERENCES: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/src/tests/known-differences.txt");
+/// The instructions in a module, and the modules for each header.
 const BATCH: usize = 250;
+const BATCHES: usize = 6;
+/// The newest PTX that the cached ptxas takes. Headers beyond it are tried only with a ptxas that takes them.
+const NEWEST_REQUIRED: Version = Version { major: 9, minor: 2 };
 
 const HEADERS: [(&str, &str); 16] = [
     ("6.0", "sm_60"),
@@ -33,15 +41,22 @@ const HEADERS: [(&str, &str); 16] = [
 /// Ends every batch. Its error shows that ptxas read that far, and stops it from generating code.
 const SENTINEL: &str = "mov.b32 sentinel, 0;";
 
-static PTXAS: LazyLock<String> = LazyLock::new(|| std::env::var("PTXAS").unwrap_or("ptxas".into()));
+static PTXAS: LazyLock<PathBuf> = LazyLock::new(|| {
+    let path = |name| env::var_os(name).filter(|value| !value.is_empty()).map(PathBuf::from);
+    let caches = path("XDG_CACHE_HOME").or_else(|| Some(env::home_dir()?.join(".cache"))).unwrap_or_default();
+    let cache = path("LANESCOPE_CACHE").unwrap_or(caches.join("lanescope"));
+    path("PTXAS").unwrap_or(cache.join("toolkit-13.2/nvidia/cu13/bin/ptxas"))
+});
 
 /// The first error on each line. One that names no line is given line 0.
 fn ptxas(text: &str, target: &str) -> BTreeMap<usize, String> {
     let folder = tempfile::tempdir().unwrap();
-    std::fs::write(folder.path().join("k.ptx"), text).unwrap();
+    fs::write(folder.path().join("k.ptx"), text).unwrap();
     let arch = if Target::parse(target).unwrap().sm < 75 { "sm_75" } else { target };
-    let output =
-        Command::new(&*PTXAS).args(["-arch", arch, "k.ptx"]).current_dir(&folder).output().expect("ptxas runs");
+    let output = Command::new(&*PTXAS).args(["-arch", arch, "k.ptx"]).current_dir(&folder).output();
+    let output = output.unwrap_or_else(|error| {
+        panic!("cannot run {}: {error}; run `lanescope doctor --fetch-toolkit` once", PTXAS.display())
+    });
     let located = |line: &str| {
         let (place, message) = line.split_once("error   : ").or_else(|| line.split_once("fatal   : "))?;
         let number = place.split_once("line ").and_then(|(_, rest)| rest.split(';').next()?.parse().ok());
@@ -69,49 +84,47 @@ fn verdicts(header: &str, target: &str, instructions: &[String]) -> Vec<Option<S
     verdicts
 }
 
+/// A line for each instruction of one batch that only lanescope or only ptxas refuses.
+fn differences(version: &str, target: &str, first_seed: usize) -> Vec<String> {
+    let header = format!(".version {version}\n.target {target}\n.address_size 64");
+    // With a seed for each instruction, a change to one row of the table leaves the other samples as they were.
+    let sample = |seed: usize| {
+        let mut generator = Generator::new(seed as u64);
+        generator.header = (Version::parse(version), Target::parse(target));
+        if seed.is_multiple_of(2) { generator.legal() } else { generator.nearly_legal().0 }.to_string()
+    };
+    let instructions: Vec<_> = (first_seed..first_seed + BATCH).map(sample).collect();
+    let (text, first_line) = module_around(&header, &instructions);
+    let ours: BTreeMap<_, _> =
+        Module::parse(text).check().into_iter().map(|error| (error.line as usize, error.message)).collect();
+    let theirs = verdicts(&header, target, &instructions);
+    let difference = |(index, instruction)| {
+        let (refuser, reason) = match (ours.get(&(first_line + index)), &theirs[index]) {
+            (Some(reason), None) => ("lanescope", reason),
+            (None, Some(reason)) => ("ptxas", reason),
+            _ => return None,
+        };
+        Some(format!("{refuser} refuses {instruction} ({version} {target}: {reason})"))
+    };
+    instructions.iter().enumerate().filter_map(difference).collect()
+}
+
 #[test]
-#[ignore = "needs ptxas"]
-fn verdicts_agree_with_ptxas() {
-    let setting = |name, default| std::env::var(name).map_or(default, |value| value.parse().unwrap());
-    let mut generator = Generator::new(setting("SEED", 1));
-    let (mut total, mut accepted, mut differing) = (0, 0, 0);
-    let mut kinds: BTreeMap<_, Vec<String>> = BTreeMap::new();
-    for (version, target) in HEADERS {
-        if !ptxas(&format!(".version {version}\n.target {target}\n"), target).is_empty() {
-            assert!(Version::parse(version) > Version::parse("8.8"), "this ptxas is too old");
-            println!("left out: this ptxas does not take PTX {version} for {target}");
+fn verdicts_differ_from_those_of_ptxas_only_as_listed() {
+    let mut found = BTreeSet::new();
+    for (index, (version, target)) in HEADERS.into_iter().enumerate() {
+        let complaints = ptxas(&format!(".version {version}\n.target {target}\n"), target);
+        if !complaints.is_empty() {
+            assert!(Version::parse(version) > Some(NEWEST_REQUIRED), "this ptxas is too old: {complaints:?}");
             continue;
         }
-        let header = format!(".version {version}\n.target {target}\n.address_size 64");
-        generator.header = (Version::parse(version), Target::parse(target));
-        for _ in 0..setting("BATCHES", 4) {
-            let sample =
-                |index| if index % 2 == 0 { (generator.legal(), "unchanged") } else { generator.nearly_legal() };
-            let samples: Vec<_> = (0..BATCH).map(sample).collect();
-            let lines: Vec<_> = samples.iter().map(|(sample, _)| sample.to_string()).collect();
-            let (text, first) = module_around(&header, &lines);
-            let ours: BTreeMap<_, _> =
-                Module::parse(text).check().into_iter().map(|error| (error.line as usize, error.message)).collect();
-            for (index, theirs) in verdicts(&header, target, &lines).iter().enumerate() {
-                total += 1;
-                accepted += usize::from(theirs.is_none());
-                let (refuser, reason) = match (ours.get(&(first + index)), theirs) {
-                    (Some(reason), None) => ("only lanescope refuses", reason),
-                    (None, Some(reason)) => ("only ptxas refuses", reason),
-                    _ => continue,
-                };
-                differing += 1;
-                let (sample, change) = &samples[index];
-                let example = format!("{version} {target}, {change}: {} -- {reason}", lines[index]);
-                kinds.entry((refuser, sample.opcode.name())).or_default().push(example);
-            }
-        }
+        found.extend((0..BATCHES).flat_map(|batch| differences(version, target, (index * BATCHES + batch) * BATCH)));
     }
-    for ((refuser, opcode), examples) in &kinds {
-        println!("{refuser}: {opcode}, {} times", examples.len());
-        examples.iter().take(setting("EXAMPLES", 2) as usize).for_each(|example| println!("    {example}"));
+    if env::var_os("UPDATE").is_some() {
+        fs::write(KNOWN_DIFFERENCES, found.iter().map(|line| format!("{line}\n")).collect::<String>()).unwrap();
     }
-    let agreement = 100.0 - 100.0 * differing as f64 / total as f64;
-    println!("{agreement:.2}% agreement: {differing} of {total} differ; ptxas accepts {accepted}");
-    assert!(agreement >= 99.0);
+    let known: BTreeSet<_> = fs::read_to_string(KNOWN_DIFFERENCES).unwrap().lines().map(String::from).collect();
+    let new: Vec<_> = found.difference(&known).collect();
+    let gone: Vec<_> = known.difference(&found).collect();
+    assert!(new.is_empty() && gone.is_empty(), "new differences: {new:#?}\nno longer found: {gone:#?}");
 }

@@ -120,9 +120,11 @@ impl Module {
         self.tree.target
     }
 
-    /// The width of an address in bits, which is 32 unless `.address_size` says otherwise.
+    /// The width of an address in bits, which is 64 unless `.address_size` says otherwise.
+    ///
+    /// The manual still gives 32 as the default, but ptxas takes 64.
     pub fn address_size(&self) -> u32 {
-        self.tree.address_size.unwrap_or(32)
+        self.tree.address_size.unwrap_or(64)
     }
 
     /// The statements outside of any function. A function counts as one statement.

@@ -28,6 +28,7 @@ pub(crate) struct VariableNode {
     pub ty: Type,
     pub vector_len: u8,
     pub managed: bool,
+    pub hidden: bool,
 }
 
 /// A declared variable, register or parameter, or a numbered family of them such as `%r<10>`.
@@ -58,6 +59,11 @@ impl<'m> Variable<'m> {
     /// Where its name is.
     pub fn span(self) -> Span {
         self.node.name
+    }
+
+    /// Whether it is a kernel's `.hidden` parameter, which a launch does not pass.
+    pub fn is_hidden(self) -> bool {
+        self.node.hidden
     }
 
     /// Who can see it.
