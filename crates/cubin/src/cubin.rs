@@ -1,5 +1,7 @@
 //! A cubin: an ELF file of machine code, which keeps a copy of its PTX when built with `-lineinfo` or `-G`.
 
+use std::borrow::Cow;
+
 use object::LittleEndian as LE;
 use object::elf::{FileHeader64, SectionHeader64};
 use object::read::elf::{FileHeader, SectionHeader};
@@ -23,6 +25,12 @@ pub fn embedded_ptx(cubin: &[u8]) -> Result<Vec<String>, Error> {
         }
     }
     Ok(texts)
+}
+
+/// The note in which a cubin of CUDA 13 names the tools that made it, and their options.
+pub(crate) fn tool_note(cubin: &[u8]) -> Result<Cow<'_, str>, Error> {
+    let note = Header::parse(cubin)?.sections(LE, cubin)?.section_by_name(LE, b".note.nv.tkinfo");
+    Ok(String::from_utf8_lossy(note.map_or(Ok(&[][..]), |(_, section)| section.data(LE, cubin))?))
 }
 
 /// The size of a cubin, given a way to see its first so many bytes.

@@ -34,6 +34,8 @@ const KIND: Field = Field { offset: 0, size: 2 };
 const PAYLOAD_OFFSET: Field = Field { offset: 4, size: 4 };
 const PAYLOAD_SIZE: Field = Field { offset: 8, size: 8 };
 const COMPRESSED_SIZE: Field = Field { offset: 16, size: 4 };
+/// Where the header has the place of ptxas's options, or 0.
+const OPTIONS_PLACE: Field = Field { offset: 20, size: 4 };
 const TARGET: Field = Field { offset: 28, size: 4 };
 const FLAGS: Field = Field { offset: 40, size: 8 };
 const DECOMPRESSED_SIZE: Field = Field { offset: 56, size: 8 };
@@ -137,6 +139,14 @@ impl<'a> Entry<'a> {
     /// Whether it is for one architecture or family alone, as `sm_90a` is.
     pub(crate) fn is_specific(&self) -> bool {
         FLAGS.read(self.header) & FLAGS_SPECIFIC != 0
+    }
+
+    /// The options that ptxas is to compile a PTX entry with.
+    pub(crate) fn ptxas_options(&self) -> Option<&'a str> {
+        let place = Some(OPTIONS_PLACE.read(self.header) as usize).filter(|&place| place > 0)?;
+        let place = self.header.get(place..)?.get(..8)?;
+        let [offset, length] = [0, 4].map(|offset| Field { offset, size: 4 }.read(place) as usize);
+        str::from_utf8(self.header.get(offset..)?.get(..length)?).ok()
     }
 
     /// An entry with this one's header and other contents.

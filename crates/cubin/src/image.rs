@@ -1,5 +1,7 @@
 //! An image is whatever a program hands to the driver: a fatbin, a cubin or PTX text.
 
+use lanescope_ptx::{options_forbid_contraction, without_contraction};
+
 use crate::{EntryKind, Error, Fatbin, cubin, fatbin};
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
@@ -34,11 +36,12 @@ pub fn measure<'a>(format: Format, prefix: impl Fn(usize) -> &'a [u8]) -> Result
 /// The PTX in `image` that suits a device of architecture `target`: the newest that is no newer than the device,
 /// or else the oldest. A fatbin with no PTX entry is searched for cubins that embed theirs.
 ///
-/// It is one text, unless it comes from a cubin that was linked from several files.
+/// It is one text, unless it comes from a cubin that was linked from several files. If the image records
+/// `--fmad=false`, that is written into the text.
 pub fn best_ptx(image: &[u8], target: u32) -> Result<Vec<String>, Error> {
     match Format::of(image) {
         Format::Ptx => Ok(vec![text(image)]),
-        Format::Cubin => Some(cubin::embedded_ptx(image)?).filter(|texts| !texts.is_empty()).ok_or(Error::NoPtx),
+        Format::Cubin => Some(ptx_of_cubin(image)?).filter(|texts| !texts.is_empty()).ok_or(Error::NoPtx),
         Format::Fatbin => choose_ptx(Fatbin::parse(image)?, target),
     }
 }
@@ -52,8 +55,8 @@ pub(crate) fn choose_ptx(fatbin: Fatbin, target: u32) -> Result<Vec<String>, Err
     });
     for entry in entries {
         let ptx = match entry.kind {
-            EntryKind::Ptx => vec![text(&entry.contents()?)],
-            EntryKind::Cubin => cubin::embedded_ptx(&entry.contents()?)?,
+            EntryKind::Ptx => vec![as_compiled(text(&entry.contents()?), entry.ptxas_options().unwrap_or_default())],
+            EntryKind::Cubin => ptx_of_cubin(&entry.contents()?)?,
             EntryKind::Other(_) => Vec::new(),
         };
         if !ptx.is_empty() {
@@ -61,6 +64,17 @@ pub(crate) fn choose_ptx(fatbin: Fatbin, target: u32) -> Result<Vec<String>, Err
         }
     }
     Err(Error::NoPtx)
+}
+
+fn ptx_of_cubin(image: &[u8]) -> Result<Vec<String>, Error> {
+    let texts = cubin::embedded_ptx(image)?;
+    let options = cubin::tool_note(image)?;
+    Ok(texts.into_iter().map(|text| as_compiled(text, &options)).collect())
+}
+
+/// PTX that means by itself what `ptx` means under these options of ptxas.
+pub fn as_compiled(ptx: String, options: &str) -> String {
+    if options_forbid_contraction(options) { without_contraction(&ptx) } else { ptx }
 }
 
 pub(crate) fn text(ptx: &[u8]) -> String {

@@ -19,7 +19,7 @@ pub use bundle::{Bundled, bundled_cubins};
 pub use cubin::embedded_ptx;
 pub use extract::{all_ptx, runnable_ptx};
 pub use fatbin::{Entry, EntryKind, Fatbin};
-pub use image::{Format, best_ptx, measure};
+pub use image::{Format, as_compiled, best_ptx, measure};
 
 /// The most bytes that one image may hold, or one entry decompress to.
 pub const SIZE_LIMIT: usize = 1 << 30;
@@ -34,6 +34,8 @@ pub enum Error {
     TooLarge(u64),
     #[error("the image holds machine code only, and no PTX")]
     NoPtx,
+    #[error("unsupported target sm_{0}: its instructions are not 128 bits long; sm_75 and later are supported")]
+    UnsupportedTarget(u32),
     #[error("even compressed, the cubin needs {0} bytes more than its fatbin has")]
     NoRoom(usize),
 }

@@ -62,10 +62,7 @@ fn read(path: &Path) -> Result<Vec<u8>> {
 fn text_of(cubin: &[u8]) -> Result<String> {
     let cubin = Cubin::read(cubin)?;
     let target = cubin.header.target();
-    ensure!(
-        target >= 70,
-        "it is for sm_{target}, whose instructions are not 128 bits long; sm_75 and later are supported"
-    );
+    cubin.header.require_supported_target()?;
     if lanescope_sass::Table::of(target).is_none() {
         crate::output::say(format_args!("warning: there is no table for sm_{target}, so each instruction is a number"));
     }

@@ -10,9 +10,8 @@ use crate::attributes::{self, Attribute, BARRIER_COUNT, CTAIDZ_USED, REGISTER_CO
 /// The hardware keeps two registers beyond those that the code names.
 const RESERVED: u64 = 2;
 pub const MAX_REGISTERS: u64 = 255;
-/// Where the old ABI has the count of barriers, in a section's flags.
+/// Where the old layout has the count of barriers, in a section's flags.
 const BARRIER_SHIFT: u64 = 20;
-const OLD_ABI: u64 = 7;
 
 #[derive(Default)]
 pub struct Needs<'t> {
@@ -85,7 +84,8 @@ pub fn declare(cubin: &mut Cubin, index: usize, info: Option<usize>, needs: &Nee
     let Some((info, mut own)) = info.and_then(|info| Some((info, attributes::read(&cubin.sections[info])?))) else {
         return false;
     };
-    let (is_old, flags) = (cubin.header.abi_version <= OLD_ABI, &mut cubin.sections[index].flags);
+    let is_old = !cubin.header.has_new_layout();
+    let flags = &mut cubin.sections[index].flags;
     let listed = own.iter().position(|attribute| attribute.code == BARRIER_COUNT);
     let in_flags = (*flags >> BARRIER_SHIFT & 31) as u32;
     let before = listed.and_then(|at| own[at].values.first().copied()).unwrap_or(in_flags);

@@ -43,6 +43,9 @@ impl<'t> Source<'t> {
         if let Some(format) = DIRECTIVES.iter().position(|known| *known == name) {
             return self.attribute(format as u8 + 1, rest);
         }
+        if name == ".__elf_flags" {
+            self.flags_line = Some(rest);
+        }
         let plain = |bits| number(rest, bits, &NUMBERS);
         match name {
             ".cuasm_version" if plain(64)? > VERSION => {

@@ -24,6 +24,8 @@ pub struct Source<'t> {
     pub sizes: Vec<(&'t str, Site<'t>)>,
     /// Whether it lacks a version, as CuAssembler's does.
     pub is_foreign: bool,
+    /// The operand of `.__elf_flags`, which names the target.
+    flags_line: Option<&'t str>,
     /// Whether the sections have ended.
     is_in_segments: bool,
     zeros_so_far: u64,
@@ -86,7 +88,16 @@ pub struct Declaration<'t> {
 pub fn parse<'t>(text: &'t str, report: &mut Report) -> Source<'t> {
     let mut source = Source { is_foreign: true, ..Source::default() };
     for line in text.trim_start_matches('\u{feff}').split(['\n', '\r']) {
-        if report.check(source.line(line)).is_none() && (report.is_full() || source.bodies.is_empty()) {
+        let outcome = source.line(line);
+        // Code for an older target has other control codes, so each of its lines would be an error.
+        if outcome.is_err()
+            && let Some(flags) = source.flags_line
+            && let Err(unsupported) = source.cubin.header.require_supported_target()
+        {
+            report.check::<()>(Err(Problem::new(flags, unsupported.to_string())));
+            break;
+        }
+        if report.check(outcome).is_none() && (report.is_full() || source.bodies.is_empty()) {
             break;
         }
     }
@@ -120,6 +131,9 @@ impl<'t> Source<'t> {
                 Some(after) if !word.is_empty() => {
                     (origin, rest) = text::skip_comments(after)?;
                     self.label(word, origin.filter(|_| !rest.starts_with(['[', '.'])))?;
+                }
+                _ if after.starts_with('\x1b') => {
+                    return Err(Problem::new(after, "the text has a terminal's colour codes; save it without them"));
                 }
                 _ if word.starts_with('.') => {
                     return self.directive(word, text::without_comment(after.trim_ascii_start()));

@@ -12,8 +12,8 @@ use crate::Error;
 
 const HEADER_SIZE: usize = size_of::<FileHeader64<LE>>();
 const EM_CUDA: u16 = 190;
-/// The ABI version from which the flags hold the architecture in their second byte.
-const NEW_ABI: u64 = 8;
+/// `ELFOSABI_CUDA_V2`. The ABI version does not tell the two layouts apart: it is 2 where the calling convention is off.
+const NEW_OS_ABI: u64 = 0x41;
 /// Uninitialised global, local, shared and reserved shared memory, in a file that has yet to be linked.
 pub(crate) const EMPTY_KINDS: [u32; 6] =
     [elf::SHT_NULL, elf::SHT_NOBITS, 0x7000_0007, 0x7000_0009, 0x7000_000a, 0x7000_0015];
@@ -123,9 +123,19 @@ impl Section {
 }
 
 impl Header {
+    /// Whether the file has the layout of CUDA 13, and of CUDA 12 from sm_100 on.
+    pub fn has_new_layout(&self) -> bool {
+        self.os_abi == NEW_OS_ABI
+    }
+
+    /// Fails for the architectures before sm_70, whose instructions have 64 bits.
+    pub fn require_supported_target(&self) -> Result<(), Error> {
+        if self.target() >= 70 { Ok(()) } else { Err(Error::UnsupportedTarget(self.target())) }
+    }
+
     /// The number in `sm_80`.
     pub fn target(&self) -> u32 {
-        (if self.abi_version >= NEW_ABI { self.flags >> 8 } else { self.flags }) as u8 as u32
+        (if self.has_new_layout() { self.flags >> 8 } else { self.flags }) as u8 as u32
     }
 }
 

@@ -36,6 +36,20 @@ fn a_mistake_is_shown_at_its_column_with_what_would_do() {
 }
 
 #[test]
+fn a_text_for_an_old_target_gets_one_error_that_names_the_target() {
+    let text = include_str!("foreign.cuasm").replace("0x4b054b", "0x320532").replace("[B", "[R---:B");
+    let (cubin, messages) = try_assemble(&text, Options::default(), Severity::Error);
+    assert!(cubin.is_none() && messages.contains("error: unsupported target sm_50"), "{messages}");
+    assert_eq!(messages.matches("error").count(), 1, "{messages}");
+}
+
+#[test]
+fn colour_codes_are_named() {
+    let text = include_str!("foreign.cuasm").replace(".section", "\x1b[1m.section\x1b[0m");
+    assert!(try_assemble(&text, Options::default(), Severity::Error).1.contains("a terminal's colour codes"));
+}
+
+#[test]
 fn a_missing_wait_or_descriptor_is_a_warning() {
     let text = disassemble(&cubin(80, &[]));
     let load = "[B------:R-:W2:-:S01] LDG.E.64 R4, [R2.64] ;\n[B-1----:R-:W-:-:S01] FADD R0, R0, R5 ;\n";

@@ -105,6 +105,30 @@ fn debug_and_relocatable_cubins_come_back_whole() {
 }
 
 #[test]
+fn a_cubin_without_the_calling_convention_keeps_its_target() {
+    let folder = tempdir().unwrap();
+    // A register at module scope makes ptxas turn the convention off.
+    fs::write(folder.path().join("k.ptx"), ".version 2.1\n.target sm_20\n.reg .u32 r;\n.entry k() { mov.u32 r, 5; }")
+        .unwrap();
+    Outcome::of(Command::new(nvcc()).args(["-cubin", "-arch=sm_80", "k.ptx"]).current_dir(&folder)).succeeds();
+    let cubin = fs::read(folder.path().join("k.cubin")).unwrap();
+    let text = disassemble(&cubin);
+    assert!(text.contains("A cubin for sm_80") && text.contains(" EXIT ;"), "{text}");
+    assert!(assemble(&text) == cubin);
+}
+
+#[test]
+fn the_ptx_of_an_image_says_whether_ptxas_was_told_not_to_fuse() {
+    let is_fusable = |flags: &[&str]| {
+        let ptx = lanescope_cubin::best_ptx(&compile(&[&["-arch=sm_80"], flags].concat()), 80).unwrap();
+        ptx[0].contains("mul.f32")
+    };
+    assert!(is_fusable(&["-fatbin"]));
+    assert!(!is_fusable(&["-fatbin", "-Xptxas", "--fmad=false"]));
+    assert!(!is_fusable(&["-cubin", "-lineinfo", "-Xptxas", "-O0"]));
+}
+
+#[test]
 fn text_as_editors_save_it_gives_the_same_cubin() {
     let cubin = cubin(80, &["-lineinfo"]);
     let text = disassemble(&cubin);
