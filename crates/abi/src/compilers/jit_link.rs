@@ -1,9 +1,12 @@
 //! nvJitLink. It only turns LTO-IR into PTX; our linker joins that with the other inputs.
 
+use std::ffi::CString;
+
+use lanescope_cubin::as_compiled;
 use lanescope_device::{Error, link, ptx_in, ptx_of};
 use parking_lot::Mutex;
 
-use super::{Status, has_option, options};
+use super::{Status, command_line, fetch, has_option, options, with_list};
 use crate::entry::complain;
 use crate::handles::{Handle, Table};
 use crate::pointers::{Address, In, Out, Text};
@@ -25,8 +28,11 @@ static LINKS: Table<Mutex<Link>> = Table::new(lanescope_device::Code::InvalidHan
 
 #[derive(Default)]
 struct Link {
+    /// As the real library was given them.
+    options: Vec<CString>,
     files: Vec<String>,
-    has_real_input: bool,
+    /// The inputs that went to the real library, each with its `nvJitLinkInputType`.
+    lto_inputs: Vec<(u32, Vec<u8>)>,
     output: Option<String>,
 }
 
@@ -47,21 +53,50 @@ fn add(handle: Handle, kind: u32, image: Option<&[u8]>, name: Text, pass_on: imp
         _ => None,
     };
     let mut link = link.lock();
-    link.has_real_input |= files.is_none();
-    let Some(files) = files else { return pass_on() };
+    let Some(files) = files else {
+        return pass_on().map(|()| link.lto_inputs.push((kind, image.to_vec())));
+    };
     link.files.extend(files);
     Ok(())
 }
 
-#[allow(unsafe_code)]
 fn compiled(handle: Handle) -> Status<String> {
-    let mut size = [0];
     real::nvJitLinkComplete(handle)?;
-    // SAFETY: the library writes one size.
-    real::nvJitLinkGetLinkedPtxSize(handle, unsafe { Out::of(&mut size) })?;
-    let mut text = vec![0; size[0]];
-    // SAFETY: the library writes as many bytes as it has said.
-    real::nvJitLinkGetLinkedPtx(handle, unsafe { Out::of(&mut text) }).and_then(|()| ptx_of(&text).map_err(refuse))
+    ptx_of(&fetch(handle, real::nvJitLinkGetLinkedPtxSize, real::nvJitLinkGetLinkedPtx)?).map_err(refuse)
+}
+
+fn create(handle: Out<Handle>, options: &[CString]) -> Status {
+    with_list(options, |count, list| real::nvJitLinkCreate(handle, count, list))
+}
+
+impl Link {
+    /// Compiles the LTO inputs again, as only a part of a program. The optimiser does not see calls from PTX, and
+    /// would otherwise drop the functions that only PTX calls.
+    #[allow(unsafe_code)]
+    fn compiled_as_part(&self) -> Status<String> {
+        let mut slot = [Handle::NULL];
+        // SAFETY: the library reads and writes one handle.
+        let second = unsafe { Out::of(&mut slot) };
+        create(second, &[&self.options[..], &[c"-Xnvvm=--device-c".into()]].concat())?;
+        let handle = second.input().get().map_err(refuse)?;
+        let add = |(kind, image): &(u32, Vec<u8>)| {
+            // SAFETY: the size is that of the image.
+            real::nvJitLinkAddData(handle, *kind, unsafe { In::of(image) }, image.len(), Text::of(c"input"))
+        };
+        let text = self.lto_inputs.iter().try_for_each(add).and_then(|()| compiled(handle));
+        real::nvJitLinkDestroy(second).and(text)
+    }
+
+    fn complete(&mut self, handle: Handle) -> Status {
+        if !self.lto_inputs.is_empty() {
+            // The program's own handle always compiles, since the program reads its logs.
+            let whole = compiled(handle)?;
+            self.files.insert(0, if self.files.is_empty() { whole } else { self.compiled_as_part()? });
+        }
+        let linked = link(std::mem::take(&mut self.files)).map_err(refuse)?;
+        self.output = Some(as_compiled(linked, &command_line(&self.options)) + "\0");
+        Ok(())
+    }
 }
 
 fn with_output(link: &Mutex<Link>, action: impl FnOnce(&str) -> lanescope_device::Result<()>) -> Status {
@@ -73,7 +108,7 @@ wrappers! {
     real {
         fn nvJitLinkCreate(handle: Out<Handle>, count: u32, options: In<Text>);
         fn nvJitLinkDestroy(handle: Out<Handle>);
-        fn nvJitLinkAddData(handle: Handle, kind: u32, data: Address, size: usize, name: Text);
+        fn nvJitLinkAddData(handle: Handle, kind: u32, data: In<u8>, size: usize, name: Text);
         fn nvJitLinkAddFile(handle: Handle, kind: u32, path: Text);
         fn nvJitLinkComplete(handle: Handle);
         fn nvJitLinkGetLinkedPtxSize(handle: Handle, size: Out<usize>);
@@ -87,12 +122,11 @@ wrappers! {
             return real::nvJitLinkCreate(handle, count, list);
         };
         if has_option(&options, &["lto"]) {
-            options.push(Text::of(c"-ptx"));
-            options.extend((!has_option(&options, &["lineinfo", "g"])).then_some(Text::of(c"-lineinfo")));
+            options.push(c"-ptx".into());
+            options.extend((!has_option(&options, &["lineinfo", "g"])).then(|| c"-lineinfo".into()));
         }
-        // SAFETY: the count is the length of the list.
-        real::nvJitLinkCreate(handle, options.len() as u32, unsafe { In::of(&options) })?;
-        LINKS.add_as(handle.input().get().map_err(refuse)?, Mutex::default());
+        create(handle, &options)?;
+        LINKS.add_as(handle.input().get().map_err(refuse)?, Mutex::new(Link { options, ..Link::default() }));
         Ok(())
     }
 
@@ -102,7 +136,7 @@ wrappers! {
     }
 
     fn nvJitLinkAddData(handle: Handle, kind: u32, data: Address, size: usize, name: Text) {
-        add(handle, kind, data.bytes(size).ok(), name, || real::nvJitLinkAddData(handle, kind, data, size, name))
+        add(handle, kind, data.bytes(size).ok(), name, || real::nvJitLinkAddData(handle, kind, data.pointer(), size, name))
     }
 
     fn nvJitLinkAddFile(handle: Handle, kind: u32, path: Text) {
@@ -111,11 +145,8 @@ wrappers! {
     }
 
     fn nvJitLinkComplete(handle: Handle) {
-        let Ok(state) = LINKS.get(handle) else { return real::nvJitLinkComplete(handle) };
-        let mut state = state.lock();
-        let compiled = state.has_real_input.then(|| compiled(handle)).transpose()?;
-        state.output = Some(link(compiled.into_iter().chain(state.files.drain(..)).collect()).map_err(refuse)? + "\0");
-        Ok(())
+        let Ok(link) = LINKS.get(handle) else { return real::nvJitLinkComplete(handle) };
+        link.lock().complete(handle)
     }
 
     fn nvJitLinkGetLinkedCubinSize(handle: Handle, size: Out<usize>) {

@@ -38,18 +38,52 @@ macro_rules! wrappers {
 mod jit_link;
 mod nvrtc;
 
-use crate::pointers::{In, Text};
+use std::ffi::CString;
+use std::os::unix::ffi::OsStrExt;
+
+use crate::handles::Handle;
+use crate::pointers::{In, Out, Text};
 
 /// The error is the library's own code.
 type Status<T = ()> = Result<T, u32>;
 
 /// A list that cannot be read is left for the library to refuse.
-fn options(list: In<Text>, count: u32) -> Option<Vec<Text>> {
-    (0..count as usize).map(|index| list.at(index).ok()).collect()
+fn options(list: In<Text>, count: u32) -> Option<Vec<CString>> {
+    (0..count as usize)
+        .map(|index| CString::new(list.at(index).ok()?.path().ok()?.as_os_str().as_bytes()).ok())
+        .collect()
 }
 
-fn has_option(options: &[Text], names: &[&str]) -> bool {
-    options.iter().any(|option| {
-        option.get().is_ok_and(|option| names.contains(&option.trim_start_matches('-').trim_end_matches("=true")))
-    })
+/// Calls `call` with the count and the array that a library takes for `options`.
+#[allow(unsafe_code)]
+fn with_list(options: &[CString], call: impl FnOnce(u32, In<Text>) -> Status) -> Status {
+    // SAFETY: the options outlive the call.
+    let list: Vec<Text> = options.iter().map(|option| unsafe { Text::borrowing(option) }).collect();
+    // SAFETY: the count is the length of the list.
+    call(list.len() as u32, unsafe { In::of(&list) })
+}
+
+/// The bytes that a library gives through a pair of functions: one for their number, and one for them.
+#[allow(unsafe_code)]
+fn fetch(
+    handle: Handle,
+    get_size: fn(Handle, Out<usize>) -> Status,
+    get_bytes: fn(Handle, Out<u8>) -> Status,
+) -> Status<Vec<u8>> {
+    let mut size = [0];
+    // SAFETY: the library writes one size.
+    get_size(handle, unsafe { Out::of(&mut size) })?;
+    let mut bytes = vec![0; size[0]];
+    // SAFETY: the library writes as many bytes as it has said.
+    get_bytes(handle, unsafe { Out::of(&mut bytes) })?;
+    Ok(bytes)
+}
+
+fn has_option(options: &[CString], names: &[&str]) -> bool {
+    let mut options = options.iter().filter_map(|option| option.to_str().ok());
+    options.any(|option| names.contains(&option.trim_start_matches('-').trim_end_matches("=true")))
+}
+
+fn command_line(options: &[CString]) -> String {
+    options.iter().map(|option| option.to_string_lossy()).collect::<Vec<_>>().join(" ")
 }

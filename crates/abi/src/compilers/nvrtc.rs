@@ -5,11 +5,25 @@ use std::hash::{BuildHasher, BuildHasherDefault, DefaultHasher};
 use std::path::{Path, PathBuf};
 use std::{env, fs};
 
-use super::{Status, has_option, options};
-use crate::handles::Handle;
+use lanescope_cubin::as_compiled;
+
+use super::{Status, command_line, fetch, has_option, options, with_list};
+use crate::handles::{Handle, Table};
 use crate::pointers::{In, Out, Text};
 
+/// `nvrtcResult`
+const INVALID_INPUT: u32 = 3;
 const INTERNAL_ERROR: u32 = 11;
+
+/// The options that each program was last compiled with, by the real library's handles.
+static OPTIONS: Table<String> = Table::new(lanescope_device::Code::InvalidHandle);
+
+/// The PTX that stands in for a program's cubin, with its NUL.
+fn cubin(program: Handle) -> Status<Vec<u8>> {
+    let text = fetch(program, real::nvrtcGetPTXSize, real::nvrtcGetPTX)?;
+    let options = OPTIONS.get(program).unwrap_or_default();
+    Ok(as_compiled(String::from_utf8_lossy(&text).into(), &options).into())
+}
 
 /// The source after a `#line` that names a lasting copy of it, unless the user has the file.
 fn traceable(source: Text, name: Text) -> Option<CString> {
@@ -46,20 +60,19 @@ wrappers! {
 
     fn nvrtcCompileProgram(program: Handle, count: u32, list: In<Text>) {
         const SETTLED: [&str; 4] = ["G", "device-debug", "lineinfo", "generate-line-info"];
-        let lacks_lines = |options: &Vec<Text>| !has_option(options, &SETTLED);
-        let Some(mut options) = options(list, count).filter(lacks_lines) else {
-            return real::nvrtcCompileProgram(program, count, list);
-        };
-        options.push(Text::of(c"-lineinfo"));
-        // SAFETY: the count is the length of the list.
-        real::nvrtcCompileProgram(program, count + 1, unsafe { In::of(&options) })
+        let Some(mut options) = options(list, count) else { return real::nvrtcCompileProgram(program, count, list) };
+        options.extend((!has_option(&options, &SETTLED)).then(|| c"-lineinfo".into()));
+        with_list(&options, |count, list| real::nvrtcCompileProgram(program, count, list))?;
+        drop(OPTIONS.remove(program));
+        OPTIONS.add_as(program, command_line(&options));
+        Ok(())
     }
 
     fn nvrtcGetCUBINSize(program: Handle, size: Out<usize>) {
-        real::nvrtcGetPTXSize(program, size)
+        size.set(cubin(program)?.len()).or(Err(INVALID_INPUT))
     }
 
     fn nvrtcGetCUBIN(program: Handle, image: Out<u8>) {
-        real::nvrtcGetPTX(program, image)
+        image.set_all(&cubin(program)?).or(Err(INVALID_INPUT))
     }
 }
