@@ -1,4 +1,7 @@
 //! All the forms that have been learned, and their text as a table.
+//!
+//! A table only grows. A stored `.cuasm` leaves out the bits that its form supplies, so it assembles to the same code
+//! only while that form stays as it is, and stays before all others that fit the text.
 
 use std::collections::{BTreeMap, BTreeSet};
 
@@ -8,15 +11,43 @@ use crate::form::{Form, Lesson, context};
 use crate::switches::Switch;
 
 /// The part of an opcode that does not say where the operands come from.
-const OPERATION_BITS: u128 = 0x1ff;
+pub const OPERATION_BITS: u128 = 0x1ff;
 
 #[derive(Default)]
 pub struct Book(BTreeMap<String, Family>);
 
 #[derive(Default)]
 struct Family {
+    /// The lines of the table that is being extended.
+    kept_switches: Vec<String>,
+    kept_forms: String,
+    /// The words of those forms, and of the new ones that a compiler wrote.
+    examples: Vec<Example>,
     forms: Vec<Form>,
     order: BTreeSet<(u8, String, String)>,
+}
+
+/// A form's word.
+#[derive(Clone, Copy)]
+pub struct Example {
+    pub base: u128,
+    /// The bits that change nothing in its text.
+    pub free: u128,
+    commas: usize,
+}
+
+impl Example {
+    fn new(shape: &str, base: u128, free: u128) -> Self {
+        Example { base, free, commas: shape.matches(',').count() }
+    }
+
+    /// Reads what follows the `f` of a form's line.
+    fn parse(line: &str) -> Option<Self> {
+        let mut parts = line.split(' ');
+        let shape = parts.next()?;
+        let mut hex = || u128::from_str_radix(parts.next()?, 16).ok();
+        Some(Example::new(shape, hex()?, hex()?))
+    }
 }
 
 impl Form {
@@ -29,18 +60,39 @@ impl Form {
 }
 
 impl Book {
+    /// Starts from the text of a table, which may be empty.
+    pub fn extending(table: &str) -> Option<Self> {
+        let mut book = Book::default();
+        for source in table.split("\n= ").skip(1) {
+            let mut lines = source.lines();
+            let family = book.0.entry(lines.next()?.split(' ').next()?.to_owned()).or_default();
+            for line in lines {
+                match line.strip_prefix("f ") {
+                    Some(form) => {
+                        family.examples.push(Example::parse(form)?);
+                        family.kept_forms += &format!("{line}\n");
+                    }
+                    None => family.kept_switches.push(format!("{line}\n")),
+                }
+            }
+        }
+        Some(book)
+    }
+
+    pub fn examples(&self) -> impl Iterator<Item = Example> {
+        self.0.values().flat_map(|family| family.examples.iter().copied())
+    }
+
     pub fn add(&mut self, Lesson { mut form, order, .. }: Lesson) {
         let family = self.0.entry(form.mnemonic.clone()).or_default();
         family.order.extend(order);
+        let new = Example::new(&form.shape, form.base, form.free);
         // The bits that do not show are likely to be as in the most similar form that a compiler wrote.
-        let siblings = family
-            .forms
-            .iter()
-            .filter(|old| old.is_real && !form.is_real && (old.base ^ form.base) & OPERATION_BITS == 0);
-        let commas = |form: &Form| form.shape.matches(',').count();
-        if let Some(sibling) =
-            siblings.min_by_key(|old| (commas(old).abs_diff(commas(&form)), (old.free ^ form.free).count_ones()))
-        {
+        let siblings = family.examples.iter().filter(|old| (old.base ^ new.base) & OPERATION_BITS == 0);
+        let nearest = siblings.min_by_key(|old| (old.commas.abs_diff(new.commas), (old.free ^ new.free).count_ones()));
+        if form.is_real {
+            family.examples.push(new);
+        } else if let Some(sibling) = nearest {
             form.base |= sibling.base & sibling.free & form.free;
         }
         let allows =
@@ -50,7 +102,7 @@ impl Book {
         }
     }
 
-    pub fn forms(&self) -> usize {
+    pub fn new_forms(&self) -> usize {
         self.0.values().map(|family| family.forms.len()).sum()
     }
 
@@ -82,9 +134,12 @@ fn switch_text(switch: &Switch, shape: &str, ranks: &BTreeMap<(u8, &str), usize>
 
 impl Family {
     fn text(&self, mnemonic: &str) -> String {
-        let opcodes: BTreeSet<_> = self.forms.iter().map(|form| form.base & OPCODE_BITS).collect();
+        let bases = self.examples.iter().map(|example| example.base).chain(self.forms.iter().map(|form| form.base));
+        let opcodes: BTreeSet<_> = bases.map(|base| base & OPCODE_BITS).collect();
         let opcodes: String = opcodes.iter().map(|opcode| format!(" {opcode:x}")).collect();
-        let (mut switches, mut forms, ranks) = (Vec::new(), String::new(), self.ranks());
+        let mut switches = self.kept_switches.clone();
+        let mut forms = self.kept_forms.clone();
+        let ranks = self.ranks();
         for form in &self.forms {
             let guard = if form.has_uniform_guard { 'Q' } else { 'P' };
             forms += &format!("f {} {:x} {:x} {guard}", form.shape, form.base, form.free);

@@ -5,13 +5,13 @@ use std::collections::{BTreeMap, BTreeSet};
 use anyhow::Result;
 use lanescope_sass::{OPCODE_BITS, Table};
 
-use crate::book::Book;
-use crate::form;
+use crate::book::{Book, OPERATION_BITS};
+use crate::form::{self, UNGUARDED, UNIFORM_BIT};
 use crate::oracle::{Oracle, with_plain_control};
 
 /// Some opcodes have more combinations than are worth a table. These are the most lessons for one shape of one opcode.
 const MAX_REAL_LESSONS: usize = 12;
-const MAX_INVENTED_LESSONS: usize = 3;
+const MAX_INVENTED_LESSONS: usize = 4;
 
 pub struct Explorer {
     pub oracle: Oracle,
@@ -42,15 +42,23 @@ fn sweep() -> impl Iterator<Item = u128> {
     backgrounds.flat_map(|background| (0..=OPCODE_BITS).map(move |opcode| background | 7 << 12 | opcode))
 }
 
+/// Each operation that `book` lacks, with the modifiers of each that it has. Many are legal only with certain types.
+fn transplants(book: &Book) -> Vec<u128> {
+    const MODIFIER_BITS: u128 = 0x7ffff << 72;
+    /// The operands are registers, uniform registers, or a register and an immediate.
+    const SOURCES: [u128; 3] = [0x200, 0x200 | 1 << UNIFORM_BIT, 0x800];
+    let known: BTreeSet<_> = book.examples().map(|it| it.base & OPERATION_BITS).collect();
+    let modifiers: BTreeSet<_> = book.examples().map(|it| it.base & MODIFIER_BITS).collect();
+    let missing = (0..=OPERATION_BITS).filter(|operation| !known.contains(operation));
+    let opcodes = missing.flat_map(|operation| SOURCES.map(|source| UNGUARDED | source | operation));
+    opcodes.flat_map(|opcode| modifiers.iter().map(move |modifiers| opcode | modifiers)).collect()
+}
+
 impl Explorer {
-    pub fn new(oracle: Oracle) -> Self {
-        Explorer {
-            oracle,
-            book: Book::default(),
-            lessons: BTreeMap::new(),
-            tried: BTreeSet::new(),
-            neighbours: Vec::new(),
-        }
+    pub fn new(oracle: Oracle, book: Book) -> Self {
+        let relatives = book.examples().flat_map(|example| form::relatives(example.base, example.free));
+        let neighbours = relatives.map(with_plain_control).collect();
+        Explorer { oracle, book, lessons: BTreeMap::new(), tried: BTreeSet::new(), neighbours }
     }
 
     /// Learns from words that compilers wrote, and gives those that it needed.
@@ -65,8 +73,8 @@ impl Explorer {
     /// Learns what else there is, beside the forms so far and at every other opcode.
     pub fn roam(&mut self) -> Result<()> {
         let mut open = Vec::new();
-        for start in [Vec::new(), sweep().map(with_plain_control).collect()] {
-            open.extend(start);
+        for start in [Vec::new(), sweep().collect(), transplants(&self.book)] {
+            open.extend(start.into_iter().map(with_plain_control));
             loop {
                 open.append(&mut self.neighbours);
                 if self.wave(&mut open, false)?.is_empty() {
@@ -103,7 +111,7 @@ impl Explorer {
             self.neighbours.append(&mut lesson.neighbours);
             self.book.add(lesson);
         }
-        eprintln!("{} lessons, {} forms, {} probes", chosen.len(), self.book.forms(), self.oracle.probes());
+        eprintln!("{} lessons, {} new forms, {} probes", chosen.len(), self.book.new_forms(), self.oracle.probes());
         Ok(chosen)
     }
 }

@@ -10,9 +10,9 @@ use crate::oracle::{Answer, Oracle, Pending};
 use crate::switches::{self, Switch, Words, bits_of};
 
 const OPERAND_BITS: u128 = !(OPCODE_BITS | GUARD_BITS | CONTROL_BITS);
-const UNGUARDED: u128 = 7 << 12;
+pub const UNGUARDED: u128 = 7 << 12;
 /// With the top three bits of the opcode, this says where the operands come from.
-const UNIFORM_BIT: u32 = 91;
+pub const UNIFORM_BIT: u32 = 91;
 /// A bit of the stall count, which changes no text.
 const STALL_BIT: u128 = 1 << 105;
 /// Random words of a form, which show what its probes have missed.
@@ -104,6 +104,13 @@ impl<'a> Survey<'a> {
     }
 }
 
+/// Words near `word` that may be of other forms. Flipping any of the `explained` bits is known not to give one.
+pub fn relatives(word: u128, explained: u128) -> impl Iterator<Item = u128> {
+    // Related instructions have opcodes that are close, and need the same bits to be legal.
+    let flips = bits_of(OPERAND_BITS & !explained | OPCODE_BITS).map(move |bit| word ^ 1 << bit);
+    flips.chain((0..16).map(move |source| word ^ (source & 7) << 9 ^ (source >> 3) << UNIFORM_BIT))
+}
+
 /// `is_real` says that a compiler wrote `seed`, so the bits that do not show have the values that they should.
 pub fn learn(oracle: &Oracle, seed: u128, is_real: bool) -> Result<Option<Lesson>, Pending> {
     let Some(first) = Survey::of(oracle, seed & !GUARD_BITS | UNGUARDED)? else { return Ok(None) };
@@ -159,16 +166,10 @@ pub fn learn(oracle: &Oracle, seed: u128, is_real: bool) -> Result<Option<Lesson
     oracle.ask_all(samples.iter().copied())?.iter().flatten().for_each(note_order);
 
     let mut neighbours = neighbours.into_inner();
-    neighbours.extend(bits_of(OPERAND_BITS & !(varying | free)).map(|bit| word ^ 1 << bit));
+    neighbours.extend(relatives(word, varying | free));
     for (field, value) in survey.fields.iter().flat_map(|field| [(field, 0), (field, u64::MAX)]) {
         neighbours.push(survey.with(|other| (other == field).then_some(value)));
     }
-    // Related instructions have opcodes that are close, and need the same bits to be legal.
-    neighbours.extend(
-        bits_of(OPCODE_BITS)
-            .map(|bit| word ^ 1 << bit)
-            .chain((0..16).map(|source| word ^ (source & 7) << 9 ^ (source >> 3) << UNIFORM_BIT)),
-    );
     neighbours.extend(samples);
     let form = Form {
         mnemonic: survey.base.syntax.mnemonic.to_owned(),

@@ -17,13 +17,14 @@ use clap::Parser;
 use lanescope_sass::{CONTROL_BITS, Table};
 use object::{Object, ObjectSection};
 
+use crate::book::Book;
 use crate::explore::Explorer;
 use crate::oracle::{Oracle, with_plain_control};
 
 /// Derive and check the tables of instruction encodings
 #[derive(Parser)]
 enum Command {
-    /// Write a target's table, from its seeds and any new forms in these cubins
+    /// Add to a target's table the forms that it lacks: those in these cubins, and all that probing finds
     Learn { target: u32, cubins: Vec<PathBuf> },
     /// Compare the table's text for these cubins with nvdisasm's
     Check {
@@ -59,15 +60,15 @@ fn instructions(cubins: &[PathBuf]) -> Result<Vec<u128>> {
 
 fn learn(target: u32, cubins: &[PathBuf]) -> Result<()> {
     let seeds = fs::read_to_string(file(target, "seeds"))?;
-    let seeds = seeds.lines().map(|line| u128::from_str_radix(line, 16)).collect::<Result<Vec<_>, _>>()?;
-    let words: Vec<_> = seeds.into_iter().chain(instructions(cubins)?).map(with_plain_control).collect();
-    let mut explorer = Explorer::new(oracle(target));
-    let seeds = explorer.study(&words)?;
+    let mut seeds = seeds.lines().map(|line| u128::from_str_radix(line, 16)).collect::<Result<Vec<_>, _>>()?;
+    let words: Vec<_> = seeds.iter().copied().chain(instructions(cubins)?).map(with_plain_control).collect();
+    let book = Book::extending(&fs::read_to_string(file(target, "table"))?).context("the table is malformed")?;
+    let mut explorer = Explorer::new(oracle(target), book);
+    for word in explorer.study(&words)?.into_iter().map(|word| word & !CONTROL_BITS) {
+        seeds.extend((!seeds.contains(&word)).then_some(word));
+    }
     explorer.roam()?;
-    fs::write(
-        file(target, "seeds"),
-        seeds.iter().map(|word| format!("{:032x}\n", word & !CONTROL_BITS)).collect::<String>(),
-    )?;
+    fs::write(file(target, "seeds"), seeds.iter().map(|word| format!("{word:032x}\n")).collect::<String>())?;
     let heading =
         format!("# Written by `cargo run --release -p lanescope-sass-learn -- learn {target}`. See ../src/table.rs.\n");
     Ok(fs::write(file(target, "table"), heading + &explorer.book.text())?)

@@ -77,10 +77,16 @@ impl Oracle {
 
     fn catch_up(&mut self) -> Result<()> {
         let questions: Vec<_> = self.questions.take().into_iter().collect();
-        for batch in questions.chunks(BATCH) {
-            self.answers.extend(batch.iter().map(|&word| (word, None)));
+        self.answers.extend(questions.iter().map(|&word| (word, None)));
+        let mut batches: Vec<&[u128]> = questions.chunks(BATCH).collect();
+        while let Some(batch) = batches.pop() {
             let mut legal = batch.to_vec();
-            for line in self.listing(&mut legal)?.lines() {
+            let Some(listing) = self.listing(&mut legal)? else {
+                // Halving the batch finds the word that nvdisasm gave up at, which stays illegal.
+                batches.extend(batch.chunks(batch.len().div_ceil(2)).filter(|half| half.len() < batch.len()));
+                continue;
+            };
+            for line in listing.lines() {
                 let Some((address, text)) = line.trim_start().strip_prefix("/*").and_then(|it| it.split_once("*/"))
                 else {
                     continue;
@@ -97,13 +103,18 @@ impl Oracle {
     }
 
     /// One illegal word spoils the whole listing, but all are named. They are replaced, so that the rest keep their places.
-    fn listing(&self, words: &mut [u128]) -> Result<String> {
+    ///
+    /// `None` if some word matches two of nvdisasm's patterns. It then stops without saying which word.
+    fn listing(&self, words: &mut [u128]) -> Result<Option<String>> {
         loop {
             let Output { status, stdout, stderr } = self.run(words)?;
             if status.success() {
-                return Ok(String::from_utf8(stdout)?);
+                return Ok(Some(String::from_utf8(stdout)?));
             }
             let (errors, mut has_changed) = (String::from_utf8(stderr)?, false);
+            if errors.contains("More than one pattern matched") {
+                return Ok(None);
+            }
             for digits in errors.split("at address 0x").skip(1).filter_map(|rest| rest.get(..8)) {
                 let index = (u64::from_str_radix(digits, 16)? / SIZE) as usize;
                 has_changed |= std::mem::replace(&mut words[index], with_plain_control(NOP)) != words[index];

@@ -57,7 +57,7 @@ fn an_edited_cubin_goes_back_into_its_executable() {
         let targets = ["-gencode=arch=compute_80,code=[sm_80,compute_80]", "-gencode=arch=compute_120,code=sm_120"];
         fs::write(folder.path().join("app"), compile(&[targets[0], targets[1], compression])).unwrap();
         let list = run(&["disasm", "app"]).succeeds().stdout;
-        let number = list.lines().find(|line| line.contains("sm_80") && line.contains("scale")).unwrap()[..3].trim();
+        let number = list.lines().find(|line| line.contains("sm_80") && line.contains("convert")).unwrap()[..3].trim();
         run(&["disasm", "app", "-o", "k.cuasm"]).fails().says(&["choose one of these with --cubin", "sm_120"]);
         let text = run(&["disasm", "app", "--cubin", number]).succeeds().stdout;
         let edited = text.replace("0x1235", "0x4321").replace("\t[B0", &format!("{NOP}\t[B0"));

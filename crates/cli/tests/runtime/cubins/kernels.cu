@@ -42,3 +42,11 @@ extern "C" __global__ void dispatch(int *values, cudaTextureObject_t texture) {
 }
 
 int main() {}
+
+// Conversions whose source is a constant or a uniform register.
+extern "C" __global__ void convert(double *wide, float *narrow, float factor, unsigned long long count) {
+    wide[threadIdx.x] *= factor;
+    narrow[threadIdx.x] *= count;
+    narrow[threadIdx.x + 32] *= blockDim.x;
+    wide[threadIdx.x + 32] = threadIdx.x / (count * blockIdx.x + 1);
+}
