@@ -115,7 +115,7 @@ fn info_names_what_the_engine_cannot_run() {
     assert!(json["kernels"][0]["unsupported"][0]["name"].as_str().unwrap().contains("%pm0"), "{json}");
 
     let narrow = piped("info -", MODULE.replace("size 64", "size 32")).1;
-    assert!(narrow.contains("cannot load") && narrow.contains(".address_size 64"), "{narrow}");
+    assert!(narrow.contains("cannot load") && narrow.contains("`.address_size 32` cannot run"), "{narrow}");
 }
 
 #[test]

@@ -44,8 +44,10 @@ assert results(linked) == [0, 2, 8, 18]
 
 # ptxas, which NVRTC runs for a cubin, may fuse these unless it is told not to. The product alone overflows.
 overflow = """__global__ void k(int *out) {
-    asm("{ .reg .f32 x; cvt.rn.f32.s32 x, %0; add.f32 x, x, 2e19; mul.f32 x, x, x; add.f32 x, x, -3e38; mov.b32 %0, x; }"
+    asm("{ .reg .f32 x; cvt.rn.f32.s32 x, %0; add.f32 x, x, 2e19; "
+        "mul.f32 x, x, x; add.f32 x, x, -3e38; mov.b32 %0, x; }"
         : "+r"(out[threadIdx.x]));
 }"""
 assert results(build(overflow, "cubin", fma=False)) == [0x7F800000] * 4
+assert results(build(overflow, "cubin")) != [0x7F800000] * 4
 print("OK")

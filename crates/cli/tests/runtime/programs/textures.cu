@@ -212,9 +212,12 @@ SCENARIO(formats) {
     smooth.seamlessCubemap = true;
     EQUAL(cudaCreateTextureObject(&refused, &plane, &smooth, nullptr), cudaErrorInvalidValue);
     EQUAL(cudaCreateTextureObject(&refused, &cube, &smooth, nullptr), cudaErrorNotSupported);
+}
 
-    smooth.seamlessCubemap = false, smooth.maxAnisotropy = 4;
-    auto anisotropic = texture(plane, smooth);
+SCENARIO(anisotropy) {
+    auto smooth = sampler(cudaAddressModeClamp, false, true);
+    smooth.maxAnisotropy = 4;
+    auto anisotropic = texture(image({2, 2}), smooth);
     GIVES(tex2D<float>(anisotropic, 1, 1), 1.5);
     evaluate<<<1, 1>>>(nullptr, [=] __device__ { return tex2DLod<float>(anisotropic, 1, 1, 1); });
     EQUAL(cudaDeviceSynchronize(), cudaErrorIllegalInstruction);
