@@ -1,5 +1,5 @@
 //! Adds log points, assertions and NaN reports to PTX. What it adds calls only `vprintf` and `__assertfail`, and the
-//! rest of the text keeps every byte.
+//! rest of the text keeps every byte, except for the sums that ptxas would have fused.
 //!
 //! ```
 //! use lanescope_instrument::{Point, Request};
@@ -16,6 +16,7 @@
 mod code;
 mod evaluate;
 mod expression;
+mod fusion;
 mod names;
 mod nan;
 mod object;
@@ -31,6 +32,7 @@ use serde::{Deserialize, Serialize};
 
 use code::{Additions, Code};
 use evaluate::Evaluator;
+use fusion::Fuser;
 pub use placement::{Miss, Placement};
 use point::Action;
 pub use point::Point;
@@ -95,6 +97,7 @@ struct Rewrite<'a, 'm> {
 impl<'m> Rewrite<'_, 'm> {
     fn function(&mut self, source: ptx::Function<'m>, function: &Function) {
         let mut sites = site::find(&self.request.points, self.program, source, function).into_iter().peekable();
+        let mut fuser = (self.request.traps_nan || sites.peek().is_some()).then(|| Fuser::new(source));
         self.visible.enter(source);
         for statement in source.body() {
             while let Some(site) = sites.next_if(|site| site.anchor == statement.span()) {
@@ -106,9 +109,12 @@ impl<'m> Rewrite<'_, 'm> {
                     Err(reason) => self.placements[site.point].refuse(reason),
                 }
             }
-            if let Some(instruction) = statement.instruction().filter(|_| self.request.traps_nan) {
-                let line = || site::describe(self.program, function, instruction);
-                nan::watch(instruction, line, &mut self.additions);
+            if let (Some(instruction), Some(fuser)) = (statement.instruction(), &mut fuser)
+                && let Some(operation) = fuser.rewrite(instruction, &mut self.additions.editor)
+                && self.request.traps_nan
+            {
+                let line = site::describe(self.program, function, instruction);
+                nan::watch(instruction, operation, &line, &mut self.additions);
             }
             self.visible.pass(statement);
         }

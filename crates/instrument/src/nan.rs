@@ -8,9 +8,23 @@ use crate::print::escape;
 const REPORTER: &str = include_str!("nan.ptx");
 
 /// An operand or a result.
-struct Value {
-    text: String,
-    ty: Type,
+pub struct Value {
+    pub text: String,
+    pub ty: Type,
+}
+
+/// Arithmetic that needs watching.
+pub struct Operation {
+    pub mnemonic: String,
+    pub result: Value,
+    pub operands: Vec<Value>,
+}
+
+impl Operation {
+    pub fn of(instruction: Instruction) -> Option<Self> {
+        let (result, operands) = values(instruction)?;
+        Some(Operation { mnemonic: instruction.mnemonic().into(), result, operands })
+    }
 }
 
 /// The type of each half of a packed pair.
@@ -62,8 +76,9 @@ fn values(instruction: Instruction) -> Option<(Value, Vec<Value>)> {
     Some((value(0)?, (1..=count).map(value).collect::<Option<_>>()?))
 }
 
-pub fn watch(instruction: Instruction, line: impl FnOnce() -> String, additions: &mut Additions) {
-    let Some((result, mut operands)) = values(instruction) else { return };
+/// `operation` is what `instruction` does, or what has been put in its place. `line` names its place for the report.
+pub fn watch(instruction: Instruction, operation: Operation, line: &str, additions: &mut Additions) {
+    let Operation { mnemonic, result, mut operands } = operation;
     let reporter = reporter(additions);
     let mut code = Code::new(additions);
     let mut saves = String::new();
@@ -79,7 +94,7 @@ pub fn watch(instruction: Instruction, line: impl FnOnce() -> String, additions:
     let is_packing = instruction.opcode() == Opcode::Cvt && operands.len() == 2;
     let digits = |value: &Value| if value.ty == Type::F64 { "%.17g" } else { "%.9g" };
     let shown: Vec<_> = operands.iter().skip(is_packing.into()).map(digits).collect();
-    let (line, mnemonic) = (escape(&line()), instruction.mnemonic());
+    let line = escape(line);
     let format = format!("{line}: block (%u,%u,%u), thread (%u,%u,%u): %g from {mnemonic} of {}\n", shown.join(", "));
     for half in 0..=usize::from(half_of(result.ty).is_some()) {
         let (next, (value, ty)) = (code.label(), code.unpack(&result, half));

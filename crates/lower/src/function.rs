@@ -3,9 +3,8 @@
 use std::collections::{HashMap, HashSet};
 
 use lanescope_ir::{self as ir, BlockId, Builder, Class, Input, IntOp, Reg, Transfer, Trap};
-use lanescope_ptx::{self as ptx, Instruction, Opcode, Space, Statement, StatementKind, Type};
+use lanescope_ptx::{self as ptx, Contraction, Instruction, Opcode, Space, Statement, StatementKind, Type};
 
-use crate::contraction::Contraction;
 use crate::kernel::Linker;
 use crate::module::addresses_taken;
 use crate::operand::class_of;

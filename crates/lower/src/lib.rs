@@ -11,7 +11,6 @@
 //! # Ok::<(), lanescope_lower::Error>(())
 //! ```
 
-mod contraction;
 mod function;
 mod instruction;
 mod kernel;

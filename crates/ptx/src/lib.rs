@@ -19,7 +19,7 @@ mod tree;
 mod usage;
 
 pub use check::{Declared, Visible};
-pub use contraction::{options_forbid_contraction, without_contraction};
+pub use contraction::{Contraction, Fusion, options_forbid_contraction, without_contraction};
 pub use diagnostic::{Diagnostic, DiagnosticKind, Severity};
 pub use edit::{Anchor, Editor, Overlap};
 pub use format::format;

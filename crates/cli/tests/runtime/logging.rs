@@ -147,6 +147,30 @@ fn a_nan_that_is_made_of_infinities_is_reported_where_it_is_made() {
 }
 
 #[test]
+fn watching_a_kernel_does_not_change_what_is_fused() {
+    let folder = tempfile::tempdir().unwrap();
+    // 0.1f squared rounds up, so the fused difference is negative, where the unfused one is 0.
+    let text = ".version 8.0 .target sm_80 .entry k(.param .f32 in) { .reg .f32 x, rounded, exact; .reg .b32 h, pair;
+        ld.param.f32 x, [in]; mul.rn.f32 rounded, x, x; mov.b32 h, 0x5c005c00; mul.f16x2 pair, h, h; sub.f16x2 pair, pair, h;
+        mul.f32 exact, x, x;
+        sub.f32 x, exact, rounded;
+        sqrt.rn.f32 x, x;
+        ret; }";
+    fs::write(folder.path().join("k.ptx"), text).unwrap();
+    let launch = |options: &[&str]| {
+        let mut launch = lanescope(["launch", "k.ptx", "k", "--grid", "1", "--block", "1", "0.1"]);
+        Outcome::of(launch.args(options).current_dir(&folder)).succeeds().stdout.replace("-nan", "nan")
+    };
+    // The halves are 256, whose square alone would overflow.
+    assert!(launch(&["--trap-nan"]).ends_with("thread (0,0,0): nan from sqrt.rn.f32 of -4.09781931e-10\n"));
+    let logged = launch(&["--log", "k.ptx:4: {exact}", "--log", "k.ptx:6: {x}"]);
+    assert_eq!(logged, "0.0100000007\nnan\n");
+    Outcome::of(lanescope(["ptx", "instrument", "--trap-nan", "k.ptx", "-o", "out.ptx"]).current_dir(&folder))
+        .succeeds();
+    Outcome::of(Command::new(nvcc()).args(["-cubin", "-arch=sm_80", "out.ptx"]).current_dir(&folder)).succeeds();
+}
+
+#[test]
 fn a_launch_on_a_gpu_takes_whichever_driver_is_installed() {
     let doctor = Outcome::of(&mut lanescope(["doctor"])).stdout;
     let ours = doctor.lines().find_map(|line| line.strip_prefix("libraries")).unwrap().trim();

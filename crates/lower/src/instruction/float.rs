@@ -1,10 +1,9 @@
 //! Floating-point arithmetic.
 
 use lanescope_ir::{ApproxOp, Class, FloatOp, FloatTest, Format, IntOp, Op, Reg, Rounding};
-use lanescope_ptx::{Instruction, Opcode, Qualifier, Type};
+use lanescope_ptx::{Fusion, Instruction, Opcode, Qualifier, Type};
 
 use super::lookup;
-use crate::contraction::Fusion;
 use crate::function::Lowering;
 use crate::operand::format_of;
 use crate::{Result, invalid, unsupported};

@@ -2,17 +2,21 @@
 //!
 //! Neither instruction may name a rounding mode, and they must agree in type and in `.ftz`. A product is fused only if
 //! every use of it is such an `add` or `sub` in the same basic block; a `mov` or a `neg` in between is looked through.
-//! Where one `add` has two such products, one of them is not fused anywhere: see [`Analysis::settle_conflicts`].
+//! Where one `add` has two such products, one of them is not fused anywhere: see `Analysis::settle_conflicts`.
 //!
 //! NVIDIA does not document the rule. It was read from the machine code that ptxas 13.2 gives for sm_80 to sm_120.
 
+mod options;
+
 use std::collections::{HashMap, HashSet};
 
-use lanescope_ptx::{self as ptx, Instruction, Opcode, Operand, Qualifier, Span, StatementKind, Type, TypeKind};
+pub use options::{options_forbid_contraction, without_contraction};
+
+use crate::{Function, Instruction, Module, Name, Opcode, Operand, Qualifier, Span, StatementKind, Type, TypeKind};
 
 /// How an `add` or a `sub` takes in a product.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(crate) struct Fusion {
+pub struct Fusion {
     /// The `mul` instruction.
     pub product: Span,
     /// Which of the two source operands holds the product.
@@ -23,13 +27,14 @@ pub(crate) struct Fusion {
 
 /// The instructions of one function that are fused.
 #[derive(Default)]
-pub(crate) struct Contraction {
+pub struct Contraction {
     products: HashSet<Span>,
     sums: HashMap<Span, Fusion>,
 }
 
 impl Contraction {
-    pub fn of(function: ptx::Function) -> Contraction {
+    /// Analyses a function. Nothing is fused in a module whose target has `debug`.
+    pub fn of(function: Function) -> Contraction {
         if !function.instructions().any(is_contractible_product) || is_unoptimised(function.module()) {
             return Contraction::default();
         }
@@ -45,17 +50,19 @@ impl Contraction {
         analysis.finish()
     }
 
+    /// Whether `instruction` is a `mul` that all of its uses take in.
     pub fn is_fused_product(&self, instruction: Instruction) -> bool {
         self.products.contains(&instruction.span())
     }
 
+    /// The product that `instruction` takes in, if it is such an `add` or `sub`.
     pub fn fusion(&self, instruction: Instruction) -> Option<Fusion> {
         self.sums.get(&instruction.span()).copied()
     }
 }
 
 /// ptxas does not optimise what was compiled with `-G`.
-fn is_unoptimised(module: &ptx::Module) -> bool {
+fn is_unoptimised(module: &Module) -> bool {
     let options = module.statements().find_map(|statement| match statement.kind() {
         StatementKind::Target(options) => Some(options),
         _ => None,
@@ -63,7 +70,7 @@ fn is_unoptimised(module: &ptx::Module) -> bool {
     options.into_iter().flatten().any(|option| option == "debug")
 }
 
-fn branch_targets(function: ptx::Function<'_>) -> HashSet<&str> {
+fn branch_targets(function: Function<'_>) -> HashSet<&str> {
     let mut targets = HashSet::new();
     for statement in function.body() {
         match statement.kind() {
@@ -107,7 +114,7 @@ fn ends_block(instruction: Instruction) -> bool {
 /// Operand number `index`, if it is a name and nothing more.
 fn plain_name(instruction: Instruction<'_>, index: usize) -> Option<&str> {
     match instruction.operands().get(index)? {
-        Operand::Name(ptx::Name { text, negated: false, suffix: None, offset: 0 }) => Some(text),
+        Operand::Name(Name { text, negated: false, suffix: None, offset: 0 }) => Some(text),
         _ => None,
     }
 }
@@ -263,7 +270,7 @@ mod tests {
 
     /// The destinations of the fused products.
     fn fused(target: &str, body: &str) -> String {
-        let module = ptx::Module::parse_fragment(format!(".version 8.0\n.target {target}\n.entry k() {{ {body} }}"));
+        let module = Module::parse_fragment(format!(".version 8.0\n.target {target}\n.entry k() {{ {body} }}"));
         let function = module.functions().next().unwrap();
         let contraction = Contraction::of(function);
         function.instructions().filter(|&it| contraction.is_fused_product(it)).map(|it| it.operands().text(0)).collect()
