@@ -5,7 +5,7 @@ use std::ops::AddAssign;
 use foldhash::HashMap;
 use lanescope_engine::{LANES, Observer, Place, Probe, WARP, bits};
 use lanescope_ir::address::{CONSTANT, PARAMETER_WINDOW, WINDOW_SIZE, specific};
-use lanescope_ir::{Access, Action, Kernel, Position, Space, Step, Transfer};
+use lanescope_ir::{Access, Inst, InstKind, Kernel, Position, Space, Terminator};
 use parking_lot::Mutex;
 
 const SECTOR: u64 = 32;
@@ -49,30 +49,30 @@ pub struct Counter {
 }
 
 impl Counter {
-    /// `kernel` has a [point](Transfer::Point) before each instruction.
+    /// `kernel` has a [point](Terminator::Point) before each instruction.
     pub fn instrument(kernel: &mut Kernel) -> Counter {
-        const MARK: Action = Action::Probe { id: u32::MAX, guards: 0 };
+        const MARK: InstKind = InstKind::Probe { id: u32::MAX, guards: 0 };
         let mut sites: Vec<Site> = Vec::new();
         for function in &mut kernel.functions {
-            for block in function.blocks.iter_mut().filter(|block| block.end.action == Transfer::Point) {
-                block.body.push(Step::new(MARK, &[], &[], block.end.position));
-                block.end.action = Transfer::Jump;
+            for block in function.blocks.iter_mut().filter(|block| block.terminator.kind == Terminator::DebugStop) {
+                block.body.push(Inst::new(MARK, &[], &[], block.terminator.position));
+                block.terminator.kind = Terminator::Jump;
             }
             function.optimize();
             let place = |position: Position| Place::new(&function.name, &kernel.sources, position);
             for block in &mut function.blocks {
                 let probe = |id: usize, operands, position| {
-                    Step::new(Action::Probe { id: id as u32, guards: 0 }, &[], operands, position)
+                    Inst::new(InstKind::Probe { id: id as u32, guards: 0 }, &[], operands, position)
                 };
                 let (steps, run) = (std::mem::take(&mut block.body), sites.len());
-                let marks = steps.iter().filter(|step| step.action == MARK);
+                let marks = steps.iter().filter(|step| step.kind == MARK);
                 sites.push(Site { access: None, places: marks.map(|mark| place(mark.position)).collect() });
-                block.body.extend((!sites[run].places.is_empty()).then(|| probe(run, &[], block.end.position)));
-                for step in steps.iter().filter(|step| step.action != MARK) {
-                    if let Action::Load(access)
-                    | Action::Store(access)
-                    | Action::DeferredStore(access)
-                    | Action::Atomic(access, _) = step.action
+                block.body.extend((!sites[run].places.is_empty()).then(|| probe(run, &[], block.terminator.position)));
+                for step in steps.iter().filter(|step| step.kind != MARK) {
+                    if let InstKind::Load(access)
+                    | InstKind::Store(access)
+                    | InstKind::AsyncStore(access)
+                    | InstKind::Atomic(access, _) = step.kind
                     {
                         block.body.push(probe(sites.len(), &step.operands[..1], step.position));
                         sites.push(Site { access: Some(access), places: vec![place(step.position)] });

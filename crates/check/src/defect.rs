@@ -7,7 +7,7 @@ use lanescope_debuginfo::HostTrace;
 use lanescope_engine::{Extent, Place, Verb};
 use lanescope_ir::SharedVariable;
 
-use crate::Work;
+use crate::StreamOp;
 
 /// Who allocated or freed memory.
 #[derive(Clone)]
@@ -44,7 +44,7 @@ pub struct Bytes {
 /// A thread at some place, or a copy, which has no `calls`.
 #[derive(Clone)]
 pub struct Actor {
-    pub work: Arc<Work>,
+    pub work: Arc<StreamOp>,
     /// Both with x running fastest.
     pub block: u64,
     pub thread: u32,
@@ -54,7 +54,7 @@ pub struct Actor {
 
 /// What keeps two accesses from being in order.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Gap {
+pub enum RaceKind {
     Lanes,
     Warps,
     Blocks,
@@ -64,7 +64,7 @@ pub enum Gap {
     /// The first is an asynchronous copy that has not been waited for.
     Pending,
     /// The first is a read by a product that has not been waited for.
-    Product,
+    AsyncMma,
 }
 
 /// What an undefined value was needed for.
@@ -84,7 +84,7 @@ pub enum Defect {
         /// The earlier one first.
         accesses: [(Actor, Verb); 2],
         bytes: Bytes,
-        gap: Gap,
+        gap: RaceKind,
     },
     Uninitialized {
         user: Actor,
@@ -106,7 +106,7 @@ pub enum Defect {
     /// Two threads that must reach one barrier instruction reached different ones.
     Divergence([Actor; 2]),
     /// A use of a product that has not been waited for.
-    Premature(Actor),
+    AsyncMmaHazard(Actor),
     /// A use that no stream or event orders after its stream-ordered allocation or, if that has died, before its free.
     OutsideLifetime {
         user: Actor,
@@ -120,7 +120,7 @@ impl Defect {
         match self {
             Defect::Race { accesses: [_, (actor, _)], .. }
             | Defect::Divergence([_, actor])
-            | Defect::Premature(actor) => actor,
+            | Defect::AsyncMmaHazard(actor) => actor,
             Defect::Uninitialized { user, .. } | Defect::AbsentLane { user, .. } => user,
             Defect::NotAMember { actor, .. } | Defect::OutsideLifetime { user: actor, .. } => actor,
         }
@@ -138,7 +138,7 @@ pub(crate) enum Sort {
     AbsentLane,
     NotAMember,
     Divergence,
-    Premature,
+    AsyncMmaHazard,
     OutsideLifetime,
 }
 

@@ -1,7 +1,7 @@
 //! Finds races, uses of uninitialised values and faulty synchronisation, and [counts](Counter) what kernels do.
 //!
 //! A kernel is [instrumented](Plan::instrument) with probes and shadow registers, and each launch of it is observed by
-//! a [`Watcher`]. The [`Checker`] holds what outlives a launch: the shadow of global memory and the order between
+//! a [`LaunchChecker`]. The [`Checker`] holds what outlives a launch: the shadow of global memory and the order between
 //! streams. What they find comes out as [`Defect`]s, which are data and not text.
 //!
 //! ```
@@ -36,13 +36,13 @@ use std::sync::Arc;
 pub use counter::{Counter, Counts};
 pub use defect::*;
 use lanescope_engine::{Extent, Simd};
-pub use launch::Watcher;
+pub use launch::LaunchChecker;
 use memory::Regions;
 use parking_lot::{Mutex, MutexGuard};
 pub use plan::{Assembly, Checks, Plan};
-pub use streams::{Queue, Role, Streams, Turn};
+pub use streams::{Queue, Role, StreamPosition, Streams};
 use time::Time;
-pub use time::{Task, Work};
+pub use time::{StreamOp, Task};
 pub use transfer::Piece;
 
 /// What is known of one device.
@@ -73,12 +73,12 @@ impl Checker {
     }
 
     /// Says that the allocation at `address` was made in a stream, and may only be used after this `turn`.
-    pub fn delay_birth(&self, address: u64, turn: Turn) {
+    pub fn delay_birth(&self, address: u64, turn: StreamPosition) {
         self.world.lock().regions.delay_birth(address, turn);
     }
 
     /// A free in a stream has a `turn`, and gives the uses that do not come before it.
-    pub fn freed(&self, address: u64, origin: Origin, turn: Option<&Turn>) -> Vec<Found> {
+    pub fn freed(&self, address: u64, origin: Origin, turn: Option<&StreamPosition>) -> Vec<Found> {
         self.world.lock().regions.remove(address, origin, turn)
     }
 
@@ -87,7 +87,7 @@ impl Checker {
         self.world.lock().regions.record(address)
     }
 
-    fn begin(&self, turn: Turn, task: Task) -> Arc<Work> {
+    fn begin(&self, turn: StreamPosition, task: Task) -> Arc<StreamOp> {
         let is_serial = self.streams().is_serial();
         self.world.lock().time.begin(turn, task, is_serial)
     }

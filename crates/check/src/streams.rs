@@ -26,7 +26,7 @@ pub struct Queue {
 
 /// A place in a stream.
 #[derive(Clone)]
-pub struct Turn {
+pub struct StreamPosition {
     /// Its stream's key in clocks.
     pub(crate) stream: u64,
     pub(crate) number: u64,
@@ -36,8 +36,8 @@ pub struct Turn {
     pub trace: HostTrace,
 }
 
-impl Turn {
-    pub(crate) fn precedes(&self, other: &Turn) -> bool {
+impl StreamPosition {
+    pub(crate) fn precedes(&self, other: &StreamPosition) -> bool {
         other.clock.get(self.stream) >= self.number
     }
 }
@@ -80,13 +80,13 @@ impl Streams {
         })
     }
 
-    pub fn enqueue(&mut self, queue: Queue) -> Turn {
+    pub fn enqueue(&mut self, queue: Queue) -> StreamPosition {
         let turn = self.mark(queue);
-        Turn { trace: if self.has_several { HostTrace::capture() } else { HostTrace::of_script() }, ..turn }
+        StreamPosition { trace: if self.has_several { HostTrace::capture() } else { HostTrace::of_script() }, ..turn }
     }
 
     /// The place after all that a stream holds.
-    pub fn mark(&mut self, Queue { stream, context, role }: Queue) -> Turn {
+    pub fn mark(&mut self, Queue { stream, context, role }: Queue) -> StreamPosition {
         let (key, mut clock) = self.tail(stream).clone();
         let [blocking, all] = self.contexts.entry(context).or_default();
         clock.join(&self.host);
@@ -103,23 +103,23 @@ impl Streams {
         all.join(&clock);
         self.tails.insert(stream, (key, clock.clone()));
         self.has_several |= self.tails.len() > 1;
-        Turn { stream: key, number: self.turns, clock, trace: HostTrace::default() }
+        StreamPosition { stream: key, number: self.turns, clock, trace: HostTrace::default() }
     }
 
     /// Later work in `queue` waits for `turn`.
-    pub fn hold(&mut self, queue: Queue, turn: &Turn) {
+    pub fn hold(&mut self, queue: Queue, turn: &StreamPosition) {
         self.tail(queue.stream).1.join(&turn.clock);
         self.mark(queue);
     }
 
     /// The place after all the work of a context.
-    pub fn end_of(&self, context: u64) -> Turn {
+    pub fn end_of(&self, context: u64) -> StreamPosition {
         let clock = self.contexts.get(&context).map(|[_, all]| all.clone()).unwrap_or_default();
-        Turn { stream: context, number: 0, clock, trace: HostTrace::default() }
+        StreamPosition { stream: context, number: 0, clock, trace: HostTrace::default() }
     }
 
     /// The host has seen `turn` pass.
-    pub fn reach(&mut self, turn: &Turn) {
+    pub fn reach(&mut self, turn: &StreamPosition) {
         self.host.join(&turn.clock);
     }
 }

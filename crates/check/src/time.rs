@@ -9,16 +9,16 @@ use std::sync::Arc;
 use parking_lot::Mutex;
 
 use crate::memory::history::Stamp;
-use crate::{Plan, Turn};
+use crate::{Plan, StreamPosition};
 
 /// Accesses from before this many launches and copies, or this many turns of blocks, count as ordered.
 const REMEMBERED_WORKS: usize = 1024;
 const REMEMBERED_PERIODS: usize = 1 << 20;
 
 /// A launch, a copy or a fill.
-pub struct Work {
+pub struct StreamOp {
     pub task: Task,
-    pub turn: Turn,
+    pub turn: StreamPosition,
     /// All that happened before this time is ordered before it.
     pub(crate) settled: u64,
     start: u64,
@@ -31,16 +31,16 @@ pub enum Task {
     Transfer,
 }
 
-impl Work {
+impl StreamOp {
     pub(crate) fn plan(&self) -> Option<&Plan> {
         if let Task::Launch { plan, .. } = &self.task { Some(plan) } else { None }
     }
 
-    pub(crate) fn is_ordered_with(&self, other: &Work) -> bool {
+    pub(crate) fn is_ordered_with(&self, other: &StreamOp) -> bool {
         self.turn.precedes(&other.turn) || self.partners.lock().contains(&other.turn.number)
     }
 
-    pub(crate) fn pair_with(&self, other: &Work) {
+    pub(crate) fn pair_with(&self, other: &StreamOp) {
         self.partners.lock().push(other.turn.number);
         other.partners.lock().push(self.turn.number);
     }
@@ -48,7 +48,7 @@ impl Work {
 
 pub struct Period {
     pub start: u64,
-    pub work: Arc<Work>,
+    pub work: Arc<StreamOp>,
     pub block: u64,
 }
 
@@ -57,7 +57,7 @@ pub struct Time {
     now: u64,
     /// Stamps have few bits, and count from here. When they run out, all are forgotten.
     era: u64,
-    works: VecDeque<Arc<Work>>,
+    works: VecDeque<Arc<StreamOp>>,
     periods: VecDeque<Period>,
 }
 
@@ -84,26 +84,26 @@ impl Time {
         Stamp::at(time.saturating_sub(self.era).max(1))
     }
 
-    pub fn begin(&mut self, turn: Turn, task: Task, is_serial: bool) -> Arc<Work> {
+    pub fn begin(&mut self, turn: StreamPosition, task: Task, is_serial: bool) -> Arc<StreamOp> {
         let start = self.tick();
         let excess = self.works.len().saturating_sub(if is_serial { 0 } else { REMEMBERED_WORKS });
         self.works.drain(..excess);
         let oldest = self.works.front().map_or(start, |work| work.start);
         self.periods.drain(..self.periods.partition_point(|period| period.start < oldest));
         let settled = self.works.iter().find(|work| !work.turn.precedes(&turn)).map_or(start, |work| work.start);
-        let work = Arc::new(Work { task, turn, settled, start, partners: Mutex::default() });
+        let work = Arc::new(StreamOp { task, turn, settled, start, partners: Mutex::default() });
         self.works.push_back(Arc::clone(&work));
         work
     }
 
     /// Whether nothing has run that is not ordered before `work`.
-    pub fn is_alone(&self, work: &Work) -> bool {
+    pub fn is_alone(&self, work: &StreamOp) -> bool {
         work.settled == work.start && self.works.back().is_some_and(|latest| latest.start == work.start)
     }
 
     /// Says who runs now, and gives the time since which they have.
     #[inline]
-    pub fn enter(&mut self, work: &Arc<Work>, block: u64) -> u64 {
+    pub fn enter(&mut self, work: &Arc<StreamOp>, block: u64) -> u64 {
         if let Some(period) = self.periods.back().filter(|it| it.block == block && Arc::ptr_eq(&it.work, work)) {
             return period.start;
         }

@@ -6,7 +6,7 @@ use crate::defect::Tally;
 use crate::launch::Inquiry;
 use crate::memory::User;
 use crate::memory::history::Horizon;
-use crate::{Checker, Found, Task, Turn, World};
+use crate::{Checker, Found, StreamPosition, Task, World};
 
 /// A stretch that is contiguous on both sides. Pageable memory, and the source of a fill, have no address.
 #[derive(Clone, Copy, Debug)]
@@ -18,7 +18,7 @@ pub struct Piece {
 
 impl Checker {
     /// Takes note of a copy or a fill as it happens.
-    pub fn transfer(&self, turn: Turn, pieces: impl Iterator<Item = Piece>) -> Vec<Found> {
+    pub fn transfer(&self, turn: StreamPosition, pieces: impl Iterator<Item = Piece>) -> Vec<Found> {
         let can_race = !self.streams().is_serial();
         let work = self.begin(turn, Task::Transfer);
         let World { regions, time } = &mut *self.world.lock();

@@ -103,7 +103,7 @@ fn threads(stepper: &Stepper, block: u64, ranks: Range<u32>) -> Vec<ThreadState>
         let thread = ThreadId { block, rank };
         let (activity, calls) = stepper.thread(thread)?;
         let activity = match activity {
-            engine::Activity::AtBarrier(_) | engine::Activity::AtCluster | engine::Activity::AtPhase { .. } => {
+            engine::Activity::AtBarrier(_) | engine::Activity::AtCluster | engine::Activity::AtMbarrier { .. } => {
                 Activity::Barrier
             }
             engine::Activity::AtWarpOperation | engine::Activity::AtWarpGroup => Activity::Sync,

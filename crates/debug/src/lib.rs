@@ -23,7 +23,7 @@ mod view;
 use std::sync::Arc;
 
 pub use agent::Agent;
-use lanescope_check::{Found, Watcher};
+use lanescope_check::{Found, LaunchChecker};
 pub use lanescope_debug_protocol::SOCKET_VARIABLE;
 use lanescope_debuginfo::HostTrace;
 use lanescope_engine::{Fault, Launch};
@@ -42,7 +42,7 @@ pub struct Debuggee<'a> {
     /// The message for a fault.
     pub explain: &'a dyn Fn(&Fault) -> String,
     /// Checks the launch, if its kernel was instrumented for that first.
-    pub watcher: Option<Arc<Watcher>>,
+    pub watcher: Option<Arc<LaunchChecker>>,
     /// The message for some findings. It is empty if they are nothing to stop for.
     pub announce: &'a dyn Fn(Vec<Found>) -> String,
     pub host_trace: &'a HostTrace,

@@ -4,10 +4,10 @@ use std::ops::Range;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 
-use lanescope_check::{Plan, Watcher};
+use lanescope_check::{LaunchChecker, Plan};
 use lanescope_debug_protocol::{Sensitivity, Thread, Watchpoint};
 use lanescope_engine::{Copy, LANES, Observer, Probe};
-use lanescope_ir::{self as ir, Action, Queue, Space, Step, address};
+use lanescope_ir::{self as ir, AsyncQueue, Inst, InstKind, Space, address};
 use parking_lot::Mutex;
 
 use crate::journal::Journal;
@@ -32,14 +32,14 @@ pub fn instrument(kernel: &mut ir::Kernel) {
         let mut blocks = std::mem::take(&mut function.blocks);
         for block in &mut blocks {
             for step in std::mem::take(&mut block.body) {
-                let (verb, access, values) = match step.action {
-                    Action::Load(access) | Action::DeferredLoad(access) => {
+                let (verb, access, values) = match step.kind {
+                    InstKind::Load(access) | InstKind::AsyncLoad(access) => {
                         (Verb::Load, Some(access), step.results.len())
                     }
-                    Action::Store(access) => (Verb::Store, Some(access), step.operands.len() - 1),
-                    Action::Atomic(access, _) => (Verb::Atomic, Some(access), 1),
-                    Action::DeferredStore(access) => (Verb::DeferStore, Some(access), step.operands.len() - 1),
-                    Action::Await(Queue::Stores, _) => (Verb::AwaitStores, None, 0),
+                    InstKind::Store(access) => (Verb::Store, Some(access), step.operands.len() - 1),
+                    InstKind::Atomic(access, _) => (Verb::Atomic, Some(access), 1),
+                    InstKind::AsyncStore(access) => (Verb::DeferStore, Some(access), step.operands.len() - 1),
+                    InstKind::WaitGroup(AsyncQueue::Stores, _) => (Verb::AwaitStores, None, 0),
                     _ => {
                         block.body.push(step);
                         continue;
@@ -53,7 +53,7 @@ pub fn instrument(kernel: &mut ir::Kernel) {
                     let offset = *offsets.entry(access.offset).or_insert_with(constant);
                     operands = vec![step.operands[0], offset];
                 }
-                block.body.push(Step::new(Action::Probe { id, guards: 0 }, &[], &operands, step.position));
+                block.body.push(Inst::new(InstKind::Probe { id, guards: 0 }, &[], &operands, step.position));
                 block.body.push(step);
             }
         }
@@ -79,14 +79,14 @@ struct Watching {
 
 pub struct Probes {
     pub journal: Arc<Journal>,
-    pub watcher: Option<Arc<Watcher>>,
+    pub watcher: Option<Arc<LaunchChecker>>,
     watching: Mutex<Watching>,
     is_watching: AtomicBool,
     has_touches: AtomicBool,
 }
 
 impl Probes {
-    pub fn new(journal: Arc<Journal>, watcher: Option<Arc<Watcher>>) -> Self {
+    pub fn new(journal: Arc<Journal>, watcher: Option<Arc<LaunchChecker>>) -> Self {
         let (watching, is_watching, has_touches) = Default::default();
         Probes { journal, watcher, watching, is_watching, has_touches }
     }
@@ -100,12 +100,12 @@ impl Probes {
     }
 
     /// The checker sees each instruction only the first time that it runs.
-    fn live_watcher(&self) -> Option<&Watcher> {
+    fn live_watcher(&self) -> Option<&LaunchChecker> {
         self.watcher.as_deref().filter(|_| !self.journal.is_replaying.load(Relaxed))
     }
 
     pub fn has_findings(&self) -> bool {
-        self.live_watcher().is_some_and(Watcher::has_found_any)
+        self.live_watcher().is_some_and(LaunchChecker::has_found_any)
     }
 
     pub fn has_touches(&self) -> bool {

@@ -9,7 +9,7 @@ use lanescope_debug_protocol::{
     Watchpoint, number,
 };
 use lanescope_debuginfo::layout;
-use lanescope_engine::{Call, Fault, FaultKind, Mask, Problem, Stepper, Upcoming};
+use lanescope_engine::{Fault, FaultKind, Mask, Problem, StackFrame, Stepper, Upcoming};
 use lanescope_ir::Position;
 
 use crate::probes::Touch;
@@ -177,7 +177,7 @@ impl<'a> Session<'a> {
             }
             let stepper = &self.timeline.stepper;
             let own = runs_next(stepper, *focus).map(|upcoming| upcoming.call);
-            let has_left = |Call { position: Position { offset, .. }, depth, .. }| {
+            let has_left = |StackFrame { position: Position { offset, .. }, depth, .. }| {
                 (has_moved || Some(offset) != start) && goal.allows(offset, depth)
             };
             match goal {

@@ -7,8 +7,8 @@ use std::collections::BTreeMap;
 use std::sync::Arc;
 use std::sync::atomic::Ordering::Relaxed;
 
-use lanescope_check::Watcher;
-use lanescope_engine::{Call, Fault, Launch, Stepper, ThreadId};
+use lanescope_check::LaunchChecker;
+use lanescope_engine::{Fault, Launch, StackFrame, Stepper, ThreadId};
 use lanescope_ir::Reg;
 
 use crate::journal::{Journal, Pages};
@@ -34,7 +34,7 @@ struct Checkpoint {
 #[derive(Clone)]
 pub enum Edit {
     Memory { thread: ThreadId, address: u64, bytes: Vec<u8> },
-    Register { thread: ThreadId, call: Call, register: Reg, value: u64 },
+    Register { thread: ThreadId, call: StackFrame, register: Reg, value: u64 },
 }
 
 pub struct Timeline {
@@ -49,7 +49,7 @@ pub struct Timeline {
 }
 
 impl Timeline {
-    pub fn start(launch: Launch, watcher: Option<Arc<Watcher>>) -> Result<Self, Box<Fault>> {
+    pub fn start(launch: Launch, watcher: Option<Arc<LaunchChecker>>) -> Result<Self, Box<Fault>> {
         let journal = Arc::new(Journal::new(launch.host, Arc::clone(&launch.memory)));
         let probes = Arc::new(Probes::new(Arc::clone(&journal), watcher));
         let stepper =

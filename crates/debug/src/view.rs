@@ -2,7 +2,7 @@
 
 use lanescope_debug_protocol::{Machine, Thread};
 use lanescope_debuginfo::layout::{self, BUILT_INS_ADDRESS, Content, Layout};
-use lanescope_engine::{Call, Stepper, ThreadId, WARP, coordinates};
+use lanescope_engine::{StackFrame, Stepper, ThreadId, WARP, coordinates};
 use lanescope_ir::{Reg, Space, Storage, address};
 
 use crate::timeline::Edit;
@@ -29,7 +29,7 @@ pub struct View<'a> {
     symbols: &'a Symbols<'a>,
     thread: ThreadId,
     /// Its innermost call, where that is known without a search.
-    innermost: Option<Call>,
+    innermost: Option<StackFrame>,
     /// Whether anything has been looked at that differs between the threads of a block.
     pub is_personal: bool,
 }
@@ -118,27 +118,27 @@ impl<'a> View<'a> {
         self.named_value(&call, name)
     }
 
-    fn call(&self, depth: u32) -> Option<Call> {
+    fn call(&self, depth: u32) -> Option<StackFrame> {
         let search = || self.stepper.thread(self.thread)?.1.into_iter().find(|call| call.depth == depth);
         self.innermost.filter(|call| call.depth == depth).or_else(search)
     }
 
     /// The call whose made-up frame has `address`, what that shows, and the offset in it.
-    fn slot(&self, address: u64) -> Option<(Call, &'a Content, u64)> {
+    fn slot(&self, address: u64) -> Option<(StackFrame, &'a Content, u64)> {
         let (depth, offset) = layout::frame_at(address)?;
         let call = self.call(depth as u32)?;
         let (slot, content) = self.symbols.module.layout.content(call.position.offset, offset)?;
         Some((call, content, offset - u64::from(slot.offset)))
     }
 
-    fn contents(&mut self, call: &Call, content: &Content) -> Option<Vec<u8>> {
+    fn contents(&mut self, call: &StackFrame, content: &Content) -> Option<Vec<u8>> {
         match content {
             Content::Value(name) => self.named_value(call, name),
             Content::Address(name) => Some(self.address_in(call, self.storage(call, name)?)?.to_le_bytes().into()),
         }
     }
 
-    fn named_value(&mut self, call: &Call, name: &str) -> Option<Vec<u8>> {
+    fn named_value(&mut self, call: &StackFrame, name: &str) -> Option<Vec<u8>> {
         /// The engine does not say how large a parameter in memory is, and reading stops where memory does.
         const MAX_SIZE: usize = 1 << 16;
         match self.storage(call, name)? {
@@ -152,12 +152,12 @@ impl<'a> View<'a> {
         }
     }
 
-    fn storage(&self, call: &Call, name: &str) -> Option<&Storage> {
+    fn storage(&self, call: &StackFrame, name: &str) -> Option<&Storage> {
         let (_, symbols) = self.stepper.launch().program.function(call.function);
         Some(&symbols[symbols.binary_search_by(|symbol| symbol.name.as_str().cmp(name)).ok()?].storage)
     }
 
-    fn registers(&self, call: &Call, registers: &[Reg]) -> Option<Vec<u8>> {
+    fn registers(&self, call: &StackFrame, registers: &[Reg]) -> Option<Vec<u8>> {
         let mut bytes = Vec::new();
         for &register in registers {
             let (value, class) = self.stepper.register(self.thread, call, register)?;
@@ -166,7 +166,7 @@ impl<'a> View<'a> {
         Some(bytes).filter(|bytes| !bytes.is_empty())
     }
 
-    fn address_in(&self, call: &Call, storage: &Storage) -> Option<u64> {
+    fn address_in(&self, call: &StackFrame, storage: &Storage) -> Option<u64> {
         match *storage {
             Storage::Frame(offset) => Some(address::generic(Space::Local, (call.frame_base + offset).into())),
             Storage::Parameter(offset) => Some(address::PARAMETER_WINDOW + u64::from(offset)),

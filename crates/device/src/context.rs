@@ -5,7 +5,7 @@ use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, AtomicU32, AtomicU64, Ordering::Relaxed};
 use std::time::Duration;
 
-use lanescope_check::Turn;
+use lanescope_check::StreamPosition;
 use lanescope_engine::{Memory, Permissions, Protection};
 use parking_lot::Mutex;
 
@@ -200,13 +200,13 @@ impl Context {
     }
 
     /// `turn` is the checker's name for the same point.
-    pub(crate) fn wait(&self, marks: &[Mark], turn: Option<&Turn>) -> Result<()> {
+    pub(crate) fn wait(&self, marks: &[Mark], turn: Option<&StreamPosition>) -> Result<()> {
         self.device.output.flowing(|| self.scheduler.wait(marks));
         turn.and_then(|turn| self.device.with_streams(|streams| streams.reach(turn)));
         self.check()
     }
 
-    pub(crate) fn query(&self, marks: &[Mark], turn: Option<&Turn>) -> Result<()> {
+    pub(crate) fn query(&self, marks: &[Mark], turn: Option<&StreamPosition>) -> Result<()> {
         self.check()?;
         Code::NotReady.unless(self.scheduler.reached_within(marks, QUERY_PATIENCE))?;
         self.wait(marks, turn)

@@ -4,7 +4,7 @@ use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 use std::sync::{Arc, OnceLock};
 use std::time::Instant;
 
-use lanescope_check::Turn;
+use lanescope_check::StreamPosition;
 use parking_lot::Mutex;
 
 use crate::scheduler::{Job, Mark};
@@ -24,7 +24,7 @@ pub struct Event {
 #[derive(Clone)]
 struct Record {
     mark: Mark,
-    turn: Option<Turn>,
+    turn: Option<StreamPosition>,
     time: Arc<OnceLock<Instant>>,
 }
 
@@ -76,7 +76,7 @@ impl Event {
     }
 
     /// An event that was never recorded counts as passed.
-    fn point(&self) -> (Option<Mark>, Option<Turn>) {
+    fn point(&self) -> (Option<Mark>, Option<StreamPosition>) {
         self.latest.lock().as_ref().map(|record| (Some(record.mark), record.turn.clone())).unwrap_or_default()
     }
 

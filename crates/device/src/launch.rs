@@ -4,7 +4,7 @@ use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 use std::sync::{Arc, OnceLock};
 use std::time::Duration;
 
-use lanescope_check::{Found, Origin, Turn, Watcher};
+use lanescope_check::{Found, LaunchChecker, Origin, StreamPosition};
 use lanescope_debug::Debuggee;
 use lanescope_debuginfo::HostTrace;
 use lanescope_engine::{Channel, Control, Fault, Kind, Launch};
@@ -33,7 +33,7 @@ pub struct Running {
     shape: Shape,
     /// Empty without a debugger or a script.
     host_trace: HostTrace,
-    watcher: OnceLock<Arc<Watcher>>,
+    watcher: OnceLock<Arc<LaunchChecker>>,
 }
 
 impl Context {
@@ -86,7 +86,7 @@ impl Stream {
 
 impl Context {
     /// Runs a launch, and then those that it has made, depth first. For the checker they all share its `turn`.
-    fn run_family(self: &Arc<Self>, first: Child, host_trace: &HostTrace, turn: Option<&Turn>) {
+    fn run_family(self: &Arc<Self>, first: Child, host_trace: &HostTrace, turn: Option<&StreamPosition>) {
         let (mut next, mut waiting) = (Some(first), Vec::new());
         while let Some(Child { kernel, compiled, shape, arguments }) = next {
             let running = Arc::new(Running {
@@ -104,7 +104,13 @@ impl Context {
         }
     }
 
-    fn run(self: &Arc<Self>, running: Arc<Running>, compiled: Compiled, turn: Option<Turn>, mut parameters: Vec<u8>) {
+    fn run(
+        self: &Arc<Self>,
+        running: Arc<Running>,
+        compiled: Compiled,
+        turn: Option<StreamPosition>,
+        mut parameters: Vec<u8>,
+    ) {
         let (device, Compiled { program, plan, tally, needs_whole_warps }) = (&*self.device, compiled);
         let Shape { grid, block, cluster, dynamic_shared, is_cooperative, .. } = running.shape;
         let block = if needs_whole_warps { amd::with_whole_waves(block).unwrap_or(block) } else { block };
@@ -122,7 +128,7 @@ impl Context {
             }
         };
         let watcher = device.checking.as_ref().zip(plan).zip(turn).map(|((checking, plan), turn)| {
-            let watcher = Watcher::new(&checking.checker, plan, turn, [grid, block], dynamic_shared as u32);
+            let watcher = LaunchChecker::new(&checking.checker, plan, turn, [grid, block], dynamic_shared as u32);
             running.watcher.get_or_init(|| watcher.into())
         });
         let counter = tally.inspect(|it| _ = it.launches.fetch_add(1, Relaxed)).map(|it| Arc::clone(&it.counter) as _);

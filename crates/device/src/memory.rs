@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use lanescope_check::{Origin, Turn};
+use lanescope_check::{Origin, StreamPosition};
 use lanescope_engine::{Allocation, Kind, Memory, Permissions};
 use lanescope_ir::address;
 use lanescope_report::Misuse;
@@ -106,12 +106,12 @@ impl Device {
     }
 
     /// A free in a stream has a `turn`.
-    pub(crate) fn free(&self, address: u64, origin: Origin, turn: Option<&Turn>) {
+    pub(crate) fn free(&self, address: u64, origin: Origin, turn: Option<&StreamPosition>) {
         self.memory.free(address);
         self.disown(address, origin, turn);
     }
 
-    pub(crate) fn disown(&self, address: u64, origin: Origin, turn: Option<&Turn>) {
+    pub(crate) fn disown(&self, address: u64, origin: Origin, turn: Option<&StreamPosition>) {
         self.owners.lock().remove(&address);
         self.exports.lock().remove(&address);
         self.doomed.lock().remove(&address);

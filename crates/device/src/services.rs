@@ -4,7 +4,7 @@ use std::sync::Arc;
 use std::sync::atomic::Ordering::Relaxed;
 
 use lanescope_check::Origin;
-use lanescope_engine::{Channel, FaultKind, Host, Kind, Standing, Thread};
+use lanescope_engine::{Channel, FaultKind, Host, Kind, Thread, ThreadSnapshot};
 use lanescope_print::Category;
 use lanescope_print::nvidia::{Call, Stores, c_string};
 
@@ -60,7 +60,7 @@ impl Host for Services {
         self.context.device.output.write(channel, bytes);
     }
 
-    fn stalled(&self, standings: &[Standing]) {
+    fn stalled(&self, standings: &[ThreadSnapshot]) {
         let device = &self.context.device;
         device.output.report(&lanescope_report::stall_warning(self.launch.scene(device), standings));
     }

@@ -3,7 +3,7 @@
 use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::sync::Arc;
 
-use lanescope_check::{Queue, Role, Streams, Turn};
+use lanescope_check::{Queue, Role, StreamPosition, Streams};
 
 use crate::scheduler::{Job, Mark, QueueId};
 use crate::{Code, Context, Event, Result, card, unique_id};
@@ -68,12 +68,12 @@ impl Stream {
     }
 
     /// For the checker, the place of work that is about to be queued.
-    pub(crate) fn next_turn(&self) -> Option<Turn> {
+    pub(crate) fn next_turn(&self) -> Option<StreamPosition> {
         self.context.device.with_streams(|streams| streams.enqueue(self.order()))
     }
 
     /// For the checker, the place after all that is queued.
-    pub(crate) fn end(&self) -> Option<Turn> {
+    pub(crate) fn end(&self) -> Option<StreamPosition> {
         self.context.device.with_streams(|streams| streams.mark(self.order()))
     }
 

@@ -3,7 +3,7 @@
 use crate::access::{Copies, Deferred, Spaces};
 use crate::lanes::Registers;
 use crate::observer::Watch;
-use crate::program::{Signature, Step};
+use crate::program::{Inst, Signature};
 
 pub(crate) struct Context<'a> {
     pub registers: Registers<'a>,
@@ -20,7 +20,7 @@ pub(crate) struct Context<'a> {
 impl<'a> Context<'a> {
     /// The registers of a step that can have any number.
     #[inline(always)]
-    pub fn signature(&self, step: &Step) -> &'a Signature {
+    pub fn signature(&self, step: &Inst) -> &'a Signature {
         &self.signatures[step.operands[0].0 as usize]
     }
 }

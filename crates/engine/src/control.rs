@@ -3,7 +3,7 @@
 use std::sync::atomic::{AtomicBool, AtomicU64, Ordering::Relaxed};
 use std::time::Duration;
 
-use lanescope_ir::PhaseBarrier;
+use lanescope_ir::Mbarrier;
 use parking_lot::Mutex;
 
 use crate::Place;
@@ -18,15 +18,15 @@ pub enum Activity {
     AtWarpGroup,
     AtCluster,
     /// Waiting for the phase of the barrier at a shared address to end.
-    AtPhase {
+    AtMbarrier {
         address: u32,
-        state: PhaseBarrier,
+        state: Mbarrier,
     },
 }
 
 /// Some threads of one block that stand at the same place.
 #[derive(Clone, Debug, PartialEq, Eq)]
-pub struct Standing {
+pub struct ThreadSnapshot {
     pub block: [u32; 3],
     /// The first of them.
     pub thread: [u32; 3],
@@ -41,7 +41,7 @@ pub struct Standing {
 pub struct Control {
     cancelled: AtomicBool,
     surveys: AtomicU64,
-    answers: Mutex<Vec<Standing>>,
+    answers: Mutex<Vec<ThreadSnapshot>>,
 }
 
 impl Control {
@@ -52,12 +52,12 @@ impl Control {
 
     /// Asks where the threads of the running blocks stand, and collects answers for `patience`. The kernels go on, and
     /// hand over any output that they hold for the sake of block order.
-    pub fn survey(&self, patience: Duration) -> Vec<Standing> {
+    pub fn survey(&self, patience: Duration) -> Vec<ThreadSnapshot> {
         self.answers.lock().clear();
         self.surveys.fetch_add(1, Relaxed);
         std::thread::sleep(patience);
         let mut answers = std::mem::take(&mut *self.answers.lock());
-        answers.sort_by_key(|Standing { block: [x, y, z], thread: [i, j, k], .. }| [*z, *y, *x, *k, *j, *i]);
+        answers.sort_by_key(|ThreadSnapshot { block: [x, y, z], thread: [i, j, k], .. }| [*z, *y, *x, *k, *j, *i]);
         answers
     }
 
@@ -70,7 +70,7 @@ impl Control {
         self.surveys.load(Relaxed)
     }
 
-    pub(crate) fn answer(&self, standings: Vec<Standing>) {
+    pub(crate) fn answer(&self, standings: Vec<ThreadSnapshot>) {
         self.answers.lock().extend(standings);
     }
 }

@@ -100,7 +100,7 @@ pub enum FaultKind {
     /// What is wrong with a bulk copy, other than its addresses.
     BadCopy(String),
     /// Every thread of the block, or of its cluster, waits for another.
-    Deadlock(Vec<crate::Standing>),
+    Deadlock(Vec<crate::ThreadSnapshot>),
     Cancelled,
     /// A thread frees what no thread has allocated, or not any more.
     BadFree {

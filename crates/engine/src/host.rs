@@ -1,7 +1,7 @@
 //! What a kernel can ask of the program that launched it.
 
 use crate::access::Spaces;
-use crate::{FaultKind, Place, Program, Standing};
+use crate::{FaultKind, Place, Program, ThreadSnapshot};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Channel {
@@ -18,7 +18,7 @@ pub trait Host: Send + Sync {
     fn write(&self, channel: Channel, bytes: &[u8]);
 
     /// Called once if every thread of the launch has been spinning for seconds, with where those of one block stand.
-    fn stalled(&self, _standings: &[Standing]) {}
+    fn stalled(&self, _standings: &[ThreadSnapshot]) {}
 }
 
 /// The thread that calls a host function.

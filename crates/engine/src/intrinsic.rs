@@ -3,13 +3,13 @@
 use std::sync::atomic::{Ordering, fence};
 use std::time::{SystemTime, UNIX_EPOCH};
 
-use lanescope_ir::{Action, BulkCopy, Class, Order, Queue, Scope};
+use lanescope_ir::{AsyncQueue, BulkCopy, Class, InstKind, Order, Scope};
 
 use crate::access::{self, Carrier};
 use crate::context::Context;
 use crate::fault::Outcome;
 use crate::lanes::WARP;
-use crate::program::Step;
+use crate::program::Inst;
 use crate::simd::{Handler, Isa, Simd, handler};
 
 /// About what a step takes here, at a GPU's clock rate, so that a kernel that waits for cycles takes its usual time.
@@ -20,52 +20,56 @@ pub(crate) fn handler(simd: Simd) -> Handler {
 }
 
 #[inline(always)]
-fn run(isa: impl Isa, context: &mut Context, step: &Step) -> Outcome {
+fn run(isa: impl Isa, context: &mut Context, step: &Inst) -> Outcome {
     let Context { registers, spaces, pace, deferred, copies, first_thread, watch, .. } = context;
-    match step.action {
+    match step.kind {
         // A block runs on one host thread, in order.
-        Action::Fence(_, Scope::Block) => {}
-        Action::Fence(Order::Sequential, _) => fence(Ordering::SeqCst),
-        Action::Fence(..) => fence(Ordering::AcqRel),
-        Action::DeferredStore(_) => access::defer(deferred, registers, spaces, step)?,
-        Action::Commit(Queue::Stores) => deferred.commit(registers.active),
-        Action::Await(Queue::Stores, pending) => access::complete(deferred, registers.active, spaces, pending)?,
-        Action::Copy(how) => start_copies(context, step, how)?,
-        Action::Sample(how) => access::look_up(context, step, how)?,
-        Action::Commit(Queue::Copies) => copies.commit(spaces.rank, *first_thread, registers.active),
-        Action::Await(Queue::Copies, pending) => {
+        InstKind::Fence(_, Scope::Block) => {}
+        InstKind::Fence(Order::Sequential, _) => fence(Ordering::SeqCst),
+        InstKind::Fence(..) => fence(Ordering::AcqRel),
+        InstKind::AsyncStore(_) => access::defer(deferred, registers, spaces, step)?,
+        InstKind::CommitGroup(AsyncQueue::Stores) => deferred.commit(registers.active),
+        InstKind::WaitGroup(AsyncQueue::Stores, pending) => {
+            access::complete(deferred, registers.active, spaces, pending)?
+        }
+        InstKind::BulkCopy(how) => start_copies(context, step, how)?,
+        InstKind::Sample(how) => access::look_up(context, step, how)?,
+        InstKind::CommitGroup(AsyncQueue::BulkCopies) => copies.commit(spaces.rank, *first_thread, registers.active),
+        InstKind::WaitGroup(AsyncQueue::BulkCopies, pending) => {
             let observer = watch.map(|watch| watch.observer);
             let carrier = Carrier { global: spaces.global, neighbours: spaces.neighbours, observer };
             copies.complete_batches(carrier, (spaces.rank, *first_thread, registers.active), pending);
         }
         // A product runs at once, and the code itself keeps count of its batches.
-        Action::Commit(Queue::Products) | Action::Await(Queue::Products, _) | Action::Premature => {}
-        Action::ActiveLanes => {
+        InstKind::CommitGroup(AsyncQueue::Mmas)
+        | InstKind::WaitGroup(AsyncQueue::Mmas, _)
+        | InstKind::AsyncMmaHazard => {}
+        InstKind::ActiveLanes => {
             let mut lanes = registers.buffers.take::<u32>();
             for warp in registers.warps {
                 lanes.0[warp] = [registers.active.0[warp]; WARP];
             }
             registers.set_lanes(isa, step.results[0], lanes);
         }
-        Action::Clock => registers.set_uniform(isa, step.results[0], Class::B64, pace.steps * CYCLES_PER_STEP),
-        Action::Timer => {
+        InstKind::Clock => registers.set_uniform(isa, step.results[0], Class::B64, pace.steps * CYCLES_PER_STEP),
+        InstKind::Timer => {
             let now = SystemTime::now().duration_since(UNIX_EPOCH).unwrap_or_default();
             registers.set_uniform(isa, step.results[0], Class::B64, now.as_nanos() as u64);
         }
-        Action::Pause => pace.polled = true,
-        Action::GrowFrame => {
+        InstKind::Sleep => pace.polled = true,
+        InstKind::GrowFrame => {
             for lane in registers.active.lanes() {
                 let top = registers.get(step.operands[0]).at(lane, Class::B64);
                 spaces.grow_frame(top).map_err(|kind| kind.in_lane(lane))?;
             }
         }
-        Action::Compute(_)
-        | Action::Product(_)
-        | Action::Load(_)
-        | Action::DeferredLoad(_)
-        | Action::Store(_)
-        | Action::Atomic(..)
-        | Action::Probe { .. } => {
+        InstKind::Compute(_)
+        | InstKind::Mma(_)
+        | InstKind::Load(_)
+        | InstKind::AsyncLoad(_)
+        | InstKind::Store(_)
+        | InstKind::Atomic(..)
+        | InstKind::Probe { .. } => {
             unreachable!("these have handlers of their own")
         }
     }
@@ -73,7 +77,7 @@ fn run(isa: impl Isa, context: &mut Context, step: &Step) -> Outcome {
 }
 
 #[inline(never)]
-fn start_copies(context: &mut Context, step: &Step, how: BulkCopy) -> Outcome {
+fn start_copies(context: &mut Context, step: &Inst, how: BulkCopy) -> Outcome {
     let (signature, Context { registers, spaces, copies, first_thread, watch, .. }) =
         (context.signature(step), context);
     let operands_of = |lane| signature.operands.iter().map(|it| registers.get(it.slot).at(lane, it.class)).collect();

@@ -35,7 +35,7 @@ use std::num::NonZeroUsize;
 use std::sync::Arc;
 
 pub use access::{Copy, Piece};
-pub use control::{Activity, Control, Standing};
+pub use control::{Activity, Control, ThreadSnapshot};
 pub use fault::{AccessFault, Fault, FaultKind, Place, Problem, Verb};
 pub use host::{Channel, Host, Thread};
 pub use lanes::{LANES, Mask, WARP, WARPS, bits};
@@ -45,7 +45,7 @@ pub use memory::{
 };
 pub use observer::{Observer, Probe};
 pub use program::Program;
-pub use schedule::{BARRIERS, Call, Stepper, ThreadId, Upcoming, coordinates};
+pub use schedule::{BARRIERS, StackFrame, Stepper, ThreadId, Upcoming, coordinates};
 pub use simd::Simd;
 pub use versions::{Jit, JitCounts};
 

@@ -1,15 +1,15 @@
 //! How checkers and debuggers see what a kernel does.
 //!
-//! They put [probes](lanescope_ir::Action::Probe) into the IR wherever they want to look, so a kernel that has none pays
+//! They put [probes](lanescope_ir::InstKind::Probe) into the IR wherever they want to look, so a kernel that has none pays
 //! nothing. A probe is one event for up to [`LANES`] threads.
 
-use lanescope_ir::{Action, Class};
+use lanescope_ir::{Class, InstKind};
 
 use crate::access::{Copy, Spaces};
 use crate::context::Context;
 use crate::fault::Outcome;
 use crate::lanes::{HALF, LANES, Lanes, Mask, Registers, Value, WARP, Word};
-use crate::program::{Operand, Signature, Step};
+use crate::program::{Inst, Operand, Signature};
 use crate::simd::{Handler, Portable, Simd, handler};
 
 /// Watches one launch, whose blocks then all run on the calling thread. They may still take turns.
@@ -154,9 +154,9 @@ pub(crate) fn handler(simd: Simd) -> Handler {
     handler!(simd, |_, context, step| run(context, step))
 }
 
-fn run(context: &mut Context, step: &Step) -> Outcome {
+fn run(context: &mut Context, step: &Inst) -> Outcome {
     let (signature, Context { registers, spaces, watch, first_thread, .. }) = (context.signature(step), context);
-    let (Action::Probe { id, guards }, Some(watch)) = (step.action, watch) else {
+    let (InstKind::Probe { id, guards }, Some(watch)) = (step.kind, watch) else {
         return Err(crate::FaultKind::Internal("the kernel has probes, and the launch no observer".into()).in_lane(0));
     };
     let is_zero = |operand: &Operand| registers.get(operand.slot).uniform() == Some(0);

@@ -4,8 +4,8 @@ use std::collections::HashMap;
 use std::sync::Arc;
 
 use lanescope_ir::{
-    self as ir, Action, BlockId, Callee, Class, FloatRules, Input, Position, SharedVariable, Slots, Sources, Symbol,
-    Transfer,
+    self as ir, BlockId, Callee, Class, FloatRules, Input, InstKind, Position, SharedVariable, Slots, Sources, Symbol,
+    Terminator,
 };
 
 use crate::access::Role;
@@ -42,7 +42,7 @@ pub struct Program {
 
 pub(crate) struct Function {
     name: String,
-    pub blocks: Vec<Block>,
+    pub blocks: Vec<BasicBlock>,
     pub slots: usize,
     pub parameters: Vec<Operand>,
     /// What it returns.
@@ -75,9 +75,9 @@ pub(crate) struct Operand {
     pub class: Class,
 }
 
-pub(crate) struct Block {
-    pub steps: Vec<Step>,
-    pub transfer: Transfer,
+pub(crate) struct BasicBlock {
+    pub steps: Vec<Inst>,
+    pub terminator: Terminator,
     /// The first two successors and the first operand again, where a branch finds them at once.
     pub next: [usize; 2],
     pub condition: Slot,
@@ -92,7 +92,7 @@ pub(crate) struct Block {
 }
 
 /// Unused slots are 0. A step with a signature has the index of that in place of its operands.
-pub(crate) struct Step {
+pub(crate) struct Inst {
     pub handler: Handler,
     pub results: [Slot; 4],
     pub operands: [Slot; MAX_OPERANDS],
@@ -100,17 +100,17 @@ pub(crate) struct Step {
     /// Of a load that has a [`Role`].
     pub stash: u8,
     pub mode: Mode,
-    pub action: Action,
+    pub kind: InstKind,
 }
 
 impl Program {
     pub(crate) fn compile(mut kernel: ir::Kernel, simd: Simd, jit: Jit, jit_counts: Arc<JitCounts>) -> Program {
         kernel.functions.iter_mut().for_each(ir::Function::optimize);
         let blocks = || kernel.functions.iter().flat_map(|function| &function.blocks);
-        let has = |wanted: fn(Action) -> bool| blocks().flat_map(|block| &block.body).any(|step| wanted(step.action));
+        let has = |wanted: fn(InstKind) -> bool| blocks().flat_map(|block| &block.body).any(|step| wanted(step.kind));
         let mut slots: Vec<Slots> = kernel.functions.iter().map(Slots::assign).collect();
         // Compiled code does not count steps exactly, and does not keep shared variables apart.
-        let can_compile = jit != Jit::Never && !kernel.has_shared_gaps && !has(|action| action == Action::Clock);
+        let can_compile = jit != Jit::Never && !kernel.has_shared_gaps && !has(|action| action == InstKind::Clock);
         let target = simd.target().filter(|_| can_compile && kernel.functions[0].symbols.is_empty());
         Program {
             simd,
@@ -122,12 +122,12 @@ impl Program {
                 .map(|((it, slots), latches)| Function::compile(it, slots, &latches, kernel.float_rules, simd))
                 .collect(),
             by_address: kernel.functions.iter().enumerate().skip(1).map(|(index, f)| (f.address, index)).collect(),
-            calls_host: blocks().any(|block| matches!(block.end.action, Transfer::Call(Callee::Host(_)))),
+            calls_host: blocks().any(|block| matches!(block.terminator.kind, Terminator::Call(Callee::Host(_)))),
             polls: kernel.polls(),
             has_own_memory: kernel.functions[0].frame_size > 0
                 || has(|action| {
-                    !matches!(action, Action::Compute(_) | Action::Store(_))
-                        && !matches!(action, Action::Load(access) if !access.is_coherent())
+                    !matches!(action, InstKind::Compute(_) | InstKind::Store(_))
+                        && !matches!(action, InstKind::Load(access) if !access.is_coherent())
                 }),
             versions: target.and_then(|target| {
                 Versions::new(kernel.functions.swap_remove(0), slots.swap_remove(0), target, jit == Jit::Always)
@@ -202,35 +202,38 @@ impl Function {
                 .collect()
         };
         let mut signatures = Vec::new();
-        let mut compile_step = |(step, role): (&ir::Step<Action>, Option<Role>)| {
-            let mut compiled = Step::compile(step, role, slots, rules, simd);
-            if matches!(step.action, Action::Probe { .. } | Action::Product(_) | Action::Copy(_) | Action::Sample(_)) {
+        let mut compile_step = |(step, role): (&ir::Inst<InstKind>, Option<Role>)| {
+            let mut compiled = Inst::compile(step, role, slots, rules, simd);
+            if matches!(
+                step.kind,
+                InstKind::Probe { .. } | InstKind::Mma(_) | InstKind::BulkCopy(_) | InstKind::Sample(_)
+            ) {
                 compiled.operands[0] = Slot(signatures.len() as u32);
                 signatures.push(Signature { operands: operands(&step.operands), results: operands(&step.results) });
             }
             compiled
         };
-        let compile_block = |(id, block): (u32, &ir::Block)| {
+        let compile_block = |(id, block): (u32, &ir::BasicBlock)| {
             let successors: Vec<usize> = block.successors.iter().map(|next| next.index()).collect();
-            Block {
+            BasicBlock {
                 steps: block.body.iter().zip(access::roles(&block.body)).map(&mut compile_step).collect(),
-                transfer: block.end.action.clone(),
+                terminator: block.terminator.kind.clone(),
                 next: [0, 1].map(|edge| successors.get(edge).copied().unwrap_or(0)),
-                condition: padded::<1>(&block.end.operands, slots)[0],
+                condition: padded::<1>(&block.terminator.operands, slots)[0],
                 successors,
-                operands: operands(&block.end.operands),
-                results: operands(&block.end.results),
+                operands: operands(&block.terminator.operands),
+                results: operands(&block.terminator.results),
                 live_in: slots.live_in(BlockId(id)).map(Slot).collect(),
                 is_polling_latch: polling_latches.binary_search(&BlockId(id)).is_ok(),
-                positions: block.body.iter().map(|step| step.position).chain([block.end.position]).collect(),
+                positions: block.body.iter().map(|step| step.position).chain([block.terminator.position]).collect(),
             }
         };
-        let blocks: Vec<Block> = (0..).zip(&function.blocks).map(compile_block).collect();
+        let blocks: Vec<BasicBlock> = (0..).zip(&function.blocks).map(compile_block).collect();
         let mut inputs: Vec<(Slot, Input)> =
             function.inputs.iter().map(|&(reg, input)| (Slot(slots.of(reg)), input)).collect();
         inputs.sort_unstable_by_key(|&(Slot(slot), _)| slot);
         let block_index = |&(slot, input)| if let Input::BlockIndex(axis) = input { Some((slot, axis)) } else { None };
-        let a_return = blocks.iter().find(|block| block.transfer == Transfer::Return);
+        let a_return = blocks.iter().find(|block| block.terminator == Terminator::Return);
         let named: Vec<ir::Reg> = function.named_registers().collect();
         Function {
             signatures,
@@ -251,20 +254,20 @@ impl Function {
     }
 }
 
-impl Step {
-    fn compile(step: &ir::Step<Action>, role: Option<Role>, slots: &Slots, rules: FloatRules, simd: Simd) -> Step {
-        let mode = Mode::of(step.action, rules);
-        Step {
-            handler: match step.action {
-                Action::Compute(op) => compute::handler(op, mode, simd),
-                Action::Product(product) => compute::product::handler(product, simd),
-                Action::Load(access) | Action::DeferredLoad(access) => match role {
+impl Inst {
+    fn compile(step: &ir::Inst<InstKind>, role: Option<Role>, slots: &Slots, rules: FloatRules, simd: Simd) -> Inst {
+        let mode = Mode::of(step.kind, rules);
+        Inst {
+            handler: match step.kind {
+                InstKind::Compute(op) => compute::handler(op, mode, simd),
+                InstKind::Mma(product) => compute::product::handler(product, simd),
+                InstKind::Load(access) | InstKind::AsyncLoad(access) => match role {
                     Some(role) => access::run_handler(role, simd),
                     None => access::load_handler(access.unit, simd),
                 },
-                Action::Store(access) => access::store_handler(access.unit, simd),
-                Action::Atomic(access, op) => access::atomic_handler(access.unit, op, simd),
-                Action::Probe { .. } => observer::handler(simd),
+                InstKind::Store(access) => access::store_handler(access.unit, simd),
+                InstKind::Atomic(access, op) => access::atomic_handler(access.unit, op, simd),
+                InstKind::Probe { .. } => observer::handler(simd),
                 _ => intrinsic::handler(simd),
             },
             results: padded(&step.results, slots),
@@ -272,7 +275,7 @@ impl Step {
             has_result: !step.results.is_empty(),
             stash: role.map_or(0, Role::stash),
             mode,
-            action: step.action,
+            kind: step.kind,
         }
     }
 }

@@ -10,7 +10,7 @@ use std::str::FromStr;
 use crate::context::Context;
 use crate::fault::Outcome;
 use crate::lanes::{HALF, WARP, Word, bits};
-use crate::program::Step;
+use crate::program::Inst;
 
 /// An instruction set that this processor has.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -84,7 +84,7 @@ impl Simd {
             Level::Avx512 => x86::Avx512::enter::<R>,
             #[cfg(target_arch = "x86_64")]
             Level::Avx2 => x86::Avx2::enter::<R>,
-            Level::Portable => |context: &mut Context, step: &Step| R::run(Portable, context, step),
+            Level::Portable => |context: &mut Context, step: &Inst| R::run(Portable, context, step),
         })
     }
 }
@@ -115,7 +115,7 @@ pub(crate) trait Task {
 
 /// The code of one kind of step, for any instruction set. `run` must be `#[inline(always)]`.
 pub(crate) trait Routine {
-    fn run<I: Isa>(isa: I, context: &mut Context, step: &Step) -> Outcome;
+    fn run<I: Isa>(isa: I, context: &mut Context, step: &Inst) -> Outcome;
 }
 
 /// Makes a [`Handler`] from the body of a [`Routine`].
@@ -127,7 +127,7 @@ macro_rules! handler {
             fn run<I: $crate::simd::Isa>(
                 $isa: I,
                 $context: &mut $crate::context::Context,
-                $step: &$crate::program::Step,
+                $step: &$crate::program::Inst,
             ) -> $crate::fault::Outcome {
                 $body
             }
@@ -139,11 +139,11 @@ pub(crate) use handler;
 
 /// A routine compiled for an instruction set that this processor has.
 #[derive(Clone, Copy)]
-pub(crate) struct Handler(unsafe fn(&mut Context, &Step) -> Outcome);
+pub(crate) struct Handler(unsafe fn(&mut Context, &Inst) -> Outcome);
 
 impl Handler {
     #[inline(always)]
-    pub fn run(self, context: &mut Context, step: &Step) -> Outcome {
+    pub fn run(self, context: &mut Context, step: &Inst) -> Outcome {
         // SAFETY: handlers come only from a `Simd`, and those only from detection.
         unsafe { (self.0)(context, step) }
     }
@@ -278,7 +278,7 @@ mod x86 {
                 }
 
                 $(#[target_feature(enable = $feature)])*
-                pub fn enter<R: Routine>(context: &mut Context, step: &Step) -> Outcome {
+                pub fn enter<R: Routine>(context: &mut Context, step: &Inst) -> Outcome {
                     R::run($name(()), context, step)
                 }
             }

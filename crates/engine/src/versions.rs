@@ -8,7 +8,7 @@ use std::str::FromStr;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 
-use lanescope_ir::{self as ir, Action, Input, Op, Slots, Test};
+use lanescope_ir::{self as ir, Input, InstKind, Op, Slots, Test};
 use lanescope_jit::{Code, Target};
 use parking_lot::Mutex;
 
@@ -94,7 +94,7 @@ impl Versions {
         for step in steps() {
             let is_float =
                 |op| matches!(op, Op::Float { .. } | Op::Approx { .. } | Op::Compare { test: Test::Float(..), .. });
-            if matches!(step.action, Action::Compute(op) if !is_float(op)) {
+            if matches!(step.kind, InstKind::Compute(op) if !is_float(op)) {
                 step.operands.iter().for_each(|reg| is_counted[reg.index()] = true);
             }
         }
@@ -161,12 +161,12 @@ impl Versions {
 fn inputs_of_addresses(function: &ir::Function) -> Vec<Input> {
     let (mut sources, mut addresses) = (vec![Vec::new(); function.classes.len()], Vec::new());
     for step in function.blocks.iter().flat_map(|block| &block.body) {
-        match step.action {
-            Action::Load(_) | Action::Store(_) | Action::Atomic(..) => addresses.push(step.operands[0]),
-            Action::Compute(_) => sources[step.results[0].index()].extend(&step.operands),
+        match step.kind {
+            InstKind::Load(_) | InstKind::Store(_) | InstKind::Atomic(..) => addresses.push(step.operands[0]),
+            InstKind::Compute(_) => sources[step.results[0].index()].extend(&step.operands),
             _ => {}
         }
     }
-    let is_needed = ir::spread(&sources, addresses);
+    let is_needed = ir::reachable(&sources, addresses);
     function.inputs.iter().filter(|(reg, _)| is_needed[reg.index()]).map(|&(_, input)| input).collect()
 }

@@ -4,7 +4,7 @@ use std::collections::HashMap;
 
 use smallvec::SmallVec;
 
-use crate::{Action, Block, BlockId, Class, Function, Input, IntOp, Op, Position, Reg, Step, Transfer};
+use crate::{BasicBlock, BlockId, Class, Function, Input, Inst, InstKind, IntOp, Op, Position, Reg, Terminator};
 
 /// Appends steps to a current block. A block that is never ended returns nothing.
 pub struct Builder {
@@ -79,20 +79,20 @@ impl Builder {
         Some(offset)
     }
 
-    pub fn push(&mut self, action: Action, results: &[Reg], operands: &[Reg]) {
-        let step = Step::new(action, results, operands, self.position);
+    pub fn push(&mut self, action: InstKind, results: &[Reg], operands: &[Reg]) {
+        let step = Inst::new(action, results, operands, self.position);
         self.function.blocks[self.current.index()].body.push(step);
     }
 
     /// Adds a step whose one result is a new register.
-    pub fn produce(&mut self, action: Action, class: Class, operands: &[Reg]) -> Reg {
+    pub fn produce(&mut self, action: InstKind, class: Class, operands: &[Reg]) -> Reg {
         let result = self.register(class);
         self.push(action, &[result], operands);
         result
     }
 
     pub fn compute(&mut self, op: Op, operands: &[Reg]) -> Reg {
-        self.produce(Action::Compute(op), op.class(), operands)
+        self.produce(InstKind::Compute(op), op.class(), operands)
     }
 
     /// An integer operation at the width of its first operand.
@@ -119,12 +119,12 @@ impl Builder {
     }
 
     pub fn assign(&mut self, target: Reg, value: Reg) {
-        self.push(Action::Compute(Op::Move(self.class(target))), &[target], &[value]);
+        self.push(InstKind::Compute(Op::Move(self.class(target))), &[target], &[value]);
     }
 
     pub fn new_block(&mut self) -> BlockId {
-        let end = Step::new(Transfer::Return, &[], &[], self.position);
-        self.function.blocks.push(Block { body: Vec::new(), end, successors: SmallVec::new() });
+        let end = Inst::new(Terminator::Return, &[], &[], self.position);
+        self.function.blocks.push(BasicBlock { body: Vec::new(), terminator: end, successors: SmallVec::new() });
         BlockId(self.function.blocks.len() as u32 - 1)
     }
 
@@ -137,18 +137,18 @@ impl Builder {
     }
 
     /// Ends the current block. Steps added before the next [`switch_to`](Self::switch_to) are unreachable.
-    pub fn end(&mut self, transfer: Transfer, operands: &[Reg], successors: &[BlockId]) {
+    pub fn terminate(&mut self, transfer: Terminator, operands: &[Reg], successors: &[BlockId]) {
         let block = &mut self.function.blocks[self.current.index()];
-        block.end = Step::new(transfer, &[], operands, self.position);
+        block.terminator = Inst::new(transfer, &[], operands, self.position);
         block.successors = successors.into();
         self.current = self.new_block();
     }
 
     /// Ends the current block with a transfer that comes back, and goes on in a new one.
-    pub fn suspend(&mut self, transfer: Transfer, results: &[Reg], operands: &[Reg]) {
+    pub fn split_block(&mut self, transfer: Terminator, results: &[Reg], operands: &[Reg]) {
         let next = self.new_block();
         let block = &mut self.function.blocks[self.current.index()];
-        block.end = Step::new(transfer, results, operands, self.position);
+        block.terminator = Inst::new(transfer, results, operands, self.position);
         block.successors = [next][..].into();
         self.current = next;
     }

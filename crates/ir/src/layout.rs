@@ -6,7 +6,7 @@
 use std::cmp::Reverse;
 use std::collections::BinaryHeap;
 
-use crate::{Block, BlockId, Function, Step, Transfer};
+use crate::{BasicBlock, BlockId, Function, Inst, Terminator};
 
 /// Skips blocks that only jump, and joins each block to its only predecessor.
 pub(crate) fn straighten(function: &mut Function) {
@@ -17,7 +17,7 @@ pub(crate) fn straighten(function: &mut Function) {
         for edge in 0..blocks[index].successors.len() {
             let skip = |target: &BlockId| {
                 let block = &blocks[target.index()];
-                (block.body.is_empty() && block.end.action == Transfer::Jump).then(|| block.successors[0])
+                (block.body.is_empty() && block.terminator.kind == Terminator::Jump).then(|| block.successors[0])
             };
             let first = blocks[index].successors[edge];
             blocks[index].successors[edge] =
@@ -26,13 +26,13 @@ pub(crate) fn straighten(function: &mut Function) {
     }
     let search = Search::new(blocks);
     for &index in &search.preorder {
-        while let (Transfer::Jump, &[next]) = (&blocks[index].end.action, &blocks[index].successors[..]) {
+        while let (Terminator::Jump, &[next]) = (&blocks[index].terminator.kind, &blocks[index].successors[..]) {
             if search.predecessors[next.index()].len() != 1 {
                 break;
             }
             let absorbed = &mut blocks[next.index()];
             let (body, successors) = (std::mem::take(&mut absorbed.body), std::mem::take(&mut absorbed.successors));
-            blocks[index].end = absorbed.end.clone();
+            blocks[index].terminator = absorbed.terminator.clone();
             blocks[index].body.extend(body);
             blocks[index].successors = successors;
         }
@@ -67,7 +67,7 @@ pub(crate) fn order(function: &mut Function) {
     for (new, &old) in sorted.iter().enumerate() {
         renamed[old] = BlockId(new as u32);
     }
-    let mut old: Vec<Option<Block>> = function.blocks.drain(..).map(Some).collect();
+    let mut old: Vec<Option<BasicBlock>> = function.blocks.drain(..).map(Some).collect();
     function.blocks.extend(sorted.iter().filter_map(|&index| old[index].take()));
     for next in function.blocks.iter_mut().flat_map(|block| &mut block.successors) {
         *next = renamed[next.index()];
@@ -76,23 +76,23 @@ pub(crate) fn order(function: &mut Function) {
 
 /// Gives each loop one latch, outside its inner loops, so that its lanes start each iteration together. The latch ends
 /// with a jump or a branch, which is where the engine looks for lanes that spin.
-fn unify_back_edges(blocks: &mut Vec<Block>) {
+fn unify_back_edges(blocks: &mut Vec<BasicBlock>) {
     let search = Search::new(blocks);
     let headers = search.enclosing_headers();
     for &header in &search.preorder {
         let latches: Vec<usize> = search.latches(header).collect();
-        let is_plain = |latch: usize| matches!(blocks[latch].end.action, Transfer::Jump | Transfer::Branch);
+        let is_plain = |latch: usize| matches!(blocks[latch].terminator.kind, Terminator::Jump | Terminator::Branch);
         let innermost_loop = |block: usize| search.latches(block).next().map_or(headers[block], |_| Some(block));
         if latches.is_empty() || matches!(latches[..], [only] if is_plain(only) && innermost_loop(only) == Some(header))
         {
             continue;
         }
         let (header, unified) = (BlockId(header as u32), BlockId(blocks.len() as u32));
-        let end = Step::new(Transfer::Jump, &[], &[], blocks[latches[0]].end.position);
+        let end = Inst::new(Terminator::Jump, &[], &[], blocks[latches[0]].terminator.position);
         for latch in latches {
             blocks[latch].successors.iter_mut().filter(|next| **next == header).for_each(|next| *next = unified);
         }
-        blocks.push(Block { body: Vec::new(), end, successors: [header][..].into() });
+        blocks.push(BasicBlock { body: Vec::new(), terminator: end, successors: [header][..].into() });
     }
 }
 
@@ -106,7 +106,7 @@ struct Search {
 }
 
 impl Search {
-    fn new(blocks: &[Block]) -> Self {
+    fn new(blocks: &[BasicBlock]) -> Self {
         let mut search = Search {
             preorder: vec![0],
             subtrees: vec![0..0; blocks.len()],
@@ -177,14 +177,19 @@ mod tests {
 
     /// Orders the graph with these successors, and gives each block's old number. A new latch has its first source's.
     fn ordered(graph: &[&[u32]]) -> Vec<u32> {
-        let block = |(line, successors): (u32, &&[u32])| Block {
+        let block = |(line, successors): (u32, &&[u32])| BasicBlock {
             body: Vec::new(),
-            end: Step::new(Transfer::Branch, &[], &[], Position { assembly_line: line, ..Position::default() }),
+            terminator: Inst::new(
+                Terminator::Branch,
+                &[],
+                &[],
+                Position { assembly_line: line, ..Position::default() },
+            ),
             successors: successors.iter().map(|&next| BlockId(next)).collect(),
         };
         let mut function = Function { blocks: (0..).zip(graph).map(block).collect(), ..Function::default() };
         order(&mut function);
-        function.blocks.iter().map(|block| block.end.position.assembly_line).collect()
+        function.blocks.iter().map(|block| block.terminator.position.assembly_line).collect()
     }
 
     #[test]

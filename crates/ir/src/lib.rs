@@ -5,45 +5,45 @@
 //! every operand is a [`Reg`].
 //!
 //! ```
-//! use lanescope_ir::{Builder, Class, Input, IntOp, Transfer};
+//! use lanescope_ir::{Builder, Class, Input, IntOp, Terminator};
 //!
 //! let mut builder = Builder::new("twice");
 //! let x = builder.input(Input::ThreadIndex(0), Class::B32);
 //! let (twice, _unread) = (builder.int(IntOp::Add, &[x, x]), builder.int_with(IntOp::Mul, x, 3));
-//! builder.end(Transfer::Return, &[twice], &[]);
+//! builder.terminate(Terminator::Return, &[twice], &[]);
 //! let mut function = builder.finish();
 //! function.optimize();
 //! assert_eq!(function.blocks[0].body.len(), 1);
 //! ```
 
 pub mod address;
+mod async_mma;
 mod builder;
-mod flight;
+mod dead_code;
 pub mod lanes;
 mod layout;
 mod liveness;
-mod matrix;
+mod mbarrier;
+mod mma;
 mod op;
-mod phase;
 mod polling;
 mod program;
 mod simplify;
 mod slots;
 mod source;
-mod sweep;
 pub mod tensor;
 pub mod texture;
 
 pub use builder::Builder;
+pub use dead_code::reachable;
 pub use lanescope_float::dot::Accumulation;
 pub use lanescope_float::{Encoding, Rounding};
-pub use matrix::*;
+pub use mbarrier::Mbarrier;
+pub use mma::*;
 pub use op::*;
-pub use phase::PhaseBarrier;
 pub use program::*;
 pub use slots::Slots;
 pub use source::*;
-pub use sweep::spread;
 
 impl Function {
     /// Removes copies and dead code, and orders the blocks so that running the lowest one first reconverges lanes.

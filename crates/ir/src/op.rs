@@ -2,7 +2,7 @@
 
 use crate::tensor::Element;
 use crate::texture::Lookup;
-use crate::{Class, Encoding, FunctionId, Product, Rounding};
+use crate::{Class, Encoding, FunctionId, Mma, Rounding};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub enum Sign {
@@ -306,7 +306,7 @@ pub enum Strength {
     /// Not cached, which is how code from before the memory model passes flags.
     Volatile,
     /// An atomic that names no ordering, as those from before the memory model do.
-    Classic(Scope),
+    Legacy(Scope),
     Relaxed(Scope),
 }
 
@@ -330,8 +330,8 @@ pub enum AtomicOp {
     FloatAdd(Format),
     FloatMin(Format),
     FloatMax(Format),
-    /// [Changes](crate::PhaseBarrier::after) a barrier by `b`.
-    Signal,
+    /// [Changes](crate::Mbarrier::after) a barrier by `b`.
+    MbarrierUpdate,
 }
 
 /// Which threads a fence or an indivisible access holds for.
@@ -345,24 +345,24 @@ pub enum Scope {
 pub enum Order {
     Acquire,
     Release,
-    Both,
+    AcquireRelease,
     /// Also keeps earlier stores before later loads.
     Sequential,
 }
 
 /// What a thread can have in flight.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Queue {
+pub enum AsyncQueue {
     Stores,
-    Products,
-    Copies,
+    Mmas,
+    BulkCopies,
 }
 
 /// Starts a copy for each lane, which happens only when something waits for it.
 ///
-/// Its operands are the generic addresses of the target and of the source, that of a [barrier](crate::PhaseBarrier)
+/// Its operands are the generic addresses of the target and of the source, that of a [barrier](crate::Mbarrier)
 /// to tell, a mask of blocks that all get it, and then the size or the coordinates. Without a barrier, which is 0, it
-/// goes into [`Queue::Copies`]. A mask of 0 means just the target's own block.
+/// goes into [`AsyncQueue::Copies`]. A mask of 0 means just the target's own block.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct BulkCopy {
     pub shape: CopyShape,
@@ -383,7 +383,7 @@ pub enum CopyShape {
 
 /// A step inside a block.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Action {
+pub enum InstKind {
     Compute(Op),
     Load(Access),
     /// Stores the operands after `a`.
@@ -391,19 +391,19 @@ pub enum Action {
     /// Gives the old value, if it has a result.
     Atomic(Access, AtomicOp),
     /// A store that is checked now, and takes effect when the thread awaits it.
-    DeferredStore(Access),
+    AsyncStore(Access),
     /// A load for a deferred product. Its memory must not change until that is awaited.
-    DeferredLoad(Access),
-    Copy(BulkCopy),
+    AsyncLoad(Access),
+    BulkCopy(BulkCopy),
     Sample(Lookup),
     /// Makes a batch of what the thread has in a queue and in no batch yet. It may be empty.
-    Commit(Queue),
+    CommitGroup(AsyncQueue),
     /// Completes the thread's batches, except so many of the newest.
-    Await(Queue, u32),
+    WaitGroup(AsyncQueue, u32),
     /// All the lanes of each active warp must be active.
-    Product(Product),
+    Mma(Mma),
     /// Does nothing. Where `a` holds, the next step uses the result of a product that has not been awaited.
-    Premature,
+    AsyncMmaHazard,
     Fence(Order, Scope),
     /// Hands any number of operands to the launch's observer, which gives the results. If there are `guards`, and that
     /// many leading operands are 0 in every lane, the engine may give results of 0 without asking.
@@ -418,15 +418,15 @@ pub enum Action {
     /// Nanoseconds of real time, in 64 bits.
     Timer,
     /// The thread is waiting for something, so others should run.
-    Pause,
+    Sleep,
     /// Extends the frame up to the local address `a`, given in 64 bits.
     GrowFrame,
 }
 
-impl Action {
+impl InstKind {
     /// Whether the step can go when nothing reads its results.
     pub const fn is_pure(self) -> bool {
-        matches!(self, Action::Compute(_) | Action::ActiveLanes)
+        matches!(self, InstKind::Compute(_) | InstKind::ActiveLanes)
     }
 }
 
@@ -484,14 +484,14 @@ pub enum Rendezvous {
     ClusterArrival,
     /// For every thread of the cluster to have come.
     Cluster,
-    /// While the phase of the [barrier](crate::PhaseBarrier) at the shared address `a` has the parity `b`. It may give
+    /// While the phase of the [barrier](crate::Mbarrier) at the shared address `a` has the parity `b`. It may give
     /// up sooner.
-    Phase,
+    Mbarrier,
 }
 
 /// How a block ends. Unless it says otherwise, lanes go on at the one successor.
 #[derive(Clone, Debug, PartialEq, Eq)]
-pub enum Transfer {
+pub enum Terminator {
     Jump,
     /// To the first successor if the predicate `a` holds, otherwise to the second.
     Branch,
@@ -510,6 +510,6 @@ pub enum Transfer {
     Collective(Collective),
     Rendezvous(Rendezvous),
     /// An instruction of the source starts here, and a debugger may stop before it.
-    Point,
+    DebugStop,
     Trap(Trap),
 }

@@ -7,7 +7,7 @@
 use std::collections::{HashMap, HashSet};
 use std::ops::RangeInclusive;
 
-use crate::{Action, AtomicOp, Block, BlockId, Callee, Function, FunctionId, Kernel, Reg, Step, Transfer};
+use crate::{AtomicOp, BasicBlock, BlockId, Callee, Function, FunctionId, Inst, InstKind, Kernel, Reg, Terminator};
 
 /// Loops are analysed until they add up to this many times their function's size. The rest count as polling, so that
 /// deep nests take linear time.
@@ -24,11 +24,11 @@ impl Kernel {
     }
 }
 
-fn is_poll(step: &Step<Action>) -> bool {
-    match step.action {
-        Action::Load(access) => access.is_coherent(),
-        Action::Atomic(_, op) => op != AtomicOp::Signal && !step.results.is_empty(),
-        Action::Pause => true,
+fn is_poll(step: &Inst<InstKind>) -> bool {
+    match step.kind {
+        InstKind::Load(access) => access.is_coherent(),
+        InstKind::Atomic(_, op) => op != AtomicOp::MbarrierUpdate && !step.results.is_empty(),
+        InstKind::Sleep => true,
         _ => false,
     }
 }
@@ -44,9 +44,9 @@ impl PollingFunctions {
         for (id, function) in (0..).map(FunctionId).zip(&kernel.functions) {
             for block in &function.blocks {
                 pending.extend(block.body.iter().any(is_poll).then_some(id));
-                match block.end.action {
-                    Transfer::Call(Callee::Direct(callee)) => direct_callers[callee.index()].push(id),
-                    Transfer::Call(Callee::Indirect) => indirect_callers.push(id),
+                match block.terminator.kind {
+                    Terminator::Call(Callee::Direct(callee)) => direct_callers[callee.index()].push(id),
+                    Terminator::Call(Callee::Indirect) => indirect_callers.push(id),
                     _ => {}
                 }
             }
@@ -62,10 +62,10 @@ impl PollingFunctions {
         PollingFunctions(polling)
     }
 
-    fn block_polls(&self, block: &Block) -> bool {
-        match &block.end.action {
-            Transfer::Call(Callee::Direct(callee)) if self.0.contains(callee) => true,
-            Transfer::Call(Callee::Indirect) if !self.0.is_empty() => true,
+    fn block_polls(&self, block: &BasicBlock) -> bool {
+        match &block.terminator.kind {
+            Terminator::Call(Callee::Direct(callee)) if self.0.contains(callee) => true,
+            Terminator::Call(Callee::Indirect) if !self.0.is_empty() => true,
             _ => block.body.iter().any(is_poll),
         }
     }
@@ -93,7 +93,7 @@ fn polling_latches(function: &Function, polling: &PollingFunctions) -> Vec<Block
 }
 
 /// The loops in the order of their latches, which puts inner ones first.
-fn loops(blocks: &[Block]) -> Vec<Loop> {
+fn loops(blocks: &[BasicBlock]) -> Vec<Loop> {
     let edges = blocks.iter().enumerate().flat_map(|(from, block)| block.successors.iter().map(move |to| (from, to)));
     edges.filter(|&(from, to)| to.index() <= from).map(|(latch, header)| header.index()..=latch).collect()
 }
@@ -110,25 +110,25 @@ fn are_nested(loops: &[Loop]) -> bool {
 }
 
 /// Whether a loop's exits depend on nothing but arithmetic that runs in every iteration.
-fn is_counted(blocks: &[Block], body: &Loop) -> bool {
+fn is_counted(blocks: &[BasicBlock], body: &Loop) -> bool {
     let mut sources: HashMap<Reg, Vec<Reg>> = HashMap::new();
     let mut opaque = HashSet::new();
     let mut exit_conditions = Vec::new();
     for (block, is_conditional) in blocks[body.clone()].iter().zip(conditional_blocks(blocks, body)) {
         for step in &block.body {
-            match step.action {
-                Action::Compute(_) if !is_conditional => {
+            match step.kind {
+                InstKind::Compute(_) if !is_conditional => {
                     sources.entry(step.results[0]).or_default().extend(&step.operands)
                 }
                 _ => opaque.extend(step.results.iter().copied()),
             }
         }
-        opaque.extend(block.end.results.iter().copied());
+        opaque.extend(block.terminator.results.iter().copied());
         if block.successors.iter().any(|next| !body.contains(&next.index())) {
             if is_conditional {
                 return false;
             }
-            exit_conditions.extend(&block.end.operands);
+            exit_conditions.extend(&block.terminator.operands);
         }
     }
     let has_exit = !exit_conditions.is_empty();
@@ -143,7 +143,7 @@ fn is_counted(blocks: &[Block], body: &Loop) -> bool {
 }
 
 /// For each block of a loop, whether an iteration can skip or repeat it.
-fn conditional_blocks(blocks: &[Block], body: &Loop) -> impl Iterator<Item = bool> {
+fn conditional_blocks(blocks: &[BasicBlock], body: &Loop) -> impl Iterator<Item = bool> {
     // Each edge adds 1 where the blocks that it spans start, and takes it away where they end.
     let mut changes = vec![0i32; body.end() - body.start() + 2];
     for from in body.clone() {
@@ -169,21 +169,21 @@ mod tests {
     fn load(builder: &mut Builder, strength: Strength) -> Reg {
         let address = builder.constant(0, Class::B32);
         let access = Access { space: Space::Shared, unit: Unit::B32, offset: 0, alignment: 4, strength };
-        builder.produce(Action::Load(access), Class::B32, &[address])
+        builder.produce(InstKind::Load(access), Class::B32, &[address])
     }
 
     /// Branches on whether `value` is the thread's rank.
     fn branch(builder: &mut Builder, value: Reg, targets: [BlockId; 2]) {
         let rank = builder.input(Input::ThreadRank, Class::B32);
         let is_equal = builder.compute(Op::Compare { test: Test::Equal(Class::B32), negate: false }, &[value, rank]);
-        builder.end(Transfer::Branch, &[is_equal], &targets);
+        builder.terminate(Terminator::Branch, &[is_equal], &targets);
     }
 
     /// Adds a loop whose `body` is given a counter, and gives the value that decides the exit.
     fn repeat(builder: &mut Builder, body: impl FnOnce(&mut Builder, Reg) -> Reg) -> Reg {
         let counter = builder.register(Class::B32);
         let [header, exit] = [(); 2].map(|()| builder.new_block());
-        builder.end(Transfer::Jump, &[], &[header]);
+        builder.terminate(Terminator::Jump, &[], &[header]);
         builder.switch_to(header);
         let next = builder.int_with(IntOp::Add, counter, 1);
         builder.assign(counter, next);
@@ -238,7 +238,7 @@ mod tests {
             branch(builder, flag, [then, join]);
             builder.switch_to(then);
             builder.assign(is_done, counter);
-            builder.end(Transfer::Jump, &[], &[join]);
+            builder.terminate(Terminator::Jump, &[], &[join]);
             builder.switch_to(join);
             is_done
         };
@@ -250,7 +250,7 @@ mod tests {
         for callee in [Callee::Direct(FunctionId(1)), Callee::Indirect] {
             let body = |builder: &mut Builder, _| {
                 let result = builder.register(Class::B32);
-                builder.suspend(Transfer::Call(callee), &[result], &[]);
+                builder.split_block(Terminator::Call(callee), &[result], &[]);
                 result
             };
             assert_eq!(polling_loops(|builder| repeat(builder, body)), 1);

@@ -2,7 +2,7 @@
 
 use smallvec::SmallVec;
 
-use crate::{Action, Position, Sources, Space, Transfer};
+use crate::{InstKind, Position, Sources, Space, Terminator};
 
 macro_rules! index_types {
     ($($(#[$doc:meta])* $name:ident),*) => {$(
@@ -92,32 +92,32 @@ pub enum Input {
 
 /// An operation with the registers that it reads and writes. All reads precede all writes.
 #[derive(Clone, Debug)]
-pub struct Step<A> {
-    pub action: A,
+pub struct Inst<A> {
+    pub kind: A,
     pub results: SmallVec<[Reg; 4]>,
     pub operands: SmallVec<[Reg; 4]>,
     pub position: Position,
 }
 
-impl<A> Step<A> {
+impl<A> Inst<A> {
     pub fn new(action: A, results: &[Reg], operands: &[Reg], position: Position) -> Self {
-        Step { action, results: results.into(), operands: operands.into(), position }
+        Inst { kind: action, results: results.into(), operands: operands.into(), position }
     }
 }
 
 /// Straight-line code. Lanes part, wait and meet only at its end.
 #[derive(Clone, Debug)]
-pub struct Block {
-    pub body: Vec<Step<Action>>,
-    pub end: Step<Transfer>,
+pub struct BasicBlock {
+    pub body: Vec<Inst<InstKind>>,
+    pub terminator: Inst<Terminator>,
     pub successors: SmallVec<[BlockId; 2]>,
 }
 
-impl Block {
+impl BasicBlock {
     /// The operands and the results of each step, the last included.
     pub fn registers(&self) -> impl Iterator<Item = (&[Reg], &[Reg])> {
         let body = self.body.iter().map(|step| (&step.operands[..], &step.results[..]));
-        body.chain([(&self.end.operands[..], &self.end.results[..])])
+        body.chain([(&self.terminator.operands[..], &self.terminator.results[..])])
     }
 }
 
@@ -132,7 +132,7 @@ pub struct Function {
     pub classes: Vec<Class>,
     pub inputs: Vec<(Reg, Input)>,
     /// Block 0 is the entry, and nothing jumps to it.
-    pub blocks: Vec<Block>,
+    pub blocks: Vec<BasicBlock>,
     /// The bytes of local memory that each call takes.
     pub frame_size: u32,
     pub frame_alignment: u32,
@@ -232,8 +232,8 @@ impl Kernel {
     /// Whether a thread can notice what other blocks do, and so might wait for them.
     pub fn polls(&self) -> bool {
         let mut steps = self.functions.iter().flat_map(|function| &function.blocks).flat_map(|block| &block.body);
-        steps.any(|step| match step.action {
-            Action::Load(access) | Action::Atomic(access, _) => {
+        steps.any(|step| match step.kind {
+            InstKind::Load(access) | InstKind::Atomic(access, _) => {
                 access.is_coherent() && access.space != Space::Shared && !step.results.is_empty()
             }
             _ => false,

@@ -1,6 +1,6 @@
 //! Removes the copies that a front end leaves behind, and the steps whose results nothing reads.
 
-use crate::{Action, Block, Class, Function, Input, IntOp, Op, Reg, Step};
+use crate::{BasicBlock, Class, Function, Input, Inst, InstKind, IntOp, Op, Reg};
 
 pub(crate) fn simplify(function: &mut Function) {
     compute_in_place(function);
@@ -11,8 +11,8 @@ pub(crate) fn simplify(function: &mut Function) {
 }
 
 /// The target and the source, if the step is a copy.
-fn as_copy(step: &Step<Action>) -> Option<(Reg, Reg)> {
-    matches!(step.action, Action::Compute(Op::Move(_))).then(|| (step.results[0], step.operands[0]))
+fn as_copy(step: &Inst<InstKind>) -> Option<(Reg, Reg)> {
+    matches!(step.kind, InstKind::Compute(Op::Move(_))).then(|| (step.results[0], step.operands[0]))
 }
 
 /// How many steps read and write each register.
@@ -25,7 +25,7 @@ impl Counts {
     fn new(function: &Function) -> Self {
         let mut counts = Counts { reads: vec![0; function.classes.len()], writes: vec![0; function.classes.len()] };
         function.parameters.iter().for_each(|reg| counts.writes[reg.index()] += 1);
-        for (operands, results) in function.blocks.iter().flat_map(Block::registers) {
+        for (operands, results) in function.blocks.iter().flat_map(BasicBlock::registers) {
             operands.iter().for_each(|reg| counts.reads[reg.index()] += 1);
             results.iter().for_each(|reg| counts.writes[reg.index()] += 1);
         }
@@ -41,7 +41,7 @@ fn compute_in_place(function: &mut Function) {
     let mut touched_at = vec![0; function.classes.len()];
     let mut first = 1;
     for block in &mut function.blocks {
-        let mut kept: Vec<Step<Action>> = Vec::with_capacity(block.body.len());
+        let mut kept: Vec<Inst<InstKind>> = Vec::with_capacity(block.body.len());
         for step in block.body.drain(..) {
             if let Some((target, source)) = as_copy(&step)
                 && (counts.reads[source.index()], counts.writes[source.index()]) == (1, 1)
@@ -101,7 +101,7 @@ fn propagate_copies(function: &mut Function) {
             let is_copy = as_copy(step).is_some();
             visit(&mut step.operands, &step.results, is_copy);
         }
-        visit(&mut block.end.operands, &block.end.results, false);
+        visit(&mut block.terminator.operands, &block.terminator.results, false);
     }
 }
 
@@ -113,22 +113,22 @@ fn fuse_wide_products(function: &mut Function) {
     let reads = Counts::new(function).reads;
     // The block and the step of the latest write to each register.
     let mut written_at = vec![None; function.classes.len()];
-    for (block, Block { body, .. }) in function.blocks.iter_mut().enumerate() {
+    for (block, BasicBlock { body, .. }) in function.blocks.iter_mut().enumerate() {
         for index in 0..body.len() {
             let fused = |side: usize| {
                 let sum = Some(&body[index])
-                    .filter(|step| step.action == Action::Compute(Op::Int(IntOp::Add, Class::B64)))?;
+                    .filter(|step| step.kind == InstKind::Compute(Op::Int(IntOp::Add, Class::B64)))?;
                 let (t, c) = (sum.operands[side], sum.operands[1 - side]);
                 let at @ (_, step) =
                     written_at[t.index()].filter(|&(other, _)| other == block && reads[t.index()] == 1)?;
-                let product: &Step<Action> = &body[step];
-                let (Action::Compute(Op::WideMulAdd(_)), &[a, b, addend]) = (product.action, &product.operands[..])
+                let product: &Inst<InstKind> = &body[step];
+                let (InstKind::Compute(Op::WideMulAdd(_)), &[a, b, addend]) = (product.kind, &product.operands[..])
                 else {
                     return None;
                 };
                 let is_intact = |reg: Reg| written_at[reg.index()] < Some(at);
                 (addend == zero && is_intact(a) && is_intact(b))
-                    .then(|| Step::new(product.action, &sum.results, &[a, b, c], sum.position))
+                    .then(|| Inst::new(product.kind, &sum.results, &[a, b, c], sum.position))
             };
             if let Some(step) = fused(0).or_else(|| fused(1)) {
                 body[index] = step;
@@ -145,10 +145,10 @@ fn remove_dead_steps(function: &mut Function) {
         block.body.reverse();
         block.body.retain_mut(|step| {
             let is_unread = step.results.iter().all(|reg| reads[reg.index()] == 0);
-            if is_unread && matches!(step.action, Action::Atomic(..)) {
+            if is_unread && matches!(step.kind, InstKind::Atomic(..)) {
                 step.results.clear();
             }
-            let is_dead = is_unread && step.action.is_pure();
+            let is_dead = is_unread && step.kind.is_pure();
             if is_dead {
                 step.operands.iter().for_each(|reg| reads[reg.index()] -= 1);
             }
@@ -161,7 +161,7 @@ fn remove_dead_steps(function: &mut Function) {
 
 #[cfg(test)]
 mod tests {
-    use crate::{Builder, Class, Input, IntOp, Transfer};
+    use crate::{Builder, Class, Input, IntOp, Terminator};
 
     #[test]
     fn copies_and_unread_results_go() {
@@ -172,7 +172,7 @@ mod tests {
         builder.int_with(IntOp::Mul, copy, 3);
         let doubled = builder.int(IntOp::Add, &[copy, copy]);
         builder.assign(sum, doubled);
-        builder.end(Transfer::Return, &[sum], &[]);
+        builder.terminate(Terminator::Return, &[sum], &[]);
         let mut function = builder.finish();
         function.optimize();
         let steps: Vec<_> = function.blocks[0].registers().collect();
@@ -188,10 +188,10 @@ mod tests {
         builder.assign(old, x);
         let next = builder.int_with(IntOp::Add, x, 1);
         builder.assign(x, next);
-        builder.end(Transfer::Return, &[old, x], &[]);
+        builder.terminate(Terminator::Return, &[old, x], &[]);
         let mut function = builder.finish();
         function.optimize();
         assert_eq!(function.blocks[0].body.len(), 2);
-        assert_eq!(function.blocks[0].end.operands[..], [old, x]);
+        assert_eq!(function.blocks[0].terminator.operands[..], [old, x]);
     }
 }

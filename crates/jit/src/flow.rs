@@ -9,7 +9,7 @@ use crate::form::{Affine, Form, Tables};
 use crate::frame::{Cell, Layout, Owner, Place, Pool};
 use crate::item::{Edge, End, Item, Plan};
 use crate::plan::Planner;
-use crate::{Host, Mask, Setting};
+use crate::{Assumptions, Host, Mask};
 
 /// What holds at the start of a block.
 #[derive(Clone, PartialEq)]
@@ -25,7 +25,7 @@ pub struct Entry {
 
 /// All that is known of the function.
 pub struct Unit<'a> {
-    pub setting: &'a Setting<'a>,
+    pub setting: &'a Assumptions<'a>,
     pub tables: Tables,
     pub layout: Layout,
     pub pool: Pool,
@@ -41,7 +41,7 @@ pub struct Unit<'a> {
 /// Planning takes the cube of the number of places where lanes can wait at once.
 const MAX_PARKED: usize = 128;
 
-pub fn plan<'a>(setting: &'a Setting, host: &mut dyn Host) -> Option<Unit<'a>> {
+pub fn plan<'a>(setting: &'a Assumptions, host: &mut dyn Host) -> Option<Unit<'a>> {
     let mut unit = Unit::new(setting);
     let mut work = BTreeSet::from([0]);
     while let Some(block) = work.pop_first() {
@@ -56,7 +56,7 @@ pub fn plan<'a>(setting: &'a Setting, host: &mut dyn Host) -> Option<Unit<'a>> {
 }
 
 impl<'a> Unit<'a> {
-    fn new(setting: &'a Setting) -> Self {
+    fn new(setting: &'a Assumptions) -> Self {
         let (mut tables, mut layout, mut variables) = (Tables::new(), Layout::new(), Vec::new());
         let function = setting.function;
         let form = |&(reg, input): &(Reg, Input)| {

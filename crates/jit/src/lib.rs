@@ -10,13 +10,13 @@
 //! It needs an interpreter as its [`Host`], which `lanescope-engine` is.
 //!
 //! ```no_run
-//! # use lanescope_jit::{Host, Setting, Target, compile};
+//! # use lanescope_jit::{Host, Assumptions, Target, compile};
 //! # fn example(function: &lanescope_ir::Function, interpreter: &mut dyn Host) {
 //! let slots = &lanescope_ir::Slots::assign(function);
 //! let input = &|input, lane| (input == lanescope_ir::Input::ThreadIndex(0)).then_some(lane as u64);
 //! let target = Target::Avx2;
 //! let setting =
-//!     Setting { target, function, slots, threads: 256, is_alone: true, shared_size: 0, propagates_nans: false, input };
+//!     Assumptions { target, function, slots, threads: 256, is_alone: true, shared_size: 0, propagates_nans: false, input };
 //! let code = compile(&setting, interpreter, false);
 //! # }
 //! ```
@@ -65,7 +65,7 @@ impl Target {
 }
 
 /// What the code may take for granted.
-pub struct Setting<'a> {
+pub struct Assumptions<'a> {
     pub target: Target,
     pub function: &'a Function,
     pub slots: &'a Slots,
@@ -121,7 +121,7 @@ pub trait Host {
 }
 
 /// Gives `None` if the function is too tangled or, unless `is_forced`, if the interpreter would do most of the work anyway.
-pub fn compile(setting: &Setting, host: &mut dyn Host, is_forced: bool) -> Option<Code> {
+pub fn compile(setting: &Assumptions, host: &mut dyn Host, is_forced: bool) -> Option<Code> {
     let unit = flow::plan(setting, host)?;
     (is_forced || unit.is_worth_while()).then(|| x86::encode(unit))?
 }

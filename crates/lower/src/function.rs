@@ -2,7 +2,7 @@
 
 use std::collections::{HashMap, HashSet};
 
-use lanescope_ir::{self as ir, BlockId, Builder, Class, Input, IntOp, Reg, Transfer, Trap};
+use lanescope_ir::{self as ir, BlockId, Builder, Class, Input, IntOp, Reg, Terminator, Trap};
 use lanescope_ptx::{self as ptx, Contraction, Instruction, Opcode, Space, Statement, StatementKind, Type};
 
 use crate::kernel::Linker;
@@ -75,11 +75,11 @@ impl<'a, 'm> Lowering<'a, 'm> {
         let base = this.b.input(Input::FrameBase, Class::B64);
         let end = this.b.int_with(IntOp::Add, base, this.b.frame_size().into());
         this.b.assign(stack_pointer, end);
-        this.b.end(Transfer::Jump, &[], &[body]);
+        this.b.terminate(Terminator::Jump, &[], &[body]);
         let symbols = if this.linker.mode == Mode::Debug { this.scopes.symbols() } else { Vec::new() };
         let mut function = ir::Function { symbols, ..this.b.finish() };
         note_written_arguments(&mut function);
-        function.guard_deferred_products();
+        function.guard_async_mmas();
         Ok(function)
     }
 
@@ -145,7 +145,7 @@ impl<'a, 'm> Lowering<'a, 'm> {
             StatementKind::Pragma(mut strings) => self.used_bytes = strings.find_map(used_bytes).or(self.used_bytes),
             StatementKind::Label(name) => {
                 let block = self.label(name)?;
-                self.b.end(Transfer::Jump, &[], &[block]);
+                self.b.terminate(Terminator::Jump, &[], &[block]);
                 self.b.switch_to(block);
             }
             StatementKind::Close => self.scopes.close(),
@@ -227,18 +227,18 @@ impl<'a, 'm> Lowering<'a, 'm> {
     fn guarded(&mut self, instruction: Instruction<'m>) -> Result {
         self.b.position.assembly_line = instruction.line();
         if matches!(self.linker.mode, Mode::Count | Mode::Debug) {
-            self.b.suspend(Transfer::Point, &[], &[]);
+            self.b.split_block(Terminator::DebugStop, &[], &[]);
         }
         let Some(guard) = instruction.guard() else { return self.unguarded(instruction) };
         let condition = self.read(ptx::Operand::Name(ptx::Name { negated: false, ..guard }), Type::Pred)?;
         let is_branch = instruction.opcode() == Opcode::Bra;
         let (then, next) =
             (if is_branch { self.branch_target(instruction)? } else { self.b.new_block() }, self.b.new_block());
-        self.b.end(Transfer::Branch, &[condition], &if guard.negated { [next, then] } else { [then, next] });
+        self.b.terminate(Terminator::Branch, &[condition], &if guard.negated { [next, then] } else { [then, next] });
         if !is_branch {
             self.b.switch_to(then);
             self.unguarded(instruction)?;
-            self.b.end(Transfer::Jump, &[], &[next]);
+            self.b.terminate(Terminator::Jump, &[], &[next]);
         }
         self.b.switch_to(next);
         Ok(())
@@ -248,7 +248,7 @@ impl<'a, 'm> Lowering<'a, 'm> {
         match self.instruction(instruction) {
             Err(Failure::Unsupported(name)) => {
                 let name = name.unwrap_or_else(|| instruction.mnemonic().to_owned());
-                self.b.end(Transfer::Trap(Trap::Unsupported(name)), &[], &[]);
+                self.b.terminate(Terminator::Trap(Trap::Unsupported(name)), &[], &[]);
                 Ok(())
             }
             outcome => outcome,

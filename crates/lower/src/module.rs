@@ -218,10 +218,10 @@ impl Module {
     pub fn unsupported(&self, kernel: &str) -> Result<Vec<Unsupported>, Error> {
         let lowered =
             self.lower(kernel, &vec![0; self.variables.len()], Mode::Run, self.target().map_or(0, |it| it.sm))?;
-        let ends = lowered.functions.into_iter().flat_map(|function| function.blocks).map(|block| block.end);
+        let ends = lowered.functions.into_iter().flat_map(|function| function.blocks).map(|block| block.terminator);
         let mut found: Vec<Unsupported> = ends
-            .filter_map(|end| match end.action {
-                ir::Transfer::Trap(ir::Trap::Unsupported(name)) => {
+            .filter_map(|end| match end.kind {
+                ir::Terminator::Trap(ir::Trap::Unsupported(name)) => {
                     Some(Unsupported { line: end.position.assembly_line, name })
                 }
                 _ => None,

@@ -3,7 +3,7 @@
 //! Each is cut into pieces that are IR registers: of 64 bits if its size is a multiple of eight, otherwise of 32. That
 //! depends on the size alone, so a caller and a callee agree even through a pointer.
 
-use lanescope_ir::{Access, Action, Class, Input, Op, Reg, Sign, Space, Strength, Transfer, Unit};
+use lanescope_ir::{Access, Class, Input, InstKind, Op, Reg, Sign, Space, Strength, Terminator, Unit};
 use lanescope_ptx::{Operand, Type, Variable};
 
 use crate::function::Lowering;
@@ -46,7 +46,7 @@ impl<'m> Lowering<'_, 'm> {
             Binding::Local(offset) => {
                 for (index, &carrier) in (0..).zip(&carriers) {
                     let (access, base) = self.frame_piece(offset, index, self.b.class(carrier));
-                    self.b.push(Action::Store(access), &[], &[base, carrier]);
+                    self.b.push(InstKind::Store(access), &[], &[base, carrier]);
                 }
                 Ok(())
             }
@@ -70,10 +70,10 @@ impl<'m> Lowering<'_, 'm> {
             let (class, count) = pieces_of(formal.size())?;
             for index in 0..count {
                 let (access, base) = self.frame_piece(offset, index, class);
-                values.push(self.b.produce(Action::Load(access), class, &[base]));
+                values.push(self.b.produce(InstKind::Load(access), class, &[base]));
             }
         }
-        self.b.end(Transfer::Return, &values, &[]);
+        self.b.terminate(Terminator::Return, &values, &[]);
         Ok(())
     }
 

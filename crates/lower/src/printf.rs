@@ -4,7 +4,7 @@
 //! so the stores since the previous call of `vprintf` show how many there are, and of which sizes.
 
 use lanescope_ir::address::specific;
-use lanescope_ir::{Action, Block, Callee, Class, Function, Input, IntOp, Op, Space, Transfer};
+use lanescope_ir::{BasicBlock, Callee, Class, Function, Input, InstKind, IntOp, Op, Space, Terminator};
 
 /// How many blocks before a call are searched for its stores.
 const REACH: usize = 32;
@@ -18,8 +18,8 @@ enum Known {
     InFrame(u64),
 }
 
-fn is_call(block: &Block) -> bool {
-    matches!(&block.end.action, Transfer::Call(Callee::Host(name)) if name == "vprintf")
+fn is_call(block: &BasicBlock) -> bool {
+    matches!(&block.terminator.kind, Terminator::Call(Callee::Host(name)) if name == "vprintf")
 }
 
 /// Gives each call two more arguments, with a bit for each of the first 64 words of its arguments: set in the first if a
@@ -34,19 +34,20 @@ pub(crate) fn note_written_arguments(function: &mut Function) {
         block.successors.iter().for_each(|next| predecessors[next.index()].push(index));
     }
     for call in 0..function.blocks.len() {
-        let (true, &[_, arguments]) = (is_call(&function.blocks[call]), &function.blocks[call].end.operands[..]) else {
+        let (true, &[_, arguments]) = (is_call(&function.blocks[call]), &function.blocks[call].terminator.operands[..])
+        else {
             continue;
         };
         // A parameter is cleared before it is stored to, so it is written twice.
         let last_write = function.blocks[call].body.iter().rfind(|step| step.results.contains(&arguments));
-        let copy = last_write.filter(|step| matches!(step.action, Action::Compute(Op::Move(_))));
+        let copy = last_write.filter(|step| matches!(step.kind, InstKind::Compute(Op::Move(_))));
         let written = match known[copy.map_or(arguments, |step| step.operands[0]).index()] {
             Some(Known::InFrame(address)) => written_words(function, &known, &predecessors, call, address),
             _ => UNKNOWN,
         };
         for mask in written {
             let reg = function.add_input(Input::Constant(mask), Class::B64);
-            function.blocks[call].end.operands.push(reg);
+            function.blocks[call].terminator.operands.push(reg);
         }
     }
 }
@@ -64,7 +65,7 @@ fn written_words(
     for next in 0..=REACH {
         let Some(&block) = blocks.get(next) else { break };
         for step in &function.blocks[block].body {
-            if let Action::Store(access) = step.action
+            if let InstKind::Store(access) = step.kind
                 && let Some(Known::InFrame(operand)) = known[step.operands[0].index()]
                 && let (Space::Local, offset) = specific(access.space, access.address(operand))
             {
@@ -87,7 +88,7 @@ fn written_words(
 /// The registers that are written once, with a constant or an address in the frame.
 fn known_registers(function: &Function) -> Vec<Option<Known>> {
     let mut writes = vec![0u32; function.classes.len()];
-    let results = function.blocks.iter().flat_map(Block::registers).flat_map(|(_, results)| results);
+    let results = function.blocks.iter().flat_map(BasicBlock::registers).flat_map(|(_, results)| results);
     results.chain(&function.parameters).for_each(|reg| writes[reg.index()] += 1);
 
     let mut known = vec![None; function.classes.len()];
@@ -101,10 +102,10 @@ fn known_registers(function: &Function) -> Vec<Option<Known>> {
     // Blocks are in the order in which they were first named, so a use can come before its definition.
     for step in [&function.blocks; 2].into_iter().flatten().flat_map(|block| &block.body) {
         let operand = |index: usize| known[step.operands[index].index()];
-        let value = match step.action {
-            Action::Compute(Op::Move(_) | Op::LowWord) => operand(0),
+        let value = match step.kind {
+            InstKind::Compute(Op::Move(_) | Op::LowWord) => operand(0),
             // Compilers add with `or` where they know that the bits are clear.
-            Action::Compute(Op::Int(IntOp::Add | IntOp::Or, _)) => match (operand(0), operand(1)) {
+            InstKind::Compute(Op::Int(IntOp::Add | IntOp::Or, _)) => match (operand(0), operand(1)) {
                 (Some(Known::InFrame(a)), Some(Known::Constant(b))) => Some(Known::InFrame(a.wrapping_add(b))),
                 _ => None,
             },

@@ -1,6 +1,6 @@
 //! The special registers.
 
-use lanescope_ir::{Action, Class, Input, IntOp, Op, Reg, Sign};
+use lanescope_ir::{Class, Input, InstKind, IntOp, Op, Reg, Sign};
 use lanescope_ptx::Name;
 
 use crate::function::Lowering;
@@ -23,7 +23,7 @@ impl Lowering<'_, '_> {
             let time = this.b.produce(action, Class::B64, &[]);
             part.map_or(time, |part| this.b.compute(part, &[time]))
         };
-        let timer = if self.linker.mode == Mode::Debug { Action::Clock } else { Action::Timer };
+        let timer = if self.linker.mode == Mode::Debug { InstKind::Clock } else { InstKind::Timer };
         // These bits shifted up to the thread's lane, and then perhaps inverted.
         let lane_mask = |this: &mut Self, bits: u32, invert: bool| {
             let (bits, lane) = (this.b.constant(bits.into(), Class::B32), this.lane());
@@ -64,9 +64,9 @@ impl Lowering<'_, '_> {
             "%lanemask_gt" => lane_mask(self, u32::MAX << 1, false),
             "%lanemask_lt" => lane_mask(self, u32::MAX, true),
             "%lanemask_le" => lane_mask(self, u32::MAX << 1, true),
-            "%clock" => time(self, Action::Clock, Some(Op::LowWord)),
-            "%clock_hi" => time(self, Action::Clock, Some(Op::HighWord)),
-            "%clock64" => time(self, Action::Clock, None),
+            "%clock" => time(self, InstKind::Clock, Some(Op::LowWord)),
+            "%clock_hi" => time(self, InstKind::Clock, Some(Op::HighWord)),
+            "%clock64" => time(self, InstKind::Clock, None),
             "%globaltimer" => time(self, timer, None),
             "%globaltimer_lo" => time(self, timer, Some(Op::LowWord)),
             "%globaltimer_hi" => time(self, timer, Some(Op::HighWord)),

@@ -1,6 +1,6 @@
 //! Words for what the checkers find.
 
-use lanescope_check::{Actor, Bytes, Defect, Gap, Need, Object, Task};
+use lanescope_check::{Actor, Bytes, Defect, Need, Object, RaceKind, Task};
 use lanescope_engine::{Verb, WARP, coordinates};
 
 use crate::{Finding, Kind, Location, Triple, access, location};
@@ -34,7 +34,7 @@ impl Finding {
                 finding.help.push("every thread that has not exited must reach the same __syncthreads()".into());
                 finding
             }
-            Defect::Premature(user) => {
+            Defect::AsyncMmaHazard(user) => {
                 let mut finding =
                     Finding::new(Kind::Race, "the result of a matrix product is used before it is complete");
                 finding.add_actor(user, "uses it");
@@ -56,7 +56,7 @@ impl Finding {
         | Defect::AbsentLane { reader: last, .. }
         | Defect::NotAMember { actor: last, .. }
         | Defect::Divergence([_, last])
-        | Defect::Premature(last)
+        | Defect::AsyncMmaHazard(last)
         | Defect::OutsideLifetime { user: last, .. }) = defect;
         if let Task::Launch { .. } = last.work.task {
             finding.add_script_line(&last.work.turn.trace);
@@ -93,7 +93,7 @@ fn describe(Bytes { object, offset }: &Bytes) -> String {
     }
 }
 
-fn race(accesses: &[(Actor, Verb); 2], bytes: &Bytes, gap: Gap) -> Finding {
+fn race(accesses: &[(Actor, Verb); 2], bytes: &Bytes, gap: RaceKind) -> Finding {
     let memory = match &bytes.object {
         Object::Shared(variable) if variable.name.is_empty() => "dynamic shared memory".into(),
         Object::Shared(variable) => format!("shared memory `{}`", access::own_name(&variable.name)),
@@ -103,22 +103,26 @@ fn race(accesses: &[(Actor, Verb); 2], bytes: &Bytes, gap: Gap) -> Finding {
         Object::Local => "local memory".into(),
     };
     let (cause, help) = match gap {
-        Gap::Lanes => ("with no barrier in between", "the lanes of a warp need not run in step: call __syncwarp()"),
-        Gap::Warps => ("with no barrier in between", "call __syncthreads() between the two, or use atomics for both"),
-        Gap::Blocks if matches!(bytes.object, Object::Shared(_)) => {
+        RaceKind::Lanes => {
+            ("with no barrier in between", "the lanes of a warp need not run in step: call __syncwarp()")
+        }
+        RaceKind::Warps => {
+            ("with no barrier in between", "call __syncthreads() between the two, or use atomics for both")
+        }
+        RaceKind::Blocks if matches!(bytes.object, Object::Shared(_)) => {
             ("and nothing orders the two blocks", "call cluster.sync() between the two")
         }
-        Gap::Blocks => (
+        RaceKind::Blocks => (
             "and nothing orders the two blocks",
             "use atomics for both, or pass a flag with __threadfence(), or split the kernel in two",
         ),
-        Gap::Scope => ("from another block", "an atomic with block scope is not atomic for other blocks"),
-        Gap::Streams => ("in another stream", STREAM_HELP),
-        Gap::Pending => (
+        RaceKind::Scope => ("from another block", "an atomic with block scope is not atomic for other blocks"),
+        RaceKind::Streams => ("in another stream", STREAM_HELP),
+        RaceKind::Pending => (
             "while the copy is in flight",
             "first wait for the copy's barrier, or for its group and then for the block",
         ),
-        Gap::Product => ("while the product is in flight", PRODUCT_HELP),
+        RaceKind::AsyncMma => ("while the product is in flight", PRODUCT_HELP),
     };
     let [first, second] = accesses.each_ref().map(|(_, verb)| match verb {
         Verb::Read => "reads it",
@@ -129,7 +133,7 @@ fn race(accesses: &[(Actor, Verb); 2], bytes: &Bytes, gap: Gap) -> Finding {
     finding.add_actor(&accesses[0].0, first);
     finding.add_actor(&accesses[1].0, &format!("{second}, {cause}"));
     for (Actor { work, .. }, _) in accesses {
-        if let (Task::Launch { plan, .. }, Gap::Streams) = (&work.task, gap) {
+        if let (Task::Launch { plan, .. }, RaceKind::Streams) = (&work.task, gap) {
             finding.add_aside(&location::of_launch(&work.turn.trace, plan.kernel()), "launched here");
         }
     }

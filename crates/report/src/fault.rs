@@ -1,7 +1,7 @@
 //! Words for what stops a kernel, and for where the threads of a running one stand.
 
-use lanescope_engine::{Activity, Fault, FaultKind, Standing};
-use lanescope_ir::PhaseBarrier;
+use lanescope_engine::{Activity, Fault, FaultKind, ThreadSnapshot};
+use lanescope_ir::Mbarrier;
 
 use crate::text::Body;
 use crate::{Count, Finding, Kind, Misuse, Scene, Triple, access, location};
@@ -31,11 +31,11 @@ impl Finding {
     }
 
     /// One backtrace for each place, with the number of threads there and the first of them.
-    fn add_standings(&mut self, scene: Scene, standings: &[Standing]) {
-        let mut groups: Vec<(&Standing, u64)> = Vec::new();
+    fn add_standings(&mut self, scene: Scene, standings: &[ThreadSnapshot]) {
+        let mut groups: Vec<(&ThreadSnapshot, u64)> = Vec::new();
         let mut elsewhere = 0;
         for standing in standings {
-            let same = |(first, _): &(&Standing, u64)| {
+            let same = |(first, _): &(&ThreadSnapshot, u64)| {
                 first.activity == standing.activity && location::same_lines(&first.backtrace, &standing.backtrace)
             };
             match groups.iter().position(same) {
@@ -51,7 +51,7 @@ impl Finding {
                 Activity::AtWarpOperation => "waiting for the rest of a warp".into(),
                 Activity::AtWarpGroup => "waiting for the rest of a warpgroup".into(),
                 Activity::AtCluster => "waiting for the rest of a cluster".into(),
-                Activity::AtPhase { address, state } => {
+                Activity::AtMbarrier { address, state } => {
                     let note = format!("the mbarrier at shared address {address:#x} {}", describe_phase(state));
                     self.notes.extend((!self.notes.contains(&note)).then_some(note));
                     self.help =
@@ -67,7 +67,7 @@ impl Finding {
     }
 }
 
-fn describe_phase(state: PhaseBarrier) -> String {
+fn describe_phase(state: Mbarrier) -> String {
     let (arrivals, bytes) = (Count(state.expected(), "arrival"), state.outstanding_bytes());
     let bytes = match (bytes.signum(), Count(bytes.unsigned_abs(), "byte")) {
         _ if !state.is_valid() => return "is not initialised".into(),
@@ -79,12 +79,12 @@ fn describe_phase(state: PhaseBarrier) -> String {
 }
 
 /// Where the threads of a kernel that is still running stand.
-pub fn survey(scene: Scene, standings: &[Standing]) -> String {
+pub fn survey(scene: Scene, standings: &[ThreadSnapshot]) -> String {
     format!("lanescope: interrupted while a kernel was running\n{}", Body(&of_standings(scene, standings)))
 }
 
 /// The warning for a kernel that makes no progress. It goes on, since the host may yet release it.
-pub fn stall_warning(scene: Scene, standings: &[Standing]) -> String {
+pub fn stall_warning(scene: Scene, standings: &[ThreadSnapshot]) -> String {
     let mut finding = of_standings(scene, standings);
     finding.notes.push("it waits for the host or another kernel, or it will never end".into());
     finding.help.push(
@@ -95,7 +95,7 @@ pub fn stall_warning(scene: Scene, standings: &[Standing]) -> String {
     format!("lanescope: warning: every thread of a kernel has been spinning for seconds\n{}", Body(&finding))
 }
 
-fn of_standings(scene: Scene, standings: &[Standing]) -> Finding {
+fn of_standings(scene: Scene, standings: &[ThreadSnapshot]) -> Finding {
     let mut finding = Finding::new(Kind::Unchecked, "");
     finding.add_launch(scene.kernel, scene.grid, scene.block);
     finding.add_standings(scene, standings);

@@ -1,11 +1,11 @@
 //! Gives the two sides of a copy one register wherever they can share it, so that loops update values in place.
 
 use foldhash::{HashMap, HashSet};
-use lanescope_ir::{Action, Function, Op, Reg, Slots, Step};
+use lanescope_ir::{Function, Inst, InstKind, Op, Reg, Slots};
 
 /// The target and the source, if the step is a copy.
-fn as_copy(step: &Step<Action>) -> Option<[Reg; 2]> {
-    matches!(step.action, Action::Compute(Op::Move(_))).then(|| [step.results[0], step.operands[0]])
+fn as_copy(step: &Inst<InstKind>) -> Option<[Reg; 2]> {
+    matches!(step.kind, InstKind::Compute(Op::Move(_))).then(|| [step.results[0], step.operands[0]])
 }
 
 pub fn coalesce(function: &mut Function) {
@@ -29,7 +29,10 @@ pub fn coalesce(function: &mut Function) {
     }
     for block in &mut function.blocks {
         let named = block.body.iter_mut().flat_map(|step| step.operands.iter_mut().chain(&mut step.results));
-        named.chain(&mut block.end.operands).chain(&mut block.end.results).for_each(|reg| *reg = name(&merged, *reg));
+        named
+            .chain(&mut block.terminator.operands)
+            .chain(&mut block.terminator.results)
+            .for_each(|reg| *reg = name(&merged, *reg));
         block.body.retain(|step| as_copy(step).is_none_or(|[target, source]| target != source));
     }
 }

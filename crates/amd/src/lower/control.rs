@@ -1,7 +1,7 @@
 //! Branches, calls, barriers, fences and messages to the host.
 
 use lanescope_ir::{
-    Access, Action, AtomicOp, Callee, Class, Input, Order, Reg, Scope, Space, Strength, Transfer, Trap, Unit,
+    Access, AtomicOp, Callee, Class, Input, InstKind, Order, Reg, Scope, Space, Strength, Terminator, Trap, Unit,
 };
 
 use super::function::Lowering;
@@ -36,22 +36,22 @@ const READY_STACK: i64 = 32;
 
 impl Lowering<'_, '_> {
     pub fn control(&mut self, it: &Instruction) -> Option<()> {
-        let mut fence = |order, scope| self.b.push(Action::Fence(order, scope), &[], &[]);
+        let mut fence = |order, scope| self.b.push(InstKind::Fence(order, scope), &[], &[]);
         match (it.stem(), it.immediate) {
             (stem, _) if HINTS.contains(&stem) || it.target().is_some() => {}
             ("endpgm", _) | ("sendmsg", DEALLOCATE_REGISTERS) => {}
             ("denorm_mode", fields) => self.float_mode = self.float_mode.with_denorm_mode(fields as u32)?,
             ("waitcnt_vscnt", _) => fence(Order::Release, Scope::Device),
-            ("gl0_inv", _) => fence(Order::Both, Scope::Block),
+            ("gl0_inv", _) => fence(Order::AcquireRelease, Scope::Block),
             ("gl1_inv", _) => fence(Order::Sequential, Scope::Device),
-            ("sleep", _) => self.b.push(Action::Pause, &[], &[]),
+            ("sleep", _) => self.b.push(InstKind::Sleep, &[], &[]),
             ("barrier", _) => {
                 let zero = self.number(0);
-                self.b.suspend(Transfer::Barrier { wait: true, aligned: true }, &[], &[zero, zero]);
+                self.b.split_block(Terminator::Barrier { wait: true, aligned: true }, &[], &[zero, zero]);
             }
             ("trap", _) => {
                 self.trap(false, Trap::Requested);
-                self.b.end(Transfer::Exit, &[], &[]);
+                self.b.terminate(Terminator::Exit, &[], &[]);
             }
             ("sendmsg", INTERRUPT) => self.ring_doorbell()?,
             _ => return None,
@@ -61,7 +61,7 @@ impl Lowering<'_, '_> {
 
     pub fn trap(&mut self, is_for_all: bool, trap: Trap) {
         let condition = if is_for_all { self.truth(true) } else { self.enabled };
-        self.when(condition, |this| this.b.end(Transfer::Trap(trap), &[], &[]));
+        self.when(condition, |this| this.b.terminate(Terminator::Trap(trap), &[], &[]));
     }
 
     /// A wave has put a packet on the list, and the host takes all that are there.
@@ -69,11 +69,11 @@ impl Lowering<'_, '_> {
         let buffer = self
             .b
             .input(Input::Parameter { offset: self.linker.kernel.hidden("hostcall_buffer")?, size: 8 }, Class::B64);
-        let (strength, empty) = (Strength::Classic(Scope::Device), self.b.constant(0, Class::B64));
+        let (strength, empty) = (Strength::Legacy(Scope::Device), self.b.constant(0, Class::B64));
         let access = Access { space: Space::Global, unit: Unit::B64, offset: READY_STACK, alignment: 8, strength };
         self.when(self.enabled, |this| {
-            let head = this.b.produce(Action::Atomic(access, AtomicOp::Exchange), Class::B64, &[buffer, empty]);
-            this.b.suspend(Transfer::Call(Callee::Host(HOSTCALL.into())), &[], &[head]);
+            let head = this.b.produce(InstKind::Atomic(access, AtomicOp::Exchange), Class::B64, &[buffer, empty]);
+            this.b.split_block(Terminator::Call(Callee::Host(HOSTCALL.into())), &[], &[head]);
         });
         Some(())
     }
@@ -128,10 +128,10 @@ impl Lowering<'_, '_> {
                 }
             };
             passed.fill_with(|| self.b.register(Class::B32));
-            self.b.suspend(Transfer::Call(callee), &passed, &operands);
+            self.b.split_block(Terminator::Call(callee), &passed, &operands);
         }
         match it.results.is_empty() {
-            true => self.b.end(Transfer::Return, &passed, &[]),
+            true => self.b.terminate(Terminator::Return, &passed, &[]),
             false => self.writes.extend(vectors.zip(passed.into_iter().map(Into::into))),
         }
         Some(())

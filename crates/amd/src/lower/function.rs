@@ -2,7 +2,7 @@
 
 use foldhash::{HashMap, HashSet};
 use lanescope_ir::address::PARAMETER_WINDOW;
-use lanescope_ir::{self as ir, BlockId, Builder, Class, Input, IntOp, Reg, Sign, Transfer, Trap};
+use lanescope_ir::{self as ir, BlockId, Builder, Class, Input, IntOp, Reg, Sign, Terminator, Trap};
 
 use super::values::{Fact, Value, View};
 use super::{Linker, PASSED_SCALARS, PASSED_VECTORS};
@@ -139,7 +139,7 @@ impl<'a, 'o> Lowering<'a, 'o> {
             let first_of_wave = self.with(IntOp::And, rank, !31);
             let exists = self.less(first_of_wave, threads, Sign::Unsigned);
             let is_spare = self.not(exists);
-            self.when(is_spare, |this| this.b.end(Transfer::Exit, &[], &[]));
+            self.when(is_spare, |this| this.b.terminate(Terminator::Exit, &[], &[]));
             is_active = self.less(rank, threads, Sign::Unsigned);
         }
         let exec = self.mask_of(is_active);
@@ -193,7 +193,7 @@ impl<'a, 'o> Lowering<'a, 'o> {
         {
             self.b.switch_to(passage);
             moves.into_iter().for_each(|(register, copy)| self.b.assign(register, copy));
-            self.b.end(Transfer::Jump, &[], &[start]);
+            self.b.terminate(Terminator::Jump, &[], &[start]);
         }
     }
 
@@ -201,7 +201,7 @@ impl<'a, 'o> Lowering<'a, 'o> {
         for (index, instruction) in block.instructions.iter().enumerate() {
             self.b.position = self.linker.lines.position(instruction);
             if self.linker.has_points {
-                self.b.suspend(Transfer::Point, &[], &[]);
+                self.b.split_block(Terminator::DebugStop, &[], &[]);
             }
             // A barrier orders all that the fences around it would.
             let mut near = block.instructions[index.saturating_sub(4)..].iter().take(9);
@@ -217,13 +217,13 @@ impl<'a, 'o> Lowering<'a, 'o> {
             self.knowledge.iter_mut().for_each(|knowledge| knowledge.pass(instruction));
         }
         match (&block.failure, passages, block.instructions.last()) {
-            (Some(what), ..) => self.b.end(Transfer::Trap(Trap::Unsupported(what.clone())), &[], &[]),
+            (Some(what), ..) => self.b.terminate(Terminator::Trap(Trap::Unsupported(what.clone())), &[], &[]),
             (_, [_, _], Some(last)) => match self.condition(last) {
                 Some(is_taken) => self.branch(is_taken, passages),
                 None => self.trap(true, Trap::Unsupported(last.name())),
             },
-            (_, [_], _) => self.b.end(Transfer::Jump, &[], passages),
-            _ => self.b.end(Transfer::Exit, &[], &[]),
+            (_, [_], _) => self.b.terminate(Terminator::Jump, &[], passages),
+            _ => self.b.terminate(Terminator::Exit, &[], &[]),
         }
     }
 

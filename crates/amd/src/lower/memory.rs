@@ -1,7 +1,7 @@
 //! Loads, stores and atomics. A wide access goes word by word, since it need not be aligned to its size.
 
 use lanescope_ir::address::PARAMETER_WINDOW;
-use lanescope_ir::{Access, Action, AtomicOp, Class, Input, IntOp, Reg, Scope, Sign, Space, Strength, Unit};
+use lanescope_ir::{Access, AtomicOp, Class, Input, InstKind, IntOp, Reg, Scope, Sign, Space, Strength, Unit};
 
 use super::float::format;
 use super::function::Lowering;
@@ -148,9 +148,9 @@ impl Lowering<'_, '_> {
                     let zero = self.b.constant(0, self.b.class(value));
                     value = self.int(IntOp::Sub, zero, value);
                 }
-                let access = Address { strength: Strength::Classic(Scope::Device), ..address }.access(0, ty.bits / 8);
+                let access = Address { strength: Strength::Legacy(Scope::Device), ..address }.access(0, ty.bits / 8);
                 let operands: Vec<_> = [address.base].into_iter().chain(compared).chain([value]).collect();
-                let old = self.results(self.b.class(value), [Action::Atomic(access, op)], &operands)[0];
+                let old = self.results(self.b.class(value), [InstKind::Atomic(access, op)], &operands)[0];
                 it.results.iter().for_each(|result| self.write(result, old));
             }
         }
@@ -158,7 +158,7 @@ impl Lowering<'_, '_> {
     }
 
     /// Does each action in the threads that are enabled. The others get 0.
-    fn results(&mut self, class: Class, actions: impl IntoIterator<Item = Action>, operands: &[Reg]) -> Vec<Reg> {
+    fn results(&mut self, class: Class, actions: impl IntoIterator<Item = InstKind>, operands: &[Reg]) -> Vec<Reg> {
         let (steps, zero): (Vec<_>, _) =
             (actions.into_iter().map(|action| (action, self.b.register(class))).collect(), self.b.constant(0, class));
         if self.b.constant_value(self.enabled) != Some(1) {
@@ -172,7 +172,7 @@ impl Lowering<'_, '_> {
 
     fn load(&mut self, address: Address, ty: Type) -> Vec<Value> {
         let size = address.piece(ty);
-        let loads = (0..ty.bits / 8).step_by(size.into()).map(|further| Action::Load(address.access(further, size)));
+        let loads = (0..ty.bits / 8).step_by(size.into()).map(|further| InstKind::Load(address.access(further, size)));
         match self.results(if size == 8 { Class::B64 } else { Class::B32 }, loads, &[address.base])[..] {
             [whole] if size == 8 => self.split(whole, None).into(),
             [narrow] if size < 4 && ty.kind == Kind::Signed => {
@@ -195,7 +195,7 @@ impl Lowering<'_, '_> {
         self.when(self.enabled, |this| {
             pieces
                 .into_iter()
-                .for_each(|(access, value)| this.b.push(Action::Store(access), &[], &[address.base, value]))
+                .for_each(|(access, value)| this.b.push(InstKind::Store(access), &[], &[address.base, value]))
         });
     }
 }

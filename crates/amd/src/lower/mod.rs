@@ -18,7 +18,7 @@ mod values;
 mod vector;
 
 use foldhash::HashMap;
-use lanescope_ir::{self as ir, FloatRules, SharedVariable, Transfer};
+use lanescope_ir::{self as ir, FloatRules, SharedVariable, Terminator};
 
 use crate::lines::Lines;
 use crate::{CodeObject, Kernel};
@@ -64,8 +64,9 @@ impl Linker<'_> {
         self.function(start.address);
         while let Some(&address) = self.wanted.get(functions.len()) {
             let mut function = Lowering::translate(&mut self, address);
-            function.sweep();
-            let crosses_lanes = function.blocks.iter().any(|block| matches!(block.end.action, Transfer::Collective(_)));
+            function.eliminate_dead_code();
+            let crosses_lanes =
+                function.blocks.iter().any(|block| matches!(block.terminator.kind, Terminator::Collective(_)));
             (self.is_lockstep || !crosses_lanes).then_some(())?;
             coalesce::coalesce(&mut function);
             functions.push(function);

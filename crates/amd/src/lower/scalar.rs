@@ -1,6 +1,6 @@
 //! The scalar unit's arithmetic, and its condition code.
 
-use lanescope_ir::{Action, Class, IntOp, Op, Reg, Sign};
+use lanescope_ir::{Class, InstKind, IntOp, Op, Reg, Sign};
 
 use super::function::Lowering;
 use super::values::{Value, sign};
@@ -140,13 +140,13 @@ impl Lowering<'_, '_> {
         Some(match (it.stem(), it.immediate) {
             ("getpc", _) => self.b.constant(self.linker.base + it.end(), Class::B64),
             ("getreg", field) if field & 63 == SHADER_CYCLES => {
-                let steps = self.b.produce(Action::Clock, Class::B64, &[]);
+                let steps = self.b.produce(InstKind::Clock, Class::B64, &[]);
                 let low = self.compute(Op::LowWord, &[steps]);
                 self.field(low, field as u64 >> 6 & 31, (field as u64 >> 11 & 31) + 1, Sign::Unsigned)
             }
             // This clock runs at 100 MHz.
             ("sendmsg_rtn", GET_REAL_TIME) if it.opcode.result.bits == 64 => {
-                let nanoseconds = self.b.produce(Action::Timer, Class::B64, &[]);
+                let nanoseconds = self.b.produce(InstKind::Timer, Class::B64, &[]);
                 self.with(IntOp::Div(Sign::Unsigned), nanoseconds, 10)
             }
             ("sendmsg_rtn", GET_DOORBELL) if it.opcode.result.bits == 32 => self.number(0),

@@ -1,6 +1,6 @@
 //! What the machine's registers hold, and arithmetic that folds what it can.
 
-use lanescope_ir::{BlockId, Class, Collective, Input, IntOp, Op, Reg, Sign, Test, Transfer};
+use lanescope_ir::{BlockId, Class, Collective, Input, IntOp, Op, Reg, Sign, Terminator, Test};
 
 use super::function::Lowering;
 use crate::instruction::{EXEC, NULL, Operand, Place, V0};
@@ -190,11 +190,11 @@ impl Lowering<'_, '_> {
 
     pub fn branch(&mut self, condition: Reg, successors: &[BlockId]) {
         match (self.b.constant_value(condition), self.facts.get(&condition)) {
-            (Some(holds), _) => self.b.end(Transfer::Jump, &[], &[successors[usize::from(holds == 0)]]),
+            (Some(holds), _) => self.b.terminate(Terminator::Jump, &[], &[successors[usize::from(holds == 0)]]),
             (_, Some(&Fact::OppositeOf(original))) => {
-                self.b.end(Transfer::Branch, &[original], &[successors[1], successors[0]])
+                self.b.terminate(Terminator::Branch, &[original], &[successors[1], successors[0]])
             }
-            _ => self.b.end(Transfer::Branch, &[condition], successors),
+            _ => self.b.terminate(Terminator::Branch, &[condition], successors),
         }
     }
 
@@ -204,7 +204,7 @@ impl Lowering<'_, '_> {
         self.branch(condition, &[then, next]);
         self.b.switch_to(then);
         work(self);
-        self.b.end(Transfer::Jump, &[], &[next]);
+        self.b.terminate(Terminator::Jump, &[], &[next]);
         self.b.switch_to(next);
     }
 
@@ -215,7 +215,7 @@ impl Lowering<'_, '_> {
 
     pub fn collective(&mut self, op: Collective, operands: &[Reg]) -> Reg {
         let (result, all) = (self.b.register(Class::B32), self.number(u64::MAX));
-        self.b.suspend(Transfer::Collective(op), &[result], &[&[all], operands].concat());
+        self.b.split_block(Terminator::Collective(op), &[result], &[&[all], operands].concat());
         result
     }
 

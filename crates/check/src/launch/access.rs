@@ -4,7 +4,7 @@
 
 use lanescope_engine::{Mask, Probe, WARP};
 use lanescope_ir::address::{self, LOCAL_WINDOW};
-use lanescope_ir::{Access, AtomicOp, PhaseBarrier, Scope, Space, Strength};
+use lanescope_ir::{Access, AtomicOp, Mbarrier, Scope, Space, Strength};
 
 use super::cluster::{phase_word, resolve};
 use super::runs::{Bases, Run, lanes};
@@ -69,7 +69,7 @@ impl Request {
             // Code that counts on a warp's lockstep passes its data this way, where a flag is only tested.
             Strength::Volatile if space == Space::Shared && self.motive == (Motive::Load { is_test: false }) => None,
             Strength::Volatile => Some(Scope::Device),
-            Strength::Classic(scope) | Strength::Relaxed(scope) => Some(scope),
+            Strength::Legacy(scope) | Strength::Relaxed(scope) => Some(scope),
         }
     }
 
@@ -274,10 +274,10 @@ impl Visit<'_, '_, '_> {
                 // For each word, the one that it learns through and the one that it tells through.
                 let mut words = [0, 4, 8, 12].map(|offset| ((address & !3) + offset, (address & !3) + offset));
                 let mut count = size.div_ceil(4);
-                if request.motive == Motive::Atomic(AtomicOp::Signal) {
+                if request.motive == Motive::Atomic(AtomicOp::MbarrierUpdate) {
                     let (mut state, at) = ([0; 8], request.access.address(self.probe.at(0, lane)));
                     self.probe.read_memory(lane, address::generic(request.access.space, at), &mut state);
-                    let parity = PhaseBarrier(u64::from_le_bytes(state)).parity();
+                    let parity = Mbarrier(u64::from_le_bytes(state)).parity();
                     (words[0], count) = ((phase_word(address, parity ^ 1), phase_word(address, parity)), 1);
                 }
                 for &(heard, told) in &words[..count] {

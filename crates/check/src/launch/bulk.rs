@@ -10,14 +10,14 @@ use super::order::Team;
 use super::{Block, Common, Inquiry};
 use crate::memory::User;
 use crate::memory::history::Stamp;
-use crate::{Work, World};
+use crate::{StreamOp, World};
 use std::sync::Arc;
 
 /// The handling of one copy, for the block that has started it.
 pub struct Shipment<'a> {
     pub copy: &'a Copy,
     pub cluster: &'a [u64],
-    pub work: &'a Arc<Work>,
+    pub work: &'a Arc<StreamOp>,
     pub world: &'a mut World,
     pub block: &'a mut Block,
     pub common: &'a mut Common,

@@ -8,12 +8,12 @@ use lanescope_ir::{Rendezvous, Space, WARP_GROUP};
 
 use super::Visit;
 use super::order::Knowledge;
-use crate::Work;
+use crate::StreamOp;
 
 pub const MOVED: u64 = 1 << 62;
 
 /// Where the shadow of a block's shared memory starts. The launches and blocks that run at once all differ in it.
-pub fn home(work: &Work, block: u64, cluster: &[u64]) -> u64 {
+pub fn home(work: &StreamOp, block: u64, cluster: &[u64]) -> u64 {
     if cluster.len() == 1 {
         SHARED_WINDOW
     } else {
@@ -22,7 +22,7 @@ pub fn home(work: &Work, block: u64, cluster: &[u64]) -> u64 {
 }
 
 /// The address of the shadow for a generic `address` that `block` uses.
-pub fn resolve(work: &Work, block: u64, cluster: &[u64], address: u64) -> u64 {
+pub fn resolve(work: &StreamOp, block: u64, cluster: &[u64], address: u64) -> u64 {
     let (Space::Shared, shared) = specific(Space::Generic, address) else { return address };
     let (rank, offset) = split_shared(shared);
     rank.map_or(Some(&block), |rank| cluster.get(rank)).map_or(address, |&owner| home(work, owner, cluster) + offset)

@@ -18,7 +18,7 @@ use std::sync::Arc;
 use foldhash::HashMap;
 use lanescope_engine::{Copy, MAX_BLOCK_THREADS, Observer, Probe, Simd, WARP};
 use lanescope_ir::address::WINDOW_SIZE;
-use lanescope_ir::{Queue, SharedVariable, WARP_GROUP};
+use lanescope_ir::{AsyncQueue, SharedVariable, WARP_GROUP};
 use order::{Flags, Order, Team};
 use parking_lot::{Mutex, MutexGuard};
 pub use race::Inquiry;
@@ -26,12 +26,12 @@ pub use race::Inquiry;
 use crate::defect::Tally;
 use crate::memory::{Region, User};
 use crate::plan::{Event, Site};
-use crate::{Checker, Checks, Found, Object, Plan, Task, Turn, Work, World};
+use crate::{Checker, Checks, Found, Object, Plan, StreamOp, StreamPosition, Task, World};
 
 /// The observer of a launch.
-pub struct Watcher {
+pub struct LaunchChecker {
     checker: Arc<Checker>,
-    work: Arc<Work>,
+    work: Arc<StreamOp>,
     plan: Arc<Plan>,
     dynamic_shared: u32,
     state: Mutex<State>,
@@ -79,7 +79,7 @@ struct Block {
 struct Visit<'a, 'b, 'c> {
     probe: &'a mut Probe<'b, 'c>,
     spot: u32,
-    work: &'a Arc<Work>,
+    work: &'a Arc<StreamOp>,
     plan: &'a Plan,
     checks: Checks,
     world: &'a mut World,
@@ -87,10 +87,16 @@ struct Visit<'a, 'b, 'c> {
     common: &'a mut Common,
 }
 
-impl Watcher {
-    pub fn new(checker: &Arc<Checker>, plan: Arc<Plan>, turn: Turn, [grid, block]: [[u32; 3]; 2], shared: u32) -> Self {
+impl LaunchChecker {
+    pub fn new(
+        checker: &Arc<Checker>,
+        plan: Arc<Plan>,
+        turn: StreamPosition,
+        [grid, block]: [[u32; 3]; 2],
+        shared: u32,
+    ) -> Self {
         let work = checker.begin(turn, Task::Launch { plan: Arc::clone(&plan), grid, block });
-        Watcher { checker: Arc::clone(checker), work, plan, dynamic_shared: shared, state: Mutex::default() }
+        LaunchChecker { checker: Arc::clone(checker), work, plan, dynamic_shared: shared, state: Mutex::default() }
     }
 
     /// To be held while the launch runs. Two at once would only fight for the shadow memory, so they take turns,
@@ -143,7 +149,7 @@ fn site_of(plan: &Plan, probe: &Probe, spot: u32) -> Site {
     plan.site(probe.at(probe.operand_count() - 1, probe.active.first()) as Site, spot)
 }
 
-impl Observer for Watcher {
+impl Observer for LaunchChecker {
     fn cluster_started(&self, numbers: &[u64]) {
         let (State { blocks, spare_shared, .. }, world) = (&mut *self.state.lock(), &mut *self.checker.world.lock());
         for &number in numbers {
@@ -210,8 +216,8 @@ impl Visit<'_, '_, '_> {
                 #[inline(always)]
                 || self.access(access, motive),
             ),
-            Event::Commit(queue) => self.commit_copies(usize::from(queue == Queue::Products)),
-            Event::Await(queue, pending) => self.await_copies(usize::from(queue == Queue::Products), pending),
+            Event::Commit(queue) => self.commit_copies(usize::from(queue == AsyncQueue::Mmas)),
+            Event::Await(queue, pending) => self.await_copies(usize::from(queue == AsyncQueue::Mmas), pending),
             Event::Copy => self.block.copy_site = site_of(self.plan, self.probe, self.spot),
             Event::Premature => self.check_premature(),
             Event::Reach(rendezvous) if self.checks.races => self.attend(rendezvous, false),

@@ -9,7 +9,7 @@ use foldhash::HashMap;
 use lanescope_engine::{MAX_BLOCK_THREADS, WARP, bits};
 use lanescope_ir::{self as ir, Scope, Space};
 
-use crate::Work;
+use crate::StreamOp;
 use crate::clock::Clock;
 use crate::memory::history::Horizon;
 use crate::time::Time;
@@ -90,7 +90,7 @@ impl Order {
     }
 
     /// For accesses to `space` by the group of threads that starts with this warp.
-    pub fn horizon(&self, time: &mut Time, work: &Arc<Work>, space: Space, first_warp: usize) -> Horizon {
+    pub fn horizon(&self, time: &mut Time, work: &Arc<StreamOp>, space: Space, first_warp: usize) -> Horizon {
         let (settled, own, atomic) = match space {
             Space::Shared => (self.floor, 0, Some(Scope::Block)),
             _ => (work.settled, time.enter(work, self.block), time.is_alone(work).then_some(Scope::Device)),

@@ -1,14 +1,14 @@
 //! Products of matrices: which results are undefined, and uses that come too early.
 
 use lanescope_engine::{LANES, Mask, Probe, bits};
-use lanescope_ir::Product;
+use lanescope_ir::Mma;
 
 use super::Visit;
 use crate::defect::Sort;
 use crate::{Defect, Key};
 
 /// An element is undefined if its addend is, or anything in its row of A or its column of B.
-pub fn spread(probe: &mut Probe, product: Product) {
+pub fn spread(probe: &mut Probe, product: Mma) {
     let undefined: Vec<Mask> = (0..probe.operand_count()).map(|operand| probe.nonzero(operand)).collect();
     let ([a, b, c, d], height) = (product.registers(), usize::from(product.height));
     let (tiles, union) = (usize::from(product.tiles), |all: Mask, &one: &Mask| all | one);
@@ -41,9 +41,9 @@ impl Visit<'_, '_, '_> {
         let lanes = self.probe.nonzero(0);
         if !lanes.is_empty() {
             let user = self.user(lanes.first());
-            self.common
-                .tally
-                .add(Key(Sort::Premature, [user.place(), 0]), lanes.count(), || Defect::Premature(user.actor()));
+            self.common.tally.add(Key(Sort::AsyncMmaHazard, [user.place(), 0]), lanes.count(), || {
+                Defect::AsyncMmaHazard(user.actor())
+            });
         }
     }
 }

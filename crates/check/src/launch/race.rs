@@ -12,19 +12,19 @@ use crate::memory::history::{Stamp, Suspect};
 use crate::memory::{Region, User};
 use crate::plan::{Event, Motive};
 use crate::time::Time;
-use crate::{Defect, Gap, Key, Object, Work};
+use crate::{Defect, Key, Object, RaceKind, StreamOp};
 
 /// Who makes the new accesses, and where.
 pub struct Inquiry<'a> {
     pub time: &'a Time,
-    pub work: &'a Arc<Work>,
+    pub work: &'a Arc<StreamOp>,
     pub block: u64,
     /// A copy has none.
     pub order: Option<&'a Order>,
     pub region: &'a Region,
 }
 
-fn motive(work: &Work, stamp: Stamp) -> Option<Motive> {
+fn motive(work: &StreamOp, stamp: Stamp) -> Option<Motive> {
     if let Event::Access(_, motive) = work.plan()?.event_at(stamp.site())? { Some(motive) } else { None }
 }
 
@@ -42,10 +42,10 @@ impl Inquiry<'_> {
         let gap = self.gap(work, block, old, new)?;
         let parties = [(work, block, old), (self.work, self.block, new)];
         // A loop of compare-and-swap starts with a plain read, and a stale one only costs it a round.
-        let is_swap = |&(work, _, stamp): &(&Arc<Work>, u64, Stamp)| {
+        let is_swap = |&(work, _, stamp): &(&Arc<StreamOp>, u64, Stamp)| {
             motive(work, stamp) == Some(Motive::Atomic(AtomicOp::CompareExchange))
         };
-        if old.writes() != new.writes() && gap != Gap::Scope && parties.iter().any(is_swap) {
+        if old.writes() != new.writes() && gap != RaceKind::Scope && parties.iter().any(is_swap) {
             return None;
         }
         let users = parties.map(|(work, block, stamp)| {
@@ -64,7 +64,7 @@ impl Inquiry<'_> {
     }
 
     /// What lies between the two, if they are neither in order nor both indivisible.
-    fn gap(&self, work: &Arc<Work>, block: u64, old: Stamp, new: Stamp) -> Option<Gap> {
+    fn gap(&self, work: &Arc<StreamOp>, block: u64, old: Stamp, new: Stamp) -> Option<RaceKind> {
         let scope = old.common_scope(new);
         if !Arc::ptr_eq(work, self.work) {
             if work.is_ordered_with(self.work) {
@@ -73,27 +73,27 @@ impl Inquiry<'_> {
             if scope == Some(Scope::Device) && [work, self.work].iter().any(|it| it.plan().is_some_and(|it| it.polls)) {
                 work.pair_with(self.work);
             }
-            return (scope != Some(Scope::Device)).then_some(Gap::Streams);
+            return (scope != Some(Scope::Device)).then_some(RaceKind::Streams);
         }
         if old.time() == Stamp::NEVER && scope != Some(Scope::Device) {
             // A copy that is filled up with zeros comes as several writes.
             let is_one_copy =
                 new.time() == Stamp::NEVER && old.thread() == new.thread() && old.writes() && new.writes();
             return (!is_one_copy).then_some(if motive(work, old) == Some(Motive::DeferredLoad) {
-                Gap::Product
+                RaceKind::AsyncMma
             } else {
-                Gap::Pending
+                RaceKind::Pending
             });
         }
         let earlier = (block, old.thread(), self.time.era() + old.time());
         match scope {
             Some(scope) if scope == Scope::Device || block == self.block => None,
             _ if self.order?.precedes(earlier, new.thread()) => None,
-            Some(_) => Some(Gap::Scope),
-            None if block != self.block => Some(Gap::Blocks),
-            None if old.thread() as usize / WARP != new.thread() as usize / WARP => Some(Gap::Warps),
-            None if old.writes() => (new.writes() || !old.is_in_unison()).then_some(Gap::Lanes),
-            None => (earlier.2 >= self.order?.exchanges[old.thread() as usize / WARP]).then_some(Gap::Lanes),
+            Some(_) => Some(RaceKind::Scope),
+            None if block != self.block => Some(RaceKind::Blocks),
+            None if old.thread() as usize / WARP != new.thread() as usize / WARP => Some(RaceKind::Warps),
+            None if old.writes() => (new.writes() || !old.is_in_unison()).then_some(RaceKind::Lanes),
+            None => (earlier.2 >= self.order?.exchanges[old.thread() as usize / WARP]).then_some(RaceKind::Lanes),
         }
     }
 }

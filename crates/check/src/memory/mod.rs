@@ -13,7 +13,7 @@ use lanescope_engine::{Extent, FREED_REMEMBERED, Kind};
 
 use crate::defect::{Sort, Tally};
 use crate::plan::Site;
-use crate::{Actor, Bytes, Defect, Found, Key, Object, Origin, Record, Turn, Work};
+use crate::{Actor, Bytes, Defect, Found, Key, Object, Origin, Record, StreamOp, StreamPosition};
 
 const PAGE: usize = 4096;
 /// The widest access. A shadow starts at a multiple of it, so that no aligned access straddles two pages.
@@ -44,14 +44,14 @@ pub struct Region {
     pub definedness: Option<Definedness>,
     pub history: History,
     /// The turn of a stream-ordered allocation.
-    birth: Option<Turn>,
+    birth: Option<StreamPosition>,
     /// The latest from each stream.
     users: Vec<User>,
 }
 
 #[derive(Clone)]
 pub struct User {
-    pub work: Arc<Work>,
+    pub work: Arc<StreamOp>,
     pub block: u64,
     pub thread: u32,
     pub site: Site,
@@ -98,7 +98,7 @@ impl Region {
 
     /// Takes note of a use by `work`, for the sake of allocations and frees in streams.
     #[inline]
-    pub fn admit(&mut self, work: &Arc<Work>, user: impl FnOnce() -> User, tally: &mut Tally) {
+    pub fn admit(&mut self, work: &Arc<StreamOp>, user: impl FnOnce() -> User, tally: &mut Tally) {
         if self.users.last().is_some_and(|last| Arc::ptr_eq(&last.work, work)) {
             return;
         }
@@ -143,11 +143,11 @@ impl Regions {
         starts.iter().for_each(|start| _ = self.live.remove(start));
     }
 
-    pub fn delay_birth(&mut self, address: u64, turn: Turn) {
+    pub fn delay_birth(&mut self, address: u64, turn: StreamPosition) {
         self.live.entry(address).and_modify(|region| region.birth = Some(turn));
     }
 
-    pub fn remove(&mut self, address: u64, death: Origin, turn: Option<&Turn>) -> Vec<Found> {
+    pub fn remove(&mut self, address: u64, death: Origin, turn: Option<&StreamPosition>) -> Vec<Found> {
         let Some(Region { object: Object::Global(record), users, .. }) = self.live.remove(&address) else {
             return Vec::new();
         };

@@ -3,7 +3,7 @@
 use std::collections::VecDeque;
 
 use foldhash::HashSet;
-use lanescope_ir::{Action, Function, Reg, Transfer, spread};
+use lanescope_ir::{Function, InstKind, Reg, Terminator, reachable};
 
 /// Which of a function's registers can be undefined, and which do more than decide branches.
 pub struct Roles {
@@ -17,21 +17,21 @@ impl Roles {
         let (mut sources, mut sinks) = ([&function.parameters, unset].concat(), Vec::new());
         for block in &function.blocks {
             for step in &block.body {
-                if let Action::Compute(_) = step.action {
+                if let InstKind::Compute(_) = step.kind {
                     step.operands.iter().for_each(|operand| forward[operand.index()].push(step.results[0]));
                     backward[step.results[0].index()].extend(&step.operands);
                 } else {
                     sinks.extend(&step.operands);
                 }
-                if let Action::Load(_) | Action::DeferredLoad(_) | Action::Atomic(..) | Action::Product(_) = step.action
+                if let InstKind::Load(_) | InstKind::AsyncLoad(_) | InstKind::Atomic(..) | InstKind::Mma(_) = step.kind
                 {
                     sources.extend(&step.results);
                 }
             }
-            sources.extend(&block.end.results);
-            sinks.extend(block.end.operands.iter().filter(|_| block.end.action != Transfer::Branch));
+            sources.extend(&block.terminator.results);
+            sinks.extend(block.terminator.operands.iter().filter(|_| block.terminator.kind != Terminator::Branch));
         }
-        Roles { tainted: spread(&forward, sources), escapes: spread(&backward, sinks) }
+        Roles { tainted: reachable(&forward, sources), escapes: reachable(&backward, sinks) }
     }
 }
 

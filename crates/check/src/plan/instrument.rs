@@ -4,8 +4,8 @@
 
 use foldhash::HashMap;
 use lanescope_ir::{
-    self as ir, Access, Action, AtomicOp, Block, BlockId, Callee, Class, Collective, Function, Input, Op, Position,
-    Queue, Reg, Rendezvous, Space, Step, Transfer,
+    self as ir, Access, AsyncQueue, AtomicOp, BasicBlock, BlockId, Callee, Class, Collective, Function, Input, Inst,
+    InstKind, Op, Position, Reg, Rendezvous, Space, Terminator,
 };
 
 use super::flow::{Flow, Node, Roles};
@@ -55,7 +55,7 @@ struct Rewriter<'a> {
     constants: HashMap<(u64, Class), Reg>,
     /// Holds the site of the call of this function.
     caller: Reg,
-    body: Vec<Step<Action>>,
+    body: Vec<Inst<InstKind>>,
     position: Position,
 }
 
@@ -63,7 +63,7 @@ impl Rewriter<'_> {
     fn follow_stores(mut self) {
         for block in 0..self.function.blocks.len() {
             for step in std::mem::take(&mut self.function.blocks[block].body) {
-                if let Action::Store(access) | Action::Atomic(access, _) = step.action
+                if let InstKind::Store(access) | InstKind::Atomic(access, _) = step.kind
                     && matches!(access.space, Space::Generic | Space::Global)
                 {
                     self.report(Event::Access(access, Motive::Store), &[], &step.operands[..1]);
@@ -82,14 +82,14 @@ impl Rewriter<'_> {
                 self.step(&step);
                 self.body.push(step);
             }
-            let mut end = self.function.blocks[block].end.clone();
+            let mut end = self.function.blocks[block].terminator.clone();
             self.position = end.position;
             let sequel = self.transfer(&mut end);
             self.function.blocks[block].body = std::mem::take(&mut self.body);
             if let Some(event) = sequel {
                 self.add_sequel(block, event, &end);
             }
-            self.function.blocks[block].end = end;
+            self.function.blocks[block].terminator = end;
         }
     }
 
@@ -135,7 +135,7 @@ impl Rewriter<'_> {
     fn set_shadow(&mut self, reg: Reg, bits: u64) {
         if let Some(shadow) = self.shadows[reg.index()] {
             let (class, bits) = (self.class(reg), self.constant(bits, self.class(reg)));
-            self.body.push(Step::new(Action::Compute(Op::Move(class)), &[shadow], &[bits], self.position));
+            self.body.push(Inst::new(InstKind::Compute(Op::Move(class)), &[shadow], &[bits], self.position));
         }
     }
 
@@ -151,8 +151,8 @@ impl Rewriter<'_> {
     fn probe(&mut self, event: Event, guards: usize, results: &[Reg], operands: &[Reg]) -> Node {
         let spot = self.spots.len() as u32;
         self.spots.push(Spot { event, function: self.index, position: self.position });
-        let action = Action::Probe { id: Plan::PROBE | spot, guards: guards as u8 };
-        self.body.push(Step::new(action, results, operands, self.position));
+        let action = InstKind::Probe { id: Plan::PROBE | spot, guards: guards as u8 };
+        self.body.push(Inst::new(action, results, operands, self.position));
         Node::Spot(spot)
     }
 
@@ -174,37 +174,37 @@ impl Rewriter<'_> {
         }
     }
 
-    fn step(&mut self, step @ Step { action, results, operands, .. }: &Step<Action>) {
+    fn step(&mut self, step @ Inst { kind: action, results, operands, .. }: &Inst<InstKind>) {
         match *action {
-            Action::Compute(op) if self.is_tainted(operands) => self.compute(op, results[0], operands),
-            Action::Load(access) => {
+            InstKind::Compute(op) if self.is_tainted(operands) => self.compute(op, results[0], operands),
+            InstKind::Load(access) => {
                 let is_test = !results.iter().any(|reg| self.escapes[reg.index()]);
                 self.access(access, Motive::Load { is_test }, step);
             }
-            Action::Store(access) => self.access(access, Motive::Store, step),
-            Action::DeferredStore(access) => self.access(access, Motive::DeferredStore, step),
-            Action::Atomic(access, op) => self.access(access, Motive::Atomic(op), step),
-            Action::DeferredLoad(access) => self.access(access, Motive::DeferredLoad, step),
-            Action::Commit(Queue::Copies) | Action::Await(Queue::Copies, _) => {}
-            Action::Commit(queue) => _ = self.report(Event::Commit(queue), &[], &[]),
-            Action::Await(queue, pending) => _ = self.report(Event::Await(queue, pending), &[], &[]),
-            Action::Copy(_) => {
+            InstKind::Store(access) => self.access(access, Motive::Store, step),
+            InstKind::AsyncStore(access) => self.access(access, Motive::DeferredStore, step),
+            InstKind::Atomic(access, op) => self.access(access, Motive::Atomic(op), step),
+            InstKind::AsyncLoad(access) => self.access(access, Motive::DeferredLoad, step),
+            InstKind::CommitGroup(AsyncQueue::BulkCopies) | InstKind::WaitGroup(AsyncQueue::BulkCopies, _) => {}
+            InstKind::CommitGroup(queue) => _ = self.report(Event::Commit(queue), &[], &[]),
+            InstKind::WaitGroup(queue, pending) => _ = self.report(Event::Await(queue, pending), &[], &[]),
+            InstKind::BulkCopy(_) => {
                 self.need(operands, Need::Address);
                 self.report(Event::Copy, &[], &[]);
             }
-            Action::Sample(_) => {
+            InstKind::Sample(_) => {
                 self.need(operands, Need::Address);
                 results.iter().for_each(|&reg| self.set_shadow(reg, 0));
             }
-            Action::Product(product) => {
+            InstKind::Mma(product) => {
                 let (shadows, targets) = (self.shadows(operands), self.shadows(results));
                 let guards = u8::try_from(shadows.len()).unwrap_or(0).into();
                 let spot = self.probe(Event::Product(product), guards, &targets, &shadows);
                 self.flow.connect(spot, self.nodes(operands));
                 self.connect(results, &[spot]);
             }
-            Action::Premature => _ = self.report(Event::Premature, &[], operands),
-            Action::Fence(order, scope) => _ = self.report(Event::Fence(order, scope), &[], &[]),
+            InstKind::AsyncMmaHazard => _ = self.report(Event::Premature, &[], operands),
+            InstKind::Fence(order, scope) => _ = self.report(Event::Fence(order, scope), &[], &[]),
             _ => results.iter().for_each(|&reg| self.set_shadow(reg, 0)),
         }
     }
@@ -218,8 +218,8 @@ impl Rewriter<'_> {
         };
         let controls = &operands[count..];
         let moved = if self.is_tainted(controls) { self.function.add_register(op.class()) } else { target };
-        self.body.push(Step::new(
-            Action::Compute(op),
+        self.body.push(Inst::new(
+            InstKind::Compute(op),
             &[moved],
             &[&shadows[..count], controls].concat(),
             self.position,
@@ -229,7 +229,7 @@ impl Rewriter<'_> {
         }
     }
 
-    fn access(&mut self, access: Access, motive: Motive, Step { results, operands, .. }: &Step<Action>) {
+    fn access(&mut self, access: Access, motive: Motive, Inst { results, operands, .. }: &Inst<InstKind>) {
         self.need(&operands[..1], Need::Address);
         let compared = if motive == Motive::Atomic(AtomicOp::CompareExchange) { access.unit.registers().1 } else { 0 };
         let stored = &operands[1 + compared..];
@@ -240,18 +240,18 @@ impl Rewriter<'_> {
     }
 
     /// Gives the event for when the lanes go on, if there is one.
-    fn transfer(&mut self, end: &mut Step<Transfer>) -> Option<Event> {
+    fn transfer(&mut self, end: &mut Inst<Terminator>) -> Option<Event> {
         let (results, operands) = (end.results.clone(), end.operands.clone());
-        match &end.action {
-            Transfer::Branch | Transfer::Switch => self.need(&operands, Need::Branch),
-            Transfer::Call(Callee::Host(name)) => {
+        match &end.kind {
+            Terminator::Branch | Terminator::Switch => self.need(&operands, Need::Branch),
+            Terminator::Call(Callee::Host(name)) => {
                 self.need(&operands, Need::Argument);
                 if name == "vprintf" && operands.len() >= 2 {
                     self.report(Event::Print, &[], &operands[..2]);
                 }
                 results.iter().for_each(|&reg| self.set_shadow(reg, 0));
             }
-            Transfer::Call(callee) => {
+            Terminator::Call(callee) => {
                 let (arguments, pointer) = operands.split_at(operands.len() - usize::from(*callee == Callee::Indirect));
                 self.need(pointer, Need::Address);
                 if let &Callee::Direct(callee) = callee {
@@ -265,17 +265,17 @@ impl Rewriter<'_> {
                 end.operands = [&[site], &self.with_shadows(arguments)[..], pointer].concat().into();
                 end.results = self.with_shadows(&results).into();
             }
-            Transfer::Return => {
+            Terminator::Return => {
                 self.flow.connect(Node::Results(self.index), self.nodes(&operands));
                 end.operands = self.with_shadows(&operands).into();
             }
-            &Transfer::Barrier { wait, aligned } => {
+            &Terminator::Barrier { wait, aligned } => {
                 self.need(&operands, Need::Synchronization);
                 self.report(Event::ReachBarrier { wait, aligned }, &[], &operands[..2]);
                 results.iter().for_each(|&reg| self.set_shadow(reg, 0));
                 return wait.then_some(Event::LeaveBarrier);
             }
-            &Transfer::Collective(op) => {
+            &Terminator::Collective(op) => {
                 let (members, value) = (operands[0], operands.get(1..2).unwrap_or_default());
                 let source = if op == Collective::Shuffle { operands[2] } else { members };
                 self.need(&[members, source], Need::Synchronization);
@@ -284,20 +284,20 @@ impl Rewriter<'_> {
                 self.connect(&results, &self.nodes(value));
                 return Some(Event::LeaveWarp(op));
             }
-            Transfer::Rendezvous(Rendezvous::Phase) => self.need(&operands, Need::Synchronization),
-            &Transfer::Rendezvous(rendezvous) => {
+            Terminator::Rendezvous(Rendezvous::Mbarrier) => self.need(&operands, Need::Synchronization),
+            &Terminator::Rendezvous(rendezvous) => {
                 if rendezvous != Rendezvous::Cluster {
                     self.report(Event::Reach(rendezvous), &[], &[]);
                 }
                 return (rendezvous != Rendezvous::ClusterArrival).then_some(Event::Leave(rendezvous));
             }
-            Transfer::Jump | Transfer::Exit | Transfer::Point | Transfer::Trap(_) => {}
+            Terminator::Jump | Terminator::Exit | Terminator::DebugStop | Terminator::Trap(_) => {}
         }
         None
     }
 
     /// Puts a block with one probe on the way out of `block`.
-    fn add_sequel(&mut self, block: usize, event: Event, end: &Step<Transfer>) {
+    fn add_sequel(&mut self, block: usize, event: Event, end: &Inst<Terminator>) {
         let results = if event == Event::LeaveBarrier { &[] } else { &end.results[..] };
         let shadows = self.shadows(results);
         let spot = self.report(event, &shadows, &[]);
@@ -305,7 +305,7 @@ impl Rewriter<'_> {
         let blocks = &mut self.function.blocks;
         let sequel = [BlockId(blocks.len() as u32)][..].into();
         let successors = std::mem::replace(&mut blocks[block].successors, sequel);
-        let end = Step::new(Transfer::Jump, &[], &[], self.position);
-        blocks.push(Block { body: std::mem::take(&mut self.body), end, successors });
+        let end = Inst::new(Terminator::Jump, &[], &[], self.position);
+        blocks.push(BasicBlock { body: std::mem::take(&mut self.body), terminator: end, successors });
     }
 }

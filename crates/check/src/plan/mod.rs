@@ -11,7 +11,7 @@ pub use flow::Flow;
 use foldhash::HashMap;
 use lanescope_engine::Place;
 use lanescope_ir::{
-    self as ir, Access, AtomicOp, Collective, Op, Order, Position, Product, Queue, Rendezvous, Scope, SharedVariable,
+    self as ir, Access, AsyncQueue, AtomicOp, Collective, Mma, Op, Order, Position, Rendezvous, Scope, SharedVariable,
     Sources,
 };
 use parking_lot::Mutex;
@@ -44,12 +44,12 @@ pub enum Event {
     Use(Need),
     /// The address, the shadows of what is stored, and its values.
     Access(Access, Motive),
-    Commit(Queue),
-    Await(Queue, u32),
+    Commit(AsyncQueue),
+    Await(AsyncQueue, u32),
     /// The engine itself tells of what a bulk copy touches.
     Copy,
     /// The shadows of its operands.
-    Product(Product),
+    Product(Mma),
     /// Whether the next step uses a product too early.
     Premature,
     Reach(Rendezvous),

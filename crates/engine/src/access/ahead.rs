@@ -3,7 +3,7 @@
 //! Where lanes point far apart, one gather of whole runs is much cheaper than a gather for each word. The first load of
 //! a run reads ahead and stashes the other words. If it cannot, each load runs by itself, so faults stay where they are.
 
-use lanescope_ir::{Access, Action, Reg, Space, Step, Strength, Unit};
+use lanescope_ir::{Access, Inst, InstKind, Reg, Space, Strength, Unit};
 
 use crate::lanes::STASHES;
 
@@ -31,7 +31,7 @@ impl Role {
 }
 
 /// The role of each step of a block.
-pub(crate) fn roles(body: &[Step<Action>]) -> Vec<Option<Role>> {
+pub(crate) fn roles(body: &[Inst<InstKind>]) -> Vec<Option<Role>> {
     let mut roles = vec![None; body.len()];
     // The step after which each three stashes are free again.
     let mut busy_until = [0; STASHES / 3];
@@ -50,7 +50,7 @@ pub(crate) fn roles(body: &[Step<Action>]) -> Vec<Option<Role>> {
 }
 
 /// The loads of successive words from step `first` on, as long as neither memory nor their pointer can have changed.
-fn run_from(body: &[Step<Action>], first: usize, roles: &[Option<Role>]) -> Vec<usize> {
+fn run_from(body: &[Inst<InstKind>], first: usize, roles: &[Option<Role>]) -> Vec<usize> {
     let Some((pointer, mut wanted)) = word_load(&body[first]).filter(|_| roles[first].is_none()) else { return vec![] };
     let mut run = Vec::new();
     for (index, step) in body.iter().enumerate().skip(first).take(REACH) {
@@ -59,8 +59,8 @@ fn run_from(body: &[Step<Action>], first: usize, roles: &[Option<Role>]) -> Vec<
             wanted.offset = wanted.offset.wrapping_add(4);
         }
         let is_harmless = matches!(
-            step.action,
-            Action::Compute(_) | Action::Probe { .. } | Action::Load(Access { strength: Strength::Weak, .. })
+            step.kind,
+            InstKind::Compute(_) | InstKind::Probe { .. } | InstKind::Load(Access { strength: Strength::Weak, .. })
         );
         if !is_harmless || step.results.contains(&pointer) {
             break;
@@ -69,8 +69,8 @@ fn run_from(body: &[Step<Action>], first: usize, roles: &[Option<Role>]) -> Vec<
     run
 }
 
-fn word_load(step: &Step<Action>) -> Option<(Reg, Access)> {
-    let Action::Load(access) = step.action else { return None };
+fn word_load(step: &Inst<InstKind>) -> Option<(Reg, Access)> {
+    let InstKind::Load(access) = step.kind else { return None };
     let is_plain_word = access.unit == Unit::B32 && access.alignment == 4 && !access.is_coherent();
     (is_plain_word && access.space != Space::Local).then(|| (step.operands[0], access))
 }

@@ -2,7 +2,7 @@
 
 use lanescope_float::{Bf16, F16, Float};
 use lanescope_ir::address::specific;
-use lanescope_ir::{Access, Action, AtomicOp, Class, FloatRules, Format, PhaseBarrier, Rounding, Sign, Space, Unit};
+use lanescope_ir::{Access, AtomicOp, Class, FloatRules, Format, InstKind, Mbarrier, Rounding, Sign, Space, Unit};
 use parking_lot::Mutex;
 
 use super::spaces::Target;
@@ -12,7 +12,7 @@ use crate::context::Context;
 use crate::fault::Outcome;
 use crate::lanes::{Lanes, Mask, Rows, WARP, Word, bits, rows};
 use crate::memory::backing::Window;
-use crate::program::Step;
+use crate::program::Inst;
 use crate::simd::{Handler, Isa, Simd, handler};
 use crate::{OutOfRange, Verb};
 
@@ -28,9 +28,9 @@ pub(crate) fn atomic_handler(unit: Unit, op: AtomicOp, simd: Simd) -> Handler {
 
 /// Counting is by far the most common use, so with `IS_ADD` the operation is not looked up for each lane.
 #[inline(always)]
-fn atomic<T: Word, const SIZE: u32, const IS_ADD: bool>(isa: impl Isa, context: &mut Context, step: &Step) -> Outcome {
-    let Action::Atomic(_, op) = step.action else { unreachable!("only an atomic gets these handlers") };
-    context.pace.polled |= step.has_result && op != AtomicOp::Signal;
+fn atomic<T: Word, const SIZE: u32, const IS_ADD: bool>(isa: impl Isa, context: &mut Context, step: &Inst) -> Outcome {
+    let InstKind::Atomic(_, op) = step.kind else { unreachable!("only an atomic gets these handlers") };
+    context.pace.polled |= step.has_result && op != AtomicOp::MbarrierUpdate;
     let Context { registers, spaces, .. } = context;
     let (access, active, warps) = (access_of(step), registers.active, registers.warps);
     let common = registers.common(isa, step.operands[0]).map(|operand| access.address(operand));
@@ -68,11 +68,11 @@ fn atomic<T: Word, const SIZE: u32, const IS_ADD: bool>(isa: impl Isa, context: 
 
 /// Exchanges 128 bits, always or if they are as expected.
 #[inline(always)]
-fn exchange_pairs(isa: impl Isa, Context { registers, spaces, pace, .. }: &mut Context, step: &Step) -> Outcome {
+fn exchange_pairs(isa: impl Isa, Context { registers, spaces, pace, .. }: &mut Context, step: &Inst) -> Outcome {
     /// Not every processor has an instruction this wide.
     static TURN: Mutex<()> = Mutex::new(());
     let (access, addresses) = (access_of(step), step.operands[0]);
-    let compares = matches!(step.action, Action::Atomic(_, AtomicOp::CompareExchange));
+    let compares = matches!(step.kind, InstKind::Atomic(_, AtomicOp::CompareExchange));
     check_each(spaces, (access, Verb::Atomic), registers.get(addresses), registers.active)?;
     let (mut olds, _turn) = ([(); 2].map(|()| registers.buffers.take::<u64>()), TURN.lock());
     for lane in registers.active.lanes() {
@@ -200,7 +200,7 @@ pub(super) fn combine(op: AtomicOp, size: u32, old: u64, (b, c): (u64, u64), flu
         AtomicOp::Increment => old + 1,
         AtomicOp::Decrement if old == 0 || old > b => b,
         AtomicOp::Decrement => old - 1,
-        AtomicOp::Signal => PhaseBarrier(old).after(b).0,
+        AtomicOp::MbarrierUpdate => Mbarrier(old).after(b).0,
         AtomicOp::FloatAdd(format) | AtomicOp::FloatMin(format) | AtomicOp::FloatMax(format) => match format {
             Format::F16 => floats::<F16>(op, size, old, b, false),
             Format::Bf16 => floats::<Bf16>(op, size, old, b, false),

@@ -4,7 +4,7 @@ use std::ops::Range;
 
 use lanescope_ir::address::{SHARED_WINDOW, in_cluster, specific, split_shared};
 use lanescope_ir::tensor::{Element, Stretch, Tensor, TensorMap};
-use lanescope_ir::{AtomicOp, BulkCopy, CopyShape, PhaseBarrier, Space};
+use lanescope_ir::{AtomicOp, BulkCopy, CopyShape, Mbarrier, Space};
 
 use super::atomic::combine;
 use super::{Global, Neighbours, Spaces};
@@ -179,15 +179,15 @@ impl Spaces<'_> {
 impl Carrier<'_> {
     fn carry(&mut self, copy: &Copy) {
         let state = copy.barrier.and_then(|at| self.window(at).and_then(|window| window.load(at, 8)).ok());
-        let parity = PhaseBarrier(state.unwrap_or(0) as u64).parity();
+        let parity = Mbarrier(state.unwrap_or(0) as u64).parity();
         self.observer.inspect(|observer| observer.copy_landing(copy, &self.neighbours.numbers, parity));
         let mut bytes = Vec::new();
         for piece in &copy.pieces {
             // It was checked, so it can fail only where the program has freed the memory since.
             let _ = self.carry_piece(copy, piece, &mut bytes);
         }
-        let change = PhaseBarrier::delivery(copy.pieces.iter().map(|piece| piece.size).sum());
-        let signal = |at| self.window(at).and_then(|it| it.update(at, 8, |old| PhaseBarrier(old).after(change).0));
+        let change = Mbarrier::delivery(copy.pieces.iter().map(|piece| piece.size).sum());
+        let signal = |at| self.window(at).and_then(|it| it.update(at, 8, |old| Mbarrier(old).after(change).0));
         copy.barrier.map(signal);
     }
 

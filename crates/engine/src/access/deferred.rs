@@ -9,7 +9,7 @@ use super::{Spaces, access_of, address_of};
 use crate::Verb;
 use crate::fault::Outcome;
 use crate::lanes::{LANES, Mask, Registers};
-use crate::program::Step;
+use crate::program::Inst;
 
 /// A GPU has room for only so many copies in flight. Past this, a thread's oldest completes.
 const MAX_PENDING: usize = 4096;
@@ -48,7 +48,7 @@ impl Deferred {
     }
 }
 
-pub(crate) fn defer(deferred: &mut Deferred, registers: &Registers, spaces: &mut Spaces, step: &Step) -> Outcome {
+pub(crate) fn defer(deferred: &mut Deferred, registers: &Registers, spaces: &mut Spaces, step: &Inst) -> Outcome {
     let (access, addresses) = (access_of(step), registers.get(step.operands[0]));
     check_each(spaces, (access, Verb::Write), addresses, registers.active)?;
     deferred.0.resize_with(LANES, Queue::default);

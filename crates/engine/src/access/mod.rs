@@ -19,19 +19,19 @@ pub(crate) use stack::Stack;
 pub(crate) use texture::look_up;
 pub(crate) use transfer::{load_handler, run_handler, store_handler};
 
-use lanescope_ir::{Access, Action};
+use lanescope_ir::{Access, InstKind};
 
 use crate::lanes::Value;
-use crate::program::Step;
+use crate::program::Inst;
 
 #[inline(always)]
-fn access_of(step: &Step) -> &Access {
-    match &step.action {
-        Action::Load(access)
-        | Action::DeferredLoad(access)
-        | Action::Store(access)
-        | Action::DeferredStore(access)
-        | Action::Atomic(access, _) => access,
+fn access_of(step: &Inst) -> &Access {
+    match &step.kind {
+        InstKind::Load(access)
+        | InstKind::AsyncLoad(access)
+        | InstKind::Store(access)
+        | InstKind::AsyncStore(access)
+        | InstKind::Atomic(access, _) => access,
         _ => unreachable!("only an access gets these handlers"),
     }
 }

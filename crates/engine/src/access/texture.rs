@@ -8,12 +8,12 @@ use super::Spaces;
 use crate::context::Context;
 use crate::fault::Outcome;
 use crate::lanes::{LANES, Value};
-use crate::program::Step;
+use crate::program::Inst;
 use crate::simd::Portable;
 use crate::{FaultKind, Verb};
 
 #[inline(never)]
-pub(crate) fn look_up(context: &mut Context, step: &Step, how: Lookup) -> Outcome {
+pub(crate) fn look_up(context: &mut Context, step: &Inst, how: Lookup) -> Outcome {
     let (signature, Context { registers, spaces, .. }) = (context.signature(step), context);
     let mut results = [(); 4].map(|()| registers.buffers.take::<u32>());
     let mut points = [[0; 8]; LANES];

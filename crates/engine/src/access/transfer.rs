@@ -14,7 +14,7 @@ use crate::context::Context;
 use crate::fault::Outcome;
 use crate::lanes::{Lanes, MAX_OPERANDS, Mask, Registers, Rows, Scratch, Slot, Value, Warps, Word, rows};
 use crate::memory::batch::{Batch, Element};
-use crate::program::Step;
+use crate::program::Inst;
 use crate::simd::{Handler, Isa, Simd, handler};
 use crate::{FaultKind, Verb};
 
@@ -47,7 +47,7 @@ pub(crate) fn store_handler(unit: Unit, simd: Simd) -> Handler {
 }
 
 #[inline(always)]
-fn load<E: Element, const N: usize>(isa: impl Isa, context: &mut Context, step: &Step) -> Outcome {
+fn load<E: Element, const N: usize>(isa: impl Isa, context: &mut Context, step: &Inst) -> Outcome {
     let access = access_of(step);
     context.pace.polled |= access.is_coherent();
     let Context { registers, spaces, .. } = context;
@@ -69,7 +69,7 @@ fn load<E: Element, const N: usize>(isa: impl Isa, context: &mut Context, step: 
 }
 
 #[inline(always)]
-fn load_lanes<E: Element, const N: usize>(isa: impl Isa, context: &mut Context, step: &Step) -> Outcome {
+fn load_lanes<E: Element, const N: usize>(isa: impl Isa, context: &mut Context, step: &Inst) -> Outcome {
     let Context { registers, spaces, .. } = context;
     let (access, size) = (access_of(step), size_of::<E>() as u32);
     let mut targets: [Box<Lanes<E::Word>>; N] = array::from_fn(|_| registers.buffers.take());
@@ -105,7 +105,7 @@ fn load_lanes<E: Element, const N: usize>(isa: impl Isa, context: &mut Context, 
 
 /// Loads a word, and stashes the `N - 1` after it if that is valid and worth while.
 #[inline(always)]
-fn lead<const N: usize>(isa: impl Isa, context: &mut Context, step: &Step) -> Outcome {
+fn lead<const N: usize>(isa: impl Isa, context: &mut Context, step: &Inst) -> Outcome {
     let Context { registers, spaces, .. } = context;
     let (access, addresses) = (access_of(step), &registers.values[step.operands[0].0 as usize]);
     let stashes = usize::from(step.stash)..usize::from(step.stash) + N - 1;
@@ -133,7 +133,7 @@ fn lead<const N: usize>(isa: impl Isa, context: &mut Context, step: &Step) -> Ou
 }
 
 #[inline(always)]
-fn follow(isa: impl Isa, context: &mut Context, step: &Step) -> Outcome {
+fn follow(isa: impl Isa, context: &mut Context, step: &Inst) -> Outcome {
     let Some(lanes) = context.registers.buffers.stashes[usize::from(step.stash)].take() else {
         return load::<u32, 1>(isa, context, step);
     };
@@ -142,7 +142,7 @@ fn follow(isa: impl Isa, context: &mut Context, step: &Step) -> Outcome {
 }
 
 #[inline(always)]
-fn store<E: Element, const N: usize>(isa: impl Isa, context: &mut Context, step: &Step) -> Outcome {
+fn store<E: Element, const N: usize>(isa: impl Isa, context: &mut Context, step: &Inst) -> Outcome {
     let Context { registers, spaces, .. } = context;
     let (access, size) = (access_of(step), size_of::<E>() as u32);
     let stack_offset = common_stack_offset(isa, registers, spaces, step);
@@ -173,7 +173,7 @@ fn element<E: Element>(bytes: u128, index: usize) -> E::Word {
 
 /// The local address that all active lanes access, if there is one and it is valid.
 #[inline(always)]
-fn common_stack_offset(isa: impl Isa, registers: &Registers, spaces: &Spaces, step: &Step) -> Option<u32> {
+fn common_stack_offset(isa: impl Isa, registers: &Registers, spaces: &Spaces, step: &Inst) -> Option<u32> {
     let access = access_of(step);
     if !matches!(access.space, Space::Local | Space::Generic) {
         return None;

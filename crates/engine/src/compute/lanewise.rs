@@ -5,7 +5,7 @@ use lanescope_ir::Class;
 
 use super::Mode;
 use crate::lanes::{Linear, MAX_OPERANDS, Mask, Registers, Rows, Scratch, Slot, Value, WARP, Warps, Word};
-use crate::program::Step;
+use crate::program::Inst;
 use crate::simd::Isa;
 
 /// `lanewise!(simd, |a: T, b: U| meaning)` is a handler. `mode =>` before the closure names the step's [`Mode`], and a
@@ -52,7 +52,7 @@ impl<'a> Arguments<'a> {
 pub(super) fn run<A: Operands, R: Output>(
     isa: impl Isa,
     registers: &mut Registers,
-    step: &Step,
+    step: &Inst,
     meaning: impl Fn(Mode, A) -> R,
     rule: impl FnOnce(Arguments) -> Option<R::Whole>,
 ) {
@@ -149,16 +149,16 @@ pub(super) trait Output: Sized {
     /// What a rule gives for the whole group.
     type Whole;
 
-    fn set_uniform(self, isa: impl Isa, registers: &mut Registers, step: &Step);
+    fn set_uniform(self, isa: impl Isa, registers: &mut Registers, step: &Inst);
 
-    fn set_whole(whole: Self::Whole, isa: impl Isa, registers: &mut Registers, step: &Step);
+    fn set_whole(whole: Self::Whole, isa: impl Isa, registers: &mut Registers, step: &Inst);
 
     /// Works out every lane of the active warps, active or not, since no operation can fail.
-    fn set_each<A: Operands>(meaning: impl Fn(Mode, A) -> Self, isa: impl Isa, registers: &mut Registers, step: &Step);
+    fn set_each<A: Operands>(meaning: impl Fn(Mode, A) -> Self, isa: impl Isa, registers: &mut Registers, step: &Inst);
 }
 
 #[inline(always)]
-fn operand_rows<'a, A: Operands>(isa: impl Isa, registers: &'a mut Registers, step: &'a Step) -> A::Rows<'a> {
+fn operand_rows<'a, A: Operands>(isa: impl Isa, registers: &'a mut Registers, step: &'a Inst) -> A::Rows<'a> {
     let arguments = Arguments { values: registers.values, slots: &step.operands };
     A::rows(isa, arguments, registers.warps, &mut registers.buffers.scratch[..])
 }
@@ -167,17 +167,17 @@ impl<T: Scalar> Output for T {
     type Whole = Linear;
 
     #[inline(always)]
-    fn set_uniform(self, isa: impl Isa, registers: &mut Registers, step: &Step) {
+    fn set_uniform(self, isa: impl Isa, registers: &mut Registers, step: &Inst) {
         registers.set_uniform(isa, step.results[0], T::Word::CLASS, self.to_word().into());
     }
 
     #[inline(always)]
-    fn set_whole(linear: Linear, isa: impl Isa, registers: &mut Registers, step: &Step) {
+    fn set_whole(linear: Linear, isa: impl Isa, registers: &mut Registers, step: &Inst) {
         registers.set_linear(isa, step.results[0], T::Word::CLASS, linear);
     }
 
     #[inline(always)]
-    fn set_each<A: Operands>(meaning: impl Fn(Mode, A) -> Self, isa: impl Isa, registers: &mut Registers, step: &Step) {
+    fn set_each<A: Operands>(meaning: impl Fn(Mode, A) -> Self, isa: impl Isa, registers: &mut Registers, step: &Inst) {
         let (mut lanes, warps, mode) = (registers.buffers.take::<T::Word>(), registers.warps, step.mode);
         let rows = operand_rows::<A>(isa, registers, step);
         isa.outline(
@@ -199,17 +199,17 @@ impl Output for bool {
     type Whole = bool;
 
     #[inline(always)]
-    fn set_uniform(self, isa: impl Isa, registers: &mut Registers, step: &Step) {
+    fn set_uniform(self, isa: impl Isa, registers: &mut Registers, step: &Inst) {
         registers.set_uniform(isa, step.results[0], Class::Predicate, (self != step.mode.negate).into());
     }
 
     #[inline(always)]
-    fn set_whole(holds: bool, isa: impl Isa, registers: &mut Registers, step: &Step) {
+    fn set_whole(holds: bool, isa: impl Isa, registers: &mut Registers, step: &Inst) {
         holds.set_uniform(isa, registers, step);
     }
 
     #[inline(always)]
-    fn set_each<A: Operands>(meaning: impl Fn(Mode, A) -> Self, isa: impl Isa, registers: &mut Registers, step: &Step) {
+    fn set_each<A: Operands>(meaning: impl Fn(Mode, A) -> Self, isa: impl Isa, registers: &mut Registers, step: &Inst) {
         let (mut mask, warps, mode) = (Mask::NONE, registers.warps, step.mode);
         let rows = operand_rows::<A>(isa, registers, step);
         for warp in warps {

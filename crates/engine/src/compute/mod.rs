@@ -7,10 +7,10 @@ pub mod product;
 mod rules;
 
 use lanescope_float::Float;
-use lanescope_ir::{Action, Class, FloatRules, IntOp, Op, Rounding, Test};
+use lanescope_ir::{Class, FloatRules, InstKind, IntOp, Op, Rounding, Test};
 
 use crate::lanes::{Registers, Value, Word};
-use crate::program::Step;
+use crate::program::Inst;
 use crate::simd::{Handler, Isa, Simd, handler};
 
 /// The options of an operation that a handler can read at run time, so that rare ones need no code of their own.
@@ -27,8 +27,8 @@ impl Mode {
     const PROPAGATING: Mode = Mode { propagates_nans: true, ..Mode::PLAIN };
     const FLUSHING: Mode = Mode { flush: true, ..Mode::PLAIN };
 
-    pub fn of(action: Action, rules: FloatRules) -> Mode {
-        let Action::Compute(op) = action else { return Mode::PLAIN };
+    pub fn of(action: InstKind, rules: FloatRules) -> Mode {
+        let InstKind::Compute(op) = action else { return Mode::PLAIN };
         let float = Mode { propagates_nans: rules.propagates_nans, ..Mode::PLAIN };
         match op {
             Op::Float { rounding, flush, .. } => Mode { rounding, flush, ..float },
@@ -103,14 +103,14 @@ pub(crate) fn handler(op: Op, mode: Mode, simd: Simd) -> Handler {
 
 /// The class of a move or a selection.
 #[inline(always)]
-fn class(step: &Step) -> Class {
-    if let Action::Compute(Op::Move(class) | Op::Select(class)) = step.action { class } else { Class::B32 }
+fn class(step: &Inst) -> Class {
+    if let InstKind::Compute(Op::Move(class) | Op::Select(class)) = step.kind { class } else { Class::B32 }
 }
 
 #[inline(always)]
-fn select(isa: impl Isa, registers: &mut Registers, step: &Step) {
+fn select(isa: impl Isa, registers: &mut Registers, step: &Inst) {
     #[inline(always)]
-    fn words<T: Word>(isa: impl Isa, registers: &mut Registers, step: &Step) {
+    fn words<T: Word>(isa: impl Isa, registers: &mut Registers, step: &Inst) {
         let (condition, warps) = (registers.get(step.operands[2]).mask(), registers.warps);
         let mut lanes = registers.buffers.take::<T>();
         let [then, otherwise] = registers.rows(isa, [step.operands[0], step.operands[1]]);

@@ -4,13 +4,13 @@ use std::array;
 
 use lanescope_float::dot::{Factors, ROWS};
 use lanescope_float::{F16, Float};
-use lanescope_ir::{Action, Arithmetic, Product, Rounding, Sign};
+use lanescope_ir::{Arithmetic, InstKind, Mma, Rounding, Sign};
 
 use crate::FaultKind;
 use crate::context::Context;
 use crate::fault::Outcome;
 use crate::lanes::{Lanes, Registers, WARP, Word};
-use crate::program::{Operand, Signature, Step};
+use crate::program::{Inst, Operand, Signature};
 use crate::simd::{Handler, Isa, Simd, handler};
 
 /// The most words in the inner dimension, and the most floating-point elements.
@@ -20,7 +20,7 @@ const MAX_ELEMENTS: usize = 64;
 /// One word from each row of A, or from each column of a tile of B.
 type Slice<T> = [T; ROWS];
 
-pub(crate) fn handler(product: Product, simd: Simd) -> Handler {
+pub(crate) fn handler(product: Mma, simd: Simd) -> Handler {
     match product.arithmetic {
         Arithmetic::Double(_) => handler!(simd, |isa, context, step| run::<u64, Doubles>(isa, context, step)),
         Arithmetic::Float { .. } => handler!(simd, |isa, context, step| run::<u32, Floats>(isa, context, step)),
@@ -37,8 +37,8 @@ trait Unit<T> {
 }
 
 #[inline(always)]
-fn run<T: Word, U: Unit<T>>(isa: impl Isa, context: &mut Context, step: &Step) -> Outcome {
-    let Action::Product(product) = step.action else { unreachable!("only a product gets these handlers") };
+fn run<T: Word, U: Unit<T>>(isa: impl Isa, context: &mut Context, step: &Inst) -> Outcome {
+    let InstKind::Mma(product) = step.kind else { unreachable!("only a product gets these handlers") };
     let (Signature { operands, results }, registers) = (context.signature(step), &mut context.registers);
     if let Some(warp) = registers.warps.into_iter().find(|&warp| registers.active.0[warp] != u32::MAX) {
         let lanes = registers.active.0[warp];

@@ -10,7 +10,7 @@ use crate::access::{Copies, Neighbours};
 use crate::host::Output;
 use crate::lanes::LANES;
 use crate::simd::Isa;
-use crate::{Fault, FaultKind, Standing};
+use crate::{Fault, FaultKind, ThreadSnapshot};
 
 /// How much giving way among its own groups shows that a block waits for something outside itself.
 const PATIENCE: u32 = 64;
@@ -35,7 +35,7 @@ pub(super) struct Commons {
 }
 
 #[derive(Clone)]
-pub(super) struct Block {
+pub(super) struct ThreadBlock {
     pub number: u64,
     /// In its cluster.
     rank: usize,
@@ -46,11 +46,19 @@ pub(super) struct Block {
     impatience: u32,
 }
 
-impl Block {
-    pub fn new(isa: impl Isa, job: &Job, tools: &mut Tools, rank: usize) -> Result<Block, FaultKind> {
+impl ThreadBlock {
+    pub fn new(isa: impl Isa, job: &Job, tools: &mut Tools, rank: usize) -> Result<ThreadBlock, FaultKind> {
         let groups = (0..job.threads).step_by(LANES).map(|first| Group::new(isa, job, &mut tools.buffers, first));
         let groups = groups.collect::<Result<_, _>>()?;
-        Ok(Block { number: 0, rank, index: [0; 3], groups, barriers: Barriers::default(), turn: 0, impatience: 0 })
+        Ok(ThreadBlock {
+            number: 0,
+            rank,
+            index: [0; 3],
+            groups,
+            barriers: Barriers::default(),
+            turn: 0,
+            impatience: 0,
+        })
     }
 
     #[inline]
@@ -110,10 +118,11 @@ impl Block {
     }
 
     /// Where the threads stand, lowest first.
-    pub fn standings(&self, job: &Job) -> Vec<Standing> {
-        let mut all: Vec<Standing> = self.groups.iter().flat_map(|group| group.standings(job, self.index)).collect();
-        all.sort_by_key(|Standing { thread: [x, y, z], .. }| [*z, *y, *x]);
-        let mut merged: Vec<Standing> = Vec::new();
+    pub fn standings(&self, job: &Job) -> Vec<ThreadSnapshot> {
+        let mut all: Vec<ThreadSnapshot> =
+            self.groups.iter().flat_map(|group| group.standings(job, self.index)).collect();
+        all.sort_by_key(|ThreadSnapshot { thread: [x, y, z], .. }| [*z, *y, *x]);
+        let mut merged: Vec<ThreadSnapshot> = Vec::new();
         for standing in all {
             match merged
                 .iter_mut()

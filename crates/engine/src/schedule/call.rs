@@ -6,7 +6,7 @@ use super::frame::{Frame, Reason, Waiting};
 use super::group::{Group, Stop, Surroundings};
 use crate::fault::{LaneFault, Outcome};
 use crate::lanes::{Buffers, Mask, Value, Word};
-use crate::program::{Block, Operand};
+use crate::program::{BasicBlock, Operand};
 use crate::simd::Isa;
 use crate::{FaultKind, Thread};
 
@@ -51,7 +51,7 @@ impl Group {
         &mut self,
         isa: impl Isa,
         around: &mut Surroundings,
-        (caller, block): (usize, &Block),
+        (caller, block): (usize, &BasicBlock),
         function: usize,
         path: Waiting,
     ) -> Outcome {
@@ -82,7 +82,7 @@ impl Group {
         isa: impl Isa,
         around: &mut Surroundings,
         index: usize,
-        block: &Block,
+        block: &BasicBlock,
         lanes: Mask,
     ) {
         let Some((caller_index, _)) = self.frames[index].caller else { return };
@@ -115,7 +115,7 @@ impl Group {
         isa: impl Isa,
         around: &mut Surroundings,
         index: usize,
-        (name, block): (&str, &Block),
+        (name, block): (&str, &BasicBlock),
         path: Waiting,
     ) -> Outcome {
         let job = around.job;

@@ -9,14 +9,14 @@ use std::mem;
 use lanescope_ir::address::in_cluster;
 
 use super::Job;
-use super::block::{Block, Commons, Outlook};
+use super::block::{Commons, Outlook, ThreadBlock};
 use super::group::Group;
 use super::worker::Tools;
 use crate::access::{Carrier, Copies, Neighbours};
 use crate::host::Output;
 use crate::memory::backing::Backing;
 use crate::simd::Isa;
-use crate::{Fault, FaultKind, Standing};
+use crate::{Fault, FaultKind, ThreadSnapshot};
 
 /// A thread may test a barrier and then get on with other work, so a wait for a phase gives up when nothing else can
 /// run. It is a deadlock if that happens this often in a row, and no barrier changes.
@@ -36,7 +36,7 @@ pub(super) struct Cluster {
     /// Its place in the order of running, which is its number unless that order is shuffled.
     sequence: u64,
     /// By rank.
-    pub blocks: Vec<Block>,
+    pub blocks: Vec<ThreadBlock>,
     pub commons: Commons,
     turn: usize,
     /// Some threads have been spinning in this round.
@@ -53,7 +53,9 @@ impl Cluster {
         let neighbours = Neighbours { shared, numbers: vec![0; job.cluster_size], departed: 0 };
         Ok(Cluster {
             sequence: 0,
-            blocks: (0..job.cluster_size).map(|rank| Block::new(isa, job, tools, rank)).collect::<Result<_, _>>()?,
+            blocks: (0..job.cluster_size)
+                .map(|rank| ThreadBlock::new(isa, job, tools, rank))
+                .collect::<Result<_, _>>()?,
             commons: Commons { neighbours, copies: Copies::default(), output: Output::default() },
             turn: 0,
             is_spinning: false,
@@ -88,7 +90,7 @@ impl Cluster {
     }
 
     /// The block that runs, or that stopped last.
-    pub fn current(&self) -> &Block {
+    pub fn current(&self) -> &ThreadBlock {
         &self.blocks[self.turn]
     }
 
@@ -202,7 +204,7 @@ impl Cluster {
         Box::new(Fault { kind: FaultKind::Deadlock(standings), block, thread, backtrace })
     }
 
-    pub fn standings(&self, job: &Job) -> Vec<Standing> {
+    pub fn standings(&self, job: &Job) -> Vec<ThreadSnapshot> {
         self.blocks.iter().flat_map(|block| block.standings(job)).collect()
     }
 }

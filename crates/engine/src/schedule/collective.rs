@@ -3,7 +3,7 @@
 use lanescope_ir::{Class, Collective, Reduction, Sign};
 
 use crate::lanes::{LANES, Lanes, Mask, Registers, Slot, Value, WARP, bits};
-use crate::program::Block;
+use crate::program::BasicBlock;
 use crate::simd::Isa;
 
 /// One warp's operands. A ballot has `votes` in place of `values`.
@@ -59,7 +59,7 @@ fn reduce(reduction: Reduction, a: u32, b: u32) -> u32 {
 
 /// The slots of the members, values and sources, with the members' for those that `op` lacks, and a ballot's votes.
 #[inline(always)]
-fn operands(values: &[Value], op: Collective, block: &Block) -> ([Slot; 3], Mask) {
+fn operands(values: &[Value], op: Collective, block: &BasicBlock) -> ([Slot; 3], Mask) {
     let slot = |index: usize| block.operands.get(index).map_or(block.condition, |operand| operand.slot);
     if op == Collective::Ballot {
         return ([block.condition; 3], values[slot(1).0 as usize].mask());
@@ -73,7 +73,7 @@ pub(super) fn run_converged(
     isa: impl Isa,
     registers: &mut Registers,
     op: Collective,
-    block: &Block,
+    block: &BasicBlock,
     alive: &Mask,
 ) -> bool {
     isa.outline(
@@ -127,7 +127,7 @@ impl Default for Meeting {
 }
 
 impl Meeting {
-    pub fn join(&mut self, values: &[Value], op: Collective, block: &Block, lanes: Mask) {
+    pub fn join(&mut self, values: &[Value], op: Collective, block: &BasicBlock, lanes: Mask) {
         let (slots, votes) = operands(values, op, block);
         for lane in lanes.lanes() {
             self.ops[lane] = op;

@@ -5,7 +5,7 @@ use std::ops::Range;
 use std::sync::atomic::Ordering::Relaxed;
 
 use lanescope_ir::Input;
-use lanescope_jit::{self as jit, Exit, Setting};
+use lanescope_jit::{self as jit, Assumptions, Exit};
 
 use super::cluster::Cluster;
 use super::group::thread_coordinate;
@@ -68,7 +68,7 @@ pub(super) fn compile(isa: impl Isa, job: &Job, key: Key, cluster: &mut Cluster,
             Input::DynamicSharedBase | Input::DynamicSharedSize => job.constant(input),
             _ => key.constants.iter().find(|&&(other, _)| other == input).map(|&(_, value)| value),
         };
-        let setting = Setting {
+        let setting = Assumptions {
             target: versions.target,
             function: &versions.function,
             slots: &versions.slots,

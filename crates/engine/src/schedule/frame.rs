@@ -1,6 +1,6 @@
 //! One call of a function by some lanes of a group: its registers, and where its parked lanes stand.
 
-use lanescope_ir::PhaseBarrier;
+use lanescope_ir::Mbarrier;
 
 use crate::lanes::{Buffers, Mask, Registers, SlotSet, Value, Warps};
 use crate::program::Function;
@@ -49,7 +49,7 @@ pub(super) enum Reason {
     /// With the shared address of the barrier, and how they found it.
     Phase {
         address: u32,
-        state: PhaseBarrier,
+        state: Mbarrier,
     },
     /// They have yielded, and wait until no other lane of the group can run.
     GaveWay,

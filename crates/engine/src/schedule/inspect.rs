@@ -10,7 +10,7 @@ use super::group::{Group, Held, Surroundings};
 use super::job::coordinates;
 use crate::fault::LaneFault;
 use crate::lanes::Mask;
-use crate::{Activity, Fault, Place, Standing};
+use crate::{Activity, Fault, Place, ThreadSnapshot};
 
 /// A frame, a block of its function, and a step of that. Past the last step comes the transfer.
 pub(super) type Spot = (usize, usize, usize);
@@ -50,7 +50,7 @@ impl Group {
                     Reason::Collective => Activity::AtWarpOperation,
                     Reason::WarpGroup => Activity::AtWarpGroup,
                     Reason::Cluster => Activity::AtCluster,
-                    Reason::Phase { address, state } => Activity::AtPhase { address, state },
+                    Reason::Phase { address, state } => Activity::AtMbarrier { address, state },
                 };
                 Some((activity, (index, site, usize::MAX), lanes))
             }))
@@ -68,8 +68,8 @@ impl Group {
         }
     }
 
-    pub fn standings(&self, job: &Job, block: [u32; 3]) -> impl Iterator<Item = Standing> {
-        self.stances().map(move |(activity, spot, lanes)| Standing {
+    pub fn standings(&self, job: &Job, block: [u32; 3]) -> impl Iterator<Item = ThreadSnapshot> {
+        self.stances().map(move |(activity, spot, lanes)| ThreadSnapshot {
             block,
             thread: self.thread(job, lanes.first()),
             threads: lanes.count(),

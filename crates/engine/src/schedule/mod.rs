@@ -28,7 +28,7 @@ pub use barrier::BARRIERS;
 use job::Job;
 pub use job::coordinates;
 pub(crate) use pool::Pool;
-pub use stepper::{Call, Stepper, ThreadId, Upcoming};
+pub use stepper::{StackFrame, Stepper, ThreadId, Upcoming};
 
 use crate::{Fault, Launch};
 

@@ -1,6 +1,6 @@
 //! The inner loop: runs the lanes of one frame, lowest block first, until some of them need the group's help.
 
-use lanescope_ir::{Class, Transfer};
+use lanescope_ir::{Class, Terminator};
 
 use super::barrier::Barriers;
 use super::collective;
@@ -8,7 +8,7 @@ use super::frame::Paths;
 use crate::context::Context;
 use crate::fault::LaneFault;
 use crate::lanes::{Mask, Value};
-use crate::program::{Block, Function};
+use crate::program::{BasicBlock, Function};
 use crate::simd::Isa;
 
 /// The active lanes stopped in `block`.
@@ -58,9 +58,9 @@ pub(super) fn run(
         context.pace.steps += block.steps.len() as u64 + 1;
 
         let registers = &mut context.registers;
-        let next = match block.transfer {
-            Transfer::Jump => block.next[0],
-            Transfer::Branch => match registers.get(block.condition) {
+        let next = match block.terminator {
+            Terminator::Jump => block.next[0],
+            Terminator::Branch => match registers.get(block.condition) {
                 Value::Uniform(0) => block.next[1],
                 Value::Predicate(condition) => {
                     let [then, otherwise] = block.next;
@@ -81,12 +81,12 @@ pub(super) fn run(
                 }
                 _ => block.next[0],
             },
-            Transfer::Barrier { .. }
+            Terminator::Barrier { .. }
                 if bounds.is_alone && registers.active == bounds.alive && pass_barrier(isa, context, block) =>
             {
                 block.next[0]
             }
-            Transfer::Collective(op)
+            Terminator::Collective(op)
                 if collective::run_converged(isa, &mut context.registers, op, block, &bounds.alive) =>
             {
                 block.next[0]
@@ -112,7 +112,7 @@ pub(super) fn run(
 
 /// Passes a barrier that the whole block has reached, unless it counts its threads.
 #[inline(always)]
-fn pass_barrier(isa: impl Isa, Context { registers, .. }: &mut Context, block: &Block) -> bool {
+fn pass_barrier(isa: impl Isa, Context { registers, .. }: &mut Context, block: &BasicBlock) -> bool {
     let operand = |index: usize| registers.get(block.operands[index].slot);
     let (Some(barrier), Some(0)) = (operand(0).uniform(), operand(1).uniform()) else { return false };
     if let Some(result) = block.results.first() {

@@ -2,13 +2,13 @@
 
 use std::mem;
 
-use lanescope_ir::{Class, PhaseBarrier, Rendezvous, WARP_GROUP};
+use lanescope_ir::{Class, Mbarrier, Rendezvous, WARP_GROUP};
 
 use super::frame::{Frame, Reason, Waiting};
 use super::group::Group;
 use crate::lanes::{LANES, Mask};
 use crate::memory::backing::Backing;
-use crate::program::Block;
+use crate::program::BasicBlock;
 
 /// How far the lanes of a group are with their cluster's barrier.
 #[derive(Clone, Copy, Default)]
@@ -18,13 +18,19 @@ pub(super) struct Attendance {
     admitted: Mask,
 }
 
-fn state_at(shared: &Backing, address: u32) -> Option<PhaseBarrier> {
-    shared.window(0).load(address.into(), 8).ok().map(|state| PhaseBarrier(state as u64))
+fn state_at(shared: &Backing, address: u32) -> Option<Mbarrier> {
+    shared.window(0).load(address.into(), 8).ok().map(|state| Mbarrier(state as u64))
 }
 
 impl Group {
     /// `path` has the lanes that have come, and any reason.
-    pub(super) fn meet(&mut self, shared: &Backing, (frame, block): (usize, &Block), kind: Rendezvous, path: Waiting) {
+    pub(super) fn meet(
+        &mut self,
+        shared: &Backing,
+        (frame, block): (usize, &BasicBlock),
+        kind: Rendezvous,
+        path: Waiting,
+    ) {
         let Frame { values, paths, .. } = &mut self.frames[frame];
         let mut part = |lanes: Mask, reason: Option<Reason>| match reason {
             _ if lanes.is_empty() => {}
@@ -45,7 +51,7 @@ impl Group {
                 part(path.lanes - self.attendance.admitted, Some(Reason::Cluster));
                 self.attendance.admitted -= path.lanes;
             }
-            Rendezvous::Phase => {
+            Rendezvous::Mbarrier => {
                 let [addresses, parities] = [0, 1].map(|index| &values[block.operands[index].slot.0 as usize]);
                 for (address, lanes) in addresses.partition(Class::B32, path.lanes) {
                     for (parity, lanes) in parities.partition(Class::B32, lanes) {
@@ -88,7 +94,7 @@ impl Group {
         !waiting.is_empty()
     }
 
-    pub fn awaited_phases(&self) -> impl Iterator<Item = (u32, PhaseBarrier)> {
+    pub fn awaited_phases(&self) -> impl Iterator<Item = (u32, Mbarrier)> {
         self.waits().filter_map(|waiting| match waiting.reason {
             Reason::Phase { address, state } => Some((address, state)),
             _ => None,
@@ -97,7 +103,7 @@ impl Group {
 
     /// Wakes the lanes whose phase has ended in `shared`, or without that all of them. Says whether there were any.
     pub fn wake_from_phases(&mut self, shared: Option<&Backing>) -> bool {
-        let has_ended = |&(address, then): &(u32, PhaseBarrier)| {
+        let has_ended = |&(address, then): &(u32, Mbarrier)| {
             shared.and_then(|shared| state_at(shared, address)).is_none_or(|now| now.parity() != then.parity())
         };
         let ended: Vec<_> = self.awaited_phases().filter(has_ended).collect();

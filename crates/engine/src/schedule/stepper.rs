@@ -3,7 +3,7 @@
 use std::mem;
 use std::sync::Arc;
 
-use lanescope_ir::{Class, FunctionId, Position, Reg, Space, Transfer};
+use lanescope_ir::{Class, FunctionId, Position, Reg, Space, Terminator};
 
 use super::cluster::{Cluster, Progress};
 use super::group::Group;
@@ -16,7 +16,7 @@ use crate::program::Operand;
 use crate::simd::{Isa, Portable, Task};
 use crate::{Activity, Fault, Launch};
 
-/// Runs a kernel that has [points](Transfer::Point) on the calling thread, in the same order every time.
+/// Runs a kernel that has [points](Terminator::Point) on the calling thread, in the same order every time.
 ///
 /// A clone is a checkpoint of everything but global memory and the host.
 pub struct Stepper {
@@ -49,7 +49,7 @@ pub struct Upcoming {
     /// The rank of lane 0.
     pub first_thread: u32,
     pub lanes: Mask,
-    pub call: Call,
+    pub call: StackFrame,
 }
 
 impl Upcoming {
@@ -62,7 +62,7 @@ impl Upcoming {
 
 /// One call on a thread's stack.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub struct Call {
+pub struct StackFrame {
     pub function: FunctionId,
     /// The instruction that runs next, or the one that the thread is inside: a call, a barrier, or a fault.
     pub position: Position,
@@ -155,7 +155,7 @@ impl Stepper {
     }
 
     /// What a thread does, and its calls from the innermost out, unless it has not started or has exited.
-    pub fn thread(&self, thread: ThreadId) -> Option<(Activity, Vec<Call>)> {
+    pub fn thread(&self, thread: ThreadId) -> Option<(Activity, Vec<StackFrame>)> {
         let ((cluster, rank), group, lane) = self.locate(thread)?;
         let group = &self.state.residents[cluster].blocks[rank].groups[group];
         let (activity, spot, _) = group.stances().find(|(.., lanes)| lanes.contains(lane))?;
@@ -163,14 +163,14 @@ impl Stepper {
     }
 
     /// A register of one of the [symbols](crate::Program::function) of a `call` that `thread` is in now.
-    pub fn register(&self, thread: ThreadId, call: &Call, reg: Reg) -> Option<(u64, Class)> {
+    pub fn register(&self, thread: ThreadId, call: &StackFrame, reg: Reg) -> Option<(u64, Class)> {
         let (((cluster, rank), group, lane), Operand { slot, class }) =
             (self.locate(thread)?, self.operand(call, reg)?);
         let frame = self.state.residents[cluster].blocks[rank].groups[group].frames.get(call.frame)?;
         Some((frame.values.get(slot.0 as usize)?.at(lane, class), class))
     }
 
-    pub fn set_register(&mut self, thread: ThreadId, call: &Call, reg: Reg, value: u64) -> Option<()> {
+    pub fn set_register(&mut self, thread: ThreadId, call: &StackFrame, reg: Reg, value: u64) -> Option<()> {
         let (((cluster, rank), group, lane), Operand { slot, class }) =
             (self.locate(thread)?, self.operand(call, reg)?);
         let group = &mut self.state.residents[cluster].blocks[rank].groups[group];
@@ -214,25 +214,25 @@ impl Stepper {
         (rank < self.job.threads).then_some((resident, rank as usize / LANES, rank as usize % LANES))
     }
 
-    fn operand(&self, call: &Call, reg: Reg) -> Option<Operand> {
+    fn operand(&self, call: &StackFrame, reg: Reg) -> Option<Operand> {
         self.job.launch.program.functions[call.function.index()].named.get(&reg).copied()
     }
 
     #[inline]
-    fn call(&self, group: &Group, (index, mut at, step): Spot) -> Call {
+    fn call(&self, group: &Group, (index, mut at, step): Spot) -> StackFrame {
         let frame = &group.frames[index];
         let blocks = &self.job.launch.program.functions[frame.function].blocks;
         // Lanes that are parked between two instructions count as standing at the second.
-        while step == 0 && blocks[at].transfer == Transfer::Jump && blocks[at].steps.is_empty() {
+        while step == 0 && blocks[at].terminator == Terminator::Jump && blocks[at].steps.is_empty() {
             at = blocks[at].next[0];
         }
         let is_between = step == 0
-            && blocks[at].transfer == Transfer::Point
+            && blocks[at].terminator == Terminator::DebugStop
             && group.held.is_none_or(|held| (held.frame, held.block) != (index, at));
         let positions = &blocks[at].positions;
         let position = positions[if is_between { usize::MAX } else { step }.min(positions.len() - 1)];
         let function = FunctionId(frame.function as u32);
-        Call { function, position, depth: frame.depth, frame_base: frame.base, frame: index }
+        StackFrame { function, position, depth: frame.depth, frame_base: frame.base, frame: index }
     }
 }
 

@@ -1,6 +1,6 @@
 //! The ends of blocks that the inner loop leaves to the group: barriers, warp operations, switches and exits.
 
-use lanescope_ir::{Class, Transfer, Trap};
+use lanescope_ir::{Class, Terminator, Trap};
 
 use super::barrier::Barriers;
 use super::frame::{Frame, Reason, Waiting};
@@ -8,7 +8,7 @@ use super::group::{Group, Held, Stop, Surroundings};
 use crate::FaultKind;
 use crate::fault::Outcome;
 use crate::lanes::{LANES, Mask, Value};
-use crate::program::Block;
+use crate::program::BasicBlock;
 use crate::simd::Isa;
 
 impl Group {
@@ -24,39 +24,39 @@ impl Group {
     ) -> Outcome<Option<Stop>> {
         let block = &around.job.launch.program.functions[self.frames[frame].function].blocks[site];
         let path = |reason| Waiting { reason, site, next: block.next[0], lanes };
-        match &block.transfer {
-            Transfer::Return if frame > 0 => self.return_from(isa, around, frame, block, lanes),
-            Transfer::Return | Transfer::Exit => self.exit(isa, around, frame, lanes),
-            Transfer::Call(callee) => return self.call(isa, around, frame, callee, path(Reason::Call)),
-            Transfer::Switch => self.switch(frame, block, lanes)?,
-            Transfer::Barrier { wait, .. } => {
+        match &block.terminator {
+            Terminator::Return if frame > 0 => self.return_from(isa, around, frame, block, lanes),
+            Terminator::Return | Terminator::Exit => self.exit(isa, around, frame, lanes),
+            Terminator::Call(callee) => return self.call(isa, around, frame, callee, path(Reason::Call)),
+            Terminator::Switch => self.switch(frame, block, lanes)?,
+            Terminator::Barrier { wait, .. } => {
                 self.arrive(around.barriers, frame, block, path(Reason::Call), *wait)?;
                 return Ok(Some(Stop::Arrived));
             }
-            Transfer::Collective(op) => {
+            Terminator::Collective(op) => {
                 self.meeting.get_or_insert_default().join(&self.frames[frame].values, *op, block, lanes);
                 self.frames[frame].paths.wait(path(Reason::Collective));
                 self.adjourn_meeting(isa, around);
             }
-            &Transfer::Rendezvous(kind) => {
+            &Terminator::Rendezvous(kind) => {
                 // A loop that waits here lets others run as it is, however it pauses in between.
                 self.suspicion.1 = 0;
                 self.meet(&around.neighbours.shared[around.rank], (frame, block), kind, path(Reason::Call));
             }
-            Transfer::Point => {
+            Terminator::DebugStop => {
                 self.held = Some(Held { frame, block: site, step: usize::MAX, lanes });
                 return Ok(Some(Stop::Paused));
             }
-            Transfer::Trap(Trap::Requested) => return Err(FaultKind::Trap.in_lane(lanes.first())),
-            Transfer::Trap(Trap::Unsupported(text)) => {
+            Terminator::Trap(Trap::Requested) => return Err(FaultKind::Trap.in_lane(lanes.first())),
+            Terminator::Trap(Trap::Unsupported(text)) => {
                 return Err(FaultKind::Unsupported(text.clone()).in_lane(lanes.first()));
             }
-            Transfer::Jump | Transfer::Branch => unreachable!("the inner loop does these"),
+            Terminator::Jump | Terminator::Branch => unreachable!("the inner loop does these"),
         }
         Ok(None)
     }
 
-    fn switch(&mut self, frame: usize, block: &Block, lanes: Mask) -> Outcome {
+    fn switch(&mut self, frame: usize, block: &BasicBlock, lanes: Mask) -> Outcome {
         let Frame { values, paths, .. } = &mut self.frames[frame];
         for (index, lanes) in values[block.condition.0 as usize].partition(Class::B32, lanes) {
             let bad_jump = || FaultKind::BadJump { index: index as u32 }.in_lane(lanes.first());
@@ -65,7 +65,14 @@ impl Group {
         Ok(())
     }
 
-    fn arrive(&mut self, barriers: &mut Barriers, frame: usize, block: &Block, path: Waiting, wait: bool) -> Outcome {
+    fn arrive(
+        &mut self,
+        barriers: &mut Barriers,
+        frame: usize,
+        block: &BasicBlock,
+        path: Waiting,
+        wait: bool,
+    ) -> Outcome {
         let Frame { values, paths, .. } = &mut self.frames[frame];
         let operand = |index: usize| {
             block.operands.get(index).map_or(&Value::Uniform(0), |operand| &values[operand.slot.0 as usize])

@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use lanescope_ir::{Class, Input, Reg, Space, Transfer};
+use lanescope_ir::{Class, Input, Reg, Space, Terminator};
 use lanescope_jit::{self as jit, Outcome, View};
 
 use super::cluster::Cluster;
@@ -101,9 +101,9 @@ impl<I: Isa> jit::Host for Understudy<'_, I> {
     fn run(&mut self, block: usize, step: usize, active: Mask, alive: Mask) -> Outcome {
         let (isa, block) = (self.isa, &self.job.launch.program.functions[0].blocks[block]);
         self.with_context(active, |context| {
-            let is_done = match (block.steps.get(step), &block.transfer) {
+            let is_done = match (block.steps.get(step), &block.terminator) {
                 (Some(step), _) => step.handler.run(context, step).is_ok(),
-                (None, &Transfer::Collective(op)) => {
+                (None, &Terminator::Collective(op)) => {
                     collective::run_converged(isa, &mut context.registers, op, block, &alive)
                 }
                 _ => false,

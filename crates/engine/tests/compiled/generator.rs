@@ -4,8 +4,8 @@ use fastrand::Rng;
 use lanescope_ir::Class::{self, B32, B64, Predicate};
 use lanescope_ir::address::SHARED_WINDOW;
 use lanescope_ir::{
-    Access, Action, AtomicOp, BlockId, Builder, Callee, Collective, FloatOp, FloatRules, Format, Input, IntOp, Kernel,
-    Op, Reg, Rounding, Scope, Sign, Space, Strength, Test, Transfer, Unit,
+    Access, AtomicOp, BlockId, Builder, Callee, Collective, FloatOp, FloatRules, Format, Input, InstKind, IntOp,
+    Kernel, Op, Reg, Rounding, Scope, Sign, Space, Strength, Terminator, Test, Unit,
 };
 
 use crate::operations::{self, interesting, pick};
@@ -78,7 +78,7 @@ impl Generator {
                 class => {
                     let (unit, rank) = (if class == B64 { Unit::B64 } else { Unit::B32 }, self.global_rank());
                     let (address, offset) = (self.element(0, rank, unit), 8 * self.random.i64(0..999));
-                    self.code.push(Action::Load(access(Space::Global, unit, offset)), &[variable], &[address]);
+                    self.code.push(InstKind::Load(access(Space::Global, unit, offset)), &[variable], &[address]);
                 }
             }
         }
@@ -92,7 +92,7 @@ impl Generator {
                 variable = self.code.select(variable, one, two);
             }
             let unit = if self.code.class(variable) == B64 { Unit::B64 } else { Unit::B32 };
-            self.code.push(Action::Store(access(Space::Global, unit, 8 * 2048 * index)), &[], &[address, variable]);
+            self.code.push(InstKind::Store(access(Space::Global, unit, 8 * 2048 * index)), &[], &[address, variable]);
         }
     }
 
@@ -188,11 +188,11 @@ impl Generator {
             let is_below = self
                 .code
                 .compute(Op::Compare { test: Test::Less(B32, Sign::Signed), negate: false }, &[index, distance]);
-            self.code.end(Transfer::Branch, &[is_below], &[after, inside]);
+            self.code.terminate(Terminator::Branch, &[is_below], &[after, inside]);
             self.code.switch_to(inside);
             index = self.code.int(IntOp::Sub, &[index, distance]);
             self.accesses_at(space, unit, index);
-            self.code.end(Transfer::Jump, &[], &[after]);
+            self.code.terminate(Terminator::Jump, &[], &[after]);
             return self.code.switch_to(after);
         }
         self.accesses_at(space, unit, index);
@@ -214,7 +214,8 @@ impl Generator {
             let ((class, count), mut operands) = (unit.registers(), vec![address]);
             operands.extend((0..count).map(|_| self.operand(class)));
             let results: Vec<Reg> = (0..count).map(|_| self.code.register(class)).collect();
-            let atomic = Action::Atomic(Access { strength: Strength::Classic(Scope::Device), ..access }, AtomicOp::Add);
+            let atomic =
+                InstKind::Atomic(Access { strength: Strength::Legacy(Scope::Device), ..access }, AtomicOp::Add);
             match self.random.u8(..10) {
                 0 if unit == Unit::B32 && space != Space::Local => self.code.push(atomic, &results, &operands),
                 1 | 2 if unit == Unit::B32 && space != Space::Local => {
@@ -222,10 +223,10 @@ impl Generator {
                     continue;
                 }
                 ..6 => {
-                    self.code.push(Action::Store(access), &[], &operands);
+                    self.code.push(InstKind::Store(access), &[], &operands);
                     continue;
                 }
-                _ => self.code.push(Action::Load(access), &results, &[address]),
+                _ => self.code.push(InstKind::Load(access), &results, &[address]),
             }
             for result in results {
                 let variable = self.variable(class);
@@ -243,20 +244,20 @@ impl Generator {
                 30..36 if depth < 3 => self.repetition(depth),
                 36..40 if depth == 0 || self.one_in(4) => {
                     let zero = self.code.constant(0, B32);
-                    self.code.suspend(Transfer::Barrier { wait: true, aligned: false }, &[], &[zero, zero]);
+                    self.code.split_block(Terminator::Barrier { wait: true, aligned: false }, &[], &[zero, zero]);
                 }
                 40..44 if depth == 0 || self.one_in(4) => self.collective(),
                 48..51 => self.row(),
                 44..47 => self.escape(),
                 47 if self.one_in(3) => {
                     let result = self.variable(B32);
-                    self.code.suspend(Transfer::Call(Callee::Host("seven".into())), &[result], &[]);
+                    self.code.split_block(Terminator::Call(Callee::Host("seven".into())), &[result], &[]);
                 }
                 _ => {
                     let (op, classes) = operations::any(&mut self.random);
                     let operands: Vec<Reg> = classes.into_iter().map(|class| self.operand(class)).collect();
                     let result = self.variable(op.class());
-                    self.code.push(Action::Compute(op), &[result], &operands);
+                    self.code.push(InstKind::Compute(op), &[result], &operands);
                 }
             }
         }
@@ -273,17 +274,17 @@ impl Generator {
         let (first, left) =
             (self.code.int_with(IntOp::And, variable, 1023), self.code.int_with(IntOp::And, variable, 7));
         let (pointer, class) = (self.element(0, first, unit), unit.registers().0);
-        self.code.end(Transfer::Jump, &[], &[top]);
+        self.code.terminate(Terminator::Jump, &[], &[top]);
         self.code.switch_to(top);
         for _ in 0..self.random.u8(1..4) {
             let offset =
                 if self.one_in(30) { pick(&mut self.random, &[-8, 2, 62_000]) } else { 8 * self.random.i64(0..3) };
-            let mut value = self.code.produce(Action::Load(access(Space::Global, unit, offset)), class, &[pointer]);
+            let mut value = self.code.produce(InstKind::Load(access(Space::Global, unit, offset)), class, &[pointer]);
             if unit == Unit::B8 {
                 let shift = pick(&mut self.random, &[0, 0, 0, u32::MAX, 16_200]);
                 let index = self.code.int_with(IntOp::Add, value, shift.into());
                 let address = self.element(0, index, Unit::B32);
-                value = self.code.produce(Action::Load(access(Space::Global, Unit::B32, 0)), B32, &[address]);
+                value = self.code.produce(InstKind::Load(access(Space::Global, Unit::B32, 0)), B32, &[address]);
             }
             let (format, sum) = (if class == B64 { Format::F64 } else { Format::F32 }, self.variable(class));
             let float = |op| Op::Float { op, format, rounding: Rounding::Nearest, flush: false };
@@ -298,14 +299,14 @@ impl Generator {
             );
             let mut operands = [value, sum, self.variable(class)];
             self.random.shuffle(&mut operands[..count]);
-            self.code.push(Action::Compute(op), &[sum], &operands[..count]);
+            self.code.push(InstKind::Compute(op), &[sum], &operands[..count]);
         }
         let [stride, one, zero] = [(8, B64), (1, B32), (0, B32)].map(|(value, class)| self.code.constant(value, class));
-        self.code.push(Action::Compute(Op::Int(IntOp::Add, B64)), &[pointer], &[pointer, stride]);
-        self.code.push(Action::Compute(Op::Int(IntOp::Sub, B32)), &[left], &[left, one]);
+        self.code.push(InstKind::Compute(Op::Int(IntOp::Add, B64)), &[pointer], &[pointer, stride]);
+        self.code.push(InstKind::Compute(Op::Int(IntOp::Sub, B32)), &[left], &[left, one]);
         let negate = self.random.bool();
         let test = self.code.compute(Op::Compare { test: Test::Less(B32, Sign::Signed), negate }, &[left, zero]);
-        self.code.end(Transfer::Branch, &[test], &if negate { [top, after] } else { [after, top] });
+        self.code.terminate(Terminator::Branch, &[test], &if negate { [top, after] } else { [after, top] });
         self.code.switch_to(after);
     }
 
@@ -315,24 +316,24 @@ impl Generator {
             true => (Collective::Shuffle, vec![members, self.operand(B32), self.index()]),
             false => (Collective::Ballot, vec![members, self.condition()]),
         };
-        self.code.suspend(Transfer::Collective(op), &[result], &operands);
+        self.code.split_block(Terminator::Collective(op), &[result], &operands);
     }
 
     /// Some lanes leave the innermost loop, or the kernel.
     fn escape(&mut self) {
         let (condition, next, exit) = (self.condition(), self.code.new_block(), self.code.new_block());
-        self.code.end(Transfer::Branch, &[condition], &[self.loops.last().map_or(exit, |&(_, end)| end), next]);
+        self.code.terminate(Terminator::Branch, &[condition], &[self.loops.last().map_or(exit, |&(_, end)| end), next]);
         self.code.switch_to(next);
     }
 
     fn choice(&mut self, depth: u32) {
         let (condition, [then, otherwise, after]) = (self.condition(), [(); 3].map(|()| self.code.new_block()));
-        self.code.end(Transfer::Branch, &[condition], &[then, otherwise]);
+        self.code.terminate(Terminator::Branch, &[condition], &[then, otherwise]);
         for arm in [then, otherwise] {
             let count = self.random.u32(..5);
             self.code.switch_to(arm);
             self.statements(count, depth + 1);
-            self.code.end(Transfer::Jump, &[], &[after]);
+            self.code.terminate(Terminator::Jump, &[], &[after]);
         }
         self.code.switch_to(after);
     }
@@ -342,7 +343,7 @@ impl Generator {
         let (rounds, [top, after]) =
             (self.code.int_with(IntOp::And, rounds, 3), [(); 2].map(|()| self.code.new_block()));
         self.code.assign(counter, rounds);
-        self.code.end(Transfer::Jump, &[], &[top]);
+        self.code.terminate(Terminator::Jump, &[], &[top]);
         self.code.switch_to(top);
         self.loops.push((counter, after));
         let count = self.random.u32(1..7);
@@ -352,7 +353,7 @@ impl Generator {
         self.code.assign(counter, less);
         let is_done =
             self.code.compute(Op::Compare { test: Test::Less(B32, Sign::Signed), negate: false }, &[counter, zero]);
-        self.code.end(Transfer::Branch, &[is_done], &[after, top]);
+        self.code.terminate(Terminator::Branch, &[is_done], &[after, top]);
         self.code.switch_to(after);
     }
 }

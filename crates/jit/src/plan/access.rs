@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use lanescope_ir::{Access, Action, AtomicOp, Class, Reg, Sign, Space, Step, Unit};
+use lanescope_ir::{Access, AtomicOp, Class, Inst, InstKind, Reg, Sign, Space, Unit};
 
 use super::Planner;
 use super::pattern::Layout;
@@ -41,12 +41,12 @@ pub(super) enum Verb {
 
 impl Planner<'_, '_> {
     /// `None` leaves it to the host.
-    pub(super) fn access(&mut self, access: Access, step: &Step<Action>) -> Option<()> {
-        let verb = match step.action {
-            Action::Load(_) if !access.is_coherent() => Verb::Read,
-            Action::Store(_) if !access.is_coherent() => Verb::Write,
+    pub(super) fn access(&mut self, access: Access, step: &Inst<InstKind>) -> Option<()> {
+        let verb = match step.kind {
+            InstKind::Load(_) if !access.is_coherent() => Verb::Read,
+            InstKind::Store(_) if !access.is_coherent() => Verb::Write,
             // Only this host thread sees the block's memory.
-            Action::Atomic(Access { space: Space::Shared, unit: Unit::B32, .. }, AtomicOp::Add)
+            InstKind::Atomic(Access { space: Space::Shared, unit: Unit::B32, .. }, AtomicOp::Add)
                 if step.results.is_empty() =>
             {
                 Verb::Add
@@ -102,7 +102,7 @@ impl Planner<'_, '_> {
         }
     }
 
-    fn load_scalars(&mut self, access: Access, step: &Step<Action>, address: Affine) -> Option<()> {
+    fn load_scalars(&mut self, access: Access, step: &Inst<InstKind>, address: Affine) -> Option<()> {
         if self.touched[1] & space_bits(access.space) != 0 {
             self.flush();
         }
@@ -230,7 +230,7 @@ impl Planner<'_, '_> {
     }
 
     /// Whole words at one address, which lie side by side for the lanes.
-    fn local(&mut self, access: Access, step: &Step<Action>, address: Affine) -> Option<()> {
+    fn local(&mut self, access: Access, step: &Inst<InstKind>, address: Affine) -> Option<()> {
         let (size, (class, count)) = (access.unit.size(), access.unit.registers());
         let last =
             self.unit.setting.function.frame_size.checked_sub(size).filter(|_| address.is_uniform() && size >= 4)?;

@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use lanescope_ir::{Action, Class, IntOp, Op, Sign, Step, Test};
+use lanescope_ir::{Class, Inst, InstKind, IntOp, Op, Sign, Test};
 
 use super::Planner;
 use crate::form::{Affine, FLAT, Form};
@@ -23,7 +23,7 @@ impl Planner<'_, '_> {
         }
     }
 
-    pub(super) fn affine(&mut self, op: Op, step: &Step<Action>, operands: &[Affine]) -> Option<Affine> {
+    pub(super) fn affine(&mut self, op: Op, step: &Inst<InstKind>, operands: &[Affine]) -> Option<Affine> {
         let is_cheap = matches!(op, Op::Int(IntOp::Add | IntOp::Sub, _));
         if !is_cheap && operands.iter().all(|operand| operand.cell.is_none()) {
             return self.fold(step, operands);

@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use lanescope_ir::{Class, Collective, Reg, Transfer};
+use lanescope_ir::{Class, Collective, Reg, Terminator};
 
 use super::Planner;
 use crate::form::{Affine, Form};
@@ -14,15 +14,15 @@ use crate::{LANES, Mask, WARP};
 
 impl Planner<'_, '_> {
     pub(super) fn end(&mut self) -> End {
-        let end = &self.block.end;
+        let end = &self.block.terminator;
         // An input is still there if the interpreter has to arrive again.
         let input = |index: usize| self.unit.inputs.get(&end.operands[index]).and_then(Affine::as_constant);
         let is_plain_barrier = || end.results.is_empty() && (input(0), input(1)) == (Some(0), Some(0));
-        match end.action {
-            Transfer::Return | Transfer::Exit => {
+        match end.kind {
+            Terminator::Return | Terminator::Exit => {
                 End::Jump(Edge { target: self.unit.exit(), ..self.edge_to(self.index) })
             }
-            Transfer::Barrier { wait: true, .. } if is_plain_barrier() => {
+            Terminator::Barrier { wait: true, .. } if is_plain_barrier() => {
                 for other in self.parked.clone() {
                     if other != self.unit.exit() {
                         self.flush();
@@ -31,18 +31,18 @@ impl Planner<'_, '_> {
                 }
                 End::Barrier(self.edge_to(self.block.successors[0].index()))
             }
-            Transfer::Collective(op) => {
+            Terminator::Collective(op) => {
                 self.collective(op);
                 let live = self.unit.live(self.block.successors[0].index());
                 self.forms.retain(|reg, _| live.binary_search(reg).is_ok());
                 End::Jump(self.edge(0))
             }
-            Transfer::Jump | Transfer::Branch => {
+            Terminator::Jump | Terminator::Branch => {
                 if self.block.successors.iter().any(|next| next.index() <= self.index) {
                     self.flush();
                     self.items.push(Item::Deadline(Arc::clone(&self.snapshot)));
                 }
-                if end.action == Transfer::Jump { End::Jump(self.edge(0)) } else { self.branch(end.operands[0]) }
+                if end.kind == Terminator::Jump { End::Jump(self.edge(0)) } else { self.branch(end.operands[0]) }
             }
             _ => self.leave(),
         }
@@ -56,7 +56,8 @@ impl Planner<'_, '_> {
     pub(super) fn edge(&self, successor: usize) -> Edge {
         let next = self.block.successors[successor].index();
         let block = &self.unit.setting.function.blocks[next];
-        let only_exits = block.body.is_empty() && matches!(block.end.action, Transfer::Return | Transfer::Exit);
+        let only_exits =
+            block.body.is_empty() && matches!(block.terminator.kind, Terminator::Return | Terminator::Exit);
         self.edge_to(if only_exits { self.unit.exit() } else { next })
     }
 
@@ -89,7 +90,7 @@ impl Planner<'_, '_> {
     }
 
     fn collective(&mut self, op: Collective) {
-        let end = &self.block.end;
+        let end = &self.block.terminator;
         let has_whole_warps = self.is_exact && self.lanes.0.iter().all(|&warp| warp == 0 || warp == u32::MAX);
         let result = match (op, end.results.first()) {
             (_, None) if has_whole_warps => return,
@@ -110,10 +111,11 @@ impl Planner<'_, '_> {
     fn shuffle(&mut self) -> Vector {
         // The result may go where the value is, while other chunks still need that.
         let (copy, value) =
-            (self.unit.layout.temporary(home_size(Class::B32)), self.operand(self.block.end.operands[1]));
+            (self.unit.layout.temporary(home_size(Class::B32)), self.operand(self.block.terminator.operands[1]));
         self.keep(Route::to(Place::Frame(copy), 1), value);
         self.flush();
-        let (route, sources) = (self.by_warp(copy, 4 * WARP as i32), self.clean_operand(self.block.end.operands[2]));
+        let (route, sources) =
+            (self.by_warp(copy, 4 * WARP as i32), self.clean_operand(self.block.terminator.operands[2]));
         let (width, bytes) = (self.target.lanes() as u64, self.target.bytes());
         let (row_bits, mut result) = (self.with(Primitive::And, sources, WARP as u64 - width), None);
         for row in 0..WARP as u64 / width {
@@ -126,10 +128,10 @@ impl Planner<'_, '_> {
     }
 
     fn ballot(&mut self) -> Vector {
-        let (votes, gate) = (self.unit.layout.temporary(MASK_SIZE), self.operand(self.block.end.operands[1]));
+        let (votes, gate) = (self.unit.layout.temporary(MASK_SIZE), self.operand(self.block.terminator.operands[1]));
         self.graph.keep(Kind::SetBits(votes), gate.low);
         self.flush();
-        let (route, members) = (self.by_warp(votes, 4), self.clean_operand(self.block.end.operands[0]));
+        let (route, members) = (self.by_warp(votes, 4), self.clean_operand(self.block.terminator.operands[0]));
         let votes = self.graph.add(Kind::Splat(route, 4), &[]);
         self.map(Primitive::And, &[members, votes.into()])
     }

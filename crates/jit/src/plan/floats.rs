@@ -4,7 +4,7 @@
 //! an `f32` NaN is made canonical only where its bits could show.
 
 use lanescope_float::approx::{EXP2, SHIFTER};
-use lanescope_ir::{Action, ApproxOp, Class, FloatOp, FloatTest, Format, Op, Rounding, Sign, Step, Test};
+use lanescope_ir::{ApproxOp, Class, FloatOp, FloatTest, Format, Inst, InstKind, Op, Rounding, Sign, Test};
 
 use super::Planner;
 use super::vectors::by_width;
@@ -84,7 +84,7 @@ impl Planner<'_, '_> {
     }
 
     /// AVX2's instructions name no rounding, so one that `expf` wants gets a loop of its own, which nothing can leave.
-    pub(super) fn in_own_mode(&mut self, op: Op, step: &Step<Action>) -> Option<Form> {
+    pub(super) fn in_own_mode(&mut self, op: Op, step: &Inst<InstKind>) -> Option<Form> {
         use FloatOp::{Add, Div, Mul, MulAdd, Sqrt, Sub};
         let Op::Float { op: op @ (Add | Sub | Mul | MulAdd | Div | Sqrt), format, rounding, flush } = op else {
             return None;

@@ -15,7 +15,7 @@ mod vectors;
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
-use lanescope_ir::{Action, Block, Class, IntOp, Op, Queue, Reg, Step, Test};
+use lanescope_ir::{AsyncQueue, BasicBlock, Class, Inst, InstKind, IntOp, Op, Reg, Test};
 use rustc_hash::{FxHashMap, FxHashSet};
 
 use crate::flow::Unit;
@@ -32,7 +32,7 @@ pub struct Planner<'a, 'u> {
     host: &'a mut dyn Host,
     target: Target,
     index: usize,
-    block: &'u Block,
+    block: &'u BasicBlock,
     step: usize,
     /// Those that can be active, whether all of those are, and where the active ones are noted.
     lanes: Mask,
@@ -131,8 +131,8 @@ impl<'a, 'u> Planner<'a, 'u> {
     fn deaths(&self) -> Vec<(usize, Reg)> {
         let successors = self.block.successors.iter().flat_map(|next| self.unit.live(next.index()));
         let mut live: FxHashSet<Reg> = successors.copied().collect();
-        self.block.end.results.iter().for_each(|reg| _ = live.remove(reg));
-        live.extend(&self.block.end.operands);
+        self.block.terminator.results.iter().for_each(|reg| _ = live.remove(reg));
+        live.extend(&self.block.terminator.operands);
         let mut deaths = Vec::new();
         for (index, step) in self.block.body.iter().enumerate().rev() {
             let named = step.results.iter().chain(&step.operands);
@@ -144,13 +144,17 @@ impl<'a, 'u> Planner<'a, 'u> {
     }
 
     /// Says whether the code can get past the step.
-    fn plan(&mut self, step: &Step<Action>) -> bool {
-        let is_planned = match step.action {
-            Action::Compute(op) => self.compute(op, step).map(|form| self.define(step.results[0], form)),
-            Action::Load(access) | Action::Store(access) | Action::Atomic(access, _) => self.access(access, step),
-            Action::Premature | Action::Commit(Queue::Products) | Action::Await(Queue::Products, _) => Some(()),
-            Action::Copy(_) | Action::Commit(Queue::Copies) | Action::Await(Queue::Copies, _) => return false,
-            Action::Clock | Action::GrowFrame | Action::Probe { .. } => return false,
+    fn plan(&mut self, step: &Inst<InstKind>) -> bool {
+        let is_planned = match step.kind {
+            InstKind::Compute(op) => self.compute(op, step).map(|form| self.define(step.results[0], form)),
+            InstKind::Load(access) | InstKind::Store(access) | InstKind::Atomic(access, _) => self.access(access, step),
+            InstKind::AsyncMmaHazard
+            | InstKind::CommitGroup(AsyncQueue::Mmas)
+            | InstKind::WaitGroup(AsyncQueue::Mmas, _) => Some(()),
+            InstKind::BulkCopy(_)
+            | InstKind::CommitGroup(AsyncQueue::BulkCopies)
+            | InstKind::WaitGroup(AsyncQueue::BulkCopies, _) => return false,
+            InstKind::Clock | InstKind::GrowFrame | InstKind::Probe { .. } => return false,
             _ => None,
         };
         if is_planned.is_none() {
@@ -168,7 +172,7 @@ impl<'a, 'u> Planner<'a, 'u> {
         self.written.insert(reg, self.step);
     }
 
-    fn compute(&mut self, op: Op, step: &Step<Action>) -> Option<Form> {
+    fn compute(&mut self, op: Op, step: &Inst<InstKind>) -> Option<Form> {
         let forms: Vec<Form> = step.operands.iter().map(|&reg| self.form(reg)).collect();
         if let Some(chosen) = self.chosen_operand(op, &forms) {
             return Some(match forms[chosen] {
@@ -188,7 +192,7 @@ impl<'a, 'u> Planner<'a, 'u> {
     }
 
     /// A predicate that mostly needs no loop: a test of indices against bounds, or logic on those.
-    fn whole_mask(&mut self, op: Op, step: &Step<Action>, forms: &[Form]) -> Option<Cell> {
+    fn whole_mask(&mut self, op: Op, step: &Inst<InstKind>, forms: &[Form]) -> Option<Cell> {
         let logic = match op {
             Op::Int(IntOp::And, Class::Predicate) => ScalarOp::And,
             Op::Int(IntOp::Or, Class::Predicate) => ScalarOp::Or,
@@ -212,7 +216,7 @@ impl<'a, 'u> Planner<'a, 'u> {
     }
 
     /// Has the host work out a step whose operands are known.
-    fn fold(&mut self, step: &Step<Action>, operands: &[Affine]) -> Option<Affine> {
+    fn fold(&mut self, step: &Inst<InstKind>, operands: &[Affine]) -> Option<Affine> {
         for (&reg, &affine) in step.operands.iter().zip(operands) {
             let value = match (affine.is_uniform(), self.unit.class(reg)) {
                 (true, _) => View::Uniform(affine.addend),
@@ -234,7 +238,7 @@ impl<'a, 'u> Planner<'a, 'u> {
     }
 
     /// An operation on uniform values that has no scalar code: a loop over one chunk, or else the host's.
-    fn once(&mut self, op: Op, step: &Step<Action>) -> Affine {
+    fn once(&mut self, op: Op, step: &Inst<InstKind>) -> Affine {
         let outer = std::mem::take(&mut self.graph);
         let cell = self.unit.layout.temporary(self.target.bytes());
         let has_code = self.vector(op, step).map(|value| match op.class() {
@@ -250,7 +254,7 @@ impl<'a, 'u> Planner<'a, 'u> {
         self.scalar(ScalarOp::And, Class::B64, Scalar::Cell(cell), Scalar::Constant(op.class().ones()))
     }
 
-    fn hand_to_host<A>(&mut self, step: &Step<A>) {
+    fn hand_to_host<A>(&mut self, step: &Inst<A>) {
         self.flush();
         let result = |&reg: &Reg| match self.unit.class(reg) {
             Class::Predicate => (reg, Form::Mask(self.unit.layout.temporary(MASK_SIZE)), false),
@@ -262,7 +266,7 @@ impl<'a, 'u> Planner<'a, 'u> {
         self.has_stale_snapshot = true;
     }
 
-    fn call_host<A>(&mut self, step: &Step<A>, results: Vec<(Reg, Form, bool)>) {
+    fn call_host<A>(&mut self, step: &Inst<A>, results: Vec<(Reg, Form, bool)>) {
         let operands = step.operands.iter().map(|&reg| (reg, self.unit.class(reg), self.form(reg))).collect();
         let (exit, is_collective) = (self.unit.exit(), self.step == self.block.body.len());
         let others = self.parked.iter().filter(|&&other| is_collective && other != exit);

@@ -6,7 +6,7 @@
 use std::sync::Arc;
 
 use lanescope_ir::{
-    Access, Action, Class, FloatOp, Format, IntOp, Op, Reg, Rounding, Sign, Space, Step, Test, Transfer,
+    Access, Class, FloatOp, Format, Inst, InstKind, IntOp, Op, Reg, Rounding, Sign, Space, Terminator, Test,
 };
 use rustc_hash::{FxHashMap, FxHashSet};
 
@@ -25,7 +25,7 @@ const STEPS_PER_LOAD: usize = 5;
 
 /// Gives each value a register for as long as it is needed.
 struct Translator<'a> {
-    body: &'a [Step<Action>],
+    body: &'a [Inst<InstKind>],
     /// Those that outlast a round.
     carried: FxHashSet<Reg>,
     floats: FxHashSet<Reg>,
@@ -37,22 +37,22 @@ struct Translator<'a> {
 }
 
 /// Whether its result moves on when an operand does. A walk never gives way, so it must not stay in place to wait.
-fn advances(action: Action) -> bool {
+fn advances(action: InstKind) -> bool {
     use IntOp::{Add, Mul, MulAdd, ShiftLeft, Sub};
-    let Action::Compute(op) = action else { return false };
+    let InstKind::Compute(op) = action else { return false };
     matches!(op, Op::Move(_) | Op::Extend(_) | Op::WideMulAdd(_) | Op::Int(Add | Sub | Mul | MulAdd | ShiftLeft, _))
 }
 
 impl Planner<'_, '_> {
     /// Plans the whole block, if it is such a loop.
     pub(super) fn walk(&mut self) -> Option<End> {
-        let (body, end) = (&self.block.body[..], &self.block.end);
+        let (body, end) = (&self.block.body[..], &self.block.terminator);
         let again = self.block.successors.iter().position(|next| next.index() == self.index)?;
-        (end.action == Transfer::Branch && self.block.successors[0] != self.block.successors[1] && self.walks_rows())
+        (end.kind == Terminator::Branch && self.block.successors[0] != self.block.successors[1] && self.walks_rows())
             .then_some(())?;
         let (exit, written) =
             (self.edge(1 - again), body.iter().flat_map(|step| &step.results).copied().collect::<FxHashSet<_>>());
-        let is_float = |step: &&Step<Action>| matches!(step.action, Action::Compute(Op::Float { .. }));
+        let is_float = |step: &&Inst<InstKind>| matches!(step.kind, InstKind::Compute(Op::Float { .. }));
         let live_out = self.unit.live(exit.target);
         let mut translator = Translator {
             body,
@@ -98,9 +98,9 @@ impl Planner<'_, '_> {
             }
         }
         for (index, step) in body.iter().enumerate() {
-            match step.action {
-                Action::Compute(op) => translator.compute(op, step)?,
-                Action::Load(access) => translator.load(access, index, self)?,
+            match step.kind {
+                InstKind::Compute(op) => translator.compute(op, step)?,
+                InstKind::Load(access) => translator.load(access, index, self)?,
                 _ => return None,
             }
             translator.release(index, end.operands[0]);
@@ -132,8 +132,8 @@ impl Planner<'_, '_> {
                 .and_then(|it| it.as_constant())
                 .is_some_and(|it| (1..=LONGEST_STRIDE).contains(&it))
         };
-        let is_stride = |step: &&Step<Action>| {
-            matches!(step.action, Action::Compute(Op::Int(IntOp::Add, _)))
+        let is_stride = |step: &&Inst<InstKind>| {
+            matches!(step.kind, InstKind::Compute(Op::Int(IntOp::Add, _)))
                 && step.operands[0] == step.results[0]
                 && small(&step.operands[1])
         };
@@ -144,14 +144,14 @@ impl Planner<'_, '_> {
         let (mut loads, mut walks) = (0, false);
         for step in body {
             let from = step.operands.iter().filter_map(|reg| scattered.get(reg).copied()).max();
-            let is_load = matches!(step.action, Action::Load(_));
+            let is_load = matches!(step.kind, InstKind::Load(_));
             if is_load {
                 let Some(is_walking) = from else { return false };
                 (loads, walks) = (loads + 1, walks || is_walking);
             }
             for &reg in &step.results {
                 _ = if let Some(is_walking) = from {
-                    scattered.insert(reg, is_walking && advances(step.action))
+                    scattered.insert(reg, is_walking && advances(step.kind))
                 } else {
                     scattered.remove(&reg)
                 };
@@ -231,7 +231,7 @@ impl Translator<'_> {
             .extend(self.checked.extract_if(.., |&mut (.., last)| last == index).map(|(_, _, register, _)| register));
     }
 
-    fn compute(&mut self, op: Op, step: &Step<Action>) -> Option<()> {
+    fn compute(&mut self, op: Op, step: &Inst<InstKind>) -> Option<()> {
         let operands: Vec<Operand> =
             step.operands.iter().map(|reg| self.places.get(reg).copied()).collect::<Option<_>>()?;
         let to = self.define(step.results[0])?;
@@ -324,14 +324,14 @@ impl Translator<'_> {
                 let unchanged = self.body[index..].iter().position(|it| it.results.contains(&address));
                 let steps = &self.body[..unchanged.map_or(self.body.len(), |count| index + count + 1)];
                 let last =
-                    steps.iter().rposition(|it| matches!(it.action, Action::Load(_)) && it.operands[0] == address)?;
+                    steps.iter().rposition(|it| matches!(it.kind, InstKind::Load(_)) && it.operands[0] == address)?;
                 let (from, to, (guard, cell)) =
                     (*self.places.get(&address)?, self.free[0].pop()?, planner.lane_guard(access, index));
                 (!matches!(from, Operand::Register(INTEGERS..))).then_some(())?;
                 let is_only_loaded = !self.carried.contains(&address)
                     && self.body[index..]
                         .iter()
-                        .all(|it| !it.operands.contains(&address) || matches!(it.action, Action::Load(_)));
+                        .all(|it| !it.operands.contains(&address) || matches!(it.kind, InstKind::Load(_)));
                 let element = self.element(from, &guard, planner).filter(|_| is_only_loaded);
                 self.lines.push(Line::Check { to, from, guard, cell });
                 if let Some((index, array)) = element {

@@ -1,6 +1,6 @@
 //! The pieces that operations on a chunk are built from, which hide how 64-bit lanes and predicates are held.
 
-use lanescope_ir::{Action, Class, Op, Reg, Rounding, Sign, Step, Test};
+use lanescope_ir::{Class, Inst, InstKind, Op, Reg, Rounding, Sign, Test};
 
 use super::Planner;
 use crate::form::{Affine, Form};
@@ -17,7 +17,7 @@ pub(super) fn by_width(value: Vector, primitives: [Primitive; 2]) -> Primitive {
 
 impl Planner<'_, '_> {
     /// `None` if the target has no code for it.
-    pub(super) fn vector(&mut self, op: Op, step: &Step<Action>) -> Option<Vector> {
+    pub(super) fn vector(&mut self, op: Op, step: &Inst<InstKind>) -> Option<Vector> {
         self.is_stuck = false;
         let is_float = matches!(
             op,

@@ -1,7 +1,7 @@
 //! Bulk and tensor copies, and edits to tensor maps.
 
 use lanescope_ir::tensor::{Element, Field, TensorMap};
-use lanescope_ir::{Action, AtomicOp, BulkCopy, Class, CopyShape, IntOp, Reg, Sign, Unit};
+use lanescope_ir::{AtomicOp, BulkCopy, Class, CopyShape, InstKind, IntOp, Reg, Sign, Unit};
 use lanescope_ptx::{Instruction, Opcode as O, Operand, Qualifier as Q, Space, Type, TypeKind};
 
 use super::memory::Location;
@@ -73,7 +73,7 @@ impl<'m> Lowering<'_, 'm> {
                 .map(|mask| self.extend(mask, Type::U16))?;
         }
         let copy = BulkCopy { shape, reduction: lookup(i, &REDUCTIONS) };
-        self.b.push(Action::Copy(copy), &[], &[&[to, from, barrier, blocks], &extent[..]].concat());
+        self.b.push(InstKind::BulkCopy(copy), &[], &[&[to, from, barrier, blocks], &extent[..]].concat());
         Ok(())
     }
 
@@ -124,7 +124,7 @@ impl<'m> Lowering<'_, 'm> {
             Ok(Location { base: self.b.int(IntOp::Add, &[map.base, offset]), ..map })
         };
         let (to, from) = (word_of(0, Space::Global)?, word_of(1, Space::Shared)?);
-        let word = self.load_unit(from, Unit::B32, Action::Load);
+        let word = self.load_unit(from, Unit::B32, InstKind::Load);
         self.store_unit(to, Unit::B32, word);
         self.converge();
         self.fence(i)

@@ -1,6 +1,6 @@
 //! Branches, calls and the ways in which a thread ends.
 
-use lanescope_ir::{Action, BlockId, Callee, Transfer, Trap};
+use lanescope_ir::{BlockId, Callee, InstKind, Terminator, Trap};
 use lanescope_ptx::{Function, Instruction, Opcode, Operand, Type};
 
 use crate::function::Lowering;
@@ -22,17 +22,17 @@ impl<'m> Lowering<'_, 'm> {
         match i.opcode() {
             Opcode::Bra => {
                 let target = self.branch_target(i)?;
-                self.b.end(Transfer::Jump, &[], &[target]);
+                self.b.terminate(Terminator::Jump, &[], &[target]);
             }
             Opcode::Brx => {
                 let (index, targets) =
                     (self.read(operand(i, 0)?, Type::U32)?, self.jump_table(name_of(i.operands().get(1))?)?);
-                self.b.end(Transfer::Switch, &[index], &targets);
+                self.b.terminate(Terminator::Switch, &[index], &targets);
             }
             Opcode::Ret => self.return_()?,
-            Opcode::Exit => self.b.end(Transfer::Exit, &[], &[]),
-            Opcode::Nanosleep => self.b.push(Action::Pause, &[], &[]),
-            _ => self.b.end(Transfer::Trap(Trap::Requested), &[], &[]),
+            Opcode::Exit => self.b.terminate(Terminator::Exit, &[], &[]),
+            Opcode::Nanosleep => self.b.push(InstKind::Sleep, &[], &[]),
+            _ => self.b.terminate(Terminator::Trap(Trap::Requested), &[], &[]),
         }
         Ok(())
     }
@@ -88,7 +88,7 @@ impl<'m> Lowering<'_, 'm> {
             None if results.concat().len() <= 1 => Callee::Host(signature.name().to_owned()),
             None => return Err(Failure::Unsupported(Some(signature.name().to_owned()))),
         };
-        self.b.suspend(Transfer::Call(callee), &results.concat(), &values);
+        self.b.split_block(Terminator::Call(callee), &results.concat(), &values);
         let delivered = targets.into_iter().zip(signature.returns()).zip(results);
         delivered.into_iter().try_for_each(|((target, formal), carriers)| self.deliver(target, formal, &carriers))
     }

@@ -2,7 +2,8 @@
 
 use lanescope_ir::address::LOCAL_WINDOW;
 use lanescope_ir::{
-    self as ir, Access, Action, AtomicOp, Class, Input, IntOp, Order, Queue, Reg, Sign, Strength, Transfer, Unit,
+    self as ir, Access, AsyncQueue, AtomicOp, Class, Input, InstKind, IntOp, Order, Reg, Sign, Strength, Terminator,
+    Unit,
 };
 use lanescope_ptx::{Address, Instruction, Name, Opcode, Operand, Qualifier as Q, Space, Type, TypeKind};
 
@@ -83,7 +84,7 @@ fn strength_of(i: Instruction) -> Strength {
     if has_any(&[Q::Relaxed, Q::Acquire, Q::Release, Q::AcqRel]) {
         Strength::Relaxed(scope_of(i))
     } else if matches!(i.opcode(), Opcode::Atom | Opcode::Red) {
-        Strength::Classic(scope_of(i))
+        Strength::Legacy(scope_of(i))
     // Older libraries pass flags between blocks with the cache operators that skip the first level.
     } else if has_any(&[Q::Volatile, Q::Cg, Q::Cv]) && !i.has(Q::Nc) {
         Strength::Volatile
@@ -133,12 +134,12 @@ impl<'m> Lowering<'_, 'm> {
     }
 
     /// A plain load of one register.
-    pub(super) fn load_unit(&mut self, at: Location, unit: Unit, load: fn(Access) -> Action) -> Reg {
+    pub(super) fn load_unit(&mut self, at: Location, unit: Unit, load: fn(Access) -> InstKind) -> Reg {
         self.b.produce(load(at.access(unit, unit.size(), Strength::Weak)), unit.registers().0, &[at.base])
     }
 
     pub(super) fn store_unit(&mut self, at: Location, unit: Unit, value: Reg) {
-        self.b.push(Action::Store(at.access(unit, unit.size(), Strength::Weak)), &[], &[at.base, value]);
+        self.b.push(InstKind::Store(at.access(unit, unit.size(), Strength::Weak)), &[], &[at.base, value]);
     }
 
     pub(super) fn locate(
@@ -222,7 +223,7 @@ impl<'m> Lowering<'_, 'm> {
                 }
                 let access =
                     at.plus(offset).access(unit, if offset == 0 { data.size() } else { unit.size() }, strength);
-                self.b.produce(Action::Load(access), unit.registers().0, &[at.base])
+                self.b.produce(InstKind::Load(access), unit.registers().0, &[at.base])
             };
             let pieces: Vec<Reg> = (start..start + size).step_by(piece.bytes() as usize).map(load).collect();
             self.pack(&pieces, piece.bits())
@@ -235,7 +236,7 @@ impl<'m> Lowering<'_, 'm> {
         for access in data.accesses(at, strength) {
             let (class, count) = access.unit.registers();
             let words: Vec<Reg> = (0..count).map(|_| self.b.register(class)).collect();
-            self.b.push(Action::Load(access), &words, &[at.base]);
+            self.b.push(InstKind::Load(access), &words, &[at.base]);
             for word in words {
                 values.extend(self.unpack(word, data.ty.bits(), data.per_word())?);
             }
@@ -265,7 +266,7 @@ impl<'m> Lowering<'_, 'm> {
         }
         let at = self.locate_indexed(address, index, i.space())?;
         self.order(i, Order::Release);
-        self.store_data(at, data, &values, strength_of(i), Action::Store);
+        self.store_data(at, data, &values, strength_of(i), InstKind::Store);
         Ok(())
     }
 
@@ -275,7 +276,7 @@ impl<'m> Lowering<'_, 'm> {
         data: Data,
         values: &[Reg],
         strength: Strength,
-        store: fn(Access) -> Action,
+        store: fn(Access) -> InstKind,
     ) {
         let words: Vec<Reg> =
             values.chunks(data.per_word()).map(|elements| self.pack(elements, data.ty.bits())).collect();
@@ -333,7 +334,7 @@ impl<'m> Lowering<'_, 'm> {
                 strength_of(i),
             );
             let operands: Vec<Reg> = [at.base, value].into_iter().chain(replacement).collect();
-            olds.push(self.b.produce(Action::Atomic(access, op), class_of(ty), &operands));
+            olds.push(self.b.produce(InstKind::Atomic(access, op), class_of(ty), &operands));
         }
         self.order(i, Order::Acquire);
         if first == 0 { Ok(()) } else { self.write_vector(operand(i, 0)?, &olds, ty) }
@@ -351,7 +352,7 @@ impl<'m> Lowering<'_, 'm> {
             operands.extend(self.read_vector(operand(i, index)?, Type::B64, 2)?);
         }
         self.order(i, Order::Release);
-        self.b.push(Action::Atomic(at.access(Unit::B64x2, 16, strength_of(i)), op), &olds, &operands);
+        self.b.push(InstKind::Atomic(at.access(Unit::B64x2, 16, strength_of(i)), op), &olds, &operands);
         self.order(i, Order::Acquire);
         self.write_vector(operand(i, 0)?, &olds, Type::B64)
     }
@@ -374,20 +375,20 @@ impl<'m> Lowering<'_, 'm> {
         };
         let is_partial = self.less(given, size, Sign::Unsigned);
         let [whole, partial, test, copy_byte, done] = [(); 5].map(|()| self.b.new_block());
-        self.b.end(Transfer::Branch, &[is_partial], &[partial, whole]);
+        self.b.terminate(Terminator::Branch, &[is_partial], &[partial, whole]);
 
         self.b.switch_to(whole);
         let values = self.load_data(from, data, Strength::Weak)?;
-        self.store_data(to, data, &values, Strength::Weak, Action::DeferredStore);
-        self.b.end(Transfer::Jump, &[], &[done]);
+        self.store_data(to, data, &values, Strength::Weak, InstKind::AsyncStore);
+        self.b.terminate(Terminator::Jump, &[], &[done]);
 
         self.b.switch_to(partial);
-        self.store_data(to, data, &vec![zero; data.count as usize], Strength::Weak, Action::DeferredStore);
+        self.store_data(to, data, &vec![zero; data.count as usize], Strength::Weak, InstKind::AsyncStore);
         let index = self.snapshot(zero);
-        self.b.end(Transfer::Jump, &[], &[test]);
+        self.b.terminate(Terminator::Jump, &[], &[test]);
         self.b.switch_to(test);
         let is_left = self.less(index, given, Sign::Unsigned);
-        self.b.end(Transfer::Branch, &[is_left], &[copy_byte, done]);
+        self.b.terminate(Terminator::Branch, &[is_left], &[copy_byte, done]);
         self.b.switch_to(copy_byte);
         let [from, to] = [from, to].map(|at| {
             let index = self.resize(index, at.space.class(), Sign::Unsigned);
@@ -395,18 +396,18 @@ impl<'m> Lowering<'_, 'm> {
         });
         let byte = Data { ty: Type::B8, count: 1 };
         let values = self.load_data(from, byte, Strength::Weak)?;
-        self.store_data(to, byte, &values, Strength::Weak, Action::DeferredStore);
+        self.store_data(to, byte, &values, Strength::Weak, InstKind::AsyncStore);
         let next = self.b.int_with(IntOp::Add, index, 1);
         self.b.assign(index, next);
-        self.b.end(Transfer::Jump, &[], &[test]);
+        self.b.terminate(Terminator::Jump, &[], &[test]);
         self.b.switch_to(done);
         Ok(())
     }
 
     /// Waits for all but as many batches as the instruction's operand says.
-    pub(super) fn await_batches(&mut self, i: Instruction<'m>, queue: Queue) -> Result {
+    pub(super) fn await_batches(&mut self, i: Instruction<'m>, queue: AsyncQueue) -> Result {
         match i.operands().get(0).unwrap_or(Operand::Int(0)) {
-            Operand::Int(pending @ 0..=0xffff_ffff) => self.perform(Action::Await(queue, pending as u32)),
+            Operand::Int(pending @ 0..=0xffff_ffff) => self.perform(InstKind::WaitGroup(queue, pending as u32)),
             _ => invalid("the number of groups must be a constant"),
         }
     }

@@ -17,7 +17,7 @@ mod sync;
 mod texture;
 mod video;
 
-use lanescope_ir::{Action, Class, Queue, Rendezvous, Scope, Transfer};
+use lanescope_ir::{AsyncQueue, Class, InstKind, Rendezvous, Scope, Terminator};
 use lanescope_ptx::{Instruction, Opcode as O, Qualifier, Type, TypeKind};
 
 use crate::function::Lowering;
@@ -77,14 +77,16 @@ impl<'m> Lowering<'_, 'm> {
             O::St => self.store(i),
             O::Atom | O::Red => self.atomic(i),
             O::CpAsync => self.copy(i),
-            O::CpAsyncCommitGroup => self.perform(Action::Commit(Queue::Stores)),
-            O::CpAsyncWaitGroup => self.await_batches(i, Queue::Stores),
-            O::CpAsyncWaitAll => self.perform(Action::Commit(Queue::Stores)).and(self.await_batches(i, Queue::Stores)),
+            O::CpAsyncCommitGroup => self.perform(InstKind::CommitGroup(AsyncQueue::Stores)),
+            O::CpAsyncWaitGroup => self.await_batches(i, AsyncQueue::Stores),
+            O::CpAsyncWaitAll => {
+                self.perform(InstKind::CommitGroup(AsyncQueue::Stores)).and(self.await_batches(i, AsyncQueue::Stores))
+            }
             O::CpAsyncBulk | O::CpAsyncBulkTensor | O::CpReduceAsyncBulk | O::CpReduceAsyncBulkTensor => {
                 self.bulk_copy(i)
             }
-            O::CpAsyncBulkCommitGroup => self.perform(Action::Commit(Queue::Copies)),
-            O::CpAsyncBulkWaitGroup => self.await_batches(i, Queue::Copies),
+            O::CpAsyncBulkCommitGroup => self.perform(InstKind::CommitGroup(AsyncQueue::BulkCopies)),
+            O::CpAsyncBulkWaitGroup => self.await_batches(i, AsyncQueue::BulkCopies),
             O::TensormapReplace | O::TensormapCpFenceproxy => self.edit_tensor_map(i),
             O::MbarrierInit | O::MbarrierInval | O::MbarrierExpectTx | O::MbarrierCompleteTx => self.phase_barrier(i),
             O::MbarrierArrive | O::MbarrierArriveDrop | O::CpAsyncMbarrierArrive => self.phase_barrier(i),
@@ -122,13 +124,13 @@ impl<'m> Lowering<'_, 'm> {
         }
     }
 
-    fn perform(&mut self, action: Action) -> Result {
+    fn perform(&mut self, action: InstKind) -> Result {
         self.b.push(action, &[], &[]);
         Ok(())
     }
 
     fn meet(&mut self, rendezvous: Rendezvous) -> Result {
-        self.b.suspend(Transfer::Rendezvous(rendezvous), &[], &[]);
+        self.b.split_block(Terminator::Rendezvous(rendezvous), &[], &[]);
         Ok(())
     }
 }

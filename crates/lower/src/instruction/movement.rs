@@ -3,7 +3,7 @@
 use lanescope_ir::address::{
     CLUSTER_WINDOWS_SIZE, CONSTANT, LOCAL_WINDOW, PARAMETER_WINDOW, SHARED_WINDOW, WINDOW_SIZE,
 };
-use lanescope_ir::{Action, Class, IntOp, Reg, Sign};
+use lanescope_ir::{Class, InstKind, IntOp, Reg, Sign};
 use lanescope_ptx::{Instruction, Opcode, Operand, Qualifier, Space, Type};
 
 use crate::function::Lowering;
@@ -107,7 +107,7 @@ impl<'m> Lowering<'_, 'm> {
             start = self.b.int_with(IntOp::And, past, !(alignment - 1));
             let end = self.b.int(IntOp::Add, &[start, size]);
             self.b.assign(pointer, end);
-            self.b.push(Action::GrowFrame, &[], &[pointer]);
+            self.b.push(InstKind::GrowFrame, &[], &[pointer]);
         }
         let start = self.resize(start, class_of(ty), Sign::Unsigned);
         self.result(i, start, ty)

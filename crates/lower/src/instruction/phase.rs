@@ -1,8 +1,8 @@
 //! `mbarrier`, and the instructions that tell one when they are done.
 
 use lanescope_ir::{
-    Action, AtomicOp, Class, IntOp, Op, Order, PhaseBarrier, Queue, Reg, Rendezvous, Scope, Sign, Strength, Transfer,
-    Unit,
+    AsyncQueue, AtomicOp, Class, InstKind, IntOp, Mbarrier, Op, Order, Reg, Rendezvous, Scope, Sign, Strength,
+    Terminator, Unit,
 };
 use lanescope_ptx::{Instruction, Opcode as O, Operand, Qualifier as Q, Type};
 
@@ -20,20 +20,20 @@ impl<'m> Lowering<'_, 'm> {
         match i.opcode() {
             O::MbarrierInit => {
                 let (at, count) = (place(self, 0)?, self.count(i, 1)?);
-                let state = self.b.int_with(IntOp::Mul, count, PhaseBarrier::EACH);
-                let state = self.b.int_with(IntOp::Or, state, PhaseBarrier::VALID);
+                let state = self.b.int_with(IntOp::Mul, count, Mbarrier::EACH);
+                let state = self.b.int_with(IntOp::Or, state, Mbarrier::VALID);
                 self.store_unit(at, Unit::B64, state);
             }
             O::MbarrierInval => {
                 let (at, zero) = (place(self, 0)?, self.b.constant(0, Class::B64));
-                self.b.push(Action::Store(at.access(Unit::B64, 8, Strength::Relaxed(SCOPE))), &[], &[at.base, zero]);
+                self.b.push(InstKind::Store(at.access(Unit::B64, 8, Strength::Relaxed(SCOPE))), &[], &[at.base, zero]);
             }
             O::MbarrierExpectTx | O::MbarrierCompleteTx => {
                 let (at, change) = (place(self, 0)?, self.bytes_change(i, 1, i.opcode() == O::MbarrierCompleteTx)?);
                 self.signal(at, change, false);
             }
             O::MbarrierArrive | O::MbarrierArriveDrop => {
-                let leaving = if i.opcode() == O::MbarrierArriveDrop { PhaseBarrier::LEAVING } else { 0 };
+                let leaving = if i.opcode() == O::MbarrierArriveDrop { Mbarrier::LEAVING } else { 0 };
                 let (change, more) = match i.operands().get(2) {
                     Some(_) if i.has(Q::ExpectTx) => (self.bytes_change(i, 2, false)?, 1),
                     Some(_) => (self.count(i, 2)?, 0),
@@ -45,14 +45,14 @@ impl<'m> Lowering<'_, 'm> {
             }
             O::MbarrierPendingCount => {
                 let state = self.source(i, 1, Type::B64)?;
-                let count = self.b.int_with(IntOp::And, state, PhaseBarrier::COUNT);
+                let count = self.b.int_with(IntOp::And, state, Mbarrier::COUNT);
                 self.result(i, count, Type::B32)?;
             }
             // The copies are awaited here and now, which is one of the times at which they could end.
             O::CpAsyncMbarrierArrive => {
                 let (at, change) = (place(self, 0)?, self.b.constant(i.has(Q::Noinc).into(), Class::B64));
-                self.b.push(Action::Commit(Queue::Stores), &[], &[]);
-                self.b.push(Action::Await(Queue::Stores, 0), &[], &[]);
+                self.b.push(InstKind::CommitGroup(AsyncQueue::Stores), &[], &[]);
+                self.b.push(InstKind::WaitGroup(AsyncQueue::Stores, 0), &[], &[]);
                 self.signal(at, change, true);
             }
             _ => self.test_phase(i)?,
@@ -66,21 +66,21 @@ impl<'m> Lowering<'_, 'm> {
         }
         let given = match i.has(Q::Parity) {
             true => self.source(i, 2, Type::U32).map(|parity| self.b.int_with(IntOp::And, parity, 1))?,
-            false => self.source(i, 2, Type::B64).map(|state| self.bits_from(state, PhaseBarrier::PARITY_SHIFT))?,
+            false => self.source(i, 2, Type::B64).map(|state| self.bits_from(state, Mbarrier::PARITY_SHIFT))?,
         };
         let (address, at) = (self.shared_address(i, 1)?, self.locate_operand(i, 1, i.space())?);
-        self.b.suspend(Transfer::Rendezvous(Rendezvous::Phase), &[], &[address, given]);
+        self.b.split_block(Terminator::Rendezvous(Rendezvous::Mbarrier), &[], &[address, given]);
         let no_change = self.b.constant(0, Class::B64);
         let state = self.signal(at, no_change, false);
-        let parts = [self.bits_from(state, PhaseBarrier::PARITY_SHIFT), given];
+        let parts = [self.bits_from(state, Mbarrier::PARITY_SHIFT), given];
         let difference = self.b.int(IntOp::Xor, &parts);
         let (has_ended, [acquire, done]) = (self.is_zero(difference, true), [(); 2].map(|()| self.b.new_block()));
-        self.b.end(Transfer::Branch, &[has_ended], &[acquire, done]);
+        self.b.terminate(Terminator::Branch, &[has_ended], &[acquire, done]);
         self.b.switch_to(acquire);
         if !i.has(Q::Relaxed) {
-            self.b.push(Action::Fence(Order::Acquire, SCOPE), &[], &[]);
+            self.b.push(InstKind::Fence(Order::Acquire, SCOPE), &[], &[]);
         }
-        self.b.end(Transfer::Jump, &[], &[done]);
+        self.b.terminate(Terminator::Jump, &[], &[done]);
         self.b.switch_to(done);
         self.result(i, has_ended, Type::Pred)
     }
@@ -91,7 +91,7 @@ impl<'m> Lowering<'_, 'm> {
         if i.opcode() == O::StAsync { self.store(i) } else { self.atomic(i) }?;
         if i.has(Q::MbarrierCompleteTxBytes) {
             let at = self.locate_operand(i, 2, i.space())?;
-            let change = self.b.constant(PhaseBarrier::delivery(ty.bytes() * i.vector_len()), Class::B64);
+            let change = self.b.constant(Mbarrier::delivery(ty.bytes() * i.vector_len()), Class::B64);
             self.signal(at, change, true);
         }
         Ok(())
@@ -100,7 +100,7 @@ impl<'m> Lowering<'_, 'm> {
     fn count(&mut self, i: Instruction<'m>, index: usize) -> Result<Reg> {
         let count = self.source(i, index, Type::U32)?;
         let count = self.resize(count, Class::B64, Sign::Unsigned);
-        Ok(self.b.int_with(IntOp::And, count, PhaseBarrier::COUNT))
+        Ok(self.b.int_with(IntOp::And, count, Mbarrier::COUNT))
     }
 
     fn bytes_change(&mut self, i: Instruction<'m>, index: usize, have_come: bool) -> Result<Reg> {
@@ -112,9 +112,9 @@ impl<'m> Lowering<'_, 'm> {
     /// Gives the state before.
     fn signal(&mut self, at: Location, change: Reg, releases: bool) -> Reg {
         if releases {
-            self.b.push(Action::Fence(Order::Release, SCOPE), &[], &[]);
+            self.b.push(InstKind::Fence(Order::Release, SCOPE), &[], &[]);
         }
         let access = at.access(Unit::B64, 8, Strength::Relaxed(SCOPE));
-        self.b.produce(Action::Atomic(access, AtomicOp::Signal), Class::B64, &[at.base, change])
+        self.b.produce(InstKind::Atomic(access, AtomicOp::MbarrierUpdate), Class::B64, &[at.base, change])
     }
 }

@@ -4,7 +4,7 @@ use std::mem::offset_of;
 
 use lanescope_ir::texture::{Texel, Texture};
 use lanescope_ir::{
-    Action, AtomicOp, Class, Format, IntOp, Op, Reg, Rounding, Scope, Sign, Space, Strength, Transfer, Trap, Unit,
+    AtomicOp, Class, Format, InstKind, IntOp, Op, Reg, Rounding, Scope, Sign, Space, Strength, Terminator, Trap, Unit,
 };
 use lanescope_ptx::{Instruction, Opcode, Qualifier as Q, Type};
 
@@ -43,14 +43,14 @@ impl<'m> Lowering<'_, 'm> {
         let (base, is_inside) = self.locate_in_surface(place, size, i.has(Q::Clamp));
         let at = Location { space: Space::Global, base, offset: 0 };
         let [inside, outside, next] = [(); 3].map(|()| self.b.new_block());
-        self.b.end(Transfer::Branch, &[is_inside], &[inside, outside]);
+        self.b.terminate(Terminator::Branch, &[is_inside], &[inside, outside]);
 
         self.b.switch_to(inside);
         // Element by element, since a row need not start at a multiple of a vector's size.
         let unit = Unit::of_size(ty.bytes());
         let elements = (0..count).map(|index| at.plus(index * ty.bytes()));
         if is_load {
-            let values: Vec<Reg> = elements.map(|at| self.load_unit(at, unit, Action::Load)).collect();
+            let values: Vec<Reg> = elements.map(|at| self.load_unit(at, unit, InstKind::Load)).collect();
             self.write_vector(data, &values, ty)?;
         } else {
             let values = self.read_vector(data, ty, count as usize)?;
@@ -62,17 +62,17 @@ impl<'m> Lowering<'_, 'm> {
                 elements.zip(values).for_each(|(at, value)| self.store_unit(at, unit, value));
             }
         }
-        self.b.end(Transfer::Jump, &[], &[next]);
+        self.b.terminate(Terminator::Jump, &[], &[next]);
 
         self.b.switch_to(outside);
         if i.has(Q::Trap) {
-            self.b.end(Transfer::Trap(Trap::Requested), &[], &[]);
+            self.b.terminate(Terminator::Trap(Trap::Requested), &[], &[]);
         } else {
             if is_load {
                 let zeros = vec![self.b.constant(0, class_of(ty)); count as usize];
                 self.write_vector(data, &zeros, ty)?;
             }
-            self.b.end(Transfer::Jump, &[], &[next]);
+            self.b.terminate(Terminator::Jump, &[], &[next]);
         }
         self.b.switch_to(next);
         Ok(())
@@ -97,7 +97,7 @@ impl<'m> Lowering<'_, 'm> {
             let remainder = this.resize(remainder, Class::B64, Sign::Unsigned);
             let at = Location { space: Space::Global, base: this.b.int(IntOp::Add, &[start, remainder]), offset: 0 };
             let unit = Unit::of_size(size.min(8));
-            this.b.produce(Action::Load(at.access(unit, size, Strength::Weak)), unit.registers().0, &[at.base]);
+            this.b.produce(InstKind::Load(at.access(unit, size, Strength::Weak)), unit.registers().0, &[at.base]);
         });
         self.b.int_with(IntOp::ShiftRight(Sign::Signed), x, size.ilog2().into())
     }
@@ -135,14 +135,14 @@ impl<'m> Lowering<'_, 'm> {
             let others = [(Q::Add, AtomicOp::Add), (Q::And, AtomicOp::And), (Q::Or, AtomicOp::Or)];
             choose(i, &[&ordered[..], &others].concat())
         };
-        let access = at.access(Unit::of_size(ty.bytes()), ty.bytes(), Strength::Classic(Scope::Device));
+        let access = at.access(Unit::of_size(ty.bytes()), ty.bytes(), Strength::Legacy(Scope::Device));
         // With `.p`, the surface's format says whether the values are signed.
         let is_signed = match i.has(Q::P) {
             true => self.equals(format.kind, Texel::SIGNED),
             false => self.b.constant((sign_of(ty) == Sign::Signed).into(), Class::Predicate),
         };
         for (applies, sign) in [(is_signed, Sign::Signed), (self.b.not(is_signed), Sign::Unsigned)] {
-            let action = Action::Atomic(access, operation(sign)?);
+            let action = InstKind::Atomic(access, operation(sign)?);
             self.only_if(applies, |this| _ = this.b.produce(action, class_of(ty), &[at.base, value]));
         }
         Ok(())
@@ -189,10 +189,10 @@ impl<'m> Lowering<'_, 'm> {
     /// Lowers `body` into a block that only the lanes with `condition` enter.
     fn only_if(&mut self, condition: Reg, body: impl FnOnce(&mut Self)) {
         let [then, next] = [(); 2].map(|()| self.b.new_block());
-        self.b.end(Transfer::Branch, &[condition], &[then, next]);
+        self.b.terminate(Terminator::Branch, &[condition], &[then, next]);
         self.b.switch_to(then);
         body(self);
-        self.b.end(Transfer::Jump, &[], &[next]);
+        self.b.terminate(Terminator::Jump, &[], &[next]);
         self.b.switch_to(next);
     }
 }

@@ -1,7 +1,7 @@
 //! Barriers, fences and what the lanes of a warp do together.
 
 use lanescope_ir::{
-    Action, Class, Collective, IntOp, Op, Order, Reduction, Reg, ShuffleMode, Sign, Test, Transfer, WordOp,
+    Class, Collective, InstKind, IntOp, Op, Order, Reduction, Reg, ShuffleMode, Sign, Terminator, Test, WordOp,
 };
 use lanescope_ptx::{Instruction, Opcode, Qualifier as Q, Type, TypeKind};
 
@@ -14,7 +14,7 @@ impl<'m> Lowering<'_, 'm> {
     pub(super) fn barrier(&mut self, i: Instruction<'m>) -> Result {
         if i.has(Q::Warp) {
             let members = self.source(i, 0, Type::B32)?;
-            self.b.suspend(Transfer::Collective(Collective::Sync), &[], &[members]);
+            self.b.split_block(Terminator::Collective(Collective::Sync), &[], &[members]);
             return Ok(());
         }
         // A reduction has a result before these operands, and a predicate after them.
@@ -24,12 +24,12 @@ impl<'m> Lowering<'_, 'm> {
             if count > 2 * first + 1 { self.source(i, first + 1, Type::U32)? } else { self.b.constant(0, Class::B32) };
         let aligned = i.opcode() == Opcode::Bar || i.has(Q::Aligned);
         if !i.has(Q::Red) {
-            self.b.suspend(Transfer::Barrier { wait: !i.has(Q::Arrive), aligned }, &[], &[barrier, threads]);
+            self.b.split_block(Terminator::Barrier { wait: !i.has(Q::Arrive), aligned }, &[], &[barrier, threads]);
             return Ok(());
         }
         let vote = self.source(i, count - 1, Type::Pred)?;
         let (vote, votes) = (if i.has(Q::And) { self.b.not(vote) } else { vote }, self.b.register(Class::B32));
-        self.b.suspend(Transfer::Barrier { wait: true, aligned }, &[votes], &[barrier, threads, vote]);
+        self.b.split_block(Terminator::Barrier { wait: true, aligned }, &[votes], &[barrier, threads, vote]);
         let result = if i.has(Q::Popc) { votes } else { self.is_zero(votes, i.has(Q::Or)) };
         self.result(i, result, types::<1>(i)?[0])
     }
@@ -40,22 +40,22 @@ impl<'m> Lowering<'_, 'm> {
             return Ok(());
         }
         let orders = [(Q::Sc, Order::Sequential), (Q::Acquire, Order::Acquire), (Q::Release, Order::Release)];
-        let unnamed = if i.opcode() == Opcode::Membar { Order::Sequential } else { Order::Both };
-        self.b.push(Action::Fence(lookup(i, &orders).unwrap_or(unnamed), scope_of(i)), &[], &[]);
+        let unnamed = if i.opcode() == Opcode::Membar { Order::Sequential } else { Order::AcquireRelease };
+        self.b.push(InstKind::Fence(lookup(i, &orders).unwrap_or(unnamed), scope_of(i)), &[], &[]);
         Ok(())
     }
 
     /// The fence that an access implies, if it has that half of an ordering.
     pub(super) fn order(&mut self, i: Instruction, order: Order) {
         if i.has(Q::AcqRel) || i.has(if order == Order::Acquire { Q::Acquire } else { Q::Release }) {
-            self.b.push(Action::Fence(order, scope_of(i)), &[], &[]);
+            self.b.push(InstKind::Fence(order, scope_of(i)), &[], &[]);
         }
     }
 
     /// The last operand of a `.sync` instruction. Without that, whichever lanes are here.
     fn members(&mut self, i: Instruction<'m>) -> Result<Reg> {
         if !i.has(Q::Sync) {
-            return Ok(self.b.produce(Action::ActiveLanes, Class::B32, &[]));
+            return Ok(self.b.produce(InstKind::ActiveLanes, Class::B32, &[]));
         }
         self.source(i, i.operands().len().saturating_sub(1), Type::B32)
     }
@@ -63,12 +63,12 @@ impl<'m> Lowering<'_, 'm> {
     /// Waits for the whole warp, as `.sync.aligned` does.
     pub(super) fn converge(&mut self) {
         let all = self.b.constant(u32::MAX.into(), Class::B32);
-        self.b.suspend(Transfer::Collective(Collective::Sync), &[], &[all]);
+        self.b.split_block(Terminator::Collective(Collective::Sync), &[], &[all]);
     }
 
     pub(super) fn collective(&mut self, op: Collective, operands: &[Reg]) -> Reg {
         let result = self.b.register(Class::B32);
-        self.b.suspend(Transfer::Collective(op), &[result], operands);
+        self.b.split_block(Terminator::Collective(op), &[result], operands);
         result
     }
 

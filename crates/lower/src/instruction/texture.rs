@@ -3,7 +3,7 @@
 use std::mem::offset_of;
 
 use lanescope_ir::texture::{Lookup, Texture};
-use lanescope_ir::{Action, Class, Format, IntOp, Op, Reg, Rounding, Sign, Space, Unit};
+use lanescope_ir::{Class, Format, InstKind, IntOp, Op, Reg, Rounding, Sign, Space, Unit};
 use lanescope_ptx::{Instruction, Opcode, Operand, Qualifier as Q, Type};
 
 use super::memory::Location;
@@ -79,7 +79,7 @@ impl<'m> Lowering<'_, 'm> {
             _ => self.triple([].into_iter(), Type::S32)?,
         };
         let mut values = [(); 4].map(|()| self.b.register(Class::B32)).to_vec();
-        self.b.push(Action::Sample(how), &values, &[&[handle, layer][..], &coordinates, &[level], &offsets].concat());
+        self.b.push(InstKind::Sample(how), &values, &[&[handle, layer][..], &coordinates, &[level], &offsets].concat());
         if matches!(result, Type::F16 | Type::F16x2) {
             let narrow = Op::FloatToFloat { from: Format::F32, to: Format::F16, rounding: Rounding::Nearest };
             let halves: Vec<Reg> = values.iter().map(|&value| self.b.compute(narrow, &[value])).collect();
@@ -102,7 +102,7 @@ impl<'m> Lowering<'_, 'm> {
     }
 
     pub(super) fn image_field(&mut self, handle: Reg, offset: usize, unit: Unit) -> Reg {
-        self.load_unit(Location { space: Space::Global, base: handle, offset: offset as i64 }, unit, Action::Load)
+        self.load_unit(Location { space: Space::Global, base: handle, offset: offset as i64 }, unit, InstKind::Load)
     }
 
     pub(super) fn query_image(&mut self, i: Instruction<'m>) -> Result {

@@ -1,6 +1,6 @@
 //! `ldmatrix`, `stmatrix` and `movmatrix`, which move tiles of 8 by 8 halves.
 
-use lanescope_ir::{Action, Class, Collective, IntOp, Op, Reg, Space, Strength, Unit, WordOp};
+use lanescope_ir::{Class, Collective, InstKind, IntOp, Op, Reg, Space, Strength, Unit, WordOp};
 use lanescope_ptx::{Instruction, Opcode, Qualifier as Q, Type};
 
 use crate::function::Lowering;
@@ -24,7 +24,7 @@ impl<'m> Lowering<'_, 'm> {
         let (rows, turn) = (self.shared_address(i, is_load.into())?, i.has(Q::Trans));
         let places = self.places_in_tiles(rows, count);
         if is_load {
-            let words: Vec<Reg> = places.into_iter().map(|at| self.load_unit(at, Unit::B32, Action::Load)).collect();
+            let words: Vec<Reg> = places.into_iter().map(|at| self.load_unit(at, Unit::B32, InstKind::Load)).collect();
             let tiles: Vec<Reg> = words.into_iter().map(|it| if turn { self.transposed(it) } else { it }).collect();
             return self.write_fragment(i, &tiles);
         }
@@ -42,7 +42,7 @@ impl<'m> Lowering<'_, 'm> {
         // Only this load sees whether a row is aligned.
         let giver = self.b.int_with(IntOp::And, lane, 8 * count - 1);
         let start = Location { space: Space::Shared, base: self.read_lane(rows, giver), offset: 0 };
-        self.b.produce(Action::Load(start.access(Unit::B8, ROW_BYTES, Strength::Weak)), Class::B32, &[start.base]);
+        self.b.produce(InstKind::Load(start.access(Unit::B8, ROW_BYTES, Strength::Weak)), Class::B32, &[start.base]);
         let within = self.b.int_with(IntOp::ShiftLeft, word, 2);
         let place = |tile| {
             let giver = self.b.int_with(IntOp::Add, row, 8 * tile);

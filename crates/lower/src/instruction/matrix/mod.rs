@@ -5,7 +5,7 @@ mod warp_group;
 mod wmma;
 
 use lanescope_ir::{
-    Accumulation, Action, Arithmetic, Class, Encoding, FloatOp, Format, IntOp, Op, Product, Reg, Rounding, Sign,
+    Accumulation, Arithmetic, Class, Encoding, FloatOp, Format, InstKind, IntOp, Mma, Op, Reg, Rounding, Sign,
 };
 use lanescope_ptx::{Instruction, Opcode, Operand, Qualifier as Q, Shape, Type};
 
@@ -40,7 +40,7 @@ fn shape_of(i: Instruction) -> Result<Shape> {
 
 impl<'m> Lowering<'_, 'm> {
     /// One warp's product, or 16 rows of it. If it is `sparse`, that is the selector.
-    fn product(&self, i: Instruction, [d, a, b, c]: [Type; 4], sparse: Option<i64>) -> Result<Product> {
+    fn product(&self, i: Instruction, [d, a, b, c]: [Type; 4], sparse: Option<i64>) -> Result<Mma> {
         let (Shape { m, n, k }, is_deferred) = (shape_of(i)?, i.opcode() == Opcode::WgmmaMmaAsync);
         let arithmetic = match (encoding_of(a), encoding_of(b), a) {
             (Some(a), Some(b), _) => {
@@ -63,7 +63,7 @@ impl<'m> Lowering<'_, 'm> {
             return unsupported();
         }
         let (height, tiles, sparse) = (m.min(16) as u8 / 8, (n / 8) as u8, sparse.map(|selector| selector as u8));
-        Ok(Product { height, tiles, depth: depth as u8, arithmetic, sparse, is_deferred })
+        Ok(Mma { height, tiles, depth: depth as u8, arithmetic, sparse, is_async: is_deferred })
     }
 
     /// The lane's row in a tile, and its word in that row.
@@ -80,10 +80,10 @@ impl<'m> Lowering<'_, 'm> {
         self.write_vector(operand(i, 0)?, registers, bit_type(self.b.class(registers[0]).bits())?)
     }
 
-    fn run_product(&mut self, product: Product, operands: &[&[Reg]]) -> Vec<Reg> {
+    fn run_product(&mut self, product: Mma, operands: &[&[Reg]]) -> Vec<Reg> {
         let results: Vec<Reg> =
             (0..product.registers()[3]).map(|_| self.b.register(product.arithmetic.class())).collect();
-        self.b.push(Action::Product(product), &results, &operands.concat());
+        self.b.push(InstKind::Mma(product), &results, &operands.concat());
         results
     }
 
@@ -111,10 +111,10 @@ impl<'m> Lowering<'_, 'm> {
 
     /// Where only warp groups can multiply bytes, NVIDIA's assembler widens the low half of each word and then the high
     /// half, multiplies those from zero, and adds C last.
-    fn product_through_halves(&mut self, product: Product, factors: [Vec<Reg>; 2], c: &[Reg]) -> Result<Vec<Reg>> {
+    fn product_through_halves(&mut self, product: Mma, factors: [Vec<Reg>; 2], c: &[Reg]) -> Result<Vec<Reg>> {
         let Arithmetic::Float { a, b, d, .. } = product.arithmetic else { return unsupported() };
         let (half, accumulation) = (Encoding::F16, accumulation(self.linker.architecture, 16, false));
-        let wider = Product { arithmetic: Arithmetic::Float { a: half, b: half, c: d, d, accumulation }, ..product };
+        let wider = Mma { arithmetic: Arithmetic::Float { a: half, b: half, c: d, d, accumulation }, ..product };
         let mut sums = vec![self.b.constant(0, Class::B32); c.len()];
         for first in [0, 16] {
             let mut operands = Vec::new();

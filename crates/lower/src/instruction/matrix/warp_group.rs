@@ -1,6 +1,8 @@
 //! `wgmma`. Each of the four warps loads its fragments, and multiplies 16 rows.
 
-use lanescope_ir::{Action, Arithmetic, Class, Input, IntOp, Queue, Reg, Rendezvous, Sign, Space, Unit, WARP_GROUP};
+use lanescope_ir::{
+    Arithmetic, AsyncQueue, Class, Input, InstKind, IntOp, Reg, Rendezvous, Sign, Space, Unit, WARP_GROUP,
+};
 use lanescope_ptx::{Instruction, Opcode, Operand, Type};
 
 use super::{constant, is_sparse};
@@ -28,9 +30,9 @@ impl<'m> Lowering<'_, 'm> {
     pub(in crate::instruction) fn warp_group(&mut self, i: Instruction<'m>) -> Result {
         match i.opcode() {
             Opcode::WgmmaMmaAsync => return self.warp_group_product(i),
-            Opcode::WgmmaCommitGroup => self.b.push(Action::Commit(Queue::Products), &[], &[]),
+            Opcode::WgmmaCommitGroup => self.b.push(InstKind::CommitGroup(AsyncQueue::Mmas), &[], &[]),
             Opcode::WgmmaWaitGroup => {
-                self.await_batches(i, Queue::Products)?;
+                self.await_batches(i, AsyncQueue::Mmas)?;
                 // Libraries let one thread say that the whole group has done with its memory.
                 self.meet(Rendezvous::WarpGroup)?;
             }
@@ -125,6 +127,6 @@ impl<'m> Lowering<'_, 'm> {
         let parts = [self.bits_from(shifted, 3), self.b.int_with(IntOp::Sub, line_bytes, 16)];
         let flips = self.b.int(IntOp::And, &parts);
         let base = self.b.int(IntOp::Xor, &[address, flips]);
-        self.load_unit(Location { space: Space::Shared, base, offset: 0 }, unit, Action::DeferredLoad)
+        self.load_unit(Location { space: Space::Shared, base, offset: 0 }, unit, InstKind::AsyncLoad)
     }
 }

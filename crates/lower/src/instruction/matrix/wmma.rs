@@ -1,6 +1,6 @@
 //! `wmma`. Its fragments are opaque, and here they are those of `mma`, tile after tile.
 
-use lanescope_ir::{Action, Class, IntOp, Reg, Sign, Strength, Unit};
+use lanescope_ir::{Class, InstKind, IntOp, Reg, Sign, Strength, Unit};
 use lanescope_ptx::{Instruction, Opcode, Qualifier as Q, Shape, Type};
 
 use super::shape_of;
@@ -52,7 +52,7 @@ impl<'m> Lowering<'_, 'm> {
         let registers = places.chunks(if is_along { 1 } else { per_register as usize });
         if is_load {
             let load = |places: &[Location]| {
-                let parts: Vec<Reg> = places.iter().map(|&at| self.load_unit(at, unit, Action::Load)).collect();
+                let parts: Vec<Reg> = places.iter().map(|&at| self.load_unit(at, unit, InstKind::Load)).collect();
                 self.pack(&parts, bits)
             };
             let words: Vec<Reg> = registers.map(load).collect();
@@ -94,7 +94,7 @@ impl<'m> Lowering<'_, 'm> {
         let line = self.b.int(IntOp::MulAdd, &[parity, pitch, origin.base]);
         let alignment = LINE_ALIGNMENT.min(if is_along { layout.length } else { layout.lines } * bits / 8);
         let check = Location { base: line, ..origin }.access(Unit::B8, alignment, Strength::Weak);
-        self.b.produce(Action::Load(check), Class::B32, &[line]);
+        self.b.produce(InstKind::Load(check), Class::B32, &[line]);
         self.converge();
         let first = self.b.int(IntOp::Add, &[origin.base, minor]);
         let first = self.b.int(IntOp::MulAdd, &[major, pitch, first]);

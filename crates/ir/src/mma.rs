@@ -14,7 +14,7 @@ use crate::{Class, Encoding, Format, Rounding, Sign};
 ///
 /// The results are D, laid out as C is.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub struct Product {
+pub struct Mma {
     /// The number of rows, of columns, and of words in the inner dimension, over 8, 8 and 4.
     pub height: u8,
     pub tiles: u8,
@@ -23,7 +23,7 @@ pub struct Product {
     /// A holds two of every four elements. This says which of each four lanes have their positions.
     pub sparse: Option<u8>,
     /// Its results may be used only once [awaited](crate::Queue::Products).
-    pub is_deferred: bool,
+    pub is_async: bool,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -71,7 +71,7 @@ impl Arithmetic {
     }
 }
 
-impl Product {
+impl Mma {
     /// The number of registers in A, B, C and D.
     pub fn registers(self) -> [usize; 4] {
         let [height, tiles, depth] = [self.height, self.tiles, self.depth].map(usize::from);

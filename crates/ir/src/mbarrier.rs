@@ -2,9 +2,9 @@
 
 /// The state of one. A phase ends when no arrival and no byte is outstanding.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub struct PhaseBarrier(pub u64);
+pub struct Mbarrier(pub u64);
 
-impl PhaseBarrier {
+impl Mbarrier {
     const COUNT_BITS: u32 = 20;
     /// The outstanding arrivals are the low bits. Above them come those of each phase, and then the bytes.
     pub const COUNT: u64 = (1 << Self::COUNT_BITS) - 1;
@@ -46,7 +46,7 @@ impl PhaseBarrier {
     }
 
     /// The state after a `change`, whose high word adds to the outstanding bytes and whose low word counts arrivals.
-    pub fn after(self, change: u64) -> PhaseBarrier {
+    pub fn after(self, change: u64) -> Mbarrier {
         let arrivals = change & Self::COUNT;
         let expected =
             self.expected().wrapping_sub(if change & Self::LEAVING != 0 { arrivals } else { 0 }) & Self::COUNT;
@@ -54,7 +54,7 @@ impl PhaseBarrier {
         let bytes = ((self.0 >> Self::BYTES_SHIFT) + (change >> 32)) & Self::BYTES;
         let kept = self.0 & (Self::VALID | 1 << Self::PARITY_SHIFT) | expected << Self::COUNT_BITS;
         let is_over = pending == 0 && bytes == 0 && change != 0 && self.is_valid();
-        PhaseBarrier(if is_over {
+        Mbarrier(if is_over {
             kept ^ 1 << Self::PARITY_SHIFT | expected
         } else {
             kept | bytes << Self::BYTES_SHIFT | pending

@@ -1,13 +1,13 @@
 //! Removes all that has no effect, values that only feed each other round a loop included.
 
-use crate::{Action, Collective, Function, Reg, Step, Transfer, layout};
+use crate::{Collective, Function, Inst, InstKind, Reg, Terminator, layout};
 
-fn is_vote(end: &Step<Transfer>) -> bool {
-    matches!(end.action, Transfer::Collective(Collective::Ballot | Collective::Shuffle))
+fn is_vote(end: &Inst<Terminator>) -> bool {
+    matches!(end.kind, Terminator::Collective(Collective::Ballot | Collective::Shuffle))
 }
 
 /// Marks `seeds` and all the registers that `edges` lead to from them.
-pub fn spread(edges: &[Vec<Reg>], mut seeds: Vec<Reg>) -> Vec<bool> {
+pub fn reachable(edges: &[Vec<Reg>], mut seeds: Vec<Reg>) -> Vec<bool> {
     let mut marked = vec![false; edges.len()];
     while let Some(reg) = seeds.pop() {
         if !std::mem::replace(&mut marked[reg.index()], true) {
@@ -20,22 +20,22 @@ pub fn spread(edges: &[Vec<Reg>], mut seeds: Vec<Reg>) -> Vec<bool> {
 impl Function {
     /// For a front end that works out more than it needs. A ballot or a shuffle counts as having no effect, so nothing
     /// may rely on its wait.
-    pub fn sweep(&mut self) {
+    pub fn eliminate_dead_code(&mut self) {
         layout::order(self);
         let (mut sources, mut work) = (vec![Vec::<Reg>::new(); self.classes.len()], Vec::<Reg>::new());
         for block in &self.blocks {
-            let are_pure = block.body.iter().map(|step| step.action.is_pure()).chain([is_vote(&block.end)]);
+            let are_pure = block.body.iter().map(|step| step.kind.is_pure()).chain([is_vote(&block.terminator)]);
             for ((operands, results), is_pure) in block.registers().zip(are_pure) {
                 results.iter().for_each(|result| sources[result.index()].extend(operands));
                 work.extend(operands.iter().filter(|_| !is_pure));
             }
         }
-        let is_needed = spread(&sources, work);
+        let is_needed = reachable(&sources, work);
         let is_unread = |results: &[Reg]| !results.iter().any(|result| is_needed[result.index()]);
         for block in &mut self.blocks {
-            block.body.retain(|step: &Step<Action>| !step.action.is_pure() || !is_unread(&step.results));
-            if is_vote(&block.end) && is_unread(&block.end.results) {
-                block.end = Step::new(Transfer::Jump, &[], &[], block.end.position);
+            block.body.retain(|step: &Inst<InstKind>| !step.kind.is_pure() || !is_unread(&step.results));
+            if is_vote(&block.terminator) && is_unread(&block.terminator.results) {
+                block.terminator = Inst::new(Terminator::Jump, &[], &[], block.terminator.position);
             }
         }
     }

@@ -5,23 +5,23 @@
 
 use std::collections::HashMap;
 
-use crate::{Action, Class, Function, Input, IntOp, Op, Queue, Reg, Sign, Space, Step, Test, Transfer};
+use crate::{AsyncQueue, Class, Function, Input, Inst, InstKind, IntOp, Op, Reg, Sign, Space, Terminator, Test};
 
-fn is_deferred(action: Action) -> bool {
-    matches!(action, Action::Product(product) if product.is_deferred)
+fn is_deferred(action: InstKind) -> bool {
+    matches!(action, InstKind::Mma(product) if product.is_async)
 }
 
 /// The operands that a step only passes on.
-fn copied(step: &Step<Action>) -> &[Reg] {
-    match step.action {
-        Action::Compute(Op::Move(_)) => &step.operands,
-        Action::Compute(Op::Select(_)) => &step.operands[..2],
+fn copied(step: &Inst<InstKind>) -> &[Reg] {
+    match step.kind {
+        InstKind::Compute(Op::Move(_)) => &step.operands,
+        InstKind::Compute(Op::Select(_)) => &step.operands[..2],
         _ => &[],
     }
 }
 
 impl Function {
-    pub fn guard_deferred_products(&mut self) {
+    pub fn guard_async_mmas(&mut self) {
         let batches = self.add_companions();
         if batches.is_empty() {
             return;
@@ -32,10 +32,10 @@ impl Function {
         let (copy, add) = (Op::Move(Class::B32), Op::Int(IntOp::Add, Class::B32));
         let mut blocks = std::mem::take(&mut self.blocks);
         for (index, block) in blocks.iter_mut().enumerate() {
-            let (mut body, mut position) = (Vec::new(), block.end.position);
+            let (mut body, mut position) = (Vec::new(), block.terminator.position);
             macro_rules! emit {
                 ($op:expr, $result:expr, $operands:expr) => {
-                    body.push(Step::new(Action::Compute($op), &[$result], $operands, position))
+                    body.push(Inst::new(InstKind::Compute($op), &[$result], $operands, position))
                 };
             }
             if index == 0 {
@@ -47,29 +47,29 @@ impl Function {
                 position = step.position;
                 // Unoptimised code saves its variables on the stack, and hardware waits for that by itself.
                 let is_spill =
-                    matches!(step.action, Action::Store(it) if matches!(it.space, Space::Local | Space::Generic));
-                let is_use = copied(&step).is_empty() && !is_deferred(step.action) && !is_spill;
+                    matches!(step.kind, InstKind::Store(it) if matches!(it.space, Space::Local | Space::Generic));
+                let is_use = copied(&step).is_empty() && !is_deferred(step.kind) && !is_spill;
                 for operand in step.operands.iter_mut().filter(|reg| is_use && batches.contains_key(reg)) {
                     let (is_early, seen) = (self.add_register(Class::Predicate), self.add_register(Class::B32));
                     let less = Op::Compare { test: Test::Less(Class::B32, Sign::Signed), negate: false };
                     emit!(less, is_early, &[completed, batch_of(operand)]);
-                    body.push(Step::new(Action::Premature, &[], &[is_early], position));
+                    body.push(Inst::new(InstKind::AsyncMmaHazard, &[], &[is_early], position));
                     emit!(Op::Select(Class::B32), seen, &[nan, *operand, is_early]);
                     *operand = seen;
                 }
                 for &batch in step.results.iter().filter_map(|result| batches.get(result)) {
-                    match (step.action, copied(&step)) {
+                    match (step.kind, copied(&step)) {
                         (_, [source]) => emit!(copy, batch, &[batch_of(source)]),
-                        (Action::Compute(op), [a, b]) => {
+                        (InstKind::Compute(op), [a, b]) => {
                             emit!(op, batch, &[batch_of(a), batch_of(b), step.operands[2]])
                         }
                         (action, _) if is_deferred(action) => emit!(add, batch, &[committed, one]),
                         _ => emit!(copy, batch, &[zero]),
                     }
                 }
-                match step.action {
-                    Action::Commit(Queue::Products) => emit!(add, committed, &[committed, one]),
-                    Action::Await(Queue::Products, pending) => {
+                match step.kind {
+                    InstKind::CommitGroup(AsyncQueue::Mmas) => emit!(add, committed, &[committed, one]),
+                    InstKind::WaitGroup(AsyncQueue::Mmas, pending) => {
                         let pending = self.add_input(Input::Constant(pending.min(1 << 30).into()), Class::B32);
                         let due = self.add_register(Class::B32);
                         emit!(Op::Int(IntOp::Sub, Class::B32), due, &[committed, pending]);
@@ -80,11 +80,16 @@ impl Function {
                 body.push(step);
             }
             // The function that is called may be the one that waits.
-            if matches!(&block.end.action, Transfer::Call(callee) if !matches!(callee, crate::Callee::Host(_))) {
+            if matches!(&block.terminator.kind, Terminator::Call(callee) if !matches!(callee, crate::Callee::Host(_))) {
                 emit!(add, committed, &[committed, one]);
                 emit!(copy, completed, &[committed]);
             }
-            block.end.results.iter().filter_map(|it| batches.get(it)).for_each(|&batch| emit!(copy, batch, &[zero]));
+            block
+                .terminator
+                .results
+                .iter()
+                .filter_map(|it| batches.get(it))
+                .for_each(|&batch| emit!(copy, batch, &[zero]));
             block.body = body;
         }
         self.blocks = blocks;
@@ -94,7 +99,7 @@ impl Function {
     fn add_companions(&mut self) -> HashMap<Reg, Reg> {
         let steps = || self.blocks.iter().flat_map(|block| &block.body);
         let mut holders: Vec<Reg> =
-            steps().filter(|it| is_deferred(it.action)).flat_map(|it| it.results.clone()).collect();
+            steps().filter(|it| is_deferred(it.kind)).flat_map(|it| it.results.clone()).collect();
         let (mut targets, mut companions) = (HashMap::<Reg, Vec<Reg>>::new(), HashMap::new());
         for step in steps().take_while(|_| !holders.is_empty()) {
             copied(step).iter().for_each(|&source| targets.entry(source).or_default().push(step.results[0]));
