@@ -38,7 +38,9 @@ fn entries<'a>(prefix: impl Fn(usize) -> &'a [u8]) -> Result<Vec<Entry>, Error> 
     };
     let mut at = BUNDLE_START[0].len() + 8;
     let entry = |_| {
-        let (start, size, length) = (number(at, SIZE_LIMIT)?, number(at + 8, SIZE_LIMIT)?, number(at + 16, MAX_NAME)?);
+        let start = number(at, SIZE_LIMIT)?;
+        let size = number(at + 8, SIZE_LIMIT)?;
+        let length = number(at + 16, MAX_NAME)?;
         let name = String::from_utf8_lossy(bytes(at + 24, length)?).into_owned();
         at += 24 + length;
         Ok(Entry { name, start, end: start + size })

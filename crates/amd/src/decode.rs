@@ -177,7 +177,8 @@ impl Decoder<'_> {
 
     fn with_constant(&mut self) -> Result<Instruction> {
         let mut it = self.start(Family::Sopk, self.field(23, 5), 1)?;
-        let (register, ty) = (scalar(self.field(16, 7), it.opcode.result), it.opcode.result);
+        let register = scalar(self.field(16, 7), it.opcode.result);
+        let ty = it.opcode.result;
         it.immediate = if ty.kind == Kind::Signed { self.signed(0, 16) } else { self.field(0, 16).into() };
         let constant = Operand::new(Place::Constant((it.immediate as u32).into()), ty);
         (it.results, it.sources) = match it.stem() {
@@ -208,7 +209,8 @@ impl Decoder<'_> {
 
     /// The first source, which may say that another word follows to tell which lane it comes from.
     fn first_source(&mut self, it: &mut Instruction, code: u32) -> Result<Operand> {
-        let (at, ty) = (32 * self.words, it.opcode.source_type(0));
+        let at = 32 * self.words;
+        let ty = it.opcode.source_type(0);
         it.swizzle = Some(match code {
             233 | 234 => Swizzle::Eights { lanes: self.field(at + 8, 24), reads_inactive: code == 234 },
             250 => Swizzle::Rows {
@@ -230,7 +232,8 @@ impl Decoder<'_> {
         it.sources.extend(sources.into_iter().take(it.opcode.arity(number)).map(with_short_half));
         if let Some(Swizzle::Rows { .. }) = it.swizzle {
             for (source, bit) in it.sources.iter_mut().zip([52, 54]) {
-                (source.is_negated[0], source.is_absolute) = (self.flag(bit), self.flag(bit + 1));
+                source.is_negated[0] = self.flag(bit);
+                source.is_absolute = self.flag(bit + 1);
             }
         }
         self.complete(&mut it, self.field(17, 8), [VCC.into(); 3])?;
@@ -241,7 +244,8 @@ impl Decoder<'_> {
     /// Adds the results, and the sources that have no field of their own in the short encodings. The `masks` are where a
     /// comparison goes, where a carry goes, and where a carry or a condition comes from.
     fn complete(&mut self, it: &mut Instruction, result: u32, masks: [u32; 3]) -> Result<()> {
-        let (stem, ty) = (it.stem(), it.opcode.result);
+        let stem = it.stem();
+        let ty = it.opcode.result;
         it.results.extend(match stem {
             "nop" | "pipeflush" => None,
             "readlane" | "readfirstlane" => Some(scalar(result & 127, ty)),
@@ -267,11 +271,13 @@ impl Decoder<'_> {
     fn long(&mut self, family: Family, number: u32) -> Result<Instruction> {
         let mut it = self.start_vector(family, number, 2)?;
         // The field for a carry takes the place of those for absolute values and halves.
-        let (is_plain, is_packed) = (!has_carry(&it), family == Family::Vop3p);
+        let is_plain = !has_carry(&it);
+        let is_packed = family == Family::Vop3p;
         let is_mixed = it.stem().starts_with("fma_mix");
         for index in 0..it.opcode.arity(number) {
             let code = self.field(32 + 9 * index, 9);
-            let (upper, second) = (self.flag([59, 60, 14][index]), self.flag(8 + index));
+            let upper = self.flag([59, 60, 14][index]);
+            let second = self.flag(8 + index);
             let ty = if is_mixed {
                 Type { kind: Kind::Float, bits: if upper { 16 } else { 32 } }
             } else {
@@ -292,7 +298,8 @@ impl Decoder<'_> {
     }
 
     fn dual(&mut self) -> Result<Instruction> {
-        let ([x, y], first) = ([self.field(22, 4), self.field(17, 5)], self.field(56, 8));
+        let [x, y] = [self.field(22, 4), self.field(17, 5)];
+        let first = self.field(56, 8);
         // The two results are in registers of unlike parity.
         let second = self.field(49, 7) << 1 | !first & 1;
         let mut half = |number, at: usize, result| -> Result<_> {
@@ -307,7 +314,8 @@ impl Decoder<'_> {
 
     fn shared(&mut self) -> Result<Instruction> {
         let mut it = self.start(Family::Ds, self.field(18, 8), 2)?;
-        let (stem, ty) = (it.stem(), it.opcode.result);
+        let stem = it.stem();
+        let ty = it.opcode.result;
         let has = |part| stem.contains(part);
         let data = if has("load") || has("swizzle") {
             0
@@ -327,7 +335,9 @@ impl Decoder<'_> {
         let segment = *[Segment::Flat, Segment::Scratch, Segment::Global]
             .get(self.field(16, 2) as usize)
             .ok_or("a fourth segment")?;
-        let (stem, size, base) = (it.stem(), it.opcode.result.words(), self.field(48, 7));
+        let stem = it.stem();
+        let size = it.opcode.result.words();
+        let base = self.field(48, 7);
         let has_base = segment != Segment::Flat && base != u32::from(NULL);
         it.sources.push(match segment {
             Segment::Scratch if !self.flag(55) => Operand::register(NULL, Type::WORD),

@@ -68,8 +68,10 @@ pub struct Dispatch {
 impl Kernel {
     pub(crate) fn describe(&mut self, address: u64, descriptor: [u8; 64]) -> Result<(), Error> {
         let word = |offset: usize| u32::from_le_bytes(descriptor.as_chunks().0[offset / 4]);
-        let (entry, modes, registers, properties) =
-            (u64::from(word(20)) << 32 | u64::from(word(16)), word(48), word(52), word(56));
+        let entry = u64::from(word(20)) << 32 | u64::from(word(16));
+        let modes = word(48);
+        let registers = word(52);
+        let properties = word(56);
         if properties >> 10 & 1 == 0 {
             return Err(Error::WideWaves(self.name.clone()));
         }

@@ -20,7 +20,9 @@ pub struct Block {
 /// is empty, so nothing jumps to it.
 pub fn blocks(object: &CodeObject, start: u64) -> Vec<Block> {
     let code = start..object.functions.get(&start).map_or(start, |function| function.end);
-    let (mut decoded, mut leaders, mut work) = (BTreeMap::new(), BTreeSet::from([start]), vec![start]);
+    let mut decoded = BTreeMap::new();
+    let mut leaders = BTreeSet::from([start]);
+    let mut work = vec![start];
     while let Some(address) = work.pop() {
         decoded.entry(address).or_insert_with(|| {
             let outside = || "a jump out of its function".to_owned();
@@ -59,7 +61,9 @@ fn next_addresses(instruction: &Instruction) -> impl Iterator<Item = u64> + use<
 }
 
 fn in_reverse_postorder(blocks: Vec<Block>) -> Vec<Block> {
-    let (mut order, mut is_seen, mut stack) = (Vec::new(), vec![false; blocks.len()], vec![(0, 0)]);
+    let mut order = Vec::new();
+    let mut is_seen = vec![false; blocks.len()];
+    let mut stack = vec![(0, 0)];
     while let Some((index, edge)) = stack.pop() {
         let Some(&next) = blocks[index].successors.get(edge) else {
             order.push(index);
@@ -83,7 +87,8 @@ fn in_reverse_postorder(blocks: Vec<Block>) -> Vec<Block> {
 /// For each register, whether it can come back to `header` with another value.
 pub fn changed_in_loop(blocks: &[Block], header: usize) -> [bool; REGISTERS] {
     let mut work: Vec<_> = blocks[header].predecessors.iter().copied().filter(|&from| from >= header).collect();
-    let (mut changed, mut seen) = ([false; REGISTERS], BTreeSet::new());
+    let mut changed = [false; REGISTERS];
+    let mut seen = BTreeSet::new();
     while let Some(index) = work.pop() {
         if index < header {
             // The loop has a second entry.

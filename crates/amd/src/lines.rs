@@ -31,7 +31,8 @@ impl<'a> Lines<'a> {
 
     /// An instruction with no line is named by its address.
     pub fn position(&mut self, instruction: &Instruction) -> Position {
-        let (address, mut chain) = (instruction.address, Vec::new());
+        let address = instruction.address;
+        let mut chain = Vec::new();
         if let Some(mut frames) = self.dwarf.as_ref().and_then(|it| it.find_frames(address).skip_all_loads().ok()) {
             let locations =
                 std::iter::from_fn(|| frames.next().ok()?).take(MAX_INLINED).filter_map(|frame| frame.location);

@@ -104,10 +104,12 @@ impl Knowledge {
     }
 
     pub fn pass(&mut self, instruction: &Instruction) {
-        let (stem, before) = (instruction.stem(), *self);
+        let stem = instruction.stem();
+        let before = *self;
         let table = if stem == "mov" { Some(12) } else { truth_table(stem) };
         let table = table.filter(|_| instruction.is_scalar() && instruction.opcode.result == Type::WORD);
-        let (exec, place) = (Place::Register(EXEC), |index: usize| instruction.sources.get(index).map(|it| it.place));
+        let exec = Place::Register(EXEC);
+        let place = |index: usize| instruction.sources.get(index).map(|it| it.place);
         let [a, b] = [0, 1].map(|index| place(index).unwrap_or(exec));
         let result = instruction.results.first().map_or(0..0, Operand::registers).next();
         self.cases = [None; 2];
@@ -156,7 +158,8 @@ impl Knowledge {
     fn merge(&mut self, other: Knowledge) -> bool {
         let before = *self;
         other.cases.into_iter().flatten().for_each(|bits| self.add(bits));
-        (self.whole, self.unanimous) = (self.whole & other.whole, self.unanimous & other.unanimous);
+        self.whole = self.whole & other.whole;
+        self.unanimous = self.unanimous & other.unanimous;
         *self != before
     }
 }
@@ -167,7 +170,8 @@ pub fn analyse(blocks: &[Block], start: Knowledge) -> Vec<Knowledge> {
     known[0] = Some(start);
     let mut work = std::collections::BTreeSet::from([0]);
     while let Some(index) = work.pop_first() {
-        let (block, mut state) = (&blocks[index], known[index].unwrap_or(start));
+        let block = &blocks[index];
+        let mut state = known[index].unwrap_or(start);
         block.instructions.iter().for_each(|instruction| state.pass(instruction));
         for (edge, &next) in block.successors.iter().enumerate() {
             let mut state = state;

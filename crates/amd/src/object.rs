@@ -56,18 +56,22 @@ impl CodeObject {
         if elf.elf_header().e_flags.get(LE) & 0xff != MACHINE {
             return Err(Error::Target(target.split_once("--").map_or("another target", |(_, name)| name).into()));
         }
-        let (mut segments, mut size) = (Vec::new(), 0);
+        let mut segments = Vec::new();
+        let mut size = 0;
         for segment in elf.segments() {
-            let (start, bytes) = (segment.file_range().0 as usize, segment.data().map_err(corrupt)?);
+            let start = segment.file_range().0 as usize;
+            let bytes = segment.data().map_err(corrupt)?;
             segments.extend((!bytes.is_empty()).then(|| (segment.address(), start..start + bytes.len())));
             size = segment.address().saturating_add(segment.size().max(bytes.len() as u64)).max(size);
         }
         if size > SIZE_LIMIT {
             return Err(Error::Unsupported(format!("a code object that loads as more than {SIZE_LIMIT} bytes")));
         }
-        let (mut functions, mut variables) = (BTreeMap::new(), BTreeMap::new());
+        let mut functions = BTreeMap::new();
+        let mut variables = BTreeMap::new();
         for symbol in elf.symbols().chain(elf.dynamic_symbols()).filter(|symbol| symbol.is_definition()) {
-            let (name, start) = (symbol.name().map_err(corrupt)?.to_owned(), symbol.address());
+            let name = symbol.name().map_err(corrupt)?.to_owned();
+            let start = symbol.address();
             match (symbol.kind(), start.saturating_add(symbol.size())) {
                 (_, end) if end > size => {}
                 (SymbolKind::Text, end) => _ = functions.insert(start, Function { name, end, is_kernel: false }),
@@ -81,8 +85,8 @@ impl CodeObject {
         for kernel in &mut kernels {
             let missing = |what| corrupt(format!("`{}` has no {what}", kernel.name));
             let address = this.variable(&kernel.symbol).ok_or_else(|| missing("descriptor"))?.start;
-            let (descriptor, no_code) =
-                (*this.bytes_at(address).first_chunk().ok_or_else(|| missing("descriptor"))?, missing("code"));
+            let descriptor = *this.bytes_at(address).first_chunk().ok_or_else(|| missing("descriptor"))?;
+            let no_code = missing("code");
             kernel.describe(address, descriptor)?;
             this.functions.get_mut(&kernel.start.address).ok_or(no_code)?.is_kernel = true;
         }

@@ -34,7 +34,9 @@ impl Clock {
     }
 
     pub fn get(&self, key: u64) -> u64 {
-        let (wanted, mut clock, mut depth) = (hash(key), self, 0);
+        let wanted = hash(key);
+        let mut clock = self;
+        let mut depth = 0;
         loop {
             match clock.0.as_deref() {
                 Some(Node::Fork(sides)) => (clock, depth) = (&sides[side(wanted, depth)], depth + 1),
@@ -66,7 +68,8 @@ impl Clock {
             }
             _ => {}
         }
-        let (ours, theirs) = (self.sides(depth), other.sides(depth));
+        let ours = self.sides(depth);
+        let theirs = other.sides(depth);
         let sides = [0, 1].map(|side| ours[side].joined(theirs[side], depth + 1));
         let equals = |others: [&Clock; 2]| sides[0].is(others[0]) && sides[1].is(others[1]);
         match () {
@@ -98,7 +101,8 @@ mod tests {
         for step in 0..5000 {
             let (other, others) = clocks[random.usize(..6)].clone();
             let (clock, times) = &mut clocks[random.usize(..6)];
-            let (key, time) = (random.usize(..KEYS), random.u64(..=step));
+            let key = random.usize(..KEYS);
+            let time = random.u64(..=step);
             if random.u8(..4) == 0 {
                 clock.join(&other);
                 *times = std::array::from_fn(|key| times[key].max(others[key]));

@@ -64,7 +64,8 @@ impl Counter {
                 let probe = |id: usize, operands, position| {
                     Inst::new(InstKind::Probe { id: id as u32, guards: 0 }, &[], operands, position)
                 };
-                let (steps, run) = (std::mem::take(&mut block.body), sites.len());
+                let steps = std::mem::take(&mut block.body);
+                let run = sites.len();
                 let marks = steps.iter().filter(|step| step.kind == MARK);
                 sites.push(Site { access: None, places: marks.map(|mark| place(mark.position)).collect() });
                 block.body.extend((!sites[run].places.is_empty()).then(|| probe(run, &[], block.terminator.position)));
@@ -96,18 +97,21 @@ impl Counter {
 
 impl Observer for Counter {
     fn probe(&self, probe: &mut Probe) {
-        let (counts, active) = (&mut self.counts.lock()[probe.id as usize], probe.active);
+        let counts = &mut self.counts.lock()[probe.id as usize];
+        let active = probe.active;
         let Some(access) = self.sites[probe.id as usize].access else {
             counts.instructions += active.warps().count() as u64;
             counts.lanes += u64::from(active.count());
             return;
         };
-        let (mut addresses, size) = ([0; LANES], u64::from(access.unit.size()));
+        let mut addresses = [0; LANES];
+        let size = u64::from(access.unit.size());
         probe.read(0, &mut addresses);
         for warp in active.warps() {
             let lanes = bits(active.0[warp])
                 .map(|lane| (lane, specific(access.space, access.address(addresses[warp * WARP + lane]))));
-            let (mut global, mut shared) = (Vec::new(), Vec::new());
+            let mut global = Vec::new();
+            let mut shared = Vec::new();
             for (lane, (space, address)) in lanes {
                 let is_constant = CONSTANT.contains(&address) || address.wrapping_sub(PARAMETER_WINDOW) < WINDOW_SIZE;
                 global.extend((space == Space::Global && !is_constant).then_some(address));

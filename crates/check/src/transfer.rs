@@ -22,7 +22,8 @@ impl Checker {
         let can_race = !self.streams().is_serial();
         let work = self.begin(turn, Task::Transfer);
         let World { regions, time } = &mut *self.world.lock();
-        let (mut tally, mut suspects) = (Tally::default(), Vec::new());
+        let mut tally = Tally::default();
+        let mut suspects = Vec::new();
         let own = time.enter(&work, 0);
         let horizon = Horizon { settled: time.stamp(work.settled), own: time.stamp(own), ..Horizon::default() };
         for Piece { to, from, size } in pieces {

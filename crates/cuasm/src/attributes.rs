@@ -33,7 +33,8 @@ impl Attribute {
 
 /// `None` if the section is of another kind, or holds anything else.
 pub fn read(section: &Section) -> Option<Vec<Attribute>> {
-    let (mut rest, mut attributes) = ((section.kind == INFO_SECTION).then_some(&section.data[..])?, Vec::new());
+    let mut rest = (section.kind == INFO_SECTION).then_some(&section.data[..])?;
+    let mut attributes = Vec::new();
     while let [format, code, ..] = *rest {
         let short = number_at(rest, 2, 2)? as usize;
         let (list, after) = rest[4..].split_at_checked(if format == LIST { short } else { 0 })?;

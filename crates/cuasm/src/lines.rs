@@ -45,10 +45,12 @@ pub enum Action {
 
 /// `None` if the section is damaged, or of a version that NVIDIA's tools do not write.
 pub fn read(section: &[u8]) -> Option<Vec<Unit<'_>>> {
-    let (whole, mut units) = (Bytes::new(section, LittleEndian), Vec::new());
+    let whole = Bytes::new(section, LittleEndian);
+    let mut units = Vec::new();
     let mut rest = whole;
     while !rest.is_empty() {
-        let (start, length) = (rest.offset_from(whole), rest.read_u32().ok()?);
+        let start = rest.offset_from(whole);
+        let length = rest.read_u32().ok()?;
         let body = rest.split(length as usize).ok()?;
         units.push(unit(whole, body, start..rest.offset_from(whole)).ok()?);
     }
@@ -56,14 +58,16 @@ pub fn read(section: &[u8]) -> Option<Vec<Unit<'_>>> {
 }
 
 fn unit<'a>(whole: Bytes<'a>, mut body: Bytes<'a>, bytes: Range<usize>) -> gimli::Result<Unit<'a>> {
-    let (version, header_length) = (body.read_u16()?, body.read_u32()?);
+    let version = body.read_u16()?;
+    let header_length = body.read_u32()?;
     let mut header = body.split(header_length as usize)?;
     let [unit_size, _, line_base, line_range, first_special] = header.read_u8_array()?;
     if !(2..=3).contains(&version) || unit_size == 0 || line_range == 0 || first_special == 0 {
         return Err(gimli::Error::UnknownVersion(version.into()));
     }
     let operand_counts = header.split(usize::from(first_special) - 1)?.slice();
-    let (mut folders, mut files) = (vec![&[][..]], Vec::new());
+    let mut folders = vec![&[][..]];
+    let mut files = Vec::new();
     while let folder @ [_, ..] = header.read_null_terminated_slice()?.slice() {
         folders.push(folder);
     }
@@ -72,13 +76,16 @@ fn unit<'a>(whole: Bytes<'a>, mut body: Bytes<'a>, bytes: Range<usize>) -> gimli
         files.push((folders.get(folder as usize).copied().unwrap_or_default(), name));
     }
 
-    let (unit_size, mut steps) = (u64::from(unit_size), Vec::new());
+    let unit_size = u64::from(unit_size);
+    let mut steps = Vec::new();
     let special = |opcode: u8| {
-        let (advance, lines) = ((opcode - first_special) / line_range, (opcode - first_special) % line_range);
+        let advance = (opcode - first_special) / line_range;
+        let lines = (opcode - first_special) % line_range;
         (u64::from(advance) * unit_size, i64::from(line_base as i8) + i64::from(lines), first_special + lines)
     };
     while !body.is_empty() {
-        let (start, opcode) = (body.offset_from(whole), body.read_u8()?);
+        let start = body.offset_from(whole);
+        let opcode = body.read_u8()?;
         let action = match gimli::DwLns(opcode) {
             _ if opcode >= first_special => {
                 let (advance, lines, opcode) = special(opcode);
@@ -114,7 +121,8 @@ pub fn anchors(cubin: &Cubin, symbols: &[Symbol], index: usize) -> HashMap<usize
         tables.flat_map(|table| table.relocations().into_iter().flatten().map(move |it| (table.has_addends(), it)));
     let anchors =
         relocations.filter(|(_, relocation)| relocation.kind == ADDRESS).filter_map(|(has_addend, relocation)| {
-            let (symbol, at) = (symbols.get(relocation.symbol as usize)?, relocation.offset as usize);
+            let symbol = symbols.get(relocation.symbol as usize)?;
+            let at = relocation.offset as usize;
             let addend =
                 if has_addend { relocation.addend as u64 } else { number_at(&cubin.sections[index].data, at, 8)? };
             Some((at, (symbol.section.into(), symbol.value.wrapping_add(addend))))

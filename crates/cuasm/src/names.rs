@@ -132,7 +132,8 @@ pub struct Strings(foldhash::HashMap<Vec<u8>, u64>);
 
 impl Strings {
     pub fn of(table: &[u8]) -> Self {
-        let (mut offsets, mut start) = (foldhash::HashMap::default(), 0);
+        let mut offsets = foldhash::HashMap::default();
+        let mut start = 0;
         for end in memchr::memchr_iter(0, table) {
             offsets.entry(table[start..end].to_vec()).or_insert(start as u64);
             start = end + 1;

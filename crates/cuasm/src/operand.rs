@@ -31,7 +31,8 @@ const KINDS: [(Part, bool, u32, u32, u32); 11] = [
 
 /// The type of relocation that fills `field`.
 pub fn kind(part: Part, is_descriptor: bool, field: &Field) -> Option<u32> {
-    let (first, length) = (field.mask().trailing_zeros(), field.mask().count_ones());
+    let first = field.mask().trailing_zeros();
+    let length = field.mask().count_ones();
     // A call's field has a sign that its relocation leaves out, and a wide move's has two halves.
     let fits = |bits: u32| length == bits || length == bits + 1 || part != Part::Whole && length > bits;
     KINDS.iter().find(|it| (it.0, it.1, it.2) == (part, is_descriptor, first) && fits(it.3)).map(|it| it.4)

@@ -13,7 +13,9 @@ type Header = FileHeader64<LE>;
 
 /// The PTX that `cubin` has kept of each file that went into it, less the `.loc` and `.file` lines.
 pub fn embedded_ptx(cubin: &[u8]) -> Result<Vec<String>, Error> {
-    let (sections, mut texts, mut size) = (Header::parse(cubin)?.sections(LE, cubin)?, Vec::new(), 0);
+    let sections = Header::parse(cubin)?.sections(LE, cubin)?;
+    let mut texts = Vec::new();
+    let mut size = 0;
     for section in sections.iter() {
         if sections.section_name(LE, section)?.starts_with(b".nv_debug_ptx_txt") {
             let bytes = section.data(LE, cubin)?;

@@ -38,7 +38,8 @@ pub fn runnable_ptx(file: &[u8], target: u32) -> impl Iterator<Item = Result<Vec
 ///
 /// Other data can look like a header. One that is not at the start, and claims an impossible size, is passed over.
 pub(crate) fn fatbins(file: &[u8]) -> impl Iterator<Item = Result<Fatbin<'_>, Error>> {
-    let (signature, mut at) = ([fatbin::MAGIC, AFTER_MAGIC].concat(), 0);
+    let signature = [fatbin::MAGIC, AFTER_MAGIC].concat();
+    let mut at = 0;
     std::iter::from_fn(move || {
         loop {
             at += memmem::find(&file[at..], &signature)?;

@@ -151,7 +151,8 @@ impl<'a> Entry<'a> {
 
     /// An entry with this one's header and other contents.
     fn holding(&self, contents: &[u8], compresses: bool) -> Result<Vec<u8>, Error> {
-        let (mut bytes, flags) = (self.header.to_vec(), FLAGS.read(self.header));
+        let mut bytes = self.header.to_vec();
+        let flags = FLAGS.read(self.header);
         // Older drivers read only LZ4, but an entry that was compressed already needs the stronger method.
         let (payload, flag) = match (compresses, flags & FLAG_ZSTD) {
             (false, _) => (contents.to_vec(), 0),

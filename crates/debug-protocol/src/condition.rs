@@ -53,7 +53,8 @@ pub trait Machine {
 impl Condition {
     /// Reads the listing of `maintenance agent-eval`, in which a line holds an offset, a name and perhaps an operand.
     pub fn parse(listing: &str) -> Option<Self> {
-        let (mut offsets, mut code) = (Vec::new(), Vec::new());
+        let mut offsets = Vec::new();
+        let mut code = Vec::new();
         for mut words in listing.lines().map(str::split_whitespace) {
             let Some(Ok(offset)) = words.next().map(str::parse::<u64>) else { continue };
             let operation = Operation::deserialize(StrDeserializer::<serde_json::Error>::new(words.next()?)).ok()?;
@@ -101,7 +102,8 @@ impl Condition {
                 }
                 End => return Some(stack.pop()? != 0),
                 _ => {
-                    let (b, a) = (stack.pop()?, stack.pop()?);
+                    let b = stack.pop()?;
+                    let a = stack.pop()?;
                     binary(operation, a, b)?
                 }
             };

@@ -36,7 +36,9 @@ impl Agent {
     pub fn run(&self, debuggee: Debuggee) -> Result<(), Box<Fault>> {
         let Debuggee { launch, kernel, module, ptx, variable, explain, watcher, announce, host_trace } = debuggee;
         let State { connection, modules } = &mut *self.0.lock();
-        let (kernel, grid, block) = (kernel.to_owned(), launch.grid, launch.block);
+        let kernel = kernel.to_owned();
+        let grid = launch.grid;
+        let block = launch.block;
         let timeline = Timeline::start(launch, watcher)?;
         let ptx = (!modules.contains_key(&module)).then(|| ptx.to_owned());
         let _ = connection.send(&Report::Launched(protocol::Launch { module, ptx, kernel, grid, block }));

@@ -76,7 +76,8 @@ impl Journal {
     /// Keeps the pages of these ranges, which are about to be written.
     pub fn save(&self, ranges: impl Iterator<Item = Range<u64>>) {
         let mut pages = self.pages.lock();
-        let (mut saved, mut found) = (0..0, None::<Arc<Allocation>>);
+        let mut saved = 0..0;
+        let mut found = None::<Arc<Allocation>>;
         for Range { mut start, end } in ranges {
             while start < end {
                 if !saved.contains(&start) {

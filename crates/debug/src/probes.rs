@@ -45,7 +45,8 @@ pub fn instrument(kernel: &mut ir::Kernel) {
                         continue;
                     }
                 };
-                let (mut id, mut operands) = ((verb as u32) << 16, Vec::new());
+                let mut id = (verb as u32) << 16;
+                let mut operands = Vec::new();
                 if let Some(access) = access {
                     let space = SPACES.iter().position(|&space| space == access.space).unwrap_or_default() as u32;
                     id |= space << 8 | (access.unit.size() * values as u32);
@@ -179,7 +180,9 @@ impl Observer for Probes {
             return if self.live_watcher().is_some() { watcher.probe(probe) } else { watcher.replay(probe) };
         }
         let [size, space, verb, _] = probe.id.to_le_bytes().map(usize::from);
-        let (space, verb, is_watching) = (SPACES[space], VERBS[verb], self.is_watching.load(Relaxed));
+        let space = SPACES[space];
+        let verb = VERBS[verb];
+        let is_watching = self.is_watching.load(Relaxed);
         if verb == Verb::AwaitStores {
             return self.note_touches(probe, verb, |_| 0..0);
         }

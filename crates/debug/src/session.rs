@@ -139,7 +139,8 @@ impl<'a> Session<'a> {
 
     /// Goes to where `thread` is at `place`, or failing that to its start. If neither can be reached, it stays.
     pub fn visit(&mut self, thread: Thread, place: u32, is_interrupted: &mut dyn FnMut() -> bool) -> bool {
-        let (origin, moment) = (self.timeline.time(), std::mem::take(&mut self.moment));
+        let origin = self.timeline.time();
+        let moment = std::mem::take(&mut self.moment);
         let stepper = &self.timeline.stepper;
         let is_ahead = thread.block >= stepper.started_blocks() || stepper.thread(engine_id(thread)).is_some();
         let motion = Motion { direction: Direction::Forward, focus: thread, goal: Goal::Follow, awaited: None };
@@ -169,7 +170,8 @@ impl<'a> Session<'a> {
     fn forward(&mut self, motion: &Motion, is_interrupted: &mut dyn FnMut() -> bool) -> Event {
         let Motion { focus, goal, .. } = motion;
         let place_of = |stepper: &Stepper| Some(stepper.thread(engine_id(*focus))?.1[0].position.offset);
-        let (start, mut has_moved) = (place_of(&self.timeline.stepper), false);
+        let start = place_of(&self.timeline.stepper);
+        let mut has_moved = false;
         let followed = (*goal != Goal::Free || motion.awaited.is_some()).then_some(*focus);
         loop {
             if let Some(event) = self.moment.pending.pop().or_else(|| self.fault()) {
@@ -226,7 +228,8 @@ impl<'a> Session<'a> {
         while end > self.timeline.beginning() {
             self.moment = Moment::default();
             self.timeline.restore(end - 1);
-            let (start, mut last) = (self.timeline.time(), None);
+            let start = self.timeline.time();
+            let mut last = None;
             let is_before_focus = followed.is_some() && self.timeline.stepper.started_blocks() <= focus.block;
             while self.timeline.time() < end && self.timeline.stepper.upcoming().is_some() {
                 let now = self.timeline.time();
@@ -270,7 +273,8 @@ impl<'a> Session<'a> {
     }
 
     fn fault(&mut self) -> Option<Event> {
-        let (fault, launch) = (self.timeline.stepper.fault()?, self.timeline.stepper.launch());
+        let fault = self.timeline.stepper.fault()?;
+        let launch = self.timeline.stepper.launch();
         let thread =
             Thread { block: number(fault.block, launch.grid), rank: number(fault.thread, launch.block) as u32 };
         let is_shown = std::mem::replace(&mut self.moment.is_fault_shown, true);
@@ -319,7 +323,9 @@ impl<'a> Session<'a> {
         let before: Vec<_> =
             in_registers.iter().filter(|_| is_single).map(|it| self.sample(it.owner, it.address, it.size)).collect();
 
-        let (now, probes, breakpoints) = (self.timeline.time(), self.timeline.probes.clone(), &self.traps.breakpoints);
+        let now = self.timeline.time();
+        let probes = self.timeline.probes.clone();
+        let breakpoints = &self.traps.breakpoints;
         self.timeline.advance(limit.min(now + self.patience.max(1)), |stepper| {
             let is_marked = |upcoming: Upcoming| {
                 let place = upcoming.call.position.offset;

@@ -80,12 +80,14 @@ impl Timeline {
 
     /// Runs at least one instruction, and stops at `limit` at the latest, or where `stops` says so. It may stop sooner.
     pub fn advance(&mut self, limit: u64, mut stops: impl FnMut(&Stepper) -> bool) {
-        let (now, journal) = (self.time(), Arc::clone(&self.probes.journal));
+        let now = self.time();
+        let journal = Arc::clone(&self.probes.journal);
         let is_replaying = now < self.frontier;
         let due = self.latest_checkpoint() + INTERVAL * self.stepper.resident_blocks().count().max(1) as u64;
         let next_edit = self.edits.range(now + 1..).next().map(|(&time, _)| time);
         let limit = [limit, due].into_iter().chain(next_edit).chain(is_replaying.then_some(self.frontier)).min();
-        let (limit, max_bytes) = (limit.unwrap_or(due), self.max_saved_bytes / 4);
+        let limit = limit.unwrap_or(due);
+        let max_bytes = self.max_saved_bytes / 4;
         let is_heavy = || !is_replaying && journal.page_bytes() > max_bytes;
         journal.is_replaying.store(is_replaying, Relaxed);
         self.stepper.advance_until(|stepper| stepper.time() >= limit || stops(stepper) || is_heavy());
@@ -130,7 +132,8 @@ impl Timeline {
 
     /// Makes a change now, and says whether it could. What was to follow this moment is forgotten.
     pub fn edit(&mut self, edit: Edit) -> bool {
-        let (now, journal) = (self.time(), &self.probes.journal);
+        let now = self.time();
+        let journal = &self.probes.journal;
         if std::mem::replace(&mut self.frontier, now) > now {
             self.probes.watcher.iter().for_each(|watcher| watcher.give_up());
         }
@@ -161,7 +164,8 @@ impl Timeline {
     }
 
     fn add_checkpoint(&mut self) {
-        let (journal, last) = (Arc::clone(&self.probes.journal), self.checkpoints.len() - 1);
+        let journal = Arc::clone(&self.probes.journal);
+        let last = self.checkpoints.len() - 1;
         if self.latest_checkpoint() == self.time() {
             return;
         }
@@ -260,7 +264,8 @@ mod tests {
 
     #[test]
     fn memory_is_the_same_however_a_time_is_reached() {
-        let ((mut timeline, cells), mut random) = (start(), fastrand::Rng::with_seed(1));
+        let (mut timeline, cells) = start();
+        let mut random = fastrand::Rng::with_seed(1);
         for _ in 0..12 {
             let time = random.u64(..u64::from(BLOCKS) * 7);
             timeline.seek(time);

@@ -144,7 +144,8 @@ impl<'a> View<'a> {
         match self.storage(call, name)? {
             Storage::Registers(registers) => self.registers(call, registers),
             storage => {
-                let (address, mut bytes) = (self.address_in(call, storage)?, vec![0; MAX_SIZE]);
+                let address = self.address_in(call, storage)?;
+                let mut bytes = vec![0; MAX_SIZE];
                 let size = self.stepper.read(self.thread, address, &mut bytes);
                 bytes.truncate(size);
                 Some(bytes)

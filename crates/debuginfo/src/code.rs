@@ -46,9 +46,12 @@ struct Reader<'m> {
 impl<'m> Reader<'m> {
     fn function(&mut self, source: ptx::Function<'m>) -> Option<Function> {
         let code = source.instructions().next()?.span().start..source.span().end;
-        let (mut instructions, mut labels, mut declared) = (Vec::new(), Vec::new(), None);
+        let mut instructions = Vec::new();
+        let mut labels = Vec::new();
+        let mut declared = None;
         // The `.loc` that the next instruction starts, and those that earlier ones did.
-        let (mut upcoming, mut rows) = (None, Vec::new());
+        let mut upcoming = None;
+        let mut rows = Vec::new();
         let mut chains = HashMap::<Position, Vec<Call>>::new();
         for statement in source.body() {
             match statement.kind() {

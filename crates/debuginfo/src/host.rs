@@ -37,7 +37,8 @@ impl HostTrace {
     /// Runs `call`, during which this thread's traces are `frames`.
     pub fn within_script<T>(frames: Vec<HostFrame>, call: impl FnOnce() -> T) -> T {
         let set = |frames| SCRIPT.try_with(|script| script.replace(frames)).ok().flatten();
-        let (outer, result) = (set(Some(frames.into())), call());
+        let outer = set(Some(frames.into()));
+        let result = call();
         set(outer);
         result
     }

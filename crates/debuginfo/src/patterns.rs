@@ -17,7 +17,8 @@ pub fn names_symbol(pattern: &str, symbol: &str) -> bool {
 
 /// The namespaces and the template's arguments may be left out.
 pub fn names_function(pattern: &str, name: &str) -> bool {
-    let (glob, name) = (WildMatch::new(&format!("*::{pattern}")), format!("::{name}"));
+    let glob = WildMatch::new(&format!("*::{pattern}"));
+    let name = format!("::{name}");
     glob.matches(&name) || name.split_once('<').is_some_and(|(plain, _)| glob.matches(plain))
 }
 

@@ -6,7 +6,8 @@ pub const ANONYMOUS: &str = "(anonymous namespace)";
 
 /// Each byte that is outside all brackets and quotes, with its offset. An outermost bracket counts as outside.
 fn outer_bytes(text: &str) -> impl Iterator<Item = (usize, u8)> {
-    let (mut depth, mut literal_end) = (0_usize, 0);
+    let mut depth = 0_usize;
+    let mut literal_end = 0;
     text.bytes().enumerate().filter(move |&(at, byte)| {
         let rest = &text.as_bytes()[at..];
         if at >= literal_end && byte == b'\'' {
@@ -28,7 +29,8 @@ fn outer_bytes(text: &str) -> impl Iterator<Item = (usize, u8)> {
 }
 
 fn split<'t>(text: &'t str, separator: &str) -> Vec<&'t str> {
-    let (mut parts, mut start) = (Vec::new(), 0);
+    let mut parts = Vec::new();
+    let mut start = 0;
     for (at, _) in outer_bytes(text) {
         if at >= start && text.as_bytes()[at..].starts_with(separator.as_bytes()) {
             parts.push(text[start..at].trim());

@@ -78,14 +78,15 @@ fn run(isa: impl Isa, context: &mut Context, step: &Inst) -> Outcome {
 
 #[inline(never)]
 fn start_copies(context: &mut Context, step: &Inst, how: BulkCopy) -> Outcome {
-    let (signature, Context { registers, spaces, copies, first_thread, watch, .. }) =
-        (context.signature(step), context);
+    let signature = context.signature(step);
+    let Context { registers, spaces, copies, first_thread, watch, .. } = context;
     let operands_of = |lane| signature.operands.iter().map(|it| registers.get(it.slot).at(lane, it.class)).collect();
     let requests: Vec<(usize, Vec<u64>)> = registers.active.lanes().map(|lane| (lane, operands_of(lane))).collect();
     // Libraries let a whole warp ask for one store. Unless it counts or adds, once does as well.
     let is_idempotent = |operands: &[u64]| how.reduction.is_none() && operands[2] == 0;
     requests.chunk_by(|a, b| a.0 + 1 == b.0 && a.1 == b.1 && is_idempotent(&a.1)).try_for_each(|alike| {
-        let (observer, (lane, operands)) = (watch.map(|watch| watch.observer), &alike[0]);
+        let observer = watch.map(|watch| watch.observer);
+        let (lane, operands) = &alike[0];
         let first = *first_thread + *lane as u32;
         copies
             .start(spaces, observer, (how, first..first + alike.len() as u32), operands)

@@ -99,7 +99,8 @@ impl Probe<'_, '_> {
     /// Writes the active lanes of an operand, and perhaps others, to `values`. That is much faster than lane by lane.
     #[inline(always)]
     pub fn read(&self, operand: usize, values: &mut [u64; LANES]) {
-        let ((value, class), rows) = (self.operand(operand), values.as_chunks_mut::<WARP>().0);
+        let (value, class) = self.operand(operand);
+        let rows = values.as_chunks_mut::<WARP>().0;
         let (lanes, halves) = match value {
             Value::Linear(linear) => (linear.lane_offsets(), linear.half_offsets()),
             _ => Default::default(),
@@ -129,7 +130,8 @@ impl Probe<'_, '_> {
 
     /// As [`set_uniform`](Self::set_uniform), with a value for each lane.
     pub fn set(&mut self, result: usize, values: &[u64; LANES]) {
-        let (Operand { slot, class }, first) = (self.signature.results[result], values[self.active.first()]);
+        let Operand { slot, class } = self.signature.results[result];
+        let first = values[self.active.first()];
         match class {
             _ if self.active.lanes().all(|lane| values[lane] == first) => self.set_uniform(result, first),
             Class::Predicate => self.registers.set_mask(Portable, slot, self.active.filter(|lane| values[lane] != 0)),
@@ -155,7 +157,8 @@ pub(crate) fn handler(simd: Simd) -> Handler {
 }
 
 fn run(context: &mut Context, step: &Inst) -> Outcome {
-    let (signature, Context { registers, spaces, watch, first_thread, .. }) = (context.signature(step), context);
+    let signature = context.signature(step);
+    let Context { registers, spaces, watch, first_thread, .. } = context;
     let (InstKind::Probe { id, guards }, Some(watch)) = (step.kind, watch) else {
         return Err(crate::FaultKind::Internal("the kernel has probes, and the launch no observer".into()).in_lane(0));
     };
@@ -164,7 +167,8 @@ fn run(context: &mut Context, step: &Inst) -> Outcome {
         signature.results.iter().for_each(|result| registers.set_uniform(Portable, result.slot, result.class, 0));
         return Ok(());
     }
-    let (Watch { observer, alive }, cluster) = (*watch, &spaces.neighbours.numbers[..]);
+    let Watch { observer, alive } = *watch;
+    let cluster = &spaces.neighbours.numbers[..];
     observer.probe(&mut Probe {
         id,
         block: cluster[spaces.rank],

@@ -177,7 +177,8 @@ pub(crate) trait Isa: Copy {
     fn blend<T: Word>(self, mask: u32, then: &[T; WARP], otherwise: &[T; WARP]) -> [T; WARP] {
         let mut row = *otherwise;
         for lane in 0..WARP {
-            let (then, otherwise) = (then[lane], row[lane]);
+            let then = then[lane];
+            let otherwise = row[lane];
             row[lane] = if T::from(mask) & T::from(1 << lane) != T::default() { then } else { otherwise };
         }
         row
@@ -328,10 +329,12 @@ mod x86 {
         fn blend<T: Word>(self, mask: u32, then: &[T; WARP], otherwise: &[T; WARP]) -> [T; WARP] {
             let mut row = *otherwise;
             for lane in (0..WARP).step_by(size_of::<__m512i>() / size_of::<T>()) {
-                let (from, to) = (then[lane..].as_ptr().cast(), row[lane..].as_mut_ptr().cast());
+                let from = then[lane..].as_ptr().cast();
+                let to = row[lane..].as_mut_ptr().cast();
                 // SAFETY: `self` proves the features, and a row is a whole number of vectors of plain integers.
                 unsafe {
-                    let (then, otherwise) = (_mm512_loadu_si512(from), _mm512_loadu_si512(to));
+                    let then = _mm512_loadu_si512(from);
+                    let otherwise = _mm512_loadu_si512(to);
                     _mm512_storeu_si512(to, match size_of::<T>() {
                         4 => _mm512_mask_blend_epi32((mask >> lane) as u16, otherwise, then),
                         _ => _mm512_mask_blend_epi64((mask >> lane) as u8, otherwise, then),
@@ -355,7 +358,8 @@ mod x86 {
         }
 
         fn pack(self, words: &[u32; WARP], mask: u32, packed: &mut [u32]) {
-            let (to, middle) = (packed[..WARP].as_mut_ptr(), (mask as u16).count_ones() as usize);
+            let to = packed[..WARP].as_mut_ptr();
+            let middle = (mask as u16).count_ones() as usize;
             // SAFETY: `self` proves the features, and both stores end within the warp's worth.
             unsafe {
                 let [low, high] = transmute::<[u32; WARP], [__m512i; 2]>(*words);
@@ -365,10 +369,12 @@ mod x86 {
         }
 
         fn unpack(self, packed: &[u32], mask: u32) -> [u32; WARP] {
-            let (from, middle) = (packed[..WARP].as_ptr(), (mask as u16).count_ones() as usize);
+            let from = packed[..WARP].as_ptr();
+            let middle = (mask as u16).count_ones() as usize;
             // SAFETY: `self` proves the features, and both loads end within the warp's worth.
             unsafe {
-                let (low, high) = (_mm512_loadu_epi32(from.cast()), _mm512_loadu_epi32(from.add(middle).cast()));
+                let low = _mm512_loadu_epi32(from.cast());
+                let high = _mm512_loadu_epi32(from.add(middle).cast());
                 transmute([
                     _mm512_mask_expand_epi32(low, mask as u16, low),
                     _mm512_mask_expand_epi32(high, (mask >> HALF) as u16, high),

@@ -100,7 +100,8 @@ impl Versions {
         }
         let can_vary = |input| matches!(input, Input::Parameter { .. } | Input::GridSize(_));
         let counts = function.inputs.iter().filter(|&&(reg, input)| is_counted[reg.index()] && can_vary(input));
-        let (counts, strides) = (counts.map(|&(_, input)| input).collect(), inputs_of_addresses(&function));
+        let counts = counts.map(|&(_, input)| input).collect();
+        let strides = inputs_of_addresses(&function);
         Some(Versions {
             function,
             slots,
@@ -130,7 +131,8 @@ impl Versions {
     /// Takes note of `steps` more that `key`'s launches run, and says what to compile now, if anything.
     pub fn credit(&self, key: &Key, groups: u64, steps: u64) -> Option<Key> {
         static SPENT: AtomicU64 = AtomicU64::new(0);
-        let (mut states, cost) = (self.states.lock(), groups * (FIXED_COST + STEP_COST * self.steps));
+        let mut states = self.states.lock();
+        let cost = groups * (FIXED_COST + STEP_COST * self.steps);
         let price = if SPENT.load(Relaxed) + cost < ALLOWANCE { 2 * cost } else { PATIENCE * cost };
         let [shaped, general] = self.looser(key);
         let wishes = match states.len() {
@@ -159,7 +161,8 @@ impl Versions {
 }
 
 fn inputs_of_addresses(function: &ir::Function) -> Vec<Input> {
-    let (mut sources, mut addresses) = (vec![Vec::new(); function.classes.len()], Vec::new());
+    let mut sources = vec![Vec::new(); function.classes.len()];
+    let mut addresses = Vec::new();
     for step in function.blocks.iter().flat_map(|block| &block.body) {
         match step.kind {
             InstKind::Load(_) | InstKind::Store(_) | InstKind::Atomic(..) => addresses.push(step.operands[0]),

@@ -33,7 +33,8 @@ const TANH: [f32; 5] = [1.0, -3.333331e-01, 1.3330476e-01, -5.3387005e-02, 1.798
 
 #[inline(always)]
 fn polynomial<const N: usize>(x: f32, coefficients: [f32; N]) -> f32 {
-    let (mut sum, mut i) = (coefficients[N - 1], N - 1);
+    let mut sum = coefficients[N - 1];
+    let mut i = N - 1;
     while i > 0 {
         i -= 1;
         sum = sum.mul_add(x, coefficients[i]);
@@ -84,7 +85,8 @@ fn shifted_sine(x: f32, quarter_turns: i32) -> f32 {
     let (whole, n) = nearest_whole(x * FRAC_2_PI);
     let rest = whole.mul_add(-QUARTER_TURN[1], whole.mul_add(-QUARTER_TURN[0], x)).clamp(-1.25, 1.25);
     let quadrant = n.wrapping_add(quarter_turns) as u32;
-    let (sine, cosine) = (rest * polynomial(rest * rest, SIN), polynomial(rest * rest, COS));
+    let sine = rest * polynomial(rest * rest, SIN);
+    let cosine = polynomial(rest * rest, COS);
     let magnitude = if quadrant & 1 == 0 { sine } else { cosine };
     canonical(f32::from_bits(magnitude.to_bits() ^ (quadrant & 2) << 30))
 }

@@ -56,8 +56,10 @@ impl Accumulation {
 
     #[inline(always)]
     fn add_once(self, a: &[Factors], (b, column): (&[Factors], usize), sums: &mut [f32; ROWS], is_half: bool) {
-        let (least_normal, dropped) = (if is_half { -14 } else { -126 }, WIDEST - u32::from(self.fraction_bits));
-        let (mut own, mut tops) = ([0; ROWS], [0; ROWS]);
+        let least_normal = if is_half { -14 } else { -126 };
+        let dropped = WIDEST - u32::from(self.fraction_bits);
+        let mut own = [0; ROWS];
+        let mut tops = [0; ROWS];
         for row in 0..ROWS {
             let field = (sums[row].to_bits() >> 23 & 0xff) as i32;
             own[row] = if field == 0xff { SPECIAL } else { field.max(1) - 127 };
@@ -84,7 +86,8 @@ impl Accumulation {
         for (a, b) in a.chunks(SAFE_TERMS).zip(b.chunks(SAFE_TERMS)) {
             let mut partial = [0; ROWS];
             for (a, b) in a.iter().zip(b) {
-                let (significand, exponent) = (b.significands[column] << (WIDEST - 2 * POINT), b.exponents[column]);
+                let significand = b.significands[column] << (WIDEST - 2 * POINT);
+                let exponent = b.exponents[column];
                 for row in 0..ROWS {
                     partial[row] += aligned(a.significands[row] * significand, tops[row] - a.exponents[row] - exponent);
                 }

@@ -56,16 +56,18 @@ impl Encoding {
     /// The sign bit, and the bits below it.
     #[inline(always)]
     fn sign_and_magnitude(self, bits: u32) -> (u32, u32) {
-        let ((exponent_bits, fraction_bits, _), bits) =
-            (self.layout(), if self == Self::Tf32 { bits >> 13 } else { bits });
+        let (exponent_bits, fraction_bits, _) = self.layout();
+        let bits = if self == Self::Tf32 { bits >> 13 } else { bits };
         (bits >> (exponent_bits + fraction_bits) & 1, bits & ((1 << (exponent_bits + fraction_bits)) - 1))
     }
 
     /// The signed significand and the exponent. A subnormal is not normalised.
     #[inline(always)]
     pub(crate) fn split(self, bits: u32) -> (i32, i32) {
-        let ((_, fraction_bits, largest), (sign, magnitude)) = (self.layout(), self.sign_and_magnitude(bits));
-        let (field, fraction) = (magnitude >> fraction_bits, magnitude & ((1 << fraction_bits) - 1));
+        let (_, fraction_bits, largest) = self.layout();
+        let (sign, magnitude) = self.sign_and_magnitude(bits);
+        let field = magnitude >> fraction_bits;
+        let fraction = magnitude & ((1 << fraction_bits) - 1);
         let is_special = magnitude > largest;
         let significand = ((fraction | field.min(1) << fraction_bits) << (POINT - fraction_bits)) as i32;
         let significand = if is_special & (fraction != 0) { 0 } else { significand };
@@ -76,7 +78,8 @@ impl Encoding {
     /// The value, exactly, for a format of at most 8 bits.
     #[inline(always)]
     pub fn decode(self, bits: u32) -> f32 {
-        let ((significand, exponent), sign) = (self.split(bits), self.sign_and_magnitude(bits).0);
+        let (significand, exponent) = self.split(bits);
+        let sign = self.sign_and_magnitude(bits).0;
         let scale = if exponent == SPECIAL { f32::INFINITY } else { power_of_two(exponent.max(-64) - POINT as i32) };
         let value = significand.abs() as f32 * scale;
         f32::from_bits(if value.is_nan() { 0x7fff_ffff } else { value.to_bits() | sign << 31 })
@@ -86,7 +89,8 @@ impl Encoding {
     #[inline(always)]
     pub fn encode(self, x: f32) -> u32 {
         let (exponent_bits, fraction_bits, largest) = self.layout();
-        let (magnitude, least) = (x.abs().min(self.decode(largest)), 1 - self.bias());
+        let magnitude = x.abs().min(self.decode(largest));
+        let least = 1 - self.bias();
         let exponent = ((magnitude.to_bits() >> 23) as i32 - 127).max(least);
         // Adding this leaves the rounded significand in the low bits.
         let magic = power_of_two(exponent + 23 - fraction_bits as i32);

@@ -82,7 +82,8 @@ macro_rules! half {
             /// because `f32` has more than twice the precision.
             #[inline(always)]
             fn from_single(x: f32, rounding: Rounding) -> Self {
-                let (negative, magnitude) = (x.is_sign_negative(), x.abs().to_bits());
+                let negative = x.is_sign_negative();
+                let magnitude = x.abs().to_bits();
                 let (aligned, extra) = Self::align(magnitude);
                 let unbounded =
                     (rounding == Rounding::Nearest) | rounding.is_outward(negative) | (magnitude == SINGLE_INFINITY);

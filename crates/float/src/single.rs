@@ -18,7 +18,8 @@ pub fn canonical(x: f32) -> f32 {
 #[inline(always)]
 pub fn truncate(x: f64) -> (u32, bool) {
     let nearest = x as f32;
-    let (rounded, exact) = (f64::from(nearest).abs(), x.abs());
+    let rounded = f64::from(nearest).abs();
+    let exact = x.abs();
     (nearest.to_bits().wrapping_sub(u32::from(rounded > exact)), (rounded - exact).abs() > 0.0)
 }
 

@@ -16,7 +16,8 @@ struct Unpacked {
 impl Unpacked {
     /// With a significand of exactly 53 bits.
     fn new(x: f64) -> Option<Self> {
-        let (field, fraction) = ((x.to_bits() >> 52 & 0x7ff) as i32, x.to_bits() & ((1 << 52) - 1));
+        let field = (x.to_bits() >> 52 & 0x7ff) as i32;
+        let fraction = x.to_bits() & ((1 << 52) - 1);
         let significand = u128::from(fraction) | u128::from(field != 0) << 52;
         let unpacked = Self { negative: x < 0.0, significand, exponent: field.max(1) - 1075 };
         (x.is_finite() && x != 0.0).then(|| unpacked.widened_to(53))
@@ -41,7 +42,8 @@ impl Unpacked {
 
     /// `None` when the operands cancel.
     fn plus(self, b: Self) -> Option<Self> {
-        let (a, b) = (self.widened_to(126), b.widened_to(126));
+        let a = self.widened_to(126);
+        let b = b.widened_to(126);
         let (large, small) = if (a.exponent, a.significand) >= (b.exponent, b.significand) { (a, b) } else { (b, a) };
         let (kept, lost) = shift_right(small.significand, large.exponent - small.exponent);
         let addend = kept | u128::from(lost);

@@ -41,7 +41,8 @@ fn a_product_is_not_normalised() {
 #[test]
 fn single_precision_is_truncated_after_each_group_and_half_precision_is_rounded() {
     let mut pairs = [(0.0, 0.0); 16];
-    (pairs[0], pairs[8]) = ((two_to(-24), 1.0), (two_to(-24), 1.0));
+    pairs[0] = (two_to(-24), 1.0);
+    pairs[8] = (two_to(-24), 1.0);
     assert_eq!([AMPERE, HOPPER].map(|unit| dot(unit, &pairs, 1.0, false)), [1.0, 1.0 + two_to(-23)]);
     assert_eq!(dot(HOPPER, &[(-two_to(-25), 1.0)], 1.0, false), 1.0 - two_to(-24));
     assert_eq!(dot(HOPPER, &[(3.0, two_to(-12))], 1.0, true), 1.0 + two_to(-10));
@@ -51,7 +52,8 @@ fn single_precision_is_truncated_after_each_group_and_half_precision_is_rounded(
 #[test]
 fn the_ends_of_the_range_follow_ieee() {
     let sum = |pairs: &[(f32, f32)], addend| dot(HOPPER, pairs, addend, false).to_bits();
-    let (infinity, huge) = (f32::INFINITY, two_to(100));
+    let infinity = f32::INFINITY;
+    let huge = two_to(100);
     assert_eq!(sum(&[(huge, huge), (huge, -huge)], 0.0), 0);
     assert_eq!([sum(&[(huge, huge)], 0.0), sum(&[(infinity, f32::from_bits(1 << 19))], -1.0)], [infinity.to_bits(); 2]);
     assert_eq!(

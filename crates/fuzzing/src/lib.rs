@@ -12,8 +12,12 @@ const MAX_FAILURES: usize = 10;
 /// Gives each round its own source of chance, so that `SEED` can repeat one alone.
 pub fn fuzz(rounds: u64, mut round: impl FnMut(&mut Rng)) {
     let setting = |name| env::var(name).ok().map(|value| value.parse::<u64>().expect(name));
-    let (first, limit) = (setting("SEED").unwrap_or(0), setting("MINUTES").map(|it| Duration::from_secs(60 * it)));
-    let (start, mut seed, mut slowest, mut failures) = (Instant::now(), first, (Duration::ZERO, first), Vec::new());
+    let first = setting("SEED").unwrap_or(0);
+    let limit = setting("MINUTES").map(|it| Duration::from_secs(60 * it));
+    let start = Instant::now();
+    let mut seed = first;
+    let mut slowest = (Duration::ZERO, first);
+    let mut failures = Vec::new();
     loop {
         let before = start.elapsed();
         if catch_unwind(AssertUnwindSafe(|| round(&mut Rng::with_seed(seed)))).is_err() {

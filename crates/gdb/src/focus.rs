@@ -37,7 +37,8 @@ impl Focus {
     pub fn move_to(&mut self, thread: Thread) {
         if thread != self.thread() {
             let lane = thread.rank % WARP_SIZE;
-            (self.first, self.swapped) = (Thread { rank: thread.rank - lane, ..thread }, (lane, self.seat));
+            self.first = Thread { rank: thread.rank - lane, ..thread };
+            self.swapped = (lane, self.seat);
         }
     }
 

@@ -100,7 +100,8 @@ impl Bell {
 
     pub fn disarm(&self) {
         let mut state = self.state.lock();
-        (state.is_armed, state.has_rung) = (false, state.is_closed);
+        state.is_armed = false;
+        state.has_rung = state.is_closed;
     }
 
     pub fn ring(&self) {
@@ -113,7 +114,8 @@ impl Bell {
     /// Rings for good, as gdb has gone.
     pub fn close(&self) {
         let mut state = self.state.lock();
-        (state.has_rung, state.is_closed) = (true, true);
+        state.has_rung = true;
+        state.is_closed = true;
         state.listener.iter().for_each(|stream| _ = stream.shutdown(Shutdown::Read));
         let _ = self.news.send(News::Look);
     }

@@ -46,10 +46,12 @@ impl Target {
     }
 
     pub fn registers(&self) -> [u8; REGISTERS_SIZE] {
-        let (addresses, returned) = (self.addresses(self.run.inspected), &self.run.course.returned);
+        let addresses = self.addresses(self.run.inspected);
+        let returned = &self.run.course.returned;
         let mut word = [0; 8];
         word.iter_mut().zip(&returned.bytes).for_each(|(to, from)| *to = *from);
-        let (result, depth) = (u64::from_le_bytes(word), addresses.len() - 1);
+        let result = u64::from_le_bytes(word);
+        let depth = addresses.len() - 1;
         let mut registers = [0; REGISTERS_SIZE];
         for (offset, value) in [
             (RAX, if returned.is_record { RESULT_ADDRESS } else { result }),
@@ -65,7 +67,8 @@ impl Target {
     /// As many of the bytes as there are.
     pub fn read(&mut self, address: u64, size: u32) -> Vec<u8> {
         let part = |bytes: &[u8], offset| bytes.iter().skip(offset as usize).take(size as usize).copied().collect();
-        let (seat, result) = (self.run.inspected, &self.run.course.returned.bytes);
+        let seat = self.run.inspected;
+        let result = &self.run.course.returned.bytes;
         if let Some(offset) = address.checked_sub(RESULT_ADDRESS).filter(|&offset| offset < result.len() as u64) {
             return part(result, offset);
         }
@@ -80,7 +83,8 @@ impl Target {
     }
 
     pub fn write(&mut self, address: u64, bytes: Vec<u8>) -> Option<()> {
-        let (launch, thread) = (self.run.launch.as_mut()?, self.run.focus.thread_in(self.run.inspected));
+        let launch = self.run.launch.as_mut()?;
+        let thread = self.run.focus.thread_in(self.run.inspected);
         matches!(launch.link.ask(&Request::Write { thread, address, bytes }), Ok(Report::Done(true))).then_some(())
     }
 }

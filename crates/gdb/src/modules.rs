@@ -144,7 +144,8 @@ impl Modules {
     pub fn take_changes(&mut self) -> Changes {
         let mut changes = Changes::default();
         for index in 0..self.all.len() {
-            let (path, module) = (self.path(index as u32), &mut self.all[index]);
+            let path = self.path(index as u32);
+            let module = &mut self.all[index];
             if std::mem::replace(&mut module.is_in_gdb, module.is_wanted) != module.is_wanted {
                 if module.is_wanted { &mut changes.added } else { &mut changes.removed }.push(path);
             }

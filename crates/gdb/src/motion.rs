@@ -110,8 +110,10 @@ impl Target {
 
     /// Answers without running anything, where gdb needs only to see its thread move.
     fn pretend(&mut self, order: &Order) -> Option<Halt> {
-        let (seat, is_forward) = (self.run.focus.seat, order.direction == Direction::Forward);
-        let (shown, course) = (self.program_counter(seat), &mut self.run.course);
+        let seat = self.run.focus.seat;
+        let is_forward = order.direction == Direction::Forward;
+        let shown = self.program_counter(seat);
+        let course = &mut self.run.course;
         let is_early = course.disguise.is_some_and(|disguise| disguise.is_early && disguise.seat == seat);
         // gdb steps off a breakpoint before it goes on. A real step would take other threads past it, unreported.
         let is_stepping_off = std::mem::take(&mut course.lifted).contains(&shown) && order.pace == Pace::Step;
@@ -189,8 +191,8 @@ impl Target {
         let breakpoints = theirs.chain(ours.iter().map(|&place| Breakpoint { place, filters: Vec::new() })).collect();
         let traps = Traps { breakpoints, watchpoints: self.run.watchpoints.clone() };
 
-        let (direction, focus) =
-            (order.direction, if launch.is_fresh { Default::default() } else { self.run.focus.thread() });
+        let direction = order.direction;
+        let focus = if launch.is_fresh { Default::default() } else { self.run.focus.thread() };
         self.run.course.is_searching_back = direction == Direction::Backward && goal == Goal::Free;
         let motion = Motion { direction, focus, goal, awaited: awaited.as_ref().and_then(|it| it.result.clone()) };
         let launch = self.run.launch.as_mut()?;
@@ -222,20 +224,25 @@ impl Target {
                 Halt::Paused
             }
         };
-        let (module, was_focus) = (launch.module, thread == self.run.focus.thread());
+        let module = launch.module;
+        let was_focus = thread == self.run.focus.thread();
         self.focus_on(thread);
-        let (seat, launch) = (self.run.focus.seat, self.run.launch.as_ref()?);
+        let seat = self.run.focus.seat;
+        let launch = self.run.launch.as_ref()?;
         let place = launch.state(thread).and_then(|state| state.places.last().copied());
         match awaited.filter(|awaited| was_focus && Some(awaited.place) == place) {
             _ if !matches!(halt, Halt::Breakpoint | Halt::Stepped) => {}
             Some(Return { address, is_record, .. }) => {
                 self.run.course.disguise = Some(Disguise { seat, address, is_early: true });
-                (self.run.course.returned, halt) = (Returned { bytes: result, is_record }, Halt::Breakpoint);
+                self.run.course.returned = Returned { bytes: result, is_record };
+                halt = Halt::Breakpoint;
             }
             None if start.is_some() && place == start => {
-                let (kernel, shape) = (lanescope_debuginfo::short_name(&launch.shape.kernel), &launch.shape);
+                let kernel = lanescope_debuginfo::short_name(&launch.shape.kernel);
+                let shape = &launch.shape;
                 let [grid, block] = [shape.grid, shape.block].map(lanescope_report::Triple);
-                (message, halt) = (format!("[Launch of {kernel}<<<{grid}, {block}>>>]\n"), Halt::Paused);
+                message = format!("[Launch of {kernel}<<<{grid}, {block}>>>]\n");
+                halt = Halt::Paused;
                 launch.link.tell(&Request::SkipWarp(thread));
             }
             None => {}
@@ -247,7 +254,8 @@ impl Target {
 
     /// gdb's `next` would take one step for each instruction of an inlined call, and CUB has thousands.
     fn inlined_call_to_pass(&self, direction: Direction) -> Option<Goal> {
-        let ((depth, inlined), (launch, module)) = (self.run.course.next_from?, self.launch()?);
+        let (depth, inlined) = self.run.course.next_from?;
+        let (launch, module) = self.launch()?;
         let (&place, callers) = launch.state(self.run.focus.thread())?.places.split_last()?;
         let code = &module.program.function_at(place)?.inlined_at(place).nth(inlined)?.code;
         // Going backward, the call's first instruction may be where its line starts.
@@ -261,7 +269,8 @@ impl Target {
         let places = &launch.state(self.run.focus.thread_in(seat))?.places;
         let return_address = |call: u32| module.address(call + RETURN_OFFSET);
         let depth = places.windows(2).rposition(|pair| self.run.breakpoints.contains(&return_address(pair[0])))?;
-        let (call, callee) = (places[depth], module.program.function_at(places[depth + 1])?);
+        let call = places[depth];
+        let callee = module.program.function_at(places[depth + 1])?;
         let result = module.ptx.function(&callee.subroutine.symbol)?.returns().next();
         let types = &module.program.types;
         Some(Return {

@@ -120,7 +120,8 @@ impl Target {
 
     fn set_trap(&mut self, trap: &str, is_on: bool) -> Option<()> {
         let (kind, place) = trap.split_once(',')?;
-        let ((address, size), run) = (pair(place)?, &mut self.run);
+        let (address, size) = pair(place)?;
+        let run = &mut self.run;
         match (WATCHPOINTS.iter().find(|(digit, ..)| *digit == kind), is_on) {
             (None, true) => self.add_breakpoint(address),
             (None, false) => run.course.lifted.extend(run.breakpoints.take(&address)),

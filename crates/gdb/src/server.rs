@@ -88,15 +88,20 @@ impl Post {
 pub fn serve(invocation: Invocation) -> Result<()> {
     // Without a controlling terminal, the program can read from it and is spared the user's Ctrl-C.
     rustix::process::setsid().context("cannot start a session")?;
-    let (folder, (inputs, inbox), news) = (Folder(std::process::id()), channel(), channel());
+    let folder = Folder(std::process::id());
+    let (inputs, inbox) = channel();
+    let news = channel();
     let bell = Bell::new(news.0.clone());
     let listen =
         |path: PathBuf| UnixListener::bind(&path).with_context(|| format!("cannot listen at {}", path.display()));
-    let (gdb, script, programs) =
-        (listen(folder.file("gdb"))?, listen(folder.file("script"))?, listen(folder.program_socket())?);
-    let (mut signals, parent) = (Signals::new([SIGINT, SIGTRAP, SIGTERM, SIGHUP])?, parent_id());
+    let gdb = listen(folder.file("gdb"))?;
+    let script = listen(folder.file("script"))?;
+    let programs = listen(folder.program_socket())?;
+    let mut signals = Signals::new([SIGINT, SIGTRAP, SIGTERM, SIGHUP])?;
+    let parent = parent_id();
 
-    let (post, launches) = (Post { inputs, bell: bell.clone() }, news.0.clone());
+    let post = Post { inputs, bell: bell.clone() };
+    let launches = news.0.clone();
     post.spawn(move |post| _ = read_packets(&gdb, post));
     post.spawn(move |post| script.incoming().flatten().for_each(|it| _ = post.inputs.send(Input::Command(it))));
     post.spawn(move |_| programs.incoming().flatten().for_each(|it| Link::new(it).await_launch(launches.clone())));
@@ -135,7 +140,8 @@ pub fn serve(invocation: Invocation) -> Result<()> {
 fn read_packets(listener: &UnixListener, Post { inputs, bell }: &Post) -> Result<()> {
     let (stream, _) = listener.accept()?;
     inputs.send(Input::Connected(stream.try_clone()?))?;
-    let (mut reader, mut acknowledges) = (BufReader::new(&stream), true);
+    let mut reader = BufReader::new(&stream);
+    let mut acknowledges = true;
     loop {
         match wire::receive(&mut reader)? {
             Incoming::Interrupt => bell.ring(),

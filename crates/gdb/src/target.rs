@@ -60,7 +60,8 @@ impl Target {
 
     /// The name of the thread in a seat, if that is in a kernel.
     pub fn name_in(&self, seat: Seat) -> Option<String> {
-        let (launch, thread) = (self.run.launch.as_ref()?, self.run.focus.thread_in(seat));
+        let launch = self.run.launch.as_ref()?;
+        let thread = self.run.focus.thread_in(seat);
         launch.state(thread).map(|_| launch.name(thread))
     }
 
@@ -79,7 +80,8 @@ impl Target {
     pub fn start(&mut self, setup: &Setup) -> Result<()> {
         if std::mem::take(&mut self.run.is_due) {
             self.read_program()?;
-            let (socket, news) = (self.folder.program_socket(), self.news.0.clone());
+            let socket = self.folder.program_socket();
+            let news = self.news.0.clone();
             self.run.process = Some(self.invocation.start(setup, &self.environment, &socket, news)?);
         }
         Ok(())

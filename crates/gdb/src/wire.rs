@@ -60,7 +60,8 @@ mod tests {
     #[test]
     fn packets_come_back_from_between_acknowledgements_and_interrupts() {
         let mut random = fastrand::Rng::with_seed(1);
-        let (mut stream, mut expected) = (Vec::new(), Vec::new());
+        let mut stream = Vec::new();
+        let mut expected = Vec::new();
         for _ in 0..1000 {
             let body: String = (0..random.usize(..20)).map(|_| random.alphanumeric()).collect();
             match random.u8(..3) {

@@ -109,7 +109,8 @@ impl<'a, 'm> Code<'a, 'm> {
     pub fn string(&mut self, text: &str) -> String {
         let Additions { editor, strings, .. } = &mut *self.additions;
         let symbol = strings.entry(text.into()).or_insert_with(|| {
-            let (symbol, bytes) = (editor.fresh_name(), text.bytes().map(|byte| format!("{byte}, ")));
+            let symbol = editor.fresh_name();
+            let bytes = text.bytes().map(|byte| format!("{byte}, "));
             editor.declare(format!(".global .b8 {symbol}[{}] = {{{}0}};", text.len() + 1, bytes.collect::<String>()));
             symbol
         });

@@ -69,7 +69,8 @@ impl Evaluator<'_, '_> {
             Expression::Index(operands) => self.index(&operands[0], &operands[1])?,
             Expression::Unary(operator, operand) => self.unary(operator, operand)?,
             Expression::Binary(operator @ ("&&" | "||"), operands) => {
-                let (result, end) = (self.truth(&operands[0])?, self.code.label());
+                let result = self.truth(&operands[0])?;
+                let end = self.code.label();
                 self.code.line(format!("@{}{result} bra {end};", if *operator == "&&" { "!" } else { "" }));
                 let second = self.truth(&operands[1])?;
                 self.code.line(format!("mov.pred {result}, {second};"));
@@ -77,13 +78,16 @@ impl Evaluator<'_, '_> {
                 self.flag(result)
             }
             Expression::Binary(operator, operands) => {
-                let (left, right) = (self.number(&operands[0])?, self.number(&operands[1])?);
+                let left = self.number(&operands[0])?;
+                let right = self.number(&operands[1])?;
                 self.binary(operator, left, right)?
             }
             &Expression::Cast { to, is_pointer, ref value } => {
-                let (number, target) = (self.number(value)?, is_pointer.then(|| self.types.basic(to)));
+                let number = self.number(value)?;
+                let target = is_pointer.then(|| self.types.basic(to));
                 let to = if is_pointer { Basic::ADDRESS } else { to };
-                let (register, basic) = (self.convert(&number, to), if to.is_float() { to.common(to) } else { to });
+                let register = self.convert(&number, to);
+                let basic = if to.is_float() { to.common(to) } else { to };
                 self.keep(Number { register, basic, target })
             }
         };
@@ -101,7 +105,8 @@ impl Evaluator<'_, '_> {
         if let Shape::Pointer(target) = self.types.shape(record.ty) {
             record = self.follow(&record, target)?;
         }
-        let (mut records, mut names) = (vec![record], Vec::new());
+        let mut records = vec![record];
+        let mut names = Vec::new();
         for next in 0..MAX_SEARCHED {
             let Some(record) = records.get(next).cloned() else { break };
             let Shape::Record(members) = self.types.shape(record.ty) else { continue };
@@ -282,7 +287,8 @@ impl Evaluator<'_, '_> {
         let (register, basic, target) = match (operator, left.target, right.target) {
             ("+", None, Some(_)) => return self.binary(operator, right, left),
             ("-", Some(element), Some(_)) => {
-                let (bytes, size) = (self.code.wide(mnemonic, &[&a, &b]), self.stride(element)?);
+                let bytes = self.code.wide(mnemonic, &[&a, &b]);
+                let size = self.stride(element)?;
                 (self.code.wide("div.s64", &[&bytes, &size.max(1)]), Basic::LONG, None)
             }
             ("+" | "-", Some(element), None) if !basic.is_float() => {

@@ -124,7 +124,8 @@ impl<'m> Rewrite<'_, 'm> {
     fn code_for(&mut self, site: &Site, function: &Function) -> Result<String> {
         let point = &self.request.points[site.point];
         let code = Code::new(&mut self.additions);
-        let (program, visible) = (self.program, &self.visible);
+        let program = self.program;
+        let visible = &self.visible;
         let mut evaluator = Evaluator { code, types: &mut self.types, program, visible, function, site };
         let end = evaluator.code.label();
         if let Some(condition) = &point.condition {

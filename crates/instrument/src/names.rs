@@ -20,7 +20,8 @@ fn is_called(full: &str, name: &str) -> bool {
 
 impl Evaluator<'_, '_> {
     pub fn lookup(&mut self, name: &str) -> Result<Object> {
-        let (site, globals) = (self.site, &self.program.globals);
+        let site = self.site;
+        let globals = &self.program.globals;
         if let Some(local) = site.variables().find(|variable| variable.name == name) {
             return Ok(self.variable(local));
         }

@@ -50,7 +50,9 @@ fn exponent_bits(ty: Type) -> Option<u32> {
 /// The result and the operands, if the instruction needs watching.
 fn values(instruction: Instruction) -> Option<(Value, Vec<Value>)> {
     use Opcode::{Add, Cos, Cvt, Div, Ex2, Fma, Lg2, Mad, Mul, Rcp, Rsqrt, Sin, Sqrt, Sub};
-    let (&to, &from, operands) = (instruction.types().first()?, instruction.types().last()?, instruction.operands());
+    let &to = instruction.types().first()?;
+    let &from = instruction.types().last()?;
+    let operands = instruction.operands();
     let range = exponent_bits(to)?;
     let count = match instruction.opcode() {
         Add | Sub | Mul | Fma | Mad | Div | Rcp | Sqrt | Rsqrt | Lg2 | Ex2 | Sin | Cos => operands.len() - 1,
@@ -97,7 +99,8 @@ pub fn watch(instruction: Instruction, operation: Operation, line: &str, additio
     let line = escape(line);
     let format = format!("{line}: block (%u,%u,%u), thread (%u,%u,%u): %g from {mnemonic} of {}\n", shown.join(", "));
     for half in 0..=usize::from(half_of(result.ty).is_some()) {
-        let (next, (value, ty)) = (code.label(), code.unpack(&result, half));
+        let next = code.label();
+        let (value, ty) = code.unpack(&result, half);
         let is_finite = code.compute("pred", &format!("testp.finite.{ty}"), &[&value]);
         code.line(format!("@{is_finite} bra {next};"));
         // The first operand of a packing conversion gives the upper half.

@@ -60,8 +60,10 @@ impl Code<'_, '_> {
     /// The object's bits, extended as `basic` is.
     pub fn integer(&mut self, object: &Object, basic: Basic) -> Result<String> {
         let bits = object.bits.clone().unwrap_or(0..8 * basic.size());
-        let (first, end) = (bits.start / 8, bits.end.div_ceil(8));
-        let (offset, size) = (object.offset.wrapping_add_unsigned(first), (end - first).clamp(1, 8));
+        let first = bits.start / 8;
+        let end = bits.end.div_ceil(8);
+        let offset = object.offset.wrapping_add_unsigned(first);
+        let size = (end - first).clamp(1, 8);
         let bytes = match &object.storage {
             Storage::Memory(base) if object.alignment < size => self.load_bytewise("", base, offset, size),
             Storage::Parameter(base) if object.alignment < size => self.load_bytewise(".param", base, offset, size),
@@ -174,7 +176,8 @@ impl Code<'_, '_> {
     }
 
     fn gather(&mut self, pieces: &[(Storage, u32)], offset: i64, size: u64) -> Result<String> {
-        let (mut start, mut parts) = (0, Vec::new());
+        let mut start = 0;
+        let mut parts = Vec::new();
         for (piece, length) in pieces {
             let (from, to) = (offset.max(start), offset.saturating_add_unsigned(size).min(start + i64::from(*length)));
             if from < to {

@@ -75,7 +75,8 @@ impl Point {
     /// Reads `PLACE: CONDITION`.
     pub fn assertion(text: &str) -> Result<Self> {
         let (place, rest) = split_place(text)?;
-        let (action, condition) = (Action::Assert(rest.trim().into()), Some(rest.parse()?));
+        let action = Action::Assert(rest.trim().into());
+        let condition = Some(rest.parse()?);
         Ok(Point { text: text.into(), place, action, condition })
     }
 }
@@ -111,7 +112,8 @@ fn lone_colons(text: &str) -> impl Iterator<Item = usize> {
 
 fn split_place(text: &str) -> Result<(Place, &str)> {
     for at in lone_colons(text).take_while(|&at| !text[at..].starts_with(": ")) {
-        let (file, after) = (text[..at].trim(), &text[at + 1..]);
+        let file = text[..at].trim();
+        let after = &text[at + 1..];
         let (digits, rest) = after.split_once(':').unwrap_or((after, ""));
         match digits.parse() {
             Ok(line) if file == "ptx" || file.ends_with(".ptx") => return Ok((Place::Ptx(line), rest)),
@@ -140,7 +142,8 @@ fn split_condition(text: &str) -> Result<(&str, Option<Expression>)> {
 fn pieces(mut text: &str) -> Result<Vec<Piece>> {
     let mut pieces = Vec::new();
     while let Some(at) = text.find(['{', '}']) {
-        let (brace, rest) = (&text[at..=at], &text[at + 1..]);
+        let brace = &text[at..=at];
+        let rest = &text[at + 1..];
         pieces.push(Piece::Text(text[..at].into()));
         text = if let Some(rest) = rest.strip_prefix(brace) {
             pieces.push(Piece::Text(brace.into()));

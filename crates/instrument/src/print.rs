@@ -140,7 +140,8 @@ impl Evaluator<'_, '_> {
         message: &mut Message,
     ) -> Result<()> {
         let number = self.fetch(object)?;
-        let (basic, is_pointer) = (number.basic, number.target.is_some());
+        let basic = number.basic;
+        let is_pointer = number.target.is_some();
         let is_untyped = matches!(basic, Basic::Bits(2..));
         let wants_float = style.letter.map_or(style.precision.is_some(), |letter| "eEfFgGaA".contains(letter));
         let suits = match style.letter {
@@ -198,11 +199,13 @@ impl Evaluator<'_, '_> {
 impl Code<'_, '_> {
     /// The name of `value` and a zero, which `%.0lld` does not print; or else an empty name and the value.
     fn enumerator(&mut self, value: &str, names: Vec<(String, i64)>) -> (String, String) {
-        let (mut text, mut number) = (self.string(""), value.to_owned());
+        let mut text = self.string("");
+        let mut number = value.to_owned();
         for (name, known) in
             names.into_iter().take(MAX_PARTS).chain([("0".into(), 0)]).collect::<Vec<_>>().into_iter().rev()
         {
-            let (name, is_it) = (self.string(&name), self.compute("pred", "setp.eq.s64", &[&value, &known]));
+            let name = self.string(&name);
+            let is_it = self.compute("pred", "setp.eq.s64", &[&value, &known]);
             text = self.wide("selp.b64", &[&name, &text, &is_it]);
             number = self.wide("selp.b64", &[&0, &number, &is_it]);
         }
@@ -212,8 +215,8 @@ impl Code<'_, '_> {
     fn printf(&mut self, Call { format, arguments }: &Call) {
         let mut values = "0".to_owned();
         if !arguments.is_empty() {
-            let (buffer, mut end) =
-                (self.variable(".local .align 8 .b8", &format!("[{}]", 8 * arguments.len())), 0usize);
+            let buffer = self.variable(".local .align 8 .b8", &format!("[{}]", 8 * arguments.len()));
+            let mut end = 0usize;
             for (register, size) in arguments {
                 let offset = end.next_multiple_of(*size);
                 self.line(format!("st.local.b{} [{buffer}+{offset}], {register};", 8 * size));
@@ -221,7 +224,8 @@ impl Code<'_, '_> {
             }
             values = self.address("local", &buffer);
         }
-        let (format, name) = (self.string(format), self.additions.declare(VPRINTF));
+        let format = self.string(format);
+        let name = self.additions.declare(VPRINTF);
         self.call(name, true, &[("b64", &format), ("b64", &values)]);
     }
 
@@ -230,7 +234,9 @@ impl Code<'_, '_> {
         let [x, y, z, width, height] =
             ["%tid.x", "%tid.y", "%tid.z", "%ntid.x", "%ntid.y"].map(|name| self.compute("b32", "mov.u32", &[&name]));
         let row = self.compute("b32", "mad.lo.u32", &[&z, &height, &y]);
-        let (wait, round, next) = (self.compute("b32", "mad.lo.u32", &[&row, &width, &x]), self.label(), self.label());
+        let wait = self.compute("b32", "mad.lo.u32", &[&row, &width, &x]);
+        let round = self.label();
+        let next = self.label();
         self.line(format!("{round}:"));
         let waits = self.compute("pred", "setp.ne.u32", &[&wait, &0]);
         self.line(format!("@{waits} bra {next};"));

@@ -112,7 +112,8 @@ fn is_file(program: &Program, number: u32, wanted: &str) -> bool {
     let is_name = |part: &Component| !matches!(part, Component::CurDir | Component::ParentDir);
     let plain = |path: &Path| path.components().filter(is_name).collect::<PathBuf>();
     program.files.get(&number).is_some_and(|file| {
-        let (known, wanted) = (plain(&Path::new(&program.directory).join(file)), plain(wanted.as_ref()));
+        let known = plain(&Path::new(&program.directory).join(file));
+        let wanted = plain(wanted.as_ref());
         known.ends_with(&wanted) || known.is_relative() && wanted.ends_with(known)
     })
 }
@@ -120,7 +121,8 @@ fn is_file(program: &Program, number: u32, wanted: &str) -> bool {
 /// A call cannot go among the statements that pass another's arguments, nor a function's entry inside its first loop.
 fn anchor(sites: &mut [Site], source: ptx::Function) {
     let mut sites = sites.iter_mut().peekable();
-    let (mut blocks, mut first_label) = (Vec::new(), None);
+    let mut blocks = Vec::new();
+    let mut first_label = None;
     // The depth and the brace of the outermost open block that declares parameters.
     let mut call: Option<(usize, Span)> = None;
     for statement in source.body() {

@@ -132,7 +132,8 @@ impl Catalogue {
 
     /// A record with the fields `x`, `y` and so on.
     pub fn vector(&mut self, basic: Basic, length: u32) -> TypeId {
-        let (ty, size) = (self.basic(basic), basic.size());
+        let ty = self.basic(basic);
+        let size = basic.size();
         let member = |(index, name): (u64, &str)| Member {
             name: name.into(),
             ty,

@@ -29,10 +29,12 @@ impl Function {
         let [zero, one, nan] = [0, 1, u32::MAX.into()].map(|value| self.add_input(Input::Constant(value), Class::B32));
         let [committed, completed] = [(); 2].map(|()| self.add_register(Class::B32));
         let batch_of = |reg: &Reg| batches.get(reg).copied().unwrap_or(zero);
-        let (copy, add) = (Op::Move(Class::B32), Op::Int(IntOp::Add, Class::B32));
+        let copy = Op::Move(Class::B32);
+        let add = Op::Int(IntOp::Add, Class::B32);
         let mut blocks = std::mem::take(&mut self.blocks);
         for (index, block) in blocks.iter_mut().enumerate() {
-            let (mut body, mut position) = (Vec::new(), block.terminator.position);
+            let mut body = Vec::new();
+            let mut position = block.terminator.position;
             macro_rules! emit {
                 ($op:expr, $result:expr, $operands:expr) => {
                     body.push(Inst::new(InstKind::Compute($op), &[$result], $operands, position))
@@ -50,7 +52,8 @@ impl Function {
                     matches!(step.kind, InstKind::Store(it) if matches!(it.space, Space::Local | Space::Generic));
                 let is_use = copied(&step).is_empty() && !is_deferred(step.kind) && !is_spill;
                 for operand in step.operands.iter_mut().filter(|reg| is_use && batches.contains_key(reg)) {
-                    let (is_early, seen) = (self.add_register(Class::Predicate), self.add_register(Class::B32));
+                    let is_early = self.add_register(Class::Predicate);
+                    let seen = self.add_register(Class::B32);
                     let less = Op::Compare { test: Test::Less(Class::B32, Sign::Signed), negate: false };
                     emit!(less, is_early, &[completed, batch_of(operand)]);
                     body.push(Inst::new(InstKind::AsyncMmaHazard, &[], &[is_early], position));
@@ -100,7 +103,8 @@ impl Function {
         let steps = || self.blocks.iter().flat_map(|block| &block.body);
         let mut holders: Vec<Reg> =
             steps().filter(|it| is_deferred(it.kind)).flat_map(|it| it.results.clone()).collect();
-        let (mut targets, mut companions) = (HashMap::<Reg, Vec<Reg>>::new(), HashMap::new());
+        let mut targets = HashMap::<Reg, Vec<Reg>>::new();
+        let mut companions = HashMap::new();
         for step in steps().take_while(|_| !holders.is_empty()) {
             copied(step).iter().for_each(|&source| targets.entry(source).or_default().push(step.results[0]));
         }

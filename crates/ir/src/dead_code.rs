@@ -22,7 +22,8 @@ impl Function {
     /// may rely on its wait.
     pub fn eliminate_dead_code(&mut self) {
         layout::order(self);
-        let (mut sources, mut work) = (vec![Vec::<Reg>::new(); self.classes.len()], Vec::<Reg>::new());
+        let mut sources = vec![Vec::<Reg>::new(); self.classes.len()];
+        let mut work = Vec::<Reg>::new();
         for block in &self.blocks {
             let are_pure = block.body.iter().map(|step| step.kind.is_pure()).chain([is_vote(&block.terminator)]);
             for ((operands, results), is_pure) in block.registers().zip(are_pure) {

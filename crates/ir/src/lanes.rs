@@ -151,7 +151,8 @@ macro_rules! operators {
             #[inline(always)]
             fn $method(mut self, other: Mask) -> Mask {
                 for warp in 0..WARPS {
-                    let ($a, $b) = (self.0[warp], other.0[warp]);
+                    let $a = self.0[warp];
+                    let $b = other.0[warp];
                     self.0[warp] = $word;
                 }
                 self

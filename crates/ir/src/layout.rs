@@ -31,7 +31,8 @@ pub(crate) fn straighten(function: &mut Function) {
                 break;
             }
             let absorbed = &mut blocks[next.index()];
-            let (body, successors) = (std::mem::take(&mut absorbed.body), std::mem::take(&mut absorbed.successors));
+            let body = std::mem::take(&mut absorbed.body);
+            let successors = std::mem::take(&mut absorbed.successors);
             blocks[index].terminator = absorbed.terminator.clone();
             blocks[index].body.extend(body);
             blocks[index].successors = successors;
@@ -87,7 +88,8 @@ fn unify_back_edges(blocks: &mut Vec<BasicBlock>) {
         {
             continue;
         }
-        let (header, unified) = (BlockId(header as u32), BlockId(blocks.len() as u32));
+        let header = BlockId(header as u32);
+        let unified = BlockId(blocks.len() as u32);
         let end = Inst::new(Terminator::Jump, &[], &[], blocks[latches[0]].terminator.position);
         for latch in latches {
             blocks[latch].successors.iter_mut().filter(|next| **next == header).for_each(|next| *next = unified);
@@ -151,7 +153,8 @@ impl Search {
                     block = outermost[block];
                 }
                 if block != header && self.is_ancestor(header, block) {
-                    (outermost[block], headers[block]) = (header, Some(header));
+                    outermost[block] = header;
+                    headers[block] = Some(header);
                     work.extend(&self.predecessors[block]);
                 }
             }

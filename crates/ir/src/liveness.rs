@@ -6,7 +6,8 @@ use crate::{Function, Reg};
 ///
 /// Each register is followed back from its reads, so the cost is the size of the answer.
 pub(crate) fn live_in(function: &Function) -> Vec<Vec<Reg>> {
-    let (block_count, register_count) = (function.blocks.len(), function.classes.len());
+    let block_count = function.blocks.len();
+    let register_count = function.classes.len();
     let mut predecessors = vec![Vec::new(); block_count];
     let mut writers: Vec<Vec<usize>> = vec![Vec::new(); register_count];
     let mut early_readers: Vec<Vec<usize>> = vec![Vec::new(); register_count];

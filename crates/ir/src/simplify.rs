@@ -51,7 +51,8 @@ fn compute_in_place(function: &mut Function) {
                 && written_at[target.index()] < at
             {
                 kept[at - first].results.iter_mut().filter(|reg| **reg == source).for_each(|reg| *reg = target);
-                (written_at[target.index()], touched_at[target.index()]) = (at, at);
+                written_at[target.index()] = at;
+                touched_at[target.index()] = at;
                 continue;
             }
             let at = first + kept.len();
@@ -118,7 +119,8 @@ fn fuse_wide_products(function: &mut Function) {
             let fused = |side: usize| {
                 let sum = Some(&body[index])
                     .filter(|step| step.kind == InstKind::Compute(Op::Int(IntOp::Add, Class::B64)))?;
-                let (t, c) = (sum.operands[side], sum.operands[1 - side]);
+                let t = sum.operands[side];
+                let c = sum.operands[1 - side];
                 let at @ (_, step) =
                     written_at[t.index()].filter(|&(other, _)| other == block && reads[t.index()] == 1)?;
                 let product: &Inst<InstKind> = &body[step];
@@ -166,7 +168,8 @@ mod tests {
     #[test]
     fn copies_and_unread_results_go() {
         let mut builder = Builder::new("f");
-        let (copy, sum) = (builder.register(Class::B32), builder.register(Class::B32));
+        let copy = builder.register(Class::B32);
+        let sum = builder.register(Class::B32);
         let rank = builder.input(Input::ThreadRank, Class::B32);
         builder.assign(copy, rank);
         builder.int_with(IntOp::Mul, copy, 3);
@@ -183,7 +186,8 @@ mod tests {
     #[test]
     fn a_copy_survives_a_write_to_its_source() {
         let mut builder = Builder::new("f");
-        let (x, old) = (builder.register(Class::B32), builder.register(Class::B32));
+        let x = builder.register(Class::B32);
+        let old = builder.register(Class::B32);
         builder.parameter(x);
         builder.assign(old, x);
         let next = builder.int_with(IntOp::Add, x, 1);

@@ -151,7 +151,8 @@ impl TensorMap {
         let element = *ELEMENTS
             .get(self.get(Field::Element) as usize)
             .ok_or(unsupported("its type of element is not supported"))?;
-        let (tensor, swizzle) = (Tensor { map: self, rank, element }, self.get(Field::Swizzle));
+        let tensor = Tensor { map: self, rank, element };
+        let swizzle = self.get(Field::Swizzle);
         let all = |field: fn(usize) -> Field, most| (0..rank).all(|at| (1..=most).contains(&self.get(field(at))));
         let mut strides = (0..rank - 1).map(|dimension| self.get(Field::Stride(dimension)));
         let row = self.get(Field::BoxSize(0)) * u64::from(element.size());
@@ -224,10 +225,13 @@ impl Tensor {
     /// Visits the box that starts at `corner` in the tensor, and at the address `shared`. After the corner's own
     /// coordinates may come the pixel of the filter, for each dimension of an image.
     pub fn walk(&self, corner: &[i32], shared: u64, mut visit: impl FnMut(Stretch)) {
-        let (map, size) = (&self.map, i64::from(self.element.size()));
+        let map = &self.map;
+        let size = i64::from(self.element.size());
         let mut place: Vec<i64> = corner[..self.rank].iter().map(|&coordinate| coordinate.into()).collect();
-        let (length, pattern) = (map.get(Field::BoxSize(0)) * size as u64, (CHUNK << map.get(Field::Swizzle)) - CHUNK);
-        let (first, end) = (i64::from(corner[0]) * size, map.get(Field::Size(0)) as i64 * size);
+        let length = map.get(Field::BoxSize(0)) * size as u64;
+        let pattern = (CHUNK << map.get(Field::Swizzle)) - CHUNK;
+        let first = i64::from(corner[0]) * size;
+        let end = map.get(Field::Size(0)) as i64 * size;
         // A swizzled row takes up the whole width of its swizzle.
         let (pitch, piece) = if pattern == 0 { (length, length) } else { (pattern + CHUNK, CHUNK) };
         for row in 0..self.rows() {
@@ -238,7 +242,8 @@ impl Tensor {
             });
             self.advance(&mut place, corner);
             for offset in (0..length).step_by(piece as usize) {
-                let (plain, from) = (shared + row * pitch + offset, first + offset as i64);
+                let plain = shared + row * pitch + offset;
+                let from = first + offset as i64;
                 let [before, inside] = [0, end].map(|edge| (edge - from).clamp(0, piece as i64) as u64);
                 let parts = [(0, before, None), (before, inside, start), (inside, piece, None)];
                 for (low, high, start) in parts.into_iter().filter(|(low, high, _)| low < high) {

@@ -57,7 +57,9 @@ pub fn plan<'a>(setting: &'a Assumptions, host: &mut dyn Host) -> Option<Unit<'a
 
 impl<'a> Unit<'a> {
     fn new(setting: &'a Assumptions) -> Self {
-        let (mut tables, mut layout, mut variables) = (Tables::new(), Layout::new(), Vec::new());
+        let mut tables = Tables::new();
+        let mut layout = Layout::new();
+        let mut variables = Vec::new();
         let function = setting.function;
         let form = |&(reg, input): &(Reg, Input)| {
             let affine = match ((setting.input)(input, 0), input) {
@@ -115,7 +117,8 @@ impl<'a> Unit<'a> {
         match old.affine().zip(new.affine()) {
             Some((old, new)) if old == new && old.cell.is_none() => Form::Affine(old),
             Some((old, new)) if old.table == new.table && (old.is_uniform() || self.class(reg) != Class::Predicate) => {
-                let (cell, zeros) = (Some(self.layout.of(Owner::Scalar(reg))), old.base_zeros().min(new.base_zeros()));
+                let cell = Some(self.layout.of(Owner::Scalar(reg)));
+                let zeros = old.base_zeros().min(new.base_zeros());
                 Form::Affine(Affine { cell, zeros, addend: 0, table: old.table })
             }
             _ => self.general(reg),
@@ -173,7 +176,8 @@ impl<'a> Unit<'a> {
     /// A step that the host runs costs about twice what it does in the interpreter.
     pub fn is_worth_while(&self) -> bool {
         let plans = self.plans.iter().zip(&self.setting.function.blocks);
-        let (mut steps, mut handled) = (0, 0);
+        let mut steps = 0;
+        let mut handled = 0;
         for (plan, block) in plans.filter_map(|(plan, block)| Some((plan.as_ref()?, block))) {
             steps += block.body.len();
             handled += plan.items.iter().filter(|item| matches!(item, Item::Handled(..))).count();

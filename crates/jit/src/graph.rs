@@ -187,7 +187,8 @@ impl Graph {
                 Kind::Bits(place) => is_gate[id] = *place == active,
                 Kind::Load(..) | Kind::Store(..) if is_gated => _ = arguments.pop(),
                 Kind::Op { primitive: primitive @ (Primitive::Blend32 | Primitive::Blend64), .. } if is_gated => {
-                    (*primitive, *arguments) = (Primitive::Copy, [arguments[1]][..].into());
+                    *primitive = Primitive::Copy;
+                    *arguments = [arguments[1]][..].into();
                 }
                 // The gates of the parts of 64-bit lanes.
                 Kind::Op { primitive: Primitive::GateRight | Primitive::TakeHalf | Primitive::I32ToI64, .. } => {

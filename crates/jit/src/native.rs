@@ -142,9 +142,11 @@ impl Code {
         type Entry = extern "C" fn(*mut u8, *const u8, *mut u8, *mut Call, *const u8) -> u32;
         let resumed = from.and_then(|Point(stop)| self.notes.stops[stop as usize].barrier);
         if resumed.is_none() {
-            (*frame.at_mut(STEPS), *frame.at_mut(DEADLINE)) = (0u64, SLICE);
+            *frame.at_mut(STEPS) = 0u64;
+            *frame.at_mut(DEADLINE) = SLICE;
         }
-        let (middle, start) = (frame.middle(), resumed.map_or(self.notes.first, |(_, offset)| offset));
+        let middle = frame.middle();
+        let start = resumed.map_or(self.notes.first, |(_, offset)| offset);
         let mut call = Call { serve, notes: &self.notes, frame, host, panic: None };
         // SAFETY: the text starts with a function of this type, which checks each access to the kernel's memory.
         let entry = unsafe { std::mem::transmute::<*const u8, Entry>(self.text.as_ptr()) };

@@ -58,7 +58,8 @@ pub enum Addresses {
 impl Guard {
     /// Looks at each lane, for when the cache has not let them all pass, and fills the cache.
     pub fn serve(&self, frame: &mut Frame, pool: &Pool, host: &mut dyn Host) -> Option<()> {
-        let (lanes, (near, far)) = (pool.lanes(self.lanes, frame), self.reach);
+        let lanes = pool.lanes(self.lanes, frame);
+        let (near, far) = self.reach;
         let (first, last) = lanes.ends()?;
         let is_wide = self.space.class() == Class::B64;
         let anchored = |word: u64| match word.wrapping_add(self.anchor) {

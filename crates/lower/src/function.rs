@@ -40,8 +40,10 @@ impl<'a, 'm> Lowering<'a, 'm> {
         let mut b = Builder::new(source.name());
         b.position.assembly_line = linker.module.ptx.line(source.span());
         b.position.offset = source.span().range().start as u32;
-        let (carry, stack_pointer) = (b.register(Class::Predicate), b.register(Class::B64));
-        let (scopes, results) = (Scopes::default(), Vec::new());
+        let carry = b.register(Class::Predicate);
+        let stack_pointer = b.register(Class::B64);
+        let scopes = Scopes::default();
+        let results = Vec::new();
         let mut this = Lowering {
             linker,
             source,
@@ -57,7 +59,9 @@ impl<'a, 'm> Lowering<'a, 'm> {
         };
         this.signature().map_err(|failure| this.error(source.span(), failure))?;
 
-        let (prologue, start, body) = (this.b.current(), this.b.position, this.b.new_block());
+        let prologue = this.b.current();
+        let start = this.b.position;
+        let body = this.b.new_block();
         this.b.switch_to(body);
         let mut labels = labels_by_scope(source).into_iter();
         this.open_scope(labels.next());
@@ -232,8 +236,8 @@ impl<'a, 'm> Lowering<'a, 'm> {
         let Some(guard) = instruction.guard() else { return self.unguarded(instruction) };
         let condition = self.read(ptx::Operand::Name(ptx::Name { negated: false, ..guard }), Type::Pred)?;
         let is_branch = instruction.opcode() == Opcode::Bra;
-        let (then, next) =
-            (if is_branch { self.branch_target(instruction)? } else { self.b.new_block() }, self.b.new_block());
+        let then = if is_branch { self.branch_target(instruction)? } else { self.b.new_block() };
+        let next = self.b.new_block();
         self.b.terminate(Terminator::Branch, &[condition], &if guard.negated { [next, then] } else { [then, next] });
         if !is_branch {
             self.b.switch_to(then);
@@ -265,7 +269,8 @@ fn new_register(b: &mut Builder, ty: Type, vector_len: u32) -> Register {
 
 /// The labels of the body itself, then those of each pair of braces in the order that they open.
 fn labels_by_scope(function: ptx::Function<'_>) -> Vec<Vec<&str>> {
-    let (mut labels, mut open) = (vec![Vec::new()], Vec::new());
+    let mut labels = vec![Vec::new()];
+    let mut open = Vec::new();
     for statement in function.body() {
         match statement.kind() {
             StatementKind::Open => {

@@ -84,7 +84,8 @@ impl<'m> Names<'m> {
         // A function can be called `add`.
         let opcodes: HashSet<*const u8> = module.instructions().filter_map(opcode_of).map(str::as_ptr).collect();
         for text in module.statements().filter(|&it| !self.is_dropped(file, it)).map(Statement::text) {
-            let (mut copied, mut previous) = (0, "");
+            let mut copied = 0;
+            let mut previous = "";
             for token in Lexer::new(text) {
                 let word = &text[token.span];
                 let replacement = match (token.kind, std::mem::replace(&mut previous, word)) {
@@ -129,7 +130,8 @@ pub fn link(mut files: Vec<String>) -> Result<String, Error> {
     let version = modules.iter().filter_map(Module::version).max();
     let target = modules.iter().filter_map(Module::target).max_by_key(|target| (target.sm, target.scope));
     let (version, target) = version.zip(target).ok_or_else(|| Error("error: there is nothing to link".into()))?;
-    let (mut linked, mut sources) = (format!(".version {version}\n.target {target}\n.address_size 64\n"), 0);
+    let mut linked = format!(".version {version}\n.target {target}\n.address_size 64\n");
+    let mut sources = 0;
     for file in modules.iter().enumerate() {
         names.copy(file, sources, &mut linked);
         sources = sources.saturating_add(file.1.files().map(|source| source.index).max().unwrap_or(0));

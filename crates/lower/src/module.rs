@@ -277,7 +277,9 @@ impl Module {
 
     pub(crate) fn error(&self, span: Span, message: &str) -> Error {
         let column = self.text()[..span.range().start].chars().rev().take_while(|&c| c != '\n').count() as u32 + 1;
-        let (severity, kind, line) = (ptx::Severity::Error, ptx::DiagnosticKind::Semantic, self.ptx.line(span));
+        let severity = ptx::Severity::Error;
+        let kind = ptx::DiagnosticKind::Semantic;
+        let line = self.ptx.line(span);
         let diagnostic =
             ptx::Diagnostic { severity, kind, span, line, column, message: message.to_owned(), help: None };
         Error(diagnostic.render(FILE_NAME, self.text()).to_string())
@@ -322,7 +324,8 @@ impl Module {
     }
 
     fn entry(&self, kernel: ptx::Function) -> Result<Entry, Error> {
-        let (mut parameters, mut end) = (Vec::new(), 0u64);
+        let mut parameters = Vec::new();
+        let mut end = 0u64;
         for parameter in kernel.params() {
             let offset = end.next_multiple_of(parameter.align().max(1).into());
             end = offset.saturating_add(parameter.size());

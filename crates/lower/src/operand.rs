@@ -323,7 +323,8 @@ impl<'m> Lowering<'_, 'm> {
         if low.is_empty() {
             return parts[0];
         }
-        let (low, high) = (self.pack(low, bits), self.pack(high, bits));
+        let low = self.pack(low, bits);
+        let high = self.pack(high, bits);
         if low_bits == 32 {
             self.b.compute(Op::Concatenate, &[low, high])
         } else {
@@ -365,7 +366,8 @@ impl<'m> Lowering<'_, 'm> {
         values: &[Reg],
         mut f: impl FnMut(&mut Self, &[Reg]) -> Result<Reg>,
     ) -> Result<Reg> {
-        let (count, bits) = (ty.lanes() as usize, ty.bits() / ty.lanes());
+        let count = ty.lanes() as usize;
+        let bits = ty.bits() / ty.lanes();
         let parts = values.iter().map(|&value| self.unpack(value, bits, count)).collect::<Result<Vec<_>>>()?;
         let element = |index: usize| f(self, &parts.iter().map(|part| part[index]).collect::<Vec<_>>());
         let results = (0..count).map(element).collect::<Result<Vec<_>>>()?;

@@ -129,7 +129,8 @@ impl<'m> Scopes<'m> {
         let digits =
             name.trim_end_matches(|c: char| c.is_ascii_digit()).len().max(name.len().saturating_sub(10))..name.len();
         let member = digits.into_iter().find_map(|split| {
-            let (stem, number) = (&name[..split], name[split..].parse::<u32>().ok()?);
+            let stem = &name[..split];
+            let number = name[split..].parse::<u32>().ok()?;
             let all = self.families.get(stem)?;
             let position = all.iter().rposition(|(_, family)| number < family.count)?;
             named.is_none_or(|(depth, _)| *depth < all[position].0).then_some((stem, position, number))

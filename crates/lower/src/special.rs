@@ -26,7 +26,8 @@ impl Lowering<'_, '_> {
         let timer = if self.linker.mode == Mode::Debug { InstKind::Clock } else { InstKind::Timer };
         // These bits shifted up to the thread's lane, and then perhaps inverted.
         let lane_mask = |this: &mut Self, bits: u32, invert: bool| {
-            let (bits, lane) = (this.b.constant(bits.into(), Class::B32), this.lane());
+            let bits = this.b.constant(bits.into(), Class::B32);
+            let lane = this.lane();
             let mask = this.b.int(IntOp::ShiftLeft, &[bits, lane]);
             if invert { this.b.not(mask) } else { mask }
         };

@@ -57,9 +57,12 @@ fn gaps(forms: &[Vec<(Sample, bool)>]) -> String {
 
 #[test]
 fn the_page_says_what_runs() {
-    let (mut whole, mut partial, mut none) = (Vec::new(), String::new(), Vec::new());
+    let mut whole = Vec::new();
+    let mut partial = String::new();
+    let mut none = Vec::new();
     for &opcode in Opcode::ALL {
-        let (forms, name) = (try_forms(opcode), format!("`{}`", opcode.name()));
+        let forms = try_forms(opcode);
+        let name = format!("`{}`", opcode.name());
         let running = forms.iter().filter(|samples| samples.iter().any(|it| it.1)).count();
         if forms.iter().flatten().all(|it| it.1) {
             whole.push(name);

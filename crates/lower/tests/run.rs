@@ -55,7 +55,8 @@ fn prepare(
     let kind = |storage| if storage == lanescope_lower::Storage::Constant { Kind::Constant } else { Kind::Variable };
     let allocate = |size, kind| memory.allocate(size, kind, None).unwrap();
     let addresses: Vec<u64> = module.variables().iter().map(|v| allocate(v.size, kind(v.storage)).address()).collect();
-    let (console, out) = (Arc::new(Console::default()), allocate(4 * WORDS as u64, Kind::Device));
+    let console = Arc::new(Console::default());
+    let out = allocate(4 * WORDS as u64, Kind::Device);
     let launch = Launch {
         program: engine.compile(module.lower("k", &addresses, mode, 80).unwrap_or_else(|error| panic!("{error}"))),
         grid: [blocks, 1, 1],
@@ -204,8 +205,8 @@ fn output_keeps_block_order_while_a_slow_block_holds_up_more_than_fits() {
 
 #[test]
 fn an_endless_kernel_can_be_surveyed_and_cancelled() {
-    let (text, control) =
-        (module("", "setp.lt.u32 c, t, 8; @c bra L; bar.sync 0;\nL: bra L;"), Arc::new(Control::default()));
+    let text = module("", "setp.lt.u32 c, t, 8; @c bra L; bar.sync 0;\nL: bra L;");
+    let control = Arc::new(Control::default());
     std::thread::scope(|scope| {
         let kernel = scope.spawn(|| run_with(&text, (1, 32), 2, Simd::best(), control.clone()));
         let answers =
@@ -255,7 +256,8 @@ fn a_stepper_shows_each_thread_and_resumes_from_a_clone() {
     assert_eq!(opcodes(&stepper, 2), ["bar.sync"]);
     assert_eq!(opcodes(&stepper, 299), ["ld.param.u64"]);
 
-    let (program, calls) = (stepper.launch().program.clone(), stepper.thread(thread(1)).unwrap().1);
+    let program = stepper.launch().program.clone();
+    let calls = stepper.thread(thread(1)).unwrap().1;
     let register = |depth: usize, name| {
         let symbol = program.function(calls[depth].function).1.iter().find(|symbol| symbol.name == name).unwrap();
         let Storage::Registers(registers) = &symbol.storage else { panic!("{symbol:?}") };

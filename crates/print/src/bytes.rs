@@ -53,7 +53,8 @@ impl<'a> Cursor<'a> {
 /// The first eight bytes at most, zero-extended.
 #[inline]
 pub fn integer(bytes: &[u8]) -> u64 {
-    let (mut word, count) = ([0; 8], bytes.len().min(8));
+    let mut word = [0; 8];
+    let count = bytes.len().min(8);
     word[..count].copy_from_slice(&bytes[..count]);
     u64::from_le_bytes(word)
 }

@@ -10,7 +10,8 @@ pub fn write(field: &mut Field, value: f64, style: Style, precision: Option<usiz
     if !value.is_finite() {
         return write!(field, "{}", if value.is_nan() { "nan" } else { "inf" });
     }
-    let (value, decimals) = (value.abs(), precision.unwrap_or(DEFAULT_PRECISION));
+    let value = value.abs();
+    let decimals = precision.unwrap_or(DEFAULT_PRECISION);
     match style {
         Style::Fixed => fixed(field, value, decimals),
         Style::Scientific => {
@@ -37,8 +38,8 @@ fn scaled(value: f64, power: isize) -> Option<u64> {
         return Some(0);
     }
     // A subnormal number is refused by its shift.
-    let (significand, shift) =
-        (u128::from(value.to_bits() << 12 >> 12 | 1 << 52), 1075 - (value.to_bits() >> 52) as i32);
+    let significand = u128::from(value.to_bits() << 12 >> 12 | 1 << 52);
+    let shift = 1075 - (value.to_bits() >> 52) as i32;
     let ten = u128::from(10u64.checked_pow(u32::try_from(power.unsigned_abs()).ok()?)?);
     let two = (shift.abs() < 127).then(|| 1u128 << shift.abs())?;
     let (quotient, remainder, divisor) = match (power >= 0, shift >= 0) {
@@ -115,7 +116,8 @@ fn general(field: &mut Field, value: f64, decimals: usize) {
 /// Like glibc, starts subnormals with `0` and lets rounding carry the first digit to `2`.
 fn hexadecimal(field: &mut Field, value: f64, precision: Option<usize>) {
     const DIGITS: usize = 13;
-    let (biased, fraction) = ((value.to_bits() >> 52) as i32, value.to_bits() & ((1 << 52) - 1));
+    let biased = (value.to_bits() >> 52) as i32;
+    let fraction = value.to_bits() & ((1 << 52) - 1);
     let significand = fraction | u64::from(biased != 0) << 52;
     let exponent = if value == 0.0 { 0 } else { biased.max(1) - 1023 };
 

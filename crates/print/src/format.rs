@@ -71,7 +71,8 @@ fn convert<A: Arguments>(specifier: Specifier, arguments: &mut A, out: &mut Vec<
     let mut field = field::Field::open(out, flags, (width.unsigned_abs() as usize).min(MAX_FIELD));
 
     let digits = precision.map(|count| count.min(MAX_FIELD));
-    let (integer, unused) = (if bits == 64 { Kind::Long } else { Kind::Int }, 64 - bits);
+    let integer = if bits == 64 { Kind::Long } else { Kind::Int };
+    let unused = 64 - bits;
     match conversion {
         Conversion::Signed => field.signed((arguments.next(integer)? << unused) as i64 >> unused, digits),
         Conversion::Unsigned(radix) => field.unsigned(arguments.next(integer)? << unused >> unused, radix, digits),

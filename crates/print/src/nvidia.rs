@@ -68,7 +68,8 @@ pub fn vprintf<E>(
     if call.format == 0 {
         return Ok(Printed { count: -1, missing: None, misfit: None });
     }
-    let (text, start) = (c_string(call.format, &mut read)?, out.len());
+    let text = c_string(call.format, &mut read)?;
+    let start = out.len();
     let call = Call { stores: if call.arguments == 0 { Stores { narrow: 0, wide: 0 } } else { call.stores }, ..call };
     let printed = Printed { count: 0, missing: None, misfit: None };
     let mut block = Block { read, call, offset: 0, printed, words_read: 0 };
@@ -115,7 +116,8 @@ struct Block<R> {
 
 impl<E, R: FnMut(u64, &mut [u8]) -> Result<usize, E>> Block<R> {
     fn load(&mut self, address: u64, size: usize) -> Result<u64, E> {
-        let (mut bytes, mut filled) = ([0; 8], 0);
+        let mut bytes = [0; 8];
+        let mut filled = 0;
         while filled < size {
             filled += (self.read)(address.wrapping_add(filled as u64), &mut bytes[filled..size])?;
         }
@@ -125,7 +127,8 @@ impl<E, R: FnMut(u64, &mut [u8]) -> Result<usize, E>> Block<R> {
     fn append_wide_string(&mut self, mut address: u64, limit: usize, out: &mut Vec<u8>) -> Result<(), E> {
         let end = out.len().saturating_add(limit);
         while out.len() < end {
-            let (code, before) = (self.load(address, 4)?, out.len());
+            let code = self.load(address, 4)?;
+            let before = out.len();
             push_wide(code as u32, out);
             if code == 0 || out.len() > end {
                 out.truncate(before);

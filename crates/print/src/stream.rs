@@ -118,7 +118,9 @@ impl Stream {
     }
 
     fn define(&mut self, mut body: Cursor) -> Result<(), Cause> {
-        let (id, types, text) = (body.u64()?, string(&mut body)?, string(&mut body)?);
+        let id = body.u64()?;
+        let types = string(&mut body)?;
+        let text = string(&mut body)?;
         if let Some(letter) = types.iter().find(|letter| !b"iufps".contains(letter)) {
             return Err(format!("`{}` is not a type of argument", letter.escape_ascii()).into());
         }
@@ -128,7 +130,8 @@ impl Stream {
 
     #[inline]
     fn print(&mut self, mut body: Cursor, is_assert: bool, sink: &mut dyn Sink) -> Result<(), Cause> {
-        let (origin, id) = (origin(&mut body)?, body.u64()?);
+        let origin = origin(&mut body)?;
+        let id = body.u64()?;
         let format = self.formats.get(&id).ok_or_else(|| format!("format {id:#x} has not been defined"))?;
         let values = Values { format: &format.text, types: &format.types, bytes: body };
         let mut call = Call { values, allowance: Allowance::default() };
@@ -142,7 +145,9 @@ impl Stream {
     }
 
     fn tensor(&mut self, mut body: Cursor, sink: &mut dyn Sink) -> Result<(), Cause> {
-        let (origin, name, [code, rank]) = (origin(&mut body)?, string(&mut body)?, body.u32s()?);
+        let origin = origin(&mut body)?;
+        let name = string(&mut body)?;
+        let [code, rank] = body.u32s()?;
         let element = match (u8::try_from(code >> 8), code as u8) {
             (Ok(b'i'), size @ (1 | 2 | 4 | 8)) => Element::Signed(size),
             (Ok(b'u'), size @ (1 | 2 | 4 | 8)) => Element::Unsigned(size),
@@ -167,7 +172,9 @@ impl Stream {
     }
 
     fn timestamp(&mut self, mut body: Cursor, sink: &mut dyn Sink) -> Result<(), Cause> {
-        let (origin, label, ticks) = (origin(&mut body)?, string(&mut body)?, body.u64()?);
+        let origin = origin(&mut body)?;
+        let label = string(&mut body)?;
+        let ticks = body.u64()?;
         self.text.extend(label);
         _ = writeln!(self.text, " at {ticks}");
         sink.record(&Record { origin, detail: Detail::Timestamp { label, ticks }, text: &self.text });
@@ -176,7 +183,8 @@ impl Stream {
 }
 
 fn dropped(mut body: Cursor, sink: &mut dyn Sink) -> Result<(), Cause> {
-    let (count, reason) = (body.u64()?, body.u64()?);
+    let count = body.u64()?;
+    let reason = body.u64()?;
     let reason = if reason == 0 { "the ring was full" } else { "each was larger than the ring" };
     let text = format!("{count} {} dropped: {reason}", if count == 1 { "record was" } else { "records were" });
     sink.record(&Record { origin: Origin::default(), detail: Detail::Dropped(count), text: text.as_bytes() });

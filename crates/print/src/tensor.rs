@@ -90,8 +90,10 @@ impl Element {
 
 /// A format without infinities has ordinary numbers at its top exponent, but for one NaN.
 fn small_float(bits: u64, exponent_bits: u32, fraction_bits: u32, has_infinity: bool) -> f64 {
-    let (top, one) = ((1 << exponent_bits) - 1, 1 << fraction_bits);
-    let (exponent, fraction) = (bits as i32 >> fraction_bits & top, bits as i32 & (one - 1));
+    let top = (1 << exponent_bits) - 1;
+    let one = 1 << fraction_bits;
+    let exponent = bits as i32 >> fraction_bits & top;
+    let fraction = bits as i32 & (one - 1);
     let magnitude = match exponent == top {
         true if has_infinity && fraction == 0 => f64::INFINITY,
         true if has_infinity || fraction == one - 1 => f64::NAN,
@@ -108,7 +110,8 @@ fn small_float(bits: u64, exponent_bits: u32, fraction_bits: u32, has_infinity: 
 fn hifloat8(bits: u8) -> f64 {
     let rest = i32::from(bits & 0x7f);
     let normal = |exponent_bits: i32, fraction_bits: i32| {
-        let (field, lead) = (rest >> fraction_bits & ((1 << exponent_bits) - 1), (1 << exponent_bits) >> 1);
+        let field = rest >> fraction_bits & ((1 << exponent_bits) - 1);
+        let lead = (1 << exponent_bits) >> 1;
         let exponent = if field & lead == 0 { field | lead } else { -field };
         (1.0 + f64::from(rest % (1 << fraction_bits)) / f64::from(1 << fraction_bits)) * 2f64.powi(exponent)
     };
@@ -150,7 +153,8 @@ impl<'a> Tensor<'a> {
 
     /// Appends the values in the brackets of the shape, a row to a line, with `-` for those that are missing.
     pub(crate) fn write_nested(&self, style: Style, comma: &[u8], out: &mut Vec<u8>) {
-        let (mut values, total) = (self.values(), self.capacity());
+        let mut values = self.values();
+        let total = self.capacity();
         let mut depth = self.shape.len();
         if total == 0 {
             out.extend(b"[]");

@@ -27,7 +27,9 @@ struct Sample {
 impl Sample {
     /// Feeds `bytes` in pieces of `size`.
     fn decode(&self, bytes: &[u8], size: usize) -> (Transcript, Result<(), Damage>) {
-        let (mut decoder, mut transcript, mut pending) = ((self.decoder)(), Transcript::default(), Vec::new());
+        let mut decoder = (self.decoder)();
+        let mut transcript = Transcript::default();
+        let mut pending = Vec::new();
         let outcome = bytes.chunks(size).chain([&[][..]]).try_for_each(|piece| {
             pending.extend(piece);
             decoder.feed(&pending, piece.is_empty(), &mut transcript).map(|used| drop(pending.drain(..used)))
@@ -75,7 +77,8 @@ fn ascend_line(text: &str) -> Vec<u8> {
 }
 
 fn ascend_block(kind: u32, ring: &[u8], read: usize, write: usize) -> Vec<u8> {
-    let (size, info) = (ring.len() as u32, |kind, offset| [u32s(&[kind, 16]), u64s(&[offset as u64, 0])].concat());
+    let size = ring.len() as u32;
+    let info = |kind, offset| [u32s(&[kind, 16]), u64s(&[offset as u64, 0])].concat();
     [u32s(&[size + 104, 0, 1, size, kind << 16 | 0xae86]), vec![0; 36], info(9, read), ring.to_vec(), info(8, write)]
         .concat()
 }
@@ -175,7 +178,8 @@ fn samples() -> [Sample; 6] {
 
 #[test]
 fn a_stream_has_every_kind_of_record() {
-    let (mut sample, text) = (stream_sample(), "-3    é 2.5\nt: int16[2, 1]\n[[1],\n[-2]]\nnow at 12\n");
+    let mut sample = stream_sample();
+    let text = "-3    é 2.5\nt: int16[2, 1]\n[[1],\n[-2]]\nnow at 12\n";
     sample.gives(text, &["unknown kind 99", "41 records were dropped"]);
     sample.bytes[8] = 2;
     assert!(sample.decode(&sample.bytes, 99).1.unwrap_err().cause.contains("has version 2"));
@@ -224,11 +228,13 @@ fn amd_buffers_and_packets() {
 
 #[test]
 fn hostcall_answers_with_an_id_and_then_a_count() {
-    let (mut host, mut transcript) = (amd::Hostcall::default(), Transcript::default());
+    let mut host = amd::Hostcall::default();
+    let mut transcript = Transcript::default();
     let mut payloads = [[1 | 1 << 5, 0, 0, 0, 0, 0, 0, 0]; 2];
     payloads.iter_mut().for_each(|payload| host.serve(payload, 0, &mut transcript).unwrap());
     for (payload, text) in payloads.iter_mut().zip([b"one\0\0\0\0\0", b"three\0\0\0"]).rev() {
-        (payload[0], payload[1]) = (payload[0] | 2, u64::from_le_bytes(*text));
+        payload[0] = payload[0] | 2;
+        payload[1] = u64::from_le_bytes(*text);
         host.serve(payload, 0, &mut transcript).unwrap();
     }
     assert_eq!((&transcript.output[..], payloads.map(|payload| payload[0])), (&b"threeone"[..], [3, 5]));
@@ -252,7 +258,8 @@ fn corrupt_input_gives_the_same_bounded_result_in_pieces_of_any_size() {
         let sample = rng.choice(&samples).unwrap();
         let mut bytes = sample.bytes.clone();
         for _ in 0..rng.usize(..5) {
-            let (at, from) = (rng.usize(..bytes.len()), rng.usize(..bytes.len()));
+            let at = rng.usize(..bytes.len());
+            let from = rng.usize(..bytes.len());
             let room = bytes.len() - at.max(from);
             match rng.u8(..5) {
                 0 => bytes[at] = rng.u8(..),

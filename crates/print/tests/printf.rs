@@ -45,7 +45,8 @@ mod against_glibc {
     macro_rules! compare {
         ($rng:expr, $lengths:expr, $letters:expr, $value:expr, $bits:expr, $string:expr) => {{
             let (format, [width, precision]) = specifier($rng, $lengths, $letters);
-            let (c_format, mut buffer) = (CString::new(format.as_str()).unwrap(), [0u8; 2048]);
+            let c_format = CString::new(format.as_str()).unwrap();
+            let mut buffer = [0u8; 2048];
             // SAFETY: the size is the buffer's, and the format takes two ints and then a value of this type.
             let length = unsafe {
                 libc::snprintf(buffer.as_mut_ptr().cast(), buffer.len(), c_format.as_ptr(), width, precision, $value)
@@ -63,7 +64,8 @@ mod against_glibc {
         let width = rng.choice(["", "", "1", "7", "30", "*"]).unwrap();
         let precision = rng.choice(["", "", ".", ".0", ".1", ".2", ".5", ".13", ".17", ".800", ".*", ".*"]).unwrap();
         let skipped = "%d ".repeat(2 - width.matches('*').chain(precision.matches('*')).count());
-        let (length, letter) = (rng.choice(lengths).unwrap(), rng.choice(letters.as_bytes()).unwrap());
+        let length = rng.choice(lengths).unwrap();
+        let letter = rng.choice(letters.as_bytes()).unwrap();
         let format = format!("{skipped}<%{flags}{width}{precision}{length}{}>%%", char::from(*letter));
         (format, [rng.i32(-20..20), rng.i32(-3..20)])
     }

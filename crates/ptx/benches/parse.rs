@@ -35,17 +35,21 @@ fn measure(file: &str, megabytes: usize) {
     while text.len() < megabytes * 1_000_000 {
         text += &body;
     }
-    let (mut best, mut spent, mut peak) = (Duration::MAX, Duration::ZERO, None);
+    let mut best = Duration::MAX;
+    let mut spent = Duration::ZERO;
+    let mut peak = None;
     while spent < Duration::from_secs(1) {
         let start = ProcessTime::now();
         let module = black_box(Module::parse(text));
         let time = start.elapsed();
         assert!(!module.has_errors());
-        (best, spent) = (best.min(time), spent + time);
+        best = best.min(time);
+        spent = spent + time;
         peak.get_or_insert_with(|| peak_bytes() - before);
         text = module.into_text();
     }
-    let (name, size) = (file.rsplit('/').next().unwrap(), text.len() as f64);
+    let name = file.rsplit('/').next().unwrap();
+    let size = text.len() as f64;
     println!("{name:32} {size:10} {:8.0} {:12.1}", size / 1e6 / best.as_secs_f64(), peak.unwrap() / size);
 }
 

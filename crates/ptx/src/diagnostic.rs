@@ -102,7 +102,8 @@ impl fmt::Display for Rendered<'_> {
         let in_line = |c: &char| !matches!(c, '\n' | '\r');
         let lead: usize = before.chars().rev().take_while(in_line).take(CONTEXT).map(char::len_utf8).sum();
         let rest: usize = after.chars().take_while(in_line).take(CONTEXT).map(char::len_utf8).sum();
-        let (before, after) = (printable(&before[before.len() - lead..]), &after[..rest]);
+        let before = printable(&before[before.len() - lead..]);
+        let after = &after[..rest];
         let marked = printable(after.get(..span.range().len()).unwrap_or(after)).chars().count().max(1);
         let gutter = line.to_string().len();
         write!(f, "\n {line} | {before}{}", printable(after))?;
@@ -127,16 +128,20 @@ pub(crate) fn quoted(text: &str) -> String {
 /// Sorts diagnostics by position and fills in their lines and columns, in one pass over the text.
 pub(crate) fn locate(diagnostics: &mut [Diagnostic], text: &str) {
     diagnostics.sort_by_key(|diagnostic| diagnostic.span.start);
-    let (mut offset, mut line, mut column) = (0, 1, 1);
+    let mut offset = 0;
+    let mut line = 1;
+    let mut column = 1;
     for diagnostic in diagnostics {
         let mut passed = &text[offset..diagnostic.span.start as usize];
         if let Some(last) = passed.rfind('\n') {
             line += memchr::memchr_iter(b'\n', passed.as_bytes()).count() as u32;
-            (passed, column) = (&passed[last + 1..], 1);
+            passed = &passed[last + 1..];
+            column = 1;
         }
         column += passed.chars().count() as u32;
         offset = diagnostic.span.start as usize;
-        (diagnostic.line, diagnostic.column) = (line, column);
+        diagnostic.line = line;
+        diagnostic.column = column;
     }
 }
 

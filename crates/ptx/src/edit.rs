@@ -140,7 +140,8 @@ impl<'m> Editor<'m> {
     /// Replaces `anchor` with other text. With [`Operands::span`](crate::Operands::span) it replaces one operand.
     pub fn replace(&mut self, anchor: impl Anchor, replacement: impl Display) {
         let span = anchor.anchor();
-        let (indentation, replacement) = (self.indentation(span), replacement.to_string());
+        let indentation = self.indentation(span);
+        let replacement = replacement.to_string();
         let mut text = replacement.lines().collect::<Vec<_>>().join(&format!("{}{indentation}", self.newline));
         // A comment at the end of the new text must not swallow the rest of the line.
         if replacement.lines().last().is_some_and(|last| last.contains("//")) && self.next_line(span, true).is_none() {

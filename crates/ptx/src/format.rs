@@ -59,7 +59,8 @@ struct Printer<'s> {
 
 impl Printer<'_> {
     fn statement(&mut self, statement: Statement<'_>) {
-        let (span, depth) = (statement.span(), self.depth);
+        let span = statement.span();
+        let depth = self.depth;
         match statement.kind() {
             StatementKind::Instruction(instruction) if !statement.text().contains(['/', '#']) => {
                 self.begin(span, Gap::Line(depth), depth);
@@ -95,10 +96,14 @@ impl Printer<'_> {
     }
 
     fn function(&mut self, function: Function<'_>) {
-        let (span, name, depth, text) = (function.span(), function.node.name, self.depth, self.text);
+        let span = function.span();
+        let name = function.node.name;
+        let depth = self.depth;
+        let text = self.text;
         let brace = function.node.body.map(|(brace, _)| brace);
         let header = Span { start: span.start, end: brace.map_or(span.end, |brace| brace.start) };
-        let (has_params, mut parentheses) = (function.params().len() > 0, 0);
+        let has_params = function.params().len() > 0;
+        let mut parentheses = 0;
         self.tokens(header, depth, |_, before, token| {
             if token.span.start < name.end {
                 return (token.kind == TokenKind::Punct(b'(')
@@ -123,7 +128,8 @@ impl Printer<'_> {
 
     /// A directive with braces, whose contents are lines that start with a dotted word or a label.
     fn block(&mut self, span: Span) {
-        let (mut depth, text) = (self.depth, self.text);
+        let mut depth = self.depth;
+        let text = self.text;
         self.tokens(span, depth, |column, before, token| {
             depth += usize::from(before.kind == TokenKind::Punct(b'{'));
             depth -= usize::from(token.kind == TokenKind::Punct(b'}'));
@@ -197,7 +203,8 @@ impl Printer<'_> {
                 self.out.push(' ');
             }
             self.copy(comment);
-            (self.read, self.in_comment) = (span.end, !comment.starts_with("/*"));
+            self.read = span.end;
+            self.in_comment = !comment.starts_with("/*");
         }
         self.read != start
     }
@@ -218,7 +225,8 @@ impl Printer<'_> {
         if !self.out.is_empty() {
             self.out.push('\n');
         }
-        (self.line_start, self.in_comment) = (self.out.len(), false);
+        self.line_start = self.out.len();
+        self.in_comment = false;
     }
 
     /// Copies text that may span lines, dropping the carriage returns at their ends.

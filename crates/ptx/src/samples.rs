@@ -144,7 +144,8 @@ impl Generator {
     }
 
     fn change(&mut self, Sample { opcode, modifiers, operands }: &mut Sample) -> Option<&'static str> {
-        let (modifier, operand) = (self.rng.choice(0..modifiers.len()), self.rng.choice(0..operands.len()));
+        let modifier = self.rng.choice(0..modifiers.len());
+        let operand = self.rng.choice(0..operands.len());
         Some(match self.rng.u32(..8) {
             0 => {
                 modifiers.remove(modifier?);

@@ -45,7 +45,8 @@ impl Module {
                 let count = u64::from(register.range().unwrap_or(1)) * u64::from(register.vector_len());
                 *usage.registers.entry(register.ty()).or_default() += count;
             }
-            let (mut seen, mut pending) = (FxHashSet::from_iter([kernel.name()]), vec![kernel.name()]);
+            let mut seen = FxHashSet::from_iter([kernel.name()]);
+            let mut pending = vec![kernel.name()];
             let mut shared = Vec::new();
             while let Some(item) = pending.pop().map(|name| &items[name]) {
                 shared.extend(&item.shared);

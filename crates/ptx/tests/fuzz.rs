@@ -18,7 +18,8 @@ fn mutant(rng: &mut Rng, words: &[&str]) -> String {
         if rng.bool() { seed.to_owned() } else { rng.choice(seed.lines().collect::<Vec<_>>()).unwrap().into() };
     for _ in 0..rng.usize(1..4) {
         let Some(token) = rng.choice(Lexer::new(&text).collect::<Vec<_>>()) else { break };
-        let (range, word) = (token.span.range(), words[rng.usize(..words.len())]);
+        let range = token.span.range();
+        let word = words[rng.usize(..words.len())];
         match rng.u8(..16) {
             0 => text.truncate(range.end),
             1..4 => text.insert_str(range.start, ["/* c */", "// c\n", "\n\n", " "][rng.usize(..4)]),

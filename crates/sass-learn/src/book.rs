@@ -162,7 +162,8 @@ impl Family {
             earlier.entry((*context, second)).or_default().push((*context, first));
         }
         let before = |word| {
-            let (mut found, mut pending) = (BTreeSet::new(), vec![word]);
+            let mut found = BTreeSet::new();
+            let mut pending = vec![word];
             while let Some(later) = pending.pop() {
                 pending.extend(earlier.get(&later).into_iter().flatten().filter(|&&first| found.insert(first)));
             }

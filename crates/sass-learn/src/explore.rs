@@ -33,7 +33,9 @@ pub fn disagreement<'a>(oracle: &'a Oracle, table: &Table, word: u128) -> Option
 
 /// Every opcode, on backgrounds that make most of them legal.
 fn sweep() -> impl Iterator<Item = u128> {
-    let (predicates, uniform, size) = (0x1ff << 81, 1 << 91, 4 << 73);
+    let predicates = 0x1ff << 81;
+    let uniform = 1 << 91;
+    let size = 4 << 73;
     let chosen =
         [0, predicates, size, 1 << 72 | size | 1 << 84 | 1 << 90, 0xf << 72 | 7 << 81 | 1 << 84, 1 << 79 | 1 << 75];
     let mut random = fastrand::Rng::with_seed(1);
@@ -63,7 +65,8 @@ impl Explorer {
 
     /// Learns from words that compilers wrote, and gives those that it needed.
     pub fn study(&mut self, words: &[u128]) -> Result<Vec<u128>> {
-        let (mut open, mut needed) = (words.to_vec(), BTreeSet::<u128>::new());
+        let mut open = words.to_vec();
+        let mut needed = BTreeSet::<u128>::new();
         while let chosen @ [_, ..] = &self.wave(&mut open, true)?[..] {
             needed.extend(chosen);
         }
@@ -90,7 +93,8 @@ impl Explorer {
         self.oracle.complete(open, |oracle, &word| oracle.ask(word).map(drop))?;
         let table = Table::new(format!("\n{}", self.book.text()).leak());
         let limit = if is_real { MAX_REAL_LESSONS } else { MAX_INVENTED_LESSONS };
-        let (mut chosen, mut outlines) = (Vec::new(), BTreeSet::new());
+        let mut chosen = Vec::new();
+        let mut outlines = BTreeSet::new();
         open.retain(|&word| {
             let Some(answer) = disagreement(&self.oracle, &table, word) else { return false };
             let outline = (word & OPCODE_BITS, answer.syntax.mnemonic.to_owned(), answer.syntax.shape);

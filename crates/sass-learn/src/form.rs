@@ -120,7 +120,8 @@ pub fn learn(oracle: &Oracle, seed: u128, is_real: bool) -> Result<Option<Lesson
     let Survey { word, mut free, wordy, illegal, .. } = survey;
     let guarded = oracle.ask(word & !GUARD_BITS);
 
-    let (order, neighbours) = (RefCell::new(BTreeSet::new()), RefCell::new(Vec::new()));
+    let order = RefCell::new(BTreeSet::new());
+    let neighbours = RefCell::new(Vec::new());
     let note_order = |answer: &Answer| {
         let pairs = answer.syntax.words.windows(2).filter(|pair| pair[0].gap == pair[1].gap);
         order.borrow_mut().extend(pairs.map(|pair| {

@@ -75,13 +75,18 @@ fn learn(target: u32, cubins: &[PathBuf]) -> Result<()> {
 }
 
 fn check(target: u32, cubins: &[PathBuf], flips: usize) -> Result<bool> {
-    let (table, mut oracle) = (Table::of(target).context("there is no table for this target")?, oracle(target));
-    let (mut counts, mut random) = (BTreeMap::<u128, usize>::new(), fastrand::Rng::with_seed(1));
+    let table = Table::of(target).context("there is no table for this target")?;
+    let mut oracle = oracle(target);
+    let mut counts = BTreeMap::<u128, usize>::new();
+    let mut random = fastrand::Rng::with_seed(1);
     let mutate = |word| (0..flips).fold(word, |word, _| word ^ 1 << random.u32(..105));
     instructions(cubins)?.into_iter().map(mutate).for_each(|word| *counts.entry(word).or_default() += 1);
     let words: Vec<_> = counts.keys().copied().collect();
     oracle.complete(&words, |oracle, &word| oracle.ask(word).map(drop))?;
-    let (mut total, mut unknown, mut wrong, mut examples) = (0, 0, 0, BTreeMap::new());
+    let mut total = 0;
+    let mut unknown = 0;
+    let mut wrong = 0;
+    let mut examples = BTreeMap::new();
     for (word, count) in counts {
         let Ok(Some(answer)) = oracle.ask(word) else { continue };
         let ours = table.decode(word, answer.address).map(|decoded| decoded.syntax.to_string());

@@ -91,7 +91,8 @@ impl Oracle {
                 else {
                     continue;
                 };
-                let (address, text) = (u32::from_str_radix(address, 16)?, text.trim().trim_end_matches([';', ' ']));
+                let address = u32::from_str_radix(address, 16)?;
+                let text = text.trim().trim_end_matches([';', ' ']);
                 let index = (u64::from(address) / SIZE) as usize;
                 let word = batch[index];
                 if word == legal[index] && !text.contains("INVALID") && !text.contains("???") {
@@ -111,7 +112,8 @@ impl Oracle {
             if status.success() {
                 return Ok(Some(String::from_utf8(stdout)?));
             }
-            let (errors, mut has_changed) = (String::from_utf8(stderr)?, false);
+            let errors = String::from_utf8(stderr)?;
+            let mut has_changed = false;
             if errors.contains("More than one pattern matched") {
                 return Ok(None);
             }

@@ -54,7 +54,8 @@ fn group(base: &Words, wordy: u128, others: u128, probe: Probe) -> Result<Vec<u1
     let together = probe(&pairs.iter().map(|(a, b)| a | b).collect::<Vec<_>>())?;
     let alone: BTreeMap<_, _> = singles.iter().copied().zip(probe(&singles)?).collect();
 
-    let (mut groups, mut exclusive) = (bits_of(wordy).map(|bit| 1 << bit).collect(), Vec::new());
+    let mut groups = bits_of(wordy).map(|bit| 1 << bit).collect();
+    let mut exclusive = Vec::new();
     for (&(a, b), both) in pairs.iter().zip(&together) {
         match (&alone[&a], &alone[&b], both) {
             (Some(first), Some(second), Some(both)) if difference(both, first) == difference(second, base) => {}
@@ -95,7 +96,8 @@ pub fn find(word: u128, base: &Words, wordy: u128, others: u128, probe: Probe) -
         // A word must belong to one switch, or the assembler could not tell whose it is.
         let mut pairs = (0..groups.len()).flat_map(|b| (0..b).map(move |a| (a, b)));
         if let Some((a, b)) = pairs.find(|&(a, b)| !vocabularies[a].is_disjoint(&vocabularies[b])) {
-            let (second, first) = (groups.remove(b), groups.remove(a));
+            let second = groups.remove(b);
+            let first = groups.remove(a);
             groups.push(if (first | second).count_ones() <= MAX_BITS { first | second } else { first });
             continue;
         }

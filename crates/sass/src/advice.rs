@@ -43,7 +43,8 @@ pub fn explain(family: &Family, syntax: &Syntax, closest: Option<(Misfit, &Form)
         }
         Some((Misfit::Atom(index), form)) => {
             let (letter, _) = syntax.letters().nth(index).unwrap_or_default();
-            let (atom, field) = (syntax.atoms[index], &form.fields[index]);
+            let atom = syntax.atoms[index];
+            let field = &form.fields[index];
             if atom.has_point && !matches!(field.kind, Kind::Real(_)) {
                 return Mistake::new(atom.at, "this takes an integer; write a float as its bits, such as 0x3f800000");
             }
@@ -90,7 +91,8 @@ fn examples(family: &Family, syntax: &Syntax) -> Vec<String> {
 }
 
 fn range(field: &Field, letter: u8, value: Value) -> String {
-    let (step, most) = (1_u64 << (field.stored().trailing_zeros() % 64), field.stored());
+    let step = 1_u64 << (field.stored().trailing_zeros() % 64);
+    let most = field.stored();
     let steps = |unit: &str| if step > 1 { format!(", in steps of {unit}{step:x}") } else { String::new() };
     match field.kind {
         _ if matches!(value, Value::Expression(_)) => "an expression cannot stand here".into(),

@@ -17,7 +17,8 @@ pub fn of(syntax: &Syntax) -> &'static str {
     }
     // A constant's bank and offset are no factor.
     let value = |index: usize| syntax.atoms.get(index).map(|atom| atom.value);
-    let (a, last) = (value(1), syntax.atoms.last().map(|atom| atom.value));
+    let a = value(1);
+    let last = syntax.atoms.last().map(|atom| atom.value);
     let b = value(2).filter(|_| syntax.shape.get(4) != Some(&b'['));
     let adds_nothing = last == Some(Value::Last);
     match b {

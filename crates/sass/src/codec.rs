@@ -101,17 +101,21 @@ impl Family {
     }
 
     fn write(&self, form: &Form, syntax: &Syntax, tokens: &[Token], address: u64) -> Result<u128, Misfit> {
-        let (mut word, mut claimed, mut clash) = (form.base, 0_u128, None);
+        let mut word = form.base;
+        let mut claimed = 0_u128;
+        let mut clash = None;
         let mut ranks = [0; u128::BITS as usize];
         for &index in &form.switches {
-            let (switch, mut own) = (&self.switches[index], 0_u128);
+            let switch = &self.switches[index];
+            let mut own = 0_u128;
             for (at, token) in tokens.iter().enumerate() {
                 let Some(&(_, rank)) = switch.vocabulary.iter().find(|(known, _)| known == token) else { continue };
                 // Only their order tells `.F32.F64` from `.F64.F32`.
                 let is_rival =
                     |later: usize| claimed >> later & 1 == 1 && (tokens[later].0, ranks[later]) == (token.0, rank);
                 clash = clash.or((at + 1..tokens.len()).any(is_rival).then_some(Misfit::Word(at)));
-                (own, ranks[at]) = (own | 1 << at, rank);
+                own = own | 1 << at;
+                ranks[at] = rank;
             }
             claimed |= own;
             match switch.choose(form.base, tokens, own) {

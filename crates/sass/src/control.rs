@@ -28,7 +28,8 @@ impl Control {
     pub fn of(word: u128) -> Self {
         let bits = (word >> FIRST_BIT) as u32;
         let scoreboard = |shift: u32| Some((bits >> shift & 7) as u8).filter(|&number| number != NO_SCOREBOARD);
-        let (waits, stall) = ((bits >> 11 & 63) as u8, (bits & 15) as u8);
+        let waits = (bits >> 11 & 63) as u8;
+        let stall = (bits & 15) as u8;
         Control { waits, read: scoreboard(8), write: scoreboard(5), yields: bits & 16 == 0, stall }
     }
 

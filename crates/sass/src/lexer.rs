@@ -54,7 +54,8 @@ impl<'a> Syntax<'a> {
     /// `text` has no control code, semicolon or comment.
     pub fn parse(text: &'a str) -> Result<Self, Mistake> {
         let skip_spaces = |from| run(text, from, |byte| byte.is_ascii_whitespace());
-        let (mut at, mut guard) = (skip_spaces(0), None);
+        let mut at = skip_spaces(0);
+        let mut guard = None;
         if text[at..].starts_with('@') {
             let is_negated = text[at + 1..].starts_with('!');
             let start = at + 1 + usize::from(is_negated);
@@ -64,13 +65,16 @@ impl<'a> Syntax<'a> {
                 Some((letter @ (b'P' | b'Q'), Value::Last)) => (letter, 7),
                 _ => return Err(Mistake::new(start, "a guard is one of P0 to P6 and PT, or of UP0 to UP6 and UPT")),
             };
-            (at, guard) = (skip_spaces(end), Some(Guard { predicate, is_negated, is_uniform: letter == b'Q' }));
+            at = skip_spaces(end);
+            guard = Some(Guard { predicate, is_negated, is_uniform: letter == b'Q' });
         }
         let end = run(text, at, is_in_name);
         if end == at {
             return Err(Mistake::new(at, "an instruction is missing here"));
         }
-        let (shape, atoms, words) = (Vec::with_capacity(16), Vec::with_capacity(8), Vec::with_capacity(8));
+        let shape = Vec::with_capacity(16);
+        let atoms = Vec::with_capacity(8);
+        let words = Vec::with_capacity(8);
         let mut syntax = Syntax { guard, mnemonic: &text[at..end], shape, atoms, words, at };
         at = skip_spaces(end);
         while at < text.len() {

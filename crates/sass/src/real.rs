@@ -38,8 +38,8 @@ impl Format {
             Format::Brain => (bf16::from_f64(value).to_bits().into(), 6),
         };
         if value.is_nan() {
-            let (sign, ones) =
-                (u64::from(value.is_sign_negative()) << (self.width() - 1), (1 << (self.width() - 1)) - 1);
+            let sign = u64::from(value.is_sign_negative()) << (self.width() - 1);
+            let ones = (1 << (self.width() - 1)) - 1;
             let exponent = ones & !((2 << quiet_bit) - 1);
             return Some(sign | exponent | 1 << (quiet_bit - u32::from(!is_quiet(value))));
         }

@@ -94,7 +94,8 @@ impl<'a> Syntax<'a> {
         }
         out.push_str(self.mnemonic);
         out.push_str(alias::of(self));
-        let (mut words, mut atoms) = (self.words.iter().peekable(), self.atoms.iter());
+        let mut words = self.words.iter().peekable();
+        let mut atoms = self.atoms.iter();
         // Whether what comes next starts an operand.
         let mut is_apart = true;
         for gap in 0..=self.shape.len() {

@@ -85,7 +85,8 @@ impl Table {
     }
 
     pub fn new(text: &'static str) -> Self {
-        let (by_opcode, relative) = (vec![Vec::new(); 1 << 12], vec![OnceLock::new(); 1 << 12]);
+        let by_opcode = vec![Vec::new(); 1 << 12];
+        let relative = vec![OnceLock::new(); 1 << 12];
         let mut table = Table { sources: Vec::new(), by_name: HashMap::new(), by_opcode, relative };
         for (index, source) in text.split("\n= ").skip(1).enumerate() {
             let mut heading = source.lines().next().unwrap_or_default().split(' ');
@@ -149,7 +150,8 @@ impl Family {
     }
 
     fn add_switch(&mut self, line: &'static str) -> Option<()> {
-        let ((bits, options), mut vocabulary) = (line.split_once(' ').unwrap_or((line, "")), Vec::new());
+        let (bits, options) = line.split_once(' ').unwrap_or((line, ""));
+        let mut vocabulary = Vec::new();
         let mut place_of = |word: &'static str| {
             let (numbers, text) = word.split_once(':')?;
             let (gap, rank) = numbers.split_once('/').unwrap_or(("0", numbers));
@@ -170,7 +172,10 @@ impl Family {
     fn form(&self, line: &'static str) -> Option<Form> {
         let (parts, switches) = line.split_once('/')?;
         let mut parts = parts.trim_end().split(' ');
-        let (shape, base, free, guard) = (parts.next()?, hex(parts.next()?)?, hex(parts.next()?)?, parts.next()?);
+        let shape = parts.next()?;
+        let base = hex(parts.next()?)?;
+        let free = hex(parts.next()?)?;
+        let guard = parts.next()?;
         let fields: Vec<_> = parts.map(field).collect::<Option<_>>()?;
         let switches: Vec<usize> =
             switches.split_whitespace().map(|number| number.parse().ok()).collect::<Option<_>>()?;

@@ -39,7 +39,8 @@ pub fn coalesce(function: &mut Function) {
 
 /// Notes, for each register in `conflicts`, those others of them that hold another value at the same time.
 fn conflicts(function: &Function, mut conflicts: HashMap<Reg, HashSet<Reg>>) -> HashMap<Reg, HashSet<Reg>> {
-    let (slots, watched): (_, HashSet<Reg>) = (Slots::assign(function), conflicts.keys().copied().collect());
+    let slots = Slots::assign(function);
+    let watched: HashSet<Reg> = conflicts.keys().copied().collect();
     for block in &function.blocks {
         let is_watched = |reg: &&Reg| watched.contains(reg);
         let mut live: HashSet<Reg> =

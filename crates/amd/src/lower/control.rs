@@ -69,7 +69,8 @@ impl Lowering<'_, '_> {
         let buffer = self
             .b
             .input(Input::Parameter { offset: self.linker.kernel.hidden("hostcall_buffer")?, size: 8 }, Class::B64);
-        let (strength, empty) = (Strength::Legacy(Scope::Device), self.b.constant(0, Class::B64));
+        let strength = Strength::Legacy(Scope::Device);
+        let empty = self.b.constant(0, Class::B64);
         let access = Access { space: Space::Global, unit: Unit::B64, offset: READY_STACK, alignment: 8, strength };
         self.when(self.enabled, |this| {
             let head = this.b.produce(InstKind::Atomic(access, AtomicOp::Exchange), Class::B64, &[buffer, empty]);
@@ -93,7 +94,8 @@ impl Lowering<'_, '_> {
 
     /// Whether a mask is not 0. If the active lanes agree, this thread's bit says so.
     fn is_any(&mut self, mask: &Operand) -> Reg {
-        let (bit, word) = (self.get_bit(mask), self.get_word(mask, 0));
+        let bit = self.get_bit(mask);
+        let word = self.get_word(mask, 0);
         if self.is_decisive(bit) { bit } else { self.equals(word, 0, true) }
     }
 
@@ -107,7 +109,8 @@ impl Lowering<'_, '_> {
         let vectors = V0..V0 + PASSED_VECTORS;
         let mut passed: Vec<_> = vectors.clone().map(|number| self.word(self.registers[usize::from(number)])).collect();
         if !is_return {
-            let (pointer, object) = (self.get_pair(&it.sources[0], 0), self.linker.object);
+            let pointer = self.get_pair(&it.sources[0], 0);
+            let object = self.linker.object;
             let mut operands: Vec<_> =
                 (0..PASSED_SCALARS).map(|number| self.word(self.registers[usize::from(number)])).collect();
             operands.extend(passed.iter().chain([&self.enabled]));

@@ -77,7 +77,9 @@ impl Lowering<'_, '_> {
 
     /// An instruction that takes or gives floats, with its modifiers applied.
     pub fn floating(&mut self, it: &Instruction, operands: &[Reg]) -> Option<Reg> {
-        let (stem, result, source) = (it.stem().trim_start_matches("pk_"), it.opcode.result, it.opcode.source);
+        let stem = it.stem().trim_start_matches("pk_");
+        let result = it.opcode.result;
+        let source = it.opcode.source;
         let wide = if format(source) == F64 { F64 } else { F32 };
         let widen = |(index, &value): (usize, &Reg)| match it.sources.get(index).map_or(source, |it| it.ty) {
             ty @ Type { kind: Kind::Float, bits: 16 } => self.resize(value, format(ty), F32),
@@ -138,7 +140,8 @@ impl Lowering<'_, '_> {
         if it.scale != 0 && !self.float_mode.is_ieee && self.flushes(format(result)) {
             let wide = if now == F64 { F64 } else { F32 };
             let unscaled = self.resize(value, now, wide);
-            (value, now) = (self.times(unscaled, [1.0, 2.0, 4.0, 0.5][it.scale as usize], wide), wide);
+            value = self.times(unscaled, [1.0, 2.0, 4.0, 0.5][it.scale as usize], wide);
+            now = wide;
         }
         let value = self.resize(value, now, format(result));
         Some(if it.clamps { self.clamped(value, format(result)) } else { value })
@@ -208,7 +211,8 @@ impl Lowering<'_, '_> {
     }
 
     fn elementary(&mut self, stem: &str, format: Format, operands: &[Reg]) -> Option<Reg> {
-        let (zero, one) = (self.real(0.0, format), self.real(1.0, format));
+        let zero = self.real(0.0, format);
+        let one = self.real(1.0, format);
         let approximate = |this: &mut Self, op, a| this.compute(Op::Approx { op, flush: true }, &[a]);
         // In single precision these flush subnormals in any mode.
         let transcendental = |this: &mut Self, op, operands: &[Reg]| {
@@ -286,22 +290,26 @@ impl Lowering<'_, '_> {
         let (fraction, bias) = layout(format);
         let [is_subnormal, is_regular] =
             [0x090, 0x198].map(|classes| self.number(classes)).map(|it| self.is_in_classes(a, it, format));
-        let (enlarged, usual) = (self.times(a, 2f64.powi(SHIFT as i32), format), self.number(bias - 1));
-        let (normal, offset) =
-            (self.select(is_subnormal, enlarged, a), self.choose(is_subnormal, bias - 1 + SHIFT, usual));
+        let enlarged = self.times(a, 2f64.powi(SHIFT as i32), format);
+        let usual = self.number(bias - 1);
+        let normal = self.select(is_subnormal, enlarged, a);
+        let offset = self.choose(is_subnormal, bias - 1 + SHIFT, usual);
         let rest = self.with(IntOp::And, normal, !((2 * bias + 1) << fraction));
         let mantissa = self.with(IntOp::Or, rest, (bias - 1) << fraction);
         let biased = self.field(normal, fraction, (2 * bias + 1).count_ones().into(), Unsigned);
         let biased = if format == F64 { self.compute(Op::LowWord, &[biased]) } else { biased };
-        let (exponent, zero) = (self.int(IntOp::Sub, biased, offset), self.number(0));
+        let exponent = self.int(IntOp::Sub, biased, offset);
+        let zero = self.number(0);
         (self.select(is_regular, mantissa, a), self.select(is_regular, exponent, zero))
     }
 
     /// The bits of `classes` stand for signalling and quiet NaNs, and then for the others from -∞ up to +∞.
     pub fn is_in_classes(&mut self, a: Reg, classes: Reg, format: Format) -> Reg {
         let (fraction, bias) = layout(format);
-        let (infinity, top) = ((2 * bias + 1) << fraction, (2 * bias + 2) << fraction);
-        let (size, sign_bit) = (self.with(IntOp::And, a, top - 1), self.with(IntOp::And, a, top));
+        let infinity = (2 * bias + 1) << fraction;
+        let top = (2 * bias + 2) << fraction;
+        let size = self.with(IntOp::And, a, top - 1);
+        let sign_bit = self.with(IntOp::And, a, top);
         let above =
             [0, (1 << fraction) - 1, infinity - 1, infinity, infinity + (1 << (fraction - 1)) - 1].map(|limit| {
                 let limit = self.b.constant(limit, format.class());
@@ -309,7 +317,8 @@ impl Lowering<'_, '_> {
             });
         let zero = self.number(6);
         let positive = (7..).zip(&above[..3]).fold(zero, |index, (next, &is_above)| self.choose(is_above, next, index));
-        let (is_negative, sum) = (self.equals(sign_bit, 0, true), self.number(11));
+        let is_negative = self.equals(sign_bit, 0, true);
+        let sum = self.number(11);
         let negative = self.int(IntOp::Sub, sum, positive);
         let index = self.select(is_negative, negative, positive);
         let index = (0..).zip(&above[3..]).fold(index, |index, (next, &is_above)| self.choose(is_above, next, index));

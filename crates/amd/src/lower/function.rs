@@ -46,12 +46,15 @@ struct Edge {
 
 impl<'a, 'o> Lowering<'a, 'o> {
     pub fn translate(linker: &'a mut Linker<'o>, start: u64) -> ir::Function {
-        let (object, is_kernel, address) = (linker.object, start == linker.kernel.start.address, linker.base + start);
+        let object = linker.object;
+        let is_kernel = start == linker.kernel.start.address;
+        let address = linker.base + start;
         let blocks = flow::blocks(object, start);
         let known =
             (!linker.is_lockstep).then(|| masks::analyse(&blocks, Knowledge::at_start(is_kernel.then_some(true))));
         let mut b = Builder::new(object.functions.get(&start).map_or("", |function| &function.name));
-        let (zero, enabled) = (b.constant(0, Class::B32), b.constant(1, Class::Predicate));
+        let zero = b.constant(0, Class::B32);
+        let enabled = b.constant(1, Class::Predicate);
         let (writes, facts, pairs, uniform, meetings, unset_meetings) = Default::default();
         let registers = vec![zero.into(); REGISTERS];
         let mut this = Lowering {
@@ -82,8 +85,8 @@ impl<'a, 'o> Lowering<'a, 'o> {
 
         let starts: Vec<_> =
             [this.b.current()].into_iter().chain(blocks[1..].iter().map(|_| this.b.new_block())).collect();
-        let (mut ends, mut edges): (Vec<Vec<Value>>, Vec<Vec<Edge>>) =
-            (Vec::new(), blocks.iter().map(|_| Vec::new()).collect());
+        let mut ends: Vec<Vec<Value>> = Vec::new();
+        let mut edges: Vec<Vec<Edge>> = blocks.iter().map(|_| Vec::new()).collect();
         for (index, block) in blocks.iter().enumerate() {
             this.b.switch_to(starts[index]);
             this.meet(&blocks, index, &ends);
@@ -100,8 +103,10 @@ impl<'a, 'o> Lowering<'a, 'o> {
     }
 
     fn start_wave(&mut self) {
-        let (kernel, mut next) = (self.linker.kernel, 0);
-        let (start, packet) = (&kernel.start, kernel.packet_offset());
+        let kernel = self.linker.kernel;
+        let mut next = 0;
+        let start = &kernel.start;
+        let packet = kernel.packet_offset();
         self.b.reserve_frame(start.scratch, 16);
         // A buffer's descriptor, the packet, the queue, the arguments, the dispatch's number, scratch and its size.
         let values = [

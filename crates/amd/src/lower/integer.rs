@@ -30,7 +30,9 @@ impl Lowering<'_, '_> {
     }
 
     pub fn integer(&mut self, it: &Instruction, operands: &[Reg]) -> Option<Reg> {
-        let (stem, ty, sign) = (it.stem().trim_start_matches("pk_"), it.opcode.result, sign(it.opcode.source));
+        let stem = it.stem().trim_start_matches("pk_");
+        let ty = it.opcode.result;
+        let sign = sign(it.opcode.source);
         if it.clamps {
             return self.saturating(stem, ty, operands);
         }
@@ -101,7 +103,9 @@ impl Lowering<'_, '_> {
 
     /// Fields, counts and permutations.
     fn bits(&mut self, it: &Instruction, operands: &[Reg]) -> Option<Reg> {
-        let (stem, ty, sign) = (it.stem(), it.opcode.source, sign(it.opcode.source));
+        let stem = it.stem();
+        let ty = it.opcode.source;
+        let sign = sign(it.opcode.source);
         let class = if ty.bits == 64 { Class::B64 } else { Class::B32 };
         Some(match (stem, operands) {
             ("bfe", &[a, ref control @ ..]) => {
@@ -151,7 +155,8 @@ impl Lowering<'_, '_> {
             }
             ("bcnt" | "mbcnt_lo", &[mut a, b]) => {
                 if stem == "mbcnt_lo" {
-                    let (ones, lane) = (self.number(u64::MAX), self.lane());
+                    let ones = self.number(u64::MAX);
+                    let lane = self.lane();
                     let from_here = self.int(ShiftLeft, ones, lane);
                     a = self.bitwise(4, [a, from_here]);
                 }
@@ -166,7 +171,8 @@ impl Lowering<'_, '_> {
                     "ctz" => self.unary(IntOp::ReverseBits, a),
                     _ => self.int(Xor, a, signs),
                 };
-                let (is_empty, count) = (self.equals(searched, 0, false), self.unary(IntOp::LeadingZeros, searched));
+                let is_empty = self.equals(searched, 0, false);
+                let count = self.unary(IntOp::LeadingZeros, searched);
                 self.choose(is_empty, u64::MAX, count)
             }
             _ => return None,
@@ -175,7 +181,8 @@ impl Lowering<'_, '_> {
 
     /// A selector below 8 names a byte, one below 12 the sign of an odd byte, 12 gives 0 and any other 0xff.
     fn permute_bytes(&mut self, high: Reg, low: Reg, selectors: Reg) -> Reg {
-        let (nibbles, fills) = (self.b.constant(0x0000_fdb9_7654_3210, Class::B64), self.number(12));
+        let nibbles = self.b.constant(0x0000_fdb9_7654_3210, Class::B64);
+        let fills = self.number(12);
         let mut result = self.number(0);
         for first in [0, 8, 16, 24] {
             let selector = self.field(selectors, first, 8, Unsigned);
@@ -183,7 +190,8 @@ impl Lowering<'_, '_> {
             let nibble = self.int(ShiftRight(Unsigned), nibbles, place);
             let nibble = self.compute(Op::LowWord, &[nibble]);
             let chosen = self.compute(Op::Word(WordOp::PermuteBytes), &[low, high, nibble]);
-            let (is_zero, is_full) = (self.equals(selector, 12, false), self.less(fills, selector, Unsigned));
+            let is_zero = self.equals(selector, 12, false);
+            let is_full = self.less(fills, selector, Unsigned);
             let byte = self.with(And, chosen, 0xff);
             let byte = [(is_zero, 0), (is_full, 0xff)]
                 .into_iter()
@@ -274,7 +282,8 @@ impl Lowering<'_, '_> {
         if ty.kind == Kind::Float {
             return self.compare_floats(relation, ty, a, b);
         }
-        let (equal, less) = (Test::Equal(self.b.class(a)), Test::Less(self.b.class(a), sign(ty)));
+        let equal = Test::Equal(self.b.class(a));
+        let less = Test::Less(self.b.class(a), sign(ty));
         let (test, negate, operands) = match relation {
             "f" | "t" => return Some(self.truth(relation == "t")),
             "bitcmp0" | "bitcmp1" => {

@@ -34,7 +34,8 @@ impl Lowering<'_, '_> {
     /// The lane at `place` in this lane's group of `size`.
     fn in_group(&mut self, size: u64, place: impl FnOnce(&mut Self, Reg) -> Reg) -> Reg {
         let lane = self.lane();
-        let (first, own) = (self.with(And, lane, !(size - 1)), self.with(And, lane, size - 1));
+        let first = self.with(And, lane, !(size - 1));
+        let own = self.with(And, lane, size - 1);
         let place = place(self, own);
         self.int(Add, first, place)
     }
@@ -46,7 +47,9 @@ impl Lowering<'_, '_> {
 
     /// The `value` of `lane`, unless that is missing or inactive. Then it is 0, or else this thread is turned off.
     fn fetch(&mut self, value: Reg, lane: Reg, mut is_there: Reg, reads_inactive: bool, zeroes_missing: bool) -> Reg {
-        let (lane, exec, zero) = (self.with(And, lane, 31), self.exec(), self.number(0));
+        let lane = self.with(And, lane, 31);
+        let exec = self.exec();
+        let zero = self.number(0);
         if !reads_inactive {
             let is_active = self.has_bit(exec, lane);
             is_there = self.int(And, is_there, is_active);
@@ -59,8 +62,8 @@ impl Lowering<'_, '_> {
     }
 
     pub fn cross_lanes(&mut self, it: &Instruction) -> Option<()> {
-        let (result, words) =
-            (&it.results[0], it.sources.iter().map(|source| self.get_word(source, 0)).collect::<Vec<_>>());
+        let result = &it.results[0];
+        let words = it.sources.iter().map(|source| self.get_word(source, 0)).collect::<Vec<_>>();
         let value = match (it.stem(), &words[..]) {
             ("readfirstlane", &[value]) if self.is_uniform(value) && self.b.constant_value(self.enabled) == Some(1) => {
                 value
@@ -73,7 +76,9 @@ impl Lowering<'_, '_> {
             }
             ("readlane", &[value, lane]) => self.shuffle(value, lane),
             ("writelane", &[value, lane]) => {
-                let (own, lane, old) = (self.lane(), self.with(And, lane, 31), self.get_word(result, 0));
+                let own = self.lane();
+                let lane = self.with(And, lane, 31);
+                let old = self.get_word(result, 0);
                 let distance = self.int(Xor, own, lane);
                 let is_it = self.equals(distance, 0, false);
                 self.enabled = self.truth(true);
@@ -81,12 +86,14 @@ impl Lowering<'_, '_> {
             }
             (stem, &[value, low, high]) => {
                 let lane = self.in_group(16, |this, own| {
-                    let (eight, index) = (this.number(8), this.with(And, own, 7));
+                    let eight = this.number(8);
+                    let index = this.with(And, own, 7);
                     let is_low = this.less(own, eight, Unsigned);
                     let table = this.select(is_low, low, high);
                     this.entry(table, index, 4)
                 });
-                let (lane, yes) = (self.with(Xor, lane, if stem == "permlanex16" { 16 } else { 0 }), self.truth(true));
+                let lane = self.with(Xor, lane, if stem == "permlanex16" { 16 } else { 0 });
+                let yes = self.truth(true);
                 self.fetch(value, lane, yes, it.sources[0].is_high[0], it.sources[1].is_high[0])
             }
             _ => return None,
@@ -96,7 +103,9 @@ impl Lowering<'_, '_> {
     }
 
     pub fn swizzled(&mut self, swizzle: Swizzle, source: &Operand) -> Option<Reg> {
-        let (value, lane, mut is_there) = (self.get_word(source, 0), self.lane(), self.truth(true));
+        let value = self.get_word(source, 0);
+        let lane = self.lane();
+        let mut is_there = self.truth(true);
         let (control, enabled, zeroes_missing, reads_inactive) = match swizzle {
             Swizzle::Rows { control, enabled, zeroes_missing, reads_inactive } => {
                 (u64::from(control), enabled, zeroes_missing, reads_inactive)
@@ -106,7 +115,8 @@ impl Lowering<'_, '_> {
                 return Some(self.fetch(value, from, is_there, reads_inactive, true));
             }
         };
-        let (amount, sixteen) = (control & 15, self.number(16));
+        let amount = control & 15;
+        let sixteen = self.number(16);
         let from = match control {
             ..=0xff => self.by_table(4, control),
             0x101..=0x11f => self.in_group(16, |this, own| {
@@ -132,7 +142,8 @@ impl Lowering<'_, '_> {
 
     /// These go through the crossbar of shared memory, and do not touch it.
     pub fn exchange(&mut self, it: &Instruction) -> Option<()> {
-        let (words, pattern) = (self.read_all(&it.sources), it.immediate as u64);
+        let words = self.read_all(&it.sources);
+        let pattern = it.immediate as u64;
         let (value, lane) = match (it.stem(), &words[..]) {
             ("bpermute", &[address, value]) => {
                 let address = self.with(Add, address, pattern);

@@ -39,7 +39,8 @@ impl Address {
 impl Lowering<'_, '_> {
     pub fn scalar_load(&mut self, it: &Instruction) -> Option<()> {
         let Some(result) = it.results.first() else { return self.control(it) };
-        let (base, offset) = (self.get_pair(&it.sources[0], 0), self.get_word(&it.sources[1], 0));
+        let base = self.get_pair(&it.sources[0], 0);
+        let offset = self.get_word(&it.sources[1], 0);
         let address = Address {
             space: Space::Global,
             base: self.offset_by(base, offset),
@@ -79,7 +80,8 @@ impl Lowering<'_, '_> {
     }
 
     pub fn flat(&mut self, it: &Instruction) -> Option<()> {
-        let (own, shared) = (it.sources.first()?, it.sources.last()?);
+        let own = it.sources.first()?;
+        let shared = it.sources.last()?;
         let (space, base) = match it.segment? {
             Segment::Scratch => {
                 let parts = self.read_all(&[*own, *shared]);
@@ -88,23 +90,25 @@ impl Lowering<'_, '_> {
             Segment::Flat => (Space::Generic, self.get_pair(own, 0)),
             Segment::Global if own.ty.bits == 64 => (Space::Global, self.get_pair(own, 0)),
             Segment::Global => {
-                let (base, offset) = (self.get_pair(shared, 0), self.get_word(own, 0));
+                let base = self.get_pair(shared, 0);
+                let offset = self.get_word(own, 0);
                 (Space::Global, self.offset_by(base, offset))
             }
         };
-        let (address, words) =
-            (Address { space, base, offset: it.immediate, strength: strength(it) }, it.opcode.result.words());
+        let address = Address { space, base, offset: it.immediate, strength: strength(it) };
+        let words = it.opcode.result.words();
         let data = &it.sources[1];
         self.transfer(it, it.stem().trim_start_matches("atomic_"), address, [(data, 0), (data, words)])
     }
 
     pub fn shared(&mut self, it: &Instruction) -> Option<()> {
-        let (stem, ty) = (it.stem().trim_end_matches("_rtn"), it.opcode.result);
+        let stem = it.stem().trim_end_matches("_rtn");
+        let ty = it.opcode.result;
         if matches!(stem, "bpermute" | "swizzle") {
             return self.exchange(it);
         }
-        let (base, data) =
-            (self.get_word(&it.sources[0], 0), [it.sources.get(1).unwrap_or(&it.sources[0]), it.sources.last()?]);
+        let base = self.get_word(&it.sources[0], 0);
+        let data = [it.sources.get(1).unwrap_or(&it.sources[0]), it.sources.last()?];
         let address = Address { space: Space::Shared, base, offset: it.immediate, strength: Strength::Weak };
         let Some((verb, stride)) = stem.split_once("_2addr") else {
             return self.transfer(it, stem, address, data.map(|it| (it, 0)));
@@ -132,7 +136,8 @@ impl Lowering<'_, '_> {
                 self.set(&it.results[0], values);
             }
             "load_d16" | "load_d16_hi" => {
-                let (values, half) = (self.load(address, ty), Type { bits: 16, ..ty });
+                let values = self.load(address, ty);
+                let half = Type { bits: 16, ..ty };
                 let value = self.word(values[0]);
                 self.write(&Operand { ty: half, is_high: [stem.ends_with("hi"); 2], ..it.results[0] }, value);
             }
@@ -159,8 +164,8 @@ impl Lowering<'_, '_> {
 
     /// Does each action in the threads that are enabled. The others get 0.
     fn results(&mut self, class: Class, actions: impl IntoIterator<Item = InstKind>, operands: &[Reg]) -> Vec<Reg> {
-        let (steps, zero): (Vec<_>, _) =
-            (actions.into_iter().map(|action| (action, self.b.register(class))).collect(), self.b.constant(0, class));
+        let steps: Vec<_> = actions.into_iter().map(|action| (action, self.b.register(class))).collect();
+        let zero = self.b.constant(0, class);
         if self.b.constant_value(self.enabled) != Some(1) {
             steps.iter().for_each(|&(_, result)| self.b.assign(result, zero));
         }

@@ -60,7 +60,8 @@ impl Linker<'_> {
 
     /// Gives up as soon as threads turn out to need a lockstep that they do not have.
     fn link(mut self) -> Option<Lowered> {
-        let (start, mut functions) = (&self.kernel.start, Vec::new());
+        let start = &self.kernel.start;
+        let mut functions = Vec::new();
         self.function(start.address);
         while let Some(&address) = self.wanted.get(functions.len()) {
             let mut function = Lowering::translate(&mut self, address);
@@ -97,7 +98,9 @@ impl CodeObject {
     /// translated becomes a trap that names it. With `has_points`, each instruction starts with a point.
     pub fn lower(&self, kernel: &Kernel, base: u64, has_points: bool) -> Lowered {
         let link = |is_lockstep| {
-            let (lines, wanted, numbers) = (Lines::new(&self.file), Vec::new(), HashMap::default());
+            let lines = Lines::new(&self.file);
+            let wanted = Vec::new();
+            let numbers = HashMap::default();
             Linker { object: self, kernel, base, is_lockstep, has_points, lines, wanted, numbers }.link()
         };
         link(false).or_else(|| link(true)).expect("any code runs in lockstep")

@@ -17,7 +17,9 @@ const GET_REAL_TIME: i64 = 131;
 
 impl Lowering<'_, '_> {
     pub fn scalar(&mut self, it: &Instruction) -> Option<()> {
-        let (stem, ty, condition) = (it.stem(), it.opcode.result, self.registers[usize::from(SCC)]);
+        let stem = it.stem();
+        let ty = it.opcode.result;
+        let condition = self.registers[usize::from(SCC)];
         if matches!(stem, "setpc" | "swappc") {
             return self.jump(it);
         }
@@ -35,7 +37,8 @@ impl Lowering<'_, '_> {
             "mov" | "movk" => self.copy(result, &it.sources[0]),
             "movrels" | "movreld" => self.move_relative(it)?,
             "cselect" | "cmov" | "cmovk" => {
-                let (condition, otherwise) = (self.bit(condition), it.sources.get(1).unwrap_or(result));
+                let condition = self.bit(condition);
+                let otherwise = it.sources.get(1).unwrap_or(result);
                 let chosen: Vec<_> = (0..ty.words())
                     .map(|index| self.select_word(condition, [&it.sources[0], otherwise], index))
                     .collect();
@@ -43,10 +46,8 @@ impl Lowering<'_, '_> {
             }
             "add" | "sub" | "addc" | "subb" if ty.kind == Kind::Unsigned => {
                 let op = if stem.starts_with("add") { IntOp::Add } else { IntOp::Sub };
-                let (operands, carry) = (
-                    [0, 1].map(|index| self.get(&it.sources[index], 0)),
-                    (stem.len() == 4).then(|| self.bit(condition)),
-                );
+                let operands = [0, 1].map(|index| self.get(&it.sources[index], 0));
+                let carry = (stem.len() == 4).then(|| self.bit(condition));
                 let (sum, carry) = self.add_with_carry(op, operands, carry);
                 self.write(result, sum);
                 self.set_condition(carry);
@@ -76,15 +77,18 @@ impl Lowering<'_, '_> {
 
     fn select_word(&mut self, condition: Reg, choices: [&Operand; 2], index: u16) -> Value {
         let choices = choices.map(|choice| self.get(choice, index));
-        let (words, bits) = (choices.map(|it| self.word(it)), choices.map(|it| self.bit(it)));
+        let words = choices.map(|it| self.word(it));
+        let bits = choices.map(|it| self.bit(it));
         Value::Known(self.select(condition, words[0], words[1]), Some(self.select(condition, bits[0], bits[1])))
     }
 
     /// Works on each word as a number and as a mask, since nothing tells which it is.
     fn bitwise_words(&mut self, it: &Instruction, table: u8) -> Option<()> {
-        let (exec, stem) = (Operand::register(EXEC, it.opcode.result), it.stem());
-        let (operands, mut values, mut union) =
-            ([&it.sources[0], it.sources.get(1).unwrap_or(&exec)], Vec::new(), self.number(0));
+        let exec = Operand::register(EXEC, it.opcode.result);
+        let stem = it.stem();
+        let operands = [&it.sources[0], it.sources.get(1).unwrap_or(&exec)];
+        let mut values = Vec::new();
+        let mut union = self.number(0);
         for index in 0..exec.ty.words() {
             let pair = operands.map(|operand| self.get(operand, index));
             let words = pair.map(|value| self.word(value));
@@ -122,14 +126,16 @@ impl Lowering<'_, '_> {
             (stem, _) if TESTED.contains(&stem) => self.equals(result, 0, true),
             ("min", &[a, b]) | ("max", &[b, a]) => self.less(a, b, sign(it.opcode.result)),
             (stem @ ("add" | "addk" | "sub"), &[a, b]) => {
-                let (b, zero) = (if stem == "sub" { self.not(b) } else { b }, self.number(0));
+                let b = if stem == "sub" { self.not(b) } else { b };
+                let zero = self.number(0);
                 let [from_a, from_b] = [a, b].map(|operand| self.int(IntOp::Xor, operand, result));
                 let overflow = self.int(IntOp::And, from_a, from_b);
                 self.less(overflow, zero, Sign::Signed)
             }
             (stem, &[a, b]) if stem.ends_with("_add") => {
                 let lost = self.with(IntOp::ShiftRight(Sign::Unsigned), a, 32 - u64::from(stem.as_bytes()[4] - b'0'));
-                let (is_lost, carries) = (self.equals(lost, 0, true), self.less(result, b, Sign::Unsigned));
+                let is_lost = self.equals(lost, 0, true);
+                let carries = self.less(result, b, Sign::Unsigned);
                 self.int(IntOp::Or, is_lost, carries)
             }
             _ => return None,

@@ -214,7 +214,8 @@ impl Lowering<'_, '_> {
     }
 
     pub fn collective(&mut self, op: Collective, operands: &[Reg]) -> Reg {
-        let (result, all) = (self.b.register(Class::B32), self.number(u64::MAX));
+        let result = self.b.register(Class::B32);
+        let all = self.number(u64::MAX);
         self.b.split_block(Terminator::Collective(op), &[result], &[&[all], operands].concat());
         result
     }
@@ -330,7 +331,8 @@ impl Lowering<'_, '_> {
     }
 
     pub fn get_bit(&mut self, operand: &Operand) -> Reg {
-        let (value, known) = (self.get(operand, 0), self.knowledge.and_then(|knowledge| knowledge.bit(operand.place)));
+        let value = self.get(operand, 0);
+        let known = self.knowledge.and_then(|knowledge| knowledge.bit(operand.place));
         let bit = if let Some(holds) = known { self.truth(holds) } else { self.bit(value) };
         if self.knowledge.is_some_and(|knowledge| knowledge.is_unanimous(operand.place)) {
             self.uniform.insert(bit);
@@ -345,7 +347,8 @@ impl Lowering<'_, '_> {
 
     /// An operand as its type and modifiers have it, for one `half` of a packed result. A narrow integer is extended.
     pub fn read_half(&mut self, operand: &Operand, half: usize) -> Reg {
-        let (ty, top) = (operand.ty, 1u64 << (operand.ty.bits.min(64) - 1));
+        let ty = operand.ty;
+        let top = 1u64 << (operand.ty.bits.min(64) - 1);
         let mut value = if ty.bits == 64 { self.get_pair(operand, 0) } else { self.get_word(operand, 0) };
         let first = if ty.bits == 16 && operand.is_high[half] { 16 } else { 0 };
         if ty.bits < 32 {

@@ -25,7 +25,9 @@ impl Lowering<'_, '_> {
     }
 
     fn unswizzled(&mut self, it: &Instruction) -> Option<()> {
-        let (stem, ty, sources) = (it.stem(), it.opcode.result, &it.sources[..]);
+        let stem = it.stem();
+        let ty = it.opcode.result;
+        let sources = &it.sources[..];
         let Some(result) = it.results.first() else { return Some(()) };
         match stem {
             _ if it.opcode.family == Family::Vopc => {
@@ -41,14 +43,15 @@ impl Lowering<'_, '_> {
             "movrels" | "movreld" => self.move_relative(it)?,
             "readlane" | "readfirstlane" | "writelane" | "permlane16" | "permlanex16" => self.cross_lanes(it)?,
             "cndmask" => {
-                let (condition, choices) = (self.get_bit(&sources[2]), self.read_all(&sources[..2]));
+                let condition = self.get_bit(&sources[2]);
+                let choices = self.read_all(&sources[..2]);
                 let chosen = self.select(condition, choices[1], choices[0]);
                 self.write(result, chosen);
             }
             _ if stem.contains("_co") && !it.clamps => {
                 let order = if stem.starts_with("subrev") { [1, 0] } else { [0, 1] };
-                let (operands, carry) =
-                    (order.map(|index| self.get(&sources[index], 0)), sources.get(2).map(|it| self.get_bit(it)));
+                let operands = order.map(|index| self.get(&sources[index], 0));
+                let carry = sources.get(2).map(|it| self.get_bit(it));
                 let (sum, carry) =
                     self.add_with_carry(if stem.starts_with("add") { IntOp::Add } else { IntOp::Sub }, operands, carry);
                 self.write(result, sum);
@@ -117,14 +120,16 @@ impl Lowering<'_, '_> {
 
     /// Compilers also use this where they want only the low word, and leave anything in the addend's high one.
     fn wide_product(&mut self, it: &Instruction) {
-        let (operands, addend, sign) =
-            (self.read_all(&it.sources), self.get_word(&it.sources[2], 0), sign(it.opcode.result));
+        let operands = self.read_all(&it.sources);
+        let addend = self.get_word(&it.sources[2], 0);
+        let sign = sign(it.opcode.result);
         let low = self.compute(Op::Int(IntOp::MulAdd, Class::B32), &[operands[0], operands[1], addend]);
         let whole = self.compute(Op::WideMulAdd(sign), &operands);
         let halves = self.split(whole, Some(low));
         self.set(&it.results[0], halves);
         // The carry is the 65th bit of the sum.
-        let (zero, wraps) = (self.b.constant(0, Class::B64), self.less(whole, operands[2], Sign::Unsigned));
+        let zero = self.b.constant(0, Class::B64);
+        let wraps = self.less(whole, operands[2], Sign::Unsigned);
         let product = self.int(IntOp::Sub, whole, operands[2]);
         let signs = self.int(IntOp::Xor, product, operands[2]);
         let extension = if sign == Sign::Signed { self.less(signs, zero, sign) } else { self.truth(false) };
@@ -134,13 +139,16 @@ impl Lowering<'_, '_> {
 
     /// Reads or writes the register that lies `m0` beyond the one that is named.
     pub fn move_relative(&mut self, it: &Instruction) -> Option<()> {
-        let (result, source, is_read) = (&it.results[0], &it.sources[0], it.stem() == "movrels");
+        let result = &it.results[0];
+        let source = &it.sources[0];
+        let is_read = it.stem() == "movrels";
         let first = if is_read { source } else { result }.registers().next().filter(|_| result.ty.words() == 1)?;
         let end = (first + MAX_INDEXED).min(if first < V0 { VCC } else { REGISTERS as u16 });
-        let (index, mut value) = (self.get_word(&Operand::register(M0, Type::WORD), 0), self.get_word(source, 0));
+        let index = self.get_word(&Operand::register(M0, Type::WORD), 0);
+        let mut value = self.get_word(source, 0);
         for number in first..end {
-            let (element, is_it) =
-                (Operand::register(number, Type::WORD), self.equals(index, (number - first).into(), false));
+            let element = Operand::register(number, Type::WORD);
+            let is_it = self.equals(index, (number - first).into(), false);
             let old = self.get_word(&element, 0);
             if is_read {
                 value = self.select(is_it, old, value);

@@ -94,7 +94,8 @@ impl Visit<'_, '_, '_> {
     pub(super) fn access(&mut self, access: Access, motive: Motive) {
         let stored = (self.probe.operand_count() - 2) / 2;
         let is_clean = (1..=stored).all(|shadow| self.probe.uniform(shadow) == Some(0));
-        let (size, seeks_races) = (access.unit.size() as usize, self.checks.races);
+        let size = access.unit.size() as usize;
+        let seeks_races = self.checks.races;
         let mut request = Request { access, motive, size, is_clean, seeks_races, unisons: 0 };
         let mut scratch = self.common.scratch.take().unwrap_or_default();
         let Scratch { bases, runs, suspects, undefined } = &mut *scratch;
@@ -120,7 +121,8 @@ impl Visit<'_, '_, '_> {
                 done += self.access_object(request, runs, done, undefined, suspects);
             }
             let differs = !undefined.is_empty() || access.space == Space::Generic && runs.iter().any(Run::is_local);
-            (chosen, request.seeks_races) = (if differs { std::mem::take(&mut echoes) } else { Mask::NONE }, false);
+            chosen = if differs { std::mem::take(&mut echoes) } else { Mask::NONE };
+            request.seeks_races = false;
         }
         self.give_shadows(access, undefined);
         undefined.clear();
@@ -137,7 +139,9 @@ impl Visit<'_, '_, '_> {
         undefined: &mut Vec<(usize, u128)>,
         suspects: &mut Vec<Suspect>,
     ) -> usize {
-        let (size, first, rest) = (request.size, runs[start], &runs[start..]);
+        let size = request.size;
+        let first = runs[start];
+        let rest = &runs[start..];
         if first.is_local() {
             let count = rest.iter().take_while(|run| run.is_local()).count();
             self.access_stacks(request, &rest[..count], undefined);
@@ -176,9 +180,12 @@ impl Visit<'_, '_, '_> {
 
     #[inline(always)]
     fn follow_definedness(&mut self, request: Request, runs: &[Run], undefined: &mut Vec<(usize, u128)>) {
-        let (size, first) = (request.size, runs[0].address);
+        let size = request.size;
+        let first = runs[0].address;
         let Some(region) = find(&mut self.world.regions, &mut self.block.shared, first, size) else { return };
-        let (base, mut spoiler, mut reading) = (region.base(), None, None);
+        let base = region.base();
+        let mut spoiler = None;
+        let mut reading = None;
         let reads = request.reads() && self.checks.definedness;
         if request.is_clean && region.definedness.as_mut().is_none_or(Definedness::is_whole) {
             return;
@@ -210,7 +217,8 @@ impl Visit<'_, '_, '_> {
                 }
             }
         }
-        let (start, reading) = (region.start(), reading.map(|(lane, address)| (lane, region.bytes(address))));
+        let start = region.start();
+        let reading = reading.map(|(lane, address)| (lane, region.bytes(address)));
         if let Some((lane, bytes)) = reading {
             self.note_reading(lane, bytes, start);
         }
@@ -220,10 +228,12 @@ impl Visit<'_, '_, '_> {
     }
 
     fn access_stacks(&mut self, request: Request, runs: &[Run], undefined: &mut Vec<(usize, u128)>) {
-        let (first_thread, size) = (self.probe.first_thread as usize, request.size);
+        let first_thread = self.probe.first_thread as usize;
+        let size = request.size;
         let mut is_noted = false;
         for (lane, address) in lanes(runs, size) {
-            let (offset, stacks) = (address - LOCAL_WINDOW, &mut self.block.stacks);
+            let offset = address - LOCAL_WINDOW;
+            let stacks = &mut self.block.stacks;
             let bits = if request.writes() {
                 let bits = request.stored(self.probe, lane, 0);
                 stacks.store(first_thread + lane, offset as usize, size, bits);
@@ -246,19 +256,24 @@ impl Visit<'_, '_, '_> {
     /// Looks for races with the accesses of `runs`, which lie in one region.
     #[inline(always)]
     fn search(&mut self, request: Request, runs: &[Run], suspects: &mut Vec<Suspect>) {
-        let (block, first_thread, size) = (self.probe.block, self.probe.first_thread, request.size);
+        let block = self.probe.block;
+        let first_thread = self.probe.first_thread;
+        let size = request.size;
         let space = address::specific(Space::Generic, runs[0].address).0;
         let user = self.user(runs[0].lane as usize);
         let horizon = self.block.order.horizon(&mut self.world.time, self.work, space, first_thread as usize / WARP);
-        let (time, Block { shared, order, copies, .. }) = (&self.world.time, &mut *self.block);
+        let time = &self.world.time;
+        let Block { shared, order, copies, .. } = &mut *self.block;
         let Some(region) = find(&mut self.world.regions, shared, runs[0].address, size) else { return };
         let is_deferred = matches!(request.motive, Motive::DeferredLoad | Motive::DeferredStore);
         let when = if is_deferred { Stamp::at(Stamp::NEVER) } else { time.stamp(time.now()) };
-        let (stamp, base) = (when.of(user.site, request.writes(), request.scope(space)), region.base());
+        let stamp = when.of(user.site, request.writes(), request.scope(space));
+        let base = region.base();
         region.admit(self.work, || user, &mut self.common.tally);
         region.history.enter(time.era());
         for run in runs {
-            let (offset, stamp) = ((run.address - base) as usize, stamp.by(first_thread + run.lane));
+            let offset = (run.address - base) as usize;
+            let stamp = stamp.by(first_thread + run.lane);
             let stamp = stamp.in_unison(request.unisons >> (run.lane as usize / WARP) & 1 != 0);
             region.history.record_run(offset, size, run.count as usize, stamp, &horizon, suspects);
         }
@@ -275,10 +290,12 @@ impl Visit<'_, '_, '_> {
                 let mut words = [0, 4, 8, 12].map(|offset| ((address & !3) + offset, (address & !3) + offset));
                 let mut count = size.div_ceil(4);
                 if request.motive == Motive::Atomic(AtomicOp::MbarrierUpdate) {
-                    let (mut state, at) = ([0; 8], request.access.address(self.probe.at(0, lane)));
+                    let mut state = [0; 8];
+                    let at = request.access.address(self.probe.at(0, lane));
                     self.probe.read_memory(lane, address::generic(request.access.space, at), &mut state);
                     let parity = Mbarrier(u64::from_le_bytes(state)).parity();
-                    (words[0], count) = ((phase_word(address, parity ^ 1), phase_word(address, parity)), 1);
+                    words[0] = (phase_word(address, parity ^ 1), phase_word(address, parity));
+                    count = 1;
                 }
                 for &(heard, told) in &words[..count] {
                     let thread = first_thread as usize + lane;

@@ -29,7 +29,8 @@ impl Visit<'_, '_, '_> {
     pub(super) fn reach_barrier(&mut self, wait: bool, aligned: bool) {
         for team in self.teams() {
             let lane = self.lane(team.warp * WARP + team.lanes.trailing_zeros() as usize);
-            let (id, is_counted) = (self.probe.at(0, lane) as usize % BARRIERS, self.probe.at(1, lane) != 0);
+            let id = self.probe.at(0, lane) as usize % BARRIERS;
+            let is_counted = self.probe.at(1, lane) != 0;
             let barriers = &mut self.block.barriers.0;
             barriers.resize_with(barriers.len().max(id + 1), Barrier::default);
             let barrier = &mut barriers[id];
@@ -67,7 +68,8 @@ impl Visit<'_, '_, '_> {
             if !self.teams().any(|team| self.block.barriers.0[id].waiting[team.warp] & team.lanes != 0) {
                 continue;
             }
-            let (barrier, order) = (&mut self.block.barriers.0[id], &mut self.block.order);
+            let barrier = &mut self.block.barriers.0[id];
+            let order = &mut self.block.order;
             let waiting = std::mem::take(&mut barrier.waiting);
             barrier.leaders.clear();
             if !barrier.is_counted {

@@ -41,7 +41,9 @@ impl Shipment<'_> {
 
     pub fn start(mut self, seeks_races: bool) {
         for &Piece { to, from, size } in &self.copy.pieces {
-            let (to, from, size) = (self.resolve(to), from.map(|from| self.resolve(from)), size as usize);
+            let to = self.resolve(to);
+            let from = from.map(|from| self.resolve(from));
+            let size = size as usize;
             if self.copy.reduction.is_none() {
                 // A kernel that is left out defines all that it writes.
                 let is_followed = self.work.plan().is_some_and(|plan| plan.checks.is_some());
@@ -61,7 +63,8 @@ impl Shipment<'_> {
     }
 
     fn pass_definedness(&mut self, to: u64, from: Option<u64>, size: usize) {
-        let (regions, shared) = (&mut self.world.regions, &mut self.block.shared);
+        let regions = &mut self.world.regions;
+        let shared = &mut self.block.shared;
         let clipping = from.and_then(|from| {
             let region = find(regions, shared, from, size)?;
             let start = (from - region.base()) as usize;
@@ -80,8 +83,10 @@ impl Shipment<'_> {
     }
 
     fn search(&mut self, address: u64, size: usize, purpose: Use) {
-        let (block, thread, site, space) =
-            (self.number(), self.copy.threads.start, self.block.copy_site, specific(Space::Generic, address).0);
+        let block = self.number();
+        let thread = self.copy.threads.start;
+        let site = self.block.copy_site;
+        let space = specific(Space::Generic, address).0;
         let World { regions, time } = &mut *self.world;
         let horizon = self.block.order.horizon(time, self.work, space, thread as usize / WARP / 8 * 8);
         let Some(region) = find(regions, &mut self.block.shared, address, size) else { return };
@@ -93,7 +98,8 @@ impl Shipment<'_> {
         };
         let when = if is_in_flight { Stamp::at(Stamp::NEVER) } else { time.stamp(time.now()) };
         let stamp = when.of(site, purpose != Use::Source, is_atomic.then_some(Scope::Device)).by(thread);
-        let (tally, mut suspects) = (&mut self.common.tally, Vec::new());
+        let tally = &mut self.common.tally;
+        let mut suspects = Vec::new();
         region.admit(self.work, || User { work: Arc::clone(self.work), block, thread, site }, tally);
         region.history.enter(time.era());
         region.history.record_range((address - region.base()) as usize, size, stamp, &horizon, &mut suspects);
@@ -101,7 +107,8 @@ impl Shipment<'_> {
     }
 
     pub fn land(self, parity: u64) {
-        let (thread, number) = (self.copy.threads.start, self.number());
+        let thread = self.copy.threads.start;
+        let number = self.number();
         self.world.time.enter(self.work, number);
         let now = self.world.time.stamp(self.world.time.now());
         for &Piece { to, from, size } in &self.copy.pieces {

@@ -34,7 +34,8 @@ pub type Rounds = [Knowledge; 2];
 impl Visit<'_, '_, '_> {
     /// All that each thread has done so far comes before what any does after its wait.
     pub(super) fn attend(&mut self, rendezvous: Rendezvous, is_leaving: bool) {
-        let (now, is_in_block) = (self.world.time.tick(), rendezvous == Rendezvous::WarpGroup);
+        let now = self.world.time.tick();
+        let is_in_block = rendezvous == Rendezvous::WarpGroup;
         for team in self.teams() {
             let rounds = match is_in_block {
                 true => &mut self.block.warp_groups[team.warp * WARP / WARP_GROUP as usize],

@@ -131,7 +131,8 @@ impl LaunchChecker {
         let dynamic =
             SharedVariable { name: String::new(), offset: self.plan.dynamic_shared_base, size: self.dynamic_shared };
         let region = |variable: SharedVariable| {
-            let (start, size) = (home + u64::from(variable.offset), variable.size.into());
+            let start = home + u64::from(variable.offset);
+            let size = variable.size.into();
             Region::new(Object::Shared(variable), start, size, true)
         };
         self.plan.shared_variables.iter().cloned().chain([dynamic]).map(region).collect()
@@ -139,7 +140,8 @@ impl LaunchChecker {
 
     fn ship(&self, copy: &Copy, cluster: &[u64], handle: impl FnOnce(bulk::Shipment, bool)) {
         let State { blocks, common, has_given_up, .. } = &mut *self.state.lock();
-        let (block, world) = (blocks.entry(cluster[copy.rank]).or_default(), &mut *self.checker.world.lock());
+        let block = blocks.entry(cluster[copy.rank]).or_default();
+        let world = &mut *self.checker.world.lock();
         let seeks_races = self.plan.checks.is_some_and(|checks| checks.races && !*has_given_up);
         handle(bulk::Shipment { copy, cluster, work: &self.work, world, block, common }, seeks_races);
     }
@@ -151,7 +153,8 @@ fn site_of(plan: &Plan, probe: &Probe, spot: u32) -> Site {
 
 impl Observer for LaunchChecker {
     fn cluster_started(&self, numbers: &[u64]) {
-        let (State { blocks, spare_shared, .. }, world) = (&mut *self.state.lock(), &mut *self.checker.world.lock());
+        let State { blocks, spare_shared, .. } = &mut *self.state.lock();
+        let world = &mut *self.checker.world.lock();
         for &number in numbers {
             let mut shared = std::mem::take(spare_shared);
             if shared.is_empty() {
@@ -198,7 +201,8 @@ impl Observer for LaunchChecker {
             event => event,
         };
         let State { blocks, common, has_given_up, .. } = &mut *self.state.lock();
-        let (block, world) = (blocks.entry(probe.block).or_default(), &mut *self.checker.world.lock());
+        let block = blocks.entry(probe.block).or_default();
+        let world = &mut *self.checker.world.lock();
         let checks = self.plan.checks.filter(|_| !*has_given_up).unwrap_or_default();
         Visit { probe, spot, work: &self.work, plan: &self.plan, checks, world, block, common }
             .handle(event, self.checker.simd);
@@ -270,7 +274,8 @@ impl Visit<'_, '_, '_> {
     }
 
     fn user(&self, lane: usize) -> User {
-        let (thread, site) = (self.probe.first_thread + lane as u32, site_of(self.plan, self.probe, self.spot));
+        let thread = self.probe.first_thread + lane as u32;
+        let site = site_of(self.plan, self.probe, self.spot);
         User { work: Arc::clone(self.work), block: self.probe.block, thread, site }
     }
 }

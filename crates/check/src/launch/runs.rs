@@ -56,7 +56,9 @@ impl Bases {
     /// The lanes that have the same address as a lower one and as a higher one, as far as a glance shows.
     #[inline(always)]
     pub fn echoes(&self, active: Mask) -> Mask {
-        let (rows, last, mut echoes) = (self.0.as_chunks::<WARP>().0, active.last() / WARP, Mask::NONE);
+        let rows = self.0.as_chunks::<WARP>().0;
+        let last = active.last() / WARP;
+        let mut echoes = Mask::NONE;
         let is_like = |a: usize, b: usize| active.0[a] == active.0[b] && rows[a] == rows[b];
         for warp in active.warps() {
             echoes.0[warp] = if warp > 0 && warp < last && is_like(warp - 1, warp) && is_like(warp, warp + 1) {
@@ -72,14 +74,16 @@ impl Bases {
     /// The lanes that have the same address as the one below, and the same `values` of the probe.
     #[inline(always)]
     pub fn duplicates(&self, probe: &Probe, values: Range<usize>) -> Mask {
-        let (rows, mut repeats) = (self.0.as_chunks::<WARP>().0, Mask::NONE);
+        let rows = self.0.as_chunks::<WARP>().0;
+        let mut repeats = Mask::NONE;
         probe.active.warps().for_each(|warp| repeats.0[warp] = steps_by(&rows[warp], 0, probe.active.0[warp]));
         repeats.filter(|lane| values.clone().all(|value| probe.at(value, lane) == probe.at(value, lane - 1)))
     }
 
     #[inline(always)]
     pub fn list(&self, lanes: Mask, access: Access, runs: &mut Vec<Run>) {
-        let (rows, window) = (self.0.as_chunks::<WARP>().0, address::generic(access.space, 0));
+        let rows = self.0.as_chunks::<WARP>().0;
+        let window = address::generic(access.space, 0);
         runs.clear();
         for warp in lanes.warps() {
             let followers = steps_by(&rows[warp], access.unit.size().into(), lanes.0[warp]);

@@ -88,7 +88,8 @@ impl Visit<'_, '_, '_> {
     }
 
     pub(super) fn note_reading(&mut self, lane: usize, bytes: Bytes, home: u64) {
-        let (reader, trail) = (self.user(lane), &mut self.common.trail);
+        let reader = self.user(lane);
+        let trail = &mut self.common.trail;
         trail.readings.insert(self.spot, Reading { reader, bytes, spoiler: trail.spoilers.get(&home).copied() });
     }
 
@@ -118,7 +119,8 @@ impl Visit<'_, '_, '_> {
                 found
             })
         })??;
-        let (user, Absence { reader, lane, members }) = (self.user(lane), &self.common.trail.absences[&shuffle]);
+        let user = self.user(lane);
+        let Absence { reader, lane, members } = &self.common.trail.absences[&shuffle];
         let defect =
             || Defect::AbsentLane { reader: reader.actor(), lane: *lane, members: *members, user: user.actor() };
         self.common.tally.add(Key(Sort::AbsentLane, [reader.place(), 0]), count, defect);
@@ -129,7 +131,8 @@ impl Visit<'_, '_, '_> {
         if self.blame_absence(lane, count).is_some() || !self.checks.definedness {
             return;
         }
-        let (user, readings) = (self.user(lane), &self.common.trail.readings);
+        let user = self.user(lane);
+        let readings = &self.common.trail.readings;
         self.common.tally.add(Key(Sort::Uninitialized, [user.place(), 0]), count, || {
             let mut reads = Vec::new();
             self.plan.flow.trace(self.spot, |spot| {
@@ -160,7 +163,8 @@ impl Visit<'_, '_, '_> {
     fn print(&mut self, lane: usize, noise: u8) -> (Vec<u8>, Option<(Bytes, u64)>) {
         let call =
             Call { format: self.probe.at(0, lane), arguments: self.probe.at(1, lane), stores: nvidia::Stores::UNKNOWN };
-        let (mut text, mut first) = (Vec::new(), None);
+        let mut text = Vec::new();
+        let mut first = None;
         let read = |address, buffer: &mut [u8]| {
             buffer[0] = 0;
             if self.probe.read_memory(lane, address, &mut buffer[..1]) > 0

@@ -85,7 +85,8 @@ impl Visit<'_, '_, '_> {
             bits(lanes).filter(|&lane| test(&seats[lane])).fold(0u32, |set, lane| set | 1 << lane)
         };
         let lanes = those(waiting[warp], &|seat| seat.members == members);
-        let (present, undefined) = (lanes & members, those(lanes & members, &|seat| seat.offered != 0));
+        let present = lanes & members;
+        let undefined = those(lanes & members, &|seat| seat.offered != 0);
         let lost = if op == Collective::Shuffle { those(present, &|seat| present >> seat.source & 1 == 0) } else { 0 };
         waiting[warp] &= !lanes;
         for lane in bits(present) {

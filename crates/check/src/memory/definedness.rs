@@ -72,7 +72,8 @@ impl Definedness {
     #[inline(always)]
     fn write(&mut self, index: usize, start: usize, new: &[u8]) {
         self.defined_pages = self.defined_pages.min(index);
-        let (length, page) = (self.length_of(index), &mut self.pages[index]);
+        let length = self.length_of(index);
+        let page = &mut self.pages[index];
         match page {
             Page::Undefined => *page = Page::Mixed(vec![u8::MAX; length].into(), length as u32),
             Page::Defined => *page = Page::Mixed(vec![0; length].into(), 0),
@@ -132,8 +133,9 @@ mod tests {
     #[test]
     fn it_agrees_with_a_byte_for_each_byte() {
         const SIZE: usize = 3 * PAGE + 48;
-        let (mut shadow, mut bytes, mut random) =
-            (Definedness::undefined(SIZE), vec![u8::MAX; SIZE], fastrand::Rng::with_seed(1));
+        let mut shadow = Definedness::undefined(SIZE);
+        let mut bytes = vec![u8::MAX; SIZE];
+        let mut random = fastrand::Rng::with_seed(1);
         for _ in 0..500 {
             let length = random.usize(1..=SIZE) >> random.u8(..8);
             let [start, other] = [(); 2].map(|()| random.usize(..=SIZE - length));
@@ -148,7 +150,8 @@ mod tests {
                     bytes.copy_within(start..start + length, other);
                 }
                 _ => {
-                    let (at, bits) = (random.usize(..SIZE / 8) * 8, random.u64(..) & 0xff00_0f00_00ff);
+                    let at = random.usize(..SIZE / 8) * 8;
+                    let bits = random.u64(..) & 0xff00_0f00_00ff;
                     shadow.store(at, 8, bits.into());
                     bytes[at..at + 8].copy_from_slice(&bits.to_le_bytes());
                 }

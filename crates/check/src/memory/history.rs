@@ -216,14 +216,18 @@ impl History {
     /// Records a run of whole words in loops that vectorise, unless any of them needs a closer look.
     #[inline(always)]
     fn try_slices(&mut self, range: Range<usize>, size: usize, first: Stamp, horizon: &Horizon) -> bool {
-        let (index, words) = (range.start / PAGE, range.start % PAGE / WORD..(range.start % PAGE + range.len()) / WORD);
+        let index = range.start / PAGE;
+        let words = range.start % PAGE / WORD..(range.start % PAGE + range.len()) / WORD;
         let length = self.words_in(index);
         if words.end > length {
             return false;
         }
-        let (page, shift) = (self.pages[index].get_or_insert_with(Box::default), (size / WORD).ilog2());
-        let (new, floor) = (|word: usize| Stamp(first.later(word >> shift).0 | Stamp::BYTES), horizon.floor(first));
-        let (mut suspects, mut unordered) = (0, [0; 3]);
+        let page = self.pages[index].get_or_insert_with(Box::default);
+        let shift = (size / WORD).ilog2();
+        let new = |word: usize| Stamp(first.later(word >> shift).0 | Stamp::BYTES);
+        let floor = horizon.floor(first);
+        let mut suspects = 0;
+        let mut unordered = [0; 3];
         for (plane, unordered) in page.iter().zip(&mut unordered) {
             for (word, &old) in plane.get(words.clone()).unwrap_or_default().iter().enumerate() {
                 let is_open = !horizon.orders_with(floor, old, new(word));
@@ -317,7 +321,8 @@ mod tests {
     #[test]
     fn a_run_is_recorded_as_its_lanes_would_be() {
         const SIZE: usize = PAGE + 512;
-        let ([mut whole, mut singly], mut random) = ([SIZE; 2].map(History::new), fastrand::Rng::with_seed(1));
+        let [mut whole, mut singly] = [SIZE; 2].map(History::new);
+        let mut random = fastrand::Rng::with_seed(1);
         let mut horizon = Horizon { settled: Stamp::at(1), ..Horizon::default() };
         for time in 1..5000 {
             match random.u8(..12) {
@@ -327,7 +332,8 @@ mod tests {
                 4 => horizon.warps[0] = Stamp::at(time),
                 _ => {}
             }
-            let (size, count) = (1 << random.u8(..5), random.usize(1..=16));
+            let size = 1 << random.u8(..5);
+            let count = random.usize(1..=16);
             let offset = random.usize(PAGE - 256..=SIZE - count * size) / size * size;
             let scope = [None, None, Some(Scope::Block)][random.usize(..3)];
             let first = Stamp::at(time).of(1, random.bool(), scope).by(random.u32(..4) * 16);

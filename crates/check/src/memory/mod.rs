@@ -73,7 +73,8 @@ impl Region {
     pub fn new(object: Object, start: u64, size: u64, starts_undefined: bool) -> Self {
         let length = (start % ALIGNMENT + size) as usize;
         let definedness = starts_undefined.then(|| Definedness::undefined(length));
-        let (history, users) = (History::new(length), Vec::new());
+        let history = History::new(length);
+        let users = Vec::new();
         Region { object, start, end: start + size, definedness, history, birth: None, users }
     }
 

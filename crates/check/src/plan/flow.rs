@@ -14,7 +14,8 @@ pub struct Roles {
 impl Roles {
     pub fn of(function: &Function, unset: &[Reg]) -> Roles {
         let (mut forward, mut backward) = [(); 2].map(|()| vec![Vec::new(); function.classes.len()]).into();
-        let (mut sources, mut sinks) = ([&function.parameters, unset].concat(), Vec::new());
+        let mut sources = [&function.parameters, unset].concat();
+        let mut sinks = Vec::new();
         for block in &function.blocks {
             for step in &block.body {
                 if let InstKind::Compute(_) = step.kind {
@@ -54,7 +55,8 @@ impl Flow {
 
     /// Visits the spots that lead to `spot`, nearest first. For a load, `visit` may name a store to go on from.
     pub fn trace(&self, spot: u32, mut visit: impl FnMut(u32) -> Option<u32>) {
-        let (mut queue, mut seen) = (VecDeque::from([Node::Spot(spot)]), HashSet::default());
+        let mut queue = VecDeque::from([Node::Spot(spot)]);
+        let mut seen = HashSet::default();
         while let Some(node) = queue.pop_front() {
             if seen.insert(node) {
                 queue.extend(self.0.get(&node).into_iter().flatten());

@@ -13,7 +13,8 @@ use super::{Event, Motive, Plan, Spot, rules};
 use crate::Need;
 
 pub fn instrument(kernel: &mut ir::Kernel, is_checked: bool) -> (Vec<Spot>, Flow) {
-    let (mut spots, mut flow) = (Vec::new(), Flow::default());
+    let mut spots = Vec::new();
+    let mut flow = Flow::default();
     let parameters: Vec<_> = kernel.functions.iter().map(|function| function.parameters.clone()).collect();
     for (index, function) in kernel.functions.iter_mut().enumerate() {
         let unset = function.unset_registers();
@@ -134,7 +135,8 @@ impl Rewriter<'_> {
 
     fn set_shadow(&mut self, reg: Reg, bits: u64) {
         if let Some(shadow) = self.shadows[reg.index()] {
-            let (class, bits) = (self.class(reg), self.constant(bits, self.class(reg)));
+            let class = self.class(reg);
+            let bits = self.constant(bits, self.class(reg));
             self.body.push(Inst::new(InstKind::Compute(Op::Move(class)), &[shadow], &[bits], self.position));
         }
     }
@@ -197,7 +199,8 @@ impl Rewriter<'_> {
                 results.iter().for_each(|&reg| self.set_shadow(reg, 0));
             }
             InstKind::Mma(product) => {
-                let (shadows, targets) = (self.shadows(operands), self.shadows(results));
+                let shadows = self.shadows(operands);
+                let targets = self.shadows(results);
                 let guards = u8::try_from(shadows.len()).unwrap_or(0).into();
                 let spot = self.probe(Event::Product(product), guards, &targets, &shadows);
                 self.flow.connect(spot, self.nodes(operands));
@@ -211,7 +214,8 @@ impl Rewriter<'_> {
 
     fn compute(&mut self, op: Op, result: Reg, operands: &[Reg]) {
         self.connect(&[result], &self.nodes(operands));
-        let (target, shadows) = (self.shadow(result), self.shadows(operands));
+        let target = self.shadow(result);
+        let shadows = self.shadows(operands);
         let Some(count) = rules::moved_operands(op) else {
             self.probe(Event::Rule(op), shadows.len(), &[target], &[&shadows, operands].concat());
             return;
@@ -233,7 +237,8 @@ impl Rewriter<'_> {
         self.need(&operands[..1], Need::Address);
         let compared = if motive == Motive::Atomic(AtomicOp::CompareExchange) { access.unit.registers().1 } else { 0 };
         let stored = &operands[1 + compared..];
-        let (arguments, shadows) = ([&operands[..1], &self.shadows(stored), stored].concat(), self.shadows(results));
+        let arguments = [&operands[..1], &self.shadows(stored), stored].concat();
+        let shadows = self.shadows(results);
         let spot = self.report(Event::Access(access, motive), &shadows, &arguments);
         self.flow.connect(spot, self.nodes(stored));
         self.connect(results, &[spot]);
@@ -241,7 +246,8 @@ impl Rewriter<'_> {
 
     /// Gives the event for when the lanes go on, if there is one.
     fn transfer(&mut self, end: &mut Inst<Terminator>) -> Option<Event> {
-        let (results, operands) = (end.results.clone(), end.operands.clone());
+        let results = end.results.clone();
+        let operands = end.operands.clone();
         match &end.kind {
             Terminator::Branch | Terminator::Switch => self.need(&operands, Need::Branch),
             Terminator::Call(Callee::Host(name)) => {
@@ -276,7 +282,8 @@ impl Rewriter<'_> {
                 return wait.then_some(Event::LeaveBarrier);
             }
             &Terminator::Collective(op) => {
-                let (members, value) = (operands[0], operands.get(1..2).unwrap_or_default());
+                let members = operands[0];
+                let value = operands.get(1..2).unwrap_or_default();
                 let source = if op == Collective::Shuffle { operands[2] } else { members };
                 self.need(&[members, source], Need::Synchronization);
                 let shadow = self.shadow(*value.first().unwrap_or(&members));

@@ -124,7 +124,8 @@ mod tests {
 
     #[test]
     fn no_rule_misses_a_bit_and_most_are_exact() {
-        let (int, compare) = (|op| Op::Int(op, Class::B32), |test| Op::Compare { test, negate: false });
+        let int = |op| Op::Int(op, Class::B32);
+        let compare = |test| Op::Compare { test, negate: false };
         let rules: [(Op, Meaning, bool); 10] = [
             (int(IntOp::And), |a, b, _| a & b, true),
             (int(IntOp::Or), |a, b, _| a | b, true),
@@ -145,7 +146,8 @@ mod tests {
             if matches!(op, Op::Compare { .. }) {
                 operands[2].undefined = 0;
             }
-            let (found, truth) = (undefined(op, operands), changeable(meaning, operands));
+            let found = undefined(op, operands);
+            let truth = changeable(meaning, operands);
             assert_eq!(if is_exact { found } else { found & truth }, truth, "{op:?} of {operands:?}");
         }
     }

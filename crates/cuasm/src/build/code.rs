@@ -44,7 +44,8 @@ impl Assembled<'_> {
 
 impl<'t> Encoder<'_, 't> {
     pub fn encode(&mut self, line: Instruction<'t>, report: &mut Report) -> Outcome<'t, Assembled<'t>> {
-        let (text, address) = (line.text, line.offset);
+        let text = line.text;
+        let address = line.offset;
         if let Some(digits) = text.strip_prefix(".inst").map(str::trim_ascii) {
             let word =
                 literal(digits).ok_or_else(|| Problem::new(digits, "this is not a number of at most 128 bits"))?;
@@ -55,7 +56,9 @@ impl<'t> Encoder<'_, 't> {
             Problem::new(text, "there is no table for this architecture, so only `.inst` can be used")
         })?;
         let mut syntax = Syntax::parse(text).map_err(|mistake| Problem::in_instruction(text, mistake))?;
-        let (is_absolute, mut wanted, mut labelled) = (syntax.has(".ABS"), Vec::new(), Vec::new());
+        let is_absolute = syntax.has(".ABS");
+        let mut wanted = Vec::new();
+        let mut labelled = Vec::new();
         for (index, atom) in syntax.atoms.iter_mut().enumerate() {
             let Value::Expression(expression) = atom.value else { continue };
             let known = Part::ALL.iter().find_map(|&(part, prefix)| Some((part, expression.strip_prefix(prefix)?)));

@@ -49,7 +49,10 @@ impl<'t> Scope<'t> {
     /// `offset_of` gives a label's value.
     pub fn sum(&self, site: Site<'t>, offset_of: &dyn Fn(Label) -> u64) -> Outcome<'t, Sum<'t>> {
         // The sign in front of each open bracket. There is no recursion, so they can nest without limit.
-        let (mut sum, mut signs, mut is_negated, mut wants_term) = (Sum::default(), vec![false], false, true);
+        let mut sum = Sum::default();
+        let mut signs = vec![false];
+        let mut is_negated = false;
+        let mut wants_term = true;
         let mut rest = site.text.trim_ascii_start();
         while let Some(first) = rest.bytes().next() {
             let (name, after) = rest.split_at(rest.bytes().take_while(|&byte| is_in_label(byte)).count());
@@ -62,7 +65,8 @@ impl<'t> Scope<'t> {
                 (b')', false) if signs.len() > 1 => (signs.pop(), (None, &rest[1..])).1,
                 (_, true) if !name.is_empty() => {
                     let (term, after) = self.term(name, after, site, offset_of, &mut sum, is_subtracted)?;
-                    (is_negated, wants_term) = (false, false);
+                    is_negated = false;
+                    wants_term = false;
                     (Some(term), after)
                 }
                 _ => {

@@ -26,7 +26,8 @@ pub fn destination(syntax: &Syntax) -> Option<usize> {
 pub fn check(code: &[Assembled], report: &mut Report) {
     let mut pending = [None::<Pending>; 256];
     for instruction in code {
-        let (syntax, control) = (&instruction.syntax, instruction.line.control);
+        let syntax = &instruction.syntax;
+        let control = instruction.line.control;
         let waits = if syntax.mnemonic == "DEPBAR" { u8::MAX } else { control.waits };
         if waits != 0 {
             // Instructions of one kind finish in order, so a wait for one covers those before it.

@@ -99,7 +99,8 @@ fn build<'t>(mut source: Source<'t>, options: Options, report: &mut Report<'t>) 
     tables::settle_symbols(cubin, scope, &sizes, report);
     report.check(tables::add_wanted_relocations(cubin, std::mem::take(wanted)))?;
     builder.resources();
-    let (start, sections) = (builder.bodies[0].heading, &builder.cubin.sections);
+    let start = builder.bodies[0].heading;
+    let sections = &builder.cubin.sections;
     let shared = builder.bodies.iter().filter_map(|body| Some(sections[body.same_as?].data.len())).sum::<usize>();
     let too_much = || Problem::new(start, format!("`.same_as` repeats {shared} bytes, and the limit is {SIZE_LIMIT}"));
     builder.report.check((shared <= SIZE_LIMIT).then_some(()).ok_or_else(too_much))?;
@@ -126,10 +127,12 @@ impl<'t> Builder<'_, 't> {
             .filter(|(index, _)| self.cubin.sections[*index].is_code())
             .collect::<Vec<_>>()
         {
-            let (lines, listed) = (std::mem::take(&mut body.instructions), std::mem::take(&mut body.listed));
+            let lines = std::mem::take(&mut body.instructions);
+            let listed = std::mem::take(&mut body.listed);
             let new_encoder =
                 |listed| Encoder { table, scope: &self.scope, section: index, relocations: Vec::new(), listed };
-            let (mut encoder, data) = (new_encoder(listed), &mut self.cubin.sections[index].data);
+            let mut encoder = new_encoder(listed);
+            let data = &mut self.cubin.sections[index].data;
             for &line in &lines {
                 let outcome = encoder.encode(line, self.report);
                 match self.report.check(outcome) {
@@ -146,7 +149,8 @@ impl<'t> Builder<'_, 't> {
                 || !encoder.listed.is_empty()
             {
                 // Keeping every instruction's parts is costly, so only code that has changed is read again for them.
-                let (mut again, mut repeats) = (new_encoder(Vec::new()), Report::new(""));
+                let mut again = new_encoder(Vec::new());
+                let mut repeats = Report::new("");
                 let mut code: Vec<_> = lines.iter().filter_map(|&line| again.encode(line, &mut repeats).ok()).collect();
                 self.rebase.code(index, &mut code, table, &encoder.relocations);
                 code.iter().for_each(|assembled| assembled.store(data));
@@ -207,7 +211,8 @@ impl<'t> Builder<'_, 't> {
             self.wanted[site.section].push((Relocation { offset: site.offset, kind, symbol, addend }, site.text));
             return Ok(());
         }
-        let (value, bits) = (self.scope.total(&sum, &offset_of)?, 8 * size as u32);
+        let value = self.scope.total(&sum, &offset_of)?;
+        let bits = 8 * size as u32;
         if size < 8 && value >> bits != 0 && value as i64 >> (bits - 1) != -1 {
             return Err(Problem::new(site.text, format!("{value:#x} does not fit in {bits} bits")));
         }
@@ -216,16 +221,19 @@ impl<'t> Builder<'_, 't> {
     }
 
     fn resources(&mut self) {
-        let (known, cubin) = (attributes::register_counts(&self.cubin), &mut self.cubin);
+        let known = attributes::register_counts(&self.cubin);
+        let cubin = &mut self.cubin;
         let mut counts: HashMap<_, _> =
             self.bodies.iter().enumerate().filter_map(|(index, body)| Some((index, body.registers?))).collect();
-        let (owners, mut callee_needs) = (attributes::owners(cubin), 0);
+        let owners = attributes::owners(cubin);
+        let mut callee_needs = 0;
         let function = |cubin: &Cubin, index: usize| attributes::function_of(&cubin.sections[index]);
         let is_kernel = |cubin: &Cubin, index| {
             self.scope.symbols.get(function(cubin, index) as usize).is_some_and(|it| it.other & KERNEL != 0)
         };
         for (index, needs) in &self.edited {
-            let ((count, at), body) = (needs.registers, &self.bodies[*index]);
+            let (count, at) = needs.registers;
+            let body = &self.bodies[*index];
             let declared = body.registers.or(known.get(&function(cubin, *index)).copied());
             if count > MAX_REGISTERS {
                 self.report.add(Severity::Error, Problem::new(at, "the highest register that code can use is R252"));

@@ -47,7 +47,8 @@ pub fn add_names<'t>(Source { cubin, bodies, labels, .. }: &mut Source<'t>) -> O
             if let Some(label) =
                 str::from_utf8(&declaration.name).ok().and_then(|name| labels.get(name)).filter(|_| declaration.is_new)
             {
-                (symbol.section, symbol.value) = (label.section as u16, label.offset);
+                symbol.section = label.section as u16;
+                symbol.value = label.offset;
             }
             symbol.write(&mut cubin.sections[index].data);
         }
@@ -89,7 +90,8 @@ pub fn add_listed_relocations<'t>(
 pub fn settle_symbols<'t>(cubin: &mut Cubin, scope: &Scope<'t>, sizes: &[(&'t str, Site<'t>)], report: &mut Report) {
     let mut symbols = cubin.symbols();
     for (name, &number) in &scope.symbol_numbers {
-        let (symbol, label) = (&mut symbols[number as usize], scope.labels.get(name.as_str()));
+        let symbol = &mut symbols[number as usize];
+        let label = scope.labels.get(name.as_str());
         let label =
             label.filter(|label| label.section == symbol.section.into() && cubin.sections[label.section].has_bytes());
         symbol.value = label.map_or(symbol.value, |label| label.offset);
@@ -114,7 +116,8 @@ pub fn add_wanted_relocations<'t>(cubin: &mut Cubin, wanted: Vec<Wanted<'t>>) ->
     for (index, wanted) in wanted.into_iter().enumerate() {
         let mut changed = [None; 2];
         for (relocation, at) in wanted {
-            let (target, section) = (cubin.header.target(), &mut cubin.sections[index]);
+            let target = cubin.header.target();
+            let section = &mut cubin.sections[index];
             // Data has room for an addend.
             let has_addends = operand::wants_addends(target, if section.is_code() { relocation.addend } else { 0 });
             if !has_addends && relocation.addend != 0 {
@@ -142,7 +145,8 @@ fn add_table<'t>(cubin: &mut Cubin, index: usize, has_addends: bool, at: &'t str
     let (prefix, kind, entry_size) = RELOCATION_TABLES[usize::from(has_addends)];
     let name = [prefix, cubin.section_name(&cubin.sections[index])].concat();
     let name = Dictionary::of(cubin, cubin.header.names_section).add(cubin, &name, at)?;
-    let (link, info) = (cubin.symbol_table().unwrap_or(0) as u64, index as u64);
+    let link = cubin.symbol_table().unwrap_or(0) as u64;
+    let info = index as u64;
     cubin.sections.push(Section {
         name,
         kind,

@@ -70,11 +70,13 @@ impl<'t> Source<'t> {
             ".__section_offset" => self.current(name)?.0.offset = Some(plain(64)?),
             ".__section_name" => {
                 let (section, body) = self.current(name)?;
-                (section.name, body.has_name_offset) = (plain(32)?, true);
+                section.name = plain(32)?;
+                body.has_name_offset = true;
             }
             ".__segment" => {
                 let [kind, flags] = exactly(rest, "a type and flags")?;
-                let (kind, flags) = (number(kind, 32, &SEGMENT_KINDS)?, number(flags, 32, &NUMBERS)?);
+                let kind = number(kind, 32, &SEGMENT_KINDS)?;
+                let flags = number(flags, 32, &NUMBERS)?;
                 self.cubin.segments.push(Segment { kind, flags, ..Segment::default() });
                 self.is_in_segments = true;
             }
@@ -187,9 +189,12 @@ impl<'t> Source<'t> {
             return Err(Problem::new(rest, "this takes a name, a type and a binding")
                 .help(r#"as in .symbol "vprintf", STT_FUNC, STB_GLOBAL"#));
         };
-        let (kind, binding) = (number(kind, 4, &SYMBOL_KINDS)? as u8, number(binding, 4, &BINDINGS)? as u8);
+        let kind = number(kind, 4, &SYMBOL_KINDS)? as u8;
+        let binding = number(binding, 4, &BINDINGS)? as u8;
         let mut symbol = Symbol { kind, binding, ..Symbol::default() };
-        let (body, mut has_name_offset, mut is_new) = (self.current(rest)?.1, false, true);
+        let body = self.current(rest)?.1;
+        let mut has_name_offset = false;
+        let mut is_new = true;
         for option in options {
             let (key, value) = option.split_once('=').unwrap_or((option, option));
             let value = |bits| number(value.trim_ascii(), bits, &NUMBERS);

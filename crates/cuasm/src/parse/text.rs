@@ -5,7 +5,9 @@ use crate::names::Names;
 
 /// The offset of the first byte outside strings at which `is_end` holds for the rest.
 fn find_outside_strings(text: &str, is_end: impl Fn(&[u8]) -> bool) -> Option<usize> {
-    let (bytes, mut is_quoted, mut is_escaped) = (text.as_bytes(), false, false);
+    let bytes = text.as_bytes();
+    let mut is_quoted = false;
+    let mut is_escaped = false;
     (0..bytes.len()).find(|&at| {
         is_quoted ^= bytes[at] == b'"' && !is_escaped;
         is_escaped = is_quoted && bytes[at] == b'\\' && !is_escaped;
@@ -26,7 +28,8 @@ pub fn skip_comments(mut text: &str) -> Outcome<'_, (Option<u64>, &str)> {
         let Some(inside) = text.strip_prefix("/*") else { return Ok((origin, text)) };
         let (comment, rest) =
             inside.split_once("*/").ok_or_else(|| Problem::new(text, "a /* comment must end on its own line"))?;
-        (origin, text) = (u64::from_str_radix(comment, 16).ok().filter(|_| comment.len() >= 4).or(origin), rest);
+        origin = u64::from_str_radix(comment, 16).ok().filter(|_| comment.len() >= 4).or(origin);
+        text = rest;
     }
 }
 
@@ -65,8 +68,8 @@ pub fn number<'t>(text: &'t str, bits: u32, names: &Names) -> Outcome<'t, u64> {
 
 pub fn string(text: &str) -> Outcome<'_, Vec<u8>> {
     let inside = text.strip_prefix('"').and_then(|rest| rest.strip_suffix('"'));
-    let (mut rest, mut bytes) =
-        (inside.ok_or_else(|| Problem::new(text, "a string in quotes is missing here"))?, Vec::new());
+    let mut rest = inside.ok_or_else(|| Problem::new(text, "a string in quotes is missing here"))?;
+    let mut bytes = Vec::new();
     while let Some((plain, escape)) = rest.split_once('\\') {
         let (byte, length) = match escape.bytes().next() {
             Some(b'x') => (escape.get(1..3).and_then(|digits| u8::from_str_radix(digits, 16).ok()), 3),

@@ -74,7 +74,8 @@ impl Printer<'_> {
         if let Some(count) = count.filter(|&&count| count < 256 && [0, count.into()].contains(&(section.info >> 24))) {
             writeln!(self.out, "\t.sectioninfo @\"SHI_REGISTERS={count}\"")?;
         }
-        let (mut labels, mut last_source) = (labels.into_iter().peekable(), None);
+        let mut labels = labels.into_iter().peekable();
+        let mut last_source = None;
         let mut write_labels = |out: &mut String, address| {
             let names = labels.next_if(|(offset, _)| *offset == address).into_iter().flat_map(|(_, names)| names);
             names.into_iter().try_for_each(|name| {
@@ -107,7 +108,8 @@ impl Printer<'_> {
         remarks: &mut HashMap<u64, String>,
         label_at: &mut dyn FnMut(u64) -> Option<String>,
     ) -> HashMap<u64, (usize, String)> {
-        let (tables, mut expressions) = (self.relocation_tables[index].clone(), HashMap::default());
+        let tables = self.relocation_tables[index].clone();
+        let mut expressions = HashMap::default();
         let mut counts = HashMap::<u64, usize>::default();
         tables
             .iter()
@@ -146,18 +148,16 @@ impl Printer<'_> {
         relocation: &Relocation,
         label_at: &mut dyn FnMut(u64) -> Option<String>,
     ) -> Option<(usize, String)> {
-        let ((part, is_descriptor), symbol) =
-            (operand::spelling(relocation.kind)?, self.symbols.get(relocation.symbol as usize)?);
+        let (part, is_descriptor) = operand::spelling(relocation.kind)?;
+        let symbol = self.symbols.get(relocation.symbol as usize)?;
         let name = self.labels[relocation.symbol as usize]?;
         let fits = |&atom: &usize| {
             syntax.atoms[atom].value == Value::Hex(0)
                 && operand::kind(part, is_descriptor, &form.fields[atom]) == Some(relocation.kind)
         };
         let atom = (0..syntax.atoms.len()).find(fits)?;
-        let (is_here, is_code) = (
-            usize::from(symbol.section) == index,
-            self.cubin.sections.get(usize::from(symbol.section)).is_some_and(|it| it.is_code()),
-        );
+        let is_here = usize::from(symbol.section) == index;
+        let is_code = self.cubin.sections.get(usize::from(symbol.section)).is_some_and(|it| it.is_code());
         // The assembler would take the name of something in this section for a label.
         if part == Part::Whole && is_here && !syntax.has(".ABS") {
             return None;

@@ -33,7 +33,8 @@ impl Printer<'_> {
 
     pub(super) fn data(&mut self, index: usize) -> fmt::Result {
         let section = &self.cubin.sections[index];
-        let (mut marks, size) = (BTreeMap::<u64, String>::new(), section.data.len() as u64);
+        let mut marks = BTreeMap::<u64, String>::new();
+        let size = section.data.len() as u64;
         let residents =
             self.residents[index].iter().filter_map(|&symbol| Some((self.symbols[symbol], self.labels[symbol]?)));
         let residents: Vec<_> =
@@ -74,7 +75,8 @@ impl Printer<'_> {
     /// Bytes, of which some may be strings or runs of zeros.
     fn mixed(&mut self, bytes: &[u8], all_strings: bool) -> fmt::Result {
         // `bytes[done..at]` are neither, and have yet to be written.
-        let (mut done, mut at) = (0, 0);
+        let mut done = 0;
+        let mut at = 0;
         while at < bytes.len() {
             let zeros = bytes[at..].iter().take_while(|&&byte| byte == 0).count();
             let length = memchr::memchr(0, &bytes[at..]);
@@ -94,7 +96,8 @@ impl Printer<'_> {
             };
             self.bytes(&bytes[done..at])?;
             writeln!(self.out, "\t{line}")?;
-            (done, at) = (at + length, at + length);
+            done = at + length;
+            at = at + length;
         }
         self.bytes(&bytes[done..])
     }

@@ -79,7 +79,9 @@ fn demangled(symbol: &[u8]) -> Option<String> {
 
 impl<'c> Printer<'c> {
     fn new(cubin: &'c Cubin, read_source: &dyn Fn(&Path) -> Option<Vec<u8>>) -> Self {
-        let (symbols, symbol_names, count) = (cubin.symbols(), cubin.symbol_names(), cubin.sections.len());
+        let symbols = cubin.symbols();
+        let symbol_names = cubin.symbol_names();
+        let count = cubin.sections.len();
         let mut uses = HashMap::<&[u8], usize>::default();
         symbol_names.iter().for_each(|name| *uses.entry(name).or_default() += 1);
         let label = |name: &&'c [u8]| {
@@ -90,7 +92,8 @@ impl<'c> Printer<'c> {
         };
         let labels: Vec<_> = symbol_names.iter().map(label).collect();
 
-        let (mut residents, mut relocation_tables) = (vec![Vec::new(); count], vec![Vec::new(); count]);
+        let mut residents = vec![Vec::new(); count];
+        let mut relocation_tables = vec![Vec::new(); count];
         for (index, symbol) in
             symbols.iter().enumerate().filter(|(index, it)| labels[*index].is_some() && it.kind != SECTION_SYMBOL)
         {

@@ -27,7 +27,8 @@ impl Printer<'_> {
     pub(super) fn symbol_table(&mut self) -> fmt::Result {
         let strings = Strings::of(self.cubin.symbol_strings());
         for (index, (symbol, name)) in self.symbols.iter().zip(&self.symbol_names).enumerate() {
-            let (kind, binding) = (SYMBOL_KINDS.name(symbol.kind.into()), BINDINGS.name(symbol.binding.into()));
+            let kind = SYMBOL_KINDS.name(symbol.kind.into());
+            let binding = BINDINGS.name(symbol.binding.into());
             write!(self.out, "\t.symbol {}, {kind}, {binding}, index={index}", quoted(name))?;
             if symbol.section > 0 {
                 write!(self.out, ", section={}", symbol.section)?;
@@ -49,7 +50,8 @@ impl Printer<'_> {
         for &Relocation { offset, kind, symbol, addend } in relocations {
             let place =
                 if self.has_slot(table.info, offset) { label(table.info, offset) } else { format!("{offset:#x}") };
-            let (kind, symbol) = (RELOCATIONS.name(kind.into()), self.symbol_index(symbol));
+            let kind = RELOCATIONS.name(kind.into());
+            let symbol = self.symbol_index(symbol);
             let addend = if table.has_addends() { format!(", {addend:#x}") } else { String::new() };
             writeln!(self.out, "\t.reloc {place}, {kind}, {symbol}{addend}")?;
         }

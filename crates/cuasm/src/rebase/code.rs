@@ -74,8 +74,9 @@ impl<'t> Rebase<'t> {
         self.unproven.extend(return_addresses(code, moves, &calls, &relocated));
         self.unproven.extend(program_counter_sums(code));
         for (at, instruction) in code.iter_mut().enumerate() {
-            let (text, origin, next) =
-                (instruction.line.text, moves.origin(at), i128::from(instruction.line.offset + SIZE));
+            let text = instruction.line.text;
+            let origin = moves.origin(at);
+            let next = i128::from(instruction.line.offset + SIZE);
             let number = instruction.last_number().filter(|_| !instruction.has_expression);
             let problem = match (instruction.syntax.mnemonic, number) {
                 _ if instruction.form.is_none() => {
@@ -119,7 +120,8 @@ fn return_addresses<'t>(
     let returns = code.iter().filter(|instruction| instruction.syntax.mnemonic == "RET");
     let linked: HashSet<_> = returns.filter_map(|instruction| Some(instruction.syntax.registers().next()?.0)).collect();
     // For each value, the moves that were there and load it, each with its register; and the values that the rest load.
-    let (mut old, mut new) = (HashMap::<u64, Vec<(usize, u64)>>::default(), HashSet::default());
+    let mut old = HashMap::<u64, Vec<(usize, u64)>>::default();
+    let mut new = HashSet::default();
     for (at, instruction) in code.iter().enumerate().filter(|(_, it)| !relocated.contains(&it.line.offset)) {
         match instruction.loaded_constant() {
             Some((_, value)) if instruction.has_expression || moves.origin(at).is_none() => _ = new.insert(value),
@@ -132,8 +134,8 @@ fn return_addresses<'t>(
     }
     let mut problems = Vec::new();
     for &call in calls {
-        let (back, is_near) =
-            (code[call].line.offset + SIZE, |at: usize| (call.saturating_sub(MAX_LOAD_DISTANCE)..call).contains(&at));
+        let back = code[call].line.offset + SIZE;
+        let is_near = |at: usize| (call.saturating_sub(MAX_LOAD_DISTANCE)..call).contains(&at);
         let candidates = |value| {
             old.get(&value).into_iter().flatten().filter(|(at, register)| is_near(*at) || linked.contains(register))
         };
@@ -158,7 +160,8 @@ fn return_addresses<'t>(
 
 /// Before sm_90, a return address is `LEPC`'s result, less the offset of the `LEPC`, plus the offset after the call.
 fn program_counter_sums<'t>(code: &mut [Assembled<'t>]) -> Vec<Problem<'t>> {
-    let (mut problems, mut open) = (Vec::new(), None);
+    let mut problems = Vec::new();
+    let mut open = None;
     for at in 0..code.len() {
         match code[at].syntax.mnemonic {
             "LEPC" if code[at].last_number().is_none() => open = Some(at),

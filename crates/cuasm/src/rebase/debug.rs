@@ -37,11 +37,16 @@ impl Rebase<'_> {
     }
 
     fn line_table(&self, cubin: &mut Cubin, index: usize) -> Option<()> {
-        let (anchors, old) = (self.moved_anchors(cubin, index), &cubin.sections[index].data);
+        let anchors = self.moved_anchors(cubin, index);
+        let old = &cubin.sections[index].data;
         // From each offset in the old table on, how far the bytes have moved.
-        let (mut new, mut shifts, mut units) = (Vec::new(), vec![(0, 0)], HashMap::default());
+        let mut new = Vec::new();
+        let mut shifts = vec![(0, 0)];
+        let mut units = HashMap::default();
         for unit in lines::read(old)? {
-            let (start, mut done, mut place) = (new.len(), unit.bytes.start, None::<(&Moves, u64)>);
+            let start = new.len();
+            let mut done = unit.bytes.start;
+            let mut place = None::<(&Moves, u64)>;
             units.insert(unit.bytes.start, start);
             for step in &unit.steps {
                 let (advance, opcode) = match step.action {
@@ -84,12 +89,15 @@ impl Rebase<'_> {
         /// NVIDIA's frames count code in words.
         const UNIT: u64 = 4;
         const HEADER: usize = 12;
-        let (anchors, old) = (self.moved_anchors(cubin, index), cubin.sections[index].data.clone());
-        let (data, mut start) = (&mut cubin.sections[index].data, 0);
+        let anchors = self.moved_anchors(cubin, index);
+        let old = cubin.sections[index].data.clone();
+        let data = &mut cubin.sections[index].data;
+        let mut start = 0;
         while start < old.len() {
             let length =
                 number_at(&old, start + 4, 8).filter(|_| number_at(&old, start, 4) == Some(u32::MAX.into()))?;
-            let (body, end) = (start + HEADER, (start + HEADER).checked_add(length as usize)?);
+            let body = start + HEADER;
+            let end = (start + HEADER).checked_add(length as usize)?;
             start = end;
             let (Some(&(moves, mut address)), true) = (anchors.get(&(body + 8)), number_at(&old, body, 8)? != u64::MAX)
             else {
@@ -127,7 +135,8 @@ impl Rebase<'_> {
             for _ in 0..rest.read_u32().ok()? {
                 rest.skip(4).and_then(|()| rest.read_null_terminated_slice()).and_then(|_| rest.skip(4)).ok()?;
                 for _ in 0..2 {
-                    let (at, offset) = (rest.offset_from(whole), u64::from(rest.read_u32().ok()?));
+                    let at = rest.offset_from(whole);
+                    let offset = u64::from(rest.read_u32().ok()?);
                     set_number(
                         &mut cubin.sections[index].data,
                         at,
@@ -170,7 +179,8 @@ fn retarget_units(cubin: &mut Cubin, tables: &HashMap<usize, usize>) -> Option<(
         return Some(());
     };
     let old = cubin.sections[info].data.clone();
-    let (mut units, mut changes) = (gimli::DebugInfo::new(&old, LittleEndian).units(), Vec::new());
+    let mut units = gimli::DebugInfo::new(&old, LittleEndian).units();
+    let mut changes = Vec::new();
     while let Some(unit) = units.next().ok()? {
         let abbreviations =
             unit.abbreviations(&gimli::DebugAbbrev::new(&cubin.sections[abbreviations].data, LittleEndian)).ok()?;

@@ -74,7 +74,8 @@ impl<'t> Rebase<'t> {
     fn relocations(&mut self, cubin: &mut Cubin) {
         for table in 0..cubin.sections.len() {
             let Some(mut relocations) = cubin.sections[table].relocations() else { continue };
-            let (index, has_addends) = (cubin.sections[table].info as usize, cubin.sections[table].has_addends());
+            let index = cubin.sections[table].info as usize;
+            let has_addends = cubin.sections[table].has_addends();
             let Some(section) = cubin.sections.get_mut(index) else { continue };
             let is_loaded = section.is_loaded();
             for relocation in &mut relocations {

@@ -60,7 +60,8 @@ impl Moves {
         mut labels: Vec<&mut Label>,
         is_foreign: bool,
     ) -> Option<Self> {
-        let (old_size, new_size) = (section.size, section.data.len() as u64);
+        let old_size = section.size;
+        let new_size = section.data.len() as u64;
         let is_in_place = |label: &&mut Label| label.origin.is_none_or(|origin| origin == label.offset);
         if old_size == new_size
             && instructions.iter().all(|it| it.origin.is_none_or(|origin| origin == it.offset))
@@ -72,11 +73,13 @@ impl Moves {
         let index_at = |offset| instructions.partition_point(|instruction| instruction.offset < offset);
         if is_foreign {
             labels.sort_by_key(|label| std::cmp::Reverse(label.offset));
-            let (mut end, mut origin) = (origins.len(), old_size);
+            let mut end = origins.len();
+            let mut origin = old_size;
             for label in &mut labels {
                 let start = index_at(label.offset);
                 origin = origins[start..end].iter().flatten().copied().min().unwrap_or(origin);
-                (label.origin, end) = (Some(if label.offset == 0 { 0 } else { origin }), start);
+                label.origin = Some(if label.offset == 0 { 0 } else { origin });
+                end = start;
             }
         }
         labels.sort_by_key(|label| std::cmp::Reverse(label.offset));

@@ -80,7 +80,9 @@ impl Rebase<'_> {
                 meanings.entry(old).or_default().push(self.moves(caller).map_or(Some(old), |moves| moves.target(old)));
             }
         }
-        let (data, heading, mut moved) = (&mut cubin.sections[section].data, self.headings[section], Vec::new());
+        let data = &mut cubin.sections[section].data;
+        let heading = self.headings[section];
+        let mut moved = Vec::new();
         for at in (0..data.len()).step_by(8).filter(|&at| !self.settled.contains(&(section, at))) {
             let Some((old, all)) = number_at(data, at, 8).and_then(|old| meanings.get_key_value(&old)) else {
                 continue;

@@ -93,7 +93,8 @@ impl Cubin {
         let fillers = self.fillers.iter().enumerate().map(|(index, (offset, bytes))| {
             piece(Owner::Filler(index), *offset, bytes.len() as u64, bytes.len() as u64, 1)
         });
-        let (header, kept) = (&self.header, self.sections.iter().filter(|section| !section.is_dropped).count());
+        let header = &self.header;
+        let kept = self.sections.iter().filter(|section| !section.is_dropped).count();
         let table = |owner, old, old_count: u64, count: usize, size| {
             piece(owner, old, old_count * size, count as u64 * size, 8)
         };
@@ -116,7 +117,8 @@ impl Cubin {
     }
 
     pub(super) fn find_fillers(&self, bytes: &[u8]) -> Vec<(u64, Vec<u8>)> {
-        let (mut fillers, mut covered) = (Vec::new(), 0);
+        let mut fillers = Vec::new();
+        let mut covered = 0;
         let ranges = self
             .pieces()
             .into_iter()
@@ -136,7 +138,9 @@ impl Cubin {
     fn place(&self) -> Result<Vec<Piece>, Error> {
         let mut pieces = self.pieces();
         // How far things have moved so far, and how far the last piece with bytes did.
-        let (mut shift, mut last_shift, mut old_end) = (0_u64, 0, 0);
+        let mut shift = 0_u64;
+        let mut last_shift = 0;
+        let mut old_end = 0;
         for piece in &mut pieces {
             within_limit(piece.old.saturating_add(piece.old_size))?;
             let is_new = matches!(piece.owner, Owner::Section(index) if self.sections[index].offset.is_none());
@@ -152,14 +156,16 @@ impl Cubin {
                 piece.new = piece.new.checked_next_multiple_of(piece.alignment.max(1)).unwrap_or(u64::MAX);
             }
             within_limit(piece.new.saturating_add(piece.new_size))?;
-            (last_shift, old_end) = (piece.new.wrapping_sub(piece.old), piece.old + piece.old_size);
+            last_shift = piece.new.wrapping_sub(piece.old);
+            old_end = piece.old + piece.old_size;
             shift = (piece.new + piece.new_size).wrapping_sub(old_end);
         }
         Ok(pieces)
     }
 
     fn moved(&self, segment: &Segment, pieces: &[Piece]) -> ProgramHeader64<LE> {
-        let (start, end) = (segment.offset, segment.offset.saturating_add(segment.file_size));
+        let start = segment.offset;
+        let end = segment.offset.saturating_add(segment.file_size);
         let from = |offset| pieces.partition_point(|piece: &Piece| piece.old < offset);
         let inside = &pieces[from(start)..from(end.saturating_add(1)).max(from(start))];
         let is_kept = |piece: &&Piece| !matches!(piece.owner, Owner::Section(index) if self.sections[index].is_dropped);
@@ -194,7 +200,8 @@ impl Cubin {
     fn renumber(&mut self) {
         let dropped: Vec<_> =
             (0..).zip(&self.sections).filter(|(_, it)| it.is_dropped).map(|(index, _)| index).collect();
-        let (count, mut symbols) = (self.sections.len() as u64, self.symbols());
+        let count = self.sections.len() as u64;
+        let mut symbols = self.symbols();
         let number =
             |old: u64| if old < count { old - dropped.partition_point(|&index| index < old) as u64 } else { old };
         symbols.iter_mut().for_each(|symbol| symbol.section = number(symbol.section.into()) as u16);
@@ -212,7 +219,8 @@ impl Cubin {
             return Err(corrupt("it has more than 65,279 sections or segments"));
         }
         self.renumber();
-        let (pieces, mut header) = (self.place()?, self.header.clone());
+        let pieces = self.place()?;
+        let mut header = self.header.clone();
         let mut offsets = vec![0; self.sections.len()];
         for piece in &pieces {
             match piece.owner {
@@ -229,7 +237,8 @@ impl Cubin {
         let sections: Vec<_> =
             self.sections.iter().zip(offsets).filter(|(it, _)| !it.is_dropped).map(|(it, at)| it.header(at)).collect();
         let segments: Vec<_> = self.segments.iter().map(|segment| self.moved(segment, &pieces)).collect();
-        let (header, mut bytes) = (header.bytes(), Vec::new());
+        let header = header.bytes();
+        let mut bytes = Vec::new();
         for piece in pieces {
             let data = match piece.owner {
                 Owner::Header => &header[..],

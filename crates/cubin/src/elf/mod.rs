@@ -170,7 +170,8 @@ impl Cubin {
         }
         let mut budget = bytes.len() * MAX_SHARING;
         let section = |(index, raw): (usize, &SectionHeader64<LE>)| {
-            let (offset, size) = (raw.sh_offset.get(LE), raw.sh_size.get(LE));
+            let offset = raw.sh_offset.get(LE);
+            let size = raw.sh_size.get(LE);
             let mut section = Section {
                 name: raw.sh_name.get(LE).into(),
                 kind: raw.sh_type.get(LE).into(),

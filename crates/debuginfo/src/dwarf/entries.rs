@@ -47,7 +47,8 @@ impl<'s> Entries<'s> {
     fn read_unit(&mut self, unit: &UnitHeader<Bytes<'s>>) -> gimli::Result<()> {
         let abbreviations = gimli::DebugAbbrev::new(self.sections.get(".debug_abbrev"), LittleEndian);
         let abbreviations = unit.abbreviations(&abbreviations)?;
-        let (start, mut next) = (unit.offset().0, self.nodes.len());
+        let start = unit.offset().0;
+        let mut next = self.nodes.len();
         self.is_damaged |= self.read_from(unit, &abbreviations, start + unit.root_offset().0).is_none();
         // Entries have no lengths, so damage hides all that follows. Reading resumes at each function, whose first
         // label follows a code of one byte, and at whatever is referred to.
@@ -86,7 +87,8 @@ impl<'s> Entries<'s> {
                 open.pop();
                 continue;
             }
-            let (index, parent) = (self.nodes.len(), open.last().copied());
+            let index = self.nodes.len();
+            let parent = open.last().copied();
             open.extend(entry.has_children.then_some(index));
             self.by_offset.insert(start + entry.offset.0, index);
             self.nodes.push(Node { entry, unit: start, parent, children: Vec::new() });

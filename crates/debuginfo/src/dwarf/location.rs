@@ -63,7 +63,8 @@ impl Decoder<'_> {
 
     /// The inner `None` is a variable that is said to be nowhere.
     fn expression(&self, mut bytes: Bytes) -> Option<Option<Location>> {
-        let (mut top, mut pieces) = (None, Vec::new());
+        let mut top = None;
+        let mut pieces = Vec::new();
         while let Ok(operation) = bytes.read_u8().map(DwOp) {
             top = match (operation, top) {
                 (dw::DW_OP_regx, None) => Some(Location::Register(register(&mut bytes)?)),

@@ -121,7 +121,8 @@ impl Reader {
     }
 
     fn variable(&mut self, entry: Entry) -> Option<Variable> {
-        let (name, is_parameter) = (short_name(&entry.name()), entry.tag() == dw::DW_TAG_formal_parameter);
+        let name = short_name(&entry.name());
+        let is_parameter = entry.tag() == dw::DW_TAG_formal_parameter;
         let locations = location::locations(entry);
         self.is_damaged |= locations.is_none();
         (is_parameter || !name.is_empty()).then(|| Variable {
@@ -136,7 +137,8 @@ impl Reader {
 }
 
 fn code_of(entry: Entry) -> Option<Code> {
-    let (start, high) = (u32::try_from(entry.number(dw::DW_AT_low_pc)?).ok()?, entry.number(dw::DW_AT_high_pc)?);
+    let start = u32::try_from(entry.number(dw::DW_AT_low_pc)?).ok()?;
+    let high = entry.number(dw::DW_AT_high_pc)?;
     let is_address = matches!(entry.own(dw::DW_AT_high_pc), Some(gimli::AttributeValue::Addr(_)));
     Some(start..u32::try_from(high).ok()?.checked_add(if is_address { 0 } else { start })?)
 }

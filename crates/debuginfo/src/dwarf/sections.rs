@@ -18,7 +18,9 @@ pub struct Sections<'m> {
 
 impl<'m> Sections<'m> {
     pub fn assemble(module: &'m Module, code: &Labels) -> Self {
-        let (mut contents, mut labels, mut relocations) = (HashMap::<_, Vec<u8>>::new(), HashMap::new(), Vec::new());
+        let mut contents = HashMap::<_, Vec<u8>>::new();
+        let mut labels = HashMap::new();
+        let mut relocations = Vec::new();
         for section in module.sections() {
             let bytes = contents.entry(section.name).or_default();
             let start = bytes.len() as u64;
@@ -27,7 +29,8 @@ impl<'m> Sections<'m> {
             bytes.extend(section.data.bytes());
         }
 
-        let (mut symbols, mut code_references) = (Vec::new(), Vec::new());
+        let mut symbols = Vec::new();
+        let mut code_references = Vec::new();
         let mut address_of = |name: &'m str| match (code.get(name), labels.get(name)) {
             (Some(&offset), _) => offset.into(),
             (_, Some(&offset)) => offset,
@@ -40,7 +43,8 @@ impl<'m> Sections<'m> {
         for (section, start, relocation) in relocations {
             let value = address_of(relocation.symbol).wrapping_sub(relocation.minus.map_or(0, &mut address_of));
             let value = value.wrapping_add_signed(relocation.addend).to_le_bytes();
-            let (at, size) = ((start + relocation.offset) as usize, usize::from(relocation.size));
+            let at = (start + relocation.offset) as usize;
+            let size = usize::from(relocation.size);
             contents.entry(section).or_default()[at..at + size].copy_from_slice(&value[..size]);
             if section == ".debug_info" && code.contains_key(relocation.symbol) {
                 code_references.push(at);

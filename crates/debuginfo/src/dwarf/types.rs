@@ -28,7 +28,8 @@ pub struct TypeIndex {
 
 impl TypeIndex {
     pub fn read<'s>(entries: &'s Entries<'s>, types: &mut Types) -> Self {
-        let (void, unknown) = (types.add("void", Kind::Void), types.add("", Kind::Unknown));
+        let void = types.add("void", Kind::Void);
+        let unknown = types.add("", Kind::Unknown);
         let mut index = TypeIndex { ids: HashMap::new(), void, unknown };
         // Whether an entry is a type does not depend on the others, so a first pass can number them.
         let described: Vec<_> = entries.iter().filter(|&entry| index.kind(entry).is_some()).collect();
@@ -37,7 +38,8 @@ impl TypeIndex {
         }
         for entry in described {
             let ty = &mut types[index.ids[&entry.index]];
-            (ty.kind, ty.declared) = (index.kind(entry).unwrap_or(Kind::Unknown), entry.declared());
+            ty.kind = index.kind(entry).unwrap_or(Kind::Unknown);
+            ty.declared = entry.declared();
         }
         break_cycles(types, |kind| match kind {
             Kind::Function { returns, parameters } => parameters.iter().chain([returns]).copied().collect(),

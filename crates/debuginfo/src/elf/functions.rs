@@ -37,7 +37,8 @@ impl<'p> Writer<'p> {
         });
         let addresses = (BUILT_INS_ADDRESS..).step_by(BUILT_IN_SIZE as usize);
         for ((name, ty), address) in BUILT_INS.into_iter().zip([index, index, size, size, signed]).zip(addresses) {
-            let (entry, mut location) = (self.add(root, dw::DW_TAG_variable, name), Expression::new());
+            let entry = self.add(root, dw::DW_TAG_variable, name);
+            let mut location = Expression::new();
             location.op_addr(Address::Constant(address));
             self.set(entry, dw::DW_AT_type, AttributeValue::UnitRef(ty));
             self.set(entry, dw::DW_AT_location, AttributeValue::Exprloc(location));
@@ -129,7 +130,9 @@ impl<'p> Writer<'p> {
         table.begin_sequence(Some(start));
         for (&at, line, &file) in rows {
             let row = table.row();
-            (row.address_offset, row.file, row.line) = ((at - code.start).into(), file, line.number.into());
+            row.address_offset = (at - code.start).into();
+            row.file = file;
+            row.line = line.number.into();
             row.prologue_end = at == function.body;
             table.generate_row();
         }

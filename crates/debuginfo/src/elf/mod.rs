@@ -85,7 +85,8 @@ impl<'p> Writer<'p> {
         let main_file = first_kernel.and_then(|kernel| program.files.get(&kernel.lines.first()?.1.file));
         let main_file = main_file.map_or("<ptx>", String::as_str);
         let string = |name| LineString::String(text(name));
-        let (directory, encoding) = (string(&program.directory), gimli::LineEncoding::default());
+        let directory = string(&program.directory);
+        let encoding = gimli::LineEncoding::default();
         let mut lines = dwarf::LineProgram::new(ENCODING, encoding, directory, None, string(main_file), None);
         let directory = lines.default_directory();
         let files = program.files.iter().map(|(&file, name)| (file, lines.add_file(string(name), directory, None)));
@@ -93,7 +94,8 @@ impl<'p> Writer<'p> {
 
         let mut dwarf = dwarf::DwarfUnit::new(ENCODING);
         dwarf.unit.line_program = lines;
-        let (root, layout) = (dwarf.unit.root(), Layout::default());
+        let root = dwarf.unit.root();
+        let layout = Layout::default();
         let (scopes, inlined, symbols) = Default::default();
         let mut this = Writer { program, number, dwarf, files, types: Vec::new(), scopes, inlined, symbols, layout };
         this.set(root, dw::DW_AT_producer, AttributeValue::String(text("lanescope")));

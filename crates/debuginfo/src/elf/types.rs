@@ -68,7 +68,8 @@ impl Writer<'_> {
     }
 
     fn describe(&mut self, id: TypeId) {
-        let (entry, ty) = (self.types[id.0], &self.program.types[id]);
+        let entry = self.types[id.0];
+        let ty = &self.program.types[id];
         self.set_declared(entry, ty.declared);
         ty.kind.wrapped().into_iter().for_each(|inner| self.set_type(entry, inner));
         match &ty.kind {

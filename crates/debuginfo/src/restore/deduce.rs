@@ -22,7 +22,8 @@ pub fn names(program: &mut Program, is_final: Vec<bool>, read_source: Option<Rea
     let mut deduction = Deduction { is_final, lacks_scopes: read_source.is_some(), ..Deduction::default() };
     let types = &mut program.types;
     for id in types.ids() {
-        let (name, kind) = (&types[id].name, &types[id].kind);
+        let name = &types[id].name;
+        let kind = &types[id].kind;
         if name.is_empty() || !matches!(kind, Kind::Record(_) | Kind::Enum { .. } | Kind::Typedef(_)) {
             deduction.is_final[id.0] = true;
             continue;
@@ -92,7 +93,8 @@ impl Deduction {
         if !matches!(types[id].kind, Kind::Typedef(_)) {
             self.taken.insert(name.clone());
         }
-        (types[id].name, self.is_final[id.0]) = (name, true);
+        types[id].name = name;
+        self.is_final[id.0] = true;
     }
 
     fn note_use(&mut self, types: &Types, ty: TypeId, user: &str) {
@@ -116,14 +118,16 @@ impl Deduction {
 
     /// A function's symbol spells the class of `this`, and the type of each parameter.
     fn learn_from(&mut self, types: &mut Types, subroutine: &Subroutine, body: &Scope) {
-        let (name, signature) = (short_name(&subroutine.symbol), demangle(&subroutine.symbol));
+        let name = short_name(&subroutine.symbol);
+        let signature = demangle(&subroutine.symbol);
         self.mention(&name, 0);
         let spelled = spelling::parameters(&signature).unwrap_or_default();
         spelled.iter().for_each(|parameter| self.mention(parameter, 0));
         let this = body.parameters().find(|parameter| parameter.name == "this").map(|this| (this, scope(&name)));
         // Counting from the end, because the demangler drops the first parameter of a constructor template.
         for (parameter, text) in this.into_iter().chain(body.parameters().rev().zip(spelled.into_iter().rev())) {
-            let (id, (full, _)) = (types.core(parameter.ty), undecorated(text));
+            let id = types.core(parameter.ty);
+            let (full, _) = undecorated(text);
             if !self.is_final[id.0] && identifier(full) == identifier(&types[id].name) {
                 self.settle(types, id, full.to_owned());
             }
@@ -279,7 +283,8 @@ impl Deduction {
 
 /// Whether `short` could stand for `full`. An argument that is no known class could be an alias for anything.
 fn resembles(short: &str, full: &str, known: &Deduction, depth: usize) -> bool {
-    let (short, full) = (undecorated(short).0, undecorated(full).0);
+    let short = undecorated(short).0;
+    let full = undecorated(full).0;
     if let (Some((_, a)), Some((_, b))) = (spelling::value(short), spelling::value(full)) {
         return a == b;
     }

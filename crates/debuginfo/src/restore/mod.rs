@@ -36,7 +36,8 @@ pub fn names(program: &mut Program, lacks_scopes: bool, read_source: ReadSource)
         let is_invented = |prefix| ty.name.strip_prefix(prefix).is_some_and(|rest| rest.parse::<u32>().is_ok());
         let unnamed = ["__C", "__E"].into_iter().any(is_invented).then(String::new);
         if let Some(name) = subobject.or(unnamed).or_else(|| demangle_type(ty.name.strip_prefix("_Z")?)) {
-            (ty.name, is_final[id.0]) = (name, true);
+            ty.name = name;
+            is_final[id.0] = true;
         }
         if let Kind::Enum { is_scoped, values, .. } = &mut ty.kind {
             for (name, _) in values {
@@ -108,6 +109,7 @@ fn replace_subobjects(types: &mut Types, subobjects: &[TypeId]) {
         }
     }
     for id in replaced.into_keys() {
-        (types[id].name, types[id].kind) = (String::new(), Kind::Unknown);
+        types[id].name = String::new();
+        types[id].kind = Kind::Unknown;
     }
 }

@@ -33,7 +33,9 @@ enum Opening<'t> {
 /// What surrounds each of the `wanted` identifiers, on the line that it comes with.
 pub fn surroundings<'t>(text: &'t str, wanted: &HashSet<(u32, &str)>) -> HashMap<(u32, &'t str), Surroundings> {
     let tokens = tokens(text);
-    let (mut open, mut conditions, mut head) = (Vec::new(), Vec::new(), 0);
+    let mut open = Vec::new();
+    let mut conditions = Vec::new();
+    let mut head = 0;
     let mut found = HashMap::new();
     for (index, &(line, token)) in tokens.iter().enumerate() {
         let is_macro = |edge| token.contains("NAMESPACE") && token.contains(edge);
@@ -84,7 +86,9 @@ fn describe(open: &[Opening]) -> Surroundings {
 
 /// What a brace opens, to judge by the tokens before it.
 fn openings<'t>(head: impl Iterator<Item = &'t str>) -> Vec<Opening<'t>> {
-    let (mut round, mut angled, mut words) = (0_u32, 0_u32, Vec::new());
+    let mut round = 0_u32;
+    let mut angled = 0_u32;
+    let mut words = Vec::new();
     for token in head {
         match token {
             "(" | "[" => round += 1,
@@ -120,7 +124,9 @@ fn openings<'t>(head: impl Iterator<Item = &'t str>) -> Vec<Opening<'t>> {
 /// Words and punctuation, each with its line. A literal is its opening quote, and a conditional directive its start.
 fn tokens(text: &str) -> Vec<(u32, &str)> {
     let is_in_word = |c: char| c.is_alphanumeric() || c == '_';
-    let (mut tokens, mut line, mut rest) = (Vec::new(), 1, text);
+    let mut tokens = Vec::new();
+    let mut line = 1;
+    let mut rest = text;
     while let Some(first) = rest.chars().next() {
         let through = |end: &str, from: usize| rest[from..].find(end).map_or(rest.len(), |at| from + at + end.len());
         let (length, token) = match first {

@@ -32,7 +32,9 @@ fn atomic<T: Word, const SIZE: u32, const IS_ADD: bool>(isa: impl Isa, context: 
     let InstKind::Atomic(_, op) = step.kind else { unreachable!("only an atomic gets these handlers") };
     context.pace.polled |= step.has_result && op != AtomicOp::MbarrierUpdate;
     let Context { registers, spaces, .. } = context;
-    let (access, active, warps) = (access_of(step), registers.active, registers.warps);
+    let access = access_of(step);
+    let active = registers.active;
+    let warps = registers.warps;
     let common = registers.common(isa, step.operands[0]).map(|operand| access.address(operand));
     let mut olds = registers.buffers.take::<T>();
     let [address, b, c, ..] = step.operands;
@@ -71,14 +73,16 @@ fn atomic<T: Word, const SIZE: u32, const IS_ADD: bool>(isa: impl Isa, context: 
 fn exchange_pairs(isa: impl Isa, Context { registers, spaces, pace, .. }: &mut Context, step: &Inst) -> Outcome {
     /// Not every processor has an instruction this wide.
     static TURN: Mutex<()> = Mutex::new(());
-    let (access, addresses) = (access_of(step), step.operands[0]);
+    let access = access_of(step);
+    let addresses = step.operands[0];
     let compares = matches!(step.kind, InstKind::Atomic(_, AtomicOp::CompareExchange));
     check_each(spaces, (access, Verb::Atomic), registers.get(addresses), registers.active)?;
-    let (mut olds, _turn) = ([(); 2].map(|()| registers.buffers.take::<u64>()), TURN.lock());
+    let mut olds = [(); 2].map(|()| registers.buffers.take::<u64>());
+    let _turn = TURN.lock();
     for lane in registers.active.lanes() {
         let word = |index: usize| u128::from(registers.get(step.operands[index]).at(lane, Class::B64));
-        let (pair, address) =
-            (|first| word(first) | word(first + 1) << 64, super::address_of(access, registers.get(addresses), lane));
+        let pair = |first| word(first) | word(first + 1) << 64;
+        let address = super::address_of(access, registers.get(addresses), lane);
         let window = spaces.window(access.space, address, Verb::Atomic).ok_or(OutOfRange);
         let old = window.and_then(|window| {
             let old = window.load(address, 16)?;
@@ -215,7 +219,8 @@ pub(super) fn combine(op: AtomicOp, size: u32, old: u64, (b, c): (u64, u64), flu
 fn floats<F: Float>(op: AtomicOp, size: u32, old: u64, operand: u64, flush: bool) -> u64 {
     let flushed = |x: F| if flush { x.flush() } else { x };
     (0..8 * size / F::BITS).map(|index| index * F::BITS).fold(0, |new, shift| {
-        let (a, b) = (flushed(F::from_raw(old >> shift)), flushed(F::from_raw(operand >> shift)));
+        let a = flushed(F::from_raw(old >> shift));
+        let b = flushed(F::from_raw(operand >> shift));
         let result = match op {
             AtomicOp::FloatMin(_) => a.least(b),
             AtomicOp::FloatMax(_) => a.greatest(b),

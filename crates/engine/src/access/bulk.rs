@@ -70,7 +70,8 @@ impl Copies {
     ) -> Result<(), FaultKind> {
         let [to, from, barrier, mask, ref rest @ ..] = *operands else { return Ok(()) };
         let (pieces, element, filler) = spaces.cut(how.shape, (to, from), rest)?;
-        let (rank, reduction) = (spaces.rank, how.reduction.map(|op| (element.adapt(op), element.size())));
+        let rank = spaces.rank;
+        let reduction = how.reduction.map(|op| (element.adapt(op), element.size()));
         if let Some((_, 1)) = reduction {
             return Err(FaultKind::BadCopy("elements of one byte cannot be reduced".into()));
         }

@@ -49,14 +49,17 @@ impl Deferred {
 }
 
 pub(crate) fn defer(deferred: &mut Deferred, registers: &Registers, spaces: &mut Spaces, step: &Inst) -> Outcome {
-    let (access, addresses) = (access_of(step), registers.get(step.operands[0]));
+    let access = access_of(step);
+    let addresses = registers.get(step.operands[0]);
     check_each(spaces, (access, Verb::Write), addresses, registers.active)?;
     deferred.0.resize_with(LANES, Queue::default);
-    let ((class, count), size) = (access.unit.registers(), access.unit.size());
+    let (class, count) = access.unit.registers();
+    let size = access.unit.size();
     for lane in registers.active.lanes() {
         let words = step.operands[1..=count].iter().rev().map(|&slot| registers.get(slot).at(lane, class));
         let bytes = words.fold(0, |bytes, word| bytes << class.bits() | u128::from(word));
-        let (queue, address) = (&mut deferred.0[lane], address_of(access, addresses, lane));
+        let queue = &mut deferred.0[lane];
+        let address = address_of(access, addresses, lane);
         queue.stores.push_back(Store { batch: queue.batches, space: access.space, address, size, bytes });
         if queue.stores.len() > MAX_PENDING {
             queue.complete_oldest(spaces, lane)?;

@@ -14,7 +14,8 @@ use crate::{FaultKind, Verb};
 
 #[inline(never)]
 pub(crate) fn look_up(context: &mut Context, step: &Inst, how: Lookup) -> Outcome {
-    let (signature, Context { registers, spaces, .. }) = (context.signature(step), context);
+    let signature = context.signature(step);
+    let Context { registers, spaces, .. } = context;
     let mut results = [(); 4].map(|()| registers.buffers.take::<u32>());
     let mut points = [[0; 8]; LANES];
     for (field, operand) in signature.operands[1..].iter().enumerate() {
@@ -23,9 +24,11 @@ pub(crate) fn look_up(context: &mut Context, step: &Inst, how: Lookup) -> Outcom
             value => registers.active.lanes().for_each(|lane| points[lane][field] = value.at(lane, Class::B32) as u32),
         }
     }
-    let (handles, mut last) = (registers.get(signature.operands[0].slot), None);
+    let handles = registers.get(signature.operands[0].slot);
+    let mut last = None;
     for lane in registers.active.lanes() {
-        let (handle, point): (_, Point) = (handles.at(lane, Class::B64), bytemuck::cast(points[lane]));
+        let handle = handles.at(lane, Class::B64);
+        let point: Point = bytemuck::cast(points[lane]);
         let texture = match &last {
             Some((known, texture)) if *known == handle => texture,
             _ => &last.insert((handle, spaces.texture(handle, how).map_err(|kind| kind.in_lane(lane))?)).1,

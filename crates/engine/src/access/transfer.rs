@@ -71,7 +71,8 @@ fn load<E: Element, const N: usize>(isa: impl Isa, context: &mut Context, step: 
 #[inline(always)]
 fn load_lanes<E: Element, const N: usize>(isa: impl Isa, context: &mut Context, step: &Inst) -> Outcome {
     let Context { registers, spaces, .. } = context;
-    let (access, size) = (access_of(step), size_of::<E>() as u32);
+    let access = access_of(step);
+    let size = size_of::<E>() as u32;
     let mut targets: [Box<Lanes<E::Word>>; N] = array::from_fn(|_| registers.buffers.take());
     let stack_offset = common_stack_offset(isa, registers, spaces, step);
     let addresses = &registers.values[step.operands[0].0 as usize];
@@ -107,7 +108,8 @@ fn load_lanes<E: Element, const N: usize>(isa: impl Isa, context: &mut Context, 
 #[inline(always)]
 fn lead<const N: usize>(isa: impl Isa, context: &mut Context, step: &Inst) -> Outcome {
     let Context { registers, spaces, .. } = context;
-    let (access, addresses) = (access_of(step), &registers.values[step.operands[0].0 as usize]);
+    let access = access_of(step);
+    let addresses = &registers.values[step.operands[0].0 as usize];
     let stashes = usize::from(step.stash)..usize::from(step.stash) + N - 1;
     // A fault may have kept an earlier run from taking its words.
     registers.buffers.stashes[stashes.clone()].fill(None);
@@ -117,7 +119,8 @@ fn lead<const N: usize>(isa: impl Isa, context: &mut Context, step: &Inst) -> Ou
         return load::<u32, 1>(isa, context, step);
     }
     let mut targets: [Box<Lanes<u32>>; N] = array::from_fn(|_| registers.buffers.take());
-    let (lanes, scratch) = ((&registers.active, registers.warps), &mut registers.buffers.scratch[..]);
+    let lanes = (&registers.active, registers.warps);
+    let scratch = &mut registers.buffers.scratch[..];
     let Some(batch) = batch::<u32, N>(isa, spaces, (access, Verb::Read), addresses, lanes, scratch) else {
         targets.into_iter().for_each(|target| registers.buffers.give(target));
         return load::<u32, 1>(isa, context, step);
@@ -144,7 +147,8 @@ fn follow(isa: impl Isa, context: &mut Context, step: &Inst) -> Outcome {
 #[inline(always)]
 fn store<E: Element, const N: usize>(isa: impl Isa, context: &mut Context, step: &Inst) -> Outcome {
     let Context { registers, spaces, .. } = context;
-    let (access, size) = (access_of(step), size_of::<E>() as u32);
+    let access = access_of(step);
+    let size = size_of::<E>() as u32;
     let stack_offset = common_stack_offset(isa, registers, spaces, step);
     let addresses = &registers.values[step.operands[0].0 as usize];
     let lanes = (&registers.active, registers.warps);

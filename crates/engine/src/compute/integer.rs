@@ -248,8 +248,10 @@ fn nth_set_bit(mask: u32, base: u32, offset: i32) -> u32 {
 
 #[inline(always)]
 fn shuffle_source(mode: ShuffleMode, lane: u32, distance: u32, control: u32) -> u32 {
-    let (lane, distance) = ((lane & 31) as i32, (distance & 31) as i32);
-    let (clamp, segment) = ((control & 31) as i32, (control >> 8 & 31) as i32);
+    let lane = (lane & 31) as i32;
+    let distance = (distance & 31) as i32;
+    let clamp = (control & 31) as i32;
+    let segment = (control >> 8 & 31) as i32;
     let limit = (lane & segment) | (clamp & !segment);
     let source = match mode {
         ShuffleMode::Up => lane - distance,

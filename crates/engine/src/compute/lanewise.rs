@@ -178,7 +178,9 @@ impl<T: Scalar> Output for T {
 
     #[inline(always)]
     fn set_each<A: Operands>(meaning: impl Fn(Mode, A) -> Self, isa: impl Isa, registers: &mut Registers, step: &Inst) {
-        let (mut lanes, warps, mode) = (registers.buffers.take::<T::Word>(), registers.warps, step.mode);
+        let mut lanes = registers.buffers.take::<T::Word>();
+        let warps = registers.warps;
+        let mode = step.mode;
         let rows = operand_rows::<A>(isa, registers, step);
         isa.outline(
             &mut *lanes,
@@ -210,7 +212,9 @@ impl Output for bool {
 
     #[inline(always)]
     fn set_each<A: Operands>(meaning: impl Fn(Mode, A) -> Self, isa: impl Isa, registers: &mut Registers, step: &Inst) {
-        let (mut mask, warps, mode) = (Mask::NONE, registers.warps, step.mode);
+        let mut mask = Mask::NONE;
+        let warps = registers.warps;
+        let mode = step.mode;
         let rows = operand_rows::<A>(isa, registers, step);
         for warp in warps {
             mask.0[warp] = isa.test(

@@ -111,7 +111,8 @@ fn class(step: &Inst) -> Class {
 fn select(isa: impl Isa, registers: &mut Registers, step: &Inst) {
     #[inline(always)]
     fn words<T: Word>(isa: impl Isa, registers: &mut Registers, step: &Inst) {
-        let (condition, warps) = (registers.get(step.operands[2]).mask(), registers.warps);
+        let condition = registers.get(step.operands[2]).mask();
+        let warps = registers.warps;
         let mut lanes = registers.buffers.take::<T>();
         let [then, otherwise] = registers.rows(isa, [step.operands[0], step.operands[1]]);
         for warp in warps {

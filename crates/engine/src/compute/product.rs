@@ -39,16 +39,18 @@ trait Unit<T> {
 #[inline(always)]
 fn run<T: Word, U: Unit<T>>(isa: impl Isa, context: &mut Context, step: &Inst) -> Outcome {
     let InstKind::Mma(product) = step.kind else { unreachable!("only a product gets these handlers") };
-    let (Signature { operands, results }, registers) = (context.signature(step), &mut context.registers);
+    let Signature { operands, results } = context.signature(step);
+    let registers = &mut context.registers;
     if let Some(warp) = registers.warps.into_iter().find(|&warp| registers.active.0[warp] != u32::MAX) {
         let lanes = registers.active.0[warp];
         return Err(FaultKind::PartialWarp { lanes }.in_lane(warp * WARP + lanes.trailing_zeros() as usize));
     }
     let mut outputs: Vec<Box<Lanes<T>>> = results.iter().map(|_| registers.buffers.take()).collect();
-    let ([height, depth], [a_count, b_count, c_count, _]) =
-        ([product.height, product.depth].map(usize::from), product.registers());
+    let [height, depth] = [product.height, product.depth].map(usize::from);
+    let [a_count, b_count, c_count, _] = product.registers();
     let (a, rest) = operands.split_at(a_count);
-    let ((b, c), [is_c_packed, is_d_packed]) = (rest.split_at(b_count), product.arithmetic.packs());
+    let (b, c) = rest.split_at(b_count);
+    let [is_c_packed, is_d_packed] = product.arithmetic.packs();
     let mut unit = U::new(product.arithmetic);
     for warp in registers.warps {
         let [mut a_words, mut b_words] = [[[T::default(); ROWS]; MAX_WORDS]; 2];
@@ -103,7 +105,8 @@ fn transpose<T: Word>(
     slices: &mut [Slice<T>; MAX_WORDS],
 ) {
     for (index, &operand) in operands.iter().enumerate() {
-        let (slices, first_row) = (&mut slices[index / height * 4..][..4], index % height % 2 * 8);
+        let slices = &mut slices[index / height * 4..][..4];
+        let first_row = index % height % 2 * 8;
         for (lane, word) in row_of(isa, registers, warp, operand).into_iter().enumerate() {
             slices[lane % 4][first_row + lane / 4] = word;
         }
@@ -117,7 +120,8 @@ fn expand<T: Word>(
     (depth, selector): (usize, usize),
     bits: u32,
 ) -> [Slice<T>; MAX_WORDS] {
-    let (mut dense, width) = ([[T::default(); ROWS]; MAX_WORDS], if bits >= 16 { 16 } else { 8 });
+    let mut dense = [[T::default(); ROWS]; MAX_WORDS];
+    let width = if bits >= 16 { 16 } else { 8 };
     for (word, row) in (0..2 * depth).flat_map(|word| (0..ROWS).map(move |row| (word, row))) {
         let (owner, shift) = match width {
             16 => (selector * depth / 2 + word / 4, row / 8 * 16 + word % 4 * 4),
@@ -128,7 +132,8 @@ fn expand<T: Word>(
             let value = packed[word][row].into() >> (part * width) & ((1 << width) - 1);
             pair | value << ((part / 2 * 4 + (places >> (2 * part) & 3)) * width)
         });
-        (dense[2 * word][row], dense[2 * word + 1][row]) = (T::truncate(pair), T::truncate(pair >> 32));
+        dense[2 * word][row] = T::truncate(pair);
+        dense[2 * word + 1][row] = T::truncate(pair >> 32);
     }
     dense
 }

@@ -71,7 +71,8 @@ pub(super) fn bitwise(class: Class, a: &Value, b: &Value, f: impl Fn(u64, u64) -
 /// As [`bitwise`], with the fixed operand on either side.
 #[inline(always)]
 pub(super) fn logical(class: Class, arguments: Arguments, f: impl Fn(u64, u64) -> u64) -> Option<Linear> {
-    let (a, b) = (arguments.get(0), arguments.get(1));
+    let a = arguments.get(0);
+    let b = arguments.get(1);
     let (a, b) = if a.uniform().is_some() { (b, a) } else { (a, b) };
     bitwise(class, a, b, f)
 }
@@ -79,7 +80,8 @@ pub(super) fn logical(class: Class, arguments: Arguments, f: impl Fn(u64, u64) -
 /// Division of numbers that are not negative by a power of two, where `f` is the bitwise equivalent.
 #[inline(always)]
 pub(super) fn divide(class: Class, arguments: Arguments, f: impl Fn(u64, u64) -> u64) -> Option<Linear> {
-    let (a, b) = (arguments.get(0), arguments.get(1));
+    let a = arguments.get(0);
+    let b = arguments.get(1);
     let divisor = b.uniform().filter(|b| b.is_power_of_two())?;
     (range(class, Sign::Signed, a)?.0 >= 0 && divisor < 1 << 31).then(|| bitwise(class, a, b, f))?
 }
@@ -99,15 +101,16 @@ fn range(class: Class, sign: Sign, value: &Value) -> Option<(i64, i64)> {
 /// Whether `a < b`, if that is the same in every lane.
 #[inline(always)]
 pub(super) fn less(class: Class, sign: Sign, arguments: Arguments) -> Option<bool> {
-    let ((a_low, a_high), (b_low, b_high)) =
-        (range(class, sign, arguments.get(0))?, range(class, sign, arguments.get(1))?);
+    let (a_low, a_high) = range(class, sign, arguments.get(0))?;
+    let (b_low, b_high) = range(class, sign, arguments.get(1))?;
     (a_high < b_low || a_low >= b_high).then_some(a_high < b_low)
 }
 
 #[inline(always)]
 pub(super) fn equal(class: Class, arguments: Arguments) -> Option<bool> {
     let range = |index| range(class, Sign::Signed, arguments.get(index));
-    let ((a_low, a_high), (b_low, b_high)) = (range(0)?, range(1)?);
+    let (a_low, a_high) = range(0)?;
+    let (b_low, b_high) = range(1)?;
     (a_high < b_low || b_high < a_low).then_some(false)
 }
 

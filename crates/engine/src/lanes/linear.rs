@@ -34,9 +34,11 @@ impl Linear {
     /// The magnitudes of the steps must add up to less than 2^31.
     #[inline(always)]
     pub fn new(base: u64, steps: [i32; BITS]) -> Option<Linear> {
-        let (mut down, mut up) = (0, 0);
+        let mut down = 0;
+        let mut up = 0;
         for step in steps {
-            (down, up) = (down + step.min(0), up + step.max(0));
+            down = down + step.min(0);
+            up = up + step.max(0);
         }
         (i64::from(up - down) <= MAX_SPREAD).then_some(Linear { steps, base, down, up })
     }
@@ -131,7 +133,8 @@ impl Linear {
             (_, Sign::Signed) => ((self.base as i32).into(), i32::MIN.into(), i32::MAX.into()),
             (_, Sign::Unsigned) => (self.base as i64, 0, u32::MAX.into()),
         };
-        let (low, high) = (base.checked_add(self.down.into())?, base.checked_add(self.up.into())?);
+        let low = base.checked_add(self.down.into())?;
+        let high = base.checked_add(self.up.into())?;
         (low >= least && high <= greatest).then_some((low, high))
     }
 
@@ -174,7 +177,8 @@ impl Linear {
     /// bitwise operation with a constant. That stays linear if each step flips bits of its own, without a carry.
     #[inline(always)]
     pub fn map_bits(&self, class: Class, f: impl Fn(u64) -> u64) -> Option<Linear> {
-        let (low, mut flipped) = (self.base as u32, 0);
+        let low = self.base as u32;
+        let mut flipped = 0;
         let mut flips = [0; BITS];
         for (flip, step) in flips.iter_mut().zip(self.steps) {
             *flip = low ^ low.wrapping_add_signed(step);

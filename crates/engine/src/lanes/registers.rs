@@ -154,7 +154,8 @@ pub(crate) struct Registers<'a> {
 impl Registers<'_> {
     #[inline(always)]
     pub fn activate(&mut self, lanes: Mask) {
-        (self.active, self.warps) = (lanes, lanes.warps());
+        self.active = lanes;
+        self.warps = lanes.warps();
     }
 
     #[inline(always)]

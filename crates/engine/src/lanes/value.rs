@@ -133,8 +133,9 @@ impl Value {
                     }
                 }
                 (Value::Linear(linear), _) => {
-                    let (base, lanes, halves) =
-                        (T::truncate(linear.base()), linear.lane_offsets(), linear.half_offsets());
+                    let base = T::truncate(linear.base());
+                    let lanes = linear.lane_offsets();
+                    let halves = linear.half_offsets();
                     for warp in warps {
                         for half in [2 * warp, 2 * warp + 1] {
                             let first = base.offset(halves[half]);

@@ -63,9 +63,11 @@ impl ThreadBlock {
 
     #[inline]
     pub fn rewind(&mut self, job: &Job, tools: &mut Tools, number: u64) {
-        (self.number, self.index) = (number, coordinates(number, job.launch.grid));
+        self.number = number;
+        self.index = coordinates(number, job.launch.grid);
         let seed = job.launch.seed.map(|seed| mix(mix(seed) ^ number));
-        (self.turn, self.impatience) = (seed.map_or(0, |seed| seed as usize % self.groups.len()), 0);
+        self.turn = seed.map_or(0, |seed| seed as usize % self.groups.len());
+        self.impatience = 0;
         self.barriers.clear();
         for group in &mut self.groups {
             group.rewind(job, &mut tools.buffers, self.index, seed);

@@ -61,18 +61,21 @@ impl Group {
             self.frames.len() - 1
         });
         let mut frame = std::mem::take(&mut self.frames[index]);
-        (frame.function, frame.caller, frame.depth) =
-            (function, Some((caller, path.site)), self.frames[caller].depth + 1);
+        frame.function = function;
+        frame.caller = Some((caller, path.site));
+        frame.depth = self.frames[caller].depth + 1;
         self.enter(isa, around.job, buffers, &mut frame, (around.index, self.frames[caller].top))
             .map_err(|kind| kind.in_lane(path.lanes.first()))?;
-        let (parameters, warps) = (&around.job.launch.program.functions[function].parameters, path.lanes.warps());
+        let parameters = &around.job.launch.program.functions[function].parameters;
+        let warps = path.lanes.warps();
         for (parameter, argument) in parameters.iter().zip(&block.operands) {
             let value = buffers.duplicate(isa, &self.frames[caller].values[argument.slot.0 as usize], warps);
             frame.reset(parameter.slot.0 as usize, value, buffers);
         }
         frame.paths.park(0, path.lanes);
         self.frames[caller].paths.wait(path);
-        (self.frames[index], self.current) = (frame, Some(index));
+        self.frames[index] = frame;
+        self.current = Some(index);
         Ok(())
     }
 
@@ -122,7 +125,8 @@ impl Group {
         let mut results = around.tools.buffers.take::<u64>();
         let mut arguments = Vec::new();
         let mut failed = Mask::NONE;
-        let (program, site) = (&*job.launch.program, (self.frames[index].function, path.site));
+        let program = &*job.launch.program;
+        let site = (self.frames[index].function, path.site);
         for lane in path.lanes.lanes() {
             let thread = self.thread(job, lane);
             let values = &self.frames[index].values;
@@ -145,7 +149,9 @@ impl Group {
             // The debugger wants to see these threads as they are.
             return Err(FaultKind::Assertion.in_lane(failed.first()));
         }
-        let (survivors, frame, buffers) = (path.lanes - failed, &mut self.frames[index], &mut around.tools.buffers);
+        let survivors = path.lanes - failed;
+        let frame = &mut self.frames[index];
+        let buffers = &mut around.tools.buffers;
         if let Some(result) = block.results.first() {
             let value = if result.class == Class::B64 {
                 u64::value(std::mem::replace(&mut results, buffers.take()))

@@ -74,9 +74,13 @@ impl Cluster {
     /// Puts all threads at the start of the cluster in place `sequence`, and leaves their memory as it is.
     #[inline]
     pub fn rewind(&mut self, job: &Job, tools: &mut Tools, sequence: u64) {
-        let (number, Neighbours { numbers, departed, .. }) =
-            (job.cluster_in_turn(sequence), &mut self.commons.neighbours);
-        (self.sequence, self.turn, self.is_spinning, self.timeouts, *departed) = (sequence, 0, false, (0, 0), 0);
+        let number = job.cluster_in_turn(sequence);
+        let Neighbours { numbers, departed, .. } = &mut self.commons.neighbours;
+        self.sequence = sequence;
+        self.turn = 0;
+        self.is_spinning = false;
+        self.timeouts = (0, 0);
+        *departed = 0;
         self.commons.copies = Copies::default();
         for (rank, block) in self.blocks.iter_mut().enumerate() {
             numbers[rank] = job.member(number, rank);
@@ -172,7 +176,8 @@ impl Cluster {
     /// Takes those whose barrier, which is 0 if there is none, `is_due`.
     #[inline]
     fn complete_copies(&mut self, job: &Job, tools: &mut Tools, mut is_due: impl FnMut(u64) -> bool) -> bool {
-        let (Commons { neighbours, copies, .. }, observer) = (&mut self.commons, job.launch.observer.as_deref());
+        let Commons { neighbours, copies, .. } = &mut self.commons;
+        let observer = job.launch.observer.as_deref();
         let carrier = Carrier { global: &mut tools.global, neighbours, observer };
         copies.complete(carrier, |copy| is_due(copy.barrier.unwrap_or(0)))
     }
@@ -182,7 +187,8 @@ impl Cluster {
     fn time_out(&mut self) -> bool {
         let mut hasher = DefaultHasher::new();
         self.awaited_phases().for_each(|phase| phase.hash(&mut hasher));
-        let (fingerprint, (last, count)) = (hasher.finish(), self.timeouts);
+        let fingerprint = hasher.finish();
+        let (last, count) = self.timeouts;
         self.timeouts = (fingerprint, if fingerprint == last { count + 1 } else { 0 });
         let groups = self.blocks.iter_mut().flat_map(|block| &mut block.groups);
         groups.fold(false, |any, group| group.wake_from_phases(None) | any)

@@ -80,7 +80,8 @@ pub(super) fn run_converged(
         registers,
         #[inline(always)]
         move |registers| {
-            let (active, warps) = (registers.active, registers.warps);
+            let active = registers.active;
+            let warps = registers.warps;
             let absent = *alive - active;
             if !absent.is_empty() {
                 let [members] = registers.rows::<u32, 1>(isa, [block.condition]);

@@ -96,7 +96,8 @@ pub(super) fn compile(isa: impl Isa, job: &Job, key: Key, cluster: &mut Cluster,
 
 impl Runner {
     pub fn new(job: &Job, version: Version) -> Runner {
-        let (mut frames, mut indices): (Vec<_>, _) = (version.iter().map(jit::Code::frame).collect(), Vec::new());
+        let mut frames: Vec<_> = version.iter().map(jit::Code::frame).collect();
+        let mut indices = Vec::new();
         for (group, code) in version.iter().enumerate() {
             for &(input, cell) in code.inputs() {
                 match input {
@@ -124,13 +125,18 @@ impl Runner {
         blocks: Range<u64>,
         surveys: u64,
     ) -> (u64, bool) {
-        let (shared, frees) = (cluster.commons.neighbours.shared[0].window(0).start(), job.launch.memory.frees());
+        let shared = cluster.commons.neighbours.shared[0].window(0).start();
+        let frees = job.launch.memory.frees();
         if (self.shared, self.frees) != (shared, frees) {
-            (self.shared, self.frees) = (shared, frees);
+            self.shared = shared;
+            self.frees = frees;
             self.reset();
         }
-        let (grid, has_own_memory) = (job.launch.grid, job.launch.program.has_own_memory);
-        let (mut number, mut index, mut steps) = (blocks.start, coordinates(blocks.start, grid), 0);
+        let grid = job.launch.grid;
+        let has_own_memory = job.launch.program.has_own_memory;
+        let mut number = blocks.start;
+        let mut index = coordinates(blocks.start, grid);
+        let mut steps = 0;
         let has_finished = loop {
             self.indices.iter().for_each(|&(group, cell, axis)| self.frames[group].set_input(cell, index[axis].into()));
             let has_finished = self.run_block(isa, job, (cluster, tools), surveys);

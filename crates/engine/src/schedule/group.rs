@@ -168,7 +168,8 @@ impl Group {
     /// Goes back to the kernel's start, in block `index`.
     #[inline]
     pub fn rewind(&mut self, job: &Job, buffers: &mut Buffers, index: [u32; 3], seed: Option<u64>) {
-        let (kernel, frame) = (&job.launch.program.functions[0], &mut self.frames[0]);
+        let kernel = &job.launch.program.functions[0];
+        let frame = &mut self.frames[0];
         if !self.alive.is_empty() {
             // The last block was abandoned.
             frame.paths.clear();
@@ -187,8 +188,13 @@ impl Group {
         frame.top = kernel.frame_size;
         self.attendance = Attendance::default();
         self.seed = seed.map(|seed| seed ^ u64::from(self.first_thread));
-        (self.alive, self.current, self.pace.steps) = (self.lanes, Some(0), 0);
-        (self.deadline, self.turn_ends, self.suspicion.1, self.impatience) = (SLICE, LONGEST_TURN, 0, None);
+        self.alive = self.lanes;
+        self.current = Some(0);
+        self.pace.steps = 0;
+        self.deadline = SLICE;
+        self.turn_ends = LONGEST_TURN;
+        self.suspicion.1 = 0;
+        self.impatience = None;
     }
 
     pub fn is_finished(&self) -> bool {
@@ -266,7 +272,8 @@ impl Group {
         if !others.is_empty() {
             self.frames[frame].paths.park(block, others);
             self.suspend_warps(others);
-            (self.seed, self.impatience) = (Some(seed), self.impatience.max(Some(0)));
+            self.seed = Some(seed);
+            self.impatience = self.impatience.max(Some(0));
         }
         lanes - others
     }
@@ -413,7 +420,8 @@ impl Group {
 
 /// One coordinate of `count` threads from rank `first` on.
 fn thread_index(job: &Job, axis: usize, first: u32, count: u32) -> Value {
-    let (size, stride) = (job.launch.block[axis], job.launch.block[..axis].iter().product::<u32>());
+    let size = job.launch.block[axis];
+    let stride = job.launch.block[..axis].iter().product::<u32>();
     if size == 1 {
         return Value::Uniform(0);
     }
@@ -432,6 +440,7 @@ fn thread_index(job: &Job, axis: usize, first: u32, count: u32) -> Value {
 
 /// The outermost coordinate counts on past the block's last thread.
 pub(super) fn thread_coordinate(job: &Job, axis: usize, rank: u32) -> u32 {
-    let (size, stride) = (job.launch.block[axis], job.launch.block[..axis].iter().product::<u32>());
+    let size = job.launch.block[axis];
+    let stride = job.launch.block[..axis].iter().product::<u32>();
     if size > 1 && size * stride == job.threads { rank / stride } else { rank / stride % size }
 }

@@ -33,7 +33,8 @@ impl Group {
 
     #[cold]
     pub(super) fn fault(&self, around: &Surroundings, spot: Spot, LaneFault { lane, kind }: LaneFault) -> Box<Fault> {
-        let (thread, backtrace) = (self.thread(around.job, lane), self.backtrace(around.job, spot));
+        let thread = self.thread(around.job, lane);
+        let backtrace = self.backtrace(around.job, spot);
         Box::new(Fault { kind, block: around.index, thread, backtrace })
     }
 

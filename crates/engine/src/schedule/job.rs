@@ -59,7 +59,8 @@ struct Padded<T>(T);
 
 /// The coordinates of element number `index`, with x running fastest.
 pub fn coordinates(index: u64, [x, y, _]: [u32; 3]) -> [u32; 3] {
-    let (x, y) = (u64::from(x), u64::from(y));
+    let x = u64::from(x);
+    let y = u64::from(y);
     if index < x { [index as u32, 0, 0] } else { [(index % x) as u32, (index / x % y) as u32, (index / x / y) as u32] }
 }
 
@@ -83,7 +84,8 @@ impl Job {
             size <= MAX_CLUSTER.into() && (0..3).all(|axis| launch.grid[axis].is_multiple_of(cluster[axis]))
         };
         let cluster_size = volume(cluster).filter(fits).ok_or_else(|| malformed("clusters that do not fit"))? as usize;
-        let (program, clusters) = (&launch.program, blocks / cluster_size as u64);
+        let program = &launch.program;
+        let clusters = blocks / cluster_size as u64;
         let bytes = launch
             .parameters
             .get(..program.parameter_size() as usize)
@@ -114,7 +116,8 @@ impl Job {
             launch,
         };
         let (version, is_final) = job.versions().map_or((None, true), |versions| versions.find(&job.key(versions)));
-        (job.upgrades, job.version) = (u32::from(version.is_some()).into(), version.into());
+        job.upgrades = u32::from(version.is_some()).into();
+        job.version = version.into();
         job.credited = AtomicU64::new(if is_final { u64::MAX } else { 0 });
         Ok(job)
     }
@@ -150,7 +153,8 @@ impl Job {
         frame_top: &'a mut u32,
         depth: u32,
     ) -> Spaces<'a> {
-        let (parameters, program) = (&self.parameters, &*self.launch.program);
+        let parameters = &self.parameters;
+        let program = &*self.launch.program;
         Spaces {
             global,
             parameters,
@@ -168,8 +172,8 @@ impl Job {
     #[inline]
     pub fn member(&self, cluster: u64, rank: usize) -> u64 {
         let (Some(sides), grid) = (self.launch.cluster, self.launch.grid) else { return cluster };
-        let (outer, inner) =
-            (coordinates(cluster, [0, 1, 2].map(|axis| grid[axis] / sides[axis])), coordinates(rank as u64, sides));
+        let outer = coordinates(cluster, [0, 1, 2].map(|axis| grid[axis] / sides[axis]));
+        let inner = coordinates(rank as u64, sides);
         (0..3)
             .rev()
             .fold(0, |number, axis| number * u64::from(grid[axis]) + u64::from(outer[axis] * sides[axis] + inner[axis]))

@@ -64,7 +64,8 @@ pub(super) fn run(
                 Value::Uniform(0) => block.next[1],
                 Value::Predicate(condition) => {
                     let [then, otherwise] = block.next;
-                    let (taken, rest) = (registers.active & *condition, registers.active - *condition);
+                    let taken = registers.active & *condition;
+                    let rest = registers.active - *condition;
                     if rest.is_empty() || then == otherwise {
                         then
                     } else if taken.is_empty() {

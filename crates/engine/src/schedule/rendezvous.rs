@@ -88,7 +88,8 @@ impl Group {
 
     /// Says whether any lane was waiting for that.
     pub fn open_cluster(&mut self) -> bool {
-        let (arrived, waiting) = (mem::take(&mut self.attendance.arrived), self.waiting_for(Reason::Cluster));
+        let arrived = mem::take(&mut self.attendance.arrived);
+        let waiting = self.waiting_for(Reason::Cluster);
         self.attendance.admitted = arrived - waiting;
         self.resume(Reason::Cluster, waiting);
         !waiting.is_empty()

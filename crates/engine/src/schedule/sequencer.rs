@@ -58,7 +58,8 @@ impl Sequencer {
         let state = &mut *self.state.lock();
         state.finished.insert(run.start, run.end);
         while let Some(next) = state.finished.remove(&state.head) {
-            (state.head, state.silent_since) = (next, None);
+            state.head = next;
+            state.silent_since = None;
             if let Some(output) = state.held.remove(&next) {
                 state.held_bytes -= output.len();
                 output.write_to(&*self.host);

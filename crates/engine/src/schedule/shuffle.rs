@@ -15,7 +15,8 @@ pub(super) fn permute(mut index: u64, count: u64, seed: u64) -> u64 {
     // A Feistel network permutes the next power of four, and following it leads back into the range.
     loop {
         for round in 0..4 {
-            let (high, low) = (index >> half, index & ones);
+            let high = index >> half;
+            let low = index & ones;
             index = low << half | (high ^ mix(mix(seed).wrapping_add(low << 2 | round))) & ones;
         }
         if index < count {

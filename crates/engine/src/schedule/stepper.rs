@@ -107,7 +107,8 @@ impl Stepper {
     #[inline]
     pub fn upcoming(&self) -> Option<Upcoming> {
         let block = self.state.residents.get(self.state.turn).filter(|_| self.state.fault.is_none())?.current();
-        let (group, held) = (block.current(), block.current().held?);
+        let group = block.current();
+        let held = block.current().held?;
         let call = self.call(group, (held.frame, held.block, held.step));
         Some(Upcoming { block: block.number, first_thread: group.first_thread, lanes: held.lanes, call })
     }
@@ -164,15 +165,15 @@ impl Stepper {
 
     /// A register of one of the [symbols](crate::Program::function) of a `call` that `thread` is in now.
     pub fn register(&self, thread: ThreadId, call: &StackFrame, reg: Reg) -> Option<(u64, Class)> {
-        let (((cluster, rank), group, lane), Operand { slot, class }) =
-            (self.locate(thread)?, self.operand(call, reg)?);
+        let ((cluster, rank), group, lane) = self.locate(thread)?;
+        let Operand { slot, class } = self.operand(call, reg)?;
         let frame = self.state.residents[cluster].blocks[rank].groups[group].frames.get(call.frame)?;
         Some((frame.values.get(slot.0 as usize)?.at(lane, class), class))
     }
 
     pub fn set_register(&mut self, thread: ThreadId, call: &StackFrame, reg: Reg, value: u64) -> Option<()> {
-        let (((cluster, rank), group, lane), Operand { slot, class }) =
-            (self.locate(thread)?, self.operand(call, reg)?);
+        let ((cluster, rank), group, lane) = self.locate(thread)?;
+        let Operand { slot, class } = self.operand(call, reg)?;
         let group = &mut self.state.residents[cluster].blocks[rank].groups[group];
         let frame = group.frames.get_mut(call.frame).filter(|frame| frame.values.len() > slot.0 as usize)?;
         let function = &self.job.launch.program.functions[frame.function];

@@ -70,11 +70,13 @@ impl<I: Isa> Understudy<'_, I> {
 
 impl<I: Isa> jit::Host for Understudy<'_, I> {
     fn set(&mut self, reg: Reg, view: View) {
-        let (kernel, (slot, class)) = (&self.job.launch.program.functions[0], place(self.job, reg));
+        let kernel = &self.job.launch.program.functions[0];
+        let (slot, class) = place(self.job, reg);
         // The other inputs are there already.
         let input = kernel.inputs.binary_search_by_key(&slot, |(Slot(slot), _)| *slot as usize);
         if input.ok().is_none_or(|index| matches!(kernel.inputs[index].1, Input::BlockIndex(_))) {
-            let (frame, buffers) = (&mut self.cluster.blocks[0].groups[self.group].frames[0], &mut self.tools.buffers);
+            let frame = &mut self.cluster.blocks[0].groups[self.group].frames[0];
+            let buffers = &mut self.tools.buffers;
             self.isa.outline(
                 frame,
                 #[inline(always)]
@@ -84,7 +86,8 @@ impl<I: Isa> jit::Host for Understudy<'_, I> {
     }
 
     fn get(&mut self, reg: Reg) -> View<'_> {
-        let ((slot, class), warps) = (place(self.job, reg), Mask::ALL.warps());
+        let (slot, class) = place(self.job, reg);
+        let warps = Mask::ALL.warps();
         let value = &mut self.cluster.blocks[0].groups[self.group].frames[0].values[slot];
         match (class, &*value) {
             (Class::Predicate, _) | (_, Value::Narrow(_) | Value::Wide(_)) => {}
@@ -99,7 +102,8 @@ impl<I: Isa> jit::Host for Understudy<'_, I> {
     }
 
     fn run(&mut self, block: usize, step: usize, active: Mask, alive: Mask) -> Outcome {
-        let (isa, block) = (self.isa, &self.job.launch.program.functions[0].blocks[block]);
+        let isa = self.isa;
+        let block = &self.job.launch.program.functions[0].blocks[block];
         self.with_context(active, |context| {
             let is_done = match (block.steps.get(step), &block.terminator) {
                 (Some(step), _) => step.handler.run(context, step).is_ok(),
@@ -129,8 +133,8 @@ impl<I: Isa> jit::Host for Understudy<'_, I> {
     }
 
     fn may_go_on(&mut self, steps: u64) -> bool {
-        let (control, has_polled) =
-            (&self.job.launch.control, self.with_context(Mask::NONE, |context| context.pace.polled));
+        let control = &self.job.launch.control;
+        let has_polled = self.with_context(Mask::NONE, |context| context.pace.polled);
         let is_wanted = control.is_cancelled() || control.surveys() != self.surveys || self.job.has_failed();
         !has_polled && !is_wanted && steps < LONGEST_RUN
     }
@@ -139,7 +143,8 @@ impl<I: Isa> jit::Host for Understudy<'_, I> {
 impl Group {
     /// Puts the lanes of a group that has just been rewound where `paths` say. The last one runs first.
     pub(super) fn take_over(&mut self, isa: impl Isa, job: &Job, buffers: &mut Buffers, paths: Vec<jit::Path>) {
-        let (kernel, frame) = (&job.launch.program.functions[0], &mut self.frames[0]);
+        let kernel = &job.launch.program.functions[0];
+        let frame = &mut self.frames[0];
         frame.paths.ready.clear();
         self.alive = Mask::NONE;
         for jit::Path { block, step, lanes, values } in paths {

@@ -137,7 +137,8 @@ impl Worker<'_> {
 
     #[inline]
     fn take_turn(&mut self, isa: impl Isa) {
-        let (job, Resident { cluster, run, is_fresh }) = (self.job, &mut self.residents[self.turn]);
+        let job = self.job;
+        let Resident { cluster, run, is_fresh } = &mut self.residents[self.turn];
         if !job.needs(cluster.sequence()) {
             return self.retire();
         }
@@ -146,7 +147,8 @@ impl Worker<'_> {
             return thread::sleep(Duration::from_micros(200));
         }
         self.tools.global.refresh();
-        let (first, mut is_done) = (cluster.sequence(), false);
+        let first = cluster.sequence();
+        let mut is_done = false;
         if mem::take(is_fresh) && job.versions().is_some() {
             let progress = (self.finished, self.steps);
             upgrade(isa, job, (cluster, &mut self.tools), progress);
@@ -156,7 +158,8 @@ impl Worker<'_> {
             if let Some(runner) = &mut self.runner {
                 let (steps, has_finished) =
                     runner.run(isa, job, (cluster, &mut self.tools), first..run.end, self.surveys);
-                (self.steps, is_done) = (self.steps + steps, has_finished);
+                self.steps = self.steps + steps;
+                is_done = has_finished;
                 self.finished += cluster.sequence() - first;
             }
         }
@@ -173,7 +176,8 @@ impl Worker<'_> {
         match progress {
             Ok(Progress::Running) => {}
             Ok(Progress::Finished) => {
-                (self.steps, self.finished) = (self.steps + cluster.steps(), self.finished + 1);
+                self.steps = self.steps + cluster.steps();
+                self.finished = self.finished + 1;
                 self.stall_detector.note_progress();
                 let next = cluster.sequence() + 1;
                 *is_fresh = true;
@@ -200,7 +204,8 @@ impl Worker<'_> {
         if !self.residents.is_empty() {
             self.job.return_residency();
         }
-        (self.spare, self.turn) = (Some(cluster), 0);
+        self.spare = Some(cluster);
+        self.turn = 0;
     }
 
     /// Goes on to the next resident. When all have waited in turn, their number doubles.

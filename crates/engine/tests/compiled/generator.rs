@@ -32,7 +32,8 @@ pub fn kernel(random: Rng) -> Kernel {
     let variables = VARIABLES.map(|class| code.register(class)).to_vec();
     let mut generator = Generator { random, code, variables, loops: Vec::new() };
     generator.body();
-    let (functions, shared_size) = (vec![generator.code.finish()], ARRAY_SIZE as u32);
+    let functions = vec![generator.code.finish()];
+    let shared_size = ARRAY_SIZE as u32;
     let float_rules = FloatRules { propagates_nans: generator.random.bool(), ..FloatRules::default() };
     Kernel {
         functions,
@@ -58,7 +59,8 @@ impl Generator {
     }
 
     fn global_rank(&mut self) -> Reg {
-        let (block, size) = (self.code.input(Input::BlockIndex(0), B32), self.code.constant(640, B32));
+        let block = self.code.input(Input::BlockIndex(0), B32);
+        let size = self.code.constant(640, B32);
         let rank = self.code.input(Input::ThreadRank, B32);
         self.code.int(IntOp::MulAdd, &[block, size, rank])
     }
@@ -76,8 +78,10 @@ impl Generator {
                     self.code.assign(variable, index);
                 }
                 class => {
-                    let (unit, rank) = (if class == B64 { Unit::B64 } else { Unit::B32 }, self.global_rank());
-                    let (address, offset) = (self.element(0, rank, unit), 8 * self.random.i64(0..999));
+                    let unit = if class == B64 { Unit::B64 } else { Unit::B32 };
+                    let rank = self.global_rank();
+                    let address = self.element(0, rank, unit);
+                    let offset = 8 * self.random.i64(0..999);
                     self.code.push(InstKind::Load(access(Space::Global, unit, offset)), &[variable], &[address]);
                 }
             }
@@ -136,7 +140,8 @@ impl Generator {
             _ => self.code.input(Input::ThreadRank, B32),
         };
         for _ in 0..self.random.u8(..3) {
-            let (uniform, small) = (self.uniform(), self.random.u64(1..4));
+            let uniform = self.uniform();
+            let small = self.random.u64(1..4);
             index = match self.random.u8(..8) {
                 0 | 1 => self.code.int(IntOp::Add, &[index, uniform]),
                 2 => self.code.int(pick(&mut self.random, &[IntOp::Xor, IntOp::Or]), &[index, uniform]),
@@ -153,12 +158,14 @@ impl Generator {
         if self.one_in(3) {
             return self.variable(Predicate);
         }
-        let (a, b) = (self.index(), if self.one_in(4) { self.index() } else { self.uniform() });
+        let a = self.index();
+        let b = if self.one_in(4) { self.index() } else { self.uniform() };
         self.code.compute(Op::Compare { test: Test::Less(B32, Sign::Signed), negate: self.random.bool() }, &[a, b])
     }
 
     fn element(&mut self, array: u32, index: Reg, unit: Unit) -> Reg {
-        let (size, start) = (self.code.constant(unit.size().into(), B32), self.parameter(array, B64));
+        let size = self.code.constant(unit.size().into(), B32);
+        let start = self.parameter(array, B64);
         self.code
             .compute(Op::WideMulAdd(pick(&mut self.random, &[Sign::Signed, Sign::Unsigned])), &[index, size, start])
     }
@@ -178,13 +185,17 @@ impl Generator {
         ];
         let spaces =
             [Space::Global, Space::Global, Space::Global, Space::Shared, Space::Shared, Space::Generic, Space::Local];
-        let (unit, space, mut index) = (pick(&mut self.random, &units), pick(&mut self.random, &spaces), self.index());
+        let unit = pick(&mut self.random, &units);
+        let space = pick(&mut self.random, &spaces);
+        let mut index = self.index();
         if space == Space::Local {
             index = if self.one_in(4) { index } else { self.uniform() };
             index = self.code.int_with(IntOp::And, index, 1);
         } else if self.one_in(8) {
             // The lanes that it takes below the start are kept out.
-            let (distance, inside, after) = (self.uniform(), self.code.new_block(), self.code.new_block());
+            let distance = self.uniform();
+            let inside = self.code.new_block();
+            let after = self.code.new_block();
             let is_below = self
                 .code
                 .compute(Op::Compare { test: Test::Less(B32, Sign::Signed), negate: false }, &[index, distance]);
@@ -211,7 +222,8 @@ impl Generator {
         for _ in 0..self.random.u8(1..4) {
             let stray = if self.one_in(150) { pick(&mut self.random, &[1, -64, ARRAY_SIZE as i64 - 512]) } else { 0 };
             let access = access(space, unit, self.random.i64(0..3) * i64::from(unit.size()) + stray);
-            let ((class, count), mut operands) = (unit.registers(), vec![address]);
+            let (class, count) = unit.registers();
+            let mut operands = vec![address];
             operands.extend((0..count).map(|_| self.operand(class)));
             let results: Vec<Reg> = (0..count).map(|_| self.code.register(class)).collect();
             let atomic =
@@ -265,15 +277,14 @@ impl Generator {
 
     /// Each lane reads along a row of its own.
     fn row(&mut self) {
-        let (unit, variable, top, after) = (
-            pick(&mut self.random, &[Unit::B8, Unit::B32, Unit::B32, Unit::B64]),
-            self.variable(B32),
-            self.code.new_block(),
-            self.code.new_block(),
-        );
-        let (first, left) =
-            (self.code.int_with(IntOp::And, variable, 1023), self.code.int_with(IntOp::And, variable, 7));
-        let (pointer, class) = (self.element(0, first, unit), unit.registers().0);
+        let unit = pick(&mut self.random, &[Unit::B8, Unit::B32, Unit::B32, Unit::B64]);
+        let variable = self.variable(B32);
+        let top = self.code.new_block();
+        let after = self.code.new_block();
+        let first = self.code.int_with(IntOp::And, variable, 1023);
+        let left = self.code.int_with(IntOp::And, variable, 7);
+        let pointer = self.element(0, first, unit);
+        let class = unit.registers().0;
         self.code.terminate(Terminator::Jump, &[], &[top]);
         self.code.switch_to(top);
         for _ in 0..self.random.u8(1..4) {
@@ -286,7 +297,8 @@ impl Generator {
                 let address = self.element(0, index, Unit::B32);
                 value = self.code.produce(InstKind::Load(access(Space::Global, Unit::B32, 0)), B32, &[address]);
             }
-            let (format, sum) = (if class == B64 { Format::F64 } else { Format::F32 }, self.variable(class));
+            let format = if class == B64 { Format::F64 } else { Format::F32 };
+            let sum = self.variable(class);
             let float = |op| Op::Float { op, format, rounding: Rounding::Nearest, flush: false };
             let (op, count) = pick(
                 &mut self.random,
@@ -311,7 +323,8 @@ impl Generator {
     }
 
     fn collective(&mut self) {
-        let (members, result) = (self.code.constant(u64::MAX, B32), self.variable(B32));
+        let members = self.code.constant(u64::MAX, B32);
+        let result = self.variable(B32);
         let (op, operands) = match self.random.bool() {
             true => (Collective::Shuffle, vec![members, self.operand(B32), self.index()]),
             false => (Collective::Ballot, vec![members, self.condition()]),
@@ -321,13 +334,16 @@ impl Generator {
 
     /// Some lanes leave the innermost loop, or the kernel.
     fn escape(&mut self) {
-        let (condition, next, exit) = (self.condition(), self.code.new_block(), self.code.new_block());
+        let condition = self.condition();
+        let next = self.code.new_block();
+        let exit = self.code.new_block();
         self.code.terminate(Terminator::Branch, &[condition], &[self.loops.last().map_or(exit, |&(_, end)| end), next]);
         self.code.switch_to(next);
     }
 
     fn choice(&mut self, depth: u32) {
-        let (condition, [then, otherwise, after]) = (self.condition(), [(); 3].map(|()| self.code.new_block()));
+        let condition = self.condition();
+        let [then, otherwise, after] = [(); 3].map(|()| self.code.new_block());
         self.code.terminate(Terminator::Branch, &[condition], &[then, otherwise]);
         for arm in [then, otherwise] {
             let count = self.random.u32(..5);
@@ -339,9 +355,10 @@ impl Generator {
     }
 
     fn repetition(&mut self, depth: u32) {
-        let (counter, rounds) = (self.code.register(B32), if self.one_in(2) { self.uniform() } else { self.index() });
-        let (rounds, [top, after]) =
-            (self.code.int_with(IntOp::And, rounds, 3), [(); 2].map(|()| self.code.new_block()));
+        let counter = self.code.register(B32);
+        let rounds = if self.one_in(2) { self.uniform() } else { self.index() };
+        let rounds = self.code.int_with(IntOp::And, rounds, 3);
+        let [top, after] = [(); 2].map(|()| self.code.new_block());
         self.code.assign(counter, rounds);
         self.code.terminate(Terminator::Jump, &[], &[top]);
         self.code.switch_to(top);
@@ -349,7 +366,8 @@ impl Generator {
         let count = self.random.u32(1..7);
         self.statements(count, depth + 1);
         self.loops.pop();
-        let (less, zero) = (self.code.int_with(IntOp::Sub, counter, 1), self.code.constant(0, B32));
+        let less = self.code.int_with(IntOp::Sub, counter, 1);
+        let zero = self.code.constant(0, B32);
         self.code.assign(counter, less);
         let is_done =
             self.code.compute(Op::Compare { test: Test::Less(B32, Sign::Signed), negate: false }, &[counter, zero]);

@@ -27,7 +27,8 @@ fn run(seed: u64, engine: &Engine) -> (Option<Box<Fault>>, [Vec<u8>; 2]) {
     let mut random = fastrand::Rng::with_seed(seed);
     let blocks =
         [[256, 1, 1], [256, 1, 1], [16, 16, 1], [32, 4, 1], [64, 1, 1], [100, 1, 1], [7, 5, 3], [1, 1, 1], [600, 1, 1]];
-    let (block, memory) = (blocks[random.usize(..blocks.len())], Arc::new(Memory::new(1 << 30)));
+    let block = blocks[random.usize(..blocks.len())];
+    let memory = Arc::new(Memory::new(1 << 30));
     let [array, results] = [ARRAY_SIZE, RESULTS_SIZE].map(|size| memory.allocate(size, Kind::Device, None).unwrap());
     let words = (0..ARRAY_SIZE / 8).flat_map(|_| operations::interesting(&mut random).to_le_bytes());
     array.write(0, &words.collect::<Vec<_>>()).unwrap();

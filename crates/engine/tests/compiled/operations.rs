@@ -30,12 +30,16 @@ pub fn interesting(random: &mut Rng) -> u64 {
 
 /// With the classes of its operands.
 pub fn any(random: &mut Rng) -> (Op, Vec<Class>) {
-    let (class, sign) = (pick(random, &[B32, B32, B64]), pick(random, &[Sign::Signed, Sign::Unsigned]));
+    let class = pick(random, &[B32, B32, B64]);
+    let sign = pick(random, &[Sign::Signed, Sign::Unsigned]);
     let formats = [Format::F32, Format::F32, Format::F32, Format::F64, Format::F64, Format::F16, Format::Bf16];
-    let (format, other) = (pick(random, &formats), pick(random, &formats));
+    let format = pick(random, &formats);
+    let other = pick(random, &formats);
     let roundings =
         [Rounding::Nearest, Rounding::Nearest, Rounding::Nearest, Rounding::Zero, Rounding::Down, Rounding::Up];
-    let (rounding, flush, negate) = (pick(random, &roundings), random.u8(..4) == 0, random.bool());
+    let rounding = pick(random, &roundings);
+    let flush = random.u8(..4) == 0;
+    let negate = random.bool();
     let int = |op, operands: &[Class]| (Op::Int(op, class), operands.to_vec());
     let float = |op, count| (Op::Float { op, format, rounding, flush }, vec![format.class(); count]);
     match random.u8(..30) {

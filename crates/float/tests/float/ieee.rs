@@ -23,7 +23,8 @@ fn modes() -> impl Iterator<Item = (Rounding, Round)> {
 fn check<F: Format>(actual: F, reference: StatusAnd<F::Reference>, operands: &[F], rounding: Rounding) {
     let expected = if reference.value.is_nan() { expected_nan(operands) } else { reference.value.to_bits() as u64 };
     let raw = || operands.iter().map(|x| x.raw()).collect::<Vec<_>>();
-    let (actual, format) = (actual.raw(), std::any::type_name::<F>());
+    let actual = actual.raw();
+    let format = std::any::type_name::<F>();
     assert!(actual == expected, "{format} {rounding:?} of {:x?}: {actual:x}, not {expected:x}", raw());
 }
 
@@ -47,7 +48,8 @@ fn exactly<F: Format>(x: F) -> Quad {
 fn arithmetic<F: Format>() {
     let mut rng = fastrand::Rng::with_seed(2);
     for [a, b] in edge_pairs().chain((0..SEEDED).map(|_| [F::random(&mut rng), F::random(&mut rng)])) {
-        let (x, y) = (a.reference(), b.reference());
+        let x = a.reference();
+        let y = b.reference();
         for (ours, theirs) in modes() {
             check(a.sum(b, ours), x.add_r(y, theirs), &[a, b], ours);
             check(a.difference(b, ours), x.sub_r(y, theirs), &[a, b], ours);
@@ -122,7 +124,8 @@ fn root<F: Format>() {
 
 fn widen<F: Format>() {
     for a in values::<F>() {
-        let (wide, expected) = (exactly(a.widen()), exactly(a));
+        let wide = exactly(a.widen());
+        let expected = exactly(a);
         assert!(wide.bitwise_eq(expected) || wide.is_nan() && expected.is_nan(), "{:x}", a.raw());
     }
 }

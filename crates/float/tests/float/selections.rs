@@ -10,7 +10,9 @@ for_each_format!(clamps, comparisons);
 
 fn clamps<F: Format>() {
     for a in F::edges() {
-        let (x, raw, one) = (a.reference(), a.raw(), F::from_raw(F::ONE).reference());
+        let x = a.reference();
+        let raw = a.raw();
+        let one = F::from_raw(F::ONE).reference();
         let saturated = if x > one { F::ONE } else { raw };
         let rectified = if x.is_negative() { 0 } else { raw };
         assert_eq!(a.flush().raw(), if x.is_denormal() { raw & F::SIGN } else { raw });
@@ -24,7 +26,9 @@ fn clamps<F: Format>() {
 fn comparisons<F: Format>() {
     for a in F::edges() {
         for b in F::edges() {
-            let (x, y, nan) = (a.reference(), b.reference(), expected_nan(&[a, b]));
+            let x = a.reference();
+            let y = b.reference();
+            let nan = expected_nan(&[a, b]);
             assert_eq!(a.order(b), (x < y, x == y, x > y));
             let expected = match x.partial_cmp(&y).map(|order| order.then(y.is_negative().cmp(&x.is_negative()))) {
                 Some(Ordering::Less) => [a, b, a, b].map(F::raw),

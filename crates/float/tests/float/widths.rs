@@ -49,7 +49,8 @@ fn wider<F: Copy>(warp: &Warp<F>, operation: impl Fn(F, F, F) -> F + Copy) -> Ve
 
 #[track_caller]
 fn check<F: Format>(operation: impl Fn(F, F, F) -> F + Copy, reference: &dyn Fn(F, F, F) -> F) {
-    let (mut rng, edges) = (fastrand::Rng::with_seed(5), F::edges());
+    let mut rng = fastrand::Rng::with_seed(5);
+    let edges = F::edges();
     for _ in 0..200 {
         let mut operand = || if rng.bool() { edges[rng.usize(..edges.len())] } else { F::random(&mut rng) };
         let warp: Warp<F> = [[(); 32]; 3].map(|operands| operands.map(|()| operand()));

@@ -12,17 +12,21 @@ use crate::target::Target;
 impl Target {
     /// With `count` instructions on either side, in the call at `depth`.
     pub(super) fn assembly(&mut self, depth: usize, count: usize) -> Result<String> {
-        let (thread, launch) = (self.run.focus.thread(), self.run.launch.as_mut().context(NO_KERNEL)?);
-        let (module, place) =
-            (self.modules.get(launch.module), launch.state(thread).and_then(|it| it.places.get(depth)));
+        let thread = self.run.focus.thread();
+        let launch = self.run.launch.as_mut().context(NO_KERNEL)?;
+        let module = self.modules.get(launch.module);
+        let place = launch.state(thread).and_then(|it| it.places.get(depth));
         let place = *place.context(NO_KERNEL)?;
         let symbol = module.program.function_at(place).map(|function| &function.subroutine.symbol);
         let function = symbol.and_then(|symbol| module.ptx.function(symbol)).context("This place has no PTX.")?;
         let current = function.instructions().take_while(|instruction| instruction.span().start < place).count();
 
-        let (mut text, mut names, mut source) = (String::new(), Vec::new(), String::new());
+        let mut text = String::new();
+        let mut names = Vec::new();
+        let mut source = String::new();
         for instruction in function.instructions().take(current + count + 1).skip(current.saturating_sub(count)) {
-            let (at, code) = (instruction.span().start, instruction.text());
+            let at = instruction.span().start;
+            let code = instruction.text();
             if std::mem::replace(&mut source, module.source(at)) != source {
                 writeln!(text, "   // {source}")?;
             }
@@ -55,13 +59,15 @@ fn register_type(function: Function, name: &str) -> Option<Type> {
 /// Compilers keep floats in untyped registers too, so bits that make an ordinary float are shown as one as well.
 fn show(bytes: &[u8], ty: Type) -> String {
     let Some(bytes) = bytes.get(..ty.bytes().max(1) as usize) else { return "<unavailable>".into() };
-    let (bits, unused) = (bytes.iter().rfold(0, |bits, &byte| bits << 8 | u128::from(byte)), 128 - 8 * bytes.len());
+    let bits = bytes.iter().rfold(0, |bits, &byte| bits << 8 | u128::from(byte));
+    let unused = 128 - 8 * bytes.len();
     let (real, float) = match bytes.len() {
         4 => (f32::from_bits(bits as u32).into(), format!("{:?}", f32::from_bits(bits as u32))),
         8 => (f64::from_bits(bits as u64), format!("{:?}", f64::from_bits(bits as u64))),
         _ => (0.0, String::new()),
     };
-    let (hex, integer) = (format!("{bits:#0width$x}", width = 2 + 2 * bytes.len()), (bits << unused) as i128 >> unused);
+    let hex = format!("{bits:#0width$x}", width = 2 + 2 * bytes.len());
+    let integer = (bits << unused) as i128 >> unused;
     match ty.kind() {
         TypeKind::Pred => (bits != 0).to_string(),
         TypeKind::Float => format!("{hex}  {float}"),

@@ -59,7 +59,9 @@ impl Lister<'_> {
     }
 
     fn blocks(self) -> Table {
-        let (progress, mut runs, mut next) = (self.launch.progress(), Vec::new(), 0);
+        let progress = self.launch.progress();
+        let mut runs = Vec::new();
+        let mut next = 0;
         for block in progress.resident_blocks {
             runs.extend([(next..block, "finished"), (block..block + 1, "running")]);
             next = block + 1;
@@ -82,7 +84,8 @@ impl Lister<'_> {
             while let Some(&first) = rest.first() {
                 let path: Vec<_> = rest.extract_if(.., |state| is_with(first, state)).map(|state| state.rank).collect();
                 let lanes = format!("{:#010x}", path.iter().map(|rank| 1_u32 << (rank % WARP_SIZE)).sum::<u32>());
-                let (block, thread) = (self.launch.block_index(self.focus.block), self.launch.thread_index(first.rank));
+                let block = self.launch.block_index(self.focus.block);
+                let thread = self.launch.thread_index(first.rank);
                 let is_focus = path.contains(&self.focus.rank);
                 table.push(row![
                     is_focus,
@@ -115,7 +118,8 @@ impl Lister<'_> {
     fn lanes(self) -> Table {
         let first = self.focus.rank - self.focus.rank % WARP_SIZE;
         let rows = (first..self.launch.shape.threads_per_block().min(first + WARP_SIZE)).map(|rank| {
-            let (state, index) = (self.launch.state(Thread { rank, ..self.focus }), self.launch.thread_index(rank));
+            let state = self.launch.state(Thread { rank, ..self.focus });
+            let index = self.launch.thread_index(rank);
             let source = state.map(|state| self.source(state)).unwrap_or_default();
             row![rank == self.focus.rank, rank - first, index, state.map_or("exited", activity), source]
         });

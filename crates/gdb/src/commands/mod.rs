@@ -107,7 +107,9 @@ impl Target {
             Command::Stopped { skips_warp } => {
                 self.bell.disarm();
                 let course = &mut self.run.course;
-                (course.followed, course.next_from, course.is_searching_back) = (None, None, false);
+                course.followed = None;
+                course.next_from = None;
+                course.is_searching_back = false;
                 let launch = self.run.launch.iter().filter(|_| skips_warp);
                 launch.for_each(|launch| launch.link.tell(&Request::SkipWarp(self.run.focus.thread())));
                 return Ok(self.name_in(self.run.focus.seat).into());

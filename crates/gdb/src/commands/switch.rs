@@ -35,8 +35,10 @@ fn index(what: &str, numbers: &[u32], size: [u32; 3]) -> Result<u64> {
 impl Target {
     /// Says where the focus then is.
     pub(super) fn switch(&mut self, coordinates: &str) -> Result<String> {
-        let (from, (launch, _)) = (self.run.focus.thread(), self.launch().context(NO_KERNEL)?);
-        let (mut to, threads) = (from, launch.shape.threads_per_block());
+        let from = self.run.focus.thread();
+        let (launch, _) = self.launch().context(NO_KERNEL)?;
+        let mut to = from;
+        let threads = launch.shape.threads_per_block();
         for (what, numbers) in parse(coordinates)?.into_iter().filter(|(_, numbers)| !numbers.is_empty()) {
             let single = |count| index(what, &numbers, [count, 1, 1]).map(|number| number as u32);
             match what {
@@ -47,7 +49,8 @@ impl Target {
                 _ => ensure!(u64::from(numbers[0]) == launch.ordinal, "Only kernel {} is running.", launch.ordinal),
             }
         }
-        let (warp, lane) = (to.rank / WARP_SIZE, to.rank % WARP_SIZE);
+        let warp = to.rank / WARP_SIZE;
+        let lane = to.rank % WARP_SIZE;
         ensure!(to.rank < threads, "Warp {warp} has no lane {lane}.");
         let place = format!("kernel {}, {}, warp {warp}, lane {lane}", launch.ordinal, launch.name(to));
         if to == from {
@@ -60,7 +63,8 @@ impl Target {
 
     /// If `thread` has not begun or has exited, runs the launch until it stands where the focus does, and says so.
     fn reach(&mut self, thread: Thread) -> Result<&'static str> {
-        let (focus, launch) = (self.run.focus.thread(), self.run.launch.as_mut().context(NO_KERNEL)?);
+        let focus = self.run.focus.thread();
+        let launch = self.run.launch.as_mut().context(NO_KERNEL)?;
         let here = launch.state(focus).and_then(|state| state.places.last().copied()).unwrap_or(0);
         let there = launch.threads(thread.block, thread.rank..thread.rank + 1).pop().map(|state| state.places[0]);
         let program = &self.modules.get(launch.module).program;

@@ -81,7 +81,8 @@ impl Planner<'_, '_> {
 
     /// Starts a new loop if a chunk's access would otherwise overtake an earlier step's in a later chunk.
     fn take_turn(&mut self, space: Space, verb: Verb) {
-        let ([read, written], spaces) = (self.touched, space_bits(space));
+        let [read, written] = self.touched;
+        let spaces = space_bits(space);
         let rivals = if verb == Verb::Read { written } else { read | written };
         if rivals & spaces != 0 && self.target.chunks(self.lanes).nth(1).is_some() {
             self.flush();
@@ -141,8 +142,8 @@ impl Planner<'_, '_> {
         (anchor, lanes): (u64, Place),
         addresses: Addresses,
     ) -> Cell {
-        let (Access { space, alignment, unit, .. }, cache) =
-            (access, self.unit.layout.of(Owner::Site(self.index, self.step)));
+        let Access { space, alignment, unit, .. } = access;
+        let cache = self.unit.layout.of(Owner::Site(self.index, self.step));
         let reach = (0, unit.size().into());
         let guard = Guard {
             cache,
@@ -162,7 +163,8 @@ impl Planner<'_, '_> {
 
     /// The route to where lane 0 points. With `touches_all`, lanes that could be active must be valid even if they are not.
     fn guard_linear(&mut self, access: Access, verb: Verb, address: Affine, touches_all: bool) -> Option<Route> {
-        let (table, anchor) = (Arc::clone(self.unit.tables.get(address.table)), access.address(address.addend));
+        let table = Arc::clone(self.unit.tables.get(address.table));
+        let anchor = access.address(address.addend);
         let offsets = self.lanes.lanes().map(|lane| table.offsets[lane]);
         let fits = |offset: i64| offset.unsigned_abs() < FAR as u64 && offset % i64::from(access.alignment) == 0;
         (address.is_uniform() || offsets.clone().all(fits)).then_some(())?;
@@ -176,7 +178,8 @@ impl Planner<'_, '_> {
         {
             return Some(Route { base: Base::Shared, spacing: Spacing::Vectors(0), offset: start as i32 });
         }
-        let (subject, lanes) = (Subject::Linear(address.cell, address.table), self.unit.pool.mask(self.lanes));
+        let subject = Subject::Linear(address.cell, address.table);
+        let lanes = self.unit.pool.mask(self.lanes);
         let (cache, offset) = match self.join_guard(subject, access, verb, anchor) {
             Some((guard, distance)) => {
                 guard.lanes = if touches_all { lanes } else { guard.lanes };
@@ -198,21 +201,24 @@ impl Planner<'_, '_> {
 
     /// One loop tests each lane's address against the cached window, and the next can use them.
     fn guard_listed(&mut self, access: Access, verb: Verb, reg: Reg) -> Option<(Route, Layout)> {
-        let (subject, anchor) = (Subject::Listed(reg, self.written.get(&reg).copied()), access.offset as u64);
+        let subject = Subject::Listed(reg, self.written.get(&reg).copied());
+        let anchor = access.offset as u64;
         let (cache, offset) = match self.join_guard(subject, access, verb, anchor) {
             Some((guard, distance)) => (guard.cache, distance),
             None => {
-                let (cache, class) = (self.unit.layout.of(Owner::Site(self.index, self.step)), access.space.class());
+                let cache = self.unit.layout.of(Owner::Site(self.index, self.step));
+                let class = access.space.class();
                 let [bias, limit] =
                     [Cache::BIAS, Cache::LIMIT].map(|field| self.splat(Scalar::Cell(cache + field), class));
-                let (address, (add, left)) =
-                    (self.clean_operand(reg), if class == Class::B64 { (Add64, Left64) } else { (Add32, Left32) });
+                let address = self.clean_operand(reg);
+                let (add, left) = if class == Class::B64 { (Add64, Left64) } else { (Add32, Left32) };
                 let offset = self.map(add, &[address, bias]);
                 // A misaligned offset becomes a huge one.
                 let stray = self.with(left, offset, (class.bits() - access.alignment.ilog2()).into());
                 let offset = self.map(Or, &[offset, stray]);
                 let fails = self.less(Sign::Unsigned, offset, limit, true);
-                let (fails, failures) = (self.whole_gate(fails), self.unit.layout.temporary(MASK_SIZE));
+                let fails = self.whole_gate(fails);
+                let failures = self.unit.layout.temporary(MASK_SIZE);
                 self.graph.keep(Kind::SetBits(failures), fails.low);
                 self.flush();
                 let Form::Home(home) = self.form(reg) else { return None };
@@ -220,7 +226,8 @@ impl Planner<'_, '_> {
             }
         };
         self.take_turn(access.space, verb);
-        let (address, bias) = (self.operand(reg), self.splat(Scalar::Cell(cache + Cache::BIAS), Class::B32));
+        let address = self.operand(reg);
+        let bias = self.splat(Scalar::Cell(cache + Cache::BIAS), Class::B32);
         let low = if address.is_wide() { self.half_of(address, 0) } else { address };
         let offsets = self.map(Add32, &[low, bias]);
         Some((
@@ -231,7 +238,8 @@ impl Planner<'_, '_> {
 
     /// Whole words at one address, which lie side by side for the lanes.
     fn local(&mut self, access: Access, step: &Inst<InstKind>, address: Affine) -> Option<()> {
-        let (size, (class, count)) = (access.unit.size(), access.unit.registers());
+        let size = access.unit.size();
+        let (class, count) = access.unit.registers();
         let last =
             self.unit.setting.function.frame_size.checked_sub(size).filter(|_| address.is_uniform() && size >= 4)?;
         let row = 4 * self.unit.setting.threads.next_multiple_of(WARP) as i32;

@@ -52,7 +52,8 @@ impl Planner<'_, '_> {
             (Op::WideMulAdd(sign), &[a, b, c])
                 if a.as_constant().or(b.as_constant()).is_some() || a.is_uniform() && b.is_uniform() =>
             {
-                let (a, b) = (self.extend(sign, a)?, self.extend(sign, b)?);
+                let a = self.extend(sign, a)?;
+                let b = self.extend(sign, b)?;
                 self.product(Class::B64, a, b).map(|it| self.sum(Class::B64, it, c))?
             }
             (Op::LowWord, &[a]) => {
@@ -63,7 +64,8 @@ impl Planner<'_, '_> {
             (Op::Select(class), &[a, b, Affine { cell: Some(condition), .. }])
                 if a.table == b.table && (a.is_uniform() || class != Class::Predicate) =>
             {
-                let (then, otherwise) = (self.base(class, a), self.base(class, b));
+                let then = self.base(class, a);
+                let otherwise = self.base(class, b);
                 let result = self.unit.layout.temporary(8);
                 self.items.push(Item::Select { result, condition, then, otherwise });
                 Affine { zeros: a.base_zeros().min(b.base_zeros()), table: a.table, ..Affine::scalar(result) }
@@ -74,7 +76,8 @@ impl Planner<'_, '_> {
             }
             (Op::Compare { test: Test::Equal(class) | Test::Less(class, _), .. }, &[a, b]) if a.cell == b.cell => {
                 // They differ only in low bits that are known.
-                let ((high, a), (other, b)) = (self.split(class, a)?, self.split(class, b)?);
+                let (high, a) = self.split(class, a)?;
+                let (other, b) = self.split(class, b)?;
                 (high == other).then(|| self.fold(step, &[a, b]))??
             }
             _ => return None,
@@ -126,8 +129,8 @@ impl Planner<'_, '_> {
 
     pub(super) fn span(&mut self, class: Class, a: Affine) -> Option<Span> {
         let (least, greatest) = if a.is_uniform() { (0, 0) } else { self.unit.tables.get(a.table).range(self.lanes) };
-        let (spread, addend) =
-            (greatest.checked_sub(least)?.try_into().ok()?, a.addend.wrapping_add_signed(least) & class.ones());
+        let spread = greatest.checked_sub(least)?.try_into().ok()?;
+        let addend = a.addend.wrapping_add_signed(least) & class.ones();
         Some(Span { least: self.base(class, Affine { addend, ..a }), spread })
     }
 
@@ -139,7 +142,8 @@ impl Planner<'_, '_> {
         let table = match (a.table, b.table) {
             (table, FLAT) | (FLAT, table) => table,
             _ => {
-                let (a, b) = (self.unit.tables.values(a), self.unit.tables.values(b));
+                let a = self.unit.tables.values(a);
+                let b = self.unit.tables.values(b);
                 self.unit.tables.known(class, |lane| a(lane).wrapping_add(b(lane))).table
             }
         };
@@ -167,8 +171,9 @@ impl Planner<'_, '_> {
             (_, Some(factor)) => Some(self.times(class, a, factor)),
             (Some(factor), _) => Some(self.times(class, b, factor)),
             _ => (a.is_uniform() && b.is_uniform()).then(|| {
-                let (zeros, a, b) =
-                    ((a.base_zeros() + b.base_zeros()).min(64), self.base(class, a), self.base(class, b));
+                let zeros = (a.base_zeros() + b.base_zeros()).min(64);
+                let a = self.base(class, a);
+                let b = self.base(class, b);
                 Affine { zeros, ..self.scalar(ScalarOp::Mul, class, a, b) }
             }),
         }
@@ -177,7 +182,8 @@ impl Planner<'_, '_> {
     /// A uniform part and a known one, where the first has zeros in all the bits that the second can have.
     fn split(&mut self, class: Class, a: Affine) -> Option<(Affine, Affine)> {
         let low_bits = low_bits(class, a);
-        let (addend, (least, greatest)) = (a.addend & low_bits, self.unit.tables.get(a.table).range(self.lanes));
+        let addend = a.addend & low_bits;
+        let (least, greatest) = self.unit.tables.get(a.table).range(self.lanes);
         let fits =
             (addend as i64).checked_add(least)? >= 0 && (addend as i64).checked_add(greatest)? <= low_bits as i64;
         let high = Affine { addend: a.addend - addend, table: FLAT, ..a };
@@ -190,8 +196,11 @@ impl Planner<'_, '_> {
             let whole = Affine { zeros: b.base_zeros(), ..a };
             return self.split(class, whole).filter(|(high, _)| high.addend == 0).map(|_| self.sum(class, a, b));
         }
-        let (constant, (high, low), low_bits) = (b.as_constant()?, self.split(class, a)?, low_bits(class, a));
-        let (values, upper) = (self.unit.tables.values(low), constant & !low_bits);
+        let constant = b.as_constant()?;
+        let (high, low) = self.split(class, a)?;
+        let low_bits = low_bits(class, a);
+        let values = self.unit.tables.values(low);
+        let upper = constant & !low_bits;
         let (meaning, operand): (fn(u64, u64) -> u64, _) = match op {
             IntOp::And => (|a, b| a & b, constant & low_bits),
             IntOp::Or => (|a, b| a | b, constant & low_bits),
@@ -223,7 +232,8 @@ impl Planner<'_, '_> {
             });
         }
         let (least, greatest) = self.unit.tables.get(a.table).range(self.lanes);
-        let (spread, split) = (Some((greatest - least) as u64).filter(|&it| it < 1 << 30)?, self.split(Class::B32, a));
+        let spread = Some((greatest - least) as u64).filter(|&it| it < 1 << 30)?;
+        let split = self.split(Class::B32, a);
         let lowest = Affine { addend: a.addend.wrapping_add_signed(least) & Class::B32.ones(), table: FLAT, ..a };
         let (high, addend) = split.map_or((lowest, -least as u64), |(high, low)| (high, low.addend));
         let word = self.base(Class::B32, high);
@@ -233,8 +243,8 @@ impl Planner<'_, '_> {
         };
         if split.is_none() {
             let from_least = Scalar::Constant(if sign == Sign::Signed { 1 << 31 } else { 0 });
-            let (cell, exit) =
-                (self.scalar(ScalarOp::Xor, Class::B32, word, from_least).cell?, Arc::clone(&self.snapshot));
+            let cell = self.scalar(ScalarOp::Xor, Class::B32, word, from_least).cell?;
+            let exit = Arc::clone(&self.snapshot);
             self.items.push(Item::Limit { cell, limit: u64::from(u32::MAX) - spread, exit });
         }
         Some(Affine { cell, zeros: high.base_zeros().min(31), addend, table: a.table })

@@ -78,7 +78,8 @@ impl Planner<'_, '_> {
                 let cell = match form {
                     Form::Mask(cell) => cell,
                     _ => {
-                        let (cell, gate) = (self.unit.layout.temporary(MASK_SIZE), self.operand(condition));
+                        let cell = self.unit.layout.temporary(MASK_SIZE);
+                        let gate = self.operand(condition);
                         self.graph.keep(Kind::SetBits(cell), gate.low);
                         self.forms.insert(condition, Form::Mask(cell));
                         cell
@@ -110,17 +111,20 @@ impl Planner<'_, '_> {
 
     fn shuffle(&mut self) -> Vector {
         // The result may go where the value is, while other chunks still need that.
-        let (copy, value) =
-            (self.unit.layout.temporary(home_size(Class::B32)), self.operand(self.block.terminator.operands[1]));
+        let copy = self.unit.layout.temporary(home_size(Class::B32));
+        let value = self.operand(self.block.terminator.operands[1]);
         self.keep(Route::to(Place::Frame(copy), 1), value);
         self.flush();
-        let (route, sources) =
-            (self.by_warp(copy, 4 * WARP as i32), self.clean_operand(self.block.terminator.operands[2]));
-        let (width, bytes) = (self.target.lanes() as u64, self.target.bytes());
-        let (row_bits, mut result) = (self.with(Primitive::And, sources, WARP as u64 - width), None);
+        let route = self.by_warp(copy, 4 * WARP as i32);
+        let sources = self.clean_operand(self.block.terminator.operands[2]);
+        let width = self.target.lanes() as u64;
+        let bytes = self.target.bytes();
+        let row_bits = self.with(Primitive::And, sources, WARP as u64 - width);
+        let mut result = None;
         for row in 0..WARP as u64 / width {
             let words = self.graph.add(Kind::Load(route.plus(row as i32 * bytes), 4), &[]);
-            let (chosen, start) = (self.op(Primitive::Permute, &[sources.low, words]).into(), self.word(row * width));
+            let chosen = self.op(Primitive::Permute, &[sources.low, words]).into();
+            let start = self.word(row * width);
             let is_here = self.equal(row_bits, start);
             result = Some(result.map_or(chosen, |others| self.blend(is_here, chosen, others)));
         }
@@ -128,10 +132,12 @@ impl Planner<'_, '_> {
     }
 
     fn ballot(&mut self) -> Vector {
-        let (votes, gate) = (self.unit.layout.temporary(MASK_SIZE), self.operand(self.block.terminator.operands[1]));
+        let votes = self.unit.layout.temporary(MASK_SIZE);
+        let gate = self.operand(self.block.terminator.operands[1]);
         self.graph.keep(Kind::SetBits(votes), gate.low);
         self.flush();
-        let (route, members) = (self.by_warp(votes, 4), self.clean_operand(self.block.terminator.operands[0]));
+        let route = self.by_warp(votes, 4);
+        let members = self.clean_operand(self.block.terminator.operands[0]);
         let votes = self.graph.add(Kind::Splat(route, 4), &[]);
         self.map(Primitive::And, &[members, votes.into()])
     }
@@ -169,7 +175,8 @@ impl Planner<'_, '_> {
             match (form, before[&reg].affine(), self.form(reg)) {
                 (Form::Affine(Affine { cell: Some(result), .. }), Some(Affine { cell, addend, .. }), _) => {
                     let cell = cell.map(|cell| if is_overwritten(cell) { self.saved_scalar(cell) } else { cell });
-                    let (a, b) = (cell.map_or(Scalar::Constant(0), Scalar::Cell), Scalar::Constant(addend));
+                    let a = cell.map_or(Scalar::Constant(0), Scalar::Cell);
+                    let b = Scalar::Constant(addend);
                     let is_wide = self.unit.class(reg) == Class::B64;
                     let changes = (cell, addend) != (Some(result), 0);
                     moves.extend(changes.then_some(Item::Compute { op: ScalarOp::Add, is_wide, result, a, b }));
@@ -191,7 +198,9 @@ impl Planner<'_, '_> {
     }
 
     fn saved_scalar(&mut self, cell: Cell) -> Cell {
-        let (result, a, b) = (self.unit.layout.temporary(8), Scalar::Cell(cell), Scalar::Constant(0));
+        let result = self.unit.layout.temporary(8);
+        let a = Scalar::Cell(cell);
+        let b = Scalar::Constant(0);
         self.items.push(Item::Compute { op: ScalarOp::Add, is_wide: true, result, a, b });
         result
     }

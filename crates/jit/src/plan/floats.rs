@@ -44,9 +44,10 @@ impl Planner<'_, '_> {
             Op::Float { op, format: Format::F32 | Format::F64, rounding, flush } => match op {
                 FloatOp::Flush => self.flushed(a, true),
                 FloatOp::Saturate if !a.is_wide() => {
-                    let (infinity, zero) = (self.number(a, f64::INFINITY), self.word(0));
-                    let (is_out, clamped) =
-                        (self.less(Sign::Unsigned, infinity, a, false), self.with(MinUnsigned, a, 0x3f80_0000));
+                    let infinity = self.number(a, f64::INFINITY);
+                    let zero = self.word(0);
+                    let is_out = self.less(Sign::Unsigned, infinity, a, false);
+                    let clamped = self.with(MinUnsigned, a, 0x3f80_0000);
                     self.blend(is_out, zero, clamped)
                 }
                 FloatOp::Mul | FloatOp::MulAdd | FloatOp::Div if flush => self.flushing_tiny(op, rounding, operands)?,
@@ -107,7 +108,8 @@ impl Planner<'_, '_> {
         if !self.graph.is_raw[a.low as usize] {
             return a;
         }
-        let (is_nan, nan) = (self.compare(UNORDERED, a, a), self.word(0x7fff_ffff));
+        let is_nan = self.compare(UNORDERED, a, a);
+        let nan = self.word(0x7fff_ffff);
         self.blend(is_nan, nan, a)
     }
 
@@ -134,7 +136,8 @@ impl Planner<'_, '_> {
         if !flush {
             return a;
         }
-        let (exponent, sign) = (self.with_number(And, a, f64::INFINITY), self.with_number(And, a, -0.0));
+        let exponent = self.with_number(And, a, f64::INFINITY);
+        let sign = self.with_number(And, a, -0.0);
         let zero = self.like(a, 0);
         let is_tiny = self.equal(exponent, zero);
         let result = self.blend(is_tiny, sign, a);
@@ -199,8 +202,10 @@ impl Planner<'_, '_> {
 
     /// The processor gives its second operand if either is a NaN, or both are zeros. `tie` chooses between those.
     fn extreme(&mut self, primitives: [Primitive; 2], tie: Primitive, a: Vector, b: Vector) -> Vector {
-        let (is_nan, is_tie) = (self.compare(UNORDERED, a, a), self.compare(EQUAL, a, b));
-        let (number, zero) = (self.blend(is_nan, b, a), self.map(tie, &[a, b]));
+        let is_nan = self.compare(UNORDERED, a, a);
+        let is_tie = self.compare(EQUAL, a, b);
+        let number = self.blend(is_nan, b, a);
+        let zero = self.map(tie, &[a, b]);
         let plain = self.map(by_width(a, primitives), &[b, number]);
         let result = self.blend(is_tie, zero, plain);
         if !a.is_wide() && !self.unit.setting.propagates_nans {
@@ -215,13 +220,17 @@ impl Planner<'_, '_> {
         let a = operands[0];
         Some(match op {
             ApproxOp::Rsqrt => {
-                let (one, root) = (self.number(a, 1.0), self.map(RootF32, &[a]));
+                let one = self.number(a, 1.0);
+                let root = self.map(RootF32, &[a]);
                 self.map(DivF32, &[one, root])
             }
             ApproxOp::Div => {
-                let (b, limit) = (operands[1], self.number(a, 2f64.powi(126)));
-                let (size, sign) = (self.with(And, b, 0x7fff_ffff), self.with_number(And, b, -0.0));
-                let (is_huge, infinity) = (self.compare(LESS, limit, size), self.with_number(Or, sign, f64::INFINITY));
+                let b = operands[1];
+                let limit = self.number(a, 2f64.powi(126));
+                let size = self.with(And, b, 0x7fff_ffff);
+                let sign = self.with_number(And, b, -0.0);
+                let is_huge = self.compare(LESS, limit, size);
+                let infinity = self.with_number(Or, sign, f64::INFINITY);
                 let divisor = self.blend(is_huge, infinity, b);
                 self.map(DivF32, &[a, divisor])
             }
@@ -232,7 +241,8 @@ impl Planner<'_, '_> {
 
     /// A NaN stays one.
     fn clamp(&mut self, a: Vector, least: f64, greatest: f64) -> Vector {
-        let (least, greatest) = (self.number(a, least), self.number(a, greatest));
+        let least = self.number(a, least);
+        let greatest = self.number(a, greatest);
         let raised = self.map(by_width(a, [MaxF32, MaxF64]), &[least, a]);
         self.map(by_width(a, [MinF32, MinF64]), &[greatest, raised])
     }
@@ -240,9 +250,10 @@ impl Planner<'_, '_> {
     fn exp2(&mut self, a: Vector) -> Vector {
         let x = self.clamp(a, -160.0, 160.0);
         let shifted = self.with_number(AddF32, x, SHIFTER.into());
-        let (whole, n) =
-            (self.with_number(SubF32, shifted, SHIFTER.into()), self.with_number(Sub32, shifted, SHIFTER.into()));
-        let (fraction, mut result) = (self.map(SubF32, &[x, whole]), self.number(a, EXP2[EXP2.len() - 1].into()));
+        let whole = self.with_number(SubF32, shifted, SHIFTER.into());
+        let n = self.with_number(Sub32, shifted, SHIFTER.into());
+        let fraction = self.map(SubF32, &[x, whole]);
+        let mut result = self.number(a, EXP2[EXP2.len() - 1].into());
         for &coefficient in EXP2.iter().rev().skip(1).chain(&[1.0]) {
             let coefficient = self.number(a, coefficient.into());
             result = self.map(FusedF32, &[coefficient, result, fraction]);
@@ -288,12 +299,14 @@ impl Planner<'_, '_> {
     }
 
     fn truncate(&mut self, from: Format, to: Class, sign: Sign, a: Vector) -> Option<Vector> {
-        let (is_nan, zero) = (self.compare(UNORDERED, a, a), self.like(a, 0));
+        let is_nan = self.compare(UNORDERED, a, a);
+        let zero = self.like(a, 0);
         let a = self.blend(is_nan, zero, a);
         // The processor gives the least number for any that is out of range.
         let mut signed = |primitive, greatest: u64| {
-            let (limit, most, whole) =
-                (self.number(a, greatest as f64 + 1.0), self.like(a, greatest), self.map(primitive, &[a]));
+            let limit = self.number(a, greatest as f64 + 1.0);
+            let most = self.like(a, greatest);
+            let whole = self.map(primitive, &[a]);
             let is_over = self.compare(LESS_OR_EQUAL, limit, a);
             self.blend(is_over, most, whole)
         };

@@ -38,7 +38,8 @@ impl Planner<'_, '_> {
             (Op::HighWord, &[a]) => self.half_of(a, 1),
             (Op::Concatenate, &[low, high]) => self.concatenate(low, high),
             (Op::Word(op @ (WordOp::FunnelLeft | WordOp::FunnelRight)), &[low, high, count]) => {
-                let (count, width) = (self.with(MinUnsigned, count, 32), self.word(32));
+                let count = self.with(MinUnsigned, count, 32);
+                let width = self.word(32);
                 let rest = self.map(Sub32, &[width, count]);
                 let (left, right) = if op == WordOp::FunnelLeft { (count, rest) } else { (rest, count) };
                 let halves = [self.map(Left32, &[high, left]), self.map(Right32, &[low, right])];
@@ -50,7 +51,8 @@ impl Planner<'_, '_> {
     }
 
     fn arithmetic(&mut self, op: IntOp, operands: &[Vector], constants: &[Option<u64>]) -> Option<Vector> {
-        let (a, b) = (operands[0], operands[operands.len().min(2) - 1]);
+        let a = operands[0];
+        let b = operands[operands.len().min(2) - 1];
         Some(match op {
             IntOp::Add => self.map(by_width(a, [Add32, Add64]), operands),
             IntOp::Sub => self.map(by_width(a, [Sub32, Sub64]), operands),
@@ -87,14 +89,16 @@ impl Planner<'_, '_> {
             }
             IntOp::Div(sign) | IntOp::Rem(sign) => self.divide(sign, a, b, matches!(op, IntOp::Rem(_))),
             IntOp::Extract(sign) => {
-                let (position, length) = (constants[1]? & 0xff, (constants[2]? & 0xff).min(32));
+                let position = constants[1]? & 0xff;
+                let length = (constants[2]? & 0xff).min(32);
                 let right = if sign == Sign::Signed { RightSigned32 } else { Right32 };
                 let lowered = self.with(right, a, position);
                 let raised = self.with(Left32, lowered, 32 - length);
                 self.with(right, raised, 32 - length)
             }
             IntOp::Insert => {
-                let (position, length) = (constants[2]? as u8, constants[3]? as u8);
+                let position = constants[2]? as u8;
+                let length = constants[3]? as u8;
                 let field = (!u32::MAX.unbounded_shl(length.into())).unbounded_shl(position.into());
                 let moved = self.with(Left32, a, position.into());
                 let parts = [self.with(And, moved, field.into()), self.with(And, b, (!field).into())];
@@ -109,7 +113,8 @@ impl Planner<'_, '_> {
             IntOp::ShiftLeft => self.map(Left64, &[a, count]),
             IntOp::ShiftRight(Sign::Unsigned) => self.map(Right64, &[a, count]),
             _ => {
-                let (zero, top) = (self.like(a, 0), self.with(Right64, a, 63));
+                let zero = self.like(a, 0);
+                let top = self.with(Right64, a, 63);
                 let signs = self.map(Sub64, &[zero, top]);
                 let positive = self.map(Xor, &[a, signs]);
                 let shifted = self.map(Right64, &[positive, count]);
@@ -138,7 +143,8 @@ impl Planner<'_, '_> {
     }
 
     pub(super) fn concatenate(&mut self, low: Vector, high: Vector) -> Vector {
-        let (low, high) = (self.extend_lanes(Sign::Unsigned, low), self.extend_lanes(Sign::Unsigned, high));
+        let low = self.extend_lanes(Sign::Unsigned, low);
+        let high = self.extend_lanes(Sign::Unsigned, high);
         let high = self.with(Left64, high, 32);
         self.map(Or, &[low, high])
     }
@@ -152,7 +158,8 @@ impl Planner<'_, '_> {
             let multiple = self.map(Mul32, &[result, b]);
             result = self.map(Sub32, &[a, multiple]);
         }
-        let (zero, ones) = (self.word(0), self.word(u32::MAX.into()));
+        let zero = self.word(0);
+        let ones = self.word(u32::MAX.into());
         let is_undefined = self.equal(b, zero);
         self.blend(is_undefined, ones, result)
     }

@@ -61,9 +61,12 @@ pub struct Planner<'a, 'u> {
 impl<'a, 'u> Planner<'a, 'u> {
     pub fn new(unit: &'a mut Unit<'u>, host: &'a mut dyn Host, index: usize) -> Self {
         unit.layout.start_block();
-        let (setting, (lanes, is_exact), active) = (unit.setting, unit.attendance(index), unit.lanes(index));
+        let setting = unit.setting;
+        let (lanes, is_exact) = unit.attendance(index);
+        let active = unit.lanes(index);
         let entry = unit.entries[index].as_ref().expect("only a block that is reached gets a plan");
-        let (forms, parked): (_, Vec<usize>) = (entry.forms.clone(), entry.parked.iter().copied().collect());
+        let forms = entry.forms.clone();
+        let parked: Vec<usize> = entry.parked.iter().copied().collect();
         Planner {
             protected: parked.iter().flat_map(|&other| unit.live(other)).map(|&reg| setting.slots.of(reg)).collect(),
             snapshot: Snapshot { block: index, step: 0, forms: forms.clone().into_iter().collect() }.into(),
@@ -199,8 +202,9 @@ impl<'a, 'u> Planner<'a, 'u> {
             Op::Int(IntOp::Xor, Class::Predicate) => ScalarOp::Xor,
             Op::Compare { test: Test::Less(class, sign), negate } => {
                 let [a, b] = [forms[0].affine()?, forms[1].affine()?].map(|side| self.span(class, side));
-                let (sides, outer, result) =
-                    ([a?, b?], std::mem::take(&mut self.graph), self.unit.layout.temporary(MASK_SIZE));
+                let sides = [a?, b?];
+                let outer = std::mem::take(&mut self.graph);
+                let result = self.unit.layout.temporary(MASK_SIZE);
                 let holds = self.vector(op, step).map(|holds| self.graph.keep(Kind::SetBits(result), holds.low));
                 let graph = std::mem::replace(&mut self.graph, outer);
                 let each = holds.map(|()| self.over_chunks(graph, self.is_exact))?;
@@ -210,7 +214,9 @@ impl<'a, 'u> Planner<'a, 'u> {
             _ => return None,
         };
         forms.iter().all(|form| !matches!(form, Form::Fresh(_))).then_some(())?;
-        let (a, b, result) = (self.mask_of(forms[0]), self.mask_of(forms[1]), self.unit.layout.temporary(MASK_SIZE));
+        let a = self.mask_of(forms[0]);
+        let b = self.mask_of(forms[1]);
+        let result = self.unit.layout.temporary(MASK_SIZE);
         self.items.push(Item::CombineMasks { op: logic, result, a, b });
         Some(result)
     }
@@ -268,7 +274,8 @@ impl<'a, 'u> Planner<'a, 'u> {
 
     fn call_host<A>(&mut self, step: &Inst<A>, results: Vec<(Reg, Form, bool)>) {
         let operands = step.operands.iter().map(|&reg| (reg, self.unit.class(reg), self.form(reg))).collect();
-        let (exit, is_collective) = (self.unit.exit(), self.step == self.block.body.len());
+        let exit = self.unit.exit();
+        let is_collective = self.step == self.block.body.len();
         let others = self.parked.iter().filter(|&&other| is_collective && other != exit);
         let others = others.map(|&other| Place::Frame(self.unit.layout.of(Owner::Lanes(other)))).collect();
         let handled = Handled { block: self.index, step: self.step, operands, results, lanes: self.active, others };
@@ -303,7 +310,8 @@ impl<'a, 'u> Planner<'a, 'u> {
             let form @ Form::Home(home) = self.unit.general(reg) else { continue };
             let mut value = self.clean(value);
             if self.protected.contains(&self.unit.setting.slots.of(reg)) && self.is_partial() {
-                let (gate, old) = (self.gate(), self.read(Place::Frame(home), class));
+                let gate = self.gate();
+                let old = self.read(Place::Frame(home), class);
                 value = self.select(gate, value, old);
             }
             for (route, part) in self.routes(Place::Frame(home), class).zip(value.parts()) {
@@ -349,7 +357,8 @@ impl<'a, 'u> Planner<'a, 'u> {
 
     /// Of the parts of a value that has a word for each lane at `place`.
     fn routes(&self, place: Place, class: Class) -> impl Iterator<Item = Route> + use<> {
-        let (vectors, bytes) = (home_size(class) / home_size(Class::B32), self.target.bytes());
+        let vectors = home_size(class) / home_size(Class::B32);
+        let bytes = self.target.bytes();
         (0..vectors).map(move |part| Route::to(place, vectors as u8).plus(part * bytes))
     }
 

@@ -38,7 +38,9 @@ fn element_size(unit: Unit) -> u8 {
 impl Planner<'_, '_> {
     pub(super) fn layout_of(&mut self, table: TableId, access: Access, verb: Verb) -> Option<Layout> {
         let offsets = self.unit.tables.get(table).offsets.map(|offset| offset as i32);
-        let (width, size, count) = (self.target.lanes(), element_size(access.unit), access.unit.registers().1);
+        let width = self.target.lanes();
+        let size = element_size(access.unit);
+        let count = access.unit.registers().1;
         let first = self.lanes.ends()?.0;
         let is_native = size >= 4 || self.target == Target::Avx512 || verb == Verb::Read && !self.is_partial();
         if verb != Verb::Add
@@ -74,8 +76,10 @@ impl Planner<'_, '_> {
 
     /// Where each chunk starts, if the offset of every lane is that plus `within`.
     fn spacing(&mut self, offsets: &[i32; LANES], within: impl Fn(usize) -> i32) -> Option<(Spacing, i32)> {
-        let (width, bytes) = (self.target.lanes(), self.target.bytes());
-        let (mut starts, mut used) = (vec![0; LANES / width], Vec::new());
+        let width = self.target.lanes();
+        let bytes = self.target.bytes();
+        let mut starts = vec![0; LANES / width];
+        let mut used = Vec::new();
         for (chunk, bits) in self.target.chunks(self.lanes) {
             let lanes = (0..width).filter(|lane| bits >> lane & 1 != 0);
             let mut each = lanes.map(|lane| offsets[chunk * width + lane].wrapping_sub(within(lane)));
@@ -104,12 +108,15 @@ impl Planner<'_, '_> {
     }
 
     pub(super) fn load(&mut self, route: Route, layout: &Layout, unit: Unit) -> Vec<Vector> {
-        let (size, width, bytes) = (element_size(unit), self.target.lanes(), self.target.bytes());
+        let size = element_size(unit);
+        let width = self.target.lanes();
+        let bytes = self.target.bytes();
         let element = |index: usize| {
             let route = route.plus(index as i32 * i32::from(size));
             match *layout {
                 Layout::Neighbours(spacing, start) => {
-                    let (route, gates) = (Route { spacing, ..route.plus(start) }, self.gates(size == 8));
+                    let route = Route { spacing, ..route.plus(start) };
+                    let gates = self.gates(size == 8);
                     self.parts(size, |this, part| {
                         this.graph.add(Kind::Load(route.plus(part as i32 * bytes), size), gates[part].as_slice())
                     })
@@ -125,7 +132,8 @@ impl Planner<'_, '_> {
                     let mut arguments = vec![offsets];
                     if let Layout::Unknown(_) = layout {
                         // The other lanes read the window's first element.
-                        let (gate, zero) = (self.gate(), self.word(0));
+                        let gate = self.gate();
+                        let zero = self.word(0);
                         arguments[0] =
                             if self.is_partial() { self.select(gate, offsets.into(), zero).low } else { offsets };
                         arguments.extend((unit == Unit::B32).then_some(gate));
@@ -141,7 +149,8 @@ impl Planner<'_, '_> {
 
     /// Word `index` of the `count` that each lane has.
     fn load_close(&mut self, route: Route, words: &[usize], index: usize, count: usize) -> Vector {
-        let (width, end) = (self.target.lanes(), words.iter().max().map_or(0, |last| last + count));
+        let width = self.target.lanes();
+        let end = words.iter().max().map_or(0, |last| last + count);
         let mut result: Option<Vector> = None;
         for row in rows(words, count, width) {
             let gate = (end - row < width).then(|| self.fixed_gate(|word| row + word < end));
@@ -177,7 +186,8 @@ impl Planner<'_, '_> {
     }
 
     fn store_close(&mut self, route: Route, words: &[usize], values: &[Vector]) {
-        let (width, count) = (self.target.lanes(), values.len());
+        let width = self.target.lanes();
+        let count = values.len();
         for row in rows(words, count, width) {
             // The lane that has each word of the row, and which of its words that is.
             let owner = |word| words.iter().position(|&first| (first..first + count).contains(&(row + word)));
@@ -192,7 +202,9 @@ impl Planner<'_, '_> {
             }
             let mut gate = owners.contains(&None).then(|| self.fixed_gate(|word| owners[word].is_some()));
             if self.is_partial() {
-                let (active, one, zero) = (self.gate(), self.word(1), self.word(0));
+                let active = self.gate();
+                let one = self.word(1);
+                let zero = self.word(0);
                 let flags = self.select(active, one, zero);
                 let flags = self.op(Permute, &[indices, flags.low]).into();
                 let active = self.equal(flags, one).low;

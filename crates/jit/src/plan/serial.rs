@@ -46,12 +46,13 @@ fn advances(action: InstKind) -> bool {
 impl Planner<'_, '_> {
     /// Plans the whole block, if it is such a loop.
     pub(super) fn walk(&mut self) -> Option<End> {
-        let (body, end) = (&self.block.body[..], &self.block.terminator);
+        let body = &self.block.body[..];
+        let end = &self.block.terminator;
         let again = self.block.successors.iter().position(|next| next.index() == self.index)?;
         (end.kind == Terminator::Branch && self.block.successors[0] != self.block.successors[1] && self.walks_rows())
             .then_some(())?;
-        let (exit, written) =
-            (self.edge(1 - again), body.iter().flat_map(|step| &step.results).copied().collect::<FxHashSet<_>>());
+        let exit = self.edge(1 - again);
+        let written = body.iter().flat_map(|step| &step.results).copied().collect::<FxHashSet<_>>();
         let is_float = |step: &&Inst<InstKind>| matches!(step.kind, InstKind::Compute(Op::Float { .. }));
         let live_out = self.unit.live(exit.target);
         let mut translator = Translator {
@@ -76,7 +77,9 @@ impl Planner<'_, '_> {
             body.iter().flat_map(|step| &step.operands).chain(&translator.carried).copied().collect();
         read.sort_unstable();
         read.dedup();
-        let (mut before, mut after, mut results) = (Vec::new(), Vec::new(), Vec::new());
+        let mut before = Vec::new();
+        let mut after = Vec::new();
+        let mut results = Vec::new();
         for reg in read {
             let class = self.unit.class(reg);
             let start = if written.contains(&reg) && !self.forms.contains_key(&reg) {
@@ -89,7 +92,8 @@ impl Planner<'_, '_> {
                 continue;
             }
             (class != Class::Predicate).then_some(())?;
-            let (register, is_wide) = (translator.define(reg)?, class == Class::B64);
+            let register = translator.define(reg)?;
+            let is_wide = class == Class::B64;
             before.extend(start.map(|from| Line::Move { to: register, from, is_wide }));
             if live_out.contains(&reg) {
                 let home = self.unit.layout.temporary(home_size(class));
@@ -108,7 +112,8 @@ impl Planner<'_, '_> {
         let Operand::Register(condition) = *translator.places.get(&end.operands[0])? else { return None };
 
         self.flush();
-        let (misses, lines) = (self.unit.layout.temporary(8), [before, translator.lines, after]);
+        let misses = self.unit.layout.temporary(8);
+        let lines = [before, translator.lines, after];
         let walk =
             Walk { lines, again: (condition, again == 0), lanes: self.active, range: self.lanes.ends()?, misses };
         self.items.push(Item::Walk(walk, Arc::clone(&self.snapshot)));
@@ -141,13 +146,15 @@ impl Planner<'_, '_> {
         // For each register that differs from lane to lane in no pattern, whether it walks.
         let mut scattered: FxHashMap<Reg, bool> =
             homes.map(|(&reg, _)| (reg, body.iter().filter(is_stride).any(|step| step.results[0] == reg))).collect();
-        let (mut loads, mut walks) = (0, false);
+        let mut loads = 0;
+        let mut walks = false;
         for step in body {
             let from = step.operands.iter().filter_map(|reg| scattered.get(reg).copied()).max();
             let is_load = matches!(step.kind, InstKind::Load(_));
             if is_load {
                 let Some(is_walking) = from else { return false };
-                (loads, walks) = (loads + 1, walks || is_walking);
+                loads = loads + 1;
+                walks = walks || is_walking;
             }
             for &reg in &step.results {
                 _ = if let Some(is_walking) = from {
@@ -171,7 +178,8 @@ impl Planner<'_, '_> {
                 Scalar::Constant(value) => Operand::Fixed(Place::Pool(self.unit.pool.add(&[value])), Some(value)),
             },
             _ => {
-                let (home, value) = (self.unit.layout.temporary(home_size(class)), self.operand(reg));
+                let home = self.unit.layout.temporary(home_size(class));
+                let value = self.operand(reg);
                 for (route, part) in self.routes(Place::Frame(home), class).zip(value.parts()) {
                     self.graph.add(Kind::Store(route, 4), &[part]);
                 }
@@ -181,14 +189,16 @@ impl Planner<'_, '_> {
     }
 
     fn lane_guard(&mut self, access: Access, step: usize) -> (Guard, Cell) {
-        let (cache, cell) = (self.unit.layout.of(Owner::Site(self.index, step)), self.unit.layout.temporary(8));
+        let cache = self.unit.layout.of(Owner::Site(self.index, step));
+        let cell = self.unit.layout.temporary(8);
         let addresses = Addresses::Linear {
             cell: Some(cell),
             table: Arc::clone(self.unit.tables.get(FLAT)),
             range: (0, 0),
             ascends: true,
         };
-        let (Access { space, offset, alignment, unit, .. }, lanes) = (access, self.active);
+        let Access { space, offset, alignment, unit, .. } = access;
+        let lanes = self.active;
         (
             Guard {
                 cache,
@@ -218,7 +228,8 @@ impl Translator<'_> {
 
     /// Frees the registers that nothing needs after step `index`.
     fn release(&mut self, index: usize, condition: Reg) {
-        let (step, later) = (&self.body[index], &self.body[index + 1..]);
+        let step = &self.body[index];
+        let later = &self.body[index + 1..];
         for reg in step.operands.iter().chain(&step.results) {
             let is_needed =
                 *reg == condition || self.carried.contains(reg) || later.iter().any(|it| it.operands.contains(reg));
@@ -276,7 +287,8 @@ impl Translator<'_> {
             }
             _ => return None,
         };
-        let (is_wide, from) = (class == Class::B64, operands[0]);
+        let is_wide = class == Class::B64;
+        let from = operands[0];
         self.lines.extend(match op {
             Op::Extend(Sign::Signed) | Op::WideMulAdd(Sign::Signed) => Some(Line::SignExtend { to: sum, from }),
             _ => (from != Operand::Register(sum) || ops.is_empty()).then_some(Line::Move { to: sum, from, is_wide }),
@@ -314,9 +326,10 @@ impl Translator<'_> {
     }
 
     fn load(&mut self, access: Access, index: usize, planner: &mut Planner) -> Option<()> {
-        let (step, size) = (&self.body[index], access.unit.size());
-        let (address, is_plain) =
-            (step.operands[0], matches!(access.space, Space::Global | Space::Generic) && !access.is_coherent());
+        let step = &self.body[index];
+        let size = access.unit.size();
+        let address = step.operands[0];
+        let is_plain = matches!(access.space, Space::Global | Space::Generic) && !access.is_coherent();
         (is_plain && step.results.len() == 1 && access.offset.unsigned_abs() < 1 << 16).then_some(())?;
         let (line, pointer) = match self.checked.iter().find(|checked| checked.0 == address) {
             Some(&(_, line, pointer, _)) => (line, pointer),
@@ -325,8 +338,9 @@ impl Translator<'_> {
                 let steps = &self.body[..unchanged.map_or(self.body.len(), |count| index + count + 1)];
                 let last =
                     steps.iter().rposition(|it| matches!(it.kind, InstKind::Load(_)) && it.operands[0] == address)?;
-                let (from, to, (guard, cell)) =
-                    (*self.places.get(&address)?, self.free[0].pop()?, planner.lane_guard(access, index));
+                let from = *self.places.get(&address)?;
+                let to = self.free[0].pop()?;
+                let (guard, cell) = planner.lane_guard(access, index);
                 (!matches!(from, Operand::Register(INTEGERS..))).then_some(())?;
                 let is_only_loaded = !self.carried.contains(&address)
                     && self.body[index..]

@@ -167,7 +167,8 @@ impl Planner<'_, '_> {
 
     /// Word 0 or word 1 of each 64-bit lane.
     pub(super) fn half_of(&mut self, a: Vector, word: u8) -> Vector {
-        let (low, high) = (a.low, a.high.unwrap_or(a.low));
+        let low = a.low;
+        let high = a.high.unwrap_or(a.low);
         if self.has(PermuteTwo) {
             let indices = self.words(|lane| 2 * lane as u32 + u32::from(word));
             return self.op(PermuteTwo, &[low, indices, high]).into();

@@ -77,7 +77,8 @@ macro_rules! emit {
         emit!($assembler, (iced_x86::Code::$code) $(, $operand)*)
     };
     ($assembler:expr, ($code:expr) $(, $operand:expr)*) => {{
-        let (code, operands) = ($code, [$($crate::x86::assembler::Operand::from($operand)),*]);
+        let code = $code;
+        let operands = [$($crate::x86::assembler::Operand::from($operand)),*];
         $assembler.emit(code, &operands)
     }};
 }

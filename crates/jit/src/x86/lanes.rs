@@ -46,7 +46,9 @@ pub fn is_mask(register: Register) -> bool {
 }
 
 pub fn encode(code: &mut Assembler, unit: &mut Unit, Loop { graph, chunks, skips }: Loop) {
-    let (schedule, nodes, target) = (graph.schedule(), &graph.nodes[..], unit.setting.target);
+    let schedule = graph.schedule();
+    let nodes = &graph.nodes[..];
+    let target = unit.setting.target;
     let mut uses = vec![SmallVec::new(); nodes.len()];
     for (place, &id) in schedule.iter().enumerate().rev() {
         nodes[id as usize].arguments.iter().for_each(|&argument| uses[argument as usize].push(place as u32));
@@ -63,7 +65,9 @@ pub fn encode(code: &mut Assembler, unit: &mut Unit, Loop { graph, chunks, skips
     }
     emit!(code, Mov_r32_imm32, ESI, Word(chunks.start as u32));
     emit!(code, Mov_r32_imm32, ECX, Word(chunks.start as u32 * target.bytes() as u32));
-    let (top, next, spills) = (code.here(), code.label(), Vec::new());
+    let top = code.here();
+    let next = code.label();
+    let spills = Vec::new();
     let mut lanes =
         Lanes { code, unit, target, pointers, listed: None, nodes, uses, holders: [None; _], pinned: 0, spills };
     if let Some(active) = skips {
@@ -132,8 +136,8 @@ impl Lanes<'_, '_> {
             let spill = self.spills.iter().position(Option::is_none).unwrap_or(self.spills.len());
             self.spills.resize(self.spills.len().max(spill + 1), None);
             self.spills[spill] = Some(old);
-            let (memory, code) =
-                (self.spill(spill), if is_mask(register) { VEX_Kmovw_m16_kr } else { self.store_code() });
+            let memory = self.spill(spill);
+            let code = if is_mask(register) { VEX_Kmovw_m16_kr } else { self.store_code() };
             emit!(self.code, (code), memory, register);
         }
         self.pinned |= 1 << number;
@@ -154,8 +158,8 @@ impl Lanes<'_, '_> {
     fn reload(&mut self, id: Id, register: Register) {
         match self.spills.iter().position(|&spilled| spilled == Some(id)) {
             Some(spill) => {
-                let (memory, code) =
-                    (self.spill(spill), if is_mask(register) { VEX_Kmovw_kr_km16 } else { self.load_code() });
+                let memory = self.spill(spill);
+                let code = if is_mask(register) { VEX_Kmovw_kr_km16 } else { self.load_code() };
                 emit!(self.code, (code), register, memory);
             }
             None => self.read(self.nodes[id as usize].kind, register, &[]),
@@ -207,7 +211,8 @@ impl Lanes<'_, '_> {
     }
 
     fn operate(&mut self, id: Id, primitive: Primitive, (immediate, rounding): (Option<u8>, Rounding)) {
-        let (arguments, shape) = (&self.nodes[id as usize].arguments[..], primitive.shape());
+        let arguments = &self.nodes[id as usize].arguments[..];
+        let shape = primitive.shape();
         let (&last, leading) = arguments.split_last().expect("an operation has an argument");
         let tied = (shape == Shape::Tied).then(|| leading[0]);
         let mut operands: SmallVec<[Operand; 6]> = SmallVec::new();

@@ -85,7 +85,8 @@ impl Lanes<'_, '_> {
                 emit!(self.code, VEX_Vpcmpeqd_ymm_ymm_ymmm256, result, result, own_bit);
             }
             Kind::Gather { route, size, first } => {
-                let (memory, done) = (self.address(route), self.code.label());
+                let memory = self.address(route);
+                let done = self.code.label();
                 if let [offsets, gate] = *arguments {
                     self.if_neighbours(offsets, gate, done, |this| this.load(result, memory.by(RAX, 1), 4, Some(gate)));
                 }
@@ -111,8 +112,10 @@ impl Lanes<'_, '_> {
                 emit!(self.code, Mov_rm8_r8, self.bits(Place::Frame(mask)), AL);
             }
             Kind::Scatter { route, size, adds } => {
-                let (memory, done, (offsets, gate)) =
-                    (self.address(route), self.code.label(), (arguments[0], arguments[1]));
+                let memory = self.address(route);
+                let done = self.code.label();
+                let offsets = arguments[0];
+                let gate = arguments[1];
                 if size == 4 && !adds {
                     self.if_neighbours(offsets, gate, done, |this| {
                         this.store(memory.by(RAX, 1), arguments[2], 4, Some(gate))
@@ -151,7 +154,8 @@ impl Lanes<'_, '_> {
             Some(gate) if is_mask(gate) => emit!(self.code, (code), memory, value, Under(gate)),
             // A masked store of AVX2 is slow on many processors.
             Some(gate) => {
-                let (partial, done) = (self.code.label(), self.code.label());
+                let partial = self.code.label();
+                let done = self.code.label();
                 emit!(self.code, VEX_Vpcmpeqd_ymm_ymm_ymmm256, YMM0, YMM0, YMM0);
                 emit!(self.code, VEX_Vtestps_ymm_ymmm256, gate, YMM0);
                 self.code.jump(Jae_rel32_64, partial);
@@ -173,7 +177,9 @@ impl Lanes<'_, '_> {
     /// to `done`.
     fn if_neighbours(&mut self, offsets: Register, gate: Register, done: Label, transfer: impl FnOnce(&mut Self)) {
         const UNEQUAL: u8 = 4;
-        let (first, steps, apart) = (self.part(offsets, XMM0), self.lane_constants(Some(4)), self.code.label());
+        let first = self.part(offsets, XMM0);
+        let steps = self.lane_constants(Some(4));
+        let apart = self.code.label();
         if self.target == Target::Avx512 {
             emit!(self.code, EVEX_Vpbroadcastd_zmm_k1z_xmmm32, ZMM0, first);
             emit!(self.code, EVEX_Vpaddd_zmm_k1z_zmm_zmmm512b32, ZMM0, ZMM0, steps);
@@ -196,7 +202,8 @@ impl Lanes<'_, '_> {
 
     /// Inserting one element after another is faster than the gather instructions of many processors.
     fn gather(&mut self, result: Register, memory: Memory, offsets: Register, size: u8, first: u8) {
-        let (list, each) = (self.scratch(), 16 / i32::from(size.max(4)));
+        let list = self.scratch();
+        let each = 16 / i32::from(size.max(4));
         emit!(self.code, (self.store_code()), list, offsets);
         for quarter in 0..self.pick(4, 2) {
             let part = XMM0 + (quarter + 1) as u32 / 2;
@@ -205,7 +212,8 @@ impl Lanes<'_, '_> {
             }
             for lane in 0..each {
                 emit!(self.code, Movsxd_r64_rm32, RAX, list.plus(4 * (i32::from(first) + quarter * each + lane)));
-                let (element, lane) = (memory.by(RAX, 1), lane as u8);
+                let element = memory.by(RAX, 1);
+                let lane = lane as u8;
                 match (size, lane) {
                     (1, _) => emit!(self.code, VEX_Vpinsrb_xmm_xmm_r32m8_imm8, part, part, element, Byte(4 * lane)),
                     (2, _) => emit!(self.code, VEX_Vpinsrw_xmm_xmm_r32m16_imm8, part, part, element, Byte(2 * lane)),
@@ -227,7 +235,8 @@ impl Lanes<'_, '_> {
 
     /// The lanes take their turns in order, so the highest one's store stays.
     fn scatter(&mut self, memory: Memory, arguments: &[Register], size: u8, adds: bool, done: Label) {
-        let (list, values) = (self.scratch(), self.scratch().plus(self.target.bytes()));
+        let list = self.scratch();
+        let values = self.scratch().plus(self.target.bytes());
         for (index, &vector) in (0..).zip(arguments[..1].iter().chain(&arguments[2..])) {
             emit!(self.code, (self.store_code()), list.plus(index * self.target.bytes()), vector);
         }

@@ -40,7 +40,8 @@ struct Encoder<'a> {
 }
 
 pub fn encode(mut unit: Unit) -> Option<Code> {
-    let (mut code, plans) = (Assembler::new(), std::mem::take(&mut unit.plans));
+    let mut code = Assembler::new();
+    let plans = std::mem::take(&mut unit.plans);
     let mut encoder = Encoder {
         blocks: (0..=plans.len()).map(|_| code.label()).collect(),
         waits: unit.entries.iter().flatten().flat_map(|entry| &entry.parked).copied().collect(),
@@ -142,7 +143,8 @@ impl Encoder<'_> {
     }
 
     fn start(&mut self, block: usize) -> Option<Start> {
-        let (snapshot, exit) = (self.snapshot_at(block)?, self.unit.exit());
+        let snapshot = self.snapshot_at(block)?;
+        let exit = self.unit.exit();
         let parked = self.parked(block).into_iter().filter(|&other| other != exit);
         let parked = parked.map(|other| (other, self.unit.layout.of(Owner::Lanes(other)))).collect();
         Some(Start { snapshot, running: self.unit.lanes(block), parked })
@@ -160,7 +162,8 @@ impl Encoder<'_> {
         self.code.bind(self.blocks[index]);
         self.latest = None;
         items.into_iter().for_each(|item| self.item(item));
-        let (mut parked, steps) = (self.parked(index), self.unit.setting.function.blocks[index].body.len() + 1);
+        let mut parked = self.parked(index);
+        let steps = self.unit.setting.function.blocks[index].body.len() + 1;
         emit!(self.code, Add_rm64_imm32, STEPS, Signed(steps as i32));
         if let End::Leave(snapshot) = end {
             let exit = self.exit(snapshot);
@@ -170,7 +173,8 @@ impl Encoder<'_> {
         }
 
         // YMM0 holds the lanes that go on.
-        let (running, own) = (self.unit.lanes(index), self.lanes(index));
+        let running = self.unit.lanes(index);
+        let own = self.lanes(index);
         emit!(self.code, VEX_Vmovdqa_ymm_ymmm256, YMM0, place(running));
         if self.waits.contains(&index) {
             emit!(self.code, VEX_Vpxor_xmm_xmm_xmmm128, XMM1, XMM1, XMM1);
@@ -181,7 +185,8 @@ impl Encoder<'_> {
             End::Jump(edge) | End::Barrier(edge) => self.go(edge.target, &parked, Some(following)),
             End::Choose(condition, edges) => {
                 let is_second = edges[1].target == following;
-                let (last, skip) = (edges[usize::from(is_second)], self.code.label());
+                let last = edges[usize::from(is_second)];
+                let skip = self.code.label();
                 emit!(self.code, Cmp_rm32_imm32, cell(condition), Word(0));
                 self.code.jump(if is_second { Je_rel32_64 } else { Jne_rel32_64 }, skip);
                 self.go(edges[usize::from(!is_second)].target, &parked, None);
@@ -195,7 +200,8 @@ impl Encoder<'_> {
 
     /// Lets the block's other groups come to the barrier.
     fn pause(&mut self, block: usize, next: usize) {
-        let (lanes, label) = (self.lanes(next), self.code.label());
+        let lanes = self.lanes(next);
+        let label = self.code.label();
         if !self.unit.attendance(next).1 {
             emit!(self.code, VEX_Vmovdqa_ymmm256_ymm, lanes, YMM0);
         }
@@ -212,7 +218,8 @@ impl Encoder<'_> {
         mut parked: BTreeSet<usize>,
         following: usize,
     ) {
-        let (first, later) = (then.target.min(otherwise.target), then.target.max(otherwise.target));
+        let first = then.target.min(otherwise.target);
+        let later = then.target.max(otherwise.target);
         let (taken, rest) = if then.target == first { (YMM0, YMM1) } else { (YMM1, YMM0) };
         emit!(self.code, VEX_Vpand_ymm_ymm_ymmm256, YMM2, YMM0, condition);
         emit!(self.code, VEX_Vpxor_ymm_ymm_ymmm256, rest, YMM0, YMM2);

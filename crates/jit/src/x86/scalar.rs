@@ -74,7 +74,8 @@ impl Encoder<'_> {
                 self.requests.push((Request::Handled(step), None));
             }
             Item::Deadline(exit) => {
-                let (exit, late) = (self.exit(exit), self.code.label());
+                let exit = self.exit(exit);
+                let late = self.code.label();
                 emit!(self.code, Cmp_r64_rm64, STEPS, cell(DEADLINE));
                 self.code.jump(Jae_rel32_64, late);
                 self.ask_rarely(Request::Deadline, late, exit);
@@ -116,7 +117,8 @@ impl Encoder<'_> {
             }
             Item::Loop(body) => lanes::encode(&mut self.code, &mut self.unit, body),
             Item::Either([active, all], [whole, partial]) => {
-                let (other, done) = (self.code.label(), self.code.label());
+                let other = self.code.label();
+                let done = self.code.label();
                 emit!(self.code, VEX_Vmovdqa_ymm_ymmm256, YMM0, place(active));
                 emit!(self.code, VEX_Vptest_ymm_ymmm256, YMM0, place(all));
                 self.code.jump(Jae_rel32_64, other);
@@ -210,7 +212,9 @@ impl Encoder<'_> {
     }
 
     fn guard(&mut self, guard: Guard, exit: Arc<Snapshot>) {
-        let (exit, miss, cache) = (self.exit(exit), self.code.label(), cell(guard.cache));
+        let exit = self.exit(exit);
+        let miss = self.code.label();
+        let cache = cell(guard.cache);
         match guard.addresses {
             Addresses::Linear { cell: base, .. } => {
                 let is_wide = guard.space.class() == Class::B64;

@@ -51,7 +51,9 @@ struct Detours {
 
 impl Encoder<'_> {
     pub(super) fn walk(&mut self, Walk { lines, again, lanes, range, misses }: Walk, exit: Arc<Snapshot>) {
-        let ([before, mut body, after], exit, mut detours) = (lines, self.exit(exit), Detours::default());
+        let [before, mut body, after] = lines;
+        let exit = self.exit(exit);
+        let mut detours = Detours::default();
         let [next, misaligned, done] = [(); 3].map(|()| self.code.label());
         emit!(self.code, Mov_rm32_imm32, cell(misses), Word(MAX_MISSES));
         emit!(self.code, Mov_r32_imm32, ESI, Word(range.0 as u32));
@@ -113,7 +115,8 @@ impl Encoder<'_> {
 
     /// Fills in its bounds from its guard's window. The count stays short of any negative index.
     fn measure(&mut self, Array { start, stride, cache, alignment, bounds }: Array) {
-        let (cache, done) = (cell(cache), self.code.label());
+        let cache = cell(cache);
+        let done = self.code.label();
         emit!(self.code, Mov_rm32_imm32, cell(bounds), Word(0));
         emit!(self.code, Mov_r64_rm64, RAX, place(start));
         emit!(self.code, Test_rm32_imm32, EAX, Word(alignment - 1));
@@ -182,7 +185,9 @@ impl Encoder<'_> {
             }
             Line::Float { op, is_wide, to, operands } => self.float(op, is_wide, register(to, false), &operands),
             Line::Check { to, from, guard, cell: address } => {
-                let (pointer, cache, miss) = (register(to, true), cell(guard.cache), self.code.label());
+                let pointer = register(to, true);
+                let cache = cell(guard.cache);
+                let miss = self.code.label();
                 self.copy(pointer, argument(from, true), true);
                 if guard.anchor != 0 {
                     emit!(self.code, Add_rm64_imm32, pointer, Signed(guard.anchor as i32));
@@ -211,7 +216,8 @@ impl Encoder<'_> {
             }
             Line::Prefetch(pointer) => emit!(self.code, Prefetcht0_m8, at(register(pointer, true), PREFETCH_DISTANCE)),
             Line::Load { to, pointer, offset, size } => {
-                let (to, memory) = (register(to, size == 8), at(register(pointer, true), offset));
+                let to = register(to, size == 8);
+                let memory = at(register(pointer, true), offset);
                 match size {
                     1 => emit!(self.code, Movzx_r32_rm8, to, memory),
                     2 => emit!(self.code, Movzx_r32_rm16, to, memory),
@@ -245,7 +251,8 @@ impl Encoder<'_> {
             Argument::Register(first) => first,
             memory => (self.copy(XMM1, memory, is_wide), XMM1).1,
         };
-        let (code, second) = (codes[usize::from(is_wide)], argument(operands[1], is_wide));
+        let code = codes[usize::from(is_wide)];
+        let second = argument(operands[1], is_wide);
         match operands.get(2).map(|&addend| argument(addend, is_wide)) {
             None => emit!(self.code, (code), to, first, second),
             Some(Argument::Register(addend)) if addend == to => emit!(self.code, (code), to, first, second),

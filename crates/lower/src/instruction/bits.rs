@@ -29,13 +29,15 @@ impl<'m> Lowering<'_, 'm> {
             Opcode::Xor => binary(IntOp::Xor, a, ty)?,
             Opcode::Shl => binary(IntOp::ShiftLeft, a, Type::U32)?,
             Opcode::Shr => {
-                let (a, count) = (self.extend(a, ty), self.source(i, 2, Type::U32)?);
+                let a = self.extend(a, ty);
+                let count = self.source(i, 2, Type::U32)?;
                 self.b.int(IntOp::ShiftRight(sign_of(ty)), &[a, count])
             }
             Opcode::Not => self.b.not(a),
             _ => {
                 let a = self.extend(a, ty);
-                let (is_zero, one) = (self.is_zero(a, false), self.b.constant(1, self.b.class(a)));
+                let is_zero = self.is_zero(a, false);
+                let one = self.b.constant(1, self.b.class(a));
                 self.or_zero(is_zero, one)
             }
         };
@@ -78,7 +80,8 @@ impl<'m> Lowering<'_, 'm> {
         }
         let zeros = self.b.int(IntOp::LeadingZeros, &[a]);
         if as_shift {
-            let (is_zero, none) = (self.is_zero(a, false), self.b.constant(u64::MAX, Class::B32));
+            let is_zero = self.is_zero(a, false);
+            let none = self.b.constant(u64::MAX, Class::B32);
             return self.b.select(is_zero, none, zeros);
         }
         let top = self.b.constant(top, Class::B32);
@@ -87,7 +90,8 @@ impl<'m> Lowering<'_, 'm> {
 
     pub(super) fn move_bits(&mut self, i: Instruction<'m>) -> Result {
         let [ty] = types(i)?;
-        let (zero, ones) = (self.b.constant(0, Class::B32), self.b.constant(u64::MAX, Class::B32));
+        let zero = self.b.constant(0, Class::B32);
+        let ones = self.b.constant(u64::MAX, Class::B32);
         let result = match i.opcode() {
             Opcode::Brev => self.sources(i, [ty]).map(|values| self.b.int(IntOp::ReverseBits, &values))?,
             Opcode::Bfe => {
@@ -101,15 +105,18 @@ impl<'m> Lowering<'_, 'm> {
                 self.b.int(IntOp::Insert, &[field, base, start, length])
             }
             Opcode::Szext => {
-                let (a, length) = (self.source(i, 1, ty)?, self.bit_count(i, 2)?);
+                let a = self.source(i, 1, ty)?;
+                let length = self.bit_count(i, 2)?;
                 self.b.int(IntOp::Extract(sign_of(ty)), &[a, zero, length])
             }
             Opcode::Bmsk => {
-                let (start, length) = (self.bit_count(i, 1)?, self.bit_count(i, 2)?);
+                let start = self.bit_count(i, 1)?;
+                let length = self.bit_count(i, 2)?;
                 self.b.int(IntOp::Insert, &[ones, zero, start, length])
             }
             Opcode::Shf => {
-                let ([low, high], count) = (self.sources(i, [ty, ty])?, self.bit_count(i, 3)?);
+                let [low, high] = self.sources(i, [ty, ty])?;
+                let count = self.bit_count(i, 3)?;
                 let op = if i.has(Qualifier::L) { WordOp::FunnelLeft } else { WordOp::FunnelRight };
                 self.b.compute(Op::Word(op), &[low, high, count])
             }

@@ -45,7 +45,8 @@ impl<'m> Lowering<'_, 'm> {
             }
             _ => self.locate_operand(i, index, Some(space)).map(|at| self.generic(at)),
         };
-        let (to, from) = (side(0, target)?, side(1, source)?);
+        let to = side(0, target)?;
+        let from = side(1, source)?;
         let shape = match *i.types() {
             _ if !extent.is_empty() => {
                 let is_column = i.has(Q::Im2col) || i.has(Q::Im2colNoOffs);
@@ -104,11 +105,13 @@ impl<'m> Lowering<'_, 'm> {
             (Q::SwizzleMode, Field::Swizzle),
             (Q::FillMode, Field::FillsWithNan),
         ];
-        let ((offset, size), [_, ty]) = (choose(i, &fields)?.place(), types(i)?);
+        let (offset, size) = choose(i, &fields)?.place();
+        let [_, ty] = types(i)?;
         if !i.fits_table() {
             return unsupported();
         }
-        let (map, value) = (self.locate_operand(i, 0, i.space())?, self.source(i, i.operands().len() - 1, ty)?);
+        let map = self.locate_operand(i, 0, i.space())?;
+        let value = self.source(i, i.operands().len() - 1, ty)?;
         self.store_unit(map.plus(offset as u32), Unit::of_size(size as u32), value);
         Ok(())
     }
@@ -123,7 +126,8 @@ impl<'m> Lowering<'_, 'm> {
             let offset = self.resize(offset, map.space.class(), Sign::Unsigned);
             Ok(Location { base: self.b.int(IntOp::Add, &[map.base, offset]), ..map })
         };
-        let (to, from) = (word_of(0, Space::Global)?, word_of(1, Space::Shared)?);
+        let to = word_of(0, Space::Global)?;
+        let from = word_of(1, Space::Shared)?;
         let word = self.load_unit(from, Unit::B32, InstKind::Load);
         self.store_unit(to, Unit::B32, word);
         self.converge();

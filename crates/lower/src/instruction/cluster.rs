@@ -26,16 +26,20 @@ impl<'m> Lowering<'_, 'm> {
 
     /// `mapa` and `getctarank`. A block's own addresses name no block, so that they stay equal to its pointers.
     pub(super) fn map_to_block(&mut self, i: Instruction<'m>) -> Result {
-        let ([ty], own, start) = (types(i)?, self.rank_in_cluster(), WINDOW_SIZE.ilog2());
+        let [ty] = types(i)?;
+        let own = self.rank_in_cluster();
+        let start = WINDOW_SIZE.ilog2();
         let address = self.source(i, 1, ty)?;
         if i.opcode() == Opcode::Getctarank {
             let window = self.bits_from(address, start);
-            let (is_own, named) = (self.is_zero(window, false), self.b.int_with(IntOp::Sub, window, 1));
+            let is_own = self.is_zero(window, false);
+            let named = self.b.int_with(IntOp::Sub, window, 1);
             let rank = self.b.select(is_own, own, named);
             return self.result(i, rank, Type::U32);
         }
         let rank = self.source(i, 2, Type::U32)?;
-        let (difference, named) = (self.b.int(IntOp::Xor, &[rank, own]), self.b.int_with(IntOp::Add, rank, 1));
+        let difference = self.b.int(IntOp::Xor, &[rank, own]);
+        let named = self.b.int_with(IntOp::Add, rank, 1);
         let is_other = self.is_zero(difference, true);
         let window = self.or_zero(is_other, named);
         let address = self.insert(address, window, start, 32 - start);

@@ -41,7 +41,8 @@ impl<'m> Lowering<'_, 'm> {
     /// The instruction's relation between two values of a type that is not packed.
     pub(super) fn relation(&mut self, i: Instruction, ty: Type, operands: [Reg; 2]) -> Result<Reg> {
         let (test, swap, negate, [a, b]) = if ty.kind() == TypeKind::Float {
-            let (format, (test, swap, negate)) = (format_of(ty)?, choose(i, &FLOAT_RELATIONS)?);
+            let format = format_of(ty)?;
+            let (test, swap, negate) = choose(i, &FLOAT_RELATIONS)?;
             let flush = i.has(Q::Ftz) && format != Format::F64;
             (Test::Float(test, format), swap, negate, operands.map(|value| self.flushed(value, format, flush)))
         } else {
@@ -54,9 +55,11 @@ impl<'m> Lowering<'_, 'm> {
 
     /// The relation for each element of the two operands of type `ty`.
     fn relations(&mut self, i: Instruction<'m>, ty: Type) -> Result<Vec<Reg>> {
-        let (element, count) = (element_of(ty), ty.lanes() as usize);
+        let element = element_of(ty);
+        let count = ty.lanes() as usize;
         let [a, b] = self.sources(i, [ty, ty])?;
-        let (a, b) = (self.unpack(a, element.bits(), count)?, self.unpack(b, element.bits(), count)?);
+        let a = self.unpack(a, element.bits(), count)?;
+        let b = self.unpack(b, element.bits(), count)?;
         a.into_iter().zip(b).map(|(a, b)| self.relation(i, element, [a, b])).collect()
     }
 
@@ -74,7 +77,8 @@ impl<'m> Lowering<'_, 'm> {
         let (p, q) = split_pair(operand(i, 0)?);
         let holds = self.relations(i, ty)?;
         let second = holds.get(1).copied().unwrap_or_else(|| self.b.not(holds[0]));
-        let (first, second) = (self.combine(i, holds[0], 3)?, self.combine(i, second, 3)?);
+        let first = self.combine(i, holds[0], 3)?;
+        let second = self.combine(i, second, 3)?;
         self.write(p, first, Type::Pred)?;
         self.write(q, second, Type::Pred)
     }
@@ -131,8 +135,8 @@ impl<'m> Lowering<'_, 'm> {
         )?;
         let a = self.source(i, 1, ty)?;
         let magnitude = self.magnitude(a, format_of(ty)?);
-        let (past_start, length) =
-            (self.b.int_with(IntOp::Sub, magnitude, start), self.b.constant(end - start, class_of(ty)));
+        let past_start = self.b.int_with(IntOp::Sub, magnitude, start);
+        let length = self.b.constant(end - start, class_of(ty));
         let mut holds = self.less(past_start, length, Sign::Unsigned);
         if i.has(Q::Normal) {
             let is_zero = self.is_zero(magnitude, false);

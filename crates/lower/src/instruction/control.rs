@@ -25,8 +25,8 @@ impl<'m> Lowering<'_, 'm> {
                 self.b.terminate(Terminator::Jump, &[], &[target]);
             }
             Opcode::Brx => {
-                let (index, targets) =
-                    (self.read(operand(i, 0)?, Type::U32)?, self.jump_table(name_of(i.operands().get(1))?)?);
+                let index = self.read(operand(i, 0)?, Type::U32)?;
+                let targets = self.jump_table(name_of(i.operands().get(1))?)?;
                 self.b.terminate(Terminator::Switch, &[index], &targets);
             }
             Opcode::Ret => self.return_()?,
@@ -65,7 +65,9 @@ impl<'m> Lowering<'_, 'm> {
                 Some(Operand::List(list)) => list.iter().collect(),
                 _ => Vec::new(),
             };
-        let (targets, function, arguments) = (list(&mut operands), operands.next(), list(&mut operands));
+        let targets = list(&mut operands);
+        let function = operands.next();
+        let arguments = list(&mut operands);
         let prototype = operands.next();
         let signature = self.signature_named(name_of(prototype.or(function))?)?;
         if targets.len() > signature.returns().count() || arguments.len() != signature.params().count() {

@@ -32,7 +32,8 @@ fn is_tiny(ty: Type) -> bool {
 impl<'m> Lowering<'_, 'm> {
     pub(super) fn convert(&mut self, i: Instruction<'m>) -> Result {
         let [to, from] = types(i)?;
-        let (element, mut values) = (element_of(to), Vec::new());
+        let element = element_of(to);
+        let mut values = Vec::new();
         // The first operand goes to the high half.
         for packed in self.all_sources(i, from)?.into_iter().rev() {
             values.extend(self.unpack(packed, from.bits() / from.lanes(), from.lanes() as usize)?);
@@ -47,7 +48,8 @@ impl<'m> Lowering<'_, 'm> {
     }
 
     fn convert_element(&mut self, i: Instruction, value: Reg, to: Type, from: Type) -> Result<Reg> {
-        let (rounding, sign) = (rounding(i), sign_of(from));
+        let rounding = rounding(i);
+        let sign = sign_of(from);
         if is_tiny(from) {
             let single = encoding_of(from).map(|encoding| self.decode(value, encoding));
             let single = single.map_or_else(|| self.decode_scale(value, from), Ok)?;
@@ -67,7 +69,8 @@ impl<'m> Lowering<'_, 'm> {
             return Ok(self.resize(value, class_of(to), sign));
         }
         if from.kind() != TypeKind::Float {
-            let (to, value) = (format_of(to)?, self.extend(value, from));
+            let to = format_of(to)?;
+            let value = self.extend(value, from);
             let result = self.b.compute(Op::IntToFloat { from: class_of(from), sign, to, rounding }, &[value]);
             return Ok(self.limit(i, result, to));
         }
@@ -118,10 +121,11 @@ impl<'m> Lowering<'_, 'm> {
     /// A power of two from 2^-127 up, or NaN.
     fn decode_scale(&mut self, value: Reg, ty: Type) -> Result<Reg> {
         let Type::Ue8m0 = ty else { return unsupported() };
-        let (exponent, infinite) = (self.extend(value, Type::U8), self.b.constant(0xff, Class::B32));
+        let exponent = self.extend(value, Type::U8);
+        let infinite = self.b.constant(0xff, Class::B32);
         let single = self.b.int_with(IntOp::ShiftLeft, exponent, 23);
-        let (single, nan) =
-            (self.b.int_with(IntOp::Max(Sign::Unsigned), single, 1 << 22), self.b.constant(NAN, Class::B32));
+        let single = self.b.int_with(IntOp::Max(Sign::Unsigned), single, 1 << 22);
+        let nan = self.b.constant(NAN, Class::B32);
         let is_number = self.less(exponent, infinite, Sign::Unsigned);
         Ok(self.b.select(is_number, single, nan))
     }
@@ -141,11 +145,14 @@ impl<'m> Lowering<'_, 'm> {
 
     /// The exponent of a magnitude. The least, 2^-127, lies halfway through the subnormals.
     fn encode_scale(&mut self, single: Reg, rounds_up: bool, is_finite: bool) -> Reg {
-        let (magnitude, least) = (self.magnitude(single, Format::F32), self.b.constant(1 << 22, Class::B32));
+        let magnitude = self.magnitude(single, Format::F32);
+        let least = self.b.constant(1 << 22, Class::B32);
         let rounded = self.b.int_with(IntOp::Add, magnitude, if rounds_up { (1 << 23) - 1 } else { 0 });
-        let (exponent, is_above_least) = (self.bits_from(rounded, 23), self.less(least, magnitude, Sign::Unsigned));
+        let exponent = self.bits_from(rounded, 23);
+        let is_above_least = self.less(least, magnitude, Sign::Unsigned);
         let exponent = self.b.int_with(IntOp::Min(Sign::Unsigned), exponent, 0xff - u64::from(is_finite));
-        let (exponent, is_nan) = (self.or_zero(is_above_least, exponent), self.is_nan(single, Format::F32));
+        let exponent = self.or_zero(is_above_least, exponent);
+        let is_nan = self.is_nan(single, Format::F32);
         let nan = self.b.constant(0xff, Class::B32);
         self.b.select(is_nan, nan, exponent)
     }
@@ -171,7 +178,8 @@ impl<'m> Lowering<'_, 'm> {
     }
 
     fn float_to_integer(&mut self, value: Reg, from: Format, to: Type, rounding: Rounding) -> Reg {
-        let (class, sign) = (class_of(to), sign_of(to));
+        let class = class_of(to);
+        let sign = sign_of(to);
         let whole =
             if rounding == Rounding::Zero { value } else { self.unary(FloatOp::Integral, value, from, rounding) };
         let result = self.b.compute(Op::FloatToInt { from, to: class, sign }, &[whole]);
@@ -179,7 +187,8 @@ impl<'m> Lowering<'_, 'm> {
         if from != Format::F64 && class != Class::B64 {
             return result;
         }
-        let (is_nan, top_bit) = (self.is_nan(value, from), self.b.constant(1 << (to.bits() - 1), class));
+        let is_nan = self.is_nan(value, from);
+        let top_bit = self.b.constant(1 << (to.bits() - 1), class);
         self.b.select(is_nan, top_bit, result)
     }
 

@@ -152,7 +152,8 @@ impl<'m> Lowering<'_, 'm> {
     fn reciprocal(&mut self, i: Instruction, a: Reg, format: Format) -> Reg {
         /// The approximate forms that flush doubles see and give the high word only.
         const HIGH_WORD: u64 = 0xffff_ffff << 32;
-        let (flush, rounding) = (i.has(Qualifier::Ftz), rounding(i));
+        let flush = i.has(Qualifier::Ftz);
+        let rounding = rounding(i);
         let is_gross = flush && i.has(Qualifier::Approx) && format == Format::F64;
         let mut divisor = if is_gross { self.b.int_with(IntOp::And, a, HIGH_WORD) } else { a };
         if i.opcode() == Opcode::Rsqrt {
@@ -163,7 +164,8 @@ impl<'m> Lowering<'_, 'm> {
         if !is_gross {
             return result;
         }
-        let (is_nan, nan) = (self.is_nan(result, format), self.b.constant(u64::MAX >> 1, Class::B64));
+        let is_nan = self.is_nan(result, format);
+        let nan = self.b.constant(u64::MAX >> 1, Class::B64);
         let result = self.b.select(is_nan, nan, result);
         self.b.int_with(IntOp::And, result, HIGH_WORD)
     }
@@ -191,7 +193,8 @@ impl<'m> Lowering<'_, 'm> {
             return result;
         }
         let signs = self.b.int(IntOp::Xor, &values[..2]);
-        let (is_nan, signed) = (self.is_nan(result, format), self.with_sign(result, signs, format));
+        let is_nan = self.is_nan(result, format);
+        let signed = self.with_sign(result, signs, format);
         self.b.select(is_nan, result, signed)
     }
 

@@ -22,7 +22,9 @@ impl<'m> Lowering<'_, 'm> {
     }
 
     fn integer_element(&mut self, i: Instruction, ty: Type, values: &[Reg]) -> Result<Reg> {
-        let (opcode, sign, saturates) = (i.opcode(), sign_of(ty), i.has(Qualifier::Sat));
+        let opcode = i.opcode();
+        let sign = sign_of(ty);
+        let saturates = i.has(Qualifier::Sat);
         let wraps = matches!(opcode, Opcode::Add | Opcode::Sub | Opcode::Neg) && !saturates;
         let values: Vec<Reg> = values.iter().map(|&value| if wraps { value } else { self.extend(value, ty) }).collect();
         let result = match (opcode, &values[..]) {
@@ -56,7 +58,8 @@ impl<'m> Lowering<'_, 'm> {
 
     /// Limits an extended integer of one width and sign to what another can hold.
     pub(super) fn clamp(&mut self, mut value: Reg, (bits, sign): (u32, Sign), (to_bits, to_sign): (u32, Sign)) -> Reg {
-        let (from, to) = (limits(bits, sign), limits(to_bits, to_sign));
+        let from = limits(bits, sign);
+        let to = limits(to_bits, to_sign);
         if to.0 > from.0 {
             value = self.b.int_with(IntOp::Max(sign), value, to.0 as u64);
         }
@@ -69,7 +72,8 @@ impl<'m> Lowering<'_, 'm> {
     /// `mul`, `mad` and their 24-bit forms.
     pub(super) fn multiply(&mut self, i: Instruction<'m>) -> Result {
         let [ty] = types(i)?;
-        let (sign, is_wide) = (sign_of(ty), i.has(Qualifier::Wide));
+        let sign = sign_of(ty);
+        let is_wide = i.has(Qualifier::Wide);
         let result_type = match ty.bits() {
             16 if is_wide => Type::B32,
             32 if is_wide => Type::B64,
@@ -111,7 +115,8 @@ impl<'m> Lowering<'_, 'm> {
     /// one chain mixes additions and subtractions.
     pub(super) fn with_carry(&mut self, i: Instruction<'m>) -> Result {
         let [ty] = types(i)?;
-        let (opcode, values) = (i.opcode(), self.all_sources(i, ty)?);
+        let opcode = i.opcode();
+        let values = self.all_sources(i, ty)?;
         let (a, b) = match (opcode, &values[..]) {
             (Opcode::Add | Opcode::Addc, &[a, b]) => (a, b),
             (Opcode::Sub | Opcode::Subc, &[a, b]) => (a, self.b.not(b)),
@@ -143,8 +148,10 @@ impl<'m> Lowering<'_, 'm> {
         } else {
             let first_byte = if i.has(Qualifier::Hi) { 2 } else { 0 };
             for index in 0..2 {
-                let (half, byte) = (self.bits_from(a, 16 * index), self.bits_from(b, 8 * (first_byte + index)));
-                let (half, byte) = (self.low_bits(half, 16, a_sign), self.low_bits(byte, 8, b_sign));
+                let half = self.bits_from(a, 16 * index);
+                let byte = self.bits_from(b, 8 * (first_byte + index));
+                let half = self.low_bits(half, 16, a_sign);
+                let byte = self.low_bits(byte, 8, b_sign);
                 sum = self.b.int(IntOp::MulAdd, &[half, byte, sum]);
             }
         }

@@ -178,7 +178,8 @@ impl<'m> Lowering<'_, 'm> {
     pub(super) fn load(&mut self, i: Instruction<'m>) -> Result {
         let data = Data::of(i)?;
         let (address, index) = self.address(i, 1)?;
-        let (mut ty, size) = (data.ty, data.ty.bytes());
+        let mut ty = data.ty;
+        let size = data.ty.bytes();
         let offsets = (0..data.count).map(|index| address.offset.saturating_add((index * size).into()));
         let values = match address.base.filter(|_| index.is_none()).and_then(|name| self.find(name)) {
             Some(Binding::Pieces(pieces)) => {
@@ -321,11 +322,13 @@ impl<'m> Lowering<'_, 'm> {
         if ty == Type::F32 && i.has(Q::Noftz) {
             return unsupported();
         }
-        let (first, count) = (usize::from(i.opcode() == Opcode::Atom), i.vector_len());
+        let first = usize::from(i.opcode() == Opcode::Atom);
+        let count = i.vector_len();
         let at = self.locate_operand(i, first, i.space())?;
         let values = self.read_vector(operand(i, first + 1)?, ty, count as usize)?;
         let replacement = (op == AtomicOp::CompareExchange).then(|| self.source(i, first + 2, ty)).transpose()?;
-        let (unit, mut olds) = (Data { ty, count: 1 }.unit(), Vec::new());
+        let unit = Data { ty, count: 1 }.unit();
+        let mut olds = Vec::new();
         self.order(i, Order::Release);
         for (index, value) in (0..).zip(values) {
             let access = at.plus(index * ty.bytes()).access(
@@ -346,7 +349,8 @@ impl<'m> Lowering<'_, 'm> {
             AtomicOp::CompareExchange => 2,
             _ => return unsupported(),
         };
-        let (at, olds) = (self.locate_operand(i, 1, i.space())?, [(); 2].map(|()| self.b.register(Class::B64)));
+        let at = self.locate_operand(i, 1, i.space())?;
+        let olds = [(); 2].map(|()| self.b.register(Class::B64));
         let mut operands = vec![at.base];
         for index in 2..2 + count {
             operands.extend(self.read_vector(operand(i, index)?, Type::B64, 2)?);
@@ -363,7 +367,8 @@ impl<'m> Lowering<'_, 'm> {
         let data = Data { ty: Type::B32, count: size as u32 / 4 };
         let to = self.locate_operand(i, 0, Some(Space::Shared))?;
         let from = self.locate_operand(i, 1, Some(Space::Global))?;
-        let (size, zero) = (self.b.constant(size as u64, Class::B32), self.b.constant(0, Class::B32));
+        let size = self.b.constant(size as u64, Class::B32);
+        let zero = self.b.constant(0, Class::B32);
         let given = match i.operands().get(3).filter(|_| i.operands().len() > 3 + usize::from(i.has(Q::L2CacheHint))) {
             None => size,
             Some(ignore @ Operand::Name(name)) if matches!(self.find(name.text), Some(Binding::Register(r)) if r.ty == Type::Pred) =>

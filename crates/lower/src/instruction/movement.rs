@@ -13,7 +13,8 @@ use crate::{Result, invalid, unsupported};
 impl<'m> Lowering<'_, 'm> {
     pub(super) fn mov(&mut self, i: Instruction<'m>) -> Result {
         let [ty] = types(i)?;
-        let (target, source) = (operand(i, 0)?, operand(i, 1)?);
+        let target = operand(i, 0)?;
+        let source = operand(i, 1)?;
         if i.vector_len() > 1 {
             let values = self.read_vector(source, ty, i.vector_len() as usize)?;
             let values: Vec<Reg> = values.into_iter().map(|value| self.snapshot(value)).collect();
@@ -55,7 +56,8 @@ impl<'m> Lowering<'_, 'm> {
 
     pub(super) fn cvta(&mut self, i: Instruction<'m>) -> Result {
         let (Some(space), [Type::U64]) = (i.space(), types(i)?) else { return unsupported() };
-        let (address, window) = (self.source(i, 1, Type::U64)?, self.window(space));
+        let address = self.source(i, 1, Type::U64)?;
+        let window = self.window(space);
         let result =
             self.b.int_with(IntOp::Add, address, if i.has(Qualifier::To) { window.wrapping_neg() } else { window });
         self.result(i, result, Type::U64)
@@ -64,7 +66,8 @@ impl<'m> Lowering<'_, 'm> {
     pub(super) fn isspacep(&mut self, i: Instruction<'m>) -> Result {
         let address = self.source(i, 1, Type::U64)?;
         let mut is_in = |start: u64, size: u64| {
-            let (offset, size) = (self.b.int_with(IntOp::Sub, address, start), self.b.constant(size, Class::B64));
+            let offset = self.b.int_with(IntOp::Sub, address, start);
+            let size = self.b.constant(size, Class::B64);
             self.less(offset, size, Sign::Unsigned)
         };
         let constant = (CONSTANT.start, CONSTANT.end - CONSTANT.start);

@@ -19,17 +19,20 @@ impl<'m> Lowering<'_, 'm> {
         let place = |this: &mut Self, index| this.locate_operand(i, index, i.space());
         match i.opcode() {
             O::MbarrierInit => {
-                let (at, count) = (place(self, 0)?, self.count(i, 1)?);
+                let at = place(self, 0)?;
+                let count = self.count(i, 1)?;
                 let state = self.b.int_with(IntOp::Mul, count, Mbarrier::EACH);
                 let state = self.b.int_with(IntOp::Or, state, Mbarrier::VALID);
                 self.store_unit(at, Unit::B64, state);
             }
             O::MbarrierInval => {
-                let (at, zero) = (place(self, 0)?, self.b.constant(0, Class::B64));
+                let at = place(self, 0)?;
+                let zero = self.b.constant(0, Class::B64);
                 self.b.push(InstKind::Store(at.access(Unit::B64, 8, Strength::Relaxed(SCOPE))), &[], &[at.base, zero]);
             }
             O::MbarrierExpectTx | O::MbarrierCompleteTx => {
-                let (at, change) = (place(self, 0)?, self.bytes_change(i, 1, i.opcode() == O::MbarrierCompleteTx)?);
+                let at = place(self, 0)?;
+                let change = self.bytes_change(i, 1, i.opcode() == O::MbarrierCompleteTx)?;
                 self.signal(at, change, false);
             }
             O::MbarrierArrive | O::MbarrierArriveDrop => {
@@ -39,7 +42,8 @@ impl<'m> Lowering<'_, 'm> {
                     Some(_) => (self.count(i, 2)?, 0),
                     None => (self.b.constant(1, Class::B64), 0),
                 };
-                let (at, change) = (place(self, 1)?, self.b.int_with(IntOp::Add, change, more | leaving));
+                let at = place(self, 1)?;
+                let change = self.b.int_with(IntOp::Add, change, more | leaving);
                 let state = self.signal(at, change, !i.has(Q::Relaxed));
                 self.result(i, state, Type::B64)?;
             }
@@ -50,7 +54,8 @@ impl<'m> Lowering<'_, 'm> {
             }
             // The copies are awaited here and now, which is one of the times at which they could end.
             O::CpAsyncMbarrierArrive => {
-                let (at, change) = (place(self, 0)?, self.b.constant(i.has(Q::Noinc).into(), Class::B64));
+                let at = place(self, 0)?;
+                let change = self.b.constant(i.has(Q::Noinc).into(), Class::B64);
                 self.b.push(InstKind::CommitGroup(AsyncQueue::Stores), &[], &[]);
                 self.b.push(InstKind::WaitGroup(AsyncQueue::Stores, 0), &[], &[]);
                 self.signal(at, change, true);
@@ -68,13 +73,15 @@ impl<'m> Lowering<'_, 'm> {
             true => self.source(i, 2, Type::U32).map(|parity| self.b.int_with(IntOp::And, parity, 1))?,
             false => self.source(i, 2, Type::B64).map(|state| self.bits_from(state, Mbarrier::PARITY_SHIFT))?,
         };
-        let (address, at) = (self.shared_address(i, 1)?, self.locate_operand(i, 1, i.space())?);
+        let address = self.shared_address(i, 1)?;
+        let at = self.locate_operand(i, 1, i.space())?;
         self.b.split_block(Terminator::Rendezvous(Rendezvous::Mbarrier), &[], &[address, given]);
         let no_change = self.b.constant(0, Class::B64);
         let state = self.signal(at, no_change, false);
         let parts = [self.bits_from(state, Mbarrier::PARITY_SHIFT), given];
         let difference = self.b.int(IntOp::Xor, &parts);
-        let (has_ended, [acquire, done]) = (self.is_zero(difference, true), [(); 2].map(|()| self.b.new_block()));
+        let has_ended = self.is_zero(difference, true);
+        let [acquire, done] = [(); 2].map(|()| self.b.new_block());
         self.b.terminate(Terminator::Branch, &[has_ended], &[acquire, done]);
         self.b.switch_to(acquire);
         if !i.has(Q::Relaxed) {
@@ -104,7 +111,8 @@ impl<'m> Lowering<'_, 'm> {
     }
 
     fn bytes_change(&mut self, i: Instruction<'m>, index: usize, have_come: bool) -> Result<Reg> {
-        let (bytes, zero) = (self.source(i, index, Type::U32)?, self.b.constant(0, Class::B32));
+        let bytes = self.source(i, index, Type::U32)?;
+        let zero = self.b.constant(0, Class::B32);
         let bytes = if have_come { self.b.int(IntOp::Sub, &[zero, bytes]) } else { bytes };
         Ok(self.b.compute(Op::Concatenate, &[zero, bytes]))
     }

@@ -18,7 +18,8 @@ impl<'m> Lowering<'_, 'm> {
             return Ok(());
         }
         // A reduction has a result before these operands, and a predicate after them.
-        let (first, count) = (usize::from(i.has(Q::Red)), i.operands().len());
+        let first = usize::from(i.has(Q::Red));
+        let count = i.operands().len();
         let barrier = self.source(i, first, Type::U32)?;
         let threads =
             if count > 2 * first + 1 { self.source(i, first + 1, Type::U32)? } else { self.b.constant(0, Class::B32) };
@@ -28,7 +29,8 @@ impl<'m> Lowering<'_, 'm> {
             return Ok(());
         }
         let vote = self.source(i, count - 1, Type::Pred)?;
-        let (vote, votes) = (if i.has(Q::And) { self.b.not(vote) } else { vote }, self.b.register(Class::B32));
+        let vote = if i.has(Q::And) { self.b.not(vote) } else { vote };
+        let votes = self.b.register(Class::B32);
         self.b.split_block(Terminator::Barrier { wait: true, aligned }, &[votes], &[barrier, threads, vote]);
         let result = if i.has(Q::Popc) { votes } else { self.is_zero(votes, i.has(Q::Or)) };
         self.result(i, result, types::<1>(i)?[0])
@@ -90,8 +92,9 @@ impl<'m> Lowering<'_, 'm> {
             (Q::Idx, ShuffleMode::Index),
         ];
         let (target, flag) = split_pair(operand(i, 0)?);
-        let ([value, distance, control], members, lane) =
-            (self.sources(i, [Type::B32; 3])?, self.members(i)?, self.lane());
+        let [value, distance, control] = self.sources(i, [Type::B32; 3])?;
+        let members = self.members(i)?;
+        let lane = self.lane();
         let source = self.b.compute(Op::Word(WordOp::ShuffleSource(choose(i, &modes)?)), &[lane, distance, control]);
         let result = self.collective(Collective::Shuffle, &[members, value, source]);
         let lanes = self.b.constant(32, Class::B32);
@@ -102,7 +105,8 @@ impl<'m> Lowering<'_, 'm> {
 
     /// `vote`, `match`, `redux`, `activemask` and `elect`.
     pub(super) fn warp(&mut self, i: Instruction<'m>) -> Result {
-        let ((target, flag), members) = (split_pair(operand(i, 0)?), self.members(i)?);
+        let (target, flag) = split_pair(operand(i, 0)?);
+        let members = self.members(i)?;
         let (result, holds) = match i.opcode() {
             Opcode::Activemask => (members, None),
             Opcode::Vote => (self.vote(i, members)?, None),
@@ -110,7 +114,8 @@ impl<'m> Lowering<'_, 'm> {
             Opcode::Elect => {
                 let present = self.present(members);
                 let reversed = self.b.int(IntOp::ReverseBits, &[present]);
-                let (lowest, lane) = (self.b.int(IntOp::LeadingZeros, &[reversed]), self.lane());
+                let lowest = self.b.int(IntOp::LeadingZeros, &[reversed]);
+                let lane = self.lane();
                 (lowest, Some(self.equal(lowest, lane)))
             }
             _ => (self.reduce(i, members)?, None),

@@ -74,9 +74,11 @@ impl<'m> Lowering<'_, 'm> {
         words: &[Reg],
         signs: [Sign; 3],
     ) -> Result<Reg> {
-        let (bits, both) = (32 / count, self.b.compute(Op::Concatenate, &words[..2]));
+        let bits = 32 / count;
+        let both = self.b.compute(Op::Concatenate, &words[..2]);
         let parts = |index, first| selector(i.operands().at(index)).map_or((first..first + count).collect(), |it| it.1);
-        let ([written, a, b], mut result) = ([parts(0, 0), parts(1, 0), parts(2, count)], words[2]);
+        let [written, a, b] = [parts(0, 0), parts(1, 0), parts(2, count)];
+        let mut result = words[2];
         for part in written {
             let operands =
                 [(&a, 1), (&b, 2)].map(|(parts, at)| self.field(both, (parts[part as usize] * bits, bits), signs[at]));
@@ -110,7 +112,8 @@ impl<'m> Lowering<'_, 'm> {
                 self.b.int_with(right, biased, 1)
             }
             "vset" => {
-                let (holds, one) = (self.relation(i, Type::S64, [a, b])?, self.b.constant(1, Class::B64));
+                let holds = self.relation(i, Type::S64, [a, b])?;
+                let one = self.b.constant(1, Class::B64);
                 self.or_zero(holds, one)
             }
             _ => {
@@ -126,7 +129,8 @@ impl<'m> Lowering<'_, 'm> {
 
     fn video_multiply(&mut self, i: Instruction, [a, b, c]: [Reg; 3], has_signed_factor: bool) -> Reg {
         let is_negated = |index| matches!(i.operands().at(index), Operand::Name(name) if name.negated);
-        let (negates_product, negates_c) = (is_negated(1) != is_negated(2), is_negated(3));
+        let negates_product = is_negated(1) != is_negated(2);
+        let negates_c = is_negated(3);
         let sign = if has_signed_factor || negates_product || negates_c { Sign::Signed } else { Sign::Unsigned };
         let mut product = self.b.int(IntOp::Mul, &[a, b]);
         // Only an unsigned product can reach the sign bit, and that much saturates anyway.

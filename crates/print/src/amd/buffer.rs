@@ -30,7 +30,8 @@ impl Decoder for Buffer {
                     if self.end.is_some() { "the buffer ends before its records do" } else { "the buffer has no head" };
                 return if is_last { Err(Damage::at(self.offset, cause)) } else { Ok(bytes.len() - rest.len()) };
             };
-            (rest, self.offset) = (&rest[size as usize..], self.offset + size);
+            rest = &rest[size as usize..];
+            self.offset = self.offset + size;
             // The device refuses a record that would leave less than the head's size free.
             if self.has_ended() && self.room < self.largest_record + HEAD {
                 sink.warning(self.offset, "the buffer is full, so any later records were lost without a count");
@@ -57,7 +58,8 @@ impl Buffer {
             let room = capacity
                 .checked_sub(used)
                 .ok_or_else(|| format!("the buffer claims to use {used} bytes of {capacity}"))?;
-            (self.end, self.room) = (Some(HEAD + u64::from(used)), room.into());
+            self.end = Some(HEAD + u64::from(used));
+            self.room = room.into();
             return Ok(Some(HEAD));
         };
         let Ok(control) = cursor.u32() else { return Ok(None) };

@@ -31,8 +31,8 @@ struct Metadata {
 impl Formats {
     /// Reads a code object, or all that lie uncompressed in an offload bundle or an executable.
     pub fn from_code_object(file: &[u8]) -> Result<Self, String> {
-        let (mut formats, mut verdict) =
-            (Formats::default(), Err("it holds no uncompressed AMD code object".to_owned()));
+        let mut formats = Formats::default();
+        let mut verdict = Err("it holds no uncompressed AMD code object".to_owned());
         for start in memchr::memmem::find_iter(file, CODE_OBJECT_START) {
             let found = entries(&file[start..]).map_err(|error| format!("its code object is corrupt: {error}"));
             found.iter().flatten().try_for_each(|entry| formats.add(entry))?;

@@ -44,7 +44,8 @@ impl Hostcall {
             self.unfinished.insert(self.next_id, Vec::new());
             self.next_id += 1;
         }
-        let (id, data) = (*descriptor >> ID_SHIFT, &data[..(*descriptor >> COUNT_SHIFT & 7) as usize]);
+        let id = *descriptor >> ID_SHIFT;
+        let data = &data[..(*descriptor >> COUNT_SHIFT & 7) as usize];
         let message = self.unfinished.get_mut(&id).ok_or("the packet continues a message that has not begun")?;
         message.extend(data.iter().flat_map(|word| word.to_le_bytes()));
         self.pending += size_of_val(data);
@@ -97,7 +98,8 @@ impl Decoder for Trace {
 
 impl Trace {
     fn replay(&mut self, lane: u32, mut payload: [u64; 8], sink: &mut dyn Sink) -> Result<(), Damage> {
-        let (flags, id) = (payload[0] & 0xff, self.ids.remove(&lane));
+        let flags = payload[0] & 0xff;
+        let id = self.ids.remove(&lane);
         if flags & BEGIN != 0 && id.is_some() {
             return Err(Damage::at(self.offset, format!("lane {lane} begins a message inside another")));
         }
@@ -110,6 +112,8 @@ impl Trace {
 
 /// The active lanes, the service and the payloads.
 fn packet(mut bytes: Cursor<'_>) -> Result<(u64, u32, &[u8]), Cause> {
-    let (_next, lanes, [service, _control]) = (bytes.u64()?, bytes.u64()?, bytes.u32s()?);
+    let _next = bytes.u64()?;
+    let lanes = bytes.u64()?;
+    let [service, _control] = bytes.u32s()?;
     Ok((lanes, service, bytes.take(64 * u64::from(lanes.count_ones()))?))
 }

@@ -14,7 +14,8 @@ pub struct Format {
 impl Format {
     pub fn parse(mut entry: &[u8]) -> Option<(u32, Format)> {
         let mut field = || u32::try_from(number(&mut entry, b':', 10)?).ok();
-        let (id, count) = (field()?, field()?);
+        let id = field()?;
+        let count = field()?;
         let sizes = (0..count).map(|_| field()).collect::<Option<_>>()?;
         let mut text = Vec::new();
         loop {
@@ -43,7 +44,8 @@ impl Format {
 
     /// Appends one call's text, and says whether there were arguments enough.
     pub fn write(&self, bytes: Cursor, out: &mut Vec<u8>) -> Result<bool, Cause> {
-        let (allowance, vector) = (Allowance::default(), Cursor(&[]));
+        let allowance = Allowance::default();
+        let vector = Cursor(&[]);
         let mut call = Call { sizes: &self.sizes, bytes, allowance, lanes: 1, vector, element_size: 0 };
         crate::format(&self.text, &mut call, out)?;
         Ok(!call.allowance.is_exceeded)
@@ -78,7 +80,8 @@ impl Arguments for Call<'_> {
     const VECTORS: bool = true;
 
     fn admit(&mut self, specifier: Option<&mut Specifier>, _: &[u8]) -> bool {
-        (self.lanes, self.vector) = (specifier.as_ref().map_or(1, |specifier| specifier.lanes), Cursor(&[]));
+        self.lanes = specifier.as_ref().map_or(1, |specifier| specifier.lanes);
+        self.vector = Cursor(&[]);
         self.allowance.admit(specifier.as_deref(), self.sizes.len())
     }
 

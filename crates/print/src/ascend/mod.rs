@@ -67,7 +67,9 @@ struct Block<'a> {
 impl<'a> Block<'a> {
     fn parse(bytes: &'a [u8], offset: u64) -> Result<Self, Cause> {
         let mut head = Cursor(bytes);
-        let ([whole, _, _, size], magic, kind) = (head.u32s()?.map(|word| word as usize), head.u16()?, head.u16()?);
+        let [whole, _, _, size] = head.u32s()?.map(|word| word as usize);
+        let magic = head.u16()?;
+        let kind = head.u16()?;
         if magic != MAGIC {
             return Err(format!("a block of an Ascend debug area has the mark {MAGIC:#x}, not {magic:#x}").into());
         }
@@ -77,7 +79,8 @@ impl<'a> Block<'a> {
         let core = [Core::Cube, Core::Vector, Core::Simt].get(usize::from(kind));
         let core = *core.ok_or_else(|| format!("no core is of kind {kind}"))?;
         let word = |at: usize| Cursor(bytes.get(at..)?).u64().ok();
-        let (ring, read) = (&bytes[BEFORE_RING..bytes.len().min(BEFORE_RING + size)], word(64).unwrap_or_default());
+        let ring = &bytes[BEFORE_RING..bytes.len().min(BEFORE_RING + size)];
+        let read = word(64).unwrap_or_default();
         Ok(Block { core, ring, size, start: offset + BEFORE_RING as u64, read, write: word(BEFORE_RING + size + 8) })
     }
 
@@ -92,9 +95,12 @@ impl<'a> Block<'a> {
         let complaint =
             || format!("the read offset is {}, and the write offset {}", self.read, self.write.unwrap_or(0));
         let mut unread = unread.ok_or_else(|| Damage::at(self.start - 16, complaint()))? as usize;
-        let (mut at, mut records, mut joined) = ((self.read % size) as usize, Records::new(self.core), Vec::new());
+        let mut at = (self.read % size) as usize;
+        let mut records = Records::new(self.core);
+        let mut joined = Vec::new();
         while unread > 0 {
-            let (offset, to_end) = (self.start + at as u64, self.size - at);
+            let offset = self.start + at as u64;
+            let to_end = self.size - at;
             let head = self.bytes(at, RECORD_HEAD, &mut joined).and_then(|head| Cursor(head).u32s().ok());
             let length = match head {
                 // A core starts again at 0 without a word if a skip record has no room.
@@ -123,7 +129,8 @@ impl<'a> Block<'a> {
                     length
                 }
             };
-            (at, unread) = ((at + length) % self.size, unread.saturating_sub(length));
+            at = (at + length) % self.size;
+            unread = unread.saturating_sub(length);
         }
         Ok(())
     }

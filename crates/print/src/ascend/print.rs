@@ -47,7 +47,8 @@ impl Arguments for Slots<'_> {
             Conversion::Signed | Conversion::Unsigned(_) if specifier.bits == 32 => specifier.bits = 64,
             Conversion::Pointer => {
                 specifier.conversion = Conversion::Unsigned(Radix::Hexadecimal);
-                (specifier.bits, specifier.flags.alternate) = (64, true);
+                specifier.bits = 64;
+                specifier.flags.alternate = true;
             }
             Conversion::Float(_) if is_known => specifier.flags.upper = false,
             _ => {}

@@ -48,7 +48,9 @@ impl Records {
         let origin = match kind {
             PRINT | ASSERT => origin(body.u32s::<2>()?[0]),
             SIMT_PRINT | SIMT_ASSERT => {
-                let (block, thread, _) = (body.u32s()?, body.u32s()?, body.take(16)?);
+                let block = body.u32s()?;
+                let thread = body.u32s()?;
+                let _ = body.take(16)?;
                 Origin { block: Some(block), thread: Some(thread) }
             }
             SHAPE => return shape(&mut body).map(|shape| self.shape = shape),
@@ -69,8 +71,12 @@ impl Records {
     }
 
     fn timestamp(&mut self, mut body: Cursor, sink: &mut dyn Sink) -> Result<(), Cause> {
-        let (tag, block, spare) = (body.u32()?, body.u16()?, body.u16()?);
-        let (ticks, pc, entry) = (body.u64()?, body.u64()?, body.u64()?);
+        let tag = body.u32()?;
+        let block = body.u16()?;
+        let spare = body.u16()?;
+        let ticks = body.u64()?;
+        let pc = body.u64()?;
+        let entry = body.u64()?;
         _ = writeln!(
             self.text,
             "descId is {tag}, rsv is {spare}, timeStamp is {ticks}, pcPtr is {pc}, entry is {entry}."
@@ -82,17 +88,22 @@ impl Records {
     }
 
     fn tensor(&mut self, mut body: Cursor, offset: u64, sink: &mut dyn Sink) -> Result<(), Cause> {
-        let ([address, code, tag, _], position, block) = (body.u32s()?, body.u16()?, body.u16()?);
-        let (own_shape, size) = (shape(&mut body)?, body.u32s::<2>()?[1] as usize);
+        let [address, code, tag, _] = body.u32s()?;
+        let position = body.u16()?;
+        let block = body.u16()?;
+        let own_shape = shape(&mut body)?;
+        let size = body.u32s::<2>()?[1] as usize;
         let Some(element) = element(code) else {
             sink.warning(offset, &format!("a tensor of unknown data type {code} is left out"));
             return Ok(());
         };
-        let (name, earlier_shape) = (tag.to_string(), mem::take(&mut self.shape));
+        let name = tag.to_string();
+        let earlier_shape = mem::take(&mut self.shape);
         let shape = if own_shape.is_empty() { earlier_shape } else { own_shape };
         let data = body.0.get(..size).filter(|_| size > 0).unwrap_or(body.0);
         let mut tensor = Tensor { name: name.as_bytes(), element, shape: &shape, data };
-        let (count, capacity) = (tensor.values().len() as u64, tensor.capacity());
+        let count = tensor.values().len() as u64;
+        let capacity = tensor.capacity();
         if element == Element::F64 {
             sink.warning(offset, "the vendor's reader would leave out this tensor of doubles");
         }
@@ -104,7 +115,8 @@ impl Records {
             tensor.shape = &[];
         }
 
-        let (text, core) = (&mut self.text, if self.core == Core::Cube { "AIC" } else { "AIV" });
+        let text = &mut self.text;
+        let core = if self.core == Core::Cube { "AIC" } else { "AIV" };
         let position = POSITIONS.get(usize::from(position)).map_or(position.to_string(), |&name| name.to_owned());
         _ = write!(text, "[{core} Block {block}] DumpTensor: desc={tag}, addr={address:#x}, ");
         _ = writeln!(text, "data_type={}, position={position}, dump_size={count}", element.name());
@@ -123,7 +135,8 @@ impl Records {
 }
 
 fn shape(body: &mut Cursor) -> Result<Vec<u64>, Cause> {
-    let (rank, lengths) = (body.u32()?, body.u32s::<8>()?);
+    let rank = body.u32()?;
+    let lengths = body.u32s::<8>()?;
     let lengths =
         lengths.get(..rank as usize).ok_or_else(|| format!("a shape has {rank} dimensions, and room for 8"))?;
     Ok(lengths.iter().map(|&length| length.into()).collect())

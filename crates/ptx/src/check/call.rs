@@ -10,7 +10,9 @@ impl<'m> Checker<'m> {
     pub(super) fn call(&self, operands: Operands<'m>) -> Result {
         let mut parts = operands.stored().peekable();
         let is_list = |part: &Stored<'m>| matches!(part.node.kind, OperandKind::List(_));
-        let (results, target, arguments) = (parts.next_if(is_list), parts.next(), parts.next_if(is_list));
+        let results = parts.next_if(is_list);
+        let target = parts.next();
+        let arguments = parts.next_if(is_list);
         let Some(named) = parts.next().or(target) else { return Ok(()) };
         let Some(Symbol::Function(callee) | Symbol::Prototype(callee)) = self.scopes.get(named.text()) else {
             return Ok(());
@@ -20,11 +22,13 @@ impl<'m> Checker<'m> {
     }
 
     fn passed(&self, callee: Span, noun: &str, list: Option<Stored<'m>>, parameters: Variables<'m>) -> Result {
-        let (given, wanted) = (list.map_or(0, |list| list.parts.len()), parameters.len());
+        let given = list.map_or(0, |list| list.parts.len());
+        let wanted = parameters.len();
         // A last parameter of open size takes a variadic function's extra arguments, if there are any.
         let may_omit_last = || parameters.clone().nth(given).is_some_and(|last| last.size() == 0);
         if given != wanted && !(given + 1 == wanted && may_omit_last()) {
-            let (name, plural) = (quoted(&self.module.text()[callee]), if wanted == 1 { "" } else { "s" });
+            let name = quoted(&self.module.text()[callee]);
+            let plural = if wanted == 1 { "" } else { "s" };
             return error(callee, format!("{name} has {wanted} {noun}{plural}, and this call has {given}"));
         }
         for (actual, formal) in list.into_iter().flat_map(|list| list.parts.stored()).zip(parameters) {
@@ -33,7 +37,9 @@ impl<'m> Checker<'m> {
                 && formal.size() != 0
                 && variable.size() != formal.size()
             {
-                let (name, size, wanted) = (quoted(actual.text()), variable.size(), formal.size());
+                let name = quoted(actual.text());
+                let size = variable.size();
+                let wanted = formal.size();
                 return error(actual.node.span, format!("{name} has {size} bytes, and the {noun} has {wanted}"));
             }
         }

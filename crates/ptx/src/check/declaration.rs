@@ -17,7 +17,8 @@ impl<'m> Checker<'m> {
         }
         self.report(self.well_formed(variable, is_parameter));
         for relocation in variable.initializer().into_iter().flat_map(|data| &data.node.relocations) {
-            let (span, name) = (relocation.symbol, &self.module.text()[relocation.symbol]);
+            let span = relocation.symbol;
+            let name = &self.module.text()[relocation.symbol];
             match self.scopes.get(name) {
                 None => self.undeclared(span, name),
                 _ if relocation.size < 4 && relocation.byte.is_none() => {
@@ -36,8 +37,12 @@ impl<'m> Checker<'m> {
 
     fn well_formed(&self, variable: Variable<'m>, is_parameter: bool) -> Result {
         use Space::{Const, Global, Local, Param, Reg};
-        let (span, space, ty, linkage) = (variable.span(), variable.space(), variable.ty(), variable.linkage());
-        let (is_extern, is_initialised) = (linkage == Linkage::Extern, variable.initializer().is_some());
+        let span = variable.span();
+        let space = variable.space();
+        let ty = variable.ty();
+        let linkage = variable.linkage();
+        let is_extern = linkage == Linkage::Extern;
+        let is_initialised = variable.initializer().is_some();
         let in_kernel = self.function.is_some_and(Function::is_entry);
         let problem = match space {
             _ if !is_declarable(ty) => &format!("cannot be a {ty}; use .b{}", ty.bits().max(8)),
@@ -75,7 +80,8 @@ impl<'m> Checker<'m> {
         let outcome = self.declare_function(function);
         self.report(outcome);
         self.report(self.directives(function));
-        let (depth, outer) = (self.scopes.depth(), self.function.replace(function));
+        let depth = self.scopes.depth();
+        let outer = self.function.replace(function);
         self.scopes.open();
         function.returns().chain(function.params()).for_each(|parameter| self.variable(parameter, true));
         self.inputs.extend(function.params().map(Variable::span));
@@ -85,7 +91,8 @@ impl<'m> Checker<'m> {
     }
 
     fn declare_function(&mut self, function: Function<'m>) -> Result {
-        let (span, name) = (function.node.name, function.name());
+        let span = function.node.name;
+        let name = function.name();
         match self.scopes.get(name) {
             Some(Symbol::Function(earlier)) if !(earlier.has_body() && function.has_body()) => {
                 if function.has_body() {
@@ -131,7 +138,8 @@ impl<'m> Checker<'m> {
             Some(Symbol::Function(function)) if !function.is_entry() => Ok(function),
             _ => error(span, format!("{} is not a declared device function", quoted(name))),
         };
-        let (alias, function) = (find(alias)?, find(function)?);
+        let alias = find(alias)?;
+        let function = find(function)?;
         if alias.has_body() || !same_signature(alias, function) {
             return error(span, "an alias must have no body, and the same parameters as its function");
         }

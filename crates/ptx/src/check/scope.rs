@@ -58,7 +58,8 @@ impl<'m> Scopes<'m> {
 
     /// Binds `name`, and returns where the same block already defines it, if it does.
     pub fn declare(&mut self, name: &'m str, span: Span, symbol: Symbol<'m>) -> Option<Span> {
-        let (depth, is_family) = (self.depth(), symbol.range().is_some());
+        let depth = self.depth();
+        let is_family = symbol.range().is_some();
         let previous = if is_family { self.innermost(name, true) } else { self.binding(name) };
         self.bindings[usize::from(is_family)].entry(name).or_default().push(Binding { depth, span, symbol });
         if let Some(block) = self.blocks.last_mut() {

@@ -153,7 +153,8 @@ impl Form {
         modifiers: impl IntoIterator<Item = &'m Modifier>,
         mut placed: impl FnMut(&'a Choice),
     ) -> Option<u32> {
-        let (mut filled, mut next) = (0_u32, [0; 3]);
+        let mut filled = 0_u32;
+        let mut next = [0; 3];
         let mut seen = [false; REPEATABLE.len()];
         for modifier in modifiers {
             if let Some(flag) = REPEATABLE.iter().position(|&flag| *modifier == Modifier::Qualifier(flag))

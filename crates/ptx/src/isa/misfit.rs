@@ -42,7 +42,8 @@ impl Mnemonic {
     }
 
     fn bad_modifiers(&self, text: &str, span: Span) -> Option<Diagnostic> {
-        let (name, forms) = (self.opcode.name(), self.opcode.forms());
+        let name = self.opcode.name();
+        let forms = self.opcode.forms();
         let span_of = |index: usize| {
             let mut words = Lexer::within(text, span).filter(|token| text[token.span].starts_with('.'));
             words.nth(name.matches('.').count() + index).map_or(span, |token| token.span)
@@ -98,7 +99,8 @@ impl Mnemonic {
 
     /// Leaving out the modifier at `without`: the words that would complete a form, and whether one is complete.
     fn completions(&self, without: Option<usize>) -> (Vec<String>, bool) {
-        let (mut words, mut complete) = (Vec::new(), false);
+        let mut words = Vec::new();
+        let mut complete = false;
         for form in self.opcode.forms() {
             let rest = self.modifiers.iter().enumerate().filter(|&(index, _)| Some(index) != without);
             match form.place(rest.map(|(_, modifier)| modifier), |_| ()) {
@@ -121,7 +123,8 @@ impl Mnemonic {
     }
 
     fn bad_operands(&self, span: Span, operands: Operands<'_>) -> Diagnostic {
-        let (whole, count) = (quoted(&self.text), operands.len());
+        let whole = quoted(&self.text);
+        let count = operands.len();
         let failures = self.forms.iter().filter(|form| form.operands.len() == count).filter_map(|form| {
             let mut pairs = form.operands.iter().zip(operands.stored()).enumerate();
             pairs.find(|(_, (spec, operand))| !spec.fits(self, *operand))

@@ -31,7 +31,8 @@ fn expand(text: &str) -> String {
 
 /// Reads up to the closing parenthesis or the end.
 fn alternatives<'a>(words: &mut impl Iterator<Item = &'a str>) -> Vec<Form> {
-    let (mut finished, mut current) = (Vec::new(), vec![Form::default()]);
+    let mut finished = Vec::new();
+    let mut current = vec![Form::default()];
     while let Some(word) = words.next() {
         let mut part = Form::default();
         match word {

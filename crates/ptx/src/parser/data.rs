@@ -31,7 +31,8 @@ impl Parser<'_> {
             level.stride = stride;
             stride *= level.length;
         }
-        let (mut depth, mut offset) = (0, 0_u64);
+        let mut depth = 0;
+        let mut offset = 0_u64;
         loop {
             let mut is_empty = false;
             while depth < levels.len() && !is_empty {
@@ -86,7 +87,8 @@ impl Parser<'_> {
 
     #[inline]
     fn element(&mut self, data: &mut DataNode, offset: u64, ty: Type) -> Result<()> {
-        let (first, size) = (self.token.span, ty.bytes() as u8);
+        let first = self.token.span;
+        let size = ty.bytes() as u8;
         let mut relocation = None;
         let mut bits = 0;
         if self.at_name() {
@@ -150,7 +152,8 @@ impl Parser<'_> {
 
     #[inline]
     fn section_value(&mut self, data: &mut DataNode, size: u8) -> Result<()> {
-        let (offset, mut value) = (data.end(), 0);
+        let offset = data.end();
+        let mut value = 0;
         if matches!(self.token.kind, TokenKind::Name | TokenKind::Dotted) {
             let symbol = self.bump();
             let minus = if self.eat(b'-') { self.section_symbol()? } else { Span::default() };

@@ -44,7 +44,10 @@ impl Parser<'_> {
 
     /// Everything before a variable's name.
     fn variable_type(&mut self, linkage: Linkage) -> Result<VariableNode> {
-        let (mut space, mut align_log2, mut vector_len, mut managed) = (None, None, 1, false);
+        let mut space = None;
+        let mut align_log2 = None;
+        let mut vector_len = 1;
+        let mut managed = false;
         let ty = loop {
             let word = self.dotted();
             if space.is_none()
@@ -184,7 +187,8 @@ impl Parser<'_> {
                 continue;
             }
             let Some(directive) = Directive::from_name(self.dotted()) else { break };
-            let (word, mut values) = (self.bump(), Vec::new());
+            let word = self.bump();
+            let mut values = Vec::new();
             if directive == Directive::Language {
                 self.commas(|parser| parser.language().map(|code| values.push(code)))?;
             } else if self.token.kind == TokenKind::Number {

@@ -43,7 +43,8 @@ impl Parser<'_> {
     }
 
     pub(super) fn unknown_directive<T>(&self) -> Result<T> {
-        let (span, word) = (self.token.span, self.dotted());
+        let span = self.token.span;
+        let word = self.dotted();
         if matches!(word, "branchtargets" | "calltargets" | "callprototype") {
             return error(span, format!("`.{word}` needs a label"));
         }
@@ -122,7 +123,8 @@ impl Parser<'_> {
     }
 
     fn file(&mut self) -> Result<Node> {
-        let (index, name) = (self.number()?, self.string()?);
+        let index = self.number()?;
+        let name = self.string()?;
         // The modification time and the size.
         for _ in 0..2 {
             if self.eat(b',') {

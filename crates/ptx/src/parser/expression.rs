@@ -189,7 +189,8 @@ fn binary(left: Value, operator: &str, right: Value) -> Option<Value> {
             _ => return compare(a, operator, b),
         }));
     }
-    let (a, b) = (left.integer()?, right.integer()?);
+    let a = left.integer()?;
+    let b = right.integer()?;
     let is_unsigned = |value| matches!(value, Value::Unsigned(_));
     let unsigned = is_unsigned(left) || is_unsigned(right);
     let (value, unsigned) = match operator {

@@ -34,7 +34,8 @@ impl<'s> Parser<'s> {
         let opcode = self.tree.mnemonics[index as usize].opcode;
         let parsed = self.operands(opcode == Opcode::Call);
         let mnemonic = &self.tree.mnemonics[index as usize];
-        let (mut fits_table, explain) = (false, self.tree.diagnostics.len() < MAX_SUGGESTIONS);
+        let mut fits_table = false;
+        let explain = self.tree.diagnostics.len() < MAX_SUGGESTIONS;
         if opcode == Opcode::Unknown {
             let unknown = self.unknown(mnemonic.unknown_opcode(first, explain));
             if parsed.is_err() {
@@ -84,7 +85,8 @@ impl<'s> Parser<'s> {
 
     #[inline]
     fn operand(&mut self, is_call: bool) -> Result<()> {
-        let (start, first) = (self.tree.operands.len(), self.token.span);
+        let start = self.tree.operands.len();
+        let first = self.token.span;
         match self.token.kind {
             TokenKind::Punct(b'[') => return self.address(),
             TokenKind::Punct(b'(') if is_call => return self.list(b')', OperandKind::List),
@@ -99,7 +101,8 @@ impl<'s> Parser<'s> {
     }
 
     fn list(&mut self, close: u8, kind: fn(u32) -> OperandKind) -> Result<()> {
-        let (start, first) = (self.tree.operands.len(), self.bump());
+        let start = self.tree.operands.len();
+        let first = self.bump();
         if close == b'}' || !self.at(close) {
             self.commas(Self::scalar)?;
         }
@@ -109,7 +112,8 @@ impl<'s> Parser<'s> {
     }
 
     fn address(&mut self) -> Result<()> {
-        let (start, first) = (self.tree.operands.len(), self.bump());
+        let start = self.tree.operands.len();
+        let first = self.bump();
         self.base_and_offset()?;
         if self.at(b',') {
             if self.tree.operands.len() == start + 2 {
@@ -178,7 +182,8 @@ impl<'s> Parser<'s> {
 
     #[inline]
     fn name(&mut self, sign: Sign) -> Result<()> {
-        let (start, name) = (self.tree.operands.len(), self.bump());
+        let start = self.tree.operands.len();
+        let name = self.bump();
         if sign == Sign::Plain && &self.text.as_bytes()[name.range()] == b"_" {
             self.leaf(name, OperandKind::Sink);
             return Ok(());

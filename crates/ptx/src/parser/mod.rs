@@ -189,7 +189,9 @@ impl<'s> Parser<'s> {
     fn recover(&mut self, first: Span) {
         let failed_at = self.token.span.start;
         self.seek(first.start);
-        let (mut braces, mut parentheses, mut is_function) = (0_usize, 0_usize, false);
+        let mut braces = 0_usize;
+        let mut parentheses = 0_usize;
+        let mut is_function = false;
         loop {
             is_function |= matches!(self.current(), ".entry" | ".func");
             let kind = self.token.kind;

@@ -67,7 +67,8 @@ fn ptxas(text: &str, target: &str) -> BTreeMap<usize, String> {
 
 /// What ptxas says against each instruction. A syntax error stops it, so it is run again on those that follow.
 fn verdicts(header: &str, target: &str, instructions: &[String]) -> Vec<Option<String>> {
-    let (mut verdicts, mut batch) = (Vec::new(), instructions);
+    let mut verdicts = Vec::new();
+    let mut batch = instructions;
     while !batch.is_empty() {
         let (text, first) = module_around(header, &[batch, &[SENTINEL.to_owned()]].concat());
         let mut errors = ptxas(&text, target).split_off(&first);

@@ -82,7 +82,8 @@ impl File<'_> {
     /// The path without its escapes. nvcc puts a backslash before quotes and backslashes, and writes any byte beyond
     /// ASCII in octal.
     pub fn path(&self) -> String {
-        let (mut bytes, mut rest) = (Vec::new(), self.name.as_bytes());
+        let mut bytes = Vec::new();
+        let mut rest = self.name.as_bytes();
         loop {
             let (byte, length) = match *rest {
                 [b'\\', a @ b'0'..=b'3', b @ b'0'..=b'7', c @ b'0'..=b'7', ..] => (a << 6 | (b & 7) << 3 | c & 7, 4),
@@ -207,7 +208,8 @@ impl<'m> Statement<'m> {
 
     /// What it is.
     pub fn kind(self) -> StatementKind<'m> {
-        let (module, text) = (self.module, self.module.text());
+        let module = self.module;
+        let text = self.module.text();
         let names = |run: Run<Span>| Names { text, spans: run.of(&module.tree.names).iter() };
         let labelled = |run| {
             let mut names = names(run);

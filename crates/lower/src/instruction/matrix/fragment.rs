@@ -20,8 +20,10 @@ impl<'m> Lowering<'_, 'm> {
             let tile = self.transposed(tile);
             return self.result(i, tile, Type::B32);
         }
-        let (count, is_load) = (choose(i, &[(Q::X1, 1), (Q::X2, 2), (Q::X4, 4)])?, i.opcode() == Opcode::Ldmatrix);
-        let (rows, turn) = (self.shared_address(i, is_load.into())?, i.has(Q::Trans));
+        let count = choose(i, &[(Q::X1, 1), (Q::X2, 2), (Q::X4, 4)])?;
+        let is_load = i.opcode() == Opcode::Ldmatrix;
+        let rows = self.shared_address(i, is_load.into())?;
+        let turn = i.has(Q::Trans);
         let places = self.places_in_tiles(rows, count);
         if is_load {
             let words: Vec<Reg> = places.into_iter().map(|at| self.load_unit(at, Unit::B32, InstKind::Load)).collect();
@@ -38,7 +40,8 @@ impl<'m> Lowering<'_, 'm> {
 
     /// Where this lane's word of each tile lies, when each of the first lanes has the address of one row.
     fn places_in_tiles(&mut self, rows: Reg, count: u64) -> Vec<Location> {
-        let (lane, (row, word)) = (self.lane(), self.row_and_word());
+        let lane = self.lane();
+        let (row, word) = self.row_and_word();
         // Only this load sees whether a row is aligned.
         let giver = self.b.int_with(IntOp::And, lane, 8 * count - 1);
         let start = Location { space: Space::Shared, base: self.read_lane(rows, giver), offset: 0 };

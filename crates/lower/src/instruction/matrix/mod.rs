@@ -41,7 +41,8 @@ fn shape_of(i: Instruction) -> Result<Shape> {
 impl<'m> Lowering<'_, 'm> {
     /// One warp's product, or 16 rows of it. If it is `sparse`, that is the selector.
     fn product(&self, i: Instruction, [d, a, b, c]: [Type; 4], sparse: Option<i64>) -> Result<Mma> {
-        let (Shape { m, n, k }, is_deferred) = (shape_of(i)?, i.opcode() == Opcode::WgmmaMmaAsync);
+        let Shape { m, n, k } = shape_of(i)?;
+        let is_deferred = i.opcode() == Opcode::WgmmaMmaAsync;
         let arithmetic = match (encoding_of(a), encoding_of(b), a) {
             (Some(a), Some(b), _) => {
                 let mut accumulation = accumulation(self.linker.architecture, a.width(), is_deferred);
@@ -62,7 +63,9 @@ impl<'m> Lowering<'_, 'm> {
         if depth == 0 || i.has(Q::BlockScale) {
             return unsupported();
         }
-        let (height, tiles, sparse) = (m.min(16) as u8 / 8, (n / 8) as u8, sparse.map(|selector| selector as u8));
+        let height = m.min(16) as u8 / 8;
+        let tiles = (n / 8) as u8;
+        let sparse = sparse.map(|selector| selector as u8);
         Ok(Mma { height, tiles, depth: depth as u8, arithmetic, sparse, is_async: is_deferred })
     }
 
@@ -90,15 +93,16 @@ impl<'m> Lowering<'_, 'm> {
     pub(super) fn mma(&mut self, i: Instruction<'m>) -> Result {
         let all @ [_, a_type, b_type, _] = types(i)?;
         let product = self.product(i, all, is_sparse(i).then(|| constant(i, 5)).transpose()?)?;
-        let ([a, b, c, _], class) = (product.registers(), product.arithmetic.class());
+        let [a, b, c, _] = product.registers();
+        let class = product.arithmetic.class();
         self.converge();
         let mut factors = [self.read_fragment(i, 1, class, a)?, self.read_fragment(i, 2, class, b)?];
         // Four bits lie in the middle of their byte.
         for (words, _) in factors.iter_mut().zip([a_type, b_type]).filter(|(_, ty)| *ty == Type::E2m1) {
             words.iter_mut().for_each(|word| *word = self.bits_from(*word, 2));
         }
-        let (c, positions) =
-            (self.read_fragment(i, 3, class, c)?, product.sparse.map(|_| self.source(i, 4, Type::B32)));
+        let c = self.read_fragment(i, 3, class, c)?;
+        let positions = product.sparse.map(|_| self.source(i, 4, Type::B32));
         let lacks_fp8 = (90..120).contains(&self.linker.architecture) && product.sparse.is_none();
         let results = match product.arithmetic {
             Arithmetic::Float { a, .. } if a.width() == 8 && lacks_fp8 => {
@@ -113,7 +117,8 @@ impl<'m> Lowering<'_, 'm> {
     /// half, multiplies those from zero, and adds C last.
     fn product_through_halves(&mut self, product: Mma, factors: [Vec<Reg>; 2], c: &[Reg]) -> Result<Vec<Reg>> {
         let Arithmetic::Float { a, b, d, .. } = product.arithmetic else { return unsupported() };
-        let (half, accumulation) = (Encoding::F16, accumulation(self.linker.architecture, 16, false));
+        let half = Encoding::F16;
+        let accumulation = accumulation(self.linker.architecture, 16, false);
         let wider = Mma { arithmetic: Arithmetic::Float { a: half, b: half, c: d, d, accumulation }, ..product };
         let mut sums = vec![self.b.constant(0, Class::B32); c.len()];
         for first in [0, 16] {

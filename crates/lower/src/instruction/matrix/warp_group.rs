@@ -42,24 +42,28 @@ impl<'m> Lowering<'_, 'm> {
     }
 
     fn warp_group_product(&mut self, i: Instruction<'m>) -> Result {
-        let ([d, a, b], scale_at) = (types(i)?, if is_sparse(i) { 5 } else { 3 });
+        let [d, a, b] = types(i)?;
+        let scale_at = if is_sparse(i) { 5 } else { 3 };
         let product = self.product(i, [d, a, b, d], is_sparse(i).then(|| constant(i, 4)).transpose()?)?;
-        let ([a_count, _, c_count, _], bits) = (product.registers(), product.arithmetic.bits());
-        let (is_a_given, last) = (matches!(operand(i, 1)?, Operand::Vector(_)), i.operands().len() - 1);
+        let [a_count, _, c_count, _] = product.registers();
+        let bits = product.arithmetic.bits();
+        let is_a_given = matches!(operand(i, 1)?, Operand::Vector(_));
+        let last = i.operands().len() - 1;
         let is_transposed = |index| Ok(bits == 16 && constant(i, index)? != 0);
         self.converge();
         let (row, _) = self.row_and_word();
         let a = if is_a_given {
             self.read_fragment(i, 1, Class::B32, a_count)?
         } else {
-            let (tiling, rank) =
-                (self.tiling(i, 1, is_transposed(last - 1)?)?, self.b.input(Input::ThreadRank, Class::B32));
+            let tiling = self.tiling(i, 1, is_transposed(last - 1)?)?;
+            let rank = self.b.input(Input::ThreadRank, Class::B32);
             let warp = self.b.int_with(IntOp::And, rank, (WARP_GROUP - 32).into());
             let parts = [self.bits_from(warp, 1), row];
             let row = self.b.int(IntOp::Add, &parts);
             (0..a_count as u64).map(|index| self.load_word(tiling, (row, index % 2 * 8), index / 2)).collect()
         };
-        let (tiling, depth) = (self.tiling(i, 2, is_transposed(last)?)?, u64::from(product.depth));
+        let tiling = self.tiling(i, 2, is_transposed(last)?)?;
+        let depth = u64::from(product.depth);
         let b =
             (0..u64::from(product.tiles) * depth).map(|at| self.load_word(tiling, (row, at / depth * 8), at % depth));
         let mut factors = [a, b.collect()];
@@ -71,7 +75,8 @@ impl<'m> Lowering<'_, 'm> {
                 }
             }
         }
-        let (keeps, old) = (self.source(i, scale_at, Type::Pred)?, self.read_fragment(i, 0, Class::B32, c_count)?);
+        let keeps = self.source(i, scale_at, Type::Pred)?;
+        let old = self.read_fragment(i, 0, Class::B32, c_count)?;
         let c: Vec<Reg> = old.into_iter().map(|old| self.or_zero(keeps, old)).collect();
         let positions = product.sparse.map(|_| self.source(i, 3, Type::B32)).transpose()?;
         let results = self.run_product(product, &[&factors[0], &factors[1], &c, positions.as_slice()]);
@@ -86,9 +91,11 @@ impl<'m> Lowering<'_, 'm> {
             self.b.int_with(IntOp::ShiftLeft, bits, scale)
         };
         let [start, leading, stride] = [0, 16, 32].map(|start| field(start, 14, 4));
-        let (phase, mode) = (field(49, 3, 7), field(62, 2, 0));
+        let phase = field(49, 3, 7);
+        let mode = field(62, 2, 0);
         // Modes 1, 2 and 3 have lines of 128, 64 and 32 bytes, and without a swizzle they have 16.
-        let (is_plain, [four, eight]) = (self.is_zero(mode, false), [4, 8].map(|it| self.b.constant(it, Class::B32)));
+        let is_plain = self.is_zero(mode, false);
+        let [four, eight] = [4, 8].map(|it| self.b.constant(it, Class::B32));
         let swizzled = self.b.int(IntOp::Sub, &[eight, mode]);
         let width = self.b.select(is_plain, four, swizzled);
         let (along, across) = match is_transposed {
@@ -100,7 +107,8 @@ impl<'m> Lowering<'_, 'm> {
 
     /// This lane's word from a row or column, which is a register plus a constant, in the `depth`-th four words of K.
     fn load_word(&mut self, tiling: Tiling, (row, more): (Reg, u64), depth: u64) -> Reg {
-        let (row, (_, word)) = (self.b.int_with(IntOp::Add, row, more), self.row_and_word());
+        let row = self.b.int_with(IntOp::Add, row, more);
+        let (_, word) = self.row_and_word();
         let word = self.b.int_with(IntOp::Add, word, 4 * depth);
         if !tiling.is_transposed {
             let byte = self.b.int_with(IntOp::ShiftLeft, word, 2);
@@ -114,16 +122,18 @@ impl<'m> Lowering<'_, 'm> {
 
     fn load_swizzled(&mut self, tiling: Tiling, (line, byte): (Reg, Reg), unit: Unit) -> Reg {
         let Tiling { start, width, along, across, phase, .. } = tiling;
-        let (right, line_in_atom) = (IntOp::ShiftRight(Sign::Unsigned), self.b.int_with(IntOp::And, line, 7));
-        let (atom_across, atom_along) = (self.bits_from(line, 3), self.b.int(right, &[byte, width]));
+        let right = IntOp::ShiftRight(Sign::Unsigned);
+        let line_in_atom = self.b.int_with(IntOp::And, line, 7);
+        let atom_across = self.bits_from(line, 3);
+        let atom_along = self.b.int(right, &[byte, width]);
         let lines = self.b.int(IntOp::Sub, &[line_in_atom, atom_along]);
         let mut address = self.b.int(IntOp::ShiftLeft, &[lines, width]);
         address = [start, byte].into_iter().fold(address, |sum, part| self.b.int(IntOp::Add, &[sum, part]));
         address = self.b.int(IntOp::MulAdd, &[atom_across, across, address]);
         address = self.b.int(IntOp::MulAdd, &[atom_along, along, address]);
         let one = self.b.constant(1, Class::B32);
-        let (line_bytes, shifted) =
-            (self.b.int(IntOp::ShiftLeft, &[one, width]), self.b.int(IntOp::Sub, &[address, phase]));
+        let line_bytes = self.b.int(IntOp::ShiftLeft, &[one, width]);
+        let shifted = self.b.int(IntOp::Sub, &[address, phase]);
         let parts = [self.bits_from(shifted, 3), self.b.int_with(IntOp::Sub, line_bytes, 16)];
         let flips = self.b.int(IntOp::And, &parts);
         let base = self.b.int(IntOp::Xor, &[address, flips]);

@@ -28,9 +28,11 @@ const LINE_ALIGNMENT: u32 = 16;
 impl Layout {
     fn of(i: Instruction, bits: u32) -> Result<Layout> {
         let Shape { m, n, k } = shape_of(i)?;
-        let (is_factor, [m, n, k]) = (i.has(Q::A) || i.has(Q::B), [m, n, k].map(u32::from));
+        let is_factor = i.has(Q::A) || i.has(Q::B);
+        let [m, n, k] = [m, n, k].map(u32::from);
         let (lines, length) = if i.has(Q::B) { (n, k) } else { (m, if is_factor { k } else { n }) };
-        let (share, band) = (if is_factor { 32 / bits.min(32) } else { 2 }, if i.has(Q::B) { 8 } else { m.min(16) });
+        let share = if is_factor { 32 / bits.min(32) } else { 2 };
+        let band = if i.has(Q::B) { 8 } else { m.min(16) };
         let mut tiles = Vec::new();
         for first in (0..lines).step_by(band as usize) {
             for start in (0..length).step_by(4 * share as usize) {
@@ -43,9 +45,13 @@ impl Layout {
 
 impl<'m> Lowering<'_, 'm> {
     pub(in crate::instruction) fn wmma_transfer(&mut self, i: Instruction<'m>) -> Result {
-        let ([ty], is_load) = (types(i)?, i.opcode() == Opcode::WmmaLoad);
-        let (bits, class, layout) = (ty.bits(), class_of(ty), Layout::of(i, ty.bits())?);
-        let (is_along, per_register) = (i.has(Q::Col) == i.has(Q::B), 32 / bits.min(32));
+        let [ty] = types(i)?;
+        let is_load = i.opcode() == Opcode::WmmaLoad;
+        let bits = ty.bits();
+        let class = class_of(ty);
+        let layout = Layout::of(i, ty.bits())?;
+        let is_along = i.has(Q::Col) == i.has(Q::B);
+        let per_register = 32 / bits.min(32);
         self.converge();
         let places = self.places_in_matrix(i, &layout, (bits, is_along))?;
         let unit = Unit::of_size(if is_along { bits.max(32) } else { bits } / 8);
@@ -76,7 +82,8 @@ impl<'m> Lowering<'_, 'm> {
         (bits, is_along): (u32, bool),
     ) -> Result<Vec<Location>> {
         let origin = self.locate_operand(i, usize::from(i.opcode() == Opcode::WmmaLoad), i.space())?;
-        let (class, (row, word)) = (origin.space.class(), self.row_and_word());
+        let class = origin.space.class();
+        let (row, word) = self.row_and_word();
         let stride = match i.operands().get(2) {
             Some(stride) => self.read(stride, Type::U32)?,
             None => self.b.constant(if is_along { layout.length } else { layout.lines }.into(), class),
@@ -88,7 +95,8 @@ impl<'m> Lowering<'_, 'm> {
         };
         let element = self.b.int_with(IntOp::Mul, word, layout.share.into());
         let (major, minor) = if is_along { (row, element) } else { (element, row) };
-        let (pitch, minor) = (bytes(self, stride), bytes(self, minor));
+        let pitch = bytes(self, stride);
+        let minor = bytes(self, minor);
         // Every matrix has at least four lines in memory, and two tell both the start and the stride.
         let parity = self.b.int_with(IntOp::And, row, 1);
         let line = self.b.int(IntOp::MulAdd, &[parity, pitch, origin.base]);
@@ -98,7 +106,8 @@ impl<'m> Lowering<'_, 'm> {
         self.converge();
         let first = self.b.int(IntOp::Add, &[origin.base, minor]);
         let first = self.b.int(IntOp::MulAdd, &[major, pitch, first]);
-        let (mut places, step) = (Vec::new(), if is_along { 32 / bits.min(32) } else { 1 });
+        let mut places = Vec::new();
+        let step = if is_along { 32 / bits.min(32) } else { 1 };
         for &(line, start) in &layout.tiles {
             for element in (start..start + layout.share).step_by(step as usize) {
                 let (major, minor) = if is_along { (line, element) } else { (element, line) };
@@ -115,14 +124,14 @@ impl<'m> Lowering<'_, 'm> {
             [d, a, b, c] => [d, a, b, c],
             _ => return unsupported(),
         };
-        let (product, bands) = (self.product(i, all, None)?, usize::from(shape_of(i)?.m.div_ceil(16)));
-        let ([a_count, b_count, c_count, _], class) = (product.registers(), product.arithmetic.class());
+        let product = self.product(i, all, None)?;
+        let bands = usize::from(shape_of(i)?.m.div_ceil(16));
+        let [a_count, b_count, c_count, _] = product.registers();
+        let class = product.arithmetic.class();
         let padded = |count| if factor == Type::F16 { HALF_REGISTERS } else { count };
         self.converge();
-        let (a, b) = (
-            self.read_fragment(i, 1, class, padded(bands * a_count))?,
-            self.read_fragment(i, 2, class, padded(b_count))?,
-        );
+        let a = self.read_fragment(i, 1, class, padded(bands * a_count))?;
+        let b = self.read_fragment(i, 2, class, padded(b_count))?;
         let c = self.read_fragment(i, 3, class, bands * c_count)?;
         let bands = a.chunks(a_count).zip(c.chunks(c_count));
         let results: Vec<Reg> = bands.flat_map(|(a, c)| self.run_product(product, &[a, &b[..b_count], c])).collect();
