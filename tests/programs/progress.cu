@@ -152,6 +152,19 @@ __global__ void take_turns(volatile u32* turn, u32 style) {
   if (threadIdx.x % 32 == 0) *turn = mine + 1;
 }
 
+// Four rounds of lane 0's polling loop are longer than a warp runs before it yields.
+__global__ void back_off(volatile u32* cells, u32 delay) {
+  u32 x = 1;
+  if (threadIdx.x == 0) {
+    while (cells[0] == 0) {
+#pragma unroll 1
+      for (u32 round = 0; round < delay; round++) x = x * 1664525u + 1013904223u;
+    }
+  }
+  if (threadIdx.x == 1) cells[0] = 1;
+  cells[1 + threadIdx.x] = x;
+}
+
 __global__ void wait_for_host(volatile u32* flags) {
   flags[0] = 1;
   __threadfence_system();
@@ -191,6 +204,10 @@ int main() {
     take_turns<<<5, 320>>>(turn, style);
     expect("take_turns", turn, 1, [](u32) { return 5 * 10; });
   }
+
+  u32* flag = managed<u32>(3);
+  back_off<<<1, 2>>>(flag, 500000);
+  expect("back_off", flag, 1, [](u32) { return 1; });
 
   u32* flags;
   require(cudaHostAlloc(&flags, 3 * sizeof(u32), cudaHostAllocMapped), "cudaHostAlloc");

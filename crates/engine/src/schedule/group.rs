@@ -365,6 +365,7 @@ impl Group {
             let (suspects, level) = self.suspicion;
             self.suspicion = (path.lanes, level + if suspects == path.lanes { STUCK } else { 1 });
             if self.suspicion.1 >= SPINNING {
+                self.suspicion.1 = 0;
                 paths.wait(path);
                 if program.has_lockstep_warps {
                     self.suspend_warps(path.lanes);
@@ -382,7 +383,6 @@ impl Group {
     }
 
     fn note_yield(&mut self, impatience: u32) {
-        self.suspicion.1 = 0;
         self.turn_ends = self.pace.steps + LONGEST_TURN;
         self.impatience = self.impatience.max(Some(impatience));
     }

@@ -101,10 +101,11 @@ fn is_contractible_product(instruction: Instruction) -> bool {
         && instruction.guard().is_none()
 }
 
-/// Whether ptxas has a branch here when it contracts: a guarded access is one, and so is a call to a slow path.
+/// Whether ptxas has a branch here when it contracts: a guarded access, a fence and a slow path each have one.
 fn ends_block(instruction: Instruction) -> bool {
     match instruction.opcode() {
         Opcode::Bra | Opcode::Brx | Opcode::Call | Opcode::Ret | Opcode::Exit | Opcode::Trap => true,
+        Opcode::Membar | Opcode::Fence => !instruction.has(Qualifier::Proxy),
         Opcode::Div | Opcode::Rcp | Opcode::Sqrt if has_rounding_mode(instruction) => true,
         Opcode::Div | Opcode::Rem => matches!(instruction.types(), [Type::S64 | Type::U64]),
         _ => instruction.guard().is_some() && instruction.operands().iter().any(|it| matches!(it, Operand::Address(_))),
@@ -295,6 +296,7 @@ mod tests {
             ("add.f32 r, t, c; @q bra L; st.global.f32 [p], t; L:", ""),
             ("L: add.f32 r, r, t; @q bra L;", ""),
             ("@q ld.global.f32 c, [p]; add.f32 r, t, c;", ""),
+            ("membar.gl; add.f32 r, t, c;", ""),
             ("div.rn.f32 c, c, d; add.f32 r, t, c;", ""),
             ("mul.f32 v, c, d; add.f32 r, t, v;", "t"),
             ("mul.f32 v, c, d; sub.f32 r, v, t;", "v"),
