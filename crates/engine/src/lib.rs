@@ -20,6 +20,7 @@ mod access;
 mod compute;
 mod context;
 mod control;
+mod dump;
 mod fault;
 mod host;
 mod intrinsic;
@@ -33,9 +34,12 @@ mod versions;
 
 use std::num::NonZeroUsize;
 use std::sync::Arc;
+use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 
 pub use access::{Copy, Piece};
 pub use control::{Activity, Control, ThreadSnapshot};
+pub use dump::DumpSink;
+use dump::KernelDump;
 pub use fault::{AccessFault, Fault, FaultKind, Place, Problem, Verb};
 pub use host::{Channel, Host, Thread};
 pub use lanes::{LANES, Mask, WARP, WARPS, bits};
@@ -87,17 +91,39 @@ pub struct Engine {
     simd: Simd,
     jit: Jit,
     jit_counts: Arc<JitCounts>,
+    verifies_ir: bool,
+    dump_sink: Option<Arc<dyn DumpSink>>,
+    /// How many kernels have been dumped.
+    dumps: AtomicU64,
     pool: schedule::Pool,
 }
 
 impl Engine {
     /// `threads` counts the caller of [`run`](Self::run). The others start when they are first needed.
     pub fn new(threads: NonZeroUsize, simd: Simd) -> Self {
-        Engine { simd, jit: Jit::default(), jit_counts: Arc::default(), pool: schedule::Pool::new(threads.get() - 1) }
+        Engine {
+            simd,
+            jit: Jit::default(),
+            jit_counts: Arc::default(),
+            verifies_ir: cfg!(debug_assertions),
+            dump_sink: None,
+            dumps: AtomicU64::new(0),
+            pool: schedule::Pool::new(threads.get() - 1),
+        }
     }
 
     pub fn with_jit(self, jit: Jit) -> Self {
         Engine { jit, ..self }
+    }
+
+    /// Makes [`compile`](Self::compile) panic if the IR is malformed, before or after any pass. A debug build does so
+    /// unless it is told otherwise.
+    pub fn with_ir_verification(self, verifies_ir: bool) -> Self {
+        Engine { verifies_ir, ..self }
+    }
+
+    pub fn with_dump(self, dump_sink: Option<Arc<dyn DumpSink>>) -> Self {
+        Engine { dump_sink, ..self }
     }
 
     /// Of all the kernels that this engine has compiled.
@@ -105,8 +131,28 @@ impl Engine {
         &self.jit_counts
     }
 
-    pub fn compile(&self, kernel: lanescope_ir::Kernel) -> Arc<Program> {
-        Arc::new(Program::compile(kernel, self.simd, self.jit, Arc::clone(&self.jit_counts)))
+    /// Optimises a kernel and prepares it for the interpreter. Machine code is generated later, if a launch earns it.
+    pub fn compile(&self, mut kernel: lanescope_ir::Kernel) -> Arc<Program> {
+        let dump = self.dump_sink.clone().map(|sink| {
+            let number = self.dumps.fetch_add(1, Relaxed) + 1;
+            KernelDump::new(sink, format!("{number}-{}", kernel.functions[0].name))
+        });
+        dump.iter().for_each(|dump| dump.write("input.ir", &kernel.to_string()));
+        self.verify(&kernel, "the front end");
+        for pass in &lanescope_ir::PASSES {
+            kernel.functions.iter_mut().for_each(|function| pass.run(function));
+            self.verify(&kernel, pass.name);
+        }
+        dump.iter().for_each(|dump| dump.write("optimized.ir", &kernel.to_string()));
+        Arc::new(Program::compile(kernel, self.simd, self.jit, Arc::clone(&self.jit_counts), dump))
+    }
+
+    fn verify(&self, kernel: &lanescope_ir::Kernel, last_pass: &str) {
+        if self.verifies_ir
+            && let Err(error) = kernel.verify()
+        {
+            panic!("the IR is malformed after {last_pass}: {error}");
+        }
     }
 
     /// Runs every block, and gives the fault of the lowest one that has any. Many threads may call this at once.

@@ -10,6 +10,7 @@ use lanescope_ir::{
 
 use crate::access::Role;
 use crate::compute::{self, Mode};
+use crate::dump::KernelDump;
 use crate::lanes::{MAX_OPERANDS, Slot, SlotSet};
 use crate::simd::{Handler, Simd};
 use crate::versions::Versions;
@@ -33,6 +34,7 @@ pub struct Program {
     pub(crate) has_own_memory: bool,
     pub(crate) versions: Option<Versions>,
     pub(crate) jit_counts: Arc<JitCounts>,
+    pub(crate) dump: Option<KernelDump>,
     sources: Sources,
     /// Where dynamic shared memory starts.
     pub(crate) dynamic_shared_base: u32,
@@ -104,14 +106,24 @@ pub(crate) struct Inst {
 }
 
 impl Program {
-    pub(crate) fn compile(mut kernel: ir::Kernel, simd: Simd, jit: Jit, jit_counts: Arc<JitCounts>) -> Program {
-        kernel.functions.iter_mut().for_each(ir::Function::optimize);
+    /// `kernel` has been optimised.
+    pub(crate) fn compile(
+        mut kernel: ir::Kernel,
+        simd: Simd,
+        jit: Jit,
+        jit_counts: Arc<JitCounts>,
+        dump: Option<KernelDump>,
+    ) -> Program {
         let blocks = || kernel.functions.iter().flat_map(|function| &function.blocks);
         let has = |wanted: fn(InstKind) -> bool| blocks().flat_map(|block| &block.body).any(|step| wanted(step.kind));
         let mut slots: Vec<Slots> = kernel.functions.iter().map(Slots::assign).collect();
-        // Compiled code does not count steps exactly, and does not keep shared variables apart.
-        let can_compile = jit != Jit::Never && !kernel.has_shared_gaps && !has(|action| action == InstKind::Clock);
-        let target = simd.target().filter(|_| can_compile && kernel.functions[0].symbols.is_empty());
+        let target = match simd.target() {
+            _ if jit == Jit::Never => Err("the JIT is turned off"),
+            // Machine code does not keep shared variables apart, nor count instructions exactly.
+            _ if kernel.has_shared_gaps || !kernel.functions[0].symbols.is_empty() => Err("it is checked or debugged"),
+            _ if has(|kind| kind == InstKind::Clock) => Err("it reads the clock"),
+            target => target.ok_or("the JIT needs AVX2 or AVX-512"),
+        };
         Program {
             simd,
             functions: kernel
@@ -129,10 +141,15 @@ impl Program {
                     !matches!(action, InstKind::Compute(_) | InstKind::Store(_))
                         && !matches!(action, InstKind::Load(access) if !access.is_coherent())
                 }),
-            versions: target.and_then(|target| {
-                Versions::new(kernel.functions.swap_remove(0), slots.swap_remove(0), target, jit == Jit::Always)
-            }),
+            versions: target
+                .and_then(|target| {
+                    Versions::new(kernel.functions.swap_remove(0), slots.swap_remove(0), target, jit == Jit::Always)
+                        .ok_or("it is too large")
+                })
+                .inspect_err(|reason| dump.iter().for_each(|dump| _ = dump.note(format!("not compiled: {reason}"))))
+                .ok(),
             jit_counts,
+            dump,
             shared_variables: kernel.shared_variables,
             has_shared_gaps: kernel.has_shared_gaps,
             allows_misalignment: kernel.allows_misalignment,

@@ -21,7 +21,7 @@ impl Function {
     /// For a front end that works out more than it needs. A ballot or a shuffle counts as having no effect, so nothing
     /// may rely on its wait.
     pub fn eliminate_dead_code(&mut self) {
-        layout::order(self);
+        layout::order_blocks(self);
         let mut sources = vec![Vec::<Reg>::new(); self.classes.len()];
         let mut work = Vec::<Reg>::new();
         for block in &self.blocks {

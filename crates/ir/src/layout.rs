@@ -9,7 +9,7 @@ use std::collections::BinaryHeap;
 use crate::{BasicBlock, BlockId, Function, Inst, Terminator};
 
 /// Skips blocks that only jump, and joins each block to its only predecessor.
-pub(crate) fn straighten(function: &mut Function) {
+pub(crate) fn merge_blocks(function: &mut Function) {
     /// Bounds the walk, since empty blocks can form a cycle.
     const LONGEST_SKIP: usize = 16;
     let blocks = &mut function.blocks;
@@ -33,7 +33,8 @@ pub(crate) fn straighten(function: &mut Function) {
             let absorbed = &mut blocks[next.index()];
             let body = std::mem::take(&mut absorbed.body);
             let successors = std::mem::take(&mut absorbed.successors);
-            blocks[index].terminator = absorbed.terminator.clone();
+            let unreachable = Inst::new(Terminator::Exit, &[], &[], absorbed.terminator.position);
+            blocks[index].terminator = std::mem::replace(&mut absorbed.terminator, unreachable);
             blocks[index].body.extend(body);
             blocks[index].successors = successors;
         }
@@ -41,7 +42,7 @@ pub(crate) fn straighten(function: &mut Function) {
 }
 
 /// Sorts the blocks, and drops the unreachable ones.
-pub(crate) fn order(function: &mut Function) {
+pub(crate) fn order_blocks(function: &mut Function) {
     unify_back_edges(&mut function.blocks);
     let blocks = &function.blocks;
     let search = Search::new(blocks);
@@ -191,7 +192,7 @@ mod tests {
             successors: successors.iter().map(|&next| BlockId(next)).collect(),
         };
         let mut function = Function { blocks: (0..).zip(graph).map(block).collect(), ..Function::default() };
-        order(&mut function);
+        order_blocks(&mut function);
         function.blocks.iter().map(|block| block.terminator.position.assembly_line).collect()
     }
 

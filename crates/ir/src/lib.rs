@@ -26,13 +26,17 @@ mod liveness;
 mod mbarrier;
 mod mma;
 mod op;
+mod passes;
 mod polling;
 mod program;
+mod signature;
 mod simplify;
 mod slots;
 mod source;
 pub mod tensor;
+mod text;
 pub mod texture;
+mod verify;
 
 pub use builder::Builder;
 pub use dead_code::reachable;
@@ -41,20 +45,12 @@ pub use lanescope_float::{Encoding, Rounding};
 pub use mbarrier::Mbarrier;
 pub use mma::*;
 pub use op::*;
+pub use passes::{PASSES, Pass};
 pub use program::*;
 pub use slots::Slots;
 pub use source::*;
-
-impl Function {
-    /// Removes copies and dead code, and orders the blocks so that running the lowest one first reconverges lanes.
-    pub fn optimize(&mut self) {
-        layout::straighten(self);
-        layout::order(self);
-        if self.symbols.is_empty() {
-            simplify::simplify(self);
-        }
-    }
-}
+pub use text::ParseError;
+pub use verify::VerifyError;
 
 /// How many threads or blocks fit in these sides, or the most that can be said.
 pub fn volume(sides: [u32; 3]) -> u32 {

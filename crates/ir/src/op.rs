@@ -424,6 +424,15 @@ pub enum InstKind {
 }
 
 impl InstKind {
+    /// Its memory access, if it is a load, a store or an atomic.
+    pub const fn access(self) -> Option<Access> {
+        match self {
+            InstKind::Load(access) | InstKind::Store(access) | InstKind::Atomic(access, _) => Some(access),
+            InstKind::AsyncLoad(access) | InstKind::AsyncStore(access) => Some(access),
+            _ => None,
+        }
+    }
+
     /// Whether the step can go when nothing reads its results.
     pub const fn is_pure(self) -> bool {
         matches!(self, InstKind::Compute(_) | InstKind::ActiveLanes)

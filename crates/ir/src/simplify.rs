@@ -2,14 +2,6 @@
 
 use crate::{BasicBlock, Class, Function, Input, Inst, InstKind, IntOp, Op, Reg};
 
-pub(crate) fn simplify(function: &mut Function) {
-    compute_in_place(function);
-    propagate_copies(function);
-    remove_dead_steps(function);
-    fuse_wide_products(function);
-    remove_dead_steps(function);
-}
-
 /// The target and the source, if the step is a copy.
 fn as_copy(step: &Inst<InstKind>) -> Option<(Reg, Reg)> {
     matches!(step.kind, InstKind::Compute(Op::Move(_))).then(|| (step.results[0], step.operands[0]))
@@ -34,7 +26,7 @@ impl Counts {
 }
 
 /// Turns `t = f(..); ..; x = t` into `x = f(..)` where nothing else needs `t`, and nothing between touches `x`.
-fn compute_in_place(function: &mut Function) {
+pub(crate) fn coalesce_copies(function: &mut Function) {
     let counts = Counts::new(function);
     // Steps are numbered across the function, from 1, so that these need no clearing between blocks.
     let mut written_at = vec![0; function.classes.len()];
@@ -66,7 +58,7 @@ fn compute_in_place(function: &mut Function) {
 }
 
 /// Reads the source of a copy in place of its target: anywhere if neither can change, otherwise within the block.
-fn propagate_copies(function: &mut Function) {
+pub(crate) fn propagate_copies(function: &mut Function) {
     #[derive(Clone, Copy)]
     struct Copy {
         source: Reg,
@@ -107,7 +99,7 @@ fn propagate_copies(function: &mut Function) {
 }
 
 /// Turns `t = a * b + 0; r = t + c` into `r = a * b + c`, which is how most addresses are made.
-fn fuse_wide_products(function: &mut Function) {
+pub(crate) fn fuse_wide_products(function: &mut Function) {
     let is_zero =
         |&&(reg, input): &&(Reg, Input)| input == Input::Constant(0) && function.classes[reg.index()] == Class::B64;
     let Some(&(zero, _)) = function.inputs.iter().find(is_zero) else { return };
@@ -140,7 +132,8 @@ fn fuse_wide_products(function: &mut Function) {
     }
 }
 
-fn remove_dead_steps(function: &mut Function) {
+/// Removes pure instructions whose results nothing reads, and the unread results of atomics.
+pub(crate) fn remove_unused(function: &mut Function) {
     let mut reads = Counts::new(function).reads;
     // Going backwards finds whole chains at once, since blocks are in topological order.
     for block in function.blocks.iter_mut().rev() {
@@ -159,43 +152,4 @@ fn remove_dead_steps(function: &mut Function) {
         block.body.reverse();
     }
     function.inputs.retain(|(reg, _)| reads[reg.index()] > 0);
-}
-
-#[cfg(test)]
-mod tests {
-    use crate::{Builder, Class, Input, IntOp, Terminator};
-
-    #[test]
-    fn copies_and_unread_results_go() {
-        let mut builder = Builder::new("f");
-        let copy = builder.register(Class::B32);
-        let sum = builder.register(Class::B32);
-        let rank = builder.input(Input::ThreadRank, Class::B32);
-        builder.assign(copy, rank);
-        builder.int_with(IntOp::Mul, copy, 3);
-        let doubled = builder.int(IntOp::Add, &[copy, copy]);
-        builder.assign(sum, doubled);
-        builder.terminate(Terminator::Return, &[sum], &[]);
-        let mut function = builder.finish();
-        function.optimize();
-        let steps: Vec<_> = function.blocks[0].registers().collect();
-        assert_eq!(steps, [(&[rank, rank][..], &[sum][..]), (&[sum][..], &[][..])]);
-        assert_eq!(function.inputs, [(rank, Input::ThreadRank)]);
-    }
-
-    #[test]
-    fn a_copy_survives_a_write_to_its_source() {
-        let mut builder = Builder::new("f");
-        let x = builder.register(Class::B32);
-        let old = builder.register(Class::B32);
-        builder.parameter(x);
-        builder.assign(old, x);
-        let next = builder.int_with(IntOp::Add, x, 1);
-        builder.assign(x, next);
-        builder.terminate(Terminator::Return, &[old, x], &[]);
-        let mut function = builder.finish();
-        function.optimize();
-        assert_eq!(function.blocks[0].body.len(), 2);
-        assert_eq!(function.blocks[0].terminator.operands[..], [old, x]);
-    }
 }

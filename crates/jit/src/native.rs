@@ -5,6 +5,7 @@ use std::any::Any;
 use std::panic::{self, AssertUnwindSafe};
 use std::sync::Arc;
 
+use iced_x86::{Decoder, DecoderOptions, FastFormatter};
 use lanescope_ir::{Class, Input, Reg};
 use memmap2::{Mmap, MmapMut};
 
@@ -73,6 +74,8 @@ pub(crate) struct Notes {
     pub starts: Vec<Option<Start>>,
     /// The offset of the first block's code.
     pub first: usize,
+    /// Labels for a listing, in the order of their offsets.
+    pub block_offsets: Vec<(usize, String)>,
 }
 
 pub struct Code {
@@ -110,6 +113,24 @@ impl Code {
         let mut text = MmapMut::map_anon(bytes.len()).ok()?;
         text.copy_from_slice(bytes);
         Some(Code { text: text.make_exec().ok()?, notes })
+    }
+
+    /// The instructions in Intel's syntax, under the labels of the IR's basic blocks.
+    pub fn disassemble(&self) -> String {
+        let mut formatter = FastFormatter::new();
+        formatter.options_mut().set_space_after_operand_separator(true);
+        formatter.options_mut().set_use_hex_prefix(true);
+        let mut labels = self.notes.block_offsets.iter().peekable();
+        let mut listing = String::new();
+        for instruction in Decoder::new(64, &self.text, DecoderOptions::NONE) {
+            while let Some((_, label)) = labels.next_if(|&&(offset, _)| offset as u64 <= instruction.ip()) {
+                listing += &format!("{label}:\n");
+            }
+            listing += &format!("{:6x}  ", instruction.ip());
+            formatter.format(&instruction, &mut listing);
+            listing.push('\n');
+        }
+        listing
     }
 
     pub fn frame(&self) -> Frame {

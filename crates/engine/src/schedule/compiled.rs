@@ -4,7 +4,7 @@
 use std::ops::Range;
 use std::sync::atomic::Ordering::Relaxed;
 
-use lanescope_ir::Input;
+use lanescope_ir::{BlockId, Input};
 use lanescope_jit::{self as jit, Assumptions, Exit};
 
 use super::cluster::Cluster;
@@ -12,6 +12,7 @@ use super::group::thread_coordinate;
 use super::job::{Job, coordinates};
 use super::understudy::{Allocations, Understudy};
 use super::worker::Tools;
+use crate::dump::{Deopt, DeoptCause, KernelDump};
 use crate::lanes::LANES;
 use crate::simd::Isa;
 use crate::versions::{Key, Version, Versions};
@@ -86,12 +87,46 @@ pub(super) fn compile(isa: impl Isa, job: &Job, key: Key, cluster: &mut Cluster,
             group: first as usize / LANES,
             held: &mut Allocations::new(),
             surveys: 0,
+            refusal: None,
         };
         jit::compile(&setting, &mut host, versions.is_eager)
     };
     let version: Option<Version> = (0..job.threads).step_by(LANES).map(group).collect();
+    if let Some(dump) = &job.launch.program.dump {
+        dump_version(dump, &key, version.as_ref());
+    }
     versions.settle(key, version.clone());
     version
+}
+
+#[cold]
+fn dump_version(dump: &KernelDump, key: &Key, version: Option<&Version>) {
+    let constants: String = key.constants.iter().map(|(input, value)| format!(", {input} = {value}")).collect();
+    let assumed = format!("for blocks of {:?}{constants}", key.block);
+    let Some(version) = version else {
+        dump.note(format!(
+            "not compiled {assumed}: the interpreter would do most of the work, or lanes diverge too much"
+        ));
+        return;
+    };
+    let number = dump.note(format!("compiled {assumed}"));
+    let listing =
+        |(group, code): (usize, &jit::Code)| format!("; from thread {}\n{}", group * LANES, code.disassemble());
+    dump.write(&format!("{number}.s"), &version.iter().enumerate().map(listing).collect::<String>());
+}
+
+/// `running` has the lanes that left the machine code, and `refusal` what the interpreter last denied it.
+#[cold]
+fn dump_deopt(dump: &KernelDump, job: &Job, running: Option<&jit::Path>, refusal: Option<DeoptCause>) {
+    let Some(running) = running else { return };
+    let block = &job.launch.program.functions[0].blocks[running.block];
+    let (mnemonic, cause) = match block.steps.get(running.step).map(|inst| inst.kind) {
+        None => (block.terminator.to_string(), DeoptCause::UncompiledTerminator),
+        Some(kind) if kind.access().is_some() => (kind.to_string(), DeoptCause::FailedAccessCheck),
+        Some(kind) => (kind.to_string(), DeoptCause::FailedAssumption),
+    };
+    let inst = running.step.min(block.steps.len());
+    dump.count_deopt(Deopt { block: BlockId(running.block as u32), inst, mnemonic, cause: refusal.unwrap_or(cause) });
 }
 
 impl Runner {
@@ -153,7 +188,9 @@ impl Runner {
         };
         cluster.rewind(job, tools, number);
         let counts = &job.launch.program.jit_counts;
-        counts.finished.fetch_add(number - blocks.start + u64::from(has_finished), Relaxed);
+        let finished = number - blocks.start + u64::from(has_finished);
+        counts.finished.fetch_add(finished, Relaxed);
+        job.launch.program.dump.iter().for_each(|dump| dump.count_compiled_blocks(finished));
         if !has_finished {
             counts.deoptimised.fetch_add(1, Relaxed);
             self.hand_over(isa, job, cluster, tools);
@@ -170,7 +207,7 @@ impl Runner {
         surveys: u64,
     ) -> bool {
         self.stages.fill(Stage::Fresh);
-        let mut host = Understudy { isa, job, tools, cluster, group: 0, held: &mut self.held, surveys };
+        let mut host = Understudy { isa, job, tools, cluster, group: 0, held: &mut self.held, surveys, refusal: None };
         loop {
             let mut is_waiting = false;
             for (group, ((code, frame), stage)) in
@@ -190,7 +227,12 @@ impl Runner {
                 match exit {
                     Exit::Finished => {}
                     Exit::Barrier { .. } => is_waiting = true,
-                    Exit::Left(_) => return false,
+                    Exit::Left(point) => {
+                        if let Some(dump) = &job.launch.program.dump {
+                            dump_deopt(dump, job, code.paths(frame, point).last(), host.refusal);
+                        }
+                        return false;
+                    }
                 }
             }
             if !is_waiting {

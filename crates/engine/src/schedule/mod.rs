@@ -46,5 +46,6 @@ pub(crate) fn run(launch: Launch, pool: &Pool) -> Result<(), Box<Fault>> {
     if is_shared {
         pool.withdraw(&job);
     }
+    job.launch.program.dump.iter().for_each(|dump| dump.finish_launch(job.clusters * job.cluster_size as u64));
     job.finish()
 }

@@ -10,6 +10,7 @@ use super::group::{Group, Held, LONGEST_TURN};
 use super::worker::Tools;
 use super::{Job, collective};
 use crate::context::Context;
+use crate::dump::DeoptCause;
 use crate::lanes::{Buffers, Linear, Mask, Slot, Value, Word};
 use crate::simd::Isa;
 use crate::{Allocation, Verb};
@@ -30,6 +31,8 @@ pub(super) struct Understudy<'a, I> {
     pub held: &'a mut Allocations,
     /// How many the worker has answered.
     pub surveys: u64,
+    /// Why it has made the machine code leave, if it has.
+    pub refusal: Option<DeoptCause>,
 }
 
 fn place(job: &Job, reg: Reg) -> (usize, Class) {
@@ -104,7 +107,7 @@ impl<I: Isa> jit::Host for Understudy<'_, I> {
     fn run(&mut self, block: usize, step: usize, active: Mask, alive: Mask) -> Outcome {
         let isa = self.isa;
         let block = &self.job.launch.program.functions[0].blocks[block];
-        self.with_context(active, |context| {
+        let outcome = self.with_context(active, |context| {
             let is_done = match (block.steps.get(step), &block.terminator) {
                 (Some(step), _) => step.handler.run(context, step).is_ok(),
                 (None, &Terminator::Collective(op)) => {
@@ -119,7 +122,11 @@ impl<I: Isa> jit::Host for Understudy<'_, I> {
                 (true, true) => Outcome::Polled,
                 (true, false) => Outcome::Done,
             }
-        })
+        });
+        if outcome == Outcome::Refused {
+            self.refusal = Some(DeoptCause::RefusedByInterpreter);
+        }
+        outcome
     }
 
     fn window(&mut self, space: Space, address: u64, is_write: bool) -> Option<jit::Window> {
@@ -136,7 +143,13 @@ impl<I: Isa> jit::Host for Understudy<'_, I> {
         let control = &self.job.launch.control;
         let has_polled = self.with_context(Mask::NONE, |context| context.pace.polled);
         let is_wanted = control.is_cancelled() || control.surveys() != self.surveys || self.job.has_failed();
-        !has_polled && !is_wanted && steps < LONGEST_RUN
+        let causes = [
+            (has_polled, DeoptCause::Polling),
+            (is_wanted, DeoptCause::Interrupted),
+            (steps >= LONGEST_RUN, DeoptCause::LongRunning),
+        ];
+        self.refusal = causes.into_iter().find_map(|(holds, cause)| holds.then_some(cause));
+        self.refusal.is_none()
     }
 }
 

@@ -58,9 +58,12 @@ pub fn encode(mut unit: Unit) -> Option<Code> {
     let reached: Vec<(usize, Plan)> =
         plans.into_iter().enumerate().filter_map(|(index, plan)| Some((index, plan?))).collect();
     let following: Vec<usize> = reached.iter().skip(1).map(|&(index, _)| index).chain([encoder.unit.exit()]).collect();
+    let mut block_offsets = Vec::new();
     for ((index, plan), following) in reached.into_iter().zip(following) {
+        block_offsets.push((encoder.code.size(), format!("b{index}")));
         encoder.block(index, plan, following);
     }
+    block_offsets.push((encoder.code.size(), "exits".to_owned()));
     encoder.epilogue();
 
     let starts = (0..encoder.unit.exit()).map(|block| encoder.start(block)).collect();
@@ -76,6 +79,7 @@ pub fn encode(mut unit: Unit) -> Option<Code> {
         stops: stops.into_iter().map(|(_, stop)| stop).collect(),
         starts,
         first,
+        block_offsets,
     };
     Code::new(&code.finish(), notes)
 }
