@@ -4,11 +4,14 @@ use lanescope_float::{F16, Float, Rounding};
 
 use super::{ONE, Sampler, Texel, Texture, srgb};
 
-/// A texel as it is stored, and its weight in 256ths.
+/// The bits of each channel of a texel, and 0 for those that the format lacks.
+pub type Codes = [u32; 4];
+
+/// A texel, and its weight in 256ths.
 #[derive(Clone, Copy, Default)]
 pub struct Tap {
-    pub texel: u128,
-    pub weight: i64,
+    pub texel: Codes,
+    pub weight: u32,
 }
 
 /// The 2 x 2 texels of one slice of one level. The filter aligns the values of a footprint with each other.
@@ -63,42 +66,46 @@ impl Texture {
     }
 
     #[inline(always)]
-    fn unsigned(&self, texel: u128, channel: u32) -> u32 {
-        (texel >> (self.channel_bits() * channel)) as u32 & self.channel_mask()
+    fn signed(&self, code: u32) -> i32 {
+        let spare = 32 - self.channel_bits();
+        (code << spare) as i32 >> spare
     }
 
+    /// Takes apart a texel as it is stored.
     #[inline(always)]
-    fn signed(&self, texel: u128, channel: u32) -> i32 {
-        let spare = 32 - self.channel_bits();
-        (self.unsigned(texel, channel) << spare) as i32 >> spare
+    pub(super) fn unpack(&self, texel: u128) -> Codes {
+        if self.image.texel.bytes == 4 {
+            return bytemuck::cast(texel);
+        }
+        [0, 1, 2, 3].map(|channel| (texel as u64 >> (self.channel_bits() * channel)) as u32 & self.channel_mask())
     }
 
     /// The result of point sampling.
     #[inline(always)]
-    pub(super) fn decode(&self, texel: u128) -> [u32; 4] {
+    pub(super) fn decode(&self, texel: Codes) -> [u32; 4] {
         if self.image.texel.bytes == 4 {
-            return bytemuck::cast(texel);
+            texel
+        } else {
+            [0, 1, 2, 3].map(|channel| self.decode_channel(texel, channel))
         }
-        [0, 1, 2, 3].map(|channel| self.decode_channel(texel, channel))
     }
 
-    fn decode_channel(&self, texel: u128, channel: u32) -> u32 {
-        let code = self.unsigned(texel, channel);
+    fn decode_channel(&self, texel: Codes, channel: u32) -> u32 {
+        let code = texel[channel as usize];
         match self.channel(channel) {
-            Channel::Absent => 0,
-            Channel::Unsigned | Channel::Single => code,
-            Channel::Signed => self.signed(texel, channel) as u32,
+            Channel::Absent | Channel::Unsigned | Channel::Single => code,
+            Channel::Signed => self.signed(code) as u32,
             Channel::Unorm => fraction(code.into(), self.channel_mask()),
-            Channel::Snorm => fraction(self.signed(texel, channel).into(), self.channel_mask() >> 1),
-            Channel::Srgb => (srgb::TABLE[code as usize].value as f32).to_bits(),
+            Channel::Snorm => fraction(self.signed(code).into(), self.channel_mask() >> 1),
+            Channel::Srgb => (srgb::TABLE[usize::from(code as u8)].value as f32).to_bits(),
             Channel::Half => widen_half(code),
         }
     }
 
     /// One channel of a gathered texel. It passes through the filter, so it can differ from a point sample.
-    pub(super) fn gather(&self, texel: u128, channel: u32) -> u32 {
+    pub(super) fn gather(&self, texel: Codes, channel: u32) -> u32 {
         let mut footprint = Footprint::default();
-        footprint[0] = Tap { texel, weight: ONE };
+        footprint[0] = Tap { texel, weight: ONE as u32 };
         self.blend(&[footprint], channel)
     }
 
@@ -106,24 +113,24 @@ impl Texture {
     pub(super) fn blend(&self, footprints: &[Footprint], channel: u32) -> u32 {
         let taps = || footprints.iter().flatten();
         let is_byte = self.image.texel.bytes == 1;
-        let code = |texel| self.unsigned(texel, channel);
+        let code = |texel: Codes| texel[channel as usize];
         match self.channel(channel) {
             Channel::Absent => 0,
             // Only a gather brings integers here, one at a time.
             Channel::Unsigned | Channel::Signed => self.decode_channel(footprints[0][0].texel, channel),
             Channel::Unorm => {
-                let sum: i64 = taps().map(|tap| tap.weight * i64::from(code(tap.texel))).sum();
+                let sum: i64 = taps().map(|tap| i64::from(tap.weight) * i64::from(code(tap.texel))).sum();
                 let widened = if is_byte { sum * 0x101 } else { sum };
                 fraction((widened + ONE / 2) / ONE, u16::MAX.into())
             }
             Channel::Snorm => {
-                let sum: i64 = taps().map(|tap| tap.weight * i64::from(self.signed(tap.texel, channel))).sum();
+                let sum: i64 = taps().map(|tap| i64::from(tap.weight) * i64::from(self.signed(code(tap.texel)))).sum();
                 // For bytes, this scales 127 * 256 to 32767 as the card does.
                 let value = if is_byte { sum + ((257 * (sum >> 4) + 1024) >> 11) } else { (sum + ONE / 2) >> 8 };
                 fraction(value, i16::MAX as u32)
             }
             Channel::Srgb => {
-                let entry = |texel| srgb::TABLE[code(texel) as usize];
+                let entry = |texel| srgb::TABLE[usize::from(code(texel) as u8)];
                 let operand = |texel| (entry(texel).value, entry(texel).block_exponent);
                 round_to_half(aligned_sum(footprints, srgb::FRACTION_BITS, operand))
             }
@@ -140,7 +147,6 @@ impl Texture {
 
     /// The card converts the border colour to the texture's format, and then reads it as any texel.
     pub fn set_border(&mut self, colour: [f32; 4]) {
-        let mut texel = 0_u128;
         for (channel, value) in (0..).zip(colour) {
             let code = match self.channel(channel) {
                 Channel::Absent => continue,
@@ -151,9 +157,8 @@ impl Texture {
                 Channel::Srgb => srgb::encode(value),
                 Channel::Half => truncate_to_half(value),
             };
-            texel |= u128::from(code & self.channel_mask()) << (self.channel_bits() * channel);
+            self.sampler.border[channel as usize] = code & self.channel_mask();
         }
-        self.sampler.border = bytemuck::cast(texel);
     }
 }
 
@@ -211,29 +216,27 @@ fn with_exponent(value: f32) -> (f64, i32) {
 ///
 /// Each value is first truncated to `kept_bits` below the largest exponent in its footprint.
 #[inline(always)]
-fn aligned_sum(footprints: &[Footprint], kept_bits: i32, operand: impl Fn(u128) -> (f64, i32)) -> f64 {
+fn aligned_sum(footprints: &[Footprint], kept_bits: i32, operand: impl Fn(Codes) -> (f64, i32)) -> f64 {
     /// The sums of footprints are added with this many bits below the largest exponent of all.
     const ACCUMULATOR_BITS: i32 = 28;
-    let mut exponents = [LEAST_EXPONENT; MAX_FOOTPRINTS];
+    let mut sums = [(0, LEAST_EXPONENT); MAX_FOOTPRINTS];
     // Ordinary arithmetic decides infinities, NaNs and the sign of a zero.
     let mut plain_sum = -0.0;
-    for (footprint, largest) in footprints.iter().zip(&mut exponents) {
-        for tap in footprint.iter().filter(|tap| tap.weight > 0) {
-            let (value, exponent) = operand(tap.texel);
-            plain_sum += value;
-            *largest = exponent.max(*largest);
-        }
+    let mut top = LEAST_EXPONENT;
+    for (footprint, sum) in footprints.iter().zip(&mut sums) {
+        let operands = footprint.map(|tap| if tap.weight > 0 { operand(tap.texel) } else { (-0.0, LEAST_EXPONENT) });
+        let largest = operands.iter().fold(LEAST_EXPONENT, |largest, &(_, exponent)| largest.max(exponent));
+        let scale = power_of_two(kept_bits - largest);
+        let term = |(tap, (value, _)): (&Tap, (f64, i32))| i64::from(tap.weight) * i64::from((value * scale) as i32);
+        *sum = (footprint.iter().zip(operands).map(term).sum::<i64>(), largest);
+        plain_sum += operands.iter().map(|&(value, _)| value).sum::<f64>();
+        top = top.max(largest);
     }
-    let top = exponents.into_iter().fold(LEAST_EXPONENT, i32::max);
     if !plain_sum.is_finite() || top == LEAST_EXPONENT {
         return plain_sum;
     }
-    let mut total = 0;
-    for (footprint, exponent) in footprints.iter().zip(exponents) {
-        let scale = power_of_two(kept_bits - exponent);
-        let sum: i64 = footprint.iter().map(|tap| tap.weight * i64::from((operand(tap.texel).0 * scale) as i32)).sum();
-        total += (sum << (ACCUMULATOR_BITS - kept_bits)) >> (top - exponent).min(63);
-    }
+    let aligned = |&(sum, exponent): &(i64, i32)| (sum << (ACCUMULATOR_BITS - kept_bits)) >> (top - exponent).min(63);
+    let total: i64 = sums[..footprints.len()].iter().map(aligned).sum();
     total as f64 * power_of_two(top - ACCUMULATOR_BITS) / ONE as f64
 }
 

@@ -56,6 +56,7 @@ impl Image {
         self.at([0, 0, self.size[2]])
     }
 
+    #[inline]
     pub fn level(self, level: u32) -> Image {
         (0..level.min(u32::BITS)).fold(Image { levels: 1, ..self }, |larger, _| {
             let mut size = larger.size.map(|side| (side / 2).max(1));
@@ -81,7 +82,7 @@ pub struct Sampler {
     /// The address mode of each axis.
     pub addressing: [u32; 3],
     pub flags: u32,
-    /// The border colour, stored as a texel is.
+    /// The border colour, with each channel in the texel's format.
     pub border: [u32; 4],
     pub level_bias: f32,
     pub level_range: [f32; 2],

@@ -1,6 +1,6 @@
 //! From coordinates to the texels that a lookup reads, and their weights.
 
-use super::format::{Footprint, MAX_FOOTPRINTS, Tap};
+use super::format::{Codes, Footprint, MAX_FOOTPRINTS, Tap};
 use super::{Image, Lookup, ONE, Point, Sampler, Texture};
 
 /// Where a lookup falls in one level.
@@ -70,12 +70,16 @@ impl Texture {
                 let weights = [split_rounding_lower(left, y), split_rounding_upper(right, y)];
                 for (index, &weight) in weights.as_flattened().iter().enumerate().filter(|it| *it.1 > 0) {
                     let texel = self.texel(&place, [index as i64 / 2, index as i64 % 2, slice], load)?;
-                    footprints[count][index] = Tap { texel, weight };
+                    footprints[count][index] = Tap { texel, weight: weight as u32 };
                 }
                 count += 1;
             }
         }
-        Ok([0, 1, 2, 3].map(|channel| self.blend(&footprints[..count], channel)))
+        let mut results = [0; 4];
+        for (result, channel) in results.iter_mut().zip(0..self.image.texel.channels) {
+            *result = self.blend(&footprints[..count], channel);
+        }
+        Ok(results)
     }
 
     #[inline(always)]
@@ -117,19 +121,19 @@ impl Texture {
         place
     }
 
-    /// The texel so many steps from a place's corner, as it is stored, or else the border colour.
+    /// The texel so many steps from a place's corner, or else the border colour.
     #[inline(always)]
     fn texel<E>(
         &self,
         place: &Place,
         steps: [i64; 3],
         load: &mut impl FnMut(u64, u32) -> Result<u128, E>,
-    ) -> Result<u128, E> {
+    ) -> Result<Codes, E> {
         let Place { image, addressing, corner, .. } = place;
         let index = |axis: usize| resolve(corner[axis] + steps[axis], image.size[axis], addressing[axis]);
         match (index(0), index(1), index(2)) {
-            (Some(x), Some(y), Some(z)) => load(image.at([x, y, z]), image.texel.size()),
-            _ => Ok(bytemuck::cast(self.sampler.border)),
+            (Some(x), Some(y), Some(z)) => load(image.at([x, y, z]), image.texel.size()).map(|it| self.unpack(it)),
+            _ => Ok(self.sampler.border),
         }
     }
 }
