@@ -173,7 +173,8 @@ fn a_conversion_of_another_size_than_its_argument_is_told() {
             stores: Stores { narrow: mask(b'n'), wide: mask(b'w') },
         };
         let read = |address: u64, buffer: &mut [u8]| {
-            buffer[0] = address.checked_sub(FORMAT).and_then(|at| format.bytes().nth(at as usize)).unwrap_or(0);
+            buffer[0] =
+                address.checked_sub(FORMAT).and_then(|at| format.as_bytes().get(at as usize).copied()).unwrap_or(0);
             Ok::<_, ()>(1)
         };
         let printed = nvidia::vprintf(call, read, &mut Vec::new()).unwrap();
