@@ -84,7 +84,7 @@ pub enum Defect {
         /// The earlier one first.
         accesses: [(Actor, Verb); 2],
         bytes: Bytes,
-        gap: RaceKind,
+        kind: RaceKind,
     },
     Uninitialized {
         user: Actor,

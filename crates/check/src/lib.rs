@@ -14,8 +14,8 @@
 //! checker.allocated(buffer.extent(), Origin::System);
 //! checker.streams().open();
 //! let fill_in = |stream| {
-//!     let turn = checker.streams().enqueue(Queue { stream, context: 1, role: Role::NonBlocking });
-//!     checker.transfer(turn, [Piece { to: Some(buffer.address()), from: None, size: 16 }].into_iter())
+//!     let position = checker.streams().enqueue(Queue { stream, context: 1, role: Role::NonBlocking });
+//!     checker.transfer(position, [Piece { to: Some(buffer.address()), from: None, size: 16 }].into_iter())
 //! };
 //! // Nothing orders the two streams, so the second fill races with the first.
 //! assert_eq!([fill_in(2).len(), fill_in(3).len()], [0, 1]);
@@ -73,13 +73,13 @@ impl Checker {
     }
 
     /// Says that the allocation at `address` was made in a stream, and may only be used after this `turn`.
-    pub fn delay_birth(&self, address: u64, turn: StreamPosition) {
-        self.world.lock().regions.delay_birth(address, turn);
+    pub fn delay_birth(&self, address: u64, position: StreamPosition) {
+        self.world.lock().regions.delay_birth(address, position);
     }
 
     /// A free in a stream has a `turn`, and gives the uses that do not come before it.
-    pub fn freed(&self, address: u64, origin: Origin, turn: Option<&StreamPosition>) -> Vec<Found> {
-        self.world.lock().regions.remove(address, origin, turn)
+    pub fn freed(&self, address: u64, origin: Origin, position: Option<&StreamPosition>) -> Vec<Found> {
+        self.world.lock().regions.remove(address, origin, position)
     }
 
     /// The story of the allocation that starts at `address`, live or lately freed.
@@ -87,8 +87,8 @@ impl Checker {
         self.world.lock().regions.record(address)
     }
 
-    fn begin(&self, turn: StreamPosition, task: Task) -> Arc<StreamOp> {
+    fn begin(&self, position: StreamPosition, task: Task) -> Arc<StreamOp> {
         let is_serial = self.streams().is_serial();
-        self.world.lock().time.begin(turn, task, is_serial)
+        self.world.lock().time.begin(position, task, is_serial)
     }
 }

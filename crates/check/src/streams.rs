@@ -81,8 +81,11 @@ impl Streams {
     }
 
     pub fn enqueue(&mut self, queue: Queue) -> StreamPosition {
-        let turn = self.mark(queue);
-        StreamPosition { trace: if self.has_several { HostTrace::capture() } else { HostTrace::of_script() }, ..turn }
+        let position = self.mark(queue);
+        StreamPosition {
+            trace: if self.has_several { HostTrace::capture() } else { HostTrace::of_script() },
+            ..position
+        }
     }
 
     /// The place after all that a stream holds.
@@ -107,8 +110,8 @@ impl Streams {
     }
 
     /// Later work in `queue` waits for `turn`.
-    pub fn hold(&mut self, queue: Queue, turn: &StreamPosition) {
-        self.tail(queue.stream).1.join(&turn.clock);
+    pub fn hold(&mut self, queue: Queue, position: &StreamPosition) {
+        self.tail(queue.stream).1.join(&position.clock);
         self.mark(queue);
     }
 
@@ -119,8 +122,8 @@ impl Streams {
     }
 
     /// The host has seen `turn` pass.
-    pub fn reach(&mut self, turn: &StreamPosition) {
-        self.host.join(&turn.clock);
+    pub fn reach(&mut self, position: &StreamPosition) {
+        self.host.join(&position.clock);
     }
 }
 
@@ -132,12 +135,12 @@ mod tests {
     fn a_closed_stream_gives_up_its_key_once_the_host_has_waited_for_it() {
         let mut streams = Streams::default();
         let mut use_once = |stream, is_awaited| {
-            let turn = streams.mark(Queue { stream, context: 1, role: Role::NonBlocking });
+            let position = streams.mark(Queue { stream, context: 1, role: Role::NonBlocking });
             if is_awaited {
-                streams.reach(&turn);
+                streams.reach(&position);
             }
             streams.close(stream);
-            turn
+            position
         };
         let [first, second, third] = [(2, true), (3, false), (4, false)].map(|(stream, it)| use_once(stream, it));
         assert!(first.stream == second.stream && first.precedes(&second));

@@ -18,7 +18,7 @@ const REMEMBERED_PERIODS: usize = 1 << 20;
 /// A launch, a copy or a fill.
 pub struct StreamOp {
     pub task: Task,
-    pub turn: StreamPosition,
+    pub position: StreamPosition,
     /// All that happened before this time is ordered before it.
     pub(crate) settled: u64,
     start: u64,
@@ -37,12 +37,12 @@ impl StreamOp {
     }
 
     pub(crate) fn is_ordered_with(&self, other: &StreamOp) -> bool {
-        self.turn.precedes(&other.turn) || self.partners.lock().contains(&other.turn.number)
+        self.position.precedes(&other.position) || self.partners.lock().contains(&other.position.number)
     }
 
     pub(crate) fn pair_with(&self, other: &StreamOp) {
-        self.partners.lock().push(other.turn.number);
-        other.partners.lock().push(self.turn.number);
+        self.partners.lock().push(other.position.number);
+        other.partners.lock().push(self.position.number);
     }
 }
 
@@ -84,14 +84,15 @@ impl Time {
         Stamp::at(time.saturating_sub(self.era).max(1))
     }
 
-    pub fn begin(&mut self, turn: StreamPosition, task: Task, is_serial: bool) -> Arc<StreamOp> {
+    pub fn begin(&mut self, position: StreamPosition, task: Task, is_serial: bool) -> Arc<StreamOp> {
         let start = self.tick();
         let excess = self.works.len().saturating_sub(if is_serial { 0 } else { REMEMBERED_WORKS });
         self.works.drain(..excess);
         let oldest = self.works.front().map_or(start, |work| work.start);
         self.periods.drain(..self.periods.partition_point(|period| period.start < oldest));
-        let settled = self.works.iter().find(|work| !work.turn.precedes(&turn)).map_or(start, |work| work.start);
-        let work = Arc::new(StreamOp { task, turn, settled, start, partners: Mutex::default() });
+        let settled =
+            self.works.iter().find(|work| !work.position.precedes(&position)).map_or(start, |work| work.start);
+        let work = Arc::new(StreamOp { task, position, settled, start, partners: Mutex::default() });
         self.works.push_back(Arc::clone(&work));
         work
     }

@@ -18,9 +18,9 @@ pub struct Piece {
 
 impl Checker {
     /// Takes note of a copy or a fill as it happens.
-    pub fn transfer(&self, turn: StreamPosition, pieces: impl Iterator<Item = Piece>) -> Vec<Found> {
+    pub fn transfer(&self, position: StreamPosition, pieces: impl Iterator<Item = Piece>) -> Vec<Found> {
         let can_race = !self.streams().is_serial();
-        let work = self.begin(turn, Task::Transfer);
+        let work = self.begin(position, Task::Transfer);
         let World { regions, time } = &mut *self.world.lock();
         let mut tally = Tally::default();
         let mut suspects = Vec::new();

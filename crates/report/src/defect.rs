@@ -8,7 +8,7 @@ use crate::{Finding, Kind, Location, Triple, access, location};
 impl Finding {
     pub fn of_defect(defect: &Defect) -> Finding {
         let mut finding = match defect {
-            Defect::Race { accesses, bytes, gap } => race(accesses, bytes, *gap),
+            Defect::Race { accesses, bytes, kind } => race(accesses, bytes, *kind),
             Defect::Uninitialized { user, need, reads } => uninitialized(user, *need, reads),
             Defect::AbsentLane { reader, lane, members, user } => {
                 let mut finding = Finding::new(Kind::WarpSync, "a shuffle reads a lane that takes no part in it");
@@ -59,14 +59,14 @@ impl Finding {
         | Defect::AsyncMmaHazard(last)
         | Defect::OutsideLifetime { user: last, .. }) = defect;
         if let Task::Launch { .. } = last.work.task {
-            finding.add_script_line(&last.work.turn.trace);
+            finding.add_script_line(&last.work.position.trace);
         }
         finding
     }
 
     fn add_actor(&mut self, actor: &Actor, deed: &str) {
         let Task::Launch { plan, grid, block } = &actor.work.task else {
-            return self.locations.extend(location::of_host(&actor.work.turn.trace, &format!("this call {deed}")));
+            return self.locations.extend(location::of_host(&actor.work.position.trace, &format!("this call {deed}")));
         };
         let (index, thread) = (coordinates(actor.block, *grid), coordinates(actor.thread.into(), *block));
         let label = format!("block {}, thread {} {deed}", Triple(index), Triple(thread));
@@ -134,7 +134,7 @@ fn race(accesses: &[(Actor, Verb); 2], bytes: &Bytes, gap: RaceKind) -> Finding 
     finding.add_actor(&accesses[1].0, &format!("{second}, {cause}"));
     for (Actor { work, .. }, _) in accesses {
         if let (Task::Launch { plan, .. }, RaceKind::Streams) = (&work.task, gap) {
-            finding.add_aside(&location::of_launch(&work.turn.trace, plan.kernel()), "launched here");
+            finding.add_aside(&location::of_launch(&work.position.trace, plan.kernel()), "launched here");
         }
     }
     if let Object::Global(record) = &bytes.object {

@@ -17,7 +17,7 @@ pub fn home(work: &StreamOp, block: u64, cluster: &[u64]) -> u64 {
     if cluster.len() == 1 {
         SHARED_WINDOW
     } else {
-        MOVED | (work.turn.number % 64) << 56 | (block as u32 as u64 * WINDOW_SIZE)
+        MOVED | (work.position.number % 64) << 56 | (block as u32 as u64 * WINDOW_SIZE)
     }
 }
 

@@ -91,11 +91,11 @@ impl LaunchChecker {
     pub fn new(
         checker: &Arc<Checker>,
         plan: Arc<Plan>,
-        turn: StreamPosition,
+        position: StreamPosition,
         [grid, block]: [[u32; 3]; 2],
         shared: u32,
     ) -> Self {
-        let work = checker.begin(turn, Task::Launch { plan: Arc::clone(&plan), grid, block });
+        let work = checker.begin(position, Task::Launch { plan: Arc::clone(&plan), grid, block });
         LaunchChecker { checker: Arc::clone(checker), work, plan, dynamic_shared: shared, state: Mutex::default() }
     }
 

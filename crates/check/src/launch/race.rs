@@ -58,7 +58,7 @@ impl Inquiry<'_> {
                 Some(Motive::Atomic(_)) => (user.actor(), Verb::Atomic),
                 _ => (user.actor(), if stamp.writes() { Verb::Write } else { Verb::Read }),
             });
-            Defect::Race { accesses, bytes: self.region.bytes(self.region.base() + offset as u64), gap }
+            Defect::Race { accesses, bytes: self.region.bytes(self.region.base() + offset as u64), kind: gap }
         });
         Some(())
     }

@@ -65,7 +65,9 @@ impl User {
 
     /// A number for its place in the program.
     pub fn place(&self) -> u64 {
-        self.work.plan().map_or_else(|| self.work.turn.trace.fingerprint(), |plan| plan.id << 32 | u64::from(self.site))
+        self.work
+            .plan()
+            .map_or_else(|| self.work.position.trace.fingerprint(), |plan| plan.id << 32 | u64::from(self.site))
     }
 }
 
@@ -105,11 +107,11 @@ impl Region {
         }
         let user = user();
         if let (Some(birth), Object::Global(record)) = (&self.birth, &self.object)
-            && !birth.precedes(&work.turn)
+            && !birth.precedes(&work.position)
         {
             outside_lifetime(&user, record, tally);
         }
-        self.users.retain(|other| !other.work.turn.precedes(&work.turn));
+        self.users.retain(|other| !other.work.position.precedes(&work.position));
         self.users.push(user);
     }
 }
@@ -144,18 +146,18 @@ impl Regions {
         starts.iter().for_each(|start| _ = self.live.remove(start));
     }
 
-    pub fn delay_birth(&mut self, address: u64, turn: StreamPosition) {
-        self.live.entry(address).and_modify(|region| region.birth = Some(turn));
+    pub fn delay_birth(&mut self, address: u64, position: StreamPosition) {
+        self.live.entry(address).and_modify(|region| region.birth = Some(position));
     }
 
-    pub fn remove(&mut self, address: u64, death: Origin, turn: Option<&StreamPosition>) -> Vec<Found> {
+    pub fn remove(&mut self, address: u64, death: Origin, position: Option<&StreamPosition>) -> Vec<Found> {
         let Some(Region { object: Object::Global(record), users, .. }) = self.live.remove(&address) else {
             return Vec::new();
         };
         let extent = Extent { freed: true, ..record.extent.clone() };
         let record = Arc::new(Record { extent, birth: record.birth.clone(), death: Some(death) });
         let mut tally = Tally::default();
-        let late = users.iter().filter(|user| turn.is_some_and(|turn| !user.work.turn.precedes(turn)));
+        let late = users.iter().filter(|user| position.is_some_and(|position| !user.work.position.precedes(position)));
         late.for_each(|user| outside_lifetime(user, &record, &mut tally));
         self.freed.truncate(FREED_REMEMBERED);
         self.freed.push_front(record);
