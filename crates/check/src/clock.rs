@@ -1,35 +1,35 @@
 //! A vector clock with any number of entries.
 //!
-//! It is a persistent trie, so a copy is free, and joining two clocks costs only as much as they differ. That is what
-//! lets a million threads pass one lock.
+//! The clock is a persistent trie, so a copy is free, and joining two clocks costs only as much as they differ. That
+//! is what lets a million threads pass one lock.
 
 use std::sync::Arc;
 
 /// A time for each key, which is 0 unless it has been raised.
 #[derive(Clone, Default)]
-pub struct Clock(Option<Arc<Node>>);
+pub struct VectorClock(Option<Arc<Node>>);
 
 enum Node {
     Leaf { hash: u64, time: u64 },
-    Fork([Clock; 2]),
+    Fork([VectorClock; 2]),
 }
 
-/// One to one, and spreads neighbouring keys over the top bits.
+/// A bijection that spreads neighbouring keys over the top bits.
 fn hash(key: u64) -> u64 {
     key.wrapping_mul(0x9e37_79b9_7f4a_7c15)
 }
 
-fn side(hash: u64, depth: u32) -> usize {
+fn child_index(hash: u64, depth: u32) -> usize {
     (hash >> (63 - depth) & 1) as usize
 }
 
-impl Clock {
+impl VectorClock {
     pub fn is_empty(&self) -> bool {
         self.0.is_none()
     }
 
-    /// Whether they are one and the same, which equal clocks need not be.
-    pub fn is(&self, other: &Clock) -> bool {
+    /// Whether both clocks point to the same trie. Equal clocks need not.
+    pub fn ptr_eq(&self, other: &VectorClock) -> bool {
         self.0.as_ref().map(Arc::as_ptr) == other.0.as_ref().map(Arc::as_ptr)
     }
 
@@ -39,51 +39,59 @@ impl Clock {
         let mut depth = 0;
         loop {
             match clock.0.as_deref() {
-                Some(Node::Fork(sides)) => (clock, depth) = (&sides[side(wanted, depth)], depth + 1),
+                Some(Node::Fork(children)) => {
+                    clock = &children[child_index(wanted, depth)];
+                    depth += 1;
+                }
                 Some(&Node::Leaf { hash, time }) if hash == wanted => return time,
                 _ => return 0,
             }
         }
     }
 
+    /// Sets the time of `key` to at least `time`.
     pub fn raise(&mut self, key: u64, time: u64) {
         if time > self.get(key) {
-            self.join(&Clock(Some(Arc::new(Node::Leaf { hash: hash(key), time }))));
+            self.join(&VectorClock(Some(Arc::new(Node::Leaf { hash: hash(key), time }))));
         }
     }
 
+    /// Takes the maximum of the two clocks for each key.
     #[inline]
-    pub fn join(&mut self, other: &Clock) {
-        if !other.is_empty() && !self.is(other) {
+    pub fn join(&mut self, other: &VectorClock) {
+        if !other.is_empty() && !self.ptr_eq(other) {
             *self = self.joined(other, 0);
         }
     }
 
-    fn joined(&self, other: &Clock, depth: u32) -> Clock {
+    fn joined(&self, other: &VectorClock, depth: u32) -> VectorClock {
         match (self.0.as_deref(), other.0.as_deref()) {
             (None, _) => return other.clone(),
-            _ if other.is_empty() || self.is(other) => return self.clone(),
+            _ if other.is_empty() || self.ptr_eq(other) => return self.clone(),
             (Some(Node::Leaf { hash: a, time: ours }), Some(Node::Leaf { hash: b, time: theirs })) if a == b => {
                 return if ours > theirs { self } else { other }.clone();
             }
             _ => {}
         }
-        let ours = self.sides(depth);
-        let theirs = other.sides(depth);
-        let sides = [0, 1].map(|side| ours[side].joined(theirs[side], depth + 1));
-        let equals = |others: [&Clock; 2]| sides[0].is(others[0]) && sides[1].is(others[1]);
-        match () {
-            () if equals(theirs) => other.clone(),
-            () if equals(ours) => self.clone(),
-            () => Clock(Some(Arc::new(Node::Fork(sides)))),
+        let ours = self.children(depth);
+        let theirs = other.children(depth);
+        let children = [0, 1].map(|index| ours[index].joined(theirs[index], depth + 1));
+        let equals = |others: [&VectorClock; 2]| children[0].ptr_eq(others[0]) && children[1].ptr_eq(others[1]);
+        if equals(theirs) {
+            other.clone()
+        } else if equals(ours) {
+            self.clone()
+        } else {
+            VectorClock(Some(Arc::new(Node::Fork(children))))
         }
     }
 
-    fn sides(&self, depth: u32) -> [&Clock; 2] {
-        static EMPTY: Clock = Clock(None);
+    /// The two subtries at `depth`. A leaf acts as a fork with one empty child.
+    fn children(&self, depth: u32) -> [&VectorClock; 2] {
+        static EMPTY: VectorClock = VectorClock(None);
         match self.0.as_deref() {
-            Some(Node::Fork(sides)) => sides.each_ref(),
-            Some(&Node::Leaf { hash, .. }) if side(hash, depth) == 0 => [self, &EMPTY],
+            Some(Node::Fork(children)) => children.each_ref(),
+            Some(&Node::Leaf { hash, .. }) if child_index(hash, depth) == 0 => [self, &EMPTY],
             _ => [&EMPTY, self],
         }
     }
@@ -97,7 +105,7 @@ mod tests {
     fn it_agrees_with_an_array() {
         const KEYS: usize = 50;
         let mut random = fastrand::Rng::with_seed(1);
-        let mut clocks = vec![(Clock::default(), [0; KEYS]); 6];
+        let mut clocks = vec![(VectorClock::default(), [0; KEYS]); 6];
         for step in 0..5000 {
             let (other, others) = clocks[random.usize(..6)].clone();
             let (clock, times) = &mut clocks[random.usize(..6)];

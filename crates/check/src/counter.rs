@@ -1,4 +1,5 @@
-//! Counts what a kernel's warps do: instructions, sectors of global memory, and conflicts between banks of shared memory.
+//! Counts what a kernel's warps do: instructions, sectors of global memory, and conflicts between banks of shared
+//! memory.
 
 use std::ops::AddAssign;
 
@@ -8,20 +9,22 @@ use lanescope_ir::address::{CONSTANT, PARAMETER_WINDOW, WINDOW_SIZE, specific};
 use lanescope_ir::{Access, Inst, InstKind, Kernel, Position, Space, Terminator};
 use parking_lot::Mutex;
 
+/// The size of a sector of global memory, in bytes.
 const SECTOR: u64 = 32;
 const BANKS: usize = 32;
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub struct Counts {
-    /// One for each warp that has an active lane, and one for each such lane.
+    /// Instructions executed, counted once for each warp that has an active lane.
     pub instructions: u64,
+    /// Instructions executed, counted once for each active lane.
     pub lanes: u64,
     /// A request is a warp's access to global memory.
     pub requests: u64,
     pub sectors: u64,
     /// The sectors beyond those that the requests' bytes would fill.
     pub excess: u64,
-    /// The passes through shared memory beyond those that its width needs.
+    /// Bank conflicts: the passes through shared memory beyond those that the access's width needs.
     pub conflicts: u64,
 }
 
@@ -36,23 +39,23 @@ impl AddAssign for Counts {
     }
 }
 
-/// An access, or instructions that always run together.
-struct Site {
+/// What one probe counts: a memory access, or the instructions of a basic block.
+struct CountedSite {
     access: Option<Access>,
     places: Vec<Place>,
 }
 
-/// Watches all the launches of one kernel.
+/// Observes all the launches of one kernel.
 pub struct Counter {
-    sites: Vec<Site>,
+    sites: Vec<CountedSite>,
     counts: Mutex<Vec<Counts>>,
 }
 
 impl Counter {
-    /// `kernel` has a [point](Terminator::Point) before each instruction.
+    /// Adds probes to `kernel`, which must have a [`Terminator::DebugStop`] before each source instruction.
     pub fn instrument(kernel: &mut Kernel) -> Counter {
         const MARK: InstKind = InstKind::Probe { id: u32::MAX, guards: 0 };
-        let mut sites: Vec<Site> = Vec::new();
+        let mut sites: Vec<CountedSite> = Vec::new();
         for function in &mut kernel.functions {
             for block in function.blocks.iter_mut().filter(|block| block.terminator.kind == Terminator::DebugStop) {
                 block.body.push(Inst::new(MARK, &[], &[], block.terminator.position));
@@ -64,28 +67,30 @@ impl Counter {
                 let probe = |id: usize, operands, position| {
                     Inst::new(InstKind::Probe { id: id as u32, guards: 0 }, &[], operands, position)
                 };
-                let steps = std::mem::take(&mut block.body);
-                let run = sites.len();
-                let marks = steps.iter().filter(|step| step.kind == MARK);
-                sites.push(Site { access: None, places: marks.map(|mark| place(mark.position)).collect() });
-                block.body.extend((!sites[run].places.is_empty()).then(|| probe(run, &[], block.terminator.position)));
-                for step in steps.iter().filter(|step| step.kind != MARK) {
+                let insts = std::mem::take(&mut block.body);
+                let block_site = sites.len();
+                let marks = insts.iter().filter(|inst| inst.kind == MARK);
+                sites.push(CountedSite { access: None, places: marks.map(|mark| place(mark.position)).collect() });
+                if !sites[block_site].places.is_empty() {
+                    block.body.push(probe(block_site, &[], block.terminator.position));
+                }
+                for inst in insts.iter().filter(|inst| inst.kind != MARK) {
                     if let InstKind::Load(access)
                     | InstKind::Store(access)
                     | InstKind::AsyncStore(access)
-                    | InstKind::Atomic(access, _) = step.kind
+                    | InstKind::Atomic(access, _) = inst.kind
                     {
-                        block.body.push(probe(sites.len(), &step.operands[..1], step.position));
-                        sites.push(Site { access: Some(access), places: vec![place(step.position)] });
+                        block.body.push(probe(sites.len(), &inst.operands[..1], inst.position));
+                        sites.push(CountedSite { access: Some(access), places: vec![place(inst.position)] });
                     }
-                    block.body.push(step.clone());
+                    block.body.push(inst.clone());
                 }
             }
         }
         Counter { counts: Mutex::new(vec![Counts::default(); sites.len()]), sites }
     }
 
-    /// The counts so far, summed by what `label` calls their places.
+    /// The counts so far, summed over the places that have the same `label`.
     pub fn by_label(&self, label: impl Fn(&Place) -> String) -> HashMap<String, Counts> {
         let mut sums = HashMap::<String, Counts>::default();
         for (site, &counts) in self.sites.iter().zip(&*self.counts.lock()) {
@@ -114,11 +119,14 @@ impl Observer for Counter {
             let mut shared = Vec::new();
             for (lane, (space, address)) in lanes {
                 let is_constant = CONSTANT.contains(&address) || address.wrapping_sub(PARAMETER_WINDOW) < WINDOW_SIZE;
-                global.extend((space == Space::Global && !is_constant).then_some(address));
-                // A pass moves a word from each bank, so wider accesses take the warp in parts.
-                shared.extend(
-                    (space == Space::Shared).then_some((lane * size.max(4) as usize / (4 * BANKS), address / 4)),
-                );
+                if space == Space::Global && !is_constant {
+                    global.push(address);
+                }
+                if space == Space::Shared {
+                    // A pass moves one word from each bank, so wider accesses take the warp in parts.
+                    let part = lane * size.max(4) as usize / (4 * BANKS);
+                    shared.push((part, address / 4));
+                }
             }
             *counts += request(global, size);
             counts.conflicts += conflicts(shared);
@@ -126,6 +134,7 @@ impl Observer for Counter {
     }
 }
 
+/// The counts of one warp's access to global memory.
 fn request(mut addresses: Vec<u64>, size: u64) -> Counts {
     addresses.sort_unstable();
     addresses.dedup();
@@ -135,7 +144,7 @@ fn request(mut addresses: Vec<u64>, size: u64) -> Counts {
     Counts { requests: sectors.min(1), sectors, excess: sectors.saturating_sub(needed), ..Counts::default() }
 }
 
-/// For each lane's part of the warp and its first word. Lanes that want the same word share it.
+/// Counts bank conflicts, given each lane's part of the warp and first word. Lanes that want the same word share it.
 fn conflicts(mut words: Vec<(usize, u64)>) -> u64 {
     words.sort_unstable();
     words.dedup();

@@ -12,13 +12,13 @@ use crate::StreamOp;
 /// Who allocated or freed memory.
 #[derive(Clone)]
 pub enum Origin {
-    /// It comes and goes with its module or context.
+    /// Memory that is created and destroyed with its module or context.
     System,
     Host(HostTrace),
     Kernel(Place),
 }
 
-/// The story of an allocation.
+/// An allocation, with where it was allocated and freed.
 #[derive(Clone)]
 pub struct Record {
     pub extent: Extent,
@@ -34,36 +34,36 @@ pub enum Object {
     Local,
 }
 
-/// Some bytes of an object.
+/// A position inside an object.
 #[derive(Clone)]
 pub struct Bytes {
     pub object: Object,
     pub offset: u64,
 }
 
-/// A thread at some place, or a copy, which has no `calls`.
+/// The thread or the memcpy that a defect names. A memcpy has no `calls`.
 #[derive(Clone)]
 pub struct Actor {
     pub work: Arc<StreamOp>,
-    /// Both with x running fastest.
+    /// The linear index of the thread block, with x running fastest. `thread` is numbered likewise.
     pub block: u64,
     pub thread: u32,
-    /// The innermost first.
+    /// The call stack, innermost frame first.
     pub calls: Vec<Place>,
 }
 
-/// What keeps two accesses from being in order.
+/// Which ordering is missing between two accesses.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum RaceKind {
     Lanes,
     Warps,
     Blocks,
-    /// Both are atomic, but only within a block.
+    /// Both accesses are atomic, but only at the scope of their own blocks.
     Scope,
     Streams,
-    /// The first is an asynchronous copy that has not been waited for.
+    /// The first access is an async copy that has not been waited for.
     Pending,
-    /// The first is a read by a product that has not been waited for.
+    /// The first access is a read by an async MMA that has not been waited for.
     AsyncMma,
 }
 
@@ -75,13 +75,13 @@ pub enum Need {
     Output,
     /// The mask or the lane of a warp operation, or the vote at a barrier.
     Synchronization,
-    /// Of `malloc`, `free` and the like.
+    /// An argument of `malloc`, `free` and the like.
     Argument,
 }
 
 pub enum Defect {
     Race {
-        /// The earlier one first.
+        /// The earlier access comes first.
         accesses: [(Actor, Verb); 2],
         bytes: Bytes,
         kind: RaceKind,
@@ -105,9 +105,10 @@ pub enum Defect {
     },
     /// Two threads that must reach one barrier instruction reached different ones.
     Divergence([Actor; 2]),
-    /// A use of a product that has not been waited for.
+    /// A use of the result of an async MMA that has not been waited for.
     AsyncMmaHazard(Actor),
-    /// A use that no stream or event orders after its stream-ordered allocation or, if that has died, before its free.
+    /// A use of a stream-ordered allocation that is not ordered after the allocation or, if `record` has been freed,
+    /// before the free.
     OutsideLifetime {
         user: Actor,
         record: Arc<Record>,
@@ -115,7 +116,7 @@ pub enum Defect {
 }
 
 impl Defect {
-    /// Who showed it last.
+    /// The actor whose instruction revealed the defect, which is the later one if there are two.
     pub fn culprit(&self) -> &Actor {
         match self {
             Defect::Race { accesses: [_, (actor, _)], .. }
@@ -127,12 +128,12 @@ impl Defect {
     }
 }
 
-/// Tells a defect from others, and stays the same from launch to launch.
+/// Identifies a defect, so that repeats are counted together, also from launch to launch.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
-pub struct Key(pub(crate) Sort, pub(crate) [u64; 2]);
+pub struct Key(pub(crate) DefectKind, pub(crate) [u64; 2]);
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
-pub(crate) enum Sort {
+pub(crate) enum DefectKind {
     Race,
     Uninitialized,
     AbsentLane,
@@ -144,12 +145,12 @@ pub(crate) enum Sort {
 
 pub struct Found {
     pub key: Key,
-    /// The first of them.
+    /// The first occurrence.
     pub defect: Defect,
     pub count: u64,
 }
 
-/// Counts defects, and keeps the first of each.
+/// Counts defects by key, and keeps the first occurrence of each.
 #[derive(Default)]
 pub(crate) struct Tally {
     found: Vec<Found>,

@@ -1,34 +1,41 @@
-//! Barriers: the order that they make, and threads that wait at different ones.
+//! Barriers of a thread block: the order that they make, and threads that wait at different barrier instructions.
 //!
-//! A barrier is known to have opened when the first of its threads goes on.
+//! A barrier is known to have completed when the first of its threads goes on.
 
 use lanescope_engine::{BARRIERS, WARP};
 
-use super::Visit;
-use super::order::{BLOCK_WARPS, Knowledge, Team};
-use crate::defect::Sort;
-use crate::memory::User;
+use super::ProbeContext;
+use super::order::{BLOCK_WARPS, ThreadClocks, WarpSubset};
+use crate::defect::DefectKind;
+use crate::memory::Accessor;
 use crate::{Defect, Key};
 
-/// As many as the highest number that has been used needs.
+/// A thread block's barriers, by number, up to the highest that has been used.
 #[derive(Default)]
 pub struct Barriers(Vec<Barrier>);
 
 #[derive(Default)]
 struct Barrier {
     waiting: [u32; BLOCK_WARPS],
-    /// It opens for a number of threads, and not for the whole block.
+    /// The barrier waits for a given number of threads, and not for the whole block.
     is_counted: bool,
-    /// The past of those that have come to it while it was counted.
-    gathered: Knowledge,
-    /// The spot and the first thread of each set of threads that must come by one instruction.
-    leaders: Vec<(Option<usize>, u32, User)>,
+    /// The joined clocks of the threads that have arrived while the barrier was counted.
+    arrived: ThreadClocks,
+    leaders: Vec<Leader>,
 }
 
-impl Visit<'_, '_, '_> {
+/// The first thread to arrive of a set that must all arrive by one instruction.
+struct Leader {
+    /// The set is this warp, or else the whole block.
+    warp: Option<usize>,
+    probe_id: u32,
+    accessor: Accessor,
+}
+
+impl ProbeContext<'_, '_, '_> {
     pub(super) fn reach_barrier(&mut self, wait: bool, aligned: bool) {
-        for team in self.teams() {
-            let lane = self.lane(team.warp * WARP + team.lanes.trailing_zeros() as usize);
+        for subset in self.active_subsets() {
+            let lane = self.lane(subset.warp * WARP + subset.lanes.trailing_zeros() as usize);
             let id = self.probe.at(0, lane) as usize % BARRIERS;
             let is_counted = self.probe.at(1, lane) != 0;
             let barriers = &mut self.block.barriers.0;
@@ -36,28 +43,28 @@ impl Visit<'_, '_, '_> {
             let barrier = &mut barriers[id];
             barrier.is_counted = is_counted;
             if is_counted && self.checks.races {
-                barrier.gathered.join(&self.block.order.past(team, self.world.time.tick()));
+                barrier.arrived.join(&self.block.order.past(subset, self.shadow.time.tick()));
             }
             if wait {
-                barrier.waiting[team.warp] |= team.lanes;
+                barrier.waiting[subset.warp] |= subset.lanes;
             }
             // Warps may meet at a named barrier from different places, but `__syncthreads` is one place for all.
             if wait && aligned {
-                self.check_convergence(id, (is_counted || id > 0).then_some(team.warp), lane);
+                self.check_convergence(id, (is_counted || id > 0).then_some(subset.warp), lane);
             }
         }
     }
 
     fn check_convergence(&mut self, id: usize, warp: Option<usize>, lane: usize) {
-        match self.block.barriers.0[id].leaders.iter().find(|(other, ..)| *other == warp) {
-            Some((_, spot, _)) if *spot == self.spot => {}
-            Some((.., leader)) => {
-                let user = self.user(lane);
-                let key = Key(Sort::Divergence, [leader.place(), user.place()]);
-                self.common.tally.add(key, 1, || Defect::Divergence([leader.actor(), user.actor()]));
+        match self.block.barriers.0[id].leaders.iter().find(|leader| leader.warp == warp) {
+            Some(leader) if leader.probe_id == self.probe_id => {}
+            Some(Leader { accessor: leader, .. }) => {
+                let accessor = self.accessor(lane);
+                let key = Key(DefectKind::Divergence, [leader.place(), accessor.place()]);
+                self.grid.tally.add(key, 1, || Defect::Divergence([leader.actor(), accessor.actor()]));
             }
             None => {
-                let leader = (warp, self.spot, self.user(lane));
+                let leader = Leader { warp, probe_id: self.probe_id, accessor: self.accessor(lane) };
                 self.block.barriers.0[id].leaders.push(leader);
             }
         }
@@ -65,7 +72,7 @@ impl Visit<'_, '_, '_> {
 
     pub(super) fn leave_barrier(&mut self) {
         for id in 0..self.block.barriers.0.len() {
-            if !self.teams().any(|team| self.block.barriers.0[id].waiting[team.warp] & team.lanes != 0) {
+            if !self.active_subsets().any(|subset| self.block.barriers.0[id].waiting[subset.warp] & subset.lanes != 0) {
                 continue;
             }
             let barrier = &mut self.block.barriers.0[id];
@@ -73,11 +80,11 @@ impl Visit<'_, '_, '_> {
             let waiting = std::mem::take(&mut barrier.waiting);
             barrier.leaders.clear();
             if !barrier.is_counted {
-                order.synchronize_block(self.world.time.tick());
+                order.synchronize_block(self.shadow.time.tick());
                 continue;
             }
             for (warp, lanes) in waiting.into_iter().enumerate() {
-                order.teach(Team { warp, lanes, is_whole: true }, &barrier.gathered);
+                order.acquire(WarpSubset { warp, lanes, is_whole: true }, &barrier.arrived);
             }
         }
     }

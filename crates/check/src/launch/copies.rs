@@ -1,53 +1,54 @@
-//! The writes of asynchronous copies and the reads of deferred products, which have no time until they are waited for.
+//! The writes of async copies and the reads of async MMAs, which have no time until they are waited for.
 
 use std::collections::VecDeque;
 
-use super::Visit;
+use super::ProbeContext;
 use super::access::find;
 
-/// For each thread, the number of batches that it has committed, and its copies in flight.
+/// For each thread, the number of commit groups that it has committed, and its accesses in flight.
 #[derive(Default)]
-pub struct Copies(Vec<(u64, VecDeque<Copy>)>);
+pub struct AsyncAccesses(Vec<(u64, VecDeque<AsyncAccess>)>);
 
-struct Copy {
-    batch: u64,
+struct AsyncAccess {
+    commit_group: u64,
     address: u64,
     size: usize,
 }
 
-impl Copies {
-    pub fn have_landed(&self) -> bool {
+impl AsyncAccesses {
+    pub fn are_complete(&self) -> bool {
         self.0.iter().all(|(_, copies)| copies.is_empty())
     }
 
     pub fn start(&mut self, thread: usize, address: u64, size: usize) {
-        let (batch, copies) = self.of(thread);
-        copies.push_back(Copy { batch: *batch, address, size });
+        let (committed, copies) = self.of_thread(thread);
+        copies.push_back(AsyncAccess { commit_group: *committed, address, size });
     }
 
-    fn of(&mut self, thread: usize) -> &mut (u64, VecDeque<Copy>) {
+    fn of_thread(&mut self, thread: usize) -> &mut (u64, VecDeque<AsyncAccess>) {
         self.0.resize_with(self.0.len().max(thread + 1), Default::default);
         &mut self.0[thread]
     }
 }
 
-impl Visit<'_, '_, '_> {
-    pub(super) fn commit_copies(&mut self, queue: usize) {
-        self.threads().for_each(|thread| self.block.copies[queue].of(thread).0 += 1);
+impl ProbeContext<'_, '_, '_> {
+    pub(super) fn commit_group(&mut self, queue: usize) {
+        self.threads().for_each(|thread| self.block.copies[queue].of_thread(thread).0 += 1);
     }
 
-    pub(super) fn await_copies(&mut self, queue: usize, pending: u32) {
-        self.world.time.enter(self.work, self.probe.block);
-        let now = self.world.time.stamp(self.world.time.now());
+    /// Completes each active thread's commit groups, except for the latest `pending`.
+    pub(super) fn wait_group(&mut self, queue: usize, pending: u32) {
+        self.shadow.time.enter(self.work, self.probe.block);
+        let now = self.shadow.time.cell_at(self.shadow.time.now());
         for thread in self.threads() {
-            let (batches, copies) = self.block.copies[queue].of(thread);
-            let due = copies.partition_point(|copy| copy.batch + u64::from(pending) < *batches);
-            // A later one in the same place keeps it busy.
-            let mut busy: Vec<u64> = copies.range(due..).take_while(|_| due > 0).map(|copy| copy.address).collect();
+            let (committed, copies) = self.block.copies[queue].of_thread(thread);
+            let due = copies.partition_point(|access| access.commit_group + u64::from(pending) < *committed);
+            // Memory stays in flight while a later commit group uses the same address.
+            let mut busy: Vec<u64> = copies.range(due..).take_while(|_| due > 0).map(|access| access.address).collect();
             busy.sort_unstable();
-            for Copy { address, size, .. } in copies.drain(..due).filter(|it| busy.binary_search(&it.address).is_err())
-            {
-                if let Some(region) = find(&mut self.world.regions, &mut self.block.shared, address, size) {
+            let is_idle = |access: &AsyncAccess| busy.binary_search(&access.address).is_err();
+            for AsyncAccess { address, size, .. } in copies.drain(..due).filter(is_idle) {
+                if let Some(region) = find(&mut self.shadow.regions, &mut self.block.shared, address, size) {
                     region.history.complete((address - region.base()) as usize, size, thread as u32, now);
                 }
             }

@@ -4,11 +4,11 @@ use lanescope_engine::MAX_STACK;
 
 use crate::memory::gather;
 
-/// What lies past the end of a thread's bytes is undefined.
+/// A shadow byte for each byte of each thread's stack. What lies past the end of a thread's shadow is undefined.
 #[derive(Default)]
-pub struct Stacks(Vec<Vec<u8>>);
+pub struct LocalShadow(Vec<Vec<u8>>);
 
-impl Stacks {
+impl LocalShadow {
     pub fn load(&self, thread: usize, offset: usize, size: usize) -> u128 {
         let known = self.0.get(thread).and_then(|stack| stack.get(offset..)).unwrap_or_default();
         match known.get(..size) {
@@ -26,6 +26,7 @@ impl Stacks {
         }
     }
 
+    /// Makes a thread's stack undefined from `offset` on, for a new frame.
     pub fn forget_from(&mut self, thread: usize, offset: usize) {
         self.0.get_mut(thread).into_iter().for_each(|stack| stack.truncate(offset));
     }

@@ -1,4 +1,4 @@
-//! Watches one launch.
+//! Checks one launch: takes each probe from the engine, and hands it to the module for its kind of event.
 
 mod access;
 mod barrier;
@@ -6,8 +6,8 @@ mod bulk;
 mod cluster;
 mod copies;
 mod local;
+mod mma;
 mod order;
-mod product;
 mod race;
 mod runs;
 mod values;
@@ -19,14 +19,14 @@ use foldhash::HashMap;
 use lanescope_engine::{Copy, MAX_BLOCK_THREADS, Observer, Probe, Simd, WARP};
 use lanescope_ir::address::WINDOW_SIZE;
 use lanescope_ir::{AsyncQueue, SharedVariable, WARP_GROUP};
-use order::{Flags, Order, Team};
+use order::{HappensBefore, ReleaseClocks, WarpSubset};
 use parking_lot::{Mutex, MutexGuard};
-pub use race::Inquiry;
+pub use race::RaceClassifier;
 
 use crate::defect::Tally;
-use crate::memory::{Region, User};
-use crate::plan::{Event, Site};
-use crate::{Checker, Checks, Found, Object, Plan, StreamOp, StreamPosition, Task, World};
+use crate::memory::{Accessor, Region};
+use crate::plan::{Event, StackId};
+use crate::{Checker, Checks, Found, Object, Plan, ShadowState, StreamOp, StreamPosition, Task};
 
 /// The observer of a launch.
 pub struct LaunchChecker {
@@ -39,52 +39,53 @@ pub struct LaunchChecker {
 
 #[derive(Default)]
 struct State {
-    blocks: HashMap<u64, Block>,
-    /// The shadow of a block that has ended, whose stamps are all behind the next one's floor.
+    blocks: HashMap<u64, BlockState>,
+    /// The shared-memory shadow of a block that has ended, for reuse. Its cells are all below the next block's floor.
     spare_shared: Vec<Region>,
-    common: Common,
+    grid: GridState,
     has_given_up: bool,
 }
 
-/// What the blocks share.
+/// The state that all thread blocks of the launch share.
 #[derive(Default)]
-struct Common {
-    flags: Flags,
-    /// What has been brought to the barrier of each cluster, by its first block.
+struct GridState {
+    release_clocks: ReleaseClocks,
+    /// The clocks that have arrived at each cluster's barrier, by the cluster's first block.
     clusters: HashMap<u64, cluster::Rounds>,
-    trail: values::Trail,
+    origins: values::Origins,
     tally: Tally,
     scratch: Option<Box<access::Scratch>>,
 }
 
 #[derive(Default)]
-struct Block {
-    order: Order,
+struct BlockState {
+    order: HappensBefore,
     shared: Vec<Region>,
-    stacks: local::Stacks,
-    /// Those of asynchronous copies, and those of products.
-    copies: [copies::Copies; 2],
-    /// Of the latest bulk copy.
-    copy_site: Site,
+    local: local::LocalShadow,
+    /// The accesses in flight of async copies (0), and of async MMAs (1).
+    copies: [copies::AsyncAccesses; 2],
+    /// The stack id of the latest bulk copy.
+    bulk_copy_stack: StackId,
     /// How many bulk copies each thread has in flight at an address.
-    shipped: HashMap<(u32, u64), u32>,
+    bulk_in_flight: HashMap<(u32, u64), u32>,
     warp_groups: [cluster::Rounds; (MAX_BLOCK_THREADS / WARP_GROUP) as usize],
-    /// The lanes of each warp that have passed their cluster's barrier an odd number of times, and their warp group's.
+    /// The lanes of each warp that have passed a barrier an odd number of times: their cluster's (0), and their warp
+    /// group's (1).
     in_odd_round: [[u32; order::BLOCK_WARPS]; 2],
     barriers: barrier::Barriers,
-    meeting: warp::Meeting,
+    collectives: warp::PendingCollectives,
 }
 
-/// The handling of one probe.
-struct Visit<'a, 'b, 'c> {
+/// All that the handling of one probe needs, borrowed under the locks.
+struct ProbeContext<'a, 'b, 'c> {
     probe: &'a mut Probe<'b, 'c>,
-    spot: u32,
+    probe_id: u32,
     work: &'a Arc<StreamOp>,
     plan: &'a Plan,
     checks: Checks,
-    world: &'a mut World,
-    block: &'a mut Block,
-    common: &'a mut Common,
+    shadow: &'a mut ShadowState,
+    block: &'a mut BlockState,
+    grid: &'a mut GridState,
 }
 
 impl LaunchChecker {
@@ -99,140 +100,148 @@ impl LaunchChecker {
         LaunchChecker { checker: Arc::clone(checker), work, plan, dynamic_shared: shared, state: Mutex::default() }
     }
 
-    /// To be held while the launch runs. Two at once would only fight for the shadow memory, so they take turns,
-    /// except that one which may be waiting for another runs at any time.
+    /// Serialises checked launches, which would contend for the shadow memory. Hold the guard while the launch runs.
+    /// A kernel that polls takes no lock: it may be waiting for another launch, and would deadlock.
     pub fn take_stage(&self) -> Option<MutexGuard<'_, ()>> {
-        (!self.plan.polls).then(|| self.checker.stage.lock())
+        (!self.plan.polls).then(|| self.checker.launch_lock.lock())
     }
 
     pub fn has_found_any(&self) -> bool {
-        !self.state.lock().common.tally.is_empty()
+        !self.state.lock().grid.tally.is_empty()
     }
 
-    /// What it has found since this was last called.
+    /// The defects found since the last call.
     pub fn take(&self) -> Vec<Found> {
-        let State { common, has_given_up, .. } = &mut *self.state.lock();
-        Some(common.tally.take()).filter(|_| !*has_given_up).unwrap_or_default()
+        let mut state = self.state.lock();
+        let found = state.grid.tally.take();
+        if state.has_given_up { Vec::new() } else { found }
     }
 
-    /// Only follows what memory is defined from now on, because a debugger has changed the past.
+    /// Stops reporting, because a debugger has changed the past. Stores still define the memory that they write.
     pub fn give_up(&self) {
         self.state.lock().has_given_up = true;
     }
 
     /// Answers a probe of an instruction that has run before, and changes nothing. All values count as defined.
     pub fn replay(&self, probe: &mut Probe) {
-        let spot = probe.id & !Plan::PROBE;
-        let value = if self.plan.event(spot) == Event::Call { site_of(&self.plan, probe, spot) } else { 0 };
+        let probe_id = probe.id & !Plan::PROBE;
+        let value = if self.plan.event(probe_id) == Event::Call { stack_id_of(&self.plan, probe, probe_id) } else { 0 };
         (0..probe.result_count()).for_each(|result| probe.set_uniform(result, value.into()));
     }
 
-    fn shared_regions(&self, home: u64) -> Vec<Region> {
+    fn shared_regions(&self, base: u64) -> Vec<Region> {
         let dynamic =
             SharedVariable { name: String::new(), offset: self.plan.dynamic_shared_base, size: self.dynamic_shared };
         let region = |variable: SharedVariable| {
-            let start = home + u64::from(variable.offset);
+            let start = base + u64::from(variable.offset);
             let size = variable.size.into();
             Region::new(Object::Shared(variable), start, size, true)
         };
         self.plan.shared_variables.iter().cloned().chain([dynamic]).map(region).collect()
     }
 
-    fn ship(&self, copy: &Copy, cluster: &[u64], handle: impl FnOnce(bulk::Shipment, bool)) {
-        let State { blocks, common, has_given_up, .. } = &mut *self.state.lock();
+    fn with_bulk_copy(&self, copy: &Copy, cluster: &[u64], handle: impl FnOnce(bulk::BulkCopyCheck, bool)) {
+        let State { blocks, grid, has_given_up, .. } = &mut *self.state.lock();
         let block = blocks.entry(cluster[copy.rank]).or_default();
-        let world = &mut *self.checker.world.lock();
-        let seeks_races = self.plan.checks.is_some_and(|checks| checks.races && !*has_given_up);
-        handle(bulk::Shipment { copy, cluster, work: &self.work, world, block, common }, seeks_races);
+        // Lock order: launch state, then shadow state.
+        let shadow = &mut *self.checker.shadow.lock();
+        let checks_races = self.plan.checks.is_some_and(|checks| checks.races && !*has_given_up);
+        handle(bulk::BulkCopyCheck { copy, cluster, work: &self.work, shadow, block, grid }, checks_races);
     }
 }
 
-fn site_of(plan: &Plan, probe: &Probe, spot: u32) -> Site {
-    plan.site(probe.at(probe.operand_count() - 1, probe.active.first()) as Site, spot)
+/// The stack id of a probe, whose last operand is that of its caller.
+fn stack_id_of(plan: &Plan, probe: &Probe, probe_id: u32) -> StackId {
+    plan.stack_id(probe.at(probe.operand_count() - 1, probe.active.first()) as StackId, probe_id)
 }
 
 impl Observer for LaunchChecker {
     fn cluster_started(&self, numbers: &[u64]) {
         let State { blocks, spare_shared, .. } = &mut *self.state.lock();
-        let world = &mut *self.checker.world.lock();
+        // Lock order: launch state, then shadow state.
+        let shadow = &mut *self.checker.shadow.lock();
         for &number in numbers {
             let mut shared = std::mem::take(spare_shared);
             if shared.is_empty() {
-                shared = self.shared_regions(cluster::home(&self.work, number, numbers));
+                shared = self.shared_regions(cluster::shadow_base(&self.work, number, numbers));
             }
             if numbers.len() > 1 {
-                shared.drain(..).for_each(|region| world.regions.adopt(region));
+                shared.drain(..).for_each(|region| shadow.regions.insert_shared(region));
             }
-            blocks.insert(number, Block { order: Order::new(number, world.time.tick()), shared, ..Block::default() });
+            let order = HappensBefore::new(number, shadow.time.tick());
+            blocks.insert(number, BlockState { order, shared, ..BlockState::default() });
         }
     }
 
     fn cluster_ended(&self, numbers: &[u64]) {
-        let State { blocks, spare_shared, common, .. } = &mut *self.state.lock();
-        common.clusters.remove(&numbers[0]);
+        let State { blocks, spare_shared, grid, .. } = &mut *self.state.lock();
+        grid.clusters.remove(&numbers[0]);
         for &number in numbers {
-            // Copies that are still in flight have stamps which no floor passes.
-            let block = blocks.remove(&number).filter(|block| block.copies.iter().all(copies::Copies::have_landed));
+            // A shadow with accesses still in flight cannot be reused, since no floor passes their cells.
+            let block =
+                blocks.remove(&number).filter(|block| block.copies.iter().all(copies::AsyncAccesses::are_complete));
             *spare_shared = block.map(|block| block.shared).unwrap_or_default();
             spare_shared.iter_mut().flat_map(|region| &mut region.definedness).for_each(|shadow| shadow.forget());
             if numbers.len() > 1 {
-                let home = cluster::home(&self.work, number, numbers);
-                self.checker.world.lock().regions.disown(home..home + WINDOW_SIZE);
-                common.flags.retain(|word, _| !(home..home + WINDOW_SIZE).contains(word));
+                let base = cluster::shadow_base(&self.work, number, numbers);
+                // Lock order: launch state, then shadow state.
+                self.checker.shadow.lock().regions.remove_shared(base..base + WINDOW_SIZE);
+                grid.release_clocks.retain(|word, _| !(base..base + WINDOW_SIZE).contains(word));
             }
         }
     }
 
     fn copy_started(&self, copy: &Copy, cluster: &[u64]) {
-        self.ship(copy, cluster, |shipment, seeks_races| shipment.start(seeks_races));
+        self.with_bulk_copy(copy, cluster, |check, checks_races| check.start(checks_races));
     }
 
     fn copy_landing(&self, copy: &Copy, cluster: &[u64], parity: u64) {
-        self.ship(copy, cluster, |shipment, _| shipment.land(parity));
+        self.with_bulk_copy(copy, cluster, |check, _| check.complete(parity));
     }
 
     fn probe(&self, probe: &mut Probe) {
-        let spot = probe.id & !Plan::PROBE;
-        let event = match self.plan.event(spot) {
+        let probe_id = probe.id & !Plan::PROBE;
+        let event = match self.plan.event(probe_id) {
             Event::Rule(op) => return values::apply_rule(probe, op),
-            Event::Spoil => return values::spoil(probe),
-            Event::Product(product) => return product::spread(probe, product),
+            Event::Poison => return values::poison(probe),
+            Event::Mma(mma) => return mma::propagate(probe, mma),
             Event::Call => return self.replay(probe),
             event => event,
         };
-        let State { blocks, common, has_given_up, .. } = &mut *self.state.lock();
+        let State { blocks, grid, has_given_up, .. } = &mut *self.state.lock();
         let block = blocks.entry(probe.block).or_default();
-        let world = &mut *self.checker.world.lock();
+        // Lock order: launch state, then shadow state.
+        let shadow = &mut *self.checker.shadow.lock();
         let checks = self.plan.checks.filter(|_| !*has_given_up).unwrap_or_default();
-        Visit { probe, spot, work: &self.work, plan: &self.plan, checks, world, block, common }
+        ProbeContext { probe, probe_id, work: &self.work, plan: &self.plan, checks, shadow, block, grid }
             .handle(event, self.checker.simd);
     }
 }
 
-impl Visit<'_, '_, '_> {
+impl ProbeContext<'_, '_, '_> {
     fn handle(&mut self, event: Event, simd: Simd) {
         if self.plan.has_lockstep_warps && self.checks.races && matches!(event, Event::Access(..) | Event::Fence(..)) {
             self.synchronize_active_warps();
         }
         match event {
             Event::Use(need) => self.check_use(need),
-            Event::Access(access, motive) => simd.accelerate(
+            Event::Access(access, kind) => simd.accelerate(
                 #[inline(always)]
-                || self.access(access, motive),
+                || self.access(access, kind),
             ),
-            Event::Commit(queue) => self.commit_copies(usize::from(queue == AsyncQueue::Mmas)),
-            Event::Await(queue, pending) => self.await_copies(usize::from(queue == AsyncQueue::Mmas), pending),
-            Event::Copy => self.block.copy_site = site_of(self.plan, self.probe, self.spot),
-            Event::Premature => self.check_premature(),
-            Event::Reach(rendezvous) if self.checks.races => self.attend(rendezvous, false),
-            Event::Leave(rendezvous) if self.checks.races => self.attend(rendezvous, true),
+            Event::CommitGroup(queue) => self.commit_group(usize::from(queue == AsyncQueue::Mmas)),
+            Event::WaitGroup(queue, pending) => self.wait_group(usize::from(queue == AsyncQueue::Mmas), pending),
+            Event::Copy => self.block.bulk_copy_stack = stack_id_of(self.plan, self.probe, self.probe_id),
+            Event::AsyncMmaHazard => self.check_async_mma_hazard(),
+            Event::Reach(rendezvous) if self.checks.races => self.rendezvous(rendezvous, false),
+            Event::Leave(rendezvous) if self.checks.races => self.rendezvous(rendezvous, true),
             Event::Fence(order, scope) if self.checks.races => {
-                let now = self.world.time.tick();
-                self.teams().for_each(|team| self.block.order.fence(team, (order, scope), now));
+                let now = self.shadow.time.tick();
+                self.active_subsets().for_each(|subset| self.block.order.fence(subset, order, scope, now));
             }
             Event::Enter => {
                 let base = self.probe.at(0, self.probe.active.first());
-                self.threads().for_each(|thread| self.block.stacks.forget_from(thread, base as usize));
+                self.threads().for_each(|thread| self.block.local.forget_from(thread, base as usize));
             }
             Event::Print => self.check_print(),
             Event::JoinWarp(op) => self.join_warp(op),
@@ -240,28 +249,28 @@ impl Visit<'_, '_, '_> {
             Event::ReachBarrier { wait, aligned } => self.reach_barrier(wait, aligned),
             Event::LeaveBarrier => self.leave_barrier(),
             Event::Fence(..) | Event::Reach(_) | Event::Leave(_) => {}
-            Event::Rule(_) | Event::Spoil | Event::Product(_) | Event::Call => {}
+            Event::Rule(_) | Event::Poison | Event::Mma(_) | Event::Call => {}
         }
     }
 
     /// In lockstep, all that any lane of a warp has done happens before the warp's next instruction.
     fn synchronize_active_warps(&mut self) {
-        let now = self.world.time.tick();
-        for Team { warp, .. } in self.teams() {
-            self.block.order.synchronize_team(Team { warp, lanes: u32::MAX, is_whole: true }, now);
+        let now = self.shadow.time.tick();
+        for WarpSubset { warp, .. } in self.active_subsets() {
+            self.block.order.synchronize_lanes(WarpSubset { warp, lanes: u32::MAX, is_whole: true }, now);
         }
     }
 
-    /// The active threads, by their numbers in the block.
+    /// The active threads, by their numbers in the thread block.
     fn threads(&self) -> impl Iterator<Item = usize> + use<> {
         let first = self.probe.first_thread as usize;
         self.probe.active.lanes().map(move |lane| first + lane)
     }
 
     /// The active lanes of each warp.
-    fn teams(&self) -> impl Iterator<Item = Team> + use<> {
+    fn active_subsets(&self) -> impl Iterator<Item = WarpSubset> + use<> {
         let Probe { active, alive, first_thread, .. } = *self.probe;
-        active.warps().map(move |warp| Team {
+        active.warps().map(move |warp| WarpSubset {
             warp: first_thread as usize / WARP + warp,
             lanes: active.0[warp],
             is_whole: active.0[warp] == alive.0[warp],
@@ -273,9 +282,9 @@ impl Visit<'_, '_, '_> {
         thread - self.probe.first_thread as usize
     }
 
-    fn user(&self, lane: usize) -> User {
+    fn accessor(&self, lane: usize) -> Accessor {
         let thread = self.probe.first_thread + lane as u32;
-        let site = site_of(self.plan, self.probe, self.spot);
-        User { work: Arc::clone(self.work), block: self.probe.block, thread, site }
+        let stack_id = stack_id_of(self.plan, self.probe, self.probe_id);
+        Accessor { work: Arc::clone(self.work), block: self.probe.block, thread, stack_id }
     }
 }

@@ -1,114 +1,121 @@
-//! Warp operations: their masks, the order that they make, and the undefined bits that they pass on.
+//! Warp collectives: their member masks, the order that they make, and the undefined bits that they pass on.
 //!
 //! Members may arrive by different paths. All have arrived by the time that the first one leaves, so that is when the
-//! operation is worked out.
+//! collective is evaluated.
 
 use lanescope_engine::{MAX_BLOCK_THREADS, WARP, bits};
 use lanescope_ir::Collective;
 
-use super::Visit;
-use super::order::{BLOCK_WARPS, Team};
-use super::values::Absence;
-use crate::defect::Sort;
+use super::ProbeContext;
+use super::order::{BLOCK_WARPS, WarpSubset};
+use super::values::AbsentRead;
+use crate::defect::DefectKind;
 use crate::{Defect, Key};
 
+/// The lanes of a thread block that wait in a collective, or have yet to take its result.
 #[derive(Default)]
-pub struct Meeting {
+pub struct PendingCollectives {
     waiting: [u32; BLOCK_WARPS],
     /// The lanes whose result has undefined bits.
-    spoilt: [u32; BLOCK_WARPS],
-    /// For each thread, once any has needed a seat.
-    seats: Vec<Seat>,
+    undefined_lanes: [u32; BLOCK_WARPS],
+    /// The operands of each thread. Empty until a collective first needs the slow path.
+    operands: Vec<LaneOperands>,
 }
 
 #[derive(Clone, Copy, Default)]
-struct Seat {
+struct LaneOperands {
     members: u32,
     source: u32,
-    /// The undefined bits of its value, and of its result.
-    offered: u32,
-    received: u32,
+    /// The undefined bits of the lane's value.
+    value_shadow: u32,
+    /// The undefined bits of the lane's result.
+    result_shadow: u32,
 }
 
-impl Visit<'_, '_, '_> {
+impl ProbeContext<'_, '_, '_> {
     pub(super) fn join_warp(&mut self, op: Collective) {
-        let is_plain = self.probe.uniform(0) == Some(u32::MAX.into()) && self.probe.nonzero(1).is_empty();
-        let now = self.world.time.tick();
-        for team in self.teams() {
-            if is_plain && op == Collective::Sync && team.is_whole {
-                self.block.order.synchronize_team(team, now);
-            } else if !is_plain || team.lanes != u32::MAX {
-                self.block.meeting.seats.resize(MAX_BLOCK_THREADS as usize, Seat::default());
-                self.block.meeting.waiting[team.warp] |= team.lanes;
-                team.threads().for_each(|thread| self.take_seat(thread));
+        let is_full_and_defined = self.probe.uniform(0) == Some(u32::MAX.into()) && self.probe.nonzero(1).is_empty();
+        let now = self.shadow.time.tick();
+        for subset in self.active_subsets() {
+            if is_full_and_defined && op == Collective::Sync && subset.is_whole {
+                self.block.order.synchronize_lanes(subset, now);
+            } else if !is_full_and_defined || subset.lanes != u32::MAX {
+                self.block.collectives.operands.resize(MAX_BLOCK_THREADS as usize, LaneOperands::default());
+                self.block.collectives.waiting[subset.warp] |= subset.lanes;
+                subset.threads().for_each(|thread| self.save_operands(thread));
             } else {
-                self.block.order.exchange(team, now);
+                self.block.order.shuffle_or_vote(subset, now);
             }
         }
     }
 
-    fn take_seat(&mut self, thread: usize) {
+    fn save_operands(&mut self, thread: usize) {
         let lane = self.lane(thread);
-        let [members, offered, source] = [0, 1, 2].map(|operand| self.probe.at(operand, lane) as u32);
-        self.block.meeting.seats[thread] = Seat { members, source: source % WARP as u32, offered, received: 0 };
+        let [members, value_shadow, source] = [0, 1, 2].map(|operand| self.probe.at(operand, lane) as u32);
+        self.block.collectives.operands[thread] =
+            LaneOperands { members, source: source % WARP as u32, value_shadow, result_shadow: 0 };
         if members >> (thread % WARP) & 1 == 0 {
-            let user = self.user(lane);
+            let user = self.accessor(lane);
             let defect = || Defect::NotAMember { actor: user.actor(), members };
-            self.common.tally.add(Key(Sort::NotAMember, [user.place(), 0]), 1, defect);
+            self.grid.tally.add(Key(DefectKind::NotAMember, [user.place(), 0]), 1, defect);
         }
     }
 
     pub(super) fn leave_warp(&mut self, op: Collective) {
         let mut undefined = Vec::new();
-        for Team { warp, lanes, .. } in self.teams() {
-            while let Some(lane) = bits(self.block.meeting.waiting[warp] & lanes).next() {
-                self.adjourn(op, warp, lane);
+        for WarpSubset { warp, lanes, .. } in self.active_subsets() {
+            while let Some(lane) = bits(self.block.collectives.waiting[warp] & lanes).next() {
+                self.evaluate_collective(op, warp, lane);
             }
-            let Meeting { spoilt, seats, .. } = &mut self.block.meeting;
-            let threads = bits(spoilt[warp] & lanes).map(|lane| warp * WARP + lane);
+            let PendingCollectives { undefined_lanes, operands, .. } = &mut self.block.collectives;
+            let threads = bits(undefined_lanes[warp] & lanes).map(|lane| warp * WARP + lane);
             let first = self.probe.first_thread as usize;
-            undefined.extend(threads.map(|thread| (thread - first, seats[thread].received.into())));
-            spoilt[warp] &= !lanes;
+            undefined.extend(threads.map(|thread| (thread - first, operands[thread].result_shadow.into())));
+            undefined_lanes[warp] &= !lanes;
         }
         if self.probe.result_count() > 0 {
-            self.give(0, undefined.into_iter());
+            self.set_shadow(0, undefined.into_iter());
         }
     }
 
-    /// Works out the operation of `leader` and those that wait with the same mask.
-    fn adjourn(&mut self, op: Collective, warp: usize, leader: usize) {
+    /// Evaluates the collective of `leader` and of the lanes that wait with the same member mask.
+    fn evaluate_collective(&mut self, op: Collective, warp: usize, leader: usize) {
         let alive = self.probe.alive.0[self.lane(warp * WARP) / WARP];
-        let Meeting { waiting, spoilt, seats } = &mut self.block.meeting;
-        let seats = &mut seats[warp * WARP..][..WARP];
-        let members = seats[leader].members;
-        let those = |lanes, test: &dyn Fn(&Seat) -> bool| {
-            bits(lanes).filter(|&lane| test(&seats[lane])).fold(0u32, |set, lane| set | 1 << lane)
+        let PendingCollectives { waiting, undefined_lanes, operands } = &mut self.block.collectives;
+        let operands = &mut operands[warp * WARP..][..WARP];
+        let members = operands[leader].members;
+        let select = |lanes, test: &dyn Fn(&LaneOperands) -> bool| {
+            bits(lanes).filter(|&lane| test(&operands[lane])).fold(0u32, |set, lane| set | 1 << lane)
         };
-        let lanes = those(waiting[warp], &|seat| seat.members == members);
+        let lanes = select(waiting[warp], &|operands| operands.members == members);
         let present = lanes & members;
-        let undefined = those(lanes & members, &|seat| seat.offered != 0);
-        let lost = if op == Collective::Shuffle { those(present, &|seat| present >> seat.source & 1 == 0) } else { 0 };
+        let undefined = select(lanes & members, &|operands| operands.value_shadow != 0);
+        let reads_absent = if op == Collective::Shuffle {
+            select(present, &|operands| present >> operands.source & 1 == 0)
+        } else {
+            0
+        };
         waiting[warp] &= !lanes;
         for lane in bits(present) {
-            seats[lane].received = match op {
+            operands[lane].result_shadow = match op {
                 Collective::Sync => 0,
                 Collective::Ballot => undefined,
-                Collective::Shuffle if lost >> lane & 1 != 0 => u32::MAX,
-                Collective::Shuffle => seats[seats[lane].source as usize].offered,
+                Collective::Shuffle if reads_absent >> lane & 1 != 0 => u32::MAX,
+                Collective::Shuffle => operands[operands[lane].source as usize].value_shadow,
                 Collective::Match | Collective::Reduce(_) => u32::from(undefined != 0) * u32::MAX,
             };
-            spoilt[warp] |= u32::from(seats[lane].received != 0) << lane;
+            undefined_lanes[warp] |= u32::from(operands[lane].result_shadow != 0) << lane;
         }
-        if let Some(lane) = bits(lost).next() {
-            let source = seats[lane].source;
-            let absence = Absence { reader: self.user(self.lane(warp * WARP + lane)), lane: source, members };
-            self.common.trail.note_absence(self.spot, absence);
+        if let Some(lane) = bits(reads_absent).next() {
+            let source = operands[lane].source;
+            let read = AbsentRead { reader: self.accessor(self.lane(warp * WARP + lane)), lane: source, members };
+            self.grid.origins.note_absent_read(self.probe_id, read);
         }
-        let team = Team { warp, lanes, is_whole: alive & !lanes == 0 };
+        let subset = WarpSubset { warp, lanes, is_whole: alive & !lanes == 0 };
         if op == Collective::Sync && self.checks.races {
-            self.block.order.synchronize_team(team, self.world.time.tick());
+            self.block.order.synchronize_lanes(subset, self.shadow.time.tick());
         } else {
-            self.block.order.exchange(team, self.world.time.tick());
+            self.block.order.shuffle_or_vote(subset, self.shadow.time.tick());
         }
     }
 }

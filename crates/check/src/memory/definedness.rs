@@ -8,10 +8,11 @@ use super::{PAGE, pieces};
 enum Page {
     Undefined,
     Defined,
-    /// A set bit for each undefined one, and the number of bytes that have any.
+    /// A set bit for each undefined bit, and the number of bytes that have any.
     Mixed(Box<[u8]>, u32),
 }
 
+/// The undefined bits of one region. Only a page that is partly defined has a bitmap.
 pub struct Definedness {
     pages: Vec<Page>,
     size: usize,
@@ -24,6 +25,7 @@ impl Definedness {
         Definedness { pages: vec![Page::Undefined; size.div_ceil(PAGE)], size, defined_pages: 0 }
     }
 
+    /// Makes every bit undefined.
     pub fn forget(&mut self) {
         self.pages.fill(Page::Undefined);
         self.defined_pages = 0;
@@ -31,7 +33,7 @@ impl Definedness {
 
     /// Whether every bit is defined.
     #[inline(always)]
-    pub fn is_whole(&mut self) -> bool {
+    pub fn is_all_defined(&mut self) -> bool {
         while let Some(Page::Defined) = self.pages.get(self.defined_pages) {
             self.defined_pages += 1;
         }
@@ -40,7 +42,7 @@ impl Definedness {
 
     /// Whether every bit of `range` is defined.
     #[inline(always)]
-    pub fn covers(&self, range: Range<usize>) -> bool {
+    pub fn is_defined(&self, range: Range<usize>) -> bool {
         pieces(range).all(|(page, range)| match &self.pages[page] {
             Page::Defined => true,
             Page::Undefined => false,
@@ -80,9 +82,9 @@ impl Definedness {
             Page::Mixed(..) => {}
         }
         let Page::Mixed(bits, count) = page else { return };
-        let spoilt = |bytes: &[u8]| bytes.iter().map(|&bits| u32::from(bits != 0)).sum::<u32>();
+        let undefined_bytes = |bytes: &[u8]| bytes.iter().map(|&bits| u32::from(bits != 0)).sum::<u32>();
         let old = &mut bits[start..][..new.len()];
-        *count = *count + spoilt(new) - spoilt(old);
+        *count = *count + undefined_bytes(new) - undefined_bytes(old);
         old.copy_from_slice(new);
         if *count == 0 {
             *page = Page::Defined;
@@ -98,18 +100,21 @@ impl Definedness {
                     self.write(page, range.start, &if is_defined { &[0; PAGE] } else { &[u8::MAX; PAGE] }[range]);
                 }
                 (_, true) => self.pages[page] = Page::Defined,
-                (_, false) => (self.pages[page], self.defined_pages) = (Page::Undefined, self.defined_pages.min(page)),
+                (_, false) => {
+                    self.pages[page] = Page::Undefined;
+                    self.defined_pages = self.defined_pages.min(page);
+                }
             }
         }
     }
 
-    /// A copy of `range`, to be pasted elsewhere.
-    pub fn cut(&self, range: Range<usize>) -> Clipping {
-        Clipping(pieces(range).map(|(page, range)| (self.pages[page].clone(), range)).collect())
+    /// A copy of the shadow of `range`, for [`Self::paste`].
+    pub fn snapshot(&self, range: Range<usize>) -> Snapshot {
+        Snapshot(pieces(range).map(|(page, range)| (self.pages[page].clone(), range)).collect())
     }
 
-    pub fn paste(&mut self, mut start: usize, clipping: Clipping) {
-        for (source, range) in clipping.0 {
+    pub fn paste(&mut self, mut start: usize, snapshot: Snapshot) {
+        for (source, range) in snapshot.0 {
             let target = start..start + range.len();
             start = target.end;
             let Page::Mixed(bits, _) = source else {
@@ -124,7 +129,7 @@ impl Definedness {
     }
 }
 
-pub struct Clipping(Vec<(Page, Range<usize>)>);
+pub struct Snapshot(Vec<(Page, Range<usize>)>);
 
 #[cfg(test)]
 mod tests {
@@ -146,7 +151,7 @@ mod tests {
                     bytes[start..start + length].fill(if is_defined { 0 } else { u8::MAX });
                 }
                 1 => {
-                    shadow.paste(other, shadow.cut(start..start + length));
+                    shadow.paste(other, shadow.snapshot(start..start + length));
                     bytes.copy_within(start..start + length, other);
                 }
                 _ => {
@@ -157,8 +162,11 @@ mod tests {
                 }
             }
             assert!((0..SIZE).step_by(16).all(|at| shadow.load(at, 16).to_le_bytes() == bytes[at..at + 16]));
-            assert_eq!(shadow.covers(other..other + length), bytes[other..other + length].iter().all(|&it| it == 0));
-            assert_eq!(shadow.is_whole(), bytes == [0; SIZE]);
+            assert_eq!(
+                shadow.is_defined(other..other + length),
+                bytes[other..other + length].iter().all(|&bits| bits == 0)
+            );
+            assert_eq!(shadow.is_all_defined(), bytes == [0; SIZE]);
         }
     }
 }

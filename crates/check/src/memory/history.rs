@@ -1,4 +1,21 @@
-//! The latest accesses to each word of memory: one plain write, and two of any other sort.
+//! The race detector's shadow memory: the latest accesses to each 4-byte word, as in ThreadSanitizer.
+//!
+//! Each word has three shadow cells, kept in three planes so that neighbouring words form slices:
+//!
+//! | Plane | Holds |
+//! |---|---|
+//! | 0 | the latest plain write |
+//! | 1 | a read or a strong access, which stays until one comes that is known to be ordered after it |
+//! | 2 | the latest such access that could not replace plane 1 |
+//!
+//! A plain write that is displaced by a write to other bytes of its word moves to plane 1 or 2.
+//!
+//! A new access is compared with all three cells by [`HappensBeforeBounds`], a fast test that uses no vector clocks.
+//! The test never orders two accesses that happens-before does not. Pairs that it leaves open come out as
+//! [`Conflict`]s, for the exact test in `launch/race.rs`.
+//!
+//! With more than two unordered readers, some are forgotten. So a race is missed if a write is ordered after the two
+//! remembered reads but not after a third.
 
 use std::ops::Range;
 
@@ -9,58 +26,62 @@ use super::{PAGE, pieces};
 
 const WORD: usize = 4;
 
-/// One access to one word. From the top: its time, its site, its thread, its nature, and a bit for each byte.
+/// One access to one word. From the top bit down: time, stack id, thread, flags, and a bit for each byte.
+///
+/// The time is on top, so cells compare by time. The empty cell is 0.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord)]
-pub struct Stamp(u64);
+pub struct ShadowCell(u64);
 
-impl Stamp {
+impl ShadowCell {
     const BYTES: u64 = 0xf;
     const WRITES: u64 = 1 << 4;
-    /// It is indivisible for the other threads of its block, and of the device.
+    /// The access is strong (atomic, in effect) at least at block scope.
     const STRONG: u64 = 1 << 5;
-    const STRONG_EVERYWHERE: u64 = 1 << 6;
-    /// Without `STRONG`, that bit says that its whole warp has written the same.
-    const UNISON: u64 = Self::STRONG_EVERYWHERE;
-    const THREAD: u32 = 7;
-    const SITE: u32 = 17;
-    const TIME: u32 = 36;
-    const THREAD_BITS: u64 = (1 << Self::SITE) - (1 << Self::THREAD);
-    const WARP_BITS: u64 = (1 << Self::SITE) - ((WARP as u64) << Self::THREAD);
-    pub const SITES: usize = 1 << (Self::TIME - Self::SITE);
-    /// The time of an access that is still in flight.
-    pub const NEVER: u64 = u64::MAX >> Self::TIME;
+    /// With `STRONG`, the access is strong at device scope.
+    const DEVICE_SCOPE: u64 = 1 << 6;
+    /// Without `STRONG`, the same bit says that every live lane of the warp stored this value to this address.
+    const WARP_UNIFORM: u64 = Self::DEVICE_SCOPE;
+    const THREAD_SHIFT: u32 = 7;
+    const STACK_SHIFT: u32 = 17;
+    const TIME_SHIFT: u32 = 36;
+    const THREAD_BITS: u64 = (1 << Self::STACK_SHIFT) - (1 << Self::THREAD_SHIFT);
+    const WARP_BITS: u64 = (1 << Self::STACK_SHIFT) - ((WARP as u64) << Self::THREAD_SHIFT);
+    pub const STACK_IDS: usize = 1 << (Self::TIME_SHIFT - Self::STACK_SHIFT);
+    /// The time of an async access that has not been waited for. It is above every barrier's time.
+    pub const IN_FLIGHT: u64 = u64::MAX >> Self::TIME_SHIFT;
 
-    pub const fn at(time: u64) -> Stamp {
-        Stamp(time << Self::TIME)
+    pub const fn at(time: u64) -> ShadowCell {
+        ShadowCell(time << Self::TIME_SHIFT)
     }
 
-    pub fn of(self, site: u32, writes: bool, scope: Option<Scope>) -> Stamp {
+    /// Adds the stack id and the flags. `scope` is `None` for a plain access.
+    pub fn with_access(self, stack_id: u32, writes: bool, scope: Option<Scope>) -> ShadowCell {
         let strength = match scope {
             None => 0,
             Some(Scope::Block) => Self::STRONG,
-            Some(Scope::Device) => Self::STRONG | Self::STRONG_EVERYWHERE,
+            Some(Scope::Device) => Self::STRONG | Self::DEVICE_SCOPE,
         };
-        Stamp(self.0 | u64::from(site) << Self::SITE | strength | (u64::from(writes) * Self::WRITES))
+        ShadowCell(self.0 | u64::from(stack_id) << Self::STACK_SHIFT | strength | (u64::from(writes) * Self::WRITES))
     }
 
     #[inline(always)]
-    pub fn by(self, thread: u32) -> Stamp {
-        Stamp(self.0 | u64::from(thread) << Self::THREAD)
+    pub fn with_thread(self, thread: u32) -> ShadowCell {
+        ShadowCell(self.0 | u64::from(thread) << Self::THREAD_SHIFT)
     }
 
     #[inline(always)]
-    pub fn in_unison(self, is_so: bool) -> Stamp {
-        Stamp(self.0 | (u64::from(is_so) * Self::UNISON))
+    pub fn with_warp_uniform(self, is_uniform: bool) -> ShadowCell {
+        ShadowCell(self.0 | (u64::from(is_uniform) * Self::WARP_UNIFORM))
     }
 
-    pub fn is_in_unison(self) -> bool {
-        self.0 & (Self::STRONG | Self::UNISON) == Self::UNISON
+    pub fn is_warp_uniform(self) -> bool {
+        self.0 & (Self::STRONG | Self::WARP_UNIFORM) == Self::WARP_UNIFORM
     }
 
-    /// The same access by a later thread.
+    /// The same access by a thread whose number is higher by `threads`.
     #[inline(always)]
-    fn later(self, threads: usize) -> Stamp {
-        Stamp(self.0 + ((threads as u64) << Self::THREAD))
+    fn offset_thread(self, threads: usize) -> ShadowCell {
+        ShadowCell(self.0 + ((threads as u64) << Self::THREAD_SHIFT))
     }
 
     #[inline(always)]
@@ -69,16 +90,16 @@ impl Stamp {
     }
 
     pub fn time(self) -> u64 {
-        self.0 >> Self::TIME
+        self.0 >> Self::TIME_SHIFT
     }
 
-    pub fn site(self) -> u32 {
-        (self.0 >> Self::SITE) as u32 % Self::SITES as u32
+    pub fn stack_id(self) -> u32 {
+        (self.0 >> Self::STACK_SHIFT) as u32 % Self::STACK_IDS as u32
     }
 
     #[inline(always)]
     pub fn thread(self) -> u32 {
-        ((self.0 & Self::THREAD_BITS) >> Self::THREAD) as u32
+        ((self.0 & Self::THREAD_BITS) >> Self::THREAD_SHIFT) as u32
     }
 
     pub fn writes(self) -> bool {
@@ -86,79 +107,78 @@ impl Stamp {
     }
 
     /// The narrower of two accesses' scopes, if both have one.
-    pub fn common_scope(self, other: Stamp) -> Option<Scope> {
+    pub fn common_scope(self, other: ShadowCell) -> Option<Scope> {
         let both = self.0 & other.0;
-        (both & Self::STRONG != 0).then_some(if both & Self::STRONG_EVERYWHERE != 0 {
-            Scope::Device
-        } else {
-            Scope::Block
-        })
+        (both & Self::STRONG != 0).then_some(if both & Self::DEVICE_SCOPE != 0 { Scope::Device } else { Scope::Block })
     }
 
     #[inline(always)]
-    fn differs_only_in_bytes(self, other: Stamp) -> bool {
+    fn differs_only_in_bytes(self, other: ShadowCell) -> bool {
         self.0 ^ other.0 <= Self::BYTES
     }
 }
 
-/// What can be seen at a glance to come before the accesses of one group of threads.
+/// Bounds for the fast ordering test: earlier accesses that plainly happen before those of one group of threads.
 #[derive(Default)]
-pub struct Horizon {
-    /// Every stamp below this.
-    pub settled: Stamp,
-    /// The stamps from here on are of this block.
-    pub own: Stamp,
-    /// The latest barrier of the block, and that of each warp of the group.
-    pub block: Stamp,
-    pub warps: [Stamp; WARPS],
-    /// Two accesses that both have at least this scope need no look.
+pub struct HappensBeforeBounds {
+    /// Every cell below this is ordered, whoever made it.
+    pub ordered_before: ShadowCell,
+    /// Cells from here on were made by the running thread block.
+    pub block_start: ShadowCell,
+    /// The time of the thread block's latest barrier.
+    pub block: ShadowCell,
+    /// The time of the latest barrier of each warp of the group.
+    pub warps: [ShadowCell; WARPS],
+    /// Two accesses that are both strong at this scope or a wider one do not conflict.
     pub atomic: Option<Scope>,
 }
 
-impl Horizon {
+impl HappensBeforeBounds {
     /// The latest barrier of the warp that makes `new`.
     #[inline(always)]
-    fn floor(&self, new: Stamp) -> Stamp {
+    fn floor(&self, new: ShadowCell) -> ShadowCell {
         self.warps[new.thread() as usize / WARP % WARPS]
     }
 
+    /// Whether `old` is known to happen before `new`.
     #[inline(always)]
-    fn orders(&self, old: Stamp, new: Stamp) -> bool {
-        old < self.settled || self.orders_with(self.floor(new), old, new)
+    fn orders(&self, old: ShadowCell, new: ShadowCell) -> bool {
+        old < self.ordered_before || self.orders_with(self.floor(new), old, new)
     }
 
-    /// It has no branches, so that loops over it vectorise.
+    /// Like `orders`, given the `floor` of the warp. The test has no branches, so that loops over it vectorise.
     #[inline(always)]
-    fn orders_with(&self, floor: Stamp, old: Stamp, new: Stamp) -> bool {
+    fn orders_with(&self, floor: ShadowCell, old: ShadowCell, new: ShadowCell) -> bool {
         let shares = |bits: u64| (old.0 ^ new.0) & bits == 0;
-        let is_own_past = shares(Stamp::THREAD_BITS) & (old.0 < Stamp::at(Stamp::NEVER).0);
-        let is_behind = (old.0 < self.block.0) | shares(Stamp::WARP_BITS) & (old.0 < floor.0);
-        (old.0 < self.settled.0) | (old.0 >= self.own.0) & (is_own_past | is_behind)
+        let is_own_past = shares(ShadowCell::THREAD_BITS) & (old.0 < ShadowCell::at(ShadowCell::IN_FLIGHT).0);
+        let is_behind = (old.0 < self.block.0) | shares(ShadowCell::WARP_BITS) & (old.0 < floor.0);
+        (old.0 < self.ordered_before.0) | (old.0 >= self.block_start.0) & (is_own_past | is_behind)
     }
 
+    /// Whether the accesses share a byte, at least one writes, and they are not both atomic.
     #[inline(always)]
-    fn conflicts(&self, old: Stamp, new: Stamp) -> bool {
+    fn conflicts(&self, old: ShadowCell, new: ShadowCell) -> bool {
         let atomic = match self.atomic {
             None => u64::MAX,
-            Some(Scope::Block) => Stamp::STRONG,
-            Some(Scope::Device) => Stamp::STRONG | Stamp::STRONG_EVERYWHERE,
+            Some(Scope::Block) => ShadowCell::STRONG,
+            Some(Scope::Device) => ShadowCell::STRONG | ShadowCell::DEVICE_SCOPE,
         };
         let both = old.0 & new.0;
-        ((old.0 | new.0) & Stamp::WRITES != 0) & (both & Stamp::BYTES != 0) & (both & atomic != atomic)
+        ((old.0 | new.0) & ShadowCell::WRITES != 0) & (both & ShadowCell::BYTES != 0) & (both & atomic != atomic)
     }
 }
 
-/// Two accesses that conflict, and may not be in order.
+/// Two conflicting accesses that the fast test could not order.
 #[derive(PartialEq, Eq)]
-pub struct Suspect {
-    pub old: Stamp,
-    pub new: Stamp,
-    /// Of the first byte that they share.
+pub struct Conflict {
+    pub old: ShadowCell,
+    pub new: ShadowCell,
+    /// The offset of the first byte that the accesses share.
     pub offset: usize,
 }
 
-/// A stamp for each word, three times over. A plane is empty until it is needed.
-type Page = [Box<[Stamp]>; 3];
+/// The three planes of a page, each with a cell for every word. A plane is empty until it is needed.
+type Page = [Box<[ShadowCell]>; 3];
 
 pub struct History {
     pages: Vec<Option<Box<Page>>>,
@@ -167,9 +187,9 @@ pub struct History {
 }
 
 #[inline(always)]
-fn opened(plane: &mut Box<[Stamp]>, words: usize) -> &mut [Stamp] {
+fn allocated_plane(plane: &mut Box<[ShadowCell]>, words: usize) -> &mut [ShadowCell] {
     if plane.is_empty() {
-        *plane = vec![Stamp::default(); words].into();
+        *plane = vec![ShadowCell::default(); words].into();
     }
     plane
 }
@@ -179,43 +199,57 @@ impl History {
         History { pages: vec![None; size.div_ceil(PAGE)], size, era: 0 }
     }
 
-    /// Forgets the stamps of any other era.
-    pub fn enter(&mut self, era: u64) {
+    /// Forgets all cells if they belong to another era.
+    pub fn enter_era(&mut self, era: u64) {
         if self.era != era {
             *self = History { era, ..History::new(self.size) };
         }
     }
 
     /// Records an access to any range.
-    pub fn record_range(&mut self, start: usize, size: usize, new: Stamp, horizon: &Horizon, out: &mut Vec<Suspect>) {
+    pub fn record_range(
+        &mut self,
+        start: usize,
+        size: usize,
+        new: ShadowCell,
+        bounds: &HappensBeforeBounds,
+        out: &mut Vec<Conflict>,
+    ) {
         for word in (start / WORD * WORD..start + size).step_by(WORD) {
             let from = start.max(word);
-            self.record(from, (start + size).min(word + WORD) - from, new, horizon, out);
+            self.record(from, (start + size).min(word + WORD) - from, new, bounds, out);
         }
     }
 
-    /// Records aligned accesses that lie end to end, by `count` neighbours in a warp. `first` is the lowest one's.
+    /// Records adjacent aligned accesses by `count` consecutive lanes of a warp. `first` is the lowest lane's cell.
     #[inline(always)]
     pub fn record_run(
         &mut self,
         offset: usize,
         size: usize,
         count: usize,
-        first: Stamp,
-        horizon: &Horizon,
-        out: &mut Vec<Suspect>,
+        first: ShadowCell,
+        bounds: &HappensBeforeBounds,
+        out: &mut Vec<Conflict>,
     ) {
-        if count > 1 && size >= WORD && self.try_slices(offset..offset + count * size, size, first, horizon) {
+        if count > 1 && size >= WORD && self.try_slices(offset..offset + count * size, size, first, bounds) {
             return;
         }
         for lane in 0..count {
-            self.record(offset + lane * size, size, first.later(lane), horizon, out);
+            self.record(offset + lane * size, size, first.offset_thread(lane), bounds, out);
         }
     }
 
-    /// Records a run of whole words in loops that vectorise, unless any of them needs a closer look.
+    /// Records a run of whole words in loops that vectorise. Returns false, with nothing recorded, if the run leaves
+    /// its page or any word has a conflict.
     #[inline(always)]
-    fn try_slices(&mut self, range: Range<usize>, size: usize, first: Stamp, horizon: &Horizon) -> bool {
+    fn try_slices(
+        &mut self,
+        range: Range<usize>,
+        size: usize,
+        first: ShadowCell,
+        bounds: &HappensBeforeBounds,
+    ) -> bool {
         let index = range.start / PAGE;
         let words = range.start % PAGE / WORD..(range.start % PAGE + range.len()) / WORD;
         let length = self.words_in(index);
@@ -224,18 +258,18 @@ impl History {
         }
         let page = self.pages[index].get_or_insert_with(Box::default);
         let shift = (size / WORD).ilog2();
-        let new = |word: usize| Stamp(first.later(word >> shift).0 | Stamp::BYTES);
-        let floor = horizon.floor(first);
-        let mut suspects = 0;
+        let new = |word: usize| ShadowCell(first.offset_thread(word >> shift).0 | ShadowCell::BYTES);
+        let floor = bounds.floor(first);
+        let mut conflicts = 0;
         let mut unordered = [0; 3];
         for (plane, unordered) in page.iter().zip(&mut unordered) {
             for (word, &old) in plane.get(words.clone()).unwrap_or_default().iter().enumerate() {
-                let is_open = !horizon.orders_with(floor, old, new(word));
-                *unordered += usize::from(is_open);
-                suspects += usize::from(is_open & horizon.conflicts(old, new(word)));
+                let is_unordered = !bounds.orders_with(floor, old, new(word));
+                *unordered += usize::from(is_unordered);
+                conflicts += usize::from(is_unordered & bounds.conflicts(old, new(word)));
             }
         }
-        if suspects > 0 {
+        if conflicts > 0 {
             return false;
         }
         let [writes, early, late] = &mut **page;
@@ -248,14 +282,14 @@ impl History {
                 } else {
                     late
                 };
-                for (word, stamp) in opened(plane, length)[words].iter_mut().enumerate() {
-                    *stamp = new(word);
+                for (word, cell) in allocated_plane(plane, length)[words].iter_mut().enumerate() {
+                    *cell = new(word);
                 }
             }
             _ => {
-                let pairs = early[words.clone()].iter_mut().zip(&mut opened(late, length)[words]);
+                let pairs = early[words.clone()].iter_mut().zip(&mut allocated_plane(late, length)[words]);
                 for (word, (early, late)) in pairs.enumerate() {
-                    let is_ordered = horizon.orders_with(floor, *early, new(word));
+                    let is_ordered = bounds.orders_with(floor, *early, new(word));
                     (*early, *late) = if is_ordered { (new(word), *late) } else { (*early, new(word)) };
                 }
             }
@@ -270,44 +304,56 @@ impl History {
 
     /// Records an aligned access, or one within a word.
     #[inline(always)]
-    fn record(&mut self, offset: usize, size: usize, new: Stamp, horizon: &Horizon, out: &mut Vec<Suspect>) {
-        let new = Stamp(new.0 | ((1 << size.min(WORD)) - 1) << (offset % WORD));
+    fn record(
+        &mut self,
+        offset: usize,
+        size: usize,
+        new: ShadowCell,
+        bounds: &HappensBeforeBounds,
+        out: &mut Vec<Conflict>,
+    ) {
+        let new = ShadowCell(new.0 | ((1 << size.min(WORD)) - 1) << (offset % WORD));
         let length = self.words_in(offset / PAGE);
         let page = self.pages[offset / PAGE].get_or_insert_with(Box::default);
-        for step in 0..size.div_ceil(WORD) {
-            let word = offset % PAGE / WORD + step;
+        for index in 0..size.div_ceil(WORD) {
+            let word = offset % PAGE / WORD + index;
             let olds = [0, 1, 2].map(|plane| page[plane].get(word).copied().unwrap_or_default());
             for old in olds {
-                if old >= horizon.settled && horizon.conflicts(old, new) && !horizon.orders(old, new) {
+                if old >= bounds.ordered_before && bounds.conflicts(old, new) && !bounds.orders(old, new) {
                     let byte = (old.0 & new.0).trailing_zeros() as usize;
-                    out.push(Suspect { old, new, offset: (offset / WORD + step) * WORD + byte });
+                    out.push(Conflict { old, new, offset: (offset / WORD + index) * WORD + byte });
                 }
             }
-            let merged =
-                |old: Stamp, stamp: Stamp| Stamp(stamp.0 | if old.differs_only_in_bytes(stamp) { old.0 } else { 0 });
+            let merged = |old: ShadowCell, cell: ShadowCell| {
+                ShadowCell(cell.0 | if old.differs_only_in_bytes(cell) { old.0 } else { 0 })
+            };
             let mut other = new;
             if new.is_plain_write() {
-                opened(&mut page[0], length)[word] = merged(olds[0], new);
+                allocated_plane(&mut page[0], length)[word] = merged(olds[0], new);
                 // A write to other bytes of the word still counts.
                 other = olds[0];
-                if other < horizon.settled || other.0 & !new.0 & Stamp::BYTES == 0 || other.differs_only_in_bytes(new) {
+                if other < bounds.ordered_before
+                    || other.0 & !new.0 & ShadowCell::BYTES == 0
+                    || other.differs_only_in_bytes(new)
+                {
                     continue;
                 }
             }
-            // The first of several unordered accesses stays, since a later writer is least likely to come after it.
-            let plane = if horizon.orders(olds[1], new) { 1 } else { 2 };
-            opened(&mut page[plane], length)[word] = merged(olds[plane], other);
+            // The first of several unordered accesses stays in plane 1, since a later writer is least likely to be
+            // ordered after it.
+            let plane = if bounds.orders(olds[1], new) { 1 } else { 2 };
+            allocated_plane(&mut page[plane], length)[word] = merged(olds[plane], other);
         }
     }
 
-    /// Gives a time to the accesses that `thread` has in flight.
-    pub fn complete(&mut self, offset: usize, size: usize, thread: u32, now: Stamp) {
+    /// Gives the time `now` to the async accesses that `thread` has in flight in a range.
+    pub fn complete(&mut self, offset: usize, size: usize, thread: u32, now: ShadowCell) {
         for (page, bytes) in pieces(offset..offset + size) {
             let words = bytes.start / WORD..bytes.end.div_ceil(WORD);
             let planes = self.pages[page].iter_mut().flat_map(|page| page.iter_mut());
-            for stamp in planes.flat_map(|plane| plane.get_mut(words.clone()).unwrap_or_default()) {
-                if stamp.time() == Stamp::NEVER && stamp.thread() == thread {
-                    stamp.0 = stamp.0 & !Stamp::at(Stamp::NEVER).0 | now.0;
+            for cell in planes.flat_map(|plane| plane.get_mut(words.clone()).unwrap_or_default()) {
+                if cell.time() == ShadowCell::IN_FLIGHT && cell.thread() == thread {
+                    cell.0 = cell.0 & !ShadowCell::at(ShadowCell::IN_FLIGHT).0 | now.0;
                 }
             }
         }
@@ -323,23 +369,25 @@ mod tests {
         const SIZE: usize = PAGE + 512;
         let [mut whole, mut singly] = [SIZE; 2].map(History::new);
         let mut random = fastrand::Rng::with_seed(1);
-        let mut horizon = Horizon { settled: Stamp::at(1), ..Horizon::default() };
+        let mut bounds = HappensBeforeBounds { ordered_before: ShadowCell::at(1), ..HappensBeforeBounds::default() };
         for time in 1..5000 {
             match random.u8(..12) {
-                0 => horizon.settled = Stamp::at(time),
-                1 => horizon.own = Stamp::at(time),
-                2 | 3 => horizon.block = Stamp::at(time),
-                4 => horizon.warps[0] = Stamp::at(time),
+                0 => bounds.ordered_before = ShadowCell::at(time),
+                1 => bounds.block_start = ShadowCell::at(time),
+                2 | 3 => bounds.block = ShadowCell::at(time),
+                4 => bounds.warps[0] = ShadowCell::at(time),
                 _ => {}
             }
             let size = 1 << random.u8(..5);
             let count = random.usize(1..=16);
             let offset = random.usize(PAGE - 256..=SIZE - count * size) / size * size;
             let scope = [None, None, Some(Scope::Block)][random.usize(..3)];
-            let first = Stamp::at(time).of(1, random.bool(), scope).by(random.u32(..4) * 16);
+            let first = ShadowCell::at(time).with_access(1, random.bool(), scope).with_thread(random.u32(..4) * 16);
             let [mut found, mut expected] = [Vec::new(), Vec::new()];
-            whole.record_run(offset, size, count, first, &horizon, &mut found);
-            (0..count).for_each(|at| singly.record(offset + at * size, size, first.later(at), &horizon, &mut expected));
+            whole.record_run(offset, size, count, first, &bounds, &mut found);
+            (0..count).for_each(|at| {
+                singly.record(offset + at * size, size, first.offset_thread(at), &bounds, &mut expected)
+            });
             assert!(found == expected && whole.pages == singly.pages, "at time {time}");
         }
     }

@@ -1,4 +1,4 @@
-//! The shadow of memory, kept for each allocation and each shared variable.
+//! Shadow memory, kept for each allocation and each shared variable.
 
 pub mod definedness;
 pub mod history;
@@ -11,22 +11,22 @@ use definedness::Definedness;
 use history::History;
 use lanescope_engine::{Extent, FREED_REMEMBERED, Kind};
 
-use crate::defect::{Sort, Tally};
-use crate::plan::Site;
+use crate::defect::{DefectKind, Tally};
+use crate::plan::StackId;
 use crate::{Actor, Bytes, Defect, Found, Key, Object, Origin, Record, StreamOp, StreamPosition};
 
 const PAGE: usize = 4096;
 /// The widest access. A shadow starts at a multiple of it, so that no aligned access straddles two pages.
 const ALIGNMENT: u64 = 16;
 
-/// The page and the range in it of each piece of `range`.
+/// Splits `range` at page boundaries. Yields each page's index, and the range within the page.
 #[inline(always)]
 fn pieces(Range { start, end }: Range<usize>) -> impl Iterator<Item = (usize, Range<usize>)> {
     (start / PAGE..end.div_ceil(PAGE))
         .map(move |page| (page, start.saturating_sub(page * PAGE)..(end - page * PAGE).min(PAGE)))
 }
 
-/// Up to 16 bytes as one number.
+/// Up to 16 bytes as one little-endian number.
 #[inline(always)]
 pub fn gather(bytes: &[u8]) -> u128 {
     match *bytes {
@@ -35,39 +35,41 @@ pub fn gather(bytes: &[u8]) -> u128 {
     }
 }
 
+/// The shadow of one allocation or shared variable.
 pub struct Region {
     pub object: Object,
-    /// The generic addresses of its first byte and of the one after its last.
+    /// The generic addresses of the object's first byte and of the byte after its last.
     start: u64,
     end: u64,
-    /// `None` where the host can write unseen.
+    /// `None` for memory that always counts as defined, because the host can write it unseen.
     pub definedness: Option<Definedness>,
     pub history: History,
-    /// The turn of a stream-ordered allocation.
+    /// The position of a stream-ordered allocation.
     birth: Option<StreamPosition>,
-    /// The latest from each stream.
-    users: Vec<User>,
+    /// The uses that no later use is ordered after, which are at most one for each stream.
+    accessors: Vec<Accessor>,
 }
 
+/// A compact [`Actor`], whose call stack is still an id.
 #[derive(Clone)]
-pub struct User {
+pub struct Accessor {
     pub work: Arc<StreamOp>,
     pub block: u64,
     pub thread: u32,
-    pub site: Site,
+    pub stack_id: StackId,
 }
 
-impl User {
+impl Accessor {
     pub fn actor(&self) -> Actor {
-        let calls = self.work.plan().map(|plan| plan.calls(self.site)).unwrap_or_default();
+        let calls = self.work.plan().map(|plan| plan.calls(self.stack_id)).unwrap_or_default();
         Actor { work: Arc::clone(&self.work), block: self.block, thread: self.thread, calls }
     }
 
-    /// A number for its place in the program.
+    /// A number that identifies the access's location in the program, for a [`Key`].
     pub fn place(&self) -> u64 {
         self.work
             .plan()
-            .map_or_else(|| self.work.position.trace.fingerprint(), |plan| plan.id << 32 | u64::from(self.site))
+            .map_or_else(|| self.work.position.trace.fingerprint(), |plan| plan.id << 32 | u64::from(self.stack_id))
     }
 }
 
@@ -76,8 +78,8 @@ impl Region {
         let length = (start % ALIGNMENT + size) as usize;
         let definedness = starts_undefined.then(|| Definedness::undefined(length));
         let history = History::new(length);
-        let users = Vec::new();
-        Region { object, start, end: start + size, definedness, history, birth: None, users }
+        let accessors = Vec::new();
+        Region { object, start, end: start + size, definedness, history, birth: None, accessors }
     }
 
     pub fn start(&self) -> u64 {
@@ -99,33 +101,33 @@ impl Region {
         Bytes { object: self.object.clone(), offset: address - self.start }
     }
 
-    /// Takes note of a use by `work`, for the sake of allocations and frees in streams.
+    /// Records a use by `work`, and checks that it is ordered after a stream-ordered allocation.
     #[inline]
-    pub fn admit(&mut self, work: &Arc<StreamOp>, user: impl FnOnce() -> User, tally: &mut Tally) {
-        if self.users.last().is_some_and(|last| Arc::ptr_eq(&last.work, work)) {
+    pub fn record_use(&mut self, work: &Arc<StreamOp>, accessor: impl FnOnce() -> Accessor, tally: &mut Tally) {
+        if self.accessors.last().is_some_and(|last| Arc::ptr_eq(&last.work, work)) {
             return;
         }
-        let user = user();
+        let accessor = accessor();
         if let (Some(birth), Object::Global(record)) = (&self.birth, &self.object)
             && !birth.precedes(&work.position)
         {
-            outside_lifetime(&user, record, tally);
+            outside_lifetime(&accessor, record, tally);
         }
-        self.users.retain(|other| !other.work.position.precedes(&work.position));
-        self.users.push(user);
+        self.accessors.retain(|other| !other.work.position.precedes(&work.position));
+        self.accessors.push(accessor);
     }
 }
 
-fn outside_lifetime(user: &User, record: &Arc<Record>, tally: &mut Tally) {
-    let key = Key(Sort::OutsideLifetime, [user.place(), record.death.is_some().into()]);
-    tally.add(key, 1, || Defect::OutsideLifetime { user: user.actor(), record: Arc::clone(record) });
+fn outside_lifetime(accessor: &Accessor, record: &Arc<Record>, tally: &mut Tally) {
+    let key = Key(DefectKind::OutsideLifetime, [accessor.place(), record.death.is_some().into()]);
+    tally.add(key, 1, || Defect::OutsideLifetime { user: accessor.actor(), record: Arc::clone(record) });
 }
 
-/// Global memory.
+/// The shadows of global memory and of the shared memory of clusters, by address.
 #[derive(Default)]
 pub struct Regions {
     live: BTreeMap<u64, Region>,
-    /// The latest first.
+    /// The most recently freed comes first.
     freed: VecDeque<Arc<Record>>,
 }
 
@@ -136,12 +138,13 @@ impl Regions {
         self.live.insert(address, Region::new(object, address, size, matches!(kind, Kind::Device | Kind::Heap)));
     }
 
-    /// Takes in shared memory that several blocks can reach.
-    pub fn adopt(&mut self, region: Region) {
+    /// Adds the shadow of shared memory that several thread blocks can reach.
+    pub fn insert_shared(&mut self, region: Region) {
         self.live.insert(region.start, region);
     }
 
-    pub fn disown(&mut self, range: Range<u64>) {
+    /// Removes the shadows of shared memory that start in `range`.
+    pub fn remove_shared(&mut self, range: Range<u64>) {
         let starts: Vec<u64> = self.live.range(range).map(|(&start, _)| start).collect();
         starts.iter().for_each(|start| _ = self.live.remove(start));
     }
@@ -151,14 +154,16 @@ impl Regions {
     }
 
     pub fn remove(&mut self, address: u64, death: Origin, position: Option<&StreamPosition>) -> Vec<Found> {
-        let Some(Region { object: Object::Global(record), users, .. }) = self.live.remove(&address) else {
+        let Some(Region { object: Object::Global(record), accessors, .. }) = self.live.remove(&address) else {
             return Vec::new();
         };
         let extent = Extent { freed: true, ..record.extent.clone() };
         let record = Arc::new(Record { extent, birth: record.birth.clone(), death: Some(death) });
         let mut tally = Tally::default();
-        let late = users.iter().filter(|user| position.is_some_and(|position| !user.work.position.precedes(position)));
-        late.for_each(|user| outside_lifetime(user, &record, &mut tally));
+        let late = accessors
+            .iter()
+            .filter(|accessor| position.is_some_and(|position| !accessor.work.position.precedes(position)));
+        late.for_each(|accessor| outside_lifetime(accessor, &record, &mut tally));
         self.freed.truncate(FREED_REMEMBERED);
         self.freed.push_front(record);
         tally.take()
@@ -173,6 +178,7 @@ impl Regions {
     }
 
     pub fn find(&mut self, address: u64, size: usize) -> Option<&mut Region> {
-        self.live.range_mut(..=address).next_back().map(|(_, region)| region).filter(|it| it.holds(address, size))
+        let (_, region) = self.live.range_mut(..=address).next_back()?;
+        region.holds(address, size).then_some(region)
     }
 }

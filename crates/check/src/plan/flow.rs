@@ -1,50 +1,54 @@
-//! Which values flow into which, whatever the path.
+//! Flow-insensitive data flow: which registers need shadows, and where undefined bits can have come from.
 
 use std::collections::VecDeque;
 
 use foldhash::HashSet;
 use lanescope_ir::{Function, InstKind, Reg, Terminator, reachable};
 
-/// Which of a function's registers can be undefined, and which do more than decide branches.
-pub struct Roles {
+/// Facts about each register of a function, by its index.
+pub struct RegisterUses {
+    /// The register can hold undefined bits.
     pub tainted: Vec<bool>,
+    /// The register's value is used for more than deciding branches.
     pub escapes: Vec<bool>,
 }
 
-impl Roles {
-    pub fn of(function: &Function, unset: &[Reg]) -> Roles {
-        let (mut forward, mut backward) = [(); 2].map(|()| vec![Vec::new(); function.classes.len()]).into();
+impl RegisterUses {
+    pub fn of(function: &Function, unset: &[Reg]) -> RegisterUses {
+        let mut forward = vec![Vec::new(); function.classes.len()];
+        let mut backward = forward.clone();
         let mut sources = [&function.parameters, unset].concat();
         let mut sinks = Vec::new();
         for block in &function.blocks {
-            for step in &block.body {
-                if let InstKind::Compute(_) = step.kind {
-                    step.operands.iter().for_each(|operand| forward[operand.index()].push(step.results[0]));
-                    backward[step.results[0].index()].extend(&step.operands);
+            for inst in &block.body {
+                if let InstKind::Compute(_) = inst.kind {
+                    inst.operands.iter().for_each(|operand| forward[operand.index()].push(inst.results[0]));
+                    backward[inst.results[0].index()].extend(&inst.operands);
                 } else {
-                    sinks.extend(&step.operands);
+                    sinks.extend(&inst.operands);
                 }
-                if let InstKind::Load(_) | InstKind::AsyncLoad(_) | InstKind::Atomic(..) | InstKind::Mma(_) = step.kind
+                if let InstKind::Load(_) | InstKind::AsyncLoad(_) | InstKind::Atomic(..) | InstKind::Mma(_) = inst.kind
                 {
-                    sources.extend(&step.results);
+                    sources.extend(&inst.results);
                 }
             }
             sources.extend(&block.terminator.results);
             sinks.extend(block.terminator.operands.iter().filter(|_| block.terminator.kind != Terminator::Branch));
         }
-        Roles { tainted: reachable(&forward, sources), escapes: reachable(&backward, sinks) }
+        RegisterUses { tainted: reachable(&forward, sources), escapes: reachable(&backward, sinks) }
     }
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub enum Node {
+    /// A register, with the index of its function.
     Register(usize, Reg),
     /// All that a function returns.
     Results(usize),
-    Spot(u32),
+    Probe(u32),
 }
 
-/// For each node, those that its undefined bits can come from.
+/// For each node, the nodes that its undefined bits can come from.
 #[derive(Default)]
 pub struct Flow(foldhash::HashMap<Node, Vec<Node>>);
 
@@ -53,15 +57,16 @@ impl Flow {
         self.0.entry(to).or_default().extend(from);
     }
 
-    /// Visits the spots that lead to `spot`, nearest first. For a load, `visit` may name a store to go on from.
-    pub fn trace(&self, spot: u32, mut visit: impl FnMut(u32) -> Option<u32>) {
-        let mut queue = VecDeque::from([Node::Spot(spot)]);
+    /// Visits the probes that flow into `probe_id`, nearest first. For a load, `visit` may return a store to go on
+    /// from.
+    pub fn trace(&self, probe_id: u32, mut visit: impl FnMut(u32) -> Option<u32>) {
+        let mut queue = VecDeque::from([Node::Probe(probe_id)]);
         let mut seen = HashSet::default();
         while let Some(node) = queue.pop_front() {
             if seen.insert(node) {
                 queue.extend(self.0.get(&node).into_iter().flatten());
-                if let Node::Spot(spot) = node {
-                    queue.extend(visit(spot).map(Node::Spot));
+                if let Node::Probe(probe_id) = node {
+                    queue.extend(visit(probe_id).map(Node::Probe));
                 }
             }
         }

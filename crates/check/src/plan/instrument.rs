@@ -1,4 +1,5 @@
-//! Puts probes into a kernel, and gives each register that can be undefined a shadow that says which bits are.
+//! Puts probes into a kernel, and gives each register that can be undefined a shadow register, whose set bits mark
+//! the undefined ones.
 //!
 //! A probe on shadows is skipped while they are 0 in all lanes, so defined values cost one dispatch for a whole group.
 
@@ -8,17 +9,18 @@ use lanescope_ir::{
     InstKind, Op, Position, Reg, Rendezvous, Space, Terminator,
 };
 
-use super::flow::{Flow, Node, Roles};
-use super::{Event, Motive, Plan, Spot, rules};
+use super::flow::{Flow, Node, RegisterUses};
+use super::{AccessKind, Event, Plan, ProbeInfo, rules};
 use crate::Need;
 
-pub fn instrument(kernel: &mut ir::Kernel, is_checked: bool) -> (Vec<Spot>, Flow) {
-    let mut spots = Vec::new();
+/// Unless `is_checked`, only the stores that can reach global memory get probes, so that they define what they write.
+pub fn instrument(kernel: &mut ir::Kernel, is_checked: bool) -> (Vec<ProbeInfo>, Flow) {
+    let mut probes = Vec::new();
     let mut flow = Flow::default();
     let parameters: Vec<_> = kernel.functions.iter().map(|function| function.parameters.clone()).collect();
     for (index, function) in kernel.functions.iter_mut().enumerate() {
         let unset = function.unset_registers();
-        let Roles { tainted, escapes } = Roles::of(function, &unset);
+        let RegisterUses { tainted, escapes } = RegisterUses::of(function, &unset);
         let shadow_of = |reg| (is_checked && tainted[reg]).then(|| function.add_register(function.classes[reg]));
         let shadows = (0..tainted.len()).map(shadow_of).collect();
         let caller = if is_checked && index > 0 {
@@ -30,7 +32,7 @@ pub fn instrument(kernel: &mut ir::Kernel, is_checked: bool) -> (Vec<Spot>, Flow
             function,
             index,
             parameters: &parameters,
-            spots: &mut spots,
+            probes: &mut probes,
             flow: &mut flow,
             shadows,
             escapes,
@@ -39,62 +41,63 @@ pub fn instrument(kernel: &mut ir::Kernel, is_checked: bool) -> (Vec<Spot>, Flow
             body: Vec::new(),
             position: Position::default(),
         };
-        if is_checked { rewriter.check(&unset) } else { rewriter.follow_stores() }
+        if is_checked { rewriter.instrument_all(&unset) } else { rewriter.instrument_stores() }
     }
-    (spots, flow)
+    (probes, flow)
 }
 
 struct Rewriter<'a> {
     function: &'a mut Function,
     index: usize,
-    /// Of every function, as they were.
+    /// The parameters of every function, before instrumentation.
     parameters: &'a [Vec<Reg>],
-    spots: &'a mut Vec<Spot>,
+    probes: &'a mut Vec<ProbeInfo>,
     flow: &'a mut Flow,
     shadows: Vec<Option<Reg>>,
     escapes: Vec<bool>,
     constants: HashMap<(u64, Class), Reg>,
-    /// Holds the site of the call of this function.
+    /// The register that holds the stack id of the call to this function.
     caller: Reg,
     body: Vec<Inst<InstKind>>,
     position: Position,
 }
 
 impl Rewriter<'_> {
-    fn follow_stores(mut self) {
+    fn instrument_stores(mut self) {
         for block in 0..self.function.blocks.len() {
-            for step in std::mem::take(&mut self.function.blocks[block].body) {
-                if let InstKind::Store(access) | InstKind::Atomic(access, _) = step.kind
+            for inst in std::mem::take(&mut self.function.blocks[block].body) {
+                if let InstKind::Store(access) | InstKind::Atomic(access, _) = inst.kind
                     && matches!(access.space, Space::Generic | Space::Global)
                 {
-                    self.report(Event::Access(access, Motive::Store), &[], &step.operands[..1]);
+                    self.probe_with_stack(Event::Access(access, AccessKind::Store), &[], &inst.operands[..1]);
                 }
-                self.body.push(step);
+                self.body.push(inst);
             }
             self.function.blocks[block].body = std::mem::take(&mut self.body);
         }
     }
 
-    fn check(mut self, unset: &[Reg]) {
-        self.enter(unset);
+    fn instrument_all(mut self, unset: &[Reg]) {
+        self.add_prologue(unset);
         for block in 0..self.function.blocks.len() {
-            for step in std::mem::take(&mut self.function.blocks[block].body) {
-                self.position = step.position;
-                self.step(&step);
-                self.body.push(step);
+            for inst in std::mem::take(&mut self.function.blocks[block].body) {
+                self.position = inst.position;
+                self.instrument_inst(&inst);
+                self.body.push(inst);
             }
-            let mut end = self.function.blocks[block].terminator.clone();
-            self.position = end.position;
-            let sequel = self.transfer(&mut end);
+            let mut terminator = self.function.blocks[block].terminator.clone();
+            self.position = terminator.position;
+            let event_after = self.instrument_terminator(&mut terminator);
             self.function.blocks[block].body = std::mem::take(&mut self.body);
-            if let Some(event) = sequel {
-                self.add_sequel(block, event, &end);
+            if let Some(event) = event_after {
+                self.add_probe_after(block, event, &terminator);
             }
-            self.function.blocks[block].terminator = end;
+            self.function.blocks[block].terminator = terminator;
         }
     }
 
-    fn enter(&mut self, unset: &[Reg]) {
+    /// The prologue: marks unset registers and the new frame as undefined, and adds the shadow parameters.
+    fn add_prologue(&mut self, unset: &[Reg]) {
         let parameters = &self.parameters[self.index];
         for &reg in unset.iter().filter(|reg| !parameters.contains(reg)) {
             self.set_shadow(reg, u64::MAX);
@@ -103,7 +106,7 @@ impl Rewriter<'_> {
             self.function.parameters = [vec![self.caller], self.with_shadows(parameters)].concat();
             if self.function.frame_size > 0 {
                 let base = self.function.add_input(Input::FrameBase, Class::B32);
-                self.report(Event::Enter, &[], &[base]);
+                self.probe_with_stack(Event::Enter, &[], &[base]);
             }
         }
     }
@@ -150,64 +153,67 @@ impl Rewriter<'_> {
         self.nodes(results).into_iter().for_each(|result| self.flow.connect(result, sources.iter().copied()));
     }
 
+    /// Appends a probe, which the engine skips while its first `guards` operands, if any, are 0 in all lanes.
     fn probe(&mut self, event: Event, guards: usize, results: &[Reg], operands: &[Reg]) -> Node {
-        let spot = self.spots.len() as u32;
-        self.spots.push(Spot { event, function: self.index, position: self.position });
-        let action = InstKind::Probe { id: Plan::PROBE | spot, guards: guards as u8 };
-        self.body.push(Inst::new(action, results, operands, self.position));
-        Node::Spot(spot)
+        let probe_id = self.probes.len() as u32;
+        self.probes.push(ProbeInfo { event, function: self.index, position: self.position });
+        let kind = InstKind::Probe { id: Plan::PROBE | probe_id, guards: guards as u8 };
+        self.body.push(Inst::new(kind, results, operands, self.position));
+        Node::Probe(probe_id)
     }
 
-    fn report(&mut self, event: Event, results: &[Reg], operands: &[Reg]) -> Node {
-        self.probe(
-            event,
-            matches!(event, Event::Use(_) | Event::Premature).into(),
-            results,
-            &[operands, &[self.caller]].concat(),
-        )
+    /// Appends a probe that takes the caller's stack id as its last operand.
+    fn probe_with_stack(&mut self, event: Event, results: &[Reg], operands: &[Reg]) -> Node {
+        let guards = usize::from(matches!(event, Event::Use(_) | Event::AsyncMmaHazard));
+        self.probe(event, guards, results, &[operands, &[self.caller]].concat())
     }
 
-    fn need(&mut self, registers: &[Reg], need: Need) {
+    /// Appends probes that report a use if any of `registers` has undefined bits.
+    fn require_defined(&mut self, registers: &[Reg], need: Need) {
         for &reg in registers {
             if let Some(shadow) = self.shadows[reg.index()] {
-                let spot = self.report(Event::Use(need), &[], &[shadow]);
-                self.flow.connect(spot, self.nodes(&[reg]));
+                let probe_id = self.probe_with_stack(Event::Use(need), &[], &[shadow]);
+                self.flow.connect(probe_id, self.nodes(&[reg]));
             }
         }
     }
 
-    fn step(&mut self, step @ Inst { kind: action, results, operands, .. }: &Inst<InstKind>) {
-        match *action {
+    /// Appends the probes and shadow operations that go before `inst`.
+    fn instrument_inst(&mut self, inst: &Inst<InstKind>) {
+        let Inst { results, operands, .. } = inst;
+        match inst.kind {
             InstKind::Compute(op) if self.is_tainted(operands) => self.compute(op, results[0], operands),
             InstKind::Load(access) => {
                 let is_test = !results.iter().any(|reg| self.escapes[reg.index()]);
-                self.access(access, Motive::Load { is_test }, step);
+                self.access(access, AccessKind::Load { is_test }, inst);
             }
-            InstKind::Store(access) => self.access(access, Motive::Store, step),
-            InstKind::AsyncStore(access) => self.access(access, Motive::DeferredStore, step),
-            InstKind::Atomic(access, op) => self.access(access, Motive::Atomic(op), step),
-            InstKind::AsyncLoad(access) => self.access(access, Motive::DeferredLoad, step),
+            InstKind::Store(access) => self.access(access, AccessKind::Store, inst),
+            InstKind::AsyncStore(access) => self.access(access, AccessKind::AsyncStore, inst),
+            InstKind::Atomic(access, op) => self.access(access, AccessKind::Atomic(op), inst),
+            InstKind::AsyncLoad(access) => self.access(access, AccessKind::AsyncLoad, inst),
             InstKind::CommitGroup(AsyncQueue::BulkCopies) | InstKind::WaitGroup(AsyncQueue::BulkCopies, _) => {}
-            InstKind::CommitGroup(queue) => _ = self.report(Event::Commit(queue), &[], &[]),
-            InstKind::WaitGroup(queue, pending) => _ = self.report(Event::Await(queue, pending), &[], &[]),
+            InstKind::CommitGroup(queue) => _ = self.probe_with_stack(Event::CommitGroup(queue), &[], &[]),
+            InstKind::WaitGroup(queue, pending) => {
+                _ = self.probe_with_stack(Event::WaitGroup(queue, pending), &[], &[])
+            }
             InstKind::BulkCopy(_) => {
-                self.need(operands, Need::Address);
-                self.report(Event::Copy, &[], &[]);
+                self.require_defined(operands, Need::Address);
+                self.probe_with_stack(Event::Copy, &[], &[]);
             }
             InstKind::Sample(_) => {
-                self.need(operands, Need::Address);
+                self.require_defined(operands, Need::Address);
                 results.iter().for_each(|&reg| self.set_shadow(reg, 0));
             }
-            InstKind::Mma(product) => {
+            InstKind::Mma(mma) => {
                 let shadows = self.shadows(operands);
                 let targets = self.shadows(results);
                 let guards = u8::try_from(shadows.len()).unwrap_or(0).into();
-                let spot = self.probe(Event::Product(product), guards, &targets, &shadows);
-                self.flow.connect(spot, self.nodes(operands));
-                self.connect(results, &[spot]);
+                let probe_id = self.probe(Event::Mma(mma), guards, &targets, &shadows);
+                self.flow.connect(probe_id, self.nodes(operands));
+                self.connect(results, &[probe_id]);
             }
-            InstKind::AsyncMmaHazard => _ = self.report(Event::Premature, &[], operands),
-            InstKind::Fence(order, scope) => _ = self.report(Event::Fence(order, scope), &[], &[]),
+            InstKind::AsyncMmaHazard => _ = self.probe_with_stack(Event::AsyncMmaHazard, &[], operands),
+            InstKind::Fence(order, scope) => _ = self.probe_with_stack(Event::Fence(order, scope), &[], &[]),
             _ => results.iter().for_each(|&reg| self.set_shadow(reg, 0)),
         }
     }
@@ -229,55 +235,56 @@ impl Rewriter<'_> {
             self.position,
         ));
         if moved != target {
-            self.probe(Event::Spoil, 1 + controls.len(), &[target], &[&[moved], &shadows[count..]].concat());
+            self.probe(Event::Poison, 1 + controls.len(), &[target], &[&[moved], &shadows[count..]].concat());
         }
     }
 
-    fn access(&mut self, access: Access, motive: Motive, Inst { results, operands, .. }: &Inst<InstKind>) {
-        self.need(&operands[..1], Need::Address);
-        let compared = if motive == Motive::Atomic(AtomicOp::CompareExchange) { access.unit.registers().1 } else { 0 };
+    fn access(&mut self, access: Access, kind: AccessKind, Inst { results, operands, .. }: &Inst<InstKind>) {
+        self.require_defined(&operands[..1], Need::Address);
+        let compared =
+            if kind == AccessKind::Atomic(AtomicOp::CompareExchange) { access.unit.registers().1 } else { 0 };
         let stored = &operands[1 + compared..];
         let arguments = [&operands[..1], &self.shadows(stored), stored].concat();
         let shadows = self.shadows(results);
-        let spot = self.report(Event::Access(access, motive), &shadows, &arguments);
-        self.flow.connect(spot, self.nodes(stored));
-        self.connect(results, &[spot]);
+        let probe_id = self.probe_with_stack(Event::Access(access, kind), &shadows, &arguments);
+        self.flow.connect(probe_id, self.nodes(stored));
+        self.connect(results, &[probe_id]);
     }
 
-    /// Gives the event for when the lanes go on, if there is one.
-    fn transfer(&mut self, end: &mut Inst<Terminator>) -> Option<Event> {
-        let results = end.results.clone();
-        let operands = end.operands.clone();
-        match &end.kind {
-            Terminator::Branch | Terminator::Switch => self.need(&operands, Need::Branch),
+    /// Appends the probes that go before a terminator. Returns the event to report once the lanes go on, if any.
+    fn instrument_terminator(&mut self, terminator: &mut Inst<Terminator>) -> Option<Event> {
+        let results = terminator.results.clone();
+        let operands = terminator.operands.clone();
+        match &terminator.kind {
+            Terminator::Branch | Terminator::Switch => self.require_defined(&operands, Need::Branch),
             Terminator::Call(Callee::Host(name)) => {
-                self.need(&operands, Need::Argument);
+                self.require_defined(&operands, Need::Argument);
                 if name == "vprintf" && operands.len() >= 2 {
-                    self.report(Event::Print, &[], &operands[..2]);
+                    self.probe_with_stack(Event::Print, &[], &operands[..2]);
                 }
                 results.iter().for_each(|&reg| self.set_shadow(reg, 0));
             }
             Terminator::Call(callee) => {
                 let (arguments, pointer) = operands.split_at(operands.len() - usize::from(*callee == Callee::Indirect));
-                self.need(pointer, Need::Address);
+                self.require_defined(pointer, Need::Address);
                 if let &Callee::Direct(callee) = callee {
                     for (&parameter, &argument) in self.parameters[callee.index()].iter().zip(arguments) {
                         self.flow.connect(Node::Register(callee.index(), parameter), self.nodes(&[argument]));
                     }
                     self.connect(&results, &[Node::Results(callee.index())]);
                 }
-                let site = self.function.add_register(Class::B32);
-                self.report(Event::Call, &[site], &[]);
-                end.operands = [&[site], &self.with_shadows(arguments)[..], pointer].concat().into();
-                end.results = self.with_shadows(&results).into();
+                let stack_id = self.function.add_register(Class::B32);
+                self.probe_with_stack(Event::Call, &[stack_id], &[]);
+                terminator.operands = [&[stack_id], &self.with_shadows(arguments)[..], pointer].concat().into();
+                terminator.results = self.with_shadows(&results).into();
             }
             Terminator::Return => {
                 self.flow.connect(Node::Results(self.index), self.nodes(&operands));
-                end.operands = self.with_shadows(&operands).into();
+                terminator.operands = self.with_shadows(&operands).into();
             }
             &Terminator::Barrier { wait, aligned } => {
-                self.need(&operands, Need::Synchronization);
-                self.report(Event::ReachBarrier { wait, aligned }, &[], &operands[..2]);
+                self.require_defined(&operands, Need::Synchronization);
+                self.probe_with_stack(Event::ReachBarrier { wait, aligned }, &[], &operands[..2]);
                 results.iter().for_each(|&reg| self.set_shadow(reg, 0));
                 return wait.then_some(Event::LeaveBarrier);
             }
@@ -285,16 +292,16 @@ impl Rewriter<'_> {
                 let members = operands[0];
                 let value = operands.get(1..2).unwrap_or_default();
                 let source = if op == Collective::Shuffle { operands[2] } else { members };
-                self.need(&[members, source], Need::Synchronization);
+                self.require_defined(&[members, source], Need::Synchronization);
                 let shadow = self.shadow(*value.first().unwrap_or(&members));
-                self.report(Event::JoinWarp(op), &[], &[members, shadow, source]);
+                self.probe_with_stack(Event::JoinWarp(op), &[], &[members, shadow, source]);
                 self.connect(&results, &self.nodes(value));
                 return Some(Event::LeaveWarp(op));
             }
-            Terminator::Rendezvous(Rendezvous::Mbarrier) => self.need(&operands, Need::Synchronization),
+            Terminator::Rendezvous(Rendezvous::Mbarrier) => self.require_defined(&operands, Need::Synchronization),
             &Terminator::Rendezvous(rendezvous) => {
                 if rendezvous != Rendezvous::Cluster {
-                    self.report(Event::Reach(rendezvous), &[], &[]);
+                    self.probe_with_stack(Event::Reach(rendezvous), &[], &[]);
                 }
                 return (rendezvous != Rendezvous::ClusterArrival).then_some(Event::Leave(rendezvous));
             }
@@ -303,16 +310,16 @@ impl Rewriter<'_> {
         None
     }
 
-    /// Puts a block with one probe on the way out of `block`.
-    fn add_sequel(&mut self, block: usize, event: Event, end: &Inst<Terminator>) {
-        let results = if event == Event::LeaveBarrier { &[] } else { &end.results[..] };
+    /// Puts a basic block with one probe on the edge that leaves `block`.
+    fn add_probe_after(&mut self, block: usize, event: Event, terminator: &Inst<Terminator>) {
+        let results = if event == Event::LeaveBarrier { &[] } else { &terminator.results[..] };
         let shadows = self.shadows(results);
-        let spot = self.report(event, &shadows, &[]);
-        self.connect(results, &[spot]);
+        let probe_id = self.probe_with_stack(event, &shadows, &[]);
+        self.connect(results, &[probe_id]);
         let blocks = &mut self.function.blocks;
-        let sequel = [BlockId(blocks.len() as u32)][..].into();
-        let successors = std::mem::replace(&mut blocks[block].successors, sequel);
-        let end = Inst::new(Terminator::Jump, &[], &[], self.position);
-        blocks.push(BasicBlock { body: std::mem::take(&mut self.body), terminator: end, successors });
+        let edge = [BlockId(blocks.len() as u32)][..].into();
+        let successors = std::mem::replace(&mut blocks[block].successors, edge);
+        let terminator = Inst::new(Terminator::Jump, &[], &[], self.position);
+        blocks.push(BasicBlock { body: std::mem::take(&mut self.body), terminator, successors });
     }
 }

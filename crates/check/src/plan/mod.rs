@@ -1,4 +1,4 @@
-//! What the probes in one kernel stand for.
+//! The instrumentation of one kernel: what each probe means, and the call stacks that threads have reached it with.
 
 mod flow;
 mod instrument;
@@ -17,54 +17,56 @@ use lanescope_ir::{
 use parking_lot::Mutex;
 
 use crate::Need;
-use crate::memory::history::Stamp;
+use crate::memory::history::ShadowCell;
 
 /// The text of a kernel's module.
 pub type Assembly = Arc<dyn AsRef<str> + Send + Sync>;
 
-/// The two checks that take time.
+/// The two checks that are slow enough to be worth turning off.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub struct Checks {
     pub races: bool,
-    /// Without it, all that is read from memory counts as defined.
+    /// Without this check, all that is read from memory counts as defined.
     pub definedness: bool,
 }
 
-/// A probe with the calls that led to it. 0 is no place, and the context of the kernel's own code.
-pub type Site = u32;
+/// An interned call stack: a probe, with the calls that led to it. 0 is the empty stack, which the kernel's own code
+/// has as its caller.
+pub type StackId = u32;
 
-/// What a probe reports, with its operands. Each but `Rule`, `Spoil` and `Product` also takes its caller's site, last.
+/// What a probe reports. All but `Rule`, `Poison` and `Mma` take the caller's stack id as one more, last operand.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Event {
-    /// The shadows of an operation's operands, then their values.
+    /// Computes the shadow of an operation's result. Operands: the shadows of its operands, then their values.
     Rule(Op),
-    /// Shadows. The result is the first, or wholly undefined if any other is at all.
-    Spoil,
-    /// A shadow.
+    /// Operands: shadows. The result is the first, or wholly undefined if any other has an undefined bit.
+    Poison,
+    /// A value must be defined. Operand: its shadow.
     Use(Need),
-    /// The address, the shadows of what is stored, and its values.
-    Access(Access, Motive),
-    Commit(AsyncQueue),
-    Await(AsyncQueue, u32),
-    /// The engine itself tells of what a bulk copy touches.
+    /// Operands: the address, the shadows of the stored values, and the stored values.
+    Access(Access, AccessKind),
+    CommitGroup(AsyncQueue),
+    WaitGroup(AsyncQueue, u32),
+    /// A bulk copy follows. The engine itself reports the memory that the copy touches.
     Copy,
-    /// The shadows of its operands.
-    Product(Mma),
-    /// Whether the next step uses a product too early.
-    Premature,
+    /// Operands: the shadows of the MMA's operands.
+    Mma(Mma),
+    /// Operand: whether the next instruction uses the result of an async MMA before the wait for it.
+    AsyncMmaHazard,
+    /// Arrival at the barrier of a warp group or a cluster.
     Reach(Rendezvous),
     Leave(Rendezvous),
     Fence(Order, Scope),
-    /// The local address at which a new frame starts.
+    /// A function starts. Operand: the local address of its frame.
     Enter,
-    /// Gives the site, for the function that is called.
+    /// A call follows. The result is the call's stack id, which is passed to the callee.
     Call,
-    /// The addresses of the format and of the arguments.
+    /// Operands: the addresses of `printf`'s format and of its arguments.
     Print,
-    /// The members, the shadow of the value, and the lane to read.
+    /// Operands: the member mask, the shadow of the value, and the source lane.
     JoinWarp(Collective),
     LeaveWarp(Collective),
-    /// The barrier and its count of threads.
+    /// Operands: the barrier's number and its count of threads.
     ReachBarrier {
         wait: bool,
         aligned: bool,
@@ -73,51 +75,53 @@ pub enum Event {
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Motive {
+pub enum AccessKind {
     Load {
-        /// What it reads does nothing but decide branches.
+        /// The loaded value does nothing but decide branches.
         is_test: bool,
     },
     Store,
-    DeferredLoad,
-    DeferredStore,
+    AsyncLoad,
+    AsyncStore,
     Atomic(AtomicOp),
 }
 
-pub struct Spot {
+pub struct ProbeInfo {
     pub event: Event,
     function: usize,
     position: Position,
 }
 
-/// The sites that threads have come to.
+/// The call stacks that threads have reached, as a tree.
 #[derive(Default)]
-struct Sites {
-    /// The caller's site and the spot of each, from site 1 on.
-    parts: Vec<(Site, u32)>,
-    numbers: HashMap<(Site, u32), Site>,
+struct StackTable {
+    /// The caller's stack id and the probe id of each stack, from stack 1 on.
+    frames: Vec<(StackId, u32)>,
+    ids: HashMap<(StackId, u32), StackId>,
 }
 
-impl Sites {
-    /// The spot of `site`, and then that of each call.
-    fn chain(&self, site: Site) -> impl Iterator<Item = (Site, u32)> {
-        let link = |site: Site| Some((site, self.parts.get((site as usize).checked_sub(1)?)?));
-        std::iter::successors(link(site), move |(_, (caller, _))| link(*caller)).map(|(site, &(_, spot))| (site, spot))
+impl StackTable {
+    /// The stack id and the probe id of each frame of a stack, innermost first.
+    fn unwind(&self, stack_id: StackId) -> impl Iterator<Item = (StackId, u32)> {
+        let link = |stack_id: StackId| Some((stack_id, self.frames.get((stack_id as usize).checked_sub(1)?)?));
+        std::iter::successors(link(stack_id), move |(_, (caller, _))| link(*caller))
+            .map(|(stack_id, &(_, probe_id))| (stack_id, probe_id))
     }
 }
 
+/// What the checker needs to know about an instrumented kernel.
 pub struct Plan {
     pub(crate) id: u64,
     /// `None` for a kernel that is only watched for the memory that it defines.
     pub(crate) checks: Option<Checks>,
-    /// Whether it reads memory that something else may be changing meanwhile.
+    /// Whether the kernel reads memory that something else may be changing meanwhile.
     pub(crate) polls: bool,
     pub(crate) has_lockstep_warps: bool,
     pub(crate) flow: Flow,
     pub(crate) shared_variables: Vec<SharedVariable>,
     pub(crate) dynamic_shared_base: u32,
-    spots: Vec<Spot>,
-    sites: Mutex<Sites>,
+    probes: Vec<ProbeInfo>,
+    stacks: Mutex<StackTable>,
     functions: Vec<String>,
     sources: Sources,
     assembly: Assembly,
@@ -132,7 +136,7 @@ impl Plan {
         static PLANS: AtomicU64 = AtomicU64::new(1);
         kernel.functions.iter_mut().for_each(ir::Function::optimize);
         let polls = kernel.polls();
-        let (spots, flow) = instrument::instrument(kernel, checks.is_some());
+        let (probes, flow) = instrument::instrument(kernel, checks.is_some());
         Arc::new(Plan {
             id: PLANS.fetch_add(1, Relaxed),
             checks,
@@ -141,8 +145,8 @@ impl Plan {
             flow,
             shared_variables: kernel.shared_variables.clone(),
             dynamic_shared_base: kernel.dynamic_shared_base,
-            spots,
-            sites: Mutex::default(),
+            probes,
+            stacks: Mutex::default(),
             functions: kernel.functions.iter().map(|function| function.name.clone()).collect(),
             sources: kernel.sources.clone(),
             assembly,
@@ -159,38 +163,41 @@ impl Plan {
     }
 
     #[inline]
-    pub(crate) fn event(&self, spot: u32) -> Event {
-        self.spots[spot as usize].event
+    pub(crate) fn event(&self, probe_id: u32) -> Event {
+        self.probes[probe_id as usize].event
     }
 
-    pub(crate) fn event_at(&self, site: Site) -> Option<Event> {
-        self.sites.lock().chain(site).next().map(|(_, spot)| self.event(spot))
+    pub(crate) fn event_at(&self, stack_id: StackId) -> Option<Event> {
+        self.stacks.lock().unwind(stack_id).next().map(|(_, probe_id)| self.event(probe_id))
     }
 
-    pub(crate) fn site(&self, caller: Site, spot: u32) -> Site {
-        let sites = &mut *self.sites.lock();
-        if let Some(&site) = sites.numbers.get(&(caller, spot)) {
-            return site;
+    /// Interns the stack of a probe that is reached from `caller`. Returns 0 once the ids have run out.
+    pub(crate) fn stack_id(&self, caller: StackId, probe_id: u32) -> StackId {
+        let stacks = &mut *self.stacks.lock();
+        if let Some(&stack_id) = stacks.ids.get(&(caller, probe_id)) {
+            return stack_id;
         }
-        // A recursion comes back to its first round. Near the limit, new sites go without their callers.
-        let earlier = sites.chain(caller).find(|&(_, other)| other == spot).map(|(site, _)| site);
-        let context = if sites.parts.len() < Stamp::SITES / 2 { caller } else { 0 };
-        let site = earlier.or_else(|| sites.numbers.get(&(context, spot)).copied()).unwrap_or_else(|| {
-            if sites.parts.len() + 1 == Stamp::SITES {
+        // A recursive call reuses the stack of its first round. Once half the ids are taken, new stacks drop their
+        // callers.
+        let earlier = stacks.unwind(caller).find(|&(_, other)| other == probe_id).map(|(stack_id, _)| stack_id);
+        let context = if stacks.frames.len() < ShadowCell::STACK_IDS / 2 { caller } else { 0 };
+        let stack_id = earlier.or_else(|| stacks.ids.get(&(context, probe_id)).copied()).unwrap_or_else(|| {
+            if stacks.frames.len() + 1 == ShadowCell::STACK_IDS {
                 return 0;
             }
-            sites.parts.push((context, spot));
-            sites.parts.len() as Site
+            stacks.frames.push((context, probe_id));
+            stacks.frames.len() as StackId
         });
-        sites.numbers.extend([((caller, spot), site), ((context, spot), site)]);
-        site
+        stacks.ids.extend([((caller, probe_id), stack_id), ((context, probe_id), stack_id)]);
+        stack_id
     }
 
-    pub(crate) fn calls(&self, site: Site) -> Vec<Place> {
-        let place = |(_, spot): (Site, u32)| {
-            let Spot { function, position, .. } = self.spots[spot as usize];
+    /// The source locations of a stack, innermost first.
+    pub(crate) fn calls(&self, stack_id: StackId) -> Vec<Place> {
+        let place = |(_, probe_id): (StackId, u32)| {
+            let ProbeInfo { function, position, .. } = self.probes[probe_id as usize];
             Place::new(&self.functions[function], &self.sources, position)
         };
-        self.sites.lock().chain(site).map(place).collect()
+        self.stacks.lock().unwind(stack_id).map(place).collect()
     }
 }

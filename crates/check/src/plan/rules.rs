@@ -5,7 +5,7 @@
 
 use lanescope_ir::{AtomicOp, Class, Format, IntOp, Op, Sign, Test, WordOp};
 
-/// A value, and a set bit for each of its undefined ones.
+/// A value with its shadow, which has a set bit for each undefined bit of the value.
 #[derive(Clone, Copy, Debug, Default)]
 pub struct Bits {
     pub value: u64,
@@ -25,6 +25,7 @@ impl Bits {
         Bits { value: !self.value, ..self }
     }
 
+    /// The undefined bits of a sum.
     fn plus(self, other: Bits) -> u64 {
         let carries = self.least().wrapping_add(other.least()) ^ self.greatest().wrapping_add(other.greatest());
         self.undefined | other.undefined | carries
@@ -39,6 +40,7 @@ impl Bits {
         Bits { value: self.value.wrapping_mul(other.value), undefined: part(self, other) | part(other, self) }
     }
 
+    /// The undefined bits of a bitwise and.
     fn and(self, other: Bits) -> u64 {
         (self.undefined | other.undefined) & self.greatest() & other.greatest()
     }
@@ -48,7 +50,7 @@ fn all_if(condition: bool) -> u64 {
     if condition { u64::MAX } else { 0 }
 }
 
-/// If `op` only moves bits about, how many of its first operands they come from. It can then move their shadows too.
+/// If `op` only moves bits, the number of leading operands that they come from. `op` can then move their shadows too.
 pub fn moved_operands(op: Op) -> Option<usize> {
     match op {
         Op::Move(_) | Op::Extend(_) | Op::LowWord | Op::HighWord => Some(1),
@@ -59,6 +61,7 @@ pub fn moved_operands(op: Op) -> Option<usize> {
     }
 }
 
+/// The undefined bits of the result of `op`.
 pub fn undefined(op: Op, [a, b, c, d]: [Bits; 4]) -> u64 {
     let any = a.undefined | b.undefined | c.undefined | d.undefined;
     let bits = match op {
@@ -97,7 +100,7 @@ pub fn undefined(op: Op, [a, b, c, d]: [Bits; 4]) -> u64 {
     bits & op.class().ones()
 }
 
-/// The undefined bits that an atomic leaves in memory that had `old` ones.
+/// The undefined bits that an atomic leaves in memory whose undefined bits were `old`.
 pub fn after_atomic(op: AtomicOp, old: u64, operand: Bits) -> u64 {
     match op {
         AtomicOp::Exchange => operand.undefined,
