@@ -1,4 +1,17 @@
-//! Plans the blocks again and again, until what each takes for granted at its start holds for all that lead there.
+//! Forward data-flow analysis over the basic blocks, to a fixed point.
+//!
+//! Each block has an [`BlockEntry`]: the form of each live register, the lanes that can be there, and the blocks at
+//! which other lanes can be parked. The planner itself is the transfer function. A block is planned from its entry, and
+//! the forms and edges that result are joined into its successors' entries, until no entry changes. Then each block is
+//! planned once more, with the moves that put its registers where its successors expect them.
+//!
+//! Entries only become more general, so the iteration ends. A form goes from a known table, to that table plus a scalar
+//! with ever fewer known zeros, to a word for each lane. The sets of lanes and of parked blocks only grow.
+//!
+//! The code runs the lowest block that has lanes, as the interpreter does. So lanes are only ever parked at blocks
+//! above the running one. A register that is written while parked lanes need it takes its general form.
+//!
+//! A block has one entry for all its predecessors, so what holds on only some paths is given up.
 
 use std::collections::{BTreeMap, BTreeSet};
 
@@ -6,48 +19,50 @@ use lanescope_ir::{BlockId, Class, Input, Reg};
 use rustc_hash::FxHashMap;
 
 use crate::form::{Affine, Form, Tables};
-use crate::frame::{Cell, Layout, Owner, Place, Pool};
-use crate::item::{Edge, End, Item, Plan};
+use crate::frame::{FrameLayout, FrameOffset, Location, Owner, Pool};
+use crate::item::{BlockEnd, Edge, Item, Plan};
 use crate::plan::Planner;
 use crate::{Assumptions, Host, Mask};
 
 /// What holds at the start of a block.
 #[derive(Clone, PartialEq)]
-pub struct Entry {
+pub struct BlockEntry {
     pub forms: BTreeMap<Reg, Form>,
     /// The lanes that can be here.
     pub lanes: Mask,
-    /// All of those are.
+    /// All of `lanes` are here whenever the block runs.
     pub is_exact: bool,
-    /// The blocks at which other lanes can be waiting meanwhile.
+    /// The blocks at which other lanes can be parked while this one runs.
     pub parked: BTreeSet<usize>,
 }
 
-/// All that is known of the function.
-pub struct Unit<'a> {
-    pub setting: &'a Assumptions<'a>,
+/// The function being compiled, with all that is known of it.
+pub struct CompilationUnit<'a> {
+    pub assumptions: &'a Assumptions<'a>,
     pub tables: Tables,
-    pub layout: Layout,
+    pub layout: FrameLayout,
     pub pool: Pool,
     pub inputs: FxHashMap<Reg, Affine>,
-    /// The inputs that are not fixed.
-    pub variables: Vec<(Input, Cell)>,
-    pub everyone: Mask,
+    /// The inputs that are not fixed, each with the cell that it is given in.
+    pub variable_inputs: Vec<(Input, FrameOffset)>,
+    pub all_lanes: Mask,
     /// `None` for a block that no lane reaches.
-    pub entries: Vec<Option<Entry>>,
+    pub entries: Vec<Option<BlockEntry>>,
     pub plans: Vec<Option<Plan>>,
 }
 
-/// Planning takes the cube of the number of places where lanes can wait at once.
+/// Planning takes time in the cube of the number of blocks at which lanes can be parked at once.
 const MAX_PARKED: usize = 128;
 
-pub fn plan<'a>(setting: &'a Assumptions, host: &mut dyn Host) -> Option<Unit<'a>> {
-    let mut unit = Unit::new(setting);
-    let mut work = BTreeSet::from([0]);
-    while let Some(block) = work.pop_first() {
-        (unit.entries[block].as_ref()?.parked.len() <= MAX_PARKED).then_some(())?;
-        let (forms, end) = Planner::new(&mut unit, host, block).survey();
-        unit.propagate(block, &forms, &end, &mut work);
+pub fn plan<'a>(assumptions: &'a Assumptions, host: &mut dyn Host) -> Option<CompilationUnit<'a>> {
+    let mut unit = CompilationUnit::new(assumptions);
+    let mut worklist = BTreeSet::from([0]);
+    while let Some(block) = worklist.pop_first() {
+        if unit.entries[block].as_ref()?.parked.len() > MAX_PARKED {
+            return None;
+        }
+        let (forms, end) = Planner::new(&mut unit, host, block).analyze();
+        unit.propagate(block, &forms, &end, &mut worklist);
     }
     let plans = (0..unit.exit())
         .map(|block| unit.entries[block].is_some().then(|| Planner::new(&mut unit, host, block).finish()));
@@ -55,52 +70,63 @@ pub fn plan<'a>(setting: &'a Assumptions, host: &mut dyn Host) -> Option<Unit<'a
     Some(unit)
 }
 
-impl<'a> Unit<'a> {
-    fn new(setting: &'a Assumptions) -> Self {
+impl<'a> CompilationUnit<'a> {
+    fn new(assumptions: &'a Assumptions) -> Self {
         let mut tables = Tables::new();
-        let mut layout = Layout::new();
-        let mut variables = Vec::new();
-        let function = setting.function;
+        let mut layout = FrameLayout::new();
+        let mut variable_inputs = Vec::new();
+        let function = assumptions.function;
         let form = |&(reg, input): &(Reg, Input)| {
-            let affine = match ((setting.input)(input, 0), input) {
+            let affine = match ((assumptions.input)(input, 0), input) {
                 (Some(_), Input::ThreadIndex(_) | Input::ThreadRank) => {
-                    tables.known(Class::B32, |lane| (setting.input)(input, lane).unwrap_or(0))
+                    tables.known(Class::B32, |lane| (assumptions.input)(input, lane).unwrap_or(0))
                 }
                 (Some(value), _) => Affine::constant(value & function.classes[reg.index()].ones()),
                 (None, _) => {
-                    variables.push((input, layout.of(Owner::Scalar(reg))));
+                    variable_inputs.push((input, layout.of(Owner::Scalar(reg))));
                     Affine::scalar(layout.of(Owner::Scalar(reg)))
                 }
             };
             (reg, affine)
         };
         let inputs = function.inputs.iter().map(form).collect();
-        let everyone = Mask::of(|lane| lane < setting.threads);
+        let all_lanes = Mask::of(|lane| lane < assumptions.threads);
         let unset =
-            setting.slots.live_registers(BlockId(0)).iter().map(|&reg| (reg, Form::Affine(Affine::constant(0))));
+            assumptions.slots.live_registers(BlockId(0)).iter().map(|&reg| (reg, Form::Affine(Affine::constant(0))));
         let mut entries = vec![None; function.blocks.len()];
-        entries[0] = Some(Entry { forms: unset.collect(), lanes: everyone, is_exact: true, parked: BTreeSet::new() });
-        Unit { setting, tables, layout, pool: Pool::default(), inputs, variables, everyone, entries, plans: Vec::new() }
+        entries[0] =
+            Some(BlockEntry { forms: unset.collect(), lanes: all_lanes, is_exact: true, parked: BTreeSet::new() });
+        CompilationUnit {
+            assumptions,
+            tables,
+            layout,
+            pool: Pool::default(),
+            inputs,
+            variable_inputs,
+            all_lanes,
+            entries,
+            plans: Vec::new(),
+        }
     }
 
-    /// What stands for the block of lanes that have exited.
+    /// The index past the last block, which stands for the lanes that have exited.
     pub fn exit(&self) -> usize {
         self.entries.len()
     }
 
     pub fn class(&self, reg: Reg) -> Class {
-        self.setting.function.classes[reg.index()]
+        self.assumptions.function.classes[reg.index()]
     }
 
     pub fn live(&self, block: usize) -> &'a [Reg] {
-        if block == self.exit() { &[] } else { self.setting.slots.live_registers(BlockId(block as u32)) }
+        if block == self.exit() { &[] } else { self.assumptions.slots.live_registers(BlockId(block as u32)) }
     }
 
-    /// Where the lanes of a block are while it runs.
-    pub fn lanes(&mut self, block: usize) -> Place {
-        match self.attendance(block) {
+    /// Where the mask of a block's active lanes is while it runs.
+    pub fn lanes(&mut self, block: usize) -> Location {
+        match self.lanes_in(block) {
             (lanes, true) => self.pool.mask(lanes),
-            (_, false) => Place::Frame(self.layout.of(Owner::Lanes(block))),
+            (_, false) => Location::Frame(self.layout.of(Owner::Lanes(block))),
         }
     }
 
@@ -108,7 +134,7 @@ impl<'a> Unit<'a> {
     pub fn general(&mut self, reg: Reg) -> Form {
         match self.class(reg) {
             Class::Predicate => Form::Mask(self.layout.of(Owner::Predicate(reg))),
-            class => Form::Home(self.layout.of(Owner::Slot(self.setting.slots.of(reg), class))),
+            class => Form::InFrame(self.layout.of(Owner::Slot(self.assumptions.slots.of(reg), class))),
         }
     }
 
@@ -125,32 +151,33 @@ impl<'a> Unit<'a> {
         }
     }
 
-    fn propagate(&mut self, block: usize, forms: &BTreeMap<Reg, Form>, end: &End, work: &mut BTreeSet<usize>) {
+    /// Joins the state at the end of `block` into its successors, and adds those that have changed to `worklist`.
+    fn propagate(&mut self, block: usize, forms: &BTreeMap<Reg, Form>, end: &BlockEnd, worklist: &mut BTreeSet<usize>) {
         let mut waiting = self.entries[block].as_ref().map(|entry| entry.parked.clone()).unwrap_or_default();
-        if let End::Barrier(..) = end {
+        if let BlockEnd::Barrier(..) = end {
             waiting.retain(|&other| other == self.exit());
         }
         for edge in end.edges() {
-            if edge.target != self.exit() && self.arrive(edge, forms) {
-                work.insert(edge.target);
+            if edge.target != self.exit() && self.join_entry(edge, forms) {
+                worklist.insert(edge.target);
             }
         }
-        // Lanes that take one of two edges together never wait for each other.
-        for together in end.edges().chunks(if let End::Split(..) = end { 2 } else { 1 }) {
+        // Only a divergent branch parks lanes at one successor while the other runs.
+        for together in end.edges().chunks(if let BlockEnd::DivergentBranch(..) = end { 2 } else { 1 }) {
             let all: BTreeSet<usize> = waiting.iter().copied().chain(together.iter().map(|edge| edge.target)).collect();
             for &next in &all {
                 let Some(Some(entry)) = self.entries.get_mut(next) else { continue };
                 let before = entry.parked.len();
                 entry.parked.extend(all.range(next + 1..));
-                work.extend((entry.parked.len() > before).then_some(next));
+                worklist.extend((entry.parked.len() > before).then_some(next));
             }
         }
     }
 
-    /// Says whether that has changed the target's entry.
-    fn arrive(&mut self, edge: &Edge, forms: &BTreeMap<Reg, Form>) -> bool {
+    /// Joins `forms` and the edge's lanes into the entry of its target. Returns whether the entry has changed.
+    fn join_entry(&mut self, edge: &Edge, forms: &BTreeMap<Reg, Form>) -> bool {
         let old = self.entries[edge.target].take();
-        let mut entry = old.clone().unwrap_or(Entry {
+        let mut entry = old.clone().unwrap_or(BlockEntry {
             forms: BTreeMap::new(),
             lanes: edge.lanes,
             is_exact: true,
@@ -168,20 +195,21 @@ impl<'a> Unit<'a> {
     }
 
     /// The lanes that can be in a block, and whether all of them are. With none parked, every lane is there.
-    pub fn attendance(&self, block: usize) -> (Mask, bool) {
+    pub fn lanes_in(&self, block: usize) -> (Mask, bool) {
         let among_others = self.entries[block].as_ref().filter(|entry| !entry.parked.is_empty());
-        among_others.map_or((self.everyone, true), |entry| (entry.lanes, entry.is_exact))
+        among_others.map_or((self.all_lanes, true), |entry| (entry.lanes, entry.is_exact))
     }
 
-    /// A step that the host runs costs about twice what it does in the interpreter.
-    pub fn is_worth_while(&self) -> bool {
-        let plans = self.plans.iter().zip(&self.setting.function.blocks);
-        let mut steps = 0;
-        let mut handled = 0;
+    /// Whether at most a third of the instructions go to the host, where each costs about twice what it does in the
+    /// interpreter.
+    pub fn is_worthwhile(&self) -> bool {
+        let plans = self.plans.iter().zip(&self.assumptions.function.blocks);
+        let mut total = 0;
+        let mut interpreted = 0;
         for (plan, block) in plans.filter_map(|(plan, block)| Some((plan.as_ref()?, block))) {
-            steps += block.body.len();
-            handled += plan.items.iter().filter(|item| matches!(item, Item::Handled(..))).count();
+            total += block.body.len();
+            interpreted += plan.items.iter().filter(|item| matches!(item, Item::Interpret(..))).count();
         }
-        3 * handled <= steps
+        3 * interpreted <= total
     }
 }

@@ -1,23 +1,23 @@
-//! What the compiler knows of a register's value, and where the rest of it is kept.
+//! Forms: what the compiler knows of a register's value, and where the rest of the value is kept.
 
 use std::sync::{Arc, OnceLock};
 
 use lanescope_ir::Class;
 use rustc_hash::FxHashMap;
 
-use crate::frame::Cell;
+use crate::frame::FrameOffset;
 use crate::graph::Vector;
 use crate::{LANES, Mask};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Form {
     Affine(Affine),
-    /// A word for each lane, in the place of the register's slot.
-    Home(Cell),
-    /// A bit for each lane.
-    Mask(Cell),
-    /// Computed by the loop that is being planned.
-    Fresh(Vector),
+    /// A word for each lane, in the cell of the register's slot.
+    InFrame(FrameOffset),
+    /// A bit for each lane, in a cell.
+    Mask(FrameOffset),
+    /// In vector registers, computed by the loop that is being planned.
+    InVector(Vector),
 }
 
 /// The scalar in `cell`, plus `addend`, plus the lane's entry in `table`, wrapping at the register's width.
@@ -25,7 +25,7 @@ pub enum Form {
 /// Any function of the thread's index and of constants is a table, and most addresses are a table plus a scalar.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Affine {
-    pub cell: Option<Cell>,
+    pub cell: Option<FrameOffset>,
     /// How many low bits of the cell are known to be 0.
     pub zeros: u32,
     pub addend: u64,
@@ -34,15 +34,15 @@ pub struct Affine {
 
 impl Affine {
     pub const fn constant(addend: u64) -> Affine {
-        Affine { cell: None, zeros: 64, addend, table: FLAT }
+        Affine { cell: None, zeros: 64, addend, table: ZERO_TABLE }
     }
 
-    pub const fn scalar(cell: Cell) -> Affine {
-        Affine { cell: Some(cell), zeros: 0, addend: 0, table: FLAT }
+    pub const fn scalar(cell: FrameOffset) -> Affine {
+        Affine { cell: Some(cell), zeros: 0, addend: 0, table: ZERO_TABLE }
     }
 
     pub fn is_uniform(&self) -> bool {
-        self.table == FLAT
+        self.table == ZERO_TABLE
     }
 
     pub fn as_constant(&self) -> Option<u64> {
@@ -66,17 +66,17 @@ impl Form {
 }
 
 pub type TableId = u32;
-/// All zeros.
-pub const FLAT: TableId = 0;
+/// The table of all zeros, which uniform values have.
+pub const ZERO_TABLE: TableId = 0;
 
-/// Each lane's distance from lane 0.
+/// Each lane's offset from lane 0.
 pub struct Table {
     pub offsets: [i64; LANES],
     steps: OnceLock<Option<[i32; 8]>>,
 }
 
 impl Table {
-    /// What each bit of a lane's number adds, if that explains the table and each is small.
+    /// What each bit of a lane's number adds, if the table is linear in those bits and each addend is small.
     pub fn steps(&self) -> Option<[i32; 8]> {
         *self.steps.get_or_init(|| {
             let at = |lane: usize| self.offsets[lane];
@@ -93,7 +93,7 @@ impl Table {
     }
 }
 
-/// Each table once, so that equal ones have one id.
+/// Interns tables, so that equal ones have one id.
 pub struct Tables {
     all: Vec<Arc<Table>>,
     by_sum: FxHashMap<i64, Vec<TableId>>,
@@ -117,7 +117,8 @@ impl Tables {
             distance if class == Class::B64 => distance as i64,
             distance => (distance as i32).into(),
         });
-        let similar = self.by_sum.entry(offsets.iter().fold(0, |sum: i64, &it| sum.wrapping_add(it))).or_default();
+        let similar =
+            self.by_sum.entry(offsets.iter().fold(0, |sum: i64, &offset| sum.wrapping_add(offset))).or_default();
         let table = similar.iter().copied().find(|&id| self.all[id as usize].offsets == offsets).unwrap_or_else(|| {
             similar.push(self.all.len() as TableId);
             self.all.push(Table { offsets, steps: OnceLock::new() }.into());
@@ -126,7 +127,7 @@ impl Tables {
         Affine { table, ..Affine::constant(first & class.ones()) }
     }
 
-    /// Gives each lane's value without the cell, not yet wrapped.
+    /// A function from a lane to its value without the cell, not yet wrapped to the register's width.
     pub fn values(&self, affine: Affine) -> impl Fn(usize) -> u64 + use<> {
         let table = Arc::clone(self.get(affine.table));
         move |lane| affine.addend.wrapping_add_signed(table.offsets[lane])

@@ -6,24 +6,25 @@ use rustc_hash::FxHashMap;
 
 use crate::{LANES, Mask};
 
-/// An offset from the middle of a frame. What lies below the middle lasts for one block.
-pub type Cell = i32;
+/// An offset from the middle of a frame, which names a cell. Cells below the middle are temporaries of one block.
+pub type FrameOffset = i32;
 
-pub const STEPS: Cell = 0;
-/// The count of steps at which a loop asks whether it may go on.
-pub const DEADLINE: Cell = 8;
+/// The count of instructions run.
+pub const INST_COUNT: FrameOffset = 0;
+/// The count of instructions at which a loop asks whether it may go on.
+pub const DEADLINE: FrameOffset = 8;
 /// The host address of the group's local memory.
-pub const STACK: Cell = 16;
+pub const STACK: FrameOffset = 16;
 const HEADER: i32 = 24;
 pub const MASK_SIZE: i32 = size_of::<Mask>() as i32;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
-pub enum Place {
-    Frame(Cell),
+pub enum Location {
+    Frame(FrameOffset),
     Pool(i32),
 }
 
-/// What has a lasting place in the frame.
+/// What a lasting cell of the frame is for.
 #[derive(Clone, Copy, PartialEq, Eq, Hash)]
 pub enum Owner {
     Scalar(Reg),
@@ -31,11 +32,11 @@ pub enum Owner {
     Slot(u32, Class),
     /// The lanes that are at the start of a block, or running it.
     Lanes(usize),
-    /// The [window](crate::request::Cache) that a step of a block has last used.
-    Site(usize, usize),
-    /// A vector that the register allocator puts aside.
+    /// The [window](crate::request::WindowCache) that an instruction has last used, by block and index.
+    WindowCache(usize, usize),
+    /// A spill slot for one vector.
     Spill(usize),
-    /// Three vectors, whose lanes are taken one by one.
+    /// Three vectors, through which gathers and scatters take lanes one by one.
     Scratch,
 }
 
@@ -43,28 +44,29 @@ pub const fn home_size(class: Class) -> i32 {
     LANES as i32 * if matches!(class, Class::B64) { 8 } else { 4 }
 }
 
-pub struct Layout {
-    cells: FxHashMap<Owner, Cell>,
+pub struct FrameLayout {
+    cells: FxHashMap<Owner, FrameOffset>,
     top: i32,
     bottom: i32,
     lowest: i32,
 }
 
-impl Layout {
-    pub fn new() -> Layout {
-        Layout { cells: FxHashMap::default(), top: HEADER, bottom: 0, lowest: 0 }
+impl FrameLayout {
+    pub fn new() -> FrameLayout {
+        FrameLayout { cells: FxHashMap::default(), top: HEADER, bottom: 0, lowest: 0 }
     }
 
-    pub fn of(&mut self, owner: Owner) -> Cell {
+    /// The cell of `owner`, which is allocated on first use.
+    pub fn of(&mut self, owner: Owner) -> FrameOffset {
         let size = match owner {
             Owner::Scalar(_) => 8,
             Owner::Predicate(_) | Owner::Lanes(_) => MASK_SIZE,
             Owner::Slot(_, class) => home_size(class),
-            Owner::Site(..) | Owner::Spill(_) => LINE,
-            Owner::Scratch => 3 * LINE,
+            Owner::WindowCache(..) | Owner::Spill(_) => CACHE_LINE,
+            Owner::Scratch => 3 * CACHE_LINE,
         };
         *self.cells.entry(owner).or_insert_with(|| {
-            let cell = (self.top as u32).next_multiple_of(size.min(LINE) as u32) as i32;
+            let cell = (self.top as u32).next_multiple_of(size.min(CACHE_LINE) as u32) as i32;
             self.top = cell + size;
             cell
         })
@@ -74,47 +76,47 @@ impl Layout {
         self.bottom = 0;
     }
 
-    /// A place that lasts until the block ends.
-    pub fn temporary(&mut self, size: i32) -> Cell {
-        self.bottom = (self.bottom - size) & -size.min(LINE);
+    /// A cell that lasts until the block ends.
+    pub fn temporary(&mut self, size: i32) -> FrameOffset {
+        self.bottom = (self.bottom - size) & -size.min(CACHE_LINE);
         self.lowest = self.lowest.min(self.bottom);
         self.bottom
     }
 
-    /// The cells that must be zero when the code starts afresh: those of lanes, and those of windows.
-    pub fn bookkeeping(&self) -> [Vec<Cell>; 2] {
+    /// The cells that must be zero when the code starts afresh: the masks of lanes, and the caches of windows.
+    pub fn bookkeeping(&self) -> [Vec<FrameOffset>; 2] {
         let cells = |is_wanted: fn(&Owner) -> bool| {
             self.cells.iter().filter(|(owner, _)| is_wanted(owner)).map(|(_, &cell)| cell).collect()
         };
-        [cells(|owner| matches!(owner, Owner::Lanes(_))), cells(|owner| matches!(owner, Owner::Site(..)))]
+        [cells(|owner| matches!(owner, Owner::Lanes(_))), cells(|owner| matches!(owner, Owner::WindowCache(..)))]
     }
 
     pub fn frame(&self) -> Frame {
-        let lines = |bytes: i32| (bytes as usize).div_ceil(LINE as usize);
+        let lines = |bytes: i32| (bytes as usize).div_ceil(CACHE_LINE as usize);
         let below = lines(-self.lowest);
-        Frame { lines: vec![Line::zeroed(); below + lines(self.top)], middle: below * LINE as usize }
+        Frame { lines: vec![CacheLine::zeroed(); below + lines(self.top)], middle: below * CACHE_LINE as usize }
     }
 }
 
-const LINE: i32 = 64;
+const CACHE_LINE: i32 = 64;
 
 #[derive(Clone, Copy, Pod, Zeroable)]
 #[repr(C, align(64))]
-struct Line([u64; 8]);
+struct CacheLine([u64; 8]);
 
 /// The state of one group.
 pub struct Frame {
-    lines: Vec<Line>,
+    lines: Vec<CacheLine>,
     middle: usize,
 }
 
 impl Frame {
-    pub(crate) fn at<T: Pod>(&self, cell: Cell) -> &T {
+    pub(crate) fn at<T: Pod>(&self, cell: FrameOffset) -> &T {
         let bytes = &bytemuck::cast_slice::<_, u8>(&self.lines)[self.middle.wrapping_add_signed(cell as isize)..];
         bytemuck::from_bytes(&bytes[..size_of::<T>()])
     }
 
-    pub(crate) fn at_mut<T: Pod>(&mut self, cell: Cell) -> &mut T {
+    pub(crate) fn at_mut<T: Pod>(&mut self, cell: FrameOffset) -> &mut T {
         let bytes = bytemuck::cast_slice_mut::<_, u8>(&mut self.lines);
         bytemuck::from_bytes_mut(&mut bytes[self.middle.wrapping_add_signed(cell as isize)..][..size_of::<T>()])
     }
@@ -125,7 +127,7 @@ impl Frame {
 
     /// Gives a value to one of the [inputs](crate::Code::inputs).
     #[inline]
-    pub fn set_input(&mut self, cell: Cell, value: u64) {
+    pub fn set_input(&mut self, cell: FrameOffset, value: u64) {
         *self.at_mut(cell) = value;
     }
 
@@ -135,47 +137,49 @@ impl Frame {
         *self.at_mut(STACK) = rows.expose_provenance();
     }
 
-    /// About how many steps have run since the start.
+    /// About how many instructions have run since the start.
     #[inline]
     pub fn steps(&self) -> u64 {
-        *self.at(STEPS)
+        *self.at(INST_COUNT)
     }
 }
 
+/// Constants that the code reads, each stored once.
 #[derive(Default)]
 pub struct Pool {
-    lines: Vec<Line>,
+    lines: Vec<CacheLine>,
     size: usize,
     offsets: FxHashMap<Box<[u8]>, i32>,
 }
 
 impl Pool {
+    /// Returns the offset of `values` in the pool.
     pub fn add<T: Pod>(&mut self, values: &[T]) -> i32 {
         let bytes: &[u8] = bytemuck::cast_slice(values);
         if let Some(&offset) = self.offsets.get(bytes) {
             return offset;
         }
-        let offset = self.size.next_multiple_of(bytes.len().next_power_of_two().min(LINE as usize));
+        let offset = self.size.next_multiple_of(bytes.len().next_power_of_two().min(CACHE_LINE as usize));
         self.size = offset + bytes.len();
-        self.lines.resize(self.size.div_ceil(LINE as usize), Line::zeroed());
+        self.lines.resize(self.size.div_ceil(CACHE_LINE as usize), CacheLine::zeroed());
         bytemuck::cast_slice_mut(&mut self.lines)[offset..self.size].copy_from_slice(bytes);
         self.offsets.insert(bytes.into(), offset as i32);
         offset as i32
     }
 
-    pub fn mask(&mut self, mask: Mask) -> Place {
-        Place::Pool(self.add(&mask.0))
+    pub fn mask(&mut self, mask: Mask) -> Location {
+        Location::Pool(self.add(&mask.0))
     }
 
     pub fn start(&self) -> *const u8 {
         self.lines.as_ptr().cast()
     }
 
-    /// The lanes at `place`.
-    pub fn lanes(&self, place: Place, frame: &Frame) -> Mask {
-        Mask(match place {
-            Place::Frame(cell) => *frame.at(cell),
-            Place::Pool(offset) => {
+    /// The mask of lanes at `location`.
+    pub fn lanes(&self, location: Location, frame: &Frame) -> Mask {
+        Mask(match location {
+            Location::Frame(cell) => *frame.at(cell),
+            Location::Pool(offset) => {
                 *bytemuck::from_bytes(&bytemuck::cast_slice(&self.lines)[offset as usize..][..MASK_SIZE as usize])
             }
         })

@@ -1,23 +1,23 @@
-//! The body of a loop over chunks of lanes: vector instructions on virtual registers, each computed once.
+//! The body of a loop over chunks: a data-flow graph of vector instructions, with value numbering.
 
 use lanescope_ir::Rounding;
 use rustc_hash::FxHashMap;
 use smallvec::SmallVec;
 
-use crate::frame::{Cell, Place};
+use crate::frame::{FrameOffset, Location};
 use crate::primitive::{Primitive, Shape};
 
-pub type Id = u32;
+pub type NodeId = u32;
 
 /// A chunk's lanes of one register. 64-bit lanes take a second vector.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Vector {
-    pub low: Id,
-    pub high: Option<Id>,
+    pub low: NodeId,
+    pub high: Option<NodeId>,
 }
 
-impl From<Id> for Vector {
-    fn from(low: Id) -> Vector {
+impl From<NodeId> for Vector {
+    fn from(low: NodeId) -> Vector {
         Vector { low, high: None }
     }
 }
@@ -27,7 +27,7 @@ impl Vector {
         self.high.is_some()
     }
 
-    pub fn parts(self) -> impl Iterator<Item = Id> {
+    pub fn parts(self) -> impl Iterator<Item = NodeId> {
         [self.low].into_iter().chain(self.high)
     }
 }
@@ -38,41 +38,41 @@ pub enum Base {
     Pool,
     Shared,
     /// The host address in a cell.
-    Pointer(Cell),
+    Pointer(FrameOffset),
 }
 
 /// What the chunk's number adds to an address.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
-pub enum Spacing {
-    /// So many vectors for each chunk: 0, 1, 2, 4 or 8.
+pub enum ChunkStride {
+    /// The size of this many vectors for each chunk: 0, 1, 2, 4 or 8.
     Vectors(u8),
-    /// The word for the chunk in this table of the pool.
-    Listed(i32),
+    /// The chunk's word of the table at this offset in the pool.
+    Table(i32),
 }
 
 /// An address for each chunk.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
-pub struct Route {
+pub struct ChunkAddress {
     pub base: Base,
-    pub spacing: Spacing,
+    pub stride: ChunkStride,
     pub offset: i32,
 }
 
-impl Route {
-    pub fn to(place: Place, vectors: u8) -> Route {
-        let (base, offset) = match place {
-            Place::Frame(cell) => (Base::Frame, cell),
-            Place::Pool(offset) => (Base::Pool, offset),
+impl ChunkAddress {
+    pub fn to(location: Location, vectors: u8) -> ChunkAddress {
+        let (base, offset) = match location {
+            Location::Frame(cell) => (Base::Frame, cell),
+            Location::Pool(offset) => (Base::Pool, offset),
         };
-        Route { base, spacing: Spacing::Vectors(vectors), offset }
+        ChunkAddress { base, stride: ChunkStride::Vectors(vectors), offset }
     }
 
-    pub fn plus(self, bytes: i32) -> Route {
-        Route { offset: self.offset + bytes, ..self }
+    pub fn plus(self, bytes: i32) -> ChunkAddress {
+        ChunkAddress { offset: self.offset + bytes, ..self }
     }
 }
 
-/// Sizes are those of one lane in memory. An argument in brackets may be missing.
+/// What a node does. Sizes are those of one lane in memory. A vector mask, where it is optional, is the last argument.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub enum Kind {
     Op {
@@ -80,37 +80,41 @@ pub enum Kind {
         immediate: Option<u8>,
         rounding: Rounding,
     },
-    /// Neighbouring elements, of the lanes of [a gate].
-    Load(Route, u8),
+    /// Loads contiguous elements, optionally under a vector mask.
+    Load(ChunkAddress, u8),
     /// One element for all lanes.
-    Splat(Route, u8),
-    /// A gate from the chunk's bits of a mask.
-    Bits(Place),
-    /// The elements at a vector of offsets, from lane `first` on. With [a gate], it looks for neighbours first.
+    Splat(ChunkAddress, u8),
+    /// A vector mask from the chunk's bits of a group's mask.
+    LoadMask(Location),
+    /// Loads the elements at a vector of offsets, from lane `first` on. Given a vector mask, it first tests whether
+    /// they are contiguous.
     Gather {
-        route: Route,
+        chunk_address: ChunkAddress,
         size: u8,
         first: u8,
     },
-    /// A value, to neighbouring elements, for the lanes of [a gate].
-    Store(Route, u8),
-    /// Takes offsets, a gate and a value's parts, and stores or adds those lane by lane.
+    /// Stores a value to contiguous elements, optionally under a vector mask.
+    Store(ChunkAddress, u8),
+    /// Takes offsets, a vector mask and a value's parts, and stores or adds those lane by lane.
     Scatter {
-        route: Route,
+        chunk_address: ChunkAddress,
         size: u8,
         adds: bool,
     },
-    /// A gate, to the chunk's bits of a mask.
-    SetBits(Cell),
-    Prefetch(Route),
+    /// Stores a vector mask as the chunk's bits of a group's mask.
+    StoreMask(FrameOffset),
+    Prefetch(ChunkAddress),
 }
 
 impl Kind {
-    pub fn route(self) -> Option<Route> {
+    pub fn chunk_address(self) -> Option<ChunkAddress> {
         match self {
-            Kind::Load(route, _) | Kind::Splat(route, _) | Kind::Store(route, _) | Kind::Prefetch(route) => Some(route),
-            Kind::Gather { route, .. } | Kind::Scatter { route, .. } => Some(route),
-            Kind::Op { .. } | Kind::Bits(_) | Kind::SetBits(_) => None,
+            Kind::Load(chunk_address, _)
+            | Kind::Splat(chunk_address, _)
+            | Kind::Store(chunk_address, _)
+            | Kind::Prefetch(chunk_address) => Some(chunk_address),
+            Kind::Gather { chunk_address, .. } | Kind::Scatter { chunk_address, .. } => Some(chunk_address),
+            Kind::Op { .. } | Kind::LoadMask(_) | Kind::StoreMask(_) => None,
         }
     }
 }
@@ -118,24 +122,26 @@ impl Kind {
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub struct Node {
     pub kind: Kind,
-    pub arguments: SmallVec<[Id; 4]>,
+    pub arguments: SmallVec<[NodeId; 4]>,
 }
 
 impl Node {
     pub fn has_effect(&self) -> bool {
-        matches!(self.kind, Kind::Store(..) | Kind::Scatter { .. } | Kind::SetBits(_) | Kind::Prefetch(_))
+        matches!(self.kind, Kind::Store(..) | Kind::Scatter { .. } | Kind::StoreMask(_) | Kind::Prefetch(_))
     }
 
-    pub fn is_gate(&self) -> bool {
-        matches!(self.kind, Kind::Bits(_))
-            || matches!(self.kind, Kind::Op { primitive, .. } if primitive.shape() == Shape::Gate)
+    pub fn is_vmask(&self) -> bool {
+        matches!(self.kind, Kind::LoadMask(_))
+            || matches!(self.kind, Kind::Op { primitive, .. } if primitive.shape() == Shape::VectorMask)
     }
 
-    /// Whether it only reads the frame or the pool, and so can be read wherever it is needed.
+    /// Whether the node only reads the frame or the pool, and so can be rematerialised wherever it is needed.
     pub fn is_leaf(&self) -> bool {
         match self.kind {
-            Kind::Load(route, _) | Kind::Splat(route, _) => matches!(route.base, Base::Frame | Base::Pool),
-            kind => matches!(kind, Kind::Bits(_)),
+            Kind::Load(chunk_address, _) | Kind::Splat(chunk_address, _) => {
+                matches!(chunk_address.base, Base::Frame | Base::Pool)
+            }
+            kind => matches!(kind, Kind::LoadMask(_)),
         }
     }
 }
@@ -143,57 +149,62 @@ impl Node {
 #[derive(Default)]
 pub struct Graph {
     pub nodes: Vec<Node>,
-    known: FxHashMap<Node, Id>,
-    /// Those of them that the next store can change.
-    fleeting: Vec<Node>,
-    /// For each node: it is a float whose NaNs are the host's, which only other float operations may see.
-    pub is_raw: Vec<bool>,
+    /// The value-numbering table.
+    known: FxHashMap<Node, NodeId>,
+    /// The entries of `known` that the next store invalidates.
+    memory_reads: Vec<Node>,
+    /// For each node: the value is an `f32` whose NaNs are not yet canonical, so only float operations may use it.
+    pub has_host_nans: Vec<bool>,
 }
 
 impl Graph {
-    pub fn add(&mut self, kind: Kind, arguments: &[Id]) -> Id {
+    /// Adds a node, or finds an equal one.
+    pub fn add(&mut self, kind: Kind, arguments: &[NodeId]) -> NodeId {
         let node = Node { kind, arguments: arguments.into() };
         if node.has_effect() {
-            self.fleeting.drain(..).for_each(|other| _ = self.known.remove(&other));
+            self.memory_reads.drain(..).for_each(|other| _ = self.known.remove(&other));
         } else if let Some(&id) = self.known.get(&node) {
             return id;
         } else {
-            self.known.insert(node.clone(), self.nodes.len() as Id);
-            self.fleeting.extend((!node.is_leaf() && !matches!(kind, Kind::Op { .. })).then(|| node.clone()));
+            self.known.insert(node.clone(), self.nodes.len() as NodeId);
+            if !node.is_leaf() && !matches!(kind, Kind::Op { .. }) {
+                self.memory_reads.push(node.clone());
+            }
         }
         self.nodes.push(node);
-        self.is_raw.push(false);
-        self.nodes.len() as Id - 1
+        self.has_host_nans.push(false);
+        self.nodes.len() as NodeId - 1
     }
 
-    /// Adds a store of `value` to the frame, which happens as soon as nothing needs what it replaces.
-    pub fn keep(&mut self, kind: Kind, value: Id) {
+    /// Adds a store of `value` to the frame, which is scheduled as soon as nothing needs what it replaces.
+    pub fn store_in_frame(&mut self, kind: Kind, value: NodeId) {
         self.nodes.push(Node { kind, arguments: [value][..].into() });
-        self.is_raw.push(false);
+        self.has_host_nans.push(false);
     }
 
-    /// The same for when every lane of a chunk is among the `active` ones, if that is any simpler.
-    pub fn unmasked(&self, active: Place) -> Option<Graph> {
-        let mut is_gate = vec![false; self.nodes.len()];
+    /// A copy of the graph for chunks whose lanes are all `active`, or `None` if that is no simpler.
+    pub fn unmasked(&self, active: Location) -> Option<Graph> {
+        let mut is_vmask = vec![false; self.nodes.len()];
         let mut graph = Graph {
             nodes: self.nodes.clone(),
             known: self.known.clone(),
-            fleeting: self.fleeting.clone(),
-            is_raw: Vec::new(),
+            memory_reads: self.memory_reads.clone(),
+            has_host_nans: Vec::new(),
         };
         for (id, Node { kind, arguments }) in graph.nodes.iter_mut().enumerate() {
-            let is_gated = arguments.last().is_some_and(|&last| is_gate[last as usize]);
+            let is_masked = arguments.last().is_some_and(|&last| is_vmask[last as usize]);
             match kind {
-                Kind::Bits(place) => is_gate[id] = *place == active,
-                Kind::Load(..) | Kind::Store(..) if is_gated => _ = arguments.pop(),
-                Kind::Op { primitive: primitive @ (Primitive::Blend32 | Primitive::Blend64), .. } if is_gated => {
+                Kind::LoadMask(location) => is_vmask[id] = *location == active,
+                Kind::Load(..) | Kind::Store(..) if is_masked => _ = arguments.pop(),
+                Kind::Op { primitive: primitive @ (Primitive::Blend32 | Primitive::Blend64), .. } if is_masked => {
                     *primitive = Primitive::Copy;
                     *arguments = [arguments[1]][..].into();
                 }
-                // The gates of the parts of 64-bit lanes.
-                Kind::Op { primitive: Primitive::GateRight | Primitive::TakeHalf | Primitive::I32ToI64, .. } => {
-                    is_gate[id] = is_gated
-                }
+                // These derive the vector masks of the parts of 64-bit lanes.
+                Kind::Op {
+                    primitive: Primitive::MaskShiftRight | Primitive::ExtractHalf | Primitive::I32ToI64,
+                    ..
+                } => is_vmask[id] = is_masked,
                 _ => {}
             }
         }
@@ -201,23 +212,24 @@ impl Graph {
     }
 
     /// The nodes that are needed, in the order of running, and without the leaves.
-    pub fn schedule(&self) -> Vec<Id> {
+    pub fn schedule(&self) -> Vec<NodeId> {
         let mut last_use: Vec<Option<usize>> = vec![None; self.nodes.len()];
         let mut needed = Vec::new();
         for (id, node) in self.nodes.iter().enumerate().rev() {
             if !node.is_leaf() && (node.has_effect() || last_use[id].is_some()) {
-                needed.push(id as Id);
+                needed.push(id as NodeId);
                 node.arguments.iter().for_each(|&argument| _ = last_use[argument as usize].get_or_insert(id));
             }
         }
         needed.reverse();
+        // A store to the frame waits for its value, and for the last use of the value that it replaces.
         needed.sort_by_key(|&id| {
             let Node { kind, arguments } = &self.nodes[id as usize];
             let old = match *kind {
-                Kind::Store(route, size) if route.base == Base::Frame => {
-                    self.known.get(&Node { kind: Kind::Load(route, size), arguments: SmallVec::new() })
+                Kind::Store(chunk_address, size) if chunk_address.base == Base::Frame => {
+                    self.known.get(&Node { kind: Kind::Load(chunk_address, size), arguments: SmallVec::new() })
                 }
-                Kind::SetBits(_) => None,
+                Kind::StoreMask(_) => None,
                 _ => return id as usize,
             };
             old.and_then(|&old| last_use[old as usize]).unwrap_or(0).max(arguments[0] as usize)

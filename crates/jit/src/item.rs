@@ -1,4 +1,4 @@
-//! The plan of a block: what `plan` decides and `x86` encodes.
+//! The plan of a basic block: what `plan` decides and `x86` encodes.
 
 use std::ops::Range;
 use std::sync::Arc;
@@ -7,14 +7,14 @@ use lanescope_ir::{Reg, Sign};
 
 use crate::Mask;
 use crate::form::Form;
-use crate::frame::{Cell, Place};
-use crate::graph::{Graph, Route};
-use crate::request::{Guard, Handled};
-use crate::walk::Walk;
+use crate::frame::{FrameOffset, Location};
+use crate::graph::{ChunkAddress, Graph};
+use crate::request::{Guard, HostInst};
+use crate::scalar_loop::ScalarLoop;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub enum Scalar {
-    Cell(Cell),
+    InFrame(FrameOffset),
     Constant(u64),
 }
 
@@ -26,133 +26,137 @@ pub enum ScalarOp {
     And,
     Or,
     Xor,
-    /// The count is below the width.
-    Left,
-    Right(Sign),
-    /// Of the first operand's low word.
+    /// A shift, whose count is below the width.
+    ShiftLeft,
+    ShiftRight(Sign),
+    /// Extends the first operand's low word.
     SignExtend,
     Equal,
     Less(Sign),
 }
 
-/// The registers at a step of a block, from which the interpreter can go on.
+/// The forms of the live registers before an instruction, from which the interpreter can go on.
 pub struct Snapshot {
     pub block: usize,
-    pub step: usize,
+    pub inst_index: usize,
     pub forms: Vec<(Reg, Form)>,
 }
 
+/// One operation of a plan. An item that has a snapshot can deoptimise to it.
 pub enum Item {
-    /// A 32-bit result is zero-extended.
+    /// A scalar operation. A 32-bit result is zero-extended.
     Compute {
         op: ScalarOp,
         is_wide: bool,
-        result: Cell,
+        result: FrameOffset,
         a: Scalar,
         b: Scalar,
     },
     Select {
-        result: Cell,
-        condition: Cell,
+        result: FrameOffset,
+        condition: FrameOffset,
         then: Scalar,
         otherwise: Scalar,
     },
     Load {
-        result: Cell,
-        route: Route,
+        result: FrameOffset,
+        chunk_address: ChunkAddress,
         size: u8,
     },
-    /// Leaves if the cell is greater than the limit.
-    Limit {
-        cell: Cell,
+    /// Deoptimises if the cell is greater than the limit.
+    DeoptIfAbove {
+        cell: FrameOffset,
         limit: u64,
         exit: Arc<Snapshot>,
     },
     Guard(Guard, Arc<Snapshot>),
-    Handled(Handled, Arc<Snapshot>),
-    /// Asks the host, if the deadline has passed.
+    Interpret(HostInst, Arc<Snapshot>),
+    /// Asks the host whether to go on, if the deadline has passed.
     Deadline(Arc<Snapshot>),
-    /// Leaves if any lanes are parked at this block.
-    NoneAt(usize, Arc<Snapshot>),
-    /// A uniform predicate as a mask.
-    Spread {
-        result: Cell,
-        condition: Cell,
+    /// Deoptimises if any lanes are parked at this block.
+    DeoptIfParked(usize, Arc<Snapshot>),
+    /// Turns a uniform predicate into a mask.
+    BroadcastMask {
+        result: FrameOffset,
+        condition: FrameOffset,
     },
-    /// Of all lanes, or only those at `under`.
+    /// Copies the bits of all lanes, or only of those in the mask at `under`.
     CopyMask {
-        result: Cell,
-        source: Place,
-        under: Option<Place>,
+        result: FrameOffset,
+        source: Location,
+        under: Option<Location>,
     },
     /// `And`, `Or` or `Xor`.
     CombineMasks {
         op: ScalarOp,
-        result: Cell,
-        a: Place,
-        b: Place,
+        result: FrameOffset,
+        a: Location,
+        b: Location,
     },
-    /// Whether the first is less than the second. `each` finds out lane by lane, if their ranges do not tell.
-    Order {
-        result: Cell,
-        sides: [Span; 2],
+    /// A less-than comparison of two affine values. `each` compares lane by lane, if their ranges do not decide it.
+    CompareRanges {
+        result: FrameOffset,
+        ranges: [ValueRange; 2],
         sign: Sign,
         is_wide: bool,
         negate: bool,
         each: Loop,
     },
     Loop(Loop),
-    /// The first if the lanes at one place are all those at the other.
-    Either([Place; 2], [Loop; 2]),
-    Walk(Walk, Arc<Snapshot>),
-    /// Sets the processor's control word for floats from the place, or saves it in the cell.
-    SetFloatMode(Place),
-    SaveFloatMode(Cell),
+    /// Two versions of a loop. The first runs if the active lanes (first mask) are all the possible ones (second mask).
+    VersionedLoop([Location; 2], [Loop; 2]),
+    ScalarLoop(ScalarLoop, Arc<Snapshot>),
+    /// Loads MXCSR, the processor's control word for floats.
+    SetFloatMode(Location),
+    /// Stores MXCSR.
+    SaveFloatMode(FrameOffset),
 }
 
-/// The least of the lanes' values, and how far the greatest is above it, unless that wraps round.
-pub struct Span {
+/// The least of the lanes' values, and how far the greatest is above it. Their sum may wrap round.
+pub struct ValueRange {
     pub least: Scalar,
     pub spread: i32,
 }
 
+/// A loop over chunks.
 pub struct Loop {
     pub graph: Graph,
     pub chunks: Range<usize>,
-    /// It skips the chunks that have none of these lanes.
-    pub skips: Option<Place>,
+    /// The loop skips the chunks that have no lane in this mask.
+    pub skips: Option<Location>,
 }
 
-/// Lanes that go on to a block. Past the last block, they exit.
+/// An edge of the control-flow graph. A target past the last block means that the lanes exit.
 #[derive(Clone, Copy)]
 pub struct Edge {
     pub target: usize,
-    /// Those that can.
+    /// The lanes that can take the edge.
     pub lanes: Mask,
-    /// They are these whenever any go.
+    /// Whenever any lane takes the edge, all of `lanes` do.
     pub is_exact: bool,
 }
 
-pub enum End {
+pub enum BlockEnd {
     Jump(Edge),
     /// All lanes go one way, by a uniform predicate.
-    Choose(Cell, [Edge; 2]),
-    Split(Place, [Edge; 2]),
+    UniformBranch(FrameOffset, [Edge; 2]),
+    /// Each lane goes by its own bit of a mask.
+    DivergentBranch(Location, [Edge; 2]),
     Barrier(Edge),
-    Leave(Arc<Snapshot>),
+    Deoptimize(Arc<Snapshot>),
 }
 
-impl End {
+impl BlockEnd {
     pub fn edges(&self) -> &[Edge] {
         match self {
-            End::Jump(edge) | End::Barrier(edge) => std::slice::from_ref(edge),
-            End::Choose(_, edges) | End::Split(_, edges) => edges,
-            End::Leave(_) => &[],
+            BlockEnd::Jump(edge) | BlockEnd::Barrier(edge) => std::slice::from_ref(edge),
+            BlockEnd::UniformBranch(_, edges) | BlockEnd::DivergentBranch(_, edges) => edges,
+            BlockEnd::Deoptimize(_) => &[],
         }
     }
 }
 
 pub struct Plan {
     pub items: Vec<Item>,
-    pub end: End,
+    pub end: BlockEnd,
 }

@@ -1,13 +1,25 @@
 //! Compiles a kernel's entry function, for one group of threads, to AVX-512 or AVX2.
 //!
-//! The code runs the group in the interpreter's order: lowest block first, and each access for all lanes before the
-//! next one that could see it. It reports no fault itself. Where a check fails, or the code can go no further, it
-//! leaves at a [`Point`] whose state the interpreter takes over.
+//! The code is a specialisation: it holds only under its [`Assumptions`], such as the number of threads and the values
+//! of some inputs. It runs the group in the interpreter's order: lowest basic block first, and each access for all
+//! lanes before the next one that could see it. It reports no fault itself. Where a guard fails, or an instruction such
+//! as a call has no code, it deoptimises: it leaves at a [`Point`] whose state the interpreter takes over.
 //!
-//! `flow` finds the form of each register and the lanes that can be in each block. `plan` turns a block
-//! into scalar steps and loops over vectors of lanes, and `x86` encodes those.
+//! `flow` finds the form of each register and the lanes that can be in each basic block. `plan` turns a basic block
+//! into scalar operations and loops over vectors of lanes, and `x86` encodes those.
 //!
-//! It needs an interpreter as its [`Host`], which `lanescope-engine` is.
+//! | Term | Means |
+//! |---|---|
+//! | block | a basic block, unless it is called a thread block |
+//! | chunk | the 16 (AVX-512) or 8 (AVX2) consecutive lanes whose 32-bit values fill one vector |
+//! | part | one vector of a chunk's value; 64-bit values have two |
+//! | frame, cell | the memory that holds one group's state; a piece of the frame, known by its offset |
+//! | home | the cell that has a word for each lane of a register |
+//! | parked lanes | lanes that have diverged, and wait at the start of a later block while others run |
+//! | window | a range of the kernel's memory, with its host address |
+//! | guard | a bounds and alignment check against a cached window |
+//!
+//! The compiler needs an interpreter as its [`Host`], which `lanescope-engine` is.
 //!
 //! ```no_run
 //! # use lanescope_jit::{Host, Assumptions, Target, compile};
@@ -15,9 +27,10 @@
 //! let slots = &lanescope_ir::Slots::assign(function);
 //! let input = &|input, lane| (input == lanescope_ir::Input::ThreadIndex(0)).then_some(lane as u64);
 //! let target = Target::Avx2;
-//! let setting =
-//!     Assumptions { target, function, slots, threads: 256, is_alone: true, shared_size: 0, propagates_nans: false, input };
-//! let code = compile(&setting, interpreter, false);
+//! let assumptions = Assumptions {
+//!     target, function, slots, threads: 256, is_alone: true, shared_size: 0, propagates_nans: false, input,
+//! };
+//! let code = compile(&assumptions, interpreter, false);
 //! # }
 //! ```
 
@@ -30,7 +43,7 @@ mod native;
 mod plan;
 mod primitive;
 mod request;
-mod walk;
+mod scalar_loop;
 mod x86;
 
 use lanescope_ir::lanes::{LANES, Mask, WARP};
@@ -47,7 +60,7 @@ pub enum Target {
 }
 
 impl Target {
-    /// How many lanes one vector holds. That many are a chunk.
+    /// How many lanes one vector holds, which is the size of a chunk.
     const fn lanes(self) -> usize {
         if matches!(self, Target::Avx512) { 16 } else { 8 }
     }
@@ -71,12 +84,12 @@ pub struct Assumptions<'a> {
     pub slots: &'a Slots,
     /// How many threads the group has.
     pub threads: usize,
-    /// The group is the whole block.
+    /// The group is the whole thread block.
     pub is_alone: bool,
     pub shared_size: u32,
     /// From the kernel's [`FloatRules`](lanescope_ir::FloatRules).
     pub propagates_nans: bool,
-    /// The value of an input in each lane, if it is fixed. The others are uniform, and [given](Code::inputs) later.
+    /// The value of an input in each lane, if it is fixed. Other inputs are uniform, and [given](Code::inputs) later.
     pub input: &'a dyn Fn(Input, usize) -> Option<u64>,
 }
 
@@ -84,44 +97,47 @@ pub struct Assumptions<'a> {
 #[derive(Clone, Copy)]
 pub enum View<'a> {
     Uniform(u64),
-    /// A base, and each lane's distance from it.
+    /// A base, and each lane's offset from it.
     Offset(u64, &'a Table),
     Narrow(&'a [u32; LANES]),
     Wide(&'a [u64; LANES]),
     Mask(Mask),
 }
 
-/// Memory that kernels know by `address`.
+/// A range of memory that kernels know by `address`, and that lies at `start` on the host.
 pub struct Window {
     pub address: u64,
     pub size: u64,
     pub start: *mut u8,
 }
 
+/// What came of [`Host::run`].
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub enum Outcome {
     Done,
-    /// It is done, and has looked at something that another thread can change.
+    /// The instruction is done, and has looked at something that another thread can change.
     Polled,
-    /// Nothing has changed.
+    /// The instruction has not run and has changed nothing, so the code must deoptimise.
     Refused,
 }
 
-/// The interpreter, which works out constants for the compiler and runs the steps that have no code.
+/// The interpreter, which folds constants for the compiler and runs the instructions that have no code.
 pub trait Host {
     fn set(&mut self, reg: Reg, value: View);
-    /// As words or as a mask, by the class of the register.
+    /// A register's value, as words or as a mask, by the class of the register.
     fn get(&mut self, reg: Reg) -> View<'_>;
-    /// Runs a step of a block for the `active` lanes, or past its last step, its collective.
-    fn run(&mut self, block: usize, step: usize, active: Mask, alive: Mask) -> Outcome;
+    /// Runs instruction `inst_index` of `block` for the `active` lanes. The index past the body means the terminator,
+    /// which is a collective.
+    fn run(&mut self, block: usize, inst_index: usize, active: Mask, alive: Mask) -> Outcome;
     /// The shared or global memory that `address` points into, if that allows the access.
     fn window(&mut self, space: Space, address: u64, is_write: bool) -> Option<Window>;
-    /// Asked now and then in loops, with the steps run so far.
-    fn may_go_on(&mut self, steps: u64) -> bool;
+    /// Whether the code may go on. Loops ask now and then, with the count of instructions run so far.
+    fn may_go_on(&mut self, inst_count: u64) -> bool;
 }
 
-/// Gives `None` if the function is too tangled or, unless `is_forced`, if the interpreter would do most of the work anyway.
-pub fn compile(setting: &Assumptions, host: &mut dyn Host, is_forced: bool) -> Option<Code> {
-    let unit = flow::plan(setting, host)?;
-    (is_forced || unit.is_worth_while()).then(|| x86::encode(unit))?
+/// Returns `None` if lanes can be parked at too many blocks at once or, unless `is_forced`, if the interpreter would do
+/// most of the work anyway.
+pub fn compile(assumptions: &Assumptions, host: &mut dyn Host, is_forced: bool) -> Option<Code> {
+    let unit = flow::plan(assumptions, host)?;
+    if is_forced || unit.is_worthwhile() { x86::encode(unit) } else { None }
 }

@@ -14,8 +14,8 @@ pub enum Shape {
     HalfIn,
     /// The result is half a vector.
     HalfOut,
-    /// The result is a gate: a mask register with AVX-512, and a vector of all-ones and zeros with AVX2.
-    Gate,
+    /// The result is a vector mask: a mask register with AVX-512, and a vector of all-ones and zeros with AVX2.
+    VectorMask,
 }
 
 macro_rules! primitives {
@@ -45,6 +45,7 @@ impl Primitive {
     }
 }
 
+// Each row has a name, a shape, the size of an element, and the AVX-512 and the AVX2 encoding.
 primitives! {
     Copy Plain 0 EVEX_Vmovdqa32_zmm_k1z_zmmm512 VEX_Vmovdqa_ymm_ymmm256,
     Add32 Plain 4 EVEX_Vpaddd_zmm_k1z_zmm_zmmm512b32 VEX_Vpaddd_ymm_ymm_ymmm256,
@@ -65,11 +66,11 @@ primitives! {
     Or Plain 4 EVEX_Vpord_zmm_k1z_zmm_zmmm512b32 VEX_Vpor_ymm_ymm_ymmm256,
     Xor Plain 4 EVEX_Vpxord_zmm_k1z_zmm_zmmm512b32 VEX_Vpxor_ymm_ymm_ymmm256,
     Logic3 Tied 4 EVEX_Vpternlogd_zmm_k1z_zmm_zmmm512b32_imm8 INVALID,
-    Left32 Plain 4 EVEX_Vpsllvd_zmm_k1z_zmm_zmmm512b32 VEX_Vpsllvd_ymm_ymm_ymmm256,
-    Left64 Plain 8 EVEX_Vpsllvq_zmm_k1z_zmm_zmmm512b64 VEX_Vpsllvq_ymm_ymm_ymmm256,
-    Right32 Plain 4 EVEX_Vpsrlvd_zmm_k1z_zmm_zmmm512b32 VEX_Vpsrlvd_ymm_ymm_ymmm256,
-    Right64 Plain 8 EVEX_Vpsrlvq_zmm_k1z_zmm_zmmm512b64 VEX_Vpsrlvq_ymm_ymm_ymmm256,
-    RightSigned32 Plain 4 EVEX_Vpsravd_zmm_k1z_zmm_zmmm512b32 VEX_Vpsravd_ymm_ymm_ymmm256,
+    Shl32 Plain 4 EVEX_Vpsllvd_zmm_k1z_zmm_zmmm512b32 VEX_Vpsllvd_ymm_ymm_ymmm256,
+    Shl64 Plain 8 EVEX_Vpsllvq_zmm_k1z_zmm_zmmm512b64 VEX_Vpsllvq_ymm_ymm_ymmm256,
+    Shr32 Plain 4 EVEX_Vpsrlvd_zmm_k1z_zmm_zmmm512b32 VEX_Vpsrlvd_ymm_ymm_ymmm256,
+    Shr64 Plain 8 EVEX_Vpsrlvq_zmm_k1z_zmm_zmmm512b64 VEX_Vpsrlvq_ymm_ymm_ymmm256,
+    Sar32 Plain 4 EVEX_Vpsravd_zmm_k1z_zmm_zmmm512b32 VEX_Vpsravd_ymm_ymm_ymmm256,
 
     AddF32 Plain 4 EVEX_Vaddps_zmm_k1z_zmm_zmmm512b32_er VEX_Vaddps_ymm_ymm_ymmm256,
     AddF64 Plain 8 EVEX_Vaddpd_zmm_k1z_zmm_zmmm512b64_er VEX_Vaddpd_ymm_ymm_ymmm256,
@@ -79,16 +80,16 @@ primitives! {
     MulF64 Plain 8 EVEX_Vmulpd_zmm_k1z_zmm_zmmm512b64_er VEX_Vmulpd_ymm_ymm_ymmm256,
     DivF32 Plain 4 EVEX_Vdivps_zmm_k1z_zmm_zmmm512b32_er VEX_Vdivps_ymm_ymm_ymmm256,
     DivF64 Plain 8 EVEX_Vdivpd_zmm_k1z_zmm_zmmm512b64_er VEX_Vdivpd_ymm_ymm_ymmm256,
-    RootF32 Plain 4 EVEX_Vsqrtps_zmm_k1z_zmmm512b32_er VEX_Vsqrtps_ymm_ymmm256,
-    RootF64 Plain 8 EVEX_Vsqrtpd_zmm_k1z_zmmm512b64_er VEX_Vsqrtpd_ymm_ymmm256,
-    FusedF32 Tied 4 EVEX_Vfmadd231ps_zmm_k1z_zmm_zmmm512b32_er VEX_Vfmadd231ps_ymm_ymm_ymmm256,
-    FusedF64 Tied 8 EVEX_Vfmadd231pd_zmm_k1z_zmm_zmmm512b64_er VEX_Vfmadd231pd_ymm_ymm_ymmm256,
+    SqrtF32 Plain 4 EVEX_Vsqrtps_zmm_k1z_zmmm512b32_er VEX_Vsqrtps_ymm_ymmm256,
+    SqrtF64 Plain 8 EVEX_Vsqrtpd_zmm_k1z_zmmm512b64_er VEX_Vsqrtpd_ymm_ymmm256,
+    FmaF32 Tied 4 EVEX_Vfmadd231ps_zmm_k1z_zmm_zmmm512b32_er VEX_Vfmadd231ps_ymm_ymm_ymmm256,
+    FmaF64 Tied 8 EVEX_Vfmadd231pd_zmm_k1z_zmm_zmmm512b64_er VEX_Vfmadd231pd_ymm_ymm_ymmm256,
     MinF32 Plain 4 EVEX_Vminps_zmm_k1z_zmm_zmmm512b32_sae VEX_Vminps_ymm_ymm_ymmm256,
     MinF64 Plain 8 EVEX_Vminpd_zmm_k1z_zmm_zmmm512b64_sae VEX_Vminpd_ymm_ymm_ymmm256,
     MaxF32 Plain 4 EVEX_Vmaxps_zmm_k1z_zmm_zmmm512b32_sae VEX_Vmaxps_ymm_ymm_ymmm256,
     MaxF64 Plain 8 EVEX_Vmaxpd_zmm_k1z_zmm_zmmm512b64_sae VEX_Vmaxpd_ymm_ymm_ymmm256,
-    WholeF32 Plain 4 EVEX_Vrndscaleps_zmm_k1z_zmmm512b32_imm8_sae VEX_Vroundps_ymm_ymmm256_imm8,
-    WholeF64 Plain 8 EVEX_Vrndscalepd_zmm_k1z_zmmm512b64_imm8_sae VEX_Vroundpd_ymm_ymmm256_imm8,
+    RoundF32 Plain 4 EVEX_Vrndscaleps_zmm_k1z_zmmm512b32_imm8_sae VEX_Vroundps_ymm_ymmm256_imm8,
+    RoundF64 Plain 8 EVEX_Vrndscalepd_zmm_k1z_zmmm512b64_imm8_sae VEX_Vroundpd_ymm_ymmm256_imm8,
 
     I32ToF32 Plain 4 EVEX_Vcvtdq2ps_zmm_k1z_zmmm512b32_er VEX_Vcvtdq2ps_ymm_ymmm256,
     U32ToF32 Plain 4 EVEX_Vcvtudq2ps_zmm_k1z_zmmm512b32_er INVALID,
@@ -107,8 +108,8 @@ primitives! {
     I32ToI64 HalfIn 0 EVEX_Vpmovsxdq_zmm_k1z_ymmm256 VEX_Vpmovsxdq_ymm_xmmm128,
     U32ToU64 HalfIn 0 EVEX_Vpmovzxdq_zmm_k1z_ymmm256 VEX_Vpmovzxdq_ymm_xmmm128,
 
-    TakeHalf HalfOut 0 EVEX_Vextracti64x4_ymmm256_k1z_zmm_imm8 VEX_Vextracti128_xmmm128_ymm_imm8,
-    PutHalf HalfIn 0 EVEX_Vinserti64x4_zmm_k1z_zmm_ymmm256_imm8 VEX_Vinserti128_ymm_ymm_xmmm128_imm8,
+    ExtractHalf HalfOut 0 EVEX_Vextracti64x4_ymmm256_k1z_zmm_imm8 VEX_Vextracti128_xmmm128_ymm_imm8,
+    InsertHalf HalfIn 0 EVEX_Vinserti64x4_zmm_k1z_zmm_ymmm256_imm8 VEX_Vinserti128_ymm_ymm_xmmm128_imm8,
     Permute Plain 4 EVEX_Vpermd_zmm_k1z_zmm_zmmm512b32 VEX_Vpermd_ymm_ymm_ymmm256,
     PermuteTwo Tied 4 EVEX_Vpermt2d_zmm_k1z_zmm_zmmm512b32 INVALID,
     ShuffleWords Plain 4 INVALID VEX_Vshufps_ymm_ymm_ymmm256_imm8,
@@ -116,19 +117,19 @@ primitives! {
     Blend32 Plain 0 EVEX_Vblendmps_zmm_k1z_zmm_zmmm512b32 VEX_Vblendvps_ymm_ymm_ymmm256_ymm,
     Blend64 Plain 0 EVEX_Vblendmpd_zmm_k1z_zmm_zmmm512b64 VEX_Vblendvpd_ymm_ymm_ymmm256_ymm,
 
-    Equal32 Gate 4 EVEX_Vpcmpeqd_kr_k1_zmm_zmmm512b32 VEX_Vpcmpeqd_ymm_ymm_ymmm256,
-    Equal64 Gate 8 EVEX_Vpcmpeqq_kr_k1_zmm_zmmm512b64 VEX_Vpcmpeqq_ymm_ymm_ymmm256,
-    Greater32 Gate 4 EVEX_Vpcmpgtd_kr_k1_zmm_zmmm512b32 VEX_Vpcmpgtd_ymm_ymm_ymmm256,
-    Greater64 Gate 8 EVEX_Vpcmpgtq_kr_k1_zmm_zmmm512b64 VEX_Vpcmpgtq_ymm_ymm_ymmm256,
-    CompareSigned32 Gate 4 EVEX_Vpcmpd_kr_k1_zmm_zmmm512b32_imm8 INVALID,
-    CompareSigned64 Gate 8 EVEX_Vpcmpq_kr_k1_zmm_zmmm512b64_imm8 INVALID,
-    CompareUnsigned32 Gate 4 EVEX_Vpcmpud_kr_k1_zmm_zmmm512b32_imm8 INVALID,
-    CompareUnsigned64 Gate 8 EVEX_Vpcmpuq_kr_k1_zmm_zmmm512b64_imm8 INVALID,
-    CompareF32 Gate 4 EVEX_Vcmpps_kr_k1_zmm_zmmm512b32_imm8_sae VEX_Vcmpps_ymm_ymm_ymmm256_imm8,
-    CompareF64 Gate 8 EVEX_Vcmppd_kr_k1_zmm_zmmm512b64_imm8_sae VEX_Vcmppd_ymm_ymm_ymmm256_imm8,
-    GateAnd Gate 0 VEX_Kandw_kr_kr_kr VEX_Vpand_ymm_ymm_ymmm256,
-    GateOr Gate 0 VEX_Korw_kr_kr_kr VEX_Vpor_ymm_ymm_ymmm256,
-    GateXor Gate 0 VEX_Kxorw_kr_kr_kr VEX_Vpxor_ymm_ymm_ymmm256,
-    GateJoin Gate 0 VEX_Kunpckbw_kr_kr_kr INVALID,
-    GateRight Gate 0 VEX_Kshiftrw_kr_kr_imm8 INVALID,
+    Equal32 VectorMask 4 EVEX_Vpcmpeqd_kr_k1_zmm_zmmm512b32 VEX_Vpcmpeqd_ymm_ymm_ymmm256,
+    Equal64 VectorMask 8 EVEX_Vpcmpeqq_kr_k1_zmm_zmmm512b64 VEX_Vpcmpeqq_ymm_ymm_ymmm256,
+    Greater32 VectorMask 4 EVEX_Vpcmpgtd_kr_k1_zmm_zmmm512b32 VEX_Vpcmpgtd_ymm_ymm_ymmm256,
+    Greater64 VectorMask 8 EVEX_Vpcmpgtq_kr_k1_zmm_zmmm512b64 VEX_Vpcmpgtq_ymm_ymm_ymmm256,
+    CompareSigned32 VectorMask 4 EVEX_Vpcmpd_kr_k1_zmm_zmmm512b32_imm8 INVALID,
+    CompareSigned64 VectorMask 8 EVEX_Vpcmpq_kr_k1_zmm_zmmm512b64_imm8 INVALID,
+    CompareUnsigned32 VectorMask 4 EVEX_Vpcmpud_kr_k1_zmm_zmmm512b32_imm8 INVALID,
+    CompareUnsigned64 VectorMask 8 EVEX_Vpcmpuq_kr_k1_zmm_zmmm512b64_imm8 INVALID,
+    CompareF32 VectorMask 4 EVEX_Vcmpps_kr_k1_zmm_zmmm512b32_imm8_sae VEX_Vcmpps_ymm_ymm_ymmm256_imm8,
+    CompareF64 VectorMask 8 EVEX_Vcmppd_kr_k1_zmm_zmmm512b64_imm8_sae VEX_Vcmppd_ymm_ymm_ymmm256_imm8,
+    MaskAnd VectorMask 0 VEX_Kandw_kr_kr_kr VEX_Vpand_ymm_ymm_ymmm256,
+    MaskOr VectorMask 0 VEX_Korw_kr_kr_kr VEX_Vpor_ymm_ymm_ymmm256,
+    MaskXor VectorMask 0 VEX_Kxorw_kr_kr_kr VEX_Vpxor_ymm_ymm_ymmm256,
+    MaskJoin VectorMask 0 VEX_Kunpckbw_kr_kr_kr INVALID,
+    MaskShiftRight VectorMask 0 VEX_Kshiftrw_kr_kr_imm8 INVALID,
 }

@@ -1,4 +1,4 @@
-//! What compiled code asks of the host: to find the memory behind an address, and to run a step.
+//! What compiled code asks of the host: to find the memory behind an address, and to run an instruction.
 
 use std::sync::Arc;
 
@@ -6,13 +6,13 @@ use bytemuck::{Pod, Zeroable};
 use lanescope_ir::{Class, Reg, Space};
 
 use crate::form::{Form, Table, Tables};
-use crate::frame::{Cell, DEADLINE, Frame, Place, Pool};
+use crate::frame::{DEADLINE, Frame, FrameOffset, Location, Pool};
 use crate::{Host, LANES, Mask, Outcome, View, WARP};
 
-/// What a guard remembers of a window. Zeroed, it lets nothing pass.
+/// What a guard remembers of a window. A zeroed cache lets nothing pass.
 #[derive(Clone, Copy, Pod, Zeroable)]
 #[repr(C)]
-pub struct Cache {
+pub struct WindowCache {
     /// An address passes if its sum with this is below `limit`.
     bias: u64,
     limit: u64,
@@ -20,11 +20,11 @@ pub struct Cache {
     host: u64,
     /// The host's address for the latest linear access.
     pointer: u64,
-    /// Where that is likely to be soon.
+    /// The address that `pointer` is likely to have soon, for prefetching.
     ahead: u64,
 }
 
-impl Cache {
+impl WindowCache {
     pub const BIAS: i32 = 0;
     pub const LIMIT: i32 = 8;
     pub const HOST: i32 = 16;
@@ -32,31 +32,31 @@ impl Cache {
     pub const AHEAD: i32 = 32;
 }
 
-/// One check for all the accesses of a block through one address.
+/// One bounds and alignment check for all the accesses of a block through one address.
 pub struct Guard {
-    pub cache: Cell,
+    pub cache: FrameOffset,
     pub space: Space,
     pub is_write: bool,
-    pub looks_ahead: bool,
-    /// It is added to the address, and the sum must be a multiple of `alignment`.
+    pub prefetches: bool,
+    /// An offset that is added to the address. The sum must be a multiple of `alignment`.
     pub anchor: u64,
     pub alignment: u32,
     /// The bytes that a lane touches, counted from that sum.
     pub reach: (i64, i64),
     /// The lanes whose addresses must be valid.
-    pub lanes: Place,
+    pub lanes: Location,
     pub addresses: Addresses,
 }
 
 pub enum Addresses {
-    /// With the least and the greatest offset of any lane that can be active.
-    Linear { cell: Option<Cell>, table: Arc<Table>, range: (i64, i64), ascends: bool },
-    /// The lanes in `failures` have not passed.
-    Listed { home: Cell, failures: Cell },
+    /// A scalar plus a table. `range` has the least and the greatest offset of any lane that can be active.
+    Linear { cell: Option<FrameOffset>, table: Arc<Table>, range: (i64, i64), ascends: bool },
+    /// An address for each lane in `home`. The lanes in `failures` have not passed the cache.
+    PerLane { home: FrameOffset, failures: FrameOffset },
 }
 
 impl Guard {
-    /// Looks at each lane, for when the cache has not let them all pass, and fills the cache.
+    /// Handles a cache miss: finds the window, checks the lanes against it, and fills the cache. `None` deoptimises.
     pub fn serve(&self, frame: &mut Frame, pool: &Pool, host: &mut dyn Host) -> Option<()> {
         let lanes = pool.lanes(self.lanes, frame);
         let (near, far) = self.reach;
@@ -74,29 +74,38 @@ impl Guard {
                 let window = host.window(self.space, base.wrapping_add_signed(low + near), self.is_write)?;
                 let distance = base.wrapping_sub(window.address);
                 let pointer = (window.start.expose_provenance() as u64).wrapping_add(distance);
-                (distance.wrapping_add_signed(low + near).checked_add((high + far - low - near) as u64)?
-                    <= window.size)
-                    .then_some(())?;
+                let end = distance.wrapping_add_signed(low + near).checked_add((high + far - low - near) as u64)?;
+                if end > window.size {
+                    return None;
+                }
                 let bias = window.address.wrapping_neg().wrapping_add_signed(least + near);
                 let limit = (window.size + 1).saturating_sub((greatest + far - least - near) as u64);
-                Cache { bias, limit, host: pointer.wrapping_sub(base.wrapping_add(bias)), pointer, ahead: pointer }
+                WindowCache {
+                    bias,
+                    limit,
+                    host: pointer.wrapping_sub(base.wrapping_add(bias)),
+                    pointer,
+                    ahead: pointer,
+                }
             }
-            &Addresses::Listed { home, .. } => {
+            &Addresses::PerLane { home, .. } => {
                 let word = |lane: usize| match is_wide {
                     true => frame.at::<[u64; LANES]>(home)[lane],
                     false => frame.at::<[u32; LANES]>(home)[lane].into(),
                 };
-                let some = anchored(word(first));
-                let window = host.window(self.space, some.wrapping_add_signed(near), self.is_write)?;
-                // Offsets have 31 bits.
-                let lowest = (window.address as i64 - near).max(some as i64 - (1 << 30));
+                let sample = anchored(word(first));
+                let window = host.window(self.space, sample.wrapping_add_signed(near), self.is_write)?;
+                // The code uses offsets of 31 bits, so a large window is cut down around the first lane's address.
+                let lowest = (window.address as i64 - near).max(sample as i64 - (1 << 30));
                 let lowest = (lowest + i64::from(self.alignment) - 1) as u64 & !u64::from(self.alignment - 1);
                 let distance = lowest.wrapping_sub(window.address);
                 let limit = (window.size + 1).saturating_sub(distance.wrapping_add_signed(far)).min(1 << 31);
                 let passes = |offset: u64| offset < limit && offset.is_multiple_of(self.alignment.into());
-                lanes.lanes().all(|lane| passes(anchored(word(lane)).wrapping_sub(lowest))).then_some(())?;
+                if !lanes.lanes().all(|lane| passes(anchored(word(lane)).wrapping_sub(lowest))) {
+                    return None;
+                }
                 let host = (window.start.expose_provenance() as u64).wrapping_add(distance);
-                Cache { bias: self.anchor.wrapping_sub(lowest), limit, host, pointer: 0, ahead: 0 }
+                WindowCache { bias: self.anchor.wrapping_sub(lowest), limit, host, pointer: 0, ahead: 0 }
             }
         };
         *frame.at_mut(self.cache) = cache;
@@ -104,16 +113,16 @@ impl Guard {
     }
 }
 
-/// A step that the host runs.
-pub struct Handled {
+/// An instruction that the host runs.
+pub struct HostInst {
     pub block: usize,
-    pub step: usize,
+    pub inst_index: usize,
     pub operands: Vec<(Reg, Class, Form)>,
-    /// With whether the lanes that are not active must keep what is there.
+    /// Each result, with whether the inactive lanes must keep their old values.
     pub results: Vec<(Reg, Form, bool)>,
-    pub lanes: Place,
-    /// The lanes that are parked, if that matters.
-    pub others: Vec<Place>,
+    pub lanes: Location,
+    /// For a collective, the masks of the parked lanes.
+    pub others: Vec<Location>,
 }
 
 pub fn view<'a>(form: Form, class: Class, frame: &'a Frame, tables: &'a Tables) -> View<'a> {
@@ -123,10 +132,10 @@ pub fn view<'a>(form: Form, class: Class, frame: &'a Frame, tables: &'a Tables) 
             let base = affine.addend.wrapping_add(affine.cell.map_or(0, |cell| *frame.at(cell))) & class.ones();
             if affine.is_uniform() { View::Uniform(base) } else { View::Offset(base, tables.get(affine.table)) }
         }
-        Form::Home(home) if class == Class::B64 => View::Wide(frame.at(home)),
-        Form::Home(home) => View::Narrow(frame.at(home)),
+        Form::InFrame(home) if class == Class::B64 => View::Wide(frame.at(home)),
+        Form::InFrame(home) => View::Narrow(frame.at(home)),
         Form::Mask(cell) => View::Mask(Mask(*frame.at(cell))),
-        Form::Fresh(_) => unreachable!("no loop is under way while the host runs"),
+        Form::InVector(_) => unreachable!("no loop is under way while the host runs"),
     }
 }
 
@@ -142,20 +151,20 @@ impl View<'_> {
     }
 }
 
-impl Handled {
-    pub fn serve(&self, frame: &mut Frame, (pool, tables): (&Pool, &Tables), host: &mut dyn Host) -> Option<()> {
+impl HostInst {
+    pub fn serve(&self, frame: &mut Frame, pool: &Pool, tables: &Tables, host: &mut dyn Host) -> Option<()> {
         let active = pool.lanes(self.lanes, frame);
         let alive = self.others.iter().fold(active, |alive, &others| alive | pool.lanes(others, frame));
         self.operands.iter().for_each(|&(reg, class, form)| host.set(reg, view(form, class, frame, tables)));
-        match host.run(self.block, self.step, active, alive) {
+        match host.run(self.block, self.inst_index, active, alive) {
             Outcome::Refused => return None,
             Outcome::Polled => *frame.at_mut(DEADLINE) = 0u64,
             Outcome::Done => {}
         }
-        for &(reg, form, is_shared) in &self.results {
+        for &(reg, form, keeps_inactive) in &self.results {
             match (form, host.get(reg)) {
-                (Form::Home(home), View::Narrow(words)) => merge(frame.at_mut(home), words, active, is_shared),
-                (Form::Home(home), View::Wide(words)) => merge(frame.at_mut(home), words, active, is_shared),
+                (Form::InFrame(home), View::Narrow(words)) => merge(frame.at_mut(home), words, active, keeps_inactive),
+                (Form::InFrame(home), View::Wide(words)) => merge(frame.at_mut(home), words, active, keeps_inactive),
                 (Form::Mask(cell), View::Mask(mask)) => *frame.at_mut(cell) = mask.0,
                 (Form::Affine(affine), value) => *frame.at_mut(affine.cell?) = value.at(active.ends()?.0),
                 _ => unreachable!("the host gives a register in the form of its class"),
@@ -165,10 +174,10 @@ impl Handled {
     }
 }
 
-fn merge<T: Copy>(old: &mut [T; LANES], new: &[T; LANES], active: Mask, is_shared: bool) {
+fn merge<T: Copy>(old: &mut [T; LANES], new: &[T; LANES], active: Mask, keeps_inactive: bool) {
     let rows = old.as_chunks_mut::<WARP>().0.iter_mut().zip(new.as_chunks::<WARP>().0);
     for ((old, new), lanes) in rows.zip(active.0) {
-        if lanes == u32::MAX || !is_shared && lanes != 0 {
+        if lanes == u32::MAX || !keeps_inactive && lanes != 0 {
             *old = *new;
             continue;
         }

@@ -5,12 +5,12 @@ use std::sync::Arc;
 use lanescope_ir::{Class, Inst, InstKind, IntOp, Op, Sign, Test};
 
 use super::Planner;
-use crate::form::{Affine, FLAT, Form};
-use crate::item::{Item, Scalar, ScalarOp, Span};
+use crate::form::{Affine, Form, ZERO_TABLE};
+use crate::item::{Item, Scalar, ScalarOp, ValueRange};
 
 impl Planner<'_, '_> {
-    /// The operand that is the result, if one is.
-    pub(super) fn chosen_operand(&self, op: Op, forms: &[Form]) -> Option<usize> {
+    /// The operand that `op` simplifies to, if any, as for `x + 0`.
+    pub(super) fn simplified_operand(&self, op: Op, forms: &[Form]) -> Option<usize> {
         let neutral = |value: u64| (0..2).find(|&side| forms[1 - side].as_constant() == Some(value));
         let decisive = |value: u64| neutral(value).map(|side| 1 - side);
         match op {
@@ -23,10 +23,10 @@ impl Planner<'_, '_> {
         }
     }
 
-    pub(super) fn affine(&mut self, op: Op, step: &Inst<InstKind>, operands: &[Affine]) -> Option<Affine> {
+    pub(super) fn affine(&mut self, op: Op, inst: &Inst<InstKind>, operands: &[Affine]) -> Option<Affine> {
         let is_cheap = matches!(op, Op::Int(IntOp::Add | IntOp::Sub, _));
         if !is_cheap && operands.iter().all(|operand| operand.cell.is_none()) {
-            return self.fold(step, operands);
+            return self.fold(inst, operands);
         }
         let is_uniform = operands.iter().all(Affine::is_uniform);
         Some(match (op, operands) {
@@ -37,7 +37,7 @@ impl Planner<'_, '_> {
             }
             (Op::Int(IntOp::Mul, class), &[a, b]) => self.product(class, a, b)?,
             (Op::Int(IntOp::MulAdd, class), &[a, b, c]) => {
-                self.product(class, a, b).map(|it| self.sum(class, it, c))?
+                self.product(class, a, b).map(|product| self.sum(class, product, c))?
             }
             (Op::Int(IntOp::ShiftLeft, class), &[a, count]) if count.as_constant().is_some() => {
                 self.times(class, a, 1u64.unbounded_shl(count.addend as u32))
@@ -54,7 +54,7 @@ impl Planner<'_, '_> {
             {
                 let a = self.extend(sign, a)?;
                 let b = self.extend(sign, b)?;
-                self.product(Class::B64, a, b).map(|it| self.sum(Class::B64, it, c))?
+                self.product(Class::B64, a, b).map(|product| self.sum(Class::B64, product, c))?
             }
             (Op::LowWord, &[a]) => {
                 let low = self.unit.tables.known(Class::B32, self.unit.tables.values(a));
@@ -75,10 +75,10 @@ impl Planner<'_, '_> {
                 self.bitwise(op, class, a, b).or_else(|| self.bitwise(commuted(op)?, class, b, a))?
             }
             (Op::Compare { test: Test::Equal(class) | Test::Less(class, _), .. }, &[a, b]) if a.cell == b.cell => {
-                // They differ only in low bits that are known.
+                // If the uniform parts are equal, the low bits decide, and those are known.
                 let (high, a) = self.split(class, a)?;
                 let (other, b) = self.split(class, b)?;
-                (high == other).then(|| self.fold(step, &[a, b]))??
+                (high == other).then(|| self.fold(inst, &[a, b]))??
             }
             _ => return None,
         })
@@ -89,8 +89,8 @@ impl Planner<'_, '_> {
             Op::Int(IntOp::And, class) => (ScalarOp::And, class),
             Op::Int(IntOp::Or, class) => (ScalarOp::Or, class),
             Op::Int(IntOp::Xor, class) => (ScalarOp::Xor, class),
-            Op::Int(IntOp::ShiftRight(sign), class) if operands[1].as_constant()? < bits(class).into() => {
-                (ScalarOp::Right(sign), class)
+            Op::Int(IntOp::ShiftRight(sign), class) if operands[1].as_constant()? < class.bits().into() => {
+                (ScalarOp::ShiftRight(sign), class)
             }
             Op::Compare { test: Test::Equal(class), .. } => (ScalarOp::Equal, class),
             Op::Compare { test: Test::Less(class, sign), .. } => (ScalarOp::Less(sign), class),
@@ -107,6 +107,7 @@ impl Planner<'_, '_> {
         })
     }
 
+    /// Adds a scalar operation, unless the block has computed it already.
     pub(super) fn scalar(&mut self, op: ScalarOp, class: Class, a: Scalar, b: Scalar) -> Affine {
         let is_wide = class == Class::B64;
         Affine::scalar(*self.scalars.entry((op, is_wide, a, b)).or_insert_with(|| {
@@ -116,31 +117,34 @@ impl Planner<'_, '_> {
         }))
     }
 
-    /// Applies `op` to the cell alone. Without one, the result is 0.
+    /// Applies `op` to the cell alone. Without a cell, the result is 0.
     fn on_cell(&mut self, a: Affine, op: ScalarOp, class: Class, operand: u64) -> Affine {
-        a.cell.map_or(Affine::constant(0), |cell| self.scalar(op, class, Scalar::Cell(cell), Scalar::Constant(operand)))
+        a.cell.map_or(Affine::constant(0), |cell| {
+            self.scalar(op, class, Scalar::InFrame(cell), Scalar::Constant(operand))
+        })
     }
 
     /// The value of lane 0.
     pub(super) fn base(&mut self, class: Class, a: Affine) -> Scalar {
         let sum = if a.addend == 0 { a } else { self.on_cell(a, ScalarOp::Add, class, a.addend) };
-        sum.cell.map_or(Scalar::Constant(a.addend), Scalar::Cell)
+        sum.cell.map_or(Scalar::Constant(a.addend), Scalar::InFrame)
     }
 
-    pub(super) fn span(&mut self, class: Class, a: Affine) -> Option<Span> {
+    /// The range of the values of the lanes that can be active.
+    pub(super) fn value_range(&mut self, class: Class, a: Affine) -> Option<ValueRange> {
         let (least, greatest) = if a.is_uniform() { (0, 0) } else { self.unit.tables.get(a.table).range(self.lanes) };
         let spread = greatest.checked_sub(least)?.try_into().ok()?;
         let addend = a.addend.wrapping_add_signed(least) & class.ones();
-        Some(Span { least: self.base(class, Affine { addend, ..a }), spread })
+        Some(ValueRange { least: self.base(class, Affine { addend, ..a }), spread })
     }
 
     fn sum(&mut self, class: Class, a: Affine, b: Affine) -> Affine {
         let cell = match (a.cell, b.cell) {
-            (Some(a), Some(b)) => self.scalar(ScalarOp::Add, class, Scalar::Cell(a), Scalar::Cell(b)).cell,
+            (Some(a), Some(b)) => self.scalar(ScalarOp::Add, class, Scalar::InFrame(a), Scalar::InFrame(b)).cell,
             (a, b) => a.or(b),
         };
         let table = match (a.table, b.table) {
-            (table, FLAT) | (FLAT, table) => table,
+            (table, ZERO_TABLE) | (ZERO_TABLE, table) => table,
             _ => {
                 let a = self.unit.tables.values(a);
                 let b = self.unit.tables.values(b);
@@ -160,7 +164,7 @@ impl Planner<'_, '_> {
         let cell = match factor {
             0 => return known,
             1 => a.cell,
-            _ if factor.is_power_of_two() => self.on_cell(a, ScalarOp::Left, class, factor.ilog2().into()).cell,
+            _ if factor.is_power_of_two() => self.on_cell(a, ScalarOp::ShiftLeft, class, factor.ilog2().into()).cell,
             _ => self.on_cell(a, ScalarOp::Mul, class, factor).cell,
         };
         Affine { cell, zeros: (a.zeros + factor.trailing_zeros()).min(64), ..known }
@@ -179,18 +183,18 @@ impl Planner<'_, '_> {
         }
     }
 
-    /// A uniform part and a known one, where the first has zeros in all the bits that the second can have.
+    /// Splits `a` into a uniform part and a known one, where the first has zeros in all bits that the second can have.
     fn split(&mut self, class: Class, a: Affine) -> Option<(Affine, Affine)> {
         let low_bits = low_bits(class, a);
         let addend = a.addend & low_bits;
         let (least, greatest) = self.unit.tables.get(a.table).range(self.lanes);
         let fits =
             (addend as i64).checked_add(least)? >= 0 && (addend as i64).checked_add(greatest)? <= low_bits as i64;
-        let high = Affine { addend: a.addend - addend, table: FLAT, ..a };
+        let high = Affine { addend: a.addend - addend, table: ZERO_TABLE, ..a };
         fits.then_some((high, Affine { addend, table: a.table, ..Affine::constant(0) }))
     }
 
-    /// The operation applies to each part of a [split](Self::split) by itself.
+    /// Plans a bitwise operation or a right shift by applying it to each part of a [split](Self::split) by itself.
     fn bitwise(&mut self, op: IntOp, class: Class, a: Affine, b: Affine) -> Option<Affine> {
         if b.is_uniform() && a.cell.is_none() && matches!(op, IntOp::Or | IntOp::Xor) {
             let whole = Affine { zeros: b.base_zeros(), ..a };
@@ -205,7 +209,7 @@ impl Planner<'_, '_> {
             IntOp::And => (|a, b| a & b, constant & low_bits),
             IntOp::Or => (|a, b| a | b, constant & low_bits),
             IntOp::Xor => (|a, b| a ^ b, constant & low_bits),
-            IntOp::ShiftRight(_) if constant < bits(class).into() => (|a, b| a >> b, constant),
+            IntOp::ShiftRight(_) if constant < class.bits().into() => (|a, b| a >> b, constant),
             _ => return None,
         };
         let high = match op {
@@ -221,7 +225,7 @@ impl Planner<'_, '_> {
         Some(self.sum(class, high, low))
     }
 
-    /// The code leaves if the lanes wrap round.
+    /// Extends to 64 bits. The table stays valid only if no lane wraps round, so the code deoptimises if one does.
     fn extend(&mut self, sign: Sign, a: Affine) -> Option<Affine> {
         let extended = |word: u64| if sign == Sign::Signed { word as i32 as u64 } else { word & Class::B32.ones() };
         if a.cell.is_none() {
@@ -232,32 +236,31 @@ impl Planner<'_, '_> {
             });
         }
         let (least, greatest) = self.unit.tables.get(a.table).range(self.lanes);
-        let spread = Some((greatest - least) as u64).filter(|&it| it < 1 << 30)?;
+        let spread = (greatest - least) as u64;
+        if spread >= 1 << 30 {
+            return None;
+        }
         let split = self.split(Class::B32, a);
-        let lowest = Affine { addend: a.addend.wrapping_add_signed(least) & Class::B32.ones(), table: FLAT, ..a };
+        let lowest = Affine { addend: a.addend.wrapping_add_signed(least) & Class::B32.ones(), table: ZERO_TABLE, ..a };
         let (high, addend) = split.map_or((lowest, -least as u64), |(high, low)| (high, low.addend));
         let word = self.base(Class::B32, high);
         let cell = match (sign, word) {
-            (Sign::Unsigned, Scalar::Cell(cell)) => Some(cell),
+            (Sign::Unsigned, Scalar::InFrame(cell)) => Some(cell),
             _ => self.scalar(ScalarOp::SignExtend, Class::B64, word, Scalar::Constant(0)).cell,
         };
         if split.is_none() {
             let from_least = Scalar::Constant(if sign == Sign::Signed { 1 << 31 } else { 0 });
             let cell = self.scalar(ScalarOp::Xor, Class::B32, word, from_least).cell?;
             let exit = Arc::clone(&self.snapshot);
-            self.items.push(Item::Limit { cell, limit: u64::from(u32::MAX) - spread, exit });
+            self.items.push(Item::DeoptIfAbove { cell, limit: u64::from(u32::MAX) - spread, exit });
         }
         Some(Affine { cell, zeros: high.base_zeros().min(31), addend, table: a.table })
     }
 }
 
-fn bits(class: Class) -> u32 {
-    class.bits()
-}
-
-/// Those that are 0 in the cell, short of the sign bit.
+/// A mask of the low bits that are known to be 0 in the cell, short of the top two bits.
 fn low_bits(class: Class, a: Affine) -> u64 {
-    (1 << a.zeros.min(bits(class) - 2)) - 1
+    (1 << a.zeros.min(class.bits() - 2)) - 1
 }
 
 fn commuted(op: IntOp) -> Option<IntOp> {

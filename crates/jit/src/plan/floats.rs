@@ -9,25 +9,31 @@ use lanescope_ir::{ApproxOp, Class, FloatOp, FloatTest, Format, Inst, InstKind, 
 use super::Planner;
 use super::vectors::by_width;
 use crate::form::Form;
-use crate::frame::Place;
+use crate::frame::Location;
 use crate::graph::Vector;
 use crate::item::Item;
 use crate::primitive::Primitive::{self, *};
 
-/// The predicates of `vcmpps`.
+// The predicates of `vcmpps`.
 const EQUAL: u8 = 0;
 const LESS: u8 = 1;
 const LESS_OR_EQUAL: u8 = 2;
 const UNORDERED: u8 = 3;
 const ORDERED: u8 = 7;
 const UNEQUAL: u8 = 12;
+/// The bit that negates a predicate.
 const OPPOSITE: u8 = 4;
 
-/// Of MXCSR.
+// Fields of MXCSR.
 const EXCEPTIONS_MASKED: u32 = 0x1f80;
 const ROUNDING_SHIFT: u32 = 13;
 
-/// As MXCSR and the immediate of `vroundps` have it.
+const F32_ONE: u64 = 0x3f80_0000;
+const F32_MAGNITUDE: u64 = 0x7fff_ffff;
+const F32_CANONICAL_NAN: u64 = 0x7fff_ffff;
+const F16_CANONICAL_NAN: u64 = 0x7fff;
+
+/// A rounding mode as MXCSR and the immediate of `vroundps` encode it.
 fn rounding_bits(rounding: Rounding) -> u8 {
     match rounding {
         Rounding::Nearest => 0,
@@ -44,10 +50,10 @@ impl Planner<'_, '_> {
             Op::Float { op, format: Format::F32 | Format::F64, rounding, flush } => match op {
                 FloatOp::Flush => self.flushed(a, true),
                 FloatOp::Saturate if !a.is_wide() => {
-                    let infinity = self.number(a, f64::INFINITY);
+                    let infinity = self.float_constant(a, f64::INFINITY);
                     let zero = self.word(0);
                     let is_out = self.less(Sign::Unsigned, infinity, a, false);
-                    let clamped = self.with(MinUnsigned, a, 0x3f80_0000);
+                    let clamped = self.with_constant(MinUnsigned, a, F32_ONE);
                     self.blend(is_out, zero, clamped)
                 }
                 FloatOp::Mul | FloatOp::MulAdd | FloatOp::Div if flush => self.flushing_tiny(op, rounding, operands)?,
@@ -65,7 +71,7 @@ impl Planner<'_, '_> {
                     FloatTest::Ordered => ORDERED,
                 };
                 let holds = self.compare(if negate { predicate ^ OPPOSITE } else { predicate }, a, operands[1]);
-                self.whole_gate(holds)
+                self.join_vmasks(holds)
             }
             Op::FloatToFloat { from, to, rounding } => self.convert(from, to, rounding, a)?,
             Op::IntToFloat { from, sign, to, rounding } => match (from, sign, to) {
@@ -84,94 +90,98 @@ impl Planner<'_, '_> {
         })
     }
 
-    /// AVX2's instructions name no rounding, so one that `expf` wants gets a loop of its own, which nothing can leave.
-    pub(super) fn in_own_mode(&mut self, op: Op, step: &Inst<InstKind>) -> Option<Form> {
+    /// Plans an operation with directed rounding, such as `expf` uses, for AVX2, whose instructions name no rounding.
+    /// The operation gets a loop of its own with MXCSR changed, in which nothing can deoptimise.
+    pub(super) fn with_rounding_mode(&mut self, op: Op, inst: &Inst<InstKind>) -> Option<Form> {
         use FloatOp::{Add, Div, Mul, MulAdd, Sqrt, Sub};
         let Op::Float { op: op @ (Add | Sub | Mul | MulAdd | Div | Sqrt), format, rounding, flush } = op else {
             return None;
         };
-        (matches!(format, Format::F32 | Format::F64) && rounding != Rounding::Nearest).then_some(())?;
-        self.flush();
-        let result = self.vector(Op::Float { op, format, rounding: Rounding::Nearest, flush }, step)?;
+        if !matches!(format, Format::F32 | Format::F64) || rounding == Rounding::Nearest {
+            return None;
+        }
+        self.end_loop();
+        let result = self.vector(Op::Float { op, format, rounding: Rounding::Nearest, flush }, inst)?;
         let saved = self.unit.layout.temporary(8);
         let mode = self.unit.pool.add(&[EXCEPTIONS_MASKED | u32::from(rounding_bits(rounding)) << ROUNDING_SHIFT]);
-        self.items.extend([Item::SaveFloatMode(saved), Item::SetFloatMode(Place::Pool(mode))]);
-        self.define(step.results[0], Form::Fresh(result));
-        self.flush();
-        self.items.push(Item::SetFloatMode(Place::Frame(saved)));
+        self.items.extend([Item::SaveFloatMode(saved), Item::SetFloatMode(Location::Pool(mode))]);
+        self.define(inst.results[0], Form::InVector(result));
+        self.end_loop();
+        self.items.push(Item::SetFloatMode(Location::Frame(saved)));
         self.has_stale_snapshot = true;
-        Some(self.form(step.results[0]))
+        Some(self.form(inst.results[0]))
     }
 
-    /// Gives an f32 the NaN of a GPU.
-    pub(super) fn clean(&mut self, a: Vector) -> Vector {
-        if !self.graph.is_raw[a.low as usize] {
+    /// Replaces the host's NaNs in an `f32` by the GPU's canonical NaN.
+    pub(super) fn canonicalize(&mut self, a: Vector) -> Vector {
+        if !self.graph.has_host_nans[a.low as usize] {
             return a;
         }
         let is_nan = self.compare(UNORDERED, a, a);
-        let nan = self.word(0x7fff_ffff);
+        let nan = self.word(F32_CANONICAL_NAN);
         self.blend(is_nan, nan, a)
     }
 
-    /// Notes that `a` may need [cleaning](Self::clean).
-    pub(super) fn raw(&mut self, a: Vector) -> Vector {
-        self.graph.is_raw[a.low as usize] |= !a.is_wide() && !self.unit.setting.propagates_nans;
+    /// Records that `a` may need [canonicalising](Self::canonicalize).
+    pub(super) fn mark_host_nans(&mut self, a: Vector) -> Vector {
+        self.graph.has_host_nans[a.low as usize] |= !a.is_wide() && !self.unit.assumptions.propagates_nans;
         a
     }
 
-    fn number(&mut self, like: Vector, value: f64) -> Vector {
-        self.like(like, if like.is_wide() { value.to_bits() } else { (value as f32).to_bits().into() })
+    fn float_constant(&mut self, like: Vector, value: f64) -> Vector {
+        self.constant_like(like, if like.is_wide() { value.to_bits() } else { (value as f32).to_bits().into() })
     }
 
-    fn with_number(&mut self, primitive: Primitive, a: Vector, value: f64) -> Vector {
-        let b = self.number(a, value);
+    fn with_float(&mut self, primitive: Primitive, a: Vector, value: f64) -> Vector {
+        let b = self.float_constant(a, value);
         self.map(primitive, &[a, b])
     }
 
     fn compare(&mut self, predicate: u8, a: Vector, b: Vector) -> Vector {
-        self.map_by(by_width(a, [CompareF32, CompareF64]), predicate, &[a, b])
+        self.map_with_immediate(by_width(a, [CompareF32, CompareF64]), predicate, &[a, b])
     }
 
+    /// With `flush`, replaces subnormal numbers by zeros of their sign.
     fn flushed(&mut self, a: Vector, flush: bool) -> Vector {
         if !flush {
             return a;
         }
-        let exponent = self.with_number(And, a, f64::INFINITY);
-        let sign = self.with_number(And, a, -0.0);
-        let zero = self.like(a, 0);
+        let exponent = self.with_float(And, a, f64::INFINITY);
+        let sign = self.with_float(And, a, -0.0);
+        let zero = self.constant_like(a, 0);
         let is_tiny = self.equal(exponent, zero);
         let result = self.blend(is_tiny, sign, a);
-        if self.graph.is_raw[a.low as usize] { self.raw(result) } else { result }
+        if self.graph.has_host_nans[a.low as usize] { self.mark_host_nans(result) } else { result }
     }
 
     fn flushing(
         &mut self,
         flush: bool,
         operands: &[Vector],
-        meaning: impl FnOnce(&mut Self, &[Vector]) -> Option<Vector>,
+        operation: impl FnOnce(&mut Self, &[Vector]) -> Option<Vector>,
     ) -> Option<Vector> {
         let operands: Vec<Vector> = operands.iter().map(|&operand| self.flushed(operand, flush)).collect();
-        let result = meaning(self, &operands).map(|result| self.raw(result))?;
+        let result = operation(self, &operands).map(|result| self.mark_host_nans(result))?;
         Some(self.flushed(result, flush))
     }
 
-    /// An operation that flushes, and can round up to the least normal number. As in `Float::flush_if_tiny`, twice its
-    /// result tells whether that is tiny.
+    /// Plans a flush-to-zero operation that can round up to the least normal number. As in `Float::flush_if_tiny`,
+    /// twice the result tells whether it was tiny before rounding.
     fn flushing_tiny(&mut self, op: FloatOp, rounding: Rounding, operands: &[Vector]) -> Option<Vector> {
         let mut operands: Vec<Vector> = operands.iter().map(|&operand| self.flushed(operand, true)).collect();
         let result = self.basic(op, rounding, &operands)?;
-        // The first factor or the dividend, and the addend.
+        // Doubles the first factor or the dividend, and the addend.
         for operand in operands.iter_mut().step_by(2) {
             *operand = self.map(by_width(result, [AddF32, AddF64]), &[*operand, *operand]);
         }
         let twice = self.basic(op, rounding, &operands)?;
         let least_normal = if result.is_wide() { f64::MIN_POSITIVE } else { f32::MIN_POSITIVE.into() };
-        let limit = self.number(result, 2.0 * least_normal);
-        let exponent = self.with_number(And, twice, f64::INFINITY);
+        let limit = self.float_constant(result, 2.0 * least_normal);
+        let exponent = self.with_float(And, twice, f64::INFINITY);
         let is_tiny = self.compare(LESS, exponent, limit);
-        let zero = self.with_number(And, result, -0.0);
+        let zero = self.with_float(And, result, -0.0);
         let flushed = self.blend(is_tiny, zero, result);
-        Some(self.raw(flushed))
+        Some(self.mark_host_nans(flushed))
     }
 
     fn basic(&mut self, op: FloatOp, rounding: Rounding, operands: &[Vector]) -> Option<Vector> {
@@ -181,38 +191,43 @@ impl Planner<'_, '_> {
             FloatOp::Sub => [SubF32, SubF64],
             FloatOp::Mul => [MulF32, MulF64],
             FloatOp::Div => [DivF32, DivF64],
-            FloatOp::Sqrt => [RootF32, RootF64],
+            FloatOp::Sqrt => [SqrtF32, SqrtF64],
             FloatOp::MulAdd => {
                 return Some(self.map_with(
-                    by_width(a, [FusedF32, FusedF64]),
+                    by_width(a, [FmaF32, FmaF64]),
                     None,
                     rounding,
                     &[operands[2], a, operands[1]],
                 ));
             }
             FloatOp::Integral => {
-                return Some(self.map_by(by_width(a, [WholeF32, WholeF64]), rounding_bits(rounding), operands));
+                return Some(self.map_with_immediate(
+                    by_width(a, [RoundF32, RoundF64]),
+                    rounding_bits(rounding),
+                    operands,
+                ));
             }
-            FloatOp::Min => return Some(self.extreme([MinF32, MinF64], Or, a, operands[1])),
-            FloatOp::Max => return Some(self.extreme([MaxF32, MaxF64], And, a, operands[1])),
+            FloatOp::Min => return Some(self.min_or_max([MinF32, MinF64], Or, a, operands[1])),
+            FloatOp::Max => return Some(self.min_or_max([MaxF32, MaxF64], And, a, operands[1])),
             _ => return None,
         };
         Some(self.map_with(by_width(a, primitives), None, rounding, operands))
     }
 
-    /// The processor gives its second operand if either is a NaN, or both are zeros. `tie` chooses between those.
-    fn extreme(&mut self, primitives: [Primitive; 2], tie: Primitive, a: Vector, b: Vector) -> Vector {
+    /// A minimum or maximum. x86 gives its second operand if either is a NaN, or both are zeros, so both cases are
+    /// patched. `tie` combines operands that compare equal, which picks the sign of a zero.
+    fn min_or_max(&mut self, primitives: [Primitive; 2], tie: Primitive, a: Vector, b: Vector) -> Vector {
         let is_nan = self.compare(UNORDERED, a, a);
         let is_tie = self.compare(EQUAL, a, b);
         let number = self.blend(is_nan, b, a);
         let zero = self.map(tie, &[a, b]);
         let plain = self.map(by_width(a, primitives), &[b, number]);
         let result = self.blend(is_tie, zero, plain);
-        if !a.is_wide() && !self.unit.setting.propagates_nans {
+        if !a.is_wide() && !self.unit.assumptions.propagates_nans {
             return result;
         }
         let both_are_nan = self.compare(UNORDERED, result, result);
-        let quiet = self.with(Or, a, if a.is_wide() { 1 << 51 } else { 1 << 22 });
+        let quiet = self.with_constant(Or, a, if a.is_wide() { 1 << 51 } else { 1 << 22 });
         self.blend(both_are_nan, quiet, result)
     }
 
@@ -220,17 +235,17 @@ impl Planner<'_, '_> {
         let a = operands[0];
         Some(match op {
             ApproxOp::Rsqrt => {
-                let one = self.number(a, 1.0);
-                let root = self.map(RootF32, &[a]);
+                let one = self.float_constant(a, 1.0);
+                let root = self.map(SqrtF32, &[a]);
                 self.map(DivF32, &[one, root])
             }
             ApproxOp::Div => {
                 let b = operands[1];
-                let limit = self.number(a, 2f64.powi(126));
-                let size = self.with(And, b, 0x7fff_ffff);
-                let sign = self.with_number(And, b, -0.0);
+                let limit = self.float_constant(a, 2f64.powi(126));
+                let size = self.with_constant(And, b, F32_MAGNITUDE);
+                let sign = self.with_float(And, b, -0.0);
                 let is_huge = self.compare(LESS, limit, size);
-                let infinity = self.with_number(Or, sign, f64::INFINITY);
+                let infinity = self.with_float(Or, sign, f64::INFINITY);
                 let divisor = self.blend(is_huge, infinity, b);
                 self.map(DivF32, &[a, divisor])
             }
@@ -239,29 +254,29 @@ impl Planner<'_, '_> {
         })
     }
 
-    /// A NaN stays one.
+    /// Clamps each lane to a range. A NaN stays a NaN.
     fn clamp(&mut self, a: Vector, least: f64, greatest: f64) -> Vector {
-        let least = self.number(a, least);
-        let greatest = self.number(a, greatest);
+        let least = self.float_constant(a, least);
+        let greatest = self.float_constant(a, greatest);
         let raised = self.map(by_width(a, [MaxF32, MaxF64]), &[least, a]);
         self.map(by_width(a, [MinF32, MinF64]), &[greatest, raised])
     }
 
     fn exp2(&mut self, a: Vector) -> Vector {
         let x = self.clamp(a, -160.0, 160.0);
-        let shifted = self.with_number(AddF32, x, SHIFTER.into());
-        let whole = self.with_number(SubF32, shifted, SHIFTER.into());
-        let n = self.with_number(Sub32, shifted, SHIFTER.into());
+        let shifted = self.with_float(AddF32, x, SHIFTER.into());
+        let whole = self.with_float(SubF32, shifted, SHIFTER.into());
+        let n = self.with_float(Sub32, shifted, SHIFTER.into());
         let fraction = self.map(SubF32, &[x, whole]);
-        let mut result = self.number(a, EXP2[EXP2.len() - 1].into());
+        let mut result = self.float_constant(a, EXP2[EXP2.len() - 1].into());
         for &coefficient in EXP2.iter().rev().skip(1).chain(&[1.0]) {
-            let coefficient = self.number(a, coefficient.into());
-            result = self.map(FusedF32, &[coefficient, result, fraction]);
+            let coefficient = self.float_constant(a, coefficient.into());
+            result = self.map(FmaF32, &[coefficient, result, fraction]);
         }
-        let half = self.with(RightSigned32, n, 1);
+        let half = self.with_constant(Sar32, n, 1);
         for exponent in [half, self.map(Sub32, &[n, half])] {
-            let biased = self.with(Add32, exponent, 127);
-            let power = self.with(Left32, biased, 23);
+            let biased = self.with_constant(Add32, exponent, 127);
+            let power = self.with_constant(Shl32, biased, 23);
             result = self.map(MulF32, &[result, power]);
         }
         result
@@ -271,13 +286,13 @@ impl Planner<'_, '_> {
         let single = match (from, to) {
             (Format::F32, Format::F64) => return Some(self.widen(F32ToF64, a)),
             (Format::F32, Format::F16) => {
-                let halves = self.map_by(F32ToF16, rounding_bits(rounding), &[a]);
+                let halves = self.map_with_immediate(F32ToF16, rounding_bits(rounding), &[a]);
                 let words = self.map(U16ToU32, &[halves]);
-                if self.unit.setting.propagates_nans {
+                if self.unit.assumptions.propagates_nans {
                     return Some(words);
                 }
                 let is_nan = self.compare(UNORDERED, a, a);
-                let nan = self.word(0x7fff);
+                let nan = self.word(F16_CANONICAL_NAN);
                 return Some(self.blend(is_nan, nan, words));
             }
             (Format::F64, Format::F32) => {
@@ -288,24 +303,24 @@ impl Planner<'_, '_> {
                 let halves = self.map(U32ToU16, &[a]);
                 self.map(F16ToF32, &[halves])
             }
-            // The product keeps it apart from an equal integer, which must not be cleaned.
+            // Multiplying by 1 gives a node apart from that of an equal integer, which must not be canonicalised.
             (Format::Bf16, Format::F32) => {
-                let bits = self.with(Left32, a, 16);
-                self.with_number(MulF32, bits, 1.0)
+                let bits = self.with_constant(Shl32, a, 16);
+                self.with_float(MulF32, bits, 1.0)
             }
             _ => return None,
         };
-        Some(self.raw(single))
+        Some(self.mark_host_nans(single))
     }
 
     fn truncate(&mut self, from: Format, to: Class, sign: Sign, a: Vector) -> Option<Vector> {
         let is_nan = self.compare(UNORDERED, a, a);
-        let zero = self.like(a, 0);
+        let zero = self.constant_like(a, 0);
         let a = self.blend(is_nan, zero, a);
-        // The processor gives the least number for any that is out of range.
+        // The processor gives the least integer for any number that is out of range.
         let mut signed = |primitive, greatest: u64| {
-            let limit = self.number(a, greatest as f64 + 1.0);
-            let most = self.like(a, greatest);
+            let limit = self.float_constant(a, greatest as f64 + 1.0);
+            let most = self.constant_like(a, greatest);
             let whole = self.map(primitive, &[a]);
             let is_over = self.compare(LESS_OR_EQUAL, limit, a);
             self.blend(is_over, most, whole)
@@ -331,15 +346,15 @@ impl Planner<'_, '_> {
         if sign == Sign::Signed {
             return self.widen(I32ToF64, a);
         }
-        let lowered = self.with(Xor, a, 1 << 31);
+        let lowered = self.with_constant(Xor, a, 1 << 31);
         let lowered = self.widen(I32ToF64, lowered);
-        self.with_number(AddF64, lowered, 2f64.powi(31))
+        self.with_float(AddF64, lowered, 2f64.powi(31))
     }
 
-    /// The low word of its whole part, which adding 1.5 * 2^52 leaves at the bottom of the significand.
+    /// The low word of the integer part of `a`, which adding 1.5 * 2^52 leaves at the bottom of the significand.
     pub(super) fn double_to_word(&mut self, a: Vector) -> Vector {
-        let whole = self.map_by(WholeF64, rounding_bits(Rounding::Zero), &[a]);
-        let shifted = self.with_number(AddF64, whole, (3u64 << 51) as f64);
-        self.half_of(shifted, 0)
+        let whole = self.map_with_immediate(RoundF64, rounding_bits(Rounding::Zero), &[a]);
+        let shifted = self.with_float(AddF64, whole, (3u64 << 51) as f64);
+        self.word_of(shifted, 0)
     }
 }

@@ -1,15 +1,38 @@
-//! Plans one block, as scalar steps and loops over chunks of lanes.
+//! Plans one basic block, as scalar operations and loops over chunks of lanes.
 //!
-//! A loop takes steps until an access could see, or be seen by, one that it has already. All checks come before their
-//! loop, so that a failing one finds the registers as they were when the last loop ended.
+//! # Model
+//!
+//! The planner interprets the block abstractly, with a [`Form`] for each live register. An instruction takes the
+//! cheapest way that fits it:
+//!
+//! 1. Constant folding by the host, if its operands are known in every lane.
+//! 2. A few scalar instructions, if its result is a scalar plus a table (`affine.rs`).
+//! 3. Nodes in the open loop over chunks, so that values pass from one instruction to the next in vector registers
+//!    (`integers.rs`, `floats.rs`, `access.rs`).
+//! 4. A call to the host, after which the code goes on.
+//! 5. Deoptimisation, after which the interpreter goes on.
+//!
+//! A block that loops on itself along a row for each lane may become a scalar loop instead (`scalar_loop.rs`).
+//!
+//! # Invariants
+//!
+//! - A loop runs all its instructions for one chunk before the next chunk, where the interpreter runs one instruction
+//!   for all lanes. So the open loop ends before an access that could see, or be seen by, one that it already has.
+//! - Scalar operations and guards come before the open loop. A failing guard therefore finds the registers and memory
+//!   as they were when the last loop ended, which is what `snapshot` describes.
+//! - Where parked lanes need a register's slot, only the active lanes of it are written.
+//!
+//! # What is given up
+//!
+//! Alias analysis goes by address space alone. No value stays in a machine register from one loop to the next.
 
 mod access;
 mod affine;
-mod ending;
 mod floats;
 mod integers;
 mod pattern;
-mod serial;
+mod scalar_loop;
+mod terminator;
 mod vectors;
 
 use std::collections::BTreeMap;
@@ -18,64 +41,76 @@ use std::sync::Arc;
 use lanescope_ir::{AsyncQueue, BasicBlock, Class, Inst, InstKind, IntOp, Op, Reg, Test};
 use rustc_hash::{FxHashMap, FxHashSet};
 
-use crate::flow::Unit;
+use crate::flow::CompilationUnit;
 use crate::form::{Affine, Form};
-use crate::frame::{Cell, MASK_SIZE, Owner, Place, home_size};
-use crate::graph::{Graph, Kind, Route, Vector};
-use crate::item::{End, Item, Loop, Plan, Scalar, ScalarOp, Snapshot};
+use crate::frame::{FrameOffset, Location, MASK_SIZE, Owner, home_size};
+use crate::graph::{ChunkAddress, Graph, Kind, Vector};
+use crate::item::{BlockEnd, Item, Loop, Plan, Scalar, ScalarOp, Snapshot};
 use crate::primitive::Primitive;
-use crate::request::Handled;
+use crate::request::HostInst;
 use crate::{Host, Mask, Outcome, Target, View};
 
 pub struct Planner<'a, 'u> {
-    unit: &'a mut Unit<'u>,
+    unit: &'a mut CompilationUnit<'u>,
     host: &'a mut dyn Host,
     target: Target,
+    /// The index of `block`.
     index: usize,
     block: &'u BasicBlock,
-    step: usize,
-    /// Those that can be active, whether all of those are, and where the active ones are noted.
+    /// The index of the instruction that is being planned.
+    inst_index: usize,
+    /// The lanes that can be active.
     lanes: Mask,
+    /// All of `lanes` are active.
     is_exact: bool,
-    active: Place,
+    /// Where the mask of the active lanes is.
+    active: Location,
+    /// The blocks at which other lanes can be parked.
     parked: Vec<usize>,
     /// The slots that parked lanes may need.
     protected: FxHashSet<u32>,
-    /// Of the registers that are live.
+    /// The form of each live register.
     forms: BTreeMap<Reg, Form>,
-    /// The step that has last written each register.
+    /// The index of the instruction that has last written each register.
     written: FxHashMap<Reg, usize>,
     items: Vec<Item>,
-    scalars: FxHashMap<(ScalarOp, bool, Scalar, Scalar), Cell>,
-    guards: Vec<access::Guarded>,
-    /// The loop that is under way, the state before it, and the spaces that it reads and writes.
+    /// The scalar operations of this block so far, for value numbering.
+    scalars: FxHashMap<(ScalarOp, bool, Scalar, Scalar), FrameOffset>,
+    guards: Vec<access::GuardItem>,
+    /// The body of the open loop.
     graph: Graph,
+    /// The state before the open loop.
     snapshot: Arc<Snapshot>,
+    /// The address spaces that the open loop reads (0) and writes (1), as bits.
     touched: [u8; 2],
-    /// A step has run since, which the interpreter must not run again.
+    /// An instruction has run since the snapshot, and the interpreter must not run it again.
     has_stale_snapshot: bool,
     /// The operation that is being planned has used an instruction that the target lacks.
-    is_stuck: bool,
+    is_unsupported: bool,
 }
 
 impl<'a, 'u> Planner<'a, 'u> {
-    pub fn new(unit: &'a mut Unit<'u>, host: &'a mut dyn Host, index: usize) -> Self {
+    pub fn new(unit: &'a mut CompilationUnit<'u>, host: &'a mut dyn Host, index: usize) -> Self {
         unit.layout.start_block();
-        let setting = unit.setting;
-        let (lanes, is_exact) = unit.attendance(index);
+        let assumptions = unit.assumptions;
+        let (lanes, is_exact) = unit.lanes_in(index);
         let active = unit.lanes(index);
         let entry = unit.entries[index].as_ref().expect("only a block that is reached gets a plan");
         let forms = entry.forms.clone();
         let parked: Vec<usize> = entry.parked.iter().copied().collect();
         Planner {
-            protected: parked.iter().flat_map(|&other| unit.live(other)).map(|&reg| setting.slots.of(reg)).collect(),
-            snapshot: Snapshot { block: index, step: 0, forms: forms.clone().into_iter().collect() }.into(),
+            protected: parked
+                .iter()
+                .flat_map(|&other| unit.live(other))
+                .map(|&reg| assumptions.slots.of(reg))
+                .collect(),
+            snapshot: Snapshot { block: index, inst_index: 0, forms: forms.clone().into_iter().collect() }.into(),
             unit,
             host,
-            target: setting.target,
+            target: assumptions.target,
             index,
-            block: &setting.function.blocks[index],
-            step: 0,
+            block: &assumptions.function.blocks[index],
+            inst_index: 0,
             lanes,
             is_exact,
             active,
@@ -88,12 +123,12 @@ impl<'a, 'u> Planner<'a, 'u> {
             graph: Graph::default(),
             touched: [0; 2],
             has_stale_snapshot: false,
-            is_stuck: false,
+            is_unsupported: false,
         }
     }
 
-    /// How the block ends, and the forms that its successors must accept.
-    pub fn survey(mut self) -> (BTreeMap<Reg, Form>, End) {
+    /// The transfer function of the analysis: the forms that the block's successors must accept, and how it ends.
+    pub fn analyze(mut self) -> (BTreeMap<Reg, Form>, BlockEnd) {
         let end = self.run();
         let is_needed = |reg: &&Reg| self.parked.iter().any(|&other| self.unit.live(other).binary_search(reg).is_ok());
         let diverged: Vec<Reg> = self.written.keys().filter(is_needed).copied().collect();
@@ -103,54 +138,54 @@ impl<'a, 'u> Planner<'a, 'u> {
         (self.forms, end)
     }
 
-    /// For when the successors' entries are final.
+    /// Makes the block's plan, once the successors' entries are final.
     pub fn finish(mut self) -> Plan {
         let end = self.run();
-        let end = self.hand_over(end);
+        let end = self.move_to_successors(end);
         Plan { items: self.items, end }
     }
 
-    fn run(&mut self) -> End {
-        if let Some(end) = self.walk() {
+    fn run(&mut self) -> BlockEnd {
+        if let Some(end) = self.scalar_loop() {
             return end;
         }
-        let mut deaths = self.deaths();
-        for step in &self.block.body {
-            if !self.plan(step) {
-                return self.leave();
+        let mut last_uses = self.last_uses();
+        for inst in &self.block.body {
+            if !self.plan(inst) {
+                return self.deoptimize();
             }
-            self.step += 1;
-            while let Some((_, reg)) = deaths.pop_if(|(last, _)| *last < self.step) {
+            self.inst_index += 1;
+            while let Some((_, reg)) = last_uses.pop_if(|(last, _)| *last < self.inst_index) {
                 self.forms.remove(&reg);
             }
             if std::mem::take(&mut self.has_stale_snapshot) {
                 self.take_snapshot();
             }
         }
-        self.end()
+        self.terminator()
     }
 
-    /// Each register with a step after which nothing reads it. The latest come first.
-    fn deaths(&self) -> Vec<(usize, Reg)> {
+    /// Each register with the index of an instruction after which it is dead, in descending order of index.
+    fn last_uses(&self) -> Vec<(usize, Reg)> {
         let successors = self.block.successors.iter().flat_map(|next| self.unit.live(next.index()));
         let mut live: FxHashSet<Reg> = successors.copied().collect();
         self.block.terminator.results.iter().for_each(|reg| _ = live.remove(reg));
         live.extend(&self.block.terminator.operands);
-        let mut deaths = Vec::new();
-        for (index, step) in self.block.body.iter().enumerate().rev() {
-            let named = step.results.iter().chain(&step.operands);
-            deaths.extend(named.filter(|reg| !live.contains(reg)).map(|&reg| (index, reg)));
-            step.results.iter().for_each(|reg| _ = live.remove(reg));
-            live.extend(&step.operands);
+        let mut last_uses = Vec::new();
+        for (index, inst) in self.block.body.iter().enumerate().rev() {
+            let named = inst.results.iter().chain(&inst.operands);
+            last_uses.extend(named.filter(|reg| !live.contains(reg)).map(|&reg| (index, reg)));
+            inst.results.iter().for_each(|reg| _ = live.remove(reg));
+            live.extend(&inst.operands);
         }
-        deaths
+        last_uses
     }
 
-    /// Says whether the code can get past the step.
-    fn plan(&mut self, step: &Inst<InstKind>) -> bool {
-        let is_planned = match step.kind {
-            InstKind::Compute(op) => self.compute(op, step).map(|form| self.define(step.results[0], form)),
-            InstKind::Load(access) | InstKind::Store(access) | InstKind::Atomic(access, _) => self.access(access, step),
+    /// Plans one instruction. Returns false if the code must deoptimise before it.
+    fn plan(&mut self, inst: &Inst<InstKind>) -> bool {
+        let is_planned = match inst.kind {
+            InstKind::Compute(op) => self.compute(op, inst).map(|form| self.define(inst.results[0], form)),
+            InstKind::Load(access) | InstKind::Store(access) | InstKind::Atomic(access, _) => self.access(access, inst),
             InstKind::AsyncMmaHazard
             | InstKind::CommitGroup(AsyncQueue::Mmas)
             | InstKind::WaitGroup(AsyncQueue::Mmas, _) => Some(()),
@@ -161,7 +196,7 @@ impl<'a, 'u> Planner<'a, 'u> {
             _ => None,
         };
         if is_planned.is_none() {
-            self.hand_to_host(step);
+            self.interpret(inst);
         }
         true
     }
@@ -172,48 +207,58 @@ impl<'a, 'u> Planner<'a, 'u> {
 
     fn define(&mut self, reg: Reg, form: Form) {
         self.forms.insert(reg, form);
-        self.written.insert(reg, self.step);
+        self.written.insert(reg, self.inst_index);
     }
 
-    fn compute(&mut self, op: Op, step: &Inst<InstKind>) -> Option<Form> {
-        let forms: Vec<Form> = step.operands.iter().map(|&reg| self.form(reg)).collect();
-        if let Some(chosen) = self.chosen_operand(op, &forms) {
+    fn compute(&mut self, op: Op, inst: &Inst<InstKind>) -> Option<Form> {
+        let forms: Vec<Form> = inst.operands.iter().map(|&reg| self.form(reg)).collect();
+        if let Some(chosen) = self.simplified_operand(op, &forms) {
             return Some(match forms[chosen] {
-                Form::Home(_) => Form::Fresh(self.operand(step.operands[chosen])),
+                Form::InFrame(_) => Form::InVector(self.operand(inst.operands[chosen])),
                 form => form,
             });
         }
         let affines: Option<Vec<Affine>> = forms.iter().map(|form| form.affine()).collect();
-        if let Some(affine) = affines.as_ref().and_then(|operands| self.affine(op, step, operands)) {
+        if let Some(affine) = affines.as_ref().and_then(|operands| self.affine(op, inst, operands)) {
             return Some(Form::Affine(affine));
         }
         if affines.is_some_and(|operands| operands.iter().all(Affine::is_uniform)) {
-            return Some(Form::Affine(self.once(op, step)));
+            return Some(Form::Affine(self.compute_uniform(op, inst)));
         }
-        let whole = self.whole_mask(op, step, &forms).map(Form::Mask);
-        whole.or_else(|| self.vector(op, step).map(Form::Fresh)).or_else(|| self.in_own_mode(op, step))
+        let whole = self.whole_mask(op, inst, &forms).map(Form::Mask);
+        whole.or_else(|| self.vector(op, inst).map(Form::InVector)).or_else(|| self.with_rounding_mode(op, inst))
     }
 
     /// A predicate that mostly needs no loop: a test of indices against bounds, or logic on those.
-    fn whole_mask(&mut self, op: Op, step: &Inst<InstKind>, forms: &[Form]) -> Option<Cell> {
+    fn whole_mask(&mut self, op: Op, inst: &Inst<InstKind>, forms: &[Form]) -> Option<FrameOffset> {
         let logic = match op {
             Op::Int(IntOp::And, Class::Predicate) => ScalarOp::And,
             Op::Int(IntOp::Or, Class::Predicate) => ScalarOp::Or,
             Op::Int(IntOp::Xor, Class::Predicate) => ScalarOp::Xor,
             Op::Compare { test: Test::Less(class, sign), negate } => {
-                let [a, b] = [forms[0].affine()?, forms[1].affine()?].map(|side| self.span(class, side));
-                let sides = [a?, b?];
+                let [a, b] = [forms[0].affine()?, forms[1].affine()?].map(|side| self.value_range(class, side));
+                let ranges = [a?, b?];
                 let outer = std::mem::take(&mut self.graph);
                 let result = self.unit.layout.temporary(MASK_SIZE);
-                let holds = self.vector(op, step).map(|holds| self.graph.keep(Kind::SetBits(result), holds.low));
+                let holds =
+                    self.vector(op, inst).map(|holds| self.graph.store_in_frame(Kind::StoreMask(result), holds.low));
                 let graph = std::mem::replace(&mut self.graph, outer);
                 let each = holds.map(|()| self.over_chunks(graph, self.is_exact))?;
-                self.items.push(Item::Order { result, sides, sign, is_wide: class == Class::B64, negate, each });
+                self.items.push(Item::CompareRanges {
+                    result,
+                    ranges,
+                    sign,
+                    is_wide: class == Class::B64,
+                    negate,
+                    each,
+                });
                 return Some(result);
             }
             _ => return None,
         };
-        forms.iter().all(|form| !matches!(form, Form::Fresh(_))).then_some(())?;
+        if forms.iter().any(|form| matches!(form, Form::InVector(_))) {
+            return None;
+        }
         let a = self.mask_of(forms[0]);
         let b = self.mask_of(forms[1]);
         let result = self.unit.layout.temporary(MASK_SIZE);
@@ -221,9 +266,9 @@ impl<'a, 'u> Planner<'a, 'u> {
         Some(result)
     }
 
-    /// Has the host work out a step whose operands are known.
-    fn fold(&mut self, step: &Inst<InstKind>, operands: &[Affine]) -> Option<Affine> {
-        for (&reg, &affine) in step.operands.iter().zip(operands) {
+    /// Has the host fold an instruction whose operands are known in every lane.
+    fn fold(&mut self, inst: &Inst<InstKind>, operands: &[Affine]) -> Option<Affine> {
+        for (&reg, &affine) in inst.operands.iter().zip(operands) {
             let value = match (affine.is_uniform(), self.unit.class(reg)) {
                 (true, _) => View::Uniform(affine.addend),
                 (_, Class::Predicate) => View::Mask(self.unit.tables.mask(affine)),
@@ -233,96 +278,100 @@ impl<'a, 'u> Planner<'a, 'u> {
         }
         let is_uniform = operands.iter().all(Affine::is_uniform);
         let lanes = if is_uniform { Mask([1, 0, 0, 0, 0, 0, 0, 0]) } else { Mask([u32::MAX; 8]) };
-        (self.host.run(self.index, self.step, lanes, lanes) == Outcome::Done).then_some(())?;
-        let value = self.host.get(step.results[0]);
+        if self.host.run(self.index, self.inst_index, lanes, lanes) != Outcome::Done {
+            return None;
+        }
+        let value = self.host.get(inst.results[0]);
         let first = value.at(if is_uniform { 0 } else { self.lanes.ends()?.0 });
         if is_uniform || self.lanes.lanes().all(|lane| value.at(lane) == first) {
             return Some(Affine::constant(first));
         }
-        let class = self.unit.class(step.results[0]);
+        let class = self.unit.class(inst.results[0]);
         Some(self.unit.tables.known(class, |lane| value.at(lane)))
     }
 
-    /// An operation on uniform values that has no scalar code: a loop over one chunk, or else the host's.
-    fn once(&mut self, op: Op, step: &Inst<InstKind>) -> Affine {
+    /// Plans an operation on uniform values that has no scalar code: as a loop over one chunk, or else for the host.
+    fn compute_uniform(&mut self, op: Op, inst: &Inst<InstKind>) -> Affine {
         let outer = std::mem::take(&mut self.graph);
         let cell = self.unit.layout.temporary(self.target.bytes());
-        let has_code = self.vector(op, step).map(|value| match op.class() {
-            Class::Predicate => self.graph.keep(Kind::SetBits(cell), value.low),
-            _ => self.keep(Route::to(Place::Frame(cell), 0), value),
+        let has_code = self.vector(op, inst).map(|value| match op.class() {
+            Class::Predicate => self.graph.store_in_frame(Kind::StoreMask(cell), value.low),
+            _ => self.store_first_part(ChunkAddress::to(Location::Frame(cell), 0), value),
         });
         let graph = std::mem::replace(&mut self.graph, outer);
         if has_code.is_none() {
-            self.call_host(step, vec![(step.results[0], Form::Affine(Affine::scalar(cell)), false)]);
+            self.call_host(inst, vec![(inst.results[0], Form::Affine(Affine::scalar(cell)), false)]);
             return Affine::scalar(cell);
         }
         self.items.push(Item::Loop(Loop { graph, chunks: 0..1, skips: None }));
-        self.scalar(ScalarOp::And, Class::B64, Scalar::Cell(cell), Scalar::Constant(op.class().ones()))
+        self.scalar(ScalarOp::And, Class::B64, Scalar::InFrame(cell), Scalar::Constant(op.class().ones()))
     }
 
-    fn hand_to_host<A>(&mut self, step: &Inst<A>) {
-        self.flush();
+    /// Ends the open loop, and has the host run `inst`.
+    fn interpret<A>(&mut self, inst: &Inst<A>) {
+        self.end_loop();
         let result = |&reg: &Reg| match self.unit.class(reg) {
             Class::Predicate => (reg, Form::Mask(self.unit.layout.temporary(MASK_SIZE)), false),
-            _ => (reg, self.unit.general(reg), self.protected.contains(&self.unit.setting.slots.of(reg))),
+            _ => (reg, self.unit.general(reg), self.protected.contains(&self.unit.assumptions.slots.of(reg))),
         };
-        let results: Vec<_> = step.results.iter().map(result).collect();
-        self.call_host(step, results.clone());
+        let results: Vec<_> = inst.results.iter().map(result).collect();
+        self.call_host(inst, results.clone());
         results.into_iter().for_each(|(reg, form, _)| self.define(reg, form));
         self.has_stale_snapshot = true;
     }
 
-    fn call_host<A>(&mut self, step: &Inst<A>, results: Vec<(Reg, Form, bool)>) {
-        let operands = step.operands.iter().map(|&reg| (reg, self.unit.class(reg), self.form(reg))).collect();
+    fn call_host<A>(&mut self, inst: &Inst<A>, results: Vec<(Reg, Form, bool)>) {
+        let operands = inst.operands.iter().map(|&reg| (reg, self.unit.class(reg), self.form(reg))).collect();
         let exit = self.unit.exit();
-        let is_collective = self.step == self.block.body.len();
+        let is_collective = self.inst_index == self.block.body.len();
         let others = self.parked.iter().filter(|&&other| is_collective && other != exit);
-        let others = others.map(|&other| Place::Frame(self.unit.layout.of(Owner::Lanes(other)))).collect();
-        let handled = Handled { block: self.index, step: self.step, operands, results, lanes: self.active, others };
-        self.items.push(Item::Handled(handled, Arc::clone(&self.snapshot)));
+        let others = others.map(|&other| Location::Frame(self.unit.layout.of(Owner::Lanes(other)))).collect();
+        let host_inst =
+            HostInst { block: self.index, inst_index: self.inst_index, operands, results, lanes: self.active, others };
+        self.items.push(Item::Interpret(host_inst, Arc::clone(&self.snapshot)));
     }
 
     fn take_snapshot(&mut self) {
         let forms = self.forms.iter().map(|(&reg, &form)| (reg, form)).collect();
-        self.snapshot = Snapshot { block: self.index, step: self.step, forms }.into();
+        self.snapshot = Snapshot { block: self.index, inst_index: self.inst_index, forms }.into();
     }
 
-    fn leave(&mut self) -> End {
-        self.flush();
-        End::Leave(Arc::clone(&self.snapshot))
+    fn deoptimize(&mut self) -> BlockEnd {
+        self.end_loop();
+        BlockEnd::Deoptimize(Arc::clone(&self.snapshot))
     }
 
-    /// Ends the loop that is under way, before the current step.
-    fn flush(&mut self) {
-        let fresh = self.forms.iter().filter_map(|(&reg, form)| match *form {
-            Form::Fresh(value) => Some((reg, value)),
+    /// Ends the open loop before the current instruction, with its live values stored in the frame.
+    fn end_loop(&mut self) {
+        let in_vectors = self.forms.iter().filter_map(|(&reg, form)| match *form {
+            Form::InVector(value) => Some((reg, value)),
             _ => None,
         });
-        let mut kept = Vec::new();
-        for (reg, value) in fresh.collect::<Vec<_>>() {
+        let mut stores = Vec::new();
+        for (reg, value) in in_vectors.collect::<Vec<_>>() {
             let class = self.unit.class(reg);
             if class == Class::Predicate {
                 let cell = self.unit.layout.temporary(MASK_SIZE);
-                kept.push((Kind::SetBits(cell), value.low));
+                stores.push((Kind::StoreMask(cell), value.low));
                 self.forms.insert(reg, Form::Mask(cell));
                 continue;
             }
-            let form @ Form::Home(home) = self.unit.general(reg) else { continue };
-            let mut value = self.clean(value);
-            if self.protected.contains(&self.unit.setting.slots.of(reg)) && self.is_partial() {
-                let gate = self.gate();
-                let old = self.read(Place::Frame(home), class);
-                value = self.select(gate, value, old);
+            let form @ Form::InFrame(home) = self.unit.general(reg) else { continue };
+            let mut value = self.canonicalize(value);
+            if self.protected.contains(&self.unit.assumptions.slots.of(reg)) && self.is_partial() {
+                let vmask = self.active_vmask();
+                let old = self.read(Location::Frame(home), class);
+                value = self.select(vmask, value, old);
             }
-            for (route, part) in self.routes(Place::Frame(home), class).zip(value.parts()) {
-                // A leaf is read where it is used, and by then another register may have been put there.
+            for (chunk_address, part) in self.part_addresses(Location::Frame(home), class).zip(value.parts()) {
+                // A leaf is read where it is used, and by then another register may have been stored over it.
                 let part =
                     if self.graph.nodes[part as usize].is_leaf() { self.op(Primitive::Copy, &[part]) } else { part };
-                kept.push((Kind::Store(route, 4), part));
+                stores.push((Kind::Store(chunk_address, 4), part));
             }
             self.forms.insert(reg, form);
         }
-        kept.into_iter().for_each(|(kind, value)| self.graph.keep(kind, value));
+        stores.into_iter().for_each(|(kind, value)| self.graph.store_in_frame(kind, value));
         let graph = std::mem::take(&mut self.graph);
         if graph.nodes.iter().any(|node| node.has_effect()) {
             let is_dynamic = !self.is_exact && !self.has_partial_chunks();
@@ -330,7 +379,7 @@ impl<'a, 'u> Planner<'a, 'u> {
             self.items.push(match whole {
                 Some(whole) => {
                     let loops = [self.over_chunks(whole, true), self.over_chunks(graph, false)];
-                    Item::Either([self.active, self.unit.pool.mask(self.lanes)], loops)
+                    Item::VersionedLoop([self.active, self.unit.pool.mask(self.lanes)], loops)
                 }
                 None => Item::Loop(self.over_chunks(graph, self.is_exact)),
             });
@@ -355,16 +404,16 @@ impl<'a, 'u> Planner<'a, 'u> {
         self.target.chunks(self.lanes).any(|(_, bits)| bits.count_ones() < self.target.lanes() as u32)
     }
 
-    /// Of the parts of a value that has a word for each lane at `place`.
-    fn routes(&self, place: Place, class: Class) -> impl Iterator<Item = Route> + use<> {
+    /// The address of each part of a value that has a word for each lane at `location`.
+    fn part_addresses(&self, location: Location, class: Class) -> impl Iterator<Item = ChunkAddress> + use<> {
         let vectors = home_size(class) / home_size(Class::B32);
         let bytes = self.target.bytes();
-        (0..vectors).map(move |part| Route::to(place, vectors as u8).plus(part * bytes))
+        (0..vectors).map(move |part| ChunkAddress::to(location, vectors as u8).plus(part * bytes))
     }
 
     /// Stores the first vector of `value` in the frame.
-    fn keep(&mut self, route: Route, value: Vector) {
-        let value = self.clean(value);
-        self.graph.add(Kind::Store(route, 4), &[value.low]);
+    fn store_first_part(&mut self, chunk_address: ChunkAddress, value: Vector) {
+        let value = self.canonicalize(value);
+        self.graph.add(Kind::Store(chunk_address, 4), &[value.low]);
     }
 }

@@ -1,33 +1,34 @@
-//! The cheapest way to move a chunk's elements, given how its addresses lie.
+//! The cheapest way to load or store a chunk's elements, given the pattern of its addresses.
 
 use lanescope_ir::{Access, Unit};
 
 use super::Planner;
-use super::access::Verb;
+use super::access::AccessKind;
 use crate::form::TableId;
-use crate::graph::{Id, Kind, Route, Spacing, Vector};
+use crate::graph::{ChunkAddress, ChunkStride, Kind, NodeId, Vector};
 use crate::primitive::Primitive::*;
 use crate::{LANES, Target};
 
 /// The most vectors that are shuffled for a chunk's words.
 const MAX_ROWS: usize = 4;
 
-/// With a spacing comes the offset of the first chunk.
-pub(super) enum Layout {
-    Neighbours(Spacing, i32),
+/// How the addresses of a chunk lie. The `i32` after a stride is the offset of the first chunk.
+pub(super) enum AccessPattern {
+    Contiguous(ChunkStride, i32),
     /// All the lanes of a chunk read one element.
-    Same(Spacing, i32),
-    /// In every chunk, each lane's first word is so many words on.
-    Close(Spacing, i32, Vec<usize>),
-    /// Offsets that are known, and those that are not.
-    Scattered(Id),
-    Unknown(Id),
+    Broadcast(ChunkStride, i32),
+    /// In every chunk, each lane's first word is at this index, so a few vectors cover them and are permuted.
+    Permuted(ChunkStride, i32, Vec<usize>),
+    /// A vector of offsets that are known when compiling.
+    Scattered(NodeId),
+    /// A vector of offsets that are computed at run time.
+    Unknown(NodeId),
 }
 
-impl Layout {
-    /// Whether it reads for lanes that could be active, and are not.
-    pub fn touches_all(&self, verb: Verb) -> bool {
-        verb == Verb::Read && matches!(self, Layout::Close(..) | Layout::Scattered(_))
+impl AccessPattern {
+    /// Whether the access also reads for lanes that could be active, and are not.
+    pub fn touches_all(&self, kind: AccessKind) -> bool {
+        kind == AccessKind::Read && matches!(self, AccessPattern::Permuted(..) | AccessPattern::Scattered(_))
     }
 }
 
@@ -36,27 +37,28 @@ fn element_size(unit: Unit) -> u8 {
 }
 
 impl Planner<'_, '_> {
-    pub(super) fn layout_of(&mut self, table: TableId, access: Access, verb: Verb) -> Option<Layout> {
+    pub(super) fn pattern_of(&mut self, table: TableId, access: Access, kind: AccessKind) -> Option<AccessPattern> {
         let offsets = self.unit.tables.get(table).offsets.map(|offset| offset as i32);
         let width = self.target.lanes();
         let size = element_size(access.unit);
         let count = access.unit.registers().1;
         let first = self.lanes.ends()?.0;
-        let is_native = size >= 4 || self.target == Target::Avx512 || verb == Verb::Read && !self.is_partial();
-        if verb != Verb::Add
+        let is_native = size >= 4 || self.target == Target::Avx512 || kind == AccessKind::Read && !self.is_partial();
+        if kind != AccessKind::Add
             && count == 1
             && is_native
-            && let Some((spacing, start)) = self.spacing(&offsets, |lane| lane as i32 * i32::from(size))
+            && let Some((stride, start)) = self.chunk_stride(&offsets, |lane| lane as i32 * i32::from(size))
         {
-            return Some(Layout::Neighbours(spacing, start));
+            return Some(AccessPattern::Contiguous(stride, start));
         }
-        if verb == Verb::Read
+        if kind == AccessKind::Read
             && size >= 4
-            && let Some((spacing, start)) = self.spacing(&offsets, |_| 0)
+            && let Some((stride, start)) = self.chunk_stride(&offsets, |_| 0)
         {
-            return Some(Layout::Same(spacing, start));
+            return Some(AccessPattern::Broadcast(stride, start));
         }
-        // Every lane of a chunk must be a possible one, for its address to be checked.
+        // Permuting touches the words of all lanes of a chunk, so all must be possible ones, whose addresses are
+        // checked.
         let row = &offsets[first / width * width..][..width];
         let least = *row.iter().min()?;
         let words: Vec<usize> = row.iter().map(|offset| offset.wrapping_sub(least) as u32 as usize / 4).collect();
@@ -65,17 +67,17 @@ impl Planner<'_, '_> {
         if size == 4
             && !self.has_partial_chunks()
             && rows(&words, count, width).len() <= MAX_ROWS
-            && (verb == Verb::Read || verb == Verb::Write && is_distinct())
-            && let Some((spacing, start)) = self.spacing(&offsets, |lane| 4 * words[lane] as i32)
+            && (kind == AccessKind::Read || kind == AccessKind::Write && is_distinct())
+            && let Some((stride, start)) = self.chunk_stride(&offsets, |lane| 4 * words[lane] as i32)
         {
-            return Some(Layout::Close(spacing, start, words));
+            return Some(AccessPattern::Permuted(stride, start, words));
         }
         let lanes = self.lanes;
-        Some(Layout::Scattered(self.lane_words(|lane| offsets[if lanes.contains(lane) { lane } else { first }])))
+        Some(AccessPattern::Scattered(self.lane_words(|lane| offsets[if lanes.contains(lane) { lane } else { first }])))
     }
 
     /// Where each chunk starts, if the offset of every lane is that plus `within`.
-    fn spacing(&mut self, offsets: &[i32; LANES], within: impl Fn(usize) -> i32) -> Option<(Spacing, i32)> {
+    fn chunk_stride(&mut self, offsets: &[i32; LANES], within: impl Fn(usize) -> i32) -> Option<(ChunkStride, i32)> {
         let width = self.target.lanes();
         let bytes = self.target.bytes();
         let mut starts = vec![0; LANES / width];
@@ -84,62 +86,67 @@ impl Planner<'_, '_> {
             let lanes = (0..width).filter(|lane| bits >> lane & 1 != 0);
             let mut each = lanes.map(|lane| offsets[chunk * width + lane].wrapping_sub(within(lane)));
             starts[chunk] = each.next()?;
-            each.all(|start| start == starts[chunk]).then(|| used.push(chunk))?;
+            if !each.all(|start| start == starts[chunk]) {
+                return None;
+            }
+            used.push(chunk);
         }
         let even = [0, 1, 2, 4, 8].into_iter().find_map(|vectors: u8| {
             let origin = |&chunk: &usize| starts[chunk].wrapping_sub(chunk as i32 * i32::from(vectors) * bytes);
             used.iter()
                 .all(|chunk| origin(chunk) == origin(&used[0]))
-                .then(|| (Spacing::Vectors(vectors), origin(&used[0])))
+                .then(|| (ChunkStride::Vectors(vectors), origin(&used[0])))
         });
-        even.or_else(|| Some((Spacing::Listed(self.unit.pool.add(&starts)), 0)))
+        even.or_else(|| Some((ChunkStride::Table(self.unit.pool.add(&starts)), 0)))
     }
 
-    /// The gate of the active lanes for each part, unless all lanes are.
-    fn gates(&mut self, is_wide: bool) -> [Option<Id>; 2] {
-        let gate = self.is_partial().then(|| self.gate());
-        let parts = gate.filter(|_| is_wide).map(|gate| self.part_gates(gate));
-        [gate.filter(|_| !is_wide).or(parts.map(|it| it.low)), parts.and_then(|it| it.high)]
+    /// The vector mask of the active lanes for each part, or `None`s if all lanes are active.
+    fn active_vmasks(&mut self, is_wide: bool) -> [Option<NodeId>; 2] {
+        let vmask = self.is_partial().then(|| self.active_vmask());
+        let parts = vmask.filter(|_| is_wide).map(|vmask| self.split_vmask(vmask));
+        [vmask.filter(|_| !is_wide).or(parts.map(|vector| vector.low)), parts.and_then(|vector| vector.high)]
     }
 
-    /// Makes a value from its parts, given the number of each.
-    fn parts(&mut self, size: u8, mut part: impl FnMut(&mut Self, usize) -> Id) -> Vector {
+    /// Makes a value by calling `part` with the index of each of its parts.
+    fn parts(&mut self, size: u8, mut part: impl FnMut(&mut Self, usize) -> NodeId) -> Vector {
         Vector { low: part(self, 0), high: (size == 8).then(|| part(self, 1)) }
     }
 
-    pub(super) fn load(&mut self, route: Route, layout: &Layout, unit: Unit) -> Vec<Vector> {
+    pub(super) fn load(&mut self, chunk_address: ChunkAddress, pattern: &AccessPattern, unit: Unit) -> Vec<Vector> {
         let size = element_size(unit);
         let width = self.target.lanes();
         let bytes = self.target.bytes();
         let element = |index: usize| {
-            let route = route.plus(index as i32 * i32::from(size));
-            match *layout {
-                Layout::Neighbours(spacing, start) => {
-                    let route = Route { spacing, ..route.plus(start) };
-                    let gates = self.gates(size == 8);
+            let chunk_address = chunk_address.plus(index as i32 * i32::from(size));
+            match *pattern {
+                AccessPattern::Contiguous(stride, start) => {
+                    let chunk_address = ChunkAddress { stride, ..chunk_address.plus(start) };
+                    let vmasks = self.active_vmasks(size == 8);
                     self.parts(size, |this, part| {
-                        this.graph.add(Kind::Load(route.plus(part as i32 * bytes), size), gates[part].as_slice())
+                        this.graph
+                            .add(Kind::Load(chunk_address.plus(part as i32 * bytes), size), vmasks[part].as_slice())
                     })
                 }
-                Layout::Same(spacing, start) => self.parts(size, |this, _| {
-                    this.graph.add(Kind::Splat(Route { spacing, ..route.plus(start) }, size), &[])
+                AccessPattern::Broadcast(stride, start) => self.parts(size, |this, _| {
+                    this.graph.add(Kind::Splat(ChunkAddress { stride, ..chunk_address.plus(start) }, size), &[])
                 }),
-                Layout::Close(spacing, start, ref words) => {
-                    let route = Route { spacing, ..route.plus(start - 4 * index as i32) };
-                    self.load_close(route, words, index, unit.registers().1)
+                AccessPattern::Permuted(stride, start, ref words) => {
+                    let chunk_address = ChunkAddress { stride, ..chunk_address.plus(start - 4 * index as i32) };
+                    self.load_permuted(chunk_address, words, index, unit.registers().1)
                 }
-                Layout::Scattered(offsets) | Layout::Unknown(offsets) => {
+                AccessPattern::Scattered(offsets) | AccessPattern::Unknown(offsets) => {
                     let mut arguments = vec![offsets];
-                    if let Layout::Unknown(_) = layout {
-                        // The other lanes read the window's first element.
-                        let gate = self.gate();
+                    if let AccessPattern::Unknown(_) = pattern {
+                        // Inactive lanes read the window's first element.
+                        let vmask = self.active_vmask();
                         let zero = self.word(0);
                         arguments[0] =
-                            if self.is_partial() { self.select(gate, offsets.into(), zero).low } else { offsets };
-                        arguments.extend((unit == Unit::B32).then_some(gate));
+                            if self.is_partial() { self.select(vmask, offsets.into(), zero).low } else { offsets };
+                        arguments.extend((unit == Unit::B32).then_some(vmask));
                     }
                     self.parts(size, |this, part| {
-                        this.graph.add(Kind::Gather { route, size, first: (part * width / 2) as u8 }, &arguments)
+                        this.graph
+                            .add(Kind::Gather { chunk_address, size, first: (part * width / 2) as u8 }, &arguments)
                     })
                 }
             }
@@ -147,45 +154,54 @@ impl Planner<'_, '_> {
         (0..unit.registers().1).map(element).collect()
     }
 
-    /// Word `index` of the `count` that each lane has.
-    fn load_close(&mut self, route: Route, words: &[usize], index: usize, count: usize) -> Vector {
+    /// Loads word `index` of the `count` words that each lane has.
+    fn load_permuted(&mut self, chunk_address: ChunkAddress, words: &[usize], index: usize, count: usize) -> Vector {
         let width = self.target.lanes();
         let end = words.iter().max().map_or(0, |last| last + count);
         let mut result: Option<Vector> = None;
         for row in rows(words, count, width) {
-            let gate = (end - row < width).then(|| self.fixed_gate(|word| row + word < end));
-            let loaded = self.graph.add(Kind::Load(route.plus(4 * row as i32), 4), gate.as_slice());
+            let vmask = (end - row < width).then(|| self.fixed_vmask(|word| row + word < end));
+            let loaded = self.graph.add(Kind::Load(chunk_address.plus(4 * row as i32), 4), vmask.as_slice());
             let indices = self.words(|lane| (words[lane] + index).wrapping_sub(row) as u32);
             let chosen = self.op(Permute, &[indices, loaded]).into();
-            let is_here = self.fixed_gate(|lane| words[lane] + index >= row);
+            let is_here = self.fixed_vmask(|lane| words[lane] + index >= row);
             result = Some(result.map_or(chosen, |earlier| self.select(is_here, chosen, earlier)));
         }
         result.unwrap_or_else(|| self.word(0))
     }
 
-    pub(super) fn store(&mut self, route: Route, layout: &Layout, unit: Unit, values: &[Vector], verb: Verb) {
+    pub(super) fn store(
+        &mut self,
+        chunk_address: ChunkAddress,
+        pattern: &AccessPattern,
+        unit: Unit,
+        values: &[Vector],
+        kind: AccessKind,
+    ) {
         let size = element_size(unit);
-        match *layout {
-            Layout::Neighbours(spacing, start) | Layout::Same(spacing, start) => {
-                for (part, (value, gate)) in (0..).zip(values[0].parts().zip(self.gates(size == 8))) {
-                    let route = Route { spacing, ..route.plus(start + part * self.target.bytes()) };
-                    self.graph.add(Kind::Store(route, size), &[&[value], gate.as_slice()].concat());
+        match *pattern {
+            AccessPattern::Contiguous(stride, start) | AccessPattern::Broadcast(stride, start) => {
+                for (part, (value, vmask)) in (0..).zip(values[0].parts().zip(self.active_vmasks(size == 8))) {
+                    let chunk_address =
+                        ChunkAddress { stride, ..chunk_address.plus(start + part * self.target.bytes()) };
+                    self.graph.add(Kind::Store(chunk_address, size), &[&[value], vmask.as_slice()].concat());
                 }
             }
-            Layout::Close(spacing, start, ref words) => {
-                self.store_close(Route { spacing, ..route.plus(start) }, words, values)
+            AccessPattern::Permuted(stride, start, ref words) => {
+                self.store_permuted(ChunkAddress { stride, ..chunk_address.plus(start) }, words, values)
             }
-            Layout::Scattered(offsets) | Layout::Unknown(offsets) => {
+            AccessPattern::Scattered(offsets) | AccessPattern::Unknown(offsets) => {
                 for (index, value) in (0..).zip(values) {
-                    let arguments: Vec<Id> = [offsets, self.gate()].into_iter().chain(value.parts()).collect();
-                    let route = route.plus(index * i32::from(size));
-                    self.graph.add(Kind::Scatter { route, size, adds: verb == Verb::Add }, &arguments);
+                    let arguments: Vec<NodeId> =
+                        [offsets, self.active_vmask()].into_iter().chain(value.parts()).collect();
+                    let chunk_address = chunk_address.plus(index * i32::from(size));
+                    self.graph.add(Kind::Scatter { chunk_address, size, adds: kind == AccessKind::Add }, &arguments);
                 }
             }
         }
     }
 
-    fn store_close(&mut self, route: Route, words: &[usize], values: &[Vector]) {
+    fn store_permuted(&mut self, chunk_address: ChunkAddress, words: &[usize], values: &[Vector]) {
         let width = self.target.lanes();
         let count = values.len();
         for row in rows(words, count, width) {
@@ -197,21 +213,21 @@ impl Planner<'_, '_> {
             let mut result: Option<Vector> = None;
             for (index, value) in values.iter().enumerate() {
                 let moved = self.op(Permute, &[indices, value.low]).into();
-                let is_here = self.fixed_gate(|word| owners[word].is_some_and(|(_, own)| own == index));
+                let is_here = self.fixed_vmask(|word| owners[word].is_some_and(|(_, own)| own == index));
                 result = Some(result.map_or(moved, |others| self.select(is_here, moved, others)));
             }
-            let mut gate = owners.contains(&None).then(|| self.fixed_gate(|word| owners[word].is_some()));
+            let mut vmask = owners.contains(&None).then(|| self.fixed_vmask(|word| owners[word].is_some()));
             if self.is_partial() {
-                let active = self.gate();
+                let active = self.active_vmask();
                 let one = self.word(1);
                 let zero = self.word(0);
                 let flags = self.select(active, one, zero);
                 let flags = self.op(Permute, &[indices, flags.low]).into();
                 let active = self.equal(flags, one).low;
-                gate = Some(gate.map_or(active, |owned| self.op(GateAnd, &[owned, active])));
+                vmask = Some(vmask.map_or(active, |owned| self.op(MaskAnd, &[owned, active])));
             }
-            let arguments: Vec<Id> = result.map(|it| it.low).into_iter().chain(gate).collect();
-            self.graph.add(Kind::Store(route.plus(4 * row as i32), 4), &arguments);
+            let arguments: Vec<NodeId> = result.map(|vector| vector.low).into_iter().chain(vmask).collect();
+            self.graph.add(Kind::Store(chunk_address.plus(4 * row as i32), 4), &arguments);
         }
     }
 }

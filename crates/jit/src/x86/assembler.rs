@@ -2,14 +2,14 @@
 
 use iced_x86::{Code, Encoder, Instruction, OpKind, Register, RoundingControl};
 
-use crate::frame::{Cell, Place};
+use crate::frame::{FrameOffset, Location};
 
-/// These keep their values throughout, and across calls.
+// These registers keep their values throughout, and across calls.
 pub const FRAME: Register = Register::RBX;
 pub const POOL: Register = Register::RBP;
-pub const CALL: Register = Register::R13;
+pub const CONTEXT: Register = Register::R13;
 pub const SHARED: Register = Register::R14;
-pub const STEPS: Register = Register::R15;
+pub const INST_COUNT: Register = Register::R15;
 
 #[derive(Clone, Copy)]
 pub struct Memory {
@@ -32,18 +32,18 @@ pub fn at(base: Register, offset: i32) -> Memory {
     Memory { base, index: None, offset }
 }
 
-pub fn cell(cell: Cell) -> Memory {
+pub fn cell(cell: FrameOffset) -> Memory {
     at(FRAME, cell)
 }
 
-pub fn place(place: Place) -> Memory {
-    match place {
-        Place::Frame(offset) => at(FRAME, offset),
-        Place::Pool(offset) => at(POOL, offset),
+pub fn location(location: Location) -> Memory {
+    match location {
+        Location::Frame(offset) => at(FRAME, offset),
+        Location::Pool(offset) => at(POOL, offset),
     }
 }
 
-/// The last four are not operands of their own: they say how the instruction works.
+/// The last four variants are not operands of their own, but modify the instruction.
 #[derive(Clone, Copy)]
 pub enum Operand {
     Register(Register),
@@ -54,7 +54,7 @@ pub enum Operand {
     Signed(i32),
     Long(u64),
     Broadcast,
-    Under(Register),
+    Masked(Register),
     Zeroing,
     Rounding(RoundingControl),
 }
@@ -91,7 +91,7 @@ pub struct Assembler {
     encoder: Encoder,
     size: usize,
     labels: Vec<usize>,
-    /// The end of each jump.
+    /// The offset of the end of each jump, with its target.
     jumps: Vec<(usize, Label)>,
 }
 
@@ -155,7 +155,7 @@ impl Assembler {
                 }
                 modifier => {
                     match modifier {
-                        Operand::Under(mask) => instruction.set_op_mask(mask),
+                        Operand::Masked(mask) => instruction.set_op_mask(mask),
                         Operand::Rounding(rounding) => instruction.set_rounding_control(rounding),
                         Operand::Zeroing => instruction.set_zeroing_masking(true),
                         _ => instruction.set_is_broadcast(true),
@@ -169,7 +169,7 @@ impl Assembler {
         self.encode(&instruction);
     }
 
-    /// `code` has a 32-bit distance.
+    /// Emits a jump or a call. `code` must have a 32-bit displacement.
     pub fn jump(&mut self, code: Code, target: Label) {
         self.encode(&Instruction::with_branch(code, 0).expect("it is a branch"));
         self.jumps.push((self.size, target));

@@ -1,55 +1,55 @@
-//! Encodes a function's plans: its entry, its blocks, and the way that lanes pass between those.
+//! Encodes a function's plans: its prologue, its basic blocks, and the way that lanes pass between blocks.
 
 mod assembler;
-mod lanes;
 mod memory;
 mod scalar;
-mod walk;
+mod scalar_loop;
+mod vector_loop;
 
 use std::collections::BTreeSet;
 use std::sync::Arc;
 
 use assembler::Operand::{Signed, Word};
-use assembler::{Assembler, CALL, FRAME, Label, Memory, POOL, SHARED, STEPS, at, cell, emit, place};
+use assembler::{Assembler, CONTEXT, FRAME, INST_COUNT, Label, Memory, POOL, SHARED, at, cell, emit, location};
 use iced_x86::Code::{Call_rel32_64, Je_rel32_64, Jmp_rel32_64, Jne_rel32_64};
 use iced_x86::Register::{
     self, EAX, ESI, R8, R12, R13, R14, R15, RBP, RBX, RCX, RDI, RDX, RSI, XMM1, YMM0, YMM1, YMM2,
 };
 
-use crate::flow::Unit;
-use crate::frame::{self, Cell, Owner};
-use crate::item::{Edge, End, Plan, Snapshot};
-use crate::native::{Code, Notes, Request, Start, Stop};
+use crate::flow::CompilationUnit;
+use crate::frame::{self, FrameOffset, Owner};
+use crate::item::{BlockEnd, Edge, Plan, Snapshot};
+use crate::native::{BlockInfo, Code, ExitPoint, Metadata, Request};
 
 const SAVED: [Register; 6] = [RBX, RBP, R12, R13, R14, R15];
 
 struct Encoder<'a> {
-    unit: Unit<'a>,
+    unit: CompilationUnit<'a>,
     code: Assembler,
-    /// Of each block, and then of the end.
+    /// The label of each block, and then that of the epilogue.
     blocks: Vec<Label>,
-    /// The blocks at which lanes ever wait. Their lanes are cleared when they have run.
-    waits: BTreeSet<usize>,
-    stops: Vec<(Label, Stop)>,
-    /// Each with where the code comes to ask, goes on, and leaves.
+    /// The blocks at which lanes are ever parked. Such a block's mask is cleared when it has run.
+    parking_blocks: BTreeSet<usize>,
+    exit_points: Vec<(Label, ExitPoint)>,
+    /// Each request. One that is made out of line has the labels at which it starts, goes on, and deoptimises.
     requests: Vec<(Request, Option<[Label; 3]>)>,
-    ask: Label,
+    call_host: Label,
     leave: Label,
     /// The cell whose value is in RAX.
-    latest: Option<Cell>,
+    in_rax: Option<FrameOffset>,
 }
 
-pub fn encode(mut unit: Unit) -> Option<Code> {
+pub fn encode(mut unit: CompilationUnit) -> Option<Code> {
     let mut code = Assembler::new();
     let plans = std::mem::take(&mut unit.plans);
     let mut encoder = Encoder {
         blocks: (0..=plans.len()).map(|_| code.label()).collect(),
-        waits: unit.entries.iter().flatten().flat_map(|entry| &entry.parked).copied().collect(),
-        stops: Vec::new(),
+        parking_blocks: unit.entries.iter().flatten().flat_map(|entry| &entry.parked).copied().collect(),
+        exit_points: Vec::new(),
         requests: Vec::new(),
-        ask: code.label(),
+        call_host: code.label(),
         leave: code.label(),
-        latest: None,
+        in_rax: None,
         unit,
         code,
     };
@@ -66,92 +66,99 @@ pub fn encode(mut unit: Unit) -> Option<Code> {
     block_offsets.push((encoder.code.size(), "exits".to_owned()));
     encoder.epilogue();
 
-    let starts = (0..encoder.unit.exit()).map(|block| encoder.start(block)).collect();
-    let Encoder { unit: Unit { tables, pool, layout, variables, setting, .. }, code, stops, requests, .. } = encoder;
-    let notes = Notes {
+    let block_infos = (0..encoder.unit.exit()).map(|block| encoder.block_info(block)).collect();
+    let Encoder {
+        unit: CompilationUnit { tables, pool, layout, variable_inputs, assumptions, .. },
+        code,
+        exit_points,
+        requests,
+        ..
+    } = encoder;
+    let metadata = Metadata {
         bookkeeping: layout.bookkeeping(),
         tables,
         pool,
         layout,
-        classes: setting.function.classes.clone(),
-        inputs: variables,
+        classes: assumptions.function.classes.clone(),
+        inputs: variable_inputs,
         requests: requests.into_iter().map(|(request, _)| request).collect(),
-        stops: stops.into_iter().map(|(_, stop)| stop).collect(),
-        starts,
+        exit_points: exit_points.into_iter().map(|(_, stop)| stop).collect(),
+        block_infos,
         first,
         block_offsets,
     };
-    Code::new(&code.finish(), notes)
+    Code::new(&code.finish(), metadata)
 }
 
 impl Encoder<'_> {
-    /// Takes the frame, the pool, shared memory, the call and the address to go on at.
+    /// The arguments are the frame, the pool, shared memory, the callback's context and the address to go on at.
     fn prologue(&mut self) {
         SAVED.into_iter().for_each(|register| emit!(self.code, Push_r64, register));
-        for (register, argument) in [(FRAME, RDI), (POOL, RSI), (SHARED, RDX), (CALL, RCX)] {
+        for (register, argument) in [(FRAME, RDI), (POOL, RSI), (SHARED, RDX), (CONTEXT, RCX)] {
             emit!(self.code, Mov_r64_rm64, register, argument);
         }
-        emit!(self.code, Mov_r64_rm64, STEPS, cell(frame::STEPS));
+        emit!(self.code, Mov_r64_rm64, INST_COUNT, cell(frame::INST_COUNT));
         emit!(self.code, Jmp_rm64, R8);
     }
 
-    /// The end, and all that is rarely run.
+    /// Emits the return, and the cold code: the callback's trampoline, rare requests and exits.
     fn epilogue(&mut self) {
         self.code.bind(self.blocks[self.unit.exit()]);
         emit!(self.code, Mov_r32_imm32, EAX, Word(u32::MAX));
         self.code.bind(self.leave);
-        emit!(self.code, Mov_rm64_r64, cell(frame::STEPS), STEPS);
+        emit!(self.code, Mov_rm64_r64, cell(frame::INST_COUNT), INST_COUNT);
         SAVED.into_iter().rev().for_each(|register| emit!(self.code, Pop_r64, register));
         emit!(self.code, VEX_Vzeroupper);
         emit!(self.code, Retnq);
 
-        // With its own return address, the stack is aligned for a call.
-        self.code.bind(self.ask);
-        emit!(self.code, Mov_rm64_r64, cell(frame::STEPS), STEPS);
-        emit!(self.code, Mov_r64_rm64, RDI, CALL);
+        // With the trampoline's own return address, the stack is aligned for a call.
+        self.code.bind(self.call_host);
+        emit!(self.code, Mov_rm64_r64, cell(frame::INST_COUNT), INST_COUNT);
+        emit!(self.code, Mov_r64_rm64, RDI, CONTEXT);
         emit!(self.code, VEX_Vzeroupper);
-        emit!(self.code, Call_rm64, at(CALL, 0));
+        emit!(self.code, Call_rm64, at(CONTEXT, 0));
         emit!(self.code, Test_rm32_r32, EAX, EAX);
         emit!(self.code, Retnq);
 
         for number in 0..self.requests.len() {
             let Some([start, back, exit]) = self.requests[number].1 else { continue };
             self.code.bind(start);
-            self.ask(number, exit);
+            self.call_host(number, exit);
             self.code.jump(Jmp_rel32_64, back);
         }
-        for (number, &(label, _)) in (0..).zip(&self.stops) {
+        for (number, &(label, _)) in (0..).zip(&self.exit_points) {
             self.code.bind(label);
             emit!(self.code, Mov_r32_imm32, EAX, Word(number));
             self.code.jump(Jmp_rel32_64, self.leave);
         }
     }
 
-    fn ask(&mut self, request: usize, exit: Label) {
+    /// Makes a request of the host, and jumps to `exit` if that is refused.
+    fn call_host(&mut self, request: usize, exit: Label) {
         emit!(self.code, Mov_r32_imm32, ESI, Word(request as u32));
-        self.code.jump(Call_rel32_64, self.ask);
+        self.code.jump(Call_rel32_64, self.call_host);
         self.code.jump(Je_rel32_64, exit);
     }
 
-    /// Where to jump to leave in that state.
+    /// The label that deoptimises to `snapshot`.
     fn exit(&mut self, snapshot: Arc<Snapshot>) -> Label {
-        if self.stops.last().is_none_or(|(_, last)| !Arc::ptr_eq(&last.snapshot, &snapshot)) {
-            self.stops.push((self.code.label(), Stop { snapshot, barrier: None }));
+        if self.exit_points.last().is_none_or(|(_, last)| !Arc::ptr_eq(&last.snapshot, &snapshot)) {
+            self.exit_points.push((self.code.label(), ExitPoint { snapshot, barrier: None }));
         }
-        self.stops[self.stops.len() - 1].0
+        self.exit_points[self.exit_points.len() - 1].0
     }
 
     fn snapshot_at(&self, block: usize) -> Option<Arc<Snapshot>> {
         let forms = self.unit.entries[block].as_ref()?.forms.clone().into_iter().collect();
-        Some(Snapshot { block, step: 0, forms }.into())
+        Some(Snapshot { block, inst_index: 0, forms }.into())
     }
 
-    fn start(&mut self, block: usize) -> Option<Start> {
+    fn block_info(&mut self, block: usize) -> Option<BlockInfo> {
         let snapshot = self.snapshot_at(block)?;
         let exit = self.unit.exit();
         let parked = self.parked(block).into_iter().filter(|&other| other != exit);
         let parked = parked.map(|other| (other, self.unit.layout.of(Owner::Lanes(other)))).collect();
-        Some(Start { snapshot, running: self.unit.lanes(block), parked })
+        Some(BlockInfo { snapshot, running: self.unit.lanes(block), parked })
     }
 
     fn parked(&self, block: usize) -> BTreeSet<usize> {
@@ -164,54 +171,54 @@ impl Encoder<'_> {
 
     fn block(&mut self, index: usize, Plan { items, end }: Plan, following: usize) {
         self.code.bind(self.blocks[index]);
-        self.latest = None;
+        self.in_rax = None;
         items.into_iter().for_each(|item| self.item(item));
         let mut parked = self.parked(index);
-        let steps = self.unit.setting.function.blocks[index].body.len() + 1;
-        emit!(self.code, Add_rm64_imm32, STEPS, Signed(steps as i32));
-        if let End::Leave(snapshot) = end {
+        let inst_count = self.unit.assumptions.function.blocks[index].body.len() + 1;
+        emit!(self.code, Add_rm64_imm32, INST_COUNT, Signed(inst_count as i32));
+        if let BlockEnd::Deoptimize(snapshot) = end {
             let exit = self.exit(snapshot);
             return self.code.jump(Jmp_rel32_64, exit);
-        } else if let End::Barrier(_) = end {
+        } else if let BlockEnd::Barrier(_) = end {
             parked = parked.split_off(&self.unit.exit());
         }
 
         // YMM0 holds the lanes that go on.
         let running = self.unit.lanes(index);
         let own = self.lanes(index);
-        emit!(self.code, VEX_Vmovdqa_ymm_ymmm256, YMM0, place(running));
-        if self.waits.contains(&index) {
+        emit!(self.code, VEX_Vmovdqa_ymm_ymmm256, YMM0, location(running));
+        if self.parking_blocks.contains(&index) {
             emit!(self.code, VEX_Vpxor_xmm_xmm_xmmm128, XMM1, XMM1, XMM1);
             emit!(self.code, VEX_Vmovdqa_ymmm256_ymm, own, YMM1);
         }
         match end {
-            End::Barrier(edge) if !self.unit.setting.is_alone => self.pause(index, edge.target),
-            End::Jump(edge) | End::Barrier(edge) => self.go(edge.target, &parked, Some(following)),
-            End::Choose(condition, edges) => {
+            BlockEnd::Barrier(edge) if !self.unit.assumptions.is_alone => self.pause(index, edge.target),
+            BlockEnd::Jump(edge) | BlockEnd::Barrier(edge) => self.jump_to_block(edge.target, &parked, Some(following)),
+            BlockEnd::UniformBranch(condition, edges) => {
                 let is_second = edges[1].target == following;
                 let last = edges[usize::from(is_second)];
                 let skip = self.code.label();
                 emit!(self.code, Cmp_rm32_imm32, cell(condition), Word(0));
                 self.code.jump(if is_second { Je_rel32_64 } else { Jne_rel32_64 }, skip);
-                self.go(edges[usize::from(!is_second)].target, &parked, None);
+                self.jump_to_block(edges[usize::from(!is_second)].target, &parked, None);
                 self.code.bind(skip);
-                self.go(last.target, &parked, Some(following));
+                self.jump_to_block(last.target, &parked, Some(following));
             }
-            End::Split(condition, edges) => self.split(place(condition), edges, parked, following),
-            End::Leave(_) => {}
+            BlockEnd::DivergentBranch(condition, edges) => self.split(location(condition), edges, parked, following),
+            BlockEnd::Deoptimize(_) => {}
         }
     }
 
-    /// Lets the block's other groups come to the barrier.
+    /// Returns to the caller, so that the thread block's other groups can come to the barrier.
     fn pause(&mut self, block: usize, next: usize) {
         let lanes = self.lanes(next);
         let label = self.code.label();
-        if !self.unit.attendance(next).1 {
+        if !self.unit.lanes_in(next).1 {
             emit!(self.code, VEX_Vmovdqa_ymmm256_ymm, lanes, YMM0);
         }
         self.code.jump(Jmp_rel32_64, label);
         let barrier = Some((block, self.code.size()));
-        self.stops.extend(self.snapshot_at(next).map(|snapshot| (label, Stop { snapshot, barrier })));
+        self.exit_points.extend(self.snapshot_at(next).map(|snapshot| (label, ExitPoint { snapshot, barrier })));
         self.code.jump(Jmp_rel32_64, self.blocks[next]);
     }
 
@@ -237,7 +244,7 @@ impl Encoder<'_> {
             self.code.bind(some);
         }
         parked.insert(later);
-        self.go(first, &parked, Some(following));
+        self.jump_to_block(first, &parked, Some(following));
     }
 
     fn park(&mut self, block: usize, lanes: Register) {
@@ -249,20 +256,20 @@ impl Encoder<'_> {
     }
 
     /// Sends the lanes in YMM0 to `target`, and runs the lowest block that has any.
-    fn go(&mut self, target: usize, parked: &BTreeSet<usize>, following: Option<usize>) {
+    fn jump_to_block(&mut self, target: usize, parked: &BTreeSet<usize>, following: Option<usize>) {
         let is_next = parked.range(..target).next().is_none();
-        // A block that knows its lanes needs them noted only while it waits.
-        let is_noted = target != self.unit.exit() && !(is_next && self.unit.attendance(target).1);
-        if is_noted && is_next && !parked.contains(&target) {
+        // A block whose lanes are known needs its mask stored only while they are parked.
+        let stores_mask = target != self.unit.exit() && !(is_next && self.unit.lanes_in(target).1);
+        if stores_mask && is_next && !parked.contains(&target) {
             let lanes = self.lanes(target);
             emit!(self.code, VEX_Vmovdqa_ymmm256_ymm, lanes, YMM0);
-        } else if is_noted {
+        } else if stores_mask {
             self.park(target, YMM0);
         }
         self.dispatch(target, parked, following);
     }
 
-    /// Runs the lowest block that has lanes, which `target` does.
+    /// Jumps to the lowest block that has lanes. `target` is known to have some.
     fn dispatch(&mut self, target: usize, parked: &BTreeSet<usize>, following: Option<usize>) {
         parked.range(..target).for_each(|&lower| self.jump_if_any(lower, self.blocks[lower]));
         if following != Some(target) {

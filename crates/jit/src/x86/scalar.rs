@@ -1,4 +1,4 @@
-//! The items of a block that work on scalars and on whole masks.
+//! Encodes the items of a block that work on scalars and on whole masks.
 
 use std::sync::Arc;
 
@@ -7,16 +7,16 @@ use iced_x86::Register::{self, AL, EAX, EDX, RAX, RCX, RDX, RSI, XMM0, YMM0, YMM
 use lanescope_ir::{Class, Sign};
 
 use super::assembler::Operand::{self, Long, Signed, Word};
-use super::assembler::{Assembler, Label, STEPS, at, cell, emit, place};
+use super::assembler::{Assembler, INST_COUNT, Label, at, cell, emit, location};
 use super::memory::fixed_base;
-use super::{Encoder, lanes};
-use crate::frame::{Cell, DEADLINE};
+use super::{Encoder, vector_loop};
+use crate::frame::{DEADLINE, FrameOffset};
 use crate::graph::Base;
-use crate::item::{Item, Scalar, ScalarOp, Snapshot, Span};
+use crate::item::{Item, Scalar, ScalarOp, Snapshot, ValueRange};
 use crate::native::Request;
-use crate::request::{Addresses, Cache, Guard};
+use crate::request::{Addresses, Guard, WindowCache};
 
-/// How many times as far as its last move an access is prefetched.
+/// An access is prefetched this many times its last stride ahead.
 const LOOK_AHEAD: u32 = 2;
 
 pub fn code_of(op: ScalarOp, is_wide: bool) -> Code {
@@ -27,9 +27,9 @@ pub fn code_of(op: ScalarOp, is_wide: bool) -> Code {
         ScalarOp::And => [And_r32_rm32, And_r64_rm64],
         ScalarOp::Or => [Or_r32_rm32, Or_r64_rm64],
         ScalarOp::Xor => [Xor_r32_rm32, Xor_r64_rm64],
-        ScalarOp::Left => [Shl_rm32_imm8, Shl_rm64_imm8],
-        ScalarOp::Right(Sign::Unsigned) => [Shr_rm32_imm8, Shr_rm64_imm8],
-        ScalarOp::Right(Sign::Signed) => [Sar_rm32_imm8, Sar_rm64_imm8],
+        ScalarOp::ShiftLeft => [Shl_rm32_imm8, Shl_rm64_imm8],
+        ScalarOp::ShiftRight(Sign::Unsigned) => [Shr_rm32_imm8, Shr_rm64_imm8],
+        ScalarOp::ShiftRight(Sign::Signed) => [Sar_rm32_imm8, Sar_rm64_imm8],
         ScalarOp::Equal | ScalarOp::Less(_) | ScalarOp::SignExtend => [Cmp_r32_rm32, Cmp_r64_rm64],
     };
     codes[usize::from(is_wide)]
@@ -49,8 +49,8 @@ impl Encoder<'_> {
                 emit!(self.code, Cmovne_r64_rm64, RAX, RDX);
                 return self.put(result);
             }
-            Item::Load { result, route, size } => {
-                if let Base::Pointer(pointer) = route.base {
+            Item::Load { result, chunk_address, size } => {
+                if let Base::Pointer(pointer) = chunk_address.base {
                     emit!(self.code, Mov_r64_rm64, RAX, cell(pointer));
                 }
                 let (code, register) = match size {
@@ -59,43 +59,48 @@ impl Encoder<'_> {
                     4 => (Mov_r32_rm32, EAX),
                     _ => (Mov_r64_rm64, RAX),
                 };
-                emit!(self.code, (code), register, at(fixed_base(route.base).unwrap_or(RAX), route.offset));
+                emit!(
+                    self.code,
+                    (code),
+                    register,
+                    at(fixed_base(chunk_address.base).unwrap_or(RAX), chunk_address.offset)
+                );
                 return self.put(result);
             }
-            Item::Limit { cell: value, limit, exit } => {
+            Item::DeoptIfAbove { cell: value, limit, exit } => {
                 let exit = self.exit(exit);
                 emit!(self.code, Cmp_rm32_imm32, cell(value), Word(limit as u32));
                 return self.code.jump(Ja_rel32_64, exit);
             }
             Item::Guard(guard, exit) => self.guard(guard, exit),
-            Item::Handled(step, exit) => {
+            Item::Interpret(inst, exit) => {
                 let exit = self.exit(exit);
-                self.ask(self.requests.len(), exit);
-                self.requests.push((Request::Handled(step), None));
+                self.call_host(self.requests.len(), exit);
+                self.requests.push((Request::Interpret(inst), None));
             }
             Item::Deadline(exit) => {
                 let exit = self.exit(exit);
                 let late = self.code.label();
-                emit!(self.code, Cmp_r64_rm64, STEPS, cell(DEADLINE));
+                emit!(self.code, Cmp_r64_rm64, INST_COUNT, cell(DEADLINE));
                 self.code.jump(Jae_rel32_64, late);
-                self.ask_rarely(Request::Deadline, late, exit);
+                self.call_host_out_of_line(Request::Deadline, late, exit);
             }
-            Item::NoneAt(block, exit) => {
+            Item::DeoptIfParked(block, exit) => {
                 let exit = self.exit(exit);
                 self.jump_if_any(block, exit);
             }
-            Item::Spread { result, condition } => {
-                self.fetch(RAX, Scalar::Cell(condition));
+            Item::BroadcastMask { result, condition } => {
+                self.fetch(RAX, Scalar::InFrame(condition));
                 emit!(self.code, Neg_rm32, EAX);
                 emit!(self.code, VEX_Vmovd_xmm_rm32, XMM0, EAX);
                 emit!(self.code, VEX_Vpbroadcastd_ymm_xmmm32, YMM0, XMM0);
                 emit!(self.code, VEX_Vmovdqa_ymmm256_ymm, cell(result), YMM0);
             }
             Item::CopyMask { result, source, under } => {
-                emit!(self.code, VEX_Vmovdqa_ymm_ymmm256, YMM0, place(source));
+                emit!(self.code, VEX_Vmovdqa_ymm_ymmm256, YMM0, location(source));
                 if let Some(under) = under {
                     emit!(self.code, VEX_Vpxor_ymm_ymm_ymmm256, YMM0, YMM0, cell(result));
-                    emit!(self.code, VEX_Vpand_ymm_ymm_ymmm256, YMM0, YMM0, place(under));
+                    emit!(self.code, VEX_Vpand_ymm_ymm_ymmm256, YMM0, YMM0, location(under));
                     emit!(self.code, VEX_Vpxor_ymm_ymm_ymmm256, YMM0, YMM0, cell(result));
                 }
                 emit!(self.code, VEX_Vmovdqa_ymmm256_ymm, cell(result), YMM0);
@@ -106,44 +111,44 @@ impl Encoder<'_> {
                     ScalarOp::Or => VEX_Vpor_ymm_ymm_ymmm256,
                     _ => VEX_Vpxor_ymm_ymm_ymmm256,
                 };
-                emit!(self.code, VEX_Vmovdqa_ymm_ymmm256, YMM0, place(a));
-                emit!(self.code, (code), YMM0, YMM0, place(b));
+                emit!(self.code, VEX_Vmovdqa_ymm_ymmm256, YMM0, location(a));
+                emit!(self.code, (code), YMM0, YMM0, location(b));
                 emit!(self.code, VEX_Vmovdqa_ymmm256_ymm, cell(result), YMM0);
             }
-            Item::Order { result, sides, sign, is_wide, negate, each } => {
-                let done = self.order(result, sides, (sign, is_wide), negate);
-                lanes::encode(&mut self.code, &mut self.unit, each);
+            Item::CompareRanges { result, ranges, sign, is_wide, negate, each } => {
+                let done = self.compare_ranges(result, ranges, sign, is_wide, negate);
+                vector_loop::encode(&mut self.code, &mut self.unit, each);
                 self.code.bind(done);
             }
-            Item::Loop(body) => lanes::encode(&mut self.code, &mut self.unit, body),
-            Item::Either([active, all], [whole, partial]) => {
+            Item::Loop(body) => vector_loop::encode(&mut self.code, &mut self.unit, body),
+            Item::VersionedLoop([active, all], [whole, partial]) => {
                 let other = self.code.label();
                 let done = self.code.label();
-                emit!(self.code, VEX_Vmovdqa_ymm_ymmm256, YMM0, place(active));
-                emit!(self.code, VEX_Vptest_ymm_ymmm256, YMM0, place(all));
+                emit!(self.code, VEX_Vmovdqa_ymm_ymmm256, YMM0, location(active));
+                emit!(self.code, VEX_Vptest_ymm_ymmm256, YMM0, location(all));
                 self.code.jump(Jae_rel32_64, other);
-                lanes::encode(&mut self.code, &mut self.unit, whole);
+                vector_loop::encode(&mut self.code, &mut self.unit, whole);
                 self.code.jump(Jmp_rel32_64, done);
                 self.code.bind(other);
-                lanes::encode(&mut self.code, &mut self.unit, partial);
+                vector_loop::encode(&mut self.code, &mut self.unit, partial);
                 self.code.bind(done);
             }
-            Item::Walk(walk, exit) => self.walk(walk, exit),
-            Item::SetFloatMode(mode) => emit!(self.code, VEX_Vldmxcsr_m32, place(mode)),
+            Item::ScalarLoop(scalar_loop, exit) => self.scalar_loop(scalar_loop, exit),
+            Item::SetFloatMode(mode) => emit!(self.code, VEX_Vldmxcsr_m32, location(mode)),
             Item::SaveFloatMode(saved) => emit!(self.code, VEX_Vstmxcsr_m32, cell(saved)),
         }
-        self.latest = None;
+        self.in_rax = None;
     }
 
-    /// Has the code at `start` make a request, and come back here.
-    fn ask_rarely(&mut self, request: Request, start: Label, exit: Label) {
+    /// Has out-of-line code at `start` make a request, and come back here.
+    fn call_host_out_of_line(&mut self, request: Request, start: Label, exit: Label) {
         self.requests.push((request, Some([start, self.code.here(), exit])));
     }
 
     fn fetch(&mut self, register: Register, value: Scalar) {
         match value {
-            Scalar::Cell(source) if (register, self.latest) == (RAX, Some(source)) => {}
-            Scalar::Cell(source) => emit!(self.code, Mov_r64_rm64, register, cell(source)),
+            Scalar::InFrame(source) if (register, self.in_rax) == (RAX, Some(source)) => {}
+            Scalar::InFrame(source) => emit!(self.code, Mov_r64_rm64, register, cell(source)),
             Scalar::Constant(value) => match i32::try_from(value as i64) {
                 Ok(small) => emit!(self.code, Mov_rm64_imm32, register, Signed(small)),
                 Err(_) => emit!(self.code, Mov_r64_imm64, register, Long(value)),
@@ -151,9 +156,9 @@ impl Encoder<'_> {
         }
     }
 
-    fn put(&mut self, result: Cell) {
+    fn put(&mut self, result: FrameOffset) {
         emit!(self.code, Mov_rm64_r64, cell(result), RAX);
-        self.latest = Some(result);
+        self.in_rax = Some(result);
     }
 
     /// Leaves the result in RAX.
@@ -166,8 +171,8 @@ impl Encoder<'_> {
         }
         let (value, other) = if is_wide { (RAX, RDX) } else { (EAX, EDX) };
         let second: Operand = match (op, b) {
-            (ScalarOp::Left | ScalarOp::Right(_), Scalar::Constant(count)) => Operand::Byte(count as u8),
-            (_, Scalar::Cell(source)) => cell(source).into(),
+            (ScalarOp::ShiftLeft | ScalarOp::ShiftRight(_), Scalar::Constant(count)) => Operand::Byte(count as u8),
+            (_, Scalar::InFrame(source)) => cell(source).into(),
             _ => {
                 self.fetch(RDX, b);
                 other.into()
@@ -184,13 +189,21 @@ impl Encoder<'_> {
         emit!(self.code, Movzx_r32_rm8, EAX, AL);
     }
 
-    /// Sets the mask, and jumps to the label that it gives, if all lanes agree for a plain reason.
-    fn order(&mut self, result: Cell, sides: [Span; 2], (sign, is_wide): (Sign, bool), negate: bool) -> Label {
+    /// If the two ranges decide the comparison for all lanes, sets the mask and jumps to the returned label. Otherwise
+    /// falls through.
+    fn compare_ranges(
+        &mut self,
+        result: FrameOffset,
+        ranges: [ValueRange; 2],
+        sign: Sign,
+        is_wide: bool,
+        negate: bool,
+    ) -> Label {
         let [unsure, sure, done] = [(); 3].map(|()| self.code.label());
         let sized = |register: Register| if is_wide { register } else { EAX + (register as u32 - RAX as u32) };
         let [wraps, less] = if sign == Sign::Signed { [Jo_rel32_64, Jl_rel32_64] } else { [Jb_rel32_64; 2] };
-        self.latest = None;
-        for (Span { least, spread }, [low, high]) in sides.into_iter().zip([[RAX, RCX], [RDX, RSI]]) {
+        self.in_rax = None;
+        for (ValueRange { least, spread }, [low, high]) in ranges.into_iter().zip([[RAX, RCX], [RDX, RSI]]) {
             self.fetch(low, least);
             self.fetch(high, Scalar::Constant(spread as u64));
             emit!(self.code, (code_of(ScalarOp::Add, is_wide)), sized(high), sized(low));
@@ -218,31 +231,31 @@ impl Encoder<'_> {
         match guard.addresses {
             Addresses::Linear { cell: base, .. } => {
                 let is_wide = guard.space.class() == Class::B64;
-                let base = base.map_or(Scalar::Constant(0), Scalar::Cell);
+                let base = base.map_or(Scalar::Constant(0), Scalar::InFrame);
                 self.compute(ScalarOp::Add, is_wide, base, Scalar::Constant(guard.anchor));
                 if !is_wide {
                     emit!(self.code, Movsxd_r64_rm32, RAX, EAX);
                 }
                 emit!(self.code, Test_rm32_imm32, EAX, Word(guard.alignment - 1));
                 self.code.jump(Jne_rel32_64, exit);
-                emit!(self.code, Add_r64_rm64, RAX, cache.plus(Cache::BIAS));
-                emit!(self.code, Cmp_r64_rm64, RAX, cache.plus(Cache::LIMIT));
+                emit!(self.code, Add_r64_rm64, RAX, cache.plus(WindowCache::BIAS));
+                emit!(self.code, Cmp_r64_rm64, RAX, cache.plus(WindowCache::LIMIT));
                 self.code.jump(Jae_rel32_64, miss);
-                emit!(self.code, Add_r64_rm64, RAX, cache.plus(Cache::HOST));
-                if guard.looks_ahead {
+                emit!(self.code, Add_r64_rm64, RAX, cache.plus(WindowCache::HOST));
+                if guard.prefetches {
                     emit!(self.code, Mov_r64_rm64, RDX, RAX);
-                    emit!(self.code, Sub_r64_rm64, RDX, cache.plus(Cache::POINTER));
+                    emit!(self.code, Sub_r64_rm64, RDX, cache.plus(WindowCache::POINTER));
                     emit!(self.code, Lea_r64_m, RDX, at(RAX, 0).by(RDX, LOOK_AHEAD));
-                    emit!(self.code, Mov_rm64_r64, cache.plus(Cache::AHEAD), RDX);
+                    emit!(self.code, Mov_rm64_r64, cache.plus(WindowCache::AHEAD), RDX);
                 }
-                emit!(self.code, Mov_rm64_r64, cache.plus(Cache::POINTER), RAX);
+                emit!(self.code, Mov_rm64_r64, cache.plus(WindowCache::POINTER), RAX);
             }
-            Addresses::Listed { failures, .. } => {
+            Addresses::PerLane { failures, .. } => {
                 emit!(self.code, VEX_Vmovdqa_ymm_ymmm256, YMM1, cell(failures));
-                emit!(self.code, VEX_Vptest_ymm_ymmm256, YMM1, place(guard.lanes));
+                emit!(self.code, VEX_Vptest_ymm_ymmm256, YMM1, location(guard.lanes));
                 self.code.jump(Jne_rel32_64, miss);
             }
         }
-        self.ask_rarely(Request::Guard(guard), miss, exit);
+        self.call_host_out_of_line(Request::Guard(guard), miss, exit);
     }
 }

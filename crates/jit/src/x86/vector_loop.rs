@@ -1,7 +1,7 @@
-//! A loop over chunks, and the registers of its values.
+//! Encodes a loop over chunks, and allocates registers for its values.
 //!
-//! RSI is the chunk's number, and RCX the bytes of so many vectors. The first three vector registers and K1 are for
-//! the code of a single node.
+//! RSI is the chunk's number, and RCX is that number times the size of a vector. The first three vector registers and
+//! K1 are scratch registers for the code of a single node.
 
 use std::ops::Range;
 
@@ -14,48 +14,50 @@ use smallvec::SmallVec;
 use super::assembler::Operand::{self, Word};
 use super::assembler::{Assembler, Memory, cell, emit};
 use crate::Target;
-use crate::flow::Unit;
-use crate::frame::{Cell, Owner};
-use crate::graph::{Base, Id, Kind, Node};
+use crate::flow::CompilationUnit;
+use crate::frame::{FrameOffset, Owner};
+use crate::graph::{Base, Kind, Node, NodeId};
 use crate::item::Loop;
 use crate::primitive::{Primitive, Shape};
 
-/// For the pointers that a loop uses first.
+/// The registers that hold the first pointers that a loop uses.
 const POINTERS: [Register; 5] = [R9, R10, R11, R12, RDI];
 /// Registers are numbered with the vector ones first, and the mask ones from here.
 const MASKS: usize = 32;
 
-pub struct Lanes<'a, 'u> {
+pub struct LoopEncoder<'a, 'u> {
     pub code: &'a mut Assembler,
-    pub unit: &'a mut Unit<'u>,
+    pub unit: &'a mut CompilationUnit<'u>,
     pub target: Target,
-    pub pointers: Vec<(Cell, Register)>,
+    pub pointers: Vec<(FrameOffset, Register)>,
     /// The table whose entry for this chunk is in RDX.
-    pub listed: Option<i32>,
+    pub stride_table: Option<i32>,
     nodes: &'a [Node],
-    /// For each node, the places in the schedule that still need it, the next one last.
+    /// For each node, the positions in the schedule that still use it, with the next use last.
     uses: Vec<SmallVec<[u32; 4]>>,
-    holders: [Option<Id>; MASKS + 8],
+    /// The node that each register holds.
+    holders: [Option<NodeId>; MASKS + 8],
     /// A bit for each register that the current node uses.
     pinned: u64,
-    spills: Vec<Option<Id>>,
+    spills: Vec<Option<NodeId>>,
 }
 
 pub fn is_mask(register: Register) -> bool {
     (K0..=Register::K7).contains(&register)
 }
 
-pub fn encode(code: &mut Assembler, unit: &mut Unit, Loop { graph, chunks, skips }: Loop) {
+pub fn encode(code: &mut Assembler, unit: &mut CompilationUnit, Loop { graph, chunks, skips }: Loop) {
     let schedule = graph.schedule();
     let nodes = &graph.nodes[..];
-    let target = unit.setting.target;
+    let target = unit.assumptions.target;
     let mut uses = vec![SmallVec::new(); nodes.len()];
-    for (place, &id) in schedule.iter().enumerate().rev() {
-        nodes[id as usize].arguments.iter().for_each(|&argument| uses[argument as usize].push(place as u32));
+    for (position, &id) in schedule.iter().enumerate().rev() {
+        nodes[id as usize].arguments.iter().for_each(|&argument| uses[argument as usize].push(position as u32));
     }
-    let mut pointers: Vec<(Cell, Register)> = Vec::new();
+    let mut pointers: Vec<(FrameOffset, Register)> = Vec::new();
     for &id in &schedule {
-        if let Some(Base::Pointer(pointer)) = nodes[id as usize].kind.route().map(|route| route.base)
+        if let Some(Base::Pointer(pointer)) =
+            nodes[id as usize].kind.chunk_address().map(|chunk_address| chunk_address.base)
             && pointers.iter().all(|&(other, _)| other != pointer)
             && let Some(&register) = POINTERS.get(pointers.len())
         {
@@ -68,15 +70,25 @@ pub fn encode(code: &mut Assembler, unit: &mut Unit, Loop { graph, chunks, skips
     let top = code.here();
     let next = code.label();
     let spills = Vec::new();
-    let mut lanes =
-        Lanes { code, unit, target, pointers, listed: None, nodes, uses, holders: [None; _], pinned: 0, spills };
+    let mut encoder = LoopEncoder {
+        code,
+        unit,
+        target,
+        pointers,
+        stride_table: None,
+        nodes,
+        uses,
+        holders: [None; _],
+        pinned: 0,
+        spills,
+    };
     if let Some(active) = skips {
-        let bits = lanes.bits(active);
-        emit!(lanes.code, (lanes.pick(Movzx_r32_rm16, Movzx_r32_rm8)), EAX, bits);
-        emit!(lanes.code, Test_rm32_r32, EAX, EAX);
-        lanes.code.jump(Je_rel32_64, next);
+        let bits = encoder.bits(active);
+        emit!(encoder.code, (encoder.by_target(Movzx_r32_rm16, Movzx_r32_rm8)), EAX, bits);
+        emit!(encoder.code, Test_rm32_r32, EAX, EAX);
+        encoder.code.jump(Je_rel32_64, next);
     }
-    schedule.into_iter().for_each(|id| lanes.node(id));
+    schedule.into_iter().for_each(|id| encoder.node(id));
     code.bind(next);
     if chunks.len() > 1 {
         emit!(code, Inc_rm32, ESI);
@@ -86,18 +98,18 @@ pub fn encode(code: &mut Assembler, unit: &mut Unit, Loop { graph, chunks, skips
     }
 }
 
-impl Lanes<'_, '_> {
-    /// The first for AVX-512, the second for AVX2.
-    pub fn pick<T>(&self, avx512: T, avx2: T) -> T {
+impl LoopEncoder<'_, '_> {
+    /// Chooses by the target.
+    pub fn by_target<T>(&self, avx512: T, avx2: T) -> T {
         if self.target == Target::Avx512 { avx512 } else { avx2 }
     }
 
     pub fn whole(&self, number: usize) -> Register {
-        if number >= MASKS { K0 + (number - MASKS) as u32 } else { self.pick(ZMM0, YMM0) + number as u32 }
+        if number >= MASKS { K0 + (number - MASKS) as u32 } else { self.by_target(ZMM0, YMM0) + number as u32 }
     }
 
     fn half(&self, whole: Register) -> Register {
-        self.part(whole, self.pick(YMM0, XMM0))
+        self.part(whole, self.by_target(YMM0, XMM0))
     }
 
     /// The register with the same number among those that start with `first`.
@@ -109,24 +121,24 @@ impl Lanes<'_, '_> {
         cell(self.unit.layout.of(Owner::Spill(number)))
     }
 
-    fn file(&self, id: Id) -> Range<usize> {
-        if self.target == Target::Avx512 && self.nodes[id as usize].is_gate() {
+    fn register_file(&self, id: NodeId) -> Range<usize> {
+        if self.target == Target::Avx512 && self.nodes[id as usize].is_vmask() {
             MASKS + 2..MASKS + 8
         } else {
-            3..self.pick(32, 16)
+            3..self.by_target(32, 16)
         }
     }
 
-    fn holder(&self, id: Id) -> Option<usize> {
-        self.file(id).find(|&number| self.holders[number] == Some(id))
+    fn holder(&self, id: NodeId) -> Option<usize> {
+        self.register_file(id).find(|&number| self.holders[number] == Some(id))
     }
 
-    /// A register for `id`. If none is free, it takes the one whose value is needed last.
-    fn allocate(&mut self, id: Id) -> Register {
+    /// Allocates a register for `id`. If none is free, evicts the value whose next use is furthest away.
+    fn allocate(&mut self, id: NodeId) -> Register {
         let next_use = |number: usize| {
             self.holders[number].map_or(u32::MAX, |id| self.uses[id as usize].last().copied().unwrap_or(0))
         };
-        let free = self.file(id).filter(|number| self.pinned >> number & 1 == 0);
+        let free = self.register_file(id).filter(|number| self.pinned >> number & 1 == 0);
         let number = free.rev().max_by_key(|&number| next_use(number)).expect("a node has few arguments");
         let register = self.whole(number);
         if let Some(old) = self.holders[number].replace(id)
@@ -145,7 +157,7 @@ impl Lanes<'_, '_> {
     }
 
     /// The register that holds an argument of the current node.
-    pub fn fetch(&mut self, id: Id) -> Register {
+    pub fn fetch(&mut self, id: NodeId) -> Register {
         if let Some(number) = self.holder(id) {
             self.pinned |= 1 << number;
             return self.whole(number);
@@ -155,7 +167,7 @@ impl Lanes<'_, '_> {
         register
     }
 
-    fn reload(&mut self, id: Id, register: Register) {
+    fn reload(&mut self, id: NodeId, register: Register) {
         match self.spills.iter().position(|&spilled| spilled == Some(id)) {
             Some(spill) => {
                 let memory = self.spill(spill);
@@ -167,7 +179,7 @@ impl Lanes<'_, '_> {
     }
 
     /// Counts the current node's use of `arguments`, and frees what nothing needs any more.
-    fn release(&mut self, arguments: &[Id]) {
+    fn release(&mut self, arguments: &[NodeId]) {
         for &id in arguments {
             self.uses[id as usize].pop();
             if self.uses[id as usize].is_empty() {
@@ -180,11 +192,11 @@ impl Lanes<'_, '_> {
         }
     }
 
-    fn node(&mut self, id: Id) {
+    fn node(&mut self, id: NodeId) {
         self.pinned = 0;
         let Node { kind, arguments } = &self.nodes[id as usize];
         if let Kind::Op { primitive, immediate, rounding } = *kind {
-            return self.operate(id, primitive, (immediate, rounding));
+            return self.operate(id, primitive, immediate, rounding);
         }
         let registers: SmallVec<[Register; 4]> = arguments.iter().map(|&argument| self.fetch(argument)).collect();
         if self.nodes[id as usize].has_effect() {
@@ -196,21 +208,22 @@ impl Lanes<'_, '_> {
         self.release(arguments);
     }
 
-    /// The memory of a leaf that is in no register and needed only here, with whether it is one element.
-    fn in_memory(&mut self, id: Id, element: u8) -> Option<(Memory, bool)> {
+    /// A memory operand for a leaf that is in no register and is needed only here, with whether it is broadcast.
+    fn in_memory(&mut self, id: NodeId, element: u8) -> Option<(Memory, bool)> {
         let node = &self.nodes[id as usize];
-        (element > 0 && node.is_leaf() && self.uses[id as usize].len() == 1 && self.holder(id).is_none())
-            .then_some(())?;
+        if element == 0 || !node.is_leaf() || self.uses[id as usize].len() != 1 || self.holder(id).is_some() {
+            return None;
+        }
         match node.kind {
-            Kind::Load(route, _) => Some((self.address(route), false)),
-            Kind::Splat(route, size) if size == element && self.target == Target::Avx512 => {
-                Some((self.address(route), true))
+            Kind::Load(chunk_address, _) => Some((self.address(chunk_address), false)),
+            Kind::Splat(chunk_address, size) if size == element && self.target == Target::Avx512 => {
+                Some((self.address(chunk_address), true))
             }
             _ => None,
         }
     }
 
-    fn operate(&mut self, id: Id, primitive: Primitive, (immediate, rounding): (Option<u8>, Rounding)) {
+    fn operate(&mut self, id: NodeId, primitive: Primitive, immediate: Option<u8>, rounding: Rounding) {
         let arguments = &self.nodes[id as usize].arguments[..];
         let shape = primitive.shape();
         let (&last, leading) = arguments.split_last().expect("an operation has an argument");
@@ -226,7 +239,7 @@ impl Lanes<'_, '_> {
                 operands.extend([memory.into()].into_iter().chain(is_element.then_some(Operand::Broadcast)))
             }
             None => operands.push(match self.fetch(last) {
-                gate if is_mask(gate) && shape != Shape::Gate => Operand::Under(gate),
+                vmask if is_mask(vmask) && shape != Shape::VectorMask => Operand::Masked(vmask),
                 register if shape == Shape::HalfIn => self.half(register).into(),
                 register => register.into(),
             }),
@@ -256,7 +269,7 @@ impl Lanes<'_, '_> {
     }
 
     /// A register for `id` that holds the value of `tied`.
-    fn take_over(&mut self, id: Id, tied: Id) -> Register {
+    fn take_over(&mut self, id: NodeId, tied: NodeId) -> Register {
         let holder = self.holder(tied);
         if let Some(number) = holder.filter(|_| self.uses[tied as usize].len() == 1) {
             self.holders[number] = Some(id);
