@@ -87,14 +87,11 @@ impl ProbeContext<'_, '_, '_> {
         let select = |lanes, test: &dyn Fn(&LaneOperands) -> bool| {
             bits(lanes).filter(|&lane| test(&operands[lane])).fold(0u32, |set, lane| set | 1 << lane)
         };
-        let lanes = select(waiting[warp], &|operands| operands.members == members);
+        let lanes = select(waiting[warp], &|theirs| theirs.members == members);
         let present = lanes & members;
-        let undefined = select(lanes & members, &|operands| operands.value_shadow != 0);
-        let reads_absent = if op == Collective::Shuffle {
-            select(present, &|operands| present >> operands.source & 1 == 0)
-        } else {
-            0
-        };
+        let undefined = select(lanes & members, &|theirs| theirs.value_shadow != 0);
+        let reads_absent =
+            if op == Collective::Shuffle { select(present, &|theirs| present >> theirs.source & 1 == 0) } else { 0 };
         waiting[warp] &= !lanes;
         for lane in bits(present) {
             operands[lane].result_shadow = match op {
