@@ -31,6 +31,7 @@ use std::path::Path;
 use std::process::ExitCode;
 
 use clap::{CommandFactory, FromArgMatches, Parser};
+use lanescope_supervision::witness;
 
 /// Run unmodified CUDA programs on the CPU, with printf, assert and every memory access checked.
 #[derive(Parser)]
@@ -60,6 +61,9 @@ enum Command {
 }
 
 fn main() -> ExitCode {
+    if std::env::args_os().next().is_some_and(|name| name == witness::NAME) {
+        return witness::serve().map_or(ExitCode::FAILURE, |()| ExitCode::SUCCESS);
+    }
     let options = Command::command();
     let mut words = debug::respell(std::env::args_os().collect(), &options);
     if words.first().is_some_and(|name| Path::new(name).ends_with("cuasm")) {

@@ -6,6 +6,7 @@
 mod connection;
 mod os;
 pub mod progress;
+pub mod witness;
 
 use std::ffi::OsString;
 use std::io;
@@ -14,7 +15,7 @@ use std::sync::{LazyLock, mpsc};
 pub use connection::Connection;
 use lanescope_instrument::Placement;
 use lanescope_report::News;
-pub use os::kill_with_parent;
+pub use os::{kill_with_parent, release_inherited_files};
 use serde::{Deserialize, Serialize};
 
 /// Names the socket of the nearest `run` or `check`.

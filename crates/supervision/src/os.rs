@@ -2,12 +2,13 @@
 #![allow(unsafe_code)]
 
 use std::ffi::c_void;
-use std::fs::File;
+use std::fs::{self, File};
 use std::os::fd::AsRawFd;
 use std::os::unix::net::UnixStream;
 use std::os::unix::process::CommandExt;
 use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::process::Command;
+use std::time::Duration;
 use std::{io, mem, ptr};
 
 use memmap2::MmapMut;
@@ -26,6 +27,54 @@ pub fn kill_with_parent(command: &mut Command) {
     unsafe { command.pre_exec(arm) };
 }
 
+/// Starts the process of `command` with every signal blocked.
+pub(crate) fn block_signals_in(command: &mut Command) {
+    // SAFETY: the function is async-signal-safe.
+    unsafe {
+        command.pre_exec(|| {
+            block_all_signals();
+            Ok(())
+        })
+    };
+}
+
+fn block_all_signals() {
+    // SAFETY: all zeroes is a valid `sigset_t`.
+    unsafe {
+        let mut signals = mem::zeroed();
+        libc::sigfillset(&mut signals);
+        libc::pthread_sigmask(libc::SIG_BLOCK, &signals, ptr::null_mut());
+    }
+}
+
+/// Consumes the blocked `signal`, and says whether it was pending or came within `timeout`.
+pub(crate) fn take_pending_signal(signal: i32, timeout: Duration) -> bool {
+    let timeout = libc::timespec { tv_sec: timeout.as_secs() as _, tv_nsec: timeout.subsec_nanos().into() };
+    // SAFETY: all zeroes is a valid, empty `sigset_t`, and the signal's details may go unread.
+    unsafe {
+        let mut signals = mem::zeroed();
+        libc::sigaddset(&mut signals, signal);
+        libc::sigtimedwait(&signals, ptr::null_mut(), &timeout) == signal
+    }
+}
+
+/// Points every descriptor that this process inherited, except stderr, at `/dev/null`. The other end of a pipe then sees
+/// it close when the program closes it.
+pub fn release_inherited_files() -> io::Result<()> {
+    let null = File::options().read(true).write(true).open("/dev/null")?;
+    let entries = fs::read_dir("/proc/self/fd")?.flatten();
+    let descriptors = entries.filter_map(|entry| entry.file_name().to_str()?.parse().ok());
+    for descriptor in descriptors.filter(|&descriptor| descriptor != libc::STDERR_FILENO) {
+        // SAFETY: whatever this process has opened itself has FD_CLOEXEC, so nothing owns a descriptor without it.
+        unsafe {
+            if libc::fcntl(descriptor, libc::F_GETFD) == 0 {
+                libc::dup2(null.as_raw_fd(), descriptor);
+            }
+        }
+    }
+    Ok(())
+}
+
 /// Runs `action` on a new thread that has an empty descriptor table of its own, so it can open files although the program
 /// has used up its descriptors, and the program can neither close those files nor hand them on. Before Linux 5.9, the
 /// thread shares the program's table.
@@ -34,12 +83,10 @@ pub fn kill_with_parent(command: &mut Command) {
 /// of a thread-local takes that lock, so `action` must not, and this cannot be one of `std`'s threads, which do.
 pub(crate) fn spawn_apart<Action: FnOnce() + Send + 'static>(action: Action) -> io::Result<()> {
     extern "C" fn start<Action: FnOnce()>(action: *mut c_void) -> *mut c_void {
-        // SAFETY: all zeroes is a valid `sigset_t`. Only this thread's copies of the descriptors are closed, and with
-        // every signal blocked, none of the program's handlers can run here and miss them. The box is this thread's.
+        block_all_signals();
+        // SAFETY: only this thread's copies of the descriptors are closed, and with every signal blocked, none of the
+        // program's handlers can run here and miss them. The box is this thread's.
         let action = unsafe {
-            let mut signals = mem::zeroed();
-            libc::sigfillset(&mut signals);
-            libc::pthread_sigmask(libc::SIG_BLOCK, &signals, ptr::null_mut());
             libc::syscall(libc::SYS_close_range, 0, u32::MAX, libc::CLOSE_RANGE_UNSHARE);
             Box::from_raw(action.cast::<Action>())
         };

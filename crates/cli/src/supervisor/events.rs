@@ -6,9 +6,10 @@ use std::sync::mpsc::{self, Receiver, Sender};
 use std::{io, thread};
 
 use lanescope_supervision::{Connection, Message};
-use signal_hook::consts::{SIGABRT, SIGALRM, SIGCHLD, SIGHUP, SIGINT, SIGQUIT, SIGTERM, SIGUSR1, SIGUSR2};
-use signal_hook::iterator::SignalsInfo;
-use signal_hook::iterator::exfiltrator::WithOrigin;
+use signal_hook::consts::{
+    SIGABRT, SIGALRM, SIGCHLD, SIGCONT, SIGHUP, SIGINT, SIGQUIT, SIGTERM, SIGUSR1, SIGUSR2, SIGWINCH,
+};
+use signal_hook::iterator::Signals;
 
 pub enum Event {
     Message {
@@ -21,20 +22,16 @@ pub enum Event {
     },
     /// The process that attached over this connection has ended.
     Closed(usize),
-    Signal {
-        number: i32,
-        is_from_terminal: bool,
-    },
+    Signal(i32),
 }
 
 pub fn watch(listener: UnixListener) -> io::Result<Receiver<Event>> {
     let (events, queue) = mpsc::channel();
-    let mut signals = SignalsInfo::<WithOrigin>::new(signals_to_forward().chain([SIGCHLD]))?;
+    let mut signals = Signals::new(signals_to_forward().chain([SIGCHLD]))?;
     let signal_events = events.clone();
     thread::Builder::new().spawn(move || {
-        for origin in signals.forever() {
-            let is_from_terminal = origin.process.is_none() && [SIGINT, SIGQUIT].contains(&origin.signal);
-            let _ = signal_events.send(Event::Signal { number: origin.signal, is_from_terminal });
+        for signal in signals.forever() {
+            let _ = signal_events.send(Event::Signal(signal));
         }
     })?;
     thread::Builder::new().spawn(move || {
@@ -51,7 +48,7 @@ pub fn watch(listener: UnixListener) -> io::Result<Receiver<Event>> {
 fn signals_to_forward() -> impl Iterator<Item = i32> {
     let status = fs::read_to_string("/proc/self/status").unwrap_or_default();
     let ignored = status.lines().find_map(|line| u64::from_str_radix(line.strip_prefix("SigIgn:")?.trim(), 16).ok());
-    [SIGHUP, SIGINT, SIGQUIT, SIGTERM, SIGUSR1, SIGUSR2, SIGALRM, SIGABRT]
+    [SIGHUP, SIGINT, SIGQUIT, SIGTERM, SIGUSR1, SIGUSR2, SIGALRM, SIGABRT, SIGCONT, SIGWINCH]
         .into_iter()
         .filter(move |signal| ignored.unwrap_or(0) >> (signal - 1) & 1 == 0)
 }

@@ -14,8 +14,11 @@ use std::time::{Duration, Instant};
 use anyhow::{Context, Result};
 use lanescope_report::{Finding, News, Report};
 use lanescope_supervision::progress::Progress;
-use lanescope_supervision::{CHECK_VARIABLE, Connection, Message, SUPERVISOR_VARIABLE, kill_with_parent};
-use rustix::process::{DumpableBehavior, Pid, Signal, getpid, kill_process, set_child_subreaper};
+use lanescope_supervision::witness::Witness;
+use lanescope_supervision::{
+    CHECK_VARIABLE, Connection, Message, SUPERVISOR_VARIABLE, kill_with_parent, release_inherited_files,
+};
+use rustix::process::{DumpableBehavior, Pid, Signal, getpgid, getpgrp, getpid, kill_process, set_child_subreaper};
 use signal_hook::consts::{SIGCHLD, SIGHUP, SIGINT, SIGQUIT, SIGTERM};
 
 use crate::logging::Ledger;
@@ -82,6 +85,8 @@ struct Supervisor<'a> {
     observations: Observations,
     program: Pid,
     status: Option<ExitStatus>,
+    /// Without one, a signal to the process group reaches the program twice.
+    witness: Option<Witness>,
     /// The live processes that use the device, each with its progress, by the number of their connection.
     attached: BTreeMap<usize, File>,
     /// The ids of all that ever did.
@@ -103,17 +108,24 @@ pub fn supervise(command: &mut Command, ledger: &mut Ledger, mode: Mode) -> Resu
     }
     kill_with_parent(command);
     let child = command.spawn().with_context(|| format!("cannot run {}", command.get_program().display()))?;
+    // `check` may have to write its report to one of them.
+    if mode == Mode::Run {
+        let _ = release_inherited_files();
+    }
     let mut supervisor = Supervisor {
         events,
         ledger,
         observations: Observations::default(),
         program: Pid::from_child(&child),
         status: None,
+        witness: Witness::start().ok(),
         attached: BTreeMap::new(),
         device_users: Vec::new(),
         is_interrupted: false,
     };
     let status = supervisor.wait_for_program()?;
+    // It is a child too, and must not be taken for an orphan.
+    supervisor.witness = None;
     if mode == Mode::Check {
         // A program that has survived an interrupt has dealt with it.
         supervisor.is_interrupted &= !status.success();
@@ -168,7 +180,7 @@ impl Supervisor<'_> {
     fn handle_until_a_process_ends(&mut self) -> Result<()> {
         let deadline = Instant::now() + MOMENT;
         while let Ok(event) = self.events.recv_timeout(deadline.saturating_duration_since(Instant::now())) {
-            let is_an_end = matches!(event, Event::Closed(_) | Event::Signal { number: SIGCHLD, .. });
+            let is_an_end = matches!(event, Event::Closed(_) | Event::Signal(SIGCHLD));
             self.handle(event)?;
             if is_an_end {
                 break;
@@ -194,16 +206,24 @@ impl Supervisor<'_> {
             Event::Closed(connection) => {
                 self.attached.remove(&connection).iter().try_for_each(|it| self.observations.add_progress(it))?
             }
-            Event::Signal { number: SIGCHLD, .. } => {}
-            Event::Signal { number, is_from_terminal } => {
-                self.is_interrupted |= INTERRUPTS.contains(&number);
-                // What the terminal sends has reached the program too.
-                if !is_from_terminal && self.status.is_none() {
-                    Signal::from_named_raw(number).map(|signal| kill_process(self.program, signal));
+            Event::Signal(SIGCHLD) => {}
+            Event::Signal(signal) => {
+                self.is_interrupted |= INTERRUPTS.contains(&signal);
+                if self.status.is_none() && !self.has_reached_program(signal) {
+                    Signal::from_named_raw(signal).map(|signal| kill_process(self.program, signal));
                 }
             }
         }
         Ok(())
+    }
+
+    /// Whether `signal` was sent to our whole process group, as by Ctrl-C or `timeout`, with the program still in it.
+    fn has_reached_program(&mut self, signal: i32) -> bool {
+        let Some(Ok(was_sent_to_group)) = self.witness.as_mut().map(|witness| witness.has_received(signal)) else {
+            self.witness = None;
+            return false;
+        };
+        was_sent_to_group && getpgid(Some(self.program)) == Ok(getpgrp())
     }
 
     fn reap(&mut self) {

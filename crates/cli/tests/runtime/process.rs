@@ -1,7 +1,10 @@
 //! What passes through `run` untouched, and what it does when it cannot start.
 
-use std::os::unix::process::ExitStatusExt;
+use std::io::{BufRead, BufReader, Read, Write};
+use std::os::unix::process::{CommandExt, ExitStatusExt};
 use std::process::{Command, Stdio};
+
+use rustix::process::{Pid, Signal, kill_process, kill_process_group};
 
 use crate::{Outcome, lanescope};
 
@@ -27,6 +30,60 @@ fn the_programs_end_is_seen_although_sigchld_is_blocked_or_ignored() {
         command.args(["60", "env", option, env!("CARGO_BIN_EXE_lanescope"), "run", "sh", "-c", "exit 42"]);
         assert_eq!(command.status().unwrap().code(), Some(42), "{option}");
     }
+}
+
+/// Prints the number of each signal that it takes, as far as SIGWINCH.
+const SIGNAL_PRINTER: &str = "
+import os, signal, sys
+signals = {signal.SIGUSR1, signal.SIGTERM, signal.SIGWINCH}
+signal.pthread_sigmask(signal.SIG_BLOCK, signals)
+signal.alarm(60)
+if sys.argv[1] == 'leave':
+    os.setpgid(0, 0)
+number = 0
+while number != signal.SIGWINCH:
+    print(number, flush=True)
+    number = int(signal.sigwait(signals))
+";
+
+#[test]
+fn a_signal_arrives_once_whether_it_is_sent_to_lanescope_or_to_its_group() {
+    for (words, group) in [(&["run"][..], "stay"), (&["run"], "leave"), (&["check", "--allow-no-device"], "stay")] {
+        let mut command = lanescope(words);
+        command.args(["python3", "-c", SIGNAL_PRINTER, group]).process_group(0).stdout(Stdio::piped());
+        let mut child = command.spawn().unwrap();
+        let process = Pid::from_child(&child);
+        let mut lines = BufReader::new(child.stdout.take().unwrap()).lines().map(Result::unwrap);
+        let mut expect = |number: i32| assert_eq!(lines.next(), Some(number.to_string()), "{words:?} {group}");
+        expect(0);
+        kill_process(process, Signal::TERM).unwrap();
+        expect(Signal::TERM.as_raw());
+        // With lanescope stopped, the program takes the signal before a copy could merge with it.
+        kill_process(process, Signal::STOP).unwrap();
+        kill_process_group(process, Signal::USR1).unwrap();
+        if group == "leave" {
+            kill_process(process, Signal::CONT).unwrap();
+        }
+        expect(Signal::USR1.as_raw());
+        kill_process(process, Signal::CONT).unwrap();
+        kill_process(process, Signal::TERM).unwrap();
+        expect(Signal::TERM.as_raw());
+        kill_process(process, Signal::WINCH).unwrap();
+        assert_eq!(lines.next(), None);
+        assert!(child.wait().unwrap().success());
+    }
+}
+
+#[test]
+fn a_pipe_ends_when_the_program_closes_it() {
+    // The program has the pipe as descriptors 1 and 3, and then waits for its reader.
+    let wrapper = "exec \"$0\" run bash -c 'exec >&- 3>&-; read -t 60' 3>&1";
+    let mut command = Command::new("sh");
+    command.args(["-c", wrapper, env!("CARGO_BIN_EXE_lanescope")]).stdin(Stdio::piped()).stdout(Stdio::piped());
+    let mut child = command.spawn().unwrap();
+    child.stdout.take().unwrap().read_to_end(&mut Vec::new()).unwrap();
+    child.stdin.take().unwrap().write_all(b"\n").unwrap();
+    assert!(child.wait().unwrap().success());
 }
 
 #[test]
