@@ -10,7 +10,8 @@ use crate::handles::Handle;
 use crate::{api, process, python, state};
 
 /// Parts of the names of the functions that launch a kernel, or prepare a graph to launch one.
-const LAUNCHES: [&str; 5] = ["Launch", "AddKernelNode", "KernelNodeSetParams", "GraphAddNode", "GraphInstantiate"];
+const LAUNCHES: [&str; 6] =
+    ["Launch", "EndCapture", "AddKernelNode", "KernelNodeSetParams", "GraphAddNode", "GraphInstantiate"];
 /// The same for functions that take device code from the program.
 const LOADS: [&str; 2] = ["Load", "Link"];
 

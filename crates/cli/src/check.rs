@@ -10,7 +10,7 @@ use std::process::{ExitCode, ExitStatus};
 use anyhow::{Context, Result, anyhow, ensure};
 use clap::Args;
 use lanescope_report::{Finding, Kind, Suppressions};
-use lanescope_supervision::CHECK_VARIABLE;
+use lanescope_supervision::{CHECK_VARIABLE, progress};
 
 use crate::output;
 use crate::start::Start;
@@ -90,6 +90,10 @@ impl Check {
         command.envs(choices);
 
         let (mut observations, status) = supervisor::supervise(&mut command, &mut ledger, Mode::Check)?;
+        if observations.has_used_device {
+            // An outer `check` has heard nothing from the program, and would say that the device went unused.
+            progress::attach();
+        }
         if let Some(finding) = self.doubt(&observations, status) {
             observations.add_finding(finding);
         }

@@ -139,7 +139,8 @@ impl Inputs {
 
     pub fn snapshot(&self) -> Snapshot {
         let files: Vec<_> = self.files.iter().map(|file| fs::metadata(file).ok()).collect();
-        let stamp = |file: &fs::Metadata| (file.len(), file.mtime(), file.mtime_nsec(), change_time(file));
+        // Files that were written together have the same times, and a link can be turned from one to another.
+        let stamp = |file: &fs::Metadata| (file.ino(), file.len(), file.mtime(), file.mtime_nsec(), change_time(file));
         let stamps: Vec<_> = files.iter().map(|file| file.as_ref().map(stamp)).collect();
         let rivals = self.rivals();
         let rival_times = rivals.iter().filter_map(|file| fs::metadata(file).ok()).map(|file| change_time(&file));
@@ -218,6 +219,21 @@ fn linked_file(line: &[u8]) -> Option<PathBuf> {
 #[cfg(test)]
 mod tests {
     use super::*;
+
+    #[test]
+    fn a_link_to_another_file_of_the_same_age_and_size_is_a_change() {
+        let folder = tempfile::tempdir().unwrap();
+        let link = folder.path().join("link.h");
+        let targets: Vec<_> = (0..10).map(|number| folder.path().join(number.to_string())).collect();
+        targets.iter().for_each(|target| fs::write(target, "").unwrap());
+        let inputs = Inputs { files: [link.clone()].into(), folders: BTreeSet::new() };
+        let mut fingerprints = HashSet::new();
+        for target in &targets {
+            std::os::unix::fs::symlink(target, &link).unwrap();
+            assert!(fingerprints.insert(inputs.snapshot().fingerprint));
+            fs::remove_file(&link).unwrap();
+        }
+    }
 
     #[test]
     fn rules_and_the_linkers_trace_are_told_apart() {

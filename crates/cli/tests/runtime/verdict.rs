@@ -74,9 +74,10 @@ fn a_refused_launch_is_a_finding_at_its_line_and_leaves_run_its_status() {
         ("launch_bounds", "cannot launch `bounded()`"),
         ("no_kernel", "not a loaded kernel"),
         ("no_context", "CUDA_ERROR_NOT_INITIALIZED"),
-        ("destroyed_stream", "was destroyed"),
+        ("destroyed_stream", "the stream has been destroyed"),
         ("bad_node", "cudaGraphAddKernelNode: cannot launch"),
         ("no_graph", "cudaGraphLaunch: "),
+        ("broken_capture", "cudaStreamEndCapture: an earlier error has invalidated the capture"),
         ("forked", "forked after it was initialised"),
     ] {
         let report = finds(&[&PROGRAM, scenario], "unchecked", &[message, "checked 0 kernels: 1 finding"]);
@@ -133,6 +134,14 @@ fn a_program_that_never_uses_the_device_fails_unless_that_is_allowed() {
     // Without `libcuda.so.1`, this program would not start at all.
     let path = format!("LD_LIBRARY_PATH={libraries}");
     finds(&["env", "-i", &path, &PROGRAM, "racy"], "unchecked", &["never used", "`env -i` drops"]);
+}
+
+#[test]
+fn a_check_inside_another_passes_its_verdict_on() {
+    let lanescope = env!("CARGO_BIN_EXE_lanescope");
+    check(&[lanescope, "check", &PROGRAM, "clean"]).0.succeeds();
+    check(&[lanescope, "check", &PROGRAM, "racy"]).0.fails().says(&["1 race"]);
+    finds(&[lanescope, "check", "--allow-no-device", "true"], "unchecked", &["never used"]);
 }
 
 #[test]

@@ -71,6 +71,16 @@ SCENARIO(bad_node) {
 
 SCENARIO(no_graph) { cudaGraphLaunch(nullptr, nullptr); }  // no_graph
 
+SCENARIO(broken_capture) {
+    cudaGraph_t graph;
+    cudaStream_t stream;
+    cudaStreamCreate(&stream);
+    cudaStreamBeginCapture(stream, cudaStreamCaptureModeGlobal);
+    idle<<<1, 1, 0, stream>>>();
+    cudaStreamSynchronize(stream);
+    cudaStreamEndCapture(stream, &graph);  // broken_capture
+}
+
 SCENARIO(forked) {
     cudaFree(nullptr);
     if (fork() == 0) idle<<<1, 1>>>(), _exit(0);  // forked
