@@ -1,6 +1,6 @@
 //! A copy or a fill as the program has described it, which a graph can keep and repeat.
 
-use lanescope_device::{Array, Code, Extent, Result, Rows, Side, Stream, Timing};
+use lanescope_device::{Array, Code, Device, Extent, Result, Rows, Side, Stream, Timing};
 
 use crate::pointers::Address;
 
@@ -138,6 +138,18 @@ impl Start {
 }
 
 impl Transfer {
+    /// The devices of its target and its source, if it goes from the memory of one device to that of another.
+    pub fn peers(self, device: &Device) -> Option<[i32; 2]> {
+        let home = |end: End| {
+            let address = match end.start {
+                Start::Device(address) => address,
+                Start::Anywhere(address) => address.get(),
+            };
+            lanescope_device::address::is_on_device(address).then(|| device.ordinal_of(address))?
+        };
+        Some([home(self.to)?, home(self.from)?]).filter(|[to, from]| to != from)
+    }
+
     pub fn run(self, stream: &Stream, timing: Timing) -> Result<()> {
         let Transfer { to, from, volume } = self;
         stream.context().check()?;

@@ -214,8 +214,10 @@ impl Context {
 
     /// Waits for its work, and frees what it owns. Its streams and events give an error from then on.
     pub fn destroy(&self) {
+        let outcome = self.synchronize();
+        self.device.keep_pool_memory_of(self.id);
         // After a fault, a program cannot free anything.
-        if self.synchronize().is_ok() {
+        if outcome.is_ok() {
             self.device.publish_leaks(self.id);
         }
         *self.failure.lock() = Some(Code::ContextDestroyed);

@@ -15,9 +15,9 @@ use crate::amd::Switchboard;
 use crate::checking::Checking;
 use crate::instance::Tally;
 use crate::launch::Running;
-use crate::mapping::Mappings;
+use crate::mapping::VirtualMemory;
 use crate::output::{Console, Output};
-use crate::{Code, Context, GraphAllocation, Library, Pool, Result, Settings};
+use crate::{Code, Context, GraphAllocation, Library, Pool, Result, Settings, pool};
 
 /// How long work that the program never waited for may hold up its exit.
 const EXIT_PATIENCE: Duration = Duration::from_secs(2);
@@ -39,7 +39,7 @@ pub struct Device {
     pub(crate) graph_allocations: Mutex<BTreeMap<u64, Weak<GraphAllocation>>>,
     /// One for each card.
     pub(crate) graph_pools: Vec<Arc<Pool>>,
-    pub(crate) mappings: Mutex<Mappings>,
+    pub(crate) virtual_memory: Mutex<VirtualMemory>,
     /// The file of each allocation that other processes may open, by its address.
     pub(crate) exports: Mutex<BTreeMap<u64, File>>,
     pub(crate) tallies: Mutex<Vec<Arc<Tally>>>,
@@ -65,7 +65,7 @@ impl Device {
             doomed: Mutex::default(),
             pooled: Mutex::default(),
             graph_allocations: Mutex::default(),
-            mappings: Mutex::default(),
+            virtual_memory: Mutex::default(),
             exports: Mutex::default(),
             tallies: Mutex::default(),
             switchboard: OnceLock::new(),
@@ -96,7 +96,13 @@ impl Device {
         self.live_contexts().iter().for_each(|context| drop(context.synchronize()));
     }
 
-    /// The same where CUDA promises no wait, so the checker must not count on one.
+    /// The same for the contexts of these devices.
+    pub fn drain_devices(&self, ordinals: &[i32]) {
+        let contexts = self.live_contexts();
+        contexts.iter().filter(|it| ordinals.contains(&it.ordinal())).for_each(|context| drop(context.synchronize()));
+    }
+
+    /// As [`drain`](Self::drain) where CUDA promises no wait, so the checker must not count on one.
     pub(crate) fn drain_unseen(&self) {
         self.live_contexts().iter().for_each(|context| drop(context.wait(&context.scheduler.end_of_all(), None)));
     }
@@ -139,6 +145,7 @@ impl Device {
             .iter()
             .filter(|it| it.check().is_ok())
             .for_each(|context| self.publish_leaks(context.id()));
+        self.publish_leaks(pool::OWNER);
     }
 
     /// For the program's exit: gives queued work a little time to finish and print, then stops it.

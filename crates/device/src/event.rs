@@ -45,6 +45,10 @@ impl Event {
         &self.context
     }
 
+    pub fn is_timed(&self) -> bool {
+        self.timed
+    }
+
     pub fn ticket(&self) -> Result<Ticket> {
         self.counters.as_ref().ok_or(Code::InvalidHandle)?.ticket()
     }

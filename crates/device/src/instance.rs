@@ -67,7 +67,7 @@ impl Context {
             instance.kernels.insert(kernel.name().into(), compiled.clone());
             Ok(compiled)
         })?;
-        Ok((program, kernel.adjust(resources)))
+        Ok((program, kernel.adjust(self.ordinal(), resources)))
     }
 
     pub(crate) fn forget(&self, library: &Library) {

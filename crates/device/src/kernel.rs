@@ -5,7 +5,7 @@ use std::fmt;
 use std::ops::Range;
 use std::sync::Arc;
 
-use parking_lot::Mutex;
+use parking_lot::{MappedMutexGuard, Mutex, MutexGuard};
 
 use crate::{Card, Code, Library, Result, card};
 
@@ -16,8 +16,11 @@ pub struct Kernel {
     wishes: Arc<Mutex<Wishes>>,
 }
 
-#[derive(Default)]
-pub(crate) struct Wishes {
+/// The attributes that the program has set for one kernel, by the device that they hold on.
+pub(crate) type Wishes = [Attributes; card::MOST as usize];
+
+#[derive(Clone, Copy, Default)]
+pub(crate) struct Attributes {
     max_dynamic_shared: Option<u32>,
     carveout: Option<u32>,
     cluster: [u32; 3],
@@ -90,9 +93,9 @@ impl Kernel {
         Ok(parameters.map(|parameter| parameter.offset as usize..(parameter.offset + parameter.size) as usize))
     }
 
-    /// `resources` with this kernel's attributes applied.
-    pub(crate) fn adjust(&self, resources: Resources) -> Resources {
-        let wishes = self.wishes.lock();
+    /// `resources` with this kernel's attributes on a device applied.
+    pub(crate) fn adjust(&self, ordinal: i32, resources: Resources) -> Resources {
+        let wishes = *self.attributes(ordinal);
         let required = resources.clusters.required.or(Some(wishes.cluster).filter(|sides| !sides.contains(&0)));
         Resources {
             max_dynamic_shared: wishes.max_dynamic_shared.unwrap_or(resources.max_dynamic_shared),
@@ -102,27 +105,31 @@ impl Kernel {
         }
     }
 
-    pub fn set_cluster_side(&self, axis: usize, blocks: u32) {
-        self.wishes.lock().cluster[axis] = blocks;
+    fn attributes(&self, ordinal: i32) -> MappedMutexGuard<'_, Attributes> {
+        MutexGuard::map(self.wishes.lock(), |wishes| &mut wishes[ordinal as usize])
     }
 
-    pub fn allow_large_clusters(&self, are_allowed: bool) {
-        self.wishes.lock().allows_large_clusters = are_allowed;
+    pub fn set_cluster_side(&self, ordinal: i32, axis: usize, blocks: u32) {
+        self.attributes(ordinal).cluster[axis] = blocks;
     }
 
-    pub fn set_max_dynamic_shared(&self, resources: &Resources, bytes: i32) -> Result<()> {
+    pub fn allow_large_clusters(&self, ordinal: i32, are_allowed: bool) {
+        self.attributes(ordinal).allows_large_clusters = are_allowed;
+    }
+
+    pub fn set_max_dynamic_shared(&self, ordinal: i32, resources: &Resources, bytes: i32) -> Result<()> {
         let most = resources.card.shared_per_block_opt_in().saturating_sub(resources.shared);
         let allowed = u32::try_from(bytes).ok().filter(|&bytes| bytes <= most).ok_or_else(|| {
             Code::InvalidValue.because(format!("`{self}` can have {most} bytes of dynamic shared memory, not {bytes}"))
         })?;
-        self.wishes.lock().max_dynamic_shared = Some(allowed);
+        self.attributes(ordinal).max_dynamic_shared = Some(allowed);
         Ok(())
     }
 
     /// -1 asks for the default.
-    pub fn set_carveout(&self, percent: i32) -> Result<()> {
+    pub fn set_carveout(&self, ordinal: i32, percent: i32) -> Result<()> {
         Code::InvalidValue.unless((-1..=100).contains(&percent))?;
-        self.wishes.lock().carveout = percent.try_into().ok();
+        self.attributes(ordinal).carveout = percent.try_into().ok();
         Ok(())
     }
 }

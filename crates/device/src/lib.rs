@@ -84,7 +84,7 @@ pub use lanescope_ir::{address, tensor, texture, volume};
 pub use lanescope_report::Misuse;
 pub use library::{Library, join, link, ptx_in, ptx_of};
 pub use logging::LOG_VARIABLE;
-pub use mapping::{GRANULARITY, Physical};
+pub use mapping::{GRANULARITY, Mapping, Physical};
 pub use output::Console;
 pub use pool::{Pool, PoolUsage};
 pub use primary::Primary;

@@ -8,10 +8,10 @@ use std::fs::File;
 use std::ops::Range;
 use std::sync::Arc;
 
-use lanescope_engine::{Charge, FilePart, Permissions, Protection};
+use lanescope_engine::{Charge, Permissions, Protection, Reservation};
 use rustix::fs::{MemfdFlags, memfd_create};
 
-use crate::{Code, Device, Result};
+use crate::{Code, Device, Result, unique_id};
 
 /// The size of a page, of which all sizes and addresses are multiples.
 pub const GRANULARITY: u64 = 2 << 20;
@@ -19,6 +19,7 @@ pub const GRANULARITY: u64 = 2 << 20;
 const NO_OWNER: u64 = 0;
 
 pub struct Physical {
+    pub id: u64,
     pub file: File,
     pub size: u64,
     pub ordinal: i32,
@@ -30,23 +31,60 @@ pub struct Physical {
 
 impl Physical {
     pub fn imported(file: File, size: u64, ordinal: i32) -> Physical {
-        Physical { file, size, ordinal, is_shareable: true, _charge: None }
+        Physical { id: unique_id(), file, size, ordinal, is_shareable: true, _charge: None }
     }
 }
 
-pub(crate) struct Mapping {
-    physical: Arc<Physical>,
-    size: u64,
-    permissions: Arc<Permissions>,
+#[derive(Clone)]
+pub struct Mapping {
+    pub address: u64,
+    pub size: u64,
+    pub physical: Arc<Physical>,
+    pub permissions: Arc<Permissions>,
 }
 
 impl Mapping {
-    fn part(&self) -> FilePart<'_> {
-        FilePart { file: &self.physical.file, size: self.size, permissions: &self.permissions }
+    fn end(&self) -> u64 {
+        self.address + self.size
     }
 }
 
-pub(crate) type Mappings = BTreeMap<u64, Mapping>;
+/// Both are listed by their first address.
+#[derive(Default)]
+pub(crate) struct VirtualMemory {
+    reservations: BTreeMap<u64, Reservation>,
+    mappings: BTreeMap<u64, Mapping>,
+}
+
+impl VirtualMemory {
+    /// The reservation that holds all of these bytes.
+    fn reservation(&self, address: u64, size: u64) -> Result<&Reservation> {
+        let last = self.reservations.range(..=address).next_back().map(|(_, reservation)| reservation);
+        last.filter(|reservation| address.saturating_add(size) <= reservation.range().end)
+            .ok_or_else(|| Code::InvalidValue.because(format!("no reservation holds the {size} bytes at {address:#x}")))
+    }
+
+    /// The last mapping that holds any of `range`.
+    fn overlap(&self, range: Range<u64>) -> Option<&Mapping> {
+        let (_, last) = self.mappings.range(..range.end).next_back()?;
+        (last.end() > range.start).then_some(last)
+    }
+
+    /// The addresses of the mappings that make up exactly these bytes.
+    fn covering(&self, address: u64, size: u64) -> Result<Vec<u64>> {
+        self.reservation(address, size)?;
+        let mut starts = Vec::new();
+        let mut next = address;
+        while let Some(mapping) = self.mappings.get(&next).filter(|_| next - address < size) {
+            starts.push(next);
+            next = mapping.end();
+        }
+        if size > 0 && next - address == size {
+            return Ok(starts);
+        }
+        Err(Code::InvalidValue.because(format!("the {size} bytes at {address:#x} are not made up of whole mappings")))
+    }
+}
 
 /// A file of zeroes that lives in memory.
 pub(crate) fn blank_file(size: u64) -> Result<File> {
@@ -62,37 +100,29 @@ fn check_pages(size: u64) -> Result<()> {
     Err(Code::InvalidValue.because(format!("{size} is not a positive multiple of the granularity, {GRANULARITY}")))
 }
 
-/// The addresses of the mappings that make up exactly these bytes.
-fn covering(mappings: &Mappings, address: u64, size: u64) -> Result<Vec<u64>> {
-    let (mut starts, mut next) = (Vec::new(), address);
-    while let Some(mapping) = mappings.get(&next).filter(|_| next - address < size) {
-        starts.push(next);
-        next += mapping.size;
-    }
-    if size > 0 && next - address == size {
-        return Ok(starts);
-    }
-    Err(Code::InvalidValue.because(format!("the {size} bytes at {address:#x} are not made up of whole mappings")))
-}
-
 impl Device {
     pub fn create_physical(&self, size: u64, ordinal: i32, is_shareable: bool) -> Result<Physical> {
         check_pages(size)?;
         let charge = self.memory.charge(size).map_err(|_| self.out_of_memory(size))?;
-        Ok(Physical { file: blank_file(size)?, size, ordinal, is_shareable, _charge: Some(charge) })
+        Ok(Physical { id: unique_id(), file: blank_file(size)?, size, ordinal, is_shareable, _charge: Some(charge) })
     }
 
     pub fn reserve(&self, size: u64, alignment: u64) -> Result<u64> {
         check_pages(size).and(Code::InvalidValue.unless(alignment.count_ones() <= 1))?;
-        Ok(self.memory.reserve(size, alignment.max(GRANULARITY)).map_err(|_| Code::OutOfMemory)?)
+        let reservation = self.memory.reserve(size, alignment.max(GRANULARITY)).map_err(|_| Code::OutOfMemory)?;
+        let start = reservation.range().start;
+        self.virtual_memory.lock().reservations.insert(start, reservation);
+        Ok(start)
     }
 
     pub fn release(&self, address: u64, size: u64) -> Result<()> {
-        let (mappings, range) = (self.mappings.lock(), address..address.saturating_add(size));
-        Code::InvalidValue.unless(self.memory.reservation(address).as_ref() == Some(&range))?;
-        if mappings.range(range).next().is_some() {
+        let mut state = self.virtual_memory.lock();
+        let range = state.reservation(address, size)?.range();
+        Code::InvalidValue.unless(range == (address..address + size))?;
+        if state.overlap(range).is_some() {
             return Err(Code::InvalidValue.because("a part of the range is still mapped"));
         }
+        state.reservations.remove(&address);
         self.memory.release(address);
         Ok(())
     }
@@ -100,57 +130,62 @@ impl Device {
     /// Nothing can use the mapping until [`set_access`](Self::set_access) allows that.
     pub fn map(&self, address: u64, size: u64, physical: Arc<Physical>) -> Result<()> {
         check_pages(address).and(check_pages(size)).and(Code::InvalidValue.unless(size <= physical.size))?;
-        let mut mappings = self.mappings.lock();
-        let is_reserved = self.memory.reservation(address).is_some_and(|range| size <= range.end - address);
-        let is_taken = || mappings.range(..address + size).next_back().is_some_and(|(at, it)| at + it.size > address);
-        if !is_reserved || is_taken() {
-            return Err(Code::InvalidValue.because("the addresses are not reserved, or are mapped already"));
+        let mut state = self.virtual_memory.lock();
+        let reservation = state.reservation(address, size)?;
+        if state.overlap(address..address + size).is_some() {
+            return Err(Code::InvalidValue.because("a part of the range is mapped already"));
         }
+        reservation.map(address, size, Some(&physical.file)).map_err(|_| Code::OutOfMemory)?;
         let permissions = Permissions::new(physical.ordinal as u8, Protection::None).into();
-        mappings.insert(address, Mapping { physical, size, permissions });
+        state.mappings.insert(address, Mapping { address, size, physical, permissions });
         Ok(())
     }
 
     pub fn unmap(&self, address: u64, size: u64) -> Result<()> {
-        self.change(address, size, |mappings, start| drop(mappings.remove(&start)))
-    }
-
-    /// Gives each of the listed devices its protection.
-    pub fn set_access(&self, address: u64, size: u64, access: &[(i32, Protection)]) -> Result<()> {
-        self.change(address, size, |mappings, start| {
-            access
-                .iter()
-                .for_each(|&(ordinal, protection)| mappings[&start].permissions.set(ordinal as u8, protection));
-        })
-    }
-
-    /// The memory that is mapped at `address`, and the access that a device has to it.
-    pub fn mapping_at(&self, address: u64, ordinal: i32) -> Result<(Arc<Physical>, Protection)> {
-        let mappings = self.mappings.lock();
-        let last = mappings.range(..=address).next_back().filter(|&(start, mapping)| address - start < mapping.size);
-        let (_, mapping) = last.ok_or(Code::InvalidValue)?;
-        Ok((Arc::clone(&mapping.physical), mapping.permissions.get(ordinal as u8)))
-    }
-
-    fn change(&self, address: u64, size: u64, action: impl Fn(&mut Mappings, u64)) -> Result<()> {
         self.drain_unseen();
-        let mut mappings = self.mappings.lock();
-        let starts = covering(&mappings, address, size)?;
-        let reservation = self.memory.reservation(address).ok_or(Code::InvalidValue)?;
-        starts.into_iter().for_each(|start| action(&mut mappings, start));
-        self.show(&mappings, reservation)
+        let mut state = self.virtual_memory.lock();
+        state.covering(address, size)?.iter().for_each(|start| drop(state.mappings.remove(start)));
+        let reservation = state.reservation(address, size)?;
+        self.update_allocations(&state, reservation)?;
+        Ok(reservation.map(address, size, None).map_err(|_| Code::OutOfMemory)?)
     }
 
-    /// Makes the allocations in `range` agree with its mappings.
-    fn show(&self, mappings: &Mappings, range: Range<u64>) -> Result<()> {
-        let usable = mappings.range(range.clone()).filter(|(_, it)| it.permissions.highest() != Protection::None);
-        let usable: Vec<_> = usable.map(|(&start, mapping)| (start, mapping.part())).collect();
-        let runs = usable.chunk_by(|(start, first), (next, _)| start + first.size == *next);
-        let runs: Vec<_> = runs.map(|run| (run[0].0, run.iter().map(|&(_, part)| part).collect())).collect();
-        let shown = self.memory.remap(range.clone(), &runs).map_err(|_| Code::OutOfMemory)?;
-        let (origin, earlier) = (self.caller(), self.owned_by(NO_OWNER));
-        earlier.into_iter().filter(|at| range.contains(at)).for_each(|at| self.disown(at, origin.clone(), None));
-        shown.iter().for_each(|allocation| self.adopt(allocation, NO_OWNER, origin.clone()));
+    /// Gives each of the listed devices its protection. Only taking access away waits for queued work.
+    pub fn set_access(&self, address: u64, size: u64, access: &[(i32, Protection)]) -> Result<()> {
+        if access.iter().any(|&(_, protection)| protection != Protection::ReadWrite) {
+            self.drain_unseen();
+        }
+        let state = self.virtual_memory.lock();
+        for start in state.covering(address, size)? {
+            let permissions = &state.mappings[&start].permissions;
+            access.iter().for_each(|&(ordinal, protection)| permissions.set(ordinal as u8, protection));
+        }
+        self.update_allocations(&state, state.reservation(address, size)?)
+    }
+
+    pub fn mapping_at(&self, address: u64) -> Option<Mapping> {
+        self.virtual_memory.lock().overlap(address..address.saturating_add(1)).cloned()
+    }
+
+    pub fn reservation_at(&self, address: u64) -> Option<Range<u64>> {
+        self.virtual_memory.lock().reservation(address, 1).ok().map(Reservation::range)
+    }
+
+    /// Makes the allocations in a reservation agree with its mappings.
+    fn update_allocations(&self, state: &VirtualMemory, reservation: &Reservation) -> Result<()> {
+        let range = reservation.range();
+        let mappings = state.mappings.range(range.clone()).map(|(_, mapping)| mapping);
+        let usable: Vec<_> = mappings.filter(|mapping| mapping.permissions.highest() != Protection::None).collect();
+        let join = |run: &[&Mapping]| {
+            let parts = run.iter().map(|mapping| (mapping.size, Arc::clone(&mapping.permissions)));
+            Ok(reservation.allocation(run[0].address, parts).map_err(|_| Code::OutOfMemory)?)
+        };
+        let new = usable.chunk_by(|first, next| first.end() == next.address).map(join).collect::<Result<_>>()?;
+        let new = self.memory.replace(range.clone(), new);
+        let old: Vec<u64> = self.owners.lock().range(range).map(|(&address, _)| address).collect();
+        let origin = self.caller();
+        old.into_iter().for_each(|address| self.disown(address, origin.clone(), None));
+        new.iter().for_each(|allocation| self.adopt(allocation, NO_OWNER, origin.clone()));
         Ok(())
     }
 }

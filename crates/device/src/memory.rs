@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use lanescope_check::{Origin, StreamPosition};
-use lanescope_engine::{Allocation, Kind, Memory, Permissions};
+use lanescope_engine::{Allocation, Kind, Memory, Permissions, Protection};
 use lanescope_ir::address;
 use lanescope_report::Misuse;
 
@@ -37,6 +37,16 @@ impl Device {
         let allocation = self.find(address)?;
         let home = allocation.home(address - allocation.address()).map(i32::from);
         home.or_else(|| Some(self.owner_of(allocation.address())?.ordinal()))
+    }
+
+    /// What the kernels of a device may do at `address`.
+    pub fn protection(&self, address: u64, ordinal: i32) -> Protection {
+        self.find(address).map_or(Protection::None, |it| it.protection(ordinal as u8, address - it.address()).0)
+    }
+
+    /// Whether `address` is in memory that [`Context::export`] takes.
+    pub fn is_exportable(&self, address: u64) -> bool {
+        self.memory.find(address).is_some_and(|it| it.kind() == Kind::Device && !self.is_pooled(it.address()))
     }
 
     /// The allocation that holds all of `size` bytes at `address` for work that is queued now, and their offset in it.

@@ -7,6 +7,9 @@ use parking_lot::Mutex;
 
 use crate::{Code, Device, Result, Stream};
 
+/// In place of a context's id, for a pool's allocations once the context that made them is destroyed.
+pub(crate) const OWNER: u64 = u64::MAX;
+
 pub struct Pool {
     pub(crate) permissions: Arc<Permissions>,
     limit: u64,
@@ -84,6 +87,13 @@ impl Device {
 
     pub(crate) fn is_pooled(&self, address: u64) -> bool {
         self.pooled.lock().contains_key(&address)
+    }
+
+    /// What `context` has allocated from pools must outlive it.
+    pub(crate) fn keep_pool_memory_of(&self, context: u64) {
+        let mut addresses = self.owned_by(context);
+        addresses.retain(|&address| self.is_pooled(address) && !self.is_graph_memory(address));
+        self.owners.lock().extend(addresses.into_iter().map(|address| (address, OWNER)));
     }
 
     pub(crate) fn count_in_pool(&self, address: u64, size: u64, pool: &Arc<Pool>) {

@@ -83,7 +83,8 @@ impl Shape {
         } else if dynamic_shared > resources.max_dynamic_shared.into() {
             let complaint = format!(
                 "it asks for {dynamic_shared} bytes of dynamic shared memory, and may have {}\n  = help: \
-                 cudaFuncAttributeMaxDynamicSharedMemorySize allows a block up to {} in all",
+                 cudaFuncAttributeMaxDynamicSharedMemorySize allows a block up to {} in all, on each device where \
+                 it is set",
                 resources.max_dynamic_shared,
                 resources.card.shared_per_block_opt_in()
             );

@@ -45,7 +45,7 @@ pub use host::{Channel, Host, Thread};
 pub use lanes::{LANES, Mask, WARP, WARPS, bits};
 pub use memory::{
     Allocation, Bytes, Charge, Extent, FREED_REMEMBERED, FilePart, Kind, Memory, OutOfMemory, OutOfRange, Permissions,
-    Protection,
+    Protection, Reservation,
 };
 pub use observer::{Observer, Probe};
 pub use program::Program;

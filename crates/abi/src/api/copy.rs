@@ -13,7 +13,7 @@ use crate::transfer::{End, Fill, Transfer, Volume};
 const HOST_TO_HOST: u32 = 0;
 const HOST_TO_DEVICE: u32 = 1;
 const DEVICE_TO_HOST: u32 = 2;
-const DEVICE_TO_DEVICE: u32 = 3;
+pub const DEVICE_TO_DEVICE: u32 = 3;
 const INFERRED: u32 = 4;
 
 /// When a copy or fill happens: in a stream, or for the forms without `Async` at once in the default one.
@@ -22,8 +22,18 @@ pub type When = Option<Handle>;
 pub fn copy(call: Call, transfer: Transfer, when: When) -> Result<()> {
     match when {
         Some(stream) => call.submit(stream, Operation::Copy(transfer)),
-        None => transfer.run(&call.stream(Handle::NULL)?, Timing::Blocking),
+        None => match transfer.peers(call.device()?) {
+            Some(peers) => between_devices(call, transfer, peers),
+            None => transfer.run(&call.stream(Handle::NULL)?, Timing::Blocking),
+        },
     }
+}
+
+/// A blocking copy between two devices waits for their work and the current device's, and later work waits for it.
+fn between_devices(call: Call, transfer: Transfer, [to, from]: [i32; 2]) -> Result<()> {
+    let stream = call.stream(Handle::NULL)?;
+    call.device()?.drain_devices(&[to, from, stream.context().ordinal()]);
+    transfer.run(&stream, Timing::Blocking).and_then(|()| stream.synchronize())
 }
 
 pub fn fill(call: Call, fill: Fill, when: When) -> Result<()> {
@@ -145,22 +155,20 @@ copies! {
     }
 }
 
-/// Unlike the other blocking copies, it waits for the work of all devices, and theirs for it.
-fn between_devices(call: Call, transfer: Transfer) -> Result<()> {
-    let stream = call.stream(Handle::NULL)?;
-    stream.context().device().drain();
-    transfer.run(&stream, Timing::Blocking).and_then(|()| stream.synchronize())
-}
-
 entry_points! {
+    fn hipMemcpyWithStream(call, to: Address, from: Address, size: usize, kind: u32, stream: Handle) {
+        let stream = call.stream(stream)?;
+        flat(to, from, size, kind)?.run(&stream, Timing::Blocking).and_then(|()| stream.synchronize())
+    }
+
     fn cudaMemcpyPeer | hipMemcpyPeer(call, to: Address, to_device: i32, from: Address, from_device: i32, size: usize) {
         call.primary_of(to_device).and(call.primary_of(from_device))?;
-        between_devices(call, flat(to, from, size, DEVICE_TO_DEVICE)?)
+        between_devices(call, flat(to, from, size, DEVICE_TO_DEVICE)?, [to_device, from_device])
     }
 
     fn cuMemcpyPeer(call, to: Address, to_context: Handle, from: Address, from_context: Handle, size: usize) {
-        call.context_named(to_context).and(call.context_named(from_context))?;
-        between_devices(call, flat(to, from, size, DEVICE_TO_DEVICE)?)
+        let peers = [call.context_named(to_context)?.ordinal(), call.context_named(from_context)?.ordinal()];
+        between_devices(call, flat(to, from, size, DEVICE_TO_DEVICE)?, peers)
     }
 
     fn cudaMemcpyPeerAsync | hipMemcpyPeerAsync(

@@ -108,7 +108,7 @@ fn with_graph_memory<T>(call: Call, device: i32, action: impl FnOnce(&mut PoolUs
 }
 
 entry_points! {
-    fn cuGraphCreate | cudaGraphCreate(call, graph: Out<Handle>, flags: u32) {
+    fn cuGraphCreate | cudaGraphCreate | hipGraphCreate(call, graph: Out<Handle>, flags: u32) {
         call.primaries().and(Code::InvalidValue.unless(flags == 0))?;
         graph.set_with(|| Ok(GRAPHS.add(Graph::default())))
     }
@@ -117,7 +117,7 @@ entry_points! {
         GRAPHS.remove(graph).map(drop)
     }
 
-    fn cuGraphClone | cudaGraphClone(_, clone: Out<Handle>, graph: Handle) {
+    fn cuGraphClone | cudaGraphClone | hipGraphClone(_, clone: Out<Handle>, graph: Handle) {
         clone.set_with(|| graph::duplicate(graph))
     }
 
@@ -135,17 +135,21 @@ entry_points! {
         graph_of(node)?.with_node(node, |node| kind.set(node.operation.kind()))
     }
 
-    fn cuGraphGetNodes | cudaGraphGetNodes(_, graph: Handle, nodes: Out<Handle>, count: Out<usize>) {
+    fn cuGraphGetNodes | cudaGraphGetNodes | hipGraphGetNodes(_, graph: Handle, nodes: Out<Handle>, count: Out<usize>) {
         list(GRAPHS.get(graph)?.nodes.lock().keys().copied().collect(), nodes, count)
     }
 
-    fn cuGraphGetRootNodes | cudaGraphGetRootNodes(_, graph: Handle, roots: Out<Handle>, count: Out<usize>) {
+    fn cuGraphGetRootNodes | cudaGraphGetRootNodes | hipGraphGetRootNodes(
+        _, graph: Handle, roots: Out<Handle>, count: Out<usize>,
+    ) {
         let graph = GRAPHS.get(graph)?;
         let nodes = graph.nodes.lock();
         list(nodes.iter().filter(|(_, node)| node.dependencies.is_empty()).map(|(&root, _)| root).collect(), roots, count)
     }
 
-    fn cuGraphGetEdges | cudaGraphGetEdges_12(_, graph: Handle, from: Out<Handle>, to: Out<Handle>, count: Out<usize>) {
+    fn cuGraphGetEdges | cudaGraphGetEdges_12 | hipGraphGetEdges(
+        _, graph: Handle, from: Out<Handle>, to: Out<Handle>, count: Out<usize>,
+    ) {
         list_edges(graph, from, to, count)
     }
 
@@ -179,7 +183,7 @@ entry_points! {
         clear(edges, others, count).and_then(|()| list(dependents(node)?, others, count))
     }
 
-    fn cuGraphAddDependencies | cudaGraphAddDependencies_12(
+    fn cuGraphAddDependencies | cudaGraphAddDependencies_12 | hipGraphAddDependencies(
         _, graph: Handle, from: In<Handle>, to: In<Handle>, count: usize,
     ) {
         set_edges(graph, from, to, count, true)
@@ -245,6 +249,14 @@ entry_points! {
     fn cuGraphExecUpdate_v2 | cudaGraphExecUpdate(_, executable: Handle, graph: Handle, outcome: Out<UpdateResult>) {
         let (result, node) = EXECUTABLES.get(executable)?.update(&*GRAPHS.get(graph)?)?.unwrap_or_default();
         outcome.offer(UpdateResult { result, nodes: [node, Handle::NULL] });
+        Code::GraphUpdateFailure.unless(result == 0)
+    }
+
+    /// HIP's results have CUDA's numbers.
+    fn hipGraphExecUpdate(_, executable: Handle, graph: Handle, error_node: Out<Handle>, outcome: Out<u32>) {
+        let (result, node) = EXECUTABLES.get(executable)?.update(&*GRAPHS.get(graph)?)?.unwrap_or_default();
+        error_node.offer(node);
+        outcome.offer(result);
         Code::GraphUpdateFailure.unless(result == 0)
     }
 

@@ -3,7 +3,7 @@
 use std::ffi::c_char;
 use std::sync::Arc;
 
-use lanescope_device::{Code, Kernel, Result, card};
+use lanescope_device::{Code, Context, Kernel, Result, card};
 
 use super::module::MODULES;
 use crate::entry::Call;
@@ -40,9 +40,15 @@ struct Attributes {
     reserved: [i32; 16],
 }
 
-fn attribute(call: Call, kernel: Handle, attribute: u32) -> Result<i32> {
+/// A context in which to ask about a kernel on `device`. The calling thread need not have one.
+fn context_on(call: Call, device: i32) -> Result<Arc<Context>> {
+    let primary = call.primary_of(device)?;
+    Ok(call.context().ok().filter(|current| current.ordinal() == device).unwrap_or_else(|| primary.for_runtime()))
+}
+
+fn attribute(context: &Context, kernel: Handle, attribute: u32) -> Result<i32> {
     let kernel = KERNELS.get(kernel)?;
-    let resources = call.context()?.resources(&kernel)?;
+    let resources = context.resources(&kernel)?;
     Ok(match attribute {
         MAX_THREADS => resources.max_threads(),
         SHARED_SIZE => resources.shared,
@@ -64,17 +70,18 @@ fn attribute(call: Call, kernel: Handle, attribute: u32) -> Result<i32> {
     } as i32)
 }
 
-fn set_attribute(call: Call, kernel: Handle, attribute: u32, value: i32) -> Result<()> {
+fn set_attribute(call: Call, context: &Context, kernel: Handle, attribute: u32, value: i32) -> Result<()> {
     let kernel = KERNELS.get(kernel)?;
     Code::InvalidValue.unless(!call.is_hip() || attribute <= CARVEOUT)?;
+    let ordinal = context.ordinal();
     match attribute {
-        MAX_DYNAMIC_SHARED => kernel.set_max_dynamic_shared(&call.context()?.resources(&kernel)?, value),
-        CARVEOUT => kernel.set_carveout(value),
+        MAX_DYNAMIC_SHARED => kernel.set_max_dynamic_shared(ordinal, &context.resources(&kernel)?, value),
+        CARVEOUT => kernel.set_carveout(ordinal, value),
         CLUSTER_WIDTH..=CLUSTER_DEPTH => Code::InvalidValue
             .unless(value >= 0)
-            .map(|()| kernel.set_cluster_side((attribute - CLUSTER_WIDTH) as usize, value as u32)),
+            .map(|()| kernel.set_cluster_side(ordinal, (attribute - CLUSTER_WIDTH) as usize, value as u32)),
         LARGE_CLUSTERS => {
-            kernel.allow_large_clusters(value != 0);
+            kernel.allow_large_clusters(ordinal, value != 0);
             Ok(())
         }
         // A hint.
@@ -144,15 +151,16 @@ entry_points! {
     }
 
     fn cuFuncGetAttribute(call, value: Out<i32>, which: u32, kernel: Handle) {
-        value.set(attribute(call, kernel, which)?)
+        value.set(attribute(&*call.context()?, kernel, which)?)
     }
 
     fn cuKernelGetAttribute(call, value: Out<i32>, which: u32, kernel: Handle, device: i32) {
-        call.primary_of(device).and_then(|_| value.set(attribute(call, kernel, which)?))
+        value.set(attribute(&*context_on(call, device)?, kernel, which)?)
     }
 
     fn cudaFuncGetAttributes(call, attributes: Out<Attributes>, kernel: Handle) {
-        let get = |which| attribute(call, kernel, which);
+        let context = call.context()?;
+        let get = |which| attribute(&context, kernel, which);
         attributes.set(Attributes {
             sizes: [get(SHARED_SIZE)?, get(CONSTANT_SIZE)?, get(LOCAL_SIZE)?].map(|size| size as u64),
             numbers: [
@@ -168,15 +176,15 @@ entry_points! {
     }
 
     fn cuFuncSetAttribute | cudaFuncSetAttribute | hipFuncSetAttribute(call, kernel: Handle, which: u32, value: i32) {
-        set_attribute(call, kernel, which, value)
+        set_attribute(call, &*call.context()?, kernel, which, value)
     }
 
     fn cuKernelSetAttribute(call, which: u32, value: i32, kernel: Handle, device: i32) {
-        call.primary_of(device).and_then(|_| set_attribute(call, kernel, which, value))
+        set_attribute(call, &*context_on(call, device)?, kernel, which, value)
     }
 
     fn cudaKernelSetAttributeForDevice(call, kernel: Handle, which: u32, value: i32, device: i32) {
-        call.primary_of(device).and_then(|_| set_attribute(call, kernel, which, value))
+        set_attribute(call, &*context_on(call, device)?, kernel, which, value)
     }
 
     /// CUDA defines these as doing nothing on a device whose caches and banks are fixed.
@@ -187,7 +195,7 @@ entry_points! {
     }
 
     fn cuOccupancyMaxActiveBlocksPerMultiprocessor | cudaOccupancyMaxActiveBlocksPerMultiprocessor
-        | hipOccupancyMaxActiveBlocksPerMultiprocessor(
+        | hipOccupancyMaxActiveBlocksPerMultiprocessor | hipModuleOccupancyMaxActiveBlocksPerMultiprocessor(
         call, blocks: Out<u32>, kernel: Handle, threads: i32, dynamic_shared: u64,
     ) {
         blocks.set(resident_blocks(call, kernel, threads, dynamic_shared)?)
@@ -205,6 +213,12 @@ entry_points! {
         call, grid: Out<u32>, block: Out<u32>, kernel: Handle, shared_for: SharedFor, dynamic_shared: u64, limit: i32,
     ) {
         best_block(call, [grid, block], kernel, shared_for, dynamic_shared, limit)
+    }
+
+    fn hipOccupancyMaxPotentialBlockSize | hipModuleOccupancyMaxPotentialBlockSize(
+        call, grid: Out<u32>, block: Out<u32>, kernel: Handle, dynamic_shared: u64, limit: i32,
+    ) {
+        best_block(call, [grid, block], kernel, None, dynamic_shared, limit)
     }
 
     fn cuOccupancyMaxPotentialBlockSizeWithFlags(

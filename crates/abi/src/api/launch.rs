@@ -3,6 +3,7 @@
 use lanescope_device::{Code, Kernel, Result, Shape, card};
 
 use super::kernel::KERNELS;
+use super::stream::record;
 use crate::entry::Call;
 use crate::graph::{Launch, Operation};
 use crate::handles::Handle;
@@ -94,17 +95,17 @@ impl Configuration {
 }
 
 impl<C: Into<Configuration>> Extended<'_, C> {
-    /// The attributes that are not named here are hints.
+    /// The attributes that are named neither here nor in [`launch`](Self::launch) are hints.
     fn request(self) -> Result<Request> {
         let (mut shape, stream) = self.configuration.into().request(false);
-        let refuse = |feature| Err(Code::NotSupported.because(format!("{feature} are not supported")));
         for index in 0..self.attribute_count as usize {
             let Attribute { id, value, .. } = self.attributes.at(index)?;
             match id {
                 COOPERATIVE => shape.is_cooperative = value[0] != 0,
                 CLUSTER_DIMENSION => shape.cluster = Some([value[0], value[1], value[2]]).filter(|&it| it != [0; 3]),
-                PROGRAMMATIC_EVENT | LAUNCH_COMPLETION_EVENT => return refuse("events that a launch records"),
-                DEVICE_UPDATABLE_KERNEL_NODE if value[0] != 0 => return refuse("graph nodes that kernels can change"),
+                DEVICE_UPDATABLE_KERNEL_NODE if value[0] != 0 => {
+                    return Err(Code::NotSupported.because("graph nodes that kernels can change are not supported"));
+                }
                 PORTABLE_CLUSTER_SIZE_MODE => shape.portability.allows_large_clusters = allows_non_portable(value[0])?,
                 SHARED_MEMORY_MODE => shape.portability.allows_large_shared = allows_non_portable(value[0])?,
                 ..SHARED_MEMORY_MODE => {}
@@ -112,6 +113,24 @@ impl<C: Into<Configuration>> Extended<'_, C> {
             }
         }
         Ok((shape, stream))
+    }
+
+    /// The events of a launch may be passed while its kernel runs. Here they are when it ends, which CUDA allows.
+    fn launch(self, call: Call, kernel: Handle, arguments: In<Address>, extra: Option<In<Address>>) -> Result<()> {
+        let mut events = Vec::new();
+        for index in 0..self.attribute_count as usize {
+            let Attribute { id, value, .. } = self.attributes.at(index)?;
+            if matches!(id, PROGRAMMATIC_EVENT | LAUNCH_COMPLETION_EVENT) {
+                let event = Handle(u64::from(value[1]) << 32 | u64::from(value[0]));
+                if call.event(event)?.is_timed() {
+                    return Err(Code::InvalidValue.because("the event of a launch needs cudaEventDisableTiming"));
+                }
+                events.push(event);
+            }
+        }
+        let (shape, stream) = self.request()?;
+        launch(call, kernel, (shape, stream), arguments, extra)?;
+        events.into_iter().try_for_each(|event| record(call, event, stream, false))
     }
 }
 
@@ -173,6 +192,26 @@ fn launch(
         }
     }
     call.submit(stream, Operation::Launch(launch))
+}
+
+/// `hipKernelNodeParams`
+#[derive(Clone, Copy)]
+#[repr(C)]
+pub struct HipKernelNode<'a> {
+    block: Dim3,
+    extra: In<'a, Address>,
+    kernel: Handle,
+    grid: Dim3,
+    arguments: In<'a, Address>,
+    shared: u32,
+}
+
+impl HipKernelNode<'_> {
+    pub fn operation(self, call: Call) -> Result<Operation> {
+        let shape = Shape::new(self.grid.0, self.block.0, self.shared.into());
+        let launch = describe(self.kernel, shape, self.arguments, Some(self.extra))?;
+        Ok(Operation::Launch(Launch { context: Some(call.context()?), ..launch }))
+    }
 }
 
 impl KernelNode<'_> {
@@ -242,7 +281,7 @@ entry_points! {
     }
 
     fn cudaLaunchKernelExC(call, how: In<Extended<Configuration>>, kernel: Handle, arguments: In<Address>) {
-        launch(call, kernel, how.get()?.request()?, arguments, None)
+        how.get()?.launch(call, kernel, arguments, None)
     }
 
     fn cuLaunchKernel | hipModuleLaunchKernel(
@@ -265,6 +304,6 @@ entry_points! {
     fn cuLaunchKernelEx(
         call, how: In<Extended<DriverConfiguration>>, kernel: Handle, arguments: In<Address>, extra: In<Address>,
     ) {
-        launch(call, kernel, how.get()?.request()?, arguments, Some(extra))
+        how.get()?.launch(call, kernel, arguments, Some(extra))
     }
 }

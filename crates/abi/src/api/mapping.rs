@@ -1,16 +1,20 @@
 //! Virtual memory, and memory and events that processes share.
 
+use std::collections::BTreeMap;
 use std::fs::File;
 use std::os::fd::IntoRawFd;
+use std::sync::Arc;
 
 use lanescope_device::{Code, Event, GRANULARITY, Kind, Physical, Protection, Result, Ticket};
+use parking_lot::Mutex;
 
 use crate::entry::Call;
-use crate::handles::{Handle, Table};
+use crate::handles::Handle;
 use crate::pointers::{In, Out};
 use crate::state::EVENTS;
 
-static PHYSICALS: Table<Physical> = Table::new(Code::InvalidValue);
+/// By its id, which is its handle: each piece of physical memory, and how many releases the program owes it.
+static PHYSICALS: Mutex<BTreeMap<u64, (Arc<Physical>, u64)>> = Mutex::new(BTreeMap::new());
 
 const PINNED: u32 = 1;
 const ON_DEVICE: u32 = 1;
@@ -68,6 +72,17 @@ impl Properties {
     }
 }
 
+fn retain(physical: impl Into<Arc<Physical>>) -> Handle {
+    let physical = physical.into();
+    let id = physical.id;
+    PHYSICALS.lock().entry(id).or_insert((physical, 0)).1 += 1;
+    Handle(id)
+}
+
+fn physical(handle: Handle) -> Result<Arc<Physical>> {
+    Ok(Arc::clone(&PHYSICALS.lock().get(&handle.0).ok_or(Code::InvalidValue)?.0))
+}
+
 fn check_handle_type(kind: u32) -> Result<()> {
     if kind == FILE_DESCRIPTOR {
         Ok(())
@@ -109,20 +124,26 @@ entry_points! {
         let properties = Code::InvalidValue.unless(flags == 0).and(properties.get())?;
         let ordinal = properties.ordinal(call)?;
         let is_shareable = properties.handle_types == FILE_DESCRIPTOR;
-        handle.set_with(|| Ok(PHYSICALS.add(call.device()?.create_physical(size, ordinal, is_shareable)?)))
+        handle.set_with(|| Ok(retain(call.device()?.create_physical(size, ordinal, is_shareable)?)))
     }
 
     /// The memory stays for as long as it is mapped.
     fn cuMemRelease(_, handle: Handle) {
-        PHYSICALS.remove(handle).map(drop)
+        let mut physicals = PHYSICALS.lock();
+        let (_, references) = physicals.get_mut(&handle.0).ok_or(Code::InvalidValue)?;
+        *references -= 1;
+        if *references == 0 {
+            physicals.remove(&handle.0);
+        }
+        Ok(())
     }
 
     fn cuMemRetainAllocationHandle(call, handle: Out<Handle>, address: u64) {
-        handle.set_with(|| Ok(PHYSICALS.add(call.device()?.mapping_at(address, 0)?.0)))
+        handle.set_with(|| Ok(retain(call.device()?.mapping_at(address).ok_or(Code::InvalidValue)?.physical)))
     }
 
     fn cuMemGetAllocationPropertiesFromHandle(_, properties: Out<Properties>, handle: Handle) {
-        let physical = PHYSICALS.get(handle)?;
+        let physical = physical(handle)?;
         let location = Location { kind: ON_DEVICE, id: physical.ordinal };
         let handle_types = if physical.is_shareable { FILE_DESCRIPTOR } else { 0 };
         properties.set(Properties { kind: PINNED, handle_types, location, hints: [0; 2] })
@@ -130,7 +151,7 @@ entry_points! {
 
     fn cuMemMap(call, address: u64, size: u64, offset: u64, handle: Handle, flags: u64) {
         Code::InvalidValue.unless(flags == 0).and(Code::NotSupported.unless(offset == 0))?;
-        call.device()?.map(address, size, PHYSICALS.get(handle)?)
+        call.device()?.map(address, size, physical(handle)?)
     }
 
     fn cuMemUnmap(call, address: u64, size: u64) {
@@ -142,12 +163,12 @@ entry_points! {
     }
 
     fn cuMemGetAccess(call, flags: Out<u64>, location: In<Location>, address: u64) {
-        let (_, protection) = call.device()?.mapping_at(address, location.get()?.ordinal(call)?)?;
-        flags.set(access_flags(protection).into())
+        let mapping = call.device()?.mapping_at(address).ok_or(Code::InvalidValue)?;
+        flags.set(access_flags(mapping.permissions.get(location.get()?.ordinal(call)? as u8)).into())
     }
 
     fn cuMemExportToShareableHandle(_, descriptor: Out<i32>, handle: Handle, kind: u32, flags: u64) {
-        let physical = Code::InvalidValue.unless(flags == 0).and(check_handle_type(kind)).and(PHYSICALS.get(handle))?;
+        let physical = Code::InvalidValue.unless(flags == 0).and(check_handle_type(kind)).and(physical(handle))?;
         if !physical.is_shareable {
             return Err(Code::InvalidValue.because("the memory was created without a requested handle type"));
         }
@@ -158,7 +179,7 @@ entry_points! {
         check_handle_type(kind)?;
         let file = File::options().read(true).write(true).open(format!("/proc/self/fd/{}", descriptor as i32));
         let (size, file) = file.and_then(|file| Ok((file.metadata()?.len(), file))).map_err(|_| Code::InvalidValue)?;
-        handle.set_with(|| Ok(PHYSICALS.add(Physical::imported(file, size, call.ordinal()?))))
+        handle.set_with(|| Ok(retain(Physical::imported(file, size, call.ordinal()?))))
     }
 
     fn cuIpcGetMemHandle | cudaIpcGetMemHandle(call, ticket: Out<Ticket>, address: u64) {
@@ -173,7 +194,7 @@ entry_points! {
     }
 
     fn cuIpcCloseMemHandle | cudaIpcCloseMemHandle(call, address: u64) {
-        Code::InvalidValue.unless(call.device()?.memory().reservation(address).is_none())?;
+        Code::InvalidValue.unless(call.device()?.mapping_at(address).is_none())?;
         call.context()?.free(address, &[Kind::Mapped])
     }
 

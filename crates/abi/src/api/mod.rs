@@ -21,6 +21,7 @@ mod module;
 mod node;
 mod object;
 mod peer;
+mod pointer;
 mod pool;
 mod registration;
 mod stream;

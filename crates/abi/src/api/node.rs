@@ -3,7 +3,7 @@
 use lanescope_device::{Code, Condition, GraphAllocation, Permissions, Result};
 
 use super::graph::{EXECUTABLES, EdgeData, handles};
-use super::launch::KernelNode;
+use super::launch::{HipKernelNode, KernelNode};
 use super::mapping::{Access, accesses};
 use super::volume::{DriverCopy, RuntimeCopy};
 use super::{copy, pool};
@@ -22,6 +22,18 @@ struct FillNode {
     size: u32,
     count: usize,
     height: usize,
+}
+
+/// `hipMemsetParams`
+#[derive(Clone, Copy)]
+#[repr(C)]
+struct HipFillNode {
+    to: u64,
+    size: u32,
+    height: usize,
+    pitch: usize,
+    value: u32,
+    count: usize,
 }
 
 /// `CUDA_HOST_NODE_PARAMS`
@@ -216,6 +228,17 @@ nodes! {
         KernelNode::operation(launch, call)
     }
 
+    hipGraphAddKernelNode, hipGraphKernelNodeSetParams, hipGraphExecKernelNodeSetParams
+    (call, launch: In<HipKernelNode>) {
+        launch.get()?.operation(call)
+    }
+
+    hipGraphAddMemsetNode, hipGraphMemsetNodeSetParams, hipGraphExecMemsetNodeSetParams
+    (_, description: In<HipFillNode>) {
+        let HipFillNode { to, size, height, pitch, value, count } = description.get()?;
+        fill(FillNode { to, pitch, value, size, count, height })
+    }
+
     cudaGraphAddMemcpyNode, cudaGraphMemcpyNodeSetParams, cudaGraphExecMemcpyNodeSetParams
     (_, description: In<RuntimeCopy>) {
         description.get()?.transfer().map(Operation::Copy)
@@ -225,7 +248,9 @@ nodes! {
         description.get()?.transfer().map(Operation::Copy)
     }
 
-    cudaGraphAddMemcpyNode1D, cudaGraphMemcpyNodeSetParams1D, cudaGraphExecMemcpyNodeSetParams1D
+    cudaGraphAddMemcpyNode1D | hipGraphAddMemcpyNode1D,
+    cudaGraphMemcpyNodeSetParams1D | hipGraphMemcpyNodeSetParams1D,
+    cudaGraphExecMemcpyNodeSetParams1D | hipGraphExecMemcpyNodeSetParams1D
     (_, to: Address, from: Address, size: usize, kind: u32) {
         copy::flat(to, from, size, kind).map(Operation::Copy)
     }
@@ -247,34 +272,34 @@ nodes! {
         fill(description.get()?)
     }
 
-    cuGraphAddHostNode | cudaGraphAddHostNode,
-    cuGraphHostNodeSetParams | cudaGraphHostNodeSetParams,
-    cuGraphExecHostNodeSetParams | cudaGraphExecHostNodeSetParams
+    cuGraphAddHostNode | cudaGraphAddHostNode | hipGraphAddHostNode,
+    cuGraphHostNodeSetParams | cudaGraphHostNodeSetParams | hipGraphHostNodeSetParams,
+    cuGraphExecHostNodeSetParams | cudaGraphExecHostNodeSetParams | hipGraphExecHostNodeSetParams
     (_, description: In<HostNode>) {
         host(description.get()?)
     }
 
-    cuGraphAddEventRecordNode | cudaGraphAddEventRecordNode,
+    cuGraphAddEventRecordNode | cudaGraphAddEventRecordNode | hipGraphAddEventRecordNode,
     cuGraphEventRecordNodeSetEvent | cudaGraphEventRecordNodeSetEvent,
     cuGraphExecEventRecordNodeSetEvent | cudaGraphExecEventRecordNodeSetEvent
     (call, event: Handle) {
         call.event(event).map(Operation::Record)
     }
 
-    cuGraphAddEventWaitNode | cudaGraphAddEventWaitNode,
+    cuGraphAddEventWaitNode | cudaGraphAddEventWaitNode | hipGraphAddEventWaitNode,
     cuGraphEventWaitNodeSetEvent | cudaGraphEventWaitNodeSetEvent,
     cuGraphExecEventWaitNodeSetEvent | cudaGraphExecEventWaitNodeSetEvent
     (call, event: Handle) {
         call.event(event).map(Operation::Wait)
     }
 
-    cuGraphAddChildGraphNode | cudaGraphAddChildGraphNode, ,
+    cuGraphAddChildGraphNode | cudaGraphAddChildGraphNode | hipGraphAddChildGraphNode, ,
     cuGraphExecChildGraphNodeSetParams | cudaGraphExecChildGraphNodeSetParams
     (call, inner: Handle) {
         child(call, inner, CLONE)
     }
 
-    cuGraphAddEmptyNode | cudaGraphAddEmptyNode, , (_) {
+    cuGraphAddEmptyNode | cudaGraphAddEmptyNode | hipGraphAddEmptyNode, , (_) {
         Ok(Operation::Empty)
     }
 

@@ -76,7 +76,7 @@ entry_points! {
         pointer.set_with(|| allocate(size, pool, stream))
     }
 
-    fn cuMemAllocFromPoolAsync | cudaMallocFromPoolAsync(
+    fn cuMemAllocFromPoolAsync | cudaMallocFromPoolAsync | hipMallocFromPoolAsync(
         call, pointer: Out<u64>, size: u64, pool: Handle, stream: Handle,
     ) {
         pointer.set_with(|| allocate(size, pool, call.stream_as_is(stream)?))
@@ -89,29 +89,31 @@ entry_points! {
         call.submit(stream, Operation::Free(address))
     }
 
-    fn cuMemPoolCreate | cudaMemPoolCreate(call, pool: Out<Handle>, properties: In<Properties>) {
+    fn cuMemPoolCreate | cudaMemPoolCreate | hipMemPoolCreate(call, pool: Out<Handle>, properties: In<Properties>) {
         let properties = properties.get()?;
         let limit = Some(properties.limit).filter(|&limit| limit > 0);
         pool.set_with(|| Ok(add(Pool::new(properties.ordinal(call)?, limit))))
     }
 
     /// What it has handed out stays valid.
-    fn cuMemPoolDestroy | cudaMemPoolDestroy(_, pool: Handle) {
+    fn cuMemPoolDestroy | cudaMemPoolDestroy | hipMemPoolDestroy(_, pool: Handle) {
         let mut own = OWN.lock();
         Code::InvalidValue.unless(own.iter().all(|&[default, _]| default != pool))?;
         own.iter_mut().filter(|[_, current]| *current == pool).for_each(|[default, current]| *current = *default);
         POOLS.remove(pool).map(drop)
     }
 
-    fn cuDeviceGetDefaultMemPool | cudaDeviceGetDefaultMemPool(call, pool: Out<Handle>, device: i32) {
+    fn cuDeviceGetDefaultMemPool | cudaDeviceGetDefaultMemPool | hipDeviceGetDefaultMemPool(
+        call, pool: Out<Handle>, device: i32,
+    ) {
         pool.set(pools_of(call, device)?[0])
     }
 
-    fn cuDeviceGetMemPool | cudaDeviceGetMemPool(call, pool: Out<Handle>, device: i32) {
+    fn cuDeviceGetMemPool | cudaDeviceGetMemPool | hipDeviceGetMemPool(call, pool: Out<Handle>, device: i32) {
         pool.set(pools_of(call, device)?[1])
     }
 
-    fn cuDeviceSetMemPool | cudaDeviceSetMemPool(call, device: i32, pool: Handle) {
+    fn cuDeviceSetMemPool | cudaDeviceSetMemPool | hipDeviceSetMemPool(call, device: i32, pool: Handle) {
         let home = call.primary_of(device).and(POOLS.get(pool))?.pool.ordinal();
         if home != device {
             return Err(Code::InvalidValue.because(format!("the pool is on device {home}, not {device}")));
@@ -120,22 +122,28 @@ entry_points! {
         Ok(())
     }
 
-    fn cuMemPoolSetAccess | cudaMemPoolSetAccess(call, pool: Handle, list: In<Access>, count: usize) {
+    fn cuMemPoolSetAccess | cudaMemPoolSetAccess | hipMemPoolSetAccess(
+        call, pool: Handle, list: In<Access>, count: usize,
+    ) {
         let pool = &POOLS.get(pool)?.pool;
         let list = accesses(call, list, count)?;
         list.into_iter().try_for_each(|(ordinal, protection)| pool.set_access(call.device()?, ordinal, protection))
     }
 
-    fn cuMemPoolGetAccess | cudaMemPoolGetAccess(call, flags: Out<u32>, pool: Handle, location: In<Location>) {
+    fn cuMemPoolGetAccess | cudaMemPoolGetAccess | hipMemPoolGetAccess(
+        call, flags: Out<u32>, pool: Handle, location: In<Location>,
+    ) {
         let device = location.get()?.ordinal(call)?;
         flags.set(access_flags(POOLS.get(pool)?.pool.permissions().get(device as u8)))
     }
 
-    fn cuMemPoolTrimTo | cudaMemPoolTrimTo(_, pool: Handle, keep: u64) {
+    fn cuMemPoolTrimTo | cudaMemPoolTrimTo | hipMemPoolTrimTo(_, pool: Handle, keep: u64) {
         POOLS.get(pool).map(|entry| entry.pool.with_usage(|usage| usage.trim_to(keep)))
     }
 
-    fn cuMemPoolGetAttribute | cudaMemPoolGetAttribute(_, pool: Handle, attribute: u32, value: Out<u64>) {
+    fn cuMemPoolGetAttribute | cudaMemPoolGetAttribute | hipMemPoolGetAttribute(
+        _, pool: Handle, attribute: u32, value: Out<u64>,
+    ) {
         let entry = POOLS.get(pool)?;
         let usage = entry.pool.with_usage(|usage| *usage);
         match attribute {
@@ -150,7 +158,9 @@ entry_points! {
     }
 
     /// A high watermark can only be reset, by setting it to zero.
-    fn cuMemPoolSetAttribute | cudaMemPoolSetAttribute(_, pool: Handle, attribute: u32, value: Out<u64>) {
+    fn cuMemPoolSetAttribute | cudaMemPoolSetAttribute | hipMemPoolSetAttribute(
+        _, pool: Handle, attribute: u32, value: Out<u64>,
+    ) {
         let entry = POOLS.get(pool)?;
         if (1..RELEASE_THRESHOLD).contains(&attribute) {
             entry.policies.lock()[attribute as usize - 1] = value.cast().input().get()?;

@@ -47,7 +47,7 @@ pub fn create_event(call: Call, event: Out<Handle>, flags: u32) -> Result<()> {
 }
 
 /// An external event is one that a graph shares with the streams around it.
-fn record(call: Call, event: Handle, stream: Handle, is_external: bool) -> Result<()> {
+pub fn record(call: Call, event: Handle, stream: Handle, is_external: bool) -> Result<()> {
     let target = call.event(event)?;
     let own = call.stream_as_is(stream)?;
     target.check_stream(&own)?;

@@ -3,7 +3,7 @@
 use lanescope_device::{Code, Result};
 
 use super::array::ARRAYS;
-use super::copy::{When, copies, copy, fill, sides_of};
+use super::copy::{DEVICE_TO_DEVICE, When, copies, copy, fill, sides_of};
 use crate::entry::Call;
 use crate::handles::Handle;
 use crate::pointers::{Address, In};
@@ -40,6 +40,17 @@ pub struct RuntimeCopy {
     to: RuntimeEnd,
     sides: [usize; 3],
     kind: u32,
+}
+
+/// `cudaMemcpy3DPeerParms`
+#[derive(Clone, Copy)]
+#[repr(C)]
+struct PeerCopy {
+    from: RuntimeEnd,
+    from_device: i32,
+    to: RuntimeEnd,
+    to_device: i32,
+    sides: [usize; 3],
 }
 
 impl Pitched {
@@ -175,6 +186,12 @@ fn fill_volume(call: Call, to: Pitched, value: u32, Sides(sides): Sides, when: W
 copies! {
     cudaMemcpy3D, cudaMemcpy3DAsync(_, description: In<RuntimeCopy>) {
         description.get()?.transfer()
+    }
+
+    cudaMemcpy3DPeer, cudaMemcpy3DPeerAsync(call, description: In<PeerCopy>) {
+        let PeerCopy { from, from_device, to, to_device, sides } = description.get()?;
+        call.primary_of(to_device).and(call.primary_of(from_device))?;
+        RuntimeCopy { from, to, sides, kind: DEVICE_TO_DEVICE }.transfer()
     }
 
     cuMemcpy3D_v2 | cuMemcpy3DPeer, cuMemcpy3DAsync_v2 | cuMemcpy3DPeerAsync(_, description: In<DriverCopy>) {

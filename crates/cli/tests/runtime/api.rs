@@ -31,6 +31,8 @@ scenarios! {
     "runtime.cu" ["--memory", "4"] small_memory ["the device has 1 of 4 MiB free"],
     "runtime.cu" ["--devices=3"] several_devices ["double free"],
     "runtime.cu" ["--devices=2"] foreign_streams ["the stream belongs to device 0", "the event belongs to device 1"],
+    "runtime.cu" ["--devices=3"] attributes_of_each_device ["on each device where it is set"],
+    "runtime.cu" [] events_of_launches ["needs cudaEventDisableTiming"],
     "runtime.cu" [] forking ["forked"],
     "runtime.cu" [] exit_while_running ["exited while `await(int volatile*)` was running"],
     "graphs.cu" [] capture [],
@@ -50,6 +52,10 @@ scenarios! {
     "graphs.cu" ["--memory=4"] queued_frees ["double free"],
     "mappings.cu" [] growing_in_use [],
     "mappings.cu" [] virtual_memory ["granularity", "mapped already", "still mapped", "which has been freed"],
+    "mappings.cu" [] expandable_segment [],
+    "mappings.cu" [] pools_outlive_a_reset [],
+    "mappings.cu" ["--devices=2"] copies_between_devices [],
+    "mappings.cu" ["--devices=2"] pointers_of_a_peer [],
     "mappings.cu" [] two_processes ["cannot open its own handle"],
     "graphs.cu" [] cooperative ["it is cooperative and has 513 blocks, and only 512 fit at once"],
     "textures.cu" ["--nvcc=--extended-lambda"] addressing [],
@@ -68,6 +74,7 @@ scenarios! {
     "driver.cu" [] bad_images [":12:", "u33", "the fatbin is corrupt", "/no/such.ptx"],
     "driver.cu" [] lookup ["cuGLInit is not supported"],
     "hip_api.hip" [PER_THREAD_HIP] flags [],
+    "hip_api.hip" [PER_THREAD_HIP] built_graphs [],
     "hip_api.hip" [PER_THREAD_HIP] graphs_and_threads ["hipHostFree: invalid free"],
 }
 

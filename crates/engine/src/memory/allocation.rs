@@ -101,7 +101,7 @@ impl Allocation {
     }
 
     /// What a kernel on `device` may do at `offset`, and the neighbouring offsets for which the same holds.
-    pub(crate) fn protection(&self, device: u8, offset: u64) -> (Protection, Range<u64>) {
+    pub fn protection(&self, device: u8, offset: u64) -> (Protection, Range<u64>) {
         let most = if self.kind == Kind::Constant { Protection::Read } else { Protection::ReadWrite };
         let Some(own) = self.sections(offset..offset + 1).next() else { return (most, 0..self.size()) };
         let protection = own.permissions.get(device);

@@ -6,12 +6,14 @@
 #![allow(unsafe_code)]
 
 use std::alloc::{self, Layout};
+use std::fs::File;
 use std::marker::PhantomData;
 use std::os::fd::AsRawFd;
 use std::ptr;
+use std::sync::Arc;
 use std::sync::atomic::{AtomicU16, AtomicU32, AtomicU64, Ordering::SeqCst};
 
-use super::{FilePart, OutOfRange};
+use super::OutOfRange;
 
 /// From this size, memory comes straight from the system, which zeroes a page only when it is touched.
 const MAPPED_FROM: usize = 128 << 10;
@@ -19,11 +21,14 @@ const HUGE_PAGE: usize = 2 << 20;
 /// Unused addresses follow each mapping, so that an index past host-visible memory misses the next allocation.
 const GAP: usize = 1 << 20;
 const CACHE_LINE: usize = 64;
+const READ_WRITE: i32 = libc::PROT_READ | libc::PROT_WRITE;
+const ANONYMOUS: i32 = libc::MAP_PRIVATE | libc::MAP_ANONYMOUS;
 
 enum Owner {
     Heap(Layout),
     Mapping,
     Borrowed,
+    Part { _whole: Arc<Backing> },
 }
 
 pub(crate) struct Backing {
@@ -48,31 +53,42 @@ impl Backing {
         (!start.is_null()).then(|| Backing { start, len, owner: Owner::Heap(layout) })
     }
 
-    /// Zeroed memory that starts at a page.
-    pub fn pages(len: usize) -> Option<Self> {
-        let (protection, flags) = (libc::PROT_READ | libc::PROT_WRITE, libc::MAP_PRIVATE | libc::MAP_ANONYMOUS);
+    fn anonymous(len: usize, flags: i32) -> Option<Self> {
         // SAFETY: a new anonymous mapping touches nothing that exists.
-        let start = unsafe { libc::mmap(ptr::null_mut(), len.checked_add(GAP)?, protection, flags, -1, 0) };
-        if start == libc::MAP_FAILED {
-            return None;
-        }
-        let advice = if len >= HUGE_PAGE { libc::MADV_HUGEPAGE } else { libc::MADV_NOHUGEPAGE };
-        // SAFETY: advice about the mapping just made. It may be refused.
-        unsafe { libc::madvise(start, len + GAP, advice) };
-        Some(Backing { start: start.cast(), len, owner: Owner::Mapping })
+        let start = unsafe { libc::mmap(ptr::null_mut(), len.checked_add(GAP)?, READ_WRITE, ANONYMOUS | flags, -1, 0) };
+        (start != libc::MAP_FAILED).then(|| Backing { start: start.cast(), len, owner: Owner::Mapping })
     }
 
-    /// The `parts` one after another. All but the last are whole pages.
-    pub fn of_files(parts: &[FilePart]) -> Option<Self> {
-        let backing = Self::pages(parts.iter().try_fold(0, |sum: usize, part| sum.checked_add(part.size as usize))?)?;
-        let (protection, flags) = (libc::PROT_READ | libc::PROT_WRITE, libc::MAP_SHARED | libc::MAP_FIXED);
-        let mut at = backing.start;
-        for &FilePart { file, size, .. } in parts {
-            // SAFETY: it replaces pages of the mapping just made, which nothing uses yet.
-            let start = unsafe { libc::mmap(at.cast(), size as _, protection, flags, file.as_raw_fd(), 0) };
-            at = (start != libc::MAP_FAILED).then(|| at.wrapping_add(size as usize))?;
-        }
+    /// Zeroed memory that starts at a page.
+    pub fn pages(len: usize) -> Option<Self> {
+        let backing = Self::anonymous(len, 0)?;
+        let advice = if len >= HUGE_PAGE { libc::MADV_HUGEPAGE } else { libc::MADV_NOHUGEPAGE };
+        // SAFETY: advice about the mapping just made. It may be refused.
+        unsafe { libc::madvise(backing.start.cast(), len + GAP, advice) };
         Some(backing)
+    }
+
+    /// Room for [`overlay`](Self::overlay), which may be far larger than the host's memory.
+    pub fn sparse(len: usize) -> Option<Self> {
+        Self::anonymous(len, libc::MAP_NORESERVE)
+    }
+
+    /// Replaces `len` bytes, which start at a page, with the first bytes of `file` or else with zeroes.
+    pub fn overlay(&self, offset: usize, len: usize, file: Option<&File>) -> Option<()> {
+        if !matches!(self.owner, Owner::Mapping) || len > self.len.checked_sub(offset)? {
+            return None;
+        }
+        let flags = libc::MAP_FIXED | if file.is_some() { libc::MAP_SHARED } else { ANONYMOUS | libc::MAP_NORESERVE };
+        let descriptor = file.map_or(-1, File::as_raw_fd);
+        // SAFETY: the pages are its own, and stay readable and writable. No reference to them exists.
+        let start = unsafe { libc::mmap(self.start.add(offset).cast(), len, READ_WRITE, flags, descriptor, 0) };
+        (start != libc::MAP_FAILED).then_some(())
+    }
+
+    /// Some of the bytes of `whole`, which it keeps alive.
+    pub fn part(whole: &Arc<Backing>, offset: usize, len: usize) -> Option<Self> {
+        let owner = Owner::Part { _whole: Arc::clone(whole) };
+        (len <= whole.len.checked_sub(offset)?).then(|| Backing { start: whole.start.wrapping_add(offset), len, owner })
     }
 
     /// # Safety
@@ -146,9 +162,9 @@ impl Drop for Backing {
         match self.owner {
             // SAFETY: allocated in `zeroed` with this layout.
             Owner::Heap(layout) => unsafe { alloc::dealloc(self.start, layout) },
-            // SAFETY: mapped in `pages` with this length.
+            // SAFETY: mapped in `anonymous` with this length.
             Owner::Mapping => _ = unsafe { libc::munmap(self.start.cast(), self.len + GAP) },
-            Owner::Borrowed => {}
+            Owner::Borrowed | Owner::Part { .. } => {}
         }
     }
 }

@@ -4,6 +4,7 @@ mod allocation;
 pub(crate) mod backing;
 pub(crate) mod batch;
 mod permissions;
+mod reservation;
 
 use std::collections::{BTreeMap, VecDeque};
 use std::fs::File;
@@ -11,13 +12,13 @@ use std::ops::Range;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering};
 
-use allocation::Section;
 pub use allocation::{Allocation, Extent, Kind, OutOfRange};
 use backing::Backing;
 pub use backing::Bytes;
 use lanescope_ir::address;
 use parking_lot::RwLock;
 pub use permissions::{Permissions, Protection};
+pub use reservation::Reservation;
 
 /// Allocations start at multiples of this and lie at least this far apart, so a stray index misses its neighbours.
 const SPACING: u64 = 16 << 20;
@@ -55,15 +56,11 @@ impl Drop for Charge {
     }
 }
 
-/// Shows `parts` one after another at `address`.
-fn allocation_of_files(address: u64, kind: Kind, parts: &[FilePart]) -> Result<Allocation, OutOfMemory> {
-    let allocation = Allocation::new(address, kind, None, Backing::of_files(parts).ok_or(OutOfMemory)?);
-    let mut end = 0;
-    let section = |part: &FilePart| {
-        end += part.size;
-        Section { offsets: end - part.size..end, permissions: Arc::clone(part.permissions) }
-    };
-    allocation.sections.get_or_init(|| parts.iter().map(section).collect());
+fn allocation_of_file(address: u64, kind: Kind, part: FilePart) -> Result<Allocation, OutOfMemory> {
+    let backing = Backing::sparse(part.size as usize).ok_or(OutOfMemory)?;
+    backing.overlay(0, backing.len(), Some(part.file)).ok_or(OutOfMemory)?;
+    let allocation = Allocation::new(address, kind, None, backing);
+    allocation.restrict(Arc::clone(part.permissions));
     Ok(allocation)
 }
 
@@ -165,19 +162,13 @@ impl Memory {
         Ok(table.insert(Allocation::new(address, kind, name, backing)))
     }
 
-    /// Sets addresses aside for [`map`](Self::map).
-    pub fn reserve(&self, size: u64, alignment: u64) -> Result<u64, OutOfMemory> {
+    /// Sets addresses aside, until they are [released](Self::release).
+    pub fn reserve(&self, size: u64, alignment: u64) -> Result<Reservation, OutOfMemory> {
         let mut table = self.table.write();
         let start = table.place(size.saturating_add(alignment), Kind::Mapped).ok_or(OutOfMemory)?;
-        let start = start.next_multiple_of(alignment);
-        table.reserved.insert(start, start + size);
-        Ok(start)
-    }
-
-    /// The reserved range that holds `address`.
-    pub fn reservation(&self, address: u64) -> Option<Range<u64>> {
-        let last = self.table.read().reserved.range(..=address).next_back().map(|(&start, &end)| start..end);
-        last.filter(|range| range.contains(&address))
+        let reservation = Reservation::new(start.next_multiple_of(alignment), size)?;
+        table.reserved.insert(reservation.range().start, reservation.range().end);
+        Ok(reservation)
     }
 
     pub fn release(&self, start: u64) {
@@ -194,29 +185,27 @@ impl Memory {
     pub fn map(&self, file: FilePart) -> Result<Arc<Allocation>, OutOfMemory> {
         let mut table = self.table.write();
         let address = table.place(file.size, Kind::Mapped).ok_or(OutOfMemory)?;
-        Ok(table.insert(allocation_of_files(address, Kind::Mapped, &[file])?))
+        Ok(table.insert(allocation_of_file(address, Kind::Mapped, file)?))
     }
 
     /// Moves the bytes of a live allocation into `file`. Its address and its permissions stay.
     pub fn move_to_file(&self, old: &Allocation, file: &File) -> Result<(), OutOfMemory> {
         let full_access = Arc::new(Permissions::new(0, Protection::ReadWrite));
         let permissions = old.sections.get().map_or(&full_access, |sections| &sections[0].permissions);
-        let new = allocation_of_files(old.address(), old.kind(), &[FilePart { file, size: old.size(), permissions }])?;
+        let new = allocation_of_file(old.address(), old.kind(), FilePart { file, size: old.size(), permissions })?;
         new.bytes().copy_from(0, old.bytes(), 0, old.size()).expect("both have this size");
         self.table.write().live.entry(old.address()).and_modify(|live| *live = new.into());
         self.frees.fetch_add(1, Ordering::Release);
         Ok(())
     }
 
-    /// Shows each run of parts at its address, in place of all that is in `range`. No kernel sees a state in between.
-    pub fn remap(&self, range: Range<u64>, runs: &[(u64, Vec<FilePart>)]) -> Result<Vec<Arc<Allocation>>, OutOfMemory> {
-        let new = runs.iter().map(|(address, parts)| allocation_of_files(*address, Kind::Mapped, parts));
-        let new = new.collect::<Result<Vec<_>, _>>()?;
+    /// Makes `new` the only allocations in `range`. No kernel sees a state in between.
+    pub fn replace(&self, range: Range<u64>, new: Vec<Allocation>) -> Vec<Arc<Allocation>> {
         let mut table = self.table.write();
         let old: Vec<u64> = table.live.range(range).map(|(&address, _)| address).collect();
         old.into_iter().for_each(|address| drop(table.remove(address)));
         self.frees.fetch_add(1, Ordering::Release);
-        Ok(new.into_iter().map(|allocation| table.insert(allocation)).collect())
+        new.into_iter().map(|allocation| table.insert(allocation)).collect()
     }
 
     /// Lets kernels use the host's own memory. Gives `None` if some of it is known already.
@@ -268,6 +257,7 @@ impl Memory {
 
 #[cfg(test)]
 mod tests {
+    use super::allocation::Section;
     use super::*;
 
     #[test]

@@ -49,7 +49,12 @@ impl Permissions {
 
     /// The most that any device may do.
     pub fn highest(&self) -> Protection {
-        (0..DEVICES).map(|device| self.get(device)).max().unwrap_or(Protection::None)
+        const WRITE_BITS: u64 = 0xaaaa_aaaa_aaaa_aaaa;
+        match self.bits.load(Relaxed) {
+            0 => Protection::None,
+            bits if bits & WRITE_BITS == 0 => Protection::Read,
+            _ => Protection::ReadWrite,
+        }
     }
 }
 

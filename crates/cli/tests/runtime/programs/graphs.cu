@@ -504,5 +504,8 @@ SCENARIO(queued_frees) {
     OK(cudaDeviceReset());
     OK(cudaDeviceGetDefaultMemPool(&pool, 0));
     OK(cudaMemPoolGetAttribute(pool, cudaMemPoolAttrUsedMemCurrent, &used));
+    EQUAL(used, 3 << 20);
+    OK(cudaFree(block));
+    OK(cudaMemPoolGetAttribute(pool, cudaMemPoolAttrUsedMemCurrent, &used));
     EQUAL(used, 0);
 }

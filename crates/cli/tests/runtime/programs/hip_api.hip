@@ -54,6 +54,43 @@ SCENARIO(graphs_and_threads) {
     EQUAL(hipHostFree(value), hipErrorInvalidValue);
 }
 
+SCENARIO(built_graphs) {
+    int *value, amount = 2, result = 0;
+    void *arguments[] = {&value, &amount};
+    hipMemPool_t pool;
+    hipGraph_t graph, clone;
+    hipGraphNode_t fill, kernel, copy, guilty;
+    hipGraphExec_t ready;
+    hipGraphExecUpdateResult outcome;
+    uint64_t used;
+    OK(hipDeviceGetDefaultMemPool(&pool, 0));
+    OK(hipMallocFromPoolAsync((void **)&value, 4, pool, 0));
+    OK(hipMemPoolGetAttribute(pool, hipMemPoolAttrUsedMemCurrent, &used));
+    EQUAL(used, 4);
+    hipMemsetParams filling = {.dst = value, .elementSize = 4, .height = 1, .value = 5, .width = 1};
+    hipKernelNodeParams launch = {.blockDim = 1, .func = (void *)add, .gridDim = 1, .kernelParams = arguments};
+    OK(hipGraphCreate(&graph, 0));
+    OK(hipGraphAddMemsetNode(&fill, graph, nullptr, 0, &filling));
+    OK(hipGraphAddKernelNode(&kernel, graph, &fill, 1, &launch));
+    OK(hipGraphAddMemcpyNode1D(&copy, graph, nullptr, 0, &result, value, 4, hipMemcpyDeviceToHost));
+    OK(hipGraphAddDependencies(graph, &kernel, &copy, 1));
+    OK(hipGraphInstantiate(&ready, graph, nullptr, nullptr, 0));
+    OK(hipGraphLaunch(ready, 0));
+    OK(hipDeviceSynchronize());
+    EQUAL(result, 7);
+
+    amount = 10;
+    OK(hipGraphKernelNodeSetParams(kernel, &launch));
+    OK(hipGraphExecUpdate(ready, graph, &guilty, &outcome));
+    OK(hipGraphLaunch(ready, 0));
+    OK(hipMemcpyWithStream(&amount, value, 4, hipMemcpyDeviceToHost, 0));
+    EQUAL(amount, 15);
+    OK(hipGraphClone(&clone, graph));
+    OK(hipGraphAddEmptyNode(&guilty, clone, nullptr, 0));
+    EQUAL(hipGraphExecUpdate(ready, clone, &guilty, &outcome), hipErrorGraphExecUpdateFailure);
+    EQUAL(outcome, hipGraphExecUpdateErrorTopologyChanged);
+}
+
 static int attribute(hipDeviceAttribute_t which) {
     int value;
     OK(hipDeviceGetAttribute(&value, which, 0));
@@ -92,6 +129,9 @@ SCENARIO(properties) {
     int blocks;
     OK(hipOccupancyMaxActiveBlocksPerMultiprocessor(&blocks, add, 32, p.maxSharedMemoryPerMultiProcessor / 4));
     EQUAL(blocks, 4);
+    int threads;
+    OK(hipOccupancyMaxPotentialBlockSize(&blocks, &threads, add, 0, 256));
+    TRUE(threads == 256 && blocks * threads == p.multiProcessorCount * p.maxThreadsPerMultiProcessor);
     auto limit = hipFuncAttributeMaxDynamicSharedMemorySize;
     EQUAL(hipFuncSetAttribute((void *)add, limit, p.sharedMemPerBlock + 1), hipErrorInvalidValue);
 }

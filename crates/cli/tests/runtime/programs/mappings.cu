@@ -209,3 +209,95 @@ SCENARIO(protections) {
     EQUAL(cudaMemset(base + page, 1, 4), cudaErrorInvalidValue);
     EQUAL(fetch(base + page), 0);
 }
+
+__global__ void spin(volatile int *flag) { while (!*flag) {} }
+
+// As a caching allocator grows a segment: page by page in a vast reservation, while a kernel runs.
+SCENARIO(expandable_segment) {
+    const size_t page = 2 << 20, pages = 100, reserved = 100ull << 30;
+    CUdeviceptr base, start;
+    size_t size;
+    CUmemGenericAllocationHandle handles[pages], retained;
+    CUmemAllocationProp kind = {CU_MEM_ALLOCATION_TYPE_PINNED, CU_MEM_HANDLE_TYPE_NONE, {CU_MEM_LOCATION_TYPE_DEVICE}};
+    CUmemAccessDesc access = {kind.location, CU_MEM_ACCESS_FLAGS_PROT_READWRITE};
+    int *flag;
+    OK(cudaMallocHost(&flag, 4));
+    *flag = 0;
+    spin<<<1, 1>>>(flag);
+    OK(cuMemAddressReserve(&base, reserved, 0, 0, 0));
+    for (size_t index = 0; index < pages; index++) {
+        OK(cuMemCreate(&handles[index], page, &kind, 0));
+        OK(cuMemMap(base + index * page, page, 0, handles[index], 0));
+        OK(cuMemSetAccess(base + index * page, page, &access, 1));
+    }
+    *flag = 1;
+    count_up<<<1, 32>>>((int *)(base + page));
+    OK(cuMemGetAddressRange(&start, &size, base + page + 5));
+    TRUE(start == base + page && size == page);
+    OK(cuPointerGetAttribute(&size, CU_POINTER_ATTRIBUTE_RANGE_SIZE, base + page));
+    EQUAL(size, reserved);
+
+    // The second page moves to the end, under the one reference that is left.
+    OK(cuMemRetainAllocationHandle(&retained, (void *)(base + page + 5)));
+    EQUAL(retained, handles[1]);
+    for (auto handle : handles) OK(cuMemRelease(handle));
+    OK(cuMemUnmap(base, pages * page));
+    OK(cuMemMap(base + reserved - page, page, 0, retained, 0));
+    OK(cuMemSetAccess(base + reserved - page, page, &access, 1));
+    EQUAL(fetch((int *)(base + reserved - page) + 9), 9);
+    OK(cuMemRelease(retained));
+    EQUAL(cuMemRelease(retained), CUDA_ERROR_INVALID_VALUE);
+}
+
+SCENARIO(pools_outlive_a_reset) {
+    int *values;
+    OK(cudaMallocAsync(&values, 128, 0));
+    OK(cudaMemsetAsync(values, 0, 128));
+    OK(cudaDeviceReset());
+    count_up<<<1, 32>>>(values);
+    EQUAL(fetch(values + 9), 9);
+    OK(cudaFree(values));
+}
+
+SCENARIO(copies_between_devices) {
+    int *values[2];
+    for (int device : {0, 1}) {
+        OK(cudaSetDevice(device));
+        OK(cudaMalloc(&values[device], 128));
+    }
+    for (int current : {0, 1}) {
+        OK(cudaSetDevice(0));
+        OK(cudaLaunchHostFunc(0, [](void *) { usleep(50000); }, nullptr));
+        OK(cudaMemsetAsync(values[0], current + 1, 128));
+        OK(cudaSetDevice(current));
+        OK(cudaMemcpy(values[1], values[0], 128, cudaMemcpyDefault));
+        OK(cudaSetDevice(1));
+        EQUAL(fetch(values[1]), 0x01010101 * (current + 1));
+    }
+    cudaMemcpy3DPeerParms rows = {};
+    rows.srcPtr = {values[0], 16, 16, 4};
+    rows.dstPtr = {values[1], 32, 32, 2};
+    rows.dstDevice = 1;
+    rows.extent = {4, 2, 2};
+    OK(cudaMemset(values[1], 0, 128));
+    OK(cudaMemcpy3DPeer(&rows));
+    TRUE(fetch(values[1] + 24) == 0x02020202 && fetch(values[1] + 25) == 0);
+}
+
+SCENARIO(pointers_of_a_peer) {
+    void *memory, *alias;
+    unsigned flags;
+    cudaPointerAttributes attributes;
+    OK(cudaMalloc(&memory, 128));
+    OK(cudaSetDevice(1));
+    for (bool is_enabled : {false, true}) {
+        if (is_enabled) OK(cudaDeviceEnablePeerAccess(0, 0));
+        OK(cudaPointerGetAttributes(&attributes, memory));
+        TRUE(attributes.device == 0 && attributes.devicePointer == (is_enabled ? memory : nullptr));
+        EQUAL(cuPointerGetAttribute(&alias, CU_POINTER_ATTRIBUTE_DEVICE_POINTER, (CUdeviceptr)memory), !is_enabled);
+        OK(cuPointerGetAttribute(&flags, CU_POINTER_ATTRIBUTE_ACCESS_FLAGS, (CUdeviceptr)memory));
+        EQUAL(flags, is_enabled ? CU_POINTER_ATTRIBUTE_ACCESS_FLAG_READWRITE : CU_POINTER_ATTRIBUTE_ACCESS_FLAG_NONE);
+    }
+    OK(cuPointerGetAttribute(&flags, CU_POINTER_ATTRIBUTE_IS_LEGACY_CUDA_IPC_CAPABLE, (CUdeviceptr)memory));
+    EQUAL(flags, 1);
+}

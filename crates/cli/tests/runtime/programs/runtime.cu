@@ -412,6 +412,35 @@ SCENARIO(several_devices) {
     OK(cudaFree(values[0]));
 }
 
+SCENARIO(attributes_of_each_device) {
+    const int bytes = 60000;
+    int *values = managed(64);
+    cudaKernel_t kernel;
+    OK(cudaFuncSetAttribute(reverse, cudaFuncAttributeMaxDynamicSharedMemorySize, bytes));
+    OK(cudaGetKernel(&kernel, reverse));
+    OK(cudaKernelSetAttributeForDevice(kernel, cudaFuncAttributeMaxDynamicSharedMemorySize, bytes, 2));
+    for (int device : {0, 1, 2}) {
+        OK(cudaSetDevice(device));
+        reverse<<<1, 64, bytes>>>(values);
+        EQUAL(cudaGetLastError(), device == 1 ? cudaErrorInvalidValue : cudaSuccess);
+        OK(cudaDeviceSynchronize());
+    }
+}
+
+SCENARIO(events_of_launches) {
+    int *value = managed(1);
+    cudaLaunchAttribute attribute = {cudaLaunchAttributeLaunchCompletionEvent};
+    cudaEvent_t &event = attribute.val.launchCompletionEvent.event;
+    cudaLaunchConfig_t configuration = {1, 1, 0, nullptr, &attribute, 1};
+    OK(cudaEventCreate(&event));
+    EQUAL(cudaLaunchKernelEx(&configuration, add, value, 1), cudaErrorInvalidValue);
+    OK(cudaEventCreateWithFlags(&event, cudaEventDisableTiming));
+    OK(cudaLaunchHostFunc(0, [](void *) { usleep(50000); }, nullptr));
+    OK(cudaLaunchKernelEx(&configuration, add, value, 2));
+    OK(cudaEventSynchronize(event));
+    EQUAL(*value, 2);
+}
+
 SCENARIO(foreign_streams) {
     cudaStream_t first;
     cudaEvent_t events[2];
