@@ -1,6 +1,6 @@
 //! A copy or a fill as the program has described it, which a graph can keep and repeat.
 
-use lanescope_device::{Array, Code, Device, Extent, Result, Rows, Side, Stream, Timing};
+use lanescope_device::{Array, Bytes, Code, Device, Extent, Result, Rows, Side, Stream, Timing};
 
 use crate::pointers::Address;
 
@@ -128,7 +128,7 @@ impl End {
 }
 
 impl Start {
-    fn rows(&self, pitch: usize, extent: Extent) -> Result<Rows<Side<'_>>> {
+    fn rows(&self, pitch: usize, extent: Extent) -> Result<Rows<Side<Bytes<'_>>>> {
         let start = match self {
             Start::Device(address) => Side::Device(*address),
             Start::Anywhere(address) => Side::Pageable(address.rows(extent.span(pitch)?)?),

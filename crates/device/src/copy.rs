@@ -27,11 +27,11 @@ pub struct Rows<T> {
 }
 
 #[derive(Clone, Copy)]
-pub enum Side<'a> {
+pub enum Side<B> {
     /// Memory that CUDA knows, which includes pinned and managed memory.
     Device(u64),
     /// The host's other memory, which can be used only during the call. It holds the whole [`Extent::span`].
-    Pageable(Bytes<'a>),
+    Pageable(B),
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -140,7 +140,13 @@ impl Stream {
         if host_waits { self.run_here(work) } else { self.enqueue(|_| work()).map(drop) }
     }
 
-    pub fn copy(&self, to: Rows<Side>, from: Rows<Side>, extent: Extent, timing: Timing) -> Result<()> {
+    pub fn copy<'a, B: Into<Bytes<'a>>>(
+        &self,
+        to: Rows<Side<B>>,
+        from: Rows<Side<B>>,
+        extent: Extent,
+        timing: Timing,
+    ) -> Result<()> {
         self.context().check()?;
         if extent.is_empty() {
             return Ok(());

@@ -10,10 +10,32 @@ use parking_lot::{MappedMutexGuard, Mutex, MutexGuard};
 use crate::{Card, Code, Library, Result, card};
 
 /// Making one reads nothing; its library is parsed when something is asked of it.
+#[derive(Clone)]
 pub struct Kernel {
     library: Arc<Library>,
     name: CString,
     wishes: Arc<Mutex<Wishes>>,
+    portability: Portability,
+}
+
+/// Whether a launch may go past the limits that all cards share. `None` leaves that to the kernel's attributes.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub struct Portability {
+    pub allows_large_clusters: Option<bool>,
+    pub allows_large_shared: Option<bool>,
+}
+
+impl Portability {
+    fn apply(self, mut resources: Resources) -> Resources {
+        if let Some(is_allowed) = self.allows_large_clusters {
+            resources.clusters.may_be_large = is_allowed;
+        }
+        if let Some(is_allowed) = self.allows_large_shared {
+            let limit = if is_allowed { resources.card.shared_per_block_opt_in() } else { card::SHARED_PER_BLOCK };
+            resources.max_dynamic_shared = limit.saturating_sub(resources.shared);
+        }
+        resources
+    }
 }
 
 /// The attributes that the program has set for one kernel, by the device that they hold on.
@@ -72,7 +94,21 @@ impl Clusters {
 impl Kernel {
     pub fn new(library: &Arc<Library>, name: &str) -> Self {
         let wishes = Arc::clone(library.wishes.lock().entry(name.into()).or_default());
-        Self { library: Arc::clone(library), name: CString::new(name).unwrap_or_default(), wishes }
+        Self {
+            library: Arc::clone(library),
+            name: CString::new(name).unwrap_or_default(),
+            wishes,
+            portability: Portability::default(),
+        }
+    }
+
+    /// The same kernel, for a launch that overrides its attributes.
+    pub fn with_portability(&self, portability: Portability) -> Self {
+        Self { portability, ..self.clone() }
+    }
+
+    pub fn portability(&self) -> Portability {
+        self.portability
     }
 
     pub fn library(&self) -> &Arc<Library> {
@@ -97,12 +133,12 @@ impl Kernel {
     pub(crate) fn adjust(&self, ordinal: i32, resources: Resources) -> Resources {
         let wishes = *self.attributes(ordinal);
         let required = resources.clusters.required.or(Some(wishes.cluster).filter(|sides| !sides.contains(&0)));
-        Resources {
+        self.portability.apply(Resources {
             max_dynamic_shared: wishes.max_dynamic_shared.unwrap_or(resources.max_dynamic_shared),
             carveout: wishes.carveout,
             clusters: Clusters { required, may_be_large: wishes.allows_large_clusters, ..resources.clusters },
             ..resources
-        }
+        })
     }
 
     fn attributes(&self, ordinal: i32) -> MappedMutexGuard<'_, Attributes> {

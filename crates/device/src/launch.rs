@@ -46,7 +46,6 @@ impl Context {
             let reason = format!("its module was loaded on device {home}, and the stream is on {}", self.ordinal());
             return Err(refuse(Code::InvalidHandle, reason));
         }
-        let resources = shape.portability.apply(resources);
         let shape = shape.resolve(&resources);
         shape.check(&resources).map_err(|(code, reason)| refuse(code, reason))?;
         if compiled.needs_whole_warps && amd::with_whole_waves(shape.block).is_none() {

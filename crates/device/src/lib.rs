@@ -21,11 +21,12 @@
 //! let device = Device::new(Settings::from_environment(1 << 30)?, Box::new(Silence));
 //! let (context, kernel) = (Context::new(&device, 0, 0)?, Arc::new(Kernel::new(&Library::load(ptx)?, "count")));
 //! let (sum, stream) = (context.allocate(4, Kind::Device)?, Stream::legacy(context));
-//! stream.launch(&kernel, Shape::new([4, 1, 1], [64, 1, 1], 0), sum.to_le_bytes().into())?;
+//! let shape = Shape { grid: [4, 1, 1], block: [64, 1, 1], cluster: None, dynamic_shared: 0, is_cooperative: false };
+//! stream.launch(&kernel, shape, sum.to_le_bytes().into())?;
 //!
 //! let mut bytes = [0; 4];
-//! let to = Rows { start: Side::Pageable(Bytes::from(&mut bytes[..])), pitch: 4 };
-//! stream.copy(to, Rows { start: Side::Device(sum), pitch: 4 }, Extent::flat(4), Timing::Blocking)?;
+//! let (to, from) = (Rows { start: Side::Pageable(&mut bytes[..]), pitch: 4 }, Rows { start: Side::Device(sum), pitch: 4 });
+//! stream.copy(to, from, Extent::flat(4), Timing::Blocking)?;
 //! assert_eq!(u32::from_le_bytes(bytes), 256);
 //! # Ok::<(), Error>(())
 //! ```
@@ -77,7 +78,7 @@ pub use device::Device;
 pub use error::{Code, Error, Result};
 pub use event::Event;
 pub use graph_memory::GraphAllocation;
-pub use kernel::{Clusters, Kernel, Resources};
+pub use kernel::{Clusters, Kernel, Portability, Resources};
 pub use lanescope_debuginfo::{HostFrame, HostTrace, is_python_package};
 pub use lanescope_engine::{Allocation, Bytes, Extent as Region, Kind, Memory, Permissions, Protection};
 pub use lanescope_ir::{address, tensor, texture, volume};
@@ -90,7 +91,7 @@ pub use pool::{Pool, PoolUsage};
 pub use primary::Primary;
 pub use reporter::{Reporter, report_limitation};
 pub use settings::Settings;
-pub use shape::{Portability, Shape};
+pub use shape::Shape;
 pub use sharing::Ticket;
 pub use stream::Stream;
 

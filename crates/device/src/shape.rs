@@ -13,27 +13,6 @@ pub struct Shape {
     pub dynamic_shared: u64,
     /// All its blocks are resident at once, and can wait for each other.
     pub is_cooperative: bool,
-    pub portability: Portability,
-}
-
-/// Whether a launch may go past the limits that all cards share. `None` leaves that to the kernel's attributes.
-#[derive(Clone, Copy, Debug, Default)]
-pub struct Portability {
-    pub allows_large_clusters: Option<bool>,
-    pub allows_large_shared: Option<bool>,
-}
-
-impl Portability {
-    pub fn apply(self, mut resources: Resources) -> Resources {
-        if let Some(is_allowed) = self.allows_large_clusters {
-            resources.clusters.may_be_large = is_allowed;
-        }
-        if let Some(is_allowed) = self.allows_large_shared {
-            let limit = if is_allowed { resources.card.shared_per_block_opt_in() } else { card::SHARED_PER_BLOCK };
-            resources.max_dynamic_shared = limit.saturating_sub(resources.shared);
-        }
-        resources
-    }
 }
 
 /// `CU_LAUNCH_KERNEL_REQUIRED_BLOCK_DIM`: for a kernel that requires a block size, this stands for that.
@@ -41,7 +20,7 @@ const REQUIRED_BLOCK: [u32; 3] = [1; 3];
 
 impl Shape {
     pub fn new(grid: [u32; 3], block: [u32; 3], dynamic_shared: u64) -> Shape {
-        Shape { grid, block, cluster: None, dynamic_shared, is_cooperative: false, portability: Portability::default() }
+        Shape { grid, block, cluster: None, dynamic_shared, is_cooperative: false }
     }
 
     /// Fills in what the launch leaves to the kernel.

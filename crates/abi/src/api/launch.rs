@@ -1,6 +1,6 @@
 //! Launches, in each of the ways to describe one.
 
-use lanescope_device::{Code, Kernel, Result, Shape, card};
+use lanescope_device::{Code, Kernel, Portability, Result, Shape, card};
 
 use super::kernel::KERNELS;
 use super::stream::record;
@@ -84,20 +84,26 @@ pub struct KernelNode<'a> {
     extra: In<'a, Address>,
 }
 
-/// A launch's shape and its stream.
-type Request = (Shape, Handle);
+/// How a kernel is to be launched.
+#[derive(Clone, Copy)]
+struct Request {
+    shape: Shape,
+    stream: Handle,
+    portability: Portability,
+}
 
 impl Configuration {
     fn request(self, is_cooperative: bool) -> Request {
         let Configuration { grid: Dim3(grid), block: Dim3(block), shared: dynamic_shared, stream } = self;
-        (Shape { is_cooperative, ..Shape::new(grid, block, dynamic_shared) }, stream)
+        let shape = Shape { is_cooperative, ..Shape::new(grid, block, dynamic_shared) };
+        Request { shape, stream, portability: Portability::default() }
     }
 }
 
 impl<C: Into<Configuration>> Extended<'_, C> {
     /// The attributes that are named neither here nor in [`launch`](Self::launch) are hints.
     fn request(self) -> Result<Request> {
-        let (mut shape, stream) = self.configuration.into().request(false);
+        let Request { mut shape, stream, mut portability } = self.configuration.into().request(false);
         for index in 0..self.attribute_count as usize {
             let Attribute { id, value, .. } = self.attributes.at(index)?;
             match id {
@@ -106,13 +112,13 @@ impl<C: Into<Configuration>> Extended<'_, C> {
                 DEVICE_UPDATABLE_KERNEL_NODE if value[0] != 0 => {
                     return Err(Code::NotSupported.because("graph nodes that kernels can change are not supported"));
                 }
-                PORTABLE_CLUSTER_SIZE_MODE => shape.portability.allows_large_clusters = allows_non_portable(value[0])?,
-                SHARED_MEMORY_MODE => shape.portability.allows_large_shared = allows_non_portable(value[0])?,
+                PORTABLE_CLUSTER_SIZE_MODE => portability.allows_large_clusters = allows_non_portable(value[0])?,
+                SHARED_MEMORY_MODE => portability.allows_large_shared = allows_non_portable(value[0])?,
                 ..SHARED_MEMORY_MODE => {}
                 _ => return Err(Code::InvalidValue.because(format!("there is no launch attribute {id}"))),
             }
         }
-        Ok((shape, stream))
+        Ok(Request { shape, stream, portability })
     }
 
     /// The events of a launch may be passed while its kernel runs. Here they are when it ends, which CUDA allows.
@@ -128,9 +134,9 @@ impl<C: Into<Configuration>> Extended<'_, C> {
                 events.push(event);
             }
         }
-        let (shape, stream) = self.request()?;
-        launch(call, kernel, (shape, stream), arguments, extra)?;
-        events.into_iter().try_for_each(|event| record(call, event, stream, false))
+        let request = self.request()?;
+        launch(call, kernel, request, arguments, extra)?;
+        events.into_iter().try_for_each(|event| record(call, event, request.stream, false))
     }
 }
 
@@ -175,12 +181,15 @@ fn describe(kernel: Handle, shape: Shape, arguments: In<Address>, extra: Option<
 fn launch(
     call: Call,
     kernel: Handle,
-    (shape, stream): Request,
+    Request { shape, stream, portability }: Request,
     arguments: In<Address>,
     extra: Option<In<Address>>,
 ) -> Result<()> {
     let current = call.ordinal()?;
-    let launch = describe(kernel, shape, arguments, extra)?;
+    let mut launch = describe(kernel, shape, arguments, extra)?;
+    if portability != Portability::default() {
+        launch.kernel = launch.kernel.with_portability(portability).into();
+    }
     // The driver and HIP launch on the stream's device.
     if call.is_runtime && !call.is_hip() && stream != Handle::NULL {
         let device = call.stream_as_is(stream)?.context().ordinal();
@@ -228,8 +237,8 @@ impl KernelNode<'_> {
 }
 
 /// How many clusters of a launch fit on the device at once, and the most blocks that one could have.
-fn cluster_occupancy(call: Call, kernel: Handle, (shape, _): Request) -> Result<(u32, u32)> {
-    let resources = shape.portability.apply(call.context()?.resources(&*KERNELS.get(kernel)?)?);
+fn cluster_occupancy(call: Call, kernel: Handle, Request { shape, portability, .. }: Request) -> Result<(u32, u32)> {
+    let resources = call.context()?.resources(&KERNELS.get(kernel)?.with_portability(portability))?;
     let shape = shape.resolve(&resources);
     let volume = |sides| lanescope_device::volume(sides).max(1);
     let blocks = resources.resident_blocks(volume(shape.block), shape.dynamic_shared) * card::MULTIPROCESSORS;

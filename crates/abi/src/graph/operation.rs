@@ -141,6 +141,7 @@ impl Operation {
         if let (Operation::Launch(old), Operation::Launch(new)) = (&*self, &mut other) {
             let Shape { grid, block, dynamic_shared, .. } = new.shape;
             new.shape = Shape { grid, block, dynamic_shared, ..old.shape };
+            new.kernel = new.kernel.with_portability(old.kernel.portability()).into();
         }
         *self = other.checked()?;
         Ok(())

@@ -81,6 +81,12 @@ scenarios! {
 const PER_THREAD_HIP: &str = "--hipcc=-fgpu-default-stream=per-thread";
 
 #[test]
+fn an_explicit_level_with_anisotropy_is_refused() {
+    let outcome = Outcome::of(&mut scenario(&["--nvcc=--extended-lambda"], "textures.cu", "anisotropy")).fails();
+    assert_eq!(outcome.says(&["maxAnisotropy is above 1` is not supported"]).stdout, "OK\n");
+}
+
+#[test]
 fn the_properties_of_hip_agree_with_its_attributes() {
     Outcome::of(&mut scenario(&[PER_THREAD_HIP], "hip_api.hip", "properties")).succeeds();
 }

@@ -425,6 +425,14 @@ SCENARIO(attributes_of_each_device) {
         EQUAL(cudaGetLastError(), device == 1 ? cudaErrorInvalidValue : cudaSuccess);
         OK(cudaDeviceSynchronize());
     }
+    // A launch can override the attribute, for itself only.
+    cudaLaunchAttribute mode = {cudaLaunchAttributeSharedMemoryMode};
+    mode.val.sharedMemoryMode = cudaSharedMemoryModeAllowNonPortable;
+    cudaLaunchConfig_t configuration = {1, 64, 2 * bytes, nullptr, &mode, 1};
+    OK(cudaLaunchKernelEx(&configuration, reverse, values));
+    configuration.numAttrs = 0;
+    EQUAL(cudaLaunchKernelEx(&configuration, reverse, values), cudaErrorInvalidValue);
+    OK(cudaDeviceSynchronize());
 }
 
 SCENARIO(events_of_launches) {
