@@ -1,5 +1,5 @@
 #!/usr/bin/env python3
-"""Runs the `console` blocks of Markdown pages with the `lanescope` on PATH. See docs/testing.md."""
+"""Runs the `console` blocks of Markdown pages with the `lanescope` on PATH. See docs/internals/testing.md."""
 
 import re
 import shlex

@@ -1,4 +1,4 @@
-"""Compares the matrix instructions with dot products that were recorded on a card. See docs/testing.md."""
+"""Compares the matrix instructions with dot products that were recorded on a card. See docs/internals/testing.md."""
 
 import argparse
 import struct

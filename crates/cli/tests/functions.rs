@@ -1,9 +1,9 @@
-//! Keeps `docs/functions.md` true, from what the core library exports. With `UPDATE=1` it rewrites the page.
+//! Keeps `docs/reference/functions.md` true, from what the core library exports. With `UPDATE=1` it rewrites the page.
 
 use std::collections::BTreeSet;
 use std::{env, fs};
 
-const PAGE: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/../../docs/functions.md");
+const PAGE: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/../../docs/reference/functions.md");
 /// Each line has `+` or `-`, and one of the vendors' names.
 const FORWARDED: &str = include_str!(concat!(env!("OUT_DIR"), "/forwarded.txt"));
 const INTRODUCTION: &str = "# API coverage

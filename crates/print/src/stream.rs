@@ -1,4 +1,4 @@
-//! The stream that the ring of `<lanescope/print.h>` writes. `docs/print-stream.md` defines it.
+//! The stream that the ring of `<lanescope/print.h>` writes. `docs/reference/print-stream.md` defines it.
 
 use std::io::Write;
 

@@ -1,1 +1,1 @@
-"""Runs the instruction tests through the CUDA driver API. docs/testing.md describes their format."""
+"""Runs the instruction tests through the CUDA driver API. docs/internals/testing.md describes their format."""

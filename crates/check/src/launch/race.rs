@@ -12,7 +12,7 @@
 //!
 //! # Exemptions
 //!
-//! Some patterns are races by the manual, but are not reported. docs/check.md lists them for users, under "Races".
+//! Some patterns are races by the manual, but are not reported. docs/guide/check.md lists them under "Races".
 //!
 //! | Pattern | Reason | Where |
 //! |---|---|---|

@@ -1,6 +1,6 @@
 //! Textures and surfaces. A kernel names one by the address of its [`Texture`] in global memory.
 //!
-//! Sampling follows the rules that pantheongpu/pantheonsim measured on an RTX 3060, which `docs/textures.md` lists.
+//! Sampling follows the rules that pantheongpu/pantheonsim measured on an RTX 3060: see `docs/reference/textures.md`.
 
 mod format;
 mod sample;

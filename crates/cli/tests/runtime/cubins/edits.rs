@@ -161,7 +161,8 @@ fn counts_of_registers_and_barriers_go_up() {
 
 #[test]
 fn the_manuals_example_adds_a_call_of_printf() {
-    let manual = include_str!("../../../../../docs/cubins.md").split("## Adding a call of printf").nth(1).unwrap();
+    let page = include_str!("../../../../../docs/guide/cubins.md");
+    let manual = page.split("## Adding a call of printf").nth(1).unwrap();
     let [symbols, data, call] = [1, 3, 5].map(|index| manual.split("```\n").nth(index).unwrap());
     let text = at_start_of("scale", &disassemble(&cubin(90, &["-rdc=true"])), call);
     let last_symbol = text.rfind("\t.symbol").and_then(|at| Some(at + text[at..].find('\n')? + 1)).unwrap();
