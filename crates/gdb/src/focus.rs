@@ -1,35 +1,38 @@
 //! Which kernel thread each of gdb's threads stands for.
 //!
-//! gdb slows down with the number of threads, so it has only those of one warp, in 32 seats. When the focus moves, the new
-//! thread takes the current seat. gdb then sees no switch, and a watchpoint that it ties to one thread holds for all.
+//! gdb slows down with the number of threads, so it is shown only one warp, in 32 thread slots. When the focus (the
+//! current kernel thread, as in cuda-gdb) moves, the new thread takes over the current slot. gdb then sees no thread
+//! switch, and a watchpoint that it ties to one thread holds for all.
 
 use lanescope_debug_protocol::{Thread, WARP_SIZE};
 
-/// One less than the id of a thread in gdb's packets.
-pub type Seat = u32;
+/// One of the threads that gdb sees. Its id in gdb's packets is this number plus one.
+pub type ThreadSlot = u32;
 
 #[derive(Clone, Copy, Default)]
 pub struct Focus {
     /// The warp's first thread.
     first: Thread,
-    /// These two lanes sit in each other's seats, and the rest in their own.
+    /// Two lanes that occupy each other's slots. Every other lane is in the slot with its own number.
     swapped: (u32, u32),
-    pub seat: Seat,
+    /// The slot of the thread in focus.
+    pub slot: ThreadSlot,
 }
 
 impl Focus {
     pub fn thread(&self) -> Thread {
-        self.thread_in(self.seat)
+        self.thread_in(self.slot)
     }
 
-    pub fn thread_in(&self, seat: Seat) -> Thread {
-        Thread { rank: self.first.rank + self.swap(seat), ..self.first }
+    pub fn thread_in(&self, slot: ThreadSlot) -> Thread {
+        Thread { rank: self.first.rank + self.swap(slot), ..self.first }
     }
 
-    pub fn seat_of(&self, rank: u32) -> Seat {
+    pub fn slot_of(&self, rank: u32) -> ThreadSlot {
         self.swap(rank % WARP_SIZE)
     }
 
+    /// The ranks of the threads in the focus's warp.
     pub fn warp(&self) -> std::ops::Range<u32> {
         self.first.rank..self.first.rank + WARP_SIZE
     }
@@ -38,10 +41,11 @@ impl Focus {
         if thread != self.thread() {
             let lane = thread.rank % WARP_SIZE;
             self.first = Thread { rank: thread.rank - lane, ..thread };
-            self.swapped = (lane, self.seat);
+            self.swapped = (lane, self.slot);
         }
     }
 
+    /// Maps a lane to its slot, or a slot to its lane.
     fn swap(&self, number: u32) -> u32 {
         match self.swapped {
             (a, b) | (b, a) if a == number => b,

@@ -1,4 +1,4 @@
-//! The launch that is being debugged, and the questions that it answers.
+//! The launch that is being debugged, and queries about its threads.
 
 use std::ops::Range;
 
@@ -11,39 +11,40 @@ use crate::link::Link;
 
 pub struct Launch {
     pub link: Link,
-    pub shape: protocol::Launch,
-    /// How many launches came before it in this run.
+    pub config: protocol::Launch,
+    /// How many launches came before this one since the program started.
     pub ordinal: u64,
+    /// An index into [`Modules`](crate::modules::Modules).
     pub module: usize,
-    /// Whether it has yet to be resumed.
-    pub is_fresh: bool,
+    /// Whether the launch has never been resumed.
+    pub is_new: bool,
     /// The live threads of the focus's warp.
     pub warp: Vec<ThreadState>,
 }
 
 impl Launch {
     pub fn block_index(&self, block: u64) -> Triple {
-        Triple(coordinates(block, self.shape.grid))
+        Triple(coordinates(block, self.config.grid))
     }
 
     pub fn thread_index(&self, rank: u32) -> Triple {
-        Triple(coordinates(rank.into(), self.shape.block))
+        Triple(coordinates(rank.into(), self.config.block))
     }
 
     pub fn name(&self, Thread { block, rank }: Thread) -> String {
         format!("block {} thread {}", self.block_index(block), self.thread_index(rank))
     }
 
-    pub fn look_at(&mut self, focus: &Focus) {
+    pub fn refresh_warp(&mut self, focus: &Focus) {
         self.warp = self.threads(focus.thread().block, focus.warp());
     }
 
-    /// Of a thread in the focus's warp.
+    /// The state of a thread in the focus's warp, or `None` if it is not live.
     pub fn state(&self, thread: Thread) -> Option<&ThreadState> {
         self.warp.iter().find(|state| state.rank == thread.rank)
     }
 
-    /// Those that are live.
+    /// The live threads among `ranks` of a thread block.
     pub fn threads(&mut self, block: u64, ranks: Range<u32>) -> Vec<ThreadState> {
         match self.link.ask(&Request::Threads { block, ranks }) {
             Ok(Report::Threads(threads)) => threads,
@@ -58,6 +59,7 @@ impl Launch {
         }
     }
 
+    /// Sends a request that is answered with bytes. A failure gives none.
     pub fn bytes(&mut self, request: &Request) -> Vec<u8> {
         match self.link.ask(request) {
             Ok(Report::Bytes(bytes)) => bytes,

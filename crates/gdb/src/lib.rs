@@ -1,11 +1,17 @@
 //! Shows a CUDA program's kernels to stock gdb, as a remote target.
 //!
-//! The stub is a process of its own, so it outlives the program and can run it again. It works in a private folder, which
-//! holds a symbol file for each module and three sockets: for gdb's packets, for the Python script in gdb, and for the
-//! program.
+//! gdb believes that it is debugging x86-64 threads, one for each lane of the warp in focus. The stub (gdb's word for
+//! the far end of its remote protocol) makes up their registers, and forwards the rest to the `lanescope_debug` agent
+//! inside the program. Code locations are *places*: byte offsets of instructions in a module's PTX. Host code cannot be
+//! debugged, registers cannot be written, and gdb cannot detach.
+//!
+//! The stub is a process of its own, so it outlives the program and can run it again. It works in a private folder,
+//! which holds a symbol file for each module and three sockets: for gdb's packets, for the Python script in gdb, and
+//! for the program.
 //!
 //! ```no_run
-//! let (runner, program) = ("lanescope".into(), Some("./app".into()));
+//! let runner = "lanescope".into();
+//! let program = Some("./app".into());
 //! lanescope_gdb::serve(lanescope_gdb::Invocation { runner, program, arguments: Vec::new(), architecture: 80 })?;
 //! # anyhow::Ok(())
 //! ```
@@ -16,9 +22,9 @@ mod launch;
 mod link;
 mod machine;
 mod modules;
-mod motion;
 mod packets;
 mod process;
+mod resume;
 mod server;
 mod target;
 mod wire;

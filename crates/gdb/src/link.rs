@@ -1,4 +1,4 @@
-//! The connection to a process that has a launch under way, and what can cut short a wait for the program.
+//! The connection to a process that has a launch under way, and the means to interrupt a wait for the program.
 
 use std::io::{self, BufReader};
 use std::net::Shutdown;
@@ -12,17 +12,17 @@ use std::time::Duration;
 use lanescope_debug_protocol::{self as protocol, Report, Request};
 use parking_lot::Mutex;
 
-/// What ends a wait while the program runs host code.
-pub enum News {
+/// An event that wakes the stub while the program runs host code.
+pub enum HostEvent {
     Launched(Link, protocol::Launch),
     Ended(u32, ExitStatus),
-    /// The [`Bell`] may have rung.
-    Look,
+    /// The [`Interrupter`] may have been triggered.
+    MaybeInterrupted,
 }
 
 pub struct Link {
     stream: BufReader<UnixStream>,
-    /// For each module that the process has launched from, its own number for it and ours.
+    /// For each module that the process has launched from: the process's id for it, and its index in the stub.
     pub modules: Vec<(u64, usize)>,
 }
 
@@ -31,41 +31,41 @@ impl Link {
         Link { stream: BufReader::new(stream), modules: Vec::new() }
     }
 
-    /// Comes back as news with the process's next launch.
-    pub fn await_launch(mut self, news: Sender<News>) {
+    /// Waits in the background for the process's next launch, and hands this link back in a [`HostEvent::Launched`].
+    pub fn await_launch(mut self, events: Sender<HostEvent>) {
         thread::spawn(move || {
             if let Ok(Report::Launched(launch)) = protocol::receive(&mut self.stream) {
-                let _ = news.send(News::Launched(self, launch));
+                let _ = events.send(HostEvent::Launched(self, launch));
             }
         });
     }
 
-    /// If the process has gone, the next answer says so.
-    pub fn tell(&self, request: &Request) {
+    /// Sends a request without waiting for an answer. If the process has gone, the next [`Link::ask`] fails.
+    pub fn send(&self, request: &Request) {
         let _ = protocol::send(self.stream.get_ref(), request);
     }
 
     pub fn ask(&mut self, request: &Request) -> io::Result<Report> {
-        self.tell(request);
+        self.send(request);
         protocol::receive(&mut self.stream)
     }
 
-    /// Asks for something that may take for ever, and interrupts it when the bell rings.
-    pub fn ask_until(&mut self, request: &Request, bell: &Bell) -> io::Result<Report> {
-        let mut state = bell.state.lock();
-        self.tell(request);
-        if state.has_rung {
-            self.tell(&Request::Interrupt);
+    /// Sends a request that may run indefinitely, and interrupts it when `interrupter` is triggered.
+    pub fn ask_interruptibly(&mut self, request: &Request, interrupter: &Interrupter) -> io::Result<Report> {
+        let mut state = interrupter.state.lock();
+        self.send(request);
+        if state.is_interrupted {
+            self.send(&Request::Interrupt);
         }
-        state.listener = Some(self.stream.get_ref().try_clone()?);
+        state.pending_request = Some(self.stream.get_ref().try_clone()?);
         drop(state);
         let report = protocol::receive(&mut self.stream);
-        bell.state.lock().listener = None;
+        interrupter.state.lock().pending_request = None;
         report
     }
 
-    /// Likewise, with a time limit.
-    pub fn ask_within(&mut self, request: &Request, limit: Duration) -> io::Result<Report> {
+    /// Sends a request that may run indefinitely, and interrupts it after `limit`.
+    pub fn ask_with_timeout(&mut self, request: &Request, limit: Duration) -> io::Result<Report> {
         self.stream.get_ref().set_read_timeout(Some(limit))?;
         let report = self.ask(request);
         self.stream.get_ref().set_read_timeout(None)?;
@@ -73,25 +73,26 @@ impl Link {
     }
 }
 
-/// Rung from other threads, for Ctrl-C.
+/// Lets other threads interrupt the running program, as for Ctrl-C.
 #[derive(Clone)]
-pub struct Bell {
-    state: Arc<Mutex<BellState>>,
-    news: Sender<News>,
+pub struct Interrupter {
+    state: Arc<Mutex<InterruptState>>,
+    events: Sender<HostEvent>,
 }
 
 #[derive(Default)]
-struct BellState {
-    /// From a resumption until the user sees a stop. gdb makes stops of its own in between.
+struct InterruptState {
+    /// Set from a resume until the user sees a stop, so an interrupt survives gdb's internal stops in between.
     is_armed: bool,
-    has_rung: bool,
+    is_interrupted: bool,
     is_closed: bool,
-    listener: Option<UnixStream>,
+    /// The socket of the request in progress, if there is one.
+    pending_request: Option<UnixStream>,
 }
 
-impl Bell {
-    pub fn new(news: Sender<News>) -> Self {
-        Bell { state: Arc::default(), news }
+impl Interrupter {
+    pub fn new(events: Sender<HostEvent>) -> Self {
+        Interrupter { state: Arc::default(), events }
     }
 
     pub fn arm(&self) {
@@ -101,26 +102,26 @@ impl Bell {
     pub fn disarm(&self) {
         let mut state = self.state.lock();
         state.is_armed = false;
-        state.has_rung = state.is_closed;
+        state.is_interrupted = state.is_closed;
     }
 
-    pub fn ring(&self) {
+    pub fn interrupt(&self) {
         let mut state = self.state.lock();
-        state.has_rung |= state.is_armed;
-        state.listener.iter().for_each(|stream| _ = protocol::send(stream, &Request::Interrupt));
-        let _ = self.news.send(News::Look);
+        state.is_interrupted |= state.is_armed;
+        state.pending_request.iter().for_each(|stream| _ = protocol::send(stream, &Request::Interrupt));
+        let _ = self.events.send(HostEvent::MaybeInterrupted);
     }
 
-    /// Rings for good, as gdb has gone.
+    /// Interrupts permanently, because gdb has gone.
     pub fn close(&self) {
         let mut state = self.state.lock();
-        state.has_rung = true;
+        state.is_interrupted = true;
         state.is_closed = true;
-        state.listener.iter().for_each(|stream| _ = stream.shutdown(Shutdown::Read));
-        let _ = self.news.send(News::Look);
+        state.pending_request.iter().for_each(|stream| _ = stream.shutdown(Shutdown::Read));
+        let _ = self.events.send(HostEvent::MaybeInterrupted);
     }
 
-    pub fn has_rung(&self) -> bool {
-        self.state.lock().has_rung
+    pub fn is_interrupted(&self) -> bool {
+        self.state.lock().is_interrupted
     }
 }

@@ -3,58 +3,58 @@
 use lanescope_debug_protocol::{Report, Request};
 use lanescope_debuginfo::layout::{self, RESULT_ADDRESS, RETURN_ADDRESS};
 
-use crate::focus::Seat;
+use crate::focus::ThreadSlot;
 use crate::target::Target;
 
-/// A call returns to this far into its own instruction. No other breakpoint is ever there, so gdb's wish to stop at the
-/// end of one thread's call can be told from the user's to stop in any thread.
+/// A call's return address lies this many bytes into the call instruction. No other breakpoint is ever there, so gdb's
+/// breakpoint for the end of one thread's call can be told from a user's breakpoint, which any thread may hit.
 pub const RETURN_OFFSET: u32 = 2;
 
-/// Offsets among the registers, as gdb lays them out.
+/// Byte offsets in the reply to gdb's `g` packet.
 const RAX: usize = 0;
 const RSP: usize = 7 * 8;
 const RIP: usize = 16 * 8;
 const XMM0: usize = 276;
 const REGISTERS_SIZE: usize = 536;
 
-/// What a call has just returned.
+/// The value that a call has just returned.
 #[derive(Default)]
-pub struct Returned {
+pub struct ReturnValue {
     pub bytes: Vec<u8>,
     /// gdb looks for a record behind a pointer, and for anything else in a register.
     pub is_record: bool,
 }
 
 impl Target {
-    /// Where each of a thread's calls stands, the kernel first. Never empty.
-    pub fn addresses(&self, seat: Seat) -> Vec<u64> {
+    /// The program counter of each of a thread's frames, the kernel's first. Never empty.
+    pub fn addresses(&self, slot: ThreadSlot) -> Vec<u64> {
         let in_kernel = self.launch().and_then(|(launch, module)| {
-            let (innermost, callers) = launch.state(self.run.focus.thread_in(seat))?.places.split_last()?;
+            let (innermost, callers) = launch.state(self.run.focus.thread_in(slot))?.places.split_last()?;
             let places = callers.iter().map(|call| call + RETURN_OFFSET).chain([*innermost]);
             Some(places.map(|place| module.address(place)).collect())
         });
-        let mut addresses = in_kernel.unwrap_or_else(|| vec![self.modules.host_addresses()[0]]);
-        if let Some(disguise) = self.run.course.disguise.filter(|disguise| disguise.seat == seat) {
+        let mut addresses = in_kernel.unwrap_or_else(|| vec![self.modules.host_address()]);
+        if let Some(pc_override) = self.run.stepping.pc_override.filter(|pc_override| pc_override.slot == slot) {
             addresses.pop();
-            addresses.push(disguise.address);
+            addresses.push(pc_override.address);
         }
         addresses
     }
 
-    pub fn program_counter(&self, seat: Seat) -> u64 {
-        self.addresses(seat).pop().unwrap_or_default()
+    pub fn program_counter(&self, slot: ThreadSlot) -> u64 {
+        self.addresses(slot).pop().unwrap_or_default()
     }
 
     pub fn registers(&self) -> [u8; REGISTERS_SIZE] {
         let addresses = self.addresses(self.run.inspected);
-        let returned = &self.run.course.returned;
+        let return_value = &self.run.stepping.return_value;
         let mut word = [0; 8];
-        word.iter_mut().zip(&returned.bytes).for_each(|(to, from)| *to = *from);
+        word.iter_mut().zip(&return_value.bytes).for_each(|(to, from)| *to = *from);
         let result = u64::from_le_bytes(word);
         let depth = addresses.len() - 1;
         let mut registers = [0; REGISTERS_SIZE];
         for (offset, value) in [
-            (RAX, if returned.is_record { RESULT_ADDRESS } else { result }),
+            (RAX, if return_value.is_record { RESULT_ADDRESS } else { result }),
             (RSP, layout::frame_address(depth)),
             (RIP, addresses[depth]),
             (XMM0, result),
@@ -64,21 +64,21 @@ impl Target {
         registers
     }
 
-    /// As many of the bytes as there are.
+    /// Reads memory as the inspected thread sees it. The result is short if only part of the range is readable.
     pub fn read(&mut self, address: u64, size: u32) -> Vec<u8> {
-        let part = |bytes: &[u8], offset| bytes.iter().skip(offset as usize).take(size as usize).copied().collect();
-        let seat = self.run.inspected;
-        let result = &self.run.course.returned.bytes;
+        let slice_at = |bytes: &[u8], offset| bytes.iter().skip(offset as usize).take(size as usize).copied().collect();
+        let slot = self.run.inspected;
+        let result = &self.run.stepping.return_value.bytes;
         if let Some(offset) = address.checked_sub(RESULT_ADDRESS).filter(|&offset| offset < result.len() as u64) {
-            return part(result, offset);
+            return slice_at(result, offset);
         }
         if let Some((depth @ 1.., offset @ RETURN_ADDRESS..)) = layout::frame_at(address) {
-            let caller = self.addresses(seat).get(depth - 1).copied().unwrap_or_default();
-            return part(&caller.to_le_bytes(), offset - RETURN_ADDRESS);
+            let caller = self.addresses(slot).get(depth - 1).copied().unwrap_or_default();
+            return slice_at(&caller.to_le_bytes(), offset - RETURN_ADDRESS);
         }
-        let request = Request::Read { thread: self.run.focus.thread_in(seat), address, size };
+        let request = Request::Read { thread: self.run.focus.thread_in(slot), address, size };
         let bytes = self.run.launch.as_mut().map(|launch| launch.bytes(&request)).unwrap_or_default();
-        // gdb aborts if a watched variable has no address, so between its launches it has a null one.
+        // gdb aborts if a watched variable has no address, so outside its kernel's launches the address reads as null.
         if bytes.is_empty() && layout::is_in_symbol_table(address) { vec![0; size as usize] } else { bytes }
     }
 

@@ -13,7 +13,7 @@ use crate::Folder;
 
 /// This much of an executable's PTX is read before it runs. The rest waits until one of its kernels is launched.
 const EAGER_BYTES: usize = 8 << 20;
-/// The first module, which stands for all that is not a kernel.
+/// Module 0, a placeholder for host code. Its two instructions give the host address and the callback address.
 const HOST: &str = ".version 8.0\n.target sm_80\n.entry host_code() { ret; ret; }";
 
 pub struct Module {
@@ -21,10 +21,10 @@ pub struct Module {
     pub ptx: ptx::Module,
     pub program: Program,
     pub layout: Layout,
-    /// Whether the present run may use it.
+    /// Whether the current run may use this module, so that gdb should have its symbols.
     is_wanted: bool,
     is_in_gdb: bool,
-    /// What its user should know, until that has been said.
+    /// A note about missing debug information, until it has been printed.
     pub note: Option<&'static str>,
 }
 
@@ -49,7 +49,7 @@ impl Module {
         address.checked_sub(self.address(0))?.try_into().ok()
     }
 
-    /// The file's name, without its folder, and the line.
+    /// The source location of `place`, as `file:line` without the folder.
     pub fn source(&self, place: u32) -> String {
         let line = self.program.function_at(place).and_then(|function| function.line_at(place));
         let file = line.and_then(|line| Path::new(self.program.files.get(&line.file)?).file_name());
@@ -60,7 +60,7 @@ impl Module {
 impl Modules {
     pub fn new(folder: Folder) -> Result<Self> {
         let mut modules = Modules { all: Vec::new(), folder };
-        modules.want(HOST.to_owned())?;
+        modules.add(HOST.to_owned())?;
         Ok(modules)
     }
 
@@ -72,9 +72,19 @@ impl Modules {
         self.all[index].note.take()
     }
 
-    /// Where a thread stands while it is in no kernel, and the breakpoint at which gdb's script does errands.
-    pub fn host_addresses(&self) -> [u64; 2] {
-        [0, 1].map(|index| self.all[0].address(self.all[0].program.functions[0].instructions[index]))
+    /// The program counter of a thread that is in no kernel.
+    pub fn host_address(&self) -> u64 {
+        self.host_instruction(0)
+    }
+
+    /// The address of the internal breakpoint at which the stub calls back into gdb's script.
+    pub fn callback_address(&self) -> u64 {
+        self.host_instruction(1)
+    }
+
+    fn host_instruction(&self, index: usize) -> u64 {
+        let host = &self.all[0];
+        host.address(host.program.functions[0].instructions[index])
     }
 
     /// The address of the first line of the program's first kernel.
@@ -84,13 +94,14 @@ impl Modules {
         })
     }
 
+    /// The line that declares the innermost function at `address`, inlined or not.
     pub fn first_line(&self, address: u64) -> Option<u32> {
         let (module, place) = self.all.iter().find_map(|module| Some((module, module.place(address)?)))?;
         Some(module.program.function_at(place)?.subroutine_at(place).declared?.number)
     }
 
     /// Starts again with the modules in `executable`, which may have been rebuilt.
-    pub fn expect(&mut self, executable: &Path, architecture: u32) -> Result<()> {
+    pub fn preload(&mut self, executable: &Path, architecture: u32) -> Result<()> {
         self.all[1..].iter_mut().for_each(|module| module.is_wanted = false);
         let file = fs::read(executable).with_context(|| format!("cannot read {}", executable.display()))?;
         let mut total = 0;
@@ -98,13 +109,13 @@ impl Modules {
             total += text.len();
             total <= EAGER_BYTES
         };
-        // A module that cannot be read says so when the program loads it.
+        // An unreadable module is skipped here. Its error is reported when the program loads it.
         let texts = lanescope_cubin::runnable_ptx(&file, architecture).flatten().flatten().take_while(fits);
-        texts.filter(|text| text.contains(".entry")).try_for_each(|text| self.want(text).map(drop))
+        texts.filter(|text| text.contains(".entry")).try_for_each(|text| self.add(text).map(drop))
     }
 
-    /// The index of the module with this text.
-    pub fn want(&mut self, text: String) -> Result<usize> {
+    /// Adds the module with this PTX unless it is known, marks it as wanted, and returns its index.
+    pub fn add(&mut self, text: String) -> Result<usize> {
         let index = self.all.iter().position(|module| module.ptx.text() == text).unwrap_or(self.all.len());
         if index == self.all.len() {
             self.all.push(self.read(text, index as u32)?);
@@ -147,14 +158,15 @@ impl Modules {
             let path = self.path(index as u32);
             let module = &mut self.all[index];
             if std::mem::replace(&mut module.is_in_gdb, module.is_wanted) != module.is_wanted {
-                if module.is_wanted { &mut changes.added } else { &mut changes.removed }.push(path);
+                let list = if module.is_wanted { &mut changes.added } else { &mut changes.removed };
+                list.push(path);
             }
         }
         changes
     }
 
-    /// For when gdb has dropped all its symbols.
-    pub fn forget_gdb(&mut self) {
+    /// Records that gdb has dropped all its symbol files.
+    pub fn mark_all_unloaded(&mut self) {
         self.all.iter_mut().for_each(|module| module.is_in_gdb = false);
     }
 }

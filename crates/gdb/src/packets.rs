@@ -7,15 +7,15 @@ use std::os::unix::process::ExitStatusExt;
 use lanescope_debug_protocol::{Direction, Sensitivity, Severity, WARP_SIZE, Watchpoint};
 use rustix::process::Signal;
 
-use crate::focus::Seat;
-use crate::motion::{Halt, Order, Pace};
+use crate::focus::ThreadSlot;
+use crate::resume::{ResumeKind, ResumeRequest, StopReason};
 use crate::target::Target;
 use crate::wire::{PACKET_SIZE, number, pair};
 
 const FEATURES: &str = "QStartNoAckMode+;multiprocess+;swbreak+;ReverseStep+;ReverseContinue+;\
                         qXfer:threads:read+;QEnvironmentHexEncoded+;QEnvironmentUnset+;QEnvironmentReset+;QSetWorkingDir+";
 
-/// Each kind of watchpoint's digit in `Z`, and its name in a stop.
+/// For each kind of watchpoint: its type in a `Z` packet, and its name in a stop reply.
 const WATCHPOINTS: [(&str, &str, Sensitivity); 3] =
     [("2", "watch", Sensitivity::Change), ("3", "rwatch", Sensitivity::Read), ("4", "awatch", Sensitivity::Access)];
 
@@ -26,36 +26,38 @@ fn gdb_signal(linux: i32) -> i32 {
     SIGNALS.iter().find(|(signal, _)| signal.as_raw() == linux).map_or(linux, |&(_, number)| number)
 }
 
-/// The process is the stub, so that an editor's signal to it interrupts the kernel.
-fn thread_id(seat: Seat) -> String {
-    format!("p{:x}.{:x}", std::process::id(), seat + 1)
+/// A thread id in multiprocess syntax. The process id is the stub's, so that an editor's signal to that process
+/// interrupts the kernel.
+fn thread_id(slot: ThreadSlot) -> String {
+    format!("p{:x}.{:x}", std::process::id(), slot + 1)
 }
 
-/// `None` for "any" and "all".
-fn seat_of(id: &str) -> Option<Seat> {
+/// The slot that a thread id names, or `None` for "any thread" and "all threads".
+fn slot_of(id: &str) -> Option<ThreadSlot> {
     let number = number(id.rsplit_once('.')?.1)?;
-    (1..=WARP_SIZE.into()).contains(&number).then(|| number as Seat - 1)
+    (1..=WARP_SIZE.into()).contains(&number).then(|| number as ThreadSlot - 1)
 }
 
-/// Only the first action matters: threads run in their own order, whatever gdb asks of the rest.
-fn order(actions: &str) -> Option<Order> {
+/// Parses the actions of `vCont`. Only the first matters: threads run in their own order, whatever gdb asks of the
+/// rest.
+fn parse_actions(actions: &str) -> Option<ResumeRequest> {
     let first = actions.split(';').next()?;
     let (action, thread) = first.split_once(':').unwrap_or((first, ""));
-    let pace = match action.split_at_checked(1)? {
-        ("c" | "C", _) => Pace::Continue,
-        ("s" | "S", _) => Pace::Step,
-        ("r", range) => pair(range).map(|(start, end)| Pace::Leave(start..end))?,
+    let kind = match action.split_at_checked(1)? {
+        ("c" | "C", _) => ResumeKind::Continue,
+        ("s" | "S", _) => ResumeKind::Step,
+        ("r", range) => pair(range).map(|(start, end)| ResumeKind::StepRange(start..end))?,
         _ => return None,
     };
-    Some(Order { direction: Direction::Forward, pace, seat: seat_of(thread) })
+    Some(ResumeRequest { direction: Direction::Forward, kind, slot: slot_of(thread) })
 }
 
-fn text(digits: &str) -> Option<OsString> {
+fn decode_hex_string(digits: &str) -> Option<OsString> {
     hex::decode(digits).ok().map(OsString::from_vec)
 }
 
 impl Target {
-    /// `None` is an error, and an empty answer means that the packet is not supported.
+    /// The reply to a packet. `None` is an error, and an empty reply means that the packet is not supported.
     pub fn answer(&mut self, packet: &str) -> Option<String> {
         let (name, rest) = match packet.as_bytes().first()? {
             b'q' | b'Q' | b'v' => packet.split_once([':', ';']).unwrap_or((packet, "")),
@@ -67,11 +69,11 @@ impl Target {
             "vCont?" => return Some("vCont;c;C;s;S;r".into()),
             "?" => return Some("W00".into()),
             "qAttached" => return Some("0".into()),
-            "qC" => return Some(format!("QC{}", thread_id(run.focus.seat))),
+            "qC" => return Some(format!("QC{}", thread_id(run.focus.slot))),
             "qXfer" => return self.thread_list(rest),
-            // These serve a gdb that was built without XML.
+            // `qfThreadInfo` and `qsThreadInfo` serve a gdb that was built without XML.
             "qfThreadInfo" => {
-                let ids: Vec<_> = self.seats().into_iter().map(thread_id).collect();
+                let ids: Vec<_> = self.live_slots().into_iter().map(thread_id).collect();
                 return Some(if ids.is_empty() { "l".into() } else { format!("m{}", ids.join(",")) });
             }
             "qsThreadInfo" => return Some("l".into()),
@@ -83,33 +85,34 @@ impl Target {
             }
             "vRun" => {
                 self.reset();
-                self.run.is_due = true;
-                return Some(self.stop_reply(&Halt::Stepped));
+                self.run.needs_start = true;
+                return Some(self.stop_reply(&StopReason::Stepped));
             }
             "vCont" | "b" => {
-                let pace = if rest == "s" { Pace::Step } else { Pace::Continue };
-                let backward = Order { direction: Direction::Backward, pace, seat: run.resumed };
-                let halt = self.resume(&if name == "b" { backward } else { order(rest)? });
-                self.run.inspected = self.run.focus.seat;
-                return Some(self.stop_reply(&halt));
+                let kind = if rest == "s" { ResumeKind::Step } else { ResumeKind::Continue };
+                let backward = ResumeRequest { direction: Direction::Backward, kind, slot: run.resumed };
+                let request = if name == "b" { backward } else { parse_actions(rest)? };
+                let stop_reason = self.resume(&request);
+                self.run.inspected = self.run.focus.slot;
+                return Some(self.stop_reply(&stop_reason));
             }
             "M" => {
                 let (place, digits) = rest.split_once(':')?;
                 self.write(pair(place)?.0, hex::decode(digits).ok()?)?;
             }
-            "H" if rest.starts_with('g') => run.inspected = seat_of(rest).unwrap_or(run.focus.seat),
-            "H" => run.resumed = seat_of(rest),
-            "T" => _ = self.seats().iter().find(|&&seat| Some(seat) == seat_of(rest))?,
-            "Z" | "z" => self.set_trap(rest, name == "Z")?,
+            "H" if rest.starts_with('g') => run.inspected = slot_of(rest).unwrap_or(run.focus.slot),
+            "H" => run.resumed = slot_of(rest),
+            "T" => _ = self.live_slots().iter().find(|&&slot| Some(slot) == slot_of(rest))?,
+            "Z" | "z" => self.set_breakpoint_or_watchpoint(rest, name == "Z")?,
             "vKill" => self.reset(),
             "QEnvironmentReset" => self.environment.clear(),
-            "QEnvironmentUnset" => _ = self.environment.insert(text(rest)?, None),
+            "QEnvironmentUnset" => _ = self.environment.insert(decode_hex_string(rest)?, None),
             "QEnvironmentHexEncoded" => {
                 let mut name = hex::decode(rest).ok()?;
                 let value = name.split_off(name.iter().position(|&byte| byte == b'=')?).split_off(1);
                 self.environment.insert(OsString::from_vec(name), Some(OsString::from_vec(value)));
             }
-            // The script passes on the folder, with the arguments.
+            // `QSetWorkingDir` is ignored: the script sends the directory, with the arguments.
             "!" | "QStartNoAckMode" | "QSetWorkingDir" => {}
             // Registers cannot be written, and the program cannot go on without the stub.
             "G" | "P" | "D" => return None,
@@ -118,71 +121,74 @@ impl Target {
         Some("OK".into())
     }
 
-    fn set_trap(&mut self, trap: &str, is_on: bool) -> Option<()> {
+    /// Handles `Z` and `z`, which insert and remove a breakpoint or a watchpoint.
+    fn set_breakpoint_or_watchpoint(&mut self, trap: &str, is_on: bool) -> Option<()> {
         let (kind, place) = trap.split_once(',')?;
         let (address, size) = pair(place)?;
         let run = &mut self.run;
         match (WATCHPOINTS.iter().find(|(digit, ..)| *digit == kind), is_on) {
             (None, true) => self.add_breakpoint(address),
-            (None, false) => run.course.lifted.extend(run.breakpoints.take(&address)),
+            (None, false) => run.stepping.removed_breakpoints.extend(run.breakpoints.take(&address)),
             (Some(&(.., sensitivity)), true) => {
                 let thread = run.focus.thread_in(run.inspected);
                 if run.launch.as_ref().is_some_and(|launch| launch.state(thread).is_some()) {
-                    self.owners.insert(address, thread);
+                    self.watch_owners.insert(address, thread);
                 }
-                let owner = self.owners.get(&address).copied().unwrap_or_default();
+                let owner = self.watch_owners.get(&address).copied().unwrap_or_default();
                 run.watchpoints.push(Watchpoint { address, size, sensitivity, owner });
             }
             (Some(&(.., sensitivity)), false) => {
-                let is_it = |it: &Watchpoint| (it.address, it.size, it.sensitivity) == (address, size, sensitivity);
-                run.watchpoints.remove(run.watchpoints.iter().position(is_it)?);
+                let is_same =
+                    |old: &Watchpoint| old.address == address && old.size == size && old.sensitivity == sensitivity;
+                run.watchpoints.remove(run.watchpoints.iter().position(is_same)?);
             }
         }
         Some(())
     }
 
-    fn stop_reply(&self, halt: &Halt) -> String {
-        let (signal, cause) = match halt {
-            Halt::Ended(status) => {
+    fn stop_reply(&self, stop_reason: &StopReason) -> String {
+        let (signal, cause) = match stop_reason {
+            StopReason::Ended(status) => {
                 let code = status.code().map(|code| format!("W{code:02x}"));
                 let ending = code.unwrap_or_else(|| format!("X{:02x}", gdb_signal(status.signal().unwrap_or(0))));
                 return format!("{ending};process:{:x}", std::process::id());
             }
-            Halt::Stepped => (Some(Signal::TRAP), String::new()),
-            Halt::Breakpoint => (Some(Signal::TRAP), "swbreak:;".into()),
-            Halt::HistoryBegins => (Some(Signal::TRAP), "replaylog:begin;".into()),
-            Halt::Watchpoint(Watchpoint { address, sensitivity, .. }) => {
+            StopReason::Stepped => (Some(Signal::TRAP), String::new()),
+            StopReason::Breakpoint => (Some(Signal::TRAP), "swbreak:;".into()),
+            StopReason::HistoryBegins => (Some(Signal::TRAP), "replaylog:begin;".into()),
+            StopReason::Watchpoint(Watchpoint { address, sensitivity, .. }) => {
                 let name = WATCHPOINTS.iter().find(|(.., known)| known == sensitivity).map_or("", |(_, name, _)| name);
                 (Some(Signal::TRAP), format!("{name}:{address:x};"))
             }
-            Halt::Interrupted => (Some(Signal::INT), String::new()),
-            Halt::Fault(Severity::BadAddress) => (Some(Signal::SEGV), String::new()),
-            Halt::Fault(Severity::Misaligned) => (Some(Signal::BUS), String::new()),
-            Halt::Fault(Severity::BadInstruction) => (Some(Signal::ILL), String::new()),
-            Halt::Fault(Severity::Abort) => (Some(Signal::ABORT), String::new()),
-            Halt::Paused => (None, String::new()),
+            StopReason::Interrupted => (Some(Signal::INT), String::new()),
+            StopReason::Fault(Severity::BadAddress) => (Some(Signal::SEGV), String::new()),
+            StopReason::Fault(Severity::Misaligned) => (Some(Signal::BUS), String::new()),
+            StopReason::Fault(Severity::BadInstruction) => (Some(Signal::ILL), String::new()),
+            StopReason::Fault(Severity::Abort) => (Some(Signal::ABORT), String::new()),
+            StopReason::Paused => (None, String::new()),
         };
         let signal = signal.map_or(0, |signal| gdb_signal(signal.as_raw()));
-        format!("T{signal:02x}{cause}thread:{};", thread_id(self.run.focus.seat))
+        format!("T{signal:02x}{cause}thread:{};", thread_id(self.run.focus.slot))
     }
 
-    /// gdb names the thread in a stop only if it has ever had several, so at first it has them all.
-    fn seats(&self) -> Vec<Seat> {
+    /// The slots that gdb sees as live threads. gdb names the thread in a stop only if it has ever had several, so at
+    /// the start all the slots are live.
+    fn live_slots(&self) -> Vec<ThreadSlot> {
         let live =
-            self.run.launch.iter().flat_map(|launch| &launch.warp).map(|state| self.run.focus.seat_of(state.rank));
+            self.run.launch.iter().flat_map(|launch| &launch.warp).map(|state| self.run.focus.slot_of(state.rank));
         let live: Vec<_> = live.collect();
-        let has_focus = |seat: &Seat| *seat == self.run.focus.seat && self.run.process.is_some();
-        let is_starting = self.run.is_due || self.run.launch.as_ref().is_some_and(|launch| launch.is_fresh);
-        (0..WARP_SIZE).filter(|seat| is_starting || has_focus(seat) || live.contains(seat)).collect()
+        let has_focus = |slot: &ThreadSlot| *slot == self.run.focus.slot && self.run.process.is_some();
+        let is_starting = self.run.needs_start || self.run.launch.as_ref().is_some_and(|launch| launch.is_new);
+        (0..WARP_SIZE).filter(|slot| is_starting || has_focus(slot) || live.contains(slot)).collect()
     }
 
     fn thread_list(&self, request: &str) -> Option<String> {
         let Some(window) = request.strip_prefix("threads:read::") else { return Some(String::new()) };
-        let entry = |seat| {
-            let name = self.name_in(seat).unwrap_or("host".into());
-            format!("<thread id=\"{}\" name=\"{name}\"/>", thread_id(seat))
+        let entry = |slot| {
+            let name = self.thread_name(slot).unwrap_or("host".into());
+            format!("<thread id=\"{}\" name=\"{name}\"/>", thread_id(slot))
         };
-        let document = format!("<threads>{}</threads>", self.seats().into_iter().map(entry).collect::<String>());
+        let document = format!("<threads>{}</threads>", self.live_slots().into_iter().map(entry).collect::<String>());
         let (offset, size) = pair(window)?;
         let rest = document.get(offset as usize..)?;
         Some(rest.get(..size as usize).map_or_else(|| format!("l{rest}"), |part| format!("m{part}")))

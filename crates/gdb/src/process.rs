@@ -14,23 +14,23 @@ use lanescope_debug_protocol::SOCKET_VARIABLE;
 use rustix::process::{Pid, Signal, kill_process_group};
 use serde::Deserialize;
 
-use crate::link::News;
+use crate::link::HostEvent;
 
 /// What to debug.
 pub struct Invocation {
     /// The `lanescope` command, whose `run` starts the program.
     pub runner: PathBuf,
-    /// An editor names it later, through gdb.
+    /// `None` if an editor will name the program later, through gdb.
     pub program: Option<PathBuf>,
     pub arguments: Vec<OsString>,
-    /// The architecture for which the device chooses PTX.
+    /// The compute capability for which the device chooses PTX, such as 80.
     pub architecture: u32,
 }
 
 /// What the user has set in gdb for the next `run`.
 #[derive(Deserialize)]
 pub struct Setup {
-    /// In the shell's syntax, redirections included.
+    /// The program's arguments in the shell's syntax, redirections included.
     arguments: String,
     directory: PathBuf,
     terminal: Option<PathBuf>,
@@ -45,7 +45,8 @@ pub struct Process {
 }
 
 impl Invocation {
-    /// The arguments for gdb's `set args`. One that is not a plain word stays out of the command, and is referred to.
+    /// The arguments for gdb's `set args`. An argument that is not a plain word becomes a positional parameter of the
+    /// shell, such as `"${2}"`, so it needs no quoting.
     pub fn shell_arguments(&self) -> String {
         let is_plain = |word: &&str| {
             !word.is_empty() && word.chars().all(|c| c.is_ascii_alphanumeric() || "+,-./:=@_".contains(c))
@@ -62,7 +63,7 @@ impl Invocation {
         setup: &Setup,
         environment: &Environment,
         socket: &Path,
-        news: Sender<News>,
+        events: Sender<HostEvent>,
     ) -> Result<Process> {
         let program = self.program.as_ref().context("no program was named: use `file PROGRAM`")?;
         let mut command = Command::new("/bin/sh");
@@ -82,14 +83,18 @@ impl Invocation {
         let child = command.env(SOCKET_VARIABLE, socket).spawn();
         let mut child = child.with_context(|| format!("cannot start the program in {}", setup.directory.display()))?;
         let id = child.id();
-        let waiter = thread::spawn(move || _ = child.wait().map(|status| _ = news.send(News::Ended(id, status))));
+        let waiter = thread::spawn(move || {
+            if let Ok(status) = child.wait() {
+                let _ = events.send(HostEvent::Ended(id, status));
+            }
+        });
         Ok(Process { id, waiter: Some(waiter) })
     }
 }
 
 impl Process {
     pub fn signal(&self, signal: Signal) {
-        // It may have ended already.
+        // The process group may have ended already.
         let _ = Pid::from_raw(self.id as i32).map(|group| kill_process_group(group, signal));
     }
 }

@@ -14,12 +14,12 @@ use signal_hook::consts::{SIGHUP, SIGINT, SIGTERM, SIGTRAP};
 use signal_hook::iterator::Signals;
 
 use crate::Invocation;
-use crate::link::{Bell, Link};
+use crate::link::{Interrupter, Link};
 use crate::modules::Modules;
 use crate::target::Target;
 use crate::wire::{self, Incoming};
 
-/// How often to look whether gdb has ended without ever connecting.
+/// How often to check whether gdb has ended without ever connecting.
 const PARENT_POLL: Duration = Duration::from_millis(100);
 
 macro_rules! package {
@@ -29,7 +29,8 @@ const PACKAGE: [(&str, &str); 5] = package!["__init__.py", "breakpoints.py", "co
 
 /// The working folder of the stub with some process id.
 ///
-/// It is named through `/proc`, so its path needs no quoting in gdb and fits a socket's address, wherever it really is.
+/// The folder is named through `/proc`, so its path needs no quoting in gdb and fits a socket's address, wherever it
+/// really is.
 #[derive(Clone, Copy)]
 pub struct Folder(pub u32);
 
@@ -60,26 +61,26 @@ impl Folder {
 enum Input {
     Connected(UnixStream),
     Packet(String),
-    /// From the script, which waits for one line in answer.
+    /// A connection from gdb's script, which sends one command and waits for one line in answer.
     Command(UnixStream),
     Closed,
 }
 
 /// How the other threads reach the one that owns the target.
 #[derive(Clone)]
-struct Post {
+struct Mailbox {
     inputs: Sender<Input>,
-    bell: Bell,
+    interrupter: Interrupter,
 }
 
-impl Post {
-    /// The stub ends when `work` does.
-    fn spawn(&self, work: impl FnOnce(&Post) + Send + 'static) {
-        let post = self.clone();
+impl Mailbox {
+    /// Runs `work` on a new thread. The stub ends when `work` returns.
+    fn spawn(&self, work: impl FnOnce(&Mailbox) + Send + 'static) {
+        let mailbox = self.clone();
         thread::spawn(move || {
-            work(&post);
-            post.bell.close();
-            let _ = post.inputs.send(Input::Closed);
+            work(&mailbox);
+            mailbox.interrupter.close();
+            let _ = mailbox.inputs.send(Input::Closed);
         });
     }
 }
@@ -90,8 +91,8 @@ pub fn serve(invocation: Invocation) -> Result<()> {
     rustix::process::setsid().context("cannot start a session")?;
     let folder = Folder(std::process::id());
     let (inputs, inbox) = channel();
-    let news = channel();
-    let bell = Bell::new(news.0.clone());
+    let (event_sender, events) = channel();
+    let interrupter = Interrupter::new(event_sender.clone());
     let listen =
         |path: PathBuf| UnixListener::bind(&path).with_context(|| format!("cannot listen at {}", path.display()));
     let gdb = listen(folder.file("gdb"))?;
@@ -100,14 +101,23 @@ pub fn serve(invocation: Invocation) -> Result<()> {
     let mut signals = Signals::new([SIGINT, SIGTRAP, SIGTERM, SIGHUP])?;
     let parent = parent_id();
 
-    let post = Post { inputs, bell: bell.clone() };
-    let launches = news.0.clone();
-    post.spawn(move |post| _ = read_packets(&gdb, post));
-    post.spawn(move |post| script.incoming().flatten().for_each(|it| _ = post.inputs.send(Input::Command(it))));
-    post.spawn(move |_| programs.incoming().flatten().for_each(|it| Link::new(it).await_launch(launches.clone())));
+    let mailbox = Mailbox { inputs, interrupter: interrupter.clone() };
+    let launches = event_sender.clone();
+    mailbox.spawn(move |mailbox| _ = read_packets(&gdb, mailbox));
+    mailbox.spawn(move |mailbox| {
+        for stream in script.incoming().flatten() {
+            let _ = mailbox.inputs.send(Input::Command(stream));
+        }
+    });
+    mailbox.spawn(move |_| {
+        for stream in programs.incoming().flatten() {
+            Link::new(stream).await_launch(launches.clone());
+        }
+    });
     let is_interrupt = |signal: &i32| [SIGINT, SIGTRAP].contains(signal);
-    post.spawn(move |post| signals.forever().take_while(is_interrupt).for_each(|_| post.bell.ring()));
-    post.spawn(move |_| {
+    mailbox
+        .spawn(move |mailbox| signals.forever().take_while(is_interrupt).for_each(|_| mailbox.interrupter.interrupt()));
+    mailbox.spawn(move |_| {
         while parent_id() == parent {
             thread::sleep(PARENT_POLL);
         }
@@ -118,9 +128,20 @@ pub fn serve(invocation: Invocation) -> Result<()> {
     PACKAGE.iter().try_for_each(|(name, text)| fs::write(folder.file("lanescope_gdb").join(name), text))?;
     fs::write(folder.file("ready"), "")?;
     let Input::Connected(gdb) = inbox.recv()? else { return Ok(()) };
-    let (environment, filters, owners, breaks_on_launch, run) = Default::default();
-    let mut target =
-        Target { gdb, folder, invocation, environment, modules, news, bell, filters, owners, breaks_on_launch, run };
+    let mut target = Target {
+        gdb,
+        folder,
+        invocation,
+        environment: Default::default(),
+        modules,
+        event_sender,
+        events,
+        interrupter,
+        filters: Default::default(),
+        watch_owners: Default::default(),
+        breaks_on_launch: false,
+        run: Default::default(),
+    };
     loop {
         match inbox.recv()? {
             Input::Packet(packet) => {
@@ -129,22 +150,22 @@ pub fn serve(invocation: Invocation) -> Result<()> {
             }
             Input::Command(stream) => {
                 let command = protocol::receive(&mut BufReader::new(&stream)).map_err(Into::into);
-                let _ =
-                    protocol::send(&stream, &command.and_then(|it| target.obey(it)).map_err(|it| format!("{it:#}")));
+                let answer = command.and_then(|command| target.execute(command));
+                let _ = protocol::send(&stream, &answer.map_err(|error| format!("{error:#}")));
             }
             Input::Connected(_) | Input::Closed => return Ok(()),
         }
     }
 }
 
-fn read_packets(listener: &UnixListener, Post { inputs, bell }: &Post) -> Result<()> {
+fn read_packets(listener: &UnixListener, Mailbox { inputs, interrupter }: &Mailbox) -> Result<()> {
     let (stream, _) = listener.accept()?;
     inputs.send(Input::Connected(stream.try_clone()?))?;
     let mut reader = BufReader::new(&stream);
     let mut acknowledges = true;
     loop {
         match wire::receive(&mut reader)? {
-            Incoming::Interrupt => bell.ring(),
+            Incoming::Interrupt => interrupter.interrupt(),
             Incoming::Packet(packet) => {
                 if acknowledges {
                     (&stream).write_all(b"+")?;

@@ -1,4 +1,4 @@
-//! All that the stub knows, and the life cycle of a run.
+//! The stub's state, and the life cycle of one run of the program.
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::os::unix::net::UnixStream;
@@ -7,12 +7,12 @@ use std::sync::mpsc::{Receiver, Sender};
 use anyhow::Result;
 use lanescope_debug_protocol::{self as protocol, Condition, Request, Watchpoint};
 
-use crate::focus::{Focus, Seat};
+use crate::focus::{Focus, ThreadSlot};
 use crate::launch::Launch;
-use crate::link::{Bell, Link, News};
+use crate::link::{HostEvent, Interrupter, Link};
 use crate::modules::{Module, Modules};
-use crate::motion::Course;
 use crate::process::{Environment, Process, Setup};
+use crate::resume::SteppingState;
 use crate::{Folder, Invocation, wire};
 
 pub struct Target {
@@ -21,31 +21,34 @@ pub struct Target {
     pub invocation: Invocation,
     pub environment: Environment,
     pub modules: Modules,
-    pub news: (Sender<News>, Receiver<News>),
-    pub bell: Bell,
-    /// For each address, what the engine can test of the condition of each of the user's breakpoints there.
+    pub event_sender: Sender<HostEvent>,
+    pub events: Receiver<HostEvent>,
+    pub interrupter: Interrupter,
+    /// For each address, one filter for each of the user's breakpoints there: the terms of its condition that the
+    /// engine can test.
     pub filters: BTreeMap<u64, Vec<Vec<Condition>>>,
     /// The thread in which each address was last watched. gdb sets its watchpoints again between launches.
-    pub owners: BTreeMap<u64, protocol::Thread>,
+    pub watch_owners: BTreeMap<u64, protocol::Thread>,
     pub breaks_on_launch: bool,
     pub run: Run,
 }
 
-/// What starts afresh with gdb's `run`.
+/// The state that gdb's `run` resets.
 #[derive(Default)]
 pub struct Run {
     /// Whether gdb's script has yet to [start](Target::start) the program.
-    pub is_due: bool,
+    pub needs_start: bool,
     pub process: Option<Process>,
     pub launch: Option<Launch>,
     launches: u64,
     pub breakpoints: BTreeSet<u64>,
     pub watchpoints: Vec<Watchpoint>,
     pub focus: Focus,
-    /// The threads that gdb's `Hg` and `Hc` have chosen.
-    pub inspected: Seat,
-    pub resumed: Option<Seat>,
-    pub course: Course,
+    /// The thread whose registers and memory gdb reads, as chosen by the `Hg` packet.
+    pub inspected: ThreadSlot,
+    /// The thread that a reverse step or continue applies to, as chosen by the `Hc` packet.
+    pub resumed: Option<ThreadSlot>,
+    pub stepping: SteppingState,
 }
 
 impl Target {
@@ -58,65 +61,66 @@ impl Target {
         self.run.launch.as_ref().map(|launch| (launch, self.modules.get(launch.module)))
     }
 
-    /// The name of the thread in a seat, if that is in a kernel.
-    pub fn name_in(&self, seat: Seat) -> Option<String> {
+    /// The name of the thread in a slot, if that thread is in a kernel.
+    pub fn thread_name(&self, slot: ThreadSlot) -> Option<String> {
         let launch = self.run.launch.as_ref()?;
-        let thread = self.run.focus.thread_in(seat);
+        let thread = self.run.focus.thread_in(slot);
         launch.state(thread).map(|_| launch.name(thread))
     }
 
     pub fn read_program(&mut self) -> Result<()> {
         let Invocation { program, architecture, .. } = &self.invocation;
-        program.iter().try_for_each(|program| self.modules.expect(program, *architecture))
+        program.iter().try_for_each(|program| self.modules.preload(program, *architecture))
     }
 
     /// Kills the program, if there is one.
     pub fn reset(&mut self) {
         self.run = Run::default();
-        self.news.1.try_iter().for_each(drop);
-        self.bell.disarm();
+        self.events.try_iter().for_each(drop);
+        self.interrupter.disarm();
     }
 
     pub fn start(&mut self, setup: &Setup) -> Result<()> {
-        if std::mem::take(&mut self.run.is_due) {
+        if std::mem::take(&mut self.run.needs_start) {
             self.read_program()?;
             let socket = self.folder.program_socket();
-            let news = self.news.0.clone();
-            self.run.process = Some(self.invocation.start(setup, &self.environment, &socket, news)?);
+            let events = self.event_sender.clone();
+            self.run.process = Some(self.invocation.start(setup, &self.environment, &socket, events)?);
         }
         Ok(())
     }
 
-    /// Takes charge of a launch, and says whether it is the process's first from its module.
-    pub fn attach(&mut self, mut link: Link, mut shape: protocol::Launch) -> bool {
-        let is_first = shape.ptx.is_some();
-        if let Some(text) = shape.ptx.take() {
-            let module = self.modules.want(text).unwrap_or_else(|error| {
+    /// Makes a new launch the current one. Returns whether it is the process's first launch from its module.
+    pub fn attach(&mut self, mut link: Link, mut config: protocol::Launch) -> bool {
+        let is_first = config.ptx.is_some();
+        if let Some(text) = config.ptx.take() {
+            let module = self.modules.add(text).unwrap_or_else(|error| {
                 self.print(&format!("lanescope: warning: this kernel cannot be debugged: {error:#}\n"));
                 0
             });
             let Module { number, layout, .. } = self.modules.get(module);
-            link.tell(&Request::Describe { number: *number, layout: layout.clone() });
-            link.modules.push((shape.module, module));
+            link.send(&Request::Describe { number: *number, layout: layout.clone() });
+            link.modules.push((config.module, module));
         }
-        let module = link.modules.iter().rfind(|(theirs, _)| *theirs == shape.module).map_or(0, |&(_, ours)| ours);
+        let module = link.modules.iter().rfind(|(id, _)| *id == config.module).map_or(0, |&(_, index)| index);
         self.run.launch =
-            Some(Launch { link, shape, ordinal: self.run.launches, module, is_fresh: true, warp: Vec::new() });
+            Some(Launch { link, config, ordinal: self.run.launches, module, is_new: true, warp: Vec::new() });
         self.run.launches += 1;
         is_first
     }
 
+    /// Lets the current launch run to its end unobserved.
     pub fn release(&mut self) {
         if let Some(Launch { link, .. }) = self.run.launch.take() {
-            link.tell(&Request::Release);
-            link.await_launch(self.news.0.clone());
+            link.send(&Request::Release);
+            link.await_launch(self.event_sender.clone());
         }
     }
 
-    /// Moves the focus, and forgets what was known of its warp.
+    /// Moves the focus, and fetches the state of its warp again.
     pub fn focus_on(&mut self, thread: protocol::Thread) {
         self.run.focus.move_to(thread);
-        self.run.course.disguise = None;
-        self.run.launch.iter_mut().for_each(|launch| launch.look_at(&self.run.focus));
+        self.run.stepping.pc_override = None;
+        self.run.launch.iter_mut().for_each(|launch| launch.refresh_warp(&self.run.focus));
     }
 }

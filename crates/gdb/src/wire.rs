@@ -4,6 +4,7 @@ use std::io::{self, BufRead, Read, Write};
 
 /// The longest packet that gdb is told it may send.
 pub const PACKET_SIZE: usize = 1 << 16;
+/// The byte that gdb sends for Ctrl-C, outside any packet.
 const INTERRUPT: u8 = 3;
 
 #[derive(Debug, PartialEq, Eq)]
@@ -12,7 +13,7 @@ pub enum Incoming {
     Interrupt,
 }
 
-/// Binary packets are never agreed to, so there are no escapes to undo.
+/// Reads the next packet or interrupt. The stub never accepts binary packets, so there are no escapes to undo.
 pub fn receive(stream: &mut impl BufRead) -> io::Result<Incoming> {
     loop {
         let mut first = [0];
@@ -32,7 +33,7 @@ pub fn receive(stream: &mut impl BufRead) -> io::Result<Incoming> {
     Ok(Incoming::Packet(String::from_utf8_lossy(&body).into_owned()))
 }
 
-/// `body` must not hold any of `$#}*`.
+/// Sends one packet. `body` must not hold any of `$#}*`.
 pub fn send(mut stream: impl Write, body: &str) -> io::Result<()> {
     let checksum = body.bytes().fold(0, u8::wrapping_add);
     stream.write_all(format!("${body}#{checksum:02x}").as_bytes())
@@ -47,7 +48,7 @@ pub fn number(digits: &str) -> Option<u64> {
     u64::from_str_radix(digits, 16).ok()
 }
 
-/// Two numbers with a comma between them.
+/// Parses two hexadecimal numbers with a comma between them.
 pub fn pair(text: &str) -> Option<(u64, u64)> {
     let (first, second) = text.split_once(',')?;
     number(first).zip(number(second))
@@ -66,8 +67,14 @@ mod tests {
             let body: String = (0..random.usize(..20)).map(|_| random.alphanumeric()).collect();
             match random.u8(..3) {
                 0 => stream.push(b'+'),
-                1 => (stream.push(INTERRUPT), expected.push(Incoming::Interrupt)).0,
-                _ => (send(&mut stream, &body).unwrap(), expected.push(Incoming::Packet(body))).0,
+                1 => {
+                    stream.push(INTERRUPT);
+                    expected.push(Incoming::Interrupt);
+                }
+                _ => {
+                    send(&mut stream, &body).unwrap();
+                    expected.push(Incoming::Packet(body));
+                }
             }
         }
         let mut rest = &stream[..];

@@ -31,7 +31,7 @@ SETTINGS = [
 
 
 def setting(name: str) -> str:
-    """In gdb 13, `gdb.parameter` misses what `run` and the command line have set."""
+    """The value of a gdb setting. In gdb 13, `gdb.parameter` misses what `run` and the command line have set."""
     return quietly(f"show {name}").partition('"')[2].rpartition('"')[0]
 
 
@@ -58,12 +58,13 @@ def open_program(path: str | None) -> Any:
 
 def on_new_symbols(event: gdb.NewObjFileEvent) -> None:
     """`file PROGRAM` is how an editor names the program. It loads host symbols, which are of no use here."""
-    path, space = event.new_objfile.filename, event.new_objfile.progspace
+    path = event.new_objfile.filename
+    space = event.new_objfile.progspace
     if space and path == space.filename:
         gdb.post_event(lambda: open_program(path))
 
 
-class Errands(gdb.Breakpoint):
+class Callback(gdb.Breakpoint):
     """The stub stops here to have the program started, and before a launch that gdb is not ready for."""
 
     def stop(self) -> bool:
@@ -72,7 +73,7 @@ class Errands(gdb.Breakpoint):
         directory = os.path.abspath(os.path.expanduser(setting("cwd")))
         terminal = setting("inferior-tty") or None
         try:
-            load_symbols(ask("errand", arguments=setting("args"), directory=directory, terminal=terminal))
+            load_symbols(ask("callback", arguments=setting("args"), directory=directory, terminal=terminal))
         except gdb.GdbError as error:
             print(f"lanescope: error: {error}")
             return True
@@ -96,7 +97,7 @@ def connect() -> None:
             quietly("exec-file " + re.sub(r"(\W)", r"\\\1", program["program"]))
         except gdb.error:
             quietly("exec-file /bin/sh")
-    Errands(f"*{program['errand_address']}", internal=True)
+    Callback(f"*{program['callback_address']}", internal=True)
     gdb.events.new_objfile.connect(on_new_symbols)
     breakpoints.install()
     commands.install()

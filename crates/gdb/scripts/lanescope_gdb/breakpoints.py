@@ -15,7 +15,7 @@ disabled: set[int] = set()
 
 
 def is_on_host_line(point: gdb.Breakpoint) -> bool:
-    """gdb moves a breakpoint down to the next line with code, even if that is in another function."""
+    """Whether the line has no device code, so that gdb has moved the breakpoint down into a later function."""
     wanted = re.fullmatch(r"(?:.*:|.*-line )?(\d+)", point.location or "")
     starts = (ask("first_line", address=place.address) or 0 for place in point.locations)
     return wanted is not None and all(start > int(wanted[1]) for start in starts)
@@ -28,7 +28,8 @@ def send_filters() -> None:
 def on_change(point: gdb.Breakpoint) -> None:
     if not point.location or point.pending:
         return
-    is_new, addresses = point.number not in known, [place.address for place in point.locations]
+    is_new = point.number not in known
+    addresses = [place.address for place in point.locations]
     # Each hit counts as a change too.
     if is_new or known[point.number][0] != (point.condition, addresses):
         known[point.number] = (point.condition, addresses), filters(point)
@@ -71,7 +72,10 @@ def has_outlived_its_kernel(expression: str) -> bool:
 
 
 def refresh_watchpoints() -> None:
-    """For when no thread is in a kernel. gdb does not notice that a kernel's frame has gone, as it has no caller."""
+    """Between kernels, deletes the watchpoints on a finished kernel's variables and has gdb read the others again.
+
+    gdb does not notice that a kernel's frame has gone, as it has no caller.
+    """
     for point in gdb.breakpoints():
         if not point.expression:
             continue

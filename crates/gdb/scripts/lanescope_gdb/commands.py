@@ -4,10 +4,10 @@ from typing import Any
 
 import gdb
 
-from .stub import ask, quietly, seat
+from .stub import ask, quietly, slot
 
 # Commands about one thread, which the stub could not otherwise tell from `continue`.
-PERSONAL_COMMANDS = ["advance", "until", "stepi", "nexti", "reverse-finish"]
+ONE_THREAD_COMMANDS = ["advance", "until", "stepi", "nexti", "reverse-finish"]
 
 
 def print_table(rows: list[list[str]]) -> None:
@@ -18,7 +18,8 @@ def print_table(rows: list[list[str]]) -> None:
 
 class Command(gdb.Command):
     def __init__(self, name: str, doc: str, **options: Any) -> None:
-        self.name, self.__doc__ = name, doc
+        self.name = name
+        self.__doc__ = doc
         super().__init__(name, gdb.COMMAND_USER, **options)
 
     def invoke(self, argument: str, from_tty: bool) -> None:
@@ -28,7 +29,7 @@ class Command(gdb.Command):
 class Switch(Command):
     def invoke(self, argument: str, from_tty: bool) -> None:
         self.dont_repeat()
-        place = ask("switch", seat=seat(), coordinates=f"{self.name.split()[-1]} {argument}")
+        place = ask("switch", slot=slot(), coordinates=f"{self.name.split()[-1]} {argument}")
         print(place)
         if place.startswith("["):
             quietly("maintenance flush register-cache")
@@ -40,7 +41,7 @@ class Listing(Command):
     def invoke(self, argument: str, from_tty: bool) -> None:
         if argument:
             raise gdb.GdbError(f"`{self.name}` takes no filter.")
-        print_table(ask("list", seat=seat(), topic=self.name.split()[-1]))
+        print_table(ask("list", slot=slot(), topic=self.name.split()[-1]))
 
 
 def frames_from(frame: gdb.Frame | None) -> list[gdb.Frame]:
@@ -57,15 +58,16 @@ class PrintLanes(Command):
         expressions = [expression.strip() for expression in argument.split(";") if expression.strip()]
         if not expressions:
             raise gdb.GdbError("Name an expression to print.")
-        lanes = {int(row[1]): row[:3] for row in ask("list", seat=seat(), topic="lanes")[1:]}
+        lanes = {int(row[1]): row[:3] for row in ask("list", slot=slot(), topic="lanes")[1:]}
         lane_in = ask("lanes")
-        focus, frame = gdb.selected_thread(), gdb.selected_frame()
+        focus = gdb.selected_thread()
+        frame = gdb.selected_frame()
         calls = [call.name() for call in frames_from(frame)]
         values = dict.fromkeys(lanes, ["<exited>"] * len(expressions))
         try:
             for thread in gdb.selected_inferior().threads():
                 thread.switch()
-                values[lane_in[seat()]] = self.evaluate(expressions, calls)
+                values[lane_in[slot()]] = self.evaluate(expressions, calls)
         finally:
             focus.switch()
             frame.select()
@@ -89,9 +91,10 @@ class PrintLanes(Command):
 
 class Assembly(Command):
     def invoke(self, argument: str, from_tty: bool) -> None:
-        count, thread = int(gdb.parse_and_eval(argument or "4")), seat()
+        count = int(gdb.parse_and_eval(argument or "4"))
+        thread = slot()
         depth = sum(frame.type() != gdb.INLINE_FRAME for frame in frames_from(gdb.selected_frame())) - 1
-        print(ask("assembly", seat=thread, depth=depth, count=max(count, 0)), end="")
+        print(ask("assembly", slot=thread, depth=depth, count=max(count, 0)), end="")
 
 
 class HostBacktrace(Command):
@@ -107,7 +110,7 @@ class Start(Command):
 
 class Follow(Command):
     def invoke(self, argument: str, from_tty: bool) -> None:
-        ask("follow", seat=seat())
+        ask("follow", slot=slot())
 
 
 class Next(Command):
@@ -153,6 +156,6 @@ def install() -> None:
     Follow("maintenance cuda-follow", "Make the next motion ignore the breakpoints of other threads.")
     Next("maintenance cuda-next", "Make the next motion pass over inlined calls in one go.")
     quietly("define hook-next\nmaintenance cuda-next\nend")
-    for command in PERSONAL_COMMANDS:
+    for command in ONE_THREAD_COMMANDS:
         quietly(f"define hook-{command}\nmaintenance cuda-follow\nend")
     BreakOnLaunch("cuda break_on_launch", gdb.COMMAND_BREAKPOINTS, gdb.PARAM_ENUM, ["none", "application", "all"])

@@ -20,8 +20,9 @@ INTEGERS = (gdb.TYPE_CODE_INT, gdb.TYPE_CODE_BOOL, gdb.TYPE_CODE_CHAR, gdb.TYPE_
 
 
 def terms(condition: str) -> list[list[str]]:
-    """The tokens of each operand of the outermost `&&`. There are none if skipping the condition could be noticed."""
-    tokens, depth = TOKEN.findall(condition), 0
+    """The tokens of each operand of the outermost `&&`. There are none if the condition has side effects."""
+    tokens = TOKEN.findall(condition)
+    depth = 0
     if {"=", "++", "--"}.intersection(tokens):
         return []
     found: list[list[str]] = [[]]
@@ -47,7 +48,7 @@ def holds_integers(name: str, block: gdb.Block) -> bool:
 
 
 def compile_at(line: tuple[str, int], term: str) -> dict[int, str]:
-    """The listing of an agent expression, for each address that the line has. None if gdb cannot compile the term."""
+    """The listing of an agent expression, for each address that the line has. Empty if gdb cannot compile the term."""
     command = f'maintenance agent-eval -at "{os.path.basename(line[0])}":{line[1]}, {term}'
     if re.search(r'["\n]', line[0]):
         return {}
@@ -62,9 +63,11 @@ def compile_at(line: tuple[str, int], term: str) -> dict[int, str]:
 
 def filters(point: gdb.Breakpoint) -> list[tuple[int, list[str]]]:
     """For each of a breakpoint's addresses, the listings of the terms that are about integers alone."""
-    compiled, found = functools.cache(compile_at), []
+    compiled = functools.cache(compile_at)
+    found = []
     for place in point.locations:
-        block, listings = gdb.block_for_pc(place.address), []
+        block = gdb.block_for_pc(place.address)
+        listings = []
         for term in terms(point.condition or "") if place.source else []:
             names = [token for token in term if not HARMLESS.fullmatch(token)]
             if block and all(holds_integers(name, block) for name in names):

@@ -24,12 +24,14 @@ def ask(command: str, **fields: object) -> Any:
 
 
 def quietly(command: str) -> str:
+    """Runs a gdb command, and returns its output instead of printing it."""
     text = gdb.execute(command, to_string=True)
     # Under an editor, newer versions of gdb capture the output as records of the machine interface.
     return RECORD.sub(lambda record: ast.literal_eval("b" + record[1]).decode(errors="surrogateescape"), text)
 
 
-def seat() -> int:
+def slot() -> int:
+    """The stub's number for the selected thread: its id in gdb's packets, less one."""
     thread = gdb.selected_thread()
     if thread is None:
         raise gdb.GdbError("The program is not being run.")

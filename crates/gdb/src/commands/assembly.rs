@@ -10,12 +10,12 @@ use super::NO_KERNEL;
 use crate::target::Target;
 
 impl Target {
-    /// With `count` instructions on either side, in the call at `depth`.
+    /// Lists the PTX of the focus's frame at `depth`, with `count` instructions on either side of the current one.
     pub(super) fn assembly(&mut self, depth: usize, count: usize) -> Result<String> {
         let thread = self.run.focus.thread();
         let launch = self.run.launch.as_mut().context(NO_KERNEL)?;
         let module = self.modules.get(launch.module);
-        let place = launch.state(thread).and_then(|it| it.places.get(depth));
+        let place = launch.state(thread).and_then(|state| state.places.get(depth));
         let place = *place.context(NO_KERNEL)?;
         let symbol = module.program.function_at(place).map(|function| &function.subroutine.symbol);
         let function = symbol.and_then(|symbol| module.ptx.function(symbol)).context("This place has no PTX.")?;
@@ -41,7 +41,7 @@ impl Target {
         text.push('\n');
         for (name, ty) in names.into_iter().filter_map(|name| Some((name, register_type(function, name)?))) {
             let bytes = launch.bytes(&Request::Register { thread, depth: depth as u32, name: name.to_owned() });
-            writeln!(text, "{name:<8} {}", show(&bytes, ty))?;
+            writeln!(text, "{name:<8} {}", format_register(&bytes, ty))?;
         }
         Ok(text)
     }
@@ -56,8 +56,9 @@ fn register_type(function: Function, name: &str) -> Option<Type> {
     variables.filter(|variable| variable.space() == Space::Reg).find(declares).map(Variable::ty)
 }
 
-/// Compilers keep floats in untyped registers too, so bits that make an ordinary float are shown as one as well.
-fn show(bytes: &[u8], ty: Type) -> String {
+/// Formats a register's value. Compilers keep floats in untyped registers too, so untyped bits that make a float of
+/// ordinary magnitude are also shown as a float.
+fn format_register(bytes: &[u8], ty: Type) -> String {
     let Some(bytes) = bytes.get(..ty.bytes().max(1) as usize) else { return "<unavailable>".into() };
     let bits = bytes.iter().rfold(0, |bits, &byte| bits << 8 | u128::from(byte));
     let unused = 128 - 8 * bytes.len();

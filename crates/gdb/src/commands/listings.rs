@@ -51,10 +51,16 @@ impl Lister<'_> {
     }
 
     fn kernels(self) -> Table {
-        let Launch { shape, ordinal, .. } = self.launch;
+        let Launch { config, ordinal, .. } = self.launch;
         vec![
             row![false, "Kernel", "GridDim", "BlockDim", "Invocation"],
-            row![true, ordinal, Triple(shape.grid), Triple(shape.block), lanescope_debuginfo::demangle(&shape.kernel)],
+            row![
+                true,
+                ordinal,
+                Triple(config.grid),
+                Triple(config.block),
+                lanescope_debuginfo::demangle(&config.kernel)
+            ],
         ]
     }
 
@@ -67,7 +73,7 @@ impl Lister<'_> {
             next = block + 1;
         }
         let started = progress.started_blocks;
-        runs.extend([(next..started, "finished"), (started..self.launch.shape.blocks(), "pending")]);
+        runs.extend([(next..started, "finished"), (started..self.launch.config.blocks(), "pending")]);
         let rows = runs.into_iter().filter(|(blocks, _)| !blocks.is_empty()).map(|(blocks, state)| {
             let [first, last] = [blocks.start, blocks.end - 1].map(|block| self.launch.block_index(block));
             row![blocks.contains(&self.focus.block), first, last, blocks.end - blocks.start, state]
@@ -77,12 +83,13 @@ impl Lister<'_> {
 
     fn warps(self) -> Table {
         let mut table = vec![row![false, "Warp", "Lanes", "BlockIdx", "First ThreadIdx", "State", "Source"]];
-        let threads = self.launch.threads(self.focus.block, 0..self.launch.shape.threads_per_block());
+        let threads = self.launch.threads(self.focus.block, 0..self.launch.config.threads_per_block());
         for warp in threads.chunk_by(|a, b| a.rank / WARP_SIZE == b.rank / WARP_SIZE) {
             // A warp that has diverged gets a row for each of its paths.
             let mut rest: Vec<_> = warp.iter().collect();
             while let Some(&first) = rest.first() {
-                let path: Vec<_> = rest.extract_if(.., |state| is_with(first, state)).map(|state| state.rank).collect();
+                let path: Vec<_> =
+                    rest.extract_if(.., |state| are_converged(first, state)).map(|state| state.rank).collect();
                 let lanes = format!("{:#010x}", path.iter().map(|rank| 1_u32 << (rank % WARP_SIZE)).sum::<u32>());
                 let block = self.launch.block_index(self.focus.block);
                 let thread = self.launch.thread_index(first.rank);
@@ -104,8 +111,8 @@ impl Lister<'_> {
     fn threads(self) -> Table {
         let mut table = vec![row![false, "BlockIdx", "ThreadIdx", "To ThreadIdx", "Count", "State", "Source"]];
         for block in self.launch.progress().resident_blocks {
-            let threads = self.launch.threads(block, 0..self.launch.shape.threads_per_block());
-            for run in threads.chunk_by(|a, b| a.rank + 1 == b.rank && is_with(a, b)) {
+            let threads = self.launch.threads(block, 0..self.launch.config.threads_per_block());
+            for run in threads.chunk_by(|a, b| a.rank + 1 == b.rank && are_converged(a, b)) {
                 let is_focus = block == self.focus.block && run.iter().any(|state| state.rank == self.focus.rank);
                 let [first, last] = [0, run.len() - 1].map(|index| self.launch.thread_index(run[index].rank));
                 let block = self.launch.block_index(block);
@@ -117,7 +124,7 @@ impl Lister<'_> {
 
     fn lanes(self) -> Table {
         let first = self.focus.rank - self.focus.rank % WARP_SIZE;
-        let rows = (first..self.launch.shape.threads_per_block().min(first + WARP_SIZE)).map(|rank| {
+        let rows = (first..self.launch.config.threads_per_block().min(first + WARP_SIZE)).map(|rank| {
             let state = self.launch.state(Thread { rank, ..self.focus });
             let index = self.launch.thread_index(rank);
             let source = state.map(|state| self.source(state)).unwrap_or_default();
@@ -127,6 +134,7 @@ impl Lister<'_> {
     }
 }
 
-fn is_with(a: &ThreadState, b: &ThreadState) -> bool {
+/// Whether two threads are in the same state, with the same call stack.
+fn are_converged(a: &ThreadState, b: &ThreadState) -> bool {
     (a.activity, &a.places) == (b.activity, &b.places)
 }

@@ -1,4 +1,4 @@
-//! What gdb's script asks of the stub.
+//! The commands that the Python script in gdb sends to the stub, as lines of JSON.
 
 mod assembly;
 mod listings;
@@ -12,7 +12,7 @@ use lanescope_debuginfo::HostFrame;
 use serde::Deserialize;
 use serde_json::{Value, json};
 
-use crate::focus::Seat;
+use crate::focus::ThreadSlot;
 use crate::launch::Launch;
 use crate::process::Setup;
 use crate::target::Target;
@@ -22,32 +22,33 @@ const NO_KERNEL: &str = "No kernel is running.";
 #[derive(Deserialize)]
 #[serde(tag = "command", rename_all = "snake_case")]
 pub enum Command {
-    /// gdb has no symbols. It may have been told of another program.
+    /// gdb has dropped its symbols and needs them again. `program` is set if the user has named another program.
     Open {
         program: Option<PathBuf>,
     },
-    /// gdb is at the script's breakpoint.
-    Errand(Setup),
+    /// gdb is at the script's internal breakpoint, ready to start the program and to load new symbol files.
+    Callback(Setup),
     /// The user sees a stop. A breakpoint without a condition stops once for each warp.
     Stopped {
         skips_warp: bool,
     },
-    /// Each place where the user has a breakpoint, with the listings of the conditions that must all hold there.
+    /// Each address at which the user has a breakpoint, with gdb's listings of the agent expressions that must all hold
+    /// there.
     Filter {
         places: Vec<(u64, Vec<String>)>,
     },
-    /// The user's next motion is about this thread alone.
+    /// The user's next command is about this thread alone.
     Follow {
-        seat: Seat,
+        slot: ThreadSlot,
     },
-    /// The user's next motion passes over the calls of a frame at this depth, inside so many inlined calls.
+    /// The user's next command is `next`, in the frame at `depth` and inside `inlined` inlined calls.
     Next {
         depth: u32,
         inlined: usize,
     },
-    /// The lane of the thread in each seat.
+    /// Asks for the lane of the thread in each slot.
     Lanes,
-    /// The line that declares the function at an address, inlined or not.
+    /// Asks for the line that declares the function at an address, inlined or not.
     FirstLine {
         address: u64,
     },
@@ -55,15 +56,15 @@ pub enum Command {
         is_on: bool,
     },
     Switch {
-        seat: Seat,
+        slot: ThreadSlot,
         coordinates: String,
     },
     List {
-        seat: Seat,
+        slot: ThreadSlot,
         topic: String,
     },
     Assembly {
-        seat: Seat,
+        slot: ThreadSlot,
         depth: usize,
         count: usize,
     },
@@ -71,33 +72,33 @@ pub enum Command {
 }
 
 impl Target {
-    pub fn obey(&mut self, command: Command) -> Result<Value> {
-        if let Command::Follow { seat }
-        | Command::Switch { seat, .. }
-        | Command::List { seat, .. }
-        | Command::Assembly { seat, .. } = command
+    pub fn execute(&mut self, command: Command) -> Result<Value> {
+        if let Command::Follow { slot }
+        | Command::Switch { slot, .. }
+        | Command::List { slot, .. }
+        | Command::Assembly { slot, .. } = command
         {
-            self.run.focus.seat = seat;
+            self.run.focus.slot = slot;
         }
         match command {
             Command::Open { program } => {
                 self.invocation.program = program.or(self.invocation.program.take());
-                self.modules.forget_gdb();
+                self.modules.mark_all_unloaded();
                 self.read_program()?;
                 return Ok(json!({
                     "program": self.invocation.program.as_ref().map(|path| path.to_string_lossy()),
                     "arguments": self.invocation.shell_arguments(),
-                    "errand_address": self.modules.host_addresses()[1],
+                    "callback_address": self.modules.callback_address(),
                     "first_kernel": self.modules.first_kernel(),
                     "symbols": self.modules.take_changes(),
                 }));
             }
-            Command::Errand(setup) => {
+            Command::Callback(setup) => {
                 self.start(&setup)?;
                 return Ok(json!(self.modules.take_changes()));
             }
             Command::Lanes => {
-                return Ok((0..WARP_SIZE).map(|seat| self.run.focus.thread_in(seat).rank % WARP_SIZE).collect());
+                return Ok((0..WARP_SIZE).map(|slot| self.run.focus.thread_in(slot).rank % WARP_SIZE).collect());
             }
             Command::FirstLine { address } => return Ok(self.modules.first_line(address).into()),
             Command::Switch { coordinates, .. } => return Ok(self.switch(&coordinates)?.into()),
@@ -105,14 +106,15 @@ impl Target {
             Command::Assembly { depth, count, .. } => return Ok(self.assembly(depth, count)?.into()),
             Command::HostBacktrace => return Ok(self.host_backtrace()?.into()),
             Command::Stopped { skips_warp } => {
-                self.bell.disarm();
-                let course = &mut self.run.course;
-                course.followed = None;
-                course.next_from = None;
-                course.is_searching_back = false;
-                let launch = self.run.launch.iter().filter(|_| skips_warp);
-                launch.for_each(|launch| launch.link.tell(&Request::SkipWarp(self.run.focus.thread())));
-                return Ok(self.name_in(self.run.focus.seat).into());
+                self.interrupter.disarm();
+                let stepping = &mut self.run.stepping;
+                stepping.followed = None;
+                stepping.next_from = None;
+                stepping.is_searching_back = false;
+                if skips_warp && let Some(launch) = &self.run.launch {
+                    launch.link.send(&Request::SkipWarp(self.run.focus.thread()));
+                }
+                return Ok(self.thread_name(self.run.focus.slot).into());
             }
             Command::Filter { places } => {
                 self.filters.clear();
@@ -121,19 +123,21 @@ impl Target {
                     self.filters.entry(address).or_default().push(filter);
                 }
             }
-            Command::Follow { seat } => self.run.course.followed = self.run.launch.as_ref().map(|_| seat),
-            Command::Next { depth, inlined } => self.run.course.next_from = Some((depth, inlined)),
+            Command::Follow { slot } => self.run.stepping.followed = self.run.launch.as_ref().map(|_| slot),
+            Command::Next { depth, inlined } => self.run.stepping.next_from = Some((depth, inlined)),
             Command::BreakOnLaunch { is_on } => self.breaks_on_launch = is_on,
         }
         Ok(Value::Null)
     }
 
-    fn running(&mut self) -> Result<&mut Launch> {
+    fn running_launch(&mut self) -> Result<&mut Launch> {
         self.run.launch.as_mut().context(NO_KERNEL)
     }
 
     fn host_backtrace(&mut self) -> Result<String> {
-        let Report::HostFrames(frames) = self.running()?.link.ask(&Request::HostFrames)? else { bail!(NO_KERNEL) };
+        let Report::HostFrames(frames) = self.running_launch()?.link.ask(&Request::HostFrames)? else {
+            bail!(NO_KERNEL)
+        };
         let line = |(number, HostFrame { function, source, object, address }): (usize, &HostFrame)| {
             let function = function.clone().unwrap_or_else(|| format!("{address:#x}"));
             let place =

@@ -10,9 +10,9 @@ use super::NO_KERNEL;
 use crate::target::Target;
 
 /// How long the launch may run in search of a thread.
-const PATIENCE: Duration = Duration::from_secs(20);
+const SEARCH_TIMEOUT: Duration = Duration::from_secs(20);
 
-/// Each word with the numbers after it, as in `block (1,2) thread 3`.
+/// Splits coordinates such as `block (1,2) thread 3` into keywords, each with the numbers after it.
 fn parse(text: &str) -> Result<Vec<(&str, Vec<u32>)>> {
     let mut choices = Vec::<(&str, Vec<u32>)>::new();
     for word in text.split(|c: char| c.is_whitespace() || "(),".contains(c)).filter(|word| !word.is_empty()) {
@@ -25,6 +25,7 @@ fn parse(text: &str) -> Result<Vec<(&str, Vec<u32>)>> {
     Ok(choices)
 }
 
+/// The linear index of the coordinates `numbers` within the dimensions `size`. `what` names them in the error.
 fn index(what: &str, numbers: &[u32], size: [u32; 3]) -> Result<u64> {
     let index = [0, 1, 2].map(|axis| numbers.get(axis).copied().unwrap_or(0));
     let is_inside = numbers.len() <= 3 && index.iter().zip(size).all(|(&at, size)| at < size);
@@ -33,17 +34,17 @@ fn index(what: &str, numbers: &[u32], size: [u32; 3]) -> Result<u64> {
 }
 
 impl Target {
-    /// Says where the focus then is.
+    /// Moves the focus to `coordinates`, and returns the message that says where it is.
     pub(super) fn switch(&mut self, coordinates: &str) -> Result<String> {
         let from = self.run.focus.thread();
         let (launch, _) = self.launch().context(NO_KERNEL)?;
         let mut to = from;
-        let threads = launch.shape.threads_per_block();
+        let threads = launch.config.threads_per_block();
         for (what, numbers) in parse(coordinates)?.into_iter().filter(|(_, numbers)| !numbers.is_empty()) {
             let single = |count| index(what, &numbers, [count, 1, 1]).map(|number| number as u32);
             match what {
-                "block" => to.block = index(what, &numbers, launch.shape.grid)?,
-                "thread" => to.rank = index(what, &numbers, launch.shape.block)? as u32,
+                "block" => to.block = index(what, &numbers, launch.config.grid)?,
+                "thread" => to.rank = index(what, &numbers, launch.config.block)? as u32,
                 "warp" => to.rank = single(threads.div_ceil(WARP_SIZE))? * WARP_SIZE + to.rank % WARP_SIZE,
                 "lane" => to.rank = to.rank - to.rank % WARP_SIZE + single(WARP_SIZE)?,
                 _ => ensure!(u64::from(numbers[0]) == launch.ordinal, "Only kernel {} is running.", launch.ordinal),
@@ -56,26 +57,31 @@ impl Target {
         if to == from {
             return Ok(place);
         }
-        let travel = self.reach(to)?;
+        let how_reached = self.reach(to)?;
         self.focus_on(to);
-        Ok(format!("[Switching focus to {place}{travel}]"))
+        Ok(format!("[Switching focus to {place}{how_reached}]"))
     }
 
-    /// If `thread` has not begun or has exited, runs the launch until it stands where the focus does, and says so.
+    /// If `thread` has not begun or has exited, runs the launch forward or backward until that thread is at the focus's
+    /// place. Returns the words that tell the user so.
     fn reach(&mut self, thread: Thread) -> Result<&'static str> {
         let focus = self.run.focus.thread();
         let launch = self.run.launch.as_mut().context(NO_KERNEL)?;
-        let here = launch.state(focus).and_then(|state| state.places.last().copied()).unwrap_or(0);
-        let there = launch.threads(thread.block, thread.rank..thread.rank + 1).pop().map(|state| state.places[0]);
+        let focus_place = launch.state(focus).and_then(|state| state.places.last().copied()).unwrap_or(0);
+        let thread_place =
+            launch.threads(thread.block, thread.rank..thread.rank + 1).pop().map(|state| state.places[0]);
         let program = &self.modules.get(launch.module).program;
-        let has_begun =
-            |place| place == here || program.function_at(place).is_none_or(|it| it.scope.code.start != place);
-        if there.is_some_and(has_begun) {
+        let has_begun = |place| {
+            place == focus_place || program.function_at(place).is_none_or(|function| function.scope.code.start != place)
+        };
+        if thread_place.is_some_and(has_begun) {
             return Ok("");
         }
-        let is_ahead = there.is_some() || thread.block >= launch.progress().started_blocks;
-        let has_arrived =
-            matches!(launch.link.ask_within(&Request::Visit(thread, here), PATIENCE)?, Report::Done(true));
+        let is_ahead = thread_place.is_some() || thread.block >= launch.progress().started_blocks;
+        let has_arrived = matches!(
+            launch.link.ask_with_timeout(&Request::Visit(thread, focus_place), SEARCH_TIMEOUT)?,
+            Report::Done(true)
+        );
         ensure!(
             has_arrived,
             "Cannot reach {}: {}.",
