@@ -63,7 +63,7 @@ pub fn instrument(kernel: &mut ir::Kernel) {
 }
 
 /// One thread's access to watched memory.
-pub struct Touch {
+pub struct WatchHit {
     pub watchpoint: Watchpoint,
     pub thread: Thread,
     pub address: u64,
@@ -75,21 +75,21 @@ pub struct Touch {
 struct Watching {
     /// Each with the latest thread to start an asynchronous copy into it.
     watchpoints: Vec<(Watchpoint, Option<Thread>)>,
-    touches: Vec<Touch>,
+    hits: Vec<WatchHit>,
 }
 
 pub struct Probes {
     pub journal: Arc<Journal>,
-    pub watcher: Option<Arc<LaunchChecker>>,
+    pub checker: Option<Arc<LaunchChecker>>,
     watching: Mutex<Watching>,
     is_watching: AtomicBool,
-    has_touches: AtomicBool,
+    has_hits: AtomicBool,
 }
 
 impl Probes {
-    pub fn new(journal: Arc<Journal>, watcher: Option<Arc<LaunchChecker>>) -> Self {
-        let (watching, is_watching, has_touches) = Default::default();
-        Probes { journal, watcher, watching, is_watching, has_touches }
+    pub fn new(journal: Arc<Journal>, checker: Option<Arc<LaunchChecker>>) -> Self {
+        let (watching, is_watching, has_hits) = Default::default();
+        Probes { journal, checker, watching, is_watching, has_hits }
     }
 
     pub fn watch(&self, watchpoints: &[Watchpoint]) {
@@ -97,32 +97,28 @@ impl Probes {
         let copier = |new| watching.watchpoints.iter().find(|(old, _)| *old == new).and_then(|(_, copier)| *copier);
         let watchpoints: Vec<_> = watchpoints.iter().map(|&watchpoint| (watchpoint, copier(watchpoint))).collect();
         self.is_watching.store(!watchpoints.is_empty(), Relaxed);
-        *watching = Watching { watchpoints, touches: Vec::new() };
+        *watching = Watching { watchpoints, hits: Vec::new() };
     }
 
     /// The checker sees each instruction only the first time that it runs.
     fn live_watcher(&self) -> Option<&LaunchChecker> {
-        self.watcher.as_deref().filter(|_| !self.journal.is_replaying.load(Relaxed))
+        self.checker.as_deref().filter(|_| !self.journal.is_replaying.load(Relaxed))
     }
 
     pub fn has_findings(&self) -> bool {
         self.live_watcher().is_some_and(LaunchChecker::has_found_any)
     }
 
-    pub fn has_touches(&self) -> bool {
-        self.has_touches.load(Relaxed)
+    pub fn has_hits(&self) -> bool {
+        self.has_hits.load(Relaxed)
     }
 
-    pub fn take_touches(&self) -> Vec<Touch> {
-        if self.has_touches.swap(false, Relaxed) {
-            std::mem::take(&mut self.watching.lock().touches)
-        } else {
-            Vec::new()
-        }
+    pub fn take_hits(&self) -> Vec<WatchHit> {
+        if self.has_hits.swap(false, Relaxed) { std::mem::take(&mut self.watching.lock().hits) } else { Vec::new() }
     }
 
     fn note_touches(&self, probe: &mut Probe, verb: Verb, range_of: impl Fn(usize) -> Range<u64>) {
-        let Watching { watchpoints, touches } = &mut *self.watching.lock();
+        let Watching { watchpoints, hits } = &mut *self.watching.lock();
         for (watchpoint, copier) in watchpoints {
             let is_sensitive = match watchpoint.sensitivity {
                 Sensitivity::Change => verb != Verb::Load,
@@ -150,8 +146,8 @@ impl Probes {
                 }
                 let mut before = vec![0; (end - address).min(address::WINDOW_SIZE) as usize];
                 probe.read_memory(lane, address, &mut before);
-                touches.push(Touch { watchpoint: *watchpoint, thread, address, before });
-                self.has_touches.store(true, Relaxed);
+                hits.push(WatchHit { watchpoint: *watchpoint, thread, address, before });
+                self.has_hits.store(true, Relaxed);
             }
         }
     }
@@ -159,25 +155,25 @@ impl Probes {
 
 impl Observer for Probes {
     fn cluster_started(&self, blocks: &[u64]) {
-        self.live_watcher().inspect(|watcher| watcher.cluster_started(blocks));
+        self.live_watcher().inspect(|checker| checker.cluster_started(blocks));
     }
 
     fn cluster_ended(&self, blocks: &[u64]) {
-        self.live_watcher().inspect(|watcher| watcher.cluster_ended(blocks));
+        self.live_watcher().inspect(|checker| checker.cluster_ended(blocks));
     }
 
     fn copy_started(&self, copy: &Copy, cluster: &[u64]) {
-        self.live_watcher().inspect(|watcher| watcher.copy_started(copy, cluster));
+        self.live_watcher().inspect(|checker| checker.copy_started(copy, cluster));
     }
 
     fn copy_landing(&self, copy: &Copy, cluster: &[u64], parity: u64) {
         self.journal.save(copy.pieces.iter().map(|piece| piece.to..piece.to + u64::from(piece.size)));
-        self.live_watcher().inspect(|watcher| watcher.copy_landing(copy, cluster, parity));
+        self.live_watcher().inspect(|checker| checker.copy_landing(copy, cluster, parity));
     }
 
     fn probe(&self, probe: &mut Probe) {
-        if let Some(watcher) = self.watcher.as_ref().filter(|_| probe.id & Plan::PROBE != 0) {
-            return if self.live_watcher().is_some() { watcher.probe(probe) } else { watcher.replay(probe) };
+        if let Some(checker) = self.checker.as_ref().filter(|_| probe.id & Plan::PROBE != 0) {
+            return if self.live_watcher().is_some() { checker.probe(probe) } else { checker.replay(probe) };
         }
         let [size, space, verb, _] = probe.id.to_le_bytes().map(usize::from);
         let space = SPACES[space];

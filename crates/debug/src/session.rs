@@ -12,7 +12,7 @@ use lanescope_debuginfo::layout;
 use lanescope_engine::{Fault, FaultKind, Mask, Problem, StackFrame, Stepper, Upcoming};
 use lanescope_ir::Position;
 
-use crate::probes::Touch;
+use crate::probes::WatchHit;
 use crate::timeline::Timeline;
 use crate::view::{Symbols, View, engine_id};
 
@@ -93,7 +93,7 @@ impl<'a> Session<'a> {
 
     /// If the last instruction showed something new to the checker, goes back to just before it.
     fn finding(&mut self) -> Option<Event> {
-        let found = self.timeline.probes.watcher.as_ref()?.take();
+        let found = self.timeline.probes.checker.as_ref()?.take();
         let culprit = found.first()?.defect.culprit();
         let thread = Thread { block: culprit.block, rank: culprit.thread };
         let message = Some((self.announce)(found)).filter(|message| !message.is_empty())?;
@@ -305,7 +305,7 @@ impl<'a> Session<'a> {
             if filters.is_empty() || filters.iter().any(|filter| filter.iter().all(&mut may_hold)) {
                 return Some(thread_of(&upcoming, lane));
             }
-            if !view.is_personal {
+            if !view.is_thread_dependent {
                 break;
             }
             lanes.0[lane / WARP_SIZE as usize] &= !(1 << (lane % WARP_SIZE as usize));
@@ -331,11 +331,11 @@ impl<'a> Session<'a> {
                 let place = upcoming.call.position.offset;
                 involves(&upcoming) || breakpoints.binary_search_by_key(&place, |it| it.place).is_ok()
             };
-            is_single || probes.has_touches() || probes.has_findings() || stepper.upcoming().is_some_and(is_marked)
+            is_single || probes.has_hits() || probes.has_findings() || stepper.upcoming().is_some_and(is_marked)
         });
         self.patience = self.patience.saturating_sub(self.timeline.time() - now);
 
-        let mut events = self.triggered(probes.take_touches());
+        let mut events = self.triggered(probes.take_hits());
         for (watchpoint @ Watchpoint { owner, .. }, before) in in_registers.into_iter().zip(before) {
             let after = self.sample(owner, watchpoint.address, watchpoint.size);
             events.extend((!after.is_empty() && after != before).then_some((Reason::Watchpoint(watchpoint), owner)));
@@ -352,9 +352,9 @@ impl<'a> Session<'a> {
     }
 
     /// One event for each watchpoint. Of threads that write the same bytes together, the last has its way.
-    fn triggered(&mut self, touches: Vec<Touch>) -> Vec<Event> {
+    fn triggered(&mut self, hits: Vec<WatchHit>) -> Vec<Event> {
         let mut triggered: Vec<(Watchpoint, u64, Thread)> = Vec::new();
-        for Touch { watchpoint, thread, address, before } in touches {
+        for WatchHit { watchpoint, thread, address, before } in hits {
             let needs_change = watchpoint.sensitivity == Sensitivity::Change;
             match triggered.iter_mut().find(|(other, ..)| *other == watchpoint) {
                 Some((_, first, writer)) if needs_change && *first == address => *writer = thread,

@@ -34,7 +34,7 @@ struct Checkpoint {
 #[derive(Clone)]
 pub enum Edit {
     Memory { thread: ThreadId, address: u64, bytes: Vec<u8> },
-    Register { thread: ThreadId, call: StackFrame, register: Reg, value: u64 },
+    Register { thread: ThreadId, frame: StackFrame, register: Reg, value: u64 },
 }
 
 pub struct Timeline {
@@ -49,9 +49,9 @@ pub struct Timeline {
 }
 
 impl Timeline {
-    pub fn start(launch: Launch, watcher: Option<Arc<LaunchChecker>>) -> Result<Self, Box<Fault>> {
+    pub fn start(launch: Launch, checker: Option<Arc<LaunchChecker>>) -> Result<Self, Box<Fault>> {
         let journal = Arc::new(Journal::new(launch.host, Arc::clone(&launch.memory)));
-        let probes = Arc::new(Probes::new(Arc::clone(&journal), watcher));
+        let probes = Arc::new(Probes::new(Arc::clone(&journal), checker));
         let stepper =
             Stepper::new(Launch { host: journal, observer: Some(Arc::clone(&probes) as _), seed: None, ..launch })?;
         let checkpoints = vec![Checkpoint { stepper: stepper.clone(), calls_done: 0, pages: Pages::default() }];
@@ -108,7 +108,7 @@ impl Timeline {
             self.add_checkpoint();
         }
         self.run_to(time);
-        self.probes.take_touches();
+        self.probes.take_hits();
     }
 
     fn run_to(&mut self, time: u64) {
@@ -135,7 +135,7 @@ impl Timeline {
         let now = self.time();
         let journal = &self.probes.journal;
         if std::mem::replace(&mut self.frontier, now) > now {
-            self.probes.watcher.iter().for_each(|watcher| watcher.give_up());
+            self.probes.checker.iter().for_each(|checker| checker.give_up());
         }
         self.edits.split_off(&(now + 1));
         journal.keep_calls(self.checkpoints[0].calls_done..journal.calls_done());
@@ -149,8 +149,8 @@ impl Timeline {
 
     fn apply(&mut self, edit: &Edit) -> bool {
         match *edit {
-            Edit::Register { thread, call, register, value } => {
-                self.stepper.set_register(thread, &call, register, value).is_some()
+            Edit::Register { thread, frame, register, value } => {
+                self.stepper.set_register(thread, &frame, register, value).is_some()
             }
             Edit::Memory { thread, address, ref bytes } => {
                 self.probes.journal.save(std::iter::once(address..address.saturating_add(bytes.len() as u64)));

@@ -31,7 +31,7 @@ pub struct View<'a> {
     /// Its innermost call, where that is known without a search.
     innermost: Option<StackFrame>,
     /// Whether anything has been looked at that differs between the threads of a block.
-    pub is_personal: bool,
+    pub is_thread_dependent: bool,
 }
 
 pub fn engine_id(Thread { block, rank }: Thread) -> ThreadId {
@@ -49,7 +49,7 @@ fn copy(source: &[u8], offset: u64, target: &mut [u8]) -> usize {
 impl<'a> View<'a> {
     pub fn new(stepper: &'a mut Stepper, symbols: &'a Symbols<'a>, thread: Thread) -> Self {
         let innermost = stepper.upcoming().filter(|it| it.includes(engine_id(thread))).map(|it| it.call);
-        View { stepper, symbols, thread: engine_id(thread), innermost, is_personal: false }
+        View { stepper, symbols, thread: engine_id(thread), innermost, is_thread_dependent: false }
     }
 
     /// Fills as much of `bytes` as can be read, and says how much that is.
@@ -68,9 +68,9 @@ impl<'a> View<'a> {
         if let Some(offset) = address.checked_sub(BUILT_INS_ADDRESS) {
             return Some(copy(&self.built_in(offset / 4)?.to_le_bytes(), offset % 4, bytes));
         }
-        self.is_personal = true;
-        if let Some((call, content, offset)) = self.slot(address) {
-            return Some(copy(&self.contents(&call, content)?, offset, bytes));
+        self.is_thread_dependent = true;
+        if let Some((frame, content, offset)) = self.slot(address) {
+            return Some(copy(&self.contents(&frame, content)?, offset, bytes));
         }
         if let Some(offset) = address.checked_sub(layout::symbol_table_address(self.symbols.module.number)) {
             let symbol = self.symbols.module.layout.symbols.get(offset as usize / 8)?;
@@ -91,60 +91,60 @@ impl<'a> View<'a> {
     /// The edits that make `bytes` appear at `address`.
     pub fn edits(&mut self, address: u64, bytes: &[u8]) -> Option<Vec<Edit>> {
         let thread = self.thread;
-        let Some((call, content, offset)) = self.slot(address) else {
+        let Some((frame, content, offset)) = self.slot(address) else {
             return Some(vec![Edit::Memory { thread, address, bytes: bytes.to_vec() }]);
         };
         let Content::Value(name) = content else { return None };
-        let registers = match self.storage(&call, name)? {
+        let registers = match self.storage(&frame, name)? {
             Storage::Registers(registers) => registers,
             storage => {
-                let address = self.address_in(&call, storage)? + offset;
+                let address = self.address_in(&frame, storage)? + offset;
                 return Some(vec![Edit::Memory { thread, address, bytes: bytes.to_vec() }]);
             }
         };
-        let mut value = self.registers(&call, registers)?;
+        let mut value = self.registers(&frame, registers)?;
         value.get_mut(offset as usize..offset as usize + bytes.len())?.copy_from_slice(bytes);
         let edit = |(&register, part): (&Reg, &[u8])| {
             let mut value = [0; 8];
             copy(part, 0, &mut value);
-            Edit::Register { thread, call, register, value: u64::from_le_bytes(value) }
+            Edit::Register { thread, frame, register, value: u64::from_le_bytes(value) }
         };
         Some(registers.iter().zip(value.chunks(value.len() / registers.len())).map(edit).collect())
     }
 
     /// The bytes of a register or a parameter of the call at `depth`.
     pub fn value(&mut self, depth: u32, name: &str) -> Option<Vec<u8>> {
-        let call = self.call(depth)?;
-        self.named_value(&call, name)
+        let frame = self.call(depth)?;
+        self.named_value(&frame, name)
     }
 
     fn call(&self, depth: u32) -> Option<StackFrame> {
-        let search = || self.stepper.thread(self.thread)?.1.into_iter().find(|call| call.depth == depth);
-        self.innermost.filter(|call| call.depth == depth).or_else(search)
+        let search = || self.stepper.thread(self.thread)?.1.into_iter().find(|frame| frame.depth == depth);
+        self.innermost.filter(|frame| frame.depth == depth).or_else(search)
     }
 
     /// The call whose made-up frame has `address`, what that shows, and the offset in it.
     fn slot(&self, address: u64) -> Option<(StackFrame, &'a Content, u64)> {
         let (depth, offset) = layout::frame_at(address)?;
-        let call = self.call(depth as u32)?;
-        let (slot, content) = self.symbols.module.layout.content(call.position.offset, offset)?;
-        Some((call, content, offset - u64::from(slot.offset)))
+        let frame = self.call(depth as u32)?;
+        let (slot, content) = self.symbols.module.layout.content(frame.position.offset, offset)?;
+        Some((frame, content, offset - u64::from(slot.offset)))
     }
 
-    fn contents(&mut self, call: &StackFrame, content: &Content) -> Option<Vec<u8>> {
+    fn contents(&mut self, frame: &StackFrame, content: &Content) -> Option<Vec<u8>> {
         match content {
-            Content::Value(name) => self.named_value(call, name),
-            Content::Address(name) => Some(self.address_in(call, self.storage(call, name)?)?.to_le_bytes().into()),
+            Content::Value(name) => self.named_value(frame, name),
+            Content::Address(name) => Some(self.address_in(frame, self.storage(frame, name)?)?.to_le_bytes().into()),
         }
     }
 
-    fn named_value(&mut self, call: &StackFrame, name: &str) -> Option<Vec<u8>> {
+    fn named_value(&mut self, frame: &StackFrame, name: &str) -> Option<Vec<u8>> {
         /// The engine does not say how large a parameter in memory is, and reading stops where memory does.
         const MAX_SIZE: usize = 1 << 16;
-        match self.storage(call, name)? {
-            Storage::Registers(registers) => self.registers(call, registers),
+        match self.storage(frame, name)? {
+            Storage::Registers(registers) => self.registers(frame, registers),
             storage => {
-                let address = self.address_in(call, storage)?;
+                let address = self.address_in(frame, storage)?;
                 let mut bytes = vec![0; MAX_SIZE];
                 let size = self.stepper.read(self.thread, address, &mut bytes);
                 bytes.truncate(size);
@@ -153,23 +153,23 @@ impl<'a> View<'a> {
         }
     }
 
-    fn storage(&self, call: &StackFrame, name: &str) -> Option<&Storage> {
-        let (_, symbols) = self.stepper.launch().program.function(call.function);
+    fn storage(&self, frame: &StackFrame, name: &str) -> Option<&Storage> {
+        let (_, symbols) = self.stepper.launch().program.function(frame.function);
         Some(&symbols[symbols.binary_search_by(|symbol| symbol.name.as_str().cmp(name)).ok()?].storage)
     }
 
-    fn registers(&self, call: &StackFrame, registers: &[Reg]) -> Option<Vec<u8>> {
+    fn registers(&self, frame: &StackFrame, registers: &[Reg]) -> Option<Vec<u8>> {
         let mut bytes = Vec::new();
         for &register in registers {
-            let (value, class) = self.stepper.register(self.thread, call, register)?;
+            let (value, class) = self.stepper.register(self.thread, frame, register)?;
             bytes.extend(&value.to_le_bytes()[..class.bytes() as usize]);
         }
         Some(bytes).filter(|bytes| !bytes.is_empty())
     }
 
-    fn address_in(&self, call: &StackFrame, storage: &Storage) -> Option<u64> {
+    fn address_in(&self, frame: &StackFrame, storage: &Storage) -> Option<u64> {
         match *storage {
-            Storage::Frame(offset) => Some(address::generic(Space::Local, (call.frame_base + offset).into())),
+            Storage::Frame(offset) => Some(address::generic(Space::Local, (frame.frame_base + offset).into())),
             Storage::Parameter(offset) => Some(address::PARAMETER_WINDOW + u64::from(offset)),
             Storage::Registers(_) => None,
         }
@@ -185,7 +185,7 @@ impl<'a> View<'a> {
     /// One word of the [`layout::BUILT_INS`].
     fn built_in(&mut self, word: u64) -> Option<u32> {
         let launch = self.stepper.launch();
-        self.is_personal |= word < 3;
+        self.is_thread_dependent |= word < 3;
         let triple = match word / 3 {
             0 => coordinates(self.thread.rank.into(), launch.block),
             1 => coordinates(self.thread.block, launch.grid),
@@ -199,11 +199,11 @@ impl<'a> View<'a> {
 
 impl Machine for View<'_> {
     fn register(&mut self, number: u64) -> Option<u64> {
-        let call = self.innermost?;
+        let frame = self.innermost?;
         match number {
-            STACK_POINTER => Some(layout::frame_address(call.depth as usize)),
+            STACK_POINTER => Some(layout::frame_address(frame.depth as usize)),
             PROGRAM_COUNTER => {
-                Some(layout::module_address(self.symbols.module.number) + u64::from(call.position.offset))
+                Some(layout::module_address(self.symbols.module.number) + u64::from(frame.position.offset))
             }
             _ => None,
         }
