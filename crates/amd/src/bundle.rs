@@ -2,12 +2,13 @@
 
 use crate::{Error, SIZE_LIMIT, TARGET, corrupt};
 
-/// What a bundle starts with, plain and compressed.
+/// The magic bytes of a plain bundle and of a compressed one.
 pub const BUNDLE_START: [&[u8]; 2] = [b"__CLANG_OFFLOAD_BUNDLE__", b"CCOB"];
 const MAX_ENTRIES: u64 = 1024;
 const MAX_NAME: u64 = 1024;
-/// `EM_AMDGPU`, and where an ELF file has it.
-const MACHINE: ([u8; 2], usize) = ([224, 0], 18);
+/// The ELF header's `e_machine` for AMD GPUs, in little-endian order, and the offset of that field.
+const EM_AMDGPU: [u8; 2] = [224, 0];
+const E_MACHINE_OFFSET: usize = 18;
 
 struct Entry {
     /// Such as `hipv4-amdgcn-amd-amdhsa--gfx1100`.
@@ -18,11 +19,12 @@ struct Entry {
 
 /// Whether `image` is a bundle, or a code object of AMD's.
 pub fn is_code(image: &[u8]) -> bool {
-    let is_object = image.starts_with(&object::elf::ELFMAG) && image.get(MACHINE.1..MACHINE.1 + 2) == Some(&MACHINE.0);
+    let is_object = image.starts_with(&object::elf::ELFMAG)
+        && image.get(E_MACHINE_OFFSET..E_MACHINE_OFFSET + 2) == Some(&EM_AMDGPU);
     is_object || BUNDLE_START.iter().any(|start| image.starts_with(start))
 }
 
-/// `prefix(n)` gives the first `n` bytes, or as many as there are.
+/// Reads a bundle's entries. `prefix(n)` returns its first `n` bytes, or as many as there are.
 fn entries<'a>(prefix: impl Fn(usize) -> &'a [u8]) -> Result<Vec<Entry>, Error> {
     if prefix(BUNDLE_START[1].len()) == BUNDLE_START[1] {
         return Err(Error::Compressed);
@@ -48,7 +50,7 @@ fn entries<'a>(prefix: impl Fn(usize) -> &'a [u8]) -> Result<Vec<Entry>, Error> 
     (0..number(BUNDLE_START[0].len(), MAX_ENTRIES)?).map(entry).collect()
 }
 
-/// The size of a bundle that came as a bare pointer. `prefix(n)` is asked only for bytes that its head promises.
+/// The size of a bundle that came as a bare pointer. `prefix(n)` is asked only for bytes that its header promises.
 pub fn bundle_size<'a>(prefix: impl Fn(usize) -> &'a [u8]) -> Result<usize, Error> {
     Ok(entries(prefix)?.iter().map(|entry| entry.end).max().unwrap_or(0))
 }

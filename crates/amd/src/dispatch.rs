@@ -10,9 +10,36 @@ use crate::{Error, corrupt};
 const MAX_ARGUMENT_BYTES: u32 = 1 << 16;
 const MAX_SHARED: u32 = 1 << 16;
 const MAX_SCRATCH: u32 = 1 << 18;
-/// What a kernel that recurses, or calls through pointers, gets beyond its own frame.
+/// The extra stack, beyond its own frame, of a kernel that recurses or makes indirect calls.
 const DYNAMIC_STACK: u32 = 16 << 10;
 const PACKET_SIZE: u32 = 64;
+
+/// Byte offsets in the kernel descriptor, under the field names of LLVM's `kernel_descriptor_t`.
+mod field {
+    pub const GROUP_SEGMENT_FIXED_SIZE: usize = 0;
+    pub const PRIVATE_SEGMENT_FIXED_SIZE: usize = 4;
+    pub const KERNEL_CODE_ENTRY_BYTE_OFFSET: usize = 16;
+    pub const COMPUTE_PGM_RSRC1: usize = 48;
+    pub const COMPUTE_PGM_RSRC2: usize = 52;
+    pub const KERNEL_CODE_PROPERTIES: usize = 56;
+}
+
+/// Bits of `kernel_code_properties`.
+const ENABLE_WAVEFRONT_SIZE32: u32 = 1 << 10;
+const USES_DYNAMIC_STACK: u32 = 1 << 11;
+/// Fields of `compute_pgm_rsrc2`.
+const USER_SGPR_COUNT_SHIFT: u32 = 1;
+const ENABLE_SGPR_WORKGROUP_ID_X_SHIFT: u32 = 7;
+const ENABLE_VGPR_WORKITEM_ID_SHIFT: u32 = 11;
+
+/// Byte offsets in `hsa_kernel_dispatch_packet_t`.
+pub(crate) mod packet {
+    pub const SETUP: u32 = 2;
+    pub const WORKGROUP_SIZE_X: u32 = 4;
+    pub const GRID_SIZE_X: u32 = 12;
+    pub const PRIVATE_SEGMENT_SIZE: u32 = 24;
+    pub const GROUP_SEGMENT_SIZE: u32 = 28;
+}
 
 #[derive(Deserialize)]
 pub struct Kernel {
@@ -27,7 +54,7 @@ pub struct Kernel {
     #[serde(rename = ".kernarg_segment_size")]
     argument_bytes: u32,
     #[serde(skip)]
-    pub(crate) start: Start,
+    pub(crate) descriptor: Descriptor,
 }
 
 #[derive(Deserialize)]
@@ -40,23 +67,23 @@ struct Argument {
     kind: String,
 }
 
-/// What the kernel descriptor says.
+/// The decoded kernel descriptor.
 #[derive(Default)]
-pub(crate) struct Start {
+pub(crate) struct Descriptor {
     pub address: u64,
     pub shared: u32,
     pub scratch: u32,
-    /// A bit for each of the values that can come first in the scalar registers.
-    pub user_values: u16,
-    pub user_registers: u16,
-    /// A bit for each axis whose block index follows them.
-    pub block_indices: u32,
+    /// `kernel_code_properties`, whose low bits choose the values that are preloaded into the first scalar registers.
+    pub user_sgpr_enables: u16,
+    pub user_sgpr_count: u16,
+    /// A bit for each axis whose block index is preloaded after the user SGPRs.
+    pub workgroup_id_enables: u32,
     /// How many of the thread's indices `v0` holds.
-    pub thread_indices: u8,
+    pub workitem_id_count: u8,
     pub float_mode: FloatMode,
 }
 
-/// One launch.
+/// The parameters of one launch.
 pub struct Dispatch {
     pub grid: [u32; 3],
     pub block: [u32; 3],
@@ -66,32 +93,36 @@ pub struct Dispatch {
 }
 
 impl Kernel {
-    pub(crate) fn describe(&mut self, address: u64, descriptor: [u8; 64]) -> Result<(), Error> {
+    pub(crate) fn read_descriptor(&mut self, address: u64, descriptor: [u8; 64]) -> Result<(), Error> {
         let word = |offset: usize| u32::from_le_bytes(descriptor.as_chunks().0[offset / 4]);
-        let entry = u64::from(word(20)) << 32 | u64::from(word(16));
-        let modes = word(48);
-        let registers = word(52);
-        let properties = word(56);
-        if properties >> 10 & 1 == 0 {
+        let shared = word(field::GROUP_SEGMENT_FIXED_SIZE);
+        let scratch = word(field::PRIVATE_SEGMENT_FIXED_SIZE);
+        let entry_low = word(field::KERNEL_CODE_ENTRY_BYTE_OFFSET);
+        let entry_high = word(field::KERNEL_CODE_ENTRY_BYTE_OFFSET + 4);
+        let entry = u64::from(entry_high) << 32 | u64::from(entry_low);
+        let rsrc1 = word(field::COMPUTE_PGM_RSRC1);
+        let rsrc2 = word(field::COMPUTE_PGM_RSRC2);
+        let properties = word(field::KERNEL_CODE_PROPERTIES);
+        if properties & ENABLE_WAVEFRONT_SIZE32 == 0 {
             return Err(Error::WideWaves(self.name.clone()));
         }
         let fits = |argument: &Argument| argument.offset.saturating_add(argument.size) <= self.argument_bytes;
         if self.argument_bytes > MAX_ARGUMENT_BYTES
             || !self.arguments.iter().all(fits)
-            || word(0) > MAX_SHARED
-            || word(4) > MAX_SCRATCH
+            || shared > MAX_SHARED
+            || scratch > MAX_SCRATCH
         {
             return Err(corrupt(format!("the arguments or the memory of `{}` are too large", self.name)));
         }
-        self.start = Start {
+        self.descriptor = Descriptor {
             address: address.wrapping_add(entry),
-            shared: word(0),
-            scratch: word(4) + if properties >> 11 & 1 == 0 { 0 } else { DYNAMIC_STACK },
-            user_values: properties as u16,
-            user_registers: (registers >> 1 & 31) as u16,
-            block_indices: registers >> 7 & 7,
-            thread_indices: (registers >> 11 & 3).min(2) as u8 + 1,
-            float_mode: FloatMode::of_descriptor(modes)
+            shared,
+            scratch: scratch + if properties & USES_DYNAMIC_STACK == 0 { 0 } else { DYNAMIC_STACK },
+            user_sgpr_enables: properties as u16,
+            user_sgpr_count: (rsrc2 >> USER_SGPR_COUNT_SHIFT & 31) as u16,
+            workgroup_id_enables: rsrc2 >> ENABLE_SGPR_WORKGROUP_ID_X_SHIFT & 7,
+            workitem_id_count: (rsrc2 >> ENABLE_VGPR_WORKITEM_ID_SHIFT & 3).min(2) as u8 + 1,
+            float_mode: FloatMode::of_descriptor(rsrc1)
                 .ok_or_else(|| Error::Unsupported(format!("the rounding or denormal mode of `{}`", self.name)))?,
         };
         Ok(())
@@ -99,11 +130,12 @@ impl Kernel {
 
     /// Where each argument that the caller passes lies, and whether it is a pointer.
     pub fn parameters(&self) -> impl Iterator<Item = (Range<u32>, bool)> {
-        let own = self.arguments.iter().filter(|argument| !argument.kind.starts_with("hidden_"));
-        own.map(|Argument { offset, size, kind }| (*offset..offset + size, kind == "global_buffer"))
+        let explicit = self.arguments.iter().filter(|argument| !argument.kind.starts_with("hidden_"));
+        explicit.map(|Argument { offset, size, kind }| (*offset..offset + size, kind == "global_buffer"))
     }
 
-    pub(crate) fn hidden(&self, name: &str) -> Option<u32> {
+    /// The offset of the 8-byte argument `hidden_<name>`, if the kernel takes it.
+    pub(crate) fn hidden_argument_offset(&self, name: &str) -> Option<u32> {
         self.arguments
             .iter()
             .find(|it| it.kind.strip_prefix("hidden_") == Some(name) && it.size == 8)
@@ -111,11 +143,11 @@ impl Kernel {
     }
 
     pub fn takes_printf_buffer(&self) -> bool {
-        self.hidden("printf_buffer").is_some()
+        self.hidden_argument_offset("printf_buffer").is_some()
     }
 
     pub fn takes_hostcall_buffer(&self) -> bool {
-        self.hidden("hostcall_buffer").is_some()
+        self.hidden_argument_offset("hostcall_buffer").is_some()
     }
 
     /// The dispatch packet follows the arguments.
@@ -144,8 +176,8 @@ impl Kernel {
         let dimensions = (1..3).rfind(|&axis| grid[axis] > 1 || block[axis] > 1).unwrap_or(0) as u64 + 1;
         for Argument { offset, size, kind } in &self.arguments {
             let Some(name) = kind.strip_prefix("hidden_") else { continue };
-            let on_axis = |stem, sides: [u32; 3]| {
-                Some(sides[["_x", "_y", "_z"].iter().position(|it| name.strip_prefix(stem) == Some(it))?].into())
+            let on_axis = |stem, sizes: [u32; 3]| {
+                Some(sizes[["_x", "_y", "_z"].iter().position(|it| name.strip_prefix(stem) == Some(it))?].into())
             };
             let value = match name {
                 "grid_dims" => dimensions,
@@ -157,12 +189,12 @@ impl Kernel {
             set(*offset, *size, value);
         }
         let packet = self.packet_offset();
-        set(packet + 2, 2, dimensions);
+        set(packet + packet::SETUP, 2, dimensions);
         for (axis, (blocks, threads)) in (0..).zip(grid.into_iter().zip(block)) {
-            set(packet + 4 + 2 * axis, 2, threads.into());
-            set(packet + 12 + 4 * axis, 4, u64::from(blocks) * u64::from(threads));
+            set(packet + packet::WORKGROUP_SIZE_X + 2 * axis, 2, threads.into());
+            set(packet + packet::GRID_SIZE_X + 4 * axis, 4, u64::from(blocks) * u64::from(threads));
         }
-        set(packet + 24, 4, self.start.scratch.into());
-        set(packet + 28, 4, (self.start.shared + dynamic_shared).into());
+        set(packet + packet::PRIVATE_SEGMENT_SIZE, 4, self.descriptor.scratch.into());
+        set(packet + packet::GROUP_SEGMENT_SIZE, 4, (self.descriptor.shared + dynamic_shared).into());
     }
 }

@@ -7,18 +7,18 @@ use foldhash::HashMap;
 use crate::instruction::REGISTERS;
 use crate::{CodeObject, Instruction};
 
-pub struct Block {
+pub struct BasicBlock {
     pub instructions: Vec<Instruction>,
-    /// What follows them, if that cannot be decoded.
+    /// The error, if the code after `instructions` cannot be decoded.
     pub failure: Option<String>,
     /// A branch's target comes first.
     pub successors: Vec<usize>,
     pub predecessors: Vec<usize>,
 }
 
-/// The blocks that the function at `start` can reach. Each follows its predecessors, back edges aside, and the first
-/// is empty, so nothing jumps to it.
-pub fn blocks(object: &CodeObject, start: u64) -> Vec<Block> {
+/// The reachable basic blocks of the function at `start`, in reverse postorder. The first is an empty entry block,
+/// which has no predecessors.
+pub fn blocks(object: &CodeObject, start: u64) -> Vec<BasicBlock> {
     let code = start..object.functions.get(&start).map_or(start, |function| function.end);
     let mut decoded = BTreeMap::new();
     let mut leaders = BTreeSet::from([start]);
@@ -34,13 +34,16 @@ pub fn blocks(object: &CodeObject, start: u64) -> Vec<Block> {
         });
     }
     let indices: HashMap<u64, usize> = leaders.iter().copied().zip(1..).collect();
-    let empty = |successors| Block { instructions: Vec::new(), failure: None, successors, predecessors: Vec::new() };
+    let empty =
+        |successors| BasicBlock { instructions: Vec::new(), failure: None, successors, predecessors: Vec::new() };
     let mut blocks = vec![empty(vec![indices[&start]])];
     for &(mut address) in &leaders {
         let mut block = empty(Vec::new());
         // Damaged code can jump into the middle of an instruction, and so reach a later one twice.
-        while let Ok(instruction) =
-            decoded.remove(&address).unwrap_or(Err("overlapping code".into())).map_err(|it| block.failure = Some(it))
+        while let Ok(instruction) = decoded
+            .remove(&address)
+            .unwrap_or(Err("overlapping code".into()))
+            .map_err(|error| block.failure = Some(error))
         {
             let next: Option<Vec<usize>> =
                 next_addresses(&instruction).map(|next| indices.get(&next).copied()).collect();
@@ -57,10 +60,10 @@ pub fn blocks(object: &CodeObject, start: u64) -> Vec<Block> {
 }
 
 fn next_addresses(instruction: &Instruction) -> impl Iterator<Item = u64> + use<> {
-    instruction.target().into_iter().chain(instruction.can_go_on().then_some(instruction.end()))
+    instruction.target().into_iter().chain(instruction.can_fall_through().then_some(instruction.end()))
 }
 
-fn in_reverse_postorder(blocks: Vec<Block>) -> Vec<Block> {
+fn in_reverse_postorder(blocks: Vec<BasicBlock>) -> Vec<BasicBlock> {
     let mut order = Vec::new();
     let mut is_seen = vec![false; blocks.len()];
     let mut stack = vec![(0, 0)];
@@ -84,8 +87,8 @@ fn in_reverse_postorder(blocks: Vec<Block>) -> Vec<Block> {
     blocks
 }
 
-/// For each register, whether it can come back to `header` with another value.
-pub fn changed_in_loop(blocks: &[Block], header: usize) -> [bool; REGISTERS] {
+/// For each register, whether the loop with this `header` may write it. All are false if no back edge leads there.
+pub fn changed_in_loop(blocks: &[BasicBlock], header: usize) -> [bool; REGISTERS] {
     let mut work: Vec<_> = blocks[header].predecessors.iter().copied().filter(|&from| from >= header).collect();
     let mut changed = [false; REGISTERS];
     let mut seen = BTreeSet::new();
@@ -99,7 +102,7 @@ pub fn changed_in_loop(blocks: &[Block], header: usize) -> [bool; REGISTERS] {
                 .instructions
                 .iter()
                 .flat_map(Instruction::written)
-                .for_each(|it| changed[usize::from(it)] = true);
+                .for_each(|register| changed[usize::from(register)] = true);
             work.extend(blocks[index].predecessors.iter().filter(|_| index != header));
         }
     }

@@ -14,34 +14,35 @@ pub const V0: u16 = 256;
 pub const REGISTERS: usize = 512;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Place {
-    /// The first of as many as the type takes.
+pub enum Location {
+    /// The first register of the operand, whose type says how many there are.
     Register(u16),
     Constant(u64),
 }
 
 #[derive(Clone, Copy, Debug)]
 pub struct Operand {
-    pub place: Place,
+    pub location: Location,
     pub ty: Type,
-    /// For each half of a packed result, or in the first for any other: whether it is in the upper 16 bits, and negated.
+    /// Whether the operand is the upper 16 bits of its register. Here and in `is_negated`, a packed instruction has an
+    /// entry for each half of its result, and any other uses the first entry.
     pub is_high: [bool; 2],
     pub is_negated: [bool; 2],
     pub is_absolute: bool,
 }
 
 impl Operand {
-    pub fn new(place: Place, ty: Type) -> Self {
-        Operand { place, ty, is_high: [false; 2], is_negated: [false; 2], is_absolute: false }
+    pub fn new(location: Location, ty: Type) -> Self {
+        Operand { location, ty, is_high: [false; 2], is_negated: [false; 2], is_absolute: false }
     }
 
     pub fn register(number: u16, ty: Type) -> Self {
-        Operand::new(Place::Register(number), ty)
+        Operand::new(Location::Register(number), ty)
     }
 
     pub fn registers(&self) -> std::ops::Range<u16> {
-        match self.place {
-            Place::Register(first) if first != NULL => first..first + self.ty.words(),
+        match self.location {
+            Location::Register(first) if first != NULL => first..first + self.ty.words(),
             _ => 0..0,
         }
     }
@@ -54,19 +55,19 @@ pub enum Segment {
     Global,
 }
 
-/// How the first source comes from other lanes.
+/// Data-parallel primitives (DPP): how the first source is read from another lane.
 #[derive(Clone, Copy, Debug)]
-pub enum Swizzle {
-    /// DPP16, with a bit for each row and then for each bank that is written.
-    Rows { control: u32, enabled: u32, zeroes_missing: bool, reads_inactive: bool },
-    /// DPP8, with three bits for each lane of eight.
-    Eights { lanes: u32, reads_inactive: bool },
+pub enum Dpp {
+    /// `enabled` has the bank mask in its low four bits, and the row mask above them.
+    Dpp16 { control: u32, enabled: u32, zeroes_missing: bool, reads_inactive: bool },
+    /// `lanes` has a 3-bit lane selector for each lane in a group of eight.
+    Dpp8 { lanes: u32, reads_inactive: bool },
 }
 
 #[derive(Clone, Debug)]
 pub struct Instruction {
     pub address: u64,
-    /// In bytes.
+    /// The encoded size in bytes.
     pub size: u64,
     pub(crate) opcode: &'static Opcode,
     pub(crate) results: Vec<Operand>,
@@ -74,15 +75,16 @@ pub struct Instruction {
     /// An offset, or whatever else the instruction holds beside its operands.
     pub(crate) immediate: i64,
     pub(crate) segment: Option<Segment>,
-    /// The bits `glc` and `dlc`, which atomic and volatile accesses have.
+    /// The `glc` bit. In a load it asks for coherence, and in an atomic for the old value.
     pub(crate) is_coherent: bool,
+    /// The `dlc` bit, which volatile accesses have.
     pub(crate) is_volatile: bool,
     pub(crate) clamps: bool,
-    /// The result is multiplied by 1, 2, 4 or a half.
+    /// The output modifier (`omod`): 0 to 3 multiply the result by 1, 2, 4 and 0.5.
     pub(crate) scale: u32,
-    pub(crate) swizzle: Option<Swizzle>,
-    /// The second half of a dual instruction.
-    pub(crate) twin: Option<Box<Instruction>>,
+    pub(crate) dpp: Option<Dpp>,
+    /// The second operation of a dual-issue (VOPD) instruction.
+    pub(crate) dual_half: Option<Box<Instruction>>,
 }
 
 impl Instruction {
@@ -118,7 +120,7 @@ impl Instruction {
         self.address + self.size
     }
 
-    /// Where it branches to.
+    /// The target address, if this is a branch.
     pub(crate) fn target(&self) -> Option<u64> {
         self.stem()
             .split('_')
@@ -127,16 +129,19 @@ impl Instruction {
             .map(|_| self.end().wrapping_add_signed(4 * self.immediate))
     }
 
-    pub(crate) fn can_go_on(&self) -> bool {
+    pub(crate) fn can_fall_through(&self) -> bool {
         !matches!(self.stem(), "branch" | "endpgm" | "setpc" | "code_end" | "sethalt")
     }
 
-    /// The registers that it may change.
+    /// The registers that the instruction may write.
     pub(crate) fn written(&self) -> impl Iterator<Item = u16> {
-        let named =
-            self.results.iter().chain(self.twin.iter().flat_map(|twin| &twin.results)).flat_map(Operand::registers);
+        let named = self
+            .results
+            .iter()
+            .chain(self.dual_half.iter().flat_map(|dual_half| &dual_half.results))
+            .flat_map(Operand::registers);
         let others = match self.stem() {
-            "swappc" => V0..V0 + crate::lower::PASSED_VECTORS,
+            "swappc" => V0..V0 + crate::lower::ARGUMENT_VGPRS,
             "movreld" if self.is_scalar() => 0..VCC,
             "movreld" | "movrelsd" => V0..REGISTERS as u16,
             "swap" => self.sources[0].registers(),
@@ -159,17 +164,17 @@ impl fmt::Display for Instruction {
             .map(Operand::to_string)
             .collect();
         write!(f, "{} {}", self.name(), operands.join(", "))?;
-        self.twin.iter().try_for_each(|twin| write!(f, " :: {twin}"))
+        self.dual_half.iter().try_for_each(|dual_half| write!(f, " :: {dual_half}"))
     }
 }
 
 impl fmt::Display for Operand {
     fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
-        let (file, first) = match (self.place, self.ty.words()) {
-            (Place::Constant(bits), _) => return write!(f, "{bits:#x}"),
-            (Place::Register(first @ V0..), _) => ('v', first - V0),
-            (Place::Register(first @ ..VCC), _) => ('s', first),
-            (Place::Register(special), _) => {
+        let (file, first) = match (self.location, self.ty.words()) {
+            (Location::Constant(bits), _) => return write!(f, "{bits:#x}"),
+            (Location::Register(first @ V0..), _) => ('v', first - V0),
+            (Location::Register(first @ ..VCC), _) => ('s', first),
+            (Location::Register(special), _) => {
                 let names = [
                     (VCC, "vcc_lo"),
                     (VCC + 1, "vcc_hi"),

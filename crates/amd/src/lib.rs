@@ -1,7 +1,11 @@
 //! AMD code objects, and the translation of their machine code to the engine's IR.
 //!
-//! It knows one target, gfx1100 with waves of 32 lanes, and follows AMD's "RDNA3 Instruction Set Architecture" guide.
-//! [`CodeObject::parse`] reads a file, [`Instruction::decode`] one instruction, and [`CodeObject::lower`] a kernel.
+//! The crate supports one target, gfx1100 in wave32 mode, and follows AMD's "RDNA3 Instruction Set Architecture" guide.
+//! [`CodeObject::parse`] reads a file, [`Instruction::decode`] decodes one instruction, and [`CodeObject::lower`]
+//! translates a kernel. An instruction that cannot be decoded or translated becomes a trap, so it fails only a launch
+//! that reaches it.
+//!
+//! AMD's wave is the IR's warp, its workgroup is a thread block, LDS is shared memory and scratch is local memory.
 //!
 //! ```
 //! let instruction = lanescope_amd::Instruction::decode(&0xbfb0_0000_u32.to_le_bytes(), 0)?;

@@ -29,15 +29,16 @@ impl<'a> Lines<'a> {
         Lines { dwarf, sources: Sources::default(), files: HashMap::default(), entries: HashMap::default() }
     }
 
-    /// An instruction with no line is named by its address.
+    /// The source position of `instruction`. Without line information, its address and mnemonic stand in for the file
+    /// name.
     pub fn position(&mut self, instruction: &Instruction) -> Position {
         let address = instruction.address;
         let mut chain = Vec::new();
         if let Some(mut frames) = self.dwarf.as_ref().and_then(|it| it.find_frames(address).skip_all_loads().ok()) {
             let locations =
                 std::iter::from_fn(|| frames.next().ok()?).take(MAX_INLINED).filter_map(|frame| frame.location);
-            chain.extend(locations.filter_map(|it| {
-                Some((it.file?.to_owned(), it.line.filter(|&line| line > 0)?, it.column.unwrap_or(0)))
+            chain.extend(locations.filter_map(|location| {
+                Some((location.file?.to_owned(), location.line.filter(|&line| line > 0)?, location.column.unwrap_or(0)))
             }));
         }
         if chain.is_empty() {

@@ -1,27 +1,47 @@
-//! What a thread that runs by itself knows of its own bit in `exec` and in the other masks.
+//! A forward dataflow analysis of one thread's bit in `exec` and in the other lane masks, for kernels that do not run
+//! in lockstep.
 //!
-//! Compilers save `exec`, narrow it and restore it. To see that it is whole again, this follows two cases side by side:
-//! that the thread is active, and that it is not.
+//! Compilers save `exec`, narrow it and restore it. To prove that a thread is active again after the restore, the
+//! analysis tracks two cases side by side: the thread is active, and the thread is inactive. The result is
+//! conservative: a bit that is unknown here is computed at run time.
 
 use crate::Instruction;
-use crate::flow::Block;
-use crate::instruction::{EXEC, Operand, Place, V0};
+use crate::flow::BasicBlock;
+use crate::instruction::{EXEC, Location, Operand, V0};
 use crate::table::{Family, Type};
+
+/// Truth tables of bitwise operations on `a` and `b`, as [`truth_table`] returns them.
+pub mod truth {
+    pub const NOR: u8 = 1;
+    pub const AND_NOT_A: u8 = 2;
+    pub const NOT_A: u8 = 3;
+    pub const AND_NOT_B: u8 = 4;
+    pub const XOR: u8 = 6;
+    pub const NAND: u8 = 7;
+    pub const AND: u8 = 8;
+    pub const XNOR: u8 = 9;
+    pub const B: u8 = 10;
+    pub const OR_NOT_A: u8 = 11;
+    pub const A: u8 = 12;
+    pub const OR_NOT_B: u8 = 13;
+    pub const OR: u8 = 14;
+    pub const ALL: u8 = 15;
+}
 
 /// The truth table of each bitwise operation. Bit `2a + b` is its result.
 pub fn truth_table(stem: &str) -> Option<u8> {
     let tables = [
-        ("and", 8),
-        ("or", 14),
-        ("xor", 6),
-        ("nand", 7),
-        ("nor", 1),
-        ("xnor", 9),
-        ("and_not1", 4),
-        ("or_not1", 13),
-        ("and_not0", 2),
-        ("or_not0", 11),
-        ("not", 3),
+        ("and", truth::AND),
+        ("or", truth::OR),
+        ("xor", truth::XOR),
+        ("nand", truth::NAND),
+        ("nor", truth::NOR),
+        ("xnor", truth::XNOR),
+        ("and_not1", truth::AND_NOT_B),
+        ("or_not1", truth::OR_NOT_B),
+        ("and_not0", truth::AND_NOT_A),
+        ("or_not0", truth::OR_NOT_A),
+        ("not", truth::NOT_A),
     ];
     let stem = stem.trim_end_matches("_saveexec").trim_end_matches("_wrexec");
     tables.into_iter().find(|(name, _)| *name == stem).map(|(_, table)| table)
@@ -29,18 +49,18 @@ pub fn truth_table(stem: &str) -> Option<u8> {
 
 /// The thread's bit of each scalar register, where that is known.
 #[derive(Clone, Copy, Default, PartialEq)]
-struct Bits {
+struct KnownBits {
     ones: u128,
     zeros: u128,
 }
 
-impl Bits {
-    fn get(self, place: Place) -> Option<bool> {
-        match place {
-            Place::Register(number @ ..128) => {
+impl KnownBits {
+    fn get(self, location: Location) -> Option<bool> {
+        match location {
+            Location::Register(number @ ..128) => {
                 ((self.ones | self.zeros) >> number & 1 != 0).then_some(self.ones >> number & 1 != 0)
             }
-            Place::Constant(bits @ (0 | 0xffff_ffff)) => Some(bits != 0),
+            Location::Constant(bits @ (0 | 0xffff_ffff)) => Some(bits != 0),
             _ => None,
         }
     }
@@ -48,34 +68,36 @@ impl Bits {
     fn with(self, register: u16, value: Option<bool>) -> Self {
         let bit = 1u128.unbounded_shl(register.into());
         let put = |set: u128, wanted| if value == Some(wanted) { set | bit } else { set & !bit };
-        Bits { ones: put(self.ones, true), zeros: put(self.zeros, false) }
+        KnownBits { ones: put(self.ones, true), zeros: put(self.zeros, false) }
     }
 
-    /// Itself, once for each value that `place` can have.
-    fn split(self, place: Place) -> impl Iterator<Item = (Bits, bool)> {
+    /// Splits into one state for each value that the thread's bit of `location` can have.
+    fn split(self, location: Location) -> impl Iterator<Item = (KnownBits, bool)> {
         let assume =
-            move |value| if let Place::Register(number) = place { self.with(number, Some(value)) } else { self };
+            move |value| if let Location::Register(number) = location { self.with(number, Some(value)) } else { self };
         [false, true]
             .into_iter()
-            .filter(move |&value| self.get(place) != Some(!value))
+            .filter(move |&value| self.get(location) != Some(!value))
             .map(move |value| (assume(value), value))
     }
 }
 
+/// What the analysis knows at one program point.
 #[derive(Clone, Copy, Default, PartialEq)]
-pub struct Knowledge {
-    /// If the thread is inactive, and if it is active, unless that cannot be.
-    cases: [Option<Bits>; 2],
-    /// The registers whose bits are all alike, and those that are either 0 or the same as `exec`.
-    whole: u128,
-    unanimous: u128,
+pub struct MaskState {
+    /// The known bits if the thread is inactive, and if it is active. An impossible case is `None`.
+    cases: [Option<KnownBits>; 2],
+    /// The set of scalar registers that hold either all zeros or all ones.
+    all_or_none: u128,
+    /// The set of scalar registers that hold either 0 or the value of `exec`.
+    zero_or_exec: u128,
 }
 
-impl Knowledge {
+impl MaskState {
     pub fn at_start(is_active: Option<bool>) -> Self {
-        let mut knowledge = Knowledge::default();
-        knowledge.add(Bits::default().with(EXEC, is_active));
-        knowledge
+        let mut mask_state = MaskState::default();
+        mask_state.add(KnownBits::default().with(EXEC, is_active));
+        mask_state
     }
 
     pub fn is_active(&self) -> Option<bool> {
@@ -83,34 +105,36 @@ impl Knowledge {
     }
 
     /// The thread's bit of a mask, if it is the same in both cases.
-    pub fn bit(&self, place: Place) -> Option<bool> {
-        self.cases.iter().flatten().map(|bits| bits.get(place)).reduce(|a, b| a.filter(|_| a == b))?
+    pub fn bit(&self, location: Location) -> Option<bool> {
+        self.cases.iter().flatten().map(|bits| bits.get(location)).reduce(|a, b| a.filter(|_| a == b))?
     }
 
     /// Whether the thread's own bit tells if a register is 0.
-    pub fn is_unanimous(&self, place: Place) -> bool {
-        self.is_active() == Some(true) && self.is_in(self.whole | self.unanimous, place)
+    pub fn bit_decides_zero(&self, location: Location) -> bool {
+        self.is_active() == Some(true) && self.is_in(self.all_or_none | self.zero_or_exec, location)
     }
 
-    fn is_in(&self, set: u128, place: Place) -> bool {
-        Bits { ones: set, zeros: 0 }.get(place).is_some()
+    fn is_in(&self, set: u128, location: Location) -> bool {
+        KnownBits { ones: set, zeros: 0 }.get(location).is_some()
     }
 
-    fn add(&mut self, bits: Bits) {
-        for (bits, is_active) in bits.split(Place::Register(EXEC)) {
+    fn add(&mut self, bits: KnownBits) {
+        for (bits, is_active) in bits.split(Location::Register(EXEC)) {
             let case = &mut self.cases[usize::from(is_active)];
-            *case = Some(case.map_or(bits, |old| Bits { ones: old.ones & bits.ones, zeros: old.zeros & bits.zeros }));
+            *case =
+                Some(case.map_or(bits, |old| KnownBits { ones: old.ones & bits.ones, zeros: old.zeros & bits.zeros }));
         }
     }
 
-    pub fn pass(&mut self, instruction: &Instruction) {
+    /// The transfer function: advances the state past `instruction`.
+    pub fn apply(&mut self, instruction: &Instruction) {
         let stem = instruction.stem();
         let before = *self;
-        let table = if stem == "mov" { Some(12) } else { truth_table(stem) };
+        let table = if stem == "mov" { Some(truth::A) } else { truth_table(stem) };
         let table = table.filter(|_| instruction.is_scalar() && instruction.opcode.result == Type::WORD);
-        let exec = Place::Register(EXEC);
-        let place = |index: usize| instruction.sources.get(index).map(|it| it.place);
-        let [a, b] = [0, 1].map(|index| place(index).unwrap_or(exec));
+        let exec = Location::Register(EXEC);
+        let location = |index: usize| instruction.sources.get(index).map(|source| source.location);
+        let [a, b] = [0, 1].map(|index| location(index).unwrap_or(exec));
         let result = instruction.results.first().map_or(0..0, Operand::registers).next();
         self.cases = [None; 2];
         for (case, is_active) in before.cases.into_iter().zip([false, true]) {
@@ -118,61 +142,66 @@ impl Knowledge {
                 for (bits, y) in bits.split(if table.is_some() { b } else { exec }) {
                     let value = table.map(|table| table >> (2 * u8::from(x) + u8::from(y)) & 1 != 0);
                     let value = value.or((instruction.opcode.family == Family::Vopc && !is_active).then_some(false));
-                    let mut bits =
-                        instruction.written().fold(bits, |bits, it| bits.with(it, value.filter(|_| it == EXEC)));
-                    bits = result.map_or(bits, |it| {
-                        bits.with(it, if stem.ends_with("saveexec") { value.and(Some(is_active)) } else { value })
+                    let mut bits = instruction
+                        .written()
+                        .fold(bits, |bits, register| bits.with(register, value.filter(|_| register == EXEC)));
+                    bits = result.map_or(bits, |register| {
+                        bits.with(register, if stem.ends_with("saveexec") { value.and(Some(is_active)) } else { value })
                     });
                     self.add(bits);
                 }
             }
         }
 
-        let is_whole = |place| before.is_in(before.whole, place);
-        let is_narrowed = |place| place == exec || before.is_in(before.unanimous, place);
-        let all = |test: &dyn Fn(Place) -> bool| instruction.sources.iter().all(|source| test(source.place));
-        let (whole, unanimous) = match table {
+        let is_all_or_none = |location| before.is_in(before.all_or_none, location);
+        let is_zero_or_exec = |location| location == exec || before.is_in(before.zero_or_exec, location);
+        let all = |test: &dyn Fn(Location) -> bool| instruction.sources.iter().all(|source| test(source.location));
+        let (all_or_none, zero_or_exec) = match table {
             _ if stem.ends_with("exec") => (false, false),
-            Some(_) if all(&is_whole) => (true, false),
+            Some(_) if all(&is_all_or_none) => (true, false),
             Some(table) => {
                 // Lanes that are inactive must get 0.
-                let gives_zero = [(a, 12), (b, 10)]
-                    .iter()
-                    .fold(15, |rows, &(it, ones)| if is_narrowed(it) { rows & !ones } else { rows })
-                    & table
-                    == 0;
-                (false, gives_zero && all(&|it| is_whole(it) || is_narrowed(it)))
+                let operands = [(a, truth::A), (b, truth::B)];
+                let possible_rows =
+                    operands.iter().fold(
+                        truth::ALL,
+                        |rows, &(source, ones)| if is_zero_or_exec(source) { rows & !ones } else { rows },
+                    );
+                let gives_zero = possible_rows & table == 0;
+                (false, gives_zero && all(&|source| is_all_or_none(source) || is_zero_or_exec(source)))
             }
-            None if stem == "cselect" => (instruction.opcode.result == Type::WORD && all(&is_whole), false),
-            None => {
-                (false, instruction.opcode.family == Family::Vopc && all(&|it| !matches!(it, Place::Register(V0..))))
-            }
+            None if stem == "cselect" => (instruction.opcode.result == Type::WORD && all(&is_all_or_none), false),
+            None => (
+                false,
+                instruction.opcode.family == Family::Vopc && all(&|source| !matches!(source, Location::Register(V0..))),
+            ),
         };
-        let written = instruction.written().fold(0, |set, it| set | 1u128.unbounded_shl(it.into()));
-        let own = |holds: bool| result.filter(|_| holds).map_or(0, |it| 1u128.unbounded_shl(it.into()));
-        self.whole = before.whole & !written | own(whole);
-        self.unanimous = if written >> EXEC & 1 != 0 { 0 } else { before.unanimous & !written | own(unanimous) };
+        let written = instruction.written().fold(0, |set, register| set | 1u128.unbounded_shl(register.into()));
+        let own = |holds: bool| result.filter(|_| holds).map_or(0, |register| 1u128.unbounded_shl(register.into()));
+        self.all_or_none = before.all_or_none & !written | own(all_or_none);
+        self.zero_or_exec =
+            if written >> EXEC & 1 != 0 { 0 } else { before.zero_or_exec & !written | own(zero_or_exec) };
     }
 
-    /// Says whether anything was lost.
-    fn merge(&mut self, other: Knowledge) -> bool {
+    /// Joins `other` into this state, and returns whether the state changed.
+    fn merge(&mut self, other: MaskState) -> bool {
         let before = *self;
         other.cases.into_iter().flatten().for_each(|bits| self.add(bits));
-        self.whole = self.whole & other.whole;
-        self.unanimous = self.unanimous & other.unanimous;
+        self.all_or_none &= other.all_or_none;
+        self.zero_or_exec &= other.zero_or_exec;
         *self != before
     }
 }
 
-/// What is known at the start of each block.
-pub fn analyse(blocks: &[Block], start: Knowledge) -> Vec<Knowledge> {
-    let mut known: Vec<Option<Knowledge>> = vec![None; blocks.len()];
+/// The state at the start of each basic block.
+pub fn analyse(blocks: &[BasicBlock], start: MaskState) -> Vec<MaskState> {
+    let mut known: Vec<Option<MaskState>> = vec![None; blocks.len()];
     known[0] = Some(start);
     let mut work = std::collections::BTreeSet::from([0]);
     while let Some(index) = work.pop_first() {
         let block = &blocks[index];
         let mut state = known[index].unwrap_or(start);
-        block.instructions.iter().for_each(|instruction| state.pass(instruction));
+        block.instructions.iter().for_each(|instruction| state.apply(instruction));
         for (edge, &next) in block.successors.iter().enumerate() {
             let mut state = state;
             match block.instructions.last().map(Instruction::stem) {

@@ -13,8 +13,8 @@ use serde::Deserialize;
 use crate::bundle::unbundle;
 use crate::{Error, Kernel, SIZE_LIMIT, corrupt};
 
-/// `EF_AMDGPU_MACH` of our target.
-const MACHINE: u32 = 0x41;
+const EF_AMDGPU_MACH: u32 = 0xff;
+const EF_AMDGPU_MACH_AMDGCN_GFX1100: u32 = 0x41;
 const NT_AMDGPU_METADATA: u32 = 32;
 const R_AMDGPU_ABS64: u32 = 3;
 const R_AMDGPU_RELATIVE64: u32 = 13;
@@ -22,12 +22,12 @@ const MAX_NESTING: usize = 32;
 
 pub struct CodeObject {
     pub(crate) file: Vec<u8>,
-    /// Each part of the file that is loaded, and its address. Addresses count from the start of the image.
+    /// The load address and file range of each segment. Addresses are relative to the start of the image.
     segments: Vec<(u64, Range<usize>)>,
     size: u64,
-    /// Each place that holds an address, with that.
+    /// The image offset of each pointer, and the image offset that it points to.
     relocations: Vec<(u64, u64)>,
-    /// Kernels among them.
+    /// All functions, kernels included, by start address.
     pub(crate) functions: BTreeMap<u64, Function>,
     variables: BTreeMap<String, Range<u64>>,
     kernels: Vec<Kernel>,
@@ -53,7 +53,7 @@ impl CodeObject {
         let file = unbundle(image)?;
         let elf = ElfFile64::<LE>::parse(file).map_err(corrupt)?;
         let Metadata { mut kernels, target } = metadata(&elf)?;
-        if elf.elf_header().e_flags.get(LE) & 0xff != MACHINE {
+        if elf.elf_header().e_flags.get(LE) & EF_AMDGPU_MACH != EF_AMDGPU_MACH_AMDGCN_GFX1100 {
             return Err(Error::Target(target.split_once("--").map_or("another target", |(_, name)| name).into()));
         }
         let mut segments = Vec::new();
@@ -87,8 +87,8 @@ impl CodeObject {
             let address = this.variable(&kernel.symbol).ok_or_else(|| missing("descriptor"))?.start;
             let descriptor = *this.bytes_at(address).first_chunk().ok_or_else(|| missing("descriptor"))?;
             let no_code = missing("code");
-            kernel.describe(address, descriptor)?;
-            this.functions.get_mut(&kernel.start.address).ok_or(no_code)?.is_kernel = true;
+            kernel.read_descriptor(address, descriptor)?;
+            this.functions.get_mut(&kernel.descriptor.address).ok_or(no_code)?.is_kernel = true;
         }
         Ok(CodeObject { kernels, ..this })
     }
@@ -102,7 +102,7 @@ impl CodeObject {
         &self.file
     }
 
-    /// The bytes of device memory that its image takes, with all its variables.
+    /// The size in bytes of the loaded image, with all its variables.
     pub fn size(&self) -> u64 {
         self.size
     }
@@ -114,14 +114,15 @@ impl CodeObject {
 
     /// Calls `write` with each offset and its bytes, to fill a zeroed image that lies at the address `base`.
     pub fn load(&self, base: u64, mut write: impl FnMut(u64, &[u8])) {
-        self.segments.iter().for_each(|(address, part)| write(*address, &self.file[part.clone()]));
-        self.relocations.iter().for_each(|&(place, target)| write(place, &base.wrapping_add(target).to_le_bytes()));
+        self.segments.iter().for_each(|(address, range)| write(*address, &self.file[range.clone()]));
+        self.relocations.iter().for_each(|&(offset, target)| write(offset, &base.wrapping_add(target).to_le_bytes()));
     }
 
-    /// From `address` to the end of its segment.
+    /// The bytes from `address` to the end of its segment.
     pub(crate) fn bytes_at(&self, address: u64) -> &[u8] {
-        let rest =
-            |(start, part): &(u64, Range<usize>)| self.file[part.clone()].get(address.checked_sub(*start)? as usize..);
+        let rest = |(start, range): &(u64, Range<usize>)| {
+            self.file[range.clone()].get(address.checked_sub(*start)? as usize..)
+        };
         self.segments.iter().filter_map(rest).find(|bytes| !bytes.is_empty()).unwrap_or_default()
     }
 }
@@ -141,9 +142,9 @@ fn metadata(elf: &ElfFile64<LE>) -> Result<Metadata, Error> {
 }
 
 fn relocations(elf: &ElfFile64<LE>, size: u64) -> Result<Vec<(u64, u64)>, Error> {
-    let resolve = |(place, relocation): (u64, object::Relocation)| {
+    let resolve = |(offset, relocation): (u64, object::Relocation)| {
         let base = match (relocation.flags(), relocation.target(), elf.dynamic_symbol_table()) {
-            _ if place.saturating_add(8) > size => return Err(corrupt("a relocation lies outside it")),
+            _ if offset.saturating_add(8) > size => return Err(corrupt("a relocation lies outside it")),
             (RelocationFlags::Elf { r_type: R_AMDGPU_RELATIVE64 }, ..) => 0,
             (RelocationFlags::Elf { r_type: R_AMDGPU_ABS64 }, RelocationTarget::Symbol(index), Some(table)) => {
                 let symbol = table.symbol_by_index(index).map_err(corrupt)?;
@@ -157,7 +158,7 @@ fn relocations(elf: &ElfFile64<LE>, size: u64) -> Result<Vec<(u64, u64)>, Error>
             }
             (flags, ..) => return Err(Error::Unsupported(format!("the relocation {flags:?}"))),
         };
-        Ok((place, base.wrapping_add_signed(relocation.addend())))
+        Ok((offset, base.wrapping_add_signed(relocation.addend())))
     };
     elf.dynamic_relocations().into_iter().flatten().map(resolve).collect()
 }

@@ -1,5 +1,5 @@
-//! The opcodes. A name spells what its instruction does and the types that it does it on, so this drives both
-//! decoding and lowering.
+//! The opcode table. A mnemonic spells an instruction's operation and types, so the table drives both decoding and
+//! lowering.
 
 use std::sync::LazyLock;
 
@@ -21,12 +21,12 @@ pub enum Family {
     Vop3p,
     Vopd,
     Ds,
-    /// Also global and scratch.
+    /// Includes the global and scratch instructions.
     Flat,
     Buffer,
 }
 
-/// Names without their prefix. Each has the number after the last one's, unless it gives its own.
+/// Mnemonics without their prefix. Each has the opcode after that of the one before, unless it gives its own.
 const NAMES: [(Family, &str); 15] = [
     (
         Family::Sop1,
@@ -209,7 +209,7 @@ pub struct Opcode {
     pub name: &'static str,
     /// The name without its types.
     pub stem: String,
-    /// The first type and the last that it names.
+    /// The first type in the mnemonic. `source` is the last.
     pub result: Type,
     pub source: Type,
 }

@@ -28,29 +28,30 @@ fn scale_factor(format: Format) -> f64 {
 }
 
 impl Lowering<'_, '_> {
-    fn is_a(&mut self, value: Reg, classes: u64, format: Format) -> Reg {
-        let classes = self.number(classes);
+    fn is_in_class(&mut self, value: Reg, classes: u64, format: Format) -> Reg {
+        let classes = self.const_u32(classes);
         self.is_in_classes(value, classes, format)
     }
 
     /// The exponent field, as a word.
     fn exponent(&mut self, value: Reg, format: Format) -> Reg {
         let (fraction, bias) = layout(format);
-        let biased = self.field(value, fraction, (2 * bias + 1).count_ones().into(), Unsigned);
+        let biased = self.extract_bits(value, fraction, (2 * bias + 1).count_ones().into(), Unsigned);
         if format == F64 { self.compute(Op::LowWord, &[biased]) } else { biased }
     }
 
     fn is_at_least(&mut self, value: Reg, least: i64) -> Reg {
-        let below = self.number((least - 1) as u64);
+        let below = self.const_u32((least - 1) as u64);
         self.less(below, value, Signed)
     }
 
     fn is_at_most(&mut self, value: Reg, most: i64) -> Reg {
-        let above = self.number((most + 1) as u64);
+        let above = self.const_u32((most + 1) as u64);
         self.less(value, above, Signed)
     }
 
-    /// Scales `value`, which is one of the other two. The flag says that the quotient of the scaled operands is scaled.
+    /// Lowers `v_div_scale`. `operands` are the value to scale, the denominator and the numerator; the value is one of
+    /// the latter two. Also returns the flag that tells `v_div_fmas` to rescale the quotient.
     pub fn div_scale(&mut self, operands: [Reg; 3], format: Format) -> (Reg, Reg) {
         let [value, denominator, numerator] = operands.map(|operand| self.flushed(operand, format));
         let (fraction, bias) = layout(format);
@@ -58,23 +59,23 @@ impl Lowering<'_, '_> {
         let denominator_exponent = self.exponent(denominator, format);
         let difference = self.int(Sub, numerator_exponent, denominator_exponent);
 
-        let zeros = [numerator, denominator].map(|operand| self.is_a(operand, ZERO, format));
+        let zeros = [numerator, denominator].map(|operand| self.is_in_class(operand, ZERO, format));
         let has_zero = self.int(Or, zeros[0], zeros[1]);
         let is_quotient_huge = self.is_at_least(difference, if format == F64 { 768 } else { 96 });
-        let is_denominator_tiny = self.is_a(denominator, SUBNORMAL, format);
+        let is_denominator_tiny = self.is_in_class(denominator, SUBNORMAL, format);
         let is_reciprocal_tiny = self.is_at_least(denominator_exponent, 2 * bias as i64 - 1);
         let is_quotient_tiny = self.is_at_most(difference, 1 - bias as i64);
         let are_both_tiny = self.int(And, is_reciprocal_tiny, is_quotient_tiny);
         let is_numerator_tiny = self.is_at_most(numerator_exponent, fraction as i64 + i64::from(format == F64));
 
-        let up = self.times(value, scale_factor(format), format);
-        let down = self.times(value, scale_factor(format).recip(), format);
+        let up = self.mul_imm(value, scale_factor(format), format);
+        let down = self.mul_imm(value, scale_factor(format).recip(), format);
         let [denominator_up, denominator_down, numerator_up] =
             [(denominator, up), (denominator, down), (numerator, up)].map(|(operand, scaled)| {
-                let is_that_operand = self.test(FloatTest::Equal, format, value, operand);
+                let is_that_operand = self.float_test(FloatTest::Equal, format, value, operand);
                 self.select(is_that_operand, scaled, value)
             });
-        let nan = self.real(-f64::NAN, format);
+        let nan = self.const_float(-f64::NAN, format);
         // The first case that holds decides.
         let cases = [
             (has_zero, nan, true),
@@ -85,9 +86,9 @@ impl Lowering<'_, '_> {
             (is_quotient_tiny, numerator_up, true),
             (is_numerator_tiny, up, false),
         ];
-        let unscaled = (value, self.truth(false));
+        let unscaled = (value, self.const_bool(false));
         cases.into_iter().rev().fold(unscaled, |(result, flag), (holds, scaled, sets_flag)| {
-            (self.select(holds, scaled, result), self.choose(holds, sets_flag.into(), flag))
+            (self.select(holds, scaled, result), self.select_imm(holds, sets_flag.into(), flag))
         })
     }
 
@@ -95,8 +96,8 @@ impl Lowering<'_, '_> {
         let quotient = self.float(MulAdd, format, &operands);
         let exponent = self.exponent(operands[2], format);
         let is_large = self.is_at_least(exponent, layout(format).1 as i64 + 1);
-        let up = self.times(quotient, scale_factor(format), format);
-        let down = self.times(quotient, scale_factor(format).recip(), format);
+        let up = self.mul_imm(quotient, scale_factor(format), format);
+        let down = self.mul_imm(quotient, scale_factor(format).recip(), format);
         let scaled = self.select(is_large, up, down);
         self.select(is_scaled, scaled, quotient)
     }
@@ -110,19 +111,19 @@ impl Lowering<'_, '_> {
         }
         let (fraction, bias) = layout(wide);
         let sign_bit = (2 * bias + 2) << fraction;
-        let is_nan = self.is_a(estimate, NAN, wide);
-        let infinity = self.real(f64::INFINITY, wide);
-        let magnitude = self.with(And, estimate, !sign_bit);
+        let is_nan = self.is_in_class(estimate, NAN, wide);
+        let infinity = self.const_float(f64::INFINITY, wide);
+        let magnitude = self.int_imm(And, estimate, !sign_bit);
         let mut magnitude = if format == F16 { magnitude } else { self.select(is_nan, infinity, magnitude) };
         let exponents = [numerator, denominator].map(|operand| self.exponent(operand, wide));
         let difference = self.int(Sub, exponents[0], exponents[1]);
         let underflows = self.is_at_most(difference, -((bias + fraction + 1) as i64));
-        magnitude = self.choose(underflows, 0, magnitude);
+        magnitude = self.select_imm(underflows, 0, magnitude);
         let signs = self.int(Xor, numerator, denominator);
-        let sign = self.with(And, signs, sign_bit);
+        let sign = self.int_imm(And, signs, sign_bit);
         let signed = self.int(Or, magnitude, sign);
         [numerator, denominator].into_iter().fold(signed, |result, operand| {
-            let is_special = self.is_a(operand, ZERO | INFINITE | NAN, wide);
+            let is_special = self.is_in_class(operand, ZERO | INFINITE | NAN, wide);
             self.select(is_special, quotient, result)
         })
     }

@@ -1,4 +1,4 @@
-//! What reads or writes the registers of other lanes.
+//! Cross-lane instructions: lane reads and writes, permutes, DPP and swizzles.
 
 use lanescope_ir::IntOp::{self, Add, And, Or, ShiftRight, Xor};
 use lanescope_ir::Sign::Unsigned;
@@ -6,7 +6,7 @@ use lanescope_ir::{Collective, Reg};
 
 use super::function::Lowering;
 use crate::Instruction;
-use crate::instruction::{EXEC, Operand, Swizzle};
+use crate::instruction::{Dpp, EXEC, Operand};
 use crate::table::Type;
 
 impl Lowering<'_, '_> {
@@ -20,51 +20,53 @@ impl Lowering<'_, '_> {
 
     /// Bit number `index` of `word`.
     fn has_bit(&mut self, word: Reg, index: Reg) -> Reg {
-        let bit = self.entry(word, index, 1);
+        let bit = self.table_entry(word, index, 1);
         self.equals(bit, 0, true)
     }
 
-    /// Entry number `index` of a `table` that has so many `bits` for each.
-    fn entry(&mut self, table: Reg, index: Reg, bits: u64) -> Reg {
-        let first = self.with(IntOp::Mul, index, bits);
+    /// Entry number `index` of a `table` whose entries are `bits` wide.
+    fn table_entry(&mut self, table: Reg, index: Reg, bits: u64) -> Reg {
+        let first = self.int_imm(IntOp::Mul, index, bits);
         let shifted = self.int(ShiftRight(Unsigned), table, first);
-        self.with(And, shifted, (1 << bits) - 1)
+        self.int_imm(And, shifted, (1 << bits) - 1)
     }
 
-    /// The lane at `place` in this lane's group of `size`.
-    fn in_group(&mut self, size: u64, place: impl FnOnce(&mut Self, Reg) -> Reg) -> Reg {
+    /// Picks a lane in this lane's aligned segment of `size` lanes. `position` maps this lane's position in the segment
+    /// to that of the source.
+    fn lane_in_segment(&mut self, size: u64, position: impl FnOnce(&mut Self, Reg) -> Reg) -> Reg {
         let lane = self.lane();
-        let first = self.with(And, lane, !(size - 1));
-        let own = self.with(And, lane, size - 1);
-        let place = place(self, own);
-        self.int(Add, first, place)
+        let first = self.int_imm(And, lane, !(size - 1));
+        let own = self.int_imm(And, lane, size - 1);
+        let position = position(self, own);
+        self.int(Add, first, position)
     }
 
-    fn by_table(&mut self, size: u64, table: u64) -> Reg {
-        let table = self.number(table);
-        self.in_group(size, |this, own| this.entry(table, own, size.ilog2().into()))
+    fn lane_from_table(&mut self, size: u64, table: u64) -> Reg {
+        let table = self.const_u32(table);
+        self.lane_in_segment(size, |this, own| this.table_entry(table, own, size.ilog2().into()))
     }
 
-    /// The `value` of `lane`, unless that is missing or inactive. Then it is 0, or else this thread is turned off.
-    fn fetch(&mut self, value: Reg, lane: Reg, mut is_there: Reg, reads_inactive: bool, zeroes_missing: bool) -> Reg {
-        let lane = self.with(And, lane, 31);
+    /// Reads `value` from `lane`. If that lane is invalid, or inactive without `reads_inactive`, the result is 0 with
+    /// `zeroes_missing`, and otherwise this thread is disabled for the instruction.
+    fn fetch(&mut self, value: Reg, lane: Reg, mut is_valid: Reg, reads_inactive: bool, zeroes_missing: bool) -> Reg {
+        let lane = self.int_imm(And, lane, 31);
         let exec = self.exec();
-        let zero = self.number(0);
+        let zero = self.const_u32(0);
         if !reads_inactive {
             let is_active = self.has_bit(exec, lane);
-            is_there = self.int(And, is_there, is_active);
+            is_valid = self.int(And, is_valid, is_active);
         }
         if !zeroes_missing {
-            self.enabled = self.int(And, self.enabled, is_there);
+            self.enabled = self.int(And, self.enabled, is_valid);
         }
         let fetched = self.shuffle(value, lane);
-        self.select(is_there, fetched, zero)
+        self.select(is_valid, fetched, zero)
     }
 
-    pub fn cross_lanes(&mut self, it: &Instruction) -> Option<()> {
-        let result = &it.results[0];
-        let words = it.sources.iter().map(|source| self.get_word(source, 0)).collect::<Vec<_>>();
-        let value = match (it.stem(), &words[..]) {
+    pub fn cross_lanes(&mut self, inst: &Instruction) -> Option<()> {
+        let result = &inst.results[0];
+        let words = inst.sources.iter().map(|source| self.get_word(source, 0)).collect::<Vec<_>>();
+        let value = match (inst.stem(), &words[..]) {
             ("readfirstlane", &[value]) if self.is_uniform(value) && self.b.constant_value(self.enabled) == Some(1) => {
                 value
             }
@@ -77,24 +79,24 @@ impl Lowering<'_, '_> {
             ("readlane", &[value, lane]) => self.shuffle(value, lane),
             ("writelane", &[value, lane]) => {
                 let own = self.lane();
-                let lane = self.with(And, lane, 31);
+                let lane = self.int_imm(And, lane, 31);
                 let old = self.get_word(result, 0);
                 let distance = self.int(Xor, own, lane);
-                let is_it = self.equals(distance, 0, false);
-                self.enabled = self.truth(true);
-                self.select(is_it, value, old)
+                let is_selected = self.equals(distance, 0, false);
+                self.enabled = self.const_bool(true);
+                self.select(is_selected, value, old)
             }
             (stem, &[value, low, high]) => {
-                let lane = self.in_group(16, |this, own| {
-                    let eight = this.number(8);
-                    let index = this.with(And, own, 7);
+                let lane = self.lane_in_segment(16, |this, own| {
+                    let eight = this.const_u32(8);
+                    let index = this.int_imm(And, own, 7);
                     let is_low = this.less(own, eight, Unsigned);
                     let table = this.select(is_low, low, high);
-                    this.entry(table, index, 4)
+                    this.table_entry(table, index, 4)
                 });
-                let lane = self.with(Xor, lane, if stem == "permlanex16" { 16 } else { 0 });
-                let yes = self.truth(true);
-                self.fetch(value, lane, yes, it.sources[0].is_high[0], it.sources[1].is_high[0])
+                let lane = self.int_imm(Xor, lane, if stem == "permlanex16" { 16 } else { 0 });
+                let is_valid = self.const_bool(true);
+                self.fetch(value, lane, is_valid, inst.sources[0].is_high[0], inst.sources[1].is_high[0])
             }
             _ => return None,
         };
@@ -102,68 +104,74 @@ impl Lowering<'_, '_> {
         Some(())
     }
 
-    pub fn swizzled(&mut self, swizzle: Swizzle, source: &Operand) -> Option<Reg> {
+    pub fn dpp_source(&mut self, dpp: Dpp, source: &Operand) -> Option<Reg> {
         let value = self.get_word(source, 0);
         let lane = self.lane();
-        let mut is_there = self.truth(true);
-        let (control, enabled, zeroes_missing, reads_inactive) = match swizzle {
-            Swizzle::Rows { control, enabled, zeroes_missing, reads_inactive } => {
+        let mut is_valid = self.const_bool(true);
+        let (control, enabled, zeroes_missing, reads_inactive) = match dpp {
+            Dpp::Dpp16 { control, enabled, zeroes_missing, reads_inactive } => {
                 (u64::from(control), enabled, zeroes_missing, reads_inactive)
             }
-            Swizzle::Eights { lanes, reads_inactive } => {
-                let from = self.by_table(8, lanes.into());
-                return Some(self.fetch(value, from, is_there, reads_inactive, true));
+            Dpp::Dpp8 { lanes, reads_inactive } => {
+                let from = self.lane_from_table(8, lanes.into());
+                return Some(self.fetch(value, from, is_valid, reads_inactive, true));
             }
         };
         let amount = control & 15;
-        let sixteen = self.number(16);
+        let sixteen = self.const_u32(16);
         let from = match control {
-            ..=0xff => self.by_table(4, control),
-            0x101..=0x11f => self.in_group(16, |this, own| {
-                let place = this.with(if control < 0x110 { Add } else { IntOp::Sub }, own, amount);
-                is_there = this.less(place, sixteen, Unsigned);
-                place
+            // quad_perm
+            ..=0xff => self.lane_from_table(4, control),
+            // row_shl and row_shr
+            0x101..=0x11f => self.lane_in_segment(16, |this, own| {
+                let position = this.int_imm(if control < 0x110 { Add } else { IntOp::Sub }, own, amount);
+                is_valid = this.less(position, sixteen, Unsigned);
+                position
             }),
-            0x121..0x130 => self.in_group(16, |this, own| {
-                let place = this.with(IntOp::Sub, own, amount);
-                this.with(And, place, 15)
+            // row_ror
+            0x121..0x130 => self.lane_in_segment(16, |this, own| {
+                let position = this.int_imm(IntOp::Sub, own, amount);
+                this.int_imm(And, position, 15)
             }),
-            0x140 | 0x141 => self.with(Xor, lane, 15 >> amount),
-            0x150..0x160 => self.in_group(16, |this, _| this.number(amount)),
-            0x160..0x170 => self.with(Xor, lane, amount),
+            // row_mirror and row_half_mirror
+            0x140 | 0x141 => self.int_imm(Xor, lane, 15 >> amount),
+            // row_share
+            0x150..0x160 => self.lane_in_segment(16, |this, _| this.const_u32(amount)),
+            // row_xmask
+            0x160..0x170 => self.int_imm(Xor, lane, amount),
             _ => return None,
         };
         let is_written = |lane: &u32| enabled >> (4 + lane / 16) & enabled >> (lane / 4 % 4) & 1 != 0;
-        let written = self.number((0..32).filter(is_written).map(|lane| 1 << lane).sum());
+        let written = self.const_u32((0..32).filter(is_written).map(|lane| 1 << lane).sum());
         let is_written = self.bit(written.into());
         self.enabled = self.int(And, self.enabled, is_written);
-        Some(self.fetch(value, from, is_there, reads_inactive, zeroes_missing))
+        Some(self.fetch(value, from, is_valid, reads_inactive, zeroes_missing))
     }
 
-    /// These go through the crossbar of shared memory, and do not touch it.
-    pub fn exchange(&mut self, it: &Instruction) -> Option<()> {
-        let words = self.read_all(&it.sources);
-        let pattern = it.immediate as u64;
-        let (value, lane) = match (it.stem(), &words[..]) {
+    /// Lowers `ds_bpermute` and `ds_swizzle`, which use the crossbar of LDS and access no memory.
+    pub fn ds_permute(&mut self, inst: &Instruction) -> Option<()> {
+        let words = self.read_all(&inst.sources);
+        let pattern = inst.immediate as u64;
+        let (value, lane) = match (inst.stem(), &words[..]) {
             ("bpermute", &[address, value]) => {
-                let address = self.with(Add, address, pattern);
-                (value, self.with(ShiftRight(Unsigned), address, 2))
+                let address = self.int_imm(Add, address, pattern);
+                (value, self.int_imm(ShiftRight(Unsigned), address, 2))
             }
-            ("swizzle", &[value]) if pattern >> 8 == 0x80 => (value, self.by_table(4, pattern & 0xff)),
+            ("swizzle", &[value]) if pattern >> 8 == 0x80 => (value, self.lane_from_table(4, pattern & 0xff)),
             ("swizzle", &[value]) if pattern >> 15 == 0 => {
                 let lane = self.lane();
                 (
                     value,
                     [(And, 0), (Or, 5), (Xor, 10)]
                         .into_iter()
-                        .fold(lane, |lane, (op, first)| self.with(op, lane, pattern >> first & 31)),
+                        .fold(lane, |lane, (op, first)| self.int_imm(op, lane, pattern >> first & 31)),
                 )
             }
             _ => return None,
         };
-        let yes = self.truth(true);
-        let fetched = self.fetch(value, lane, yes, false, true);
-        self.write(&it.results[0], fetched);
+        let is_valid = self.const_bool(true);
+        let fetched = self.fetch(value, lane, is_valid, false, true);
+        self.write(&inst.results[0], fetched);
         Some(())
     }
 }

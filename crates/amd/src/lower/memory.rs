@@ -19,39 +19,39 @@ struct Address {
 }
 
 impl Address {
-    fn access(self, further: u16, size: u16) -> Access {
+    fn access(self, extra_offset: u16, size: u16) -> Access {
         let Address { space, offset, strength, .. } = self;
         Access {
             space,
             unit: Unit::of_size(size.into()),
-            offset: offset + i64::from(further),
+            offset: offset + i64::from(extra_offset),
             alignment: size.into(),
             strength,
         }
     }
 
-    /// In bytes. What other threads may be changing is not torn.
-    fn piece(self, ty: Type) -> u16 {
+    /// The size in bytes of each access that moves a `ty`. A strong 64-bit access stays whole, so that it cannot tear.
+    fn access_size(self, ty: Type) -> u16 {
         if ty.bits == 64 && self.strength != Strength::Weak { 8 } else { ty.bits.min(32) / 8 }
     }
 }
 
 impl Lowering<'_, '_> {
-    pub fn scalar_load(&mut self, it: &Instruction) -> Option<()> {
-        let Some(result) = it.results.first() else { return self.control(it) };
-        let base = self.get_pair(&it.sources[0], 0);
-        let offset = self.get_word(&it.sources[1], 0);
+    pub fn scalar_load(&mut self, inst: &Instruction) -> Option<()> {
+        let Some(result) = inst.results.first() else { return self.control(inst) };
+        let base = self.get_pair(&inst.sources[0], 0);
+        let offset = self.get_word(&inst.sources[1], 0);
         let address = Address {
             space: Space::Global,
             base: self.offset_by(base, offset),
-            offset: it.immediate,
-            strength: strength(it),
+            offset: inst.immediate,
+            strength: strength(inst),
         };
         let size = u64::from(self.linker.kernel.parameter_size());
         let in_parameters = self
             .b
             .constant_value(address.base)
-            .map(|base| base.wrapping_add_signed(it.immediate).wrapping_sub(PARAMETER_WINDOW));
+            .map(|base| base.wrapping_add_signed(inst.immediate).wrapping_sub(PARAMETER_WINDOW));
         let values = match in_parameters.filter(|&start| start.saturating_add(u64::from(result.ty.bits / 8)) <= size) {
             Some(start) => (start as u32..)
                 .step_by(4)
@@ -59,7 +59,7 @@ impl Lowering<'_, '_> {
                 .map(|offset| self.parameter(offset))
                 .collect(),
             None => {
-                self.enabled = self.truth(true);
+                self.enabled = self.const_bool(true);
                 self.load(address, result.ty)
             }
         };
@@ -74,52 +74,52 @@ impl Lowering<'_, '_> {
     }
 
     fn offset_by(&mut self, base: Reg, offset: Reg) -> Reg {
-        let zero = self.number(0);
+        let zero = self.const_u32(0);
         let wide = self.pair([offset.into(), zero.into()]);
         self.int(IntOp::Add, base, wide)
     }
 
-    pub fn flat(&mut self, it: &Instruction) -> Option<()> {
-        let own = it.sources.first()?;
-        let shared = it.sources.last()?;
-        let (space, base) = match it.segment? {
+    pub fn flat(&mut self, inst: &Instruction) -> Option<()> {
+        let vector_address = inst.sources.first()?;
+        let scalar_address = inst.sources.last()?;
+        let (space, base) = match inst.segment? {
             Segment::Scratch => {
-                let parts = self.read_all(&[*own, *shared]);
+                let parts = self.read_all(&[*vector_address, *scalar_address]);
                 (Space::Local, self.int(IntOp::Add, parts[0], parts[1]))
             }
-            Segment::Flat => (Space::Generic, self.get_pair(own, 0)),
-            Segment::Global if own.ty.bits == 64 => (Space::Global, self.get_pair(own, 0)),
+            Segment::Flat => (Space::Generic, self.get_pair(vector_address, 0)),
+            Segment::Global if vector_address.ty.bits == 64 => (Space::Global, self.get_pair(vector_address, 0)),
             Segment::Global => {
-                let base = self.get_pair(shared, 0);
-                let offset = self.get_word(own, 0);
+                let base = self.get_pair(scalar_address, 0);
+                let offset = self.get_word(vector_address, 0);
                 (Space::Global, self.offset_by(base, offset))
             }
         };
-        let address = Address { space, base, offset: it.immediate, strength: strength(it) };
-        let words = it.opcode.result.words();
-        let data = &it.sources[1];
-        self.transfer(it, it.stem().trim_start_matches("atomic_"), address, [(data, 0), (data, words)])
+        let address = Address { space, base, offset: inst.immediate, strength: strength(inst) };
+        let words = inst.opcode.result.words();
+        let data = &inst.sources[1];
+        self.memory_access(inst, inst.stem().trim_start_matches("atomic_"), address, [(data, 0), (data, words)])
     }
 
-    pub fn shared(&mut self, it: &Instruction) -> Option<()> {
-        let stem = it.stem().trim_end_matches("_rtn");
-        let ty = it.opcode.result;
+    pub fn lds(&mut self, inst: &Instruction) -> Option<()> {
+        let stem = inst.stem().trim_end_matches("_rtn");
+        let ty = inst.opcode.result;
         if matches!(stem, "bpermute" | "swizzle") {
-            return self.exchange(it);
+            return self.ds_permute(inst);
         }
-        let base = self.get_word(&it.sources[0], 0);
-        let data = [it.sources.get(1).unwrap_or(&it.sources[0]), it.sources.last()?];
-        let address = Address { space: Space::Shared, base, offset: it.immediate, strength: Strength::Weak };
+        let base = self.get_word(&inst.sources[0], 0);
+        let data = [inst.sources.get(1).unwrap_or(&inst.sources[0]), inst.sources.last()?];
+        let address = Address { space: Space::Shared, base, offset: inst.immediate, strength: Strength::Weak };
         let Some((verb, stride)) = stem.split_once("_2addr") else {
-            return self.transfer(it, stem, address, data.map(|it| (it, 0)));
+            return self.memory_access(inst, stem, address, data.map(|operand| (operand, 0)));
         };
         let stride = i64::from(ty.bits / 8) * if stride.is_empty() { 1 } else { 64 };
         let addresses =
-            [it.immediate & 0xff, it.immediate >> 8].map(|index| Address { offset: index * stride, ..address });
+            [inst.immediate & 0xff, inst.immediate >> 8].map(|index| Address { offset: index * stride, ..address });
         match verb {
             "load" => {
                 let values = addresses.map(|address| self.load(address, ty)).concat();
-                self.set(&it.results[0], values);
+                self.set(&inst.results[0], values);
             }
             "store" => addresses.into_iter().zip(data).for_each(|(address, data)| self.store(address, ty, data, false)),
             _ => return None,
@@ -127,19 +127,26 @@ impl Lowering<'_, '_> {
         Some(())
     }
 
-    /// Each of `data` is an operand and the word that it starts at: the value, and what a swap compares with.
-    fn transfer(&mut self, it: &Instruction, stem: &str, address: Address, data: [(&Operand, u16); 2]) -> Option<()> {
-        let ty = it.opcode.result;
+    /// Lowers a load, a store or an atomic. `data` has the value to store and the value that a compare-and-swap
+    /// expects, each as an operand and its first word.
+    fn memory_access(
+        &mut self,
+        inst: &Instruction,
+        stem: &str,
+        address: Address,
+        data: [(&Operand, u16); 2],
+    ) -> Option<()> {
+        let ty = inst.opcode.result;
         match stem {
             "load" => {
                 let values = self.load(address, ty);
-                self.set(&it.results[0], values);
+                self.set(&inst.results[0], values);
             }
             "load_d16" | "load_d16_hi" => {
                 let values = self.load(address, ty);
                 let half = Type { bits: 16, ..ty };
                 let value = self.word(values[0]);
-                self.write(&Operand { ty: half, is_high: [stem.ends_with("hi"); 2], ..it.results[0] }, value);
+                self.write(&Operand { ty: half, is_high: [stem.ends_with("hi"); 2], ..inst.results[0] }, value);
             }
             "store" | "store_d16_hi" => self.store(address, ty, data[0].0, stem.ends_with("hi")),
             _ => {
@@ -155,49 +162,56 @@ impl Lowering<'_, '_> {
                 }
                 let access = Address { strength: Strength::Legacy(Scope::Device), ..address }.access(0, ty.bits / 8);
                 let operands: Vec<_> = [address.base].into_iter().chain(compared).chain([value]).collect();
-                let old = self.results(self.b.class(value), [InstKind::Atomic(access, op)], &operands)[0];
-                it.results.iter().for_each(|result| self.write(result, old));
+                let old = self.emit_if_enabled(self.b.class(value), [InstKind::Atomic(access, op)], &operands)[0];
+                inst.results.iter().for_each(|result| self.write(result, old));
             }
         }
         Some(())
     }
 
-    /// Does each action in the threads that are enabled. The others get 0.
-    fn results(&mut self, class: Class, actions: impl IntoIterator<Item = InstKind>, operands: &[Reg]) -> Vec<Reg> {
-        let steps: Vec<_> = actions.into_iter().map(|action| (action, self.b.register(class))).collect();
+    /// Emits an instruction of each kind for the enabled threads, and returns the results. Other threads get 0.
+    fn emit_if_enabled(
+        &mut self,
+        class: Class,
+        kinds: impl IntoIterator<Item = InstKind>,
+        operands: &[Reg],
+    ) -> Vec<Reg> {
+        let insts: Vec<_> = kinds.into_iter().map(|kind| (kind, self.b.register(class))).collect();
         let zero = self.b.constant(0, class);
         if self.b.constant_value(self.enabled) != Some(1) {
-            steps.iter().for_each(|&(_, result)| self.b.assign(result, zero));
+            insts.iter().for_each(|&(_, result)| self.b.assign(result, zero));
         }
-        self.when(self.enabled, |this| {
-            steps.iter().for_each(|&(action, result)| this.b.push(action, &[result], operands))
+        self.if_then(self.enabled, |this| {
+            insts.iter().for_each(|&(kind, result)| this.b.push(kind, &[result], operands))
         });
-        steps.into_iter().map(|(_, result)| result).collect()
+        insts.into_iter().map(|(_, result)| result).collect()
     }
 
     fn load(&mut self, address: Address, ty: Type) -> Vec<Value> {
-        let size = address.piece(ty);
-        let loads = (0..ty.bits / 8).step_by(size.into()).map(|further| InstKind::Load(address.access(further, size)));
-        match self.results(if size == 8 { Class::B64 } else { Class::B32 }, loads, &[address.base])[..] {
+        let size = address.access_size(ty);
+        let loads = (0..ty.bits / 8)
+            .step_by(size.into())
+            .map(|extra_offset| InstKind::Load(address.access(extra_offset, size)));
+        match self.emit_if_enabled(if size == 8 { Class::B64 } else { Class::B32 }, loads, &[address.base])[..] {
             [whole] if size == 8 => self.split(whole, None).into(),
             [narrow] if size < 4 && ty.kind == Kind::Signed => {
-                vec![self.field(narrow, 0, ty.bits.into(), Sign::Signed).into()]
+                vec![self.extract_bits(narrow, 0, ty.bits.into(), Sign::Signed).into()]
             }
             ref words => words.iter().map(|&word| word.into()).collect(),
         }
     }
 
     fn store(&mut self, address: Address, ty: Type, data: &Operand, is_high: bool) {
-        let size = address.piece(ty);
-        let mut piece = |further: u16| {
-            let value = if size == 8 { self.get_pair(data, 0) } else { self.get_word(data, further / 4) };
+        let size = address.access_size(ty);
+        let mut piece = |extra_offset: u16| {
+            let value = if size == 8 { self.get_pair(data, 0) } else { self.get_word(data, extra_offset / 4) };
             (
-                address.access(further, size),
-                self.with(IntOp::ShiftRight(Sign::Unsigned), value, 16 * u64::from(is_high)),
+                address.access(extra_offset, size),
+                self.int_imm(IntOp::ShiftRight(Sign::Unsigned), value, 16 * u64::from(is_high)),
             )
         };
         let pieces: Vec<_> = (0..ty.bits / 8).step_by(size.into()).map(&mut piece).collect();
-        self.when(self.enabled, |this| {
+        self.if_then(self.enabled, |this| {
             pieces
                 .into_iter()
                 .for_each(|(access, value)| this.b.push(InstKind::Store(access), &[], &[address.base, value]))
@@ -205,8 +219,8 @@ impl Lowering<'_, '_> {
     }
 }
 
-fn strength(it: &Instruction) -> Strength {
-    match (it.is_volatile, it.is_coherent && it.stem().starts_with("load")) {
+fn strength(inst: &Instruction) -> Strength {
+    match (inst.is_volatile, inst.is_coherent && inst.stem().starts_with("load")) {
         (true, _) => Strength::Volatile,
         (_, true) => Strength::Relaxed(Scope::Device),
         _ => Strength::Weak,
