@@ -22,13 +22,14 @@ pub(crate) struct Lowering<'a, 'm> {
     pub scopes: Scopes<'m>,
     /// The carry flag.
     pub carry: Reg,
-    /// The local address at which `alloca` goes on.
+    /// The local address of the next `alloca`.
     pub stack_pointer: Reg,
     /// Whether the address of a parameter is taken, so that the parameter lives in the frame.
     pub has_spilled_parameters: bool,
-    /// A bit for each byte of the next load that the program asked for, where the compiler has widened it.
+    /// From the `used_bytes_mask` pragma: the bytes of the next load that the program asked for, where the compiler has
+    /// widened the load.
     pub used_bytes: Option<u32>,
-    /// What the function's results were declared as.
+    /// The declaration and the binding of each of the function's results.
     pub results: Vec<(ptx::Variable<'m>, Binding<'m>)>,
     pub contraction: Contraction,
     /// The operands of each `mul` that is fused, as they were when it ran.
@@ -100,8 +101,10 @@ impl<'a, 'm> Lowering<'a, 'm> {
             let mut passed = self.linker.entry.parameters.iter();
             for variable in self.source.params() {
                 let parameter = if variable.is_hidden() { None } else { passed.next() };
-                let binding = parameter
-                    .map_or(Binding::Hidden, |it| Binding::KernelParameter { offset: it.offset, size: it.size });
+                let binding = parameter.map_or(Binding::Hidden, |passed| Binding::KernelParameter {
+                    offset: passed.offset,
+                    size: passed.size,
+                });
                 self.scopes.declare_variable(variable, binding);
             }
             return Ok(());
@@ -131,7 +134,7 @@ impl<'a, 'm> Lowering<'a, 'm> {
         Ok(binding)
     }
 
-    /// A label can be used before it stands, so all of a scope's are declared at its start.
+    /// Opens a scope and declares all its labels, since a branch can precede its label.
     fn open_scope(&mut self, labels: Option<Vec<&'m str>>) {
         self.scopes.open();
         for label in labels.unwrap_or_default() {

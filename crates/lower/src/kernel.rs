@@ -13,18 +13,19 @@ use crate::{Entry, Error, Mode, Module, Result};
 pub(crate) struct Linker<'m> {
     pub module: &'m Module,
     pub entry: &'m Entry,
-    /// Of the module's variables.
+    /// The address of each of the module's variables.
     pub addresses: &'m [u64],
     pub mode: Mode,
-    /// The number in `sm_90`, of the card whose tensor cores to follow.
+    /// The compute capability whose tensor cores MMA follows, such as 90 for `sm_90`.
     pub architecture: u32,
     pub shared: SharedLayout,
     kernel: ir::Kernel,
-    /// The functions wanted so far. Those that the kernel does not hold yet are still to translate.
-    wanted: Vec<ptx::FunctionId>,
+    /// The functions found so far, indexed by IR id. The entries beyond the end of `kernel.functions` await
+    /// translation.
+    function_order: Vec<ptx::FunctionId>,
     functions: HashMap<ptx::FunctionId, ir::FunctionId>,
     has_pointer_targets: bool,
-    /// From a `.file` number to its place in the line table, once that is known.
+    /// The index in the kernel's source files of each `.file` number.
     files: HashMap<u32, u32>,
     lines: HashMap<LineEntry, u32>,
     /// The latest entry for each file, line and column, which is what `inlined_at` means.
@@ -32,7 +33,7 @@ pub(crate) struct Linker<'m> {
 }
 
 impl<'m> Linker<'m> {
-    pub fn new(module: &'m Module, entry: &'m Entry, addresses: &'m [u64], (mode, architecture): (Mode, u32)) -> Self {
+    pub fn new(module: &'m Module, entry: &'m Entry, addresses: &'m [u64], mode: Mode, architecture: u32) -> Self {
         let mut kernel = ir::Kernel {
             parameter_size: entry.parameter_size,
             float_rules: FloatRules { flushes_global_atomics: true, ..FloatRules::default() },
@@ -47,7 +48,7 @@ impl<'m> Linker<'m> {
             architecture,
             shared: SharedLayout::new(module, mode),
             kernel,
-            wanted: Vec::new(),
+            function_order: Vec::new(),
             functions: HashMap::new(),
             has_pointer_targets: false,
             files: module.files.iter().map(|&(index, _)| index).zip(0..).collect(),
@@ -58,7 +59,7 @@ impl<'m> Linker<'m> {
 
     pub fn link(mut self, entry: ptx::FunctionId) -> Result<ir::Kernel, Error> {
         self.function(entry);
-        while let Some(&id) = self.wanted.get(self.kernel.functions.len()) {
+        while let Some(&id) = self.function_order.get(self.kernel.functions.len()) {
             let source = self.module.ptx.function_by_id(id);
             let mut function = Lowering::translate(&mut self, source)?;
             if let Some(Symbol::Function { address, .. }) = self.module.symbol(source.name()) {
@@ -66,32 +67,33 @@ impl<'m> Linker<'m> {
             }
             self.kernel.functions.push(function);
         }
-        // Only now is it known which shared variables the kernel uses, and their offsets are constants in its code.
-        let functions = self.wanted.iter().map(|&id| self.module.ptx.function_by_id(id));
+        // Only now are the kernel's shared variables known. Their offsets are constants in the code, so if ptxas would
+        // order them differently, the kernel is translated again.
+        let functions = self.function_order.iter().map(|&id| self.module.ptx.function_by_id(id));
         if let Some(shared) = self.shared.reordered(&self.module.ptx, functions) {
-            let again = Linker::new(self.module, self.entry, self.addresses, (self.mode, self.architecture));
+            let again = Linker::new(self.module, self.entry, self.addresses, self.mode, self.architecture);
             return Linker { shared, ..again }.link(entry);
         }
         self.shared.write_to(&mut self.kernel);
         Ok(self.kernel)
     }
 
-    /// The number that a function has, or will have, in the kernel.
+    /// The IR id of a function, which is queued for translation if it is new.
     pub fn function(&mut self, id: ptx::FunctionId) -> ir::FunctionId {
         *self.functions.entry(id).or_insert_with(|| {
-            self.wanted.push(id);
-            ir::FunctionId(self.wanted.len() as u32 - 1)
+            self.function_order.push(id);
+            ir::FunctionId(self.function_order.len() as u32 - 1)
         })
     }
 
-    /// Brings in every function that a pointer can lead to.
-    pub fn want_pointer_targets(&mut self) {
+    /// Queues every function that an indirect call can reach.
+    pub fn link_pointer_targets(&mut self) {
         if !std::mem::replace(&mut self.has_pointer_targets, true) {
             self.module.pointer_targets().iter().for_each(|&id| _ = self.function(id));
         }
     }
 
-    /// Where a shared variable lies, unless it is the dynamic memory that follows the others.
+    /// The offset of a shared variable, or `None` for dynamic shared memory, which follows the static variables.
     pub fn shared_offset(&mut self, name: &str, variable: SharedDeclaration) -> Result<Option<u32>> {
         self.shared.offset(name, variable)
     }

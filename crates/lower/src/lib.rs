@@ -1,6 +1,12 @@
 //! Translates PTX to the engine's IR, one kernel at a time.
 //!
-//! An instruction that is not implemented becomes a trap that names it, so it costs only the threads that reach it.
+//! An instruction that is not implemented becomes a trap that names it, so it fails only a launch that reaches it.
+//! Invalid PTX is an [`Error`].
+//!
+//! The output is not in SSA form: a declared PTX register keeps its IR registers, and each write assigns to them. The
+//! translation follows ptxas where a program can tell, as in the contraction of `mul` and `add` and in the layout of
+//! shared memory. A kernel is linked with all the functions that it can call, and the addresses of variables become
+//! constants in its code.
 //!
 //! ```
 //! use lanescope_lower::{Mode, Module};
@@ -33,15 +39,16 @@ pub use module::{Entry, Module, Parameter, Storage, Unsupported, Variable};
 pub enum Mode {
     #[default]
     Run,
-    /// As for running, with a point before each instruction.
+    /// As `Run`, with a `DebugStop` before each instruction, so that instructions can be counted.
     Count,
-    /// Shared variables lie apart, so that an index that leaves one misses the others.
+    /// Shared variables have gaps between them, so that an access beyond one does not land in another.
     Check,
-    /// As `Check`. Each instruction is also a point to stop at, registers keep their names, and time counts steps.
+    /// As `Check`. A debugger can also stop before each instruction, registers keep their names, and `%globaltimer`
+    /// reads the same counter as `%clock64`.
     Debug,
 }
 
-/// Why a module or a kernel is not valid PTX, with the guilty lines.
+/// Why a module or a kernel is not valid PTX, with the offending lines.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Error(String);
 
@@ -55,7 +62,7 @@ impl std::error::Error for Error {}
 
 /// Why one statement was not translated.
 enum Failure {
-    /// It names the part that is missing, unless that is the instruction itself.
+    /// Names the unsupported feature, or is `None` if that is the instruction itself.
     Unsupported(Option<String>),
     Invalid(String),
 }

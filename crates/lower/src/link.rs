@@ -11,26 +11,28 @@ use lanescope_ptx::{Instruction, Lexer, Linkage, Module, Statement, StatementKin
 use crate::Error;
 use crate::module::parse_ptx;
 
-/// What a statement says of one name.
-struct Claim<'m> {
+/// A statement's declaration of one name.
+struct Declaration<'m> {
     name: &'m str,
     linkage: Linkage,
-    /// Of a definition.
+    /// The size in bytes if this is a definition, which is 0 for a function.
     size: Option<u64>,
 }
 
-fn claims(statement: Statement<'_>) -> Vec<Claim<'_>> {
+fn declarations(statement: Statement<'_>) -> Vec<Declaration<'_>> {
     match statement.kind() {
-        StatementKind::Function(it) => {
-            vec![Claim { name: it.name(), linkage: it.linkage(), size: it.has_body().then_some(0) }]
+        StatementKind::Function(item) => {
+            vec![Declaration { name: item.name(), linkage: item.linkage(), size: item.has_body().then_some(0) }]
         }
         StatementKind::Variables(all) => {
-            let size = |it: lanescope_ptx::Variable| (it.linkage() != Linkage::Extern).then(|| it.size());
-            all.map(|it| Claim { name: it.name(), linkage: it.linkage(), size: size(it) }).collect()
+            let size = |item: lanescope_ptx::Variable| (item.linkage() != Linkage::Extern).then(|| item.size());
+            all.map(|item| Declaration { name: item.name(), linkage: item.linkage(), size: size(item) }).collect()
         }
-        StatementKind::Section(section) => {
-            section.data.labels().map(|(name, _)| Claim { name, linkage: Linkage::Internal, size: None }).collect()
-        }
+        StatementKind::Section(section) => section
+            .data
+            .labels()
+            .map(|(name, _)| Declaration { name, linkage: Linkage::Internal, size: None })
+            .collect(),
         _ => Vec::new(),
     }
 }
@@ -42,21 +44,22 @@ fn opcode_of(instruction: Instruction<'_>) -> Option<&str> {
 
 #[derive(Default)]
 struct Names<'m> {
-    /// The file whose definition of each public name stays, and the rank that it has won with.
-    definers: HashMap<&'m str, (usize, (bool, u64))>,
-    /// The file that may keep a private name as it is.
-    keepers: HashMap<&'m str, Option<usize>>,
+    /// For each public name, the file whose definition is kept, and that definition's rank: whether it is `.visible`,
+    /// then its size.
+    definitions: HashMap<&'m str, (usize, (bool, u64))>,
+    /// For each name, the file whose private symbol need not be renamed. `None` if the name is also public.
+    name_owners: HashMap<&'m str, Option<usize>>,
 }
 
 impl<'m> Names<'m> {
-    fn add(&mut self, file: usize, Claim { name, linkage, size }: Claim<'m>) -> Result<(), Error> {
+    fn add(&mut self, file: usize, Declaration { name, linkage, size }: Declaration<'m>) -> Result<(), Error> {
         if linkage == Linkage::Internal {
-            self.keepers.entry(name).or_insert(Some(file));
+            self.name_owners.entry(name).or_insert(Some(file));
             return Ok(());
         }
-        self.keepers.insert(name, None);
+        self.name_owners.insert(name, None);
         let Some(rank) = size.map(|size| (linkage == Linkage::Visible, size)) else { return Ok(()) };
-        match self.definers.entry(name) {
+        match self.definitions.entry(name) {
             Entry::Occupied(other) if rank.0 && other.get().1.0 => {
                 return Err(Error(format!("error: two of the linked files define `{name}`")));
             }
@@ -67,23 +70,31 @@ impl<'m> Names<'m> {
     }
 
     fn is_dropped(&self, file: usize, statement: Statement) -> bool {
-        let has_lost =
-            |it: &Claim| it.linkage != Linkage::Internal && it.size.is_some() && self.definers[it.name].0 != file;
+        let is_overridden = |declared: &Declaration| {
+            declared.linkage != Linkage::Internal
+                && declared.size.is_some()
+                && self.definitions[declared.name].0 != file
+        };
         match statement.kind() {
             StatementKind::Version(_) | StatementKind::Target(_) | StatementKind::AddressSize(_) => true,
             StatementKind::Section(section) => section.name != ".debug_str",
-            StatementKind::Function(_) | StatementKind::Variables(_) => claims(statement).iter().all(has_lost),
+            StatementKind::Function(_) | StatementKind::Variables(_) => {
+                declarations(statement).iter().all(is_overridden)
+            }
             _ => false,
         }
     }
 
     /// Appends a file, whose source files are numbered on from `sources`.
-    fn copy(&self, (file, module): (usize, &Module), sources: u32, linked: &mut String) {
-        let clashes = |it: &Claim| it.linkage == Linkage::Internal && self.keepers[it.name] != Some(file);
-        let renamed: HashSet<&str> = module.statements().flat_map(claims).filter(clashes).map(|it| it.name).collect();
-        // A function can be called `add`.
+    fn copy(&self, file: usize, module: &Module, sources: u32, linked: &mut String) {
+        let clashes = |declared: &Declaration| {
+            declared.linkage == Linkage::Internal && self.name_owners[declared.name] != Some(file)
+        };
+        let renamed: HashSet<&str> =
+            module.statements().flat_map(declarations).filter(clashes).map(|declared| declared.name).collect();
+        // A function can be named like an opcode, such as `add`, and the opcode must not be renamed.
         let opcodes: HashSet<*const u8> = module.instructions().filter_map(opcode_of).map(str::as_ptr).collect();
-        for text in module.statements().filter(|&it| !self.is_dropped(file, it)).map(Statement::text) {
+        for text in module.statements().filter(|&statement| !self.is_dropped(file, statement)).map(Statement::text) {
             let mut copied = 0;
             let mut previous = "";
             for token in Lexer::new(text) {
@@ -117,7 +128,7 @@ fn parse_part(text: String) -> Result<Module, Error> {
     if is_debug { parse_ptx(without_contraction(module.text())) } else { Ok(module) }
 }
 
-/// A single file stays as it is.
+/// Links PTX files into one text. A single file is returned unchanged.
 pub fn link(mut files: Vec<String>) -> Result<String, Error> {
     if files.len() == 1 {
         return Ok(files.remove(0));
@@ -125,16 +136,16 @@ pub fn link(mut files: Vec<String>) -> Result<String, Error> {
     let modules = files.into_iter().map(parse_part).collect::<Result<Vec<_>, _>>()?;
     let mut names = Names::default();
     for (file, module) in modules.iter().enumerate() {
-        module.statements().flat_map(claims).try_for_each(|claim| names.add(file, claim))?;
+        module.statements().flat_map(declarations).try_for_each(|declaration| names.add(file, declaration))?;
     }
     let version = modules.iter().filter_map(Module::version).max();
     let target = modules.iter().filter_map(Module::target).max_by_key(|target| (target.sm, target.scope));
     let (version, target) = version.zip(target).ok_or_else(|| Error("error: there is nothing to link".into()))?;
     let mut linked = format!(".version {version}\n.target {target}\n.address_size 64\n");
     let mut sources = 0;
-    for file in modules.iter().enumerate() {
-        names.copy(file, sources, &mut linked);
-        sources = sources.saturating_add(file.1.files().map(|source| source.index).max().unwrap_or(0));
+    for (file, module) in modules.iter().enumerate() {
+        names.copy(file, module, sources, &mut linked);
+        sources = sources.saturating_add(module.files().map(|source| source.index).max().unwrap_or(0));
     }
     Ok(linked)
 }

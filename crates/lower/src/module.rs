@@ -84,7 +84,7 @@ pub(crate) enum Symbol {
 
 #[derive(Clone, Copy)]
 pub(crate) struct SharedDeclaration {
-    /// Tells it from others of the same name.
+    /// Identifies the declaration, since several can have the same name.
     pub span: Span,
     pub size: u64,
     pub alignment: u32,
@@ -122,7 +122,10 @@ impl Module {
         let ptx = parse_ptx(text)?;
         let mut module = Module {
             files: ptx.files().map(|file| (file.index, file.path())).collect(),
-            element_sizes: ptx.variables().map(|it| (it.name().to_owned(), it.ty().bytes())).collect(),
+            element_sizes: ptx
+                .variables()
+                .map(|variable| (variable.name().to_owned(), variable.ty().bytes()))
+                .collect(),
             ptx,
             entries: Vec::new(),
             entry_indices: HashMap::new(),
@@ -203,26 +206,27 @@ impl Module {
         Ok(())
     }
 
-    /// Translates a kernel and all that it can call. `addresses` has the address of each of the variables, and
-    /// matrices are multiplied as on a card of this `architecture`, which is the number in `sm_90`.
+    /// Translates a kernel and all that it can call. `addresses` has the address of each of the variables. MMA follows
+    /// the tensor cores of the compute capability `architecture`, such as 90 for `sm_90`.
     pub fn lower(&self, kernel: &str, addresses: &[u64], mode: Mode, architecture: u32) -> Result<ir::Kernel, Error> {
         match (self.kernel(kernel), self.symbol(kernel)) {
             (Some(entry), Some(Symbol::Function { id, .. })) => {
-                Linker::new(self, entry, addresses, (mode, architecture)).link(id)
+                Linker::new(self, entry, addresses, mode, architecture).link(id)
             }
             _ => Err(Error(format!("error: the module has no kernel `{kernel}`"))),
         }
     }
 
-    /// What `kernel` can reach that would stop it, by line.
+    /// The unsupported features that `kernel` can reach, in order of line.
     pub fn unsupported(&self, kernel: &str) -> Result<Vec<Unsupported>, Error> {
         let lowered =
             self.lower(kernel, &vec![0; self.variables.len()], Mode::Run, self.target().map_or(0, |it| it.sm))?;
-        let ends = lowered.functions.into_iter().flat_map(|function| function.blocks).map(|block| block.terminator);
-        let mut found: Vec<Unsupported> = ends
-            .filter_map(|end| match end.kind {
+        let terminators =
+            lowered.functions.into_iter().flat_map(|function| function.blocks).map(|block| block.terminator);
+        let mut found: Vec<Unsupported> = terminators
+            .filter_map(|terminator| match terminator.kind {
                 ir::Terminator::Trap(ir::Trap::Unsupported(name)) => {
-                    Some(Unsupported { line: end.position.assembly_line, name })
+                    Some(Unsupported { line: terminator.position.assembly_line, name })
                 }
                 _ => None,
             })
@@ -345,8 +349,9 @@ impl Module {
                 scalar: is_scalar.then(|| parameter.ty()),
             });
         }
-        let shape =
-            |directive| kernel.directive(directive).map(|sides| [0, 1, 2].map(|axis| *sides.get(axis).unwrap_or(&1)));
+        let shape = |directive| {
+            kernel.directive(directive).map(|dimensions| [0, 1, 2].map(|axis| *dimensions.get(axis).unwrap_or(&1)))
+        };
         Ok(Entry {
             name: kernel.name().to_owned(),
             parameters,
@@ -360,7 +365,7 @@ impl Module {
     }
 }
 
-/// The names that a function moves into registers. Those that are not registers have their address taken.
+/// The names that are sources of a function's `mov` and `cvta`. A name that is not a register has its address taken.
 pub(crate) fn addresses_taken(function: ptx::Function<'_>) -> impl Iterator<Item = &str> {
     function.instructions().filter(|instruction| matches!(instruction.opcode(), Opcode::Mov | Opcode::Cvta)).filter_map(
         |instruction| match instruction.operands().get(1)? {

@@ -1,7 +1,7 @@
 //! Reads and writes operands.
 //!
-//! A value narrower than 32 bits sits at the bottom of a 32-bit register, under any bits at all. Only the instructions
-//! that care [extend](Lowering::extend) it.
+//! A value narrower than 32 bits is in the low bits of a 32-bit register, whose upper bits are unspecified. Only the
+//! instructions that depend on them [extend](Lowering::extend) it.
 
 use lanescope_ir::{Class, Format, Input, IntOp, Op, Reg, Rounding, Sign, Test};
 use lanescope_ptx::{Address, Element, Instruction, Name, Operand, Space, Type, TypeKind};
@@ -126,12 +126,12 @@ impl<'m> Lowering<'_, 'm> {
         Ok((Address { offset: 0, ..address }, Some(self.b.int_with(IntOp::Mul, sum, size.into()))))
     }
 
-    /// Operand number `index`.
+    /// Reads operand number `index`.
     pub fn source(&mut self, instruction: Instruction<'m>, index: usize, ty: Type) -> Result<Reg> {
         self.read(operand(instruction, index)?, ty)
     }
 
-    /// The operands after the first, which have these types.
+    /// Reads the operands after the first, with the given `types`.
     pub fn sources<const N: usize>(&mut self, instruction: Instruction<'m>, types: [Type; N]) -> Result<[Reg; N]> {
         let mut values = [Reg(0); N];
         for (index, ty) in types.into_iter().enumerate() {
@@ -140,7 +140,7 @@ impl<'m> Lowering<'_, 'm> {
         Ok(values)
     }
 
-    /// All the operands after the first.
+    /// Reads all the operands after the first.
     pub fn all_sources(&mut self, instruction: Instruction<'m>, ty: Type) -> Result<Vec<Reg>> {
         instruction.operands().iter().skip(1).map(|operand| self.read(operand, ty)).collect()
     }
@@ -231,7 +231,7 @@ impl<'m> Lowering<'_, 'm> {
         Ok(())
     }
 
-    /// The `count` elements of a vector operand. For 128 bits, those are the two halves.
+    /// The `count` elements of a vector operand. The elements of a 128-bit value are its two halves.
     pub fn read_vector(&mut self, operand: Operand<'m>, ty: Type, count: usize) -> Result<Vec<Reg>> {
         let values = match operand {
             Operand::Vector(elements) if elements.len() == 1 && count > 1 => {
@@ -264,7 +264,8 @@ impl<'m> Lowering<'_, 'm> {
         }
     }
 
-    /// Writes each element of a vector operand. No value may be a declared register, which an earlier one could change.
+    /// Writes each element of a vector operand. `values` must not include a declared register, which the write of an
+    /// earlier element could overwrite.
     pub fn write_vector(&mut self, operand: Operand<'m>, values: &[Reg], ty: Type) -> Result {
         match (operand, values) {
             (Operand::Vector(elements), _) if elements.len() == values.len() => {
@@ -283,7 +284,7 @@ impl<'m> Lowering<'_, 'm> {
         }
     }
 
-    /// A copy that later writes to declared registers leave alone.
+    /// Copies `value`, so that later writes to declared registers do not change it.
     pub fn snapshot(&mut self, value: Reg) -> Reg {
         self.b.compute(Op::Move(self.b.class(value)), &[value])
     }

@@ -1,7 +1,7 @@
-//! How arguments and results travel.
+//! The calling convention.
 //!
-//! Each is cut into pieces that are IR registers: of 64 bits if its size is a multiple of eight, otherwise of 32. That
-//! depends on the size alone, so a caller and a callee agree even through a pointer.
+//! Each argument or result is cut into pieces, which are IR registers: of 64 bits if its size is a multiple of eight,
+//! otherwise of 32. The split depends on the size alone, so a caller and a callee agree even in an indirect call.
 
 use lanescope_ir::{Access, Class, Input, InstKind, Op, Reg, Sign, Space, Strength, Terminator, Unit};
 use lanescope_ptx::{Operand, Type, Variable};
@@ -50,7 +50,7 @@ impl<'m> Lowering<'_, 'm> {
                 }
                 Ok(())
             }
-            _ => self.deliver(named(formal), formal, &carriers),
+            _ => self.unpack_argument(named(formal), formal, &carriers),
         }
     }
 
@@ -62,7 +62,7 @@ impl<'m> Lowering<'_, 'm> {
                 // The body may hide the result's name.
                 self.scopes.open();
                 self.scopes.declare(formal.name(), binding);
-                let collected = self.collect(named(formal), formal);
+                let collected = self.pack_argument(named(formal), formal);
                 self.scopes.close();
                 values.extend(collected?);
                 continue;
@@ -103,7 +103,7 @@ impl<'m> Lowering<'_, 'm> {
     }
 
     /// The pieces of an operand that is passed or returned as `formal`.
-    pub fn collect(&mut self, actual: Operand<'m>, formal: Variable) -> Result<Vec<Reg>> {
+    pub fn pack_argument(&mut self, actual: Operand<'m>, formal: Variable) -> Result<Vec<Reg>> {
         if let Some(pieces) = self.pieces_named(actual) {
             return self.require_shape(&pieces, formal).map(|()| pieces);
         }
@@ -114,7 +114,7 @@ impl<'m> Lowering<'_, 'm> {
     }
 
     /// Moves the pieces of a value that was passed or returned as `formal` into `target`.
-    pub fn deliver(&mut self, target: Operand<'m>, formal: Variable, carriers: &[Reg]) -> Result {
+    pub fn unpack_argument(&mut self, target: Operand<'m>, formal: Variable, carriers: &[Reg]) -> Result {
         if let Some(pieces) = self.pieces_named(target) {
             self.require_shape(&pieces, formal)?;
             pieces.into_iter().zip(carriers).for_each(|(piece, &carrier)| self.b.assign(piece, carrier));

@@ -1,4 +1,5 @@
-//! Finds which bytes each call of `vprintf` was passed, so that a format which does not suit them can be told.
+//! Finds the argument bytes of each call of `vprintf`, so that a format string that does not match them can be
+//! reported.
 //!
 //! The arguments lie in the caller's frame with no count and no types. But a compiler stores them just before the call,
 //! so the stores since the previous call of `vprintf` show how many there are, and of which sizes.
@@ -6,8 +7,8 @@
 use lanescope_ir::address::specific;
 use lanescope_ir::{BasicBlock, Callee, Class, Function, Input, InstKind, IntOp, Op, Space, Terminator};
 
-/// How many blocks before a call are searched for its stores.
-const REACH: usize = 32;
+/// How many basic blocks before a call are searched for its stores.
+const MAX_SEARCH_BLOCKS: usize = 32;
 const UNKNOWN: [u64; 2] = [u64::MAX; 2];
 
 /// What a register always holds.
@@ -18,14 +19,14 @@ enum Known {
     InFrame(u64),
 }
 
-fn is_call(block: &BasicBlock) -> bool {
+fn calls_vprintf(block: &BasicBlock) -> bool {
     matches!(&block.terminator.kind, Terminator::Call(Callee::Host(name)) if name == "vprintf")
 }
 
-/// Gives each call two more arguments, with a bit for each of the first 64 words of its arguments: set in the first if a
-/// value of up to 4 bytes was stored there, and in the second if half of an 8-byte one was.
+/// Adds two masks to the operands of each `vprintf` call, with a bit for each of the first 64 words of its argument
+/// buffer. The first marks words written by a store of up to 4 bytes, and the second the halves of 8-byte values.
 pub(crate) fn note_written_arguments(function: &mut Function) {
-    if !function.blocks.iter().any(is_call) {
+    if !function.blocks.iter().any(calls_vprintf) {
         return;
     }
     let known = known_registers(function);
@@ -34,14 +35,15 @@ pub(crate) fn note_written_arguments(function: &mut Function) {
         block.successors.iter().for_each(|next| predecessors[next.index()].push(index));
     }
     for call in 0..function.blocks.len() {
-        let (true, &[_, arguments]) = (is_call(&function.blocks[call]), &function.blocks[call].terminator.operands[..])
+        let (true, &[_, arguments]) =
+            (calls_vprintf(&function.blocks[call]), &function.blocks[call].terminator.operands[..])
         else {
             continue;
         };
         // A parameter is cleared before it is stored to, so it is written twice.
-        let last_write = function.blocks[call].body.iter().rfind(|step| step.results.contains(&arguments));
-        let copy = last_write.filter(|step| matches!(step.kind, InstKind::Compute(Op::Move(_))));
-        let written = match known[copy.map_or(arguments, |step| step.operands[0]).index()] {
+        let last_write = function.blocks[call].body.iter().rfind(|inst| inst.results.contains(&arguments));
+        let copy = last_write.filter(|inst| matches!(inst.kind, InstKind::Compute(Op::Move(_))));
+        let written = match known[copy.map_or(arguments, |inst| inst.operands[0]).index()] {
             Some(Known::InFrame(address)) => written_words(function, &known, &predecessors, call, address),
             _ => UNKNOWN,
         };
@@ -62,11 +64,11 @@ fn written_words(
     let (_, start) = specific(Space::Generic, address);
     let mut blocks = vec![call];
     let [mut narrow, mut wide] = [0, 0];
-    for next in 0..=REACH {
+    for next in 0..=MAX_SEARCH_BLOCKS {
         let Some(&block) = blocks.get(next) else { break };
-        for step in &function.blocks[block].body {
-            if let InstKind::Store(access) = step.kind
-                && let Some(Known::InFrame(operand)) = known[step.operands[0].index()]
+        for inst in &function.blocks[block].body {
+            if let InstKind::Store(access) = inst.kind
+                && let Some(Known::InFrame(operand)) = known[inst.operands[0].index()]
                 && let (Space::Local, offset) = specific(access.space, access.address(operand))
             {
                 let bytes = (offset..offset + u64::from(access.unit.size())).filter_map(|at| at.checked_sub(start));
@@ -74,14 +76,14 @@ fn written_words(
                 *written |= bytes.filter(|&at| at < 256).fold(0, |words, at| words | 1 << (at / 4));
             }
         }
-        let earlier = predecessors[block].iter().filter(|&&other| !is_call(&function.blocks[other]));
-        for &other in earlier.take(REACH + 1) {
-            if !blocks.contains(&other) && blocks.len() <= REACH {
+        let earlier = predecessors[block].iter().filter(|&&other| !calls_vprintf(&function.blocks[other]));
+        for &other in earlier.take(MAX_SEARCH_BLOCKS + 1) {
+            if !blocks.contains(&other) && blocks.len() <= MAX_SEARCH_BLOCKS {
                 blocks.push(other);
             }
         }
     }
-    // Without even a first argument, the block was filled in some other way.
+    // If no store wrote the first word, the buffer was filled in some other way.
     if (narrow | wide) & 1 == 0 { UNKNOWN } else { [narrow, wide] }
 }
 
@@ -100,9 +102,9 @@ fn known_registers(function: &Function) -> Vec<Option<Known>> {
         };
     }
     // Blocks are in the order in which they were first named, so a use can come before its definition.
-    for step in [&function.blocks; 2].into_iter().flatten().flat_map(|block| &block.body) {
-        let operand = |index: usize| known[step.operands[index].index()];
-        let value = match step.kind {
+    for inst in [&function.blocks; 2].into_iter().flatten().flat_map(|block| &block.body) {
+        let operand = |index: usize| known[inst.operands[index].index()];
+        let value = match inst.kind {
             InstKind::Compute(Op::Move(_) | Op::LowWord) => operand(0),
             // Compilers add with `or` where they know that the bits are clear.
             InstKind::Compute(Op::Int(IntOp::Add | IntOp::Or, _)) => match (operand(0), operand(1)) {
@@ -111,8 +113,8 @@ fn known_registers(function: &Function) -> Vec<Option<Known>> {
             },
             _ => None,
         };
-        if value.is_some() && writes[step.results[0].index()] == 1 {
-            known[step.results[0].index()] = value;
+        if value.is_some() && writes[inst.results[0].index()] == 1 {
+            known[inst.results[0].index()] = value;
         }
     }
     known

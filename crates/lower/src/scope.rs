@@ -19,7 +19,7 @@ pub(crate) enum Binding<'m> {
     },
     /// A kernel's `.hidden` parameter.
     Hidden,
-    /// At this offset in the frame.
+    /// A variable at this offset in the stack frame.
     Local(u32),
     Symbol(Symbol),
     Label(BlockId),
@@ -42,7 +42,7 @@ impl Register {
     }
 }
 
-/// What `%r<100>` declares. A member gets registers when it is first used.
+/// The registers of a parameterized declaration such as `%r<100>`. A member gets IR registers when it is first used.
 struct Family {
     ty: Type,
     vector_len: u32,
@@ -55,7 +55,7 @@ type Shadowed<'m, T> = HashMap<&'m str, Vec<(usize, T)>>;
 
 #[derive(Default)]
 pub(crate) struct Scopes<'m> {
-    /// With the size of a variable's scalars.
+    /// Each name's binding, with the size of its scalars if it is a variable.
     names: Shadowed<'m, (Binding<'m>, Option<u32>)>,
     families: Shadowed<'m, Family>,
     /// For each pair of open braces, the names and the families declared in it.

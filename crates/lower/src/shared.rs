@@ -17,10 +17,11 @@ const RESERVED_SHARED_SIZE: u32 = 1024;
 const WIDE_GAPS_END: u32 = 96 << 10;
 const WIDE_GAP: u32 = 16 << 10;
 const NARROW_GAP: u32 = 256;
-/// Descriptors of matrices reach only 256 KiB, and the patterns of their swizzles repeat at this distance.
+/// The gap in architecture-specific code. Matrix descriptors reach only 256 KiB, which rules out wide gaps, and their
+/// swizzle patterns repeat at this distance.
 const PATTERN_GAP: u32 = 1024;
 
-/// What lies between two variables, so that an index that leaves one misses the other.
+/// The padding between variables, which keeps an access beyond one from landing in the next.
 #[derive(Clone, Copy, PartialEq, Eq)]
 enum Gaps {
     None,
@@ -30,7 +31,7 @@ enum Gaps {
 
 #[derive(Clone)]
 struct Placed {
-    /// The memory that the GPU reserves has none.
+    /// `None` for the memory that the GPU reserves.
     declaration: Option<Span>,
     variable: SharedVariable,
     alignment: u32,
@@ -59,7 +60,7 @@ impl SharedLayout {
         SharedLayout { gaps, placed: Vec::new(), offsets: HashMap::new(), size: 0, dynamic_alignment: 1 }
     }
 
-    /// Where a shared variable lies, unless it is the dynamic memory that follows the others.
+    /// The offset of a shared variable, or `None` for dynamic shared memory, which follows the static variables.
     pub fn offset(&mut self, name: &str, variable: SharedDeclaration) -> Result<Option<u32>> {
         let alignment = variable.alignment.clamp(1, MAX_SHARED_SIZE as u32);
         if variable.is_dynamic {
@@ -74,7 +75,7 @@ impl SharedLayout {
         Ok(Some(self.place(Some(variable.span), name, variable.size as u32, alignment)))
     }
 
-    /// Where the shared memory lies that a GPU sets aside in each block for NVIDIA's own headers.
+    /// The offset of the shared memory that a GPU reserves in each thread block for NVIDIA's own headers.
     pub fn reserved_offset(&mut self) -> u32 {
         self.place(None, "<reserved>", RESERVED_SHARED_SIZE, 16)
     }
@@ -105,10 +106,10 @@ impl SharedLayout {
         (end + gap).next_multiple_of(alignment)
     }
 
-    /// The same variables in ptxas's order, unless they are in it already. `functions` are those of the kernel.
+    /// The layout in ptxas's order, or `None` if it is in that order already. `functions` are the kernel's functions.
     ///
-    /// What other modules can see comes first. Within that and within the rest, the module's variables precede those of
-    /// functions, and each lot is in the order of its declarations.
+    /// Externally visible variables come first. Among those, and among the rest, module-scope variables precede
+    /// function-scope ones, and otherwise the order is that of the declarations.
     pub fn reordered<'m>(
         &self,
         module: &'m ptx::Module,

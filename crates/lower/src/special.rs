@@ -6,7 +6,7 @@ use lanescope_ptx::Name;
 use crate::function::Lowering;
 use crate::{Failure, Mode, Result, invalid};
 
-/// How the names of the other special registers start.
+/// Name prefixes of the special registers that are not implemented.
 const UNSUPPORTED: [&str; 6] = ["%pm", "%envreg", "%reserved_smem", "%aggr_smem", "%current_graph", "%percta"];
 
 impl Lowering<'_, '_> {
@@ -19,12 +19,12 @@ impl Lowering<'_, '_> {
         };
         let axis = |this: &mut Self, input: fn(u8) -> Input| by_axis(this, &|this, axis| word(this, input(axis)));
         let over_cluster = |this: &mut Self, op, input| by_axis(this, &|this, axis| this.over_cluster(op, input, axis));
-        let time = |this: &mut Self, action, part: Option<Op>| {
-            let time = this.b.produce(action, Class::B64, &[]);
+        let time = |this: &mut Self, kind, part: Option<Op>| {
+            let time = this.b.produce(kind, Class::B64, &[]);
             part.map_or(time, |part| this.b.compute(part, &[time]))
         };
         let timer = if self.linker.mode == Mode::Debug { InstKind::Clock } else { InstKind::Timer };
-        // These bits shifted up to the thread's lane, and then perhaps inverted.
+        // Shifts `bits` left by the thread's lane, and inverts the result if asked.
         let lane_mask = |this: &mut Self, bits: u32, invert: bool| {
             let bits = this.b.constant(bits.into(), Class::B32);
             let lane = this.lane();
@@ -43,7 +43,7 @@ impl Lowering<'_, '_> {
             "%cluster_ctarank" => self.rank_in_cluster(),
             "%cluster_nctarank" => {
                 let [x, y, z] = [0, 1, 2].map(|axis| word(self, Input::ClusterSize(axis)));
-                [y, z].into_iter().fold(x, |product, side| self.b.int(IntOp::Mul, &[product, side]))
+                [y, z].into_iter().fold(x, |product, size| self.b.int(IntOp::Mul, &[product, size]))
             }
             "%is_explicit_cluster" => self.b.input(Input::HasClusters, Class::Predicate),
             "%laneid" => self.lane(),

@@ -5,7 +5,7 @@ use lanescope_ir::{AtomicOp, BulkCopy, Class, CopyShape, InstKind, IntOp, Reg, S
 use lanescope_ptx::{Instruction, Opcode as O, Operand, Qualifier as Q, Space, Type, TypeKind};
 
 use super::memory::Location;
-use super::{choose, lookup};
+use super::{lookup, lookup_required};
 use crate::function::Lowering;
 use crate::operand::{format_of, operand, sign_of, types};
 use crate::{Result, unsupported};
@@ -29,27 +29,30 @@ const KNOWN: [Q; 16] = [
 ];
 
 impl<'m> Lowering<'_, 'm> {
-    pub(super) fn bulk_copy(&mut self, i: Instruction<'m>) -> Result {
-        let is_known =
-            |it: Q| it.space().is_some() || KNOWN.contains(&it) || REDUCTIONS.iter().any(|known| known.0 == it);
-        let spaces: Vec<Space> = i.qualifiers().filter_map(Q::space).collect();
-        let (&[target, source], true) = (&spaces[..], i.qualifiers().all(is_known) && i.fits_table()) else {
+    pub(super) fn bulk_copy(&mut self, inst: Instruction<'m>) -> Result {
+        let is_known = |qualifier: Q| {
+            qualifier.space().is_some()
+                || KNOWN.contains(&qualifier)
+                || REDUCTIONS.iter().any(|known| known.0 == qualifier)
+        };
+        let spaces: Vec<Space> = inst.qualifiers().filter_map(Q::space).collect();
+        let (&[target, source], true) = (&spaces[..], inst.qualifiers().all(is_known) && inst.fits_table()) else {
             return unsupported();
         };
         let mut extent = Vec::new();
-        let mut side = |index, space| match operand(i, index)? {
+        let mut address_operand = |index, space| match operand(inst, index)? {
             Operand::Indexed(parts) => {
                 let Operand::Vector(coordinates) = parts.at(1) else { return unsupported() };
                 extent = self.read_vector(parts.at(1), Type::S32, coordinates.len())?;
                 self.map_address(parts.at(0))
             }
-            _ => self.locate_operand(i, index, Some(space)).map(|at| self.generic(at)),
+            _ => self.locate_operand(inst, index, Some(space)).map(|at| self.generic(at)),
         };
-        let to = side(0, target)?;
-        let from = side(1, source)?;
-        let shape = match *i.types() {
+        let to = address_operand(0, target)?;
+        let from = address_operand(1, source)?;
+        let shape = match *inst.types() {
             _ if !extent.is_empty() => {
-                let is_column = i.has(Q::Im2col) || i.has(Q::Im2colNoOffs);
+                let is_column = inst.has(Q::Im2col) || inst.has(Q::Im2colNoOffs);
                 CopyShape::Tensor { is_load: target != Space::Global, rank: extent.len() as u8, is_column }
             }
             [ty] if ty.kind() == TypeKind::Float => CopyShape::Linear(Element::Float(format_of(ty)?)),
@@ -58,38 +61,39 @@ impl<'m> Lowering<'_, 'm> {
         };
         let next = 2 + usize::from(extent.is_empty());
         if extent.is_empty() {
-            extent.push(self.source(i, 2, Type::U32)?);
+            extent.push(self.source(inst, 2, Type::U32)?);
         }
-        let [mut barrier, mut blocks] = [self.b.constant(0, Class::B64); 2];
-        if i.has(Q::MbarrierCompleteTxBytes) {
-            barrier = self.locate_operand(i, next, Some(Space::Shared)).map(|at| self.generic(at))?;
+        let [mut mbarrier, mut cta_mask] = [self.b.constant(0, Class::B64); 2];
+        if inst.has(Q::MbarrierCompleteTxBytes) {
+            mbarrier = self.locate_operand(inst, next, Some(Space::Shared)).map(|at| self.generic(at))?;
         }
-        if i.has(Q::Im2col) {
-            let offsets = self.read_vector(operand(i, next + 1)?, Type::U16, extent.len() - 2)?;
+        if inst.has(Q::Im2col) {
+            let offsets = self.read_vector(operand(inst, next + 1)?, Type::U16, extent.len() - 2)?;
             extent.extend(offsets.into_iter().map(|offset| self.extend(offset, Type::U16)));
         }
-        if i.has(Q::MulticastCluster) || i.has(Q::MulticastCluster16b) {
-            blocks = self
-                .source(i, next + 1 + usize::from(i.has(Q::Im2col)), Type::U16)
+        if inst.has(Q::MulticastCluster) || inst.has(Q::MulticastCluster16b) {
+            cta_mask = self
+                .source(inst, next + 1 + usize::from(inst.has(Q::Im2col)), Type::U16)
                 .map(|mask| self.extend(mask, Type::U16))?;
         }
-        let copy = BulkCopy { shape, reduction: lookup(i, &REDUCTIONS) };
-        self.b.push(InstKind::BulkCopy(copy), &[], &[&[to, from, barrier, blocks], &extent[..]].concat());
+        let copy = BulkCopy { shape, reduction: lookup(inst, &REDUCTIONS) };
+        self.b.push(InstKind::BulkCopy(copy), &[], &[&[to, from, mbarrier, cta_mask], &extent[..]].concat());
         Ok(())
     }
 
-    /// A register holds the generic address of a map, and a variable stands for its own.
+    /// The generic address of a tensor map, which is named by a register that holds the address or by the variable
+    /// itself.
     fn map_address(&mut self, map: Operand<'m>) -> Result<Reg> {
         let Operand::Name(name) = map else { return unsupported() };
         let address = lanescope_ptx::Address { base: Some(name.text), offset: name.offset, unified: false };
         self.locate(address, None).map(|at| self.generic(at))
     }
 
-    pub(super) fn edit_tensor_map(&mut self, i: Instruction<'m>) -> Result {
-        if i.opcode() == O::TensormapCpFenceproxy {
-            return self.publish_tensor_map(i);
+    pub(super) fn edit_tensor_map(&mut self, inst: Instruction<'m>) -> Result {
+        if inst.opcode() == O::TensormapCpFenceproxy {
+            return self.publish_tensor_map(inst);
         }
-        let dimension = match i.operands().get(1) {
+        let dimension = match inst.operands().get(1) {
             Some(Operand::Int(dimension @ 0..5)) => dimension as usize,
             _ => 0,
         };
@@ -105,24 +109,24 @@ impl<'m> Lowering<'_, 'm> {
             (Q::SwizzleMode, Field::Swizzle),
             (Q::FillMode, Field::FillsWithNan),
         ];
-        let (offset, size) = choose(i, &fields)?.place();
-        let [_, ty] = types(i)?;
-        if !i.fits_table() {
+        let (offset, size) = lookup_required(inst, &fields)?.place();
+        let [_, ty] = types(inst)?;
+        if !inst.fits_table() {
             return unsupported();
         }
-        let map = self.locate_operand(i, 0, i.space())?;
-        let value = self.source(i, i.operands().len() - 1, ty)?;
+        let map = self.locate_operand(inst, 0, inst.space())?;
+        let value = self.source(inst, inst.operands().len() - 1, ty)?;
         self.store_unit(map.plus(offset as u32), Unit::of_size(size as u32), value);
         Ok(())
     }
 
-    /// The warp copies a map from shared memory to global memory, a word to a lane.
-    fn publish_tensor_map(&mut self, i: Instruction<'m>) -> Result {
-        self.converge();
+    /// Lowers `tensormap.cp_fenceproxy`: the warp copies a map from shared to global memory, one word in each lane.
+    fn publish_tensor_map(&mut self, inst: Instruction<'m>) -> Result {
+        self.sync_warp();
         let lane = self.lane();
         let offset = self.b.int_with(IntOp::Mul, lane, TensorMap::SIZE as u64 / 32);
         let mut word_of = |index, space| -> Result<Location> {
-            let map = self.locate_operand(i, index, Some(space))?;
+            let map = self.locate_operand(inst, index, Some(space))?;
             let offset = self.resize(offset, map.space.class(), Sign::Unsigned);
             Ok(Location { base: self.b.int(IntOp::Add, &[map.base, offset]), ..map })
         };
@@ -130,7 +134,7 @@ impl<'m> Lowering<'_, 'm> {
         let from = word_of(1, Space::Shared)?;
         let word = self.load_unit(from, Unit::B32, InstKind::Load);
         self.store_unit(to, Unit::B32, word);
-        self.converge();
-        self.fence(i)
+        self.sync_warp();
+        self.fence(inst)
     }
 }

@@ -9,7 +9,7 @@ use crate::function::Lowering;
 use crate::operand::types;
 
 impl<'m> Lowering<'_, 'm> {
-    /// `op` of an input's value on one axis, and the cluster's size there.
+    /// Applies `op` to an input's value on `axis` and the cluster's size on that axis.
     pub fn over_cluster(&mut self, op: IntOp, input: fn(u8) -> Input, axis: u8) -> Reg {
         let operands = [input(axis), Input::ClusterSize(axis)].map(|input| self.b.input(input, Class::B32));
         self.b.int(op, &operands)
@@ -24,25 +24,26 @@ impl<'m> Lowering<'_, 'm> {
         })
     }
 
-    /// `mapa` and `getctarank`. A block's own addresses name no block, so that they stay equal to its pointers.
-    pub(super) fn map_to_block(&mut self, i: Instruction<'m>) -> Result {
-        let [ty] = types(i)?;
+    /// `mapa` and `getctarank`. The upper bits of a shared address hold the owning block's rank plus one, or 0 for the
+    /// current block, so that mapping to the current block leaves a pointer unchanged.
+    pub(super) fn mapa(&mut self, inst: Instruction<'m>) -> Result {
+        let [ty] = types(inst)?;
         let own = self.rank_in_cluster();
         let start = WINDOW_SIZE.ilog2();
-        let address = self.source(i, 1, ty)?;
-        if i.opcode() == Opcode::Getctarank {
+        let address = self.source(inst, 1, ty)?;
+        if inst.opcode() == Opcode::Getctarank {
             let window = self.bits_from(address, start);
             let is_own = self.is_zero(window, false);
             let named = self.b.int_with(IntOp::Sub, window, 1);
             let rank = self.b.select(is_own, own, named);
-            return self.result(i, rank, Type::U32);
+            return self.result(inst, rank, Type::U32);
         }
-        let rank = self.source(i, 2, Type::U32)?;
+        let rank = self.source(inst, 2, Type::U32)?;
         let difference = self.b.int(IntOp::Xor, &[rank, own]);
         let named = self.b.int_with(IntOp::Add, rank, 1);
         let is_other = self.is_zero(difference, true);
         let window = self.or_zero(is_other, named);
         let address = self.insert(address, window, start, 32 - start);
-        self.result(i, address, ty)
+        self.result(inst, address, ty)
     }
 }

@@ -14,19 +14,19 @@ fn name_of(operand: Option<Operand<'_>>) -> Result<&str> {
 }
 
 impl<'m> Lowering<'_, 'm> {
-    pub fn branch_target(&mut self, i: Instruction<'m>) -> Result<BlockId> {
-        self.label(name_of(i.operands().get(0))?)
+    pub fn branch_target(&mut self, inst: Instruction<'m>) -> Result<BlockId> {
+        self.label(name_of(inst.operands().get(0))?)
     }
 
-    pub(super) fn control(&mut self, i: Instruction<'m>) -> Result {
-        match i.opcode() {
+    pub(super) fn control(&mut self, inst: Instruction<'m>) -> Result {
+        match inst.opcode() {
             Opcode::Bra => {
-                let target = self.branch_target(i)?;
+                let target = self.branch_target(inst)?;
                 self.b.terminate(Terminator::Jump, &[], &[target]);
             }
             Opcode::Brx => {
-                let index = self.read(operand(i, 0)?, Type::U32)?;
-                let targets = self.jump_table(name_of(i.operands().get(1))?)?;
+                let index = self.read(operand(inst, 0)?, Type::U32)?;
+                let targets = self.jump_table(name_of(inst.operands().get(1))?)?;
                 self.b.terminate(Terminator::Switch, &[index], &targets);
             }
             Opcode::Ret => self.return_()?,
@@ -58,8 +58,8 @@ impl<'m> Lowering<'_, 'm> {
         Ok(targets)
     }
 
-    pub(super) fn call(&mut self, i: Instruction<'m>) -> Result {
-        let mut operands = i.operands().iter().peekable();
+    pub(super) fn call(&mut self, inst: Instruction<'m>) -> Result {
+        let mut operands = inst.operands().iter().peekable();
         let list =
             |operands: &mut std::iter::Peekable<_>| match operands.next_if(|next| matches!(next, Operand::List(_))) {
                 Some(Operand::List(list)) => list.iter().collect(),
@@ -76,13 +76,13 @@ impl<'m> Lowering<'_, 'm> {
 
         let mut values = Vec::new();
         for (argument, formal) in arguments.into_iter().zip(signature.params()) {
-            values.extend(self.collect(argument, formal)?);
+            values.extend(self.pack_argument(argument, formal)?);
         }
         let results = signature.returns().map(|formal| self.carriers(formal)).collect::<Result<Vec<_>>>()?;
         let callee = match function.filter(|_| prototype.is_some()) {
             Some(pointer) => {
                 values.push(self.read(pointer, Type::U64)?);
-                self.linker.want_pointer_targets();
+                self.linker.link_pointer_targets();
                 Callee::Indirect
             }
             None if signature.is_entry() => return invalid("a kernel cannot be called"),
@@ -92,7 +92,9 @@ impl<'m> Lowering<'_, 'm> {
         };
         self.b.split_block(Terminator::Call(callee), &results.concat(), &values);
         let delivered = targets.into_iter().zip(signature.returns()).zip(results);
-        delivered.into_iter().try_for_each(|((target, formal), carriers)| self.deliver(target, formal, &carriers))
+        delivered
+            .into_iter()
+            .try_for_each(|((target, formal), carriers)| self.unpack_argument(target, formal, &carriers))
     }
 
     /// The function or the prototype that a name stands for. A list or a table of functions stands for its first.

@@ -10,7 +10,7 @@ use crate::{Result, unsupported};
 
 const NAN: u64 = 0x7fff_ffff;
 
-/// For the floating-point types that a tensor core can multiply, but for `.f64`.
+/// The encoding of a floating-point type that a tensor core can multiply, except `.f64`.
 pub(super) fn encoding_of(ty: Type) -> Option<Encoding> {
     Some(match ty {
         Type::Tf32 => Encoding::Tf32,
@@ -30,40 +30,40 @@ fn is_tiny(ty: Type) -> bool {
 }
 
 impl<'m> Lowering<'_, 'm> {
-    pub(super) fn convert(&mut self, i: Instruction<'m>) -> Result {
-        let [to, from] = types(i)?;
+    pub(super) fn convert(&mut self, inst: Instruction<'m>) -> Result {
+        let [to, from] = types(inst)?;
         let element = element_of(to);
         let mut values = Vec::new();
         // The first operand goes to the high half.
-        for packed in self.all_sources(i, from)?.into_iter().rev() {
+        for packed in self.all_sources(inst, from)?.into_iter().rev() {
             values.extend(self.unpack(packed, from.bits() / from.lanes(), from.lanes() as usize)?);
         }
         if values.len() != to.lanes() as usize {
             return unsupported();
         }
-        let parts = values.into_iter().map(|value| self.convert_element(i, value, element, element_of(from)));
+        let parts = values.into_iter().map(|value| self.convert_element(inst, value, element, element_of(from)));
         let parts = parts.collect::<Result<Vec<_>>>()?;
         let result = self.pack(&parts, element.bits());
-        self.result(i, result, to)
+        self.result(inst, result, to)
     }
 
-    fn convert_element(&mut self, i: Instruction, value: Reg, to: Type, from: Type) -> Result<Reg> {
-        let rounding = rounding(i);
+    fn convert_element(&mut self, inst: Instruction, value: Reg, to: Type, from: Type) -> Result<Reg> {
+        let rounding = rounding(inst);
         let sign = sign_of(from);
         if is_tiny(from) {
             let single = encoding_of(from).map(|encoding| self.decode(value, encoding));
             let single = single.map_or_else(|| self.decode_scale(value, from), Ok)?;
-            return self.convert_element(i, single, to, Type::F32);
+            return self.convert_element(inst, single, to, Type::F32);
         }
         if is_tiny(to) {
             let single = self.change_format(value, format_of(from)?, Format::F32, rounding);
-            return self.encode(i, single, to);
+            return self.encode(inst, single, to);
         }
-        let flushes = |format| i.has(Qualifier::Ftz) && format == Format::F32;
+        let flushes = |format| inst.has(Qualifier::Ftz) && format == Format::F32;
         if to.kind() != TypeKind::Float && from.kind() != TypeKind::Float {
-            let is_needed = to.bits() > from.bits() || i.has(Qualifier::Sat);
+            let is_needed = to.bits() > from.bits() || inst.has(Qualifier::Sat);
             let mut value = if is_needed { self.extend(value, from) } else { value };
-            if i.has(Qualifier::Sat) {
+            if inst.has(Qualifier::Sat) {
                 value = self.clamp(value, (from.bits(), sign), (to.bits(), sign_of(to)));
             }
             return Ok(self.resize(value, class_of(to), sign));
@@ -72,7 +72,7 @@ impl<'m> Lowering<'_, 'm> {
             let to = format_of(to)?;
             let value = self.extend(value, from);
             let result = self.b.compute(Op::IntToFloat { from: class_of(from), sign, to, rounding }, &[value]);
-            return Ok(self.limit(i, result, to));
+            return Ok(self.limit(inst, result, to));
         }
         let from = format_of(from)?;
         // On a GPU a conversion to `.f16` keeps a subnormal source, whatever the manual says of `.ftz`.
@@ -85,21 +85,21 @@ impl<'m> Lowering<'_, 'm> {
             _ => self.flushed(value, from, flushes(from)),
         };
         if to == Type::Tf32 {
-            return Ok(self.round_to_tf32(i, value));
+            return Ok(self.round_to_tf32(inst, value));
         }
         if to.kind() != TypeKind::Float {
             return Ok(self.float_to_integer(value, from, to, rounding));
         }
         let to = format_of(to)?;
         let is_integral =
-            [Qualifier::Rni, Qualifier::Rzi, Qualifier::Rmi, Qualifier::Rpi].into_iter().any(|mode| i.has(mode));
+            [Qualifier::Rni, Qualifier::Rzi, Qualifier::Rmi, Qualifier::Rpi].into_iter().any(|mode| inst.has(mode));
         let value = if is_integral { self.unary(FloatOp::Integral, value, from, rounding) } else { value };
         let result = self.change_format(value, from, to, rounding);
         let result = match from {
             Format::F64 if flushes(to) => self.flush_narrowed(result, value, rounding),
             _ => self.flushed(result, to, flushes(to) && from != to),
         };
-        Ok(self.limit(i, result, to))
+        Ok(self.limit(inst, result, to))
     }
 
     /// Flushes `single`, which was rounded from `double`, if it is tiny after rounding with an unbounded exponent.
@@ -118,7 +118,7 @@ impl<'m> Lowering<'_, 'm> {
         self.b.compute(Op::Word(WordOp::Decode(encoding)), &[value])
     }
 
-    /// A power of two from 2^-127 up, or NaN.
+    /// Decodes a `.ue8m0` scale factor, which is a power of two from 2^-127 up, or NaN.
     fn decode_scale(&mut self, value: Reg, ty: Type) -> Result<Reg> {
         let Type::Ue8m0 = ty else { return unsupported() };
         let exponent = self.extend(value, Type::U8);
@@ -130,20 +130,21 @@ impl<'m> Lowering<'_, 'm> {
         Ok(self.b.select(is_number, single, nan))
     }
 
-    fn encode(&mut self, i: Instruction, single: Reg, to: Type) -> Result<Reg> {
-        match (encoding_of(to), to, rounding(i)) {
+    fn encode(&mut self, inst: Instruction, single: Reg, to: Type) -> Result<Reg> {
+        match (encoding_of(to), to, rounding(inst)) {
             (Some(encoding), _, Rounding::Nearest) => {
-                let single = self.limit(i, single, Format::F32);
+                let single = self.limit(inst, single, Format::F32);
                 Ok(self.b.compute(Op::Word(WordOp::Encode(encoding)), &[single]))
             }
             (_, Type::Ue8m0, rounding) => {
-                Ok(self.encode_scale(single, rounding == Rounding::Up, i.has(Qualifier::Satfinite)))
+                Ok(self.encode_scale(single, rounding == Rounding::Up, inst.has(Qualifier::Satfinite)))
             }
             _ => unsupported(),
         }
     }
 
-    /// The exponent of a magnitude. The least, 2^-127, lies halfway through the subnormals.
+    /// Encodes the magnitude of `single` as a `.ue8m0` scale factor. The least, 2^-127, lies halfway through the
+    /// subnormals.
     fn encode_scale(&mut self, single: Reg, rounds_up: bool, is_finite: bool) -> Reg {
         let magnitude = self.magnitude(single, Format::F32);
         let least = self.b.constant(1 << 22, Class::B32);
@@ -157,13 +158,13 @@ impl<'m> Lowering<'_, 'm> {
         self.b.select(is_nan, nan, exponent)
     }
 
-    /// Keeps ten bits of the significand, by adding to the encoding what makes the right values carry.
-    fn round_to_tf32(&mut self, i: Instruction, value: Reg) -> Reg {
+    /// Rounds to ten bits of significand, by adding a rounding bias to the encoding and clearing the dropped bits.
+    fn round_to_tf32(&mut self, inst: Instruction, value: Reg) -> Reg {
         const DROPPED: u64 = 0x1fff;
         let mut rounded = value;
-        if i.has(Qualifier::Rna) {
+        if inst.has(Qualifier::Rna) {
             rounded = self.b.int_with(IntOp::Add, value, DROPPED / 2 + 1);
-        } else if i.has(Qualifier::Rn) {
+        } else if inst.has(Qualifier::Rn) {
             let kept = self.bits_from(value, DROPPED.count_ones());
             let parts = [self.b.int_with(IntOp::And, kept, 1), self.b.int_with(IntOp::Add, value, DROPPED / 2)];
             rounded = self.b.int(IntOp::Add, &parts);
@@ -171,9 +172,9 @@ impl<'m> Lowering<'_, 'm> {
         let rounded = self.b.int_with(IntOp::And, rounded, !DROPPED);
         let is_nan = self.is_nan(value, Format::F32);
         // `.rna` only cuts a NaN's payload short, even if that leaves an infinity.
-        let nan = if i.has(Qualifier::Rna) { value } else { self.b.constant(NAN, Class::B32) };
+        let nan = if inst.has(Qualifier::Rna) { value } else { self.b.constant(NAN, Class::B32) };
         let result = self.b.select(is_nan, nan, rounded);
-        let result = self.limit(i, result, Format::F32);
+        let result = self.limit(inst, result, Format::F32);
         self.b.int_with(IntOp::And, result, !DROPPED)
     }
 
@@ -192,8 +193,10 @@ impl<'m> Lowering<'_, 'm> {
         self.b.select(is_nan, top_bit, result)
     }
 
-    pub(super) fn convert_and_pack(&mut self, i: Instruction<'m>) -> Result {
-        let (Some(&to), values) = (i.types().first(), self.all_sources(i, Type::S32)?) else { return unsupported() };
+    pub(super) fn convert_and_pack(&mut self, inst: Instruction<'m>) -> Result {
+        let (Some(&to), values) = (inst.types().first(), self.all_sources(inst, Type::S32)?) else {
+            return unsupported();
+        };
         let [high, low, ref rest @ ..] = values[..] else { return unsupported() };
         let [high, low] = [high, low].map(|value| self.clamp(value, (32, Sign::Signed), (to.bits(), sign_of(to))));
         let mut result = self.pack(&[low, high], to.bits());
@@ -202,6 +205,6 @@ impl<'m> Lowering<'_, 'm> {
             let rest = self.b.int_with(IntOp::ShiftLeft, rest, (2 * to.bits()).into());
             result = self.b.int(IntOp::Or, &[result, rest]);
         }
-        self.result(i, result, Type::U32)
+        self.result(inst, result, Type::U32)
     }
 }

@@ -13,18 +13,18 @@ pub(super) fn limits(bits: u32, sign: Sign) -> (i128, i128) {
 }
 
 impl<'m> Lowering<'_, 'm> {
-    pub(super) fn integer(&mut self, i: Instruction<'m>) -> Result {
-        let [packed] = types(i)?;
-        let values = self.all_sources(i, packed)?;
+    pub(super) fn integer(&mut self, inst: Instruction<'m>) -> Result {
+        let [packed] = types(inst)?;
+        let values = self.all_sources(inst, packed)?;
         let result =
-            self.elementwise(packed, &values, |this, values| this.integer_element(i, element_of(packed), values))?;
-        self.result(i, result, packed)
+            self.elementwise(packed, &values, |this, values| this.integer_element(inst, element_of(packed), values))?;
+        self.result(inst, result, packed)
     }
 
-    fn integer_element(&mut self, i: Instruction, ty: Type, values: &[Reg]) -> Result<Reg> {
-        let opcode = i.opcode();
+    fn integer_element(&mut self, inst: Instruction, ty: Type, values: &[Reg]) -> Result<Reg> {
+        let opcode = inst.opcode();
         let sign = sign_of(ty);
-        let saturates = i.has(Qualifier::Sat);
+        let saturates = inst.has(Qualifier::Sat);
         let wraps = matches!(opcode, Opcode::Add | Opcode::Sub | Opcode::Neg) && !saturates;
         let values: Vec<Reg> = values.iter().map(|&value| if wraps { value } else { self.extend(value, ty) }).collect();
         let result = match (opcode, &values[..]) {
@@ -50,7 +50,7 @@ impl<'m> Lowering<'_, 'm> {
             _ => return invalid("the number of operands is wrong"),
         };
         Ok(match ty.bits() {
-            _ if i.has(Qualifier::Relu) => self.b.int_with(IntOp::Max(Sign::Signed), result, 0),
+            _ if inst.has(Qualifier::Relu) => self.b.int_with(IntOp::Max(Sign::Signed), result, 0),
             bits @ ..32 if saturates => self.clamp(result, (32, Sign::Signed), (bits, sign)),
             _ => result,
         })
@@ -70,23 +70,23 @@ impl<'m> Lowering<'_, 'm> {
     }
 
     /// `mul`, `mad` and their 24-bit forms.
-    pub(super) fn multiply(&mut self, i: Instruction<'m>) -> Result {
-        let [ty] = types(i)?;
+    pub(super) fn multiply(&mut self, inst: Instruction<'m>) -> Result {
+        let [ty] = types(inst)?;
         let sign = sign_of(ty);
-        let is_wide = i.has(Qualifier::Wide);
+        let is_wide = inst.has(Qualifier::Wide);
         let result_type = match ty.bits() {
             16 if is_wide => Type::B32,
             32 if is_wide => Type::B64,
             _ => ty,
         };
-        let [mut a, mut b] = self.sources(i, [ty, ty])?;
-        let mut addend = i.operands().get(3).map(|addend| self.read(addend, result_type)).transpose()?;
-        let is_24 = matches!(i.opcode(), Opcode::Mul24 | Opcode::Mad24);
-        if is_24 || ty.bits() < 32 && !i.has(Qualifier::Lo) {
+        let [mut a, mut b] = self.sources(inst, [ty, ty])?;
+        let mut addend = inst.operands().get(3).map(|addend| self.read(addend, result_type)).transpose()?;
+        let is_24 = matches!(inst.opcode(), Opcode::Mul24 | Opcode::Mad24);
+        if is_24 || ty.bits() < 32 && !inst.has(Qualifier::Lo) {
             [a, b] = [a, b].map(|factor| self.low_bits(factor, ty.bits().min(24), sign));
         }
         let zero = self.b.constant(0, Class::B64);
-        let product = match (i.has(Qualifier::Hi), ty.bits()) {
+        let product = match (inst.has(Qualifier::Hi), ty.bits()) {
             (true, _) if is_24 => {
                 let product = self.b.compute(Op::WideMulAdd(sign), &[a, b, zero]);
                 let high = self.b.int_with(IntOp::ShiftRight(sign), product, 16);
@@ -104,24 +104,24 @@ impl<'m> Lowering<'_, 'm> {
             },
         };
         let result = match addend {
-            Some(c) if i.has(Qualifier::Sat) => self.b.compute(Op::Word(WordOp::SaturatingAdd(sign)), &[product, c]),
+            Some(c) if inst.has(Qualifier::Sat) => self.b.compute(Op::Word(WordOp::SaturatingAdd(sign)), &[product, c]),
             Some(c) => self.b.int(IntOp::Add, &[product, c]),
             None => product,
         };
-        self.result(i, result, result_type)
+        self.result(inst, result, result_type)
     }
 
-    /// A subtraction adds the complement, so the flag that it leaves is the opposite of a borrow. That only shows where
-    /// one chain mixes additions and subtractions.
-    pub(super) fn with_carry(&mut self, i: Instruction<'m>) -> Result {
-        let [ty] = types(i)?;
-        let opcode = i.opcode();
-        let values = self.all_sources(i, ty)?;
+    /// Lowers the extended-precision instructions. A subtraction adds the complement, so the carry flag that it leaves
+    /// is the opposite of a borrow. That is visible only where one chain mixes additions and subtractions.
+    pub(super) fn with_carry(&mut self, inst: Instruction<'m>) -> Result {
+        let [ty] = types(inst)?;
+        let opcode = inst.opcode();
+        let values = self.all_sources(inst, ty)?;
         let (a, b) = match (opcode, &values[..]) {
             (Opcode::Add | Opcode::Addc, &[a, b]) => (a, b),
             (Opcode::Sub | Opcode::Subc, &[a, b]) => (a, self.b.not(b)),
             (_, &[a, b, c]) => {
-                (self.b.int(if i.has(Qualifier::Hi) { IntOp::MulHigh(sign_of(ty)) } else { IntOp::Mul }, &[a, b]), c)
+                (self.b.int(if inst.has(Qualifier::Hi) { IntOp::MulHigh(sign_of(ty)) } else { IntOp::Mul }, &[a, b]), c)
             }
             _ => return unsupported(),
         };
@@ -134,19 +134,19 @@ impl<'m> Lowering<'_, 'm> {
             let again = self.less(sum, carried, Sign::Unsigned);
             carry = self.b.int(IntOp::Or, &[carry, again]);
         }
-        if i.has(Qualifier::Cc) {
+        if inst.has(Qualifier::Cc) {
             self.b.assign(self.carry, carry);
         }
-        self.result(i, sum, ty)
+        self.result(inst, sum, ty)
     }
 
-    pub(super) fn dot_product(&mut self, i: Instruction<'m>) -> Result {
-        let [a_sign, b_sign] = types(i)?.map(sign_of);
-        let [a, b, mut sum] = self.sources(i, [Type::B32; 3])?;
-        if i.opcode() == Opcode::Dp4a {
+    pub(super) fn dot_product(&mut self, inst: Instruction<'m>) -> Result {
+        let [a_sign, b_sign] = types(inst)?.map(sign_of);
+        let [a, b, mut sum] = self.sources(inst, [Type::B32; 3])?;
+        if inst.opcode() == Opcode::Dp4a {
             sum = self.b.compute(Op::Word(WordOp::DotBytes(a_sign, b_sign)), &[a, b, sum]);
         } else {
-            let first_byte = if i.has(Qualifier::Hi) { 2 } else { 0 };
+            let first_byte = if inst.has(Qualifier::Hi) { 2 } else { 0 };
             for index in 0..2 {
                 let half = self.bits_from(a, 16 * index);
                 let byte = self.bits_from(b, 8 * (first_byte + index));
@@ -155,6 +155,6 @@ impl<'m> Lowering<'_, 'm> {
                 sum = self.b.int(IntOp::MulAdd, &[half, byte, sum]);
             }
         }
-        self.result(i, sum, Type::B32)
+        self.result(inst, sum, Type::B32)
     }
 }

@@ -7,7 +7,7 @@ use lanescope_ir::{
 };
 use lanescope_ptx::{Address, Instruction, Name, Opcode, Operand, Qualifier as Q, Space, Type, TypeKind};
 
-use super::{choose, scope_of};
+use super::{lookup_required, scope_of};
 use crate::function::Lowering;
 use crate::module::Symbol;
 use crate::operand::{class_of, format_of, operand, sign_of, types};
@@ -40,10 +40,10 @@ struct Data {
 }
 
 impl Data {
-    fn of(i: Instruction) -> Result<Data> {
-        Ok(match types(i)? {
+    fn of(inst: Instruction) -> Result<Data> {
+        Ok(match types(inst)? {
             [Type::B128] => Data { ty: Type::B64, count: 2 },
-            [ty] => Data { ty, count: i.vector_len() },
+            [ty] => Data { ty, count: inst.vector_len() },
         })
     }
 
@@ -64,12 +64,12 @@ impl Data {
         }
     }
 
-    /// How many elements share a register on the way.
+    /// How many elements are packed into each register of an access.
     fn per_word(self) -> usize {
         (4 / self.ty.bytes()).clamp(1, self.count) as usize
     }
 
-    /// Each access with the whole's alignment on the first.
+    /// The accesses that move the data. The first checks the alignment of the whole.
     fn accesses(self, at: Location, strength: Strength) -> impl Iterator<Item = Access> {
         let unit = self.unit();
         let alignment = move |offset| if offset == 0 { self.size() } else { unit.size() };
@@ -79,14 +79,14 @@ impl Data {
     }
 }
 
-fn strength_of(i: Instruction) -> Strength {
-    let has_any = |qualifiers: &[Q]| qualifiers.iter().any(|&qualifier| i.has(qualifier));
+fn strength_of(inst: Instruction) -> Strength {
+    let has_any = |qualifiers: &[Q]| qualifiers.iter().any(|&qualifier| inst.has(qualifier));
     if has_any(&[Q::Relaxed, Q::Acquire, Q::Release, Q::AcqRel]) {
-        Strength::Relaxed(scope_of(i))
-    } else if matches!(i.opcode(), Opcode::Atom | Opcode::Red) {
-        Strength::Legacy(scope_of(i))
-    // Older libraries pass flags between blocks with the cache operators that skip the first level.
-    } else if has_any(&[Q::Volatile, Q::Cg, Q::Cv]) && !i.has(Q::Nc) {
+        Strength::Relaxed(scope_of(inst))
+    } else if matches!(inst.opcode(), Opcode::Atom | Opcode::Red) {
+        Strength::Legacy(scope_of(inst))
+    // Older libraries pass flags between blocks with the cache operators that bypass the L1 cache.
+    } else if has_any(&[Q::Volatile, Q::Cg, Q::Cv]) && !inst.has(Q::Nc) {
         Strength::Volatile
     } else {
         Strength::Weak
@@ -95,16 +95,21 @@ fn strength_of(i: Instruction) -> Strength {
 
 impl<'m> Lowering<'_, 'm> {
     /// An operand in brackets or an array's element, and the bytes that a register as the element's index adds.
-    fn address(&mut self, i: Instruction<'m>, index: usize) -> Result<(Address<'m>, Option<Reg>)> {
-        match operand(i, index)? {
+    fn address(&mut self, inst: Instruction<'m>, index: usize) -> Result<(Address<'m>, Option<Reg>)> {
+        match operand(inst, index)? {
             Operand::Address(address) => Ok((address, None)),
             Operand::Element(element) => self.element(element, Class::B64),
             _ => unsupported(),
         }
     }
 
-    fn locate_indexed(&mut self, address: Address<'m>, index: Option<Reg>, written: Option<Space>) -> Result<Location> {
-        let at = self.locate(address, written)?;
+    fn locate_indexed(
+        &mut self,
+        address: Address<'m>,
+        index: Option<Reg>,
+        named_space: Option<Space>,
+    ) -> Result<Location> {
+        let at = self.locate(address, named_space)?;
         let Some(index) = index else { return Ok(at) };
         let index = self.resize(index, self.b.class(at.base), Sign::Unsigned);
         Ok(Location { base: self.b.int(IntOp::Add, &[at.base, index]), ..at })
@@ -112,17 +117,18 @@ impl<'m> Lowering<'_, 'm> {
 
     pub(super) fn locate_operand(
         &mut self,
-        i: Instruction<'m>,
+        inst: Instruction<'m>,
         index: usize,
-        written: Option<Space>,
+        named_space: Option<Space>,
     ) -> Result<Location> {
-        let (address, index) = self.address(i, index)?;
-        self.locate_indexed(address, index, written)
+        let (address, index) = self.address(inst, index)?;
+        self.locate_indexed(address, index, named_space)
     }
 
-    /// For an instruction that works on shared memory only, even if its address is generic.
-    pub(super) fn shared_address(&mut self, i: Instruction<'m>, index: usize) -> Result<Reg> {
-        let Location { base, offset, .. } = self.locate_operand(i, index, Some(Space::Shared))?;
+    /// The shared-memory address of an operand, for an instruction that accesses only shared memory even through a
+    /// generic address.
+    pub(super) fn shared_address(&mut self, inst: Instruction<'m>, index: usize) -> Result<Reg> {
+        let Location { base, offset, .. } = self.locate_operand(inst, index, Some(Space::Shared))?;
         let base = self.resize(base, Class::B32, Sign::Unsigned);
         Ok(self.b.int_with(IntOp::Add, base, offset as u64))
     }
@@ -145,16 +151,16 @@ impl<'m> Lowering<'_, 'm> {
     pub(super) fn locate(
         &mut self,
         Address { base, offset, .. }: Address<'m>,
-        written: Option<Space>,
+        named_space: Option<Space>,
     ) -> Result<Location> {
         let class_in = |space| {
             if matches!(space, Some(Space::Shared | Space::Local | Space::Param)) { Class::B32 } else { Class::B64 }
         };
         let (space, base) = match base.map(|text| (text, self.find(text))) {
-            None => (written, self.b.constant(0, class_in(written))),
+            None => (named_space, self.b.constant(0, class_in(named_space))),
             Some((text, None | Some(Binding::Register(_)))) => {
-                let ty = if class_in(written) == Class::B32 { Type::B32 } else { Type::B64 };
-                (written, self.read(Operand::Name(Name { text, negated: false, suffix: None, offset: 0 }), ty)?)
+                let ty = if class_in(named_space) == Class::B32 { Type::B32 } else { Type::B64 };
+                (named_space, self.read(Operand::Name(Name { text, negated: false, suffix: None, offset: 0 }), ty)?)
             }
             // A variable is in its own space, even where the access is generic.
             Some((name, Some(binding))) => {
@@ -175,9 +181,9 @@ impl<'m> Lowering<'_, 'm> {
         })
     }
 
-    pub(super) fn load(&mut self, i: Instruction<'m>) -> Result {
-        let data = Data::of(i)?;
-        let (address, index) = self.address(i, 1)?;
+    pub(super) fn load(&mut self, inst: Instruction<'m>) -> Result {
+        let data = Data::of(inst)?;
+        let (address, index) = self.address(inst, 1)?;
         let mut ty = data.ty;
         let size = data.ty.bytes();
         let offsets = (0..data.count).map(|index| address.offset.saturating_add((index * size).into()));
@@ -195,23 +201,24 @@ impl<'m> Lowering<'_, 'm> {
                     .collect()
             }
             _ => {
-                let at = self.locate_indexed(address, index, i.space())?;
+                let at = self.locate_indexed(address, index, inst.space())?;
                 let values = match self.used_bytes.filter(|used| used.trailing_ones() < data.size()) {
-                    Some(used) => self.load_used(at, data, used, strength_of(i)),
-                    None => self.load_data(at, data, strength_of(i))?,
+                    Some(used) => self.load_used(at, data, used, strength_of(inst)),
+                    None => self.load_data(at, data, strength_of(inst))?,
                 };
                 if data.count == 1 && size < 4 && sign_of(ty) == Sign::Unsigned {
-                    // It comes zero-extended.
+                    // A narrow load is already zero-extended.
                     ty = Type::U32;
                 }
                 values
             }
         };
-        self.order(i, Order::Acquire);
-        self.write_vector(operand(i, 0)?, &values, ty)
+        self.implied_fence(inst, Order::Acquire);
+        self.write_vector(operand(inst, 0)?, &values, ty)
     }
 
-    /// The other bytes read as 0. They may lie out of bounds, or be another thread's.
+    /// Loads only the bytes in the `used` mask, and gives 0 for the others, which may be out of bounds or belong to
+    /// another thread.
     fn load_used(&mut self, at: Location, data: Data, used: u32, strength: Strength) -> Vec<Reg> {
         let size = data.ty.bytes();
         let element = |start: u32| {
@@ -245,10 +252,10 @@ impl<'m> Lowering<'_, 'm> {
         Ok(values)
     }
 
-    pub(super) fn store(&mut self, i: Instruction<'m>) -> Result {
-        let data = Data::of(i)?;
-        let (address, index) = self.address(i, 0)?;
-        let source = operand(i, 1)?;
+    pub(super) fn store(&mut self, inst: Instruction<'m>) -> Result {
+        let data = Data::of(inst)?;
+        let (address, index) = self.address(inst, 0)?;
+        let source = operand(inst, 1)?;
         if matches!(source, Operand::Vector(elements) if elements.iter().any(|element| matches!(element, Operand::Sink)))
         {
             return unsupported();
@@ -265,9 +272,9 @@ impl<'m> Lowering<'_, 'm> {
                 )
             });
         }
-        let at = self.locate_indexed(address, index, i.space())?;
-        self.order(i, Order::Release);
-        self.store_data(at, data, &values, strength_of(i), InstKind::Store);
+        let at = self.locate_indexed(address, index, inst.space())?;
+        self.implied_fence(inst, Order::Release);
+        self.store_data(at, data, &values, strength_of(inst), InstKind::Store);
         Ok(())
     }
 
@@ -287,12 +294,12 @@ impl<'m> Lowering<'_, 'm> {
     }
 
     /// `atom` and `red`.
-    pub(super) fn atomic(&mut self, i: Instruction<'m>) -> Result {
-        let [ty] = types(i)?;
+    pub(super) fn atomic(&mut self, inst: Instruction<'m>) -> Result {
+        let [ty] = types(inst)?;
         let op = if ty.kind() == TypeKind::Float {
             let format = format_of(ty)?;
-            choose(
-                i,
+            lookup_required(
+                inst,
                 &[
                     (Q::Add, AtomicOp::FloatAdd(format)),
                     (Q::Min, AtomicOp::FloatMin(format)),
@@ -300,8 +307,8 @@ impl<'m> Lowering<'_, 'm> {
                 ],
             )?
         } else {
-            choose(
-                i,
+            lookup_required(
+                inst,
                 &[
                     (Q::Add, AtomicOp::Add),
                     (Q::Min, AtomicOp::Min(sign_of(ty))),
@@ -317,68 +324,74 @@ impl<'m> Lowering<'_, 'm> {
             )?
         };
         if ty == Type::B128 {
-            return self.wide_atomic(i, op);
+            return self.wide_atomic(inst, op);
         }
-        if ty == Type::F32 && i.has(Q::Noftz) {
+        if ty == Type::F32 && inst.has(Q::Noftz) {
             return unsupported();
         }
-        let first = usize::from(i.opcode() == Opcode::Atom);
-        let count = i.vector_len();
-        let at = self.locate_operand(i, first, i.space())?;
-        let values = self.read_vector(operand(i, first + 1)?, ty, count as usize)?;
-        let replacement = (op == AtomicOp::CompareExchange).then(|| self.source(i, first + 2, ty)).transpose()?;
+        let first = usize::from(inst.opcode() == Opcode::Atom);
+        let count = inst.vector_len();
+        let at = self.locate_operand(inst, first, inst.space())?;
+        let values = self.read_vector(operand(inst, first + 1)?, ty, count as usize)?;
+        let replacement = (op == AtomicOp::CompareExchange).then(|| self.source(inst, first + 2, ty)).transpose()?;
         let unit = Data { ty, count: 1 }.unit();
-        let mut olds = Vec::new();
-        self.order(i, Order::Release);
+        let mut old_values = Vec::new();
+        self.implied_fence(inst, Order::Release);
         for (index, value) in (0..).zip(values) {
             let access = at.plus(index * ty.bytes()).access(
                 unit,
                 ty.bytes() * if index == 0 { count } else { 1 },
-                strength_of(i),
+                strength_of(inst),
             );
             let operands: Vec<Reg> = [at.base, value].into_iter().chain(replacement).collect();
-            olds.push(self.b.produce(InstKind::Atomic(access, op), class_of(ty), &operands));
+            old_values.push(self.b.produce(InstKind::Atomic(access, op), class_of(ty), &operands));
         }
-        self.order(i, Order::Acquire);
-        if first == 0 { Ok(()) } else { self.write_vector(operand(i, 0)?, &olds, ty) }
+        self.implied_fence(inst, Order::Acquire);
+        if first == 0 { Ok(()) } else { self.write_vector(operand(inst, 0)?, &old_values, ty) }
     }
 
-    fn wide_atomic(&mut self, i: Instruction<'m>, op: AtomicOp) -> Result {
+    fn wide_atomic(&mut self, inst: Instruction<'m>, op: AtomicOp) -> Result {
         let count = match op {
             AtomicOp::Exchange => 1,
             AtomicOp::CompareExchange => 2,
             _ => return unsupported(),
         };
-        let at = self.locate_operand(i, 1, i.space())?;
-        let olds = [(); 2].map(|()| self.b.register(Class::B64));
+        let at = self.locate_operand(inst, 1, inst.space())?;
+        let old_values = [(); 2].map(|()| self.b.register(Class::B64));
         let mut operands = vec![at.base];
         for index in 2..2 + count {
-            operands.extend(self.read_vector(operand(i, index)?, Type::B64, 2)?);
+            operands.extend(self.read_vector(operand(inst, index)?, Type::B64, 2)?);
         }
-        self.order(i, Order::Release);
-        self.b.push(InstKind::Atomic(at.access(Unit::B64x2, 16, strength_of(i)), op), &olds, &operands);
-        self.order(i, Order::Acquire);
-        self.write_vector(operand(i, 0)?, &olds, Type::B64)
+        self.implied_fence(inst, Order::Release);
+        self.b.push(InstKind::Atomic(at.access(Unit::B64x2, 16, strength_of(inst)), op), &old_values, &operands);
+        self.implied_fence(inst, Order::Acquire);
+        self.write_vector(operand(inst, 0)?, &old_values, Type::B64)
     }
 
     /// `cp.async`, which reads at once and writes when it is waited for. Bytes that the source does not give are zeros.
-    pub(super) fn copy(&mut self, i: Instruction<'m>) -> Result {
-        let Operand::Int(size @ (4 | 8 | 16)) = operand(i, 2)? else { return invalid("the size must be 4, 8 or 16") };
+    pub(super) fn cp_async(&mut self, inst: Instruction<'m>) -> Result {
+        let Operand::Int(size @ (4 | 8 | 16)) = operand(inst, 2)? else {
+            return invalid("the size must be 4, 8 or 16");
+        };
         let data = Data { ty: Type::B32, count: size as u32 / 4 };
-        let to = self.locate_operand(i, 0, Some(Space::Shared))?;
-        let from = self.locate_operand(i, 1, Some(Space::Global))?;
+        let to = self.locate_operand(inst, 0, Some(Space::Shared))?;
+        let from = self.locate_operand(inst, 1, Some(Space::Global))?;
         let size = self.b.constant(size as u64, Class::B32);
         let zero = self.b.constant(0, Class::B32);
-        let given = match i.operands().get(3).filter(|_| i.operands().len() > 3 + usize::from(i.has(Q::L2CacheHint))) {
+        let source_size = match inst
+            .operands()
+            .get(3)
+            .filter(|_| inst.operands().len() > 3 + usize::from(inst.has(Q::L2CacheHint)))
+        {
             None => size,
             Some(ignore @ Operand::Name(name)) if matches!(self.find(name.text), Some(Binding::Register(r)) if r.ty == Type::Pred) =>
             {
                 let ignore = self.read(ignore, Type::Pred)?;
                 self.b.select(ignore, zero, size)
             }
-            Some(given) => self.read(given, Type::U32)?,
+            Some(source_size) => self.read(source_size, Type::U32)?,
         };
-        let is_partial = self.less(given, size, Sign::Unsigned);
+        let is_partial = self.less(source_size, size, Sign::Unsigned);
         let [whole, partial, test, copy_byte, done] = [(); 5].map(|()| self.b.new_block());
         self.b.terminate(Terminator::Branch, &[is_partial], &[partial, whole]);
 
@@ -392,8 +405,8 @@ impl<'m> Lowering<'_, 'm> {
         let index = self.snapshot(zero);
         self.b.terminate(Terminator::Jump, &[], &[test]);
         self.b.switch_to(test);
-        let is_left = self.less(index, given, Sign::Unsigned);
-        self.b.terminate(Terminator::Branch, &[is_left], &[copy_byte, done]);
+        let has_more = self.less(index, source_size, Sign::Unsigned);
+        self.b.terminate(Terminator::Branch, &[has_more], &[copy_byte, done]);
         self.b.switch_to(copy_byte);
         let [from, to] = [from, to].map(|at| {
             let index = self.resize(index, at.space.class(), Sign::Unsigned);
@@ -409,10 +422,10 @@ impl<'m> Lowering<'_, 'm> {
         Ok(())
     }
 
-    /// Waits for all but as many batches as the instruction's operand says.
-    pub(super) fn await_batches(&mut self, i: Instruction<'m>, queue: AsyncQueue) -> Result {
-        match i.operands().get(0).unwrap_or(Operand::Int(0)) {
-            Operand::Int(pending @ 0..=0xffff_ffff) => self.perform(InstKind::WaitGroup(queue, pending as u32)),
+    /// Waits until at most as many commit groups are pending as the instruction's operand says.
+    pub(super) fn wait_group(&mut self, inst: Instruction<'m>, queue: AsyncQueue) -> Result {
+        match inst.operands().get(0).unwrap_or(Operand::Int(0)) {
+            Operand::Int(pending @ 0..=0xffff_ffff) => self.emit(InstKind::WaitGroup(queue, pending as u32)),
             _ => invalid("the number of groups must be a constant"),
         }
     }

@@ -11,12 +11,12 @@ use crate::operand::{bit_type, class_of, operand, types};
 use crate::{Result, invalid, unsupported};
 
 impl<'m> Lowering<'_, 'm> {
-    pub(super) fn mov(&mut self, i: Instruction<'m>) -> Result {
-        let [ty] = types(i)?;
-        let target = operand(i, 0)?;
-        let source = operand(i, 1)?;
-        if i.vector_len() > 1 {
-            let values = self.read_vector(source, ty, i.vector_len() as usize)?;
+    pub(super) fn mov(&mut self, inst: Instruction<'m>) -> Result {
+        let [ty] = types(inst)?;
+        let target = operand(inst, 0)?;
+        let source = operand(inst, 1)?;
+        if inst.vector_len() > 1 {
+            let values = self.read_vector(source, ty, inst.vector_len() as usize)?;
             let values: Vec<Reg> = values.into_iter().map(|value| self.snapshot(value)).collect();
             return self.write_vector(target, &values, ty);
         }
@@ -54,25 +54,25 @@ impl<'m> Lowering<'_, 'm> {
         }
     }
 
-    pub(super) fn cvta(&mut self, i: Instruction<'m>) -> Result {
-        let (Some(space), [Type::U64]) = (i.space(), types(i)?) else { return unsupported() };
-        let address = self.source(i, 1, Type::U64)?;
+    pub(super) fn cvta(&mut self, inst: Instruction<'m>) -> Result {
+        let (Some(space), [Type::U64]) = (inst.space(), types(inst)?) else { return unsupported() };
+        let address = self.source(inst, 1, Type::U64)?;
         let window = self.window(space);
         let result =
-            self.b.int_with(IntOp::Add, address, if i.has(Qualifier::To) { window.wrapping_neg() } else { window });
-        self.result(i, result, Type::U64)
+            self.b.int_with(IntOp::Add, address, if inst.has(Qualifier::To) { window.wrapping_neg() } else { window });
+        self.result(inst, result, Type::U64)
     }
 
-    pub(super) fn isspacep(&mut self, i: Instruction<'m>) -> Result {
-        let address = self.source(i, 1, Type::U64)?;
+    pub(super) fn isspacep(&mut self, inst: Instruction<'m>) -> Result {
+        let address = self.source(inst, 1, Type::U64)?;
         let mut is_in = |start: u64, size: u64| {
             let offset = self.b.int_with(IntOp::Sub, address, start);
             let size = self.b.constant(size, Class::B64);
             self.less(offset, size, Sign::Unsigned)
         };
         let constant = (CONSTANT.start, CONSTANT.end - CONSTANT.start);
-        let result = match i.space() {
-            Some(Space::Shared) if i.has(Qualifier::SharedCluster) => is_in(SHARED_WINDOW, CLUSTER_WINDOWS_SIZE),
+        let result = match inst.space() {
+            Some(Space::Shared) if inst.has(Qualifier::SharedCluster) => is_in(SHARED_WINDOW, CLUSTER_WINDOWS_SIZE),
             Some(Space::Shared) => is_in(SHARED_WINDOW, WINDOW_SIZE),
             Some(Space::Local) => is_in(LOCAL_WINDOW, WINDOW_SIZE),
             Some(Space::Param) => is_in(PARAMETER_WINDOW, WINDOW_SIZE),
@@ -84,27 +84,27 @@ impl<'m> Lowering<'_, 'm> {
                 self.b.not(is_other)
             }
         };
-        self.result(i, result, Type::Pred)
+        self.result(inst, result, Type::Pred)
     }
 
     /// `alloca`, `stacksave` and `stackrestore`. The stack grows upwards here.
-    pub(super) fn stack(&mut self, i: Instruction<'m>) -> Result {
-        let [ty] = types(i)?;
+    pub(super) fn stack(&mut self, inst: Instruction<'m>) -> Result {
+        let [ty] = types(inst)?;
         let pointer = self.stack_pointer;
-        if i.opcode() == Opcode::Stackrestore {
-            let saved = self.source(i, 0, ty)?;
+        if inst.opcode() == Opcode::Stackrestore {
+            let saved = self.source(inst, 0, ty)?;
             let saved = self.resize(saved, Class::B64, Sign::Unsigned);
             self.b.assign(pointer, saved);
             return Ok(());
         }
         let mut start = pointer;
-        if i.opcode() == Opcode::Alloca {
-            let alignment = match i.operands().get(2) {
+        if inst.opcode() == Opcode::Alloca {
+            let alignment = match inst.operands().get(2) {
                 Some(Operand::Int(alignment @ 1..=0x80_0000)) if alignment.count_ones() == 1 => alignment.max(8) as u64,
                 Some(_) => return invalid("the alignment must be a power of two up to 2^23"),
                 None => 8,
             };
-            let size = self.source(i, 1, ty)?;
+            let size = self.source(inst, 1, ty)?;
             let size = self.resize(size, Class::B64, Sign::Unsigned);
             let past = self.b.int_with(IntOp::Add, pointer, alignment - 1);
             start = self.b.int_with(IntOp::And, past, !(alignment - 1));
@@ -113,6 +113,6 @@ impl<'m> Lowering<'_, 'm> {
             self.b.push(InstKind::GrowFrame, &[], &[pointer]);
         }
         let start = self.resize(start, class_of(ty), Sign::Unsigned);
-        self.result(i, start, ty)
+        self.result(inst, start, ty)
     }
 }

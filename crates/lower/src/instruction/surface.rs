@@ -8,9 +8,9 @@ use lanescope_ir::{
 };
 use lanescope_ptx::{Instruction, Opcode, Qualifier as Q, Type};
 
-use super::choose;
+use super::lookup_required;
 use super::memory::Location;
-use super::texture::{Place, WIDTH};
+use super::texture::{ImageOperand, WIDTH};
 use crate::Result;
 use crate::function::Lowering;
 use crate::operand::{class_of, operand, sign_of, types};
@@ -24,29 +24,29 @@ struct TexelFormat {
 }
 
 impl<'m> Lowering<'_, 'm> {
-    pub(super) fn surface(&mut self, i: Instruction<'m>) -> Result {
-        let [ty] = types(i)?;
-        let count = i.vector_len();
-        let is_load = i.opcode() == Opcode::Suld;
-        let is_formatted_store = i.opcode() == Opcode::Sust && i.has(Q::P);
-        let mut place = self.place(i, is_load.into(), Type::S32)?;
-        let data = operand(i, (!is_load).into())?;
-        let format = self.texel_format(place.handle);
+    pub(super) fn surface(&mut self, inst: Instruction<'m>) -> Result {
+        let [ty] = types(inst)?;
+        let count = inst.vector_len();
+        let is_load = inst.opcode() == Opcode::Suld;
+        let is_formatted_store = inst.opcode() == Opcode::Sust && inst.has(Q::P);
+        let mut image = self.image_operand(inst, is_load.into(), Type::S32)?;
+        let data = operand(inst, (!is_load).into())?;
+        let format = self.texel_format(image.handle);
         let size = match is_formatted_store {
             true => self.b.int(IntOp::Mul, &[format.bytes, format.channels]),
             false => self.b.constant((ty.bytes() * count).into(), Class::B32),
         };
-        // With `.p`, x counts accesses, and otherwise bytes.
-        if !i.has(Q::P) {
-            place.coordinates[0] = self.bytes_to_accesses(&place, ty.bytes() * count);
+        // With `.p`, x is in units of the access size, and otherwise in bytes.
+        if !inst.has(Q::P) {
+            image.coordinates[0] = self.bytes_to_accesses(&image, ty.bytes() * count);
         }
-        let (base, is_inside) = self.locate_in_surface(place, size, i.has(Q::Clamp));
+        let (base, is_inside) = self.locate_in_surface(image, size, inst.has(Q::Clamp));
         let at = Location { space: Space::Global, base, offset: 0 };
         let [inside, outside, next] = [(); 3].map(|()| self.b.new_block());
         self.b.terminate(Terminator::Branch, &[is_inside], &[inside, outside]);
 
         self.b.switch_to(inside);
-        // Element by element, since a row need not start at a multiple of a vector's size.
+        // Accesses go element by element, since a row need not start at a multiple of a vector's size.
         let unit = Unit::of_size(ty.bytes());
         let elements = (0..count).map(|index| at.plus(index * ty.bytes()));
         if is_load {
@@ -54,8 +54,8 @@ impl<'m> Lowering<'_, 'm> {
             self.write_vector(data, &values, ty)?;
         } else {
             let values = self.read_vector(data, ty, count as usize)?;
-            if i.opcode() == Opcode::Sured {
-                self.reduce_surface(i, at, values[0], format)?;
+            if inst.opcode() == Opcode::Sured {
+                self.reduce_surface(inst, at, values[0], format)?;
             } else if is_formatted_store {
                 self.store_formatted(at, &values, format);
             } else {
@@ -65,7 +65,7 @@ impl<'m> Lowering<'_, 'm> {
         self.b.terminate(Terminator::Jump, &[], &[next]);
 
         self.b.switch_to(outside);
-        if i.has(Q::Trap) {
+        if inst.has(Q::Trap) {
             self.b.terminate(Terminator::Trap(Trap::Requested), &[], &[]);
         } else {
             if is_load {
@@ -88,12 +88,12 @@ impl<'m> Lowering<'_, 'm> {
     }
 
     /// Divides x by `size`. A remainder faults as a misaligned access, whatever the policy for being out of range.
-    fn bytes_to_accesses(&mut self, place: &Place, size: u32) -> Reg {
-        let x = place.coordinates[0];
+    fn bytes_to_accesses(&mut self, image: &ImageOperand, size: u32) -> Reg {
+        let x = image.coordinates[0];
         let remainder = self.b.int_with(IntOp::And, x, (size - 1).into());
         let is_misaligned = self.is_zero(remainder, true);
         self.only_if(is_misaligned, |this| {
-            let start = this.image_field(place.handle, offset_of!(Texture, image.address), Unit::B64);
+            let start = this.image_field(image.handle, offset_of!(Texture, image.address), Unit::B64);
             let remainder = this.resize(remainder, Class::B64, Sign::Unsigned);
             let at = Location { space: Space::Global, base: this.b.int(IntOp::Add, &[start, remainder]), offset: 0 };
             let unit = Unit::of_size(size.min(8));
@@ -103,8 +103,8 @@ impl<'m> Lowering<'_, 'm> {
     }
 
     /// The address of an access of `size` bytes, and whether all of it is inside the surface. x counts such accesses.
-    fn locate_in_surface(&mut self, place: Place, size: Reg, clamps: bool) -> (Reg, Reg) {
-        let Place { handle, layer, coordinates: [x, y, z], axes } = place;
+    fn locate_in_surface(&mut self, image: ImageOperand, size: Reg, clamps: bool) -> (Reg, Reg) {
+        let ImageOperand { handle, layer, coordinates: [x, y, z], axes } = image;
         let start = self.image_field(handle, offset_of!(Texture, image.address), Unit::B64);
         // The rows of an array have no gaps, and are far shorter than 4 GiB.
         let pitch = self.image_field(handle, offset_of!(Texture, image.pitch), Unit::B32);
@@ -128,22 +128,22 @@ impl<'m> Lowering<'_, 'm> {
         (self.b.compute(Op::WideMulAdd(Sign::Unsigned), &[x, size, row_start]), is_inside)
     }
 
-    fn reduce_surface(&mut self, i: Instruction<'m>, at: Location, value: Reg, format: TexelFormat) -> Result {
-        let [ty] = types(i)?;
+    fn reduce_surface(&mut self, inst: Instruction<'m>, at: Location, value: Reg, format: TexelFormat) -> Result {
+        let [ty] = types(inst)?;
         let operation = |sign| {
             let ordered = [(Q::Min, AtomicOp::Min(sign)), (Q::Max, AtomicOp::Max(sign))];
             let others = [(Q::Add, AtomicOp::Add), (Q::And, AtomicOp::And), (Q::Or, AtomicOp::Or)];
-            choose(i, &[&ordered[..], &others].concat())
+            lookup_required(inst, &[&ordered[..], &others].concat())
         };
         let access = at.access(Unit::of_size(ty.bytes()), ty.bytes(), Strength::Legacy(Scope::Device));
         // With `.p`, the surface's format says whether the values are signed.
-        let is_signed = match i.has(Q::P) {
+        let is_signed = match inst.has(Q::P) {
             true => self.equals(format.kind, Texel::SIGNED),
             false => self.b.constant((sign_of(ty) == Sign::Signed).into(), Class::Predicate),
         };
         for (applies, sign) in [(is_signed, Sign::Signed), (self.b.not(is_signed), Sign::Unsigned)] {
-            let action = InstKind::Atomic(access, operation(sign)?);
-            self.only_if(applies, |this| _ = this.b.produce(action, class_of(ty), &[at.base, value]));
+            let kind = InstKind::Atomic(access, operation(sign)?);
+            self.only_if(applies, |this| _ = this.b.produce(kind, class_of(ty), &[at.base, value]));
         }
         Ok(())
     }
@@ -167,7 +167,7 @@ impl<'m> Lowering<'_, 'm> {
         }
     }
 
-    /// Integers saturate, and a float is rounded toward zero.
+    /// Narrows a channel to `bits` bits. Integers saturate, and a float is rounded toward zero.
     fn narrow_channel(&mut self, value: Reg, bits: u32, kind: Reg) -> Reg {
         let max = (1_u64 << bits) - 1;
         let unsigned = self.b.int_with(IntOp::Min(Sign::Unsigned), value, max);

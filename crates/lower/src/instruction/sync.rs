@@ -1,69 +1,72 @@
-//! Barriers, fences and what the lanes of a warp do together.
+//! Barriers, fences and warp collectives.
 
 use lanescope_ir::{
     Class, Collective, InstKind, IntOp, Op, Order, Reduction, Reg, ShuffleMode, Sign, Terminator, Test, WordOp,
 };
 use lanescope_ptx::{Instruction, Opcode, Qualifier as Q, Type, TypeKind};
 
-use super::{choose, lookup, scope_of};
+use super::{lookup, lookup_required, scope_of};
 use crate::function::Lowering;
 use crate::operand::{operand, sign_of, split_pair, types};
 use crate::{Result, unsupported};
 
 impl<'m> Lowering<'_, 'm> {
-    pub(super) fn barrier(&mut self, i: Instruction<'m>) -> Result {
-        if i.has(Q::Warp) {
-            let members = self.source(i, 0, Type::B32)?;
-            self.b.split_block(Terminator::Collective(Collective::Sync), &[], &[members]);
+    pub(super) fn barrier(&mut self, inst: Instruction<'m>) -> Result {
+        if inst.has(Q::Warp) {
+            let member_mask = self.source(inst, 0, Type::B32)?;
+            self.b.split_block(Terminator::Collective(Collective::Sync), &[], &[member_mask]);
             return Ok(());
         }
         // A reduction has a result before these operands, and a predicate after them.
-        let first = usize::from(i.has(Q::Red));
-        let count = i.operands().len();
-        let barrier = self.source(i, first, Type::U32)?;
-        let threads =
-            if count > 2 * first + 1 { self.source(i, first + 1, Type::U32)? } else { self.b.constant(0, Class::B32) };
-        let aligned = i.opcode() == Opcode::Bar || i.has(Q::Aligned);
-        if !i.has(Q::Red) {
-            self.b.split_block(Terminator::Barrier { wait: !i.has(Q::Arrive), aligned }, &[], &[barrier, threads]);
+        let first = usize::from(inst.has(Q::Red));
+        let count = inst.operands().len();
+        let barrier = self.source(inst, first, Type::U32)?;
+        let threads = if count > 2 * first + 1 {
+            self.source(inst, first + 1, Type::U32)?
+        } else {
+            self.b.constant(0, Class::B32)
+        };
+        let aligned = inst.opcode() == Opcode::Bar || inst.has(Q::Aligned);
+        if !inst.has(Q::Red) {
+            self.b.split_block(Terminator::Barrier { wait: !inst.has(Q::Arrive), aligned }, &[], &[barrier, threads]);
             return Ok(());
         }
-        let vote = self.source(i, count - 1, Type::Pred)?;
-        let vote = if i.has(Q::And) { self.b.not(vote) } else { vote };
+        let vote = self.source(inst, count - 1, Type::Pred)?;
+        let vote = if inst.has(Q::And) { self.b.not(vote) } else { vote };
         let votes = self.b.register(Class::B32);
         self.b.split_block(Terminator::Barrier { wait: true, aligned }, &[votes], &[barrier, threads, vote]);
-        let result = if i.has(Q::Popc) { votes } else { self.is_zero(votes, i.has(Q::Or)) };
-        self.result(i, result, types::<1>(i)?[0])
+        let result = if inst.has(Q::Popc) { votes } else { self.is_zero(votes, inst.has(Q::Or)) };
+        self.result(inst, result, types::<1>(inst)?[0])
     }
 
-    pub(super) fn fence(&mut self, i: Instruction<'m>) -> Result {
+    pub(super) fn fence(&mut self, inst: Instruction<'m>) -> Result {
         // All proxies see the same memory here, and a fence between them orders nothing between threads.
-        if i.has(Q::Proxy) && !i.has(Q::Acquire) && !i.has(Q::Release) {
+        if inst.has(Q::Proxy) && !inst.has(Q::Acquire) && !inst.has(Q::Release) {
             return Ok(());
         }
         let orders = [(Q::Sc, Order::Sequential), (Q::Acquire, Order::Acquire), (Q::Release, Order::Release)];
-        let unnamed = if i.opcode() == Opcode::Membar { Order::Sequential } else { Order::AcquireRelease };
-        self.b.push(InstKind::Fence(lookup(i, &orders).unwrap_or(unnamed), scope_of(i)), &[], &[]);
+        let default_order = if inst.opcode() == Opcode::Membar { Order::Sequential } else { Order::AcquireRelease };
+        self.b.push(InstKind::Fence(lookup(inst, &orders).unwrap_or(default_order), scope_of(inst)), &[], &[]);
         Ok(())
     }
 
-    /// The fence that an access implies, if it has that half of an ordering.
-    pub(super) fn order(&mut self, i: Instruction, order: Order) {
-        if i.has(Q::AcqRel) || i.has(if order == Order::Acquire { Q::Acquire } else { Q::Release }) {
-            self.b.push(InstKind::Fence(order, scope_of(i)), &[], &[]);
+    /// Emits the fence that an access implies, if its qualifiers include `order`, which is acquire or release.
+    pub(super) fn implied_fence(&mut self, inst: Instruction, order: Order) {
+        if inst.has(Q::AcqRel) || inst.has(if order == Order::Acquire { Q::Acquire } else { Q::Release }) {
+            self.b.push(InstKind::Fence(order, scope_of(inst)), &[], &[]);
         }
     }
 
-    /// The last operand of a `.sync` instruction. Without that, whichever lanes are here.
-    fn members(&mut self, i: Instruction<'m>) -> Result<Reg> {
-        if !i.has(Q::Sync) {
+    /// The member mask: the last operand of a `.sync` instruction, and otherwise the active lanes.
+    fn member_mask(&mut self, inst: Instruction<'m>) -> Result<Reg> {
+        if !inst.has(Q::Sync) {
             return Ok(self.b.produce(InstKind::ActiveLanes, Class::B32, &[]));
         }
-        self.source(i, i.operands().len().saturating_sub(1), Type::B32)
+        self.source(inst, inst.operands().len().saturating_sub(1), Type::B32)
     }
 
     /// Waits for the whole warp, as `.sync.aligned` does.
-    pub(super) fn converge(&mut self) {
+    pub(super) fn sync_warp(&mut self) {
         let all = self.b.constant(u32::MAX.into(), Class::B32);
         self.b.split_block(Terminator::Collective(Collective::Sync), &[], &[all]);
     }
@@ -75,28 +78,29 @@ impl<'m> Lowering<'_, 'm> {
     }
 
     /// The members that have not exited.
-    fn present(&mut self, members: Reg) -> Reg {
+    fn live_members(&mut self, member_mask: Reg) -> Reg {
         let truth = self.b.constant(1, Class::Predicate);
-        self.collective(Collective::Ballot, &[members, truth])
+        self.collective(Collective::Ballot, &[member_mask, truth])
     }
 
     fn equal(&mut self, a: Reg, b: Reg) -> Reg {
         self.b.compute(Op::Compare { test: Test::Equal(Class::B32), negate: false }, &[a, b])
     }
 
-    pub(super) fn shuffle(&mut self, i: Instruction<'m>) -> Result {
+    pub(super) fn shuffle(&mut self, inst: Instruction<'m>) -> Result {
         let modes = [
             (Q::Up, ShuffleMode::Up),
             (Q::Down, ShuffleMode::Down),
             (Q::Bfly, ShuffleMode::Butterfly),
             (Q::Idx, ShuffleMode::Index),
         ];
-        let (target, flag) = split_pair(operand(i, 0)?);
-        let [value, distance, control] = self.sources(i, [Type::B32; 3])?;
-        let members = self.members(i)?;
+        let (target, flag) = split_pair(operand(inst, 0)?);
+        let [value, distance, control] = self.sources(inst, [Type::B32; 3])?;
+        let member_mask = self.member_mask(inst)?;
         let lane = self.lane();
-        let source = self.b.compute(Op::Word(WordOp::ShuffleSource(choose(i, &modes)?)), &[lane, distance, control]);
-        let result = self.collective(Collective::Shuffle, &[members, value, source]);
+        let source =
+            self.b.compute(Op::Word(WordOp::ShuffleSource(lookup_required(inst, &modes)?)), &[lane, distance, control]);
+        let result = self.collective(Collective::Shuffle, &[member_mask, value, source]);
         let lanes = self.b.constant(32, Class::B32);
         let is_valid = self.less(source, lanes, Sign::Unsigned);
         self.write(target, result, Type::B32)?;
@@ -104,65 +108,65 @@ impl<'m> Lowering<'_, 'm> {
     }
 
     /// `vote`, `match`, `redux`, `activemask` and `elect`.
-    pub(super) fn warp(&mut self, i: Instruction<'m>) -> Result {
-        let (target, flag) = split_pair(operand(i, 0)?);
-        let members = self.members(i)?;
-        let (result, holds) = match i.opcode() {
-            Opcode::Activemask => (members, None),
-            Opcode::Vote => (self.vote(i, members)?, None),
-            Opcode::Match => self.match_values(i, members)?,
+    pub(super) fn warp_collective(&mut self, inst: Instruction<'m>) -> Result {
+        let (target, flag) = split_pair(operand(inst, 0)?);
+        let member_mask = self.member_mask(inst)?;
+        let (result, holds) = match inst.opcode() {
+            Opcode::Activemask => (member_mask, None),
+            Opcode::Vote => (self.vote(inst, member_mask)?, None),
+            Opcode::Match => self.match_values(inst, member_mask)?,
             Opcode::Elect => {
-                let present = self.present(members);
-                let reversed = self.b.int(IntOp::ReverseBits, &[present]);
+                let live = self.live_members(member_mask);
+                let reversed = self.b.int(IntOp::ReverseBits, &[live]);
                 let lowest = self.b.int(IntOp::LeadingZeros, &[reversed]);
                 let lane = self.lane();
                 (lowest, Some(self.equal(lowest, lane)))
             }
-            _ => (self.reduce(i, members)?, None),
+            _ => (self.reduce(inst, member_mask)?, None),
         };
         self.write(target, result, if self.b.class(result) == Class::Predicate { Type::Pred } else { Type::B32 })?;
         holds.map_or(Ok(()), |holds| self.write(flag, holds, Type::Pred))
     }
 
-    fn vote(&mut self, i: Instruction<'m>, members: Reg) -> Result<Reg> {
-        let vote = self.source(i, 1, Type::Pred)?;
-        let counted = if i.has(Q::All) { self.b.not(vote) } else { vote };
-        let ballot = self.collective(Collective::Ballot, &[members, counted]);
-        if i.has(Q::Ballot) {
+    fn vote(&mut self, inst: Instruction<'m>, member_mask: Reg) -> Result<Reg> {
+        let vote = self.source(inst, 1, Type::Pred)?;
+        let counted = if inst.has(Q::All) { self.b.not(vote) } else { vote };
+        let ballot = self.collective(Collective::Ballot, &[member_mask, counted]);
+        if inst.has(Q::Ballot) {
             return Ok(ballot);
         }
-        let answer = self.is_zero(ballot, i.has(Q::Any));
-        if !i.has(Q::Uni) {
+        let answer = self.is_zero(ballot, inst.has(Q::Any));
+        if !inst.has(Q::Uni) {
             return Ok(answer);
         }
-        let present = self.present(members);
-        let all = self.equal(ballot, present);
+        let live = self.live_members(member_mask);
+        let all = self.equal(ballot, live);
         Ok(self.b.int(IntOp::Or, &[answer, all]))
     }
 
-    fn match_values(&mut self, i: Instruction<'m>, members: Reg) -> Result<(Reg, Option<Reg>)> {
-        let [ty] = types(i)?;
-        let value = self.source(i, 1, ty)?;
-        let mut alike = members;
+    fn match_values(&mut self, inst: Instruction<'m>, member_mask: Reg) -> Result<(Reg, Option<Reg>)> {
+        let [ty] = types(inst)?;
+        let value = self.source(inst, 1, ty)?;
+        let mut matching_lanes = member_mask;
         for word in self.unpack(value, 32, ty.bits() as usize / 32)? {
-            let matching = self.collective(Collective::Match, &[members, word]);
-            alike = self.b.int(IntOp::And, &[alike, matching]);
+            let matching = self.collective(Collective::Match, &[member_mask, word]);
+            matching_lanes = self.b.int(IntOp::And, &[matching_lanes, matching]);
         }
-        if i.has(Q::Any) {
-            return Ok((alike, None));
+        if inst.has(Q::Any) {
+            return Ok((matching_lanes, None));
         }
-        let present = self.present(members);
-        let all = self.equal(alike, present);
-        Ok((self.or_zero(all, present), Some(all)))
+        let live = self.live_members(member_mask);
+        let all = self.equal(matching_lanes, live);
+        Ok((self.or_zero(all, live), Some(all)))
     }
 
-    fn reduce(&mut self, i: Instruction<'m>, members: Reg) -> Result<Reg> {
-        let [ty] = types(i)?;
+    fn reduce(&mut self, inst: Instruction<'m>, member_mask: Reg) -> Result<Reg> {
+        let [ty] = types(inst)?;
         if ty.kind() == TypeKind::Float {
             return unsupported();
         }
-        let reduction = choose(
-            i,
+        let reduction = lookup_required(
+            inst,
             &[
                 (Q::Add, Reduction::Add),
                 (Q::Min, Reduction::Min(sign_of(ty))),
@@ -172,7 +176,7 @@ impl<'m> Lowering<'_, 'm> {
                 (Q::Xor, Reduction::Xor),
             ],
         )?;
-        let value = self.source(i, 1, ty)?;
-        Ok(self.collective(Collective::Reduce(reduction), &[members, value]))
+        let value = self.source(inst, 1, ty)?;
+        Ok(self.collective(Collective::Reduce(reduction), &[member_mask, value]))
     }
 }

@@ -4,7 +4,7 @@ use lanescope_ir::{Class, Collective, InstKind, IntOp, Op, Reg, Space, Strength,
 use lanescope_ptx::{Instruction, Opcode, Qualifier as Q, Type};
 
 use crate::function::Lowering;
-use crate::instruction::choose;
+use crate::instruction::lookup_required;
 use crate::instruction::memory::Location;
 use crate::operand::types;
 use crate::{Result, unsupported};
@@ -12,47 +12,50 @@ use crate::{Result, unsupported};
 const ROW_BYTES: u32 = 16;
 
 impl<'m> Lowering<'_, 'm> {
-    pub(in crate::instruction) fn move_tiles(&mut self, i: Instruction<'m>) -> Result {
-        let [Type::B16] = types(i)? else { return unsupported() };
-        self.converge();
-        if i.opcode() == Opcode::Movmatrix {
-            let tile = self.source(i, 1, Type::B32)?;
+    pub(in crate::instruction) fn move_matrix(&mut self, inst: Instruction<'m>) -> Result {
+        let [Type::B16] = types(inst)? else { return unsupported() };
+        self.sync_warp();
+        if inst.opcode() == Opcode::Movmatrix {
+            let tile = self.source(inst, 1, Type::B32)?;
             let tile = self.transposed(tile);
-            return self.result(i, tile, Type::B32);
+            return self.result(inst, tile, Type::B32);
         }
-        let count = choose(i, &[(Q::X1, 1), (Q::X2, 2), (Q::X4, 4)])?;
-        let is_load = i.opcode() == Opcode::Ldmatrix;
-        let rows = self.shared_address(i, is_load.into())?;
-        let turn = i.has(Q::Trans);
-        let places = self.places_in_tiles(rows, count);
+        let count = lookup_required(inst, &[(Q::X1, 1), (Q::X2, 2), (Q::X4, 4)])?;
+        let is_load = inst.opcode() == Opcode::Ldmatrix;
+        let rows = self.shared_address(inst, is_load.into())?;
+        let transposes = inst.has(Q::Trans);
+        let locations = self.tile_locations(rows, count);
         if is_load {
-            let words: Vec<Reg> = places.into_iter().map(|at| self.load_unit(at, Unit::B32, InstKind::Load)).collect();
-            let tiles: Vec<Reg> = words.into_iter().map(|it| if turn { self.transposed(it) } else { it }).collect();
-            return self.write_fragment(i, &tiles);
+            let words: Vec<Reg> =
+                locations.into_iter().map(|at| self.load_unit(at, Unit::B32, InstKind::Load)).collect();
+            let tiles: Vec<Reg> =
+                words.into_iter().map(|word| if transposes { self.transposed(word) } else { word }).collect();
+            return self.write_fragment(inst, &tiles);
         }
-        for (at, tile) in places.into_iter().zip(self.read_fragment(i, 1, Class::B32, count as usize)?) {
-            let tile = if turn { self.transposed(tile) } else { tile };
+        for (at, tile) in locations.into_iter().zip(self.read_fragment(inst, 1, Class::B32, count as usize)?) {
+            let tile = if transposes { self.transposed(tile) } else { tile };
             self.store_unit(at, Unit::B32, tile);
         }
-        self.converge();
+        self.sync_warp();
         Ok(())
     }
 
-    /// Where this lane's word of each tile lies, when each of the first lanes has the address of one row.
-    fn places_in_tiles(&mut self, rows: Reg, count: u64) -> Vec<Location> {
+    /// The location of this lane's word in each tile. In each of the first `8 * count` lanes, `rows` is the address of
+    /// one row.
+    fn tile_locations(&mut self, rows: Reg, count: u64) -> Vec<Location> {
         let lane = self.lane();
         let (row, word) = self.row_and_word();
-        // Only this load sees whether a row is aligned.
-        let giver = self.b.int_with(IntOp::And, lane, 8 * count - 1);
-        let start = Location { space: Space::Shared, base: self.read_lane(rows, giver), offset: 0 };
+        // This load exists only to check that each row is aligned.
+        let address_lane = self.b.int_with(IntOp::And, lane, 8 * count - 1);
+        let start = Location { space: Space::Shared, base: self.read_lane(rows, address_lane), offset: 0 };
         self.b.produce(InstKind::Load(start.access(Unit::B8, ROW_BYTES, Strength::Weak)), Class::B32, &[start.base]);
         let within = self.b.int_with(IntOp::ShiftLeft, word, 2);
-        let place = |tile| {
-            let giver = self.b.int_with(IntOp::Add, row, 8 * tile);
-            let address = self.read_lane(rows, giver);
+        let locate_tile = |tile| {
+            let address_lane = self.b.int_with(IntOp::Add, row, 8 * tile);
+            let address = self.read_lane(rows, address_lane);
             Location { base: self.b.int(IntOp::Add, &[address, within]), ..start }
         };
-        (0..count).map(place).collect()
+        (0..count).map(locate_tile).collect()
     }
 
     fn read_lane(&mut self, value: Reg, lane: Reg) -> Reg {
@@ -60,7 +63,7 @@ impl<'m> Lowering<'_, 'm> {
         self.collective(Collective::Shuffle, &[all, value, lane])
     }
 
-    /// Each lane takes one half from each of two rows.
+    /// Transposes an 8 by 8 tile. Each lane takes one 16-bit element from each of two rows.
     fn transposed(&mut self, tile: Reg) -> Reg {
         let (row, word) = self.row_and_word();
         let parts = [self.b.int_with(IntOp::ShiftLeft, word, 3), self.bits_from(row, 1)];

@@ -16,57 +16,57 @@ use crate::operand::{bit_type, format_of, operand, sign_of, types};
 use crate::{Result, invalid, unsupported};
 
 /// How a generation's tensor cores add up products of elements with this many `bits`.
-fn accumulation(architecture: u32, bits: u32, is_warp_group: bool) -> Accumulation {
+fn accumulation(architecture: u32, bits: u32, is_wgmma: bool) -> Accumulation {
     let (bits_per_sum, fraction_bits) = match architecture {
-        _ if is_warp_group => (256, if bits == 8 { 13 } else { 25 }),
+        _ if is_wgmma => (256, if bits == 8 { 13 } else { 25 }),
         ..90 => (128, if bits == 8 { 13 } else { 24 }),
         _ => (256, 25),
     };
     Accumulation { terms: (bits_per_sum / bits) as u8, fraction_bits }
 }
 
-fn constant(i: Instruction, index: usize) -> Result<i64> {
-    if let Operand::Int(value) = operand(i, index)? { Ok(value) } else { invalid("this needs a constant") }
+fn constant(inst: Instruction, index: usize) -> Result<i64> {
+    if let Operand::Int(value) = operand(inst, index)? { Ok(value) } else { invalid("this needs a constant") }
 }
 
-fn is_sparse(i: Instruction) -> bool {
-    i.has(Q::Sp) || i.has(Q::SpOrderedMetadata)
+fn is_sparse(inst: Instruction) -> bool {
+    inst.has(Q::Sp) || inst.has(Q::SpOrderedMetadata)
 }
 
-/// The shape of an instruction that the table has, which is what keeps its sizes in bounds.
-fn shape_of(i: Instruction) -> Result<Shape> {
-    i.shape().filter(|_| i.fits_table()).map_or_else(unsupported, Ok)
+/// The instruction's shape. Only forms in the instruction table are accepted, which keeps the sizes in bounds.
+fn shape_of(inst: Instruction) -> Result<Shape> {
+    inst.shape().filter(|_| inst.fits_table()).map_or_else(unsupported, Ok)
 }
 
 impl<'m> Lowering<'_, 'm> {
-    /// One warp's product, or 16 rows of it. If it is `sparse`, that is the selector.
-    fn product(&self, i: Instruction, [d, a, b, c]: [Type; 4], sparse: Option<i64>) -> Result<Mma> {
-        let Shape { m, n, k } = shape_of(i)?;
-        let is_deferred = i.opcode() == Opcode::WgmmaMmaAsync;
+    /// Describes one warp's MMA, or 16 rows of it. `sparse` is the sparsity selector of a sparse MMA.
+    fn describe_mma(&self, inst: Instruction, [d, a, b, c]: [Type; 4], sparse: Option<i64>) -> Result<Mma> {
+        let Shape { m, n, k } = shape_of(inst)?;
+        let is_async = inst.opcode() == Opcode::WgmmaMmaAsync;
         let arithmetic = match (encoding_of(a), encoding_of(b), a) {
             (Some(a), Some(b), _) => {
-                let mut accumulation = accumulation(self.linker.architecture, a.width(), is_deferred);
-                // The zeros that are left out take no places in a sum.
+                let mut accumulation = accumulation(self.linker.architecture, a.width(), is_async);
+                // The zeros that a sparse matrix omits do not count as terms of a sum.
                 accumulation.terms <<= u8::from(sparse.is_some());
                 Arithmetic::Float { a, b, c: format_of(c)?, d: format_of(d)?, accumulation }
             }
-            (.., Type::F64) => Arithmetic::Double(rounding(i)),
-            (.., Type::B1) => Arithmetic::Bits { is_exclusive: i.has(Q::Xor) },
+            (.., Type::F64) => Arithmetic::Double(rounding(inst)),
+            (.., Type::B1) => Arithmetic::Bits { is_exclusive: inst.has(Q::Xor) },
             _ => Arithmetic::Integer {
                 bits: a.bits() as u8,
                 a: sign_of(a),
                 b: sign_of(b),
-                saturates: i.has(Q::Satfinite),
+                saturates: inst.has(Q::Satfinite),
             },
         };
         let depth = u32::from(k) * arithmetic.bits().min(32) / 128;
-        if depth == 0 || i.has(Q::BlockScale) {
+        if depth == 0 || inst.has(Q::BlockScale) {
             return unsupported();
         }
         let height = m.min(16) as u8 / 8;
         let tiles = (n / 8) as u8;
         let sparse = sparse.map(|selector| selector as u8);
-        Ok(Mma { height, tiles, depth: depth as u8, arithmetic, sparse, is_async: is_deferred })
+        Ok(Mma { height, tiles, depth: depth as u8, arithmetic, sparse, is_async })
     }
 
     /// The lane's row in a tile, and its word in that row.
@@ -75,55 +75,54 @@ impl<'m> Lowering<'_, 'm> {
         (self.b.int_with(IntOp::ShiftRight(Sign::Unsigned), lane, 2), self.b.int_with(IntOp::And, lane, 3))
     }
 
-    fn read_fragment(&mut self, i: Instruction<'m>, index: usize, class: Class, count: usize) -> Result<Vec<Reg>> {
-        self.read_vector(operand(i, index)?, bit_type(class.bits())?, count)
+    fn read_fragment(&mut self, inst: Instruction<'m>, index: usize, class: Class, count: usize) -> Result<Vec<Reg>> {
+        self.read_vector(operand(inst, index)?, bit_type(class.bits())?, count)
     }
 
-    fn write_fragment(&mut self, i: Instruction<'m>, registers: &[Reg]) -> Result {
-        self.write_vector(operand(i, 0)?, registers, bit_type(self.b.class(registers[0]).bits())?)
+    fn write_fragment(&mut self, inst: Instruction<'m>, registers: &[Reg]) -> Result {
+        self.write_vector(operand(inst, 0)?, registers, bit_type(self.b.class(registers[0]).bits())?)
     }
 
-    fn run_product(&mut self, product: Mma, operands: &[&[Reg]]) -> Vec<Reg> {
-        let results: Vec<Reg> =
-            (0..product.registers()[3]).map(|_| self.b.register(product.arithmetic.class())).collect();
-        self.b.push(InstKind::Mma(product), &results, &operands.concat());
+    fn emit_mma(&mut self, mma: Mma, operands: &[&[Reg]]) -> Vec<Reg> {
+        let results: Vec<Reg> = (0..mma.registers()[3]).map(|_| self.b.register(mma.arithmetic.class())).collect();
+        self.b.push(InstKind::Mma(mma), &results, &operands.concat());
         results
     }
 
-    pub(super) fn mma(&mut self, i: Instruction<'m>) -> Result {
-        let all @ [_, a_type, b_type, _] = types(i)?;
-        let product = self.product(i, all, is_sparse(i).then(|| constant(i, 5)).transpose()?)?;
-        let [a, b, c, _] = product.registers();
-        let class = product.arithmetic.class();
-        self.converge();
-        let mut factors = [self.read_fragment(i, 1, class, a)?, self.read_fragment(i, 2, class, b)?];
-        // Four bits lie in the middle of their byte.
+    pub(super) fn mma(&mut self, inst: Instruction<'m>) -> Result {
+        let all @ [_, a_type, b_type, _] = types(inst)?;
+        let mma = self.describe_mma(inst, all, is_sparse(inst).then(|| constant(inst, 5)).transpose()?)?;
+        let [a, b, c, _] = mma.registers();
+        let class = mma.arithmetic.class();
+        self.sync_warp();
+        let mut factors = [self.read_fragment(inst, 1, class, a)?, self.read_fragment(inst, 2, class, b)?];
+        // An `.e2m1` value occupies the middle four bits of its byte.
         for (words, _) in factors.iter_mut().zip([a_type, b_type]).filter(|(_, ty)| *ty == Type::E2m1) {
             words.iter_mut().for_each(|word| *word = self.bits_from(*word, 2));
         }
-        let c = self.read_fragment(i, 3, class, c)?;
-        let positions = product.sparse.map(|_| self.source(i, 4, Type::B32));
-        let lacks_fp8 = (90..120).contains(&self.linker.architecture) && product.sparse.is_none();
-        let results = match product.arithmetic {
-            Arithmetic::Float { a, .. } if a.width() == 8 && lacks_fp8 => {
-                self.product_through_halves(product, factors, &c)?
-            }
-            _ => self.run_product(product, &[&factors[0], &factors[1], &c, positions.transpose()?.as_slice()]),
+        let c = self.read_fragment(inst, 3, class, c)?;
+        let metadata = mma.sparse.map(|_| self.source(inst, 4, Type::B32));
+        let lacks_fp8 = (90..120).contains(&self.linker.architecture) && mma.sparse.is_none();
+        let results = match mma.arithmetic {
+            Arithmetic::Float { a, .. } if a.width() == 8 && lacks_fp8 => self.fp8_mma_via_f16(mma, factors, &c)?,
+            _ => self.emit_mma(mma, &[&factors[0], &factors[1], &c, metadata.transpose()?.as_slice()]),
         };
-        self.write_fragment(i, &results)
+        self.write_fragment(inst, &results)
     }
 
-    /// Where only warp groups can multiply bytes, NVIDIA's assembler widens the low half of each word and then the high
-    /// half, multiplies those from zero, and adds C last.
-    fn product_through_halves(&mut self, product: Mma, factors: [Vec<Reg>; 2], c: &[Reg]) -> Result<Vec<Reg>> {
-        let Arithmetic::Float { a, b, d, .. } = product.arithmetic else { return unsupported() };
+    /// Lowers an FP8 `mma` for GPUs where only `wgmma` has FP8. NVIDIA's assembler widens the low half of each word to
+    /// `.f16` and then the high half, multiplies them into a zero accumulator, and adds C last.
+    fn fp8_mma_via_f16(&mut self, mma: Mma, factors: [Vec<Reg>; 2], c: &[Reg]) -> Result<Vec<Reg>> {
+        let Arithmetic::Float { a, b, d, .. } = mma.arithmetic else { return unsupported() };
         let half = Encoding::F16;
         let accumulation = accumulation(self.linker.architecture, 16, false);
-        let wider = Mma { arithmetic: Arithmetic::Float { a: half, b: half, c: d, d, accumulation }, ..product };
+        let wider = Mma { arithmetic: Arithmetic::Float { a: half, b: half, c: d, d, accumulation }, ..mma };
         let mut sums = vec![self.b.constant(0, Class::B32); c.len()];
         for first in [0, 16] {
             let mut operands = Vec::new();
-            for (word, encoding) in factors[0].iter().map(|&it| (it, a)).chain(factors[1].iter().map(|&it| (it, b))) {
+            for (word, encoding) in
+                factors[0].iter().map(|&word| (word, a)).chain(factors[1].iter().map(|&word| (word, b)))
+            {
                 let pair = [first, first + 8].map(|start| {
                     let byte = self.bits_from(word, start);
                     let single = self.decode(byte, encoding);
@@ -131,7 +130,7 @@ impl<'m> Lowering<'_, 'm> {
                 });
                 operands.push(self.pack(&pair, 16));
             }
-            sums = self.run_product(wider, &[&operands, &sums]);
+            sums = self.emit_mma(wider, &[&operands, &sums]);
         }
         let add = Op::Float { op: FloatOp::Add, format: d, rounding: Rounding::Nearest, flush: false };
         let ty = if d == Format::F16 { Type::F16x2 } else { Type::F32 };

@@ -11,13 +11,13 @@ use crate::function::Lowering;
 use crate::instruction::memory::Location;
 use crate::operand::{operand, types};
 
-/// A descriptor, taken apart. Memory is made of atoms, which have 8 lines of one swizzle's width.
+/// A decoded matrix descriptor. The matrix is made of swizzle atoms, each with 8 lines that are as wide as the swizzle.
 #[derive(Clone, Copy)]
-struct Tiling {
+struct MatrixDescriptor {
     start: Reg,
-    /// The bytes in a line, as a power of two.
+    /// The base-2 logarithm of the bytes in a line.
     width: Reg,
-    /// From one atom to the next along the lines, and across them.
+    /// The byte strides between atoms, along the lines and across them.
     along: Reg,
     across: Reg,
     /// Where the swizzle's pattern starts.
@@ -27,64 +27,69 @@ struct Tiling {
 }
 
 impl<'m> Lowering<'_, 'm> {
-    pub(in crate::instruction) fn warp_group(&mut self, i: Instruction<'m>) -> Result {
-        match i.opcode() {
-            Opcode::WgmmaMmaAsync => return self.warp_group_product(i),
+    pub(in crate::instruction) fn wgmma(&mut self, inst: Instruction<'m>) -> Result {
+        match inst.opcode() {
+            Opcode::WgmmaMmaAsync => return self.wgmma_mma_async(inst),
             Opcode::WgmmaCommitGroup => self.b.push(InstKind::CommitGroup(AsyncQueue::Mmas), &[], &[]),
             Opcode::WgmmaWaitGroup => {
-                self.await_batches(i, AsyncQueue::Mmas)?;
-                // Libraries let one thread say that the whole group has done with its memory.
-                self.meet(Rendezvous::WarpGroup)?;
+                self.wait_group(inst, AsyncQueue::Mmas)?;
+                // The warps meet here because libraries let one thread signal that the whole warp group has finished
+                // with its shared memory.
+                self.rendezvous(Rendezvous::WarpGroup)?;
             }
-            _ => self.converge(),
+            _ => self.sync_warp(),
         }
         Ok(())
     }
 
-    fn warp_group_product(&mut self, i: Instruction<'m>) -> Result {
-        let [d, a, b] = types(i)?;
-        let scale_at = if is_sparse(i) { 5 } else { 3 };
-        let product = self.product(i, [d, a, b, d], is_sparse(i).then(|| constant(i, 4)).transpose()?)?;
-        let [a_count, _, c_count, _] = product.registers();
-        let bits = product.arithmetic.bits();
-        let is_a_given = matches!(operand(i, 1)?, Operand::Vector(_));
-        let last = i.operands().len() - 1;
-        let is_transposed = |index| Ok(bits == 16 && constant(i, index)? != 0);
-        self.converge();
+    fn wgmma_mma_async(&mut self, inst: Instruction<'m>) -> Result {
+        let [d, a, b] = types(inst)?;
+        let scale_at = if is_sparse(inst) { 5 } else { 3 };
+        let mma = self.describe_mma(inst, [d, a, b, d], is_sparse(inst).then(|| constant(inst, 4)).transpose()?)?;
+        let [a_count, _, c_count, _] = mma.registers();
+        let bits = mma.arithmetic.bits();
+        let is_a_in_registers = matches!(operand(inst, 1)?, Operand::Vector(_));
+        let last = inst.operands().len() - 1;
+        let is_transposed = |index| Ok(bits == 16 && constant(inst, index)? != 0);
+        self.sync_warp();
         let (row, _) = self.row_and_word();
-        let a = if is_a_given {
-            self.read_fragment(i, 1, Class::B32, a_count)?
+        let a = if is_a_in_registers {
+            self.read_fragment(inst, 1, Class::B32, a_count)?
         } else {
-            let tiling = self.tiling(i, 1, is_transposed(last - 1)?)?;
+            let descriptor = self.matrix_descriptor(inst, 1, is_transposed(last - 1)?)?;
             let rank = self.b.input(Input::ThreadRank, Class::B32);
             let warp = self.b.int_with(IntOp::And, rank, (WARP_GROUP - 32).into());
             let parts = [self.bits_from(warp, 1), row];
             let row = self.b.int(IntOp::Add, &parts);
-            (0..a_count as u64).map(|index| self.load_word(tiling, (row, index % 2 * 8), index / 2)).collect()
+            (0..a_count as u64).map(|index| self.load_word(descriptor, row, index % 2 * 8, index / 2)).collect()
         };
-        let tiling = self.tiling(i, 2, is_transposed(last)?)?;
-        let depth = u64::from(product.depth);
-        let b =
-            (0..u64::from(product.tiles) * depth).map(|at| self.load_word(tiling, (row, at / depth * 8), at % depth));
+        let descriptor = self.matrix_descriptor(inst, 2, is_transposed(last)?)?;
+        let depth = u64::from(mma.depth);
+        let b = (0..u64::from(mma.tiles) * depth).map(|at| self.load_word(descriptor, row, at / depth * 8, at % depth));
         let mut factors = [a, b.collect()];
-        if matches!(product.arithmetic, Arithmetic::Float { .. }) {
+        if matches!(mma.arithmetic, Arithmetic::Float { .. }) {
             let signs = (0..32 / bits).fold(0, |signs, _| signs << bits | 1 << (bits - 1));
             for (words, index) in factors.iter_mut().zip(scale_at + 1..) {
-                if constant(i, index)? < 0 {
+                if constant(inst, index)? < 0 {
                     words.iter_mut().for_each(|word| *word = self.b.int_with(IntOp::Xor, *word, signs));
                 }
             }
         }
-        let keeps = self.source(i, scale_at, Type::Pred)?;
-        let old = self.read_fragment(i, 0, Class::B32, c_count)?;
-        let c: Vec<Reg> = old.into_iter().map(|old| self.or_zero(keeps, old)).collect();
-        let positions = product.sparse.map(|_| self.source(i, 3, Type::B32)).transpose()?;
-        let results = self.run_product(product, &[&factors[0], &factors[1], &c, positions.as_slice()]);
-        self.write_fragment(i, &results)
+        let scale_d = self.source(inst, scale_at, Type::Pred)?;
+        let old = self.read_fragment(inst, 0, Class::B32, c_count)?;
+        let c: Vec<Reg> = old.into_iter().map(|old| self.or_zero(scale_d, old)).collect();
+        let metadata = mma.sparse.map(|_| self.source(inst, 3, Type::B32)).transpose()?;
+        let results = self.emit_mma(mma, &[&factors[0], &factors[1], &c, metadata.as_slice()]);
+        self.write_fragment(inst, &results)
     }
 
-    fn tiling(&mut self, i: Instruction<'m>, index: usize, is_transposed: bool) -> Result<Tiling> {
-        let descriptor = self.source(i, index, Type::B64)?;
+    fn matrix_descriptor(
+        &mut self,
+        inst: Instruction<'m>,
+        index: usize,
+        is_transposed: bool,
+    ) -> Result<MatrixDescriptor> {
+        let descriptor = self.source(inst, index, Type::B64)?;
         let mut field = |start, length, scale| {
             let bits = self.bits_from(descriptor, start);
             let bits = self.low_bits(bits, length, Sign::Unsigned);
@@ -95,33 +100,33 @@ impl<'m> Lowering<'_, 'm> {
         let mode = field(62, 2, 0);
         // Modes 1, 2 and 3 have lines of 128, 64 and 32 bytes, and without a swizzle they have 16.
         let is_plain = self.is_zero(mode, false);
-        let [four, eight] = [4, 8].map(|it| self.b.constant(it, Class::B32));
+        let [four, eight] = [4, 8].map(|value| self.b.constant(value, Class::B32));
         let swizzled = self.b.int(IntOp::Sub, &[eight, mode]);
         let width = self.b.select(is_plain, four, swizzled);
         let (along, across) = match is_transposed {
             true => (self.b.select(is_plain, stride, leading), self.b.select(is_plain, leading, stride)),
             false => (leading, stride),
         };
-        Ok(Tiling { start, width, along, across, phase, is_transposed })
+        Ok(MatrixDescriptor { start, width, along, across, phase, is_transposed })
     }
 
-    /// This lane's word from a row or column, which is a register plus a constant, in the `depth`-th four words of K.
-    fn load_word(&mut self, tiling: Tiling, (row, more): (Reg, u64), depth: u64) -> Reg {
-        let row = self.b.int_with(IntOp::Add, row, more);
+    /// Loads this lane's word of row or column `row + row_offset`, from the `depth`-th set of four words along K.
+    fn load_word(&mut self, descriptor: MatrixDescriptor, row: Reg, row_offset: u64, depth: u64) -> Reg {
+        let row = self.b.int_with(IntOp::Add, row, row_offset);
         let (_, word) = self.row_and_word();
         let word = self.b.int_with(IntOp::Add, word, 4 * depth);
-        if !tiling.is_transposed {
+        if !descriptor.is_transposed {
             let byte = self.b.int_with(IntOp::ShiftLeft, word, 2);
-            return self.load_swizzled(tiling, (row, byte), Unit::B32);
+            return self.load_swizzled(descriptor, row, byte, Unit::B32);
         }
         let [even, byte] = [word, row].map(|index| self.b.int_with(IntOp::ShiftLeft, index, 1));
         let lines = [even, self.b.int_with(IntOp::Add, even, 1)];
-        let halves = lines.map(|line| self.load_swizzled(tiling, (line, byte), Unit::B16));
+        let halves = lines.map(|line| self.load_swizzled(descriptor, line, byte, Unit::B16));
         self.pack(&halves, 16)
     }
 
-    fn load_swizzled(&mut self, tiling: Tiling, (line, byte): (Reg, Reg), unit: Unit) -> Reg {
-        let Tiling { start, width, along, across, phase, .. } = tiling;
+    fn load_swizzled(&mut self, descriptor: MatrixDescriptor, line: Reg, byte: Reg, unit: Unit) -> Reg {
+        let MatrixDescriptor { start, width, along, across, phase, .. } = descriptor;
         let right = IntOp::ShiftRight(Sign::Unsigned);
         let line_in_atom = self.b.int_with(IntOp::And, line, 7);
         let atom_across = self.bits_from(line, 3);
