@@ -1,6 +1,6 @@
-//! What a step works on.
+//! The registers, memory and state that an instruction's handler works on.
 
-use crate::access::{Copies, Deferred, Spaces};
+use crate::access::{AsyncStores, Copies, Spaces};
 use crate::lanes::Registers;
 use crate::observer::Watch;
 use crate::program::{Inst, Signature};
@@ -8,28 +8,28 @@ use crate::program::{Inst, Signature};
 pub(crate) struct Context<'a> {
     pub registers: Registers<'a>,
     pub spaces: Spaces<'a>,
-    pub pace: &'a mut Pace,
-    pub deferred: &'a mut Deferred,
+    pub progress: &'a mut GroupProgress,
+    pub async_stores: &'a mut AsyncStores,
     pub copies: &'a mut Copies,
     pub signatures: &'a [Signature],
-    /// The rank in the block of lane 0.
+    /// The rank of lane 0's thread in its block.
     pub first_thread: u32,
     pub watch: Option<Watch<'a>>,
 }
 
 impl<'a> Context<'a> {
-    /// The registers of a step that can have any number.
+    /// The registers of an instruction that can have any number.
     #[inline(always)]
-    pub fn signature(&self, step: &Inst) -> &'a Signature {
-        &self.signatures[step.operands[0].0 as usize]
+    pub fn signature(&self, inst: &Inst) -> &'a Signature {
+        &self.signatures[inst.operands[0].0 as usize]
     }
 }
 
-/// How a group is getting on.
+/// What a group has done, as far as the scheduler needs to know.
 #[derive(Clone, Default)]
-pub(crate) struct Pace {
-    /// The steps run since the block started.
-    pub steps: u64,
-    /// Since the last back edge of a polling loop, a step has looked at something that another thread can change.
+pub(crate) struct GroupProgress {
+    /// The instructions run since the block started.
+    pub insts: u64,
+    /// Whether, since the last back edge of a polling loop, an instruction has read what another thread can change.
     pub polled: bool,
 }

@@ -10,25 +10,25 @@ use crate::Place;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Activity {
-    /// Running, or waiting for its turn.
+    /// Running, or ready to run.
     Running,
     AtBarrier(u32),
     /// Waiting for other lanes of its warp.
     AtWarpOperation,
     AtWarpGroup,
     AtCluster,
-    /// Waiting for the phase of the barrier at a shared address to end.
+    /// Waiting for the phase of the mbarrier at a shared address to complete.
     AtMbarrier {
         address: u32,
         state: Mbarrier,
     },
 }
 
-/// Some threads of one block that stand at the same place.
+/// Some threads of one block that are at the same instruction, with the same backtrace.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct ThreadSnapshot {
     pub block: [u32; 3],
-    /// The first of them.
+    /// The lowest of the threads.
     pub thread: [u32; 3],
     pub threads: u32,
     pub activity: Activity,
@@ -36,7 +36,7 @@ pub struct ThreadSnapshot {
     pub backtrace: Vec<Place>,
 }
 
-/// A handle on the launches that were given it.
+/// Lets another thread cancel or survey the launches that share it.
 #[derive(Default)]
 pub struct Control {
     cancelled: AtomicBool,
@@ -50,8 +50,8 @@ impl Control {
         self.cancelled.store(true, Relaxed);
     }
 
-    /// Asks where the threads of the running blocks stand, and collects answers for `patience`. The kernels go on, and
-    /// hand over any output that they hold for the sake of block order.
+    /// Asks for snapshots of the running blocks' threads, and collects them for `patience`. The kernels continue, and
+    /// flush any output that they hold for the sake of block order.
     pub fn survey(&self, patience: Duration) -> Vec<ThreadSnapshot> {
         self.answers.lock().clear();
         self.surveys.fetch_add(1, Relaxed);
@@ -65,12 +65,12 @@ impl Control {
         self.cancelled.load(Relaxed)
     }
 
-    /// Changes with each survey.
+    /// How many surveys have been asked for.
     pub(crate) fn surveys(&self) -> u64 {
         self.surveys.load(Relaxed)
     }
 
-    pub(crate) fn answer(&self, standings: Vec<ThreadSnapshot>) {
-        self.answers.lock().extend(standings);
+    pub(crate) fn answer(&self, snapshots: Vec<ThreadSnapshot>) {
+        self.answers.lock().extend(snapshots);
     }
 }

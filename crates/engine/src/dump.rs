@@ -9,8 +9,8 @@ use parking_lot::Mutex;
 
 /// Takes the files that describe each kernel.
 pub trait DumpSink: Send + Sync {
-    /// `name` ends in the file's extension. Another call with the same `name` replaces the text.
-    fn write(&self, name: &str, text: &str);
+    /// `stem` is the kernel's number and name. Another call with the same `stem` and `extension` replaces the text.
+    fn write(&self, stem: &str, extension: &str, text: &str);
 }
 
 /// Why machine code handed a thread block to the interpreter.
@@ -70,8 +70,8 @@ impl KernelDump {
         KernelDump { sink, stem, state: Mutex::default() }
     }
 
-    pub fn write(&self, suffix: &str, text: &str) {
-        self.sink.write(&format!("{}.{suffix}", self.stem), text);
+    pub fn write(&self, extension: &str, text: &str) {
+        self.sink.write(&self.stem, extension, text);
     }
 
     /// Adds a line to the history of the kernel's machine code, and gives its number.

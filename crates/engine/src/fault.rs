@@ -27,7 +27,7 @@ pub enum Verb {
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Problem {
-    /// Some of the bytes belong to nothing.
+    /// Some of the bytes are in no allocation or variable.
     OutOfBounds,
     Misaligned {
         alignment: u32,
@@ -51,7 +51,7 @@ pub enum Problem {
 pub struct AccessFault {
     pub problem: Problem,
     pub verb: Verb,
-    /// Never generic: such an address is given in the space that it points into.
+    /// The state space. A generic address is reported in the space that it points into.
     pub space: Space,
     pub address: u64,
     pub size: u32,
@@ -64,7 +64,7 @@ pub struct AccessFault {
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub enum FaultKind {
     Access(Box<AccessFault>),
-    /// From [`Host::call`](crate::Host::call), it ends that thread only, so that the others can fail too.
+    /// A failed assertion. From [`Host::call`](crate::Host::call) it ends one thread, so that others can fail too.
     Assertion,
     Trap,
     /// The text of an instruction, or the name of a function, that is not implemented.
@@ -93,7 +93,7 @@ pub enum FaultKind {
         barrier: u32,
         threads: u32,
     },
-    /// A product of matrices that only these lanes of a warp run.
+    /// An MMA that only these lanes of a warp run.
     PartialWarp {
         lanes: u32,
     },
@@ -102,7 +102,7 @@ pub enum FaultKind {
     /// Every thread of the block, or of its cluster, waits for another.
     Deadlock(Vec<crate::ThreadSnapshot>),
     Cancelled,
-    /// A thread frees what no thread has allocated, or not any more.
+    /// A thread frees memory that no thread has allocated, or that is already free.
     BadFree {
         address: u64,
     },
@@ -125,7 +125,7 @@ impl Fault {
     }
 }
 
-/// A fault on its way from a step to the group, which knows where that step is.
+/// A fault on its way from an instruction to the group, which knows where that instruction is.
 pub(crate) struct LaneFault {
     pub lane: usize,
     pub kind: FaultKind,

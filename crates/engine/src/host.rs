@@ -17,8 +17,13 @@ pub trait Host: Send + Sync {
     /// Takes what threads [emitted](Thread::emit), in block order. No emitted piece is split.
     fn write(&self, channel: Channel, bytes: &[u8]);
 
-    /// Called once if every thread of the launch has been spinning for seconds, with where those of one block stand.
-    fn stalled(&self, _standings: &[ThreadSnapshot]) {}
+    /// Whether the program or another launch may still write what this launch's threads spin on.
+    fn can_end_stall(&self) -> bool {
+        false
+    }
+
+    /// Called once if every thread of the launch has been spinning for seconds, with a snapshot of one block's threads.
+    fn stalled(&self, _snapshots: &[ThreadSnapshot]) {}
 }
 
 /// The thread that calls a host function.
@@ -34,8 +39,8 @@ pub struct Thread<'a, 'b> {
 }
 
 impl Thread<'_, '_> {
-    /// Fills as much of `bytes` as the memory at a generic address holds, and says how much that is. It fails only if
-    /// the first byte cannot be read.
+    /// Reads into `bytes` from a generic address, and returns how many bytes were readable. It fails only if the first
+    /// byte is not.
     pub fn read_prefix(&mut self, address: u64, bytes: &mut [u8]) -> Result<usize, FaultKind> {
         self.spaces.read_prefix(self.lane, address, bytes)
     }

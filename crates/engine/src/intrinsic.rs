@@ -1,46 +1,48 @@
-//! The steps that are too rare to have handlers of their own.
+//! The instructions that are too rare to have handlers of their own.
 
 use std::sync::atomic::{Ordering, fence};
 use std::time::{SystemTime, UNIX_EPOCH};
 
 use lanescope_ir::{AsyncQueue, BulkCopy, Class, InstKind, Order, Scope};
 
-use crate::access::{self, Carrier};
+use crate::access::{self, BulkCopyContext};
 use crate::context::Context;
 use crate::fault::Outcome;
 use crate::lanes::WARP;
 use crate::program::Inst;
 use crate::simd::{Handler, Isa, Simd, handler};
 
-/// About what a step takes here, at a GPU's clock rate, so that a kernel that waits for cycles takes its usual time.
-const CYCLES_PER_STEP: u64 = 8;
+/// About how long an interpreted instruction takes, at a GPU's clock rate, so that a kernel that waits for a number of
+/// cycles takes its usual time.
+const CYCLES_PER_INST: u64 = 8;
 
 pub(crate) fn handler(simd: Simd) -> Handler {
-    handler!(simd, |isa, context, step| run(isa, context, step))
+    handler!(simd, |isa, context, inst| run(isa, context, inst))
 }
 
 #[inline(always)]
-fn run(isa: impl Isa, context: &mut Context, step: &Inst) -> Outcome {
-    let Context { registers, spaces, pace, deferred, copies, first_thread, watch, .. } = context;
-    match step.kind {
+fn run(isa: impl Isa, context: &mut Context, inst: &Inst) -> Outcome {
+    let Context { registers, spaces, progress, async_stores, copies, first_thread, watch, .. } = context;
+    match inst.kind {
         // A block runs on one host thread, in order.
         InstKind::Fence(_, Scope::Block) => {}
         InstKind::Fence(Order::Sequential, _) => fence(Ordering::SeqCst),
         InstKind::Fence(..) => fence(Ordering::AcqRel),
-        InstKind::AsyncStore(_) => access::defer(deferred, registers, spaces, step)?,
-        InstKind::CommitGroup(AsyncQueue::Stores) => deferred.commit(registers.active),
+        InstKind::AsyncStore(_) => access::start_async_store(async_stores, registers, spaces, inst)?,
+        InstKind::CommitGroup(AsyncQueue::Stores) => async_stores.commit(registers.active),
         InstKind::WaitGroup(AsyncQueue::Stores, pending) => {
-            access::complete(deferred, registers.active, spaces, pending)?
+            access::complete(async_stores, registers.active, spaces, pending)?
         }
-        InstKind::BulkCopy(how) => start_copies(context, step, how)?,
-        InstKind::Sample(how) => access::look_up(context, step, how)?,
+        InstKind::BulkCopy(how) => start_copies(context, inst, how)?,
+        InstKind::Sample(how) => access::look_up(context, inst, how)?,
         InstKind::CommitGroup(AsyncQueue::BulkCopies) => copies.commit(spaces.rank, *first_thread, registers.active),
         InstKind::WaitGroup(AsyncQueue::BulkCopies, pending) => {
             let observer = watch.map(|watch| watch.observer);
-            let carrier = Carrier { global: spaces.global, neighbours: spaces.neighbours, observer };
-            copies.complete_batches(carrier, (spaces.rank, *first_thread, registers.active), pending);
+            let copy_context =
+                BulkCopyContext { global: spaces.global, cluster_memory: spaces.cluster_memory, observer };
+            copies.complete_commit_groups(copy_context, (spaces.rank, *first_thread, registers.active), pending);
         }
-        // A product runs at once, and the code itself keeps count of its batches.
+        // An MMA completes at once, and the IR itself counts its commit groups.
         InstKind::CommitGroup(AsyncQueue::Mmas)
         | InstKind::WaitGroup(AsyncQueue::Mmas, _)
         | InstKind::AsyncMmaHazard => {}
@@ -49,17 +51,17 @@ fn run(isa: impl Isa, context: &mut Context, step: &Inst) -> Outcome {
             for warp in registers.warps {
                 lanes.0[warp] = [registers.active.0[warp]; WARP];
             }
-            registers.set_lanes(isa, step.results[0], lanes);
+            registers.set_lanes(isa, inst.results[0], lanes);
         }
-        InstKind::Clock => registers.set_uniform(isa, step.results[0], Class::B64, pace.steps * CYCLES_PER_STEP),
+        InstKind::Clock => registers.set_uniform(isa, inst.results[0], Class::B64, progress.insts * CYCLES_PER_INST),
         InstKind::Timer => {
             let now = SystemTime::now().duration_since(UNIX_EPOCH).unwrap_or_default();
-            registers.set_uniform(isa, step.results[0], Class::B64, now.as_nanos() as u64);
+            registers.set_uniform(isa, inst.results[0], Class::B64, now.as_nanos() as u64);
         }
-        InstKind::Sleep => pace.polled = true,
+        InstKind::Sleep => progress.polled = true,
         InstKind::GrowFrame => {
             for lane in registers.active.lanes() {
-                let top = registers.get(step.operands[0]).at(lane, Class::B64);
+                let top = registers.get(inst.operands[0]).at(lane, Class::B64);
                 spaces.grow_frame(top).map_err(|kind| kind.in_lane(lane))?;
             }
         }
@@ -77,12 +79,12 @@ fn run(isa: impl Isa, context: &mut Context, step: &Inst) -> Outcome {
 }
 
 #[inline(never)]
-fn start_copies(context: &mut Context, step: &Inst, how: BulkCopy) -> Outcome {
-    let signature = context.signature(step);
+fn start_copies(context: &mut Context, inst: &Inst, how: BulkCopy) -> Outcome {
+    let signature = context.signature(inst);
     let Context { registers, spaces, copies, first_thread, watch, .. } = context;
     let operands_of = |lane| signature.operands.iter().map(|it| registers.get(it.slot).at(lane, it.class)).collect();
     let requests: Vec<(usize, Vec<u64>)> = registers.active.lanes().map(|lane| (lane, operands_of(lane))).collect();
-    // Libraries let a whole warp ask for one store. Unless it counts or adds, once does as well.
+    // Libraries let a whole warp issue one bulk store. Unless it reduces or signals an mbarrier, one copy does.
     let is_idempotent = |operands: &[u64]| how.reduction.is_none() && operands[2] == 0;
     requests.chunk_by(|a, b| a.0 + 1 == b.0 && a.1 == b.1 && is_idempotent(&a.1)).try_for_each(|alike| {
         let observer = watch.map(|watch| watch.observer);

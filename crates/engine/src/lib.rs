@@ -1,10 +1,15 @@
-//! Runs kernels on the CPU.
+//! The interpreter and the scheduler, which run kernels on the CPU, and decide when to call the JIT.
 //!
-//! A block is cut into groups of up to 256 lanes, and one dispatch runs a step for a whole group. A register holds one
-//! scalar, a linear function of the lane's number, or a value for each lane, whichever is cheapest at that moment.
-//! Lanes that branch apart run lowest block first and merge when they meet. Blocks run on a pool of threads.
+//! A thread block is cut into groups of up to 256 lanes, and one dispatch runs an instruction for a whole group. A
+//! register holds one scalar, a linear function of the lane's number, or a value for each lane, whichever is cheapest
+//! at that moment. Diverged lanes run lowest basic block first, and reconverge where they meet. Thread blocks run on a
+//! pool of host threads.
 //!
-//! [`Engine::compile`] takes a kernel in the IR, and [`Engine::run`] a [`Launch`] of it. `lanescope-device` shows all of that at work.
+//! Every memory access is bounds-checked, and a kernel without races gives the same results and the same fault on any
+//! number of host threads. The engine gives up timing: it models no caches and no latencies.
+//!
+//! [`Engine::compile`] takes a kernel in the IR, and [`Engine::run`] a [`Launch`] of it. `lanescope-device` shows both
+//! at work.
 //!
 //! ```
 //! use lanescope_engine::{Kind, Memory};
@@ -30,7 +35,7 @@ mod observer;
 mod program;
 mod schedule;
 mod simd;
-mod versions;
+mod specialization;
 
 use std::num::NonZeroUsize;
 use std::sync::Arc;
@@ -51,13 +56,13 @@ pub use observer::{Observer, Probe};
 pub use program::Program;
 pub use schedule::{BARRIERS, StackFrame, Stepper, ThreadId, Upcoming, coordinates};
 pub use simd::Simd;
-pub use versions::{Jit, JitCounts};
+pub use specialization::{Jit, JitCounts};
 
 /// The most threads in a block.
 pub const MAX_BLOCK_THREADS: u32 = 1024;
 /// The most blocks in a cluster.
 pub const MAX_CLUSTER: u32 = 16;
-/// Blocks that wait for each other all get to run if together they stay within both of these.
+/// Blocks that wait for each other all get to run if they fit within `RESIDENT_BLOCKS` and `RESIDENT_THREADS`.
 pub const RESIDENT_THREADS: u32 = 32 * 1024;
 pub const RESIDENT_BLOCKS: u32 = 512;
 /// The most local memory that one thread can have.
@@ -69,7 +74,7 @@ pub struct Launch {
     pub grid: [u32; 3],
     /// At most [`MAX_BLOCK_THREADS`] in all.
     pub block: [u32; 3],
-    /// Its sides, which divide those of the grid, with at most [`MAX_CLUSTER`] blocks in all.
+    /// The cluster's dimensions, which divide those of the grid, with at most [`MAX_CLUSTER`] blocks in all.
     pub cluster: Option<[u32; 3]>,
     /// What kernels get for [`Input::Workspace`](lanescope_ir::Input::Workspace).
     pub workspace: u64,
@@ -126,7 +131,7 @@ impl Engine {
         Engine { dump_sink, ..self }
     }
 
-    /// Of all the kernels that this engine has compiled.
+    /// The counts for all the kernels that this engine has compiled.
     pub fn jit_counts(&self) -> &JitCounts {
         &self.jit_counts
     }
@@ -155,7 +160,7 @@ impl Engine {
         }
     }
 
-    /// Runs every block, and gives the fault of the lowest one that has any. Many threads may call this at once.
+    /// Runs every block, and returns the fault of the lowest block that has one. Many threads may call this at once.
     pub fn run(&self, launch: Launch) -> Result<(), Box<Fault>> {
         schedule::run(launch, &self.pool)
     }

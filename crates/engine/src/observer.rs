@@ -1,7 +1,7 @@
 //! How checkers and debuggers see what a kernel does.
 //!
-//! They put [probes](lanescope_ir::InstKind::Probe) into the IR wherever they want to look, so a kernel that has none pays
-//! nothing. A probe is one event for up to [`LANES`] threads.
+//! They put [probes](lanescope_ir::InstKind::Probe) into the IR wherever they want to look, so a kernel that has none
+//! pays nothing. A probe is one event for up to [`LANES`] threads.
 
 use lanescope_ir::{Class, InstKind};
 
@@ -12,9 +12,9 @@ use crate::lanes::{HALF, LANES, Lanes, Mask, Registers, Value, WARP, Word};
 use crate::program::{Inst, Operand, Signature};
 use crate::simd::{Handler, Portable, Simd, handler};
 
-/// Watches one launch, whose blocks then all run on the calling thread. They may still take turns.
+/// Observes one launch, whose blocks then all run on the calling thread. They may still interleave.
 pub trait Observer: Send + Sync {
-    /// With the number of each of its blocks, by rank. Blocks are numbered with x running fastest.
+    /// A cluster starts. `_blocks` has the number of each block by rank. Blocks are numbered with x running fastest.
     fn cluster_started(&self, _blocks: &[u64]) {}
 
     /// Every thread of the cluster has exited.
@@ -22,14 +22,14 @@ pub trait Observer: Send + Sync {
 
     fn copy_started(&self, _copy: &Copy, _cluster: &[u64]) {}
 
-    /// The copy is about to happen, in a phase of its barrier with this parity.
+    /// A bulk copy is about to complete, in a phase of its mbarrier with this parity.
     fn copy_landing(&self, _copy: &Copy, _cluster: &[u64], _parity: u64) {}
 
     /// Must give each of the probe's results a value.
     fn probe(&self, probe: &mut Probe);
 }
 
-/// What a probe needs to know beyond its step.
+/// What a probe needs to know beyond its instruction.
 #[derive(Clone, Copy)]
 pub(crate) struct Watch<'a> {
     pub observer: &'a dyn Observer,
@@ -153,13 +153,13 @@ impl Probe<'_, '_> {
 }
 
 pub(crate) fn handler(simd: Simd) -> Handler {
-    handler!(simd, |_, context, step| run(context, step))
+    handler!(simd, |_, context, inst| run(context, inst))
 }
 
-fn run(context: &mut Context, step: &Inst) -> Outcome {
-    let signature = context.signature(step);
+fn run(context: &mut Context, inst: &Inst) -> Outcome {
+    let signature = context.signature(inst);
     let Context { registers, spaces, watch, first_thread, .. } = context;
-    let (InstKind::Probe { id, guards }, Some(watch)) = (step.kind, watch) else {
+    let (InstKind::Probe { id, guards }, Some(watch)) = (inst.kind, watch) else {
         return Err(crate::FaultKind::Internal("the kernel has probes, and the launch no observer".into()).in_lane(0));
     };
     let is_zero = |operand: &Operand| registers.get(operand.slot).uniform() == Some(0);
@@ -168,7 +168,7 @@ fn run(context: &mut Context, step: &Inst) -> Outcome {
         return Ok(());
     }
     let Watch { observer, alive } = *watch;
-    let cluster = &spaces.neighbours.numbers[..];
+    let cluster = &spaces.cluster_memory.numbers[..];
     observer.probe(&mut Probe {
         id,
         block: cluster[spaces.rank],

@@ -1,4 +1,4 @@
-//! A kernel in the form that runs: slots for registers, and a handler for each step.
+//! A kernel as the interpreter runs it: a slot for each register, and a handler for each instruction.
 
 use std::collections::HashMap;
 use std::sync::Arc;
@@ -13,7 +13,7 @@ use crate::compute::{self, Mode};
 use crate::dump::KernelDump;
 use crate::lanes::{MAX_OPERANDS, Slot, SlotSet};
 use crate::simd::{Handler, Simd};
-use crate::versions::Versions;
+use crate::specialization::Specializations;
 use crate::{Jit, JitCounts, Place, access, intrinsic, observer};
 
 /// A compiled kernel.
@@ -30,9 +30,9 @@ pub struct Program {
     pub(crate) calls_host: bool,
     /// Whether a thread can notice what other blocks do, and so might wait for them.
     pub(crate) polls: bool,
-    /// Whether a group can have more state than its registers: local memory, stores in flight, or having polled.
+    /// Whether a group can have more state than its registers: local memory, async stores, or having polled.
     pub(crate) has_own_memory: bool,
-    pub(crate) versions: Option<Versions>,
+    pub(crate) specializations: Option<Specializations>,
     pub(crate) jit_counts: Arc<JitCounts>,
     pub(crate) dump: Option<KernelDump>,
     sources: Sources,
@@ -47,9 +47,9 @@ pub(crate) struct Function {
     pub blocks: Vec<BasicBlock>,
     pub slots: usize,
     pub parameters: Vec<Operand>,
-    /// What it returns.
+    /// The classes of the function's results.
     pub results: Vec<Class>,
-    /// In the order of their slots.
+    /// The read-only registers, in the order of their slots.
     pub inputs: Vec<(Slot, Input)>,
     /// The slots of inputs that hold the block's index, with the axis.
     pub block_indices: Vec<(Slot, u8)>,
@@ -61,11 +61,11 @@ pub(crate) struct Function {
     pub symbols: Vec<Symbol>,
     /// Where the registers of `symbols` are.
     pub named: HashMap<ir::Reg, Operand>,
-    /// Their slots, which every lane needs at all times.
+    /// The slots of the `named` registers, which are live in every lane at all times.
     pub pinned: SlotSet,
 }
 
-/// What a probe, a product, a bulk copy or a lookup takes and gives.
+/// The operands and results of an instruction that can have any number: a probe, an MMA, a bulk copy or a lookup.
 pub(crate) struct Signature {
     pub operands: Vec<Operand>,
     pub results: Vec<Operand>,
@@ -78,7 +78,7 @@ pub(crate) struct Operand {
 }
 
 pub(crate) struct BasicBlock {
-    pub steps: Vec<Inst>,
+    pub insts: Vec<Inst>,
     pub terminator: Terminator,
     /// The first two successors and the first operand again, where a branch finds them at once.
     pub next: [usize; 2],
@@ -87,19 +87,19 @@ pub(crate) struct BasicBlock {
     pub operands: Vec<Operand>,
     pub results: Vec<Operand>,
     pub live_in: SlotSet,
-    /// Its back edge closes a loop in which a thread may be waiting for another.
+    /// Whether the block's back edge closes a loop in which a thread may be waiting for another.
     pub is_polling_latch: bool,
-    /// Of each step, and then of the transfer.
+    /// The position of each instruction, and then of the terminator.
     pub positions: Vec<Position>,
 }
 
-/// Unused slots are 0. A step with a signature has the index of that in place of its operands.
+/// An instruction. Unused slots are 0, and one with a [`Signature`] holds its index in place of operands.
 pub(crate) struct Inst {
     pub handler: Handler,
     pub results: [Slot; 4],
     pub operands: [Slot; MAX_OPERANDS],
     pub has_result: bool,
-    /// Of a load that has a [`Role`].
+    /// For a load that has a [`Role`], the stash that it uses.
     pub stash: u8,
     pub mode: Mode,
     pub kind: InstKind,
@@ -115,7 +115,7 @@ impl Program {
         dump: Option<KernelDump>,
     ) -> Program {
         let blocks = || kernel.functions.iter().flat_map(|function| &function.blocks);
-        let has = |wanted: fn(InstKind) -> bool| blocks().flat_map(|block| &block.body).any(|step| wanted(step.kind));
+        let has = |wanted: fn(InstKind) -> bool| blocks().flat_map(|block| &block.body).any(|inst| wanted(inst.kind));
         let mut slots: Vec<Slots> = kernel.functions.iter().map(Slots::assign).collect();
         let target = match simd.target() {
             _ if jit == Jit::Never => Err("the JIT is turned off"),
@@ -137,14 +137,19 @@ impl Program {
             calls_host: blocks().any(|block| matches!(block.terminator.kind, Terminator::Call(Callee::Host(_)))),
             polls: kernel.polls(),
             has_own_memory: kernel.functions[0].frame_size > 0
-                || has(|action| {
-                    !matches!(action, InstKind::Compute(_) | InstKind::Store(_))
-                        && !matches!(action, InstKind::Load(access) if !access.is_coherent())
+                || has(|kind| {
+                    !matches!(kind, InstKind::Compute(_) | InstKind::Store(_))
+                        && !matches!(kind, InstKind::Load(access) if !access.is_coherent())
                 }),
-            versions: target
+            specializations: target
                 .and_then(|target| {
-                    Versions::new(kernel.functions.swap_remove(0), slots.swap_remove(0), target, jit == Jit::Always)
-                        .ok_or("it is too large")
+                    Specializations::new(
+                        kernel.functions.swap_remove(0),
+                        slots.swap_remove(0),
+                        target,
+                        jit == Jit::Always,
+                    )
+                    .ok_or("it is too large")
                 })
                 .inspect_err(|reason| dump.iter().for_each(|dump| _ = dump.note(format!("not compiled: {reason}"))))
                 .ok(),
@@ -196,11 +201,11 @@ impl Program {
         self.functions[0].frame_size
     }
 
-    /// Step number `step` of a block. Past the last step, that is its transfer.
-    pub(crate) fn place(&self, function: usize, block: usize, step: usize) -> Place {
+    /// The place of instruction `inst` of a basic block. An index past the body means the terminator.
+    pub(crate) fn place(&self, function: usize, block: usize, inst: usize) -> Place {
         let function = &self.functions[function];
         let positions = &function.blocks[block].positions;
-        Place::new(&function.name, &self.sources, positions[step.min(positions.len() - 1)])
+        Place::new(&function.name, &self.sources, positions[inst.min(positions.len() - 1)])
     }
 }
 
@@ -219,21 +224,21 @@ impl Function {
                 .collect()
         };
         let mut signatures = Vec::new();
-        let mut compile_step = |(step, role): (&ir::Inst<InstKind>, Option<Role>)| {
-            let mut compiled = Inst::compile(step, role, slots, rules, simd);
+        let mut compile_inst = |(inst, role): (&ir::Inst<InstKind>, Option<Role>)| {
+            let mut compiled = Inst::compile(inst, role, slots, rules, simd);
             if matches!(
-                step.kind,
+                inst.kind,
                 InstKind::Probe { .. } | InstKind::Mma(_) | InstKind::BulkCopy(_) | InstKind::Sample(_)
             ) {
                 compiled.operands[0] = Slot(signatures.len() as u32);
-                signatures.push(Signature { operands: operands(&step.operands), results: operands(&step.results) });
+                signatures.push(Signature { operands: operands(&inst.operands), results: operands(&inst.results) });
             }
             compiled
         };
         let compile_block = |(id, block): (u32, &ir::BasicBlock)| {
             let successors: Vec<usize> = block.successors.iter().map(|next| next.index()).collect();
             BasicBlock {
-                steps: block.body.iter().zip(access::roles(&block.body)).map(&mut compile_step).collect(),
+                insts: block.body.iter().zip(access::roles(&block.body)).map(&mut compile_inst).collect(),
                 terminator: block.terminator.kind.clone(),
                 next: [0, 1].map(|edge| successors.get(edge).copied().unwrap_or(0)),
                 condition: padded::<1>(&block.terminator.operands, slots)[0],
@@ -242,7 +247,7 @@ impl Function {
                 results: operands(&block.terminator.results),
                 live_in: slots.live_in(BlockId(id)).map(Slot).collect(),
                 is_polling_latch: polling_latches.binary_search(&BlockId(id)).is_ok(),
-                positions: block.body.iter().map(|step| step.position).chain([block.terminator.position]).collect(),
+                positions: block.body.iter().map(|inst| inst.position).chain([block.terminator.position]).collect(),
             }
         };
         let blocks: Vec<BasicBlock> = (0..).zip(&function.blocks).map(compile_block).collect();
@@ -272,12 +277,12 @@ impl Function {
 }
 
 impl Inst {
-    fn compile(step: &ir::Inst<InstKind>, role: Option<Role>, slots: &Slots, rules: FloatRules, simd: Simd) -> Inst {
-        let mode = Mode::of(step.kind, rules);
+    fn compile(inst: &ir::Inst<InstKind>, role: Option<Role>, slots: &Slots, rules: FloatRules, simd: Simd) -> Inst {
+        let mode = Mode::of(inst.kind, rules);
         Inst {
-            handler: match step.kind {
+            handler: match inst.kind {
                 InstKind::Compute(op) => compute::handler(op, mode, simd),
-                InstKind::Mma(product) => compute::product::handler(product, simd),
+                InstKind::Mma(mma) => compute::mma::handler(mma, simd),
                 InstKind::Load(access) | InstKind::AsyncLoad(access) => match role {
                     Some(role) => access::run_handler(role, simd),
                     None => access::load_handler(access.unit, simd),
@@ -287,12 +292,12 @@ impl Inst {
                 InstKind::Probe { .. } => observer::handler(simd),
                 _ => intrinsic::handler(simd),
             },
-            results: padded(&step.results, slots),
-            operands: padded(&step.operands, slots),
-            has_result: !step.results.is_empty(),
+            results: padded(&inst.results, slots),
+            operands: padded(&inst.operands, slots),
+            has_result: !inst.results.is_empty(),
             stash: role.map_or(0, Role::stash),
             mode,
-            kind: step.kind,
+            kind: inst.kind,
         }
     }
 }

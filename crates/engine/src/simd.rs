@@ -57,7 +57,7 @@ impl Simd {
         self.perform(Body(body));
     }
 
-    /// What the code generator makes for it, if anything.
+    /// The JIT's target for this instruction set, if it has one.
     pub(crate) fn target(self) -> Option<lanescope_jit::Target> {
         match self.0 {
             #[cfg(target_arch = "x86_64")]
@@ -84,7 +84,7 @@ impl Simd {
             Level::Avx512 => x86::Avx512::enter::<R>,
             #[cfg(target_arch = "x86_64")]
             Level::Avx2 => x86::Avx2::enter::<R>,
-            Level::Portable => |context: &mut Context, step: &Inst| R::run(Portable, context, step),
+            Level::Portable => |context: &mut Context, inst: &Inst| R::run(Portable, context, inst),
         })
     }
 }
@@ -113,21 +113,21 @@ pub(crate) trait Task {
     fn run(self, isa: impl Isa);
 }
 
-/// The code of one kind of step, for any instruction set. `run` must be `#[inline(always)]`.
+/// The code of one kind of instruction, for any instruction set. `run` must be `#[inline(always)]`.
 pub(crate) trait Routine {
-    fn run<I: Isa>(isa: I, context: &mut Context, step: &Inst) -> Outcome;
+    fn run<I: Isa>(isa: I, context: &mut Context, inst: &Inst) -> Outcome;
 }
 
 /// Makes a [`Handler`] from the body of a [`Routine`].
 macro_rules! handler {
-    ($simd:expr, |$isa:pat_param, $context:pat_param, $step:pat_param| $body:expr) => {{
+    ($simd:expr, |$isa:pat_param, $context:pat_param, $inst:pat_param| $body:expr) => {{
         struct This;
         impl $crate::simd::Routine for This {
             #[inline(always)]
             fn run<I: $crate::simd::Isa>(
                 $isa: I,
                 $context: &mut $crate::context::Context,
-                $step: &$crate::program::Inst,
+                $inst: &$crate::program::Inst,
             ) -> $crate::fault::Outcome {
                 $body
             }
@@ -143,9 +143,9 @@ pub(crate) struct Handler(unsafe fn(&mut Context, &Inst) -> Outcome);
 
 impl Handler {
     #[inline(always)]
-    pub fn run(self, context: &mut Context, step: &Inst) -> Outcome {
+    pub fn run(self, context: &mut Context, inst: &Inst) -> Outcome {
         // SAFETY: handlers come only from a `Simd`, and those only from detection.
-        unsafe { (self.0)(context, step) }
+        unsafe { (self.0)(context, inst) }
     }
 }
 
@@ -162,7 +162,7 @@ pub(crate) trait Isa: Copy {
         (0..WARP).fold(0, |mask, lane| mask | (words[lane] >> 31) << lane)
     }
 
-    /// The lanes of a warp in which `holds` does.
+    /// The mask of a warp's lanes for which `holds` is true.
     #[inline(always)]
     fn test(self, holds: impl Fn(usize) -> bool) -> u32 {
         let mut words = [0; WARP];
@@ -194,7 +194,7 @@ pub(crate) trait Isa: Copy {
         chosen
     }
 
-    /// Whether the next two take a few instructions, not a loop.
+    /// Whether compressing and expanding take a few instructions, and not a loop.
     #[inline(always)]
     fn can_pack(self) -> bool {
         false
@@ -217,7 +217,7 @@ pub(crate) trait Isa: Copy {
     /// Copies the words that `mask` selects, and touches no others.
     ///
     /// # Safety
-    /// Those words must be valid on both sides.
+    /// The selected words must be valid in both the source and the target.
     #[inline(always)]
     unsafe fn copy_masked(self, from: *const u32, to: *mut u32, mask: u16) {
         // SAFETY: the caller's promise.
@@ -227,7 +227,7 @@ pub(crate) trait Isa: Copy {
     }
 }
 
-/// Asks for the cache line at `address`, which can be anything.
+/// Prefetches the cache line at `address`, which need not be valid.
 #[inline(always)]
 pub(crate) fn prefetch(address: *const u8) {
     #[cfg(target_arch = "x86_64")]
@@ -238,18 +238,18 @@ pub(crate) fn prefetch(address: *const u8) {
     _ = address;
 }
 
-/// The same, for a line that should wait in the second-level cache.
+/// Prefetches the cache line at `address` into the second-level cache.
 #[inline(always)]
 pub(crate) fn prefetch_far(address: *const u8) {
     #[cfg(target_arch = "x86_64")]
-    // SAFETY: as above.
+    // SAFETY: every x86-64 processor has this instruction, and it never faults.
     unsafe {
         std::arch::x86_64::_mm_prefetch::<{ std::arch::x86_64::_MM_HINT_T1 }>(address.cast());
     }
     _ = address;
 }
 
-/// What every processor of the target has.
+/// The baseline instruction set, which every processor of the target has.
 #[derive(Clone, Copy)]
 pub(crate) struct Portable;
 
@@ -279,8 +279,8 @@ mod x86 {
                 }
 
                 $(#[target_feature(enable = $feature)])*
-                pub fn enter<R: Routine>(context: &mut Context, step: &Inst) -> Outcome {
-                    R::run($name(()), context, step)
+                pub fn enter<R: Routine>(context: &mut Context, inst: &Inst) -> Outcome {
+                    R::run($name(()), context, inst)
                 }
             }
 

@@ -1,7 +1,8 @@
-//! Makes the use of an unfinished product show.
+//! Exposes the use of an async MMA's result before its `wgmma.wait_group`.
 //!
-//! A deferred product runs at once, since compilers copy its results about before they are due. Instead, each register
-//! that can hold one gets a companion with the number of its batch, and any real use before that is awaited sees NaN.
+//! An async MMA runs at once, since compilers copy its result registers before the wait. Instead, each register that
+//! can hold such a result gets a companion with the number of its commit group, and any real use before that group is
+//! awaited sees NaN.
 
 use std::collections::HashMap;
 
@@ -11,11 +12,11 @@ fn is_deferred(action: InstKind) -> bool {
     matches!(action, InstKind::Mma(product) if product.is_async)
 }
 
-/// The operands that a step only passes on.
-fn copied(step: &Inst<InstKind>) -> &[Reg] {
-    match step.kind {
-        InstKind::Compute(Op::Move(_)) => &step.operands,
-        InstKind::Compute(Op::Select(_)) => &step.operands[..2],
+/// The operands that an instruction only passes on.
+fn copied(inst: &Inst<InstKind>) -> &[Reg] {
+    match inst.kind {
+        InstKind::Compute(Op::Move(_)) => &inst.operands,
+        InstKind::Compute(Op::Select(_)) => &inst.operands[..2],
         _ => &[],
     }
 }
@@ -45,13 +46,13 @@ impl Function {
                 all.sort_unstable();
                 all.into_iter().for_each(|reg| emit!(copy, reg, &[zero]));
             }
-            for mut step in std::mem::take(&mut block.body) {
-                position = step.position;
+            for mut inst in std::mem::take(&mut block.body) {
+                position = inst.position;
                 // Unoptimised code saves its variables on the stack, and hardware waits for that by itself.
                 let is_spill =
-                    matches!(step.kind, InstKind::Store(it) if matches!(it.space, Space::Local | Space::Generic));
-                let is_use = copied(&step).is_empty() && !is_deferred(step.kind) && !is_spill;
-                for operand in step.operands.iter_mut().filter(|reg| is_use && batches.contains_key(reg)) {
+                    matches!(inst.kind, InstKind::Store(it) if matches!(it.space, Space::Local | Space::Generic));
+                let is_use = copied(&inst).is_empty() && !is_deferred(inst.kind) && !is_spill;
+                for operand in inst.operands.iter_mut().filter(|reg| is_use && batches.contains_key(reg)) {
                     let is_early = self.add_register(Class::Predicate);
                     let seen = self.add_register(Class::B32);
                     let less = Op::Compare { test: Test::Less(Class::B32, Sign::Signed), negate: false };
@@ -60,17 +61,17 @@ impl Function {
                     emit!(Op::Select(Class::B32), seen, &[nan, *operand, is_early]);
                     *operand = seen;
                 }
-                for &batch in step.results.iter().filter_map(|result| batches.get(result)) {
-                    match (step.kind, copied(&step)) {
+                for &batch in inst.results.iter().filter_map(|result| batches.get(result)) {
+                    match (inst.kind, copied(&inst)) {
                         (_, [source]) => emit!(copy, batch, &[batch_of(source)]),
                         (InstKind::Compute(op), [a, b]) => {
-                            emit!(op, batch, &[batch_of(a), batch_of(b), step.operands[2]])
+                            emit!(op, batch, &[batch_of(a), batch_of(b), inst.operands[2]])
                         }
                         (action, _) if is_deferred(action) => emit!(add, batch, &[committed, one]),
                         _ => emit!(copy, batch, &[zero]),
                     }
                 }
-                match step.kind {
+                match inst.kind {
                     InstKind::CommitGroup(AsyncQueue::Mmas) => emit!(add, committed, &[committed, one]),
                     InstKind::WaitGroup(AsyncQueue::Mmas, pending) => {
                         let pending = self.add_input(Input::Constant(pending.min(1 << 30).into()), Class::B32);
@@ -80,7 +81,7 @@ impl Function {
                     }
                     _ => {}
                 }
-                body.push(step);
+                body.push(inst);
             }
             // The function that is called may be the one that waits.
             if matches!(&block.terminator.kind, Terminator::Call(callee) if !matches!(callee, crate::Callee::Host(_))) {
@@ -98,15 +99,15 @@ impl Function {
         self.blocks = blocks;
     }
 
-    /// A new register for each one that the result of a deferred product can be copied to.
+    /// A new register for each one that the result of an async MMA can be copied to.
     fn add_companions(&mut self) -> HashMap<Reg, Reg> {
         let steps = || self.blocks.iter().flat_map(|block| &block.body);
         let mut holders: Vec<Reg> =
             steps().filter(|it| is_deferred(it.kind)).flat_map(|it| it.results.clone()).collect();
         let mut targets = HashMap::<Reg, Vec<Reg>>::new();
         let mut companions = HashMap::new();
-        for step in steps().take_while(|_| !holders.is_empty()) {
-            copied(step).iter().for_each(|&source| targets.entry(source).or_default().push(step.results[0]));
+        for inst in steps().take_while(|_| !holders.is_empty()) {
+            copied(inst).iter().for_each(|&source| targets.entry(source).or_default().push(inst.results[0]));
         }
         while let Some(reg) = holders.pop() {
             companions.entry(reg).or_insert_with(|| self.add_register(Class::B32));

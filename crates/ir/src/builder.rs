@@ -1,4 +1,4 @@
-//! Builds a function, one step at a time.
+//! Builds a function, one instruction at a time.
 
 use std::collections::HashMap;
 
@@ -6,13 +6,13 @@ use smallvec::SmallVec;
 
 use crate::{BasicBlock, BlockId, Class, Function, Input, Inst, InstKind, IntOp, Op, Position, Reg, Terminator};
 
-/// Appends steps to a current block. A block that is never ended returns nothing.
+/// Appends instructions to a current basic block. A block that gets no terminator returns nothing.
 pub struct Builder {
     function: Function,
     current: BlockId,
     inputs: HashMap<(Input, Class), Reg>,
     constants: HashMap<Reg, u64>,
-    /// The origin of the steps added from now on.
+    /// The origin of the instructions added from now on.
     pub position: Position,
 }
 
@@ -79,15 +79,15 @@ impl Builder {
         Some(offset)
     }
 
-    pub fn push(&mut self, action: InstKind, results: &[Reg], operands: &[Reg]) {
-        let step = Inst::new(action, results, operands, self.position);
-        self.function.blocks[self.current.index()].body.push(step);
+    pub fn push(&mut self, kind: InstKind, results: &[Reg], operands: &[Reg]) {
+        let inst = Inst::new(kind, results, operands, self.position);
+        self.function.blocks[self.current.index()].body.push(inst);
     }
 
-    /// Adds a step whose one result is a new register.
-    pub fn produce(&mut self, action: InstKind, class: Class, operands: &[Reg]) -> Reg {
+    /// Adds an instruction whose one result is a new register.
+    pub fn produce(&mut self, kind: InstKind, class: Class, operands: &[Reg]) -> Reg {
         let result = self.register(class);
-        self.push(action, &[result], operands);
+        self.push(kind, &[result], operands);
         result
     }
 
@@ -123,8 +123,8 @@ impl Builder {
     }
 
     pub fn new_block(&mut self) -> BlockId {
-        let end = Inst::new(Terminator::Return, &[], &[], self.position);
-        self.function.blocks.push(BasicBlock { body: Vec::new(), terminator: end, successors: SmallVec::new() });
+        let terminator = Inst::new(Terminator::Return, &[], &[], self.position);
+        self.function.blocks.push(BasicBlock { body: Vec::new(), terminator, successors: SmallVec::new() });
         BlockId(self.function.blocks.len() as u32 - 1)
     }
 
@@ -136,19 +136,19 @@ impl Builder {
         self.current = block;
     }
 
-    /// Ends the current block. Steps added before the next [`switch_to`](Self::switch_to) are unreachable.
-    pub fn terminate(&mut self, transfer: Terminator, operands: &[Reg], successors: &[BlockId]) {
+    /// Ends the current block. Instructions added before the next [`switch_to`](Self::switch_to) are unreachable.
+    pub fn terminate(&mut self, terminator: Terminator, operands: &[Reg], successors: &[BlockId]) {
         let block = &mut self.function.blocks[self.current.index()];
-        block.terminator = Inst::new(transfer, &[], operands, self.position);
+        block.terminator = Inst::new(terminator, &[], operands, self.position);
         block.successors = successors.into();
         self.current = self.new_block();
     }
 
-    /// Ends the current block with a transfer that comes back, and goes on in a new one.
-    pub fn split_block(&mut self, transfer: Terminator, results: &[Reg], operands: &[Reg]) {
+    /// Ends the current block with a terminator that has one successor, and continues in that new block.
+    pub fn split_block(&mut self, terminator: Terminator, results: &[Reg], operands: &[Reg]) {
         let next = self.new_block();
         let block = &mut self.function.blocks[self.current.index()];
-        block.terminator = Inst::new(transfer, results, operands, self.position);
+        block.terminator = Inst::new(terminator, results, operands, self.position);
         block.successors = [next][..].into();
         self.current = next;
     }

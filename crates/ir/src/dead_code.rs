@@ -1,9 +1,9 @@
-//! Removes all that has no effect, values that only feed each other round a loop included.
+//! Dead code elimination by mark and sweep, which also removes values that only feed each other round a loop.
 
 use crate::{Collective, Function, Inst, InstKind, Reg, Terminator, layout};
 
-fn is_vote(end: &Inst<Terminator>) -> bool {
-    matches!(end.kind, Terminator::Collective(Collective::Ballot | Collective::Shuffle))
+fn is_vote(terminator: &Inst<Terminator>) -> bool {
+    matches!(terminator.kind, Terminator::Collective(Collective::Ballot | Collective::Shuffle))
 }
 
 /// Marks `seeds` and all the registers that `edges` lead to from them.
@@ -18,14 +18,14 @@ pub fn reachable(edges: &[Vec<Reg>], mut seeds: Vec<Reg>) -> Vec<bool> {
 }
 
 impl Function {
-    /// For a front end that works out more than it needs. A ballot or a shuffle counts as having no effect, so nothing
-    /// may rely on its wait.
+    /// For a front end that computes more than it needs. A ballot or a shuffle counts as having no side effect, so
+    /// nothing may rely on its synchronisation.
     pub fn eliminate_dead_code(&mut self) {
         layout::order_blocks(self);
         let mut sources = vec![Vec::<Reg>::new(); self.classes.len()];
         let mut work = Vec::<Reg>::new();
         for block in &self.blocks {
-            let are_pure = block.body.iter().map(|step| step.kind.is_pure()).chain([is_vote(&block.terminator)]);
+            let are_pure = block.body.iter().map(|inst| inst.kind.is_pure()).chain([is_vote(&block.terminator)]);
             for ((operands, results), is_pure) in block.registers().zip(are_pure) {
                 results.iter().for_each(|result| sources[result.index()].extend(operands));
                 work.extend(operands.iter().filter(|_| !is_pure));
@@ -34,7 +34,7 @@ impl Function {
         let is_needed = reachable(&sources, work);
         let is_unread = |results: &[Reg]| !results.iter().any(|result| is_needed[result.index()]);
         for block in &mut self.blocks {
-            block.body.retain(|step: &Inst<InstKind>| !step.kind.is_pure() || !is_unread(&step.results));
+            block.body.retain(|inst: &Inst<InstKind>| !inst.kind.is_pure() || !is_unread(&inst.results));
             if is_vote(&block.terminator) && is_unread(&block.terminator.results) {
                 block.terminator = Inst::new(Terminator::Jump, &[], &[], block.terminator.position);
             }

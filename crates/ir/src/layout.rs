@@ -1,7 +1,7 @@
-//! The shape and the order of a function's blocks.
+//! Passes that simplify the control-flow graph, and order its basic blocks.
 //!
-//! The engine runs the lanes at the lowest block first. That reconverges them if every block precedes its successors,
-//! back edges aside, and each loop is contiguous with one back edge at its end.
+//! The engine runs the lanes at the lowest basic block first. That reconverges them if every block precedes its
+//! successors, back edges aside, and each loop is contiguous with one back edge at its end.
 
 use std::cmp::Reverse;
 use std::collections::BinaryHeap;
@@ -91,11 +91,11 @@ fn unify_back_edges(blocks: &mut Vec<BasicBlock>) {
         }
         let header = BlockId(header as u32);
         let unified = BlockId(blocks.len() as u32);
-        let end = Inst::new(Terminator::Jump, &[], &[], blocks[latches[0]].terminator.position);
+        let terminator = Inst::new(Terminator::Jump, &[], &[], blocks[latches[0]].terminator.position);
         for latch in latches {
             blocks[latch].successors.iter_mut().filter(|next| **next == header).for_each(|next| *next = unified);
         }
-        blocks.push(BasicBlock { body: Vec::new(), terminator: end, successors: [header][..].into() });
+        blocks.push(BasicBlock { body: Vec::new(), terminator, successors: [header][..].into() });
     }
 }
 

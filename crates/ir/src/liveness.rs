@@ -1,4 +1,4 @@
-//! Which registers still matter at the start of each block.
+//! Liveness analysis: which registers are live on entry to each basic block.
 
 use crate::{Function, Reg};
 

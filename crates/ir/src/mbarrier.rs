@@ -1,12 +1,12 @@
-//! Barriers that live in shared memory, and count both arrivals and bytes.
+//! The mbarrier: a barrier in shared memory that counts both arrivals and the bytes of async transactions.
 
-/// The state of one. A phase ends when no arrival and no byte is outstanding.
+/// The 64-bit state of an mbarrier. A phase completes when no arrival and no byte is pending.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Mbarrier(pub u64);
 
 impl Mbarrier {
     const COUNT_BITS: u32 = 20;
-    /// The outstanding arrivals are the low bits. Above them come those of each phase, and then the bytes.
+    /// The low bits hold the pending arrivals. Above them is the expected count of each phase, and then the bytes.
     pub const COUNT: u64 = (1 << Self::COUNT_BITS) - 1;
     const BYTES_SHIFT: u32 = 2 * Self::COUNT_BITS;
     const BYTES: u64 = 2 * Self::COUNT + 1;
@@ -14,14 +14,14 @@ impl Mbarrier {
     pub const EACH: u64 = 1 << Self::COUNT_BITS | 1;
     pub const VALID: u64 = 1 << 62;
     pub const PARITY_SHIFT: u32 = 63;
-    /// In a change: later phases expect that many arrivals fewer.
+    /// A flag in a change, for `arrive_drop`: later phases expect that many arrivals fewer.
     pub const LEAVING: u64 = 1 << 31;
 
     pub fn is_valid(self) -> bool {
         self.0 & Self::VALID != 0
     }
 
-    /// Of the phase that is under way.
+    /// The parity of the current phase.
     pub fn parity(self) -> u64 {
         self.0 >> Self::PARITY_SHIFT
     }
@@ -30,17 +30,17 @@ impl Mbarrier {
         self.0 >> Self::COUNT_BITS & Self::COUNT
     }
 
-    /// In this phase, so far.
+    /// The arrivals so far in the current phase.
     pub fn arrivals(self) -> u64 {
         self.expected().wrapping_sub(self.0) & Self::COUNT
     }
 
-    /// Negative if more have come than were announced.
+    /// The transaction count, which is negative if more bytes have completed than were expected.
     pub fn outstanding_bytes(self) -> i64 {
         (self.0 << (63 - Self::BYTES_SHIFT - Self::COUNT_BITS)) as i64 >> (63 - Self::COUNT_BITS)
     }
 
-    /// The change that says that these bytes have come.
+    /// The change that `complete_tx` makes for these bytes.
     pub fn delivery(bytes: u32) -> u64 {
         u64::from(bytes.wrapping_neg()) << 32
     }

@@ -1,4 +1,4 @@
-//! Products of matrices that are spread over the lanes of a warp.
+//! Matrix multiply-accumulate (MMA), on matrices that are spread over the lanes of a warp.
 
 use lanescope_float::dot::Accumulation;
 
@@ -20,9 +20,9 @@ pub struct Mma {
     pub tiles: u8,
     pub depth: u8,
     pub arithmetic: Arithmetic,
-    /// A holds two of every four elements. This says which of each four lanes have their positions.
+    /// For a sparse A, which holds two of every four elements: which lanes of each four supply the metadata.
     pub sparse: Option<u8>,
-    /// Its results may be used only once [awaited](crate::Queue::Products).
+    /// The results may be used only once they are [awaited](crate::AsyncQueue::Mmas).
     pub is_async: bool,
 }
 
@@ -44,14 +44,14 @@ pub enum Arithmetic {
         b: Sign,
         saturates: bool,
     },
-    /// Counts the bits that both have, or that just one has.
+    /// A population count of the AND or the XOR of single bits.
     Bits {
         is_exclusive: bool,
     },
 }
 
 impl Arithmetic {
-    /// Of an element of A or B.
+    /// The width of an element of A or B.
     pub fn bits(self) -> u32 {
         match self {
             Arithmetic::Float { a, .. } => a.width(),

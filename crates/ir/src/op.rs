@@ -40,14 +40,14 @@ pub enum IntOp {
     Min(Sign),
     Max(Sign),
     Abs,
-    /// These three also take predicates.
+    /// `And`, `Or` and `Xor` also take predicates.
     And,
     Or,
     Xor,
     /// A count past the width shifts every bit out.
     ShiftLeft,
     ShiftRight(Sign),
-    /// These two give a 32-bit result.
+    /// Both counts give a 32-bit result, at either width.
     CountOnes,
     LeadingZeros,
     ReverseBits,
@@ -166,8 +166,8 @@ pub enum Op {
         test: Test,
         negate: bool,
     },
-    /// With `flush`, a subnormal operand counts as zero. So does a result that is tiny after rounding: one that would be
-    /// below the least normal number if the exponent had no lower limit.
+    /// With `flush`, a subnormal operand counts as zero. So does a result that is tiny after rounding: one that would
+    /// be below the least normal number if the exponent had no lower limit.
     Float {
         op: FloatOp,
         format: Format,
@@ -215,7 +215,7 @@ impl Op {
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Space {
-    /// Any of the others, told apart by [address](crate::address).
+    /// Any of the other spaces, told apart by [address](crate::address).
     Generic,
     Global,
     Shared,
@@ -242,7 +242,7 @@ pub enum Unit {
 }
 
 impl Unit {
-    /// The one with a single register for 1, 2, 4 or 8 bytes.
+    /// The unit with a single register for 1, 2, 4 or 8 bytes.
     pub const fn of_size(size: u32) -> Unit {
         match size {
             ..=1 => Unit::B8,
@@ -286,13 +286,13 @@ pub struct Access {
 }
 
 impl Access {
-    /// The address that it uses, given the value of `a`.
+    /// The address that is accessed, given the value of `a`.
     #[inline(always)]
     pub fn address(&self, operand: u64) -> u64 {
         operand.wrapping_add_signed(self.offset) & self.space.class().ones()
     }
 
-    /// Other threads may use this memory meanwhile: the access is indivisible, and a loop around it may be a wait.
+    /// Whether other threads may use this memory meanwhile, so that the access is strong and a loop may poll it.
     #[inline(always)]
     pub fn is_coherent(&self) -> bool {
         self.strength != Strength::Weak
@@ -322,19 +322,19 @@ pub enum AtomicOp {
     Exchange,
     /// `c` if the old value is `b`.
     CompareExchange,
-    /// Counts up from 0 to `b`, round and round.
+    /// Counts up from 0 to `b`, and wraps.
     Increment,
-    /// Counts down from `b` to 0, round and round.
+    /// Counts down from `b` to 0, and wraps.
     Decrement,
-    /// On each element of the unit, by the kernel's [`FloatRules`](crate::FloatRules).
+    /// Adds to each element of the unit, by the kernel's [`FloatRules`](crate::FloatRules).
     FloatAdd(Format),
     FloatMin(Format),
     FloatMax(Format),
-    /// [Changes](crate::Mbarrier::after) a barrier by `b`.
+    /// [Changes](crate::Mbarrier::after) an mbarrier by `b`.
     MbarrierUpdate,
 }
 
-/// Which threads a fence or an indivisible access holds for.
+/// The threads that a fence or an atomic access synchronises with.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Scope {
     Block,
@@ -350,7 +350,7 @@ pub enum Order {
     Sequential,
 }
 
-/// What a thread can have in flight.
+/// The kinds of async operation, each with its own sequence of commit groups.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum AsyncQueue {
     Stores,
@@ -360,13 +360,13 @@ pub enum AsyncQueue {
 
 /// Starts a copy for each lane, which happens only when something waits for it.
 ///
-/// Its operands are the generic addresses of the target and of the source, that of a [barrier](crate::Mbarrier)
-/// to tell, a mask of blocks that all get it, and then the size or the coordinates. Without a barrier, which is 0, it
-/// goes into [`AsyncQueue::Copies`]. A mask of 0 means just the target's own block.
+/// Its operands are the generic addresses of the target, of the source and of an [mbarrier](crate::Mbarrier) to signal,
+/// then a multicast mask of blocks, and then the size or the coordinates. If the mbarrier's address is 0, the copy goes
+/// into [`AsyncQueue::BulkCopies`]. A mask of 0 means just the target's own block.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct BulkCopy {
     pub shape: CopyShape,
-    /// Combines each element with what is there, as the element's type [has it](Element::adapt).
+    /// Combines each element with the target's, by the operation [adapted](Element::adapt) to the element's type.
     pub reduction: Option<AtomicOp>,
 }
 
@@ -381,7 +381,7 @@ pub enum CopyShape {
     },
 }
 
-/// A step inside a block.
+/// An instruction in the body of a basic block.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum InstKind {
     Compute(Op),
@@ -392,17 +392,17 @@ pub enum InstKind {
     Atomic(Access, AtomicOp),
     /// A store that is checked now, and takes effect when the thread awaits it.
     AsyncStore(Access),
-    /// A load for a deferred product. Its memory must not change until that is awaited.
+    /// A load for an async MMA. Its memory must not change until that is awaited.
     AsyncLoad(Access),
     BulkCopy(BulkCopy),
     Sample(Lookup),
-    /// Makes a batch of what the thread has in a queue and in no batch yet. It may be empty.
+    /// Puts the thread's uncommitted operations of a queue into a new commit group, which may be empty.
     CommitGroup(AsyncQueue),
-    /// Completes the thread's batches, except so many of the newest.
+    /// Completes the thread's commit groups, except this many of the newest.
     WaitGroup(AsyncQueue, u32),
     /// All the lanes of each active warp must be active.
     Mma(Mma),
-    /// Does nothing. Where `a` holds, the next step uses the result of a product that has not been awaited.
+    /// Does nothing. Where `a` holds, the next instruction uses the result of an MMA that has not been awaited.
     AsyncMmaHazard,
     Fence(Order, Scope),
     /// Hands any number of operands to the launch's observer, which gives the results. If there are `guards`, and that
@@ -411,9 +411,9 @@ pub enum InstKind {
         id: u32,
         guards: u8,
     },
-    /// The lanes of the warp that run this step together, as a 32-bit mask.
+    /// The lanes of the warp that run this instruction together, as a 32-bit mask.
     ActiveLanes,
-    /// The number of steps that the thread's group has run, in 64 bits.
+    /// The number of instructions that the thread's group has run, in 64 bits.
     Clock,
     /// Nanoseconds of real time, in 64 bits.
     Timer,
@@ -433,7 +433,7 @@ impl InstKind {
         }
     }
 
-    /// Whether the step can go when nothing reads its results.
+    /// Whether the instruction can be removed when nothing reads its results.
     pub const fn is_pure(self) -> bool {
         matches!(self, InstKind::Compute(_) | InstKind::ActiveLanes)
     }
@@ -481,24 +481,24 @@ pub enum Trap {
     Unsupported(String),
 }
 
-/// The lanes in four warps, which make the largest products together.
+/// The lanes in a warpgroup: four warps, which run a `wgmma` together.
 pub const WARP_GROUP: u32 = 128;
 
 /// A wait for other threads, beside the numbered barriers.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Rendezvous {
-    /// For the rest of the [`WARP_GROUP`].
+    /// Waits for the rest of the [`WARP_GROUP`].
     WarpGroup,
-    /// Only says that the thread has come.
+    /// Arrives at the cluster barrier, without waiting.
     ClusterArrival,
-    /// For every thread of the cluster to have come.
+    /// Waits until every thread of the cluster has arrived.
     Cluster,
-    /// While the phase of the [barrier](crate::Mbarrier) at the shared address `a` has the parity `b`. It may give
-    /// up sooner.
+    /// Waits while the phase of the [mbarrier](crate::Mbarrier) at the shared address `a` has the parity `b`. The wait
+    /// may time out.
     Mbarrier,
 }
 
-/// How a block ends. Unless it says otherwise, lanes go on at the one successor.
+/// The last instruction of a basic block. Unless it says otherwise, lanes continue at the one successor.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub enum Terminator {
     Jump,

@@ -24,10 +24,10 @@ impl Kernel {
     }
 }
 
-fn is_poll(step: &Inst<InstKind>) -> bool {
-    match step.kind {
+fn is_poll(inst: &Inst<InstKind>) -> bool {
+    match inst.kind {
         InstKind::Load(access) => access.is_coherent(),
-        InstKind::Atomic(_, op) => op != AtomicOp::MbarrierUpdate && !step.results.is_empty(),
+        InstKind::Atomic(_, op) => op != AtomicOp::MbarrierUpdate && !inst.results.is_empty(),
         InstKind::Sleep => true,
         _ => false,
     }
@@ -115,12 +115,12 @@ fn is_counted(blocks: &[BasicBlock], body: &Loop) -> bool {
     let mut opaque = HashSet::new();
     let mut exit_conditions = Vec::new();
     for (block, is_conditional) in blocks[body.clone()].iter().zip(conditional_blocks(blocks, body)) {
-        for step in &block.body {
-            match step.kind {
+        for inst in &block.body {
+            match inst.kind {
                 InstKind::Compute(_) if !is_conditional => {
-                    sources.entry(step.results[0]).or_default().extend(&step.operands)
+                    sources.entry(inst.results[0]).or_default().extend(&inst.operands)
                 }
-                _ => opaque.extend(step.results.iter().copied()),
+                _ => opaque.extend(inst.results.iter().copied()),
             }
         }
         opaque.extend(block.terminator.results.iter().copied());

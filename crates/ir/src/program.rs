@@ -42,7 +42,7 @@ impl Class {
         self.ones().count_ones()
     }
 
-    /// What it takes in memory, where a predicate is a word.
+    /// The size in memory, where a predicate takes a word.
     pub const fn bytes(self) -> u32 {
         self.bits().next_multiple_of(32) / 8
     }
@@ -71,7 +71,7 @@ pub enum Input {
     BlockSize(u8),
     BlockIndex(u8),
     GridSize(u8),
-    /// In blocks.
+    /// The cluster's size, in blocks.
     ClusterSize(u8),
     /// Whether the launch has asked for clusters.
     HasClusters,
@@ -100,12 +100,12 @@ pub struct Inst<A> {
 }
 
 impl<A> Inst<A> {
-    pub fn new(action: A, results: &[Reg], operands: &[Reg], position: Position) -> Self {
-        Inst { kind: action, results: results.into(), operands: operands.into(), position }
+    pub fn new(kind: A, results: &[Reg], operands: &[Reg], position: Position) -> Self {
+        Inst { kind, results: results.into(), operands: operands.into(), position }
     }
 }
 
-/// Straight-line code. Lanes part, wait and meet only at its end.
+/// Straight-line code. Lanes diverge, wait and reconverge only at its terminator.
 #[derive(Clone, Debug)]
 pub struct BasicBlock {
     pub body: Vec<Inst<InstKind>>,
@@ -114,9 +114,9 @@ pub struct BasicBlock {
 }
 
 impl BasicBlock {
-    /// The operands and the results of each step, the last included.
+    /// The operands and the results of each instruction, the terminator included.
     pub fn registers(&self) -> impl Iterator<Item = (&[Reg], &[Reg])> {
-        let body = self.body.iter().map(|step| (&step.operands[..], &step.results[..]));
+        let body = self.body.iter().map(|inst| (&inst.operands[..], &inst.results[..]));
         body.chain([(&self.terminator.operands[..], &self.terminator.results[..])])
     }
 }
@@ -136,7 +136,7 @@ pub struct Function {
     /// The bytes of local memory that each call takes.
     pub frame_size: u32,
     pub frame_alignment: u32,
-    /// What a debugger can look at. A function that has any keeps all its steps, and these registers keep their values.
+    /// What a debugger can inspect. A function with symbols keeps all its instructions, and their registers stay live.
     pub symbols: Vec<Symbol>,
 }
 
@@ -198,7 +198,8 @@ pub struct SharedVariable {
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub struct FloatRules {
     /// A NaN result of any format is the first NaN operand, quieted, or else the negative quiet NaN with no payload.
-    /// Without this rule only `f64` and conversions from it are like that, and any other NaN has all bits set but the sign.
+    /// Without this rule only `f64` and conversions from it are like that, and any other NaN has all bits set but the
+    /// sign.
     pub propagates_nans: bool,
     /// Whether `f32` atomics take subnormals for zero, in each of the two spaces.
     pub flushes_global_atomics: bool,
@@ -213,12 +214,12 @@ pub struct Kernel {
     pub sources: Sources,
     /// In the order of their addresses.
     pub shared_variables: Vec<SharedVariable>,
-    /// There are gaps between those, and an access to one is a fault.
+    /// There are redzones between the shared variables, and an access to one is a fault.
     pub has_shared_gaps: bool,
     /// A load or a store that is not aligned goes byte by byte, where it would otherwise be a fault.
     pub allows_misalignment: bool,
-    /// The lanes of a warp share one program counter: they never yield to each other, and each step is complete for
-    /// all of them before the next one starts.
+    /// The lanes of a warp share one program counter: they never yield to each other, and each instruction is complete
+    /// for all of them before the next one starts.
     pub has_lockstep_warps: bool,
     pub float_rules: FloatRules,
     /// The bytes of static shared memory that count against the kernel's limits.
@@ -231,10 +232,10 @@ pub struct Kernel {
 impl Kernel {
     /// Whether a thread can notice what other blocks do, and so might wait for them.
     pub fn polls(&self) -> bool {
-        let mut steps = self.functions.iter().flat_map(|function| &function.blocks).flat_map(|block| &block.body);
-        steps.any(|step| match step.kind {
+        let mut insts = self.functions.iter().flat_map(|function| &function.blocks).flat_map(|block| &block.body);
+        insts.any(|inst| match inst.kind {
             InstKind::Load(access) | InstKind::Atomic(access, _) => {
-                access.is_coherent() && access.space != Space::Shared && !step.results.is_empty()
+                access.is_coherent() && access.space != Space::Shared && !inst.results.is_empty()
             }
             _ => false,
         })

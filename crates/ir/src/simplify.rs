@@ -1,13 +1,13 @@
-//! Removes the copies that a front end leaves behind, and the steps whose results nothing reads.
+//! Removes the copies that a front end leaves behind, and the instructions whose results nothing reads.
 
 use crate::{BasicBlock, Class, Function, Input, Inst, InstKind, IntOp, Op, Reg};
 
-/// The target and the source, if the step is a copy.
-fn as_copy(step: &Inst<InstKind>) -> Option<(Reg, Reg)> {
-    matches!(step.kind, InstKind::Compute(Op::Move(_))).then(|| (step.results[0], step.operands[0]))
+/// The target and the source, if the instruction is a copy.
+fn as_copy(inst: &Inst<InstKind>) -> Option<(Reg, Reg)> {
+    matches!(inst.kind, InstKind::Compute(Op::Move(_))).then(|| (inst.results[0], inst.operands[0]))
 }
 
-/// How many steps read and write each register.
+/// How many instructions read and write each register.
 struct Counts {
     reads: Vec<u32>,
     writes: Vec<u32>,
@@ -28,14 +28,14 @@ impl Counts {
 /// Turns `t = f(..); ..; x = t` into `x = f(..)` where nothing else needs `t`, and nothing between touches `x`.
 pub(crate) fn coalesce_copies(function: &mut Function) {
     let counts = Counts::new(function);
-    // Steps are numbered across the function, from 1, so that these need no clearing between blocks.
+    // Instructions are numbered across the function, from 1, so that these need no clearing between blocks.
     let mut written_at = vec![0; function.classes.len()];
     let mut touched_at = vec![0; function.classes.len()];
     let mut first = 1;
     for block in &mut function.blocks {
         let mut kept: Vec<Inst<InstKind>> = Vec::with_capacity(block.body.len());
-        for step in block.body.drain(..) {
-            if let Some((target, source)) = as_copy(&step)
+        for inst in block.body.drain(..) {
+            if let Some((target, source)) = as_copy(&inst)
                 && (counts.reads[source.index()], counts.writes[source.index()]) == (1, 1)
                 && let at = written_at[source.index()]
                 && at >= first
@@ -48,9 +48,9 @@ pub(crate) fn coalesce_copies(function: &mut Function) {
                 continue;
             }
             let at = first + kept.len();
-            step.operands.iter().chain(&step.results).for_each(|reg| touched_at[reg.index()] = at);
-            step.results.iter().for_each(|reg| written_at[reg.index()] = at);
-            kept.push(step);
+            inst.operands.iter().chain(&inst.results).for_each(|reg| touched_at[reg.index()] = at);
+            inst.results.iter().for_each(|reg| written_at[reg.index()] = at);
+            kept.push(inst);
         }
         first += kept.len();
         block.body = kept;
@@ -63,7 +63,7 @@ pub(crate) fn propagate_copies(function: &mut Function) {
     struct Copy {
         source: Reg,
         source_version: u32,
-        /// `None` if it holds everywhere.
+        /// The basic block in which the copy holds, or `None` if it holds everywhere.
         block: Option<usize>,
     }
     let mut counts = Counts::new(function);
@@ -90,9 +90,9 @@ pub(crate) fn propagate_copies(function: &mut Function) {
                 });
             }
         };
-        for step in &mut block.body {
-            let is_copy = as_copy(step).is_some();
-            visit(&mut step.operands, &step.results, is_copy);
+        for inst in &mut block.body {
+            let is_copy = as_copy(inst).is_some();
+            visit(&mut inst.operands, &inst.results, is_copy);
         }
         visit(&mut block.terminator.operands, &block.terminator.results, false);
     }
@@ -104,28 +104,27 @@ pub(crate) fn fuse_wide_products(function: &mut Function) {
         |&&(reg, input): &&(Reg, Input)| input == Input::Constant(0) && function.classes[reg.index()] == Class::B64;
     let Some(&(zero, _)) = function.inputs.iter().find(is_zero) else { return };
     let reads = Counts::new(function).reads;
-    // The block and the step of the latest write to each register.
+    // The block and the instruction of the latest write to each register.
     let mut written_at = vec![None; function.classes.len()];
     for (block, BasicBlock { body, .. }) in function.blocks.iter_mut().enumerate() {
         for index in 0..body.len() {
             let fused = |side: usize| {
                 let sum = Some(&body[index])
-                    .filter(|step| step.kind == InstKind::Compute(Op::Int(IntOp::Add, Class::B64)))?;
+                    .filter(|inst| inst.kind == InstKind::Compute(Op::Int(IntOp::Add, Class::B64)))?;
                 let t = sum.operands[side];
                 let c = sum.operands[1 - side];
-                let at @ (_, step) =
+                let at @ (_, inst) =
                     written_at[t.index()].filter(|&(other, _)| other == block && reads[t.index()] == 1)?;
-                let product: &Inst<InstKind> = &body[step];
-                let (InstKind::Compute(Op::WideMulAdd(_)), &[a, b, addend]) = (product.kind, &product.operands[..])
-                else {
+                let mma: &Inst<InstKind> = &body[inst];
+                let (InstKind::Compute(Op::WideMulAdd(_)), &[a, b, addend]) = (mma.kind, &mma.operands[..]) else {
                     return None;
                 };
                 let is_intact = |reg: Reg| written_at[reg.index()] < Some(at);
                 (addend == zero && is_intact(a) && is_intact(b))
-                    .then(|| Inst::new(product.kind, &sum.results, &[a, b, c], sum.position))
+                    .then(|| Inst::new(mma.kind, &sum.results, &[a, b, c], sum.position))
             };
-            if let Some(step) = fused(0).or_else(|| fused(1)) {
-                body[index] = step;
+            if let Some(inst) = fused(0).or_else(|| fused(1)) {
+                body[index] = inst;
             }
             body[index].results.iter().for_each(|reg| written_at[reg.index()] = Some((block, index)));
         }
@@ -138,14 +137,14 @@ pub(crate) fn remove_unused(function: &mut Function) {
     // Going backwards finds whole chains at once, since blocks are in topological order.
     for block in function.blocks.iter_mut().rev() {
         block.body.reverse();
-        block.body.retain_mut(|step| {
-            let is_unread = step.results.iter().all(|reg| reads[reg.index()] == 0);
-            if is_unread && matches!(step.kind, InstKind::Atomic(..)) {
-                step.results.clear();
+        block.body.retain_mut(|inst| {
+            let is_unread = inst.results.iter().all(|reg| reads[reg.index()] == 0);
+            if is_unread && matches!(inst.kind, InstKind::Atomic(..)) {
+                inst.results.clear();
             }
-            let is_dead = is_unread && step.kind.is_pure();
+            let is_dead = is_unread && inst.kind.is_pure();
             if is_dead {
-                step.operands.iter().for_each(|reg| reads[reg.index()] -= 1);
+                inst.operands.iter().for_each(|reg| reads[reg.index()] -= 1);
             }
             !is_dead
         });

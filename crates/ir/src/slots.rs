@@ -1,11 +1,11 @@
-//! Packs a function's registers into as few slots as their lifetimes allow, which keeps them in the cache.
+//! Packs a function's registers into as few slots as their live ranges allow, which keeps them in the cache.
 
 use std::cmp::Reverse;
 use std::collections::BinaryHeap;
 
 use crate::{BlockId, Function, Reg, liveness};
 
-/// Where each register lives. A slot holds registers of one class, and each input or named one has its own.
+/// The slot of each register. A slot holds registers of one class, and each input or named register has its own.
 pub struct Slots {
     of_register: Vec<u32>,
     live_in: Vec<Vec<Reg>>,
@@ -26,7 +26,7 @@ impl Slots {
         by_start.sort_unstable();
 
         let mut taken: [BinaryHeap<Reverse<(usize, u32)>>; 3] = Default::default();
-        for ((start, end), reg) in by_start {
+        for ((start, terminator), reg) in by_start {
             let taken = &mut taken[function.classes[reg] as usize];
             let slot = match taken.peek() {
                 Some(&Reverse((until, slot))) if until < start => {
@@ -38,13 +38,13 @@ impl Slots {
                     slots.count - 1
                 }
             };
-            taken.push(Reverse((end, slot)));
+            taken.push(Reverse((terminator, slot)));
             slots.of_register[reg] = slot;
         }
         slots
     }
 
-    /// The first and the last moment at which each register matters.
+    /// The live interval of each register.
     fn lifetimes(&self, function: &Function) -> Vec<Option<(usize, usize)>> {
         let mut lifetimes = vec![None; function.classes.len()];
         let mut now = 0;
@@ -77,12 +77,12 @@ impl Slots {
         self.of_register[reg.index()]
     }
 
-    /// The registers, in order, that a lane still needs when it stands at the start of `block`, inputs aside.
+    /// The registers, in order, that are live on entry to `block`, inputs aside.
     pub fn live_registers(&self, block: BlockId) -> &[Reg] {
         &self.live_in[block.index()]
     }
 
-    /// The slots whose values a lane still needs when it stands at the start of `block`, inputs aside.
+    /// The slots that are live on entry to `block`, inputs aside.
     pub fn live_in(&self, block: BlockId) -> impl Iterator<Item = u32> {
         self.live_in[block.index()].iter().map(|&reg| self.of(reg))
     }

@@ -1,4 +1,4 @@
-//! Descriptions of tensors in global memory, from which boxes are copied to and from shared memory.
+//! Tensor maps (`CUtensorMap`), which describe the boxes that the tensor memory accelerator copies.
 
 use std::ops::Range;
 
@@ -10,15 +10,15 @@ pub const MAX_RANK: usize = 5;
 #[derive(Clone, Copy)]
 pub struct TensorMap(pub [u8; TensorMap::SIZE]);
 
-/// A part of a map. Those with a dimension have one value for each, the innermost first.
+/// A field of a tensor map. A field with a dimension has one value for each dimension, the innermost first.
 #[derive(Clone, Copy)]
 pub enum Field {
     Address,
-    /// In bytes, of the dimension after this one.
+    /// The stride in bytes of the dimension after this one.
     Stride(usize),
     Size(usize),
     BoxSize(usize),
-    /// Only every so manyth element is copied.
+    /// The element stride: only every nth element is copied.
     Step(usize),
     /// The number of dimensions less one.
     LastDimension,
@@ -29,7 +29,7 @@ pub enum Field {
     Swizzle,
     /// Whether what lies outside the tensor reads as NaN, and not as zero.
     FillsWithNan,
-    /// If this is not 0, the box is a column of this many pixels, which a filter passes over in a batch of images.
+    /// In im2col mode, the pixels per column. It is 0 in tiled mode.
     Pixels,
     /// For the dimensions of an image, from 1 on: how far the filter's first and last places lie from the first and
     /// the last pixel.
@@ -38,7 +38,7 @@ pub enum Field {
 }
 
 impl Field {
-    /// Its offset and its size.
+    /// The field's offset and size.
     pub fn place(self) -> (usize, usize) {
         match self {
             Field::Address => (0, 8),
@@ -95,7 +95,7 @@ impl Element {
         }
     }
 
-    /// The like of an integer operation, for this type.
+    /// The operation for this type that corresponds to an integer operation.
     pub fn adapt(self, op: AtomicOp) -> AtomicOp {
         match (self, op) {
             (Element::Integer(sign, _), AtomicOp::Min(_)) => AtomicOp::Min(sign),
@@ -109,7 +109,7 @@ impl Element {
 }
 
 /// Bytes that lie together both in a box and in its tensor.
-pub struct Stretch {
+pub struct Segment {
     pub shared: u64,
     /// `None` outside the tensor.
     pub global: Option<u64>,
@@ -180,7 +180,7 @@ impl TensorMap {
 #[derive(Clone, Copy, Debug)]
 pub struct Flaw {
     pub reason: &'static str,
-    /// It is only not supported.
+    /// A GPU accepts the map, and only lanescope does not support it.
     pub is_legal: bool,
 }
 
@@ -224,7 +224,7 @@ impl Tensor {
 
     /// Visits the box that starts at `corner` in the tensor, and at the address `shared`. After the corner's own
     /// coordinates may come the pixel of the filter, for each dimension of an image.
-    pub fn walk(&self, corner: &[i32], shared: u64, mut visit: impl FnMut(Stretch)) {
+    pub fn walk(&self, corner: &[i32], shared: u64, mut visit: impl FnMut(Segment)) {
         let map = &self.map;
         let size = i64::from(self.element.size());
         let mut place: Vec<i64> = corner[..self.rank].iter().map(|&coordinate| coordinate.into()).collect();
@@ -248,7 +248,7 @@ impl Tensor {
                 let parts = [(0, before, None), (before, inside, start), (inside, piece, None)];
                 for (low, high, start) in parts.into_iter().filter(|(low, high, _)| low < high) {
                     let global = start.map(|start| start.wrapping_add_signed(from).wrapping_add(low));
-                    visit(Stretch { shared: (plain ^ plain >> 3 & pattern) + low, global, size: (high - low) as u32 });
+                    visit(Segment { shared: (plain ^ plain >> 3 & pattern) + low, global, size: (high - low) as u32 });
                 }
             }
         }

@@ -1,12 +1,12 @@
-//! Atomics. The lanes of a group take their turns in order.
+//! Atomics. The lanes of a group perform theirs in order.
 
 use lanescope_float::{Bf16, F16, Float};
 use lanescope_ir::address::specific;
 use lanescope_ir::{Access, AtomicOp, Class, FloatRules, Format, InstKind, Mbarrier, Rounding, Sign, Space, Unit};
 use parking_lot::Mutex;
 
+use super::load_store::{check_each, unchecked};
 use super::spaces::Target;
-use super::transfer::{check_each, unchecked};
 use super::{Spaces, access_of};
 use crate::context::Context;
 use crate::fault::Outcome;
@@ -18,36 +18,37 @@ use crate::{OutOfRange, Verb};
 
 pub(crate) fn atomic_handler(unit: Unit, op: AtomicOp, simd: Simd) -> Handler {
     match (unit, op) {
-        (Unit::B32, AtomicOp::Add) => handler!(simd, |isa, context, step| atomic::<u32, 4, true>(isa, context, step)),
-        (Unit::B64x2, _) => handler!(simd, |isa, context, step| exchange_pairs(isa, context, step)),
-        (Unit::B64, _) => handler!(simd, |isa, context, step| atomic::<u64, 8, false>(isa, context, step)),
-        (Unit::B16, _) => handler!(simd, |isa, context, step| atomic::<u32, 2, false>(isa, context, step)),
-        _ => handler!(simd, |isa, context, step| atomic::<u32, 4, false>(isa, context, step)),
+        (Unit::B32, AtomicOp::Add) => handler!(simd, |isa, context, inst| atomic::<u32, 4, true>(isa, context, inst)),
+        (Unit::B64x2, _) => handler!(simd, |isa, context, inst| exchange_pairs(isa, context, inst)),
+        (Unit::B64, _) => handler!(simd, |isa, context, inst| atomic::<u64, 8, false>(isa, context, inst)),
+        (Unit::B16, _) => handler!(simd, |isa, context, inst| atomic::<u32, 2, false>(isa, context, inst)),
+        _ => handler!(simd, |isa, context, inst| atomic::<u32, 4, false>(isa, context, inst)),
     }
 }
 
 /// Counting is by far the most common use, so with `IS_ADD` the operation is not looked up for each lane.
 #[inline(always)]
-fn atomic<T: Word, const SIZE: u32, const IS_ADD: bool>(isa: impl Isa, context: &mut Context, step: &Inst) -> Outcome {
-    let InstKind::Atomic(_, op) = step.kind else { unreachable!("only an atomic gets these handlers") };
-    context.pace.polled |= step.has_result && op != AtomicOp::MbarrierUpdate;
+fn atomic<T: Word, const SIZE: u32, const IS_ADD: bool>(isa: impl Isa, context: &mut Context, inst: &Inst) -> Outcome {
+    let InstKind::Atomic(_, op) = inst.kind else { unreachable!("only an atomic gets these handlers") };
+    context.progress.polled |= inst.has_result && op != AtomicOp::MbarrierUpdate;
     let Context { registers, spaces, .. } = context;
-    let access = access_of(step);
+    let access = access_of(inst);
     let active = registers.active;
     let warps = registers.warps;
-    let common = registers.common(isa, step.operands[0]).map(|operand| access.address(operand));
+    let common = registers.common(isa, inst.operands[0]).map(|operand| access.address(operand));
     let mut olds = registers.buffers.take::<T>();
-    let [address, b, c, ..] = step.operands;
+    let [address, b, c, ..] = inst.operands;
     let (for_address, scratch) = registers.buffers.scratch.split_at_mut(1);
     let [b, c] = rows(isa, registers.values, [b, if op == AtomicOp::CompareExchange { c } else { b }], warps, scratch);
-    let mut turns = Turns::<T, SIZE, IS_ADD> { access, op, rules: spaces.program.float_rules, b, c, olds: &mut olds };
+    let mut update =
+        AtomicUpdate::<T, SIZE, IS_ADD> { access, op, rules: spaces.program.float_rules, b, c, olds: &mut olds };
     let addresses = &registers.values[address.0 as usize];
     let is_done = match common {
-        Some(address) => turns.at_one_address(spaces, address, active),
+        Some(address) => update.at_one_address(spaces, address, active),
         None if access.space == Space::Shared => {
-            turns.in_one_window(isa, spaces, addresses.rows::<u32>(isa, warps, &mut for_address[0]), active)
+            update.in_one_window(isa, spaces, addresses.rows::<u32>(isa, warps, &mut for_address[0]), active)
         }
-        None => turns.in_one_window(isa, spaces, addresses.rows::<u64>(isa, warps, &mut for_address[0]), active),
+        None => update.in_one_window(isa, spaces, addresses.rows::<u64>(isa, warps, &mut for_address[0]), active),
     };
     if is_done.is_none() {
         check_each(spaces, (access, Verb::Atomic), addresses, active)?;
@@ -56,31 +57,31 @@ fn atomic<T: Word, const SIZE: u32, const IS_ADD: bool>(isa: impl Isa, context: 
             if let Ok(Target::Window { window, is_shared }) =
                 spaces.locate((access.space, address), SIZE, SIZE, Verb::Atomic)
             {
-                turns.take(window, is_shared, address, lane).map_err(|error| unchecked(error).in_lane(lane))?;
+                update.take(window, is_shared, address, lane).map_err(|error| unchecked(error).in_lane(lane))?;
             }
         }
     }
-    if step.has_result {
-        registers.set_lanes(isa, step.results[0], olds);
+    if inst.has_result {
+        registers.set_lanes(isa, inst.results[0], olds);
     } else {
         registers.buffers.give(olds);
     }
     Ok(())
 }
 
-/// Exchanges 128 bits, always or if they are as expected.
+/// A 128-bit exchange or compare-and-swap.
 #[inline(always)]
-fn exchange_pairs(isa: impl Isa, Context { registers, spaces, pace, .. }: &mut Context, step: &Inst) -> Outcome {
-    /// Not every processor has an instruction this wide.
-    static TURN: Mutex<()> = Mutex::new(());
-    let access = access_of(step);
-    let addresses = step.operands[0];
-    let compares = matches!(step.kind, InstKind::Atomic(_, AtomicOp::CompareExchange));
+fn exchange_pairs(isa: impl Isa, Context { registers, spaces, progress, .. }: &mut Context, inst: &Inst) -> Outcome {
+    /// Stands in for a 128-bit atomic instruction, which not every processor has.
+    static LOCK: Mutex<()> = Mutex::new(());
+    let access = access_of(inst);
+    let addresses = inst.operands[0];
+    let compares = matches!(inst.kind, InstKind::Atomic(_, AtomicOp::CompareExchange));
     check_each(spaces, (access, Verb::Atomic), registers.get(addresses), registers.active)?;
     let mut olds = [(); 2].map(|()| registers.buffers.take::<u64>());
-    let _turn = TURN.lock();
+    let _guard = LOCK.lock();
     for lane in registers.active.lanes() {
-        let word = |index: usize| u128::from(registers.get(step.operands[index]).at(lane, Class::B64));
+        let word = |index: usize| u128::from(registers.get(inst.operands[index]).at(lane, Class::B64));
         let pair = |first| word(first) | word(first + 1) << 64;
         let address = super::address_of(access, registers.get(addresses), lane);
         let window = spaces.window(access.space, address, Verb::Atomic).ok_or(OutOfRange);
@@ -95,15 +96,15 @@ fn exchange_pairs(isa: impl Isa, Context { registers, spaces, pace, .. }: &mut C
         let old = old.map_err(|error| unchecked(error).in_lane(lane))?;
         olds.iter_mut().zip([old, old >> 64]).for_each(|(lanes, half)| lanes.set(lane, half as u64));
     }
-    pace.polled |= step.has_result;
-    for (slot, lanes) in step.results.into_iter().zip(olds) {
-        if step.has_result { registers.set_lanes(isa, slot, lanes) } else { registers.buffers.give(lanes) }
+    progress.polled |= inst.has_result;
+    for (slot, lanes) in inst.results.into_iter().zip(olds) {
+        if inst.has_result { registers.set_lanes(isa, slot, lanes) } else { registers.buffers.give(lanes) }
     }
     Ok(())
 }
 
-/// One atomic step under way. Its shortcuts give `None`, having changed nothing, if they do not apply.
-struct Turns<'a, T, const SIZE: u32, const IS_ADD: bool> {
+/// One atomic instruction in progress. Its fast paths return `None`, having changed nothing, if they do not apply.
+struct AtomicUpdate<'a, T, const SIZE: u32, const IS_ADD: bool> {
     access: &'a Access,
     op: AtomicOp,
     rules: FloatRules,
@@ -112,8 +113,8 @@ struct Turns<'a, T, const SIZE: u32, const IS_ADD: bool> {
     olds: &'a mut Lanes<T>,
 }
 
-impl<T: Word, const SIZE: u32, const IS_ADD: bool> Turns<'_, T, SIZE, IS_ADD> {
-    /// Folds all the lanes into one update, which spares the other cores a fight over the cache line for each.
+impl<T: Word, const SIZE: u32, const IS_ADD: bool> AtomicUpdate<'_, T, SIZE, IS_ADD> {
+    /// Folds all the lanes into one update, so that cores contend for the cache line once and not for each lane.
     #[inline(always)]
     fn at_one_address(&mut self, spaces: &mut Spaces, address: u64, active: Mask) -> Option<()> {
         let target = spaces.locate((self.access.space, address), SIZE, self.access.alignment, Verb::Atomic).ok()?;
@@ -162,7 +163,7 @@ impl<T: Word, const SIZE: u32, const IS_ADD: bool> Turns<'_, T, SIZE, IS_ADD> {
         window.store(address, SIZE, new.into())
     }
 
-    /// Notes that `lane` found `old`, and gives what it leaves.
+    /// Records that `lane` read `old`, and returns the value that it stores.
     #[inline(always)]
     fn next(&mut self, old: u64, lane: usize, is_shared: bool) -> u64 {
         self.olds.set(lane, T::truncate(old));

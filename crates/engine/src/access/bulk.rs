@@ -1,59 +1,59 @@
-//! Bulk copies. They are checked when they start, and happen only when a thread waits for them.
+//! Bulk copies (`cp.async.bulk`). They are checked when they start, and happen only when a thread waits for them.
 
 use std::ops::Range;
 
 use lanescope_ir::address::{SHARED_WINDOW, in_cluster, specific, split_shared};
-use lanescope_ir::tensor::{Element, Stretch, Tensor, TensorMap};
+use lanescope_ir::tensor::{Element, Segment, Tensor, TensorMap};
 use lanescope_ir::{AtomicOp, BulkCopy, CopyShape, Mbarrier, Space};
 
 use super::atomic::combine;
-use super::{Global, Neighbours, Spaces};
+use super::{ClusterMemory, Global, Spaces};
 use crate::lanes::{Mask, bits};
 use crate::memory::backing::Window;
 use crate::{FaultKind, Observer, OutOfRange, Verb};
 
-/// A GPU has room for only so many in flight. Past this, the oldest happens.
+/// A GPU has room for only so many copies in flight. Past this, the oldest completes.
 const MAX_IN_FLIGHT: usize = 1024;
 const ALIGNMENT: u32 = 16;
 const MAP_ALIGNMENT: u32 = 64;
 const BOX_ALIGNMENT: u32 = 128;
 
-/// Addresses are generic, and those in shared memory [name their block](in_cluster).
+/// One bulk copy. Its addresses are generic, and those in shared memory [name their block](in_cluster).
 #[derive(Clone)]
 pub struct Copy {
-    /// Who started it: a block's rank in the cluster, and threads of that.
+    /// The rank in the cluster of the block that started the copy.
     pub rank: usize,
     pub threads: Range<u32>,
     pub pieces: Vec<Piece>,
     pub barrier: Option<u64>,
-    /// With the size of an element.
+    /// For `cp.reduce.async.bulk`: the operation, and the size of an element.
     pub reduction: Option<(AtomicOp, u32)>,
     filler: u16,
-    /// How many batches its thread has made since.
+    /// How many commit groups the copy's thread has made since it started.
     age: u32,
 }
 
 #[derive(Clone, Copy)]
 pub struct Piece {
     pub to: u64,
-    /// `None` where it is filled with a constant.
+    /// The source, or `None` for a piece that is filled with a constant.
     pub from: Option<u64>,
     pub size: u32,
 }
 
-/// Those of one cluster that are in flight, oldest first.
+/// The copies that one cluster has in flight, oldest first.
 #[derive(Clone, Default)]
 pub(crate) struct Copies(Vec<Copy>);
 
-/// What it takes to carry one out.
-pub(crate) struct Carrier<'a> {
+/// The memory and the observer that a copy needs in order to complete.
+pub(crate) struct BulkCopyContext<'a> {
     pub global: &'a mut Global,
-    pub neighbours: &'a Neighbours,
+    pub cluster_memory: &'a ClusterMemory,
     pub observer: Option<&'a dyn Observer>,
 }
 
 impl Copy {
-    fn is_in_batches_of(&self, rank: usize, first_thread: u32, lanes: Mask) -> bool {
+    fn is_in_commit_groups_of(&self, rank: usize, first_thread: u32, lanes: Mask) -> bool {
         let mut own = self.threads.clone().map(|thread| thread.wrapping_sub(first_thread) as usize);
         self.barrier.is_none() && self.rank == rank && own.any(|lane| lane < crate::LANES && lanes.contains(lane))
     }
@@ -99,28 +99,34 @@ impl Copies {
                 spaces.locate((Space::Generic, to), size, 1, Verb::Write)?;
             }
             barrier.map(|at| spaces.locate((Space::Generic, at), 8, 8, Verb::Atomic).map(drop)).transpose()?;
-            observer.inspect(|observer| observer.copy_started(&copy, &spaces.neighbours.numbers));
+            observer.inspect(|observer| observer.copy_started(&copy, &spaces.cluster_memory.numbers));
             self.0.push(copy);
         }
         while self.0.len() > MAX_IN_FLIGHT {
-            Carrier { global: spaces.global, neighbours: spaces.neighbours, observer }.carry(&self.0.remove(0));
+            BulkCopyContext { global: spaces.global, cluster_memory: spaces.cluster_memory, observer }
+                .perform(&self.0.remove(0));
         }
         Ok(())
     }
 
     pub fn commit(&mut self, rank: usize, first_thread: u32, lanes: Mask) {
-        let own = self.0.iter_mut().filter(|copy| copy.is_in_batches_of(rank, first_thread, lanes));
+        let own = self.0.iter_mut().filter(|copy| copy.is_in_commit_groups_of(rank, first_thread, lanes));
         own.for_each(|copy| copy.age = copy.age.saturating_add(1));
     }
 
-    /// Carries out the batches of some threads, except the newest `pending`.
-    pub fn complete_batches(&mut self, carrier: Carrier, (rank, first, lanes): (usize, u32, Mask), pending: u32) {
-        self.complete(carrier, |copy| copy.age > pending && copy.is_in_batches_of(rank, first, lanes));
+    /// Completes the commit groups of some threads, except the newest `pending`.
+    pub fn complete_commit_groups(
+        &mut self,
+        copy_context: BulkCopyContext,
+        (rank, first, lanes): (usize, u32, Mask),
+        pending: u32,
+    ) {
+        self.complete(copy_context, |copy| copy.age > pending && copy.is_in_commit_groups_of(rank, first, lanes));
     }
 
-    /// Carries out those that are due, and says whether any was.
-    pub fn complete(&mut self, mut carrier: Carrier, mut is_due: impl FnMut(&Copy) -> bool) -> bool {
-        self.0.extract_if(.., |copy| is_due(copy)).map(|copy| carrier.carry(&copy)).count() > 0
+    /// Completes the copies that are due, and says whether any was.
+    pub fn complete(&mut self, mut copy_context: BulkCopyContext, mut is_due: impl FnMut(&Copy) -> bool) -> bool {
+        self.0.extract_if(.., |copy| is_due(copy)).map(|copy| copy_context.perform(&copy)).count() > 0
     }
 }
 
@@ -153,7 +159,7 @@ impl Spaces<'_> {
         let mut pieces = Vec::new();
         self.locate((Space::Generic, shared), ALIGNMENT, BOX_ALIGNMENT, verb)?;
         let corner: Vec<i32> = rest.iter().map(|&coordinate| coordinate as i32).collect();
-        tensor.walk(&corner, shared, |Stretch { shared, global, size }| match verb {
+        tensor.walk(&corner, shared, |Segment { shared, global, size }| match verb {
             Verb::Write => pieces.push(Piece { to: shared, from: global, size }),
             _ => pieces.extend(global.map(|to| Piece { to, from: Some(shared), size })),
         });
@@ -177,22 +183,22 @@ impl Spaces<'_> {
     }
 }
 
-impl Carrier<'_> {
-    fn carry(&mut self, copy: &Copy) {
+impl BulkCopyContext<'_> {
+    fn perform(&mut self, copy: &Copy) {
         let state = copy.barrier.and_then(|at| self.window(at).and_then(|window| window.load(at, 8)).ok());
         let parity = Mbarrier(state.unwrap_or(0) as u64).parity();
-        self.observer.inspect(|observer| observer.copy_landing(copy, &self.neighbours.numbers, parity));
+        self.observer.inspect(|observer| observer.copy_landing(copy, &self.cluster_memory.numbers, parity));
         let mut bytes = Vec::new();
         for piece in &copy.pieces {
-            // It was checked, so it can fail only where the program has freed the memory since.
-            let _ = self.carry_piece(copy, piece, &mut bytes);
+            // The copy was checked at its start, so it can fail only if the program has freed the memory since.
+            let _ = self.perform_piece(copy, piece, &mut bytes);
         }
         let change = Mbarrier::delivery(copy.pieces.iter().map(|piece| piece.size).sum());
         let signal = |at| self.window(at).and_then(|it| it.update(at, 8, |old| Mbarrier(old).after(change).0));
         copy.barrier.map(signal);
     }
 
-    fn carry_piece(
+    fn perform_piece(
         &mut self,
         copy: &Copy,
         &Piece { to, from, size }: &Piece,
@@ -213,7 +219,7 @@ impl Carrier<'_> {
 
     fn window(&mut self, address: u64) -> Result<Window<'_>, OutOfRange> {
         match (specific(Space::Generic, address).0, split_shared(address.wrapping_sub(SHARED_WINDOW))) {
-            (Space::Shared, (Some(rank), _)) => Ok(self.neighbours.shared[rank].window(in_cluster(rank, 0))),
+            (Space::Shared, (Some(rank), _)) => Ok(self.cluster_memory.shared[rank].window(in_cluster(rank, 0))),
             _ => self.global.window(address).ok_or(OutOfRange),
         }
     }

@@ -1,23 +1,23 @@
 //! Loads, stores and atomics. Each checks all its lanes before it changes anything.
 
-mod ahead;
+mod async_store;
 mod atomic;
 mod bulk;
-mod deferred;
+mod load_store;
+mod read_ahead;
 mod spaces;
 mod stack;
 mod texture;
-mod transfer;
 
-pub(crate) use ahead::{Role, roles};
+pub(crate) use async_store::{AsyncStores, complete, start_async_store};
 pub(crate) use atomic::atomic_handler;
-pub(crate) use bulk::{Carrier, Copies};
+pub(crate) use bulk::{BulkCopyContext, Copies};
 pub use bulk::{Copy, Piece};
-pub(crate) use deferred::{Deferred, complete, defer};
-pub(crate) use spaces::{Global, Neighbours, Spaces};
+pub(crate) use load_store::{load_handler, run_handler, store_handler};
+pub(crate) use read_ahead::{Role, roles};
+pub(crate) use spaces::{ClusterMemory, Global, Spaces};
 pub(crate) use stack::Stack;
 pub(crate) use texture::look_up;
-pub(crate) use transfer::{load_handler, run_handler, store_handler};
 
 use lanescope_ir::{Access, InstKind};
 
@@ -25,8 +25,8 @@ use crate::lanes::Value;
 use crate::program::Inst;
 
 #[inline(always)]
-fn access_of(step: &Inst) -> &Access {
-    match &step.kind {
+fn access_of(inst: &Inst) -> &Access {
+    match &inst.kind {
         InstKind::Load(access)
         | InstKind::AsyncLoad(access)
         | InstKind::Store(access)

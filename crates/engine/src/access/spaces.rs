@@ -6,16 +6,16 @@ use lanescope_ir::address::{PARAMETER_WINDOW, WINDOW_SIZE, specific, split_share
 use lanescope_ir::{SharedVariable, Space};
 
 use super::Stack;
-use super::transfer::unchecked;
+use super::load_store::unchecked;
 use crate::memory::backing::{Backing, Window};
 use crate::memory::batch::LARGE;
 use crate::simd::prefetch_far;
 use crate::{AccessFault, Allocation, FaultKind, MAX_CLUSTER, Memory, Problem, Program, Protection, Verb};
 
-/// How many allocations a worker keeps at hand.
+/// How many allocations a worker caches.
 const CACHED: usize = 16;
 
-/// One worker's view of global memory. It keeps the allocations that it has used, so most accesses take no lock.
+/// One worker's view of global memory. It caches the allocations that it has used, so most accesses take no lock.
 pub(crate) struct Global {
     memory: Arc<Memory>,
     cached: Vec<Cached>,
@@ -29,7 +29,7 @@ struct Cached {
     size: u64,
     is_writable: bool,
     allocation: Arc<Allocation>,
-    /// The offset up to which [`Global::anticipate`] has come.
+    /// The offset up to which [`Global::anticipate`] has prefetched.
     fetched: u64,
 }
 
@@ -45,7 +45,7 @@ impl Global {
         Global { frees: memory.frees(), memory, cached: Vec::new(), next_evicted: 0 }
     }
 
-    /// Forgets everything, if anything has been freed.
+    /// Empties the cache, if any memory has been freed.
     #[inline]
     pub fn refresh(&mut self) {
         let frees = self.memory.frees();
@@ -63,7 +63,7 @@ impl Global {
         Some(&mut self.cached[index])
     }
 
-    /// The allocation that holds `address`, if it is at hand.
+    /// The allocation that holds `address`, if it is cached.
     pub fn cached(&self, address: u64) -> Option<Arc<Allocation>> {
         self.cached
             .iter()
@@ -75,8 +75,8 @@ impl Global {
         self.find(address).map(|entry| entry.window())
     }
 
-    /// Takes note of a gather from `first` to `last`. If that is a short stretch of a large array, as when each thread
-    /// walks a row, the next block will want the next stretch, so a little more of that is prefetched.
+    /// Notes a gather from `first` to `last`. If that is a short range of a large array, as when each thread walks a
+    /// row, the next block will want the next range, so some of that is prefetched.
     #[inline(always)]
     pub(super) fn anticipate(&mut self, first: u64, last: u64) {
         const LINE: u64 = 64;
@@ -126,18 +126,18 @@ impl Global {
     }
 }
 
-/// The blocks of a cluster, by rank.
+/// The shared memory of a cluster's blocks, by rank.
 #[derive(Clone)]
-pub(crate) struct Neighbours {
+pub(crate) struct ClusterMemory {
     pub shared: Vec<Backing>,
     pub numbers: Vec<u64>,
-    /// A bit for each whose threads have all exited.
-    pub departed: u32,
+    /// A bit for each block whose threads have all exited.
+    pub exited_blocks: u32,
 }
 
-impl Neighbours {
+impl ClusterMemory {
     fn present(&self, rank: usize) -> Option<&Backing> {
-        self.shared.get(rank).filter(|_| self.departed >> rank & 1 == 0)
+        self.shared.get(rank).filter(|_| self.exited_blocks >> rank & 1 == 0)
     }
 }
 
@@ -145,9 +145,9 @@ impl Neighbours {
 pub(crate) struct Spaces<'a> {
     pub global: &'a mut Global,
     pub parameters: &'a Backing,
-    /// The block's own, which is that of its `rank` among the `neighbours`.
+    /// The block's own shared memory, which is number `rank` in `cluster_memory`.
     pub shared: &'a Backing,
-    pub neighbours: &'a Neighbours,
+    pub cluster_memory: &'a ClusterMemory,
     pub rank: usize,
     pub program: &'a Program,
     pub stack: &'a mut Stack,
@@ -190,7 +190,7 @@ impl Spaces<'_> {
     #[inline(never)]
     fn shared_window(&self, address: u64, offset: u64) -> Option<Window<'_>> {
         let (rank, offset) = split_shared(offset);
-        let window = rank.map_or(Some(self.shared), |rank| self.neighbours.present(rank))?.window(address - offset);
+        let window = rank.map_or(Some(self.shared), |rank| self.cluster_memory.present(rank))?.window(address - offset);
         if !self.program.has_shared_gaps {
             return Some(window);
         }
@@ -248,11 +248,11 @@ impl Spaces<'_> {
     #[cold]
     fn fault(&self, problem: Problem, verb: Verb, (space, address): (Space, u64), size: u32) -> FaultKind {
         let (problem, address) = match (space, split_shared(address)) {
-            (Space::Shared, (Some(rank), offset)) if self.neighbours.present(rank).is_some() => (problem, offset),
+            (Space::Shared, (Some(rank), offset)) if self.cluster_memory.present(rank).is_some() => (problem, offset),
             (Space::Shared, (Some(rank), offset))
                 if rank < MAX_CLUSTER as usize && offset < self.shared.len() as u64 =>
             {
-                (Problem::NoSuchBlock { rank, has_exited: rank < self.neighbours.shared.len() }, offset)
+                (Problem::NoSuchBlock { rank, has_exited: rank < self.cluster_memory.shared.len() }, offset)
             }
             (Space::Global, _) => (self.global.denial(address).unwrap_or(problem), address),
             _ => (problem, address),

@@ -1,6 +1,6 @@
 //! The local memory of a group's threads.
 //!
-//! Their words are interleaved, so lanes that use the same local address touch one row for each warp.
+//! The threads' words are interleaved, so lanes that use the same local address touch one row for each warp.
 
 use crate::FaultKind;
 use crate::lanes::{Lanes, Mask, Rows, WARP, Warps, Word};
@@ -10,7 +10,7 @@ use crate::simd::Isa;
 #[repr(align(64))]
 struct Row([u32; WARP]);
 
-/// Offsets given to its methods must be aligned, and reserved.
+/// The stacks of a group's threads. Offsets given to the methods must be aligned, and reserved.
 #[derive(Clone)]
 pub(crate) struct Stack {
     rows: Vec<Row>,
@@ -36,7 +36,7 @@ impl Stack {
         self.rows.resize(top.div_ceil(4) as usize * self.warps, Row([0; WARP]));
     }
 
-    /// Of the first word of the first lane. It moves when the stack grows.
+    /// The host address of the first lane's first word. It changes when the stack grows.
     #[inline]
     pub fn start(&mut self) -> *mut u8 {
         self.rows.as_mut_ptr().cast()

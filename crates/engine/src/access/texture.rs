@@ -13,8 +13,8 @@ use crate::simd::Portable;
 use crate::{FaultKind, Verb};
 
 #[inline(never)]
-pub(crate) fn look_up(context: &mut Context, step: &Inst, how: Lookup) -> Outcome {
-    let signature = context.signature(step);
+pub(crate) fn look_up(context: &mut Context, inst: &Inst, how: Lookup) -> Outcome {
+    let signature = context.signature(inst);
     let Context { registers, spaces, .. } = context;
     let mut results = [(); 4].map(|()| registers.buffers.take::<u32>());
     let mut points = [[0; 8]; LANES];
@@ -45,7 +45,7 @@ impl Spaces<'_> {
     #[inline(always)]
     fn texel(&mut self, address: u64, size: u32) -> Result<u128, FaultKind> {
         let texel = self.global.window(address).and_then(|window| window.load(address, size).ok());
-        // The slow way words the fault.
+        // The slow path works out which fault this is.
         texel.map_or_else(|| self.locate((Space::Global, address), size, size, Verb::Read).map(|_| 0), Ok)
     }
 
@@ -55,7 +55,7 @@ impl Spaces<'_> {
         if read.is_none() || !texture.is_valid() {
             return Err(FaultKind::BadTexture { handle });
         }
-        // A card filters such a lookup along an axis that the instruction does not give.
+        // A GPU filters such a lookup along an axis that the instruction does not give.
         if how.has_level && texture.sampler.has(Sampler::ANISOTROPIC) {
             return Err(FaultKind::Unsupported("tex.level on a texture whose maxAnisotropy is above 1".into()));
         }

@@ -23,8 +23,9 @@ macro_rules! by_format {
     };
 }
 
-/// A handler that flushes its operands and its result as `$mode` says, where `$given` is the step's mode. An operation
-/// that can round up to the least normal number lists the operands that double its result when they are doubled.
+/// A handler that flushes its operands and its result as `$mode` says, where `$given` is the instruction's mode. An
+/// operation that can round up to the least normal number lists the operands that double its result when they are
+/// doubled.
 macro_rules! flushing {
     ($simd:expr, $F:ty, $given:pat_param => $mode:expr, |$($name:ident),*| $meaning:expr) => {
         lanewise!($simd, $given => |$($name: $F),*| {

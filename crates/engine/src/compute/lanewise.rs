@@ -8,8 +8,8 @@ use crate::lanes::{Linear, MAX_OPERANDS, Mask, Registers, Rows, Scratch, Slot, V
 use crate::program::Inst;
 use crate::simd::Isa;
 
-/// `lanewise!(simd, |a: T, b: U| meaning)` is a handler. `mode =>` before the closure names the step's [`Mode`], and a
-/// rule after it can work out the result without visiting the lanes.
+/// `lanewise!(simd, |a: T, b: U| meaning)` is a handler. `mode =>` before the closure names the instruction's [`Mode`],
+/// and a [rule](super::rules) after it can work out the result without visiting the lanes.
 macro_rules! lanewise {
     ($simd:expr, |$($name:ident: $type:ty),*| $meaning:expr $(, |$arguments:pat_param| $rule:expr)?) => {
         $crate::compute::lanewise::lanewise!($simd, _ => |$($name: $type),*| $meaning $(, |$arguments| $rule)?)
@@ -18,11 +18,11 @@ macro_rules! lanewise {
         $crate::compute::lanewise::lanewise!($simd, $mode => |$($name: $type),*| $meaning, |_| None)
     };
     ($simd:expr, $mode:pat_param => |$($name:ident: $type:ty),*| $meaning:expr, |$arguments:pat_param| $rule:expr) => {
-        $crate::simd::handler!($simd, |isa, context, step| {
+        $crate::simd::handler!($simd, |isa, context, inst| {
             $crate::compute::lanewise::run(
                 isa,
                 &mut context.registers,
-                step,
+                inst,
                 #[inline(always)]
                 |$mode, ($($name,)*): ($($type,)*)| $meaning,
                 #[inline(always)]
@@ -34,7 +34,7 @@ macro_rules! lanewise {
 }
 pub(super) use lanewise;
 
-/// The operands of a step, as a rule sees them.
+/// The operands of an instruction, as a rule sees them.
 #[derive(Clone, Copy)]
 pub(super) struct Arguments<'a> {
     values: &'a [Value],
@@ -52,20 +52,20 @@ impl<'a> Arguments<'a> {
 pub(super) fn run<A: Operands, R: Output>(
     isa: impl Isa,
     registers: &mut Registers,
-    step: &Inst,
+    inst: &Inst,
     meaning: impl Fn(Mode, A) -> R,
     rule: impl FnOnce(Arguments) -> Option<R::Whole>,
 ) {
-    let arguments = Arguments { values: registers.values, slots: &step.operands };
+    let arguments = Arguments { values: registers.values, slots: &inst.operands };
     if let Some(operands) = A::uniform(arguments) {
-        meaning(step.mode, operands).set_uniform(isa, registers, step);
+        meaning(inst.mode, operands).set_uniform(isa, registers, inst);
     } else if let Some(whole) = rule(arguments) {
-        R::set_whole(whole, isa, registers, step);
+        R::set_whole(whole, isa, registers, inst);
     } else {
         isa.outline(
             registers,
             #[inline(always)]
-            move |registers| R::set_each(meaning, isa, registers, step),
+            move |registers| R::set_each(meaning, isa, registers, inst),
         );
     }
 }
@@ -144,22 +144,22 @@ operands!(A a 0, B b 1);
 operands!(A a 0, B b 1, C c 2);
 operands!(A a 0, B b 1, C c 2, D d 3);
 
-/// One lane's result, and the ways to give a step's result register such values.
+/// One lane's result, and the ways to give an instruction's result register such values.
 pub(super) trait Output: Sized {
     /// What a rule gives for the whole group.
     type Whole;
 
-    fn set_uniform(self, isa: impl Isa, registers: &mut Registers, step: &Inst);
+    fn set_uniform(self, isa: impl Isa, registers: &mut Registers, inst: &Inst);
 
-    fn set_whole(whole: Self::Whole, isa: impl Isa, registers: &mut Registers, step: &Inst);
+    fn set_whole(whole: Self::Whole, isa: impl Isa, registers: &mut Registers, inst: &Inst);
 
     /// Works out every lane of the active warps, active or not, since no operation can fail.
-    fn set_each<A: Operands>(meaning: impl Fn(Mode, A) -> Self, isa: impl Isa, registers: &mut Registers, step: &Inst);
+    fn set_each<A: Operands>(meaning: impl Fn(Mode, A) -> Self, isa: impl Isa, registers: &mut Registers, inst: &Inst);
 }
 
 #[inline(always)]
-fn operand_rows<'a, A: Operands>(isa: impl Isa, registers: &'a mut Registers, step: &'a Inst) -> A::Rows<'a> {
-    let arguments = Arguments { values: registers.values, slots: &step.operands };
+fn operand_rows<'a, A: Operands>(isa: impl Isa, registers: &'a mut Registers, inst: &'a Inst) -> A::Rows<'a> {
+    let arguments = Arguments { values: registers.values, slots: &inst.operands };
     A::rows(isa, arguments, registers.warps, &mut registers.buffers.scratch[..])
 }
 
@@ -167,21 +167,21 @@ impl<T: Scalar> Output for T {
     type Whole = Linear;
 
     #[inline(always)]
-    fn set_uniform(self, isa: impl Isa, registers: &mut Registers, step: &Inst) {
-        registers.set_uniform(isa, step.results[0], T::Word::CLASS, self.to_word().into());
+    fn set_uniform(self, isa: impl Isa, registers: &mut Registers, inst: &Inst) {
+        registers.set_uniform(isa, inst.results[0], T::Word::CLASS, self.to_word().into());
     }
 
     #[inline(always)]
-    fn set_whole(linear: Linear, isa: impl Isa, registers: &mut Registers, step: &Inst) {
-        registers.set_linear(isa, step.results[0], T::Word::CLASS, linear);
+    fn set_whole(linear: Linear, isa: impl Isa, registers: &mut Registers, inst: &Inst) {
+        registers.set_linear(isa, inst.results[0], T::Word::CLASS, linear);
     }
 
     #[inline(always)]
-    fn set_each<A: Operands>(meaning: impl Fn(Mode, A) -> Self, isa: impl Isa, registers: &mut Registers, step: &Inst) {
+    fn set_each<A: Operands>(meaning: impl Fn(Mode, A) -> Self, isa: impl Isa, registers: &mut Registers, inst: &Inst) {
         let mut lanes = registers.buffers.take::<T::Word>();
         let warps = registers.warps;
-        let mode = step.mode;
-        let rows = operand_rows::<A>(isa, registers, step);
+        let mode = inst.mode;
+        let rows = operand_rows::<A>(isa, registers, inst);
         isa.outline(
             &mut *lanes,
             #[inline(always)]
@@ -193,7 +193,7 @@ impl<T: Scalar> Output for T {
                 }
             },
         );
-        registers.set_lanes(isa, step.results[0], lanes);
+        registers.set_lanes(isa, inst.results[0], lanes);
     }
 }
 
@@ -201,27 +201,27 @@ impl Output for bool {
     type Whole = bool;
 
     #[inline(always)]
-    fn set_uniform(self, isa: impl Isa, registers: &mut Registers, step: &Inst) {
-        registers.set_uniform(isa, step.results[0], Class::Predicate, (self != step.mode.negate).into());
+    fn set_uniform(self, isa: impl Isa, registers: &mut Registers, inst: &Inst) {
+        registers.set_uniform(isa, inst.results[0], Class::Predicate, (self != inst.mode.negate).into());
     }
 
     #[inline(always)]
-    fn set_whole(holds: bool, isa: impl Isa, registers: &mut Registers, step: &Inst) {
-        holds.set_uniform(isa, registers, step);
+    fn set_whole(holds: bool, isa: impl Isa, registers: &mut Registers, inst: &Inst) {
+        holds.set_uniform(isa, registers, inst);
     }
 
     #[inline(always)]
-    fn set_each<A: Operands>(meaning: impl Fn(Mode, A) -> Self, isa: impl Isa, registers: &mut Registers, step: &Inst) {
+    fn set_each<A: Operands>(meaning: impl Fn(Mode, A) -> Self, isa: impl Isa, registers: &mut Registers, inst: &Inst) {
         let mut mask = Mask::NONE;
         let warps = registers.warps;
-        let mode = step.mode;
-        let rows = operand_rows::<A>(isa, registers, step);
+        let mode = inst.mode;
+        let rows = operand_rows::<A>(isa, registers, inst);
         for warp in warps {
             mask.0[warp] = isa.test(
                 #[inline(always)]
                 |lane| meaning(mode, A::at(rows, warp, lane)),
             );
         }
-        registers.set_mask(isa, step.results[0], if mode.negate { !mask } else { mask });
+        registers.set_mask(isa, inst.results[0], if mode.negate { !mask } else { mask });
     }
 }

@@ -3,7 +3,7 @@
 mod float;
 mod integer;
 mod lanewise;
-pub mod product;
+pub mod mma;
 mod rules;
 
 use lanescope_float::Float;
@@ -27,8 +27,8 @@ impl Mode {
     const PROPAGATING: Mode = Mode { propagates_nans: true, ..Mode::PLAIN };
     const FLUSHING: Mode = Mode { flush: true, ..Mode::PLAIN };
 
-    pub fn of(action: InstKind, rules: FloatRules) -> Mode {
-        let InstKind::Compute(op) = action else { return Mode::PLAIN };
+    pub fn of(kind: InstKind, rules: FloatRules) -> Mode {
+        let InstKind::Compute(op) = kind else { return Mode::PLAIN };
         let float = Mode { propagates_nans: rules.propagates_nans, ..Mode::PLAIN };
         match op {
             Op::Float { rounding, flush, .. } => Mode { rounding, flush, ..float },
@@ -54,8 +54,8 @@ impl Mode {
 
 pub(crate) fn handler(op: Op, mode: Mode, simd: Simd) -> Handler {
     macro_rules! on_registers {
-        (|$isa:ident, $registers:ident, $step:ident| $body:expr) => {
-            handler!(simd, |$isa, context, $step| {
+        (|$isa:ident, $registers:ident, $inst:ident| $body:expr) => {
+            handler!(simd, |$isa, context, $inst| {
                 let $registers = &mut context.registers;
                 $body;
                 Ok(())
@@ -64,19 +64,19 @@ pub(crate) fn handler(op: Op, mode: Mode, simd: Simd) -> Handler {
     }
     macro_rules! logic {
         ($operator:tt) => {
-            on_registers!(|isa, registers, step| {
-                match (registers.get(step.operands[0]), registers.get(step.operands[1])) {
-                    (Value::Uniform(a), Value::Uniform(b)) => registers.set_uniform(isa, step.results[0], Class::Predicate, a $operator b),
-                    (a, b) => registers.set_mask(isa, step.results[0], a.mask() $operator b.mask()),
+            on_registers!(|isa, registers, inst| {
+                match (registers.get(inst.operands[0]), registers.get(inst.operands[1])) {
+                    (Value::Uniform(a), Value::Uniform(b)) => registers.set_uniform(isa, inst.results[0], Class::Predicate, a $operator b),
+                    (a, b) => registers.set_mask(isa, inst.results[0], a.mask() $operator b.mask()),
                 }
             })
         };
     }
     match op {
         Op::Move(_) => {
-            on_registers!(|isa, registers, step| registers.copy(isa, step.results[0], class(step), step.operands[0]))
+            on_registers!(|isa, registers, inst| registers.copy(isa, inst.results[0], class(inst), inst.operands[0]))
         }
-        Op::Select(_) => on_registers!(|isa, registers, step| select(isa, registers, step)),
+        Op::Select(_) => on_registers!(|isa, registers, inst| select(isa, registers, inst)),
         Op::Int(IntOp::And, Class::Predicate) => logic!(&),
         Op::Int(IntOp::Or, Class::Predicate) => logic!(|),
         Op::Int(IntOp::Xor, Class::Predicate) => logic!(^),
@@ -103,34 +103,34 @@ pub(crate) fn handler(op: Op, mode: Mode, simd: Simd) -> Handler {
 
 /// The class of a move or a selection.
 #[inline(always)]
-fn class(step: &Inst) -> Class {
-    if let InstKind::Compute(Op::Move(class) | Op::Select(class)) = step.kind { class } else { Class::B32 }
+fn class(inst: &Inst) -> Class {
+    if let InstKind::Compute(Op::Move(class) | Op::Select(class)) = inst.kind { class } else { Class::B32 }
 }
 
 #[inline(always)]
-fn select(isa: impl Isa, registers: &mut Registers, step: &Inst) {
+fn select(isa: impl Isa, registers: &mut Registers, inst: &Inst) {
     #[inline(always)]
-    fn words<T: Word>(isa: impl Isa, registers: &mut Registers, step: &Inst) {
-        let condition = registers.get(step.operands[2]).mask();
+    fn words<T: Word>(isa: impl Isa, registers: &mut Registers, inst: &Inst) {
+        let condition = registers.get(inst.operands[2]).mask();
         let warps = registers.warps;
         let mut lanes = registers.buffers.take::<T>();
-        let [then, otherwise] = registers.rows(isa, [step.operands[0], step.operands[1]]);
+        let [then, otherwise] = registers.rows(isa, [inst.operands[0], inst.operands[1]]);
         for warp in warps {
             lanes.0[warp] = isa.blend(condition.0[warp], then.row(warp), otherwise.row(warp));
         }
-        registers.set_lanes(isa, step.results[0], lanes);
+        registers.set_lanes(isa, inst.results[0], lanes);
     }
-    let [then, otherwise, condition, ..] = step.operands;
+    let [then, otherwise, condition, ..] = inst.operands;
     let chosen = registers.get(condition).mask() & registers.active;
     if chosen.is_empty() || chosen == registers.active {
-        return registers.copy(isa, step.results[0], class(step), if chosen.is_empty() { otherwise } else { then });
+        return registers.copy(isa, inst.results[0], class(inst), if chosen.is_empty() { otherwise } else { then });
     }
-    match class(step) {
+    match class(inst) {
         Class::Predicate => {
             let mask = (registers.get(then).mask() & chosen) | (registers.get(otherwise).mask() - chosen);
-            registers.set_mask(isa, step.results[0], mask);
+            registers.set_mask(isa, inst.results[0], mask);
         }
-        Class::B32 => words::<u32>(isa, registers, step),
-        Class::B64 => words::<u64>(isa, registers, step),
+        Class::B32 => words::<u32>(isa, registers, inst),
+        Class::B64 => words::<u64>(isa, registers, inst),
     }
 }

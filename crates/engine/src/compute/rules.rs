@@ -45,7 +45,7 @@ pub(super) fn wide_multiply_add(sign: Sign, arguments: Arguments) -> Option<Line
     }
 }
 
-/// `a + b`, where `a` may have lost its steps.
+/// `a + b`, where `a` may have become uniform.
 #[inline(always)]
 fn offset(class: Class, a: Linear, b: &Value) -> Option<Linear> {
     match b {

@@ -1,7 +1,7 @@
 //! Values that are linear in the bits of the lane's number.
 //!
-//! That covers what is affine in the thread's x, y and z when the block's sides are powers of two, and also
-//! `tid / 32`, `tid % 32` and `tid ^ k`: nearly all index arithmetic, at the cost of one short vector.
+//! That covers what is affine in the thread's x, y and z when the block's dimensions are powers of two, and also `tid /
+//! 32`, `tid % 32` and `tid ^ k`: nearly all index arithmetic, at the cost of one short vector.
 
 use std::array;
 
@@ -113,7 +113,7 @@ impl Linear {
         sums
     }
 
-    /// Whether no lane has less than a lower one, among the lanes up to `last`.
+    /// Whether the values never decrease from lane 0 up to lane `last`.
     #[inline(always)]
     pub fn ascends_to(&self, last: usize) -> bool {
         let mut below = 0;
@@ -166,7 +166,7 @@ impl Linear {
         Some(Linear { steps, base: self.base.wrapping_mul(factor) & class.ones(), down: down * small, up: up * small })
     }
 
-    /// From 32 bits to 64.
+    /// Extends the value from 32 bits to 64.
     #[inline(always)]
     pub fn extend(&self, sign: Sign) -> Option<Linear> {
         let (low, _) = self.range(Class::B32, sign)?;

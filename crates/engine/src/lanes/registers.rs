@@ -1,6 +1,6 @@
 //! The registers of one call, as the running lanes see them.
 //!
-//! A write replaces a whole register, and so keeps a scalar or linear form even where lanes have parted, unless some
+//! A write replaces a whole register, and so keeps a scalar or linear form even where lanes have diverged, unless some
 //! parked lane still needs the old value. Only then are the two merged lane by lane.
 
 use std::mem;
@@ -10,13 +10,13 @@ use lanescope_ir::Class;
 use super::{Lanes, Linear, Mask, Rows, Scratch, Value, Warps, Word};
 use crate::simd::Isa;
 
-/// The most operands of a step.
+/// The most operands of an instruction.
 pub(crate) const MAX_OPERANDS: usize = 5;
 
 /// How many values can be read ahead at once.
 pub(crate) const STASHES: usize = 12;
 
-/// A place in a frame's registers.
+/// The index of a value in a frame. Registers whose live ranges do not overlap share a slot.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub(crate) struct Slot(pub u32);
 
@@ -64,7 +64,7 @@ pub(crate) struct Buffers {
     pub(super) narrow: Vec<Box<Lanes<u32>>>,
     pub(super) wide: Vec<Box<Lanes<u64>>>,
     pub scratch: Box<[Scratch; MAX_OPERANDS + 1]>,
-    /// What a load has read for later ones in its block.
+    /// Words that a load has read ahead for later loads in its basic block.
     pub stashes: [Option<Box<Lanes<u32>>>; STASHES],
 }
 
@@ -109,15 +109,15 @@ impl Buffers {
             Value::Uniform(value) => Value::Uniform(value),
             Value::Linear(linear) => Value::Linear(linear),
             Value::Predicate(mask) => Value::Predicate(mask),
-            Value::Narrow(_) => Value::Narrow(self.spelled_out(isa, value, warps)),
-            Value::Wide(_) => Value::Wide(self.spelled_out(isa, value, warps)),
+            Value::Narrow(_) => Value::Narrow(self.materialized(isa, value, warps)),
+            Value::Wide(_) => Value::Wide(self.materialized(isa, value, warps)),
         }
     }
 
     #[inline(always)]
-    pub fn spelled_out<T: Word>(&mut self, isa: impl Isa, value: &Value, warps: Warps) -> Box<Lanes<T>> {
+    pub fn materialized<T: Word>(&mut self, isa: impl Isa, value: &Value, warps: Warps) -> Box<Lanes<T>> {
         let mut lanes = self.take();
-        value.spell_out(isa, warps, &mut lanes);
+        value.materialize(isa, warps, &mut lanes);
         lanes
     }
 }
@@ -187,11 +187,11 @@ impl Registers<'_> {
             Value::Linear(linear) => self.set_linear(isa, target, class, linear),
             Value::Predicate(mask) => self.set_mask(isa, target, mask),
             ref lanes @ Value::Narrow(_) => {
-                let lanes = self.buffers.spelled_out::<u32>(isa, lanes, self.warps);
+                let lanes = self.buffers.materialized::<u32>(isa, lanes, self.warps);
                 self.set_lanes(isa, target, lanes);
             }
             ref lanes @ Value::Wide(_) => {
-                let lanes = self.buffers.spelled_out::<u64>(isa, lanes, self.warps);
+                let lanes = self.buffers.materialized::<u64>(isa, lanes, self.warps);
                 self.set_lanes(isa, target, lanes);
             }
         }
@@ -221,7 +221,7 @@ impl Registers<'_> {
         self.set(isa, slot, T::CLASS, || T::value(lanes));
     }
 
-    /// Gives the active lanes a value. It is built in place, since moving one that was just written stalls the processor.
+    /// Gives the active lanes a value. It is built in place, since moving a value just written stalls the processor.
     #[inline(always)]
     pub fn set(&mut self, isa: impl Isa, slot: Slot, class: Class, value: impl FnOnce() -> Value) {
         if self.protected.contains(slot) {
@@ -257,7 +257,7 @@ impl Registers<'_> {
     fn merge_words<T: Word>(&mut self, isa: impl Isa, slot: usize, value: &Value) {
         let old = &mut self.values[slot];
         if T::lanes(old).is_none() {
-            *old = T::value(self.buffers.spelled_out(isa, old, self.existing));
+            *old = T::value(self.buffers.materialized(isa, old, self.existing));
         }
         let new = value.rows::<T>(isa, self.warps, &mut self.buffers.scratch[0]);
         if let Some(old) = T::lanes_mut(old) {

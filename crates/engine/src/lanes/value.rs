@@ -49,7 +49,7 @@ impl<T: Word> Lanes<T> {
     }
 }
 
-/// Only the lanes that still need the register have meaning in it.
+/// A register's value, which means something only in the lanes where the register is live.
 #[derive(Clone)]
 pub(crate) enum Value {
     /// The same in every lane, zero-extended. A predicate is 0 or 1.
@@ -94,7 +94,7 @@ impl Value {
         }
     }
 
-    /// Each value that `lanes` have, with those that have it.
+    /// Each distinct value that `lanes` have, with the lanes that have it.
     pub fn partition(&self, class: Class, mut lanes: Mask) -> impl Iterator<Item = (u64, Mask)> {
         std::iter::from_fn(move || {
             let value = (!lanes.is_empty()).then(|| self.at(lanes.first(), class))?;
@@ -105,7 +105,7 @@ impl Value {
         })
     }
 
-    /// The rows of `warps`, spelled out in `scratch` if need be.
+    /// The rows of `warps`, materialised in `scratch` if need be.
     #[inline(always)]
     pub fn rows<'a, T: Word>(&'a self, isa: impl Isa, warps: Warps, scratch: &'a mut Scratch) -> Rows<'a, T> {
         if let Some(lanes) = T::lanes(self) {
@@ -116,13 +116,13 @@ impl Value {
             lanes.0[0] = [T::truncate(value); WARP];
             return Rows { lanes, warp_bits: 0 };
         }
-        self.spell_out(isa, warps, lanes);
+        self.materialize(isa, warps, lanes);
         Rows { lanes, warp_bits: WARPS - 1 }
     }
 
     /// Writes the rows of `warps` to `target`.
     #[inline(always)]
-    pub fn spell_out<T: Word>(&self, isa: impl Isa, warps: Warps, target: &mut Lanes<T>) {
+    pub fn materialize<T: Word>(&self, isa: impl Isa, warps: Warps, target: &mut Lanes<T>) {
         isa.outline(
             target,
             #[inline(always)]
@@ -180,7 +180,7 @@ impl<'a, T: Copy> Rows<'a, T> {
     }
 }
 
-/// Room to spell out one operand.
+/// Room to materialise one operand.
 #[derive(Default)]
 pub(crate) struct Scratch {
     pub narrow: Lanes<u32>,

@@ -35,7 +35,7 @@ impl Kind {
     }
 }
 
-/// What there is to say about an allocation.
+/// An allocation's address, size and kind, for messages.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Extent {
     pub address: u64,
@@ -69,7 +69,7 @@ pub struct Allocation {
     kind: Kind,
     name: Option<Arc<str>>,
     backing: Backing,
-    /// In order, and without gaps. Until they are set, every device has full access.
+    /// The sections, in order and without gaps. Until they are set, every device has full access.
     pub(super) sections: OnceLock<Vec<Section>>,
 }
 

@@ -39,7 +39,7 @@ pub(crate) struct Backing {
 
 // SAFETY: the bytes belong to no thread, and are only used through raw pointers.
 unsafe impl Send for Backing {}
-// SAFETY: as above.
+// SAFETY: no reference to the bytes is ever made, so sharing the pointer breaks no aliasing rule.
 unsafe impl Sync for Backing {}
 
 impl Backing {
@@ -117,14 +117,14 @@ impl Backing {
         Bytes(self.window(0))
     }
 
-    /// The bytes, as if the first were at `address`. For a [`Batch`](super::batch::Batch), that must be aligned as they are.
+    /// The bytes, as if the first were at `address`. A [`Batch`](super::batch::Batch) needs both equally aligned.
     #[inline(always)]
     pub fn window(&self, address: u64) -> Window<'_> {
         Window { start: self.start, address, len: self.len as u64, backing: PhantomData }
     }
 }
 
-/// The source or the target of a copy. Unlike a slice, it may overlap another, and claims only the bytes that are copied.
+/// The source or the target of a copy. Unlike a slice it may overlap another, and claims only the bytes copied.
 #[derive(Clone, Copy)]
 pub struct Bytes<'a>(Window<'a>);
 
@@ -169,7 +169,7 @@ impl Drop for Backing {
     }
 }
 
-/// A backing at an address.
+/// A bounds-checked view of a backing, at a device address.
 #[derive(Clone, Copy)]
 pub(crate) struct Window<'a> {
     start: *mut u8,
@@ -200,7 +200,7 @@ macro_rules! by_size {
 }
 
 impl Window<'_> {
-    /// Where its first byte is in the host's memory.
+    /// The host address of the window's first byte.
     #[inline(always)]
     pub fn start(self) -> *mut u8 {
         self.start
@@ -220,7 +220,8 @@ impl Window<'_> {
     #[inline(always)]
     pub fn part(self, offset: u64, len: u64) -> Self {
         let offset = offset.min(self.len);
-        let (start, address) = (self.start.wrapping_add(offset as usize), self.address + offset);
+        let start = self.start.wrapping_add(offset as usize);
+        let address = self.address + offset;
         Window { start, address, len: len.min(self.len - offset), ..self }
     }
 
@@ -261,7 +262,8 @@ impl Window<'_> {
     }
 
     pub fn copy_from(self, address: u64, source: Window, source_address: u64, size: u64) -> Result<(), OutOfRange> {
-        let (from, to) = (source.pointer(source_address, size)?, self.pointer(address, size)?);
+        let from = source.pointer(source_address, size)?;
+        let to = self.pointer(address, size)?;
         // SAFETY: both ranges are in bounds.
         unsafe { ptr::copy(from, to, size as usize) };
         Ok(())
@@ -305,7 +307,7 @@ impl Window<'_> {
         Ok(())
     }
 
-    /// Replaces an aligned value of 2, 4 or 8 bytes indivisibly, and gives the old one. `change` may run many times.
+    /// Replaces an aligned value of 2, 4 or 8 bytes atomically, and returns the old one. `change` may run many times.
     #[inline(always)]
     #[allow(clippy::useless_conversion, reason = "it is useless at one of the sizes")]
     pub fn update(self, address: u64, size: u32, mut change: impl FnMut(u64) -> u64) -> Result<u64, OutOfRange> {

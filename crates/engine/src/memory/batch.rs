@@ -100,7 +100,8 @@ impl<'a, E: Element, const N: usize> Batch<'a, E, N> {
     const SIZE: usize = size_of::<[E; N]>();
     const IS_WORD: bool = N == 1 && Self::SIZE == 4;
 
-    /// For addresses that differ from lane 0's, `first`, as `linear` does from its base. It may refuse valid ones.
+    /// A batch for addresses that differ from lane 0's, `first`, as `linear` does from its base. Valid addresses may be
+    /// refused.
     #[inline(always)]
     pub fn linear(
         window: Window<'a>,
@@ -109,7 +110,8 @@ impl<'a, E: Element, const N: usize> Batch<'a, E, N> {
         alignment: u32,
         (active, warps): (&'a Mask, Warps),
     ) -> Option<Self> {
-        let (origin, last) = (first.wrapping_sub(window.address()), window.len().checked_sub(Self::SIZE as u64)?);
+        let origin = first.wrapping_sub(window.address());
+        let last = window.len().checked_sub(Self::SIZE as u64)?;
         let fits = |low, high| origin.wrapping_add_signed(low) <= last && origin.wrapping_add_signed(high) <= last;
         let (down, up) = linear.spread();
         let roomy = fits(down, up);
@@ -117,7 +119,8 @@ impl<'a, E: Element, const N: usize> Batch<'a, E, N> {
             || linear.ascends_to(active.last()) && fits(linear.offset(active.first()), linear.offset(active.last()));
         let is_aligned =
             linear.steps().iter().fold(first as u32, |bits, &step| bits | step as u32) & (alignment - 1) == 0;
-        let (origin, offsets) = (window.start().wrapping_add(origin as usize), Offsets::Linear { linear, roomy });
+        let origin = window.start().wrapping_add(origin as usize);
+        let offsets = Offsets::Linear { linear, roomy };
         (is_inside && is_aligned).then_some(Batch {
             origin,
             offsets,
@@ -128,7 +131,7 @@ impl<'a, E: Element, const N: usize> Batch<'a, E, N> {
         })
     }
 
-    /// For `addresses` plus `displacement`, of which an active one is `near`. It refuses those over 1 GiB from that one.
+    /// A batch for `addresses` plus `displacement`. `near` is an active lane's, and any over 1 GiB from it is refused.
     #[inline(always)]
     pub fn listed<A: Word>(
         isa: impl Isa,
@@ -141,9 +144,11 @@ impl<'a, E: Element, const N: usize> Batch<'a, E, N> {
         let skipped = near.wrapping_sub(window.address()).saturating_sub(1 << 30) & !0xfff;
         let last = window.len().checked_sub(skipped)?.checked_sub(Self::SIZE as u64)?.min(i32::MAX as u64);
         let origin = window.address() + skipped;
-        let (shift, beyond) = (A::truncate((displacement as u64).wrapping_sub(origin)), A::truncate(last + 1));
-        // One verdict at the end is cheaper than one for each warp.
-        let (mut highest, mut low_bits) = ([0; WARP], [0; WARP]);
+        let shift = A::truncate((displacement as u64).wrapping_sub(origin));
+        let beyond = A::truncate(last + 1);
+        // One bounds check at the end is cheaper than one for each warp.
+        let mut highest = [0; WARP];
+        let mut low_bits = [0; WARP];
         for warp in warps {
             let mut narrow = [0; WARP];
             for (narrow, address) in narrow.iter_mut().zip(addresses.row(warp)) {
@@ -192,7 +197,8 @@ impl<'a, E: Element, const N: usize> Batch<'a, E, N> {
         let at = |offset: i32| self.origin.wrapping_offset(offset as isize);
         match self.offsets {
             Offsets::Linear { linear, roomy } => {
-                let (steps, halves) = (linear.steps(), linear.half_offsets());
+                let steps = linear.steps();
+                let halves = linear.half_offsets();
                 let spare = if roomy && is_reading { u32::MAX } else { 0 };
                 if steps[..4] == [size, 2 * size, 4 * size, 8 * size] {
                     // The next block, or the next round of a loop, is likely to want what follows a line of lanes, or
@@ -219,8 +225,10 @@ impl<'a, E: Element, const N: usize> Batch<'a, E, N> {
             }
             Offsets::Listed(offsets) => {
                 for warp in self.warps {
-                    let (row, mask) = (&offsets.0[warp], self.active.0[warp]);
-                    let (first, last) = (mask.trailing_zeros() as usize % WARP, (mask | 1).ilog2() as usize);
+                    let row = &offsets.0[warp];
+                    let mask = self.active.0[warp];
+                    let first = mask.trailing_zeros() as usize % WARP;
+                    let last = (mask | 1).ilog2() as usize;
                     let start = row[first].wrapping_sub((first * Self::SIZE) as u32);
                     let is_in_line = |lane: usize| row[lane].wrapping_sub((lane * Self::SIZE) as u32) == start;
                     if is_in_line(last) && isa.test(is_in_line) & mask == mask {
@@ -307,7 +315,8 @@ impl<'a, E: Element, const N: usize> Batch<'a, E, N> {
     /// Lines up the active lanes of all warps, so that one loop reads their words and no others.
     #[inline(always)]
     fn load_packed(&self, isa: impl Isa, offsets: &Lanes<u32>, targets: &mut [&mut Lanes<u32>; N]) {
-        let (packed, mut count) = (targets[0].0.as_flattened_mut(), 0);
+        let packed = targets[0].0.as_flattened_mut();
+        let mut count = 0;
         for warp in self.warps {
             isa.pack(&offsets.0[warp], self.active.0[warp], &mut packed[count..]);
             count += self.active.0[warp].count_ones() as usize;
@@ -315,7 +324,7 @@ impl<'a, E: Element, const N: usize> Batch<'a, E, N> {
         // What follows the last lane must be a valid offset too.
         let padded = count.next_multiple_of(HALF);
         packed[count..padded].fill(offsets.at(self.active.first()));
-        // Volatile reads stay scalar, as above.
+        // Volatile reads stay scalar, which is faster than the gather instructions.
         let unit_at = |offset: &u32| {
             // SAFETY: it is a reference.
             self.origin.wrapping_add(unsafe { (&raw const *offset).read_volatile() } as usize)
@@ -333,7 +342,8 @@ impl<'a, E: Element, const N: usize> Batch<'a, E, N> {
                 // SAFETY: it is the offset of an active lane.
                 unsafe { unit_at(offset).copy_to_nonoverlapping(unit.as_mut_ptr().cast(), size_of_val(unit)) };
             }
-            // Hiding them keeps each unit one read, and makes shuffles of what follows.
+            // Hiding the units from the optimiser keeps each one a single read, and turns the transposition into
+            // shuffles.
             let units = black_box(&units);
             for (element, target) in targets.iter_mut().enumerate() {
                 for (word, unit) in target.half_mut(half).iter_mut().zip(units) {
@@ -341,7 +351,7 @@ impl<'a, E: Element, const N: usize> Batch<'a, E, N> {
                 }
             }
         }
-        // From the top down, no row overwrites words that are still to be dealt.
+        // Going from the top down, no row overwrites words that have yet to be moved to their lanes.
         for warp in self.warps.rev() {
             count -= self.active.0[warp].count_ones() as usize;
             for target in targets.iter_mut() {

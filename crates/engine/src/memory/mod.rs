@@ -1,4 +1,4 @@
-//! The device's global memory: which addresses exist, and what once was at those that do not.
+//! The device's global memory: its live allocations, and a record of freed ones for messages.
 
 mod allocation;
 pub(crate) mod backing;
@@ -71,7 +71,7 @@ struct Table {
     /// The start and the end of each range that is set aside for mappings.
     reserved: BTreeMap<u64, u64>,
     used: u64,
-    /// Where the search for unused addresses goes on, for constants and for the rest.
+    /// Where the search for unused addresses resumes, for constant memory and for the rest.
     cursors: [u64; 2],
 }
 
@@ -181,7 +181,7 @@ impl Memory {
         self.free(allocation.address());
     }
 
-    /// Shows a file as a new allocation.
+    /// Maps a file as a new allocation.
     pub fn map(&self, file: FilePart) -> Result<Arc<Allocation>, OutOfMemory> {
         let mut table = self.table.write();
         let address = table.place(file.size, Kind::Mapped).ok_or(OutOfMemory)?;

@@ -13,16 +13,16 @@ const GROUPS: usize = MAX_BLOCK_THREADS as usize / LANES;
 #[derive(Clone, Default)]
 pub(super) struct Barriers {
     barriers: [Barrier; BARRIERS],
-    /// A bit for each barrier at which a thread has arrived. The others hold nothing.
+    /// A bit for each barrier at which a thread has arrived. Every other barrier is in its default state.
     pending: u32,
 }
 
 #[derive(Clone, Default)]
 struct Barrier {
-    /// How many threads open it, counted in whole warps. With 0 it takes all that have not exited.
+    /// The barrier's thread count, a multiple of the warp size. 0 stands for all threads that have not exited.
     threads: u32,
     arrived: [Mask; GROUPS],
-    /// Those of them whose predicate holds.
+    /// The arrived lanes whose predicate is true, for `bar.red`.
     votes: [Mask; GROUPS],
 }
 
@@ -81,7 +81,7 @@ impl Barriers {
 }
 
 impl Barrier {
-    /// The lanes that may go on, if enough have arrived.
+    /// The lanes that the barrier releases, if enough have arrived.
     fn complete(&self, groups: &[Group]) -> Option<[Mask; GROUPS]> {
         let missing = |index: usize| groups[index].alive - self.arrived[index];
         if self.threads == 0 {

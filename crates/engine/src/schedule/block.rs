@@ -1,26 +1,26 @@
-//! A block under way: a state machine that runs its groups in turn, and can stop and go on at any block boundary.
+//! A running thread block: a state machine that runs its groups round robin, and can pause between basic blocks.
 
 use super::Job;
 use super::barrier::Barriers;
-use super::group::{Group, Stop, Surroundings};
+use super::group::{BlockContext, Group, Stop};
 use super::job::coordinates;
 use super::shuffle::mix;
-use super::worker::Tools;
-use crate::access::{Copies, Neighbours};
+use super::worker::WorkerResources;
+use crate::access::{ClusterMemory, Copies};
 use crate::host::Output;
 use crate::lanes::LANES;
 use crate::simd::Isa;
 use crate::{Fault, FaultKind, ThreadSnapshot};
 
-/// How much giving way among its own groups shows that a block waits for something outside itself.
-const PATIENCE: u32 = 64;
+/// Once the weights of its groups' yields add up to this, a block is taken to wait for something outside itself.
+const MAX_YIELD_WEIGHT: u32 = 64;
 
 /// Why a block has stopped running.
-pub(super) enum Outlook {
+pub(super) enum BlockStatus {
     Finished,
-    /// The worker should have its say before it goes on.
+    /// The worker must answer the host's requests before the block continues.
     Paused,
-    /// It seems to wait for something outside itself.
+    /// The block seems to wait for another block or for the host.
     Spinning,
     /// Every thread that is left is waiting.
     Stuck,
@@ -28,8 +28,8 @@ pub(super) enum Outlook {
 
 /// What the blocks of a cluster share.
 #[derive(Clone)]
-pub(super) struct Commons {
-    pub neighbours: Neighbours,
+pub(super) struct ClusterState {
+    pub cluster_memory: ClusterMemory,
     pub copies: Copies,
     pub output: Output,
 }
@@ -37,18 +37,23 @@ pub(super) struct Commons {
 #[derive(Clone)]
 pub(super) struct ThreadBlock {
     pub number: u64,
-    /// In its cluster.
+    /// The block's rank in its cluster.
     rank: usize,
     index: [u32; 3],
     pub groups: Vec<Group>,
     barriers: Barriers,
     turn: usize,
-    impatience: u32,
+    yield_weight: u32,
 }
 
 impl ThreadBlock {
-    pub fn new(isa: impl Isa, job: &Job, tools: &mut Tools, rank: usize) -> Result<ThreadBlock, FaultKind> {
-        let groups = (0..job.threads).step_by(LANES).map(|first| Group::new(isa, job, &mut tools.buffers, first));
+    pub fn new(
+        isa: impl Isa,
+        job: &Job,
+        resources: &mut WorkerResources,
+        rank: usize,
+    ) -> Result<ThreadBlock, FaultKind> {
+        let groups = (0..job.threads).step_by(LANES).map(|first| Group::new(isa, job, &mut resources.buffers, first));
         let groups = groups.collect::<Result<_, _>>()?;
         Ok(ThreadBlock {
             number: 0,
@@ -57,20 +62,20 @@ impl ThreadBlock {
             groups,
             barriers: Barriers::default(),
             turn: 0,
-            impatience: 0,
+            yield_weight: 0,
         })
     }
 
     #[inline]
-    pub fn rewind(&mut self, job: &Job, tools: &mut Tools, number: u64) {
+    pub fn rewind(&mut self, job: &Job, resources: &mut WorkerResources, number: u64) {
         self.number = number;
         self.index = coordinates(number, job.launch.grid);
         let seed = job.launch.seed.map(|seed| mix(mix(seed) ^ number));
         self.turn = seed.map_or(0, |seed| seed as usize % self.groups.len());
-        self.impatience = 0;
+        self.yield_weight = 0;
         self.barriers.clear();
         for group in &mut self.groups {
-            group.rewind(job, &mut tools.buffers, self.index, seed);
+            group.rewind(job, &mut resources.buffers, self.index, seed);
         }
     }
 
@@ -79,59 +84,59 @@ impl ThreadBlock {
         &self.groups[self.turn]
     }
 
-    /// `sequence` is its cluster's place in the order of running.
+    /// Runs the groups until the block stops. `sequence` is the cluster's position in the order of running.
     #[inline]
     pub fn run(
         &mut self,
         isa: impl Isa,
         job: &Job,
-        tools: &mut Tools,
-        (Commons { neighbours, copies, output }, sequence): (&mut Commons, u64),
-    ) -> Result<Outlook, Box<Fault>> {
+        resources: &mut WorkerResources,
+        (ClusterState { cluster_memory, copies, output }, sequence): (&mut ClusterState, u64),
+    ) -> Result<BlockStatus, Box<Fault>> {
         let mut idle_in_a_row = 0;
         while idle_in_a_row < self.groups.len() {
-            let mut surroundings = Surroundings {
+            let mut block_context = BlockContext {
                 job,
-                tools,
+                resources,
                 sequence,
                 rank: self.rank,
                 index: self.index,
-                neighbours,
+                cluster_memory,
                 copies,
                 barriers: &mut self.barriers,
                 output,
             };
-            let stop = self.groups[self.turn].run(isa, &mut surroundings)?;
-            let has_opened = self.barriers.open(isa, job, &mut self.groups, &mut tools.buffers);
+            let stop = self.groups[self.turn].run(isa, &mut block_context)?;
+            let has_opened = self.barriers.open(isa, job, &mut self.groups, &mut resources.buffers);
             idle_in_a_row = if stop == Stop::Idle && !has_opened { idle_in_a_row + 1 } else { 0 };
             match stop {
-                Stop::Paused => return Ok(Outlook::Paused),
+                Stop::Paused => return Ok(BlockStatus::Paused),
                 Stop::Arrived if !has_opened => continue,
                 Stop::Arrived | Stop::Idle => {}
-                Stop::GaveWay { impatience } => self.impatience += impatience,
+                Stop::Yielded { yield_weight } => self.yield_weight += yield_weight,
             }
             self.turn = if self.turn + 1 == self.groups.len() { 0 } else { self.turn + 1 };
-            if self.impatience >= PATIENCE {
-                self.impatience = 0;
-                return Ok(Outlook::Spinning);
+            if self.yield_weight >= MAX_YIELD_WEIGHT {
+                self.yield_weight = 0;
+                return Ok(BlockStatus::Spinning);
             }
         }
-        Ok(if self.groups.iter().all(Group::is_finished) { Outlook::Finished } else { Outlook::Stuck })
+        Ok(if self.groups.iter().all(Group::is_finished) { BlockStatus::Finished } else { BlockStatus::Stuck })
     }
 
-    /// Where the threads stand, lowest first.
-    pub fn standings(&self, job: &Job) -> Vec<ThreadSnapshot> {
+    /// A snapshot of each set of threads that wait at the same place, lowest thread first.
+    pub fn snapshots(&self, job: &Job) -> Vec<ThreadSnapshot> {
         let mut all: Vec<ThreadSnapshot> =
-            self.groups.iter().flat_map(|group| group.standings(job, self.index)).collect();
+            self.groups.iter().flat_map(|group| group.snapshots(job, self.index)).collect();
         all.sort_by_key(|ThreadSnapshot { thread: [x, y, z], .. }| [*z, *y, *x]);
         let mut merged: Vec<ThreadSnapshot> = Vec::new();
-        for standing in all {
+        for snapshot in all {
             match merged
                 .iter_mut()
-                .find(|other| (other.activity, &other.backtrace) == (standing.activity, &standing.backtrace))
+                .find(|other| (other.activity, &other.backtrace) == (snapshot.activity, &snapshot.backtrace))
             {
-                Some(other) => other.threads += standing.threads,
-                None => merged.push(standing),
+                Some(other) => other.threads += snapshot.threads,
+                None => merged.push(snapshot),
             }
         }
         merged

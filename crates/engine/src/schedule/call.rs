@@ -3,7 +3,7 @@
 use lanescope_ir::{Callee, Class};
 
 use super::frame::{Frame, Reason, Waiting};
-use super::group::{Group, Stop, Surroundings};
+use super::group::{BlockContext, Group, Stop};
 use crate::fault::{LaneFault, Outcome};
 use crate::lanes::{Buffers, Mask, Value, Word};
 use crate::program::{BasicBlock, Operand};
@@ -11,23 +11,25 @@ use crate::simd::Isa;
 use crate::{FaultKind, Thread};
 
 impl Group {
-    /// Makes the call at which `path` stands in `frame`.
+    /// Runs the call instruction at which the lanes of `path` have stopped in `frame`.
     pub(super) fn call(
         &mut self,
         isa: impl Isa,
-        around: &mut Surroundings,
+        block_context: &mut BlockContext,
         frame: usize,
         callee: &Callee,
         path: Waiting,
     ) -> Outcome<Option<Stop>> {
-        let program = &around.job.launch.program;
+        let program = &block_context.job.launch.program;
         let block = &program.functions[self.frames[frame].function].blocks[path.site];
         match (callee, block.operands.split_last()) {
             (Callee::Host(name), _) => {
-                self.call_host(isa, around, frame, (name, block), path)?;
+                self.call_host(isa, block_context, frame, (name, block), path)?;
                 return Ok(Some(Stop::Paused));
             }
-            (Callee::Direct(function), _) => self.push_frame(isa, around, (frame, block), function.index(), path)?,
+            (Callee::Direct(function), _) => {
+                self.push_frame(isa, block_context, (frame, block), function.index(), path)?
+            }
             (Callee::Indirect, Some((pointer, arguments))) => {
                 let classes = |operands: &[Operand]| operands.iter().map(|operand| operand.class).collect::<Vec<_>>();
                 let fits = |&function: &usize| {
@@ -39,7 +41,7 @@ impl Group {
                 for (address, lanes) in pointers.partition(Class::B64, path.lanes).collect::<Vec<_>>() {
                     let function = program.by_address.get(&address).copied().filter(fits);
                     let function = function.ok_or_else(|| FaultKind::BadCall { address }.in_lane(lanes.first()))?;
-                    self.push_frame(isa, around, (frame, block), function, Waiting { lanes, ..path })?;
+                    self.push_frame(isa, block_context, (frame, block), function, Waiting { lanes, ..path })?;
                 }
             }
             (Callee::Indirect, None) => return Err(FaultKind::BadCall { address: 0 }.in_lane(path.lanes.first())),
@@ -50,12 +52,12 @@ impl Group {
     fn push_frame(
         &mut self,
         isa: impl Isa,
-        around: &mut Surroundings,
+        block_context: &mut BlockContext,
         (caller, block): (usize, &BasicBlock),
         function: usize,
         path: Waiting,
     ) -> Outcome {
-        let buffers = &mut around.tools.buffers;
+        let buffers = &mut block_context.resources.buffers;
         let index = self.free_frames.pop().unwrap_or_else(|| {
             self.frames.push(Frame::default());
             self.frames.len() - 1
@@ -64,9 +66,9 @@ impl Group {
         frame.function = function;
         frame.caller = Some((caller, path.site));
         frame.depth = self.frames[caller].depth + 1;
-        self.enter(isa, around.job, buffers, &mut frame, (around.index, self.frames[caller].top))
+        self.enter(isa, block_context.job, buffers, &mut frame, (block_context.index, self.frames[caller].top))
             .map_err(|kind| kind.in_lane(path.lanes.first()))?;
-        let parameters = &around.job.launch.program.functions[function].parameters;
+        let parameters = &block_context.job.launch.program.functions[function].parameters;
         let warps = path.lanes.warps();
         for (parameter, argument) in parameters.iter().zip(&block.operands) {
             let value = buffers.duplicate(isa, &self.frames[caller].values[argument.slot.0 as usize], warps);
@@ -83,7 +85,7 @@ impl Group {
     pub(super) fn return_from(
         &mut self,
         isa: impl Isa,
-        around: &mut Surroundings,
+        block_context: &mut BlockContext,
         index: usize,
         block: &BasicBlock,
         lanes: Mask,
@@ -91,17 +93,17 @@ impl Group {
         let Some((caller_index, _)) = self.frames[index].caller else { return };
         let Ok([frame, caller]) = self.frames.get_disjoint_mut([index, caller_index]) else { return };
         let Some(Waiting { site, next, .. }) = caller.paths.take_waiting(Reason::Call, lanes) else { return };
-        let function = &around.job.launch.program.functions[caller.function];
-        let mut registers = caller.registers(function, &mut around.tools.buffers, self.warps, lanes);
+        let function = &block_context.job.launch.program.functions[caller.function];
+        let mut registers = caller.registers(function, &mut block_context.resources.buffers, self.warps, lanes);
         for (result, operand) in function.blocks[site].results.iter().zip(&block.operands) {
             let value = registers.buffers.duplicate(isa, &frame.values[operand.slot.0 as usize], registers.warps);
             registers.set(isa, result.slot, result.class, || value);
         }
         caller.paths.park(next, lanes);
-        // Lanes that are still in a call go first, so that all leave it together.
+        // Lanes that are still in a callee run first, so that the warp reconverges after the call.
         let others_in_calls = caller.paths.waiting.iter().any(|waiting| waiting.reason == Reason::Call);
         self.current = (!others_in_calls).then_some(caller_index);
-        self.free_if_empty(index, &mut around.tools.buffers);
+        self.free_if_empty(index, &mut block_context.resources.buffers);
     }
 
     pub(super) fn free_if_empty(&mut self, index: usize, buffers: &mut Buffers) {
@@ -116,13 +118,13 @@ impl Group {
     fn call_host(
         &mut self,
         isa: impl Isa,
-        around: &mut Surroundings,
+        block_context: &mut BlockContext,
         index: usize,
         (name, block): (&str, &BasicBlock),
         path: Waiting,
     ) -> Outcome {
-        let job = around.job;
-        let mut results = around.tools.buffers.take::<u64>();
+        let job = block_context.job;
+        let mut results = block_context.resources.buffers.take::<u64>();
         let mut arguments = Vec::new();
         let mut failed = Mask::NONE;
         let program = &*job.launch.program;
@@ -133,11 +135,24 @@ impl Group {
             arguments.clear();
             arguments
                 .extend(block.operands.iter().map(|operand| values[operand.slot.0 as usize].at(lane, operand.class)));
-            let spaces = &mut self.spaces(job, &mut around.tools.global, (around.neighbours, around.rank), index);
+            let spaces = &mut self.spaces(
+                job,
+                &mut block_context.resources.global,
+                (block_context.cluster_memory, block_context.rank),
+                index,
+            );
             match job.launch.host.call(
                 name,
                 &arguments,
-                &mut Thread { block: around.index, thread, lane, program, site, spaces, output: around.output },
+                &mut Thread {
+                    block: block_context.index,
+                    thread,
+                    lane,
+                    program,
+                    site,
+                    spaces,
+                    output: block_context.output,
+                },
             ) {
                 Ok(result) => results.set(lane, result),
                 Err(FaultKind::Assertion) => failed.insert(lane),
@@ -146,12 +161,12 @@ impl Group {
         }
 
         if job.is_stepped && !failed.is_empty() {
-            // The debugger wants to see these threads as they are.
+            // A debugger must see the threads whose assertion failed before they exit.
             return Err(FaultKind::Assertion.in_lane(failed.first()));
         }
         let survivors = path.lanes - failed;
         let frame = &mut self.frames[index];
-        let buffers = &mut around.tools.buffers;
+        let buffers = &mut block_context.resources.buffers;
         if let Some(result) = block.results.first() {
             let value = if result.class == Class::B64 {
                 u64::value(std::mem::replace(&mut results, buffers.take()))
@@ -169,8 +184,8 @@ impl Group {
         }
         if !failed.is_empty() {
             let fault = LaneFault { lane: failed.first(), kind: FaultKind::Assertion };
-            job.fail(around.sequence, self.fault(around, (index, path.site, usize::MAX), fault));
-            self.exit(isa, around, index, failed);
+            job.fail(block_context.sequence, self.fault(block_context, (index, path.site, usize::MAX), fault));
+            self.exit(isa, block_context, index, failed);
         }
         Ok(())
     }

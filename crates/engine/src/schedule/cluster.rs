@@ -1,7 +1,8 @@
 //! Blocks that run together on one worker, and reach each other's shared memory. Most clusters are a single block.
 //!
-//! The blocks take turns until none can go on. Only then are threads woken that wait for the cluster or for a phase,
-//! and only if that wakes nobody do bulk copies happen. So each happens as late as it can.
+//! The blocks run round robin until none can continue. Only then are the threads woken that wait at the cluster barrier
+//! or at an mbarrier, and only if that wakes no thread do bulk copies complete. Completing everything as late as
+//! possible exposes a missing wait.
 
 use std::hash::{DefaultHasher, Hash, Hasher};
 use std::mem;
@@ -9,82 +10,82 @@ use std::mem;
 use lanescope_ir::address::in_cluster;
 
 use super::Job;
-use super::block::{Commons, Outlook, ThreadBlock};
+use super::block::{BlockStatus, ClusterState, ThreadBlock};
 use super::group::Group;
-use super::worker::Tools;
-use crate::access::{Carrier, Copies, Neighbours};
+use super::worker::WorkerResources;
+use crate::access::{BulkCopyContext, ClusterMemory, Copies};
 use crate::host::Output;
 use crate::memory::backing::Backing;
 use crate::simd::Isa;
 use crate::{Fault, FaultKind, ThreadSnapshot};
 
-/// A thread may test a barrier and then get on with other work, so a wait for a phase gives up when nothing else can
-/// run. It is a deadlock if that happens this often in a row, and no barrier changes.
+/// A thread may test an mbarrier and then do other work, so `mbarrier.try_wait` times out when nothing else can run.
+/// This many timeouts in a row, with no change to any mbarrier, are a deadlock.
 const MAX_TIMEOUTS: u32 = 10_000;
-/// The other work may be a look at what another cluster does.
-const TIMEOUTS_PER_TURN: u32 = 256;
+/// A cluster yields after this many timeouts, since its threads may be polling another cluster between their waits.
+const TIMEOUTS_PER_YIELD: u32 = 256;
 
 pub(super) enum Progress {
     Finished,
     Running,
-    /// It seems to wait for another cluster, or for the host.
+    /// The cluster seems to wait for another cluster, or for the host.
     Waiting,
 }
 
 #[derive(Clone)]
 pub(super) struct Cluster {
-    /// Its place in the order of running, which is its number unless that order is shuffled.
+    /// The cluster's position in the order of running, which is its number unless that order is shuffled.
     sequence: u64,
-    /// By rank.
+    /// The cluster's blocks, by rank.
     pub blocks: Vec<ThreadBlock>,
-    pub commons: Commons,
+    pub shared_state: ClusterState,
     turn: usize,
     /// Some threads have been spinning in this round.
     is_spinning: bool,
-    /// A fingerprint of the barriers at the latest timeout, and how many there have been with it.
+    /// A hash of the awaited mbarriers at the latest timeout, and how many timeouts in a row have had that hash.
     timeouts: (u64, u32),
 }
 
 impl Cluster {
-    pub fn new(isa: impl Isa, job: &Job, tools: &mut Tools) -> Result<Cluster, FaultKind> {
+    pub fn new(isa: impl Isa, job: &Job, resources: &mut WorkerResources) -> Result<Cluster, FaultKind> {
         let size = job.launch.program.dynamic_shared_base as usize + job.launch.dynamic_shared as usize;
         let shared = (0..job.cluster_size).map(|_| Backing::zeroed(size)).collect::<Option<_>>();
         let shared = shared.ok_or_else(|| FaultKind::Internal("the host has no room for shared memory".to_owned()))?;
-        let neighbours = Neighbours { shared, numbers: vec![0; job.cluster_size], departed: 0 };
+        let cluster_memory = ClusterMemory { shared, numbers: vec![0; job.cluster_size], exited_blocks: 0 };
         Ok(Cluster {
             sequence: 0,
             blocks: (0..job.cluster_size)
-                .map(|rank| ThreadBlock::new(isa, job, tools, rank))
+                .map(|rank| ThreadBlock::new(isa, job, resources, rank))
                 .collect::<Result<_, _>>()?,
-            commons: Commons { neighbours, copies: Copies::default(), output: Output::default() },
+            shared_state: ClusterState { cluster_memory, copies: Copies::default(), output: Output::default() },
             turn: 0,
             is_spinning: false,
             timeouts: (0, 0),
         })
     }
 
-    /// Starts the next cluster afresh. Nothing of the last one shows, so results do not depend on who runs what.
+    /// Reuses this state for another cluster. Memory is cleared, so that results do not depend on what ran here before.
     #[inline]
-    pub fn start(&mut self, job: &Job, tools: &mut Tools, sequence: u64) {
-        self.commons.neighbours.shared.iter_mut().for_each(Backing::clear);
+    pub fn start(&mut self, job: &Job, resources: &mut WorkerResources, sequence: u64) {
+        self.shared_state.cluster_memory.shared.iter_mut().for_each(Backing::clear);
         self.blocks.iter_mut().flat_map(|block| &mut block.groups).for_each(|group| group.forget(job));
-        self.rewind(job, tools, sequence);
+        self.rewind(job, resources, sequence);
     }
 
-    /// Puts all threads at the start of the cluster in place `sequence`, and leaves their memory as it is.
+    /// Puts all threads at the kernel's entry, as cluster number `sequence` in the order of running. Memory is kept.
     #[inline]
-    pub fn rewind(&mut self, job: &Job, tools: &mut Tools, sequence: u64) {
-        let number = job.cluster_in_turn(sequence);
-        let Neighbours { numbers, departed, .. } = &mut self.commons.neighbours;
+    pub fn rewind(&mut self, job: &Job, resources: &mut WorkerResources, sequence: u64) {
+        let number = job.cluster_in_sequence(sequence);
+        let ClusterMemory { numbers, exited_blocks, .. } = &mut self.shared_state.cluster_memory;
         self.sequence = sequence;
         self.turn = 0;
         self.is_spinning = false;
         self.timeouts = (0, 0);
-        *departed = 0;
-        self.commons.copies = Copies::default();
+        *exited_blocks = 0;
+        self.shared_state.copies = Copies::default();
         for (rank, block) in self.blocks.iter_mut().enumerate() {
             numbers[rank] = job.member(number, rank);
-            block.rewind(job, tools, numbers[rank]);
+            block.rewind(job, resources, numbers[rank]);
         }
         job.launch.observer.iter().for_each(|observer| observer.cluster_started(numbers));
     }
@@ -99,8 +100,8 @@ impl Cluster {
     }
 
     #[inline]
-    pub fn steps(&self) -> u64 {
-        self.groups().map(Group::steps).sum()
+    pub fn insts(&self) -> u64 {
+        self.groups().map(Group::insts).sum()
     }
 
     #[inline]
@@ -109,20 +110,20 @@ impl Cluster {
     }
 
     #[inline]
-    pub fn run(&mut self, isa: impl Isa, job: &Job, tools: &mut Tools) -> Result<Progress, Box<Fault>> {
+    pub fn run(&mut self, isa: impl Isa, job: &Job, resources: &mut WorkerResources) -> Result<Progress, Box<Fault>> {
         loop {
-            match self.blocks[self.turn].run(isa, job, tools, (&mut self.commons, self.sequence))? {
-                Outlook::Paused => return Ok(Progress::Running),
-                Outlook::Finished => self.commons.neighbours.departed |= 1 << self.turn,
-                Outlook::Spinning => self.is_spinning = true,
-                Outlook::Stuck => {}
+            match self.blocks[self.turn].run(isa, job, resources, (&mut self.shared_state, self.sequence))? {
+                BlockStatus::Paused => return Ok(Progress::Running),
+                BlockStatus::Finished => self.shared_state.cluster_memory.exited_blocks |= 1 << self.turn,
+                BlockStatus::Spinning => self.is_spinning = true,
+                BlockStatus::Stuck => {}
             }
-            if self.commons.neighbours.departed.count_ones() as usize == self.blocks.len() {
-                self.complete_copies(job, tools, |_| true);
+            if self.shared_state.cluster_memory.exited_blocks.count_ones() as usize == self.blocks.len() {
+                self.complete_copies(job, resources, |_| true);
                 job.launch
                     .observer
                     .iter()
-                    .for_each(|observer| observer.cluster_ended(&self.commons.neighbours.numbers));
+                    .for_each(|observer| observer.cluster_ended(&self.shared_state.cluster_memory.numbers));
                 return Ok(Progress::Finished);
             }
             self.turn = (self.turn + 1) % self.blocks.len();
@@ -130,7 +131,7 @@ impl Cluster {
                 continue;
             }
             let is_spinning = mem::take(&mut self.is_spinning);
-            if self.wake(job, tools) {
+            if self.wake(job, resources) {
                 self.timeouts.1 = 0;
             } else if is_spinning {
                 self.time_out();
@@ -138,60 +139,65 @@ impl Cluster {
                 return Ok(Progress::Waiting);
             } else if self.timeouts.1 >= MAX_TIMEOUTS || !self.time_out() {
                 return Err(self.deadlock(job));
-            } else if job.launch.program.polls && self.timeouts.1 % TIMEOUTS_PER_TURN == TIMEOUTS_PER_TURN - 1 {
+            } else if job.launch.program.polls && self.timeouts.1 % TIMEOUTS_PER_YIELD == TIMEOUTS_PER_YIELD - 1 {
                 return Ok(Progress::Waiting);
             }
         }
     }
 
-    /// Says whether any thread can go on now.
+    /// Wakes the threads whose cluster barrier or mbarrier phase is complete, and says whether there were any.
     #[inline(never)]
-    fn wake(&mut self, job: &Job, tools: &mut Tools) -> bool {
+    fn wake(&mut self, job: &Job, resources: &mut WorkerResources) -> bool {
         let mut has_woken = self.groups().all(Group::has_arrived_in_cluster)
             && self.blocks.iter_mut().flat_map(|it| &mut it.groups).fold(false, |any, it| it.open_cluster() | any);
         loop {
-            for (block, shared) in self.blocks.iter_mut().zip(&self.commons.neighbours.shared) {
-                block.groups.iter_mut().for_each(|group| has_woken |= group.wake_from_phases(Some(shared)));
+            for (block, shared) in self.blocks.iter_mut().zip(&self.shared_state.cluster_memory.shared) {
+                block.groups.iter_mut().for_each(|group| has_woken |= group.wake_from_mbarriers(Some(shared)));
             }
             if has_woken {
                 return true;
             }
-            let awaited: Vec<u64> = self.awaited_phases().map(|(address, _)| address).collect();
+            let awaited: Vec<u64> = self.awaited_mbarriers().map(|(address, _)| address).collect();
             let mut is_first = true;
             let is_oldest = |barrier| awaited.contains(&barrier) && mem::take(&mut is_first);
-            if !self.complete_copies(job, tools, is_oldest) {
+            if !self.complete_copies(job, resources, is_oldest) {
                 return false;
             }
         }
     }
 
-    /// The address and the state of each barrier that a thread waits for.
-    fn awaited_phases(&self) -> impl Iterator<Item = (u64, u64)> {
+    /// The address and the state of each mbarrier that a thread waits for.
+    fn awaited_mbarriers(&self) -> impl Iterator<Item = (u64, u64)> {
         self.blocks.iter().enumerate().flat_map(|(rank, block)| {
-            let phases = block.groups.iter().flat_map(Group::awaited_phases);
+            let phases = block.groups.iter().flat_map(Group::awaited_mbarriers);
             phases.map(move |(address, state)| (in_cluster(rank, address.into()), state.0))
         })
     }
 
-    /// Takes those whose barrier, which is 0 if there is none, `is_due`.
+    /// Completes the bulk copies whose mbarrier's address `is_due`. A copy without an mbarrier has the address 0.
     #[inline]
-    fn complete_copies(&mut self, job: &Job, tools: &mut Tools, mut is_due: impl FnMut(u64) -> bool) -> bool {
-        let Commons { neighbours, copies, .. } = &mut self.commons;
+    fn complete_copies(
+        &mut self,
+        job: &Job,
+        resources: &mut WorkerResources,
+        mut is_due: impl FnMut(u64) -> bool,
+    ) -> bool {
+        let ClusterState { cluster_memory, copies, .. } = &mut self.shared_state;
         let observer = job.launch.observer.as_deref();
-        let carrier = Carrier { global: &mut tools.global, neighbours, observer };
-        copies.complete(carrier, |copy| is_due(copy.barrier.unwrap_or(0)))
+        let copy_context = BulkCopyContext { global: &mut resources.global, cluster_memory, observer };
+        copies.complete(copy_context, |copy| is_due(copy.barrier.unwrap_or(0)))
     }
 
-    /// Ends every wait for a phase, and says whether there was one.
+    /// Times out every wait for an mbarrier, and says whether there was one.
     #[inline(never)]
     fn time_out(&mut self) -> bool {
         let mut hasher = DefaultHasher::new();
-        self.awaited_phases().for_each(|phase| phase.hash(&mut hasher));
+        self.awaited_mbarriers().for_each(|phase| phase.hash(&mut hasher));
         let fingerprint = hasher.finish();
         let (last, count) = self.timeouts;
         self.timeouts = (fingerprint, if fingerprint == last { count + 1 } else { 0 });
         let groups = self.blocks.iter_mut().flat_map(|block| &mut block.groups);
-        groups.fold(false, |any, group| group.wake_from_phases(None) | any)
+        groups.fold(false, |any, group| group.wake_from_mbarriers(None) | any)
     }
 
     /// A hash that changes when any thread computes something new.
@@ -204,13 +210,13 @@ impl Cluster {
 
     #[cold]
     pub fn deadlock(&self, job: &Job) -> Box<Fault> {
-        let standings = self.standings(job);
-        let first = standings.first().map(|first| (first.block, first.thread, first.backtrace.clone()));
+        let snapshots = self.snapshots(job);
+        let first = snapshots.first().map(|first| (first.block, first.thread, first.backtrace.clone()));
         let (block, thread, backtrace) = first.unwrap_or_default();
-        Box::new(Fault { kind: FaultKind::Deadlock(standings), block, thread, backtrace })
+        Box::new(Fault { kind: FaultKind::Deadlock(snapshots), block, thread, backtrace })
     }
 
-    pub fn standings(&self, job: &Job) -> Vec<ThreadSnapshot> {
-        self.blocks.iter().flat_map(|block| block.standings(job)).collect()
+    pub fn snapshots(&self, job: &Job) -> Vec<ThreadSnapshot> {
+        self.blocks.iter().flat_map(|block| block.snapshots(job)).collect()
     }
 }

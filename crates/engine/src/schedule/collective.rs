@@ -1,4 +1,4 @@
-//! What the lanes of a warp compute together, whether they come at once or one path after another.
+//! Warp collectives (`shfl`, `vote`, `match`, `redux`), whether the lanes arrive converged or one path after another.
 
 use lanescope_ir::{Class, Collective, Reduction, Sign};
 
@@ -57,7 +57,8 @@ fn reduce(reduction: Reduction, a: u32, b: u32) -> u32 {
     }
 }
 
-/// The slots of the members, values and sources, with the members' for those that `op` lacks, and a ballot's votes.
+/// The slots of the member masks, values and source lanes, and a ballot's votes. An operand that `op` lacks gets the
+/// member masks' slot.
 #[inline(always)]
 fn operands(values: &[Value], op: Collective, block: &BasicBlock) -> ([Slot; 3], Mask) {
     let slot = |index: usize| block.operands.get(index).map_or(block.condition, |operand| operand.slot);
@@ -67,7 +68,7 @@ fn operands(values: &[Value], op: Collective, block: &BasicBlock) -> ([Slot; 3],
     ([block.condition, slot(1), slot(2)], Mask::NONE)
 }
 
-/// Does the transfer at the end of `block` at once, if every member that has not exited is active.
+/// Runs the collective that terminates `block`, and returns true, if every member that has not exited is active.
 #[inline(always)]
 pub(super) fn run_converged(
     isa: impl Isa,
@@ -113,21 +114,26 @@ pub(super) fn run_converged(
 
 /// The operands of lanes that wait for the other members.
 #[derive(Clone)]
-pub(super) struct Meeting {
+pub(super) struct PendingCollectives {
     waiting: Mask,
     ops: [Collective; LANES],
-    /// Members, values and sources.
+    /// The member mask, the value and the source lane of each lane.
     operands: [Lanes<u32>; 3],
     votes: Mask,
 }
 
-impl Default for Meeting {
+impl Default for PendingCollectives {
     fn default() -> Self {
-        Meeting { waiting: Mask::NONE, ops: [Collective::Sync; LANES], operands: Default::default(), votes: Mask::NONE }
+        PendingCollectives {
+            waiting: Mask::NONE,
+            ops: [Collective::Sync; LANES],
+            operands: Default::default(),
+            votes: Mask::NONE,
+        }
     }
 }
 
-impl Meeting {
+impl PendingCollectives {
     pub fn join(&mut self, values: &[Value], op: Collective, block: &BasicBlock, lanes: Mask) {
         let (slots, votes) = operands(values, op, block);
         for lane in lanes.lanes() {
@@ -140,8 +146,9 @@ impl Meeting {
         self.waiting |= lanes;
     }
 
-    /// Gives the lanes whose members have all come with the same operation and mask, and writes their `results`.
-    pub fn adjourn(&mut self, isa: impl Isa, alive: Mask, results: &mut Lanes<u32>) -> Mask {
+    /// Completes each collective whose members have all arrived with the same operation and mask. Writes their
+    /// `results`, and returns their lanes.
+    pub fn complete(&mut self, isa: impl Isa, alive: Mask, results: &mut Lanes<u32>) -> Mask {
         let mut done = Mask::NONE;
         for warp in self.waiting.warps() {
             let [members, values, sources] = self.operands.each_ref().map(|operand| &operand.0[warp]);

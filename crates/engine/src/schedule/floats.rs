@@ -1,8 +1,8 @@
 //! The floating-point mode of a thread that runs kernels.
 #![allow(unsafe_code)]
 
-/// Gives this thread IEEE arithmetic until it is dropped. A program built with fast math flushes subnormals, and any
-/// may have set a rounding mode.
+/// Gives this thread IEEE arithmetic until it is dropped. A host program built with fast math flushes subnormals, and
+/// any program may have set a rounding mode.
 pub(super) struct StandardFloats(FloatEnvironment);
 
 /// Larger than `fenv_t` on every target.
@@ -30,7 +30,7 @@ impl StandardFloats {
 
 impl Drop for StandardFloats {
     fn drop(&mut self) {
-        // SAFETY: it came from `fegetenv`.
+        // SAFETY: the environment came from `fegetenv`.
         unsafe { fesetenv(&self.0) };
     }
 }

@@ -1,4 +1,6 @@
-//! One call of a function by some lanes of a group: its registers, and where its parked lanes stand.
+//! One activation of a function by some lanes of a group: its registers, and the places of its parked lanes.
+//!
+//! A lane is parked while it is not running, because it has diverged, waits or has yielded.
 
 use lanescope_ir::Mbarrier;
 
@@ -10,12 +12,12 @@ pub(super) struct Frame {
     pub function: usize,
     pub values: Vec<Value>,
     pub paths: Paths,
-    /// The slots that the parked lanes need, while others run.
+    /// The slots that are live in parked lanes, which the running lanes may only write under a mask.
     pub protected: SlotSet,
-    /// The calling frame, and the block that ends with the call.
+    /// The calling frame, and the basic block that ends with the call.
     pub caller: Option<(usize, usize)>,
     pub depth: u32,
-    /// The local addresses at which its memory starts and ends.
+    /// The local addresses at which the frame's memory starts and ends.
     pub base: u32,
     pub top: u32,
 }
@@ -23,7 +25,7 @@ pub(super) struct Frame {
 /// The lanes of a frame that are not running now.
 #[derive(Clone, Default)]
 pub(super) struct Paths {
-    /// Those that could, with the block at whose start they stand. The lowest block comes last.
+    /// The lanes that can run, with the basic block that they run next. The lowest basic block comes last.
     pub ready: Vec<(usize, Mask)>,
     pub waiting: Vec<Waiting>,
 }
@@ -31,28 +33,28 @@ pub(super) struct Paths {
 #[derive(Clone, Copy)]
 pub(super) struct Waiting {
     pub reason: Reason,
-    /// The block at whose end they stopped.
+    /// The basic block at whose terminator the lanes stopped.
     pub site: usize,
-    /// The block at which they go on.
+    /// The basic block at which the lanes resume.
     pub next: usize,
     pub lanes: Mask,
 }
 
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub(super) enum Reason {
-    /// They are in a frame further down.
+    /// The lanes are in a callee's frame.
     Call,
     Barrier(u32),
     Collective,
     WarpGroup,
     Cluster,
-    /// With the shared address of the barrier, and how they found it.
-    Phase {
+    /// The lanes wait for the mbarrier at the shared `address`, which they found in `state`.
+    Mbarrier {
         address: u32,
         state: Mbarrier,
     },
-    /// They have yielded, and wait until no other lane of the group can run.
-    GaveWay,
+    /// The lanes have yielded, and wait until no other lane of the group can run.
+    Yielded,
 }
 
 impl Paths {
@@ -67,7 +69,7 @@ impl Paths {
         self.waiting.clear();
     }
 
-    /// Parks `lanes` at the start of `block`, with any that are there already.
+    /// Parks `lanes` at the start of `block`, where they reconverge with any lanes that are there already.
     #[inline(always)]
     pub fn park(&mut self, block: usize, lanes: Mask) {
         let higher = self.ready.iter().rposition(|&(other, _)| other >= block).map_or(0, |index| index + 1);
@@ -84,19 +86,19 @@ impl Paths {
         }
     }
 
-    /// Makes those of `lanes` that are ready yield where they stand.
+    /// Makes the ready lanes among `lanes` yield.
     pub fn suspend(&mut self, lanes: Mask) {
         for (block, ready) in &mut self.ready {
             let suspended = *ready & lanes;
             if !suspended.is_empty() {
-                self.waiting.push(Waiting { reason: Reason::GaveWay, site: *block, next: *block, lanes: suspended });
+                self.waiting.push(Waiting { reason: Reason::Yielded, site: *block, next: *block, lanes: suspended });
                 *ready -= lanes;
             }
         }
         self.ready.retain(|(_, ready)| !ready.is_empty());
     }
 
-    /// Removes some of `lanes` that wait for `reason` at one site, if there are any.
+    /// Removes and returns one set of `lanes` that wait for `reason` at the same terminator, if there is one.
     pub fn take_waiting(&mut self, reason: Reason, lanes: Mask) -> Option<Waiting> {
         let index =
             self.waiting.iter().position(|waiting| waiting.reason == reason && !(waiting.lanes & lanes).is_empty())?;
@@ -108,7 +110,7 @@ impl Paths {
         Some(taken)
     }
 
-    /// Makes `protected` the slots that these lanes need.
+    /// Sets `protected` to the slots that are live in the parked lanes.
     #[inline(always)]
     pub fn protect(&self, function: &Function, protected: &mut SlotSet) {
         protected.clear();

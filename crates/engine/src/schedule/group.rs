@@ -1,6 +1,6 @@
 //! Up to 256 threads of a block, which run together wherever they can.
 //!
-//! The deepest frame that has ready lanes runs first, and in it the lowest block. That makes diverged lanes
+//! The deepest frame that has ready lanes runs first, and in it the lowest basic block. That makes diverged lanes
 //! reconverge.
 //!
 //! Lanes yield when they spin in a polling loop, and when they have run for long. Whole warps yield, so that no lane
@@ -11,67 +11,68 @@ use lanescope_ir::{Class, Input};
 
 use super::Job;
 use super::barrier::Barriers;
-use super::block::Commons;
-use super::collective::Meeting;
+use super::block::ClusterState;
+use super::collective::PendingCollectives;
 use super::frame::{Frame, Paths, Reason, Waiting};
 use super::path::{self, Bounds, Cause, Halt};
-use super::rendezvous::Attendance;
+use super::rendezvous::ClusterBarrierState;
 use super::shuffle::mix;
-use super::worker::Tools;
-use crate::access::{Copies, Deferred, Global, Neighbours, Spaces, Stack};
-use crate::context::{Context, Pace};
+use super::worker::WorkerResources;
+use crate::access::{AsyncStores, ClusterMemory, Copies, Global, Spaces, Stack};
+use crate::context::{Context, GroupProgress};
 use crate::host::Output;
 use crate::lanes::{Buffers, LANES, Lanes, Linear, Mask, Registers, Slot, Value, WARP, Warps};
 use crate::observer::Watch;
 use crate::simd::Isa;
 use crate::{Fault, FaultKind, Program};
 
-/// After this many steps, about 100 us, the group lets its worker attend to other things.
+/// After this many instructions, about 100 us, the group pauses so that its worker can answer the host's requests.
 const SLICE: u64 = 8 * 1024;
-/// After this many steps the running warps yield even though they do not poll, in case plain loads hide a wait.
-pub(super) const LONGEST_TURN: u64 = 512 * SLICE;
-/// Lanes give way when their suspicion reaches this. A polling iteration adds 1 if some lane got out, or else `STUCK`.
-const SPINNING: u32 = 512;
-const STUCK: u32 = SPINNING / 4;
+/// After this many instructions the running warps yield even though they do not poll, in case plain loads hide a wait.
+pub(super) const TIME_SLICE: u64 = 512 * SLICE;
+/// Lanes yield when their spin score reaches this. An iteration of a polling loop adds `SAME_LANES_SCORE` if the same
+/// lanes ran the one before, and 1 otherwise.
+const YIELD_SCORE: u32 = 512;
+const SAME_LANES_SCORE: u32 = YIELD_SCORE / 4;
 
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub(super) enum Stop {
     /// Every lane has exited, or waits for another group.
     Idle,
-    /// Lanes have come to a barrier.
+    /// Some lanes have arrived at a barrier.
     Arrived,
-    /// The worker should have its say before the group goes on.
+    /// The worker must answer the host's requests before the group continues.
     Paused,
-    /// Lanes seem to wait, with a weight that says how long they have.
-    GaveWay { impatience: u32 },
+    /// Some lanes have yielded. The weight grows with how long they had run.
+    Yielded { yield_weight: u32 },
 }
 
-/// The rest of the block, and the worker that runs it.
-pub(super) struct Surroundings<'a> {
+/// What a running group needs of its thread block and of its worker.
+pub(super) struct BlockContext<'a> {
     pub job: &'a Job,
-    pub tools: &'a mut Tools,
+    pub resources: &'a mut WorkerResources,
     pub sequence: u64,
-    /// Of the block in its cluster.
+    /// The block's rank in its cluster.
     pub rank: usize,
     pub index: [u32; 3],
-    pub neighbours: &'a Neighbours,
+    pub cluster_memory: &'a ClusterMemory,
     pub copies: &'a mut Copies,
     pub barriers: &'a mut Barriers,
     pub output: &'a mut Output,
 }
 
-/// Lanes that were running when the group stopped at a point or a fault. They are parked nowhere.
+/// Lanes that were running when the group stopped at a debug stop or a fault. They are in no frame's `paths`.
 #[derive(Clone, Copy)]
-pub(super) struct Held {
+pub(super) struct StoppedLanes {
     pub frame: usize,
     pub block: usize,
-    pub step: usize,
+    pub inst: usize,
     pub lanes: Mask,
 }
 
 #[derive(Clone)]
 pub(super) struct Group {
-    /// The rank in the block of lane 0.
+    /// The rank of lane 0's thread in its block.
     pub(super) first_thread: u32,
     lanes: Mask,
     pub(super) warps: Warps,
@@ -80,24 +81,24 @@ pub(super) struct Group {
     /// Frame 0 is the kernel's. A frame with no lanes is free.
     pub(super) frames: Vec<Frame>,
     pub(super) free_frames: Vec<usize>,
-    /// The frame that ran last, if it may still go first.
+    /// The frame that ran last, unless lanes of another frame may have to run first.
     pub(super) current: Option<usize>,
     pub(super) stack: Stack,
-    pub(super) held: Option<Held>,
-    /// Lanes that compiled code has left before a step. They too are parked nowhere.
-    pub(super) resumed: Option<Held>,
-    pub(super) attendance: Attendance,
-    deferred: Deferred,
-    /// Chooses the next warp, if warps run one at a time in a shuffled order.
+    pub(super) held: Option<StoppedLanes>,
+    /// Lanes that left machine code in the middle of a basic block. They are in no frame's `paths`.
+    pub(super) resumed: Option<StoppedLanes>,
+    pub(super) cluster_barrier: ClusterBarrierState,
+    async_stores: AsyncStores,
+    /// The random state that chooses the next warp, if warps run one at a time in a shuffled order.
     seed: Option<u64>,
-    pub meeting: Option<Box<Meeting>>,
-    pace: Pace,
+    pub pending_collectives: Option<Box<PendingCollectives>>,
+    progress: GroupProgress,
     deadline: u64,
-    turn_ends: u64,
-    /// The lanes that last went round a polling loop, and how much it looks like spinning.
-    pub suspicion: (Mask, u32),
-    /// Set while some lanes have given way.
-    impatience: Option<u32>,
+    time_slice_end: u64,
+    /// The lanes that last took the back edge of a polling loop, and their score towards `YIELD_SCORE`.
+    pub spin_score: (Mask, u32),
+    /// Set while some lanes have yielded.
+    yield_weight: Option<u32>,
 }
 
 impl Group {
@@ -116,15 +117,15 @@ impl Group {
             stack: Stack::new((count as usize).div_ceil(WARP), job.stack_limit),
             held: None,
             resumed: None,
-            attendance: Attendance::default(),
-            deferred: Deferred::default(),
+            cluster_barrier: ClusterBarrierState::default(),
+            async_stores: AsyncStores::default(),
             seed: None,
-            meeting: None,
-            pace: Pace::default(),
+            pending_collectives: None,
+            progress: GroupProgress::default(),
             deadline: 0,
-            turn_ends: 0,
-            suspicion: (Mask::NONE, 0),
-            impatience: None,
+            time_slice_end: 0,
+            spin_score: (Mask::NONE, 0),
+            yield_weight: None,
         };
         let mut frame = Frame::default();
         group.enter(isa, job, buffers, &mut frame, ([0; 3], 0))?;
@@ -132,7 +133,7 @@ impl Group {
         Ok(group)
     }
 
-    /// Sets up the memory and the inputs of a frame in block `index`, at or after the local address `bottom`.
+    /// Sets up a frame's inputs for the thread block at `index`, and its memory at or after the local address `bottom`.
     pub(super) fn enter(
         &mut self,
         isa: impl Isa,
@@ -157,23 +158,23 @@ impl Group {
         Ok(())
     }
 
-    /// Drops what the threads of the last block have left in their own memory.
+    /// Clears the local memory and the pending async stores that the previous thread block left.
     #[inline]
     pub fn forget(&mut self, job: &Job) {
         self.stack.restart(job.launch.program.functions[0].frame_size);
-        self.deferred.clear();
-        self.pace.polled = false;
+        self.async_stores.clear();
+        self.progress.polled = false;
     }
 
-    /// Goes back to the kernel's start, in block `index`.
+    /// Puts all lanes at the kernel's entry, in the thread block at `index`.
     #[inline]
     pub fn rewind(&mut self, job: &Job, buffers: &mut Buffers, index: [u32; 3], seed: Option<u64>) {
         let kernel = &job.launch.program.functions[0];
         let frame = &mut self.frames[0];
         if !self.alive.is_empty() {
-            // The last block was abandoned.
+            // The previous thread block was abandoned before its end.
             frame.paths.clear();
-            (self.meeting, self.held, self.resumed) = Default::default();
+            (self.pending_collectives, self.held, self.resumed) = Default::default();
             self.frames.truncate(1);
             self.free_frames.clear();
         }
@@ -186,56 +187,59 @@ impl Group {
         }
         frame.paths.ready.push((0, self.lanes));
         frame.top = kernel.frame_size;
-        self.attendance = Attendance::default();
+        self.cluster_barrier = ClusterBarrierState::default();
         self.seed = seed.map(|seed| seed ^ u64::from(self.first_thread));
         self.alive = self.lanes;
         self.current = Some(0);
-        self.pace.steps = 0;
+        self.progress.insts = 0;
         self.deadline = SLICE;
-        self.turn_ends = LONGEST_TURN;
-        self.suspicion.1 = 0;
-        self.impatience = None;
+        self.time_slice_end = TIME_SLICE;
+        self.spin_score.1 = 0;
+        self.yield_weight = None;
     }
 
     pub fn is_finished(&self) -> bool {
         self.alive.is_empty()
     }
 
-    pub fn steps(&self) -> u64 {
-        self.pace.steps
+    pub fn insts(&self) -> u64 {
+        self.progress.insts
     }
 
     #[inline]
-    pub fn run(&mut self, isa: impl Isa, around: &mut Surroundings) -> Result<Stop, Box<Fault>> {
+    pub fn run(&mut self, isa: impl Isa, block_context: &mut BlockContext) -> Result<Stop, Box<Fault>> {
         isa.outline(
             self,
             #[inline(always)]
             move |this| {
                 while !this.alive.is_empty() {
-                    let (frame, start, lanes) = if let Some(Held { frame, block, lanes, .. }) = this.held.take() {
-                        let function = &around.job.launch.program.functions[this.frames[frame].function];
+                    let (frame, start, lanes) = if let Some(StoppedLanes { frame, block, lanes, .. }) = this.held.take()
+                    {
+                        let function = &block_context.job.launch.program.functions[this.frames[frame].function];
                         (frame, (function.blocks[block].next[0], 0), lanes)
-                    } else if let Some(Held { frame, block, step, lanes }) = this.resumed.take() {
-                        (frame, (block, step), lanes)
+                    } else if let Some(StoppedLanes { frame, block, inst, lanes }) = this.resumed.take() {
+                        (frame, (block, inst), lanes)
                     } else {
-                        let Some((frame, block, lanes)) = this.take_ready() else { return Ok(this.rest(isa, around)) };
-                        if this.pace.steps >= this.deadline {
+                        let Some((frame, block, lanes)) = this.take_ready() else {
+                            return Ok(this.release_yielded(isa, block_context));
+                        };
+                        if this.progress.insts >= this.deadline {
                             this.pause(frame, block, lanes);
                             return Ok(Stop::Paused);
                         }
                         (
                             frame,
                             (block, 0),
-                            if this.seed.is_some() { this.single_out(frame, block, lanes) } else { lanes },
+                            if this.seed.is_some() { this.pick_one_warp(frame, block, lanes) } else { lanes },
                         )
                     };
-                    let (Halt { block, cause }, lanes) = this.run_frame(isa, around, frame, start, lanes);
-                    let (step, outcome) = match cause {
-                        Cause::Fault { step, fault } => (step, Err(fault)),
-                        Cause::Transfer => (usize::MAX, this.transfer(isa, around, frame, block, lanes)),
+                    let (Halt { block, cause }, lanes) = this.run_frame(isa, block_context, frame, start, lanes);
+                    let (inst, outcome) = match cause {
+                        Cause::Fault { inst, fault } => (inst, Err(fault)),
+                        Cause::Terminator => (usize::MAX, this.run_terminator(isa, block_context, frame, block, lanes)),
                         Cause::BackEdge { next } => {
-                            let path = Waiting { reason: Reason::GaveWay, site: block, next, lanes };
-                            this.go_round(&around.job.launch.program, frame, path);
+                            let path = Waiting { reason: Reason::Yielded, site: block, next, lanes };
+                            this.take_back_edge(&block_context.job.launch.program, frame, path);
                             continue;
                         }
                     };
@@ -243,8 +247,8 @@ impl Group {
                         Ok(None) => {}
                         Ok(Some(stop)) => return Ok(stop),
                         Err(fault) => {
-                            this.held = Some(Held { frame, block, step, lanes });
-                            return Err(this.fault(around, (frame, block, step), *fault));
+                            this.held = Some(StoppedLanes { frame, block, inst, lanes });
+                            return Err(this.fault(block_context, (frame, block, inst), *fault));
                         }
                     }
                 }
@@ -253,7 +257,7 @@ impl Group {
         )
     }
 
-    /// The frame, the block and the lanes that run next.
+    /// Removes and returns the frame, the basic block and the lanes that run next.
     #[inline(always)]
     fn take_ready(&mut self) -> Option<(usize, usize, Mask)> {
         let has_ready = |frame: &usize| !self.frames[*frame].paths.ready.is_empty();
@@ -263,9 +267,9 @@ impl Group {
         self.frames[frame].paths.ready.pop().map(|(block, lanes)| (frame, block, lanes))
     }
 
-    /// Picks one warp of `lanes`. The others wait until it can go no further.
+    /// Picks one warp of `lanes` at random. The other warps yield until that one waits or exits.
     #[cold]
-    fn single_out(&mut self, frame: usize, block: usize, lanes: Mask) -> Mask {
+    fn pick_one_warp(&mut self, frame: usize, block: usize, lanes: Mask) -> Mask {
         let seed = self.seed.map_or(0, mix);
         let warp = lanes.warps().nth(seed as usize % lanes.warps().count()).unwrap_or(0);
         let others = lanes.filter(|lane| lane / WARP != warp);
@@ -273,60 +277,63 @@ impl Group {
             self.frames[frame].paths.park(block, others);
             self.suspend_warps(others);
             self.seed = Some(seed);
-            self.impatience = self.impatience.max(Some(0));
+            self.yield_weight = self.yield_weight.max(Some(0));
         }
         lanes - others
     }
 
-    /// The memory of a call, outside the inner loop.
+    /// The state spaces as `frame` sees them, for accesses from outside the inner loop.
     pub(super) fn spaces<'a>(
         &'a mut self,
         job: &'a Job,
         global: &'a mut Global,
-        shared: (&'a Neighbours, usize),
+        shared: (&'a ClusterMemory, usize),
         frame: usize,
     ) -> Spaces<'a> {
         let Frame { top, depth, .. } = &mut self.frames[frame];
         job.spaces(global, shared, &mut self.stack, top, *depth)
     }
 
-    /// Gives the halt, and the lanes that were running then.
+    /// Runs `lanes` in the inner loop. Returns why they stopped, and which lanes were active then.
     #[inline(always)]
     fn run_frame(
         &mut self,
         isa: impl Isa,
-        around: &mut Surroundings,
+        block_context: &mut BlockContext,
         frame: usize,
         start: (usize, usize),
         lanes: Mask,
     ) -> (Halt, Mask) {
-        let bounds =
-            Bounds { alive: self.alive, is_alone: around.job.threads as usize <= LANES, deadline: self.deadline };
-        let function = &around.job.launch.program.functions[self.frames[frame].function];
+        let bounds = Bounds {
+            alive: self.alive,
+            is_alone: block_context.job.threads as usize <= LANES,
+            deadline: self.deadline,
+        };
+        let function = &block_context.job.launch.program.functions[self.frames[frame].function];
         let Frame { paths, protected, .. } = &mut self.frames[frame];
         paths.protect(function, protected);
-        let memory = (around.neighbours, around.rank, &mut *around.copies);
-        let (mut context, paths) = self.context(around.job, around.tools, memory, frame, lanes);
+        let memory = (block_context.cluster_memory, block_context.rank, &mut *block_context.copies);
+        let (mut context, paths) = self.context(block_context.job, block_context.resources, memory, frame, lanes);
         let halt = path::run(isa, &mut context, function, paths, &bounds, start);
         (halt, context.registers.active)
     }
 
-    /// What the steps of `lanes` work on, and the parked lanes of their frame.
+    /// The context in which the `active` lanes run instructions, and the parked lanes of their frame.
     #[inline(always)]
     fn context<'a>(
         &'a mut self,
         job: &'a Job,
-        Tools { global, buffers }: &'a mut Tools,
-        (neighbours, rank, copies): (&'a Neighbours, usize, &'a mut Copies),
+        WorkerResources { global, buffers }: &'a mut WorkerResources,
+        (cluster_memory, rank, copies): (&'a ClusterMemory, usize, &'a mut Copies),
         frame: usize,
         active: Mask,
     ) -> (Context<'a>, &'a mut Paths) {
         let Frame { function, values, paths, protected, top, depth, .. } = &mut self.frames[frame];
         let context = Context {
             registers: Registers { values, buffers, protected, existing: self.warps, active, warps: active.warps() },
-            spaces: job.spaces(global, (neighbours, rank), &mut self.stack, top, *depth),
-            pace: &mut self.pace,
-            deferred: &mut self.deferred,
+            spaces: job.spaces(global, (cluster_memory, rank), &mut self.stack, top, *depth),
+            progress: &mut self.progress,
+            async_stores: &mut self.async_stores,
             copies,
             signatures: &job.launch.program.functions[*function].signatures,
             first_thread: self.first_thread,
@@ -335,37 +342,38 @@ impl Group {
         (context, paths)
     }
 
-    /// The kernel's frame, for a step whose results no other lane needs.
+    /// A context in the kernel's frame with no slot protected, for an instruction that machine code asks for.
     #[inline(always)]
     pub(super) fn lend<'a>(
         &'a mut self,
         job: &'a Job,
-        tools: &'a mut Tools,
-        commons: &'a mut Commons,
+        resources: &'a mut WorkerResources,
+        shared_state: &'a mut ClusterState,
         lanes: Mask,
     ) -> Context<'a> {
         self.frames[0].protected.clear();
-        self.context(job, tools, (&commons.neighbours, 0, &mut commons.copies), 0, lanes).0
+        self.context(job, resources, (&shared_state.cluster_memory, 0, &mut shared_state.copies), 0, lanes).0
     }
 
-    /// Parks lanes whose slice is over.
+    /// Parks lanes that have reached the deadline. If their time slice is over too, their warps yield.
     fn pause(&mut self, frame: usize, block: usize, lanes: Mask) {
-        self.deadline = self.pace.steps + SLICE;
+        self.deadline = self.progress.insts + SLICE;
         self.frames[frame].paths.park(block, lanes);
-        if self.pace.steps >= self.turn_ends {
+        if self.progress.insts >= self.time_slice_end {
             self.suspend_warps(lanes);
             self.note_yield(8);
         }
     }
 
-    /// Parks lanes that have taken a back edge.
-    fn go_round(&mut self, program: &Program, frame: usize, path: Waiting) {
+    /// Parks lanes that have taken a back edge, or makes them yield if they seem to spin.
+    fn take_back_edge(&mut self, program: &Program, frame: usize, path: Waiting) {
         let Frame { function, paths, .. } = &mut self.frames[frame];
-        if program.functions[*function].blocks[path.site].is_polling_latch && std::mem::take(&mut self.pace.polled) {
-            let (suspects, level) = self.suspicion;
-            self.suspicion = (path.lanes, level + if suspects == path.lanes { STUCK } else { 1 });
-            if self.suspicion.1 >= SPINNING {
-                self.suspicion.1 = 0;
+        if program.functions[*function].blocks[path.site].is_polling_latch && std::mem::take(&mut self.progress.polled)
+        {
+            let (last_spinning, level) = self.spin_score;
+            self.spin_score = (path.lanes, level + if last_spinning == path.lanes { SAME_LANES_SCORE } else { 1 });
+            if self.spin_score.1 >= YIELD_SCORE {
+                self.spin_score.1 = 0;
                 paths.wait(path);
                 if program.has_lockstep_warps {
                     self.suspend_warps(path.lanes);
@@ -382,19 +390,27 @@ impl Group {
         self.frames.iter_mut().for_each(|frame| frame.paths.suspend(suspended));
     }
 
-    fn note_yield(&mut self, impatience: u32) {
-        self.turn_ends = self.pace.steps + LONGEST_TURN;
-        self.impatience = self.impatience.max(Some(impatience));
+    fn note_yield(&mut self, yield_weight: u32) {
+        self.time_slice_end = self.progress.insts + TIME_SLICE;
+        self.yield_weight = self.yield_weight.max(Some(yield_weight));
     }
 
-    /// No lane is ready, so those that gave way may go on next time.
-    fn rest(&mut self, isa: impl Isa, around: &mut Surroundings) -> Stop {
-        let Some(impatience) = self.impatience.take() else { return Stop::Idle };
-        self.release(isa, around.job, &mut around.tools.buffers, Reason::GaveWay, Mask::ALL, &Value::Uniform(0));
-        Stop::GaveWay { impatience }
+    /// Makes the lanes that have yielded ready again, now that no other lane is.
+    fn release_yielded(&mut self, isa: impl Isa, block_context: &mut BlockContext) -> Stop {
+        let Some(yield_weight) = self.yield_weight.take() else { return Stop::Idle };
+        self.release(
+            isa,
+            block_context.job,
+            &mut block_context.resources.buffers,
+            Reason::Yielded,
+            Mask::ALL,
+            &Value::Uniform(0),
+        );
+        Stop::Yielded { yield_weight }
     }
 
-    /// Makes ready those of `lanes` that wait for `reason`, with `result` if their transfer has one.
+    /// Wakes the lanes among `lanes` that wait for `reason`. Their terminator's result, if it has one, becomes
+    /// `result`.
     pub fn release(
         &mut self,
         isa: impl Isa,
@@ -407,7 +423,7 @@ impl Group {
         for frame in &mut self.frames {
             while let Some(Waiting { site, next, lanes, .. }) = frame.paths.take_waiting(reason, lanes) {
                 let function = &job.launch.program.functions[frame.function];
-                if let Some(target) = function.blocks[site].results.first().filter(|_| reason != Reason::GaveWay) {
+                if let Some(target) = function.blocks[site].results.first().filter(|_| reason != Reason::Yielded) {
                     let value = buffers.duplicate(isa, result, lanes.warps());
                     frame.registers(function, buffers, self.warps, lanes).set(isa, target.slot, Class::B32, || value);
                 }
@@ -418,7 +434,7 @@ impl Group {
     }
 }
 
-/// One coordinate of `count` threads from rank `first` on.
+/// One axis of `threadIdx`, for `count` threads from rank `first` on.
 fn thread_index(job: &Job, axis: usize, first: u32, count: u32) -> Value {
     let size = job.launch.block[axis];
     let stride = job.launch.block[..axis].iter().product::<u32>();
@@ -438,7 +454,7 @@ fn thread_index(job: &Job, axis: usize, first: u32, count: u32) -> Value {
     Value::Narrow(lanes)
 }
 
-/// The outermost coordinate counts on past the block's last thread.
+/// One axis of `threadIdx`. The outermost axis does not wrap, so it stays linear in lanes past the block's last thread.
 pub(super) fn thread_coordinate(job: &Job, axis: usize, rank: u32) -> u32 {
     let size = job.launch.block[axis];
     let stride = job.launch.block[..axis].iter().product::<u32>();

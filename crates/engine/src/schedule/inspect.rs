@@ -1,4 +1,4 @@
-//! Where the lanes of a group stand.
+//! Backtraces and snapshots of a group's lanes, for faults, surveys and the debugger.
 
 use std::hash::Hasher;
 
@@ -6,25 +6,27 @@ use lanescope_ir::Class;
 
 use super::Job;
 use super::frame::{Frame, Reason, Waiting};
-use super::group::{Group, Held, Surroundings};
+use super::group::{BlockContext, Group, StoppedLanes};
 use super::job::coordinates;
 use crate::fault::LaneFault;
 use crate::lanes::Mask;
 use crate::{Activity, Fault, Place, ThreadSnapshot};
 
-/// A frame, a block of its function, and a step of that. Past the last step comes the transfer.
-pub(super) type Spot = (usize, usize, usize);
+/// A frame, a basic block of its function, and an instruction's index. An index past the body means the terminator.
+pub(super) type ProgramPoint = (usize, usize, usize);
 
 impl Group {
-    /// A spot, and then that of each call that led to it.
-    pub(super) fn chain(&self, spot: Spot) -> impl Iterator<Item = Spot> {
-        let caller = |&(frame, ..): &Spot| self.frames[frame].caller.map(|(caller, site)| (caller, site, usize::MAX));
-        std::iter::successors(Some(spot), caller)
+    /// `point`, and then each call that led to it, innermost first.
+    pub(super) fn chain(&self, point: ProgramPoint) -> impl Iterator<Item = ProgramPoint> {
+        let caller =
+            |&(frame, ..): &ProgramPoint| self.frames[frame].caller.map(|(caller, site)| (caller, site, usize::MAX));
+        std::iter::successors(Some(point), caller)
     }
 
-    fn backtrace(&self, job: &Job, spot: Spot) -> Vec<Place> {
-        let place = |(frame, block, step): Spot| job.launch.program.place(self.frames[frame].function, block, step);
-        self.chain(spot).map(place).collect()
+    fn backtrace(&self, job: &Job, point: ProgramPoint) -> Vec<Place> {
+        let place =
+            |(frame, block, inst): ProgramPoint| job.launch.program.place(self.frames[frame].function, block, inst);
+        self.chain(point).map(place).collect()
     }
 
     pub(super) fn thread(&self, job: &Job, lane: usize) -> [u32; 3] {
@@ -32,26 +34,33 @@ impl Group {
     }
 
     #[cold]
-    pub(super) fn fault(&self, around: &Surroundings, spot: Spot, LaneFault { lane, kind }: LaneFault) -> Box<Fault> {
-        let thread = self.thread(around.job, lane);
-        let backtrace = self.backtrace(around.job, spot);
-        Box::new(Fault { kind, block: around.index, thread, backtrace })
+    pub(super) fn fault(
+        &self,
+        block_context: &BlockContext,
+        point: ProgramPoint,
+        LaneFault { lane, kind }: LaneFault,
+    ) -> Box<Fault> {
+        let thread = self.thread(block_context.job, lane);
+        let backtrace = self.backtrace(block_context.job, point);
+        Box::new(Fault { kind, block: block_context.index, thread, backtrace })
     }
 
     /// Every set of lanes that has not exited.
-    pub(super) fn stances(&self) -> impl Iterator<Item = (Activity, Spot, Mask)> {
-        let held = self.held.map(|Held { frame, block, step, lanes }| (Activity::Running, (frame, block, step), lanes));
+    pub(super) fn lane_sets(&self) -> impl Iterator<Item = (Activity, ProgramPoint, Mask)> {
+        let held = self
+            .held
+            .map(|StoppedLanes { frame, block, inst, lanes }| (Activity::Running, (frame, block, inst), lanes));
         let parked = self.frames.iter().enumerate().flat_map(|(index, Frame { paths, .. })| {
             let ready = paths.ready.iter().map(move |&(next, lanes)| (Activity::Running, (index, next, 0), lanes));
             ready.chain(paths.waiting.iter().filter_map(move |&Waiting { reason, site, next, lanes }| {
                 let activity = match reason {
                     Reason::Call => return None,
-                    Reason::GaveWay => return Some((Activity::Running, (index, next, 0), lanes)),
+                    Reason::Yielded => return Some((Activity::Running, (index, next, 0), lanes)),
                     Reason::Barrier(barrier) => Activity::AtBarrier(barrier),
                     Reason::Collective => Activity::AtWarpOperation,
                     Reason::WarpGroup => Activity::AtWarpGroup,
                     Reason::Cluster => Activity::AtCluster,
-                    Reason::Phase { address, state } => Activity::AtMbarrier { address, state },
+                    Reason::Mbarrier { address, state } => Activity::AtMbarrier { address, state },
                 };
                 Some((activity, (index, site, usize::MAX), lanes))
             }))
@@ -69,13 +78,13 @@ impl Group {
         }
     }
 
-    pub fn standings(&self, job: &Job, block: [u32; 3]) -> impl Iterator<Item = ThreadSnapshot> {
-        self.stances().map(move |(activity, spot, lanes)| ThreadSnapshot {
+    pub fn snapshots(&self, job: &Job, block: [u32; 3]) -> impl Iterator<Item = ThreadSnapshot> {
+        self.lane_sets().map(move |(activity, point, lanes)| ThreadSnapshot {
             block,
             thread: self.thread(job, lanes.first()),
             threads: lanes.count(),
             activity,
-            backtrace: self.backtrace(job, spot),
+            backtrace: self.backtrace(job, point),
         })
     }
 }

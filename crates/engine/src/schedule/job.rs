@@ -9,38 +9,39 @@ use parking_lot::Mutex;
 
 use super::sequencer::Sequencer;
 use super::shuffle;
-use crate::access::{Global, Neighbours, Spaces, Stack};
+use crate::access::{ClusterMemory, Global, Spaces, Stack};
 use crate::memory::backing::Backing;
-use crate::versions::Version;
+use crate::specialization::Specialization;
 use crate::{Fault, FaultKind, Launch, MAX_BLOCK_THREADS, MAX_CLUSTER, MAX_STACK, RESIDENT_BLOCKS, RESIDENT_THREADS};
 
-/// GPUs give 1 KiB by default, but their frames are smaller than those of unoptimised intermediate code.
+/// The least stack for recursion. GPUs give 1 KiB by default, but their frames are smaller than those of unoptimised
+/// IR.
 const MIN_STACK: u32 = 16 * 1024;
-/// After an assertion fails, this many more blocks run, as those would that a GPU had started by then.
+/// After an assertion fails, this many more blocks run, like those that a GPU would have started by then.
 const BLOCKS_AFTER_ASSERTION: u64 = 32;
 
 pub(super) struct Job {
     pub launch: Launch,
     pub parameters: Backing,
-    /// The workers share out clusters, which have this many blocks each.
+    /// How many clusters the grid has. They are the unit of work, and have `cluster_size` blocks each.
     pub clusters: u64,
     pub cluster_size: usize,
-    /// In each block.
+    /// How many threads each block has.
     pub threads: u32,
     pub stack_limit: u32,
     pub is_stepped: bool,
     pub sequencer: Sequencer,
-    /// The workers from the pool that are still at it.
+    /// How many workers from the pool are running this job.
     pub helpers: AtomicU32,
-    /// The workers, the launching thread among them, whose clusters are getting somewhere.
+    /// How many workers, the launching thread among them, have not stalled.
     pub moving_workers: AtomicU32,
-    /// The host has been told that no thread is getting anywhere.
+    /// Whether the host has been told that the launch has stalled.
     pub has_stalled: AtomicBool,
-    /// The machine code that it has, which may get better once.
-    pub version: Mutex<Option<Version>>,
-    /// Changes with that.
+    /// The launch's machine code. A more specialised version may replace it once.
+    pub specialization: Mutex<Option<Specialization>>,
+    /// Counts the changes to `specialization`, so that workers can notice one without locking.
     pub upgrades: AtomicU32,
-    /// The steps that have been counted towards better code, or `u64::MAX` if there will be none.
+    /// How many instructions have been credited towards compiling, or `u64::MAX` if nothing more will be compiled.
     pub credited: AtomicU64,
     serial: u64,
     workers: u64,
@@ -49,11 +50,11 @@ pub(super) struct Job {
     end: AtomicU64,
     /// How many more blocks may start while others wait.
     spare_residents: AtomicU32,
-    /// With its block's number.
+    /// The fault of the lowest block so far, with that block's number.
     fault: Mutex<Option<(u64, Box<Fault>)>>,
 }
 
-/// Keeps what changes often off the cache lines that are only read.
+/// Keeps a value that changes often off the cache lines that are only read, to avoid false sharing.
 #[repr(align(128))]
 struct Padded<T>(T);
 
@@ -64,7 +65,7 @@ pub fn coordinates(index: u64, [x, y, _]: [u32; 3]) -> [u32; 3] {
     if index < x { [index as u32, 0, 0] } else { [(index % x) as u32, (index / x % y) as u32, (index / x / y) as u32] }
 }
 
-/// How many clusters of `size` blocks of `threads` may be under way at once.
+/// How many clusters of `size` blocks of `threads` threads may be resident at once.
 pub(super) fn residency(threads: u32, size: usize) -> u32 {
     RESIDENT_BLOCKS.min(RESIDENT_THREADS / threads) / size as u32
 }
@@ -104,7 +105,7 @@ impl Job {
             helpers: AtomicU32::new(0),
             moving_workers: AtomicU32::new(0),
             has_stalled: AtomicBool::new(false),
-            version: Mutex::new(None),
+            specialization: Mutex::new(None),
             upgrades: AtomicU32::new(0),
             credited: AtomicU64::new(0),
             serial: LAUNCHES.fetch_add(1, Relaxed),
@@ -115,9 +116,11 @@ impl Job {
             fault: Mutex::new(None),
             launch,
         };
-        let (version, is_final) = job.versions().map_or((None, true), |versions| versions.find(&job.key(versions)));
-        job.upgrades = u32::from(version.is_some()).into();
-        job.version = version.into();
+        let (specialization, is_final) = job
+            .specializations()
+            .map_or((None, true), |specializations| specializations.find(&job.key(specializations)));
+        job.upgrades = u32::from(specialization.is_some()).into();
+        job.specialization = specialization.into();
         job.credited = AtomicU64::new(if is_final { u64::MAX } else { 0 });
         Ok(job)
     }
@@ -132,7 +135,7 @@ impl Job {
             }
             Input::BlockSize(axis) => self.launch.block[axis as usize].into(),
             Input::GridSize(axis) => self.launch.grid[axis as usize].into(),
-            Input::ClusterSize(axis) => self.launch.cluster.map_or(1, |sides| sides[axis as usize].into()),
+            Input::ClusterSize(axis) => self.launch.cluster.map_or(1, |dimensions| dimensions[axis as usize].into()),
             Input::HasClusters => self.launch.cluster.is_some().into(),
             Input::LaunchSerial => self.serial,
             Input::Workspace => self.launch.workspace,
@@ -143,12 +146,12 @@ impl Job {
         })
     }
 
-    /// The memory of a call that is `depth` deep.
+    /// The state spaces as a frame at call depth `depth` sees them.
     #[inline(always)]
     pub fn spaces<'a>(
         &'a self,
         global: &'a mut Global,
-        (neighbours, rank): (&'a Neighbours, usize),
+        (cluster_memory, rank): (&'a ClusterMemory, usize),
         stack: &'a mut Stack,
         frame_top: &'a mut u32,
         depth: u32,
@@ -158,8 +161,8 @@ impl Job {
         Spaces {
             global,
             parameters,
-            shared: &neighbours.shared[rank],
-            neighbours,
+            shared: &cluster_memory.shared[rank],
+            cluster_memory,
             rank,
             program,
             stack,
@@ -171,19 +174,19 @@ impl Job {
     /// The number of the block that has this `rank` in a cluster.
     #[inline]
     pub fn member(&self, cluster: u64, rank: usize) -> u64 {
-        let (Some(sides), grid) = (self.launch.cluster, self.launch.grid) else { return cluster };
-        let outer = coordinates(cluster, [0, 1, 2].map(|axis| grid[axis] / sides[axis]));
-        let inner = coordinates(rank as u64, sides);
-        (0..3)
-            .rev()
-            .fold(0, |number, axis| number * u64::from(grid[axis]) + u64::from(outer[axis] * sides[axis] + inner[axis]))
+        let (Some(dimensions), grid) = (self.launch.cluster, self.launch.grid) else { return cluster };
+        let outer = coordinates(cluster, [0, 1, 2].map(|axis| grid[axis] / dimensions[axis]));
+        let inner = coordinates(rank as u64, dimensions);
+        (0..3).rev().fold(0, |number, axis| {
+            number * u64::from(grid[axis]) + u64::from(outer[axis] * dimensions[axis] + inner[axis])
+        })
     }
 
-    /// The number of the cluster that runs in place `turn`.
+    /// The number of the cluster at position `turn` in the order of running.
     #[inline]
-    pub fn cluster_in_turn(&self, turn: u64) -> u64 {
+    pub fn cluster_in_sequence(&self, turn: u64) -> u64 {
         let Some(seed) = self.launch.seed else { return turn };
-        // A block may wait for any before it, so none can overtake more than there is room for.
+        // A block may wait for any earlier block, so blocks are shuffled only among as many as can be resident.
         let reach = if self.launch.program.polls {
             u64::from(residency(self.threads, self.cluster_size) / 2)
         } else {
@@ -197,10 +200,10 @@ impl Job {
         self.end.load(Relaxed).saturating_sub(self.next_block.0.load(Relaxed))
     }
 
-    /// Takes the next blocks, up to `wanted` of them: fewer near the end, so that the workers finish together.
+    /// Claims the next blocks, up to `wanted` of them: fewer near the end, so that the workers finish together.
     pub fn claim(&self, wanted: u64) -> Option<Range<u64>> {
         let unclaimed = Some(self.unclaimed()).filter(|&blocks| blocks > 0)?;
-        // Blocks that wait for the ones just before them would wait for a whole run of those.
+        // A block that waits for the block just before it would otherwise wait for another worker's whole range.
         let count = if self.launch.program.polls { 1 } else { wanted.min(unclaimed / (2 * self.workers)).max(1) };
         let start = self.next_block.0.fetch_add(count, Relaxed);
         Some(start..self.end.load(Relaxed).min(start + count)).filter(|blocks| !blocks.is_empty())
@@ -218,7 +221,7 @@ impl Job {
         self.spare_residents.fetch_add(1, Relaxed);
     }
 
-    /// Earlier blocks still finish, so the fault reported does not depend on the number of workers.
+    /// Records a fault. Earlier blocks still finish, so the fault reported does not depend on the number of workers.
     pub fn fail(&self, block: u64, fault: Box<Fault>) {
         let end = if fault.kind == FaultKind::Assertion { block + 1 + BLOCKS_AFTER_ASSERTION } else { block };
         self.end.fetch_min(end, Relaxed);

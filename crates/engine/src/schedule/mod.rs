@@ -1,4 +1,16 @@
-//! Decides what runs next: which block on which host thread, which group of the block, and which lanes of the group.
+//! The scheduler: decides which block runs on which host thread, which of its groups, and which of that group's lanes.
+//!
+//! Scheduling is cooperative, and has four levels. Each returns to the level above when it cannot continue:
+//!
+//! - `path` is the inner loop, which runs the converged lanes of one frame.
+//! - `group` handles calls, barriers and collectives, and makes lanes yield that seem to spin.
+//! - `block` and `cluster` run groups round robin, and release barriers.
+//! - `worker` is one host thread. It starts more clusters, up to the residency limit, only while its own all wait.
+//!
+//! Every lane that has not exited is running, or parked in exactly one frame. A cluster never moves to another host
+//! thread, so its registers and shared memory need no locks. Output and faults are reported in block order.
+//!
+//! The scheduler gives up a GPU's variety: without a seed, a block's warps interleave in the same way every time.
 
 mod barrier;
 mod block;
@@ -6,6 +18,7 @@ mod call;
 mod cluster;
 mod collective;
 mod compiled;
+mod fallback;
 mod floats;
 mod frame;
 mod group;
@@ -18,8 +31,7 @@ mod sequencer;
 mod shuffle;
 mod stall;
 mod stepper;
-mod transfer;
-mod understudy;
+mod terminator;
 mod worker;
 
 use std::sync::Arc;

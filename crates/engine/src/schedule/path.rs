@@ -1,4 +1,4 @@
-//! The inner loop: runs the lanes of one frame, lowest block first, until some of them need the group's help.
+//! The inner loop: runs the lanes of one frame, lowest basic block first, until some of them need the group's help.
 
 use lanescope_ir::{Class, Terminator};
 
@@ -11,21 +11,21 @@ use crate::lanes::{Mask, Value};
 use crate::program::{BasicBlock, Function};
 use crate::simd::Isa;
 
-/// The active lanes stopped in `block`.
+/// Where and why the active lanes left the inner loop.
 pub(super) struct Halt {
     pub block: usize,
     pub cause: Cause,
 }
 
 pub(super) enum Cause {
-    /// The block's transfer is still to do.
-    Transfer,
-    /// They took a back edge to `next`, in a polling loop or when their time was up.
+    /// The group has to run the basic block's terminator.
+    Terminator,
+    /// The lanes took a back edge to `next`, in a polling loop or after the deadline.
     BackEdge {
         next: usize,
     },
     Fault {
-        step: usize,
+        inst: usize,
         fault: Box<LaneFault>,
     },
 }
@@ -33,9 +33,9 @@ pub(super) enum Cause {
 /// What the loop needs to know of the rest of the group.
 pub(super) struct Bounds {
     pub alive: Mask,
-    /// The group is the whole block, so a barrier that all its lanes reach together is open.
+    /// The group is the whole thread block, so a barrier that all its lanes reach together completes at once.
     pub is_alone: bool,
-    /// The step count at which its time is up.
+    /// The instruction count at which the group must pause.
     pub deadline: u64,
 }
 
@@ -46,16 +46,16 @@ pub(super) fn run(
     function: &Function,
     paths: &mut Paths,
     bounds: &Bounds,
-    (mut at, mut first_step): (usize, usize),
+    (mut at, mut first_inst): (usize, usize),
 ) -> Halt {
     loop {
         let block = &function.blocks[at];
-        for (index, step) in block.steps.iter().enumerate().skip(std::mem::take(&mut first_step)) {
-            if let Err(fault) = step.handler.run(context, step) {
-                return Halt { block: at, cause: Cause::Fault { step: index, fault } };
+        for (index, inst) in block.insts.iter().enumerate().skip(std::mem::take(&mut first_inst)) {
+            if let Err(fault) = inst.handler.run(context, inst) {
+                return Halt { block: at, cause: Cause::Fault { inst: index, fault } };
             }
         }
-        context.pace.steps += block.steps.len() as u64 + 1;
+        context.progress.insts += block.insts.len() as u64 + 1;
 
         let registers = &mut context.registers;
         let next = match block.terminator {
@@ -92,10 +92,12 @@ pub(super) fn run(
             {
                 block.next[0]
             }
-            _ => return Halt { block: at, cause: Cause::Transfer },
+            _ => return Halt { block: at, cause: Cause::Terminator },
         };
 
-        if next <= at && (block.is_polling_latch && context.pace.polled || context.pace.steps >= bounds.deadline) {
+        if next <= at
+            && (block.is_polling_latch && context.progress.polled || context.progress.insts >= bounds.deadline)
+        {
             return Halt { block: at, cause: Cause::BackEdge { next } };
         }
         at = next;
@@ -111,7 +113,7 @@ pub(super) fn run(
     }
 }
 
-/// Passes a barrier that the whole block has reached, unless it counts its threads.
+/// Passes a barrier that the whole thread block has reached. Returns false for one with a thread count.
 #[inline(always)]
 fn pass_barrier(isa: impl Isa, Context { registers, .. }: &mut Context, block: &BasicBlock) -> bool {
     let operand = |index: usize| registers.get(block.operands[index].slot);

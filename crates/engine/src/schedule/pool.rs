@@ -10,18 +10,18 @@ use parking_lot::{Condvar, Mutex};
 
 use super::{Job, worker};
 
-/// How long a thread looks for news before it sleeps. Waking takes about as long, and launches come in bursts.
+/// How long a thread spins before it sleeps. Waking takes about as long, and launches come in bursts.
 const PATIENCE: Duration = Duration::from_micros(100);
 
 pub(crate) struct Pool {
     helpers: usize,
     started: Once,
-    board: Arc<Board>,
+    queue: Arc<JobQueue>,
 }
 
 #[derive(Default)]
-struct Board {
-    /// `None` once the pool is gone.
+struct JobQueue {
+    /// The jobs that helpers may join, or `None` once the pool has been dropped.
     jobs: Mutex<Option<Vec<Arc<Job>>>>,
     /// How many jobs have been shared.
     shared: AtomicU64,
@@ -29,7 +29,7 @@ struct Board {
     helper_left: Condvar,
 }
 
-fn linger(is_over: impl Fn() -> bool) {
+fn spin_briefly(is_over: impl Fn() -> bool) {
     let start = Instant::now();
     while !is_over() && start.elapsed() < PATIENCE {
         thread::yield_now();
@@ -41,7 +41,7 @@ impl Pool {
         Pool {
             helpers,
             started: Once::new(),
-            board: Arc::new(Board { jobs: Mutex::new(Some(Vec::new())), ..Board::default() }),
+            queue: Arc::new(JobQueue { jobs: Mutex::new(Some(Vec::new())), ..JobQueue::default() }),
         }
     }
 
@@ -52,43 +52,43 @@ impl Pool {
     pub(super) fn share(&self, job: &Arc<Job>) {
         self.started.call_once(|| {
             for _ in 0..self.helpers {
-                let board = self.board.clone();
+                let queue = self.queue.clone();
                 // Without helpers a launch is slower, but still finishes.
-                _ = thread::Builder::new().name("lanescope-block".to_owned()).spawn(move || board.help());
+                _ = thread::Builder::new().name("lanescope-block".to_owned()).spawn(move || queue.help());
             }
         });
-        self.board.jobs.lock().iter_mut().for_each(|jobs| jobs.push(job.clone()));
-        self.board.shared.fetch_add(1, Relaxed);
-        self.board.job_shared.notify_all();
+        self.queue.jobs.lock().iter_mut().for_each(|jobs| jobs.push(job.clone()));
+        self.queue.shared.fetch_add(1, Relaxed);
+        self.queue.job_shared.notify_all();
     }
 
     /// Waits until no helper works on `job`.
     pub(super) fn withdraw(&self, job: &Arc<Job>) {
-        self.board.jobs.lock().iter_mut().for_each(|jobs| jobs.retain(|other| !Arc::ptr_eq(other, job)));
+        self.queue.jobs.lock().iter_mut().for_each(|jobs| jobs.retain(|other| !Arc::ptr_eq(other, job)));
         let is_left = || job.helpers.load(Acquire) == 0;
-        linger(is_left);
-        self.board.helper_left.wait_while(&mut self.board.jobs.lock(), |_| !is_left());
+        spin_briefly(is_left);
+        self.queue.helper_left.wait_while(&mut self.queue.jobs.lock(), |_| !is_left());
     }
 }
 
 impl Drop for Pool {
     fn drop(&mut self) {
-        *self.board.jobs.lock() = None;
-        self.board.job_shared.notify_all();
+        *self.queue.jobs.lock() = None;
+        self.queue.job_shared.notify_all();
     }
 }
 
-impl Board {
+impl JobQueue {
     fn help(&self) {
         while let Some(job) = self.join() {
             worker::work(&job, &mut || {});
             let shared = self.shared.load(Relaxed);
             job.helpers.fetch_sub(1, Release);
             drop(job);
-            // Taking the lock puts this after a waiter's last look.
+            // Taking the lock orders the notification after a waiter's last check, so that no wake-up is lost.
             let is_idle = self.jobs.lock().iter().flatten().all(|job| job.unclaimed() == 0);
             self.helper_left.notify_all();
-            linger(|| !is_idle || self.shared.load(Relaxed) != shared);
+            spin_briefly(|| !is_idle || self.shared.load(Relaxed) != shared);
         }
     }
 

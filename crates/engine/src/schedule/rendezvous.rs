@@ -1,4 +1,4 @@
-//! Lanes that wait for their warp group, for their cluster, or for the phase of a barrier in shared memory.
+//! Lanes that wait for their warpgroup, at the cluster barrier, or for the phase of an mbarrier.
 
 use std::mem;
 
@@ -10,11 +10,11 @@ use crate::lanes::{LANES, Mask};
 use crate::memory::backing::Backing;
 use crate::program::BasicBlock;
 
-/// How far the lanes of a group are with their cluster's barrier.
+/// The state of a group's lanes at `barrier.cluster`.
 #[derive(Clone, Copy, Default)]
-pub(super) struct Attendance {
+pub(super) struct ClusterBarrierState {
     arrived: Mask,
-    /// It has opened for these, and they have not waited for it yet.
+    /// The lanes for which the barrier has completed, and that have not yet run its `wait`.
     admitted: Mask,
 }
 
@@ -23,8 +23,8 @@ fn state_at(shared: &Backing, address: u32) -> Option<Mbarrier> {
 }
 
 impl Group {
-    /// `path` has the lanes that have come, and any reason.
-    pub(super) fn meet(
+    /// Lets the lanes of `path` pass or makes them wait. The reason in `path` is ignored.
+    pub(super) fn reach_rendezvous(
         &mut self,
         shared: &Backing,
         (frame, block): (usize, &BasicBlock),
@@ -43,21 +43,21 @@ impl Group {
                 self.open_warp_groups();
             }
             Rendezvous::ClusterArrival => {
-                self.attendance.arrived |= path.lanes;
+                self.cluster_barrier.arrived |= path.lanes;
                 part(path.lanes, None);
             }
             Rendezvous::Cluster => {
-                part(path.lanes & self.attendance.admitted, None);
-                part(path.lanes - self.attendance.admitted, Some(Reason::Cluster));
-                self.attendance.admitted -= path.lanes;
+                part(path.lanes & self.cluster_barrier.admitted, None);
+                part(path.lanes - self.cluster_barrier.admitted, Some(Reason::Cluster));
+                self.cluster_barrier.admitted -= path.lanes;
             }
             Rendezvous::Mbarrier => {
                 let [addresses, parities] = [0, 1].map(|index| &values[block.operands[index].slot.0 as usize]);
                 for (address, lanes) in addresses.partition(Class::B32, path.lanes) {
                     for (parity, lanes) in parities.partition(Class::B32, lanes) {
-                        // With a bad address they go on, to the access that faults.
+                        // With a bad address the lanes continue, to the access that faults.
                         let state = state_at(shared, address as u32).filter(|state| state.parity() == parity);
-                        part(lanes, state.map(|state| Reason::Phase { address: address as u32, state }));
+                        part(lanes, state.map(|state| Reason::Mbarrier { address: address as u32, state }));
                     }
                 }
             }
@@ -83,36 +83,37 @@ impl Group {
     }
 
     pub fn has_arrived_in_cluster(&self) -> bool {
-        (self.alive - self.attendance.arrived).is_empty()
+        (self.alive - self.cluster_barrier.arrived).is_empty()
     }
 
-    /// Says whether any lane was waiting for that.
+    /// Completes the cluster barrier, and says whether any lane was waiting at it.
     pub fn open_cluster(&mut self) -> bool {
-        let arrived = mem::take(&mut self.attendance.arrived);
+        let arrived = mem::take(&mut self.cluster_barrier.arrived);
         let waiting = self.waiting_for(Reason::Cluster);
-        self.attendance.admitted = arrived - waiting;
+        self.cluster_barrier.admitted = arrived - waiting;
         self.resume(Reason::Cluster, waiting);
         !waiting.is_empty()
     }
 
-    pub fn awaited_phases(&self) -> impl Iterator<Item = (u32, Mbarrier)> {
+    pub fn awaited_mbarriers(&self) -> impl Iterator<Item = (u32, Mbarrier)> {
         self.waits().filter_map(|waiting| match waiting.reason {
-            Reason::Phase { address, state } => Some((address, state)),
+            Reason::Mbarrier { address, state } => Some((address, state)),
             _ => None,
         })
     }
 
-    /// Wakes the lanes whose phase has ended in `shared`, or without that all of them. Says whether there were any.
-    pub fn wake_from_phases(&mut self, shared: Option<&Backing>) -> bool {
+    /// Wakes the lanes whose mbarrier has changed phase in `shared`, or all that wait for one if `shared` is `None`.
+    /// Says whether there were any.
+    pub fn wake_from_mbarriers(&mut self, shared: Option<&Backing>) -> bool {
         let has_ended = |&(address, then): &(u32, Mbarrier)| {
             shared.and_then(|shared| state_at(shared, address)).is_none_or(|now| now.parity() != then.parity())
         };
-        let ended: Vec<_> = self.awaited_phases().filter(has_ended).collect();
-        ended.iter().for_each(|&(address, state)| self.resume(Reason::Phase { address, state }, Mask::ALL));
+        let ended: Vec<_> = self.awaited_mbarriers().filter(has_ended).collect();
+        ended.iter().for_each(|&(address, state)| self.resume(Reason::Mbarrier { address, state }, Mask::ALL));
         !ended.is_empty()
     }
 
-    /// As [`release`](Self::release), for transfers without a result.
+    /// As [`release`](Self::release), for terminators without a result.
     fn resume(&mut self, reason: Reason, lanes: Mask) {
         for Frame { paths, .. } in &mut self.frames {
             while let Some(Waiting { next, lanes, .. }) = paths.take_waiting(reason, lanes) {

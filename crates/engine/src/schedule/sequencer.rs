@@ -1,7 +1,7 @@
 //! Puts the output of blocks that run at once into block order.
 //!
-//! The unit is a run of blocks that one worker takes in order. The lowest unfinished run writes straight through, and
-//! the others' output is held. Past a limit they wait, so memory stays bounded.
+//! The unit is a run: a range of blocks that one worker takes in order. The lowest unfinished run writes straight
+//! through, and the other runs' output is held. Past a limit those runs wait, so memory stays bounded.
 
 use std::collections::BTreeMap;
 use std::ops::Range;
@@ -14,7 +14,7 @@ use crate::Host;
 use crate::host::Output;
 
 const MAX_HELD: usize = 8 << 20;
-/// If the lowest run is silent for this long while others wait, it may be waiting for them.
+/// If the lowest run is silent for this long while other runs wait for it, it may be waiting for them.
 const MAX_SILENCE: Duration = Duration::from_secs(1);
 
 pub(super) struct Sequencer {
@@ -27,12 +27,12 @@ pub(super) struct Sequencer {
 struct State {
     /// The first block of the lowest unfinished run.
     head: u64,
-    /// By the first block of each run.
+    /// The output of the other runs, by each one's first block.
     held: BTreeMap<u64, Output>,
     held_bytes: usize,
     /// From the first block of each finished run to the block after its last.
     finished: BTreeMap<u64, u64>,
-    /// Since when runs have waited without news from the lowest.
+    /// Since when runs have waited without output from the lowest run.
     silent_since: Option<Instant>,
 }
 
@@ -80,7 +80,7 @@ impl Sequencer {
         true
     }
 
-    /// Writes all that is held, though earlier blocks may have more to say.
+    /// Writes all the output that is held, though earlier blocks may print more.
     pub fn flush(&self) {
         let mut state = self.state.lock();
         state.held_bytes = 0;

@@ -7,27 +7,27 @@ use lanescope_ir::{Class, FunctionId, Position, Reg, Space, Terminator};
 
 use super::cluster::{Cluster, Progress};
 use super::group::Group;
-use super::inspect::Spot;
+use super::inspect::ProgramPoint;
 use super::job::{Job, residency};
-use super::worker::{self, Tools};
+use super::worker::{self, WorkerResources};
 use crate::access::Spaces;
 use crate::lanes::{LANES, Mask, Value};
 use crate::program::Operand;
 use crate::simd::{Isa, Portable, Task};
 use crate::{Activity, Fault, Launch};
 
-/// Runs a kernel that has [points](Terminator::Point) on the calling thread, in the same order every time.
+/// Runs a kernel that has [debug stops](Terminator::DebugStop) on the calling thread, in the same order every time.
 ///
 /// A clone is a checkpoint of everything but global memory and the host.
 pub struct Stepper {
     job: Arc<Job>,
-    tools: Tools,
+    resources: WorkerResources,
     state: State,
 }
 
 #[derive(Clone, Default)]
 struct State {
-    /// Oldest first. There is more than one only while blocks wait for each other.
+    /// The resident clusters, oldest first. There is more than one only while blocks wait for each other.
     residents: Vec<Cluster>,
     turn: usize,
     started: u64,
@@ -68,24 +68,25 @@ pub struct StackFrame {
     pub position: Position,
     /// 0 for the kernel.
     pub depth: u32,
-    /// The local address at which its frame starts.
+    /// The local address at which the frame's memory starts.
     pub frame_base: u32,
     frame: usize,
 }
 
 impl Clone for Stepper {
     fn clone(&self) -> Self {
-        Stepper { job: self.job.clone(), tools: Tools::new(&self.job), state: self.state.clone() }
+        Stepper { job: self.job.clone(), resources: WorkerResources::new(&self.job), state: self.state.clone() }
     }
 }
 
 impl Stepper {
-    /// Stands before the first instruction of the first block.
+    /// A stepper that is stopped before the first instruction of the first block.
     pub fn new(launch: Launch) -> Result<Stepper, Box<Fault>> {
         let mut job = Job::new(launch, 1).map_err(Fault::of_launch)?;
         job.is_stepped = true;
-        let mut stepper = Stepper { tools: Tools::new(&job), job: Arc::new(job), state: State::default() };
-        stepper.run_to_point();
+        let mut stepper =
+            Stepper { resources: WorkerResources::new(&job), job: Arc::new(job), state: State::default() };
+        stepper.run_to_stop();
         Ok(stepper)
     }
 
@@ -93,23 +94,23 @@ impl Stepper {
         &self.job.launch
     }
 
-    /// How many times it has advanced.
+    /// How many instructions have been stepped.
     pub fn time(&self) -> u64 {
         self.state.time
     }
 
-    /// What ended the launch. The guilty threads still stand at their instruction.
+    /// The fault that ended the launch. The faulting threads are still at their instruction.
     pub fn fault(&self) -> Option<&Fault> {
         self.state.fault.as_deref()
     }
 
-    /// `None` once the launch has ended, by a fault or not.
+    /// The threads that run next, or `None` once the launch has ended, by a fault or not.
     #[inline]
     pub fn upcoming(&self) -> Option<Upcoming> {
         let block = self.state.residents.get(self.state.turn).filter(|_| self.state.fault.is_none())?.current();
         let group = block.current();
         let held = block.current().held?;
-        let call = self.call(group, (held.frame, held.block, held.step));
+        let call = self.call(group, (held.frame, held.block, held.inst));
         Some(Upcoming { block: block.number, first_thread: group.first_thread, lanes: held.lanes, call })
     }
 
@@ -123,7 +124,7 @@ impl Stepper {
         }
     }
 
-    fn run_to_point(&mut self) {
+    fn run_to_stop(&mut self) {
         self.perform(&mut |_| true);
     }
 
@@ -133,7 +134,7 @@ impl Stepper {
             fn run(self, isa: impl Isa) {
                 let Advance(stepper, is_done) = self;
                 loop {
-                    stepper.state.fault = stepper.state.find_point(isa, &stepper.job, &mut stepper.tools).err();
+                    stepper.state.fault = stepper.state.find_stop(isa, &stepper.job, &mut stepper.resources).err();
                     if is_done(stepper) {
                         return;
                     }
@@ -155,12 +156,12 @@ impl Stepper {
         self.state.started * self.job.cluster_size as u64
     }
 
-    /// What a thread does, and its calls from the innermost out, unless it has not started or has exited.
+    /// A thread's activity, and its stack from the innermost frame out, unless it has not started or has exited.
     pub fn thread(&self, thread: ThreadId) -> Option<(Activity, Vec<StackFrame>)> {
         let ((cluster, rank), group, lane) = self.locate(thread)?;
         let group = &self.state.residents[cluster].blocks[rank].groups[group];
-        let (activity, spot, _) = group.stances().find(|(.., lanes)| lanes.contains(lane))?;
-        Some((activity, group.chain(spot).map(|spot| self.call(group, spot)).collect()))
+        let (activity, point, _) = group.lane_sets().find(|(.., lanes)| lanes.contains(lane))?;
+        Some((activity, group.chain(point).map(|point| self.call(group, point)).collect()))
     }
 
     /// A register of one of the [symbols](crate::Program::function) of a `call` that `thread` is in now.
@@ -178,37 +179,42 @@ impl Stepper {
         let frame = group.frames.get_mut(call.frame).filter(|frame| frame.values.len() > slot.0 as usize)?;
         let function = &self.job.launch.program.functions[frame.function];
         let only = Mask::ALL.filter(|other| other == lane);
-        let mut registers = frame.registers(function, &mut self.tools.buffers, group.warps, only);
+        let mut registers = frame.registers(function, &mut self.resources.buffers, group.warps, only);
         registers.protected.extend(&function.pinned);
         registers.set(Portable, slot, class, || Value::Uniform(value & class.ones()));
         Some(())
     }
 
-    /// Fills as much of `bytes` as `thread` can read at a generic address, and says how much that is.
+    /// Reads into `bytes` from a generic address, as `thread` would, and returns how many bytes were readable.
     pub fn read(&mut self, thread: ThreadId, address: u64, bytes: &mut [u8]) -> usize {
         self.spaces(thread).and_then(|(mut spaces, lane)| spaces.read_prefix(lane, address, bytes).ok()).unwrap_or(0)
     }
 
-    /// Writes as much of `bytes` as `thread` can at a generic address, and says how much that is.
+    /// Writes `bytes` at a generic address, as `thread` would, and returns how many bytes were writable.
     pub fn write(&mut self, thread: ThreadId, address: u64, bytes: &[u8]) -> usize {
         let Some((mut spaces, lane)) = self.spaces(thread) else { return 0 };
         let mut store = |at, byte: u8| spaces.store(lane, (Space::Generic, at), 1, byte.into()).is_ok();
         (0..).zip(bytes).take_while(|&(index, &byte)| store(address.wrapping_add(index), byte)).count()
     }
 
-    /// A thread that has exited still sees its block's memory.
+    /// A thread's state spaces and its lane. A thread that has exited still sees its block's memory.
     fn spaces(&mut self, thread: ThreadId) -> Option<(Spaces<'_>, usize)> {
         let ((cluster, rank), group, lane) = self.locate(thread)?;
         let frame = self.thread(thread).map_or(0, |(_, calls)| calls[0].frame);
-        let Cluster { blocks, commons, .. } = &mut self.state.residents[cluster];
-        self.tools.global.refresh();
+        let Cluster { blocks, shared_state, .. } = &mut self.state.residents[cluster];
+        self.resources.global.refresh();
         Some((
-            blocks[rank].groups[group].spaces(&self.job, &mut self.tools.global, (&commons.neighbours, rank), frame),
+            blocks[rank].groups[group].spaces(
+                &self.job,
+                &mut self.resources.global,
+                (&shared_state.cluster_memory, rank),
+                frame,
+            ),
             lane,
         ))
     }
 
-    /// The indices of its cluster among the residents and of its block in that, of its group and of its lane.
+    /// Finds a thread: its cluster's index among the residents, its block's rank, its group and its lane.
     fn locate(&self, ThreadId { block, rank }: ThreadId) -> Option<((usize, usize), usize, usize)> {
         let resident = self.resident_blocks().position(|number| number == block)?;
         let resident = (resident / self.job.cluster_size, resident % self.job.cluster_size);
@@ -220,38 +226,38 @@ impl Stepper {
     }
 
     #[inline]
-    fn call(&self, group: &Group, (index, mut at, step): Spot) -> StackFrame {
+    fn call(&self, group: &Group, (index, mut at, inst): ProgramPoint) -> StackFrame {
         let frame = &group.frames[index];
         let blocks = &self.job.launch.program.functions[frame.function].blocks;
-        // Lanes that are parked between two instructions count as standing at the second.
-        while step == 0 && blocks[at].terminator == Terminator::Jump && blocks[at].steps.is_empty() {
+        // Lanes that are parked between two instructions are shown at the second.
+        while inst == 0 && blocks[at].terminator == Terminator::Jump && blocks[at].insts.is_empty() {
             at = blocks[at].next[0];
         }
-        let is_between = step == 0
+        let is_between = inst == 0
             && blocks[at].terminator == Terminator::DebugStop
             && group.held.is_none_or(|held| (held.frame, held.block) != (index, at));
         let positions = &blocks[at].positions;
-        let position = positions[if is_between { usize::MAX } else { step }.min(positions.len() - 1)];
+        let position = positions[if is_between { usize::MAX } else { inst }.min(positions.len() - 1)];
         let function = FunctionId(frame.function as u32);
         StackFrame { function, position, depth: frame.depth, frame_base: frame.base, frame: index }
     }
 }
 
 impl State {
-    /// Runs until some lanes come to a point, or no block is left.
-    fn find_point(&mut self, isa: impl Isa, job: &Job, tools: &mut Tools) -> Result<(), Box<Fault>> {
-        while !self.residents.is_empty() || self.admit(isa, job, tools)? {
-            tools.global.refresh();
+    /// Runs until some lanes reach a debug stop, or no block is left.
+    fn find_stop(&mut self, isa: impl Isa, job: &Job, resources: &mut WorkerResources) -> Result<(), Box<Fault>> {
+        while !self.residents.is_empty() || self.admit(isa, job, resources)? {
+            resources.global.refresh();
             let cluster = &mut self.residents[self.turn];
-            let progress = cluster.run(isa, job, tools);
-            if cluster.commons.output.len() > 0 {
-                mem::take(&mut cluster.commons.output).write_to(&*job.launch.host);
+            let progress = cluster.run(isa, job, resources);
+            if cluster.shared_state.output.len() > 0 {
+                mem::take(&mut cluster.shared_state.output).write_to(&*job.launch.host);
             }
             match progress? {
                 Progress::Running if cluster.current().current().held.is_some() => break,
                 Progress::Running => {}
                 Progress::Finished if self.residents.len() == 1 && self.started < job.clusters => {
-                    self.residents[0].start(job, tools, self.started);
+                    self.residents[0].start(job, resources, self.started);
                     self.started += 1;
                 }
                 Progress::Finished => {
@@ -260,7 +266,7 @@ impl State {
                 Progress::Waiting => {
                     self.turn += 1;
                     let is_crowded = self.residents.len() >= residency(job.threads, job.cluster_size) as usize;
-                    if self.turn == self.residents.len() && (is_crowded || !self.admit(isa, job, tools)?) {
+                    if self.turn == self.residents.len() && (is_crowded || !self.admit(isa, job, resources)?) {
                         self.turn = 0;
                     }
                 }
@@ -269,12 +275,12 @@ impl State {
         Ok(())
     }
 
-    fn admit(&mut self, isa: impl Isa, job: &Job, tools: &mut Tools) -> Result<bool, Box<Fault>> {
+    fn admit(&mut self, isa: impl Isa, job: &Job, resources: &mut WorkerResources) -> Result<bool, Box<Fault>> {
         if self.started == job.clusters {
             return Ok(false);
         }
-        let mut cluster = Cluster::new(isa, job, tools).map_err(Fault::of_launch)?;
-        cluster.start(job, tools, self.started);
+        let mut cluster = Cluster::new(isa, job, resources).map_err(Fault::of_launch)?;
+        cluster.start(job, resources, self.started);
         self.started += 1;
         self.residents.push(cluster);
         Ok(true)

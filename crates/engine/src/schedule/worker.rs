@@ -1,7 +1,7 @@
 //! One host thread's share of a launch.
 //!
-//! It runs one cluster at a time to its end. Only when that cluster seems to wait for another does it keep it aside and
-//! start more, so that clusters that wait for each other finish on any number of threads.
+//! A worker runs one cluster at a time to its end. Only when that cluster seems to wait for another does the worker set
+//! it aside and start more, so that clusters that wait for each other finish on any number of threads.
 
 use std::ops::Range;
 use std::panic::{self, AssertUnwindSafe};
@@ -19,35 +19,36 @@ use crate::lanes::Buffers;
 use crate::simd::{Isa, Task};
 use crate::{Fault, FaultKind};
 
-/// A worker asks for help once it has run this many steps.
-const STEPS_ALONE: u64 = 512;
-/// A worker claims enough clusters at a time to last about this many steps.
-const STEPS_PER_CLAIM: u64 = 16 * 1024;
-/// After a fault, a worker's earlier blocks may seem to wait this often. A finite loop of atomics looks like waiting.
+/// A worker asks for help once it has run this many instructions.
+const INSTS_BEFORE_HELP: u64 = 512;
+/// A worker claims enough clusters at a time to last about this many instructions.
+const INSTS_PER_CLAIM: u64 = 16 * 1024;
+/// After a fault, a worker's earlier blocks may yield this often before they are dropped. They cannot be dropped at
+/// once, because a finite loop of atomics looks like waiting.
 const GRACE: u32 = 4096;
 
 /// What a worker lends to the cluster that it runs.
-pub(super) struct Tools {
+pub(super) struct WorkerResources {
     pub global: Global,
     pub buffers: Buffers,
 }
 
-impl Tools {
+impl WorkerResources {
     pub fn new(job: &Job) -> Self {
-        Tools { global: Global::new(job.launch.memory.clone()), buffers: Buffers::default() }
+        WorkerResources { global: Global::new(job.launch.memory.clone()), buffers: Buffers::default() }
     }
 }
 
-/// Runs clusters until none is left. `ask_for_help` is called at most once.
+/// Runs clusters until none is left. `ask_for_help` wakes the pool, and is called at most once.
 pub(super) fn work(job: &Job, ask_for_help: &mut dyn FnMut()) {
     let worker = Worker {
         job,
         ask_for_help: Some(ask_for_help),
-        tools: Tools::new(job),
+        resources: WorkerResources::new(job),
         residents: Vec::new(),
         spare: None,
         turn: 0,
-        steps: 0,
+        insts: 0,
         surveys: job.launch.control.surveys(),
         is_congested: false,
         grace: GRACE,
@@ -61,7 +62,7 @@ pub(super) fn work(job: &Job, ask_for_help: &mut dyn FnMut()) {
     }
 }
 
-/// Does `task` with the launch's vector instructions. A panic becomes a fault.
+/// Runs `task` with the launch's vector instructions. A panic becomes a fault.
 pub(super) fn perform(job: &Job, task: impl Task) -> Result<(), Box<Fault>> {
     let _floats = StandardFloats::enter();
     panic::catch_unwind(AssertUnwindSafe(|| job.launch.program.simd.perform(task))).map_err(|panic| {
@@ -73,58 +74,60 @@ pub(super) fn perform(job: &Job, task: impl Task) -> Result<(), Box<Fault>> {
 struct Worker<'a> {
     job: &'a Job,
     ask_for_help: Option<&'a mut dyn FnMut()>,
-    tools: Tools,
-    /// Oldest first.
+    resources: WorkerResources,
+    /// The clusters that have started and not ended, oldest first.
     residents: Vec<Resident>,
     spare: Option<Box<Cluster>>,
     turn: usize,
-    /// In the clusters that have ended.
-    steps: u64,
+    /// How many instructions ran in the clusters that have ended.
+    insts: u64,
     surveys: u64,
     /// The sequencer held too much output when this worker last gave it some.
     is_congested: bool,
     grace: u32,
     runner: Option<Runner>,
-    /// The job's count when the runner was made.
+    /// The value of `Job::upgrades` when `runner` was made.
     upgrades: u32,
     /// How many clusters have ended.
     finished: u64,
     stall_detector: StallDetector<'a>,
 }
 
-/// A cluster under way, which is one of `run`. Those after it follow in the same place.
+/// A running cluster, and the range of clusters that it belongs to. The later ones in `run` reuse its state.
 struct Resident {
     cluster: Box<Cluster>,
     run: Range<u64>,
-    /// No step of the cluster has run.
+    /// No instruction of the cluster has run.
     is_fresh: bool,
 }
 
 impl Task for Worker<'_> {
     fn run(mut self, isa: impl Isa) {
         while !self.residents.is_empty() || self.claim(isa) {
-            self.take_turn(isa);
+            self.run_current(isa);
             self.answer_control();
         }
-        // A later launch can profit from a short one.
-        if let Some(cluster) = self.spare.as_mut().filter(|_| self.steps >= STEPS_ALONE && !self.job.has_failed()) {
-            upgrade(isa, self.job, (cluster, &mut self.tools), (self.finished, self.steps));
+        // A launch too short to compile for still counts towards compiling for a later one.
+        if let Some(cluster) = self.spare.as_mut().filter(|_| self.insts >= INSTS_BEFORE_HELP && !self.job.has_failed())
+        {
+            upgrade(isa, self.job, (cluster, &mut self.resources), (self.finished, self.insts));
         }
     }
 }
 
 impl Worker<'_> {
     fn claim(&mut self, isa: impl Isa) -> bool {
-        // Compiled code gets through its steps several times as fast.
-        let steps = if self.runner.is_some() { 4 * STEPS_PER_CLAIM } else { STEPS_PER_CLAIM };
-        self.job.claim(steps * self.finished / self.steps.max(1)).is_some_and(|run| self.admit(isa, run))
+        // Compiled code gets through its instructions several times as fast.
+        let insts = if self.runner.is_some() { 4 * INSTS_PER_CLAIM } else { INSTS_PER_CLAIM };
+        self.job.claim(insts * self.finished / self.insts.max(1)).is_some_and(|run| self.admit(isa, run))
     }
 
     fn admit(&mut self, isa: impl Isa, run: Range<u64>) -> bool {
-        let cluster = self.spare.take().map_or_else(|| Cluster::new(isa, self.job, &mut self.tools).map(Box::new), Ok);
+        let cluster =
+            self.spare.take().map_or_else(|| Cluster::new(isa, self.job, &mut self.resources).map(Box::new), Ok);
         match cluster {
             Ok(mut cluster) => {
-                cluster.start(self.job, &mut self.tools, run.start);
+                cluster.start(self.job, &mut self.resources, run.start);
                 self.residents.push(Resident { cluster, run, is_fresh: true });
                 true
             }
@@ -136,7 +139,7 @@ impl Worker<'_> {
     }
 
     #[inline]
-    fn take_turn(&mut self, isa: impl Isa) {
+    fn run_current(&mut self, isa: impl Isa) {
         let job = self.job;
         let Resident { cluster, run, is_fresh } = &mut self.residents[self.turn];
         if !job.needs(cluster.sequence()) {
@@ -146,28 +149,28 @@ impl Worker<'_> {
             self.turn = (self.turn + 1) % self.residents.len();
             return thread::sleep(Duration::from_micros(200));
         }
-        self.tools.global.refresh();
+        self.resources.global.refresh();
         let first = cluster.sequence();
         let mut is_done = false;
-        if mem::take(is_fresh) && job.versions().is_some() {
-            let progress = (self.finished, self.steps);
-            upgrade(isa, job, (cluster, &mut self.tools), progress);
+        if mem::take(is_fresh) && job.specializations().is_some() {
+            let progress = (self.finished, self.insts);
+            upgrade(isa, job, (cluster, &mut self.resources), progress);
             if mem::replace(&mut self.upgrades, job.upgrades.load(Acquire)) != self.upgrades {
-                self.runner = job.version.lock().clone().map(|version| Runner::new(job, version));
+                self.runner = job.specialization.lock().clone().map(|specialization| Runner::new(job, specialization));
             }
             if let Some(runner) = &mut self.runner {
-                let (steps, has_finished) =
-                    runner.run(isa, job, (cluster, &mut self.tools), first..run.end, self.surveys);
-                self.steps = self.steps + steps;
+                let (insts, has_finished) =
+                    runner.run(isa, job, (cluster, &mut self.resources), first..run.end, self.surveys);
+                self.insts = self.insts + insts;
                 is_done = has_finished;
                 self.finished += cluster.sequence() - first;
             }
         }
-        let progress = if is_done { Ok(Progress::Finished) } else { cluster.run(isa, job, &mut self.tools) };
-        if cluster.commons.output.len() > 0 {
-            self.is_congested = job.sequencer.submit(run.start, mem::take(&mut cluster.commons.output));
+        let progress = if is_done { Ok(Progress::Finished) } else { cluster.run(isa, job, &mut self.resources) };
+        if cluster.shared_state.output.len() > 0 {
+            self.is_congested = job.sequencer.submit(run.start, mem::take(&mut cluster.shared_state.output));
         }
-        if self.steps + cluster.steps() >= STEPS_ALONE
+        if self.insts + cluster.insts() >= INSTS_BEFORE_HELP
             && let Some(ask_for_help) = self.ask_for_help.take()
             && job.unclaimed() > 0
         {
@@ -176,18 +179,18 @@ impl Worker<'_> {
         match progress {
             Ok(Progress::Running) => {}
             Ok(Progress::Finished) => {
-                self.steps = self.steps + cluster.steps();
+                self.insts = self.insts + cluster.insts();
                 self.finished = self.finished + 1;
                 self.stall_detector.note_progress();
                 let next = cluster.sequence() + 1;
                 *is_fresh = true;
-                if next < run.end { cluster.start(job, &mut self.tools, next) } else { self.retire() }
+                if next < run.end { cluster.start(job, &mut self.resources, next) } else { self.retire() }
             }
-            // What it waits for may never come now.
+            // After a fault, what the cluster waits for may never happen.
             Ok(Progress::Waiting) if self.grace == 0 => self.retire(),
             Ok(Progress::Waiting) => {
                 self.grace -= u32::from(job.has_failed());
-                self.give_way(isa);
+                self.yield_to_next_cluster(isa);
             }
             Err(fault) => {
                 job.fail(cluster.sequence(), fault);
@@ -208,8 +211,8 @@ impl Worker<'_> {
         self.turn = 0;
     }
 
-    /// Goes on to the next resident. When all have waited in turn, their number doubles.
-    fn give_way(&mut self, isa: impl Isa) {
+    /// Switches to the next resident cluster. Once all have yielded, their number doubles.
+    fn yield_to_next_cluster(&mut self, isa: impl Isa) {
         self.turn = (self.turn + 1) % self.residents.len();
         if self.turn > 0 {
             return;
@@ -233,16 +236,16 @@ impl Worker<'_> {
         thread::yield_now();
     }
 
-    /// If blocks have not started, the resident ones are taken to wait for those, which is a deadlock on a GPU too.
-    /// Otherwise they may be waiting for the host or for another kernel, and go on.
+    /// If only blocks that cannot start could release the resident blocks, that is a deadlock, as on a GPU. Otherwise
+    /// the resident blocks may be waiting for the host or for another kernel, and go on.
     #[cold]
     fn report_stall(&self) {
         let oldest = &self.residents[0].cluster;
-        if self.job.unclaimed() > 0 {
+        if self.job.unclaimed() > 0 && !self.job.launch.host.can_end_stall() {
             self.job.fail(0, oldest.deadlock(self.job));
         } else if !self.job.has_failed() && !self.job.has_stalled.swap(true, Relaxed) {
             self.job.sequencer.flush();
-            self.job.launch.host.stalled(&oldest.standings(self.job));
+            self.job.launch.host.stalled(&oldest.snapshots(self.job));
         }
     }
 
@@ -255,29 +258,36 @@ impl Worker<'_> {
         let surveys = control.surveys();
         if mem::replace(&mut self.surveys, surveys) != surveys {
             self.job.sequencer.flush();
-            control.answer(self.residents.iter().flat_map(|resident| resident.cluster.standings(self.job)).collect());
+            control.answer(self.residents.iter().flat_map(|resident| resident.cluster.snapshots(self.job)).collect());
         }
     }
 }
 
-/// Compiles the kernel if the launch looks long enough, given that so many `finished` clusters have run so many `steps`.
-/// No step of `cluster` has run, or all have.
+/// Compiles the kernel if the launch looks long enough, given that `finished` clusters have run `insts` instructions.
+/// `cluster` must be at its start or at its end, since compiling clobbers its registers.
 #[inline]
-fn upgrade(isa: impl Isa, job: &Job, (cluster, tools): (&mut Cluster, &mut Tools), (finished, steps): (u64, u64)) {
-    let Some(versions) = job.versions().filter(|_| job.credited.load(Relaxed) < u64::MAX) else { return };
-    let expected = if versions.is_eager { u64::MAX } else { (steps / finished.max(1)).saturating_mul(job.clusters) };
+fn upgrade(
+    isa: impl Isa,
+    job: &Job,
+    (cluster, resources): (&mut Cluster, &mut WorkerResources),
+    (finished, insts): (u64, u64),
+) {
+    let Some(specializations) = job.specializations().filter(|_| job.credited.load(Relaxed) < u64::MAX) else { return };
+    let expected =
+        if specializations.is_eager { u64::MAX } else { (insts / finished.max(1)).saturating_mul(job.clusters) };
     let before = job.credited.fetch_update(Relaxed, Relaxed, |before| (expected / 2 > before).then_some(expected));
     let groups = cluster.blocks[0].groups.len() as u64;
-    let Some(key) = before.ok().and_then(|before| versions.credit(&job.key(versions), groups, expected - before))
+    let Some(key) =
+        before.ok().and_then(|before| specializations.credit(&job.key(specializations), groups, expected - before))
     else {
         return;
     };
-    if let Some(version) = compiled::compile(isa, job, key, cluster, tools) {
-        *job.version.lock() = Some(version);
+    if let Some(specialization) = compiled::compile(isa, job, key, cluster, resources) {
+        *job.specialization.lock() = Some(specialization);
         job.upgrades.fetch_add(1, Release);
     }
     job.credited.store(u64::MAX, Relaxed);
-    cluster.rewind(job, tools, cluster.sequence());
+    cluster.rewind(job, resources, cluster.sequence());
 }
 
 impl Resident {

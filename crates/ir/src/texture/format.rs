@@ -125,7 +125,7 @@ impl Texture {
             }
             Channel::Snorm => {
                 let sum: i64 = taps().map(|tap| i64::from(tap.weight) * i64::from(self.signed(code(tap.texel)))).sum();
-                // For bytes, this scales 127 * 256 to 32767 as the card does.
+                // For bytes, this scales 127 * 256 to 32767 as the GPU does.
                 let value = if is_byte { sum + ((257 * (sum >> 4) + 1024) >> 11) } else { (sum + ONE / 2) >> 8 };
                 fraction(value, i16::MAX as u32)
             }
@@ -145,7 +145,7 @@ impl Texture {
         }
     }
 
-    /// The card converts the border colour to the texture's format, and then reads it as any texel.
+    /// The GPU converts the border colour to the texture's format, and then reads it as any texel.
     pub fn set_border(&mut self, colour: [f32; 4]) {
         for (channel, value) in (0..).zip(colour) {
             let code = match self.channel(channel) {

@@ -16,7 +16,7 @@ const ONE: i64 = 256;
 #[repr(C)]
 pub struct Texel {
     pub kind: u32,
-    /// Of each channel.
+    /// The size of each channel.
     pub bytes: u32,
     pub channels: u32,
 }
@@ -43,11 +43,11 @@ impl Texel {
 pub struct Image {
     pub address: u64,
     pub pitch: u64,
-    /// None is 0.
+    /// The dimensions, none of which is 0.
     pub size: [u32; 3],
     pub texel: Texel,
     pub levels: u32,
-    /// Its slices are layers or the faces of cubes, which every level has all of.
+    /// Whether the slices are layers or the faces of cubes, of which every level has the same number.
     pub is_layered: u32,
 }
 

@@ -32,7 +32,7 @@ fn to_linear(code: usize) -> f64 {
 
 /// The code of a border colour.
 pub fn encode(linear: f32) -> u32 {
-    /// The card rounds up from a little under a half.
+    /// The GPU rounds up from a little under a half.
     const ROUNDS_UP_FROM: f64 = 0.4989;
     let linear = f64::from(linear).clamp(0.0, 1.0);
     let value = if linear <= 0.003_130_8 { linear * 12.92 } else { 1.055 * linear.powf(1.0 / 2.4) - 0.055 };

@@ -1,13 +1,14 @@
 //! Finds loads of neighbouring words through one pointer, as in an unrolled loop or a struct's fields.
 //!
 //! Where lanes point far apart, one gather of whole runs is much cheaper than a gather for each word. The first load of
-//! a run reads ahead and stashes the other words. If it cannot, each load runs by itself, so faults stay where they are.
+//! a run reads ahead and stashes the other words. If it cannot, each load runs by itself, so faults stay where they
+//! are.
 
 use lanescope_ir::{Access, Inst, InstKind, Reg, Space, Strength, Unit};
 
 use crate::lanes::STASHES;
 
-/// How many steps after its first load a run may end.
+/// How many instructions after its first load a run may end.
 const REACH: usize = 48;
 
 /// The part that a load plays in a run.
@@ -30,10 +31,10 @@ impl Role {
     }
 }
 
-/// The role of each step of a block.
+/// The role of each instruction of a block.
 pub(crate) fn roles(body: &[Inst<InstKind>]) -> Vec<Option<Role>> {
     let mut roles = vec![None; body.len()];
-    // The step after which each three stashes are free again.
+    // For each set of three stashes, the instruction after which it is free again.
     let mut busy_until = [0; STASHES / 3];
     for first in 0..body.len() {
         let Some(free) = busy_until.iter().position(|&last| last <= first) else { continue };
@@ -49,28 +50,28 @@ pub(crate) fn roles(body: &[Inst<InstKind>]) -> Vec<Option<Role>> {
     roles
 }
 
-/// The loads of successive words from step `first` on, as long as neither memory nor their pointer can have changed.
+/// The loads of successive words from instruction `first` on, while neither memory nor their pointer can have changed.
 fn run_from(body: &[Inst<InstKind>], first: usize, roles: &[Option<Role>]) -> Vec<usize> {
     let Some((pointer, mut wanted)) = word_load(&body[first]).filter(|_| roles[first].is_none()) else { return vec![] };
     let mut run = Vec::new();
-    for (index, step) in body.iter().enumerate().skip(first).take(REACH) {
-        if word_load(step) == Some((pointer, wanted)) && roles[index].is_none() {
+    for (index, inst) in body.iter().enumerate().skip(first).take(REACH) {
+        if word_load(inst) == Some((pointer, wanted)) && roles[index].is_none() {
             run.push(index);
             wanted.offset = wanted.offset.wrapping_add(4);
         }
         let is_harmless = matches!(
-            step.kind,
+            inst.kind,
             InstKind::Compute(_) | InstKind::Probe { .. } | InstKind::Load(Access { strength: Strength::Weak, .. })
         );
-        if !is_harmless || step.results.contains(&pointer) {
+        if !is_harmless || inst.results.contains(&pointer) {
             break;
         }
     }
     run
 }
 
-fn word_load(step: &Inst<InstKind>) -> Option<(Reg, Access)> {
-    let InstKind::Load(access) = step.kind else { return None };
+fn word_load(inst: &Inst<InstKind>) -> Option<(Reg, Access)> {
+    let InstKind::Load(access) = inst.kind else { return None };
     let is_plain_word = access.unit == Unit::B32 && access.alignment == 4 && !access.is_coherent();
-    (is_plain_word && access.space != Space::Local).then(|| (step.operands[0], access))
+    (is_plain_word && access.space != Space::Local).then(|| (inst.operands[0], access))
 }

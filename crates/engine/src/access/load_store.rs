@@ -1,7 +1,7 @@
 //! Loads and stores.
 //!
-//! Each tries the cheapest way that its addresses allow: one scalar access, whole rows of the stack, or a batch in one
-//! window. What is left, faults included, goes lane by lane.
+//! Each access tries the cheapest way that its addresses allow: one scalar access, whole rows of the stack, or a
+//! vectorised batch in one window. Any other access, and any that faults, goes lane by lane.
 
 use std::array;
 
@@ -25,7 +25,7 @@ macro_rules! by_unit {
     };
     ($unit:expr, $simd:expr, $function:ident, $($variant:ident: $E:ident $N:literal),*) => {
         match $unit {
-            $(Unit::$variant => handler!($simd, |isa, context, step| $function::<$E, $N>(isa, context, step)),)*
+            $(Unit::$variant => handler!($simd, |isa, context, inst| $function::<$E, $N>(isa, context, inst)),)*
         }
     };
 }
@@ -36,9 +36,9 @@ pub(crate) fn load_handler(unit: Unit, simd: Simd) -> Handler {
 
 pub(crate) fn run_handler(role: Role, simd: Simd) -> Handler {
     match role {
-        Role::Leader { length: 2, .. } => handler!(simd, |isa, context, step| lead::<2>(isa, context, step)),
-        Role::Leader { .. } => handler!(simd, |isa, context, step| lead::<4>(isa, context, step)),
-        Role::Follower { .. } => handler!(simd, |isa, context, step| follow(isa, context, step)),
+        Role::Leader { length: 2, .. } => handler!(simd, |isa, context, inst| lead::<2>(isa, context, inst)),
+        Role::Leader { .. } => handler!(simd, |isa, context, inst| lead::<4>(isa, context, inst)),
+        Role::Follower { .. } => handler!(simd, |isa, context, inst| follow(isa, context, inst)),
     }
 }
 
@@ -47,35 +47,35 @@ pub(crate) fn store_handler(unit: Unit, simd: Simd) -> Handler {
 }
 
 #[inline(always)]
-fn load<E: Element, const N: usize>(isa: impl Isa, context: &mut Context, step: &Inst) -> Outcome {
-    let access = access_of(step);
-    context.pace.polled |= access.is_coherent();
+fn load<E: Element, const N: usize>(isa: impl Isa, context: &mut Context, inst: &Inst) -> Outcome {
+    let access = access_of(inst);
+    context.progress.polled |= access.is_coherent();
     let Context { registers, spaces, .. } = context;
-    if let Some(address) = registers.get(step.operands[0]).uniform().map(|operand| access.address(operand))
+    if let Some(address) = registers.get(inst.operands[0]).uniform().map(|operand| access.address(operand))
         && address & u64::from(access.alignment - 1) == 0
         && let Some(window) = spaces.window(access.space, address, Verb::Read)
         && let Ok(bytes) = window.load(address, size_of::<[E; N]>() as u32)
     {
         for index in 0..N {
-            registers.set_uniform(isa, step.results[index], E::Word::CLASS, element::<E>(bytes, index).into());
+            registers.set_uniform(isa, inst.results[index], E::Word::CLASS, element::<E>(bytes, index).into());
         }
         return Ok(());
     }
     isa.outline(
         context,
         #[inline(always)]
-        move |context| load_lanes::<E, N>(isa, context, step),
+        move |context| load_lanes::<E, N>(isa, context, inst),
     )
 }
 
 #[inline(always)]
-fn load_lanes<E: Element, const N: usize>(isa: impl Isa, context: &mut Context, step: &Inst) -> Outcome {
+fn load_lanes<E: Element, const N: usize>(isa: impl Isa, context: &mut Context, inst: &Inst) -> Outcome {
     let Context { registers, spaces, .. } = context;
-    let access = access_of(step);
+    let access = access_of(inst);
     let size = size_of::<E>() as u32;
     let mut targets: [Box<Lanes<E::Word>>; N] = array::from_fn(|_| registers.buffers.take());
-    let stack_offset = common_stack_offset(isa, registers, spaces, step);
-    let addresses = &registers.values[step.operands[0].0 as usize];
+    let stack_offset = common_stack_offset(isa, registers, spaces, inst);
+    let addresses = &registers.values[inst.operands[0].0 as usize];
     let lanes = (&registers.active, registers.warps);
     if let Some(offset) = stack_offset {
         for (index, target) in (0..).zip(&mut targets) {
@@ -90,7 +90,7 @@ fn load_lanes<E: Element, const N: usize>(isa: impl Isa, context: &mut Context, 
             targets.iter_mut().enumerate().for_each(|(index, target)| target.set(lane, element::<E>(bytes, index)));
         })?;
     }
-    for (&slot, target) in step.results.iter().zip(targets) {
+    for (&slot, target) in inst.results.iter().zip(targets) {
         // Unoptimised code keeps its counters and pointers on the stack, and they are worth making scalar again.
         let common = if stack_offset.is_some() { target.common(isa, &registers.active) } else { None };
         match common {
@@ -106,29 +106,29 @@ fn load_lanes<E: Element, const N: usize>(isa: impl Isa, context: &mut Context, 
 
 /// Loads a word, and stashes the `N - 1` after it if that is valid and worth while.
 #[inline(always)]
-fn lead<const N: usize>(isa: impl Isa, context: &mut Context, step: &Inst) -> Outcome {
+fn lead<const N: usize>(isa: impl Isa, context: &mut Context, inst: &Inst) -> Outcome {
     let Context { registers, spaces, .. } = context;
-    let access = access_of(step);
-    let addresses = &registers.values[step.operands[0].0 as usize];
-    let stashes = usize::from(step.stash)..usize::from(step.stash) + N - 1;
+    let access = access_of(inst);
+    let addresses = &registers.values[inst.operands[0].0 as usize];
+    let stashes = usize::from(inst.stash)..usize::from(inst.stash) + N - 1;
     // A fault may have kept an earlier run from taking its words.
     registers.buffers.stashes[stashes.clone()].fill(None);
     let (first, last) = registers.active.ends_of_first_warp();
     let distance = address_of(access, addresses, last).wrapping_sub(address_of(access, addresses, first));
     if addresses.uniform().is_some() || first != last && (distance == 0 || distance == 4 * (last - first) as u64) {
-        return load::<u32, 1>(isa, context, step);
+        return load::<u32, 1>(isa, context, inst);
     }
     let mut targets: [Box<Lanes<u32>>; N] = array::from_fn(|_| registers.buffers.take());
     let lanes = (&registers.active, registers.warps);
     let scratch = &mut registers.buffers.scratch[..];
     let Some(batch) = batch::<u32, N>(isa, spaces, (access, Verb::Read), addresses, lanes, scratch) else {
         targets.into_iter().for_each(|target| registers.buffers.give(target));
-        return load::<u32, 1>(isa, context, step);
+        return load::<u32, 1>(isa, context, inst);
     };
     batch.load(isa, targets.each_mut().map(|target| &mut **target));
     for (index, target) in targets.into_iter().enumerate() {
         match index {
-            0 => registers.set_lanes(isa, step.results[0], target),
+            0 => registers.set_lanes(isa, inst.results[0], target),
             _ => registers.buffers.stashes[stashes.start + index - 1] = Some(target),
         }
     }
@@ -136,24 +136,24 @@ fn lead<const N: usize>(isa: impl Isa, context: &mut Context, step: &Inst) -> Ou
 }
 
 #[inline(always)]
-fn follow(isa: impl Isa, context: &mut Context, step: &Inst) -> Outcome {
-    let Some(lanes) = context.registers.buffers.stashes[usize::from(step.stash)].take() else {
-        return load::<u32, 1>(isa, context, step);
+fn follow(isa: impl Isa, context: &mut Context, inst: &Inst) -> Outcome {
+    let Some(lanes) = context.registers.buffers.stashes[usize::from(inst.stash)].take() else {
+        return load::<u32, 1>(isa, context, inst);
     };
-    context.registers.set_lanes(isa, step.results[0], lanes);
+    context.registers.set_lanes(isa, inst.results[0], lanes);
     Ok(())
 }
 
 #[inline(always)]
-fn store<E: Element, const N: usize>(isa: impl Isa, context: &mut Context, step: &Inst) -> Outcome {
+fn store<E: Element, const N: usize>(isa: impl Isa, context: &mut Context, inst: &Inst) -> Outcome {
     let Context { registers, spaces, .. } = context;
-    let access = access_of(step);
+    let access = access_of(inst);
     let size = size_of::<E>() as u32;
-    let stack_offset = common_stack_offset(isa, registers, spaces, step);
-    let addresses = &registers.values[step.operands[0].0 as usize];
+    let stack_offset = common_stack_offset(isa, registers, spaces, inst);
+    let addresses = &registers.values[inst.operands[0].0 as usize];
     let lanes = (&registers.active, registers.warps);
     let (for_sources, for_addresses) = registers.buffers.scratch.split_at_mut(MAX_OPERANDS - 1);
-    let slots: [Slot; N] = array::from_fn(|index| step.operands[index + 1]);
+    let slots: [Slot; N] = array::from_fn(|index| inst.operands[index + 1]);
     let sources: [Rows<E::Word>; N] = rows(isa, registers.values, slots, registers.warps, for_sources);
     if let Some(offset) = stack_offset {
         for (index, source) in (0..).zip(sources) {
@@ -177,18 +177,18 @@ fn element<E: Element>(bytes: u128, index: usize) -> E::Word {
 
 /// The local address that all active lanes access, if there is one and it is valid.
 #[inline(always)]
-fn common_stack_offset(isa: impl Isa, registers: &Registers, spaces: &Spaces, step: &Inst) -> Option<u32> {
-    let access = access_of(step);
+fn common_stack_offset(isa: impl Isa, registers: &Registers, spaces: &Spaces, inst: &Inst) -> Option<u32> {
+    let access = access_of(inst);
     if !matches!(access.space, Space::Local | Space::Generic) {
         return None;
     }
-    let (space, offset) = specific(access.space, access.address(registers.common(isa, step.operands[0])?));
+    let (space, offset) = specific(access.space, access.address(registers.common(isa, inst.operands[0])?));
     let is_valid = offset.saturating_add(access.unit.size().into()) <= (*spaces.frame_top).into()
         && offset & u64::from(access.alignment - 1) == 0;
     (space == Space::Local && is_valid).then_some(offset as u32)
 }
 
-/// The whole access, if it is valid and stays in one window. It needs two `scratch`es.
+/// The whole access as a batch, if it is valid and stays in one window. It needs two `scratch` buffers.
 #[inline(always)]
 fn batch<'a, E: Element, const N: usize>(
     isa: impl Isa,

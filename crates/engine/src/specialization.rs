@@ -1,7 +1,7 @@
-//! Which launches get machine code, and which of their parameters that takes for constants.
+//! Which launches get machine code, and which of their parameters that code treats as constants.
 //!
-//! A version is compiled once the interpreter has spent, or is about to spend, twenty times what that costs. The first
-//! few milliseconds of a process's compiling come more easily.
+//! A specialisation is compiled once the interpreter has spent, or is about to spend, twenty times what compiling
+//! costs. The first few milliseconds of a process's compiling have a lower threshold.
 
 use std::collections::HashMap;
 use std::str::FromStr;
@@ -12,19 +12,19 @@ use lanescope_ir::{self as ir, Input, InstKind, Op, Slots, Test};
 use lanescope_jit::{Code, Target};
 use parking_lot::Mutex;
 
-/// Costs are counted in the interpreter's steps: that of a version, and that of each step of its function.
+/// The cost of compiling, in interpreted instructions: a fixed part, and a part for each instruction of the function.
 const FIXED_COST: u64 = 6_000;
-const STEP_COST: u64 = 400;
+const INST_COST: u64 = 400;
 const PATIENCE: u64 = 20;
-/// About 3 ms.
+/// How much a process may compile at the lower threshold: about 3 ms.
 const ALLOWANCE: u64 = 200_000;
-/// After so many sets of parameters, a version for any is worth having, and one for a set must earn more.
+/// Past this many sets of parameters, a general specialisation is worth having, and a particular one must earn more.
 const FEW: usize = 4;
-const MAX_VERSIONS: usize = 256;
+const MAX_SPECIALIZATIONS: usize = 256;
 /// Planning a larger function would take too much memory.
-const MAX_STEPS: usize = 50_000;
-/// So many registers that live from one block into the next cost as much to plan as a step.
-const LIVE_PER_STEP: usize = 64;
+const MAX_INSTS: usize = 50_000;
+/// This many registers that are live across basic blocks cost as much to plan as one instruction.
+const LIVE_PER_INST: usize = 64;
 
 /// When kernels are compiled to machine code.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
@@ -32,7 +32,7 @@ pub enum Jit {
     Never,
     #[default]
     Hot,
-    /// Before their first block. It is for tests.
+    /// Before a kernel's first block runs. This is for tests.
     Always,
 }
 
@@ -48,16 +48,16 @@ impl FromStr for Jit {
 /// How many blocks have run as machine code.
 #[derive(Debug, Default)]
 pub struct JitCounts {
-    /// To their end.
+    /// The blocks that ran to their ends as machine code.
     pub finished: AtomicU64,
-    /// Until the interpreter took over.
+    /// The blocks that the interpreter took over.
     pub deoptimised: AtomicU64,
 }
 
 /// The code of each group of a block.
-pub(crate) type Version = Arc<[Code]>;
+pub(crate) type Specialization = Arc<[Code]>;
 
-/// What a version takes for granted.
+/// What a specialisation assumes about a launch.
 #[derive(Clone, PartialEq, Eq, Hash)]
 pub(crate) struct Key {
     pub block: [u32; 3],
@@ -66,50 +66,50 @@ pub(crate) struct Key {
 }
 
 enum State {
-    /// With the steps that it would have saved.
+    /// Not compiled yet. Holds how many instructions the specialisation would have run so far.
     Wanted(u64),
-    /// Without code, the interpreter does better, or the compiler is still at work.
-    Settled(Option<Version>),
+    /// Compiled, or `None` if the interpreter does better or the compiler is still at work.
+    Settled(Option<Specialization>),
 }
 
-pub(crate) struct Versions {
+pub(crate) struct Specializations {
     pub function: ir::Function,
     pub slots: Slots,
     pub target: Target,
     pub is_eager: bool,
-    /// The inputs that count things, as opposed to those that only enter floating-point arithmetic.
+    /// The inputs that enter integer arithmetic, as opposed to those that only enter floating-point arithmetic.
     pub counts: Vec<Input>,
-    /// The inputs that addresses follow from.
+    /// The inputs that addresses are computed from.
     strides: Vec<Input>,
-    steps: u64,
+    insts: u64,
     states: Mutex<HashMap<Key, State>>,
 }
 
-impl Versions {
-    pub fn new(function: ir::Function, slots: Slots, target: Target, is_eager: bool) -> Option<Versions> {
-        let steps = || function.blocks.iter().flat_map(|block| &block.body);
-        let size = steps().count() + function.blocks.len() + slots.live_count() / LIVE_PER_STEP;
-        (size <= MAX_STEPS).then_some(())?;
+impl Specializations {
+    pub fn new(function: ir::Function, slots: Slots, target: Target, is_eager: bool) -> Option<Specializations> {
+        let insts = || function.blocks.iter().flat_map(|block| &block.body);
+        let size = insts().count() + function.blocks.len() + slots.live_count() / LIVE_PER_INST;
+        (size <= MAX_INSTS).then_some(())?;
         let mut is_counted = vec![false; function.classes.len()];
-        for step in steps() {
+        for inst in insts() {
             let is_float =
                 |op| matches!(op, Op::Float { .. } | Op::Approx { .. } | Op::Compare { test: Test::Float(..), .. });
-            if matches!(step.kind, InstKind::Compute(op) if !is_float(op)) {
-                step.operands.iter().for_each(|reg| is_counted[reg.index()] = true);
+            if matches!(inst.kind, InstKind::Compute(op) if !is_float(op)) {
+                inst.operands.iter().for_each(|reg| is_counted[reg.index()] = true);
             }
         }
         let can_vary = |input| matches!(input, Input::Parameter { .. } | Input::GridSize(_));
         let counts = function.inputs.iter().filter(|&&(reg, input)| is_counted[reg.index()] && can_vary(input));
         let counts = counts.map(|&(_, input)| input).collect();
         let strides = inputs_of_addresses(&function);
-        Some(Versions {
+        Some(Specializations {
             function,
             slots,
             target,
             is_eager,
             counts,
             strides,
-            steps: size as u64,
+            insts: size as u64,
             states: Mutex::default(),
         })
     }
@@ -121,32 +121,32 @@ impl Versions {
     }
 
     /// The code that there is for `key`, and whether it is the best that there will be.
-    pub fn find(&self, key: &Key) -> (Option<Version>, bool) {
+    pub fn find(&self, key: &Key) -> (Option<Specialization>, bool) {
         let states = self.states.lock();
         let settled =
             |key: &Key| if let Some(State::Settled(code)) = states.get(key) { Some(code.clone()) } else { None };
         settled(key).map_or_else(|| (self.looser(key).iter().find_map(|key| settled(key)?), false), |code| (code, true))
     }
 
-    /// Takes note of `steps` more that `key`'s launches run, and says what to compile now, if anything.
-    pub fn credit(&self, key: &Key, groups: u64, steps: u64) -> Option<Key> {
+    /// Credits `insts` more instructions to `key`'s launches, and says which specialisation to compile now, if any.
+    pub fn credit(&self, key: &Key, groups: u64, insts: u64) -> Option<Key> {
         static SPENT: AtomicU64 = AtomicU64::new(0);
         let mut states = self.states.lock();
-        let cost = groups * (FIXED_COST + STEP_COST * self.steps);
+        let cost = groups * (FIXED_COST + INST_COST * self.insts);
         let price = if SPENT.load(Relaxed) + cost < ALLOWANCE { 2 * cost } else { PATIENCE * cost };
         let [shaped, general] = self.looser(key);
-        let wishes = match states.len() {
+        let candidates = match states.len() {
             ..=FEW => vec![(key.clone(), price)],
             _ if shaped == general || shaped == *key => vec![(key.clone(), 4 * price), (general, price)],
             _ => vec![(key.clone(), 4 * price), (general, price), (shaped, 2 * price)],
         };
-        wishes.into_iter().find_map(|(key, price)| {
-            // Half are kept for the versions that serve any parameters.
-            let room = if key.constants.is_empty() { MAX_VERSIONS } else { MAX_VERSIONS / 2 };
+        candidates.into_iter().find_map(|(key, price)| {
+            // Half of the room is kept for the specialisations that serve any parameters.
+            let room = if key.constants.is_empty() { MAX_SPECIALIZATIONS } else { MAX_SPECIALIZATIONS / 2 };
             (states.len() < room || states.contains_key(&key)).then_some(())?;
             let state = states.entry(key.clone()).or_insert(State::Wanted(0));
             let State::Wanted(credit) = state else { return None };
-            *credit = credit.saturating_add(steps);
+            *credit = credit.saturating_add(insts);
             (*credit >= price).then(|| {
                 *state = State::Settled(None);
                 SPENT.fetch_add(cost, Relaxed);
@@ -155,7 +155,7 @@ impl Versions {
         })
     }
 
-    pub fn settle(&self, key: Key, code: Option<Version>) {
+    pub fn settle(&self, key: Key, code: Option<Specialization>) {
         self.states.lock().insert(key, State::Settled(code));
     }
 }
@@ -163,10 +163,10 @@ impl Versions {
 fn inputs_of_addresses(function: &ir::Function) -> Vec<Input> {
     let mut sources = vec![Vec::new(); function.classes.len()];
     let mut addresses = Vec::new();
-    for step in function.blocks.iter().flat_map(|block| &block.body) {
-        match step.kind {
-            InstKind::Load(_) | InstKind::Store(_) | InstKind::Atomic(..) => addresses.push(step.operands[0]),
-            InstKind::Compute(_) => sources[step.results[0].index()].extend(&step.operands),
+    for inst in function.blocks.iter().flat_map(|block| &block.body) {
+        match inst.kind {
+            InstKind::Load(_) | InstKind::Store(_) | InstKind::Atomic(..) => addresses.push(inst.operands[0]),
+            InstKind::Compute(_) => sources[inst.results[0].index()].extend(&inst.operands),
             _ => {}
         }
     }

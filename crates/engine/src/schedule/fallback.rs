@@ -1,4 +1,4 @@
-//! What the interpreter does for compiled code: single steps, and taking over a group.
+//! What the interpreter does for compiled code: single instructions, and taking over a group.
 
 use std::sync::Arc;
 
@@ -6,8 +6,8 @@ use lanescope_ir::{Class, Input, Reg, Space, Terminator};
 use lanescope_jit::{self as jit, Outcome, View};
 
 use super::cluster::Cluster;
-use super::group::{Group, Held, LONGEST_TURN};
-use super::worker::Tools;
+use super::group::{Group, StoppedLanes, TIME_SLICE};
+use super::worker::WorkerResources;
 use super::{Job, collective};
 use crate::context::Context;
 use crate::dump::DeoptCause;
@@ -15,29 +15,30 @@ use crate::lanes::{Buffers, Linear, Mask, Slot, Value, Word};
 use crate::simd::Isa;
 use crate::{Allocation, Verb};
 
-/// A plain load in a loop may hide a wait for another thread, which only the interpreter lets run.
-const LONGEST_RUN: u64 = 64 * LONGEST_TURN;
+/// Machine code deoptimises after this many instructions: a loop of plain loads may be waiting for another thread, and
+/// only the interpreter can yield to it.
+const LONGEST_RUN: u64 = 64 * TIME_SLICE;
 
-/// By where each lies in the host's memory.
+/// Allocations, by the host address of their records.
 pub(super) type Allocations = std::collections::BTreeMap<usize, Arc<Allocation>>;
 
-pub(super) struct Understudy<'a, I> {
+pub(super) struct InterpreterFallback<'a, I> {
     pub isa: I,
     pub job: &'a Job,
-    pub tools: &'a mut Tools,
+    pub resources: &'a mut WorkerResources,
     pub cluster: &'a mut Cluster,
     pub group: usize,
-    /// The allocations of the windows that it has given.
+    /// Keeps alive the allocations that machine code has windows into.
     pub held: &'a mut Allocations,
-    /// How many the worker has answered.
+    /// How many requests for snapshots the worker has answered.
     pub surveys: u64,
-    /// Why it has made the machine code leave, if it has.
+    /// Why the interpreter has made the machine code deoptimise, if it has.
     pub refusal: Option<DeoptCause>,
 }
 
 fn place(job: &Job, reg: Reg) -> (usize, Class) {
-    let versions = job.launch.program.versions.as_ref().expect("there is compiled code");
-    (versions.slots.of(reg) as usize, versions.function.classes[reg.index()])
+    let specializations = job.launch.program.specializations.as_ref().expect("there is compiled code");
+    (specializations.slots.of(reg) as usize, specializations.function.classes[reg.index()])
 }
 
 fn value_of(view: View, class: Class, buffers: &mut Buffers) -> Value {
@@ -46,7 +47,7 @@ fn value_of(view: View, class: Class, buffers: &mut Buffers) -> Value {
         fill(lanes.0.as_flattened_mut());
         T::value(lanes)
     }
-    fn spelled_out<T: Word>(buffers: &mut Buffers, base: u64, table: &jit::Table) -> Value {
+    fn materialized<T: Word>(buffers: &mut Buffers, base: u64, table: &jit::Table) -> Value {
         let word = |&offset: &i64| T::truncate(base.wrapping_add_signed(offset));
         words(buffers, |lanes| lanes.iter_mut().zip(&table.offsets).for_each(|(lane, offset)| *lane = word(offset)))
     }
@@ -55,31 +56,31 @@ fn value_of(view: View, class: Class, buffers: &mut Buffers) -> Value {
         View::Mask(mask) => Value::Predicate(mask),
         View::Narrow(source) => words(buffers, |lanes| lanes.copy_from_slice(source)),
         View::Wide(source) => words(buffers, |lanes| lanes.copy_from_slice(source)),
-        View::Offset(base, table) => match table.steps().and_then(|steps| Linear::new(base, steps)) {
+        View::Offset(base, table) => match table.steps().and_then(|strides| Linear::new(base, strides)) {
             Some(linear) => linear.into(),
-            None if class == Class::B64 => spelled_out::<u64>(buffers, base, table),
-            None => spelled_out::<u32>(buffers, base, table),
+            None if class == Class::B64 => materialized::<u64>(buffers, base, table),
+            None => materialized::<u32>(buffers, base, table),
         },
     }
 }
 
-impl<I: Isa> Understudy<'_, I> {
-    fn with_context<T>(&mut self, lanes: Mask, action: impl FnOnce(&mut Context) -> T) -> T {
-        let Cluster { blocks, commons, .. } = &mut *self.cluster;
-        let mut context = blocks[0].groups[self.group].lend(self.job, self.tools, commons, lanes);
-        action(&mut context)
+impl<I: Isa> InterpreterFallback<'_, I> {
+    fn with_context<T>(&mut self, lanes: Mask, run: impl FnOnce(&mut Context) -> T) -> T {
+        let Cluster { blocks, shared_state, .. } = &mut *self.cluster;
+        let mut context = blocks[0].groups[self.group].lend(self.job, self.resources, shared_state, lanes);
+        run(&mut context)
     }
 }
 
-impl<I: Isa> jit::Host for Understudy<'_, I> {
+impl<I: Isa> jit::Host for InterpreterFallback<'_, I> {
     fn set(&mut self, reg: Reg, view: View) {
         let kernel = &self.job.launch.program.functions[0];
         let (slot, class) = place(self.job, reg);
-        // The other inputs are there already.
+        // Of the inputs, only the block's index can differ from what the interpreter's frame already holds.
         let input = kernel.inputs.binary_search_by_key(&slot, |(Slot(slot), _)| *slot as usize);
         if input.ok().is_none_or(|index| matches!(kernel.inputs[index].1, Input::BlockIndex(_))) {
             let frame = &mut self.cluster.blocks[0].groups[self.group].frames[0];
-            let buffers = &mut self.tools.buffers;
+            let buffers = &mut self.resources.buffers;
             self.isa.outline(
                 frame,
                 #[inline(always)]
@@ -94,8 +95,8 @@ impl<I: Isa> jit::Host for Understudy<'_, I> {
         let value = &mut self.cluster.blocks[0].groups[self.group].frames[0].values[slot];
         match (class, &*value) {
             (Class::Predicate, _) | (_, Value::Narrow(_) | Value::Wide(_)) => {}
-            (Class::B32, _) => *value = Value::Narrow(self.tools.buffers.spelled_out(self.isa, value, warps)),
-            (Class::B64, _) => *value = Value::Wide(self.tools.buffers.spelled_out(self.isa, value, warps)),
+            (Class::B32, _) => *value = Value::Narrow(self.resources.buffers.materialized(self.isa, value, warps)),
+            (Class::B64, _) => *value = Value::Wide(self.resources.buffers.materialized(self.isa, value, warps)),
         }
         match value {
             Value::Narrow(lanes) => View::Narrow(bytemuck::cast_ref(&lanes.0)),
@@ -104,20 +105,20 @@ impl<I: Isa> jit::Host for Understudy<'_, I> {
         }
     }
 
-    fn run(&mut self, block: usize, step: usize, active: Mask, alive: Mask) -> Outcome {
+    fn run(&mut self, block: usize, inst: usize, active: Mask, alive: Mask) -> Outcome {
         let isa = self.isa;
         let block = &self.job.launch.program.functions[0].blocks[block];
         let outcome = self.with_context(active, |context| {
-            let is_done = match (block.steps.get(step), &block.terminator) {
-                (Some(step), _) => step.handler.run(context, step).is_ok(),
+            let is_done = match (block.insts.get(inst), &block.terminator) {
+                (Some(inst), _) => inst.handler.run(context, inst).is_ok(),
                 (None, &Terminator::Collective(op)) => {
                     collective::run_converged(isa, &mut context.registers, op, block, &alive)
                 }
                 _ => false,
             };
-            // The code may run the loads that these were read for.
+            // Machine code may run the later loads itself, so words that were read ahead for them must go.
             context.registers.buffers.drop_stashes();
-            match (is_done, context.pace.polled) {
+            match (is_done, context.progress.polled) {
                 (false, _) => Outcome::Refused,
                 (true, true) => Outcome::Polled,
                 (true, false) => Outcome::Done,
@@ -139,14 +140,14 @@ impl<I: Isa> jit::Host for Understudy<'_, I> {
         Some(window)
     }
 
-    fn may_go_on(&mut self, steps: u64) -> bool {
+    fn may_go_on(&mut self, insts: u64) -> bool {
         let control = &self.job.launch.control;
-        let has_polled = self.with_context(Mask::NONE, |context| context.pace.polled);
+        let has_polled = self.with_context(Mask::NONE, |context| context.progress.polled);
         let is_wanted = control.is_cancelled() || control.surveys() != self.surveys || self.job.has_failed();
         let causes = [
             (has_polled, DeoptCause::Polling),
             (is_wanted, DeoptCause::Interrupted),
-            (steps >= LONGEST_RUN, DeoptCause::LongRunning),
+            (insts >= LONGEST_RUN, DeoptCause::LongRunning),
         ];
         self.refusal = causes.into_iter().find_map(|(holds, cause)| holds.then_some(cause));
         self.refusal.is_none()
@@ -154,14 +155,14 @@ impl<I: Isa> jit::Host for Understudy<'_, I> {
 }
 
 impl Group {
-    /// Puts the lanes of a group that has just been rewound where `paths` say. The last one runs first.
+    /// Moves the lanes of a group that has just been rewound to where `paths` say. The last path runs first.
     pub(super) fn take_over(&mut self, isa: impl Isa, job: &Job, buffers: &mut Buffers, paths: Vec<jit::Path>) {
         let kernel = &job.launch.program.functions[0];
         let frame = &mut self.frames[0];
         frame.paths.ready.clear();
         self.alive = Mask::NONE;
-        for jit::Path { block, step, lanes, values } in paths {
-            if let Some(Held { block, lanes, .. }) = self.resumed {
+        for jit::Path { block, step: inst, lanes, values } in paths {
+            if let Some(StoppedLanes { block, lanes, .. }) = self.resumed {
                 frame.paths.park(block, lanes);
             }
             let mut registers = frame.registers(kernel, buffers, self.warps, lanes);
@@ -171,7 +172,7 @@ impl Group {
                 registers.set(isa, Slot(slot as u32), class, || value);
             }
             self.alive |= lanes;
-            self.resumed = Some(Held { frame: 0, block, step, lanes });
+            self.resumed = Some(StoppedLanes { frame: 0, block, inst, lanes });
         }
     }
 }

@@ -1,10 +1,10 @@
-//! The ends of blocks that the inner loop leaves to the group: barriers, warp operations, switches and exits.
+//! The terminators that the inner loop leaves to the group: calls, barriers, collectives, switches and exits.
 
 use lanescope_ir::{Class, Terminator, Trap};
 
 use super::barrier::Barriers;
 use super::frame::{Frame, Reason, Waiting};
-use super::group::{Group, Held, Stop, Surroundings};
+use super::group::{BlockContext, Group, Stop, StoppedLanes};
 use crate::FaultKind;
 use crate::fault::Outcome;
 use crate::lanes::{LANES, Mask, Value};
@@ -12,39 +12,44 @@ use crate::program::BasicBlock;
 use crate::simd::Isa;
 
 impl Group {
-    /// Does what the inner loop could not, at the end of block `site`.
+    /// Runs the terminator of basic block `site`.
     #[inline(always)]
-    pub(super) fn transfer(
+    pub(super) fn run_terminator(
         &mut self,
         isa: impl Isa,
-        around: &mut Surroundings,
+        block_context: &mut BlockContext,
         frame: usize,
         site: usize,
         lanes: Mask,
     ) -> Outcome<Option<Stop>> {
-        let block = &around.job.launch.program.functions[self.frames[frame].function].blocks[site];
+        let block = &block_context.job.launch.program.functions[self.frames[frame].function].blocks[site];
         let path = |reason| Waiting { reason, site, next: block.next[0], lanes };
         match &block.terminator {
-            Terminator::Return if frame > 0 => self.return_from(isa, around, frame, block, lanes),
-            Terminator::Return | Terminator::Exit => self.exit(isa, around, frame, lanes),
-            Terminator::Call(callee) => return self.call(isa, around, frame, callee, path(Reason::Call)),
+            Terminator::Return if frame > 0 => self.return_from(isa, block_context, frame, block, lanes),
+            Terminator::Return | Terminator::Exit => self.exit(isa, block_context, frame, lanes),
+            Terminator::Call(callee) => return self.call(isa, block_context, frame, callee, path(Reason::Call)),
             Terminator::Switch => self.switch(frame, block, lanes)?,
             Terminator::Barrier { wait, .. } => {
-                self.arrive(around.barriers, frame, block, path(Reason::Call), *wait)?;
+                self.arrive(block_context.barriers, frame, block, path(Reason::Call), *wait)?;
                 return Ok(Some(Stop::Arrived));
             }
             Terminator::Collective(op) => {
-                self.meeting.get_or_insert_default().join(&self.frames[frame].values, *op, block, lanes);
+                self.pending_collectives.get_or_insert_default().join(&self.frames[frame].values, *op, block, lanes);
                 self.frames[frame].paths.wait(path(Reason::Collective));
-                self.adjourn_meeting(isa, around);
+                self.complete_collectives(isa, block_context);
             }
             &Terminator::Rendezvous(kind) => {
-                // A loop that waits here lets others run as it is, however it pauses in between.
-                self.suspicion.1 = 0;
-                self.meet(&around.neighbours.shared[around.rank], (frame, block), kind, path(Reason::Call));
+                // A loop that waits here already lets other lanes run, so it need not yield, whatever it polls.
+                self.spin_score.1 = 0;
+                self.reach_rendezvous(
+                    &block_context.cluster_memory.shared[block_context.rank],
+                    (frame, block),
+                    kind,
+                    path(Reason::Call),
+                );
             }
             Terminator::DebugStop => {
-                self.held = Some(Held { frame, block: site, step: usize::MAX, lanes });
+                self.held = Some(StoppedLanes { frame, block: site, inst: usize::MAX, lanes });
                 return Ok(Some(Stop::Paused));
             }
             Terminator::Trap(Trap::Requested) => return Err(FaultKind::Trap.in_lane(lanes.first())),
@@ -91,27 +96,27 @@ impl Group {
         Ok(())
     }
 
-    fn adjourn_meeting(&mut self, isa: impl Isa, around: &mut Surroundings) {
-        let Some(meeting) = &mut self.meeting else { return };
-        let buffers = &mut around.tools.buffers;
+    fn complete_collectives(&mut self, isa: impl Isa, block_context: &mut BlockContext) {
+        let Some(pending_collectives) = &mut self.pending_collectives else { return };
+        let buffers = &mut block_context.resources.buffers;
         let mut results = buffers.take();
-        let done = meeting.adjourn(isa, self.alive, &mut results);
+        let done = pending_collectives.complete(isa, self.alive, &mut results);
         let mut results = Value::Narrow(results);
-        self.release(isa, around.job, buffers, Reason::Collective, done, &results);
+        self.release(isa, block_context.job, buffers, Reason::Collective, done, &results);
         buffers.recycle(&mut results);
     }
 
     /// Ends the threads of `lanes`, which were running in `frame`.
     #[inline(always)]
-    pub(super) fn exit(&mut self, isa: impl Isa, around: &mut Surroundings, mut frame: usize, lanes: Mask) {
+    pub(super) fn exit(&mut self, isa: impl Isa, block_context: &mut BlockContext, mut frame: usize, lanes: Mask) {
         self.alive -= lanes;
         while let Some((caller, _)) = self.frames[frame].caller {
-            self.free_if_empty(frame, &mut around.tools.buffers);
+            self.free_if_empty(frame, &mut block_context.resources.buffers);
             self.frames[caller].paths.take_waiting(Reason::Call, lanes);
             frame = caller;
         }
         if !self.alive.is_empty() {
-            self.adjourn_meeting(isa, around);
+            self.complete_collectives(isa, block_context);
             self.open_warp_groups();
         }
     }

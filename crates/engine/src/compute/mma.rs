@@ -1,4 +1,4 @@
-//! Products of matrices. Each loop runs over the rows, which fill a vector.
+//! Matrix multiply-accumulate (MMA). Each loop runs over the rows, which fill a vector.
 
 use std::array;
 
@@ -20,11 +20,11 @@ const MAX_ELEMENTS: usize = 64;
 /// One word from each row of A, or from each column of a tile of B.
 type Slice<T> = [T; ROWS];
 
-pub(crate) fn handler(product: Mma, simd: Simd) -> Handler {
-    match product.arithmetic {
-        Arithmetic::Double(_) => handler!(simd, |isa, context, step| run::<u64, Doubles>(isa, context, step)),
-        Arithmetic::Float { .. } => handler!(simd, |isa, context, step| run::<u32, Floats>(isa, context, step)),
-        _ => handler!(simd, |isa, context, step| run::<u32, Integers>(isa, context, step)),
+pub(crate) fn handler(mma: Mma, simd: Simd) -> Handler {
+    match mma.arithmetic {
+        Arithmetic::Double(_) => handler!(simd, |isa, context, inst| run::<u64, Doubles>(isa, context, inst)),
+        Arithmetic::Float { .. } => handler!(simd, |isa, context, inst| run::<u32, Floats>(isa, context, inst)),
+        _ => handler!(simd, |isa, context, inst| run::<u32, Integers>(isa, context, inst)),
     }
 }
 
@@ -37,27 +37,27 @@ trait Unit<T> {
 }
 
 #[inline(always)]
-fn run<T: Word, U: Unit<T>>(isa: impl Isa, context: &mut Context, step: &Inst) -> Outcome {
-    let InstKind::Mma(product) = step.kind else { unreachable!("only a product gets these handlers") };
-    let Signature { operands, results } = context.signature(step);
+fn run<T: Word, U: Unit<T>>(isa: impl Isa, context: &mut Context, inst: &Inst) -> Outcome {
+    let InstKind::Mma(mma) = inst.kind else { unreachable!("only a product gets these handlers") };
+    let Signature { operands, results } = context.signature(inst);
     let registers = &mut context.registers;
     if let Some(warp) = registers.warps.into_iter().find(|&warp| registers.active.0[warp] != u32::MAX) {
         let lanes = registers.active.0[warp];
         return Err(FaultKind::PartialWarp { lanes }.in_lane(warp * WARP + lanes.trailing_zeros() as usize));
     }
     let mut outputs: Vec<Box<Lanes<T>>> = results.iter().map(|_| registers.buffers.take()).collect();
-    let [height, depth] = [product.height, product.depth].map(usize::from);
-    let [a_count, b_count, c_count, _] = product.registers();
+    let [height, depth] = [mma.height, mma.depth].map(usize::from);
+    let [a_count, b_count, c_count, _] = mma.registers();
     let (a, rest) = operands.split_at(a_count);
     let (b, c) = rest.split_at(b_count);
-    let [is_c_packed, is_d_packed] = product.arithmetic.packs();
-    let mut unit = U::new(product.arithmetic);
+    let [is_c_packed, is_d_packed] = mma.arithmetic.packs();
+    let mut unit = U::new(mma.arithmetic);
     for warp in registers.warps {
         let [mut a_words, mut b_words] = [[[T::default(); ROWS]; MAX_WORDS]; 2];
         transpose(isa, registers, warp, (a, height), &mut a_words);
-        if let Some(selector) = product.sparse {
+        if let Some(selector) = mma.sparse {
             let positions = row_of::<T>(isa, registers, warp, c[c_count]);
-            a_words = expand(&a_words, &positions, (depth, selector.into()), product.arithmetic.bits());
+            a_words = expand(&a_words, &positions, (depth, selector.into()), mma.arithmetic.bits());
         }
         unit.take_a(&a_words[..4 * depth]);
         for (tile, b) in b.chunks(depth).enumerate() {
