@@ -66,7 +66,7 @@ void expect(const char* name, const T* got, u32 count, Want want) {
 }
 
 template <u64 (*function)(u32)>
-__global__ void tabulate(u64* out) {
+__global__ void __launch_bounds__(1024) tabulate(u64* out) {
   out[in_grid()] = function(in_grid());
 }
 

@@ -20,7 +20,8 @@ template <class T> BOTH T modulo(T a, T b) { return b == 0 || b == T(-1) ? a : a
 using Function = u64 (*)(PARAMETERS);
 
 template <Function function>
-__global__ void run(const u32* global_table, u32* global_own, bool in_shared, u32 seed, u64* out) {
+__global__ void __launch_bounds__(1024)
+run(const u32* global_table, u32* global_own, bool in_shared, u32 seed, u64* out) {
   __shared__ u32 table[TABLE], own[OWN * 1024];
   Thread my = {threadIdx.x, threadIdx.y, threadIdx.z, blockIdx.x, volume(blockDim), in_block()};
   for (u32 k = my.t; k < TABLE; k += my.size) table[k] = global_table[k];

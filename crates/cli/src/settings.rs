@@ -11,6 +11,7 @@ const SIMD: &str = "LANESCOPE_SIMD";
 const JIT: &str = "LANESCOPE_JIT";
 const MEMORY: &str = "LANESCOPE_MEMORY";
 const SEED: &str = "LANESCOPE_SEED";
+const DUMP: &str = "LANESCOPE_DUMP";
 const SOURCES: &str = "LANESCOPE_PRINT_SOURCES";
 
 #[derive(Args)]
@@ -37,9 +38,17 @@ pub struct Settings {
     /// Run blocks and warps in a shuffled order, which is the same for the same N
     #[arg(long, value_name = "N", env = SEED)]
     seed: Option<u64>,
+    /// Write each kernel's IR, its machine code, and why that fell back to the interpreter, to files in DIR
+    #[arg(long, value_name = "DIR", env = DUMP, value_parser = absolute_path)]
+    dump: Option<String>,
     /// Start each printed line with its block and thread, and the line of source that printed it
     #[arg(long, help_heading = "Print options")]
     sources: bool,
+}
+
+/// The program may change its working directory before it starts the device.
+fn absolute_path(path: &str) -> std::io::Result<String> {
+    std::path::absolute(path).map(|path| path.display().to_string())
 }
 
 impl Settings {
@@ -56,6 +65,7 @@ impl Settings {
             (JIT, self.no_jit.then(|| "never".into())),
             (MEMORY, self.memory.map(|memory| memory.to_string())),
             (SEED, self.seed.map(|seed| seed.to_string())),
+            (DUMP, self.dump.clone()),
             (SOURCES, self.sources.then(|| "1".into())),
         ];
         values.into_iter().filter_map(|(name, value)| Some((name, value?)))

@@ -57,7 +57,10 @@ impl Device {
         Arc::new(Self {
             agent: settings.debugger.as_ref().and_then(|socket| Agent::connect(socket).inspect_err(warn).ok()),
             checking: settings.checks.clone().map(|checks| Checking::new(checks, settings.simd)),
-            engine: Engine::new(settings.threads, settings.simd).with_jit(settings.jit),
+            engine: Engine::new(settings.threads, settings.simd)
+                .with_jit(settings.jit)
+                .with_ir_verification(settings.verifies_ir)
+                .with_dump(settings.dump.clone().map(|folder| Arc::new(folder) as _)),
             memory: Arc::new(Memory::new(settings.memory)),
             graph_pools: (0..settings.devices).map(|ordinal| Pool::for_graphs(ordinal.into()).into()).collect(),
             settings,

@@ -39,6 +39,7 @@ mod condition;
 mod context;
 mod copy;
 mod device;
+mod dump;
 mod error;
 mod event;
 mod fault;

@@ -68,6 +68,11 @@ impl Output {
         self.console.write_error(message.as_bytes());
     }
 
+    /// Whether a host thread is blocked until some work of the device ends.
+    pub fn is_host_waiting(&self) -> bool {
+        self.held.lock().waiters > 0
+    }
+
     /// Lets output flow for as long as `wait` takes.
     pub fn flowing<T>(&self, wait: impl FnOnce() -> T) -> T {
         let mut held = self.held.lock();

@@ -60,6 +60,11 @@ impl Host for Services {
         self.context.device.output.write(channel, bytes);
     }
 
+    fn can_end_stall(&self) -> bool {
+        let device = &self.context.device;
+        !device.output.is_host_waiting() || device.running.load(Relaxed) > 1
+    }
+
     fn stalled(&self, standings: &[ThreadSnapshot]) {
         let device = &self.context.device;
         device.output.report(&lanescope_report::stall_warning(self.launch.scene(device), standings));
@@ -72,7 +77,8 @@ impl Context {
     }
 
     fn heap_allocate(&self, size: u64, thread: &Thread) -> Option<u64> {
-        let (limit, size) = (self.settle(Limit::MallocHeap), size.max(1));
+        let limit = self.settle(Limit::MallocHeap);
+        let size = size.max(1);
         let charge = size.checked_next_multiple_of(HEAP_GRANULE)?;
         self.heap_used
             .fetch_update(Relaxed, Relaxed, |used| used.checked_add(charge).filter(|&sum| sum <= limit))
@@ -96,9 +102,13 @@ impl Context {
 /// Prints CUDA's line for a failed assertion.
 fn print_assertion(condition: u64, file: u64, line: u64, function: u64, thread: &mut Thread) -> Result<(), FaultKind> {
     let mut string = |address| c_string(address, |address, buffer| thread.read_prefix(address, buffer));
-    let (condition, file, function) = (string(condition)?, string(file)?, string(function)?);
-    let ([x, y, z], [i, j, k]) = (thread.block, thread.thread);
-    let (line, position) = (format!(":{line}: "), format!(": block: [{x},{y},{z}], thread: [{i},{j},{k}] Assertion `"));
+    let condition = string(condition)?;
+    let file = string(file)?;
+    let function = string(function)?;
+    let [x, y, z] = thread.block;
+    let [i, j, k] = thread.thread;
+    let line = format!(":{line}: ");
+    let position = format!(": block: [{x},{y},{z}], thread: [{i},{j},{k}] Assertion `");
     let message = [&file[..], line.as_bytes(), &function, position.as_bytes(), &condition, b"` failed.\n"].concat();
     thread.emit(Channel::Error, &message);
     Ok(())

@@ -9,6 +9,7 @@ use lanescope_engine::{Jit, Simd};
 use lanescope_print::Filter;
 use lanescope_report::{Kind, Suppressions};
 
+use crate::dump::DumpFolder;
 use crate::{Card, Code, Result, card};
 
 #[derive(Clone, Debug)]
@@ -36,6 +37,10 @@ pub struct Settings {
     pub counts: bool,
     /// Whether the number of blocks that ran as machine code is printed at exit.
     pub shows_jit_counts: bool,
+    /// Where each kernel's IR and machine code are written.
+    pub dump: Option<DumpFolder>,
+    /// Whether the IR is verified after the front end and after each pass.
+    pub verifies_ir: bool,
     pub checks: Option<CheckSettings>,
 }
 
@@ -49,8 +54,8 @@ pub struct CheckSettings {
 
 impl CheckSettings {
     pub(crate) fn from_environment() -> Result<Option<Self>> {
-        let (kinds, kernels) = (list("LANESCOPE_CHECKS")?, list("LANESCOPE_CHECK_KERNELS")?);
-        let path = |name| std::env::var_os(name).filter(|path| !path.is_empty()).map(PathBuf::from);
+        let kinds = list("LANESCOPE_CHECKS")?;
+        let kernels = list("LANESCOPE_CHECK_KERNELS")?;
         let read = |path: PathBuf| {
             let rules = std::fs::read_to_string(&path).map_err(|error| error.to_string()).and_then(|text| text.parse());
             rules.map_err(|error| Code::NotInitialized.because(format!("{}: {error}", path.display())))
@@ -90,6 +95,8 @@ impl Settings {
             seed: variable("LANESCOPE_SEED")?,
             counts: is_set("LANESCOPE_STATS"),
             shows_jit_counts: is_set("LANESCOPE_JIT_COUNTS"),
+            dump: path("LANESCOPE_DUMP").map(DumpFolder::create).transpose()?,
+            verifies_ir: cfg!(debug_assertions) || is_set("LANESCOPE_VERIFY_IR"),
             checks: CheckSettings::from_environment()?,
         })
     }
@@ -97,6 +104,10 @@ impl Settings {
 
 fn is_set(name: &str) -> bool {
     std::env::var_os(name).is_some_and(|value| value == "1")
+}
+
+fn path(name: &str) -> Option<PathBuf> {
+    std::env::var_os(name).filter(|path| !path.is_empty()).map(PathBuf::from)
 }
 
 fn variable<T: FromStr<Err: Display>>(name: &str) -> Result<Option<T>> {

@@ -23,6 +23,7 @@ fn stdout(command: &mut Command) -> String {
 fn run(options: &[&str]) -> Command {
     let mut command = Command::new("timeout");
     command.args(["--kill-after=5", "300", env!("CARGO_BIN_EXE_lanescope"), "run"]).args(options);
+    command.env("LANESCOPE_VERIFY_IR", "1");
     command
 }
 

@@ -7,6 +7,7 @@ mod clients;
 mod cubins;
 mod debug;
 mod decode;
+mod dump;
 mod endurance;
 mod faults;
 mod fuzzing;
@@ -31,7 +32,7 @@ const HELLO_ENDING: &str = "Hello from block 1, thread 2\nSquares: 0 1 4 9 16 25
 
 fn lanescope<Word: AsRef<OsStr>>(words: impl IntoIterator<Item = Word>) -> Command {
     let mut command = Command::new(env!("CARGO_BIN_EXE_lanescope"));
-    command.args(words);
+    command.args(words).env("LANESCOPE_VERIFY_IR", "1");
     command
 }
 

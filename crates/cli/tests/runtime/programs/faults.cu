@@ -103,14 +103,14 @@ SCENARIO(oversized_grid_barrier) {
     expect(cudaErrorLaunchFailure);
 }
 
-// The host lets the kernel go on when its own input ends.
+// The host lets the kernel go on when its own input ends. More blocks than can be resident do not make that a deadlock.
 SCENARIO(waiting_for_the_host) {
     int *arrived;
     OK(cudaMallocHost(&arrived, sizeof(int)));
     *arrived = -1000;
-    meet<<<1, 32>>>(arrived);
+    meet<<<600, 32>>>(arrived);
     getchar();
-    *(volatile int *)arrived = 1;
+    *(volatile int *)arrived = 600;
     OK(cudaDeviceSynchronize());
 }
 
