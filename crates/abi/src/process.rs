@@ -111,7 +111,8 @@ pub fn loaded_symbol(library: &str, symbol: &str) -> Option<usize> {
 }
 
 fn symbol_in(library: &Path, symbol: &str, flags: i32) -> Option<usize> {
-    let (path, symbol) = (CString::new(library.as_os_str().as_bytes()).ok()?, CString::new(symbol).ok()?);
+    let path = CString::new(library.as_os_str().as_bytes()).ok()?;
+    let symbol = CString::new(symbol).ok()?;
     // SAFETY: both are C strings, and a forwarder runs no code when it is loaded.
     let address = unsafe {
         let library = libc::dlopen(path.as_ptr(), libc::RTLD_LAZY | flags);

@@ -71,7 +71,8 @@ impl Interpreter {
     /// # Safety
     /// The caller holds the lock, and `thread` is its own state.
     unsafe fn walk(&self, thread: Object) -> Vec<HostFrame> {
-        let (mut own, mut innermost) = (Vec::new(), None);
+        let mut own = Vec::new();
+        let mut innermost = None;
         // SAFETY: each frame and code object is a new reference, which is used and then given up.
         unsafe {
             let mut frame = (self.PyThreadState_GetFrame)(thread);

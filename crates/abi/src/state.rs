@@ -105,7 +105,8 @@ impl Call {
 
     /// The number of this thread's current device.
     pub fn ordinal(self) -> Result<i32> {
-        let (count, handle) = (self.primaries()?.len() as i32, current_context().unwrap_or(Handle::FIRST));
+        let count = self.primaries()?.len() as i32;
+        let handle = current_context().unwrap_or(Handle::FIRST);
         let primary = (0..count).find(|&ordinal| primary_handle(ordinal) == handle);
         Ok(primary.unwrap_or_else(|| CONTEXTS.get(handle).map_or(0, |context| context.ordinal())))
     }

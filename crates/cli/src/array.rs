@@ -44,7 +44,8 @@ impl Array {
         );
         let mut rest = &data[..];
         let header = NpyHeader::from_reader(&mut rest).context("it is not a .npy file")?;
-        let (shape, element) = (header.shape(), header.dtype());
+        let shape = header.shape();
+        let element = header.dtype();
         ensure!(
             header.order() == Order::C || shape.iter().filter(|&&size| size > 1).count() < 2,
             "it is in Fortran order\n  = help: save numpy.ascontiguousarray(a), or a.T to keep its layout"

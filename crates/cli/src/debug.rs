@@ -118,7 +118,8 @@ impl Debug {
             self.compile.add_debug_information();
         }
         let program = name.map(|name| Program::prepare(name, &self.compile, self.settings.device));
-        let (program, arguments) = (program.transpose()?, self.command.get(1..).unwrap_or_default());
+        let program = program.transpose()?;
+        let arguments = self.command.get(1..).unwrap_or_default();
         let options = self.settings.environment().chain(self.selection.environment());
         let mut environment: Vec<_> = options.map(|(name, value)| (name, value.into())).collect();
         environment.extend(self.check.then(|| self.choices.environment()).transpose()?.into_iter().flatten());
@@ -178,7 +179,8 @@ impl Stub {
             folder.file_name().is_some_and(|name| name.as_encoded_bytes().starts_with(FOLDER_PREFIX.as_bytes()));
         ensure!(is_ours && fs::read_dir(&folder)?.next().is_none(), "only `lanescope debug` starts the stub");
         let mut words = self.command.into_iter();
-        let (runner, program) = (env::current_exe()?, words.next().map(PathBuf::from));
+        let runner = env::current_exe()?;
+        let program = words.next().map(PathBuf::from);
         let outcome = lanescope_gdb::serve(Invocation {
             runner,
             program,

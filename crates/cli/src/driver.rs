@@ -58,9 +58,11 @@ impl Driver {
     /// `image` is a whole code object, or PTX with a NUL at its end.
     pub fn load(&self, image: &[u8], kernel: &str) -> Result<Function> {
         let kernel = CString::new(kernel)?;
-        let (mut module, mut function) = (null_mut(), null_mut());
+        let mut module = null_mut();
+        let mut function = null_mut();
         // The options name a buffer for the compiler's errors, and its size.
-        let (mut log, mut options) = ([0u8; 4096], [5u32, 6]);
+        let mut log = [0u8; 4096];
+        let mut options = [5u32, 6];
         let mut values = [log.as_mut_ptr().expose_provenance(), log.len() - 1];
         let loaded = call!(self, cuModuleLoadDataEx(
             &mut module => &mut Handle, image.as_ptr() => *const u8,

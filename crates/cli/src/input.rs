@@ -14,7 +14,8 @@ pub fn read(path: &Path, limit: usize) -> Result<Vec<u8>> {
 }
 
 pub fn read_from(file: File, limit: usize) -> io::Result<Vec<u8>> {
-    let (size, mut bytes) = (file.metadata()?.len() as usize, Vec::new());
+    let size = file.metadata()?.len() as usize;
+    let mut bytes = Vec::new();
     if size <= limit {
         bytes.try_reserve_exact(size)?;
         file.take(limit as u64 + 1).read_to_end(&mut bytes)?;

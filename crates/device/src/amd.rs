@@ -71,7 +71,8 @@ impl AmdCode {
 
 /// `block`, with its outermost side grown until its last wave is whole.
 pub fn with_whole_waves(mut block: [u32; 3]) -> Option<[u32; 3]> {
-    let (threads, axis) = (block.iter().product::<u32>(), block.iter().rposition(|&side| side > 1).unwrap_or(0));
+    let threads = block.iter().product::<u32>();
+    let axis = block.iter().rposition(|&side| side > 1).unwrap_or(0);
     block[axis] = threads.next_multiple_of(card::WARP_SIZE).div_ceil(threads / block[axis]);
     (block.iter().product::<u32>() <= card::THREADS_PER_BLOCK).then_some(block)
 }
@@ -131,9 +132,11 @@ impl Device {
             |what: &dyn ToString| FaultKind::Unsupported(format!("this hostcall packet: {}", what.to_string()));
         let Switchboard { memory, printf } = self.switchboard().map_err(|_| damaged(&"it has no buffer"))?;
         let outside = |_| damaged(&"it lies outside its buffer");
-        let (mut printf, mut packets) = (printf.lock(), Vec::new());
+        let mut printf = printf.lock();
+        let mut packets = Vec::new();
         while link != 0 && packets.len() < PACKETS as usize {
-            let (index, mut header) = (link % PACKETS, [0u64; 3]);
+            let index = link % PACKETS;
+            let mut header = [0u64; 3];
             memory.read(HEADERS + index * HEADER_SIZE, bytemuck::bytes_of_mut(&mut header)).map_err(outside)?;
             packets.push((index, header[1], header[2] as u32));
             link = header[0];
@@ -143,7 +146,8 @@ impl Device {
                 return Err(FaultKind::Unsupported(format!("hostcall service {service}")));
             }
             for lane in lanescope_engine::bits(lanes as u32) {
-                let (place, mut payload) = (PAYLOADS + index * PAYLOAD_SIZE + 64 * lane as u64, [0; 8]);
+                let place = PAYLOADS + index * PAYLOAD_SIZE + 64 * lane as u64;
+                let mut payload = [0; 8];
                 memory.read(place, bytemuck::bytes_of_mut(&mut payload)).map_err(outside)?;
                 printf.serve(&mut payload, place, &mut Console(self)).map_err(|damage| damaged(&damage.cause))?;
                 memory.write(place, bytemuck::bytes_of(&payload)).map_err(outside)?;
@@ -157,7 +161,8 @@ impl Device {
 
     /// Prints and frees the printf buffer of a launch that has ended.
     pub(crate) fn empty_printf_buffer(&self, code: &AmdCode, buffer: &Allocation) {
-        let (mut used, mut console) = (0u32, Console(self));
+        let mut used = 0u32;
+        let mut console = Console(self);
         let _ = buffer.read(0, bytemuck::bytes_of_mut(&mut used));
         let mut bytes = vec![0; buffer.size().min(8 + u64::from(used)) as usize];
         let _ = buffer.read(0, &mut bytes);
@@ -193,7 +198,8 @@ impl Context {
         };
         let buffer =
             (kernel.takes_printf_buffer() && code.formats.iter().next().is_some()).then(allocate).transpose()?;
-        let (Shape { grid, block, .. }, printf_buffer) = (shape, buffer.as_ref().map_or(0, |buffer| buffer.address()));
+        let Shape { grid, block, .. } = shape;
+        let printf_buffer = buffer.as_ref().map_or(0, |buffer| buffer.address());
         kernel.complete(
             arguments,
             Dispatch { grid, block, dynamic_shared: shape.dynamic_shared as u32, printf_buffer, hostcall_buffer },

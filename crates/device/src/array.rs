@@ -30,7 +30,8 @@ impl Array {
         if flags > Self::FLAGS {
             return Err(Code::NotSupported.because(format!("arrays with the flags {flags:#x} are not supported")));
         }
-        let ([width, height, depth], is_layered) = (sides, flags & (Self::LAYERED | Self::CUBEMAP) != 0);
+        let [width, height, depth] = sides;
+        let is_layered = flags & (Self::LAYERED | Self::CUBEMAP) != 0;
         let is_shaped = match (flags & Self::CUBEMAP != 0, flags & Self::LAYERED != 0) {
             (true, true) => width == height && depth > 0 && depth.is_multiple_of(6),
             (true, false) => width == height && depth == 6,
@@ -44,7 +45,8 @@ impl Array {
         }
         let size = sides.map(|side| side.max(1) as u32);
         let longest = size[0].max(size[1]).max(if is_layered { 1 } else { size[2] });
-        let (pitch, levels) = (u64::from(size[0] * texel.size()), levels.clamp(1, longest.ilog2() + 1));
+        let pitch = u64::from(size[0] * texel.size());
+        let levels = levels.clamp(1, longest.ilog2() + 1);
         let mut image = Image { address: 0, pitch, size, texel, levels, is_layered: is_layered.into() };
         image.address = context.allocate(image.level(levels - 1).end(), Kind::Device)?;
         Ok(Array { context, image, sides, flags })
@@ -76,7 +78,8 @@ impl Context {
         if is_integer && sampler.has(Sampler::LINEAR_FILTER | Sampler::LINEAR_MIP_FILTER) {
             return Err(Code::InvalidFilter.because("linear filtering needs values that are read as floats"));
         }
-        let (bytes, owner) = (bytemuck::bytes_of(&texture), (self.id(), Origin::System));
+        let bytes = bytemuck::bytes_of(&texture);
+        let owner = (self.id(), Origin::System);
         let object = self.device.allocate(owner, bytes.len() as u64, Kind::Constant, Some(OBJECT_NAME))?;
         object.write(0, bytes).map_err(|_| Code::Unknown)?;
         Ok(object.address())

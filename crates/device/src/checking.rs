@@ -180,7 +180,8 @@ impl Device {
     /// Reports what the program has allocated in a context and not freed, once for each place.
     pub(crate) fn publish_leaks(&self, context: u64) {
         let Some(checker) = self.checker() else { return };
-        let (mut leaks, mut indices) = (Vec::<(Arc<Record>, u64, u64)>::new(), HashMap::new());
+        let mut leaks = Vec::<(Arc<Record>, u64, u64)>::new();
+        let mut indices = HashMap::new();
         for record in self.owned_by(context).into_iter().filter_map(|address| checker.record(address)) {
             let place = match &record.birth {
                 // Python makes no promise to finalise its objects.
@@ -189,7 +190,8 @@ impl Device {
                 Origin::Kernel(place) => place.assembly_line.into(),
                 _ => continue,
             };
-            let (index, size) = (*indices.entry(place).or_insert(leaks.len()), record.extent.size);
+            let index = *indices.entry(place).or_insert(leaks.len());
+            let size = record.extent.size;
             match leaks.get_mut(index) {
                 Some((_, count, bytes)) => (*count, *bytes) = (*count + 1, *bytes + size),
                 None => leaks.push((record, 1, size)),

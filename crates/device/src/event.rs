@@ -102,9 +102,12 @@ impl Event {
     pub fn milliseconds_since(&self, start: &Event) -> Result<f32> {
         self.check_not_captured().and(start.check_not_captured())?;
         self.check_context(&start.context, "the start event")?;
-        let (start, end) = (start.time(), self.time());
-        let (start, end) = (start?.ok_or(Code::NotReady), end?.ok_or(Code::NotReady));
-        let (start, end) = (start?, end?);
+        let start = start.time();
+        let end = self.time();
+        let start = start?.ok_or(Code::NotReady);
+        let end = end?.ok_or(Code::NotReady);
+        let start = start?;
+        let end = end?;
         Ok(1000.0 * (end.duration_since(start).as_secs_f32() - start.duration_since(end).as_secs_f32()))
     }
 

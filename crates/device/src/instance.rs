@@ -189,7 +189,8 @@ fn lower(kernel: &Kernel, variables: &[Arc<Allocation>], mode: Mode) -> Result<L
         Image::Amd(amd) => {
             let lowered = amd.object.lower(amd.kernel(kernel.name())?, variables[0].address(), mode == Mode::Count);
             let card = Card::AMD;
-            let (code, needs_whole_warps) = (lowered.kernel, lowered.is_lockstep);
+            let code = lowered.kernel;
+            let needs_whole_warps = lowered.is_lockstep;
             return Ok(Lowered {
                 code,
                 needs_whole_warps,

@@ -73,7 +73,8 @@ impl Stream {
         let (compiled, shape) = self.context().prepare(kernel, shape, arguments.len())?;
         let host_trace =
             self.context().device.agent.as_ref().map(|_| HostTrace::capture()).unwrap_or_else(HostTrace::of_script);
-        let (first, turn) = (Child { kernel: Arc::clone(kernel), compiled, shape, arguments }, self.next_turn());
+        let first = Child { kernel: Arc::clone(kernel), compiled, shape, arguments };
+        let turn = self.next_turn();
         let unfinished = UnfinishedLaunch::new(kernel.name());
         self.enqueue(move |context| {
             context.run_family(first, &host_trace, turn.as_ref());
@@ -86,7 +87,8 @@ impl Stream {
 impl Context {
     /// Runs a launch, and then those that it has made, depth first. For the checker they all share its `turn`.
     fn run_family(self: &Arc<Self>, first: Child, host_trace: &HostTrace, turn: Option<&StreamPosition>) {
-        let (mut next, mut waiting) = (Some(first), Vec::new());
+        let mut next = Some(first);
+        let mut waiting = Vec::new();
         while let Some(Child { kernel, compiled, shape, arguments }) = next {
             let running = Arc::new(Running {
                 kernel,
@@ -110,7 +112,8 @@ impl Context {
         turn: Option<StreamPosition>,
         mut parameters: Vec<u8>,
     ) {
-        let (device, Compiled { program, plan, tally, needs_whole_warps }) = (&*self.device, compiled);
+        let device = &*self.device;
+        let Compiled { program, plan, tally, needs_whole_warps } = compiled;
         let Shape { grid, block, cluster, dynamic_shared, is_cooperative, .. } = running.shape;
         let block = if needs_whole_warps { amd::with_whole_waves(block).unwrap_or(block) } else { block };
         let allocate =
@@ -177,7 +180,8 @@ impl Context {
     }
 
     fn execute(&self, running: &Running, launch: Launch) -> std::result::Result<(), Box<Fault>> {
-        let (device, library) = (&*self.device, running.kernel.library());
+        let device = &*self.device;
+        let library = running.kernel.library();
         device.checking.as_ref().inspect(|checking| checking.announce(&running.kernel));
         let Some(agent) = &device.agent else { return device.engine.run(launch) };
         let debuggee = Debuggee {
@@ -200,7 +204,8 @@ impl Context {
 impl Running {
     pub fn scene<'a>(&'a self, device: &'a Device) -> Scene<'a> {
         let Shape { grid, block, .. } = self.shape;
-        let (kernel, ptx) = (self.kernel.name(), self.kernel.library().ptx());
+        let kernel = self.kernel.name();
+        let ptx = self.kernel.library().ptx();
         Scene { kernel, grid, block, ptx, memory: &device.memory, launcher: &self.host_trace }
     }
 

@@ -69,7 +69,8 @@ impl Children {
 
     fn configure(&mut self, context: &Context, library: &Arc<Library>, address: u64, shape: Shape) -> Result<u64> {
         let entry = library.module()?.kernel_at(address).ok_or(Code::InvalidFunction)?;
-        let (kernel, size) = (Arc::new(Kernel::new(library, &entry.name)), entry.parameter_size as usize);
+        let kernel = Arc::new(Kernel::new(library, &entry.name));
+        let size = entry.parameter_size as usize;
         let (compiled, shape) = context.prepare(&kernel, shape, size)?;
         let owner = (context.id(), Origin::System);
         let buffer = context.device.allocate(owner, size.max(1) as u64, Kind::Variable, Some("arguments"))?.address();

@@ -31,8 +31,8 @@ impl Printer {
         let mut text = Vec::with_capacity(128);
         let Printed { count, missing, misfit } =
             nvidia::vprintf(call, |address, buffer| thread.read_prefix(address, buffer), &mut text)?;
-        let (settings, origin) =
-            (context.device.settings(), Origin { block: Some(thread.block), thread: Some(thread.thread) });
+        let settings = context.device.settings();
+        let origin = Origin { block: Some(thread.block), thread: Some(thread.thread) };
         if settings.filter.passes_category(Category::Print) && settings.filter.passes_origin(origin) {
             let source = settings.sources.then(|| lanescope_report::own_line(&thread.place()) + ": ");
             let prefixed = (settings.prefix || settings.sources)
@@ -40,7 +40,8 @@ impl Printer {
             thread.emit(Channel::Output, prefixed.as_ref().unwrap_or(&text));
         }
 
-        let (fifo, before) = (context.settle(Limit::PrintfBuffer), self.volume.fetch_add(text.len() as u64, Relaxed));
+        let fifo = context.settle(Limit::PrintfBuffer);
+        let before = self.volume.fetch_add(text.len() as u64, Relaxed);
         let hazards = [
             // Whatever follows an argument of the wrong size is out of step, so one warning is enough.
             misfit
@@ -65,7 +66,8 @@ impl Printer {
     }
 
     fn prefixed(&self, block: [u32; 3], origin: Origin, source: &str, text: &[u8]) -> Vec<u8> {
-        let (mut prefixer, mut out) = (self.prefixers.lock().remove(&block).unwrap_or_default(), Vec::new());
+        let mut prefixer = self.prefixers.lock().remove(&block).unwrap_or_default();
+        let mut out = Vec::new();
         prefixer.write_from(origin, source, text, &mut out);
         if !prefixer.is_at_line_start() {
             self.prefixers.lock().insert(block, prefixer);

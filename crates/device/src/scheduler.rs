@@ -282,7 +282,8 @@ impl Scheduler {
     fn work(self: Arc<Self>) {
         let mut state = self.state.lock();
         state.polling -= 1;
-        let (mut tickets_seen, mut polls) = (0, 0);
+        let mut tickets_seen = 0;
+        let mut polls = 0;
         loop {
             if let Some(id) = state.ready() {
                 self.run_first(&mut state, id);

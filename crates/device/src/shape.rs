@@ -37,7 +37,8 @@ impl Shape {
         let Shape { grid, block, dynamic_shared, .. } = *self;
         for (name, size, limit) in [("grid", grid, card::GRID_SIZE), ("block", block, card::BLOCK_SIZE)] {
             if size.iter().zip(limit).any(|(size, limit)| !(1..=limit).contains(size)) {
-                let (size, limit) = (Triple(size), Triple(limit));
+                let size = Triple(size);
+                let limit = Triple(limit);
                 return Err((Code::InvalidConfiguration, format!("{name} {size} is not within (1,1,1) to {limit}")));
             }
         }
@@ -88,7 +89,8 @@ impl Shape {
         let Some(sides) = self.cluster else {
             return if clusters.are_needed { Err("it needs the size of its clusters".into()) } else { Ok(()) };
         };
-        let (cluster, blocks) = (Triple(sides), volume(sides));
+        let cluster = Triple(sides);
+        let blocks = volume(sides);
         if blocks > 1 && !card.is_hopper_or_later() {
             Err(format!("{card} has no clusters\n  = help: choose one that has, as with `--device sm_90`"))
         } else if let Some(required) = clusters.required.filter(|&required| required != sides) {

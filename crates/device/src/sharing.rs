@@ -48,7 +48,8 @@ impl Context {
         device.drain_unseen();
         let mut exports = device.exports.lock();
         let old = device.memory.find(address).filter(|it| it.kind() == Kind::Device).ok_or(Code::InvalidValue)?;
-        let (address, size) = (old.address(), old.size());
+        let address = old.address();
+        let size = old.size();
         if device.is_pooled(address) {
             return Err(Code::InvalidValue.because("memory from a pool or a graph has no IPC handle"));
         }

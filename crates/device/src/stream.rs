@@ -89,7 +89,8 @@ impl Stream {
 
     /// Queues a call into the program, which is told the context's sticky error if there is one by then.
     pub fn call_back(&self, callback: impl FnOnce(Result<()>) + Send + 'static) -> Result<()> {
-        let (context, turn) = (Arc::clone(&self.context), self.end());
+        let context = Arc::clone(&self.context);
+        let turn = self.end();
         let action = move || {
             turn.and_then(|turn| context.device.with_streams(|streams| streams.reach(&turn)));
             context.device.output.flush();
@@ -134,7 +135,8 @@ impl Stream {
 
     /// Does `work` on this thread, in its turn.
     pub(crate) fn run_here(&self, work: impl FnOnce()) -> Result<()> {
-        let (context, turn) = (&self.context, self.end());
+        let context = &self.context;
+        let turn = self.end();
         context
             .device
             .output

@@ -44,7 +44,8 @@ fn clear(edges: Out<EdgeData>, array: Out<Handle>, count: Out<usize>) -> Result<
 }
 
 fn list_edges(graph: Handle, from: Out<Handle>, to: Out<Handle>, count: Out<usize>) -> Result<()> {
-    let ((earlier, later), room) = (GRAPHS.get(graph)?.edges().into_iter().unzip(), count.input().get()?);
+    let (earlier, later) = GRAPHS.get(graph)?.edges().into_iter().unzip();
+    let room = count.input().get()?;
     list(earlier, from, count).and_then(|()| count.set(room)).and_then(|()| list(later, to, count))
 }
 

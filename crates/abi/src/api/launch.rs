@@ -153,7 +153,8 @@ fn gather(kernel: &Kernel, arguments: In<Address>) -> Result<Vec<u8>> {
 
 /// Takes arguments that are already packed from the driver's `extra`: keys and values in turn, up to a null or HIP's 3.
 fn unpack(extra: In<Address>) -> Result<Vec<u8>> {
-    let (mut buffer, mut size) = (None, None);
+    let mut buffer = None;
+    let mut size = None;
     for index in (0..).step_by(2) {
         match extra.at(index)?.get() {
             0 | 3 => break,
@@ -297,7 +298,8 @@ entry_points! {
         call, kernel: Handle, grid_x: u32, grid_y: u32, grid_z: u32, block_x: u32, block_y: u32, block_z: u32,
         shared: u32, stream: Handle, arguments: In<Address>, extra: In<Address>,
     ) {
-        let (grid, block) = (Dim3([grid_x, grid_y, grid_z]), Dim3([block_x, block_y, block_z]));
+        let grid = Dim3([grid_x, grid_y, grid_z]);
+        let block = Dim3([block_x, block_y, block_z]);
         let how = Configuration { grid, block, shared: shared.into(), stream };
         launch(call, kernel, how.request(false), arguments, Some(extra))
     }
@@ -306,7 +308,8 @@ entry_points! {
         call, kernel: Handle, grid_x: u32, grid_y: u32, grid_z: u32, block_x: u32, block_y: u32, block_z: u32,
         shared: u32, stream: Handle, arguments: In<Address>,
     ) {
-        let (grid, block) = (Dim3([grid_x, grid_y, grid_z]), Dim3([block_x, block_y, block_z]));
+        let grid = Dim3([grid_x, grid_y, grid_z]);
+        let block = Dim3([block_x, block_y, block_z]);
         launch(call, kernel, Configuration { grid, block, shared: shared.into(), stream }.request(true), arguments, None)
     }
 

@@ -22,7 +22,8 @@ struct Variant {
 static VARIANTS: LazyLock<BTreeMap<&str, Vec<Variant>>> = LazyLock::new(|| {
     let mut variants = BTreeMap::<_, Vec<_>>::new();
     for words in super::rows(include_str!("../../exports/driver.txt"), 3) {
-        let (symbol, since) = (words[0], words[1].parse().unwrap_or_default());
+        let symbol = words[0];
+        let since = words[1].parse().unwrap_or_default();
         let variant = Variant { symbol, since, per_thread_suffix: words.get(2).unwrap_or(&"") };
         variants.entry(symbol.split_once("_v").map_or(symbol, |(base, _)| base)).or_default().push(variant);
     }

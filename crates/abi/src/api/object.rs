@@ -39,7 +39,8 @@ entry_points! {
 
     fn cuGraphRetainUserObject | cudaGraphRetainUserObject(_, graph: Handle, object: Handle, count: u32, flags: u32) {
         const MOVE: u32 = 1;
-        let (graph, entry) = (Code::InvalidValue.unless(count > 0 && flags <= MOVE).and(GRAPHS.get(graph))?, OBJECTS.get(object)?);
+        let graph = Code::InvalidValue.unless(count > 0 && flags <= MOVE).and(GRAPHS.get(graph))?;
+        let entry = OBJECTS.get(object)?;
         if flags == MOVE {
             release(object, count)?;
         }

@@ -111,7 +111,8 @@ entry_points! {
 
     fn cuStreamSetAttribute | cudaStreamSetAttribute(call, stream: Handle, attribute: u32, value: In<Value>) {
         Code::InvalidValue.unless(ATTRIBUTES.contains(&attribute))?;
-        let (stream, value) = (call.stream_as_is(stream)?, value.get()?);
+        let stream = call.stream_as_is(stream)?;
+        let value = value.get()?;
         HINTS.lock().entry(stream.id()).or_default().insert(attribute, value);
         Ok(())
     }

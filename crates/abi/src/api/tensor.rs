@@ -24,7 +24,8 @@ fn describe(
     arrays: (In<u64>, In<u64>, In<u32>),
     options: [u32; 3],
 ) -> Result<TensorMap> {
-    let (mut map, (sizes, strides, steps)) = (TensorMap([0; TensorMap::SIZE]), arrays);
+    let mut map = TensorMap([0; TensorMap::SIZE]);
+    let (sizes, strides, steps) = arrays;
     if !(1..=MAX_RANK).contains(&(rank as usize)) {
         return Err(Code::InvalidValue.because(format!("a tensor has 1 to {MAX_RANK} dimensions, not {rank}")));
     }

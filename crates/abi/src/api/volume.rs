@@ -63,7 +63,8 @@ impl RuntimeCopy {
     /// Where an array takes part, widths count its texels.
     pub fn transfer(self) -> Result<Transfer> {
         let array = |end: RuntimeEnd| (end.array != Handle::NULL).then(|| ARRAYS.get(end.array)).transpose();
-        let (arrays, on_device) = ([array(self.to)?, array(self.from)?], sides_of(self.kind)?);
+        let arrays = [array(self.to)?, array(self.from)?];
+        let on_device = sides_of(self.kind)?;
         let unit = arrays.iter().flatten().next().map_or(1, |array| array.image.texel.size() as usize);
         let in_bytes = |[x, y, z]: [usize; 3]| [x.saturating_mul(unit), y, z];
         let volume = Volume::new(in_bytes(self.sides));

@@ -27,7 +27,8 @@ fn cubin(program: Handle) -> Status<Vec<u8>> {
 
 /// The source after a `#line` that names a lasting copy of it, unless the user has the file.
 fn traceable(source: Text, name: Text) -> Option<CString> {
-    let (source, name) = (source.get().ok()?.trim_start_matches('\u{feff}'), name.path().ok());
+    let source = source.get().ok()?.trim_start_matches('\u{feff}');
+    let name = name.path().ok();
     if name.is_some_and(|name| name.is_file() && !name.to_string_lossy().ends_with(".cubin.cu")) {
         return None;
     }

@@ -155,7 +155,8 @@ pub fn wait(stream: &Stream, event: Handle) -> Result<bool> {
         return Err(capture.spoil(Code::CaptureMerge, "the event and the stream belong to different captures"));
     }
     *capture.contexts.entry(stream.context().id()).or_default() |= stream.is_blocking();
-    let (awaited, frontier) = (capture.events[&event].clone(), capture.frontier(stream));
+    let awaited = capture.events[&event].clone();
+    let frontier = capture.frontier(stream);
     frontier.extend(awaited);
     frontier.sort_unstable();
     frontier.dedup();

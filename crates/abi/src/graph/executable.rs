@@ -50,7 +50,8 @@ fn sorted(graph: &Graph, context: &Arc<Context>) -> Result<Vec<(Handle, Operatio
         missing.insert(handle, dependencies.len());
     }
     let mut ready: BTreeSet<Handle> = missing.iter().filter(|&(_, &count)| count == 0).map(|(&it, _)| it).collect();
-    let (mut order, mut places) = (Vec::new(), BTreeMap::new());
+    let mut order = Vec::new();
+    let mut places = BTreeMap::new();
     while let Some(handle) = ready.pop_first() {
         let Node { operation, dependencies, .. } = &nodes[&handle];
         places.insert(handle, order.len());
@@ -106,7 +107,9 @@ impl Step {
 
 impl Executable {
     pub fn new(graph: &Graph, context: &Arc<Context>) -> Result<Executable> {
-        let (mut steps, mut places, mut lasts) = (Vec::<Step>::new(), BTreeMap::new(), Vec::new());
+        let mut steps = Vec::<Step>::new();
+        let mut places = BTreeMap::new();
+        let mut lasts = Vec::new();
         for (place, (node, operation, dependencies)) in sorted(graph, context)?.into_iter().enumerate() {
             let continued = lasts.iter().position(|last| dependencies.contains(last));
             let branch =
@@ -191,7 +194,8 @@ impl Executable {
             .iter()
             .try_for_each(|branch| branch.record(&self.baton).and_then(|()| stream.wait_for(&self.baton)))?;
         stream.record(&self.baton)?;
-        let (objects, conditions) = (self.objects.lock().clone(), self.conditions.clone());
+        let objects = self.objects.lock().clone();
+        let conditions = self.conditions.clone();
         if objects.is_empty() && conditions.is_empty() { Ok(()) } else { stream.keep((objects, conditions)) }
     }
 

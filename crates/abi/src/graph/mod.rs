@@ -89,7 +89,8 @@ pub fn remove_node(node: Handle) -> Result<()> {
 
 pub fn duplicate(graph: Handle) -> Result<Handle> {
     GRAPHS.get(graph)?.check_no_memory_nodes("be cloned")?;
-    let (originals, clone) = (GRAPHS.get(graph)?.nodes.lock().clone(), Arc::<Graph>::default());
+    let originals = GRAPHS.get(graph)?.nodes.lock().clone();
+    let clone = Arc::<Graph>::default();
     if originals.values().any(|node| matches!(node.operation, Operation::Conditional(_))) {
         return Err(Code::NotSupported.because("a graph with conditional nodes cannot be cloned"));
     }

@@ -160,7 +160,8 @@ fn run_compiler(
     real_source: &Path,
     scratch: &Path,
 ) -> Result<Vec<PathBuf>> {
-    let (mut command, is_hip) = (Command::new(compiler), has_extension(source, "hip"));
+    let mut command = Command::new(compiler);
+    let is_hip = has_extension(source, "hip");
     ensure!(
         !scratch.as_os_str().as_bytes().iter().any(|byte| SHELL_SIGNS.contains(byte)),
         "the compiler cannot write to {}, because it hands that name to a shell\n  \
@@ -168,8 +169,8 @@ fn run_compiler(
         cache::root()?.display()
     );
     // nvcc and hipcc hand the names of their inputs to a shell, and nvcc splits them at commas. An `#include` is safe.
-    let (paths, extension) =
-        ([source, real_source].map(|path| path.as_os_str().as_bytes()), if is_hip { "hip" } else { "cu" });
+    let paths = [source, real_source].map(|path| path.as_os_str().as_bytes());
+    let extension = if is_hip { "hip" } else { "cu" };
     let is_ordinary = !paths[0].starts_with(b"-") && source.extension() == Some(extension.as_ref());
     if !is_ordinary || paths.concat().iter().any(|byte| SHELL_SIGNS.contains(byte) || *byte == b',') {
         let (open, close) = if paths[1].contains(&b'"') { (b"<", b">") } else { (b"\"", b"\"") };

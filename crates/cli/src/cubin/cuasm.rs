@@ -60,7 +60,8 @@ impl Cuasm {
             .output
             .or(self.second)
             .unwrap_or_else(|| self.input.with_extension(if is_to_text { "cuasm" } else { "cubin" }));
-        let (options, mut log) = (Options { allows_unproven: self.allow_unproven }, Vec::new());
+        let options = Options { allows_unproven: self.allow_unproven };
+        let mut log = Vec::new();
         let result = if is_to_text {
             Some(
                 text_of(&read(&self.input)?)

@@ -78,7 +78,8 @@ fn cubin_of(path: &Path, options: Options, least: Severity, log: &mut dyn Write)
         path.display()
     );
     let text = String::from_utf8(bytes).with_context(|| format!("{} is not UTF-8", path.display()))?;
-    let (assembly, name) = (lanescope_cuasm::assemble(&text, options), path.display().to_string());
+    let assembly = lanescope_cuasm::assemble(&text, options);
+    let name = path.display().to_string();
     for diagnostic in assembly.diagnostics.iter().filter(|diagnostic| diagnostic.severity >= least) {
         write!(log, "{}", diagnostic.render(&name, &text))?;
     }
@@ -159,7 +160,8 @@ impl Asm {
             return Ok(ExitCode::FAILURE);
         };
         let Some(path) = &self.into else { return write(&self.output, &[&cubin], PLAIN).map(|()| ExitCode::SUCCESS) };
-        let (file, own) = (read(path)?, summary(&cubin)?);
+        let file = read(path)?;
+        let own = summary(&cubin)?;
         let cubins = cubins_in(&file, path)?;
         let chosen = choose(&cubins, self.cubin, |other| other == own)?;
         ensure!(

@@ -68,7 +68,8 @@ pub fn write(record: &Record, file: Option<&Path>, out: &mut Vec<u8>) -> serde_j
         Detail::Dropped(count) => Some(More::Dropped { count }),
     };
     let kind = record.detail.category().map_or("dropped", |category| category.name());
-    let (block, thread) = (record.origin.block, record.origin.thread);
+    let block = record.origin.block;
+    let thread = record.origin.thread;
     serde_json::to_writer(&mut *out, &Line { version: VERSION, kind, block, thread, text: text(record.text), more })?;
     out.push(b'\n');
     Ok(())

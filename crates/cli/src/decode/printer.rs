@@ -26,7 +26,8 @@ impl<'a> Printer<'a> {
         if let Some(folder) = &options.tensors {
             fs::create_dir_all(folder).with_context(|| format!("cannot create {}", folder.display()))?;
         }
-        let (filter, out) = (options.selection.filter(), BufWriter::with_capacity(1 << 16, io::stdout().lock()));
+        let filter = options.selection.filter();
+        let out = BufWriter::with_capacity(1 << 16, io::stdout().lock());
         Ok(Printer { options, filter, out, prefixer: Prefixer::default(), line: Vec::new(), saved: 0, outcome: Ok(()) })
     }
 

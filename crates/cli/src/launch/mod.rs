@@ -104,7 +104,8 @@ impl Launch {
 
     /// What the driver is to load, and its kernels.
     fn read_file(&self) -> Result<(Vec<u8>, Vec<Kernel>)> {
-        let (name, ledger) = (self.file.display().to_string(), self.logging.ledger());
+        let name = self.file.display().to_string();
+        let ledger = self.logging.ledger();
         let image = input::read(&self.file, MAX_TEXT_BYTES)?;
         if lanescope_amd::is_code(&image) {
             ensure!(!self.gpu && ledger.request.is_empty(), "--gpu and log points take PTX, and {name} is AMD's code");
@@ -123,7 +124,9 @@ impl Launch {
     }
 
     fn read_arguments(&self, kernel: &Kernel) -> Result<Vec<Argument>> {
-        let (name, wanted, given) = (demangle(&kernel.name), kernel.parameters.len(), self.arguments.len());
+        let name = demangle(&kernel.name);
+        let wanted = kernel.parameters.len();
+        let given = self.arguments.len();
         ensure!(wanted == given, "`{name}` takes {wanted} arguments, not {given}");
         let read = |(index, (word, parameter)): (usize, (&OsString, _))| {
             Argument::read(word, parameter)

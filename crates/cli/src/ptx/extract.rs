@@ -23,9 +23,12 @@ pub struct Extract {
 
 impl Extract {
     pub fn execute(self) -> Result<bool> {
-        let (bytes, name) = (self.file.bytes(input::LIMIT)?, self.file.name());
+        let bytes = self.file.bytes(input::LIMIT)?;
+        let name = self.file.name();
         let stem = self.file.path().and_then(Path::file_stem).map_or("stdin".into(), |stem| stem.to_string_lossy());
-        let (mut found, mut kept, mut stdout) = (0, 0, io::stdout().lock());
+        let mut found = 0;
+        let mut kept = 0;
+        let mut stdout = io::stdout().lock();
         for ptx in lanescope_cubin::all_ptx(&bytes) {
             let ptx = ptx.with_context(|| format!("cannot read the GPU code in {name}"))?;
             let target = target_of(&ptx);

@@ -85,7 +85,8 @@ impl Info {
 impl Report<'_> {
     fn write(&self, out: &mut impl Write) -> io::Result<()> {
         let [version, target] = [&self.ptx_version, &self.target].map(|text| text.as_deref().unwrap_or_default());
-        let (count, plural) = (self.kernels.len(), if self.kernels.len() == 1 { "" } else { "s" });
+        let count = self.kernels.len();
+        let plural = if self.kernels.len() == 1 { "" } else { "s" };
         writeln!(out, "PTX {version} for {target}, {}-bit addresses, {count} kernel{plural}", self.address_size)?;
         self.kernels.iter().try_for_each(|kernel| kernel.write(out))
     }

@@ -66,14 +66,16 @@ impl Input {
     fn text(&self) -> Result<String> {
         String::from_utf8(self.bytes(MAX_TEXT_BYTES)?).map_err(|error| {
             let valid = &error.as_bytes()[..error.utf8_error().valid_up_to()];
-            let (name, line) = (self.name(), valid.split(|&byte| byte == b'\n').count());
+            let name = self.name();
+            let line = valid.split(|&byte| byte == b'\n').count();
             anyhow!("{name}:{line}: this is not UTF-8 text (`lanescope ptx extract` gets the PTX out of a binary)")
         })
     }
 
     /// Prints diagnostics about this input's `text`, and says whether none of them is an error.
     fn report(&self, diagnostics: &[Diagnostic], text: &str) -> Result<bool> {
-        let (name, mut stderr) = (self.name(), io::BufWriter::new(io::stderr().lock()));
+        let name = self.name();
+        let mut stderr = io::BufWriter::new(io::stderr().lock());
         diagnostics.iter().try_for_each(|diagnostic| writeln!(stderr, "{}", diagnostic.render(&name, text)))?;
         Ok(!diagnostics.iter().any(Diagnostic::is_error))
     }
