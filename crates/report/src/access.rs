@@ -1,4 +1,4 @@
-//! Words for a bad access, and for where its address lies.
+//! Messages for a bad memory access, and for where its address lies.
 
 use lanescope_debuginfo::demangle;
 use lanescope_engine::{AccessFault, Extent, Kind, Memory, Problem, Verb};
@@ -12,7 +12,7 @@ const NULL_PAGES: u64 = 1 << 20;
 /// A host address this close to pinned or managed memory is taken for an overrun of it.
 const NEAR: u64 = 1 << 20;
 
-/// What is wrong with a global address that has no memory.
+/// The kind of finding for a global address that has no live memory.
 pub fn kind_at(address: u64, memory: &Memory) -> crate::Kind {
     match neighbour(address, memory) {
         Some(Extent { freed: false, .. }) => OutOfBounds,
@@ -40,6 +40,7 @@ pub fn headline(access: &AccessFault, memory: &Memory) -> (crate::Kind, String) 
     (kind, format!("{problem} {verb} of {} {preposition} {space} memory", Count(access.size.into(), "byte")))
 }
 
+/// The note that says where a faulting access points, and why that is wrong.
 pub fn whereabouts(access: &AccessFault, memory: &Memory) -> String {
     let AccessFault { address, size, .. } = *access;
     // Shared and local addresses are 32 bits wide, so an index below zero wraps round.
@@ -56,7 +57,7 @@ pub fn whereabouts(access: &AccessFault, memory: &Memory) -> String {
         Problem::OutOfBounds => place,
         Problem::Misaligned { alignment } => format!("{place}, and must be a multiple of {alignment}"),
         Problem::ReadOnly => format!("{place}, which kernels cannot write"),
-        Problem::NoAccess { device, .. } if memory.find(address).is_some_and(|it| it.kind() == Kind::Mapped) => {
+        Problem::NoAccess { device, .. } if memory.find(address).is_some_and(|found| found.kind() == Kind::Mapped) => {
             format!("{place}, to which cuMemSetAccess has given device {device} no access")
         }
         Problem::NoAccess { device, home } => format!(
@@ -69,7 +70,7 @@ pub fn whereabouts(access: &AccessFault, memory: &Memory) -> String {
     }
 }
 
-/// How `size` bytes at a shared `address` lie against a variable.
+/// Describes `size` bytes at a shared `address` relative to a variable.
 fn describe_shared(address: i64, size: u32, variable: &SharedVariable) -> String {
     let relation = relation(address - i64::from(variable.offset), size.into(), variable.size.into());
     format!("{relation} {}", name_shared(variable))
@@ -107,7 +108,7 @@ pub fn describe_address(address: u64, size: u64, memory: &Memory) -> String {
     format!("address {address:#x} is {place}")
 }
 
-/// How `size` bytes at `offset` lie against something that is `length` bytes long.
+/// Describes `size` bytes at `offset` relative to an object of `length` bytes, as in "just past the end of".
 fn relation(offset: i64, size: u64, length: u64) -> String {
     let bytes = |count| Count(count, "byte");
     match u64::try_from(offset) {

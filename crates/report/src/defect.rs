@@ -1,4 +1,4 @@
-//! Words for what the checkers find.
+//! Messages for the defects that the checker finds.
 
 use lanescope_check::{Actor, Bytes, Defect, Need, Object, RaceKind, Task};
 use lanescope_engine::{Verb, WARP, coordinates};
@@ -13,7 +13,7 @@ impl Finding {
             Defect::AbsentLane { reader, lane, members, user } => {
                 let mut finding = Finding::new(Kind::WarpSync, "a shuffle reads a lane that takes no part in it");
                 finding.add_actor(reader, &format!("reads lane {lane}"));
-                finding.add_bystander(user, "uses the result");
+                finding.add_actor_as_aside(user, "uses the result");
                 finding.notes.push(match members >> lane & 1 {
                     0 => format!("the mask {members:#010x} leaves out lane {lane}, so the result is undefined"),
                     _ => format!("lane {lane} has exited or does not exist, so the result is undefined"),
@@ -38,7 +38,7 @@ impl Finding {
                 let mut finding =
                     Finding::new(Kind::Race, "the result of a matrix product is used before it is complete");
                 finding.add_actor(user, "uses it");
-                finding.help.push(PRODUCT_HELP.into());
+                finding.help.push(ASYNC_MMA_HELP.into());
                 finding
             }
             Defect::OutsideLifetime { user, record } => {
@@ -64,25 +64,29 @@ impl Finding {
         finding
     }
 
-    fn add_actor(&mut self, actor: &Actor, deed: &str) {
+    /// Adds the backtrace of the thread or API call `actor`, labelled with what it does.
+    fn add_actor(&mut self, actor: &Actor, action: &str) {
         let Task::Launch { plan, grid, block } = &actor.work.task else {
-            return self.locations.extend(location::of_host(&actor.work.position.trace, &format!("this call {deed}")));
+            return self
+                .locations
+                .extend(location::of_host(&actor.work.position.trace, &format!("this call {action}")));
         };
-        let (index, thread) = (coordinates(actor.block, *grid), coordinates(actor.thread.into(), *block));
-        let label = format!("block {}, thread {} {deed}", Triple(index), Triple(thread));
+        let index = coordinates(actor.block, *grid);
+        let thread = coordinates(actor.thread.into(), *block);
+        let label = format!("block {}, thread {} {action}", Triple(index), Triple(thread));
         self.locations.extend(location::of_kernel(&actor.calls, plan.assembly(), &label));
         self.add_launch(plan.kernel(), *grid, *block);
     }
 
     /// As [`add_actor`](Self::add_actor), for a place that does not make this a different finding.
-    fn add_bystander(&mut self, actor: &Actor, deed: &str) {
+    fn add_actor_as_aside(&mut self, actor: &Actor, action: &str) {
         let before = self.locations.len();
-        self.add_actor(actor, deed);
+        self.add_actor(actor, action);
         self.locations[before..].iter_mut().for_each(|location: &mut Location| location.is_aside = true);
     }
 }
 
-const PRODUCT_HELP: &str = "call wgmma.commit_group and wgmma.wait_group first";
+const ASYNC_MMA_HELP: &str = "call wgmma.commit_group and wgmma.wait_group first";
 const STREAM_HELP: &str = "order the streams with cudaEventRecord and cudaStreamWaitEvent, or synchronise between them";
 
 fn describe(Bytes { object, offset }: &Bytes) -> String {
@@ -93,16 +97,16 @@ fn describe(Bytes { object, offset }: &Bytes) -> String {
     }
 }
 
-fn race(accesses: &[(Actor, Verb); 2], bytes: &Bytes, gap: RaceKind) -> Finding {
+fn race(accesses: &[(Actor, Verb); 2], bytes: &Bytes, kind: RaceKind) -> Finding {
     let memory = match &bytes.object {
         Object::Shared(variable) if variable.name.is_empty() => "dynamic shared memory".into(),
         Object::Shared(variable) => format!("shared memory `{}`", access::own_name(&variable.name)),
         Object::Global(record) => {
-            record.extent.name.as_ref().map_or("global memory".into(), |it| format!("`{}`", access::own_name(it)))
+            record.extent.name.as_ref().map_or("global memory".into(), |name| format!("`{}`", access::own_name(name)))
         }
         Object::Local => "local memory".into(),
     };
-    let (cause, help) = match gap {
+    let (cause, help) = match kind {
         RaceKind::Lanes => {
             ("with no barrier in between", "the lanes of a warp need not run in step: call __syncwarp()")
         }
@@ -122,7 +126,7 @@ fn race(accesses: &[(Actor, Verb); 2], bytes: &Bytes, gap: RaceKind) -> Finding 
             "while the copy is in flight",
             "first wait for the copy's barrier, or for its group and then for the block",
         ),
-        RaceKind::AsyncMma => ("while the product is in flight", PRODUCT_HELP),
+        RaceKind::AsyncMma => ("while the product is in flight", ASYNC_MMA_HELP),
     };
     let [first, second] = accesses.each_ref().map(|(_, verb)| match verb {
         Verb::Read => "reads it",
@@ -133,7 +137,7 @@ fn race(accesses: &[(Actor, Verb); 2], bytes: &Bytes, gap: RaceKind) -> Finding 
     finding.add_actor(&accesses[0].0, first);
     finding.add_actor(&accesses[1].0, &format!("{second}, {cause}"));
     for (Actor { work, .. }, _) in accesses {
-        if let (Task::Launch { plan, .. }, RaceKind::Streams) = (&work.task, gap) {
+        if let (Task::Launch { plan, .. }, RaceKind::Streams) = (&work.task, kind) {
             finding.add_aside(&location::of_launch(&work.position.trace, plan.kernel()), "launched here");
         }
     }
@@ -146,7 +150,7 @@ fn race(accesses: &[(Actor, Verb); 2], bytes: &Bytes, gap: RaceKind) -> Finding 
 }
 
 fn uninitialized(user: &Actor, need: Need, reads: &[(Actor, Bytes)]) -> Finding {
-    let (what, deed) = match need {
+    let (what, action) = match need {
         Need::Branch => ("a branch", "branches on it"),
         Need::Address => ("an address", "follows it"),
         Need::Output => ("what is printed", "prints it"),
@@ -154,9 +158,9 @@ fn uninitialized(user: &Actor, need: Need, reads: &[(Actor, Bytes)]) -> Finding 
         Need::Argument => ("an argument of a built-in function", "passes it"),
     };
     let mut finding = Finding::new(Kind::Uninitialized, format!("an uninitialised value decides {what}"));
-    finding.add_actor(user, deed);
+    finding.add_actor(user, action);
     for (reader, bytes) in reads {
-        finding.add_bystander(reader, &format!("reads it from {}", describe(bytes)));
+        finding.add_actor_as_aside(reader, &format!("reads it from {}", describe(bytes)));
     }
     if let Some((_, Bytes { object: Object::Global(record), .. })) = reads.last() {
         finding.add_story(record);

@@ -1,4 +1,4 @@
-//! Words for what stops a kernel, and for where the threads of a running one stand.
+//! Messages for the faults that stop a kernel, and for where the threads of a running kernel are.
 
 use lanescope_engine::{Activity, Fault, FaultKind, ThreadSnapshot};
 use lanescope_ir::Mbarrier;
@@ -6,15 +6,15 @@ use lanescope_ir::Mbarrier;
 use crate::text::Body;
 use crate::{Count, Finding, Kind, Misuse, Scene, Triple, access, location};
 
-/// The most places that one survey shows.
+/// The most backtraces that one message shows.
 const MAX_PLACES: usize = 8;
 
 impl Finding {
     pub fn of_fault(scene: Scene, Fault { kind, block, thread, backtrace }: &Fault) -> Finding {
         let mut finding = headline(kind, scene);
         finding.add_launch(scene.kernel, scene.grid, scene.block);
-        if let FaultKind::Deadlock(standings) = kind {
-            finding.add_standings(scene, standings);
+        if let FaultKind::Deadlock(snapshots) = kind {
+            finding.add_snapshots(scene, snapshots);
         } else {
             let label = format!("block {}, thread {}", Triple(*block), Triple(*thread));
             finding.locations = location::of_kernel(backtrace, scene.ptx, &label);
@@ -30,18 +30,18 @@ impl Finding {
         finding
     }
 
-    /// One backtrace for each place, with the number of threads there and the first of them.
-    fn add_standings(&mut self, scene: Scene, standings: &[ThreadSnapshot]) {
+    /// Adds one backtrace for each place, labelled with the number of threads there and the first of them.
+    fn add_snapshots(&mut self, scene: Scene, snapshots: &[ThreadSnapshot]) {
         let mut groups: Vec<(&ThreadSnapshot, u64)> = Vec::new();
         let mut elsewhere = 0;
-        for standing in standings {
+        for snapshot in snapshots {
             let same = |(first, _): &(&ThreadSnapshot, u64)| {
-                first.activity == standing.activity && location::same_lines(&first.backtrace, &standing.backtrace)
+                first.activity == snapshot.activity && location::same_lines(&first.backtrace, &snapshot.backtrace)
             };
             match groups.iter().position(same) {
-                Some(index) => groups[index].1 += u64::from(standing.threads),
-                None if groups.len() < MAX_PLACES => groups.push((standing, standing.threads.into())),
-                None => elsewhere += u64::from(standing.threads),
+                Some(index) => groups[index].1 += u64::from(snapshot.threads),
+                None if groups.len() < MAX_PLACES => groups.push((snapshot, snapshot.threads.into())),
+                None => elsewhere += u64::from(snapshot.threads),
             }
         }
         for (first, threads) in groups {
@@ -53,13 +53,17 @@ impl Finding {
                 Activity::AtCluster => "waiting for the rest of a cluster".into(),
                 Activity::AtMbarrier { address, state } => {
                     let note = format!("the mbarrier at shared address {address:#x} {}", describe_phase(state));
-                    self.notes.extend((!self.notes.contains(&note)).then_some(note));
+                    if !self.notes.contains(&note) {
+                        self.notes.push(note);
+                    }
                     self.help =
                         vec!["testing a barrier 10,000 times in a row without a change counts as waiting".into()];
                     format!("waiting for parity {} at mbarrier {address:#x}", state.parity())
                 }
             };
-            let (threads, block, thread) = (Count(threads, "thread"), Triple(first.block), Triple(first.thread));
+            let threads = Count(threads, "thread");
+            let block = Triple(first.block);
+            let thread = Triple(first.thread);
             let label = format!("{threads} {activity}, from block {block}, thread {thread}");
             self.locations.extend(location::of_kernel(&first.backtrace, scene.ptx, &label));
         }
@@ -68,7 +72,8 @@ impl Finding {
 }
 
 fn describe_phase(state: Mbarrier) -> String {
-    let (arrivals, bytes) = (Count(state.expected(), "arrival"), state.outstanding_bytes());
+    let arrivals = Count(state.expected(), "arrival");
+    let bytes = state.outstanding_bytes();
     let bytes = match (bytes.signum(), Count(bytes.unsigned_abs(), "byte")) {
         _ if !state.is_valid() => return "is not initialised".into(),
         (0, _) => String::new(),
@@ -78,14 +83,14 @@ fn describe_phase(state: Mbarrier) -> String {
     format!("has had {} of {arrivals} in this phase{bytes}", state.arrivals())
 }
 
-/// Where the threads of a kernel that is still running stand.
-pub fn survey(scene: Scene, standings: &[ThreadSnapshot]) -> String {
-    format!("lanescope: interrupted while a kernel was running\n{}", Body(&of_standings(scene, standings)))
+/// The message for an interrupted kernel, which shows where its threads are.
+pub fn survey(scene: Scene, snapshots: &[ThreadSnapshot]) -> String {
+    format!("lanescope: interrupted while a kernel was running\n{}", Body(&of_snapshots(scene, snapshots)))
 }
 
-/// The warning for a kernel that makes no progress. It goes on, since the host may yet release it.
-pub fn stall_warning(scene: Scene, standings: &[ThreadSnapshot]) -> String {
-    let mut finding = of_standings(scene, standings);
+/// The warning for a kernel that makes no progress. The kernel keeps running, since the host may yet release it.
+pub fn stall_warning(scene: Scene, snapshots: &[ThreadSnapshot]) -> String {
+    let mut finding = of_snapshots(scene, snapshots);
     finding.notes.push("it waits for the host or another kernel, or it will never end".into());
     finding.help.push(
         "lanes of one warp can wait for each other only with atomics or volatile accesses, and those of an AMD wave not \
@@ -95,10 +100,10 @@ pub fn stall_warning(scene: Scene, standings: &[ThreadSnapshot]) -> String {
     format!("lanescope: warning: every thread of a kernel has been spinning for seconds\n{}", Body(&finding))
 }
 
-fn of_standings(scene: Scene, standings: &[ThreadSnapshot]) -> Finding {
+fn of_snapshots(scene: Scene, snapshots: &[ThreadSnapshot]) -> Finding {
     let mut finding = Finding::new(Kind::Unchecked, "");
     finding.add_launch(scene.kernel, scene.grid, scene.block);
-    finding.add_standings(scene, standings);
+    finding.add_snapshots(scene, snapshots);
     finding
 }
 
@@ -131,14 +136,14 @@ fn headline(fault: &FaultKind, scene: Scene) -> Finding {
             (Kind::InvalidAddress, format!("{handle:#x} is not a conditional handle, or its graph has been destroyed"))
         }
         FaultKind::BadCopy(reason) => (Kind::InvalidAddress, format!("this bulk copy cannot be made: {reason}")),
-        FaultKind::Deadlock(standings) if standings.iter().any(|standing| standing.activity == Activity::Running) => {
+        FaultKind::Deadlock(snapshots) if snapshots.iter().any(|snapshot| snapshot.activity == Activity::Running) => {
             let message = "deadlock: every resident block spins, and the rest of the grid cannot start until one ends";
             let help = "launch no more blocks than are resident at once (cudaOccupancyMaxActiveBlocksPerMultiprocessor \
                         times the multiprocessors), or use a cooperative launch";
             return Finding { help: vec![help.into()], ..Finding::new(Kind::Barrier, message) };
         }
-        FaultKind::Deadlock(standings) => {
-            let is_in_warp = standings.iter().any(|standing| standing.activity == Activity::AtWarpOperation);
+        FaultKind::Deadlock(snapshots) => {
+            let is_in_warp = snapshots.iter().any(|snapshot| snapshot.activity == Activity::AtWarpOperation);
             let kind = if is_in_warp { Kind::WarpSync } else { Kind::Barrier };
             (kind, "deadlock: every thread of a block waits for another".into())
         }

@@ -1,4 +1,4 @@
-//! One thing that is wrong with a program, in words and places.
+//! A finding: one thing that is wrong with a program, as a message with source locations.
 
 use std::fmt::{self, Display, Formatter};
 use std::str::FromStr;
@@ -26,7 +26,7 @@ pub enum Kind {
 }
 
 impl Kind {
-    /// Each with its name and its meaning, in the order of their declaration.
+    /// Each kind with its name and its meaning, in the order of their declaration.
     pub const ALL: [(Kind, &str, &str); 11] = [
         (Kind::OutOfBounds, "out-of-bounds", "An access or a copy goes outside its allocation or variable."),
         (Kind::Misaligned, "misaligned", "An address is not a multiple of the size of its access."),
@@ -73,7 +73,7 @@ impl TryFrom<String> for Kind {
 
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Launch {
-    /// Demangled.
+    /// The kernel's demangled signature.
     pub kernel: String,
     pub symbol: String,
     pub grid: [u32; 3],
@@ -93,16 +93,26 @@ pub struct Finding {
 
 impl Finding {
     pub(crate) fn new(kind: Kind, message: impl Into<String>) -> Self {
-        let (locations, launches, notes, help) = Default::default();
-        Finding { kind, message: message.into(), count: 1, locations, launches, notes, help }
+        Finding {
+            kind,
+            message: message.into(),
+            count: 1,
+            locations: Vec::new(),
+            launches: Vec::new(),
+            notes: Vec::new(),
+            help: Vec::new(),
+        }
     }
 
     pub(crate) fn add_launch(&mut self, symbol: &str, grid: [u32; 3], block: [u32; 3]) {
         let launch = Launch { kernel: demangle(symbol), symbol: symbol.into(), grid, block };
-        self.launches.extend((!self.launches.contains(&launch)).then_some(launch));
+        if !self.launches.contains(&launch) {
+            self.launches.push(launch);
+        }
     }
 
-    /// Adds the line of a script that made a launch. The kernel itself may be a library's, or a string.
+    /// Adds the line of the script, if any, that made a launch. The kernel's own source may be in a library, or a
+    /// string.
     pub(crate) fn add_script_line(&mut self, launcher: &HostTrace) {
         if launcher.is_of_script() {
             self.add_aside(&location::of_host(launcher, ""), "launched here");
@@ -116,23 +126,25 @@ impl Finding {
         }
     }
 
-    /// Adds the user's own line of `origin`, as background.
+    /// Adds the user's own line in the backtrace `chain`, as background.
     pub(crate) fn add_aside(&mut self, chain: &[Location], label: &str) {
         let aside = location::users_own(chain).cloned();
-        let aside = aside.map(|it| Location { label: label.into(), depth: 0, is_aside: true, ..it });
+        let aside = aside.map(|location| Location { label: label.into(), depth: 0, is_aside: true, ..location });
         self.locations.extend(aside.filter(|aside| !self.locations.contains(aside)));
     }
 
-    /// What tells it from other findings: its kind and its lines, in any order. Where lines say too little, as for a
-    /// leak's size, the message counts too.
+    /// The key by which duplicate findings are merged: the kind and the lines, in any order. Where lines say too
+    /// little, as for a leak's size, the message counts too.
     pub(crate) fn identity(&self) -> (Kind, Vec<(String, u32, String)>) {
         // Two modules can have the same PTX line.
-        let key =
-            |it: &Location| (it.file.clone(), it.line, if it.has_source() { "" } else { &it.function }.to_owned());
-        let mut lines: Vec<_> = self.locations.iter().filter(|it| !it.is_aside).map(key).collect();
+        let key = |location: &Location| {
+            let function = if location.has_source() { "" } else { &location.function };
+            (location.file.clone(), location.line, function.to_owned())
+        };
+        let mut lines: Vec<_> = self.locations.iter().filter(|location| !location.is_aside).map(key).collect();
         let needs_message = match self.kind {
             Kind::Leak => true,
-            Kind::Unchecked => self.locations.iter().all(|it| it.line == 0),
+            Kind::Unchecked => self.locations.iter().all(|location| location.line == 0),
             _ => lines.is_empty(),
         };
         lines.extend(needs_message.then(|| (self.message.clone(), 0, String::new())));

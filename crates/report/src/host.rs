@@ -1,4 +1,4 @@
-//! Words for what the host does wrong with device memory.
+//! Messages for the host's misuse of device memory, and for leaks.
 
 use std::collections::HashMap;
 use std::sync::Arc;
@@ -12,21 +12,21 @@ use crate::{Count, Finding, Kind, location};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Misuse {
-    /// A copy or a fill of this many bytes.
+    /// A copy or a memset of this many bytes.
     Copy(u64),
-    /// A copy or a fill of memory whose protection forbids it.
+    /// A copy or a memset of memory whose protection forbids it.
     Protected {
         is_write: bool,
     },
     Free,
-    /// A load or a store of the processor's own.
+    /// A load or a store by the CPU through a device pointer.
     Touch,
 }
 
 impl Misuse {
     pub fn describe(self, address: u64, memory: &Memory) -> (Kind, String) {
         let target = neighbour(address, memory);
-        let is_start = target.as_ref().is_some_and(|it| it.address == address && it.name.is_none());
+        let is_start = target.as_ref().is_some_and(|extent| extent.address == address && extent.name.is_none());
         let (kind, complaint) = match (self, target) {
             (Misuse::Copy(size), _) => (access::kind_at(address, memory), format!("cannot reach {size} bytes")),
             (Misuse::Protected { is_write }, _) => {
@@ -52,15 +52,19 @@ impl Finding {
         Finding { locations, help: help.into_iter().collect(), ..Finding::new(kind, message) }
     }
 
-    /// Each leak is the first allocation from a place, their count and their bytes. Places that look alike are added up.
+    /// Each of `leaks` is the first allocation made at one place, with the number and total size of all that leaked
+    /// there. Places that would be shown alike are added up.
     pub fn of_leaks(leaks: &[(Arc<Record>, u64, u64)]) -> Vec<Finding> {
-        let (mut sums, mut indices) = (Vec::new(), HashMap::new());
+        let mut sums = Vec::new();
+        let mut indices = HashMap::new();
         for (first, count, bytes) in leaks {
             let locations = location::of_origin(&first.birth, "allocated here, and never freed");
-            let (finding, noun) =
-                (Finding { locations, count: 0, ..Finding::new(Kind::Leak, "") }, access::noun(first.extent.kind));
+            let finding = Finding { locations, count: 0, ..Finding::new(Kind::Leak, "") };
+            let noun = access::noun(first.extent.kind);
             let index = *indices.entry((finding.identity(), noun)).or_insert(sums.len());
-            sums.extend((index == sums.len()).then_some((finding, noun, 0)));
+            if index == sums.len() {
+                sums.push((finding, noun, 0));
+            }
             sums[index].0.count += count;
             sums[index].2 += bytes;
         }

@@ -1,4 +1,7 @@
-//! Faults, defects and warnings as [`Finding`]s, and those as compiler-style text, JSON and SARIF.
+//! Turns the engine's faults and the checker's defects into [`Finding`]s, and writes those as compiler-style text, JSON
+//! and SARIF. This crate only words what others have decided is wrong.
+//!
+//! A [`Report`] merges the findings of one kind at the same source lines into one, with a count.
 //!
 //! ```
 //! use lanescope_report::{Finding, News, Report};
@@ -45,9 +48,10 @@ pub struct Scene<'a> {
     pub kernel: &'a str,
     pub grid: [u32; 3],
     pub block: [u32; 3],
-    /// The text of its module, quoted where there is no source line.
+    /// The PTX of the kernel's module, which is quoted where there is no source line.
     pub ptx: &'a str,
     pub memory: &'a Memory,
+    /// The host's backtrace at the launch.
     pub launcher: &'a HostTrace,
 }
 
@@ -60,6 +64,7 @@ impl Display for Triple {
     }
 }
 
+/// A number with a noun, which takes an `s` in the plural.
 struct Count(u64, &'static str);
 
 impl Display for Count {

@@ -20,17 +20,17 @@ pub const PTX: &str = "<ptx>";
 pub struct Location {
     /// Without line information, `<ptx>` for a kernel, and the executable or library for the host.
     pub file: String,
-    /// Both from 1, or 0 if unknown.
+    /// The line and the column count from 1, and are 0 if unknown.
     pub line: u32,
     pub column: u32,
-    /// The function that it was compiled into.
+    /// The function that this line was compiled into.
     pub function: String,
     pub label: String,
     /// The text of the line.
     pub quote: Option<String>,
     /// 0 starts a backtrace, and each call or inlining that leads there is one deeper.
     pub depth: usize,
-    /// It is background, such as where memory was allocated.
+    /// Whether the location is only background, such as where memory was allocated.
     pub is_aside: bool,
 }
 
@@ -40,7 +40,7 @@ impl Location {
     }
 
     fn is_users_own(&self) -> bool {
-        // Without a line, the name must tell.
+        // Without a line, only the function's name can tell library code from the user's.
         let is_wrapper = || ["cuda", "thrust::", "cub::", "std::"].iter().any(|start| self.function.starts_with(start));
         !is_library(&self.file) && (self.line > 0 || !is_wrapper())
     }
@@ -48,14 +48,14 @@ impl Location {
 
 /// The name of the file and the line of `place`, in the user's own code if it is inlined there.
 pub fn own_line(place: &Place) -> String {
-    let own = lanescope_debuginfo::own_line(place.source.iter().map(|it| (&*it.file, it.line)));
+    let own = lanescope_debuginfo::own_line(place.source.iter().map(|source| (&*source.file, source.line)));
     own.unwrap_or_else(|| format!("PTX line {}", place.assembly_line))
 }
 
-/// The first that is not in a library's header, if there is one.
+/// The first location in the user's own code, preferably with a source line, or else the first of all.
 pub fn users_own(chain: &[Location]) -> Option<&Location> {
-    let own = || chain.iter().filter(|it| it.is_users_own());
-    own().find(|it| it.has_source()).or_else(|| own().next()).or(chain.first())
+    let own = || chain.iter().filter(|location| location.is_users_own());
+    own().find(|location| location.has_source()).or_else(|| own().next()).or(chain.first())
 }
 
 /// Whether two backtraces would be shown alike.
@@ -64,11 +64,13 @@ pub fn same_lines(first: &[Place], second: &[Place]) -> bool {
     first.len() == second.len() && first.iter().zip(second).all(same)
 }
 
-/// `label` is for the innermost frame.
+/// The locations of a kernel's backtrace, inlined calls included. `label` is for the innermost frame.
 pub fn of_kernel(places: &[Place], ptx: &str, label: &str) -> Vec<Location> {
-    let (mut chain, mut label) = (Vec::new(), label.to_owned());
+    let mut chain = Vec::new();
+    let mut label = label.to_owned();
     for run in places.chunk_by(PartialEq::eq) {
-        let (place, function) = (&run[0], short_name(&run[0].function));
+        let place = &run[0];
+        let function = short_name(&place.function);
         if run.len() > 1 {
             label += &format!(", {} calls deep", run.len());
         }
@@ -88,7 +90,8 @@ pub fn of_host(trace: &HostTrace, label: &str) -> Vec<Location> {
 
 /// Where the host launched `kernel`, without the functions that the compiler makes of `<<<>>>`.
 pub fn of_launch(trace: &HostTrace, kernel: &str) -> Vec<Location> {
-    let (mut frames, kernel) = (trace.frames(), short_name(kernel));
+    let mut frames = trace.frames();
+    let kernel = short_name(kernel);
     let is_generated = |name: &str| name.contains("__device_stub_") || name == kernel;
     let last = frames.iter().rposition(|frame| frame.function.as_deref().is_some_and(is_generated));
     frames.drain(..last.map_or(0, |last| last + 1));
@@ -103,7 +106,7 @@ pub fn of_api_call(trace: &HostTrace, label: &str) -> Vec<Location> {
         // nvcc calls the stub from a host function with the kernel's name, and the stub's name holds that, mangled.
         let caller = names.get(stub + 1).and_then(|name| name.split('<').next()?.rsplit("::").next());
         let is_kernel =
-            |caller: &str| names[..=stub].iter().any(|it| it.contains(&format!("{}{caller}", caller.len())));
+            |caller: &str| names[..=stub].iter().any(|name| name.contains(&format!("{}{caller}", caller.len())));
         stub + 1 + usize::from(caller.is_some_and(is_kernel))
     });
     frames.drain(..generated);
@@ -123,7 +126,7 @@ fn of_frames(mut frames: Vec<HostFrame>, label: &str) -> Vec<Location> {
         Location { file, line, function: function.unwrap_or_default(), ..Location::default() }
     };
     let mut chain: Vec<_> = frames.into_iter().map(location).collect();
-    let own = users_own(&chain).and_then(|own| chain.iter().position(|it| it == own));
+    let own = users_own(&chain).and_then(|own| chain.iter().position(|location| location == own));
     chain.drain(..own.unwrap_or(0));
     let mut label = label.to_owned();
     for location in &mut chain {

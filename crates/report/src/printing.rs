@@ -9,7 +9,7 @@ use crate::{Finding, Kind, Scene, location};
 
 #[derive(Clone, Copy, Debug)]
 pub enum PrintHazard {
-    /// With its number, from 1.
+    /// The argument with this number, counted from 1, is missing or too narrow.
     MissingArgument(i32),
     /// A conversion reads 32 bits of a 64-bit argument, or the reverse.
     WrongSize {
@@ -17,7 +17,7 @@ pub enum PrintHazard {
         wanted_bits: u32,
     },
     TooManyArguments(i32),
-    /// With the buffer's size.
+    /// A launch has printed more than the buffer holds, which is this many bytes.
     FullBuffer(u64),
 }
 

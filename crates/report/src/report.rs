@@ -10,7 +10,7 @@ use crate::{Count, Finding, Kind};
 /// What a checked process tells its supervisor.
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub enum News {
-    /// The name of a kernel that it is going to check.
+    /// The name of a kernel that the process is going to check.
     Checking(String),
     Found(Finding),
     Suppressed(Finding),
@@ -23,7 +23,7 @@ pub struct Report {
     pub passed: bool,
     pub findings: Vec<Finding>,
     pub suppressed: Vec<Finding>,
-    /// Those that were checked.
+    /// The names of the kernels that were checked.
     pub kernels: BTreeSet<String>,
     /// How the program ended.
     pub exit_code: Option<i32>,
@@ -36,16 +36,28 @@ type Identity = (Kind, Vec<(String, u32, String)>);
 
 impl Default for Report {
     fn default() -> Self {
-        let (findings, suppressed, kernels, indices) = Default::default();
-        Report { version: 1, passed: false, findings, suppressed, kernels, exit_code: None, signal: None, indices }
+        Report {
+            version: 1,
+            passed: false,
+            findings: Vec::new(),
+            suppressed: Vec::new(),
+            kernels: BTreeSet::new(),
+            exit_code: None,
+            signal: None,
+            indices: HashMap::new(),
+        }
     }
 }
 
 impl Report {
-    /// Gives a finding back if it is the first of its kind at its lines. Later ones add to that one's count.
+    /// Records `news`. Returns the finding if it is unsuppressed and the first of its kind at its lines. A duplicate
+    /// adds to the first one's count.
     pub fn add(&mut self, news: News) -> Option<&Finding> {
         let (is_suppressed, list, finding) = match news {
-            News::Checking(kernel) => return (self.kernels.insert(kernel), None).1,
+            News::Checking(kernel) => {
+                self.kernels.insert(kernel);
+                return None;
+            }
             News::Found(finding) => (false, &mut self.findings, finding),
             News::Suppressed(finding) => (true, &mut self.suppressed, finding),
         };

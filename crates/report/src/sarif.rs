@@ -15,7 +15,8 @@ impl Report {
         let rules = Kind::ALL.map(|(_, name, meaning)| json!({"id": name, "shortDescription": {"text": meaning}}));
         let reported = self.findings.iter().map(|finding| result(finding, root, json!([])));
         let suppressed = self.suppressed.iter().map(|finding| result(finding, root, json!([{"kind": "external"}])));
-        let is_complete = self.exit_code == Some(0) && self.findings.iter().all(|it| it.kind != Kind::Unchecked);
+        let is_complete =
+            self.exit_code == Some(0) && self.findings.iter().all(|finding| finding.kind != Kind::Unchecked);
         let mut invocation = json!({"executionSuccessful": is_complete});
         for (property, value) in [("exitCode", self.exit_code), ("exitSignalNumber", self.signal)] {
             if let Some(value) = value {
@@ -33,7 +34,7 @@ impl Report {
     }
 }
 
-/// A message may hold links in brackets.
+/// A SARIF message. Brackets are escaped, as they would otherwise mark links.
 fn message(text: &str) -> Value {
     json!({"text": text.replace('\\', "\\\\").replace('[', "\\[").replace(']', "\\]")})
 }

@@ -14,7 +14,7 @@ use crate::own_line;
 const WORST: usize = 3;
 const HEADINGS: [&str; 6] = ["", "instructions", "lane use", "requests", "sectors/request", "bank conflicts"];
 
-/// By the kernel's symbol: its launches, and the counts of each line.
+/// For each kernel's symbol: its number of launches, and the counts of each source line.
 #[derive(Default)]
 pub struct Statistics(BTreeMap<String, (u64, BTreeMap<String, Counts>)>);
 
@@ -37,10 +37,17 @@ impl Display for Statistics {
         for (symbol, (launches, lines)) in self.0.iter().filter(|(_, (launches, _))| *launches > 0) {
             let plural = if *launches == 1 { "" } else { "es" };
             writeln!(f, "lanescope: {}, {launches} launch{plural}", demangle(symbol))?;
-            let (mut total, mut worst) = (Counts::default(), Vec::new());
+            let mut total = Counts::default();
+            let mut worst = Vec::new();
             lines.values().for_each(|&counts| total += counts);
-            let idle = |it: &Counts| WARP as u64 * it.instructions - it.lanes;
-            for measure in [|it: &Counts| it.conflicts, |it: &Counts| it.excess, idle, |it: &Counts| it.instructions] {
+            let measures: [fn(&Counts) -> u64; 4] = [
+                |counts| counts.conflicts,
+                |counts| counts.excess,
+                // Idle lanes.
+                |counts| WARP as u64 * counts.instructions - counts.lanes,
+                |counts| counts.instructions,
+            ];
+            for measure in measures {
                 let mut ranked: Vec<_> = lines.iter().filter(|(_, counts)| measure(counts) > 0).collect();
                 ranked.sort_by_key(|(_, counts)| Reverse(measure(counts)));
                 ranked.truncate(WORST);

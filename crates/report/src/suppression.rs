@@ -7,7 +7,7 @@ use wildmatch::WildMatch;
 
 use crate::{Finding, Kind};
 
-/// Each with its kind, unless it is for all.
+/// Suppression rules: each is a kind of finding (`None` for all kinds) and a pattern.
 #[derive(Clone, Debug, Default)]
 pub struct Suppressions(Vec<(Option<Kind>, String)>);
 
@@ -27,7 +27,7 @@ impl FromStr for Suppressions {
                 Some((_, pattern)) if pattern.contains(" #") => return Err(error("a comment needs a line of its own")),
                 Some(("*", pattern)) => rules.push((None, pattern.into())),
                 Some((kind, pattern)) => {
-                    rules.push((Some(kind.parse().map_err(|it: String| error(&it))?), pattern.into()))
+                    rules.push((Some(kind.parse().map_err(|message: String| error(&message))?), pattern.into()))
                 }
                 None => return Err(error("a rule is a kind and a pattern, as in `race reduce.cu:42`")),
             }
@@ -37,13 +37,18 @@ impl FromStr for Suppressions {
 }
 
 impl Suppressions {
+    /// Whether any rule suppresses `finding`.
     pub fn cover(&self, finding: &Finding) -> bool {
         self.0.iter().filter(|(kind, _)| kind.is_none_or(|kind| kind == finding.kind)).any(|(_, pattern)| {
             let path = WildMatch::new(&format!("*/{}", pattern.trim_start_matches('/')));
-            let is_at =
-                |file: &str, line| [format!("/{file}"), format!("/{file}:{line}")].iter().any(|it| path.matches(it));
+            let is_at = |file: &str, line| {
+                [format!("/{file}"), format!("/{file}:{line}")].iter().any(|text| path.matches(text))
+            };
             finding.launches.iter().any(|launch| names_symbol(pattern, &launch.symbol))
-                || finding.locations.iter().any(|it| is_at(&it.file, it.line) || names_function(pattern, &it.function))
+                || finding
+                    .locations
+                    .iter()
+                    .any(|location| is_at(&location.file, location.line) || names_function(pattern, &location.function))
         })
     }
 }
@@ -57,7 +62,8 @@ mod tests {
     fn a_rule_names_a_line_a_file_a_function_or_a_kernel() {
         let mut finding = Finding::new(Kind::Race, "");
         finding.add_launch("_ZN2ns4scanIiEEvPT_", [1; 3], [1; 3]);
-        let (file, function) = ("/my src/été.cu".into(), "ns::step<4>".into());
+        let file = "/my src/été.cu".into();
+        let function = "ns::step<4>".into();
         finding.locations.push(Location { file, line: 42, function, ..Location::default() });
         let covers = |text: &str| text.parse::<Suppressions>().unwrap().cover(&finding);
         for rule in
@@ -76,8 +82,8 @@ mod tests {
         let error = |text: &str| text.parse::<Suppressions>().unwrap_err();
         assert!(error("\nraces a.cu").starts_with("2: \"races\" is not one of out-of-bounds, "));
         assert!(error("version 2").contains("later") && error("race").contains("a kind and a pattern"));
-        let (mut random, words) =
-            (fastrand::Rng::with_seed(1), ["race", "*", " ", "\n", "#", "é", "version", "1", "\t"]);
+        let mut random = fastrand::Rng::with_seed(1);
+        let words = ["race", "*", " ", "\n", "#", "é", "version", "1", "\t"];
         for _ in 0..2000 {
             let text: String = (0..random.usize(..12)).map(|_| words[random.usize(..words.len())]).collect();
             match text.parse::<Suppressions>() {

@@ -11,7 +11,7 @@ const ERROR: Style = AnsiColor::Red.on_default().bold();
 const MARGIN: Style = AnsiColor::Blue.on_default().bold();
 const BOLD: Style = Style::new().bold();
 
-/// Text with a style, and whether to use that.
+/// Text with a style, and whether colours are on.
 struct Styled<T>(Style, T, bool);
 
 impl<T: Display> Display for Styled<T> {
@@ -24,13 +24,14 @@ impl<T: Display> Display for Styled<T> {
 /// The alternate form, `{:#}`, has colours.
 impl Display for Finding {
     fn fmt(&self, f: &mut Formatter) -> fmt::Result {
-        let (error, message) = (Styled(ERROR, "error", f.alternate()), printable(&self.message));
+        let error = Styled(ERROR, "error", f.alternate());
+        let message = printable(&self.message);
         writeln!(f, "lanescope: {error}: {}", Styled(BOLD, message, f.alternate()))?;
         Body(self).fmt(f)
     }
 }
 
-/// All but the headline.
+/// Displays a finding without its headline.
 pub struct Body<'a>(pub &'a Finding);
 
 impl Display for Body<'_> {
@@ -50,7 +51,7 @@ impl Display for Body<'_> {
         // The headline of a leak has its count.
         let count = (*count > 1 && *kind != Kind::Leak).then(|| format!("this happened {count} times"));
         let lacks = |test: fn(&Location) -> bool| {
-            locations.iter().any(test) && !locations.iter().any(|it| it.has_source() && !it.is_aside)
+            locations.iter().any(test) && !locations.iter().any(|location| location.has_source() && !location.is_aside)
         };
         let hints = [
             (lacks(|it| it.file == PTX && !it.is_aside), "compile with -lineinfo to see source lines"),
@@ -59,7 +60,8 @@ impl Display for Body<'_> {
         let hints = hints.into_iter().filter(|(applies, _)| *applies).map(|(_, hint)| hint.to_owned());
         let notes = notes.iter().cloned().chain(count).map(|note| ("note", note));
         for (title, text) in launches.chain(notes).chain(help.iter().cloned().chain(hints).map(|it| ("help", it))) {
-            let (sign, title) = (Styled(MARGIN, "=", f.alternate()), Styled(BOLD, title, f.alternate()));
+            let sign = Styled(MARGIN, "=", f.alternate());
+            let title = Styled(BOLD, title, f.alternate());
             let lines: Vec<_> = text.lines().map(printable).collect();
             writeln!(f, "   {sign} {title}: {}", lines.join("\n           "))?;
         }
@@ -77,14 +79,18 @@ impl Display for Location {
             (_, 0) => format!("{file}:{line}"),
             _ => format!("{file}:{line}:{column}"),
         });
-        let (is_cause, is_coloured, label) = (self.depth == 0 && !self.is_aside, f.alternate(), printable(label));
+        let is_cause = self.depth == 0 && !self.is_aside;
+        let is_coloured = f.alternate();
+        let label = printable(label);
         let margin = |text| Styled(MARGIN, text, is_coloured);
         let arrow = margin(if is_cause { "-->" } else { ":::" }.to_owned());
         let Some(text) = quote else { return writeln!(f, "  {arrow} {place}: {label}") };
         let start = (*column as usize).saturating_sub(1).max(text.len() - text.trim_start().len());
         let before: String = text.char_indices().take_while(|&(at, _)| at < start).map(|(_, c)| c).collect();
-        let (width, indent) = (line.to_string().len().max(2), printable(&before).chars().count());
-        let (blank, number) = (margin(format!("{:width$} |", "")), margin(format!("{line:width$} |")));
+        let width = line.to_string().len().max(2);
+        let indent = printable(&before).chars().count();
+        let blank = margin(format!("{:width$} |", ""));
+        let number = margin(format!("{line:width$} |"));
         let caret = Styled(if is_cause { ERROR } else { MARGIN }, format!("^ {label}"), is_coloured);
         writeln!(f, "  {arrow} {place}\n{blank}\n{number} {}\n{blank} {:indent$}{caret}", printable(text), "")
     }

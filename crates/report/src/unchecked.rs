@@ -1,4 +1,4 @@
-//! Words for kernels that did not run to their ends, and for runs that prove nothing.
+//! Messages for kernels that did not run to their ends, and for runs in which nothing was checked.
 
 use std::process::ExitStatus;
 
@@ -62,6 +62,7 @@ impl Finding {
         finding
     }
 
+    /// For a process that could not send `count` findings to its supervisor, and printed them itself.
     pub fn of_undelivered(count: u64) -> Finding {
         let findings = Count(count, "finding");
         Finding::new(
@@ -70,7 +71,8 @@ impl Finding {
         )
     }
 
-    /// For a run in which no process started the device. `clearer` is a command in it that drops the environment.
+    /// For a run in which no process started the device. `clearer` is a wrapper in the command line that clears the
+    /// environment.
     pub fn of_unused_device(clearer: Option<&str>) -> Finding {
         let mut finding =
             Finding::new(Kind::Unchecked, "the program never used lanescope's device, so nothing was checked");
