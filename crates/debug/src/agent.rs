@@ -16,7 +16,7 @@ use crate::session::Session;
 use crate::timeline::Timeline;
 use crate::view::{Module, Symbols};
 
-/// A process's connection to its debugger. Launches take turns at it.
+/// A process's connection to its debugger. A launch holds it until it ends, so launches are debugged one at a time.
 pub struct Agent(Mutex<State>);
 
 struct State {
@@ -32,7 +32,8 @@ impl Agent {
         Ok(Agent(Mutex::new(State { connection, modules: HashMap::new() })))
     }
 
-    /// Runs a launch of an [instrumented](crate::instrument) kernel. If the debugger has gone, it runs undisturbed.
+    /// Runs a launch of an [instrumented](crate::instrument) kernel. If the debugger has gone, the launch runs
+    /// undisturbed.
     pub fn run(&self, debuggee: Debuggee) -> Result<(), Box<Fault>> {
         let Debuggee { launch, kernel, module, ptx, variable, explain, watcher, announce, host_trace } = debuggee;
         let State { connection, modules } = &mut *self.0.lock();
@@ -61,8 +62,8 @@ impl Connection {
         protocol::receive(&mut self.0)
     }
 
-    /// Whether the debugger has gone, or sent something. While a launch runs, that can only be an interrupt.
-    fn has_news(&mut self) -> bool {
+    /// Whether the debugger has gone, or has sent a request. While a launch runs, the only request is an interrupt.
+    fn has_input(&mut self) -> bool {
         let _ = self.0.get_ref().set_nonblocking(true);
         let is_quiet = self.0.fill_buf().is_err_and(|error| error.kind() == io::ErrorKind::WouldBlock);
         let _ = self.0.get_ref().set_nonblocking(false);
@@ -75,9 +76,9 @@ impl Connection {
                 Request::Release => return Ok(()),
                 Request::Interrupt | Request::Describe { .. } => continue,
                 Request::Resume(motion, traps) => {
-                    Report::Stopped(session.resume(&motion, traps, &mut || self.has_news()))
+                    Report::Stopped(session.resume(&motion, traps, &mut || self.has_input()))
                 }
-                Request::Visit(thread, place) => Report::Done(session.visit(thread, place, &mut || self.has_news())),
+                Request::Visit(thread, place) => Report::Done(session.visit(thread, place, &mut || self.has_input())),
                 Request::SkipWarp(thread) => {
                     session.skip_warp(thread);
                     continue;
@@ -103,7 +104,7 @@ impl Connection {
 fn threads(stepper: &Stepper, block: u64, ranks: Range<u32>) -> Vec<ThreadState> {
     let state = |rank| {
         let thread = ThreadId { block, rank };
-        let (activity, calls) = stepper.thread(thread)?;
+        let (activity, frames) = stepper.thread(thread)?;
         let activity = match activity {
             engine::Activity::AtBarrier(_) | engine::Activity::AtCluster | engine::Activity::AtMbarrier { .. } => {
                 Activity::Barrier
@@ -112,7 +113,7 @@ fn threads(stepper: &Stepper, block: u64, ranks: Range<u32>) -> Vec<ThreadState>
             _ if stepper.upcoming().is_some_and(|upcoming| upcoming.includes(thread)) => Activity::Active,
             _ => Activity::Ready,
         };
-        Some(ThreadState { rank, activity, places: calls.iter().rev().map(|call| call.position.offset).collect() })
+        Some(ThreadState { rank, activity, places: frames.iter().rev().map(|frame| frame.position.offset).collect() })
     };
     ranks.filter_map(state).collect()
 }

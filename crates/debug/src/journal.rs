@@ -1,4 +1,7 @@
-//! What it takes to undo and redo a launch's effects outside the stepper: on global memory, the heap and the output.
+//! Undoes and redoes a launch's effects outside the stepper: on global memory, the device heap and the output.
+//!
+//! A page of global memory is saved before its first write after each checkpoint. Calls to the host, such as `malloc`,
+//! are logged, and a replay takes their results from the log. Output is dropped during a replay.
 
 use std::collections::{HashMap, VecDeque};
 use std::ops::Range;
@@ -12,7 +15,7 @@ const PAGE_SIZE: u64 = 1024;
 /// The host functions that change nothing but the output, and so can simply be called again.
 const PRINTING: [&str; 2] = ["vprintf", "__assertfail"];
 
-/// What some pages of global memory held at a checkpoint, by their addresses.
+/// The contents that pages of global memory had at a checkpoint, keyed by address.
 #[derive(Default)]
 pub struct Pages(HashMap<u64, (Arc<Allocation>, Box<[u8]>)>);
 
@@ -27,53 +30,61 @@ impl Pages {
         }
     }
 
-    /// Takes in the pages of the next checkpoint, which is going.
-    pub fn absorb(&mut self, later: Pages) {
-        later.0.into_iter().for_each(|(address, page)| _ = self.0.entry(address).or_insert(page));
+    /// Merges in the pages of the next checkpoint, which is being dropped. Where both have a page, the earlier is kept.
+    pub fn merge(&mut self, later: Pages) {
+        for (address, page) in later.0 {
+            self.0.entry(address).or_insert(page);
+        }
     }
 }
 
 /// A call to the host that must not be made twice.
-struct Call {
+struct HostCall {
     result: u64,
     allocated: Option<Arc<Allocation>>,
     freed: Option<Arc<Allocation>>,
 }
 
-impl Call {
+impl HostCall {
     fn bytes(&self) -> usize {
         size_of::<Self>() + self.freed.as_ref().map_or(0, |freed| freed.size() as usize)
     }
 }
 
 #[derive(Default)]
-struct Calls {
-    /// How many have been dropped from the front.
+struct CallLog {
+    /// How many calls have been dropped from the front of `log`.
     forgotten: usize,
-    log: VecDeque<Call>,
-    /// How many have taken effect, those forgotten included.
+    log: VecDeque<HostCall>,
+    /// How many calls have taken effect at the current time, forgotten ones included.
     done: usize,
     bytes: usize,
 }
 
-/// Stands between a launch and its host.
+/// Wraps a launch's [`Host`], to record its calls and to replay them.
 pub struct Journal {
     host: Arc<dyn Host>,
     memory: Arc<Memory>,
-    /// Those written since the latest checkpoint.
+    /// The old contents of the pages that have been written since the latest checkpoint.
     pages: Mutex<Pages>,
     page_bytes: AtomicUsize,
-    calls: Mutex<Calls>,
+    calls: Mutex<CallLog>,
     pub is_replaying: AtomicBool,
 }
 
 impl Journal {
     pub fn new(host: Arc<dyn Host>, memory: Arc<Memory>) -> Self {
-        let (pages, page_bytes, calls, is_replaying) = Default::default();
-        Journal { host, memory, pages, page_bytes, calls, is_replaying }
+        Journal {
+            host,
+            memory,
+            pages: Mutex::default(),
+            page_bytes: AtomicUsize::new(0),
+            calls: Mutex::default(),
+            is_replaying: AtomicBool::new(false),
+        }
     }
 
-    /// Keeps the pages of these ranges, which are about to be written.
+    /// Saves the pages that hold these address ranges, which are about to be written.
     pub fn save(&self, ranges: impl Iterator<Item = Range<u64>>) {
         let mut pages = self.pages.lock();
         let mut saved = 0..0;
@@ -81,7 +92,8 @@ impl Journal {
         for Range { mut start, end } in ranges {
             while start < end {
                 if !saved.contains(&start) {
-                    let holds = |it: &Arc<Allocation>| start.wrapping_sub(it.address()) < it.size();
+                    let holds =
+                        |allocation: &Arc<Allocation>| start.wrapping_sub(allocation.address()) < allocation.size();
                     found = found.filter(holds).or_else(|| self.memory.find(start).filter(holds));
                     let Some(allocation) = &found else { break };
                     let offset = (start - allocation.address()) / PAGE_SIZE * PAGE_SIZE;
@@ -120,22 +132,26 @@ impl Journal {
     pub fn undo_calls(&self, count: usize) {
         let mut calls = self.calls.lock();
         for call in calls.log.range(count - calls.forgotten..calls.done - calls.forgotten).rev() {
-            self.exchange(&call.allocated, &call.freed);
+            self.swap_allocations(&call.allocated, &call.freed);
         }
         calls.done = count;
     }
 
-    /// Forgets the calls that are not in `kept`, which includes the present.
+    /// Forgets the calls whose numbers are outside `kept`, which must reach the current time.
     pub fn keep_calls(&self, kept: Range<usize>) {
-        let Calls { forgotten, log, bytes, .. } = &mut *self.calls.lock();
+        let CallLog { forgotten, log, bytes, .. } = &mut *self.calls.lock();
         *bytes -= log.drain(log.len().min(kept.end - *forgotten)..).map(|call| call.bytes()).sum::<usize>();
         *bytes -= log.drain(..kept.start - *forgotten).map(|call| call.bytes()).sum::<usize>();
         *forgotten = kept.start;
     }
 
-    fn exchange(&self, going: &Option<Arc<Allocation>>, coming: &Option<Arc<Allocation>>) {
-        going.iter().for_each(|allocation| _ = self.memory.free(allocation.address()));
-        coming.iter().for_each(|allocation| self.memory.reinstate(Arc::clone(allocation)));
+    fn swap_allocations(&self, to_free: &Option<Arc<Allocation>>, to_reinstate: &Option<Arc<Allocation>>) {
+        if let Some(allocation) = to_free {
+            let _ = self.memory.free(allocation.address());
+        }
+        if let Some(allocation) = to_reinstate {
+            self.memory.reinstate(Arc::clone(allocation));
+        }
     }
 }
 
@@ -146,13 +162,13 @@ impl Host for Journal {
         }
         let mut calls = self.calls.lock();
         let result = if let Some(call) = calls.log.get(calls.done - calls.forgotten) {
-            self.exchange(&call.freed, &call.allocated);
+            self.swap_allocations(&call.freed, &call.allocated);
             call.result
         } else {
-            let named = arguments.first().and_then(|&address| self.memory.find(address));
+            let argument_allocation = arguments.first().and_then(|&address| self.memory.find(address));
             let result = self.host.call(function, arguments, thread)?;
-            let freed = named.filter(|allocation| self.memory.find(allocation.address()).is_none());
-            let call = Call { result, allocated: self.memory.find(result), freed };
+            let freed = argument_allocation.filter(|allocation| self.memory.find(allocation.address()).is_none());
+            let call = HostCall { result, allocated: self.memory.find(result), freed };
             calls.bytes += call.bytes();
             calls.log.push_back(call);
             result

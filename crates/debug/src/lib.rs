@@ -1,7 +1,12 @@
 //! Stops, steps, inspects and rewinds a kernel, inside the program that launched it.
 //!
-//! A kernel is lowered with a point at each instruction, [instrumented](instrument), and launched through an [`Agent`],
-//! which does what the debugger at the other end of a socket asks. Nothing here knows gdb's packets.
+//! A kernel is lowered with a debug stop at each instruction, [instrumented](instrument), and launched through an
+//! [`Agent`], which does what the debugger at the other end of a socket asks. Nothing here knows gdb's packets.
+//!
+//! The launch runs deterministically in the engine's stepper, so going backward means restoring a checkpoint and
+//! replaying from it (`timeline`). What lies outside the stepper, such as global memory, is undone by a `journal`,
+//! which `probes` feed. `session` decides where to stop, and `view` reads a stopped thread. History covers only the
+//! current launch, and its oldest part is dropped when it takes too much memory.
 //!
 //! ```no_run
 //! # fn launch(debuggee: lanescope_debug::Debuggee) -> std::io::Result<()> {
@@ -34,16 +39,16 @@ pub struct Debuggee<'a> {
     pub launch: Launch,
     /// The kernel's symbol.
     pub kernel: &'a str,
-    /// Tells its module from the process's others.
+    /// An id that tells the kernel's module from the process's other modules.
     pub module: u64,
     pub ptx: &'a str,
-    /// The address of one of the module's global or constant variables.
+    /// Looks up the address of one of the module's global or constant variables.
     pub variable: &'a dyn Fn(&str) -> Option<u64>,
-    /// The message for a fault.
+    /// Writes the message for a fault.
     pub explain: &'a dyn Fn(&Fault) -> String,
-    /// Checks the launch, if its kernel was instrumented for that first.
+    /// The launch's checker, if the kernel was instrumented for checking before it was for debugging.
     pub watcher: Option<Arc<LaunchChecker>>,
-    /// The message for some findings. It is empty if they are nothing to stop for.
+    /// Reports the checker's findings and returns their message, which is empty if they are nothing to stop for.
     pub announce: &'a dyn Fn(Vec<Found>) -> String,
     pub host_trace: &'a HostTrace,
 }

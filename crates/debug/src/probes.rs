@@ -1,4 +1,4 @@
-//! Sees each access to memory before it happens, for the journal and for watchpoints.
+//! Observes each memory access before it happens, for the journal and for watchpoints.
 
 use std::ops::Range;
 use std::sync::Arc;
@@ -12,50 +12,52 @@ use parking_lot::Mutex;
 
 use crate::journal::Journal;
 
-/// A probe's id holds all there is to know about its access: the size in bytes, the space, and the verb.
+/// A probe's id describes its access: byte 0 is the size in bytes, byte 1 indexes `SPACES`, and byte 2 indexes
+/// `ACCESS_KINDS`.
 const SPACES: [Space; 4] = [Space::Generic, Space::Global, Space::Shared, Space::Local];
-const VERBS: [Verb; 5] = [Verb::Load, Verb::Store, Verb::Atomic, Verb::DeferStore, Verb::AwaitStores];
+const ACCESS_KINDS: [AccessKind; 5] =
+    [AccessKind::Load, AccessKind::Store, AccessKind::Atomic, AccessKind::AsyncStore, AccessKind::WaitGroup];
 
 #[derive(Clone, Copy, PartialEq, Eq)]
-enum Verb {
+enum AccessKind {
     Load,
     Store,
     Atomic,
-    DeferStore,
-    AwaitStores,
+    AsyncStore,
+    WaitGroup,
 }
 
-/// Puts a probe before each access. Its operands are the address and the offset from it.
+/// Puts a probe before each memory access. The probe's operands are the base address and the constant offset.
 pub fn instrument(kernel: &mut ir::Kernel) {
     for function in &mut kernel.functions {
         let mut offsets = std::collections::HashMap::new();
         let mut blocks = std::mem::take(&mut function.blocks);
         for block in &mut blocks {
-            for step in std::mem::take(&mut block.body) {
-                let (verb, access, values) = match step.kind {
+            for inst in std::mem::take(&mut block.body) {
+                let (kind, access, value_count) = match inst.kind {
                     InstKind::Load(access) | InstKind::AsyncLoad(access) => {
-                        (Verb::Load, Some(access), step.results.len())
+                        (AccessKind::Load, Some(access), inst.results.len())
                     }
-                    InstKind::Store(access) => (Verb::Store, Some(access), step.operands.len() - 1),
-                    InstKind::Atomic(access, _) => (Verb::Atomic, Some(access), 1),
-                    InstKind::AsyncStore(access) => (Verb::DeferStore, Some(access), step.operands.len() - 1),
-                    InstKind::WaitGroup(AsyncQueue::Stores, _) => (Verb::AwaitStores, None, 0),
+                    InstKind::Store(access) => (AccessKind::Store, Some(access), inst.operands.len() - 1),
+                    InstKind::Atomic(access, _) => (AccessKind::Atomic, Some(access), 1),
+                    InstKind::AsyncStore(access) => (AccessKind::AsyncStore, Some(access), inst.operands.len() - 1),
+                    InstKind::WaitGroup(AsyncQueue::Stores, _) => (AccessKind::WaitGroup, None, 0),
                     _ => {
-                        block.body.push(step);
+                        block.body.push(inst);
                         continue;
                     }
                 };
-                let mut id = (verb as u32) << 16;
+                let mut id = (kind as u32) << 16;
                 let mut operands = Vec::new();
                 if let Some(access) = access {
                     let space = SPACES.iter().position(|&space| space == access.space).unwrap_or_default() as u32;
-                    id |= space << 8 | (access.unit.size() * values as u32);
+                    id |= space << 8 | (access.unit.size() * value_count as u32);
                     let constant = || function.add_input(ir::Input::Constant(access.offset as u64), ir::Class::B64);
                     let offset = *offsets.entry(access.offset).or_insert_with(constant);
-                    operands = vec![step.operands[0], offset];
+                    operands = vec![inst.operands[0], offset];
                 }
-                block.body.push(Inst::new(InstKind::Probe { id, guards: 0 }, &[], &operands, step.position));
-                block.body.push(step);
+                block.body.push(Inst::new(InstKind::Probe { id, guards: 0 }, &[], &operands, inst.position));
+                block.body.push(inst);
             }
         }
         function.blocks = blocks;
@@ -67,13 +69,13 @@ pub struct WatchHit {
     pub watchpoint: Watchpoint,
     pub thread: Thread,
     pub address: u64,
-    /// The watched bytes that it covers, as they were.
+    /// The watched bytes that the access covers, as they were before it.
     pub before: Vec<u8>,
 }
 
 #[derive(Default)]
-struct Watching {
-    /// Each with the latest thread to start an asynchronous copy into it.
+struct WatchState {
+    /// Each watchpoint, with the latest thread to start an asynchronous copy into it.
     watchpoints: Vec<(Watchpoint, Option<Thread>)>,
     hits: Vec<WatchHit>,
 }
@@ -81,32 +83,37 @@ struct Watching {
 pub struct Probes {
     pub journal: Arc<Journal>,
     pub checker: Option<Arc<LaunchChecker>>,
-    watching: Mutex<Watching>,
+    watch_state: Mutex<WatchState>,
     is_watching: AtomicBool,
     has_hits: AtomicBool,
 }
 
 impl Probes {
     pub fn new(journal: Arc<Journal>, checker: Option<Arc<LaunchChecker>>) -> Self {
-        let (watching, is_watching, has_hits) = Default::default();
-        Probes { journal, checker, watching, is_watching, has_hits }
+        Probes {
+            journal,
+            checker,
+            watch_state: Mutex::default(),
+            is_watching: AtomicBool::new(false),
+            has_hits: AtomicBool::new(false),
+        }
     }
 
     pub fn watch(&self, watchpoints: &[Watchpoint]) {
-        let mut watching = self.watching.lock();
-        let copier = |new| watching.watchpoints.iter().find(|(old, _)| *old == new).and_then(|(_, copier)| *copier);
+        let mut watch_state = self.watch_state.lock();
+        let copier = |new| watch_state.watchpoints.iter().find(|(old, _)| *old == new).and_then(|(_, copier)| *copier);
         let watchpoints: Vec<_> = watchpoints.iter().map(|&watchpoint| (watchpoint, copier(watchpoint))).collect();
         self.is_watching.store(!watchpoints.is_empty(), Relaxed);
-        *watching = Watching { watchpoints, hits: Vec::new() };
+        *watch_state = WatchState { watchpoints, hits: Vec::new() };
     }
 
-    /// The checker sees each instruction only the first time that it runs.
-    fn live_watcher(&self) -> Option<&LaunchChecker> {
+    /// The checker, except during a replay: it must see each instruction only the first time that it runs.
+    fn live_checker(&self) -> Option<&LaunchChecker> {
         self.checker.as_deref().filter(|_| !self.journal.is_replaying.load(Relaxed))
     }
 
     pub fn has_findings(&self) -> bool {
-        self.live_watcher().is_some_and(LaunchChecker::has_found_any)
+        self.live_checker().is_some_and(LaunchChecker::has_found_any)
     }
 
     pub fn has_hits(&self) -> bool {
@@ -114,15 +121,17 @@ impl Probes {
     }
 
     pub fn take_hits(&self) -> Vec<WatchHit> {
-        if self.has_hits.swap(false, Relaxed) { std::mem::take(&mut self.watching.lock().hits) } else { Vec::new() }
+        if self.has_hits.swap(false, Relaxed) { std::mem::take(&mut self.watch_state.lock().hits) } else { Vec::new() }
     }
 
-    fn note_touches(&self, probe: &mut Probe, verb: Verb, range_of: impl Fn(usize) -> Range<u64>) {
-        let Watching { watchpoints, hits } = &mut *self.watching.lock();
+    /// Records each active lane's access that overlaps a watchpoint. An asynchronous store counts when its thread waits
+    /// for it, not when it is issued.
+    fn record_hits(&self, probe: &mut Probe, kind: AccessKind, range_of: impl Fn(usize) -> Range<u64>) {
+        let WatchState { watchpoints, hits } = &mut *self.watch_state.lock();
         for (watchpoint, copier) in watchpoints {
             let is_sensitive = match watchpoint.sensitivity {
-                Sensitivity::Change => verb != Verb::Load,
-                Sensitivity::Read => matches!(verb, Verb::Load | Verb::Atomic),
+                Sensitivity::Change => kind != AccessKind::Load,
+                Sensitivity::Read => matches!(kind, AccessKind::Load | AccessKind::Atomic),
                 Sensitivity::Access => true,
             };
             let (space, _) = address::specific(Space::Generic, watchpoint.address);
@@ -134,13 +143,13 @@ impl Probes {
                     _ => true,
                 };
                 let range =
-                    if verb == Verb::AwaitStores && *copier == Some(thread) { 0..u64::MAX } else { range_of(lane) };
+                    if kind == AccessKind::WaitGroup && *copier == Some(thread) { 0..u64::MAX } else { range_of(lane) };
                 let end = range.end.min(watchpoint.address.saturating_add(watchpoint.size));
                 let address = range.start.max(watchpoint.address);
                 if !is_same_memory || address >= end {
                     continue;
                 }
-                if verb == Verb::DeferStore {
+                if kind == AccessKind::AsyncStore {
                     *copier = Some(thread);
                     continue;
                 }
@@ -155,37 +164,37 @@ impl Probes {
 
 impl Observer for Probes {
     fn cluster_started(&self, blocks: &[u64]) {
-        self.live_watcher().inspect(|checker| checker.cluster_started(blocks));
+        self.live_checker().inspect(|checker| checker.cluster_started(blocks));
     }
 
     fn cluster_ended(&self, blocks: &[u64]) {
-        self.live_watcher().inspect(|checker| checker.cluster_ended(blocks));
+        self.live_checker().inspect(|checker| checker.cluster_ended(blocks));
     }
 
     fn copy_started(&self, copy: &Copy, cluster: &[u64]) {
-        self.live_watcher().inspect(|checker| checker.copy_started(copy, cluster));
+        self.live_checker().inspect(|checker| checker.copy_started(copy, cluster));
     }
 
     fn copy_landing(&self, copy: &Copy, cluster: &[u64], parity: u64) {
         self.journal.save(copy.pieces.iter().map(|piece| piece.to..piece.to + u64::from(piece.size)));
-        self.live_watcher().inspect(|checker| checker.copy_landing(copy, cluster, parity));
+        self.live_checker().inspect(|checker| checker.copy_landing(copy, cluster, parity));
     }
 
     fn probe(&self, probe: &mut Probe) {
         if let Some(checker) = self.checker.as_ref().filter(|_| probe.id & Plan::PROBE != 0) {
-            return if self.live_watcher().is_some() { checker.probe(probe) } else { checker.replay(probe) };
+            return if self.live_checker().is_some() { checker.probe(probe) } else { checker.replay(probe) };
         }
-        let [size, space, verb, _] = probe.id.to_le_bytes().map(usize::from);
+        let [size, space, kind, _] = probe.id.to_le_bytes().map(usize::from);
         let space = SPACES[space];
-        let verb = VERBS[verb];
+        let kind = ACCESS_KINDS[kind];
         let is_watching = self.is_watching.load(Relaxed);
-        if verb == Verb::AwaitStores {
-            return self.note_touches(probe, verb, |_| 0..0);
+        if kind == AccessKind::WaitGroup {
+            return self.record_hits(probe, kind, |_| 0..0);
         }
         let offset = probe.at(1, probe.active.first());
         let generic = |base: u64| address::generic(space, base.wrapping_add(offset) & space.class().ones());
         let is_global = |base| address::specific(Space::Generic, generic(base)).0 == Space::Global;
-        let may_write_global = matches!(verb, Verb::Store | Verb::Atomic)
+        let may_write_global = matches!(kind, AccessKind::Store | AccessKind::Atomic)
             && matches!(space, Space::Generic | Space::Global)
             && probe.uniform(0).is_none_or(is_global);
         if !may_write_global && !is_watching {
@@ -198,7 +207,7 @@ impl Observer for Probes {
             self.journal.save(probe.active.lanes().filter(|&lane| is_global(bases[lane])).map(range_of));
         }
         if is_watching {
-            self.note_touches(probe, verb, range_of);
+            self.record_hits(probe, kind, range_of);
         }
     }
 }

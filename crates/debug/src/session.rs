@@ -1,7 +1,7 @@
 //! Runs a launch forward or backward until something stops it.
 //!
-//! Up to 256 threads run an instruction together, but a debugger hears of one at a time. So a moment keeps a list of
-//! what is still to be reported, and time moves on only when that is empty.
+//! A group of up to 256 threads runs an instruction together, but a debugger hears of one thread at a time. So the
+//! session tracks which events of the current time have been reported, and time moves on only when none is left.
 
 use lanescope_check::Found;
 use lanescope_debug_protocol::{
@@ -16,22 +16,22 @@ use crate::probes::WatchHit;
 use crate::timeline::Timeline;
 use crate::view::{Symbols, View, engine_id};
 
-/// How much time passes between two looks for an interrupt.
-const PATIENCE: u64 = 2048;
+/// How many instructions run between two checks for an interrupt.
+const POLL_INTERVAL: u64 = 2048;
 
 type Event = (Reason, Thread);
 
-/// What has been reported of the present moment.
+/// Which events of the current time have been reported to the debugger.
 #[derive(Default)]
-struct Moment {
+struct Reported {
     direction: Direction,
-    /// The lanes whose breakpoint is behind us, in that direction.
+    /// The lanes that are past their breakpoint here, going in `direction`.
     passed: Mask,
-    /// Those of the latest stop.
-    shown: Mask,
+    /// The lanes of the latest stop, which stay passed when the direction changes.
+    last_stop: Mask,
     /// Watchpoints that are still to be reported.
     pending: Vec<Event>,
-    is_fault_shown: bool,
+    is_fault_reported: bool,
 }
 
 pub struct Session<'a> {
@@ -40,12 +40,14 @@ pub struct Session<'a> {
     explain: &'a dyn Fn(&Fault) -> String,
     announce: &'a dyn Fn(Vec<Found>) -> String,
     traps: Traps,
-    moment: Moment,
-    /// When to look for an interrupt next, in instructions run.
-    patience: u64,
+    reported: Reported,
+    /// How many instructions are left until the next check for an interrupt.
+    until_poll: u64,
+    /// The return value of the call that the motion awaits.
     result: Vec<u8>,
 }
 
+/// The instruction that runs next, if `thread` takes part in it.
 fn runs_next(stepper: &Stepper, thread: Thread) -> Option<Upcoming> {
     stepper.upcoming().filter(|upcoming| upcoming.includes(engine_id(thread)))
 }
@@ -61,8 +63,16 @@ impl<'a> Session<'a> {
         explain: &'a dyn Fn(&Fault) -> String,
         announce: &'a dyn Fn(Vec<Found>) -> String,
     ) -> Self {
-        let (traps, moment, result) = Default::default();
-        Session { timeline, symbols, explain, announce, traps, moment, patience: PATIENCE, result }
+        Session {
+            timeline,
+            symbols,
+            explain,
+            announce,
+            traps: Traps::default(),
+            reported: Reported::default(),
+            until_poll: POLL_INTERVAL,
+            result: Vec::new(),
+        }
     }
 
     pub fn view(&mut self, thread: Thread) -> View<'_> {
@@ -80,6 +90,7 @@ impl<'a> Session<'a> {
         edits.is_some_and(|edits| edits.into_iter().all(|edit| self.timeline.edit(edit)))
     }
 
+    /// If the launch has faulted, goes back to just before the faulting instruction.
     fn leave_fault(&mut self) {
         if self.timeline.stepper.fault().is_some() {
             self.step_back();
@@ -88,7 +99,7 @@ impl<'a> Session<'a> {
 
     fn step_back(&mut self) {
         self.timeline.seek(self.timeline.time().saturating_sub(1).max(self.timeline.beginning()));
-        self.moment = Moment { passed: Mask::ALL, shown: Mask::ALL, ..Moment::default() };
+        self.reported = Reported { passed: Mask::ALL, last_stop: Mask::ALL, ..Reported::default() };
     }
 
     /// If the last instruction showed something new to the checker, goes back to just before it.
@@ -104,58 +115,63 @@ impl<'a> Session<'a> {
     fn set_traps(&mut self, mut traps: Traps) {
         traps.breakpoints.sort_by_key(|breakpoint| breakpoint.place);
         self.timeline.probes.watch(&traps.watchpoints);
-        let is_set = |reason: &Reason| !matches!(reason, Reason::Watchpoint(it) if !traps.watchpoints.contains(it));
-        self.moment.pending.retain(|(reason, _)| is_set(reason));
+        let is_set = |reason: &Reason| match reason {
+            Reason::Watchpoint(watchpoint) => traps.watchpoints.contains(watchpoint),
+            _ => true,
+        };
+        self.reported.pending.retain(|(reason, _)| is_set(reason));
         self.traps = traps;
     }
 
     pub fn resume(&mut self, motion: &Motion, traps: Traps, is_interrupted: &mut dyn FnMut() -> bool) -> Stop {
         self.set_traps(traps);
-        let Moment { direction, passed, shown, pending, .. } = &mut self.moment;
+        let Reported { direction, passed, last_stop, pending, .. } = &mut self.reported;
         if std::mem::replace(direction, motion.direction) != motion.direction {
-            *passed = (Mask::ALL - *passed) | *shown;
+            *passed = (Mask::ALL - *passed) | *last_stop;
             pending.clear();
         }
         let (reason, thread) = match motion.direction {
             Direction::Forward => self.forward(motion, is_interrupted),
             Direction::Backward => self.backward(motion, is_interrupted),
         };
-        self.moment.direction = motion.direction;
-        self.pass(thread, |rank| rank == thread.rank);
+        self.reported.direction = motion.direction;
+        self.mark_passed(thread, |rank| rank == thread.rank);
         Stop { reason, thread, result: std::mem::take(&mut self.result) }
     }
 
     /// Counts the rest of a warp as reported.
     pub fn skip_warp(&mut self, thread: Thread) {
-        self.pass(thread, |rank| rank / WARP_SIZE == thread.rank / WARP_SIZE);
+        self.mark_passed(thread, |rank| rank / WARP_SIZE == thread.rank / WARP_SIZE);
     }
 
-    fn pass(&mut self, thread: Thread, includes: impl Fn(u32) -> bool) {
+    /// Marks as reported the lanes that run next in `thread`'s block and whose rank satisfies `includes`.
+    fn mark_passed(&mut self, thread: Thread, includes: impl Fn(u32) -> bool) {
         let upcoming = self.timeline.stepper.upcoming().filter(|upcoming| upcoming.block == thread.block);
-        self.moment.shown =
-            upcoming.map_or(Mask::NONE, |it| it.lanes.filter(|lane| includes(thread_of(&it, lane).rank)));
-        self.moment.passed |= self.moment.shown;
+        self.reported.last_stop = upcoming
+            .map_or(Mask::NONE, |upcoming| upcoming.lanes.filter(|lane| includes(thread_of(&upcoming, lane).rank)));
+        self.reported.passed |= self.reported.last_stop;
     }
 
-    /// Goes to where `thread` is at `place`, or failing that to its start. If neither can be reached, it stays.
+    /// Runs forward or backward until `thread` is at `place`, or failing that at its first instruction. If neither can
+    /// be reached, restores the current time and returns false.
     pub fn visit(&mut self, thread: Thread, place: u32, is_interrupted: &mut dyn FnMut() -> bool) -> bool {
         let origin = self.timeline.time();
-        let moment = std::mem::take(&mut self.moment);
+        let reported = std::mem::take(&mut self.reported);
         let stepper = &self.timeline.stepper;
         let is_ahead = thread.block >= stepper.started_blocks() || stepper.thread(engine_id(thread)).is_some();
         let motion = Motion { direction: Direction::Forward, focus: thread, goal: Goal::Follow, awaited: None };
         self.set_traps(Traps { breakpoints: vec![Breakpoint { place, filters: Vec::new() }], watchpoints: Vec::new() });
         let mut reason = if is_ahead { self.forward(&motion, is_interrupted).0 } else { Reason::Exited };
         if reason == Reason::Exited {
-            self.moment.passed = Mask::ALL;
+            self.reported.passed = Mask::ALL;
             reason = self.backward(&motion, is_interrupted).0;
         }
         let has_arrived = reason != Reason::Interrupted && runs_next(&self.timeline.stepper, thread).is_some();
         if has_arrived {
-            self.moment = Moment { passed: Mask::ALL, shown: Mask::ALL, ..Moment::default() };
+            self.reported = Reported { passed: Mask::ALL, last_stop: Mask::ALL, ..Reported::default() };
         } else {
             self.timeline.seek(origin.max(self.timeline.beginning()));
-            self.moment = moment;
+            self.reported = reported;
         }
         has_arrived
     }
@@ -174,19 +190,21 @@ impl<'a> Session<'a> {
         let mut has_moved = false;
         let followed = (*goal != Goal::Free || motion.awaited.is_some()).then_some(*focus);
         loop {
-            if let Some(event) = self.moment.pending.pop().or_else(|| self.fault()) {
+            if let Some(event) = self.reported.pending.pop().or_else(|| self.fault()) {
                 return event;
             }
             let stepper = &self.timeline.stepper;
-            let own = runs_next(stepper, *focus).map(|upcoming| upcoming.call);
+            let focus_frame = runs_next(stepper, *focus).map(|upcoming| upcoming.call);
             let has_left = |StackFrame { position: Position { offset, .. }, depth, .. }| {
                 (has_moved || Some(offset) != start) && goal.allows(offset, depth)
             };
             match goal {
                 Goal::Free => {}
-                _ if own.is_none() && has_moved && place_of(stepper).is_none() => return (Reason::Exited, *focus),
+                _ if focus_frame.is_none() && has_moved && place_of(stepper).is_none() => {
+                    return (Reason::Exited, *focus);
+                }
                 Goal::Instruction if has_moved => return (Reason::Arrived, *focus),
-                _ if own.is_some_and(has_left) => return (Reason::Arrived, *focus),
+                _ if focus_frame.is_some_and(has_left) => return (Reason::Arrived, *focus),
                 _ => {}
             }
             if stepper.upcoming().is_none() {
@@ -196,27 +214,28 @@ impl<'a> Session<'a> {
             if let Some(thread) = self.breakpoint(*focus, goal, Direction::Forward).filter(|_| !is_leaving) {
                 return (Reason::Breakpoint, thread);
             }
-            if let Some((depth, name)) = motion.awaited.as_ref().filter(|it| own.is_some_and(|call| call.depth == it.0))
+            if let Some((depth, name)) = &motion.awaited
+                && focus_frame.is_some_and(|frame| frame.depth == *depth)
             {
                 self.result = self.view(*focus).value(*depth, name).unwrap_or_default();
             }
-            if self.has_lost_patience() && is_interrupted() {
+            if self.should_poll() && is_interrupted() {
                 return (Reason::Interrupted, self.nearest(*focus));
             }
-            has_moved |= own.is_some();
-            self.moment = Moment { pending: self.advance(followed, u64::MAX), ..Moment::default() };
+            has_moved |= focus_frame.is_some();
+            self.reported = Reported { pending: self.advance(followed, u64::MAX), ..Reported::default() };
             if let Some(event) = self.finding() {
                 return event;
             }
         }
     }
 
-    /// Replays one stretch between checkpoints after another, latest first, and goes to the last event in it.
+    /// Replays the intervals between checkpoints, latest first, and goes to the last event of the first that has any.
     fn backward(&mut self, motion: &Motion, is_interrupted: &mut dyn FnMut() -> bool) -> Event {
         let Motion { focus, goal, .. } = motion;
         let is_step = !matches!(goal, Goal::Free | Goal::Follow);
         self.leave_fault();
-        if let Some(event) = self.moment.pending.pop() {
+        if let Some(event) = self.reported.pending.pop() {
             return event;
         }
         if let Some(thread) = self.breakpoint(*focus, goal, Direction::Backward).filter(|_| !is_step) {
@@ -226,14 +245,16 @@ impl<'a> Session<'a> {
         let mut end = self.timeline.time();
         let mut earliest = if followed.is_some() { end } else { self.timeline.beginning() };
         while end > self.timeline.beginning() {
-            self.moment = Moment::default();
+            self.reported = Reported::default();
             self.timeline.restore(end - 1);
             let start = self.timeline.time();
             let mut last = None;
             let is_before_focus = followed.is_some() && self.timeline.stepper.started_blocks() <= focus.block;
             while self.timeline.time() < end && self.timeline.stepper.upcoming().is_some() {
                 let now = self.timeline.time();
-                if let Some(Upcoming { call, .. }) = followed.and_then(|it| runs_next(&self.timeline.stepper, it)) {
+                if let Some(Upcoming { call, .. }) =
+                    followed.and_then(|thread| runs_next(&self.timeline.stepper, thread))
+                {
                     earliest = earliest.min(now);
                     if goal.allows(call.position.offset, call.depth) {
                         last = Some((now, vec![(Reason::Arrived, *focus)]));
@@ -242,18 +263,20 @@ impl<'a> Session<'a> {
                 if let Some(thread) = self.breakpoint(*focus, goal, Direction::Backward) {
                     last = Some((now, vec![(Reason::Breakpoint, thread)]));
                 }
-                if self.has_lost_patience() && is_interrupted() {
+                if self.should_poll() && is_interrupted() {
                     self.timeline.seek(end);
                     return (Reason::Interrupted, self.nearest(*focus));
                 }
                 let events = self.advance(followed, end);
-                last = if events.is_empty() { last } else { Some((self.timeline.time() - 1, events)) };
+                if !events.is_empty() {
+                    last = Some((self.timeline.time() - 1, events));
+                }
             }
             if let Some((time, mut pending)) = last
                 && let Some(event) = pending.pop()
             {
                 self.timeline.seek(time);
-                self.moment.pending = pending;
+                self.reported.pending = pending;
                 return event;
             }
             end = if is_before_focus { 0 } else { start };
@@ -263,11 +286,16 @@ impl<'a> Session<'a> {
         (Reason::HistoryBegins, if is_there { *focus } else { self.nearest(*focus) })
     }
 
-    fn has_lost_patience(&mut self) -> bool {
-        self.patience == 0 && std::mem::replace(&mut self.patience, PATIENCE) == 0
+    /// Whether it is time to check for an interrupt. If so, restarts the countdown.
+    fn should_poll(&mut self) -> bool {
+        let is_due = self.until_poll == 0;
+        if is_due {
+            self.until_poll = POLL_INTERVAL;
+        }
+        is_due
     }
 
-    /// `thread` if it runs next, or else one that does.
+    /// Returns `thread` if it runs next, or else the first thread that does.
     fn nearest(&self, thread: Thread) -> Thread {
         self.first_upcoming().filter(|_| runs_next(&self.timeline.stepper, thread).is_none()).unwrap_or(thread)
     }
@@ -277,34 +305,37 @@ impl<'a> Session<'a> {
         let launch = self.timeline.stepper.launch();
         let thread =
             Thread { block: number(fault.block, launch.grid), rank: number(fault.thread, launch.block) as u32 };
-        let is_shown = std::mem::replace(&mut self.moment.is_fault_shown, true);
-        Some((if is_shown { Reason::Failed } else { Reason::Fault(severity(fault), (self.explain)(fault)) }, thread))
+        let was_reported = std::mem::replace(&mut self.reported.is_fault_reported, true);
+        let reason = if was_reported { Reason::Failed } else { Reason::Fault(severity(fault), (self.explain)(fault)) };
+        Some((reason, thread))
     }
 
     /// The next thread to report as being at a breakpoint now.
     fn breakpoint(&mut self, focus: Thread, goal: &Goal, direction: Direction) -> Option<Thread> {
         let stepper = &mut self.timeline.stepper;
         let upcoming = stepper.upcoming()?;
-        let index = self.traps.breakpoints.binary_search_by_key(&upcoming.call.position.offset, |it| it.place).ok()?;
+        let place = upcoming.call.position.offset;
+        let index = self.traps.breakpoints.binary_search_by_key(&place, |breakpoint| breakpoint.place).ok()?;
         let filters = &self.traps.breakpoints[index].filters;
-        let mut lanes = upcoming.lanes - self.moment.passed;
-        let own = lanes.filter(|lane| thread_of(&upcoming, lane) == focus);
+        let mut lanes = upcoming.lanes - self.reported.passed;
+        let focus_lane = lanes.filter(|lane| thread_of(&upcoming, lane) == focus);
         if *goal != Goal::Free {
-            lanes = own;
+            lanes = focus_lane;
         }
         let mut stack = Vec::new();
         while !lanes.is_empty() {
             let lane = match direction {
-                _ if !(lanes & own).is_empty() => own.first(),
+                _ if !(lanes & focus_lane).is_empty() => focus_lane.first(),
                 Direction::Forward => lanes.first(),
                 Direction::Backward => lanes.last(),
             };
             let mut view = View::new(stepper, &self.symbols, thread_of(&upcoming, lane));
-            // What cannot be decided here is left to the debugger.
+            // A condition that cannot be evaluated here is left to the debugger.
             let mut may_hold = |condition: &Condition| condition.holds(&mut view, &mut stack).unwrap_or(true);
             if filters.is_empty() || filters.iter().any(|filter| filter.iter().all(&mut may_hold)) {
                 return Some(thread_of(&upcoming, lane));
             }
+            // Conditions that read nothing that differs between lanes fail for the other lanes too.
             if !view.is_thread_dependent {
                 break;
             }
@@ -313,27 +344,32 @@ impl<'a> Session<'a> {
         None
     }
 
-    /// Runs to the next moment that needs a look, and gives the events of the last instruction.
+    /// Runs until an instruction may cause a stop, or at most to time `limit`. Returns the watchpoint events of the
+    /// last instruction.
     fn advance(&mut self, followed: Option<Thread>, limit: u64) -> Vec<Event> {
-        let in_registers = self.traps.watchpoints.iter().filter(|it| layout::frame_at(it.address).is_some());
+        // No probe sees a write to a register, so a watched register is compared around each instruction of its thread.
+        let in_registers = self.traps.watchpoints.iter().filter(|watch| layout::frame_at(watch.address).is_some());
         let in_registers: Vec<_> = in_registers.copied().collect();
-        let threads: Vec<_> = in_registers.iter().map(|it| it.owner).chain(followed).map(engine_id).collect();
+        let threads: Vec<_> = in_registers.iter().map(|watch| watch.owner).chain(followed).map(engine_id).collect();
         let involves = |upcoming: &Upcoming| threads.iter().any(|&thread| upcoming.includes(thread));
-        let is_single = self.timeline.stepper.upcoming().is_some_and(|upcoming| involves(&upcoming));
-        let before: Vec<_> =
-            in_registers.iter().filter(|_| is_single).map(|it| self.sample(it.owner, it.address, it.size)).collect();
+        let is_single_step = self.timeline.stepper.upcoming().is_some_and(|upcoming| involves(&upcoming));
+        let before: Vec<_> = in_registers
+            .iter()
+            .filter(|_| is_single_step)
+            .map(|watch| self.sample(watch.owner, watch.address, watch.size))
+            .collect();
 
         let now = self.timeline.time();
         let probes = self.timeline.probes.clone();
         let breakpoints = &self.traps.breakpoints;
-        self.timeline.advance(limit.min(now + self.patience.max(1)), |stepper| {
-            let is_marked = |upcoming: Upcoming| {
+        self.timeline.advance(limit.min(now + self.until_poll.max(1)), |stepper| {
+            let may_stop = |upcoming: Upcoming| {
                 let place = upcoming.call.position.offset;
-                involves(&upcoming) || breakpoints.binary_search_by_key(&place, |it| it.place).is_ok()
+                involves(&upcoming) || breakpoints.binary_search_by_key(&place, |breakpoint| breakpoint.place).is_ok()
             };
-            is_single || probes.has_hits() || probes.has_findings() || stepper.upcoming().is_some_and(is_marked)
+            is_single_step || probes.has_hits() || probes.has_findings() || stepper.upcoming().is_some_and(may_stop)
         });
-        self.patience = self.patience.saturating_sub(self.timeline.time() - now);
+        self.until_poll = self.until_poll.saturating_sub(self.timeline.time() - now);
 
         let mut events = self.triggered(probes.take_hits());
         for (watchpoint @ Watchpoint { owner, .. }, before) in in_registers.into_iter().zip(before) {
@@ -344,6 +380,7 @@ impl<'a> Session<'a> {
         events
     }
 
+    /// Reads up to `size` bytes as `thread` sees them.
     pub fn sample(&mut self, thread: Thread, address: u64, size: u64) -> Vec<u8> {
         let mut bytes = vec![0; size.min(layout::FRAME_SIZE) as usize];
         let size = self.view(thread).read(address, &mut bytes);
@@ -351,7 +388,8 @@ impl<'a> Session<'a> {
         bytes
     }
 
-    /// One event for each watchpoint. Of threads that write the same bytes together, the last has its way.
+    /// Gives one event for each watchpoint that was triggered. If several threads write the same bytes together, the
+    /// last one's value stays, so that thread is reported.
     fn triggered(&mut self, hits: Vec<WatchHit>) -> Vec<Event> {
         let mut triggered: Vec<(Watchpoint, u64, Thread)> = Vec::new();
         for WatchHit { watchpoint, thread, address, before } in hits {

@@ -1,4 +1,4 @@
-//! A launch that can go back to any earlier moment, by restoring a checkpoint and running on from it.
+//! A launch that can go back to an earlier time, by restoring a checkpoint and replaying from it.
 //!
 //! Time counts the stepper's advances. Checkpoints thin out with age, so a short way back is quick and their number is
 //! bounded. When they hold too much of global memory, the oldest go, and history starts later.
@@ -15,9 +15,9 @@ use crate::journal::{Journal, Pages};
 use crate::probes::Probes;
 
 /// The time between checkpoints, for each resident block.
-const INTERVAL: u64 = 4096;
-/// One step back is usually followed by more, so a checkpoint is left this far before it.
-const FOOTHOLD: u64 = 128;
+const CHECKPOINT_INTERVAL: u64 = 4096;
+/// One step back is usually followed by more, so a long seek leaves a checkpoint this far before its target.
+const SEEK_MARGIN: u64 = 128;
 const MAX_CHECKPOINTS: usize = 32;
 /// There are fewer checkpoints if together they would hold the registers of more threads than this.
 const MAX_SAVED_THREADS: usize = 32 * 1024;
@@ -26,7 +26,8 @@ const MAX_SAVED_BYTES: usize = 512 << 20;
 struct Checkpoint {
     stepper: Stepper,
     calls_done: usize,
-    /// Those that were written between it and the next. The journal has the latest checkpoint's.
+    /// The old contents of the pages written between this checkpoint and the next. For the latest checkpoint, the
+    /// journal holds them.
     pages: Pages,
 }
 
@@ -42,6 +43,7 @@ pub struct Timeline {
     pub probes: Arc<Probes>,
     /// Oldest first, and never empty. None is later than the present.
     checkpoints: Vec<Checkpoint>,
+    /// The user's changes, keyed by the time at which they were made.
     edits: BTreeMap<u64, Vec<Edit>>,
     /// The latest time that has been reached. Running before it is a replay.
     frontier: u64,
@@ -69,7 +71,7 @@ impl Timeline {
         self.stepper.time()
     }
 
-    /// The earliest time that it can go back to.
+    /// The earliest time that can still be reached.
     pub fn beginning(&self) -> u64 {
         self.checkpoints[0].stepper.time()
     }
@@ -83,17 +85,19 @@ impl Timeline {
         let now = self.time();
         let journal = Arc::clone(&self.probes.journal);
         let is_replaying = now < self.frontier;
-        let due = self.latest_checkpoint() + INTERVAL * self.stepper.resident_blocks().count().max(1) as u64;
+        let next_checkpoint =
+            self.latest_checkpoint() + CHECKPOINT_INTERVAL * self.stepper.resident_blocks().count().max(1) as u64;
         let next_edit = self.edits.range(now + 1..).next().map(|(&time, _)| time);
-        let limit = [limit, due].into_iter().chain(next_edit).chain(is_replaying.then_some(self.frontier)).min();
-        let limit = limit.unwrap_or(due);
+        let limit =
+            [limit, next_checkpoint].into_iter().chain(next_edit).chain(is_replaying.then_some(self.frontier)).min();
+        let limit = limit.unwrap_or(next_checkpoint);
         let max_bytes = self.max_saved_bytes / 4;
-        let is_heavy = || !is_replaying && journal.page_bytes() > max_bytes;
+        let has_many_pages = || !is_replaying && journal.page_bytes() > max_bytes;
         journal.is_replaying.store(is_replaying, Relaxed);
-        self.stepper.advance_until(|stepper| stepper.time() >= limit || stops(stepper) || is_heavy());
+        self.stepper.advance_until(|stepper| stepper.time() >= limit || stops(stepper) || has_many_pages());
         self.frontier = self.frontier.max(self.time());
         self.redo_edits();
-        if self.time() >= due || is_heavy() {
+        if self.time() >= next_checkpoint || has_many_pages() {
             self.add_checkpoint();
         }
     }
@@ -103,8 +107,8 @@ impl Timeline {
         if time < self.time() {
             self.restore(time);
         }
-        if time > self.time() + 2 * FOOTHOLD {
-            self.run_to(time - FOOTHOLD);
+        if time > self.time() + 2 * SEEK_MARGIN {
+            self.run_to(time - SEEK_MARGIN);
             self.add_checkpoint();
         }
         self.run_to(time);
@@ -120,7 +124,7 @@ impl Timeline {
     /// Goes back to the latest checkpoint that is not after `time`, or else the first.
     pub fn restore(&mut self, time: u64) {
         let journal = &self.probes.journal;
-        let index = self.checkpoints.partition_point(|it| it.stepper.time() <= time).saturating_sub(1);
+        let index = self.checkpoints.partition_point(|checkpoint| checkpoint.stepper.time() <= time).saturating_sub(1);
         journal.take_pages().restore();
         self.checkpoints.drain(index + 1..).rev().for_each(|later| later.pages.restore());
         let checkpoint = &mut self.checkpoints[index];
@@ -130,7 +134,7 @@ impl Timeline {
         self.redo_edits();
     }
 
-    /// Makes a change now, and says whether it could. What was to follow this moment is forgotten.
+    /// Applies a change at the current time, and returns whether that worked. The history after this time is dropped.
     pub fn edit(&mut self, edit: Edit) -> bool {
         let now = self.time();
         let journal = &self.probes.journal;
@@ -144,7 +148,9 @@ impl Timeline {
     }
 
     fn redo_edits(&mut self) {
-        self.edits.get(&self.time()).cloned().iter().flatten().for_each(|edit| _ = self.apply(edit));
+        for edit in self.edits.get(&self.time()).cloned().unwrap_or_default() {
+            self.apply(&edit);
+        }
     }
 
     fn apply(&mut self, edit: &Edit) -> bool {
@@ -174,11 +180,12 @@ impl Timeline {
         self.checkpoints.push(Checkpoint { stepper: self.stepper.clone(), calls_done, pages: Pages::default() });
 
         let threads = self.stepper.launch().block.iter().product::<u32>() as usize;
-        let affordable = MAX_SAVED_THREADS / (threads * self.stepper.resident_blocks().count().max(1));
-        while self.checkpoints.len() > affordable.clamp(3, MAX_CHECKPOINTS) {
-            self.thin();
+        let max_checkpoints = MAX_SAVED_THREADS / (threads * self.stepper.resident_blocks().count().max(1));
+        while self.checkpoints.len() > max_checkpoints.clamp(3, MAX_CHECKPOINTS) {
+            self.thin_checkpoints();
         }
-        // A search backward replays stretches that it will come back to, so only new ground pushes history out.
+        // A backward search replays intervals that it will come back to, so old history is dropped only at the
+        // frontier.
         while self.time() == self.frontier && self.checkpoints.len() > 1 && self.saved_bytes() > self.max_saved_bytes {
             self.checkpoints.remove(0);
             journal.keep_calls(self.checkpoints[0].calls_done..usize::MAX);
@@ -192,12 +199,12 @@ impl Timeline {
     }
 
     /// Drops the checkpoint that leaves the smallest gap for its age.
-    fn thin(&mut self) {
+    fn thin_checkpoints(&mut self) {
         let time = |index: usize| self.checkpoints[index].stepper.time() as f64;
         let cost = |&index: &usize| (time(index + 1) - time(index - 1)) / (self.time() as f64 - time(index - 1));
         let index = (1..self.checkpoints.len() - 1).min_by(|a, b| cost(a).total_cmp(&cost(b))).unwrap_or(1);
         let dropped = self.checkpoints.remove(index);
-        self.checkpoints[index - 1].pages.absorb(dropped.pages);
+        self.checkpoints[index - 1].pages.merge(dropped.pages);
     }
 }
 

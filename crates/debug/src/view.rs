@@ -1,4 +1,5 @@
-//! What one thread sees: its memory, its registers, and the made-up memory that shows those to a debugger.
+//! Reads and writes a stopped thread's state: its memory, its registers, and the synthetic memory of [`layout`] through
+//! which a debugger sees registers.
 
 use lanescope_debug_protocol::{Machine, Thread};
 use lanescope_debuginfo::layout::{self, BUILT_INS_ADDRESS, Content, Layout};
@@ -18,7 +19,7 @@ pub struct Module {
     pub layout: Layout,
 }
 
-/// A module's place in one launch.
+/// A module's layout, with the addresses that its variables have in one launch.
 pub struct Symbols<'a> {
     pub module: &'a Module,
     pub variable: &'a dyn Fn(&str) -> Option<u64>,
@@ -28,9 +29,9 @@ pub struct View<'a> {
     stepper: &'a mut Stepper,
     symbols: &'a Symbols<'a>,
     thread: ThreadId,
-    /// Its innermost call, where that is known without a search.
+    /// The thread's innermost frame, if it runs next. Otherwise the frame must be searched for.
     innermost: Option<StackFrame>,
-    /// Whether anything has been looked at that differs between the threads of a block.
+    /// Whether anything has been read that may differ between the threads of a block.
     pub is_thread_dependent: bool,
 }
 
@@ -48,7 +49,7 @@ fn copy(source: &[u8], offset: u64, target: &mut [u8]) -> usize {
 
 impl<'a> View<'a> {
     pub fn new(stepper: &'a mut Stepper, symbols: &'a Symbols<'a>, thread: Thread) -> Self {
-        let innermost = stepper.upcoming().filter(|it| it.includes(engine_id(thread))).map(|it| it.call);
+        let innermost = stepper.upcoming().filter(|next| next.includes(engine_id(thread))).map(|next| next.call);
         View { stepper, symbols, thread: engine_id(thread), innermost, is_thread_dependent: false }
     }
 
@@ -77,7 +78,7 @@ impl<'a> View<'a> {
             return Some(copy(&self.address_of(symbol)?.to_le_bytes(), offset % 8, bytes));
         }
         match self.stepper.read(self.thread, address, bytes) {
-            // Global memory is there even for a thread that is not.
+            // Global memory can be read even through a thread that has not started or has exited.
             0 => {
                 let allocation = self.stepper.launch().memory.find(address)?;
                 let offset = address - allocation.address();
@@ -114,19 +115,20 @@ impl<'a> View<'a> {
 
     /// The bytes of a register or a parameter of the call at `depth`.
     pub fn value(&mut self, depth: u32, name: &str) -> Option<Vec<u8>> {
-        let frame = self.call(depth)?;
+        let frame = self.frame(depth)?;
         self.named_value(&frame, name)
     }
 
-    fn call(&self, depth: u32) -> Option<StackFrame> {
+    fn frame(&self, depth: u32) -> Option<StackFrame> {
         let search = || self.stepper.thread(self.thread)?.1.into_iter().find(|frame| frame.depth == depth);
         self.innermost.filter(|frame| frame.depth == depth).or_else(search)
     }
 
-    /// The call whose made-up frame has `address`, what that shows, and the offset in it.
+    /// Resolves an address in a synthetic frame to the real frame, the content of the slot there, and the offset in
+    /// that slot.
     fn slot(&self, address: u64) -> Option<(StackFrame, &'a Content, u64)> {
         let (depth, offset) = layout::frame_at(address)?;
-        let frame = self.call(depth as u32)?;
+        let frame = self.frame(depth as u32)?;
         let (slot, content) = self.symbols.module.layout.content(frame.position.offset, offset)?;
         Some((frame, content, offset - u64::from(slot.offset)))
     }
@@ -178,7 +180,8 @@ impl<'a> View<'a> {
     fn address_of(&self, symbol: &String) -> Option<u64> {
         let program = &self.stepper.launch().program;
         let dynamic = self.symbols.module.layout.dynamic_shared.contains(symbol).then(|| program.dynamic_shared_base());
-        let shared = program.shared_variables().iter().find(|it| it.name == *symbol).map(|it| it.offset).or(dynamic);
+        let variable = program.shared_variables().iter().find(|variable| variable.name == *symbol);
+        let shared = variable.map(|variable| variable.offset).or(dynamic);
         shared.map(|offset| address::generic(Space::Shared, offset.into())).or_else(|| (self.symbols.variable)(symbol))
     }
 
