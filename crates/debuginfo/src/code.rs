@@ -30,12 +30,23 @@ pub fn read(module: &Module) -> (Program, Labels<'_>) {
 
 /// The symbols that stand for dynamic shared memory.
 pub fn dynamic_shared(module: &Module) -> impl Iterator<Item = &str> {
-    let dynamic = module.variables().filter(|it| it.space() == Space::Shared && it.linkage() == Linkage::Extern);
+    let dynamic = module
+        .variables()
+        .filter(|variable| variable.space() == Space::Shared && variable.linkage() == Linkage::Extern);
     dynamic.map(|variable| variable.name())
 }
 
-/// A call that was inlined: where it stands, and the label and offset of the callee's name.
-type Call<'m> = (Position, Option<(&'m str, i64)>);
+/// An inlined call: the position of the call site, and the label and offset of the callee's name in `.debug_str`.
+type CallSite<'m> = (Position, Option<(&'m str, i64)>);
+
+/// A row of a function's line table.
+struct Row<'m> {
+    /// The offset of the first instruction that the row covers.
+    offset: u32,
+    position: Position,
+    /// The inlined calls that lead here, outermost first.
+    chain: Vec<CallSite<'m>>,
+}
 
 struct Reader<'m> {
     labels: Labels<'m>,
@@ -49,10 +60,10 @@ impl<'m> Reader<'m> {
         let mut instructions = Vec::new();
         let mut labels = Vec::new();
         let mut declared = None;
-        // The `.loc` that the next instruction starts, and those that earlier ones did.
-        let mut upcoming = None;
+        // The latest `.loc`, which becomes a row at the next instruction.
+        let mut pending_loc = None;
         let mut rows = Vec::new();
-        let mut chains = HashMap::<Position, Vec<Call>>::new();
+        let mut chains = HashMap::<Position, Vec<CallSite>>::new();
         for statement in source.body() {
             match statement.kind() {
                 StatementKind::Label(label) => labels.push(label),
@@ -61,14 +72,14 @@ impl<'m> Reader<'m> {
                     chains.insert(loc.position, chain.clone());
                     if loc.position.line > 0 {
                         declared.get_or_insert(line_of(loc.position));
-                        upcoming = Some((loc.position, chain));
+                        pending_loc = Some((loc.position, chain));
                     }
                 }
                 StatementKind::Instruction(instruction) => {
                     let at = instruction.span().start;
                     instructions.push(at);
                     self.labels.extend(labels.drain(..).map(|label| (label, at)));
-                    rows.extend(upcoming.take().map(|(position, chain)| (at, position, chain)));
+                    rows.extend(pending_loc.take().map(|(position, chain)| Row { offset: at, position, chain }));
                 }
                 _ => {}
             }
@@ -77,25 +88,27 @@ impl<'m> Reader<'m> {
 
         // Compilers put the prologue in column 0 of the function's first line.
         let is_prologue = |position: Position| position.column == 0 && Some(line_of(position)) == declared;
-        let body = rows.iter().find(|row| !is_prologue(row.1)).map_or(code.start, |row| row.0);
-        rows.dedup_by(|next, last| next.0 != body && line_of(next.1) == line_of(last.1) && next.2 == last.2);
+        let body = rows.iter().find(|row| !is_prologue(row.position)).map_or(code.start, |row| row.offset);
+        rows.dedup_by(|next, last| {
+            next.offset != body && line_of(next.position) == line_of(last.position) && next.chain == last.chain
+        });
         Some(Function {
             subroutine: Subroutine { symbol: source.name().to_owned(), declared, returns: None },
             is_kernel: source.is_entry(),
             instructions,
             body,
-            lines: rows.iter().map(|&(at, position, _)| (at, line_of(position))).collect(),
+            lines: rows.iter().map(|row| (row.offset, line_of(row.position))).collect(),
             scope: Scope { scopes: self.inlined_calls(&rows, 0, code.end), is_ordered: true, code, ..Scope::default() },
         })
     }
 
     /// One scope for each unbroken run of rows that share the call at `depth` in their chains.
-    fn inlined_calls(&self, rows: &[(u32, Position, Vec<Call>)], depth: usize, end: u32) -> Vec<Scope> {
-        let mut runs = rows.chunk_by(|a, b| a.2.get(depth) == b.2.get(depth)).peekable();
+    fn inlined_calls(&self, rows: &[Row], depth: usize, end: u32) -> Vec<Scope> {
+        let mut runs = rows.chunk_by(|a, b| a.chain.get(depth) == b.chain.get(depth)).peekable();
         let mut scopes = Vec::new();
         while let Some(run) = runs.next() {
-            let Some(&(position, name)) = run[0].2.get(depth) else { continue };
-            let code = run[0].0..runs.peek().map_or(end, |next| next[0].0);
+            let Some(&(position, name)) = run[0].chain.get(depth) else { continue };
+            let code = run[0].offset..runs.peek().map_or(end, |next| next[0].offset);
             let subroutine = Subroutine { symbol: self.string(name).unwrap_or_default(), ..Subroutine::default() };
             scopes.push(Scope {
                 inlined: Some(InlinedCall { subroutine, call: Some(line_of(position)) }),
@@ -116,7 +129,7 @@ impl<'m> Reader<'m> {
 }
 
 /// The calls that lead to `loc`, outermost first. `inlined_at` means the latest `.loc` of that position.
-fn chain_of<'m>(loc: Loc<'m>, chains: &HashMap<Position, Vec<Call<'m>>>) -> Vec<Call<'m>> {
+fn chain_of<'m>(loc: Loc<'m>, chains: &HashMap<Position, Vec<CallSite<'m>>>) -> Vec<CallSite<'m>> {
     let Some(call) = loc.inlined_at else { return Vec::new() };
     let outer = chains.get(&call).into_iter().flatten().copied();
     outer.chain([(call, loc.function_name)]).take(MAX_SCOPE_DEPTH).collect()

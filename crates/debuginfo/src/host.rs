@@ -1,4 +1,4 @@
-//! Where the host program was when it called into this library.
+//! Backtraces of the host program, from where it called into this library.
 
 use std::cell::RefCell;
 use std::hash::{BuildHasher, BuildHasherDefault, DefaultHasher};
@@ -19,7 +19,7 @@ thread_local! {
 pub struct HostTrace {
     addresses: Vec<usize>,
     is_in_handler: bool,
-    /// The frames of an interpreted program, which say more than those of its interpreter.
+    /// The frames of an interpreted program, such as Python, which say more than those of its interpreter.
     script: Option<Arc<[HostFrame]>>,
 }
 
@@ -34,7 +34,7 @@ pub struct HostFrame {
 }
 
 impl HostTrace {
-    /// Runs `call`, during which this thread's traces are `frames`.
+    /// Runs `call`. A trace that this thread captures meanwhile gives `frames` instead of its native stack.
     pub fn within_script<T>(frames: Vec<HostFrame>, call: impl FnOnce() -> T) -> T {
         let set = |frames| SCRIPT.try_with(|script| script.replace(frames)).ok().flatten();
         let outer = set(Some(frames.into()));
@@ -43,7 +43,7 @@ impl HostTrace {
         result
     }
 
-    /// It is empty, and costs nothing, unless a script is calling.
+    /// The trace of the calling script. Outside [`HostTrace::within_script`] it is empty, and costs nothing.
     pub fn of_script() -> Self {
         HostTrace { script: SCRIPT.try_with(|script| script.borrow().clone()).ok().flatten(), ..Self::default() }
     }
@@ -53,7 +53,8 @@ impl HostTrace {
     }
 
     pub fn capture() -> Self {
-        Some(Self::of_script()).filter(Self::is_of_script).unwrap_or_else(Self::of_native_code)
+        let script = Self::of_script();
+        if script.is_of_script() { script } else { Self::of_native_code() }
     }
 
     fn of_native_code() -> Self {
@@ -65,12 +66,12 @@ impl HostTrace {
         HostTrace { addresses, ..Self::default() }
     }
 
-    /// For a signal's handler in this library: the trace starts at the instruction that was interrupted.
+    /// Captures a trace in a signal handler of this library. The trace starts at the instruction that was interrupted.
     pub fn capture_in_handler() -> Self {
         HostTrace { is_in_handler: true, ..Self::of_native_code() }
     }
 
-    /// A number that tells it from other traces.
+    /// A hash of the trace.
     pub fn fingerprint(&self) -> u64 {
         BuildHasherDefault::<DefaultHasher>::default().hash_one(self)
     }
@@ -82,11 +83,12 @@ impl HostTrace {
         }
         let mappings = mappings();
         let object = |address| mappings.iter().find(|(range, _)| range.contains(address)).map(|(_, path)| &**path);
-        // The forwarders lie beside this library.
+        // The forwarding libraries lie in this library's folder, so frames from that whole folder are skipped.
         let folder = |address| object(address).and_then(Path::parent);
-        let ours = self.addresses.first().and_then(folder);
+        let own_folder = self.addresses.first().and_then(folder);
         let mut frames = Vec::new();
-        let outside = self.addresses.iter().skip_while(|address| folder(address) == ours).filter(|&&it| it != 0);
+        let outside =
+            self.addresses.iter().skip_while(|address| folder(address) == own_folder).filter(|&&address| address != 0);
         // A handler returns to a trampoline, and then to the start of an instruction instead of its end.
         for (index, address) in outside.skip(self.is_in_handler.into()).enumerate() {
             let end = address + usize::from(self.is_in_handler && index == 0);
@@ -100,7 +102,9 @@ impl HostTrace {
                     ..unknown.clone()
                 });
             });
-            frames.extend((frames.len() == before).then_some(unknown));
+            if frames.len() == before {
+                frames.push(unknown);
+            }
         }
         let main = frames.iter().position(|frame| frame.function.as_deref() == Some("main"));
         frames.truncate(main.map_or(frames.len(), |main| main + 1));

@@ -1,9 +1,12 @@
 //! What a GPU program's symbols and debug information say about its source.
 //!
 //! [`Program::read`] gathers the lines, scopes, variables and types of a PTX module, under the names that a host
-//! compiler would give them. [`Image::of`] writes those as an ELF file for an imaginary machine, whose addresses
-//! [`layout`] describes. A place in the code is the byte offset of an instruction in the module's text.
-//! [`HostTrace`] says where the host program stood.
+//! compiler would give them. [`Image::of`] writes those as an ELF file for a synthetic x86-64 machine, whose addresses
+//! [`layout`] describes. A place in the code is the byte offset of an instruction in the module's text. [`HostTrace`]
+//! is a backtrace of the host program.
+//!
+//! Debug information is untrusted. Reading never fails: what is damaged is left out, and nesting and name lengths have
+//! limits. The type names that nvcc shortens are restored by heuristics, and may stay incomplete.
 //!
 //! ```
 //! use lanescope_debuginfo::{Program, demangle, read_source};

@@ -1,4 +1,4 @@
-//! Symbols as their authors wrote them.
+//! Demangles C++ symbols into names as the source spells them.
 
 use std::fmt;
 
@@ -22,7 +22,7 @@ pub fn short_name(symbol: &str) -> String {
 }
 
 fn readable(symbol: &str, options: DemangleOptions) -> String {
-    let mut name = Bounded(String::new());
+    let mut name = BoundedString(String::new());
     // Without the prefix test, a kernel called `f` would be taken for the type `float`.
     let demangled = symbol.starts_with("_Z")
         && Symbol::new(symbol).is_ok_and(|parsed| parsed.structured_demangle(&mut name, &options).is_ok());
@@ -50,9 +50,10 @@ fn with_plain_literals(name: &str) -> String {
     plain
 }
 
-struct Bounded(String);
+/// A string that gives an error once it is longer than `MAX_NAME`, which aborts the demangler.
+struct BoundedString(String);
 
-impl fmt::Write for Bounded {
+impl fmt::Write for BoundedString {
     fn write_str(&mut self, text: &str) -> fmt::Result {
         self.0.push_str(text);
         if self.0.len() > MAX_NAME { Err(fmt::Error) } else { Ok(()) }
@@ -74,7 +75,7 @@ pub(crate) fn without_generated_scopes(name: &str) -> String {
     name.split_inclusive("::").map(strip).collect()
 }
 
-/// nvcc's scope for a file's internal names, or an inline namespace that holds a library's version.
+/// Whether `scope` is nvcc's scope for a file's internal names, or an inline namespace that holds a library's version.
 fn is_generated(scope: &str) -> bool {
     let versioned =
         |prefix| scope.strip_prefix(prefix).is_some_and(|rest| rest.starts_with(|c: char| c.is_ascii_digit()));

@@ -1,4 +1,4 @@
-//! Telling which functions a user means, and which files are not their own.
+//! Matches a user's patterns against function names, and tells library headers from the user's own files.
 
 use wildmatch::WildMatch;
 
@@ -15,7 +15,7 @@ pub fn names_symbol(pattern: &str, symbol: &str) -> bool {
     glob.matches(symbol) || glob.matches(&demangle(symbol)) || names_function(pattern, &short_name(symbol))
 }
 
-/// The namespaces and the template's arguments may be left out.
+/// Whether `pattern` fits a demangled function name. The pattern may leave out namespaces and template arguments.
 pub fn names_function(pattern: &str, name: &str) -> bool {
     let glob = WildMatch::new(&format!("*::{pattern}"));
     let name = format!("::{name}");
@@ -26,6 +26,7 @@ pub fn is_python_package(file: &str) -> bool {
     file.contains("/site-packages/") || file.contains("/dist-packages/")
 }
 
+/// Whether `file` belongs to the toolkit, the system or an installed Python package.
 pub fn is_library(file: &str) -> bool {
     let is_known = |rest: &str| LIBRARY_HEADERS.split(' ').any(|start| rest.starts_with(start));
     is_python_package(file) || file.split("/include/").skip(1).any(is_known)

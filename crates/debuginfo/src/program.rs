@@ -16,7 +16,7 @@ pub struct Program {
     pub files: BTreeMap<u32, String>,
     /// The folder that relative paths start from.
     pub directory: String,
-    /// In the order of the text.
+    /// The functions that have instructions, in the order of the PTX text.
     pub functions: Vec<Function>,
     pub globals: Vec<Variable>,
     pub types: Types,
@@ -44,10 +44,11 @@ pub struct Line {
 pub struct Function {
     pub subroutine: Subroutine,
     pub is_kernel: bool,
+    /// The offset of each instruction, in ascending order.
     pub instructions: Vec<u32>,
     /// The first instruction after those that fetch the parameters.
     pub body: u32,
-    /// Each line, from the instruction at which it starts.
+    /// The line table: each source line, with the offset of the instruction at which it starts.
     pub lines: Vec<(u32, Line)>,
     pub scope: Scope,
 }
@@ -55,7 +56,7 @@ pub struct Function {
 /// A function as the source declares it.
 #[derive(Clone, Debug, Default)]
 pub struct Subroutine {
-    /// As mangled.
+    /// The mangled name.
     pub symbol: String,
     pub declared: Option<Line>,
     pub returns: Option<TypeId>,
@@ -68,13 +69,14 @@ pub struct Scope {
     pub inlined: Option<InlinedCall>,
     pub variables: Vec<Variable>,
     pub scopes: Vec<Scope>,
-    /// Those lie one after another. In DWARF they need not.
+    /// Whether `scopes` are sorted and disjoint, which allows a binary search. In DWARF they need not be.
     pub is_ordered: bool,
 }
 
 #[derive(Debug)]
 pub struct InlinedCall {
     pub subroutine: Subroutine,
+    /// The line of the call site.
     pub call: Option<Line>,
 }
 
@@ -84,10 +86,11 @@ pub struct Variable {
     pub ty: TypeId,
     pub is_parameter: bool,
     pub declared: Option<Line>,
-    /// Where it is in each stretch of code. Anywhere else it has been optimised out.
+    /// The variable's location in each range of code. Anywhere else it has been optimised out.
     pub locations: Vec<(Code, Location)>,
 }
 
+/// The range of a location that holds at every instruction.
 pub const EVERYWHERE: Code = 0..u32::MAX;
 
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -105,20 +108,20 @@ pub enum Location {
         offset: i64,
     },
     Constant(u64),
-    /// Parts of so many bytes each, which are not in pieces themselves.
+    /// A value in several pieces, each with its location and its size in bytes. Pieces do not nest.
     Pieces(Vec<(Option<Location>, u32)>),
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub struct TypeId(pub(crate) usize);
 
-/// No type contains itself, and only a record's members lead back to it.
+/// All the types of a module. No type contains itself by value, and every cycle passes through a record's member.
 #[derive(Debug, Default)]
 pub struct Types(Vec<Type>);
 
 #[derive(Clone, Debug)]
 pub struct Type {
-    /// With its scopes and template arguments. Empty if it has none of its own.
+    /// The full name, with scopes and template arguments. Empty for an unnamed type.
     pub name: String,
     pub declared: Option<Line>,
     pub kind: Kind,
@@ -127,7 +130,7 @@ pub struct Type {
 #[derive(Clone, Debug)]
 pub enum Kind {
     Void,
-    /// Its description is damaged, or of a kind that is not understood.
+    /// A type whose description is damaged, or of a kind that is not understood.
     Unknown,
     Base {
         size: u64,
@@ -165,7 +168,7 @@ pub enum Modifier {
 #[derive(Clone, Debug, Default)]
 pub struct Record {
     pub is_union: bool,
-    /// `None` if it is only declared.
+    /// The size in bytes, or `None` if the record is only declared.
     pub size: Option<u64>,
     pub members: Vec<Member>,
     pub arguments: Vec<TemplateArgument>,
@@ -178,13 +181,14 @@ pub struct Member {
     pub offset: u64,
     /// For a bit field, its bits, counted from the lowest one at `offset`.
     pub bits: Option<Range<u64>>,
+    /// Whether this member is a base class.
     pub is_base: bool,
 }
 
 #[derive(Clone, Copy, Debug)]
 pub struct TemplateArgument {
     pub ty: TypeId,
-    /// `None` if the argument is the type itself.
+    /// The value of a non-type argument, or `None` if the argument is the type `ty`.
     pub value: Option<i64>,
 }
 
@@ -193,8 +197,8 @@ impl Program {
     /// only to learn how a type was declared: in which namespace, and whether as an `enum class`.
     pub fn read(module: &Module, read_source: impl Fn(&std::path::Path) -> Option<Vec<u8>>) -> Self {
         let (mut program, labels) = code::read(module);
-        let unqualified = dwarf::read(module, &labels, &mut program);
-        restore::names(&mut program, unqualified, &read_source);
+        let lacks_scopes = dwarf::read(module, &labels, &mut program);
+        restore::names(&mut program, lacks_scopes, &read_source);
         program
     }
 
@@ -231,7 +235,7 @@ impl Function {
         })
     }
 
-    /// Those of them that are inlined calls.
+    /// The inlined calls that `offset` is in, outermost first.
     pub fn inlined_at(&self, offset: u32) -> impl Iterator<Item = &Scope> {
         self.scopes_at(offset).filter(|scope| scope.inlined.is_some())
     }
@@ -302,13 +306,14 @@ impl Types {
 }
 
 impl Type {
-    /// Its name as a debugger shows it.
+    /// The type's name as a debugger shows it.
     pub fn shown_name(&self) -> String {
         crate::spelling::parts(&self.name).join("::")
     }
 }
 
 impl Kind {
+    /// The type that a typedef, a modifier or an array is built on.
     pub(crate) fn wrapped(&self) -> Option<TypeId> {
         match *self {
             Kind::Typedef(inner) | Kind::Modified(_, inner) | Kind::Array { element: inner, .. } => Some(inner),
@@ -337,8 +342,7 @@ impl IndexMut<TypeId> for Types {
 
 /// The bytes of a source file that debug information names, unless it is not a plain file or has over 16 MiB.
 pub fn read_source(path: &std::path::Path) -> Option<Vec<u8>> {
-    path.metadata()
-        .ok()
-        .filter(|facts| facts.is_file() && facts.len() <= 16 << 20)
-        .and_then(|_| std::fs::read(path).ok())
+    const MAX_SIZE: u64 = 16 << 20;
+    path.metadata().ok().filter(|metadata| metadata.is_file() && metadata.len() <= MAX_SIZE)?;
+    std::fs::read(path).ok()
 }

@@ -1,4 +1,4 @@
-//! Takes the text of a C++ name apart.
+//! Parses the text of a demangled C++ name: its scopes, template arguments, parameters and modifiers.
 
 use crate::Modifier;
 
@@ -60,7 +60,7 @@ pub fn qualify(scope: &str, leaf: &str) -> String {
     if scope.is_empty() { leaf.to_owned() } else { format!("{scope}::{leaf}") }
 }
 
-/// What stands before the brackets that `text` ends with, and the list inside them.
+/// Splits `text`, which must end with a bracketed list, into what precedes the list and the list's items.
 fn bracketed(text: &str, open: u8, close: char) -> Option<(&str, Vec<&str>)> {
     let inside = text.strip_suffix(close)?;
     let (at, _) = outer_bytes(inside).filter(|&(_, byte)| byte == open).last()?;
@@ -123,14 +123,16 @@ const SUFFIXES: [(&str, Modifier); 6] = [
     (" restrict", Modifier::Restrict),
 ];
 
-/// The name at the core of a type, and what modifies it, innermost first.
+/// Splits a type such as `char const*` into its base name and its modifiers, innermost first.
 pub fn undecorated<'t>(mut text: &'t str) -> (&'t str, Vec<Modifier>) {
     let mut modifiers = Vec::new();
     // A qualifier needs no space after a star.
     let strip = |text: &'t str, word: &str| {
         text.strip_suffix(word).or_else(|| text.strip_suffix(word.trim_start()).filter(|rest| rest.ends_with('*')))
     };
-    while let Some((rest, modifier)) = SUFFIXES.iter().find_map(|&(word, it)| Some((strip(text, word)?, it))) {
+    while let Some((rest, modifier)) =
+        SUFFIXES.iter().find_map(|&(word, modifier)| Some((strip(text, word)?, modifier)))
+    {
         text = rest.trim_end();
         modifiers.push(modifier);
     }
@@ -144,12 +146,13 @@ pub fn undecorated<'t>(mut text: &'t str) -> (&'t str, Vec<Modifier>) {
     (text, modifiers)
 }
 
+/// The inverse of [`undecorated`], with each modifier written as a suffix.
 pub fn decorated(core: &str, modifiers: &[Modifier]) -> String {
     let suffix = |modifier| SUFFIXES.iter().find(|(_, known)| known == modifier).map(|(suffix, _)| *suffix);
     [core].into_iter().chain(modifiers.iter().filter_map(suffix)).collect()
 }
 
-/// A template argument that is a value: the name of its type, and its bits.
+/// Parses a non-type template argument into the name of its type and its value.
 pub fn value(argument: &str) -> Option<(&str, i64)> {
     let integer = |text: &str| text.trim_end_matches(['U', 'L', 'u', 'l']).parse::<i128>().ok();
     Some(match argument.as_bytes() {

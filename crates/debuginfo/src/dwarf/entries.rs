@@ -1,4 +1,5 @@
-//! The entries of `.debug_info` as a tree, read so that damage to one costs no other.
+//! The debugging information entries (DIEs) of `.debug_info` as a tree, read so that a damaged entry does not hide the
+//! others.
 
 use std::borrow::Cow;
 use std::collections::HashMap;
@@ -15,7 +16,7 @@ const MAX_ORIGINS: usize = 4;
 
 struct Node<'s> {
     entry: gimli::DebuggingInformationEntry<Bytes<'s>>,
-    /// The offset of its unit.
+    /// The offset of the entry's compilation unit in `.debug_info`.
     unit: usize,
     parent: Option<usize>,
     children: Vec<usize>,
@@ -50,8 +51,8 @@ impl<'s> Entries<'s> {
         let start = unit.offset().0;
         let mut next = self.nodes.len();
         self.is_damaged |= self.read_from(unit, &abbreviations, start + unit.root_offset().0).is_none();
-        // Entries have no lengths, so damage hides all that follows. Reading resumes at each function, whose first
-        // label follows a code of one byte, and at whatever is referred to.
+        // Entries have no lengths, so damage hides all that follows. Reading resumes at each function, found by a code
+        // label just after a one-byte abbreviation code, and at each entry that another refers to.
         if self.is_damaged {
             let references = &self.sections.code_references;
             let inside = &references[references.partition_point(|&at| at <= start)..];
@@ -65,13 +66,16 @@ impl<'s> Entries<'s> {
         while let Some(node) = self.nodes.get(next) {
             let targets: Vec<_> =
                 node.entry.attrs.iter().filter_map(|attribute| node.target(attribute.value())).collect();
-            targets.into_iter().for_each(|target| _ = self.read_from(unit, &abbreviations, target));
+            for target in targets {
+                self.read_from(unit, &abbreviations, target);
+            }
             next += 1;
         }
         Ok(())
     }
 
-    /// Reads entries up to the end of the unit, or one that has been read. Gives `None` if it meets damage.
+    /// Reads entries from `offset` to the end of the unit, or to an entry that is already read. Returns `None` on
+    /// damage.
     fn read_from(
         &mut self,
         unit: &UnitHeader<Bytes<'s>>,
@@ -80,19 +84,21 @@ impl<'s> Entries<'s> {
     ) -> Option<()> {
         let start = unit.offset().0;
         let mut reader = unit.entries_raw(abbreviations, Some(DebugInfoOffset(offset).to_unit_offset(unit)?)).ok()?;
-        let mut open = Vec::new();
+        let mut ancestors = Vec::<usize>::new();
         while !reader.is_empty() && !self.by_offset.contains_key(&(start + reader.next_offset().0)) {
             let mut entry = gimli::DebuggingInformationEntry::null();
             if !reader.read_entry(&mut entry).ok()? {
-                open.pop();
+                ancestors.pop();
                 continue;
             }
             let index = self.nodes.len();
-            let parent = open.last().copied();
-            open.extend(entry.has_children.then_some(index));
+            let parent = ancestors.last().copied();
+            ancestors.extend(entry.has_children.then_some(index));
             self.by_offset.insert(start + entry.offset.0, index);
             self.nodes.push(Node { entry, unit: start, parent, children: Vec::new() });
-            parent.into_iter().for_each(|parent: usize| self.nodes[parent].children.push(index));
+            if let Some(parent) = parent {
+                self.nodes[parent].children.push(index);
+            }
         }
         Some(())
     }
@@ -103,6 +109,7 @@ impl<'s> Entries<'s> {
 }
 
 impl Node<'_> {
+    /// The offset in `.debug_info` that a reference attribute points to.
     fn target(&self, value: AttributeValue<Bytes>) -> Option<usize> {
         match value {
             AttributeValue::UnitRef(offset) => self.unit.checked_add(offset.0),
@@ -133,7 +140,7 @@ impl<'s> Entry<'s> {
         self.node().children.iter().map(move |&index| Entry { index, ..self })
     }
 
-    /// An attribute of this very entry, in the form that it was written in.
+    /// An attribute of this entry itself, not of its [origins](Self::origins), in the form that it was written in.
     pub fn own(self, name: DwAt) -> Option<AttributeValue<Bytes<'s>>> {
         self.node().entry.attr_value_raw(name)
     }
@@ -143,7 +150,7 @@ impl<'s> Entry<'s> {
         Some(Entry { index, ..self })
     }
 
-    /// This entry, then each that it takes missing attributes from.
+    /// This entry, then each abstract origin or specification that it takes missing attributes from.
     pub fn origins(self) -> impl Iterator<Item = Self> {
         let origin = |entry: &Self| entry.follow(dw::DW_AT_abstract_origin).or(entry.follow(dw::DW_AT_specification));
         std::iter::successors(Some(self), origin).take(MAX_ORIGINS)
@@ -157,7 +164,7 @@ impl<'s> Entry<'s> {
         self.origins().find_map(|entry| entry.follow(name))
     }
 
-    /// A constant, of which a negative one wraps.
+    /// An attribute's value as an unsigned number. A negative value wraps.
     pub fn number(self, name: DwAt) -> Option<u64> {
         match self.get(name)? {
             AttributeValue::Sdata(value) => Some(value as u64),
@@ -185,7 +192,7 @@ impl<'s> Entry<'s> {
         self.line(dw::DW_AT_decl_file, dw::DW_AT_decl_line)
     }
 
-    /// Its name within the namespaces and classes around it.
+    /// The entry's name, qualified by the namespaces and classes around it.
     pub fn qualified_name(self) -> String {
         const MAX_SCOPES: usize = 32;
         let declaration = self.origins().last().unwrap_or(self);

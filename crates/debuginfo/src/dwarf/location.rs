@@ -1,4 +1,4 @@
-//! Where a variable is. PTX numbers a register by the letters of its name, which no general decoder accepts.
+//! Decodes a variable's location. PTX numbers a register by the letters of its name, which no general decoder accepts.
 
 use gimli::{AttributeValue, DwOp, LittleEndian, Reader, constants as dw};
 
@@ -10,7 +10,7 @@ use crate::{Code, EVERYWHERE, Location};
 const REGISTER_CLASS: u64 = 2;
 const MAX_PIECE: u64 = 1 << 12;
 
-/// `None` if the description is damaged or not understood.
+/// A variable's location in each range of code, or `None` if the description is damaged or not understood.
 pub fn locations(variable: Entry) -> Option<Vec<(Code, Location)>> {
     if let Some(value) = variable.number(dw::DW_AT_const_value) {
         return Some(vec![(EVERYWHERE, Location::Constant(value))]);
@@ -47,7 +47,9 @@ impl Decoder<'_> {
         let mut bytes = Bytes::new(self.sections.get(".debug_loc").get(offset as usize..)?, LittleEndian);
         let mut list: Vec<(Code, Location)> = Vec::new();
         loop {
-            let code = u32::try_from(bytes.read_u64().ok()?).ok()?..u32::try_from(bytes.read_u64().ok()?).ok()?;
+            let start = u32::try_from(bytes.read_u64().ok()?).ok()?;
+            let end = u32::try_from(bytes.read_u64().ok()?).ok()?;
+            let code = start..end;
             if code == (0..0) {
                 return Some(list);
             }
@@ -61,7 +63,7 @@ impl Decoder<'_> {
         }
     }
 
-    /// The inner `None` is a variable that is said to be nowhere.
+    /// Decodes a DWARF expression. Returns `None` if it is not understood, and `Some(None)` if it gives no location.
     fn expression(&self, mut bytes: Bytes) -> Option<Option<Location>> {
         let mut top = None;
         let mut pieces = Vec::new();
@@ -97,7 +99,8 @@ impl Decoder<'_> {
     }
 }
 
-/// The first letter is the most significant byte, and there can be more than eight.
+/// Reads a register's name from a ULEB128 number. The first letter is the most significant byte, and there can be more
+/// than eight.
 fn register(bytes: &mut Bytes) -> Option<String> {
     let mut number = 0_u128;
     for shift in (0..u128::BITS).step_by(7) {

@@ -18,7 +18,7 @@ use entries::{Entries, Entry};
 use sections::Sections;
 use types::TypeIndex;
 
-/// Adds to `program`, and says whether the compiler is one that leaves the scopes out of names.
+/// Adds the module's DWARF to `program`. Returns whether nvcc wrote it, in which case type names may lack their scopes.
 pub fn read(module: &Module, labels: &Labels, program: &mut Program) -> bool {
     let sections = Sections::assemble(module, labels);
     let entries = Entries::read(&sections);
@@ -39,6 +39,7 @@ pub fn read(module: &Module, labels: &Labels, program: &mut Program) -> bool {
                 };
                 let name = short_name(&entry.qualified_name());
                 let variable = reader.variable(entry).map(|variable| Variable { name, ..variable });
+                // `_ZT` starts the mangled names of vtables and type information.
                 program.globals.extend(variable.filter(is_wanted).filter(|_| !entry.name().starts_with("_ZT")));
             }
             dw::DW_TAG_subprogram => {
@@ -143,8 +144,8 @@ fn code_of(entry: Entry) -> Option<Code> {
     Some(start..u32::try_from(high).ok()?.checked_add(if is_address { 0 } else { start })?)
 }
 
-/// nvcc says that a parameter stays where it was passed, but the body uses the register that the prologue loaded.
-/// Only there does a change to it have any effect.
+/// Moves parameters into their registers after the prologue. nvcc says that a parameter stays where it was passed, but
+/// the body uses the register that the prologue loaded, so only a change to that register has any effect.
 fn follow_parameters(source: lanescope_ptx::Function, body: u32, scope: &mut Scope, types: &crate::Types) {
     let prologue = source.instructions().take_while(|instruction| instruction.span().start < body);
     let loads = prologue.filter(|instruction| instruction.opcode() == Opcode::Ld).filter_map(|load| {
@@ -166,7 +167,8 @@ fn follow_parameters(source: lanescope_ptx::Function, body: u32, scope: &mut Sco
     }
 }
 
-/// clang finds a record through a register that holds a parameter's address, which is not a generic one.
+/// Replaces a location that goes through a parameter's address by the parameter itself. clang locates a struct through
+/// a register that holds such an address, which is not a generic one.
 fn resolve_parameter_addresses(source: lanescope_ptx::Function, scope: &mut Scope) {
     let parameters: HashSet<_> = source.params().map(|parameter| parameter.name()).collect();
     let moves = source.instructions().filter(|instruction| instruction.opcode() == Opcode::Mov);

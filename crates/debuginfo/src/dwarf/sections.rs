@@ -6,7 +6,7 @@ use lanescope_ptx::Module;
 
 use crate::code::Labels;
 
-/// The address of the first symbol, and the distance between them. Code lies below.
+/// Each symbol gets a synthetic address that is a nonzero multiple of this. Code offsets lie below the first.
 const SYMBOL_SPACING: u64 = 1 << 32;
 
 pub struct Sections<'m> {

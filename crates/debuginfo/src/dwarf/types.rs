@@ -19,7 +19,7 @@ pub const MODIFIERS: [(DwTag, Modifier); 6] = [
     (dw::DW_TAG_restrict_type, Modifier::Restrict),
 ];
 
-/// Which type each entry describes.
+/// Maps each DWARF entry that describes a type to its [`TypeId`].
 pub struct TypeIndex {
     ids: HashMap<usize, TypeId>,
     void: TypeId,
@@ -121,7 +121,7 @@ impl TypeIndex {
     }
 }
 
-/// A record's children, and those of its variants. Numba has one variant for each type that a variable takes.
+/// A record's children, with variants flattened. Numba has one variant for each type that a variable takes.
 fn fields(record: Entry<'_>) -> impl Iterator<Item = Entry<'_>> {
     fn unfold(entry: Entry<'_>, tag: DwTag) -> Vec<Entry<'_>> {
         if entry.tag() == tag { entry.children().collect() } else { vec![entry] }
@@ -135,24 +135,25 @@ fn count(subrange: Entry) -> u64 {
     subrange.number(dw::DW_AT_count).or_else(from_bound).filter(|&count| count as i64 >= 0).unwrap_or(0)
 }
 
-/// Makes unknown each type from which `parts` lead on without end, or for too long.
+/// Replaces by [`Kind::Unknown`] each type from which following `parts` reaches a cycle, or goes too deep. This is a
+/// topological sort, one layer at a time.
 fn break_cycles(types: &mut Types, parts: impl Fn(&Kind) -> Vec<TypeId>) {
     let mut users = vec![Vec::new(); types.len()];
-    let mut waiting = vec![0; types.len()];
+    let mut unresolved_parts = vec![0; types.len()];
     for id in types.ids() {
         for part in parts(&types[id].kind) {
             users[part.0].push(id);
-            waiting[id.0] += 1;
+            unresolved_parts[id.0] += 1;
         }
     }
-    let mut layer: Vec<_> = types.ids().filter(|id| waiting[id.0] == 0).collect();
+    let mut layer: Vec<_> = types.ids().filter(|id| unresolved_parts[id.0] == 0).collect();
     for _ in 0..MAX_TYPE_DEPTH {
         let affected = layer.iter().flat_map(|id| users[id.0].iter().copied());
         let is_complete = |user: &TypeId| {
-            waiting[user.0] -= 1;
-            waiting[user.0] == 0
+            unresolved_parts[user.0] -= 1;
+            unresolved_parts[user.0] == 0
         };
         layer = affected.filter(is_complete).collect();
     }
-    types.ids().filter(|id| waiting[id.0] > 0).for_each(|id| types[id].kind = Kind::Unknown);
+    types.ids().filter(|id| unresolved_parts[id.0] > 0).for_each(|id| types[id].kind = Kind::Unknown);
 }

@@ -1,4 +1,4 @@
-//! The entries for functions, scopes and variables, and the line table.
+//! Writes the DWARF entries for functions, scopes and variables, and the line table.
 
 use gimli::write::{Address, AttributeValue, Expression, UnitEntryId};
 use gimli::{X86_64, constants as dw};
@@ -13,16 +13,16 @@ use crate::{Function, Scope, Subroutine, Variable, short_name};
 impl<'p> Writer<'p> {
     pub fn add_globals(&mut self) {
         for variable in &self.program.globals {
-            let (parent, name) = self.place(parts(&variable.name));
+            let (parent, name) = self.parent_and_name(parts(&variable.name));
             let entry = self.add_variable(parent, &name, variable, &mut Frame::default());
             self.set_flag(entry, dw::DW_AT_external);
         }
         let root = self.dwarf.unit.root();
         let [signed, unsigned] =
-            [("int", dw::DW_ATE_signed), ("unsigned int", dw::DW_ATE_unsigned)].map(|(name, it)| {
+            [("int", dw::DW_ATE_signed), ("unsigned int", dw::DW_ATE_unsigned)].map(|(name, encoding)| {
                 let entry = self.add(root, dw::DW_TAG_base_type, name);
                 self.set_number(entry, dw::DW_AT_byte_size, 4);
-                self.set(entry, dw::DW_AT_encoding, AttributeValue::Encoding(it));
+                self.set(entry, dw::DW_AT_encoding, AttributeValue::Encoding(encoding));
                 entry
             });
         let [index, size] = ["uint3", "dim3"].map(|name| {
@@ -61,17 +61,21 @@ impl<'p> Writer<'p> {
     }
 
     fn add_subroutine(&mut self, subroutine: &Subroutine) -> UnitEntryId {
-        let (parent, name) = self.place(parts(&short_name(&subroutine.symbol)));
+        let (parent, name) = self.parent_and_name(parts(&short_name(&subroutine.symbol)));
         let entry = self.add(parent, dw::DW_TAG_subprogram, &name);
         self.set_flag(entry, dw::DW_AT_external);
         self.set_declared(entry, subroutine.declared);
-        subroutine.returns.into_iter().for_each(|ty| self.set_type(entry, ty));
+        if let Some(ty) = subroutine.returns {
+            self.set_type(entry, ty);
+        }
         entry
     }
 
     fn fill_scope(&mut self, entry: UnitEntryId, scope: &'p Scope, frame: &mut Frame) {
         self.set_code(entry, &scope.code);
-        scope.variables.iter().for_each(|variable| _ = self.add_variable(entry, &variable.name, variable, frame));
+        for variable in &scope.variables {
+            self.add_variable(entry, &variable.name, variable, frame);
+        }
         for inner in &scope.scopes {
             let tag = if inner.inlined.is_some() { dw::DW_TAG_inlined_subroutine } else { dw::DW_TAG_lexical_block };
             let child = self.add(entry, tag, "");
@@ -84,14 +88,16 @@ impl<'p> Writer<'p> {
         }
     }
 
-    /// The entry that all inlined copies of a function refer to.
+    /// The abstract origin: the entry that all inlined copies of a function refer to.
     fn origin(&mut self, subroutine: &'p Subroutine, copy: &Scope) -> UnitEntryId {
         if let Some(&entry) = self.inlined.get(&*subroutine.symbol) {
             return entry;
         }
         let entry = self.add_subroutine(subroutine);
         self.set(entry, dw::DW_AT_inline, AttributeValue::Inline(dw::DW_INL_inlined));
-        copy.parameters().for_each(|parameter| _ = self.add_declaration(entry, "", parameter));
+        for parameter in copy.parameters() {
+            self.add_declaration(entry, "", parameter);
+        }
         self.inlined.insert(&subroutine.symbol, entry);
         entry
     }

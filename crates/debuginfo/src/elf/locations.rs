@@ -1,4 +1,4 @@
-//! Turns places in PTX into places in the memory of the imaginary machine.
+//! Turns variables' locations in PTX into DWARF expressions over the synthetic memory of [`layout`].
 
 use std::collections::HashMap;
 
@@ -10,23 +10,24 @@ use super::Writer;
 use crate::layout::{self, Content, FrameLayout, Slot};
 use crate::{Code, EVERYWHERE, Location, Variable};
 
-/// The widest register.
+/// The size in bytes of the widest register.
 const REGISTER_SIZE: u32 = 16;
 
 /// The frame of the function that is being written.
 #[derive(Default)]
 pub struct Frame {
     pub layout: FrameLayout,
-    /// The variables of which each call has its own: the size of one that is shown by value, or else `None`.
-    own: HashMap<String, Option<u32>>,
-    /// The slots that always show the same thing.
+    /// The `.param` and `.local` variables, by name. A slot shows either a variable's value, whose size is given, or
+    /// its address (`None`).
+    per_call: HashMap<String, Option<u32>>,
+    /// The indices of the slots that show the same thing throughout the function, keyed by its name.
     fixed: HashMap<String, usize>,
 }
 
 impl Frame {
     pub fn of(function: ptx::Function, code: Code) -> Self {
         let declared = function.body().filter_map(|statement| statement.variables()).flatten();
-        let own = function.params().chain(function.returns()).chain(declared).filter_map(|variable| {
+        let per_call = function.params().chain(function.returns()).chain(declared).filter_map(|variable| {
             let size = match variable.space() {
                 Space::Param if !function.is_entry() => Some(variable.size().min(u16::MAX.into()) as u32),
                 Space::Param | Space::Local => None,
@@ -34,10 +35,10 @@ impl Frame {
             };
             Some((variable.name().to_owned(), size))
         });
-        Frame { layout: FrameLayout { code, slots: Vec::new() }, own: own.collect(), fixed: HashMap::new() }
+        Frame { layout: FrameLayout { code, slots: Vec::new() }, per_call: per_call.collect(), fixed: HashMap::new() }
     }
 
-    /// `None` if the frame is full.
+    /// Adds a slot and returns its index, or `None` if the frame is full.
     fn new_slot(&mut self, size: u32) -> Option<usize> {
         let slots = &mut self.layout.slots;
         let offset = slots.last().map_or(0, |last| (last.offset + last.size).next_multiple_of(REGISTER_SIZE));
@@ -70,14 +71,14 @@ impl<'p> Writer<'p> {
         if let [(EVERYWHERE, Location::Constant(value))] = variable.locations[..] {
             return self.set(entry, dw::DW_AT_const_value, AttributeValue::Sdata(value as i64));
         }
-        let mut own_slot = None;
+        let mut register_slot = None;
         let mut list: Vec<(Code, Expression)> = Vec::new();
         for (code, location) in &variable.locations {
             let mut expression = Expression::new();
             let written = match location {
                 Location::Register(name) => {
-                    own_slot = own_slot.or_else(|| frame.new_slot(REGISTER_SIZE));
-                    own_slot.map(|slot| &mut frame.layout.slots[slot]).map(|slot| {
+                    register_slot = register_slot.or_else(|| frame.new_slot(REGISTER_SIZE));
+                    register_slot.map(|slot| &mut frame.layout.slots[slot]).map(|slot| {
                         slot.contents.push((code.clone(), Content::Value(name.clone())));
                         expression.op_fbreg(slot.offset.into());
                     })
@@ -102,6 +103,7 @@ impl<'p> Writer<'p> {
         self.set(entry, dw::DW_AT_location, value);
     }
 
+    /// Appends the operations for `location` to `expression`. Returns `None` if the frame is full.
     fn locate(&mut self, location: &'p Location, frame: &mut Frame, expression: &mut Expression) -> Option<()> {
         let mut register = |name: &String| frame.fixed_slot(Content::Value(name.clone()), REGISTER_SIZE);
         match location {
@@ -112,7 +114,7 @@ impl<'p> Writer<'p> {
                 add_offset(expression, *offset);
             }
             Location::Memory { symbol, offset } => {
-                match frame.own.get(symbol) {
+                match frame.per_call.get(symbol) {
                     Some(&Some(size)) => expression.op_fbreg(frame.fixed_slot(Content::Value(symbol.clone()), size)?),
                     Some(None) => {
                         expression.op_fbreg(frame.fixed_slot(Content::Address(symbol.clone()), 8)?);
@@ -139,7 +141,7 @@ impl<'p> Writer<'p> {
         Some(())
     }
 
-    /// Where the address of `symbol` can be read.
+    /// The address of the symbol table's entry for `symbol`, which is added if it is new.
     fn table_entry(&mut self, symbol: &'p str) -> u64 {
         let index = *self.symbols.entry(symbol).or_insert_with(|| {
             self.layout.symbols.push(symbol.to_owned());

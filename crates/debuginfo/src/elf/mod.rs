@@ -17,19 +17,20 @@ use object::write::elf::{FileHeader, ProgramHeader, SectionHeader, Writer as Elf
 use crate::layout::{self, Layout};
 use crate::{Line, Program};
 
-/// The last version in which a location list holds plain addresses, and a file's number starts from 1.
+/// DWARF 4: the last version in which a location list holds plain addresses, and file numbers start from 1.
 const ENCODING: gimli::Encoding = gimli::Encoding { address_size: 8, format: gimli::Format::Dwarf32, version: 4 };
 const NOP: u8 = 0x90;
 /// A debugger that finds `push %rbp; mov %rsp, %rbp` at the start of a function skips the rest of that line.
 const PROLOGUE: [u8; 4] = [0x55, 0x48, 0x89, 0xe5];
 
+/// A module's symbol file, and the layout of the synthetic memory that the file refers to.
 pub struct Image {
     pub elf: Vec<u8>,
     pub layout: Layout,
 }
 
 impl Image {
-    /// `number` tells this module from the others that the debugger has.
+    /// Writes the symbol file. `number` tells this module from the debugger's others, and decides its addresses.
     pub fn of(
         module: &Module,
         program: &Program,
@@ -55,7 +56,7 @@ impl Image {
             contents.extend((!data.slice().is_empty()).then(|| (id.name(), data.slice().to_vec())));
             Ok::<_, dwarf::Error>(())
         })?;
-        Ok(Image { elf: container(base, &code, &contents)?, layout: writer.layout })
+        Ok(Image { elf: write_elf(base, &code, &contents)?, layout: writer.layout })
     }
 }
 
@@ -66,10 +67,11 @@ struct Writer<'p> {
     files: HashMap<u32, dwarf::FileId>,
     /// The entry of each of the program's types.
     types: Vec<UnitEntryId>,
-    /// The entry of each namespace and record, by the entry around it and its own name.
+    /// The entry of each namespace and record, keyed by its parent entry and its own name.
     scopes: HashMap<(UnitEntryId, String), UnitEntryId>,
-    /// The entry that stands for each function that was inlined, by its symbol.
+    /// The abstract origin of each inlined function, keyed by its symbol.
     inlined: HashMap<&'p str, UnitEntryId>,
+    /// Each symbol's index in [`Layout::symbols`].
     symbols: HashMap<&'p str, usize>,
     layout: Layout,
 }
@@ -96,8 +98,17 @@ impl<'p> Writer<'p> {
         dwarf.unit.line_program = lines;
         let root = dwarf.unit.root();
         let layout = Layout::default();
-        let (scopes, inlined, symbols) = Default::default();
-        let mut this = Writer { program, number, dwarf, files, types: Vec::new(), scopes, inlined, symbols, layout };
+        let mut this = Writer {
+            program,
+            number,
+            dwarf,
+            files,
+            types: Vec::new(),
+            scopes: HashMap::new(),
+            inlined: HashMap::new(),
+            symbols: HashMap::new(),
+            layout,
+        };
         this.set(root, dw::DW_AT_producer, AttributeValue::String(text("lanescope")));
         this.set(root, dw::DW_AT_language, AttributeValue::Language(dw::DW_LANG_C_plus_plus_14));
         this.set(root, dw::DW_AT_comp_dir, AttributeValue::String(text(&program.directory)));
@@ -151,26 +162,27 @@ impl<'p> Writer<'p> {
     }
 }
 
-/// Every frame has the same size, and a kernel returns nowhere.
+/// The call frame information. Every frame has the same size, and a kernel has no caller.
 fn unwind_table(program: &Program, base: u64) -> dwarf::FrameTable {
-    let mut common = dwarf::CommonInformationEntry::new(gimli::Encoding { version: 1, ..ENCODING }, 1, -8, X86_64::RA);
-    common.add_instruction(CallFrameInstruction::Cfa(X86_64::RSP, layout::FRAME_SIZE as i32));
-    common.add_instruction(CallFrameInstruction::Offset(X86_64::RA, -8));
+    let mut cie = dwarf::CommonInformationEntry::new(gimli::Encoding { version: 1, ..ENCODING }, 1, -8, X86_64::RA);
+    cie.add_instruction(CallFrameInstruction::Cfa(X86_64::RSP, layout::FRAME_SIZE as i32));
+    cie.add_instruction(CallFrameInstruction::Offset(X86_64::RA, -8));
     let mut table = dwarf::FrameTable::default();
-    let common = table.add_cie(common);
+    let cie = table.add_cie(cie);
     for function in &program.functions {
         let code = &function.scope.code;
         let start = Address::Constant(base + u64::from(code.start));
-        let mut description = dwarf::FrameDescriptionEntry::new(start, code.len() as u32);
+        let mut fde = dwarf::FrameDescriptionEntry::new(start, code.len() as u32);
         if function.is_kernel {
-            description.add_instruction(0, CallFrameInstruction::Undefined(X86_64::RA));
+            fde.add_instruction(0, CallFrameInstruction::Undefined(X86_64::RA));
         }
-        table.add_fde(common, description);
+        table.add_fde(cie, fde);
     }
     table
 }
 
-fn container(base: u64, code: &[u8], debug: &[(&str, Vec<u8>)]) -> object::write::Result<Vec<u8>> {
+/// Wraps the code and the debug sections in an ELF executable with one loadable segment, at `base`.
+fn write_elf(base: u64, code: &[u8], debug: &[(&str, Vec<u8>)]) -> object::write::Result<Vec<u8>> {
     let mut bytes = Vec::new();
     let mut writer = ElfWriter::new(object::Endianness::Little, true, &mut bytes);
     writer.reserve_file_header();

@@ -1,4 +1,4 @@
-//! The entries for types, inside those for their namespaces and classes.
+//! Writes the DWARF entries for types, nested in those for their namespaces and classes.
 
 use gimli::write::{AttributeValue, UnitEntryId};
 use gimli::{DwTag, constants as dw};
@@ -32,7 +32,7 @@ impl Writer<'_> {
         order.sort_by_key(|(parts, id)| (parts.len(), *id));
         self.types = vec![self.dwarf.unit.root(); types.len()];
         for (parts, id) in order {
-            let (parent, name) = self.place(parts);
+            let (parent, name) = self.parent_and_name(parts);
             let kind = &types[id].kind;
             let entry =
                 self.add(parent, tag(kind), if matches!(kind, Kind::Unknown) { "<unknown type>" } else { &name });
@@ -44,8 +44,8 @@ impl Writer<'_> {
         types.ids().for_each(|id| self.describe(id));
     }
 
-    /// The entry that something with these [`parts`] belongs in, and its own name.
-    pub fn place(&mut self, mut parts: Vec<String>) -> (UnitEntryId, String) {
+    /// The parent entry and the unqualified name of an item with these [`parts`]. Missing namespaces are added.
+    pub fn parent_and_name(&mut self, mut parts: Vec<String>) -> (UnitEntryId, String) {
         let name = parts.pop().unwrap_or_default();
         let parent = parts.into_iter().fold(self.dwarf.unit.root(), |parent, part| {
             let key = (parent, part);
@@ -71,7 +71,9 @@ impl Writer<'_> {
         let entry = self.types[id.0];
         let ty = &self.program.types[id];
         self.set_declared(entry, ty.declared);
-        ty.kind.wrapped().into_iter().for_each(|inner| self.set_type(entry, inner));
+        if let Some(inner) = ty.kind.wrapped() {
+            self.set_type(entry, inner);
+        }
         match &ty.kind {
             Kind::Base { size, encoding } => {
                 self.set_number(entry, dw::DW_AT_byte_size, *size);
@@ -91,7 +93,9 @@ impl Writer<'_> {
             }
             Kind::Enum { size, is_scoped, values } => {
                 self.set_number(entry, dw::DW_AT_byte_size, *size);
-                is_scoped.then(|| self.set_flag(entry, dw::DW_AT_enum_class));
+                if *is_scoped {
+                    self.set_flag(entry, dw::DW_AT_enum_class);
+                }
                 for (name, value) in values {
                     let enumerator = self.add(entry, dw::DW_TAG_enumerator, name);
                     self.set(enumerator, dw::DW_AT_const_value, AttributeValue::Sdata(*value));
@@ -111,7 +115,7 @@ impl Writer<'_> {
             Some(size) => self.set_number(entry, dw::DW_AT_byte_size, size),
             None => self.set_flag(entry, dw::DW_AT_declaration),
         }
-        // A debugger then looks for a returned record behind a pointer, rather than in the host's registers.
+        // Pass-by-reference makes a debugger look for a returned record behind a pointer, not in the host's registers.
         self.set(entry, dw::DW_AT_calling_convention, AttributeValue::CallingConvention(dw::DW_CC_pass_by_reference));
         for member in &record.members {
             let types = &self.program.types;
@@ -133,10 +137,9 @@ impl Writer<'_> {
                 None => dw::DW_TAG_template_type_parameter,
             };
             let parameter = self.add_typed(entry, tag, &format!("__T{index}"), argument.ty);
-            argument
-                .value
-                .into_iter()
-                .for_each(|it| self.set(parameter, dw::DW_AT_const_value, AttributeValue::Sdata(it)));
+            if let Some(value) = argument.value {
+                self.set(parameter, dw::DW_AT_const_value, AttributeValue::Sdata(value));
+            }
         }
     }
 }

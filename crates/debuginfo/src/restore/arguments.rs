@@ -1,4 +1,4 @@
-//! Describes the template arguments that a record's name spells, for printers that ask for them.
+//! Adds to each record the template arguments that its name spells, for pretty printers that ask for them.
 
 use std::collections::HashMap;
 
@@ -50,6 +50,7 @@ pub fn add(types: &mut Types) {
     }
 }
 
+/// Finds or creates the types that template arguments name.
 struct Finder<'a> {
     types: &'a mut Types,
     by_name: HashMap<String, TypeId>,

@@ -1,4 +1,8 @@
-//! Works out full names from short ones, such as `geo::Ring<unsigned long, 4>` from `Ring<index_t,4>`.
+//! Deduces full type names from short ones, such as `geo::Ring<unsigned long, 4>` from `Ring<index_t,4>`.
+//!
+//! The evidence is the names inside mangled symbols, and the scopes around each declaration in the source. Deduction
+//! runs in rounds: each finalises the types that have only one possible name, which can resolve others in the next. A
+//! type that is still unresolved at the end gets the best guess.
 
 use std::collections::{BTreeSet, HashMap, HashSet};
 
@@ -9,7 +13,7 @@ use crate::{Kind, Program, Scope, Subroutine, TypeId, Types, demangle, short_nam
 
 /// Template arguments that nest deeper than this stay as they are.
 const MAX_DEPTH: usize = 32;
-/// Each round names the types whose arguments and enclosing classes the one before named.
+/// A round can name a type once earlier rounds have named its template arguments and enclosing classes.
 const MAX_ROUNDS: usize = 16;
 /// How far to look among a type's members for the meaning of a name in its arguments.
 const MAX_NEIGHBOURS: usize = 64;
@@ -17,7 +21,7 @@ const MAX_NEIGHBOURS: usize = 64;
 const MAX_CANDIDATES: usize = 256;
 const MAX_NAME: usize = 1 << 16;
 
-/// `read_source` is given if the names that are not final lack their scopes.
+/// Gives a full name to each type that is not `is_final`. `read_source` is given if those names lack their scopes.
 pub fn names(program: &mut Program, is_final: Vec<bool>, read_source: Option<ReadSource>) {
     let mut deduction = Deduction { is_final, lacks_scopes: read_source.is_some(), ..Deduction::default() };
     let types = &mut program.types;
@@ -30,16 +34,19 @@ pub fn names(program: &mut Program, is_final: Vec<bool>, read_source: Option<Rea
         }
         deduction.by_identifier.entry(identifier(name).to_owned()).or_default().push(id);
         if let Kind::Enum { values, .. } = kind {
-            values
-                .iter()
-                .for_each(|(name, value)| deduction.enumerators.entry(name.clone()).or_default().push((id, *value)));
+            for (name, value) in values {
+                deduction.enumerators.entry(name.clone()).or_default().push((id, *value));
+            }
         }
         if deduction.is_final[id.0] {
-            deduction.settle(types, id, types[id].name.clone());
+            deduction.finalize(types, id, types[id].name.clone());
         }
     }
     if let Some(read_source) = read_source {
-        if deduction.open(types).all(|id| !matches!(types[id].kind, Kind::Record(_)) || types[id].declared.is_none()) {
+        if deduction
+            .unresolved(types)
+            .all(|id| !matches!(types[id].kind, Kind::Record(_)) || types[id].declared.is_none())
+        {
             return;
         }
         for function in &program.functions {
@@ -56,7 +63,7 @@ pub fn names(program: &mut Program, is_final: Vec<bool>, read_source: Option<Rea
             break;
         }
     }
-    for id in deduction.open(types).collect::<Vec<_>>() {
+    for id in deduction.unresolved(types).collect::<Vec<_>>() {
         types[id].name = deduction.compose(types, id).text;
     }
 }
@@ -71,7 +78,9 @@ struct Guess {
 struct Deduction {
     is_final: Vec<bool>,
     lacks_scopes: bool,
+    /// The named records, enumerations and typedefs, keyed by their name without scopes or template arguments.
     by_identifier: HashMap<String, Vec<TypeId>>,
+    /// For each enumerator's name, the enumerations that have it and its value in each.
     enumerators: HashMap<String, Vec<(TypeId, i64)>>,
     /// Every name inside any mangled symbol, by its identifier.
     mentioned: HashMap<String, BTreeSet<String>>,
@@ -79,15 +88,16 @@ struct Deduction {
     taken: HashSet<String>,
     /// The records and functions that have a member or a variable of each type.
     users: HashMap<TypeId, BTreeSet<String>>,
+    /// The scopes around each unresolved type's declaration in the source.
     scopes: HashMap<TypeId, Vec<String>>,
 }
 
 impl Deduction {
-    fn open(&self, types: &Types) -> impl Iterator<Item = TypeId> {
+    fn unresolved(&self, types: &Types) -> impl Iterator<Item = TypeId> {
         types.ids().filter(|id| !self.is_final[id.0])
     }
 
-    fn settle(&mut self, types: &mut Types, id: TypeId, name: String) {
+    fn finalize(&mut self, types: &mut Types, id: TypeId, name: String) {
         self.mention(&name, 0);
         types[id].kind.members().iter().for_each(|member| self.note_use(types, member.ty, &name));
         if !matches!(types[id].kind, Kind::Typedef(_)) {
@@ -104,6 +114,7 @@ impl Deduction {
         }
     }
 
+    /// Records a name from a mangled symbol, with its enclosing scopes and its template arguments.
     fn mention(&mut self, text: &str, depth: usize) {
         let (mut name, _) = undecorated(text);
         while !name.is_empty() && depth < MAX_DEPTH && spelling::value(name).is_none() {
@@ -116,7 +127,7 @@ impl Deduction {
         }
     }
 
-    /// A function's symbol spells the class of `this`, and the type of each parameter.
+    /// Learns from a function's symbol, which spells the class of `this` and the type of each parameter.
     fn learn_from(&mut self, types: &mut Types, subroutine: &Subroutine, body: &Scope) {
         let name = short_name(&subroutine.symbol);
         let signature = demangle(&subroutine.symbol);
@@ -129,7 +140,7 @@ impl Deduction {
             let id = types.core(parameter.ty);
             let (full, _) = undecorated(text);
             if !self.is_final[id.0] && identifier(full) == identifier(&types[id].name) {
-                self.settle(types, id, full.to_owned());
+                self.finalize(types, id, full.to_owned());
             }
         }
         let variables = body.walk().flat_map(|scope| &scope.variables).map(|variable| variable.ty);
@@ -139,17 +150,19 @@ impl Deduction {
     /// Names each type that has only one possible name, which no other type claims. Says whether there were any.
     fn round(&mut self, types: &mut Types) -> bool {
         let mut claims = HashMap::<String, Vec<TypeId>>::new();
-        for id in self.open(types) {
+        for id in self.unresolved(types) {
             let composed = self.compose(types, id);
             let name = if composed.is_sure { Some(composed.text) } else { self.only_mention(types, id) };
-            name.into_iter().for_each(|name| claims.entry(name).or_default().push(id));
+            if let Some(name) = name {
+                claims.entry(name).or_default().push(id);
+            }
         }
-        let is_fair = |ids: &[TypeId]| ids.len() == 1 || ids.iter().all(|&id| self.compose(types, id).is_sure);
-        let fair: Vec<_> = claims.into_iter().filter(|(_, ids)| is_fair(ids)).collect();
-        for (name, ids) in &fair {
-            ids.iter().for_each(|&id| self.settle(types, id, name.clone()));
+        let is_uncontested = |ids: &[TypeId]| ids.len() == 1 || ids.iter().all(|&id| self.compose(types, id).is_sure);
+        let uncontested: Vec<_> = claims.into_iter().filter(|(_, ids)| is_uncontested(ids)).collect();
+        for (name, ids) in &uncontested {
+            ids.iter().for_each(|&id| self.finalize(types, id, name.clone()));
         }
-        !fair.is_empty()
+        !uncontested.is_empty()
     }
 
     /// The name of a type from its parts: its scope, and what each of its arguments stands for.
@@ -173,7 +186,7 @@ impl Deduction {
         match only(around.filter(is_at_path)).or(only(mentions.iter().copied())) {
             Some(instance) => Guess { text: instance.to_owned(), is_sure: true },
             None => {
-                // A class around it may be about to get its name.
+                // An enclosing class may yet get its name in a later round.
                 let mut classes = path.iter().flat_map(|part| self.namesakes(part));
                 let is_sure = mentions.is_empty() && classes.all(|class| self.is_final[class.0] || *class == id);
                 Guess { text: path.join("::"), is_sure }
@@ -181,6 +194,7 @@ impl Deduction {
         }
     }
 
+    /// `leaf` with each template argument replaced by its full name. Types in `near` are preferred.
     fn with_arguments(&self, types: &Types, near: &[TypeId], leaf: &str, depth: usize) -> Guess {
         let Some((name, arguments)) = template(leaf).filter(|_| depth < MAX_DEPTH) else {
             return Guess { text: leaf.to_owned(), is_sure: true };
@@ -205,18 +219,19 @@ impl Deduction {
         }
         let own = self.with_arguments(types, near, leaf(core), depth + 1);
         let as_written = qualify(scope(core), &own.text);
-        let meaning = self.enumerator(types, core).or_else(|| self.meaning(types, near, core, &own));
+        let meaning = self.enumerator(types, core).or_else(|| self.resolve_type(types, near, core, &own));
         match meaning {
             Some(meaning) => sure(decorated(&meaning, &modifiers)),
             None => Guess { text: decorated(&as_written, &modifiers), is_sure: own.is_sure && !self.lacks_scopes },
         }
     }
 
+    /// The types with the same identifier as `name`, or none if there are too many.
     fn namesakes(&self, name: &str) -> &[TypeId] {
         self.by_identifier.get(identifier(name)).filter(|ids| ids.len() <= MAX_CANDIDATES).map_or(&[], Vec::as_slice)
     }
 
-    /// `Side::Right` or a bare `Right` as a host compiler writes it, `(geo::Side)1`.
+    /// Rewrites an enumerator, `Side::Right` or a bare `Right`, as a host compiler writes it: `(geo::Side)1`.
     fn enumerator(&self, types: &Types, text: &str) -> Option<String> {
         let is_meant = |id: TypeId| scope(text).is_empty() || identifier(&types[id].name) == identifier(scope(text));
         let is_type = scope(text).is_empty() && !self.namesakes(text).is_empty();
@@ -225,8 +240,9 @@ impl Deduction {
         self.is_final[id.0].then(|| format!("({}){value}", types[*id].name))
     }
 
-    /// The one type that `text` can mean, whose last part is like `own`. Types in `near` are preferred.
-    fn meaning(&self, types: &Types, near: &[TypeId], text: &str, own: &Guess) -> Option<String> {
+    /// The full name of the only type that `text` can mean, whose last part matches `own`. Types in `near` are
+    /// preferred.
+    fn resolve_type(&self, types: &Types, near: &[TypeId], text: &str, own: &Guess) -> Option<String> {
         if !self.lacks_scopes {
             return None;
         }
@@ -237,9 +253,9 @@ impl Deduction {
         if !close.is_empty() {
             return only(close.into_iter().map(|id| self.spell(types, id)))?;
         }
-        // An alias that is far away may be another class's. Only those outside classes are trusted.
-        let is_shared_alias = |id: &TypeId| is_typedef(id) && !self.is_in_namespace(*id);
-        if far.iter().any(is_shared_alias) {
+        // An alias that is not in `near` may belong to another class, so only aliases at namespace scope are trusted.
+        let is_class_alias = |id: &TypeId| is_typedef(id) && !self.is_in_namespace(*id);
+        if far.iter().any(is_class_alias) {
             return None;
         }
         let mentions = self.mentions(text).filter(|name| fits(name)).map(|name| Some(name.to_owned()));
@@ -315,7 +331,7 @@ fn outer(name: &str) -> Option<&str> {
     Some(scope(name)).filter(|scope| !scope.is_empty())
 }
 
-/// The item, if all are the same.
+/// The first item, if all the items are equal.
 fn only<T: PartialEq>(mut items: impl Iterator<Item = T>) -> Option<T> {
     let first = items.next()?;
     items.all(|item| item == first).then_some(first)

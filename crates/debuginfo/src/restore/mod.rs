@@ -15,16 +15,18 @@ use std::path::Path;
 use crate::spelling::{leaf, scope};
 use crate::{Kind, Program, Type, TypeId, Types, demangle};
 
-/// How nvcc starts the name of a member that is a base class, or a virtual one. The mangled class follows.
+/// nvcc's prefixes for a member that is a base class or a virtual base. The class's mangled name follows.
 const BASE_PREFIXES: [&str; 2] = ["__b_", "__v_"];
-/// How nvcc starts the name of a class as a base of another, where it lacks its padding.
+/// nvcc's prefix for the variant of a class that serves as a base subobject, and lacks its padding.
 const SUBOBJECT_PREFIX: &str = "__SO__";
 
 pub type ReadSource<'a> = &'a dyn Fn(&Path) -> Option<Vec<u8>>;
 
-/// With `lacks_scopes`, names that are not mangled may belong in a namespace or a class.
+/// Restores the names of the program's types. With `lacks_scopes`, an unmangled name may belong in a namespace or a
+/// class.
 pub fn names(program: &mut Program, lacks_scopes: bool, read_source: ReadSource) {
     let types = &mut program.types;
+    // For each type, whether its full name is known.
     let mut is_final = vec![false; types.len()];
     let mut subobjects = Vec::new();
     for id in types.ids() {
@@ -94,7 +96,7 @@ fn mark_bases(types: &mut Types) -> Vec<(TypeId, String)> {
     names.into_iter().map(|(base, name)| (types.underlying(base), name)).collect()
 }
 
-/// Leaves one type for a class that is described both whole and as a base, unless their members differ.
+/// Where a class is described both whole and as a base subobject, keeps only the whole, unless their members differ.
 fn replace_subobjects(types: &mut Types, subobjects: &[TypeId]) {
     let shape = |id: TypeId| {
         let members: Vec<_> = types[id].kind.members().iter().map(|member| (&member.name, member.offset)).collect();

@@ -4,11 +4,11 @@ use std::collections::{BTreeMap, HashMap, HashSet};
 use std::path::Path;
 
 use super::ReadSource;
-use super::source::{Surroundings, surroundings};
+use super::source::{EnclosingScopes, enclosing_scopes};
 use crate::spelling::{erased, identifier, is_function, scope};
 use crate::{Line, Program, TypeId, short_name};
 
-/// `is_final` says of each type whether its full name is known. This gives scopes for the others.
+/// The scopes of each type whose full name is not yet known, according to `is_final`.
 pub fn find(program: &Program, is_final: &[bool], read_source: ReadSource) -> HashMap<TypeId, Vec<String>> {
     let types = &program.types;
     let declarations = |wanted: bool| {
@@ -16,7 +16,8 @@ pub fn find(program: &Program, is_final: &[bool], read_source: ReadSource) -> Ha
         ids.filter_map(|id| Some((id, types[id].declared?, types[id].name.as_str())))
     };
     let functions = program.functions.iter().map(|function| &function.subroutine);
-    let functions: Vec<_> = functions.filter_map(|it| Some((it.declared?, short_name(&it.symbol)))).collect();
+    let functions: Vec<_> =
+        functions.filter_map(|function| Some((function.declared?, short_name(&function.symbol)))).collect();
     let known = declarations(true).map(|(_, line, name)| (line, name));
     let known: Vec<_> = known.chain(functions.iter().map(|(line, name)| (*line, name.as_str()))).collect();
 
@@ -27,18 +28,18 @@ pub fn find(program: &Program, is_final: &[bool], read_source: ReadSource) -> Ha
     for &(line, name) in &known {
         wanted.entry(line.file).and_modify(|wanted| _ = wanted.insert((line.number, identifier(name))));
     }
-    let mut found = HashMap::<(Line, String), Surroundings>::new();
+    let mut found = HashMap::<(Line, String), EnclosingScopes>::new();
     for (file, wanted) in wanted {
         let path = program.files.get(&file).map(|path| Path::new(&program.directory).join(path));
         let Some(text) = path.and_then(|path| read_source(&path)) else { continue };
-        for ((number, word), around) in surroundings(&String::from_utf8_lossy(&text), &wanted) {
-            found.insert((Line { file, number }, word.to_owned()), around);
+        for ((number, word), enclosing) in enclosing_scopes(&String::from_utf8_lossy(&text), &wanted) {
+            found.insert((Line { file, number }, word.to_owned()), enclosing);
         }
     }
-    let around = |line, name| found.get(&(line, identifier(name).to_owned()));
+    let enclosing = |line, name| found.get(&(line, identifier(name).to_owned()));
 
-    // What a macro stands for shows in the declarations inside it whose full names are known. A method that is
-    // defined outside its class has one scope too many, so the shortest answer is right.
+    // A namespace macro's expansion is inferred from the declarations inside it whose full names are known. A method
+    // that is defined outside its class has one scope too many, so the shortest expansion is right.
     let mut expansions = HashMap::<&[String], Vec<&str>>::from([(&[][..], Vec::new())]);
     let mut siblings = HashMap::new();
     for (line, name) in known {
@@ -46,7 +47,7 @@ pub fn find(program: &Program, is_final: &[bool], read_source: ReadSource) -> Ha
         if full.iter().any(|part| is_function(part)) {
             continue;
         }
-        if let Some(Surroundings { macros, scopes }) = around(line, name)
+        if let Some(EnclosingScopes { macros, scopes }) = enclosing(line, name)
             && let Some(length) = full.len().checked_sub(scopes.len())
             && full[length..] == scopes[..]
             && expansions.get(&macros[..]).is_none_or(|other| length < other.len())
@@ -58,7 +59,7 @@ pub fn find(program: &Program, is_final: &[bool], read_source: ReadSource) -> Ha
 
     let scopes = declarations(false).filter_map(|(id, line, name)| {
         let from_source = || {
-            let Surroundings { macros, scopes } = around(line, name)?;
+            let EnclosingScopes { macros, scopes } = enclosing(line, name)?;
             let expansion = expansions.get(&macros[..]).into_iter().flatten().copied();
             Some(expansion.chain(scopes.iter().map(String::as_str)).collect())
         };

@@ -8,7 +8,7 @@ use crate::spelling::ANONYMOUS;
 const MAX_NESTING: usize = 256;
 
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
-pub struct Surroundings {
+pub struct EnclosingScopes {
     /// The open macros that stand for namespaces, such as `THRUST_NAMESPACE_BEGIN`.
     pub macros: Vec<String>,
     pub scopes: Vec<String>,
@@ -16,7 +16,8 @@ pub struct Surroundings {
 
 #[derive(Clone, Copy)]
 enum Opening<'t> {
-    /// A namespace or a class. One that ends with the scope before it, as `b` in `namespace a::b`, is joined.
+    /// A namespace or a class. `is_joined` marks a scope that shares its brace with the previous, as `b` in `namespace
+    /// a::b`.
     Scope {
         name: &'t str,
         is_joined: bool,
@@ -25,13 +26,14 @@ enum Opening<'t> {
         name: &'t str,
         argument: Option<&'t str>,
     },
+    /// A brace that adds no scope to a name: `extern "C"`, or an unnamed class.
     Linkage,
     /// A function's body, or the like.
     Block,
 }
 
-/// What surrounds each of the `wanted` identifiers, on the line that it comes with.
-pub fn surroundings<'t>(text: &'t str, wanted: &HashSet<(u32, &str)>) -> HashMap<(u32, &'t str), Surroundings> {
+/// The scopes around each of the `wanted` identifiers, which are given with their line numbers.
+pub fn enclosing_scopes<'t>(text: &'t str, wanted: &HashSet<(u32, &str)>) -> HashMap<(u32, &'t str), EnclosingScopes> {
     let tokens = tokens(text);
     let mut open = Vec::new();
     let mut conditions = Vec::new();
@@ -42,7 +44,8 @@ pub fn surroundings<'t>(text: &'t str, wanted: &HashSet<(u32, &str)>) -> HashMap
         match token {
             _ if open.len() > MAX_NESTING => break,
             "#if" => conditions.push(open.clone()),
-            // Each branch may open a brace that is closed once.
+            // `#else` and `#elif` go back to the state at `#if`, as each branch may open a brace that is closed only
+            // once.
             "#el" => open = conditions.last().cloned().unwrap_or(open),
             "#endif" => _ = conditions.pop(),
             "{" => open.extend(openings(tokens[head..index].iter().map(|&(_, token)| token))),
@@ -68,38 +71,38 @@ pub fn scoped_enum_lines(text: &str) -> HashSet<u32> {
     tokens(text).windows(3).filter(is_scoped).map(|words| words[2].0).collect()
 }
 
-fn describe(open: &[Opening]) -> Surroundings {
-    let mut surroundings = Surroundings::default();
+fn describe(open: &[Opening]) -> EnclosingScopes {
+    let mut enclosing = EnclosingScopes::default();
     for opening in open {
         match *opening {
-            Opening::Scope { name, .. } => surroundings.scopes.push(name.to_owned()),
+            Opening::Scope { name, .. } => enclosing.scopes.push(name.to_owned()),
             Opening::Macro { name, argument } => {
-                surroundings.macros.push(name.to_owned());
-                surroundings.scopes.extend(argument.map(str::to_owned));
+                enclosing.macros.push(name.to_owned());
+                enclosing.scopes.extend(argument.map(str::to_owned));
             }
             Opening::Linkage => {}
-            Opening::Block => surroundings = Surroundings::default(),
+            Opening::Block => enclosing = EnclosingScopes::default(),
         }
     }
-    surroundings
+    enclosing
 }
 
 /// What a brace opens, to judge by the tokens before it.
 fn openings<'t>(head: impl Iterator<Item = &'t str>) -> Vec<Opening<'t>> {
-    let mut round = 0_u32;
-    let mut angled = 0_u32;
+    let mut paren_depth = 0_u32;
+    let mut angle_depth = 0_u32;
     let mut words = Vec::new();
     for token in head {
         match token {
-            "(" | "[" => round += 1,
-            ")" | "]" => round = round.saturating_sub(1),
-            _ if round > 0 => continue,
-            "<" => angled += 1,
-            ">" => angled = angled.saturating_sub(1),
-            _ if angled == 0 && token != "final" && !token.starts_with('#') => words.push(token),
+            "(" | "[" => paren_depth += 1,
+            ")" | "]" => paren_depth = paren_depth.saturating_sub(1),
+            _ if paren_depth > 0 => continue,
+            "<" => angle_depth += 1,
+            ">" => angle_depth = angle_depth.saturating_sub(1),
+            _ if angle_depth == 0 && token != "final" && !token.starts_with('#') => words.push(token),
             _ => {}
         }
-        if token == ")" && round == 0 && angled == 0 {
+        if token == ")" && paren_depth == 0 && angle_depth == 0 {
             words.push(token);
         }
     }
@@ -121,7 +124,8 @@ fn openings<'t>(head: impl Iterator<Item = &'t str>) -> Vec<Opening<'t>> {
     }
 }
 
-/// Words and punctuation, each with its line. A literal is its opening quote, and a conditional directive its start.
+/// Splits C++ into words and punctuation, each with its line. A literal becomes its opening quote, and a conditional
+/// directive becomes `#if`, `#el` or `#endif`.
 fn tokens(text: &str) -> Vec<(u32, &str)> {
     let is_in_word = |c: char| c.is_alphanumeric() || c == '_';
     let mut tokens = Vec::new();
@@ -134,7 +138,10 @@ fn tokens(text: &str) -> Vec<(u32, &str)> {
             '/' if rest.starts_with("/*") => (through("*/", 2), None),
             '#' => {
                 let directive = rest[1..].trim_start_matches([' ', '\t']);
-                (logical_line(rest), ["#if", "#el", "#endif"].into_iter().find(|it| directive.starts_with(&it[1..])))
+                (
+                    logical_line(rest),
+                    ["#if", "#el", "#endif"].into_iter().find(|name| directive.starts_with(&name[1..])),
+                )
             }
             'R' if rest.starts_with("R\"") => {
                 let start = through("(", 2);
@@ -158,7 +165,7 @@ fn tokens(text: &str) -> Vec<(u32, &str)> {
     tokens
 }
 
-/// The length of a line with those that continue it.
+/// The length of the first line, with its backslash continuations.
 fn logical_line(text: &str) -> usize {
     let mut ends = text.match_indices('\n').map(|(at, _)| at);
     ends.find(|&at| !text[..at].trim_end_matches('\r').ends_with('\\')).unwrap_or(text.len())
@@ -182,7 +189,7 @@ mod tests {
     /// The macros and scopes around the last line's `X`.
     fn around(text: &str) -> String {
         let key = (text.lines().count() as u32, "X");
-        let Surroundings { macros, scopes } = surroundings(text, &HashSet::from([key])).remove(&key).unwrap();
+        let EnclosingScopes { macros, scopes } = enclosing_scopes(text, &HashSet::from([key])).remove(&key).unwrap();
         [macros, scopes].concat().join(" ")
     }
 
@@ -212,7 +219,7 @@ mod tests {
         let mut random = fastrand::Rng::with_seed(1);
         for _ in 0..20_000 {
             let text: String = (0..random.usize(..12)).map(|_| pieces[random.usize(..pieces.len())]).collect();
-            let found = surroundings(&text, &HashSet::from([(1, "X")]));
+            let found = enclosing_scopes(&text, &HashSet::from([(1, "X")]));
             assert!(found.is_empty() || text.contains('X'));
         }
     }
