@@ -37,8 +37,8 @@ impl Linear {
         let mut down = 0;
         let mut up = 0;
         for step in steps {
-            down = down + step.min(0);
-            up = up + step.max(0);
+            down += step.min(0);
+            up += step.max(0);
         }
         (i64::from(up - down) <= MAX_SPREAD).then_some(Linear { steps, base, down, up })
     }

@@ -161,7 +161,7 @@ impl Worker<'_> {
             if let Some(runner) = &mut self.runner {
                 let (insts, has_finished) =
                     runner.run(isa, job, (cluster, &mut self.resources), first..run.end, self.surveys);
-                self.insts = self.insts + insts;
+                self.insts += insts;
                 is_done = has_finished;
                 self.finished += cluster.sequence() - first;
             }
@@ -179,8 +179,8 @@ impl Worker<'_> {
         match progress {
             Ok(Progress::Running) => {}
             Ok(Progress::Finished) => {
-                self.insts = self.insts + cluster.insts();
-                self.finished = self.finished + 1;
+                self.insts += cluster.insts();
+                self.finished += 1;
                 self.stall_detector.note_progress();
                 let next = cluster.sequence() + 1;
                 *is_fresh = true;
