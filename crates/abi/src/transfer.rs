@@ -1,4 +1,4 @@
-//! A copy or a fill as the program has described it, which a graph can keep and repeat.
+//! A memcpy or a memset as the program has described it, which a graph can keep and repeat.
 
 use lanescope_device::{Array, Bytes, Code, Device, Extent, Result, Rows, Side, Stream, Timing};
 
@@ -6,17 +6,17 @@ use crate::pointers::Address;
 
 #[derive(Clone, Copy)]
 pub enum Start {
-    /// Not taken for the host's memory even if it is unknown.
+    /// An address that the program says is on the device, and that is never taken for the host's memory.
     Device(u64),
     Anywhere(Address),
 }
 
-/// One end of a copy.
+/// The source or the target of a copy, as in `cudaPitchedPtr`.
 #[derive(Clone, Copy)]
-pub struct End {
+pub struct PitchedPtr {
     pub start: Start,
     pub pitch: usize,
-    /// In each slice, or 0 if the program has not said.
+    /// The rows in each slice, or 0 if the program has not said.
     pub rows: usize,
 }
 
@@ -27,16 +27,16 @@ pub struct Volume {
 }
 
 #[derive(Clone, Copy)]
-pub struct Transfer {
-    pub to: End,
-    pub from: End,
+pub struct Memcpy {
+    pub to: PitchedPtr,
+    pub from: PitchedPtr,
     pub volume: Volume,
 }
 
 /// Repeats the low `size` bytes of `value`.
 #[derive(Clone, Copy)]
-pub struct Fill {
-    to: End,
+pub struct Memset {
+    to: PitchedPtr,
     value: u32,
     size: usize,
     volume: Volume,
@@ -60,29 +60,34 @@ impl Volume {
     }
 }
 
-impl End {
-    /// One with a single slice.
-    pub fn new(address: Address, pitch: usize, on_device: bool) -> End {
-        End { start: if on_device { Start::Device(address.get()) } else { Start::Anywhere(address) }, pitch, rows: 0 }
+impl PitchedPtr {
+    /// A pointer to a single slice.
+    pub fn new(address: Address, pitch: usize, on_device: bool) -> PitchedPtr {
+        PitchedPtr {
+            start: if on_device { Start::Device(address.get()) } else { Start::Anywhere(address) },
+            pitch,
+            rows: 0,
+        }
     }
 
-    pub fn on_device(address: u64, pitch: usize) -> End {
-        End { start: Start::Device(address), pitch, rows: 0 }
+    pub fn on_device(address: u64, pitch: usize) -> PitchedPtr {
+        PitchedPtr { start: Start::Device(address), pitch, rows: 0 }
     }
 
     /// The start of a `volume` at a place in an array, whose x counts bytes.
-    pub fn in_array(Array { image, .. }: &Array, place: [usize; 3], volume: Volume) -> Result<End> {
+    pub fn in_array(Array { image, .. }: &Array, place: [usize; 3], volume: Volume) -> Result<PitchedPtr> {
         let limits = [image.pitch as usize, image.size[1] as usize, image.size[2] as usize];
-        let sides = [volume.slice.width, volume.slice.height, volume.depth];
-        if (0..3).any(|axis| place[axis].saturating_add(sides[axis]) > limits[axis]) {
-            let reason = format!("{sides:?} bytes, rows and slices at {place:?} do not fit in an array of {limits:?}");
+        let dimensions = [volume.slice.width, volume.slice.height, volume.depth];
+        if (0..3).any(|axis| place[axis].saturating_add(dimensions[axis]) > limits[axis]) {
+            let reason =
+                format!("{dimensions:?} bytes, rows and slices at {place:?} do not fit in an array of {limits:?}");
             return Err(Code::InvalidValue.because(reason));
         }
-        End { rows: limits[1], ..End::on_device(image.address, limits[0]) }.at(place)
+        PitchedPtr { rows: limits[1], ..PitchedPtr::on_device(image.address, limits[0]) }.at(place)
     }
 
     /// The start of a `volume` at a place in pitched memory. It must lie within the pitch and the rows.
-    pub fn in_pitched(mut self, place: [usize; 3], volume: Volume) -> Result<End> {
+    pub fn in_pitched(mut self, place: [usize; 3], volume: Volume) -> Result<PitchedPtr> {
         if volume.is_empty() {
             return Ok(self);
         }
@@ -92,7 +97,7 @@ impl End {
         if volume.is_one_row() && self.pitch == 0 {
             self.pitch = right;
         }
-        let End { pitch, rows, .. } = self;
+        let PitchedPtr { pitch, rows, .. } = self;
         let too_wide = |code: Code| Err(code.because(format!("a row ends at byte {right}, and the pitch is {pitch}")));
         let too_high =
             |code: Code| Err(code.because(format!("a slice ends at row {bottom}, and its height is {rows}")));
@@ -109,14 +114,14 @@ impl End {
         }
     }
 
-    fn at(self, [x, y, z]: [usize; 3]) -> Result<End> {
+    fn at(self, [x, y, z]: [usize; 3]) -> Result<PitchedPtr> {
         let row = z.checked_mul(self.rows).and_then(|row| row.checked_add(y));
         let offset = row.and_then(|row| row.checked_mul(self.pitch)?.checked_add(x)).ok_or(Code::InvalidValue)?;
         let start = match self.start {
             Start::Device(address) => Start::Device(address.wrapping_add(offset as u64)),
             Start::Anywhere(address) => Start::Anywhere(address.offset(offset)),
         };
-        Ok(End { start, ..self })
+        Ok(PitchedPtr { start, ..self })
     }
 
     fn slice(self, index: usize, stream: &Stream) -> Result<Start> {
@@ -137,10 +142,10 @@ impl Start {
     }
 }
 
-impl Transfer {
+impl Memcpy {
     /// The devices of its target and its source, if it goes from the memory of one device to that of another.
     pub fn peers(self, device: &Device) -> Option<[i32; 2]> {
-        let home = |end: End| {
+        let home = |end: PitchedPtr| {
             let address = match end.start {
                 Start::Device(address) => address,
                 Start::Anywhere(address) => address.get(),
@@ -151,7 +156,7 @@ impl Transfer {
     }
 
     pub fn run(self, stream: &Stream, timing: Timing) -> Result<()> {
-        let Transfer { to, from, volume } = self;
+        let Memcpy { to, from, volume } = self;
         stream.context().check()?;
         volume.slices().try_for_each(|index| {
             let target = to.slice(index, stream)?;
@@ -166,18 +171,18 @@ impl Transfer {
     }
 }
 
-impl Fill {
+impl Memset {
     /// A single row is filled whatever the pitch.
-    pub fn new(to: End, value: u32, size: usize, volume: Volume) -> Result<Fill> {
+    pub fn new(to: PitchedPtr, value: u32, size: usize, volume: Volume) -> Result<Memset> {
         let pitch = if volume.is_one_row() { 0 } else { to.pitch };
         let rows = if volume.depth == 1 { 0 } else { to.rows };
-        let to = End { pitch, rows, ..to }.in_pitched([0; 3], volume);
+        let to = PitchedPtr { pitch, rows, ..to }.in_pitched([0; 3], volume);
         let to = to.map_err(|error| Code::InvalidValue.because(error.explanation.unwrap_or_default()))?;
-        Ok(Fill { to, value, size, volume })
+        Ok(Memset { to, value, size, volume })
     }
 
     pub fn run(self, stream: &Stream, timing: Timing) -> Result<()> {
-        let Fill { to, value, size, volume } = self;
+        let Memset { to, value, size, volume } = self;
         stream.context().check()?;
         volume.slices().try_for_each(|index| {
             let Start::Device(start) = to.slice(index, stream)? else { return Err(Code::InvalidValue.into()) };

@@ -1,16 +1,12 @@
-//! Copies and fills, and when they make the host wait.
+//! Copies and memsets, and when they make the host wait.
 
-use std::sync::Arc;
+use lanescope_engine::Bytes;
 
-use lanescope_check::Piece;
-use lanescope_engine::{Allocation, Bytes, Kind, Protection};
-use lanescope_report::Misuse;
+use crate::{Access, Code, Operand, Result, Stream};
 
-use crate::{Code, Result, Stream};
-
-/// An asynchronous copy from pageable memory sets aside up to this many bytes. A larger one waits its turn.
+/// An asynchronous copy from pageable memory stages up to this many bytes. A larger one makes the host wait.
 const STAGING_LIMIT: usize = 1 << 20;
-const LOCATED: &str = "the range was checked when it was located";
+const DECLARED: &str = "the range was checked when it was declared";
 
 /// `height` rows of `width` bytes.
 #[derive(Clone, Copy, Debug)]
@@ -26,6 +22,7 @@ pub struct Rows<T> {
     pub pitch: usize,
 }
 
+/// The source or the target of a copy.
 #[derive(Clone, Copy)]
 pub enum Side<B> {
     /// Memory that CUDA knows, which includes pinned and managed memory.
@@ -34,9 +31,10 @@ pub enum Side<B> {
     Pageable(B),
 }
 
+/// Which form of the API call was used, which decides whether the host waits.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Timing {
-    /// The host waits, unless it could not tell because it can see neither side.
+    /// The host waits, unless it can see neither the source nor the target.
     Blocking,
     /// The host waits for pageable memory, and for a copy from the host to the host.
     Asynchronous,
@@ -60,17 +58,21 @@ impl Extent {
         Ok(last_row.and_then(|start| start.checked_add(self.width)).ok_or(Code::InvalidValue)?)
     }
 
-    /// The two offsets and the size of each stretch that is contiguous on both sides.
-    fn pieces(self, to_pitch: usize, from_pitch: usize) -> impl Iterator<Item = (usize, usize, usize)> {
+    /// The target's offset, the source's offset and the size of each range that is contiguous in both.
+    pub(crate) fn contiguous_ranges(
+        self,
+        to_pitch: usize,
+        from_pitch: usize,
+    ) -> impl Iterator<Item = (usize, usize, usize)> {
         let is_flat = to_pitch == self.width && from_pitch == self.width;
         let (rows, size) = if is_flat { (1, self.width * self.height) } else { (self.height, self.width) };
         (0..rows).map(move |row| (row * to_pitch, row * from_pitch, size))
     }
 
     fn copy(self, to: Span, from: Span) {
-        for (target, source, size) in self.pieces(to.pitch, from.pitch) {
+        for (target, source, size) in self.contiguous_ranges(to.pitch, from.pitch) {
             let source = from.offset + source as u64;
-            to.bytes.copy_from(to.offset + target as u64, from.bytes, source, size as u64).expect(LOCATED);
+            to.bytes.copy_from(to.offset + target as u64, from.bytes, source, size as u64).expect(DECLARED);
         }
     }
 }
@@ -89,57 +91,20 @@ impl<'a> Span<'a> {
     }
 }
 
-/// Rows that are known to lie inside one allocation, which they keep alive.
-struct Located {
-    allocation: Arc<Allocation>,
-    offset: u64,
-    pitch: usize,
+impl<'a> From<&'a Operand> for Span<'a> {
+    fn from(operand: &'a Operand) -> Self {
+        Span { bytes: operand.allocation.bytes(), offset: operand.offset, pitch: operand.pitch }
+    }
 }
 
-impl Located {
-    fn span(&self) -> Span<'_> {
-        Span { bytes: self.allocation.bytes(), offset: self.offset, pitch: self.pitch }
-    }
-
-    /// Managed memory counts as the device's.
-    fn is_host_memory(&self) -> bool {
-        matches!(self.allocation.kind(), Kind::Pinned | Kind::Registered)
-    }
-
-    fn host_would_wait(&self, timing: Timing) -> bool {
-        timing == Timing::Blocking && self.allocation.kind().is_on_host()
+impl Timing {
+    /// Whether the host waits because it could see that the operation has not happened yet.
+    fn waits_for(self, operands: &[Operand]) -> bool {
+        self == Timing::Blocking && operands.iter().any(|operand| operand.allocation.kind().is_on_host())
     }
 }
 
 impl Stream {
-    fn locate(&self, address: u64, pitch: usize, extent: Extent, needed: Protection) -> Result<Located> {
-        let device = self.context().device();
-        let size = extent.span(pitch)? as u64;
-        let (allocation, offset) = device.locate(address, size)?;
-        if allocation.protection_for_copies(offset..offset + size) < needed {
-            return Err(device.refuse(Misuse::Protected { is_write: needed == Protection::ReadWrite }, address));
-        }
-        Ok(Located { allocation, offset, pitch })
-    }
-
-    /// Gives what tells the checker of a copy or a fill, when its turn has come.
-    fn notice(&self, to: Option<&Located>, from: Option<&Located>, extent: Extent) -> impl FnOnce() + use<> {
-        let turn = self.next_turn().map(|turn| (turn, Arc::clone(&self.context().device)));
-        let [to, from] = [to, from].map(|side| side.map(|it| (it.allocation.address() + it.offset, it.pitch)));
-        move || {
-            let Some((turn, device)) = turn else { return };
-            let [to_pitch, from_pitch] = [to, from].map(|side| side.map_or(extent.width, |(_, pitch)| pitch));
-            let at = |side: Option<(u64, usize)>, offset| side.map(|(start, _)| start + offset as u64);
-            let piece = |(target, source, size)| Piece { to: at(to, target), from: at(from, source), size };
-            let pieces = extent.pieces(to_pitch, from_pitch).map(piece);
-            device.publish(device.checker().map(|checker| checker.transfer(turn, pieces)).unwrap_or_default());
-        }
-    }
-
-    fn run(&self, host_waits: bool, work: impl FnOnce() + Send + 'static) -> Result<()> {
-        if host_waits { self.run_here(work) } else { self.enqueue(|_| work()).map(drop) }
-    }
-
     pub fn copy<'a, B: Into<Bytes<'a>>>(
         &self,
         to: Rows<Side<B>>,
@@ -151,43 +116,16 @@ impl Stream {
         if extent.is_empty() {
             return Ok(());
         }
-        let target = |address| self.locate(address, to.pitch, extent, Protection::ReadWrite);
-        let source = |address| self.locate(address, from.pitch, extent, Protection::Read);
+        let target = |start| Rows { start, pitch: to.pitch };
+        let source = |start| Rows { start, pitch: from.pitch };
         match (to.start, from.start) {
-            (Side::Device(to), Side::Device(from)) => {
-                let to = target(to)?;
-                let from = source(from)?;
-                let notice = self.notice(Some(&to), Some(&from), extent);
-                let is_host_to_host = to.is_host_memory() && from.is_host_memory() && timing != Timing::Replayed;
-                self.run(is_host_to_host || to.host_would_wait(timing) || from.host_would_wait(timing), move || {
-                    notice();
-                    extent.copy(to.span(), from.span());
-                })
-            }
+            (Side::Device(to), Side::Device(from)) => self.copy_on_device(target(to), source(from), extent, timing),
             (Side::Device(to), Side::Pageable(bytes)) => {
-                let to = target(to)?;
-                let from = Span::new(bytes, from.pitch);
-                let size = extent.width * extent.height;
-                let is_staged = timing == Timing::Asynchronous && size <= STAGING_LIMIT && !to.is_host_memory();
-                let notice = self.notice(Some(&to), None, extent);
-                let write = move |from: Span| {
-                    notice();
-                    extent.copy(to.span(), from);
-                };
-                if !is_staged {
-                    return self.run_here(|| write(from));
-                }
-                let mut staged = vec![0; size];
-                extent.copy(Span::new(&mut staged[..], extent.width), from);
-                self.run(false, move || write(Span::new(&mut staged[..], extent.width)))
+                self.copy_from_pageable(target(to), Span::new(bytes, from.pitch), extent, timing)
             }
             (Side::Pageable(bytes), Side::Device(from)) => {
-                let from = source(from)?;
-                let notice = self.notice(None, Some(&from), extent);
-                self.run_here(|| {
-                    notice();
-                    extent.copy(Span::new(bytes, to.pitch), from.span());
-                })
+                let copy = self.declare([Access::read(source(from), extent)])?;
+                copy.run_blocking(|[from]| extent.copy(Span::new(bytes, to.pitch), Span::from(&from)))
             }
             (Side::Pageable(targets), Side::Pageable(sources)) => {
                 self.run_here(|| extent.copy(Span::new(targets, to.pitch), Span::new(sources, from.pitch)))
@@ -195,21 +133,39 @@ impl Stream {
         }
     }
 
-    /// Repeats `value`, whose size divides the width, over rows of device memory.
+    fn copy_on_device(&self, to: Rows<u64>, from: Rows<u64>, extent: Extent, timing: Timing) -> Result<()> {
+        let copy = self.declare_copy(to, from, extent)?;
+        let is_host_to_host = copy.operands().iter().all(Operand::is_host_memory) && timing != Timing::Replayed;
+        let work = move |[to, from]: [Operand; 2]| extent.copy(Span::from(&to), Span::from(&from));
+        if is_host_to_host || timing.waits_for(copy.operands()) { copy.run_blocking(work) } else { copy.enqueue(work) }
+    }
+
+    fn copy_from_pageable(&self, to: Rows<u64>, from: Span, extent: Extent, timing: Timing) -> Result<()> {
+        let copy = self.declare([Access::write(to, extent)])?;
+        let size = extent.width * extent.height;
+        let is_staged = timing == Timing::Asynchronous && size <= STAGING_LIMIT && !copy.operands()[0].is_host_memory();
+        if !is_staged {
+            return copy.run_blocking(|[to]| extent.copy(Span::from(&to), from));
+        }
+        let mut staged = vec![0; size];
+        extent.copy(Span::new(&mut staged[..], extent.width), from);
+        copy.enqueue(move |[to]| extent.copy(Span::from(&to), Span::new(&mut staged[..], extent.width)))
+    }
+
+    /// A memset: repeats `value`, whose size divides the width, over rows of device memory.
     pub fn fill(&self, to: Rows<u64>, value: &[u8], extent: Extent, timing: Timing) -> Result<()> {
         self.context().check()?;
         if extent.is_empty() {
             return Ok(());
         }
         Code::InvalidValue.unless((to.start | to.pitch as u64).is_multiple_of(value.len() as u64))?;
-        let to = self.locate(to.start, to.pitch, extent, Protection::ReadWrite)?;
+        let memset = self.declare([Access::write(to, extent)])?;
         let value = value.to_vec();
-        let notice = self.notice(Some(&to), None, extent);
-        self.run(to.host_would_wait(timing), move || {
-            notice();
-            for (target, _, size) in extent.pieces(to.pitch, to.pitch) {
-                to.allocation.fill(to.offset + target as u64, &value, (size / value.len()) as u64).expect(LOCATED);
+        let work = move |[to]: [Operand; 1]| {
+            for (target, _, size) in extent.contiguous_ranges(to.pitch, to.pitch) {
+                to.allocation.fill(to.offset + target as u64, &value, (size / value.len()) as u64).expect(DECLARED);
             }
-        })
+        };
+        if timing.waits_for(memset.operands()) { memset.run_blocking(work) } else { memset.enqueue(work) }
     }
 }

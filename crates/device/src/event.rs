@@ -15,16 +15,16 @@ pub struct Event {
     context: Arc<Context>,
     timed: bool,
     latest: Mutex<Option<Record>>,
-    /// Its latest record went into a graph, so it stands for no work.
+    /// Whether the latest record was captured into a graph, and so stands for no work.
     is_captured: AtomicBool,
-    /// If other processes may use it.
+    /// The counters in shared memory, if other processes may use the event.
     counters: Option<Arc<Counters>>,
 }
 
 #[derive(Clone)]
 struct Record {
     mark: Mark,
-    turn: Option<StreamPosition>,
+    position: Option<StreamPosition>,
     time: Arc<OnceLock<Instant>>,
 }
 
@@ -53,7 +53,7 @@ impl Event {
         self.counters.as_ref().ok_or(Code::InvalidHandle)?.ticket()
     }
 
-    /// Fails unless it can be recorded in `stream`.
+    /// Fails unless the event can be recorded in `stream`.
     pub fn check_stream(&self, stream: &Stream) -> Result<()> {
         self.check_context(stream.context(), "the stream")
     }
@@ -81,21 +81,21 @@ impl Event {
 
     /// An event that was never recorded counts as passed.
     fn point(&self) -> (Option<Mark>, Option<StreamPosition>) {
-        self.latest.lock().as_ref().map(|record| (Some(record.mark), record.turn.clone())).unwrap_or_default()
+        self.latest.lock().as_ref().map(|record| (Some(record.mark), record.position.clone())).unwrap_or_default()
     }
 
     pub fn synchronize(&self) -> Result<()> {
         self.check_not_captured()?;
-        let (mark, turn) = self.point();
-        self.context.wait(mark.as_slice(), turn.as_ref())?;
+        let (mark, position) = self.point();
+        self.context.wait(mark.as_slice(), position.as_ref())?;
         self.counters.iter().for_each(|counters| counters.wait(counters.latest(), &self.context));
         Ok(())
     }
 
     pub fn query(&self) -> Result<()> {
         self.check_not_captured()?;
-        let (mark, turn) = self.point();
-        self.context.query(mark.as_slice(), turn.as_ref())?;
+        let (mark, position) = self.point();
+        self.context.query(mark.as_slice(), position.as_ref())?;
         Code::NotReady.unless(self.counters.iter().all(|counters| counters.has_passed(counters.latest())))
     }
 
@@ -104,10 +104,8 @@ impl Event {
         self.check_context(&start.context, "the start event")?;
         let start = start.time();
         let end = self.time();
-        let start = start?.ok_or(Code::NotReady);
-        let end = end?.ok_or(Code::NotReady);
-        let start = start?;
-        let end = end?;
+        // An invalid event is reported before one that is not ready.
+        let (Some(start), Some(end)) = (start?, end?) else { return Err(Code::NotReady.into()) };
         Ok(1000.0 * (end.duration_since(start).as_secs_f32() - start.duration_since(end).as_secs_f32()))
     }
 
@@ -123,21 +121,22 @@ impl Stream {
         event.check_stream(self)?;
         let time = Arc::<OnceLock<_>>::default();
         let stamp = Arc::clone(&time);
-        let turn = self.end();
+        let position = self.end();
         let shared = event.counters.clone().map(|counters| (counters.record(), counters));
         let mark = self.enqueue_instant(move |_| {
             let _ = stamp.set(Instant::now());
             shared.inspect(|(number, counters)| counters.pass(*number));
         })?;
-        *event.latest.lock() = Some(Record { mark, turn, time });
+        *event.latest.lock() = Some(Record { mark, position, time });
         event.is_captured.store(false, Relaxed);
         Ok(())
     }
 
     /// Holds up later work until the event's latest record, as of now, is passed.
     pub fn wait_for(&self, event: &Event) -> Result<()> {
-        let (mark, turn) = event.point();
-        turn.and_then(|turn| self.context().device.with_streams(|streams| streams.hold(self.order(), &turn)));
+        let (mark, position) = event.point();
+        position
+            .and_then(|position| self.context().device.with_streams(|streams| streams.hold(self.order(), &position)));
         if let Some((number, counters)) = event.counters.clone().map(|counters| (counters.latest(), counters)) {
             return self.enqueue(move |context| counters.wait(number, context)).map(drop);
         } else if Arc::ptr_eq(self.context(), &event.context) {

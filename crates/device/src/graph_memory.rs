@@ -40,7 +40,7 @@ impl GraphAllocation {
     pub fn allocate(self: &Arc<Self>, stream: &Stream) -> Result<()> {
         self.is_allocated.store(true, Relaxed);
         let this = Arc::clone(self);
-        let turn = stream.end();
+        let position = stream.end();
         let appear = move |_: &_| {
             let GraphAllocation { context, allocation, origin, .. } = &*this;
             let device = context.device();
@@ -48,8 +48,8 @@ impl GraphAllocation {
             device.memory.reinstate(Arc::clone(allocation));
             device.adopt(allocation, context.id(), origin.clone());
             device.count_in_pool(allocation.address(), allocation.size(), device.graph_pool(home));
-            if let Some((checker, turn)) = device.checker().zip(turn) {
-                checker.delay_birth(allocation.address(), turn);
+            if let Some((checker, position)) = device.checker().zip(position) {
+                checker.delay_birth(allocation.address(), position);
             }
         };
         stream.enqueue_instant(appear).map(drop)

@@ -74,7 +74,7 @@ impl Stream {
         let host_trace =
             self.context().device.agent.as_ref().map(|_| HostTrace::capture()).unwrap_or_else(HostTrace::of_script);
         let first = Child { kernel: Arc::clone(kernel), compiled, shape, arguments };
-        let turn = self.next_turn();
+        let turn = self.next_position();
         let unfinished = UnfinishedLaunch::new(kernel.name());
         self.enqueue(move |context| {
             context.run_family(first, &host_trace, turn.as_ref());

@@ -123,8 +123,8 @@ impl Stream {
         let device = self.context().device();
         let address = self.context().allocate_for(&pool.permissions, size, Kind::Device)?.address();
         device.count_in_pool(address, size, pool);
-        if let Some((checker, turn)) = device.checker().zip(self.end()) {
-            checker.delay_birth(address, turn);
+        if let Some((checker, position)) = device.checker().zip(self.end()) {
+            checker.delay_birth(address, position);
         }
         Ok(address)
     }

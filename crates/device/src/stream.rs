@@ -8,7 +8,7 @@ use lanescope_check::{Queue, Role, StreamPosition, Streams};
 use crate::scheduler::{Job, Mark, QueueId};
 use crate::{Code, Context, Event, Result, card, unique_id};
 
-/// A name for a queue. Dropping it leaves queued work to run.
+/// A handle on one of the scheduler's queues. Dropping it leaves queued work to run.
 #[derive(Clone)]
 pub struct Stream {
     context: Arc<Context>,
@@ -67,32 +67,32 @@ impl Stream {
         Queue { stream: self.id(), context: self.context.id(), role }
     }
 
-    /// For the checker, the place of work that is about to be queued.
-    pub(crate) fn next_turn(&self) -> Option<StreamPosition> {
+    /// The checker's position for work that is about to be queued, if there is a checker.
+    pub(crate) fn next_position(&self) -> Option<StreamPosition> {
         self.context.device.with_streams(|streams| streams.enqueue(self.order()))
     }
 
-    /// For the checker, the place after all that is queued.
+    /// The checker's position after all the queued work, if there is a checker.
     pub(crate) fn end(&self) -> Option<StreamPosition> {
         self.context.device.with_streams(|streams| streams.mark(self.order()))
     }
 
     pub fn synchronize(&self) -> Result<()> {
-        let turn = self.end();
-        self.context.wait(&self.context.scheduler.end_of(self.queue), turn.as_ref())
+        let position = self.end();
+        self.context.wait(&self.context.scheduler.end_of(self.queue), position.as_ref())
     }
 
     pub fn query(&self) -> Result<()> {
-        let turn = self.end();
-        self.context.query(&self.context.scheduler.end_of(self.queue), turn.as_ref())
+        let position = self.end();
+        self.context.query(&self.context.scheduler.end_of(self.queue), position.as_ref())
     }
 
     /// Queues a call into the program, which is told the context's sticky error if there is one by then.
     pub fn call_back(&self, callback: impl FnOnce(Result<()>) + Send + 'static) -> Result<()> {
         let context = Arc::clone(&self.context);
-        let turn = self.end();
+        let position = self.end();
         let action = move || {
-            turn.and_then(|turn| context.device.with_streams(|streams| streams.reach(&turn)));
+            position.and_then(|position| context.device.with_streams(|streams| streams.reach(&position)));
             context.device.output.flush();
             callback(context.check());
         };
@@ -104,7 +104,7 @@ impl Stream {
         self.submit(None, Job::Callback(Box::new(|| drop(value)))).map(drop)
     }
 
-    /// Lets `queue_up` put work at this place in the stream's order, but in `context`.
+    /// Lets `queue_up` submit work that runs in `context`, but is ordered as if it were in this stream.
     pub fn within(&self, context: &Arc<Context>, queue_up: impl FnOnce(&Stream) -> Result<()>) -> Result<()> {
         if Arc::ptr_eq(context, &self.context) {
             return queue_up(self);
@@ -113,13 +113,15 @@ impl Stream {
             let event = Event::new(Arc::clone(&from.context), false);
             from.record(&event).and_then(|()| to.wait_for(&event))
         };
-        let abroad = Stream::new(Arc::clone(context), false, 0);
-        let outcome = hand_over(self, &abroad).and_then(|()| queue_up(&abroad)).and_then(|()| hand_over(&abroad, self));
-        abroad.close();
+        let other_stream = Stream::new(Arc::clone(context), false, 0);
+        let outcome = hand_over(self, &other_stream)
+            .and_then(|()| queue_up(&other_stream))
+            .and_then(|()| hand_over(&other_stream, self));
+        other_stream.close();
         outcome
     }
 
-    /// Says that it will get no more work.
+    /// Tells the checker that the stream will get no more work.
     pub fn close(&self) {
         self.context.device.with_streams(|streams| streams.close(self.id()));
     }
@@ -133,15 +135,15 @@ impl Stream {
         self.submit(None, Job::Instant(self.unless_failed(work)))
     }
 
-    /// Does `work` on this thread, in its turn.
+    /// Waits for the stream's earlier work, and then runs `work` on this thread.
     pub(crate) fn run_here(&self, work: impl FnOnce()) -> Result<()> {
         let context = &self.context;
-        let turn = self.end();
+        let position = self.end();
         context
             .device
             .output
             .flowing(|| context.scheduler.run_here(self.queue, || context.check().map(|()| work())))?;
-        context.wait(&[], turn.as_ref())
+        context.wait(&[], position.as_ref())
     }
 
     pub(crate) fn submit(&self, also_after: Option<Mark>, job: Job) -> Result<Mark> {

@@ -7,7 +7,7 @@ use crate::entry::Call;
 use crate::graph::Operation;
 use crate::handles::Handle;
 use crate::pointers::Address;
-use crate::transfer::{End, Fill, Transfer, Volume};
+use crate::transfer::{Memcpy, Memset, PitchedPtr, Volume};
 
 /// `cudaMemcpyKind`
 const HOST_TO_HOST: u32 = 0;
@@ -19,9 +19,9 @@ const INFERRED: u32 = 4;
 /// When a copy or fill happens: in a stream, or for the forms without `Async` at once in the default one.
 pub type When = Option<Handle>;
 
-pub fn copy(call: Call, transfer: Transfer, when: When) -> Result<()> {
+pub fn copy(call: Call, transfer: Memcpy, when: When) -> Result<()> {
     match when {
-        Some(stream) => call.submit(stream, Operation::Copy(transfer)),
+        Some(stream) => call.submit(stream, Operation::Memcpy(transfer)),
         None => match transfer.peers(call.device()?) {
             Some(peers) => between_devices(call, transfer, peers),
             None => transfer.run(&call.stream(Handle::NULL)?, Timing::Blocking),
@@ -30,15 +30,15 @@ pub fn copy(call: Call, transfer: Transfer, when: When) -> Result<()> {
 }
 
 /// A blocking copy between two devices waits for their work and the current device's, and later work waits for it.
-fn between_devices(call: Call, transfer: Transfer, [to, from]: [i32; 2]) -> Result<()> {
+fn between_devices(call: Call, transfer: Memcpy, [to, from]: [i32; 2]) -> Result<()> {
     let stream = call.stream(Handle::NULL)?;
     call.device()?.drain_devices(&[to, from, stream.context().ordinal()]);
     transfer.run(&stream, Timing::Blocking).and_then(|()| stream.synchronize())
 }
 
-pub fn fill(call: Call, fill: Fill, when: When) -> Result<()> {
+pub fn fill(call: Call, fill: Memset, when: When) -> Result<()> {
     match when {
-        Some(stream) => call.submit(stream, Operation::Fill(fill)),
+        Some(stream) => call.submit(stream, Operation::Memset(fill)),
         None => fill.run(&call.stream(Handle::NULL)?, Timing::Blocking),
     }
 }
@@ -50,42 +50,42 @@ pub fn sides_of(kind: u32) -> Result<[bool; 2]> {
 }
 
 /// A copy of nothing succeeds whatever its kind, and pitches are checked first.
-fn pitched(to: (Address, usize), from: (Address, usize), [width, height]: [usize; 2], kind: u32) -> Result<Transfer> {
+fn pitched(to: (Address, usize), from: (Address, usize), [width, height]: [usize; 2], kind: u32) -> Result<Memcpy> {
     let volume = Volume::new([width, height, 1]);
     let sides = sides_of(if volume.is_empty() { INFERRED } else { kind });
     let [is_to_device, is_from_device] = sides.clone().unwrap_or_default();
-    let to = End::new(to.0, to.1, is_to_device).in_pitched([0; 3], volume)?;
-    let from = End::new(from.0, from.1, is_from_device).in_pitched([0; 3], volume)?;
-    sides.map(|_| Transfer { to, from, volume })
+    let to = PitchedPtr::new(to.0, to.1, is_to_device).in_pitched([0; 3], volume)?;
+    let from = PitchedPtr::new(from.0, from.1, is_from_device).in_pitched([0; 3], volume)?;
+    sides.map(|_| Memcpy { to, from, volume })
 }
 
-pub fn flat(to: Address, from: Address, size: usize, kind: u32) -> Result<Transfer> {
+pub fn flat(to: Address, from: Address, size: usize, kind: u32) -> Result<Memcpy> {
     pitched((to, size), (from, size), [size, 1], kind)
 }
 
-fn in_variable(call: Call, variable: Handle, size: usize, offset: usize) -> Result<End> {
+fn in_variable(call: Call, variable: Handle, size: usize, offset: usize) -> Result<PitchedPtr> {
     let variable = symbol(call, variable)?;
     let address = variable.address.wrapping_add(offset as u64);
     if offset.checked_add(size).is_none_or(|end| end as u64 > variable.size) {
         return Err(call.device()?.refuse(Misuse::Copy(size as u64), address));
     }
-    Ok(End::on_device(address, size))
+    Ok(PitchedPtr::on_device(address, size))
 }
 
-pub fn to_symbol(call: Call, to: Handle, from: Address, size: usize, offset: usize, kind: u32) -> Result<Transfer> {
+pub fn to_symbol(call: Call, to: Handle, from: Address, size: usize, offset: usize, kind: u32) -> Result<Memcpy> {
     Code::InvalidDirection.unless(matches!(kind, HOST_TO_DEVICE | DEVICE_TO_DEVICE | INFERRED))?;
-    Ok(Transfer { to: in_variable(call, to, size, offset)?, ..flat(from, from, size, kind)? })
+    Ok(Memcpy { to: in_variable(call, to, size, offset)?, ..flat(from, from, size, kind)? })
 }
 
-pub fn from_symbol(call: Call, to: Address, from: Handle, size: usize, offset: usize, kind: u32) -> Result<Transfer> {
+pub fn from_symbol(call: Call, to: Address, from: Handle, size: usize, offset: usize, kind: u32) -> Result<Memcpy> {
     Code::InvalidDirection.unless(matches!(kind, DEVICE_TO_HOST | DEVICE_TO_DEVICE | INFERRED))?;
-    Ok(Transfer { from: in_variable(call, from, size, offset)?, ..flat(to, to, size, kind)? })
+    Ok(Memcpy { from: in_variable(call, from, size, offset)?, ..flat(to, to, size, kind)? })
 }
 
 /// Fills rows with `count` values of `size` bytes each.
-pub fn rows_of(to: u64, pitch: usize, (value, size): (u32, usize), count: usize, height: usize) -> Result<Fill> {
+pub fn rows_of(to: u64, pitch: usize, (value, size): (u32, usize), count: usize, height: usize) -> Result<Memset> {
     let width = count.checked_mul(size).ok_or(Code::InvalidValue)?;
-    Fill::new(End::on_device(to, pitch), value, size, Volume::new([width, height, 1]))
+    Memset::new(PitchedPtr::on_device(to, pitch), value, size, Volume::new([width, height, 1]))
 }
 
 /// Defines a blocking copy, and the one that takes a stream after the same parameters. The body gives the transfer.
@@ -94,7 +94,7 @@ macro_rules! copies {
         $($blocking:ident)|+, $($asynchronous:ident)|+ ($call:tt $(, $argument:ident: $type:ty)* $(,)?) $body:block
     )*) => {$(const _: () = {
         #[allow(clippy::too_many_arguments)]
-        fn transfer($call: Call $(, $argument: $type)*) -> Result<Transfer> $body
+        fn transfer($call: Call $(, $argument: $type)*) -> Result<Memcpy> $body
 
         entry_points! {
             fn $($blocking)|+(call $(, $argument: $type)*) {

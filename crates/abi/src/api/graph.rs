@@ -263,7 +263,7 @@ entry_points! {
 
     fn cuGraphNodeSetEnabled | cudaGraphNodeSetEnabled(_, executable: Handle, node: Handle, is_enabled: u32) {
         EXECUTABLES.get(executable)?.with_node(node, |operation, state| {
-            let can_be_off = matches!(operation, Operation::Launch(_) | Operation::Copy(_) | Operation::Fill(_));
+            let can_be_off = matches!(operation, Operation::Launch(_) | Operation::Memcpy(_) | Operation::Memset(_));
             Code::InvalidValue.unless(can_be_off).map(|()| *state = is_enabled != 0)
         })
     }

@@ -64,7 +64,7 @@ struct ConditionalNode {
 
 fn fill(FillNode { to, pitch, value, size, count, height }: FillNode) -> Result<Operation> {
     Code::InvalidValue.unless(matches!(size, 1 | 2 | 4))?;
-    copy::rows_of(to, pitch, (value, size as usize), count, height).map(Operation::Fill)
+    copy::rows_of(to, pitch, (value, size as usize), count, height).map(Operation::Memset)
 }
 
 /// `CUgraphChildGraphNodeOwnership`
@@ -112,9 +112,9 @@ fn of_any_kind(call: Call, description: Out<u128>, graph: Option<Handle>) -> Res
     match (description.cast::<u32>().input().get()?, graph) {
         (0, _) => KernelNode::operation(parameters.cast().input(), call),
         (1, _) if call.is_runtime => {
-            parameters.at(1).cast::<RuntimeCopy>().input().get()?.transfer().map(Operation::Copy)
+            parameters.at(1).cast::<RuntimeCopy>().input().get()?.transfer().map(Operation::Memcpy)
         }
-        (1, _) => parameters.at(1).cast::<DriverCopy>().input().get()?.transfer().map(Operation::Copy),
+        (1, _) => parameters.at(1).cast::<DriverCopy>().input().get()?.transfer().map(Operation::Memcpy),
         (2, _) => fill(parameters.cast().input().get()?),
         (3, _) => host(parameters.cast().input().get()?),
         (4, _) => child(call, handle()?, parameters.cast::<Handle>().input().after()?),
@@ -186,7 +186,7 @@ fn update(executable: Handle, node: Handle, new: Operation) -> Result<()> {
         (Operation::Launch(_), Operation::Launch(_)) if old.ordinal() != new.ordinal() => {
             Err(Code::InvalidValue.because("a kernel node of an executable cannot move to another device"))
         }
-        (Operation::Child(old), Operation::Child(new)) if old.obstacle(new).is_some() => {
+        (Operation::Child(old), Operation::Child(new)) if old.update_failure(new).is_some() => {
             Err(Code::InvalidValue.because("the new child graph must have the topology of the old"))
         }
         _ => old.set_parameters(new),
@@ -241,28 +241,28 @@ nodes! {
 
     cudaGraphAddMemcpyNode, cudaGraphMemcpyNodeSetParams, cudaGraphExecMemcpyNodeSetParams
     (_, description: In<RuntimeCopy>) {
-        description.get()?.transfer().map(Operation::Copy)
+        description.get()?.transfer().map(Operation::Memcpy)
     }
 
     cuGraphAddMemcpyNode, cuGraphMemcpyNodeSetParams, cuGraphExecMemcpyNodeSetParams(_, description: In<DriverCopy>) {
-        description.get()?.transfer().map(Operation::Copy)
+        description.get()?.transfer().map(Operation::Memcpy)
     }
 
     cudaGraphAddMemcpyNode1D | hipGraphAddMemcpyNode1D,
     cudaGraphMemcpyNodeSetParams1D | hipGraphMemcpyNodeSetParams1D,
     cudaGraphExecMemcpyNodeSetParams1D | hipGraphExecMemcpyNodeSetParams1D
     (_, to: Address, from: Address, size: usize, kind: u32) {
-        copy::flat(to, from, size, kind).map(Operation::Copy)
+        copy::flat(to, from, size, kind).map(Operation::Memcpy)
     }
 
     cudaGraphAddMemcpyNodeToSymbol, cudaGraphMemcpyNodeSetParamsToSymbol, cudaGraphExecMemcpyNodeSetParamsToSymbol
     (call, to: Handle, from: Address, size: usize, offset: usize, kind: u32) {
-        copy::to_symbol(call, to, from, size, offset, kind).map(Operation::Copy)
+        copy::to_symbol(call, to, from, size, offset, kind).map(Operation::Memcpy)
     }
 
     cudaGraphAddMemcpyNodeFromSymbol, cudaGraphMemcpyNodeSetParamsFromSymbol, cudaGraphExecMemcpyNodeSetParamsFromSymbol
     (call, to: Address, from: Handle, size: usize, offset: usize, kind: u32) {
-        copy::from_symbol(call, to, from, size, offset, kind).map(Operation::Copy)
+        copy::from_symbol(call, to, from, size, offset, kind).map(Operation::Memcpy)
     }
 
     cuGraphAddMemsetNode | cudaGraphAddMemsetNode,

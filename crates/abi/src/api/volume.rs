@@ -7,7 +7,7 @@ use super::copy::{DEVICE_TO_DEVICE, When, copies, copy, fill, sides_of};
 use crate::entry::Call;
 use crate::handles::Handle;
 use crate::pointers::{Address, In};
-use crate::transfer::{End, Fill, Transfer, Volume};
+use crate::transfer::{Memcpy, Memset, PitchedPtr, Volume};
 
 /// `cudaExtent`
 #[derive(Clone, Copy)]
@@ -54,14 +54,14 @@ struct PeerCopy {
 }
 
 impl Pitched {
-    fn end(self, on_device: bool) -> End {
-        End { rows: self.rows, ..End::new(self.address, self.pitch, on_device) }
+    fn end(self, on_device: bool) -> PitchedPtr {
+        PitchedPtr { rows: self.rows, ..PitchedPtr::new(self.address, self.pitch, on_device) }
     }
 }
 
 impl RuntimeCopy {
     /// Where an array takes part, widths count its texels.
-    pub fn transfer(self) -> Result<Transfer> {
+    pub fn transfer(self) -> Result<Memcpy> {
         let array = |end: RuntimeEnd| (end.array != Handle::NULL).then(|| ARRAYS.get(end.array)).transpose();
         let arrays = [array(self.to)?, array(self.from)?];
         let on_device = sides_of(self.kind)?;
@@ -69,11 +69,11 @@ impl RuntimeCopy {
         let in_bytes = |[x, y, z]: [usize; 3]| [x.saturating_mul(unit), y, z];
         let volume = Volume::new(in_bytes(self.sides));
         let end = |end: RuntimeEnd, side: usize| match (&arrays[side], end.memory.address.get()) {
-            (Some(array), 0) => End::in_array(array, in_bytes(end.place), volume),
+            (Some(array), 0) => PitchedPtr::in_array(array, in_bytes(end.place), volume),
             (None, 1..) => end.memory.end(on_device[side]).in_pitched(end.place, volume),
             _ => Err(Code::InvalidValue.because("each side of a copy needs either an array or a pointer")),
         };
-        Ok(Transfer { to: end(self.to, 0)?, from: end(self.from, 1)?, volume })
+        Ok(Memcpy { to: end(self.to, 0)?, from: end(self.from, 1)?, volume })
     }
 }
 
@@ -88,16 +88,16 @@ struct Target {
 }
 
 impl Target {
-    fn end(self, place: [usize; 3], pitch: usize, rows: usize, volume: Volume) -> Result<End> {
+    fn end(self, place: [usize; 3], pitch: usize, rows: usize, volume: Volume) -> Result<PitchedPtr> {
         let (base, on_device) = match self.memory_type {
             1 => (self.host, false),
             2 => (self.device, true),
-            3 => return End::in_array(&*ARRAYS.get(self.array)?, place, volume),
+            3 => return PitchedPtr::in_array(&*ARRAYS.get(self.array)?, place, volume),
             4 => (self.device, false),
             _ => return Err(Code::InvalidValue.into()),
         };
         let pitch = if pitch == 0 { place[0].saturating_add(volume.slice.width) } else { pitch };
-        End { rows, ..End::new(base, pitch, on_device) }.in_pitched(place, volume)
+        PitchedPtr { rows, ..PitchedPtr::new(base, pitch, on_device) }.in_pitched(place, volume)
     }
 }
 
@@ -116,10 +116,10 @@ struct FlatCopy {
 }
 
 impl FlatCopy {
-    fn transfer(self) -> Result<Transfer> {
+    fn transfer(self) -> Result<Memcpy> {
         let volume = Volume::new([self.width, self.height, 1]);
         let end = |FlatEnd([x, y], target, pitch)| target.end([x, y, 0], pitch, 0, volume);
-        Ok(Transfer { to: end(self.to)?, from: end(self.from)?, volume })
+        Ok(Memcpy { to: end(self.to)?, from: end(self.from)?, volume })
     }
 }
 
@@ -144,10 +144,10 @@ pub struct DriverCopy {
 }
 
 impl DriverCopy {
-    pub fn transfer(self) -> Result<Transfer> {
+    pub fn transfer(self) -> Result<Memcpy> {
         let volume = Volume::new(self.sides);
         let end = |end: DriverEnd| end.target.end(end.place, end.pitch, end.rows, volume);
-        Ok(Transfer { to: end(self.to)?, from: end(self.from)?, volume })
+        Ok(Memcpy { to: end(self.to)?, from: end(self.from)?, volume })
     }
 }
 
@@ -157,31 +157,31 @@ fn into_array(
     [x, y]: [usize; 2],
     (other, pitch): (Address, usize),
     [width, height]: [usize; 2],
-) -> Result<Transfer> {
+) -> Result<Memcpy> {
     let volume = Volume::new([width, height, 1]);
-    Ok(Transfer {
-        to: End::in_array(&*ARRAYS.get(array)?, [x, y, 0], volume)?,
-        from: End::new(other, pitch, false).in_pitched([0; 3], volume)?,
+    Ok(Memcpy {
+        to: PitchedPtr::in_array(&*ARRAYS.get(array)?, [x, y, 0], volume)?,
+        from: PitchedPtr::new(other, pitch, false).in_pitched([0; 3], volume)?,
         volume,
     })
 }
 
 /// As [`into_array`], for bytes that go on in the next rows.
-fn along_array(array: Handle, [x, y]: [usize; 2], other: Address, size: usize) -> Result<Transfer> {
-    let start = End::in_array(&*ARRAYS.get(array)?, [x, y, 0], Volume::new([0; 3]))?;
-    Ok(Transfer {
-        to: End { pitch: size, ..start },
-        from: End::new(other, size, false),
+fn along_array(array: Handle, [x, y]: [usize; 2], other: Address, size: usize) -> Result<Memcpy> {
+    let start = PitchedPtr::in_array(&*ARRAYS.get(array)?, [x, y, 0], Volume::new([0; 3]))?;
+    Ok(Memcpy {
+        to: PitchedPtr { pitch: size, ..start },
+        from: PitchedPtr::new(other, size, false),
         volume: Volume::new([size, 1, 1]),
     })
 }
 
-fn reversed(Transfer { to, from, volume }: Transfer) -> Transfer {
-    Transfer { to: from, from: to, volume }
+fn reversed(Memcpy { to, from, volume }: Memcpy) -> Memcpy {
+    Memcpy { to: from, from: to, volume }
 }
 
 fn fill_volume(call: Call, to: Pitched, value: u32, Sides(sides): Sides, when: When) -> Result<()> {
-    fill(call, Fill::new(to.end(true), value, 1, Volume::new(sides))?, when)
+    fill(call, Memset::new(to.end(true), value, 1, Volume::new(sides))?, when)
 }
 
 copies! {
@@ -243,8 +243,8 @@ entry_points! {
     ) {
         sides_of(kind)?;
         let volume = Volume::new([width, height, 1]);
-        let end = |array, x, y| End::in_array(&*ARRAYS.get(array)?, [x, y, 0], volume);
-        copy(call, Transfer { to: end(to, to_x, to_y)?, from: end(from, x, y)?, volume }, None)
+        let end = |array, x, y| PitchedPtr::in_array(&*ARRAYS.get(array)?, [x, y, 0], volume);
+        copy(call, Memcpy { to: end(to, to_x, to_y)?, from: end(from, x, y)?, volume }, None)
     }
 
     fn cudaMemset3D(call, to: Pitched, value: u32, sides: Sides) {

@@ -1,4 +1,4 @@
-//! Streams whose work goes into a graph instead of being done.
+//! Stream capture: work that is submitted to a stream goes into a graph instead of running.
 
 use std::collections::BTreeMap;
 use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
@@ -15,19 +15,19 @@ const GLOBAL: u32 = 0;
 pub const RELAXED: u32 = 2;
 
 static CAPTURES: Mutex<Vec<Capture>> = Mutex::new(Vec::new());
-/// Spares other programs the lock.
+/// How many captures there are, so that a program that captures nothing takes no lock.
 static COUNT: AtomicUsize = AtomicUsize::new(0);
 
 pub struct Capture {
     pub id: u64,
     pub graph: Handle,
-    /// The program has named the graph, which therefore outlives a failure.
+    /// The program has supplied the graph, which therefore outlives a failed capture.
     is_borrowed: bool,
     pub is_invalid: bool,
     mode: u32,
     thread: u64,
     origin: u64,
-    /// By id, those of its streams, and whether any of these is blocking.
+    /// For each context with a captured stream, by id, whether any of those streams is blocking.
     contexts: BTreeMap<u64, bool>,
     /// For each stream by its id, and for each event, the nodes that later work comes after.
     streams: BTreeMap<u64, Vec<Handle>>,
@@ -39,11 +39,12 @@ fn find(wanted: impl Fn(&Capture) -> bool) -> Option<MappedMutexGuard<'static, C
     MutexGuard::try_map(captures, |all| all.iter_mut().find(|capture| wanted(capture))).ok()
 }
 
-/// The capture that `stream` is part of. Using the legacy stream, which would wait for one, spoils that.
+/// The capture that `stream` is part of. Using the legacy stream, which would wait for one, invalidates that.
 pub fn of(stream: &Stream) -> Result<Option<MappedMutexGuard<'static, Capture>>> {
     match find(|capture| capture.streams.contains_key(&stream.id()) || capture.holds_up(stream)) {
         Some(mut capture) if stream.is_legacy() => {
-            Err(capture.spoil(Code::CaptureImplicit, "the default stream waits for a stream that is being captured"))
+            Err(capture
+                .invalidate(Code::CaptureImplicit, "the default stream waits for a stream that is being captured"))
         }
         capture => Ok(capture),
     }
@@ -54,11 +55,13 @@ pub fn forbids(stream: &Stream) -> bool {
     find(|capture| capture.holds_up(stream)).is_some()
 }
 
-/// For the calls that do not go through a stream, and that a graph would therefore leave out.
+/// Fails during a capture, for the calls that go through no stream, and that a graph would therefore leave out.
 pub fn refuse_side_effect() -> Result<()> {
     let (thread, mode) = THREAD.with(|thread| (thread.id(), thread.capture_mode.get()));
-    let objects = |it: &Capture| it.mode != RELAXED && it.thread == thread || (it.mode, mode) == (GLOBAL, GLOBAL);
-    find(|capture| mode != RELAXED && objects(capture)).map_or(Ok(()), |mut capture| Err(capture.refuse()))
+    let forbids = |capture: &Capture| {
+        capture.mode != RELAXED && capture.thread == thread || (capture.mode, mode) == (GLOBAL, GLOBAL)
+    };
+    find(|capture| mode != RELAXED && forbids(capture)).map_or(Ok(()), |mut capture| Err(capture.refuse()))
 }
 
 pub fn synchronize(context: &Context) -> Result<()> {
@@ -74,7 +77,7 @@ fn of_event(event: Handle) -> Option<MappedMutexGuard<'static, Capture>> {
 const CAPTURED_EVENT: &str = "the event was recorded in a stream that is being captured";
 
 pub fn refuse_waiting_for(event: Handle) -> Result<()> {
-    of_event(event).map_or(Ok(()), |mut capture| Err(capture.spoil(Code::CapturedEvent, CAPTURED_EVENT)))
+    of_event(event).map_or(Ok(()), |mut capture| Err(capture.invalidate(Code::CapturedEvent, CAPTURED_EVENT)))
 }
 
 /// As [`refuse_waiting_for`], but the capture stays valid.
@@ -82,7 +85,7 @@ pub fn check_not_captured(event: Handle) -> Result<()> {
     of_event(event).map_or(Ok(()), |_| Err(Code::CapturedEvent.because(CAPTURED_EVENT)))
 }
 
-/// The work goes into a new graph, or `into` one after some of its nodes.
+/// Begins to capture into a new graph, or `into` an existing graph after some of its nodes.
 pub fn begin(stream: &Stream, mode: u32, into: Option<(Handle, Vec<Handle>)>) -> Result<()> {
     Code::InvalidValue.unless(mode <= RELAXED)?;
     if stream.is_legacy() {
@@ -112,7 +115,7 @@ pub fn end(stream: &Stream) -> Result<Handle> {
     let mut captures = CAPTURES.lock();
     let index = captures.iter().position(|it| it.streams.contains_key(&stream.id())).ok_or(Code::IllegalState)?;
     if captures[index].origin != stream.id() {
-        return Err(captures[index].spoil(Code::CaptureUnmatched, "the capture began in another stream"));
+        return Err(captures[index].invalidate(Code::CaptureUnmatched, "the capture began in another stream"));
     }
     let is_own = captures[index].mode == RELAXED || captures[index].thread == THREAD.with(|thread| thread.id());
     Code::CaptureWrongThread.unless(is_own)?;
@@ -146,13 +149,14 @@ pub fn wait(stream: &Stream, event: Handle) -> Result<bool> {
     let own = of(stream)?.map(|capture| capture.check_valid().map(|()| capture.id)).transpose()?;
     let Some(mut capture) = find(|capture| capture.events.contains_key(&event)) else {
         return of(stream)?.map_or(Ok(false), |mut capture| {
-            Err(capture.spoil(Code::CaptureIsolation, "a captured stream waits for an event from outside the capture"))
+            Err(capture
+                .invalidate(Code::CaptureIsolation, "a captured stream waits for an event from outside the capture"))
         });
     };
     if stream.is_legacy() {
-        return Err(capture.spoil(Code::CaptureImplicit, "the default stream cannot join a capture"));
+        return Err(capture.invalidate(Code::CaptureImplicit, "the default stream cannot join a capture"));
     } else if own.is_some_and(|id| id != capture.id) {
-        return Err(capture.spoil(Code::CaptureMerge, "the event and the stream belong to different captures"));
+        return Err(capture.invalidate(Code::CaptureMerge, "the event and the stream belong to different captures"));
     }
     *capture.contexts.entry(stream.context().id()).or_default() |= stream.is_blocking();
     let awaited = capture.events[&event].clone();
@@ -192,15 +196,15 @@ impl Capture {
     }
 
     pub fn refuse(&mut self) -> Error {
-        self.spoil(Code::CaptureUnsupported, "this call is not allowed while a stream is being captured")
+        self.invalidate(Code::CaptureUnsupported, "this call is not allowed while a stream is being captured")
     }
 
-    fn spoil(&mut self, code: Code, reason: &str) -> Error {
+    fn invalidate(&mut self, code: Code, reason: &str) -> Error {
         self.is_invalid = true;
         code.because(reason)
     }
 
-    /// The last work of each other stream must come before the end of the first.
+    /// Fails unless the origin stream has waited for the last work of every stream that joined the capture.
     fn check_end(&self) -> Result<()> {
         self.check_valid()?;
         let mut joined: Vec<Handle> = GRAPHS.get(self.graph)?.edges().into_iter().map(|(from, _)| from).collect();

@@ -14,14 +14,14 @@ const WHILE: u32 = 1;
 const SWITCH: u32 = 2;
 const MAX_CASES: u32 = 1 << 16;
 
-/// As a node of a graph, whose bodies the program can still add to.
+/// A conditional node of a graph. The program can still add to its bodies.
 pub struct Conditional {
     condition: Arc<Condition>,
     kind: u32,
     pub bodies: Vec<Handle>,
 }
 
-/// As a step of an executable.
+/// A conditional node of an executable graph.
 pub struct Choice {
     condition: Arc<Condition>,
     kind: u32,
@@ -61,7 +61,7 @@ impl Drop for Conditional {
 }
 
 impl Choice {
-    /// The host waits for each decision.
+    /// Runs the chosen bodies. The host waits for each value of the condition.
     pub(super) fn launch(&self, stream: &Stream) -> Result<()> {
         loop {
             let value = self.condition.value_after(stream)?;

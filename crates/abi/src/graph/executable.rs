@@ -1,4 +1,4 @@
-//! A graph made ready to launch. Its branches get streams of their own, so the checker sees which nodes have no order.
+//! An executable graph. Its branches get streams of their own, so that the checker sees which nodes are unordered.
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
@@ -14,16 +14,16 @@ const MAX_BRANCHES: usize = 8;
 pub(super) const MAX_NESTING: u32 = 64;
 
 pub struct Executable {
-    /// Each comes after its dependencies.
+    /// The nodes, in topological order.
     steps: Mutex<Vec<Step>>,
-    /// The step of each node.
-    places: BTreeMap<Handle, usize>,
-    /// The streams beside the one that it is launched in.
+    /// The index in `steps` of each node.
+    indices: BTreeMap<Handle, usize>,
+    /// The streams of all branches but the first, which runs in the stream of the launch.
     branches: Vec<Stream>,
-    /// Passes the order between that stream and the branches, and from one launch to the next.
-    baton: Event,
+    /// Orders the branches against the stream of the launch, and each launch after the one before.
+    ordering_event: Event,
     nesting: u32,
-    /// Those that each launch resets. A body has none.
+    /// The conditions that each launch resets. The body of a conditional node has none.
     conditions: Vec<Arc<Condition>>,
     objects: Mutex<Vec<Arc<UserObject>>>,
     /// Whether a launch frees what the one before has left allocated.
@@ -36,11 +36,11 @@ struct Step {
     dependencies: Vec<usize>,
     /// 0 is the stream of the launch.
     branch: usize,
-    /// If a step of another branch waits for it.
+    /// Recorded after the step, if a step of another branch waits for it.
     done: Option<Event>,
 }
 
-/// The nodes in the order of their making, as far as their dependencies allow, with the places of those.
+/// The nodes in topological order, and otherwise in order of creation, each with the indices of its dependencies.
 fn sorted(graph: &Graph, context: &Arc<Context>) -> Result<Vec<(Handle, Operation, Vec<usize>)>> {
     let nodes = graph.nodes.lock();
     let mut dependents = BTreeMap::<Handle, Vec<Handle>>::new();
@@ -51,15 +51,15 @@ fn sorted(graph: &Graph, context: &Arc<Context>) -> Result<Vec<(Handle, Operatio
     }
     let mut ready: BTreeSet<Handle> = missing.iter().filter(|&(_, &count)| count == 0).map(|(&it, _)| it).collect();
     let mut order = Vec::new();
-    let mut places = BTreeMap::new();
+    let mut indices = BTreeMap::new();
     while let Some(handle) = ready.pop_first() {
         let Node { operation, dependencies, .. } = &nodes[&handle];
-        places.insert(handle, order.len());
+        indices.insert(handle, order.len());
         let operation = match operation {
             Operation::Conditional(node) => Operation::Choice(node.instantiate(context)?.into()),
             other => other.clone(),
         };
-        order.push((handle, operation, dependencies.iter().map(|earlier| places[earlier]).collect()));
+        order.push((handle, operation, dependencies.iter().map(|earlier| indices[earlier]).collect()));
         for later in dependents.remove(&handle).unwrap_or_default() {
             if *missing.entry(later).and_modify(|count| *count -= 1).or_default() == 0 {
                 ready.insert(later);
@@ -89,8 +89,8 @@ const NOT_SUPPORTED: u32 = 6;
 const ATTRIBUTES_CHANGED: u32 = 8;
 
 impl Step {
-    /// Why an update cannot give it this operation and these dependencies, if it cannot.
-    fn obstacle(&self, operation: &Operation, dependencies: &[usize]) -> Option<u32> {
+    /// The `CUgraphExecUpdateResult` that keeps the step from taking this operation and these dependencies, if any.
+    fn update_failure(&self, operation: &Operation, dependencies: &[usize]) -> Option<u32> {
         match (&self.operation, operation) {
             (old, new) if old.kind() != new.kind() => Some(NODE_TYPE_CHANGED),
             (_, Operation::Choice(_)) => Some(NOT_SUPPORTED),
@@ -99,7 +99,7 @@ impl Step {
             (Operation::Launch(old), Operation::Launch(new)) => {
                 (old.shape.is_cooperative != new.shape.is_cooperative).then_some(ATTRIBUTES_CHANGED)
             }
-            (Operation::Child(old), Operation::Child(new)) if !Arc::ptr_eq(old, new) => old.obstacle(new),
+            (Operation::Child(old), Operation::Child(new)) if !Arc::ptr_eq(old, new) => old.update_failure(new),
             _ => None,
         }
     }
@@ -108,20 +108,20 @@ impl Step {
 impl Executable {
     pub fn new(graph: &Graph, context: &Arc<Context>) -> Result<Executable> {
         let mut steps = Vec::<Step>::new();
-        let mut places = BTreeMap::new();
+        let mut indices = BTreeMap::new();
         let mut lasts = Vec::new();
-        for (place, (node, operation, dependencies)) in sorted(graph, context)?.into_iter().enumerate() {
+        for (index, (node, operation, dependencies)) in sorted(graph, context)?.into_iter().enumerate() {
             let continued = lasts.iter().position(|last| dependencies.contains(last));
             let branch =
-                continued.unwrap_or(if lasts.len() < MAX_BRANCHES { lasts.len() } else { place % MAX_BRANCHES });
-            lasts.resize(lasts.len().max(branch + 1), place);
-            lasts[branch] = place;
+                continued.unwrap_or(if lasts.len() < MAX_BRANCHES { lasts.len() } else { index % MAX_BRANCHES });
+            lasts.resize(lasts.len().max(branch + 1), index);
+            lasts[branch] = index;
             for &earlier in &dependencies {
                 if steps[earlier].branch != branch {
                     steps[earlier].done = Some(Event::new(Arc::clone(context), false));
                 }
             }
-            places.insert(node, place);
+            indices.insert(node, index);
             steps.push(Step { operation, is_enabled: true, dependencies, branch, done: None });
         }
         let nesting = steps.iter().map(|step| nesting_of(&step.operation)).max().unwrap_or(0);
@@ -132,9 +132,9 @@ impl Executable {
         let conditions = if graph.depth == 0 { graph.conditions.lock().clone() } else { Vec::new() };
         Ok(Executable {
             steps: steps.into(),
-            places,
+            indices,
             branches,
-            baton: Event::new(Arc::clone(context), false),
+            ordering_event: Event::new(Arc::clone(context), false),
             nesting,
             conditions,
             objects: objects_of(graph).into(),
@@ -146,7 +146,7 @@ impl Executable {
         self.steps.lock().iter().any(|step| step.operation.has_memory_nodes())
     }
 
-    /// What its nodes, and those of its children, have allocated and nothing has freed.
+    /// The memory that the graph and its children have allocated, and that nothing has freed.
     fn unfreed(&self) -> Vec<Arc<GraphAllocation>> {
         let unfreed = |step: &Step| match &step.operation {
             Operation::Allocate(allocation) if allocation.is_allocated() => vec![Arc::clone(allocation)],
@@ -166,34 +166,34 @@ impl Executable {
                     allocation.address()
                 )));
             }
-            stream.wait_for(&self.baton).and_then(|()| stream.free(allocation.address()))?;
+            stream.wait_for(&self.ordering_event).and_then(|()| stream.free(allocation.address()))?;
         }
         self.launch(stream)
     }
 
     pub(super) fn launch(&self, stream: &Stream) -> Result<()> {
-        stream.within(self.baton.context(), |stream| self.queue_steps(stream))
+        stream.within(self.ordering_event.context(), |stream| self.queue_steps(stream))
     }
 
     fn queue_steps(&self, stream: &Stream) -> Result<()> {
         let steps = self.steps.lock();
-        stream.wait_for(&self.baton)?;
+        stream.wait_for(&self.ordering_event)?;
         self.conditions.iter().try_for_each(|condition| condition.reset(stream))?;
-        stream.record(&self.baton)?;
-        self.branches.iter().try_for_each(|branch| branch.wait_for(&self.baton))?;
+        stream.record(&self.ordering_event)?;
+        self.branches.iter().try_for_each(|branch| branch.wait_for(&self.ordering_event))?;
         for step in steps.iter() {
             let own = step.branch.checked_sub(1).map_or(stream, |branch| &self.branches[branch]);
-            let foreign = step.dependencies.iter().map(|&place| &steps[place]).filter(|it| it.branch != step.branch);
+            let foreign = step.dependencies.iter().map(|&index| &steps[index]).filter(|it| it.branch != step.branch);
             foreign.filter_map(|earlier| earlier.done.as_ref()).try_for_each(|done| own.wait_for(done))?;
             if step.is_enabled {
                 step.operation.replay(own)?;
             }
             step.done.iter().try_for_each(|done| own.record(done))?;
         }
-        self.branches
-            .iter()
-            .try_for_each(|branch| branch.record(&self.baton).and_then(|()| stream.wait_for(&self.baton)))?;
-        stream.record(&self.baton)?;
+        self.branches.iter().try_for_each(|branch| {
+            branch.record(&self.ordering_event).and_then(|()| stream.wait_for(&self.ordering_event))
+        })?;
+        stream.record(&self.ordering_event)?;
         let objects = self.objects.lock().clone();
         let conditions = self.conditions.clone();
         if objects.is_empty() && conditions.is_empty() { Ok(()) } else { stream.keep((objects, conditions)) }
@@ -202,31 +202,34 @@ impl Executable {
     /// Lets `action` see or change the operation of a node, and whether that is enabled.
     pub fn with_node<T>(&self, node: Handle, action: impl FnOnce(&mut Operation, &mut bool) -> Result<T>) -> Result<T> {
         let mut steps = self.steps.lock();
-        let step = &mut steps[*self.places.get(&node).ok_or(Code::InvalidValue)?];
+        let step = &mut steps[*self.indices.get(&node).ok_or(Code::InvalidValue)?];
         action(&mut step.operation, &mut step.is_enabled)
     }
 
     /// Why a child graph cannot be replaced by `newer`, if it cannot.
-    pub fn obstacle(&self, newer: &Executable) -> Option<u32> {
+    pub fn update_failure(&self, newer: &Executable) -> Option<u32> {
         let newer: Vec<_> =
             newer.steps.lock().iter().map(|it| (it.operation.clone(), it.dependencies.clone())).collect();
         let steps = self.steps.lock();
         if steps.len() != newer.len() {
             return Some(TOPOLOGY_CHANGED);
         }
-        steps.iter().zip(&newer).find_map(|(step, (operation, dependencies))| step.obstacle(operation, dependencies))
+        steps
+            .iter()
+            .zip(&newer)
+            .find_map(|(step, (operation, dependencies))| step.update_failure(operation, dependencies))
     }
 
     /// Takes the operations of a graph of the same shape. Otherwise it gives the `CUgraphExecUpdateResult`, and the
     /// node that differs.
     pub fn update(&self, graph: &Graph) -> Result<Option<(u32, Handle)>> {
         let mut steps = self.steps.lock();
-        let newer = sorted(graph, self.baton.context())?;
+        let newer = sorted(graph, self.ordering_event.context())?;
         if steps.len() != newer.len() {
             return Ok(Some((TOPOLOGY_CHANGED, Handle::NULL)));
         }
         for (step, (node, operation, dependencies)) in steps.iter().zip(&newer) {
-            if let Some(result) = step.obstacle(operation, dependencies) {
+            if let Some(result) = step.update_failure(operation, dependencies) {
                 return Ok(Some((result, *node)));
             }
         }

@@ -23,21 +23,21 @@ static OWNERS: Table<Handle> = Table::new(Code::InvalidValue);
 
 #[derive(Default)]
 pub struct Graph {
-    /// Handles grow, so they are in the order of their making.
+    /// The nodes, in order of creation, since handles increase.
     pub nodes: Mutex<BTreeMap<Handle, Node>>,
-    /// Shared with the bodies of its conditional nodes.
+    /// The conditional handles, shared with the bodies of the graph's conditional nodes.
     pub conditions: Arc<Mutex<Vec<Arc<Condition>>>>,
-    /// How many conditional nodes are around it.
+    /// How many conditional nodes enclose the graph.
     pub depth: u32,
-    /// Each with the number of its references.
+    /// The user objects, each with the number of references that the graph holds.
     pub objects: Mutex<BTreeMap<Handle, (Arc<UserObject>, u64)>>,
     /// The addresses of its free nodes.
     freed: Mutex<BTreeSet<u64>>,
-    /// The executable that was last made of it.
+    /// The executable that was last instantiated from the graph.
     pub instance: Mutex<Weak<Executable>>,
 }
 
-/// Something of the program's, which it destroys when nothing refers to it.
+/// A `cudaUserObject_t`: an object of the program's, whose destructor runs when nothing refers to it.
 pub struct UserObject {
     pub destroy: extern "C" fn(UserData),
     pub data: UserData,
@@ -53,7 +53,7 @@ impl Drop for UserObject {
 pub struct Node {
     pub operation: Operation,
     pub dependencies: Vec<Handle>,
-    /// The node that it is a clone of.
+    /// The node that this one is a clone of.
     pub original: Option<Handle>,
 }
 
@@ -105,7 +105,7 @@ pub fn duplicate(graph: Handle) -> Result<Handle> {
 }
 
 impl Graph {
-    /// Fails if it allocates or frees memory, since such a graph cannot do `what`.
+    /// Fails if the graph allocates or frees memory, since such a graph cannot do `what`.
     pub fn check_no_memory_nodes(&self, what: &str) -> Result<()> {
         if self.nodes.lock().values().any(|node| node.operation.has_memory_nodes()) {
             let error = Code::NotSupported.because(format!("a graph that allocates or frees memory cannot {what}"));
@@ -114,7 +114,7 @@ impl Graph {
         Ok(())
     }
 
-    /// As pairs of the earlier node and the later.
+    /// The dependencies, as pairs of the earlier node and the later.
     pub fn edges(&self) -> Vec<(Handle, Handle)> {
         let nodes = self.nodes.lock();
         nodes.iter().flat_map(|(&to, node)| node.dependencies.iter().map(move |&from| (from, to))).collect()

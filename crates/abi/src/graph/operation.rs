@@ -1,4 +1,4 @@
-//! What a stream can do now, or a graph later.
+//! The operations that a stream runs at once, or that a graph keeps as nodes.
 
 use std::sync::Arc;
 
@@ -8,7 +8,7 @@ use super::{Choice, Conditional, Executable};
 use crate::interrupt;
 use crate::pointers::UserData;
 use crate::state::THREAD;
-use crate::transfer::{Fill, Transfer};
+use crate::transfer::{Memcpy, Memset};
 
 #[derive(Clone)]
 pub struct Launch {
@@ -22,8 +22,8 @@ pub struct Launch {
 #[derive(Clone)]
 pub enum Operation {
     Launch(Launch),
-    Copy(Transfer),
-    Fill(Fill),
+    Memcpy(Memcpy),
+    Memset(Memset),
     Host(extern "C" fn(UserData), UserData),
     Child(Arc<Executable>),
     Empty,
@@ -88,8 +88,8 @@ impl Operation {
                 interrupt::watch();
                 stream.within(context.as_ref().unwrap_or(stream.context()), |it| it.launch(&kernel, shape, arguments))
             }
-            Operation::Copy(transfer) => transfer.run(stream, Timing::Asynchronous),
-            Operation::Fill(fill) => fill.run(stream, Timing::Asynchronous),
+            Operation::Memcpy(transfer) => transfer.run(stream, Timing::Asynchronous),
+            Operation::Memset(fill) => fill.run(stream, Timing::Asynchronous),
             Operation::Host(function, data) => call_back(stream, move |status| {
                 if status == 0 {
                     function(data)
@@ -107,10 +107,10 @@ impl Operation {
         }
     }
 
-    /// As a step of a graph.
+    /// Runs the operation as a node of an executable graph.
     pub(super) fn replay(&self, stream: &Stream) -> Result<()> {
         match self {
-            Operation::Copy(transfer) => transfer.run(stream, Timing::Replayed),
+            Operation::Memcpy(transfer) => transfer.run(stream, Timing::Replayed),
             Operation::Record(event) => stream.within(event.context(), |stream| stream.record(event)),
             other => other.clone().perform(stream),
         }
@@ -120,8 +120,8 @@ impl Operation {
     pub fn kind(&self) -> u32 {
         match self {
             Operation::Launch(_) => 0,
-            Operation::Copy(_) => 1,
-            Operation::Fill(_) => 2,
+            Operation::Memcpy(_) => 1,
+            Operation::Memset(_) => 2,
             Operation::Host(..) => 3,
             Operation::Child(_) => 4,
             Operation::Empty => 5,
@@ -133,7 +133,7 @@ impl Operation {
         }
     }
 
-    /// Takes the parameters of another of the same kind. A kernel node keeps its attributes.
+    /// Takes the parameters of another operation of the same kind. A kernel node keeps its attributes.
     pub fn set_parameters(&mut self, mut other: Operation) -> Result<()> {
         if self.kind() != other.kind() {
             return Err(Code::InvalidValue.because("the node is of another type"));

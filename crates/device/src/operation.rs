@@ -1,0 +1,150 @@
+//! Stream operations: work on device memory that is not a kernel, such as a copy or a memset.
+//!
+//! An operation declares the ranges that it reads and writes, and then says how to run. From the declaration alone it
+//! gets bounds and permission checks, its place in the stream, race checks and the tracking of uninitialised memory.
+
+use std::sync::Arc;
+
+use lanescope_check::{Piece, StreamPosition};
+use lanescope_engine::{Allocation, Kind, Protection};
+use lanescope_report::Misuse;
+
+use crate::{Device, Extent, Result, Rows, Stream};
+
+/// Rows of device memory that an operation reads or writes.
+#[derive(Clone, Copy, Debug)]
+pub struct Access {
+    rows: Rows<u64>,
+    extent: Extent,
+    is_write: bool,
+}
+
+impl Access {
+    pub fn read(rows: Rows<u64>, extent: Extent) -> Self {
+        Access { rows, extent, is_write: false }
+    }
+
+    /// The operation must write every byte of the rows, which count as initialised afterwards.
+    pub fn write(rows: Rows<u64>, extent: Extent) -> Self {
+        Access { rows, extent, is_write: true }
+    }
+
+    fn pieces(self) -> impl Iterator<Item = Piece> {
+        let Access { rows, extent, is_write } = self;
+        extent.contiguous_ranges(rows.pitch, rows.pitch).map(move |(offset, _, size)| {
+            let address = rows.start + offset as u64;
+            Piece { to: is_write.then_some(address), from: (!is_write).then_some(address), size }
+        })
+    }
+}
+
+/// The rows of an [`Access`], which are known to lie inside one allocation and keep it alive.
+pub struct Operand {
+    pub allocation: Arc<Allocation>,
+    pub offset: u64,
+    pub pitch: usize,
+}
+
+impl Operand {
+    /// Whether this is pinned or registered memory. Managed memory counts as the device's.
+    pub(crate) fn is_host_memory(&self) -> bool {
+        matches!(self.allocation.kind(), Kind::Pinned | Kind::Registered)
+    }
+}
+
+/// An operation whose `N` accesses are valid, and that has its position in a stream. It must now be run.
+#[must_use]
+pub struct StreamOp<'a, const N: usize> {
+    stream: &'a Stream,
+    operands: [Operand; N],
+    record: Option<CheckerRecord>,
+}
+
+/// What the checker is told when the operation runs.
+struct CheckerRecord {
+    device: Arc<Device>,
+    position: StreamPosition,
+    accesses: Vec<Access>,
+    /// The accesses are a target and a source, and each byte is as initialised as the one that it is copied from.
+    is_copy: bool,
+}
+
+impl CheckerRecord {
+    fn submit(self) {
+        let CheckerRecord { device, position, accesses, is_copy } = self;
+        let Some(checker) = device.checker() else { return };
+        let found = match accesses[..] {
+            [Access { rows: to, extent, .. }, Access { rows: from, .. }] if is_copy => {
+                let pieces = extent.contiguous_ranges(to.pitch, from.pitch).map(|(target, source, size)| Piece {
+                    to: Some(to.start + target as u64),
+                    from: Some(from.start + source as u64),
+                    size,
+                });
+                checker.transfer(position, pieces)
+            }
+            _ => checker.transfer(position, accesses.into_iter().flat_map(Access::pieces)),
+        };
+        device.publish(found);
+    }
+}
+
+impl Stream {
+    /// Starts an operation with these accesses, none of which may be empty.
+    pub fn declare<const N: usize>(&self, accesses: [Access; N]) -> Result<StreamOp<'_, N>> {
+        let operands = accesses.iter().map(|&access| self.locate(access)).collect::<Result<Vec<_>>>()?;
+        let operands = operands.try_into().unwrap_or_else(|_| unreachable!("each access has an operand"));
+        let record = self.next_position().map(|position| CheckerRecord {
+            device: Arc::clone(&self.context().device),
+            position,
+            accesses: accesses.into(),
+            is_copy: false,
+        });
+        Ok(StreamOp { stream: self, operands, record })
+    }
+
+    /// Starts a copy within device memory. Its operands are the target and the source.
+    pub(crate) fn declare_copy(&self, to: Rows<u64>, from: Rows<u64>, extent: Extent) -> Result<StreamOp<'_, 2>> {
+        let mut copy = self.declare([Access::write(to, extent), Access::read(from, extent)])?;
+        if let Some(record) = &mut copy.record {
+            record.is_copy = true;
+        }
+        Ok(copy)
+    }
+
+    fn locate(&self, Access { rows, extent, is_write }: Access) -> Result<Operand> {
+        let device = self.context().device();
+        let size = extent.span(rows.pitch)? as u64;
+        let (allocation, offset) = device.locate(rows.start, size)?;
+        let needed = if is_write { Protection::ReadWrite } else { Protection::Read };
+        if allocation.protection_for_copies(offset..offset + size) < needed {
+            return Err(device.refuse(Misuse::Protected { is_write }, rows.start));
+        }
+        Ok(Operand { allocation, offset, pitch: rows.pitch })
+    }
+}
+
+impl<const N: usize> StreamOp<'_, N> {
+    /// The operands, in the order of the accesses.
+    pub fn operands(&self) -> &[Operand; N] {
+        &self.operands
+    }
+
+    /// Queues `work`, and returns without waiting for it.
+    pub fn enqueue(self, work: impl FnOnce([Operand; N]) + Send + 'static) -> Result<()> {
+        let StreamOp { stream, operands, record } = self;
+        let job = stream.enqueue(move |_| {
+            record.into_iter().for_each(CheckerRecord::submit);
+            work(operands);
+        });
+        job.map(drop)
+    }
+
+    /// Waits for the stream's earlier work, and then runs `work` on this thread. It may borrow the host's memory.
+    pub fn run_blocking(self, work: impl FnOnce([Operand; N])) -> Result<()> {
+        let StreamOp { stream, operands, record } = self;
+        stream.run_here(|| {
+            record.into_iter().for_each(CheckerRecord::submit);
+            work(operands);
+        })
+    }
+}
