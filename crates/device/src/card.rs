@@ -3,7 +3,6 @@
 
 use std::fmt;
 use std::str::FromStr;
-use std::sync::LazyLock;
 
 pub const NAME: &str = "lanescope CPU";
 /// Names the card, as in `sm_90`.
@@ -20,6 +19,7 @@ pub const GRID_SIZE: [u32; 3] = [i32::MAX as u32, 65535, 65535];
 pub const PORTABLE_CLUSTER: u32 = 8;
 
 pub const SHARED_PER_BLOCK: u32 = 48 << 10;
+pub const AMD_SHARED_PER_BLOCK: u32 = 64 << 10;
 pub const CONSTANT_MEMORY: u32 = 64 << 10;
 pub const LOCAL_PER_THREAD: u32 = 512 << 10;
 
@@ -55,7 +55,7 @@ const fn card(architecture: u32, threads: u32, blocks: u32, shared_kib: u32) -> 
     Card { architecture, threads, blocks, shared: shared_kib << 10, reserved_shared }
 }
 
-const DEFAULT: Card = card(80, 2048, 32, 164);
+pub(crate) const DEFAULT: Card = card(80, 2048, 32, 164);
 const CARDS: [Card; 11] = [
     card(75, 1024, 16, 64),
     DEFAULT,
@@ -72,27 +72,17 @@ const CARDS: [Card; 11] = [
 
 impl Card {
     /// The limits for HIP's kernels.
-    pub const AMD: Card = Card { shared: crate::amd::SHARED_PER_BLOCK, reserved_shared: 0, ..DEFAULT };
+    pub const AMD: Card = Card { shared: AMD_SHARED_PER_BLOCK, reserved_shared: 0, ..DEFAULT };
 
-    /// The one that the user has named. Images are read before there is a device, so the process holds this.
-    pub fn chosen() -> Option<Card> {
-        static CHOSEN: LazyLock<Option<Card>> = LazyLock::new(|| std::env::var(VARIABLE).ok()?.parse().ok());
-        *CHOSEN
-    }
-
-    /// The one that programs are told of.
-    pub fn current() -> Card {
-        Card::chosen().unwrap_or(DEFAULT)
-    }
-
-    /// The one that code for an architecture runs as. Unless the user has named one, newer code brings its own.
-    pub fn for_code(architecture: u32) -> Card {
+    /// The GPU that code for `architecture` runs on: the one that the user has `chosen`, or else the default, or a newer
+    /// GPU if the code needs that.
+    pub fn for_code(architecture: u32, chosen: Option<Card>) -> Card {
         let newer = CARDS.into_iter().rfind(|card| (DEFAULT.architecture..=architecture).contains(&card.architecture));
         // It keeps what programs have been promised.
         let own = newer.map(|card| {
             if card.shared < DEFAULT.shared { Card { architecture: card.architecture, ..DEFAULT } } else { card }
         });
-        Card::chosen().or(own).unwrap_or(DEFAULT)
+        chosen.or(own).unwrap_or(DEFAULT)
     }
 
     pub fn is_hopper_or_later(self) -> bool {

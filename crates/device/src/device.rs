@@ -3,7 +3,7 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::fs::File;
 use std::sync::atomic::{AtomicUsize, Ordering};
-use std::sync::{Arc, OnceLock, Weak};
+use std::sync::{Arc, Weak};
 use std::time::Duration;
 
 use lanescope_debug::Agent;
@@ -11,13 +11,13 @@ use lanescope_engine::{Engine, Memory};
 use lanescope_report::Statistics;
 use parking_lot::Mutex;
 
-use crate::amd::Switchboard;
 use crate::checking::Checking;
+use crate::frontend::FrontEndState;
 use crate::instance::Tally;
 use crate::launch::Running;
 use crate::mapping::VirtualMemory;
 use crate::output::{Console, Output};
-use crate::{Code, Context, GraphAllocation, Library, Pool, Result, Settings, pool};
+use crate::{Code, Context, GraphAllocation, Library, Pool, Settings, pool};
 
 /// How long work that the program never waited for may hold up its exit.
 const EXIT_PATIENCE: Duration = Duration::from_secs(2);
@@ -43,7 +43,7 @@ pub struct Device {
     /// The file of each allocation that other processes may open, by its address.
     pub(crate) exports: Mutex<BTreeMap<u64, File>>,
     pub(crate) tallies: Mutex<Vec<Arc<Tally>>>,
-    pub(crate) switchboard: OnceLock<Result<Switchboard>>,
+    pub(crate) front_ends: FrontEndState,
     pub(crate) output: Output,
     pub(crate) contexts: Mutex<Vec<Weak<Context>>>,
     /// The launches in progress in all contexts, for a signal handler, which cannot lock.
@@ -71,7 +71,7 @@ impl Device {
             virtual_memory: Mutex::default(),
             exports: Mutex::default(),
             tallies: Mutex::default(),
-            switchboard: OnceLock::new(),
+            front_ends: FrontEndState::default(),
             output,
             contexts: Mutex::default(),
             running: AtomicUsize::new(0),

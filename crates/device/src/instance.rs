@@ -7,15 +7,12 @@ use std::sync::atomic::AtomicU64;
 
 use lanescope_check::{Counter, Origin, Plan};
 use lanescope_engine::{Allocation, Kind, Program};
-use lanescope_lower::{Mode, Storage, Variable};
-use lanescope_ptx::Directive;
+use lanescope_lower::Mode;
 
-use crate::amd::{self, AmdCode};
-use crate::library::{Image, invalid_ptx};
-use crate::{Card, Clusters, Code, Context, Kernel, Library, Region, Resources, Result, card};
+use crate::{Clusters, Code, Context, Kernel, Library, Region, Resources, Result, card};
 
 pub struct Instance {
-    /// In the order of the module's variables. An AMD code object is one, which holds all of its own.
+    /// The allocations that hold the module's variables, in the order that its front end chose.
     variables: Vec<Arc<Allocation>>,
     kernels: HashMap<String, (Compiled, Resources)>,
 }
@@ -36,21 +33,17 @@ pub struct Tally {
     pub counter: Arc<Counter>,
 }
 
-fn addresses(variables: &[Arc<Allocation>]) -> Vec<u64> {
-    variables.iter().map(|variable| variable.address()).collect()
-}
-
 impl Context {
     /// Where one of a library's variables is in this context.
     pub fn variable(&self, library: &Library, name: &str) -> Result<Region> {
-        if let Some(code) = library.amd() {
-            let place = code.object.variable(name).ok_or(Code::NotFound)?;
-            let image = self.with_instance(library, |instance| Ok(instance.variables[0].extent()))?;
-            return Ok(Region { address: image.address + place.start, size: place.end - place.start, ..image });
-        }
-        let variables = library.module()?.variables();
-        let index = variables.iter().position(|variable| variable.name == name).ok_or(Code::NotFound)?;
-        self.with_instance(library, |instance| Ok(instance.variables[index].extent()))
+        let location = library.module()?.variable(name).ok_or(Code::NotFound)?;
+        let whole = self.with_instance(library, |instance| Ok(instance.variables[location.allocation].extent()))?;
+        Ok(match location.offsets {
+            Some(offsets) => {
+                Region { address: whole.address + offsets.start, size: offsets.end - offsets.start, ..whole }
+            }
+            None => whole,
+        })
     }
 
     pub fn resources(&self, kernel: &Kernel) -> Result<Resources> {
@@ -72,8 +65,8 @@ impl Context {
 
     pub(crate) fn forget(&self, library: &Library) {
         let instance = self.instances.lock().remove(&library.id);
-        let variables = instance.iter().flat_map(|instance| addresses(&instance.variables));
-        variables.for_each(|address| self.device.free(address, Origin::System, None));
+        let variables = instance.iter().flat_map(|instance| &instance.variables);
+        variables.for_each(|variable| self.device.free(variable.address(), Origin::System, None));
     }
 
     fn with_instance<T>(&self, library: &Library, action: impl FnOnce(&mut Instance) -> Result<T>) -> Result<T> {
@@ -84,40 +77,7 @@ impl Context {
     }
 
     fn instantiate(&self, library: &Library) -> Result<Instance> {
-        if let Some(AmdCode { object, .. }) = library.amd() {
-            if crate::logging::is_requested() {
-                self.device.output.report("lanescope: warning: log points and --trap-nan do not apply to AMD's code\n");
-            }
-            let image = self.device.allocate(
-                (self.id(), Origin::System),
-                object.size(),
-                Kind::Variable,
-                Some("code object"),
-            )?;
-            object.load(image.address(), |offset, bytes| _ = image.write(offset, bytes));
-            return Ok(Instance { variables: vec![image], kernels: HashMap::new() });
-        }
-        let module = library.module()?;
-        let mut managed = library.managed.lock();
-        let allocate = |(index, variable): (usize, &Variable)| {
-            let (owner, kind) = match variable.storage {
-                Storage::Global => (self.id(), Kind::Variable),
-                Storage::Constant => (self.id(), Kind::Constant),
-                Storage::Managed => (library.id, Kind::Managed),
-            };
-            let fresh = || self.device.allocate((owner, Origin::System), variable.size, kind, Some(&variable.name));
-            managed.get(&index).cloned().map_or_else(fresh, Ok)
-        };
-        let variables = module.variables().iter().enumerate().map(allocate).collect::<Result<Vec<_>>>()?;
-        let mut fits = true;
-        let write = |index, offset, bytes: &[u8]| {
-            fits &= managed.contains_key(&index) || variables[index].write(offset, bytes).is_ok();
-        };
-        module.initialize(&addresses(&variables), write).map_err(invalid_ptx)?;
-        if !fits {
-            return Err(Code::InvalidPtx.because("an initialiser is larger than its variable"));
-        }
-        managed.extend(variables.iter().cloned().enumerate().filter(|(_, variable)| variable.kind() == Kind::Managed));
+        let variables = library.module()?.instantiate(self, library.id)?;
         Ok(Instance { variables, kernels: HashMap::new() })
     }
 
@@ -129,7 +89,8 @@ impl Context {
             (None, None) if self.device.settings().counts => Mode::Count,
             (None, None) => Mode::Run,
         };
-        let Lowered { mut code, needs_whole_warps, target, card, shared_limit } = lower(kernel, variables, mode)?;
+        let lowered = kernel.library().module()?.lower(kernel.name(), variables, mode)?;
+        let mut code = lowered.code;
         let plan = self.device.checking.as_ref().map(|checking| checking.instrument(kernel, &mut code));
         if mode == Mode::Debug {
             lanescope_debug::instrument(&mut code);
@@ -140,12 +101,8 @@ impl Context {
         let program = self.device.engine.compile(code);
         let required = entry.required_block.map(lanescope_ir::volume);
         let constants = variables.iter().filter(|variable| variable.kind() == Kind::Constant);
-        let (usage, function) = match kernel.library().image()? {
-            Image::Ptx(module, usage) => (usage.get(kernel.name()), module.ptx().function(kernel.name())),
-            Image::Amd(_) => (None, None),
-        };
-        let directive = |directive| function.and_then(|function| function.directive(directive));
-        let register_limit = directive(Directive::Maxnreg).and_then(<[u32]>::first).copied().unwrap_or(u32::MAX);
+        let usage = lowered.usage;
+        let register_limit = lowered.max_registers.unwrap_or(u32::MAX);
         let shared = usage.map_or(program.shared_size(), |usage| usage.shared);
         let resources = Resources {
             registers: usage.map_or(card::ASSUMED_REGISTERS.min(register_limit), |usage| usage.registers),
@@ -153,59 +110,20 @@ impl Context {
             launch_bound: entry.max_threads.or(required).unwrap_or(u32::MAX).min(card::THREADS_PER_BLOCK),
             required_block: entry.required_block,
             shared,
-            max_dynamic_shared: shared_limit.saturating_sub(shared),
+            max_dynamic_shared: lowered.shared_limit.saturating_sub(shared),
             carveout: None,
             constant: constants.map(|constant| constant.size()).sum::<u64>() as u32,
             local: usage.and_then(|usage| usage.local).unwrap_or(program.frame_size()),
-            target,
-            card,
+            target: lowered.target,
+            card: lowered.card,
             clusters: Clusters {
                 required: entry.required_cluster,
                 are_needed: entry.needs_clusters,
-                make_up_grid: directive(Directive::Blocksareclusters).is_some(),
+                make_up_grid: lowered.blocks_are_clusters,
                 limit: entry.max_cluster.unwrap_or(u32::MAX),
                 may_be_large: false,
             },
         };
-        Ok((Compiled { program, plan, tally, needs_whole_warps }, resources))
+        Ok((Compiled { program, plan, tally, needs_whole_warps: lowered.needs_whole_warps }, resources))
     }
-}
-
-struct Lowered {
-    code: lanescope_ir::Kernel,
-    needs_whole_warps: bool,
-    target: u32,
-    card: Card,
-    /// For a block of a kernel that does not ask for more.
-    shared_limit: u32,
-}
-
-fn lower(kernel: &Kernel, variables: &[Arc<Allocation>], mode: Mode) -> Result<Lowered> {
-    let module = match kernel.library().image()? {
-        Image::Ptx(module, _) => module,
-        Image::Amd(_) if mode == Mode::Debug => {
-            return Err(Code::NotSupported.because("AMD kernels cannot be debugged"));
-        }
-        Image::Amd(amd) => {
-            let lowered = amd.object.lower(amd.kernel(kernel.name())?, variables[0].address(), mode == Mode::Count);
-            let card = Card::AMD;
-            let code = lowered.kernel;
-            let needs_whole_warps = lowered.is_lockstep;
-            return Ok(Lowered {
-                code,
-                needs_whole_warps,
-                target: card.architecture,
-                card,
-                shared_limit: amd::SHARED_PER_BLOCK,
-            });
-        }
-    };
-    let target = module.target().map_or(Card::current().architecture, |target| target.sm);
-    let card = Card::for_code(target);
-    if let Some(target) = module.target().filter(|it| Card::chosen().is_some() && !it.runs_on(card.architecture)) {
-        let reason = format!("`{kernel}` was compiled for {target}, and the device is {card}");
-        return Err(crate::Error { is_limitation: false, ..Code::NoKernelImage.because(reason) });
-    }
-    let code = module.lower(kernel.name(), &addresses(variables), mode, card.architecture).map_err(invalid_ptx)?;
-    Ok(Lowered { code, needs_whole_warps: false, target, card, shared_limit: card::SHARED_PER_BLOCK })
 }

@@ -7,6 +7,7 @@ use std::sync::Arc;
 
 use parking_lot::{MappedMutexGuard, Mutex, MutexGuard};
 
+use crate::func_attributes::{AttributesByDevice, FuncAttributes};
 use crate::{Card, Code, Library, Result, card};
 
 /// Making one reads nothing; its library is parsed when something is asked of it.
@@ -14,7 +15,7 @@ use crate::{Card, Code, Library, Result, card};
 pub struct Kernel {
     library: Arc<Library>,
     name: CString,
-    wishes: Arc<Mutex<Wishes>>,
+    attributes: Arc<Mutex<AttributesByDevice>>,
     portability: Portability,
 }
 
@@ -36,17 +37,6 @@ impl Portability {
         }
         resources
     }
-}
-
-/// The attributes that the program has set for one kernel, by the device that they hold on.
-pub(crate) type Wishes = [Attributes; card::MOST as usize];
-
-#[derive(Clone, Copy, Default)]
-pub(crate) struct Attributes {
-    max_dynamic_shared: Option<u32>,
-    carveout: Option<u32>,
-    cluster: [u32; 3],
-    allows_large_clusters: bool,
 }
 
 /// What a kernel takes, in bytes unless it says otherwise.
@@ -93,11 +83,11 @@ impl Clusters {
 
 impl Kernel {
     pub fn new(library: &Arc<Library>, name: &str) -> Self {
-        let wishes = Arc::clone(library.wishes.lock().entry(name.into()).or_default());
+        let attributes = Arc::clone(library.attributes.lock().entry(name.into()).or_default());
         Self {
             library: Arc::clone(library),
             name: CString::new(name).unwrap_or_default(),
-            wishes,
+            attributes,
             portability: Portability::default(),
         }
     }
@@ -131,18 +121,18 @@ impl Kernel {
 
     /// `resources` with this kernel's attributes on a device applied.
     pub(crate) fn adjust(&self, ordinal: i32, resources: Resources) -> Resources {
-        let wishes = *self.attributes(ordinal);
-        let required = resources.clusters.required.or(Some(wishes.cluster).filter(|sides| !sides.contains(&0)));
+        let attributes = *self.attributes(ordinal);
+        let required = resources.clusters.required.or(Some(attributes.cluster).filter(|sides| !sides.contains(&0)));
         self.portability.apply(Resources {
-            max_dynamic_shared: wishes.max_dynamic_shared.unwrap_or(resources.max_dynamic_shared),
-            carveout: wishes.carveout,
-            clusters: Clusters { required, may_be_large: wishes.allows_large_clusters, ..resources.clusters },
+            max_dynamic_shared: attributes.max_dynamic_shared.unwrap_or(resources.max_dynamic_shared),
+            carveout: attributes.carveout,
+            clusters: Clusters { required, may_be_large: attributes.allows_large_clusters, ..resources.clusters },
             ..resources
         })
     }
 
-    fn attributes(&self, ordinal: i32) -> MappedMutexGuard<'_, Attributes> {
-        MutexGuard::map(self.wishes.lock(), |wishes| &mut wishes[ordinal as usize])
+    fn attributes(&self, ordinal: i32) -> MappedMutexGuard<'_, FuncAttributes> {
+        MutexGuard::map(self.attributes.lock(), |attributes| &mut attributes[ordinal as usize])
     }
 
     pub fn set_cluster_side(&self, ordinal: i32, axis: usize, blocks: u32) {

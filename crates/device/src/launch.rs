@@ -17,7 +17,8 @@ use crate::instance::Compiled;
 use crate::nested::{Child, Children};
 use crate::printing::Printer;
 use crate::services::Services;
-use crate::{Code, Context, Device, Error, Kernel, Limit, Result, Shape, Stream, amd};
+use crate::shape::pad_to_whole_warps;
+use crate::{Code, Context, Device, Error, Kernel, Limit, Result, Shape, Stream};
 
 /// How long running blocks get to say where they stand.
 const SURVEY_PATIENCE: Duration = Duration::from_millis(200);
@@ -48,7 +49,7 @@ impl Context {
         }
         let shape = shape.resolve(&resources);
         shape.check(&resources).map_err(|(code, reason)| refuse(code, reason))?;
-        if compiled.needs_whole_warps && amd::with_whole_waves(shape.block).is_none() {
+        if compiled.needs_whole_warps && pad_to_whole_warps(shape.block).is_none() {
             return Err(refuse(
                 Code::NotSupported,
                 format!("the last wave of block {} cannot be filled", Triple(shape.block)),
@@ -115,13 +116,15 @@ impl Context {
         let device = &*self.device;
         let Compiled { program, plan, tally, needs_whole_warps } = compiled;
         let Shape { grid, block, cluster, dynamic_shared, is_cooperative, .. } = running.shape;
-        let block = if needs_whole_warps { amd::with_whole_waves(block).unwrap_or(block) } else { block };
+        let block = if needs_whole_warps { pad_to_whole_warps(block).unwrap_or(block) } else { block };
         let allocate =
             || device.allocate((self.id(), Origin::System), WORKSPACE_SIZE, Kind::Variable, Some("grid barrier"));
-        let buffers = self.dispatch(&running.kernel, running.shape, &mut parameters).and_then(|printf_buffer| {
-            Ok((printf_buffer, is_cooperative.then(allocate).transpose()?.map(|it| it.address())))
+        let buffers = running.kernel.library().module().and_then(|module| {
+            let output_buffer = module.prepare_launch(self, running.kernel.name(), running.shape, &mut parameters)?;
+            let workspace = is_cooperative.then(allocate).transpose()?.map(|workspace| workspace.address());
+            Ok((module, output_buffer, workspace))
         });
-        let (printf_buffer, workspace) = match buffers {
+        let (module, output_buffer, workspace) = match buffers {
             Ok(buffers) => buffers,
             Err(Error { code, .. }) => {
                 let error = code.because(format!("no memory is left for the buffers of `{}`", running.kernel));
@@ -160,9 +163,9 @@ impl Context {
         // A failure from here on cancels this launch; one just before must be noticed now.
         let outcome = if self.check().is_ok() { self.execute(&running, launch) } else { Ok(()) };
         drop(stage);
-        printf_buffer
-            .zip(running.kernel.library().amd())
-            .inspect(|(buffer, code)| device.empty_printf_buffer(code, buffer));
+        if let Some(buffer) = output_buffer {
+            module.finish_launch(device, &buffer);
+        }
         device.publish(running.take_findings());
         workspace.inspect(|&address| device.free(address, Origin::System, None));
         device.running.fetch_sub(1, Relaxed);
@@ -188,7 +191,7 @@ impl Context {
             launch,
             kernel: running.kernel.name(),
             module: library.id,
-            ptx: library.ptx(),
+            ptx: library.assembly(),
             variable: &|name| self.variable(library, name).ok().map(|variable| variable.address),
             explain: &|fault| Finding::of_fault(running.scene(device), fault).to_string(),
             watcher: running.watcher.get().cloned(),
@@ -205,7 +208,7 @@ impl Running {
     pub fn scene<'a>(&'a self, device: &'a Device) -> Scene<'a> {
         let Shape { grid, block, .. } = self.shape;
         let kernel = self.kernel.name();
-        let ptx = self.kernel.library().ptx();
+        let ptx = self.kernel.library().assembly();
         Scene { kernel, grid, block, ptx, memory: &device.memory, launcher: &self.host_trace }
     }
 

@@ -31,10 +31,10 @@
 //! # Ok::<(), Error>(())
 //! ```
 
-mod amd;
 mod array;
 pub mod card;
 mod checking;
+mod code_module;
 mod condition;
 mod context;
 mod copy;
@@ -43,12 +43,13 @@ mod dump;
 mod error;
 mod event;
 mod fault;
+mod frontend;
+mod func_attributes;
 mod graph_memory;
 mod instance;
 mod kernel;
 mod launch;
 mod library;
-mod logging;
 mod mapping;
 mod memory;
 mod nested;
@@ -65,12 +66,10 @@ mod settings;
 mod shape;
 mod sharing;
 mod stream;
-mod usage;
 pub mod visibility;
 
 use std::sync::atomic::{AtomicU64, Ordering};
 
-pub use amd::SHARED_PER_BLOCK as AMD_SHARED_PER_BLOCK;
 pub use array::Array;
 pub use card::Card;
 pub use condition::Condition;
@@ -79,21 +78,21 @@ pub use copy::{Extent, Rows, Side, Timing};
 pub use device::Device;
 pub use error::{Code, Error, Result};
 pub use event::Event;
+pub use frontend::{join, link, ptx_in, ptx_of};
 pub use graph_memory::GraphAllocation;
 pub use kernel::{Clusters, Kernel, Portability, Resources};
 pub use lanescope_debuginfo::{HostFrame, HostTrace, is_python_package};
 pub use lanescope_engine::{Allocation, Bytes, Extent as Region, Kind, Memory, Permissions, Protection};
 pub use lanescope_ir::{address, tensor, texture, volume};
 pub use lanescope_report::Misuse;
-pub use library::{Library, join, link, ptx_in, ptx_of};
-pub use logging::LOG_VARIABLE;
+pub use library::Library;
 pub use mapping::{GRANULARITY, Mapping, Physical};
 pub use operation::{Access, Operand, StreamOp};
 pub use output::Console;
 pub use pool::{Pool, PoolUsage};
 pub use primary::Primary;
 pub use reporter::{Reporter, report_limitation};
-pub use settings::Settings;
+pub use settings::{LOG_VARIABLE, Settings};
 pub use shape::Shape;
 pub use sharing::Ticket;
 pub use stream::Stream;

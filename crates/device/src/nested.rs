@@ -39,7 +39,8 @@ impl Children {
     /// Serves a function of the device runtime, named without [`PREFIX`], if it is one of those here.
     pub fn call(
         &mut self,
-        (context, library): (&Context, &Arc<Library>),
+        context: &Context,
+        library: &Arc<Library>,
         function: &str,
         arguments: &[u64],
         thread: &Thread,
@@ -68,7 +69,7 @@ impl Children {
     }
 
     fn configure(&mut self, context: &Context, library: &Arc<Library>, address: u64, shape: Shape) -> Result<u64> {
-        let entry = library.module()?.kernel_at(address).ok_or(Code::InvalidFunction)?;
+        let entry = library.module()?.kernel_at(address)?;
         let kernel = Arc::new(Kernel::new(library, &entry.name));
         let size = entry.parameter_size as usize;
         let (compiled, shape) = context.prepare(&kernel, shape, size)?;

@@ -1,4 +1,4 @@
-//! The functions that CUDA's device code calls but does not define.
+//! The functions that device code calls but does not define, such as `vprintf` and `malloc`. A front end can add its own.
 
 use std::sync::Arc;
 use std::sync::atomic::Ordering::Relaxed;
@@ -8,14 +8,13 @@ use lanescope_engine::{Channel, FaultKind, Host, Kind, Thread, ThreadSnapshot};
 use lanescope_print::Category;
 use lanescope_print::nvidia::{Call, Stores, c_string};
 
+use crate::code_module::HostCallResult;
 use crate::launch::Running;
 use crate::printing::Printer;
 use crate::{Context, Limit, nested};
 
 /// Device malloc hands out multiples of this.
 const HEAP_GRANULE: u64 = 16;
-
-type Outcome = Result<u64, FaultKind>;
 
 /// Serves one launch.
 pub struct Services {
@@ -25,7 +24,7 @@ pub struct Services {
 }
 
 impl Host for Services {
-    fn call(&self, function: &str, arguments: &[u64], thread: &mut Thread) -> Outcome {
+    fn call(&self, function: &str, arguments: &[u64], thread: &mut Thread) -> HostCallResult {
         let context = &*self.context;
         match (function, arguments) {
             ("vprintf", &[format, arguments, narrow, wide]) => {
@@ -39,7 +38,6 @@ impl Host for Services {
                 }
                 Err(FaultKind::Assertion)
             }
-            (lanescope_amd::HOSTCALL, &[packets]) => context.device.serve_hostcalls(packets).map(|()| 0),
             ("malloc", &[size]) => Ok(context.heap_allocate(size, thread).unwrap_or(0)),
             // Every allocation is aligned far more strictly than anyone can ask.
             ("__nv_aligned_device_malloc_impl", &[size, _]) => Ok(context.heap_allocate(size, thread).unwrap_or(0)),
@@ -48,9 +46,14 @@ impl Host for Services {
                 context.set_condition(handle, value as u32).then_some(0).ok_or(FaultKind::BadCondition { handle })
             }
             _ => {
-                let parent = (context, self.launch.kernel.library());
+                let library = self.launch.kernel.library();
+                let module = library.module().ok();
+                if let Some(result) = module.and_then(|module| module.host_call(&context.device, function, arguments)) {
+                    return result;
+                }
                 let nested = function.strip_prefix(nested::PREFIX);
-                let result = nested.and_then(|name| self.launch.children.lock().call(parent, name, arguments, thread));
+                let result =
+                    nested.and_then(|name| self.launch.children.lock().call(context, library, name, arguments, thread));
                 result.ok_or_else(|| FaultKind::Unsupported(lanescope_debuginfo::demangle(function)))
             }
         }
@@ -87,7 +90,7 @@ impl Context {
         allocation.inspect_err(|_| _ = self.heap_used.fetch_sub(charge, Relaxed)).ok().map(|block| block.address())
     }
 
-    fn heap_free(&self, address: u64, thread: &Thread) -> Outcome {
+    fn heap_free(&self, address: u64, thread: &Thread) -> HostCallResult {
         if address != 0 {
             let block = self.device.freeable(address, &[Kind::Heap]).ok_or(FaultKind::BadFree { address })?;
             self.device.free(address, self.origin(thread), None);

@@ -1,16 +1,54 @@
 //! What the user can choose about the device.
+//!
+//! A [`Device`](crate::Device) is given its [`Settings`]. The few choices that are needed before there is a device are
+//! in [`ProcessSettings`].
 
 use std::fmt::Display;
 use std::num::{NonZeroU16, NonZeroU32, NonZeroUsize};
 use std::path::PathBuf;
 use std::str::FromStr;
+use std::sync::LazyLock;
 
 use lanescope_engine::{Jit, Simd};
+use lanescope_instrument::Request;
 use lanescope_print::Filter;
 use lanescope_report::{Kind, Suppressions};
 
 use crate::dump::DumpFolder;
 use crate::{Card, Code, Result, card};
+
+/// The variable that holds the log points, as a [`Request`] in JSON.
+pub const LOG_VARIABLE: &str = "LANESCOPE_LOG";
+
+/// The settings that decide how images are read. A program can link and load images before it has a device, as with
+/// nvJitLink, so these are read once for the whole process.
+pub struct ProcessSettings {
+    /// The GPU that the user has named. An invalid name counts as none here, and fails [`Settings::from_environment`].
+    pub chosen_card: Option<Card>,
+    /// An invalid request fails each PTX module that is loaded.
+    pub log_request: Option<serde_json::Result<Request>>,
+}
+
+impl ProcessSettings {
+    pub fn get() -> &'static Self {
+        static SETTINGS: LazyLock<ProcessSettings> = LazyLock::new(|| ProcessSettings {
+            chosen_card: std::env::var(card::VARIABLE).ok().and_then(|name| name.parse().ok()),
+            log_request: std::env::var(LOG_VARIABLE).ok().map(|json| serde_json::from_str(&json)),
+        });
+        &SETTINGS
+    }
+
+    pub fn card(&self) -> Card {
+        self.chosen_card.unwrap_or(card::DEFAULT)
+    }
+}
+
+impl Card {
+    /// The GPU that this process reports to the program.
+    pub fn current() -> Card {
+        ProcessSettings::get().card()
+    }
+}
 
 #[derive(Clone, Debug)]
 pub struct Settings {

@@ -18,6 +18,14 @@ pub struct Shape {
 /// `CU_LAUNCH_KERNEL_REQUIRED_BLOCK_DIM`: for a kernel that requires a block size, this stands for that.
 const REQUIRED_BLOCK: [u32; 3] = [1; 3];
 
+/// Grows the outermost dimension of `block` to fill its last warp. `None` if the block would then have too many threads.
+pub fn pad_to_whole_warps(mut block: [u32; 3]) -> Option<[u32; 3]> {
+    let threads = block.iter().product::<u32>();
+    let axis = block.iter().rposition(|&size| size > 1).unwrap_or(0);
+    block[axis] = threads.next_multiple_of(card::WARP_SIZE).div_ceil(threads / block[axis]);
+    (block.iter().product::<u32>() <= card::THREADS_PER_BLOCK).then_some(block)
+}
+
 impl Shape {
     pub fn new(grid: [u32; 3], block: [u32; 3], dynamic_shared: u64) -> Shape {
         Shape { grid, block, cluster: None, dynamic_shared, is_cooperative: false }

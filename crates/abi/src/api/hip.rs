@@ -65,7 +65,7 @@ struct BundleWrapper([u32; 2], Address);
 /// The attributes in which gfx1100 differs from the card that CUDA programs see.
 fn own_attribute(cuda_attribute: u32) -> Option<u32> {
     match cuda_attribute {
-        8 => Some(lanescope_device::AMD_SHARED_PER_BLOCK),
+        8 => Some(card::AMD_SHARED_PER_BLOCK),
         75 => Some(11),
         76 | 95 => Some(0),
         _ => None,

@@ -6,6 +6,7 @@ use lanescope_cubin::elf::{Cubin, Section};
 use lanescope_cubin::{EntryKind, Fatbin, Format};
 
 use crate::Card;
+use crate::code_module::Usage;
 
 /// `EIATTR_*`
 const MIN_STACK_SIZE: u8 = 0x12;
@@ -15,17 +16,6 @@ const NUM_BARRIERS: u8 = 0x4c;
 const SIZED: u8 = 4;
 /// In a cubin that has the section `.nv.shared.reserved.0`, each kernel's shared memory starts with the system's.
 const RESERVED_SHARED: u64 = 1 << 10;
-
-#[derive(Clone, Copy, Debug)]
-pub struct Usage {
-    /// For each thread.
-    pub registers: u32,
-    /// The bytes of a thread's stack, unless recursion leaves that open.
-    pub local: Option<u32>,
-    /// The bytes of a block's static shared memory.
-    pub shared: u32,
-    pub barriers: u32,
-}
 
 /// By the name of the kernel. `image` holds PTX for `ptx_target`, which is going to run as `card`.
 ///

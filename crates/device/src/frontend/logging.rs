@@ -1,26 +1,13 @@
 //! Adds the user's log points to each module.
 
-use std::sync::LazyLock;
-
-use lanescope_instrument::Request;
 use lanescope_ptx::Module;
 use lanescope_supervision::Message;
 
+use crate::settings::{LOG_VARIABLE, ProcessSettings};
 use crate::{Code, Result};
 
-/// Holds a [`Request`] as JSON.
-pub const LOG_VARIABLE: &str = "LANESCOPE_LOG";
-
-/// Modules are read before there is a device, so the process holds this.
-static REQUEST: LazyLock<Option<serde_json::Result<Request>>> =
-    LazyLock::new(|| Some(serde_json::from_str(&std::env::var(LOG_VARIABLE).ok()?)));
-
-pub fn is_requested() -> bool {
-    REQUEST.is_some()
-}
-
-pub fn instrument(ptx: String) -> Result<String> {
-    let Some(request) = &*REQUEST else { return Ok(ptx) };
+pub fn instrument(ptx: String, settings: &ProcessSettings) -> Result<String> {
+    let Some(request) = &settings.log_request else { return Ok(ptx) };
     let request = request.as_ref().map_err(|error| Code::NotInitialized.because(format!("{LOG_VARIABLE}: {error}")))?;
     let module = Module::parse(ptx);
     if module.has_errors() {

@@ -1,0 +1,99 @@
+//! What the device needs from a front end.
+//!
+//! The device loads, compiles and launches kernels through [`CodeModule`], and does not know which format they came in.
+//! `frontend/` has one implementation for each format.
+
+use std::ops::Range;
+use std::sync::Arc;
+
+use lanescope_engine::{Allocation, FaultKind};
+use lanescope_lower::{Entry, Mode};
+
+use crate::{Card, Code, Context, Device, Result, Shape};
+
+/// The result of a function that a kernel has called on the host.
+pub type HostCallResult = std::result::Result<u64, FaultKind>;
+
+/// A parsed module of device code. All contexts share it, and each has its own copy of the module's variables.
+pub trait CodeModule: Send + Sync {
+    fn kernels(&self) -> &[Entry];
+
+    fn kernel(&self, name: &str) -> Option<&Entry> {
+        self.kernels().iter().find(|entry| entry.name == name)
+    }
+
+    /// The kernel that a function pointer in device code names, for a launch from another kernel.
+    fn kernel_at(&self, _pointer: u64) -> Result<&Entry> {
+        Err(Code::NotSupported.into())
+    }
+
+    fn variable(&self, name: &str) -> Option<VariableLocation>;
+
+    /// The text that reports quote and that the debugger steps through. Empty if the format has none.
+    fn assembly(&self) -> &str {
+        ""
+    }
+
+    /// Allocates and initialises the module's variables in `context`. Memory that all contexts share is owned by `library_id`.
+    fn instantiate(&self, context: &Context, library_id: u64) -> Result<Vec<Arc<Allocation>>>;
+
+    /// Translates one kernel to IR. `variables` is what [`instantiate`](Self::instantiate) returned.
+    fn lower(&self, kernel: &str, variables: &[Arc<Allocation>], mode: Mode) -> Result<Lowered>;
+
+    /// Adds the hidden arguments of a launch that is about to run. Returns the launch's output buffer, if it needs one.
+    fn prepare_launch(
+        &self,
+        _context: &Context,
+        _kernel: &str,
+        _shape: Shape,
+        _arguments: &mut Vec<u8>,
+    ) -> Result<Option<Arc<Allocation>>> {
+        Ok(None)
+    }
+
+    /// Prints and frees the buffer from [`prepare_launch`](Self::prepare_launch), once the launch has ended.
+    fn finish_launch(&self, _device: &Device, _buffer: &Allocation) {}
+
+    /// Serves a host function that only this format has. `None` leaves the call to the common functions in `services`.
+    fn host_call(&self, _device: &Device, _function: &str, _arguments: &[u64]) -> Option<HostCallResult> {
+        None
+    }
+}
+
+/// Where a variable is among the allocations that [`CodeModule::instantiate`] returns.
+pub struct VariableLocation {
+    /// The index of the allocation.
+    pub allocation: usize,
+    /// The variable's offsets in the allocation, or `None` if it has the allocation to itself.
+    pub offsets: Option<Range<u64>>,
+}
+
+/// A kernel's IR, and what its front end knows of the resources that it needs.
+pub struct Lowered {
+    pub code: lanescope_ir::Kernel,
+    /// The code assumes that every warp is full, so a launch pads its thread blocks.
+    pub needs_whole_warps: bool,
+    /// The compute capability that the kernel was compiled for, times ten.
+    pub target: u32,
+    /// The GPU whose limits apply to the kernel.
+    pub card: Card,
+    /// The bytes of shared memory that a thread block may have without opting in to more.
+    pub shared_limit: u32,
+    /// From `.maxnreg`.
+    pub max_registers: Option<u32>,
+    /// From `.blocksareclusters`.
+    pub blocks_are_clusters: bool,
+    pub usage: Option<Usage>,
+}
+
+/// The resources that the vendor's compiler has given a kernel.
+#[derive(Clone, Copy, Debug)]
+pub struct Usage {
+    /// Registers per thread.
+    pub registers: u32,
+    /// The bytes of a thread's stack, unless recursion leaves that open.
+    pub local: Option<u32>,
+    /// The bytes of a block's static shared memory.
+    pub shared: u32,
+    pub barriers: u32,
+}
