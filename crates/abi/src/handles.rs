@@ -13,8 +13,8 @@ pub struct Handle(pub u64);
 
 impl Handle {
     pub const NULL: Self = Self(0);
-    /// Far from the program's own addresses, which serve as handles for its registered kernels and variables. The
-    /// first 16 are those of the primary contexts.
+    /// The lowest handle that we make. It is far from the program's own addresses, which serve as handles for
+    /// registered kernels and variables. The first 16 handles belong to the primary contexts.
     pub const FIRST: Self = Self(0x4c53 << 32);
 
     fn fresh() -> Self {
@@ -25,7 +25,7 @@ impl Handle {
 
 pub struct Table<T> {
     entries: RwLock<BTreeMap<Handle, Arc<T>>>,
-    /// The error for a handle that is not here.
+    /// The error for a handle that is not in the table.
     missing: Code,
 }
 
@@ -40,7 +40,7 @@ impl<T> Table<T> {
         handle
     }
 
-    /// Adds `value` under one of the program's addresses, unless that is taken. Returns whether it did.
+    /// Adds `value` with one of the program's addresses as its handle. Returns false if that handle is taken.
     pub fn add_as(&self, handle: Handle, value: impl Into<Arc<T>>) -> bool {
         let mut entries = self.entries.write();
         !entries.contains_key(&handle) && entries.insert(handle, value.into()).is_none()

@@ -1,6 +1,6 @@
-//! Ctrl-C, or the SIGTERM of a timeout, while a kernel runs: says where its threads stand.
+//! Reports where a running kernel's threads are, on Ctrl-C or the SIGTERM of a timeout.
 //!
-//! The signal then does what it would have done without us. The handler only wakes a thread, which does the work.
+//! The signal then does what it would have done without us. The handler only wakes a thread, which writes the report.
 #![allow(unsafe_code)]
 
 use std::ffi::{c_int, c_void};
@@ -15,25 +15,25 @@ use crate::state;
 
 const SIGNALS: [c_int; 2] = [libc::SIGINT, libc::SIGTERM];
 /// The report can block on a full pipe, and that must not keep the program alive.
-const PATIENCE: Duration = Duration::from_secs(5);
+const REPORT_TIMEOUT: Duration = Duration::from_secs(5);
 
-struct Watch {
+struct Handlers {
     pipe: c_int,
     previous: [libc::sigaction; SIGNALS.len()],
 }
 
-static WATCH: OnceLock<Watch> = OnceLock::new();
-/// A signal is going to end the process as soon as the report is out.
+static HANDLERS: OnceLock<Handlers> = OnceLock::new();
+/// Set when a signal will end the process as soon as the report is written.
 static DYING: AtomicBool = AtomicBool::new(false);
 
-/// For the program's exit: a signal that came first must decide its status.
+/// Delays the program's exit while a fatal signal is being reported, so that the signal decides the exit status.
 pub fn yield_to_fatal_signal() {
     if DYING.load(Ordering::Relaxed) {
-        thread::sleep(2 * PATIENCE);
+        thread::sleep(2 * REPORT_TIMEOUT);
     }
 }
 
-/// Called at each launch. By the first, a program has usually installed its own handlers, which ours then calls.
+/// Installs the handlers, at the first launch. By then a program has usually installed its own, which ours call.
 pub fn watch() {
     static ONCE: Once = Once::new();
     ONCE.call_once(|| drop(install()));
@@ -48,7 +48,7 @@ fn install() -> std::io::Result<()> {
         action
     });
     thread::Builder::new().name("cuda-interrupt".into()).spawn(|| serve(reader))?;
-    WATCH.get_or_init(|| Watch { pipe: writer.into_raw_fd(), previous });
+    HANDLERS.get_or_init(|| Handlers { pipe: writer.into_raw_fd(), previous });
     for (signal, mut action) in SIGNALS.into_iter().zip(previous) {
         if action.sa_sigaction != libc::SIG_IGN {
             action.sa_flags |=
@@ -61,9 +61,9 @@ fn install() -> std::io::Result<()> {
     Ok(())
 }
 
-/// The program's own handler for `signal`, or `None` if the signal ends it.
+/// The program's own handler for `signal`, or `None` if the signal would end the process.
 fn program_handler(signal: c_int) -> Option<&'static libc::sigaction> {
-    let previous = &WATCH.get()?.previous[SIGNALS.iter().position(|&watched| watched == signal)?];
+    let previous = &HANDLERS.get()?.previous[SIGNALS.iter().position(|&watched| watched == signal)?];
     (previous.sa_sigaction != libc::SIG_DFL).then_some(previous)
 }
 
@@ -73,7 +73,8 @@ extern "C" fn on_signal(signal: c_int, info: *mut libc::siginfo_t, context: *mut
     let woken = unsafe {
         let errno = *libc::__errno_location();
         let byte = signal as u8;
-        let woken = busy && WATCH.get().is_some_and(|watch| libc::write(watch.pipe, (&raw const byte).cast(), 1) == 1);
+        let woken =
+            busy && HANDLERS.get().is_some_and(|handlers| libc::write(handlers.pipe, (&raw const byte).cast(), 1) == 1);
         *libc::__errno_location() = errno;
         woken
     };
@@ -84,7 +85,7 @@ extern "C" fn on_signal(signal: c_int, info: *mut libc::siginfo_t, context: *mut
     }
 }
 
-/// `handler` must be one that the program has installed, and neither of the built-in actions.
+/// Calls the program's signal handler, which must not be `SIG_DFL` or `SIG_IGN`.
 pub fn call_handler(handler: &libc::sigaction, signal: c_int, info: *mut libc::siginfo_t, context: *mut c_void) {
     // SAFETY: the flag says which of the two signatures the program's handler has.
     unsafe {
@@ -107,13 +108,14 @@ fn serve(mut pipe: PipeReader) {
             let _done = done;
             state::started().map(|primary| primary.device().interrupt(survives))
         });
-        let _ = reported.recv_timeout(PATIENCE);
+        let _ = reported.recv_timeout(REPORT_TIMEOUT);
         if !survives {
             die_of(signal);
         }
     }
 }
 
+/// Ends the process with the default action of `signal`.
 pub fn die_of(signal: c_int) {
     // SAFETY: the calls are async-signal-safe, and all zeroes is a valid `sigset_t`.
     unsafe {

@@ -2,6 +2,13 @@
 //!
 //! Programs reach it through a forwarder for each of NVIDIA's sonames, generated from the lists in `exports/`. To add
 //! a function, write it with `entry_points!` in a module of `api`; the forwarders pick it up by its name.
+//!
+//! An entry point decodes its C arguments, calls the device, and turns the result into CUDA's or HIP's error number.
+//!
+//! - No panic reaches the program (`entry`).
+//! - A handle is a key in a table, so a stale handle is an error (`handles`).
+//! - The program's pointers are checked for null, and otherwise trusted, as NVIDIA's library trusts them (`pointers`).
+//! - Hints, such as cache preferences and prefetches, are validated and have no effect.
 #![allow(non_snake_case)]
 
 #[macro_use]
@@ -17,5 +24,6 @@ mod process;
 mod python;
 mod segfault;
 mod state;
+mod sys;
 mod transfer;
 mod verdict;

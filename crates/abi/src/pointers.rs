@@ -1,8 +1,9 @@
 //! The pointers that programs pass in, with null checked.
 //!
-//! Each arrives as an argument of an entry point, or is read through one, or is made by an unsafe `of`. Their methods are safe
-//! on that ground. CUDA's documentation obliges the caller to pass what a signature and its counts describe, and a caller who
-//! does not would crash NVIDIA's library too. A pointer's lifetime is that of the call, so none is kept by accident.
+//! Each wrapper arrives as an argument of an entry point, or is read through one, or is made by an unsafe `of`. That is
+//! why its methods are safe: CUDA's documentation obliges the caller to pass what a signature and its counts describe,
+//! and a caller who does not would crash NVIDIA's library too. A pointer's lifetime is that of the call, so none is
+//! kept by accident.
 #![allow(unsafe_code)]
 
 use std::ffi::{CStr, OsStr, c_char, c_void};
@@ -14,15 +15,15 @@ use std::sync::Arc;
 use lanescope_cubin::Format;
 use lanescope_device::{Allocation, Bytes, Code, Memory, Result};
 
-/// Where a result goes.
+/// An output parameter: a pointer to one value or to an array.
 #[repr(transparent)]
 pub struct Out<'a, T>(*mut T, PhantomData<&'a ()>);
 
-/// A value, or the first of several, to read.
+/// An input parameter: a pointer to one value or to an array.
 #[repr(transparent)]
 pub struct In<'a, T>(*const T, PhantomData<&'a ()>);
 
-macro_rules! copy_whatever_the_target {
+macro_rules! impl_copy_for_any_pointee {
     ($($pointer:ident),*) => {$(
         impl<T> Copy for $pointer<'_, T> {}
         impl<T> Clone for $pointer<'_, T> {
@@ -32,7 +33,7 @@ macro_rules! copy_whatever_the_target {
         }
     )*};
 }
-copy_whatever_the_target!(Out, In);
+impl_copy_for_any_pointee!(Out, In);
 
 /// A place in the static data of a registered module, which outlives the call that names it.
 #[repr(transparent)]
@@ -61,7 +62,7 @@ impl<'a, T: Copy> Out<'a, T> {
     }
 
     /// Sets a result that the caller may decline by passing null.
-    pub fn offer(self, value: T) {
+    pub fn set_optional(self, value: T) {
         let _ = self.set(value);
     }
 
@@ -72,7 +73,7 @@ impl<'a, T: Copy> Out<'a, T> {
         Ok(())
     }
 
-    /// The value that is there now, for a parameter that goes both ways.
+    /// The same pointer for reading, for an in-out parameter.
     pub fn input(self) -> In<'a, T> {
         In(self.0, PhantomData)
     }
@@ -81,7 +82,7 @@ impl<'a, T: Copy> Out<'a, T> {
         if self.0.is_null() { self } else { Self(self.0.wrapping_add(index), PhantomData) }
     }
 
-    /// For a `void *` whose type another argument decides.
+    /// Gives a type to a `void *` whose type depends on another argument.
     pub fn cast<U>(self) -> Out<'a, U> {
         Out(self.0.cast(), PhantomData)
     }
@@ -116,7 +117,7 @@ impl<'a, T: Copy> In<'a, T> {
         Ok(unsafe { self.0.add(index).read_unaligned() })
     }
 
-    /// The field that follows, where `T` is only the start of what the caller passes.
+    /// Reads the field after `T`, where `T` is only a prefix of the caller's struct.
     pub fn after<U: Copy>(self) -> Result<U> {
         Code::InvalidValue.unless(!self.is_null()).and_then(|()| In(self.0.wrapping_add(1).cast(), PhantomData).get())
     }
@@ -171,7 +172,7 @@ impl Address {
         In(self.0 as *const T, PhantomData)
     }
 
-    /// Lets kernels use `size` of the host's bytes here.
+    /// Registers `size` bytes of host memory at this address, so that kernels can use them.
     pub fn register(self, size: usize, memory: &Memory) -> Result<Arc<Allocation>> {
         // SAFETY: the caller must keep the memory until it is unregistered, which waits for all work.
         Ok(unsafe { memory.register(self.check(size)?, size) }.ok_or(Code::AlreadyRegistered)?)
@@ -182,23 +183,24 @@ impl Address {
         Ok(self.0 as *mut u8)
     }
 
-    /// The host's bytes here, for the length of the call.
+    /// Borrows `size` bytes of host memory at this address, for the length of the call.
     pub fn bytes(&self, size: usize) -> Result<&[u8]> {
         // SAFETY: the caller named this many bytes of its memory.
         Ok(unsafe { std::slice::from_raw_parts(self.check(size)?, size) })
     }
 
-    /// One side of a copy, whose rows lie within `size` of the host's bytes here.
+    /// The source or target of a pitched copy, whose rows lie within `size` bytes of host memory at this address.
     pub fn rows(&self, size: usize) -> Result<Bytes<'_>> {
         // SAFETY: the caller named the rows. No reference is made, so the gaps between them and the other side stay free.
         Ok(unsafe { Bytes::from_raw_parts(self.check(size)?, size) })
     }
 
-    /// The fatbin, cubin, PTX text, offload bundle or code object here. Its own headers, or its NUL, give its size.
+    /// The fatbin, cubin, PTX text, offload bundle or code object at this address. Its size comes from its headers or
+    /// its NUL.
     pub fn image(&self) -> Result<&[u8]> {
         let start = self.check(0)?;
         let prefix = |size| self.bytes(size).unwrap_or_default();
-        // One byte at a time, since this may be a short string instead.
+        // Compared one byte at a time, since the image may be a string that is shorter than the magic number.
         if lanescope_amd::BUNDLE_START.iter().any(|magic| (1..=magic.len()).all(|size| prefix(size) == &magic[..size]))
         {
             return self.bytes(lanescope_amd::bundle_size(prefix)?);

@@ -1,4 +1,4 @@
-//! The process that we are a guest in: its C streams, its exit and fork, and its dynamic linker.
+//! The process that has loaded this library: its C streams, its exit and fork, and its dynamic linker.
 #![allow(unsafe_code)]
 
 use std::ffi::{CStr, CString, OsStr, c_void};
@@ -17,9 +17,9 @@ unsafe extern "C" {
 }
 
 /// Device output goes through C's `stdout`, so that it takes its place among what the host has printed.
-pub struct Streams;
+pub struct StandardStreams;
 
-impl Console for Streams {
+impl Console for StandardStreams {
     fn write_output(&self, bytes: &[u8]) {
         // SAFETY: the C library keeps `stdout` valid, and locks it.
         unsafe {
@@ -35,7 +35,7 @@ impl Console for Streams {
 
 /// Writes to stderr, after whatever the program has printed so far.
 pub fn write_error(bytes: &[u8]) {
-    Streams.write_output(b"");
+    StandardStreams.write_output(b"");
     let _ = std::io::stderr().write_all(bytes);
 }
 
@@ -46,7 +46,7 @@ pub fn physical_memory() -> u64 {
 
 static FORKED: AtomicBool = AtomicBool::new(false);
 
-/// A child has the device's state but none of its threads, so it must leave the device alone.
+/// A forked child has the device's state but none of its threads, so it must not use the device.
 pub fn is_forked_child() -> bool {
     FORKED.load(Ordering::Relaxed)
 }

@@ -1,4 +1,4 @@
-//! Where a Python program was when it called, for reports that name its lines.
+//! Python backtraces, so that a report can name the script's line that made a call.
 #![allow(unsafe_code)]
 
 use std::ffi::{CStr, c_char, c_int, c_void};
@@ -7,7 +7,7 @@ use std::sync::LazyLock;
 use lanescope_device::{HostFrame, is_python_package};
 
 const MAX_FRAMES: usize = 48;
-const MAX_OWN_FRAMES: usize = 4;
+const MAX_USER_FRAMES: usize = 4;
 
 type Object = *mut c_void;
 
@@ -48,65 +48,69 @@ pub fn is_present() -> bool {
     INTERPRETER.is_some()
 }
 
-/// The calling thread's frames in the user's own files, or without any, its innermost one.
+/// The calling thread's frames in the user's own files or, if there are none, its innermost frame.
 ///
-/// It takes the interpreter's lock, so the caller must hold none of ours.
+/// This takes the GIL, so the caller must hold none of our locks.
 pub fn frames() -> Option<Vec<HostFrame>> {
     let python = INTERPRETER.as_ref()?;
-    // SAFETY: these two may be called at any time. The rest run under the lock, on references that are owned here.
+    // SAFETY: these two may be called at any time. The rest run under the GIL, on references that are owned here.
     unsafe {
         let thread = (python.PyGILState_GetThisThreadState)();
         if (python.Py_IsInitialized)() == 0 || thread.is_null() {
             return None;
         }
-        let lock = (python.PyGILState_Ensure)();
-        // An exception that is on its way must not be disturbed.
-        let frames = (python.PyErr_Occurred)().is_null().then(|| python.walk(thread));
-        (python.PyGILState_Release)(lock);
+        let gil = (python.PyGILState_Ensure)();
+        // A pending exception must not be disturbed.
+        let frames = (python.PyErr_Occurred)().is_null().then(|| python.walk_stack(thread));
+        (python.PyGILState_Release)(gil);
         frames.filter(|frames| !frames.is_empty())
     }
 }
 
 impl Interpreter {
     /// # Safety
-    /// The caller holds the lock, and `thread` is its own state.
-    unsafe fn walk(&self, thread: Object) -> Vec<HostFrame> {
-        let mut own = Vec::new();
+    /// The caller holds the GIL, and `thread` is its own state.
+    unsafe fn walk_stack(&self, thread: Object) -> Vec<HostFrame> {
+        let mut user_frames = Vec::new();
         let mut innermost = None;
         // SAFETY: each frame and code object is a new reference, which is used and then given up.
         unsafe {
             let mut frame = (self.PyThreadState_GetFrame)(thread);
             for _ in 0..MAX_FRAMES {
-                if frame.is_null() || own.len() == MAX_OWN_FRAMES {
+                if frame.is_null() || user_frames.len() == MAX_USER_FRAMES {
                     break;
                 }
                 let code = (self.PyFrame_GetCode)(frame);
-                let file = self.text(code, c"co_filename");
-                let is_own = !is_python_package(&file) && !file.starts_with("<frozen");
+                let file = self.string_attribute(code, c"co_filename");
+                let is_user_code = !is_python_package(&file) && !file.starts_with("<frozen");
                 let describe = |file| HostFrame {
-                    function: Some(self.text(code, c"co_name")),
+                    function: Some(self.string_attribute(code, c"co_name")),
                     source: Some((file, (self.PyFrame_GetLineNumber)(frame).max(0) as u32)),
                     object: String::new(),
                     address: 0,
                 };
-                if is_own {
-                    own.push(describe(file));
+                if is_user_code {
+                    user_frames.push(describe(file));
                 } else if innermost.is_none() {
                     innermost = Some(describe(file));
                 }
-                // What has called the user's code is a test runner or the like.
-                let outer = if is_own || own.is_empty() { (self.PyFrame_GetBack)(frame) } else { std::ptr::null_mut() };
+                // The frames outside the user's code belong to a test runner or the like.
+                let outer = if is_user_code || user_frames.is_empty() {
+                    (self.PyFrame_GetBack)(frame)
+                } else {
+                    std::ptr::null_mut()
+                };
                 (self.Py_DecRef)(code);
                 (self.Py_DecRef)(std::mem::replace(&mut frame, outer));
             }
             (self.Py_DecRef)(frame);
         }
-        if own.is_empty() { innermost.into_iter().collect() } else { own }
+        if user_frames.is_empty() { innermost.into_iter().collect() } else { user_frames }
     }
 
     /// # Safety
-    /// The caller holds the lock and a reference to `object`.
-    unsafe fn text(&self, object: Object, attribute: &CStr) -> String {
+    /// The caller holds the GIL and a reference to `object`.
+    unsafe fn string_attribute(&self, object: Object, attribute: &CStr) -> String {
         // SAFETY: the text lives as long as the reference to its object, and either can be null.
         unsafe {
             let value = (self.PyObject_GetAttrString)(object, attribute.as_ptr());

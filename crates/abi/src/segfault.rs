@@ -1,4 +1,4 @@
-//! While a program is checked: records its crash, and explains one that comes of following a device pointer on the host.
+//! Under `check`, records a crash of the program, and explains a segfault on a device pointer.
 #![allow(unsafe_code)]
 
 use std::ffi::{c_int, c_void};
@@ -15,15 +15,15 @@ use crate::{interrupt, state};
 
 /// The program may have a stack of its own for these signals, to survive an overflow.
 const FLAGS: c_int = libc::SA_SIGINFO | libc::SA_ONSTACK;
-/// For reading debug information. The handler's own stack may be a few pages.
+/// The stack size for the report, which reads debug information. The handler's own stack may be only a few pages.
 const REPORT_STACK: usize = 2 << 20;
 /// How long the report may take before it counts as deadlocked.
-const REPORT_PATIENCE: Duration = Duration::from_secs(20);
+const REPORT_TIMEOUT: Duration = Duration::from_secs(20);
 
-const CRASHES: [c_int; 5] = [libc::SIGSEGV, libc::SIGBUS, libc::SIGILL, libc::SIGFPE, libc::SIGABRT];
+const CRASH_SIGNALS: [c_int; 5] = [libc::SIGSEGV, libc::SIGBUS, libc::SIGILL, libc::SIGFPE, libc::SIGABRT];
 
-/// The program's own action for each of [`CRASHES`].
-static PREVIOUS: OnceLock<[libc::sigaction; CRASHES.len()]> = OnceLock::new();
+/// The program's own action for each of [`CRASH_SIGNALS`].
+static PREVIOUS: OnceLock<[libc::sigaction; CRASH_SIGNALS.len()]> = OnceLock::new();
 
 pub fn watch() {
     // SAFETY: all zeroes is a valid `sigaction`, and `on_crash` has the signature that SA_SIGINFO asks for.
@@ -38,11 +38,11 @@ pub fn watch() {
         }
         previous
     };
-    PREVIOUS.get_or_init(|| CRASHES.map(install));
+    PREVIOUS.get_or_init(|| CRASH_SIGNALS.map(install));
 }
 
 fn program_handler(signal: c_int) -> Option<&'static libc::sigaction> {
-    let previous = &PREVIOUS.get()?[CRASHES.iter().position(|&crash| crash == signal)?];
+    let previous = &PREVIOUS.get()?[CRASH_SIGNALS.iter().position(|&crash| crash == signal)?];
     (![libc::SIG_DFL, libc::SIG_IGN].contains(&previous.sa_sigaction)).then_some(previous)
 }
 
@@ -56,7 +56,7 @@ extern "C" fn on_crash(signal: c_int, info: *mut libc::siginfo_t, context: *mut 
     if let Some(handler) = program_handler(signal) {
         return interrupt::call_handler(handler, signal, info, context);
     }
-    // A fork shares its parent's record, and has not used the device.
+    // A forked child shares its parent's progress record, and has not used the device.
     if state::started().is_some() {
         progress::record_crash(signal);
     }
@@ -67,13 +67,14 @@ extern "C" fn on_crash(signal: c_int, info: *mut libc::siginfo_t, context: *mut 
     }
 }
 
-/// This is not async-signal-safe. It stays on the thread that faulted, because that thread may hold the lock of a C
-/// stream or of the dynamic linker, and those are recursive. A watchdog ends the process if another lock is in the way.
+/// Reports the host's access to a device address. This is not async-signal-safe. It stays on the faulting thread,
+/// because that thread may hold the lock of a C stream or of the dynamic linker, and those locks are recursive. A
+/// watchdog ends the process if the report blocks on another lock.
 fn report(device: &Device, address: u64) {
     let trace = HostTrace::capture_in_handler();
     let (_reporting, reported) = mpsc::channel::<()>();
     let _ = thread::Builder::new().spawn(move || {
-        if reported.recv_timeout(REPORT_PATIENCE) == Err(RecvTimeoutError::Timeout) {
+        if reported.recv_timeout(REPORT_TIMEOUT) == Err(RecvTimeoutError::Timeout) {
             interrupt::die_of(libc::SIGSEGV);
         }
     });

@@ -10,7 +10,7 @@ use parking_lot::Mutex;
 use smallvec::SmallVec;
 
 use crate::api::Configuration;
-use crate::entry::Call;
+use crate::entry::ApiCall;
 use crate::graph::{Operation, capture};
 use crate::handles::{Handle, Table};
 use crate::{process, segfault};
@@ -18,7 +18,7 @@ use crate::{process, segfault};
 const LEGACY_STREAM: Handle = Handle(1);
 const PER_THREAD_STREAM: Handle = Handle(2);
 
-/// One for each device.
+/// The primary context of each device.
 static PRIMARIES: OnceLock<Result<Vec<Primary>>> = OnceLock::new();
 pub static CONTEXTS: Table<Context> = Table::new(Code::InvalidContext);
 /// A destroyed context can still be made current, and then every call in it fails.
@@ -28,8 +28,9 @@ pub static EVENTS: Table<Event> = Table::new(Code::InvalidHandle);
 
 #[derive(Default)]
 pub struct Thread {
+    /// The context stack. Its top is the current context.
     pub contexts: RefCell<SmallVec<[Handle; 4]>>,
-    /// Those of `<<<...>>>` whose arguments are still being evaluated.
+    /// The configurations of `<<<...>>>` launches whose arguments are still being evaluated.
     pub configurations: RefCell<SmallVec<[Configuration; 2]>>,
     pub last_error: Cell<Option<Code>>,
     pub capture_mode: Cell<u32>,
@@ -38,7 +39,7 @@ pub struct Thread {
 }
 
 impl Thread {
-    /// Also that of its default stream.
+    /// The thread's id, which is also the id of its per-thread default stream.
     pub fn id(&self) -> u64 {
         *self.id.get_or_init(lanescope_device::unique_id)
     }
@@ -49,19 +50,19 @@ thread_local! {
     pub static THREAD: ManuallyDrop<Thread> = ManuallyDrop::default();
 }
 
-/// The device, if the program has started to use it.
+/// The first device's primary context, if CUDA is initialised and this process is not a forked child.
 pub fn started() -> Option<&'static Primary> {
     PRIMARIES.get()?.as_ref().ok()?.first().filter(|_| !process::is_forked_child())
 }
 
-pub fn initialize(call: Call) -> Result<&'static [Primary]> {
+pub fn initialize(call: ApiCall) -> Result<&'static [Primary]> {
     if process::is_forked_child() {
         return Err(Code::NotInitialized.because("CUDA cannot be used in a process forked after it was initialised"));
     }
     let start = || {
         let settings = Settings::from_environment(process::physical_memory())?;
         let cards = visibility::visible_cards(settings.devices, call.is_hip())?;
-        let device = Device::new(settings, Box::new(process::Streams));
+        let device = Device::new(settings, Box::new(process::StandardStreams));
         process::install_hooks();
         if device.settings().checks.is_some() {
             segfault::watch();
@@ -80,7 +81,7 @@ pub fn current_context() -> Option<Handle> {
     THREAD.with(|thread| thread.contexts.borrow().last().copied())
 }
 
-/// Replaces the top of this thread's stack of contexts, or with null removes it.
+/// Replaces the top of this thread's context stack. A null handle pops it.
 pub fn set_current_context(handle: Handle) {
     THREAD.with(|thread| {
         let mut contexts = thread.contexts.borrow_mut();
@@ -89,12 +90,12 @@ pub fn set_current_context(handle: Handle) {
     });
 }
 
-impl Call {
+impl ApiCall {
     pub fn is_hip(self) -> bool {
         self.name.trim_start_matches('_').starts_with("hip")
     }
 
-    /// The runtime starts the device at its first call; the driver wants `cuInit`.
+    /// The primary contexts. The runtime initialises CUDA at its first call, and the driver requires `cuInit`.
     pub fn primaries(self) -> Result<&'static [Primary]> {
         if THREAD.with(|thread| thread.in_callback.get()) {
             return Err(Code::NotPermitted.because("a host callback may not call CUDA"));
@@ -119,13 +120,13 @@ impl Call {
         Ok(self.primaries()?.get(ordinal as usize).ok_or(Code::InvalidDevice)?)
     }
 
-    /// What all the cards share.
+    /// The state that all the GPUs share.
     pub fn device(self) -> Result<&'static Device> {
         Ok(self.primary_of(0)?.device())
     }
 
-    /// The context `handle`, or with null the current one, whether or not it has failed.
-    pub fn context_named(self, handle: Handle) -> Result<Arc<Context>> {
+    /// The context that `handle` names, where null is the current one. A sticky error is not checked.
+    pub fn resolve_context(self, handle: Handle) -> Result<Arc<Context>> {
         let primaries = self.primaries()?;
         let named = Some(handle).filter(|&handle| handle != Handle::NULL).or_else(current_context);
         let handle = named.or(self.is_runtime.then_some(primary_handle(0))).ok_or(Code::InvalidContext)?;
@@ -144,31 +145,32 @@ impl Call {
 
     /// The current context, or the sticky error that it holds.
     pub fn context(self) -> Result<Arc<Context>> {
-        let context = self.context_named(Handle::NULL)?;
+        let context = self.resolve_context(Handle::NULL)?;
         context.check().map(|()| context)
     }
 
     /// Queues `operation`, or adds it to the graph that the stream is being captured into.
     pub fn submit(self, stream: Handle, operation: Operation) -> Result<()> {
-        let stream = self.stream_as_is(stream)?;
+        let stream = self.resolve_stream(stream)?;
         let Some(mut capture) = capture::of(&stream)? else { return operation.perform(&stream) };
         capture.check_valid()?;
         capture.append(&stream, operation.into_node(stream.context())?)
     }
 
-    /// A stream for work that cannot be captured.
+    /// The stream that `handle` names, for work that cannot be captured. Fails if the stream is being captured.
     pub fn stream(self, handle: Handle) -> Result<Stream> {
-        let stream = self.stream_as_is(handle)?;
+        let stream = self.resolve_stream(handle)?;
         capture::of(&stream)?.map_or(Ok(stream), |mut capture| Err(capture.refuse()))
     }
 
-    pub fn stream_as_is(self, handle: Handle) -> Result<Stream> {
+    /// The stream that `handle` names, whether or not it is being captured.
+    pub fn resolve_stream(self, handle: Handle) -> Result<Stream> {
         let default = if self.per_thread { PER_THREAD_STREAM } else { LEGACY_STREAM };
         match if handle == Handle::NULL { default } else { handle } {
-            LEGACY_STREAM => Ok(Stream::legacy(self.context_named(Handle::NULL)?)),
+            LEGACY_STREAM => Ok(Stream::legacy(self.resolve_context(Handle::NULL)?)),
             PER_THREAD_STREAM => {
                 let id = THREAD.with(|thread| thread.id());
-                Ok(Stream::per_thread(self.context_named(Handle::NULL)?, id))
+                Ok(Stream::per_thread(self.resolve_context(Handle::NULL)?, id))
             }
             handle => {
                 self.primaries()?;

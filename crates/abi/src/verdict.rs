@@ -1,36 +1,38 @@
-//! Which failing calls leave a kernel unrun. Those are findings under `check`, and fail `run` if the cause is ours.
+//! Decides which failing calls keep a kernel from running. Such a call is a finding under `check`, and also fails `run`
+//! if the cause is a limitation of lanescope.
 
 use std::sync::LazyLock;
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 
 use lanescope_device::{Code, Error, HostTrace, Reporter, report_limitation};
 
-use crate::entry::{Call, complain};
+use crate::entry::{ApiCall, print_error_once};
 use crate::handles::Handle;
 use crate::{api, process, python, state};
 
 /// Parts of the names of the functions that launch a kernel, or prepare a graph to launch one.
-const LAUNCHES: [&str; 6] =
+const LAUNCH_NAME_PARTS: [&str; 6] =
     ["Launch", "EndCapture", "AddKernelNode", "KernelNodeSetParams", "GraphAddNode", "GraphInstantiate"];
-/// The same for functions that take device code from the program.
-const LOADS: [&str; 2] = ["Load", "Link"];
+/// Parts of the names of the functions that take device code from the program.
+const LOAD_NAME_PARTS: [&str; 2] = ["Load", "Link"];
 
 static REPORTER: LazyLock<Option<Reporter>> = LazyLock::new(Reporter::from_environment);
-/// Code that we call invalid may be so on purpose, as in a test. If the program then launches it, it was not.
+/// Set once a load has rejected device code. A test may load invalid code on purpose, but a program that goes on to
+/// launch the code believed it valid, so the rejection then counts as our limitation.
 static HAS_REJECTED_CODE: AtomicBool = AtomicBool::new(false);
 
 fn is_launch(function: &str) -> bool {
-    LAUNCHES.iter().any(|part| function.contains(part)) && !function.contains("HostFunc")
+    LAUNCH_NAME_PARTS.iter().any(|part| function.contains(part)) && !function.contains("HostFunc")
 }
 
-impl Call {
+impl ApiCall {
     /// Explains why the call has failed, if that needs explaining. The program is given `status`.
     pub fn report_failure(self, error: &Error, status: u32) {
         let is_launch = is_launch(self.name);
         if error.explanation.is_none() && (!is_launch || self.repeats_fault(error)) {
             return;
         }
-        let is_load = LOADS.iter().any(|part| self.name.contains(part));
+        let is_load = LOAD_NAME_PARTS.iter().any(|part| self.name.contains(part));
         let is_invalid_code = matches!(error.code, Code::InvalidPtx | Code::InvalidImage);
         let is_limitation = match error.code {
             _ if is_invalid_code && is_load => {
@@ -46,16 +48,16 @@ impl Call {
         if is_limitation {
             cannot_run(message);
         } else if is_launch {
-            refuse(message);
+            report_refusal(message);
         } else {
-            complain(message);
+            print_error_once(message);
         }
     }
 
     /// Whether `error` is the sticky error of an earlier fault, which has been reported.
     fn repeats_fault(self, error: &Error) -> bool {
         state::started().is_some()
-            && self.context_named(Handle::NULL).is_ok_and(|context| context.check().as_ref() == Err(error))
+            && self.resolve_context(Handle::NULL).is_ok_and(|context| context.check().as_ref() == Err(error))
     }
 
     fn describe(self, error: &Error, status: u32) -> String {
@@ -75,17 +77,18 @@ impl Call {
 /// Reports a call of a function that we lack.
 pub fn report_missing_function(function: &str) {
     let message = format!("{function} is not supported");
-    if is_launch(function) { cannot_run(message) } else { complain(message) }
+    if is_launch(function) { cannot_run(message) } else { print_error_once(message) }
 }
 
 /// Reports device code that lanescope cannot run, although a GPU might.
 pub fn cannot_run(message: String) {
     report_limitation();
-    refuse(message);
+    report_refusal(message);
 }
 
-fn refuse(message: String) {
-    let Some(reporter) = &*REPORTER else { return complain(message) };
+/// Submits a finding if the program is being checked, and otherwise prints an error.
+fn report_refusal(message: String) {
+    let Some(reporter) = &*REPORTER else { return print_error_once(message) };
     process::write_error(b"");
     let submit = || reporter.submit_refusal(message);
     let text = match python::is_present().then(python::frames).flatten() {

@@ -1,20 +1,21 @@
-//! Arrays, and the two ways to describe their texels.
+//! CUDA arrays, and the runtime's and the driver's descriptions of their texels.
 
 use lanescope_device::texture::Texel;
 use lanescope_device::{Array, Code, Result};
 
-use super::volume::Sides;
-use crate::entry::Call;
+use super::volume::Extent3D;
+use crate::entry::ApiCall;
 use crate::graph::capture;
 use crate::handles::{Handle, Table};
 use crate::pointers::{In, Out};
+use crate::sys::*;
 
 pub static ARRAYS: Table<Array> = Table::new(Code::InvalidHandle);
 pub static MIPMAPS: Table<Mipmap> = Table::new(Code::InvalidHandle);
 
 pub struct Mipmap {
     pub array: Array,
-    /// The arrays that stand for its levels, and die with it.
+    /// An array handle for each level. They are removed with the mipmap.
     levels: Vec<Handle>,
 }
 
@@ -31,16 +32,16 @@ pub struct Channels {
 #[repr(C)]
 pub struct Format(u32, u32);
 
-/// Each `CUarray_format` with its kind and its bytes.
+/// Each supported `CUarray_format`, with the kind of its channels and their size in bytes.
 const FORMATS: [(u32, (u32, u32)); 8] = [
-    (0x01, (Texel::UNSIGNED, 1)),
-    (0x02, (Texel::UNSIGNED, 2)),
-    (0x03, (Texel::UNSIGNED, 4)),
-    (0x08, (Texel::SIGNED, 1)),
-    (0x09, (Texel::SIGNED, 2)),
-    (0x0a, (Texel::SIGNED, 4)),
-    (0x10, (Texel::FLOAT, 2)),
-    (0x20, (Texel::FLOAT, 4)),
+    (CU_AD_FORMAT_UNSIGNED_INT8, (Texel::UNSIGNED, 1)),
+    (CU_AD_FORMAT_UNSIGNED_INT16, (Texel::UNSIGNED, 2)),
+    (CU_AD_FORMAT_UNSIGNED_INT32, (Texel::UNSIGNED, 4)),
+    (CU_AD_FORMAT_SIGNED_INT8, (Texel::SIGNED, 1)),
+    (CU_AD_FORMAT_SIGNED_INT16, (Texel::SIGNED, 2)),
+    (CU_AD_FORMAT_SIGNED_INT32, (Texel::SIGNED, 4)),
+    (CU_AD_FORMAT_HALF, (Texel::FLOAT, 2)),
+    (CU_AD_FORMAT_FLOAT, (Texel::FLOAT, 4)),
 ];
 const SUPPORTED: &str =
     "a texel must have 1, 2 or 4 equal channels: integers of 8, 16 or 32 bits, or floats of 16 or 32";
@@ -77,15 +78,15 @@ impl Format {
 /// `CUDA_ARRAY_DESCRIPTOR`
 #[derive(Clone, Copy)]
 #[repr(C)]
-struct Flat([usize; 2], Format);
+struct Descriptor2D([usize; 2], Format);
 
 /// `CUDA_ARRAY3D_DESCRIPTOR`, with its flags.
 #[derive(Clone, Copy)]
 #[repr(C)]
-struct Deep([usize; 3], Format, u32);
+struct Descriptor3D([usize; 3], Format, u32);
 
-fn create(call: Call, texel: Texel, sides: [usize; 3], levels: u32, flags: u32) -> Result<Array> {
-    capture::refuse_side_effect().and_then(|()| Array::new(call.context()?, texel, sides, levels, flags))
+fn create(call: ApiCall, texel: Texel, extent: [usize; 3], levels: u32, flags: u32) -> Result<Array> {
+    capture::refuse_side_effect().and_then(|()| Array::new(call.context()?, texel, extent, levels, flags))
 }
 
 fn add_mipmap(array: Array) -> Handle {
@@ -104,27 +105,29 @@ entry_points! {
         array.set_with(|| Ok(ARRAYS.add(create(call, channels.get()?.texel()?, [width, height, 0], 1, flags)?)))
     }
 
-    fn cudaMalloc3DArray(call, array: Out<Handle>, channels: In<Channels>, sides: Sides, flags: u32) {
-        array.set_with(|| Ok(ARRAYS.add(create(call, channels.get()?.texel()?, sides.0, 1, flags)?)))
+    fn cudaMalloc3DArray(call, array: Out<Handle>, channels: In<Channels>, extent: Extent3D, flags: u32) {
+        array.set_with(|| Ok(ARRAYS.add(create(call, channels.get()?.texel()?, extent.0, 1, flags)?)))
     }
 
-    fn cudaMallocMipmappedArray(call, mipmap: Out<Handle>, channels: In<Channels>, sides: Sides, levels: u32, flags: u32) {
-        mipmap.set_with(|| create(call, channels.get()?.texel()?, sides.0, levels, flags).map(add_mipmap))
+    fn cudaMallocMipmappedArray(
+        call, mipmap: Out<Handle>, channels: In<Channels>, extent: Extent3D, levels: u32, flags: u32,
+    ) {
+        mipmap.set_with(|| create(call, channels.get()?.texel()?, extent.0, levels, flags).map(add_mipmap))
     }
 
-    fn cuArrayCreate_v2(call, array: Out<Handle>, description: In<Flat>) {
-        let Flat([width, height], format) = description.get()?;
+    fn cuArrayCreate_v2(call, array: Out<Handle>, description: In<Descriptor2D>) {
+        let Descriptor2D([width, height], format) = description.get()?;
         array.set_with(|| Ok(ARRAYS.add(create(call, format.texel()?, [width, height, 0], 1, 0)?)))
     }
 
-    fn cuArray3DCreate_v2(call, array: Out<Handle>, description: In<Deep>) {
-        let Deep(sides, format, flags) = description.get()?;
-        array.set_with(|| Ok(ARRAYS.add(create(call, format.texel()?, sides, 1, flags)?)))
+    fn cuArray3DCreate_v2(call, array: Out<Handle>, description: In<Descriptor3D>) {
+        let Descriptor3D(extent, format, flags) = description.get()?;
+        array.set_with(|| Ok(ARRAYS.add(create(call, format.texel()?, extent, 1, flags)?)))
     }
 
-    fn cuMipmappedArrayCreate(call, mipmap: Out<Handle>, description: In<Deep>, levels: u32) {
-        let Deep(sides, format, flags) = description.get()?;
-        mipmap.set_with(|| create(call, format.texel()?, sides, levels, flags).map(add_mipmap))
+    fn cuMipmappedArrayCreate(call, mipmap: Out<Handle>, description: In<Descriptor3D>, levels: u32) {
+        let Descriptor3D(extent, format, flags) = description.get()?;
+        mipmap.set_with(|| create(call, format.texel()?, extent, levels, flags).map(add_mipmap))
     }
 
     fn cuMipmappedArrayGetLevel | cudaGetMipmappedArrayLevel(_, array: Out<Handle>, mipmap: Handle, level: u32) {
@@ -144,11 +147,11 @@ entry_points! {
         mipmap.array.free()
     }
 
-    fn cudaArrayGetInfo(_, channels: Out<Channels>, sides: Out<Sides>, flags: Out<u32>, array: Handle) {
+    fn cudaArrayGetInfo(_, channels: Out<Channels>, extent: Out<Extent3D>, flags: Out<u32>, array: Handle) {
         let array = ARRAYS.get(array)?;
-        channels.offer(Channels::of(array.image.texel));
-        sides.offer(Sides(array.sides));
-        flags.offer(array.flags);
+        channels.set_optional(Channels::of(array.image.texel));
+        extent.set_optional(Extent3D(array.sides));
+        flags.set_optional(array.flags);
         Ok(())
     }
 
@@ -156,13 +159,13 @@ entry_points! {
         channels.set(Channels::of(ARRAYS.get(array)?.image.texel))
     }
 
-    fn cuArrayGetDescriptor_v2(_, description: Out<Flat>, array: Handle) {
+    fn cuArrayGetDescriptor_v2(_, description: Out<Descriptor2D>, array: Handle) {
         let array = ARRAYS.get(array)?;
-        description.set(Flat([array.sides[0], array.sides[1]], Format::of(array.image.texel)))
+        description.set(Descriptor2D([array.sides[0], array.sides[1]], Format::of(array.image.texel)))
     }
 
-    fn cuArray3DGetDescriptor_v2(_, description: Out<Deep>, array: Handle) {
+    fn cuArray3DGetDescriptor_v2(_, description: Out<Descriptor3D>, array: Handle) {
         let array = ARRAYS.get(array)?;
-        description.set(Deep(array.sides, Format::of(array.image.texel), array.flags))
+        description.set(Descriptor3D(array.sides, Format::of(array.image.texel), array.flags))
     }
 }

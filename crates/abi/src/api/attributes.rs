@@ -5,15 +5,16 @@ use lanescope_device::visibility::uuid;
 use lanescope_device::{Code, Primary};
 
 use crate::pointers::Out;
+use crate::sys::*;
 
 /// The last `CUdevice_attribute` of CUDA 13.2.
 const LAST_ATTRIBUTE: u32 = 148;
 
-/// One attribute, or a run of them that are all zero.
+/// One attribute, or a run of fields that are all zero.
 struct Row {
     attribute: u32,
     value: u32,
-    /// The size and number of its fields in `cudaDeviceProp`.
+    /// The size of the row's fields in `cudaDeviceProp`, and their number.
     size: usize,
     count: usize,
     removed_in_13: bool,
@@ -27,12 +28,13 @@ const fn size(attribute: u32, value: u32) -> Row {
     Row { size: 8, ..int(attribute, value) }
 }
 
-const fn side(attribute: u32) -> Row {
+/// The largest size of a texture or surface in one dimension.
+const fn image_limit(attribute: u32) -> Row {
     int(attribute, IMAGE_SIDE)
 }
 
 /// An attribute whose field CUDA 13 removed.
-const fn old(attribute: u32, value: u32) -> Row {
+const fn removed_in_13(attribute: u32, value: u32) -> Row {
     Row { removed_in_13: true, ..int(attribute, value) }
 }
 
@@ -41,74 +43,125 @@ const fn absent(count: usize) -> Row {
     Row { count, ..int(0, 0) }
 }
 
-/// In the order of `cudaDeviceProp`, from the field after `totalGlobalMem`. Any other attribute is zero.
-#[rustfmt::skip]
-fn rows(card: Card, bus: u8) -> Vec<Row> { vec![
-    size(8, SHARED_PER_BLOCK),
-    int(12, REGISTERS_PER_MULTIPROCESSOR),  // regsPerBlock
-    int(10, WARP_SIZE),
-    size(11, i32::MAX as u32),              // memPitch
-    int(1, THREADS_PER_BLOCK),
-    int(2, BLOCK_SIZE[0]), int(3, BLOCK_SIZE[1]), int(4, BLOCK_SIZE[2]),
-    int(5, GRID_SIZE[0]), int(6, GRID_SIZE[1]), int(7, GRID_SIZE[2]),
-    old(13, 1_000_000),                     // clockRate, in kHz
-    size(9, CONSTANT_MEMORY),
-    int(75, card.architecture / 10), int(76, card.architecture % 10),
-    size(14, TEXTURE_ALIGNMENT),
-    size(51, TEXTURE_PITCH_ALIGNMENT),
-    old(15, 1),                             // deviceOverlap
-    int(16, MULTIPROCESSORS),
-    old(17, 0),                             // kernelExecTimeoutEnabled
-    int(18, 0),                             // integrated
-    int(19, 1),                             // canMapHostMemory
-    old(20, 0),                             // computeMode
-    side(21), side(77), old(69, FLAT_TEXTURE),                       // the largest textures: 1D
-    side(22), side(23), side(73), side(74),                          // 2D, and with mipmaps
-    side(70), side(71), int(72, 16 * IMAGE_SIDE), side(45), side(46), // over pitched memory, and for gathers
-    side(24), side(25), side(26), side(47), side(48), side(49),      // 3D
-    side(52), side(42), side(43), side(27), side(28), side(29), side(53), side(54), // cubes and layers
-    side(55), side(56), side(57), side(58), side(59), side(60),      // the largest surfaces
-    side(61), side(62), side(63), side(64), side(65), side(66), side(67), side(68),
-    size(30, 512),                          // surfaceAlignment
-    int(31, 1),                             // concurrentKernels
-    absent(1), int(33, bus.into()),         // ECC, pciBusID
-    absent(3),                              // the rest of the PCI address, TCC
-    int(40, 2),                             // asyncEngineCount
-    int(41, 1),                             // unifiedAddressing
-    old(36, 1_000_000),                     // memoryClockRate, in kHz
-    int(37, 128),                           // memoryBusWidth
-    int(38, 4 << 20),                       // l2CacheSize
-    int(108, 0),                            // persistingL2CacheMaxSize
-    int(39, card.threads),
-    int(78, 1),                             // streamPrioritiesSupported
-    int(79, 1), int(80, 1),                 // globalL1CacheSupported, localL1CacheSupported
-    size(81, card.shared),
-    int(82, REGISTERS_PER_MULTIPROCESSOR),
-    int(83, 1),                             // managedMemory
-    absent(2),                              // isMultiGpuBoard and its group
-    int(86, 1),                             // hostNativeAtomicSupported
-    old(87, 2),                             // singleToDoublePrecisionPerfRatio
-    int(88, 0),                             // pageableMemoryAccess
-    int(89, 1),                             // concurrentManagedAccess
-    int(90, 1),                             // computePreemptionSupported
-    int(91, 1),                             // canUseHostPointerForRegisteredMem
-    int(95, 1), old(96, 0),                 // cooperativeLaunch, cooperativeMultiDeviceLaunch
-    size(97, card.shared_per_block_opt_in()),
-    absent(2),                              // the host's page tables, direct access to managed memory
-    int(106, card.blocks),
-    int(109, 0),                            // accessPolicyMaxWindowSize
-    size(111, card.reserved_shared),
-    int(99, 1),                             // hostRegisterSupported
-    absent(1),                              // sparse arrays
-    int(113, 1),                            // hostRegisterReadOnlySupported
-    absent(1),                              // timeline semaphores
-    int(115, 1),                            // memoryPoolsSupported
-    absent(5),                              // RDMA, handles for pools, deferred mapping
-    int(125, 1),                            // ipcEventSupported
-    int(120, card.is_hopper_or_later().into()),                      // clusterLaunch
-    Row { count: 0, ..int(127, card.is_hopper_or_later().into()) },  // tensor maps, which have no field
-    Row { count: 0, ..int(102, 1) }, Row { count: 0, ..int(103, 1) }, // nor do virtual memory and sharing it
-]}
+/// The attributes in the order of `cudaDeviceProp`, from the field after `totalGlobalMem`. Any other attribute is zero.
+fn rows(card: Card, bus: u8) -> Vec<Row> {
+    vec![
+        size(CU_DEVICE_ATTRIBUTE_MAX_SHARED_MEMORY_PER_BLOCK, SHARED_PER_BLOCK),
+        int(CU_DEVICE_ATTRIBUTE_MAX_REGISTERS_PER_BLOCK, REGISTERS_PER_MULTIPROCESSOR),
+        int(CU_DEVICE_ATTRIBUTE_WARP_SIZE, WARP_SIZE),
+        size(CU_DEVICE_ATTRIBUTE_MAX_PITCH, i32::MAX as u32),
+        int(CU_DEVICE_ATTRIBUTE_MAX_THREADS_PER_BLOCK, THREADS_PER_BLOCK),
+        int(CU_DEVICE_ATTRIBUTE_MAX_BLOCK_DIM_X, BLOCK_SIZE[0]),
+        int(CU_DEVICE_ATTRIBUTE_MAX_BLOCK_DIM_Y, BLOCK_SIZE[1]),
+        int(CU_DEVICE_ATTRIBUTE_MAX_BLOCK_DIM_Z, BLOCK_SIZE[2]),
+        int(CU_DEVICE_ATTRIBUTE_MAX_GRID_DIM_X, GRID_SIZE[0]),
+        int(CU_DEVICE_ATTRIBUTE_MAX_GRID_DIM_Y, GRID_SIZE[1]),
+        int(CU_DEVICE_ATTRIBUTE_MAX_GRID_DIM_Z, GRID_SIZE[2]),
+        removed_in_13(CU_DEVICE_ATTRIBUTE_CLOCK_RATE, 1_000_000), // kHz
+        size(CU_DEVICE_ATTRIBUTE_TOTAL_CONSTANT_MEMORY, CONSTANT_MEMORY),
+        int(CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MAJOR, card.architecture / 10),
+        int(CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MINOR, card.architecture % 10),
+        size(CU_DEVICE_ATTRIBUTE_TEXTURE_ALIGNMENT, TEXTURE_ALIGNMENT),
+        size(CU_DEVICE_ATTRIBUTE_TEXTURE_PITCH_ALIGNMENT, TEXTURE_PITCH_ALIGNMENT),
+        removed_in_13(CU_DEVICE_ATTRIBUTE_GPU_OVERLAP, 1),
+        int(CU_DEVICE_ATTRIBUTE_MULTIPROCESSOR_COUNT, MULTIPROCESSORS),
+        removed_in_13(CU_DEVICE_ATTRIBUTE_KERNEL_EXEC_TIMEOUT, 0),
+        int(CU_DEVICE_ATTRIBUTE_INTEGRATED, 0),
+        int(CU_DEVICE_ATTRIBUTE_CAN_MAP_HOST_MEMORY, 1),
+        removed_in_13(CU_DEVICE_ATTRIBUTE_COMPUTE_MODE, 0),
+        image_limit(CU_DEVICE_ATTRIBUTE_MAXIMUM_TEXTURE1D_WIDTH),
+        image_limit(CU_DEVICE_ATTRIBUTE_MAXIMUM_TEXTURE1D_MIPMAPPED_WIDTH),
+        removed_in_13(CU_DEVICE_ATTRIBUTE_MAXIMUM_TEXTURE1D_LINEAR_WIDTH, FLAT_TEXTURE),
+        image_limit(CU_DEVICE_ATTRIBUTE_MAXIMUM_TEXTURE2D_WIDTH),
+        image_limit(CU_DEVICE_ATTRIBUTE_MAXIMUM_TEXTURE2D_HEIGHT),
+        image_limit(CU_DEVICE_ATTRIBUTE_MAXIMUM_TEXTURE2D_MIPMAPPED_WIDTH),
+        image_limit(CU_DEVICE_ATTRIBUTE_MAXIMUM_TEXTURE2D_MIPMAPPED_HEIGHT),
+        image_limit(CU_DEVICE_ATTRIBUTE_MAXIMUM_TEXTURE2D_LINEAR_WIDTH),
+        image_limit(CU_DEVICE_ATTRIBUTE_MAXIMUM_TEXTURE2D_LINEAR_HEIGHT),
+        int(CU_DEVICE_ATTRIBUTE_MAXIMUM_TEXTURE2D_LINEAR_PITCH, 16 * IMAGE_SIDE),
+        image_limit(CU_DEVICE_ATTRIBUTE_MAXIMUM_TEXTURE2D_GATHER_WIDTH),
+        image_limit(CU_DEVICE_ATTRIBUTE_MAXIMUM_TEXTURE2D_GATHER_HEIGHT),
+        image_limit(CU_DEVICE_ATTRIBUTE_MAXIMUM_TEXTURE3D_WIDTH),
+        image_limit(CU_DEVICE_ATTRIBUTE_MAXIMUM_TEXTURE3D_HEIGHT),
+        image_limit(CU_DEVICE_ATTRIBUTE_MAXIMUM_TEXTURE3D_DEPTH),
+        image_limit(CU_DEVICE_ATTRIBUTE_MAXIMUM_TEXTURE3D_WIDTH_ALTERNATE),
+        image_limit(CU_DEVICE_ATTRIBUTE_MAXIMUM_TEXTURE3D_HEIGHT_ALTERNATE),
+        image_limit(CU_DEVICE_ATTRIBUTE_MAXIMUM_TEXTURE3D_DEPTH_ALTERNATE),
+        image_limit(CU_DEVICE_ATTRIBUTE_MAXIMUM_TEXTURECUBEMAP_WIDTH),
+        image_limit(CU_DEVICE_ATTRIBUTE_MAXIMUM_TEXTURE1D_LAYERED_WIDTH),
+        image_limit(CU_DEVICE_ATTRIBUTE_MAXIMUM_TEXTURE1D_LAYERED_LAYERS),
+        image_limit(CU_DEVICE_ATTRIBUTE_MAXIMUM_TEXTURE2D_LAYERED_WIDTH),
+        image_limit(CU_DEVICE_ATTRIBUTE_MAXIMUM_TEXTURE2D_LAYERED_HEIGHT),
+        image_limit(CU_DEVICE_ATTRIBUTE_MAXIMUM_TEXTURE2D_LAYERED_LAYERS),
+        image_limit(CU_DEVICE_ATTRIBUTE_MAXIMUM_TEXTURECUBEMAP_LAYERED_WIDTH),
+        image_limit(CU_DEVICE_ATTRIBUTE_MAXIMUM_TEXTURECUBEMAP_LAYERED_LAYERS),
+        image_limit(CU_DEVICE_ATTRIBUTE_MAXIMUM_SURFACE1D_WIDTH),
+        image_limit(CU_DEVICE_ATTRIBUTE_MAXIMUM_SURFACE2D_WIDTH),
+        image_limit(CU_DEVICE_ATTRIBUTE_MAXIMUM_SURFACE2D_HEIGHT),
+        image_limit(CU_DEVICE_ATTRIBUTE_MAXIMUM_SURFACE3D_WIDTH),
+        image_limit(CU_DEVICE_ATTRIBUTE_MAXIMUM_SURFACE3D_HEIGHT),
+        image_limit(CU_DEVICE_ATTRIBUTE_MAXIMUM_SURFACE3D_DEPTH),
+        image_limit(CU_DEVICE_ATTRIBUTE_MAXIMUM_SURFACE1D_LAYERED_WIDTH),
+        image_limit(CU_DEVICE_ATTRIBUTE_MAXIMUM_SURFACE1D_LAYERED_LAYERS),
+        image_limit(CU_DEVICE_ATTRIBUTE_MAXIMUM_SURFACE2D_LAYERED_WIDTH),
+        image_limit(CU_DEVICE_ATTRIBUTE_MAXIMUM_SURFACE2D_LAYERED_HEIGHT),
+        image_limit(CU_DEVICE_ATTRIBUTE_MAXIMUM_SURFACE2D_LAYERED_LAYERS),
+        image_limit(CU_DEVICE_ATTRIBUTE_MAXIMUM_SURFACECUBEMAP_WIDTH),
+        image_limit(CU_DEVICE_ATTRIBUTE_MAXIMUM_SURFACECUBEMAP_LAYERED_WIDTH),
+        image_limit(CU_DEVICE_ATTRIBUTE_MAXIMUM_SURFACECUBEMAP_LAYERED_LAYERS),
+        size(CU_DEVICE_ATTRIBUTE_SURFACE_ALIGNMENT, 512),
+        int(CU_DEVICE_ATTRIBUTE_CONCURRENT_KERNELS, 1),
+        // ECC
+        absent(1),
+        int(CU_DEVICE_ATTRIBUTE_PCI_BUS_ID, bus.into()),
+        // the rest of the PCI address, TCC
+        absent(3),
+        int(CU_DEVICE_ATTRIBUTE_ASYNC_ENGINE_COUNT, 2),
+        int(CU_DEVICE_ATTRIBUTE_UNIFIED_ADDRESSING, 1),
+        removed_in_13(CU_DEVICE_ATTRIBUTE_MEMORY_CLOCK_RATE, 1_000_000), // kHz
+        int(CU_DEVICE_ATTRIBUTE_GLOBAL_MEMORY_BUS_WIDTH, 128),
+        int(CU_DEVICE_ATTRIBUTE_L2_CACHE_SIZE, 4 << 20),
+        int(CU_DEVICE_ATTRIBUTE_MAX_PERSISTING_L2_CACHE_SIZE, 0),
+        int(CU_DEVICE_ATTRIBUTE_MAX_THREADS_PER_MULTIPROCESSOR, card.threads),
+        int(CU_DEVICE_ATTRIBUTE_STREAM_PRIORITIES_SUPPORTED, 1),
+        int(CU_DEVICE_ATTRIBUTE_GLOBAL_L1_CACHE_SUPPORTED, 1),
+        int(CU_DEVICE_ATTRIBUTE_LOCAL_L1_CACHE_SUPPORTED, 1),
+        size(CU_DEVICE_ATTRIBUTE_MAX_SHARED_MEMORY_PER_MULTIPROCESSOR, card.shared),
+        int(CU_DEVICE_ATTRIBUTE_MAX_REGISTERS_PER_MULTIPROCESSOR, REGISTERS_PER_MULTIPROCESSOR),
+        int(CU_DEVICE_ATTRIBUTE_MANAGED_MEMORY, 1),
+        // isMultiGpuBoard and its group
+        absent(2),
+        int(CU_DEVICE_ATTRIBUTE_HOST_NATIVE_ATOMIC_SUPPORTED, 1),
+        removed_in_13(CU_DEVICE_ATTRIBUTE_SINGLE_TO_DOUBLE_PRECISION_PERF_RATIO, 2),
+        int(CU_DEVICE_ATTRIBUTE_PAGEABLE_MEMORY_ACCESS, 0),
+        int(CU_DEVICE_ATTRIBUTE_CONCURRENT_MANAGED_ACCESS, 1),
+        int(CU_DEVICE_ATTRIBUTE_COMPUTE_PREEMPTION_SUPPORTED, 1),
+        int(CU_DEVICE_ATTRIBUTE_CAN_USE_HOST_POINTER_FOR_REGISTERED_MEM, 1),
+        int(CU_DEVICE_ATTRIBUTE_COOPERATIVE_LAUNCH, 1),
+        removed_in_13(CU_DEVICE_ATTRIBUTE_COOPERATIVE_MULTI_DEVICE_LAUNCH, 0),
+        size(CU_DEVICE_ATTRIBUTE_MAX_SHARED_MEMORY_PER_BLOCK_OPTIN, card.shared_per_block_opt_in()),
+        // the host's page tables, direct access to managed memory
+        absent(2),
+        int(CU_DEVICE_ATTRIBUTE_MAX_BLOCKS_PER_MULTIPROCESSOR, card.blocks),
+        int(CU_DEVICE_ATTRIBUTE_MAX_ACCESS_POLICY_WINDOW_SIZE, 0),
+        size(CU_DEVICE_ATTRIBUTE_RESERVED_SHARED_MEMORY_PER_BLOCK, card.reserved_shared),
+        int(CU_DEVICE_ATTRIBUTE_HOST_REGISTER_SUPPORTED, 1),
+        // sparse arrays
+        absent(1),
+        int(CU_DEVICE_ATTRIBUTE_READ_ONLY_HOST_REGISTER_SUPPORTED, 1),
+        // timeline semaphores
+        absent(1),
+        int(CU_DEVICE_ATTRIBUTE_MEMORY_POOLS_SUPPORTED, 1),
+        // RDMA, handles for pools, deferred mapping
+        absent(5),
+        int(CU_DEVICE_ATTRIBUTE_IPC_EVENT_SUPPORTED, 1),
+        int(CU_DEVICE_ATTRIBUTE_CLUSTER_LAUNCH, card.is_hopper_or_later().into()),
+        // The remaining attributes have no field.
+        Row { count: 0, ..int(CU_DEVICE_ATTRIBUTE_TENSOR_MAP_ACCESS_SUPPORTED, card.is_hopper_or_later().into()) },
+        Row { count: 0, ..int(CU_DEVICE_ATTRIBUTE_VIRTUAL_MEMORY_MANAGEMENT_SUPPORTED, 1) },
+        Row { count: 0, ..int(CU_DEVICE_ATTRIBUTE_HANDLE_TYPE_POSIX_FILE_DESCRIPTOR_SUPPORTED, 1) },
+    ]
+}
 
 /// `sizeof(cudaDeviceProp)`
 const SIZE_12: usize = 1032;
@@ -118,8 +171,8 @@ pub fn attribute(attribute: u32, card: Card, device: &Primary) -> u32 {
     rows(card, device.index).iter().find(|row| row.attribute == attribute).map_or(0, |row| row.value)
 }
 
-/// The bytes of `cudaDeviceProp`, with the attributes that `change` gives.
-pub fn properties(card: Card, device: &Primary, is_13: bool, change: impl Fn(u32) -> Option<u32>) -> Vec<u8> {
+/// The bytes of `cudaDeviceProp`. `overrides` can replace the value of an attribute.
+pub fn properties(card: Card, device: &Primary, is_13: bool, overrides: impl Fn(u32) -> Option<u32>) -> Vec<u8> {
     let total_memory = device.device().memory().capacity();
     let mut bytes = NAME.as_bytes().to_vec();
     bytes.resize(256, 0);
@@ -129,7 +182,9 @@ pub fn properties(card: Card, device: &Primary, is_13: bool, change: impl Fn(u32
     bytes.extend(total_memory.to_ne_bytes());
     for row in rows(card, device.index).iter().filter(|row| !(is_13 && row.removed_in_13)) {
         bytes.resize(bytes.len().next_multiple_of(row.size), 0);
-        bytes.extend(u64::from(change(row.attribute).unwrap_or(row.value)).to_le_bytes()[..row.size].repeat(row.count));
+        bytes.extend(
+            u64::from(overrides(row.attribute).unwrap_or(row.value)).to_le_bytes()[..row.size].repeat(row.count),
+        );
     }
     bytes.resize(if is_13 { SIZE_13 } else { SIZE_12 }, 0);
     bytes

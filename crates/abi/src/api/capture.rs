@@ -3,14 +3,15 @@
 use lanescope_device::{Code, Result};
 
 use super::graph::{EdgeData, handles};
-use crate::entry::Call;
+use crate::entry::ApiCall;
 use crate::graph::{GRAPHS, capture};
 use crate::handles::Handle;
 use crate::pointers::{In, Out};
 use crate::state::THREAD;
+use crate::sys::*;
 
-/// Where the answers about a capture go. The list stays where it is until the stream's next call.
-struct Answers<'a> {
+/// The output parameters of `cuStreamGetCaptureInfo`. The list of nodes stays valid until the stream's next call.
+struct CaptureInfo<'a> {
     status: Out<'a, u32>,
     id: Out<'a, u64>,
     graph: Out<'a, Handle>,
@@ -18,65 +19,69 @@ struct Answers<'a> {
     count: Out<'a, usize>,
 }
 
-fn describe(call: Call, stream: Handle, to: Answers) -> Result<()> {
-    let stream = call.stream_as_is(stream)?;
+fn get_info(call: ApiCall, stream: Handle, to: CaptureInfo) -> Result<()> {
+    let stream = call.resolve_stream(stream)?;
     Code::CaptureImplicit.unless(!capture::forbids(&stream))?;
-    let Some(mut capture) = capture::of(&stream)? else { return to.status.set(0) };
-    to.id.offer(capture.id);
-    to.graph.offer(capture.graph);
-    to.nodes.offer(capture.frontier(&stream).as_ptr().expose_provenance());
-    to.count.offer(capture.frontier(&stream).len());
-    to.status.set(1 + u32::from(capture.is_invalid))
+    let Some(mut capture) = capture::of(&stream)? else { return to.status.set(CU_STREAM_CAPTURE_STATUS_NONE) };
+    to.id.set_optional(capture.id);
+    to.graph.set_optional(capture.graph);
+    to.nodes.set_optional(capture.frontier(&stream).as_ptr().expose_provenance());
+    to.count.set_optional(capture.frontier(&stream).len());
+    to.status.set(if capture.is_invalid {
+        CU_STREAM_CAPTURE_STATUS_INVALIDATED
+    } else {
+        CU_STREAM_CAPTURE_STATUS_ACTIVE
+    })
 }
 
-fn update_dependencies(call: Call, stream: Handle, nodes: Vec<Handle>, flags: u32) -> Result<()> {
-    const REPLACE: u32 = 1;
-    Code::InvalidValue.unless(flags <= REPLACE)?;
-    let stream = call.stream_as_is(stream)?;
+fn update_dependencies(call: ApiCall, stream: Handle, nodes: Vec<Handle>, flags: u32) -> Result<()> {
+    Code::InvalidValue.unless(flags <= CU_STREAM_SET_CAPTURE_DEPENDENCIES)?;
+    let stream = call.resolve_stream(stream)?;
     let mut capture = capture::of(&stream)?.ok_or(Code::IllegalState)?;
     let frontier = capture.frontier(&stream);
-    frontier.retain(|node| flags != REPLACE && !nodes.contains(node));
+    frontier.retain(|node| flags != CU_STREAM_SET_CAPTURE_DEPENDENCIES && !nodes.contains(node));
     frontier.extend(nodes);
     Ok(())
 }
 
 entry_points! {
     fn cuStreamBeginCapture_v2 | cudaStreamBeginCapture | hipStreamBeginCapture(call, stream: Handle, mode: u32) {
-        capture::begin(&call.stream_as_is(stream)?, mode, None)
+        capture::begin(&call.resolve_stream(stream)?, mode, None)
     }
 
     fn cuStreamBeginCaptureToGraph | cudaStreamBeginCaptureToGraph(
         call, stream: Handle, graph: Handle, after: In<Handle>, _edges: In<EdgeData>, count: usize, mode: u32,
     ) {
         GRAPHS.get(graph)?;
-        capture::begin(&call.stream_as_is(stream)?, mode, Some((graph, handles(after, count)?)))
+        capture::begin(&call.resolve_stream(stream)?, mode, Some((graph, handles(after, count)?)))
     }
 
     fn cuStreamEndCapture | cudaStreamEndCapture | hipStreamEndCapture(call, stream: Handle, graph: Out<Handle>) {
-        graph.offer(Handle::NULL);
-        capture::end(&call.stream_as_is(stream)?).map(|captured| graph.offer(captured))
+        graph.set_optional(Handle::NULL);
+        capture::end(&call.resolve_stream(stream)?).map(|captured| graph.set_optional(captured))
     }
 
     fn cuStreamIsCapturing | cudaStreamIsCapturing | hipStreamIsCapturing(call, stream: Handle, status: Out<u32>) {
-        describe(call, stream, Answers { status, id: Out::NULL, graph: Out::NULL, nodes: Out::NULL, count: Out::NULL })
+        let info = CaptureInfo { status, id: Out::NULL, graph: Out::NULL, nodes: Out::NULL, count: Out::NULL };
+        get_info(call, stream, info)
     }
 
     fn cuStreamGetCaptureInfo | cudaStreamGetCaptureInfo_12(call, stream: Handle, status: Out<u32>, id: Out<u64>) {
-        describe(call, stream, Answers { status, id, graph: Out::NULL, nodes: Out::NULL, count: Out::NULL })
+        get_info(call, stream, CaptureInfo { status, id, graph: Out::NULL, nodes: Out::NULL, count: Out::NULL })
     }
 
     fn cuStreamGetCaptureInfo_v2 | cudaStreamGetCaptureInfo_v2(
         call, stream: Handle, status: Out<u32>, id: Out<u64>, graph: Out<Handle>, nodes: Out<usize>, count: Out<usize>,
     ) {
-        describe(call, stream, Answers { status, id, graph, nodes, count })
+        get_info(call, stream, CaptureInfo { status, id, graph, nodes, count })
     }
 
     fn cuStreamGetCaptureInfo_v3 | cudaStreamGetCaptureInfo_v3 | cudaStreamGetCaptureInfo_13(
         call, stream: Handle, status: Out<u32>, id: Out<u64>, graph: Out<Handle>, nodes: Out<usize>, edges: Out<usize>,
         count: Out<usize>,
     ) {
-        edges.offer(0);
-        describe(call, stream, Answers { status, id, graph, nodes, count })
+        edges.set_optional(0);
+        get_info(call, stream, CaptureInfo { status, id, graph, nodes, count })
     }
 
     fn cuStreamUpdateCaptureDependencies | cudaStreamUpdateCaptureDependencies_12(

@@ -2,11 +2,15 @@
 
 use lanescope_device::{Code, Context, Limit, Result, card};
 
-use crate::entry::Call;
+use crate::entry::ApiCall;
 use crate::graph::capture;
 use crate::handles::Handle;
 use crate::pointers::{In, Out};
 use crate::state::{self, CONTEXTS, DESTROYED_CONTEXTS, THREAD, primary_handle};
+use crate::sys::*;
+
+/// What `cuCtxGetApiVersion` reports: 3.2, which introduced the `_v2` functions.
+const CONTEXT_API_VERSION: u32 = 3020;
 
 /// `CUctxCreateParams`
 #[derive(Clone, Copy)]
@@ -17,7 +21,7 @@ struct CreateParameters {
     graphics: u64,
 }
 
-fn create(call: Call, handle: Out<Handle>, flags: u32, ordinal: i32) -> Result<()> {
+fn create(call: ApiCall, handle: Out<Handle>, flags: u32, ordinal: i32) -> Result<()> {
     let device = call.primary_of(ordinal)?.device();
     handle.set_with(|| Ok(push(CONTEXTS.add(Context::new(device, ordinal, flags)?))))
 }
@@ -28,15 +32,15 @@ fn push(handle: Handle) -> Handle {
 }
 
 /// A context can be made current even if it has been destroyed or reset.
-fn check_known(call: Call, context: Handle) -> Result<()> {
-    match call.context_named(context) {
+fn check_known(call: ApiCall, context: Handle) -> Result<()> {
+    match call.resolve_context(context) {
         Err(error) if error.code != Code::ContextDestroyed => Err(error),
         _ => Ok(()),
     }
 }
 
-/// HIP has only the first three.
-fn limit(call: Call, number: u32) -> Result<Limit> {
+/// Decodes a `CUlimit`. HIP has only the first three limits.
+fn limit(call: ApiCall, number: u32) -> Result<Limit> {
     Code::UnsupportedLimit.unless(!call.is_hip() || number <= Limit::MallocHeap as u32)?;
     Ok(Limit::ALL.get(number as usize).ok_or(Code::UnsupportedLimit)?.0)
 }
@@ -108,25 +112,25 @@ entry_points! {
 
     fn cuCtxPopCurrent | cuCtxPopCurrent_v2(call, context: Out<Handle>) {
         call.primaries()?;
-        context.offer(state::current_context().ok_or(Code::InvalidContext)?);
+        context.set_optional(state::current_context().ok_or(Code::InvalidContext)?);
         state::set_current_context(Handle::NULL);
         Ok(())
     }
 
     fn cuCtxGetDevice(call, device: Out<i32>) {
-        device.set(call.context_named(Handle::NULL)?.ordinal())
+        device.set(call.resolve_context(Handle::NULL)?.ordinal())
     }
 
     fn cuCtxGetDevice_v2(call, device: Out<i32>, context: Handle) {
-        device.set(call.context_named(context)?.ordinal())
+        device.set(call.resolve_context(context)?.ordinal())
     }
 
     fn cuCtxGetId(call, context: Handle, id: Out<u64>) {
-        id.set(call.context_named(context)?.id())
+        id.set(call.resolve_context(context)?.id())
     }
 
     fn cuCtxGetApiVersion(call, context: Handle, version: Out<u32>) {
-        call.context_named(context).and_then(|_| version.set(3020))
+        call.resolve_context(context).and_then(|_| version.set(CONTEXT_API_VERSION))
     }
 
     fn cuCtxGetFlags(call, flags: Out<u32>) {
@@ -138,11 +142,11 @@ entry_points! {
     }
 
     fn cuCtxSynchronize | cudaDeviceSynchronize | cudaThreadSynchronize | hipDeviceSynchronize(call) {
-        capture::synchronize(&*call.context_named(Handle::NULL)?)
+        capture::synchronize(&*call.resolve_context(Handle::NULL)?)
     }
 
     fn cuCtxSynchronize_v2(call, context: Handle) {
-        capture::synchronize(&*call.context_named(context)?)
+        capture::synchronize(&*call.resolve_context(context)?)
     }
 
     fn cuCtxGetLimit | cudaDeviceGetLimit | cudaThreadGetLimit | hipDeviceGetLimit(call, value: Out<u64>, which: u32) {
@@ -157,8 +161,8 @@ entry_points! {
         call, least: Out<i32>, greatest: Out<i32>,
     ) {
         call.context()?;
-        least.offer(card::PRIORITY_RANGE[0]);
-        greatest.offer(card::PRIORITY_RANGE[1]);
+        least.set_optional(card::PRIORITY_RANGE[0]);
+        greatest.set_optional(card::PRIORITY_RANGE[1]);
         Ok(())
     }
 
@@ -166,20 +170,19 @@ entry_points! {
     fn cuCtxSetCacheConfig | cuCtxSetSharedMemConfig | cudaDeviceSetCacheConfig | cudaDeviceSetSharedMemConfig
         | cudaThreadSetCacheConfig | hipDeviceSetCacheConfig(call, preference: u32)
     {
-        call.context().and(Code::InvalidValue.unless(preference <= 3))
+        call.context().and(Code::InvalidValue.unless(preference <= CU_FUNC_CACHE_PREFER_EQUAL))
     }
 
     fn cuCtxGetCacheConfig | cudaDeviceGetCacheConfig | cudaThreadGetCacheConfig(call, preference: Out<u32>) {
-        call.context().and_then(|_| preference.set(0))
+        call.context().and_then(|_| preference.set(CU_FUNC_CACHE_PREFER_NONE))
     }
 
-    /// No line of the cache persists.
+    /// There are no persisting L2 lines to reset.
     fn cuCtxResetPersistingL2Cache | cudaCtxResetPersistingL2Cache(call) {
         call.context().map(drop)
     }
 
-    /// Banks are four bytes wide.
     fn cuCtxGetSharedMemConfig | cudaDeviceGetSharedMemConfig(call, bank_size: Out<u32>) {
-        call.context().and_then(|_| bank_size.set(1))
+        call.context().and_then(|_| bank_size.set(CU_SHARED_MEM_CONFIG_FOUR_BYTE_BANK_SIZE))
     }
 }

@@ -1,9 +1,9 @@
-//! Copies and fills, flat and pitched.
+//! Copies and memsets, linear and 2D.
 
 use lanescope_device::{Code, Misuse, Result, Timing};
 
 use super::registration::symbol;
-use crate::entry::Call;
+use crate::entry::ApiCall;
 use crate::graph::Operation;
 use crate::handles::Handle;
 use crate::pointers::Address;
@@ -14,12 +14,12 @@ const HOST_TO_HOST: u32 = 0;
 const HOST_TO_DEVICE: u32 = 1;
 const DEVICE_TO_HOST: u32 = 2;
 pub const DEVICE_TO_DEVICE: u32 = 3;
-const INFERRED: u32 = 4;
+const DEFAULT_KIND: u32 = 4;
 
-/// When a copy or fill happens: in a stream, or for the forms without `Async` at once in the default one.
+/// The stream of an `Async` copy or memset, or `None` for the blocking form, which uses the default stream.
 pub type When = Option<Handle>;
 
-pub fn copy(call: Call, transfer: Memcpy, when: When) -> Result<()> {
+pub fn copy(call: ApiCall, transfer: Memcpy, when: When) -> Result<()> {
     match when {
         Some(stream) => call.submit(stream, Operation::Memcpy(transfer)),
         None => match transfer.peers(call.device()?) {
@@ -30,40 +30,40 @@ pub fn copy(call: Call, transfer: Memcpy, when: When) -> Result<()> {
 }
 
 /// A blocking copy between two devices waits for their work and the current device's, and later work waits for it.
-fn between_devices(call: Call, transfer: Memcpy, [to, from]: [i32; 2]) -> Result<()> {
+fn between_devices(call: ApiCall, transfer: Memcpy, [to, from]: [i32; 2]) -> Result<()> {
     let stream = call.stream(Handle::NULL)?;
     call.device()?.drain_devices(&[to, from, stream.context().ordinal()]);
     transfer.run(&stream, Timing::Blocking).and_then(|()| stream.synchronize())
 }
 
-pub fn fill(call: Call, fill: Memset, when: When) -> Result<()> {
+pub fn fill(call: ApiCall, fill: Memset, when: When) -> Result<()> {
     match when {
         Some(stream) => call.submit(stream, Operation::Memset(fill)),
         None => fill.run(&call.stream(Handle::NULL)?, Timing::Blocking),
     }
 }
 
-/// Whether the program says that the target is on the device, and that the source is.
-pub fn sides_of(kind: u32) -> Result<[bool; 2]> {
-    Code::InvalidDirection.unless((HOST_TO_HOST..=INFERRED).contains(&kind))?;
+/// Decodes a `cudaMemcpyKind`: whether it puts the target on the device, and whether it puts the source there.
+pub fn decode_kind(kind: u32) -> Result<[bool; 2]> {
+    Code::InvalidDirection.unless((HOST_TO_HOST..=DEFAULT_KIND).contains(&kind))?;
     Ok([HOST_TO_DEVICE, DEVICE_TO_HOST].map(|one_way| kind == one_way || kind == DEVICE_TO_DEVICE))
 }
 
-/// A copy of nothing succeeds whatever its kind, and pitches are checked first.
+/// A 2D copy. An empty copy succeeds whatever its kind, and a bad pitch is reported before a bad kind.
 fn pitched(to: (Address, usize), from: (Address, usize), [width, height]: [usize; 2], kind: u32) -> Result<Memcpy> {
     let volume = Volume::new([width, height, 1]);
-    let sides = sides_of(if volume.is_empty() { INFERRED } else { kind });
-    let [is_to_device, is_from_device] = sides.clone().unwrap_or_default();
+    let on_device = decode_kind(if volume.is_empty() { DEFAULT_KIND } else { kind });
+    let [is_to_device, is_from_device] = on_device.clone().unwrap_or_default();
     let to = PitchedPtr::new(to.0, to.1, is_to_device).in_pitched([0; 3], volume)?;
     let from = PitchedPtr::new(from.0, from.1, is_from_device).in_pitched([0; 3], volume)?;
-    sides.map(|_| Memcpy { to, from, volume })
+    on_device.map(|_| Memcpy { to, from, volume })
 }
 
-pub fn flat(to: Address, from: Address, size: usize, kind: u32) -> Result<Memcpy> {
+pub fn linear(to: Address, from: Address, size: usize, kind: u32) -> Result<Memcpy> {
     pitched((to, size), (from, size), [size, 1], kind)
 }
 
-fn in_variable(call: Call, variable: Handle, size: usize, offset: usize) -> Result<PitchedPtr> {
+fn in_variable(call: ApiCall, variable: Handle, size: usize, offset: usize) -> Result<PitchedPtr> {
     let variable = symbol(call, variable)?;
     let address = variable.address.wrapping_add(offset as u64);
     if offset.checked_add(size).is_none_or(|end| end as u64 > variable.size) {
@@ -72,14 +72,14 @@ fn in_variable(call: Call, variable: Handle, size: usize, offset: usize) -> Resu
     Ok(PitchedPtr::on_device(address, size))
 }
 
-pub fn to_symbol(call: Call, to: Handle, from: Address, size: usize, offset: usize, kind: u32) -> Result<Memcpy> {
-    Code::InvalidDirection.unless(matches!(kind, HOST_TO_DEVICE | DEVICE_TO_DEVICE | INFERRED))?;
-    Ok(Memcpy { to: in_variable(call, to, size, offset)?, ..flat(from, from, size, kind)? })
+pub fn to_symbol(call: ApiCall, to: Handle, from: Address, size: usize, offset: usize, kind: u32) -> Result<Memcpy> {
+    Code::InvalidDirection.unless(matches!(kind, HOST_TO_DEVICE | DEVICE_TO_DEVICE | DEFAULT_KIND))?;
+    Ok(Memcpy { to: in_variable(call, to, size, offset)?, ..linear(from, from, size, kind)? })
 }
 
-pub fn from_symbol(call: Call, to: Address, from: Handle, size: usize, offset: usize, kind: u32) -> Result<Memcpy> {
-    Code::InvalidDirection.unless(matches!(kind, DEVICE_TO_HOST | DEVICE_TO_DEVICE | INFERRED))?;
-    Ok(Memcpy { from: in_variable(call, from, size, offset)?, ..flat(to, to, size, kind)? })
+pub fn from_symbol(call: ApiCall, to: Address, from: Handle, size: usize, offset: usize, kind: u32) -> Result<Memcpy> {
+    Code::InvalidDirection.unless(matches!(kind, DEVICE_TO_HOST | DEVICE_TO_DEVICE | DEFAULT_KIND))?;
+    Ok(Memcpy { from: in_variable(call, from, size, offset)?, ..linear(to, to, size, kind)? })
 }
 
 /// Fills rows with `count` values of `size` bytes each.
@@ -94,7 +94,7 @@ macro_rules! copies {
         $($blocking:ident)|+, $($asynchronous:ident)|+ ($call:tt $(, $argument:ident: $type:ty)* $(,)?) $body:block
     )*) => {$(const _: () = {
         #[allow(clippy::too_many_arguments)]
-        fn transfer($call: Call $(, $argument: $type)*) -> Result<Memcpy> $body
+        fn transfer($call: ApiCall $(, $argument: $type)*) -> Result<Memcpy> $body
 
         entry_points! {
             fn $($blocking)|+(call $(, $argument: $type)*) {
@@ -111,29 +111,29 @@ pub(super) use copies;
 
 copies! {
     cudaMemcpy | hipMemcpy, cudaMemcpyAsync | hipMemcpyAsync(_, to: Address, from: Address, size: usize, kind: u32) {
-        flat(to, from, size, kind)
+        linear(to, from, size, kind)
     }
 
     cuMemcpy, cuMemcpyAsync(_, to: Address, from: Address, size: usize) {
-        flat(to, from, size, INFERRED)
+        linear(to, from, size, DEFAULT_KIND)
     }
 
     cuMemcpyHtoD_v2 | hipMemcpyHtoD, cuMemcpyHtoDAsync_v2 | hipMemcpyHtoDAsync(
         _, to: Address, from: Address, size: usize,
     ) {
-        flat(to, from, size, HOST_TO_DEVICE)
+        linear(to, from, size, HOST_TO_DEVICE)
     }
 
     cuMemcpyDtoH_v2 | hipMemcpyDtoH, cuMemcpyDtoHAsync_v2 | hipMemcpyDtoHAsync(
         _, to: Address, from: Address, size: usize,
     ) {
-        flat(to, from, size, DEVICE_TO_HOST)
+        linear(to, from, size, DEVICE_TO_HOST)
     }
 
     cuMemcpyDtoD_v2 | hipMemcpyDtoD, cuMemcpyDtoDAsync_v2 | hipMemcpyDtoDAsync(
         _, to: Address, from: Address, size: usize,
     ) {
-        flat(to, from, size, DEVICE_TO_DEVICE)
+        linear(to, from, size, DEVICE_TO_DEVICE)
     }
 
     cudaMemcpy2D | hipMemcpy2D, cudaMemcpy2DAsync | hipMemcpy2DAsync(
@@ -158,31 +158,31 @@ copies! {
 entry_points! {
     fn hipMemcpyWithStream(call, to: Address, from: Address, size: usize, kind: u32, stream: Handle) {
         let stream = call.stream(stream)?;
-        flat(to, from, size, kind)?.run(&stream, Timing::Blocking).and_then(|()| stream.synchronize())
+        linear(to, from, size, kind)?.run(&stream, Timing::Blocking).and_then(|()| stream.synchronize())
     }
 
     fn cudaMemcpyPeer | hipMemcpyPeer(call, to: Address, to_device: i32, from: Address, from_device: i32, size: usize) {
         call.primary_of(to_device).and(call.primary_of(from_device))?;
-        between_devices(call, flat(to, from, size, DEVICE_TO_DEVICE)?, [to_device, from_device])
+        between_devices(call, linear(to, from, size, DEVICE_TO_DEVICE)?, [to_device, from_device])
     }
 
     fn cuMemcpyPeer(call, to: Address, to_context: Handle, from: Address, from_context: Handle, size: usize) {
-        let peers = [call.context_named(to_context)?.ordinal(), call.context_named(from_context)?.ordinal()];
-        between_devices(call, flat(to, from, size, DEVICE_TO_DEVICE)?, peers)
+        let peers = [call.resolve_context(to_context)?.ordinal(), call.resolve_context(from_context)?.ordinal()];
+        between_devices(call, linear(to, from, size, DEVICE_TO_DEVICE)?, peers)
     }
 
     fn cudaMemcpyPeerAsync | hipMemcpyPeerAsync(
         call, to: Address, to_device: i32, from: Address, from_device: i32, size: usize, stream: Handle,
     ) {
         call.primary_of(to_device).and(call.primary_of(from_device))?;
-        copy(call, flat(to, from, size, DEVICE_TO_DEVICE)?, Some(stream))
+        copy(call, linear(to, from, size, DEVICE_TO_DEVICE)?, Some(stream))
     }
 
     fn cuMemcpyPeerAsync(
         call, to: Address, to_context: Handle, from: Address, from_context: Handle, size: usize, stream: Handle,
     ) {
-        call.context_named(to_context).and(call.context_named(from_context))?;
-        copy(call, flat(to, from, size, DEVICE_TO_DEVICE)?, Some(stream))
+        call.resolve_context(to_context).and(call.resolve_context(from_context))?;
+        copy(call, linear(to, from, size, DEVICE_TO_DEVICE)?, Some(stream))
     }
 }
 

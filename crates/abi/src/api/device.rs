@@ -7,12 +7,10 @@ use super::{VERSION_12, VERSION_13};
 use crate::handles::Handle;
 use crate::pointers::{In, Out, Text};
 use crate::state::{self, primary_handle};
-
-/// The runtime always maps host memory, and reports so.
-const FLAG_MAP_HOST: u32 = 8;
+use crate::sys::*;
 
 entry_points! {
-    /// Our own, for `lanescope doctor`.
+    /// Not CUDA's: `lanescope doctor` asks for the engine's settings with this function.
     fn describe_engine(call, text: Out<u8>, capacity: usize) {
         let Settings { threads, simd, memory, .. } = call.device()?.settings();
         text.set_text(&format!("--threads {threads} --simd {simd} --memory {}", memory >> 20), capacity)
@@ -32,7 +30,7 @@ entry_points! {
     }
 
     fn cuDeviceGetCount | cudaGetDeviceCount | hipGetDeviceCount(call, count: Out<i32>) {
-        count.offer(0);
+        count.set_optional(0);
         count.set(call.primaries()?.len() as i32)
     }
 
@@ -44,8 +42,8 @@ entry_points! {
         device.set(call.ordinal()?)
     }
 
-    fn cudaChooseDevice(call, device: Out<i32>, wishes: In<u8>) {
-        call.primaries().and(wishes.get()).and_then(|_| device.set(0))
+    fn cudaChooseDevice(call, device: Out<i32>, properties: In<u8>) {
+        call.primaries().and(properties.get()).and_then(|_| device.set(0))
     }
 
     fn cudaSetDevice | hipSetDevice(call, device: i32) {
@@ -55,7 +53,7 @@ entry_points! {
     }
 
     fn cudaInitDevice(call, device: i32, context_flags: u32, flags_are_valid: u32) {
-        Code::InvalidValue.unless(flags_are_valid <= 1)?;
+        Code::InvalidValue.unless(flags_are_valid <= cudaInitDeviceFlagsAreValid)?;
         let primary = call.primary_of(device)?;
         primary.for_runtime();
         if flags_are_valid == 0 { Ok(()) } else { primary.set_flags(context_flags) }
@@ -65,8 +63,9 @@ entry_points! {
         call.primary()?.set_flags(flags)
     }
 
+    /// The runtime always maps host memory, and reports so.
     fn cudaGetDeviceFlags(call, flags: Out<u32>) {
-        flags.set(call.context_named(Handle::NULL)?.flags() | FLAG_MAP_HOST)
+        flags.set(call.resolve_context(Handle::NULL)?.flags() | CU_CTX_MAP_HOST)
     }
 
     fn cudaDeviceReset | cudaThreadExit | hipDeviceReset(call) {

@@ -6,7 +6,7 @@ use std::sync::LazyLock;
 
 use lanescope_device::{Code, Result};
 
-use crate::entry::Call;
+use crate::entry::ApiCall;
 use crate::pointers::{Out, Text};
 use crate::state::THREAD;
 
@@ -43,13 +43,13 @@ const HIP_NAMES: [(u32, &str); 10] = [
 ];
 
 pub fn hip_name(code: u32) -> String {
-    let own = HIP_NAMES.iter().find(|(known, _)| *known == code).map(|(_, name)| format!("hipError{name}"));
-    let cudas = || name(code, true).map(|name| name.to_string_lossy().replacen("cuda", "hip", 1));
-    own.or_else(cudas).unwrap_or("hipErrorUnknown".into())
+    let hip_specific = HIP_NAMES.iter().find(|(known, _)| *known == code).map(|(_, name)| format!("hipError{name}"));
+    let from_cuda = || name(code, true).map(|name| name.to_string_lossy().replacen("cuda", "hip", 1));
+    hip_specific.or_else(from_cuda).unwrap_or("hipErrorUnknown".into())
 }
 
 /// The name of `code` in the API that was called.
-pub fn error_name(call: Call, code: u32) -> String {
+pub fn error_name(call: ApiCall, code: u32) -> String {
     if call.is_hip() {
         hip_name(code)
     } else {
@@ -67,7 +67,7 @@ fn driver_text(out: Out<Text>, text: Option<&'static CStr>) -> Result<()> {
 }
 
 /// The number that a call returns for `code`. The driver and HIP lack some of the runtime's errors.
-pub fn error_number(call: Call, code: Code) -> u32 {
+pub fn error_number(call: ApiCall, code: Code) -> u32 {
     use Code::*;
     (match code {
         InvalidConfiguration | InvalidPitch | InvalidDirection | InvalidFilter if !call.is_runtime => InvalidValue,
@@ -78,11 +78,11 @@ pub fn error_number(call: Call, code: Code) -> u32 {
     }) as u32
 }
 
-/// A fault shows here only after another call has returned it, so the answer does not depend on timing. Reading clears
-/// even a sticky error, until the next call fails with it again.
+/// The thread's last error. A fault becomes the last error only after another call has returned it, so the answer does
+/// not depend on timing. `clears` removes even a sticky error, until the next call fails with it again.
 fn last_error(name: &'static str, clears: bool) -> u32 {
     let last = THREAD.with(|thread| if clears { thread.last_error.take() } else { thread.last_error.get() });
-    last.map_or(0, |code| error_number(Call::new(name, false), code))
+    last.map_or(0, |code| error_number(ApiCall::new(name, false), code))
 }
 
 const UNRECOGNIZED: &CStr = c"unrecognized error code";

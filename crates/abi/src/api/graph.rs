@@ -1,17 +1,19 @@
-//! Graphs as wholes: their shape, and launching them.
+//! Whole graphs: their topology, instantiation and launch.
 
 use std::sync::Arc;
 
 use lanescope_device::{Code, PoolUsage, Result};
 
-use crate::entry::Call;
+use crate::entry::ApiCall;
 use crate::graph::{self, Executable, GRAPHS, Graph, Operation, graph_of};
 use crate::handles::{Handle, Table};
 use crate::pointers::{In, Out};
+use crate::sys::*;
 
 pub static EXECUTABLES: Table<Executable> = Table::new(Code::InvalidValue);
 
-/// `CUgraphEdgeData`, which can let a kernel start early. Every edge is a full one here, which is all zeros.
+/// `CUgraphEdgeData`, which can let a kernel start early. Here every edge is a full dependency, whose data is all
+/// zeros.
 pub type EdgeData = [u8; 8];
 
 /// `CUgraphExecUpdateResultInfo`
@@ -26,27 +28,28 @@ pub fn handles(array: In<Handle>, count: usize) -> Result<Vec<Handle>> {
     (0..count).map(|index| array.at(index)).collect()
 }
 
-/// Without an array it gives the number of `items`. With one, `count` is its length, and then the number written.
+/// Returns a list in CUDA's way. If `array` is null, `count` gets the number of `items`. Otherwise `count` holds the
+/// array's length on entry, and the number written on return.
 fn list<T: Copy + Default>(mut items: Vec<T>, array: Out<T>, count: Out<usize>) -> Result<()> {
     if array.input().is_null() {
         return count.set(items.len());
     }
-    let room = count.input().get()?;
-    count.set(room.min(items.len()))?;
-    items.truncate(room);
-    (0..room).try_for_each(|index| array.at(index).set(items.get(index).copied().unwrap_or_default()))
+    let capacity = count.input().get()?;
+    count.set(capacity.min(items.len()))?;
+    items.truncate(capacity);
+    (0..capacity).try_for_each(|index| array.at(index).set(items.get(index).copied().unwrap_or_default()))
 }
 
-fn clear(edges: Out<EdgeData>, array: Out<Handle>, count: Out<usize>) -> Result<()> {
+fn zero_edges(edges: Out<EdgeData>, array: Out<Handle>, count: Out<usize>) -> Result<()> {
     let count = if array.input().is_null() { 0 } else { count.input().get()? };
-    (0..count).for_each(|index| edges.at(index).offer([0; 8]));
+    (0..count).for_each(|index| edges.at(index).set_optional([0; 8]));
     Ok(())
 }
 
 fn list_edges(graph: Handle, from: Out<Handle>, to: Out<Handle>, count: Out<usize>) -> Result<()> {
     let (earlier, later) = GRAPHS.get(graph)?.edges().into_iter().unzip();
-    let room = count.input().get()?;
-    list(earlier, from, count).and_then(|()| count.set(room)).and_then(|()| list(later, to, count))
+    let capacity = count.input().get()?;
+    list(earlier, from, count).and_then(|()| count.set(capacity)).and_then(|()| list(later, to, count))
 }
 
 fn dependencies(node: Handle) -> Result<Vec<Handle>> {
@@ -57,38 +60,33 @@ fn dependents(node: Handle) -> Result<Vec<Handle>> {
     Ok(graph_of(node)?.edges().into_iter().filter_map(|(from, to)| (from == node).then_some(to)).collect())
 }
 
-/// Adds edges or removes them. Each must be the other way before.
-fn set_edges(graph: Handle, from: In<Handle>, to: In<Handle>, count: usize, are_wanted: bool) -> Result<()> {
+/// Adds edges, which must not exist yet, or removes edges, which must exist.
+fn set_edges(graph: Handle, from: In<Handle>, to: In<Handle>, count: usize, is_adding: bool) -> Result<()> {
     let graph = GRAPHS.get(graph)?;
-    if !are_wanted {
+    if !is_adding {
         graph.check_no_memory_nodes("lose an edge")?;
     }
     handles(from, count)?.into_iter().zip(handles(to, count)?).try_for_each(|(from, to)| {
         graph.with_node(from, |_| Code::InvalidValue.unless(from != to))?;
         graph.with_node(to, |node| {
-            Code::InvalidValue.unless(node.dependencies.contains(&from) != are_wanted)?;
+            Code::InvalidValue.unless(node.dependencies.contains(&from) != is_adding)?;
             node.dependencies.retain(|&other| other != from);
-            node.dependencies.extend(are_wanted.then_some(from));
+            node.dependencies.extend(is_adding.then_some(from));
             Ok(())
         })
     })
 }
 
-/// `CUgraphInstantiate_flags`. The upload and the priorities of nodes are hints.
-const AUTO_FREE_ON_LAUNCH: u64 = 1;
-const DEVICE_LAUNCH: u64 = 4;
-const INSTANTIATE_FLAGS: u64 = 15;
+/// Every `CUgraphInstantiate_flags`. The upload and the priorities of nodes are hints.
+const INSTANTIATE_FLAGS: u64 = CUDA_GRAPH_INSTANTIATE_FLAG_AUTO_FREE_ON_LAUNCH
+    | CUDA_GRAPH_INSTANTIATE_FLAG_UPLOAD
+    | CUDA_GRAPH_INSTANTIATE_FLAG_DEVICE_LAUNCH
+    | CUDA_GRAPH_INSTANTIATE_FLAG_USE_NODE_PRIORITY;
 
-/// `CUgraphMem_attribute`
-const USED_MEM_CURRENT: u32 = 0;
-const USED_MEM_HIGH: u32 = 1;
-const RESERVED_MEM_CURRENT: u32 = 2;
-const RESERVED_MEM_HIGH: u32 = 3;
-
-fn instantiate(call: Call, executable: Out<Handle>, graph: Handle, flags: u64) -> Result<()> {
+fn instantiate(call: ApiCall, executable: Out<Handle>, graph: Handle, flags: u64) -> Result<()> {
     if flags > INSTANTIATE_FLAGS {
         return Err(Code::InvalidValue.because(format!("the flags {flags:#x} are not valid")));
-    } else if flags & DEVICE_LAUNCH != 0 {
+    } else if flags & CUDA_GRAPH_INSTANTIATE_FLAG_DEVICE_LAUNCH != 0 {
         return Err(Code::NotSupported.because("launching graphs from kernels is not supported"));
     }
     executable.set_with(|| {
@@ -97,14 +95,14 @@ fn instantiate(call: Call, executable: Out<Handle>, graph: Handle, flags: u64) -
             graph.check_no_memory_nodes("have two executables at once")?;
         }
         let mut new = Executable::new(&graph, &call.context()?)?;
-        new.frees_on_launch = flags & AUTO_FREE_ON_LAUNCH != 0;
+        new.frees_on_launch = flags & CUDA_GRAPH_INSTANTIATE_FLAG_AUTO_FREE_ON_LAUNCH != 0;
         let new = Arc::new(new);
         *graph.instance.lock() = Arc::downgrade(&new);
         Ok(EXECUTABLES.add(new))
     })
 }
 
-fn with_graph_memory<T>(call: Call, device: i32, action: impl FnOnce(&mut PoolUsage) -> T) -> Result<T> {
+fn with_graph_memory<T>(call: ApiCall, device: i32, action: impl FnOnce(&mut PoolUsage) -> T) -> Result<T> {
     Ok(call.primary_of(device)?.device().graph_pool(device).with_usage(action))
 }
 
@@ -157,7 +155,7 @@ entry_points! {
     fn cuGraphGetEdges_v2 | cudaGraphGetEdges_v2 | cudaGraphGetEdges_13(
         _, graph: Handle, from: Out<Handle>, to: Out<Handle>, edges: Out<EdgeData>, count: Out<usize>,
     ) {
-        clear(edges, from, count).and_then(|()| list_edges(graph, from, to, count))
+        zero_edges(edges, from, count).and_then(|()| list_edges(graph, from, to, count))
     }
 
     fn cuGraphNodeGetDependencies | cudaGraphNodeGetDependencies_12(
@@ -169,7 +167,7 @@ entry_points! {
     fn cuGraphNodeGetDependencies_v2 | cudaGraphNodeGetDependencies_v2 | cudaGraphNodeGetDependencies_13(
         _, node: Handle, others: Out<Handle>, edges: Out<EdgeData>, count: Out<usize>,
     ) {
-        clear(edges, others, count).and_then(|()| list(dependencies(node)?, others, count))
+        zero_edges(edges, others, count).and_then(|()| list(dependencies(node)?, others, count))
     }
 
     fn cuGraphNodeGetDependentNodes | cudaGraphNodeGetDependentNodes_12(
@@ -181,7 +179,7 @@ entry_points! {
     fn cuGraphNodeGetDependentNodes_v2 | cudaGraphNodeGetDependentNodes_v2 | cudaGraphNodeGetDependentNodes_13(
         _, node: Handle, others: Out<Handle>, edges: Out<EdgeData>, count: Out<usize>,
     ) {
-        clear(edges, others, count).and_then(|()| list(dependents(node)?, others, count))
+        zero_edges(edges, others, count).and_then(|()| list(dependents(node)?, others, count))
     }
 
     fn cuGraphAddDependencies | cudaGraphAddDependencies_12 | hipGraphAddDependencies(
@@ -215,7 +213,7 @@ entry_points! {
         instantiate(call, executable, graph, flags)
     }
 
-    /// The flags are followed by a stream to upload on, and by places for the guilty node and for the outcome.
+    /// `parameters` holds the flags, a stream to upload on, and outputs for the failing node and the result.
     fn cuGraphInstantiateWithParams | cudaGraphInstantiateWithParams(
         call, executable: Out<Handle>, graph: Handle, parameters: Out<u64>,
     ) {
@@ -227,7 +225,7 @@ entry_points! {
         call, executable: Out<Handle>, graph: Handle, error_node: Out<Handle>, log: Out<u8>, capacity: usize,
     ) {
         let outcome = instantiate(call, executable, graph, 0);
-        error_node.offer(Handle::NULL);
+        error_node.set_optional(Handle::NULL);
         let explanation = outcome.as_ref().err().and_then(|error| error.explanation.as_deref());
         // The log is optional.
         let _ = log.set_text(explanation.unwrap_or_default(), capacity);
@@ -249,22 +247,22 @@ entry_points! {
 
     fn cuGraphExecUpdate_v2 | cudaGraphExecUpdate(_, executable: Handle, graph: Handle, outcome: Out<UpdateResult>) {
         let (result, node) = EXECUTABLES.get(executable)?.update(&*GRAPHS.get(graph)?)?.unwrap_or_default();
-        outcome.offer(UpdateResult { result, nodes: [node, Handle::NULL] });
+        outcome.set_optional(UpdateResult { result, nodes: [node, Handle::NULL] });
         Code::GraphUpdateFailure.unless(result == 0)
     }
 
     /// HIP's results have CUDA's numbers.
     fn hipGraphExecUpdate(_, executable: Handle, graph: Handle, error_node: Out<Handle>, outcome: Out<u32>) {
         let (result, node) = EXECUTABLES.get(executable)?.update(&*GRAPHS.get(graph)?)?.unwrap_or_default();
-        error_node.offer(node);
-        outcome.offer(result);
+        error_node.set_optional(node);
+        outcome.set_optional(result);
         Code::GraphUpdateFailure.unless(result == 0)
     }
 
     fn cuGraphNodeSetEnabled | cudaGraphNodeSetEnabled(_, executable: Handle, node: Handle, is_enabled: u32) {
         EXECUTABLES.get(executable)?.with_node(node, |operation, state| {
-            let can_be_off = matches!(operation, Operation::Launch(_) | Operation::Memcpy(_) | Operation::Memset(_));
-            Code::InvalidValue.unless(can_be_off).map(|()| *state = is_enabled != 0)
+            let can_disable = matches!(operation, Operation::Launch(_) | Operation::Memcpy(_) | Operation::Memset(_));
+            Code::InvalidValue.unless(can_disable).map(|()| *state = is_enabled != 0)
         })
     }
 
@@ -278,9 +276,9 @@ entry_points! {
     ) {
         let usage = with_graph_memory(call, device, |usage| *usage)?;
         match attribute {
-            USED_MEM_CURRENT | RESERVED_MEM_CURRENT => bytes.set(usage.reserved),
-            USED_MEM_HIGH => bytes.set(usage.most_used),
-            RESERVED_MEM_HIGH => bytes.set(usage.most_reserved),
+            CU_GRAPH_MEM_ATTR_USED_MEM_CURRENT | CU_GRAPH_MEM_ATTR_RESERVED_MEM_CURRENT => bytes.set(usage.reserved),
+            CU_GRAPH_MEM_ATTR_USED_MEM_HIGH => bytes.set(usage.most_used),
+            CU_GRAPH_MEM_ATTR_RESERVED_MEM_HIGH => bytes.set(usage.most_reserved),
             _ => Err(Code::InvalidValue.into()),
         }
     }
@@ -289,9 +287,10 @@ entry_points! {
     fn cuDeviceSetGraphMemAttribute | cudaDeviceSetGraphMemAttribute(
         call, device: i32, attribute: u32, bytes: In<u64>,
     ) {
-        Code::InvalidValue.unless(matches!(attribute, USED_MEM_HIGH | RESERVED_MEM_HIGH) && bytes.get()? == 0)?;
+        let is_watermark = matches!(attribute, CU_GRAPH_MEM_ATTR_USED_MEM_HIGH | CU_GRAPH_MEM_ATTR_RESERVED_MEM_HIGH);
+        Code::InvalidValue.unless(is_watermark && bytes.get()? == 0)?;
         with_graph_memory(call, device, |usage| match attribute {
-            USED_MEM_HIGH => usage.most_used = usage.reserved,
+            CU_GRAPH_MEM_ATTR_USED_MEM_HIGH => usage.most_used = usage.reserved,
             _ => usage.most_reserved = usage.reserved,
         })
     }

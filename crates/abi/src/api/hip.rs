@@ -9,11 +9,12 @@ use parking_lot::Mutex;
 
 use super::module::Module;
 use super::{attributes, errors, host, managed, memory, stream};
-use crate::entry::complain;
+use crate::entry::print_error_once;
 use crate::handles::Handle;
 use crate::pointers::{Address, Out, Text};
+use crate::sys::*;
 
-/// `hipEvent*`: how far a record makes writes visible. All writes are visible everywhere here.
+/// `hipEvent*`: the scope to which recording an event makes writes visible. All writes are visible everywhere here.
 const EVENT_DISABLE_SYSTEM_FENCE: u32 = 0x2000_0000;
 const EVENT_RELEASE_TO_DEVICE: u32 = 0x4000_0000;
 const EVENT_RELEASE_TO_SYSTEM: u32 = 0x8000_0000;
@@ -29,51 +30,128 @@ const ADVISE_COARSE_GRAIN: [u32; 2] = [100, 101];
 /// `hipDeviceLmemResizeToMax` as HIP 5 defines it, which takes in two of the scheduling flags.
 const DEVICE_LMEM_RESIZE_TO_MAX: u32 = 0x16;
 
-/// As HIP 6.0 gives it.
+/// `HIP_VERSION` of HIP 6.0.
 const VERSION: i32 = 60_000_000;
 
-/// Each `hipDeviceAttribute_t` that is not 0, with CUDA's number for the same.
-#[rustfmt::skip]
+/// How many numbers are accepted in each range of `hipDeviceAttribute_t`: the CUDA-compatible one, and AMD's own.
+const MAX_ATTRIBUTES: u32 = 100;
+/// Each `hipDeviceAttribute_t` whose value is not 0, with CUDA's equivalent.
 const ATTRIBUTES: [(u32, u32); 46] = [
-    (2, 40), (3, 19), (4, 91), (5, 13), (7, 90), (8, 31), (9, 89), (12, 15), (14, 79), (15, 86), (19, 38), (20, 80),
-    (23, 75), (24, 83), (25, 106), (26, 2), (27, 3), (28, 4), (29, 5), (30, 6), (31, 7), (56, 1), (57, 39), (58, 11),
-    (59, 37), (60, 36), (61, 76), (63, 16), (67, 33), (71, 12), (72, 82), (74, 8), (75, 97), (76, 81), (77, 87),
-    (78, 78), (79, 30), (81, 14), (82, 51), (83, 9), (85, 41), (87, 10), (88, 115), (10000, 13), (10002, 81), (10015, 16),
+    (hipDeviceAttributeAsyncEngineCount, CU_DEVICE_ATTRIBUTE_ASYNC_ENGINE_COUNT),
+    (hipDeviceAttributeCanMapHostMemory, CU_DEVICE_ATTRIBUTE_CAN_MAP_HOST_MEMORY),
+    (hipDeviceAttributeCanUseHostPointerForRegisteredMem, CU_DEVICE_ATTRIBUTE_CAN_USE_HOST_POINTER_FOR_REGISTERED_MEM),
+    (hipDeviceAttributeClockRate, CU_DEVICE_ATTRIBUTE_CLOCK_RATE),
+    (hipDeviceAttributeComputePreemptionSupported, CU_DEVICE_ATTRIBUTE_COMPUTE_PREEMPTION_SUPPORTED),
+    (hipDeviceAttributeConcurrentKernels, CU_DEVICE_ATTRIBUTE_CONCURRENT_KERNELS),
+    (hipDeviceAttributeConcurrentManagedAccess, CU_DEVICE_ATTRIBUTE_CONCURRENT_MANAGED_ACCESS),
+    (hipDeviceAttributeDeviceOverlap, CU_DEVICE_ATTRIBUTE_GPU_OVERLAP),
+    (hipDeviceAttributeGlobalL1CacheSupported, CU_DEVICE_ATTRIBUTE_GLOBAL_L1_CACHE_SUPPORTED),
+    (hipDeviceAttributeHostNativeAtomicSupported, CU_DEVICE_ATTRIBUTE_HOST_NATIVE_ATOMIC_SUPPORTED),
+    (hipDeviceAttributeL2CacheSize, CU_DEVICE_ATTRIBUTE_L2_CACHE_SIZE),
+    (hipDeviceAttributeLocalL1CacheSupported, CU_DEVICE_ATTRIBUTE_LOCAL_L1_CACHE_SUPPORTED),
+    (hipDeviceAttributeComputeCapabilityMajor, CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MAJOR),
+    (hipDeviceAttributeManagedMemory, CU_DEVICE_ATTRIBUTE_MANAGED_MEMORY),
+    (hipDeviceAttributeMaxBlocksPerMultiProcessor, CU_DEVICE_ATTRIBUTE_MAX_BLOCKS_PER_MULTIPROCESSOR),
+    (hipDeviceAttributeMaxBlockDimX, CU_DEVICE_ATTRIBUTE_MAX_BLOCK_DIM_X),
+    (hipDeviceAttributeMaxBlockDimY, CU_DEVICE_ATTRIBUTE_MAX_BLOCK_DIM_Y),
+    (hipDeviceAttributeMaxBlockDimZ, CU_DEVICE_ATTRIBUTE_MAX_BLOCK_DIM_Z),
+    (hipDeviceAttributeMaxGridDimX, CU_DEVICE_ATTRIBUTE_MAX_GRID_DIM_X),
+    (hipDeviceAttributeMaxGridDimY, CU_DEVICE_ATTRIBUTE_MAX_GRID_DIM_Y),
+    (hipDeviceAttributeMaxGridDimZ, CU_DEVICE_ATTRIBUTE_MAX_GRID_DIM_Z),
+    (hipDeviceAttributeMaxThreadsPerBlock, CU_DEVICE_ATTRIBUTE_MAX_THREADS_PER_BLOCK),
+    (hipDeviceAttributeMaxThreadsPerMultiProcessor, CU_DEVICE_ATTRIBUTE_MAX_THREADS_PER_MULTIPROCESSOR),
+    (hipDeviceAttributeMaxPitch, CU_DEVICE_ATTRIBUTE_MAX_PITCH),
+    (hipDeviceAttributeMemoryBusWidth, CU_DEVICE_ATTRIBUTE_GLOBAL_MEMORY_BUS_WIDTH),
+    (hipDeviceAttributeMemoryClockRate, CU_DEVICE_ATTRIBUTE_MEMORY_CLOCK_RATE),
+    (hipDeviceAttributeComputeCapabilityMinor, CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MINOR),
+    (hipDeviceAttributeMultiprocessorCount, CU_DEVICE_ATTRIBUTE_MULTIPROCESSOR_COUNT),
+    (hipDeviceAttributePciBusId, CU_DEVICE_ATTRIBUTE_PCI_BUS_ID),
+    (hipDeviceAttributeMaxRegistersPerBlock, CU_DEVICE_ATTRIBUTE_MAX_REGISTERS_PER_BLOCK),
+    (hipDeviceAttributeMaxRegistersPerMultiprocessor, CU_DEVICE_ATTRIBUTE_MAX_REGISTERS_PER_MULTIPROCESSOR),
+    (hipDeviceAttributeMaxSharedMemoryPerBlock, CU_DEVICE_ATTRIBUTE_MAX_SHARED_MEMORY_PER_BLOCK),
+    (hipDeviceAttributeSharedMemPerBlockOptin, CU_DEVICE_ATTRIBUTE_MAX_SHARED_MEMORY_PER_BLOCK_OPTIN),
+    (hipDeviceAttributeSharedMemPerMultiprocessor, CU_DEVICE_ATTRIBUTE_MAX_SHARED_MEMORY_PER_MULTIPROCESSOR),
+    (hipDeviceAttributeSingleToDoublePrecisionPerfRatio, CU_DEVICE_ATTRIBUTE_SINGLE_TO_DOUBLE_PRECISION_PERF_RATIO),
+    (hipDeviceAttributeStreamPrioritiesSupported, CU_DEVICE_ATTRIBUTE_STREAM_PRIORITIES_SUPPORTED),
+    (hipDeviceAttributeSurfaceAlignment, CU_DEVICE_ATTRIBUTE_SURFACE_ALIGNMENT),
+    (hipDeviceAttributeTextureAlignment, CU_DEVICE_ATTRIBUTE_TEXTURE_ALIGNMENT),
+    (hipDeviceAttributeTexturePitchAlignment, CU_DEVICE_ATTRIBUTE_TEXTURE_PITCH_ALIGNMENT),
+    (hipDeviceAttributeTotalConstantMemory, CU_DEVICE_ATTRIBUTE_TOTAL_CONSTANT_MEMORY),
+    (hipDeviceAttributeUnifiedAddressing, CU_DEVICE_ATTRIBUTE_UNIFIED_ADDRESSING),
+    (hipDeviceAttributeWarpSize, CU_DEVICE_ATTRIBUTE_WARP_SIZE),
+    (hipDeviceAttributeMemoryPoolsSupported, CU_DEVICE_ATTRIBUTE_MEMORY_POOLS_SUPPORTED),
+    (hipDeviceAttributeClockInstructionRate, CU_DEVICE_ATTRIBUTE_CLOCK_RATE),
+    (hipDeviceAttributeMaxSharedMemoryPerMultiprocessor, CU_DEVICE_ATTRIBUTE_MAX_SHARED_MEMORY_PER_MULTIPROCESSOR),
+    (hipDeviceAttributePhysicalMultiProcessorCount, CU_DEVICE_ATTRIBUTE_MULTIPROCESSOR_COUNT),
 ];
 
-/// `hipDeviceProp_t` from HIP 6 on starts as CUDA 12's does. This is its size, and where its `gcnArchName` is.
-const PROPERTIES_6: [usize; 2] = [1472, 1160];
-const PROPERTIES_5: [usize; 2] = [792, 396];
-/// Where the older one has each attribute, by CUDA's number.
-#[rustfmt::skip]
+/// The size of `hipDeviceProp_t` from HIP 6 on, which starts as CUDA 12's `cudaDeviceProp` does.
+const PROPERTIES_6_SIZE: usize = 1472;
+/// The offsets of AMD's own fields in HIP 6's `hipDeviceProp_t`.
+const GCN_ARCH_NAME_6: usize = 1160;
+const MAX_SHARED_MEMORY_PER_MULTIPROCESSOR_6: usize = GCN_ARCH_NAME_6 + 256;
+const CLOCK_INSTRUCTION_RATE_6: usize = GCN_ARCH_NAME_6 + 264;
+const ARCH_6: usize = GCN_ARCH_NAME_6 + 268;
+
+/// The size of HIP 5's `hipDeviceProp_t`.
+const PROPERTIES_5_SIZE: usize = 792;
+/// The offsets of the fields of HIP 5's `hipDeviceProp_t` that are not attributes.
+const TOTAL_GLOBAL_MEM_5: usize = 256;
+const ARCH_5: usize = 356;
+const GCN_ARCH_NAME_5: usize = 396;
+/// The offset of each attribute in HIP 5's `hipDeviceProp_t`.
 const FIELDS_5: [(usize, u32); 29] = [
-    (264, 8), (272, 12), (276, 10), (280, 1), (284, 2), (288, 3), (292, 4), (296, 5), (300, 6), (304, 7), (308, 13),
-    (312, 36), (316, 37), (320, 9), (328, 75), (332, 76), (336, 16), (340, 38), (344, 39), (352, 13), (360, 31),
-    (368, 33), (376, 81), (388, 19), (712, 11), (720, 14), (728, 51), (772, 83), (780, 89),
+    (264, CU_DEVICE_ATTRIBUTE_MAX_SHARED_MEMORY_PER_BLOCK),
+    (272, CU_DEVICE_ATTRIBUTE_MAX_REGISTERS_PER_BLOCK),
+    (276, CU_DEVICE_ATTRIBUTE_WARP_SIZE),
+    (280, CU_DEVICE_ATTRIBUTE_MAX_THREADS_PER_BLOCK),
+    (284, CU_DEVICE_ATTRIBUTE_MAX_BLOCK_DIM_X),
+    (288, CU_DEVICE_ATTRIBUTE_MAX_BLOCK_DIM_Y),
+    (292, CU_DEVICE_ATTRIBUTE_MAX_BLOCK_DIM_Z),
+    (296, CU_DEVICE_ATTRIBUTE_MAX_GRID_DIM_X),
+    (300, CU_DEVICE_ATTRIBUTE_MAX_GRID_DIM_Y),
+    (304, CU_DEVICE_ATTRIBUTE_MAX_GRID_DIM_Z),
+    (308, CU_DEVICE_ATTRIBUTE_CLOCK_RATE),
+    (312, CU_DEVICE_ATTRIBUTE_MEMORY_CLOCK_RATE),
+    (316, CU_DEVICE_ATTRIBUTE_GLOBAL_MEMORY_BUS_WIDTH),
+    (320, CU_DEVICE_ATTRIBUTE_TOTAL_CONSTANT_MEMORY),
+    (328, CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MAJOR),
+    (332, CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MINOR),
+    (336, CU_DEVICE_ATTRIBUTE_MULTIPROCESSOR_COUNT),
+    (340, CU_DEVICE_ATTRIBUTE_L2_CACHE_SIZE),
+    (344, CU_DEVICE_ATTRIBUTE_MAX_THREADS_PER_MULTIPROCESSOR),
+    (352, CU_DEVICE_ATTRIBUTE_CLOCK_RATE),
+    (360, CU_DEVICE_ATTRIBUTE_CONCURRENT_KERNELS),
+    (368, CU_DEVICE_ATTRIBUTE_PCI_BUS_ID),
+    (376, CU_DEVICE_ATTRIBUTE_MAX_SHARED_MEMORY_PER_MULTIPROCESSOR),
+    (388, CU_DEVICE_ATTRIBUTE_CAN_MAP_HOST_MEMORY),
+    (712, CU_DEVICE_ATTRIBUTE_MAX_PITCH),
+    (720, CU_DEVICE_ATTRIBUTE_TEXTURE_ALIGNMENT),
+    (728, CU_DEVICE_ATTRIBUTE_TEXTURE_PITCH_ALIGNMENT),
+    (772, CU_DEVICE_ATTRIBUTE_MANAGED_MEMORY),
+    (780, CU_DEVICE_ATTRIBUTE_CONCURRENT_MANAGED_ACCESS),
 ];
 
-/// Where the older one has its `hipDeviceArch_t`.
-const FEATURES_5: usize = 356;
-/// The bits of that: all atomics, doubles, votes, ballots and shuffles, the system's fence, and 3D grids.
-const FEATURES: u32 = 0x7ff | 1 << 12 | 1 << 15;
+/// The bits of `hipDeviceArch_t`: all atomics, doubles, votes, ballots and shuffles, the system fence, and 3D grids.
+const ARCH_FEATURES: u32 = 0x7ff | 1 << 12 | 1 << 15;
 
 /// What clang registers: a magic number, a version and an offload bundle.
 #[derive(Clone, Copy)]
 #[repr(C)]
 struct BundleWrapper([u32; 2], Address);
 
-/// The attributes in which gfx1100 differs from the card that CUDA programs see.
-fn own_attribute(cuda_attribute: u32) -> Option<u32> {
+/// The attributes in which gfx1100 differs from the GPU that CUDA programs see.
+fn amd_attribute(cuda_attribute: u32) -> Option<u32> {
     match cuda_attribute {
-        8 => Some(card::AMD_SHARED_PER_BLOCK),
-        75 => Some(11),
-        76 | 95 => Some(0),
+        CU_DEVICE_ATTRIBUTE_MAX_SHARED_MEMORY_PER_BLOCK => Some(card::AMD_SHARED_PER_BLOCK),
+        CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MAJOR => Some(11),
+        CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MINOR | CU_DEVICE_ATTRIBUTE_COOPERATIVE_LAUNCH => Some(0),
         _ => None,
     }
 }
 
 fn attribute(cuda_attribute: u32, device: &Primary) -> u32 {
-    own_attribute(cuda_attribute).unwrap_or_else(|| attributes::attribute(cuda_attribute, Card::AMD, device))
+    amd_attribute(cuda_attribute).unwrap_or_else(|| attributes::attribute(cuda_attribute, Card::AMD, device))
 }
 
 fn put(bytes: &mut [u8], offset: usize, field: &[u8]) {
@@ -87,7 +165,7 @@ plain_entry_points! {
 
     /// The host is about to follow a pointer that nothing has set, so the program cannot go on.
     fn __hipRegisterManagedVar() {
-        complain("__managed__ variables are not supported in HIP\n  = help: use hipMallocManaged".into());
+        print_error_once("__managed__ variables are not supported in HIP\n  = help: use hipMallocManaged".into());
         std::process::exit(1);
     }
 
@@ -138,31 +216,34 @@ entry_points! {
 
     fn hipDeviceGetAttribute(call, value: Out<u32>, number: u32, device: i32) {
         let device = call.primary_of(device)?;
-        Code::InvalidValue.unless(number < 100 || (10_000..10_100).contains(&number))?;
-        value.set(ATTRIBUTES.iter().find(|(known, _)| *known == number).map_or(0, |&(_, cudas)| attribute(cudas, device)))
+        let is_amd_specific = number.wrapping_sub(hipDeviceAttributeAmdSpecificBegin) < MAX_ATTRIBUTES;
+        Code::InvalidValue.unless(number < MAX_ATTRIBUTES || is_amd_specific)?;
+        let equivalent = ATTRIBUTES.iter().find(|(known, _)| *known == number);
+        value.set(equivalent.map_or(0, |&(_, cuda_attribute)| attribute(cuda_attribute, device)))
     }
 
     fn hipGetDevicePropertiesR0600(call, properties: Out<u8>, device: i32) {
         let device = call.primary_of(device)?;
-        let mut bytes = attributes::properties(Card::AMD, device, false, own_attribute);
-        let [size, architecture] = PROPERTIES_6;
-        bytes.resize(size, 0);
-        put(&mut bytes, architecture, TARGET.as_bytes());
-        put(&mut bytes, architecture + 256, &attribute(81, device).to_le_bytes());
-        put(&mut bytes, architecture + 264, &attribute(13, device).to_le_bytes());
-        put(&mut bytes, architecture + 268, &FEATURES.to_le_bytes());
+        let mut bytes = attributes::properties(Card::AMD, device, false, amd_attribute);
+        bytes.resize(PROPERTIES_6_SIZE, 0);
+        put(&mut bytes, GCN_ARCH_NAME_6, TARGET.as_bytes());
+        let shared = attribute(CU_DEVICE_ATTRIBUTE_MAX_SHARED_MEMORY_PER_MULTIPROCESSOR, device);
+        put(&mut bytes, MAX_SHARED_MEMORY_PER_MULTIPROCESSOR_6, &shared.to_le_bytes());
+        put(&mut bytes, CLOCK_INSTRUCTION_RATE_6, &attribute(CU_DEVICE_ATTRIBUTE_CLOCK_RATE, device).to_le_bytes());
+        put(&mut bytes, ARCH_6, &ARCH_FEATURES.to_le_bytes());
         properties.set_all(&bytes)
     }
 
     fn hipGetDeviceProperties | hipGetDevicePropertiesR0000(call, properties: Out<u8>, device: i32) {
         let device = call.primary_of(device)?;
-        let [size, architecture] = PROPERTIES_5;
-        let mut bytes = vec![0; size];
+        let mut bytes = vec![0; PROPERTIES_5_SIZE];
         put(&mut bytes, 0, card::NAME.as_bytes());
-        put(&mut bytes, 256, &device.device().memory().capacity().to_le_bytes());
-        put(&mut bytes, FEATURES_5, &FEATURES.to_le_bytes());
-        put(&mut bytes, architecture, TARGET.as_bytes());
-        FIELDS_5.into_iter().for_each(|(offset, cudas)| put(&mut bytes, offset, &attribute(cudas, device).to_le_bytes()));
+        put(&mut bytes, TOTAL_GLOBAL_MEM_5, &device.device().memory().capacity().to_le_bytes());
+        put(&mut bytes, ARCH_5, &ARCH_FEATURES.to_le_bytes());
+        put(&mut bytes, GCN_ARCH_NAME_5, TARGET.as_bytes());
+        for (offset, cuda_attribute) in FIELDS_5 {
+            put(&mut bytes, offset, &attribute(cuda_attribute, device).to_le_bytes());
+        }
         properties.set_all(&bytes)
     }
 }

@@ -5,16 +5,19 @@ use std::ops::Range;
 use lanescope_device::{Code, Kind, Permissions, Protection, Result};
 
 use super::memory::region;
-use crate::entry::Call;
+use crate::entry::ApiCall;
 use crate::pointers::Address;
+use crate::sys::*;
 
-/// `CU_MEMHOSTREGISTER_READ_ONLY`. The flags below it are portable, mapped and I/O memory.
-const REGISTER_READ_ONLY: u32 = 8;
+const REGISTER_FLAGS: u32 = CU_MEMHOSTREGISTER_PORTABLE
+    | CU_MEMHOSTREGISTER_DEVICEMAP
+    | CU_MEMHOSTREGISTER_IOMEMORY
+    | CU_MEMHOSTREGISTER_READ_ONLY;
 
-/// What the process itself may do with all of `range`. Without `/proc`, the program is believed.
+/// The weakest protection of the host's pages in `range`. Without `/proc`, they are taken to be writable.
 fn host_protection(range: Range<u64>) -> Protection {
     let Ok(maps) = std::fs::read("/proc/self/maps") else { return Protection::ReadWrite };
-    let mut least = Protection::ReadWrite;
+    let mut weakest = Protection::ReadWrite;
     let mut next = range.start;
     for line in String::from_utf8_lossy(&maps).lines() {
         let mut fields = line.split(['-', ' ']);
@@ -23,22 +26,22 @@ fn host_protection(range: Range<u64>) -> Protection {
         if mapping.contains(&next) && next < range.end {
             next = mapping.end;
             // A flag that is off is a dash, which ends the field.
-            least = least.min(match fields.next().unwrap_or_default().as_bytes() {
+            weakest = weakest.min(match fields.next().unwrap_or_default().as_bytes() {
                 [b'r', b'w', ..] => Protection::ReadWrite,
                 [b'r', ..] => Protection::Read,
                 _ => Protection::None,
             });
         }
     }
-    if next >= range.end { least } else { Protection::None }
+    if next >= range.end { weakest } else { Protection::None }
 }
 
-pub fn register(call: Call, address: Address, size: usize, flags: u32) -> Result<()> {
+pub fn register(call: ApiCall, address: Address, size: usize, flags: u32) -> Result<()> {
     let context = call.context()?;
     let start = address.get();
-    Code::InvalidValue.unless(flags < 2 * REGISTER_READ_ONLY)?;
+    Code::InvalidValue.unless(flags & !REGISTER_FLAGS == 0)?;
     Code::InvalidValue.unless(size > 0 && !lanescope_device::address::is_on_device(start))?;
-    let protection = if flags & REGISTER_READ_ONLY == 0 { Protection::ReadWrite } else { Protection::Read };
+    let protection = if flags & CU_MEMHOSTREGISTER_READ_ONLY == 0 { Protection::ReadWrite } else { Protection::Read };
     if host_protection(start..start.saturating_add(size as u64)) < protection {
         let verb = if protection == Protection::Read { "read" } else { "write" };
         return Err(Code::InvalidValue.because(format!("the host cannot {verb} all of the {size} bytes at {start:#x}")));

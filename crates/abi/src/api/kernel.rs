@@ -6,42 +6,39 @@ use std::sync::Arc;
 use lanescope_device::{Code, Context, Kernel, Result, card};
 
 use super::module::MODULES;
-use crate::entry::Call;
+use crate::entry::ApiCall;
 use crate::handles::{Handle, Table};
 use crate::pointers::Out;
+use crate::sys::*;
 
-/// A `CUfunction`, a `CUkernel` and the address of a registered kernel's host stub are all handles in here.
+/// A `CUfunction`, a `CUkernel` and the address of a registered kernel's host stub are all keys of this table.
 pub static KERNELS: Table<Kernel> = Table::new(Code::InvalidFunction);
-
-/// `CUfunction_attribute`
-const MAX_THREADS: u32 = 0;
-const SHARED_SIZE: u32 = 1;
-const CONSTANT_SIZE: u32 = 2;
-const LOCAL_SIZE: u32 = 3;
-const REGISTERS: u32 = 4;
-const PTX_VERSION: u32 = 5;
-const BINARY_VERSION: u32 = 6;
-const CACHE_MODE: u32 = 7;
-const MAX_DYNAMIC_SHARED: u32 = 8;
-const CARVEOUT: u32 = 9;
-const NEEDS_CLUSTERS: u32 = 10;
-const CLUSTER_WIDTH: u32 = 11;
-const CLUSTER_DEPTH: u32 = 13;
-const LARGE_CLUSTERS: u32 = 14;
-const CLUSTER_POLICY: u32 = 15;
 
 /// `cudaFuncAttributes`
 #[derive(Clone, Copy)]
 #[repr(C)]
-struct Attributes {
-    sizes: [u64; 3],
-    numbers: [i32; 7],
-    clusters: [i32; 6],
+struct FuncAttributes {
+    shared_size_bytes: u64,
+    const_size_bytes: u64,
+    local_size_bytes: u64,
+    max_threads_per_block: i32,
+    num_regs: i32,
+    ptx_version: i32,
+    binary_version: i32,
+    cache_mode_ca: i32,
+    max_dynamic_shared_size_bytes: i32,
+    preferred_shmem_carveout: i32,
+    cluster_dim_must_be_set: i32,
+    required_cluster_width: i32,
+    required_cluster_height: i32,
+    required_cluster_depth: i32,
+    cluster_scheduling_policy_preference: i32,
+    non_portable_cluster_size_allowed: i32,
     reserved: [i32; 16],
 }
 
 /// A context in which to ask about a kernel on `device`. The calling thread need not have one.
-fn context_on(call: Call, device: i32) -> Result<Arc<Context>> {
+fn context_on(call: ApiCall, device: i32) -> Result<Arc<Context>> {
     let primary = call.primary_of(device)?;
     Ok(call.context().ok().filter(|current| current.ordinal() == device).unwrap_or_else(|| primary.for_runtime()))
 }
@@ -50,42 +47,55 @@ fn attribute(context: &Context, kernel: Handle, attribute: u32) -> Result<i32> {
     let kernel = KERNELS.get(kernel)?;
     let resources = context.resources(&kernel)?;
     Ok(match attribute {
-        MAX_THREADS => resources.max_threads(),
-        SHARED_SIZE => resources.shared,
-        CONSTANT_SIZE => resources.constant,
-        LOCAL_SIZE => resources.local,
-        REGISTERS => resources.registers,
+        CU_FUNC_ATTRIBUTE_MAX_THREADS_PER_BLOCK => resources.max_threads(),
+        CU_FUNC_ATTRIBUTE_SHARED_SIZE_BYTES => resources.shared,
+        CU_FUNC_ATTRIBUTE_CONST_SIZE_BYTES => resources.constant,
+        CU_FUNC_ATTRIBUTE_LOCAL_SIZE_BYTES => resources.local,
+        CU_FUNC_ATTRIBUTE_NUM_REGS => resources.registers,
         // CUB chooses its launch shapes from this, so it must be the target that the running code was compiled for.
-        PTX_VERSION => resources.target,
-        BINARY_VERSION => card::Card::current().architecture,
-        MAX_DYNAMIC_SHARED => resources.max_dynamic_shared,
-        CARVEOUT => return Ok(resources.carveout.map_or(-1, |percent| percent as i32)),
-        NEEDS_CLUSTERS => resources.clusters.are_needed.into(),
-        CLUSTER_WIDTH..=CLUSTER_DEPTH => {
-            resources.clusters.required.unwrap_or_default()[(attribute - CLUSTER_WIDTH) as usize]
+        CU_FUNC_ATTRIBUTE_PTX_VERSION => resources.target,
+        CU_FUNC_ATTRIBUTE_BINARY_VERSION => card::Card::current().architecture,
+        CU_FUNC_ATTRIBUTE_MAX_DYNAMIC_SHARED_SIZE_BYTES => resources.max_dynamic_shared,
+        CU_FUNC_ATTRIBUTE_PREFERRED_SHARED_MEMORY_CARVEOUT => {
+            return Ok(resources.carveout.map_or(-1, |percent| percent as i32));
         }
-        LARGE_CLUSTERS => resources.clusters.may_be_large.into(),
-        CACHE_MODE | CLUSTER_POLICY => 0,
+        CU_FUNC_ATTRIBUTE_CLUSTER_SIZE_MUST_BE_SET => resources.clusters.are_needed.into(),
+        CU_FUNC_ATTRIBUTE_REQUIRED_CLUSTER_WIDTH..=CU_FUNC_ATTRIBUTE_REQUIRED_CLUSTER_DEPTH => {
+            resources.clusters.required.unwrap_or_default()
+                [(attribute - CU_FUNC_ATTRIBUTE_REQUIRED_CLUSTER_WIDTH) as usize]
+        }
+        CU_FUNC_ATTRIBUTE_NON_PORTABLE_CLUSTER_SIZE_ALLOWED => resources.clusters.may_be_large.into(),
+        CU_FUNC_ATTRIBUTE_CACHE_MODE_CA | CU_FUNC_ATTRIBUTE_CLUSTER_SCHEDULING_POLICY_PREFERENCE => 0,
         _ => return Err(Code::InvalidValue.into()),
     } as i32)
 }
 
-fn set_attribute(call: Call, context: &Context, kernel: Handle, attribute: u32, value: i32) -> Result<()> {
+fn set_attribute(call: ApiCall, context: &Context, kernel: Handle, attribute: u32, value: i32) -> Result<()> {
     let kernel = KERNELS.get(kernel)?;
-    Code::InvalidValue.unless(!call.is_hip() || attribute <= CARVEOUT)?;
+    Code::InvalidValue.unless(!call.is_hip() || attribute <= CU_FUNC_ATTRIBUTE_PREFERRED_SHARED_MEMORY_CARVEOUT)?;
     let ordinal = context.ordinal();
     match attribute {
-        MAX_DYNAMIC_SHARED => kernel.set_max_dynamic_shared(ordinal, &context.resources(&kernel)?, value),
-        CARVEOUT => kernel.set_carveout(ordinal, value),
-        CLUSTER_WIDTH..=CLUSTER_DEPTH => Code::InvalidValue
-            .unless(value >= 0)
-            .map(|()| kernel.set_cluster_side(ordinal, (attribute - CLUSTER_WIDTH) as usize, value as u32)),
-        LARGE_CLUSTERS => {
+        CU_FUNC_ATTRIBUTE_MAX_DYNAMIC_SHARED_SIZE_BYTES => {
+            kernel.set_max_dynamic_shared(ordinal, &context.resources(&kernel)?, value)
+        }
+        CU_FUNC_ATTRIBUTE_PREFERRED_SHARED_MEMORY_CARVEOUT => kernel.set_carveout(ordinal, value),
+        CU_FUNC_ATTRIBUTE_REQUIRED_CLUSTER_WIDTH..=CU_FUNC_ATTRIBUTE_REQUIRED_CLUSTER_DEPTH => {
+            Code::InvalidValue.unless(value >= 0).map(|()| {
+                kernel.set_cluster_side(
+                    ordinal,
+                    (attribute - CU_FUNC_ATTRIBUTE_REQUIRED_CLUSTER_WIDTH) as usize,
+                    value as u32,
+                )
+            })
+        }
+        CU_FUNC_ATTRIBUTE_NON_PORTABLE_CLUSTER_SIZE_ALLOWED => {
             kernel.allow_large_clusters(ordinal, value != 0);
             Ok(())
         }
-        // A hint.
-        CLUSTER_POLICY => Code::InvalidValue.unless((0..=2).contains(&value)),
+        // The policy is a hint.
+        CU_FUNC_ATTRIBUTE_CLUSTER_SCHEDULING_POLICY_PREFERENCE => {
+            Code::InvalidValue.unless(value as u32 <= CU_CLUSTER_SCHEDULING_POLICY_LOAD_BALANCING)
+        }
         _ => Err(Code::InvalidValue.into()),
     }
 }
@@ -94,26 +104,27 @@ fn set_attribute(call: Call, context: &Context, kernel: Handle, attribute: u32, 
 const DISABLE_CACHING_OVERRIDE: u32 = 1;
 
 /// `CUoccupancyB2DSize`: the dynamic shared memory for a block of so many threads.
-type SharedFor = Option<extern "C" fn(u32) -> u64>;
+type SharedSizeFn = Option<extern "C" fn(u32) -> u64>;
 
-fn resident_blocks(call: Call, kernel: Handle, threads: i32, dynamic_shared: u64) -> Result<u32> {
+fn resident_blocks(call: ApiCall, kernel: Handle, threads: i32, dynamic_shared: u64) -> Result<u32> {
     Code::InvalidValue.unless(threads > 0)?;
     Ok(call.context()?.resources(&*KERNELS.get(kernel)?)?.resident_blocks(threads as u32, dynamic_shared))
 }
 
-/// A `limit` of 0 is none.
+/// Finds the block size with the highest occupancy, and the grid that fills the device. A `limit` of 0 means no limit.
 fn best_block(
-    call: Call,
-    [grid, block]: [Out<u32>; 2],
+    call: ApiCall,
+    grid: Out<u32>,
+    block: Out<u32>,
     kernel: Handle,
-    shared_for: SharedFor,
+    shared_size: SharedSizeFn,
     dynamic_shared: u64,
     limit: i32,
 ) -> Result<()> {
     Code::InvalidValue.unless(limit >= 0)?;
     let resources = call.context()?.resources(&*KERNELS.get(kernel)?)?;
-    let shared_for = |threads| shared_for.map_or(dynamic_shared, |function| function(threads));
-    let (threads, blocks) = resources.best_block(if limit == 0 { u32::MAX } else { limit as u32 }, shared_for);
+    let shared_size = |threads| shared_size.map_or(dynamic_shared, |function| function(threads));
+    let (threads, blocks) = resources.best_block(if limit == 0 { u32::MAX } else { limit as u32 }, shared_size);
     grid.set(blocks * card::MULTIPROCESSORS).and(block.set(threads))
 }
 
@@ -142,7 +153,7 @@ entry_points! {
         _, kernel: Handle, index: usize, offset: Out<usize>, size: Out<usize>,
     ) {
         let parameter = KERNELS.get(kernel)?.parameters()?.nth(index).ok_or(Code::InvalidValue)?;
-        size.offer(parameter.len());
+        size.set_optional(parameter.len());
         offset.set(parameter.start)
     }
 
@@ -158,19 +169,26 @@ entry_points! {
         value.set(attribute(&*context_on(call, device)?, kernel, which)?)
     }
 
-    fn cudaFuncGetAttributes(call, attributes: Out<Attributes>, kernel: Handle) {
+    fn cudaFuncGetAttributes(call, attributes: Out<FuncAttributes>, kernel: Handle) {
         let context = call.context()?;
         let get = |which| attribute(&context, kernel, which);
-        attributes.set(Attributes {
-            sizes: [get(SHARED_SIZE)?, get(CONSTANT_SIZE)?, get(LOCAL_SIZE)?].map(|size| size as u64),
-            numbers: [
-                get(MAX_THREADS)?, get(REGISTERS)?, get(PTX_VERSION)?, get(BINARY_VERSION)?, get(CACHE_MODE)?,
-                get(MAX_DYNAMIC_SHARED)?, get(CARVEOUT)?,
-            ],
-            clusters: [
-                get(NEEDS_CLUSTERS)?, get(CLUSTER_WIDTH)?, get(CLUSTER_WIDTH + 1)?, get(CLUSTER_DEPTH)?,
-                get(CLUSTER_POLICY)?, get(LARGE_CLUSTERS)?,
-            ],
+        attributes.set(FuncAttributes {
+            shared_size_bytes: get(CU_FUNC_ATTRIBUTE_SHARED_SIZE_BYTES)? as u64,
+            const_size_bytes: get(CU_FUNC_ATTRIBUTE_CONST_SIZE_BYTES)? as u64,
+            local_size_bytes: get(CU_FUNC_ATTRIBUTE_LOCAL_SIZE_BYTES)? as u64,
+            max_threads_per_block: get(CU_FUNC_ATTRIBUTE_MAX_THREADS_PER_BLOCK)?,
+            num_regs: get(CU_FUNC_ATTRIBUTE_NUM_REGS)?,
+            ptx_version: get(CU_FUNC_ATTRIBUTE_PTX_VERSION)?,
+            binary_version: get(CU_FUNC_ATTRIBUTE_BINARY_VERSION)?,
+            cache_mode_ca: get(CU_FUNC_ATTRIBUTE_CACHE_MODE_CA)?,
+            max_dynamic_shared_size_bytes: get(CU_FUNC_ATTRIBUTE_MAX_DYNAMIC_SHARED_SIZE_BYTES)?,
+            preferred_shmem_carveout: get(CU_FUNC_ATTRIBUTE_PREFERRED_SHARED_MEMORY_CARVEOUT)?,
+            cluster_dim_must_be_set: get(CU_FUNC_ATTRIBUTE_CLUSTER_SIZE_MUST_BE_SET)?,
+            required_cluster_width: get(CU_FUNC_ATTRIBUTE_REQUIRED_CLUSTER_WIDTH)?,
+            required_cluster_height: get(CU_FUNC_ATTRIBUTE_REQUIRED_CLUSTER_HEIGHT)?,
+            required_cluster_depth: get(CU_FUNC_ATTRIBUTE_REQUIRED_CLUSTER_DEPTH)?,
+            cluster_scheduling_policy_preference: get(CU_FUNC_ATTRIBUTE_CLUSTER_SCHEDULING_POLICY_PREFERENCE)?,
+            non_portable_cluster_size_allowed: get(CU_FUNC_ATTRIBUTE_NON_PORTABLE_CLUSTER_SIZE_ALLOWED)?,
             reserved: [0; 16],
         })
     }
@@ -191,7 +209,7 @@ entry_points! {
     fn cuFuncSetCacheConfig | cuFuncSetSharedMemConfig | cuKernelSetCacheConfig | cudaFuncSetCacheConfig
         | cudaFuncSetSharedMemConfig | hipFuncSetCacheConfig(_, kernel: Handle, preference: u32)
     {
-        KERNELS.get(kernel).and(Code::InvalidValue.unless(preference <= 3))
+        KERNELS.get(kernel).and(Code::InvalidValue.unless(preference <= CU_FUNC_CACHE_PREFER_EQUAL))
     }
 
     fn cuOccupancyMaxActiveBlocksPerMultiprocessor | cudaOccupancyMaxActiveBlocksPerMultiprocessor
@@ -210,23 +228,24 @@ entry_points! {
     }
 
     fn cuOccupancyMaxPotentialBlockSize(
-        call, grid: Out<u32>, block: Out<u32>, kernel: Handle, shared_for: SharedFor, dynamic_shared: u64, limit: i32,
+        call, grid: Out<u32>, block: Out<u32>, kernel: Handle, shared_size: SharedSizeFn, dynamic_shared: u64,
+        limit: i32,
     ) {
-        best_block(call, [grid, block], kernel, shared_for, dynamic_shared, limit)
+        best_block(call, grid, block, kernel, shared_size, dynamic_shared, limit)
     }
 
     fn hipOccupancyMaxPotentialBlockSize | hipModuleOccupancyMaxPotentialBlockSize(
         call, grid: Out<u32>, block: Out<u32>, kernel: Handle, dynamic_shared: u64, limit: i32,
     ) {
-        best_block(call, [grid, block], kernel, None, dynamic_shared, limit)
+        best_block(call, grid, block, kernel, None, dynamic_shared, limit)
     }
 
     fn cuOccupancyMaxPotentialBlockSizeWithFlags(
-        call, grid: Out<u32>, block: Out<u32>, kernel: Handle, shared_for: SharedFor, dynamic_shared: u64, limit: i32,
-        flags: u32,
+        call, grid: Out<u32>, block: Out<u32>, kernel: Handle, shared_size: SharedSizeFn, dynamic_shared: u64,
+        limit: i32, flags: u32,
     ) {
         Code::InvalidValue.unless(flags <= DISABLE_CACHING_OVERRIDE)?;
-        best_block(call, [grid, block], kernel, shared_for, dynamic_shared, limit)
+        best_block(call, grid, block, kernel, shared_size, dynamic_shared, limit)
     }
 
     fn cuOccupancyAvailableDynamicSMemPerBlock | cudaOccupancyAvailableDynamicSMemPerBlock(

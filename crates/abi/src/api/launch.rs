@@ -4,11 +4,12 @@ use lanescope_device::{Code, Kernel, Portability, Result, Shape, card};
 
 use super::kernel::KERNELS;
 use super::stream::record;
-use crate::entry::Call;
+use crate::entry::ApiCall;
 use crate::graph::{Launch, Operation};
 use crate::handles::Handle;
 use crate::pointers::{Address, In, Out};
 use crate::state::THREAD;
+use crate::sys::*;
 
 #[derive(Clone, Copy)]
 #[repr(C)]
@@ -40,6 +41,7 @@ impl From<DriverConfiguration> for Configuration {
     }
 }
 
+/// `cudaLaunchConfig_t` or `CUlaunchConfig`, depending on `C`.
 #[derive(Clone, Copy)]
 #[repr(C)]
 struct Extended<'a, C> {
@@ -47,15 +49,6 @@ struct Extended<'a, C> {
     attributes: In<'a, Attribute>,
     attribute_count: u32,
 }
-
-/// `CUlaunchAttributeID`
-const COOPERATIVE: u32 = 2;
-const CLUSTER_DIMENSION: u32 = 4;
-const PROGRAMMATIC_EVENT: u32 = 7;
-const LAUNCH_COMPLETION_EVENT: u32 = 12;
-const DEVICE_UPDATABLE_KERNEL_NODE: u32 = 13;
-const PORTABLE_CLUSTER_SIZE_MODE: u32 = 17;
-const SHARED_MEMORY_MODE: u32 = 18;
 
 /// Reads a `CUlaunchAttributePortableClusterMode` or a `CUsharedMemoryMode`.
 fn allows_non_portable(mode: u32) -> Result<Option<bool>> {
@@ -107,26 +100,33 @@ impl<C: Into<Configuration>> Extended<'_, C> {
         for index in 0..self.attribute_count as usize {
             let Attribute { id, value, .. } = self.attributes.at(index)?;
             match id {
-                COOPERATIVE => shape.is_cooperative = value[0] != 0,
-                CLUSTER_DIMENSION => shape.cluster = Some([value[0], value[1], value[2]]).filter(|&it| it != [0; 3]),
-                DEVICE_UPDATABLE_KERNEL_NODE if value[0] != 0 => {
+                CU_LAUNCH_ATTRIBUTE_COOPERATIVE => shape.is_cooperative = value[0] != 0,
+                CU_LAUNCH_ATTRIBUTE_CLUSTER_DIMENSION => {
+                    shape.cluster = Some([value[0], value[1], value[2]]).filter(|&cluster| cluster != [0; 3])
+                }
+                CU_LAUNCH_ATTRIBUTE_DEVICE_UPDATABLE_KERNEL_NODE if value[0] != 0 => {
                     return Err(Code::NotSupported.because("graph nodes that kernels can change are not supported"));
                 }
-                PORTABLE_CLUSTER_SIZE_MODE => portability.allows_large_clusters = allows_non_portable(value[0])?,
-                SHARED_MEMORY_MODE => portability.allows_large_shared = allows_non_portable(value[0])?,
-                ..SHARED_MEMORY_MODE => {}
+                CU_LAUNCH_ATTRIBUTE_PORTABLE_CLUSTER_SIZE_MODE => {
+                    portability.allows_large_clusters = allows_non_portable(value[0])?
+                }
+                CU_LAUNCH_ATTRIBUTE_SHARED_MEMORY_MODE => {
+                    portability.allows_large_shared = allows_non_portable(value[0])?
+                }
+                ..CU_LAUNCH_ATTRIBUTE_SHARED_MEMORY_MODE => {}
                 _ => return Err(Code::InvalidValue.because(format!("there is no launch attribute {id}"))),
             }
         }
         Ok(Request { shape, stream, portability })
     }
 
-    /// The events of a launch may be passed while its kernel runs. Here they are when it ends, which CUDA allows.
-    fn launch(self, call: Call, kernel: Handle, arguments: In<Address>, extra: Option<In<Address>>) -> Result<()> {
+    /// Launches, and then records the events among the attributes. A GPU may trigger them while the kernel runs. Here
+    /// they trigger when it ends, which CUDA allows.
+    fn launch(self, call: ApiCall, kernel: Handle, arguments: In<Address>, extra: Option<In<Address>>) -> Result<()> {
         let mut events = Vec::new();
         for index in 0..self.attribute_count as usize {
             let Attribute { id, value, .. } = self.attributes.at(index)?;
-            if matches!(id, PROGRAMMATIC_EVENT | LAUNCH_COMPLETION_EVENT) {
+            if matches!(id, CU_LAUNCH_ATTRIBUTE_PROGRAMMATIC_EVENT | CU_LAUNCH_ATTRIBUTE_LAUNCH_COMPLETION_EVENT) {
                 let event = Handle(u64::from(value[1]) << 32 | u64::from(value[0]));
                 if call.event(event)?.is_timed() {
                     return Err(Code::InvalidValue.because("the event of a launch needs cudaEventDisableTiming"));
@@ -141,25 +141,25 @@ impl<C: Into<Configuration>> Extended<'_, C> {
 }
 
 /// Packs the arguments from an array with a pointer to each.
-fn gather(kernel: &Kernel, arguments: In<Address>) -> Result<Vec<u8>> {
+fn pack_arguments(kernel: &Kernel, arguments: In<Address>) -> Result<Vec<u8>> {
     let mut block = Vec::new();
-    for (index, place) in kernel.parameters()?.enumerate() {
+    for (index, byte_range) in kernel.parameters()?.enumerate() {
         let missing = |_| Code::InvalidValue.because(format!("`{kernel}` was given no argument {}", index + 1));
-        block.resize(place.start, 0);
-        block.extend_from_slice(arguments.at(index).map_err(missing)?.bytes(place.len()).map_err(missing)?);
+        block.resize(byte_range.start, 0);
+        block.extend_from_slice(arguments.at(index).map_err(missing)?.bytes(byte_range.len()).map_err(missing)?);
     }
     Ok(block)
 }
 
-/// Takes arguments that are already packed from the driver's `extra`: keys and values in turn, up to a null or HIP's 3.
-fn unpack(extra: In<Address>) -> Result<Vec<u8>> {
+/// Takes packed arguments from the driver's `extra`, a list in which keys and values alternate.
+fn arguments_from_extra(extra: In<Address>) -> Result<Vec<u8>> {
     let mut buffer = None;
     let mut size = None;
     for index in (0..).step_by(2) {
         match extra.at(index)?.get() {
-            0 | 3 => break,
-            1 => buffer = Some(extra.at(index + 1)?),
-            2 => size = Some(extra.at(index + 1)?.pointer::<usize>().get()?),
+            CU_LAUNCH_PARAM_END | HIP_LAUNCH_PARAM_END => break,
+            CU_LAUNCH_PARAM_BUFFER_POINTER => buffer = Some(extra.at(index + 1)?),
+            CU_LAUNCH_PARAM_BUFFER_SIZE => size = Some(extra.at(index + 1)?.pointer::<usize>().get()?),
             key => return Err(Code::InvalidValue.because(format!("`extra` has the unknown key {key:#x}"))),
         }
     }
@@ -172,15 +172,15 @@ fn unpack(extra: In<Address>) -> Result<Vec<u8>> {
 fn describe(kernel: Handle, shape: Shape, arguments: In<Address>, extra: Option<In<Address>>) -> Result<Launch> {
     let kernel = KERNELS.get(kernel).map_err(|error| error.code.because("the function is not a loaded kernel"))?;
     let arguments = match extra.filter(|extra| !extra.is_null()) {
-        Some(extra) if arguments.is_null() => unpack(extra)?,
+        Some(extra) if arguments.is_null() => arguments_from_extra(extra)?,
         Some(_) => return Err(Code::InvalidValue.because("arguments were given in both kernelParams and extra")),
-        None => gather(&kernel, arguments)?,
+        None => pack_arguments(&kernel, arguments)?,
     };
     Ok(Launch { kernel, shape, arguments, context: None })
 }
 
 fn launch(
-    call: Call,
+    call: ApiCall,
     kernel: Handle,
     Request { shape, stream, portability }: Request,
     arguments: In<Address>,
@@ -193,7 +193,7 @@ fn launch(
     }
     // The driver and HIP launch on the stream's device.
     if call.is_runtime && !call.is_hip() && stream != Handle::NULL {
-        let device = call.stream_as_is(stream)?.context().ordinal();
+        let device = call.resolve_stream(stream)?.context().ordinal();
         if device != current {
             return Err(Code::InvalidHandle.because(format!(
                 "cannot launch `{}`: the stream belongs to device {device}, and the current device is {current}",
@@ -217,7 +217,7 @@ pub struct HipKernelNode<'a> {
 }
 
 impl HipKernelNode<'_> {
-    pub fn operation(self, call: Call) -> Result<Operation> {
+    pub fn operation(self, call: ApiCall) -> Result<Operation> {
         let shape = Shape::new(self.grid.0, self.block.0, self.shared.into());
         let launch = describe(self.kernel, shape, self.arguments, Some(self.extra))?;
         Ok(Operation::Launch(Launch { context: Some(call.context()?), ..launch }))
@@ -226,46 +226,47 @@ impl HipKernelNode<'_> {
 
 impl KernelNode<'_> {
     /// The launch is not checked yet, since a node that gets these parameters has attributes of its own.
-    pub fn operation(node: In<KernelNode>, call: Call) -> Result<Operation> {
+    pub fn operation(node: In<KernelNode>, call: ApiCall) -> Result<Operation> {
         let KernelNode { kernel, grid, block, shared, arguments, extra } = node.get()?;
         // The driver's later versions can name a kernel and its context in the next fields instead.
-        let has_more =
+        let has_v2_fields =
             !call.is_runtime && !call.name.ends_with("KernelNode") && !call.name.ends_with("KernelNodeSetParams");
-        let [kernel, context] = if kernel == Handle::NULL && has_more { node.after()? } else { [kernel, Handle::NULL] };
+        let [kernel, context] =
+            if kernel == Handle::NULL && has_v2_fields { node.after()? } else { [kernel, Handle::NULL] };
         let launch = describe(kernel, Shape::new(grid.0, block.0, shared.into()), arguments, Some(extra))?;
-        Ok(Operation::Launch(Launch { context: Some(call.context_named(context)?), ..launch }))
+        Ok(Operation::Launch(Launch { context: Some(call.resolve_context(context)?), ..launch }))
     }
 }
 
-/// How many clusters of a launch fit on the device at once, and the most blocks that one could have.
-fn cluster_occupancy(call: Call, kernel: Handle, Request { shape, portability, .. }: Request) -> Result<(u32, u32)> {
+/// How many clusters of a launch fit on the device at once, and the largest possible cluster size.
+fn cluster_occupancy(call: ApiCall, kernel: Handle, Request { shape, portability, .. }: Request) -> Result<(u32, u32)> {
     let resources = call.context()?.resources(&KERNELS.get(kernel)?.with_portability(portability))?;
     let shape = shape.resolve(&resources);
-    let volume = |sides| lanescope_device::volume(sides).max(1);
+    let volume = |dimensions| lanescope_device::volume(dimensions).max(1);
     let blocks = resources.resident_blocks(volume(shape.block), shape.dynamic_shared) * card::MULTIPROCESSORS;
-    let most = if resources.card.is_hopper_or_later() { resources.clusters.most_blocks() } else { 1 };
+    let max_size = if resources.card.is_hopper_or_later() { resources.clusters.most_blocks() } else { 1 };
     let size = shape.cluster.map_or(1, volume);
-    Code::InvalidClusterSize.unless(size <= most)?;
-    Ok((blocks / size, resources.clusters.required.map_or(most, volume).min(blocks)))
+    Code::InvalidClusterSize.unless(size <= max_size)?;
+    Ok((blocks / size, resources.clusters.required.map_or(max_size, volume).min(blocks)))
 }
 
 entry_points! {
-    fn cudaOccupancyMaxActiveClusters(call, count: Out<u32>, kernel: Handle, how: In<Extended<Configuration>>) {
-        count.set(cluster_occupancy(call, kernel, how.get()?.request()?)?.0)
+    fn cudaOccupancyMaxActiveClusters(call, count: Out<u32>, kernel: Handle, config: In<Extended<Configuration>>) {
+        count.set(cluster_occupancy(call, kernel, config.get()?.request()?)?.0)
     }
 
-    fn cuOccupancyMaxActiveClusters(call, count: Out<u32>, kernel: Handle, how: In<Extended<DriverConfiguration>>) {
-        count.set(cluster_occupancy(call, kernel, how.get()?.request()?)?.0)
+    fn cuOccupancyMaxActiveClusters(call, count: Out<u32>, kernel: Handle, config: In<Extended<DriverConfiguration>>) {
+        count.set(cluster_occupancy(call, kernel, config.get()?.request()?)?.0)
     }
 
-    fn cudaOccupancyMaxPotentialClusterSize(call, size: Out<u32>, kernel: Handle, how: In<Extended<Configuration>>) {
-        size.set(cluster_occupancy(call, kernel, how.get()?.configuration.request(false))?.1)
+    fn cudaOccupancyMaxPotentialClusterSize(call, size: Out<u32>, kernel: Handle, config: In<Extended<Configuration>>) {
+        size.set(cluster_occupancy(call, kernel, config.get()?.configuration.request(false))?.1)
     }
 
     fn cuOccupancyMaxPotentialClusterSize(
-        call, size: Out<u32>, kernel: Handle, how: In<Extended<DriverConfiguration>>,
+        call, size: Out<u32>, kernel: Handle, config: In<Extended<DriverConfiguration>>,
     ) {
-        size.set(cluster_occupancy(call, kernel, Configuration::from(how.get()?.configuration).request(false))?.1)
+        size.set(cluster_occupancy(call, kernel, Configuration::from(config.get()?.configuration).request(false))?.1)
     }
 
     fn __cudaPushCallConfiguration(_, grid: Dim3, block: Dim3, shared: u64, stream: Handle) {
@@ -290,8 +291,8 @@ entry_points! {
         launch(call, kernel, Configuration { grid, block, shared, stream }.request(true), arguments, None)
     }
 
-    fn cudaLaunchKernelExC(call, how: In<Extended<Configuration>>, kernel: Handle, arguments: In<Address>) {
-        how.get()?.launch(call, kernel, arguments, None)
+    fn cudaLaunchKernelExC(call, config: In<Extended<Configuration>>, kernel: Handle, arguments: In<Address>) {
+        config.get()?.launch(call, kernel, arguments, None)
     }
 
     fn cuLaunchKernel | hipModuleLaunchKernel(
@@ -300,8 +301,8 @@ entry_points! {
     ) {
         let grid = Dim3([grid_x, grid_y, grid_z]);
         let block = Dim3([block_x, block_y, block_z]);
-        let how = Configuration { grid, block, shared: shared.into(), stream };
-        launch(call, kernel, how.request(false), arguments, Some(extra))
+        let config = Configuration { grid, block, shared: shared.into(), stream };
+        launch(call, kernel, config.request(false), arguments, Some(extra))
     }
 
     fn cuLaunchCooperativeKernel(
@@ -314,8 +315,8 @@ entry_points! {
     }
 
     fn cuLaunchKernelEx(
-        call, how: In<Extended<DriverConfiguration>>, kernel: Handle, arguments: In<Address>, extra: In<Address>,
+        call, config: In<Extended<DriverConfiguration>>, kernel: Handle, arguments: In<Address>, extra: In<Address>,
     ) {
-        how.get()?.launch(call, kernel, arguments, Some(extra))
+        config.get()?.launch(call, kernel, arguments, Some(extra))
     }
 }

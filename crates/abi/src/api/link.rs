@@ -1,4 +1,4 @@
-//! The driver's linker. What it gives in place of a cubin is PTX, which every function that loads code takes.
+//! The driver's linker. Its output is PTX in place of a cubin, which every function that loads code accepts.
 
 use lanescope_device::{Code, Result, link, ptx_in, ptx_of};
 use parking_lot::Mutex;
@@ -7,30 +7,28 @@ use super::module::read_file;
 use super::registration::FatbinWrapper;
 use crate::handles::{Handle, Table};
 use crate::pointers::{Address, Out, Text};
+use crate::sys::*;
 
 static LINKERS: Table<Mutex<Linker>> = Table::new(Code::InvalidHandle);
 
 #[derive(Default)]
 struct Linker {
     files: Vec<String>,
-    /// The program may use each until it destroys the linker.
+    /// The results of `cuLinkComplete`, which the program may use until it destroys the linker.
     outputs: Vec<String>,
 }
 
 fn add(linker: Handle, kind: u32, image: &[u8]) -> Result<()> {
-    const FATBIN: u32 = 2;
-    const OBJECT: u32 = 3;
-    const LIBRARY: u32 = 4;
     let files = match kind {
-        ..=FATBIN => vec![ptx_of(image)?],
-        OBJECT | LIBRARY => ptx_in(image)?,
+        ..=CU_JIT_INPUT_FATBINARY => vec![ptx_of(image)?],
+        CU_JIT_INPUT_OBJECT | CU_JIT_INPUT_LIBRARY => ptx_in(image)?,
         _ => return Err(Code::NotSupported.because("NVVM's IR cannot be linked")),
     };
     LINKERS.get(linker).map(|linker| linker.lock().files.extend(files))
 }
 
 entry_points! {
-    /// The options tune NVIDIA's compiler.
+    /// The options are ignored, since they tune NVIDIA's compiler.
     fn cuLinkCreate | cuLinkCreate_v2(call, _count: u32, _options: Address, _values: Address, linker: Out<Handle>) {
         call.context()?;
         linker.set_with(|| Ok(LINKERS.add(Mutex::default())))
@@ -51,7 +49,7 @@ entry_points! {
         let linker = LINKERS.get(linker)?;
         let mut linker = linker.lock();
         let output = link(linker.files.clone())? + "\0";
-        size.offer(output.len());
+        size.set_optional(output.len());
         image.set(output.as_ptr()).map(|()| linker.outputs.push(output))
     }
 

@@ -7,9 +7,10 @@ use std::sync::LazyLock;
 use lanescope_device::{Code, Result};
 
 use super::VERSION_13;
-use crate::entry::Call;
+use crate::entry::ApiCall;
 use crate::pointers::{Out, Text};
 use crate::state::THREAD;
+use crate::sys::*;
 use crate::{process, verdict};
 
 /// One signature of a driver function.
@@ -30,7 +31,7 @@ static VARIANTS: LazyLock<BTreeMap<&str, Vec<Variant>>> = LazyLock::new(|| {
     variants
 });
 
-/// How their files' names start.
+/// NVIDIA's closed libraries, by the start of their file names.
 const CLOSED_LIBRARIES: [(&str, &str); 10] = [
     ("libcublas", "cuBLAS"),
     ("libcudnn", "cuDNN"),
@@ -44,7 +45,7 @@ const CLOSED_LIBRARIES: [(&str, &str); 10] = [
     ("libnvjpeg", "nvJPEG"),
 ];
 
-/// Fails, and names it, if `caller` is one.
+/// Fails if `caller` is one of the closed libraries, and reports which.
 pub fn refuse_closed_library(caller: &Path) -> Result<()> {
     let name = caller.file_name().unwrap_or_default().to_string_lossy();
     let Some((_, library)) = CLOSED_LIBRARIES.iter().find(|(start, _)| name.starts_with(start)) else { return Ok(()) };
@@ -54,31 +55,30 @@ pub fn refuse_closed_library(caller: &Path) -> Result<()> {
     Err(Code::NotSupported.into())
 }
 
-const FLAG_PER_THREAD: u64 = 2;
-const FOUND: u32 = 0;
-const NO_SUCH_FUNCTION: u32 = 1;
-const VERSION_TOO_OLD: u32 = 2;
-
 /// The address of the variant of `name` that API `version` means, or 0, and CUDA's status for the search.
-fn find(call: Call, name: Text, version: i32, flags: u64) -> Result<(u64, u32)> {
-    Code::InvalidValue.unless(flags <= FLAG_PER_THREAD)?;
-    let Some(variants) = VARIANTS.get(name.get()?) else { return Ok((0, NO_SUCH_FUNCTION)) };
+fn find(call: ApiCall, name: Text, version: i32, flags: u64) -> Result<(u64, u32)> {
+    Code::InvalidValue.unless(flags <= CU_GET_PROC_ADDRESS_PER_THREAD_DEFAULT_STREAM)?;
+    let Some(variants) = VARIANTS.get(name.get()?) else { return Ok((0, CU_GET_PROC_ADDRESS_SYMBOL_NOT_FOUND)) };
     let old_enough = variants.iter().filter(|variant| variant.since <= version);
-    let Some(variant) = old_enough.max_by_key(|variant| variant.since) else { return Ok((0, VERSION_TOO_OLD)) };
-    let per_thread = flags == FLAG_PER_THREAD || flags == 0 && call.per_thread;
+    let Some(variant) = old_enough.max_by_key(|variant| variant.since) else {
+        return Ok((0, CU_GET_PROC_ADDRESS_VERSION_NOT_SUFFICIENT));
+    };
+    let per_thread = flags == CU_GET_PROC_ADDRESS_PER_THREAD_DEFAULT_STREAM
+        || flags == CU_GET_PROC_ADDRESS_DEFAULT && call.per_thread;
     let symbol = [variant.symbol, if per_thread { variant.per_thread_suffix } else { "" }].concat();
-    Ok(process::sibling_symbol("libcuda.so.1", &symbol).map_or((0, NO_SUCH_FUNCTION), |address| (address, FOUND)))
+    Ok(process::sibling_symbol("libcuda.so.1", &symbol)
+        .map_or((0, CU_GET_PROC_ADDRESS_SYMBOL_NOT_FOUND), |address| (address, CU_GET_PROC_ADDRESS_SUCCESS)))
 }
 
 fn answer((address, found): (u64, u32), function: Out<u64>, status: Out<u32>) -> Result<()> {
-    status.offer(found);
+    status.set_optional(found);
     function.set(address)
 }
 
 entry_points! {
     fn cuGetProcAddress(call, name: Text, function: Out<u64>, version: i32, flags: u64) {
         let (address, found) = find(call, name, version, flags)?;
-        function.set(address).and(Code::NotFound.unless(found == FOUND))
+        function.set(address).and(Code::NotFound.unless(found == CU_GET_PROC_ADDRESS_SUCCESS))
     }
 
     fn cuGetProcAddress_v2 | cudaGetDriverEntryPointByVersion(

@@ -8,24 +8,21 @@ use std::sync::Arc;
 use lanescope_device::{Code, Event, GRANULARITY, Kind, Physical, Protection, Result, Ticket};
 use parking_lot::Mutex;
 
-use crate::entry::Call;
+use crate::entry::ApiCall;
 use crate::handles::Handle;
 use crate::pointers::{In, Out};
 use crate::state::EVENTS;
+use crate::sys::*;
 
-/// By its id, which is its handle: each piece of physical memory, and how many releases the program owes it.
+/// Each physical allocation with the program's reference count, keyed by its id, which is also its handle.
 static PHYSICALS: Mutex<BTreeMap<u64, (Arc<Physical>, u64)>> = Mutex::new(BTreeMap::new());
 
-const PINNED: u32 = 1;
-const ON_DEVICE: u32 = 1;
-/// `CUmemLocationType`
-const HOST_NUMA_CURRENT: u32 = 4;
-/// `CU_IPC_MEM_LAZY_ENABLE_PEER_ACCESS`
-const LAZY_PEER_ACCESS: u32 = 1;
 /// Each `CUmemAccess_flags`, in the order of [`Protection`].
-const ACCESS_FLAGS: [(u32, Protection); 3] = [(0, Protection::None), (1, Protection::Read), (3, Protection::ReadWrite)];
-/// `CUmemAllocationHandleType`
-const FILE_DESCRIPTOR: u32 = 1;
+const ACCESS_FLAGS: [(u32, Protection); 3] = [
+    (CU_MEM_ACCESS_FLAGS_PROT_NONE, Protection::None),
+    (CU_MEM_ACCESS_FLAGS_PROT_READ, Protection::Read),
+    (CU_MEM_ACCESS_FLAGS_PROT_READWRITE, Protection::ReadWrite),
+];
 
 /// `CUmemLocation`
 #[derive(Clone, Copy)]
@@ -51,14 +48,15 @@ struct Properties {
 pub struct Access(Location, u32);
 
 impl Location {
-    /// Fails unless it is a device or the host.
-    pub fn check(self, call: Call) -> Result<()> {
-        Code::InvalidValue.unless((ON_DEVICE..=HOST_NUMA_CURRENT).contains(&self.kind))?;
-        if self.kind == ON_DEVICE { self.ordinal(call).map(drop) } else { Ok(()) }
+    /// Fails unless the location is a device or the host.
+    pub fn check(self, call: ApiCall) -> Result<()> {
+        Code::InvalidValue
+            .unless((CU_MEM_LOCATION_TYPE_DEVICE..=CU_MEM_LOCATION_TYPE_HOST_NUMA_CURRENT).contains(&self.kind))?;
+        if self.kind == CU_MEM_LOCATION_TYPE_DEVICE { self.ordinal(call).map(drop) } else { Ok(()) }
     }
 
-    pub fn ordinal(self, call: Call) -> Result<i32> {
-        if self.kind != ON_DEVICE {
+    pub fn ordinal(self, call: ApiCall) -> Result<i32> {
+        if self.kind != CU_MEM_LOCATION_TYPE_DEVICE {
             return Err(Code::NotSupported.because("the location must be a device"));
         }
         call.primary_of(self.id).map(|_| self.id)
@@ -66,9 +64,10 @@ impl Location {
 }
 
 impl Properties {
-    fn ordinal(self, call: Call) -> Result<i32> {
-        Code::InvalidValue.unless(self.kind == PINNED)?;
-        check_handle_type(self.handle_types.max(FILE_DESCRIPTOR)).and_then(|()| self.location.ordinal(call))
+    fn ordinal(self, call: ApiCall) -> Result<i32> {
+        Code::InvalidValue.unless(self.kind == CU_MEM_ALLOCATION_TYPE_PINNED)?;
+        check_handle_type(self.handle_types.max(CU_MEM_HANDLE_TYPE_POSIX_FILE_DESCRIPTOR))
+            .and_then(|()| self.location.ordinal(call))
     }
 }
 
@@ -84,7 +83,7 @@ fn physical(handle: Handle) -> Result<Arc<Physical>> {
 }
 
 fn check_handle_type(kind: u32) -> Result<()> {
-    if kind == FILE_DESCRIPTOR {
+    if kind == CU_MEM_HANDLE_TYPE_POSIX_FILE_DESCRIPTOR {
         Ok(())
     } else {
         Err(Code::NotSupported.because("only file descriptors can be shared"))
@@ -95,8 +94,8 @@ pub fn access_flags(protection: Protection) -> u32 {
     ACCESS_FLAGS[protection as usize].0
 }
 
-/// Each device that is named, with its protection.
-pub fn accesses(call: Call, list: In<Access>, count: usize) -> Result<Vec<(i32, Protection)>> {
+/// Reads a list of `CUmemAccessDesc` as device ordinals with their protections.
+pub fn accesses(call: ApiCall, list: In<Access>, count: usize) -> Result<Vec<(i32, Protection)>> {
     let read = |index| {
         let Access(location, flags) = list.at(index)?;
         let (_, protection) = ACCESS_FLAGS.into_iter().find(|&(known, _)| known == flags).ok_or(Code::InvalidValue)?;
@@ -107,7 +106,8 @@ pub fn accesses(call: Call, list: In<Access>, count: usize) -> Result<Vec<(i32, 
 
 entry_points! {
     fn cuMemGetAllocationGranularity(call, granularity: Out<u64>, properties: In<Properties>, option: u32) {
-        properties.get()?.ordinal(call).and(Code::InvalidValue.unless(option <= 1))?;
+        properties.get()?.ordinal(call)?;
+        Code::InvalidValue.unless(option <= CU_MEM_ALLOC_GRANULARITY_RECOMMENDED)?;
         granularity.set(GRANULARITY)
     }
 
@@ -123,7 +123,7 @@ entry_points! {
     fn cuMemCreate(call, handle: Out<Handle>, size: u64, properties: In<Properties>, flags: u64) {
         let properties = Code::InvalidValue.unless(flags == 0).and(properties.get())?;
         let ordinal = properties.ordinal(call)?;
-        let is_shareable = properties.handle_types == FILE_DESCRIPTOR;
+        let is_shareable = properties.handle_types == CU_MEM_HANDLE_TYPE_POSIX_FILE_DESCRIPTOR;
         handle.set_with(|| Ok(retain(call.device()?.create_physical(size, ordinal, is_shareable)?)))
     }
 
@@ -144,9 +144,9 @@ entry_points! {
 
     fn cuMemGetAllocationPropertiesFromHandle(_, properties: Out<Properties>, handle: Handle) {
         let physical = physical(handle)?;
-        let location = Location { kind: ON_DEVICE, id: physical.ordinal };
-        let handle_types = if physical.is_shareable { FILE_DESCRIPTOR } else { 0 };
-        properties.set(Properties { kind: PINNED, handle_types, location, hints: [0; 2] })
+        let location = Location { kind: CU_MEM_LOCATION_TYPE_DEVICE, id: physical.ordinal };
+        let handle_types = if physical.is_shareable { CU_MEM_HANDLE_TYPE_POSIX_FILE_DESCRIPTOR } else { 0 };
+        properties.set(Properties { kind: CU_MEM_ALLOCATION_TYPE_PINNED, handle_types, location, hints: [0; 2] })
     }
 
     fn cuMemMap(call, address: u64, size: u64, offset: u64, handle: Handle, flags: u64) {
@@ -182,15 +182,15 @@ entry_points! {
         handle.set_with(|| Ok(retain(Physical::imported(file, size, call.ordinal()?))))
     }
 
-    fn cuIpcGetMemHandle | cudaIpcGetMemHandle(call, ticket: Out<Ticket>, address: u64) {
-        ticket.set_with(|| call.context()?.export(address))
+    fn cuIpcGetMemHandle | cudaIpcGetMemHandle(call, ipc_handle: Out<Ticket>, address: u64) {
+        ipc_handle.set_with(|| call.context()?.export(address))
     }
 
     fn cuIpcOpenMemHandle | cuIpcOpenMemHandle_v2 | cudaIpcOpenMemHandle(
-        call, address: Out<u64>, ticket: Ticket, flags: u32,
+        call, address: Out<u64>, ipc_handle: Ticket, flags: u32,
     ) {
-        Code::InvalidValue.unless(flags <= LAZY_PEER_ACCESS)?;
-        address.set_with(|| call.context()?.import(ticket))
+        Code::InvalidValue.unless(flags <= CU_IPC_MEM_LAZY_ENABLE_PEER_ACCESS)?;
+        address.set_with(|| call.context()?.import(ipc_handle))
     }
 
     fn cuIpcCloseMemHandle | cudaIpcCloseMemHandle(call, address: u64) {
@@ -198,11 +198,11 @@ entry_points! {
         call.context()?.free(address, &[Kind::Mapped])
     }
 
-    fn cuIpcGetEventHandle | cudaIpcGetEventHandle(call, ticket: Out<Ticket>, event: Handle) {
-        ticket.set(call.event(event)?.ticket()?)
+    fn cuIpcGetEventHandle | cudaIpcGetEventHandle(call, ipc_handle: Out<Ticket>, event: Handle) {
+        ipc_handle.set(call.event(event)?.ticket()?)
     }
 
-    fn cuIpcOpenEventHandle | cudaIpcOpenEventHandle(call, event: Out<Handle>, ticket: Ticket) {
-        event.set_with(|| Ok(EVENTS.add(Event::shared(call.context()?, Some(ticket))?)))
+    fn cuIpcOpenEventHandle | cudaIpcOpenEventHandle(call, event: Out<Handle>, ipc_handle: Ticket) {
+        event.set_with(|| Ok(EVENTS.add(Event::shared(call.context()?, Some(ipc_handle))?)))
     }
 }

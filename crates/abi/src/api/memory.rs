@@ -2,15 +2,16 @@
 
 use lanescope_device::{Code, Kind, Region, Result, card};
 
-use super::volume::Sides;
-use crate::entry::Call;
+use super::volume::Extent3D;
+use crate::entry::ApiCall;
 use crate::graph::capture;
 use crate::pointers::Out;
+use crate::sys::*;
 
-/// Portable, mapped and write-combined: all host memory is the first two here, and the third is a hint.
-pub const HOST_FLAGS: u32 = 7;
+/// The flags of `cuMemHostAlloc`. All host memory is portable and mapped here, and write-combining is a hint.
+pub const HOST_FLAGS: u32 = CU_MEMHOSTALLOC_PORTABLE | CU_MEMHOSTALLOC_DEVICEMAP | CU_MEMHOSTALLOC_WRITECOMBINED;
 
-pub fn allocate(call: Call, pointer: Out<u64>, size: u64, kind: Kind) -> Result<()> {
+pub fn allocate(call: ApiCall, pointer: Out<u64>, size: u64, kind: Kind) -> Result<()> {
     let context = call.context()?;
     capture::refuse_side_effect()?;
     Code::InvalidValue.unless(size > 0 || call.is_runtime || kind == Kind::Pinned)?;
@@ -18,13 +19,13 @@ pub fn allocate(call: Call, pointer: Out<u64>, size: u64, kind: Kind) -> Result<
     pointer.set(context.allocate(size, kind)?)
 }
 
-fn allocate_rows(call: Call, pointer: Out<u64>, pitch: Out<u64>, width: u64, rows: u64) -> Result<()> {
+fn allocate_pitched(call: ApiCall, pointer: Out<u64>, pitch: Out<u64>, width: u64, rows: u64) -> Result<()> {
     let rounded = width.checked_next_multiple_of(card::PITCH_ALIGNMENT).ok_or(Code::OutOfMemory)?;
     pitch.set(rounded)?;
     allocate(call, pointer, rounded.saturating_mul(rows), Kind::Device)
 }
 
-pub fn region(call: Call, address: u64) -> Result<Region> {
+pub fn region(call: ApiCall, address: u64) -> Result<Region> {
     Ok(call.device()?.region(address).ok_or(Code::InvalidValue)?)
 }
 
@@ -35,18 +36,18 @@ entry_points! {
 
     fn cuMemAllocPitch_v2(call, pointer: Out<u64>, pitch: Out<u64>, width: u64, height: u64, element_size: u32) {
         Code::InvalidValue.unless(matches!(element_size, 4 | 8 | 16))?;
-        allocate_rows(call, pointer, pitch, width, height)
+        allocate_pitched(call, pointer, pitch, width, height)
     }
 
     fn cudaMallocPitch | hipMallocPitch(call, pointer: Out<u64>, pitch: Out<u64>, width: u64, height: u64) {
-        allocate_rows(call, pointer, pitch, width, height)
+        allocate_pitched(call, pointer, pitch, width, height)
     }
 
     /// The result is a `cudaPitchedPtr`: an address, a pitch, a width and a height.
-    fn cudaMalloc3D(call, result: Out<u64>, sides: Sides) {
-        let [width, height, depth] = sides.0.map(|side| side as u64);
+    fn cudaMalloc3D(call, result: Out<u64>, extent: Extent3D) {
+        let [width, height, depth] = extent.0.map(|size| size as u64);
         result.at(2).set_all(&[width, height])?;
-        allocate_rows(call, result, result.at(1), width, height.saturating_mul(depth))
+        allocate_pitched(call, result, result.at(1), width, height.saturating_mul(depth))
     }
 
     fn cuMemAllocHost_v2 | cudaMallocHost | hipMallocHost(call, pointer: Out<u64>, size: u64) {
@@ -78,8 +79,8 @@ entry_points! {
     fn cuMemGetInfo_v2 | cudaMemGetInfo | hipMemGetInfo(call, free: Out<u64>, total: Out<u64>) {
         let context = call.context()?;
         let memory = context.device().memory();
-        free.offer(memory.available());
-        total.offer(memory.capacity());
+        free.set_optional(memory.available());
+        total.set_optional(memory.capacity());
         Ok(())
     }
 }

@@ -9,14 +9,15 @@ use parking_lot::Mutex;
 use super::kernel::KERNELS;
 use super::lookup::refuse_closed_library;
 use super::registration::{FatbinWrapper, SYMBOLS};
-use crate::entry::Call;
+use crate::entry::ApiCall;
 use crate::handles::{Handle, Table};
 use crate::pointers::{Address, In, Out, Text};
 use crate::process;
+use crate::sys::*;
 
 pub static MODULES: Table<Module> = Table::new(Code::InvalidHandle);
 
-/// A library, and the handles that die with it.
+/// A library, and the handles of its kernels and variables, which are removed with it.
 pub struct Module {
     pub library: Arc<Library>,
     pub kernels: Mutex<BTreeMap<String, Handle>>,
@@ -42,14 +43,15 @@ impl Module {
     }
 }
 
-fn load(call: Call, module: Out<Handle>, library: impl FnOnce() -> Result<Arc<Library>>) -> Result<()> {
+fn load(call: ApiCall, module: Out<Handle>, library: impl FnOnce() -> Result<Arc<Library>>) -> Result<()> {
     call.primaries()?;
-    let blame = |error| refuse_closed_library(&process::caller().unwrap_or_default()).and(Err(error));
-    module.set_with(|| library().map(Module::add).or_else(blame))
+    let explain_failure = |error| refuse_closed_library(&process::caller().unwrap_or_default()).and(Err(error));
+    module.set_with(|| library().map(Module::add).or_else(explain_failure))
 }
 
-/// Unlike a library's, the kernels of the driver's module run only on the device that has loaded it.
-fn load_module(call: Call, module: Out<Handle>, library: impl FnOnce() -> Result<Arc<Library>>) -> Result<()> {
+/// Loads a module. Unlike the kernels of a `CUlibrary`, those of a `CUmodule` run only on the device that has loaded
+/// it.
+fn load_module(call: ApiCall, module: Out<Handle>, library: impl FnOnce() -> Result<Arc<Library>>) -> Result<()> {
     let ordinal = call.context()?.ordinal();
     load(call, module, || {
         let library = library()?;
@@ -73,15 +75,12 @@ fn from_file(path: Text) -> Result<Arc<Library>> {
     Library::load(&read_file(path)?)
 }
 
-/// `CUjit_option`s for the logs. Each buffer's size is the option after it; the others tune NVIDIA's compiler.
-const INFO_LOG: u32 = 3;
-const ERROR_LOG: u32 = 5;
-
-/// Passes on the `outcome` of a load, after writing it to the logs that the options name.
+/// Returns the `outcome` of a load, after writing it to the logs that the `CUjit_option`s name. The option for a
+/// buffer's size has the next number after the buffer's. Other options tune NVIDIA's compiler, and are ignored.
 fn log(outcome: Result<()>, options: In<u32>, values: Out<u64>, count: u32) -> Result<()> {
     let value_of = |option| Some(values.at((0..count as usize).find(|&index| options.at(index) == Ok(option))?));
     let errors = outcome.as_ref().err().and_then(|error| error.explanation.as_deref()).unwrap_or_default();
-    for (option, text) in [(INFO_LOG, ""), (ERROR_LOG, errors)] {
+    for (option, text) in [(CU_JIT_INFO_LOG_BUFFER, ""), (CU_JIT_ERROR_LOG_BUFFER, errors)] {
         if let Some((buffer, size)) = value_of(option).zip(value_of(option + 1)) {
             let capacity = size.input().get()? as u32 as usize;
             if buffer.cast::<Out<u8>>().input().get()?.set_text(text, capacity).is_ok() {
@@ -153,8 +152,8 @@ entry_points! {
         call, address: Out<u64>, size: Out<u64>, module: Handle, name: Text,
     ) {
         let variable = call.context()?.variable(&MODULES.get(module)?.library, name.get()?)?;
-        address.offer(variable.address);
-        size.offer(variable.size);
+        address.set_optional(variable.address);
+        size.set_optional(variable.size);
         Ok(())
     }
 
@@ -163,13 +162,12 @@ entry_points! {
     ) {
         let variable = call.context()?.variable(&MODULES.get(module)?.library, name.get()?)?;
         Code::NotFound.unless(variable.kind == Kind::Managed)?;
-        address.offer(variable.address);
-        size.offer(variable.size);
+        address.set_optional(variable.address);
+        size.set_optional(variable.size);
         Ok(())
     }
 
-    /// `CU_MODULE_LAZY_LOADING`
     fn cuModuleGetLoadingMode(_, mode: Out<u32>) {
-        mode.set(2)
+        mode.set(CU_MODULE_LAZY_LOADING)
     }
 }

@@ -7,10 +7,11 @@ use super::launch::{HipKernelNode, KernelNode};
 use super::mapping::{Access, accesses};
 use super::volume::{DriverCopy, RuntimeCopy};
 use super::{copy, pool};
-use crate::entry::Call;
+use crate::entry::ApiCall;
 use crate::graph::{Conditional, Executable, GRAPHS, Operation, add_node, graph_of};
 use crate::handles::Handle;
 use crate::pointers::{Address, In, Out, UserData};
+use crate::sys::*;
 
 /// `CUDA_MEMSET_NODE_PARAMS`
 #[derive(Clone, Copy)]
@@ -67,12 +68,9 @@ fn fill(FillNode { to, pitch, value, size, count, height }: FillNode) -> Result<
     copy::rows_of(to, pitch, (value, size as usize), count, height).map(Operation::Memset)
 }
 
-/// `CUgraphChildGraphNodeOwnership`
-const CLONE: u32 = 0;
-
-fn child(call: Call, graph: Handle, ownership: u32) -> Result<Operation> {
+fn child(call: ApiCall, graph: Handle, ownership: u32) -> Result<Operation> {
     let graph = GRAPHS.get(graph)?;
-    if ownership == CLONE {
+    if ownership == CU_GRAPH_CHILD_GRAPH_OWNERSHIP_CLONE {
         graph.check_no_memory_nodes("be cloned into a child node")?;
     }
     Ok(Operation::Child(Executable::new(&graph, &call.context()?)?.into()))
@@ -82,7 +80,7 @@ fn host(HostNode(function, data): HostNode) -> Result<Operation> {
     Ok(Operation::Host(function.ok_or(Code::InvalidValue)?, data))
 }
 
-fn allocation(call: Call, description: Out<AllocationNode>) -> Result<Operation> {
+fn allocation(call: ApiCall, description: Out<AllocationNode>) -> Result<Operation> {
     let request = description.input().get()?;
     let permissions = Permissions::private(request.properties.ordinal(call)? as u8);
     Code::InvalidValue.unless(request.size > 0)?;
@@ -94,7 +92,7 @@ fn allocation(call: Call, description: Out<AllocationNode>) -> Result<Operation>
     Ok(Operation::Allocate(allocation))
 }
 
-fn free(call: Call, address: u64) -> Result<Operation> {
+fn free(call: ApiCall, address: u64) -> Result<Operation> {
     Operation::Free(address).into_node(&call.context()?)
 }
 
@@ -105,36 +103,47 @@ fn conditional(graph: Handle, description: Out<ConditionalNode>) -> Result<Opera
     Ok(Operation::Conditional(node.into()))
 }
 
-/// Reads a `CUgraphNodeParams`: a kind, and then its parameters. A node that is being added has a `graph`.
-fn of_any_kind(call: Call, description: Out<u128>, graph: Option<Handle>) -> Result<Operation> {
+/// Reads a `CUgraphNodeParams`: the node's type, and 16 bytes further on its parameters. `graph` is given only for a
+/// node that is being added.
+fn read_node(call: ApiCall, description: Out<u128>, graph: Option<Handle>) -> Result<Operation> {
     let parameters = description.at(1);
     let handle = || parameters.cast::<Handle>().input().get();
     match (description.cast::<u32>().input().get()?, graph) {
-        (0, _) => KernelNode::operation(parameters.cast().input(), call),
-        (1, _) if call.is_runtime => {
+        (CU_GRAPH_NODE_TYPE_KERNEL, _) => KernelNode::operation(parameters.cast().input(), call),
+        (CU_GRAPH_NODE_TYPE_MEMCPY, _) if call.is_runtime => {
             parameters.at(1).cast::<RuntimeCopy>().input().get()?.transfer().map(Operation::Memcpy)
         }
-        (1, _) => parameters.at(1).cast::<DriverCopy>().input().get()?.transfer().map(Operation::Memcpy),
-        (2, _) => fill(parameters.cast().input().get()?),
-        (3, _) => host(parameters.cast().input().get()?),
-        (4, _) => child(call, handle()?, parameters.cast::<Handle>().input().after()?),
-        (5, Some(_)) => Ok(Operation::Empty),
-        (6, _) => call.event(handle()?).map(Operation::Wait),
-        (7, _) => call.event(handle()?).map(Operation::Record),
-        (8 | 9 | 12, _) => {
-            Err(Code::NotSupported.because("nodes of semaphores and batched operations are not supported"))
+        (CU_GRAPH_NODE_TYPE_MEMCPY, _) => {
+            parameters.at(1).cast::<DriverCopy>().input().get()?.transfer().map(Operation::Memcpy)
         }
-        (10, Some(_)) => allocation(call, parameters.cast()),
-        (11, Some(_)) => free(call, handle()?.0),
-        (13, Some(graph)) => conditional(graph, parameters.cast()),
+        (CU_GRAPH_NODE_TYPE_MEMSET, _) => fill(parameters.cast().input().get()?),
+        (CU_GRAPH_NODE_TYPE_HOST, _) => host(parameters.cast().input().get()?),
+        (CU_GRAPH_NODE_TYPE_GRAPH, _) => child(call, handle()?, parameters.cast::<Handle>().input().after()?),
+        (CU_GRAPH_NODE_TYPE_EMPTY, Some(_)) => Ok(Operation::Empty),
+        (CU_GRAPH_NODE_TYPE_WAIT_EVENT, _) => call.event(handle()?).map(Operation::Wait),
+        (CU_GRAPH_NODE_TYPE_EVENT_RECORD, _) => call.event(handle()?).map(Operation::Record),
+        (
+            CU_GRAPH_NODE_TYPE_EXT_SEMAS_SIGNAL | CU_GRAPH_NODE_TYPE_EXT_SEMAS_WAIT | CU_GRAPH_NODE_TYPE_BATCH_MEM_OP,
+            _,
+        ) => Err(Code::NotSupported.because("nodes of semaphores and batched operations are not supported")),
+        (CU_GRAPH_NODE_TYPE_MEM_ALLOC, Some(_)) => allocation(call, parameters.cast()),
+        (CU_GRAPH_NODE_TYPE_MEM_FREE, Some(_)) => free(call, handle()?.0),
+        (CU_GRAPH_NODE_TYPE_CONDITIONAL, Some(graph)) => conditional(graph, parameters.cast()),
         _ => Err(Code::InvalidValue.into()),
     }
 }
 
-fn add_condition(call: Call, handle: Out<u64>, graph: Handle, context: Handle, default: u32, flags: u32) -> Result<()> {
-    const ASSIGN_DEFAULT: u32 = 1;
-    let graph = Code::InvalidValue.unless(flags <= ASSIGN_DEFAULT).and(GRAPHS.get(graph))?;
-    let condition = Condition::new(call.context_named(context)?, (flags == ASSIGN_DEFAULT).then_some(default))?;
+fn add_condition(
+    call: ApiCall,
+    handle: Out<u64>,
+    graph: Handle,
+    context: Handle,
+    default: u32,
+    flags: u32,
+) -> Result<()> {
+    let graph = Code::InvalidValue.unless(flags <= CU_GRAPH_COND_ASSIGN_DEFAULT).and(GRAPHS.get(graph))?;
+    let condition =
+        Condition::new(call.resolve_context(context)?, (flags == CU_GRAPH_COND_ASSIGN_DEFAULT).then_some(default))?;
     handle.set(condition.handle()).map(|()| graph.conditions.lock().push(condition.into()))
 }
 
@@ -142,24 +151,24 @@ entry_points! {
     fn cuGraphAddNode | cudaGraphAddNode_12(
         call, node: Out<Handle>, graph: Handle, after: In<Handle>, count: usize, description: Out<u128>,
     ) {
-        node.set_with(|| add(graph, handles(after, count)?, of_any_kind(call, description, Some(graph))?))
+        node.set_with(|| add(graph, handles(after, count)?, read_node(call, description, Some(graph))?))
     }
 
     fn cuGraphAddNode_v2 | cudaGraphAddNode_v2 | cudaGraphAddNode_13(
         call, node: Out<Handle>, graph: Handle, after: In<Handle>, _edges: In<EdgeData>, count: usize,
         description: Out<u128>,
     ) {
-        node.set_with(|| add(graph, handles(after, count)?, of_any_kind(call, description, Some(graph))?))
+        node.set_with(|| add(graph, handles(after, count)?, read_node(call, description, Some(graph))?))
     }
 
     fn cuGraphNodeSetParams | cudaGraphNodeSetParams(call, node: Handle, description: Out<u128>) {
-        set(node, of_any_kind(call, description, None)?)
+        set(node, read_node(call, description, None)?)
     }
 
     fn cuGraphExecNodeSetParams | cudaGraphExecNodeSetParams(
         call, executable: Handle, node: Handle, description: Out<u128>,
     ) {
-        update(executable, node, of_any_kind(call, description, None)?)
+        update(executable, node, read_node(call, description, None)?)
     }
 
     fn cudaGraphConditionalHandleCreate(call, handle: Out<u64>, graph: Handle, default: u32, flags: u32) {
@@ -200,7 +209,7 @@ macro_rules! nodes {
         $($add:ident)|+, $($set:ident)|*, $($update:ident)|*
         ($call:tt $(, $argument:ident: $type:ty)* $(,)?) $body:block
     )*) => {$(const _: () = {
-        fn operation($call: Call $(, $argument: $type)*) -> Result<Operation> $body
+        fn operation($call: ApiCall $(, $argument: $type)*) -> Result<Operation> $body
 
         entry_points! {
             fn $($add)|+(call, node: Out<Handle>, graph: Handle, after: In<Handle>, count: usize $(, $argument: $type)*) {
@@ -252,7 +261,7 @@ nodes! {
     cudaGraphMemcpyNodeSetParams1D | hipGraphMemcpyNodeSetParams1D,
     cudaGraphExecMemcpyNodeSetParams1D | hipGraphExecMemcpyNodeSetParams1D
     (_, to: Address, from: Address, size: usize, kind: u32) {
-        copy::flat(to, from, size, kind).map(Operation::Memcpy)
+        copy::linear(to, from, size, kind).map(Operation::Memcpy)
     }
 
     cudaGraphAddMemcpyNodeToSymbol, cudaGraphMemcpyNodeSetParamsToSymbol, cudaGraphExecMemcpyNodeSetParamsToSymbol
@@ -296,7 +305,7 @@ nodes! {
     cuGraphAddChildGraphNode | cudaGraphAddChildGraphNode | hipGraphAddChildGraphNode, ,
     cuGraphExecChildGraphNodeSetParams | cudaGraphExecChildGraphNodeSetParams
     (call, inner: Handle) {
-        child(call, inner, CLONE)
+        child(call, inner, CU_GRAPH_CHILD_GRAPH_OWNERSHIP_CLONE)
     }
 
     cuGraphAddEmptyNode | cudaGraphAddEmptyNode | hipGraphAddEmptyNode, , (_) {

@@ -8,8 +8,9 @@ use parking_lot::Mutex;
 use crate::graph::{GRAPHS, UserObject};
 use crate::handles::{Handle, Table};
 use crate::pointers::{Out, UserData};
+use crate::sys::*;
 
-/// Each with the number of references that the program has.
+/// Each user object, with the program's reference count.
 static OBJECTS: Table<(Arc<UserObject>, Mutex<u64>)> = Table::new(Code::InvalidValue);
 
 fn release(object: Handle, count: u32) -> Result<()> {
@@ -23,8 +24,8 @@ entry_points! {
     fn cuUserObjectCreate | cudaUserObjectCreate(
         call, object: Out<Handle>, data: UserData, destroy: Option<extern "C" fn(UserData)>, count: u32, flags: u32,
     ) {
-        const NO_DESTRUCTOR_SYNC: u32 = 1;
-        let destroy = destroy.filter(|_| count > 0 && flags == NO_DESTRUCTOR_SYNC).ok_or(Code::InvalidValue)?;
+        let is_valid = count > 0 && flags == CU_USER_OBJECT_NO_DESTRUCTOR_SYNC;
+        let destroy = destroy.filter(|_| is_valid).ok_or(Code::InvalidValue)?;
         call.primaries()?;
         object.set_with(|| Ok(OBJECTS.add((UserObject { destroy, data }.into(), u64::from(count).into()))))
     }
@@ -38,10 +39,9 @@ entry_points! {
     }
 
     fn cuGraphRetainUserObject | cudaGraphRetainUserObject(_, graph: Handle, object: Handle, count: u32, flags: u32) {
-        const MOVE: u32 = 1;
-        let graph = Code::InvalidValue.unless(count > 0 && flags <= MOVE).and(GRAPHS.get(graph))?;
+        let graph = Code::InvalidValue.unless(count > 0 && flags <= CU_GRAPH_USER_OBJECT_MOVE).and(GRAPHS.get(graph))?;
         let entry = OBJECTS.get(object)?;
-        if flags == MOVE {
+        if flags == CU_GRAPH_USER_OBJECT_MOVE {
             release(object, count)?;
         }
         graph.objects.lock().entry(object).or_insert((Arc::clone(&entry.0), 0)).1 += u64::from(count);

@@ -4,12 +4,13 @@ use std::sync::Arc;
 
 use lanescope_device::{Code, Context, Result};
 
-use crate::entry::Call;
+use crate::entry::ApiCall;
 use crate::handles::Handle;
 use crate::pointers::Out;
+use crate::sys::*;
 
-fn peer_context(call: Call, context: Handle) -> Result<Arc<Context>> {
-    Code::InvalidContext.unless(context != Handle::NULL).and_then(|()| call.context_named(context))
+fn peer_context(call: ApiCall, context: Handle) -> Result<Arc<Context>> {
+    Code::InvalidContext.unless(context != Handle::NULL).and_then(|()| call.resolve_context(context))
 }
 
 entry_points! {
@@ -25,7 +26,14 @@ entry_points! {
         call, value: Out<i32>, attribute: u32, device: i32, peer: i32,
     ) {
         call.primary_of(device).and(call.primary_of(peer)).and(Code::InvalidDevice.unless(device != peer))?;
-        value.set(*[0, 1, 1, 1, 0].get((attribute as usize).wrapping_sub(1)).ok_or(Code::InvalidValue)?)
+        value.set(match attribute {
+            CU_DEVICE_P2P_ATTRIBUTE_ACCESS_SUPPORTED
+            | CU_DEVICE_P2P_ATTRIBUTE_NATIVE_ATOMIC_SUPPORTED
+            | CU_DEVICE_P2P_ATTRIBUTE_CUDA_ARRAY_ACCESS_SUPPORTED => 1,
+            CU_DEVICE_P2P_ATTRIBUTE_PERFORMANCE_RANK
+            | CU_DEVICE_P2P_ATTRIBUTE_ONLY_PARTIAL_NATIVE_ATOMIC_SUPPORTED => 0,
+            _ => return Err(Code::InvalidValue.into()),
+        })
     }
 
     fn cudaDeviceEnablePeerAccess | hipDeviceEnablePeerAccess(call, peer: i32, flags: u32) {

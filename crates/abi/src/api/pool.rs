@@ -1,31 +1,29 @@
 //! Stream-ordered allocation, and its pools.
 
+use std::ops::RangeInclusive;
 use std::sync::{Arc, LazyLock};
 
 use lanescope_device::{Code, GraphAllocation, Pool, Result, Stream, card};
 use parking_lot::Mutex;
 
 use super::mapping::{Access, Location, access_flags, accesses};
-use crate::entry::Call;
+use crate::entry::ApiCall;
 use crate::graph::{Operation, capture};
 use crate::handles::{Handle, Table};
 use crate::pointers::{In, Out};
+use crate::sys::*;
 
-/// `CUmemPool_attribute`. The first three are the policies of reuse.
-const RELEASE_THRESHOLD: u32 = 4;
-const RESERVED_MEM_CURRENT: u32 = 5;
-const RESERVED_MEM_HIGH: u32 = 6;
-const USED_MEM_CURRENT: u32 = 7;
-const USED_MEM_HIGH: u32 = 8;
+const REUSE_POLICIES: RangeInclusive<u32> =
+    CU_MEMPOOL_ATTR_REUSE_FOLLOW_EVENT_DEPENDENCIES..=CU_MEMPOOL_ATTR_REUSE_ALLOW_INTERNAL_DEPENDENCIES;
 
 static POOLS: Table<Entry> = Table::new(Code::InvalidValue);
 /// For each device, its default pool and its current one.
-static OWN: LazyLock<Mutex<[[Handle; 2]; card::MOST as usize]>> =
+static DEVICE_POOLS: LazyLock<Mutex<[[Handle; 2]; card::MOST as usize]>> =
     LazyLock::new(|| Mutex::new(std::array::from_fn(|ordinal| [add(Pool::new(ordinal as i32, None)); 2])));
 
 struct Entry {
     pool: Arc<Pool>,
-    /// Each allows one way to reuse memory. Addresses are not reused here, so they are only reported back.
+    /// The values of [`REUSE_POLICIES`]. Addresses are not reused here, so the values are only reported back.
     policies: Mutex<[u32; 3]>,
 }
 
@@ -47,8 +45,8 @@ pub struct Properties {
 }
 
 impl Properties {
-    pub fn ordinal(&self, call: Call) -> Result<i32> {
-        const PINNED_ON_DEVICE: (u32, u32) = (1, 1);
+    pub fn ordinal(&self, call: ApiCall) -> Result<i32> {
+        const PINNED_ON_DEVICE: (u32, u32) = (CU_MEM_ALLOCATION_TYPE_PINNED, CU_MEM_LOCATION_TYPE_DEVICE);
         if (self.kind, self.location_kind) != PINNED_ON_DEVICE || self.handle_types != 0 {
             return Err(Code::NotSupported.because("only pools of device memory that no process shares are supported"));
         }
@@ -56,8 +54,8 @@ impl Properties {
     }
 }
 
-fn pools_of(call: Call, device: i32) -> Result<[Handle; 2]> {
-    call.primary_of(device).map(|_| OWN.lock()[device as usize])
+fn pools_of(call: ApiCall, device: i32) -> Result<[Handle; 2]> {
+    call.primary_of(device).map(|_| DEVICE_POOLS.lock()[device as usize])
 }
 
 fn allocate(size: u64, handle: Handle, stream: Stream) -> Result<u64> {
@@ -71,7 +69,7 @@ fn allocate(size: u64, handle: Handle, stream: Stream) -> Result<u64> {
 
 entry_points! {
     fn cuMemAllocAsync | cudaMallocAsync | hipMallocAsync(call, pointer: Out<u64>, size: u64, stream: Handle) {
-        let stream = call.stream_as_is(stream)?;
+        let stream = call.resolve_stream(stream)?;
         let [_, pool] = pools_of(call, stream.context().ordinal())?;
         pointer.set_with(|| allocate(size, pool, stream))
     }
@@ -79,12 +77,12 @@ entry_points! {
     fn cuMemAllocFromPoolAsync | cudaMallocFromPoolAsync | hipMallocFromPoolAsync(
         call, pointer: Out<u64>, size: u64, pool: Handle, stream: Handle,
     ) {
-        pointer.set_with(|| allocate(size, pool, call.stream_as_is(stream)?))
+        pointer.set_with(|| allocate(size, pool, call.resolve_stream(stream)?))
     }
 
     fn cuMemFreeAsync | cudaFreeAsync | hipFreeAsync(call, address: u64, stream: Handle) {
         if address == 0 {
-            return call.stream_as_is(stream)?.context().check();
+            return call.resolve_stream(stream)?.context().check();
         }
         call.submit(stream, Operation::Free(address))
     }
@@ -95,11 +93,11 @@ entry_points! {
         pool.set_with(|| Ok(add(Pool::new(properties.ordinal(call)?, limit))))
     }
 
-    /// What it has handed out stays valid.
+    /// The pool's allocations stay valid.
     fn cuMemPoolDestroy | cudaMemPoolDestroy | hipMemPoolDestroy(_, pool: Handle) {
-        let mut own = OWN.lock();
-        Code::InvalidValue.unless(own.iter().all(|&[default, _]| default != pool))?;
-        own.iter_mut().filter(|[_, current]| *current == pool).for_each(|[default, current]| *current = *default);
+        let mut pools = DEVICE_POOLS.lock();
+        Code::InvalidValue.unless(pools.iter().all(|&[default, _]| default != pool))?;
+        pools.iter_mut().filter(|[_, current]| *current == pool).for_each(|[default, current]| *current = *default);
         POOLS.remove(pool).map(drop)
     }
 
@@ -114,11 +112,11 @@ entry_points! {
     }
 
     fn cuDeviceSetMemPool | cudaDeviceSetMemPool | hipDeviceSetMemPool(call, device: i32, pool: Handle) {
-        let home = call.primary_of(device).and(POOLS.get(pool))?.pool.ordinal();
-        if home != device {
-            return Err(Code::InvalidValue.because(format!("the pool is on device {home}, not {device}")));
+        let owner = call.primary_of(device).and(POOLS.get(pool))?.pool.ordinal();
+        if owner != device {
+            return Err(Code::InvalidValue.because(format!("the pool is on device {owner}, not {device}")));
         }
-        OWN.lock()[device as usize][1] = pool;
+        DEVICE_POOLS.lock()[device as usize][1] = pool;
         Ok(())
     }
 
@@ -147,12 +145,12 @@ entry_points! {
         let entry = POOLS.get(pool)?;
         let usage = entry.pool.with_usage(|usage| *usage);
         match attribute {
-            1..RELEASE_THRESHOLD => value.cast().set(entry.policies.lock()[attribute as usize - 1]),
-            RELEASE_THRESHOLD => value.set(usage.release_threshold),
-            RESERVED_MEM_CURRENT => value.set(usage.reserved),
-            RESERVED_MEM_HIGH => value.set(usage.most_reserved),
-            USED_MEM_CURRENT => value.set(usage.used),
-            USED_MEM_HIGH => value.set(usage.most_used),
+            _ if REUSE_POLICIES.contains(&attribute) => value.cast().set(entry.policies.lock()[attribute as usize - 1]),
+            CU_MEMPOOL_ATTR_RELEASE_THRESHOLD => value.set(usage.release_threshold),
+            CU_MEMPOOL_ATTR_RESERVED_MEM_CURRENT => value.set(usage.reserved),
+            CU_MEMPOOL_ATTR_RESERVED_MEM_HIGH => value.set(usage.most_reserved),
+            CU_MEMPOOL_ATTR_USED_MEM_CURRENT => value.set(usage.used),
+            CU_MEMPOOL_ATTR_USED_MEM_HIGH => value.set(usage.most_used),
             _ => Err(Code::InvalidValue.into()),
         }
     }
@@ -162,15 +160,15 @@ entry_points! {
         _, pool: Handle, attribute: u32, value: Out<u64>,
     ) {
         let entry = POOLS.get(pool)?;
-        if (1..RELEASE_THRESHOLD).contains(&attribute) {
+        if REUSE_POLICIES.contains(&attribute) {
             entry.policies.lock()[attribute as usize - 1] = value.cast().input().get()?;
             return Ok(());
         }
         entry.pool.with_usage(|usage| {
             match (attribute, value.input().get()?) {
-                (RELEASE_THRESHOLD, bytes) => usage.release_threshold = bytes,
-                (RESERVED_MEM_HIGH, 0) => usage.most_reserved = usage.reserved,
-                (USED_MEM_HIGH, 0) => usage.most_used = usage.used,
+                (CU_MEMPOOL_ATTR_RELEASE_THRESHOLD, bytes) => usage.release_threshold = bytes,
+                (CU_MEMPOOL_ATTR_RESERVED_MEM_HIGH, 0) => usage.most_reserved = usage.reserved,
+                (CU_MEMPOOL_ATTR_USED_MEM_HIGH, 0) => usage.most_used = usage.used,
                 _ => return Err(Code::InvalidValue.into()),
             }
             Ok(())

@@ -10,12 +10,13 @@ use parking_lot::Mutex;
 
 use super::kernel::KERNELS;
 use super::module::{MODULES, Module};
-use crate::entry::Call;
+use crate::entry::ApiCall;
 use crate::handles::{Handle, Table};
 use crate::pointers::{Address, Out, StaticOut, Text};
+use crate::sys::*;
 use crate::{process, state};
 
-/// Device variables, by the address of their stand-in on the host.
+/// Device variables, keyed by the address of their shadow variable on the host.
 pub static SYMBOLS: Table<Symbol> = Table::new(Code::InvalidSymbol);
 /// For each module, its `__managed__` variables whose host pointers are still unset.
 static UNSET_MANAGED: Mutex<BTreeMap<Handle, Vec<Managed>>> = Mutex::new(BTreeMap::new());
@@ -40,29 +41,32 @@ pub struct FatbinWrapper {
     magic: u32,
     version: u32,
     pub image: Address,
-    /// In version 2, from `-rdc=true`: the fatbins that were linked to give the image, ended by a null.
+    /// In `FATBINC_LINK_VERSION`, from `-rdc=true`: the fatbins that were linked to give the image, ended by a null.
     parts: Address,
 }
 
 impl FatbinWrapper {
     pub fn at(address: Address) -> Option<Self> {
-        const MAGIC: [u8; 4] = 0x4662_43b1_u32.to_le_bytes();
-        // One byte at a time, since this may be a short string instead.
+        // Compared one byte at a time, since the image may be a string that is shorter than the magic number.
         let mut bytes = (0..).map(|index| address.pointer::<u8>().at(index));
-        MAGIC.iter().all(|&byte| bytes.next() == Some(Ok(byte))).then(|| address.pointer().get().ok())?
+        FATBINC_MAGIC
+            .to_le_bytes()
+            .into_iter()
+            .all(|byte| bytes.next() == Some(Ok(byte)))
+            .then(|| address.pointer().get().ok())?
     }
 
     fn ptx(self) -> Result<String> {
         let parts =
             (0..).map_while(|index| self.parts.pointer::<Address>().at(index).ok().filter(|part| part.get() != 0));
-        let parts = if self.version == 2 { parts.collect() } else { Vec::new() };
+        let parts = if self.version == FATBINC_LINK_VERSION { parts.collect() } else { Vec::new() };
         let images = if parts.is_empty() { &[self.image] } else { &parts[..] };
         link(images.iter().map(|image| ptx_of(image.image()?)).collect::<Result<_>>()?)
     }
 }
 
-/// The variable whose stand-in is at `address`, in the current context.
-pub fn symbol(call: Call, address: Handle) -> Result<Region> {
+/// The variable whose shadow variable is at `address`, in the current context.
+pub fn symbol(call: ApiCall, address: Handle) -> Result<Region> {
     let context = call.context()?;
     let symbol = SYMBOLS.get(address).map_err(|error| {
         error.code.because("the symbol is not a __device__, __constant__ or __managed__ variable; pass it without `&`")
@@ -76,8 +80,8 @@ fn add_symbol(module: &Module, address: Handle, name: &str) {
     }
 }
 
-fn set_managed_pointer(call: Call, module: &Module, variable: &Managed) -> Result<()> {
-    let address = call.context_named(Handle::NULL)?.variable(&module.library, &variable.name)?.address;
+fn set_managed_pointer(call: ApiCall, module: &Module, variable: &Managed) -> Result<()> {
+    let address = call.resolve_context(Handle::NULL)?.variable(&module.library, &variable.name)?.address;
     add_symbol(module, Handle(address), &variable.name);
     variable.host_pointer.0.set(address)
 }
@@ -100,7 +104,7 @@ plain_entry_points! {
 
     fn __cudaRegisterFatBinaryEnd() {}
 
-    /// This comes at exit or `dlclose`, perhaps with work in flight, so the module's memory stays for now.
+    /// Called at exit or `dlclose`, perhaps with work in flight, so the module's memory is freed later.
     fn __cudaUnregisterFatBinary(module: Handle) {
         // A child may have inherited the locks from a thread that it does not have.
         if !process::is_forked_child() {
@@ -117,9 +121,9 @@ plain_entry_points! {
         }
     }
 
-    fn __cudaRegisterVar(module: Handle, stand_in: Handle, _device_address: Text, name: Text) {
+    fn __cudaRegisterVar(module: Handle, host_variable: Handle, _device_address: Text, name: Text) {
         if let (Ok(module), Ok(name)) = (MODULES.get(module), name.get()) {
-            add_symbol(&module, stand_in, name);
+            add_symbol(&module, host_variable, name);
         }
     }
 
@@ -130,15 +134,15 @@ plain_entry_points! {
         UNSET_MANAGED.lock().entry(module).or_default().push(Managed { host_pointer, name, size });
     }
 
-    /// Comes before the host first touches one of the module's `__managed__` variables.
+    /// Called before the host first touches one of the module's `__managed__` variables.
     fn __cudaInitModule(handle: Handle) -> bool {
-        const CALL: Call = Call::new("__cudaInitModule", false);
+        const CALL: ApiCall = ApiCall::new("__cudaInitModule", false);
         let Ok(module) = MODULES.get(handle) else { return false };
         let mut unset = UNSET_MANAGED.lock();
         for variable in unset.remove(&handle).unwrap_or_default() {
             if CALL.complete(&mut || set_managed_pointer(CALL, &module, &variable)) != 0 {
-                // nvcc's code goes on whatever we return, so it must have somewhere to point.
-                variable.host_pointer.0.offer(vec![0u128; variable.size.div_ceil(16)].leak().as_ptr() as u64);
+                // nvcc's code ignores the result, so the pointer must be valid even after a failure.
+                variable.host_pointer.0.set_optional(vec![0u128; variable.size.div_ceil(16)].leak().as_ptr() as u64);
             }
         }
         true

@@ -5,20 +5,21 @@ use std::collections::BTreeMap;
 use lanescope_device::{Code, Event, Result, Stream};
 use parking_lot::Mutex;
 
-use crate::entry::Call;
+use crate::entry::ApiCall;
 use crate::graph::{Operation, call_back, capture};
 use crate::handles::Handle;
 use crate::pointers::{In, Out, UserData};
 use crate::state::{EVENTS, STREAMS};
+use crate::sys::*;
 
-const STREAM_NON_BLOCKING: u32 = 1;
-const EVENT_BLOCKING_SYNC: u32 = 1;
-const EVENT_DISABLE_TIMING: u32 = 2;
-const EVENT_INTERPROCESS: u32 = 4;
-
-/// `CUstreamAttrID`: a window of the L2 cache, how to wait, the priority, and the domains of fences.
-const ATTRIBUTES: [u32; 5] = [1, 3, PRIORITY, 9, 10];
-const PRIORITY: u32 = 8;
+/// The values of `CUstreamAttrID`, which are those of the launch attributes.
+const ATTRIBUTES: [u32; 5] = [
+    CU_LAUNCH_ATTRIBUTE_ACCESS_POLICY_WINDOW,
+    CU_LAUNCH_ATTRIBUTE_SYNCHRONIZATION_POLICY,
+    CU_LAUNCH_ATTRIBUTE_PRIORITY,
+    CU_LAUNCH_ATTRIBUTE_MEM_SYNC_DOMAIN_MAP,
+    CU_LAUNCH_ATTRIBUTE_MEM_SYNC_DOMAIN,
+];
 
 /// `CUstreamAttrValue`
 type Value = [i32; 16];
@@ -28,30 +29,32 @@ static HINTS: Mutex<BTreeMap<u64, BTreeMap<u32, Value>>> = Mutex::new(BTreeMap::
 
 fn hint(stream: &Stream, attribute: u32) -> Value {
     let mut default = Value::default();
-    default[0] = if attribute == PRIORITY { stream.priority() } else { 0 };
+    default[0] = if attribute == CU_LAUNCH_ATTRIBUTE_PRIORITY { stream.priority() } else { 0 };
     HINTS.lock().get(&stream.id()).and_then(|hints| hints.get(&attribute).copied()).unwrap_or(default)
 }
 
-fn create_stream(call: Call, stream: Out<Handle>, flags: u32, priority: i32) -> Result<()> {
-    Code::InvalidValue.unless(flags <= STREAM_NON_BLOCKING)?;
-    stream.set_with(|| Ok(STREAMS.add(Stream::new(call.context()?, flags != STREAM_NON_BLOCKING, priority))))
+fn create_stream(call: ApiCall, stream: Out<Handle>, flags: u32, priority: i32) -> Result<()> {
+    Code::InvalidValue.unless(flags <= CU_STREAM_NON_BLOCKING)?;
+    stream.set_with(|| Ok(STREAMS.add(Stream::new(call.context()?, flags != CU_STREAM_NON_BLOCKING, priority))))
 }
 
-pub fn create_event(call: Call, event: Out<Handle>, flags: u32) -> Result<()> {
-    Code::InvalidValue.unless(flags & !(EVENT_BLOCKING_SYNC | EVENT_DISABLE_TIMING | EVENT_INTERPROCESS) == 0)?;
-    if flags & EVENT_INTERPROCESS != 0 {
-        Code::InvalidValue.unless(flags & EVENT_DISABLE_TIMING != 0)?;
+pub fn create_event(call: ApiCall, event: Out<Handle>, flags: u32) -> Result<()> {
+    Code::InvalidValue
+        .unless(flags & !(CU_EVENT_BLOCKING_SYNC | CU_EVENT_DISABLE_TIMING | CU_EVENT_INTERPROCESS) == 0)?;
+    if flags & CU_EVENT_INTERPROCESS != 0 {
+        Code::InvalidValue.unless(flags & CU_EVENT_DISABLE_TIMING != 0)?;
         return event.set_with(|| Ok(EVENTS.add(Event::shared(call.context()?, None)?)));
     }
-    event.set_with(|| Ok(EVENTS.add(Event::new(call.context()?, flags & EVENT_DISABLE_TIMING == 0))))
+    event.set_with(|| Ok(EVENTS.add(Event::new(call.context()?, flags & CU_EVENT_DISABLE_TIMING == 0))))
 }
 
-/// An external event is one that a graph shares with the streams around it.
-pub fn record(call: Call, event: Handle, stream: Handle, is_external: bool) -> Result<()> {
+/// Records an event. During capture, an external event becomes a node of the graph, which streams outside it can wait
+/// for.
+pub fn record(call: ApiCall, event: Handle, stream: Handle, is_external: bool) -> Result<()> {
     let target = call.event(event)?;
-    let own = call.stream_as_is(stream)?;
-    target.check_stream(&own)?;
-    if is_external || !capture::record(&own, event)? {
+    let resolved = call.resolve_stream(stream)?;
+    target.check_stream(&resolved)?;
+    if is_external || !capture::record(&resolved, event)? {
         return call.submit(stream, Operation::Record(target));
     }
     target.note_capture();
@@ -91,51 +94,52 @@ entry_points! {
     }
 
     fn cuStreamWaitEvent | cudaStreamWaitEvent | hipStreamWaitEvent(call, stream: Handle, event: Handle, flags: u32) {
-        Code::InvalidValue.unless(flags <= 1)?;
+        Code::InvalidValue.unless(flags <= CU_EVENT_WAIT_EXTERNAL)?;
         let operation = Operation::Wait(call.event(event)?);
-        if flags == 0 && capture::wait(&call.stream_as_is(stream)?, event)? { Ok(()) } else { call.submit(stream, operation) }
+        let is_captured = flags == CU_EVENT_WAIT_DEFAULT && capture::wait(&call.resolve_stream(stream)?, event)?;
+        if is_captured { Ok(()) } else { call.submit(stream, operation) }
     }
 
     fn cuStreamGetFlags | cudaStreamGetFlags | hipStreamGetFlags(call, stream: Handle, flags: Out<u32>) {
-        flags.set(if call.stream_as_is(stream)?.is_blocking() { 0 } else { STREAM_NON_BLOCKING })
+        flags.set(if call.resolve_stream(stream)?.is_blocking() { 0 } else { CU_STREAM_NON_BLOCKING })
     }
 
     fn cuStreamGetPriority | cudaStreamGetPriority | hipStreamGetPriority(call, stream: Handle, priority: Out<i32>) {
-        priority.set(hint(&call.stream_as_is(stream)?, PRIORITY)[0])
+        priority.set(hint(&call.resolve_stream(stream)?, CU_LAUNCH_ATTRIBUTE_PRIORITY)[0])
     }
 
     fn cuStreamGetAttribute | cudaStreamGetAttribute(call, stream: Handle, attribute: u32, value: Out<Value>) {
         Code::InvalidValue.unless(ATTRIBUTES.contains(&attribute))?;
-        value.set(hint(&call.stream_as_is(stream)?, attribute))
+        value.set(hint(&call.resolve_stream(stream)?, attribute))
     }
 
     fn cuStreamSetAttribute | cudaStreamSetAttribute(call, stream: Handle, attribute: u32, value: In<Value>) {
         Code::InvalidValue.unless(ATTRIBUTES.contains(&attribute))?;
-        let stream = call.stream_as_is(stream)?;
+        let stream = call.resolve_stream(stream)?;
         let value = value.get()?;
         HINTS.lock().entry(stream.id()).or_default().insert(attribute, value);
         Ok(())
     }
 
     fn cuStreamGetId | cudaStreamGetId(call, stream: Handle, id: Out<u64>) {
-        id.set(call.stream_as_is(stream)?.id())
+        id.set(call.resolve_stream(stream)?.id())
     }
 
     fn cuStreamGetDevice | cudaStreamGetDevice(call, stream: Handle, device: Out<i32>) {
-        device.set(call.stream_as_is(stream)?.context().ordinal())
+        device.set(call.resolve_stream(stream)?.context().ordinal())
     }
 
     fn cuStreamGetCtx(call, stream: Handle, context: Out<Handle>) {
-        context.set(super::context::handle_of(call.stream_as_is(stream)?.context()))
+        context.set(super::context::handle_of(call.resolve_stream(stream)?.context()))
     }
 
     fn cuStreamGetCtx_v2(call, stream: Handle, context: Out<Handle>, green_context: Out<Handle>) {
-        context.offer(super::context::handle_of(call.stream_as_is(stream)?.context()));
-        green_context.offer(Handle::NULL);
+        context.set_optional(super::context::handle_of(call.resolve_stream(stream)?.context()));
+        green_context.set_optional(Handle::NULL);
         Ok(())
     }
 
-    /// The second form's last argument only chooses how the driver's thread waits.
+    /// The last argument of the `_v2` forms only chooses how the driver's thread waits, and is ignored.
     fn cuLaunchHostFunc | cuLaunchHostFunc_v2 | cudaLaunchHostFunc | cudaLaunchHostFunc_v2 | hipLaunchHostFunc(
         call, stream: Handle, function: Option<extern "C" fn(UserData)>, data: UserData,
     ) {
@@ -146,12 +150,12 @@ entry_points! {
         call, stream: Handle, function: Option<extern "C" fn(Handle, u32, UserData)>, data: UserData, flags: u32,
     ) {
         let function = function.filter(|_| flags == 0).ok_or(Code::InvalidValue)?;
-        let own = call.stream_as_is(stream)?;
+        let resolved = call.resolve_stream(stream)?;
         // Unlike other refusals, this one leaves the capture valid.
-        if capture::of(&own)?.is_some() {
+        if capture::of(&resolved)?.is_some() {
             return Err(Code::CaptureUnsupported.because("this callback cannot be captured; use cudaLaunchHostFunc"));
         }
-        call_back(&own, move |status| function(stream, status, data))
+        call_back(&resolved, move |status| function(stream, status, data))
     }
 
     fn cudaEventCreate | hipEventCreate(call, event: Out<Handle>) {
@@ -171,7 +175,8 @@ entry_points! {
     }
 
     fn cuEventRecordWithFlags | cudaEventRecordWithFlags(call, event: Handle, stream: Handle, flags: u32) {
-        Code::InvalidValue.unless(flags <= 1).and_then(|()| record(call, event, stream, flags == 1))
+        Code::InvalidValue.unless(flags <= CU_EVENT_RECORD_EXTERNAL)?;
+        record(call, event, stream, flags == CU_EVENT_RECORD_EXTERNAL)
     }
 
     fn cuEventSynchronize | cudaEventSynchronize | hipEventSynchronize(call, event: Handle) {

@@ -1,11 +1,11 @@
-//! Tensor maps, for the copies of sm_90 and later.
+//! Tensor maps, for the TMA copies of sm_90 and later.
 
 use lanescope_device::tensor::{Field, Flaw, MAX_RANK, TensorMap};
 use lanescope_device::{Code, Result};
 
 use crate::pointers::{In, Out};
 
-/// The number that PTX has for each `CUtensorMapDataType`.
+/// The `elemtype` of PTX's `tensormap.replace` for each `CUtensorMapDataType`.
 const ELEMENTS: [u64; 13] = [0, 1, 2, 3, 4, 5, 6, 7, 9, 10, 8, 11, 12];
 
 fn store(map: TensorMap, target: Out<u8>) -> Result<()> {
@@ -16,25 +16,32 @@ fn store(map: TensorMap, target: Out<u8>) -> Result<()> {
     target.set_all(&map.0)
 }
 
-/// All but the box. `options` are the interleave, the swizzle and the fill.
-fn describe(
+/// The arguments that tiled and im2col maps share.
+struct Tensor<'a> {
     element: u32,
     rank: u32,
     address: u64,
-    arrays: (In<u64>, In<u64>, In<u32>),
-    options: [u32; 3],
-) -> Result<TensorMap> {
+    sizes: In<'a, u64>,
+    strides: In<'a, u64>,
+    steps: In<'a, u32>,
+    interleave: u32,
+    swizzle: u32,
+    fill: u32,
+}
+
+/// Encodes every field but the box.
+fn encode(tensor: Tensor) -> Result<TensorMap> {
+    let Tensor { element, rank, address, sizes, strides, steps, interleave, swizzle, fill } = tensor;
     let mut map = TensorMap([0; TensorMap::SIZE]);
-    let (sizes, strides, steps) = arrays;
     if !(1..=MAX_RANK).contains(&(rank as usize)) {
         return Err(Code::InvalidValue.because(format!("a tensor has 1 to {MAX_RANK} dimensions, not {rank}")));
     }
     map.set(Field::Address, address);
     map.set(Field::LastDimension, (rank - 1).into());
     map.set(Field::Element, ELEMENTS.get(element as usize).copied().unwrap_or(element.into()));
-    for (field, value) in [Field::Interleave, Field::Swizzle, Field::FillsWithNan].into_iter().zip(options) {
-        map.set(field, value.into());
-    }
+    map.set(Field::Interleave, interleave.into());
+    map.set(Field::Swizzle, swizzle.into());
+    map.set(Field::FillsWithNan, fill.into());
     for dimension in 0..rank as usize {
         Code::InvalidValue.unless(sizes.at(dimension)? <= 1 << 32)?;
         map.set(Field::Size(dimension), sizes.at(dimension)?);
@@ -52,7 +59,7 @@ entry_points! {
         _, target: Out<u8>, element: u32, rank: u32, address: u64, sizes: In<u64>, strides: In<u64>, box_sizes: In<u32>,
         steps: In<u32>, interleave: u32, swizzle: u32, _promotion: u32, fill: u32,
     ) {
-        let mut map = describe(element, rank, address, (sizes, strides, steps), [interleave, swizzle, fill])?;
+        let mut map = encode(Tensor { element, rank, address, sizes, strides, steps, interleave, swizzle, fill })?;
         for dimension in 0..rank as usize {
             map.set(Field::BoxSize(dimension), box_sizes.at(dimension)?.into());
         }
@@ -64,7 +71,7 @@ entry_points! {
         upper: In<i32>, channels: u32, pixels: u32, steps: In<u32>, interleave: u32, swizzle: u32, _promotion: u32,
         fill: u32,
     ) {
-        let mut map = describe(element, rank, address, (sizes, strides, steps), [interleave, swizzle, fill])?;
+        let mut map = encode(Tensor { element, rank, address, sizes, strides, steps, interleave, swizzle, fill })?;
         Code::InvalidValue.unless(rank >= 3 && (1..=1024).contains(&pixels))?;
         map.set(Field::BoxSize(0), channels.into());
         map.set(Field::Pixels, pixels.into());

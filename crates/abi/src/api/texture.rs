@@ -4,18 +4,13 @@ use lanescope_device::texture::{Image, Sampler, Texel, Texture};
 use lanescope_device::{Array, Code, Result, card};
 
 use super::array::{ARRAYS, Channels, Format, MIPMAPS};
-use crate::entry::Call;
+use crate::entry::ApiCall;
 use crate::handles::Handle;
 use crate::pointers::{Address, In, Out};
+use crate::sys::*;
 
-/// `CUresourcetype`
-const ARRAY: u32 = 0;
-const MIPMAP: u32 = 1;
-const FLAT: u32 = 2;
-const PITCHED: u32 = 3;
-
-/// `CUDA_RESOURCE_DESC` or `cudaResourceDesc`. An array has its handle for an address, and flat memory its bytes for
-/// a width.
+/// `CUDA_RESOURCE_DESC` or `cudaResourceDesc`. For an array, `address` is its handle. For linear memory, `width` is its
+/// size in bytes.
 #[derive(Clone, Copy)]
 #[repr(C)]
 struct Resource<T> {
@@ -36,20 +31,21 @@ struct Source {
 }
 
 impl<T> Resource<T> {
-    fn source(self, call: Call, texel: fn(T) -> Result<Texel>) -> Result<Source> {
+    fn source(self, call: ApiCall, texel: fn(T) -> Result<Texel>) -> Result<Source> {
         let Resource { kind, address, format, width, height, pitch } = self;
         let of_array = |array: &Array| Source { kind, image: array.image, is_cubemap: array.is_cubemap() };
         let texel = match kind {
-            ARRAY => return Ok(of_array(&*ARRAYS.get(Handle(address))?)),
-            MIPMAP => return Ok(of_array(&MIPMAPS.get(Handle(address))?.array)),
-            FLAT | PITCHED => texel(format)?,
+            CU_RESOURCE_TYPE_ARRAY => return Ok(of_array(&*ARRAYS.get(Handle(address))?)),
+            CU_RESOURCE_TYPE_MIPMAPPED_ARRAY => return Ok(of_array(&MIPMAPS.get(Handle(address))?.array)),
+            CU_RESOURCE_TYPE_LINEAR | CU_RESOURCE_TYPE_PITCH2D => texel(format)?,
             _ => return Err(Code::InvalidValue.into()),
         };
-        let unit = u64::from(texel.size());
-        let (width, height, pitch) = if kind == FLAT { (width / unit, 1, width) } else { (width, height, pitch) };
-        let fits = width.max(height) <= card::FLAT_TEXTURE.into() && width * unit <= pitch;
+        let texel_size = u64::from(texel.size());
+        let (width, height, pitch) =
+            if kind == CU_RESOURCE_TYPE_LINEAR { (width / texel_size, 1, width) } else { (width, height, pitch) };
+        let fits = width.max(height) <= card::FLAT_TEXTURE.into() && width * texel_size <= pitch;
         let is_aligned = address.is_multiple_of(card::TEXTURE_ALIGNMENT.into())
-            && (kind == FLAT || pitch.is_multiple_of(card::TEXTURE_PITCH_ALIGNMENT.into()));
+            && (kind == CU_RESOURCE_TYPE_LINEAR || pitch.is_multiple_of(card::TEXTURE_PITCH_ALIGNMENT.into()));
         if !is_aligned {
             return Err(
                 Code::InvalidValue.because("a texture must start at a multiple of 512 bytes, and its rows of 32")
@@ -65,12 +61,6 @@ impl<T> Resource<T> {
 const FILTER_MODE_LINEAR: u32 = 1;
 /// `cudaTextureReadMode`
 const READ_MODE_NORMALIZED_FLOAT: u32 = 1;
-
-const CU_TRSF_READ_AS_INTEGER: u32 = 0x01;
-const CU_TRSF_NORMALIZED_COORDINATES: u32 = 0x02;
-const CU_TRSF_SRGB: u32 = 0x10;
-const CU_TRSF_DISABLE_TRILINEAR_OPTIMIZATION: u32 = 0x20;
-const CU_TRSF_SEAMLESS_CUBEMAP: u32 = 0x40;
 
 /// How levels are chosen. Both APIs have these fields in this order.
 #[derive(Clone, Copy)]
@@ -93,7 +83,7 @@ struct TextureDesc {
     border_colour: [f32; 4],
     normalized_coords: u32,
     mipmapping: Mipmapping,
-    /// Either value gives the full trilinear filter, which is what a card gives for an explicit level.
+    /// Either value gives the full trilinear filter, which is what a GPU gives for an explicit level.
     disable_trilinear_optimization: u32,
     seamless_cubemap: u32,
 }
@@ -135,7 +125,7 @@ impl DriverTextureDesc {
 }
 
 impl TextureDesc {
-    fn validate(&self, call: Call, source: &Source) -> Result<()> {
+    fn validate(&self, call: ApiCall, source: &Source) -> Result<()> {
         let filters = [self.filter_mode, self.mipmapping.filter_mode];
         Code::InvalidValue.unless(filters.iter().all(|&mode| mode <= FILTER_MODE_LINEAR))?;
         Code::InvalidValue.unless(self.read_mode <= READ_MODE_NORMALIZED_FLOAT)?;
@@ -158,28 +148,34 @@ impl TextureDesc {
         let switches = [
             (self.read_mode == READ_MODE_NORMALIZED_FLOAT, Sampler::NORMALIZED_VALUES),
             (self.srgb != 0, Sampler::SRGB),
-            (kind == MIPMAP || kind != FLAT && is_normalized, Sampler::NORMALIZED_COORDINATES),
-            (kind != FLAT && self.filter_mode == FILTER_MODE_LINEAR, Sampler::LINEAR_FILTER),
-            (kind == MIPMAP && mip_filter_mode == FILTER_MODE_LINEAR, Sampler::LINEAR_MIP_FILTER),
+            (
+                kind == CU_RESOURCE_TYPE_MIPMAPPED_ARRAY || kind != CU_RESOURCE_TYPE_LINEAR && is_normalized,
+                Sampler::NORMALIZED_COORDINATES,
+            ),
+            (kind != CU_RESOURCE_TYPE_LINEAR && self.filter_mode == FILTER_MODE_LINEAR, Sampler::LINEAR_FILTER),
+            (
+                kind == CU_RESOURCE_TYPE_MIPMAPPED_ARRAY && mip_filter_mode == FILTER_MODE_LINEAR,
+                Sampler::LINEAR_MIP_FILTER,
+            ),
             (max_anisotropy > 1, Sampler::ANISOTROPIC),
         ];
         let flags = switches.into_iter().filter_map(|(is_on, flag)| is_on.then_some(flag)).sum();
         let addressing = self.address_modes.map(|mode| match mode {
-            _ if kind == FLAT => Sampler::BORDER,
+            _ if kind == CU_RESOURCE_TYPE_LINEAR => Sampler::BORDER,
             _ if self.seamless_cubemap != 0 => Sampler::CLAMP,
             Sampler::WRAP | Sampler::MIRROR if !is_normalized => Sampler::CLAMP,
             mode => mode,
         });
         let sampler = Sampler { addressing, flags, level_bias, level_range: level_clamps, ..Sampler::default() };
         let mut texture = Texture { image, sampler };
-        if kind != FLAT {
+        if kind != CU_RESOURCE_TYPE_LINEAR {
             texture.set_border(self.border_colour);
         }
         texture
     }
 }
 
-fn create_texture(call: Call, source: Source, description: TextureDesc, view: Address) -> Result<u64> {
+fn create_texture(call: ApiCall, source: Source, description: TextureDesc, view: Address) -> Result<u64> {
     if view.get() != 0 {
         return Err(Code::NotSupported.because("resource views are not supported"));
     }
@@ -203,7 +199,8 @@ entry_points! {
     }
 
     fn cuSurfObjectCreate | cudaCreateSurfaceObject(call, object: Out<u64>, resource: In<Resource<()>>) {
-        let Resource { kind: ARRAY, address, .. } = resource.get()? else { return Err(Code::InvalidValue.into()) };
+        let Resource { kind, address, .. } = resource.get()?;
+        Code::InvalidValue.unless(kind == CU_RESOURCE_TYPE_ARRAY)?;
         let image = ARRAYS.get(Handle(address))?.image;
         object.set_with(|| call.context()?.create_texture(Texture { image, sampler: Sampler::default() }))
     }

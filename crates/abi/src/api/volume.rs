@@ -1,18 +1,19 @@
-//! Copies and fills in three dimensions, and those that reach arrays.
+//! 3D copies and memsets, and copies to and from arrays.
 
 use lanescope_device::{Code, Result};
 
 use super::array::ARRAYS;
-use super::copy::{DEVICE_TO_DEVICE, When, copies, copy, fill, sides_of};
-use crate::entry::Call;
+use super::copy::{DEVICE_TO_DEVICE, When, copies, copy, decode_kind, fill};
+use crate::entry::ApiCall;
 use crate::handles::Handle;
 use crate::pointers::{Address, In};
+use crate::sys::*;
 use crate::transfer::{Memcpy, Memset, PitchedPtr, Volume};
 
 /// `cudaExtent`
 #[derive(Clone, Copy)]
 #[repr(C)]
-pub struct Sides(pub [usize; 3]);
+pub struct Extent3D(pub [usize; 3]);
 
 /// `cudaPitchedPtr`
 #[derive(Clone, Copy)]
@@ -28,7 +29,7 @@ struct Pitched {
 #[repr(C)]
 struct RuntimeEnd {
     array: Handle,
-    place: [usize; 3],
+    position: [usize; 3],
     memory: Pitched,
 }
 
@@ -38,7 +39,7 @@ struct RuntimeEnd {
 pub struct RuntimeCopy {
     from: RuntimeEnd,
     to: RuntimeEnd,
-    sides: [usize; 3],
+    extent: [usize; 3],
     kind: u32,
 }
 
@@ -50,7 +51,7 @@ struct PeerCopy {
     from_device: i32,
     to: RuntimeEnd,
     to_device: i32,
-    sides: [usize; 3],
+    extent: [usize; 3],
 }
 
 impl Pitched {
@@ -60,62 +61,62 @@ impl Pitched {
 }
 
 impl RuntimeCopy {
-    /// Where an array takes part, widths count its texels.
+    /// If the source or target is an array, widths count its texels, and otherwise bytes.
     pub fn transfer(self) -> Result<Memcpy> {
         let array = |end: RuntimeEnd| (end.array != Handle::NULL).then(|| ARRAYS.get(end.array)).transpose();
         let arrays = [array(self.to)?, array(self.from)?];
-        let on_device = sides_of(self.kind)?;
-        let unit = arrays.iter().flatten().next().map_or(1, |array| array.image.texel.size() as usize);
-        let in_bytes = |[x, y, z]: [usize; 3]| [x.saturating_mul(unit), y, z];
-        let volume = Volume::new(in_bytes(self.sides));
+        let on_device = decode_kind(self.kind)?;
+        let texel_size = arrays.iter().flatten().next().map_or(1, |array| array.image.texel.size() as usize);
+        let in_bytes = |[x, y, z]: [usize; 3]| [x.saturating_mul(texel_size), y, z];
+        let volume = Volume::new(in_bytes(self.extent));
         let end = |end: RuntimeEnd, side: usize| match (&arrays[side], end.memory.address.get()) {
-            (Some(array), 0) => PitchedPtr::in_array(array, in_bytes(end.place), volume),
-            (None, 1..) => end.memory.end(on_device[side]).in_pitched(end.place, volume),
+            (Some(array), 0) => PitchedPtr::in_array(array, in_bytes(end.position), volume),
+            (None, 1..) => end.memory.end(on_device[side]).in_pitched(end.position, volume),
             _ => Err(Code::InvalidValue.because("each side of a copy needs either an array or a pointer")),
         };
         Ok(Memcpy { to: end(self.to, 0)?, from: end(self.from, 1)?, volume })
     }
 }
 
-/// The middle of each half of `CUDA_MEMCPY2D` and `CUDA_MEMCPY3D`.
+/// The fields that name the source's or the target's memory, in `CUDA_MEMCPY2D` and `CUDA_MEMCPY3D`.
 #[derive(Clone, Copy)]
 #[repr(C)]
-struct Target {
+struct CopyMemory {
     memory_type: u32,
     host: Address,
     device: Address,
     array: Handle,
 }
 
-impl Target {
-    fn end(self, place: [usize; 3], pitch: usize, rows: usize, volume: Volume) -> Result<PitchedPtr> {
+impl CopyMemory {
+    fn end(self, position: [usize; 3], pitch: usize, rows: usize, volume: Volume) -> Result<PitchedPtr> {
         let (base, on_device) = match self.memory_type {
-            1 => (self.host, false),
-            2 => (self.device, true),
-            3 => return PitchedPtr::in_array(&*ARRAYS.get(self.array)?, place, volume),
-            4 => (self.device, false),
+            CU_MEMORYTYPE_HOST => (self.host, false),
+            CU_MEMORYTYPE_DEVICE => (self.device, true),
+            CU_MEMORYTYPE_ARRAY => return PitchedPtr::in_array(&*ARRAYS.get(self.array)?, position, volume),
+            CU_MEMORYTYPE_UNIFIED => (self.device, false),
             _ => return Err(Code::InvalidValue.into()),
         };
-        let pitch = if pitch == 0 { place[0].saturating_add(volume.slice.width) } else { pitch };
-        PitchedPtr { rows, ..PitchedPtr::new(base, pitch, on_device) }.in_pitched(place, volume)
+        let pitch = if pitch == 0 { position[0].saturating_add(volume.slice.width) } else { pitch };
+        PitchedPtr { rows, ..PitchedPtr::new(base, pitch, on_device) }.in_pitched(position, volume)
     }
 }
 
 #[derive(Clone, Copy)]
 #[repr(C)]
-struct FlatEnd([usize; 2], Target, usize);
+struct FlatEnd([usize; 2], CopyMemory, usize);
 
 /// `CUDA_MEMCPY2D`
 #[derive(Clone, Copy)]
 #[repr(C)]
-struct FlatCopy {
+struct DriverCopy2D {
     from: FlatEnd,
     to: FlatEnd,
     width: usize,
     height: usize,
 }
 
-impl FlatCopy {
+impl DriverCopy2D {
     fn transfer(self) -> Result<Memcpy> {
         let volume = Volume::new([self.width, self.height, 1]);
         let end = |FlatEnd([x, y], target, pitch)| target.end([x, y, 0], pitch, 0, volume);
@@ -126,9 +127,9 @@ impl FlatCopy {
 #[derive(Clone, Copy)]
 #[repr(C)]
 struct DriverEnd {
-    place: [usize; 3],
+    position: [usize; 3],
     level: usize,
-    target: Target,
+    target: CopyMemory,
     context: Handle,
     pitch: usize,
     rows: usize,
@@ -140,19 +141,19 @@ struct DriverEnd {
 pub struct DriverCopy {
     from: DriverEnd,
     to: DriverEnd,
-    sides: [usize; 3],
+    extent: [usize; 3],
 }
 
 impl DriverCopy {
     pub fn transfer(self) -> Result<Memcpy> {
-        let volume = Volume::new(self.sides);
-        let end = |end: DriverEnd| end.target.end(end.place, end.pitch, end.rows, volume);
+        let volume = Volume::new(self.extent);
+        let end = |end: DriverEnd| end.target.end(end.position, end.pitch, end.rows, volume);
         Ok(Memcpy { to: end(self.to)?, from: end(self.from)?, volume })
     }
 }
 
-/// A copy into an array, at a byte of a row.
-fn into_array(
+/// A 2D copy into an array, starting at byte `x` of row `y`.
+fn to_array_2d(
     array: Handle,
     [x, y]: [usize; 2],
     (other, pitch): (Address, usize),
@@ -166,8 +167,8 @@ fn into_array(
     })
 }
 
-/// As [`into_array`], for bytes that go on in the next rows.
-fn along_array(array: Handle, [x, y]: [usize; 2], other: Address, size: usize) -> Result<Memcpy> {
+/// A linear copy into an array, starting at byte `x` of row `y` and continuing in the next rows.
+fn to_array(array: Handle, [x, y]: [usize; 2], other: Address, size: usize) -> Result<Memcpy> {
     let start = PitchedPtr::in_array(&*ARRAYS.get(array)?, [x, y, 0], Volume::new([0; 3]))?;
     Ok(Memcpy {
         to: PitchedPtr { pitch: size, ..start },
@@ -180,8 +181,8 @@ fn reversed(Memcpy { to, from, volume }: Memcpy) -> Memcpy {
     Memcpy { to: from, from: to, volume }
 }
 
-fn fill_volume(call: Call, to: Pitched, value: u32, Sides(sides): Sides, when: When) -> Result<()> {
-    fill(call, Memset::new(to.end(true), value, 1, Volume::new(sides))?, when)
+fn fill_volume(call: ApiCall, to: Pitched, value: u32, Extent3D(extent): Extent3D, when: When) -> Result<()> {
+    fill(call, Memset::new(to.end(true), value, 1, Volume::new(extent))?, when)
 }
 
 copies! {
@@ -190,49 +191,49 @@ copies! {
     }
 
     cudaMemcpy3DPeer, cudaMemcpy3DPeerAsync(call, description: In<PeerCopy>) {
-        let PeerCopy { from, from_device, to, to_device, sides } = description.get()?;
+        let PeerCopy { from, from_device, to, to_device, extent } = description.get()?;
         call.primary_of(to_device).and(call.primary_of(from_device))?;
-        RuntimeCopy { from, to, sides, kind: DEVICE_TO_DEVICE }.transfer()
+        RuntimeCopy { from, to, extent, kind: DEVICE_TO_DEVICE }.transfer()
     }
 
     cuMemcpy3D_v2 | cuMemcpy3DPeer, cuMemcpy3DAsync_v2 | cuMemcpy3DPeerAsync(_, description: In<DriverCopy>) {
         description.get()?.transfer()
     }
 
-    cuMemcpy2D_v2 | cuMemcpy2DUnaligned_v2, cuMemcpy2DAsync_v2(_, description: In<FlatCopy>) {
+    cuMemcpy2D_v2 | cuMemcpy2DUnaligned_v2, cuMemcpy2DAsync_v2(_, description: In<DriverCopy2D>) {
         description.get()?.transfer()
     }
 
     cudaMemcpy2DToArray, cudaMemcpy2DToArrayAsync(
         _, to: Handle, x: usize, y: usize, from: Address, pitch: usize, width: usize, height: usize, kind: u32,
     ) {
-        sides_of(kind).and_then(|_| into_array(to, [x, y], (from, pitch), [width, height]))
+        decode_kind(kind).and_then(|_| to_array_2d(to, [x, y], (from, pitch), [width, height]))
     }
 
     cudaMemcpy2DFromArray, cudaMemcpy2DFromArrayAsync(
         _, to: Address, pitch: usize, from: Handle, x: usize, y: usize, width: usize, height: usize, kind: u32,
     ) {
-        sides_of(kind).and_then(|_| into_array(from, [x, y], (to, pitch), [width, height])).map(reversed)
+        decode_kind(kind).and_then(|_| to_array_2d(from, [x, y], (to, pitch), [width, height])).map(reversed)
     }
 
     cudaMemcpyToArray, cudaMemcpyToArrayAsync(
         _, to: Handle, x: usize, y: usize, from: Address, size: usize, kind: u32,
     ) {
-        sides_of(kind).and_then(|_| along_array(to, [x, y], from, size))
+        decode_kind(kind).and_then(|_| to_array(to, [x, y], from, size))
     }
 
     cudaMemcpyFromArray, cudaMemcpyFromArrayAsync(
         _, to: Address, from: Handle, x: usize, y: usize, size: usize, kind: u32,
     ) {
-        sides_of(kind).and_then(|_| along_array(from, [x, y], to, size)).map(reversed)
+        decode_kind(kind).and_then(|_| to_array(from, [x, y], to, size)).map(reversed)
     }
 
     cuMemcpyHtoA_v2 | cuMemcpyDtoA_v2, cuMemcpyHtoAAsync_v2(_, to: Handle, x: usize, from: Address, size: usize) {
-        along_array(to, [x, 0], from, size)
+        to_array(to, [x, 0], from, size)
     }
 
     cuMemcpyAtoH_v2 | cuMemcpyAtoD_v2, cuMemcpyAtoHAsync_v2(_, to: Address, from: Handle, x: usize, size: usize) {
-        along_array(from, [x, 0], to, size).map(reversed)
+        to_array(from, [x, 0], to, size).map(reversed)
     }
 }
 
@@ -241,17 +242,17 @@ entry_points! {
         call, to: Handle, to_x: usize, to_y: usize, from: Handle, x: usize, y: usize, width: usize, height: usize,
         kind: u32,
     ) {
-        sides_of(kind)?;
+        decode_kind(kind)?;
         let volume = Volume::new([width, height, 1]);
         let end = |array, x, y| PitchedPtr::in_array(&*ARRAYS.get(array)?, [x, y, 0], volume);
         copy(call, Memcpy { to: end(to, to_x, to_y)?, from: end(from, x, y)?, volume }, None)
     }
 
-    fn cudaMemset3D(call, to: Pitched, value: u32, sides: Sides) {
-        fill_volume(call, to, value, sides, None)
+    fn cudaMemset3D(call, to: Pitched, value: u32, extent: Extent3D) {
+        fill_volume(call, to, value, extent, None)
     }
 
-    fn cudaMemset3DAsync(call, to: Pitched, value: u32, sides: Sides, stream: Handle) {
-        fill_volume(call, to, value, sides, Some(stream))
+    fn cudaMemset3DAsync(call, to: Pitched, value: u32, extent: Extent3D, stream: Handle) {
+        fill_volume(call, to, value, extent, Some(stream))
     }
 }

@@ -1,4 +1,4 @@
-//! nvJitLink. It only turns LTO-IR into PTX; our linker joins that with the other inputs.
+//! Wraps nvJitLink. The real library only turns LTO-IR into PTX, and our linker joins that with the other inputs.
 
 use std::ffi::CString;
 
@@ -7,7 +7,7 @@ use lanescope_device::{Error, link, ptx_in, ptx_of};
 use parking_lot::Mutex;
 
 use super::{Status, command_line, fetch, has_option, options, with_list};
-use crate::entry::complain;
+use crate::entry::print_error_once;
 use crate::handles::{Handle, Table};
 use crate::pointers::{Address, In, Out, Text};
 
@@ -16,51 +16,54 @@ const INVALID_INPUT: u32 = 3;
 const INTERNAL_ERROR: u32 = 6;
 
 /// `nvJitLinkInputType`
-const CUBIN: u32 = 1;
-const PTX: u32 = 2;
-const FATBIN: u32 = 4;
-const OBJECT: u32 = 5;
-const LIBRARY: u32 = 6;
-const ANY: u32 = 10;
+const NVJITLINK_INPUT_CUBIN: u32 = 1;
+const NVJITLINK_INPUT_PTX: u32 = 2;
+const NVJITLINK_INPUT_FATBIN: u32 = 4;
+const NVJITLINK_INPUT_OBJECT: u32 = 5;
+const NVJITLINK_INPUT_LIBRARY: u32 = 6;
+const NVJITLINK_INPUT_ANY: u32 = 10;
 
-/// By the real library's handles. A link that the program has asked for PTX from is not here, and is left alone.
+/// Links in progress, keyed by the real library's handles. A link whose options ask for PTX is not tracked, and goes to
+/// the real library unchanged.
 static LINKS: Table<Mutex<Link>> = Table::new(lanescope_device::Code::InvalidHandle);
 
 #[derive(Default)]
 struct Link {
-    /// As the real library was given them.
+    /// The options that the real library was given.
     options: Vec<CString>,
-    files: Vec<String>,
+    ptx_files: Vec<String>,
     /// The inputs that went to the real library, each with its `nvJitLinkInputType`.
     lto_inputs: Vec<(u32, Vec<u8>)>,
     output: Option<String>,
 }
 
 fn refuse(error: Error) -> u32 {
-    error.explanation.inspect(|explanation| complain(format!("nvJitLink: {explanation}")));
+    error.explanation.inspect(|explanation| print_error_once(format!("nvJitLink: {explanation}")));
     INVALID_INPUT
 }
 
-/// Keeps the PTX of an input, or if it has none, has `pass_on` give it to the real linker.
+/// Keeps the PTX of an input. If the input has none, `pass_on` gives it to the real linker.
 fn add(handle: Handle, kind: u32, image: Option<&[u8]>, name: Text, pass_on: impl FnOnce() -> Status) -> Status {
     let (Ok(link), Some(image)) = (LINKS.get(handle), image) else { return pass_on() };
-    let files = match kind {
-        // Ours takes the place of the device runtime.
-        LIBRARY if name.get().is_ok_and(|name| name.ends_with("libcudadevrt.a")) => Some(Vec::new()),
-        CUBIN | PTX => Some(vec![ptx_of(image).map_err(refuse)?]),
-        ANY if str::from_utf8(image).is_ok() => Some(vec![ptx_of(image).map_err(refuse)?]),
-        FATBIN | OBJECT | LIBRARY | ANY => ptx_in(image).ok(),
+    let ptx_files = match kind {
+        // Lanescope has its own device runtime.
+        NVJITLINK_INPUT_LIBRARY if name.get().is_ok_and(|name| name.ends_with("libcudadevrt.a")) => Some(Vec::new()),
+        NVJITLINK_INPUT_CUBIN | NVJITLINK_INPUT_PTX => Some(vec![ptx_of(image).map_err(refuse)?]),
+        NVJITLINK_INPUT_ANY if str::from_utf8(image).is_ok() => Some(vec![ptx_of(image).map_err(refuse)?]),
+        NVJITLINK_INPUT_FATBIN | NVJITLINK_INPUT_OBJECT | NVJITLINK_INPUT_LIBRARY | NVJITLINK_INPUT_ANY => {
+            ptx_in(image).ok()
+        }
         _ => None,
     };
     let mut link = link.lock();
-    let Some(files) = files else {
+    let Some(ptx_files) = ptx_files else {
         return pass_on().map(|()| link.lto_inputs.push((kind, image.to_vec())));
     };
-    link.files.extend(files);
+    link.ptx_files.extend(ptx_files);
     Ok(())
 }
 
-fn compiled(handle: Handle) -> Status<String> {
+fn compile_lto(handle: Handle) -> Status<String> {
     real::nvJitLinkComplete(handle)?;
     ptx_of(&fetch(handle, real::nvJitLinkGetLinkedPtxSize, real::nvJitLinkGetLinkedPtx)?).map_err(refuse)
 }
@@ -73,7 +76,7 @@ impl Link {
     /// Compiles the LTO inputs again, as only a part of a program. The optimiser does not see calls from PTX, and
     /// would otherwise drop the functions that only PTX calls.
     #[allow(unsafe_code)]
-    fn compiled_as_part(&self) -> Status<String> {
+    fn compile_lto_relocatable(&self) -> Status<String> {
         let mut slot = [Handle::NULL];
         // SAFETY: the library reads and writes one handle.
         let second = unsafe { Out::of(&mut slot) };
@@ -83,17 +86,17 @@ impl Link {
             // SAFETY: the size is that of the image.
             real::nvJitLinkAddData(handle, *kind, unsafe { In::of(image) }, image.len(), Text::of(c"input"))
         };
-        let text = self.lto_inputs.iter().try_for_each(add).and_then(|()| compiled(handle));
+        let text = self.lto_inputs.iter().try_for_each(add).and_then(|()| compile_lto(handle));
         real::nvJitLinkDestroy(second).and(text)
     }
 
     fn complete(&mut self, handle: Handle) -> Status {
         if !self.lto_inputs.is_empty() {
-            // The program's own handle always compiles, since the program reads its logs.
-            let whole = compiled(handle)?;
-            self.files.insert(0, if self.files.is_empty() { whole } else { self.compiled_as_part()? });
+            // The program's own link is always completed, since the program reads its logs.
+            let whole = compile_lto(handle)?;
+            self.ptx_files.insert(0, if self.ptx_files.is_empty() { whole } else { self.compile_lto_relocatable()? });
         }
-        let linked = link(std::mem::take(&mut self.files)).map_err(refuse)?;
+        let linked = link(std::mem::take(&mut self.ptx_files)).map_err(refuse)?;
         self.output = Some(as_compiled(linked, &command_line(&self.options)) + "\0");
         Ok(())
     }

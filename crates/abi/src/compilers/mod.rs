@@ -1,8 +1,8 @@
-//! Stands before NVIDIA's run-time compilers, so that a program that asks for a cubin gets PTX in its place.
+//! Wraps NVIDIA's run-time compilers, so that a program that asks for a cubin gets PTX in its place.
 //!
 //! The loader binds a program's uses of these functions to ours, which call the real ones.
 
-/// Defines functions that stand in for those of a library, and gives the module `real::NAME` for each that it lists.
+/// Defines wrappers of a library's functions. Each function listed under `real` can be called as `real::NAME`.
 macro_rules! wrappers {
     (
         library $library:literal, failure $failure:expr;
@@ -47,7 +47,7 @@ use crate::pointers::{In, Out, Text};
 /// The error is the library's own code.
 type Status<T = ()> = Result<T, u32>;
 
-/// A list that cannot be read is left for the library to refuse.
+/// Copies an array of options. Returns `None` if it cannot be read, which is left for the real library to refuse.
 fn options(list: In<Text>, count: u32) -> Option<Vec<CString>> {
     (0..count as usize)
         .map(|index| CString::new(list.at(index).ok()?.path().ok()?.as_os_str().as_bytes()).ok())
@@ -63,7 +63,7 @@ fn with_list(options: &[CString], call: impl FnOnce(u32, In<Text>) -> Status) ->
     call(list.len() as u32, unsafe { In::of(&list) })
 }
 
-/// The bytes that a library gives through a pair of functions: one for their number, and one for them.
+/// Reads a library's output through a pair of functions, such as `nvrtcGetPTXSize` and `nvrtcGetPTX`.
 #[allow(unsafe_code)]
 fn fetch(
     handle: Handle,

@@ -1,4 +1,4 @@
-//! NVRTC. Its PTX gets line information, which points to a copy of the source.
+//! Wraps NVRTC, so that its PTX has line information that points to a copy of the source.
 
 use std::ffi::CString;
 use std::hash::{BuildHasher, BuildHasherDefault, DefaultHasher};
@@ -25,8 +25,9 @@ fn cubin(program: Handle) -> Status<Vec<u8>> {
     Ok(as_compiled(String::from_utf8_lossy(&text).into(), &options).into())
 }
 
-/// The source after a `#line` that names a lasting copy of it, unless the user has the file.
-fn traceable(source: Text, name: Text) -> Option<CString> {
+/// Saves a copy of the source, and returns the source with a `#line` that names the copy. Returns `None` if the user
+/// has the file already, or if the copy cannot be made.
+fn with_line_directive(source: Text, name: Text) -> Option<CString> {
     let source = source.get().ok()?.trim_start_matches('\u{feff}');
     let name = name.path().ok();
     if name.is_some_and(|name| name.is_file() && !name.to_string_lossy().ends_with(".cubin.cu")) {
@@ -53,16 +54,16 @@ wrappers! {
     }
 
     fn nvrtcCreateProgram(program: Out<Handle>, source: Text, name: Text, count: u32, headers: In<Text>, names: In<Text>) {
-        let traceable = traceable(source, name);
+        let with_line_directive = with_line_directive(source, name);
         // SAFETY: the library copies the source during the call.
-        let source = traceable.as_deref().map_or(source, |text| unsafe { Text::borrowing(text) });
+        let source = with_line_directive.as_deref().map_or(source, |text| unsafe { Text::borrowing(text) });
         real::nvrtcCreateProgram(program, source, name, count, headers, names)
     }
 
     fn nvrtcCompileProgram(program: Handle, count: u32, list: In<Text>) {
-        const SETTLED: [&str; 4] = ["G", "device-debug", "lineinfo", "generate-line-info"];
+        const LINE_INFO_OPTIONS: [&str; 4] = ["G", "device-debug", "lineinfo", "generate-line-info"];
         let Some(mut options) = options(list, count) else { return real::nvrtcCompileProgram(program, count, list) };
-        options.extend((!has_option(&options, &SETTLED)).then(|| c"-lineinfo".into()));
+        options.extend((!has_option(&options, &LINE_INFO_OPTIONS)).then(|| c"-lineinfo".into()));
         with_list(&options, |count, list| real::nvrtcCompileProgram(program, count, list))?;
         drop(OPTIONS.remove(program));
         OPTIONS.add_as(program, command_line(&options));

@@ -1,0 +1,397 @@
+//! Constants of CUDA's and HIP's headers, under the headers' names. A test in `crates/cli/tests/abi_constants.rs`
+//! compares each value with the headers.
+#![allow(non_upper_case_globals)]
+
+// CUipcMem_flags
+pub const CU_IPC_MEM_LAZY_ENABLE_PEER_ACCESS: u32 = 1;
+
+// CUmemAttach_flags
+pub const CU_MEM_ATTACH_GLOBAL: u32 = 1;
+pub const CU_MEM_ATTACH_HOST: u32 = 2;
+pub const CU_MEM_ATTACH_SINGLE: u32 = 4;
+
+// CUctx_flags
+pub const CU_CTX_MAP_HOST: u32 = 8;
+
+// CUstream_flags
+pub const CU_STREAM_NON_BLOCKING: u32 = 1;
+
+// CUevent_flags
+pub const CU_EVENT_BLOCKING_SYNC: u32 = 1;
+pub const CU_EVENT_DISABLE_TIMING: u32 = 2;
+pub const CU_EVENT_INTERPROCESS: u32 = 4;
+
+// CUevent_record_flags
+pub const CU_EVENT_RECORD_EXTERNAL: u32 = 1;
+
+// CUevent_wait_flags
+pub const CU_EVENT_WAIT_DEFAULT: u32 = 0;
+pub const CU_EVENT_WAIT_EXTERNAL: u32 = 1;
+
+// CUstreamUpdateCaptureDependencies_flags
+pub const CU_STREAM_SET_CAPTURE_DEPENDENCIES: u32 = 1;
+
+// CUarray_format
+pub const CU_AD_FORMAT_UNSIGNED_INT8: u32 = 1;
+pub const CU_AD_FORMAT_UNSIGNED_INT16: u32 = 2;
+pub const CU_AD_FORMAT_UNSIGNED_INT32: u32 = 3;
+pub const CU_AD_FORMAT_SIGNED_INT8: u32 = 8;
+pub const CU_AD_FORMAT_SIGNED_INT16: u32 = 9;
+pub const CU_AD_FORMAT_SIGNED_INT32: u32 = 10;
+pub const CU_AD_FORMAT_HALF: u32 = 16;
+pub const CU_AD_FORMAT_FLOAT: u32 = 32;
+
+// CUdevice_attribute
+pub const CU_DEVICE_ATTRIBUTE_MAX_THREADS_PER_BLOCK: u32 = 1;
+pub const CU_DEVICE_ATTRIBUTE_MAX_BLOCK_DIM_X: u32 = 2;
+pub const CU_DEVICE_ATTRIBUTE_MAX_BLOCK_DIM_Y: u32 = 3;
+pub const CU_DEVICE_ATTRIBUTE_MAX_BLOCK_DIM_Z: u32 = 4;
+pub const CU_DEVICE_ATTRIBUTE_MAX_GRID_DIM_X: u32 = 5;
+pub const CU_DEVICE_ATTRIBUTE_MAX_GRID_DIM_Y: u32 = 6;
+pub const CU_DEVICE_ATTRIBUTE_MAX_GRID_DIM_Z: u32 = 7;
+pub const CU_DEVICE_ATTRIBUTE_MAX_SHARED_MEMORY_PER_BLOCK: u32 = 8;
+pub const CU_DEVICE_ATTRIBUTE_TOTAL_CONSTANT_MEMORY: u32 = 9;
+pub const CU_DEVICE_ATTRIBUTE_WARP_SIZE: u32 = 10;
+pub const CU_DEVICE_ATTRIBUTE_MAX_PITCH: u32 = 11;
+pub const CU_DEVICE_ATTRIBUTE_MAX_REGISTERS_PER_BLOCK: u32 = 12;
+pub const CU_DEVICE_ATTRIBUTE_CLOCK_RATE: u32 = 13;
+pub const CU_DEVICE_ATTRIBUTE_TEXTURE_ALIGNMENT: u32 = 14;
+pub const CU_DEVICE_ATTRIBUTE_GPU_OVERLAP: u32 = 15;
+pub const CU_DEVICE_ATTRIBUTE_MULTIPROCESSOR_COUNT: u32 = 16;
+pub const CU_DEVICE_ATTRIBUTE_KERNEL_EXEC_TIMEOUT: u32 = 17;
+pub const CU_DEVICE_ATTRIBUTE_INTEGRATED: u32 = 18;
+pub const CU_DEVICE_ATTRIBUTE_CAN_MAP_HOST_MEMORY: u32 = 19;
+pub const CU_DEVICE_ATTRIBUTE_COMPUTE_MODE: u32 = 20;
+pub const CU_DEVICE_ATTRIBUTE_MAXIMUM_TEXTURE1D_WIDTH: u32 = 21;
+pub const CU_DEVICE_ATTRIBUTE_MAXIMUM_TEXTURE2D_WIDTH: u32 = 22;
+pub const CU_DEVICE_ATTRIBUTE_MAXIMUM_TEXTURE2D_HEIGHT: u32 = 23;
+pub const CU_DEVICE_ATTRIBUTE_MAXIMUM_TEXTURE3D_WIDTH: u32 = 24;
+pub const CU_DEVICE_ATTRIBUTE_MAXIMUM_TEXTURE3D_HEIGHT: u32 = 25;
+pub const CU_DEVICE_ATTRIBUTE_MAXIMUM_TEXTURE3D_DEPTH: u32 = 26;
+pub const CU_DEVICE_ATTRIBUTE_MAXIMUM_TEXTURE2D_LAYERED_WIDTH: u32 = 27;
+pub const CU_DEVICE_ATTRIBUTE_MAXIMUM_TEXTURE2D_LAYERED_HEIGHT: u32 = 28;
+pub const CU_DEVICE_ATTRIBUTE_MAXIMUM_TEXTURE2D_LAYERED_LAYERS: u32 = 29;
+pub const CU_DEVICE_ATTRIBUTE_SURFACE_ALIGNMENT: u32 = 30;
+pub const CU_DEVICE_ATTRIBUTE_CONCURRENT_KERNELS: u32 = 31;
+pub const CU_DEVICE_ATTRIBUTE_PCI_BUS_ID: u32 = 33;
+pub const CU_DEVICE_ATTRIBUTE_MEMORY_CLOCK_RATE: u32 = 36;
+pub const CU_DEVICE_ATTRIBUTE_GLOBAL_MEMORY_BUS_WIDTH: u32 = 37;
+pub const CU_DEVICE_ATTRIBUTE_L2_CACHE_SIZE: u32 = 38;
+pub const CU_DEVICE_ATTRIBUTE_MAX_THREADS_PER_MULTIPROCESSOR: u32 = 39;
+pub const CU_DEVICE_ATTRIBUTE_ASYNC_ENGINE_COUNT: u32 = 40;
+pub const CU_DEVICE_ATTRIBUTE_UNIFIED_ADDRESSING: u32 = 41;
+pub const CU_DEVICE_ATTRIBUTE_MAXIMUM_TEXTURE1D_LAYERED_WIDTH: u32 = 42;
+pub const CU_DEVICE_ATTRIBUTE_MAXIMUM_TEXTURE1D_LAYERED_LAYERS: u32 = 43;
+pub const CU_DEVICE_ATTRIBUTE_MAXIMUM_TEXTURE2D_GATHER_WIDTH: u32 = 45;
+pub const CU_DEVICE_ATTRIBUTE_MAXIMUM_TEXTURE2D_GATHER_HEIGHT: u32 = 46;
+pub const CU_DEVICE_ATTRIBUTE_MAXIMUM_TEXTURE3D_WIDTH_ALTERNATE: u32 = 47;
+pub const CU_DEVICE_ATTRIBUTE_MAXIMUM_TEXTURE3D_HEIGHT_ALTERNATE: u32 = 48;
+pub const CU_DEVICE_ATTRIBUTE_MAXIMUM_TEXTURE3D_DEPTH_ALTERNATE: u32 = 49;
+pub const CU_DEVICE_ATTRIBUTE_TEXTURE_PITCH_ALIGNMENT: u32 = 51;
+pub const CU_DEVICE_ATTRIBUTE_MAXIMUM_TEXTURECUBEMAP_WIDTH: u32 = 52;
+pub const CU_DEVICE_ATTRIBUTE_MAXIMUM_TEXTURECUBEMAP_LAYERED_WIDTH: u32 = 53;
+pub const CU_DEVICE_ATTRIBUTE_MAXIMUM_TEXTURECUBEMAP_LAYERED_LAYERS: u32 = 54;
+pub const CU_DEVICE_ATTRIBUTE_MAXIMUM_SURFACE1D_WIDTH: u32 = 55;
+pub const CU_DEVICE_ATTRIBUTE_MAXIMUM_SURFACE2D_WIDTH: u32 = 56;
+pub const CU_DEVICE_ATTRIBUTE_MAXIMUM_SURFACE2D_HEIGHT: u32 = 57;
+pub const CU_DEVICE_ATTRIBUTE_MAXIMUM_SURFACE3D_WIDTH: u32 = 58;
+pub const CU_DEVICE_ATTRIBUTE_MAXIMUM_SURFACE3D_HEIGHT: u32 = 59;
+pub const CU_DEVICE_ATTRIBUTE_MAXIMUM_SURFACE3D_DEPTH: u32 = 60;
+pub const CU_DEVICE_ATTRIBUTE_MAXIMUM_SURFACE1D_LAYERED_WIDTH: u32 = 61;
+pub const CU_DEVICE_ATTRIBUTE_MAXIMUM_SURFACE1D_LAYERED_LAYERS: u32 = 62;
+pub const CU_DEVICE_ATTRIBUTE_MAXIMUM_SURFACE2D_LAYERED_WIDTH: u32 = 63;
+pub const CU_DEVICE_ATTRIBUTE_MAXIMUM_SURFACE2D_LAYERED_HEIGHT: u32 = 64;
+pub const CU_DEVICE_ATTRIBUTE_MAXIMUM_SURFACE2D_LAYERED_LAYERS: u32 = 65;
+pub const CU_DEVICE_ATTRIBUTE_MAXIMUM_SURFACECUBEMAP_WIDTH: u32 = 66;
+pub const CU_DEVICE_ATTRIBUTE_MAXIMUM_SURFACECUBEMAP_LAYERED_WIDTH: u32 = 67;
+pub const CU_DEVICE_ATTRIBUTE_MAXIMUM_SURFACECUBEMAP_LAYERED_LAYERS: u32 = 68;
+pub const CU_DEVICE_ATTRIBUTE_MAXIMUM_TEXTURE1D_LINEAR_WIDTH: u32 = 69;
+pub const CU_DEVICE_ATTRIBUTE_MAXIMUM_TEXTURE2D_LINEAR_WIDTH: u32 = 70;
+pub const CU_DEVICE_ATTRIBUTE_MAXIMUM_TEXTURE2D_LINEAR_HEIGHT: u32 = 71;
+pub const CU_DEVICE_ATTRIBUTE_MAXIMUM_TEXTURE2D_LINEAR_PITCH: u32 = 72;
+pub const CU_DEVICE_ATTRIBUTE_MAXIMUM_TEXTURE2D_MIPMAPPED_WIDTH: u32 = 73;
+pub const CU_DEVICE_ATTRIBUTE_MAXIMUM_TEXTURE2D_MIPMAPPED_HEIGHT: u32 = 74;
+pub const CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MAJOR: u32 = 75;
+pub const CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MINOR: u32 = 76;
+pub const CU_DEVICE_ATTRIBUTE_MAXIMUM_TEXTURE1D_MIPMAPPED_WIDTH: u32 = 77;
+pub const CU_DEVICE_ATTRIBUTE_STREAM_PRIORITIES_SUPPORTED: u32 = 78;
+pub const CU_DEVICE_ATTRIBUTE_GLOBAL_L1_CACHE_SUPPORTED: u32 = 79;
+pub const CU_DEVICE_ATTRIBUTE_LOCAL_L1_CACHE_SUPPORTED: u32 = 80;
+pub const CU_DEVICE_ATTRIBUTE_MAX_SHARED_MEMORY_PER_MULTIPROCESSOR: u32 = 81;
+pub const CU_DEVICE_ATTRIBUTE_MAX_REGISTERS_PER_MULTIPROCESSOR: u32 = 82;
+pub const CU_DEVICE_ATTRIBUTE_MANAGED_MEMORY: u32 = 83;
+pub const CU_DEVICE_ATTRIBUTE_HOST_NATIVE_ATOMIC_SUPPORTED: u32 = 86;
+pub const CU_DEVICE_ATTRIBUTE_SINGLE_TO_DOUBLE_PRECISION_PERF_RATIO: u32 = 87;
+pub const CU_DEVICE_ATTRIBUTE_PAGEABLE_MEMORY_ACCESS: u32 = 88;
+pub const CU_DEVICE_ATTRIBUTE_CONCURRENT_MANAGED_ACCESS: u32 = 89;
+pub const CU_DEVICE_ATTRIBUTE_COMPUTE_PREEMPTION_SUPPORTED: u32 = 90;
+pub const CU_DEVICE_ATTRIBUTE_CAN_USE_HOST_POINTER_FOR_REGISTERED_MEM: u32 = 91;
+pub const CU_DEVICE_ATTRIBUTE_COOPERATIVE_LAUNCH: u32 = 95;
+pub const CU_DEVICE_ATTRIBUTE_COOPERATIVE_MULTI_DEVICE_LAUNCH: u32 = 96;
+pub const CU_DEVICE_ATTRIBUTE_MAX_SHARED_MEMORY_PER_BLOCK_OPTIN: u32 = 97;
+pub const CU_DEVICE_ATTRIBUTE_HOST_REGISTER_SUPPORTED: u32 = 99;
+pub const CU_DEVICE_ATTRIBUTE_VIRTUAL_MEMORY_MANAGEMENT_SUPPORTED: u32 = 102;
+pub const CU_DEVICE_ATTRIBUTE_HANDLE_TYPE_POSIX_FILE_DESCRIPTOR_SUPPORTED: u32 = 103;
+pub const CU_DEVICE_ATTRIBUTE_MAX_BLOCKS_PER_MULTIPROCESSOR: u32 = 106;
+pub const CU_DEVICE_ATTRIBUTE_MAX_PERSISTING_L2_CACHE_SIZE: u32 = 108;
+pub const CU_DEVICE_ATTRIBUTE_MAX_ACCESS_POLICY_WINDOW_SIZE: u32 = 109;
+pub const CU_DEVICE_ATTRIBUTE_RESERVED_SHARED_MEMORY_PER_BLOCK: u32 = 111;
+pub const CU_DEVICE_ATTRIBUTE_READ_ONLY_HOST_REGISTER_SUPPORTED: u32 = 113;
+pub const CU_DEVICE_ATTRIBUTE_MEMORY_POOLS_SUPPORTED: u32 = 115;
+pub const CU_DEVICE_ATTRIBUTE_CLUSTER_LAUNCH: u32 = 120;
+pub const CU_DEVICE_ATTRIBUTE_IPC_EVENT_SUPPORTED: u32 = 125;
+pub const CU_DEVICE_ATTRIBUTE_TENSOR_MAP_ACCESS_SUPPORTED: u32 = 127;
+
+// CUpointer_attribute
+pub const CU_POINTER_ATTRIBUTE_CONTEXT: u32 = 1;
+pub const CU_POINTER_ATTRIBUTE_MEMORY_TYPE: u32 = 2;
+pub const CU_POINTER_ATTRIBUTE_DEVICE_POINTER: u32 = 3;
+pub const CU_POINTER_ATTRIBUTE_HOST_POINTER: u32 = 4;
+pub const CU_POINTER_ATTRIBUTE_BUFFER_ID: u32 = 7;
+pub const CU_POINTER_ATTRIBUTE_IS_MANAGED: u32 = 8;
+pub const CU_POINTER_ATTRIBUTE_DEVICE_ORDINAL: u32 = 9;
+pub const CU_POINTER_ATTRIBUTE_IS_LEGACY_CUDA_IPC_CAPABLE: u32 = 10;
+pub const CU_POINTER_ATTRIBUTE_RANGE_START_ADDR: u32 = 11;
+pub const CU_POINTER_ATTRIBUTE_RANGE_SIZE: u32 = 12;
+pub const CU_POINTER_ATTRIBUTE_MAPPED: u32 = 13;
+pub const CU_POINTER_ATTRIBUTE_ACCESS_FLAGS: u32 = 16;
+
+// CUfunction_attribute
+pub const CU_FUNC_ATTRIBUTE_MAX_THREADS_PER_BLOCK: u32 = 0;
+pub const CU_FUNC_ATTRIBUTE_SHARED_SIZE_BYTES: u32 = 1;
+pub const CU_FUNC_ATTRIBUTE_CONST_SIZE_BYTES: u32 = 2;
+pub const CU_FUNC_ATTRIBUTE_LOCAL_SIZE_BYTES: u32 = 3;
+pub const CU_FUNC_ATTRIBUTE_NUM_REGS: u32 = 4;
+pub const CU_FUNC_ATTRIBUTE_PTX_VERSION: u32 = 5;
+pub const CU_FUNC_ATTRIBUTE_BINARY_VERSION: u32 = 6;
+pub const CU_FUNC_ATTRIBUTE_CACHE_MODE_CA: u32 = 7;
+pub const CU_FUNC_ATTRIBUTE_MAX_DYNAMIC_SHARED_SIZE_BYTES: u32 = 8;
+pub const CU_FUNC_ATTRIBUTE_PREFERRED_SHARED_MEMORY_CARVEOUT: u32 = 9;
+pub const CU_FUNC_ATTRIBUTE_CLUSTER_SIZE_MUST_BE_SET: u32 = 10;
+pub const CU_FUNC_ATTRIBUTE_REQUIRED_CLUSTER_WIDTH: u32 = 11;
+pub const CU_FUNC_ATTRIBUTE_REQUIRED_CLUSTER_HEIGHT: u32 = 12;
+pub const CU_FUNC_ATTRIBUTE_REQUIRED_CLUSTER_DEPTH: u32 = 13;
+pub const CU_FUNC_ATTRIBUTE_NON_PORTABLE_CLUSTER_SIZE_ALLOWED: u32 = 14;
+pub const CU_FUNC_ATTRIBUTE_CLUSTER_SCHEDULING_POLICY_PREFERENCE: u32 = 15;
+
+// CUfunc_cache
+pub const CU_FUNC_CACHE_PREFER_NONE: u32 = 0;
+pub const CU_FUNC_CACHE_PREFER_EQUAL: u32 = 3;
+
+// CUsharedconfig
+pub const CU_SHARED_MEM_CONFIG_FOUR_BYTE_BANK_SIZE: u32 = 1;
+
+// CUmemorytype
+pub const CU_MEMORYTYPE_HOST: u32 = 1;
+pub const CU_MEMORYTYPE_DEVICE: u32 = 2;
+pub const CU_MEMORYTYPE_ARRAY: u32 = 3;
+pub const CU_MEMORYTYPE_UNIFIED: u32 = 4;
+
+// CUmem_advise
+pub const CU_MEM_ADVISE_SET_READ_MOSTLY: u32 = 1;
+pub const CU_MEM_ADVISE_SET_PREFERRED_LOCATION: u32 = 3;
+pub const CU_MEM_ADVISE_SET_ACCESSED_BY: u32 = 5;
+pub const CU_MEM_ADVISE_UNSET_ACCESSED_BY: u32 = 6;
+
+// CUjit_option
+pub const CU_JIT_INFO_LOG_BUFFER: u32 = 3;
+pub const CU_JIT_ERROR_LOG_BUFFER: u32 = 5;
+
+// CUjitInputType
+pub const CU_JIT_INPUT_FATBINARY: u32 = 2;
+pub const CU_JIT_INPUT_OBJECT: u32 = 3;
+pub const CU_JIT_INPUT_LIBRARY: u32 = 4;
+
+// CUresourcetype
+pub const CU_RESOURCE_TYPE_ARRAY: u32 = 0;
+pub const CU_RESOURCE_TYPE_MIPMAPPED_ARRAY: u32 = 1;
+pub const CU_RESOURCE_TYPE_LINEAR: u32 = 2;
+pub const CU_RESOURCE_TYPE_PITCH2D: u32 = 3;
+
+// CUgraphNodeType
+pub const CU_GRAPH_NODE_TYPE_KERNEL: u32 = 0;
+pub const CU_GRAPH_NODE_TYPE_MEMCPY: u32 = 1;
+pub const CU_GRAPH_NODE_TYPE_MEMSET: u32 = 2;
+pub const CU_GRAPH_NODE_TYPE_HOST: u32 = 3;
+pub const CU_GRAPH_NODE_TYPE_GRAPH: u32 = 4;
+pub const CU_GRAPH_NODE_TYPE_EMPTY: u32 = 5;
+pub const CU_GRAPH_NODE_TYPE_WAIT_EVENT: u32 = 6;
+pub const CU_GRAPH_NODE_TYPE_EVENT_RECORD: u32 = 7;
+pub const CU_GRAPH_NODE_TYPE_EXT_SEMAS_SIGNAL: u32 = 8;
+pub const CU_GRAPH_NODE_TYPE_EXT_SEMAS_WAIT: u32 = 9;
+pub const CU_GRAPH_NODE_TYPE_MEM_ALLOC: u32 = 10;
+pub const CU_GRAPH_NODE_TYPE_MEM_FREE: u32 = 11;
+pub const CU_GRAPH_NODE_TYPE_BATCH_MEM_OP: u32 = 12;
+pub const CU_GRAPH_NODE_TYPE_CONDITIONAL: u32 = 13;
+
+// CUclusterSchedulingPolicy
+pub const CU_CLUSTER_SCHEDULING_POLICY_LOAD_BALANCING: u32 = 2;
+
+// CUlaunchAttributeID
+pub const CU_LAUNCH_ATTRIBUTE_ACCESS_POLICY_WINDOW: u32 = 1;
+pub const CU_LAUNCH_ATTRIBUTE_COOPERATIVE: u32 = 2;
+pub const CU_LAUNCH_ATTRIBUTE_SYNCHRONIZATION_POLICY: u32 = 3;
+pub const CU_LAUNCH_ATTRIBUTE_CLUSTER_DIMENSION: u32 = 4;
+pub const CU_LAUNCH_ATTRIBUTE_PROGRAMMATIC_EVENT: u32 = 7;
+pub const CU_LAUNCH_ATTRIBUTE_PRIORITY: u32 = 8;
+pub const CU_LAUNCH_ATTRIBUTE_MEM_SYNC_DOMAIN_MAP: u32 = 9;
+pub const CU_LAUNCH_ATTRIBUTE_MEM_SYNC_DOMAIN: u32 = 10;
+pub const CU_LAUNCH_ATTRIBUTE_LAUNCH_COMPLETION_EVENT: u32 = 12;
+pub const CU_LAUNCH_ATTRIBUTE_DEVICE_UPDATABLE_KERNEL_NODE: u32 = 13;
+pub const CU_LAUNCH_ATTRIBUTE_PORTABLE_CLUSTER_SIZE_MODE: u32 = 17;
+pub const CU_LAUNCH_ATTRIBUTE_SHARED_MEMORY_MODE: u32 = 18;
+
+// CUstreamCaptureStatus
+pub const CU_STREAM_CAPTURE_STATUS_NONE: u32 = 0;
+pub const CU_STREAM_CAPTURE_STATUS_ACTIVE: u32 = 1;
+pub const CU_STREAM_CAPTURE_STATUS_INVALIDATED: u32 = 2;
+
+// CUdriverProcAddress_flags
+pub const CU_GET_PROC_ADDRESS_DEFAULT: u64 = 0;
+pub const CU_GET_PROC_ADDRESS_PER_THREAD_DEFAULT_STREAM: u64 = 2;
+
+// CUdriverProcAddressQueryResult
+pub const CU_GET_PROC_ADDRESS_SUCCESS: u32 = 0;
+pub const CU_GET_PROC_ADDRESS_SYMBOL_NOT_FOUND: u32 = 1;
+pub const CU_GET_PROC_ADDRESS_VERSION_NOT_SUFFICIENT: u32 = 2;
+
+// CUdevice_P2PAttribute
+pub const CU_DEVICE_P2P_ATTRIBUTE_PERFORMANCE_RANK: u32 = 1;
+pub const CU_DEVICE_P2P_ATTRIBUTE_ACCESS_SUPPORTED: u32 = 2;
+pub const CU_DEVICE_P2P_ATTRIBUTE_NATIVE_ATOMIC_SUPPORTED: u32 = 3;
+pub const CU_DEVICE_P2P_ATTRIBUTE_CUDA_ARRAY_ACCESS_SUPPORTED: u32 = 4;
+pub const CU_DEVICE_P2P_ATTRIBUTE_ONLY_PARTIAL_NATIVE_ATOMIC_SUPPORTED: u32 = 5;
+
+// CUmemAllocationHandleType
+pub const CU_MEM_HANDLE_TYPE_POSIX_FILE_DESCRIPTOR: u32 = 1;
+
+// CUmemAccess_flags
+pub const CU_MEM_ACCESS_FLAGS_PROT_NONE: u32 = 0;
+pub const CU_MEM_ACCESS_FLAGS_PROT_READ: u32 = 1;
+pub const CU_MEM_ACCESS_FLAGS_PROT_READWRITE: u32 = 3;
+
+// CUmemLocationType
+pub const CU_MEM_LOCATION_TYPE_DEVICE: u32 = 1;
+pub const CU_MEM_LOCATION_TYPE_HOST_NUMA_CURRENT: u32 = 4;
+
+// CUmemAllocationType
+pub const CU_MEM_ALLOCATION_TYPE_PINNED: u32 = 1;
+
+// CUmemAllocationGranularity_flags
+pub const CU_MEM_ALLOC_GRANULARITY_RECOMMENDED: u32 = 1;
+
+// CUmemPool_attribute
+pub const CU_MEMPOOL_ATTR_REUSE_FOLLOW_EVENT_DEPENDENCIES: u32 = 1;
+pub const CU_MEMPOOL_ATTR_REUSE_ALLOW_INTERNAL_DEPENDENCIES: u32 = 3;
+pub const CU_MEMPOOL_ATTR_RELEASE_THRESHOLD: u32 = 4;
+pub const CU_MEMPOOL_ATTR_RESERVED_MEM_CURRENT: u32 = 5;
+pub const CU_MEMPOOL_ATTR_RESERVED_MEM_HIGH: u32 = 6;
+pub const CU_MEMPOOL_ATTR_USED_MEM_CURRENT: u32 = 7;
+pub const CU_MEMPOOL_ATTR_USED_MEM_HIGH: u32 = 8;
+
+// CUgraphMem_attribute
+pub const CU_GRAPH_MEM_ATTR_USED_MEM_CURRENT: u32 = 0;
+pub const CU_GRAPH_MEM_ATTR_USED_MEM_HIGH: u32 = 1;
+pub const CU_GRAPH_MEM_ATTR_RESERVED_MEM_CURRENT: u32 = 2;
+pub const CU_GRAPH_MEM_ATTR_RESERVED_MEM_HIGH: u32 = 3;
+
+// CUgraphChildGraphNodeOwnership
+pub const CU_GRAPH_CHILD_GRAPH_OWNERSHIP_CLONE: u32 = 0;
+
+// CUuserObject_flags
+pub const CU_USER_OBJECT_NO_DESTRUCTOR_SYNC: u32 = 1;
+
+// CUuserObjectRetain_flags
+pub const CU_GRAPH_USER_OBJECT_MOVE: u32 = 1;
+
+// CUgraphInstantiate_flags
+pub const CUDA_GRAPH_INSTANTIATE_FLAG_AUTO_FREE_ON_LAUNCH: u64 = 1;
+pub const CUDA_GRAPH_INSTANTIATE_FLAG_UPLOAD: u64 = 2;
+pub const CUDA_GRAPH_INSTANTIATE_FLAG_DEVICE_LAUNCH: u64 = 4;
+pub const CUDA_GRAPH_INSTANTIATE_FLAG_USE_NODE_PRIORITY: u64 = 8;
+
+// CUmoduleLoadingMode
+pub const CU_MODULE_LAZY_LOADING: u32 = 2;
+
+// cudaMemoryType
+pub const cudaMemoryTypeUnregistered: u32 = 0;
+pub const cudaMemoryTypeManaged: u32 = 3;
+
+// hipDeviceAttribute_t
+pub const hipDeviceAttributeAsyncEngineCount: u32 = 2;
+pub const hipDeviceAttributeCanMapHostMemory: u32 = 3;
+pub const hipDeviceAttributeCanUseHostPointerForRegisteredMem: u32 = 4;
+pub const hipDeviceAttributeClockRate: u32 = 5;
+pub const hipDeviceAttributeComputePreemptionSupported: u32 = 7;
+pub const hipDeviceAttributeConcurrentKernels: u32 = 8;
+pub const hipDeviceAttributeConcurrentManagedAccess: u32 = 9;
+pub const hipDeviceAttributeDeviceOverlap: u32 = 12;
+pub const hipDeviceAttributeGlobalL1CacheSupported: u32 = 14;
+pub const hipDeviceAttributeHostNativeAtomicSupported: u32 = 15;
+pub const hipDeviceAttributeL2CacheSize: u32 = 19;
+pub const hipDeviceAttributeLocalL1CacheSupported: u32 = 20;
+pub const hipDeviceAttributeComputeCapabilityMajor: u32 = 23;
+pub const hipDeviceAttributeManagedMemory: u32 = 24;
+pub const hipDeviceAttributeMaxBlocksPerMultiProcessor: u32 = 25;
+pub const hipDeviceAttributeMaxBlockDimX: u32 = 26;
+pub const hipDeviceAttributeMaxBlockDimY: u32 = 27;
+pub const hipDeviceAttributeMaxBlockDimZ: u32 = 28;
+pub const hipDeviceAttributeMaxGridDimX: u32 = 29;
+pub const hipDeviceAttributeMaxGridDimY: u32 = 30;
+pub const hipDeviceAttributeMaxGridDimZ: u32 = 31;
+pub const hipDeviceAttributeMaxThreadsPerBlock: u32 = 56;
+pub const hipDeviceAttributeMaxThreadsPerMultiProcessor: u32 = 57;
+pub const hipDeviceAttributeMaxPitch: u32 = 58;
+pub const hipDeviceAttributeMemoryBusWidth: u32 = 59;
+pub const hipDeviceAttributeMemoryClockRate: u32 = 60;
+pub const hipDeviceAttributeComputeCapabilityMinor: u32 = 61;
+pub const hipDeviceAttributeMultiprocessorCount: u32 = 63;
+pub const hipDeviceAttributePciBusId: u32 = 67;
+pub const hipDeviceAttributeMaxRegistersPerBlock: u32 = 71;
+pub const hipDeviceAttributeMaxRegistersPerMultiprocessor: u32 = 72;
+pub const hipDeviceAttributeMaxSharedMemoryPerBlock: u32 = 74;
+pub const hipDeviceAttributeSharedMemPerBlockOptin: u32 = 75;
+pub const hipDeviceAttributeSharedMemPerMultiprocessor: u32 = 76;
+pub const hipDeviceAttributeSingleToDoublePrecisionPerfRatio: u32 = 77;
+pub const hipDeviceAttributeStreamPrioritiesSupported: u32 = 78;
+pub const hipDeviceAttributeSurfaceAlignment: u32 = 79;
+pub const hipDeviceAttributeTextureAlignment: u32 = 81;
+pub const hipDeviceAttributeTexturePitchAlignment: u32 = 82;
+pub const hipDeviceAttributeTotalConstantMemory: u32 = 83;
+pub const hipDeviceAttributeUnifiedAddressing: u32 = 85;
+pub const hipDeviceAttributeWarpSize: u32 = 87;
+pub const hipDeviceAttributeMemoryPoolsSupported: u32 = 88;
+pub const hipDeviceAttributeAmdSpecificBegin: u32 = 10000;
+pub const hipDeviceAttributeClockInstructionRate: u32 = 10000;
+pub const hipDeviceAttributeMaxSharedMemoryPerMultiprocessor: u32 = 10002;
+pub const hipDeviceAttributePhysicalMultiProcessorCount: u32 = 10015;
+
+// Macros of cuda.h
+pub const CU_GRAPH_COND_ASSIGN_DEFAULT: u32 = 1;
+pub const CU_MEMHOSTALLOC_PORTABLE: u32 = 1;
+pub const CU_MEMHOSTALLOC_DEVICEMAP: u32 = 2;
+pub const CU_MEMHOSTALLOC_WRITECOMBINED: u32 = 4;
+pub const CU_MEMHOSTREGISTER_PORTABLE: u32 = 1;
+pub const CU_MEMHOSTREGISTER_DEVICEMAP: u32 = 2;
+pub const CU_MEMHOSTREGISTER_IOMEMORY: u32 = 4;
+pub const CU_MEMHOSTREGISTER_READ_ONLY: u32 = 8;
+pub const CU_TRSF_READ_AS_INTEGER: u32 = 1;
+pub const CU_TRSF_NORMALIZED_COORDINATES: u32 = 2;
+pub const CU_TRSF_SRGB: u32 = 16;
+pub const CU_TRSF_DISABLE_TRILINEAR_OPTIMIZATION: u32 = 32;
+pub const CU_TRSF_SEAMLESS_CUBEMAP: u32 = 64;
+pub const CU_LAUNCH_PARAM_END: u64 = 0;
+pub const CU_LAUNCH_PARAM_BUFFER_POINTER: u64 = 1;
+pub const CU_LAUNCH_PARAM_BUFFER_SIZE: u64 = 2;
+pub const CU_DEVICE_CPU: i32 = -1;
+pub const CU_DEVICE_INVALID: i32 = -2;
+
+// Macros of driver_types.h
+pub const cudaInitDeviceFlagsAreValid: u32 = 1;
+
+// Macros of fatbinary_section.h
+pub const FATBINC_MAGIC: u32 = 0x4662_43b1;
+pub const FATBINC_LINK_VERSION: u32 = 2;
+
+// Macros of hip_runtime_api.h
+pub const HIP_LAUNCH_PARAM_END: u64 = 3;
