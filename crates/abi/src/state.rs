@@ -61,13 +61,13 @@ pub fn initialize(call: ApiCall) -> Result<&'static [Primary]> {
     }
     let start = || {
         let settings = Settings::from_environment(process::physical_memory())?;
-        let cards = visibility::visible_cards(settings.devices, call.is_hip())?;
+        let gpus = visibility::visible_gpus(settings.devices, call.is_hip())?;
         let device = Device::new(settings, Box::new(process::StandardStreams));
         process::install_hooks();
         if device.settings().checks.is_some() {
             segfault::watch();
         }
-        Ok((0..).zip(cards).map(|(ordinal, index)| Primary::new(Arc::clone(&device), ordinal, index)).collect())
+        Ok((0..).zip(gpus).map(|(ordinal, index)| Primary::new(Arc::clone(&device), ordinal, index)).collect())
     };
     PRIMARIES.get_or_init(start).as_deref().map_err(Clone::clone)
 }

@@ -185,7 +185,7 @@ impl Stub {
             runner,
             program,
             arguments: words.collect(),
-            architecture: lanescope_device::Card::current().architecture,
+            architecture: lanescope_device::Gpu::current().architecture,
         });
         fs::remove_dir_all(folder)?;
         outcome.map(|()| ExitCode::SUCCESS)

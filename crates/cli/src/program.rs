@@ -7,7 +7,7 @@ use std::path::{Path, PathBuf};
 use std::process::Command;
 
 use anyhow::{Result, bail, ensure};
-use lanescope_device::Card;
+use lanescope_device::Gpu;
 use object::read::elf::ElfFile64;
 use object::{Endianness, Object, ObjectSymbol, ReadCache};
 
@@ -20,9 +20,9 @@ pub enum Program {
 
 impl Program {
     /// Builds it if it is a `.cu` or `.hip` file.
-    pub fn prepare(name: &Path, compile: &Compile, card: Option<Card>) -> Result<Self> {
+    pub fn prepare(name: &Path, compile: &Compile, gpu: Option<Gpu>) -> Result<Self> {
         if is_source(name) {
-            return compile.executable(name, card).map(|path| Program::Executable { name: path.clone(), path });
+            return compile.executable(name, gpu).map(|path| Program::Executable { name: path.clone(), path });
         }
         ensure!(!compile.has_flags(), "-G, -I, -D and --nvcc apply to a .cu or .hip file, not to {}", name.display());
         if has_extension(name, "ptx") {

@@ -3,7 +3,7 @@
 use std::num::NonZeroU32;
 
 use clap::{Args, value_parser};
-use lanescope_device::{Card, card};
+use lanescope_device::{Gpu, gpu};
 
 const DEVICES: &str = "LANESCOPE_DEVICES";
 const THREADS: &str = "LANESCOPE_THREADS";
@@ -18,8 +18,8 @@ const SOURCES: &str = "LANESCOPE_PRINT_SOURCES";
 #[command(next_help_heading = "Device options")]
 pub struct Settings {
     /// The card that the program sees, from sm_75 to sm_121, whose limits then hold [default: sm_80, but any PTX runs]
-    #[arg(long, value_name = "sm_NN", env = card::VARIABLE)]
-    pub device: Option<Card>,
+    #[arg(long, value_name = "sm_NN", env = gpu::VARIABLE)]
+    pub device: Option<Gpu>,
     /// How many threads run a kernel's blocks [default: one for each core]
     #[arg(long, value_name = "N", env = THREADS, value_parser = value_parser!(u16).range(1..=1024))]
     threads: Option<u16>,
@@ -30,7 +30,7 @@ pub struct Settings {
     #[arg(long)]
     no_jit: bool,
     /// How many cards the program sees [default: 1]
-    #[arg(long, value_name = "N", env = DEVICES, value_parser = clap::value_parser!(u8).range(1..=card::MOST.into()))]
+    #[arg(long, value_name = "N", env = DEVICES, value_parser = clap::value_parser!(u8).range(1..=gpu::MAX_DEVICES.into()))]
     devices: Option<u8>,
     /// The size of device memory, in MiB [default: the size of the host's]
     #[arg(long, value_name = "MIB", env = MEMORY)]
@@ -58,7 +58,7 @@ impl Settings {
 
     pub fn environment(&self) -> impl Iterator<Item = (&'static str, String)> {
         let values = [
-            (card::VARIABLE, self.device.map(|card| card.to_string())),
+            (gpu::VARIABLE, self.device.map(|gpu| gpu.to_string())),
             (DEVICES, self.devices.map(|devices| devices.to_string())),
             (THREADS, self.threads.map(|threads| threads.to_string())),
             (SIMD, self.simd.clone()),

@@ -35,12 +35,12 @@ impl Agent {
     /// Runs a launch of an [instrumented](crate::instrument) kernel. If the debugger has gone, the launch runs
     /// undisturbed.
     pub fn run(&self, debuggee: Debuggee) -> Result<(), Box<Fault>> {
-        let Debuggee { launch, kernel, module, ptx, variable, explain, watcher, announce, host_trace } = debuggee;
+        let Debuggee { launch, kernel, module, ptx, variable, explain, checker, announce, host_trace } = debuggee;
         let State { connection, modules } = &mut *self.0.lock();
         let kernel = kernel.to_owned();
         let grid = launch.grid;
         let block = launch.block;
-        let timeline = Timeline::start(launch, watcher)?;
+        let timeline = Timeline::start(launch, checker)?;
         let ptx = (!modules.contains_key(&module)).then(|| ptx.to_owned());
         let _ = connection.send(&Report::Launched(protocol::Launch { module, ptx, kernel, grid, block }));
         let module = modules.entry(module).or_insert_with(|| match connection.receive() {

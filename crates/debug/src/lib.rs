@@ -47,7 +47,7 @@ pub struct Debuggee<'a> {
     /// Writes the message for a fault.
     pub explain: &'a dyn Fn(&Fault) -> String,
     /// The launch's checker, if the kernel was instrumented for checking before it was for debugging.
-    pub watcher: Option<Arc<LaunchChecker>>,
+    pub checker: Option<Arc<LaunchChecker>>,
     /// Reports the checker's findings and returns their message, which is empty if they are nothing to stop for.
     pub announce: &'a dyn Fn(Vec<Found>) -> String,
     pub host_trace: &'a HostTrace,

@@ -5,7 +5,7 @@ use std::sync::Arc;
 use lanescope_check::Origin;
 use lanescope_ir::texture::{Image, Sampler, Texel, Texture};
 
-use crate::{Code, Context, Kind, Result, card};
+use crate::{Code, Context, Kind, Result, gpu};
 
 const OBJECT_NAME: &str = "texture or surface object";
 
@@ -13,8 +13,8 @@ const OBJECT_NAME: &str = "texture or surface object";
 pub struct Array {
     context: Arc<Context>,
     pub image: Image,
-    /// As the program gave them, with 0 for a side that it lacks.
-    pub sides: [usize; 3],
+    /// Width, height and depth as the program gave them, with 0 for a dimension that the array lacks.
+    pub dimensions: [usize; 3],
     pub flags: u32,
 }
 
@@ -25,12 +25,12 @@ impl Array {
     const TEXTURE_GATHER: u32 = 8;
     const FLAGS: u32 = Self::LAYERED | Self::SURFACE_LOAD_STORE | Self::CUBEMAP | Self::TEXTURE_GATHER;
 
-    /// It gets as many of the `levels` as its size allows.
-    pub fn new(context: Arc<Context>, texel: Texel, sides: [usize; 3], levels: u32, flags: u32) -> Result<Array> {
+    /// The array gets as many of the mipmap `levels` as its size allows.
+    pub fn new(context: Arc<Context>, texel: Texel, dimensions: [usize; 3], levels: u32, flags: u32) -> Result<Array> {
         if flags > Self::FLAGS {
             return Err(Code::NotSupported.because(format!("arrays with the flags {flags:#x} are not supported")));
         }
-        let [width, height, depth] = sides;
+        let [width, height, depth] = dimensions;
         let is_layered = flags & (Self::LAYERED | Self::CUBEMAP) != 0;
         let is_shaped = match (flags & Self::CUBEMAP != 0, flags & Self::LAYERED != 0) {
             (true, true) => width == height && depth > 0 && depth.is_multiple_of(6),
@@ -38,29 +38,30 @@ impl Array {
             (false, true) => depth > 0,
             (false, false) => height > 0 || depth == 0,
         };
-        Code::InvalidValue
-            .unless(is_shaped && width > 0 && sides.iter().all(|&side| side <= card::IMAGE_SIDE as usize))?;
+        Code::InvalidValue.unless(
+            is_shaped && width > 0 && dimensions.iter().all(|&length| length <= gpu::MAX_ARRAY_DIMENSION as usize),
+        )?;
         if flags & Self::TEXTURE_GATHER != 0 && (height == 0 || depth > 0) {
             return Err(Code::InvalidValue.because("only a plain 2D array can have the flag for texture gather"));
         }
-        let size = sides.map(|side| side.max(1) as u32);
+        let size = dimensions.map(|length| length.max(1) as u32);
         let longest = size[0].max(size[1]).max(if is_layered { 1 } else { size[2] });
         let pitch = u64::from(size[0] * texel.size());
         let levels = levels.clamp(1, longest.ilog2() + 1);
         let mut image = Image { address: 0, pitch, size, texel, levels, is_layered: is_layered.into() };
         image.address = context.allocate(image.level(levels - 1).end(), Kind::Device)?;
-        Ok(Array { context, image, sides, flags })
+        Ok(Array { context, image, dimensions, flags })
     }
 
     pub fn is_cubemap(&self) -> bool {
         self.flags & Self::CUBEMAP != 0
     }
 
-    /// Another name for the memory of one level.
+    /// A view of one mipmap level, which shares this array's memory.
     pub fn level(&self, level: u32) -> Array {
         let image = self.image.level(level);
-        let sides = [0, 1, 2].map(|axis| self.sides[axis].min(image.size[axis] as usize));
-        Array { context: Arc::clone(&self.context), image, sides, flags: self.flags }
+        let dimensions = [0, 1, 2].map(|axis| self.dimensions[axis].min(image.size[axis] as usize));
+        Array { context: Arc::clone(&self.context), image, dimensions, flags: self.flags }
     }
 
     pub fn free(&self) -> Result<()> {
@@ -69,10 +70,11 @@ impl Array {
 }
 
 impl Context {
-    /// Gives the number by which kernels name the new texture or surface.
+    /// Creates a texture or surface object, and returns the handle that kernels use for it.
     pub fn create_texture(&self, texture: Texture) -> Result<u64> {
         let Texture { image, sampler } = texture;
-        Code::InvalidValue.unless(texture.is_valid() && sampler.addressing.iter().all(|&it| it <= Sampler::BORDER))?;
+        Code::InvalidValue
+            .unless(texture.is_valid() && sampler.addressing.iter().all(|&mode| mode <= Sampler::BORDER))?;
         let is_integer =
             image.texel.kind != Texel::FLOAT && !(sampler.has(Sampler::NORMALIZED_VALUES) && image.texel.bytes < 4);
         if is_integer && sampler.has(Sampler::LINEAR_FILTER | Sampler::LINEAR_MIP_FILTER) {
@@ -85,7 +87,7 @@ impl Context {
         Ok(object.address())
     }
 
-    /// Waits for the kernels that could be using it. Null is ignored.
+    /// Frees a texture or surface object, after waiting for the kernels that could be using it. Null is ignored.
     pub fn destroy_texture(&self, object: u64) -> Result<()> {
         if object != 0 {
             let region = self.device.region(object).filter(|region| region.address == object);

@@ -9,7 +9,7 @@ use std::sync::Arc;
 use lanescope_engine::{Allocation, FaultKind};
 use lanescope_lower::{Entry, Mode};
 
-use crate::{Card, Code, Context, Device, Result, Shape};
+use crate::{Code, Context, Device, Gpu, Result, Shape};
 
 /// The result of a function that a kernel has called on the host.
 pub type HostCallResult = std::result::Result<u64, FaultKind>;
@@ -76,7 +76,7 @@ pub struct Lowered {
     /// The compute capability that the kernel was compiled for, times ten.
     pub target: u32,
     /// The GPU whose limits apply to the kernel.
-    pub card: Card,
+    pub gpu: Gpu,
     /// The bytes of shared memory that a thread block may have without opting in to more.
     pub shared_limit: u32,
     /// From `.maxnreg`.

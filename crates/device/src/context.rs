@@ -10,12 +10,12 @@ use lanescope_engine::{Memory, Permissions, Protection};
 use parking_lot::Mutex;
 
 use crate::instance::Instance;
-use crate::launch::Running;
+use crate::launch::RunningLaunch;
 use crate::scheduler::{Mark, Scheduler};
-use crate::{Code, Device, Result, card, unique_id};
+use crate::{Code, Device, Result, gpu, unique_id};
 
 /// A query that would say "not ready" waits this long first, so that a polling loop leaves its core to the kernel.
-const QUERY_PATIENCE: Duration = Duration::from_micros(100);
+const QUERY_WAIT: Duration = Duration::from_micros(100);
 
 /// In the order of `CUlimit`.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -46,26 +46,27 @@ impl Limit {
 pub struct Context {
     pub(crate) device: Arc<Device>,
     id: u64,
-    /// The number of the device that the program takes it to be on.
+    /// The ordinal of the device that the context is on.
     ordinal: i32,
-    /// Global memory as its kernels see it.
+    /// Global memory as the context's kernels see it.
     pub(crate) memory: Arc<Memory>,
-    /// Which devices may use the device memory that it allocates.
+    /// Which devices may use the device memory that the context allocates.
     pub(crate) permissions: Arc<Permissions>,
-    /// The permissions of each context to which it has enabled peer access, by the id of that.
+    /// The permissions of each context that this one has enabled peer access to, by that context's id.
     peers: Mutex<BTreeMap<u64, Arc<Permissions>>>,
     flags: AtomicU32,
+    /// The sticky error.
     failure: Mutex<Option<Code>>,
-    /// The failure is one that a GPU would have let pass, so it lasts only until the program has been told.
-    pub(crate) is_forgiving: AtomicBool,
+    /// A GPU would not have faulted, so the sticky error lasts only until the program has been given it.
+    pub(crate) is_failure_transient: AtomicBool,
     limits: [AtomicU64; Limit::ALL.len()],
     /// Which limits a kernel has relied on, and so cannot change.
-    settled: [AtomicBool; Limit::ALL.len()],
+    frozen: [AtomicBool; Limit::ALL.len()],
     pub(crate) heap_used: AtomicU64,
     pub(crate) scheduler: Arc<Scheduler>,
-    /// By the id of their library.
+    /// The loaded libraries, by their ids.
     pub(crate) instances: Mutex<BTreeMap<u64, Instance>>,
-    pub(crate) running: Mutex<Vec<Arc<Running>>>,
+    pub(crate) running: Mutex<Vec<Arc<RunningLaunch>>>,
 }
 
 /// A context's flags choose how host threads wait. They are kept and reported, and change nothing.
@@ -88,9 +89,9 @@ impl Context {
             peers: Mutex::default(),
             flags: flags.into(),
             failure: Mutex::default(),
-            is_forgiving: false.into(),
+            is_failure_transient: false.into(),
             limits: Limit::ALL.map(|(_, default)| default.into()),
-            settled: Default::default(),
+            frozen: Default::default(),
             heap_used: 0.into(),
             scheduler: Arc::default(),
             instances: Mutex::default(),
@@ -144,14 +145,14 @@ impl Context {
     }
 
     pub fn set_limit(&self, limit: Limit, value: u64) -> Result<()> {
-        let most = match limit {
-            Limit::StackSize => card::LOCAL_PER_THREAD.into(),
+        let max = match limit {
+            Limit::StackSize => gpu::LOCAL_PER_THREAD.into(),
             Limit::SyncDepth => 24,
             Limit::L2FetchGranularity => 128,
             _ => u64::MAX,
         };
-        if value > most {
-            return Err(Code::InvalidValue.because(format!("this limit can be at most {most}, not {value}")));
+        if value > max {
+            return Err(Code::InvalidValue.because(format!("this limit can be at most {max}, not {value}")));
         }
         let value = match limit {
             Limit::StackSize => value.next_multiple_of(16),
@@ -160,17 +161,17 @@ impl Context {
             _ => value,
         };
         self.synchronize()?;
-        if self.settled[limit as usize].load(Relaxed) {
+        if self.frozen[limit as usize].load(Relaxed) {
             return Err(Code::InvalidValue.because("this limit must be set before a kernel calls printf or malloc"));
         }
         self.limits[limit as usize].store(value, Relaxed);
         Ok(())
     }
 
-    /// The value of a limit that a kernel is about to rely on.
-    pub(crate) fn settle(&self, limit: Limit) -> u64 {
-        if !self.settled[limit as usize].load(Relaxed) {
-            self.settled[limit as usize].store(true, Relaxed);
+    /// Returns a limit that a kernel is about to rely on. [`set_limit`](Self::set_limit) refuses to change it from then on.
+    pub(crate) fn freeze_limit(&self, limit: Limit) -> u64 {
+        if !self.frozen[limit as usize].load(Relaxed) {
+            self.frozen[limit as usize].store(true, Relaxed);
         }
         self.limit(limit)
     }
@@ -186,33 +187,33 @@ impl Context {
         self.running.lock().iter().for_each(|launch| launch.control.cancel());
     }
 
-    /// For when the program has been given the error. The work that was queued behind the fault is dropped.
+    /// Clears a transient failure, once the program has been given the error. Work queued behind the fault is dropped.
     pub fn acknowledge_failure(&self) {
-        if self.is_forgiving.swap(false, Relaxed) {
+        if self.is_failure_transient.swap(false, Relaxed) {
             self.scheduler.wait(&self.scheduler.end_of_all());
             self.failure.lock().take_if(|code| *code == Code::IllegalAddress);
         }
     }
 
     pub fn synchronize(&self) -> Result<()> {
-        let turn = self.device.with_streams(|streams| streams.end_of(self.id));
-        self.wait(&self.scheduler.end_of_all(), turn.as_ref())
+        let position = self.device.with_streams(|streams| streams.end_of(self.id));
+        self.wait(&self.scheduler.end_of_all(), position.as_ref())
     }
 
-    /// `turn` is the checker's name for the same point.
-    pub(crate) fn wait(&self, marks: &[Mark], turn: Option<&StreamPosition>) -> Result<()> {
+    /// Waits for the work up to `marks`. `position` is the same point in the checker's view of the streams.
+    pub(crate) fn wait(&self, marks: &[Mark], position: Option<&StreamPosition>) -> Result<()> {
         self.device.output.flowing(|| self.scheduler.wait(marks));
-        turn.and_then(|turn| self.device.with_streams(|streams| streams.reach(turn)));
+        position.and_then(|position| self.device.with_streams(|streams| streams.reach(position)));
         self.check()
     }
 
-    pub(crate) fn query(&self, marks: &[Mark], turn: Option<&StreamPosition>) -> Result<()> {
+    pub(crate) fn query(&self, marks: &[Mark], position: Option<&StreamPosition>) -> Result<()> {
         self.check()?;
-        Code::NotReady.unless(self.scheduler.reached_within(marks, QUERY_PATIENCE))?;
-        self.wait(marks, turn)
+        Code::NotReady.unless(self.scheduler.reached_within(marks, QUERY_WAIT))?;
+        self.wait(marks, position)
     }
 
-    /// Waits for its work, and frees what it owns. Its streams and events give an error from then on.
+    /// Waits for the context's work, and frees what it owns. Its streams and events give an error from then on.
     pub fn destroy(&self) {
         let outcome = self.synchronize();
         self.device.keep_pool_memory_of(self.id);

@@ -13,36 +13,37 @@ use parking_lot::Mutex;
 
 use crate::checking::Checking;
 use crate::frontend::FrontEndState;
-use crate::instance::Tally;
-use crate::launch::Running;
+use crate::instance::KernelCounts;
+use crate::launch::RunningLaunch;
 use crate::mapping::VirtualMemory;
 use crate::output::{Console, Output};
 use crate::{Code, Context, GraphAllocation, Library, Pool, Settings, pool};
 
 /// How long work that the program never waited for may hold up its exit.
-const EXIT_PATIENCE: Duration = Duration::from_secs(2);
+const EXIT_TIMEOUT: Duration = Duration::from_secs(2);
 
 pub struct Device {
     pub(crate) engine: Engine,
-    /// Runs the launches instead, if a debugger started the program.
+    /// Runs launches in the engine's place, if a debugger started the program.
     pub(crate) agent: Option<Agent>,
     pub(crate) checking: Option<Checking>,
     settings: Settings,
     pub(crate) memory: Arc<Memory>,
-    /// For each allocation's address, the id of the context or library that it dies with.
+    /// For each allocation's address, the id of the context or library that it is freed with.
     pub(crate) owners: Mutex<BTreeMap<u64, u64>>,
-    /// The allocations whose free waits in a stream.
-    pub(crate) doomed: Mutex<BTreeSet<u64>>,
+    /// The addresses of the allocations whose free is queued in a stream.
+    pub(crate) pending_frees: Mutex<BTreeSet<u64>>,
     /// For each allocation that a pool counts, by its address: the pool and the size.
     pub(crate) pooled: Mutex<BTreeMap<u64, (Arc<Pool>, u64)>>,
     /// By their addresses.
     pub(crate) graph_allocations: Mutex<BTreeMap<u64, Weak<GraphAllocation>>>,
-    /// One for each card.
+    /// One for each GPU.
     pub(crate) graph_pools: Vec<Arc<Pool>>,
     pub(crate) virtual_memory: Mutex<VirtualMemory>,
     /// The file of each allocation that other processes may open, by its address.
     pub(crate) exports: Mutex<BTreeMap<u64, File>>,
-    pub(crate) tallies: Mutex<Vec<Arc<Tally>>>,
+    /// The counts of each compiled kernel, under `--stats`.
+    pub(crate) kernel_counts: Mutex<Vec<Arc<KernelCounts>>>,
     pub(crate) front_ends: FrontEndState,
     pub(crate) output: Output,
     pub(crate) contexts: Mutex<Vec<Weak<Context>>>,
@@ -65,12 +66,12 @@ impl Device {
             graph_pools: (0..settings.devices).map(|ordinal| Pool::for_graphs(ordinal.into()).into()).collect(),
             settings,
             owners: Mutex::default(),
-            doomed: Mutex::default(),
+            pending_frees: Mutex::default(),
             pooled: Mutex::default(),
             graph_allocations: Mutex::default(),
             virtual_memory: Mutex::default(),
             exports: Mutex::default(),
-            tallies: Mutex::default(),
+            kernel_counts: Mutex::default(),
             front_ends: FrontEndState::default(),
             output,
             contexts: Mutex::default(),
@@ -90,7 +91,7 @@ impl Device {
         self.contexts.lock().iter().filter_map(Weak::upgrade).find(|context| context.id() == id)
     }
 
-    fn running_launches(&self) -> Vec<Arc<Running>> {
+    fn running_launches(&self) -> Vec<Arc<RunningLaunch>> {
         self.live_contexts().iter().flat_map(|context| context.running.lock().clone()).collect()
     }
 
@@ -99,13 +100,16 @@ impl Device {
         self.live_contexts().iter().for_each(|context| drop(context.synchronize()));
     }
 
-    /// The same for the contexts of these devices.
+    /// Waits for the work of the contexts on these devices, whether or not it succeeds.
     pub fn drain_devices(&self, ordinals: &[i32]) {
         let contexts = self.live_contexts();
-        contexts.iter().filter(|it| ordinals.contains(&it.ordinal())).for_each(|context| drop(context.synchronize()));
+        contexts
+            .iter()
+            .filter(|context| ordinals.contains(&context.ordinal()))
+            .for_each(|context| drop(context.synchronize()));
     }
 
-    /// As [`drain`](Self::drain) where CUDA promises no wait, so the checker must not count on one.
+    /// Waits for the work of every context without telling the checker, for a call where CUDA promises no wait.
     pub(crate) fn drain_unseen(&self) {
         self.live_contexts().iter().for_each(|context| drop(context.wait(&context.scheduler.end_of_all(), None)));
     }
@@ -126,9 +130,9 @@ impl Device {
         self.running.load(Ordering::Relaxed) > 0 || self.output.holds_any()
     }
 
-    /// Prints held output, and where the threads of each running kernel stand.
+    /// Prints held output, and where the threads of each running kernel are.
     ///
-    /// A program that `survives` the signal may be waiting for a kernel that never ends, so a second one stops it.
+    /// A program that `survives` the signal may be waiting for a kernel that never ends, so a second signal cancels the kernel.
     pub fn interrupt(&self, survives: bool) {
         for launch in self.running_launches() {
             self.publish(launch.take_findings());
@@ -142,11 +146,11 @@ impl Device {
         self.output.flush();
     }
 
-    /// For the very end of the program, when its destructors have run.
+    /// Reports leaks. Call this at the very end of the program, when its destructors have run.
     pub fn publish_all_leaks(&self) {
         self.live_contexts()
             .iter()
-            .filter(|it| it.check().is_ok())
+            .filter(|context| context.check().is_ok())
             .for_each(|context| self.publish_leaks(context.id()));
         self.publish_leaks(pool::OWNER);
     }
@@ -156,17 +160,17 @@ impl Device {
         self.output.flowing(|| {
             for context in self.live_contexts() {
                 let marks = context.scheduler.end_of_all();
-                if !context.scheduler.reached_within(&marks, EXIT_PATIENCE) {
+                if !context.scheduler.reached_within(&marks, EXIT_TIMEOUT) {
                     let kernels = context.running.lock().iter().map(|launch| launch.kernel.to_string()).collect();
                     self.publish_abandonment(kernels);
                     context.fail(Code::Deinitialized);
-                    context.scheduler.reached_within(&marks, EXIT_PATIENCE);
+                    context.scheduler.reached_within(&marks, EXIT_TIMEOUT);
                 }
             }
         });
         let mut statistics = Statistics::default();
-        for tally in self.tallies.lock().iter() {
-            statistics.add(&tally.symbol, tally.launches.load(Ordering::Relaxed), &tally.counter);
+        for counts in self.kernel_counts.lock().iter() {
+            statistics.add(&counts.symbol, counts.launches.load(Ordering::Relaxed), &counts.counter);
         }
         self.output.report(&statistics.to_string());
         if self.settings.shows_jit_counts {

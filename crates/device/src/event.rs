@@ -9,7 +9,7 @@ use parking_lot::Mutex;
 
 use crate::scheduler::{Job, Mark};
 use crate::sharing::Counters;
-use crate::{Code, Context, Result, Stream, Ticket};
+use crate::{Code, Context, IpcHandle, Result, Stream};
 
 pub struct Event {
     context: Arc<Context>,
@@ -33,10 +33,10 @@ impl Event {
         Self { context, timed, latest: Mutex::default(), is_captured: false.into(), counters: None }
     }
 
-    /// An event that processes share: another's, or without a `ticket` a new one.
-    pub fn shared(context: Arc<Context>, ticket: Option<Ticket>) -> Result<Self> {
+    /// An event that processes share: another's, or without a `handle` a new one.
+    pub fn shared(context: Arc<Context>, handle: Option<IpcHandle>) -> Result<Self> {
         Ok(Self {
-            counters: Some(ticket.map_or_else(Counters::new, Counters::open)?.into()),
+            counters: Some(handle.map_or_else(Counters::new, Counters::open)?.into()),
             ..Self::new(context, false)
         })
     }
@@ -49,8 +49,8 @@ impl Event {
         self.timed
     }
 
-    pub fn ticket(&self) -> Result<Ticket> {
-        self.counters.as_ref().ok_or(Code::InvalidHandle)?.ticket()
+    pub fn ipc_handle(&self) -> Result<IpcHandle> {
+        self.counters.as_ref().ok_or(Code::InvalidHandle)?.ipc_handle()
     }
 
     /// Fails unless the event can be recorded in `stream`.

@@ -6,11 +6,11 @@ use crate::{Code, Device, Region};
 
 const ALLOCATION_GRANULE: u64 = 512;
 
-/// Whether it is an access just past an allocation, in the room that a GPU's allocator leaves there.
+/// Whether `fault` is an access just past an allocation, in the padding that a GPU's allocator leaves there.
 pub fn is_in_slack(fault: &Fault, device: &Device) -> bool {
     let FaultKind::Access(access) = &fault.kind else { return false };
-    let holds = |it: Region| {
-        access.address.wrapping_sub(it.address) < it.size.next_multiple_of(ALLOCATION_GRANULE) && !it.freed
+    let holds = |region: Region| {
+        access.address.wrapping_sub(region.address) < region.size.next_multiple_of(ALLOCATION_GRANULE) && !region.freed
     };
     access.problem == Problem::OutOfBounds && device.memory.nearest(access.address).is_some_and(holds)
 }

@@ -1,9 +1,9 @@
 //! What the program has set for a kernel with `cuFuncSetAttribute`.
 
-use crate::card;
+use crate::gpu;
 
 /// One kernel's attributes, indexed by the ordinal of the device that they apply on.
-pub type AttributesByDevice = [FuncAttributes; card::MOST as usize];
+pub type AttributesByDevice = [FuncAttributes; gpu::MAX_DEVICES as usize];
 
 #[derive(Clone, Copy, Default)]
 pub struct FuncAttributes {

@@ -9,7 +9,7 @@ use lanescope_check::{Counter, Origin, Plan};
 use lanescope_engine::{Allocation, Kind, Program};
 use lanescope_lower::Mode;
 
-use crate::{Clusters, Code, Context, Kernel, Library, Region, Resources, Result, card};
+use crate::{Clusters, Code, Context, Kernel, Library, Region, Resources, Result, gpu};
 
 pub struct Instance {
     /// The allocations that hold the module's variables, in the order that its front end chose.
@@ -20,14 +20,14 @@ pub struct Instance {
 #[derive(Clone)]
 pub struct Compiled {
     pub program: Arc<Program>,
-    /// What its probes stand for, if it is checked.
+    /// What the kernel's probes stand for, if it is checked.
     pub plan: Option<Arc<Plan>>,
-    pub tally: Option<Arc<Tally>>,
+    pub counts: Option<Arc<KernelCounts>>,
     pub needs_whole_warps: bool,
 }
 
-/// What is counted of one kernel.
-pub struct Tally {
+/// One kernel's counts for `--stats`.
+pub struct KernelCounts {
     pub symbol: String,
     pub launches: AtomicU64,
     pub counter: Arc<Counter>,
@@ -63,6 +63,7 @@ impl Context {
         Ok((program, kernel.adjust(self.ordinal(), resources)))
     }
 
+    /// Drops this context's instance of `library`, and frees its variables.
     pub(crate) fn forget(&self, library: &Library) {
         let instance = self.instances.lock().remove(&library.id);
         let variables = instance.iter().flat_map(|instance| &instance.variables);
@@ -95,9 +96,10 @@ impl Context {
         if mode == Mode::Debug {
             lanescope_debug::instrument(&mut code);
         }
-        let tally = (mode == Mode::Count).then(|| Counter::instrument(&mut code).into());
-        let tally = tally.map(|counter| Arc::new(Tally { symbol: entry.name.clone(), launches: 0.into(), counter }));
-        self.device.tallies.lock().extend(tally.clone());
+        let counter = (mode == Mode::Count).then(|| Counter::instrument(&mut code).into());
+        let counts =
+            counter.map(|counter| Arc::new(KernelCounts { symbol: entry.name.clone(), launches: 0.into(), counter }));
+        self.device.kernel_counts.lock().extend(counts.clone());
         let program = self.device.engine.compile(code);
         let required = entry.required_block.map(lanescope_ir::volume);
         let constants = variables.iter().filter(|variable| variable.kind() == Kind::Constant);
@@ -105,9 +107,9 @@ impl Context {
         let register_limit = lowered.max_registers.unwrap_or(u32::MAX);
         let shared = usage.map_or(program.shared_size(), |usage| usage.shared);
         let resources = Resources {
-            registers: usage.map_or(card::ASSUMED_REGISTERS.min(register_limit), |usage| usage.registers),
+            registers: usage.map_or(gpu::ASSUMED_REGISTERS.min(register_limit), |usage| usage.registers),
             barriers: usage.map_or(1, |usage| usage.barriers),
-            launch_bound: entry.max_threads.or(required).unwrap_or(u32::MAX).min(card::THREADS_PER_BLOCK),
+            launch_bound: entry.max_threads.or(required).unwrap_or(u32::MAX).min(gpu::THREADS_PER_BLOCK),
             required_block: entry.required_block,
             shared,
             max_dynamic_shared: lowered.shared_limit.saturating_sub(shared),
@@ -115,15 +117,15 @@ impl Context {
             constant: constants.map(|constant| constant.size()).sum::<u64>() as u32,
             local: usage.and_then(|usage| usage.local).unwrap_or(program.frame_size()),
             target: lowered.target,
-            card: lowered.card,
+            gpu: lowered.gpu,
             clusters: Clusters {
                 required: entry.required_cluster,
-                are_needed: entry.needs_clusters,
-                make_up_grid: lowered.blocks_are_clusters,
+                are_explicit: entry.needs_clusters,
+                blocks_are_clusters: lowered.blocks_are_clusters,
                 limit: entry.max_cluster.unwrap_or(u32::MAX),
-                may_be_large: false,
+                allows_non_portable_size: false,
             },
         };
-        Ok((Compiled { program, plan, tally, needs_whole_warps: lowered.needs_whole_warps }, resources))
+        Ok((Compiled { program, plan, counts, needs_whole_warps: lowered.needs_whole_warps }, resources))
     }
 }

@@ -8,9 +8,9 @@ use std::sync::Arc;
 use parking_lot::{MappedMutexGuard, Mutex, MutexGuard};
 
 use crate::func_attributes::{AttributesByDevice, FuncAttributes};
-use crate::{Card, Code, Library, Result, card};
+use crate::{Code, Gpu, Library, Result, gpu};
 
-/// Making one reads nothing; its library is parsed when something is asked of it.
+/// Creating a kernel does not parse its library. That happens when the kernel is first queried or launched.
 #[derive(Clone)]
 pub struct Kernel {
     library: Arc<Library>,
@@ -19,7 +19,7 @@ pub struct Kernel {
     portability: Portability,
 }
 
-/// Whether a launch may go past the limits that all cards share. `None` leaves that to the kernel's attributes.
+/// Whether a launch may go past the limits that all GPUs share. `None` leaves that to the kernel's attributes.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub struct Portability {
     pub allows_large_clusters: Option<bool>,
@@ -29,55 +29,62 @@ pub struct Portability {
 impl Portability {
     fn apply(self, mut resources: Resources) -> Resources {
         if let Some(is_allowed) = self.allows_large_clusters {
-            resources.clusters.may_be_large = is_allowed;
+            resources.clusters.allows_non_portable_size = is_allowed;
         }
         if let Some(is_allowed) = self.allows_large_shared {
-            let limit = if is_allowed { resources.card.shared_per_block_opt_in() } else { card::SHARED_PER_BLOCK };
+            let limit = if is_allowed { resources.gpu.shared_per_block_opt_in() } else { gpu::SHARED_PER_BLOCK };
             resources.max_dynamic_shared = limit.saturating_sub(resources.shared);
         }
         resources
     }
 }
 
-/// What a kernel takes, in bytes unless it says otherwise.
+/// The resources that a kernel needs, and the limits of its launches. Sizes are in bytes.
 #[derive(Clone, Copy, Debug)]
 pub struct Resources {
-    /// The most threads in a block that its directives allow.
+    /// The most threads in a block that the kernel's directives allow.
     pub launch_bound: u32,
-    /// How many each thread has.
+    /// Registers per thread.
     pub registers: u32,
     /// How many named barriers a block has.
     pub barriers: u32,
-    /// The one block size that it was compiled for.
+    /// The only block size that the kernel can be launched with.
     pub required_block: Option<[u32; 3]>,
     pub shared: u32,
     pub max_dynamic_shared: u32,
-    /// The percentage of a multiprocessor's largest shared memory that it prefers.
+    /// The preferred size of a multiprocessor's shared memory, as a percentage of the largest.
     pub carveout: Option<u32>,
     pub constant: u32,
     pub local: u32,
-    /// The number in its PTX's `.target`.
+    /// The compute capability that the kernel was compiled for, times ten.
     pub target: u32,
-    /// Whose limits hold for it.
-    pub card: Card,
+    /// The GPU whose limits apply to the kernel.
+    pub gpu: Gpu,
     pub clusters: Clusters,
 }
 
 /// What a kernel asks of the clusters that it is launched with.
 #[derive(Clone, Copy, Debug)]
 pub struct Clusters {
+    /// The only dimensions that a cluster can have.
     pub required: Option<[u32; 3]>,
-    pub are_needed: bool,
+    /// A launch must have clusters, as with `.explicitcluster`.
+    pub are_explicit: bool,
     /// The grid of a launch counts clusters, and not blocks.
-    pub make_up_grid: bool,
+    pub blocks_are_clusters: bool,
+    /// The most blocks in a cluster that the kernel's directives allow.
     pub limit: u32,
-    /// They may have more blocks than is portable.
-    pub may_be_large: bool,
+    /// A cluster may have more than [`gpu::PORTABLE_CLUSTER`] blocks.
+    pub allows_non_portable_size: bool,
 }
 
 impl Clusters {
-    pub fn most_blocks(&self) -> u32 {
-        self.limit.min(if self.may_be_large { lanescope_engine::MAX_CLUSTER } else { card::PORTABLE_CLUSTER })
+    pub fn max_blocks(&self) -> u32 {
+        self.limit.min(if self.allows_non_portable_size {
+            lanescope_engine::MAX_CLUSTER
+        } else {
+            gpu::PORTABLE_CLUSTER
+        })
     }
 }
 
@@ -119,14 +126,18 @@ impl Kernel {
         Ok(parameters.map(|parameter| parameter.offset as usize..(parameter.offset + parameter.size) as usize))
     }
 
-    /// `resources` with this kernel's attributes on a device applied.
+    /// Applies the attributes that this kernel has on device `ordinal` to `resources`.
     pub(crate) fn adjust(&self, ordinal: i32, resources: Resources) -> Resources {
         let attributes = *self.attributes(ordinal);
-        let required = resources.clusters.required.or(Some(attributes.cluster).filter(|sides| !sides.contains(&0)));
+        let required = resources.clusters.required.or(Some(attributes.cluster).filter(|size| !size.contains(&0)));
         self.portability.apply(Resources {
             max_dynamic_shared: attributes.max_dynamic_shared.unwrap_or(resources.max_dynamic_shared),
             carveout: attributes.carveout,
-            clusters: Clusters { required, may_be_large: attributes.allows_large_clusters, ..resources.clusters },
+            clusters: Clusters {
+                required,
+                allows_non_portable_size: attributes.allows_large_clusters,
+                ..resources.clusters
+            },
             ..resources
         })
     }
@@ -135,7 +146,7 @@ impl Kernel {
         MutexGuard::map(self.attributes.lock(), |attributes| &mut attributes[ordinal as usize])
     }
 
-    pub fn set_cluster_side(&self, ordinal: i32, axis: usize, blocks: u32) {
+    pub fn set_cluster_dimension(&self, ordinal: i32, axis: usize, blocks: u32) {
         self.attributes(ordinal).cluster[axis] = blocks;
     }
 
@@ -144,15 +155,15 @@ impl Kernel {
     }
 
     pub fn set_max_dynamic_shared(&self, ordinal: i32, resources: &Resources, bytes: i32) -> Result<()> {
-        let most = resources.card.shared_per_block_opt_in().saturating_sub(resources.shared);
-        let allowed = u32::try_from(bytes).ok().filter(|&bytes| bytes <= most).ok_or_else(|| {
-            Code::InvalidValue.because(format!("`{self}` can have {most} bytes of dynamic shared memory, not {bytes}"))
+        let limit = resources.gpu.shared_per_block_opt_in().saturating_sub(resources.shared);
+        let allowed = u32::try_from(bytes).ok().filter(|&bytes| bytes <= limit).ok_or_else(|| {
+            Code::InvalidValue.because(format!("`{self}` can have {limit} bytes of dynamic shared memory, not {bytes}"))
         })?;
         self.attributes(ordinal).max_dynamic_shared = Some(allowed);
         Ok(())
     }
 
-    /// -1 asks for the default.
+    /// A `percent` of -1 asks for the default.
     pub fn set_carveout(&self, ordinal: i32, percent: i32) -> Result<()> {
         Code::InvalidValue.unless((-1..=100).contains(&percent))?;
         self.attributes(ordinal).carveout = percent.try_into().ok();

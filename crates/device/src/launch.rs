@@ -14,27 +14,27 @@ use parking_lot::Mutex;
 
 use crate::fault::{code_for, is_in_slack};
 use crate::instance::Compiled;
-use crate::nested::{Child, Children};
+use crate::nested::{ChildLaunches, PreparedLaunch};
 use crate::printing::Printer;
 use crate::services::Services;
 use crate::shape::pad_to_whole_warps;
 use crate::{Code, Context, Device, Error, Kernel, Limit, Result, Shape, Stream};
 
-/// How long running blocks get to say where they stand.
-const SURVEY_PATIENCE: Duration = Duration::from_millis(200);
-/// Cooperative groups keep a size and a counter there.
+/// How long running blocks get to report where their threads are.
+const SURVEY_TIMEOUT: Duration = Duration::from_millis(200);
+/// The bytes of a cooperative launch's workspace, where cooperative groups keep a size and a counter.
 const WORKSPACE_SIZE: u64 = 8;
 
 /// A launch that the engine is working on.
-pub struct Running {
+pub struct RunningLaunch {
     pub kernel: Arc<Kernel>,
     pub control: Arc<Control>,
     pub interrupted: AtomicBool,
-    pub children: Mutex<Children>,
+    pub children: Mutex<ChildLaunches>,
     shape: Shape,
-    /// Empty without a debugger or a script.
+    /// The host's stack at the launch call. Empty without a debugger or a script.
     host_trace: HostTrace,
-    watcher: OnceLock<Arc<LaunchChecker>>,
+    checker: OnceLock<Arc<LaunchChecker>>,
 }
 
 impl Context {
@@ -74,11 +74,11 @@ impl Stream {
         let (compiled, shape) = self.context().prepare(kernel, shape, arguments.len())?;
         let host_trace =
             self.context().device.agent.as_ref().map(|_| HostTrace::capture()).unwrap_or_else(HostTrace::of_script);
-        let first = Child { kernel: Arc::clone(kernel), compiled, shape, arguments };
-        let turn = self.next_position();
+        let first = PreparedLaunch { kernel: Arc::clone(kernel), compiled, shape, arguments };
+        let position = self.next_position();
         let unfinished = UnfinishedLaunch::new(kernel.name());
         self.enqueue(move |context| {
-            context.run_family(first, &host_trace, turn.as_ref());
+            context.run_with_children(first, &host_trace, position.as_ref());
             drop(unfinished);
         })?;
         if self.context().device.settings().launch_blocking { self.synchronize() } else { Ok(()) }
@@ -86,21 +86,26 @@ impl Stream {
 }
 
 impl Context {
-    /// Runs a launch, and then those that it has made, depth first. For the checker they all share its `turn`.
-    fn run_family(self: &Arc<Self>, first: Child, host_trace: &HostTrace, turn: Option<&StreamPosition>) {
+    /// Runs a launch, and then its child launches, depth first. For the checker they all have the parent's `position`.
+    fn run_with_children(
+        self: &Arc<Self>,
+        first: PreparedLaunch,
+        host_trace: &HostTrace,
+        position: Option<&StreamPosition>,
+    ) {
         let mut next = Some(first);
         let mut waiting = Vec::new();
-        while let Some(Child { kernel, compiled, shape, arguments }) = next {
-            let running = Arc::new(Running {
+        while let Some(PreparedLaunch { kernel, compiled, shape, arguments }) = next {
+            let running = Arc::new(RunningLaunch {
                 kernel,
                 control: Arc::default(),
                 interrupted: false.into(),
                 children: Mutex::default(),
                 shape,
                 host_trace: host_trace.clone(),
-                watcher: OnceLock::new(),
+                checker: OnceLock::new(),
             });
-            self.run(Arc::clone(&running), compiled, turn.cloned(), arguments);
+            self.run(Arc::clone(&running), compiled, position.cloned(), arguments);
             waiting.extend(running.children.lock().take().rev());
             next = waiting.pop().filter(|_| self.check().is_ok());
         }
@@ -108,13 +113,13 @@ impl Context {
 
     fn run(
         self: &Arc<Self>,
-        running: Arc<Running>,
+        running: Arc<RunningLaunch>,
         compiled: Compiled,
-        turn: Option<StreamPosition>,
+        position: Option<StreamPosition>,
         mut parameters: Vec<u8>,
     ) {
         let device = &*self.device;
-        let Compiled { program, plan, tally, needs_whole_warps } = compiled;
+        let Compiled { program, plan, counts, needs_whole_warps } = compiled;
         let Shape { grid, block, cluster, dynamic_shared, is_cooperative, .. } = running.shape;
         let block = if needs_whole_warps { pad_to_whole_warps(block).unwrap_or(block) } else { block };
         let allocate =
@@ -132,11 +137,14 @@ impl Context {
                 return self.fail(code);
             }
         };
-        let watcher = device.checking.as_ref().zip(plan).zip(turn).map(|((checking, plan), turn)| {
-            let watcher = LaunchChecker::new(&checking.checker, plan, turn, [grid, block], dynamic_shared as u32);
-            running.watcher.get_or_init(|| watcher.into())
+        let checker = device.checking.as_ref().zip(plan).zip(position).map(|((checking, plan), position)| {
+            let checker = LaunchChecker::new(&checking.checker, plan, position, [grid, block], dynamic_shared as u32);
+            running.checker.get_or_init(|| checker.into())
         });
-        let counter = tally.inspect(|it| _ = it.launches.fetch_add(1, Relaxed)).map(|it| Arc::clone(&it.counter) as _);
+        let counter = counts.map(|counts| {
+            counts.launches.fetch_add(1, Relaxed);
+            Arc::clone(&counts.counter) as _
+        });
         parameters.resize(program.parameter_size() as usize, 0);
         let launch = Launch {
             program,
@@ -154,15 +162,15 @@ impl Context {
                 printer: Printer::default(),
             }),
             control: Arc::clone(&running.control),
-            observer: watcher.map(|watcher| Arc::clone(watcher) as _).or(counter),
+            observer: checker.map(|checker| Arc::clone(checker) as _).or(counter),
             seed: device.settings().seed,
         };
-        let stage = watcher.and_then(|watcher| watcher.take_stage());
+        let launch_lock = checker.and_then(|checker| checker.lock_launches());
         self.running.lock().push(Arc::clone(&running));
         device.running.fetch_add(1, Relaxed);
-        // A failure from here on cancels this launch; one just before must be noticed now.
+        // From here on, `fail` cancels this launch. A failure from before it was listed must be checked for.
         let outcome = if self.check().is_ok() { self.execute(&running, launch) } else { Ok(()) };
-        drop(stage);
+        drop(launch_lock);
         if let Some(buffer) = output_buffer {
             module.finish_launch(device, &buffer);
         }
@@ -175,14 +183,14 @@ impl Context {
         // The message comes first, or a thread that saw the error could end the program without it.
         if self.check().is_ok() {
             device.publish_fault(running.scene(device), &fault);
-            // One process runs a whole suite of Python tests, and those that pass on a GPU should not fail each other.
-            self.is_forgiving.store(running.host_trace.is_of_script() && is_in_slack(&fault, device), Relaxed);
+            // One process runs a whole suite of Python tests, and a test that passes on a GPU should not fail the rest.
+            self.is_failure_transient.store(running.host_trace.is_of_script() && is_in_slack(&fault, device), Relaxed);
         }
         device.output.flush();
         self.fail(code_for(&fault));
     }
 
-    fn execute(&self, running: &Running, launch: Launch) -> std::result::Result<(), Box<Fault>> {
+    fn execute(&self, running: &RunningLaunch, launch: Launch) -> std::result::Result<(), Box<Fault>> {
         let device = &*self.device;
         let library = running.kernel.library();
         device.checking.as_ref().inspect(|checking| checking.announce(&running.kernel));
@@ -194,7 +202,7 @@ impl Context {
             ptx: library.assembly(),
             variable: &|name| self.variable(library, name).ok().map(|variable| variable.address),
             explain: &|fault| Finding::of_fault(running.scene(device), fault).to_string(),
-            watcher: running.watcher.get().cloned(),
+            checker: running.checker.get().cloned(),
             announce: &|found| device.checking.as_ref().map(|checking| checking.submit_all(found)).unwrap_or_default(),
             host_trace: &running.host_trace,
         };
@@ -204,7 +212,7 @@ impl Context {
     }
 }
 
-impl Running {
+impl RunningLaunch {
     pub fn scene<'a>(&'a self, device: &'a Device) -> Scene<'a> {
         let Shape { grid, block, .. } = self.shape;
         let kernel = self.kernel.name();
@@ -212,13 +220,13 @@ impl Running {
         Scene { kernel, grid, block, ptx, memory: &device.memory, launcher: &self.host_trace }
     }
 
-    /// Where its threads stand, unless it ends before they can say.
+    /// Describes where the launch's threads are, unless it ends before they can report.
     pub fn survey(&self, device: &Device) -> Option<String> {
-        let standings = self.control.survey(SURVEY_PATIENCE);
-        (!standings.is_empty()).then(|| lanescope_report::survey(self.scene(device), &standings))
+        let snapshots = self.control.survey(SURVEY_TIMEOUT);
+        (!snapshots.is_empty()).then(|| lanescope_report::survey(self.scene(device), &snapshots))
     }
 
     pub fn take_findings(&self) -> Vec<Found> {
-        self.watcher.get().map(|watcher| watcher.take()).unwrap_or_default()
+        self.checker.get().map(|checker| checker.take()).unwrap_or_default()
     }
 }

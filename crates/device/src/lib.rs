@@ -1,8 +1,12 @@
 //! A CUDA device in safe Rust: contexts, memory, modules, streams, events and launches, over the engine.
 //!
-//! A [`Device`] holds what all contexts share, on however many cards the program sees: the engine, one address space, and the output of kernels.
+//! A [`Device`] holds what all contexts share, on however many GPUs the program sees: the engine, one address space, and
+//! the output of kernels.
 //! A [`Context`] owns allocations and instances of [`Library`]s, and holds the sticky error of a failed kernel.
 //! Work is queued on a [`Stream`].
+//!
+//! A library's code is PTX or an AMD code object. Only the private `frontend` module knows which: the rest of the crate
+//! goes through the `CodeModule` trait.
 //!
 //! ```
 //! use std::sync::Arc;
@@ -32,7 +36,6 @@
 //! ```
 
 mod array;
-pub mod card;
 mod checking;
 mod code_module;
 mod condition;
@@ -45,6 +48,7 @@ mod event;
 mod fault;
 mod frontend;
 mod func_attributes;
+pub mod gpu;
 mod graph_memory;
 mod instance;
 mod kernel;
@@ -71,7 +75,6 @@ pub mod visibility;
 use std::sync::atomic::{AtomicU64, Ordering};
 
 pub use array::Array;
-pub use card::Card;
 pub use condition::Condition;
 pub use context::{Context, Limit};
 pub use copy::{Extent, Rows, Side, Timing};
@@ -79,6 +82,7 @@ pub use device::Device;
 pub use error::{Code, Error, Result};
 pub use event::Event;
 pub use frontend::{join, link, ptx_in, ptx_of};
+pub use gpu::Gpu;
 pub use graph_memory::GraphAllocation;
 pub use kernel::{Clusters, Kernel, Portability, Resources};
 pub use lanescope_debuginfo::{HostFrame, HostTrace, is_python_package};
@@ -94,10 +98,10 @@ pub use primary::Primary;
 pub use reporter::{Reporter, report_limitation};
 pub use settings::{LOG_VARIABLE, Settings};
 pub use shape::Shape;
-pub use sharing::Ticket;
+pub use sharing::IpcHandle;
 pub use stream::Stream;
 
-/// A number that no context, stream or library has had. It is never zero.
+/// A new id for a context, stream or library. Ids are never zero, and never reused.
 pub fn unique_id() -> u64 {
     static LAST: AtomicU64 = AtomicU64::new(0);
     LAST.fetch_add(1, Ordering::Relaxed) + 1

@@ -1,4 +1,4 @@
-//! Virtual memory: addresses and the memory behind them, made apart and joined by the program.
+//! Virtual memory management: the program reserves addresses, creates physical memory, and maps one to the other.
 //!
 //! The memory is a file, so that it can lie at several addresses and in several processes. Neighbouring mappings form
 //! one allocation, in which each has its own permissions.
@@ -15,9 +15,10 @@ use crate::{Code, Device, Result, unique_id};
 
 /// The size of a page, of which all sizes and addresses are multiples.
 pub const GRANULARITY: u64 = 2 << 20;
-/// In place of a context's id: mappings outlive them all.
+/// The owner of mappings, in place of a context's id, since a mapping outlives every context.
 const NO_OWNER: u64 = 0;
 
+/// Physical memory from `cuMemCreate`.
 pub struct Physical {
     pub id: u64,
     pub file: File,
@@ -49,7 +50,7 @@ impl Mapping {
     }
 }
 
-/// Both are listed by their first address.
+/// Reservations and mappings, each by its first address.
 #[derive(Default)]
 pub(crate) struct VirtualMemory {
     reservations: BTreeMap<u64, Reservation>,

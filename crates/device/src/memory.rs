@@ -23,7 +23,7 @@ impl Device {
         address::is_on_device(address) || self.memory.find(address).is_some()
     }
 
-    /// The allocation that holds `address`. A graph's counts from the making of its node.
+    /// The allocation that holds `address`. A graph's allocation is found from when its node is created.
     fn find(&self, address: u64) -> Option<Arc<Allocation>> {
         self.memory.find(address).or_else(|| Some(Arc::clone(&self.graph_allocation(address)?.allocation)))
     }
@@ -41,12 +41,13 @@ impl Device {
 
     /// What the kernels of a device may do at `address`.
     pub fn protection(&self, address: u64, ordinal: i32) -> Protection {
-        self.find(address).map_or(Protection::None, |it| it.protection(ordinal as u8, address - it.address()).0)
+        let Some(allocation) = self.find(address) else { return Protection::None };
+        allocation.protection(ordinal as u8, address - allocation.address()).0
     }
 
     /// Whether `address` is in memory that [`Context::export`] takes.
     pub fn is_exportable(&self, address: u64) -> bool {
-        self.memory.find(address).is_some_and(|it| it.kind() == Kind::Device && !self.is_pooled(it.address()))
+        self.memory.find(address).is_some_and(|found| found.kind() == Kind::Device && !self.is_pooled(found.address()))
     }
 
     /// The allocation that holds all of `size` bytes at `address` for work that is queued now, and their offset in it.
@@ -71,7 +72,7 @@ impl Device {
         Code::OutOfMemory.because(reason)
     }
 
-    /// Device memory whose owner is a context gets the permissions of that.
+    /// Allocates memory for `owner`. If that is a context, device memory gets the context's permissions.
     pub(crate) fn allocate(
         &self,
         (owner, origin): (u64, Origin),
@@ -101,33 +102,36 @@ impl Device {
         Ok(allocation)
     }
 
+    /// Records the owner of a new allocation, and tells the checker of it.
     pub(crate) fn adopt(&self, allocation: &Allocation, owner: u64, origin: Origin) {
         self.owners.lock().insert(allocation.address(), owner);
         self.checker().inspect(|checker| checker.allocated(allocation.extent(), origin));
     }
 
-    /// The allocation that starts at `address`, if the program made it and it is of one of these `kinds`.
+    /// The allocation that starts at `address`, if the program made it and it has one of these `kinds`.
     pub(crate) fn freeable(&self, address: u64, kinds: &[Kind]) -> Option<Region> {
-        self.region(address).filter(|it| it.address == address && it.name.is_none() && kinds.contains(&it.kind))
+        self.region(address)
+            .filter(|region| region.address == address && region.name.is_none() && kinds.contains(&region.kind))
     }
 
     fn check_freeable(&self, address: u64, kinds: &[Kind]) -> Result<()> {
         self.freeable(address, kinds).map(drop).ok_or_else(|| self.refuse(Misuse::Free, address))
     }
 
-    /// A free in a stream has a `turn`.
-    pub(crate) fn free(&self, address: u64, origin: Origin, turn: Option<&StreamPosition>) {
+    /// Frees an allocation now. `position` says where the free was in its stream, if it was queued.
+    pub(crate) fn free(&self, address: u64, origin: Origin, position: Option<&StreamPosition>) {
         self.memory.free(address);
-        self.disown(address, origin, turn);
+        self.disown(address, origin, position);
     }
 
-    pub(crate) fn disown(&self, address: u64, origin: Origin, turn: Option<&StreamPosition>) {
+    /// Removes the device's records of an allocation, and tells the checker that it is freed.
+    pub(crate) fn disown(&self, address: u64, origin: Origin, position: Option<&StreamPosition>) {
         self.owners.lock().remove(&address);
         self.exports.lock().remove(&address);
-        self.doomed.lock().remove(&address);
+        self.pending_frees.lock().remove(&address);
         self.return_to_pool(address);
         self.forget_graph_memory(address);
-        self.publish(self.checker().map(|checker| checker.freed(address, origin, turn)).unwrap_or_default());
+        self.publish(self.checker().map(|checker| checker.freed(address, origin, position)).unwrap_or_default());
     }
 
     pub(crate) fn owned_by(&self, owner: u64) -> Vec<u64> {
@@ -147,7 +151,7 @@ impl Device {
 }
 
 impl Context {
-    /// The address of `size` zeroed bytes, which is null if there are none.
+    /// Allocates `size` zeroed bytes, and returns their address. The address is null if `size` is 0.
     pub fn allocate(&self, size: u64, kind: Kind) -> Result<u64> {
         if size == 0 { Ok(0) } else { Ok(self.allocate_for(&self.permissions, size, kind)?.address()) }
     }
@@ -164,7 +168,7 @@ impl Context {
             allocation.inspect(|allocation| self.adopt(allocation))
         };
         // A GPU's pool reuses memory in stream order. Here it comes back only when the stream has reached its free.
-        let awaits_frees = !device.doomed.lock().is_empty();
+        let awaits_frees = !device.pending_frees.lock().is_empty();
         match attempt() {
             Err(_) if awaits_frees => device.drain_unseen(),
             outcome => return outcome,
@@ -172,7 +176,7 @@ impl Context {
         attempt()
     }
 
-    /// Takes charge of memory that was just allocated, registered or mapped with [`Device::memory`].
+    /// Makes this context the owner of memory that was just allocated, registered or mapped with [`Device::memory`].
     pub fn adopt(&self, registered: &Allocation) {
         self.device.adopt(registered, self.id(), self.device.caller());
     }
@@ -204,8 +208,8 @@ impl Stream {
             node.begin_free(address)?;
         } else {
             device.check_freeable(address, &[Kind::Device, Kind::Managed])?;
-            // The checker says more, once it has seen the first free.
-            if !device.doomed.lock().insert(address) && device.checker().is_none() {
+            // The checker gives a fuller report of a double free, once the first free has run.
+            if !device.pending_frees.lock().insert(address) && device.checker().is_none() {
                 return Err(
                     Code::InvalidValue.because(format!("double free: a free of {address:#x} is queued already"))
                 );
@@ -213,10 +217,10 @@ impl Stream {
             device.return_to_pool(address);
         }
         let origin = device.caller();
-        let turn = self.end();
+        let position = self.end();
         let free = move |context: &Arc<Context>| {
             match context.device.memory.find(address) {
-                Some(_) => context.device.free(address, origin, turn.as_ref()),
+                Some(_) => context.device.free(address, origin, position.as_ref()),
                 None => _ = context.device.publish_misuse(Misuse::Free, address, &origin),
             }
             // The node keeps the address reserved until here.

@@ -1,4 +1,4 @@
-//! Dynamic parallelism. The launches that a kernel makes run when it has ended, each with all that it launches in turn.
+//! Dynamic parallelism. A kernel's child launches run after it has ended, depth first.
 
 use std::collections::HashMap;
 use std::sync::Arc;
@@ -16,27 +16,27 @@ pub const PREFIX: &str = "__cudaCDP2";
 /// `cudaStreamTailLaunch`
 const TAIL_STREAM: u64 = 3;
 
-/// A launch that has been checked.
-pub struct Child {
+/// A launch whose kernel is compiled and whose configuration is valid.
+pub struct PreparedLaunch {
     pub kernel: Arc<Kernel>,
     pub compiled: Compiled,
     pub shape: Shape,
     pub arguments: Vec<u8>,
 }
 
-/// What the threads of one launch have asked for.
+/// The launches that the threads of one parent launch have asked for.
 #[derive(Default)]
-pub struct Children {
-    /// By the address of the buffer that the parent is filling with arguments.
-    configured: HashMap<u64, Child>,
-    launched: Vec<Child>,
-    tails: Vec<Child>,
-    /// By block and thread.
+pub struct ChildLaunches {
+    /// Launches not yet made, by the address of the buffer that the parent is filling with their arguments.
+    configured: HashMap<u64, PreparedLaunch>,
+    launched: Vec<PreparedLaunch>,
+    tails: Vec<PreparedLaunch>,
+    /// Each thread's last error, by its block and thread index.
     errors: HashMap<[[u32; 3]; 2], u64>,
 }
 
-impl Children {
-    /// Serves a function of the device runtime, named without [`PREFIX`], if it is one of those here.
+impl ChildLaunches {
+    /// Serves a function of the device runtime, named without [`PREFIX`], or returns `None` if it is not implemented.
     pub fn call(
         &mut self,
         context: &Context,
@@ -48,7 +48,7 @@ impl Children {
         let caller = [thread.block, thread.thread];
         Some(match (function.trim_end_matches("_ptsz"), arguments) {
             ("GetParameterBufferV2", &[kernel, x, y, z, i, j, k, dynamic_shared]) => {
-                let [grid, block] = [[x, y, z], [i, j, k]].map(|sides| sides.map(|side| side as u32));
+                let [grid, block] = [[x, y, z], [i, j, k]].map(|dimensions| dimensions.map(|size| size as u32));
                 let shape = Shape::new(grid, block, dynamic_shared);
                 self.configure(context, library, kernel, shape).unwrap_or_else(|error| {
                     if self.errors.is_empty() {
@@ -75,7 +75,7 @@ impl Children {
         let (compiled, shape) = context.prepare(&kernel, shape, size)?;
         let owner = (context.id(), Origin::System);
         let buffer = context.device.allocate(owner, size.max(1) as u64, Kind::Variable, Some("arguments"))?.address();
-        self.configured.insert(buffer, Child { kernel, compiled, shape, arguments: vec![0; size] });
+        self.configured.insert(buffer, PreparedLaunch { kernel, compiled, shape, arguments: vec![0; size] });
         Ok(buffer)
     }
 
@@ -87,9 +87,9 @@ impl Children {
         Some(())
     }
 
-    /// In the order in which they run.
-    pub fn take(&mut self) -> impl DoubleEndedIterator<Item = Child> + use<> {
-        let Children { launched, tails, .. } = std::mem::take(self);
+    /// Takes the child launches, in the order in which they run.
+    pub fn take(&mut self) -> impl DoubleEndedIterator<Item = PreparedLaunch> + use<> {
+        let ChildLaunches { launched, tails, .. } = std::mem::take(self);
         launched.into_iter().chain(tails)
     }
 }

@@ -1,7 +1,7 @@
-//! When what kernels print reaches the program's streams.
+//! Decides when the output of kernels reaches the program's standard streams.
 //!
-//! As on a GPU, it is held until the host synchronises, so it follows whatever the host printed after the launch.
-//! Unlike there, none is lost: it flows while the host waits, and whenever too much is held.
+//! As on a GPU, output is held until the host synchronises, so it follows whatever the host printed after the launch.
+//! Unlike on a GPU, none is lost: output is written while the host waits, and whenever too much is held.
 
 use std::sync::atomic::{AtomicBool, Ordering};
 
@@ -60,7 +60,7 @@ impl Output {
     }
 
     /// As [`report`](Self::report), for a thread that has crashed with any lock held. Another thread may be delivering
-    /// output, and waiting for that lock, so this one does not wait for it.
+    /// output while it waits for that lock, so held output is skipped unless it can be taken at once.
     pub fn report_in_crash(&self, message: &str) {
         if let Some(mut held) = self.held.try_lock() {
             self.deliver(&mut held);
@@ -73,7 +73,7 @@ impl Output {
         self.held.lock().waiters > 0
     }
 
-    /// Lets output flow for as long as `wait` takes.
+    /// Calls `wait`, and writes output as it arrives until that returns.
     pub fn flowing<T>(&self, wait: impl FnOnce() -> T) -> T {
         let mut held = self.held.lock();
         held.waiters += 1;

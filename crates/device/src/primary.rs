@@ -10,7 +10,7 @@ use crate::{Code, Context, Device, Result};
 pub struct Primary {
     device: Arc<Device>,
     ordinal: i32,
-    /// The card's number among all of them, visible or not.
+    /// The GPU's index among all of them, visible or not.
     pub index: u8,
     state: Mutex<State>,
 }

@@ -9,14 +9,14 @@ use lanescope_print::{Category, Origin, Prefixer};
 use lanescope_report::PrintHazard;
 use parking_lot::Mutex;
 
-use crate::launch::Running;
+use crate::launch::RunningLaunch;
 use crate::{Context, Limit};
 
 #[derive(Default)]
 pub struct Printer {
     /// The bytes of text so far, filtered or not.
     volume: AtomicU64,
-    /// Of the blocks that are in the middle of a line.
+    /// The prefix state of each thread block that is in the middle of a line.
     prefixers: Mutex<HashMap<[u32; 3], Prefixer>>,
 }
 
@@ -24,7 +24,7 @@ impl Printer {
     pub fn print(
         &self,
         context: &Context,
-        launch: &Running,
+        launch: &RunningLaunch,
         call: Call,
         thread: &mut Thread,
     ) -> Result<i32, FaultKind> {
@@ -40,10 +40,10 @@ impl Printer {
             thread.emit(Channel::Output, prefixed.as_ref().unwrap_or(&text));
         }
 
-        let fifo = context.settle(Limit::PrintfBuffer);
+        let fifo = context.freeze_limit(Limit::PrintfBuffer);
         let before = self.volume.fetch_add(text.len() as u64, Relaxed);
         let hazards = [
-            // Whatever follows an argument of the wrong size is out of step, so one warning is enough.
+            // An argument of the wrong size shifts all the later arguments, so one warning is enough.
             misfit
                 .map(|Misfit { number, wanted_bits }| PrintHazard::WrongSize { number, wanted_bits })
                 .or(missing.map(PrintHazard::MissingArgument)),
@@ -52,7 +52,7 @@ impl Printer {
         ];
         for (index, hazard) in hazards.into_iter().enumerate() {
             let Some(hazard) = hazard else { continue };
-            // A full buffer is the kernel's doing, whichever call fills it.
+            // A full buffer is reported once for the kernel, whichever call fills it.
             let site = match hazard {
                 PrintHazard::FullBuffer(_) => launch.kernel.name().to_owned(),
                 _ => thread.assembly_line().to_string(),

@@ -1,4 +1,4 @@
-//! Passes findings on to `lanescope check`, or words them for printing where there is none, as under a debugger.
+//! Sends findings to the supervising `lanescope check`. Without one, as under a debugger, formats them for printing.
 
 use std::collections::HashMap;
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};

@@ -9,17 +9,17 @@ use lanescope_print::Category;
 use lanescope_print::nvidia::{Call, Stores, c_string};
 
 use crate::code_module::HostCallResult;
-use crate::launch::Running;
+use crate::launch::RunningLaunch;
 use crate::printing::Printer;
 use crate::{Context, Limit, nested};
 
 /// Device malloc hands out multiples of this.
 const HEAP_GRANULE: u64 = 16;
 
-/// Serves one launch.
+/// Serves the host calls of one launch.
 pub struct Services {
     pub context: Arc<Context>,
-    pub launch: Arc<Running>,
+    pub launch: Arc<RunningLaunch>,
     pub printer: Printer,
 }
 
@@ -68,9 +68,9 @@ impl Host for Services {
         !device.output.is_host_waiting() || device.running.load(Relaxed) > 1
     }
 
-    fn stalled(&self, standings: &[ThreadSnapshot]) {
+    fn stalled(&self, snapshots: &[ThreadSnapshot]) {
         let device = &self.context.device;
-        device.output.report(&lanescope_report::stall_warning(self.launch.scene(device), standings));
+        device.output.report(&lanescope_report::stall_warning(self.launch.scene(device), snapshots));
     }
 }
 
@@ -80,7 +80,7 @@ impl Context {
     }
 
     fn heap_allocate(&self, size: u64, thread: &Thread) -> Option<u64> {
-        let limit = self.settle(Limit::MallocHeap);
+        let limit = self.freeze_limit(Limit::MallocHeap);
         let size = size.max(1);
         let charge = size.checked_next_multiple_of(HEAP_GRANULE)?;
         self.heap_used

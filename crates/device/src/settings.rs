@@ -15,7 +15,7 @@ use lanescope_print::Filter;
 use lanescope_report::{Kind, Suppressions};
 
 use crate::dump::DumpFolder;
-use crate::{Card, Code, Result, card};
+use crate::{Code, Gpu, Result, gpu};
 
 /// The variable that holds the log points, as a [`Request`] in JSON.
 pub const LOG_VARIABLE: &str = "LANESCOPE_LOG";
@@ -24,7 +24,7 @@ pub const LOG_VARIABLE: &str = "LANESCOPE_LOG";
 /// nvJitLink, so these are read once for the whole process.
 pub struct ProcessSettings {
     /// The GPU that the user has named. An invalid name counts as none here, and fails [`Settings::from_environment`].
-    pub chosen_card: Option<Card>,
+    pub chosen_gpu: Option<Gpu>,
     /// An invalid request fails each PTX module that is loaded.
     pub log_request: Option<serde_json::Result<Request>>,
 }
@@ -32,21 +32,21 @@ pub struct ProcessSettings {
 impl ProcessSettings {
     pub fn get() -> &'static Self {
         static SETTINGS: LazyLock<ProcessSettings> = LazyLock::new(|| ProcessSettings {
-            chosen_card: std::env::var(card::VARIABLE).ok().and_then(|name| name.parse().ok()),
+            chosen_gpu: std::env::var(gpu::VARIABLE).ok().and_then(|name| name.parse().ok()),
             log_request: std::env::var(LOG_VARIABLE).ok().map(|json| serde_json::from_str(&json)),
         });
         &SETTINGS
     }
 
-    pub fn card(&self) -> Card {
-        self.chosen_card.unwrap_or(card::DEFAULT)
+    pub fn gpu(&self) -> Gpu {
+        self.chosen_gpu.unwrap_or(gpu::DEFAULT)
     }
 }
 
-impl Card {
+impl Gpu {
     /// The GPU that this process reports to the program.
-    pub fn current() -> Card {
-        ProcessSettings::get().card()
+    pub fn current() -> Gpu {
+        ProcessSettings::get().gpu()
     }
 }
 
@@ -55,17 +55,17 @@ pub struct Settings {
     pub threads: NonZeroUsize,
     pub simd: Simd,
     pub jit: Jit,
-    /// How many cards programs see.
+    /// How many GPUs programs see.
     pub devices: u8,
-    /// The bytes of device memory, which they share.
+    /// The bytes of device memory, which all the GPUs share.
     pub memory: u64,
     /// Whether each launch waits for its kernel.
     pub launch_blocking: bool,
-    /// Whose `printf` is shown.
+    /// Which blocks, threads and kinds of `printf` output are shown.
     pub filter: Filter,
     /// Whether each line starts with its block and thread.
     pub prefix: bool,
-    /// Whether it starts with those, and then with the line of source that printed it.
+    /// Whether each line starts with its block and thread, and then the line of source that printed it.
     pub sources: bool,
     /// The socket of the debugger that started the program.
     pub debugger: Option<PathBuf>,
@@ -85,7 +85,7 @@ pub struct Settings {
 #[derive(Clone, Debug)]
 pub struct CheckSettings {
     pub kinds: Vec<Kind>,
-    /// Patterns. Without any, all kernels are checked.
+    /// Patterns for the names of the kernels to check. Without any, all kernels are checked.
     pub kernels: Vec<String>,
     pub suppressions: Suppressions,
 }
@@ -107,10 +107,10 @@ impl Settings {
     /// Reads the `LANESCOPE_` variables and `CUDA_LAUNCH_BLOCKING`.
     pub fn from_environment(default_memory: u64) -> Result<Self> {
         lanescope_supervision::read_environment();
-        variable::<Card>(card::VARIABLE)?;
+        variable::<Gpu>(gpu::VARIABLE)?;
         let devices = parsed("LANESCOPE_DEVICES", |text| {
-            let count = text.parse().ok().filter(|count| (1..=card::MOST).contains(count));
-            count.ok_or_else(|| format!("there can be 1 to {}", card::MOST))
+            let count = text.parse().ok().filter(|count| (1..=gpu::MAX_DEVICES).contains(count));
+            count.ok_or_else(|| format!("there can be 1 to {}", gpu::MAX_DEVICES))
         })?;
         let cores = || std::thread::available_parallelism().unwrap_or(NonZeroUsize::MIN);
         let debugger = std::env::var_os(lanescope_debug::SOCKET_VARIABLE).map(PathBuf::from);
@@ -152,7 +152,7 @@ fn variable<T: FromStr<Err: Display>>(name: &str) -> Result<Option<T>> {
     parsed(name, |value| value.parse())
 }
 
-/// Of items between semicolons.
+/// Parses a variable whose items are separated by semicolons.
 fn list<T: FromStr<Err: Display>>(name: &str) -> Result<Vec<T>> {
     parsed(name, |value| value.split(';').map(str::parse).collect()).map(Option::unwrap_or_default)
 }

@@ -12,21 +12,21 @@ use crate::{Code, Context, Region, Result};
 
 const POLL_INTERVAL: Duration = Duration::from_micros(100);
 
-/// What another process needs to find a file. It fills CUDA's opaque handles.
+/// What another process needs to find a file. This is the content of `cudaIpcMemHandle_t` and `cudaIpcEventHandle_t`.
 #[derive(Clone, Copy)]
 #[repr(C)]
-pub struct Ticket {
+pub struct IpcHandle {
     process: u64,
     descriptor: u64,
-    /// Tells the file from a later one with the same descriptor.
+    /// Distinguishes the file from a later one with the same descriptor.
     inode: u64,
     unused: [u64; 5],
 }
 
-impl Ticket {
-    fn of(file: &File) -> Result<Ticket> {
+impl IpcHandle {
+    fn of(file: &File) -> Result<IpcHandle> {
         let inode = file.metadata().map_err(|_| Code::Unknown)?.ino();
-        Ok(Ticket { process: std::process::id().into(), descriptor: file.as_raw_fd() as u64, inode, unused: [0; 5] })
+        Ok(IpcHandle { process: std::process::id().into(), descriptor: file.as_raw_fd() as u64, inode, unused: [0; 5] })
     }
 
     fn open(self) -> Result<(File, u64)> {
@@ -34,46 +34,47 @@ impl Ticket {
             return Err(Code::InvalidContext.because("a process cannot open its own handle"));
         }
         let path = format!("/proc/{}/fd/{}", self.process, self.descriptor);
-        let facts = std::fs::metadata(&path).ok().filter(|facts| facts.is_file() && facts.ino() == self.inode);
-        let opened =
-            facts.and_then(|facts| Some((File::options().read(true).write(true).open(path).ok()?, facts.len())));
+        let metadata =
+            std::fs::metadata(&path).ok().filter(|metadata| metadata.is_file() && metadata.ino() == self.inode);
+        let opened = metadata
+            .and_then(|metadata| Some((File::options().read(true).write(true).open(path).ok()?, metadata.len())));
         opened.ok_or_else(|| Code::InvalidHandle.because("the handle is not valid, or what it names is gone"))
     }
 }
 
 impl Context {
-    /// Moves the allocation that holds `address` into a file, unless it is in one.
-    pub fn export(&self, address: u64) -> Result<Ticket> {
+    /// Moves the allocation that holds `address` into a file, unless it is in one already, and returns the file's handle.
+    pub fn export(&self, address: u64) -> Result<IpcHandle> {
         let device = &*self.device;
         device.drain_unseen();
         let mut exports = device.exports.lock();
-        let old = device.memory.find(address).filter(|it| it.kind() == Kind::Device).ok_or(Code::InvalidValue)?;
+        let old = device.memory.find(address).filter(|found| found.kind() == Kind::Device).ok_or(Code::InvalidValue)?;
         let address = old.address();
         let size = old.size();
         if device.is_pooled(address) {
             return Err(Code::InvalidValue.because("memory from a pool or a graph has no IPC handle"));
         }
         if let Some(file) = exports.get(&address) {
-            return Ticket::of(file);
+            return IpcHandle::of(file);
         }
         let file = blank_file(size)?;
         device.memory.move_to_file(&old, &file).map_err(|_| Code::OutOfMemory)?;
-        // From now on it can be written unseen.
+        // From now on another process can write the memory without the checker seeing that.
         let extent = Region { kind: Kind::Mapped, ..old.extent() };
         device.checker().inspect(|checker| checker.allocated(extent, device.caller()));
-        Ticket::of(exports.entry(address).or_insert(file))
+        IpcHandle::of(exports.entry(address).or_insert(file))
     }
 
-    pub fn import(&self, ticket: Ticket) -> Result<u64> {
-        let (file, size) = ticket.open()?;
+    pub fn import(&self, handle: IpcHandle) -> Result<u64> {
+        let (file, size) = handle.open()?;
         // Opening a handle enables whatever peer access it needs.
         let permissions = Permissions::new(self.ordinal() as u8, Protection::ReadWrite).into();
         let mapped = self.device.memory.map(FilePart { file: &file, size, permissions: &permissions });
-        Ok(mapped.inspect(|it| self.adopt(it)).map_err(|_| Code::OutOfMemory)?.address())
+        Ok(mapped.inspect(|allocation| self.adopt(allocation)).map_err(|_| Code::OutOfMemory)?.address())
     }
 }
 
-/// Counts the records of an event in all processes, and those of them that have been passed.
+/// Counts how often an event has been recorded in any process, and how many of those records have completed.
 pub(crate) struct Counters(File);
 
 impl Counters {
@@ -85,24 +86,24 @@ impl Counters {
         blank_file(Self::SIZE).map(Counters)
     }
 
-    pub fn open(ticket: Ticket) -> Result<Counters> {
-        let (file, size) = ticket.open()?;
+    pub fn open(handle: IpcHandle) -> Result<Counters> {
+        let (file, size) = handle.open()?;
         Code::InvalidHandle.unless(size == Self::SIZE).map(|()| Counters(file))
     }
 
-    pub fn ticket(&self) -> Result<Ticket> {
-        Ticket::of(&self.0)
+    pub fn ipc_handle(&self) -> Result<IpcHandle> {
+        IpcHandle::of(&self.0)
     }
 
     /// The file is in memory and long enough, so reading and writing it cannot fail.
-    fn get(&self, place: u64) -> u64 {
+    fn get(&self, offset: u64) -> u64 {
         let mut bytes = [0; 8];
-        let _ = self.0.read_at(&mut bytes, place);
+        let _ = self.0.read_at(&mut bytes, offset);
         u64::from_ne_bytes(bytes)
     }
 
-    fn raise(&self, place: u64, count: u64) {
-        let _ = self.0.write_at(&count.max(self.get(place)).to_ne_bytes(), place);
+    fn raise(&self, offset: u64, count: u64) {
+        let _ = self.0.write_at(&count.max(self.get(offset)).to_ne_bytes(), offset);
     }
 
     /// The number of the latest record.
@@ -124,7 +125,7 @@ impl Counters {
         self.get(Self::PASSED) >= number
     }
 
-    /// It gives up when `context` fails.
+    /// Waits until record `number` has completed, or `context` has failed.
     pub fn wait(&self, number: u64, context: &Context) {
         while !self.has_passed(number) && context.check().is_ok() {
             std::thread::sleep(POLL_INTERVAL);

@@ -6,7 +6,7 @@ use std::sync::Arc;
 use lanescope_check::{Queue, Role, StreamPosition, Streams};
 
 use crate::scheduler::{Job, Mark, QueueId};
-use crate::{Code, Context, Event, Result, card, unique_id};
+use crate::{Code, Context, Event, Result, gpu, unique_id};
 
 /// A handle on one of the scheduler's queues. Dropping it leaves queued work to run.
 #[derive(Clone)]
@@ -21,7 +21,7 @@ impl Stream {
     pub fn new(context: Arc<Context>, blocking: bool, priority: i32) -> Self {
         let queue = if blocking { QueueId::Blocking(unique_id()) } else { QueueId::NonBlocking(unique_id()) };
         context.device.with_streams(Streams::open);
-        let [least, greatest] = card::PRIORITY_RANGE;
+        let [least, greatest] = gpu::PRIORITY_RANGE;
         Self { context, queue, priority: priority.clamp(greatest, least) }
     }
 

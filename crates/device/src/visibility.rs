@@ -1,49 +1,49 @@
-//! Which cards a program sees, and in what order: `CUDA_VISIBLE_DEVICES` and its relatives.
+//! Which GPUs a program sees, and in what order: `CUDA_VISIBLE_DEVICES` and its relatives.
 
 use crate::{Code, Result};
 
-/// The identity of card number `index`.
+/// The UUID of GPU number `index`.
 pub fn uuid(index: u8) -> [u8; 16] {
     format!("lanescope-cpu-{index:02}").as_bytes().try_into().unwrap_or_default()
 }
 
-/// The numbers of the visible cards among `count`, in the order of their ordinals.
-pub fn visible_cards(count: u8, is_hip: bool) -> Result<Vec<u8>> {
+/// The indices of the visible GPUs among `count`, in the order of their ordinals.
+pub fn visible_gpus(count: u8, is_hip: bool) -> Result<Vec<u8>> {
     // Each level chooses from what the one before has left, by the first of its variables that is set.
     let levels: &[&[&str]] = match is_hip {
         true => &[&["ROCR_VISIBLE_DEVICES"], &["HIP_VISIBLE_DEVICES", "CUDA_VISIBLE_DEVICES"]],
         false => &[&["CUDA_VISIBLE_DEVICES"]],
     };
-    let mut cards: Vec<u8> = (0..count).collect();
+    let mut gpus: Vec<u8> = (0..count).collect();
     for names in levels {
         let Some((name, list)) = names.iter().find_map(|name| Some((name, std::env::var_os(name)?))) else { continue };
         let list = list.to_string_lossy();
-        let chosen = select(&cards, &list);
+        let chosen = select(&gpus, &list);
         if (1..chosen.len()).any(|index| chosen[..index].contains(&chosen[index])) {
             return Err(Code::InvalidDevice.because(format!("{name}={list} names a device twice")));
         } else if chosen.is_empty() {
-            let last = cards.len() - 1;
+            let last = gpus.len() - 1;
             return Err(Code::NoDevice.because(format!("{name}={list} hides every device; they are 0 to {last}")));
         }
-        cards = chosen;
+        gpus = chosen;
     }
-    Ok(cards)
+    Ok(gpus)
 }
 
-/// The cards that `list` names before its first invalid entry.
-fn select(cards: &[u8], list: &str) -> Vec<u8> {
-    list.split(',').map_while(|entry| find(cards, entry.trim())).collect()
+/// The GPUs that `list` names before its first invalid entry.
+fn select(gpus: &[u8], list: &str) -> Vec<u8> {
+    list.split(',').map_while(|entry| find(gpus, entry.trim())).collect()
 }
 
-/// An entry is an index, or as much of a UUID as tells one card from the others.
-fn find(cards: &[u8], entry: &str) -> Option<u8> {
+/// An entry is an index, or as much of a UUID as tells one GPU from the others.
+fn find(gpus: &[u8], entry: &str) -> Option<u8> {
     let Some(prefix) = entry.strip_prefix("GPU-") else {
         let digits = entry.split(|character: char| !character.is_ascii_digit()).next()?;
-        return cards.get(digits.parse::<usize>().ok()?).copied();
+        return gpus.get(digits.parse::<usize>().ok()?).copied();
     };
     let prefix = prefix.replace('-', "").to_lowercase();
     let has_prefix = |&&index: &&u8| format!("{:032x}", u128::from_be_bytes(uuid(index))).starts_with(&prefix);
-    match cards.iter().filter(has_prefix).collect::<Vec<_>>()[..] {
+    match gpus.iter().filter(has_prefix).collect::<Vec<_>>()[..] {
         [&only] => Some(only),
         _ => None,
     }

@@ -150,7 +150,7 @@ entry_points! {
     fn cudaArrayGetInfo(_, channels: Out<Channels>, extent: Out<Extent3D>, flags: Out<u32>, array: Handle) {
         let array = ARRAYS.get(array)?;
         channels.set_optional(Channels::of(array.image.texel));
-        extent.set_optional(Extent3D(array.sides));
+        extent.set_optional(Extent3D(array.dimensions));
         flags.set_optional(array.flags);
         Ok(())
     }
@@ -161,11 +161,11 @@ entry_points! {
 
     fn cuArrayGetDescriptor_v2(_, description: Out<Descriptor2D>, array: Handle) {
         let array = ARRAYS.get(array)?;
-        description.set(Descriptor2D([array.sides[0], array.sides[1]], Format::of(array.image.texel)))
+        description.set(Descriptor2D([array.dimensions[0], array.dimensions[1]], Format::of(array.image.texel)))
     }
 
     fn cuArray3DGetDescriptor_v2(_, description: Out<Descriptor3D>, array: Handle) {
         let array = ARRAYS.get(array)?;
-        description.set(Descriptor3D(array.sides, Format::of(array.image.texel), array.flags))
+        description.set(Descriptor3D(array.dimensions, Format::of(array.image.texel), array.flags))
     }
 }

@@ -1,6 +1,6 @@
 //! The device's attributes, and `cudaDeviceProp`, which holds most of them. One table gives both.
 
-use lanescope_device::card::*;
+use lanescope_device::gpu::*;
 use lanescope_device::visibility::uuid;
 use lanescope_device::{Code, Primary};
 
@@ -30,7 +30,7 @@ const fn size(attribute: u32, value: u32) -> Row {
 
 /// The largest size of a texture or surface in one dimension.
 const fn image_limit(attribute: u32) -> Row {
-    int(attribute, IMAGE_SIDE)
+    int(attribute, MAX_ARRAY_DIMENSION)
 }
 
 /// An attribute whose field CUDA 13 removed.
@@ -44,7 +44,7 @@ const fn absent(count: usize) -> Row {
 }
 
 /// The attributes in the order of `cudaDeviceProp`, from the field after `totalGlobalMem`. Any other attribute is zero.
-fn rows(card: Card, bus: u8) -> Vec<Row> {
+fn rows(gpu: Gpu, bus: u8) -> Vec<Row> {
     vec![
         size(CU_DEVICE_ATTRIBUTE_MAX_SHARED_MEMORY_PER_BLOCK, SHARED_PER_BLOCK),
         int(CU_DEVICE_ATTRIBUTE_MAX_REGISTERS_PER_BLOCK, REGISTERS_PER_MULTIPROCESSOR),
@@ -59,8 +59,8 @@ fn rows(card: Card, bus: u8) -> Vec<Row> {
         int(CU_DEVICE_ATTRIBUTE_MAX_GRID_DIM_Z, GRID_SIZE[2]),
         removed_in_13(CU_DEVICE_ATTRIBUTE_CLOCK_RATE, 1_000_000), // kHz
         size(CU_DEVICE_ATTRIBUTE_TOTAL_CONSTANT_MEMORY, CONSTANT_MEMORY),
-        int(CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MAJOR, card.architecture / 10),
-        int(CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MINOR, card.architecture % 10),
+        int(CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MAJOR, gpu.architecture / 10),
+        int(CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MINOR, gpu.architecture % 10),
         size(CU_DEVICE_ATTRIBUTE_TEXTURE_ALIGNMENT, TEXTURE_ALIGNMENT),
         size(CU_DEVICE_ATTRIBUTE_TEXTURE_PITCH_ALIGNMENT, TEXTURE_PITCH_ALIGNMENT),
         removed_in_13(CU_DEVICE_ATTRIBUTE_GPU_OVERLAP, 1),
@@ -71,14 +71,14 @@ fn rows(card: Card, bus: u8) -> Vec<Row> {
         removed_in_13(CU_DEVICE_ATTRIBUTE_COMPUTE_MODE, 0),
         image_limit(CU_DEVICE_ATTRIBUTE_MAXIMUM_TEXTURE1D_WIDTH),
         image_limit(CU_DEVICE_ATTRIBUTE_MAXIMUM_TEXTURE1D_MIPMAPPED_WIDTH),
-        removed_in_13(CU_DEVICE_ATTRIBUTE_MAXIMUM_TEXTURE1D_LINEAR_WIDTH, FLAT_TEXTURE),
+        removed_in_13(CU_DEVICE_ATTRIBUTE_MAXIMUM_TEXTURE1D_LINEAR_WIDTH, MAX_LINEAR_TEXTURE),
         image_limit(CU_DEVICE_ATTRIBUTE_MAXIMUM_TEXTURE2D_WIDTH),
         image_limit(CU_DEVICE_ATTRIBUTE_MAXIMUM_TEXTURE2D_HEIGHT),
         image_limit(CU_DEVICE_ATTRIBUTE_MAXIMUM_TEXTURE2D_MIPMAPPED_WIDTH),
         image_limit(CU_DEVICE_ATTRIBUTE_MAXIMUM_TEXTURE2D_MIPMAPPED_HEIGHT),
         image_limit(CU_DEVICE_ATTRIBUTE_MAXIMUM_TEXTURE2D_LINEAR_WIDTH),
         image_limit(CU_DEVICE_ATTRIBUTE_MAXIMUM_TEXTURE2D_LINEAR_HEIGHT),
-        int(CU_DEVICE_ATTRIBUTE_MAXIMUM_TEXTURE2D_LINEAR_PITCH, 16 * IMAGE_SIDE),
+        int(CU_DEVICE_ATTRIBUTE_MAXIMUM_TEXTURE2D_LINEAR_PITCH, 16 * MAX_ARRAY_DIMENSION),
         image_limit(CU_DEVICE_ATTRIBUTE_MAXIMUM_TEXTURE2D_GATHER_WIDTH),
         image_limit(CU_DEVICE_ATTRIBUTE_MAXIMUM_TEXTURE2D_GATHER_HEIGHT),
         image_limit(CU_DEVICE_ATTRIBUTE_MAXIMUM_TEXTURE3D_WIDTH),
@@ -122,11 +122,11 @@ fn rows(card: Card, bus: u8) -> Vec<Row> {
         int(CU_DEVICE_ATTRIBUTE_GLOBAL_MEMORY_BUS_WIDTH, 128),
         int(CU_DEVICE_ATTRIBUTE_L2_CACHE_SIZE, 4 << 20),
         int(CU_DEVICE_ATTRIBUTE_MAX_PERSISTING_L2_CACHE_SIZE, 0),
-        int(CU_DEVICE_ATTRIBUTE_MAX_THREADS_PER_MULTIPROCESSOR, card.threads),
+        int(CU_DEVICE_ATTRIBUTE_MAX_THREADS_PER_MULTIPROCESSOR, gpu.threads),
         int(CU_DEVICE_ATTRIBUTE_STREAM_PRIORITIES_SUPPORTED, 1),
         int(CU_DEVICE_ATTRIBUTE_GLOBAL_L1_CACHE_SUPPORTED, 1),
         int(CU_DEVICE_ATTRIBUTE_LOCAL_L1_CACHE_SUPPORTED, 1),
-        size(CU_DEVICE_ATTRIBUTE_MAX_SHARED_MEMORY_PER_MULTIPROCESSOR, card.shared),
+        size(CU_DEVICE_ATTRIBUTE_MAX_SHARED_MEMORY_PER_MULTIPROCESSOR, gpu.shared),
         int(CU_DEVICE_ATTRIBUTE_MAX_REGISTERS_PER_MULTIPROCESSOR, REGISTERS_PER_MULTIPROCESSOR),
         int(CU_DEVICE_ATTRIBUTE_MANAGED_MEMORY, 1),
         // isMultiGpuBoard and its group
@@ -139,12 +139,12 @@ fn rows(card: Card, bus: u8) -> Vec<Row> {
         int(CU_DEVICE_ATTRIBUTE_CAN_USE_HOST_POINTER_FOR_REGISTERED_MEM, 1),
         int(CU_DEVICE_ATTRIBUTE_COOPERATIVE_LAUNCH, 1),
         removed_in_13(CU_DEVICE_ATTRIBUTE_COOPERATIVE_MULTI_DEVICE_LAUNCH, 0),
-        size(CU_DEVICE_ATTRIBUTE_MAX_SHARED_MEMORY_PER_BLOCK_OPTIN, card.shared_per_block_opt_in()),
+        size(CU_DEVICE_ATTRIBUTE_MAX_SHARED_MEMORY_PER_BLOCK_OPTIN, gpu.shared_per_block_opt_in()),
         // the host's page tables, direct access to managed memory
         absent(2),
-        int(CU_DEVICE_ATTRIBUTE_MAX_BLOCKS_PER_MULTIPROCESSOR, card.blocks),
+        int(CU_DEVICE_ATTRIBUTE_MAX_BLOCKS_PER_MULTIPROCESSOR, gpu.blocks),
         int(CU_DEVICE_ATTRIBUTE_MAX_ACCESS_POLICY_WINDOW_SIZE, 0),
-        size(CU_DEVICE_ATTRIBUTE_RESERVED_SHARED_MEMORY_PER_BLOCK, card.reserved_shared),
+        size(CU_DEVICE_ATTRIBUTE_RESERVED_SHARED_MEMORY_PER_BLOCK, gpu.reserved_shared),
         int(CU_DEVICE_ATTRIBUTE_HOST_REGISTER_SUPPORTED, 1),
         // sparse arrays
         absent(1),
@@ -155,9 +155,9 @@ fn rows(card: Card, bus: u8) -> Vec<Row> {
         // RDMA, handles for pools, deferred mapping
         absent(5),
         int(CU_DEVICE_ATTRIBUTE_IPC_EVENT_SUPPORTED, 1),
-        int(CU_DEVICE_ATTRIBUTE_CLUSTER_LAUNCH, card.is_hopper_or_later().into()),
+        int(CU_DEVICE_ATTRIBUTE_CLUSTER_LAUNCH, gpu.is_hopper_or_later().into()),
         // The remaining attributes have no field.
-        Row { count: 0, ..int(CU_DEVICE_ATTRIBUTE_TENSOR_MAP_ACCESS_SUPPORTED, card.is_hopper_or_later().into()) },
+        Row { count: 0, ..int(CU_DEVICE_ATTRIBUTE_TENSOR_MAP_ACCESS_SUPPORTED, gpu.is_hopper_or_later().into()) },
         Row { count: 0, ..int(CU_DEVICE_ATTRIBUTE_VIRTUAL_MEMORY_MANAGEMENT_SUPPORTED, 1) },
         Row { count: 0, ..int(CU_DEVICE_ATTRIBUTE_HANDLE_TYPE_POSIX_FILE_DESCRIPTOR_SUPPORTED, 1) },
     ]
@@ -167,12 +167,12 @@ fn rows(card: Card, bus: u8) -> Vec<Row> {
 const SIZE_12: usize = 1032;
 const SIZE_13: usize = 1008;
 
-pub fn attribute(attribute: u32, card: Card, device: &Primary) -> u32 {
-    rows(card, device.index).iter().find(|row| row.attribute == attribute).map_or(0, |row| row.value)
+pub fn attribute(attribute: u32, gpu: Gpu, device: &Primary) -> u32 {
+    rows(gpu, device.index).iter().find(|row| row.attribute == attribute).map_or(0, |row| row.value)
 }
 
 /// The bytes of `cudaDeviceProp`. `overrides` can replace the value of an attribute.
-pub fn properties(card: Card, device: &Primary, is_13: bool, overrides: impl Fn(u32) -> Option<u32>) -> Vec<u8> {
+pub fn properties(gpu: Gpu, device: &Primary, is_13: bool, overrides: impl Fn(u32) -> Option<u32>) -> Vec<u8> {
     let total_memory = device.device().memory().capacity();
     let mut bytes = NAME.as_bytes().to_vec();
     bytes.resize(256, 0);
@@ -180,7 +180,7 @@ pub fn properties(card: Card, device: &Primary, is_13: bool, overrides: impl Fn(
     // The LUID and its mask are for Windows.
     bytes.extend([0; 16]);
     bytes.extend(total_memory.to_ne_bytes());
-    for row in rows(card, device.index).iter().filter(|row| !(is_13 && row.removed_in_13)) {
+    for row in rows(gpu, device.index).iter().filter(|row| !(is_13 && row.removed_in_13)) {
         bytes.resize(bytes.len().next_multiple_of(row.size), 0);
         bytes.extend(
             u64::from(overrides(row.attribute).unwrap_or(row.value)).to_le_bytes()[..row.size].repeat(row.count),
@@ -194,14 +194,14 @@ entry_points! {
     fn cuDeviceGetAttribute | cudaDeviceGetAttribute(call, value: Out<u32>, attribute: u32, device: i32) {
         let device = call.primary_of(device)?;
         Code::InvalidValue.unless((1..=LAST_ATTRIBUTE).contains(&attribute))?;
-        value.set(self::attribute(attribute, Card::current(), device))
+        value.set(self::attribute(attribute, Gpu::current(), device))
     }
 
     fn cudaGetDeviceProperties_v2(call, properties: Out<u8>, device: i32) {
-        properties.set_all(&self::properties(Card::current(), call.primary_of(device)?, false, |_| None))
+        properties.set_all(&self::properties(Gpu::current(), call.primary_of(device)?, false, |_| None))
     }
 
     fn cudaGetDeviceProperties_13(call, properties: Out<u8>, device: i32) {
-        properties.set_all(&self::properties(Card::current(), call.primary_of(device)?, true, |_| None))
+        properties.set_all(&self::properties(Gpu::current(), call.primary_of(device)?, true, |_| None))
     }
 }

@@ -1,6 +1,6 @@
 //! Contexts: the primary one, those a program creates, each thread's stack of them, and their limits.
 
-use lanescope_device::{Code, Context, Limit, Result, card};
+use lanescope_device::{Code, Context, Limit, Result, gpu};
 
 use crate::entry::ApiCall;
 use crate::graph::capture;
@@ -161,8 +161,8 @@ entry_points! {
         call, least: Out<i32>, greatest: Out<i32>,
     ) {
         call.context()?;
-        least.set_optional(card::PRIORITY_RANGE[0]);
-        greatest.set_optional(card::PRIORITY_RANGE[1]);
+        least.set_optional(gpu::PRIORITY_RANGE[0]);
+        greatest.set_optional(gpu::PRIORITY_RANGE[1]);
         Ok(())
     }
 

@@ -1,7 +1,7 @@
 //! Versions, and devices: finding, naming and resetting them.
 
 use lanescope_device::visibility::uuid;
-use lanescope_device::{Code, Settings, card};
+use lanescope_device::{Code, Settings, gpu};
 
 use super::{VERSION_12, VERSION_13};
 use crate::handles::Handle;
@@ -76,7 +76,7 @@ entry_points! {
 
     fn cuDeviceGetName | hipDeviceGetName(call, name: Out<u8>, capacity: i32, device: i32) {
         call.primary_of(device)?;
-        name.set_text(card::NAME, capacity.max(0) as usize)
+        name.set_text(gpu::NAME, capacity.max(0) as usize)
     }
 
     fn cuDeviceGetUuid | cuDeviceGetUuid_v2(call, result: Out<[u8; 16]>, device: i32) {
@@ -97,7 +97,7 @@ entry_points! {
 
     fn cuDeviceComputeCapability(call, major: Out<u32>, minor: Out<u32>, device: i32) {
         call.primary_of(device)?;
-        let architecture = card::Card::current().architecture;
+        let architecture = gpu::Gpu::current().architecture;
         major.set(architecture / 10).and(minor.set(architecture % 10))
     }
 

@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 use std::ffi::{CStr, CString};
 
 use lanescope_amd::TARGET;
-use lanescope_device::{Card, Code, Kind, Library, Primary, card};
+use lanescope_device::{Code, Gpu, Kind, Library, Primary, gpu};
 use parking_lot::Mutex;
 
 use super::module::Module;
@@ -143,7 +143,7 @@ struct BundleWrapper([u32; 2], Address);
 /// The attributes in which gfx1100 differs from the GPU that CUDA programs see.
 fn amd_attribute(cuda_attribute: u32) -> Option<u32> {
     match cuda_attribute {
-        CU_DEVICE_ATTRIBUTE_MAX_SHARED_MEMORY_PER_BLOCK => Some(card::AMD_SHARED_PER_BLOCK),
+        CU_DEVICE_ATTRIBUTE_MAX_SHARED_MEMORY_PER_BLOCK => Some(gpu::AMD_SHARED_PER_BLOCK),
         CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MAJOR => Some(11),
         CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MINOR | CU_DEVICE_ATTRIBUTE_COOPERATIVE_LAUNCH => Some(0),
         _ => None,
@@ -151,7 +151,7 @@ fn amd_attribute(cuda_attribute: u32) -> Option<u32> {
 }
 
 fn attribute(cuda_attribute: u32, device: &Primary) -> u32 {
-    amd_attribute(cuda_attribute).unwrap_or_else(|| attributes::attribute(cuda_attribute, Card::AMD, device))
+    amd_attribute(cuda_attribute).unwrap_or_else(|| attributes::attribute(cuda_attribute, Gpu::AMD, device))
 }
 
 fn put(bytes: &mut [u8], offset: usize, field: &[u8]) {
@@ -224,7 +224,7 @@ entry_points! {
 
     fn hipGetDevicePropertiesR0600(call, properties: Out<u8>, device: i32) {
         let device = call.primary_of(device)?;
-        let mut bytes = attributes::properties(Card::AMD, device, false, amd_attribute);
+        let mut bytes = attributes::properties(Gpu::AMD, device, false, amd_attribute);
         bytes.resize(PROPERTIES_6_SIZE, 0);
         put(&mut bytes, GCN_ARCH_NAME_6, TARGET.as_bytes());
         let shared = attribute(CU_DEVICE_ATTRIBUTE_MAX_SHARED_MEMORY_PER_MULTIPROCESSOR, device);
@@ -237,7 +237,7 @@ entry_points! {
     fn hipGetDeviceProperties | hipGetDevicePropertiesR0000(call, properties: Out<u8>, device: i32) {
         let device = call.primary_of(device)?;
         let mut bytes = vec![0; PROPERTIES_5_SIZE];
-        put(&mut bytes, 0, card::NAME.as_bytes());
+        put(&mut bytes, 0, gpu::NAME.as_bytes());
         put(&mut bytes, TOTAL_GLOBAL_MEM_5, &device.device().memory().capacity().to_le_bytes());
         put(&mut bytes, ARCH_5, &ARCH_FEATURES.to_le_bytes());
         put(&mut bytes, GCN_ARCH_NAME_5, TARGET.as_bytes());

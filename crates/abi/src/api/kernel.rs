@@ -3,7 +3,7 @@
 use std::ffi::c_char;
 use std::sync::Arc;
 
-use lanescope_device::{Code, Context, Kernel, Result, card};
+use lanescope_device::{Code, Context, Kernel, Result, gpu};
 
 use super::module::MODULES;
 use crate::entry::ApiCall;
@@ -54,17 +54,17 @@ fn attribute(context: &Context, kernel: Handle, attribute: u32) -> Result<i32> {
         CU_FUNC_ATTRIBUTE_NUM_REGS => resources.registers,
         // CUB chooses its launch shapes from this, so it must be the target that the running code was compiled for.
         CU_FUNC_ATTRIBUTE_PTX_VERSION => resources.target,
-        CU_FUNC_ATTRIBUTE_BINARY_VERSION => card::Card::current().architecture,
+        CU_FUNC_ATTRIBUTE_BINARY_VERSION => gpu::Gpu::current().architecture,
         CU_FUNC_ATTRIBUTE_MAX_DYNAMIC_SHARED_SIZE_BYTES => resources.max_dynamic_shared,
         CU_FUNC_ATTRIBUTE_PREFERRED_SHARED_MEMORY_CARVEOUT => {
             return Ok(resources.carveout.map_or(-1, |percent| percent as i32));
         }
-        CU_FUNC_ATTRIBUTE_CLUSTER_SIZE_MUST_BE_SET => resources.clusters.are_needed.into(),
+        CU_FUNC_ATTRIBUTE_CLUSTER_SIZE_MUST_BE_SET => resources.clusters.are_explicit.into(),
         CU_FUNC_ATTRIBUTE_REQUIRED_CLUSTER_WIDTH..=CU_FUNC_ATTRIBUTE_REQUIRED_CLUSTER_DEPTH => {
             resources.clusters.required.unwrap_or_default()
                 [(attribute - CU_FUNC_ATTRIBUTE_REQUIRED_CLUSTER_WIDTH) as usize]
         }
-        CU_FUNC_ATTRIBUTE_NON_PORTABLE_CLUSTER_SIZE_ALLOWED => resources.clusters.may_be_large.into(),
+        CU_FUNC_ATTRIBUTE_NON_PORTABLE_CLUSTER_SIZE_ALLOWED => resources.clusters.allows_non_portable_size.into(),
         CU_FUNC_ATTRIBUTE_CACHE_MODE_CA | CU_FUNC_ATTRIBUTE_CLUSTER_SCHEDULING_POLICY_PREFERENCE => 0,
         _ => return Err(Code::InvalidValue.into()),
     } as i32)
@@ -81,7 +81,7 @@ fn set_attribute(call: ApiCall, context: &Context, kernel: Handle, attribute: u3
         CU_FUNC_ATTRIBUTE_PREFERRED_SHARED_MEMORY_CARVEOUT => kernel.set_carveout(ordinal, value),
         CU_FUNC_ATTRIBUTE_REQUIRED_CLUSTER_WIDTH..=CU_FUNC_ATTRIBUTE_REQUIRED_CLUSTER_DEPTH => {
             Code::InvalidValue.unless(value >= 0).map(|()| {
-                kernel.set_cluster_side(
+                kernel.set_cluster_dimension(
                     ordinal,
                     (attribute - CU_FUNC_ATTRIBUTE_REQUIRED_CLUSTER_WIDTH) as usize,
                     value as u32,
@@ -124,8 +124,9 @@ fn best_block(
     Code::InvalidValue.unless(limit >= 0)?;
     let resources = call.context()?.resources(&*KERNELS.get(kernel)?)?;
     let shared_size = |threads| shared_size.map_or(dynamic_shared, |function| function(threads));
-    let (threads, blocks) = resources.best_block(if limit == 0 { u32::MAX } else { limit as u32 }, shared_size);
-    grid.set(blocks * card::MULTIPROCESSORS).and(block.set(threads))
+    let (threads, blocks) =
+        resources.max_potential_block_size(if limit == 0 { u32::MAX } else { limit as u32 }, shared_size);
+    grid.set(blocks * gpu::MULTIPROCESSORS).and(block.set(threads))
 }
 
 entry_points! {
@@ -251,6 +252,6 @@ entry_points! {
     fn cuOccupancyAvailableDynamicSMemPerBlock | cudaOccupancyAvailableDynamicSMemPerBlock(
         call, bytes: Out<u64>, kernel: Handle, blocks: u32, threads: u32,
     ) {
-        bytes.set(call.context()?.resources(&*KERNELS.get(kernel)?)?.spare_shared(blocks, threads)?.into())
+        bytes.set(call.context()?.resources(&*KERNELS.get(kernel)?)?.available_dynamic_shared(blocks, threads)?.into())
     }
 }

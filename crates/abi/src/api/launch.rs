@@ -1,6 +1,6 @@
 //! Launches, in each of the ways to describe one.
 
-use lanescope_device::{Code, Kernel, Portability, Result, Shape, card};
+use lanescope_device::{Code, Kernel, Portability, Result, Shape, gpu};
 
 use super::kernel::KERNELS;
 use super::stream::record;
@@ -243,8 +243,8 @@ fn cluster_occupancy(call: ApiCall, kernel: Handle, Request { shape, portability
     let resources = call.context()?.resources(&KERNELS.get(kernel)?.with_portability(portability))?;
     let shape = shape.resolve(&resources);
     let volume = |dimensions| lanescope_device::volume(dimensions).max(1);
-    let blocks = resources.resident_blocks(volume(shape.block), shape.dynamic_shared) * card::MULTIPROCESSORS;
-    let max_size = if resources.card.is_hopper_or_later() { resources.clusters.most_blocks() } else { 1 };
+    let blocks = resources.resident_blocks(volume(shape.block), shape.dynamic_shared) * gpu::MULTIPROCESSORS;
+    let max_size = if resources.gpu.is_hopper_or_later() { resources.clusters.max_blocks() } else { 1 };
     let size = shape.cluster.map_or(1, volume);
     Code::InvalidClusterSize.unless(size <= max_size)?;
     Ok((blocks / size, resources.clusters.required.map_or(max_size, volume).min(blocks)))

@@ -5,7 +5,7 @@ use std::fs::File;
 use std::os::fd::IntoRawFd;
 use std::sync::Arc;
 
-use lanescope_device::{Code, Event, GRANULARITY, Kind, Physical, Protection, Result, Ticket};
+use lanescope_device::{Code, Event, GRANULARITY, IpcHandle, Kind, Physical, Protection, Result};
 use parking_lot::Mutex;
 
 use crate::entry::ApiCall;
@@ -182,12 +182,12 @@ entry_points! {
         handle.set_with(|| Ok(retain(Physical::imported(file, size, call.ordinal()?))))
     }
 
-    fn cuIpcGetMemHandle | cudaIpcGetMemHandle(call, ipc_handle: Out<Ticket>, address: u64) {
+    fn cuIpcGetMemHandle | cudaIpcGetMemHandle(call, ipc_handle: Out<IpcHandle>, address: u64) {
         ipc_handle.set_with(|| call.context()?.export(address))
     }
 
     fn cuIpcOpenMemHandle | cuIpcOpenMemHandle_v2 | cudaIpcOpenMemHandle(
-        call, address: Out<u64>, ipc_handle: Ticket, flags: u32,
+        call, address: Out<u64>, ipc_handle: IpcHandle, flags: u32,
     ) {
         Code::InvalidValue.unless(flags <= CU_IPC_MEM_LAZY_ENABLE_PEER_ACCESS)?;
         address.set_with(|| call.context()?.import(ipc_handle))
@@ -198,11 +198,11 @@ entry_points! {
         call.context()?.free(address, &[Kind::Mapped])
     }
 
-    fn cuIpcGetEventHandle | cudaIpcGetEventHandle(call, ipc_handle: Out<Ticket>, event: Handle) {
-        ipc_handle.set(call.event(event)?.ticket()?)
+    fn cuIpcGetEventHandle | cudaIpcGetEventHandle(call, ipc_handle: Out<IpcHandle>, event: Handle) {
+        ipc_handle.set(call.event(event)?.ipc_handle()?)
     }
 
-    fn cuIpcOpenEventHandle | cudaIpcOpenEventHandle(call, event: Out<Handle>, ipc_handle: Ticket) {
+    fn cuIpcOpenEventHandle | cudaIpcOpenEventHandle(call, event: Out<Handle>, ipc_handle: IpcHandle) {
         event.set_with(|| Ok(EVENTS.add(Event::shared(call.context()?, Some(ipc_handle))?)))
     }
 }

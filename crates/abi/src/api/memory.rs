@@ -1,6 +1,6 @@
 //! Allocating and freeing.
 
-use lanescope_device::{Code, Kind, Region, Result, card};
+use lanescope_device::{Code, Kind, Region, Result, gpu};
 
 use super::volume::Extent3D;
 use crate::entry::ApiCall;
@@ -20,7 +20,7 @@ pub fn allocate(call: ApiCall, pointer: Out<u64>, size: u64, kind: Kind) -> Resu
 }
 
 fn allocate_pitched(call: ApiCall, pointer: Out<u64>, pitch: Out<u64>, width: u64, rows: u64) -> Result<()> {
-    let rounded = width.checked_next_multiple_of(card::PITCH_ALIGNMENT).ok_or(Code::OutOfMemory)?;
+    let rounded = width.checked_next_multiple_of(gpu::PITCH_ALIGNMENT).ok_or(Code::OutOfMemory)?;
     pitch.set(rounded)?;
     allocate(call, pointer, rounded.saturating_mul(rows), Kind::Device)
 }

@@ -3,7 +3,7 @@
 use std::ops::RangeInclusive;
 use std::sync::{Arc, LazyLock};
 
-use lanescope_device::{Code, GraphAllocation, Pool, Result, Stream, card};
+use lanescope_device::{Code, GraphAllocation, Pool, Result, Stream, gpu};
 use parking_lot::Mutex;
 
 use super::mapping::{Access, Location, access_flags, accesses};
@@ -18,7 +18,7 @@ const REUSE_POLICIES: RangeInclusive<u32> =
 
 static POOLS: Table<Entry> = Table::new(Code::InvalidValue);
 /// For each device, its default pool and its current one.
-static DEVICE_POOLS: LazyLock<Mutex<[[Handle; 2]; card::MOST as usize]>> =
+static DEVICE_POOLS: LazyLock<Mutex<[[Handle; 2]; gpu::MAX_DEVICES as usize]>> =
     LazyLock::new(|| Mutex::new(std::array::from_fn(|ordinal| [add(Pool::new(ordinal as i32, None)); 2])));
 
 struct Entry {

@@ -1,7 +1,7 @@
 //! Texture and surface objects.
 
 use lanescope_device::texture::{Image, Sampler, Texel, Texture};
-use lanescope_device::{Array, Code, Result, card};
+use lanescope_device::{Array, Code, Result, gpu};
 
 use super::array::{ARRAYS, Channels, Format, MIPMAPS};
 use crate::entry::ApiCall;
@@ -43,9 +43,9 @@ impl<T> Resource<T> {
         let texel_size = u64::from(texel.size());
         let (width, height, pitch) =
             if kind == CU_RESOURCE_TYPE_LINEAR { (width / texel_size, 1, width) } else { (width, height, pitch) };
-        let fits = width.max(height) <= card::FLAT_TEXTURE.into() && width * texel_size <= pitch;
-        let is_aligned = address.is_multiple_of(card::TEXTURE_ALIGNMENT.into())
-            && (kind == CU_RESOURCE_TYPE_LINEAR || pitch.is_multiple_of(card::TEXTURE_PITCH_ALIGNMENT.into()));
+        let fits = width.max(height) <= gpu::MAX_LINEAR_TEXTURE.into() && width * texel_size <= pitch;
+        let is_aligned = address.is_multiple_of(gpu::TEXTURE_ALIGNMENT.into())
+            && (kind == CU_RESOURCE_TYPE_LINEAR || pitch.is_multiple_of(gpu::TEXTURE_PITCH_ALIGNMENT.into()));
         if !is_aligned {
             return Err(
                 Code::InvalidValue.because("a texture must start at a multiple of 512 bytes, and its rows of 32")

@@ -102,7 +102,7 @@ impl LaunchChecker {
 
     /// Serialises checked launches, which would contend for the shadow memory. Hold the guard while the launch runs.
     /// A kernel that polls takes no lock: it may be waiting for another launch, and would deadlock.
-    pub fn take_stage(&self) -> Option<MutexGuard<'_, ()>> {
+    pub fn lock_launches(&self) -> Option<MutexGuard<'_, ()>> {
         (!self.plan.polls).then(|| self.checker.launch_lock.lock())
     }
 

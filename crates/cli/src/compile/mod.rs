@@ -10,7 +10,7 @@ use std::{env, fs};
 
 use anyhow::{Context, Result, ensure};
 use clap::Args;
-use lanescope_device::Card;
+use lanescope_device::Gpu;
 use lanescope_instrument::Request;
 
 use crate::cache::{self, hash};
@@ -68,12 +68,12 @@ impl Compile {
     }
 
     /// The executable built from `source`.
-    pub fn executable(&self, source: &Path, card: Option<Card>) -> Result<PathBuf> {
+    pub fn executable(&self, source: &Path, gpu: Option<Gpu>) -> Result<PathBuf> {
         let real_source = source.canonicalize().with_context(|| format!("cannot read {}", source.display()))?;
         let is_hip = has_extension(source, "hip");
         let (compilers, mut flags) = match is_hip {
             true => (hip::candidates(), hip::flags(self.debug)?),
-            false => (vec![toolkit::nvcc(self.fetch_toolkit)?], self.nvcc_flags(&real_source, card)),
+            false => (vec![toolkit::nvcc(self.fetch_toolkit)?], self.nvcc_flags(&real_source, gpu)),
         };
         for (flag, values) in [("-I", &self.include), ("-D", &self.define)] {
             flags.extend(values.iter().flat_map(|value| [flag.into(), value.clone()]));
@@ -120,13 +120,13 @@ impl Compile {
         Ok(build.join(name))
     }
 
-    fn nvcc_flags(&self, source: &Path, card: Option<Card>) -> Vec<OsString> {
-        let card = card.unwrap_or_else(Card::current);
+    fn nvcc_flags(&self, source: &Path, gpu: Option<Gpu>) -> Vec<OsString> {
+        let gpu = gpu.unwrap_or_else(Gpu::current);
         let mut flags = vec![OsString::from(if self.debug { "-G" } else { "-lineinfo" })];
         let targets = ["-arch", "-gencode", "--gpu-architecture", "--generate-code"];
         if !self.nvcc.iter().any(|word| targets.iter().any(|flag| word.as_bytes().starts_with(flag.as_bytes()))) {
-            let exact = if card.is_hopper_or_later() { "a" } else { "" };
-            let target = format!("{}{exact}", card.architecture);
+            let exact = if gpu.is_hopper_or_later() { "a" } else { "" };
+            let target = format!("{}{exact}", gpu.architecture);
             flags.extend(["-arch", "-code"].map(|flag| format!("{flag}=compute_{target}").into()));
             // The PTX is what runs, but only machine code says how many registers a kernel needs. ptxas cannot read the
             // line information of a file with a quote in its path.

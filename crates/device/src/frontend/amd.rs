@@ -12,7 +12,7 @@ use lanescope_print::{Decoder, Detail, Record, Sink};
 use super::hostcall::{HostcallBuffer, allocate_unchecked, damaged_packet};
 use crate::code_module::{CodeModule, HostCallResult, Lowered, VariableLocation};
 use crate::settings::ProcessSettings;
-use crate::{Card, Code, Context, Device, Error, Library, Limit, Result, Shape, card};
+use crate::{Code, Context, Device, Error, Gpu, Library, Limit, Result, Shape, gpu};
 
 /// A printf buffer starts with two 32-bit words: the bytes used, and the capacity.
 const PRINTF_HEADER_SIZE: u64 = 8;
@@ -97,9 +97,9 @@ impl CodeModule for AmdModule {
         Ok(Lowered {
             code: lowered.kernel,
             needs_whole_warps: lowered.is_lockstep,
-            target: Card::AMD.architecture,
-            card: Card::AMD,
-            shared_limit: card::AMD_SHARED_PER_BLOCK,
+            target: Gpu::AMD.architecture,
+            gpu: Gpu::AMD,
+            shared_limit: gpu::AMD_SHARED_PER_BLOCK,
             max_registers: None,
             blocks_are_clusters: false,
             usage: None,
@@ -117,7 +117,7 @@ impl CodeModule for AmdModule {
         let kernel = self.descriptor(kernel)?;
         let hostcall_buffer = if kernel.takes_hostcall_buffer() { hostcall_buffer(device)?.address() } else { 0 };
         let allocate = || {
-            let capacity = context.settle(Limit::PrintfBuffer).min(u32::MAX.into());
+            let capacity = context.freeze_limit(Limit::PrintfBuffer).min(u32::MAX.into());
             allocate_unchecked(&device.memory, PRINTF_HEADER_SIZE + capacity, "printf buffer", [(0, capacity << 32)])
         };
         let prints = kernel.takes_printf_buffer() && self.formats.iter().next().is_some();

@@ -13,7 +13,7 @@ use parking_lot::Mutex;
 use super::{logging, usage};
 use crate::code_module::{CodeModule, Lowered, Usage, VariableLocation};
 use crate::settings::ProcessSettings;
-use crate::{Card, Code, Context, Error, Library, Result, card, nested};
+use crate::{Code, Context, Error, Gpu, Library, Result, gpu, nested};
 
 struct PtxModule {
     module: Module,
@@ -39,7 +39,7 @@ impl PtxModule {
     fn parse(ptx: String, image: &[u8], settings: &'static ProcessSettings) -> Result<Self> {
         let module = Module::parse(logging::instrument(ptx, settings)?).map_err(invalid_ptx)?;
         let target = module.target().map_or(0, |target| target.sm);
-        let usage = usage::of_kernels(image, target, Card::for_code(target, settings.chosen_card));
+        let usage = usage::of_kernels(image, target, Gpu::for_code(target, settings.chosen_gpu));
         Ok(Self { module, settings, usage, managed: Mutex::default() })
     }
 }
@@ -96,22 +96,22 @@ impl CodeModule for PtxModule {
 
     fn lower(&self, kernel: &str, variables: &[Arc<Allocation>], mode: Mode) -> Result<Lowered> {
         let module = &self.module;
-        let chosen = self.settings.chosen_card;
-        let target = module.target().map_or(self.settings.card().architecture, |target| target.sm);
-        let card = Card::for_code(target, chosen);
-        if let Some(target) = module.target().filter(|target| chosen.is_some() && !target.runs_on(card.architecture)) {
-            let reason = format!("`{}` was compiled for {target}, and the device is {card}", demangle(kernel));
+        let chosen = self.settings.chosen_gpu;
+        let target = module.target().map_or(self.settings.gpu().architecture, |target| target.sm);
+        let gpu = Gpu::for_code(target, chosen);
+        if let Some(target) = module.target().filter(|target| chosen.is_some() && !target.runs_on(gpu.architecture)) {
+            let reason = format!("`{}` was compiled for {target}, and the device is {gpu}", demangle(kernel));
             return Err(Error { is_limitation: false, ..Code::NoKernelImage.because(reason) });
         }
-        let code = module.lower(kernel, &addresses(variables), mode, card.architecture).map_err(invalid_ptx)?;
+        let code = module.lower(kernel, &addresses(variables), mode, gpu.architecture).map_err(invalid_ptx)?;
         let function = module.ptx().function(kernel);
         let directive = |directive| function.and_then(|function| function.directive(directive));
         Ok(Lowered {
             code,
             needs_whole_warps: false,
             target,
-            card,
-            shared_limit: card::SHARED_PER_BLOCK,
+            gpu,
+            shared_limit: gpu::SHARED_PER_BLOCK,
             max_registers: directive(Directive::Maxnreg).and_then(<[u32]>::first).copied(),
             blocks_are_clusters: directive(Directive::Blocksareclusters).is_some(),
             usage: self.usage.get(kernel).copied(),
@@ -125,7 +125,7 @@ fn addresses(variables: &[Arc<Allocation>]) -> Vec<u64> {
 
 /// The PTX in a fatbin, a cubin or a text.
 pub fn ptx_of(image: &[u8]) -> Result<String> {
-    join(lanescope_cubin::best_ptx(image, Card::current().architecture)?)
+    join(lanescope_cubin::best_ptx(image, Gpu::current().architecture)?)
 }
 
 /// Links the PTX texts of one image, unless there is only one.
@@ -136,7 +136,7 @@ pub fn join(texts: Vec<String>) -> Result<String> {
 /// The PTX of each fatbin in an object or an archive.
 pub fn ptx_in(file: &[u8]) -> Result<Vec<String>> {
     let all: Vec<_> =
-        lanescope_cubin::runnable_ptx(file, Card::current().architecture).collect::<std::result::Result<_, _>>()?;
+        lanescope_cubin::runnable_ptx(file, Gpu::current().architecture).collect::<std::result::Result<_, _>>()?;
     if all.is_empty() { Err(lanescope_cubin::Error::NoPtx.into()) } else { Ok(all.concat()) }
 }
 

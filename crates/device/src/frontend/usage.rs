@@ -5,7 +5,7 @@ use std::collections::HashMap;
 use lanescope_cubin::elf::{Cubin, Section};
 use lanescope_cubin::{EntryKind, Fatbin, Format};
 
-use crate::Card;
+use crate::Gpu;
 use crate::code_module::Usage;
 
 /// `EIATTR_*`
@@ -17,11 +17,11 @@ const SIZED: u8 = 4;
 /// In a cubin that has the section `.nv.shared.reserved.0`, each kernel's shared memory starts with the system's.
 const RESERVED_SHARED: u64 = 1 << 10;
 
-/// By the name of the kernel. `image` holds PTX for `ptx_target`, which is going to run as `card`.
+/// Each kernel's usage, by its name. `image` holds PTX for `ptx_target`, which is going to run on `gpu`.
 ///
-/// It is empty if the image has no cubin that can be read. The PTX runs all the same.
-pub fn of_kernels(image: &[u8], ptx_target: u32, card: Card) -> HashMap<String, Usage> {
-    best_cubin(image, ptx_target, card.architecture).map(|cubin| read(&cubin)).unwrap_or_default()
+/// The map is empty if the image has no cubin that can be read. The PTX runs all the same.
+pub fn of_kernels(image: &[u8], ptx_target: u32, gpu: Gpu) -> HashMap<String, Usage> {
+    best_cubin(image, ptx_target, gpu.architecture).map(|cubin| read(&cubin)).unwrap_or_default()
 }
 
 /// The cubin that a device of this `architecture` would run, or else the nearest.
@@ -50,7 +50,8 @@ fn records(section: &Section) -> impl Iterator<Item = (u8, &[u8])> {
 }
 
 fn read(cubin: &Cubin) -> HashMap<String, Usage> {
-    let sections: HashMap<&[u8], &Section> = cubin.sections.iter().map(|it| (cubin.section_name(it), it)).collect();
+    let sections: HashMap<&[u8], &Section> =
+        cubin.sections.iter().map(|section| (cubin.section_name(section), section)).collect();
     let section = |prefix: &str, name: &[u8]| sections.get(&[prefix.as_bytes(), name].concat()[..]).copied();
     // The records of the whole file each hold a symbol's index and a number.
     let numbers = |wanted: u8| -> HashMap<usize, u32> {
@@ -75,7 +76,8 @@ fn read(cubin: &Cubin) -> HashMap<String, Usage> {
         let usage = Usage {
             registers,
             local: stack_sizes.get(&symbol).copied().filter(|&size| size != u32::MAX),
-            shared: section(".nv.shared.", name).map_or(0, |it| it.present_size().saturating_sub(reserved) as u32),
+            shared: section(".nv.shared.", name)
+                .map_or(0, |shared| shared.present_size().saturating_sub(reserved) as u32),
             barriers: barriers.and_then(|(_, value)| value.first()).map_or(old_barriers, |&count| count.into()),
         };
         Some((String::from_utf8_lossy(name).into_owned(), usage))
