@@ -6,14 +6,12 @@ use std::path::Path;
 use std::process::Command;
 
 const CONSTANTS: &str = include_str!("../../abi/src/sys.rs");
+/// `fatbinary_section.h` has no include guard, and nvcc's own stub includes it again.
+const CUDA_INCLUDES: &str = "#include <cuda.h>\nnamespace fatbin {\n#include <fatbinary_section.h>\n}";
 
-/// Builds and runs the program `name`, which prints each of `constants` whose value in `headers` differs.
-fn differences(name: &str, headers: &[&str], constants: &[(&str, &str)]) -> String {
-    let mut source = String::new();
-    for header in headers {
-        writeln!(source, "#include <{header}>").unwrap();
-    }
-    source += "#include <stdio.h>\nint main() {\n";
+/// Builds and runs the program `name`, which prints each of `constants` whose value after `includes` differs.
+fn differences(name: &str, includes: &str, constants: &[(&str, &str)]) -> String {
+    let mut source = format!("{includes}\n#include <stdio.h>\nint main() {{\n");
     for (constant, value) in constants {
         let value = value.replace('_', "");
         writeln!(source, "if ((long long)({constant}) != {value}) puts(\"{constant} is not {value}\");").unwrap();
@@ -36,6 +34,6 @@ fn constants_agree_with_the_headers() {
     });
     let (hip, cuda): (Vec<_>, Vec<_>) = constants.partition(|(name, _)| name.to_lowercase().starts_with("hip"));
     assert!(cuda.len() > 200 && hip.len() > 40, "{} and {}", cuda.len(), hip.len());
-    assert_eq!(differences("abi_constants.cu", &["cuda.h", "driver_types.h", "fatbinary_section.h"], &cuda), "");
-    assert_eq!(differences("abi_constants.hip", &["hip/hip_runtime_api.h"], &hip), "");
+    assert_eq!(differences("abi_constants.cu", CUDA_INCLUDES, &cuda), "");
+    assert_eq!(differences("abi_constants.hip", "#include <hip/hip_runtime_api.h>", &hip), "");
 }
