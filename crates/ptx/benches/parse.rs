@@ -44,7 +44,7 @@ fn measure(file: &str, megabytes: usize) {
         let time = start.elapsed();
         assert!(!module.has_errors());
         best = best.min(time);
-        spent = spent + time;
+        spent += time;
         peak.get_or_insert_with(|| peak_bytes() - before);
         text = module.into_text();
     }

@@ -35,7 +35,7 @@ pub enum DiagnosticKind {
 pub struct Diagnostic {
     /// Error or warning.
     pub severity: Severity,
-    /// The stage that found it.
+    /// The stage that found the problem.
     pub kind: DiagnosticKind,
     /// The text at fault.
     pub span: Span,
@@ -45,7 +45,7 @@ pub struct Diagnostic {
     pub column: u32,
     /// What is wrong.
     pub message: String,
-    /// What might put it right.
+    /// A suggested fix.
     pub help: Option<String>,
 }
 

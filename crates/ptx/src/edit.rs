@@ -9,7 +9,7 @@ const STEM: &str = "fresh";
 
 /// Something in a module that an edit can refer to: an instruction, a statement, a function or any [`Span`].
 pub trait Anchor {
-    /// Where it is.
+    /// The span of the anchor's text.
     fn anchor(self) -> Span;
 }
 
@@ -40,7 +40,7 @@ impl Anchor for Function<'_> {
 /// The error for two edits that change the same text.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Overlap {
-    /// The line of the original text on which they meet.
+    /// The line of the original text on which the edits overlap.
     pub line: u32,
 }
 
@@ -54,7 +54,7 @@ impl std::error::Error for Overlap {}
 
 /// The order of splices that start at the same place.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
-enum Order {
+enum SpliceOrder {
     Declaration,
     After,
     Before,
@@ -104,9 +104,9 @@ enum Order {
 #[derive(Debug)]
 pub struct Editor<'m> {
     module: &'m Module,
-    splices: Vec<(Span, Order, String)>,
+    splices: Vec<(Span, SpliceOrder, String)>,
     newline: &'static str,
-    /// A string that occurs nowhere in the text.
+    /// The prefix of fresh names, which occurs nowhere in the module's text.
     prefix: String,
     names_made: usize,
 }
@@ -128,13 +128,13 @@ impl<'m> Editor<'m> {
         let span = anchor.anchor();
         let (at, lead) = self.line_start(span).map_or((span.start, self.newline), |start| (start, ""));
         let text = lead.to_owned() + &self.lines(self.indentation(span), statements);
-        self.splices.push((Span::at(at), Order::Before, text));
+        self.splices.push((Span::at(at), SpliceOrder::Before, text));
     }
 
     /// Inserts statements after `anchor`, and after any comment that ends its line.
     pub fn insert_after(&mut self, anchor: impl Anchor, statements: impl Display) {
         let span = anchor.anchor();
-        self.after(span, self.indentation(span), Order::After, statements);
+        self.after(span, self.indentation(span), SpliceOrder::After, statements);
     }
 
     /// Replaces `anchor` with other text. With [`Operands::span`](crate::Operands::span) it replaces one operand.
@@ -147,14 +147,14 @@ impl<'m> Editor<'m> {
         if replacement.lines().last().is_some_and(|last| last.contains("//")) && self.next_line(span, true).is_none() {
             text += self.newline;
         }
-        self.splices.push((span, Order::Replacement, text));
+        self.splices.push((span, SpliceOrder::Replacement, text));
     }
 
     /// Removes `anchor`, and its line too if nothing else is on it.
     pub fn remove(&mut self, anchor: impl Anchor) {
         let span = anchor.anchor();
         let line = self.line_start(span).zip(self.next_line(span, false)).map(|(start, end)| Span { start, end });
-        self.splices.push((line.unwrap_or(span), Order::Replacement, String::new()));
+        self.splices.push((line.unwrap_or(span), SpliceOrder::Replacement, String::new()));
     }
 
     /// Adds declarations to the module, directly after its header, where every function can see them.
@@ -166,8 +166,8 @@ impl<'m> Editor<'m> {
             )
         };
         match self.module.statements().take_while(is_header).last() {
-            Some(header) => self.after(header.span(), "", Order::Declaration, declarations),
-            None => self.splices.push((Span::at(0), Order::Declaration, self.lines("", declarations))),
+            Some(header) => self.after(header.span(), "", SpliceOrder::Declaration, declarations),
+            None => self.splices.push((Span::at(0), SpliceOrder::Declaration, self.lines("", declarations))),
         }
     }
 
@@ -178,7 +178,7 @@ impl<'m> Editor<'m> {
     pub fn declare_in(&mut self, function: Function<'m>, declarations: impl Display) {
         let (brace, _) = function.node.body.expect("the function has a body");
         let indentation = function.body().next().map_or("\t", |first| self.indentation(first.span()));
-        self.after(brace, indentation, Order::Declaration, declarations);
+        self.after(brace, indentation, SpliceOrder::Declaration, declarations);
     }
 
     /// Declares a register that nothing else uses, and returns its name.
@@ -215,7 +215,7 @@ impl<'m> Editor<'m> {
         Ok(Module::new(new + &old[copied..], self.module.tree.mode))
     }
 
-    fn after(&mut self, span: Span, indentation: &str, order: Order, statements: impl Display) {
+    fn after(&mut self, span: Span, indentation: &str, order: SpliceOrder, statements: impl Display) {
         let (at, lead) = self.next_line(span, true).map_or((span.end, self.newline), |start| (start, ""));
         self.splices.push((Span::at(at), order, lead.to_owned() + &self.lines(indentation, statements)));
     }
@@ -234,7 +234,7 @@ impl<'m> Editor<'m> {
         (before.is_empty() || before.ends_with('\n')).then_some(before.len() as u32)
     }
 
-    /// The start of the next line, if `span` is the last thing on its own.
+    /// The start of the next line, if nothing follows `span` on its line. With `past_comment`, a `//` comment may.
     fn next_line(&self, span: Span, past_comment: bool) -> Option<u32> {
         let text = self.module.text();
         let rest = text[span.end as usize..].trim_start_matches([' ', '\t', '\r']);

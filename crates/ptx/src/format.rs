@@ -126,7 +126,7 @@ impl Printer<'_> {
         }
     }
 
-    /// A directive with braces, whose contents are lines that start with a dotted word or a label.
+    /// Prints a directive with braces, whose contents are lines that start with a dotted word or a label.
     fn block(&mut self, span: Span) {
         let mut depth = self.depth;
         let text = self.text;

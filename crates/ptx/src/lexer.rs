@@ -30,9 +30,9 @@ pub enum TokenKind {
 /// A token and its place in the text.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Token {
-    /// What it is.
+    /// The token's kind.
     pub kind: TokenKind,
-    /// Where it is.
+    /// The token's place in the text.
     pub span: Span,
 }
 
@@ -87,7 +87,7 @@ impl<'s> Lexer<'s> {
         self.at = offset as usize;
     }
 
-    /// Passes the qualifiers that directly follow the last token, without splitting them, and returns their end.
+    /// Skips the qualifiers that directly follow the last token, without splitting them, and returns their end.
     #[inline]
     pub(crate) fn skip_qualifiers(&mut self) -> u32 {
         if self.byte(self.at) == b'.' {
@@ -173,7 +173,8 @@ impl<'s> Lexer<'s> {
         }
     }
 
-    /// ptxas knows no escapes, but compilers write `\"` for a quote in a path. The last on a line ends the string anyway.
+    /// Lexes a string. ptxas knows no escapes, but compilers write `\"` for a quote in a path. The last quote on a line
+    /// ends the string even if it is escaped.
     fn string(&self, start: usize) -> (TokenKind, usize) {
         let marks = memchr::memchr2_iter(b'"', b'\n', &self.bytes[start + 1..]).map(|offset| start + 1 + offset);
         let mut end = None;

@@ -58,7 +58,8 @@ impl Generator {
         &items[self.rng.usize(..items.len())]
     }
 
-    /// An instruction that some version and target allow; three times in four, those of [`Self::header`].
+    /// Generates an instruction that some version and target allow. Three times in four, [`Self::header`] must allow
+    /// it.
     pub fn legal(&mut self) -> Sample {
         let (version, target) = if self.rng.u32(..4) == 0 { (None, None) } else { self.header };
         loop {
@@ -66,7 +67,7 @@ impl Generator {
             let sample = self.instance(opcode, form);
             let mut requirements: Vec<_> = form.requirements.iter().map(|requirement| &**requirement).collect();
             form.place(&sample.modifiers, |choice| requirements.extend(&choice.requirement));
-            if requirements.iter().all(|requirement| requirement.obstacle(version, target).is_none()) {
+            if requirements.iter().all(|requirement| requirement.unmet_reason(version, target).is_none()) {
                 return sample;
             }
         }
@@ -83,12 +84,17 @@ impl Generator {
         (opcode, self.pick(opcode.forms()))
     }
 
-    /// For each form that current PTX has, each modifier among the first choices of the others, and among the last.
+    /// Generates samples for each form of `opcode` that has not been removed from PTX. Each choice of each slot appears
+    /// twice: with the first choices of the other required slots, and with their last.
     pub fn cover(&mut self, opcode: Opcode) -> Vec<Vec<Sample>> {
-        let current = opcode.forms().iter().filter(|form| form.requirements.iter().all(|it| !it.removed));
+        let current =
+            opcode.forms().iter().filter(|form| form.requirements.iter().all(|requirement| !requirement.removed));
         let samples = |form: &Form| {
-            let choices =
-                form.slots.iter().enumerate().flat_map(|(at, slot)| (0..slot.choices.len()).map(move |it| (at, it)));
+            let choices = form
+                .slots
+                .iter()
+                .enumerate()
+                .flat_map(|(at, slot)| (0..slot.choices.len()).map(move |choice| (at, choice)));
             let with = |((varied, choice), is_last): ((usize, usize), bool)| {
                 let present = form.slots.iter().enumerate().filter(|(at, slot)| *at == varied || !slot.optional);
                 let modifiers = present.map(|(at, slot)| {
@@ -118,7 +124,7 @@ impl Generator {
         let mnemonic = Mnemonic::decode(sample.to_string().trim_end_matches([' ', ';']));
         sample.operands = form.operands.iter().map(|spec| self.operand(&mnemonic, spec)).collect();
         match opcode {
-            // The one function takes an argument and gives a result.
+            // The only function in `module_around` has one argument and one result.
             Opcode::Call => {
                 let direct = form.operands.iter().any(|spec| matches!(**spec, Spec::Symbol(Role::Function)));
                 let call = if direct { "(%b32_0), function, (%b32_1)" } else { "(%b32_0), %b64_0, (%b32_1), callees" };

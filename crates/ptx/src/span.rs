@@ -45,13 +45,13 @@ impl Index<Span> for str {
 
 /// A run of consecutive entries in one of a module's arenas.
 #[derive(Debug)]
-pub(crate) struct Run<T> {
+pub(crate) struct ArenaRange<T> {
     start: u32,
     end: u32,
     of: std::marker::PhantomData<fn() -> T>,
 }
 
-impl<T> Run<T> {
+impl<T> ArenaRange<T> {
     /// Everything that `arena` gained since it had `start` entries.
     pub fn since(start: usize, arena: &[T]) -> Self {
         Self { start: start as u32, end: arena.len() as u32, of: std::marker::PhantomData }
@@ -66,16 +66,16 @@ impl<T> Run<T> {
     }
 }
 
-impl<T> Default for Run<T> {
+impl<T> Default for ArenaRange<T> {
     fn default() -> Self {
         Self::since(0, &[])
     }
 }
 
-impl<T> Clone for Run<T> {
+impl<T> Clone for ArenaRange<T> {
     fn clone(&self) -> Self {
         *self
     }
 }
 
-impl<T> Copy for Run<T> {}
+impl<T> Copy for ArenaRange<T> {}

@@ -14,7 +14,7 @@ pub struct Usage {
     pub registers: BTreeMap<Type, u64>,
     /// The bytes of shared memory, with padding, in the kernel and all that it calls or refers to.
     pub shared_bytes: u64,
-    /// Whether it also uses shared memory whose size is given at launch.
+    /// Whether the kernel also uses dynamic shared memory, whose size is given at launch.
     pub dynamic_shared: bool,
 }
 

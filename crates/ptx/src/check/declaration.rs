@@ -1,4 +1,4 @@
-//! Variables, functions and their directives.
+//! Checks the declarations of variables and functions, and their directives.
 
 use rustc_hash::FxHashSet;
 
@@ -15,7 +15,7 @@ impl<'m> Checker<'m> {
             }
             _ => self.declare(variable.span(), Symbol::Variable(variable)),
         }
-        self.report(self.well_formed(variable, is_parameter));
+        self.report(self.check_declaration(variable, is_parameter));
         for relocation in variable.initializer().into_iter().flat_map(|data| &data.node.relocations) {
             let span = relocation.symbol;
             let name = &self.module.text()[relocation.symbol];
@@ -35,7 +35,7 @@ impl<'m> Checker<'m> {
         }
     }
 
-    fn well_formed(&self, variable: Variable<'m>, is_parameter: bool) -> Result {
+    fn check_declaration(&self, variable: Variable<'m>, is_parameter: bool) -> Result {
         use Space::{Const, Global, Local, Param, Reg};
         let span = variable.span();
         let space = variable.space();
@@ -67,10 +67,10 @@ impl<'m> Checker<'m> {
             _ if linkage == Linkage::Common && space != Global => "is .common, so it must be in .global",
             _ if variable.is_managed() && space != Global => "is .managed, so it must be in .global",
             _ if variable.is_hidden() && !in_kernel => "is .hidden, so it must be a kernel's parameter",
-            _ if variable.is_hidden() => return self.needs(span, "`.hidden`", "8.8"),
-            _ if ty == Type::B128 => return self.needs(span, "`.b128`", "8.3/70"),
-            _ if linkage == Linkage::Common => return self.needs(span, "`.common`", "5.0/20"),
-            _ if variable.is_managed() => return self.needs(span, "`.managed`", "4.0/30"),
+            _ if variable.is_hidden() => return self.require_notation(span, "`.hidden`", "8.8"),
+            _ if ty == Type::B128 => return self.require_notation(span, "`.b128`", "8.3/70"),
+            _ if linkage == Linkage::Common => return self.require_notation(span, "`.common`", "5.0/20"),
+            _ if variable.is_managed() => return self.require_notation(span, "`.managed`", "4.0/30"),
             _ => return Ok(()),
         };
         error(span, format!("{} {problem}", quoted(variable.name())))
@@ -121,7 +121,7 @@ impl<'m> Checker<'m> {
             if !(most_values.min(1)..=most_values).contains(&values.len()) {
                 return error(*span, format!("`{directive}` cannot take {} numbers", values.len()));
             }
-            self.needs(*span, &format!("`{directive}`"), requirement)?;
+            self.require_notation(*span, &format!("`{directive}`"), requirement)?;
         }
         for [a, b] in
             [[Directive::Maxntid, Directive::Reqntid], [Directive::Maxclusterrank, Directive::Reqnctapercluster]]
@@ -143,7 +143,7 @@ impl<'m> Checker<'m> {
         if alias.has_body() || !same_signature(alias, function) {
             return error(span, "an alias must have no body, and the same parameters as its function");
         }
-        self.needs(span, "`.alias`", "6.3/30")
+        self.require_notation(span, "`.alias`", "6.3/30")
     }
 
     pub(super) fn undefined_functions(&mut self) {
@@ -151,7 +151,7 @@ impl<'m> Checker<'m> {
         let definitions = module.functions().filter(|function| function.has_body()).map(Function::name);
         let defined: FxHashSet<_> = definitions.chain(module.aliases().map(|(alias, _)| alias)).collect();
         for function in module.functions().filter(|function| function.linkage() != Linkage::Extern) {
-            if !defined.contains(function.name()) && !self.unread.contains(function.name()) {
+            if !defined.contains(function.name()) && !self.unparsed_names.contains(function.name()) {
                 let message = format!("{} is never defined, and is not .extern", quoted(function.name()));
                 self.report(error(function.node.name, message));
             }
@@ -159,7 +159,8 @@ impl<'m> Checker<'m> {
     }
 }
 
-/// Whether a directive is for kernels or for device functions, the most numbers it takes, and what it needs.
+/// Returns whether `directive` is only for kernels (`Some(true)`) or only for device functions (`Some(false)`), the
+/// most numbers that it takes, and the version and target that it requires.
 fn rules(directive: Directive) -> (Option<bool>, usize, &'static str) {
     match directive {
         Directive::Maxnreg | Directive::Maxnctapersm => (Some(true), 1, "1.3"),

@@ -4,7 +4,7 @@ use super::scope::Symbol;
 use super::{Checker, Result, error};
 use crate::diagnostic::quoted;
 use crate::isa::{Form, Role, Spec};
-use crate::tree::node::{OperandKind, Stored};
+use crate::tree::node::{OperandKind, RawOperand};
 use crate::{Instruction, Opcode, Operand, Operands, Qualifier, Space, Type, TypeKind, Variable};
 
 impl<'m> Checker<'m> {
@@ -25,21 +25,21 @@ impl<'m> Checker<'m> {
         if !resolved {
             return Ok(());
         }
-        for guard in guard.stored() {
+        for guard in guard.raw() {
             if !matches!(self.scopes.get(guard.text()), Some(Symbol::Variable(variable)) if variable.ty() == Type::Pred)
             {
                 self.report(error(guard.node.span, format!("the guard {} is not a predicate", quoted(guard.text()))));
             }
         }
-        // A form is a nearer miss the more operands it takes before one fails.
+        // The nearest miss is the form that accepts the most operands before it rejects one.
         let mut nearest = None;
         for form in instruction.decoded.forms_for(operands) {
-            let mut pairs = form.operands.iter().zip(operands.stored()).enumerate();
+            let mut pairs = form.operands.iter().zip(operands.raw()).enumerate();
             let miss = pairs
                 .find_map(|(index, (spec, operand))| Some((index, self.operand(instruction, spec, operand).err()?)))
-                .or_else(|| Some((usize::MAX, self.available(instruction, form).err()?)));
+                .or_else(|| Some((usize::MAX, self.check_requirements(instruction, form).err()?)));
             match miss {
-                None => return self.consistent(instruction),
+                None => return self.check_operand_relations(instruction),
                 Some(miss) if nearest.as_ref().is_none_or(|(reached, _)| miss.0 > *reached) => nearest = Some(miss),
                 Some(_) => {}
             }
@@ -47,20 +47,20 @@ impl<'m> Checker<'m> {
         nearest.map_or(Ok(()), |(_, diagnostic)| Err(diagnostic))
     }
 
-    fn available(&self, instruction: Instruction<'m>, form: &Form) -> Result {
-        let whole = form.requirements.iter().find_map(|requirement| self.obstacle(requirement));
-        let mut message = whole.map(|obstacle| format!("{} {obstacle}", quoted(instruction.mnemonic())));
+    fn check_requirements(&self, instruction: Instruction<'m>, form: &Form) -> Result {
+        let whole = form.requirements.iter().find_map(|requirement| self.unmet_reason(requirement));
+        let mut message = whole.map(|reason| format!("{} {reason}", quoted(instruction.mnemonic())));
         form.place(instruction.modifiers(), |choice| {
-            if let Some(obstacle) = choice.requirement.as_ref().and_then(|requirement| self.obstacle(requirement)) {
+            if let Some(reason) = choice.requirement.as_ref().and_then(|requirement| self.unmet_reason(requirement)) {
                 let opcode = instruction.opcode().name();
-                message.get_or_insert_with(|| format!("`{opcode}` with `{}` {obstacle}", choice.modifier));
+                message.get_or_insert_with(|| format!("`{opcode}` with `{}` {reason}", choice.modifier));
             }
         });
         message.map_or(Ok(()), |message| error(instruction.span(), message))
     }
 
     /// The rules that relate one operand to another, which the table cannot state.
-    fn consistent(&self, instruction: Instruction<'m>) -> Result {
+    fn check_operand_relations(&self, instruction: Instruction<'m>) -> Result {
         let operands = instruction.operands();
         let negated = |index| matches!(operands.get(index), Some(Operand::Name(name)) if name.negated);
         match (instruction.opcode(), operands.get(0)) {
@@ -84,9 +84,9 @@ impl<'m> Checker<'m> {
         }
     }
 
-    fn operand(&self, instruction: Instruction<'m>, spec: &Spec, operand: Stored<'m>) -> Result {
+    fn operand(&self, instruction: Instruction<'m>, spec: &Spec, operand: RawOperand<'m>) -> Result {
         let all = |specs: &mut dyn Iterator<Item = &Spec>| {
-            specs.zip(operand.parts.stored()).try_for_each(|(spec, part)| self.operand(instruction, spec, part))
+            specs.zip(operand.parts.raw()).try_for_each(|(spec, part)| self.operand(instruction, spec, part))
         };
         match spec {
             Spec::Value(value) => self.value(instruction, value, operand, 1),
@@ -99,7 +99,7 @@ impl<'m> Checker<'m> {
         }
     }
 
-    fn symbol(&self, role: Role, operand: Stored<'m>) -> Result {
+    fn symbol(&self, role: Role, operand: RawOperand<'m>) -> Result {
         let fits = match (role, self.scopes.get(operand.text())) {
             (Role::Label, Some(Symbol::Label))
             | (Role::BranchTargets, Some(Symbol::BranchTargets))
@@ -120,7 +120,7 @@ impl<'m> Checker<'m> {
         }
     }
 
-    fn address(&self, instruction: Instruction<'m>, operand: Stored<'m>) -> Result {
+    fn address(&self, instruction: Instruction<'m>, operand: RawOperand<'m>) -> Result {
         let span = operand.node.span;
         let name = match operand.operand() {
             Operand::Element(element) => element.array,
@@ -148,17 +148,17 @@ impl<'m> Checker<'m> {
             Space::Param if instruction.opcode() == Opcode::St && is_input() => {
                 "is an input, and cannot be written".into()
             }
-            _ => return self.reachable(instruction, variable, operand),
+            _ => return self.check_state_space(instruction, variable, operand),
         };
         error(span, format!("{} {problem}", quoted(name)))
     }
 
     /// Whether `variable` is in a state space that `instruction` works on.
-    pub(super) fn reachable(
+    pub(super) fn check_state_space(
         &self,
         instruction: Instruction<'m>,
         variable: Variable<'m>,
-        operand: Stored<'m>,
+        operand: RawOperand<'m>,
     ) -> Result {
         let space = variable.space();
         let accesses = match instruction.space() {

@@ -1,4 +1,7 @@
-//! Validation: what the parser cannot know from one statement alone.
+//! Semantic analysis: the checks that the parser cannot make from one statement alone.
+//!
+//! One pass over the statements resolves names in nested scopes, and checks each instruction against the forms of the
+//! instruction table. The reference is ptxas. Control flow and data flow are not analysed.
 
 mod call;
 mod declaration;
@@ -20,7 +23,7 @@ pub use visible::{Declared, Visible};
 
 const TARGET_OPTIONS: [&str; 4] = ["texmode_unified", "texmode_independent", "debug", "map_f64_to_f32"];
 
-/// The first target with `.f64`. Earlier ones take it too under `map_f64_to_f32`.
+/// The first target with `.f64`. Earlier targets accept the type only under `map_f64_to_f32`.
 const DOUBLE_PRECISION: Target = Target { sm: 13, scope: TargetScope::Portable };
 
 type Result<T = ()> = std::result::Result<T, Box<Diagnostic>>;
@@ -60,7 +63,7 @@ impl Module {
             maps_doubles: false,
             inputs: FxHashSet::default(),
             files: FxHashSet::default(),
-            unread: FxHashSet::default(),
+            unparsed_names: FxHashSet::default(),
             diagnostics: self.diagnostics().to_vec(),
         };
         self.statements().for_each(|statement| checker.statement(statement));
@@ -80,7 +83,7 @@ struct Checker<'m> {
     inputs: FxHashSet<Span>,
     files: FxHashSet<u32>,
     /// Names in directives that did not parse. They may have been declared there, so their uses are not errors.
-    unread: FxHashSet<&'m str>,
+    unparsed_names: FxHashSet<&'m str>,
     diagnostics: Vec<Diagnostic>,
 }
 
@@ -104,22 +107,22 @@ impl<'m> Checker<'m> {
                 return variables.for_each(|variable| self.variable(variable, false));
             }
             StatementKind::Function(function) => return self.function(function),
-            StatementKind::BranchTargets { targets, .. } => return self.listed(targets, true),
-            StatementKind::CallTargets { targets, .. } => return self.listed(targets, false),
+            StatementKind::BranchTargets { targets, .. } => return self.check_target_list(targets, true),
+            StatementKind::CallTargets { targets, .. } => return self.check_target_list(targets, false),
             StatementKind::Target(names) => return self.target(names),
             StatementKind::CallPrototype(prototype) => self.directives(prototype),
             StatementKind::Alias { alias, function } => self.alias(span, alias, function),
-            StatementKind::AddressSize(_) => self.needs(span, "`.address_size`", "2.3"),
-            StatementKind::Loc(loc) if loc.inlined_at.is_some() => self.needs(span, "`inlined_at`", "7.2"),
+            StatementKind::AddressSize(_) => self.require_notation(span, "`.address_size`", "2.3"),
+            StatementKind::Loc(loc) if loc.inlined_at.is_some() => self.require_notation(span, "`inlined_at`", "7.2"),
             StatementKind::IntermediateLoc(_) | StatementKind::IntermediateSource => {
-                self.needs(span, "intermediate source", "9.4")
+                self.require_notation(span, "intermediate source", "9.4")
             }
             StatementKind::File(file) if !self.files.insert(file.index) => {
                 error(span, format!("there is already a file number {}", file.index))
             }
             StatementKind::Unknown if statement.text().starts_with('.') => {
                 let names = Lexer::within(self.module.text(), span).filter(|token| token.kind == TokenKind::Name);
-                return self.unread.extend(names.map(|token| &self.module.text()[token.span]));
+                return self.unparsed_names.extend(names.map(|token| &self.module.text()[token.span]));
             }
             _ => return,
         };
@@ -178,7 +181,7 @@ impl<'m> Checker<'m> {
 
     fn undeclared(&mut self, span: Span, name: &str) {
         let stem = crate::Variable::split_index(name).map_or(name, |(stem, _)| stem);
-        if self.unread.contains(name) || self.unread.contains(stem) {
+        if self.unparsed_names.contains(name) || self.unparsed_names.contains(stem) {
             return;
         }
         let help = match self.scopes.family_len(stem) {
@@ -197,8 +200,8 @@ impl<'m> Checker<'m> {
         self.module.version().is_some_and(|version| version > Version::LATEST)
     }
 
-    /// The members of a `.branchtargets` or `.calltargets` list.
-    fn listed(&mut self, names: Names<'m>, are_labels: bool) {
+    /// Checks the members of a `.branchtargets` or `.calltargets` list.
+    fn check_target_list(&mut self, names: Names<'m>, are_labels: bool) {
         for (&span, name) in names.spans.clone().zip(names) {
             let (stem, count) = name.split_once('<').unwrap_or((name, ""));
             let members: Box<dyn Iterator<Item = String>> = match count.trim_end_matches('>').trim().parse::<u32>() {
@@ -221,7 +224,7 @@ impl<'m> Checker<'m> {
         for (&span, name) in names.spans.clone().zip(names) {
             self.maps_doubles |= name == "map_f64_to_f32";
             let outcome = match Target::parse(name).and_then(Target::introduced) {
-                Some(version) => self.meets(span, &quoted(name), &Requirement { version, ..Requirement::default() }),
+                Some(version) => self.require(span, &quoted(name), &Requirement { version, ..Requirement::default() }),
                 None if TARGET_OPTIONS.contains(&name) || self.is_newer_than_table() => Ok(()),
                 None => error(span, format!("unknown target {}", quoted(name))),
             };
@@ -229,17 +232,17 @@ impl<'m> Checker<'m> {
         }
     }
 
-    fn obstacle(&self, requirement: &Requirement) -> Option<String> {
+    fn unmet_reason(&self, requirement: &Requirement) -> Option<String> {
         let is_waived = self.maps_doubles && requirement.targets == [DOUBLE_PRECISION];
-        requirement.obstacle(self.module.version(), self.module.target().filter(|_| !is_waived))
+        requirement.unmet_reason(self.module.version(), self.module.target().filter(|_| !is_waived))
     }
 
-    fn meets(&self, span: Span, what: &str, requirement: &Requirement) -> Result {
-        self.obstacle(requirement).map_or(Ok(()), |obstacle| error(span, format!("{what} {obstacle}")))
+    fn require(&self, span: Span, what: &str, requirement: &Requirement) -> Result {
+        self.unmet_reason(requirement).map_or(Ok(()), |reason| error(span, format!("{what} {reason}")))
     }
 
-    /// As [`meets`](Self::meets), with the requirement in the instruction table's notation.
-    fn needs(&self, span: Span, what: &str, requirement: &str) -> Result {
-        self.meets(span, what, &Requirement::parse(requirement).expect("the requirement is well formed"))
+    /// Checks that the module's version and target meet `requirement`, which is in the instruction table's notation.
+    fn require_notation(&self, span: Span, what: &str, requirement: &str) -> Result {
+        self.require(span, what, &Requirement::parse(requirement).expect("the requirement is well formed"))
     }
 }

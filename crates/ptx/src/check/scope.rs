@@ -1,4 +1,4 @@
-//! What names mean at a point in the text.
+//! The symbol table: what each name means at a point in the text.
 
 use rustc_hash::FxHashMap;
 
@@ -35,7 +35,7 @@ struct Binding<'m> {
 /// Each name has a stack of bindings, so a look-up does not depend on how deeply blocks are nested.
 #[derive(Default)]
 pub(super) struct Scopes<'m> {
-    /// Plain names, then families by their stem.
+    /// Index 0 holds plain names. Index 1 holds families such as `%r<10>`, keyed by their stem.
     bindings: [FxHashMap<&'m str, Vec<Binding<'m>>>; 2],
     /// For each open block, the names that it declared and whether they are families.
     blocks: Vec<Vec<(&'m str, bool)>>,

@@ -1,15 +1,21 @@
-//! The types of register and constant operands.
+//! Checks the types of register and constant operands.
 
 use super::declaration::is_declarable;
 use super::scope::Symbol;
 use super::{Checker, Result, error};
 use crate::diagnostic::{either, quoted};
 use crate::isa::{Selector, TypeRef, Value};
-use crate::tree::node::{OperandKind, Sign, Stored};
+use crate::tree::node::{OperandKind, RawOperand, Sign};
 use crate::{Instruction, Name, Opcode, Operand, Space, Type, TypeKind};
 
 impl<'m> Checker<'m> {
-    pub(super) fn vector(&self, instruction: Instruction<'m>, spec: &Value, operand: Stored<'m>, len: u32) -> Result {
+    pub(super) fn vector(
+        &self,
+        instruction: Instruction<'m>,
+        spec: &Value,
+        operand: RawOperand<'m>,
+        len: u32,
+    ) -> Result {
         if !matches!(operand.node.kind, OperandKind::Vector(_)) {
             return self.value(instruction, spec, operand, len);
         }
@@ -17,11 +23,11 @@ impl<'m> Checker<'m> {
         if operand.parts.iter().all(|element| element == Operand::Sink) {
             return error(span, "a vector cannot be all `_`");
         }
-        let type_of = |element: Stored<'m>| match self.scopes.get(element.text()) {
+        let type_of = |element: RawOperand<'m>| match self.scopes.get(element.text()) {
             Some(Symbol::Variable(variable)) if variable.space() == Space::Reg => Some(variable.ty()),
             _ => None,
         };
-        let mut types = operand.parts.stored().filter_map(type_of);
+        let mut types = operand.parts.raw().filter_map(type_of);
         if let Some(first) = types.next()
             && let Some(other) = types.find(|other| other.bits() != first.bits())
         {
@@ -29,17 +35,23 @@ impl<'m> Checker<'m> {
         }
         // As in ptxas, a vector counts as untyped bits unless it is all floating-point registers.
         let is_float =
-            operand.parts.stored().all(|element| type_of(element).is_some_and(|ty| ty.kind() == TypeKind::Float));
+            operand.parts.raw().all(|element| type_of(element).is_some_and(|ty| ty.kind() == TypeKind::Float));
         let wanted =
             spec.ty.map(|ty| ty.resolve(instruction.types())).map(|ty| if is_float { ty } else { as_bits(ty) });
-        operand.parts.stored().try_for_each(|element| match (element.operand(), wanted) {
+        operand.parts.raw().try_for_each(|element| match (element.operand(), wanted) {
             (Operand::Name(name), Some(wanted)) => self.name(instruction, spec, wanted, name, element, 1),
             _ => Ok(()),
         })
     }
 
     /// Checks an operand that holds `len` values.
-    pub(super) fn value(&self, instruction: Instruction<'m>, spec: &Value, operand: Stored<'m>, len: u32) -> Result {
+    pub(super) fn value(
+        &self,
+        instruction: Instruction<'m>,
+        spec: &Value,
+        operand: RawOperand<'m>,
+        len: u32,
+    ) -> Result {
         let span = operand.node.span;
         let wanted = spec.ty.map(|ty| ty.resolve(instruction.types()));
         let fits = match (operand.operand(), wanted) {
@@ -71,7 +83,7 @@ impl<'m> Checker<'m> {
         spec: &Value,
         wanted: Type,
         name: Name<'m>,
-        operand: Stored<'m>,
+        operand: RawOperand<'m>,
         len: u32,
     ) -> Result {
         let span = operand.node.span;
@@ -90,14 +102,14 @@ impl<'m> Checker<'m> {
             }
             Some(Symbol::Special(_)) if spec.written => return fail("is read-only"),
             Some(Symbol::Special(special)) if spec.may_be_special && wanted.kind() != TypeKind::Float => {
-                self.meets(span, &quoted(name.text), &special.requirement)?;
+                self.require(span, &quoted(name.text), &special.requirement)?;
                 let narrowed = special.was_narrower && (16..special.ty.bits()).contains(&wanted.bits());
                 (if narrowed { wanted } else { special.ty }, special.vector_len)
             }
             Some(Symbol::Special(_)) => return fail("is a special register; `mov` it to an ordinary one first"),
             Some(Symbol::Variable(variable)) if spec.may_be_address && is_integer => {
                 let names_space = instruction.opcode() == Opcode::Cvta;
-                return if names_space { self.reachable(instruction, variable, operand) } else { Ok(()) };
+                return if names_space { self.check_state_space(instruction, variable, operand) } else { Ok(()) };
             }
             Some(Symbol::Function(_)) if spec.may_be_address && is_integer && instruction.opcode() == Opcode::Mov => {
                 return Ok(());
@@ -115,7 +127,7 @@ impl<'m> Checker<'m> {
             let shape = |len| if len == 1 { "a scalar".to_owned() } else { format!("a vector of {len}") };
             return fail(&format!("is {}, where {} is needed", shape(own_len), shape(len)));
         }
-        // ptxas lets a pair of halves pass for an integer.
+        // ptxas accepts an `.f16x2` register as an integer.
         if ty == Type::F16x2 && is_integer && spec.has_instruction_type() {
             ty = Type::B32;
         }
@@ -154,7 +166,8 @@ fn allowed_constants(spec: &Value) -> String {
 }
 
 impl Value {
-    /// ptxas is less strict with these than with counts, masks and descriptors.
+    /// Whether the operand's type comes from the instruction's. ptxas is less strict with such operands than with those
+    /// of a fixed type: counts, masks and descriptors.
     fn has_instruction_type(&self) -> bool {
         !matches!(self.ty, Some(TypeRef::Fixed(_)))
     }

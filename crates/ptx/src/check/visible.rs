@@ -3,12 +3,13 @@
 use super::scope::{Scopes, Symbol};
 use crate::{Function, Space, Statement, StatementKind, Type, Variable};
 
-/// Follows the declarations of a module, whose statements it is shown in order.
+/// Tracks the declarations in scope while the caller passes it a module's statements in order.
 ///
 /// ```
 /// use lanescope_ptx::{Module, Type, Visible};
 ///
-/// let (fragment, mut visible) = (Module::parse_fragment(".reg .f32 %f<4>;"), Visible::default());
+/// let fragment = Module::parse_fragment(".reg .f32 %f<4>;");
+/// let mut visible = Visible::default();
 /// fragment.statements().for_each(|statement| visible.pass(statement));
 /// assert_eq!(["%f3", "%f4"].map(|name| visible.get(name).map(|it| it.ty)), [Some(Type::F32), None]);
 /// ```
@@ -29,18 +30,18 @@ pub struct Declared<'m> {
 }
 
 impl<'m> Visible<'m> {
-    /// Goes into the body of `function`.
+    /// Opens the scope of `function`, and declares its parameters.
     pub fn enter(&mut self, function: Function<'m>) {
         self.0.open();
         function.params().for_each(|parameter| self.declare(parameter));
     }
 
-    /// Comes out of a function.
+    /// Closes every scope of the current function.
     pub fn leave(&mut self) {
         self.0.close_to(0);
     }
 
-    /// Goes past one statement.
+    /// Applies a statement: declares its variables, or opens or closes a scope.
     pub fn pass(&mut self, statement: Statement<'m>) {
         match statement.kind() {
             StatementKind::Variables(variables) => variables.for_each(|variable| self.declare(variable)),
@@ -50,11 +51,13 @@ impl<'m> Visible<'m> {
         }
     }
 
-    /// What `name` stands for here.
+    /// The variable or register that `name` resolves to in the current scope.
     pub fn get(&self, name: &str) -> Option<Declared<'m>> {
         let (space, ty, vector_len, dimensions) = match self.0.get(name)? {
-            Symbol::Variable(it) => (it.space(), it.ty(), it.vector_len(), it.dimensions()),
-            Symbol::Special(it) => (Space::Reg, it.ty, it.vector_len, &[][..]),
+            Symbol::Variable(variable) => {
+                (variable.space(), variable.ty(), variable.vector_len(), variable.dimensions())
+            }
+            Symbol::Special(special) => (Space::Reg, special.ty, special.vector_len, &[][..]),
             _ => return None,
         };
         Some(Declared { space, ty, vector_len, dimensions })

@@ -14,14 +14,14 @@ pub use options::{options_forbid_contraction, without_contraction};
 
 use crate::{Function, Instruction, Module, Name, Opcode, Operand, Qualifier, Span, StatementKind, Type, TypeKind};
 
-/// How an `add` or a `sub` takes in a product.
+/// The product that is fused into an `add` or a `sub`.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Fusion {
     /// The `mul` instruction.
     pub product: Span,
     /// Which of the two source operands holds the product.
     pub source: usize,
-    /// That operand holds the product's negation.
+    /// Whether the source operand holds the negated product.
     pub is_negated: bool,
 }
 
@@ -50,12 +50,12 @@ impl Contraction {
         analysis.finish()
     }
 
-    /// Whether `instruction` is a `mul` that all of its uses take in.
+    /// Whether `instruction` is a `mul` that is fused into all of its uses.
     pub fn is_fused_product(&self, instruction: Instruction) -> bool {
         self.products.contains(&instruction.span())
     }
 
-    /// The product that `instruction` takes in, if it is such an `add` or `sub`.
+    /// The product that is fused into `instruction`, an `add` or a `sub`, if any.
     pub fn fusion(&self, instruction: Instruction) -> Option<Fusion> {
         self.sums.get(&instruction.span()).copied()
     }
@@ -101,14 +101,18 @@ fn is_contractible_product(instruction: Instruction) -> bool {
         && instruction.guard().is_none()
 }
 
-/// Whether ptxas has a branch here when it contracts: a guarded access, a fence and a slow path each have one.
+/// Whether `instruction` ends a basic block at the time when ptxas contracts. By then a guarded access, a fence and an
+/// operation with a slow path each contain a branch.
 fn ends_block(instruction: Instruction) -> bool {
     match instruction.opcode() {
         Opcode::Bra | Opcode::Brx | Opcode::Call | Opcode::Ret | Opcode::Exit | Opcode::Trap => true,
         Opcode::Membar | Opcode::Fence => !instruction.has(Qualifier::Proxy),
         Opcode::Div | Opcode::Rcp | Opcode::Sqrt if has_rounding_mode(instruction) => true,
         Opcode::Div | Opcode::Rem => matches!(instruction.types(), [Type::S64 | Type::U64]),
-        _ => instruction.guard().is_some() && instruction.operands().iter().any(|it| matches!(it, Operand::Address(_))),
+        _ => {
+            instruction.guard().is_some()
+                && instruction.operands().iter().any(|operand| matches!(operand, Operand::Address(_)))
+        }
     }
 }
 
@@ -134,12 +138,12 @@ fn for_each_name<'m>(operand: Operand<'m>, visit: &mut impl FnMut(&'m str)) {
 struct Product {
     span: Span,
     form: (Type, bool),
-    /// How many sums use it.
+    /// How many `add` and `sub` instructions use the product.
     uses: u32,
     is_fusable: bool,
 }
 
-/// What a register holds.
+/// A product, or its negation, held in a register.
 #[derive(Clone, Copy)]
 struct Term {
     /// An index into the products.
@@ -152,11 +156,11 @@ struct Analysis<'m> {
     products: Vec<Product>,
     /// Each `add` and `sub` with a product among its two sources.
     sums: Vec<(Span, [Option<Term>; 2])>,
-    /// The registers that the current block has written, and the products in them.
+    /// The registers that the current basic block has written, each with the product that it holds, if any.
     written: HashMap<&'m str, Option<Term>>,
-    /// The registers that some block reads before it writes them.
+    /// The registers that some basic block reads before it writes them.
     live_in: HashSet<&'m str>,
-    /// The registers that hold a product at the end of its block.
+    /// The registers that hold a product at the end of the product's basic block.
     at_block_ends: Vec<(&'m str, Term)>,
 }
 
@@ -202,13 +206,14 @@ impl<'m> Analysis<'m> {
         self.write(instruction, result);
     }
 
-    /// A `neg.ftz` changes a product that was not flushed.
+    /// Whether a `neg` of this type and `.ftz` leaves `term` fusable. A `neg.ftz` changes a product that was not
+    /// flushed.
     fn is_kept_by_negation(&self, term: Term, negation: Option<(Type, bool)>) -> bool {
         let (ty, is_flushed) = self.products[term.product].form;
         negation == Some((ty, false)) || negation == Some((ty, is_flushed))
     }
 
-    /// A use that needs the rounded value.
+    /// Records a use that needs the rounded value of register `name`, so that its product cannot be fused.
     fn read(&mut self, name: &'m str) {
         match self.written.get(name) {
             Some(Some(term)) => self.products[term.product].is_fusable = false,
@@ -232,8 +237,8 @@ impl<'m> Analysis<'m> {
         });
     }
 
-    /// Of two fusable products in one sum, the one with fewer uses is fused, or on a tie the first. Products with one
-    /// use have their way before any others are looked at.
+    /// Of two fusable products in one sum, the one with fewer uses is fused, or on a tie the first. Conflicts that a
+    /// product with a single use wins are settled before all others.
     fn settle_conflicts(&mut self) {
         for most_uses in [1, u32::MAX] {
             for (_, terms) in &self.sums {
@@ -274,7 +279,11 @@ mod tests {
         let module = Module::parse_fragment(format!(".version 8.0\n.target {target}\n.entry k() {{ {body} }}"));
         let function = module.functions().next().unwrap();
         let contraction = Contraction::of(function);
-        function.instructions().filter(|&it| contraction.is_fused_product(it)).map(|it| it.operands().text(0)).collect()
+        function
+            .instructions()
+            .filter(|&inst| contraction.is_fused_product(inst))
+            .map(|inst| inst.operands().text(0))
+            .collect()
     }
 
     /// Each expected result is what ptxas 13.2 does.

@@ -5,13 +5,13 @@ use std::sync::Arc;
 
 use super::Mnemonic;
 use super::target::Requirement;
-use crate::tree::node::{OperandKind, Stored};
+use crate::tree::node::{OperandKind, RawOperand};
 use crate::{Modifier, Operands, Qualifier, Type};
 
 /// The most slots that a form can have: one for each bit of a mask.
 pub(crate) const MAX_SLOTS: usize = 32;
 
-/// The forms of one row share their parts.
+/// One pattern of modifiers and operands. The forms of one row of the table share their parts through `Arc`s.
 #[derive(Clone, Default)]
 pub(crate) struct Form {
     pub slots: Vec<Arc<Slot>>,
@@ -25,7 +25,7 @@ pub(crate) struct Form {
 pub(crate) struct Slot {
     pub choices: Vec<Choice>,
     pub optional: bool,
-    /// Whether it comes before every other kind of slot, in the text as in the form.
+    /// Whether this slot's modifier must come before those of all other kinds of slot, in the text as in the form.
     pub leading: bool,
 }
 
@@ -83,7 +83,7 @@ pub(crate) enum TypeRef {
     Fixed(Type),
     /// The instruction's type at this index.
     Nth(usize),
-    /// Twice as wide as its first type.
+    /// Twice as wide as the instruction's first type.
     Wide,
 }
 
@@ -107,9 +107,10 @@ pub(crate) enum Count {
     },
     /// The `N` of `.xN` times a fraction, rounded up.
     Repeat(u32, u32),
-    /// The `N` of `.Nd`, less this.
+    /// The `N` of `.Nd`, minus this number.
     Dimensions(u32),
-    /// The size of a matrix, whose sides are indices into `[m, n, k]`, divided by this.
+    /// The number of elements in a matrix, divided by the second field. The first holds the matrix's two dimensions, as
+    /// indices into `[m, n, k]`.
     Fragment([usize; 2], u32),
 }
 
@@ -119,7 +120,8 @@ impl Slot {
     }
 }
 
-/// Types, state spaces and matrix layouts each mean something by their order. Other modifiers form a set.
+/// The ordered sequence that `modifier` belongs to, if any. Order matters among types, among state spaces and among
+/// matrix layouts. Other modifiers form a set.
 fn sequence(modifier: &Modifier) -> Option<usize> {
     match modifier {
         Modifier::Type(_) => Some(0),
@@ -129,7 +131,8 @@ fn sequence(modifier: &Modifier) -> Option<usize> {
     }
 }
 
-/// A bit for each modifier, some of them shared. A form whose signature lacks one of these cannot take them all.
+/// A Bloom filter with one bit for each modifier. A form whose signature lacks one of the bits cannot accept all the
+/// modifiers.
 pub(super) fn signature<'a>(modifiers: impl IntoIterator<Item = &'a Modifier>) -> u128 {
     let bit = |modifier: &Modifier| match modifier {
         Modifier::Type(ty) => *ty as u32 % 63,
@@ -192,7 +195,7 @@ impl Form {
 
 #[inline]
 fn all_fit<'a>(mut specs: impl Iterator<Item = &'a Spec>, mnemonic: &Mnemonic, operands: Operands<'_>) -> bool {
-    for operand in operands.stored() {
+    for operand in operands.raw() {
         if !specs.next().is_some_and(|spec| spec.fits(mnemonic, operand)) {
             return false;
         }
@@ -202,7 +205,7 @@ fn all_fit<'a>(mut specs: impl Iterator<Item = &'a Spec>, mnemonic: &Mnemonic, o
 
 impl Spec {
     #[inline]
-    pub fn fits(&self, mnemonic: &Mnemonic, operand: Stored<'_>) -> bool {
+    pub fn fits(&self, mnemonic: &Mnemonic, operand: RawOperand<'_>) -> bool {
         match (self, operand.node.kind) {
             (Self::Value(value), kind) => value.fits(kind),
             (Self::Address { unified: allowed }, OperandKind::Address { unified, .. }) => *allowed || !unified,
@@ -210,11 +213,11 @@ impl Spec {
         }
     }
 
-    fn fits_compound(&self, mnemonic: &Mnemonic, Stored { node, parts }: Stored<'_>) -> bool {
+    fn fits_compound(&self, mnemonic: &Mnemonic, RawOperand { node, parts }: RawOperand<'_>) -> bool {
         match (self, node.kind) {
             (Self::Vector(_, Count::Vector { lone_in_braces: false }), OperandKind::Vector(1)) => false,
             (Self::Vector(value, count), OperandKind::Vector(_)) => {
-                parts.len() == count.of(mnemonic) as usize && parts.stored().all(|part| value.fits(part.node.kind))
+                parts.len() == count.of(mnemonic) as usize && parts.raw().all(|part| value.fits(part.node.kind))
             }
             // A name may be that of a vector register.
             (Self::Vector(value, count), kind) => match count {
@@ -260,8 +263,9 @@ impl Count {
             Self::Vector { .. } => mnemonic.vector_len(),
             Self::Repeat(times, over) => (times * number(|name| name.strip_prefix('x'))).div_ceil(over),
             Self::Dimensions(less) => number(|name| name.strip_suffix('d')) - less,
-            Self::Fragment(sides, per_register) => mnemonic.shape().map_or(0, |shape| {
-                sides.map(|side| u32::from([shape.m, shape.n, shape.k][side])).iter().product::<u32>() / per_register
+            Self::Fragment(dimensions, per_register) => mnemonic.shape().map_or(0, |shape| {
+                dimensions.map(|index| u32::from([shape.m, shape.n, shape.k][index])).iter().product::<u32>()
+                    / per_register
             }),
         }
     }

@@ -23,7 +23,7 @@ pub(crate) struct Mnemonic {
 }
 
 impl Opcode {
-    /// The opcode's rows are read when it is first met, so a module pays only for those it uses.
+    /// The opcode's forms. Its rows are parsed at first use, so a module pays only for the opcodes that it has.
     pub(crate) fn forms(self) -> &'static [Form] {
         static FORMS: [OnceLock<Vec<Form>>; Opcode::ALL.len()] = [const { OnceLock::new() }; Opcode::ALL.len()];
         let read = || self.rows().iter().flat_map(|row| notation::forms(row)).collect();

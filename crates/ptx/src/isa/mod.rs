@@ -2,7 +2,7 @@
 
 mod abbreviations;
 mod form;
-mod misfit;
+mod mismatch;
 mod mnemonic;
 mod notation;
 mod special;

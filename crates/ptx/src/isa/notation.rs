@@ -29,7 +29,7 @@ fn expand(text: &str) -> String {
     expanded
 }
 
-/// Reads up to the closing parenthesis or the end.
+/// Parses alternatives separated by `|`, up to the closing parenthesis or the end of the row.
 fn alternatives<'a>(words: &mut impl Iterator<Item = &'a str>) -> Vec<Form> {
     let mut finished = Vec::new();
     let mut current = vec![Form::default()];
@@ -42,7 +42,7 @@ fn alternatives<'a>(words: &mut impl Iterator<Item = &'a str>) -> Vec<Form> {
                 break;
             }
             "|" => finished.append(&mut std::mem::replace(&mut current, vec![part])),
-            "(" => current = product(&current, &alternatives(words)),
+            "(" => current = cross_product(&current, &alternatives(words)),
             _ => {
                 let (bare, optional) = word.strip_suffix('?').map_or((word, false), |bare| (bare, true));
                 match word.as_bytes()[0] {
@@ -57,7 +57,7 @@ fn alternatives<'a>(words: &mut impl Iterator<Item = &'a str>) -> Vec<Form> {
                 part.signature =
                     signature(part.slots.iter().flat_map(|slot| &slot.choices).map(|choice| &choice.modifier));
                 if optional && part.slots.is_empty() {
-                    current = product(&current, &[Form::default(), part]);
+                    current = cross_product(&current, &[Form::default(), part]);
                 } else {
                     current.iter_mut().for_each(|form| append(form, &part));
                 }
@@ -75,7 +75,7 @@ fn append(form: &mut Form, tail: &Form) {
     form.requirements.extend_from_slice(&tail.requirements);
 }
 
-fn product(heads: &[Form], tails: &[Form]) -> Vec<Form> {
+fn cross_product(heads: &[Form], tails: &[Form]) -> Vec<Form> {
     let join = |head: &Form, tail| {
         let mut form = head.clone();
         append(&mut form, tail);
@@ -175,14 +175,14 @@ fn value(text: &str) -> Option<Value> {
 
 fn count(text: &str) -> Option<Count> {
     let (size, over) = text.split_once('/').unwrap_or((text, "1"));
-    let side = |letter: &u8| b"mnk".iter().position(|side| side == letter);
+    let dimension = |letter: &u8| b"mnk".iter().position(|dimension| dimension == letter);
     Some(match size.as_bytes() {
         b"v" => Count::Vector { lone_in_braces: true },
         b"V" => Count::Vector { lone_in_braces: false },
         b"d" => Count::Dimensions(0),
         [b'd', b'-', ..] => Count::Dimensions(size[2..].parse().ok()?),
         [.., b'x'] => Count::Repeat(size[..size.len() - 1].parse().ok()?, over.parse().ok()?),
-        [rows, columns @ (b'n' | b'k')] => Count::Fragment([side(rows)?, side(columns)?], over.parse().ok()?),
+        [rows, columns @ (b'n' | b'k')] => Count::Fragment([dimension(rows)?, dimension(columns)?], over.parse().ok()?),
         _ => Count::Fixed(text.parse().ok()?),
     })
 }

@@ -11,7 +11,7 @@ use crate::Type;
 pub(crate) struct SpecialRegister {
     pub ty: Type,
     pub vector_len: u32,
-    /// Whether `mov` may still read it at the smaller width that it once had.
+    /// Whether `mov` may still read the register at the narrower width of older PTX versions.
     pub was_narrower: bool,
     pub requirement: Requirement,
 }

@@ -30,7 +30,8 @@ macro_rules! table {
         #[non_exhaustive]
         pub enum Opcode {
             $(#[doc = concat!("`", $name, "`")] $variant,)*
-            /// One that the table does not have. [`Instruction::mnemonic`](crate::Instruction::mnemonic) spells it.
+            /// An opcode that the table does not have. [`Instruction::mnemonic`](crate::Instruction::mnemonic) spells
+            /// it.
             Unknown,
         }
 

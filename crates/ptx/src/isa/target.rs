@@ -9,7 +9,7 @@ use crate::diagnostic::either;
 pub struct Version {
     /// The number before the dot.
     pub major: u8,
-    /// The number after it.
+    /// The number after the dot.
     pub minor: u8,
 }
 
@@ -33,11 +33,11 @@ impl fmt::Display for Version {
 /// Which GPUs can run code for a target.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub enum TargetScope {
-    /// That architecture and all later ones, as in `sm_90`.
+    /// The named architecture and all later ones, as in `sm_90`.
     Portable,
-    /// That architecture and later ones of its family, as in `sm_100f`.
+    /// The named architecture and later ones of its family, as in `sm_100f`.
     Family,
-    /// That architecture alone, as in `sm_90a`.
+    /// The named architecture alone, as in `sm_90a`.
     Exact,
 }
 
@@ -46,7 +46,7 @@ pub enum TargetScope {
 pub struct Target {
     /// The compute capability times ten.
     pub sm: u32,
-    /// What the suffix says.
+    /// The meaning of the `a` or `f` suffix, or of its absence.
     pub scope: TargetScope,
 }
 
@@ -96,7 +96,7 @@ impl Target {
         Some(Version { major, minor })
     }
 
-    /// Whether a card of this compute capability, times ten, runs code for this target.
+    /// Whether a GPU runs code for this target. `sm` is the GPU's compute capability times ten.
     pub fn runs_on(self, sm: u32) -> bool {
         Self { sm, scope: TargetScope::Exact }.includes(self)
     }
@@ -135,7 +135,7 @@ impl fmt::Display for Target {
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub(crate) struct Requirement {
     pub version: Version,
-    /// Any one of these, or any target at all if there are none.
+    /// The module's target must include one of these targets. An empty list allows every target.
     pub targets: Vec<Target>,
     /// Whether the version and targets say where the feature ends rather than where it starts.
     pub removed: bool,
@@ -151,9 +151,9 @@ impl Requirement {
         Some(Self { version, targets, removed })
     }
 
-    /// What stands in the way of using the feature, as the end of a sentence about it.
-    /// An unknown version or target is taken to be good enough.
-    pub fn obstacle(&self, version: Option<Version>, target: Option<Target>) -> Option<String> {
+    /// Why the feature cannot be used with `version` and `target`, worded to follow its name in a message, or `None` if
+    /// it can. An unknown version or target does not count as too old.
+    pub fn unmet_reason(&self, version: Option<Version>, target: Option<Target>) -> Option<String> {
         let older = version.filter(|&version| version < self.version);
         let lacking = target.filter(|own| !self.targets.is_empty() && !self.targets.iter().any(|&to| own.includes(to)));
         let targets = || {

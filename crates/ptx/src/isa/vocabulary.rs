@@ -104,7 +104,7 @@ words! {
 }
 
 impl Qualifier {
-    /// The state space that it names, leaving out any `::` part.
+    /// The state space that the qualifier names, leaving out any `::` part.
     pub fn space(self) -> Option<Space> {
         Some(match self {
             Self::Const => Space::Const,
@@ -136,7 +136,7 @@ words! {
 }
 
 words! {
-    /// The type of a variable, or one that an instruction works on.
+    /// The type of a variable or of an instruction.
     #[non_exhaustive]
     pub enum Type {
         Pred "pred", B1 "b1", B2 "b2", B4 "b4", B8 "b8", B16 "b16", B32 "b32", B64 "b64", B128 "b128", B1024 "b1024",
@@ -217,12 +217,12 @@ impl Type {
         }
     }
 
-    /// How its bits, or those of each lane, are read.
+    /// How the type's bits, or those of each packed value, are interpreted.
     pub fn kind(self) -> TypeKind {
         self.layout().0
     }
 
-    /// Its width, with all lanes and their padding.
+    /// The width in bits, including all packed values and their padding.
     pub fn bits(self) -> u32 {
         let (_, bits, lanes) = self.layout();
         bits * lanes
@@ -233,7 +233,7 @@ impl Type {
         self.bits().div_ceil(8)
     }
 
-    /// The number of values packed into it: 2 for `.f16x2`.
+    /// The number of values packed into the type: 2 for `.f16x2`.
     pub fn lanes(self) -> u32 {
         self.layout().2
     }

@@ -9,9 +9,9 @@ use crate::{Diagnostic, DiagnosticKind, Severity, Span, TokenKind, Type, TypeKin
 struct Level {
     /// The number of elements, or 0 if the initialiser decides.
     length: u64,
-    /// The size of one, in bytes.
+    /// The size of an element, in bytes.
     stride: u64,
-    /// The one being read.
+    /// The index of the element being parsed.
     index: u64,
 }
 
@@ -70,7 +70,7 @@ impl Parser<'_> {
         self.tree.data.len() as u32 - 1
     }
 
-    /// The `{ name = value, ... }` of a texture, sampler or surface.
+    /// Parses the `{ name = value, ... }` of a texture, sampler or surface.
     fn opaque_fields(&mut self) -> Result<()> {
         self.expect(b'{')?;
         self.commas(|parser| {
@@ -115,7 +115,7 @@ impl Parser<'_> {
         Ok(())
     }
 
-    /// `name` or `generic(name)`, with an optional offset.
+    /// Parses `name` or `generic(name)`, with an optional offset.
     fn symbol_address(&mut self) -> Result<RelocationNode> {
         let mut symbol = self.bump();
         let generic = &self.text[symbol] == "generic" && self.eat(b'(');
@@ -167,13 +167,13 @@ impl Parser<'_> {
             let bits = 8 * u32::from(size);
             if size < 8 && !(-1 << (bits - 1)..1 << bits).contains(&kept) {
                 let message = format!("{value} does not fit in {bits} bits");
-                let misfit = Diagnostic::new(DiagnosticKind::Syntax, first.to(self.previous), message);
+                let overflow = Diagnostic::new(DiagnosticKind::Syntax, first.to(self.previous), message);
                 // The manual's own example has `.b16 -65535`.
                 if kept.unsigned_abs() >> bits != 0 {
-                    return Err(misfit.into());
+                    return Err(overflow.into());
                 }
                 let help = "its low bits are kept here, but ptxas 13.2 refuses it".to_owned();
-                self.tree.diagnostics.push(Diagnostic { severity: Severity::Warning, ..misfit.with_help(help) });
+                self.tree.diagnostics.push(Diagnostic { severity: Severity::Warning, ..overflow.with_help(help) });
             }
         }
         data.write(offset, value.into(), size);

@@ -3,7 +3,7 @@
 use super::directive::statement_words;
 use super::{MAX_ARRAY_BYTES, MAX_NESTING, Parser, Result, error};
 use crate::diagnostic::closest;
-use crate::span::Run;
+use crate::span::ArenaRange;
 use crate::tree::node::{FunctionNode, Node, VariableNode};
 use crate::{Diagnostic, DiagnosticKind, Directive, FunctionId, Linkage, Qualifier, Space, Span, TokenKind, Type};
 
@@ -38,11 +38,11 @@ impl Parser<'_> {
         let common = self.variable_type(linkage)?;
         self.commas(|parser| parser.declarator(common))?;
         self.expect(b';')?;
-        self.push(first, Node::Variables(Run::since(start, &self.tree.variables)));
+        self.push(first, Node::Variables(ArenaRange::since(start, &self.tree.variables)));
         Ok(())
     }
 
-    /// Everything before a variable's name.
+    /// Parses everything before a variable's name.
     fn variable_type(&mut self, linkage: Linkage) -> Result<VariableNode> {
         let mut space = None;
         let mut align_log2 = None;
@@ -82,12 +82,11 @@ impl Parser<'_> {
             let declared = self.alignment()?;
             align_log2 = if is_pointer { align_log2 } else { Some(declared) };
         }
-        let (name, dimensions, range, initializer) = Default::default();
         Ok(VariableNode {
-            name,
-            dimensions,
-            range,
-            initializer,
+            name: Span::default(),
+            dimensions: ArenaRange::default(),
+            range: None,
+            initializer: None,
             align_log2,
             linkage,
             space,
@@ -129,7 +128,7 @@ impl Parser<'_> {
         Ok(managed)
     }
 
-    /// A variable's name and what follows it.
+    /// Parses a variable's name, and the range, dimensions and initialiser after it.
     fn declarator(&mut self, mut variable: VariableNode) -> Result<()> {
         variable.name = self.take(TokenKind::Name, "a name")?;
         if self.eat(b'<') {
@@ -151,7 +150,7 @@ impl Parser<'_> {
             self.tree.dimensions.push(length);
             self.expect(b']')?;
         }
-        variable.dimensions = Run::since(start, &self.tree.dimensions);
+        variable.dimensions = ArenaRange::since(start, &self.tree.dimensions);
         if self.eat(b'=') {
             variable.initializer = Some(self.initializer(&variable)?);
         }
@@ -159,7 +158,7 @@ impl Parser<'_> {
         Ok(())
     }
 
-    fn parameters(&mut self) -> Result<Run<VariableNode>> {
+    fn parameters(&mut self) -> Result<ArenaRange<VariableNode>> {
         let start = self.tree.variables.len();
         if self.eat(b'(') && !self.eat(b')') {
             self.commas(|parser| {
@@ -169,15 +168,15 @@ impl Parser<'_> {
             })?;
             self.expect(b')')?;
         }
-        Ok(Run::since(start, &self.tree.variables))
+        Ok(ArenaRange::since(start, &self.tree.variables))
     }
 
-    /// Everything between `.entry`, `.func` or `.callprototype` and the body or semicolon.
+    /// Parses everything between `.entry`, `.func` or `.callprototype` and the body or semicolon.
     fn signature(&mut self, first: Span, linkage: Linkage, is_entry: bool) -> Result<FunctionNode> {
         if self.dotted() == "attribute" {
             self.attributes()?;
         }
-        let returns = if is_entry { Run::default() } else { self.parameters()? };
+        let returns = if is_entry { ArenaRange::default() } else { self.parameters()? };
         let name = self.take(TokenKind::Name, "the function's name")?;
         let params = self.parameters()?;
         let mut directives = Vec::new();
@@ -229,7 +228,7 @@ impl Parser<'_> {
                 return error(function.name, "a function cannot be defined inside another; is a `}` missing?");
             }
             let open = self.bump();
-            function.body = Some((open, Run::default()));
+            function.body = Some((open, ArenaRange::default()));
             self.function = Some((self.tree.statements.len(), self.blocks.len()));
             self.blocks.push(open);
         } else if !self.eat(b';') && (is_entry || !self.at_module_statement()) {

@@ -2,7 +2,7 @@
 
 use super::{Mode, Parser, Result, error};
 use crate::diagnostic::{closest, quoted};
-use crate::span::Run;
+use crate::span::ArenaRange;
 use crate::tree::node::{InlinedLoc, Node};
 use crate::{Diagnostic, DiagnosticKind, Linkage, Position, Space, Span, Target, TokenKind, Version};
 
@@ -53,7 +53,8 @@ impl Parser<'_> {
         Err(self.unknown(Diagnostic::new(DiagnosticKind::Syntax, span, message).with_help(help)).into())
     }
 
-    /// What follows `label:`, if that belongs to the label.
+    /// Parses the `.branchtargets`, `.calltargets` or `.callprototype` after `label:`. Without one, the label is a
+    /// plain label.
     pub(super) fn labelled(&mut self, label: Span) -> Result<Node> {
         let families = self.dotted() == "branchtargets";
         let node = match self.dotted() {
@@ -67,10 +68,10 @@ impl Parser<'_> {
         self.tree.names.push(label);
         self.names(families)?;
         self.expect(b';')?;
-        Ok(node(Run::since(start, &self.tree.names)))
+        Ok(node(ArenaRange::since(start, &self.tree.names)))
     }
 
-    fn names(&mut self, families: bool) -> Result<Run<Span>> {
+    fn names(&mut self, families: bool) -> Result<ArenaRange<Span>> {
         let start = self.tree.names.len();
         self.commas(|parser| {
             let name = parser.take(TokenKind::Name, "a name")?;
@@ -81,7 +82,7 @@ impl Parser<'_> {
             parser.tree.names.push(name.to(parser.previous));
             Ok(())
         })?;
-        Ok(Run::since(start, &self.tree.names))
+        Ok(ArenaRange::since(start, &self.tree.names))
     }
 
     /// The span between a string's quotes.
@@ -152,7 +153,7 @@ impl Parser<'_> {
             Ok(())
         })?;
         self.expect(b';')?;
-        Ok(Node::Pragma(Run::since(start, &self.tree.names)))
+        Ok(Node::Pragma(ArenaRange::since(start, &self.tree.names)))
     }
 
     fn loc(&mut self) -> Result<Node> {

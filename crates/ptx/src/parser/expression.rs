@@ -118,7 +118,7 @@ impl<'s> Parser<'s> {
         }
     }
 
-    /// Stacks prefix operators and opening parentheses up to a literal, and returns that.
+    /// Pushes prefix operators and opening parentheses on `stack` up to a literal, and returns the literal.
     fn primary(&mut self, stack: &mut Vec<(Pending<'s>, Span)>) -> Result<Value> {
         loop {
             if stack.len() > MAX_NESTING {

@@ -6,7 +6,7 @@ use super::expression::Value;
 use super::{Parser, Result, error};
 use crate::diagnostic::MAX_SUGGESTIONS;
 use crate::isa::Mnemonic;
-use crate::span::Run;
+use crate::span::ArenaRange;
 use crate::tree::node::{InstructionNode, Node, OperandKind, OperandNode, Sign};
 use crate::{Diagnostic, DiagnosticKind, Lexer, Opcode, Operands, Span, TokenKind};
 
@@ -47,14 +47,15 @@ impl<'s> Parser<'s> {
             let operands = Operands::new(self.text, &self.tree.operands[start + usize::from(guarded)..]);
             fits_table = mnemonic.forms_for(operands).next().is_some();
             if !fits_table {
-                self.tree.diagnostics.push(mnemonic.misfit(self.text, span, operands, explain));
+                self.tree.diagnostics.push(mnemonic.mismatch(self.text, span, operands, explain));
             }
         }
-        let operands = Run::since(start, &self.tree.operands);
+        let operands = ArenaRange::since(start, &self.tree.operands);
         Ok(Node::Instruction(InstructionNode { mnemonic: index, operands, guarded, fits_table }))
     }
 
-    /// Reads any qualifiers that stand apart from `first`, and decodes the whole unless it has been seen before.
+    /// Parses any qualifiers that white space separates from `first`, and returns the index of the whole mnemonic. Each
+    /// distinct mnemonic is decoded once.
     #[inline]
     fn mnemonic(&mut self, first: Span) -> Result<u32> {
         let mut text = Cow::Borrowed(&self.text[first]);
@@ -65,7 +66,7 @@ impl<'s> Parser<'s> {
         if let Some(&index) = self.mnemonics.get(&text) {
             return Ok(index);
         }
-        // The lexer passed over `first` without checking that it is made of words.
+        // The lexer skipped over `first` without checking that it is made of dotted words.
         if let Some(stray) = Lexer::within(self.text, first).skip(1).find(|token| token.kind != TokenKind::Dotted) {
             return error(stray.span, "expected a qualifier");
         }
@@ -204,7 +205,7 @@ impl<'s> Parser<'s> {
         Ok(())
     }
 
-    /// Whether the current token is a name other than PTX's one named constant.
+    /// Whether the current token is a name other than `WARP_SZ`, which is a constant.
     #[inline]
     pub(super) fn at_name(&self) -> bool {
         self.token.kind == TokenKind::Name && &self.text.as_bytes()[self.token.span.range()] != b"WARP_SZ"
@@ -215,7 +216,7 @@ impl<'s> Parser<'s> {
         self.tree.operands.push(OperandNode { span, kind });
     }
 
-    /// Makes the nodes from `start` on the parts of a new one.
+    /// Inserts a compound operand node whose parts are the nodes from `start` on.
     fn wrap(&mut self, start: usize, first: Span, kind: impl FnOnce(u32) -> OperandKind) {
         let kind = kind((self.tree.operands.len() - start) as u32);
         self.tree.operands.insert(start, OperandNode { span: first.to(self.previous), kind });

@@ -11,7 +11,7 @@ use std::borrow::Cow;
 use rustc_hash::FxHashMap;
 
 use crate::diagnostic::{self, quoted};
-use crate::span::Run;
+use crate::span::ArenaRange;
 use crate::tree::Tree;
 use crate::tree::node::{Node, StatementNode};
 use crate::{Diagnostic, DiagnosticKind, Lexer, Severity, Span, Token, TokenKind, Version};
@@ -47,14 +47,14 @@ struct Parser<'s> {
     lexer: Lexer<'s>,
     /// The next token to be consumed.
     token: Token,
-    /// The last one that was.
+    /// The span of the token that was consumed last.
     previous: Span,
     mode: Mode,
     tree: Tree,
     mnemonics: FxHashMap<Cow<'s, str>, u32>,
     /// The braces that are open.
     blocks: Vec<Span>,
-    /// The statement of the function being read, and the number of blocks around it.
+    /// The index of the statement of the function being parsed, and the number of open braces around the function.
     function: Option<(usize, usize)>,
 }
 
@@ -174,7 +174,7 @@ impl<'s> Parser<'s> {
     /// Gives the function being read, if any, the statements since its opening brace.
     fn end_function(&mut self) {
         let Some((index, _)) = self.function.take() else { return };
-        let body = Run::since(index + 1, &self.tree.statements);
+        let body = ArenaRange::since(index + 1, &self.tree.statements);
         let statement = &mut self.tree.statements[index];
         statement.span.end = self.previous.end;
         if let Node::Function(id) = statement.node {
@@ -228,7 +228,7 @@ impl<'s> Parser<'s> {
         }
     }
 
-    /// An unknown word is only a warning in a module that is newer than the table.
+    /// Downgrades the diagnostic for an unknown word to a warning if the module's version is newer than the table.
     fn unknown(&self, diagnostic: Diagnostic) -> Diagnostic {
         match self.tree.version {
             Some(version) if version > Version::LATEST => Diagnostic { severity: Severity::Warning, ..diagnostic }
@@ -257,7 +257,7 @@ impl<'s> Parser<'s> {
         &self.text[self.token.span]
     }
 
-    /// The current token without its dot, or nothing if it has none.
+    /// The current token without its leading dot. For any other kind of token, `"."`, which matches no word.
     #[inline]
     fn dotted(&self) -> &'s str {
         if self.token.kind == TokenKind::Dotted { &self.current()[1..] } else { "." }
@@ -304,7 +304,8 @@ impl<'s> Parser<'s> {
         if self.token.kind == kind { Ok(self.bump()) } else { self.expected(what) }
     }
 
-    /// What is missing from the end of a line is reported there, not at whatever starts the next one.
+    /// Reports that `what` was expected. A token that is missing from the end of a line is reported there, not at the
+    /// start of the next line.
     #[cold]
     fn expected<T>(&self, what: &str) -> Result<T> {
         let ends_line =

@@ -21,7 +21,7 @@ fn every_form_gives_an_instruction_that_passes_the_check() {
     let forms = Opcode::ALL.iter().flat_map(|&opcode| opcode.forms().iter().map(move |form| (opcode, form)));
     let current = forms.filter(|(_, form)| form.requirements.iter().all(|requirement| !requirement.removed));
     let lines: Vec<_> = current.map(|(opcode, form)| generator.instance(opcode, form).to_string()).collect();
-    // With no header, nothing is held against a version or target.
+    // With no header, versions and targets are not checked.
     let module = Module::parse_fragment(module_around("", &lines).0);
     let problems: Vec<_> = module.check().iter().map(|problem| problem.render("", module.text()).to_string()).collect();
     assert!(problems.is_empty(), "{}", problems[..problems.len().min(20)].join("\n"));

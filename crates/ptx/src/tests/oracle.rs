@@ -13,7 +13,7 @@ use crate::samples::{Generator, module_around};
 use crate::{Module, Target, Version};
 
 const KNOWN_DIFFERENCES: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/src/tests/known-differences.txt");
-/// The instructions in a module, and the modules for each header.
+/// The number of instructions in a module. `BATCHES` such modules are tried for each header.
 const BATCH: usize = 250;
 const BATCHES: usize = 6;
 /// The newest PTX that the cached ptxas takes. Headers beyond it are tried only with a ptxas that takes them.
@@ -48,7 +48,7 @@ static PTXAS: LazyLock<PathBuf> = LazyLock::new(|| {
     path("PTXAS").unwrap_or(cache.join("toolkit-13.2/nvidia/cu13/bin/ptxas"))
 });
 
-/// The first error on each line. One that names no line is given line 0.
+/// Runs ptxas, and returns the first error on each line. An error that names no line is given line 0.
 fn ptxas(text: &str, target: &str) -> BTreeMap<usize, String> {
     let folder = tempfile::tempdir().unwrap();
     fs::write(folder.path().join("k.ptx"), text).unwrap();
@@ -65,7 +65,7 @@ fn ptxas(text: &str, target: &str) -> BTreeMap<usize, String> {
     String::from_utf8_lossy(&output.stderr).lines().rev().filter_map(located).collect()
 }
 
-/// What ptxas says against each instruction. A syntax error stops it, so it is run again on those that follow.
+/// ptxas's error, if any, for each instruction. A syntax error stops ptxas, so it is run again on the rest.
 fn verdicts(header: &str, target: &str, instructions: &[String]) -> Vec<Option<String>> {
     let mut verdicts = Vec::new();
     let mut batch = instructions;

@@ -77,8 +77,8 @@ pub struct Relocation<'m> {
 }
 
 impl<'m> Data<'m> {
-    /// The stretches that were given a value, each with its byte offset, in little-endian order.
-    /// Everything between and after them is zero, and so are the bytes under a relocation.
+    /// The byte ranges that were given a value, each with its offset. Values are little-endian. Everything between and
+    /// after the ranges is zero, and so are the bytes under a relocation.
     pub fn chunks(self) -> impl Iterator<Item = (u64, &'m [u8])> {
         let DataNode { bytes, chunks, .. } = self.node;
         let ends = chunks.iter().skip(1).map(|&(_, start)| start).chain([bytes.len()]);

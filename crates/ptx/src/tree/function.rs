@@ -3,7 +3,7 @@
 use super::debug_as;
 use super::node::{StatementNode, VariableNode};
 use crate::isa::words;
-use crate::span::Run;
+use crate::span::ArenaRange;
 use crate::{Instruction, Linkage, Module, Span, Statement, Statements, Variables};
 
 words! {
@@ -24,11 +24,11 @@ pub(crate) struct FunctionNode {
     pub name: Span,
     pub linkage: Linkage,
     pub is_entry: bool,
-    pub returns: Run<VariableNode>,
-    pub params: Run<VariableNode>,
+    pub returns: ArenaRange<VariableNode>,
+    pub params: ArenaRange<VariableNode>,
     pub directives: Vec<(Directive, Span, Vec<u32>)>,
     /// The opening brace, and the statements up to the closing one.
-    pub body: Option<(Span, Run<StatementNode>)>,
+    pub body: Option<(Span, ArenaRange<StatementNode>)>,
 }
 
 /// Identifies a function within its module, without borrowing it.
@@ -55,7 +55,7 @@ impl<'m> Function<'m> {
         self.id
     }
 
-    /// The module that it belongs to.
+    /// The module that contains the function.
     pub fn module(self) -> &'m Module {
         self.module
     }
@@ -65,17 +65,17 @@ impl<'m> Function<'m> {
         &self.module.text()[self.node.name]
     }
 
-    /// All of its text, body included.
+    /// The span of the whole function, body included.
     pub fn span(self) -> Span {
         self.node.span
     }
 
-    /// Who can see it.
+    /// The function's linkage.
     pub fn linkage(self) -> Linkage {
         self.node.linkage
     }
 
-    /// Whether it is a kernel.
+    /// Whether the function is a kernel.
     pub fn is_entry(self) -> bool {
         self.node.is_entry
     }
@@ -95,7 +95,7 @@ impl<'m> Function<'m> {
         self.node.directives.iter().rfind(|(kind, ..)| *kind == directive).map(|(.., values)| &values[..])
     }
 
-    /// Whether it is a definition rather than a declaration.
+    /// Whether this is a definition rather than a declaration.
     pub fn has_body(self) -> bool {
         self.node.body.is_some()
     }

@@ -5,14 +5,14 @@ use std::fmt;
 use super::debug_as;
 use super::node::OperandNode;
 use crate::isa::Mnemonic;
-use crate::span::Run;
+use crate::span::ArenaRange;
 use crate::{Modifier, Module, Name, Opcode, Operand, Operands, Qualifier, Shape, Space, Span, Type};
 
 #[derive(Clone, Copy)]
 pub(crate) struct InstructionNode {
     pub mnemonic: u32,
     /// The guard, if there is one, and then the operands.
-    pub operands: Run<OperandNode>,
+    pub operands: ArenaRange<OperandNode>,
     pub guarded: bool,
     pub fits_table: bool,
 }
@@ -110,17 +110,17 @@ impl<'m> Instruction<'m> {
         (Operands::new(self.module.text(), guard), Operands::new(self.module.text(), operands))
     }
 
-    /// Whether its modifiers, and the number and shape of its operands, fit a row of the instruction table.
+    /// Whether the modifiers, and the number and shape of the operands, match a row of the instruction table.
     pub fn fits_table(self) -> bool {
         self.node.fits_table
     }
 
-    /// Where it is, from the guard to the semicolon.
+    /// The instruction's span, from the guard to the semicolon.
     pub fn span(self) -> Span {
         self.span
     }
 
-    /// The line of the PTX text on which it starts.
+    /// The line of the PTX text on which the instruction starts.
     pub fn line(self) -> u32 {
         self.module.line(self.span)
     }

@@ -22,7 +22,7 @@ pub(crate) mod node {
     pub(crate) use super::data::{DataNode, RelocationNode};
     pub(crate) use super::function::FunctionNode;
     pub(crate) use super::instruction::InstructionNode;
-    pub(crate) use super::operand::{OperandKind, OperandNode, Sign, Stored};
+    pub(crate) use super::operand::{OperandKind, OperandNode, RawOperand, Sign};
     pub(crate) use super::statement::{InlinedLoc, Node, StatementNode};
     pub(crate) use super::variable::VariableNode;
 }

@@ -36,7 +36,7 @@ pub(crate) enum OperandKind {
         nodes: u32,
         unified: bool,
     },
-    /// The array's name, then as for an address.
+    /// An array element: the array's name, then a name, an integer, or both.
     Element(u32),
     Indexed(u32),
     Vector(u32),
@@ -92,7 +92,7 @@ pub enum Operand<'m> {
 pub struct Name<'m> {
     /// The identifier, such as `%tid`.
     pub text: &'m str,
-    /// Whether `!` stands before it, or `-` in `vmad`.
+    /// Whether the name is preceded by `!`, or by `-` in `vmad`.
     pub negated: bool,
     /// A vector component or a video selector, without the dot.
     pub suffix: Option<&'m str>,
@@ -113,7 +113,7 @@ impl Name<'_> {
 pub struct Address<'m> {
     /// A register or variable. Without one the offset is an absolute address.
     pub base: Option<&'m str>,
-    /// In bytes.
+    /// The offset in bytes.
     pub offset: i64,
     /// Whether `.unified` follows the brackets.
     pub unified: bool,
@@ -142,32 +142,34 @@ impl<'m> Operands<'m> {
         Self { text, nodes }
     }
 
-    /// How many there are.
+    /// The number of operands.
     pub fn len(self) -> usize {
-        self.stored().count()
+        self.raw().count()
     }
 
-    /// Whether there are none.
+    /// Whether there are no operands.
     pub fn is_empty(self) -> bool {
         self.nodes.is_empty()
     }
 
     /// The operand at `index`.
     pub fn get(self, index: usize) -> Option<Operand<'m>> {
-        self.stored().nth(index).map(Stored::operand)
+        self.raw().nth(index).map(RawOperand::operand)
     }
 
     /// The operand at `index`.
     ///
     /// # Panics
-    /// If there is none, as do [`span`](Self::span) and [`text`](Self::text).
+    /// # Panics
+    ///
+    /// If `index` is out of range. So do [`span`](Self::span) and [`text`](Self::text).
     pub fn at(self, index: usize) -> Operand<'m> {
         self.get(index).expect("the operand index is in range")
     }
 
     /// Where the operand at `index` is. For a plain name this leaves out any `!` and suffix.
     pub fn span(self, index: usize) -> Span {
-        self.stored().nth(index).expect("the operand index is in range").node.span
+        self.raw().nth(index).expect("the operand index is in range").node.span
     }
 
     /// The text of [`span`](Self::span).
@@ -181,21 +183,21 @@ impl<'m> Operands<'m> {
     }
 
     #[inline]
-    pub(crate) fn stored(mut self) -> impl Iterator<Item = Stored<'m>> + Clone {
+    pub(crate) fn raw(mut self) -> impl Iterator<Item = RawOperand<'m>> + Clone {
         std::iter::from_fn(move || self.pop())
     }
 
     #[inline]
-    fn pop(&mut self) -> Option<Stored<'m>> {
+    fn pop(&mut self) -> Option<RawOperand<'m>> {
         let (node, rest) = self.nodes.split_first()?;
         let (parts, rest) = rest.split_at(node.kind.parts());
         self.nodes = rest;
-        Some(Stored { node, parts: Self::new(self.text, parts) })
+        Some(RawOperand { node, parts: Self::new(self.text, parts) })
     }
 
     fn write(self, f: &mut fmt::Formatter<'_>, open: &str, separator: &str, close: &str) -> fmt::Result {
         f.write_str(open)?;
-        for (index, operand) in self.stored().enumerate() {
+        for (index, operand) in self.raw().enumerate() {
             f.write_str(if index == 0 { "" } else { separator })?;
             fmt::Display::fmt(&operand, f)?;
         }
@@ -240,18 +242,18 @@ impl<'m> Iterator for OperandIter<'m> {
     type Item = Operand<'m>;
 
     fn next(&mut self) -> Option<Operand<'m>> {
-        self.0.pop().map(Stored::operand)
+        self.0.pop().map(RawOperand::operand)
     }
 }
 
 /// An operand as it is stored, which unlike [`Operand`] knows where it is and how it was spelled.
 #[derive(Clone, Copy)]
-pub(crate) struct Stored<'m> {
+pub(crate) struct RawOperand<'m> {
     pub node: &'m OperandNode,
     pub parts: Operands<'m>,
 }
 
-impl<'m> Stored<'m> {
+impl<'m> RawOperand<'m> {
     pub fn text(self) -> &'m str {
         &self.parts.text[self.node.span]
     }
@@ -295,7 +297,7 @@ impl<'m> Stored<'m> {
     }
 }
 
-impl fmt::Display for Stored<'_> {
+impl fmt::Display for RawOperand<'_> {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         let Self { node, parts } = *self;
         let text = parts.text;

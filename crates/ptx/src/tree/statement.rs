@@ -4,7 +4,7 @@ use std::ops::Range;
 
 use super::debug_as;
 use super::node::{InstructionNode, VariableNode};
-use crate::span::Run;
+use crate::span::ArenaRange;
 use crate::{Data, Function, FunctionId, Instruction, Module, Section, Span, Variables, Version};
 
 #[derive(Clone, Copy)]
@@ -19,20 +19,20 @@ pub(crate) enum Node {
     Label(Span),
     Open,
     Close,
-    Variables(Run<VariableNode>),
+    Variables(ArenaRange<VariableNode>),
     Loc(Position),
     InlinedLoc(u32),
     /// The label, then the targets.
-    BranchTargets(Run<Span>),
-    CallTargets(Run<Span>),
+    BranchTargets(ArenaRange<Span>),
+    CallTargets(ArenaRange<Span>),
     CallPrototype(FunctionId),
     Function(FunctionId),
-    Pragma(Run<Span>),
+    Pragma(ArenaRange<Span>),
     Version(Version),
-    Target(Run<Span>),
+    Target(ArenaRange<Span>),
     AddressSize(u32),
     File(u32, Span),
-    Alias(Run<Span>),
+    Alias(ArenaRange<Span>),
     Section(Span, u32),
     IntermediateLoc(Position),
     IntermediateSource,
@@ -61,7 +61,7 @@ pub struct Position {
 /// A `.loc` directive, which applies to the instructions after it.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Loc<'m> {
-    /// Where they came from.
+    /// The source position of the instructions.
     pub position: Position,
     /// For inlined code, the label in `.debug_str` and the offset from it where the function's name is.
     pub function_name: Option<(&'m str, i64)>,
@@ -72,7 +72,7 @@ pub struct Loc<'m> {
 /// A `.file` directive.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct File<'m> {
-    /// The number by which `.loc` refers to it.
+    /// The number by which `.loc` refers to the file.
     pub index: u32,
     /// Its path, as written between the quotes.
     pub name: &'m str,
@@ -118,14 +118,14 @@ pub enum StatementKind<'m> {
     BranchTargets {
         /// The name by which `brx` refers to the list.
         label: &'m str,
-        /// The labels it may branch to. A family stays as written, such as `L<4>` for `L0` to `L3`.
+        /// The labels that `brx` may branch to. A family stays as written, such as `L<4>` for `L0` to `L3`.
         targets: Names<'m>,
     },
     /// `label: .calltargets f, g;`
     CallTargets {
         /// The name by which `call` refers to the list.
         label: &'m str,
-        /// The functions it may call.
+        /// The functions that the call may reach.
         targets: Names<'m>,
     },
     /// `label: .callprototype ...;`, as a function that is named after the label.
@@ -146,7 +146,7 @@ pub enum StatementKind<'m> {
     Alias {
         /// The new name.
         alias: &'m str,
-        /// The function that it stands for.
+        /// The function that the alias stands for.
         function: &'m str,
     },
     /// `.section`
@@ -175,12 +175,12 @@ impl<'m> Statement<'m> {
         Self { module, node }
     }
 
-    /// Where it is, from its first token to its last.
+    /// The statement's span, from its first token to its last.
     pub fn span(self) -> Span {
         self.node.span
     }
 
-    /// The line of the PTX text on which it starts.
+    /// The line of the PTX text on which the statement starts.
     pub fn line(self) -> u32 {
         self.module.line(self.span())
     }
@@ -190,7 +190,7 @@ impl<'m> Statement<'m> {
         &self.module.text()[self.span()]
     }
 
-    /// The instruction, if it is one.
+    /// The instruction, if the statement is one.
     pub fn instruction(self) -> Option<Instruction<'m>> {
         match &self.node.node {
             Node::Instruction(node) => Some(Instruction::new(self.module, self.span(), node)),
@@ -198,7 +198,7 @@ impl<'m> Statement<'m> {
         }
     }
 
-    /// The variables, if it is a declaration.
+    /// The variables, if the statement is a declaration.
     pub fn variables(self) -> Option<Variables<'m>> {
         match self.node.node {
             Node::Variables(run) => Some(Variables::new(self.module, run)),
@@ -206,11 +206,11 @@ impl<'m> Statement<'m> {
         }
     }
 
-    /// What it is.
+    /// The statement's kind, with its contents.
     pub fn kind(self) -> StatementKind<'m> {
         let module = self.module;
         let text = self.module.text();
-        let names = |run: Run<Span>| Names { text, spans: run.of(&module.tree.names).iter() };
+        let names = |run: ArenaRange<Span>| Names { text, spans: run.of(&module.tree.names).iter() };
         let labelled = |run| {
             let mut names = names(run);
             (names.next().unwrap_or_default(), names)

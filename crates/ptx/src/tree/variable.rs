@@ -2,7 +2,7 @@
 
 use super::debug_as;
 use crate::isa::words;
-use crate::span::Run;
+use crate::span::ArenaRange;
 use crate::{Data, Module, Space, Span, Type};
 
 words! {
@@ -19,7 +19,7 @@ words! {
 #[derive(Clone, Copy)]
 pub(crate) struct VariableNode {
     pub name: Span,
-    pub dimensions: Run<u64>,
+    pub dimensions: ArenaRange<u64>,
     pub range: Option<u32>,
     pub initializer: Option<u32>,
     pub align_log2: Option<u8>,
@@ -56,17 +56,17 @@ impl<'m> Variable<'m> {
         &self.module.text()[self.node.name]
     }
 
-    /// Where its name is.
+    /// The span of the variable's name.
     pub fn span(self) -> Span {
         self.node.name
     }
 
-    /// Whether it is a kernel's `.hidden` parameter, which a launch does not pass.
+    /// Whether this is a kernel's `.hidden` parameter, which a launch does not pass.
     pub fn is_hidden(self) -> bool {
         self.node.hidden
     }
 
-    /// Who can see it.
+    /// The variable's linkage.
     pub fn linkage(self) -> Linkage {
         self.node.linkage
     }
@@ -76,7 +76,7 @@ impl<'m> Variable<'m> {
         self.node.space
     }
 
-    /// The type of its scalars.
+    /// The variable's scalar type.
     pub fn ty(self) -> Type {
         self.node.ty
     }
@@ -91,7 +91,8 @@ impl<'m> Variable<'m> {
         self.node.align_log2.map_or(self.ty().bytes() * self.vector_len(), |log2| 1 << log2)
     }
 
-    /// An array's dimensions, outermost first. One left open is the initialiser's length, or 0 if there is none.
+    /// An array's dimensions, outermost first. A dimension left open is the initialiser's length, or 0 without an
+    /// initialiser.
     pub fn dimensions(self) -> &'m [u64] {
         self.node.dimensions.of(&self.module.tree.dimensions)
     }
@@ -101,7 +102,7 @@ impl<'m> Variable<'m> {
         self.node.range
     }
 
-    /// Whether it has `.attribute(.managed)`.
+    /// Whether the variable has `.attribute(.managed)`.
     pub fn is_managed(self) -> bool {
         self.node.managed
     }
@@ -128,7 +129,7 @@ pub struct Variables<'m> {
 debug_as!(Variables, len);
 
 impl<'m> Variables<'m> {
-    pub(super) fn new(module: &'m Module, run: Run<VariableNode>) -> Self {
+    pub(super) fn new(module: &'m Module, run: ArenaRange<VariableNode>) -> Self {
         Self { module, nodes: run.of(&module.tree.variables).iter() }
     }
 }

@@ -1,4 +1,4 @@
-//! Says why an instruction fits no form, by finding the smallest change that would make it fit one.
+//! Diagnoses an instruction that matches no form, by finding the smallest change that would make it match one.
 
 use super::form::{Count, Form, MAX_SLOTS, Role, Spec, Value};
 use super::mnemonic::{MAX_OPCODE_WORDS, Mnemonic};
@@ -6,7 +6,7 @@ use crate::diagnostic::{closest, either, quoted};
 use crate::tree::node::OperandKind;
 use crate::{Diagnostic, DiagnosticKind, Lexer, Modifier, Opcode, Operands, Span};
 
-fn misfit(span: Span, message: String) -> Diagnostic {
+fn mismatch(span: Span, message: String) -> Diagnostic {
     Diagnostic::new(DiagnosticKind::Instruction, span, message)
 }
 
@@ -23,25 +23,27 @@ fn listed(words: impl IntoIterator<Item = String>) -> Option<String> {
 
 impl Mnemonic {
     pub fn unknown_opcode(&self, span: Span, explain: bool) -> Diagnostic {
-        // The longest start of the text that is close to an opcode, since an opcode may have several words.
+        // An opcode may have several words, so take the longest prefix of the text that is close to an opcode.
         let ends = self.text.match_indices('.').map(|(end, _)| end).chain([self.text.len()]).take(MAX_OPCODE_WORDS);
         let similar = ends.filter_map(|end| closest(&self.text[..end], Opcode::ALL.iter().map(|opcode| opcode.name())));
         let help = explain.then(|| similar.last()).flatten().map(|name| format!("did you mean {name}?"));
-        misfit(span, format!("unknown instruction {}", quoted(&self.text))).with_help(help)
+        mismatch(span, format!("unknown instruction {}", quoted(&self.text))).with_help(help)
     }
 
-    /// `span` is where this mnemonic is written in `text`. Without `explain`, no remedy is searched for.
+    /// Explains why this mnemonic, at `span` of `text`, matches no form with `operands`. Without `explain`, the search
+    /// for the modifier at fault is skipped.
     #[cold]
-    pub fn misfit(&self, text: &str, span: Span, operands: Operands<'_>, explain: bool) -> Diagnostic {
+    pub fn mismatch(&self, text: &str, span: Span, operands: Operands<'_>, explain: bool) -> Diagnostic {
         if !self.forms.is_empty() {
-            return self.bad_operands(span, operands);
+            return self.diagnose_operands(span, operands);
         }
         let explained =
-            (explain && self.modifiers.len() <= MAX_SLOTS).then(|| self.bad_modifiers(text, span)).flatten();
-        explained.unwrap_or_else(|| misfit(span, format!("{} is not a form of `{}`", quoted(&self.text), self.stem())))
+            (explain && self.modifiers.len() <= MAX_SLOTS).then(|| self.diagnose_modifiers(text, span)).flatten();
+        explained
+            .unwrap_or_else(|| mismatch(span, format!("{} is not a form of `{}`", quoted(&self.text), self.stem())))
     }
 
-    fn bad_modifiers(&self, text: &str, span: Span) -> Option<Diagnostic> {
+    fn diagnose_modifiers(&self, text: &str, span: Span) -> Option<Diagnostic> {
         let name = self.opcode.name();
         let forms = self.opcode.forms();
         let span_of = |index: usize| {
@@ -57,19 +59,19 @@ impl Mnemonic {
                 .or_else(|| closest(&word, vocabulary().map(|choice| choice.modifier.to_string())));
             let help = similar.or_else(|| listed(fitting)).map(|words| format!("did you mean {words}?"));
             return Some(
-                misfit(span_of(index), format!("`{name}` has no qualifier {}", quoted(&word))).with_help(help),
+                mismatch(span_of(index), format!("`{name}` has no qualifier {}", quoted(&word))).with_help(help),
             );
         }
         let whole = quoted(&self.text);
         if let Some(reordered) = self.reordered() {
             let message = format!("the qualifiers of {whole} are in the wrong order");
-            return Some(misfit(span, message).with_help(format!("did you mean {reordered}?")));
+            return Some(mismatch(span, message).with_help(format!("did you mean {reordered}?")));
         }
         if let missing @ [_, ..] = &self.completions(None).0[..] {
             let help = listed(missing.iter().cloned()).map(|words| format!("add {words}"));
-            return Some(misfit(span, format!("{whole} lacks a qualifier")).with_help(help));
+            return Some(mismatch(span, format!("{whole} lacks a qualifier")).with_help(help));
         }
-        // Blame a type only if no qualifier will do.
+        // Blame a type only if no qualifier can be blamed.
         let mut suspects: Vec<_> = (0..self.modifiers.len()).rev().collect();
         suspects.sort_by_key(|&index| matches!(self.modifiers[index], Modifier::Type(_)));
         for index in suspects {
@@ -79,7 +81,7 @@ impl Mnemonic {
                 (fitting, _) => listed(fitting).map(|words| format!("did you mean {words}?")),
             };
             let message = format!("`{}` does not go with the rest of {whole}", self.modifiers[index]);
-            return Some(misfit(span_of(index), message).with_help(help));
+            return Some(mismatch(span_of(index), message).with_help(help));
         }
         None
     }
@@ -97,7 +99,8 @@ impl Mnemonic {
         })
     }
 
-    /// Leaving out the modifier at `without`: the words that would complete a form, and whether one is complete.
+    /// Leaves out the modifier at index `without`. Returns the words that would then complete a form, and whether some
+    /// form is already complete.
     fn completions(&self, without: Option<usize>) -> (Vec<String>, bool) {
         let mut words = Vec::new();
         let mut complete = false;
@@ -122,11 +125,11 @@ impl Mnemonic {
         (words, complete)
     }
 
-    fn bad_operands(&self, span: Span, operands: Operands<'_>) -> Diagnostic {
+    fn diagnose_operands(&self, span: Span, operands: Operands<'_>) -> Diagnostic {
         let whole = quoted(&self.text);
         let count = operands.len();
         let failures = self.forms.iter().filter(|form| form.operands.len() == count).filter_map(|form| {
-            let mut pairs = form.operands.iter().zip(operands.stored()).enumerate();
+            let mut pairs = form.operands.iter().zip(operands.raw()).enumerate();
             pairs.find(|(_, (spec, operand))| !spec.fits(self, *operand))
         });
         let Some((index, (_, operand))) = failures.clone().max_by_key(|(index, _)| *index) else {
@@ -134,7 +137,7 @@ impl Mnemonic {
             counts.sort_unstable();
             counts.dedup();
             let noun = if counts == [1] { "operand" } else { "operands" };
-            return misfit(span, format!("{whole} takes {} {noun}, not {count}", either(counts)));
+            return mismatch(span, format!("{whole} takes {} {noun}, not {count}", either(counts)));
         };
         let specs = failures.filter(|(other, _)| *other == index).map(|(_, (spec, _))| self.describe(spec));
         let found = match operand.node.kind {
@@ -142,7 +145,7 @@ impl Mnemonic {
             _ => None,
         };
         let message = format!("operand {} of {whole} must be {}", index + 1, listed(specs).unwrap_or_default());
-        misfit(operand.node.span, message).with_help(found)
+        mismatch(operand.node.span, message).with_help(found)
     }
 
     fn describe(&self, spec: &Spec) -> String {
