@@ -24,11 +24,12 @@ impl<'a> Bundled<'a> {
         &self.fatbin.entries[self.index]
     }
 
-    /// A copy of `file`, which this came from, with another cubin in its place. Nothing outside its fatbin moves.
+    /// Returns a copy of `file`, which must be the file that holds this cubin, with `cubin` in its place. Nothing
+    /// outside the cubin's fatbin moves.
     pub fn replace(&self, file: &[u8], cubin: &[u8]) -> Result<Vec<u8>, Error> {
         let start = self.fatbin.bytes.as_ptr().addr() - file.as_ptr().addr();
         let mut copy = file.to_vec();
-        copy[start..start + self.fatbin.size].copy_from_slice(&self.fatbin.with(self.index, cubin)?);
+        copy[start..start + self.fatbin.size].copy_from_slice(&self.fatbin.replace_entry(self.index, cubin)?);
         Ok(copy)
     }
 }

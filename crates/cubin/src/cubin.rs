@@ -6,7 +6,7 @@ use object::LittleEndian as LE;
 use object::elf::{FileHeader64, SectionHeader64};
 use object::read::elf::{FileHeader, SectionHeader};
 
-use crate::elf::EMPTY_KINDS;
+use crate::elf::NO_DATA_SECTION_TYPES;
 use crate::{Error, within_limit};
 
 type Header = FileHeader64<LE>;
@@ -35,14 +35,14 @@ pub(crate) fn tool_note(cubin: &[u8]) -> Result<Cow<'_, str>, Error> {
     Ok(String::from_utf8_lossy(note.map_or(Ok(&[][..]), |(_, section)| section.data(LE, cubin))?))
 }
 
-/// The size of a cubin, given a way to see its first so many bytes.
+/// The size of a cubin. `prefix(n)` returns the cubin's first `n` bytes.
 pub(crate) fn size<'a>(prefix: impl Fn(usize) -> &'a [u8]) -> Result<usize, Error> {
     let header = Header::parse(prefix(size_of::<Header>()))?;
     let table = u64::from(header.e_shnum(LE)) * size_of::<SectionHeader64<LE>>() as u64;
     let tables_end = within_limit(header.e_shoff(LE).saturating_add(table))?.max(size_of::<Header>());
     let sections = header.section_headers(LE, prefix(tables_end))?.iter();
     let ranges = sections
-        .filter(|section| !EMPTY_KINDS.contains(&section.sh_type(LE)))
+        .filter(|section| !NO_DATA_SECTION_TYPES.contains(&section.sh_type(LE)))
         .filter_map(|section| section.file_range(LE));
     within_limit(ranges.map(|(offset, size)| offset.saturating_add(size)).fold(tables_end as u64, u64::max))
 }

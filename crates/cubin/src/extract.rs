@@ -10,11 +10,12 @@ const AFTER_MAGIC: [u8; 4] = [1, 0, 16, 0];
 
 /// The text of every PTX module in a cubin, or in the fatbins anywhere in an executable, library, archive or object.
 ///
-/// A cubin inside a fatbin is looked into only if that fatbin has no PTX of its own. Each module is decompressed
-/// when the iterator reaches it. A corrupt fatbin gives an error and ends the search.
+/// A cubin inside a fatbin is searched only if that fatbin has no PTX of its own. Each module is decompressed when the
+/// iterator reaches it. A corrupt fatbin gives an error and ends the search.
 pub fn all_ptx(file: &[u8]) -> impl Iterator<Item = Result<String, Error>> {
-    let each =
-        |texts: Result<Vec<_>, _>| texts.map_or_else(|error| vec![Err(error)], |it| it.into_iter().map(Ok).collect());
+    let each = |texts: Result<Vec<_>, _>| {
+        texts.map_or_else(|error| vec![Err(error)], |texts| texts.into_iter().map(Ok).collect())
+    };
     let own = Cubin::is_in(file).then(|| each(embedded_ptx(file)));
     own.into_iter().flatten().chain(fatbins(file).flat_map(move |fatbin| {
         let (entries, error) =
@@ -34,9 +35,10 @@ pub fn runnable_ptx(file: &[u8], target: u32) -> impl Iterator<Item = Result<Vec
     fatbins(file).map(move |fatbin| crate::image::choose_ptx(fatbin?, target)).filter(|ptx| *ptx != Err(Error::NoPtx))
 }
 
-/// Searching for headers, rather than sections, also finds fatbins that a program keeps as plain data.
+/// The fatbins in `file`. Searching for headers, rather than sections, also finds those that a program keeps as plain
+/// data.
 ///
-/// Other data can look like a header. One that is not at the start, and claims an impossible size, is passed over.
+/// Other data can look like a header, so a header that claims an impossible size is skipped, unless it starts the file.
 pub(crate) fn fatbins(file: &[u8]) -> impl Iterator<Item = Result<Fatbin<'_>, Error>> {
     let signature = [fatbin::MAGIC, AFTER_MAGIC].concat();
     let mut at = 0;
@@ -44,7 +46,7 @@ pub(crate) fn fatbins(file: &[u8]) -> impl Iterator<Item = Result<Fatbin<'_>, Er
         loop {
             at += memmem::find(&file[at..], &signature)?;
             let rest = &file[at..];
-            if at == 0 || rest.first_chunk().is_some_and(|it| fatbin::size(it).is_ok()) {
+            if at == 0 || rest.first_chunk().is_some_and(|header| fatbin::size(header).is_ok()) {
                 let fatbin = Fatbin::parse(rest);
                 at += fatbin.as_ref().map_or(rest.len(), |fatbin| fatbin.size);
                 return Some(fatbin);

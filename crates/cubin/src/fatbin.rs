@@ -34,13 +34,13 @@ const KIND: Field = Field { offset: 0, size: 2 };
 const PAYLOAD_OFFSET: Field = Field { offset: 4, size: 4 };
 const PAYLOAD_SIZE: Field = Field { offset: 8, size: 8 };
 const COMPRESSED_SIZE: Field = Field { offset: 16, size: 4 };
-/// Where the header has the place of ptxas's options, or 0.
-const OPTIONS_PLACE: Field = Field { offset: 20, size: 4 };
+/// The offset in the entry's header of the (offset, length) pair that locates ptxas's options, or 0.
+const OPTIONS_LOCATOR: Field = Field { offset: 20, size: 4 };
 const TARGET: Field = Field { offset: 28, size: 4 };
 const FLAGS: Field = Field { offset: 40, size: 8 };
 const DECOMPRESSED_SIZE: Field = Field { offset: 56, size: 8 };
 
-/// The target ends in `a`, or in `f`.
+/// The flags that are set when the target ends in `a` or `f`.
 const FLAGS_SPECIFIC: u64 = 0x30_0000;
 const FLAG_LZ4: u64 = 0x2000;
 const FLAG_ZSTD: u64 = 0x8000;
@@ -49,7 +49,7 @@ const ZSTD_LEVEL: i32 = 19;
 #[derive(Debug, Clone)]
 pub struct Fatbin<'a> {
     pub entries: Rc<[Entry<'a>]>,
-    /// How many bytes of the input it takes. A program's `.nv_fatbin` section holds several in a row.
+    /// The fatbin's size in bytes. A program's `.nv_fatbin` section holds several fatbins in a row.
     pub size: usize,
     pub(crate) bytes: &'a [u8],
 }
@@ -89,22 +89,24 @@ impl<'a> Fatbin<'a> {
         Ok(Self { entries: entries.into(), size, bytes })
     }
 
-    /// The same number of bytes, with other contents for one entry. To make room, it and then the others are compressed.
-    pub(crate) fn with(&self, index: usize, contents: &[u8]) -> Result<Vec<u8>, Error> {
+    /// Rebuilds the fatbin at the same size, with `contents` in entry `index`. If room is short, that entry is
+    /// compressed first, and then the others.
+    pub(crate) fn replace_entry(&self, index: usize, contents: &[u8]) -> Result<Vec<u8>, Error> {
         let whole = |entry: &Entry| [entry.header, entry.payload].concat();
         let mut entries: Vec<_> = self.entries.iter().map(whole).collect();
         let start = self.entries[0].offset;
         let size = |entries: &[Vec<u8>]| start + entries.iter().map(Vec::len).sum::<usize>();
-        entries[index] = self.entries[index].holding(contents, false)?;
+        entries[index] = self.entries[index].with_contents(contents, false)?;
         for other in [index].into_iter().chain((0..entries.len()).filter(|&other| other != index)) {
             if size(&entries) > self.size {
                 let entry = &self.entries[other];
-                let packed = entry.holding(&if other == index { contents.into() } else { entry.contents()? }, true)?;
+                let packed =
+                    entry.with_contents(&if other == index { contents.into() } else { entry.contents()? }, true)?;
                 entries[other] = std::cmp::min_by_key(packed, std::mem::take(&mut entries[other]), Vec::len);
             }
         }
         let spare = self.size.checked_sub(size(&entries)).ok_or_else(|| Error::NoRoom(size(&entries) - self.size))?;
-        // The new entry takes up what is left, so the fatbin ends where it did.
+        // Pad the new entry with the spare bytes, so that the fatbin ends where it did.
         let entry = &mut entries[index];
         let payload = PAYLOAD_SIZE.read(entry) + spare as u64;
         PAYLOAD_SIZE.write(entry, payload);
@@ -136,21 +138,21 @@ impl<'a> Entry<'a> {
         (header.len() >= ENTRY_HEADER_SIZE).then_some(Self { kind, target, offset, header, payload })
     }
 
-    /// Whether it is for one architecture or family alone, as `sm_90a` is.
+    /// Whether the entry is for one architecture or family alone, as `sm_90a` is.
     pub(crate) fn is_specific(&self) -> bool {
         FLAGS.read(self.header) & FLAGS_SPECIFIC != 0
     }
 
     /// The options that ptxas is to compile a PTX entry with.
     pub(crate) fn ptxas_options(&self) -> Option<&'a str> {
-        let place = Some(OPTIONS_PLACE.read(self.header) as usize).filter(|&place| place > 0)?;
+        let place = Some(OPTIONS_LOCATOR.read(self.header) as usize).filter(|&place| place > 0)?;
         let place = self.header.get(place..)?.get(..8)?;
         let [offset, length] = [0, 4].map(|offset| Field { offset, size: 4 }.read(place) as usize);
         str::from_utf8(self.header.get(offset..)?.get(..length)?).ok()
     }
 
-    /// An entry with this one's header and other contents.
-    fn holding(&self, contents: &[u8], compresses: bool) -> Result<Vec<u8>, Error> {
+    /// The bytes of an entry that has this entry's header and `contents` as its payload.
+    fn with_contents(&self, contents: &[u8], compresses: bool) -> Result<Vec<u8>, Error> {
         let mut bytes = self.header.to_vec();
         let flags = FLAGS.read(self.header);
         // Older drivers read only LZ4, but an entry that was compressed already needs the stronger method.

@@ -36,7 +36,7 @@ pub fn measure<'a>(format: Format, prefix: impl Fn(usize) -> &'a [u8]) -> Result
 /// The PTX in `image` that suits a device of architecture `target`: the newest that is no newer than the device,
 /// or else the oldest. A fatbin with no PTX entry is searched for cubins that embed theirs.
 ///
-/// It is one text, unless it comes from a cubin that was linked from several files. If the image records
+/// The result has one text, unless it comes from a cubin that was linked from several files. If the image records
 /// `--fmad=false`, that is written into the text.
 pub fn best_ptx(image: &[u8], target: u32) -> Result<Vec<String>, Error> {
     match Format::of(image) {
@@ -49,7 +49,7 @@ pub fn best_ptx(image: &[u8], target: u32) -> Result<Vec<String>, Error> {
 pub(crate) fn choose_ptx(fatbin: Fatbin, target: u32) -> Result<Vec<String>, Error> {
     let mut entries = fatbin.entries.to_vec();
     entries.sort_by_key(|entry| {
-        // The specific one has the kernels that matter, unless the device is too new to run it.
+        // An entry such as `sm_90a` has the kernels that matter, so prefer it unless the device is too new to run it.
         let is_second_best = entry.is_specific() == (entry.target < target && target != u32::MAX);
         (entry.kind != EntryKind::Ptx, entry.target > target, entry.target.abs_diff(target), is_second_best)
     });
@@ -72,7 +72,7 @@ fn ptx_of_cubin(image: &[u8]) -> Result<Vec<String>, Error> {
     Ok(texts.into_iter().map(|text| as_compiled(text, &options)).collect())
 }
 
-/// PTX that means by itself what `ptx` means under these options of ptxas.
+/// Writes the effect of these ptxas `options` into `ptx`: if they forbid contraction, each `mul` gets a rounding mode.
 pub fn as_compiled(ptx: String, options: &str) -> String {
     if options_forbid_contraction(options) { without_contraction(&ptx) } else { ptx }
 }

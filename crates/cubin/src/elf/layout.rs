@@ -18,7 +18,7 @@ enum Owner {
     Filler(usize),
 }
 
-/// A stretch of the file, as it was and as it will be.
+/// A byte range of the file, with its old and new offset and size.
 #[derive(Clone, Copy)]
 struct Piece {
     owner: Owner,
@@ -78,14 +78,18 @@ impl Section {
 }
 
 impl Cubin {
-    /// In the order of the file.
+    /// The pieces of the file, sorted by their old offsets.
     fn pieces(&self) -> Vec<Piece> {
         let piece =
             |owner, old, old_size, new_size, alignment| Piece { owner, old, old_size, new: old, new_size, alignment };
         let old_size =
             |section: &Section| if section.has_bytes() && section.offset.is_some() { section.size } else { 0 };
-        let end =
-            self.sections.iter().filter_map(|it| Some(it.offset?.saturating_add(old_size(it)))).max().unwrap_or(0);
+        let end = self
+            .sections
+            .iter()
+            .filter_map(|section| Some(section.offset?.saturating_add(old_size(section))))
+            .max()
+            .unwrap_or(0);
         let sections = self.sections.iter().enumerate().map(|(index, section)| {
             let size = if section.is_dropped { 0 } else { section.data.len() as u64 };
             piece(Owner::Section(index), section.offset.unwrap_or(end), old_size(section), size, section.alignment)
@@ -123,7 +127,7 @@ impl Cubin {
             .pieces()
             .into_iter()
             .filter(|piece| piece.old_size > 0)
-            .map(|it| (it.old as usize, it.old_size as usize));
+            .map(|piece| (piece.old as usize, piece.old_size as usize));
         for (start, size) in ranges.chain([(bytes.len(), 0)]) {
             match bytes.get(covered..start).unwrap_or_default() {
                 gap if gap.iter().any(|&byte| byte != 0) => fillers.push((covered as u64, gap.to_vec())),
@@ -137,7 +141,7 @@ impl Cubin {
 
     fn place(&self) -> Result<Vec<Piece>, Error> {
         let mut pieces = self.pieces();
-        // How far things have moved so far, and how far the last piece with bytes did.
+        // `shift` is how far the next piece moves. `last_shift` is how far the last piece with bytes moved.
         let mut shift = 0_u64;
         let mut last_shift = 0;
         let mut old_end = 0;
@@ -196,10 +200,10 @@ impl Cubin {
         }
     }
 
-    /// Closes up the numbers that dropped sections leave.
+    /// Renumbers the sections to close the gaps that dropped sections leave.
     fn renumber(&mut self) {
         let dropped: Vec<_> =
-            (0..).zip(&self.sections).filter(|(_, it)| it.is_dropped).map(|(index, _)| index).collect();
+            (0..).zip(&self.sections).filter(|(_, section)| section.is_dropped).map(|(index, _)| index).collect();
         let count = self.sections.len() as u64;
         let mut symbols = self.symbols();
         let number =
@@ -234,8 +238,13 @@ impl Cubin {
                 Owner::Header | Owner::Filler(_) => {}
             }
         }
-        let sections: Vec<_> =
-            self.sections.iter().zip(offsets).filter(|(it, _)| !it.is_dropped).map(|(it, at)| it.header(at)).collect();
+        let sections: Vec<_> = self
+            .sections
+            .iter()
+            .zip(offsets)
+            .filter(|(section, _)| !section.is_dropped)
+            .map(|(section, at)| section.header(at))
+            .collect();
         let segments: Vec<_> = self.segments.iter().map(|segment| self.moved(segment, &pieces)).collect();
         let header = header.bytes();
         let mut bytes = Vec::new();

@@ -12,12 +12,14 @@ use crate::Error;
 
 const HEADER_SIZE: usize = size_of::<FileHeader64<LE>>();
 const EM_CUDA: u16 = 190;
-/// `ELFOSABI_CUDA_V2`. The ABI version does not tell the two layouts apart: it is 2 where the calling convention is off.
-const NEW_OS_ABI: u64 = 0x41;
-/// Uninitialised global, local, shared and reserved shared memory, in a file that has yet to be linked.
-pub(crate) const EMPTY_KINDS: [u32; 6] =
+/// Marks the new file layout. The ABI version does not tell the two layouts apart: it is 2 where the calling convention
+/// is off.
+const ELFOSABI_CUDA_V2: u64 = 0x41;
+/// The section types that have no bytes in the file. NVIDIA's four are uninitialised global, local, shared and reserved
+/// shared memory, in a file that has yet to be linked.
+pub(crate) const NO_DATA_SECTION_TYPES: [u32; 6] =
     [elf::SHT_NULL, elf::SHT_NOBITS, 0x7000_0007, 0x7000_0009, 0x7000_000a, 0x7000_0015];
-/// Sections may share bytes, but all together hold at most so many times the file's.
+/// Sections may overlap, but their total size is limited to this multiple of the file's size.
 const MAX_SHARING: usize = 4;
 
 #[derive(Clone, Debug, Default)]
@@ -25,11 +27,12 @@ pub struct Cubin {
     pub header: Header,
     pub sections: Vec<Section>,
     pub segments: Vec<Segment>,
-    /// Bytes that belong to nothing and are not zero, by their offsets. An empty one marks the end of the file.
+    /// Non-zero bytes that belong to no section or table, with their offsets. An empty entry marks the end of the file.
     pub fillers: Vec<(u64, Vec<u8>)>,
 }
 
-/// Offsets and counts in all of these are those of the file that was read. Writing moves things on from there.
+/// The ELF header. Here, as in [`Section`] and [`Segment`], offsets and counts are those of the file that was read.
+/// Writing computes the new layout from them.
 #[derive(Clone, Debug, Default)]
 pub struct Header {
     pub os_abi: u64,
@@ -60,9 +63,9 @@ pub struct Section {
     pub alignment: u64,
     pub entry_size: u64,
     pub data: Vec<u8>,
-    /// For a section without bytes, the size that it has now.
+    /// The current size of a section that has no bytes in the file.
     pub reserved: u64,
-    /// Whether writing leaves it out.
+    /// Whether the section is left out when the file is written.
     pub is_dropped: bool,
 }
 
@@ -101,7 +104,7 @@ pub fn string_at(table: &[u8], offset: u64) -> &[u8] {
 
 impl Section {
     pub fn has_bytes(&self) -> bool {
-        !EMPTY_KINDS.contains(&(self.kind as u32))
+        !NO_DATA_SECTION_TYPES.contains(&(self.kind as u32))
     }
 
     pub fn present_size(&self) -> u64 {
@@ -116,7 +119,7 @@ impl Section {
         self.kind == elf::SHT_PROGBITS.into() && self.flags & u64::from(elf::SHF_EXECINSTR) != 0
     }
 
-    /// Whether it belongs to the second copy of the code, which files for sm_100 and later have.
+    /// Whether the section belongs to the second, "Mercury" copy of the code, which files for sm_100 and later have.
     pub fn is_mercury(&self) -> bool {
         self.flags & 0x1000_0000 != 0 && !self.is_code()
     }
@@ -125,7 +128,7 @@ impl Section {
 impl Header {
     /// Whether the file has the layout of CUDA 13, and of CUDA 12 from sm_100 on.
     pub fn has_new_layout(&self) -> bool {
-        self.os_abi == NEW_OS_ABI
+        self.os_abi == ELFOSABI_CUDA_V2
     }
 
     /// Fails for the architectures before sm_70, whose instructions have 64 bits.

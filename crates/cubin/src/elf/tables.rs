@@ -43,7 +43,7 @@ impl Symbol {
 }
 
 impl Section {
-    /// `None` if it is not a whole symbol table.
+    /// The section's symbols, or `None` if it is not a complete symbol table.
     pub fn symbols(&self) -> Option<Vec<Symbol>> {
         let symbol = |raw: &Sym64<LE>| Symbol {
             name: raw.st_name.get(LE),
@@ -62,7 +62,7 @@ impl Section {
         self.kind == elf::SHT_RELA.into()
     }
 
-    /// `None` if it is not a whole relocation section.
+    /// The section's relocations, or `None` if it is not a complete relocation section.
     pub fn relocations(&self) -> Option<Vec<Relocation>> {
         let relocation = |raw: Rela64<LE>| Relocation {
             offset: raw.r_offset.get(LE),
