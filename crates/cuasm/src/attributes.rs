@@ -2,15 +2,15 @@
 
 use lanescope_cubin::elf::{Cubin, Section};
 
-use crate::names::INFO_SECTION;
+use crate::names::SHT_CUDA_INFO;
 use crate::number_at;
 
-pub const CTAIDZ_USED: u8 = 0x04;
-pub const EXIT_OFFSETS: u8 = 0x1c;
-pub const REGISTER_COUNT: u8 = 0x2f;
-pub const BRANCH_TARGETS: u8 = 0x34;
-pub const BARRIER_COUNT: u8 = 0x4c;
-/// The directives for the four formats: without a value, with a byte, with two, and with a list.
+pub const EIATTR_CTAIDZ_USED: u8 = 0x04;
+pub const EIATTR_EXIT_INSTR_OFFSETS: u8 = 0x1c;
+pub const EIATTR_REGCOUNT: u8 = 0x2f;
+pub const EIATTR_INDIRECT_BRANCH_TARGETS: u8 = 0x34;
+pub const EIATTR_NUM_BARRIERS: u8 = 0x4c;
+/// The directive for each record format, from 1 to 4: no value, one byte, two bytes, and a list of words.
 pub const DIRECTIVES: [&str; 4] = [".attribute_flag", ".attribute_byte", ".attribute_short", ".attribute"];
 pub const LIST: u8 = 4;
 
@@ -18,7 +18,7 @@ pub const LIST: u8 = 4;
 pub struct Attribute {
     pub format: u8,
     pub code: u8,
-    /// The one value, or the list.
+    /// The record's single value, or its list.
     pub values: Vec<u32>,
 }
 
@@ -31,9 +31,9 @@ impl Attribute {
     }
 }
 
-/// `None` if the section is of another kind, or holds anything else.
+/// Parses the attributes of `section`. Returns `None` if it is not an info section, or is malformed.
 pub fn read(section: &Section) -> Option<Vec<Attribute>> {
-    let mut rest = (section.kind == INFO_SECTION).then_some(&section.data[..])?;
+    let mut rest = (section.kind == SHT_CUDA_INFO).then_some(&section.data[..])?;
     let mut attributes = Vec::new();
     while let [format, code, ..] = *rest {
         let short = number_at(rest, 2, 2)? as usize;
@@ -49,7 +49,7 @@ pub fn read(section: &Section) -> Option<Vec<Attribute>> {
     rest.is_empty().then_some(attributes)
 }
 
-/// A list too long for one record gets several.
+/// Replaces the contents of `section` with `attributes`. A list that is too long for one record is split into several.
 pub fn write(section: &mut Section, attributes: &[Attribute]) {
     const MAX_VALUES: usize = 0x3ffc;
     section.data.clear();
@@ -60,10 +60,12 @@ pub fn write(section: &mut Section, attributes: &[Attribute]) {
     }
 }
 
-/// For each section, the index of the one with its own attributes.
-pub fn owners(cubin: &Cubin) -> Vec<Option<usize>> {
+/// For each section, the index of the info section that holds its attributes, if any.
+pub fn info_sections(cubin: &Cubin) -> Vec<Option<usize>> {
     let mut found = vec![None; cubin.sections.len()];
-    for (index, section) in cubin.sections.iter().enumerate().filter(|(_, it)| it.kind == INFO_SECTION && it.info > 0) {
+    for (index, section) in
+        cubin.sections.iter().enumerate().filter(|(_, section)| section.kind == SHT_CUDA_INFO && section.info > 0)
+    {
         found.get_mut(section.info as usize).into_iter().for_each(|slot| *slot = Some(index));
     }
     found
@@ -74,9 +76,9 @@ pub fn function_of(code: &Section) -> u32 {
     code.info as u32 & 0xff_ffff
 }
 
-/// Each function's count of registers, by its symbol.
+/// Each function's register count, keyed by its symbol's index.
 pub fn register_counts(cubin: &Cubin) -> foldhash::HashMap<u32, u32> {
-    let all = cubin.sections.iter().filter_map(read).flatten().filter(|attribute| attribute.code == REGISTER_COUNT);
+    let all = cubin.sections.iter().filter_map(read).flatten().filter(|attribute| attribute.code == EIATTR_REGCOUNT);
     let listed: Vec<[u32; 2]> = all.filter_map(|attribute| attribute.values.first_chunk().copied()).collect();
     let mut counts: foldhash::HashMap<_, _> = listed.iter().map(|&[symbol, count]| (symbol, count)).collect();
     // A function that is given two different counts has none.

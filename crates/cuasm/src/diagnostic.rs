@@ -2,13 +2,13 @@
 
 use std::fmt;
 
-/// Past this many of one severity, the rest are left out.
+/// The most diagnostics of one severity that are reported.
 const MAX_DIAGNOSTICS: usize = 30;
 const MAX_SHOWN: usize = 200;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Severity {
-    /// Something that the assembler has done.
+    /// Reports something that the assembler has done.
     Note,
     Warning,
     Error,
@@ -17,13 +17,13 @@ pub enum Severity {
 #[derive(Clone, Debug)]
 pub struct Diagnostic {
     pub severity: Severity,
-    /// In bytes.
+    /// The byte offset in the assembled text.
     pub offset: usize,
     pub message: String,
     pub help: Vec<String>,
 }
 
-/// What is wrong, at a slice of the text.
+/// A diagnostic before it is reported. `at` is the slice of the text that is at fault.
 pub struct Problem<'t> {
     pub at: &'t str,
     pub message: String,
@@ -42,7 +42,7 @@ impl<'t> Problem<'t> {
         self
     }
 
-    /// Suggests the nearest of some names to the one at fault.
+    /// Suggests the one of `names` that is nearest to the text at fault.
     pub fn among<'n>(self, names: impl Iterator<Item = &'n str>) -> Self {
         let distance = |name: &&'n str| (strsim::damerau_levenshtein(self.at, name), *name);
         let close = names.filter(|name| self.at.len() < MAX_SHOWN && name.len().abs_diff(self.at.len()) < 8);
@@ -52,7 +52,7 @@ impl<'t> Problem<'t> {
         }
     }
 
-    /// From a mistake in `text`.
+    /// Converts an error that the SASS parser or encoder found in the instruction `text`.
     pub fn in_instruction(text: &'t str, mistake: lanescope_sass::Mistake) -> Self {
         Problem { at: text.get(mistake.at..).unwrap_or(text), message: mistake.message, help: mistake.help }
     }

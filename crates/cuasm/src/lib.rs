@@ -33,7 +33,7 @@ pub use print::disassemble;
 /// The version of the text that [`disassemble`] writes. CuAssembler's has none.
 pub const VERSION: u64 = 1;
 
-/// Tells whether code has been changed. Texts store it, so it must stay as it is.
+/// A hash that tells whether code has been edited. Texts store it, so the algorithm must not change.
 fn fingerprint(code: &[u8]) -> u64 {
     let mix = |hash: u64, &word| (hash ^ u64::from_le_bytes(word)).wrapping_mul(0x100_0000_01b3).rotate_left(29);
     code.as_chunks().0.iter().fold(0xcbf2_9ce4_8422_2325, mix)

@@ -1,4 +1,4 @@
-//! Walks the programs of a DWARF line table, and says where in the section each step is.
+//! Parses the programs of a DWARF line table, and keeps the byte range of each instruction so that it can be rewritten.
 
 use std::ops::Range;
 
@@ -6,31 +6,32 @@ use foldhash::HashMap;
 use gimli::{EndianSlice, LittleEndian, Reader, constants as dw};
 use lanescope_cubin::elf::{Cubin, Symbol};
 
-use crate::names::ADDRESS;
+use crate::names::R_CUDA_64;
 use crate::number_at;
 
 type Bytes<'a> = EndianSlice<'a, LittleEndian>;
 
 pub struct Unit<'a> {
     pub bytes: Range<usize>,
-    /// Each with its folder. The first has number 1.
+    /// Each file's directory and name. The first file has number 1.
     pub files: Vec<(&'a [u8], &'a [u8])>,
     pub unit_size: u64,
-    pub steps: Vec<Step>,
+    pub instructions: Vec<LineInstruction>,
 }
 
-pub struct Step {
+pub struct LineInstruction {
     pub bytes: Range<usize>,
-    pub action: Action,
+    pub operation: LineOperation,
 }
 
 #[derive(Clone, Copy)]
-pub enum Action {
-    /// The address, which a relocation completes, is the last eight bytes.
+pub enum LineOperation {
+    /// Sets the address, which is in the instruction's last eight bytes and is completed by a relocation.
     SetAddress,
-    /// By so many bytes.
+    /// Advances the address by this many bytes.
     Advance(u64),
-    /// Advances, changes the line and adds a row. The opcode is the one that does the same without advancing.
+    /// Advances the address, changes the line and adds a row. `opcode` is the special opcode that does the same without
+    /// advancing.
     Special {
         advance: u64,
         lines: i64,
@@ -43,7 +44,7 @@ pub enum Action {
     Other,
 }
 
-/// `None` if the section is damaged, or of a version that NVIDIA's tools do not write.
+/// Parses a line table. Returns `None` if it is damaged, or of a version that NVIDIA's tools do not write.
 pub fn read(section: &[u8]) -> Option<Vec<Unit<'_>>> {
     let whole = Bytes::new(section, LittleEndian);
     let mut units = Vec::new();
@@ -77,7 +78,7 @@ fn unit<'a>(whole: Bytes<'a>, mut body: Bytes<'a>, bytes: Range<usize>) -> gimli
     }
 
     let unit_size = u64::from(unit_size);
-    let mut steps = Vec::new();
+    let mut instructions = Vec::new();
     let special = |opcode: u8| {
         let advance = (opcode - first_special) / line_range;
         let lines = (opcode - first_special) % line_range;
@@ -86,46 +87,46 @@ fn unit<'a>(whole: Bytes<'a>, mut body: Bytes<'a>, bytes: Range<usize>) -> gimli
     while !body.is_empty() {
         let start = body.offset_from(whole);
         let opcode = body.read_u8()?;
-        let action = match gimli::DwLns(opcode) {
+        let operation = match gimli::DwLns(opcode) {
             _ if opcode >= first_special => {
                 let (advance, lines, opcode) = special(opcode);
-                Action::Special { advance, lines, opcode }
+                LineOperation::Special { advance, lines, opcode }
             }
             gimli::DwLns(0) => {
                 let length = body.read_uleb128()?;
                 match (gimli::DwLne(body.split(length as usize)?.read_u8()?), length) {
-                    (dw::DW_LNE_set_address, 9) => Action::SetAddress,
-                    (dw::DW_LNE_end_sequence, _) => Action::EndSequence,
-                    _ => Action::Other,
+                    (dw::DW_LNE_set_address, 9) => LineOperation::SetAddress,
+                    (dw::DW_LNE_end_sequence, _) => LineOperation::EndSequence,
+                    _ => LineOperation::Other,
                 }
             }
-            dw::DW_LNS_copy => Action::Row,
-            dw::DW_LNS_advance_pc => Action::Advance(body.read_uleb128()?.wrapping_mul(unit_size)),
-            dw::DW_LNS_const_add_pc => Action::Advance(special(u8::MAX).0),
-            dw::DW_LNS_fixed_advance_pc => Action::Advance(body.read_u16()?.into()),
-            dw::DW_LNS_advance_line => Action::AdvanceLine(body.read_sleb128()?),
-            dw::DW_LNS_set_file => Action::SetFile(body.read_uleb128()?),
+            dw::DW_LNS_copy => LineOperation::Row,
+            dw::DW_LNS_advance_pc => LineOperation::Advance(body.read_uleb128()?.wrapping_mul(unit_size)),
+            dw::DW_LNS_const_add_pc => LineOperation::Advance(special(u8::MAX).0),
+            dw::DW_LNS_fixed_advance_pc => LineOperation::Advance(body.read_u16()?.into()),
+            dw::DW_LNS_advance_line => LineOperation::AdvanceLine(body.read_sleb128()?),
+            dw::DW_LNS_set_file => LineOperation::SetFile(body.read_uleb128()?),
             _ => (0..operand_counts[usize::from(opcode) - 1])
                 .try_for_each(|_| body.skip_leb128())
-                .map(|()| Action::Other)?,
+                .map(|()| LineOperation::Other)?,
         };
-        steps.push(Step { bytes: start..body.offset_from(whole), action });
+        instructions.push(LineInstruction { bytes: start..body.offset_from(whole), operation });
     }
-    Ok(Unit { bytes, files, unit_size, steps })
+    Ok(Unit { bytes, files, unit_size, instructions })
 }
 
-/// For each offset in a section that a relocation makes the address of code: that code's section, and the offset in it.
-pub fn anchors(cubin: &Cubin, symbols: &[Symbol], index: usize) -> HashMap<usize, (usize, u64)> {
+/// Maps each offset in section `index` that has a 64-bit address relocation to the target's section and offset.
+pub fn code_addresses(cubin: &Cubin, symbols: &[Symbol], index: usize) -> HashMap<usize, (usize, u64)> {
     let tables = cubin.sections.iter().filter(|table| table.info == index as u64);
-    let relocations =
-        tables.flat_map(|table| table.relocations().into_iter().flatten().map(move |it| (table.has_addends(), it)));
-    let anchors =
-        relocations.filter(|(_, relocation)| relocation.kind == ADDRESS).filter_map(|(has_addend, relocation)| {
+    let relocations = tables
+        .flat_map(|table| table.relocations().into_iter().flatten().map(move |entry| (table.has_addends(), entry)));
+    let code_addresses =
+        relocations.filter(|(_, relocation)| relocation.kind == R_CUDA_64).filter_map(|(has_addend, relocation)| {
             let symbol = symbols.get(relocation.symbol as usize)?;
             let at = relocation.offset as usize;
             let addend =
                 if has_addend { relocation.addend as u64 } else { number_at(&cubin.sections[index].data, at, 8)? };
             Some((at, (symbol.section.into(), symbol.value.wrapping_add(addend))))
         });
-    anchors.collect()
+    code_addresses.collect()
 }

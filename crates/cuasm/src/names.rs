@@ -1,4 +1,4 @@
-//! The names of numbers and of header fields. Those of attributes and relocations are the ones that cuobjdump prints.
+//! Symbolic names for numbers and header fields. Attributes and relocations are named as cuobjdump prints them.
 
 use lanescope_cubin::elf::{Header, Section, Segment};
 
@@ -10,17 +10,18 @@ pub const SEGMENT_KINDS: Names = Names("PT_", &[(0, "NULL"), (1, "LOAD"), (2, "D
 pub const BINDINGS: Names = Names("STB_", &[(0, "LOCAL"), (1, "GLOBAL"), (2, "WEAK")]);
 pub const SYMBOL_KINDS: Names =
     Names("STT_", &[(0, "NOTYPE"), (1, "OBJECT"), (2, "FUNC"), (3, "SECTION"), (4, "FILE")]);
-pub const INFO_SECTION: u64 = 0x7000_0000;
+pub const SHT_CUDA_INFO: u64 = 0x7000_0000;
 #[rustfmt::skip]
 pub const SECTION_KINDS: Names = Names("SHT_", &[
     (0, "NULL"), (1, "PROGBITS"), (2, "SYMTAB"), (3, "STRTAB"), (4, "RELA"), (7, "NOTE"), (8, "NOBITS"), (9, "REL"),
-    (INFO_SECTION, "CUDA_INFO"), (0x7000_0001, "CUDA_CALLGRAPH"), (0x7000_0002, "CUDA_PROTOTYPE"), (0x7000_000b, "CUDA_RELOCINFO"),
+    (SHT_CUDA_INFO, "CUDA_INFO"), (0x7000_0001, "CUDA_CALLGRAPH"), (0x7000_0002, "CUDA_PROTOTYPE"),
+    (0x7000_000b, "CUDA_RELOCINFO"),
 ]);
 /// The types of relocation for data.
-pub const SHORT_ADDRESS: u32 = 0x01;
-pub const ADDRESS: u32 = 0x02;
-pub const TEXTURE_INDEX: u32 = 0x06;
-pub const DESCRIPTOR: u32 = 0x23;
+pub const R_CUDA_32: u32 = 0x01;
+pub const R_CUDA_64: u32 = 0x02;
+pub const R_CUDA_TEX_HEADER_INDEX: u32 = 0x06;
+pub const R_CUDA_FUNC_DESC_64: u32 = 0x23;
 #[rustfmt::skip]
 pub const RELOCATIONS: Names = Names("R_CUDA_", &[
     (0x01, "32"), (0x02, "64"), (0x03, "G32"), (0x04, "G64"), (0x06, "TEX_HEADER_INDEX"),
@@ -68,7 +69,7 @@ impl Names {
         self.1.iter().any(|(known, _)| *known == number)
     }
 
-    /// The number itself if it has no name.
+    /// The name of `number`, or the number in hexadecimal if it has none.
     pub fn name(&self, number: u64) -> String {
         let known = self.1.iter().find(|(known, _)| *known == number);
         known.map_or_else(|| format!("{number:#x}"), |(_, name)| format!("{}{name}", self.0))
@@ -84,7 +85,7 @@ impl Names {
     }
 }
 
-/// A directive, the field that it sets, how many bits that has, and the names of its values.
+/// A directive, the field that it sets, the field's width in bits, and the names of its values.
 pub type Setting<T> = (&'static str, fn(&mut T) -> &mut u64, u32, &'static Names);
 
 pub const NUMBERS: Names = Names("", &[]);

@@ -2,7 +2,7 @@
 
 use lanescope_sass::Field;
 
-/// What an operand's expression takes of an address.
+/// The part of an address that an operand's expression takes.
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub enum Part {
     Low,
@@ -14,7 +14,8 @@ impl Part {
     pub const ALL: [(Part, &str); 3] = [(Part::Low, "32@lo"), (Part::High, "32@hi"), (Part::Whole, "`")];
 }
 
-/// Each with whether it takes a function's descriptor, the first bit and length of its field, and its type.
+/// The relocations of operands. A row has the part of the address, whether it is of a function's descriptor, the first
+/// bit and the length of the field, and the relocation type.
 const KINDS: [(Part, bool, u32, u32, u32); 11] = [
     (Part::Low, false, 32, 32, 0x38),
     (Part::High, false, 32, 32, 0x39),
@@ -35,12 +36,15 @@ pub fn kind(part: Part, is_descriptor: bool, field: &Field) -> Option<u32> {
     let length = field.mask().count_ones();
     // A call's field has a sign that its relocation leaves out, and a wide move's has two halves.
     let fits = |bits: u32| length == bits || length == bits + 1 || part != Part::Whole && length > bits;
-    KINDS.iter().find(|it| (it.0, it.1, it.2) == (part, is_descriptor, first) && fits(it.3)).map(|it| it.4)
+    KINDS.iter().find_map(|&(row_part, row_is_descriptor, row_first, bits, kind)| {
+        let is_match = (row_part, row_is_descriptor, row_first) == (part, is_descriptor, first) && fits(bits);
+        is_match.then_some(kind)
+    })
 }
 
 /// How a relocation of this type is written.
 pub fn spelling(kind: u32) -> Option<(Part, bool)> {
-    KINDS.iter().find(|it| it.4 == kind).map(|it| (it.0, it.1))
+    KINDS.iter().find_map(|&(part, is_descriptor, .., row_kind)| (row_kind == kind).then_some((part, is_descriptor)))
 }
 
 /// Whether compilers put such a relocation in a section with addends.

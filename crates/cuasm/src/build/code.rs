@@ -10,13 +10,13 @@ use crate::operand::{self, Part};
 use crate::parse::text::{literal, number};
 use crate::parse::{Instruction, Site};
 
-/// An instruction with its bits.
+/// An instruction with its encoding.
 pub struct Assembled<'t> {
     pub line: Instruction<'t>,
     pub word: u128,
-    /// `None` for one that is given as a number.
+    /// `None` for an instruction that is given as a number, with `.inst`.
     pub form: Option<&'static Form>,
-    /// Numbers stand for its expressions.
+    /// The parsed instruction, with each expression replaced by a number.
     pub syntax: Syntax<'t>,
     pub has_expression: bool,
 }
@@ -25,7 +25,7 @@ pub struct Encoder<'a, 't> {
     pub table: Option<&'static Table>,
     pub scope: &'a Scope<'t>,
     pub section: usize,
-    /// Those that operands ask for.
+    /// The relocations that operands need, each with the text of its expression.
     pub relocations: Vec<(Relocation, &'t str)>,
     pub listed: Vec<(u8, u64)>,
 }
@@ -35,7 +35,7 @@ impl Assembled<'_> {
         section[self.line.offset as usize..][..size_of::<u128>()].copy_from_slice(&self.word.to_le_bytes());
     }
 
-    /// The value and the field of its last number.
+    /// The value and the field of the instruction's last hexadecimal operand.
     pub fn last_number(&self) -> Option<(i128, &'static Field)> {
         let mut atoms = self.syntax.atoms.iter().zip(&self.form?.fields).rev();
         atoms.find_map(|(atom, field)| if let Value::Hex(number) = atom.value { Some((number, field)) } else { None })
@@ -100,7 +100,7 @@ impl<'t> Encoder<'_, 't> {
         Ok(Assembled { line, word, form: Some(encoded.form), syntax, has_expression: !labelled.is_empty() })
     }
 
-    /// Applies what follows the semicolon.
+    /// Applies to `word` the `.xor`, `.list` and `.desc` directives after the instruction's semicolon.
     fn extras(&mut self, line: &Instruction<'t>, mut word: u128, descriptor: Option<&Field>) -> Outcome<'t, u128> {
         let mut words = line.extras.split_ascii_whitespace();
         while let Some(name) = words.next() {
@@ -114,8 +114,8 @@ impl<'t> Encoder<'_, 't> {
                 ".desc" => {
                     let field =
                         descriptor.ok_or_else(|| Problem::new(name, "this instruction has no hidden descriptor"))?;
-                    let register = value.strip_prefix("UR").and_then(|it| {
-                        if it == "Z" { Some(Value::Last) } else { it.parse().ok().map(Value::Register) }
+                    let register = value.strip_prefix("UR").and_then(|suffix| {
+                        if suffix == "Z" { Some(Value::Last) } else { suffix.parse().ok().map(Value::Register) }
                     });
                     let bits = register.and_then(|register| field.write(register, 0));
                     word = word & !field.mask()

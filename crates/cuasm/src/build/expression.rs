@@ -12,15 +12,17 @@ pub struct Scope<'t> {
     pub labels: HashMap<&'t str, Label>,
     pub symbols: Vec<Symbol>,
     pub symbol_numbers: HashMap<String, u32>,
-    /// Those of the symbols' string table.
+    /// The string table that holds the symbols' names.
     pub strings: Strings,
 }
 
-/// `name@srel` and `index@(name)` are numbers. What a bare name means depends on where it stands.
+/// A parsed expression: a constant, with names added or subtracted.
+///
+/// `name@srel` and `index@(name)` go into the constant. What a bare name means depends on where the expression is.
 #[derive(Default)]
 pub struct Sum<'t> {
     number: u64,
-    /// Each with whether it is subtracted.
+    /// The bare names, each with whether it is subtracted.
     names: Vec<(&'t str, bool)>,
     pub is_descriptor: bool,
     /// The type of relocation that `fun@R_CUDA_...(name)` asks for.
@@ -46,9 +48,10 @@ impl<'t> Scope<'t> {
         self.symbol_numbers.get(name).copied().ok_or_else(|| missing().among(known))
     }
 
-    /// `offset_of` gives a label's value.
+    /// Parses the expression at `site`. `offset_of` gives a label's value.
     pub fn sum(&self, site: Site<'t>, offset_of: &dyn Fn(Label) -> u64) -> Outcome<'t, Sum<'t>> {
-        // The sign in front of each open bracket. There is no recursion, so they can nest without limit.
+        // `signs` holds the sign in front of each open bracket. There is no recursion, so brackets can nest without
+        // limit.
         let mut sum = Sum::default();
         let mut signs = vec![false];
         let mut is_negated = false;
@@ -59,10 +62,19 @@ impl<'t> Scope<'t> {
             let is_subtracted = is_negated != signs[signs.len() - 1];
             let (term, after) = match (first, wants_term) {
                 (b'+' | b'-', _) => {
-                    ((is_negated, wants_term) = (is_negated != (first == b'-'), true), (None, &rest[1..])).1
+                    is_negated ^= first == b'-';
+                    wants_term = true;
+                    (None, &rest[1..])
                 }
-                (b'(', true) => (signs.push(is_subtracted), is_negated = false, (None, &rest[1..])).2,
-                (b')', false) if signs.len() > 1 => (signs.pop(), (None, &rest[1..])).1,
+                (b'(', true) => {
+                    signs.push(is_subtracted);
+                    is_negated = false;
+                    (None, &rest[1..])
+                }
+                (b')', false) if signs.len() > 1 => {
+                    signs.pop();
+                    (None, &rest[1..])
+                }
                 (_, true) if !name.is_empty() => {
                     let (term, after) = self.term(name, after, site, offset_of, &mut sum, is_subtracted)?;
                     is_negated = false;
@@ -117,11 +129,14 @@ impl<'t> Scope<'t> {
                 let number = literal(name).and_then(|number| u64::try_from(number).ok());
                 Ok((number.ok_or_else(|| Problem::new(name, "this is not a number of at most 64 bits"))?, after))
             }
-            None => (sum.names.push((name, is_subtracted)), Ok((0, after))).1,
+            None => {
+                sum.names.push((name, is_subtracted));
+                Ok((0, after))
+            }
         }
     }
 
-    /// Takes each name for a label's offset in its section.
+    /// Evaluates `sum`, taking each name as a label's offset in its section.
     pub fn total(&self, sum: &Sum<'t>, offset_of: &dyn Fn(Label) -> u64) -> Outcome<'t, u64> {
         sum.names.iter().try_fold(sum.number, |total, &(name, is_subtracted)| {
             let offset = offset_of(self.label(name)?);
@@ -133,7 +148,8 @@ impl<'t> Scope<'t> {
         self.total(&self.sum(site, &|label| label.offset)?, &|label| label.offset)
     }
 
-    /// A symbol and an addend. A label that is no symbol counts from a symbol at the start of its section.
+    /// Resolves `sum` to a symbol and an addend. A label that is not a symbol is relative to a symbol at the start of
+    /// its section.
     pub fn address(&self, sum: &Sum<'t>, at: &'t str) -> Outcome<'t, (u32, i64)> {
         let name = sum
             .only_name()

@@ -1,4 +1,4 @@
-//! Warns where a result is read before its scoreboard has been waited for. It follows straight code only.
+//! Warns where a result is read before its scoreboard has been waited for. Only straight-line code is analysed.
 
 use lanescope_sass::{Syntax, Value};
 
@@ -6,8 +6,8 @@ use super::code::Assembled;
 use super::resources::width;
 use crate::diagnostic::{Problem, Report, Severity};
 
-/// After one of these without a guard, the next instruction is reached from elsewhere.
-const ENDINGS: [&str; 8] = ["BRA", "BRX", "BRXU", "JMP", "JMX", "EXIT", "RET", "CALL"];
+/// The instructions that, without a guard, do not fall through to the next one.
+const TERMINATORS: [&str; 8] = ["BRA", "BRX", "BRXU", "JMP", "JMX", "EXIT", "RET", "CALL"];
 
 #[derive(Clone, Copy)]
 struct Pending<'a, 't> {
@@ -15,7 +15,7 @@ struct Pending<'a, 't> {
     writer: &'a Assembled<'t>,
 }
 
-/// The position in the shape of the register that is written: the first, if only predicates come before it.
+/// The position in the shape of the destination register: the first register, if only predicates come before it.
 pub fn destination(syntax: &Syntax) -> Option<usize> {
     let position = syntax.shape.iter().position(|letter| !b"PQ,".contains(letter))?;
     let tests_it = syntax.mnemonic.contains("SETP")
@@ -31,19 +31,24 @@ pub fn check(code: &[Assembled], report: &mut Report) {
         let waits = if syntax.mnemonic == "DEPBAR" { u8::MAX } else { control.waits };
         if waits != 0 {
             // Instructions of one kind finish in order, so a wait for one covers those before it.
-            let awaited = pending.iter().flatten().filter(|it| waits >> it.scoreboard & 1 == 1);
-            let mut awaited: Vec<_> = awaited.map(|it| (it.writer.syntax.mnemonic, it.writer.line.offset)).collect();
+            let awaited = pending.iter().flatten().filter(|result| waits >> result.scoreboard & 1 == 1);
+            let mut awaited: Vec<_> =
+                awaited.map(|result| (result.writer.syntax.mnemonic, result.writer.line.offset)).collect();
             awaited.dedup();
-            let is_done = |it: &mut Pending| {
-                awaited.iter().any(|&(name, at)| name == it.writer.syntax.mnemonic && at >= it.writer.line.offset)
+            let is_done = |result: &mut Pending| {
+                awaited
+                    .iter()
+                    .any(|&(name, at)| name == result.writer.syntax.mnemonic && at >= result.writer.line.offset)
             };
             pending.iter_mut().for_each(|slot| _ = slot.take_if(is_done));
         }
         let written = destination(syntax);
         for (register, _) in syntax.registers().filter(|&(_, position)| Some(position) != written) {
-            // Under different guards, the two may never both run.
-            let is_hazard = |it: &mut Pending| {
-                it.writer.syntax.guard.is_none() || syntax.guard.is_none() || it.writer.syntax.guard == syntax.guard
+            // Under different guards, the writer and the reader may never both run.
+            let is_hazard = |result: &mut Pending| {
+                result.writer.syntax.guard.is_none()
+                    || syntax.guard.is_none()
+                    || result.writer.syntax.guard == syntax.guard
             };
             let Some(Pending { scoreboard, writer }) = pending[register as usize].take_if(is_hazard) else { continue };
             let at =
@@ -63,7 +68,7 @@ pub fn check(code: &[Assembled], report: &mut Report) {
                 .take(width(syntax, register, position) as usize)
                 .for_each(|slot| *slot = new);
         }
-        if syntax.guard.is_none() && ENDINGS.contains(&syntax.mnemonic) {
+        if syntax.guard.is_none() && TERMINATORS.contains(&syntax.mnemonic) {
             pending.fill(None);
         }
     }

@@ -1,4 +1,4 @@
-//! From text to a cubin.
+//! The assembler: builds a cubin from parsed text.
 
 pub mod code;
 mod expression;
@@ -12,20 +12,20 @@ use lanescope_cubin::elf::{Cubin, Relocation, Section};
 use lanescope_sass::Table;
 
 use crate::diagnostic::{Diagnostic, Outcome, Problem, Report, Severity};
-use crate::names::{ADDRESS, DESCRIPTOR, INFO_SECTION, SHORT_ADDRESS, Strings, TEXTURE_INDEX};
+use crate::names::{R_CUDA_32, R_CUDA_64, R_CUDA_FUNC_DESC_64, R_CUDA_TEX_HEADER_INDEX, SHT_CUDA_INFO, Strings};
 use crate::parse::{self, Body, Label, Site, Source};
 use crate::rebase::{Moves, Rebase};
 use crate::{attributes, fingerprint, set_number};
 use code::Encoder;
 use expression::Scope;
-use resources::{MAX_REGISTERS, Needs};
+use resources::{MAX_REGISTERS, Resources};
 use tables::Wanted;
 
-/// The bits of the header's flags that say which copy of the code is the original: the second, or the machine code.
+/// The bits of `e_flags` that say which copy of the code is the original: the Mercury copy, or the machine code.
 const HAS_MERCURY: u64 = 2;
 const HAS_ONLY_MACHINE_CODE: u64 = 4;
-const EXECUTABLE: u64 = 2;
-const KERNEL: u8 = 0x10;
+const ET_EXEC: u64 = 2;
+const STO_CUDA_ENTRY: u8 = 0x10;
 
 #[derive(Clone, Copy, Default)]
 pub struct Options {
@@ -47,8 +47,8 @@ struct Builder<'a, 't> {
     rebase: Rebase<'t>,
     /// For each section, the relocations that its expressions ask for.
     wanted: Vec<Wanted<'t>>,
-    /// The sections of code that have changed, and what each now needs.
-    edited: Vec<(usize, Needs<'t>)>,
+    /// The index of each code section that has changed, with the resources that it now needs.
+    edited: Vec<(usize, Resources<'t>)>,
 }
 
 pub fn assemble(text: &str, options: Options) -> Assembly {
@@ -60,7 +60,7 @@ pub fn assemble(text: &str, options: Options) -> Assembly {
 
 fn build<'t>(mut source: Source<'t>, options: Options, report: &mut Report<'t>) -> Option<Vec<u8>> {
     report.check(tables::add_names(&mut source))?;
-    let Source { cubin, bodies, labels, sizes, is_foreign, .. } = source;
+    let Source { cubin, bodies, labels, sizes, is_cuassembler, .. } = source;
     let names = cubin
         .symbol_names()
         .into_iter()
@@ -70,11 +70,11 @@ fn build<'t>(mut source: Source<'t>, options: Options, report: &mut Report<'t>) 
     let scope = Scope { labels, strings, symbols: cubin.symbols(), symbol_numbers: names.collect() };
     // CuAssembler gives sizes under the names that nvdisasm makes up for symbols that share one.
     let sizes: Vec<_> =
-        sizes.into_iter().filter(|(name, _)| !is_foreign || scope.symbol_numbers.contains_key(*name)).collect();
+        sizes.into_iter().filter(|(name, _)| !is_cuassembler || scope.symbol_numbers.contains_key(*name)).collect();
     let rebase = Rebase::new(&cubin, bodies.iter().map(|body| body.heading).collect());
     let mut builder =
         Builder { wanted: vec![Vec::new(); bodies.len()], cubin, bodies, scope, report, rebase, edited: Vec::new() };
-    builder.code(is_foreign);
+    builder.code(is_cuassembler);
     builder.data();
     let early = (0..builder.wanted.len())
         .map(|index| if builder.is_rebased(index) { std::mem::take(&mut builder.wanted[index]) } else { Vec::new() });
@@ -96,7 +96,7 @@ fn build<'t>(mut source: Source<'t>, options: Options, report: &mut Report<'t>) 
         report.add(Severity::Error, Problem::new(heading, "the symbol table holds something other than symbols"));
         return None;
     }
-    tables::settle_symbols(cubin, scope, &sizes, report);
+    tables::resolve_symbols(cubin, scope, &sizes, report);
     report.check(tables::add_wanted_relocations(cubin, std::mem::take(wanted)))?;
     builder.resources();
     let start = builder.bodies[0].heading;
@@ -104,18 +104,18 @@ fn build<'t>(mut source: Source<'t>, options: Options, report: &mut Report<'t>) 
     let shared = builder.bodies.iter().filter_map(|body| Some(sections[body.same_as?].data.len())).sum::<usize>();
     let too_much = || Problem::new(start, format!("`.same_as` repeats {shared} bytes, and the limit is {SIZE_LIMIT}"));
     builder.report.check((shared <= SIZE_LIMIT).then_some(()).ok_or_else(too_much))?;
-    builder.second_copy();
+    builder.finish_mercury_copy();
     builder.report.check(builder.cubin.write().map_err(|error| Problem::new(start, error.to_string())))
 }
 
 impl<'t> Builder<'_, 't> {
-    fn code(&mut self, is_foreign: bool) {
+    fn code(&mut self, is_cuassembler: bool) {
         let mut labels = HashMap::<usize, Vec<&mut Label>>::default();
         self.scope.labels.values_mut().for_each(|label| labels.entry(label.section).or_default().push(label));
         let moves = self.bodies.iter().zip(&self.cubin.sections).enumerate().map(|(index, (body, section))| {
             let labels = labels.remove(&index).unwrap_or_default();
             (section.is_code() && section.offset.is_some())
-                .then(|| Moves::of(section, &body.instructions, labels, is_foreign))?
+                .then(|| Moves::of(section, &body.instructions, labels, is_cuassembler))?
         });
         self.rebase.moves = moves.collect();
 
@@ -148,7 +148,8 @@ impl<'t> Builder<'_, 't> {
                 || self.rebase.moves[index].is_some()
                 || !encoder.listed.is_empty()
             {
-                // Keeping every instruction's parts is costly, so only code that has changed is read again for them.
+                // Keeping every instruction's syntax is costly, so only code that has changed is encoded again to get
+                // it.
                 let mut again = new_encoder(Vec::new());
                 let mut repeats = Report::new("");
                 let mut code: Vec<_> = lines.iter().filter_map(|&line| again.encode(line, &mut repeats).ok()).collect();
@@ -156,7 +157,7 @@ impl<'t> Builder<'_, 't> {
                 code.iter().for_each(|assembled| assembled.store(data));
                 hazards::check(&code, self.report);
                 self.rebase.list(index, &code, encoder.listed);
-                self.edited.push((index, Needs::of(&code)));
+                self.edited.push((index, Resources::of(&code)));
             }
             self.wanted[index] = encoder.relocations;
         }
@@ -180,10 +181,12 @@ impl<'t> Builder<'_, 't> {
         }
     }
 
-    /// These sections are rebased as a whole, so their labels must say where the code was.
+    /// Whether section `index` is rebased as a whole, in which case its labels must evaluate to the code's old offsets.
     fn is_rebased(&self, index: usize) -> bool {
         let name = &self.bodies[index].name;
-        self.cubin.sections[index].kind == INFO_SECTION || name.starts_with(b".debug") || name.starts_with(b".nv_debug")
+        self.cubin.sections[index].kind == SHT_CUDA_INFO
+            || name.starts_with(b".debug")
+            || name.starts_with(b".nv_debug")
     }
 
     fn value(&mut self, site: Site<'t>, size: usize) -> Outcome<'t> {
@@ -198,13 +201,13 @@ impl<'t> Builder<'_, 't> {
             let (symbol, addend) = self.scope.address(&sum, site.text)?;
             let kind = match sum.relocation {
                 Some(kind) => kind,
-                None if texture.is_some() => TEXTURE_INDEX,
-                None if sum.is_descriptor => DESCRIPTOR,
+                None if texture.is_some() => R_CUDA_TEX_HEADER_INDEX,
+                None if sum.is_descriptor => R_CUDA_FUNC_DESC_64,
                 None => {
                     if size == 8 {
-                        ADDRESS
+                        R_CUDA_64
                     } else {
-                        SHORT_ADDRESS
+                        R_CUDA_32
                     }
                 }
             };
@@ -225,14 +228,17 @@ impl<'t> Builder<'_, 't> {
         let cubin = &mut self.cubin;
         let mut counts: HashMap<_, _> =
             self.bodies.iter().enumerate().filter_map(|(index, body)| Some((index, body.registers?))).collect();
-        let owners = attributes::owners(cubin);
-        let mut callee_needs = 0;
+        let info_sections = attributes::info_sections(cubin);
+        let mut callee_registers = 0;
         let function = |cubin: &Cubin, index: usize| attributes::function_of(&cubin.sections[index]);
         let is_kernel = |cubin: &Cubin, index| {
-            self.scope.symbols.get(function(cubin, index) as usize).is_some_and(|it| it.other & KERNEL != 0)
+            self.scope
+                .symbols
+                .get(function(cubin, index) as usize)
+                .is_some_and(|symbol| symbol.other & STO_CUDA_ENTRY != 0)
         };
-        for (index, needs) in &self.edited {
-            let (count, at) = needs.registers;
+        for (index, used) in &self.edited {
+            let (count, at) = used.registers;
             let body = &self.bodies[*index];
             let declared = body.registers.or(known.get(&function(cubin, *index)).copied());
             if count > MAX_REGISTERS {
@@ -243,24 +249,25 @@ impl<'t> Builder<'_, 't> {
                     Problem::new(at, format!("the count of registers goes up from {declared} to {count} for this")),
                 );
                 counts.insert(*index, count as u32);
-                callee_needs = callee_needs.max(if is_kernel(cubin, *index) { 0 } else { count as u32 });
+                callee_registers = callee_registers.max(if is_kernel(cubin, *index) { 0 } else { count as u32 });
             }
-            if resources::declare(cubin, *index, owners[*index], needs, body.barriers) {
+            if resources::declare(cubin, *index, info_sections[*index], used, body.barriers) {
                 self.report.add(
                     Severity::Note,
-                    Problem::new(body.heading, format!("the count of barriers goes up to {}", needs.barriers)),
+                    Problem::new(body.heading, format!("the count of barriers goes up to {}", used.barriers)),
                 );
             }
         }
-        // Once a file is linked, a kernel's count must cover whatever it may call.
-        for (&index, count) in counts.iter_mut().filter(|_| cubin.header.kind == EXECUTABLE) {
-            *count = if is_kernel(cubin, index) { callee_needs.max(*count) } else { *count };
+        // In a linked file, a kernel's register count must cover every function that it may call.
+        for (&index, count) in counts.iter_mut().filter(|_| cubin.header.kind == ET_EXEC) {
+            *count = if is_kernel(cubin, index) { callee_registers.max(*count) } else { *count };
         }
         resources::set_register_counts(cubin, &counts.into_iter().collect::<Vec<_>>());
     }
 
-    /// From sm_100 on, NVIDIA's tools make the machine code again from a second copy, which would undo an edit.
-    fn second_copy(&mut self) {
+    /// Fills the `.same_as` sections, and drops the Mercury copy of the code if anything has changed. From sm_100 on,
+    /// NVIDIA's tools regenerate the machine code from that copy, which would undo an edit.
+    fn finish_mercury_copy(&mut self) {
         let sections = &mut self.cubin.sections;
         for (index, body) in self.bodies.iter().enumerate() {
             if let Some(first) = body.same_as {

@@ -5,23 +5,23 @@ use lanescope_cubin::elf::Cubin;
 use lanescope_sass::{Syntax, Value};
 
 use super::code::Assembled;
-use crate::attributes::{self, Attribute, BARRIER_COUNT, CTAIDZ_USED, REGISTER_COUNT};
+use crate::attributes::{self, Attribute, EIATTR_CTAIDZ_USED, EIATTR_NUM_BARRIERS, EIATTR_REGCOUNT};
 
 /// The hardware keeps two registers beyond those that the code names.
 const RESERVED: u64 = 2;
 pub const MAX_REGISTERS: u64 = 255;
-/// Where the old layout has the count of barriers, in a section's flags.
+/// The position of the barrier count in a section's flags, in the old file layout.
 const BARRIER_SHIFT: u64 = 20;
 
 #[derive(Default)]
-pub struct Needs<'t> {
-    /// With the instruction that needs the most.
+pub struct Resources<'t> {
+    /// The register count, with the text of the instruction that needs the most.
     pub registers: (u64, &'t str),
     pub barriers: u32,
     pub reads_block_z: bool,
 }
 
-/// How many registers an operand takes, from the one that it names. Where the text leaves doubt, this is the fewest.
+/// How many registers an operand takes, from the one that it names. Where the text is ambiguous, this is a lower bound.
 pub fn width(syntax: &Syntax, register: u64, position: usize) -> u64 {
     let has_suffix = |text| syntax.words.iter().any(|word| usize::from(word.gap) == position + 1 && word.text == text);
     let has = |text| syntax.words.iter().any(|word| word.gap == 0 && word.text == text);
@@ -43,24 +43,24 @@ pub fn width(syntax: &Syntax, register: u64, position: usize) -> u64 {
     if register.is_multiple_of(guess) { guess } else { 1 }
 }
 
-impl<'t> Needs<'t> {
+impl<'t> Resources<'t> {
     pub fn of(code: &[Assembled<'t>]) -> Self {
-        let mut needs = Needs::default();
+        let mut used = Resources::default();
         for Assembled { syntax, line, .. } in code {
             for (register, position) in syntax.registers() {
                 let count = register + width(syntax, register, position) + RESERVED;
-                needs.registers = if count > needs.registers.0 { (count, line.text) } else { needs.registers };
+                used.registers = if count > used.registers.0 { (count, line.text) } else { used.registers };
             }
             if let ("BAR", Some(Value::Hex(number))) = (syntax.mnemonic, syntax.atoms.first().map(|atom| atom.value)) {
-                needs.barriers = needs.barriers.max(number as u32 + 1);
+                used.barriers = used.barriers.max(number as u32 + 1);
             }
-            needs.reads_block_z |= syntax.has("SR_CTAID.Z");
+            used.reads_block_z |= syntax.has("SR_CTAID.Z");
         }
-        needs
+        used
     }
 }
 
-/// `counts` are by the index of a section of code.
+/// Stores register counts in section headers and attributes. Each of `counts` is a code section's index and its count.
 pub fn set_register_counts(cubin: &mut Cubin, counts: &[(usize, u32)]) {
     let by_symbol: HashMap<_, _> =
         counts.iter().map(|&(index, count)| (attributes::function_of(&cubin.sections[index]), count)).collect();
@@ -70,7 +70,7 @@ pub fn set_register_counts(cubin: &mut Cubin, counts: &[(usize, u32)]) {
     }
     for section in &mut cubin.sections {
         let Some(mut all) = attributes::read(section) else { continue };
-        for attribute in all.iter_mut().filter(|attribute| attribute.code == REGISTER_COUNT) {
+        for attribute in all.iter_mut().filter(|attribute| attribute.code == EIATTR_REGCOUNT) {
             if let [symbol, count, ..] = &mut attribute.values[..] {
                 *count = by_symbol.get(symbol).copied().unwrap_or(*count);
             }
@@ -79,26 +79,27 @@ pub fn set_register_counts(cubin: &mut Cubin, counts: &[(usize, u32)]) {
     }
 }
 
-/// `info` is the section of the code's own attributes. Says whether the count of barriers had to go up.
-pub fn declare(cubin: &mut Cubin, index: usize, info: Option<usize>, needs: &Needs, barriers: Option<u32>) -> bool {
-    let Some((info, mut own)) = info.and_then(|info| Some((info, attributes::read(&cubin.sections[info])?))) else {
+/// Declares the barriers of code section `index`, and its use of `%ctaid.z`. `info` is the section with its attributes.
+/// Returns whether the barrier count had to be raised.
+pub fn declare(cubin: &mut Cubin, index: usize, info: Option<usize>, used: &Resources, barriers: Option<u32>) -> bool {
+    let Some((info, mut attrs)) = info.and_then(|info| Some((info, attributes::read(&cubin.sections[info])?))) else {
         return false;
     };
     let is_old = !cubin.header.has_new_layout();
     let flags = &mut cubin.sections[index].flags;
-    let listed = own.iter().position(|attribute| attribute.code == BARRIER_COUNT);
+    let listed = attrs.iter().position(|attribute| attribute.code == EIATTR_NUM_BARRIERS);
     let in_flags = (*flags >> BARRIER_SHIFT & 31) as u32;
-    let before = listed.and_then(|at| own[at].values.first().copied()).unwrap_or(in_flags);
+    let before = listed.and_then(|at| attrs[at].values.first().copied()).unwrap_or(in_flags);
     let declared = barriers.unwrap_or(before);
-    match (declared.max(needs.barriers), listed) {
+    match (declared.max(used.barriers), listed) {
         (count, _) if count == before => {}
-        (count, Some(at)) => own[at].values = vec![count],
+        (count, Some(at)) => attrs[at].values = vec![count],
         (count, None) if is_old => *flags = *flags & !(31 << BARRIER_SHIFT) | u64::from(count) << BARRIER_SHIFT,
-        (count, None) => own.push(Attribute { format: 2, code: BARRIER_COUNT, values: vec![count] }),
+        (count, None) => attrs.push(Attribute { format: 2, code: EIATTR_NUM_BARRIERS, values: vec![count] }),
     }
-    if needs.reads_block_z && own.iter().all(|attribute| attribute.code != CTAIDZ_USED) {
-        own.push(Attribute { format: 1, code: CTAIDZ_USED, values: vec![0] });
+    if used.reads_block_z && attrs.iter().all(|attribute| attribute.code != EIATTR_CTAIDZ_USED) {
+        attrs.push(Attribute { format: 1, code: EIATTR_CTAIDZ_USED, values: vec![0] });
     }
-    attributes::write(&mut cubin.sections[info], &own);
-    needs.barriers > declared
+    attributes::write(&mut cubin.sections[info], &attrs);
+    used.barriers > declared
 }

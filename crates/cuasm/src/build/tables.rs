@@ -7,21 +7,21 @@ use lanescope_cubin::elf::{Cubin, Relocation, Section};
 
 use super::expression::Scope;
 use crate::diagnostic::{Outcome, Problem, Report};
-use crate::names::{RELOCATIONS, SHORT_ADDRESS, Strings};
+use crate::names::{R_CUDA_32, RELOCATIONS, Strings};
 use crate::parse::text::number;
 use crate::parse::{Body, Site, Source};
 use crate::{operand, set_number};
 
-/// The type and the size of an entry, for a section without addends and for one with them.
+/// The name prefix, section type and entry size of a relocation section, without addends and then with them.
 const RELOCATION_TABLES: [(&[u8], u64, u64); 2] = [(b".rel", 9, 16), (b".rela", 4, 24)];
-const INFO_IS_A_SECTION: u64 = 0x40;
+const SHF_INFO_LINK: u64 = 0x40;
 
 /// A string table that is being added to.
-pub struct Dictionary(Option<(usize, Strings)>);
+pub struct StringTable(Option<(usize, Strings)>);
 
-impl Dictionary {
+impl StringTable {
     pub fn of(cubin: &Cubin, index: u64) -> Self {
-        Dictionary(cubin.sections.get(index as usize).map(|table| (index as usize, Strings::of(&table.data))))
+        StringTable(cubin.sections.get(index as usize).map(|table| (index as usize, Strings::of(&table.data))))
     }
 
     fn add<'t>(&mut self, cubin: &mut Cubin, name: &[u8], at: &'t str) -> Outcome<'t, u64> {
@@ -33,12 +33,12 @@ impl Dictionary {
 
 /// Gives sections and symbols the offsets of their names.
 pub fn add_names<'t>(Source { cubin, bodies, labels, .. }: &mut Source<'t>) -> Outcome<'t> {
-    let mut section_names = Dictionary::of(cubin, cubin.header.names_section);
+    let mut section_names = StringTable::of(cubin, cubin.header.names_section);
     for (index, body) in bodies.iter().enumerate().filter(|(_, body)| !body.has_name_offset) {
         cubin.sections[index].name = section_names.add(cubin, &body.name, body.heading)?;
     }
     for (index, body) in bodies.iter().enumerate().filter(|(_, body)| !body.symbols.is_empty()) {
-        let mut names = Dictionary::of(cubin, cubin.sections[index].link);
+        let mut names = StringTable::of(cubin, cubin.sections[index].link);
         for declaration in &body.symbols {
             let mut symbol = declaration.symbol;
             if !declaration.has_name_offset {
@@ -87,7 +87,7 @@ pub fn add_listed_relocations<'t>(
 }
 
 /// Gives symbols the places of their labels, and the sizes of `.size`.
-pub fn settle_symbols<'t>(cubin: &mut Cubin, scope: &Scope<'t>, sizes: &[(&'t str, Site<'t>)], report: &mut Report) {
+pub fn resolve_symbols<'t>(cubin: &mut Cubin, scope: &Scope<'t>, sizes: &[(&'t str, Site<'t>)], report: &mut Report) {
     let mut symbols = cubin.symbols();
     for (name, &number) in &scope.symbol_numbers {
         let symbol = &mut symbols[number as usize];
@@ -109,7 +109,7 @@ pub fn settle_symbols<'t>(cubin: &mut Cubin, scope: &Scope<'t>, sizes: &[(&'t st
 /// The relocations that the expressions of one section ask for.
 pub type Wanted<'t> = Vec<(Relocation, &'t str)>;
 
-/// They join any that are listed, from the highest offset down.
+/// Adds the `wanted` relocations to those that the text lists. Each table that changes is sorted by descending offset.
 pub fn add_wanted_relocations<'t>(cubin: &mut Cubin, wanted: Vec<Wanted<'t>>) -> Outcome<'t> {
     let sections = cubin.sections.iter().enumerate().rev();
     let mut tables: HashMap<_, _> = sections.map(|(index, table)| ((table.info as usize, table.kind), index)).collect();
@@ -118,10 +118,10 @@ pub fn add_wanted_relocations<'t>(cubin: &mut Cubin, wanted: Vec<Wanted<'t>>) ->
         for (relocation, at) in wanted {
             let target = cubin.header.target();
             let section = &mut cubin.sections[index];
-            // Data has room for an addend.
+            // In data, an addend can be stored in place.
             let has_addends = operand::wants_addends(target, if section.is_code() { relocation.addend } else { 0 });
             if !has_addends && relocation.addend != 0 {
-                let size = if relocation.kind == SHORT_ADDRESS { 4 } else { 8 };
+                let size = if relocation.kind == R_CUDA_32 { 4 } else { 8 };
                 set_number(&mut section.data, relocation.offset as usize, size, relocation.addend as u64);
             }
             let table = match tables.entry((index, RELOCATION_TABLES[usize::from(has_addends)].1)) {
@@ -144,13 +144,13 @@ pub fn add_wanted_relocations<'t>(cubin: &mut Cubin, wanted: Vec<Wanted<'t>>) ->
 fn add_table<'t>(cubin: &mut Cubin, index: usize, has_addends: bool, at: &'t str) -> Outcome<'t, usize> {
     let (prefix, kind, entry_size) = RELOCATION_TABLES[usize::from(has_addends)];
     let name = [prefix, cubin.section_name(&cubin.sections[index])].concat();
-    let name = Dictionary::of(cubin, cubin.header.names_section).add(cubin, &name, at)?;
+    let name = StringTable::of(cubin, cubin.header.names_section).add(cubin, &name, at)?;
     let link = cubin.symbol_table().unwrap_or(0) as u64;
     let info = index as u64;
     cubin.sections.push(Section {
         name,
         kind,
-        flags: INFO_IS_A_SECTION,
+        flags: SHF_INFO_LINK,
         link,
         info,
         alignment: 8,

@@ -23,7 +23,7 @@ const REDUNDANT: [&str; 12] = [
 const OTHERS: [&str; 9] =
     [".section", ".sectioninfo", ".align", ".zero", ".string", ".size", ".symbol", ".reloc", ".__segment"];
 
-/// `None` if the directive is not one of `settings`.
+/// Applies `directive` to `record`. Returns `None` if the directive is not one of `settings`.
 fn set<'t, T>(record: &mut T, settings: &[Setting<T>], directive: &str, text: &'t str) -> Option<Outcome<'t>> {
     let (_, field, bits, names) = settings.iter().find(|(known, ..)| *known == directive)?;
     Some(number(text, *bits, names).map(|value| *field(record) = value))
@@ -54,7 +54,7 @@ impl<'t> Source<'t> {
                     format!("this text needs a later lanescope: this one reads up to version {VERSION}"),
                 ));
             }
-            ".cuasm_version" => self.is_foreign = false,
+            ".cuasm_version" => self.is_cuassembler = false,
             ".section" => {
                 let first = items(rest).next().unwrap_or(rest);
                 let own = if first.starts_with('"') { text::string(first)? } else { first.into() };
@@ -104,7 +104,7 @@ impl<'t> Source<'t> {
             ".reloc" => {
                 self.current(name)?.1.relocations.push(items(rest).chain(rest.is_empty().then_some(rest)).collect())
             }
-            _ if self.is_foreign && REDUNDANT.contains(&name) => {}
+            _ if self.is_cuassembler && REDUNDANT.contains(&name) => {}
             _ => return self.setting(name, rest),
         }
         Ok(())
@@ -119,8 +119,8 @@ impl<'t> Source<'t> {
             let known = OTHERS
                 .into_iter()
                 .chain(DIRECTIVES)
-                .chain(VALUES.map(|it| it.0))
-                .chain(SECTION_SETTINGS.map(|it| it.0));
+                .chain(VALUES.map(|(name, ..)| name))
+                .chain(SECTION_SETTINGS.map(|(name, ..)| name));
             let problem = Problem::new(name, format!("there is no directive `{name}` here"));
             Err(if REDUNDANT.contains(&name) {
                 problem.help("declare a symbol with `.symbol`, at the end of .symtab")
@@ -150,7 +150,7 @@ impl<'t> Source<'t> {
         Ok(())
     }
 
-    /// The first in a section gives the section's own alignment.
+    /// Pads the current section to `alignment`. A section's first `.align` also sets the section's own alignment.
     fn align(&mut self, at: &'t str, alignment: u64) -> Outcome<'t> {
         let (section, body) = self.current(at)?;
         if !std::mem::replace(&mut body.has_alignment, true) {
@@ -175,9 +175,9 @@ impl<'t> Source<'t> {
         let values: Vec<_> = items.collect();
         self.append(rest, &[format, code])?;
         match (format, &values[..], u16::try_from(4 * values.len())) {
-            (LIST, _, Ok(size)) => {
-                self.append(rest, &size.to_le_bytes()).and_then(|()| values.iter().try_for_each(|it| self.value(it, 4)))
-            }
+            (LIST, _, Ok(size)) => self
+                .append(rest, &size.to_le_bytes())
+                .and_then(|()| values.iter().try_for_each(|value| self.value(value, 4))),
             (..LIST, [], _) => self.append(rest, &[0, 0]),
             (..LIST, [value], _) => self.value(value, 2),
             _ => Err(Problem::new(rest, "this attribute has too many values")),

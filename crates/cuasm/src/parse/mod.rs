@@ -10,23 +10,24 @@ use lanescope_sass::{Control, SIZE};
 use crate::diagnostic::{Outcome, Problem, Report};
 use crate::names::{ATTRIBUTES, is_in_label};
 
-/// CuAssembler's way to list an instruction: this, the function, the attribute and a number, with dots between.
+/// The prefix of the labels with which CuAssembler lists an instruction in an attribute. The function, the attribute
+/// and a number follow, separated by dots.
 const OFFSET_LABEL: &str = ".CUASM_OFFSET_LABEL.";
 
 #[derive(Default)]
 pub struct Source<'t> {
-    /// With zeros for instructions and expressions.
+    /// The cubin so far, with zeros in place of instructions and expressions.
     pub cubin: Cubin,
-    /// One for each section.
+    /// The unresolved contents of each section.
     pub bodies: Vec<Body<'t>>,
     pub labels: HashMap<&'t str, Label>,
-    /// Each symbol's name with the expression for its size, and where that stands.
+    /// Each `.size` directive: the symbol's name and the expression for its size.
     pub sizes: Vec<(&'t str, Site<'t>)>,
-    /// Whether it lacks a version, as CuAssembler's does.
-    pub is_foreign: bool,
+    /// Whether the text is CuAssembler's, which is known by its lack of a `.cuasm_version`.
+    pub is_cuassembler: bool,
     /// The operand of `.__elf_flags`, which names the target.
     flags_line: Option<&'t str>,
-    /// Whether the sections have ended.
+    /// Whether a `.__segment` directive has ended the last section.
     is_in_segments: bool,
     zeros_so_far: u64,
 }
@@ -39,12 +40,12 @@ pub struct Body<'t> {
     pub has_name_offset: bool,
     has_alignment: bool,
     pub instructions: Vec<Instruction<'t>>,
-    /// Each with its size in bytes.
+    /// The data that is given as expressions, each with its size in bytes.
     pub values: Vec<(Site<'t>, usize)>,
-    /// The offset, type, symbol and perhaps addend of each.
+    /// The operands of each `.reloc`: offset, type, symbol and perhaps addend.
     pub relocations: Vec<Vec<&'t str>>,
     pub symbols: Vec<Declaration<'t>>,
-    /// The offsets of instructions that an attribute must list.
+    /// The instructions that an attribute must list: the attribute's code and the instruction's offset.
     pub listed: Vec<(u8, u64)>,
     pub same_as: Option<usize>,
     pub fingerprint: Option<u64>,
@@ -59,7 +60,7 @@ pub struct Label {
     pub origin: Option<u64>,
 }
 
-/// An expression, and the place that `.` means in it.
+/// An expression with its location, which is the value of `.` in it.
 #[derive(Clone, Copy)]
 pub struct Site<'t> {
     pub text: &'t str,
@@ -86,7 +87,7 @@ pub struct Declaration<'t> {
 }
 
 pub fn parse<'t>(text: &'t str, report: &mut Report) -> Source<'t> {
-    let mut source = Source { is_foreign: true, ..Source::default() };
+    let mut source = Source { is_cuassembler: true, ..Source::default() };
     for line in text.trim_start_matches('\u{feff}').split(['\n', '\r']) {
         let outcome = source.line(line);
         // Code for an older target has other control codes, so each of its lines would be an error.

@@ -20,7 +20,8 @@ pub fn without_comment(line: &str) -> &str {
     line[..end.unwrap_or(line.len())].trim_ascii_end()
 }
 
-/// Skips spaces and `/* */` comments. The last that holds only an offset is an origin.
+/// Skips spaces and `/* */` comments. Returns the origin, from the last comment that holds only an offset, and the
+/// remaining text.
 pub fn skip_comments(mut text: &str) -> Outcome<'_, (Option<u64>, &str)> {
     let mut origin = None;
     loop {
@@ -56,7 +57,7 @@ pub fn literal(text: &str) -> Option<u128> {
     }
 }
 
-/// A number of at most so many bits, or its name.
+/// Parses a number of at most `bits` bits, or one of `names`.
 pub fn number<'t>(text: &'t str, bits: u32, names: &Names) -> Outcome<'t, u64> {
     match literal(text).or_else(|| names.number(text.trim_matches('"')).map(u128::from)) {
         Some(number) if number >> bits == 0 => Ok(number as u64),

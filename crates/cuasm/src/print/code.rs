@@ -11,12 +11,12 @@ use super::{Printer, demangled, label};
 use crate::operand::{self, Part};
 use crate::{attributes, fingerprint, rebase};
 
-/// An instruction that its text gives back.
+/// An instruction that the assembler can encode again from its text.
 struct Line {
     decoded: Decoded<'static>,
     /// The register of a descriptor that the text does not show.
     descriptor: Option<Value<'static>>,
-    /// The other bits that it does not show, where they differ from the assembler's.
+    /// The other bits that the text does not show, where they differ from the assembler's defaults.
     hidden: u128,
 }
 
@@ -38,7 +38,7 @@ impl Printer<'_> {
         let is_inside = |offset: u64| offset.is_multiple_of(SIZE) && offset <= end;
 
         let mut labels = BTreeMap::<u64, Vec<String>>::new();
-        for &symbol in self.residents[index].iter().filter(|&&symbol| is_inside(self.symbols[symbol].value)) {
+        for &symbol in self.section_symbols[index].iter().filter(|&&symbol| is_inside(self.symbols[symbol].value)) {
             labels.entry(self.symbols[symbol].value).or_default().extend(self.labels[symbol].map(str::to_owned));
         }
         let mut name_of = |offset: u64| {
@@ -50,15 +50,20 @@ impl Printer<'_> {
         let jumps = rebase::jump_tables(own.as_deref().unwrap_or_default()).unwrap_or_default();
         let mut remarks = HashMap::<u64, String>::default();
         for (branch, targets) in jumps {
-            let names: Vec<_> =
-                targets.iter().map(|&target| u64::from(target)).filter(|&it| is_inside(it)).map(&mut name_of).collect();
+            let names: Vec<_> = targets
+                .iter()
+                .map(|&target| u64::from(target))
+                .filter(|&target| is_inside(target))
+                .map(&mut name_of)
+                .collect();
             remarks.insert(branch.into(), format!("to {}", names.join(", ")));
         }
-        // For an instruction, the atom that is an expression.
+        // Maps an instruction's address to the index of its atom that is written as an expression, and that expression.
         let mut expressions =
             self.operand_relocations(index, &mut remarks, &mut |offset| is_inside(offset).then(|| name_of(offset)));
         // Only branches are decoded twice, and no line is kept, so memory stays in proportion to the text.
-        for (word, address) in words.clone().filter(|(word, _)| self.table.is_some_and(|it| it.may_be_relative(*word)))
+        for (word, address) in
+            words.clone().filter(|(word, _)| self.table.is_some_and(|table| table.may_be_relative(*word)))
         {
             let Some(Line { decoded: Decoded { syntax, form }, .. }) = self.line(word, address) else { continue };
             if let Some(atom) = form.fields.iter().position(|field| field.kind == Kind::Relative)
@@ -101,7 +106,8 @@ impl Printer<'_> {
         self.bytes(tail)
     }
 
-    /// Takes out of their sections the relocations that the assembler would make again from an operand.
+    /// Removes from their sections the relocations that the assembler would regenerate from an operand. Returns the
+    /// expressions that stand for them, by instruction address.
     fn operand_relocations(
         &mut self,
         index: usize,
@@ -114,7 +120,7 @@ impl Printer<'_> {
         tables
             .iter()
             .flat_map(|&table| self.relocations[table].iter().flatten())
-            .for_each(|it| *counts.entry(it.offset).or_default() += 1);
+            .for_each(|relocation| *counts.entry(relocation.offset).or_default() += 1);
         let has_addends = |table: usize| self.cubin.sections[table].has_addends();
         for &table in &tables {
             let mut relocations = self.relocations[table].take().unwrap_or_default();
@@ -157,8 +163,8 @@ impl Printer<'_> {
         };
         let atom = (0..syntax.atoms.len()).find(fits)?;
         let is_here = usize::from(symbol.section) == index;
-        let is_code = self.cubin.sections.get(usize::from(symbol.section)).is_some_and(|it| it.is_code());
-        // The assembler would take the name of something in this section for a label.
+        let is_code = self.cubin.sections.get(usize::from(symbol.section)).is_some_and(|section| section.is_code());
+        // The assembler would treat a name in this section as a label, and emit no relocation.
         if part == Part::Whole && is_here && !syntax.has(".ABS") {
             return None;
         }

@@ -5,10 +5,10 @@ use std::fmt::{self, Write};
 
 use super::{Printer, demangled, label, quoted};
 
-const STRING_TABLE: u64 = 3;
-const PROGRAM_DATA: u64 = 1;
+const SHT_STRTAB: u64 = 3;
+const SHT_PROGBITS: u64 = 1;
 const BYTES_TO_A_LINE: usize = 16;
-/// Shorter runs of zeros or of text, among other bytes, are not set apart.
+/// Among other bytes, a shorter run of zeros or of text does not get a directive of its own.
 const SHORTEST_RUN: usize = 8;
 
 fn is_text(bytes: &[u8]) -> bool {
@@ -16,33 +16,34 @@ fn is_text(bytes: &[u8]) -> bool {
 }
 
 impl Printer<'_> {
-    /// Whether a section's relocations have labels, so that they follow an edit to its data.
-    pub(super) fn has_slot(&self, index: u64, offset: u64) -> bool {
+    /// Whether a relocation at `offset` of section `index` gets a label, so that it follows an edit to the data.
+    pub(super) fn has_relocation_label(&self, index: u64, offset: u64) -> bool {
         self.cubin
             .sections
             .get(index as usize)
-            .is_some_and(|it| self.is_plain(it) && it.is_loaded() && offset <= it.data.len() as u64)
+            .is_some_and(|section| self.is_plain(section) && section.is_loaded() && offset <= section.data.len() as u64)
     }
 
     fn is_plain(&self, section: &lanescope_cubin::elf::Section) -> bool {
         section.has_bytes()
             && !section.is_code()
             && !section.is_mercury()
-            && (section.kind == PROGRAM_DATA || section.kind > crate::names::INFO_SECTION)
+            && (section.kind == SHT_PROGBITS || section.kind > crate::names::SHT_CUDA_INFO)
     }
 
     pub(super) fn data(&mut self, index: usize) -> fmt::Result {
         let section = &self.cubin.sections[index];
         let mut marks = BTreeMap::<u64, String>::new();
         let size = section.data.len() as u64;
-        let residents =
-            self.residents[index].iter().filter_map(|&symbol| Some((self.symbols[symbol], self.labels[symbol]?)));
-        let residents: Vec<_> =
-            residents.filter(|(it, _)| it.value.checked_add(it.size).is_some_and(|end| end <= size)).collect();
-        for (symbol, name) in residents.iter().filter(|(symbol, _)| symbol.size > 0) {
+        let section_symbols =
+            self.section_symbols[index].iter().filter_map(|&symbol| Some((self.symbols[symbol], self.labels[symbol]?)));
+        let section_symbols: Vec<_> = section_symbols
+            .filter(|(symbol, _)| symbol.value.checked_add(symbol.size).is_some_and(|end| end <= size))
+            .collect();
+        for (symbol, name) in section_symbols.iter().filter(|(symbol, _)| symbol.size > 0) {
             writeln!(marks.entry(symbol.value + symbol.size).or_default(), "\t.size {name}, . - {name}")?;
         }
-        for (symbol, name) in residents {
+        for (symbol, name) in section_symbols {
             writeln!(
                 marks.entry(symbol.value).or_default(),
                 "{name}:{}",
@@ -51,8 +52,10 @@ impl Printer<'_> {
         }
         let relocations =
             self.relocation_tables[index].iter().flat_map(|&table| self.cubin.sections[table].relocations()).flatten();
-        let slots: BTreeMap<_, _> =
-            relocations.filter(|it| self.has_slot(index as u64, it.offset)).map(|it| (it.offset, it)).collect();
+        let slots: BTreeMap<_, _> = relocations
+            .filter(|entry| self.has_relocation_label(index as u64, entry.offset))
+            .map(|entry| (entry.offset, entry))
+            .collect();
         for (offset, relocation) in slots {
             writeln!(
                 marks.entry(offset).or_default(),
@@ -62,7 +65,7 @@ impl Printer<'_> {
             )?;
         }
 
-        let all_strings = section.kind == STRING_TABLE || self.cubin.section_name(section).ends_with(b"_ptx_txt");
+        let all_strings = section.kind == SHT_STRTAB || self.cubin.section_name(section).ends_with(b"_ptx_txt");
         let mut done = 0;
         for (offset, mark) in marks.into_iter().chain([(size, String::new())]) {
             self.mixed(&section.data[done..offset as usize], all_strings)?;
@@ -72,9 +75,9 @@ impl Printer<'_> {
         Ok(())
     }
 
-    /// Bytes, of which some may be strings or runs of zeros.
+    /// Prints `bytes`, with `.string` for strings and `.zero` for runs of zeros.
     fn mixed(&mut self, bytes: &[u8], all_strings: bool) -> fmt::Result {
-        // `bytes[done..at]` are neither, and have yet to be written.
+        // `bytes[done..at]` are plain bytes that have yet to be printed.
         let mut done = 0;
         let mut at = 0;
         while at < bytes.len() {
@@ -96,8 +99,8 @@ impl Printer<'_> {
             };
             self.bytes(&bytes[done..at])?;
             writeln!(self.out, "\t{line}")?;
-            done = at + length;
-            at = at + length;
+            at += length;
+            done = at;
         }
         self.bytes(&bytes[done..])
     }

@@ -1,4 +1,4 @@
-//! From a cubin to text.
+//! The disassembler: prints a cubin as text.
 
 mod code;
 mod data;
@@ -16,21 +16,21 @@ use lanescope_sass::Table;
 use crate::names::{HEADER_SETTINGS, SECTION_SETTINGS, SEGMENT_KINDS, SEGMENT_SETTINGS, Setting, Strings, is_in_label};
 use crate::{VERSION, attributes};
 
-const SECTION_SYMBOL: u8 = 3;
+const STT_SECTION: u8 = 3;
 
 struct Printer<'c> {
     cubin: &'c Cubin,
-    /// Without one, every instruction is a number.
+    /// The encodings of the cubin's target. Without a table, every instruction is printed as a number.
     table: Option<&'static Table>,
     symbols: Vec<Symbol>,
     symbol_names: Vec<&'c [u8]>,
     /// The name of each symbol that an expression can refer to.
     labels: Vec<Option<&'c str>>,
-    /// For each section, the symbols with a label in it, by their values.
-    residents: Vec<Vec<usize>>,
-    /// For each section, the sections of relocations for it.
+    /// For each section, the indices of the symbols that have a label in it, sorted by value.
+    section_symbols: Vec<Vec<usize>>,
+    /// For each section, the indices of the relocation sections that apply to it.
     relocation_tables: Vec<Vec<usize>>,
-    /// For each section of relocations, those that no operand shows.
+    /// For each relocation section, the relocations that are not printed as an operand.
     relocations: Vec<Option<Vec<Relocation>>>,
     attribute_sections: Vec<Option<usize>>,
     register_counts: HashMap<u32, u32>,
@@ -38,7 +38,8 @@ struct Printer<'c> {
     out: String,
 }
 
-/// `read_source` gives the text of a source file, whose lines become comments.
+/// Prints `cubin` as text that [`assemble`](crate::assemble) reads. `read_source` gives the contents of a source file,
+/// whose lines become comments.
 pub fn disassemble(cubin: &Cubin, read_source: impl Fn(&Path) -> Option<Vec<u8>>) -> String {
     let mut printer = Printer::new(cubin, &read_source);
     // Writing to a string cannot fail.
@@ -46,7 +47,7 @@ pub fn disassemble(cubin: &Cubin, read_source: impl Fn(&Path) -> Option<Vec<u8>>
     printer.out
 }
 
-/// As a string in the text.
+/// Formats `bytes` as a string literal.
 fn quoted(bytes: &[u8]) -> String {
     let mut text = String::from('"');
     for chunk in bytes.utf8_chunks() {
@@ -64,12 +65,12 @@ fn quoted(bytes: &[u8]) -> String {
     text + "\""
 }
 
-/// As the text of a comment.
+/// Formats `bytes` for a comment, with spaces in place of control characters.
 fn plain(bytes: &[u8]) -> String {
     String::from_utf8_lossy(bytes).replace(char::is_control, " ")
 }
 
-/// A comment with the name as the source has it, if that differs.
+/// A comment with the demangled name of `symbol`, if that differs.
 fn demangled(symbol: &[u8]) -> Option<String> {
     // A function inside a kernel is called `$kernel$function`.
     let symbol = plain(symbol);
@@ -92,14 +93,14 @@ impl<'c> Printer<'c> {
         };
         let labels: Vec<_> = symbol_names.iter().map(label).collect();
 
-        let mut residents = vec![Vec::new(); count];
+        let mut section_symbols = vec![Vec::new(); count];
         let mut relocation_tables = vec![Vec::new(); count];
         for (index, symbol) in
-            symbols.iter().enumerate().filter(|(index, it)| labels[*index].is_some() && it.kind != SECTION_SYMBOL)
+            symbols.iter().enumerate().filter(|(index, symbol)| labels[*index].is_some() && symbol.kind != STT_SECTION)
         {
-            residents.get_mut(usize::from(symbol.section)).into_iter().for_each(|list| list.push(index));
+            section_symbols.get_mut(usize::from(symbol.section)).into_iter().for_each(|list| list.push(index));
         }
-        residents.iter_mut().for_each(|list| list.sort_by_key(|&index| symbols[index].value));
+        section_symbols.iter_mut().for_each(|list| list.sort_by_key(|&index| symbols[index].value));
         let relocations: Vec<_> = cubin.sections.iter().map(Section::relocations).collect();
         for (index, section) in cubin.sections.iter().enumerate().filter(|(index, _)| relocations[*index].is_some()) {
             relocation_tables.get_mut(section.info as usize).into_iter().for_each(|list| list.push(index));
@@ -111,10 +112,10 @@ impl<'c> Printer<'c> {
             symbols,
             symbol_names,
             labels,
-            residents,
+            section_symbols,
             relocation_tables,
             relocations,
-            attribute_sections: attributes::owners(cubin),
+            attribute_sections: attributes::info_sections(cubin),
             register_counts: attributes::register_counts(cubin),
             out: String::new(),
         }
@@ -139,7 +140,7 @@ impl<'c> Printer<'c> {
         writeln!(self.out, "\t.cuasm_version {VERSION}")?;
         self.settings(cubin.header.clone(), &HEADER_SETTINGS)?;
 
-        // The code comes first, as it takes relocations out of their sections.
+        // Print the code first, because that removes relocations from their sections.
         let mut bodies = HashMap::default();
         for index in (0..cubin.sections.len()).filter(|&index| cubin.sections[index].is_code()) {
             let before = std::mem::take(&mut self.out);
@@ -147,7 +148,8 @@ impl<'c> Printer<'c> {
             bodies.insert(index, std::mem::replace(&mut self.out, before));
         }
         self.out.reserve(bodies.values().map(String::len).sum());
-        let names = Strings::of(cubin.sections.get(cubin.header.names_section as usize).map_or(&[], |it| &it.data));
+        let names =
+            Strings::of(cubin.sections.get(cubin.header.names_section as usize).map_or(&[], |table| &table.data));
         let mut ranges = HashMap::default();
         for (index, section) in cubin.sections.iter().enumerate() {
             self.heading(index, section, &names)?;
@@ -172,7 +174,7 @@ impl<'c> Printer<'c> {
 
     fn heading(&mut self, index: usize, section: &Section, names: &Strings) -> fmt::Result {
         let name = self.cubin.section_name(section);
-        let function = name.windows(3).position(|it| it == b"._Z").and_then(|at| demangled(&name[at + 1..]));
+        let function = name.windows(3).position(|window| window == b"._Z").and_then(|at| demangled(&name[at + 1..]));
         writeln!(
             self.out,
             "\n\t.section {}{}\n\t.__section_index {index}",

@@ -8,7 +8,7 @@ use foldhash::HashMap;
 use lanescope_cubin::elf::{Cubin, Symbol};
 
 use super::plain;
-use crate::lines::{self, Action};
+use crate::lines::{self, LineOperation};
 
 const MAX_SHOWN: usize = 120;
 
@@ -26,7 +26,7 @@ impl Source {
     pub fn of(cubin: &Cubin, symbols: &[Symbol], read: &dyn Fn(&Path) -> Option<Vec<u8>>) -> Self {
         let mut source = Source::default();
         let Some(index) = cubin.find(b".debug_line") else { return source };
-        let anchors = lines::anchors(cubin, symbols, index);
+        let code_addresses = lines::code_addresses(cubin, symbols, index);
         for unit in lines::read(&cubin.sections[index].data).unwrap_or_default() {
             let first_file = source.files.len();
             source.files.extend(unit.files.iter().map(|(folder, name)| {
@@ -34,20 +34,20 @@ impl Source {
             }));
             let start = (None, first_file, 1_i64);
             let (mut place, mut file, mut line) = start;
-            for step in &unit.steps {
-                let (advance, lines) = match step.action {
-                    Action::Special { advance, lines, .. } => (advance, lines),
-                    Action::Advance(advance) => (advance, 0),
-                    Action::AdvanceLine(lines) => (0, lines),
+            for inst in &unit.instructions {
+                let (advance, lines) = match inst.operation {
+                    LineOperation::Special { advance, lines, .. } => (advance, lines),
+                    LineOperation::Advance(advance) => (advance, 0),
+                    LineOperation::AdvanceLine(lines) => (0, lines),
                     _ => (0, 0),
                 };
                 place = place.map(|(section, offset): (usize, u64)| (section, offset.wrapping_add(advance)));
                 line = line.wrapping_add(lines);
-                match step.action {
-                    Action::SetAddress => place = anchors.get(&(step.bytes.end - 8)).copied(),
-                    Action::SetFile(number) => file = first_file.wrapping_add(number as usize).wrapping_sub(1),
-                    Action::EndSequence => (place, file, line) = start,
-                    Action::Special { .. } | Action::Row => {
+                match inst.operation {
+                    LineOperation::SetAddress => place = code_addresses.get(&(inst.bytes.end - 8)).copied(),
+                    LineOperation::SetFile(number) => file = first_file.wrapping_add(number as usize).wrapping_sub(1),
+                    LineOperation::EndSequence => (place, file, line) = start,
+                    LineOperation::Special { .. } | LineOperation::Row => {
                         source.rows.extend(place.map(|place| (place, (file, line))))
                     }
                     _ => {}
@@ -58,7 +58,7 @@ impl Source {
         source
     }
 
-    /// Holds one file at a time.
+    /// Reads the text of each line that a row names. Only one file is in memory at a time.
     fn read_texts(&mut self, read: &dyn Fn(&Path) -> Option<Vec<u8>>) {
         let mut wanted = HashMap::<&Path, Vec<_>>::default();
         for &(file, line) in self.rows.values() {
@@ -74,7 +74,7 @@ impl Source {
         }
     }
 
-    /// The file's name and the line's number and text, where one starts.
+    /// The file name, number and text of the source line that starts at `offset` of `section`, if one does.
     pub fn at(&self, section: usize, offset: u64) -> Option<(&str, i64, &str)> {
         let &(file, line) = self.rows.get(&(section, offset))?;
         Some((&self.files.get(file)?.0, line, self.texts.get(&(file, line)).map_or("", String::as_str)))

@@ -6,12 +6,13 @@ use lanescope_cubin::elf::{Relocation, Section};
 
 use super::label;
 use super::{Printer, demangled, plain, quoted};
-use crate::attributes::{Attribute, DIRECTIVES, LIST, REGISTER_COUNT};
+use crate::attributes::{Attribute, DIRECTIVES, EIATTR_REGCOUNT, LIST};
 use crate::names::{ATTRIBUTES, BINDINGS, RELOCATIONS, SYMBOL_KINDS, Strings};
 
-/// The attributes whose first value is a symbol: the parameters' bank, the sizes of frames and stacks, and the registers.
-const ABOUT_A_SYMBOL: [u8; 5] = [0x0a, 0x11, 0x12, 0x23, REGISTER_COUNT];
-const EXTERNS: u8 = 0x0f;
+/// The attributes whose first value is a symbol: the parameters' bank, the sizes of frames and stacks, and the
+/// registers.
+const ABOUT_A_SYMBOL: [u8; 5] = [0x0a, 0x11, 0x12, 0x23, EIATTR_REGCOUNT];
+const EIATTR_EXTERNS: u8 = 0x0f;
 
 impl Printer<'_> {
     fn symbol_index(&self, index: u32) -> String {
@@ -48,8 +49,11 @@ impl Printer<'_> {
 
     pub(super) fn relocation_table(&mut self, table: &Section, relocations: &[Relocation]) -> fmt::Result {
         for &Relocation { offset, kind, symbol, addend } in relocations {
-            let place =
-                if self.has_slot(table.info, offset) { label(table.info, offset) } else { format!("{offset:#x}") };
+            let place = if self.has_relocation_label(table.info, offset) {
+                label(table.info, offset)
+            } else {
+                format!("{offset:#x}")
+            };
             let kind = RELOCATIONS.name(kind.into());
             let symbol = self.symbol_index(symbol);
             let addend = if table.has_addends() { format!(", {addend:#x}") } else { String::new() };
@@ -62,10 +66,11 @@ impl Printer<'_> {
         for &Attribute { format, code, ref values } in attributes {
             let mut line = format!("\t{} {}", DIRECTIVES[usize::from(format) - 1], ATTRIBUTES.name(code.into()));
             for (index, &value) in values.iter().enumerate().filter(|(_, value)| format > 1 || **value != 0) {
-                let is_symbol = format == LIST && (code == EXTERNS || index == 0 && ABOUT_A_SYMBOL.contains(&code));
+                let is_symbol =
+                    format == LIST && (code == EIATTR_EXTERNS || index == 0 && ABOUT_A_SYMBOL.contains(&code));
                 write!(line, ", {}", if is_symbol { self.symbol_index(value) } else { format!("{value:#x}") })?;
             }
-            let remark = if code == REGISTER_COUNT { "  // the code's SHI_REGISTERS overrides this" } else { "" };
+            let remark = if code == EIATTR_REGCOUNT { "  // the code's SHI_REGISTERS overrides this" } else { "" };
             writeln!(self.out, "{line}{remark}")?;
         }
         Ok(())

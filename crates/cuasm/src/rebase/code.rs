@@ -1,4 +1,4 @@
-//! The plain numbers in instructions that are offsets in the code: return addresses, and the bases of indirect jumps.
+//! Rebases the immediates that are code offsets: return addresses, branch targets, and the bases of indirect jumps.
 
 use foldhash::{HashMap, HashSet};
 use lanescope_cubin::elf::Relocation;
@@ -13,7 +13,7 @@ const MAX_LOAD_DISTANCE: usize = 256;
 const LABEL_ADVICE: &str = "write the address as a label, such as `(back)";
 
 impl Assembled<'_> {
-    /// Says whether the number fits.
+    /// Replaces the instruction's last hexadecimal operand. Returns whether `number` fits.
     fn set_last_number(&mut self, number: i128) -> bool {
         let Some((_, field)) = self.last_number() else { return false };
         field
@@ -22,7 +22,7 @@ impl Assembled<'_> {
             .is_some()
     }
 
-    /// The register that it sets to an immediate, and that immediate.
+    /// If the instruction moves an immediate into a register, the register and the immediate.
     fn loaded_constant(&self) -> Option<(u64, u64)> {
         let is_move = self.syntax.mnemonic == "MOV" && self.syntax.shape == b"R,#"
             || self.syntax.mnemonic == "IMAD"
@@ -32,21 +32,22 @@ impl Assembled<'_> {
     }
 }
 
-fn is_indirect(it: &Assembled) -> bool {
-    it.syntax.mnemonic == "CALL"
-        && it.syntax.has(".REL")
-        && it.syntax.atoms.iter().any(|atom| matches!(atom.value, Value::Register(_)))
+fn is_indirect(inst: &Assembled) -> bool {
+    inst.syntax.mnemonic == "CALL"
+        && inst.syntax.has(".REL")
+        && inst.syntax.atoms.iter().any(|atom| matches!(atom.value, Value::Register(_)))
 }
 
 impl<'t> Rebase<'t> {
-    /// Every instruction comes here, whether or not its section has changed.
+    /// Records the sections that make indirect calls. It sees every instruction, whether or not its section has
+    /// changed.
     pub fn note_call(&mut self, section: usize, instruction: &Assembled) {
         if is_indirect(instruction) && self.indirect_callers.last() != Some(&section) {
             self.indirect_callers.push(section);
         }
     }
 
-    /// `relocations` are those of the section's operands.
+    /// Rebases the instructions of section `index`. `relocations` are those that its operands need.
     pub fn code(
         &mut self,
         index: usize,
@@ -55,7 +56,7 @@ impl<'t> Rebase<'t> {
         relocations: &[(Relocation, &str)],
     ) {
         let Some(moves) = &self.moves[index] else { return };
-        if moves.is_blind() {
+        if moves.has_no_origins() {
             let problem = Problem::new(
                 self.headings[index],
                 "this code has changed size, and no instruction has an origin such as /*0010*/",
@@ -65,10 +66,10 @@ impl<'t> Rebase<'t> {
         let relocated: HashSet<_> = relocations.iter().map(|(relocation, _)| relocation.offset).collect();
         let starts: HashSet<_> =
             self.functions.get(&index).into_iter().flatten().filter_map(|&old| moves.target(old)).collect();
-        let needs_return = |it: &Assembled| {
+        let needs_return = |inst: &Assembled| {
             // A call to a label that starts no function is just a long branch.
-            let enters = it.last_number().is_some_and(|(target, _)| starts.contains(&(target as u64)));
-            it.syntax.mnemonic == "CALL" && it.syntax.has(".REL") && (is_indirect(it) || enters)
+            let enters = inst.last_number().is_some_and(|(target, _)| starts.contains(&(target as u64)));
+            inst.syntax.mnemonic == "CALL" && inst.syntax.has(".REL") && (is_indirect(inst) || enters)
         };
         let calls: Vec<_> = (0..code.len()).filter(|&at| needs_return(&code[at])).collect();
         self.unproven.extend(return_addresses(code, moves, &calls, &relocated));
@@ -110,7 +111,7 @@ impl<'t> Rebase<'t> {
     }
 }
 
-/// Before a relative call, a move loads the offset of the next instruction.
+/// Rebases return addresses. Before a relative call, a move loads the offset of the instruction after the call.
 fn return_addresses<'t>(
     code: &mut [Assembled<'t>],
     moves: &Moves,
@@ -119,10 +120,11 @@ fn return_addresses<'t>(
 ) -> Vec<Problem<'t>> {
     let returns = code.iter().filter(|instruction| instruction.syntax.mnemonic == "RET");
     let linked: HashSet<_> = returns.filter_map(|instruction| Some(instruction.syntax.registers().next()?.0)).collect();
-    // For each value, the moves that were there and load it, each with its register; and the values that the rest load.
+    // `old` maps a value to the original moves that load it, each with its register. `new` has the values that new
+    // instructions, expressions and `LEPC` load.
     let mut old = HashMap::<u64, Vec<(usize, u64)>>::default();
     let mut new = HashSet::default();
-    for (at, instruction) in code.iter().enumerate().filter(|(_, it)| !relocated.contains(&it.line.offset)) {
+    for (at, instruction) in code.iter().enumerate().filter(|(_, inst)| !relocated.contains(&inst.line.offset)) {
         match instruction.loaded_constant() {
             Some((_, value)) if instruction.has_expression || moves.origin(at).is_none() => _ = new.insert(value),
             Some((register, value)) => old.entry(value).or_default().push((at, register)),
@@ -140,7 +142,8 @@ fn return_addresses<'t>(
             old.get(&value).into_iter().flatten().filter(|(at, register)| is_near(*at) || linked.contains(register))
         };
         let was = moves.origin(call).map(|origin| origin + SIZE).into_iter().flat_map(candidates);
-        // A constant may happen to be the same, so the load is the nearest, with any others of the same register.
+        // An unrelated constant may have the same value, so take the nearest load, and any others into the same
+        // register.
         let nearest = was
             .clone()
             .min_by_key(|(at, register)| (!is_near(*at), !linked.contains(register), call.wrapping_sub(*at)));
@@ -158,7 +161,8 @@ fn return_addresses<'t>(
     problems
 }
 
-/// Before sm_90, a return address is `LEPC`'s result, less the offset of the `LEPC`, plus the offset after the call.
+/// Rebases the return addresses of targets before sm_90, which are `LEPC`'s result, minus the offset of the `LEPC`,
+/// plus the offset after the call.
 fn program_counter_sums<'t>(code: &mut [Assembled<'t>]) -> Vec<Problem<'t>> {
     let mut problems = Vec::new();
     let mut open = None;
@@ -170,9 +174,9 @@ fn program_counter_sums<'t>(code: &mut [Assembled<'t>]) -> Vec<Problem<'t>> {
                 let ends = [(start, 0), (at, SIZE)]
                     .map(|(at, past)| (code[at].line.origin.map(|origin| origin + past), code[at].line.offset + past));
                 let loads = |value: Option<u64>, is_plain: bool| {
-                    (start..at).rfind(|&it| {
-                        code[it].loaded_constant().is_some_and(|(_, loaded)| Some(loaded) == value)
-                            && !(is_plain && code[it].has_expression)
+                    (start..at).rfind(|&index| {
+                        code[index].loaded_constant().is_some_and(|(_, loaded)| Some(loaded) == value)
+                            && !(is_plain && code[index].has_expression)
                     })
                 };
                 match ends.map(|(old, new)| loads(old, true).or(loads(Some(new), false))) {

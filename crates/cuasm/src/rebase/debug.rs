@@ -1,4 +1,4 @@
-//! The debug sections that count bytes of code: line tables, frames, and the registers of variables.
+//! Rebases the debug sections that hold code offsets: line tables, call frames, and the registers of variables.
 
 use foldhash::HashMap;
 use gimli::{EndianSlice, LittleEndian, Reader, constants as dw};
@@ -6,13 +6,13 @@ use lanescope_cubin::elf::{Cubin, Relocation};
 
 use super::{Moves, Rebase};
 use crate::diagnostic::Problem;
-use crate::lines::{self, Action};
+use crate::lines::{self, LineOperation};
 use crate::{number_at, set_number};
 
 type Bytes<'a> = EndianSlice<'a, LittleEndian>;
 
 impl Rebase<'_> {
-    /// This must come before the relocations are rebased, as they say where each table started.
+    /// Must run before the relocations are rebased, because they give the old start address of each table.
     pub(super) fn debug_information(&mut self, cubin: &mut Cubin) {
         for index in 0..self.headings.len() {
             let outcome = match cubin.section_name(&cubin.sections[index]) {
@@ -30,16 +30,17 @@ impl Rebase<'_> {
         }
     }
 
-    /// For each relocated address in a section that is in moved code: how that has moved, and the address.
-    fn moved_anchors(&self, cubin: &Cubin, index: usize) -> HashMap<usize, (&Moves, u64)> {
-        let anchors = lines::anchors(cubin, &self.symbols, index).into_iter();
-        anchors.filter_map(|(at, (section, offset))| Some((at, (self.moves(section)?, offset)))).collect()
+    /// Maps each offset in section `index` that holds an address in moved code to that code's moves and the old
+    /// address.
+    fn moved_code_addresses(&self, cubin: &Cubin, index: usize) -> HashMap<usize, (&Moves, u64)> {
+        let code_addresses = lines::code_addresses(cubin, &self.symbols, index).into_iter();
+        code_addresses.filter_map(|(at, (section, offset))| Some((at, (self.moves(section)?, offset)))).collect()
     }
 
     fn line_table(&self, cubin: &mut Cubin, index: usize) -> Option<()> {
-        let anchors = self.moved_anchors(cubin, index);
+        let code_addresses = self.moved_code_addresses(cubin, index);
         let old = &cubin.sections[index].data;
-        // From each offset in the old table on, how far the bytes have moved.
+        // Each entry of `shifts` is an offset in the old table, and how far the bytes from there on have moved.
         let mut new = Vec::new();
         let mut shifts = vec![(0, 0)];
         let mut units = HashMap::default();
@@ -48,22 +49,28 @@ impl Rebase<'_> {
             let mut done = unit.bytes.start;
             let mut place = None::<(&Moves, u64)>;
             units.insert(unit.bytes.start, start);
-            for step in &unit.steps {
-                let (advance, opcode) = match step.action {
-                    Action::Advance(advance) => (advance, None),
-                    Action::Special { advance, opcode, .. } => (advance, Some(opcode)),
-                    Action::SetAddress => (place = anchors.get(&(step.bytes.end - 8)).copied(), (0, None)).1,
-                    Action::EndSequence => (place = None, (0, None)).1,
+            for inst in &unit.instructions {
+                let (advance, opcode) = match inst.operation {
+                    LineOperation::Advance(advance) => (advance, None),
+                    LineOperation::Special { advance, opcode, .. } => (advance, Some(opcode)),
+                    LineOperation::SetAddress => {
+                        place = code_addresses.get(&(inst.bytes.end - 8)).copied();
+                        (0, None)
+                    }
+                    LineOperation::EndSequence => {
+                        place = None;
+                        (0, None)
+                    }
                     _ => (0, None),
                 };
                 let Some((moves, address)) = &mut place else { continue };
                 let from = std::mem::replace(address, address.wrapping_add(advance));
                 let distance = moves.boundary(*address).wrapping_sub(moves.boundary(from));
                 if distance != advance {
-                    new.extend(old[done..step.bytes.start].iter().chain(&[dw::DW_LNS_advance_pc.0]));
+                    new.extend(old[done..inst.bytes.start].iter().chain(&[dw::DW_LNS_advance_pc.0]));
                     gimli::leb128::write::unsigned(&mut new, distance / unit.unit_size).ok()?;
                     new.extend(opcode);
-                    done = step.bytes.end;
+                    done = inst.bytes.end;
                     shifts.push((done as u64, new.len().wrapping_sub(done) as u64));
                 }
             }
@@ -78,18 +85,20 @@ impl Rebase<'_> {
         cubin.sections[index].data = new;
         for table in cubin.sections.iter_mut().filter(|table| table.info == index as u64) {
             let shift = |offset| shifts[shifts.partition_point(|&(from, _)| from <= offset) - 1].1;
-            let moved = |it: Relocation| Relocation { offset: it.offset.wrapping_add(shift(it.offset)), ..it };
+            let moved =
+                |entry: Relocation| Relocation { offset: entry.offset.wrapping_add(shift(entry.offset)), ..entry };
             table.relocations().into_iter().for_each(|all| table.set_relocations(all.into_iter().map(moved)));
         }
         Some(())
     }
 
-    /// Each entry has a length of 64 bits, and each advance in one a width of its own, so nothing changes size.
+    /// Rebases `.debug_frame` in place. An entry's address range has 64 bits and each advance keeps its width, so
+    /// nothing changes size.
     fn frames(&self, cubin: &mut Cubin, index: usize) -> Option<()> {
         /// NVIDIA's frames count code in words.
         const UNIT: u64 = 4;
         const HEADER: usize = 12;
-        let anchors = self.moved_anchors(cubin, index);
+        let code_addresses = self.moved_code_addresses(cubin, index);
         let old = cubin.sections[index].data.clone();
         let data = &mut cubin.sections[index].data;
         let mut start = 0;
@@ -99,19 +108,20 @@ impl Rebase<'_> {
             let body = start + HEADER;
             let end = (start + HEADER).checked_add(length as usize)?;
             start = end;
-            let (Some(&(moves, mut address)), true) = (anchors.get(&(body + 8)), number_at(&old, body, 8)? != u64::MAX)
-            else {
+            let is_cie = number_at(&old, body, 8)? == u64::MAX;
+            if is_cie {
                 continue;
-            };
+            }
+            let Some(&(moves, mut address)) = code_addresses.get(&(body + 8)) else { continue };
             let distance =
                 |from: u64, size: u64| moves.boundary(from.wrapping_add(size)).wrapping_sub(moves.boundary(from));
             set_number(data, body + 16, 8, distance(address, number_at(&old, body + 16, 8)?));
             let whole = Bytes::new(&old, LittleEndian);
-            let mut steps = Bytes::new(old.get(body + 24..end)?, LittleEndian);
-            while let Ok(opcode) = steps.read_u8() {
-                let at = steps.offset_from(whole);
-                if let Some(size) = frame_advance(&mut steps, opcode)? {
-                    // A step back is written as a sum that wraps.
+            let mut instructions = Bytes::new(old.get(body + 24..end)?, LittleEndian);
+            while let Ok(opcode) = instructions.read_u8() {
+                let at = instructions.offset_from(whole);
+                if let Some(size) = frame_advance(&mut instructions, opcode)? {
+                    // A backward advance is encoded as a sum that wraps.
                     let advance = (number_at(&old, at, size)? * UNIT) as i32 as u64;
                     let units = distance(address, advance) as u32 as u64 / UNIT;
                     set_number(data, at, size, Some(units).filter(|units| units >> (8 * size) == 0)?);
@@ -122,7 +132,8 @@ impl Rebase<'_> {
         Some(())
     }
 
-    /// For each function, a name and a count. Each entry is a word, a name, a register, a start and an end.
+    /// Rebases `.nv_debug_info_reg_sass`. For each function it has a name and a count of entries. An entry is a word, a
+    /// name, a register, a start and an end.
     fn register_ranges(&self, cubin: &mut Cubin, index: usize) -> Option<()> {
         let functions: HashMap<_, _> =
             cubin.symbol_names().into_iter().map(<[u8]>::to_vec).zip(&self.symbols).collect();
@@ -150,12 +161,12 @@ impl Rebase<'_> {
     }
 }
 
-/// Skips the operands of a step in a frame's description. If it is an advance, gives the bytes of its operand.
-fn frame_advance(steps: &mut Bytes, opcode: u8) -> Option<Option<usize>> {
+/// Skips the operands of a call frame instruction. If it is an advance, returns the size of its operand.
+fn frame_advance(instructions: &mut Bytes, opcode: u8) -> Option<Option<usize>> {
     let (numbers, has_block) = match gimli::DwCfa(opcode) {
         dw::DW_CFA_advance_loc1 | dw::DW_CFA_advance_loc2 | dw::DW_CFA_advance_loc4 => {
             let size = 1 << (opcode - dw::DW_CFA_advance_loc1.0);
-            return steps.skip(size).ok().map(|()| Some(size));
+            return instructions.skip(size).ok().map(|()| Some(size));
         }
         dw::DW_CFA_nop | dw::DW_CFA_remember_state | dw::DW_CFA_restore_state | gimli::DwCfa(0xc0..) => (0, false),
         dw::DW_CFA_restore_extended | dw::DW_CFA_undefined | dw::DW_CFA_same_value | gimli::DwCfa(0x80..) => (1, false),
@@ -168,9 +179,9 @@ fn frame_advance(steps: &mut Bytes, opcode: u8) -> Option<Option<usize>> {
         dw::DW_CFA_expression | dw::DW_CFA_val_expression => (1, true),
         _ => return None,
     };
-    (0..numbers).try_for_each(|_| steps.skip_leb128()).ok()?;
-    let length = if has_block { steps.read_uleb128().ok()? } else { 0 };
-    steps.skip(length as usize).ok().map(|()| None)
+    (0..numbers).try_for_each(|_| instructions.skip_leb128()).ok()?;
+    let length = if has_block { instructions.read_uleb128().ok()? } else { 0 };
+    instructions.skip(length as usize).ok().map(|()| None)
 }
 
 /// Makes each compilation unit refer to the new offset of its line table.

@@ -1,4 +1,8 @@
-//! Makes all that holds an offset in the code follow an edit, and notes what cannot be shown to.
+//! Rebasing: after an edit has moved instructions, updates everything else that holds a code offset.
+//!
+//! [`Moves`] maps old offsets to new ones, by the origins of instructions and labels. Each submodule applies that map
+//! to one kind of reference. A reference that cannot be shown to be right is recorded as *unproven*, which is an error
+//! unless the user allows it.
 
 mod code;
 mod debug;
@@ -13,17 +17,17 @@ pub use lists::jump_tables;
 pub use moves::Moves;
 
 use crate::diagnostic::{Problem, Report};
-use crate::names::ADDRESS;
+use crate::names::R_CUDA_64;
 use crate::{number_at, set_number};
 
 pub struct Rebase<'t> {
-    /// For each section of code in which something has moved.
+    /// The moves of each section. `None` for a section that is not code, or in which nothing has moved.
     pub moves: Vec<Option<Moves>>,
-    /// The sections and offsets of the data that expressions gave, which needs no rebasing.
+    /// The section and offset of each value that was given as an expression, and so needs no rebasing.
     pub settled: HashSet<(usize, usize)>,
     pub unproven: Vec<Problem<'t>>,
     headings: Vec<&'t str>,
-    /// As they were.
+    /// The symbols as they were before the edit.
     symbols: Vec<Symbol>,
     /// For each section, the offsets at which functions started.
     functions: HashMap<usize, HashSet<u64>>,
@@ -41,17 +45,26 @@ impl<'t> Rebase<'t> {
         let mut functions = HashMap::<usize, HashSet<u64>>::default();
         symbols
             .iter()
-            .filter(|it| it.is_function())
-            .for_each(|it| _ = functions.entry(it.section.into()).or_default().insert(it.value));
-        let (moves, settled, unproven, lists, jumps, indirect_callers) = Default::default();
-        Rebase { moves, settled, unproven, headings, symbols, functions, lists, jumps, indirect_callers }
+            .filter(|symbol| symbol.is_function())
+            .for_each(|symbol| _ = functions.entry(symbol.section.into()).or_default().insert(symbol.value));
+        Rebase {
+            moves: Vec::new(),
+            settled: HashSet::default(),
+            unproven: Vec::new(),
+            headings,
+            symbols,
+            functions,
+            lists: HashMap::default(),
+            jumps: HashMap::default(),
+            indirect_callers: Vec::new(),
+        }
     }
 
     fn moves(&self, section: usize) -> Option<&Moves> {
         self.moves.get(section)?.as_ref()
     }
 
-    /// For all but the code, which is done as it is encoded.
+    /// Rebases everything but the instructions, which are rebased as they are encoded.
     pub fn apply(&mut self, cubin: &mut Cubin, report: &mut Report) {
         if self.moves.iter().any(Option::is_some) {
             self.pointers(cubin, report);
@@ -83,7 +96,7 @@ impl<'t> Rebase<'t> {
                 let Some(moves) = self.moves(symbol.section.into()) else { continue };
                 let at = relocation.offset as usize;
                 let in_place =
-                    (!has_addends && relocation.kind == ADDRESS).then(|| number_at(&section.data, at, 8)).flatten();
+                    (!has_addends && relocation.kind == R_CUDA_64).then(|| number_at(&section.data, at, 8)).flatten();
                 let old = symbol.value.wrapping_add(in_place.unwrap_or(relocation.addend as u64));
                 if old == symbol.value {
                     continue;
@@ -98,10 +111,10 @@ impl<'t> Rebase<'t> {
                 }
             }
             if let Some(moves) = self.moves(index) {
-                let follow = |it: Relocation| {
+                let follow = |relocation: Relocation| {
                     moves
-                        .instructions(it.offset / SIZE * SIZE)
-                        .map(move |offset| Relocation { offset: offset + it.offset % SIZE, ..it })
+                        .instructions(relocation.offset / SIZE * SIZE)
+                        .map(move |offset| Relocation { offset: offset + relocation.offset % SIZE, ..relocation })
                 };
                 relocations = relocations.into_iter().flat_map(follow).collect();
             }

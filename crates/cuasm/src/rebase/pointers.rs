@@ -15,13 +15,17 @@ const SHARED_DATA: [&[u8]; 3] = [b".nv.global.init", b".nv.constant3", b".nv.con
 
 impl Rebase<'_> {
     pub(super) fn pointers(&mut self, cubin: &mut Cubin, report: &mut Report) {
-        let names: HashMap<_, _> =
-            cubin.sections.iter().enumerate().map(|(index, it)| (cubin.section_name(it).to_vec(), index)).collect();
+        let names: HashMap<_, _> = cubin
+            .sections
+            .iter()
+            .enumerate()
+            .map(|(index, section)| (cubin.section_name(section).to_vec(), index))
+            .collect();
         let bank_of = |cubin: &Cubin, index: usize| {
             let function = cubin.section_name(&cubin.sections[index]).strip_prefix(b".text.")?;
             names.get(&[OWN_BANK, function].concat()).copied()
         };
-        for (index, info) in attributes::owners(cubin).into_iter().enumerate() {
+        for (index, info) in attributes::info_sections(cubin).into_iter().enumerate() {
             self.jump_tables(cubin, index, info, bank_of(cubin, index));
         }
         for index in self.indirect_callers.clone() {
@@ -32,7 +36,8 @@ impl Rebase<'_> {
         }
     }
 
-    /// The attribute lists each jump's targets as its table has them, which is how the table is found.
+    /// Rebases the jump tables of section `index`. An attribute lists each jump's targets in the order of its table, so
+    /// the table is found by searching the constant bank for that list.
     fn jump_tables(&mut self, cubin: &mut Cubin, index: usize, info: Option<usize>, bank: Option<usize>) {
         let (Some(Some(moves)), Some(jumps)) = (self.moves.get(index), self.jumps.get(&index)) else { return };
         let own = info.and_then(|info| attributes::read(&cubin.sections[info])).unwrap_or_default();
@@ -42,10 +47,10 @@ impl Rebase<'_> {
             .map(|(jump, targets)| (u64::from(jump), targets))
             .collect();
         let before = bank.map(|bank| cubin.sections[bank].data.clone()).unwrap_or_default();
-        // A table that the text gives with labels, or that has relocations, takes care of itself.
+        // A table that the text gives with labels, or that has relocations, needs no rebasing.
         let is_symbolic = |bank| {
             (0..before.len()).any(|at| self.settled.contains(&(bank, at)))
-                || cubin.sections.iter().any(|it| it.info == bank as u64 && it.relocations().is_some())
+                || cubin.sections.iter().any(|table| table.info == bank as u64 && table.relocations().is_some())
         };
         let is_symbolic = bank.is_some_and(is_symbolic);
         for &(origin, text) in jumps {
@@ -72,7 +77,8 @@ impl Rebase<'_> {
         }
     }
 
-    /// Nothing marks these. A word of 64 bits counts as one if it is where a function starts, in one of `callers`.
+    /// Rebases the function pointers in `section`. Nothing marks them, so a 64-bit word counts as a pointer if a
+    /// function starts at that offset in one of the sections `callers`.
     fn function_pointers(&mut self, cubin: &mut Cubin, section: usize, callers: &[usize], report: &mut Report) {
         let mut meanings = HashMap::<u64, Vec<Option<u64>>>::default();
         for &caller in callers {
@@ -89,7 +95,10 @@ impl Rebase<'_> {
             };
             match all[0].filter(|_| all.iter().all(|new| *new == all[0])) {
                 Some(new) if new == *old => {}
-                Some(new) => (set_number(data, at, 8, new), moved.push(format!("{at:#x}"))).0,
+                Some(new) => {
+                    set_number(data, at, 8, new);
+                    moved.push(format!("{at:#x}"));
+                }
                 None => {
                     let message = format!(
                         "code has moved, and the {old:#x} at {at:#x} here may point to a function in several kernels, or to one that has lost its label"
