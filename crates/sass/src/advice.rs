@@ -1,6 +1,6 @@
 //! Says why an instruction cannot be encoded, and what could be.
 
-use crate::codec::Misfit;
+use crate::codec::Mismatch;
 use crate::syntax::{BARS, REGISTERS};
 use crate::table::{Family, Token};
 use crate::{Field, Form, Kind, Mistake, Syntax, Table, Value};
@@ -11,7 +11,8 @@ const MAX_EXAMPLES: usize = 3;
 fn nearest<T: AsRef<str> + Ord>(wanted: &str, candidates: impl Iterator<Item = T>) -> String {
     // Comparing costs the product of the lengths.
     let wanted: String = wanted.to_uppercase().chars().take(64).collect();
-    let mut ranked: Vec<_> = candidates.map(|it| (strsim::damerau_levenshtein(&wanted, it.as_ref()), it)).collect();
+    let mut ranked: Vec<_> =
+        candidates.map(|name| (strsim::damerau_levenshtein(&wanted, name.as_ref()), name)).collect();
     ranked.sort();
     ranked.dedup();
     ranked.iter().take(MAX_SUGGESTIONS).map(|(_, name)| name.as_ref()).collect::<Vec<_>>().join(", ")
@@ -26,8 +27,9 @@ fn spelled(word: &str) -> &str {
     if BARS.contains(&word) { "|" } else { word }
 }
 
-/// `closest` is the form of the right shape that came nearest.
-pub fn explain(family: &Family, syntax: &Syntax, closest: Option<(Misfit, &Form)>) -> Mistake {
+/// Explains why `syntax` has no encoding. `closest` is the form of the right shape that came nearest, with its
+/// mismatch.
+pub fn explain(family: &Family, syntax: &Syntax, closest: Option<(Mismatch, &Form)>) -> Mistake {
     let name = syntax.mnemonic;
     let text = |&((_, number), _): &(Token, u16)| spelled(family.words[usize::from(number)]);
     let (at, message, choices) = match closest {
@@ -36,12 +38,12 @@ pub fn explain(family: &Family, syntax: &Syntax, closest: Option<(Misfit, &Form)
             format!("`{name}` does not take these operands"),
             None,
         ),
-        Some((Misfit::Guard, form)) => {
+        Some((Mismatch::Guard, form)) => {
             let kind =
                 if form.has_uniform_guard { "a uniform predicate, such as UP0" } else { "a predicate such as P0" };
             return Mistake::new(0, format!("the guard of `{name}` is {kind}"));
         }
-        Some((Misfit::Atom(index), form)) => {
+        Some((Mismatch::Atom(index), form)) => {
             let (letter, _) = syntax.letters().nth(index).unwrap_or_default();
             let atom = syntax.atoms[index];
             let field = &form.fields[index];
@@ -50,18 +52,23 @@ pub fn explain(family: &Family, syntax: &Syntax, closest: Option<(Misfit, &Form)
             }
             return Mistake::new(atom.at, range(field, letter, atom.value));
         }
-        Some((Misfit::Word(index), form)) => {
+        Some((Mismatch::Word(index), form)) => {
             let word = syntax.words[index];
             let tokens = form.switches.iter().flat_map(|&switch| &family.switches[switch].vocabulary);
             let choices = nearest(word.text, tokens.filter(|((gap, _), _)| *gap == word.gap).map(text));
             (word.at, format!("`{name}` with these operands takes no `{}` here", spelled(word.text)), Some(choices))
         }
-        Some((Misfit::Switch(index), _)) => {
+        Some((Mismatch::Switch(index), _)) => {
             let switch = &family.switches[index];
             let own: Vec<_> = syntax
                 .words
                 .iter()
-                .filter(|word| switch.vocabulary.iter().any(|it| it.0.0 == word.gap && text(it) == spelled(word.text)))
+                .filter(|word| {
+                    switch
+                        .vocabulary
+                        .iter()
+                        .any(|entry @ ((gap, _), _)| *gap == word.gap && text(entry) == spelled(word.text))
+                })
                 .collect();
             let given: String = own.iter().map(|word| spelled(word.text)).collect();
             let options = switch.options.iter().flatten().filter(|words| !words.is_empty());
@@ -81,7 +88,7 @@ pub fn explain(family: &Family, syntax: &Syntax, closest: Option<(Misfit, &Form)
     Mistake { at, message, help: choices.into_iter().chain(examples(family, syntax)).collect() }
 }
 
-/// Of the forms whose operands are most like those given.
+/// Example instructions of the forms whose operands are most like those of `syntax`.
 fn examples(family: &Family, syntax: &Syntax) -> Vec<String> {
     let mut forms: Vec<_> = family.forms.iter().collect();
     forms.sort_by_cached_key(|form| strsim::generic_levenshtein(&form.shape.to_vec(), &syntax.shape));

@@ -1,4 +1,4 @@
-//! nvdisasm calls an IMAD a move, an addition or a shift when its operands make it one. No bit says so.
+//! nvdisasm prints an IMAD as `.MOV`, `.IADD` or `.SHL` when its operands make it one. No bit encodes these aliases.
 
 use crate::{Syntax, Value};
 
@@ -15,7 +15,7 @@ pub fn of(syntax: &Syntax) -> &'static str {
     if syntax.mnemonic != "IMAD" || !is_plain() {
         return "";
     }
-    // A constant's bank and offset are no factor.
+    // The atoms of a constant, its bank and offset, are not factors.
     let value = |index: usize| syntax.atoms.get(index).map(|atom| atom.value);
     let a = value(1);
     let last = syntax.atoms.last().map(|atom| atom.value);

@@ -39,7 +39,7 @@ impl Control {
         fields.into_iter().map(|(value, shift)| u128::from(value) << (FIRST_BIT + shift)).sum()
     }
 
-    /// Reads the start of `text`.
+    /// Parses the control code at the start of `text`.
     pub fn parse(text: &str) -> Result<Self, Mistake> {
         let bytes = text.as_bytes();
         let fits = |at: usize| match (at, bytes.get(at).copied().unwrap_or(0)) {

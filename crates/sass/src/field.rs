@@ -6,11 +6,11 @@ use crate::{Format, SIZE, Value};
 pub struct Field {
     pub kind: Kind,
     pub runs: Vec<Run>,
-    /// The value's bits that are stored inverted, or that are always one.
+    /// The bits of the value that are stored inverted, or that are always set.
     pub inverted: u64,
 }
 
-/// So many bits, which start at `from` in the instruction and at `to` in the value.
+/// A run of `length` bits, which starts at bit `from` of the instruction and at bit `to` of the value.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Run {
     pub from: u32,
@@ -20,19 +20,19 @@ pub struct Run {
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Kind {
-    /// With the number of the one that has a name.
+    /// A register. The number is that of the class's named register, such as 255 for `RZ`.
     Register(u64),
     Unsigned,
     Signed,
-    /// Signed, and counted from the next instruction.
+    /// A signed offset from the next instruction.
     Relative,
-    /// Unsigned, and not printed in hexadecimal.
+    /// An unsigned number that is printed in decimal.
     Decimal,
     Real(Format),
 }
 
 impl Kind {
-    /// With their names in a table. Where several fit, the learner prefers the first.
+    /// Every kind, with its letter in a table. Where several kinds fit, the learner prefers the first.
     pub const ALL: [(&str, Kind); 12] = [
         ("r", Kind::Register(255)),
         ("v", Kind::Register(63)),
@@ -64,7 +64,7 @@ impl Kind {
         }
     }
 
-    /// In two's complement. A hexadecimal number gives a float's bits.
+    /// Encodes `value` in two's complement. For a float, a hexadecimal number gives the bits.
     pub fn bits(self, value: Value, address: u64) -> Option<u64> {
         let integer = match (self, value) {
             (Kind::Register(last), Value::Last) => return Some(last),
@@ -114,7 +114,7 @@ impl Field {
         self.kind.value(self.extend(self.gather(word) ^ self.inverted), address)
     }
 
-    /// The bits of an instruction that say `value`, unless it does not fit.
+    /// The instruction bits that encode `value`, or `None` if it does not fit.
     pub fn write(&self, value: Value, address: u64) -> Option<u128> {
         let bits = self.kind.bits(value, address)?;
         let kept = (bits ^ self.inverted) & self.stored() ^ self.inverted;

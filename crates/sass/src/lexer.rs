@@ -3,7 +3,7 @@
 use crate::syntax::{BARS, NUMBER, REGISTERS};
 use crate::{Atom, Guard, Mistake, Syntax, Value, Word, alias, real};
 
-/// No instruction has half as many atoms, marks or words.
+/// The limit on an instruction's atoms, punctuation marks or words. No real instruction has half as many.
 const MAX_PARTS: usize = 100;
 
 fn is_in_name(byte: u8) -> bool {
@@ -51,7 +51,7 @@ fn expression(text: &str) -> Option<usize> {
 }
 
 impl<'a> Syntax<'a> {
-    /// `text` has no control code, semicolon or comment.
+    /// Parses an instruction. `text` has no control code, semicolon or comment.
     pub fn parse(text: &'a str) -> Result<Self, Mistake> {
         let skip_spaces = |from| run(text, from, |byte| byte.is_ascii_whitespace());
         let mut at = skip_spaces(0);
@@ -87,7 +87,7 @@ impl<'a> Syntax<'a> {
         Ok(syntax)
     }
 
-    /// Adds what `text` starts with, and gives its length.
+    /// Adds the punctuation mark, atom or word that `text` starts with, and returns its length.
     fn take(&mut self, text: &'a str, at: usize) -> Result<usize, Mistake> {
         let first = text.as_bytes()[0];
         let follows_atom = self.shape.last().is_some_and(|last| !b",[".contains(last));

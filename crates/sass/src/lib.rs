@@ -1,4 +1,8 @@
-//! NVIDIA's machine instructions from sm_75 on, between 128-bit words and text as nvdisasm prints it.
+//! Encodes and decodes NVIDIA's machine instructions from sm_75 on: 128-bit words, and text as nvdisasm prints it.
+//!
+//! [`Syntax`] splits the text into a *shape* such as `R,R,#`, *atoms* (registers and numbers) and *words* (modifiers).
+//! A [`Table`] has the [`Form`]s of each mnemonic, which map those parts to bits. The tables are derived from
+//! nvdisasm's output, so they describe how an instruction is spelled and not what it does.
 //!
 //! ```
 //! use lanescope_sass::{Syntax, Table};
@@ -26,7 +30,7 @@ pub use real::Format;
 pub use syntax::{Atom, Guard, Syntax, Value, Word};
 pub use table::{Form, Table};
 
-/// The bytes in an instruction.
+/// The size of an instruction in bytes.
 pub const SIZE: u64 = 16;
 pub const OPCODE_BITS: u128 = 0xfff;
 pub const GUARD_BITS: u128 = 0xf000;
@@ -34,7 +38,7 @@ pub const GUARD_BITS: u128 = 0xf000;
 /// What is wrong with an instruction's text.
 #[derive(Debug)]
 pub struct Mistake {
-    /// The byte of the text at which it is.
+    /// The byte offset of the error in the text.
     pub at: usize,
     pub message: String,
     pub help: Vec<String>,

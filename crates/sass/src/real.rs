@@ -18,7 +18,7 @@ impl Format {
         if matches!(self, Format::Single | Format::Double) { 32 } else { 16 }
     }
 
-    /// A NaN keeps its sign, and whether it is quiet.
+    /// Decodes `bits`. A NaN keeps its sign, and whether it is quiet.
     pub fn value(self, bits: u64) -> f64 {
         let (value, quiet_bit) = match self {
             Format::Single => (f32::from_bits(bits as u32).into(), 22),
@@ -29,7 +29,7 @@ impl Format {
         if value.is_nan() { nan(bits >> (self.width() - 1) == 1, bits >> quiet_bit & 1 == 1) } else { value }
     }
 
-    /// Rounds to the nearest. `None` if the value is too large, or a double whose low half is not zero.
+    /// Encodes `value`, rounded to nearest. Returns `None` if it is too large, or a double whose low half is not zero.
     pub fn bits(self, value: f64) -> Option<u64> {
         let (bits, quiet_bit): (u64, _) = match self {
             Format::Single => ((value as f32).to_bits().into(), 22),
@@ -66,7 +66,7 @@ pub fn parse(text: &str) -> Option<f64> {
     }
 }
 
-/// As nvdisasm does: C's `%.20g`, or from a billion on `%.20e`.
+/// Prints `value` as nvdisasm does: with C's `%.20g`, or from a billion on with `%.20e`.
 pub fn write(out: &mut impl fmt::Write, value: f64) -> fmt::Result {
     let sign = if value.is_sign_negative() { '-' } else { '+' };
     match value {
@@ -87,7 +87,7 @@ pub fn write(out: &mut impl fmt::Write, value: f64) -> fmt::Result {
     }
 }
 
-/// Gives Rust's exponent a sign and two digits.
+/// Prints `text`, which is in Rust's scientific notation, with a sign and at least two digits in its exponent.
 fn write_scientific(out: &mut impl fmt::Write, text: &str, trims: bool) -> fmt::Result {
     let (digits, exponent) = text.split_once('e').ok_or(fmt::Error)?;
     let digits = if trims { digits.trim_end_matches('0').trim_end_matches('.') } else { digits };

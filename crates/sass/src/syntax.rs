@@ -1,7 +1,7 @@
 //! An instruction's text, taken apart in a way that needs no knowledge of the instruction.
 //!
-//! `IADD3.X R0, ~R1.reuse, 0x4` has the *shape* `R,R,#`, with one *atom* for each letter. All else is a *word* in one of
-//! the gaps of the shape: `.X` in gap 0, `~` in gap 2, and `.reuse` in gap 3.
+//! `IADD3.X R0, ~R1.reuse, 0x4` has the *shape* `R,R,#`, with one *atom* for each letter. All else is a *word* in one
+//! of the gaps of the shape: `.X` in gap 0, `~` in gap 2, and `.reuse` in gap 3.
 
 use std::fmt::{self, Write};
 
@@ -20,7 +20,7 @@ pub struct Syntax<'a> {
     pub mnemonic: &'a str,
     pub shape: Vec<u8>,
     pub atoms: Vec<Atom<'a>>,
-    /// In the order of the text.
+    /// The modifiers and other words, in the order of the text.
     pub words: Vec<Word<'a>>,
     /// The byte of the text at which the mnemonic starts.
     pub at: usize,
@@ -28,7 +28,7 @@ pub struct Syntax<'a> {
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Guard {
-    /// 7 is always true.
+    /// The predicate register's number. 7 is `PT`, which is always true.
     pub predicate: u8,
     pub is_negated: bool,
     pub is_uniform: bool,
@@ -38,18 +38,18 @@ pub struct Guard {
 pub struct Atom<'a> {
     pub value: Value<'a>,
     pub at: usize,
-    /// It was written as only a float is, as in `1.0`.
+    /// Whether the atom was written with a decimal point, as in `1.0`, so that it can only be a float.
     pub has_point: bool,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum Value<'a> {
     Register(u64),
-    /// RZ, PT and the like.
+    /// The last register of a class, which has a name: `RZ`, `PT` and the like.
     Last,
     Hex(i128),
     Decimal(f64),
-    /// One that names a symbol, as in `` `(loop) `` or `32@lo(table)`. The assembler must replace it.
+    /// An expression that names a symbol, as in `` `(loop) `` or `32@lo(table)`. The assembler must replace it.
     Expression(&'a str),
 }
 
@@ -61,7 +61,7 @@ pub struct Word<'a> {
 }
 
 impl Word<'_> {
-    /// Whether it belongs to what is before it, and not to what follows.
+    /// Whether the word attaches to what precedes it rather than to what follows.
     pub fn is_suffix(&self) -> bool {
         self.text.starts_with('.') || self.text == BARS[1]
     }

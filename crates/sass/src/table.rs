@@ -7,10 +7,10 @@
 //! ```
 //!
 //! A form is an example word, and the bits in which others may differ from it: those of its fields, of its switches,
-//! which are given by number, and the free ones, which change nothing that nvdisasm prints. GUARD is `P` or `Q`, as in a
-//! shape. A field is a [kind](Kind::ALL), runs of `FROM+LENGTH@TO`, and perhaps `^INVERTED`. A word is
-//! `GAP/RANK:TEXT`, or in gap 0 just `RANK:TEXT`. The words of one gap are printed in the order of their ranks, and then
-//! of their switches.
+//! which are given by number, and the free ones, which change nothing that nvdisasm prints. GUARD is `P` or `Q`, as in
+//! a shape. A field is a [kind](Kind::ALL), runs of `FROM+LENGTH@TO`, and perhaps `^INVERTED`. A word is
+//! `GAP/RANK:TEXT`, or in gap 0 just `RANK:TEXT`. The words of one gap are printed in the order of their ranks, and
+//! then of their switches.
 
 use std::sync::OnceLock;
 
@@ -35,7 +35,7 @@ targets! {
 }
 
 pub struct Table {
-    /// Each mnemonic with its text.
+    /// Each mnemonic, with its part of the table's text and the family that is parsed from it on demand.
     sources: Vec<(&'static str, &'static str, OnceLock<Family>)>,
     by_name: HashMap<&'static str, usize>,
     by_opcode: Vec<Vec<usize>>,
@@ -50,9 +50,9 @@ pub(crate) struct Family {
     pub words: Vec<&'static str>,
     pub word_numbers: HashMap<&'static str, u16>,
     pub switches: Vec<Switch>,
-    /// Those that compilers use come first.
+    /// The forms, with those that compilers use first.
     pub forms: Vec<Form>,
-    /// The numbers of the forms, from the one with the most fixed bits on.
+    /// The indices of the forms, sorted so that the one with the most fixed bits is first.
     pub by_strictness: Vec<usize>,
 }
 
@@ -61,15 +61,15 @@ pub(crate) type Token = (u8, u16);
 
 pub(crate) struct Switch {
     pub bits: Field,
-    /// For each value, its words, by their places in the vocabulary.
+    /// For each value of `bits`, its words as indices into `vocabulary`, or `None` if the value is illegal.
     pub options: Vec<Option<Vec<usize>>>,
-    /// Each with its rank.
+    /// The words that the switch can print, each with its rank.
     pub vocabulary: Vec<(Token, u16)>,
 }
 
 pub struct Form {
     pub shape: &'static [u8],
-    /// One for each atom.
+    /// The field of each atom.
     pub fields: Vec<Field>,
     pub(crate) base: u128,
     pub(crate) fixed: u128,
