@@ -13,7 +13,7 @@ impl<'a> Cursor<'a> {
         taken.ok_or(Cause::Borrowed("the record is shorter than its contents"))
     }
 
-    /// `count` bytes, and then any padding up to a multiple of 8.
+    /// Takes `count` bytes, and skips any padding up to a multiple of 8.
     #[inline]
     pub fn padded(&mut self, count: u64) -> Result<&'a [u8], Cause> {
         let bytes = self.take(count)?;
@@ -50,7 +50,7 @@ impl<'a> Cursor<'a> {
     }
 }
 
-/// The first eight bytes at most, zero-extended.
+/// The little-endian integer in the first eight bytes or fewer, zero-extended.
 #[inline]
 pub fn integer(bytes: &[u8]) -> u64 {
     let mut word = [0; 8];

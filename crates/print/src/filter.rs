@@ -6,7 +6,7 @@ use std::str::FromStr;
 
 use crate::{Category, Origin};
 
-/// An empty list lets everything pass.
+/// Selects records. An empty list lets everything pass.
 #[derive(Clone, Debug, Default)]
 pub struct Filter {
     pub blocks: Vec<Positions>,

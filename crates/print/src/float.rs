@@ -37,7 +37,7 @@ fn scaled(value: f64, power: isize) -> Option<u64> {
     if value == 0.0 {
         return Some(0);
     }
-    // A subnormal number is refused by its shift.
+    // A subnormal number gives `None` below, because its shift is too large.
     let significand = u128::from(value.to_bits() << 12 >> 12 | 1 << 52);
     let shift = 1075 - (value.to_bits() >> 52) as i32;
     let ten = u128::from(10u64.checked_pow(u32::try_from(power.unsigned_abs()).ok()?)?);
@@ -74,7 +74,7 @@ fn leading_digits(value: f64, decimals: usize) -> Option<(u64, isize)> {
     digits(least).and_then(|found| if found.0 < limit { Some(found) } else { digits(least + 1) })
 }
 
-/// `#` keeps a point that no digit follows.
+/// With the `#` flag, writes a decimal point even though no digit follows it.
 fn lone_point(field: &mut Field, decimals: usize) {
     if decimals == 0 && field.flags.alternate {
         field.out.push(b'.');

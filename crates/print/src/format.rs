@@ -3,7 +3,8 @@
 use crate::specifier::{Conversion, Count, Specifier};
 use crate::{field, float};
 
-/// Larger widths, and larger precisions of numbers, count as this. It bounds what a stray `*` argument can print.
+/// The limit to which widths, and the precisions of numbers, are clamped. It bounds what a stray `*` argument can
+/// print.
 pub const MAX_FIELD: usize = 16_384;
 
 /// How an argument was passed, after C's default promotions.
@@ -21,12 +22,13 @@ pub trait Arguments {
     /// Whether formats may have OpenCL's vectors, as in `%v4hld`. Each element is then one argument.
     const VECTORS: bool = false;
 
-    /// Sees each specifier first, as `None` if it is malformed. On `false` it is copied as it stands.
+    /// Called with each specifier before it is converted, or with `None` if it is malformed. If this returns `false`,
+    /// the specifier is copied to the output as it stands.
     fn admit(&mut self, _specifier: Option<&mut Specifier>, _spelling: &[u8]) -> bool {
         true
     }
 
-    /// The bits of the next argument. Those above an [`Kind::Int`]'s 32 are ignored.
+    /// The bits of the next argument. For a [`Kind::Int`], those above the low 32 are ignored.
     fn next(&mut self, kind: Kind) -> Result<u64, Self::Error>;
 
     /// Appends at most `limit` bytes of the next argument, a string, or returns `false` if it is null.

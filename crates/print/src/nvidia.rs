@@ -28,7 +28,7 @@ pub struct Stores {
 }
 
 impl Stores {
-    /// Suits any format.
+    /// Marks every word as stored at both sizes, so that any format matches.
     pub const UNKNOWN: Stores = Stores { narrow: u64::MAX, wide: u64::MAX };
 
     /// Whether a word may hold a narrow value, and whether it may hold half of a wide one.
@@ -40,9 +40,9 @@ impl Stores {
 /// An argument whose size is not the one that its conversion reads.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Misfit {
-    /// From 1.
+    /// The argument's number, from 1.
     pub number: i32,
-    /// The conversion's, 32 or 64. The argument has the other size.
+    /// The size that the conversion reads: 32 or 64 bits. The argument has the other size.
     pub wanted_bits: u32,
 }
 
@@ -58,8 +58,8 @@ pub struct Printed {
 
 /// Appends one call's text to `out`.
 ///
-/// Unlike a GPU, it formats arguments past the 32nd. One that was not passed is whatever lies there, or 0 if that cannot
-/// be read. After any other failed read `out` is as it was.
+/// Unlike a GPU, this formats arguments past the 32nd. An argument that was not passed is whatever lies at its address,
+/// or 0 if that cannot be read. After any other failed read, `out` is unchanged.
 pub fn vprintf<E>(
     call: Call,
     mut read: impl FnMut(u64, &mut [u8]) -> Result<usize, E>,
@@ -72,12 +72,12 @@ pub fn vprintf<E>(
     let start = out.len();
     let call = Call { stores: if call.arguments == 0 { Stores { narrow: 0, wide: 0 } } else { call.stores }, ..call };
     let printed = Printed { count: 0, missing: None, misfit: None };
-    let mut block = Block { read, call, offset: 0, printed, words_read: 0 };
-    crate::format(&text, &mut block, out).inspect_err(|_| out.truncate(start))?;
+    let mut buffer = ArgumentBuffer { read, call, offset: 0, printed, words_read: 0 };
+    crate::format(&text, &mut buffer, out).inspect_err(|_| out.truncate(start))?;
     // A compiler may store two 32-bit arguments as one 64-bit value, but then the format leaves no such word unread.
-    let leaves_words = call.stores.wide & !call.stores.narrow & !block.words_read != 0;
-    let misfit = block.printed.misfit.filter(|misfit| misfit.wanted_bits == 64 || leaves_words);
-    Ok(Printed { misfit, ..block.printed })
+    let leaves_words = call.stores.wide & !call.stores.narrow & !buffer.words_read != 0;
+    let misfit = buffer.printed.misfit.filter(|misfit| misfit.wanted_bits == 64 || leaves_words);
+    Ok(Printed { misfit, ..buffer.printed })
 }
 
 /// The bytes from `address` up to the first NUL.
@@ -105,16 +105,16 @@ fn append_string<E>(
     Ok(())
 }
 
-struct Block<R> {
+struct ArgumentBuffer<R> {
     read: R,
     call: Call,
     offset: u64,
     printed: Printed,
-    /// A bit for each of the first 64 words.
+    /// A mask of the words that the format has read, among the first 64.
     words_read: u64,
 }
 
-impl<E, R: FnMut(u64, &mut [u8]) -> Result<usize, E>> Block<R> {
+impl<E, R: FnMut(u64, &mut [u8]) -> Result<usize, E>> ArgumentBuffer<R> {
     fn load(&mut self, address: u64, size: usize) -> Result<u64, E> {
         let mut bytes = [0; 8];
         let mut filled = 0;
@@ -140,7 +140,7 @@ impl<E, R: FnMut(u64, &mut [u8]) -> Result<usize, E>> Block<R> {
     }
 }
 
-impl<E, R: FnMut(u64, &mut [u8]) -> Result<usize, E>> Arguments for Block<R> {
+impl<E, R: FnMut(u64, &mut [u8]) -> Result<usize, E>> Arguments for ArgumentBuffer<R> {
     type Error = E;
 
     fn next(&mut self, kind: Kind) -> Result<u64, E> {

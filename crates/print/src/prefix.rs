@@ -4,7 +4,7 @@ use std::io::Write;
 
 use crate::Origin;
 
-/// Remembers whose line is unfinished, so that a thread can build one from several calls.
+/// Adds the prefixes. It remembers whose line is unfinished, so that a thread can build a line from several calls.
 #[derive(Default)]
 pub struct Prefixer {
     unfinished: Option<Origin>,

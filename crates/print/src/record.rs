@@ -11,11 +11,11 @@ pub const MAX_ARGUMENTS: usize = 4096;
 
 /// Reads one buffer or stream, in pieces of any size.
 pub trait Decoder {
-    /// Decodes the whole records at the start of `bytes`, and returns how many bytes it is done with. The next call must
-    /// bring the rest again. With `is_last` no more will come, so an unfinished record is damage.
+    /// Decodes the complete records at the start of `bytes`, and returns how many bytes it consumed. The next call must
+    /// pass the rest again. With `is_last` no more input will come, so an unfinished record is an error.
     fn feed(&mut self, bytes: &[u8], is_last: bool, sink: &mut dyn Sink) -> Result<usize, Damage>;
 
-    /// Whether the input has said that it ends here.
+    /// Whether the input has marked its own end.
     fn has_ended(&self) -> bool {
         false
     }
@@ -24,11 +24,11 @@ pub trait Decoder {
 pub trait Sink {
     fn record(&mut self, record: &Record);
 
-    /// The record at `offset` is odd, and decoding goes on.
+    /// Reports a problem with the record at `offset` that does not stop decoding.
     fn warning(&mut self, offset: u64, message: &str);
 }
 
-/// Why decoding stopped. Every record before `offset` has been given.
+/// Why decoding stopped. The sink has received every record before `offset`.
 #[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
 #[error("damaged at byte {offset}: {cause}")]
 pub struct Damage {
@@ -45,11 +45,11 @@ impl Damage {
 pub struct Record<'a> {
     pub origin: Origin,
     pub detail: Detail<'a>,
-    /// What is printed for it.
+    /// The text that is printed for the record.
     pub text: &'a [u8],
 }
 
-/// Who wrote a record, as far as it says.
+/// The block and thread that wrote a record, as far as the record says.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub struct Origin {
     pub block: Option<[u32; 3]>,
@@ -57,7 +57,7 @@ pub struct Origin {
 }
 
 pub enum Detail<'a> {
-    /// With the format and its arguments, where the record gives their types.
+    /// A print call, with its format and arguments if the record gives their types.
     Print(Option<Values<'a>>),
     Assert(Option<Values<'a>>),
     /// Text for standard error, which is how AMD's asserts print.
@@ -67,7 +67,7 @@ pub enum Detail<'a> {
         label: &'a [u8],
         ticks: u64,
     },
-    /// So many records were lost here. The text says why.
+    /// This many records were lost here. The record's text says why.
     Dropped(u64),
 }
 
@@ -81,7 +81,7 @@ pub enum Category {
 }
 
 impl Detail<'_> {
-    /// A loss has none, since no filter may hide it.
+    /// The record's category. Dropped records have none, since no filter may hide them.
     pub fn category(&self) -> Option<Category> {
         match self {
             Detail::Print(_) => Some(Category::Print),
@@ -115,7 +115,7 @@ impl FromStr for Category {
 pub struct Transcript {
     pub output: Vec<u8>,
     pub errors: Vec<u8>,
-    /// Losses are among them.
+    /// The decoder's warnings, and its reports of dropped records.
     pub warnings: Vec<String>,
 }
 
@@ -135,16 +135,16 @@ impl Sink for Transcript {
 
 /// Keeps a format from taking more arguments than its record has.
 #[derive(Default)]
-pub(crate) struct Allowance {
+pub(crate) struct ArgumentBudget {
     taken: usize,
-    /// Whether a specifier went without.
+    /// Whether some specifier was left without an argument.
     pub is_exceeded: bool,
 }
 
-impl Allowance {
+impl ArgumentBudget {
     pub const WARNING: &str = "the format has more specifiers than the record has arguments";
 
-    /// Whether `specifier` can be served, with so many arguments `left`.
+    /// Whether `specifier` can have its arguments when `left` remain.
     #[inline]
     pub fn admit(&mut self, specifier: Option<&Specifier>, left: usize) -> bool {
         let wanted = specifier.map_or(0, Specifier::arity);

@@ -53,22 +53,23 @@ pub struct Specifier {
     pub(crate) flags: Flags,
     pub(crate) width: Count,
     pub(crate) precision: Option<Count>,
-    /// The size of an integer. A device's `long double` is a `double`, so floats have only one.
+    /// The size of an integer argument in bits. A device's `long double` is a `double`, so floats have only one size.
     pub(crate) bits: u32,
-    /// The elements of a vector, or 1.
+    /// The number of elements in a vector, or 1.
     pub(crate) lanes: u8,
     pub(crate) conversion: Conversion,
 }
 
 impl Specifier {
-    /// How many arguments it takes, if a vector counts as one.
+    /// How many arguments the specifier takes, counting a vector as one.
     pub fn arity(&self) -> usize {
         let stars =
             [Some(self.width), self.precision].into_iter().filter(|count| matches!(count, Some(Count::Argument)));
         stars.count() + usize::from(!matches!(self.conversion, Conversion::Percent))
     }
 
-    /// Reads what follows a `%`, and returns the text after it. That starts at the offending byte if it is malformed.
+    /// Parses what follows a `%`, and returns the specifier and the remaining text. If the specifier is malformed, that
+    /// text starts at the offending byte.
     #[inline]
     pub(crate) fn parse(mut text: &[u8], vectors: bool) -> (Option<Self>, &[u8]) {
         let mut flags = flags(&mut text);

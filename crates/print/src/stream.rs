@@ -5,7 +5,7 @@ use std::io::Write;
 use foldhash::HashMap;
 
 use crate::bytes::{Cause, Cursor, append};
-use crate::record::Allowance;
+use crate::record::ArgumentBudget;
 use crate::specifier::Style;
 use crate::{Arguments, Damage, Decoder, Detail, Element, Kind, Number, Origin, Record, Sink, Specifier, Tensor};
 
@@ -26,14 +26,14 @@ const END: u32 = 7;
 #[derive(Default)]
 pub struct Stream {
     offset: u64,
-    /// Between a header and its end record.
+    /// Whether the decoder is between a header and its end record.
     is_open: bool,
     formats: HashMap<u64, Format>,
     text: Vec<u8>,
 }
 
 struct Format {
-    /// A letter for each argument.
+    /// A letter for the type of each argument.
     types: Box<[u8]>,
     text: Box<[u8]>,
 }
@@ -55,7 +55,7 @@ pub enum Value<'a> {
 impl Decoder for Stream {
     fn feed(&mut self, bytes: &[u8], is_last: bool, sink: &mut dyn Sink) -> Result<usize, Damage> {
         let mut rest = bytes;
-        while let Some(size) = self.step(rest, sink).map_err(|cause| Damage::at(self.offset, cause))? {
+        while let Some(size) = self.decode_next(rest, sink).map_err(|cause| Damage::at(self.offset, cause))? {
             rest = &rest[size..];
             self.offset += size as u64;
         }
@@ -75,7 +75,7 @@ impl Decoder for Stream {
 
 impl Stream {
     /// Decodes the header or the record that `bytes` start with, and returns its size, if it is whole.
-    fn step(&mut self, bytes: &[u8], sink: &mut dyn Sink) -> Result<Option<usize>, Cause> {
+    fn decode_next(&mut self, bytes: &[u8], sink: &mut dyn Sink) -> Result<Option<usize>, Cause> {
         if !self.is_open {
             return self.open(bytes);
         }
@@ -134,10 +134,10 @@ impl Stream {
         let id = body.u64()?;
         let format = self.formats.get(&id).ok_or_else(|| format!("format {id:#x} has not been defined"))?;
         let values = Values { format: &format.text, types: &format.types, bytes: body };
-        let mut call = Call { values, allowance: Allowance::default() };
+        let mut call = Call { values, budget: ArgumentBudget::default() };
         crate::format(values.format, &mut call, &mut self.text)?;
-        if call.allowance.is_exceeded {
-            sink.warning(self.offset, Allowance::WARNING);
+        if call.budget.is_exceeded {
+            sink.warning(self.offset, ArgumentBudget::WARNING);
         }
         let detail = if is_assert { Detail::Assert(Some(values)) } else { Detail::Print(Some(values)) };
         sink.record(&Record { origin, detail, text: &self.text });
@@ -217,17 +217,17 @@ impl<'a> Iterator for Values<'a> {
 
 struct Call<'a> {
     values: Values<'a>,
-    allowance: Allowance,
+    budget: ArgumentBudget,
 }
 
-const MISFIT: Cause = Cause::Borrowed("the arguments do not fit their format");
+const MISMATCH: Cause = Cause::Borrowed("the arguments do not fit their format");
 
 impl Arguments for Call<'_> {
     type Error = Cause;
 
     #[inline]
     fn admit(&mut self, specifier: Option<&mut Specifier>, _: &[u8]) -> bool {
-        self.allowance.admit(specifier.as_deref(), self.values.types.len())
+        self.budget.admit(specifier.as_deref(), self.values.types.len())
     }
 
     #[inline]
@@ -236,13 +236,13 @@ impl Arguments for Call<'_> {
             (Some(Value::Number(Number::Signed(value))), false) => Ok(value as u64),
             (Some(Value::Number(Number::Unsigned(value))), false) => Ok(value),
             (Some(Value::Number(Number::Float(value))), true) => Ok(value.to_bits()),
-            _ => Err(MISFIT),
+            _ => Err(MISMATCH),
         }
     }
 
     #[inline]
     fn string(&mut self, _: bool, limit: usize, out: &mut Vec<u8>) -> Result<bool, Cause> {
-        let Some(Value::String(text)) = self.values.next() else { return Err(MISFIT) };
+        let Some(Value::String(text)) = self.values.next() else { return Err(MISMATCH) };
         append(text, limit, out)
     }
 }

@@ -11,16 +11,16 @@ use crate::specifier::{Flags, Style};
 pub struct Tensor<'a> {
     pub name: &'a [u8],
     pub element: Element,
-    /// On Ascend it may be empty, or disagree with the number of elements.
+    /// The dimensions. On Ascend they may be missing, or disagree with the number of elements.
     pub shape: &'a [u64],
-    /// Little-endian, in C order.
+    /// The elements, little-endian and in row-major order.
     pub data: &'a [u8],
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Element {
     Bool,
-    /// With its size in bytes, as the next.
+    /// A signed integer. Here and in `Unsigned`, the number is the size in bytes.
     Signed(u8),
     Unsigned(u8),
     F16,
@@ -88,7 +88,8 @@ impl Element {
     }
 }
 
-/// A format without infinities has ordinary numbers at its top exponent, but for one NaN.
+/// Decodes a narrow binary float. A format without infinities has ordinary numbers at its top exponent, except for one
+/// NaN.
 fn small_float(bits: u64, exponent_bits: u32, fraction_bits: u32, has_infinity: bool) -> f64 {
     let top = (1 << exponent_bits) - 1;
     let one = 1 << fraction_bits;
@@ -105,8 +106,8 @@ fn small_float(bits: u64, exponent_bits: u32, fraction_bits: u32, has_infinity: 
     if bits >> (exponent_bits + fraction_bits) == 0 { magnitude } else { -magnitude }
 }
 
-/// After the sign, a prefix code says how the other bits are shared. The exponent is a sign and a magnitude whose leading
-/// 1 is left out.
+/// Decodes Ascend's HiFloat8. After the sign, a prefix code says how the other bits are divided between exponent and
+/// fraction. The exponent is a sign and a magnitude whose leading 1 is left out.
 fn hifloat8(bits: u8) -> f64 {
     let rest = i32::from(bits & 0x7f);
     let normal = |exponent_bits: i32, fraction_bits: i32| {

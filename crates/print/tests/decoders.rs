@@ -233,7 +233,7 @@ fn hostcall_answers_with_an_id_and_then_a_count() {
     let mut payloads = [[1 | 1 << 5, 0, 0, 0, 0, 0, 0, 0]; 2];
     payloads.iter_mut().for_each(|payload| host.serve(payload, 0, &mut transcript).unwrap());
     for (payload, text) in payloads.iter_mut().zip([b"one\0\0\0\0\0", b"three\0\0\0"]).rev() {
-        payload[0] = payload[0] | 2;
+        payload[0] |= 2;
         payload[1] = u64::from_le_bytes(*text);
         host.serve(payload, 0, &mut transcript).unwrap();
     }

@@ -16,9 +16,9 @@ const MAX_NESTING: usize = 32;
 
 #[derive(Clone, Default)]
 pub struct Formats {
-    /// By their hash.
+    /// HIP's formats, keyed by hash.
     pub(super) hip: HashMap<u64, Vec<u8>>,
-    /// By their number.
+    /// OpenCL's formats, keyed by number.
     pub(super) opencl: HashMap<u32, opencl::Format>,
 }
 
@@ -36,7 +36,7 @@ impl Formats {
         for start in memchr::memmem::find_iter(file, CODE_OBJECT_START) {
             let found = entries(&file[start..]).map_err(|error| format!("its code object is corrupt: {error}"));
             found.iter().flatten().try_for_each(|entry| formats.add(entry))?;
-            // In an executable, other data can look like the start of one.
+            // In an executable, other data can look like the start of a code object, so one success is enough.
             verdict = verdict.or(found.map(drop));
         }
         verdict.map(|()| formats)
@@ -57,7 +57,7 @@ impl Formats {
     }
 }
 
-/// Takes a number and the `end` that follows it.
+/// Consumes a number and the byte `end` that follows it.
 pub(super) fn number(text: &mut &[u8], end: u8, radix: u32) -> Option<u64> {
     let digits = text.split_off(..memchr::memchr(end, text)?)?;
     text.split_off_first();

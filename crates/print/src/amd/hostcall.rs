@@ -56,19 +56,24 @@ impl Hostcall {
             let message = self.unfinished.remove(&id).unwrap_or_default();
             self.pending -= message.len();
             let mut bytes = Cursor(&message);
-            super::print((bytes.u64()?, bytes.padded_text()?, bytes), &mut self.text, offset, sink)?;
+            let control = bytes.u64()?;
+            let format = bytes.padded_text()?;
+            super::print(control, format, bytes, &mut self.text, offset, sink)?;
             *descriptor = self.text.len() as u64;
         }
         Ok(())
     }
 }
 
-/// Reads a log of packets, taken before the host answered: each one's header of 24 bytes, and then the payloads of its
-/// active lanes. The ids were another host's, so packets are joined by lane, and the log must be of one wave at a time.
+/// Decodes a log of packets that was recorded before the host answered them. Each has a header of 24 bytes, and then
+/// the payloads of its active lanes.
+///
+/// The message ids were assigned by another host, so packets are joined by lane, and the log must hold one wave at a
+/// time.
 #[derive(Default)]
 pub struct Trace {
     host: Hostcall,
-    /// The message that a lane is in the middle of.
+    /// For each lane with an unfinished message, that message's id.
     ids: HashMap<u32, u64>,
     offset: u64,
 }
@@ -110,7 +115,7 @@ impl Trace {
     }
 }
 
-/// The active lanes, the service and the payloads.
+/// Parses a packet into its mask of active lanes, its service and its payloads.
 fn packet(mut bytes: Cursor<'_>) -> Result<(u64, u32, &[u8]), Cause> {
     let _next = bytes.u64()?;
     let lanes = bytes.u64()?;

@@ -2,7 +2,7 @@
 
 use super::formats::number;
 use crate::bytes::{Cause, Cursor, append, integer, until_nul};
-use crate::record::Allowance;
+use crate::record::ArgumentBudget;
 use crate::{Arguments, Element, Kind, Number, Specifier};
 
 #[derive(Clone)]
@@ -30,35 +30,35 @@ impl Format {
             };
             text.push(byte);
         }
-        // As ROCm does.
+        // ROCm adds a missing final newline.
         if !text.ends_with(b"\n") {
             text.push(b'\n');
         }
         Some((id, Format { text, sizes }))
     }
 
-    /// The bytes of its arguments.
+    /// The total size of the format's arguments, in bytes.
     pub fn size(&self) -> u64 {
         self.sizes.iter().copied().map(u64::from).sum()
     }
 
-    /// Appends one call's text, and says whether there were arguments enough.
+    /// Appends one call's text, and returns whether there were enough arguments.
     pub fn write(&self, bytes: Cursor, out: &mut Vec<u8>) -> Result<bool, Cause> {
-        let allowance = Allowance::default();
+        let budget = ArgumentBudget::default();
         let vector = Cursor(&[]);
-        let mut call = Call { sizes: &self.sizes, bytes, allowance, lanes: 1, vector, element_size: 0 };
+        let mut call = Call { sizes: &self.sizes, bytes, budget, lanes: 1, vector, element_size: 0 };
         crate::format(&self.text, &mut call, out)?;
-        Ok(!call.allowance.is_exceeded)
+        Ok(!call.budget.is_exceeded)
     }
 }
 
 struct Call<'a> {
     sizes: &'a [u32],
     bytes: Cursor<'a>,
-    allowance: Allowance,
-    /// Of the specifier in hand.
+    budget: ArgumentBudget,
+    /// The vector length of the current specifier, or 1.
     lanes: u8,
-    /// What is left of its argument.
+    /// The unread elements of the current argument.
     vector: Cursor<'a>,
     element_size: u64,
 }
@@ -68,7 +68,7 @@ impl<'a> Call<'a> {
         if self.vector.0.is_empty() {
             let size = u64::from(*self.sizes.split_off_first().ok_or("the arguments do not fit their format")?);
             self.vector = Cursor(self.bytes.take(size)?);
-            // Three elements take the room of four.
+            // A vector of three elements takes the space of four.
             self.element_size = size / u64::from(self.lanes.next_power_of_two());
         }
         self.vector.take(self.element_size)
@@ -82,7 +82,7 @@ impl Arguments for Call<'_> {
     fn admit(&mut self, specifier: Option<&mut Specifier>, _: &[u8]) -> bool {
         self.lanes = specifier.as_ref().map_or(1, |specifier| specifier.lanes);
         self.vector = Cursor(&[]);
-        self.allowance.admit(specifier.as_deref(), self.sizes.len())
+        self.budget.admit(specifier.as_deref(), self.sizes.len())
     }
 
     fn next(&mut self, kind: Kind) -> Result<u64, Cause> {

@@ -54,13 +54,13 @@ impl Decoder for Area {
 
 struct Block<'a> {
     core: Core,
-    /// Shorter than `size` if the input is cut off.
+    /// The ring's bytes. There are fewer than `size` if the input is truncated.
     ring: &'a [u8],
     size: usize,
     /// Where the ring is in the input.
     start: u64,
     read: u64,
-    /// It lies after the ring, so it is the first thing that a cut takes.
+    /// The write offset. It is stored after the ring, so a truncated block has none.
     write: Option<u64>,
 }
 
@@ -103,7 +103,7 @@ impl<'a> Block<'a> {
             let to_end = self.size - at;
             let head = self.bytes(at, RECORD_HEAD, &mut joined).and_then(|head| Cursor(head).u32s().ok());
             let length = match head {
-                // A core starts again at 0 without a word if a skip record has no room.
+                // A core wraps to offset 0 with no skip record if there is no room for one.
                 _ if self.core != Core::Simt && to_end <= RECORD_HEAD => to_end,
                 Some([SKIP, _]) if self.core != Core::Simt => to_end,
                 None | Some([0, 0]) if self.write.is_none() => break,
@@ -135,7 +135,7 @@ impl<'a> Block<'a> {
         Ok(())
     }
 
-    /// `length` bytes from `at` on, put together in `joined` if they go round the end.
+    /// The `length` bytes at offset `at` of the ring, copied into `joined` if they wrap around its end.
     fn bytes<'b>(&'b self, at: usize, length: usize, joined: &'b mut Vec<u8>) -> Option<&'b [u8]> {
         if at + length <= self.size {
             return self.ring.get(at..at + length);

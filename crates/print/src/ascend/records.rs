@@ -29,7 +29,7 @@ pub enum Core {
 
 pub struct Records {
     core: Core,
-    /// For the next tensor.
+    /// The shape that a shape record has set for the next tensor.
     shape: Vec<u64>,
     text: Vec<u8>,
 }
@@ -165,7 +165,7 @@ fn element(code: u32) -> Option<Element> {
     })
 }
 
-/// The first line has 31 values, and the others 30.
+/// Prints a tensor as a flat list. The first line has 31 values, and the others 30.
 fn write_flat(tensor: &Tensor, out: &mut Vec<u8>) {
     out.push(b'[');
     for (index, value) in tensor.values().enumerate() {
