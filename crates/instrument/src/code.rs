@@ -1,4 +1,4 @@
-//! Writing new PTX: blocks of statements with registers of their own, and what those need at the top of the module.
+//! Emits new PTX: blocks of statements with registers of their own, and the module-level declarations that they need.
 
 use std::collections::{HashMap, HashSet};
 use std::fmt::Display;
@@ -23,7 +23,7 @@ pub struct Additions<'m> {
     pub editor: Editor<'m>,
     strings: HashMap<String, String>,
     externals: HashSet<&'static str>,
-    /// The function that reports a NaN, once there is one.
+    /// The name of the function that reports a NaN, once it has been added.
     pub reporter: Option<String>,
 }
 
@@ -32,7 +32,8 @@ impl<'m> Additions<'m> {
         Additions { module, editor: module.edit(), strings: HashMap::new(), externals: HashSet::new(), reporter: None }
     }
 
-    /// The module's own declaration may come too late, and a second one must agree with it.
+    /// Declares a driver function at the top of the module, once, and returns its name. The module's own declaration
+    /// may come too late, and is copied if it exists, because the two must agree.
     pub fn declare(&mut self, External(name, usual): External) -> &'static str {
         if self.externals.insert(name) {
             let own = self.module.functions().find(|function| function.name() == name && !function.has_body());
@@ -75,7 +76,7 @@ impl<'a, 'm> Code<'a, 'm> {
         format!("{}_label{}", self.prefix, self.labels)
     }
 
-    /// Declares a variable, where `kind` is such as `.reg .b32` and `dimension` such as `[8]`.
+    /// Declares a variable and returns its name. `kind` is for example `.reg .b32`, and `dimension` is `[8]` or empty.
     pub fn variable(&mut self, kind: &str, dimension: &str) -> String {
         let name = format!("{}_{}", self.prefix, self.declarations.len());
         self.declarations.push(format!("{kind} {name}{dimension};"));
@@ -94,7 +95,7 @@ impl<'a, 'm> Code<'a, 'm> {
         result
     }
 
-    /// As [`compute`](Self::compute), for the usual result of 64 bits.
+    /// Adds an instruction, and returns the new 64-bit register that holds its result.
     pub fn wide(&mut self, mnemonic: &str, operands: &[&dyn Display]) -> String {
         self.compute("b64", mnemonic, operands)
     }
@@ -118,7 +119,7 @@ impl<'a, 'm> Code<'a, 'm> {
         self.address("global", &symbol)
     }
 
-    /// Each argument comes with its type. A result, if there is one, has 32 bits and is dropped.
+    /// Emits a call. Each argument is a type and a value. A result, if there is one, has 32 bits and is dropped.
     pub fn call(&mut self, function: &str, has_result: bool, arguments: &[(&str, &str)]) {
         let parameters: Vec<_> = arguments.iter().map(|(ty, _)| self.variable(&format!(".param .{ty}"), "")).collect();
         let result = if has_result { format!("({}), ", self.variable(".param .b32", "")) } else { String::new() };

@@ -8,9 +8,9 @@ use crate::code::Code;
 use crate::expression::Expression;
 use crate::object::{Object, Storage};
 use crate::site::{Site, list};
-use crate::types::{Basic, Catalogue, Shape};
+use crate::types::{Scalar, Shape, TypeTable};
 
-/// How many bases and unnamed members are searched for a field.
+/// The most base classes and anonymous members that are searched for a field.
 const MAX_SEARCHED: usize = 1000;
 
 /// Each operator's instruction for floats, for signed integers, and for unsigned ones.
@@ -35,47 +35,47 @@ const INSTRUCTIONS: [(&str, [&str; 3]); 16] = [
 
 pub struct Evaluator<'a, 'm> {
     pub code: Code<'a, 'm>,
-    pub types: &'a mut Catalogue,
+    pub types: &'a mut TypeTable,
     pub program: &'a Program,
     pub visible: &'a Visible<'m>,
     pub function: &'a Function,
     pub site: &'a Site<'a>,
 }
 
-/// A fetched number or pointer.
+/// A number or pointer that has been loaded into a register. `target` is a pointer's pointee type.
 pub struct Number {
     pub register: String,
-    pub basic: Basic,
+    pub scalar: Scalar,
     pub target: Option<TypeId>,
 }
 
 impl Evaluator<'_, '_> {
-    /// A predicate register.
-    pub fn truth(&mut self, expression: &Expression) -> Result<String> {
+    /// Evaluates `expression` as a condition, and returns the predicate register that holds it.
+    pub fn condition(&mut self, expression: &Expression) -> Result<String> {
         let number = self.number(expression)?;
         Ok(self.is_true(&number))
     }
 
     fn is_true(&mut self, number: &Number) -> String {
-        let (mnemonic, zero) = if number.basic.is_float() { ("setp.neu.f64", "0.0") } else { ("setp.ne.s64", "0") };
+        let (mnemonic, zero) = if number.scalar.is_float() { ("setp.neu.f64", "0.0") } else { ("setp.ne.s64", "0") };
         self.code.compute("pred", mnemonic, &[&number.register, &zero])
     }
 
     pub fn evaluate(&mut self, expression: &Expression) -> Result<Object> {
         let object = match expression {
-            &Expression::Literal(bits, basic) => Object::new(self.types.basic(basic), Storage::Constant(bits)),
+            &Expression::Literal(bits, scalar) => Object::new(self.types.scalar(scalar), Storage::Constant(bits)),
             Expression::Name(name) => self.lookup(name)?,
             Expression::Field(record, name) => self.evaluate(record).and_then(|record| self.field(record, name))?,
             Expression::Index(operands) => self.index(&operands[0], &operands[1])?,
             Expression::Unary(operator, operand) => self.unary(operator, operand)?,
             Expression::Binary(operator @ ("&&" | "||"), operands) => {
-                let result = self.truth(&operands[0])?;
+                let result = self.condition(&operands[0])?;
                 let end = self.code.label();
                 self.code.line(format!("@{}{result} bra {end};", if *operator == "&&" { "!" } else { "" }));
-                let second = self.truth(&operands[1])?;
+                let second = self.condition(&operands[1])?;
                 self.code.line(format!("mov.pred {result}, {second};"));
                 self.code.line(format!("{end}:"));
-                self.flag(result)
+                self.bool_object(result)
             }
             Expression::Binary(operator, operands) => {
                 let left = self.number(&operands[0])?;
@@ -84,26 +84,26 @@ impl Evaluator<'_, '_> {
             }
             &Expression::Cast { to, is_pointer, ref value } => {
                 let number = self.number(value)?;
-                let target = is_pointer.then(|| self.types.basic(to));
-                let to = if is_pointer { Basic::ADDRESS } else { to };
+                let target = is_pointer.then(|| self.types.scalar(to));
+                let to = if is_pointer { Scalar::ADDRESS } else { to };
                 let register = self.convert(&number, to);
-                let basic = if to.is_float() { to.common(to) } else { to };
-                self.keep(Number { register, basic, target })
+                let scalar = if to.is_float() { to.common(to) } else { to };
+                self.result_object(Number { register, scalar, target })
             }
         };
         match self.types.shape(object.ty) {
-            Shape::Reference(target) => self.follow(&object, target),
+            Shape::Reference(target) => self.dereference(&object, target),
             _ => Ok(object),
         }
     }
 
-    fn follow(&mut self, pointer: &Object, target: TypeId) -> Result<Object> {
-        Ok(Object::new(target, Storage::Memory(self.code.integer(pointer, Basic::ADDRESS)?)))
+    fn dereference(&mut self, pointer: &Object, target: TypeId) -> Result<Object> {
+        Ok(Object::new(target, Storage::Memory(self.code.integer(pointer, Scalar::ADDRESS)?)))
     }
 
     pub fn field(&mut self, mut record: Object, name: &str) -> Result<Object> {
         if let Shape::Pointer(target) = self.types.shape(record.ty) {
-            record = self.follow(&record, target)?;
+            record = self.dereference(&record, target)?;
         }
         let mut records = vec![record];
         let mut names = Vec::new();
@@ -128,7 +128,7 @@ impl Evaluator<'_, '_> {
         let element = match self.types.shape(array.ty) {
             Shape::Array { element, .. } => element,
             Shape::Pointer(target) => {
-                array = self.follow(&array, target)?;
+                array = self.dereference(&array, target)?;
                 target
             }
             _ => {
@@ -138,11 +138,11 @@ impl Evaluator<'_, '_> {
             }
         };
         let size = self.stride(element)?;
-        if let &Expression::Literal(index, Basic::Integer { .. }) = index {
+        if let &Expression::Literal(index, Scalar::Integer { .. }) = index {
             return Ok(array.part(element, index.wrapping_mul(size)));
         }
         let index = self.number(index)?;
-        if index.basic.is_float() {
+        if index.scalar.is_float() {
             return Err("an index must be an integer".into());
         }
         let is_kernel_parameter = matches!(array.storage, Storage::Parameter(_)) && self.function.is_kernel;
@@ -181,51 +181,55 @@ impl Evaluator<'_, '_> {
     }
 
     pub fn fetch(&mut self, object: &Object) -> Result<Number> {
-        let (basic, target) = match self.types.shape(object.ty) {
-            Shape::Number(basic) | Shape::Enum(basic, _) => (basic, None),
-            Shape::Pointer(target) | Shape::Reference(target) => (Basic::ADDRESS, Some(target)),
+        let (scalar, target) = match self.types.shape(object.ty) {
+            Shape::Number(scalar) | Shape::Enum(scalar, _) => (scalar, None),
+            Shape::Pointer(target) | Shape::Reference(target) => (Scalar::ADDRESS, Some(target)),
             Shape::Array { element, .. } => {
-                return Ok(Number { register: self.address(object)?, basic: Basic::ADDRESS, target: Some(element) });
+                return Ok(Number { register: self.address(object)?, scalar: Scalar::ADDRESS, target: Some(element) });
             }
             _ => return Err(format!("a value of type `{}` is not a number", self.types.name(object.ty))),
         };
-        let bits = self.code.integer(object, basic)?;
-        Ok(Number { register: if basic.is_float() { self.code.real(&bits, basic) } else { bits }, basic, target })
+        let bits = self.code.integer(object, scalar)?;
+        Ok(Number {
+            register: if scalar.is_float() { self.code.convert_to_double(&bits, scalar) } else { bits },
+            scalar,
+            target,
+        })
     }
 
-    /// Makes an object of a result, which is cut or rounded to its type.
-    fn keep(&mut self, Number { register, basic, target }: Number) -> Object {
-        let storage = match basic {
-            Basic::Float(4) => {
+    /// Makes an object of a result, which is truncated or rounded to its type.
+    fn result_object(&mut self, Number { register, scalar, target }: Number) -> Object {
+        let storage = match scalar {
+            Scalar::Float(4) => {
                 Storage::Register(self.code.compute("b32", "cvt.rn.f32.f64", &[&register]), ptx::Type::B32)
             }
             _ => Storage::Register(register, ptx::Type::B64),
         };
         let ty = match target {
             Some(target) => self.types.pointer(target),
-            None => self.types.basic(basic),
+            None => self.types.scalar(scalar),
         };
         Object::new(ty, storage)
     }
 
-    fn flag(&mut self, predicate: String) -> Object {
-        Object::new(self.types.basic(Basic::Bool), Storage::Register(predicate, ptx::Type::Pred))
+    fn bool_object(&mut self, predicate: String) -> Object {
+        Object::new(self.types.scalar(Scalar::Bool), Storage::Register(predicate, ptx::Type::Pred))
     }
 
-    pub fn convert(&mut self, number: &Number, to: Basic) -> String {
-        let Number { register, basic, .. } = number;
-        match (basic.is_float(), to.is_float()) {
-            _ if to == Basic::Bool => {
+    pub fn convert(&mut self, number: &Number, to: Scalar) -> String {
+        let Number { register, scalar, .. } = number;
+        match (scalar.is_float(), to.is_float()) {
+            _ if to == Scalar::Bool => {
                 let is_true = self.is_true(number);
                 self.code.wide("selp.b64", &[&1, &0, &is_true])
             }
-            (true, true) if *basic == to => register.clone(),
+            (true, true) if *scalar == to => register.clone(),
             (true, true) => self.code.round(register, to),
             (true, false) if to.size() == 8 && !to.is_signed() => self.code.wide("cvt.rzi.u64.f64", &[register]),
             (true, false) => self.code.wide("cvt.rzi.s64.f64", &[register]),
             (false, true) => {
-                let real = self.code.real(register, *basic);
-                self.code.round(&real, to)
+                let double = self.code.convert_to_double(register, *scalar);
+                self.code.round(&double, to)
             }
             (false, false) => self.code.extend(register, 0, 8 * to.size(), to.is_signed()),
         }
@@ -235,11 +239,11 @@ impl Evaluator<'_, '_> {
         let object = self.evaluate(operand)?;
         if operator == "&" {
             let register = self.address(&object)?;
-            return Ok(self.keep(Number { register, basic: Basic::ADDRESS, target: Some(object.ty) }));
+            return Ok(self.result_object(Number { register, scalar: Scalar::ADDRESS, target: Some(object.ty) }));
         }
         let number = self.fetch(&object)?;
-        let basic = number.basic.common(number.basic);
-        let mnemonic = match (operator, basic.is_float()) {
+        let scalar = number.scalar.common(number.scalar);
+        let mnemonic = match (operator, scalar.is_float()) {
             ("*", _) => {
                 let target = number.target.ok_or("only a pointer can follow `*`")?;
                 return Ok(Object::new(target, Storage::Memory(number.register)));
@@ -247,7 +251,7 @@ impl Evaluator<'_, '_> {
             ("!", _) => {
                 let is_true = self.is_true(&number);
                 let is_false = self.code.compute("pred", "not.pred", &[&is_true]);
-                return Ok(self.flag(is_false));
+                return Ok(self.bool_object(is_false));
             }
             ("isnan", _) => return Ok(self.classify("testp.notanumber.f64", &number)),
             ("isinf", _) => return Ok(self.classify("testp.infinite.f64", &number)),
@@ -255,51 +259,51 @@ impl Evaluator<'_, '_> {
             ("-", true) => "neg.f64",
             ("-", false) => "neg.s64",
             ("abs", true) => "abs.f64",
-            ("abs", false) if basic.is_signed() => "abs.s64",
+            ("abs", false) if scalar.is_signed() => "abs.s64",
             ("~", true) => return Err("`~` takes an integer".into()),
             ("~", false) => "not.b64",
             _ => "mov.b64",
         };
         let register = self.code.wide(mnemonic, &[&number.register]);
-        Ok(self.keep(Number { register, basic, target: None }))
+        Ok(self.result_object(Number { register, scalar, target: None }))
     }
 
     fn classify(&mut self, test: &str, number: &Number) -> Object {
-        let real = match number.basic {
-            Basic::Bits(size @ 2..) => self.code.real(&number.register, Basic::Float(size)),
-            _ => self.convert(number, Basic::Float(8)),
+        let double = match number.scalar {
+            Scalar::Bits(size @ 2..) => self.code.convert_to_double(&number.register, Scalar::Float(size)),
+            _ => self.convert(number, Scalar::Float(8)),
         };
-        let result = self.code.compute("pred", test, &[&real]);
-        self.flag(result)
+        let result = self.code.compute("pred", test, &[&double]);
+        self.bool_object(result)
     }
 
     fn binary(&mut self, operator: &str, left: Number, right: Number) -> Result<Object> {
         let is_shift = matches!(operator, "<<" | ">>");
-        let basic = left.basic.common(if is_shift && !right.basic.is_float() { left.basic } else { right.basic });
-        let column = if basic.is_float() { 0 } else { 2 - usize::from(basic.is_signed()) };
+        let scalar = left.scalar.common(if is_shift && !right.scalar.is_float() { left.scalar } else { right.scalar });
+        let column = if scalar.is_float() { 0 } else { 2 - usize::from(scalar.is_signed()) };
         let row = INSTRUCTIONS.iter().find(|(known, row)| *known == operator && !row[column].is_empty());
         let mnemonic = row.ok_or_else(|| format!("`{operator}` takes integers"))?.1[column];
-        let [a, mut b] = [&left, &right].map(|number| self.convert(number, basic));
+        let [a, mut b] = [&left, &right].map(|number| self.convert(number, scalar));
         if mnemonic.starts_with("setp") {
             let result = self.code.compute("pred", mnemonic, &[&a, &b]);
-            return Ok(self.flag(result));
+            return Ok(self.bool_object(result));
         }
-        let (register, basic, target) = match (operator, left.target, right.target) {
+        let (register, scalar, target) = match (operator, left.target, right.target) {
             ("+", None, Some(_)) => return self.binary(operator, right, left),
             ("-", Some(element), Some(_)) => {
                 let bytes = self.code.wide(mnemonic, &[&a, &b]);
                 let size = self.stride(element)?;
-                (self.code.wide("div.s64", &[&bytes, &size.max(1)]), Basic::LONG, None)
+                (self.code.wide("div.s64", &[&bytes, &size.max(1)]), Scalar::LONG, None)
             }
-            ("+" | "-", Some(element), None) if !basic.is_float() => {
+            ("+" | "-", Some(element), None) if !scalar.is_float() => {
                 b = self.code.wide("mul.lo.s64", &[&b, &self.stride(element)?]);
-                (self.code.wide(mnemonic, &[&a, &b]), basic, Some(element))
+                (self.code.wide(mnemonic, &[&a, &b]), scalar, Some(element))
             }
             _ => {
                 b = if is_shift { self.code.compute("b32", "cvt.u32.u64", &[&b]) } else { b };
-                (self.code.wide(mnemonic, &[&a, &b]), basic, None)
+                (self.code.wide(mnemonic, &[&a, &b]), scalar, None)
             }
         };
-        Ok(self.keep(Number { register, basic, target }))
+        Ok(self.result_object(Number { register, scalar, target }))
     }
 }

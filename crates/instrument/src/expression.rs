@@ -1,14 +1,14 @@
-//! The part of C's expressions that has no side effects.
+//! Parses the subset of C's expressions that has no side effects.
 
 use std::str::FromStr;
 
 use crate::Result;
-use crate::types::Basic;
+use crate::types::Scalar;
 
 /// Bounds the depth of every walk over an expression.
 const MAX_OPERATORS: usize = 100;
 
-/// With their precedence. One that starts with another comes before it.
+/// The binary operators with their precedence. An operator comes before any other that is a prefix of it.
 const BINARY: [(&str, u8); 18] = [
     ("||", 1),
     ("&&", 2),
@@ -34,17 +34,17 @@ const FUNCTIONS: [&str; 4] = ["isnan", "isinf", "isfinite", "abs"];
 
 #[derive(Clone, Debug, PartialEq)]
 pub enum Expression {
-    /// Its bits.
-    Literal(u64, Basic),
+    /// A literal's bits and type.
+    Literal(u64, Scalar),
     Name(String),
-    /// With `.` or `->`.
+    /// A member access, with `.` or `->`.
     Field(Box<Expression>, String),
     Index(Box<[Expression; 2]>),
-    /// An operator or a function.
+    /// A prefix operator or a call of a built-in function.
     Unary(&'static str, Box<Expression>),
     Binary(&'static str, Box<[Expression; 2]>),
     Cast {
-        to: Basic,
+        to: Scalar,
         is_pointer: bool,
         value: Box<Expression>,
     },
@@ -61,7 +61,7 @@ impl FromStr for Expression {
 }
 
 struct Parser<'t> {
-    /// It starts with no space.
+    /// The text that is still to be parsed, with no leading space.
     rest: &'t str,
     operators: usize,
 }
@@ -98,14 +98,14 @@ impl<'t> Parser<'t> {
         }
     }
 
-    /// What stands before the bracket `close`.
+    /// Parses an expression, and the bracket `close` after it.
     fn enclosed(&mut self, close: char) -> Result<Expression> {
         let inner = self.binary(0)?;
         self.rest = self.rest.strip_prefix(close).ok_or_else(|| self.expected(&format!("`{close}`")))?.trim_start();
         Ok(inner)
     }
 
-    /// Takes in the operators that bind tighter than `floor`.
+    /// Parses an expression whose binary operators all have a precedence above `floor`.
     fn binary(&mut self, floor: u8) -> Result<Expression> {
         let mut left = self.unary()?;
         while let Some(&(symbol, precedence)) = BINARY.iter().find(|(symbol, _)| self.rest.starts_with(symbol))
@@ -126,7 +126,7 @@ impl<'t> Parser<'t> {
         let mut value = if self.operator("(")? {
             let (inside, after) = self.rest.split_once(')').unwrap_or_default();
             let pointee = inside.trim_end().strip_suffix('*');
-            if let Some(to) = Basic::named(pointee.unwrap_or(inside).trim_end()) {
+            if let Some(to) = Scalar::named(pointee.unwrap_or(inside).trim_end()) {
                 self.rest = after.trim_start();
                 return Ok(Expression::Cast { to, is_pointer: pointee.is_some(), value: self.unary()?.into() });
             }
@@ -151,11 +151,11 @@ impl<'t> Parser<'t> {
         }
         if let [b'\'', code, b'\'', ..] = *self.rest.as_bytes() {
             self.take(3);
-            return Ok(Expression::Literal(code.into(), Basic::INT));
+            return Ok(Expression::Literal(code.into(), Scalar::INT));
         }
         Ok(match self.name("a value")? {
-            name @ ("true" | "false") => Expression::Literal((name == "true").into(), Basic::Bool),
-            "nullptr" | "NULL" => Expression::Literal(0, Basic::LONG),
+            name @ ("true" | "false") => Expression::Literal((name == "true").into(), Scalar::Bool),
+            "nullptr" | "NULL" => Expression::Literal(0, Scalar::LONG),
             name if self.operator("(")? => {
                 let unknown = || format!("`{name}` cannot be called; the functions are {}", FUNCTIONS.join(", "));
                 let function = FUNCTIONS.into_iter().find(|&known| known == name).ok_or_else(unknown)?;
@@ -165,7 +165,7 @@ impl<'t> Parser<'t> {
         })
     }
 
-    /// With its namespaces, or a register's `%`.
+    /// Parses a name, including its namespaces or a register's `%`.
     fn name(&mut self, what: &str) -> Result<&'t str> {
         let word = self.rest.strip_prefix('%').unwrap_or(self.rest);
         let after = word.trim_start_matches(|character| is_in_word(character) || character == ':');
@@ -183,8 +183,8 @@ impl<'t> Parser<'t> {
         let text = self.take(end.unwrap_or(self.rest.len())).to_ascii_lowercase();
         let literal = if !is_hexadecimal && text.contains(['.', 'e', 'f']) {
             match text.strip_suffix('f') {
-                Some(digits) => digits.parse::<f32>().ok().map(|it| (it.to_bits().into(), Basic::Float(4))),
-                None => text.parse::<f64>().ok().map(|it| (it.to_bits(), Basic::Float(8))),
+                Some(digits) => digits.parse::<f32>().ok().map(|value| (value.to_bits().into(), Scalar::Float(4))),
+                None => text.parse::<f64>().ok().map(|value| (value.to_bits(), Scalar::Float(8))),
             }
         } else {
             let digits = text.trim_end_matches(['u', 'l']);
@@ -205,7 +205,7 @@ impl<'t> Parser<'t> {
             value.ok().and_then(|value| {
                 let holds =
                     |&(size, is_signed): &(u64, bool)| u128::from(value) >> (8 * size - u64::from(is_signed)) == 0;
-                types.clone().find(holds).map(|(size, is_signed)| (value, Basic::Integer { size, is_signed }))
+                types.clone().find(holds).map(|(size, is_signed)| (value, Scalar::Integer { size, is_signed }))
             })
         };
         literal.map(|(bits, ty)| Expression::Literal(bits, ty)).ok_or_else(|| format!("`{text}` is not a number"))
@@ -234,7 +234,7 @@ mod tests {
             [("1", 4, true), ("0x80000000", 4, false), ("2147483648", 8, true), ("1ul", 8, false)]
         {
             assert!(
-                matches!(parse(text), Expression::Literal(_, ty) if ty == Basic::Integer { size, is_signed }),
+                matches!(parse(text), Expression::Literal(_, ty) if ty == Scalar::Integer { size, is_signed }),
                 "{text}"
             );
         }

@@ -1,7 +1,7 @@
-//! Writes out as `fma` what ptxas would fuse.
+//! Rewrites as explicit `fma` the `mul` and `add` pairs that ptxas would fuse.
 //!
-//! Added code branches and reads products, and either keeps ptxas from fusing. The kernel would then round differently
-//! while it is watched, and the NaN that is being looked for could vanish.
+//! Instrumentation adds branches and reads products, and either keeps ptxas from fusing. The instrumented kernel would
+//! then round differently, and the NaN that is being looked for could vanish.
 
 use std::collections::HashMap;
 
@@ -21,8 +21,8 @@ impl<'m> Fuser<'m> {
         Fuser { function, contraction: Contraction::of(function), factors: HashMap::new() }
     }
 
-    /// Rewrites `instruction` if it is part of a fusion. Gives the arithmetic that the kernel then does there, which
-    /// for a fused product is none.
+    /// Rewrites `instruction` if it is part of a fusion. Returns the arithmetic that the kernel then does there, which
+    /// for a fused `mul` is none.
     pub fn rewrite(&mut self, instruction: Instruction<'m>, editor: &mut Editor<'m>) -> Option<Operation> {
         let operands = instruction.operands();
         if self.contraction.is_fused_product(instruction) && operands.len() == 3 {
@@ -31,7 +31,7 @@ impl<'m> Fuser<'m> {
             return None;
         }
         let fused = self.contraction.fusion(instruction).filter(|_| operands.len() == 3);
-        let Some((fusion, [a, b])) = fused.and_then(|it| Some((it, self.factors.get(&it.product)?))) else {
+        let Some((fusion, [a, b])) = fused.and_then(|fusion| Some((fusion, self.factors.get(&fusion.product)?))) else {
             return Operation::of(instruction);
         };
         let is_subtracted = |source: usize| instruction.opcode() == Opcode::Sub && source == 1;
@@ -62,7 +62,7 @@ impl<'m> Fuser<'m> {
             _ => Type::B64,
         };
         let copy = editor.fresh_register(self.function, bits);
-        // Only these two types have constants, which a move of bits would not convert.
+        // Only `.f32` and `.f64` operands can be constants, which a move of untyped bits would not convert.
         let moved = if matches!(ty, Type::F32 | Type::F64) { ty } else { bits };
         editor.insert_before(instruction, format!("mov{moved} {copy}, {operand};"));
         if negates {

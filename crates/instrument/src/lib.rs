@@ -37,7 +37,7 @@ pub use placement::{Miss, Placement};
 use point::Action;
 pub use point::Point;
 use site::Site;
-use types::Catalogue;
+use types::TypeTable;
 
 /// An error is a message for the user.
 type Result<T> = std::result::Result<T, String>;
@@ -45,7 +45,8 @@ type Result<T> = std::result::Result<T, String>;
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
 pub struct Request {
     pub points: Vec<Point>,
-    /// Whether each thread reports its first instruction that makes a NaN of numbers, or an infinity of finite ones.
+    /// Whether each thread reports its first instruction that makes a NaN from non-NaN operands, or an infinity from
+    /// finite ones.
     pub traps_nan: bool,
 }
 
@@ -62,7 +63,7 @@ impl Request {
         let mut program = Program::read(module, lanescope_debuginfo::read_source);
         let mut rewrite = Rewrite {
             request: self,
-            types: Catalogue::new(std::mem::take(&mut program.types)),
+            types: TypeTable::new(std::mem::take(&mut program.types)),
             program: &program,
             additions: Additions::new(module),
             visible: Visible::default(),
@@ -88,7 +89,7 @@ impl Request {
 struct Rewrite<'a, 'm> {
     request: &'a Request,
     program: &'a Program,
-    types: Catalogue,
+    types: TypeTable,
     additions: Additions<'m>,
     visible: Visible<'m>,
     placements: Vec<Placement>,
@@ -129,7 +130,7 @@ impl<'m> Rewrite<'_, 'm> {
         let mut evaluator = Evaluator { code, types: &mut self.types, program, visible, function, site };
         let end = evaluator.code.label();
         if let Some(condition) = &point.condition {
-            let holds = evaluator.truth(condition)?;
+            let holds = evaluator.condition(condition)?;
             let negation = if matches!(point.action, Action::Log(_)) { "!" } else { "" };
             evaluator.code.line(format!("@{negation}{holds} bra {end};"));
         }

@@ -7,14 +7,14 @@ use crate::Result;
 use crate::evaluate::Evaluator;
 use crate::object::{Object, Storage};
 use crate::site::list;
-use crate::types::Basic;
+use crate::types::Scalar;
 
 const INDICES: [(&str, &str); 4] =
     [("threadIdx", "%tid"), ("blockIdx", "%ctaid"), ("blockDim", "%ntid"), ("gridDim", "%nctaid")];
 const REBUILD: &str = "rebuild with -G (clang: -g -O0; Numba: debug=True, opt=False)";
 
-/// The namespaces of `full` may be left out.
-fn is_called(full: &str, name: &str) -> bool {
+/// Whether `name` refers to the qualified name `full`. Leading namespaces may be left out.
+fn name_matches(full: &str, name: &str) -> bool {
     full.strip_suffix(name).is_some_and(|scope| scope.is_empty() || scope.ends_with("::"))
 }
 
@@ -31,7 +31,8 @@ impl Evaluator<'_, '_> {
                 return Ok(member);
             }
         }
-        let global = globals.iter().filter(|it| is_called(&it.name, name)).min_by_key(|it| it.name.len());
+        let global =
+            globals.iter().filter(|global| name_matches(&global.name, name)).min_by_key(|global| global.name.len());
         if let Some(global) = global {
             return Ok(self.variable(global));
         }
@@ -59,7 +60,8 @@ impl Evaluator<'_, '_> {
             variable.name
         ));
         let location = variable.locations.iter().find(|(code, _)| code.contains(&self.site.offset));
-        let (storage, offset) = location.and_then(|(_, it)| self.locate(it, &missing)).unwrap_or((missing, 0));
+        let (storage, offset) =
+            location.and_then(|(_, location)| self.locate(location, &missing)).unwrap_or((missing, 0));
         Object { offset, ..Object::new(variable.ty, storage) }
     }
 
@@ -101,10 +103,10 @@ impl Evaluator<'_, '_> {
 
     fn built_in(&mut self, name: &str) -> Option<Object> {
         if name == "warpSize" {
-            return Some(Object::new(self.types.basic(Basic::INT), Storage::Constant(32)));
+            return Some(Object::new(self.types.scalar(Scalar::INT), Storage::Constant(32)));
         }
         let (_, register) = INDICES.into_iter().find(|(known, _)| *known == name)?;
-        Some(Object { ty: self.types.vector(Basic::UNSIGNED, 3), ..self.ptx_name(register)? })
+        Some(Object { ty: self.types.vector(Scalar::UNSIGNED, 3), ..self.ptx_name(register)? })
     }
 
     fn enumerator(&self, name: &str) -> Option<Object> {
@@ -113,7 +115,7 @@ impl Evaluator<'_, '_> {
             let Kind::Enum { values, .. } = &ty.kind else { return None };
             let outer = ty.name.rsplit_once("::").map_or("", |(outer, _)| outer);
             let is_meant =
-                |own: &str| [&*ty.name, outer].iter().any(|scope| is_called(&format!("{scope}::{own}"), name));
+                |own: &str| [&*ty.name, outer].iter().any(|scope| name_matches(&format!("{scope}::{own}"), name));
             let &(_, value) = values.iter().find(|(own, _)| name.ends_with(own) && is_meant(own))?;
             Some(Object::new(id, Storage::Constant(value as u64)))
         })
@@ -121,10 +123,10 @@ impl Evaluator<'_, '_> {
 
     fn ptx_name(&mut self, name: &str) -> Option<Object> {
         let declared = self.visible.get(name).filter(|it| it.ty.kind() != ptx::TypeKind::Opaque)?;
-        let element = match (Basic::of_ptx(declared.ty), declared.vector_len) {
-            (Basic::Bits(16), _) => self.types.vector(Basic::Bits(8), 2),
-            (basic, 1) => self.types.basic(basic),
-            (basic, length) => self.types.vector(basic, length),
+        let element = match (Scalar::of_ptx(declared.ty), declared.vector_len) {
+            (Scalar::Bits(16), _) => self.types.vector(Scalar::Bits(8), 2),
+            (scalar, 1) => self.types.scalar(scalar),
+            (scalar, length) => self.types.vector(scalar, length),
         };
         Some(Object::new(self.types.array(element, declared.dimensions), self.storage(name, declared)))
     }

@@ -1,4 +1,4 @@
-//! Tests the result of each instruction that can make a NaN of numbers, or an infinity of finite ones.
+//! Tests the result of each instruction that can make a NaN from non-NaN operands, or an infinity from finite ones.
 
 use lanescope_ptx::{Instruction, Name, Opcode, Operand, Type, TypeKind};
 
@@ -13,7 +13,7 @@ pub struct Value {
     pub ty: Type,
 }
 
-/// Arithmetic that needs watching.
+/// An arithmetic operation whose result needs testing.
 pub struct Operation {
     pub mnemonic: String,
     pub result: Value,
@@ -37,7 +37,7 @@ fn half_of(ty: Type) -> Option<Type> {
     }
 }
 
-/// The bits of its exponent, if it is a float that can overflow.
+/// The number of exponent bits of `ty`, if it is a float that can overflow.
 fn exponent_bits(ty: Type) -> Option<u32> {
     match half_of(ty).unwrap_or(ty) {
         Type::F16 => Some(5),
@@ -47,7 +47,7 @@ fn exponent_bits(ty: Type) -> Option<u32> {
     }
 }
 
-/// The result and the operands, if the instruction needs watching.
+/// The result and the operands of `instruction`, if its result needs testing.
 fn values(instruction: Instruction) -> Option<(Value, Vec<Value>)> {
     use Opcode::{Add, Cos, Cvt, Div, Ex2, Fma, Lg2, Mad, Mul, Rcp, Rsqrt, Sin, Sqrt, Sub};
     let &to = instruction.types().first()?;
@@ -78,7 +78,8 @@ fn values(instruction: Instruction) -> Option<(Value, Vec<Value>)> {
     Some((value(0)?, (1..=count).map(value).collect::<Option<_>>()?))
 }
 
-/// `operation` is what `instruction` does, or what has been put in its place. `line` names its place for the report.
+/// Adds code that tests the result of `instruction`. `operation` is what the instruction does, or what has replaced it.
+/// `line` names its source line for the report.
 pub fn watch(instruction: Instruction, operation: Operation, line: &str, additions: &mut Additions) {
     let Operation { mnemonic, result, mut operands } = operation;
     let reporter = reporter(additions);
@@ -132,7 +133,7 @@ fn reporter(additions: &mut Additions) -> String {
 }
 
 impl Code<'_, '_> {
-    /// A value, or one half of a pair, in a register of type `f32` or `f64`, and which of those it is.
+    /// Converts a value, or one half of a packed pair, to `f32` or `f64`. Returns the register and its type.
     fn unpack(&mut self, Value { text, ty }: &Value, half: usize) -> (String, &'static str) {
         if let Some(part) = half_of(*ty) {
             let halves = [(); 2].map(|()| self.register(&format!("b{}", 8 * part.bytes())));

@@ -1,6 +1,6 @@
-//! Values as they lie in registers and memory, and the code that fetches them.
+//! Values in registers and memory, and the code that loads them.
 //!
-//! A fetched integer is extended to 64 bits, and a fetched float is a double.
+//! A loaded integer is extended to 64 bits, and a loaded float is converted to a double.
 
 use std::ops::Range;
 
@@ -9,31 +9,31 @@ use lanescope_ptx as ptx;
 
 use crate::Result;
 use crate::code::Code;
-use crate::types::{Basic, Catalogue};
+use crate::types::{Scalar, TypeTable};
 
 #[derive(Clone)]
 pub struct Object {
     pub ty: TypeId,
     pub storage: Storage,
-    /// In bytes, from the start of the storage.
+    /// The offset in bytes from the start of the storage.
     pub offset: i64,
-    /// The most that its address can be trusted to be a multiple of. It is less than 8 in a packed struct.
+    /// The alignment that the object's address is known to have. It is less than 8 in a packed struct.
     pub alignment: u64,
-    /// Of a bit field.
+    /// The bit range of a bit field.
     pub bits: Option<Range<u64>>,
 }
 
 #[derive(Clone)]
 pub enum Storage {
     Register(String, ptx::Type),
-    /// At the generic address in a register.
+    /// Memory at the generic address in this register.
     Memory(String),
-    /// At a parameter's name, or at an address in a kernel's parameters.
+    /// A parameter by name, or an address in a kernel's parameter space.
     Parameter(String),
     Constant(u64),
-    /// Each with its size.
+    /// A value that is split over several locations, each with its size in bytes.
     Pieces(Vec<(Storage, u32)>),
-    /// With the reason.
+    /// A value that is not available, with the reason.
     Missing(String),
 }
 
@@ -50,16 +50,16 @@ impl Object {
         }
     }
 
-    pub fn member(&self, member: &Member, types: &Catalogue) -> Self {
+    pub fn member(&self, member: &Member, types: &TypeTable) -> Self {
         let alignment = 1 << (self.alignment | types.all.size(self.ty).unwrap_or(0)).trailing_zeros();
         Object { bits: member.bits.clone(), alignment, ..self.part(member.ty, member.offset) }
     }
 }
 
 impl Code<'_, '_> {
-    /// The object's bits, extended as `basic` is.
-    pub fn integer(&mut self, object: &Object, basic: Basic) -> Result<String> {
-        let bits = object.bits.clone().unwrap_or(0..8 * basic.size());
+    /// Loads the object's bits, sign-extended if `scalar` is signed and otherwise zero-extended.
+    pub fn integer(&mut self, object: &Object, scalar: Scalar) -> Result<String> {
+        let bits = object.bits.clone().unwrap_or(0..8 * scalar.size());
         let first = bits.start / 8;
         let end = bits.end.div_ceil(8);
         let offset = object.offset.wrapping_add_unsigned(first);
@@ -69,7 +69,7 @@ impl Code<'_, '_> {
             Storage::Parameter(base) if object.alignment < size => self.load_bytewise(".param", base, offset, size),
             storage => self.bytes(storage, offset, size)?,
         };
-        Ok(self.extend(&bytes, bits.start % 8, bits.end - bits.start, basic.is_signed()))
+        Ok(self.extend(&bytes, bits.start % 8, bits.end - bits.start, scalar.is_signed()))
     }
 
     pub fn extend(&mut self, value: &str, first: u64, width: u64, is_signed: bool) -> String {
@@ -77,34 +77,34 @@ impl Code<'_, '_> {
         if width >= 64 { value.into() } else { self.wide(mnemonic, &[&value, &first, &width]) }
     }
 
-    /// The value of a number whose fetched `bits` these are.
-    pub fn real(&mut self, bits: &str, basic: Basic) -> String {
-        let single = match basic {
-            Basic::Float(8) => return bits.into(),
-            Basic::Float(4) => self.compute("b32", "cvt.u32.u64", &[&bits]),
-            Basic::Float(_) => {
+    /// Converts the loaded `bits` of a number of type `scalar` to a double.
+    pub fn convert_to_double(&mut self, bits: &str, scalar: Scalar) -> String {
+        let single = match scalar {
+            Scalar::Float(8) => return bits.into(),
+            Scalar::Float(4) => self.compute("b32", "cvt.u32.u64", &[&bits]),
+            Scalar::Float(_) => {
                 let half = self.compute("b16", "cvt.u16.u64", &[&bits]);
                 self.compute("b32", "cvt.f32.f16", &[&half])
             }
-            Basic::Bfloat => {
+            Scalar::Bfloat => {
                 let word = self.compute("b32", "cvt.u32.u64", &[&bits]);
                 self.compute("b32", "shl.b32", &[&word, &16])
             }
-            _ => return self.wide(if basic.is_signed() { "cvt.rn.f64.s64" } else { "cvt.rn.f64.u64" }, &[&bits]),
+            _ => return self.wide(if scalar.is_signed() { "cvt.rn.f64.s64" } else { "cvt.rn.f64.u64" }, &[&bits]),
         };
         self.wide("cvt.f64.f32", &[&single])
     }
 
     /// The nearest value that the floating-point type `to` has, as a double again.
-    pub fn round(&mut self, value: &str, to: Basic) -> String {
-        if to == Basic::Float(8) {
+    pub fn round(&mut self, value: &str, to: Scalar) -> String {
+        if to == Scalar::Float(8) {
             return value.into();
         }
         let single = self.compute("b32", "cvt.rn.f32.f64", &[&value]);
         let bits = match to {
-            Basic::Float(4) => return self.wide("cvt.f64.f32", &[&single]),
-            Basic::Bfloat => {
-                // Older targets have no instruction for it.
+            Scalar::Float(4) => return self.wide("cvt.f64.f32", &[&single]),
+            Scalar::Bfloat => {
+                // Older targets have no instruction that rounds to bfloat16.
                 let odd = self.compute("b32", "bfe.u32", &[&single, &16, &1]);
                 let bias = self.compute("b32", "add.u32", &[&odd, &0x7fff]);
                 let sum = self.compute("b32", "add.u32", &[&single, &bias]);
@@ -118,7 +118,7 @@ impl Code<'_, '_> {
                 self.wide("cvt.u64.u16", &[&half])
             }
         };
-        self.real(&bits, to)
+        self.convert_to_double(&bits, to)
     }
 
     /// A register whose low `size` bytes are those at `offset`.
@@ -168,7 +168,7 @@ impl Code<'_, '_> {
         self.wide(&format!("ld{space}.u{}", 8 * size), &[&address])
     }
 
-    /// For a bit field, or a member of a packed struct.
+    /// Loads one byte at a time, for a bit field or a member of a packed struct.
     fn load_bytewise(&mut self, space: &str, base: &str, offset: i64, size: u64) -> String {
         let byte = |index| (self.load(space, base, offset.wrapping_add_unsigned(index), 1), index, 1);
         let bytes = (0..size).map(byte).collect();
@@ -179,7 +179,8 @@ impl Code<'_, '_> {
         let mut start = 0;
         let mut parts = Vec::new();
         for (piece, length) in pieces {
-            let (from, to) = (offset.max(start), offset.saturating_add_unsigned(size).min(start + i64::from(*length)));
+            let from = offset.max(start);
+            let to = offset.saturating_add_unsigned(size).min(start + i64::from(*length));
             if from < to {
                 let count = from.abs_diff(to);
                 parts.push((self.bytes(piece, from - start, count)?, from.abs_diff(offset), count));
@@ -190,7 +191,7 @@ impl Code<'_, '_> {
         if is_whole { Ok(self.join(parts)) } else { Err("a part of the value has been optimised out".into()) }
     }
 
-    /// Each part has a register, and the offset and the number of the bytes that it gives.
+    /// Combines `parts` into one register. Each part is a register, a byte offset in the result and a size.
     fn join(&mut self, parts: Vec<(String, u64, u64)>) -> String {
         let place = |whole: String, (part, offset, size): (String, u64, u64)| {
             if offset == 0 { part } else { self.wide("bfi.b64", &[&part, &whole, &(8 * offset), &(8 * size)]) }

@@ -1,20 +1,20 @@
-//! What became of a point.
+//! The outcome of placing a log point or an assertion.
 
 use serde::{Deserialize, Serialize};
 
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
 pub struct Placement {
-    /// How many copies of it were added.
+    /// How many copies of the point were added.
     pub sites: u32,
-    /// Why it was left out at places that it names, with each reason once.
+    /// Why the point was left out at places that it matches, with each reason once.
     pub refusals: Vec<String>,
-    /// Why it names no place.
+    /// Why the point matches no place.
     pub miss: Option<Miss>,
 }
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Miss {
-    /// Of several modules, the one that comes closest has the most useful reason.
+    /// How near the point came to matching. Of several modules, the closest has the most useful reason.
     pub closeness: u8,
     pub reason: String,
 }
@@ -24,7 +24,7 @@ impl Placement {
         self.refusals.extend((!self.refusals.contains(&reason)).then_some(reason));
     }
 
-    /// Takes in what became of the same point in another module, and gives the refusals that are new.
+    /// Merges the placement of the same point in another module, and returns the refusals that are new.
     pub fn add(&mut self, other: Placement) -> &[String] {
         let known = self.refusals.len();
         self.sites += other.sites;

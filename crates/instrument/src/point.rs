@@ -7,12 +7,12 @@ use serde::{Deserialize, Serialize};
 use crate::Result;
 use crate::expression::Expression;
 
-/// A wider field, or a longer fraction, is refused.
+/// The largest width or precision that a placeholder may have.
 const MAX_FIELD: u32 = 1000;
 
 /// A log point or an assertion. It displays, and is stored, as it was written.
 #[derive(Clone, Debug, Serialize, Deserialize)]
-#[serde(try_from = "Written", into = "Written")]
+#[serde(try_from = "PointText", into = "PointText")]
 pub struct Point {
     text: String,
     pub(crate) place: Place,
@@ -22,7 +22,7 @@ pub struct Point {
 }
 
 #[derive(Serialize, Deserialize)]
-enum Written {
+enum PointText {
     Log(String),
     Assert(String),
 }
@@ -34,14 +34,14 @@ pub enum Place {
         line: u32,
     },
     Ptx(u32),
-    /// Of the functions that fit a pattern.
+    /// The entry of each function whose name matches this pattern.
     Entry(String),
 }
 
 #[derive(Clone, Debug)]
 pub enum Action {
     Log(Vec<Piece>),
-    /// With the text of the condition.
+    /// An assertion, with the text of its condition.
     Assert(String),
 }
 
@@ -54,7 +54,7 @@ pub enum Piece {
 /// What follows the colon in `{x:+8.3f}`.
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct Style {
-    /// With the width, as printf takes them.
+    /// The flags and the width, as printf takes them.
     pub flags: String,
     pub precision: Option<u32>,
     pub letter: Option<char>,
@@ -88,19 +88,19 @@ impl fmt::Display for Point {
     }
 }
 
-impl From<Point> for Written {
+impl From<Point> for PointText {
     fn from(point: Point) -> Self {
-        if matches!(point.action, Action::Log(_)) { Written::Log(point.text) } else { Written::Assert(point.text) }
+        if matches!(point.action, Action::Log(_)) { PointText::Log(point.text) } else { PointText::Assert(point.text) }
     }
 }
 
-impl TryFrom<Written> for Point {
+impl TryFrom<PointText> for Point {
     type Error = String;
 
-    fn try_from(written: Written) -> Result<Self> {
+    fn try_from(written: PointText) -> Result<Self> {
         match written {
-            Written::Log(text) => Point::log(&text),
-            Written::Assert(text) => Point::assertion(&text),
+            PointText::Log(text) => Point::log(&text),
+            PointText::Assert(text) => Point::assertion(&text),
         }
     }
 }

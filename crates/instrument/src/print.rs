@@ -7,12 +7,12 @@ use crate::code::{ASSERTFAIL, Code, VPRINTF};
 use crate::evaluate::Evaluator;
 use crate::object::{Object, Storage};
 use crate::point::{Piece, Style};
-use crate::types::{Basic, Shape};
+use crate::types::{Scalar, Shape};
 
-/// Of one value, as in gdb. The rest shows as `...`.
+/// The most elements and members of one value that are printed, as in gdb. The rest shows as `...`.
 const MAX_PARTS: usize = 200;
 const MAX_DEPTH: usize = 20;
-/// A GPU's limit for one call.
+/// A GPU's limit on the arguments of one `printf` call.
 const MAX_ARGUMENTS: usize = 32;
 
 /// The calls that print one message.
@@ -20,14 +20,14 @@ const MAX_ARGUMENTS: usize = 32;
 struct Message {
     done: Vec<Call>,
     current: Call,
-    /// How many more parts of the value in hand are shown.
-    room: usize,
+    /// How many more parts of the current value may be printed.
+    parts_left: usize,
 }
 
 #[derive(Default)]
 struct Call {
     format: String,
-    /// Each register, and the bytes of it that are passed.
+    /// Each argument's register, and how many of its bytes are passed.
     arguments: Vec<(String, usize)>,
 }
 
@@ -57,7 +57,7 @@ impl Evaluator<'_, '_> {
             match piece {
                 Piece::Text(text) => message.text(text),
                 Piece::Value(expression, style) => {
-                    message.room = MAX_PARTS;
+                    message.parts_left = MAX_PARTS;
                     self.evaluate(expression).and_then(|object| self.show(&object, style, 0, &mut message))?;
                 }
             }
@@ -66,7 +66,9 @@ impl Evaluator<'_, '_> {
         if message.done.is_empty() {
             self.code.printf(&message.current);
         } else {
-            self.code.in_turn(|code| message.done.iter().chain([&message.current]).for_each(|call| code.printf(call)));
+            self.code.one_thread_at_a_time(|code| {
+                message.done.iter().chain([&message.current]).for_each(|call| code.printf(call))
+            });
         }
         Ok(())
     }
@@ -104,7 +106,7 @@ impl Evaluator<'_, '_> {
                 return Ok(());
             }
             shape => {
-                message.room = message.room.saturating_sub(1);
+                message.parts_left = message.parts_left.saturating_sub(1);
                 let outcome = self.show_scalar(object, shape, style, depth == 0, message);
                 // The other members of a value are still worth seeing.
                 let is_known = depth > 0 && !matches!(object.storage, Storage::Missing(_));
@@ -115,11 +117,11 @@ impl Evaluator<'_, '_> {
                 return outcome;
             }
         };
-        message.room = message.room.saturating_sub(usize::from(parts.is_empty() || depth == MAX_DEPTH));
+        message.parts_left = message.parts_left.saturating_sub(usize::from(parts.is_empty() || depth == MAX_DEPTH));
         message.text("{");
         for (index, (label, part)) in parts.iter().enumerate() {
             message.text(if index == 0 { "" } else { ", " });
-            if message.room == 0 || depth == MAX_DEPTH {
+            if message.parts_left == 0 || depth == MAX_DEPTH {
                 message.text("...");
                 break;
             }
@@ -130,7 +132,7 @@ impl Evaluator<'_, '_> {
         Ok(())
     }
 
-    /// Inside a struct or an array, a format applies to the members that it suits.
+    /// Prints a scalar. Inside a struct or an array, the format applies only to the members that it suits.
     fn show_scalar(
         &mut self,
         object: &Object,
@@ -140,14 +142,14 @@ impl Evaluator<'_, '_> {
         message: &mut Message,
     ) -> Result<()> {
         let number = self.fetch(object)?;
-        let basic = number.basic;
+        let scalar = number.scalar;
         let is_pointer = number.target.is_some();
-        let is_untyped = matches!(basic, Basic::Bits(2..));
+        let is_untyped = matches!(scalar, Scalar::Bits(2..));
         let wants_float = style.letter.map_or(style.precision.is_some(), |letter| "eEfFgGaA".contains(letter));
         let suits = match style.letter {
-            _ if wants_float => basic.is_float() || is_untyped || is_alone && !is_pointer,
-            Some('s' | 'p') => is_pointer || is_alone && basic.size() == 8 && !basic.is_float(),
-            Some('d' | 'u' | 'c') => !basic.is_float(),
+            _ if wants_float => scalar.is_float() || is_untyped || is_alone && !is_pointer,
+            Some('s' | 'p') => is_pointer || is_alone && scalar.size() == 8 && !scalar.is_float(),
+            Some('d' | 'u' | 'c') => !scalar.is_float(),
             _ => true,
         };
         let Style { flags, precision, letter } = match style.letter {
@@ -157,18 +159,21 @@ impl Evaluator<'_, '_> {
         };
         let mut register = number.register.clone();
         let (precision, conversion) = match (*letter, shape) {
-            _ if wants_float && suits || letter.is_none() && basic.is_float() => {
+            _ if wants_float && suits || letter.is_none() && scalar.is_float() => {
                 register = match is_untyped {
-                    true => self.code.real(&register, Basic::Float(basic.size())),
-                    false => self.convert(&number, Basic::Float(8)),
+                    true => self.code.convert_to_double(&register, Scalar::Float(scalar.size())),
+                    false => self.convert(&number, Scalar::Float(8)),
                 };
-                // As many digits as tell all values of the type apart.
-                let exact = [(8, 17), (4, 9), (2, 5)].into_iter().find(|&(size, _)| size == basic.size());
-                (precision.or(exact.filter(|_| letter.is_none()).map(|it| it.1)), letter.unwrap_or('g').to_string())
+                // By default, print enough digits to tell all values of the type apart.
+                let exact = [(8, 17), (4, 9), (2, 5)].into_iter().find(|&(size, _)| size == scalar.size());
+                (
+                    precision.or(exact.filter(|_| letter.is_none()).map(|(_, digits)| digits)),
+                    letter.unwrap_or('g').to_string(),
+                )
             }
             (Some(letter @ ('x' | 'X' | 'o' | 'u')), shape) => {
                 if !matches!(shape, Shape::Array { .. }) {
-                    register = self.code.integer(object, Basic::Integer { size: basic.size(), is_signed: false })?;
+                    register = self.code.integer(object, Scalar::Integer { size: scalar.size(), is_signed: false })?;
                 }
                 (*precision, format!("ll{letter}"))
             }
@@ -177,7 +182,7 @@ impl Evaluator<'_, '_> {
             }
             (Some(letter @ ('c' | 's' | 'p')), _) => (precision.filter(|_| letter == 's'), letter.into()),
             (None, _) if is_pointer => (None, "p".into()),
-            (None, Shape::Number(Basic::Bool)) => {
+            (None, Shape::Number(Scalar::Bool)) => {
                 let [yes, no] = ["true", "false"].map(|text| self.code.string(text));
                 let is_set = self.code.compute("pred", "setp.ne.s64", &[&register, &0]);
                 register = self.code.wide("selp.b64", &[&yes, &no, &is_set]);
@@ -189,7 +194,7 @@ impl Evaluator<'_, '_> {
                 message.value("", Some(0), "lld", unnamed);
                 return Ok(());
             }
-            _ => (*precision, if basic.is_signed() { "lld" } else { "llu" }.into()),
+            _ => (*precision, if scalar.is_signed() { "lld" } else { "llu" }.into()),
         };
         message.value(flags, precision, &conversion, register);
         Ok(())
@@ -197,7 +202,8 @@ impl Evaluator<'_, '_> {
 }
 
 impl Code<'_, '_> {
-    /// The name of `value` and a zero, which `%.0lld` does not print; or else an empty name and the value.
+    /// Returns registers with the enumerator name of `value` and a zero, which `%.0lld` does not print. If no
+    /// enumerator matches, they hold an empty name and the value.
     fn enumerator(&mut self, value: &str, names: Vec<(String, i64)>) -> (String, String) {
         let mut text = self.string("");
         let mut number = value.to_owned();
@@ -205,9 +211,9 @@ impl Code<'_, '_> {
             names.into_iter().take(MAX_PARTS).chain([("0".into(), 0)]).collect::<Vec<_>>().into_iter().rev()
         {
             let name = self.string(&name);
-            let is_it = self.compute("pred", "setp.eq.s64", &[&value, &known]);
-            text = self.wide("selp.b64", &[&name, &text, &is_it]);
-            number = self.wide("selp.b64", &[&0, &number, &is_it]);
+            let is_match = self.compute("pred", "setp.eq.s64", &[&value, &known]);
+            text = self.wide("selp.b64", &[&name, &text, &is_match]);
+            number = self.wide("selp.b64", &[&0, &number, &is_match]);
         }
         (text, number)
     }
@@ -229,8 +235,9 @@ impl Code<'_, '_> {
         self.call(name, true, &[("b64", &format), ("b64", &values)]);
     }
 
-    /// Threads that run in step would mix the parts of their lines, so each does `work` in a round of its own.
-    fn in_turn(&mut self, work: impl FnOnce(&mut Self)) {
+    /// Emits `work` in a loop that runs it for one thread of the block in each iteration. Threads in lockstep would
+    /// otherwise interleave the parts of their lines.
+    fn one_thread_at_a_time(&mut self, work: impl FnOnce(&mut Self)) {
         let [x, y, z, width, height] =
             ["%tid.x", "%tid.y", "%tid.z", "%ntid.x", "%ntid.y"].map(|name| self.compute("b32", "mov.u32", &[&name]));
         let row = self.compute("b32", "mad.lo.u32", &[&z, &height, &y]);

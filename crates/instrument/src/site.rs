@@ -1,4 +1,4 @@
-//! Where in a function a point goes, and why one goes nowhere.
+//! Finds the sites in a function where a point is inserted, and explains why a point has none.
 
 use std::collections::BTreeSet;
 use std::path::{Component, Path, PathBuf};
@@ -13,21 +13,21 @@ use crate::{Miss, Point};
 const MAX_LISTED: usize = 40;
 
 pub struct Site<'p> {
-    /// The index of its point.
+    /// The index of the site's point in the request.
     pub point: usize,
-    /// Of the instruction that it precedes.
+    /// The PTX offset of the instruction that the site precedes.
     pub offset: u32,
     /// The statement that the new code goes before.
     pub anchor: Span,
     /// The file and the line, for a failed assertion.
     pub line: (String, u32),
-    /// Outermost first.
+    /// The scopes around the site, outermost first.
     scopes: Vec<&'p Scope>,
     is_entry: bool,
 }
 
 impl<'p> Site<'p> {
-    /// Innermost first, as far as the function that the source has there.
+    /// The variables in scope, from the innermost scope out to the enclosing source function, inlined or not.
     pub fn variables(&self) -> impl Iterator<Item = &'p Variable> {
         self.scopes[instance(&self.scopes)..].iter().rev().flat_map(|scope| &scope.variables)
     }
@@ -95,12 +95,13 @@ fn starts<'p>(
             own.into_iter().chain(inlined.map(|(scope, _)| around(scope, true))).collect()
         }
         Place::Source { file, line } => {
-            let is_wanted = |it: Line| it.number == *line && is_file(program, it.file, file);
+            let is_wanted = |candidate: Line| candidate.number == *line && is_file(program, candidate.file, file);
             let rows = function.lines.iter().filter(|row| is_wanted(row.1)).map(|row| at(row.0.max(function.body)));
-            let calls = calls.filter(|(_, it)| it.call.is_some_and(is_wanted)).map(|(scope, _)| around(scope, false));
+            let calls =
+                calls.filter(|(_, inlined)| inlined.call.is_some_and(is_wanted)).map(|(scope, _)| around(scope, false));
             let mut all: Vec<_> = rows.chain(calls).collect();
             all.sort_by_key(|(offset, _)| *offset);
-            // One for each copy of the function that has the line.
+            // Keep one site for each copy of the function that has the line.
             let mut seen = BTreeSet::new();
             all.retain(|(_, scopes)| seen.insert(ptr::from_ref(scopes[instance(scopes)])));
             all
@@ -118,7 +119,8 @@ fn is_file(program: &Program, number: u32, wanted: &str) -> bool {
     })
 }
 
-/// A call cannot go among the statements that pass another's arguments, nor a function's entry inside its first loop.
+/// Chooses the statement that each site's code goes before. A call cannot go among the statements that pass another
+/// call's arguments, and a function's entry cannot go inside its first loop.
 fn anchor(sites: &mut [Site], source: ptx::Function) {
     let mut sites = sites.iter_mut().peekable();
     let mut blocks = Vec::new();
@@ -150,7 +152,7 @@ fn anchor(sites: &mut [Site], source: ptx::Function) {
     }
 }
 
-/// The user's own line that `instruction` comes from, if there is one.
+/// Names the user's source line that `instruction` comes from, or else its PTX line.
 pub fn describe(program: &Program, function: &Function, instruction: Instruction) -> String {
     let offset = instruction.span().start;
     let calls = function.inlined_at(offset).filter_map(|scope| scope.inlined.as_ref()?.call);
@@ -199,7 +201,7 @@ pub fn explain_miss(place: &Place, program: &Program, module: &ptx::Module) -> M
         Place::Source { file, line } => {
             let all: BTreeSet<Line> = functions.flat_map(|function| &function.lines).map(|row| row.1).collect();
             let lines: BTreeSet<_> =
-                all.iter().filter(|it| is_file(program, it.file, file)).map(|it| it.number).collect();
+                all.iter().filter(|row| is_file(program, row.file, file)).map(|row| row.number).collect();
             let files = list(program.files.values().filter(|file| !is_library(file)).cloned());
             match lines.is_empty() {
                 true => (0, format!("no device code comes from `{file}`\n  = help: the files are {files}")),
