@@ -54,18 +54,18 @@ fn power_of_two(exponent: i32) -> f32 {
     f32::from_bits((exponent.wrapping_add(127) as u32) << 23)
 }
 
-/// Within 1 ulp, and exact at whole numbers.
+/// 2^x, within 1 ulp, and exact at whole numbers.
 #[inline(always)]
 pub fn exp2(x: f32) -> f32 {
     let x = x.clamp(-160.0, 160.0);
     let (whole, n) = nearest_whole(x);
     let fraction = x - whole;
-    // In two factors, so that each is a normal number even where the result is not.
+    // Scale in two steps, so that each factor is a normal number even where the result is not.
     let scaled = polynomial(fraction, EXP2).mul_add(fraction, 1.0) * power_of_two(n >> 1);
     canonical(scaled * power_of_two(n.wrapping_sub(n >> 1)))
 }
 
-/// Exact at powers of two.
+/// The base-2 logarithm, exact at powers of two.
 #[inline(always)]
 pub fn log2(x: f32) -> f32 {
     let (normal, scale) = if x < f32::MIN_POSITIVE { (x * power_of_two(24), 24) } else { (x, 0) };

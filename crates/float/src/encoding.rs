@@ -1,4 +1,4 @@
-//! The formats that matrix units read, down to four bits.
+//! The formats that tensor cores read, down to four bits.
 
 /// A binary format. Its value sits at the bottom of a word, and higher bits are ignored.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -8,9 +8,9 @@ pub enum Encoding {
     Bf16,
     F16,
     E5m2,
-    /// It has no infinity, and one NaN of each sign.
+    /// Has no infinity, and one NaN of each sign.
     E4m3,
-    /// These three have neither.
+    /// Has neither infinity nor NaN, like `E2m3` and `E2m1`.
     E3m2,
     E2m3,
     E2m1,

@@ -4,12 +4,12 @@ use crate::inexact::Inexact;
 use crate::single::truncate;
 use crate::{Float, Rounding, selections};
 
-/// IEEE binary16, by its encoding.
+/// IEEE binary16, held as its bits.
 #[derive(Clone, Copy, Debug)]
 #[repr(transparent)]
 pub struct F16(pub u16);
 
-/// bfloat16, the upper half of an `f32`, by its encoding.
+/// bfloat16, the upper half of an `f32`, held as its bits.
 #[derive(Clone, Copy, Debug)]
 #[repr(transparent)]
 pub struct Bf16(pub u16);
@@ -29,7 +29,8 @@ impl F16 {
         f32::from_bits(u32::from(self.0 & 0x8000) << 16 | if magnitude < 0x0400 { subnormal } else { normal })
     }
 
-    /// An `f32`'s magnitude as this format's encoding followed by extra fraction bits, and their number.
+    /// Converts an `f32`'s magnitude to this format's encoding followed by extra fraction bits. Also returns how many
+    /// extra bits there are.
     #[inline(always)]
     fn align(magnitude: u32) -> (u32, u32) {
         let exponent = magnitude >> 23;
@@ -56,7 +57,7 @@ impl Bf16 {
 fn shift_rounding(magnitude: u32, extra: u32, negative: bool, rounding: Rounding) -> u32 {
     let dropped = (1 << extra) - 1;
     let nearest = (dropped >> 1) + (magnitude >> extra & 1);
-    let directed = if rounding.is_outward(negative) { dropped } else { 0 };
+    let directed = if rounding.rounds_away_from_zero(negative) { dropped } else { 0 };
     (magnitude + if rounding == Rounding::Nearest { nearest } else { directed }) >> extra
 }
 
@@ -85,8 +86,9 @@ macro_rules! half {
                 let negative = x.is_sign_negative();
                 let magnitude = x.abs().to_bits();
                 let (aligned, extra) = Self::align(magnitude);
-                let unbounded =
-                    (rounding == Rounding::Nearest) | rounding.is_outward(negative) | (magnitude == SINGLE_INFINITY);
+                let unbounded = (rounding == Rounding::Nearest)
+                    | rounding.rounds_away_from_zero(negative)
+                    | (magnitude == SINGLE_INFINITY);
                 let rounded = shift_rounding(aligned, extra, negative, rounding).min($infinity - u32::from(!unbounded));
                 Self(if magnitude > SINGLE_INFINITY { NAN } else { (x.to_bits() >> 16 & 0x8000 | rounded) as u16 })
             }

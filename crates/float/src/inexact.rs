@@ -1,12 +1,12 @@
-//! Values known a little better than an `f64` holds them, which is enough to round them in any direction.
+//! Values with a little more precision than an `f64`, which is enough to round them in any direction.
 
 use crate::Rounding;
 
-/// The nearest `f64`, and what it is short of the true value by.
+/// A value as the nearest `f64` plus the rounding error.
 #[derive(Clone, Copy)]
 pub struct Inexact {
     nearest: f64,
-    /// NaN when `nearest` is not finite.
+    /// The true value minus `nearest`, or NaN when `nearest` is not finite.
     error: f64,
 }
 
@@ -45,7 +45,7 @@ impl Inexact {
     #[inline(always)]
     pub fn round(self, rounding: Rounding) -> f64 {
         let (bits, lost) = self.truncate();
-        let directed = bits.wrapping_add(u64::from(lost & rounding.is_outward(self.nearest < 0.0)));
+        let directed = bits.wrapping_add(u64::from(lost & rounding.rounds_away_from_zero(self.nearest < 0.0)));
         if rounding == Rounding::Nearest { self.nearest } else { f64::from_bits(directed) }
     }
 

@@ -28,10 +28,10 @@ pub use encoding::Encoding;
 pub use half::{Bf16, F16};
 use inexact::Inexact;
 
-/// Which neighbour an inexact result becomes.
+/// An IEEE 754 rounding mode.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub enum Rounding {
-    /// The nearer one, and on a tie the even one.
+    /// To nearest, with ties to even.
     Nearest,
     Zero,
     Down,
@@ -41,7 +41,7 @@ pub enum Rounding {
 impl Rounding {
     /// Whether every inexact result of this sign grows in magnitude.
     #[inline(always)]
-    fn is_outward(self, negative: bool) -> bool {
+    fn rounds_away_from_zero(self, negative: bool) -> bool {
         (self == Self::Down) & negative | (self == Self::Up) & !negative
     }
 }
@@ -56,7 +56,7 @@ pub trait Float: Copy {
     fn from_raw(bits: u64) -> Self;
     fn raw(self) -> u64;
 
-    /// The same value, exactly.
+    /// Converts to `f64`, exactly.
     fn widen(self) -> f64;
     fn narrow(x: f64, rounding: Rounding) -> Self;
 
@@ -111,7 +111,7 @@ pub trait Float: Copy {
     /// `.satfinite`: an infinity becomes the largest finite value of its sign.
     fn finite(self) -> Self;
 
-    /// (less, equal, greater), all false if an operand is NaN.
+    /// Compares with `b`, and returns (less, equal, greater). All are false if an operand is NaN.
     fn order(self, b: Self) -> (bool, bool, bool);
 }
 

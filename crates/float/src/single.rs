@@ -1,4 +1,4 @@
-//! `f32`: the host's instructions at nearest rounding, and otherwise a detour through `f64`.
+//! `f32`: the host's instructions at nearest rounding, and otherwise arithmetic in `f64`.
 //!
 //! In `f64`, a product of two `f32` is exact, and a quotient or root is never so near an `f32` as to be mistaken for
 //! it. Only sums need more care.
@@ -27,7 +27,7 @@ pub fn truncate(x: f64) -> (u32, bool) {
 #[inline(always)]
 fn round(nearest: f32, wide: f64, rounding: Rounding) -> f32 {
     let (bits, lost) = truncate(wide);
-    let directed = bits.wrapping_add(u32::from(lost & rounding.is_outward(wide < 0.0)));
+    let directed = bits.wrapping_add(u32::from(lost & rounding.rounds_away_from_zero(wide < 0.0)));
     canonical(if rounding == Rounding::Nearest { nearest } else { f32::from_bits(directed) })
 }
 
@@ -71,7 +71,8 @@ impl Float for f32 {
 
     #[inline(always)]
     fn root(self, rounding: Rounding) -> Self {
-        // Decided by the operand: LLVM takes "NaN if the root is NaN" for the root itself, and drops the test.
+        // Test the operand, not the result: LLVM folds "NaN if the root is NaN" into the root itself, and drops the
+        // test.
         let root = round(self.abs().sqrt(), self.abs().widen().sqrt(), rounding);
         if self >= 0.0 { root.copysign(self) } else { NAN }
     }

@@ -14,7 +14,7 @@ struct Unpacked {
 }
 
 impl Unpacked {
-    /// With a significand of exactly 53 bits.
+    /// Unpacks `x` to a significand of exactly 53 bits. Returns `None` for zero, infinity and NaN.
     fn new(x: f64) -> Option<Self> {
         let field = (x.to_bits() >> 52 & 0x7ff) as i32;
         let fraction = x.to_bits() & ((1 << 52) - 1);
@@ -40,7 +40,7 @@ impl Unpacked {
         }
     }
 
-    /// `None` when the operands cancel.
+    /// The sum, or `None` when the operands cancel.
     fn plus(self, b: Self) -> Option<Self> {
         let a = self.widened_to(126);
         let b = b.widened_to(126);
@@ -56,7 +56,7 @@ impl Unpacked {
         let x = self.widened_to(127);
         let last_place = (x.exponent + 127 - 53).max(-1074);
         let (kept, lost) = shift_right(x.significand, last_place - x.exponent);
-        let outward = rounding.is_outward(x.negative);
+        let outward = rounding.rounds_away_from_zero(x.negative);
         // The leading bit, and any carry, spill into the exponent field.
         let magnitude = (((last_place + 1074) as u128) << 52) + kept + u128::from(lost & outward);
         let limit = if outward { f64::INFINITY } else { f64::MAX };
