@@ -3,7 +3,7 @@
 use serde::de::value::StrDeserializer;
 use serde::{Deserialize, Serialize};
 
-/// Jumps lead only forward, to an index.
+/// A list of operations with their operands. A jump's operand is an index into the list, and leads only forward.
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Condition(Vec<(Operation, u64)>);
 
@@ -43,9 +43,9 @@ enum Operation {
     End,
 }
 
-/// What a condition can look at.
+/// The registers and memory that a condition can read.
 pub trait Machine {
-    /// By gdb's numbering for x86-64.
+    /// Reads a register, by gdb's numbering for x86-64.
     fn register(&mut self, number: u64) -> Option<u64>;
     fn read(&mut self, address: u64, bytes: &mut [u8]) -> Option<()>;
 }
@@ -69,7 +69,7 @@ impl Condition {
         Some(Condition(code))
     }
 
-    /// `None` if it cannot be decided. `stack` is only scratch space.
+    /// Evaluates the condition, or returns `None` if that fails. `stack` is only scratch space.
     pub fn holds(&self, machine: &mut impl Machine, stack: &mut Vec<u64>) -> Option<bool> {
         use Operation::*;
         let mut next = 0;

@@ -1,4 +1,4 @@
-//! What a debugger and a debugged program say to each other: lines of JSON on a Unix socket.
+//! The protocol between the gdb stub and a debugged program: lines of JSON on a Unix socket.
 //!
 //! The program announces each launch, and then serves requests until it is released. Both ends come from one build, so
 //! there are no versions. A place is the offset of an instruction in the PTX of the launch's module, and an address is
@@ -28,44 +28,44 @@ use serde::{Deserialize, Serialize};
 pub const SOCKET_VARIABLE: &str = "LANESCOPE_DEBUGGER";
 pub const WARP_SIZE: u32 = 32;
 
-/// A block's number and a thread's number in it, both with x running fastest.
+/// A thread, by its block's linear index in the grid and its own in the block, both with x running fastest.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Thread {
     pub block: u64,
     pub rank: u32,
 }
 
-/// From the debugger. Those that name no [`Report`] get no answer.
+/// A message from the debugger. A request whose description names no [`Report`] gets no answer.
 #[derive(Debug, Serialize, Deserialize)]
 pub enum Request {
-    /// The first request after a launch that brought PTX.
+    /// Gives the module's number and layout. It is the first request after a launch that brought PTX.
     Describe { number: u32, layout: Layout },
-    /// Gives [`Report::Stopped`].
+    /// Resumes the launch. Answered by [`Report::Stopped`].
     Resume(Motion, Traps),
-    /// Runs forward or backward until the thread stands at the place, or failing that at its first instruction.
-    /// Gives [`Report::Done`].
+    /// Runs forward or backward until the thread is at the place, or failing that at its first instruction. Answered by
+    /// [`Report::Done`].
     Visit(Thread, u32),
     /// Ends a `Resume` or a `Visit` early.
     Interrupt,
-    /// Counts the rest of this thread's warp as having stopped where it is.
+    /// Counts the rest of this thread's warp as having already stopped where the thread is.
     SkipWarp(Thread),
-    /// Gives [`Report::Bytes`], as many as can be read.
+    /// Reads memory. Answered by [`Report::Bytes`], with as many bytes as can be read.
     Read { thread: Thread, address: u64, size: u32 },
-    /// Gives [`Report::Done`].
+    /// Writes memory. Answered by [`Report::Done`].
     Write { thread: Thread, address: u64, bytes: Vec<u8> },
-    /// Gives [`Report::Bytes`], or none if the call at `depth` has no such register.
+    /// Reads a register. Answered by [`Report::Bytes`], which is empty if the frame at `depth` has no such register.
     Register { thread: Thread, depth: u32, name: String },
-    /// Gives [`Report::Threads`] for those of these threads that have started and not exited.
+    /// Answered by [`Report::Threads`], for those of these threads that have started and not exited.
     Threads { block: u64, ranks: Range<u32> },
-    /// Gives [`Report::Progress`].
+    /// Answered by [`Report::Progress`].
     Progress,
-    /// Gives [`Report::HostFrames`].
+    /// Answered by [`Report::HostFrames`].
     HostFrames,
     /// Lets the launch run to its end unobserved.
     Release,
 }
 
-/// From the program.
+/// A message from the debugged program.
 #[derive(Debug, Serialize, Deserialize)]
 pub enum Report {
     Launched(Launch),
@@ -79,9 +79,9 @@ pub enum Report {
 
 #[derive(Debug, Serialize, Deserialize)]
 pub struct Launch {
-    /// Tells its module from the process's others.
+    /// Identifies the kernel's module within the process.
     pub module: u64,
-    /// Only with the module's first launch.
+    /// The module's text, which is sent only with its first launch.
     pub ptx: Option<String>,
     pub kernel: String,
     pub grid: [u32; 3],
@@ -98,7 +98,7 @@ impl Launch {
     }
 }
 
-/// The number of the block or thread at an index in a grid or block of some size.
+/// The linear index of the block or thread at `[x, y, z]` in a grid or block of the given dimensions.
 pub fn number([x, y, z]: [u32; 3], [width, height, _]: [u32; 3]) -> u64 {
     u64::from(x) + u64::from(width) * (u64::from(y) + u64::from(height) * u64::from(z))
 }
@@ -110,28 +110,30 @@ pub enum Direction {
     Backward,
 }
 
-/// All threads run as they always would. A motion only says which events end it.
+/// How to resume a launch. All threads run as they always would: a motion only says which events stop them.
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Motion {
     pub direction: Direction,
     /// Of threads that reach a breakpoint together, this one is reported first.
     pub focus: Thread,
     pub goal: Goal,
-    /// The depth of a call in the focus, and the name of its result, which a stop should then [bring](Stop::result).
+    /// The depth of a frame of the focus thread and the name of its return value, which the next stop should
+    /// [report](Stop::result).
     pub awaited: Option<(u32, String)>,
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub enum Goal {
-    /// Any thread's breakpoint.
+    /// Stop at any thread's breakpoint.
     Free,
-    /// A breakpoint in the focus. This and the rest ignore the breakpoints of other threads.
+    /// Stop at a breakpoint in the focus thread. This goal and those below ignore the breakpoints of other threads.
     Follow,
-    /// One instruction of the focus.
+    /// Step one instruction of the focus thread.
     Instruction,
-    /// The focus is about to run an instruction outside these places.
+    /// Stop when the focus thread is about to run an instruction outside this range of places.
     Leave(Range<u32>),
-    /// Likewise, but not in a call that is deeper than this.
+    /// Step over calls: stop when the focus thread leaves this range of places at this call depth, or returns from that
+    /// depth.
     PassOver(Range<u32>, u32),
 }
 
@@ -165,7 +167,7 @@ pub struct Watchpoint {
     pub address: u64,
     pub size: u64,
     pub sensitivity: Sensitivity,
-    /// Whose shared memory, local memory or registers the address means.
+    /// The thread whose shared memory, local memory or registers the address refers to.
     pub owner: Thread,
 }
 
@@ -180,7 +182,7 @@ pub enum Sensitivity {
 pub struct Stop {
     pub reason: Reason,
     pub thread: Thread,
-    /// What the [awaited](Motion::awaited) call returned.
+    /// The return value of the [awaited](Motion::awaited) frame.
     pub result: Vec<u8>,
 }
 
@@ -192,20 +194,20 @@ pub enum Reason {
     /// The thread has just made the access, or going backward is about to.
     Watchpoint(Watchpoint),
     Interrupted,
-    /// The focus has exited.
+    /// The focus thread has exited.
     Exited,
-    /// There is nothing earlier to go back to.
+    /// Reverse execution has reached the start of the launch's history.
     HistoryBegins,
     Fault(Severity, String),
-    /// The checker has this to say of the next instruction.
+    /// The checker reports this finding at the next instruction.
     Finding(String),
     /// Every thread has exited.
     Finished,
-    /// It was resumed after a fault.
+    /// The launch was resumed after a fault.
     Failed,
 }
 
-/// The nearest thing on a CPU to a kernel's fault.
+/// The kind of CPU fault that is nearest to a kernel's fault.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub enum Severity {
     BadAddress,
@@ -218,19 +220,19 @@ pub enum Severity {
 pub struct ThreadState {
     pub rank: u32,
     pub activity: Activity,
-    /// Where each of its calls stands, the kernel first.
+    /// The place in each of the thread's frames, the kernel's first.
     pub places: Vec<u32>,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub enum Activity {
-    /// It runs the next instruction.
+    /// The thread runs the next instruction.
     Active,
-    /// It could run, but others are first.
+    /// The thread could run, but others are scheduled first.
     Ready,
-    /// It is inside a barrier.
+    /// The thread waits at a barrier.
     Barrier,
-    /// It is inside an instruction that waits for other lanes.
+    /// The thread is inside an instruction that waits for other lanes.
     Sync,
 }
 
