@@ -25,12 +25,12 @@ const ELEMENTS: [(&str, &str, &str, usize); 12] = [
 ];
 /// NumPy's own limit.
 const MAX_DIMENSIONS: usize = 64;
-/// Of the brackets in a header. Two levels of structs take 8.
+/// The deepest nesting of brackets in a header. Two levels of structs take 8.
 const MAX_NESTING: i32 = 8;
 
 pub struct Array {
     header: Vec<u8>,
-    /// Unless the elements are structs.
+    /// The element type, or `None` if the elements are structs.
     pub element: Option<TypeStr>,
     pub data: Vec<u8>,
 }
@@ -39,7 +39,7 @@ impl Array {
     pub fn load(path: &Path) -> Result<Self> {
         let mut data = fs::read(path).context("cannot read it")?;
         ensure!(
-            has_modest_header(&data),
+            is_header_within_limits(&data),
             "it is not a .npy file with a header of at most 64 KiB, {MAX_NESTING} levels deep"
         );
         let mut rest = &data[..];
@@ -91,18 +91,19 @@ impl Array {
 
     /// Writes the file whole or not at all.
     pub fn save(&self, path: &Path) -> Result<()> {
-        output::write(path, &[&self.header, &self.data], output::PLAIN)
+        output::write(path, &[&self.header, &self.data], output::FILE_MODE)
     }
 }
 
-/// Such as `float64`.
+/// NumPy's name for an element type, such as `float64`.
 pub fn numpy_name(element: &TypeStr) -> String {
     let code = element.to_string();
     ELEMENTS.iter().find(|names| names.2 == code).map_or(code, |names| names.1.into())
 }
 
-/// npyz trusts a header's stated length, and takes time exponential in its nesting.
-fn has_modest_header(file: &[u8]) -> bool {
+/// Whether the header is small and shallow enough for npyz, which trusts the stated length and takes time exponential
+/// in the nesting. The length has 2 bytes in version 1 of the format, and 4 in later versions.
+fn is_header_within_limits(file: &[u8]) -> bool {
     let ([_, _, _, _, _, _, 1, _, low, high, rest @ ..] | [_, _, _, _, _, _, _, _, low, high, 0, 0, rest @ ..]) = file
     else {
         return false;
@@ -114,7 +115,7 @@ fn has_modest_header(file: &[u8]) -> bool {
     })
 }
 
-/// Its code in a header, and its size.
+/// Looks up an element type by our name or NumPy's. Returns its code in a header, and its size.
 fn element_named(name: &str) -> Result<(&'static str, usize)> {
     let Some(&(.., code, size)) = ELEMENTS.iter().find(|names| [names.0, names.1].contains(&name)) else {
         bail!("the type must be one of {}", ELEMENTS.map(|names| names.0).join(", "));

@@ -12,7 +12,7 @@ use tempfile::TempDir;
 
 const HELP: &str = "= help: set LANESCOPE_CACHE to a writable folder";
 
-/// What a file that this binary carries is to hold.
+/// The contents of a file that is embedded in this binary.
 #[derive(Clone, Copy, Hash)]
 pub enum Contents {
     Data(&'static [u8]),
@@ -40,14 +40,14 @@ fn is_noexec(folder: &Path) -> bool {
     mount.is_some_and(|mount| mount.f_flag.contains(StatVfsMountFlags::NOEXEC))
 }
 
-/// A folder of this user's alone, among the temporary files.
+/// A private folder in the temporary directory, for when the cache cannot hold programs.
 fn temporary_root() -> Result<PathBuf> {
     let user = rustix::process::geteuid().as_raw();
     let root = std::path::absolute(env::temp_dir())?.join(format!("lanescope-{user}"));
-    // It may exist already, and then may be anyone's.
+    // The folder may exist already and belong to someone else, so its owner and mode are checked.
     let _ = DirBuilder::new().mode(0o700).create(&root);
-    let is_private =
-        fs::symlink_metadata(&root).is_ok_and(|it| it.is_dir() && it.uid() == user && it.mode() & 0o77 == 0);
+    let is_private = fs::symlink_metadata(&root)
+        .is_ok_and(|metadata| metadata.is_dir() && metadata.uid() == user && metadata.mode() & 0o77 == 0);
     ensure!(
         is_private && !is_noexec(&root),
         "{} cannot take its place\n  {HELP} that can hold programs",
@@ -78,7 +78,7 @@ pub fn folder(name: &str, fill: impl FnOnce(&Path) -> Result<()>) -> Result<Path
     Ok(folder)
 }
 
-/// The folder `name` in the cache, with `files` in it. Any that a cleaner or a crash has removed or cut is put back.
+/// The folder `name` in the cache, with `files` in it. A file that has been removed or truncated is written again.
 pub fn unpack(name: &str, files: impl IntoIterator<Item = (&'static str, Contents)>) -> Result<PathBuf> {
     let folder = root()?.join(name);
     for (name, contents) in files {
@@ -94,7 +94,7 @@ pub fn unpack(name: &str, files: impl IntoIterator<Item = (&'static str, Content
 }
 
 impl Contents {
-    /// The folder's name is a hash of the contents, so a look at the size is enough.
+    /// Whether `path` holds these contents. The folder's name is a hash of the contents, so comparing sizes is enough.
     fn is_at(self, path: &Path) -> bool {
         fs::metadata(path).is_ok_and(|file| match self {
             Contents::Data(bytes) => file.len() == bytes.len() as u64,
@@ -114,7 +114,7 @@ impl Contents {
     }
 }
 
-/// A name for an entry.
+/// A hash of `value`, for naming a cache entry.
 pub fn hash(value: impl Hash) -> String {
     let mut hasher = DefaultHasher::new();
     value.hash(&mut hasher);

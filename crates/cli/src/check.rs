@@ -13,7 +13,7 @@ use lanescope_report::{Finding, Kind, Suppressions};
 use lanescope_supervision::{CHECK_VARIABLE, progress};
 
 use crate::output;
-use crate::start::Start;
+use crate::start::ProgramOptions;
 use crate::supervisor::{self, Mode, Observations};
 
 /// Find memory bugs, races, uninitialised values, faulty synchronisation and leaks
@@ -32,14 +32,14 @@ pub struct Check {
     #[arg(long)]
     allow_no_device: bool,
     #[command(flatten)]
-    choices: Choices,
+    check_options: CheckOptions,
     #[command(flatten)]
-    start: Start,
+    program: ProgramOptions,
 }
 
 #[derive(Args)]
 #[command(next_help_heading = "Check options")]
-pub struct Choices {
+pub struct CheckOptions {
     /// Look only for these, and for faults that stop a kernel: out-of-bounds, misaligned, use-after-free, invalid-address, uninitialized, race, barrier,
     /// warp-sync, assert, leak
     #[arg(long, value_name = "KIND,...", value_delimiter = ',')]
@@ -55,17 +55,17 @@ pub struct Choices {
     suppressions: Option<PathBuf>,
 }
 
-impl Choices {
+impl CheckOptions {
     pub fn are_default(&self) -> bool {
         self.checks.is_empty() && self.skip.is_empty() && self.kernel.is_empty() && self.suppressions.is_none()
     }
 
-    /// How the library in a program learns of them. Each is set, so that none is inherited.
+    /// The variables that pass these options to the library. Every variable is set, so that none is inherited.
     pub fn environment(&self) -> Result<[(&'static str, OsString); 4]> {
         let is_chosen = |kind| (self.checks.is_empty() || self.checks.contains(kind)) && !self.skip.contains(kind);
         let kinds = Kind::ALL.iter().filter(|(kind, ..)| *kind == Kind::Unchecked || is_chosen(kind));
         let suppressions = self.suppressions.as_deref().map(|path| -> Result<_> {
-            // Each of the program's processes reads it again.
+            // Each of the program's processes reads the file again, so a pipe will not do.
             ensure!(path.is_file() || !path.exists(), "{} is not a regular file", path.display());
             let text = fs::read_to_string(path).with_context(|| format!("cannot read {}", path.display()))?;
             text.parse::<Suppressions>().map_err(|error| anyhow!("{}:{error}", path.display()))?;
@@ -82,44 +82,44 @@ impl Choices {
 
 impl Check {
     pub fn execute(mut self) -> Result<ExitCode> {
-        let choices = self.choices.environment()?;
-        // A file that cannot be written should show before a long run.
-        self.report.iter().chain(&self.sarif).try_for_each(|path| output::rehearse(path))?;
-        self.start.add_host_lines();
-        let (mut command, mut ledger) = self.start.prepare()?;
-        command.envs(choices);
+        let check_options = self.check_options.environment()?;
+        // Report an unwritable file before a long run, not after.
+        self.report.iter().chain(&self.sarif).try_for_each(|path| output::check_writable(path))?;
+        self.program.add_host_lines();
+        let (mut command, mut placement_log) = self.program.prepare()?;
+        command.envs(check_options);
 
-        let (mut observations, status) = supervisor::supervise(&mut command, &mut ledger, Mode::Check)?;
+        let (mut observations, status) = supervisor::supervise(&mut command, &mut placement_log, Mode::Check)?;
         if observations.has_used_device {
             // An outer `check` has heard nothing from the program, and would say that the device went unused.
             progress::attach();
         }
-        if let Some(finding) = self.doubt(&observations, status) {
+        if let Some(finding) = self.inconclusive_finding(&observations, status) {
             observations.add_finding(finding);
         }
-        let placed = ledger.close();
+        let all_points_placed = placement_log.close();
         let mut report = observations.report;
         report.exit_code = status.code();
         report.signal = status.signal();
-        report.passed = status.success() && report.findings.is_empty() && placed.is_ok();
+        report.passed = status.success() && report.findings.is_empty() && all_points_placed.is_ok();
         let ending = if status.success() { String::new() } else { format!("; the program ended with {status}") };
         let _ = writeln!(io::stderr(), "{report}{ending}");
         if let Some(path) = &self.report {
-            output::write(path, &[&serde_json::to_vec_pretty(&report)?, b"\n"], output::PLAIN)?;
+            output::write(path, &[&serde_json::to_vec_pretty(&report)?, b"\n"], output::FILE_MODE)?;
         }
         if let Some(path) = &self.sarif {
             let sarif = report.to_sarif(&std::env::current_dir()?);
-            output::write(path, &[&serde_json::to_vec_pretty(&sarif)?, b"\n"], output::PLAIN)?;
+            output::write(path, &[&serde_json::to_vec_pretty(&sarif)?, b"\n"], output::FILE_MODE)?;
         }
-        placed?;
+        all_points_placed?;
         if !status.success() {
             return Ok(supervisor::pass_on(status));
         }
         Ok(if report.passed { ExitCode::SUCCESS } else { ExitCode::FAILURE })
     }
 
-    /// Why a run without findings proves nothing, if that is so.
-    fn doubt(&self, observations: &Observations, status: ExitStatus) -> Option<Finding> {
+    /// A finding that says why a run without findings proves nothing, if that is so.
+    fn inconclusive_finding(&self, observations: &Observations, status: ExitStatus) -> Option<Finding> {
         let report = &observations.report;
         if !report.findings.is_empty() {
             None
@@ -128,8 +128,8 @@ impl Check {
         } else if let Some(crash) = observations.crash {
             Some(Finding::of_death("a process that used the device", crash))
         } else if !observations.has_used_device {
-            (!self.allow_no_device).then(|| Finding::of_unused_device(environment_clearer(self.start.words())))
-        } else if !self.choices.kernel.is_empty() && report.kernels.is_empty() {
+            (!self.allow_no_device).then(|| Finding::of_unused_device(environment_clearer(self.program.words())))
+        } else if !self.check_options.kernel.is_empty() && report.kernels.is_empty() {
             Some(Finding::unchecked("no kernel that ran fits --kernel"))
         } else {
             None

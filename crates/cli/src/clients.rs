@@ -1,4 +1,4 @@
-//! What Numba, CuPy, Triton, cuda.core and tinygrad need to be told.
+//! The environment that Numba, CuPy, Triton, cuda.core and tinygrad need in order to run on lanescope.
 
 use std::ffi::OsString;
 use std::path::Path;

@@ -1,4 +1,4 @@
-//! `lanescope debug`: becomes gdb, with a stub beside it that runs the program.
+//! `lanescope debug`: starts the stub that runs the program, and then replaces this process with gdb.
 
 use std::ffi::OsString;
 use std::io::{self, Write};
@@ -13,10 +13,10 @@ use anyhow::{Context, Result, bail, ensure};
 use clap::{ArgMatches, Args};
 use lanescope_gdb::{Folder, Invocation};
 
-use crate::check::Choices;
+use crate::check::CheckOptions;
 use crate::compile::Compile;
+use crate::print_options::PrintOptions;
 use crate::program::{Program, is_source};
-use crate::selection::Selection;
 use crate::settings::Settings;
 
 pub const HOW_TO_GET_GDB: &str = "install your system's gdb package, version 13 or later with Python, as in \
@@ -57,11 +57,11 @@ pub struct Debug {
     #[arg(long, conflicts_with = "host")]
     check: bool,
     #[command(flatten)]
-    choices: Choices,
+    check_options: CheckOptions,
     #[command(flatten)]
     settings: Settings,
     #[command(flatten)]
-    selection: Selection,
+    print_options: PrintOptions,
     #[command(flatten)]
     compile: Compile,
 }
@@ -76,17 +76,20 @@ pub fn find_gdb() -> Option<PathBuf> {
     which::which(env::var_os("LANESCOPE_GDB").unwrap_or("gdb".into())).ok()
 }
 
-/// Respells the command line of a user or an editor who takes this program for gdb.
-pub fn respell(mut words: Vec<OsString>, options: &clap::Command) -> Vec<OsString> {
+/// Rewrites a gdb-style command line, such as an editor's `--interpreter=mi` or a user's `-ex`, into the form that clap
+/// accepts.
+pub fn translate_gdb_arguments(mut words: Vec<OsString>, options: &clap::Command) -> Vec<OsString> {
     if words.get(1).is_some_and(|first| first.as_encoded_bytes().starts_with(b"--interpreter")) {
         let for_gdb = words.split_off(2).into_iter().flat_map(|word| ["--gdb".into(), word]);
         words.insert(1, "debug".into());
         return words.into_iter().chain(for_gdb).collect();
     }
-    let Some(debug) = words.get(1).filter(|&first| first == "debug").and_then(|it| options.find_subcommand(it)) else {
+    let Some(debug) = words.get(1).filter(|&first| first == "debug").and_then(|name| options.find_subcommand(name))
+    else {
         return words;
     };
-    // What follows the program is its own, so each option's value must be stepped over.
+    // The arguments after the program are the program's own. Finding the program means stepping over each option's
+    // value.
     let mut at = 2;
     while let Some(word) = words.get_mut(at).filter(|word| word.as_encoded_bytes().starts_with(b"-") && *word != "--") {
         if word == "-ex" || word == "-batch" {
@@ -97,7 +100,8 @@ pub fn respell(mut words: Vec<OsString>, options: &clap::Command) -> Vec<OsStrin
             let mut names = long.map(|name| format!("--{name}")).chain(option.get_short().map(|c| format!("-{c}")));
             names.any(|name| *word == *name)
         };
-        at += 1 + usize::from(debug.get_arguments().find(is_named).is_some_and(|it| it.get_action().takes_values()));
+        let option = debug.get_arguments().find(is_named);
+        at += 1 + usize::from(option.is_some_and(|option| option.get_action().takes_values()));
     }
     words
 }
@@ -109,7 +113,7 @@ impl Debug {
             io::stdout().write_all(lanescope_gdb::READABLE_TYPES_SCRIPT.as_bytes())?;
             return Ok(ExitCode::SUCCESS);
         }
-        ensure!(self.check || self.choices.are_default(), "the check options need --check");
+        ensure!(self.check || self.check_options.are_default(), "the check options need --check");
         ensure!(self.host || !self.settings.has_seed(), "kernels cannot be debugged with --seed");
         let gdb = find_gdb()
             .with_context(|| format!("debugging takes gdb, and none was found\n  = help: {HOW_TO_GET_GDB}"))?;
@@ -120,18 +124,19 @@ impl Debug {
         let program = name.map(|name| Program::prepare(name, &self.compile, self.settings.device));
         let program = program.transpose()?;
         let arguments = self.command.get(1..).unwrap_or_default();
-        let options = self.settings.environment().chain(self.selection.environment());
+        let options = self.settings.environment().chain(self.print_options.environment());
         let mut environment: Vec<_> = options.map(|(name, value)| (name, value.into())).collect();
-        environment.extend(self.check.then(|| self.choices.environment()).transpose()?.into_iter().flatten());
+        environment.extend(self.check.then(|| self.check_options.environment()).transpose()?.into_iter().flatten());
 
         let mut command = Command::new(&gdb);
         command.arg("--quiet").args(self.batch.then_some("--batch")).args(&self.gdb).envs(environment.clone());
         command.args(self.interpreter.iter().map(|name| format!("--interpreter={name}")));
         // gdb runs files and single commands in the order given.
-        let placed = |id, flag, values: Vec<OsString>| {
+        let in_order = |id, flag, values: Vec<OsString>| {
             matches.indices_of(id).into_iter().flatten().zip(values).map(move |(at, value)| (at, flag, value))
         };
-        let mut scripts: Vec<_> = placed("files", "-x", self.files).chain(placed("lines", "-ex", self.lines)).collect();
+        let mut scripts: Vec<_> =
+            in_order("files", "-x", self.files).chain(in_order("lines", "-ex", self.lines)).collect();
         scripts.sort();
         command.args(scripts.into_iter().flat_map(|(_, flag, value)| [flag.into(), value]));
         if self.host {
@@ -150,10 +155,10 @@ impl Debug {
 }
 
 fn start_stub(program: Option<&Program>, arguments: &[OsString], environment: Vec<(&str, OsString)>) -> Result<Folder> {
-    let path = program.map(|it| {
-        fs::metadata(it.path())
-            .and_then(|_| std::path::absolute(it.path()))
-            .with_context(|| format!("cannot read {}", it.path().display()))
+    let path = program.map(|program| {
+        fs::metadata(program.path())
+            .and_then(|_| std::path::absolute(program.path()))
+            .with_context(|| format!("cannot read {}", program.path().display()))
     });
     let mut builder = tempfile::Builder::new();
     let private = builder.prefix(FOLDER_PREFIX).permissions(fs::Permissions::from_mode(0o700)).tempdir();

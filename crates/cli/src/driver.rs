@@ -8,6 +8,10 @@ use std::ptr::{null, null_mut};
 use anyhow::{Context, Result, anyhow, bail};
 use libloading::Library;
 
+const CU_JIT_ERROR_LOG_BUFFER: u32 = 5;
+const CU_JIT_ERROR_LOG_BUFFER_SIZE_BYTES: u32 = 6;
+const CU_FUNC_ATTRIBUTE_MAX_DYNAMIC_SHARED_SIZE_BYTES: u32 = 8;
+
 type Handle = *mut c_void;
 
 pub struct Driver {
@@ -55,14 +59,13 @@ impl Driver {
         Ok(CStr::from_bytes_until_nul(&text)?.to_string_lossy().into())
     }
 
-    /// `image` is a whole code object, or PTX with a NUL at its end.
+    /// Loads `image`, which is a whole code object or NUL-terminated PTX, and finds `kernel` in it.
     pub fn load(&self, image: &[u8], kernel: &str) -> Result<Function> {
         let kernel = CString::new(kernel)?;
         let mut module = null_mut();
         let mut function = null_mut();
-        // The options name a buffer for the compiler's errors, and its size.
         let mut log = [0u8; 4096];
-        let mut options = [5u32, 6];
+        let mut options = [CU_JIT_ERROR_LOG_BUFFER, CU_JIT_ERROR_LOG_BUFFER_SIZE_BYTES];
         let mut values = [log.as_mut_ptr().expose_provenance(), log.len() - 1];
         let loaded = call!(self, cuModuleLoadDataEx(
             &mut module => &mut Handle, image.as_ptr() => *const u8,
@@ -103,9 +106,10 @@ impl Driver {
         shared: u32,
         values: &[Vec<u8>],
     ) -> Result<()> {
-        const MAX_DYNAMIC_SHARED: u32 = 8;
         let pointers: Vec<_> = values.iter().map(|value| value.as_ptr()).collect();
-        call!(self, cuFuncSetAttribute(function.0 => Handle, MAX_DYNAMIC_SHARED => u32, shared => u32))?;
+        call!(self, cuFuncSetAttribute(
+            function.0 => Handle, CU_FUNC_ATTRIBUTE_MAX_DYNAMIC_SHARED_SIZE_BYTES => u32, shared => u32
+        ))?;
         call!(self, cuLaunchKernel(
             function.0 => Handle,
             grid[0] => u32, grid[1] => u32, grid[2] => u32,

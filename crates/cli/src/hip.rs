@@ -1,4 +1,4 @@
-//! Finding a HIP compiler, and what it must be told.
+//! Finding a HIP compiler, and the flags that it needs.
 
 use std::ffi::OsString;
 use std::path::{Path, PathBuf};
@@ -31,7 +31,7 @@ pub const HOW_TO_GET: &str = "install ROCm's hipcc; or clang 18 or later with ll
 pub const PLATFORM: (&str, &str) = ("HIP_PLATFORM", "amd");
 
 /// A kernel that needs no header, but does need the target, its device libraries and the linker.
-const PROBE: &str = "__attribute__((global)) void probe() {}\n";
+const TEST_KERNEL: &str = "__attribute__((global)) void probe() {}\n";
 
 /// The compiler that `HIPCXX` names, or else all that are installed, best first.
 pub fn candidates() -> Vec<PathBuf> {
@@ -50,7 +50,7 @@ pub fn choose(candidates: &[PathBuf]) -> Result<&PathBuf> {
         return Ok(first);
     }
     let folder = tempfile::tempdir().context("cannot make a temporary folder")?;
-    fs::write(folder.path().join("probe.hip"), PROBE)?;
+    fs::write(folder.path().join("probe.hip"), TEST_KERNEL)?;
     let can_build = |compiler: &&PathBuf| {
         let mut command = Command::new(compiler);
         command.envs([PLATFORM]);
@@ -69,7 +69,7 @@ fn target_flags() -> impl Iterator<Item = OsString> {
     is_spread.then(|| "--rocm-path=/usr".into()).into_iter().chain([format!("--offload-arch={TARGET}").into()])
 }
 
-/// Those that come before the user's.
+/// The flags that come before the user's.
 pub fn flags(is_for_debugging: bool) -> Result<Vec<OsString>> {
     let prelude = [("prelude.h", Contents::Data(PRELUDE.as_bytes()))];
     let folder = cache::unpack(&format!("hip-{}", cache::hash(PRELUDE)), prelude)?;

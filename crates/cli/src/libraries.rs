@@ -57,7 +57,7 @@ pub fn append(name: &'static str, ours: &OsStr) -> (&'static str, OsString) {
     (name, join(&env::var_os(name).unwrap_or_default(), ours))
 }
 
-/// An empty entry would mean the current folder, so there must be none.
+/// Joins two path lists. An empty entry would mean the current folder, so an empty list is left out.
 fn join(first: &OsStr, second: &OsStr) -> OsString {
     let entries: Vec<_> = [first, second].into_iter().filter(|entry| !entry.is_empty()).collect();
     entries.join(":".as_ref())

@@ -1,4 +1,4 @@
-//! The options that add code to kernels, and the account of where it went.
+//! The options for log points, assertions and NaN reports, and the record of where each point was placed.
 
 use anyhow::{Result, anyhow, bail, ensure};
 use clap::Args;
@@ -19,39 +19,40 @@ pub struct Logging {
     trap_nan: bool,
 }
 
-/// What has become of the points, in all modules so far.
-pub struct Ledger {
+/// The requested points, and where each has been placed in all the modules so far.
+pub struct PlacementLog {
     pub request: Request,
     placements: Vec<Placement>,
 }
 
 impl Logging {
-    pub fn ledger(&self) -> Ledger {
+    pub fn placement_log(&self) -> PlacementLog {
         let points = [&self.log[..], &self.assert].concat();
-        Ledger {
+        PlacementLog {
             placements: vec![Placement::default(); points.len()],
             request: Request { points, traps_nan: self.trap_nan },
         }
     }
 }
 
-impl Ledger {
-    /// How the library in a program learns of the request.
+impl PlacementLog {
+    /// The variable that passes the request to the library.
     pub fn environment(&self) -> Result<Option<(&'static str, String)>> {
         let request = serde_json::to_string(&self.request)?;
         Ok((!self.request.is_empty()).then_some((lanescope_device::LOG_VARIABLE, request)))
     }
 
-    /// Says at once why a point is left out, so that the user need not wait for a long run.
+    /// Records one module's placements. Warns at once about a point that is left out, so that the user need not wait
+    /// for a long run.
     pub fn add(&mut self, placements: Vec<Placement>) {
         for ((point, total), placement) in self.request.points.iter().zip(&mut self.placements).zip(placements) {
             for reason in total.add(placement) {
-                crate::output::say(format_args!("warning: {point} is left out: {reason}"));
+                crate::output::print_message(format_args!("warning: {point} is left out: {reason}"));
             }
         }
     }
 
-    /// Fails unless every point is somewhere.
+    /// Fails unless every point was placed at least once.
     pub fn close(self) -> Result<()> {
         let unplaced = self.request.points.iter().zip(self.placements).filter(|(_, placement)| placement.sites == 0);
         let explain = |(point, Placement { refusals, miss, .. }): (&Point, Placement)| match miss {
@@ -64,7 +65,7 @@ impl Ledger {
         Ok(())
     }
 
-    /// For a command that has just one module, which is called `name`.
+    /// Instruments a command's only module, which messages call `name`, and fails if a point was not placed.
     pub fn instrument(mut self, module: Module, name: &str) -> Result<Module> {
         if let Some(error) = module.errors().next() {
             bail!("{name} is not valid PTX\n{}", error.render(name, module.text()).to_string().trim_end());

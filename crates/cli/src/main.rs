@@ -1,4 +1,8 @@
 //! The `lanescope` command.
+//!
+//! Each subcommand is a clap struct with an `execute` method, and the doc comments on those structs are the `--help`
+//! text. The binary embeds the shared libraries and unpacks them into the user's cache. `run`, `check` and `debug` then
+//! start the program with variables that load those libraries and carry the options, so child processes inherit both.
 
 mod array;
 mod cache;
@@ -17,10 +21,10 @@ mod launch;
 mod libraries;
 mod logging;
 mod output;
+mod print_options;
 mod program;
 mod ptx;
 mod run;
-mod selection;
 mod settings;
 mod start;
 mod supervisor;
@@ -65,7 +69,7 @@ fn main() -> ExitCode {
         return witness::serve().map_or(ExitCode::FAILURE, |()| ExitCode::SUCCESS);
     }
     let options = Command::command();
-    let mut words = debug::respell(std::env::args_os().collect(), &options);
+    let mut words = debug::translate_gdb_arguments(std::env::args_os().collect(), &options);
     if words.first().is_some_and(|name| Path::new(name).ends_with("cuasm")) {
         words.insert(1, "cuasm".into());
     }
@@ -87,10 +91,10 @@ fn main() -> ExitCode {
     };
     outcome.unwrap_or_else(|error| {
         if output::is_broken_pipe(&error) {
-            // As a shell shows the end of any other command in that place.
+            // The status that a shell shows for a command killed by SIGPIPE.
             return ExitCode::from(128 + signal_hook::consts::SIGPIPE as u8);
         }
-        output::say(format_args!("error: {error:#}"));
+        output::print_message(format_args!("error: {error:#}"));
         ExitCode::FAILURE
     })
 }

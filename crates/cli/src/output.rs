@@ -9,23 +9,25 @@ use std::path::{Path, PathBuf};
 use anyhow::{Context, Result};
 use tempfile::NamedTempFile;
 
-/// For a file that is not a program.
-pub const PLAIN: u32 = 0o666;
+/// The mode of a file that is not executable.
+pub const FILE_MODE: u32 = 0o666;
 
 /// Writes a line to stderr. If that fails, there is nobody to tell.
-pub fn say(message: impl Display) {
+pub fn print_message(message: impl Display) {
     let _ = writeln!(io::stderr(), "lanescope: {message}");
 }
 
-/// A reader such as `head` has had enough, which is not worth a message.
+/// Whether a reader such as `head` has closed our output, which is not worth a message.
 pub fn is_broken_pipe(error: &anyhow::Error) -> bool {
     error.downcast_ref::<io::Error>().is_some_and(|error| error.kind() == io::ErrorKind::BrokenPipe)
 }
 
-/// A draft beside the file that `path` leads to, unless that is a device, a pipe or one of our own streams.
+/// Creates a temporary file beside the file that `path` resolves to, and returns both. Returns `None` if `path` is a
+/// device, a pipe or one of our own streams.
 fn draft(path: &Path, mode: u32) -> io::Result<Option<(NamedTempFile, PathBuf)>> {
     let old = fs::metadata(path).ok();
-    let is_stream = ["/dev/stdout", "/dev/stderr", "/dev/fd", "/proc/self/fd"].iter().any(|it| path.starts_with(it));
+    let is_stream =
+        ["/dev/stdout", "/dev/stderr", "/dev/fd", "/proc/self/fd"].iter().any(|prefix| path.starts_with(prefix));
     match &old {
         Some(old) if old.is_dir() => return Err(io::ErrorKind::IsADirectory.into()),
         Some(old) if is_stream || !old.is_file() => return Ok(None),
@@ -39,7 +41,8 @@ fn draft(path: &Path, mode: u32) -> io::Result<Option<(NamedTempFile, PathBuf)>>
     Ok(Some((draft, path)))
 }
 
-/// A new file gets `mode`, and an old one keeps its own.
+/// Writes `parts` to `path`, atomically if it is a regular file. A new file gets `mode`, and an existing file keeps its
+/// own.
 pub fn write(path: &Path, parts: &[&[u8]], mode: u32) -> Result<()> {
     let fill = |mut file: &File| parts.iter().try_for_each(|part| file.write_all(part));
     let replace = || match draft(path, mode)? {
@@ -50,6 +53,6 @@ pub fn write(path: &Path, parts: &[&[u8]], mode: u32) -> Result<()> {
 }
 
 /// Fails now if [`write()`] is bound to fail later.
-pub fn rehearse(path: &Path) -> Result<()> {
-    draft(path, PLAIN).map(drop).with_context(|| format!("cannot write {}", path.display()))
+pub fn check_writable(path: &Path) -> Result<()> {
+    draft(path, FILE_MODE).map(drop).with_context(|| format!("cannot write {}", path.display()))
 }

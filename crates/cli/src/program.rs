@@ -19,7 +19,7 @@ pub enum Program {
 }
 
 impl Program {
-    /// Builds it if it is a `.cu` or `.hip` file.
+    /// Finds the program `name`, and builds it if it is a `.cu` or `.hip` file.
     pub fn prepare(name: &Path, compile: &Compile, gpu: Option<Gpu>) -> Result<Self> {
         if is_source(name) {
             return compile.executable(name, gpu).map(|path| Program::Executable { name: path.clone(), path });

@@ -6,7 +6,7 @@ use std::process::ExitCode;
 use anyhow::{Context, Result, ensure};
 use clap::Args;
 
-use crate::start::Start;
+use crate::start::ProgramOptions;
 use crate::supervisor::{self, Mode};
 
 /// Run a CUDA program on the CPU
@@ -24,22 +24,22 @@ pub struct Run {
     #[arg(long, conflicts_with_all = ["log", "assert"])]
     exec: bool,
     #[command(flatten)]
-    start: Start,
+    program: ProgramOptions,
 }
 
 impl Run {
     pub fn execute(mut self) -> Result<ExitCode> {
-        let (mut command, mut ledger) = self.start.prepare()?;
+        let (mut command, mut placement_log) = self.program.prepare()?;
         command.envs(self.stats.then_some(("LANESCOPE_STATS", "1")));
         if self.exec {
             return Err(command.exec()).with_context(|| format!("cannot run {}", command.get_program().display()));
         }
-        let (observations, status) = supervisor::supervise(&mut command, &mut ledger, Mode::Run)?;
-        ledger.close()?;
+        let (observations, status) = supervisor::supervise(&mut command, &mut placement_log, Mode::Run)?;
+        placement_log.close()?;
         ensure!(
             !status.success() || !observations.has_hit_limitation,
             "the program exited with 0, but lanescope could not run all of its kernels"
         );
-        Ok(supervisor::imitate(status))
+        Ok(supervisor::exit_like(status))
     }
 }

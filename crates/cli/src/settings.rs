@@ -46,7 +46,7 @@ pub struct Settings {
     sources: bool,
 }
 
-/// The program may change its working directory before it starts the device.
+/// Makes a path absolute, since the program may change its working directory before it starts the device.
 fn absolute_path(path: &str) -> std::io::Result<String> {
     std::path::absolute(path).map(|path| path.display().to_string())
 }

@@ -9,13 +9,13 @@ use clap::Args;
 
 use crate::compile::Compile;
 use crate::libraries;
-use crate::logging::{Ledger, Logging};
+use crate::logging::{Logging, PlacementLog};
+use crate::print_options::PrintOptions;
 use crate::program::{Program, is_source};
-use crate::selection::Selection;
 use crate::settings::Settings;
 
 #[derive(Args)]
-pub struct Start {
+pub struct ProgramOptions {
     /// An executable, or a .cu, .hip or .py file, and then its own arguments
     #[arg(value_name = "PROGRAM", required = true, trailing_var_arg = true, help_heading = None::<&str>)]
     command: Vec<OsString>,
@@ -24,12 +24,12 @@ pub struct Start {
     #[command(flatten)]
     settings: Settings,
     #[command(flatten)]
-    selection: Selection,
+    print_options: PrintOptions,
     #[command(flatten)]
     compile: Compile,
 }
 
-impl Start {
+impl ProgramOptions {
     pub fn add_host_lines(&mut self) {
         if self.command.first().is_some_and(|program| is_source(program.as_ref())) {
             self.compile.add_host_lines();
@@ -41,14 +41,14 @@ impl Start {
         &self.command
     }
 
-    /// Builds the program if it is a source file.
-    pub fn prepare(&mut self) -> Result<(Command, Ledger)> {
+    /// Returns the command that starts the program, after building it if it is a source file.
+    pub fn prepare(&mut self) -> Result<(Command, PlacementLog)> {
         let (program, arguments) = self.command.split_first().context("no program was named")?;
-        let ledger = self.logging.ledger();
-        self.compile.suit(program.as_ref(), &ledger.request);
+        let placement_log = self.logging.placement_log();
+        self.compile.enable_debug_for_log_points(program.as_ref(), &placement_log.request);
         let mut command = Program::prepare(Path::new(program), &self.compile, self.settings.device)?.command();
-        let options = self.settings.environment().chain(self.selection.environment());
-        command.args(arguments).envs(libraries::environment()?).envs(options).envs(ledger.environment()?);
-        Ok((command, ledger))
+        let options = self.settings.environment().chain(self.print_options.environment());
+        command.args(arguments).envs(libraries::environment()?).envs(options).envs(placement_log.environment()?);
+        Ok((command, placement_log))
     }
 }

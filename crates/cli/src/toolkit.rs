@@ -37,7 +37,7 @@ pub fn nvcc(fetch: bool) -> Result<PathBuf> {
 }
 
 fn install(folder: &Path) -> Result<()> {
-    crate::output::say(format_args!(
+    crate::output::print_message(format_args!(
         "fetching NVIDIA's CUDA {RELEASE} compiler with pip; it comes under NVIDIA's own licence"
     ));
     let status = Command::new("python3")

@@ -9,10 +9,10 @@ use std::sync::Mutex;
 
 use crate::Object;
 
-/// `LA_FLG_BINDTO` and `LA_FLG_BINDFROM`
-const BINDINGS_TO: c_uint = 1;
-const BINDINGS_FROM: c_uint = 2;
-/// The name is as the program gave it, before any folder is tried.
+/// Audit the symbol bindings to an object, and from it.
+const LA_FLG_BINDTO: c_uint = 1;
+const LA_FLG_BINDFROM: c_uint = 2;
+/// The search stage at which the name is as the program gave it, before any folder is tried.
 const LA_SER_ORIG: c_uint = 1;
 
 /// The public part of `struct link_map`.
@@ -42,12 +42,12 @@ extern "C" fn la_version(_newest: c_uint) -> c_uint {
 /// Returns the name or path to load in the place of `name`.
 #[unsafe(no_mangle)]
 extern "C" fn la_objsearch(name: *const c_char, _cookie: *mut usize, stage: c_uint) -> *const c_char {
-    // The dynamic linker reads a path after this function has returned.
+    // The paths are kept for ever, because the dynamic linker reads them after this function has returned.
     static PATHS: Mutex<BTreeSet<CString>> = Mutex::new(BTreeSet::new());
     // SAFETY: the dynamic linker passes a C string.
     let wanted = Path::new(OsStr::from_bytes(unsafe { CStr::from_ptr(name) }.to_bytes()));
     let ours = || {
-        let file = (stage == LA_SER_ORIG).then(|| crate::search::stand_in(wanted))??;
+        let file = (stage == LA_SER_ORIG).then(|| crate::search::replacement(wanted))??;
         let path = CString::new(this_module()?.with_file_name(file).as_os_str().as_bytes()).ok()?;
         let mut paths = PATHS.lock().ok()?;
         paths.insert(path.clone());
@@ -66,23 +66,24 @@ fn this_module() -> Option<&'static Path> {
     }
 }
 
-/// Called with the dynamic linker's lock held, so the list of maps stands still.
+/// Called for each newly mapped object, with the dynamic linker's lock held, so the list of maps cannot change.
 #[unsafe(no_mangle)]
 extern "C" fn la_objopen(map: &LinkMap, _namespace: c_long, _cookie: *mut usize) -> c_uint {
     let _ = std::panic::catch_unwind(|| {
         let earlier: Vec<_> = std::iter::successors(map.previous, |map| map.previous).map(LinkMap::object).collect();
         crate::on_load(&map.object(), &earlier);
     });
-    // Only bindings to the compilers are audited, and no calls, so those stay as fast as they were.
-    if map.object().is_compiler() { BINDINGS_TO } else { BINDINGS_FROM }
+    // Only bindings to the compilers are audited. Calls are not, so they stay as fast as they were.
+    if map.object().is_compiler() { LA_FLG_BINDTO } else { LA_FLG_BINDFROM }
 }
 
-/// A cookie is the address of its object's map, as nothing has changed it.
+/// Binds a use of NVRTC or nvJitLink to our wrapper, unless the core library is the user. Each cookie still has its
+/// initial value, which is the address of its object's map.
 #[unsafe(no_mangle)]
 extern "C" fn la_symbind64(
     symbol: &libc::Elf64_Sym,
     _index: c_uint,
-    user: &&LinkMap,
+    referrer: &&LinkMap,
     definer: &&LinkMap,
     _flags: *mut c_uint,
     name: *const c_char,
@@ -90,7 +91,7 @@ extern "C" fn la_symbind64(
     // SAFETY: the dynamic linker passes a C string.
     let name = unsafe { CStr::from_ptr(name) }.to_str().unwrap_or_default();
     let wrapper = || {
-        let function = crate::compiler_function(name).filter(|_| !user.object().is_core())?;
+        let function = crate::compiler_function(name).filter(|_| !referrer.object().is_core())?;
         let first = std::iter::successors(Some(*definer), |map| map.previous).last();
         let core = std::iter::successors(first, |map| map.next).map(LinkMap::object).find(Object::is_core)?;
         crate::symbols::export(&core, &format!("lanescope_{function}"))

@@ -1,11 +1,12 @@
 //! Redirects a statically linked CUDA runtime, nvcc's default, to ours.
 //!
-//! Its functions are local symbols, which preloading cannot replace. The dynamic linker shows this `LD_AUDIT` module
-//! each object before the object's constructors run, and the module overwrites every public runtime function in it
-//! with a jump to the preloaded `libcudart.so` of the same major version.
+//! The runtime's functions are local symbols, which preloading cannot replace. The dynamic linker shows this `LD_AUDIT`
+//! module each object before the object's constructors run, and the module overwrites every public runtime function in
+//! it with a jump to the preloaded `libcudart.so` of the same major version. This needs the object's symbol table, so a
+//! stripped static runtime cannot be redirected.
 //!
-//! It also answers every search for the vendors' shared libraries with ours, and binds uses of NVRTC and nvJitLink to
-//! the wrappers in the core library.
+//! The module also answers every search for the vendors' shared libraries with ours, and binds uses of NVRTC and
+//! nvJitLink to the wrappers in the core library.
 
 mod audit;
 mod patch;
@@ -22,7 +23,7 @@ const CORE: &str = "liblanescope.so";
 /// An object that the dynamic linker has mapped and not yet started.
 struct Object {
     path: PathBuf,
-    /// What to add to the addresses in its file.
+    /// The load bias: what to add to the addresses in the object's file.
     bias: usize,
 }
 
@@ -49,7 +50,8 @@ fn compiler_function(symbol: &str) -> Option<&str> {
     (name.starts_with("nvrtc") || name.starts_with("nvJitLink")).then_some(name)
 }
 
-/// Redirects whatever the arrival of `new` makes possible. The executable arrives before the preloaded libraries.
+/// Redirects each static runtime for which `new` is the missing half: the client or our forwarder. The executable is
+/// loaded before the preloaded libraries.
 fn on_load(new: &Object, earlier: &[Object]) {
     if new.forwarder().is_some() {
         for client in earlier.iter().filter(|object| object.forwarder().is_none()) {
@@ -65,11 +67,11 @@ fn redirect(client: &Object, candidates: &[Object]) {
     let forwarder = candidates.iter().find(|object| object.forwarder() == Some(theirs.soname()));
     let Some(ours) = forwarder.and_then(Runtime::inside) else { return };
     if let Err(error) = patch::write_jumps(&theirs.jumps_to(&ours)) {
-        complain(&client.path, &error);
+        report_failure(&client.path, &error);
     }
 }
 
-fn complain(path: &Path, error: &io::Error) {
+fn report_failure(path: &Path, error: &io::Error) {
     let path = path.canonicalize().unwrap_or_else(|_| path.to_owned());
     let _ = writeln!(
         io::stderr(),

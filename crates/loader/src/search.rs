@@ -6,8 +6,8 @@ use std::path::Path;
 
 use crate::CORE;
 
-/// How the vendors' file names start, each with our library. The first that fits counts.
-const STAND_INS: [(&str, &str); 6] = [
+/// The prefixes of the vendors' file names, each with our replacement. The first match counts.
+const REPLACEMENTS: [(&str, &str); 6] = [
     ("libcuda.so", "libcuda.so.1"),
     ("libcudart.so.12", "libcudart.so.12"),
     ("libcudart.so.13", "libcudart.so.13"),
@@ -17,11 +17,12 @@ const STAND_INS: [(&str, &str); 6] = [
 ];
 
 /// The file name of our library, for a bare name or a path that the dynamic linker is about to look for.
-pub fn stand_in(wanted: &Path) -> Option<&'static str> {
+pub fn replacement(wanted: &Path) -> Option<&'static str> {
     let name = wanted.file_name()?.to_str()?;
-    let fits = |start| name.strip_prefix(start).is_some_and(|version| version.is_empty() || version.starts_with('.'));
-    let (_, ours) = STAND_INS.into_iter().find(|(start, _)| fits(*start))?;
+    let matches =
+        |start| name.strip_prefix(start).is_some_and(|version| version.is_empty() || version.starts_with('.'));
+    let (_, ours) = REPLACEMENTS.into_iter().find(|(start, _)| matches(*start))?;
     let is_bare = wanted.parent() == Some(Path::new(""));
-    // A path that leads nowhere must fail as before, and one beside a core library is ours already.
+    // A path that does not exist must fail as before, and a library beside a core library is ours already.
     (is_bare || wanted.exists() && !wanted.with_file_name(CORE).exists()).then_some(ours)
 }

@@ -37,7 +37,8 @@ impl Connection {
         Self::new(UnixStream::connect_addr(&SocketAddr::from_abstract_name(name.as_bytes())?)?)
     }
 
-    /// Fails if the other end is another user's, since an abstract socket has no permissions of its own.
+    /// Wraps a connected socket. Fails if the peer belongs to another user, since an abstract socket has no permissions
+    /// of its own.
     pub fn new(stream: UnixStream) -> io::Result<Self> {
         let peer = os::peer_credentials(&stream)?;
         if peer.uid != rustix::process::geteuid().as_raw() {

@@ -26,7 +26,7 @@ pub const CHECK_VARIABLE: &str = "LANESCOPE_CHECK_SUPERVISOR";
 static SUPERVISOR: LazyLock<Option<OsString>> = LazyLock::new(|| socket_name(SUPERVISOR_VARIABLE));
 static CHECK: LazyLock<Option<OsString>> = LazyLock::new(|| socket_name(CHECK_VARIABLE));
 
-/// Remembers who the supervisors are, since a program may clear its environment later.
+/// Reads the supervisors' socket names now, since a program may clear its environment later.
 pub fn read_environment() {
     LazyLock::force(&SUPERVISOR);
     LazyLock::force(&CHECK);
@@ -41,6 +41,7 @@ pub enum Message {
     /// This process has started the device. The message carries its [`progress`], and the connection stays open for as
     /// long as both sides live.
     Attach,
+    /// A finding, or other news for the report of `check`.
     Check(Box<News>),
     /// What became of each log point in one module.
     Placed(Vec<Placement>),
@@ -49,7 +50,8 @@ pub enum Message {
 }
 
 impl Message {
-    /// Returns once the supervisor has dealt with the message, so what it prints is in order with the program's output.
+    /// Sends the message and waits until the supervisor has handled it, so that what the supervisor prints is in order
+    /// with the program's output.
     pub fn send(&self) -> io::Result<()> {
         let supervisor = match self {
             Message::Attach | Message::Check(_) => &CHECK,
@@ -60,8 +62,9 @@ impl Message {
         match Connection::open(supervisor) {
             Err(error) if error.raw_os_error() == Some(libc::EMFILE) => {
                 let (outcome, wait) = mpsc::channel();
-                os::spawn_apart(move || {
-                    let _ = outcome.send(Connection::open(supervisor).and_then(|mut it| it.send(&json, None)));
+                os::spawn_with_own_descriptors(move || {
+                    let _ = outcome
+                        .send(Connection::open(supervisor).and_then(|mut connection| connection.send(&json, None)));
                 })?;
                 wait.recv().map_err(io::Error::other)?
             }

@@ -20,7 +20,7 @@ pub fn kill_with_parent(command: &mut Command) {
     let parent = getpid();
     let arm = move || {
         set_parent_process_death_signal(Some(Signal::KILL))?;
-        // The parent may have died before that.
+        // The parent may have died before the death signal was set.
         if getppid() == Some(parent) { Ok(()) } else { Err(io::Error::from_raw_os_error(libc::ESRCH)) }
     };
     // SAFETY: `arm` makes two system calls, and neither allocates nor locks.
@@ -79,9 +79,10 @@ pub fn release_inherited_files() -> io::Result<()> {
 /// has used up its descriptors, and the program can neither close those files nor hand them on. Before Linux 5.9, the
 /// thread shares the program's table.
 ///
-/// The caller may wait for it in a library's constructor, with the dynamic linker's lock held. Registering the destructor
-/// of a thread-local takes that lock, so `action` must not, and this cannot be one of `std`'s threads, which do.
-pub(crate) fn spawn_apart<Action: FnOnce() + Send + 'static>(action: Action) -> io::Result<()> {
+/// The caller may wait for the thread in a library's constructor, with the dynamic linker's lock held. Registering the
+/// destructor of a thread-local takes that lock, so `action` must not register one. `std`'s threads do, which is why
+/// this is a bare pthread.
+pub(crate) fn spawn_with_own_descriptors<Action: FnOnce() + Send + 'static>(action: Action) -> io::Result<()> {
     extern "C" fn start<Action: FnOnce()>(action: *mut c_void) -> *mut c_void {
         block_all_signals();
         // SAFETY: only this thread's copies of the descriptors are closed, and with every signal blocked, none of the
@@ -116,7 +117,8 @@ pub(crate) fn shared_memory(size: usize) -> io::Result<(File, MmapMut)> {
     Ok((file, mapping))
 }
 
-/// The process id is 0 if the peer is outside our PID namespace, which rustix's wrapper cannot express.
+/// The peer's `SO_PEERCRED`. The process id is 0 if the peer is outside our PID namespace, which rustix's wrapper
+/// cannot express.
 pub(crate) fn peer_credentials(stream: &UnixStream) -> io::Result<libc::ucred> {
     let mut peer = libc::ucred { pid: 0, uid: 0, gid: 0 };
     let mut size = size_of_val(&peer) as libc::socklen_t;

@@ -50,12 +50,13 @@ fn update(change: impl FnOnce(&mut Progress)) {
     }
 }
 
-/// Tells `lanescope check`, if there is one, that this process uses the device. The process then dies with it.
+/// Tells `lanescope check`, if there is one, that this process uses the device. From then on, the process is killed if
+/// `check` dies.
 pub fn attach() {
     let Some(supervisor) = &*CHECK else { return };
     let (attached, wait_until_attached) = mpsc::channel::<()>();
     // A process that cannot attach goes on alone, and prints its own findings.
-    let _ = os::spawn_apart(move || {
+    let _ = os::spawn_with_own_descriptors(move || {
         let Ok(mut connection) = share_progress(supervisor) else { return };
         drop(attached);
         if connection.wait_for_close().is_ok() {
@@ -77,7 +78,7 @@ pub fn count_undelivered_finding() {
     update(|progress| progress.undelivered_findings += 1);
 }
 
-/// A signal's handler may call this.
+/// Records the signal of a crash. This never blocks, so a signal handler may call it.
 pub fn record_crash(signal: i32) {
     if let Some(mut shared) = SHARED.get().and_then(Mutex::try_lock) {
         bytemuck::from_bytes_mut::<Progress>(&mut shared).crash_signal = signal as u64;

@@ -16,7 +16,7 @@ use crate::os;
 /// This executable must call [`serve`] when it is started under this name. The name avoids the word "lanescope", or
 /// `pkill lanescope` would look like a signal to the group.
 pub const NAME: &str = "signal-witness";
-/// For a sender that signals a tree of processes one by one.
+/// How long the witness waits for a signal, since a sender may signal a tree of processes one by one.
 const GRACE: Duration = Duration::from_millis(20);
 /// A witness that takes longer than this has been stopped.
 const REPLY_TIMEOUT: Duration = Duration::from_secs(5);
@@ -28,16 +28,20 @@ pub struct Witness {
 
 impl Witness {
     pub fn start() -> io::Result<Self> {
-        let (socket, its_socket) = UnixStream::pair()?;
+        let (socket, child_socket) = UnixStream::pair()?;
         socket.set_read_timeout(Some(REPLY_TIMEOUT))?;
         let mut command = Command::new("/proc/self/exe");
         command.arg0(NAME).env_clear();
-        command.stdin(OwnedFd::from(its_socket.try_clone()?)).stdout(OwnedFd::from(its_socket)).stderr(Stdio::null());
+        command
+            .stdin(OwnedFd::from(child_socket.try_clone()?))
+            .stdout(OwnedFd::from(child_socket))
+            .stderr(Stdio::null());
         os::block_signals_in(&mut command);
         Ok(Self { process: command.spawn()?, socket })
     }
 
-    /// Whether the witness has been sent `signal` since it was last asked about it. It is of no use after an error.
+    /// Whether the witness has been sent `signal` since it was last asked about that signal. The witness is unusable
+    /// after an error.
     pub fn has_received(&mut self, signal: i32) -> io::Result<bool> {
         let mut reply = [0];
         self.socket.write_all(&[signal as u8])?;
@@ -56,7 +60,7 @@ impl Drop for Witness {
     }
 }
 
-/// The witness's side. It returns when the supervisor has gone.
+/// The witness process's main loop. Returns when the supervisor has gone.
 pub fn serve() -> io::Result<()> {
     for signal in io::stdin().lock().bytes() {
         let was_pending = os::take_pending_signal(signal?.into(), GRACE);

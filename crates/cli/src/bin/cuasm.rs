@@ -4,8 +4,8 @@ use std::os::unix::process::CommandExt;
 use std::process::{Command, ExitCode};
 
 fn main() -> ExitCode {
-    let run = |own: std::path::PathBuf| {
-        Command::new(own.with_file_name("lanescope")).arg("cuasm").args(std::env::args_os().skip(1)).exec()
+    let run = |this_program: std::path::PathBuf| {
+        Command::new(this_program.with_file_name("lanescope")).arg("cuasm").args(std::env::args_os().skip(1)).exec()
     };
     eprintln!(
         "cuasm: error: cannot run the lanescope beside this program: {}",

@@ -39,11 +39,12 @@ pub const VARIABLES: [&str; 22] = [
     "GCC_EXEC_PREFIX",
 ];
 
-/// The options that can be joined to a path with no sign in between.
+/// The options whose path can follow with no separator, as in `-Iinclude`.
 const PATH_OPTIONS: [&str; 7] = ["-I", "-L", "-B", "-isystem", "-iquote", "-idirafter", "@"];
 /// The options whose value is a file of more options.
 const OPTIONS_FILES: [&str; 2] = ["-optf", "--options-file"];
-/// A new file of these kinds can matter although none of its name was read: to `__has_include`, or to `-l`.
+/// A new file with one of these extensions can change a build that read no file of its name, through `__has_include` or
+/// `-l`.
 const SEARCHED_EXTENSIONS: [&str; 8] = ["h", "hh", "hpp", "hxx", "cuh", "a", "so", "bc"];
 const SYSTEM_FOLDERS: [&str; 4] = ["/usr/include", "/usr/lib", "/lib", "/lib64"];
 /// Searched before the system's own folders.
@@ -55,7 +56,7 @@ pub type Time = (i64, i64);
 pub struct Inputs {
     /// The sources, headers, libraries and tools.
     files: BTreeSet<PathBuf>,
-    /// The folders where a new file could shadow one of those. They need not exist.
+    /// The folders where a new file could shadow one of `files`. They need not exist.
     folders: BTreeSet<PathBuf>,
 }
 
@@ -71,7 +72,7 @@ impl Snapshot {
     }
 }
 
-/// Unlike the modification time, this cannot be set back, and `mv` and `cp -p` do not keep it.
+/// A file's `ctime`. Unlike the modification time, it cannot be set back, and `mv` and `cp -p` do not keep it.
 pub fn change_time(file: &fs::Metadata) -> Time {
     (file.ctime(), file.ctime_nsec())
 }
@@ -83,7 +84,11 @@ impl Inputs {
         // An `#include` with quotes looks beside its own file first. Installed headers change only as a whole.
         let toolkits: Vec<_> = inputs.files.iter().filter_map(|tool| Some(tool.parent()?.join(".."))).collect();
         let is_installed = |file: &&PathBuf| {
-            SYSTEM_FOLDERS.iter().map(Path::new).chain(toolkits.iter().map(|it| &**it)).any(|it| file.starts_with(it))
+            SYSTEM_FOLDERS
+                .iter()
+                .map(Path::new)
+                .chain(toolkits.iter().map(PathBuf::as_path))
+                .any(|folder| file.starts_with(folder))
         };
         let beside = read.iter().filter(|file| !is_installed(file)).filter_map(|file| file.parent());
         inputs.folders.extend(beside.map(|folder| Path::new(".").join(folder)));
@@ -93,16 +98,17 @@ impl Inputs {
         inputs
     }
 
-    /// Adds whatever in `texts` could be a path. One too many costs a system call, so no compiler's syntax is followed
-    /// closely.
+    /// Adds everything in `texts` that could be a path. A false match costs only a system call, so no compiler's syntax
+    /// is followed closely.
     fn add_paths_in(&mut self, mut texts: Vec<OsString>) {
         let mut options_files = HashSet::new();
         let mut follows_options_file = false;
         while !texts.is_empty() {
             for text in std::mem::take(&mut texts) {
-                // A path may hold any of the signs that separate paths.
+                // A path may itself contain any separator, so several ways to split are tried.
                 let splits: [&[u8]; 5] = [b"", b":", b",=", b"\"'", b" \t\r\n,=:\"'"];
-                let pieces = splits.iter().flat_map(|signs| text.as_bytes().split(|byte| signs.contains(byte)));
+                let pieces =
+                    splits.iter().flat_map(|separators| text.as_bytes().split(|byte| separators.contains(byte)));
                 for piece in pieces.filter(|piece| !piece.is_empty()) {
                     let joined = PATH_OPTIONS.iter().find_map(|option| piece.strip_prefix(option.as_bytes()));
                     let path = Path::new(OsStr::from_bytes(joined.unwrap_or(piece)));
@@ -124,7 +130,7 @@ impl Inputs {
         }
     }
 
-    /// Paths with a NUL after each: the files, an empty one, and the folders.
+    /// Serialises the inputs as NUL-terminated paths: the files, an empty path, and the folders.
     pub fn to_bytes(&self) -> Vec<u8> {
         let separator = PathBuf::new();
         let paths = self.files.iter().chain([&separator]).chain(&self.folders);
@@ -139,25 +145,26 @@ impl Inputs {
 
     pub fn snapshot(&self) -> Snapshot {
         let files: Vec<_> = self.files.iter().map(|file| fs::metadata(file).ok()).collect();
-        // Files that were written together have the same times, and a link can be turned from one to another.
+        // Files that were written together have the same times, and a link can be repointed between them.
         let stamp = |file: &fs::Metadata| (file.ino(), file.len(), file.mtime(), file.mtime_nsec(), change_time(file));
         let stamps: Vec<_> = files.iter().map(|file| file.as_ref().map(stamp)).collect();
-        let rivals = self.rivals();
-        let rival_times = rivals.iter().filter_map(|file| fs::metadata(file).ok()).map(|file| change_time(&file));
-        let change_times = files.iter().flatten().map(change_time).chain(rival_times).collect();
-        Snapshot { fingerprint: hash((stamps, rivals)), change_times }
+        let candidates = self.search_candidates();
+        let candidate_times =
+            candidates.iter().filter_map(|file| fs::metadata(file).ok()).map(|file| change_time(&file));
+        let change_times = files.iter().flatten().map(change_time).chain(candidate_times).collect();
+        Snapshot { fingerprint: hash((stamps, candidates)), change_times }
     }
 
-    /// The files in and below the searched folders that a search could come upon. Other files, such as the program's
-    /// own output, come and go without a new build.
-    fn rivals(&self) -> BTreeSet<PathBuf> {
+    /// The files in and below the searched folders that an `#include` or `-l` search could find. Other files, such as
+    /// the program's own output, come and go without a new build.
+    fn search_candidates(&self) -> BTreeSet<PathBuf> {
         let names: HashSet<&OsStr> = self.files.iter().flat_map(|file| file.iter()).collect();
-        let mut rivals = BTreeSet::new();
+        let mut candidates = BTreeSet::new();
         let mut visited = HashSet::new();
         let mut pending: BTreeSet<PathBuf> = self.folders.clone();
         while let Some(folder) = pending.pop_first() {
             // Links can form a cycle.
-            if !fs::metadata(&folder).is_ok_and(|it| visited.insert((it.dev(), it.ino()))) {
+            if !fs::metadata(&folder).is_ok_and(|metadata| visited.insert((metadata.dev(), metadata.ino()))) {
                 continue;
             }
             for entry in fs::read_dir(&folder).into_iter().flatten().flatten() {
@@ -166,11 +173,11 @@ impl Inputs {
                 if is_named && path.is_dir() {
                     pending.insert(path);
                 } else if is_named || SEARCHED_EXTENSIONS.iter().any(|extension| has_extension(&path, extension)) {
-                    rivals.insert(path);
+                    candidates.insert(path);
                 }
             }
         }
-        rivals
+        candidates
     }
 }
 

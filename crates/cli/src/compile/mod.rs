@@ -22,7 +22,7 @@ use inputs::{Inputs, change_time};
 const CACHE_VERSION: u32 = 2;
 /// The file that lists a build's [`Inputs`]. The executable's folder is named after their state.
 const INPUTS: &str = "inputs";
-/// What compilers look for on PATH.
+/// The tools that compilers look for on PATH.
 const HOST_TOOLS: [&str; 4] = ["gcc", "g++", "as", "ld"];
 /// The parts of nvcc that can be replaced without it, relative to its folder.
 const NVCC_PARTS: [&str; 4] = ["nvcc.profile", "ptxas", "../nvvm/bin/cicc", "../nvvm/libdevice/libdevice.10.bc"];
@@ -58,11 +58,12 @@ impl Compile {
         self.add_host_lines();
     }
 
-    /// Log points need the variables of a file that is about to be compiled.
-    pub fn suit(&mut self, program: &Path, request: &Request) {
+    /// Turns on `-G` if a `.cu` file is to get log points, which need its variables' debug information.
+    pub fn enable_debug_for_log_points(&mut self, program: &Path, request: &Request) {
         self.debug |= has_extension(program, "cu") && !request.points.is_empty();
     }
 
+    /// Adds line information for host code, so that reports can show the host's backtraces.
     pub fn add_host_lines(&mut self) {
         self.nvcc.push("-g".into());
     }
@@ -85,18 +86,18 @@ impl Compile {
         let folder = cache::root()?.join("programs").join(hash(key));
         let name = source.file_stem().unwrap_or_default();
 
-        let built = || {
+        let cached_executable = || {
             let inputs = Inputs::from_bytes(&fs::read(folder.join(INPUTS)).ok()?);
             Some(folder.join(inputs.snapshot().fingerprint).join(name)).filter(|executable| executable.exists())
         };
-        if let Some(executable) = built() {
+        if let Some(executable) = cached_executable() {
             return Ok(executable);
         }
 
         let scratch = cache::scratch(&folder)?;
         // Parallel runs wait for one build. Where there are no locks, each makes its own.
-        let _turn = fs::File::open(&folder).and_then(|folder| folder.lock().map(|()| folder));
-        if let Some(executable) = built() {
+        let _build_lock = fs::File::open(&folder).and_then(|folder| folder.lock().map(|()| folder));
+        if let Some(executable) = cached_executable() {
             return Ok(executable);
         }
         let compiler = if is_hip { hip::choose(&compilers)? } else { &compilers[0] };
@@ -149,8 +150,8 @@ fn host_tools(flags: &[OsString]) -> Vec<PathBuf> {
     names.filter_map(|name| which::which(name).ok()).collect()
 }
 
-/// What a shell reads even between double quotes.
-const SHELL_SIGNS: &[u8] = b"$`\"\\";
+/// The characters that a shell interprets even between double quotes.
+const SHELL_METACHARACTERS: &[u8] = b"$`\"\\";
 
 /// Builds `scratch/program` and returns the sources, headers and libraries that went into it.
 fn run_compiler(
@@ -163,7 +164,7 @@ fn run_compiler(
     let mut command = Command::new(compiler);
     let is_hip = has_extension(source, "hip");
     ensure!(
-        !scratch.as_os_str().as_bytes().iter().any(|byte| SHELL_SIGNS.contains(byte)),
+        !scratch.as_os_str().as_bytes().iter().any(|byte| SHELL_METACHARACTERS.contains(byte)),
         "the compiler cannot write to {}, because it hands that name to a shell\n  \
          = help: set LANESCOPE_CACHE to another folder",
         cache::root()?.display()
@@ -172,7 +173,7 @@ fn run_compiler(
     let paths = [source, real_source].map(|path| path.as_os_str().as_bytes());
     let extension = if is_hip { "hip" } else { "cu" };
     let is_ordinary = !paths[0].starts_with(b"-") && source.extension() == Some(extension.as_ref());
-    if !is_ordinary || paths.concat().iter().any(|byte| SHELL_SIGNS.contains(byte) || *byte == b',') {
+    if !is_ordinary || paths.concat().iter().any(|byte| SHELL_METACHARACTERS.contains(byte) || *byte == b',') {
         let (open, close) = if paths[1].contains(&b'"') { (b"<", b">") } else { (b"\"", b"\"") };
         let wrapper = scratch.join("main").with_extension(extension);
         fs::write(&wrapper, [b"#include ", &open[..], paths[1], close, b"\n"].concat())?;
@@ -190,7 +191,7 @@ fn run_compiler(
     // A toolkit need not have a driver to link with, so ours is offered, after the user's own folders.
     command.envs([libraries::append("LIBRARY_PATH", libraries::unpack()?.as_ref())]);
     command.arg(if is_hip { "-lamdhip64" } else { "-lcuda" }).envs(is_hip.then_some(hip::PLATFORM));
-    // As a variable, the folder does not pass through nvcc's shell.
+    // The headers' folder goes in a variable, so that it does not pass through nvcc's shell.
     command.envs([libraries::append("CPATH", headers::unpack()?.as_ref())]);
 
     let output = command.stderr(Stdio::inherit()).output();
@@ -202,7 +203,8 @@ fn run_compiler(
     };
     let name = compiler.file_name().unwrap_or_default().display();
     ensure!(output.status.success(), "{name} could not compile {}{hint}", source.display());
-    // The wrapper will be gone, and our own libraries give a program only their names.
+    // Neither the wrapper nor our libraries count as inputs: the wrapper will be gone, and a program records only the
+    // libraries' names.
     let libraries = libraries::unpack()?;
     let files = inputs::files_in(&output.stdout).into_iter();
     Ok(files.filter(|file| !file.starts_with(scratch) && !file.starts_with(&libraries)).collect())

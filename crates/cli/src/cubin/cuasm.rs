@@ -9,8 +9,8 @@ use anyhow::{Context, Result, bail};
 use clap::Parser;
 use lanescope_cuasm::{Options, Severity};
 
-use super::{cubin_of, read, text_of};
-use crate::output::{PLAIN, write};
+use super::{assemble_file, disassemble, read};
+use crate::output::{FILE_MODE, write};
 use crate::program::has_extension;
 
 /// Convert between a cubin and its text, as CuAssembler's command does
@@ -64,12 +64,12 @@ impl Cuasm {
         let mut log = Vec::new();
         let result = if is_to_text {
             Some(
-                text_of(&read(&self.input)?)
+                disassemble(&read(&self.input)?)
                     .with_context(|| format!("cannot disassemble {}", self.input.display()))?
                     .into_bytes(),
             )
         } else {
-            cubin_of(&self.input, options, if self.quiet { Severity::Error } else { Severity::Note }, &mut log)?
+            assemble_file(&self.input, options, if self.quiet { Severity::Error } else { Severity::Note }, &mut log)?
         };
         if let Some(bytes) = &result {
             if output.is_file() {
@@ -77,13 +77,13 @@ impl Cuasm {
                 backup.push("~");
                 fs::copy(&output, backup).with_context(|| format!("cannot keep the old {}", output.display()))?;
             }
-            write(&output, &[bytes], PLAIN)?;
+            write(&output, &[bytes], FILE_MODE)?;
             if self.verbose {
                 writeln!(log, "wrote {} bytes to {}", bytes.len(), output.display())?;
             }
         }
         io::stderr().write_all(&log)?;
-        self.logfile.iter().try_for_each(|path| write(path, &[&log], PLAIN))?;
+        self.logfile.iter().try_for_each(|path| write(path, &[&log], FILE_MODE))?;
         Ok(if result.is_some() { ExitCode::SUCCESS } else { ExitCode::FAILURE })
     }
 }

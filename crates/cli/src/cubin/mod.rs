@@ -16,7 +16,7 @@ use lanescope_cubin::{Bundled, bundled_cubins};
 use lanescope_debuginfo::short_name;
 
 use crate::input;
-use crate::output::{PLAIN, write};
+use crate::output::{FILE_MODE, write};
 
 /// How many of a cubin's kernels a list names.
 const KERNELS_SHOWN: usize = 4;
@@ -59,18 +59,26 @@ fn read(path: &Path) -> Result<Vec<u8>> {
     input::read(path, input::LIMIT)
 }
 
-fn text_of(cubin: &[u8]) -> Result<String> {
+fn disassemble(cubin: &[u8]) -> Result<String> {
     let cubin = Cubin::read(cubin)?;
     let target = cubin.header.target();
     cubin.header.require_supported_target()?;
     if lanescope_sass::Table::of(target).is_none() {
-        crate::output::say(format_args!("warning: there is no table for sm_{target}, so each instruction is a number"));
+        crate::output::print_message(format_args!(
+            "warning: there is no table for sm_{target}, so each instruction is a number"
+        ));
     }
     Ok(lanescope_cuasm::disassemble(&cubin, lanescope_debuginfo::read_source))
 }
 
-/// Writes the diagnostics of at least some severity to `log`. `None` if there was an error.
-fn cubin_of(path: &Path, options: Options, least: Severity, log: &mut dyn Write) -> Result<Option<Vec<u8>>> {
+/// Assembles the file at `path`, and writes diagnostics of at least `min_severity` to `log`. Returns `None` after an
+/// error.
+fn assemble_file(
+    path: &Path,
+    options: Options,
+    min_severity: Severity,
+    log: &mut dyn Write,
+) -> Result<Option<Vec<u8>>> {
     let bytes = read(path)?;
     ensure!(
         !Cubin::is_in(&bytes),
@@ -80,13 +88,13 @@ fn cubin_of(path: &Path, options: Options, least: Severity, log: &mut dyn Write)
     let text = String::from_utf8(bytes).with_context(|| format!("{} is not UTF-8", path.display()))?;
     let assembly = lanescope_cuasm::assemble(&text, options);
     let name = path.display().to_string();
-    for diagnostic in assembly.diagnostics.iter().filter(|diagnostic| diagnostic.severity >= least) {
+    for diagnostic in assembly.diagnostics.iter().filter(|diagnostic| diagnostic.severity >= min_severity) {
         write!(log, "{}", diagnostic.render(&name, &text))?;
     }
     Ok(assembly.cubin)
 }
 
-/// Its architecture, and the symbols of its functions.
+/// A cubin's architecture, and the symbols of its functions.
 fn summary(cubin: &[u8]) -> Result<(u32, Vec<String>)> {
     let cubin = Cubin::read(cubin)?;
     let code = cubin.sections.iter().filter(|section| section.is_code()).map(|section| cubin.section_name(section));
@@ -113,7 +121,7 @@ fn cubins_in<'a>(file: &'a [u8], path: &Path) -> Result<Vec<Bundled<'a>>> {
     Ok(cubins)
 }
 
-/// The one with this number, or else the only one that `fits`.
+/// The cubin with this number or, without a number, the only one that `fits`.
 fn choose<'a, 'f>(
     cubins: &'a [Bundled<'f>],
     number: Option<usize>,
@@ -137,16 +145,16 @@ impl Disasm {
         let explain = || format!("cannot disassemble {}", self.file.display());
         let text = match (&self.output, self.cubin) {
             (_, Some(0 | 2..)) if Cubin::is_in(&file) => bail!("{} is one cubin", self.file.display()),
-            _ if Cubin::is_in(&file) => text_of(&file).with_context(explain)?,
+            _ if Cubin::is_in(&file) => disassemble(&file).with_context(explain)?,
             (None, None) => list(&cubins_in(&file, &self.file)?)?,
             _ => {
                 let cubins = cubins_in(&file, &self.file)?;
                 let chosen = choose(&cubins, self.cubin, |(_, functions)| !functions.is_empty())?;
-                text_of(&chosen.entry().contents()?).with_context(explain)?
+                disassemble(&chosen.entry().contents()?).with_context(explain)?
             }
         };
         match &self.output {
-            Some(path) => write(path, &[text.as_bytes()], PLAIN)?,
+            Some(path) => write(path, &[text.as_bytes()], FILE_MODE)?,
             None => io::stdout().write_all(text.as_bytes())?,
         }
         Ok(ExitCode::SUCCESS)
@@ -156,18 +164,20 @@ impl Disasm {
 impl Asm {
     pub fn execute(self) -> Result<ExitCode> {
         let options = Options { allows_unproven: self.allow_unproven };
-        let Some(cubin) = cubin_of(&self.file, options, Severity::Note, &mut io::stderr())? else {
+        let Some(cubin) = assemble_file(&self.file, options, Severity::Note, &mut io::stderr())? else {
             return Ok(ExitCode::FAILURE);
         };
-        let Some(path) = &self.into else { return write(&self.output, &[&cubin], PLAIN).map(|()| ExitCode::SUCCESS) };
+        let Some(path) = &self.into else {
+            return write(&self.output, &[&cubin], FILE_MODE).map(|()| ExitCode::SUCCESS);
+        };
         let file = read(path)?;
-        let own = summary(&cubin)?;
+        let assembled = summary(&cubin)?;
         let cubins = cubins_in(&file, path)?;
-        let chosen = choose(&cubins, self.cubin, |other| other == own)?;
+        let chosen = choose(&cubins, self.cubin, |other| other == assembled)?;
         ensure!(
-            chosen.entry().target == own.0,
+            chosen.entry().target == assembled.0,
             "the text is for sm_{}, and that cubin for sm_{}",
-            own.0,
+            assembled.0,
             chosen.entry().target
         );
         let help =

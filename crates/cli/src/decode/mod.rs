@@ -16,7 +16,7 @@ use clap::{Args, ValueEnum};
 use lanescope_print::{Decoder, amd, ascend, stream};
 
 use crate::input;
-use crate::selection::Selection;
+use crate::print_options::PrintOptions;
 use printer::Printer;
 
 const CHUNK: usize = 1 << 17;
@@ -46,7 +46,7 @@ pub struct Decode {
     #[arg(long)]
     follow: bool,
     #[command(flatten)]
-    selection: Selection,
+    print_options: PrintOptions,
 }
 
 #[derive(Clone, Copy, PartialEq, ValueEnum)]
@@ -65,7 +65,7 @@ impl Decode {
     pub fn execute(self) -> Result<ExitCode> {
         let unreadable = || format!("cannot read {}", self.dump.display());
         ensure!(
-            !self.follow || self.format.is_none_or(|it| it == Format::Lanescope),
+            !self.follow || self.format.is_none_or(|format| format == Format::Lanescope),
             "only a lanescope stream grows, and can be followed"
         );
         let mut input = self.open().with_context(unreadable)?;
@@ -89,13 +89,13 @@ impl Decode {
             self.dump.display()
         );
         let mut printer = Printer::new(&self)?;
-        self.pump(start, input, &mut *decoder, &mut printer).map(|()| ExitCode::SUCCESS)
+        self.decode_chunks(start, input, &mut *decoder, &mut printer).map(|()| ExitCode::SUCCESS)
     }
 
     fn decoder(&self, format: Format) -> Result<Box<dyn Decoder>> {
         ensure!(self.code_object.is_none() || format == Format::Amd, "--code-object goes with `--format amd`");
         ensure!(
-            !self.selection.needs_origins() || matches!(format, Format::Lanescope | Format::Ascend),
+            !self.print_options.needs_origins() || matches!(format, Format::Lanescope | Format::Ascend),
             "AMD's records name no block or thread, so --block, --thread and --prefix cannot apply"
         );
         let formats = |path: &Path| {
@@ -117,7 +117,7 @@ impl Decode {
             return Ok(io::stdin().as_fd().try_clone_to_owned()?.into());
         }
         if self.follow && !self.dump.exists() {
-            crate::output::say(format_args!("waiting for {}", self.dump.display()));
+            crate::output::print_message(format_args!("waiting for {}", self.dump.display()));
             while !self.dump.try_exists()? {
                 thread::sleep(FOLLOW_INTERVAL);
             }
@@ -125,8 +125,9 @@ impl Decode {
         File::open(&self.dump)
     }
 
-    /// Holds one chunk of the input, and the record that it ends in. `pending` is what has been read already.
-    fn pump(
+    /// Feeds the input to the decoder, holding only one chunk and any record that it cuts short. `pending` is what has
+    /// been read already.
+    fn decode_chunks(
         &self,
         mut pending: Vec<u8>,
         mut input: File,

@@ -1,4 +1,4 @@
-//! Where decoded records go.
+//! Writes decoded records as text or JSON, and saves tensors.
 
 use std::fs;
 use std::io::{self, BufWriter, StdoutLock, Write};
@@ -26,7 +26,7 @@ impl<'a> Printer<'a> {
         if let Some(folder) = &options.tensors {
             fs::create_dir_all(folder).with_context(|| format!("cannot create {}", folder.display()))?;
         }
-        let filter = options.selection.filter();
+        let filter = options.print_options.filter();
         let out = BufWriter::with_capacity(1 << 16, io::stdout().lock());
         Ok(Printer { options, filter, out, prefixer: Prefixer::default(), line: Vec::new(), saved: 0, outcome: Ok(()) })
     }
@@ -51,7 +51,7 @@ impl<'a> Printer<'a> {
             _ if self.options.json => json::write(record, file.as_deref(), &mut self.line)?,
             Detail::Error => return self.write_error(record.text),
             Detail::Dropped(_) => {}
-            _ if self.options.selection.prefix => self.prefixer.write(record.origin, record.text, &mut self.line),
+            _ if self.options.print_options.prefix => self.prefixer.write(record.origin, record.text, &mut self.line),
             _ => return Ok(self.out.write_all(record.text)?),
         }
         self.out.write_all(&self.line)?;
@@ -61,7 +61,7 @@ impl<'a> Printer<'a> {
         Ok(())
     }
 
-    /// Keeps the order of the two streams, for when they are one terminal.
+    /// Writes to stderr after flushing stdout, so that the two stay in order on one terminal.
     fn write_error(&mut self, text: &[u8]) -> Result<()> {
         self.out.flush()?;
         Ok(io::stderr().write_all(text)?)
@@ -83,12 +83,13 @@ impl Sink for Printer<'_> {
     }
 }
 
-/// A tensor's name comes from the dump, so it must not choose the folder.
+/// A safe file name for a tensor. The name comes from the dump, so it must not be able to choose the folder.
 fn file_name(name: &[u8]) -> String {
     String::from_utf8_lossy(name).chars().take(48).map(|c| if c.is_alphanumeric() { c } else { '_' }).collect()
 }
 
-/// A shape that the data does not fill is left out. Types that NumPy lacks become float32, which holds them exactly.
+/// Saves a tensor as `.npy`. If its data does not fill its shape, it is saved flat. Types that NumPy lacks become
+/// float32, which holds them exactly.
 fn save(tensor: &Tensor, path: &Path) -> Result<()> {
     let count = tensor.values().len() as u64;
     let is_shaped = !tensor.shape.is_empty() && tensor.capacity() == count;

@@ -8,23 +8,23 @@ use anyhow::{Context, Result, bail, ensure};
 use lanescope_ptx::TypeKind;
 
 use super::kernel::Parameter;
-use super::signature::{Declared, Number};
+use super::signature::{DeclaredType, Number};
 use crate::array::Array;
 use crate::program::has_extension;
 
 pub enum Argument {
     /// The parameter's own bytes.
     Value(Vec<u8>),
-    /// Something for the parameter to point to, and where to save it afterwards.
+    /// An array for the parameter to point to, and where to save it after the launch.
     Array { array: Array, output: Option<PathBuf> },
 }
 
 impl Argument {
     pub fn read(word: &OsStr, &Parameter { size, kind, is_struct, declared }: &Parameter) -> Result<Self> {
         let kind = match declared {
-            Declared::Number(Number::Float { .. } | Number::BrainFloat) => TypeKind::Float,
-            Declared::Number(_) | Declared::Pointer(_) => TypeKind::Unsigned,
-            Declared::Unknown => kind,
+            DeclaredType::Number(Number::Float { .. } | Number::Bfloat16) => TypeKind::Float,
+            DeclaredType::Number(_) | DeclaredType::Pointer(_) => TypeKind::Unsigned,
+            DeclaredType::Unknown => kind,
         };
         let path = |bytes| Path::new(OsStr::from_bytes(bytes));
         let word = word.as_bytes();
@@ -46,16 +46,16 @@ impl Argument {
             ensure!(given == size, "the parameter is a struct of {size} bytes, and the file holds {given}");
             return Ok(Self::Value(array.data));
         }
-        let is_number = size != 8 || kind == TypeKind::Float || matches!(declared, Declared::Number(_));
+        let is_number = size != 8 || kind == TypeKind::Float || matches!(declared, DeclaredType::Number(_));
         ensure!(!is_number, "the parameter is a number, not a pointer");
-        if let Declared::Pointer(Some(number)) = declared {
+        if let DeclaredType::Pointer(Some(number)) = declared {
             check_elements(&array, number)?;
         }
         Ok(Self::Array { array, output: output.map(Path::to_owned) })
     }
 }
 
-/// The kernel sees only an array's bytes, so other elements would give it garbage.
+/// Fails if the array's elements are not of the type that the kernel takes, since the kernel sees only their bytes.
 fn check_elements(array: &Array, wanted: Number) -> Result<()> {
     // A structured type says that its author knows the layout.
     let Some(element) = &array.element else { return Ok(()) };
@@ -69,7 +69,8 @@ fn check_elements(array: &Array, wanted: Number) -> Result<()> {
     Ok(())
 }
 
-/// A parameter of untyped bits takes its type from the number's spelling. Hexadecimal always gives the bits.
+/// Parses a number as a parameter's bytes. An untyped (`.b`) parameter takes its type from the number's spelling.
+/// Hexadecimal always gives the bits.
 fn number(text: &str, kind: TypeKind, size: usize) -> Result<Vec<u8>> {
     let integer = match text.strip_prefix("0x") {
         Some(digits) => Some(i128::from_str_radix(digits, 16)?),

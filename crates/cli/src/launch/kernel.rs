@@ -5,7 +5,7 @@ use lanescope_amd::CodeObject;
 use lanescope_debuginfo::{demangle, short_name};
 use lanescope_ptx::{Module, TypeKind, Variable};
 
-use super::signature::{self, Declared};
+use super::signature::{self, DeclaredType};
 
 pub struct Kernel {
     pub name: String,
@@ -16,11 +16,11 @@ pub struct Parameter {
     pub size: usize,
     pub kind: TypeKind,
     pub is_struct: bool,
-    pub declared: Declared,
+    pub declared: DeclaredType,
 }
 
 impl Kernel {
-    /// Adds what the symbol says about the parameters.
+    /// A kernel whose parameters get their C++ types from its mangled name, if it has one.
     fn new(name: &str, mut parameters: Vec<Parameter>) -> Self {
         let declared = signature::parameters(&demangle(name));
         if declared.len() == parameters.len() {
@@ -37,22 +37,27 @@ pub fn of_ptx(module: &Module) -> Vec<Kernel> {
             size: variable.size() as usize,
             kind: if is_struct { TypeKind::Bits } else { variable.ty().kind() },
             is_struct,
-            declared: Declared::Unknown,
+            declared: DeclaredType::Unknown,
         }
     };
     let kernels = module.functions().filter(|function| function.is_entry() && function.has_body());
     kernels
-        .map(|kernel| Kernel::new(kernel.name(), kernel.params().filter(|it| !it.is_hidden()).map(parameter).collect()))
+        .map(|kernel| {
+            Kernel::new(
+                kernel.name(),
+                kernel.params().filter(|variable| !variable.is_hidden()).map(parameter).collect(),
+            )
+        })
         .collect()
 }
 
 /// A code object says only which parameters are pointers.
 pub fn of_amd(object: &CodeObject) -> Vec<Kernel> {
-    let parameter = |(place, is_pointer): (std::ops::Range<u32>, bool)| Parameter {
-        size: place.len(),
+    let parameter = |(byte_range, is_pointer): (std::ops::Range<u32>, bool)| Parameter {
+        size: byte_range.len(),
         kind: TypeKind::Bits,
         is_struct: !is_pointer,
-        declared: Declared::Unknown,
+        declared: DeclaredType::Unknown,
     };
     object
         .kernels()

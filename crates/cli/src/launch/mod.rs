@@ -71,7 +71,7 @@ impl Launch {
         let mut arguments = self.read_arguments(kernel)?;
         for argument in &arguments {
             if let Argument::Array { output: Some(path), .. } = argument {
-                output::rehearse(path)?;
+                output::check_writable(path)?;
             }
         }
 
@@ -102,13 +102,16 @@ impl Launch {
         Ok(ExitCode::SUCCESS)
     }
 
-    /// What the driver is to load, and its kernels.
+    /// Returns the image for the driver to load, and its kernels.
     fn read_file(&self) -> Result<(Vec<u8>, Vec<Kernel>)> {
         let name = self.file.display().to_string();
-        let ledger = self.logging.ledger();
+        let placement_log = self.logging.placement_log();
         let image = input::read(&self.file, MAX_TEXT_BYTES)?;
         if lanescope_amd::is_code(&image) {
-            ensure!(!self.gpu && ledger.request.is_empty(), "--gpu and log points take PTX, and {name} is AMD's code");
+            ensure!(
+                !self.gpu && placement_log.request.is_empty(),
+                "--gpu and log points take PTX, and {name} is AMD's code"
+            );
             let object = lanescope_amd::CodeObject::parse(&image).context(name)?;
             return Ok((object.file().into(), kernel::of_amd(&object)));
         }
@@ -118,7 +121,7 @@ impl Launch {
         );
         let text = lanescope_device::join(lanescope_cubin::best_ptx(&image, u32::MAX).context(name.clone())?);
         let module = Module::parse(text.map_err(|error| anyhow!("{name}: {}", error.explanation.unwrap_or_default()))?);
-        let module = ledger.instrument(module, &name)?;
+        let module = placement_log.instrument(module, &name)?;
         let text = CString::new(module.text()).ok().context("the PTX holds a NUL byte")?;
         Ok((text.into_bytes_with_nul(), kernel::of_ptx(&module)))
     }

@@ -10,29 +10,29 @@ pub enum Number {
     Float {
         bytes: usize,
     },
-    /// Signed or not: an array of the one serves for the other.
+    /// Signed or unsigned: an array of either serves for both.
     Integer {
         bytes: usize,
     },
-    /// NumPy has no such type, so an array holds the bits.
-    BrainFloat,
+    /// NumPy has no bfloat16, so an array holds the bits as integers.
+    Bfloat16,
 }
 
 /// A parameter's type, as far as it decides what may be passed.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Declared {
+pub enum DeclaredType {
     Number(Number),
-    /// With the type of the numbers there, unless it points to `void` or to a struct.
+    /// A pointer, with the type of the numbers that it points to, or `None` for `void`, a struct and the like.
     Pointer(Option<Number>),
     Unknown,
 }
 
-/// By their names in C++, and the stems of the vector types such as `float4`.
+/// The types of number by their names in C++, including the stems of vector types such as `float4`.
 const NUMBERS: [(&[&str], Number); 8] = [
     (&["__half", "_Float16", "half"], Number::Float { bytes: 2 }),
     (&["float"], Number::Float { bytes: 4 }),
     (&["double"], Number::Float { bytes: 8 }),
-    (&["__nv_bfloat16", "__hip_bfloat16", "hip_bfloat16"], Number::BrainFloat),
+    (&["__nv_bfloat16", "__hip_bfloat16", "hip_bfloat16"], Number::Bfloat16),
     (&["bool", "char", "signed char", "unsigned char", "uchar"], Number::Integer { bytes: 1 }),
     (&["short", "unsigned short", "ushort"], Number::Integer { bytes: 2 }),
     (&["int", "unsigned int", "uint"], Number::Integer { bytes: 4 }),
@@ -49,64 +49,65 @@ impl Number {
 
     /// The type of the components of `float4` and its like.
     fn of_vector(name: &str) -> Option<Number> {
-        let hips = || name.strip_prefix("HIP_vector_type<")?.split(',').next();
-        let cudas = || name.trim_end_matches("_16a").trim_end_matches("_32a").strip_suffix(['1', '2', '3', '4']);
-        Number::named(hips().or_else(cudas)?)
+        let from_hip_vector = || name.strip_prefix("HIP_vector_type<")?.split(',').next();
+        let from_cuda_vector =
+            || name.trim_end_matches("_16a").trim_end_matches("_32a").strip_suffix(['1', '2', '3', '4']);
+        Number::named(from_hip_vector().or_else(from_cuda_vector)?)
     }
 
     /// Whether an array with NumPy's `kind` of element, of `size` bytes each, holds such numbers.
     pub fn is_held_by(self, kind: TypeChar, size: usize) -> bool {
         match (self, kind) {
-            // Untyped bytes, which is how a program says that it means them.
+            // A void array is how a user asks for bytes to be passed as they are.
             (_, TypeChar::RawData) => true,
             (Number::Float { bytes }, TypeChar::Float) => size == bytes,
             (Number::Float { bytes }, TypeChar::Complex) => size == 2 * bytes,
             (Number::Integer { bytes }, TypeChar::Int | TypeChar::Uint | TypeChar::Bool) => size == bytes,
             (Number::Integer { bytes: 1 }, TypeChar::ByteStr) => true,
-            (Number::BrainFloat | Number::Float { bytes: 2 }, TypeChar::Int | TypeChar::Uint) => size == 2,
+            (Number::Bfloat16 | Number::Float { bytes: 2 }, TypeChar::Int | TypeChar::Uint) => size == 2,
             _ => false,
         }
     }
 }
 
-/// In NumPy's terms.
+/// Writes the type's name in NumPy.
 impl Display for Number {
     fn fmt(&self, f: &mut Formatter) -> fmt::Result {
         match self {
             Number::Float { bytes } => write!(f, "float{}", 8 * bytes),
             Number::Integer { bytes } => write!(f, "int{0} or uint{0}", 8 * bytes),
-            Number::BrainFloat => write!(f, "bfloat16, as its bits in uint16"),
+            Number::Bfloat16 => write!(f, "bfloat16, as its bits in uint16"),
         }
     }
 }
 
-impl Declared {
-    fn of(spelling: &str) -> Declared {
+impl DeclaredType {
+    fn of(spelling: &str) -> DeclaredType {
         let spaced = spelling.replace(['*', '&'], " * ");
         let words = spaced.split_whitespace().filter(|word| !["const", "volatile", "restrict"].contains(word));
         let plain = words.collect::<Vec<_>>().join(" ");
         // A pointer to rows is spelt `float (*) [64]`.
         let pointee = plain.strip_suffix(" *").or_else(|| Some(plain.split_once(" ( * ) [")?.0));
         match pointee {
-            Some(pointee) => Declared::Pointer(Number::named(pointee).or_else(|| Number::of_vector(pointee))),
-            None => Number::named(&plain).map_or(Declared::Unknown, Declared::Number),
+            Some(pointee) => DeclaredType::Pointer(Number::named(pointee).or_else(|| Number::of_vector(pointee))),
+            None => Number::named(&plain).map_or(DeclaredType::Unknown, DeclaredType::Number),
         }
     }
 }
 
 /// The parameters of a demangled signature. The name of an `extern "C"` kernel has none.
-pub fn parameters(signature: &str) -> Vec<Declared> {
+pub fn parameters(signature: &str) -> Vec<DeclaredType> {
     let Some(signature) = signature.strip_suffix(')') else { return Vec::new() };
     let mut parameters = Vec::new();
     let mut end = signature.len();
     let mut depth = 0;
     // Backwards, since the name before the list can have parentheses of its own.
-    for (at, sign) in signature.char_indices().rev() {
-        match sign {
+    for (at, character) in signature.char_indices().rev() {
+        match character {
             ',' | '(' if depth == 0 => {
-                parameters.push(Declared::of(&signature[at + 1..end]));
+                parameters.push(DeclaredType::of(&signature[at + 1..end]));
                 end = at;
-                if sign == '(' {
+                if character == '(' {
                     break;
                 }
             }
@@ -123,7 +124,7 @@ pub fn parameters(signature: &str) -> Vec<Declared> {
 mod tests {
     use lanescope_debuginfo::demangle;
 
-    use super::Declared::{Pointer, Unknown};
+    use super::DeclaredType::{Pointer, Unknown};
     use super::*;
 
     const FLOAT: Number = Number::Float { bytes: 4 };
@@ -132,12 +133,12 @@ mod tests {
     #[test]
     fn types_are_read_from_symbols() {
         for (symbol, expected) in [
-            ("_Z1kfPKfPVm", &[Declared::Number(FLOAT), Pointer(Some(FLOAT)), Pointer(Some(LONG))][..]),
+            ("_Z1kfPKfPVm", &[DeclaredType::Number(FLOAT), Pointer(Some(FLOAT)), Pointer(Some(LONG))][..]),
             ("_Z1kIfEvPKT_PS0_", &[Pointer(Some(FLOAT)); 2]),
             ("_ZN12_GLOBAL__N_11kEP6float4PA64_f", &[Pointer(Some(FLOAT)); 2]),
             ("_Z1kP15HIP_vector_typeIfLj4EEPv", &[Pointer(Some(FLOAT)), Pointer(None)]),
             ("_Z1k4PairIifEPPfPFviiE", &[Unknown, Pointer(None), Unknown]),
-            ("_Z1kP14__nv_bfloat162", &[Pointer(Some(Number::BrainFloat))]),
+            ("_Z1kP14__nv_bfloat162", &[Pointer(Some(Number::Bfloat16))]),
             ("plain", &[]),
         ] {
             assert_eq!(parameters(&demangle(symbol)), expected, "{}", demangle(symbol));

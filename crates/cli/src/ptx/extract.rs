@@ -41,10 +41,10 @@ impl Extract {
                 writeln!(stdout, "{}", ptx.trim_end())?;
                 continue;
             };
-            let path =
-                folder.join(format!("{stem}.{found}.{}.ptx", target.map_or("unknown".into(), |it| it.to_string())));
+            let path = folder
+                .join(format!("{stem}.{found}.{}.ptx", target.map_or("unknown".into(), |target| target.to_string())));
             std::fs::create_dir_all(folder).with_context(|| format!("cannot make {}", folder.display()))?;
-            output::write(&path, &[ptx.as_bytes()], output::PLAIN)?;
+            output::write(&path, &[ptx.as_bytes()], output::FILE_MODE)?;
             writeln!(stdout, "{}", path.display())?;
         }
         ensure!(
@@ -59,7 +59,7 @@ impl Extract {
     }
 }
 
-/// Reads only as far as the header.
+/// The target of a PTX module, found by lexing only as far as its header.
 fn target_of(ptx: &str) -> Option<Target> {
     Lexer::new(ptx).map(|token| &ptx[token.span]).skip_while(|&word| word != ".target").find_map(Target::parse)
 }

@@ -39,7 +39,7 @@ impl Fmt {
                 return Ok(false);
             }
             Some(path) if formatted != text => {
-                output::write(path, &[formatted.as_bytes()], output::PLAIN)?;
+                output::write(path, &[formatted.as_bytes()], output::FILE_MODE)?;
             }
             None if !self.check => io::stdout().write_all(formatted.as_bytes())?,
             _ => {}

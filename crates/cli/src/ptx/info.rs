@@ -109,7 +109,8 @@ impl<'m> Kernel<'m> {
         let parameters: Vec<_> = parameters.collect();
         let mut signature = lanescope_debuginfo::demangle(kernel.name());
         if signature == kernel.name() {
-            signature += &format!("({})", parameters.iter().map(|it| &*it.r#type).collect::<Vec<_>>().join(", "));
+            signature +=
+                &format!("({})", parameters.iter().map(|parameter| &*parameter.r#type).collect::<Vec<_>>().join(", "));
         }
         let found = lowered.as_ref().map_err(Clone::clone).and_then(|lowered| lowered.unsupported(kernel.name()));
         Self {
@@ -121,7 +122,11 @@ impl<'m> Kernel<'m> {
             shared_bytes: usage.shared_bytes,
             dynamic_shared: usage.dynamic_shared,
             load_error: found.as_ref().err().map(ToString::to_string),
-            unsupported: found.into_iter().flatten().map(|it| Unsupported { name: it.name, line: it.line }).collect(),
+            unsupported: found
+                .into_iter()
+                .flatten()
+                .map(|inst| Unsupported { name: inst.name, line: inst.line })
+                .collect(),
         }
     }
 
@@ -133,7 +138,7 @@ impl<'m> Kernel<'m> {
         writeln!(out, "  registers  {}", if registers.is_empty() { "none".into() } else { registers.join(", ") })?;
         writeln!(out, "  shared     {} bytes{dynamic}", self.shared_bytes)?;
         let mut lines: BTreeMap<_, Vec<_>> = BTreeMap::new();
-        self.unsupported.iter().for_each(|it| lines.entry(&it.name).or_default().push(it.line));
+        self.unsupported.iter().for_each(|inst| lines.entry(&inst.name).or_default().push(inst.line));
         for (name, lines) in lines {
             let others = if lines.len() > 1 { format!(" and {} more", lines.len() - 1) } else { String::new() };
             writeln!(out, "  cannot run {name} (line {}{others})", lines[0])?;

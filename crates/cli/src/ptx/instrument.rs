@@ -23,11 +23,11 @@ pub struct Instrument {
 
 impl Instrument {
     pub fn execute(self) -> Result<bool> {
-        let ledger = self.logging.ledger();
-        ensure!(!ledger.request.is_empty(), "there is nothing to add: give --log, --assert or --trap-nan");
-        let module = ledger.instrument(Module::parse(self.file.text()?), &self.file.name())?;
+        let placement_log = self.logging.placement_log();
+        ensure!(!placement_log.request.is_empty(), "there is nothing to add: give --log, --assert or --trap-nan");
+        let module = placement_log.instrument(Module::parse(self.file.text()?), &self.file.name())?;
         match &self.output {
-            Some(path) => output::write(path, &[module.text().as_bytes()], output::PLAIN)?,
+            Some(path) => output::write(path, &[module.text().as_bytes()], output::FILE_MODE)?,
             None => io::stdout().write_all(module.text().as_bytes())?,
         }
         Ok(true)

@@ -85,7 +85,7 @@ impl Input {
 fn each(inputs: &[Input], work: impl Fn(&Input) -> Result<bool>) -> Result<bool> {
     inputs.iter().try_fold(true, |passed, input| match work(input) {
         Err(error) if !output::is_broken_pipe(&error) => {
-            output::say(format_args!("error: {error:#}"));
+            output::print_message(format_args!("error: {error:#}"));
             Ok(false)
         }
         outcome => Ok(outcome? && passed),

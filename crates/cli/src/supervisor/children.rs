@@ -7,15 +7,15 @@ use std::process::ExitStatus;
 
 use rustix::process::{Pid, WaitId, WaitIdOptions, WaitOptions, wait, waitid};
 
-/// One child that has ended, if there is any.
+/// Reaps one child that has ended, if there is any.
 pub fn reap() -> Option<(Pid, ExitStatus)> {
     let (process, status) = wait(WaitOptions::NOHANG).ok()??;
     Some((process, ExitStatus::from_raw(status.as_raw())))
 }
 
-/// The name of each, by its id.
+/// A description of each child, keyed by its process id.
 pub fn list() -> BTreeMap<i32, String> {
-    // Usually there are none, which one call can tell.
+    // Usually there are no children, which one system call can tell.
     if waitid(WaitId::All, WaitIdOptions::EXITED | WaitIdOptions::NOHANG | WaitIdOptions::NOWAIT).is_err() {
         return BTreeMap::new();
     }

@@ -37,14 +37,15 @@ pub fn watch(listener: UnixListener) -> io::Result<Receiver<Event>> {
     thread::Builder::new().spawn(move || {
         for (number, stream) in listener.incoming().flatten().enumerate() {
             let events = events.clone();
-            // If there is no thread to be had, the sender sees the connection close, and counts its finding as lost.
+            // If no thread can be started, the sender sees the connection close, and counts its finding as undelivered.
             let _ = thread::Builder::new().spawn(move || serve(number, stream, &events));
         }
     })?;
     Ok(queue)
 }
 
-/// A signal that is ignored, as under `nohup`, must stay so for the program to inherit that.
+/// The signals to catch and forward. One that is ignored, as under `nohup`, is left out, so that the program inherits
+/// it as ignored.
 fn signals_to_forward() -> impl Iterator<Item = i32> {
     let status = fs::read_to_string("/proc/self/status").unwrap_or_default();
     let ignored = status.lines().find_map(|line| u64::from_str_radix(line.strip_prefix("SigIgn:")?.trim(), 16).ok());

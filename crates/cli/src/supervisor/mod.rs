@@ -1,4 +1,7 @@
-//! Stays beside a program as its parent, and gathers what its processes have to say. That outlives their crashes.
+//! Runs a program as its parent, forwards signals to it, and gathers its processes' messages.
+//!
+//! Findings are kept in this process, so they survive the program's crash. Under `check` this process is also a
+//! subreaper: it adopts the program's orphans, and waits for those that use the device.
 
 mod children;
 mod events;
@@ -21,16 +24,16 @@ use lanescope_supervision::{
 use rustix::process::{DumpableBehavior, Pid, Signal, getpgid, getpgrp, getpid, kill_process, set_child_subreaper};
 use signal_hook::consts::{SIGCHLD, SIGHUP, SIGINT, SIGQUIT, SIGTERM};
 
-use crate::logging::Ledger;
+use crate::logging::PlacementLog;
 use crate::output;
 use events::Event;
 
-/// The signals with which a user asks for an end.
+/// The signals with which a user asks a program to stop.
 const INTERRUPTS: [i32; 4] = [SIGHUP, SIGINT, SIGQUIT, SIGTERM];
-/// How long an orphan gets to start using the device. One that has not by then is taken for a daemon.
-const ORPHAN_PATIENCE: Duration = Duration::from_secs(10);
+/// How long an orphan gets to start using the device. An orphan that has not started by then is taken for a daemon.
+const ORPHAN_TIMEOUT: Duration = Duration::from_secs(10);
 /// A wait that is shorter than this is not worth a message, and not cut short by an interrupt.
-const MOMENT: Duration = Duration::from_secs(1);
+const SHORT_WAIT: Duration = Duration::from_secs(1);
 
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub enum Mode {
@@ -39,7 +42,7 @@ pub enum Mode {
     Check,
 }
 
-/// What the program's processes have said so far.
+/// What the program's processes have reported so far.
 #[derive(Default)]
 pub struct Observations {
     pub report: Report,
@@ -81,40 +84,44 @@ impl Observations {
 
 struct Supervisor<'a> {
     events: Receiver<Event>,
-    ledger: &'a mut Ledger,
+    placement_log: &'a mut PlacementLog,
     observations: Observations,
     program: Pid,
     status: Option<ExitStatus>,
-    /// Without one, a signal to the process group reaches the program twice.
+    /// Tells signals to the process group from signals to us alone. Without it, the former reach the program twice.
     witness: Option<Witness>,
     /// The live processes that use the device, each with its progress, by the number of their connection.
     attached: BTreeMap<usize, File>,
-    /// The ids of all that ever did.
+    /// The ids of all the processes that have ever used the device.
     device_users: Vec<i32>,
     is_interrupted: bool,
 }
 
 /// Runs `command` to its end, and gives its status.
-pub fn supervise(command: &mut Command, ledger: &mut Ledger, mode: Mode) -> Result<(Observations, ExitStatus)> {
+pub fn supervise(
+    command: &mut Command,
+    placement_log: &mut PlacementLog,
+    mode: Mode,
+) -> Result<(Observations, ExitStatus)> {
     let (listener, socket) = Connection::listen().context("cannot make a socket")?;
     let events = events::watch(listener)?;
     command.env(SUPERVISOR_VARIABLE, &socket);
     // A shell can leave us children of its own, such as the `tee` of `2> >(tee log)`.
-    let mut strangers = BTreeMap::new();
+    let mut inherited_children = BTreeMap::new();
     if mode == Mode::Check {
         command.env(CHECK_VARIABLE, &socket);
         set_child_subreaper(Some(getpid())).context("cannot adopt the program's orphans")?;
-        strangers = children::list();
+        inherited_children = children::list();
     }
     kill_with_parent(command);
     let child = command.spawn().with_context(|| format!("cannot run {}", command.get_program().display()))?;
-    // `check` may have to write its report to one of them.
+    // `check` keeps the inherited files, because it may have to write its report to one of them.
     if mode == Mode::Run {
         let _ = release_inherited_files();
     }
     let mut supervisor = Supervisor {
         events,
-        ledger,
+        placement_log,
         observations: Observations::default(),
         program: Pid::from_child(&child),
         status: None,
@@ -124,12 +131,12 @@ pub fn supervise(command: &mut Command, ledger: &mut Ledger, mode: Mode) -> Resu
         is_interrupted: false,
     };
     let status = supervisor.wait_for_program()?;
-    // It is a child too, and must not be taken for an orphan.
+    // The witness is a child too, and must not be taken for an orphan.
     supervisor.witness = None;
     if mode == Mode::Check {
         // A program that has survived an interrupt has dealt with it.
         supervisor.is_interrupted &= !status.success();
-        supervisor.wait_for_orphans(&strangers)?;
+        supervisor.wait_for_orphans(&inherited_children)?;
     }
     Ok((supervisor.observations, status))
 }
@@ -145,28 +152,30 @@ impl Supervisor<'_> {
     }
 
     /// Waits for every process that uses the device, and for a while for any other that still might.
-    fn wait_for_orphans(&mut self, strangers: &BTreeMap<i32, String>) -> Result<()> {
+    fn wait_for_orphans(&mut self, inherited_children: &BTreeMap<i32, String>) -> Result<()> {
         let started = Instant::now();
         let mut last_use = started;
         let mut has_explained = false;
         loop {
             let mut orphans = children::list();
-            orphans.retain(|id, _| !strangers.contains_key(id));
+            orphans.retain(|id, _| !inherited_children.contains_key(id));
             let names = orphans.into_values().collect::<Vec<_>>().join(", ");
             if self.attached.is_empty() && names.is_empty() {
                 return Ok(());
             }
-            if self.attached.is_empty() && last_use.elapsed() > ORPHAN_PATIENCE {
-                output::say(format_args!("warning: not waiting for what has not used the device so far: {names}"));
+            if self.attached.is_empty() && last_use.elapsed() > ORPHAN_TIMEOUT {
+                output::print_message(format_args!(
+                    "warning: not waiting for what has not used the device so far: {names}"
+                ));
                 return Ok(());
             }
-            if started.elapsed() > MOMENT && self.is_interrupted {
+            if started.elapsed() > SHORT_WAIT && self.is_interrupted {
                 let message = format!("interrupted while the program's children were running: {names}");
                 self.observations.add_finding(Finding::unchecked(&message));
                 return self.attached.values().try_for_each(|progress| self.observations.add_progress(progress));
             }
-            if started.elapsed() > MOMENT && !std::mem::replace(&mut has_explained, true) {
-                output::say(format_args!("waiting for what the program has left running: {names}"));
+            if started.elapsed() > SHORT_WAIT && !std::mem::replace(&mut has_explained, true) {
+                output::print_message(format_args!("waiting for what the program has left running: {names}"));
             }
             let was_in_use = !self.attached.is_empty();
             self.handle_until_a_process_ends()?;
@@ -176,9 +185,9 @@ impl Supervisor<'_> {
         }
     }
 
-    /// Returns after a moment even if none does.
+    /// Handles events until a process ends, or for at most [`SHORT_WAIT`].
     fn handle_until_a_process_ends(&mut self) -> Result<()> {
-        let deadline = Instant::now() + MOMENT;
+        let deadline = Instant::now() + SHORT_WAIT;
         while let Ok(event) = self.events.recv_timeout(deadline.saturating_duration_since(Instant::now())) {
             let is_an_end = matches!(event, Event::Closed(_) | Event::Signal(SIGCHLD));
             self.handle(event)?;
@@ -200,12 +209,14 @@ impl Supervisor<'_> {
                     self.device_users.push(process);
                 }
                 Message::Check(news) => self.observations.add(*news),
-                Message::Placed(placements) => self.ledger.add(placements),
+                Message::Placed(placements) => self.placement_log.add(placements),
                 Message::Limitation => self.observations.has_hit_limitation = true,
             },
-            Event::Closed(connection) => {
-                self.attached.remove(&connection).iter().try_for_each(|it| self.observations.add_progress(it))?
-            }
+            Event::Closed(connection) => self
+                .attached
+                .remove(&connection)
+                .iter()
+                .try_for_each(|progress| self.observations.add_progress(progress))?,
             Event::Signal(SIGCHLD) => {}
             Event::Signal(signal) => {
                 self.is_interrupted |= INTERRUPTS.contains(&signal);
@@ -237,16 +248,17 @@ impl Supervisor<'_> {
     }
 }
 
-/// The status as a shell would show it. An interrupt ends this process too, so that a script that runs it stops.
+/// The program's status as a shell would show it. An interrupt ends this process too, so that a script that runs it
+/// stops.
 pub fn pass_on(status: ExitStatus) -> ExitCode {
     if let Some(SIGHUP | SIGINT | SIGTERM) = status.signal() {
-        return imitate(status);
+        return exit_like(status);
     }
     exit_code(status)
 }
 
 /// Ends exactly as the program did, but leaves no core dump beside the program's.
-pub fn imitate(status: ExitStatus) -> ExitCode {
+pub fn exit_like(status: ExitStatus) -> ExitCode {
     if let Some(signal) = status.signal() {
         let _ = rustix::process::set_dumpable_behavior(DumpableBehavior::NotDumpable);
         let _ = signal_hook::low_level::emulate_default_handler(signal);

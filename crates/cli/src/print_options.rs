@@ -5,7 +5,7 @@ use lanescope_print::{Category, Filter, Positions};
 
 #[derive(Args)]
 #[command(next_help_heading = "Print options")]
-pub struct Selection {
+pub struct PrintOptions {
     /// Show only what these blocks print, as in `3`, `0-7` or `*,2`; may be repeated
     #[arg(long, value_name = "X[,Y[,Z]]")]
     block: Vec<Positions>,
@@ -20,7 +20,7 @@ pub struct Selection {
     pub prefix: bool,
 }
 
-impl Selection {
+impl PrintOptions {
     pub fn filter(&self) -> Filter {
         Filter { blocks: self.block.clone(), threads: self.thread.clone(), categories: self.kind.clone() }
     }
@@ -29,7 +29,7 @@ impl Selection {
         self.prefix || !self.block.is_empty() || !self.thread.is_empty()
     }
 
-    /// How the library in a program learns of them.
+    /// The variables that pass these options to the library.
     pub fn environment(&self) -> impl Iterator<Item = (&'static str, String)> {
         let list = |positions: &[Positions]| positions.iter().map(Positions::to_string).collect::<Vec<_>>().join(";");
         let values = [
