@@ -182,9 +182,8 @@ pub fn properties(gpu: Gpu, device: &Primary, is_13: bool, overrides: impl Fn(u3
     bytes.extend(total_memory.to_ne_bytes());
     for row in rows(gpu, device.index).iter().filter(|row| !(is_13 && row.removed_in_13)) {
         bytes.resize(bytes.len().next_multiple_of(row.size), 0);
-        bytes.extend(
-            u64::from(overrides(row.attribute).unwrap_or(row.value)).to_le_bytes()[..row.size].repeat(row.count),
-        );
+        let value = u64::from(overrides(row.attribute).unwrap_or(row.value));
+        bytes.extend(value.to_le_bytes()[..row.size].repeat(row.count));
     }
     bytes.resize(if is_13 { SIZE_13 } else { SIZE_12 }, 0);
     bytes

@@ -19,27 +19,27 @@ const DEFAULT_KIND: u32 = 4;
 /// The stream of an `Async` copy or memset, or `None` for the blocking form, which uses the default stream.
 pub type When = Option<Handle>;
 
-pub fn copy(call: ApiCall, transfer: Memcpy, when: When) -> Result<()> {
+pub fn copy(call: ApiCall, memcpy: Memcpy, when: When) -> Result<()> {
     match when {
-        Some(stream) => call.submit(stream, Operation::Memcpy(transfer)),
-        None => match transfer.peers(call.device()?) {
-            Some(peers) => between_devices(call, transfer, peers),
-            None => transfer.run(&call.stream(Handle::NULL)?, Timing::Blocking),
+        Some(stream) => call.submit(stream, Operation::Memcpy(memcpy)),
+        None => match memcpy.peers(call.device()?) {
+            Some(peers) => between_devices(call, memcpy, peers),
+            None => memcpy.run(&call.stream(Handle::NULL)?, Timing::Blocking),
         },
     }
 }
 
 /// A blocking copy between two devices waits for their work and the current device's, and later work waits for it.
-fn between_devices(call: ApiCall, transfer: Memcpy, [to, from]: [i32; 2]) -> Result<()> {
+fn between_devices(call: ApiCall, memcpy: Memcpy, [to, from]: [i32; 2]) -> Result<()> {
     let stream = call.stream(Handle::NULL)?;
     call.device()?.drain_devices(&[to, from, stream.context().ordinal()]);
-    transfer.run(&stream, Timing::Blocking).and_then(|()| stream.synchronize())
+    memcpy.run(&stream, Timing::Blocking).and_then(|()| stream.synchronize())
 }
 
-pub fn fill(call: ApiCall, fill: Memset, when: When) -> Result<()> {
+pub fn memset(call: ApiCall, memset: Memset, when: When) -> Result<()> {
     match when {
-        Some(stream) => call.submit(stream, Operation::Memset(fill)),
-        None => fill.run(&call.stream(Handle::NULL)?, Timing::Blocking),
+        Some(stream) => call.submit(stream, Operation::Memset(memset)),
+        None => memset.run(&call.stream(Handle::NULL)?, Timing::Blocking),
     }
 }
 
@@ -50,17 +50,24 @@ pub fn decode_kind(kind: u32) -> Result<[bool; 2]> {
 }
 
 /// A 2D copy. An empty copy succeeds whatever its kind, and a bad pitch is reported before a bad kind.
-fn pitched(to: (Address, usize), from: (Address, usize), [width, height]: [usize; 2], kind: u32) -> Result<Memcpy> {
+fn pitched(
+    to: Address,
+    to_pitch: usize,
+    from: Address,
+    from_pitch: usize,
+    [width, height]: [usize; 2],
+    kind: u32,
+) -> Result<Memcpy> {
     let volume = Volume::new([width, height, 1]);
     let on_device = decode_kind(if volume.is_empty() { DEFAULT_KIND } else { kind });
     let [is_to_device, is_from_device] = on_device.clone().unwrap_or_default();
-    let to = PitchedPtr::new(to.0, to.1, is_to_device).in_pitched([0; 3], volume)?;
-    let from = PitchedPtr::new(from.0, from.1, is_from_device).in_pitched([0; 3], volume)?;
+    let to = PitchedPtr::new(to, to_pitch, is_to_device).in_pitched([0; 3], volume)?;
+    let from = PitchedPtr::new(from, from_pitch, is_from_device).in_pitched([0; 3], volume)?;
     on_device.map(|_| Memcpy { to, from, volume })
 }
 
 pub fn linear(to: Address, from: Address, size: usize, kind: u32) -> Result<Memcpy> {
-    pitched((to, size), (from, size), [size, 1], kind)
+    pitched(to, size, from, size, [size, 1], kind)
 }
 
 fn in_variable(call: ApiCall, variable: Handle, size: usize, offset: usize) -> Result<PitchedPtr> {
@@ -82,27 +89,27 @@ pub fn from_symbol(call: ApiCall, to: Address, from: Handle, size: usize, offset
     Ok(Memcpy { from: in_variable(call, from, size, offset)?, ..linear(to, to, size, kind)? })
 }
 
-/// Fills rows with `count` values of `size` bytes each.
-pub fn rows_of(to: u64, pitch: usize, (value, size): (u32, usize), count: usize, height: usize) -> Result<Memset> {
+/// A memset of `height` rows, each with `count` values of `size` bytes.
+pub fn memset_2d(to: u64, pitch: usize, value: u32, size: usize, count: usize, height: usize) -> Result<Memset> {
     let width = count.checked_mul(size).ok_or(Code::InvalidValue)?;
     Memset::new(PitchedPtr::on_device(to, pitch), value, size, Volume::new([width, height, 1]))
 }
 
-/// Defines a blocking copy, and the one that takes a stream after the same parameters. The body gives the transfer.
+/// Defines a blocking copy, and the one that takes a stream after the same parameters. The body returns the `Memcpy`.
 macro_rules! copies {
     ($(
         $($blocking:ident)|+, $($asynchronous:ident)|+ ($call:tt $(, $argument:ident: $type:ty)* $(,)?) $body:block
     )*) => {$(const _: () = {
         #[allow(clippy::too_many_arguments)]
-        fn transfer($call: ApiCall $(, $argument: $type)*) -> Result<Memcpy> $body
+        fn decode($call: ApiCall $(, $argument: $type)*) -> Result<Memcpy> $body
 
         entry_points! {
             fn $($blocking)|+(call $(, $argument: $type)*) {
-                copy(call, call.context().and_then(|_| transfer(call $(, $argument)*))?, None)
+                copy(call, call.context().and_then(|_| decode(call $(, $argument)*))?, None)
             }
 
             fn $($asynchronous)|+(call $(, $argument: $type)*, stream: Handle) {
-                copy(call, transfer(call $(, $argument)*)?, Some(stream))
+                copy(call, decode(call $(, $argument)*)?, Some(stream))
             }
         }
     };)*};
@@ -139,7 +146,7 @@ copies! {
     cudaMemcpy2D | hipMemcpy2D, cudaMemcpy2DAsync | hipMemcpy2DAsync(
         _, to: Address, to_pitch: usize, from: Address, from_pitch: usize, width: usize, height: usize, kind: u32,
     ) {
-        pitched((to, to_pitch), (from, from_pitch), [width, height], kind)
+        pitched(to, to_pitch, from, from_pitch, [width, height], kind)
     }
 
     cudaMemcpyToSymbol | hipMemcpyToSymbol, cudaMemcpyToSymbolAsync | hipMemcpyToSymbolAsync(
@@ -186,30 +193,31 @@ entry_points! {
     }
 }
 
-/// Fills differ in the size of their value, which arrives in the low bytes of a register.
-macro_rules! fills {
+/// Defines the memsets for one size of value: linear and 2D, each blocking and async. The value arrives in the low
+/// bytes of a register.
+macro_rules! memsets {
     ($(
-        $size:literal: $($flat:ident)|+, $($flat_async:ident)|+, $($pitched:ident)|+, $($pitched_async:ident)|+;
+        $size:literal: $($linear:ident)|+, $($linear_async:ident)|+, $($pitched:ident)|+, $($pitched_async:ident)|+;
     )*) => {$(entry_points! {
-        fn $($flat)|+(call, to: u64, value: u32, count: usize) {
-            fill(call, rows_of(to, 0, (value, $size), count, 1)?, None)
+        fn $($linear)|+(call, to: u64, value: u32, count: usize) {
+            memset(call, memset_2d(to, 0, value, $size, count, 1)?, None)
         }
 
-        fn $($flat_async)|+(call, to: u64, value: u32, count: usize, stream: Handle) {
-            fill(call, rows_of(to, 0, (value, $size), count, 1)?, Some(stream))
+        fn $($linear_async)|+(call, to: u64, value: u32, count: usize, stream: Handle) {
+            memset(call, memset_2d(to, 0, value, $size, count, 1)?, Some(stream))
         }
 
         fn $($pitched)|+(call, to: u64, pitch: usize, value: u32, count: usize, height: usize) {
-            fill(call, rows_of(to, pitch, (value, $size), count, height)?, None)
+            memset(call, memset_2d(to, pitch, value, $size, count, height)?, None)
         }
 
         fn $($pitched_async)|+(call, to: u64, pitch: usize, value: u32, count: usize, height: usize, stream: Handle) {
-            fill(call, rows_of(to, pitch, (value, $size), count, height)?, Some(stream))
+            memset(call, memset_2d(to, pitch, value, $size, count, height)?, Some(stream))
         }
     })*};
 }
 
-fills! {
+memsets! {
     1: cudaMemset | hipMemset, cudaMemsetAsync | hipMemsetAsync,
         cudaMemset2D | hipMemset2D, cudaMemset2DAsync | hipMemset2DAsync;
     1: cuMemsetD8_v2 | hipMemsetD8, cuMemsetD8Async | hipMemsetD8Async, cuMemsetD2D8_v2, cuMemsetD2D8Async;

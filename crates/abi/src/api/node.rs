@@ -16,7 +16,7 @@ use crate::sys::*;
 /// `CUDA_MEMSET_NODE_PARAMS`
 #[derive(Clone, Copy)]
 #[repr(C)]
-struct FillNode {
+struct MemsetNode {
     to: u64,
     pitch: usize,
     value: u32,
@@ -28,7 +28,7 @@ struct FillNode {
 /// `hipMemsetParams`
 #[derive(Clone, Copy)]
 #[repr(C)]
-struct HipFillNode {
+struct HipMemsetNode {
     to: u64,
     size: u32,
     height: usize,
@@ -63,9 +63,9 @@ struct ConditionalNode {
     bodies: *const Handle,
 }
 
-fn fill(FillNode { to, pitch, value, size, count, height }: FillNode) -> Result<Operation> {
+fn memset(MemsetNode { to, pitch, value, size, count, height }: MemsetNode) -> Result<Operation> {
     Code::InvalidValue.unless(matches!(size, 1 | 2 | 4))?;
-    copy::rows_of(to, pitch, (value, size as usize), count, height).map(Operation::Memset)
+    copy::memset_2d(to, pitch, value, size as usize, count, height).map(Operation::Memset)
 }
 
 fn child(call: ApiCall, graph: Handle, ownership: u32) -> Result<Operation> {
@@ -111,12 +111,12 @@ fn read_node(call: ApiCall, description: Out<u128>, graph: Option<Handle>) -> Re
     match (description.cast::<u32>().input().get()?, graph) {
         (CU_GRAPH_NODE_TYPE_KERNEL, _) => KernelNode::operation(parameters.cast().input(), call),
         (CU_GRAPH_NODE_TYPE_MEMCPY, _) if call.is_runtime => {
-            parameters.at(1).cast::<RuntimeCopy>().input().get()?.transfer().map(Operation::Memcpy)
+            parameters.at(1).cast::<RuntimeCopy>().input().get()?.to_memcpy().map(Operation::Memcpy)
         }
         (CU_GRAPH_NODE_TYPE_MEMCPY, _) => {
-            parameters.at(1).cast::<DriverCopy>().input().get()?.transfer().map(Operation::Memcpy)
+            parameters.at(1).cast::<DriverCopy>().input().get()?.to_memcpy().map(Operation::Memcpy)
         }
-        (CU_GRAPH_NODE_TYPE_MEMSET, _) => fill(parameters.cast().input().get()?),
+        (CU_GRAPH_NODE_TYPE_MEMSET, _) => memset(parameters.cast().input().get()?),
         (CU_GRAPH_NODE_TYPE_HOST, _) => host(parameters.cast().input().get()?),
         (CU_GRAPH_NODE_TYPE_GRAPH, _) => child(call, handle()?, parameters.cast::<Handle>().input().after()?),
         (CU_GRAPH_NODE_TYPE_EMPTY, Some(_)) => Ok(Operation::Empty),
@@ -243,18 +243,18 @@ nodes! {
     }
 
     hipGraphAddMemsetNode, hipGraphMemsetNodeSetParams, hipGraphExecMemsetNodeSetParams
-    (_, description: In<HipFillNode>) {
-        let HipFillNode { to, size, height, pitch, value, count } = description.get()?;
-        fill(FillNode { to, pitch, value, size, count, height })
+    (_, description: In<HipMemsetNode>) {
+        let HipMemsetNode { to, size, height, pitch, value, count } = description.get()?;
+        memset(MemsetNode { to, pitch, value, size, count, height })
     }
 
     cudaGraphAddMemcpyNode, cudaGraphMemcpyNodeSetParams, cudaGraphExecMemcpyNodeSetParams
     (_, description: In<RuntimeCopy>) {
-        description.get()?.transfer().map(Operation::Memcpy)
+        description.get()?.to_memcpy().map(Operation::Memcpy)
     }
 
     cuGraphAddMemcpyNode, cuGraphMemcpyNodeSetParams, cuGraphExecMemcpyNodeSetParams(_, description: In<DriverCopy>) {
-        description.get()?.transfer().map(Operation::Memcpy)
+        description.get()?.to_memcpy().map(Operation::Memcpy)
     }
 
     cudaGraphAddMemcpyNode1D | hipGraphAddMemcpyNode1D,
@@ -277,8 +277,8 @@ nodes! {
     cuGraphAddMemsetNode | cudaGraphAddMemsetNode,
     cuGraphMemsetNodeSetParams | cudaGraphMemsetNodeSetParams,
     cuGraphExecMemsetNodeSetParams | cudaGraphExecMemsetNodeSetParams
-    (_, description: In<FillNode>) {
-        fill(description.get()?)
+    (_, description: In<MemsetNode>) {
+        memset(description.get()?)
     }
 
     cuGraphAddHostNode | cudaGraphAddHostNode | hipGraphAddHostNode,

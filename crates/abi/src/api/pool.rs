@@ -17,9 +17,23 @@ const REUSE_POLICIES: RangeInclusive<u32> =
     CU_MEMPOOL_ATTR_REUSE_FOLLOW_EVENT_DEPENDENCIES..=CU_MEMPOOL_ATTR_REUSE_ALLOW_INTERNAL_DEPENDENCIES;
 
 static POOLS: Table<Entry> = Table::new(Code::InvalidValue);
-/// For each device, its default pool and its current one.
-static DEVICE_POOLS: LazyLock<Mutex<[[Handle; 2]; gpu::MAX_DEVICES as usize]>> =
-    LazyLock::new(|| Mutex::new(std::array::from_fn(|ordinal| [add(Pool::new(ordinal as i32, None)); 2])));
+/// The pools of each device, by ordinal.
+static DEVICE_POOLS: LazyLock<Mutex<[DevicePools; gpu::MAX_DEVICES as usize]>> =
+    LazyLock::new(|| Mutex::new(std::array::from_fn(|ordinal| DevicePools::new(ordinal as i32))));
+
+#[derive(Clone, Copy)]
+struct DevicePools {
+    default: Handle,
+    /// The pool that `cudaMallocAsync` allocates from.
+    current: Handle,
+}
+
+impl DevicePools {
+    fn new(ordinal: i32) -> Self {
+        let default = add(Pool::new(ordinal, None));
+        Self { default, current: default }
+    }
+}
 
 struct Entry {
     pool: Arc<Pool>,
@@ -54,7 +68,7 @@ impl Properties {
     }
 }
 
-fn pools_of(call: ApiCall, device: i32) -> Result<[Handle; 2]> {
+fn pools_of(call: ApiCall, device: i32) -> Result<DevicePools> {
     call.primary_of(device).map(|_| DEVICE_POOLS.lock()[device as usize])
 }
 
@@ -70,7 +84,7 @@ fn allocate(size: u64, handle: Handle, stream: Stream) -> Result<u64> {
 entry_points! {
     fn cuMemAllocAsync | cudaMallocAsync | hipMallocAsync(call, pointer: Out<u64>, size: u64, stream: Handle) {
         let stream = call.resolve_stream(stream)?;
-        let [_, pool] = pools_of(call, stream.context().ordinal())?;
+        let pool = pools_of(call, stream.context().ordinal())?.current;
         pointer.set_with(|| allocate(size, pool, stream))
     }
 
@@ -96,19 +110,21 @@ entry_points! {
     /// The pool's allocations stay valid.
     fn cuMemPoolDestroy | cudaMemPoolDestroy | hipMemPoolDestroy(_, pool: Handle) {
         let mut pools = DEVICE_POOLS.lock();
-        Code::InvalidValue.unless(pools.iter().all(|&[default, _]| default != pool))?;
-        pools.iter_mut().filter(|[_, current]| *current == pool).for_each(|[default, current]| *current = *default);
+        Code::InvalidValue.unless(pools.iter().all(|device| device.default != pool))?;
+        for device in pools.iter_mut().filter(|device| device.current == pool) {
+            device.current = device.default;
+        }
         POOLS.remove(pool).map(drop)
     }
 
     fn cuDeviceGetDefaultMemPool | cudaDeviceGetDefaultMemPool | hipDeviceGetDefaultMemPool(
         call, pool: Out<Handle>, device: i32,
     ) {
-        pool.set(pools_of(call, device)?[0])
+        pool.set(pools_of(call, device)?.default)
     }
 
     fn cuDeviceGetMemPool | cudaDeviceGetMemPool | hipDeviceGetMemPool(call, pool: Out<Handle>, device: i32) {
-        pool.set(pools_of(call, device)?[1])
+        pool.set(pools_of(call, device)?.current)
     }
 
     fn cuDeviceSetMemPool | cudaDeviceSetMemPool | hipDeviceSetMemPool(call, device: i32, pool: Handle) {
@@ -116,7 +132,7 @@ entry_points! {
         if owner != device {
             return Err(Code::InvalidValue.because(format!("the pool is on device {owner}, not {device}")));
         }
-        DEVICE_POOLS.lock()[device as usize][1] = pool;
+        DEVICE_POOLS.lock()[device as usize].current = pool;
         Ok(())
     }
 

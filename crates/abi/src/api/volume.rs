@@ -3,7 +3,7 @@
 use lanescope_device::{Code, Result};
 
 use super::array::ARRAYS;
-use super::copy::{DEVICE_TO_DEVICE, When, copies, copy, decode_kind, fill};
+use super::copy::{DEVICE_TO_DEVICE, When, copies, copy, decode_kind, memset};
 use crate::entry::ApiCall;
 use crate::handles::Handle;
 use crate::pointers::{Address, In};
@@ -18,19 +18,20 @@ pub struct Extent3D(pub [usize; 3]);
 /// `cudaPitchedPtr`
 #[derive(Clone, Copy)]
 #[repr(C)]
-struct Pitched {
+struct CudaPitchedPtr {
     address: Address,
     pitch: usize,
     width: usize,
     rows: usize,
 }
 
+/// The source's or the target's fields in `cudaMemcpy3DParms`.
 #[derive(Clone, Copy)]
 #[repr(C)]
 struct RuntimeEnd {
     array: Handle,
     position: [usize; 3],
-    memory: Pitched,
+    memory: CudaPitchedPtr,
 }
 
 /// `cudaMemcpy3DParms`
@@ -54,7 +55,7 @@ struct PeerCopy {
     extent: [usize; 3],
 }
 
-impl Pitched {
+impl CudaPitchedPtr {
     fn end(self, on_device: bool) -> PitchedPtr {
         PitchedPtr { rows: self.rows, ..PitchedPtr::new(self.address, self.pitch, on_device) }
     }
@@ -62,7 +63,7 @@ impl Pitched {
 
 impl RuntimeCopy {
     /// If the source or target is an array, widths count its texels, and otherwise bytes.
-    pub fn transfer(self) -> Result<Memcpy> {
+    pub fn to_memcpy(self) -> Result<Memcpy> {
         let array = |end: RuntimeEnd| (end.array != Handle::NULL).then(|| ARRAYS.get(end.array)).transpose();
         let arrays = [array(self.to)?, array(self.from)?];
         let on_device = decode_kind(self.kind)?;
@@ -102,34 +103,41 @@ impl CopyMemory {
     }
 }
 
+/// The source's or the target's half of `CUDA_MEMCPY2D`.
 #[derive(Clone, Copy)]
 #[repr(C)]
-struct FlatEnd([usize; 2], CopyMemory, usize);
+struct DriverEnd2D {
+    x: usize,
+    y: usize,
+    memory: CopyMemory,
+    pitch: usize,
+}
 
 /// `CUDA_MEMCPY2D`
 #[derive(Clone, Copy)]
 #[repr(C)]
 struct DriverCopy2D {
-    from: FlatEnd,
-    to: FlatEnd,
+    from: DriverEnd2D,
+    to: DriverEnd2D,
     width: usize,
     height: usize,
 }
 
 impl DriverCopy2D {
-    fn transfer(self) -> Result<Memcpy> {
+    fn to_memcpy(self) -> Result<Memcpy> {
         let volume = Volume::new([self.width, self.height, 1]);
-        let end = |FlatEnd([x, y], target, pitch)| target.end([x, y, 0], pitch, 0, volume);
+        let end = |DriverEnd2D { x, y, memory, pitch }| memory.end([x, y, 0], pitch, 0, volume);
         Ok(Memcpy { to: end(self.to)?, from: end(self.from)?, volume })
     }
 }
 
+/// The source's or the target's half of `CUDA_MEMCPY3D`.
 #[derive(Clone, Copy)]
 #[repr(C)]
 struct DriverEnd {
     position: [usize; 3],
     level: usize,
-    target: CopyMemory,
+    memory: CopyMemory,
     context: Handle,
     pitch: usize,
     rows: usize,
@@ -145,9 +153,9 @@ pub struct DriverCopy {
 }
 
 impl DriverCopy {
-    pub fn transfer(self) -> Result<Memcpy> {
+    pub fn to_memcpy(self) -> Result<Memcpy> {
         let volume = Volume::new(self.extent);
-        let end = |end: DriverEnd| end.target.end(end.position, end.pitch, end.rows, volume);
+        let end = |end: DriverEnd| end.memory.end(end.position, end.pitch, end.rows, volume);
         Ok(Memcpy { to: end(self.to)?, from: end(self.from)?, volume })
     }
 }
@@ -156,7 +164,8 @@ impl DriverCopy {
 fn to_array_2d(
     array: Handle,
     [x, y]: [usize; 2],
-    (other, pitch): (Address, usize),
+    other: Address,
+    pitch: usize,
     [width, height]: [usize; 2],
 ) -> Result<Memcpy> {
     let volume = Volume::new([width, height, 1]);
@@ -181,39 +190,39 @@ fn reversed(Memcpy { to, from, volume }: Memcpy) -> Memcpy {
     Memcpy { to: from, from: to, volume }
 }
 
-fn fill_volume(call: ApiCall, to: Pitched, value: u32, Extent3D(extent): Extent3D, when: When) -> Result<()> {
-    fill(call, Memset::new(to.end(true), value, 1, Volume::new(extent))?, when)
+fn memset_3d(call: ApiCall, to: CudaPitchedPtr, value: u32, Extent3D(extent): Extent3D, when: When) -> Result<()> {
+    memset(call, Memset::new(to.end(true), value, 1, Volume::new(extent))?, when)
 }
 
 copies! {
     cudaMemcpy3D, cudaMemcpy3DAsync(_, description: In<RuntimeCopy>) {
-        description.get()?.transfer()
+        description.get()?.to_memcpy()
     }
 
     cudaMemcpy3DPeer, cudaMemcpy3DPeerAsync(call, description: In<PeerCopy>) {
         let PeerCopy { from, from_device, to, to_device, extent } = description.get()?;
         call.primary_of(to_device).and(call.primary_of(from_device))?;
-        RuntimeCopy { from, to, extent, kind: DEVICE_TO_DEVICE }.transfer()
+        RuntimeCopy { from, to, extent, kind: DEVICE_TO_DEVICE }.to_memcpy()
     }
 
     cuMemcpy3D_v2 | cuMemcpy3DPeer, cuMemcpy3DAsync_v2 | cuMemcpy3DPeerAsync(_, description: In<DriverCopy>) {
-        description.get()?.transfer()
+        description.get()?.to_memcpy()
     }
 
     cuMemcpy2D_v2 | cuMemcpy2DUnaligned_v2, cuMemcpy2DAsync_v2(_, description: In<DriverCopy2D>) {
-        description.get()?.transfer()
+        description.get()?.to_memcpy()
     }
 
     cudaMemcpy2DToArray, cudaMemcpy2DToArrayAsync(
         _, to: Handle, x: usize, y: usize, from: Address, pitch: usize, width: usize, height: usize, kind: u32,
     ) {
-        decode_kind(kind).and_then(|_| to_array_2d(to, [x, y], (from, pitch), [width, height]))
+        decode_kind(kind).and_then(|_| to_array_2d(to, [x, y], from, pitch, [width, height]))
     }
 
     cudaMemcpy2DFromArray, cudaMemcpy2DFromArrayAsync(
         _, to: Address, pitch: usize, from: Handle, x: usize, y: usize, width: usize, height: usize, kind: u32,
     ) {
-        decode_kind(kind).and_then(|_| to_array_2d(from, [x, y], (to, pitch), [width, height])).map(reversed)
+        decode_kind(kind).and_then(|_| to_array_2d(from, [x, y], to, pitch, [width, height])).map(reversed)
     }
 
     cudaMemcpyToArray, cudaMemcpyToArrayAsync(
@@ -248,11 +257,11 @@ entry_points! {
         copy(call, Memcpy { to: end(to, to_x, to_y)?, from: end(from, x, y)?, volume }, None)
     }
 
-    fn cudaMemset3D(call, to: Pitched, value: u32, extent: Extent3D) {
-        fill_volume(call, to, value, extent, None)
+    fn cudaMemset3D(call, to: CudaPitchedPtr, value: u32, extent: Extent3D) {
+        memset_3d(call, to, value, extent, None)
     }
 
-    fn cudaMemset3DAsync(call, to: Pitched, value: u32, extent: Extent3D, stream: Handle) {
-        fill_volume(call, to, value, extent, Some(stream))
+    fn cudaMemset3DAsync(call, to: CudaPitchedPtr, value: u32, extent: Extent3D, stream: Handle) {
+        memset_3d(call, to, value, extent, Some(stream))
     }
 }
