@@ -22,8 +22,8 @@ pub enum Origin {
 #[derive(Clone)]
 pub struct Record {
     pub extent: Extent,
-    pub birth: Origin,
-    pub death: Option<Origin>,
+    pub allocated_at: Origin,
+    pub freed_at: Option<Origin>,
 }
 
 #[derive(Clone)]
@@ -117,7 +117,7 @@ pub enum Defect {
 
 impl Defect {
     /// The actor whose instruction revealed the defect, which is the later one if there are two.
-    pub fn culprit(&self) -> &Actor {
+    pub fn faulting_actor(&self) -> &Actor {
         match self {
             Defect::Race { accesses: [_, (actor, _)], .. }
             | Defect::Divergence([_, actor])

@@ -89,8 +89,8 @@ impl Checker {
     }
 
     /// Marks the allocation at `address` as stream-ordered: it may only be used after `position`.
-    pub fn delay_birth(&self, address: u64, position: StreamPosition) {
-        self.shadow.lock().regions.delay_birth(address, position);
+    pub fn set_stream_ordered(&self, address: u64, position: StreamPosition) {
+        self.shadow.lock().regions.set_stream_ordered(address, position);
     }
 
     /// Records a free. A stream-ordered free has a `position`, and returns the uses that are not ordered before it.

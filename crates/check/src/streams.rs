@@ -116,7 +116,7 @@ impl Streams {
     }
 
     /// Makes later work in `queue` wait for `position`, as `cudaStreamWaitEvent` does.
-    pub fn hold(&mut self, queue: Queue, position: &StreamPosition) {
+    pub fn wait_for(&mut self, queue: Queue, position: &StreamPosition) {
         self.tail(queue.stream).1.join(&position.clock);
         self.mark(queue);
     }
@@ -128,7 +128,7 @@ impl Streams {
     }
 
     /// Records that the host has waited for `position`.
-    pub fn reach(&mut self, position: &StreamPosition) {
+    pub fn host_waited(&mut self, position: &StreamPosition) {
         self.host.join(&position.clock);
     }
 }
@@ -143,7 +143,7 @@ mod tests {
         let mut use_once = |stream, is_awaited| {
             let position = streams.mark(Queue { stream, context: 1, role: Role::NonBlocking });
             if is_awaited {
-                streams.reach(&position);
+                streams.host_waited(&position);
             }
             streams.close(stream);
             position

@@ -105,8 +105,8 @@ impl<'a> Session<'a> {
     /// If the last instruction showed something new to the checker, goes back to just before it.
     fn finding(&mut self) -> Option<Event> {
         let found = self.timeline.probes.checker.as_ref()?.take();
-        let culprit = found.first()?.defect.culprit();
-        let thread = Thread { block: culprit.block, rank: culprit.thread };
+        let faulting_actor = found.first()?.defect.faulting_actor();
+        let thread = Thread { block: faulting_actor.block, rank: faulting_actor.thread };
         let message = Some((self.announce)(found)).filter(|message| !message.is_empty())?;
         self.step_back();
         Some((Reason::Finding(message), thread))

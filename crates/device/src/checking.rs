@@ -183,7 +183,7 @@ impl Device {
         let mut leaks = Vec::<(Arc<Record>, u64, u64)>::new();
         let mut indices = HashMap::new();
         for record in self.owned_by(context).into_iter().filter_map(|address| checker.record(address)) {
-            let place = match &record.birth {
+            let place = match &record.allocated_at {
                 // Python makes no promise to finalise its objects.
                 Origin::Host(trace) if trace.is_of_script() => continue,
                 Origin::Host(trace) if record.extent.kind != Storage::Registered => trace.fingerprint(),

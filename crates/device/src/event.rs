@@ -135,8 +135,9 @@ impl Stream {
     /// Holds up later work until the event's latest record, as of now, is passed.
     pub fn wait_for(&self, event: &Event) -> Result<()> {
         let (mark, position) = event.point();
-        position
-            .and_then(|position| self.context().device.with_streams(|streams| streams.hold(self.order(), &position)));
+        position.and_then(|position| {
+            self.context().device.with_streams(|streams| streams.wait_for(self.order(), &position))
+        });
         if let Some((number, counters)) = event.counters.clone().map(|counters| (counters.latest(), counters)) {
             return self.enqueue(move |context| counters.wait(number, context)).map(drop);
         } else if Arc::ptr_eq(self.context(), &event.context) {

@@ -49,7 +49,7 @@ impl GraphAllocation {
             device.adopt(allocation, context.id(), origin.clone());
             device.count_in_pool(allocation.address(), allocation.size(), device.graph_pool(home));
             if let Some((checker, position)) = device.checker().zip(position) {
-                checker.delay_birth(allocation.address(), position);
+                checker.set_stream_ordered(allocation.address(), position);
             }
         };
         stream.enqueue_instant(appear).map(drop)

@@ -124,7 +124,7 @@ impl Stream {
         let address = self.context().allocate_for(&pool.permissions, size, Kind::Device)?.address();
         device.count_in_pool(address, size, pool);
         if let Some((checker, position)) = device.checker().zip(self.end()) {
-            checker.delay_birth(address, position);
+            checker.set_stream_ordered(address, position);
         }
         Ok(address)
     }

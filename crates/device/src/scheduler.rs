@@ -178,10 +178,10 @@ impl Scheduler {
         mark
     }
 
-    /// Runs `work` on this thread in its turn in the stream. Unlike a job, it may borrow.
+    /// Runs `work` on this thread, in stream order. Unlike a job, it may borrow.
     pub fn run_here<T>(self: &Arc<Self>, id: QueueId, work: impl FnOnce() -> T) -> T {
-        struct Turn<'a>(&'a Arc<Scheduler>, QueueId);
-        impl Drop for Turn<'_> {
+        struct FinishOnDrop<'a>(&'a Arc<Scheduler>, QueueId);
+        impl Drop for FinishOnDrop<'_> {
             fn drop(&mut self) {
                 let mut state = self.0.state.lock();
                 self.0.finish_first(&mut state, self.1);
@@ -193,7 +193,7 @@ impl Scheduler {
         state.push(id, after.clone(), None);
         self.wait_locked(&mut state, &after);
         drop(state);
-        let _turn = Turn(self, id);
+        let _finish = FinishOnDrop(self, id);
         work()
     }
 
@@ -372,10 +372,10 @@ mod tests {
                 let scheduler = &scheduler;
                 scope.spawn(move || {
                     let log = Arc::new(Mutex::new(Vec::new()));
-                    for step in 0..10_000 {
+                    for index in 0..10_000 {
                         let log = Arc::clone(&log);
-                        let action = Box::new(move || log.lock().push(step));
-                        match step % 997 {
+                        let action = Box::new(move || log.lock().push(index));
+                        match index % 997 {
                             0 => scheduler.run_here(id, action),
                             1..50 => drop(scheduler.submit(id, None, Job::Callback(action))),
                             50..100 => drop(scheduler.submit(id, None, Job::Instant(action))),

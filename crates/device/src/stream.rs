@@ -92,7 +92,7 @@ impl Stream {
         let context = Arc::clone(&self.context);
         let position = self.end();
         let action = move || {
-            position.and_then(|position| context.device.with_streams(|streams| streams.reach(&position)));
+            position.and_then(|position| context.device.with_streams(|streams| streams.host_waited(&position)));
             context.device.output.flush();
             callback(context.check());
         };

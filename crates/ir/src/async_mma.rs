@@ -101,12 +101,12 @@ impl Function {
 
     /// A new register for each one that the result of an async MMA can be copied to.
     fn add_companions(&mut self) -> HashMap<Reg, Reg> {
-        let steps = || self.blocks.iter().flat_map(|block| &block.body);
+        let insts = || self.blocks.iter().flat_map(|block| &block.body);
         let mut holders: Vec<Reg> =
-            steps().filter(|it| is_deferred(it.kind)).flat_map(|it| it.results.clone()).collect();
+            insts().filter(|it| is_deferred(it.kind)).flat_map(|it| it.results.clone()).collect();
         let mut targets = HashMap::<Reg, Vec<Reg>>::new();
         let mut companions = HashMap::new();
-        for inst in steps().take_while(|_| !holders.is_empty()) {
+        for inst in insts().take_while(|_| !holders.is_empty()) {
             copied(inst).iter().for_each(|&source| targets.entry(source).or_default().push(inst.results[0]));
         }
         while let Some(reg) = holders.pop() {

@@ -19,7 +19,7 @@ pub enum Field {
     Size(usize),
     BoxSize(usize),
     /// The element stride: only every nth element is copied.
-    Step(usize),
+    ElementStride(usize),
     /// The number of dimensions less one.
     LastDimension,
     /// An index into [`ELEMENTS`].
@@ -45,7 +45,7 @@ impl Field {
             Field::Stride(dimension) => (8 + 8 * dimension, 8),
             Field::Size(dimension) => (48 + 4 * dimension, 4),
             Field::BoxSize(dimension) => (68 + 4 * dimension, 4),
-            Field::Step(dimension) => (88 + 4 * dimension, 4),
+            Field::ElementStride(dimension) => (88 + 4 * dimension, 4),
             Field::LastDimension => (108, 1),
             Field::Element => (109, 1),
             Field::Interleave => (110, 1),
@@ -162,7 +162,7 @@ impl TensorMap {
         require(all(Field::Size, u64::MAX), "its sizes must not be 0")?;
         require(strides.all(|it| it % CHUNK == 0 && it < 1 << 40), "its strides must be multiples of 16 below 2^40")?;
         require(all(Field::BoxSize, 256), "the sides of its box must be 1 to 256")?;
-        require(all(Field::Step, 8), "its element strides must be 1 to 8")?;
+        require(all(Field::ElementStride, 8), "its element strides must be 1 to 8")?;
         require(row.is_multiple_of(CHUNK), "a row of its box must be a multiple of 16 bytes")?;
         require(swizzle == 0 || row <= CHUNK << swizzle, "a row of its box must not be longer than its swizzle")?;
         require(tensor.rows() * row <= MAX_BOX_BYTES, "its box cannot fit in shared memory")?;
@@ -199,7 +199,7 @@ impl Tensor {
     }
 
     fn rows(&self) -> u64 {
-        let count = |at| self.map.get(Field::BoxSize(at)).div_ceil(self.map.get(Field::Step(at)));
+        let count = |at| self.map.get(Field::BoxSize(at)).div_ceil(self.map.get(Field::ElementStride(at)));
         if self.is_column() { self.map.get(Field::Pixels) } else { (1..self.rank).map(count).product() }
     }
 
@@ -214,7 +214,7 @@ impl Tensor {
     fn advance(&self, place: &mut [i64], corner: &[i32]) {
         for at in 1..self.rank {
             let side = || i64::from(corner[at])..i64::from(corner[at]) + self.map.get(Field::BoxSize(at)) as i64;
-            place[at] += self.map.get(Field::Step(at)) as i64;
+            place[at] += self.map.get(Field::ElementStride(at)) as i64;
             match if self.is_column() { self.sweep(at) } else { Some(side()) } {
                 Some(Range { start, end }) if place[at] >= end => place[at] = start,
                 _ => break,

@@ -72,13 +72,13 @@ pub const ZERO_TABLE: TableId = 0;
 /// Each lane's offset from lane 0.
 pub struct Table {
     pub offsets: [i64; LANES],
-    steps: OnceLock<Option<[i32; 8]>>,
+    bit_strides: OnceLock<Option<[i32; 8]>>,
 }
 
 impl Table {
     /// What each bit of a lane's number adds, if the table is linear in those bits and each addend is small.
-    pub fn steps(&self) -> Option<[i32; 8]> {
-        *self.steps.get_or_init(|| {
+    pub fn bit_strides(&self) -> Option<[i32; 8]> {
+        *self.bit_strides.get_or_init(|| {
             let at = |lane: usize| self.offsets[lane];
             let adds_up = |lane: usize| at(lane) == at(lane & (lane - 1)).wrapping_add(at(1 << lane.trailing_zeros()));
             let is_linear = (0..8).all(|bit| at(1 << bit).unsigned_abs() < 1 << 26) && (1..LANES).all(adds_up);
@@ -121,7 +121,7 @@ impl Tables {
             self.by_sum.entry(offsets.iter().fold(0, |sum: i64, &offset| sum.wrapping_add(offset))).or_default();
         let table = similar.iter().copied().find(|&id| self.all[id as usize].offsets == offsets).unwrap_or_else(|| {
             similar.push(self.all.len() as TableId);
-            self.all.push(Table { offsets, steps: OnceLock::new() }.into());
+            self.all.push(Table { offsets, bit_strides: OnceLock::new() }.into());
             self.all.len() as TableId - 1
         });
         Affine { table, ..Affine::constant(first & class.ones()) }

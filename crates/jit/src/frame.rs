@@ -139,7 +139,7 @@ impl Frame {
 
     /// About how many instructions have run since the start.
     #[inline]
-    pub fn steps(&self) -> u64 {
+    pub fn inst_count(&self) -> u64 {
         *self.at(INST_COUNT)
     }
 }

@@ -3,7 +3,7 @@
 //! The code is a specialisation: it holds only under its [`Assumptions`], such as the number of threads and the values
 //! of some inputs. It runs the group in the interpreter's order: lowest basic block first, and each access for all
 //! lanes before the next one that could see it. It reports no fault itself. Where a guard fails, or an instruction such
-//! as a call has no code, it deoptimises: it leaves at a [`Point`] whose state the interpreter takes over.
+//! as a call has no code, it deoptimises: it leaves at a [`ResumePoint`] whose state the interpreter takes over.
 //!
 //! `flow` finds the form of each register and the lanes that can be in each basic block. `plan` turns a basic block
 //! into scalar operations and loops over vectors of lanes, and `x86` encodes those.
@@ -28,7 +28,7 @@
 //! let input = &|input, lane| (input == lanescope_ir::Input::ThreadIndex(0)).then_some(lane as u64);
 //! let target = Target::Avx2;
 //! let assumptions = Assumptions {
-//!     target, function, slots, threads: 256, is_alone: true, shared_size: 0, propagates_nans: false, input,
+//!     target, function, slots, threads: 256, is_whole_block: true, shared_size: 0, propagates_nans: false, input,
 //! };
 //! let code = compile(&assumptions, interpreter, false);
 //! # }
@@ -51,7 +51,7 @@ use lanescope_ir::{Function, Input, Reg, Slots, Space};
 
 pub use form::Table;
 pub use frame::Frame;
-pub use native::{Code, Exit, Path, Point};
+pub use native::{Code, Exit, Path, ResumePoint};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Target {
@@ -85,7 +85,7 @@ pub struct Assumptions<'a> {
     /// How many threads the group has.
     pub threads: usize,
     /// The group is the whole thread block.
-    pub is_alone: bool,
+    pub is_whole_block: bool,
     pub shared_size: u32,
     /// From the kernel's [`FloatRules`](lanescope_ir::FloatRules).
     pub propagates_nans: bool,

@@ -20,7 +20,7 @@ const DEADLINE_INTERVAL: u64 = 64 * 1024;
 
 /// A place at which the code stops, and from which the interpreter can go on.
 #[derive(Clone, Copy)]
-pub struct Point(u32);
+pub struct ResumePoint(u32);
 
 #[derive(Clone, Copy)]
 pub enum Exit {
@@ -28,17 +28,16 @@ pub enum Exit {
     /// All the group's threads have come to the barrier that ends `block`. `next` is the point after it.
     Barrier {
         block: usize,
-        next: Point,
+        next: ResumePoint,
     },
-    /// The code has deoptimised.
-    Left(Point),
+    Deoptimized(ResumePoint),
 }
 
 /// Lanes that are at the same instruction, with their live registers.
 pub struct Path<'a> {
     pub block: usize,
     /// The index of the instruction in its block.
-    pub step: usize,
+    pub inst_index: usize,
     pub lanes: Mask,
     pub values: Vec<(Reg, View<'a>)>,
 }
@@ -102,8 +101,8 @@ extern "C" fn serve(context: &mut CallbackContext, request: u32) -> u32 {
         Request::Guard(guard) => guard.serve(frame, &metadata.pool, *host).is_some(),
         Request::Interpret(inst) => inst.serve(frame, &metadata.pool, &metadata.tables, *host).is_some(),
         Request::Deadline => {
-            *frame.at_mut(DEADLINE) = frame.steps() + DEADLINE_INTERVAL;
-            host.may_go_on(frame.steps())
+            *frame.at_mut(DEADLINE) = frame.inst_count() + DEADLINE_INTERVAL;
+            host.may_go_on(frame.inst_count())
         }
     }));
     match served {
@@ -168,9 +167,15 @@ impl Code {
     /// deoptimisation. `shared` and the frame's stack are as large as the assumptions say. Every window that a host has
     /// given since the last reset is still valid.
     #[inline]
-    pub unsafe fn run(&self, frame: &mut Frame, from: Option<Point>, shared: *mut u8, host: &mut dyn Host) -> Exit {
+    pub unsafe fn run(
+        &self,
+        frame: &mut Frame,
+        from: Option<ResumePoint>,
+        shared: *mut u8,
+        host: &mut dyn Host,
+    ) -> Exit {
         type EntryFn = extern "C" fn(*mut u8, *const u8, *mut u8, *mut CallbackContext, *const u8) -> u32;
-        let resumed = from.and_then(|Point(stop)| self.metadata.exit_points[stop as usize].barrier);
+        let resumed = from.and_then(|ResumePoint(stop)| self.metadata.exit_points[stop as usize].barrier);
         if resumed.is_none() {
             *frame.at_mut(INST_COUNT) = 0u64;
             *frame.at_mut(DEADLINE) = DEADLINE_INTERVAL;
@@ -186,18 +191,20 @@ impl Code {
         }
         match self.metadata.exit_points.get(stop as usize) {
             None => Exit::Finished,
-            Some(ExitPoint { barrier: Some((block, _)), .. }) => Exit::Barrier { block: *block, next: Point(stop) },
-            Some(_) => Exit::Left(Point(stop)),
+            Some(ExitPoint { barrier: Some((block, _)), .. }) => {
+                Exit::Barrier { block: *block, next: ResumePoint(stop) }
+            }
+            Some(_) => Exit::Deoptimized(ResumePoint(stop)),
         }
     }
 
     /// All the lanes that have not exited. The path that was running comes last.
-    pub fn paths<'a>(&'a self, frame: &'a Frame, Point(stop): Point) -> Vec<Path<'a>> {
+    pub fn paths<'a>(&'a self, frame: &'a Frame, ResumePoint(stop): ResumePoint) -> Vec<Path<'a>> {
         let Metadata { exit_points, block_infos, pool, tables, classes, .. } = &self.metadata;
         let path = |snapshot: &Snapshot, lanes: Mask| {
             let values =
                 snapshot.forms.iter().map(|&(reg, form)| (reg, view(form, classes[reg.index()], frame, tables)));
-            Path { block: snapshot.block, step: snapshot.inst_index, lanes, values: values.collect() }
+            Path { block: snapshot.block, inst_index: snapshot.inst_index, lanes, values: values.collect() }
         };
         let snapshot = &exit_points[stop as usize].snapshot;
         let Some(start) = &block_infos[snapshot.block] else { return Vec::new() };

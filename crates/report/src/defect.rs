@@ -42,7 +42,7 @@ impl Finding {
                 finding
             }
             Defect::OutsideLifetime { user, record } => {
-                let end = if record.death.is_some() { "before the free" } else { "after the allocation" };
+                let end = if record.freed_at.is_some() { "before the free" } else { "after the allocation" };
                 let mut finding =
                     Finding::new(Kind::UseAfterFree, format!("nothing puts this use {end} in another stream"));
                 finding.add_actor(user, &format!("uses {}", access::name(&record.extent)));

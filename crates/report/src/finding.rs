@@ -121,7 +121,9 @@ impl Finding {
 
     /// Adds where an allocation was made and freed.
     pub fn add_story(&mut self, record: &Record) {
-        for (origin, label) in [(Some(&record.birth), "allocated here"), (record.death.as_ref(), "freed here")] {
+        for (origin, label) in
+            [(Some(&record.allocated_at), "allocated here"), (record.freed_at.as_ref(), "freed here")]
+        {
             origin.inspect(|origin| self.add_aside(&location::of_origin(origin, label), label));
         }
     }

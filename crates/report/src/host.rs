@@ -58,7 +58,7 @@ impl Finding {
         let mut sums = Vec::new();
         let mut indices = HashMap::new();
         for (first, count, bytes) in leaks {
-            let locations = location::of_origin(&first.birth, "allocated here, and never freed");
+            let locations = location::of_origin(&first.allocated_at, "allocated here, and never freed");
             let finding = Finding { locations, count: 0, ..Finding::new(Kind::Leak, "") };
             let noun = access::noun(first.extent.kind);
             let index = *indices.entry((finding.identity(), noun)).or_insert(sums.len());

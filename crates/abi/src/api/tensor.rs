@@ -45,7 +45,7 @@ fn encode(tensor: Tensor) -> Result<TensorMap> {
     for dimension in 0..rank as usize {
         Code::InvalidValue.unless(sizes.at(dimension)? <= 1 << 32)?;
         map.set(Field::Size(dimension), sizes.at(dimension)?);
-        map.set(Field::Step(dimension), steps.at(dimension)?.into());
+        map.set(Field::ElementStride(dimension), steps.at(dimension)?.into());
         map.set(Field::BoxSize(dimension), 1);
         if let Some(inner) = dimension.checked_sub(1) {
             map.set(Field::Stride(inner), strides.at(inner)?);

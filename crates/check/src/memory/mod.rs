@@ -45,7 +45,7 @@ pub struct Region {
     pub definedness: Option<Definedness>,
     pub history: History,
     /// The position of a stream-ordered allocation.
-    birth: Option<StreamPosition>,
+    usable_after: Option<StreamPosition>,
     /// The uses that no later use is ordered after, which are at most one for each stream.
     accessors: Vec<Accessor>,
 }
@@ -79,7 +79,7 @@ impl Region {
         let definedness = starts_undefined.then(|| Definedness::undefined(length));
         let history = History::new(length);
         let accessors = Vec::new();
-        Region { object, start, end: start + size, definedness, history, birth: None, accessors }
+        Region { object, start, end: start + size, definedness, history, usable_after: None, accessors }
     }
 
     pub fn start(&self) -> u64 {
@@ -108,8 +108,8 @@ impl Region {
             return;
         }
         let accessor = accessor();
-        if let (Some(birth), Object::Global(record)) = (&self.birth, &self.object)
-            && !birth.precedes(&work.position)
+        if let (Some(usable_after), Object::Global(record)) = (&self.usable_after, &self.object)
+            && !usable_after.precedes(&work.position)
         {
             outside_lifetime(&accessor, record, tally);
         }
@@ -119,7 +119,7 @@ impl Region {
 }
 
 fn outside_lifetime(accessor: &Accessor, record: &Arc<Record>, tally: &mut Tally) {
-    let key = Key(DefectKind::OutsideLifetime, [accessor.place(), record.death.is_some().into()]);
+    let key = Key(DefectKind::OutsideLifetime, [accessor.place(), record.freed_at.is_some().into()]);
     tally.add(key, 1, || Defect::OutsideLifetime { user: accessor.actor(), record: Arc::clone(record) });
 }
 
@@ -132,9 +132,9 @@ pub struct Regions {
 }
 
 impl Regions {
-    pub fn insert(&mut self, extent: Extent, birth: Origin) {
+    pub fn insert(&mut self, extent: Extent, allocated_at: Origin) {
         let Extent { address, size, kind, .. } = extent;
-        let object = Object::Global(Arc::new(Record { extent, birth, death: None }));
+        let object = Object::Global(Arc::new(Record { extent, allocated_at, freed_at: None }));
         self.live.insert(address, Region::new(object, address, size, matches!(kind, Kind::Device | Kind::Heap)));
     }
 
@@ -149,16 +149,16 @@ impl Regions {
         starts.iter().for_each(|start| _ = self.live.remove(start));
     }
 
-    pub fn delay_birth(&mut self, address: u64, position: StreamPosition) {
-        self.live.entry(address).and_modify(|region| region.birth = Some(position));
+    pub fn set_stream_ordered(&mut self, address: u64, position: StreamPosition) {
+        self.live.entry(address).and_modify(|region| region.usable_after = Some(position));
     }
 
-    pub fn remove(&mut self, address: u64, death: Origin, position: Option<&StreamPosition>) -> Vec<Found> {
+    pub fn remove(&mut self, address: u64, freed_at: Origin, position: Option<&StreamPosition>) -> Vec<Found> {
         let Some(Region { object: Object::Global(record), accessors, .. }) = self.live.remove(&address) else {
             return Vec::new();
         };
         let extent = Extent { freed: true, ..record.extent.clone() };
-        let record = Arc::new(Record { extent, birth: record.birth.clone(), death: Some(death) });
+        let record = Arc::new(Record { extent, allocated_at: record.allocated_at.clone(), freed_at: Some(freed_at) });
         let mut tally = Tally::default();
         let late = accessors
             .iter()

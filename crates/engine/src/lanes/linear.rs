@@ -11,42 +11,42 @@ use super::{HALF, LANES};
 
 /// The bits in a lane's number.
 const BITS: usize = LANES.ilog2() as usize;
-/// Values that spread wider are not kept in this form, so that no sum of steps overflows.
+/// Values that spread wider are not kept in this form, so that no sum of strides overflows.
 const MAX_SPREAD: i64 = 1 << 29;
 
-/// `base`, plus `steps[k]` for each bit `k` that is set in the lane's number, wrapping at the register's width.
+/// `base`, plus `strides[k]` for each bit `k` that is set in the lane's number, wrapping at the register's width.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) struct Linear {
-    steps: [i32; BITS],
+    strides: [i32; BITS],
     base: u64,
-    /// The sum of the negative steps.
+    /// The sum of the negative strides.
     down: i32,
-    /// The sum of the positive steps.
+    /// The sum of the positive strides.
     up: i32,
 }
 
 impl Linear {
     #[inline(always)]
     pub fn uniform(base: u64) -> Linear {
-        Linear { steps: [0; BITS], base, down: 0, up: 0 }
+        Linear { strides: [0; BITS], base, down: 0, up: 0 }
     }
 
-    /// The magnitudes of the steps must add up to less than 2^31.
+    /// The magnitudes of the strides must add up to less than 2^31.
     #[inline(always)]
-    pub fn new(base: u64, steps: [i32; BITS]) -> Option<Linear> {
+    pub fn new(base: u64, strides: [i32; BITS]) -> Option<Linear> {
         let mut down = 0;
         let mut up = 0;
-        for step in steps {
-            down += step.min(0);
-            up += step.max(0);
+        for stride in strides {
+            down += stride.min(0);
+            up += stride.max(0);
         }
-        (i64::from(up - down) <= MAX_SPREAD).then_some(Linear { steps, base, down, up })
+        (i64::from(up - down) <= MAX_SPREAD).then_some(Linear { strides, base, down, up })
     }
 
     /// `first` plus the lane's number, in a group of `count` lanes.
     pub fn counting(first: u32, count: u32) -> Linear {
-        let steps = array::from_fn(|bit| if 1 << bit < count { 1 << bit } else { 0 });
-        Linear { steps, base: first.into(), down: 0, up: steps.iter().sum() }
+        let strides = array::from_fn(|bit| if 1 << bit < count { 1 << bit } else { 0 });
+        Linear { strides, base: first.into(), down: 0, up: strides.iter().sum() }
     }
 
     #[inline(always)]
@@ -55,8 +55,8 @@ impl Linear {
     }
 
     #[inline(always)]
-    pub fn steps(&self) -> &[i32; BITS] {
-        &self.steps
+    pub fn bit_strides(&self) -> &[i32; BITS] {
+        &self.strides
     }
 
     #[inline(always)]
@@ -73,7 +73,7 @@ impl Linear {
     /// The difference of one lane from the base.
     #[inline(always)]
     pub fn offset(&self, lane: usize) -> i64 {
-        (0..BITS).map(|bit| if lane as u32 & 1 << bit != 0 { self.steps[bit] } else { 0 }).sum::<i32>().into()
+        (0..BITS).map(|bit| if lane as u32 & 1 << bit != 0 { self.strides[bit] } else { 0 }).sum::<i32>().into()
     }
 
     /// One lane's value, not yet wrapped to 32 bits.
@@ -105,9 +105,9 @@ impl Linear {
         // Seeing the zeros, the compiler would specialise each lane and lose the vectors.
         let selectors = std::hint::black_box(&SELECTORS);
         let mut sums = [0; HALF];
-        for (selector, step) in selectors.iter().zip(&self.steps[first..]) {
+        for (selector, stride) in selectors.iter().zip(&self.strides[first..]) {
             for index in 0..HALF {
-                sums[index] += selector[index] & step;
+                sums[index] += selector[index] & stride;
             }
         }
         sums
@@ -117,9 +117,9 @@ impl Linear {
     #[inline(always)]
     pub fn ascends_to(&self, last: usize) -> bool {
         let mut below = 0;
-        self.steps.iter().take((2 * last + 1).ilog2() as usize).all(|&step| {
-            let ascends = step >= below;
-            below += step;
+        self.strides.iter().take((2 * last + 1).ilog2() as usize).all(|&stride| {
+            let ascends = stride >= below;
+            below += stride;
             ascends
         })
     }
@@ -145,11 +145,11 @@ impl Linear {
 
     #[inline(always)]
     pub fn add(&self, other: &Linear, class: Class) -> Option<Linear> {
-        let mut steps = self.steps;
-        for (step, other) in steps.iter_mut().zip(other.steps) {
-            *step += other;
+        let mut strides = self.strides;
+        for (stride, other) in strides.iter_mut().zip(other.strides) {
+            *stride += other;
         }
-        Linear::new(self.base.wrapping_add(other.base) & class.ones(), steps)
+        Linear::new(self.base.wrapping_add(other.base) & class.ones(), strides)
     }
 
     #[inline(always)]
@@ -158,12 +158,17 @@ impl Linear {
         if i64::from(self.up - self.down) * i64::from(small).abs() > MAX_SPREAD {
             return None;
         }
-        let mut steps = self.steps;
-        for step in &mut steps {
-            *step *= small;
+        let mut strides = self.strides;
+        for stride in &mut strides {
+            *stride *= small;
         }
         let (down, up) = if small < 0 { (self.up, self.down) } else { (self.down, self.up) };
-        Some(Linear { steps, base: self.base.wrapping_mul(factor) & class.ones(), down: down * small, up: up * small })
+        Some(Linear {
+            strides,
+            base: self.base.wrapping_mul(factor) & class.ones(),
+            down: down * small,
+            up: up * small,
+        })
     }
 
     /// Extends the value from 32 bits to 64.
@@ -174,14 +179,14 @@ impl Linear {
     }
 
     /// Applies `f`, in which each bit of the result depends on at most one bit of the operand: a right shift, or a
-    /// bitwise operation with a constant. That stays linear if each step flips bits of its own, without a carry.
+    /// bitwise operation with a constant. That stays linear if each stride flips bits of its own, without a carry.
     #[inline(always)]
     pub fn map_bits(&self, class: Class, f: impl Fn(u64) -> u64) -> Option<Linear> {
         let low = self.base as u32;
         let mut flipped = 0;
         let mut flips = [0; BITS];
-        for (flip, step) in flips.iter_mut().zip(self.steps) {
-            *flip = low ^ low.wrapping_add_signed(step);
+        for (flip, stride) in flips.iter_mut().zip(self.strides) {
+            *flip = low ^ low.wrapping_add_signed(stride);
             flipped |= *flip;
         }
         // The sum is the union only if no bit is flipped twice.
@@ -189,10 +194,10 @@ impl Linear {
             return None;
         }
         let base = f(self.base) & class.ones();
-        let mut steps = [0; BITS];
-        for (step, flip) in steps.iter_mut().zip(flips) {
-            *step = (f(self.base ^ u64::from(flip)) as u32).wrapping_sub(base as u32) as i32;
+        let mut strides = [0; BITS];
+        for (stride, flip) in strides.iter_mut().zip(flips) {
+            *stride = (f(self.base ^ u64::from(flip)) as u32).wrapping_sub(base as u32) as i32;
         }
-        Linear::new(base, steps)
+        Linear::new(base, strides)
     }
 }

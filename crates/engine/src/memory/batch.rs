@@ -118,7 +118,7 @@ impl<'a, E: Element, const N: usize> Batch<'a, E, N> {
         let is_inside = roomy
             || linear.ascends_to(active.last()) && fits(linear.offset(active.first()), linear.offset(active.last()));
         let is_aligned =
-            linear.steps().iter().fold(first as u32, |bits, &step| bits | step as u32) & (alignment - 1) == 0;
+            linear.bit_strides().iter().fold(first as u32, |bits, &stride| bits | stride as u32) & (alignment - 1) == 0;
         let origin = window.start().wrapping_add(origin as usize);
         let offsets = Offsets::Linear { linear, roomy };
         (is_inside && is_aligned).then_some(Batch {
@@ -197,20 +197,20 @@ impl<'a, E: Element, const N: usize> Batch<'a, E, N> {
         let at = |offset: i32| self.origin.wrapping_offset(offset as isize);
         match self.offsets {
             Offsets::Linear { linear, roomy } => {
-                let steps = linear.steps();
+                let strides = linear.bit_strides();
                 let halves = linear.half_offsets();
                 let spare = if roomy && is_reading { u32::MAX } else { 0 };
-                if steps[..4] == [size, 2 * size, 4 * size, 8 * size] {
+                if strides[..4] == [size, 2 * size, 4 * size, 8 * size] {
                     // The next block, or the next round of a loop, is likely to want what follows a line of lanes, or
                     // what lies to the right of a tile.
-                    let ahead = if steps[7].unsigned_abs() >= 4096 { 3 * HALF } else { 2 * LANES };
+                    let ahead = if strides[7].unsigned_abs() >= 4096 { 3 * HALF } else { 2 * LANES };
                     for warp in self.warps {
                         visit_warp!(warp, self.active.0[warp] | spare, |half| Run::Contiguous(at(halves[half])));
                     }
                     if self.is_large {
                         halves.iter().for_each(|&offset| prefetch(at(offset).wrapping_add(ahead * Self::SIZE)));
                     }
-                } else if steps[..4] == [0; 4] {
+                } else if strides[..4] == [0; 4] {
                     for warp in self.warps {
                         visit_warp!(warp, self.active.0[warp] | spare, |half| Run::Same(at(halves[half])));
                     }

@@ -42,7 +42,7 @@ pub(super) struct ThreadBlock {
     index: [u32; 3],
     pub groups: Vec<Group>,
     barriers: Barriers,
-    turn: usize,
+    current_group: usize,
     yield_weight: u32,
 }
 
@@ -61,7 +61,7 @@ impl ThreadBlock {
             index: [0; 3],
             groups,
             barriers: Barriers::default(),
-            turn: 0,
+            current_group: 0,
             yield_weight: 0,
         })
     }
@@ -71,7 +71,7 @@ impl ThreadBlock {
         self.number = number;
         self.index = coordinates(number, job.launch.grid);
         let seed = job.launch.seed.map(|seed| mix(mix(seed) ^ number));
-        self.turn = seed.map_or(0, |seed| seed as usize % self.groups.len());
+        self.current_group = seed.map_or(0, |seed| seed as usize % self.groups.len());
         self.yield_weight = 0;
         self.barriers.clear();
         for group in &mut self.groups {
@@ -81,7 +81,7 @@ impl ThreadBlock {
 
     /// The group that runs, or that stopped last.
     pub fn current(&self) -> &Group {
-        &self.groups[self.turn]
+        &self.groups[self.current_group]
     }
 
     /// Runs the groups until the block stops. `sequence` is the cluster's position in the order of running.
@@ -106,7 +106,7 @@ impl ThreadBlock {
                 barriers: &mut self.barriers,
                 output,
             };
-            let stop = self.groups[self.turn].run(isa, &mut block_context)?;
+            let stop = self.groups[self.current_group].run(isa, &mut block_context)?;
             let has_opened = self.barriers.open(isa, job, &mut self.groups, &mut resources.buffers);
             idle_in_a_row = if stop == Stop::Idle && !has_opened { idle_in_a_row + 1 } else { 0 };
             match stop {
@@ -115,7 +115,7 @@ impl ThreadBlock {
                 Stop::Arrived | Stop::Idle => {}
                 Stop::Yielded { yield_weight } => self.yield_weight += yield_weight,
             }
-            self.turn = if self.turn + 1 == self.groups.len() { 0 } else { self.turn + 1 };
+            self.current_group = if self.current_group + 1 == self.groups.len() { 0 } else { self.current_group + 1 };
             if self.yield_weight >= MAX_YIELD_WEIGHT {
                 self.yield_weight = 0;
                 return Ok(BlockStatus::Spinning);

@@ -39,7 +39,7 @@ pub(super) struct Cluster {
     /// The cluster's blocks, by rank.
     pub blocks: Vec<ThreadBlock>,
     pub shared_state: ClusterState,
-    turn: usize,
+    current_block: usize,
     /// Some threads have been spinning in this round.
     is_spinning: bool,
     /// A hash of the awaited mbarriers at the latest timeout, and how many timeouts in a row have had that hash.
@@ -58,7 +58,7 @@ impl Cluster {
                 .map(|rank| ThreadBlock::new(isa, job, resources, rank))
                 .collect::<Result<_, _>>()?,
             shared_state: ClusterState { cluster_memory, copies: Copies::default(), output: Output::default() },
-            turn: 0,
+            current_block: 0,
             is_spinning: false,
             timeouts: (0, 0),
         })
@@ -78,7 +78,7 @@ impl Cluster {
         let number = job.cluster_in_sequence(sequence);
         let ClusterMemory { numbers, exited_blocks, .. } = &mut self.shared_state.cluster_memory;
         self.sequence = sequence;
-        self.turn = 0;
+        self.current_block = 0;
         self.is_spinning = false;
         self.timeouts = (0, 0);
         *exited_blocks = 0;
@@ -96,7 +96,7 @@ impl Cluster {
 
     /// The block that runs, or that stopped last.
     pub fn current(&self) -> &ThreadBlock {
-        &self.blocks[self.turn]
+        &self.blocks[self.current_block]
     }
 
     #[inline]
@@ -112,9 +112,9 @@ impl Cluster {
     #[inline]
     pub fn run(&mut self, isa: impl Isa, job: &Job, resources: &mut WorkerResources) -> Result<Progress, Box<Fault>> {
         loop {
-            match self.blocks[self.turn].run(isa, job, resources, (&mut self.shared_state, self.sequence))? {
+            match self.blocks[self.current_block].run(isa, job, resources, (&mut self.shared_state, self.sequence))? {
                 BlockStatus::Paused => return Ok(Progress::Running),
-                BlockStatus::Finished => self.shared_state.cluster_memory.exited_blocks |= 1 << self.turn,
+                BlockStatus::Finished => self.shared_state.cluster_memory.exited_blocks |= 1 << self.current_block,
                 BlockStatus::Spinning => self.is_spinning = true,
                 BlockStatus::Stuck => {}
             }
@@ -126,8 +126,8 @@ impl Cluster {
                     .for_each(|observer| observer.cluster_ended(&self.shared_state.cluster_memory.numbers));
                 return Ok(Progress::Finished);
             }
-            self.turn = (self.turn + 1) % self.blocks.len();
-            if self.turn > 0 {
+            self.current_block = (self.current_block + 1) % self.blocks.len();
+            if self.current_block > 0 {
                 continue;
             }
             let is_spinning = mem::take(&mut self.is_spinning);

@@ -26,7 +26,7 @@ enum Stage {
     Fresh,
     Stopped(Exit),
     /// The barrier that the group waited at has released it, and it resumes at this point.
-    Released(jit::Point),
+    Released(jit::ResumePoint),
 }
 
 /// One worker's use of a specialisation.
@@ -81,7 +81,7 @@ pub(super) fn compile(
             function: &specializations.function,
             slots: &specializations.slots,
             threads: LANES.min((job.threads - first) as usize),
-            is_alone: job.threads as usize <= LANES,
+            is_whole_block: job.threads as usize <= LANES,
             shared_size: cluster.shared_state.cluster_memory.shared[0].len() as u32,
             propagates_nans: job.launch.program.float_rules.propagates_nans,
             input: &input,
@@ -128,12 +128,12 @@ fn dump_specialization(dump: &KernelDump, key: &Key, specialization: Option<&Spe
 fn dump_deopt(dump: &KernelDump, job: &Job, running: Option<&jit::Path>, refusal: Option<DeoptCause>) {
     let Some(running) = running else { return };
     let block = &job.launch.program.functions[0].blocks[running.block];
-    let (mnemonic, cause) = match block.insts.get(running.step).map(|inst| inst.kind) {
+    let (mnemonic, cause) = match block.insts.get(running.inst_index).map(|inst| inst.kind) {
         None => (block.terminator.to_string(), DeoptCause::UncompiledTerminator),
         Some(kind) if kind.access().is_some() => (kind.to_string(), DeoptCause::FailedAccessCheck),
         Some(kind) => (kind.to_string(), DeoptCause::FailedAssumption),
     };
-    let inst = running.step.min(block.insts.len());
+    let inst = running.inst_index.min(block.insts.len());
     dump.count_deopt(Deopt { block: BlockId(running.block as u32), inst, mnemonic, cause: refusal.unwrap_or(cause) });
 }
 
@@ -191,7 +191,7 @@ impl Runner {
         let has_finished = loop {
             self.indices.iter().for_each(|&(group, cell, axis)| self.frames[group].set_input(cell, index[axis].into()));
             let has_finished = self.run_block(isa, job, (cluster, resources), surveys);
-            insts += self.frames.iter().map(jit::Frame::steps).sum::<u64>();
+            insts += self.frames.iter().map(jit::Frame::inst_count).sum::<u64>();
             if !has_finished || number + 1 == blocks.end || insts >= SLICE || !job.needs(number + 1) {
                 break has_finished;
             }
@@ -252,7 +252,7 @@ impl Runner {
                 match exit {
                     Exit::Finished => {}
                     Exit::Barrier { .. } => is_waiting = true,
-                    Exit::Left(point) => {
+                    Exit::Deoptimized(point) => {
                         if let Some(dump) = &job.launch.program.dump {
                             dump_deopt(dump, job, code.paths(frame, point).last(), host.refusal);
                         }
@@ -278,10 +278,10 @@ impl Runner {
             let paths = match self.stages[index] {
                 Stage::Fresh => continue,
                 Stage::Stopped(Exit::Finished) => Vec::new(),
-                Stage::Stopped(Exit::Left(point)) | Stage::Released(point) => paths(point),
+                Stage::Stopped(Exit::Deoptimized(point)) | Stage::Released(point) => paths(point),
                 // The group runs the barrier instruction again, in the interpreter.
                 Stage::Stopped(Exit::Barrier { block, next }) => {
-                    paths(next).into_iter().map(|path| jit::Path { block, step: usize::MAX, ..path }).collect()
+                    paths(next).into_iter().map(|path| jit::Path { block, inst_index: usize::MAX, ..path }).collect()
                 }
             };
             group.take_over(isa, job, &mut resources.buffers, paths);

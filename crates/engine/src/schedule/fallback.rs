@@ -56,7 +56,7 @@ fn value_of(view: View, class: Class, buffers: &mut Buffers) -> Value {
         View::Mask(mask) => Value::Predicate(mask),
         View::Narrow(source) => words(buffers, |lanes| lanes.copy_from_slice(source)),
         View::Wide(source) => words(buffers, |lanes| lanes.copy_from_slice(source)),
-        View::Offset(base, table) => match table.steps().and_then(|strides| Linear::new(base, strides)) {
+        View::Offset(base, table) => match table.bit_strides().and_then(|strides| Linear::new(base, strides)) {
             Some(linear) => linear.into(),
             None if class == Class::B64 => materialized::<u64>(buffers, base, table),
             None => materialized::<u32>(buffers, base, table),
@@ -161,7 +161,7 @@ impl Group {
         let frame = &mut self.frames[0];
         frame.paths.ready.clear();
         self.alive = Mask::NONE;
-        for jit::Path { block, step: inst, lanes, values } in paths {
+        for jit::Path { block, inst_index: inst, lanes, values } in paths {
             if let Some(StoppedLanes { block, lanes, .. }) = self.resumed {
                 frame.paths.park(block, lanes);
             }

@@ -306,7 +306,7 @@ impl Group {
     ) -> (Halt, Mask) {
         let bounds = Bounds {
             alive: self.alive,
-            is_alone: block_context.job.threads as usize <= LANES,
+            is_whole_block: block_context.job.threads as usize <= LANES,
             deadline: self.deadline,
         };
         let function = &block_context.job.launch.program.functions[self.frames[frame].function];

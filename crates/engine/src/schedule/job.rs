@@ -182,18 +182,18 @@ impl Job {
         })
     }
 
-    /// The number of the cluster at position `turn` in the order of running.
+    /// The number of the cluster at index `sequence` in the order of running.
     #[inline]
-    pub fn cluster_in_sequence(&self, turn: u64) -> u64 {
-        let Some(seed) = self.launch.seed else { return turn };
+    pub fn cluster_in_sequence(&self, sequence: u64) -> u64 {
+        let Some(seed) = self.launch.seed else { return sequence };
         // A block may wait for any earlier block, so blocks are shuffled only among as many as can be resident.
         let reach = if self.launch.program.polls {
             u64::from(residency(self.threads, self.cluster_size) / 2)
         } else {
             self.clusters
         };
-        let first = turn / reach * reach;
-        first + shuffle::permute(turn - first, reach.min(self.clusters - first), seed ^ first)
+        let first = sequence / reach * reach;
+        first + shuffle::permute(sequence - first, reach.min(self.clusters - first), seed ^ first)
     }
 
     pub fn unclaimed(&self) -> u64 {

@@ -34,7 +34,7 @@ pub(super) enum Cause {
 pub(super) struct Bounds {
     pub alive: Mask,
     /// The group is the whole thread block, so a barrier that all its lanes reach together completes at once.
-    pub is_alone: bool,
+    pub is_whole_block: bool,
     /// The instruction count at which the group must pause.
     pub deadline: u64,
 }
@@ -83,7 +83,7 @@ pub(super) fn run(
                 _ => block.next[0],
             },
             Terminator::Barrier { .. }
-                if bounds.is_alone && registers.active == bounds.alive && pass_barrier(isa, context, block) =>
+                if bounds.is_whole_block && registers.active == bounds.alive && pass_barrier(isa, context, block) =>
             {
                 block.next[0]
             }

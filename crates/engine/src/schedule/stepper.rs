@@ -29,7 +29,7 @@ pub struct Stepper {
 struct State {
     /// The resident clusters, oldest first. There is more than one only while blocks wait for each other.
     residents: Vec<Cluster>,
-    turn: usize,
+    current_resident: usize,
     started: u64,
     time: u64,
     fault: Option<Box<Fault>>,
@@ -107,7 +107,8 @@ impl Stepper {
     /// The threads that run next, or `None` once the launch has ended, by a fault or not.
     #[inline]
     pub fn upcoming(&self) -> Option<Upcoming> {
-        let block = self.state.residents.get(self.state.turn).filter(|_| self.state.fault.is_none())?.current();
+        let block =
+            self.state.residents.get(self.state.current_resident).filter(|_| self.state.fault.is_none())?.current();
         let group = block.current();
         let held = block.current().held?;
         let call = self.call(group, (held.frame, held.block, held.inst));
@@ -248,7 +249,7 @@ impl State {
     fn find_stop(&mut self, isa: impl Isa, job: &Job, resources: &mut WorkerResources) -> Result<(), Box<Fault>> {
         while !self.residents.is_empty() || self.admit(isa, job, resources)? {
             resources.global.refresh();
-            let cluster = &mut self.residents[self.turn];
+            let cluster = &mut self.residents[self.current_resident];
             let progress = cluster.run(isa, job, resources);
             if cluster.shared_state.output.len() > 0 {
                 mem::take(&mut cluster.shared_state.output).write_to(&*job.launch.host);
@@ -261,13 +262,15 @@ impl State {
                     self.started += 1;
                 }
                 Progress::Finished => {
-                    self.residents.remove(mem::take(&mut self.turn));
+                    self.residents.remove(mem::take(&mut self.current_resident));
                 }
                 Progress::Waiting => {
-                    self.turn += 1;
+                    self.current_resident += 1;
                     let is_crowded = self.residents.len() >= residency(job.threads, job.cluster_size) as usize;
-                    if self.turn == self.residents.len() && (is_crowded || !self.admit(isa, job, resources)?) {
-                        self.turn = 0;
+                    if self.current_resident == self.residents.len()
+                        && (is_crowded || !self.admit(isa, job, resources)?)
+                    {
+                        self.current_resident = 0;
                     }
                 }
             }

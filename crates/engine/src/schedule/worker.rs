@@ -47,7 +47,7 @@ pub(super) fn work(job: &Job, ask_for_help: &mut dyn FnMut()) {
         resources: WorkerResources::new(job),
         residents: Vec::new(),
         spare: None,
-        turn: 0,
+        current_resident: 0,
         insts: 0,
         surveys: job.launch.control.surveys(),
         is_congested: false,
@@ -78,7 +78,7 @@ struct Worker<'a> {
     /// The clusters that have started and not ended, oldest first.
     residents: Vec<Resident>,
     spare: Option<Box<Cluster>>,
-    turn: usize,
+    current_resident: usize,
     /// How many instructions ran in the clusters that have ended.
     insts: u64,
     surveys: u64,
@@ -141,12 +141,12 @@ impl Worker<'_> {
     #[inline]
     fn run_current(&mut self, isa: impl Isa) {
         let job = self.job;
-        let Resident { cluster, run, is_fresh } = &mut self.residents[self.turn];
+        let Resident { cluster, run, is_fresh } = &mut self.residents[self.current_resident];
         if !job.needs(cluster.sequence()) {
             return self.retire();
         }
         if self.is_congested && job.sequencer.must_wait(run.start) {
-            self.turn = (self.turn + 1) % self.residents.len();
+            self.current_resident = (self.current_resident + 1) % self.residents.len();
             return thread::sleep(Duration::from_micros(200));
         }
         self.resources.global.refresh();
@@ -200,7 +200,7 @@ impl Worker<'_> {
     }
 
     fn retire(&mut self) {
-        let Resident { cluster, run, .. } = self.residents.remove(self.turn);
+        let Resident { cluster, run, .. } = self.residents.remove(self.current_resident);
         if self.job.launch.program.calls_host {
             self.job.sequencer.finish(run);
         }
@@ -208,13 +208,13 @@ impl Worker<'_> {
             self.job.return_residency();
         }
         self.spare = Some(cluster);
-        self.turn = 0;
+        self.current_resident = 0;
     }
 
     /// Switches to the next resident cluster. Once all have yielded, their number doubles.
     fn yield_to_next_cluster(&mut self, isa: impl Isa) {
-        self.turn = (self.turn + 1) % self.residents.len();
-        if self.turn > 0 {
+        self.current_resident = (self.current_resident + 1) % self.residents.len();
+        if self.current_resident > 0 {
             return;
         }
         for _ in 0..self.residents.len() {

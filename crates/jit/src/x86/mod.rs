@@ -192,7 +192,7 @@ impl Encoder<'_> {
             emit!(self.code, VEX_Vmovdqa_ymmm256_ymm, own, YMM1);
         }
         match end {
-            BlockEnd::Barrier(edge) if !self.unit.assumptions.is_alone => self.pause(index, edge.target),
+            BlockEnd::Barrier(edge) if !self.unit.assumptions.is_whole_block => self.pause(index, edge.target),
             BlockEnd::Jump(edge) | BlockEnd::Barrier(edge) => self.jump_to_block(edge.target, &parked, Some(following)),
             BlockEnd::UniformBranch(condition, edges) => {
                 let is_second = edges[1].target == following;

@@ -102,7 +102,7 @@ impl<'m> Lowering<'_, 'm> {
             (Q::GlobalStride, Field::Stride(dimension)),
             (Q::GlobalDim, Field::Size(dimension)),
             (Q::BoxDim, Field::BoxSize(dimension)),
-            (Q::ElementStride, Field::Step(dimension)),
+            (Q::ElementStride, Field::ElementStride(dimension)),
             (Q::Rank, Field::LastDimension),
             (Q::Elemtype, Field::Element),
             (Q::InterleaveLayout, Field::Interleave),
