@@ -47,6 +47,7 @@ pub struct Kernel {
     pub name: String,
     #[serde(rename = ".max_flat_workgroup_size")]
     pub max_threads: u32,
+    /// The symbol of the kernel descriptor.
     #[serde(rename = ".symbol")]
     pub(crate) symbol: String,
     #[serde(rename = ".args", default)]
@@ -70,8 +71,11 @@ struct Argument {
 /// The decoded kernel descriptor.
 #[derive(Default)]
 pub(crate) struct Descriptor {
+    /// Where the kernel's code starts in the image.
     pub address: u64,
+    /// The bytes of static shared memory (LDS) for each thread block.
     pub shared: u32,
+    /// The bytes of private memory for each thread.
     pub scratch: u32,
     /// `kernel_code_properties`, whose low bits choose the values that are preloaded into the first scalar registers.
     pub user_sgpr_enables: u16,
@@ -104,7 +108,7 @@ impl Kernel {
         let rsrc2 = word(field::COMPUTE_PGM_RSRC2);
         let properties = word(field::KERNEL_CODE_PROPERTIES);
         if properties & ENABLE_WAVEFRONT_SIZE32 == 0 {
-            return Err(Error::WideWaves(self.name.clone()));
+            return Err(Error::Wave64(self.name.clone()));
         }
         let fits = |argument: &Argument| argument.offset.saturating_add(argument.size) <= self.argument_bytes;
         if self.argument_bytes > MAX_ARGUMENT_BYTES
@@ -138,8 +142,8 @@ impl Kernel {
     pub(crate) fn hidden_argument_offset(&self, name: &str) -> Option<u32> {
         self.arguments
             .iter()
-            .find(|it| it.kind.strip_prefix("hidden_") == Some(name) && it.size == 8)
-            .map(|it| it.offset)
+            .find(|argument| argument.kind.strip_prefix("hidden_") == Some(name) && argument.size == 8)
+            .map(|argument| argument.offset)
     }
 
     pub fn takes_printf_buffer(&self) -> bool {
@@ -159,7 +163,8 @@ impl Kernel {
         self.packet_offset() + PACKET_SIZE
     }
 
-    /// Adds the hidden arguments and the dispatch packet to the caller's `arguments`.
+    /// Appends the hidden arguments (the implicit ones that the runtime supplies) and the dispatch packet to the
+    /// caller's `arguments`.
     pub fn complete(
         &self,
         arguments: &mut Vec<u8>,
@@ -177,7 +182,9 @@ impl Kernel {
         for Argument { offset, size, kind } in &self.arguments {
             let Some(name) = kind.strip_prefix("hidden_") else { continue };
             let on_axis = |stem, sizes: [u32; 3]| {
-                Some(sizes[["_x", "_y", "_z"].iter().position(|it| name.strip_prefix(stem) == Some(it))?].into())
+                Some(
+                    sizes[["_x", "_y", "_z"].iter().position(|suffix| name.strip_prefix(stem) == Some(suffix))?].into(),
+                )
             };
             let value = match name {
                 "grid_dims" => dimensions,

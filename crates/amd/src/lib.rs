@@ -40,7 +40,7 @@ pub enum Error {
     #[error("the AMD code is for {0}, and only {TARGET} can run\n  = help: rebuild with --offload-arch={TARGET}")]
     Target(String),
     #[error("`{0}` has waves of 64 lanes, and only those of 32 can run\n  = help: rebuild with -mno-wavefrontsize64")]
-    WideWaves(String),
+    Wave64(String),
     #[error("the offload bundle is compressed\n  = help: rebuild with --no-offload-compress")]
     Compressed,
     #[error("the AMD code object is corrupt: {0}")]

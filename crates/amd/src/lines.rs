@@ -34,7 +34,8 @@ impl<'a> Lines<'a> {
     pub fn position(&mut self, instruction: &Instruction) -> Position {
         let address = instruction.address;
         let mut chain = Vec::new();
-        if let Some(mut frames) = self.dwarf.as_ref().and_then(|it| it.find_frames(address).skip_all_loads().ok()) {
+        if let Some(mut frames) = self.dwarf.as_ref().and_then(|dwarf| dwarf.find_frames(address).skip_all_loads().ok())
+        {
             let locations =
                 std::iter::from_fn(|| frames.next().ok()?).take(MAX_INLINED).filter_map(|frame| frame.location);
             chain.extend(locations.filter_map(|location| {

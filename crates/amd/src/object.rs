@@ -1,4 +1,4 @@
-//! A code object: an ELF shared library of kernels, whose note describes them.
+//! A code object: an ELF shared library of kernels, which the metadata in an ELF note describes.
 
 use std::collections::BTreeMap;
 use std::ops::Range;
@@ -18,6 +18,7 @@ const EF_AMDGPU_MACH_AMDGCN_GFX1100: u32 = 0x41;
 const NT_AMDGPU_METADATA: u32 = 32;
 const R_AMDGPU_ABS64: u32 = 3;
 const R_AMDGPU_RELATIVE64: u32 = 13;
+/// The deepest nesting that is accepted in the MessagePack metadata.
 const MAX_NESTING: usize = 32;
 
 pub struct CodeObject {
@@ -48,7 +49,7 @@ struct Metadata {
 }
 
 impl CodeObject {
-    /// Reads a code object, or the one for our target in an offload bundle.
+    /// Reads a code object. From a Clang offload bundle, reads the code object for gfx1100.
     pub fn parse(image: &[u8]) -> Result<Self, Error> {
         let file = unbundle(image)?;
         let elf = ElfFile64::<LE>::parse(file).map_err(corrupt)?;

@@ -60,7 +60,7 @@ impl Checker {
                         let size = (start + size - chunk).min(CHUNK);
                         region.history.record_range(chunk, size, cell, &bounds, &mut conflicts);
                         RaceClassifier { time, work: &work, block: 0, order: None, region }
-                            .judge(&mut conflicts, &mut tally);
+                            .check_conflicts(&mut conflicts, &mut tally);
                     }
                 }
             }

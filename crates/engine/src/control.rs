@@ -1,4 +1,4 @@
-//! Looks into running kernels, and stops them, from another thread.
+//! Lets another host thread cancel running kernels, or ask where their threads are.
 
 use std::sync::atomic::{AtomicBool, AtomicU64, Ordering::Relaxed};
 use std::time::Duration;
@@ -8,20 +8,21 @@ use parking_lot::Mutex;
 
 use crate::Place;
 
+/// What a thread is doing.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Activity {
     /// Running, or ready to run.
     Running,
+    /// Waiting at the thread block barrier with this number.
     AtBarrier(u32),
     /// Waiting for other lanes of its warp.
     AtWarpOperation,
+    /// Waiting for the other warps of its warpgroup.
     AtWarpGroup,
+    /// Waiting at the cluster barrier.
     AtCluster,
     /// Waiting for the phase of the mbarrier at a shared address to complete.
-    AtMbarrier {
-        address: u32,
-        state: Mbarrier,
-    },
+    AtMbarrier { address: u32, state: Mbarrier },
 }
 
 /// Some threads of one block that are at the same instruction, with the same backtrace.
@@ -30,18 +31,19 @@ pub struct ThreadSnapshot {
     pub block: [u32; 3],
     /// The lowest of the threads.
     pub thread: [u32; 3],
+    /// How many threads there are.
     pub threads: u32,
     pub activity: Activity,
     /// The innermost call first and the kernel last.
     pub backtrace: Vec<Place>,
 }
 
-/// Lets another thread cancel or survey the launches that share it.
+/// Lets another host thread cancel or [survey](Self::survey) the launches that share this value.
 #[derive(Default)]
 pub struct Control {
     cancelled: AtomicBool,
-    surveys: AtomicU64,
-    answers: Mutex<Vec<ThreadSnapshot>>,
+    survey_count: AtomicU64,
+    snapshots: Mutex<Vec<ThreadSnapshot>>,
 }
 
 impl Control {
@@ -50,27 +52,27 @@ impl Control {
         self.cancelled.store(true, Relaxed);
     }
 
-    /// Asks for snapshots of the running blocks' threads, and collects them for `patience`. The kernels continue, and
-    /// flush any output that they hold for the sake of block order.
-    pub fn survey(&self, patience: Duration) -> Vec<ThreadSnapshot> {
-        self.answers.lock().clear();
-        self.surveys.fetch_add(1, Relaxed);
-        std::thread::sleep(patience);
-        let mut answers = std::mem::take(&mut *self.answers.lock());
-        answers.sort_by_key(|ThreadSnapshot { block: [x, y, z], thread: [i, j, k], .. }| [*z, *y, *x, *k, *j, *i]);
-        answers
+    /// Asks every running thread block for snapshots of its threads, and returns those that arrive within `wait`. The
+    /// kernels continue, but flush any output that was held back to keep it in block order.
+    pub fn survey(&self, wait: Duration) -> Vec<ThreadSnapshot> {
+        self.snapshots.lock().clear();
+        self.survey_count.fetch_add(1, Relaxed);
+        std::thread::sleep(wait);
+        let mut snapshots = std::mem::take(&mut *self.snapshots.lock());
+        snapshots.sort_by_key(|ThreadSnapshot { block: [x, y, z], thread: [i, j, k], .. }| [*z, *y, *x, *k, *j, *i]);
+        snapshots
     }
 
     pub(crate) fn is_cancelled(&self) -> bool {
         self.cancelled.load(Relaxed)
     }
 
-    /// How many surveys have been asked for.
-    pub(crate) fn surveys(&self) -> u64 {
-        self.surveys.load(Relaxed)
+    /// How many surveys have been asked for. A worker sends snapshots when it sees this count change.
+    pub(crate) fn survey_count(&self) -> u64 {
+        self.survey_count.load(Relaxed)
     }
 
-    pub(crate) fn answer(&self, snapshots: Vec<ThreadSnapshot>) {
-        self.answers.lock().extend(snapshots);
+    pub(crate) fn add_snapshots(&self, snapshots: Vec<ThreadSnapshot>) {
+        self.snapshots.lock().extend(snapshots);
     }
 }

@@ -39,7 +39,7 @@ impl fmt::Display for DeoptCause {
     }
 }
 
-/// One place at which machine code hands over, and why.
+/// A place at which machine code deoptimises, and why.
 #[derive(PartialEq, Eq, PartialOrd, Ord)]
 pub(crate) struct Deopt {
     pub block: BlockId,

@@ -50,7 +50,7 @@ impl Thread<'_, '_> {
         self.program.place(self.site.0, self.site.1, usize::MAX)
     }
 
-    /// The same line as in [`place`](Self::place), and cheap enough to ask at every call.
+    /// The call's assembly line. Unlike [`place`](Self::place), this is cheap enough to ask for at every call.
     pub fn assembly_line(&self) -> u32 {
         let positions = &self.program.functions[self.site.0].blocks[self.site.1].positions;
         positions.last().map_or(0, |position| position.assembly_line)

@@ -82,7 +82,8 @@ fn run(isa: impl Isa, context: &mut Context, inst: &Inst) -> Outcome {
 fn start_copies(context: &mut Context, inst: &Inst, how: BulkCopy) -> Outcome {
     let signature = context.signature(inst);
     let Context { registers, spaces, copies, first_thread, watch, .. } = context;
-    let operands_of = |lane| signature.operands.iter().map(|it| registers.get(it.slot).at(lane, it.class)).collect();
+    let operands_of =
+        |lane| signature.operands.iter().map(|operand| registers.get(operand.slot).at(lane, operand.class)).collect();
     let requests: Vec<(usize, Vec<u64>)> = registers.active.lanes().map(|lane| (lane, operands_of(lane))).collect();
     // Libraries let a whole warp issue one bulk store. Unless it reduces or signals an mbarrier, one copy does.
     let is_idempotent = |operands: &[u64]| how.reduction.is_none() && operands[2] == 0;

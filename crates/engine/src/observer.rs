@@ -1,6 +1,6 @@
 //! How checkers and debuggers see what a kernel does.
 //!
-//! They put [probes](lanescope_ir::InstKind::Probe) into the IR wherever they want to look, so a kernel that has none
+//! A tool puts [probes](lanescope_ir::InstKind::Probe) into the IR wherever it wants to look, so a kernel that has none
 //! pays nothing. A probe is one event for up to [`LANES`] threads.
 
 use lanescope_ir::{Class, InstKind};

@@ -153,7 +153,8 @@ impl Handler {
 pub(crate) trait Isa: Copy {
     /// Runs `body` in a function of its own that is compiled for this instruction set.
     ///
-    /// That keeps large loops out of the scalar paths, and tells the compiler that nothing else points into `target`.
+    /// Outlining keeps large loops out of the scalar paths, and tells the compiler that nothing else points into
+    /// `target`.
     fn outline<T: ?Sized, R>(self, target: &mut T, body: impl FnOnce(&mut T) -> R) -> R;
 
     /// The top bit of each word.
@@ -206,7 +207,7 @@ pub(crate) trait Isa: Copy {
         packed.iter_mut().zip(bits(mask)).for_each(|(word, lane)| *word = words[lane]);
     }
 
-    /// Deals the first words of `packed`, which has a warp's worth, to the lanes of `mask`.
+    /// Distributes the first words of `packed`, which has at least `WARP` words, to the lanes of `mask`.
     #[inline(always)]
     fn unpack(self, packed: &[u32], mask: u32) -> [u32; WARP] {
         let mut words = [0; WARP];

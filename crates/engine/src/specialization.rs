@@ -15,11 +15,13 @@ use parking_lot::Mutex;
 /// The cost of compiling, in interpreted instructions: a fixed part, and a part for each instruction of the function.
 const FIXED_COST: u64 = 6_000;
 const INST_COST: u64 = 400;
-const PATIENCE: u64 = 20;
+/// Past `ALLOWANCE`, a kernel is compiled once interpreting it has cost this many times as much as compiling.
+const THRESHOLD_FACTOR: u64 = 20;
 /// How much a process may compile at the lower threshold: about 3 ms.
 const ALLOWANCE: u64 = 200_000;
-/// Past this many sets of parameters, a general specialisation is worth having, and a particular one must earn more.
-const FEW: usize = 4;
+/// Past this many specialisations, more general ones are compiled too, and one for fixed parameters must run longer
+/// first.
+const FEW_SPECIALIZATIONS: usize = 4;
 const MAX_SPECIALIZATIONS: usize = 256;
 /// Planning a larger function would take too much memory.
 const MAX_INSTS: usize = 50_000;
@@ -133,21 +135,21 @@ impl Specializations {
         static SPENT: AtomicU64 = AtomicU64::new(0);
         let mut states = self.states.lock();
         let cost = groups * (FIXED_COST + INST_COST * self.insts);
-        let price = if SPENT.load(Relaxed) + cost < ALLOWANCE { 2 * cost } else { PATIENCE * cost };
+        let threshold = if SPENT.load(Relaxed) + cost < ALLOWANCE { 2 * cost } else { THRESHOLD_FACTOR * cost };
         let [shaped, general] = self.looser(key);
         let candidates = match states.len() {
-            ..=FEW => vec![(key.clone(), price)],
-            _ if shaped == general || shaped == *key => vec![(key.clone(), 4 * price), (general, price)],
-            _ => vec![(key.clone(), 4 * price), (general, price), (shaped, 2 * price)],
+            ..=FEW_SPECIALIZATIONS => vec![(key.clone(), threshold)],
+            _ if shaped == general || shaped == *key => vec![(key.clone(), 4 * threshold), (general, threshold)],
+            _ => vec![(key.clone(), 4 * threshold), (general, threshold), (shaped, 2 * threshold)],
         };
-        candidates.into_iter().find_map(|(key, price)| {
+        candidates.into_iter().find_map(|(key, threshold)| {
             // Half of the room is kept for the specialisations that serve any parameters.
             let room = if key.constants.is_empty() { MAX_SPECIALIZATIONS } else { MAX_SPECIALIZATIONS / 2 };
             (states.len() < room || states.contains_key(&key)).then_some(())?;
             let state = states.entry(key.clone()).or_insert(State::Wanted(0));
             let State::Wanted(credit) = state else { return None };
             *credit = credit.saturating_add(insts);
-            (*credit >= price).then(|| {
+            (*credit >= threshold).then(|| {
                 *state = State::Settled(None);
                 SPENT.fetch_add(cost, Relaxed);
                 key

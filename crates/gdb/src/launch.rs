@@ -10,6 +10,7 @@ use crate::focus::Focus;
 use crate::link::Link;
 
 pub struct Launch {
+    /// The connection to the program that is being debugged.
     pub link: Link,
     pub config: protocol::Launch,
     /// How many launches came before this one since the program started.
@@ -18,7 +19,7 @@ pub struct Launch {
     pub module: usize,
     /// Whether the launch has never been resumed.
     pub is_new: bool,
-    /// The live threads of the focus's warp.
+    /// The live threads of the warp that holds the [`Focus`], which is the current kernel thread.
     pub warp: Vec<ThreadState>,
 }
 
@@ -31,7 +32,7 @@ impl Launch {
         Triple(coordinates(rank.into(), self.config.block))
     }
 
-    pub fn name(&self, Thread { block, rank }: Thread) -> String {
+    pub fn thread_label(&self, Thread { block, rank }: Thread) -> String {
         format!("block {} thread {}", self.block_index(block), self.thread_index(rank))
     }
 
@@ -40,11 +41,11 @@ impl Launch {
     }
 
     /// The state of a thread in the focus's warp, or `None` if it is not live.
-    pub fn state(&self, thread: Thread) -> Option<&ThreadState> {
+    pub fn thread_state(&self, thread: Thread) -> Option<&ThreadState> {
         self.warp.iter().find(|state| state.rank == thread.rank)
     }
 
-    /// The live threads among `ranks` of a thread block.
+    /// The live threads of a thread block whose linear indices are in `ranks`.
     pub fn threads(&mut self, block: u64, ranks: Range<u32>) -> Vec<ThreadState> {
         match self.link.ask(&Request::Threads { block, ranks }) {
             Ok(Report::Threads(threads)) => threads,
@@ -59,8 +60,8 @@ impl Launch {
         }
     }
 
-    /// Sends a request that is answered with bytes. A failure gives none.
-    pub fn bytes(&mut self, request: &Request) -> Vec<u8> {
+    /// Sends a request that is answered with bytes. The result is empty if the request fails.
+    pub fn ask_for_bytes(&mut self, request: &Request) -> Vec<u8> {
         match self.link.ask(request) {
             Ok(Report::Bytes(bytes)) => bytes,
             _ => Vec::new(),

@@ -29,7 +29,7 @@ impl Target {
     /// The program counter of each of a thread's frames, the kernel's first. Never empty.
     pub fn addresses(&self, slot: ThreadSlot) -> Vec<u64> {
         let in_kernel = self.launch().and_then(|(launch, module)| {
-            let (innermost, callers) = launch.state(self.run.focus.thread_in(slot))?.places.split_last()?;
+            let (innermost, callers) = launch.thread_state(self.run.focus.thread_in(slot))?.places.split_last()?;
             let places = callers.iter().map(|call| call + RETURN_OFFSET).chain([*innermost]);
             Some(places.map(|place| module.address(place)).collect())
         });
@@ -77,7 +77,7 @@ impl Target {
             return slice_at(&caller.to_le_bytes(), offset - RETURN_ADDRESS);
         }
         let request = Request::Read { thread: self.run.focus.thread_in(slot), address, size };
-        let bytes = self.run.launch.as_mut().map(|launch| launch.bytes(&request)).unwrap_or_default();
+        let bytes = self.run.launch.as_mut().map(|launch| launch.ask_for_bytes(&request)).unwrap_or_default();
         // gdb aborts if a watched variable has no address, so outside its kernel's launches the address reads as null.
         if bytes.is_empty() && layout::is_in_symbol_table(address) { vec![0; size as usize] } else { bytes }
     }

@@ -10,7 +10,7 @@ use rustix::process::Signal;
 use crate::focus::ThreadSlot;
 use crate::resume::{ResumeKind, ResumeRequest, StopReason};
 use crate::target::Target;
-use crate::wire::{PACKET_SIZE, number, pair};
+use crate::wire::{PACKET_SIZE, parse_hex, parse_hex_pair};
 
 const FEATURES: &str = "QStartNoAckMode+;multiprocess+;swbreak+;ReverseStep+;ReverseContinue+;\
                         qXfer:threads:read+;QEnvironmentHexEncoded+;QEnvironmentUnset+;QEnvironmentReset+;QSetWorkingDir+";
@@ -34,7 +34,7 @@ fn thread_id(slot: ThreadSlot) -> String {
 
 /// The slot that a thread id names, or `None` for "any thread" and "all threads".
 fn slot_of(id: &str) -> Option<ThreadSlot> {
-    let number = number(id.rsplit_once('.')?.1)?;
+    let number = parse_hex(id.rsplit_once('.')?.1)?;
     (1..=WARP_SIZE.into()).contains(&number).then(|| number as ThreadSlot - 1)
 }
 
@@ -46,7 +46,7 @@ fn parse_actions(actions: &str) -> Option<ResumeRequest> {
     let kind = match action.split_at_checked(1)? {
         ("c" | "C", _) => ResumeKind::Continue,
         ("s" | "S", _) => ResumeKind::Step,
-        ("r", range) => pair(range).map(|(start, end)| ResumeKind::StepRange(start..end))?,
+        ("r", range) => parse_hex_pair(range).map(|(start, end)| ResumeKind::StepRange(start..end))?,
         _ => return None,
     };
     Some(ResumeRequest { direction: Direction::Forward, kind, slot: slot_of(thread) })
@@ -79,7 +79,7 @@ impl Target {
             "qsThreadInfo" => return Some("l".into()),
             "g" => return Some(hex::encode(self.registers())),
             "m" => {
-                let (address, size) = pair(rest)?;
+                let (address, size) = parse_hex_pair(rest)?;
                 let bytes = self.read(address, size.min(PACKET_SIZE as u64 / 2) as u32);
                 return (!bytes.is_empty()).then(|| hex::encode(bytes));
             }
@@ -98,7 +98,7 @@ impl Target {
             }
             "M" => {
                 let (place, digits) = rest.split_once(':')?;
-                self.write(pair(place)?.0, hex::decode(digits).ok()?)?;
+                self.write(parse_hex_pair(place)?.0, hex::decode(digits).ok()?)?;
             }
             "H" if rest.starts_with('g') => run.inspected = slot_of(rest).unwrap_or(run.focus.slot),
             "H" => run.resumed = slot_of(rest),
@@ -114,7 +114,7 @@ impl Target {
             }
             // `QSetWorkingDir` is ignored: the script sends the directory, with the arguments.
             "!" | "QStartNoAckMode" | "QSetWorkingDir" => {}
-            // Registers cannot be written, and the program cannot go on without the stub.
+            // Registers cannot be written, and the program cannot continue without the stub.
             "G" | "P" | "D" => return None,
             _ => return Some(String::new()),
         }
@@ -122,16 +122,16 @@ impl Target {
     }
 
     /// Handles `Z` and `z`, which insert and remove a breakpoint or a watchpoint.
-    fn set_breakpoint_or_watchpoint(&mut self, trap: &str, is_on: bool) -> Option<()> {
-        let (kind, place) = trap.split_once(',')?;
-        let (address, size) = pair(place)?;
+    fn set_breakpoint_or_watchpoint(&mut self, arguments: &str, inserts: bool) -> Option<()> {
+        let (kind, place) = arguments.split_once(',')?;
+        let (address, size) = parse_hex_pair(place)?;
         let run = &mut self.run;
-        match (WATCHPOINTS.iter().find(|(digit, ..)| *digit == kind), is_on) {
+        match (WATCHPOINTS.iter().find(|(digit, ..)| *digit == kind), inserts) {
             (None, true) => self.add_breakpoint(address),
             (None, false) => run.stepping.removed_breakpoints.extend(run.breakpoints.take(&address)),
             (Some(&(.., sensitivity)), true) => {
                 let thread = run.focus.thread_in(run.inspected);
-                if run.launch.as_ref().is_some_and(|launch| launch.state(thread).is_some()) {
+                if run.launch.as_ref().is_some_and(|launch| launch.thread_state(thread).is_some()) {
                     self.watch_owners.insert(address, thread);
                 }
                 let owner = self.watch_owners.get(&address).copied().unwrap_or_default();
@@ -182,6 +182,7 @@ impl Target {
         (0..WARP_SIZE).filter(|slot| is_starting || has_focus(slot) || live.contains(slot)).collect()
     }
 
+    /// Answers `qXfer:threads:read` with the requested range of an XML list of the threads.
     fn thread_list(&self, request: &str) -> Option<String> {
         let Some(window) = request.strip_prefix("threads:read::") else { return Some(String::new()) };
         let entry = |slot| {
@@ -189,7 +190,7 @@ impl Target {
             format!("<thread id=\"{}\" name=\"{name}\"/>", thread_id(slot))
         };
         let document = format!("<threads>{}</threads>", self.live_slots().into_iter().map(entry).collect::<String>());
-        let (offset, size) = pair(window)?;
+        let (offset, size) = parse_hex_pair(window)?;
         let rest = document.get(offset as usize..)?;
         Some(rest.get(..size as usize).map_or_else(|| format!("l{rest}"), |part| format!("m{part}")))
     }

@@ -121,7 +121,7 @@ impl Target {
         let stepping = &mut self.run.stepping;
         let is_at_return =
             stepping.pc_override.is_some_and(|pc_override| pc_override.is_at_return && pc_override.slot == slot);
-        // gdb steps off a breakpoint before it goes on. A real step would take other threads past it, unreported.
+        // gdb steps off a breakpoint before it continues. A real step would take other threads past it, unreported.
         let is_stepping_off =
             std::mem::take(&mut stepping.removed_breakpoints).contains(&shown_pc) && request.kind == ResumeKind::Step;
         if is_stepping_off && stepping.followed != Some(slot) && (is_forward || stepping.is_searching_back) {
@@ -239,7 +239,7 @@ impl Target {
             Reason::Exited => {
                 let next = launch.progress().upcoming;
                 let ending = if next.is_some() { "" } else { ", and the kernel has finished" };
-                message = format!("[{} has exited{ending}]\n", launch.name(thread));
+                message = format!("[{} has exited{ending}]\n", launch.thread_label(thread));
                 thread = next.unwrap_or(thread);
                 StopReason::Paused
             }
@@ -249,7 +249,7 @@ impl Target {
         self.focus_on(thread);
         let slot = self.run.focus.slot;
         let launch = self.run.launch.as_ref()?;
-        let place = launch.state(thread).and_then(|state| state.places.last().copied());
+        let place = launch.thread_state(thread).and_then(|state| state.places.last().copied());
         match awaited.filter(|awaited| was_focus && Some(awaited.place) == place) {
             _ if !matches!(stop_reason, StopReason::Breakpoint | StopReason::Stepped) => {}
             Some(ReturnBreakpoint { address, is_record, .. }) => {
@@ -277,7 +277,7 @@ impl Target {
     fn step_over_inlined_call(&self, direction: Direction) -> Option<Goal> {
         let (depth, inlined) = self.run.stepping.next_from?;
         let (launch, module) = self.launch()?;
-        let (&place, callers) = launch.state(self.run.focus.thread())?.places.split_last()?;
+        let (&place, callers) = launch.thread_state(self.run.focus.thread())?.places.split_last()?;
         let code = &module.program.function_at(place)?.inlined_at(place).nth(inlined)?.code;
         // Going backward, the call's first instruction may be where its line starts.
         let places = code.start + u32::from(direction == Direction::Backward)..code.end;
@@ -287,7 +287,7 @@ impl Target {
     /// The innermost of a thread's calls at whose end gdb has a breakpoint.
     fn awaited_return(&self, slot: ThreadSlot) -> Option<ReturnBreakpoint> {
         let (launch, module) = self.launch()?;
-        let places = &launch.state(self.run.focus.thread_in(slot))?.places;
+        let places = &launch.thread_state(self.run.focus.thread_in(slot))?.places;
         let return_address = |call: u32| module.address(call + RETURN_OFFSET);
         let depth = places.windows(2).rposition(|pair| self.run.breakpoints.contains(&return_address(pair[0])))?;
         let call = places[depth];

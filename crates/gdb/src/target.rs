@@ -65,7 +65,7 @@ impl Target {
     pub fn thread_name(&self, slot: ThreadSlot) -> Option<String> {
         let launch = self.run.launch.as_ref()?;
         let thread = self.run.focus.thread_in(slot);
-        launch.state(thread).map(|_| launch.name(thread))
+        launch.thread_state(thread).map(|_| launch.thread_label(thread))
     }
 
     pub fn read_program(&mut self) -> Result<()> {

@@ -44,14 +44,14 @@ pub fn print(mut stream: impl Write, text: &str) -> io::Result<()> {
     text.as_bytes().chunks(PACKET_SIZE / 4).try_for_each(|part| send(&mut stream, &format!("O{}", hex::encode(part))))
 }
 
-pub fn number(digits: &str) -> Option<u64> {
+pub fn parse_hex(digits: &str) -> Option<u64> {
     u64::from_str_radix(digits, 16).ok()
 }
 
 /// Parses two hexadecimal numbers with a comma between them.
-pub fn pair(text: &str) -> Option<(u64, u64)> {
+pub fn parse_hex_pair(text: &str) -> Option<(u64, u64)> {
     let (first, second) = text.split_once(',')?;
-    number(first).zip(number(second))
+    parse_hex(first).zip(parse_hex(second))
 }
 
 #[cfg(test)]

@@ -92,7 +92,7 @@ impl Function {
                 .terminator
                 .results
                 .iter()
-                .filter_map(|it| batches.get(it))
+                .filter_map(|result| batches.get(result))
                 .for_each(|&batch| emit!(copy, batch, &[zero]));
             block.body = body;
         }
@@ -103,7 +103,7 @@ impl Function {
     fn add_companions(&mut self) -> HashMap<Reg, Reg> {
         let insts = || self.blocks.iter().flat_map(|block| &block.body);
         let mut holders: Vec<Reg> =
-            insts().filter(|it| is_deferred(it.kind)).flat_map(|it| it.results.clone()).collect();
+            insts().filter(|inst| is_deferred(inst.kind)).flat_map(|inst| inst.results.clone()).collect();
         let mut targets = HashMap::<Reg, Vec<Reg>>::new();
         let mut companions = HashMap::new();
         for inst in insts().take_while(|_| !holders.is_empty()) {

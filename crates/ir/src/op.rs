@@ -346,7 +346,7 @@ pub enum Order {
     Acquire,
     Release,
     AcquireRelease,
-    /// Also keeps earlier stores before later loads.
+    /// As `AcquireRelease`, and also keeps earlier stores before later loads.
     Sequential,
 }
 
@@ -360,7 +360,7 @@ pub enum AsyncQueue {
 
 /// Starts a copy for each lane, which happens only when something waits for it.
 ///
-/// Its operands are the generic addresses of the target, of the source and of an [mbarrier](crate::Mbarrier) to signal,
+/// The operands are the generic addresses of the target, of the source and of an [mbarrier](crate::Mbarrier) to signal,
 /// then a multicast mask of blocks, and then the size or the coordinates. If the mbarrier's address is 0, the copy goes
 /// into [`AsyncQueue::BulkCopies`]. A mask of 0 means just the target's own block.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -424,7 +424,7 @@ pub enum InstKind {
 }
 
 impl InstKind {
-    /// Its memory access, if it is a load, a store or an atomic.
+    /// The instruction's memory access, if it is a load, a store or an atomic.
     pub const fn access(self) -> Option<Access> {
         match self {
             InstKind::Load(access) | InstKind::Store(access) | InstKind::Atomic(access, _) => Some(access),

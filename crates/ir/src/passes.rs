@@ -6,7 +6,7 @@ use crate::{Function, layout, simplify};
 pub struct Pass {
     pub name: &'static str,
     run: fn(&mut Function),
-    /// It removes instructions or registers that a debugger should show.
+    /// The pass removes instructions or registers that a debugger should show.
     hinders_debugging: bool,
 }
 

@@ -160,7 +160,10 @@ impl TensorMap {
         (swizzle <= 3).then_some(()).ok_or(unsupported("its swizzle is not supported"))?;
         require(self.get(Field::Address).is_multiple_of(CHUNK), "its address must be a multiple of 16")?;
         require(all(Field::Size, u64::MAX), "its sizes must not be 0")?;
-        require(strides.all(|it| it % CHUNK == 0 && it < 1 << 40), "its strides must be multiples of 16 below 2^40")?;
+        require(
+            strides.all(|stride| stride % CHUNK == 0 && stride < 1 << 40),
+            "its strides must be multiples of 16 below 2^40",
+        )?;
         require(all(Field::BoxSize, 256), "the sides of its box must be 1 to 256")?;
         require(all(Field::ElementStride, 8), "its element strides must be 1 to 8")?;
         require(row.is_multiple_of(CHUNK), "a row of its box must be a multiple of 16 bytes")?;

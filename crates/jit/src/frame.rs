@@ -11,7 +11,7 @@ pub type FrameOffset = i32;
 
 /// The count of instructions run.
 pub const INST_COUNT: FrameOffset = 0;
-/// The count of instructions at which a loop asks whether it may go on.
+/// The count of instructions at which a loop asks whether it may continue.
 pub const DEADLINE: FrameOffset = 8;
 /// The host address of the group's local memory.
 pub const STACK: FrameOffset = 16;

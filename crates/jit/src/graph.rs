@@ -1,4 +1,5 @@
-//! The body of a loop over chunks: a data-flow graph of vector instructions, with value numbering.
+//! The body of a loop over chunks: a data-flow graph of vector instructions, with value numbering. A chunk is the lanes
+//! that fill one vector; see the [crate's terms](crate).
 
 use lanescope_ir::Rounding;
 use rustc_hash::FxHashMap;
@@ -35,9 +36,11 @@ impl Vector {
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub enum Base {
     Frame,
+    /// The constant pool.
     Pool,
+    /// The thread block's shared memory.
     Shared,
-    /// The host address in a cell.
+    /// The host address that is stored at this offset in the frame.
     Pointer(FrameOffset),
 }
 
@@ -46,7 +49,7 @@ pub enum Base {
 pub enum ChunkStride {
     /// The size of this many vectors for each chunk: 0, 1, 2, 4 or 8.
     Vectors(u8),
-    /// The chunk's word of the table at this offset in the pool.
+    /// The word for the chunk in the table at this offset in the constant pool.
     Table(i32),
 }
 
@@ -82,7 +85,7 @@ pub enum Kind {
     },
     /// Loads contiguous elements, optionally under a vector mask.
     Load(ChunkAddress, u8),
-    /// One element for all lanes.
+    /// Broadcasts one element to all lanes.
     Splat(ChunkAddress, u8),
     /// A vector mask from the chunk's bits of a group's mask.
     LoadMask(Location),
@@ -95,7 +98,7 @@ pub enum Kind {
     },
     /// Stores a value to contiguous elements, optionally under a vector mask.
     Store(ChunkAddress, u8),
-    /// Takes offsets, a vector mask and a value's parts, and stores or adds those lane by lane.
+    /// Takes offsets, a vector mask and a value's parts. Stores the value to memory, or adds it, lane by lane.
     Scatter {
         chunk_address: ChunkAddress,
         size: u8,
@@ -130,13 +133,14 @@ impl Node {
         matches!(self.kind, Kind::Store(..) | Kind::Scatter { .. } | Kind::StoreMask(_) | Kind::Prefetch(_))
     }
 
+    /// Whether the value is a vector mask, with one truth value for each lane of the chunk.
     pub fn is_vmask(&self) -> bool {
         matches!(self.kind, Kind::LoadMask(_))
             || matches!(self.kind, Kind::Op { primitive, .. } if primitive.shape() == Shape::VectorMask)
     }
 
     /// Whether the node only reads the frame or the pool, and so can be rematerialised wherever it is needed.
-    pub fn is_leaf(&self) -> bool {
+    pub fn is_rematerializable(&self) -> bool {
         match self.kind {
             Kind::Load(chunk_address, _) | Kind::Splat(chunk_address, _) => {
                 matches!(chunk_address.base, Base::Frame | Base::Pool)
@@ -167,7 +171,7 @@ impl Graph {
             return id;
         } else {
             self.known.insert(node.clone(), self.nodes.len() as NodeId);
-            if !node.is_leaf() && !matches!(kind, Kind::Op { .. }) {
+            if !node.is_rematerializable() && !matches!(kind, Kind::Op { .. }) {
                 self.memory_reads.push(node.clone());
             }
         }
@@ -200,7 +204,7 @@ impl Graph {
                     *primitive = Primitive::Copy;
                     *arguments = [arguments[1]][..].into();
                 }
-                // These derive the vector masks of the parts of 64-bit lanes.
+                // These primitives derive the vector masks of the parts of 64-bit lanes.
                 Kind::Op {
                     primitive: Primitive::MaskShiftRight | Primitive::ExtractHalf | Primitive::I32ToI64,
                     ..
@@ -211,12 +215,12 @@ impl Graph {
         (graph.nodes != self.nodes).then_some(graph)
     }
 
-    /// The nodes that are needed, in the order of running, and without the leaves.
+    /// The nodes that are needed, in execution order, except those that are rematerialised at their uses.
     pub fn schedule(&self) -> Vec<NodeId> {
         let mut last_use: Vec<Option<usize>> = vec![None; self.nodes.len()];
         let mut needed = Vec::new();
         for (id, node) in self.nodes.iter().enumerate().rev() {
-            if !node.is_leaf() && (node.has_effect() || last_use[id].is_some()) {
+            if !node.is_rematerializable() && (node.has_effect() || last_use[id].is_some()) {
                 needed.push(id as NodeId);
                 node.arguments.iter().for_each(|&argument| _ = last_use[argument as usize].get_or_insert(id));
             }

@@ -35,7 +35,7 @@ pub enum ScalarOp {
     Less(Sign),
 }
 
-/// The forms of the live registers before an instruction, from which the interpreter can go on.
+/// The forms of the live registers before an instruction, from which the interpreter can continue.
 pub struct Snapshot {
     pub block: usize,
     pub inst_index: usize,
@@ -71,7 +71,7 @@ pub enum Item {
     },
     Guard(Guard, Arc<Snapshot>),
     Interpret(HostInst, Arc<Snapshot>),
-    /// Asks the host whether to go on, if the deadline has passed.
+    /// Asks the host whether to continue, if the deadline has passed.
     Deadline(Arc<Snapshot>),
     /// Deoptimises if any lanes are parked at this block.
     DeoptIfParked(usize, Arc<Snapshot>),
@@ -123,7 +123,7 @@ pub struct Loop {
     pub graph: Graph,
     pub chunks: Range<usize>,
     /// The loop skips the chunks that have no lane in this mask.
-    pub skips: Option<Location>,
+    pub skip_mask: Option<Location>,
 }
 
 /// An edge of the control-flow graph. A target past the last block means that the lanes exit.

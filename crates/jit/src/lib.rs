@@ -131,8 +131,8 @@ pub trait Host {
     fn run(&mut self, block: usize, inst_index: usize, active: Mask, alive: Mask) -> Outcome;
     /// The shared or global memory that `address` points into, if that allows the access.
     fn window(&mut self, space: Space, address: u64, is_write: bool) -> Option<Window>;
-    /// Whether the code may go on. Loops ask now and then, with the count of instructions run so far.
-    fn may_go_on(&mut self, inst_count: u64) -> bool;
+    /// Whether the code may continue. Loops ask now and then, with the count of instructions run so far.
+    fn may_continue(&mut self, inst_count: u64) -> bool;
 }
 
 /// Returns `None` if lanes can be parked at too many blocks at once or, unless `is_forced`, if the interpreter would do

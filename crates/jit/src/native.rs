@@ -18,7 +18,7 @@ use crate::{Host, Mask, View};
 /// How many instructions a loop runs before it asks the host again.
 const DEADLINE_INTERVAL: u64 = 64 * 1024;
 
-/// A place at which the code stops, and from which the interpreter can go on.
+/// A place at which the code stops, and from which the interpreter can continue.
 #[derive(Clone, Copy)]
 pub struct ResumePoint(u32);
 
@@ -50,7 +50,7 @@ pub(crate) enum Request {
 
 pub(crate) struct ExitPoint {
     pub snapshot: Arc<Snapshot>,
-    /// After a barrier: the block that ends with it, and the offset of the code that goes on.
+    /// After a barrier: the block that ends with it, and the offset of the code that continues.
     pub barrier: Option<(usize, usize)>,
 }
 
@@ -102,7 +102,7 @@ extern "C" fn serve(context: &mut CallbackContext, request: u32) -> u32 {
         Request::Interpret(inst) => inst.serve(frame, &metadata.pool, &metadata.tables, *host).is_some(),
         Request::Deadline => {
             *frame.at_mut(DEADLINE) = frame.inst_count() + DEADLINE_INTERVAL;
-            host.may_go_on(frame.inst_count())
+            host.may_continue(frame.inst_count())
         }
     }));
     match served {

@@ -4,7 +4,8 @@ use iced_x86::Code;
 
 use crate::Target;
 
-/// How an instruction's operands differ from whole vectors, the first of which is the result.
+/// How an instruction's operands differ from the plain case, in which all are whole vectors and the first is the
+/// result.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Shape {
     Plain,
@@ -35,7 +36,7 @@ impl Primitive {
     }
 
     /// The size of an element of the last argument, if that can lie in memory, or else 0.
-    pub fn element(self) -> u8 {
+    pub fn element_size(self) -> u8 {
         ROWS[self as usize].1
     }
 

@@ -66,9 +66,13 @@ impl Request {
     fn scope(self, space: Space) -> Option<Scope> {
         match self.access.strength {
             Strength::Weak => None,
-            // Warp-synchronous code passes data through volatile shared memory, which is a race. Such a load is told
-            // from that of a flag because its value does more than decide branches.
-            Strength::Volatile if space == Space::Shared && self.kind == (AccessKind::Load { is_test: false }) => None,
+            // Warp-synchronous code passes data through volatile shared memory, which is a race. A load of data differs
+            // from a load of a flag in that its value does more than decide branches.
+            Strength::Volatile
+                if space == Space::Shared && self.kind == (AccessKind::Load { only_decides_branches: false }) =>
+            {
+                None
+            }
             Strength::Volatile => Some(Scope::Device),
             Strength::Legacy(scope) | Strength::Relaxed(scope) => Some(scope),
         }
@@ -102,8 +106,8 @@ impl ProbeContext<'_, '_, '_> {
         let mut scratch = self.grid.scratch.take().unwrap_or_default();
         let Scratch { addresses, runs, conflicts, undefined } = &mut *scratch;
         addresses.read(self.probe);
-        // Of many lanes that make the same access, one or two stand for the rest. So neighbouring lanes that store one
-        // value do not race. The rest get a second pass if they need shadows of their own.
+        // When many lanes make the same access, only one or two of them are checked, so neighbouring lanes that store
+        // one value do not race. The skipped lanes get a second pass if they need their own shadows.
         let mut redundant = match kind {
             _ if access.is_coherent() || access.space == Space::Local => Mask::NONE,
             AccessKind::Load { .. } | AccessKind::AsyncLoad => addresses.redundant(self.probe.active),
@@ -114,9 +118,9 @@ impl ProbeContext<'_, '_, '_> {
             let has_one_writer = (self.probe.alive.0[warp] & !redundant.0[warp]).is_power_of_two();
             request.uniform_warps |= u8::from(has_one_writer) << warp;
         }
-        let mut chosen = self.probe.active - redundant;
-        while !chosen.is_empty() {
-            addresses.list(chosen, access, runs);
+        let mut to_check = self.probe.active - redundant;
+        while !to_check.is_empty() {
+            addresses.list(to_check, access, runs);
             if let Probe { block, cluster: cluster @ [_, _, ..], .. } = *self.probe {
                 runs.iter_mut().for_each(|run| run.address = resolve(self.work, block, cluster, run.address));
             }
@@ -126,7 +130,7 @@ impl ProbeContext<'_, '_, '_> {
             }
             let needs_second_pass =
                 !undefined.is_empty() || access.space == Space::Generic && runs.iter().any(Run::is_local);
-            chosen = if needs_second_pass { std::mem::take(&mut redundant) } else { Mask::NONE };
+            to_check = if needs_second_pass { std::mem::take(&mut redundant) } else { Mask::NONE };
             request.checks_races = false;
         }
         self.set_result_shadows(access, undefined);
@@ -160,7 +164,7 @@ impl ProbeContext<'_, '_, '_> {
         let count = region.map_or(0, |region| rest.iter().take_while(|run| fits(region, run)).count());
         match count {
             0 if first.count == 1 => {
-                // Where misalignment is allowed, what such a store writes must not count as uninitialised.
+                // Where misalignment is allowed, what a misaligned store writes must not count as uninitialised.
                 let region = find(&mut self.shadow.regions, &mut self.block.shared, first.address, size);
                 if let Some(region) = region.filter(|_| request.kind == AccessKind::Store) {
                     let start = (first.address - region.base()) as usize;
@@ -192,7 +196,7 @@ impl ProbeContext<'_, '_, '_> {
         let Some(region) = find(&mut self.shadow.regions, &mut self.block.shared, first, size) else { return };
         let base = region.base();
         let mut undefined_store = None;
-        let mut reading = None;
+        let mut undefined_read = None;
         let reads = request.reads() && self.checks.definedness;
         if request.stores_defined && region.definedness.as_mut().is_none_or(Definedness::is_all_defined) {
             return;
@@ -216,7 +220,7 @@ impl ProbeContext<'_, '_, '_> {
                     for (lane, address) in lanes(std::slice::from_ref(run), size) {
                         let old = if reads { shadow.load((address - base) as usize, size) } else { 0 };
                         if old != 0 {
-                            reading.get_or_insert((lane, address));
+                            undefined_read.get_or_insert((lane, address));
                             undefined.push((lane, old));
                         }
                         if request.writes() {
@@ -229,8 +233,8 @@ impl ProbeContext<'_, '_, '_> {
             }
         }
         let start = region.start();
-        let reading = reading.map(|(lane, address)| (lane, region.bytes(address)));
-        if let Some((lane, bytes)) = reading {
+        let undefined_read = undefined_read.map(|(lane, address)| (lane, region.bytes(address)));
+        if let Some((lane, bytes)) = undefined_read {
             self.note_undefined_read(lane, bytes, start);
         }
         if undefined_store.is_some() {
@@ -301,7 +305,8 @@ impl ProbeContext<'_, '_, '_> {
             let copies = &mut copies[usize::from(request.reads())];
             lanes(runs, size).for_each(|(lane, address)| copies.start(first_thread as usize + lane, address, size));
         }
-        // Acquire before judging: a plain write may have cleared the flag, and the flag's own clock orders that write.
+        // Acquire before the conflicts are checked: a plain write may have cleared the flag, and the flag's own clock
+        // orders that write.
         if let Some(scope) = request.scope(space).filter(|_| order.can_synchronize(&self.grid.release_clocks)) {
             // Legacy atomics and volatile loads acquire with no fence, as NVIDIA's own samples count on it.
             let acquires = !matches!(request.access.strength, Strength::Relaxed(_));
@@ -331,7 +336,7 @@ impl ProbeContext<'_, '_, '_> {
             }
         }
         RaceClassifier { time, work: self.work, block, order: Some(order), region }
-            .judge(conflicts, &mut self.grid.tally);
+            .check_conflicts(conflicts, &mut self.grid.tally);
     }
 
     fn set_result_shadows(&mut self, access: Access, undefined: &[(usize, u128)]) {

@@ -1,6 +1,6 @@
 //! Barriers of a thread block: the order that they make, and threads that wait at different barrier instructions.
 //!
-//! A barrier is known to have completed when the first of its threads goes on.
+//! A barrier is known to have completed when the first of its threads continues past it.
 
 use lanescope_engine::{BARRIERS, WARP};
 

@@ -107,7 +107,7 @@ impl BulkCopyCheck<'_> {
         region.history.enter_era(time.era());
         region.history.record_range((address - region.base()) as usize, size, cell, &bounds, &mut conflicts);
         RaceClassifier { time, work: self.work, block, order: Some(&self.block.order), region }
-            .judge(&mut conflicts, tally);
+            .check_conflicts(&mut conflicts, tally);
     }
 
     /// Completes the copy's accesses, and releases them through phase `parity` of its mbarrier.

@@ -8,7 +8,7 @@
 //!
 //! 1. `time.rs` gives each access a logical time, from which its launch and thread block follow.
 //! 2. `memory/history.rs` keeps three earlier accesses for each word, and filters out the plainly ordered pairs.
-//! 3. This module judges the rest, by `streams.rs` between stream operations and by `order.rs` within a launch.
+//! 3. This module checks the rest, by `streams.rs` between stream operations and by `order.rs` within a launch.
 //!
 //! # Exemptions
 //!
@@ -60,12 +60,13 @@ fn access_kind(work: &StreamOp, cell: ShadowCell) -> Option<AccessKind> {
 
 impl RaceClassifier<'_> {
     /// Empties `conflicts`, and adds the races among them to `tally`.
+    /// Drains `conflicts`, and adds those that are races to `tally`.
     #[inline]
-    pub fn judge(&self, conflicts: &mut Vec<Conflict>, tally: &mut Tally) {
-        conflicts.drain(..).for_each(|conflict| _ = self.judge_one(conflict, tally));
+    pub fn check_conflicts(&self, conflicts: &mut Vec<Conflict>, tally: &mut Tally) {
+        conflicts.drain(..).for_each(|conflict| _ = self.check_conflict(conflict, tally));
     }
 
-    fn judge_one(&self, Conflict { old, new, offset }: Conflict, tally: &mut Tally) -> Option<()> {
+    fn check_conflict(&self, Conflict { old, new, offset }: Conflict, tally: &mut Tally) -> Option<()> {
         let (work, block) = match self.region.object {
             // Outside a cluster, only the running block can have touched its shared memory.
             Object::Shared(_) if self.region.start() < CLUSTER_SHADOW_BASE => (self.work, self.block),

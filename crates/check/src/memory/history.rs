@@ -78,7 +78,7 @@ impl ShadowCell {
         self.0 & (Self::STRONG | Self::WARP_UNIFORM) == Self::WARP_UNIFORM
     }
 
-    /// The same access by a thread whose number is higher by `threads`.
+    /// This access, as made by a thread whose number is higher by `threads`.
     #[inline(always)]
     fn offset_thread(self, threads: usize) -> ShadowCell {
         ShadowCell(self.0 + ((threads as u64) << Self::THREAD_SHIFT))

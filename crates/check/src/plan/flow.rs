@@ -1,4 +1,5 @@
-//! Flow-insensitive data flow: which registers need shadows, and where undefined bits can have come from.
+//! Flow-insensitive data flow: which registers need shadows, and where undefined bits can have come from. A register's
+//! shadow is a second register, whose set bits mark the undefined bits of the first.
 
 use std::collections::VecDeque;
 
@@ -14,6 +15,7 @@ pub struct RegisterUses {
 }
 
 impl RegisterUses {
+    /// `unset` lists the registers that can be read before they are written.
     pub fn of(function: &Function, unset: &[Reg]) -> RegisterUses {
         let mut forward = vec![Vec::new(); function.classes.len()];
         let mut backward = forward.clone();
@@ -43,8 +45,9 @@ impl RegisterUses {
 pub enum Node {
     /// A register, with the index of its function.
     Register(usize, Reg),
-    /// All that a function returns.
+    /// All the values that the function with this index returns.
     Results(usize),
+    /// A probe, by its id.
     Probe(u32),
 }
 
@@ -57,8 +60,8 @@ impl Flow {
         self.0.entry(to).or_default().extend(from);
     }
 
-    /// Visits the probes that flow into `probe_id`, nearest first. For a load, `visit` may return a store to go on
-    /// from.
+    /// Visits the probes that flow into `probe_id`, nearest first. For a load, `visit` may return the probe of a store,
+    /// and the search then continues from that store too.
     pub fn trace(&self, probe_id: u32, mut visit: impl FnMut(u32) -> Option<u32>) {
         let mut queue = VecDeque::from([Node::Probe(probe_id)]);
         let mut seen = HashSet::default();

@@ -184,8 +184,8 @@ impl Rewriter<'_> {
         match inst.kind {
             InstKind::Compute(op) if self.is_tainted(operands) => self.compute(op, results[0], operands),
             InstKind::Load(access) => {
-                let is_test = !results.iter().any(|reg| self.escapes[reg.index()]);
-                self.access(access, AccessKind::Load { is_test }, inst);
+                let only_decides_branches = !results.iter().any(|reg| self.escapes[reg.index()]);
+                self.access(access, AccessKind::Load { only_decides_branches }, inst);
             }
             InstKind::Store(access) => self.access(access, AccessKind::Store, inst),
             InstKind::AsyncStore(access) => self.access(access, AccessKind::AsyncStore, inst),
@@ -251,7 +251,7 @@ impl Rewriter<'_> {
         self.connect(results, &[probe_id]);
     }
 
-    /// Appends the probes that go before a terminator. Returns the event to report once the lanes go on, if any.
+    /// Appends the probes that go before a terminator. Returns the event to report once the lanes continue, if any.
     fn instrument_terminator(&mut self, terminator: &mut Inst<Terminator>) -> Option<Event> {
         let results = terminator.results.clone();
         let operands = terminator.operands.clone();

@@ -78,7 +78,7 @@ pub enum Event {
 pub enum AccessKind {
     Load {
         /// The loaded value does nothing but decide branches.
-        is_test: bool,
+        only_decides_branches: bool,
     },
     Store,
     AsyncLoad,

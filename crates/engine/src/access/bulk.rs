@@ -194,7 +194,7 @@ impl BulkCopyContext<'_> {
             let _ = self.perform_piece(copy, piece, &mut bytes);
         }
         let change = Mbarrier::delivery(copy.pieces.iter().map(|piece| piece.size).sum());
-        let signal = |at| self.window(at).and_then(|it| it.update(at, 8, |old| Mbarrier(old).after(change).0));
+        let signal = |at| self.window(at).and_then(|window| window.update(at, 8, |old| Mbarrier(old).after(change).0));
         copy.barrier.map(signal);
     }
 

@@ -68,7 +68,7 @@ impl Global {
         self.cached
             .iter()
             .find(|entry| address.wrapping_sub(entry.address) < entry.size)
-            .map(|it| Arc::clone(&it.allocation))
+            .map(|entry| Arc::clone(&entry.allocation))
     }
 
     pub(super) fn window(&mut self, address: u64) -> Option<Window<'_>> {

@@ -1,4 +1,5 @@
-//! What the integer operations mean.
+//! The integer operations, each defined for one lane. In a `lanewise!`, the optional second closure is a
+//! [rule](super::rules): a shortcut that gives the whole group's result without visiting the lanes.
 
 use lanescope_ir::Sign::{self, Signed, Unsigned};
 use lanescope_ir::{Class, Encoding, IntOp, ShuffleMode, WordOp};
@@ -9,8 +10,10 @@ use super::rules;
 use crate::lanes::Value;
 use crate::simd::{Handler, Simd};
 
-/// The operations that exist at both widths. `$divide` need not handle a zero divisor, but must not panic on it.
-macro_rules! width {
+/// Defines a module with the operations that exist for both 32 and 64 bits. `$U` and `$S` are the unsigned and the
+/// signed type, and `$UU` and `$SS` are twice as wide. `$divide` need not handle a zero divisor, but must not panic on
+/// it.
+macro_rules! int_ops {
     ($module:ident: $class:ident, $U:ty, $S:ty, twice: $UU:ty, $SS:ty, divide: |$a:ident, $b:ident| $divide:expr) => {
         pub(super) mod $module {
             use super::*;
@@ -33,8 +36,9 @@ macro_rules! width {
                 !shift_left(<$U>::MAX, count)
             }
 
+            /// `result`, or all ones if `divisor` is zero.
             #[inline(always)]
-            fn unless_zero(divisor: $U, result: $U) -> $U {
+            fn or_all_ones(divisor: $U, result: $U) -> $U {
                 if divisor == 0 { <$U>::MAX } else { result }
             }
 
@@ -51,7 +55,7 @@ macro_rules! width {
 
             #[inline(always)]
             fn remainder(a: $U, b: $U, quotient: $U) -> $U {
-                unless_zero(b, a.wrapping_sub(quotient.wrapping_mul(b)))
+                or_all_ones(b, a.wrapping_sub(quotient.wrapping_mul(b)))
             }
 
             #[inline(always)]
@@ -63,48 +67,70 @@ macro_rules! width {
             pub fn arithmetic(op: IntOp, simd: Simd) -> Handler {
                 macro_rules! logical {
                     ($operator:tt) => {
-                        lanewise!(simd, |a: $U, b: $U| a $operator b, |x| rules::logical(CLASS, x, |a, b| a $operator b))
+                        lanewise!(simd, |a: $U, b: $U| a $operator b, |args| {
+                            rules::logical(CLASS, args, |a, b| a $operator b)
+                        })
                     };
                 }
                 match op {
-                    IntOp::Add => lanewise!(simd, |a: $U, b: $U| a.wrapping_add(b), |x| rules::add(CLASS, x.get(0), x.get(1))),
-                    IntOp::Sub => lanewise!(simd, |a: $U, b: $U| a.wrapping_sub(b), |x| rules::subtract(CLASS, x.get(0), x.get(1))),
-                    IntOp::Mul => lanewise!(simd, |a: $U, b: $U| a.wrapping_mul(b), |x| {
-                        rules::multiply_add(CLASS, x.get(0), x.get(1), &Value::Uniform(0))
+                    IntOp::Add => lanewise!(simd, |a: $U, b: $U| a.wrapping_add(b), |args| {
+                        rules::add(CLASS, args.get(0), args.get(1))
                     }),
-                    IntOp::MulAdd => lanewise!(simd, |a: $U, b: $U, c: $U| a.wrapping_mul(b).wrapping_add(c), |x| {
-                        rules::multiply_add(CLASS, x.get(0), x.get(1), x.get(2))
+                    IntOp::Sub => lanewise!(simd, |a: $U, b: $U| a.wrapping_sub(b), |args| {
+                        rules::subtract(CLASS, args.get(0), args.get(1))
+                    }),
+                    IntOp::Mul => lanewise!(simd, |a: $U, b: $U| a.wrapping_mul(b), |args| {
+                        rules::multiply_add(CLASS, args.get(0), args.get(1), &Value::Uniform(0))
+                    }),
+                    IntOp::MulAdd => lanewise!(simd, |a: $U, b: $U, c: $U| a.wrapping_mul(b).wrapping_add(c), |args| {
+                        rules::multiply_add(CLASS, args.get(0), args.get(1), args.get(2))
                     }),
                     IntOp::MulHigh(Unsigned) => lanewise!(simd, |a: $U, b: $U| ((a as $UU * b as $UU) >> BITS) as $U),
                     IntOp::MulHigh(Signed) => lanewise!(simd, |a: $S, b: $S| ((a as $SS * b as $SS) >> BITS) as $S),
-                    IntOp::Div(Unsigned) => lanewise!(simd, |a: $U, b: $U| unless_zero(b, quotient(a, b)), |x| {
-                        rules::divide(CLASS, x, |a, b| a >> b.ilog2())
+                    IntOp::Div(Unsigned) => lanewise!(simd, |a: $U, b: $U| or_all_ones(b, quotient(a, b)), |args| {
+                        rules::divide(CLASS, args, |a, b| a >> b.ilog2())
                     }),
-                    IntOp::Div(Signed) => lanewise!(simd, |a: $S, b: $S| unless_zero(b as $U, signed_quotient(a, b)), |x| {
-                        rules::divide(CLASS, x, |a, b| a >> b.ilog2())
+                    IntOp::Div(Signed) => {
+                        lanewise!(simd, |a: $S, b: $S| or_all_ones(b as $U, signed_quotient(a, b)), |args| {
+                            rules::divide(CLASS, args, |a, b| a >> b.ilog2())
+                        })
+                    }
+                    IntOp::Rem(Unsigned) => lanewise!(simd, |a: $U, b: $U| remainder(a, b, quotient(a, b)), |args| {
+                        rules::divide(CLASS, args, |a, b| a & (b - 1))
                     }),
-                    IntOp::Rem(Unsigned) => lanewise!(simd, |a: $U, b: $U| remainder(a, b, quotient(a, b)), |x| {
-                        rules::divide(CLASS, x, |a, b| a & (b - 1))
+                    IntOp::Rem(Signed) => {
+                        lanewise!(simd, |a: $S, b: $S| remainder(a as $U, b as $U, signed_quotient(a, b)), |args| {
+                            rules::divide(CLASS, args, |a, b| a & (b - 1))
+                        })
+                    }
+                    IntOp::Min(Unsigned) => lanewise!(simd, |a: $U, b: $U| a.min(b), |args| {
+                        rules::min_or_max(CLASS, Unsigned, true, args)
                     }),
-                    IntOp::Rem(Signed) => lanewise!(simd, |a: $S, b: $S| remainder(a as $U, b as $U, signed_quotient(a, b)), |x| {
-                        rules::divide(CLASS, x, |a, b| a & (b - 1))
+                    IntOp::Min(Signed) => lanewise!(simd, |a: $S, b: $S| a.min(b), |args| {
+                        rules::min_or_max(CLASS, Signed, true, args)
                     }),
-                    IntOp::Min(Unsigned) => lanewise!(simd, |a: $U, b: $U| a.min(b), |x| rules::extreme(CLASS, Unsigned, true, x)),
-                    IntOp::Min(Signed) => lanewise!(simd, |a: $S, b: $S| a.min(b), |x| rules::extreme(CLASS, Signed, true, x)),
-                    IntOp::Max(Unsigned) => lanewise!(simd, |a: $U, b: $U| a.max(b), |x| rules::extreme(CLASS, Unsigned, false, x)),
-                    IntOp::Max(Signed) => lanewise!(simd, |a: $S, b: $S| a.max(b), |x| rules::extreme(CLASS, Signed, false, x)),
+                    IntOp::Max(Unsigned) => lanewise!(simd, |a: $U, b: $U| a.max(b), |args| {
+                        rules::min_or_max(CLASS, Unsigned, false, args)
+                    }),
+                    IntOp::Max(Signed) => lanewise!(simd, |a: $S, b: $S| a.max(b), |args| {
+                        rules::min_or_max(CLASS, Signed, false, args)
+                    }),
                     IntOp::Abs => lanewise!(simd, |a: $S| a.wrapping_abs()),
                     IntOp::And => logical!(&),
                     IntOp::Or => logical!(|),
                     IntOp::Xor => logical!(^),
                     IntOp::ShiftLeft => {
-                        lanewise!(simd, |a: $U, b: u32| shift_left(a, b), |x| rules::shift_left(CLASS, x.get(0), x.get(1)))
+                        lanewise!(simd, |a: $U, b: u32| shift_left(a, b), |args| {
+                            rules::shift_left(CLASS, args.get(0), args.get(1))
+                        })
                     }
-                    IntOp::ShiftRight(Unsigned) => lanewise!(simd, |a: $U, b: u32| a.unbounded_shr(b), |x| {
-                        rules::bitwise(CLASS, x.get(0), x.get(1), |a, b| a.unbounded_shr(b as u32))
+                    IntOp::ShiftRight(Unsigned) => lanewise!(simd, |a: $U, b: u32| a.unbounded_shr(b), |args| {
+                        rules::bitwise(CLASS, args.get(0), args.get(1), |a, b| a.unbounded_shr(b as u32))
                     }),
-                    IntOp::ShiftRight(Signed) => lanewise!(simd, |a: $S, b: u32| shift_right_signed(a, b), |x| {
-                        rules::bitwise(CLASS, x.get(0), x.get(1), |a, b| shift_right_signed(a as $S, b as u32) as u64)
+                    IntOp::ShiftRight(Signed) => lanewise!(simd, |a: $S, b: u32| shift_right_signed(a, b), |args| {
+                        rules::bitwise(CLASS, args.get(0), args.get(1), |a, b| {
+                            shift_right_signed(a as $S, b as u32) as u64
+                        })
                     }),
                     IntOp::CountOnes => lanewise!(simd, |a: $U| a.count_ones()),
                     IntOp::LeadingZeros => lanewise!(simd, |a: $U| a.leading_zeros()),
@@ -121,13 +147,13 @@ macro_rules! width {
             }
 
             pub fn equal(simd: Simd) -> Handler {
-                lanewise!(simd, |a: $U, b: $U| a == b, |x| rules::equal(CLASS, x))
+                lanewise!(simd, |a: $U, b: $U| a == b, |args| rules::equal(CLASS, args))
             }
 
             pub fn less(sign: Sign, simd: Simd) -> Handler {
                 match sign {
-                    Unsigned => lanewise!(simd, |a: $U, b: $U| a < b, |x| rules::less(CLASS, Unsigned, x)),
-                    Signed => lanewise!(simd, |a: $S, b: $S| a < b, |x| rules::less(CLASS, Signed, x)),
+                    Unsigned => lanewise!(simd, |a: $U, b: $U| a < b, |args| rules::less(CLASS, Unsigned, args)),
+                    Signed => lanewise!(simd, |a: $S, b: $S| a < b, |args| rules::less(CLASS, Signed, args)),
                 }
             }
         }
@@ -135,27 +161,28 @@ macro_rules! width {
 }
 
 // No processor divides integers in vectors, but double precision gives a 32-bit quotient exactly.
-width!(narrow: B32, u32, i32, twice: u64, i64, divide: |a, b| wrap_to_word((f64::from(a) / f64::from(b)).trunc()));
-width!(wide: B64, u64, i64, twice: u128, i128, divide: |a, b| a / b.max(1));
+int_ops!(narrow: B32, u32, i32, twice: u64, i64, divide: |a, b| wrap_to_word((f64::from(a) / f64::from(b)).trunc()));
+int_ops!(wide: B64, u64, i64, twice: u128, i128, divide: |a, b| a / b.max(1));
 
 pub(super) fn extend(sign: Sign, simd: Simd) -> Handler {
     match sign {
-        Unsigned => lanewise!(simd, |a: u32| u64::from(a), |x| rules::extend(Unsigned, x)),
-        Signed => lanewise!(simd, |a: i32| i64::from(a), |x| rules::extend(Signed, x)),
+        Unsigned => lanewise!(simd, |a: u32| u64::from(a), |args| rules::extend(Unsigned, args)),
+        Signed => lanewise!(simd, |a: i32| i64::from(a), |args| rules::extend(Signed, args)),
     }
 }
 
 pub(super) fn wide_mul_add(sign: Sign, simd: Simd) -> Handler {
     match sign {
-        Unsigned => lanewise!(simd, |a: u32, b: u32, c: u64| c.wrapping_add(u64::from(a) * u64::from(b)), |x| {
-            rules::wide_multiply_add(Unsigned, x)
+        Unsigned => lanewise!(simd, |a: u32, b: u32, c: u64| c.wrapping_add(u64::from(a) * u64::from(b)), |args| {
+            rules::wide_multiply_add(Unsigned, args)
         }),
-        Signed => lanewise!(simd, |a: i32, b: i32, c: i64| c.wrapping_add(i64::from(a) * i64::from(b)), |x| {
-            rules::wide_multiply_add(Signed, x)
+        Signed => lanewise!(simd, |a: i32, b: i32, c: i64| c.wrapping_add(i64::from(a) * i64::from(b)), |args| {
+            rules::wide_multiply_add(Signed, args)
         }),
     }
 }
 
+/// The operations that exist only for 32 bits.
 pub(super) fn word(op: WordOp, simd: Simd) -> Handler {
     macro_rules! dot {
         ($A:ty, $B:ty) => {
@@ -216,6 +243,7 @@ pub(super) fn concatenate(low: u32, high: u32) -> u64 {
     u64::from(high) << 32 | u64::from(low)
 }
 
+/// PTX's `prmt` in its default mode.
 #[inline(always)]
 fn permute_bytes(low: u32, high: u32, selectors: u32) -> u32 {
     let byte = |index: u32| {
@@ -226,6 +254,7 @@ fn permute_bytes(low: u32, high: u32, selectors: u32) -> u32 {
     byte(0) | byte(1) | byte(2) | byte(3)
 }
 
+/// PTX's `lop3`: `table` is the truth table of a function of three bits.
 #[inline(always)]
 fn logic3(a: u32, b: u32, c: u32, table: u32) -> u32 {
     let choose = |condition: u32, then: u32, otherwise: u32| (condition & then) | (!condition & otherwise);
@@ -234,6 +263,7 @@ fn logic3(a: u32, b: u32, c: u32, table: u32) -> u32 {
     choose(a, choose(b, by_c(6), by_c(4)), choose(b, by_c(2), by_c(0)))
 }
 
+/// PTX's `fns`.
 fn nth_set_bit(mask: u32, base: u32, offset: i32) -> u32 {
     let is_set = |bit: &u32| mask.unbounded_shr(*bit) & 1 != 0;
     let skipped = offset.unsigned_abs().saturating_sub(1) as usize;
@@ -246,6 +276,7 @@ fn nth_set_bit(mask: u32, base: u32, offset: i32) -> u32 {
     found.unwrap_or(u32::MAX)
 }
 
+/// The lane that PTX's `shfl` reads. If that is out of range, gives `lane` itself with the sign bit set.
 #[inline(always)]
 fn shuffle_source(mode: ShuffleMode, lane: u32, distance: u32, control: u32) -> u32 {
     let lane = (lane & 31) as i32;

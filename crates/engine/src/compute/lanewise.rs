@@ -1,4 +1,4 @@
-//! Turns the meaning of an operation in one lane into a handler for the whole group.
+//! Turns the definition of an operation for one lane into a handler for the whole group.
 
 use lanescope_float::{Bf16, F16, Float};
 use lanescope_ir::Class;
@@ -8,23 +8,23 @@ use crate::lanes::{Linear, MAX_OPERANDS, Mask, Registers, Rows, Scratch, Slot, V
 use crate::program::Inst;
 use crate::simd::Isa;
 
-/// `lanewise!(simd, |a: T, b: U| meaning)` is a handler. `mode =>` before the closure names the instruction's [`Mode`],
+/// `lanewise!(simd, |a: T, b: U| body)` is a handler. `mode =>` before the closure names the instruction's [`Mode`],
 /// and a [rule](super::rules) after it can work out the result without visiting the lanes.
 macro_rules! lanewise {
-    ($simd:expr, |$($name:ident: $type:ty),*| $meaning:expr $(, |$arguments:pat_param| $rule:expr)?) => {
-        $crate::compute::lanewise::lanewise!($simd, _ => |$($name: $type),*| $meaning $(, |$arguments| $rule)?)
+    ($simd:expr, |$($name:ident: $type:ty),*| $body:expr $(, |$arguments:pat_param| $rule:expr)?) => {
+        $crate::compute::lanewise::lanewise!($simd, _ => |$($name: $type),*| $body $(, |$arguments| $rule)?)
     };
-    ($simd:expr, $mode:pat_param => |$($name:ident: $type:ty),*| $meaning:expr) => {
-        $crate::compute::lanewise::lanewise!($simd, $mode => |$($name: $type),*| $meaning, |_| None)
+    ($simd:expr, $mode:pat_param => |$($name:ident: $type:ty),*| $body:expr) => {
+        $crate::compute::lanewise::lanewise!($simd, $mode => |$($name: $type),*| $body, |_| None)
     };
-    ($simd:expr, $mode:pat_param => |$($name:ident: $type:ty),*| $meaning:expr, |$arguments:pat_param| $rule:expr) => {
+    ($simd:expr, $mode:pat_param => |$($name:ident: $type:ty),*| $body:expr, |$arguments:pat_param| $rule:expr) => {
         $crate::simd::handler!($simd, |isa, context, inst| {
             $crate::compute::lanewise::run(
                 isa,
                 &mut context.registers,
                 inst,
                 #[inline(always)]
-                |$mode, ($($name,)*): ($($type,)*)| $meaning,
+                |$mode, ($($name,)*): ($($type,)*)| $body,
                 #[inline(always)]
                 |$arguments| $rule,
             );

@@ -116,8 +116,8 @@ pub(super) fn equal(class: Class, arguments: Arguments) -> Option<bool> {
 
 /// The lesser operand or the greater, if it is the same one in every lane.
 #[inline(always)]
-pub(super) fn extreme(class: Class, sign: Sign, least: bool, arguments: Arguments) -> Option<Linear> {
-    match *arguments.get(usize::from(less(class, sign, arguments)? != least)) {
+pub(super) fn min_or_max(class: Class, sign: Sign, is_min: bool, arguments: Arguments) -> Option<Linear> {
+    match *arguments.get(usize::from(less(class, sign, arguments)? != is_min)) {
         Value::Linear(linear) => Some(linear),
         ref other => other.uniform().map(Linear::uniform),
     }

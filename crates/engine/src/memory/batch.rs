@@ -18,7 +18,7 @@ pub(crate) trait Element: Copy + Default + Into<Self::Word> {
     type Word: Word;
     fn from_word(word: Self::Word) -> Self;
 
-    /// The same registers, if an element is a 32-bit word.
+    /// Views the registers as 32-bit words, if the element is such a word.
     #[inline(always)]
     fn as_words<'a, 'b, const N: usize>(
         _: &'a mut [&'b mut Lanes<Self::Word>; N],

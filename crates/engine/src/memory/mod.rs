@@ -122,7 +122,7 @@ impl Memory {
         Memory { capacity, table: Arc::default(), frees: Arc::default(), device: 0 }
     }
 
-    /// The same memory, for the kernels of another device.
+    /// A view of this memory for the kernels of another device.
     pub fn seen_from(&self, device: u8) -> Self {
         Memory { capacity: self.capacity, table: Arc::clone(&self.table), frees: Arc::clone(&self.frees), device }
     }

@@ -42,6 +42,7 @@ pub(super) struct ThreadBlock {
     index: [u32; 3],
     pub groups: Vec<Group>,
     barriers: Barriers,
+    /// The round-robin index into `groups`.
     current_group: usize,
     yield_weight: u32,
 }

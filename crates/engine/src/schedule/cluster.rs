@@ -39,6 +39,7 @@ pub(super) struct Cluster {
     /// The cluster's blocks, by rank.
     pub blocks: Vec<ThreadBlock>,
     pub shared_state: ClusterState,
+    /// The round-robin index into `blocks`.
     current_block: usize,
     /// Some threads have been spinning in this round.
     is_spinning: bool,
@@ -149,7 +150,11 @@ impl Cluster {
     #[inline(never)]
     fn wake(&mut self, job: &Job, resources: &mut WorkerResources) -> bool {
         let mut has_woken = self.groups().all(Group::has_arrived_in_cluster)
-            && self.blocks.iter_mut().flat_map(|it| &mut it.groups).fold(false, |any, it| it.open_cluster() | any);
+            && self
+                .blocks
+                .iter_mut()
+                .flat_map(|block| &mut block.groups)
+                .fold(false, |any, group| group.open_cluster() | any);
         loop {
             for (block, shared) in self.blocks.iter_mut().zip(&self.shared_state.cluster_memory.shared) {
                 block.groups.iter_mut().for_each(|group| has_woken |= group.wake_from_mbarriers(Some(shared)));

@@ -93,7 +93,7 @@ pub(super) fn compile(
             cluster,
             group: first as usize / LANES,
             held: &mut Allocations::new(),
-            surveys: 0,
+            survey_count: 0,
             refusal: None,
         };
         jit::compile(&setting, &mut host, specializations.is_eager)
@@ -174,7 +174,7 @@ impl Runner {
         job: &Job,
         (cluster, resources): (&mut Cluster, &mut WorkerResources),
         blocks: Range<u64>,
-        surveys: u64,
+        survey_count: u64,
     ) -> (u64, bool) {
         let shared = cluster.shared_state.cluster_memory.shared[0].window(0).start();
         let frees = job.launch.memory.frees();
@@ -190,7 +190,7 @@ impl Runner {
         let mut insts = 0;
         let has_finished = loop {
             self.indices.iter().for_each(|&(group, cell, axis)| self.frames[group].set_input(cell, index[axis].into()));
-            let has_finished = self.run_block(isa, job, (cluster, resources), surveys);
+            let has_finished = self.run_block(isa, job, (cluster, resources), survey_count);
             insts += self.frames.iter().map(jit::Frame::inst_count).sum::<u64>();
             if !has_finished || number + 1 == blocks.end || insts >= SLICE || !job.needs(number + 1) {
                 break has_finished;
@@ -220,7 +220,7 @@ impl Runner {
         isa: impl Isa,
         job: &Job,
         (cluster, resources): (&mut Cluster, &mut WorkerResources),
-        surveys: u64,
+        survey_count: u64,
     ) -> bool {
         self.stages.fill(Stage::Fresh);
         let mut host = InterpreterFallback {
@@ -230,7 +230,7 @@ impl Runner {
             cluster,
             group: 0,
             held: &mut self.held,
-            surveys,
+            survey_count,
             refusal: None,
         };
         loop {

@@ -31,7 +31,7 @@ pub(super) struct InterpreterFallback<'a, I> {
     /// Keeps alive the allocations that machine code has windows into.
     pub held: &'a mut Allocations,
     /// How many requests for snapshots the worker has answered.
-    pub surveys: u64,
+    pub survey_count: u64,
     /// Why the interpreter has made the machine code deoptimise, if it has.
     pub refusal: Option<DeoptCause>,
 }
@@ -140,10 +140,10 @@ impl<I: Isa> jit::Host for InterpreterFallback<'_, I> {
         Some(window)
     }
 
-    fn may_go_on(&mut self, insts: u64) -> bool {
+    fn may_continue(&mut self, insts: u64) -> bool {
         let control = &self.job.launch.control;
         let has_polled = self.with_context(Mask::NONE, |context| context.progress.polled);
-        let is_wanted = control.is_cancelled() || control.surveys() != self.surveys || self.job.has_failed();
+        let is_wanted = control.is_cancelled() || control.survey_count() != self.survey_count || self.job.has_failed();
         let causes = [
             (has_polled, DeoptCause::Polling),
             (is_wanted, DeoptCause::Interrupted),

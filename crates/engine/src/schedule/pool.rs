@@ -11,7 +11,7 @@ use parking_lot::{Condvar, Mutex};
 use super::{Job, worker};
 
 /// How long a thread spins before it sleeps. Waking takes about as long, and launches come in bursts.
-const PATIENCE: Duration = Duration::from_micros(100);
+const SPIN_TIME: Duration = Duration::from_micros(100);
 
 pub(crate) struct Pool {
     helpers: usize,
@@ -31,7 +31,7 @@ struct JobQueue {
 
 fn spin_briefly(is_over: impl Fn() -> bool) {
     let start = Instant::now();
-    while !is_over() && start.elapsed() < PATIENCE {
+    while !is_over() && start.elapsed() < SPIN_TIME {
         thread::yield_now();
     }
 }

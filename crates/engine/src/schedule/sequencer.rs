@@ -67,7 +67,7 @@ impl Sequencer {
         }
     }
 
-    /// Whether the run that starts at block `run` has to wait before it goes on.
+    /// Whether the run that starts at block `run` has to wait before it continues.
     pub fn must_wait(&self, run: u64) -> bool {
         let mut state = self.state.lock();
         if run == state.head || state.held_bytes <= MAX_HELD {

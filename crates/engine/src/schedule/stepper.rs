@@ -29,6 +29,7 @@ pub struct Stepper {
 struct State {
     /// The resident clusters, oldest first. There is more than one only while blocks wait for each other.
     residents: Vec<Cluster>,
+    /// The round-robin index into `residents`.
     current_resident: usize,
     started: u64,
     time: u64,

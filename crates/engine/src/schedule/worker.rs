@@ -49,7 +49,7 @@ pub(super) fn work(job: &Job, ask_for_help: &mut dyn FnMut()) {
         spare: None,
         current_resident: 0,
         insts: 0,
-        surveys: job.launch.control.surveys(),
+        survey_count: job.launch.control.survey_count(),
         is_congested: false,
         grace: GRACE,
         runner: None,
@@ -78,10 +78,11 @@ struct Worker<'a> {
     /// The clusters that have started and not ended, oldest first.
     residents: Vec<Resident>,
     spare: Option<Box<Cluster>>,
+    /// The round-robin index into `residents`.
     current_resident: usize,
     /// How many instructions ran in the clusters that have ended.
     insts: u64,
-    surveys: u64,
+    survey_count: u64,
     /// The sequencer held too much output when this worker last gave it some.
     is_congested: bool,
     grace: u32,
@@ -160,7 +161,7 @@ impl Worker<'_> {
             }
             if let Some(runner) = &mut self.runner {
                 let (insts, has_finished) =
-                    runner.run(isa, job, (cluster, &mut self.resources), first..run.end, self.surveys);
+                    runner.run(isa, job, (cluster, &mut self.resources), first..run.end, self.survey_count);
                 self.insts += insts;
                 is_done = has_finished;
                 self.finished += cluster.sequence() - first;
@@ -230,14 +231,14 @@ impl Worker<'_> {
                 break;
             }
         }
-        if self.stall_detector.launch_has_stalled(self.residents.iter().map(|it| it.cluster.state_hash())) {
+        if self.stall_detector.launch_has_stalled(self.residents.iter().map(|resident| resident.cluster.state_hash())) {
             self.report_stall();
         }
         thread::yield_now();
     }
 
     /// If only blocks that cannot start could release the resident blocks, that is a deadlock, as on a GPU. Otherwise
-    /// the resident blocks may be waiting for the host or for another kernel, and go on.
+    /// the resident blocks may be waiting for the host or for another kernel, and continue.
     #[cold]
     fn report_stall(&self) {
         let oldest = &self.residents[0].cluster;
@@ -255,10 +256,12 @@ impl Worker<'_> {
         if control.is_cancelled() {
             self.job.fail(0, Fault::of_launch(FaultKind::Cancelled));
         }
-        let surveys = control.surveys();
-        if mem::replace(&mut self.surveys, surveys) != surveys {
+        let survey_count = control.survey_count();
+        if mem::replace(&mut self.survey_count, survey_count) != survey_count {
             self.job.sequencer.flush();
-            control.answer(self.residents.iter().flat_map(|resident| resident.cluster.snapshots(self.job)).collect());
+            control.add_snapshots(
+                self.residents.iter().flat_map(|resident| resident.cluster.snapshots(self.job)).collect(),
+            );
         }
     }
 }

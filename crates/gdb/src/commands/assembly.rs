@@ -15,7 +15,7 @@ impl Target {
         let thread = self.run.focus.thread();
         let launch = self.run.launch.as_mut().context(NO_KERNEL)?;
         let module = self.modules.get(launch.module);
-        let place = launch.state(thread).and_then(|state| state.places.get(depth));
+        let place = launch.thread_state(thread).and_then(|state| state.places.get(depth));
         let place = *place.context(NO_KERNEL)?;
         let symbol = module.program.function_at(place).map(|function| &function.subroutine.symbol);
         let function = symbol.and_then(|symbol| module.ptx.function(symbol)).context("This place has no PTX.")?;
@@ -40,7 +40,7 @@ impl Target {
         }
         text.push('\n');
         for (name, ty) in names.into_iter().filter_map(|name| Some((name, register_type(function, name)?))) {
-            let bytes = launch.bytes(&Request::Register { thread, depth: depth as u32, name: name.to_owned() });
+            let bytes = launch.ask_for_bytes(&Request::Register { thread, depth: depth as u32, name: name.to_owned() });
             writeln!(text, "{name:<8} {}", format_register(&bytes, ty))?;
         }
         Ok(text)

@@ -125,7 +125,7 @@ impl Lister<'_> {
     fn lanes(self) -> Table {
         let first = self.focus.rank - self.focus.rank % WARP_SIZE;
         let rows = (first..self.launch.config.threads_per_block().min(first + WARP_SIZE)).map(|rank| {
-            let state = self.launch.state(Thread { rank, ..self.focus });
+            let state = self.launch.thread_state(Thread { rank, ..self.focus });
             let index = self.launch.thread_index(rank);
             let source = state.map(|state| self.source(state)).unwrap_or_default();
             row![rank == self.focus.rank, rank - first, index, state.map_or("exited", activity), source]

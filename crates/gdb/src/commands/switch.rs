@@ -53,7 +53,7 @@ impl Target {
         let warp = to.rank / WARP_SIZE;
         let lane = to.rank % WARP_SIZE;
         ensure!(to.rank < threads, "Warp {warp} has no lane {lane}.");
-        let place = format!("kernel {}, {}, warp {warp}, lane {lane}", launch.ordinal, launch.name(to));
+        let place = format!("kernel {}, {}, warp {warp}, lane {lane}", launch.ordinal, launch.thread_label(to));
         if to == from {
             return Ok(place);
         }
@@ -67,7 +67,7 @@ impl Target {
     fn reach(&mut self, thread: Thread) -> Result<&'static str> {
         let focus = self.run.focus.thread();
         let launch = self.run.launch.as_mut().context(NO_KERNEL)?;
-        let focus_place = launch.state(focus).and_then(|state| state.places.last().copied()).unwrap_or(0);
+        let focus_place = launch.thread_state(focus).and_then(|state| state.places.last().copied()).unwrap_or(0);
         let thread_place =
             launch.threads(thread.block, thread.rank..thread.rank + 1).pop().map(|state| state.places[0]);
         let program = &self.modules.get(launch.module).program;
@@ -85,7 +85,7 @@ impl Target {
         ensure!(
             has_arrived,
             "Cannot reach {}: {}.",
-            launch.name(thread),
+            launch.thread_label(thread),
             if is_ahead { "the kernel faults first, or takes too long" } else { "it exited too long ago" }
         );
         Ok(if is_ahead { ", by running forward" } else { ", by running backward" })

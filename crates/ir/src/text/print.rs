@@ -80,7 +80,7 @@ fn never_written(function: &Function) -> Vec<Reg> {
 
 struct Printer<'a> {
     classes: &'a [Class],
-    /// These are printed where they are used.
+    /// The registers that hold constants, which are printed where they are used.
     constants: HashMap<Reg, u64>,
 }
 

@@ -127,7 +127,7 @@ impl Texture {
 
 /// Reads a texture, and gives four 32-bit results.
 ///
-/// Its operands are the address of the [`Texture`] and then the fields of a [`Point`], in 32 bits each.
+/// The operands are the address of the [`Texture`] and then the fields of a [`Point`], in 32 bits each.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Lookup {
     /// A cube has 2, and its three coordinates are a direction.

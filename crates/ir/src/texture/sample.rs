@@ -65,10 +65,12 @@ impl Texture {
         for (level, level_weight) in (first..).zip([ONE - next_weight, next_weight]).filter(|&(_, weight)| weight > 0) {
             let place = self.place(how, point, level);
             let [x, y, z] = place.weights;
-            for (slice, slice_weight) in (0..).zip(split_rounding_lower(level_weight, z)).filter(|it| it.1 > 0) {
+            for (slice, slice_weight) in
+                (0..).zip(split_rounding_lower(level_weight, z)).filter(|&(_, weight)| weight > 0)
+            {
                 let [left, right] = split_rounding_upper(slice_weight, x);
                 let weights = [split_rounding_lower(left, y), split_rounding_upper(right, y)];
-                for (index, &weight) in weights.as_flattened().iter().enumerate().filter(|it| *it.1 > 0) {
+                for (index, &weight) in weights.as_flattened().iter().enumerate().filter(|&(_, &weight)| weight > 0) {
                     let texel = self.texel(&place, [index as i64 / 2, index as i64 % 2, slice], load)?;
                     footprints[count][index] = Tap { texel, weight: weight as u32 };
                 }
@@ -132,7 +134,7 @@ impl Texture {
         let Place { image, addressing, corner, .. } = place;
         let index = |axis: usize| resolve(corner[axis] + steps[axis], image.size[axis], addressing[axis]);
         match (index(0), index(1), index(2)) {
-            (Some(x), Some(y), Some(z)) => load(image.at([x, y, z]), image.texel.size()).map(|it| self.unpack(it)),
+            (Some(x), Some(y), Some(z)) => load(image.at([x, y, z]), image.texel.size()).map(|bits| self.unpack(bits)),
             _ => Ok(self.sampler.border),
         }
     }

@@ -9,8 +9,8 @@
 //! 2. A few scalar instructions, if its result is a scalar plus a table (`affine.rs`).
 //! 3. Nodes in the open loop over chunks, so that values pass from one instruction to the next in vector registers
 //!    (`integers.rs`, `floats.rs`, `access.rs`).
-//! 4. A call to the host, after which the code goes on.
-//! 5. Deoptimisation, after which the interpreter goes on.
+//! 4. A call to the host, after which the code continues.
+//! 5. Deoptimisation, after which the interpreter continues.
 //!
 //! A block that loops on itself along a row for each lane may become a scalar loop instead (`scalar_loop.rs`).
 //!
@@ -303,7 +303,7 @@ impl<'a, 'u> Planner<'a, 'u> {
             self.call_host(inst, vec![(inst.results[0], Form::Affine(Affine::scalar(cell)), false)]);
             return Affine::scalar(cell);
         }
-        self.items.push(Item::Loop(Loop { graph, chunks: 0..1, skips: None }));
+        self.items.push(Item::Loop(Loop { graph, chunks: 0..1, skip_mask: None }));
         self.scalar(ScalarOp::And, Class::B64, Scalar::InFrame(cell), Scalar::Constant(op.class().ones()))
     }
 
@@ -365,8 +365,11 @@ impl<'a, 'u> Planner<'a, 'u> {
             }
             for (chunk_address, part) in self.part_addresses(Location::Frame(home), class).zip(value.parts()) {
                 // A leaf is read where it is used, and by then another register may have been stored over it.
-                let part =
-                    if self.graph.nodes[part as usize].is_leaf() { self.op(Primitive::Copy, &[part]) } else { part };
+                let part = if self.graph.nodes[part as usize].is_rematerializable() {
+                    self.op(Primitive::Copy, &[part])
+                } else {
+                    part
+                };
                 stores.push((Kind::Store(chunk_address, 4), part));
             }
             self.forms.insert(reg, form);
@@ -392,7 +395,7 @@ impl<'a, 'u> Planner<'a, 'u> {
         let (first, last) = self.lanes.ends().unwrap_or_default();
         let chunks = first / self.target.lanes()..last / self.target.lanes() + 1;
         let has_gaps = self.target.chunks(self.lanes).count() < chunks.len();
-        Loop { graph, skips: (has_gaps || !is_exact && chunks.len() > 1).then_some(self.active), chunks }
+        Loop { graph, skip_mask: (has_gaps || !is_exact && chunks.len() > 1).then_some(self.active), chunks }
     }
 
     /// Whether a chunk can have both active and other lanes.

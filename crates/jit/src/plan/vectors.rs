@@ -88,14 +88,14 @@ impl Planner<'_, '_> {
         self.splat(Scalar::Constant(value), if other.is_wide() { Class::B64 } else { Class::B32 })
     }
 
-    /// The same vector for every chunk.
+    /// A constant vector that is the same for every chunk.
     pub(super) fn words(&mut self, word: impl Fn(usize) -> u32) -> NodeId {
         let words: Vec<u32> = (0..self.target.lanes()).map(word).collect();
         let location = Location::Pool(self.unit.pool.add(&words));
         self.graph.add(Kind::Load(ChunkAddress::to(location, 0), 4), &[])
     }
 
-    /// The same vector mask for every chunk.
+    /// A constant vector mask that is the same for every chunk.
     pub(super) fn fixed_vmask(&mut self, holds: impl Fn(usize) -> bool) -> NodeId {
         if self.target == Target::Avx2 {
             return self.words(|lane| u32::from(holds(lane)).wrapping_neg());

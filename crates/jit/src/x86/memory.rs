@@ -179,7 +179,7 @@ impl LoopEncoder<'_, '_> {
     /// to `done`.
     fn if_contiguous(&mut self, offsets: Register, vmask: Register, done: Label, transfer: impl FnOnce(&mut Self)) {
         const UNEQUAL: u8 = 4;
-        let first = self.part(offsets, XMM0);
+        let first = self.alias_in(offsets, XMM0);
         let lane_offsets = self.lane_constants(Some(4));
         let apart = self.code.label();
         if self.target == Target::Avx512 {

@@ -31,7 +31,7 @@ struct Encoder<'a> {
     /// The blocks at which lanes are ever parked. Such a block's mask is cleared when it has run.
     parking_blocks: BTreeSet<usize>,
     exit_points: Vec<(Label, ExitPoint)>,
-    /// Each request. One that is made out of line has the labels at which it starts, goes on, and deoptimises.
+    /// The requests to the host. An out-of-line request has the labels at which it starts, resumes, and deoptimises.
     requests: Vec<(Request, Option<[Label; 3]>)>,
     call_host: Label,
     leave: Label,
@@ -91,7 +91,7 @@ pub fn encode(mut unit: CompilationUnit) -> Option<Code> {
 }
 
 impl Encoder<'_> {
-    /// The arguments are the frame, the pool, shared memory, the callback's context and the address to go on at.
+    /// The arguments are the frame, the pool, shared memory, the callback's context and the address to resume at.
     fn prologue(&mut self) {
         SAVED.into_iter().for_each(|register| emit!(self.code, Push_r64, register));
         for (register, argument) in [(FRAME, RDI), (POOL, RSI), (SHARED, RDX), (CONTEXT, RCX)] {
@@ -183,7 +183,7 @@ impl Encoder<'_> {
             parked = parked.split_off(&self.unit.exit());
         }
 
-        // YMM0 holds the lanes that go on.
+        // YMM0 holds the lanes that continue.
         let running = self.unit.lanes(index);
         let own = self.lanes(index);
         emit!(self.code, VEX_Vmovdqa_ymm_ymmm256, YMM0, location(running));

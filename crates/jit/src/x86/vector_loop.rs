@@ -1,4 +1,5 @@
-//! Encodes a loop over chunks, and allocates registers for its values.
+//! Encodes a loop over chunks, and allocates registers for its values. A chunk is the lanes that fill one vector; see
+//! the [crate's terms](crate).
 //!
 //! RSI is the chunk's number, and RCX is that number times the size of a vector. The first three vector registers and
 //! K1 are scratch registers for the code of a single node.
@@ -22,8 +23,8 @@ use crate::primitive::{Primitive, Shape};
 
 /// The registers that hold the first pointers that a loop uses.
 const POINTERS: [Register; 5] = [R9, R10, R11, R12, RDI];
-/// Registers are numbered with the vector ones first, and the mask ones from here.
-const MASKS: usize = 32;
+/// The allocator numbers the vector registers from 0, and the mask registers from this number.
+const FIRST_MASK: usize = 32;
 
 pub struct LoopEncoder<'a, 'u> {
     pub code: &'a mut Assembler,
@@ -36,9 +37,10 @@ pub struct LoopEncoder<'a, 'u> {
     /// For each node, the positions in the schedule that still use it, with the next use last.
     uses: Vec<SmallVec<[u32; 4]>>,
     /// The node that each register holds.
-    holders: [Option<NodeId>; MASKS + 8],
+    holders: [Option<NodeId>; FIRST_MASK + 8],
     /// A bit for each register that the current node uses.
     pinned: u64,
+    /// The node that each spill slot holds.
     spills: Vec<Option<NodeId>>,
 }
 
@@ -46,7 +48,7 @@ pub fn is_mask(register: Register) -> bool {
     (K0..=Register::K7).contains(&register)
 }
 
-pub fn encode(code: &mut Assembler, unit: &mut CompilationUnit, Loop { graph, chunks, skips }: Loop) {
+pub fn encode(code: &mut Assembler, unit: &mut CompilationUnit, Loop { graph, chunks, skip_mask }: Loop) {
     let schedule = graph.schedule();
     let nodes = &graph.nodes[..];
     let target = unit.assumptions.target;
@@ -82,7 +84,7 @@ pub fn encode(code: &mut Assembler, unit: &mut CompilationUnit, Loop { graph, ch
         pinned: 0,
         spills,
     };
-    if let Some(active) = skips {
+    if let Some(active) = skip_mask {
         let bits = encoder.bits(active);
         emit!(encoder.code, (encoder.by_target(Movzx_r32_rm16, Movzx_r32_rm8)), EAX, bits);
         emit!(encoder.code, Test_rm32_r32, EAX, EAX);
@@ -104,31 +106,37 @@ impl LoopEncoder<'_, '_> {
         if self.target == Target::Avx512 { avx512 } else { avx2 }
     }
 
-    pub fn whole(&self, number: usize) -> Register {
-        if number >= MASKS { K0 + (number - MASKS) as u32 } else { self.by_target(ZMM0, YMM0) + number as u32 }
+    /// The full-width register that has this number in the allocator.
+    pub fn full_register(&self, number: usize) -> Register {
+        if number >= FIRST_MASK {
+            K0 + (number - FIRST_MASK) as u32
+        } else {
+            self.by_target(ZMM0, YMM0) + number as u32
+        }
     }
 
-    fn half(&self, whole: Register) -> Register {
-        self.part(whole, self.by_target(YMM0, XMM0))
+    fn half_register(&self, whole: Register) -> Register {
+        self.alias_in(whole, self.by_target(YMM0, XMM0))
     }
 
-    /// The register with the same number among those that start with `first`.
-    pub fn part(&self, whole: Register, first: Register) -> Register {
-        first + (whole as u32 - self.whole(0) as u32)
+    /// The register that overlaps `whole` in the family (XMM, YMM or ZMM) that starts with `first`.
+    pub fn alias_in(&self, whole: Register, first: Register) -> Register {
+        first + (whole as u32 - self.full_register(0) as u32)
     }
 
-    fn spill(&mut self, number: usize) -> Memory {
+    fn spill_slot(&mut self, number: usize) -> Memory {
         cell(self.unit.layout.of(Owner::Spill(number)))
     }
 
     fn register_file(&self, id: NodeId) -> Range<usize> {
         if self.target == Target::Avx512 && self.nodes[id as usize].is_vmask() {
-            MASKS + 2..MASKS + 8
+            FIRST_MASK + 2..FIRST_MASK + 8
         } else {
             3..self.by_target(32, 16)
         }
     }
 
+    /// The number of the register that holds `id`, if any.
     fn holder(&self, id: NodeId) -> Option<usize> {
         self.register_file(id).find(|&number| self.holders[number] == Some(id))
     }
@@ -140,15 +148,15 @@ impl LoopEncoder<'_, '_> {
         };
         let free = self.register_file(id).filter(|number| self.pinned >> number & 1 == 0);
         let number = free.rev().max_by_key(|&number| next_use(number)).expect("a node has few arguments");
-        let register = self.whole(number);
+        let register = self.full_register(number);
         if let Some(old) = self.holders[number].replace(id)
-            && !self.nodes[old as usize].is_leaf()
+            && !self.nodes[old as usize].is_rematerializable()
             && !self.spills.contains(&Some(old))
         {
             let spill = self.spills.iter().position(Option::is_none).unwrap_or(self.spills.len());
             self.spills.resize(self.spills.len().max(spill + 1), None);
             self.spills[spill] = Some(old);
-            let memory = self.spill(spill);
+            let memory = self.spill_slot(spill);
             let code = if is_mask(register) { VEX_Kmovw_m16_kr } else { self.store_code() };
             emit!(self.code, (code), memory, register);
         }
@@ -160,7 +168,7 @@ impl LoopEncoder<'_, '_> {
     pub fn fetch(&mut self, id: NodeId) -> Register {
         if let Some(number) = self.holder(id) {
             self.pinned |= 1 << number;
-            return self.whole(number);
+            return self.full_register(number);
         }
         let register = self.allocate(id);
         self.reload(id, register);
@@ -170,7 +178,7 @@ impl LoopEncoder<'_, '_> {
     fn reload(&mut self, id: NodeId, register: Register) {
         match self.spills.iter().position(|&spilled| spilled == Some(id)) {
             Some(spill) => {
-                let memory = self.spill(spill);
+                let memory = self.spill_slot(spill);
                 let code = if is_mask(register) { VEX_Kmovw_kr_km16 } else { self.load_code() };
                 emit!(self.code, (code), register, memory);
             }
@@ -208,15 +216,20 @@ impl LoopEncoder<'_, '_> {
         self.release(arguments);
     }
 
-    /// A memory operand for a leaf that is in no register and is needed only here, with whether it is broadcast.
-    fn in_memory(&mut self, id: NodeId, element: u8) -> Option<(Memory, bool)> {
+    /// A memory operand for a rematerialisable node that is in no register and is needed only here, with whether it is
+    /// broadcast.
+    fn fold_load(&mut self, id: NodeId, element_size: u8) -> Option<(Memory, bool)> {
         let node = &self.nodes[id as usize];
-        if element == 0 || !node.is_leaf() || self.uses[id as usize].len() != 1 || self.holder(id).is_some() {
+        if element_size == 0
+            || !node.is_rematerializable()
+            || self.uses[id as usize].len() != 1
+            || self.holder(id).is_some()
+        {
             return None;
         }
         match node.kind {
             Kind::Load(chunk_address, _) => Some((self.address(chunk_address), false)),
-            Kind::Splat(chunk_address, size) if size == element && self.target == Target::Avx512 => {
+            Kind::Splat(chunk_address, size) if size == element_size && self.target == Target::Avx512 => {
                 Some((self.address(chunk_address), true))
             }
             _ => None,
@@ -234,24 +247,24 @@ impl LoopEncoder<'_, '_> {
         );
         // Loading the tied value could change the registers of the address.
         let is_foldable = rounding == Rounding::Nearest && tied.is_none_or(|tied| self.holder(tied).is_some());
-        match self.in_memory(last, if is_foldable { primitive.element() } else { 0 }) {
-            Some((memory, is_element)) => {
-                operands.extend([memory.into()].into_iter().chain(is_element.then_some(Operand::Broadcast)))
+        match self.fold_load(last, if is_foldable { primitive.element_size() } else { 0 }) {
+            Some((memory, is_broadcast)) => {
+                operands.extend([memory.into()].into_iter().chain(is_broadcast.then_some(Operand::Broadcast)))
             }
             None => operands.push(match self.fetch(last) {
                 vmask if is_mask(vmask) && shape != Shape::VectorMask => Operand::Masked(vmask),
-                register if shape == Shape::HalfIn => self.half(register).into(),
+                register if shape == Shape::HalfIn => self.half_register(register).into(),
                 register => register.into(),
             }),
         }
         let result = match tied {
-            Some(tied) => self.take_over(id, tied),
+            Some(tied) => self.tied_register(id, tied),
             None => {
                 self.release(arguments);
                 self.allocate(id)
             }
         };
-        operands.insert(0, if shape == Shape::HalfOut { self.half(result) } else { result }.into());
+        operands.insert(0, if shape == Shape::HalfOut { self.half_register(result) } else { result }.into());
         operands.extend(immediate.map(Operand::Byte));
         operands.extend(
             match rounding {
@@ -268,17 +281,17 @@ impl LoopEncoder<'_, '_> {
         }
     }
 
-    /// A register for `id` that holds the value of `tied`.
-    fn take_over(&mut self, id: NodeId, tied: NodeId) -> Register {
+    /// A register for `id` that starts with the value of `tied`, the argument that the instruction overwrites.
+    fn tied_register(&mut self, id: NodeId, tied: NodeId) -> Register {
         let holder = self.holder(tied);
         if let Some(number) = holder.filter(|_| self.uses[tied as usize].len() == 1) {
             self.holders[number] = Some(id);
-            return self.whole(number);
+            return self.full_register(number);
         }
         self.pinned |= holder.map_or(0, |number| 1 << number);
         let result = self.allocate(id);
         match holder {
-            Some(number) => emit!(self.code, (self.load_code()), result, self.whole(number)),
+            Some(number) => emit!(self.code, (self.load_code()), result, self.full_register(number)),
             None => self.reload(tied, result),
         }
         result
