@@ -21,9 +21,9 @@ struct Library {
     major: Option<&'static str>,
 }
 
-const DRIVER: &str = include_str!("../../abi/exports/driver.txt");
-const RUNTIME: &str = include_str!("../../abi/exports/runtime.txt");
-const HIP: &str = include_str!("../../abi/exports/hip.txt");
+const DRIVER: &str = include_str!("../../runtime/abi/exports/driver.txt");
+const RUNTIME: &str = include_str!("../../runtime/abi/exports/runtime.txt");
+const HIP: &str = include_str!("../../runtime/abi/exports/hip.txt");
 const LIBRARIES: [Library; 6] = [
     Library { soname: "libcuda.so.1", exports: DRIVER, major: None },
     Library { soname: "libcudart.so.12", exports: RUNTIME, major: Some("12") },

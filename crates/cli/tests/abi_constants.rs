@@ -1,4 +1,4 @@
-//! Each constant in `crates/abi/src/sys.rs` must have the value that the vendors' headers give its name.
+//! Each constant in `crates/runtime/abi/src/sys.rs` must have the value that the vendors' headers give its name.
 
 use std::fmt::Write;
 use std::fs;

@@ -163,7 +163,7 @@ fn a_damaged_cubin_is_refused_or_comes_back_as_it_was() {
 
 #[test]
 fn a_stored_text_of_version_1_gives_its_cubin() {
-    let text = include_str!("../../../../cuasm/tests/version-1.cuasm");
+    let text = include_str!("../../../../formats/cuasm/tests/version-1.cuasm");
     let (cubin, notes) = try_assemble(text, Options::default(), Severity::Note);
     let cubin = cubin.unwrap();
     // Its fingerprint was taken of the original's code, so an edit would have been noticed.

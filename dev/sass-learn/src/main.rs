@@ -37,7 +37,7 @@ enum Command {
 }
 
 fn file(target: u32, extension: &str) -> PathBuf {
-    Path::new(env!("CARGO_MANIFEST_DIR")).join(format!("../sass/tables/sm_{target}.{extension}"))
+    Path::new(env!("CARGO_MANIFEST_DIR")).join(format!("../../crates/formats/sass/tables/sm_{target}.{extension}"))
 }
 
 /// From sm_90 on, the variant with an `a` has every instruction.

@@ -9,7 +9,7 @@ use lanescope_lower::Module;
 use lanescope_ptx::Opcode;
 use lanescope_ptx::samples::{Generator, Sample, module_around};
 
-const PAGE: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/../../docs/reference/coverage.md");
+const PAGE: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/../../../docs/reference/coverage.md");
 const INTRODUCTION: &str = "# Instruction coverage
 
 `UPDATE=1 cargo test -p lanescope-lower --test coverage` writes this page from the instruction table of PTX 9.4. A form is one
