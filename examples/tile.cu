@@ -1,4 +1,4 @@
-// One product on a tensor core, whose last bit depends on the card. Try: lanescope run --device sm_90 tile.cu
+// One MMA on a tensor core, whose last bit depends on the GPU. Try: lanescope run --device sm_90 tile.cu
 #include <mma.h>
 
 #include <cstdio>

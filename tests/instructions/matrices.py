@@ -1,4 +1,4 @@
-"""Runs each form of the matrix instructions on small whole numbers, whose products are exact on every card."""
+"""Runs each form of the matrix instructions on small whole numbers, whose products are exact on every GPU."""
 
 import sys
 from collections.abc import Callable, Iterator

@@ -1,4 +1,4 @@
-"""Compares the matrix instructions with dot products that were recorded on a card. See docs/internals/testing.md."""
+"""Compares the matrix instructions with dot products that were recorded on a GPU. See docs/internals/testing.md."""
 
 import argparse
 import struct
@@ -33,7 +33,7 @@ def agreeing(driver: Driver, target: str, kinds: tuple[str, str], records: list[
         memory, tiling = bytearray(1024), Tiling(0, 32)
         tiling.write(memory, b, kind)
         kernel.share(bytes(memory))
-        # The card was given no addend.
+        # The GPU was given no addend.
         code = warp_group_code(f"{name}.{d_kind}.{kind}.{kind} {d}, {left}, b, 0, 1, 1", {"b": tiling})
     else:
         code = (
@@ -47,8 +47,8 @@ def agreeing(driver: Driver, target: str, kinds: tuple[str, str], records: list[
 
 def main() -> int:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("folder", type=Path, help="one card's, such as model_validation/H100")
-    parser.add_argument("target", help="that card's, such as sm_90")
+    parser.add_argument("folder", type=Path, help="one GPU's, such as model_validation/H100")
+    parser.add_argument("target", help="that GPU's, such as sm_90")
     arguments, driver, wrong = parser.parse_args(), Driver(), 0
     paths = sorted(arguments.folder.glob("*/d_*.txt"))
     for path in paths:

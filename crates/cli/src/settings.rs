@@ -17,7 +17,7 @@ const SOURCES: &str = "LANESCOPE_PRINT_SOURCES";
 #[derive(Args)]
 #[command(next_help_heading = "Device options")]
 pub struct Settings {
-    /// The card that the program sees, from sm_75 to sm_121, whose limits then hold [default: sm_80, but any PTX runs]
+    /// The GPU that the program sees, from sm_75 to sm_121, whose limits then hold [default: sm_80, but any PTX runs]
     #[arg(long, value_name = "sm_NN", env = gpu::VARIABLE)]
     pub device: Option<Gpu>,
     /// How many threads run a kernel's blocks [default: one for each core]
@@ -29,7 +29,7 @@ pub struct Settings {
     /// Interpret every kernel, where those that run long are otherwise compiled to machine code
     #[arg(long)]
     no_jit: bool,
-    /// How many cards the program sees [default: 1]
+    /// How many GPUs the program sees [default: 1]
     #[arg(long, value_name = "N", env = DEVICES, value_parser = clap::value_parser!(u8).range(1..=gpu::MAX_DEVICES.into()))]
     devices: Option<u8>,
     /// The size of device memory, in MiB [default: the size of the host's]

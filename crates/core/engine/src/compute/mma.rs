@@ -38,7 +38,7 @@ trait Unit<T> {
 
 #[inline(always)]
 fn run<T: Word, U: Unit<T>>(isa: impl Isa, context: &mut Context, inst: &Inst) -> Outcome {
-    let InstKind::Mma(mma) = inst.kind else { unreachable!("only a product gets these handlers") };
+    let InstKind::Mma(mma) = inst.kind else { unreachable!("only an MMA gets these handlers") };
     let Signature { operands, results } = context.signature(inst);
     let registers = &mut context.registers;
     if let Some(warp) = registers.warps.into_iter().find(|&warp| registers.active.0[warp] != u32::MAX) {
