@@ -117,5 +117,5 @@ pub fn rsqrt(x: f32) -> f32 {
 #[inline(always)]
 pub fn divide(a: f32, b: f32) -> f32 {
     let divisor = if b.abs() > power_of_two(126) { f32::INFINITY.copysign(b) } else { b };
-    a.quotient(divisor, Rounding::Nearest)
+    a.fdiv(divisor, Rounding::Nearest)
 }

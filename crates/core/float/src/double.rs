@@ -33,41 +33,38 @@ impl Float for f64 {
     }
 
     #[inline(always)]
-    fn sum(self, b: Self, rounding: Rounding) -> Self {
-        propagate(if rounding == Rounding::Nearest { self + b } else { soft::fused(self, 1.0, b, rounding) }, [self, b])
+    fn fadd(self, b: Self, rounding: Rounding) -> Self {
+        propagate(if rounding == Rounding::Nearest { self + b } else { soft::fma(self, 1.0, b, rounding) }, [self, b])
     }
 
     #[inline(always)]
-    fn difference(self, b: Self, rounding: Rounding) -> Self {
-        propagate(
-            if rounding == Rounding::Nearest { self - b } else { soft::fused(b, -1.0, self, rounding) },
-            [self, b],
-        )
+    fn fsub(self, b: Self, rounding: Rounding) -> Self {
+        propagate(if rounding == Rounding::Nearest { self - b } else { soft::fma(b, -1.0, self, rounding) }, [self, b])
     }
 
     #[inline(always)]
-    fn product(self, b: Self, rounding: Rounding) -> Self {
-        propagate(if rounding == Rounding::Nearest { self * b } else { soft::product(self, b, rounding) }, [self, b])
+    fn fmul(self, b: Self, rounding: Rounding) -> Self {
+        propagate(if rounding == Rounding::Nearest { self * b } else { soft::fmul(self, b, rounding) }, [self, b])
     }
 
     #[inline(always)]
-    fn quotient(self, b: Self, rounding: Rounding) -> Self {
-        propagate(if rounding == Rounding::Nearest { self / b } else { soft::quotient(self, b, rounding) }, [self, b])
+    fn fdiv(self, b: Self, rounding: Rounding) -> Self {
+        propagate(if rounding == Rounding::Nearest { self / b } else { soft::fdiv(self, b, rounding) }, [self, b])
     }
 
     #[inline(always)]
-    fn fused(self, b: Self, c: Self, rounding: Rounding) -> Self {
-        let result = if rounding == Rounding::Nearest { self.mul_add(b, c) } else { soft::fused(self, b, c, rounding) };
+    fn fma(self, b: Self, c: Self, rounding: Rounding) -> Self {
+        let result = if rounding == Rounding::Nearest { self.mul_add(b, c) } else { soft::fma(self, b, c, rounding) };
         propagate(result, [self, b, c])
     }
 
     #[inline(always)]
-    fn root(self, rounding: Rounding) -> Self {
-        propagate(if rounding == Rounding::Nearest { self.sqrt() } else { soft::root(self, rounding) }, [self])
+    fn fsqrt(self, rounding: Rounding) -> Self {
+        propagate(if rounding == Rounding::Nearest { self.sqrt() } else { soft::fsqrt(self, rounding) }, [self])
     }
 
     #[inline(always)]
-    fn integral(self, rounding: Rounding) -> Self {
+    fn rint(self, rounding: Rounding) -> Self {
         let whole = match rounding {
             Rounding::Nearest => self.round_ties_even(),
             Rounding::Zero => self.trunc(),

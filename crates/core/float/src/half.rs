@@ -109,38 +109,38 @@ macro_rules! half {
             }
 
             #[inline(always)]
-            fn sum(self, b: Self, rounding: Rounding) -> Self {
-                Self::from_single(self.to_single().sum(b.to_single(), rounding), rounding)
+            fn fadd(self, b: Self, rounding: Rounding) -> Self {
+                Self::from_single(self.to_single().fadd(b.to_single(), rounding), rounding)
             }
 
             #[inline(always)]
-            fn difference(self, b: Self, rounding: Rounding) -> Self {
-                self.sum(Self(b.0 ^ 0x8000), rounding)
+            fn fsub(self, b: Self, rounding: Rounding) -> Self {
+                self.fadd(Self(b.0 ^ 0x8000), rounding)
             }
 
             #[inline(always)]
-            fn product(self, b: Self, rounding: Rounding) -> Self {
-                Self::from_single(self.to_single().product(b.to_single(), rounding), rounding)
+            fn fmul(self, b: Self, rounding: Rounding) -> Self {
+                Self::from_single(self.to_single().fmul(b.to_single(), rounding), rounding)
             }
 
             #[inline(always)]
-            fn quotient(self, b: Self, rounding: Rounding) -> Self {
-                Self::from_single(self.to_single().quotient(b.to_single(), rounding), rounding)
+            fn fdiv(self, b: Self, rounding: Rounding) -> Self {
+                Self::from_single(self.to_single().fdiv(b.to_single(), rounding), rounding)
             }
 
             #[inline(always)]
-            fn fused(self, b: Self, c: Self, rounding: Rounding) -> Self {
+            fn fma(self, b: Self, c: Self, rounding: Rounding) -> Self {
                 Self::narrow(Inexact::sum(self.widen() * b.widen(), c.widen(), rounding).to_odd(), rounding)
             }
 
             #[inline(always)]
-            fn root(self, rounding: Rounding) -> Self {
-                Self::from_single(self.to_single().root(rounding), rounding)
+            fn fsqrt(self, rounding: Rounding) -> Self {
+                Self::from_single(self.to_single().fsqrt(rounding), rounding)
             }
 
             #[inline(always)]
-            fn integral(self, rounding: Rounding) -> Self {
-                Self::from_single(self.to_single().integral(rounding), Rounding::Zero)
+            fn rint(self, rounding: Rounding) -> Self {
+                Self::from_single(self.to_single().rint(rounding), Rounding::Zero)
             }
 
             #[inline(always)]

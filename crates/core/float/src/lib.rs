@@ -11,8 +11,8 @@
 //! ```
 //! use lanescope_float::{Float, Rounding};
 //!
-//! assert_eq!(1f32.sum(1e-9, Rounding::Nearest), 1.0);
-//! assert_eq!(1f32.sum(1e-9, Rounding::Up), 1f32.next_up());
+//! assert_eq!(1f32.fadd(1e-9, Rounding::Nearest), 1.0);
+//! assert_eq!(1f32.fadd(1e-9, Rounding::Up), 1f32.next_up());
 //! ```
 
 pub mod approx;
@@ -47,6 +47,9 @@ impl Rounding {
 }
 
 /// An IEEE 754 binary format. Arithmetic rounds once and keeps subnormals.
+///
+/// The operations have LLVM's and C's names, as in `fadd` and `fmin`. A plain `min` would be hidden by the method of
+/// `f32` itself, which treats zeros and NaNs differently.
 pub trait Float: Copy {
     const BITS: u32;
     /// The encoding of positive infinity.
@@ -77,25 +80,25 @@ pub trait Float: Copy {
         Self::narrow(Inexact::from_u64(x).to_odd(), rounding)
     }
 
-    fn sum(self, b: Self, rounding: Rounding) -> Self;
-    fn difference(self, b: Self, rounding: Rounding) -> Self;
-    fn product(self, b: Self, rounding: Rounding) -> Self;
-    fn quotient(self, b: Self, rounding: Rounding) -> Self;
+    fn fadd(self, b: Self, rounding: Rounding) -> Self;
+    fn fsub(self, b: Self, rounding: Rounding) -> Self;
+    fn fmul(self, b: Self, rounding: Rounding) -> Self;
+    fn fdiv(self, b: Self, rounding: Rounding) -> Self;
     /// `self * b + c`.
-    fn fused(self, b: Self, c: Self, rounding: Rounding) -> Self;
+    fn fma(self, b: Self, c: Self, rounding: Rounding) -> Self;
     /// The square root.
-    fn root(self, rounding: Rounding) -> Self;
+    fn fsqrt(self, rounding: Rounding) -> Self;
     /// Rounds to a whole number.
-    fn integral(self, rounding: Rounding) -> Self;
+    fn rint(self, rounding: Rounding) -> Self;
 
     /// The smaller operand: a NaN loses to a number, and -0 is below +0.
-    fn least(self, b: Self) -> Self;
+    fn fmin(self, b: Self) -> Self;
     /// The larger operand: a NaN loses to a number, and +0 is above -0.
-    fn greatest(self, b: Self) -> Self;
-    /// Like [`Self::least`], but NaN if either operand is.
-    fn least_or_nan(self, b: Self) -> Self;
-    /// Like [`Self::greatest`], but NaN if either operand is.
-    fn greatest_or_nan(self, b: Self) -> Self;
+    fn fmax(self, b: Self) -> Self;
+    /// Like [`Self::fmin`], but NaN if either operand is.
+    fn fmin_nan(self, b: Self) -> Self;
+    /// Like [`Self::fmax`], but NaN if either operand is.
+    fn fmax_nan(self, b: Self) -> Self;
 
     /// `.ftz`: a subnormal becomes a zero of its sign.
     fn flush(self) -> Self;
@@ -144,17 +147,17 @@ macro_rules! selections {
         }
 
         #[inline(always)]
-        fn least(self, b: Self) -> Self {
-            if self.is_nan() & !b.is_nan() { b } else { self }.least_or_nan(if b.is_nan() { self } else { b })
+        fn fmin(self, b: Self) -> Self {
+            if self.is_nan() & !b.is_nan() { b } else { self }.fmin_nan(if b.is_nan() { self } else { b })
         }
 
         #[inline(always)]
-        fn greatest(self, b: Self) -> Self {
-            if self.is_nan() & !b.is_nan() { b } else { self }.greatest_or_nan(if b.is_nan() { self } else { b })
+        fn fmax(self, b: Self) -> Self {
+            if self.is_nan() & !b.is_nan() { b } else { self }.fmax_nan(if b.is_nan() { self } else { b })
         }
 
         #[inline(always)]
-        fn least_or_nan(self, b: Self) -> Self {
+        fn fmin_nan(self, b: Self) -> Self {
             let (less, equal, greater) = self.order(b);
             let tie = if equal { Self::from_bits(self.to_bits() | b.to_bits()) } else { $nan(self, b) };
             let rest = if greater { b } else { tie };
@@ -162,7 +165,7 @@ macro_rules! selections {
         }
 
         #[inline(always)]
-        fn greatest_or_nan(self, b: Self) -> Self {
+        fn fmax_nan(self, b: Self) -> Self {
             let (less, equal, greater) = self.order(b);
             let tie = if equal { Self::from_bits(self.to_bits() & b.to_bits()) } else { $nan(self, b) };
             let rest = if less { b } else { tie };
@@ -204,7 +207,7 @@ macro_rules! selections {
 
         #[inline(always)]
         fn relu(self) -> Self {
-            self.greatest_or_nan(Self::from_bits(0))
+            self.fmax_nan(Self::from_bits(0))
         }
 
         #[inline(always)]

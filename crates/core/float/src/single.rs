@@ -45,32 +45,32 @@ impl Float for f32 {
     }
 
     #[inline(always)]
-    fn sum(self, b: Self, rounding: Rounding) -> Self {
+    fn fadd(self, b: Self, rounding: Rounding) -> Self {
         round(self + b, Inexact::sum(self.widen(), b.widen(), rounding).to_odd(), rounding)
     }
 
     #[inline(always)]
-    fn difference(self, b: Self, rounding: Rounding) -> Self {
-        self.sum(-b, rounding)
+    fn fsub(self, b: Self, rounding: Rounding) -> Self {
+        self.fadd(-b, rounding)
     }
 
     #[inline(always)]
-    fn product(self, b: Self, rounding: Rounding) -> Self {
+    fn fmul(self, b: Self, rounding: Rounding) -> Self {
         round(self * b, self.widen() * b.widen(), rounding)
     }
 
     #[inline(always)]
-    fn quotient(self, b: Self, rounding: Rounding) -> Self {
+    fn fdiv(self, b: Self, rounding: Rounding) -> Self {
         round(self / b, self.widen() / b.widen(), rounding)
     }
 
     #[inline(always)]
-    fn fused(self, b: Self, c: Self, rounding: Rounding) -> Self {
+    fn fma(self, b: Self, c: Self, rounding: Rounding) -> Self {
         round(self.mul_add(b, c), Inexact::sum(self.widen() * b.widen(), c.widen(), rounding).to_odd(), rounding)
     }
 
     #[inline(always)]
-    fn root(self, rounding: Rounding) -> Self {
+    fn fsqrt(self, rounding: Rounding) -> Self {
         // Test the operand, not the result: LLVM folds "NaN if the root is NaN" into the root itself, and drops the
         // test.
         let root = round(self.abs().sqrt(), self.abs().widen().sqrt(), rounding);
@@ -78,7 +78,7 @@ impl Float for f32 {
     }
 
     #[inline(always)]
-    fn integral(self, rounding: Rounding) -> Self {
+    fn rint(self, rounding: Rounding) -> Self {
         canonical(match rounding {
             Rounding::Nearest => self.round_ties_even(),
             Rounding::Zero => self.trunc(),

@@ -70,11 +70,11 @@ fn shift_right(x: u128, by: i32) -> (u128, bool) {
     (x >> by, x & ((1 << by) - 1) != 0)
 }
 
-pub fn product(a: f64, b: f64, rounding: Rounding) -> f64 {
+pub fn fmul(a: f64, b: f64, rounding: Rounding) -> f64 {
     Unpacked::new(a).zip(Unpacked::new(b)).map_or(a * b, |(a, b)| a.times(b).round(rounding))
 }
 
-pub fn fused(a: f64, b: f64, c: f64, rounding: Rounding) -> f64 {
+pub fn fma(a: f64, b: f64, c: f64, rounding: Rounding) -> f64 {
     let Some((x, y)) = Unpacked::new(a).zip(Unpacked::new(b)) else { return signed_sum(a * b, c, rounding) };
     match Unpacked::new(c) {
         Some(z) => x.times(y).plus(z).map_or(signed_sum(c, -c, rounding), |sum| sum.round(rounding)),
@@ -83,14 +83,14 @@ pub fn fused(a: f64, b: f64, c: f64, rounding: Rounding) -> f64 {
     }
 }
 
-pub fn quotient(a: f64, b: f64, rounding: Rounding) -> f64 {
+pub fn fdiv(a: f64, b: f64, rounding: Rounding) -> f64 {
     let Some((a, b)) = Unpacked::new(a).zip(Unpacked::new(b)) else { return a / b };
     let a = a.widened_to(116);
     let significand = (a.significand / b.significand) | u128::from(a.significand % b.significand != 0);
     Unpacked { negative: a.negative != b.negative, significand, exponent: a.exponent - b.exponent }.round(rounding)
 }
 
-pub fn root(a: f64, rounding: Rounding) -> f64 {
+pub fn fsqrt(a: f64, rounding: Rounding) -> f64 {
     let Some(x) = Unpacked::new(a).filter(|x| !x.negative) else { return a.sqrt() };
     let x = x.widened_to(53 + 64 + (x.exponent & 1));
     let floor = x.significand.isqrt();

@@ -223,9 +223,9 @@ fn floats<F: Float>(op: AtomicOp, size: u32, old: u64, operand: u64, flush: bool
         let a = flushed(F::from_raw(old >> shift));
         let b = flushed(F::from_raw(operand >> shift));
         let result = match op {
-            AtomicOp::FloatMin(_) => a.least(b),
-            AtomicOp::FloatMax(_) => a.greatest(b),
-            _ => a.sum(b, Rounding::Nearest),
+            AtomicOp::FloatMin(_) => a.fmin(b),
+            AtomicOp::FloatMax(_) => a.fmax(b),
+            _ => a.fadd(b, Rounding::Nearest),
         };
         new | flushed(result).raw() << shift
     })

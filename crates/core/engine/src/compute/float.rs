@@ -38,7 +38,7 @@ macro_rules! flushing {
             $(let $name = $mode.flushed($name);)*
             let mut result = $meaning;
             if $mode.flush {
-                $(let $doubled = $doubled.sum($doubled, Rounding::Nearest);)*
+                $(let $doubled = $doubled.fadd($doubled, Rounding::Nearest);)*
                 result = result.flush_if_tiny($meaning);
             }
             $mode.with_nan_of(result, [$($name),*])
@@ -50,12 +50,12 @@ macro_rules! flushing {
 macro_rules! rounded {
     ($op:expr, $simd:expr, $F:ty, $given:pat_param => $mode:expr) => {
         match $op {
-            FloatOp::Add => flushing!($simd, $F, $given => $mode, |a, b| a.sum(b, $mode.rounding)),
-            FloatOp::Sub => flushing!($simd, $F, $given => $mode, |a, b| a.difference(b, $mode.rounding)),
-            FloatOp::Mul => flushing!($simd, $F, $given => $mode, |a, b| a.product(b, $mode.rounding), a),
-            FloatOp::MulAdd => flushing!($simd, $F, $given => $mode, |a, b, c| a.fused(b, c, $mode.rounding), a, c),
-            FloatOp::Div => flushing!($simd, $F, $given => $mode, |a, b| a.quotient(b, $mode.rounding), a),
-            _ => flushing!($simd, $F, $given => $mode, |a| a.root($mode.rounding)),
+            FloatOp::Add => flushing!($simd, $F, $given => $mode, |a, b| a.fadd(b, $mode.rounding)),
+            FloatOp::Sub => flushing!($simd, $F, $given => $mode, |a, b| a.fsub(b, $mode.rounding)),
+            FloatOp::Mul => flushing!($simd, $F, $given => $mode, |a, b| a.fmul(b, $mode.rounding), a),
+            FloatOp::MulAdd => flushing!($simd, $F, $given => $mode, |a, b, c| a.fma(b, c, $mode.rounding), a, c),
+            FloatOp::Div => flushing!($simd, $F, $given => $mode, |a, b| a.fdiv(b, $mode.rounding), a),
+            _ => flushing!($simd, $F, $given => $mode, |a| a.fsqrt($mode.rounding)),
         }
     };
 }
@@ -76,11 +76,11 @@ pub(super) fn arithmetic(op: FloatOp, format: Format, mode: Mode, simd: Simd) ->
                 _ => by_format!(format, F => rounded!(op, simd, F, mode => mode)),
             }
         }
-        FloatOp::Integral => exact!(mode, |a| a.integral(mode.rounding)),
-        FloatOp::Min => exact!(mode, |a, b| a.least(b)),
-        FloatOp::Max => exact!(mode, |a, b| a.greatest(b)),
-        FloatOp::MinOrNan => exact!(mode, |a, b| a.least_or_nan(b)),
-        FloatOp::MaxOrNan => exact!(mode, |a, b| a.greatest_or_nan(b)),
+        FloatOp::Integral => exact!(mode, |a| a.rint(mode.rounding)),
+        FloatOp::Min => exact!(mode, |a, b| a.fmin(b)),
+        FloatOp::Max => exact!(mode, |a, b| a.fmax(b)),
+        FloatOp::MinOrNan => exact!(mode, |a, b| a.fmin_nan(b)),
+        FloatOp::MaxOrNan => exact!(mode, |a, b| a.fmax_nan(b)),
         FloatOp::Flush => by_format!(format, F => lanewise!(simd, |a: F| a.flush())),
         FloatOp::Saturate => by_format!(format, F => lanewise!(simd, |a: F| a.saturate())),
         FloatOp::Relu => by_format!(format, F => lanewise!(simd, |a: F| a.relu())),

@@ -202,7 +202,7 @@ impl Unit<u64> for Doubles {
         for (index, column) in columns.iter_mut().enumerate() {
             for (a, b) in a.iter().zip(b) {
                 for (sum, &a) in column.iter_mut().zip(a) {
-                    *sum = f64::from_bits(a).fused(f64::from_bits(b[index]), f64::from_bits(*sum), rounding).to_bits();
+                    *sum = f64::from_bits(a).fma(f64::from_bits(b[index]), f64::from_bits(*sum), rounding).to_bits();
                 }
             }
         }

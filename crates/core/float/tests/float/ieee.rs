@@ -51,10 +51,10 @@ fn arithmetic<F: Format>() {
         let x = a.reference();
         let y = b.reference();
         for (ours, theirs) in modes() {
-            check(a.sum(b, ours), x.add_r(y, theirs), &[a, b], ours);
-            check(a.difference(b, ours), x.sub_r(y, theirs), &[a, b], ours);
-            check(a.product(b, ours), x.mul_r(y, theirs), &[a, b], ours);
-            check(a.quotient(b, ours), x.div_r(y, theirs), &[a, b], ours);
+            check(a.fadd(b, ours), x.add_r(y, theirs), &[a, b], ours);
+            check(a.fsub(b, ours), x.sub_r(y, theirs), &[a, b], ours);
+            check(a.fmul(b, ours), x.mul_r(y, theirs), &[a, b], ours);
+            check(a.fdiv(b, ours), x.div_r(y, theirs), &[a, b], ours);
         }
     }
 }
@@ -69,7 +69,7 @@ fn fused<F: Format>() {
     });
     for [a, b, c] in edges.chain(seeded) {
         for (ours, theirs) in modes() {
-            check(a.fused(b, c, ours), a.reference().mul_add_r(b.reference(), c.reference(), theirs), &[a, b, c], ours);
+            check(a.fma(b, c, ours), a.reference().mul_add_r(b.reference(), c.reference(), theirs), &[a, b, c], ours);
         }
     }
 }
@@ -95,7 +95,7 @@ fn from_integers<F: Format>() {
 fn integral<F: Format>() {
     for a in values::<F>() {
         for (ours, theirs) in modes() {
-            check(a.integral(ours), a.reference().round_to_integral(theirs), &[a], ours);
+            check(a.rint(ours), a.reference().round_to_integral(theirs), &[a], ours);
         }
     }
 }
@@ -107,7 +107,7 @@ fn root<F: Format>() {
     for a in values::<F>() {
         let x = exactly(a);
         for rounding in ROUNDINGS {
-            let root = a.root(rounding);
+            let root = a.fsqrt(rounding);
             let [below, above] = [-1, 1].map(|step| F::from_raw(root.raw().wrapping_add_signed(step)));
             let right = match rounding {
                 _ if x.is_zero() || x.is_pos_infinity() => root.raw() == a.raw(),

@@ -37,7 +37,7 @@ fn comparisons<F: Format>() {
                 None if !y.is_nan() => [b.raw(), b.raw(), nan, nan],
                 None => [nan; 4],
             };
-            let actual = [a.least(b), a.greatest(b), a.least_or_nan(b), a.greatest_or_nan(b)].map(F::raw);
+            let actual = [a.fmin(b), a.fmax(b), a.fmin_nan(b), a.fmax_nan(b)].map(F::raw);
             assert_eq!(actual, expected, "{:x} {:x}", a.raw(), b.raw());
         }
     }

@@ -74,12 +74,12 @@ fn rounded<F: Format>() {
             check::<F>(#[inline(always)] |a, b, c| call([a, b, c], $rounding), &|a, b, c| call([a, b, c], black_box($rounding)));
         })*};
     }
-    at!(Rounding::Nearest, sum(b), difference(b), product(b), quotient(b), fused(b, c), root(), integral());
-    at!(Rounding::Down, sum(b), product(b), root(), integral());
+    at!(Rounding::Nearest, fadd(b), fsub(b), fmul(b), fdiv(b), fma(b, c), fsqrt(), rint());
+    at!(Rounding::Down, fadd(b), fmul(b), fsqrt(), rint());
 }
 
 fn selected<F: Format>() {
-    let operation = |a: F, b, c| a.least(b).greatest_or_nan(c);
+    let operation = |a: F, b, c| a.fmin(b).fmax_nan(c);
     check(operation, &operation);
 }
 
