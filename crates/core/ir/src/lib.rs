@@ -27,6 +27,7 @@ pub mod address;
 mod async_mma;
 mod builder;
 mod dead_code;
+mod entry;
 pub mod lanes;
 mod layout;
 mod liveness;
@@ -47,6 +48,7 @@ mod verify;
 
 pub use builder::Builder;
 pub use dead_code::reachable;
+pub use entry::{Entry, Mode, Parameter};
 pub use lanescope_float::dot::Accumulation;
 pub use lanescope_float::{Encoding, Rounding};
 pub use mbarrier::Mbarrier;

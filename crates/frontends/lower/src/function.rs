@@ -2,7 +2,7 @@
 
 use std::collections::{HashMap, HashSet};
 
-use lanescope_ir::{self as ir, BlockId, Builder, Class, Input, IntOp, Reg, Terminator, Trap};
+use lanescope_ir::{self as ir, BlockId, Builder, Class, Input, IntOp, Mode, Reg, Terminator, Trap};
 use lanescope_ptx::{self as ptx, Contraction, Instruction, Opcode, Space, Statement, StatementKind, Type};
 
 use crate::kernel::Linker;
@@ -10,7 +10,7 @@ use crate::module::addresses_taken;
 use crate::operand::class_of;
 use crate::printf::note_written_arguments;
 use crate::scope::{Binding, Register, Scopes};
-use crate::{Error, Failure, Mode, Result, invalid};
+use crate::{Error, Failure, Result, invalid};
 
 /// The most local memory that a GPU gives a thread.
 const MAX_FRAME_SIZE: u64 = 512 * 1024;

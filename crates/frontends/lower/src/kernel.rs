@@ -2,13 +2,13 @@
 
 use std::collections::HashMap;
 
-use lanescope_ir::{self as ir, FloatRules, LineEntry};
+use lanescope_ir::{self as ir, Entry, FloatRules, LineEntry, Mode};
 use lanescope_ptx as ptx;
 
 use crate::function::Lowering;
 use crate::module::{SharedDeclaration, Symbol};
 use crate::shared::SharedLayout;
-use crate::{Entry, Error, Mode, Module, Result};
+use crate::{Error, Module, Result};
 
 pub(crate) struct Linker<'m> {
     pub module: &'m Module,

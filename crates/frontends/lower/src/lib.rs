@@ -9,7 +9,8 @@
 //! constants in its code.
 //!
 //! ```
-//! use lanescope_lower::{Mode, Module};
+//! use lanescope_ir::Mode;
+//! use lanescope_lower::Module;
 //!
 //! let module = Module::parse(".version 8.0\n.target sm_80\n.address_size 64\n.entry k(.param .u64 p) { ret; }".into())?;
 //! let kernel = module.lower("k", &[], Mode::Run, 80)?;
@@ -32,21 +33,7 @@ mod special;
 use std::fmt;
 
 pub use link::link;
-pub use module::{Entry, Module, Parameter, Storage, Unsupported, Variable};
-
-/// What a kernel is translated for.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
-pub enum Mode {
-    #[default]
-    Run,
-    /// As `Run`, with a `DebugStop` before each instruction, so that instructions can be counted.
-    Count,
-    /// Shared variables have gaps between them, so that an access beyond one does not land in another.
-    Check,
-    /// As `Check`. A debugger can also stop before each instruction, registers keep their names, and `%globaltimer`
-    /// reads the same counter as `%clock64`.
-    Debug,
-}
+pub use module::{Module, Storage, Unsupported, Variable};
 
 /// Why a module or a kernel is not valid PTX, with the offending lines.
 #[derive(Clone, Debug, PartialEq, Eq)]

@@ -4,11 +4,11 @@ use std::collections::HashMap;
 use std::sync::OnceLock;
 use std::sync::atomic::{AtomicU64, Ordering};
 
-use lanescope_ir::{self as ir, address};
+use lanescope_ir::{self as ir, Entry, Mode, Parameter, address};
 use lanescope_ptx::{self as ptx, Directive, FunctionId, Linkage, Opcode, Operand, Space, Span, Type};
 
+use crate::Error;
 use crate::kernel::Linker;
-use crate::{Error, Mode};
 
 /// What messages call the module's text.
 const FILE_NAME: &str = "<ptx>";
@@ -17,34 +17,6 @@ const ERRORS_SHOWN: usize = 5;
 const MAX_PARAMETER_SIZE: u64 = 32764;
 /// The addresses of each module's functions lie in a range of this size.
 const CODE_SIZE: u64 = 1 << 24;
-
-/// A kernel's signature.
-#[derive(Clone, Debug)]
-pub struct Entry {
-    /// The symbol, as mangled.
-    pub name: String,
-    /// The parameters that a launch passes, which are all but the `.hidden` ones.
-    pub parameters: Vec<Parameter>,
-    /// Where the last parameter ends.
-    pub parameter_size: u32,
-    /// From `.maxntid`.
-    pub max_threads: Option<u32>,
-    /// From `.reqntid`.
-    pub required_block: Option<[u32; 3]>,
-    /// From `.reqnctapercluster`, `.explicitcluster` and `.maxclusterrank`.
-    pub required_cluster: Option<[u32; 3]>,
-    pub needs_clusters: bool,
-    pub max_cluster: Option<u32>,
-}
-
-#[derive(Clone, Debug)]
-pub struct Parameter {
-    pub name: String,
-    pub offset: u32,
-    pub size: u32,
-    /// The declared type, unless it is an array of bytes or the like.
-    pub scalar: Option<Type>,
-}
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Storage {
@@ -341,12 +313,10 @@ impl Module {
             if parameter.is_hidden() {
                 continue;
             }
-            let is_scalar = parameter.dimensions().is_empty() && parameter.vector_len() == 1;
             parameters.push(Parameter {
                 name: parameter.name().to_owned(),
                 offset: offset as u32,
                 size: parameter.size() as u32,
-                scalar: is_scalar.then(|| parameter.ty()),
             });
         }
         let shape = |directive| {

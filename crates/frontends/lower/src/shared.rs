@@ -4,11 +4,11 @@
 
 use std::collections::HashMap;
 
-use lanescope_ir::{self as ir, SharedVariable};
+use lanescope_ir::{self as ir, Mode, SharedVariable};
 use lanescope_ptx::{self as ptx, Linkage, Span, TargetScope};
 
 use crate::module::SharedDeclaration;
-use crate::{Mode, Module, Result, invalid};
+use crate::{Module, Result, invalid};
 
 /// More static shared memory than any GPU has. A launch checks the real limit.
 const MAX_SHARED_SIZE: u64 = 1 << 20;

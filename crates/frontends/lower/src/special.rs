@@ -1,10 +1,10 @@
 //! The special registers.
 
-use lanescope_ir::{Class, Input, InstKind, IntOp, Op, Reg, Sign};
+use lanescope_ir::{Class, Input, InstKind, IntOp, Mode, Op, Reg, Sign};
 use lanescope_ptx::Name;
 
 use crate::function::Lowering;
-use crate::{Failure, Mode, Result, invalid};
+use crate::{Failure, Result, invalid};
 
 /// Name prefixes of the special registers that are not implemented.
 const UNSUPPORTED: [&str; 6] = ["%pm", "%envreg", "%reserved_smem", "%aggr_smem", "%current_graph", "%percta"];

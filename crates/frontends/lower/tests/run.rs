@@ -7,8 +7,9 @@ use lanescope_engine::{
     Activity, Channel, Control, Engine, Fault, FaultKind, Host, Kind, Launch, Memory, Problem, Simd, Stepper, Thread,
     ThreadId,
 };
+use lanescope_ir::Mode;
 use lanescope_ir::{Space, Storage};
-use lanescope_lower::{Mode, Module};
+use lanescope_lower::Module;
 
 const WORDS: usize = 1024;
 

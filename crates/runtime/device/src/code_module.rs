@@ -7,7 +7,7 @@ use std::ops::Range;
 use std::sync::Arc;
 
 use lanescope_engine::{Allocation, FaultKind};
-use lanescope_lower::{Entry, Mode};
+use lanescope_ir::{Entry, Mode};
 
 use crate::{Code, Context, Device, Gpu, Result, Shape};
 

@@ -7,7 +7,7 @@ use std::sync::atomic::AtomicU64;
 
 use lanescope_check::{Counter, Origin, Plan};
 use lanescope_engine::{Allocation, Kind, Program};
-use lanescope_lower::Mode;
+use lanescope_ir::Mode;
 
 use crate::{Clusters, Code, Context, Kernel, Library, Region, Resources, Result, gpu};
 

@@ -3,7 +3,7 @@
 use std::collections::{HashMap, HashSet};
 use std::sync::{Arc, LazyLock, OnceLock};
 
-use lanescope_lower::Entry;
+use lanescope_ir::Entry;
 use parking_lot::Mutex;
 
 use crate::code_module::CodeModule;

@@ -211,7 +211,8 @@ impl Timeline {
 #[cfg(test)]
 mod tests {
     use lanescope_engine::{Allocation, Channel, Engine, FaultKind, Host, Kind, Memory, Simd, Thread};
-    use lanescope_lower::{Mode, Module};
+    use lanescope_ir::Mode;
+    use lanescope_lower::Module;
 
     use super::*;
 

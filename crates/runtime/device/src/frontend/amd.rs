@@ -5,7 +5,7 @@ use std::sync::Arc;
 use lanescope_amd::{CodeObject, Dispatch};
 use lanescope_check::Origin;
 use lanescope_engine::{Allocation, Channel, Kind};
-use lanescope_lower::{Entry, Mode, Parameter};
+use lanescope_ir::{Entry, Mode, Parameter};
 use lanescope_print::amd::{Buffer, Formats};
 use lanescope_print::{Decoder, Detail, Record, Sink};
 
@@ -46,7 +46,6 @@ impl AmdModule {
                 name: String::new(),
                 offset: offsets.start,
                 size: offsets.len() as u32,
-                scalar: None,
             });
             Entry {
                 name: kernel.name.clone(),

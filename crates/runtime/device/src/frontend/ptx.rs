@@ -6,7 +6,8 @@ use std::sync::Arc;
 use lanescope_check::Origin;
 use lanescope_debuginfo::demangle;
 use lanescope_engine::{Allocation, Kind};
-use lanescope_lower::{Entry, Mode, Module, Storage, Variable};
+use lanescope_ir::{Entry, Mode};
+use lanescope_lower::{Module, Storage, Variable};
 use lanescope_ptx::Directive;
 use parking_lot::Mutex;
 
