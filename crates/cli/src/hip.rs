@@ -6,7 +6,7 @@ use std::process::Command;
 use std::{env, fs};
 
 use anyhow::{Context, Result};
-use lanescope_amd::TARGET;
+use lanescope_amd::GFX1100;
 
 use crate::cache::{self, Contents};
 use crate::libraries;
@@ -66,7 +66,7 @@ fn target_flags() -> impl Iterator<Item = OsString> {
     let is_spread = env::var_os("ROCM_PATH").is_none()
         && !Path::new("/opt/rocm").exists()
         && Path::new("/usr/include/hip").exists();
-    is_spread.then(|| "--rocm-path=/usr".into()).into_iter().chain([format!("--offload-arch={TARGET}").into()])
+    is_spread.then(|| "--rocm-path=/usr".into()).into_iter().chain([format!("--offload-arch={GFX1100}").into()])
 }
 
 /// The flags that come before the user's.

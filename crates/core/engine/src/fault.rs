@@ -1,5 +1,6 @@
 //! Why a kernel stopped, as data.
 
+use lanescope_ir::lanes::WarpMask;
 use lanescope_ir::{Position, SharedVariable, SourceLine, Sources, Space};
 
 /// A point in a function.
@@ -95,7 +96,7 @@ pub enum FaultKind {
     },
     /// An MMA that only these lanes of a warp run.
     PartialWarp {
-        lanes: u32,
+        lanes: WarpMask,
     },
     /// What is wrong with a bulk copy, other than its addresses.
     BadCopy(String),

@@ -37,6 +37,7 @@ mod schedule;
 mod simd;
 mod specialization;
 
+use std::fmt;
 use std::num::NonZeroUsize;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
@@ -47,7 +48,8 @@ pub use dump::DumpSink;
 use dump::KernelDump;
 pub use fault::{AccessFault, Fault, FaultKind, Place, Problem, Verb};
 pub use host::{Channel, Host, Thread};
-pub use lanes::{LANES, Mask, WARP, WARPS, bits};
+pub use lanes::{LANES, Mask, WARP, WARP_SIZE, WARPS, WarpMask, bits};
+use lanescope_ir::WarpSize;
 pub use memory::{
     Allocation, Bytes, Charge, Extent, FREED_REMEMBERED, FilePart, Kind, Memory, OutOfMemory, OutOfRange, Permissions,
     Protection, Reservation,
@@ -90,6 +92,22 @@ pub struct Launch {
     /// Runs the blocks on the calling thread, and shuffles their order and that of their warps.
     pub seed: Option<u64>,
 }
+
+/// A kernel's warps do not have the [`WARP_SIZE`] lanes that the engine runs.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct UnsupportedWarpSize {
+    /// The symbol, as mangled.
+    pub kernel: String,
+    pub lanes: u32,
+}
+
+impl fmt::Display for UnsupportedWarpSize {
+    fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
+        write!(f, "`{}` has warps of {} lanes, and only those of {WARP_SIZE} can run", self.kernel, self.lanes)
+    }
+}
+
+impl std::error::Error for UnsupportedWarpSize {}
 
 /// A pool of threads and a choice of vector instructions.
 pub struct Engine {
@@ -137,7 +155,11 @@ impl Engine {
     }
 
     /// Optimises a kernel and prepares it for the interpreter. Machine code is generated later, if a launch earns it.
-    pub fn compile(&self, mut kernel: lanescope_ir::Kernel) -> Arc<Program> {
+    pub fn compile(&self, mut kernel: lanescope_ir::Kernel) -> Result<Arc<Program>, UnsupportedWarpSize> {
+        let WarpSize(lanes) = kernel.warp_size;
+        if lanes != WARP_SIZE {
+            return Err(UnsupportedWarpSize { kernel: kernel.functions[0].name.clone(), lanes });
+        }
         let dump = self.dump_sink.clone().map(|sink| {
             let number = self.dumps.fetch_add(1, Relaxed) + 1;
             KernelDump::new(sink, format!("{number}-{}", kernel.functions[0].name))
@@ -149,7 +171,7 @@ impl Engine {
             self.verify(&kernel, pass.name);
         }
         dump.iter().for_each(|dump| dump.write("optimized.ir", &kernel.to_string()));
-        Arc::new(Program::compile(kernel, self.simd, self.jit, Arc::clone(&self.jit_counts), dump))
+        Ok(Arc::new(Program::compile(kernel, self.simd, self.jit, Arc::clone(&self.jit_counts), dump)))
     }
 
     fn verify(&self, kernel: &lanescope_ir::Kernel, last_pass: &str) {
@@ -163,5 +185,21 @@ impl Engine {
     /// Runs every block, and returns the fault of the lowest block that has one. Many threads may call this at once.
     pub fn run(&self, launch: Launch) -> Result<(), Box<Fault>> {
         schedule::run(launch, &self.pool)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn another_warp_size_is_refused() {
+        let engine = Engine::new(NonZeroUsize::MIN, Simd::best());
+        let compile = |lanes| {
+            let text = format!("kernel warp_size={lanes}\nfunction \"wide\" frame_alignment=1\nb0:\nreturn");
+            engine.compile(text.parse().unwrap()).err().map(|error| error.to_string())
+        };
+        assert_eq!(compile(32), None);
+        assert_eq!(compile(64).unwrap(), "`wide` has warps of 64 lanes, and only those of 32 can run");
     }
 }

@@ -1,10 +1,12 @@
 //! The lanes that run together, and sets of them.
 
-use std::array;
 use std::ops::{BitAnd, BitOr, BitOrAssign, BitXor, Not, Sub, SubAssign};
+use std::{array, fmt};
 
-/// The lanes in a warp.
-pub const WARP: usize = 32;
+/// The lanes in a warp of the engine. A [`Kernel`](crate::Kernel) declares its own, and runs only if that is the same.
+pub const WARP_SIZE: u32 = WarpMask::BITS;
+/// [`WARP_SIZE`], for indices and lengths.
+pub const WARP: usize = WARP_SIZE as usize;
 /// The warps in a group. With more, a kernel's registers no longer fit the first-level cache.
 pub const WARPS: usize = 8;
 /// The lanes in a group.
@@ -27,6 +29,52 @@ impl Iterator for Bits {
         let word = self.0;
         self.0 &= word.wrapping_sub(1);
         (word != 0).then_some(word.trailing_zeros() as usize)
+    }
+}
+
+/// A set of the lanes of one warp, with lane 0 in the lowest bit.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash)]
+#[repr(transparent)]
+pub struct WarpMask(pub u32);
+
+impl WarpMask {
+    const BITS: u32 = u32::BITS;
+    pub const NONE: WarpMask = WarpMask(0);
+    pub const ALL: WarpMask = WarpMask(u32::MAX);
+
+    #[inline(always)]
+    pub fn only(lane: usize) -> WarpMask {
+        WarpMask(1 << lane)
+    }
+
+    #[inline(always)]
+    pub fn is_empty(self) -> bool {
+        self == WarpMask::NONE
+    }
+
+    /// The lowest lane.
+    #[inline(always)]
+    pub fn first(self) -> Option<usize> {
+        self.lanes().next()
+    }
+
+    /// The lanes, lowest first.
+    #[inline(always)]
+    pub fn lanes(self) -> Bits {
+        bits(self.0)
+    }
+
+    /// The lanes that pass `test`.
+    #[inline(always)]
+    pub fn filter(self, mut test: impl FnMut(usize) -> bool) -> WarpMask {
+        self.lanes().filter(|&lane| test(lane)).fold(WarpMask::NONE, |passed, lane| passed | WarpMask::only(lane))
+    }
+}
+
+/// As a member mask is written in CUDA, such as `0x0000ffff`.
+impl fmt::Display for WarpMask {
+    fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
+        write!(f, "{:#010x}", self.0)
     }
 }
 
@@ -54,7 +102,7 @@ impl DoubleEndedIterator for Warps {
     }
 }
 
-/// A set of the lanes of a group, one word for each warp.
+/// A set of the lanes of a group. The field has the bits of each warp's [`WarpMask`], for vector code to use directly.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash)]
 pub struct Mask(pub [u32; WARPS]);
 
@@ -85,6 +133,22 @@ impl Mask {
     #[inline(always)]
     pub fn insert(&mut self, lane: usize) {
         self.0[lane / WARP] |= 1 << (lane % WARP);
+    }
+
+    #[inline(always)]
+    pub fn remove(&mut self, lane: usize) {
+        self.0[lane / WARP] &= !(1 << (lane % WARP));
+    }
+
+    /// The set's lanes in one warp.
+    #[inline(always)]
+    pub fn in_warp(&self, warp: usize) -> WarpMask {
+        WarpMask(self.0[warp])
+    }
+
+    #[inline(always)]
+    pub fn insert_in_warp(&mut self, warp: usize, lanes: WarpMask) {
+        self.0[warp] |= lanes.0;
     }
 
     #[inline(always)]
@@ -156,6 +220,17 @@ macro_rules! operators {
                     self.0[warp] = $word;
                 }
                 self
+            }
+        }
+
+        impl $trait for WarpMask {
+            type Output = WarpMask;
+
+            #[inline(always)]
+            fn $method(self, other: WarpMask) -> WarpMask {
+                let $a = self.0;
+                let $b = other.0;
+                WarpMask($word)
             }
         }
     )*};

@@ -2,6 +2,7 @@
 
 use smallvec::SmallVec;
 
+use crate::lanes::WARP_SIZE;
 use crate::{InstKind, Position, Sources, Space, Terminator};
 
 macro_rules! index_types {
@@ -206,12 +207,23 @@ pub struct FloatRules {
     pub flushes_shared_atomics: bool,
 }
 
+/// The lanes in each warp of a kernel, which its collectives and lane masks assume.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct WarpSize(pub u32);
+
+impl Default for WarpSize {
+    fn default() -> Self {
+        WarpSize(WARP_SIZE)
+    }
+}
+
 /// An entry point with every function that it can reach.
 #[derive(Clone, Debug, Default)]
 pub struct Kernel {
     /// Function 0 is the entry point.
     pub functions: Vec<Function>,
     pub sources: Sources,
+    pub warp_size: WarpSize,
     /// In the order of their addresses.
     pub shared_variables: Vec<SharedVariable>,
     /// There are redzones between the shared variables, and an access to one is a fault.

@@ -1,6 +1,7 @@
 //! Checks the invariants that the passes, the interpreter and the code generator rely on:
 //!
 //! - A kernel has an entry point, and each function an entry block, to which nothing jumps.
+//! - Its warps have 32 or 64 lanes.
 //! - A terminator has the number of successors that its kind calls for, and they exist.
 //! - Every register has a class. Operands and results have the classes of their instruction's signature.
 //! - No instruction writes an input, and a constant fits its class.
@@ -13,7 +14,7 @@ use std::collections::HashSet;
 use std::fmt::{self, Display};
 
 use crate::signature::Signature;
-use crate::{BasicBlock, BlockId, Callee, Class, Function, Input, Inst, InstKind, Kernel, Reg, Terminator};
+use crate::{BasicBlock, BlockId, Callee, Class, Function, Input, Inst, InstKind, Kernel, Reg, Terminator, WarpSize};
 
 /// A broken invariant, and where.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -47,12 +48,11 @@ fn list(classes: &[Class]) -> String {
 impl Kernel {
     /// Gives the first broken invariant.
     pub fn verify(&self) -> Result<(), VerifyError> {
-        if self.functions.is_empty() {
-            return Err(VerifyError {
-                function: String::new(),
-                place: None,
-                message: "there is no entry point".into(),
-            });
+        let error = |function: &str, message| VerifyError { function: function.into(), place: None, message };
+        let entry = self.functions.first().ok_or_else(|| error("", "there is no entry point".into()))?;
+        let WarpSize(lanes) = self.warp_size;
+        if !matches!(lanes, 32 | 64) {
+            return Err(error(&entry.name, format!("a warp has 32 or 64 lanes, not {lanes}")));
         }
         self.functions.iter().try_for_each(|function| {
             let inputs = function.inputs.iter().map(|&(reg, _)| reg).collect();

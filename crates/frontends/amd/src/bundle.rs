@@ -1,6 +1,6 @@
 //! clang's offload bundles, which hold a code object for each target.
 
-use crate::{Error, SIZE_LIMIT, TARGET, corrupt};
+use crate::{Error, SIZE_LIMIT, TARGETS, Target, corrupt};
 
 /// The magic bytes of a plain bundle and of a compressed one.
 pub const BUNDLE_START: [&[u8]; 2] = [b"__CLANG_OFFLOAD_BUNDLE__", b"CCOB"];
@@ -55,7 +55,7 @@ pub fn bundle_size<'a>(prefix: impl Fn(usize) -> &'a [u8]) -> Result<usize, Erro
     Ok(entries(prefix)?.iter().map(|entry| entry.end).max().unwrap_or(0))
 }
 
-/// The code object for our target, or `image` itself if it is no bundle.
+/// The code object for a target that can run, or `image` itself if it is no bundle.
 pub fn unbundle(image: &[u8]) -> Result<&[u8], Error> {
     if !BUNDLE_START.iter().any(|start| image.starts_with(start)) {
         return Ok(image);
@@ -63,7 +63,8 @@ pub fn unbundle(image: &[u8]) -> Result<&[u8], Error> {
     let entries = entries(|size| &image[..size.min(image.len())])?;
     let targets =
         entries.iter().filter_map(|entry| Some((entry.name.split_once("amdhsa-")?.1.trim_start_matches('-'), entry)));
-    let Some((_, ours)) = targets.clone().find(|(target, _)| *target == TARGET) else {
+    let entry_for = |known: &Target| targets.clone().find(|(target, _)| *target == known.name);
+    let Some((_, ours)) = TARGETS.iter().find_map(entry_for) else {
         return Err(Error::Target(targets.map(|(target, _)| target).collect::<Vec<_>>().join(", ")));
     };
     image.get(ours.start..ours.end).ok_or(corrupt("its bundle ends early"))

@@ -4,7 +4,7 @@ use lanescope_ir::address::{LOCAL_WINDOW, SHARED_WINDOW};
 
 use crate::instruction::{Dpp, EXEC, Location, NULL, Operand, REGISTERS, SCC, Segment, V0, VCC};
 use crate::table::{Family, Kind, Opcode, Type};
-use crate::{Instruction, TARGET};
+use crate::{GFX1100, Instruction};
 
 type Result<T> = std::result::Result<T, String>;
 
@@ -95,7 +95,7 @@ impl Decoder<'_> {
 
     fn start(&mut self, family: Family, number: u32, words: usize) -> Result<Instruction> {
         self.words = words;
-        let unknown = || format!("opcode {number} of {TARGET}'s {} encoding", format!("{family:?}").to_uppercase());
+        let unknown = || format!("opcode {number} of {GFX1100}'s {} encoding", format!("{family:?}").to_uppercase());
         Ok(Instruction {
             address: self.address,
             size: 0,
@@ -133,7 +133,7 @@ impl Decoder<'_> {
                     (.., word) => word.into(),
                 }
             }
-            _ => return Err(format!("operand {code} of {TARGET}")),
+            _ => return Err(format!("operand {code} of {GFX1100}")),
         };
         Ok(Operand::new(Location::Constant(if ty.bits == 64 { bits } else { bits & 0xffff_ffff }), ty))
     }
@@ -161,7 +161,7 @@ impl Decoder<'_> {
                 (0x37, _) => self.flat(),
                 (0x38, _) => self.start(Family::Buffer, self.field(18, 8), 2),
                 (0x3d, _) => self.scalar_load(),
-                _ => Err(format!("{TARGET}'s instruction {:#010x}", self.field(0, 32))),
+                _ => Err(format!("{GFX1100}'s instruction {:#010x}", self.field(0, 32))),
             },
         }
     }

@@ -2,10 +2,11 @@
 
 use std::ops::Range;
 
+use lanescope_ir::WarpSize;
 use serde::Deserialize;
 
 use crate::float_mode::FloatMode;
-use crate::{Error, corrupt};
+use crate::{Error, Target, corrupt};
 
 const MAX_ARGUMENT_BYTES: u32 = 1 << 16;
 const MAX_SHARED: u32 = 1 << 16;
@@ -97,7 +98,7 @@ pub struct Dispatch {
 }
 
 impl Kernel {
-    pub(crate) fn read_descriptor(&mut self, address: u64, descriptor: [u8; 64]) -> Result<(), Error> {
+    pub(crate) fn read_descriptor(&mut self, target: Target, address: u64, descriptor: [u8; 64]) -> Result<(), Error> {
         let word = |offset: usize| u32::from_le_bytes(descriptor.as_chunks().0[offset / 4]);
         let shared = word(field::GROUP_SEGMENT_FIXED_SIZE);
         let scratch = word(field::PRIVATE_SEGMENT_FIXED_SIZE);
@@ -107,7 +108,8 @@ impl Kernel {
         let rsrc1 = word(field::COMPUTE_PGM_RSRC1);
         let rsrc2 = word(field::COMPUTE_PGM_RSRC2);
         let properties = word(field::KERNEL_CODE_PROPERTIES);
-        if properties & ENABLE_WAVEFRONT_SIZE32 == 0 {
+        let wave_size = WarpSize(if properties & ENABLE_WAVEFRONT_SIZE32 == 0 { 64 } else { 32 });
+        if wave_size != target.wave_size {
             return Err(Error::Wave64(self.name.clone()));
         }
         let fits = |argument: &Argument| argument.offset.saturating_add(argument.size) <= self.argument_bytes;

@@ -24,20 +24,21 @@ mod lower;
 mod masks;
 mod object;
 mod table;
+mod target;
 
 pub use bundle::{BUNDLE_START, bundle_size, is_code};
 pub use dispatch::{Dispatch, Kernel};
 pub use instruction::Instruction;
 pub use lower::{HOSTCALL, Lowered};
 pub use object::CodeObject;
+pub use target::{GFX1100, TARGETS, Target};
 
-pub const TARGET: &str = "gfx1100";
 /// The most bytes that a bundle, or a code object once it is loaded, may have.
 pub const SIZE_LIMIT: u64 = 1 << 30;
 
 #[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
 pub enum Error {
-    #[error("the AMD code is for {0}, and only {TARGET} can run\n  = help: rebuild with --offload-arch={TARGET}")]
+    #[error("the AMD code is for {0}, and only {GFX1100} can run\n  = help: rebuild with --offload-arch={GFX1100}")]
     Target(String),
     #[error("`{0}` has waves of 64 lanes, and only those of 32 can run\n  = help: rebuild with -mno-wavefrontsize64")]
     Wave64(String),

@@ -6,11 +6,12 @@ use lanescope_ir::{LineEntry, Position, Sources};
 use object::read::elf::ElfFile64;
 use object::{Object, ObjectSection};
 
-use crate::{Instruction, TARGET};
+use crate::{Instruction, Target};
 
 const MAX_INLINED: usize = 200;
 
 pub struct Lines<'a> {
+    target: Target,
     dwarf: Option<addr2line::Context<EndianSlice<'a, LittleEndian>>>,
     pub sources: Sources,
     files: HashMap<String, u32>,
@@ -19,14 +20,14 @@ pub struct Lines<'a> {
 
 impl<'a> Lines<'a> {
     /// Damaged debug information counts as none.
-    pub fn new(file: &'a [u8]) -> Self {
+    pub fn new(file: &'a [u8], target: Target) -> Self {
         let elf = ElfFile64::<object::LittleEndian>::parse(file).ok();
         let section = |id: SectionId| {
             let bytes = elf.as_ref().and_then(|elf| elf.section_by_name(id.name())?.data().ok());
             Ok::<_, ()>(EndianSlice::new(bytes.unwrap_or_default(), LittleEndian))
         };
         let dwarf = Dwarf::load(section).ok().and_then(|dwarf| addr2line::Context::from_dwarf(dwarf).ok());
-        Lines { dwarf, sources: Sources::default(), files: HashMap::default(), entries: HashMap::default() }
+        Lines { target, dwarf, sources: Sources::default(), files: HashMap::default(), entries: HashMap::default() }
     }
 
     /// The source position of `instruction`. Without line information, its address and mnemonic stand in for the file
@@ -43,7 +44,7 @@ impl<'a> Lines<'a> {
             }));
         }
         if chain.is_empty() {
-            chain.push((format!("{TARGET} code at {address:#x}, {}", instruction.name()), 0, 0));
+            chain.push((format!("{} code at {address:#x}, {}", self.target, instruction.name()), 0, 0));
         }
         let source = chain.into_iter().rev().fold(None, |inlined_at, (file, line, column)| {
             let Sources { files, lines } = &mut self.sources;

@@ -11,10 +11,9 @@ use object::{
 use serde::Deserialize;
 
 use crate::bundle::unbundle;
-use crate::{Error, Kernel, SIZE_LIMIT, corrupt};
+use crate::{Error, Kernel, SIZE_LIMIT, TARGETS, Target, corrupt};
 
 const EF_AMDGPU_MACH: u32 = 0xff;
-const EF_AMDGPU_MACH_AMDGCN_GFX1100: u32 = 0x41;
 const NT_AMDGPU_METADATA: u32 = 32;
 const R_AMDGPU_ABS64: u32 = 3;
 const R_AMDGPU_RELATIVE64: u32 = 13;
@@ -23,6 +22,7 @@ const MAX_NESTING: usize = 32;
 
 pub struct CodeObject {
     pub(crate) file: Vec<u8>,
+    pub(crate) target: Target,
     /// The load address and file range of each segment. Addresses are relative to the start of the image.
     segments: Vec<(u64, Range<usize>)>,
     size: u64,
@@ -49,14 +49,15 @@ struct Metadata {
 }
 
 impl CodeObject {
-    /// Reads a code object. From a Clang offload bundle, reads the code object for gfx1100.
+    /// Reads a code object. From a Clang offload bundle, reads the one for a target in [`TARGETS`].
     pub fn parse(image: &[u8]) -> Result<Self, Error> {
         let file = unbundle(image)?;
         let elf = ElfFile64::<LE>::parse(file).map_err(corrupt)?;
-        let Metadata { mut kernels, target } = metadata(&elf)?;
-        if elf.elf_header().e_flags.get(LE) & EF_AMDGPU_MACH != EF_AMDGPU_MACH_AMDGCN_GFX1100 {
-            return Err(Error::Target(target.split_once("--").map_or("another target", |(_, name)| name).into()));
-        }
+        let Metadata { mut kernels, target: triple } = metadata(&elf)?;
+        let machine = elf.elf_header().e_flags.get(LE) & EF_AMDGPU_MACH;
+        let Some(&target) = TARGETS.iter().find(|target| target.elf_machine == machine) else {
+            return Err(Error::Target(triple.split_once("--").map_or("another target", |(_, name)| name).into()));
+        };
         let mut segments = Vec::new();
         let mut size = 0;
         for segment in elf.segments() {
@@ -81,14 +82,22 @@ impl CodeObject {
             }
         }
         let relocations = relocations(&elf, size)?;
-        let mut this =
-            CodeObject { file: file.into(), segments, size, relocations, functions, variables, kernels: Vec::new() };
+        let mut this = CodeObject {
+            file: file.into(),
+            target,
+            segments,
+            size,
+            relocations,
+            functions,
+            variables,
+            kernels: Vec::new(),
+        };
         for kernel in &mut kernels {
             let missing = |what| corrupt(format!("`{}` has no {what}", kernel.name));
             let address = this.variable(&kernel.symbol).ok_or_else(|| missing("descriptor"))?.start;
             let descriptor = *this.bytes_at(address).first_chunk().ok_or_else(|| missing("descriptor"))?;
             let no_code = missing("code");
-            kernel.read_descriptor(address, descriptor)?;
+            kernel.read_descriptor(target, address, descriptor)?;
             this.functions.get_mut(&kernel.descriptor.address).ok_or(no_code)?.is_kernel = true;
         }
         Ok(CodeObject { kernels, ..this })

@@ -10,6 +10,9 @@ use crate::module::{SharedDeclaration, Symbol};
 use crate::shared::SharedLayout;
 use crate::{Error, Module, Result};
 
+/// PTX's constant of this name, which is the same for every target.
+const WARP_SZ: ir::WarpSize = ir::WarpSize(32);
+
 pub(crate) struct Linker<'m> {
     pub module: &'m Module,
     pub entry: &'m Entry,
@@ -35,6 +38,7 @@ pub(crate) struct Linker<'m> {
 impl<'m> Linker<'m> {
     pub fn new(module: &'m Module, entry: &'m Entry, addresses: &'m [u64], mode: Mode, architecture: u32) -> Self {
         let mut kernel = ir::Kernel {
+            warp_size: WARP_SZ,
             parameter_size: entry.parameter_size,
             float_rules: FloatRules { flushes_global_atomics: true, ..FloatRules::default() },
             ..ir::Kernel::default()

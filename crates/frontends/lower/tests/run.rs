@@ -59,7 +59,9 @@ fn prepare(
     let console = Arc::new(Console::default());
     let out = allocate(4 * WORDS as u64, Kind::Device);
     let launch = Launch {
-        program: engine.compile(module.lower("k", &addresses, mode, 80).unwrap_or_else(|error| panic!("{error}"))),
+        program: engine
+            .compile(module.lower("k", &addresses, mode, 80).unwrap_or_else(|error| panic!("{error}")))
+            .unwrap(),
         grid: [blocks, 1, 1],
         block: [threads, 1, 1],
         cluster: None,

@@ -7,10 +7,11 @@ use std::str::FromStr;
 pub const NAME: &str = "lanescope CPU";
 /// The environment variable that chooses the compute capability, as in `sm_90`.
 pub const VARIABLE: &str = "LANESCOPE_DEVICE";
+pub use lanescope_engine::WARP_SIZE;
+
 /// The most GPUs that a program can be shown.
 pub const MAX_DEVICES: u8 = 16;
 pub const MULTIPROCESSORS: u32 = 16;
-pub const WARP_SIZE: u32 = 32;
 
 pub const THREADS_PER_BLOCK: u32 = 1024;
 pub const BLOCK_SIZE: [u32; 3] = [1024, 1024, 64];

@@ -100,7 +100,8 @@ impl Context {
         let counts =
             counter.map(|counter| Arc::new(KernelCounts { symbol: entry.name.clone(), launches: 0.into(), counter }));
         self.device.kernel_counts.lock().extend(counts.clone());
-        let program = self.device.engine.compile(code);
+        let program =
+            self.device.engine.compile(code).map_err(|error| Code::NoKernelImage.because(error.to_string()))?;
         let required = entry.required_block.map(lanescope_ir::volume);
         let constants = variables.iter().filter(|variable| variable.kind() == Kind::Constant);
         let usage = lowered.usage;

@@ -26,7 +26,6 @@ use serde::{Deserialize, Serialize};
 
 /// The environment variable that holds the socket's path.
 pub const SOCKET_VARIABLE: &str = "LANESCOPE_DEBUGGER";
-pub const WARP_SIZE: u32 = 32;
 
 /// A thread, by its block's linear index in the grid and its own in the block, both with x running fastest.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]

@@ -5,11 +5,11 @@
 
 use lanescope_check::Found;
 use lanescope_debug_protocol::{
-    Breakpoint, Condition, Direction, Goal, Motion, Reason, Sensitivity, Severity, Stop, Thread, Traps, WARP_SIZE,
-    Watchpoint, number,
+    Breakpoint, Condition, Direction, Goal, Motion, Reason, Sensitivity, Severity, Stop, Thread, Traps, Watchpoint,
+    number,
 };
 use lanescope_debuginfo::layout;
-use lanescope_engine::{Fault, FaultKind, Mask, Problem, StackFrame, Stepper, Upcoming};
+use lanescope_engine::{Fault, FaultKind, Mask, Problem, StackFrame, Stepper, Upcoming, WARP_SIZE};
 use lanescope_ir::Position;
 
 use crate::probes::WatchHit;
@@ -339,7 +339,7 @@ impl<'a> Session<'a> {
             if !view.is_thread_dependent {
                 break;
             }
-            lanes.0[lane / WARP_SIZE as usize] &= !(1 << (lane % WARP_SIZE as usize));
+            lanes.remove(lane);
         }
         None
     }

@@ -243,7 +243,7 @@ mod tests {
         let mut kernel = Module::parse(KERNEL.into()).unwrap().lower("count", &[], Mode::Debug, 80).unwrap();
         crate::instrument(&mut kernel);
         let launch = Launch {
-            program: Engine::new(std::num::NonZeroUsize::MIN, Simd::best()).compile(kernel),
+            program: Engine::new(std::num::NonZeroUsize::MIN, Simd::best()).compile(kernel).unwrap(),
             grid: [BLOCKS, 1, 1],
             block: [256, 1, 1],
             cluster: None,

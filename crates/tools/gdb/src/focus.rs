@@ -4,7 +4,8 @@
 //! current kernel thread, as in cuda-gdb) moves, the new thread takes over the current slot. gdb then sees no thread
 //! switch, and a watchpoint that it ties to one thread holds for all.
 
-use lanescope_debug_protocol::{Thread, WARP_SIZE};
+use lanescope_debug_protocol::Thread;
+use lanescope_engine::WARP_SIZE;
 
 /// One of the threads that gdb sees. Its id in gdb's packets is this number plus one.
 pub type ThreadSlot = u32;

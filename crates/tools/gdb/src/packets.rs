@@ -4,7 +4,8 @@ use std::ffi::OsString;
 use std::os::unix::ffi::OsStringExt;
 use std::os::unix::process::ExitStatusExt;
 
-use lanescope_debug_protocol::{Direction, Sensitivity, Severity, WARP_SIZE, Watchpoint};
+use lanescope_debug_protocol::{Direction, Sensitivity, Severity, Watchpoint};
+use lanescope_engine::WARP_SIZE;
 use rustix::process::Signal;
 
 use crate::focus::ThreadSlot;

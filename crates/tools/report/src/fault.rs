@@ -127,7 +127,7 @@ fn headline(fault: &FaultKind, scene: Scene) -> Finding {
             format!("barrier {barrier} for {threads} threads: barriers go up to 15, and count whole warps"),
         ),
         FaultKind::PartialWarp { lanes } => {
-            (Kind::WarpSync, format!("a matrix product needs a whole warp, and has only lanes {lanes:#010x}"))
+            (Kind::WarpSync, format!("a matrix product needs a whole warp, and has only lanes {lanes}"))
         }
         FaultKind::BadTexture { handle } => {
             (Kind::InvalidAddress, format!("{handle:#x} is not a texture object, or that has been destroyed"))

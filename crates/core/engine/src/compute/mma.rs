@@ -9,7 +9,7 @@ use lanescope_ir::{Arithmetic, InstKind, Mma, Rounding, Sign};
 use crate::FaultKind;
 use crate::context::Context;
 use crate::fault::Outcome;
-use crate::lanes::{Lanes, Registers, WARP, Word};
+use crate::lanes::{Lanes, Registers, WARP, WarpMask, Word};
 use crate::program::{Inst, Operand, Signature};
 use crate::simd::{Handler, Isa, Simd, handler};
 
@@ -41,9 +41,9 @@ fn run<T: Word, U: Unit<T>>(isa: impl Isa, context: &mut Context, inst: &Inst) -
     let InstKind::Mma(mma) = inst.kind else { unreachable!("only an MMA gets these handlers") };
     let Signature { operands, results } = context.signature(inst);
     let registers = &mut context.registers;
-    if let Some(warp) = registers.warps.into_iter().find(|&warp| registers.active.0[warp] != u32::MAX) {
-        let lanes = registers.active.0[warp];
-        return Err(FaultKind::PartialWarp { lanes }.in_lane(warp * WARP + lanes.trailing_zeros() as usize));
+    if let Some(warp) = registers.warps.into_iter().find(|&warp| registers.active.in_warp(warp) != WarpMask::ALL) {
+        let lanes = registers.active.in_warp(warp);
+        return Err(FaultKind::PartialWarp { lanes }.in_lane(warp * WARP + lanes.first().unwrap_or(0)));
     }
     let mut outputs: Vec<Box<Lanes<T>>> = results.iter().map(|_| registers.buffers.take()).collect();
     let [height, depth] = [mma.height, mma.depth].map(usize::from);

@@ -4,7 +4,7 @@ mod linear;
 mod registers;
 mod value;
 
-pub use lanescope_ir::lanes::{LANES, Mask, WARP, WARPS, Warps, bits};
+pub use lanescope_ir::lanes::{LANES, Mask, WARP, WARP_SIZE, WARPS, WarpMask, Warps, bits};
 pub(crate) use linear::Linear;
 pub(crate) use registers::{Buffers, MAX_OPERANDS, Registers, STASHES, Slot, SlotSet, rows};
 pub(crate) use value::{Lanes, Rows, Scratch, Value, Word};

@@ -88,13 +88,14 @@ impl Barrier {
             return (0..groups.len()).all(|index| missing(index).is_empty()).then_some(self.arrived);
         }
         let warps = || (0..groups.len()).flat_map(|index| (0..WARPS).map(move |warp| (index, warp)));
-        let has_arrived =
-            |&(index, warp): &(usize, usize)| self.arrived[index].0[warp] != 0 && missing(index).0[warp] == 0;
+        let has_arrived = |&(index, warp): &(usize, usize)| {
+            !self.arrived[index].in_warp(warp).is_empty() && missing(index).in_warp(warp).is_empty()
+        };
         let wanted = self.threads as usize / WARP;
         (warps().filter(has_arrived).count() >= wanted).then(|| {
             let mut released = [Mask::NONE; GROUPS];
             for (index, warp) in warps().filter(has_arrived).take(wanted) {
-                released[index].0[warp] = self.arrived[index].0[warp];
+                released[index].insert_in_warp(warp, self.arrived[index].in_warp(warp));
             }
             released
         })

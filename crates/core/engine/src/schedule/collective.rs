@@ -2,7 +2,7 @@
 
 use lanescope_ir::{Class, Collective, Reduction, Sign};
 
-use crate::lanes::{LANES, Lanes, Mask, Registers, Slot, Value, WARP, bits};
+use crate::lanes::{LANES, Lanes, Mask, Registers, Slot, Value, WARP, WarpMask};
 use crate::program::BasicBlock;
 use crate::simd::Isa;
 
@@ -11,33 +11,38 @@ struct Row<'a> {
     members: &'a [u32; WARP],
     values: &'a [u32; WARP],
     sources: &'a [u32; WARP],
-    votes: u32,
+    votes: WarpMask,
 }
 
 /// The result for each of the `present` lanes.
 #[inline(always)]
-fn compute(isa: impl Isa, op: Collective, present: u32, Row { members, values, sources, votes }: Row) -> [u32; WARP] {
+fn compute(
+    isa: impl Isa,
+    op: Collective,
+    present: WarpMask,
+    Row { members, values, sources, votes }: Row,
+) -> [u32; WARP] {
     let mut results = [0; WARP];
     match op {
         Collective::Sync => {}
         Collective::Ballot => {
             for (result, members) in results.iter_mut().zip(members) {
-                *result = members & present & votes;
+                *result = members & (present & votes).0;
             }
         }
-        Collective::Shuffle => results = isa.permute(&isa.blend(present, values, &results), sources),
+        Collective::Shuffle => results = isa.permute(&isa.blend(present.0, values, &results), sources),
         Collective::Match => {
-            for lane in bits(present) {
-                results[lane] = members[lane] & present & isa.test(|other| values[other] == values[lane]);
+            for lane in present.lanes() {
+                results[lane] = members[lane] & present.0 & isa.test(|other| values[other] == values[lane]);
             }
         }
         Collective::Reduce(reduction) => {
             let mut left = present;
-            while let Some(lane) = bits(left).next() {
-                let team = members[lane] & present | 1 << lane;
-                let folded = bits(team).map(|member| values[member]).reduce(|a, b| reduce(reduction, a, b));
-                bits(team).for_each(|member| results[member] = folded.unwrap_or(0));
-                left &= !team;
+            while let Some(lane) = left.first() {
+                let team = WarpMask(members[lane]) & present | WarpMask::only(lane);
+                let folded = team.lanes().map(|member| values[member]).reduce(|a, b| reduce(reduction, a, b));
+                team.lanes().for_each(|member| results[member] = folded.unwrap_or(0));
+                left = left - team;
             }
         }
     }
@@ -101,9 +106,9 @@ pub(super) fn run_converged(
                         members: members.row(warp),
                         values: values.row(warp),
                         sources: sources.row(warp),
-                        votes: votes.0[warp],
+                        votes: votes.in_warp(warp),
                     };
-                    results.0[warp] = compute(isa, op, active.0[warp], row);
+                    results.0[warp] = compute(isa, op, active.in_warp(warp), row);
                 }
                 registers.set_lanes(isa, result.slot, results);
             }
@@ -153,16 +158,20 @@ impl PendingCollectives {
         for warp in self.waiting.warps() {
             let [members, values, sources] = self.operands.each_ref().map(|operand| &operand.0[warp]);
             let ops = &self.ops[warp * WARP..][..WARP];
-            let mut left = self.waiting.0[warp];
-            while let Some(lane) = bits(left).next() {
-                let is_alike = |&other: &usize| (ops[other], members[other]) == (ops[lane], members[lane]);
-                let team = bits(left).filter(is_alike).fold(0, |team, other| team | 1 << other);
-                left &= !team;
-                if members[lane] & alive.0[warp] & !team == 0 {
-                    let row =
-                        compute(isa, ops[lane], team, Row { members, values, sources, votes: self.votes.0[warp] });
-                    results.0[warp] = isa.blend(team, &row, &results.0[warp]);
-                    done.0[warp] |= team;
+            let mut left = self.waiting.in_warp(warp);
+            while let Some(lane) = left.first() {
+                let team = left.filter(|other| (ops[other], members[other]) == (ops[lane], members[lane]));
+                left = left - team;
+                let absent = (WarpMask(members[lane]) & alive.in_warp(warp)) - team;
+                if absent.is_empty() {
+                    let row = compute(
+                        isa,
+                        ops[lane],
+                        team,
+                        Row { members, values, sources, votes: self.votes.in_warp(warp) },
+                    );
+                    results.0[warp] = isa.blend(team.0, &row, &results.0[warp]);
+                    done.insert_in_warp(warp, team);
                 }
             }
         }

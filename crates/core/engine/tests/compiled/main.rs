@@ -34,7 +34,7 @@ fn run(seed: u64, engine: &Engine) -> (Option<Box<Fault>>, [Vec<u8>; 2]) {
     array.write(0, &words.collect::<Vec<_>>()).unwrap();
     let launch = Launch {
         parameters: [array.address(), results.address(), random.u64(..300)].map(u64::to_le_bytes).concat(),
-        program: engine.compile(generator::kernel(random)),
+        program: engine.compile(generator::kernel(random)).unwrap(),
         grid: [3, 1, 1],
         block,
         cluster: None,

@@ -2,7 +2,7 @@
 //!
 //! ```
 //! let text = r#"
-//! kernel parameter_size=8
+//! kernel warp_size=32 parameter_size=8
 //!
 //! function "fill" frame_alignment=1
 //!     v0: b64 = input parameter.size=8

@@ -41,7 +41,7 @@ impl Display for BlockId {
 
 impl Display for Kernel {
     fn fmt(&self, f: &mut Formatter) -> fmt::Result {
-        writeln!(f, "{}", format!("kernel {}", spell(self, " ")).trim_end())?;
+        writeln!(f, "kernel {}", spell(self, " "))?;
         self.shared_variables.iter().try_for_each(|variable| writeln!(f, "shared {}", spell(variable, " ")))?;
         self.functions.iter().try_for_each(|function| write!(f, "\n{function}"))
     }

@@ -84,6 +84,17 @@ impl Spelled for FunctionId {
     }
 }
 
+/// The size is always written, and may be left out of a text where it is the default.
+impl Spelled for WarpSize {
+    fn write(&self, label: &str, words: &mut Vec<String>) {
+        words.push(format!("{label}={}", self.0));
+    }
+
+    fn read(label: &str, words: &mut Words) -> Option<Self> {
+        take_labelled(label, words).map_or(Some(WarpSize::default()), |digits| digits.parse().ok().map(WarpSize))
+    }
+}
+
 /// The alignment is written only where it is not the unit's size.
 impl Spelled for Access {
     fn write(&self, _: &str, words: &mut Vec<String>) {
@@ -136,8 +147,8 @@ macro_rules! structs {
 
 structs! {
     Kernel {
-        parameter_size, shared_size, dynamic_shared_base, has_shared_gaps, allows_misalignment, has_lockstep_warps,
-        float_rules; ..Kernel::default()
+        warp_size, parameter_size, shared_size, dynamic_shared_base, has_shared_gaps, allows_misalignment,
+        has_lockstep_warps, float_rules; ..Kernel::default()
     }
     Function { name, address, frame_size, frame_alignment; ..Function::default() }
     FloatRules { propagates_nans, flushes_global_atomics, flushes_shared_atomics }

@@ -82,6 +82,7 @@ impl Linker<'_> {
         let kernel = ir::Kernel {
             functions,
             sources: self.lines.sources,
+            warp_size: self.object.target.wave_size,
             shared_variables: (descriptor.shared > 0).then_some(shared).into_iter().collect(),
             has_shared_gaps: false,
             allows_misalignment: true,
@@ -104,7 +105,7 @@ impl CodeObject {
     /// becomes a trap that names it. With `has_debug_stops`, a debugger can stop before each instruction.
     pub fn lower(&self, kernel: &Kernel, base: u64, has_debug_stops: bool) -> Lowered {
         let link = |is_lockstep| {
-            let lines = Lines::new(&self.file);
+            let lines = Lines::new(&self.file, self.target);
             let function_starts = Vec::new();
             let function_ids = HashMap::default();
             Linker { object: self, kernel, base, is_lockstep, has_debug_stops, lines, function_starts, function_ids }

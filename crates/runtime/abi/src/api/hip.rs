@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 use std::ffi::{CStr, CString};
 
-use lanescope_amd::TARGET;
+use lanescope_amd::GFX1100;
 use lanescope_device::{Code, Gpu, Kind, Library, Primary, gpu};
 use parking_lot::Mutex;
 
@@ -226,7 +226,7 @@ entry_points! {
         let device = call.primary_of(device)?;
         let mut bytes = attributes::properties(Gpu::AMD, device, false, amd_attribute);
         bytes.resize(PROPERTIES_6_SIZE, 0);
-        put(&mut bytes, GCN_ARCH_NAME_6, TARGET.as_bytes());
+        put(&mut bytes, GCN_ARCH_NAME_6, GFX1100.name.as_bytes());
         let shared = attribute(CU_DEVICE_ATTRIBUTE_MAX_SHARED_MEMORY_PER_MULTIPROCESSOR, device);
         put(&mut bytes, MAX_SHARED_MEMORY_PER_MULTIPROCESSOR_6, &shared.to_le_bytes());
         put(&mut bytes, CLOCK_INSTRUCTION_RATE_6, &attribute(CU_DEVICE_ATTRIBUTE_CLOCK_RATE, device).to_le_bytes());
@@ -240,7 +240,7 @@ entry_points! {
         put(&mut bytes, 0, gpu::NAME.as_bytes());
         put(&mut bytes, TOTAL_GLOBAL_MEM_5, &device.device().memory().capacity().to_le_bytes());
         put(&mut bytes, ARCH_5, &ARCH_FEATURES.to_le_bytes());
-        put(&mut bytes, GCN_ARCH_NAME_5, TARGET.as_bytes());
+        put(&mut bytes, GCN_ARCH_NAME_5, GFX1100.name.as_bytes());
         for (offset, cuda_attribute) in FIELDS_5 {
             put(&mut bytes, offset, &attribute(cuda_attribute, device).to_le_bytes());
         }

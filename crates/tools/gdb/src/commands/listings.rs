@@ -1,7 +1,8 @@
 //! The tables of `info cuda`.
 
 use anyhow::{Result, bail};
-use lanescope_debug_protocol::{Activity, Thread, ThreadState, WARP_SIZE};
+use lanescope_debug_protocol::{Activity, Thread, ThreadState};
+use lanescope_engine::WARP_SIZE;
 use lanescope_report::Triple;
 
 use crate::launch::Launch;

@@ -7,8 +7,9 @@ mod switch;
 use std::path::PathBuf;
 
 use anyhow::{Context, Result, bail};
-use lanescope_debug_protocol::{Condition, Report, Request, WARP_SIZE};
+use lanescope_debug_protocol::{Condition, Report, Request};
 use lanescope_debuginfo::HostFrame;
+use lanescope_engine::WARP_SIZE;
 use serde::Deserialize;
 use serde_json::{Value, json};
 

@@ -3,7 +3,8 @@
 use std::time::Duration;
 
 use anyhow::{Context, Result, bail, ensure};
-use lanescope_debug_protocol::{Report, Request, Thread, WARP_SIZE, number};
+use lanescope_debug_protocol::{Report, Request, Thread, number};
+use lanescope_engine::WARP_SIZE;
 use lanescope_report::Triple;
 
 use super::NO_KERNEL;
