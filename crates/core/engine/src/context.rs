@@ -1,9 +1,9 @@
 //! The registers, memory and state that an instruction's handler works on.
 
 use crate::access::{AsyncStores, Copies, Spaces};
+use crate::inst::{Inst, Signature};
 use crate::lanes::Registers;
 use crate::observer::Watch;
-use crate::program::{Inst, Signature};
 
 pub(crate) struct Context<'a> {
     pub registers: Registers<'a>,

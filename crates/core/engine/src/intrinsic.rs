@@ -8,9 +8,9 @@ use lanescope_ir::{AsyncQueue, BulkCopy, Class, InstKind, Order, Scope};
 use crate::access::{self, BulkCopyContext};
 use crate::context::Context;
 use crate::fault::Outcome;
+use crate::inst::{Handler, Inst, handler};
 use crate::lanes::WARP;
-use crate::program::Inst;
-use crate::simd::{Handler, Isa, Simd, handler};
+use crate::simd::{Isa, Simd};
 
 /// About how long an interpreted instruction takes, at a GPU's clock rate, so that a kernel that waits for a number of
 /// cycles takes its usual time.

@@ -28,6 +28,7 @@ mod control;
 mod dump;
 mod fault;
 mod host;
+mod inst;
 mod intrinsic;
 mod lanes;
 mod memory;

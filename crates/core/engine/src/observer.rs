@@ -8,9 +8,9 @@ use lanescope_ir::{Class, InstKind};
 use crate::access::{Copy, Spaces};
 use crate::context::Context;
 use crate::fault::Outcome;
+use crate::inst::{Handler, Inst, Operand, Signature, handler};
 use crate::lanes::{HALF, LANES, Lanes, Mask, Registers, Value, WARP, Word};
-use crate::program::{Inst, Operand, Signature};
-use crate::simd::{Handler, Portable, Simd, handler};
+use crate::simd::{Portable, Simd};
 
 /// Observes one launch, whose blocks then all run on the calling thread. They may still interleave.
 pub trait Observer: Send + Sync {

@@ -11,8 +11,9 @@ use lanescope_ir::{
 use crate::access::Role;
 use crate::compute::{self, Mode};
 use crate::dump::KernelDump;
-use crate::lanes::{MAX_OPERANDS, Slot, SlotSet};
-use crate::simd::{Handler, Simd};
+use crate::inst::{Inst, Operand, Signature};
+use crate::lanes::{Slot, SlotSet};
+use crate::simd::Simd;
 use crate::specialization::Specializations;
 use crate::{Jit, JitCounts, Place, access, intrinsic, observer};
 
@@ -65,18 +66,6 @@ pub(crate) struct Function {
     pub pinned: SlotSet,
 }
 
-/// The operands and results of an instruction that can have any number: a probe, an MMA, a bulk copy or a lookup.
-pub(crate) struct Signature {
-    pub operands: Vec<Operand>,
-    pub results: Vec<Operand>,
-}
-
-#[derive(Clone, Copy)]
-pub(crate) struct Operand {
-    pub slot: Slot,
-    pub class: Class,
-}
-
 pub(crate) struct BasicBlock {
     pub insts: Vec<Inst>,
     pub terminator: Terminator,
@@ -91,18 +80,6 @@ pub(crate) struct BasicBlock {
     pub is_polling_latch: bool,
     /// The position of each instruction, and then of the terminator.
     pub positions: Vec<Position>,
-}
-
-/// An instruction. Unused slots are 0, and one with a [`Signature`] holds its index in place of operands.
-pub(crate) struct Inst {
-    pub handler: Handler,
-    pub results: [Slot; 4],
-    pub operands: [Slot; MAX_OPERANDS],
-    pub has_result: bool,
-    /// For a load that has a [`Role`], the stash that it uses.
-    pub stash: u8,
-    pub mode: Mode,
-    pub kind: InstKind,
 }
 
 impl Program {

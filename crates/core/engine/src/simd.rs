@@ -5,12 +5,13 @@
 #![allow(unsafe_code)]
 
 use std::fmt;
+use std::ops::BitAnd;
 use std::str::FromStr;
 
-use crate::context::Context;
-use crate::fault::Outcome;
-use crate::lanes::{HALF, WARP, Word, bits};
-use crate::program::Inst;
+use lanescope_ir::lanes::{WARP, bits};
+
+/// Half a warp: the lanes that one memory transfer serves.
+pub(crate) const HALF: usize = WARP / 2;
 
 /// An instruction set that this processor has.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -78,13 +79,13 @@ impl Simd {
         }
     }
 
-    pub(crate) fn handler<R: Routine>(self) -> Handler {
-        Handler(match self.0 {
+    pub(crate) fn dispatch<P: Prototype, R: Routine<P>>(self) -> Dispatched<P> {
+        Dispatched(match self.0 {
             #[cfg(target_arch = "x86_64")]
-            Level::Avx512 => x86::Avx512::enter::<R>,
+            Level::Avx512 => x86::Avx512::enter::<P, R>,
             #[cfg(target_arch = "x86_64")]
-            Level::Avx2 => x86::Avx2::enter::<R>,
-            Level::Portable => |context: &mut Context, inst: &Inst| R::run(Portable, context, inst),
+            Level::Avx2 => x86::Avx2::enter::<P, R>,
+            Level::Portable => Portable::enter::<P, R>,
         })
     }
 }
@@ -113,41 +114,34 @@ pub(crate) trait Task {
     fn run(self, isa: impl Isa);
 }
 
-/// The code of one kind of instruction, for any instruction set. `run` must be `#[inline(always)]`.
-pub(crate) trait Routine {
-    fn run<I: Isa>(isa: I, context: &mut Context, inst: &Inst) -> Outcome;
+/// The types that a family of [`Routine`]s have in common.
+pub(crate) trait Prototype {
+    type State<'a>;
+    type Operation;
+    type Output;
 }
 
-/// Makes a [`Handler`] from the body of a [`Routine`].
-macro_rules! handler {
-    ($simd:expr, |$isa:pat_param, $context:pat_param, $inst:pat_param| $body:expr) => {{
-        struct This;
-        impl $crate::simd::Routine for This {
-            #[inline(always)]
-            fn run<I: $crate::simd::Isa>(
-                $isa: I,
-                $context: &mut $crate::context::Context,
-                $inst: &$crate::program::Inst,
-            ) -> $crate::fault::Outcome {
-                $body
-            }
-        }
-        $simd.handler::<This>()
-    }};
+/// A function that can be compiled for any instruction set. `run` must be `#[inline(always)]`.
+pub(crate) trait Routine<P: Prototype> {
+    fn run<I: Isa>(isa: I, state: &mut P::State<'_>, operation: &P::Operation) -> P::Output;
 }
-pub(crate) use handler;
 
-/// A routine compiled for an instruction set that this processor has.
-#[derive(Clone, Copy)]
-pub(crate) struct Handler(unsafe fn(&mut Context, &Inst) -> Outcome);
+/// A pointer to a routine that is compiled for an instruction set that this processor has.
+pub(crate) struct Dispatched<P: Prototype>(unsafe fn(&mut P::State<'_>, &P::Operation) -> P::Output);
 
-impl Handler {
+impl<P: Prototype> Dispatched<P> {
     #[inline(always)]
-    pub fn run(self, context: &mut Context, inst: &Inst) -> Outcome {
-        // SAFETY: handlers come only from a `Simd`, and those only from detection.
-        unsafe { (self.0)(context, inst) }
+    pub fn run(&self, state: &mut P::State<'_>, operation: &P::Operation) -> P::Output {
+        // SAFETY: these pointers come only from a `Simd`, and those only from detection.
+        unsafe { (self.0)(state, operation) }
     }
 }
+
+/// What one lane of a vector holds: `u32` or `u64`.
+pub(crate) trait Unsigned: Copy + Default + PartialEq + From<u32> + BitAnd<Output = Self> {}
+
+impl Unsigned for u32 {}
+impl Unsigned for u64 {}
 
 /// Proof that an instruction set is present.
 pub(crate) trait Isa: Copy {
@@ -175,7 +169,7 @@ pub(crate) trait Isa: Copy {
 
     /// Takes the lanes of `mask` from `then`, and the others from `otherwise`.
     #[inline(always)]
-    fn blend<T: Word>(self, mask: u32, then: &[T; WARP], otherwise: &[T; WARP]) -> [T; WARP] {
+    fn blend<T: Unsigned>(self, mask: u32, then: &[T; WARP], otherwise: &[T; WARP]) -> [T; WARP] {
         let mut row = *otherwise;
         for lane in 0..WARP {
             let then = then[lane];
@@ -254,6 +248,12 @@ pub(crate) fn prefetch_far(address: *const u8) {
 #[derive(Clone, Copy)]
 pub(crate) struct Portable;
 
+impl Portable {
+    fn enter<P: Prototype, R: Routine<P>>(state: &mut P::State<'_>, operation: &P::Operation) -> P::Output {
+        R::run(Portable, state, operation)
+    }
+}
+
 impl Isa for Portable {
     #[inline(never)]
     fn outline<T: ?Sized, R>(self, target: &mut T, body: impl FnOnce(&mut T) -> R) -> R {
@@ -280,8 +280,11 @@ mod x86 {
                 }
 
                 $(#[target_feature(enable = $feature)])*
-                pub fn enter<R: Routine>(context: &mut Context, inst: &Inst) -> Outcome {
-                    R::run($name(()), context, inst)
+                pub fn enter<P: Prototype, R: Routine<P>>(
+                    state: &mut P::State<'_>,
+                    operation: &P::Operation,
+                ) -> P::Output {
+                    R::run($name(()), state, operation)
                 }
             }
 
@@ -327,7 +330,7 @@ mod x86 {
             }
         }
 
-        fn blend<T: Word>(self, mask: u32, then: &[T; WARP], otherwise: &[T; WARP]) -> [T; WARP] {
+        fn blend<T: Unsigned>(self, mask: u32, then: &[T; WARP], otherwise: &[T; WARP]) -> [T; WARP] {
             let mut row = *otherwise;
             for lane in (0..WARP).step_by(size_of::<__m512i>() / size_of::<T>()) {
                 let from = then[lane..].as_ptr().cast();

@@ -8,8 +8,8 @@ use super::load_store::check_each;
 use super::{Spaces, access_of, address_of};
 use crate::Verb;
 use crate::fault::Outcome;
+use crate::inst::Inst;
 use crate::lanes::{LANES, Mask, Registers};
-use crate::program::Inst;
 
 /// A GPU has room for only so many copies in flight. Past this, a thread's oldest completes.
 const MAX_PENDING: usize = 4096;

@@ -10,10 +10,10 @@ use super::spaces::Target;
 use super::{Spaces, access_of};
 use crate::context::Context;
 use crate::fault::Outcome;
+use crate::inst::{Handler, Inst, handler};
 use crate::lanes::{Lanes, Mask, Rows, WARP, Word, bits, rows};
 use crate::memory::backing::Window;
-use crate::program::Inst;
-use crate::simd::{Handler, Isa, Simd, handler};
+use crate::simd::{Isa, Simd};
 use crate::{OutOfRange, Verb};
 
 pub(crate) fn atomic_handler(unit: Unit, op: AtomicOp, simd: Simd) -> Handler {

@@ -12,10 +12,10 @@ use super::spaces::Target;
 use super::{Role, Spaces, access_of, address_of};
 use crate::context::Context;
 use crate::fault::Outcome;
+use crate::inst::{Handler, Inst, handler};
 use crate::lanes::{Lanes, MAX_OPERANDS, Mask, Registers, Rows, Scratch, Slot, Value, Warps, Word, rows};
 use crate::memory::batch::{Batch, Element};
-use crate::program::Inst;
-use crate::simd::{Handler, Isa, Simd, handler};
+use crate::simd::{Isa, Simd};
 use crate::{FaultKind, Verb};
 
 macro_rules! by_unit {

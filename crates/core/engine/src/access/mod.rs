@@ -21,8 +21,8 @@ pub(crate) use texture::look_up;
 
 use lanescope_ir::{Access, InstKind};
 
+use crate::inst::Inst;
 use crate::lanes::Value;
-use crate::program::Inst;
 
 #[inline(always)]
 fn access_of(inst: &Inst) -> &Access {

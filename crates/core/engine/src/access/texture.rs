@@ -7,8 +7,8 @@ use lanescope_ir::{Class, Space};
 use super::Spaces;
 use crate::context::Context;
 use crate::fault::Outcome;
+use crate::inst::Inst;
 use crate::lanes::{LANES, Value};
-use crate::program::Inst;
 use crate::simd::Portable;
 use crate::{FaultKind, Verb};
 

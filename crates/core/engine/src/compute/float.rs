@@ -6,7 +6,8 @@ use lanescope_ir::{ApproxOp, Class, FloatOp, FloatTest, Format, Rounding};
 
 use super::Mode;
 use super::lanewise::lanewise;
-use crate::simd::{Handler, Simd};
+use crate::inst::Handler;
+use crate::simd::Simd;
 
 /// Expands `$body` once for each format, with `$F` as its type.
 macro_rules! by_format {

@@ -7,8 +7,9 @@ use lanescope_ir::{Class, Encoding, IntOp, ShuffleMode, WordOp};
 use super::float::wrap_to_word;
 use super::lanewise::lanewise;
 use super::rules;
+use crate::inst::Handler;
 use crate::lanes::Value;
-use crate::simd::{Handler, Simd};
+use crate::simd::Simd;
 
 /// Defines a module with the operations that exist for both 32 and 64 bits. `$U` and `$S` are the unsigned and the
 /// signed type, and `$UU` and `$SS` are twice as wide. `$divide` need not handle a zero divisor, but must not panic on

@@ -4,8 +4,8 @@ use lanescope_float::{Bf16, F16, Float};
 use lanescope_ir::Class;
 
 use super::Mode;
+use crate::inst::Inst;
 use crate::lanes::{Linear, MAX_OPERANDS, Mask, Registers, Rows, Scratch, Slot, Value, WARP, Warps, Word};
-use crate::program::Inst;
 use crate::simd::Isa;
 
 /// `lanewise!(simd, |a: T, b: U| body)` is a handler. `mode =>` before the closure names the instruction's [`Mode`],
@@ -18,7 +18,7 @@ macro_rules! lanewise {
         $crate::compute::lanewise::lanewise!($simd, $mode => |$($name: $type),*| $body, |_| None)
     };
     ($simd:expr, $mode:pat_param => |$($name:ident: $type:ty),*| $body:expr, |$arguments:pat_param| $rule:expr) => {
-        $crate::simd::handler!($simd, |isa, context, inst| {
+        $crate::inst::handler!($simd, |isa, context, inst| {
             $crate::compute::lanewise::run(
                 isa,
                 &mut context.registers,

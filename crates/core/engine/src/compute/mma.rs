@@ -9,9 +9,9 @@ use lanescope_ir::{Arithmetic, InstKind, Mma, Rounding, Sign};
 use crate::FaultKind;
 use crate::context::Context;
 use crate::fault::Outcome;
+use crate::inst::{Handler, Inst, Operand, Signature, handler};
 use crate::lanes::{Lanes, Registers, WARP, WarpMask, Word};
-use crate::program::{Inst, Operand, Signature};
-use crate::simd::{Handler, Isa, Simd, handler};
+use crate::simd::{Isa, Simd};
 
 /// The most words in the inner dimension, and the most floating-point elements.
 const MAX_WORDS: usize = 16;

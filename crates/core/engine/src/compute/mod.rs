@@ -9,9 +9,9 @@ mod rules;
 use lanescope_float::Float;
 use lanescope_ir::{Class, FloatRules, InstKind, IntOp, Op, Rounding, Test};
 
+use crate::inst::{Handler, Inst, handler};
 use crate::lanes::{Registers, Value, Word};
-use crate::program::Inst;
-use crate::simd::{Handler, Isa, Simd, handler};
+use crate::simd::{Isa, Simd};
 
 /// The options of an operation that a handler can read at run time, so that rare ones need no code of their own.
 #[derive(Clone, Copy, PartialEq, Eq)]

@@ -9,5 +9,4 @@ pub(crate) use linear::Linear;
 pub(crate) use registers::{Buffers, MAX_OPERANDS, Registers, STASHES, Slot, SlotSet, rows};
 pub(crate) use value::{Lanes, Rows, Scratch, Value, Word};
 
-/// The lanes that one memory transfer serves.
-pub(crate) const HALF: usize = WARP / 2;
+pub(crate) use crate::simd::HALF;

@@ -1,11 +1,9 @@
 //! What one register holds for a whole group.
 
-use std::ops::BitAnd;
-
 use lanescope_ir::Class;
 
 use super::{Buffers, HALF, LANES, Linear, Mask, WARP, WARPS, Warps};
-use crate::simd::Isa;
+use crate::simd::{Isa, Unsigned};
 
 /// A value for each lane, in a row for each warp.
 #[derive(Clone)]
@@ -188,7 +186,7 @@ pub(crate) struct Scratch {
 }
 
 /// One lane of a 32-bit or 64-bit register.
-pub(crate) trait Word: Copy + Default + Ord + From<u32> + Into<u64> + BitAnd<Output = Self> + 'static {
+pub(crate) trait Word: Unsigned + Ord + Into<u64> + 'static {
     const CLASS: Class;
     fn truncate(value: u64) -> Self;
     fn offset(self, by: i32) -> Self;

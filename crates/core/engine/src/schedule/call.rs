@@ -5,8 +5,9 @@ use lanescope_ir::{Callee, Class};
 use super::frame::{Frame, Reason, Waiting};
 use super::group::{BlockContext, Group, Stop};
 use crate::fault::{LaneFault, Outcome};
+use crate::inst::Operand;
 use crate::lanes::{Buffers, Mask, Value, Word};
-use crate::program::{BasicBlock, Operand};
+use crate::program::BasicBlock;
 use crate::simd::Isa;
 use crate::{FaultKind, Thread};
 

@@ -11,8 +11,8 @@ use super::inspect::ProgramPoint;
 use super::job::{Job, residency};
 use super::worker::{self, WorkerResources};
 use crate::access::Spaces;
+use crate::inst::Operand;
 use crate::lanes::{LANES, Mask, Value};
-use crate::program::Operand;
 use crate::simd::{Isa, Portable, Task};
 use crate::{Activity, Fault, Launch};
 
