@@ -59,6 +59,7 @@ pub use observer::{Observer, Probe};
 pub use program::Program;
 pub use schedule::{BARRIERS, StackFrame, Stepper, ThreadId, Upcoming, coordinates};
 pub use simd::Simd;
+use specialization::Budget;
 pub use specialization::{Jit, JitCounts};
 
 /// The most threads in a block.
@@ -115,6 +116,7 @@ pub struct Engine {
     simd: Simd,
     jit: Jit,
     jit_counts: Arc<JitCounts>,
+    jit_budget: Arc<Budget>,
     verifies_ir: bool,
     dump_sink: Option<Arc<dyn DumpSink>>,
     /// How many kernels have been dumped.
@@ -129,6 +131,7 @@ impl Engine {
             simd,
             jit: Jit::default(),
             jit_counts: Arc::default(),
+            jit_budget: Arc::default(),
             verifies_ir: cfg!(debug_assertions),
             dump_sink: None,
             dumps: AtomicU64::new(0),
@@ -172,7 +175,14 @@ impl Engine {
             self.verify(&kernel, pass.name);
         }
         dump.iter().for_each(|dump| dump.write("optimized.ir", &kernel.to_string()));
-        Ok(Arc::new(Program::compile(kernel, self.simd, self.jit, Arc::clone(&self.jit_counts), dump)))
+        Ok(Arc::new(Program::compile(
+            kernel,
+            self.simd,
+            self.jit,
+            self.jit_counts.clone(),
+            self.jit_budget.clone(),
+            dump,
+        )))
     }
 
     fn verify(&self, kernel: &lanescope_ir::Kernel, last_pass: &str) {

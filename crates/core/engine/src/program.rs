@@ -14,8 +14,8 @@ use crate::dump::KernelDump;
 use crate::inst::{Inst, Operand, Signature};
 use crate::lanes::{Slot, SlotSet};
 use crate::simd::Simd;
-use crate::specialization::Specializations;
-use crate::{Jit, JitCounts, Place, access, intrinsic, observer};
+use crate::specialization::{Budget, Jit, JitCounts, Specializations};
+use crate::{Place, access, intrinsic, observer};
 
 /// A compiled kernel.
 pub struct Program {
@@ -35,6 +35,7 @@ pub struct Program {
     pub(crate) has_own_memory: bool,
     pub(crate) specializations: Option<Specializations>,
     pub(crate) jit_counts: Arc<JitCounts>,
+    pub(crate) jit_budget: Arc<Budget>,
     pub(crate) dump: Option<KernelDump>,
     sources: Sources,
     /// Where dynamic shared memory starts.
@@ -89,6 +90,7 @@ impl Program {
         simd: Simd,
         jit: Jit,
         jit_counts: Arc<JitCounts>,
+        jit_budget: Arc<Budget>,
         dump: Option<KernelDump>,
     ) -> Program {
         let blocks = || kernel.functions.iter().flat_map(|function| &function.blocks);
@@ -131,6 +133,7 @@ impl Program {
                 .inspect_err(|reason| dump.iter().for_each(|dump| _ = dump.note(format!("not compiled: {reason}"))))
                 .ok(),
             jit_counts,
+            jit_budget,
             dump,
             shared_variables: kernel.shared_variables,
             has_shared_gaps: kernel.has_shared_gaps,

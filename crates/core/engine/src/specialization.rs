@@ -1,7 +1,7 @@
 //! Which launches get machine code, and which of their parameters that code treats as constants.
 //!
 //! A specialisation is compiled once the interpreter has spent, or is about to spend, twenty times what compiling
-//! costs. The first few milliseconds of a process's compiling have a lower threshold.
+//! costs. The first few milliseconds of an engine's compiling have a lower threshold.
 
 use std::collections::HashMap;
 use std::str::FromStr;
@@ -17,7 +17,7 @@ const FIXED_COST: u64 = 6_000;
 const INST_COST: u64 = 400;
 /// Past `ALLOWANCE`, a kernel is compiled once interpreting it has cost this many times as much as compiling.
 const THRESHOLD_FACTOR: u64 = 20;
-/// How much a process may compile at the lower threshold: about 3 ms.
+/// How much an engine may compile at the lower threshold: about 3 ms.
 const ALLOWANCE: u64 = 200_000;
 /// Past this many specialisations, more general ones are compiled too, and one for fixed parameters must run longer
 /// first.
@@ -54,6 +54,22 @@ pub struct JitCounts {
     pub finished: AtomicU64,
     /// The blocks that the interpreter took over.
     pub deoptimised: AtomicU64,
+}
+
+/// What an engine has spent on compiling, in interpreted instructions. All its kernels share the `ALLOWANCE`.
+#[derive(Default)]
+pub(crate) struct Budget {
+    spent: AtomicU64,
+}
+
+impl Budget {
+    fn covers(&self, cost: u64) -> bool {
+        self.spent.load(Relaxed) + cost < ALLOWANCE
+    }
+
+    fn spend(&self, cost: u64) {
+        self.spent.fetch_add(cost, Relaxed);
+    }
 }
 
 /// The code of each group of a block.
@@ -131,11 +147,10 @@ impl Specializations {
     }
 
     /// Credits `insts` more instructions to `key`'s launches, and says which specialisation to compile now, if any.
-    pub fn credit(&self, key: &Key, groups: u64, insts: u64) -> Option<Key> {
-        static SPENT: AtomicU64 = AtomicU64::new(0);
+    pub fn credit(&self, budget: &Budget, key: &Key, groups: u64, insts: u64) -> Option<Key> {
         let mut states = self.states.lock();
         let cost = groups * (FIXED_COST + INST_COST * self.insts);
-        let threshold = if SPENT.load(Relaxed) + cost < ALLOWANCE { 2 * cost } else { THRESHOLD_FACTOR * cost };
+        let threshold = if budget.covers(cost) { 2 * cost } else { THRESHOLD_FACTOR * cost };
         let [shaped, general] = self.looser(key);
         let candidates = match states.len() {
             ..=FEW_SPECIALIZATIONS => vec![(key.clone(), threshold)],
@@ -151,7 +166,7 @@ impl Specializations {
             *credit = credit.saturating_add(insts);
             (*credit >= threshold).then(|| {
                 *state = State::Settled(None);
-                SPENT.fetch_add(cost, Relaxed);
+                budget.spend(cost);
                 key
             })
         })

@@ -280,9 +280,9 @@ fn upgrade(
         if specializations.is_eager { u64::MAX } else { (insts / finished.max(1)).saturating_mul(job.clusters) };
     let before = job.credited.fetch_update(Relaxed, Relaxed, |before| (expected / 2 > before).then_some(expected));
     let groups = cluster.blocks[0].groups.len() as u64;
-    let Some(key) =
-        before.ok().and_then(|before| specializations.credit(&job.key(specializations), groups, expected - before))
-    else {
+    let Some(key) = before.ok().and_then(|before| {
+        specializations.credit(&job.launch.program.jit_budget, &job.key(specializations), groups, expected - before)
+    }) else {
         return;
     };
     if let Some(specialization) = compiled::compile(isa, job, key, cluster, resources) {
