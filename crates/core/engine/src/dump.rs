@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 use std::fmt::{self, Write};
 use std::sync::Arc;
 
-use lanescope_ir::BlockId;
+use lanescope_ir::{BlockId, InstId};
 use parking_lot::Mutex;
 
 /// Takes the files that describe each kernel.
@@ -43,7 +43,7 @@ impl fmt::Display for DeoptCause {
 #[derive(PartialEq, Eq, PartialOrd, Ord)]
 pub(crate) struct Deopt {
     pub block: BlockId,
-    pub inst: usize,
+    pub inst: InstId,
     pub mnemonic: String,
     pub cause: DeoptCause,
 }
@@ -96,7 +96,7 @@ impl KernelDump {
         let State { history, launched_blocks, compiled_blocks, deopts } = &*state;
         let mut text: String = (1..).zip(history).map(|(number, line)| format!("{number}: {line}\n")).collect();
         let _ = writeln!(text, "{compiled_blocks} of {launched_blocks} blocks ran to their ends as machine code");
-        for (Deopt { block, inst, mnemonic, cause }, count) in deopts {
+        for (Deopt { block, inst: InstId(inst), mnemonic, cause }, count) in deopts {
             let _ = writeln!(
                 text,
                 "{count} fell back to the interpreter in {block}, at instruction {inst}, `{mnemonic}`: {cause}"

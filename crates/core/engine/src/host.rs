@@ -1,5 +1,7 @@
 //! What a kernel can ask of the program that launched it.
 
+use lanescope_ir::{BlockId, FunctionId, InstId};
+
 use crate::access::Spaces;
 use crate::{FaultKind, Place, Program, ThreadSnapshot};
 
@@ -32,8 +34,9 @@ pub struct Thread<'a, 'b> {
     pub thread: [u32; 3],
     pub(crate) lane: usize,
     pub(crate) program: &'a Program,
-    /// The function, and the block that ends with the call.
-    pub(crate) site: (usize, usize),
+    /// The caller, and its basic block that ends with the call.
+    pub(crate) function: FunctionId,
+    pub(crate) site: BlockId,
     pub(crate) spaces: &'a mut Spaces<'b>,
     pub(crate) output: &'a mut Output,
 }
@@ -47,13 +50,12 @@ impl Thread<'_, '_> {
 
     /// Where the call is.
     pub fn place(&self) -> Place {
-        self.program.place(self.site.0, self.site.1, usize::MAX)
+        self.program.place(self.function, self.site, InstId::TERMINATOR)
     }
 
     /// The call's assembly line. Unlike [`place`](Self::place), this is cheap enough to ask for at every call.
     pub fn assembly_line(&self) -> u32 {
-        let positions = &self.program.functions[self.site.0].blocks[self.site.1].positions;
-        positions.last().map_or(0, |position| position.assembly_line)
+        self.program.functions[self.function].blocks[self.site].position(InstId::TERMINATOR).assembly_line
     }
 
     pub fn emit(&mut self, channel: Channel, bytes: &[u8]) {

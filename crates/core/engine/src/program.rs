@@ -4,8 +4,8 @@ use std::collections::HashMap;
 use std::sync::Arc;
 
 use lanescope_ir::{
-    self as ir, BlockId, Callee, Class, FloatRules, Input, InstKind, Position, SharedVariable, Slots, Sources, Symbol,
-    Terminator,
+    self as ir, BlockId, Callee, Class, FloatRules, FunctionId, Input, InstId, InstKind, Position, SharedVariable,
+    Slots, Sources, Symbol, Terminator,
 };
 
 use crate::access::Role;
@@ -21,8 +21,8 @@ use crate::{Place, access, intrinsic, observer};
 pub struct Program {
     pub(crate) simd: Simd,
     pub(crate) functions: Vec<Function>,
-    /// From a function's address to its index.
-    pub(crate) by_address: HashMap<u64, usize>,
+    /// The function that a pointer names.
+    pub(crate) by_address: HashMap<u64, FunctionId>,
     pub(crate) shared_variables: Vec<SharedVariable>,
     pub(crate) has_shared_gaps: bool,
     pub(crate) allows_misalignment: bool,
@@ -71,16 +71,16 @@ pub(crate) struct BasicBlock {
     pub insts: Vec<Inst>,
     pub terminator: Terminator,
     /// The first two successors and the first operand again, where a branch finds them at once.
-    pub next: [usize; 2],
+    pub next: [BlockId; 2],
     pub condition: Slot,
-    pub successors: Vec<usize>,
+    pub successors: Vec<BlockId>,
     pub operands: Vec<Operand>,
     pub results: Vec<Operand>,
     pub live_in: SlotSet,
     /// Whether the block's back edge closes a loop in which a thread may be waiting for another.
     pub is_polling_latch: bool,
     /// The position of each instruction, and then of the terminator.
-    pub positions: Vec<Position>,
+    positions: Vec<Position>,
 }
 
 impl Program {
@@ -112,7 +112,7 @@ impl Program {
                 .zip(kernel.polling_latches())
                 .map(|((it, slots), latches)| Function::compile(it, slots, &latches, kernel.float_rules, simd))
                 .collect(),
-            by_address: kernel.functions.iter().enumerate().skip(1).map(|(index, f)| (f.address, index)).collect(),
+            by_address: kernel.functions.iter().map(|f| f.address).zip((0..).map(FunctionId)).skip(1).collect(),
             calls_host: blocks().any(|block| matches!(block.terminator.kind, Terminator::Call(Callee::Host(_)))),
             polls: kernel.polls(),
             has_own_memory: kernel.functions[0].frame_size > 0
@@ -167,8 +167,8 @@ impl Program {
     }
 
     /// The symbol of a function, as mangled, and the names that it declares.
-    pub fn function(&self, id: ir::FunctionId) -> (&str, &[Symbol]) {
-        let function = &self.functions[id.index()];
+    pub fn function(&self, id: FunctionId) -> (&str, &[Symbol]) {
+        let function = &self.functions[id];
         (&function.name, &function.symbols)
     }
 
@@ -181,11 +181,9 @@ impl Program {
         self.functions[0].frame_size
     }
 
-    /// The place of instruction `inst` of a basic block. An index past the body means the terminator.
-    pub(crate) fn place(&self, function: usize, block: usize, inst: usize) -> Place {
+    pub(crate) fn place(&self, function: FunctionId, block: BlockId, inst: InstId) -> Place {
         let function = &self.functions[function];
-        let positions = &function.blocks[block].positions;
-        Place::new(&function.name, &self.sources, positions[inst.min(positions.len() - 1)])
+        Place::new(&function.name, &self.sources, function.blocks[block].position(inst))
     }
 }
 
@@ -216,11 +214,11 @@ impl Function {
             compiled
         };
         let compile_block = |(id, block): (u32, &ir::BasicBlock)| {
-            let successors: Vec<usize> = block.successors.iter().map(|next| next.index()).collect();
+            let successors = block.successors.to_vec();
             BasicBlock {
                 insts: block.body.iter().zip(access::roles(&block.body)).map(&mut compile_inst).collect(),
                 terminator: block.terminator.kind.clone(),
-                next: [0, 1].map(|edge| successors.get(edge).copied().unwrap_or(0)),
+                next: [0, 1].map(|edge| successors.get(edge).copied().unwrap_or(BlockId::ENTRY)),
                 condition: padded::<1>(&block.terminator.operands, slots)[0],
                 successors,
                 operands: operands(&block.terminator.operands),
@@ -248,11 +246,18 @@ impl Function {
             results: a_return.iter().flat_map(|block| &block.operands).map(|operand| operand.class).collect(),
             block_indices: inputs.iter().filter_map(block_index).collect(),
             inputs,
-            unset: slots.live_in(BlockId(0)).map(Slot).collect(),
+            unset: slots.live_in(BlockId::ENTRY).map(Slot).collect(),
             frame_size: function.frame_size,
             frame_alignment: function.frame_alignment,
             blocks,
         }
+    }
+}
+
+impl BasicBlock {
+    #[inline]
+    pub fn position(&self, inst: InstId) -> Position {
+        self.positions[inst.index().min(self.insts.len())]
     }
 }
 

@@ -3,31 +3,7 @@
 use smallvec::SmallVec;
 
 use crate::lanes::WARP_SIZE;
-use crate::{InstKind, Position, Sources, Space, Terminator};
-
-macro_rules! index_types {
-    ($($(#[$doc:meta])* $name:ident),*) => {$(
-        $(#[$doc])*
-        #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
-        pub struct $name(pub u32);
-
-        impl $name {
-            #[inline(always)]
-            pub fn index(self) -> usize {
-                self.0 as usize
-            }
-        }
-    )*};
-}
-
-index_types! {
-    /// A virtual register of one function.
-    Reg,
-    /// A basic block of one function.
-    BlockId,
-    /// A function of one kernel.
-    FunctionId
-}
+use crate::{BlockId, InstKind, Position, Reg, Sources, Space, Terminator};
 
 /// What a register holds.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]

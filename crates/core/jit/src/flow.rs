@@ -33,7 +33,7 @@ pub struct BlockEntry {
     /// All of `lanes` are here whenever the block runs.
     pub is_exact: bool,
     /// The blocks at which other lanes can be parked while this one runs.
-    pub parked: BTreeSet<usize>,
+    pub parked: BTreeSet<BlockId>,
 }
 
 /// The function being compiled, with all that is known of it.
@@ -56,7 +56,7 @@ const MAX_PARKED: usize = 128;
 
 pub fn plan<'a>(assumptions: &'a Assumptions, host: &mut dyn Host) -> Option<CompilationUnit<'a>> {
     let mut unit = CompilationUnit::new(assumptions);
-    let mut worklist = BTreeSet::from([0]);
+    let mut worklist = BTreeSet::from([BlockId::ENTRY]);
     while let Some(block) = worklist.pop_first() {
         if unit.entries[block].as_ref()?.parked.len() > MAX_PARKED {
             return None;
@@ -64,7 +64,7 @@ pub fn plan<'a>(assumptions: &'a Assumptions, host: &mut dyn Host) -> Option<Com
         let (forms, end) = Planner::new(&mut unit, host, block).analyze();
         unit.propagate(block, &forms, &end, &mut worklist);
     }
-    let plans = (0..unit.exit())
+    let plans = BlockId::up_to(unit.entries.len())
         .map(|block| unit.entries[block].is_some().then(|| Planner::new(&mut unit, host, block).finish()));
     unit.plans = plans.collect();
     Some(unit)
@@ -91,10 +91,13 @@ impl<'a> CompilationUnit<'a> {
         };
         let inputs = function.inputs.iter().map(form).collect();
         let all_lanes = Mask::of(|lane| lane < assumptions.threads);
-        let unset =
-            assumptions.slots.live_registers(BlockId(0)).iter().map(|&reg| (reg, Form::Affine(Affine::constant(0))));
+        let unset = assumptions
+            .slots
+            .live_registers(BlockId::ENTRY)
+            .iter()
+            .map(|&reg| (reg, Form::Affine(Affine::constant(0))));
         let mut entries = vec![None; function.blocks.len()];
-        entries[0] =
+        entries[BlockId::ENTRY] =
             Some(BlockEntry { forms: unset.collect(), lanes: all_lanes, is_exact: true, parked: BTreeSet::new() });
         CompilationUnit {
             assumptions,
@@ -110,20 +113,20 @@ impl<'a> CompilationUnit<'a> {
     }
 
     /// The index past the last block, which stands for the lanes that have exited.
-    pub fn exit(&self) -> usize {
-        self.entries.len()
+    pub fn exit(&self) -> BlockId {
+        BlockId::new(self.entries.len())
     }
 
     pub fn class(&self, reg: Reg) -> Class {
         self.assumptions.function.classes[reg.index()]
     }
 
-    pub fn live(&self, block: usize) -> &'a [Reg] {
-        if block == self.exit() { &[] } else { self.assumptions.slots.live_registers(BlockId(block as u32)) }
+    pub fn live(&self, block: BlockId) -> &'a [Reg] {
+        if block == self.exit() { &[] } else { self.assumptions.slots.live_registers(block) }
     }
 
     /// Where the mask of a block's active lanes is while it runs.
-    pub fn lanes(&mut self, block: usize) -> Location {
+    pub fn lanes(&mut self, block: BlockId) -> Location {
         match self.lanes_in(block) {
             (lanes, true) => self.pool.mask(lanes),
             (_, false) => Location::Frame(self.layout.of(Owner::Lanes(block))),
@@ -152,7 +155,13 @@ impl<'a> CompilationUnit<'a> {
     }
 
     /// Joins the state at the end of `block` into its successors, and adds those that have changed to `worklist`.
-    fn propagate(&mut self, block: usize, forms: &BTreeMap<Reg, Form>, end: &BlockEnd, worklist: &mut BTreeSet<usize>) {
+    fn propagate(
+        &mut self,
+        block: BlockId,
+        forms: &BTreeMap<Reg, Form>,
+        end: &BlockEnd,
+        worklist: &mut BTreeSet<BlockId>,
+    ) {
         let mut waiting = self.entries[block].as_ref().map(|entry| entry.parked.clone()).unwrap_or_default();
         if let BlockEnd::Barrier(..) = end {
             waiting.retain(|&other| other == self.exit());
@@ -164,11 +173,12 @@ impl<'a> CompilationUnit<'a> {
         }
         // Only a divergent branch parks lanes at one successor while the other runs.
         for together in end.edges().chunks(if let BlockEnd::DivergentBranch(..) = end { 2 } else { 1 }) {
-            let all: BTreeSet<usize> = waiting.iter().copied().chain(together.iter().map(|edge| edge.target)).collect();
+            let all: BTreeSet<BlockId> =
+                waiting.iter().copied().chain(together.iter().map(|edge| edge.target)).collect();
             for &next in &all {
-                let Some(Some(entry)) = self.entries.get_mut(next) else { continue };
+                let Some(Some(entry)) = self.entries.get_mut(next.index()) else { continue };
                 let before = entry.parked.len();
-                entry.parked.extend(all.range(next + 1..));
+                entry.parked.extend(all.range(next..).skip(1));
                 worklist.extend((entry.parked.len() > before).then_some(next));
             }
         }
@@ -195,7 +205,7 @@ impl<'a> CompilationUnit<'a> {
     }
 
     /// The lanes that can be in a block, and whether all of them are. With none parked, every lane is there.
-    pub fn lanes_in(&self, block: usize) -> (Mask, bool) {
+    pub fn lanes_in(&self, block: BlockId) -> (Mask, bool) {
         let among_others = self.entries[block].as_ref().filter(|entry| !entry.parked.is_empty());
         among_others.map_or((self.all_lanes, true), |entry| (entry.lanes, entry.is_exact))
     }

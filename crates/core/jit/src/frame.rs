@@ -1,7 +1,7 @@
 //! The memory that compiled code works in: a frame for each group, and a pool of constants.
 
 use bytemuck::{Pod, Zeroable};
-use lanescope_ir::{Class, Reg};
+use lanescope_ir::{BlockId, Class, InstId, Reg};
 use rustc_hash::FxHashMap;
 
 use crate::{LANES, Mask};
@@ -31,9 +31,9 @@ pub enum Owner {
     Predicate(Reg),
     Slot(u32, Class),
     /// The lanes that are at the start of a block, or running it.
-    Lanes(usize),
-    /// The [window](crate::request::WindowCache) that an instruction has last used, by block and index.
-    WindowCache(usize, usize),
+    Lanes(BlockId),
+    /// The [window](crate::request::WindowCache) that an instruction has last used.
+    WindowCache(BlockId, InstId),
     /// A spill slot for one vector.
     Spill(usize),
     /// Three vectors, through which gathers and scatters take lanes one by one.

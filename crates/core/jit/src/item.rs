@@ -3,7 +3,7 @@
 use std::ops::Range;
 use std::sync::Arc;
 
-use lanescope_ir::{Reg, Sign};
+use lanescope_ir::{BlockId, InstId, Reg, Sign};
 
 use crate::Mask;
 use crate::form::Form;
@@ -37,8 +37,8 @@ pub enum ScalarOp {
 
 /// The forms of the live registers before an instruction, from which the interpreter can continue.
 pub struct Snapshot {
-    pub block: usize,
-    pub inst_index: usize,
+    pub block: BlockId,
+    pub inst: InstId,
     pub forms: Vec<(Reg, Form)>,
 }
 
@@ -74,7 +74,7 @@ pub enum Item {
     /// Asks the host whether to continue, if the deadline has passed.
     Deadline(Arc<Snapshot>),
     /// Deoptimises if any lanes are parked at this block.
-    DeoptIfParked(usize, Arc<Snapshot>),
+    DeoptIfParked(BlockId, Arc<Snapshot>),
     /// Turns a uniform predicate into a mask.
     BroadcastMask {
         result: FrameOffset,
@@ -129,7 +129,7 @@ pub struct Loop {
 /// An edge of the control-flow graph. A target past the last block means that the lanes exit.
 #[derive(Clone, Copy)]
 pub struct Edge {
-    pub target: usize,
+    pub target: BlockId,
     /// The lanes that can take the edge.
     pub lanes: Mask,
     /// Whenever any lane takes the edge, all of `lanes` do.

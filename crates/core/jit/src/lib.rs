@@ -47,7 +47,7 @@ mod scalar_loop;
 mod x86;
 
 use lanescope_ir::lanes::{LANES, Mask, WARP};
-use lanescope_ir::{Function, Input, Reg, Slots, Space};
+use lanescope_ir::{BlockId, Function, Input, InstId, Reg, Slots, Space};
 
 pub use form::Table;
 pub use frame::Frame;
@@ -126,9 +126,8 @@ pub trait Host {
     fn set(&mut self, reg: Reg, value: View);
     /// A register's value, as words or as a mask, by the class of the register.
     fn get(&mut self, reg: Reg) -> View<'_>;
-    /// Runs instruction `inst_index` of `block` for the `active` lanes. The index past the body means the terminator,
-    /// which is a collective.
-    fn run(&mut self, block: usize, inst_index: usize, active: Mask, alive: Mask) -> Outcome;
+    /// Runs `inst` of `block` for the `active` lanes. If that is the terminator, it is a collective.
+    fn run(&mut self, block: BlockId, inst: InstId, active: Mask, alive: Mask) -> Outcome;
     /// The shared or global memory that `address` points into, if that allows the access.
     fn window(&mut self, space: Space, address: u64, is_write: bool) -> Option<Window>;
     /// Whether the code may continue. Loops ask now and then, with the count of instructions run so far.

@@ -6,7 +6,7 @@ use std::panic::{self, AssertUnwindSafe};
 use std::sync::Arc;
 
 use iced_x86::{Decoder, DecoderOptions, FastFormatter};
-use lanescope_ir::{Class, Input, Reg};
+use lanescope_ir::{BlockId, Class, Input, InstId, Reg};
 use memmap2::{Mmap, MmapMut};
 
 use crate::form::Tables;
@@ -27,7 +27,7 @@ pub enum Exit {
     Finished,
     /// All the group's threads have come to the barrier that ends `block`. `next` is the point after it.
     Barrier {
-        block: usize,
+        block: BlockId,
         next: ResumePoint,
     },
     Deoptimized(ResumePoint),
@@ -35,9 +35,8 @@ pub enum Exit {
 
 /// Lanes that are at the same instruction, with their live registers.
 pub struct Path<'a> {
-    pub block: usize,
-    /// The index of the instruction in its block.
-    pub inst_index: usize,
+    pub block: BlockId,
+    pub inst: InstId,
     pub lanes: Mask,
     pub values: Vec<(Reg, View<'a>)>,
 }
@@ -51,7 +50,7 @@ pub(crate) enum Request {
 pub(crate) struct ExitPoint {
     pub snapshot: Arc<Snapshot>,
     /// After a barrier: the block that ends with it, and the offset of the code that continues.
-    pub barrier: Option<(usize, usize)>,
+    pub barrier: Option<(BlockId, usize)>,
 }
 
 /// What the interpreter needs to know of a block.
@@ -59,7 +58,7 @@ pub(crate) struct BlockInfo {
     pub snapshot: Arc<Snapshot>,
     pub running: Location,
     /// The blocks at which lanes can be parked while this one runs, with the cells of their masks.
-    pub parked: Vec<(usize, FrameOffset)>,
+    pub parked: Vec<(BlockId, FrameOffset)>,
 }
 
 /// The side tables of the machine code.
@@ -204,7 +203,7 @@ impl Code {
         let path = |snapshot: &Snapshot, lanes: Mask| {
             let values =
                 snapshot.forms.iter().map(|&(reg, form)| (reg, view(form, classes[reg.index()], frame, tables)));
-            Path { block: snapshot.block, inst_index: snapshot.inst_index, lanes, values: values.collect() }
+            Path { block: snapshot.block, inst: snapshot.inst, lanes, values: values.collect() }
         };
         let snapshot = &exit_points[stop as usize].snapshot;
         let Some(start) = &block_infos[snapshot.block] else { return Vec::new() };

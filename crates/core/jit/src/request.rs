@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use bytemuck::{Pod, Zeroable};
-use lanescope_ir::{Class, Reg, Space};
+use lanescope_ir::{BlockId, Class, InstId, Reg, Space};
 
 use crate::form::{Form, Table, Tables};
 use crate::frame::{DEADLINE, Frame, FrameOffset, Location, Pool};
@@ -115,8 +115,8 @@ impl Guard {
 
 /// An instruction that the host runs.
 pub struct HostInst {
-    pub block: usize,
-    pub inst_index: usize,
+    pub block: BlockId,
+    pub inst: InstId,
     pub operands: Vec<(Reg, Class, Form)>,
     /// Each result, with whether the inactive lanes must keep their old values.
     pub results: Vec<(Reg, Form, bool)>,
@@ -156,7 +156,7 @@ impl HostInst {
         let active = pool.lanes(self.lanes, frame);
         let alive = self.others.iter().fold(active, |alive, &others| alive | pool.lanes(others, frame));
         self.operands.iter().for_each(|&(reg, class, form)| host.set(reg, view(form, class, frame, tables)));
-        match host.run(self.block, self.inst_index, active, alive) {
+        match host.run(self.block, self.inst, active, alive) {
             Outcome::Refused => return None,
             Outcome::Polled => *frame.at_mut(DEADLINE) = 0u64,
             Outcome::Done => {}

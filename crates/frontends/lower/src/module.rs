@@ -5,7 +5,7 @@ use std::sync::OnceLock;
 use std::sync::atomic::{AtomicU64, Ordering};
 
 use lanescope_ir::{self as ir, Entry, Mode, Parameter, address};
-use lanescope_ptx::{self as ptx, Directive, FunctionId, Linkage, Opcode, Operand, Space, Span, Type};
+use lanescope_ptx::{self as ptx, Directive, FunctionId, Linkage, Opcode, Operand, Space, Span};
 
 use crate::Error;
 use crate::kernel::Linker;

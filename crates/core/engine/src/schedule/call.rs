@@ -1,8 +1,8 @@
 //! Calls and returns, and calls out to the host.
 
-use lanescope_ir::{Callee, Class};
+use lanescope_ir::{BlockId, Callee, Class, FunctionId};
 
-use super::frame::{Frame, Reason, Waiting};
+use super::frame::{Frame, FrameId, ProgramPoint, Reason, Waiting};
 use super::group::{BlockContext, Group, Stop};
 use crate::fault::{LaneFault, Outcome};
 use crate::inst::Operand;
@@ -17,7 +17,7 @@ impl Group {
         &mut self,
         isa: impl Isa,
         block_context: &mut BlockContext,
-        frame: usize,
+        frame: FrameId,
         callee: &Callee,
         path: Waiting,
     ) -> Outcome<Option<Stop>> {
@@ -28,12 +28,10 @@ impl Group {
                 self.call_host(isa, block_context, frame, (name, block), path)?;
                 return Ok(Some(Stop::Paused));
             }
-            (Callee::Direct(function), _) => {
-                self.push_frame(isa, block_context, (frame, block), function.index(), path)?
-            }
+            (Callee::Direct(function), _) => self.push_frame(isa, block_context, (frame, block), *function, path)?,
             (Callee::Indirect, Some((pointer, arguments))) => {
                 let classes = |operands: &[Operand]| operands.iter().map(|operand| operand.class).collect::<Vec<_>>();
-                let fits = |&function: &usize| {
+                let fits = |&function: &FunctionId| {
                     let function = &program.functions[function];
                     classes(&function.parameters) == classes(arguments)
                         && function.results.iter().zip(&block.results).all(|(class, result)| *class == result.class)
@@ -54,18 +52,18 @@ impl Group {
         &mut self,
         isa: impl Isa,
         block_context: &mut BlockContext,
-        (caller, block): (usize, &BasicBlock),
-        function: usize,
+        (caller, block): (FrameId, &BasicBlock),
+        function: FunctionId,
         path: Waiting,
     ) -> Outcome {
         let buffers = &mut block_context.resources.buffers;
         let index = self.free_frames.pop().unwrap_or_else(|| {
             self.frames.push(Frame::default());
-            self.frames.len() - 1
+            FrameId::new(self.frames.len() - 1)
         });
         let mut frame = std::mem::take(&mut self.frames[index]);
         frame.function = function;
-        frame.caller = Some((caller, path.site));
+        frame.caller = Some(ProgramPoint::terminator_of(caller, path.site));
         frame.depth = self.frames[caller].depth + 1;
         self.enter(isa, block_context.job, buffers, &mut frame, (block_context.index, self.frames[caller].top))
             .map_err(|kind| kind.in_lane(path.lanes.first()))?;
@@ -75,7 +73,7 @@ impl Group {
             let value = buffers.duplicate(isa, &self.frames[caller].values[argument.slot.0 as usize], warps);
             frame.reset(parameter.slot.0 as usize, value, buffers);
         }
-        frame.paths.park(0, path.lanes);
+        frame.paths.park(BlockId::ENTRY, path.lanes);
         self.frames[caller].paths.wait(path);
         self.frames[index] = frame;
         self.current = Some(index);
@@ -87,12 +85,12 @@ impl Group {
         &mut self,
         isa: impl Isa,
         block_context: &mut BlockContext,
-        index: usize,
+        index: FrameId,
         block: &BasicBlock,
         lanes: Mask,
     ) {
-        let Some((caller_index, _)) = self.frames[index].caller else { return };
-        let Ok([frame, caller]) = self.frames.get_disjoint_mut([index, caller_index]) else { return };
+        let Some(ProgramPoint { frame: caller_index, .. }) = self.frames[index].caller else { return };
+        let Ok([frame, caller]) = self.frames.get_disjoint_mut([index.index(), caller_index.index()]) else { return };
         let Some(Waiting { site, next, .. }) = caller.paths.take_waiting(Reason::Call, lanes) else { return };
         let function = &block_context.job.launch.program.functions[caller.function];
         let mut registers = caller.registers(function, &mut block_context.resources.buffers, self.warps, lanes);
@@ -107,7 +105,7 @@ impl Group {
         self.free_if_empty(index, &mut block_context.resources.buffers);
     }
 
-    pub(super) fn free_if_empty(&mut self, index: usize, buffers: &mut Buffers) {
+    pub(super) fn free_if_empty(&mut self, index: FrameId, buffers: &mut Buffers) {
         let frame = &mut self.frames[index];
         if frame.paths.is_empty() {
             frame.values.drain(..).for_each(|mut value| buffers.recycle(&mut value));
@@ -120,7 +118,7 @@ impl Group {
         &mut self,
         isa: impl Isa,
         block_context: &mut BlockContext,
-        index: usize,
+        index: FrameId,
         (name, block): (&str, &BasicBlock),
         path: Waiting,
     ) -> Outcome {
@@ -129,7 +127,7 @@ impl Group {
         let mut arguments = Vec::new();
         let mut failed = Mask::NONE;
         let program = &*job.launch.program;
-        let site = (self.frames[index].function, path.site);
+        let function = self.frames[index].function;
         for lane in path.lanes.lanes() {
             let thread = self.thread(job, lane);
             let values = &self.frames[index].values;
@@ -150,7 +148,8 @@ impl Group {
                     thread,
                     lane,
                     program,
-                    site,
+                    function,
+                    site: path.site,
                     spaces,
                     output: block_context.output,
                 },
@@ -185,7 +184,8 @@ impl Group {
         }
         if !failed.is_empty() {
             let fault = LaneFault { lane: failed.first(), kind: FaultKind::Assertion };
-            job.fail(block_context.sequence, self.fault(block_context, (index, path.site, usize::MAX), fault));
+            let point = ProgramPoint::terminator_of(index, path.site);
+            job.fail(block_context.sequence, self.fault(block_context, point, fault));
             self.exit(isa, block_context, index, failed);
         }
         Ok(())

@@ -4,7 +4,7 @@
 use std::ops::Range;
 use std::sync::atomic::Ordering::Relaxed;
 
-use lanescope_ir::{BlockId, Input};
+use lanescope_ir::{FunctionId, Input, InstId};
 use lanescope_jit::{self as jit, Assumptions, Exit};
 
 use super::cluster::Cluster;
@@ -127,14 +127,14 @@ fn dump_specialization(dump: &KernelDump, key: &Key, specialization: Option<&Spe
 #[cold]
 fn dump_deopt(dump: &KernelDump, job: &Job, running: Option<&jit::Path>, refusal: Option<DeoptCause>) {
     let Some(running) = running else { return };
-    let block = &job.launch.program.functions[0].blocks[running.block];
-    let (mnemonic, cause) = match block.insts.get(running.inst_index).map(|inst| inst.kind) {
+    let block = &job.launch.program.functions[FunctionId::ENTRY].blocks[running.block];
+    let (mnemonic, cause) = match block.insts.get(running.inst.index()).map(|inst| inst.kind) {
         None => (block.terminator.to_string(), DeoptCause::UncompiledTerminator),
         Some(kind) if kind.access().is_some() => (kind.to_string(), DeoptCause::FailedAccessCheck),
         Some(kind) => (kind.to_string(), DeoptCause::FailedAssumption),
     };
-    let inst = running.inst_index.min(block.insts.len());
-    dump.count_deopt(Deopt { block: BlockId(running.block as u32), inst, mnemonic, cause: refusal.unwrap_or(cause) });
+    let inst = running.inst.min(InstId::new(block.insts.len()));
+    dump.count_deopt(Deopt { block: running.block, inst, mnemonic, cause: refusal.unwrap_or(cause) });
 }
 
 impl Runner {
@@ -281,7 +281,7 @@ impl Runner {
                 Stage::Stopped(Exit::Deoptimized(point)) | Stage::Released(point) => paths(point),
                 // The group runs the barrier instruction again, in the interpreter.
                 Stage::Stopped(Exit::Barrier { block, next }) => {
-                    paths(next).into_iter().map(|path| jit::Path { block, inst_index: usize::MAX, ..path }).collect()
+                    paths(next).into_iter().map(|path| jit::Path { block, inst: InstId::TERMINATOR, ..path }).collect()
                 }
             };
             group.take_over(isa, job, &mut resources.buffers, paths);

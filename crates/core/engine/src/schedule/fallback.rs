@@ -2,10 +2,11 @@
 
 use std::sync::Arc;
 
-use lanescope_ir::{Class, Input, Reg, Space, Terminator};
+use lanescope_ir::{BlockId, Class, FunctionId, Input, InstId, Reg, Space, Terminator};
 use lanescope_jit::{self as jit, Outcome, View};
 
 use super::cluster::Cluster;
+use super::frame::{FrameId, ProgramPoint};
 use super::group::{Group, StoppedLanes, TIME_SLICE};
 use super::worker::WorkerResources;
 use super::{Job, collective};
@@ -74,12 +75,12 @@ impl<I: Isa> InterpreterFallback<'_, I> {
 
 impl<I: Isa> jit::Host for InterpreterFallback<'_, I> {
     fn set(&mut self, reg: Reg, view: View) {
-        let kernel = &self.job.launch.program.functions[0];
+        let kernel = &self.job.launch.program.functions[FunctionId::ENTRY];
         let (slot, class) = place(self.job, reg);
         // Of the inputs, only the block's index can differ from what the interpreter's frame already holds.
         let input = kernel.inputs.binary_search_by_key(&slot, |(Slot(slot), _)| *slot as usize);
         if input.ok().is_none_or(|index| matches!(kernel.inputs[index].1, Input::BlockIndex(_))) {
-            let frame = &mut self.cluster.blocks[0].groups[self.group].frames[0];
+            let frame = &mut self.cluster.blocks[0].groups[self.group].frames[FrameId::KERNEL];
             let buffers = &mut self.resources.buffers;
             self.isa.outline(
                 frame,
@@ -92,7 +93,7 @@ impl<I: Isa> jit::Host for InterpreterFallback<'_, I> {
     fn get(&mut self, reg: Reg) -> View<'_> {
         let (slot, class) = place(self.job, reg);
         let warps = Mask::ALL.warps();
-        let value = &mut self.cluster.blocks[0].groups[self.group].frames[0].values[slot];
+        let value = &mut self.cluster.blocks[0].groups[self.group].frames[FrameId::KERNEL].values[slot];
         match (class, &*value) {
             (Class::Predicate, _) | (_, Value::Narrow(_) | Value::Wide(_)) => {}
             (Class::B32, _) => *value = Value::Narrow(self.resources.buffers.materialized(self.isa, value, warps)),
@@ -105,11 +106,11 @@ impl<I: Isa> jit::Host for InterpreterFallback<'_, I> {
         }
     }
 
-    fn run(&mut self, block: usize, inst: usize, active: Mask, alive: Mask) -> Outcome {
+    fn run(&mut self, block: BlockId, inst: InstId, active: Mask, alive: Mask) -> Outcome {
         let isa = self.isa;
-        let block = &self.job.launch.program.functions[0].blocks[block];
+        let block = &self.job.launch.program.functions[FunctionId::ENTRY].blocks[block];
         let outcome = self.with_context(active, |context| {
-            let is_done = match (block.insts.get(inst), &block.terminator) {
+            let is_done = match (block.insts.get(inst.index()), &block.terminator) {
                 (Some(inst), _) => inst.handler.run(context, inst).is_ok(),
                 (None, &Terminator::Collective(op)) => {
                     collective::run_converged(isa, &mut context.registers, op, block, &alive)
@@ -157,13 +158,13 @@ impl<I: Isa> jit::Host for InterpreterFallback<'_, I> {
 impl Group {
     /// Moves the lanes of a group that has just been rewound to where `paths` say. The last path runs first.
     pub(super) fn take_over(&mut self, isa: impl Isa, job: &Job, buffers: &mut Buffers, paths: Vec<jit::Path>) {
-        let kernel = &job.launch.program.functions[0];
-        let frame = &mut self.frames[0];
+        let kernel = &job.launch.program.functions[FunctionId::ENTRY];
+        let frame = &mut self.frames[FrameId::KERNEL];
         frame.paths.ready.clear();
         self.alive = Mask::NONE;
-        for jit::Path { block, inst_index: inst, lanes, values } in paths {
-            if let Some(StoppedLanes { block, lanes, .. }) = self.resumed {
-                frame.paths.park(block, lanes);
+        for jit::Path { block, inst, lanes, values } in paths {
+            if let Some(StoppedLanes { point, lanes }) = self.resumed {
+                frame.paths.park(point.block, lanes);
             }
             let mut registers = frame.registers(kernel, buffers, self.warps, lanes);
             for (reg, view) in values {
@@ -172,7 +173,7 @@ impl Group {
                 registers.set(isa, Slot(slot as u32), class, || value);
             }
             self.alive |= lanes;
-            self.resumed = Some(StoppedLanes { frame: 0, block, inst, lanes });
+            self.resumed = Some(StoppedLanes { point: ProgramPoint { frame: FrameId::KERNEL, block, inst }, lanes });
         }
     }
 }

@@ -2,20 +2,48 @@
 //!
 //! A lane is parked while it is not running, because it has diverged, waits or has yielded.
 
-use lanescope_ir::Mbarrier;
+use lanescope_ir::{BlockId, FunctionId, InstId, Mbarrier, index_types};
 
 use crate::lanes::{Buffers, Mask, Registers, SlotSet, Value, Warps};
 use crate::program::Function;
 
+index_types! {
+    /// A frame of one group.
+    pub(super) struct FrameId;
+}
+
+impl FrameId {
+    /// The frame of the kernel's entry point.
+    pub const KERNEL: FrameId = FrameId(0);
+}
+
+/// An instruction in one activation of a function.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(super) struct ProgramPoint {
+    pub frame: FrameId,
+    pub block: BlockId,
+    pub inst: InstId,
+}
+
+impl ProgramPoint {
+    pub fn start_of(frame: FrameId, block: BlockId) -> Self {
+        ProgramPoint { frame, block, inst: InstId::FIRST }
+    }
+
+    pub fn terminator_of(frame: FrameId, block: BlockId) -> Self {
+        ProgramPoint { frame, block, inst: InstId::TERMINATOR }
+    }
+}
+
 #[derive(Clone, Default)]
 pub(super) struct Frame {
-    pub function: usize,
+    pub function: FunctionId,
     pub values: Vec<Value>,
     pub paths: Paths,
     /// The slots that are live in parked lanes, which the running lanes may only write under a mask.
     pub protected: SlotSet,
-    /// The calling frame, and the basic block that ends with the call.
-    pub caller: Option<(usize, usize)>,
+    /// The call that made this frame.
+    pub caller: Option<ProgramPoint>,
     pub depth: u32,
     /// The local addresses at which the frame's memory starts and ends.
     pub base: u32,
@@ -26,7 +54,7 @@ pub(super) struct Frame {
 #[derive(Clone, Default)]
 pub(super) struct Paths {
     /// The lanes that can run, with the basic block that they run next. The lowest basic block comes last.
-    pub ready: Vec<(usize, Mask)>,
+    pub ready: Vec<(BlockId, Mask)>,
     pub waiting: Vec<Waiting>,
 }
 
@@ -34,9 +62,9 @@ pub(super) struct Paths {
 pub(super) struct Waiting {
     pub reason: Reason,
     /// The basic block at whose terminator the lanes stopped.
-    pub site: usize,
+    pub site: BlockId,
     /// The basic block at which the lanes resume.
-    pub next: usize,
+    pub next: BlockId,
     pub lanes: Mask,
 }
 
@@ -71,7 +99,7 @@ impl Paths {
 
     /// Parks `lanes` at the start of `block`, where they reconverge with any lanes that are there already.
     #[inline(always)]
-    pub fn park(&mut self, block: usize, lanes: Mask) {
+    pub fn park(&mut self, block: BlockId, lanes: Mask) {
         let higher = self.ready.iter().rposition(|&(other, _)| other >= block).map_or(0, |index| index + 1);
         match &mut self.ready[..higher] {
             [.., (other, others)] if *other == block => *others |= lanes,

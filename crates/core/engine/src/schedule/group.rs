@@ -7,13 +7,13 @@
 //! passes the place where its warp reconverges. The exception is a polling loop, which may be waiting for a lane of its
 //! own warp: there only the spinning lanes yield, unless warps run in lockstep.
 
-use lanescope_ir::{Class, Input};
+use lanescope_ir::{BlockId, Class, FunctionId, Input, InstId};
 
 use super::Job;
 use super::barrier::Barriers;
 use super::block::ClusterState;
 use super::collective::PendingCollectives;
-use super::frame::{Frame, Paths, Reason, Waiting};
+use super::frame::{Frame, FrameId, Paths, ProgramPoint, Reason, Waiting};
 use super::path::{self, Bounds, Cause, Halt};
 use super::rendezvous::ClusterBarrierState;
 use super::shuffle::mix;
@@ -64,9 +64,7 @@ pub(super) struct BlockContext<'a> {
 /// Lanes that were running when the group stopped at a debug stop or a fault. They are in no frame's `paths`.
 #[derive(Clone, Copy)]
 pub(super) struct StoppedLanes {
-    pub frame: usize,
-    pub block: usize,
-    pub inst: usize,
+    pub point: ProgramPoint,
     pub lanes: Mask,
 }
 
@@ -78,11 +76,11 @@ pub(super) struct Group {
     pub(super) warps: Warps,
     pub(super) alive: Mask,
     thread_index: [Value; 3],
-    /// Frame 0 is the kernel's. A frame with no lanes is free.
+    /// The first frame is the kernel's. A frame with no lanes is free.
     pub(super) frames: Vec<Frame>,
-    pub(super) free_frames: Vec<usize>,
+    pub(super) free_frames: Vec<FrameId>,
     /// The frame that ran last, unless lanes of another frame may have to run first.
-    pub(super) current: Option<usize>,
+    pub(super) current: Option<FrameId>,
     pub(super) stack: Stack,
     pub(super) held: Option<StoppedLanes>,
     /// Lanes that left machine code in the middle of a basic block. They are in no frame's `paths`.
@@ -161,7 +159,7 @@ impl Group {
     /// Clears the local memory and the pending async stores that the previous thread block left.
     #[inline]
     pub fn forget(&mut self, job: &Job) {
-        self.stack.restart(job.launch.program.functions[0].frame_size);
+        self.stack.restart(job.launch.program.functions[FunctionId::ENTRY].frame_size);
         self.async_stores.clear();
         self.progress.polled = false;
     }
@@ -169,8 +167,8 @@ impl Group {
     /// Puts all lanes at the kernel's entry, in the thread block at `index`.
     #[inline]
     pub fn rewind(&mut self, job: &Job, buffers: &mut Buffers, index: [u32; 3], seed: Option<u64>) {
-        let kernel = &job.launch.program.functions[0];
-        let frame = &mut self.frames[0];
+        let kernel = &job.launch.program.functions[FunctionId::ENTRY];
+        let frame = &mut self.frames[FrameId::KERNEL];
         if !self.alive.is_empty() {
             // The previous thread block was abandoned before its end.
             frame.paths.clear();
@@ -178,19 +176,19 @@ impl Group {
             self.frames.truncate(1);
             self.free_frames.clear();
         }
-        let frame = &mut self.frames[0];
+        let frame = &mut self.frames[FrameId::KERNEL];
         for &(Slot(slot), axis) in &kernel.block_indices {
             frame.reset(slot as usize, Value::Uniform(index[axis as usize].into()), buffers);
         }
         for &Slot(slot) in &kernel.unset {
             frame.reset(slot as usize, Value::Uniform(0), buffers);
         }
-        frame.paths.ready.push((0, self.lanes));
+        frame.paths.ready.push((BlockId::ENTRY, self.lanes));
         frame.top = kernel.frame_size;
         self.cluster_barrier = ClusterBarrierState::default();
         self.seed = seed.map(|seed| seed ^ u64::from(self.first_thread));
         self.alive = self.lanes;
-        self.current = Some(0);
+        self.current = Some(FrameId::KERNEL);
         self.progress.insts = 0;
         self.deadline = SLICE;
         self.time_slice_end = TIME_SLICE;
@@ -213,12 +211,11 @@ impl Group {
             #[inline(always)]
             move |this| {
                 while !this.alive.is_empty() {
-                    let (frame, start, lanes) = if let Some(StoppedLanes { frame, block, lanes, .. }) = this.held.take()
-                    {
-                        let function = &block_context.job.launch.program.functions[this.frames[frame].function];
-                        (frame, (function.blocks[block].next[0], 0), lanes)
-                    } else if let Some(StoppedLanes { frame, block, inst, lanes }) = this.resumed.take() {
-                        (frame, (block, inst), lanes)
+                    let (start, lanes) = if let Some(StoppedLanes { point, lanes }) = this.held.take() {
+                        let function = &block_context.job.launch.program.functions[this.frames[point.frame].function];
+                        (ProgramPoint::start_of(point.frame, function.blocks[point.block].next[0]), lanes)
+                    } else if let Some(StoppedLanes { point, lanes }) = this.resumed.take() {
+                        (point, lanes)
                     } else {
                         let Some((frame, block, lanes)) = this.take_ready() else {
                             return Ok(this.release_yielded(isa, block_context));
@@ -227,16 +224,16 @@ impl Group {
                             this.pause(frame, block, lanes);
                             return Ok(Stop::Paused);
                         }
-                        (
-                            frame,
-                            (block, 0),
-                            if this.seed.is_some() { this.pick_one_warp(frame, block, lanes) } else { lanes },
-                        )
+                        let lanes = if this.seed.is_some() { this.pick_one_warp(frame, block, lanes) } else { lanes };
+                        (ProgramPoint::start_of(frame, block), lanes)
                     };
-                    let (Halt { block, cause }, lanes) = this.run_frame(isa, block_context, frame, start, lanes);
+                    let frame = start.frame;
+                    let (Halt { block, cause }, lanes) = this.run_frame(isa, block_context, start, lanes);
                     let (inst, outcome) = match cause {
                         Cause::Fault { inst, fault } => (inst, Err(fault)),
-                        Cause::Terminator => (usize::MAX, this.run_terminator(isa, block_context, frame, block, lanes)),
+                        Cause::Terminator => {
+                            (InstId::TERMINATOR, this.run_terminator(isa, block_context, frame, block, lanes))
+                        }
                         Cause::BackEdge { next } => {
                             let path = Waiting { reason: Reason::Yielded, site: block, next, lanes };
                             this.take_back_edge(&block_context.job.launch.program, frame, path);
@@ -247,8 +244,9 @@ impl Group {
                         Ok(None) => {}
                         Ok(Some(stop)) => return Ok(stop),
                         Err(fault) => {
-                            this.held = Some(StoppedLanes { frame, block, inst, lanes });
-                            return Err(this.fault(block_context, (frame, block, inst), *fault));
+                            let point = ProgramPoint { frame, block, inst };
+                            this.held = Some(StoppedLanes { point, lanes });
+                            return Err(this.fault(block_context, point, *fault));
                         }
                     }
                 }
@@ -259,9 +257,10 @@ impl Group {
 
     /// Removes and returns the frame, the basic block and the lanes that run next.
     #[inline(always)]
-    fn take_ready(&mut self) -> Option<(usize, usize, Mask)> {
-        let has_ready = |frame: &usize| !self.frames[*frame].paths.ready.is_empty();
-        let deepest = || (0..self.frames.len()).filter(has_ready).max_by_key(|&frame| self.frames[frame].depth);
+    fn take_ready(&mut self) -> Option<(FrameId, BlockId, Mask)> {
+        let has_ready = |frame: &FrameId| !self.frames[*frame].paths.ready.is_empty();
+        let deepest =
+            || FrameId::up_to(self.frames.len()).filter(has_ready).max_by_key(|&frame| self.frames[frame].depth);
         let frame = self.current.filter(has_ready).or_else(deepest)?;
         self.current = Some(frame);
         self.frames[frame].paths.ready.pop().map(|(block, lanes)| (frame, block, lanes))
@@ -269,7 +268,7 @@ impl Group {
 
     /// Picks one warp of `lanes` at random. The other warps yield until that one waits or exits.
     #[cold]
-    fn pick_one_warp(&mut self, frame: usize, block: usize, lanes: Mask) -> Mask {
+    fn pick_one_warp(&mut self, frame: FrameId, block: BlockId, lanes: Mask) -> Mask {
         let seed = self.seed.map_or(0, mix);
         let warp = lanes.warps().nth(seed as usize % lanes.warps().count()).unwrap_or(0);
         let others = lanes.filter(|lane| lane / WARP != warp);
@@ -288,7 +287,7 @@ impl Group {
         job: &'a Job,
         global: &'a mut Global,
         shared: (&'a ClusterMemory, usize),
-        frame: usize,
+        frame: FrameId,
     ) -> Spaces<'a> {
         let Frame { top, depth, .. } = &mut self.frames[frame];
         job.spaces(global, shared, &mut self.stack, top, *depth)
@@ -300,10 +299,10 @@ impl Group {
         &mut self,
         isa: impl Isa,
         block_context: &mut BlockContext,
-        frame: usize,
-        start: (usize, usize),
+        start: ProgramPoint,
         lanes: Mask,
     ) -> (Halt, Mask) {
+        let frame = start.frame;
         let bounds = Bounds {
             alive: self.alive,
             is_whole_block: block_context.job.threads as usize <= LANES,
@@ -314,7 +313,7 @@ impl Group {
         paths.protect(function, protected);
         let memory = (block_context.cluster_memory, block_context.rank, &mut *block_context.copies);
         let (mut context, paths) = self.context(block_context.job, block_context.resources, memory, frame, lanes);
-        let halt = path::run(isa, &mut context, function, paths, &bounds, start);
+        let halt = path::run(isa, &mut context, function, paths, &bounds, start.block, start.inst);
         (halt, context.registers.active)
     }
 
@@ -325,7 +324,7 @@ impl Group {
         job: &'a Job,
         WorkerResources { global, buffers }: &'a mut WorkerResources,
         (cluster_memory, rank, copies): (&'a ClusterMemory, usize, &'a mut Copies),
-        frame: usize,
+        frame: FrameId,
         active: Mask,
     ) -> (Context<'a>, &'a mut Paths) {
         let Frame { function, values, paths, protected, top, depth, .. } = &mut self.frames[frame];
@@ -351,12 +350,19 @@ impl Group {
         shared_state: &'a mut ClusterState,
         lanes: Mask,
     ) -> Context<'a> {
-        self.frames[0].protected.clear();
-        self.context(job, resources, (&shared_state.cluster_memory, 0, &mut shared_state.copies), 0, lanes).0
+        self.frames[FrameId::KERNEL].protected.clear();
+        self.context(
+            job,
+            resources,
+            (&shared_state.cluster_memory, 0, &mut shared_state.copies),
+            FrameId::KERNEL,
+            lanes,
+        )
+        .0
     }
 
     /// Parks lanes that have reached the deadline. If their time slice is over too, their warps yield.
-    fn pause(&mut self, frame: usize, block: usize, lanes: Mask) {
+    fn pause(&mut self, frame: FrameId, block: BlockId, lanes: Mask) {
         self.deadline = self.progress.insts + SLICE;
         self.frames[frame].paths.park(block, lanes);
         if self.progress.insts >= self.time_slice_end {
@@ -366,7 +372,7 @@ impl Group {
     }
 
     /// Parks lanes that have taken a back edge, or makes them yield if they seem to spin.
-    fn take_back_edge(&mut self, program: &Program, frame: usize, path: Waiting) {
+    fn take_back_edge(&mut self, program: &Program, frame: FrameId, path: Waiting) {
         let Frame { function, paths, .. } = &mut self.frames[frame];
         if program.functions[*function].blocks[path.site].is_polling_latch && std::mem::take(&mut self.progress.polled)
         {

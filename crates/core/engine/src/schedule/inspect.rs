@@ -5,27 +5,22 @@ use std::hash::Hasher;
 use lanescope_ir::Class;
 
 use super::Job;
-use super::frame::{Frame, Reason, Waiting};
+use super::frame::{Frame, FrameId, ProgramPoint, Reason, Waiting};
 use super::group::{BlockContext, Group, StoppedLanes};
 use super::job::coordinates;
 use crate::fault::LaneFault;
 use crate::lanes::Mask;
 use crate::{Activity, Fault, Place, ThreadSnapshot};
 
-/// A frame, a basic block of its function, and an instruction's index. An index past the body means the terminator.
-pub(super) type ProgramPoint = (usize, usize, usize);
-
 impl Group {
     /// `point`, and then each call that led to it, innermost first.
     pub(super) fn chain(&self, point: ProgramPoint) -> impl Iterator<Item = ProgramPoint> {
-        let caller =
-            |&(frame, ..): &ProgramPoint| self.frames[frame].caller.map(|(caller, site)| (caller, site, usize::MAX));
-        std::iter::successors(Some(point), caller)
+        std::iter::successors(Some(point), |point| self.frames[point.frame].caller)
     }
 
     fn backtrace(&self, job: &Job, point: ProgramPoint) -> Vec<Place> {
         let place =
-            |(frame, block, inst): ProgramPoint| job.launch.program.place(self.frames[frame].function, block, inst);
+            |ProgramPoint { frame, block, inst }| job.launch.program.place(self.frames[frame].function, block, inst);
         self.chain(point).map(place).collect()
     }
 
@@ -47,22 +42,21 @@ impl Group {
 
     /// Every set of lanes that has not exited.
     pub(super) fn lane_sets(&self) -> impl Iterator<Item = (Activity, ProgramPoint, Mask)> {
-        let held = self
-            .held
-            .map(|StoppedLanes { frame, block, inst, lanes }| (Activity::Running, (frame, block, inst), lanes));
-        let parked = self.frames.iter().enumerate().flat_map(|(index, Frame { paths, .. })| {
-            let ready = paths.ready.iter().map(move |&(next, lanes)| (Activity::Running, (index, next, 0), lanes));
+        let held = self.held.map(|StoppedLanes { point, lanes }| (Activity::Running, point, lanes));
+        let parked = (0..).map(FrameId).zip(&self.frames).flat_map(|(frame, Frame { paths, .. })| {
+            let running = move |next, lanes| (Activity::Running, ProgramPoint::start_of(frame, next), lanes);
+            let ready = paths.ready.iter().map(move |&(next, lanes)| running(next, lanes));
             ready.chain(paths.waiting.iter().filter_map(move |&Waiting { reason, site, next, lanes }| {
                 let activity = match reason {
                     Reason::Call => return None,
-                    Reason::Yielded => return Some((Activity::Running, (index, next, 0), lanes)),
+                    Reason::Yielded => return Some(running(next, lanes)),
                     Reason::Barrier(barrier) => Activity::AtBarrier(barrier),
                     Reason::Collective => Activity::AtWarpOperation,
                     Reason::WarpGroup => Activity::AtWarpGroup,
                     Reason::Cluster => Activity::AtCluster,
                     Reason::Mbarrier { address, state } => Activity::AtMbarrier { address, state },
                 };
-                Some((activity, (index, site, usize::MAX), lanes))
+                Some((activity, ProgramPoint::terminator_of(frame, site), lanes))
             }))
         });
         held.into_iter().chain(parked)

@@ -1,6 +1,6 @@
 //! The inner loop: runs the lanes of one frame, lowest basic block first, until some of them need the group's help.
 
-use lanescope_ir::{Class, Terminator};
+use lanescope_ir::{BlockId, Class, InstId, Terminator};
 
 use super::barrier::Barriers;
 use super::collective;
@@ -13,7 +13,7 @@ use crate::simd::Isa;
 
 /// Where and why the active lanes left the inner loop.
 pub(super) struct Halt {
-    pub block: usize,
+    pub block: BlockId,
     pub cause: Cause,
 }
 
@@ -22,10 +22,10 @@ pub(super) enum Cause {
     Terminator,
     /// The lanes took a back edge to `next`, in a polling loop or after the deadline.
     BackEdge {
-        next: usize,
+        next: BlockId,
     },
     Fault {
-        inst: usize,
+        inst: InstId,
         fault: Box<LaneFault>,
     },
 }
@@ -46,13 +46,15 @@ pub(super) fn run(
     function: &Function,
     paths: &mut Paths,
     bounds: &Bounds,
-    (mut at, mut first_inst): (usize, usize),
+    mut at: BlockId,
+    first_inst: InstId,
 ) -> Halt {
+    let mut skipped = first_inst.index();
     loop {
         let block = &function.blocks[at];
-        for (index, inst) in block.insts.iter().enumerate().skip(std::mem::take(&mut first_inst)) {
+        for (index, inst) in block.insts.iter().enumerate().skip(std::mem::take(&mut skipped)) {
             if let Err(fault) = inst.handler.run(context, inst) {
-                return Halt { block: at, cause: Cause::Fault { inst: index, fault } };
+                return Halt { block: at, cause: Cause::Fault { inst: InstId::new(index), fault } };
             }
         }
         context.progress.insts += block.insts.len() as u64 + 1;

@@ -4,7 +4,7 @@ use std::mem;
 
 use lanescope_ir::{Class, Mbarrier, Rendezvous, WARP_GROUP};
 
-use super::frame::{Frame, Reason, Waiting};
+use super::frame::{Frame, FrameId, Reason, Waiting};
 use super::group::Group;
 use crate::lanes::{LANES, Mask};
 use crate::memory::backing::Backing;
@@ -27,7 +27,7 @@ impl Group {
     pub(super) fn reach_rendezvous(
         &mut self,
         shared: &Backing,
-        (frame, block): (usize, &BasicBlock),
+        (frame, block): (FrameId, &BasicBlock),
         kind: Rendezvous,
         path: Waiting,
     ) {

@@ -3,11 +3,11 @@
 use std::mem;
 use std::sync::Arc;
 
-use lanescope_ir::{Class, FunctionId, Position, Reg, Space, Terminator};
+use lanescope_ir::{Class, FunctionId, InstId, Position, Reg, Space, Terminator};
 
 use super::cluster::{Cluster, Progress};
+use super::frame::{FrameId, ProgramPoint};
 use super::group::Group;
-use super::inspect::ProgramPoint;
 use super::job::{Job, residency};
 use super::worker::{self, WorkerResources};
 use crate::access::Spaces;
@@ -71,7 +71,7 @@ pub struct StackFrame {
     pub depth: u32,
     /// The local address at which the frame's memory starts.
     pub frame_base: u32,
-    frame: usize,
+    frame: FrameId,
 }
 
 impl Clone for Stepper {
@@ -112,7 +112,7 @@ impl Stepper {
             self.state.residents.get(self.state.current_resident).filter(|_| self.state.fault.is_none())?.current();
         let group = block.current();
         let held = block.current().held?;
-        let call = self.call(group, (held.frame, held.block, held.inst));
+        let call = self.call(group, held.point);
         Some(Upcoming { block: block.number, first_thread: group.first_thread, lanes: held.lanes, call })
     }
 
@@ -170,7 +170,7 @@ impl Stepper {
     pub fn register(&self, thread: ThreadId, call: &StackFrame, reg: Reg) -> Option<(u64, Class)> {
         let ((cluster, rank), group, lane) = self.locate(thread)?;
         let Operand { slot, class } = self.operand(call, reg)?;
-        let frame = self.state.residents[cluster].blocks[rank].groups[group].frames.get(call.frame)?;
+        let frame = self.state.residents[cluster].blocks[rank].groups[group].frames.get(call.frame.index())?;
         Some((frame.values.get(slot.0 as usize)?.at(lane, class), class))
     }
 
@@ -178,7 +178,7 @@ impl Stepper {
         let ((cluster, rank), group, lane) = self.locate(thread)?;
         let Operand { slot, class } = self.operand(call, reg)?;
         let group = &mut self.state.residents[cluster].blocks[rank].groups[group];
-        let frame = group.frames.get_mut(call.frame).filter(|frame| frame.values.len() > slot.0 as usize)?;
+        let frame = group.frames.get_mut(call.frame.index()).filter(|frame| frame.values.len() > slot.0 as usize)?;
         let function = &self.job.launch.program.functions[frame.function];
         let only = Mask::ALL.filter(|other| other == lane);
         let mut registers = frame.registers(function, &mut self.resources.buffers, group.warps, only);
@@ -202,7 +202,7 @@ impl Stepper {
     /// A thread's state spaces and its lane. A thread that has exited still sees its block's memory.
     fn spaces(&mut self, thread: ThreadId) -> Option<(Spaces<'_>, usize)> {
         let ((cluster, rank), group, lane) = self.locate(thread)?;
-        let frame = self.thread(thread).map_or(0, |(_, calls)| calls[0].frame);
+        let frame = self.thread(thread).map_or(FrameId::KERNEL, |(_, calls)| calls[0].frame);
         let Cluster { blocks, shared_state, .. } = &mut self.state.residents[cluster];
         self.resources.global.refresh();
         Some((
@@ -224,24 +224,22 @@ impl Stepper {
     }
 
     fn operand(&self, call: &StackFrame, reg: Reg) -> Option<Operand> {
-        self.job.launch.program.functions[call.function.index()].named.get(&reg).copied()
+        self.job.launch.program.functions[call.function].named.get(&reg).copied()
     }
 
     #[inline]
-    fn call(&self, group: &Group, (index, mut at, inst): ProgramPoint) -> StackFrame {
+    fn call(&self, group: &Group, ProgramPoint { frame: index, block: mut at, inst }: ProgramPoint) -> StackFrame {
         let frame = &group.frames[index];
         let blocks = &self.job.launch.program.functions[frame.function].blocks;
         // Lanes that are parked between two instructions are shown at the second.
-        while inst == 0 && blocks[at].terminator == Terminator::Jump && blocks[at].insts.is_empty() {
+        while inst == InstId::FIRST && blocks[at].terminator == Terminator::Jump && blocks[at].insts.is_empty() {
             at = blocks[at].next[0];
         }
-        let is_between = inst == 0
+        let is_between = inst == InstId::FIRST
             && blocks[at].terminator == Terminator::DebugStop
-            && group.held.is_none_or(|held| (held.frame, held.block) != (index, at));
-        let positions = &blocks[at].positions;
-        let position = positions[if is_between { usize::MAX } else { inst }.min(positions.len() - 1)];
-        let function = FunctionId(frame.function as u32);
-        StackFrame { function, position, depth: frame.depth, frame_base: frame.base, frame: index }
+            && group.held.is_none_or(|held| (held.point.frame, held.point.block) != (index, at));
+        let position = blocks[at].position(if is_between { InstId::TERMINATOR } else { inst });
+        StackFrame { function: frame.function, position, depth: frame.depth, frame_base: frame.base, frame: index }
     }
 }
 

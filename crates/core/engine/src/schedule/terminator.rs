@@ -1,9 +1,9 @@
 //! The terminators that the inner loop leaves to the group: calls, barriers, collectives, switches and exits.
 
-use lanescope_ir::{Class, Terminator, Trap};
+use lanescope_ir::{BlockId, Class, Terminator, Trap};
 
 use super::barrier::Barriers;
-use super::frame::{Frame, Reason, Waiting};
+use super::frame::{Frame, FrameId, ProgramPoint, Reason, Waiting};
 use super::group::{BlockContext, Group, Stop, StoppedLanes};
 use crate::FaultKind;
 use crate::fault::Outcome;
@@ -18,14 +18,14 @@ impl Group {
         &mut self,
         isa: impl Isa,
         block_context: &mut BlockContext,
-        frame: usize,
-        site: usize,
+        frame: FrameId,
+        site: BlockId,
         lanes: Mask,
     ) -> Outcome<Option<Stop>> {
         let block = &block_context.job.launch.program.functions[self.frames[frame].function].blocks[site];
         let path = |reason| Waiting { reason, site, next: block.next[0], lanes };
         match &block.terminator {
-            Terminator::Return if frame > 0 => self.return_from(isa, block_context, frame, block, lanes),
+            Terminator::Return if frame != FrameId::KERNEL => self.return_from(isa, block_context, frame, block, lanes),
             Terminator::Return | Terminator::Exit => self.exit(isa, block_context, frame, lanes),
             Terminator::Call(callee) => return self.call(isa, block_context, frame, callee, path(Reason::Call)),
             Terminator::Switch => self.switch(frame, block, lanes)?,
@@ -49,7 +49,7 @@ impl Group {
                 );
             }
             Terminator::DebugStop => {
-                self.held = Some(StoppedLanes { frame, block: site, inst: usize::MAX, lanes });
+                self.held = Some(StoppedLanes { point: ProgramPoint::terminator_of(frame, site), lanes });
                 return Ok(Some(Stop::Paused));
             }
             Terminator::Trap(Trap::Requested) => return Err(FaultKind::Trap.in_lane(lanes.first())),
@@ -61,7 +61,7 @@ impl Group {
         Ok(None)
     }
 
-    fn switch(&mut self, frame: usize, block: &BasicBlock, lanes: Mask) -> Outcome {
+    fn switch(&mut self, frame: FrameId, block: &BasicBlock, lanes: Mask) -> Outcome {
         let Frame { values, paths, .. } = &mut self.frames[frame];
         for (index, lanes) in values[block.condition.0 as usize].partition(Class::B32, lanes) {
             let bad_jump = || FaultKind::BadJump { index: index as u32 }.in_lane(lanes.first());
@@ -73,7 +73,7 @@ impl Group {
     fn arrive(
         &mut self,
         barriers: &mut Barriers,
-        frame: usize,
+        frame: FrameId,
         block: &BasicBlock,
         path: Waiting,
         wait: bool,
@@ -108,9 +108,9 @@ impl Group {
 
     /// Ends the threads of `lanes`, which were running in `frame`.
     #[inline(always)]
-    pub(super) fn exit(&mut self, isa: impl Isa, block_context: &mut BlockContext, mut frame: usize, lanes: Mask) {
+    pub(super) fn exit(&mut self, isa: impl Isa, block_context: &mut BlockContext, mut frame: FrameId, lanes: Mask) {
         self.alive -= lanes;
-        while let Some((caller, _)) = self.frames[frame].caller {
+        while let Some(ProgramPoint { frame: caller, .. }) = self.frames[frame].caller {
             self.free_if_empty(frame, &mut block_context.resources.buffers);
             self.frames[caller].paths.take_waiting(Reason::Call, lanes);
             frame = caller;

@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use lanescope_ir::{Access, AtomicOp, Class, Inst, InstKind, Reg, Sign, Space, Unit};
+use lanescope_ir::{Access, AtomicOp, Class, Inst, InstId, InstKind, Reg, Sign, Space, Unit};
 
 use super::Planner;
 use super::pattern::AccessPattern;
@@ -29,8 +29,8 @@ pub(super) struct GuardItem {
 #[derive(Clone, Copy, PartialEq)]
 enum GuardedAddress {
     Linear(Option<FrameOffset>, TableId),
-    /// A register, and the index of the instruction in this block that has written it, if any.
-    PerLane(Reg, Option<usize>),
+    /// A register, and the instruction in this block that has written it, if any.
+    PerLane(Reg, Option<InstId>),
 }
 
 #[derive(Clone, Copy, PartialEq)]
@@ -159,7 +159,7 @@ impl Planner<'_, '_> {
         addresses: Addresses,
     ) -> FrameOffset {
         let Access { space, alignment, unit, .. } = access;
-        let cache = self.unit.layout.of(Owner::WindowCache(self.index, self.inst_index));
+        let cache = self.unit.layout.of(Owner::WindowCache(self.block_id, self.inst_id));
         let reach = (0, unit.size().into());
         let guard = Guard {
             cache,
@@ -236,7 +236,7 @@ impl Planner<'_, '_> {
         let (cache, offset) = match self.join_guard(key, access, kind, anchor) {
             Some((guard, distance)) => (guard.cache, distance),
             None => {
-                let cache = self.unit.layout.of(Owner::WindowCache(self.index, self.inst_index));
+                let cache = self.unit.layout.of(Owner::WindowCache(self.block_id, self.inst_id));
                 let class = access.space.class();
                 let [bias, limit] = [WindowCache::BIAS, WindowCache::LIMIT]
                     .map(|field| self.splat(Scalar::InFrame(cache + field), class));

@@ -38,7 +38,7 @@ mod vectors;
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
-use lanescope_ir::{AsyncQueue, BasicBlock, Class, Inst, InstKind, IntOp, Op, Reg, Test};
+use lanescope_ir::{AsyncQueue, BasicBlock, BlockId, Class, Inst, InstId, InstKind, IntOp, Op, Reg, Test};
 use rustc_hash::{FxHashMap, FxHashSet};
 
 use crate::flow::CompilationUnit;
@@ -54,11 +54,10 @@ pub struct Planner<'a, 'u> {
     unit: &'a mut CompilationUnit<'u>,
     host: &'a mut dyn Host,
     target: Target,
-    /// The index of `block`.
-    index: usize,
+    block_id: BlockId,
     block: &'u BasicBlock,
-    /// The index of the instruction that is being planned.
-    inst_index: usize,
+    /// The instruction that is being planned.
+    inst_id: InstId,
     /// The lanes that can be active.
     lanes: Mask,
     /// All of `lanes` are active.
@@ -66,13 +65,13 @@ pub struct Planner<'a, 'u> {
     /// Where the mask of the active lanes is.
     active: Location,
     /// The blocks at which other lanes can be parked.
-    parked: Vec<usize>,
+    parked: Vec<BlockId>,
     /// The slots that parked lanes may need.
     protected: FxHashSet<u32>,
     /// The form of each live register.
     forms: BTreeMap<Reg, Form>,
-    /// The index of the instruction that has last written each register.
-    written: FxHashMap<Reg, usize>,
+    /// The instruction that has last written each register.
+    written: FxHashMap<Reg, InstId>,
     items: Vec<Item>,
     /// The scalar operations of this block so far, for value numbering.
     scalars: FxHashMap<(ScalarOp, bool, Scalar, Scalar), FrameOffset>,
@@ -90,27 +89,28 @@ pub struct Planner<'a, 'u> {
 }
 
 impl<'a, 'u> Planner<'a, 'u> {
-    pub fn new(unit: &'a mut CompilationUnit<'u>, host: &'a mut dyn Host, index: usize) -> Self {
+    pub fn new(unit: &'a mut CompilationUnit<'u>, host: &'a mut dyn Host, block_id: BlockId) -> Self {
         unit.layout.start_block();
         let assumptions = unit.assumptions;
-        let (lanes, is_exact) = unit.lanes_in(index);
-        let active = unit.lanes(index);
-        let entry = unit.entries[index].as_ref().expect("only a block that is reached gets a plan");
+        let (lanes, is_exact) = unit.lanes_in(block_id);
+        let active = unit.lanes(block_id);
+        let entry = unit.entries[block_id].as_ref().expect("only a block that is reached gets a plan");
         let forms = entry.forms.clone();
-        let parked: Vec<usize> = entry.parked.iter().copied().collect();
+        let parked: Vec<BlockId> = entry.parked.iter().copied().collect();
         Planner {
             protected: parked
                 .iter()
                 .flat_map(|&other| unit.live(other))
                 .map(|&reg| assumptions.slots.of(reg))
                 .collect(),
-            snapshot: Snapshot { block: index, inst_index: 0, forms: forms.clone().into_iter().collect() }.into(),
+            snapshot: Snapshot { block: block_id, inst: InstId::FIRST, forms: forms.clone().into_iter().collect() }
+                .into(),
             unit,
             host,
             target: assumptions.target,
-            index,
-            block: &assumptions.function.blocks[index],
-            inst_index: 0,
+            block_id,
+            block: &assumptions.function.blocks[block_id],
+            inst_id: InstId::FIRST,
             lanes,
             is_exact,
             active,
@@ -154,8 +154,8 @@ impl<'a, 'u> Planner<'a, 'u> {
             if !self.plan(inst) {
                 return self.deoptimize();
             }
-            self.inst_index += 1;
-            while let Some((_, reg)) = last_uses.pop_if(|(last, _)| *last < self.inst_index) {
+            self.inst_id.0 += 1;
+            while let Some((_, reg)) = last_uses.pop_if(|(last, _)| *last < self.inst_id) {
                 self.forms.remove(&reg);
             }
             if std::mem::take(&mut self.has_stale_snapshot) {
@@ -165,16 +165,16 @@ impl<'a, 'u> Planner<'a, 'u> {
         self.terminator()
     }
 
-    /// Each register with the index of an instruction after which it is dead, in descending order of index.
-    fn last_uses(&self) -> Vec<(usize, Reg)> {
-        let successors = self.block.successors.iter().flat_map(|next| self.unit.live(next.index()));
+    /// Each register with an instruction after which it is dead, the last instruction first.
+    fn last_uses(&self) -> Vec<(InstId, Reg)> {
+        let successors = self.block.successors.iter().flat_map(|&next| self.unit.live(next));
         let mut live: FxHashSet<Reg> = successors.copied().collect();
         self.block.terminator.results.iter().for_each(|reg| _ = live.remove(reg));
         live.extend(&self.block.terminator.operands);
         let mut last_uses = Vec::new();
         for (index, inst) in self.block.body.iter().enumerate().rev() {
             let named = inst.results.iter().chain(&inst.operands);
-            last_uses.extend(named.filter(|reg| !live.contains(reg)).map(|&reg| (index, reg)));
+            last_uses.extend(named.filter(|reg| !live.contains(reg)).map(|&reg| (InstId::new(index), reg)));
             inst.results.iter().for_each(|reg| _ = live.remove(reg));
             live.extend(&inst.operands);
         }
@@ -207,7 +207,7 @@ impl<'a, 'u> Planner<'a, 'u> {
 
     fn define(&mut self, reg: Reg, form: Form) {
         self.forms.insert(reg, form);
-        self.written.insert(reg, self.inst_index);
+        self.written.insert(reg, self.inst_id);
     }
 
     fn compute(&mut self, op: Op, inst: &Inst<InstKind>) -> Option<Form> {
@@ -278,7 +278,7 @@ impl<'a, 'u> Planner<'a, 'u> {
         }
         let is_uniform = operands.iter().all(Affine::is_uniform);
         let lanes = if is_uniform { Mask([1, 0, 0, 0, 0, 0, 0, 0]) } else { Mask([u32::MAX; 8]) };
-        if self.host.run(self.index, self.inst_index, lanes, lanes) != Outcome::Done {
+        if self.host.run(self.block_id, self.inst_id, lanes, lanes) != Outcome::Done {
             return None;
         }
         let value = self.host.get(inst.results[0]);
@@ -323,17 +323,17 @@ impl<'a, 'u> Planner<'a, 'u> {
     fn call_host<A>(&mut self, inst: &Inst<A>, results: Vec<(Reg, Form, bool)>) {
         let operands = inst.operands.iter().map(|&reg| (reg, self.unit.class(reg), self.form(reg))).collect();
         let exit = self.unit.exit();
-        let is_collective = self.inst_index == self.block.body.len();
+        let is_collective = self.inst_id.index() == self.block.body.len();
         let others = self.parked.iter().filter(|&&other| is_collective && other != exit);
         let others = others.map(|&other| Location::Frame(self.unit.layout.of(Owner::Lanes(other)))).collect();
         let host_inst =
-            HostInst { block: self.index, inst_index: self.inst_index, operands, results, lanes: self.active, others };
+            HostInst { block: self.block_id, inst: self.inst_id, operands, results, lanes: self.active, others };
         self.items.push(Item::Interpret(host_inst, Arc::clone(&self.snapshot)));
     }
 
     fn take_snapshot(&mut self) {
         let forms = self.forms.iter().map(|(&reg, &form)| (reg, form)).collect();
-        self.snapshot = Snapshot { block: self.index, inst_index: self.inst_index, forms }.into();
+        self.snapshot = Snapshot { block: self.block_id, inst: self.inst_id, forms }.into();
     }
 
     fn deoptimize(&mut self) -> BlockEnd {

@@ -6,7 +6,7 @@
 use std::sync::Arc;
 
 use lanescope_ir::{
-    Access, Class, FloatOp, Format, Inst, InstKind, IntOp, Op, Reg, Rounding, Sign, Space, Terminator, Test,
+    Access, Class, FloatOp, Format, Inst, InstId, InstKind, IntOp, Op, Reg, Rounding, Sign, Space, Terminator, Test,
 };
 use rustc_hash::{FxHashMap, FxHashSet};
 
@@ -59,7 +59,7 @@ impl Planner<'_, '_> {
     pub(super) fn scalar_loop(&mut self) -> Option<BlockEnd> {
         let body = &self.block.body[..];
         let terminator = &self.block.terminator;
-        let again = self.block.successors.iter().position(|next| next.index() == self.index)?;
+        let again = self.block.successors.iter().position(|&next| next == self.block_id)?;
         let has_exit = terminator.kind == Terminator::Branch && self.block.successors[0] != self.block.successors[1];
         if !has_exit || !self.reads_along_rows() {
             return None;
@@ -204,8 +204,8 @@ impl Planner<'_, '_> {
         })
     }
 
-    fn lane_guard(&mut self, access: Access, inst_index: usize) -> (Guard, FrameOffset) {
-        let cache = self.unit.layout.of(Owner::WindowCache(self.index, inst_index));
+    fn lane_guard(&mut self, access: Access, inst: InstId) -> (Guard, FrameOffset) {
+        let cache = self.unit.layout.of(Owner::WindowCache(self.block_id, inst));
         let cell = self.unit.layout.temporary(8);
         let addresses = Addresses::Linear {
             cell: Some(cell),
@@ -370,7 +370,7 @@ impl Translator<'_> {
                     .rposition(|inst| matches!(inst.kind, InstKind::Load(_)) && inst.operands[0] == address)?;
                 let from = *self.locations.get(&address)?;
                 let to = self.free[0].pop()?;
-                let (guard, cell) = planner.lane_guard(access, index);
+                let (guard, cell) = planner.lane_guard(access, InstId::new(index));
                 if matches!(from, Operand::Register(INTEGER_REGISTERS..)) {
                     return None;
                 }

@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use lanescope_ir::{Class, Collective, Reg, Terminator};
+use lanescope_ir::{BlockId, Class, Collective, Reg, Terminator};
 
 use super::Planner;
 use crate::form::{Affine, Form};
@@ -20,7 +20,7 @@ impl Planner<'_, '_> {
         let is_plain_barrier = || terminator.results.is_empty() && (input(0), input(1)) == (Some(0), Some(0));
         match terminator.kind {
             Terminator::Return | Terminator::Exit => {
-                BlockEnd::Jump(Edge { target: self.unit.exit(), ..self.edge_to(self.index) })
+                BlockEnd::Jump(Edge { target: self.unit.exit(), ..self.edge_to(self.block_id) })
             }
             Terminator::Barrier { wait: true, .. } if is_plain_barrier() => {
                 for other in self.parked.clone() {
@@ -29,16 +29,16 @@ impl Planner<'_, '_> {
                         self.items.push(Item::DeoptIfParked(other, Arc::clone(&self.snapshot)));
                     }
                 }
-                BlockEnd::Barrier(self.edge_to(self.block.successors[0].index()))
+                BlockEnd::Barrier(self.edge_to(self.block.successors[0]))
             }
             Terminator::Collective(op) => {
                 self.collective(op);
-                let live = self.unit.live(self.block.successors[0].index());
+                let live = self.unit.live(self.block.successors[0]);
                 self.forms.retain(|reg, _| live.binary_search(reg).is_ok());
                 BlockEnd::Jump(self.edge(0))
             }
             Terminator::Jump | Terminator::Branch => {
-                if self.block.successors.iter().any(|next| next.index() <= self.index) {
+                if self.block.successors.iter().any(|&next| next <= self.block_id) {
                     self.end_loop();
                     self.items.push(Item::Deadline(Arc::clone(&self.snapshot)));
                 }
@@ -52,14 +52,14 @@ impl Planner<'_, '_> {
         }
     }
 
-    fn edge_to(&self, target: usize) -> Edge {
+    fn edge_to(&self, target: BlockId) -> Edge {
         Edge { target, lanes: self.lanes, is_exact: self.is_exact }
     }
 
     /// The edge to a successor. A block that only returns is skipped, so that its lanes do not count as parked at a
     /// barrier.
     pub(super) fn edge(&self, successor: usize) -> Edge {
-        let next = self.block.successors[successor].index();
+        let next = self.block.successors[successor];
         let block = &self.unit.assumptions.function.blocks[next];
         let only_exits =
             block.body.is_empty() && matches!(block.terminator.kind, Terminator::Return | Terminator::Exit);
@@ -152,7 +152,7 @@ impl Planner<'_, '_> {
 
     /// Moves the live registers into the forms of the successors' entries.
     pub(super) fn move_to_successors(&mut self, mut end: BlockEnd) -> BlockEnd {
-        let entries = end.edges().iter().filter_map(|edge| self.unit.entries.get(edge.target)?.as_ref());
+        let entries = end.edges().iter().filter_map(|edge| self.unit.entries.get(edge.target.index())?.as_ref());
         let mut wanted: Vec<(Reg, Form)> = entries.flat_map(|entry| entry.forms.clone()).collect();
         wanted
             .retain(|&(reg, form)| self.form(reg) != form && form.affine().is_none_or(|affine| affine.cell.is_some()));
@@ -197,7 +197,7 @@ impl Planner<'_, '_> {
                         Location::Frame(cell) if is_overwritten(cell) => Location::Frame(self.saved_mask(cell)),
                         source => source,
                     };
-                    let is_needed = |&other: &usize| self.unit.live(other).binary_search(&reg).is_ok();
+                    let is_needed = |&other: &BlockId| self.unit.live(other).binary_search(&reg).is_ok();
                     let under = self.parked.iter().any(is_needed).then_some(self.active);
                     moves.push(Item::CopyMask { result, source, under });
                 }

@@ -15,6 +15,7 @@ use iced_x86::Code::{Call_rel32_64, Je_rel32_64, Jmp_rel32_64, Jne_rel32_64};
 use iced_x86::Register::{
     self, EAX, ESI, R8, R12, R13, R14, R15, RBP, RBX, RCX, RDI, RDX, RSI, XMM1, YMM0, YMM1, YMM2,
 };
+use lanescope_ir::{BlockId, InstId};
 
 use crate::flow::CompilationUnit;
 use crate::frame::{self, FrameOffset, Owner};
@@ -29,7 +30,7 @@ struct Encoder<'a> {
     /// The label of each block, and then that of the epilogue.
     blocks: Vec<Label>,
     /// The blocks at which lanes are ever parked. Such a block's mask is cleared when it has run.
-    parking_blocks: BTreeSet<usize>,
+    parking_blocks: BTreeSet<BlockId>,
     exit_points: Vec<(Label, ExitPoint)>,
     /// The requests to the host. An out-of-line request has the labels at which it starts, resumes, and deoptimises.
     requests: Vec<(Request, Option<[Label; 3]>)>,
@@ -55,18 +56,19 @@ pub fn encode(mut unit: CompilationUnit) -> Option<Code> {
     };
     encoder.prologue();
     let first = encoder.code.size();
-    let reached: Vec<(usize, Plan)> =
-        plans.into_iter().enumerate().filter_map(|(index, plan)| Some((index, plan?))).collect();
-    let following: Vec<usize> = reached.iter().skip(1).map(|&(index, _)| index).chain([encoder.unit.exit()]).collect();
+    let reached: Vec<(BlockId, Plan)> =
+        (0..).map(BlockId).zip(plans).filter_map(|(block, plan)| Some((block, plan?))).collect();
+    let following: Vec<BlockId> =
+        reached.iter().skip(1).map(|&(block, _)| block).chain([encoder.unit.exit()]).collect();
     let mut block_offsets = Vec::new();
-    for ((index, plan), following) in reached.into_iter().zip(following) {
-        block_offsets.push((encoder.code.size(), format!("b{index}")));
-        encoder.block(index, plan, following);
+    for ((block, plan), following) in reached.into_iter().zip(following) {
+        block_offsets.push((encoder.code.size(), block.to_string()));
+        encoder.block(block, plan, following);
     }
     block_offsets.push((encoder.code.size(), "exits".to_owned()));
     encoder.epilogue();
 
-    let block_infos = (0..encoder.unit.exit()).map(|block| encoder.block_info(block)).collect();
+    let block_infos = BlockId::up_to(encoder.unit.entries.len()).map(|block| encoder.block_info(block)).collect();
     let Encoder {
         unit: CompilationUnit { tables, pool, layout, variable_inputs, assumptions, .. },
         code,
@@ -148,12 +150,12 @@ impl Encoder<'_> {
         self.exit_points[self.exit_points.len() - 1].0
     }
 
-    fn snapshot_at(&self, block: usize) -> Option<Arc<Snapshot>> {
+    fn snapshot_at(&self, block: BlockId) -> Option<Arc<Snapshot>> {
         let forms = self.unit.entries[block].as_ref()?.forms.clone().into_iter().collect();
-        Some(Snapshot { block, inst_index: 0, forms }.into())
+        Some(Snapshot { block, inst: InstId::FIRST, forms }.into())
     }
 
-    fn block_info(&mut self, block: usize) -> Option<BlockInfo> {
+    fn block_info(&mut self, block: BlockId) -> Option<BlockInfo> {
         let snapshot = self.snapshot_at(block)?;
         let exit = self.unit.exit();
         let parked = self.parked(block).into_iter().filter(|&other| other != exit);
@@ -161,20 +163,20 @@ impl Encoder<'_> {
         Some(BlockInfo { snapshot, running: self.unit.lanes(block), parked })
     }
 
-    fn parked(&self, block: usize) -> BTreeSet<usize> {
+    fn parked(&self, block: BlockId) -> BTreeSet<BlockId> {
         self.unit.entries[block].as_ref().map(|entry| entry.parked.clone()).unwrap_or_default()
     }
 
-    fn lanes(&mut self, block: usize) -> Memory {
+    fn lanes(&mut self, block: BlockId) -> Memory {
         cell(self.unit.layout.of(Owner::Lanes(block)))
     }
 
-    fn block(&mut self, index: usize, Plan { items, end }: Plan, following: usize) {
-        self.code.bind(self.blocks[index]);
+    fn block(&mut self, block: BlockId, Plan { items, end }: Plan, following: BlockId) {
+        self.code.bind(self.blocks[block]);
         self.in_rax = None;
         items.into_iter().for_each(|item| self.item(item));
-        let mut parked = self.parked(index);
-        let inst_count = self.unit.assumptions.function.blocks[index].body.len() + 1;
+        let mut parked = self.parked(block);
+        let inst_count = self.unit.assumptions.function.blocks[block].body.len() + 1;
         emit!(self.code, Add_rm64_imm32, INST_COUNT, Signed(inst_count as i32));
         if let BlockEnd::Deoptimize(snapshot) = end {
             let exit = self.exit(snapshot);
@@ -184,15 +186,15 @@ impl Encoder<'_> {
         }
 
         // YMM0 holds the lanes that continue.
-        let running = self.unit.lanes(index);
-        let own = self.lanes(index);
+        let running = self.unit.lanes(block);
+        let own = self.lanes(block);
         emit!(self.code, VEX_Vmovdqa_ymm_ymmm256, YMM0, location(running));
-        if self.parking_blocks.contains(&index) {
+        if self.parking_blocks.contains(&block) {
             emit!(self.code, VEX_Vpxor_xmm_xmm_xmmm128, XMM1, XMM1, XMM1);
             emit!(self.code, VEX_Vmovdqa_ymmm256_ymm, own, YMM1);
         }
         match end {
-            BlockEnd::Barrier(edge) if !self.unit.assumptions.is_whole_block => self.pause(index, edge.target),
+            BlockEnd::Barrier(edge) if !self.unit.assumptions.is_whole_block => self.pause(block, edge.target),
             BlockEnd::Jump(edge) | BlockEnd::Barrier(edge) => self.jump_to_block(edge.target, &parked, Some(following)),
             BlockEnd::UniformBranch(condition, edges) => {
                 let is_second = edges[1].target == following;
@@ -210,7 +212,7 @@ impl Encoder<'_> {
     }
 
     /// Returns to the caller, so that the thread block's other groups can come to the barrier.
-    fn pause(&mut self, block: usize, next: usize) {
+    fn pause(&mut self, block: BlockId, next: BlockId) {
         let lanes = self.lanes(next);
         let label = self.code.label();
         if !self.unit.lanes_in(next).1 {
@@ -226,8 +228,8 @@ impl Encoder<'_> {
         &mut self,
         condition: Memory,
         [then, otherwise]: [Edge; 2],
-        mut parked: BTreeSet<usize>,
-        following: usize,
+        mut parked: BTreeSet<BlockId>,
+        following: BlockId,
     ) {
         let first = then.target.min(otherwise.target);
         let later = then.target.max(otherwise.target);
@@ -247,7 +249,7 @@ impl Encoder<'_> {
         self.jump_to_block(first, &parked, Some(following));
     }
 
-    fn park(&mut self, block: usize, lanes: Register) {
+    fn park(&mut self, block: BlockId, lanes: Register) {
         if block != self.unit.exit() {
             let waiting = self.lanes(block);
             emit!(self.code, VEX_Vpor_ymm_ymm_ymmm256, lanes, lanes, waiting);
@@ -256,7 +258,7 @@ impl Encoder<'_> {
     }
 
     /// Sends the lanes in YMM0 to `target`, and runs the lowest block that has any.
-    fn jump_to_block(&mut self, target: usize, parked: &BTreeSet<usize>, following: Option<usize>) {
+    fn jump_to_block(&mut self, target: BlockId, parked: &BTreeSet<BlockId>, following: Option<BlockId>) {
         let is_next = parked.range(..target).next().is_none();
         // A block whose lanes are known needs its mask stored only while they are parked.
         let stores_mask = target != self.unit.exit() && !(is_next && self.unit.lanes_in(target).1);
@@ -270,14 +272,14 @@ impl Encoder<'_> {
     }
 
     /// Jumps to the lowest block that has lanes. `target` is known to have some.
-    fn dispatch(&mut self, target: usize, parked: &BTreeSet<usize>, following: Option<usize>) {
+    fn dispatch(&mut self, target: BlockId, parked: &BTreeSet<BlockId>, following: Option<BlockId>) {
         parked.range(..target).for_each(|&lower| self.jump_if_any(lower, self.blocks[lower]));
         if following != Some(target) {
             self.code.jump(Jmp_rel32_64, self.blocks[target]);
         }
     }
 
-    fn jump_if_any(&mut self, block: usize, label: Label) {
+    fn jump_if_any(&mut self, block: BlockId, label: Label) {
         let lanes = self.lanes(block);
         emit!(self.code, VEX_Vmovdqa_ymm_ymmm256, YMM1, lanes);
         emit!(self.code, VEX_Vptest_ymm_ymmm256, YMM1, YMM1);
