@@ -5,7 +5,7 @@ use std::fs;
 use std::path::Path;
 use std::process::Command;
 
-const CONSTANTS: &str = include_str!("../../abi/src/sys.rs");
+const CONSTANTS: &str = include_str!("../../runtime/abi/src/sys.rs");
 /// `fatbinary_section.h` has no include guard, and nvcc's own stub includes it again.
 const CUDA_INCLUDES: &str = "#include <cuda.h>\nnamespace fatbin {\n#include <fatbinary_section.h>\n}";
 
