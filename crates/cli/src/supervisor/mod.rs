@@ -15,7 +15,7 @@ use std::sync::mpsc::Receiver;
 use std::time::{Duration, Instant};
 
 use anyhow::{Context, Result};
-use lanescope_report::{Finding, News, Report};
+use lanescope_report::{CheckEvent, Finding, Report};
 use lanescope_supervision::progress::Progress;
 use lanescope_supervision::witness::Witness;
 use lanescope_supervision::{
@@ -57,11 +57,11 @@ pub struct Observations {
 impl Observations {
     /// Adds a finding that no process could make itself.
     pub fn add_finding(&mut self, finding: Finding) {
-        self.add(News::Found(finding));
+        self.add(CheckEvent::Found(finding));
     }
 
-    fn add(&mut self, news: News) {
-        if let Some(finding) = self.report.add(news) {
+    fn add(&mut self, event: CheckEvent) {
+        if let Some(finding) = self.report.add(event) {
             let _ = anstream::stderr().write_all(format!("{finding:#}").as_bytes());
         }
     }
@@ -208,7 +208,7 @@ impl Supervisor<'_> {
                     self.attached.insert(connection, file.context("there are too many open files to check a process")?);
                     self.device_users.push(process);
                 }
-                Message::Check(news) => self.observations.add(*news),
+                Message::Check(event) => self.observations.add(*event),
                 Message::Placed(placements) => self.placement_log.add(placements),
                 Message::Limitation => self.observations.has_hit_limitation = true,
             },

@@ -7,7 +7,7 @@ use lanescope_check::{Checker, Checks, Found, Key, Origin, Plan, Record, Streams
 use lanescope_debuginfo::{HostTrace, demangle, names_symbol};
 use lanescope_engine::{Fault, FaultKind, Kind as Storage, Simd};
 use lanescope_ir::Space;
-use lanescope_report::{Finding, Kind, Misuse, News, Scene, neighbour};
+use lanescope_report::{CheckEvent, Finding, Kind, LaunchContext, Misuse, neighbour};
 use lanescope_supervision::progress;
 use parking_lot::Mutex;
 
@@ -52,7 +52,7 @@ impl Checking {
     pub fn announce(&self, kernel: &Kernel) {
         let is_first = self.started.lock().insert(kernel.name().into());
         if is_first && self.is_chosen(kernel) {
-            self.reporter.tell(News::Checking(demangle(kernel.name())));
+            self.reporter.tell(CheckEvent::Checking(demangle(kernel.name())));
         }
     }
 
@@ -89,9 +89,11 @@ impl Device {
     }
 
     /// Adds where the allocation near `address` was made and freed.
-    fn add_story(&self, finding: &mut Finding, address: u64) {
+    fn add_allocation_history(&self, finding: &mut Finding, address: u64) {
         let extent = neighbour(address, &self.memory);
-        extent.and_then(|extent| self.checker()?.record(extent.address)).inspect(|record| finding.add_story(record));
+        extent
+            .and_then(|extent| self.checker()?.record(extent.address))
+            .inspect(|record| finding.add_allocation_history(record));
     }
 
     fn submit(&self, checking: &Checking, finding: Finding) {
@@ -104,14 +106,14 @@ impl Device {
         let Some(checking) = self.checking.as_ref().filter(|checking| checking.wants(finding.kind)) else {
             return false;
         };
-        address.inspect(|&address| self.add_story(&mut finding, address));
+        address.inspect(|&address| self.add_allocation_history(&mut finding, address));
         self.submit(checking, finding);
         true
     }
 
     /// A fault stops its kernel, so it is a finding whichever kinds are looked for.
-    pub(crate) fn publish_fault(&self, scene: Scene, fault: &Fault) {
-        let mut finding = Finding::of_fault(scene, fault);
+    pub(crate) fn publish_fault(&self, launch: LaunchContext, fault: &Fault) {
+        let mut finding = Finding::of_fault(launch, fault);
         if finding.kind == Kind::Unchecked && fault.kind != FaultKind::Cancelled {
             report_limitation();
         }
@@ -123,8 +125,10 @@ impl Device {
             return;
         };
         match &fault.kind {
-            FaultKind::Access(access) if access.space == Space::Global => self.add_story(&mut finding, access.address),
-            FaultKind::BadFree { address } => self.add_story(&mut finding, *address),
+            FaultKind::Access(access) if access.space == Space::Global => {
+                self.add_allocation_history(&mut finding, access.address)
+            }
+            FaultKind::BadFree { address } => self.add_allocation_history(&mut finding, *address),
             _ => {}
         }
         if finding.kind != Kind::Unchecked && checking.reporter.settings.suppressions.cover(&finding) {
@@ -160,9 +164,9 @@ impl Device {
     /// For a thread that has followed a device pointer on the host, at `trace`.
     pub fn publish_segfault(&self, address: u64, trace: &HostTrace) {
         let Some(checking) = &self.checking else { return };
-        let mut finding = Finding::of_misuse(Misuse::Touch, address, &self.memory, trace);
+        let mut finding = Finding::of_misuse(Misuse::HostAccess, address, &self.memory, trace);
         if checking.wants(finding.kind) {
-            self.add_story(&mut finding, address);
+            self.add_allocation_history(&mut finding, address);
             self.output.report_in_crash("");
             self.output.report_in_crash(&checking.reporter.submit(finding));
         }

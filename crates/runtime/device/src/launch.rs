@@ -8,7 +8,7 @@ use lanescope_check::{Found, LaunchChecker, Origin, StreamPosition};
 use lanescope_debug::Debuggee;
 use lanescope_debuginfo::HostTrace;
 use lanescope_engine::{Channel, Control, Fault, Kind, Launch};
-use lanescope_report::{Finding, Scene, Triple};
+use lanescope_report::{Finding, LaunchContext, Triple};
 use lanescope_supervision::progress::UnfinishedLaunch;
 use parking_lot::Mutex;
 
@@ -182,7 +182,7 @@ impl Context {
         let Err(fault) = outcome else { return };
         // The message comes first, or a thread that saw the error could end the program without it.
         if self.check().is_ok() {
-            device.publish_fault(running.scene(device), &fault);
+            device.publish_fault(running.report_context(device), &fault);
             // One process runs a whole suite of Python tests, and a test that passes on a GPU should not fail the rest.
             self.is_failure_transient.store(running.host_trace.is_of_script() && is_in_slack(&fault, device), Relaxed);
         }
@@ -201,7 +201,7 @@ impl Context {
             module: library.id,
             ptx: library.assembly(),
             variable: &|name| self.variable(library, name).ok().map(|variable| variable.address),
-            explain: &|fault| Finding::of_fault(running.scene(device), fault).to_string(),
+            explain: &|fault| Finding::of_fault(running.report_context(device), fault).to_string(),
             checker: running.checker.get().cloned(),
             announce: &|found| device.checking.as_ref().map(|checking| checking.submit_all(found)).unwrap_or_default(),
             host_trace: &running.host_trace,
@@ -213,17 +213,17 @@ impl Context {
 }
 
 impl RunningLaunch {
-    pub fn scene<'a>(&'a self, device: &'a Device) -> Scene<'a> {
+    pub fn report_context<'a>(&'a self, device: &'a Device) -> LaunchContext<'a> {
         let Shape { grid, block, .. } = self.shape;
         let kernel = self.kernel.name();
         let ptx = self.kernel.library().assembly();
-        Scene { kernel, grid, block, ptx, memory: &device.memory, launcher: &self.host_trace }
+        LaunchContext { kernel, grid, block, ptx, memory: &device.memory, launcher: &self.host_trace }
     }
 
     /// Describes where the launch's threads are, unless it ends before they can report.
     pub fn survey(&self, device: &Device) -> Option<String> {
         let snapshots = self.control.survey(SURVEY_TIMEOUT);
-        (!snapshots.is_empty()).then(|| lanescope_report::survey(self.scene(device), &snapshots))
+        (!snapshots.is_empty()).then(|| lanescope_report::interrupt_message(self.report_context(device), &snapshots))
     }
 
     pub fn take_findings(&self) -> Vec<Found> {

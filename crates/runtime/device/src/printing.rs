@@ -58,7 +58,7 @@ impl Printer {
                 _ => thread.assembly_line().to_string(),
             };
             if launch.kernel.library().warned.lock().insert((index, site)) {
-                let warning = hazard.warning(launch.scene(&context.device), &thread.place());
+                let warning = hazard.warning(launch.report_context(&context.device), &thread.place());
                 thread.emit(Channel::Error, warning.as_bytes());
             }
         }

@@ -5,7 +5,7 @@ use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 
 use lanescope_check::Origin;
 use lanescope_debuginfo::HostTrace;
-use lanescope_report::{Finding, News, Report};
+use lanescope_report::{CheckEvent, Finding, Report};
 use lanescope_supervision::{Message, progress};
 use parking_lot::Mutex;
 
@@ -30,18 +30,18 @@ impl Reporter {
         CheckSettings::from_environment().ok()?.map(Self::new)
     }
 
-    pub(crate) fn tell(&self, news: News) -> String {
-        let message = Message::Check(news.into());
-        let (Err(_), Message::Check(news)) = (message.send(), message) else { return String::new() };
+    pub(crate) fn tell(&self, event: CheckEvent) -> String {
+        let message = Message::Check(event.into());
+        let (Err(_), Message::Check(event)) = (message.send(), message) else { return String::new() };
         let mut printed = self.printed.lock();
-        let Some(finding) = printed.add(*news) else { return String::new() };
+        let Some(finding) = printed.add(*event) else { return String::new() };
         progress::count_undelivered_finding();
         finding.to_string()
     }
 
     pub(crate) fn submit(&self, finding: Finding) -> String {
         let is_suppressed = self.settings.suppressions.cover(&finding);
-        self.tell(if is_suppressed { News::Suppressed(finding) } else { News::Found(finding) })
+        self.tell(if is_suppressed { CheckEvent::Suppressed(finding) } else { CheckEvent::Found(finding) })
     }
 
     /// Reports that the call which the program is making now has left a kernel unrun.

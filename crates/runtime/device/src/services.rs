@@ -70,7 +70,7 @@ impl Host for Services {
 
     fn stalled(&self, snapshots: &[ThreadSnapshot]) {
         let device = &self.context.device;
-        device.output.report(&lanescope_report::stall_warning(self.launch.scene(device), snapshots));
+        device.output.report(&lanescope_report::stall_warning(self.launch.report_context(device), snapshots));
     }
 }
 

@@ -14,7 +14,7 @@ use std::sync::{LazyLock, mpsc};
 
 pub use connection::Connection;
 use lanescope_instrument::Placement;
-use lanescope_report::News;
+use lanescope_report::CheckEvent;
 pub use os::{kill_with_parent, release_inherited_files};
 use serde::{Deserialize, Serialize};
 
@@ -41,8 +41,8 @@ pub enum Message {
     /// This process has started the device. The message carries its [`progress`], and the connection stays open for as
     /// long as both sides live.
     Attach,
-    /// A finding, or other news for the report of `check`.
-    Check(Box<News>),
+    /// A finding, or another event for the report of `check`.
+    Check(Box<CheckEvent>),
     /// What became of each log point in one module.
     Placed(Vec<Placement>),
     /// lanescope could not run a kernel that a GPU might have run.

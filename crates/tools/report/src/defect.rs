@@ -35,8 +35,7 @@ impl Finding {
                 finding
             }
             Defect::AsyncMmaHazard(user) => {
-                let mut finding =
-                    Finding::new(Kind::Race, "the result of a matrix product is used before it is complete");
+                let mut finding = Finding::new(Kind::Race, "the result of an MMA is used before it is complete");
                 finding.add_actor(user, "uses it");
                 finding.help.push(ASYNC_MMA_HELP.into());
                 finding
@@ -46,7 +45,7 @@ impl Finding {
                 let mut finding =
                     Finding::new(Kind::UseAfterFree, format!("nothing puts this use {end} in another stream"));
                 finding.add_actor(user, &format!("uses {}", access::name(&record.extent)));
-                finding.add_story(record);
+                finding.add_allocation_history(record);
                 finding.help.push(STREAM_HELP.into());
                 finding
             }
@@ -126,7 +125,7 @@ fn race(accesses: &[(Actor, Verb); 2], bytes: &Bytes, kind: RaceKind) -> Finding
             "while the copy is in flight",
             "first wait for the copy's barrier, or for its group and then for the block",
         ),
-        RaceKind::AsyncMma => ("while the product is in flight", ASYNC_MMA_HELP),
+        RaceKind::AsyncMma => ("while the MMA is in flight", ASYNC_MMA_HELP),
     };
     let [first, second] = accesses.each_ref().map(|(_, verb)| match verb {
         Verb::Read => "reads it",
@@ -142,7 +141,7 @@ fn race(accesses: &[(Actor, Verb); 2], bytes: &Bytes, kind: RaceKind) -> Finding
         }
     }
     if let Object::Global(record) = &bytes.object {
-        finding.add_story(record);
+        finding.add_allocation_history(record);
     }
     finding.notes.push(format!("both touch {}", describe(bytes)));
     finding.help.push(help.into());
@@ -163,7 +162,7 @@ fn uninitialized(user: &Actor, need: Need, reads: &[(Actor, Bytes)]) -> Finding 
         finding.add_actor_as_aside(reader, &format!("reads it from {}", describe(bytes)));
     }
     if let Some((_, Bytes { object: Object::Global(record), .. })) = reads.last() {
-        finding.add_story(record);
+        finding.add_allocation_history(record);
     }
     finding.notes.extend(reads.is_empty().then(|| "it comes from a variable that was never given a value".into()));
     finding

@@ -4,24 +4,24 @@ use lanescope_engine::{Activity, Fault, FaultKind, ThreadSnapshot};
 use lanescope_ir::Mbarrier;
 
 use crate::text::Body;
-use crate::{Count, Finding, Kind, Misuse, Scene, Triple, access, location};
+use crate::{Count, Finding, Kind, LaunchContext, Misuse, Triple, access, location};
 
 /// The most backtraces that one message shows.
 const MAX_PLACES: usize = 8;
 
 impl Finding {
-    pub fn of_fault(scene: Scene, Fault { kind, block, thread, backtrace }: &Fault) -> Finding {
-        let mut finding = headline(kind, scene);
-        finding.add_launch(scene.kernel, scene.grid, scene.block);
+    pub fn of_fault(launch: LaunchContext, Fault { kind, block, thread, backtrace }: &Fault) -> Finding {
+        let mut finding = headline(kind, launch);
+        finding.add_launch(launch.kernel, launch.grid, launch.block);
         if let FaultKind::Deadlock(snapshots) = kind {
-            finding.add_snapshots(scene, snapshots);
+            finding.add_snapshots(launch, snapshots);
         } else {
             let label = format!("block {}, thread {}", Triple(*block), Triple(*thread));
-            finding.locations = location::of_kernel(backtrace, scene.ptx, &label);
+            finding.locations = location::of_kernel(backtrace, launch.ptx, &label);
         }
-        finding.add_script_line(scene.launcher);
+        finding.add_script_line(launch.launcher);
         match kind {
-            FaultKind::Access(access) => finding.notes.push(access::whereabouts(access, scene.memory)),
+            FaultKind::Access(access) => finding.notes.push(access::whereabouts(access, launch.memory)),
             FaultKind::StackOverflow { .. } => finding.help.push(
                 "if the recursion is meant to go this deep, raise cudaLimitStackSize with cudaDeviceSetLimit".into(),
             ),
@@ -31,7 +31,7 @@ impl Finding {
     }
 
     /// Adds one backtrace for each place, labelled with the number of threads there and the first of them.
-    fn add_snapshots(&mut self, scene: Scene, snapshots: &[ThreadSnapshot]) {
+    fn add_snapshots(&mut self, launch: LaunchContext, snapshots: &[ThreadSnapshot]) {
         let mut groups: Vec<(&ThreadSnapshot, u64)> = Vec::new();
         let mut elsewhere = 0;
         for snapshot in snapshots {
@@ -65,7 +65,7 @@ impl Finding {
             let block = Triple(first.block);
             let thread = Triple(first.thread);
             let label = format!("{threads} {activity}, from block {block}, thread {thread}");
-            self.locations.extend(location::of_kernel(&first.backtrace, scene.ptx, &label));
+            self.locations.extend(location::of_kernel(&first.backtrace, launch.ptx, &label));
         }
         self.notes.extend((elsewhere > 0).then(|| format!("and {} elsewhere", Count(elsewhere, "thread"))));
     }
@@ -84,13 +84,13 @@ fn describe_phase(state: Mbarrier) -> String {
 }
 
 /// The message for an interrupted kernel, which shows where its threads are.
-pub fn survey(scene: Scene, snapshots: &[ThreadSnapshot]) -> String {
-    format!("lanescope: interrupted while a kernel was running\n{}", Body(&of_snapshots(scene, snapshots)))
+pub fn interrupt_message(launch: LaunchContext, snapshots: &[ThreadSnapshot]) -> String {
+    format!("lanescope: interrupted while a kernel was running\n{}", Body(&of_snapshots(launch, snapshots)))
 }
 
 /// The warning for a kernel that makes no progress. The kernel keeps running, since the host may yet release it.
-pub fn stall_warning(scene: Scene, snapshots: &[ThreadSnapshot]) -> String {
-    let mut finding = of_snapshots(scene, snapshots);
+pub fn stall_warning(launch: LaunchContext, snapshots: &[ThreadSnapshot]) -> String {
+    let mut finding = of_snapshots(launch, snapshots);
     finding.notes.push("it waits for the host or another kernel, or it will never end".into());
     finding.help.push(
         "lanes of one warp can wait for each other only with atomics or volatile accesses, and those of an AMD wave not \
@@ -100,16 +100,16 @@ pub fn stall_warning(scene: Scene, snapshots: &[ThreadSnapshot]) -> String {
     format!("lanescope: warning: every thread of a kernel has been spinning for seconds\n{}", Body(&finding))
 }
 
-fn of_snapshots(scene: Scene, snapshots: &[ThreadSnapshot]) -> Finding {
+fn of_snapshots(launch: LaunchContext, snapshots: &[ThreadSnapshot]) -> Finding {
     let mut finding = Finding::new(Kind::Unchecked, "");
-    finding.add_launch(scene.kernel, scene.grid, scene.block);
-    finding.add_snapshots(scene, snapshots);
+    finding.add_launch(launch.kernel, launch.grid, launch.block);
+    finding.add_snapshots(launch, snapshots);
     finding
 }
 
-fn headline(fault: &FaultKind, scene: Scene) -> Finding {
+fn headline(fault: &FaultKind, launch: LaunchContext) -> Finding {
     let (kind, message) = match fault {
-        FaultKind::Access(access) => access::headline(access, scene.memory),
+        FaultKind::Access(access) => access::headline(access, launch.memory),
         FaultKind::Assertion => (Kind::Assert, "an assertion failed".into()),
         FaultKind::Trap => (Kind::Assert, "the kernel executed a trap".into()),
         FaultKind::Unsupported(what) => (Kind::Unchecked, format!("`{what}` is not supported")),
@@ -127,7 +127,7 @@ fn headline(fault: &FaultKind, scene: Scene) -> Finding {
             format!("barrier {barrier} for {threads} threads: barriers go up to 15, and count whole warps"),
         ),
         FaultKind::PartialWarp { lanes } => {
-            (Kind::WarpSync, format!("a matrix product needs a whole warp, and has only lanes {lanes}"))
+            (Kind::WarpSync, format!("an MMA needs a whole warp, and has only lanes {lanes}"))
         }
         FaultKind::BadTexture { handle } => {
             (Kind::InvalidAddress, format!("{handle:#x} is not a texture object, or that has been destroyed"))
@@ -148,7 +148,7 @@ fn headline(fault: &FaultKind, scene: Scene) -> Finding {
             (kind, "deadlock: every thread of a block waits for another".into())
         }
         FaultKind::Cancelled => (Kind::Unchecked, "the kernel was stopped".into()),
-        &FaultKind::BadFree { address } => Misuse::Free.describe(address, scene.memory),
+        &FaultKind::BadFree { address } => Misuse::Free.describe(address, launch.memory),
         FaultKind::Internal(message) => (Kind::Unchecked, format!("this is a bug in lanescope: {message}")),
     };
     Finding::new(kind, message)

@@ -120,7 +120,7 @@ impl Finding {
     }
 
     /// Adds where an allocation was made and freed.
-    pub fn add_story(&mut self, record: &Record) {
+    pub fn add_allocation_history(&mut self, record: &Record) {
         for (origin, label) in
             [(Some(&record.allocated_at), "allocated here"), (record.freed_at.as_ref(), "freed here")]
         {

@@ -20,7 +20,7 @@ pub enum Misuse {
     },
     Free,
     /// A load or a store by the CPU through a device pointer.
-    Touch,
+    HostAccess,
 }
 
 impl Misuse {
@@ -37,7 +37,7 @@ impl Misuse {
                 (Kind::InvalidAddress, "invalid free of memory that another function must free".into())
             }
             (Misuse::Free, _) => (Kind::InvalidAddress, "invalid free".into()),
-            (Misuse::Touch, _) => (Kind::InvalidAddress, "the host follows a device pointer".into()),
+            (Misuse::HostAccess, _) => (Kind::InvalidAddress, "the host follows a device pointer".into()),
         };
         let size = if let Misuse::Copy(size) = self { size } else { 0 };
         (kind, format!("{complaint}: {}", describe_address(address, size, memory)))
@@ -47,7 +47,7 @@ impl Misuse {
 impl Finding {
     pub fn of_misuse(misuse: Misuse, address: u64, memory: &Memory, trace: &HostTrace) -> Finding {
         let (kind, message) = misuse.describe(address, memory);
-        let help = (misuse == Misuse::Touch).then(|| "use cudaMemcpy, or allocate with cudaMallocManaged".into());
+        let help = (misuse == Misuse::HostAccess).then(|| "use cudaMemcpy, or allocate with cudaMallocManaged".into());
         let locations = location::of_host(trace, "on the host");
         Finding { locations, help: help.into_iter().collect(), ..Finding::new(kind, message) }
     }

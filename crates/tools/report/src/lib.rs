@@ -4,11 +4,11 @@
 //! A [`Report`] merges the findings of one kind at the same source lines into one, with a count.
 //!
 //! ```
-//! use lanescope_report::{Finding, News, Report};
+//! use lanescope_report::{Finding, CheckEvent, Report};
 //!
 //! let mut report = Report::default();
-//! report.add(News::Checking("spin()".into()));
-//! report.add(News::Found(Finding::of_abandonment(&["spin()".into()])));
+//! report.add(CheckEvent::Checking("spin()".into()));
+//! report.add(CheckEvent::Found(Finding::of_abandonment(&["spin()".into()])));
 //! assert_eq!(report.to_string(), "lanescope: checked 1 kernel: 1 finding (1 unchecked)");
 //! assert_eq!(report.to_sarif("/src".as_ref())["version"], "2.1.0");
 //! ```
@@ -30,20 +30,20 @@ mod unchecked;
 use std::fmt::{self, Display, Formatter};
 
 pub use access::neighbour;
-pub use fault::{stall_warning, survey};
+pub use fault::{interrupt_message, stall_warning};
 pub use finding::{Finding, Kind, Launch};
 pub use host::Misuse;
 use lanescope_debuginfo::HostTrace;
 use lanescope_engine::Memory;
 pub use location::{Location, own_line};
 pub use printing::PrintHazard;
-pub use report::{News, Report};
+pub use report::{CheckEvent, Report};
 pub use statistics::Statistics;
 pub use suppression::Suppressions;
 
 /// The launch that a report is about.
 #[derive(Clone, Copy)]
-pub struct Scene<'a> {
+pub struct LaunchContext<'a> {
     /// The kernel's symbol.
     pub kernel: &'a str,
     pub grid: [u32; 3],

@@ -5,7 +5,7 @@ use std::slice;
 use lanescope_engine::Place;
 
 use crate::text::Body;
-use crate::{Finding, Kind, Scene, location};
+use crate::{Finding, Kind, LaunchContext, location};
 
 #[derive(Clone, Copy, Debug)]
 pub enum PrintHazard {
@@ -22,7 +22,7 @@ pub enum PrintHazard {
 }
 
 impl PrintHazard {
-    pub fn warning(self, scene: Scene, place: &Place) -> String {
+    pub fn warning(self, launch: LaunchContext, place: &Place) -> String {
         let (headline, label, help) = match self {
             PrintHazard::MissingArgument(number) => (
                 format!(
@@ -50,9 +50,9 @@ impl PrintHazard {
                 "raise cudaLimitPrintfFifoSize, or print through the ring of <lanescope/print.h>",
             ),
         };
-        let locations = location::of_kernel(slice::from_ref(place), scene.ptx, label);
+        let locations = location::of_kernel(slice::from_ref(place), launch.ptx, label);
         let mut details = Finding { locations, help: vec![help.into()], ..Finding::new(Kind::Unchecked, "") };
-        details.add_launch(scene.kernel, scene.grid, scene.block);
+        details.add_launch(launch.kernel, launch.grid, launch.block);
         format!("lanescope: warning: {headline}\n{}", Body(&details))
     }
 }

@@ -9,7 +9,7 @@ use crate::{Count, Finding, Kind};
 
 /// What a checked process tells its supervisor.
 #[derive(Clone, Debug, Serialize, Deserialize)]
-pub enum News {
+pub enum CheckEvent {
     /// The name of a kernel that the process is going to check.
     Checking(String),
     Found(Finding),
@@ -50,16 +50,16 @@ impl Default for Report {
 }
 
 impl Report {
-    /// Records `news`. Returns the finding if it is unsuppressed and the first of its kind at its lines. A duplicate
+    /// Records `event`. Returns the finding if it is unsuppressed and the first of its kind at its lines. A duplicate
     /// adds to the first one's count.
-    pub fn add(&mut self, news: News) -> Option<&Finding> {
-        let (is_suppressed, list, finding) = match news {
-            News::Checking(kernel) => {
+    pub fn add(&mut self, event: CheckEvent) -> Option<&Finding> {
+        let (is_suppressed, list, finding) = match event {
+            CheckEvent::Checking(kernel) => {
                 self.kernels.insert(kernel);
                 return None;
             }
-            News::Found(finding) => (false, &mut self.findings, finding),
-            News::Suppressed(finding) => (true, &mut self.suppressed, finding),
+            CheckEvent::Found(finding) => (false, &mut self.findings, finding),
+            CheckEvent::Suppressed(finding) => (true, &mut self.suppressed, finding),
         };
         let index = *self.indices.entry((is_suppressed, finding.identity())).or_insert(list.len());
         if let Some(earlier) = list.get_mut(index) {
