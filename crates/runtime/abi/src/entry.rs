@@ -7,7 +7,8 @@ use lanescope_device::{Code, HostTrace, Result};
 use parking_lot::Mutex;
 
 use crate::handles::Handle;
-use crate::{api, process, python, state};
+use crate::thread::THREAD;
+use crate::{api, driver, process, python};
 
 /// Defines C functions that return an error code. `fn a | b(call, x: T) { .. }` exports one body under each name.
 /// The body returns `Result<()>`, and its first parameter is the [`ApiCall`].
@@ -86,14 +87,14 @@ impl ApiCall {
             self.resolve_context(Handle::NULL).iter().for_each(|context| context.acknowledge_failure());
         }
         if self.is_runtime && error.code != Code::NotReady {
-            state::THREAD.with(|thread| thread.last_error.set(Some(error.code)));
+            THREAD.with(|thread| thread.last_error.set(Some(error.code)));
         }
         status
     }
 
     /// Whether a report could name the line that makes this call.
     fn may_be_reported(self) -> bool {
-        let is_checked = state::started().is_some_and(|primary| primary.device().settings().checks.is_some());
+        let is_checked = driver::started().is_some_and(|primary| primary.device().settings().checks.is_some());
         self.name.contains("Launch")
             || is_checked && ["Mem", "lloc", "Free"].iter().any(|part| self.name.contains(part))
     }

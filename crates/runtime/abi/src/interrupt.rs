@@ -11,7 +11,7 @@ use std::sync::{Once, OnceLock, mpsc};
 use std::time::Duration;
 use std::{mem, ptr, thread};
 
-use crate::state;
+use crate::driver;
 
 const SIGNALS: [c_int; 2] = [libc::SIGINT, libc::SIGTERM];
 /// The report can block on a full pipe, and that must not keep the program alive.
@@ -68,7 +68,7 @@ fn program_handler(signal: c_int) -> Option<&'static libc::sigaction> {
 }
 
 extern "C" fn on_signal(signal: c_int, info: *mut libc::siginfo_t, context: *mut c_void) {
-    let busy = state::started().is_some_and(|primary| primary.device().has_anything_to_report());
+    let busy = driver::started().is_some_and(|primary| primary.device().has_anything_to_report());
     // SAFETY: write(2) is async-signal-safe, and `errno` is this thread's.
     let woken = unsafe {
         let errno = *libc::__errno_location();
@@ -106,7 +106,7 @@ fn serve(mut pipe: PipeReader) {
         let (done, reported) = mpsc::channel::<()>();
         let _ = thread::Builder::new().spawn(move || {
             let _done = done;
-            state::started().map(|primary| primary.device().interrupt(survives))
+            driver::started().map(|primary| primary.device().interrupt(survives))
         });
         let _ = reported.recv_timeout(REPORT_TIMEOUT);
         if !survives {

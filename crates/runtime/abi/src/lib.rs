@@ -16,7 +16,7 @@ mod entry;
 
 mod api;
 mod compilers;
-mod graph;
+mod driver;
 mod handles;
 mod interrupt;
 mod pointers;
@@ -25,5 +25,5 @@ mod python;
 mod segfault;
 mod state;
 mod sys;
-mod transfer;
+mod thread;
 mod verdict;

@@ -13,7 +13,7 @@ use std::path::Path;
 use std::sync::Arc;
 
 use lanescope_cubin::Format;
-use lanescope_device::{Allocation, Bytes, Code, Memory, Result};
+use lanescope_device::{Allocation, Bytes, Code, Memory, ProgramMemory, Result, Start};
 
 /// An output parameter: a pointer to one value or to an array.
 #[repr(transparent)]
@@ -164,8 +164,9 @@ impl Address {
         self.0
     }
 
-    pub fn offset(self, bytes: usize) -> Self {
-        if self.0 == 0 { self } else { Self(self.0.wrapping_add(bytes as u64)) }
+    /// The start of one side of a copy, where the program has not said that it is on the device.
+    pub fn anywhere(self) -> Start {
+        Start::Anywhere { address: self.0, memory: &CallerMemory }
     }
 
     pub fn pointer<T>(&self) -> In<'_, T> {
@@ -189,12 +190,6 @@ impl Address {
         Ok(unsafe { std::slice::from_raw_parts(self.check(size)?, size) })
     }
 
-    /// The source or target of a pitched copy, whose rows lie within `size` bytes of host memory at this address.
-    pub fn rows(&self, size: usize) -> Result<Bytes<'_>> {
-        // SAFETY: the caller named the rows. No reference is made, so the gaps between them and the other side stay free.
-        Ok(unsafe { Bytes::from_raw_parts(self.check(size)?, size) })
-    }
-
     /// The fatbin, cubin, PTX text, offload bundle or code object at this address. Its size comes from its headers or
     /// its NUL.
     pub fn image(&self) -> Result<&[u8]> {
@@ -210,6 +205,17 @@ impl Address {
         let size = lanescope_cubin::measure(format, prefix)?;
         // SAFETY: as above.
         self.bytes(size.unwrap_or_else(|| unsafe { libc::strlen(start.cast()) }))
+    }
+}
+
+/// Follows the addresses from [`Address::anywhere`], at the offsets that the copy's own arguments give.
+struct CallerMemory;
+
+impl ProgramMemory for CallerMemory {
+    fn bytes(&self, address: u64, size: usize) -> Result<Bytes<'_>> {
+        // SAFETY: the caller named the rows, and must keep them for as long as a graph can repeat the copy. No reference
+        // is made, so the gaps between the rows and the other side of the copy stay free.
+        Ok(unsafe { Bytes::from_raw_parts(Address(address).check(size)?, size) })
     }
 }
 

@@ -6,11 +6,10 @@ use std::io::Write;
 use std::os::unix::ffi::OsStrExt;
 use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::path::{Path, PathBuf};
-use std::sync::atomic::{AtomicBool, Ordering};
 
 use lanescope_device::Console;
 
-use crate::{interrupt, state};
+use crate::{driver, interrupt};
 
 unsafe extern "C" {
     static stdout: *mut libc::FILE;
@@ -44,19 +43,12 @@ pub fn physical_memory() -> u64 {
     unsafe { libc::sysconf(libc::_SC_PHYS_PAGES) as u64 * libc::sysconf(libc::_SC_PAGESIZE) as u64 }
 }
 
-static FORKED: AtomicBool = AtomicBool::new(false);
-
-/// A forked child has the device's state but none of its threads, so it must not use the device.
-pub fn is_forked_child() -> bool {
-    FORKED.load(Ordering::Relaxed)
-}
-
 pub fn install_hooks() {
     extern "C" fn after_fork() {
-        FORKED.store(true, Ordering::Relaxed);
+        driver::note_fork();
     }
     extern "C" fn at_exit() {
-        if let Some(primary) = state::started() {
+        if let Some(primary) = driver::started() {
             interrupt::yield_to_fatal_signal();
             let _ = catch_unwind(AssertUnwindSafe(|| primary.device().shut_down()));
         }
@@ -73,7 +65,7 @@ pub fn install_hooks() {
 #[unsafe(link_section = ".fini_array")]
 static AT_UNLOAD: extern "C" fn() = {
     extern "C" fn at_unload() {
-        let _ = catch_unwind(|| state::started().map(|primary| primary.device().publish_all_leaks()));
+        let _ = catch_unwind(|| driver::started().map(|primary| primary.device().publish_all_leaks()));
     }
     at_unload
 };

@@ -11,7 +11,7 @@ use std::{mem, ptr, thread};
 use lanescope_device::{Device, HostTrace};
 use lanescope_supervision::progress;
 
-use crate::{interrupt, state};
+use crate::{driver, interrupt};
 
 /// The program may have a stack of its own for these signals, to survive an overflow.
 const FLAGS: c_int = libc::SA_SIGINFO | libc::SA_ONSTACK;
@@ -50,14 +50,14 @@ extern "C" fn on_crash(signal: c_int, info: *mut libc::siginfo_t, context: *mut 
     // SAFETY: the kernel passes a valid `info`.
     let address = unsafe { (*info).si_addr() } as u64;
     let is_device_pointer = signal == libc::SIGSEGV && lanescope_device::address::is_on_device(address);
-    if let Some(primary) = state::started().filter(|_| is_device_pointer) {
+    if let Some(primary) = driver::started().filter(|_| is_device_pointer) {
         let _ = catch_unwind(AssertUnwindSafe(|| report(primary.device(), address)));
     }
     if let Some(handler) = program_handler(signal) {
         return interrupt::call_handler(handler, signal, info, context);
     }
     // A forked child shares its parent's progress record, and has not used the device.
-    if state::started().is_some() {
+    if driver::started().is_some() {
         progress::record_crash(signal);
     }
     // SAFETY: all zeroes is the default action, and both calls are async-signal-safe.

@@ -1,62 +1,29 @@
-//! The devices that driver and runtime share, and each thread's view of them.
+//! Finding what a call refers to: its device, context, stream or event.
 
-use std::cell::{Cell, OnceCell, RefCell};
 use std::collections::BTreeSet;
-use std::mem::ManuallyDrop;
-use std::sync::{Arc, OnceLock};
+use std::sync::Arc;
 
+use lanescope_device::graph::{Captures, Operation};
 use lanescope_device::{Code, Context, Device, Error, Event, Primary, Result, Settings, Stream, visibility};
 use parking_lot::Mutex;
-use smallvec::SmallVec;
 
-use crate::api::Configuration;
+use crate::driver::{self, Driver};
 use crate::entry::ApiCall;
-use crate::graph::{Operation, capture};
 use crate::handles::{Handle, Table};
-use crate::{process, segfault};
+use crate::thread::{self, THREAD, current_context, set_current_context};
+use crate::{interrupt, process, segfault};
 
 const LEGACY_STREAM: Handle = Handle(1);
 const PER_THREAD_STREAM: Handle = Handle(2);
 
-/// The primary context of each device.
-static PRIMARIES: OnceLock<Result<Vec<Primary>>> = OnceLock::new();
 pub static CONTEXTS: Table<Context> = Table::new(Code::InvalidContext);
 /// A destroyed context can still be made current, and then every call in it fails.
 pub static DESTROYED_CONTEXTS: Mutex<BTreeSet<Handle>> = Mutex::new(BTreeSet::new());
 pub static STREAMS: Table<Stream> = Table::new(Code::InvalidHandle);
 pub static EVENTS: Table<Event> = Table::new(Code::InvalidHandle);
 
-#[derive(Default)]
-pub struct Thread {
-    /// The context stack. Its top is the current context.
-    pub contexts: RefCell<SmallVec<[Handle; 4]>>,
-    /// The configurations of `<<<...>>>` launches whose arguments are still being evaluated.
-    pub configurations: RefCell<SmallVec<[Configuration; 2]>>,
-    pub last_error: Cell<Option<Code>>,
-    pub capture_mode: Cell<u32>,
-    pub in_callback: Cell<bool>,
-    id: OnceCell<u64>,
-}
-
-impl Thread {
-    /// The thread's id, which is also the id of its per-thread default stream.
-    pub fn id(&self) -> u64 {
-        *self.id.get_or_init(lanescope_device::unique_id)
-    }
-}
-
-thread_local! {
-    /// Never dropped, because static destructors call CUDA after the main thread's locals are gone.
-    pub static THREAD: ManuallyDrop<Thread> = ManuallyDrop::default();
-}
-
-/// The first device's primary context, if CUDA is initialised and this process is not a forked child.
-pub fn started() -> Option<&'static Primary> {
-    PRIMARIES.get()?.as_ref().ok()?.first().filter(|_| !process::is_forked_child())
-}
-
-pub fn initialize(call: ApiCall) -> Result<&'static [Primary]> {
-    if process::is_forked_child() {
+pub fn initialize(call: ApiCall) -> Result<&'static Driver> {
+    if driver::is_forked_child() {
         return Err(Code::NotInitialized.because("CUDA cannot be used in a process forked after it was initialised"));
     }
     let start = || {
@@ -69,7 +36,7 @@ pub fn initialize(call: ApiCall) -> Result<&'static [Primary]> {
         }
         Ok((0..).zip(gpus).map(|(ordinal, index)| Primary::new(Arc::clone(&device), ordinal, index)).collect())
     };
-    PRIMARIES.get_or_init(start).as_deref().map_err(Clone::clone)
+    driver::initialize(start)
 }
 
 /// A primary context keeps its handle across resets.
@@ -77,17 +44,9 @@ pub fn primary_handle(ordinal: i32) -> Handle {
     Handle(Handle::FIRST.0 + ordinal as u64)
 }
 
-pub fn current_context() -> Option<Handle> {
-    THREAD.with(|thread| thread.contexts.borrow().last().copied())
-}
-
-/// Replaces the top of this thread's context stack. A null handle pops it.
-pub fn set_current_context(handle: Handle) {
-    THREAD.with(|thread| {
-        let mut contexts = thread.contexts.borrow_mut();
-        contexts.pop();
-        contexts.extend(Some(handle).filter(|&handle| handle != Handle::NULL));
-    });
+/// Fails during a capture, for the calls that go through no stream, and that a graph would therefore leave out.
+pub fn refuse_side_effect() -> Result<()> {
+    driver::get().map_or(Ok(()), |driver| driver.captures.refuse_side_effect(thread::current()))
 }
 
 impl ApiCall {
@@ -95,13 +54,21 @@ impl ApiCall {
         self.name.trim_start_matches('_').starts_with("hip")
     }
 
-    /// The primary contexts. The runtime initialises CUDA at its first call, and the driver requires `cuInit`.
-    pub fn primaries(self) -> Result<&'static [Primary]> {
-        if THREAD.with(|thread| thread.in_callback.get()) {
+    /// The runtime API initialises CUDA at its first call, and the driver API requires `cuInit`.
+    pub fn driver(self) -> Result<&'static Driver> {
+        if thread::is_in_callback() {
             return Err(Code::NotPermitted.because("a host callback may not call CUDA"));
         }
-        Code::NotInitialized.unless(self.is_runtime || PRIMARIES.get().is_some())?;
+        Code::NotInitialized.unless(self.is_runtime || driver::was_initialized())?;
         initialize(self)
+    }
+
+    pub fn primaries(self) -> Result<&'static [Primary]> {
+        Ok(&self.driver()?.primaries)
+    }
+
+    pub fn captures(self) -> Result<&'static Captures> {
+        Ok(&self.driver()?.captures)
     }
 
     /// The number of this thread's current device.
@@ -152,15 +119,18 @@ impl ApiCall {
     /// Queues `operation`, or adds it to the graph that the stream is being captured into.
     pub fn submit(self, stream: Handle, operation: Operation) -> Result<()> {
         let stream = self.resolve_stream(stream)?;
-        let Some(mut capture) = capture::of(&stream)? else { return operation.perform(&stream) };
-        capture.check_valid()?;
-        capture.append(&stream, operation.into_node(stream.context())?)
+        let captures = self.captures()?;
+        if matches!(operation, Operation::Launch(_)) && !captures.is_capturing(&stream)? {
+            interrupt::watch();
+        }
+        captures.submit(&stream, operation)
     }
 
     /// The stream that `handle` names, for work that cannot be captured. Fails if the stream is being captured.
     pub fn stream(self, handle: Handle) -> Result<Stream> {
         let stream = self.resolve_stream(handle)?;
-        capture::of(&stream)?.map_or(Ok(stream), |mut capture| Err(capture.refuse()))
+        self.captures()?.refuse_stream(&stream)?;
+        Ok(stream)
     }
 
     /// The stream that `handle` names, whether or not it is being captured.

@@ -8,7 +8,7 @@ use lanescope_device::{Code, Error, HostTrace, Reporter, report_limitation};
 
 use crate::entry::{ApiCall, print_error_once};
 use crate::handles::Handle;
-use crate::{api, process, python, state};
+use crate::{api, driver, process, python};
 
 /// Parts of the names of the functions that launch a kernel, or prepare a graph to launch one.
 const LAUNCH_NAME_PARTS: [&str; 6] =
@@ -56,7 +56,7 @@ impl ApiCall {
 
     /// Whether `error` is the sticky error of an earlier fault, which has been reported.
     fn repeats_fault(self, error: &Error) -> bool {
-        state::started().is_some()
+        driver::started().is_some()
             && self.resolve_context(Handle::NULL).is_ok_and(|context| context.check().as_ref() == Err(error))
     }
 

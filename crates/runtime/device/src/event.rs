@@ -9,9 +9,10 @@ use parking_lot::Mutex;
 
 use crate::scheduler::{Job, Mark};
 use crate::sharing::Counters;
-use crate::{Code, Context, IpcHandle, Result, Stream};
+use crate::{Code, Context, IpcHandle, Result, Stream, unique_id};
 
 pub struct Event {
+    id: u64,
     context: Arc<Context>,
     timed: bool,
     latest: Mutex<Option<Record>>,
@@ -29,16 +30,29 @@ struct Record {
 }
 
 impl Event {
-    pub fn new(context: Arc<Context>, timed: bool) -> Self {
-        Self { context, timed, latest: Mutex::default(), is_captured: false.into(), counters: None }
+    /// An event that only orders work, as with `cudaEventDisableTiming`.
+    pub fn untimed(context: Arc<Context>) -> Self {
+        Self {
+            id: unique_id(),
+            context,
+            timed: false,
+            latest: Mutex::default(),
+            is_captured: false.into(),
+            counters: None,
+        }
+    }
+
+    pub fn timed(context: Arc<Context>) -> Self {
+        Self { timed: true, ..Self::untimed(context) }
     }
 
     /// An event that processes share: another's, or without a `handle` a new one.
     pub fn shared(context: Arc<Context>, handle: Option<IpcHandle>) -> Result<Self> {
-        Ok(Self {
-            counters: Some(handle.map_or_else(Counters::new, Counters::open)?.into()),
-            ..Self::new(context, false)
-        })
+        Ok(Self { counters: Some(handle.map_or_else(Counters::new, Counters::open)?.into()), ..Self::untimed(context) })
+    }
+
+    pub(crate) fn id(&self) -> u64 {
+        self.id
     }
 
     pub fn context(&self) -> &Arc<Context> {
@@ -68,7 +82,7 @@ impl Event {
         }))
     }
 
-    pub fn note_capture(&self) {
+    pub(crate) fn note_capture(&self) {
         self.is_captured.store(true, Relaxed);
     }
 

@@ -3,7 +3,7 @@
 //! A [`Device`] holds what all contexts share, on however many GPUs the program sees: the engine, one address space, and
 //! the output of kernels.
 //! A [`Context`] owns allocations and instances of [`Library`]s, and holds the sticky error of a failed kernel.
-//! Work is queued on a [`Stream`].
+//! Work is queued on a [`Stream`]: launches, copies, and any other [`StreamOp`]. The [`graph`] module captures and replays it.
 //!
 //! A library's code is PTX or an AMD code object. Only the private `frontend` module knows which: the rest of the crate
 //! goes through the `CodeModule` trait.
@@ -49,6 +49,7 @@ mod fault;
 mod frontend;
 mod func_attributes;
 pub mod gpu;
+pub mod graph;
 mod graph_memory;
 mod instance;
 mod kernel;
@@ -58,18 +59,20 @@ mod mapping;
 mod memory;
 mod nested;
 mod occupancy;
-mod operation;
 mod output;
 mod pool;
 mod primary;
 mod printing;
 mod reporter;
+mod rows;
 mod scheduler;
 mod services;
 mod settings;
 mod shape;
 mod sharing;
 mod stream;
+mod stream_op;
+mod transfer;
 pub mod visibility;
 
 use std::sync::atomic::{AtomicU64, Ordering};
@@ -77,7 +80,7 @@ use std::sync::atomic::{AtomicU64, Ordering};
 pub use array::Array;
 pub use condition::Condition;
 pub use context::{Context, Limit};
-pub use copy::{Extent, Rows, Side, Timing};
+pub use copy::{Side, Timing};
 pub use device::Device;
 pub use error::{Code, Error, Result};
 pub use event::Event;
@@ -91,15 +94,17 @@ pub use lanescope_ir::{address, tensor, texture, volume};
 pub use lanescope_report::Misuse;
 pub use library::Library;
 pub use mapping::{GRANULARITY, Mapping, Physical};
-pub use operation::{Access, Operand, StreamOp};
 pub use output::Console;
 pub use pool::{Pool, PoolUsage};
 pub use primary::Primary;
 pub use reporter::{Reporter, report_limitation};
+pub use rows::{Extent, Rows};
 pub use settings::{LOG_VARIABLE, Settings};
 pub use shape::Shape;
 pub use sharing::IpcHandle;
 pub use stream::Stream;
+pub use stream_op::{Access, Operand, StreamOp};
+pub use transfer::{Memcpy, Memset, PitchedPtr, ProgramMemory, Start, Volume};
 
 /// A new id for a context, stream or library. Ids are never zero, and never reused.
 pub fn unique_id() -> u64 {

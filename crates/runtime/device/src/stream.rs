@@ -17,12 +17,24 @@ pub struct Stream {
 }
 
 impl Stream {
-    /// A `blocking` stream and the legacy stream wait for each other's earlier work.
-    pub fn new(context: Arc<Context>, blocking: bool, priority: i32) -> Self {
-        let queue = if blocking { QueueId::Blocking(unique_id()) } else { QueueId::NonBlocking(unique_id()) };
+    /// A stream that waits for the legacy stream's earlier work, as the legacy stream does for this one's.
+    pub fn blocking(context: Arc<Context>) -> Self {
+        Self::open(context, QueueId::Blocking(unique_id()))
+    }
+
+    pub fn non_blocking(context: Arc<Context>) -> Self {
+        Self::open(context, QueueId::NonBlocking(unique_id()))
+    }
+
+    fn open(context: Arc<Context>, queue: QueueId) -> Self {
         context.device.with_streams(Streams::open);
+        Self { context, queue, priority: 0 }
+    }
+
+    /// The priority is only reported back.
+    pub fn with_priority(self, priority: i32) -> Self {
         let [least, greatest] = gpu::PRIORITY_RANGE;
-        Self { context, queue, priority: priority.clamp(greatest, least) }
+        Self { priority: priority.clamp(greatest, least), ..self }
     }
 
     pub fn legacy(context: Arc<Context>) -> Self {
@@ -110,10 +122,10 @@ impl Stream {
             return queue_up(self);
         }
         let hand_over = |from: &Stream, to: &Stream| {
-            let event = Event::new(Arc::clone(&from.context), false);
+            let event = Event::untimed(Arc::clone(&from.context));
             from.record(&event).and_then(|()| to.wait_for(&event))
         };
-        let other_stream = Stream::new(Arc::clone(context), false, 0);
+        let other_stream = Stream::non_blocking(Arc::clone(context));
         let outcome = hand_over(self, &other_stream)
             .and_then(|()| queue_up(&other_stream))
             .and_then(|()| hand_over(&other_stream, self));

@@ -5,9 +5,9 @@ use lanescope_device::{Array, Code, Result};
 
 use super::volume::Extent3D;
 use crate::entry::ApiCall;
-use crate::graph::capture;
 use crate::handles::{Handle, Table};
 use crate::pointers::{In, Out};
+use crate::state::refuse_side_effect;
 use crate::sys::*;
 
 pub static ARRAYS: Table<Array> = Table::new(Code::InvalidHandle);
@@ -86,7 +86,7 @@ struct Descriptor2D([usize; 2], Format);
 struct Descriptor3D([usize; 3], Format, u32);
 
 fn create(call: ApiCall, texel: Texel, extent: [usize; 3], levels: u32, flags: u32) -> Result<Array> {
-    capture::refuse_side_effect().and_then(|()| Array::new(call.context()?, texel, extent, levels, flags))
+    refuse_side_effect().and_then(|()| Array::new(call.context()?, texel, extent, levels, flags))
 }
 
 fn add_mipmap(array: Array) -> Handle {

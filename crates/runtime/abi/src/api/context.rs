@@ -3,11 +3,11 @@
 use lanescope_device::{Code, Context, Limit, Result, gpu};
 
 use crate::entry::ApiCall;
-use crate::graph::capture;
 use crate::handles::Handle;
 use crate::pointers::{In, Out};
-use crate::state::{self, CONTEXTS, DESTROYED_CONTEXTS, THREAD, primary_handle};
+use crate::state::{CONTEXTS, DESTROYED_CONTEXTS, primary_handle};
 use crate::sys::*;
+use crate::thread::{self, THREAD};
 
 /// What `cuCtxGetApiVersion` reports: 3.2, which introduced the `_v2` functions.
 const CONTEXT_API_VERSION: u32 = 3020;
@@ -49,6 +49,12 @@ pub fn handle_of(context: &Context) -> Handle {
     CONTEXTS.handle_of(|other| other.id() == context.id()).unwrap_or(primary_handle(context.ordinal()))
 }
 
+fn synchronize(call: ApiCall, context: Handle) -> Result<()> {
+    let context = call.resolve_context(context)?;
+    call.captures()?.refuse_context(&context)?;
+    context.synchronize()
+}
+
 entry_points! {
     fn cuDevicePrimaryCtxRetain(call, context: Out<Handle>, device: i32) {
         let primary = call.primary_of(device)?;
@@ -87,19 +93,19 @@ entry_points! {
         call.primaries()?;
         CONTEXTS.remove(context)?.destroy();
         DESTROYED_CONTEXTS.lock().insert(context);
-        if state::current_context() == Some(context) {
-            state::set_current_context(Handle::NULL);
+        if thread::current_context() == Some(context) {
+            thread::set_current_context(Handle::NULL);
         }
         Ok(())
     }
 
     fn cuCtxGetCurrent(call, context: Out<Handle>) {
-        call.primaries().and_then(|_| context.set(state::current_context().unwrap_or_default()))
+        call.primaries().and_then(|_| context.set(thread::current_context().unwrap_or_default()))
     }
 
     fn cuCtxSetCurrent(call, context: Handle) {
         if context == Handle::NULL { call.primaries().map(drop) } else { check_known(call, context) }?;
-        state::set_current_context(context);
+        thread::set_current_context(context);
         Ok(())
     }
 
@@ -112,8 +118,8 @@ entry_points! {
 
     fn cuCtxPopCurrent | cuCtxPopCurrent_v2(call, context: Out<Handle>) {
         call.primaries()?;
-        context.set_optional(state::current_context().ok_or(Code::InvalidContext)?);
-        state::set_current_context(Handle::NULL);
+        context.set_optional(thread::current_context().ok_or(Code::InvalidContext)?);
+        thread::set_current_context(Handle::NULL);
         Ok(())
     }
 
@@ -142,11 +148,11 @@ entry_points! {
     }
 
     fn cuCtxSynchronize | cudaDeviceSynchronize | cudaThreadSynchronize | hipDeviceSynchronize(call) {
-        capture::synchronize(&*call.resolve_context(Handle::NULL)?)
+        synchronize(call, Handle::NULL)
     }
 
     fn cuCtxSynchronize_v2(call, context: Handle) {
-        capture::synchronize(&*call.resolve_context(context)?)
+        synchronize(call, context)
     }
 
     fn cuCtxGetLimit | cudaDeviceGetLimit | cudaThreadGetLimit | hipDeviceGetLimit(call, value: Out<u64>, which: u32) {

@@ -1,13 +1,12 @@
 //! Copies and memsets, linear and 2D.
 
-use lanescope_device::{Code, Misuse, Result, Timing};
+use lanescope_device::graph::Operation;
+use lanescope_device::{Code, Memcpy, Memset, Misuse, PitchedPtr, Result, Start, Timing, Volume};
 
 use super::registration::symbol;
 use crate::entry::ApiCall;
-use crate::graph::Operation;
 use crate::handles::Handle;
 use crate::pointers::Address;
-use crate::transfer::{Memcpy, Memset, PitchedPtr, Volume};
 
 /// `cudaMemcpyKind`
 const HOST_TO_HOST: u32 = 0;
@@ -43,10 +42,40 @@ pub fn memset(call: ApiCall, memset: Memset, when: When) -> Result<()> {
     }
 }
 
-/// Decodes a `cudaMemcpyKind`: whether it puts the target on the device, and whether it puts the source there.
-pub fn decode_kind(kind: u32) -> Result<[bool; 2]> {
-    Code::InvalidDirection.unless((HOST_TO_HOST..=DEFAULT_KIND).contains(&kind))?;
-    Ok([HOST_TO_DEVICE, DEVICE_TO_HOST].map(|one_way| kind == one_way || kind == DEVICE_TO_DEVICE))
+/// Where the program says that one side of a copy is.
+#[derive(Clone, Copy, Default)]
+pub enum Residence {
+    Device,
+    /// The address decides. Even one that is said to be the host's may be of pinned or managed memory.
+    #[default]
+    Anywhere,
+}
+
+impl Residence {
+    pub fn start(self, address: Address) -> Start {
+        match self {
+            Residence::Device => Start::Device(address.get()),
+            Residence::Anywhere => address.anywhere(),
+        }
+    }
+}
+
+#[derive(Clone, Copy, Default)]
+pub struct Direction {
+    pub to: Residence,
+    pub from: Residence,
+}
+
+/// Decodes a `cudaMemcpyKind`.
+pub fn decode_kind(kind: u32) -> Result<Direction> {
+    use Residence::{Anywhere, Device};
+    match kind {
+        HOST_TO_HOST | DEFAULT_KIND => Ok(Direction { to: Anywhere, from: Anywhere }),
+        HOST_TO_DEVICE => Ok(Direction { to: Device, from: Anywhere }),
+        DEVICE_TO_HOST => Ok(Direction { to: Anywhere, from: Device }),
+        DEVICE_TO_DEVICE => Ok(Direction { to: Device, from: Device }),
+        _ => Err(Code::InvalidDirection.into()),
+    }
 }
 
 /// A 2D copy. An empty copy succeeds whatever its kind, and a bad pitch is reported before a bad kind.
@@ -59,11 +88,11 @@ fn pitched(
     kind: u32,
 ) -> Result<Memcpy> {
     let volume = Volume::new([width, height, 1]);
-    let on_device = decode_kind(if volume.is_empty() { DEFAULT_KIND } else { kind });
-    let [is_to_device, is_from_device] = on_device.clone().unwrap_or_default();
-    let to = PitchedPtr::new(to, to_pitch, is_to_device).in_pitched([0; 3], volume)?;
-    let from = PitchedPtr::new(from, from_pitch, is_from_device).in_pitched([0; 3], volume)?;
-    on_device.map(|_| Memcpy { to, from, volume })
+    let decoded = decode_kind(if volume.is_empty() { DEFAULT_KIND } else { kind });
+    let direction = decoded.clone().unwrap_or_default();
+    let to = PitchedPtr::new(direction.to.start(to), to_pitch).in_pitched([0; 3], volume)?;
+    let from = PitchedPtr::new(direction.from.start(from), from_pitch).in_pitched([0; 3], volume)?;
+    decoded.map(|_| Memcpy { to, from, volume })
 }
 
 pub fn linear(to: Address, from: Address, size: usize, kind: u32) -> Result<Memcpy> {

@@ -8,6 +8,7 @@ use crate::handles::Handle;
 use crate::pointers::{In, Out, Text};
 use crate::state::{self, primary_handle};
 use crate::sys::*;
+use crate::thread::{self, THREAD};
 
 entry_points! {
     /// Not CUDA's: `lanescope doctor` asks for the engine's settings with this function.
@@ -48,7 +49,7 @@ entry_points! {
 
     fn cudaSetDevice | hipSetDevice(call, device: i32) {
         call.primary_of(device)?.for_runtime();
-        state::set_current_context(primary_handle(device));
+        thread::set_current_context(primary_handle(device));
         Ok(())
     }
 
@@ -70,7 +71,7 @@ entry_points! {
 
     fn cudaDeviceReset | cudaThreadExit | hipDeviceReset(call) {
         call.primary()?.reset();
-        state::THREAD.with(|thread| thread.last_error.set(None));
+        THREAD.with(|thread| thread.last_error.set(None));
         Ok(())
     }
 

@@ -8,7 +8,7 @@ use lanescope_device::{Code, Result};
 
 use crate::entry::ApiCall;
 use crate::pointers::{Out, Text};
-use crate::state::THREAD;
+use crate::thread::THREAD;
 
 struct Names {
     runtime: Option<CString>,

@@ -1,29 +1,15 @@
 //! Launches, in each of the ways to describe one.
 
+use lanescope_device::graph::{Launch, Operation};
 use lanescope_device::{Code, Kernel, Portability, Result, Shape, gpu};
 
 use super::kernel::KERNELS;
 use super::stream::record;
 use crate::entry::ApiCall;
-use crate::graph::{Launch, Operation};
 use crate::handles::Handle;
 use crate::pointers::{Address, In, Out};
-use crate::state::THREAD;
 use crate::sys::*;
-
-#[derive(Clone, Copy)]
-#[repr(C)]
-struct Dim3([u32; 3]);
-
-/// What `<<<...>>>` gives, and the start of `cudaLaunchConfig_t`.
-#[derive(Clone, Copy)]
-#[repr(C)]
-pub struct Configuration {
-    grid: Dim3,
-    block: Dim3,
-    shared: u64,
-    stream: Handle,
-}
+use crate::thread::{Configuration, Dim3, THREAD};
 
 /// The start of `CUlaunchConfig`.
 #[derive(Clone, Copy)]
@@ -86,17 +72,21 @@ struct Request {
 }
 
 impl Configuration {
-    fn request(self, is_cooperative: bool) -> Request {
+    fn request(self) -> Request {
         let Configuration { grid: Dim3(grid), block: Dim3(block), shared: dynamic_shared, stream } = self;
-        let shape = Shape { is_cooperative, ..Shape::new(grid, block, dynamic_shared) };
-        Request { shape, stream, portability: Portability::default() }
+        Request { shape: Shape::new(grid, block, dynamic_shared), stream, portability: Portability::default() }
+    }
+
+    fn cooperative_request(self) -> Request {
+        let request = self.request();
+        Request { shape: Shape { is_cooperative: true, ..request.shape }, ..request }
     }
 }
 
 impl<C: Into<Configuration>> Extended<'_, C> {
     /// The attributes that are named neither here nor in [`launch`](Self::launch) are hints.
     fn request(self) -> Result<Request> {
-        let Request { mut shape, stream, mut portability } = self.configuration.into().request(false);
+        let Request { mut shape, stream, mut portability } = self.configuration.into().request();
         for index in 0..self.attribute_count as usize {
             let Attribute { id, value, .. } = self.attributes.at(index)?;
             match id {
@@ -136,7 +126,7 @@ impl<C: Into<Configuration>> Extended<'_, C> {
         }
         let request = self.request()?;
         launch(call, kernel, request, arguments, extra)?;
-        events.into_iter().try_for_each(|event| record(call, event, request.stream, false))
+        events.into_iter().try_for_each(|event| record(call, event, request.stream))
     }
 }
 
@@ -238,8 +228,18 @@ impl KernelNode<'_> {
     }
 }
 
-/// How many clusters of a launch fit on the device at once, and the largest possible cluster size.
-fn cluster_occupancy(call: ApiCall, kernel: Handle, Request { shape, portability, .. }: Request) -> Result<(u32, u32)> {
+struct ClusterOccupancy {
+    /// How many clusters of the launch fit on the device at once.
+    active: u32,
+    /// The most blocks that a cluster of the kernel could have.
+    max_size: u32,
+}
+
+fn cluster_occupancy(
+    call: ApiCall,
+    kernel: Handle,
+    Request { shape, portability, .. }: Request,
+) -> Result<ClusterOccupancy> {
     let resources = call.context()?.resources(&KERNELS.get(kernel)?.with_portability(portability))?;
     let shape = shape.resolve(&resources);
     let volume = |dimensions| lanescope_device::volume(dimensions).max(1);
@@ -247,26 +247,27 @@ fn cluster_occupancy(call: ApiCall, kernel: Handle, Request { shape, portability
     let max_size = if resources.gpu.is_hopper_or_later() { resources.clusters.max_blocks() } else { 1 };
     let size = shape.cluster.map_or(1, volume);
     Code::InvalidClusterSize.unless(size <= max_size)?;
-    Ok((blocks / size, resources.clusters.required.map_or(max_size, volume).min(blocks)))
+    let max_size = resources.clusters.required.map_or(max_size, volume).min(blocks);
+    Ok(ClusterOccupancy { active: blocks / size, max_size })
 }
 
 entry_points! {
     fn cudaOccupancyMaxActiveClusters(call, count: Out<u32>, kernel: Handle, config: In<Extended<Configuration>>) {
-        count.set(cluster_occupancy(call, kernel, config.get()?.request()?)?.0)
+        count.set(cluster_occupancy(call, kernel, config.get()?.request()?)?.active)
     }
 
     fn cuOccupancyMaxActiveClusters(call, count: Out<u32>, kernel: Handle, config: In<Extended<DriverConfiguration>>) {
-        count.set(cluster_occupancy(call, kernel, config.get()?.request()?)?.0)
+        count.set(cluster_occupancy(call, kernel, config.get()?.request()?)?.active)
     }
 
     fn cudaOccupancyMaxPotentialClusterSize(call, size: Out<u32>, kernel: Handle, config: In<Extended<Configuration>>) {
-        size.set(cluster_occupancy(call, kernel, config.get()?.configuration.request(false))?.1)
+        size.set(cluster_occupancy(call, kernel, config.get()?.configuration.request())?.max_size)
     }
 
     fn cuOccupancyMaxPotentialClusterSize(
         call, size: Out<u32>, kernel: Handle, config: In<Extended<DriverConfiguration>>,
     ) {
-        size.set(cluster_occupancy(call, kernel, Configuration::from(config.get()?.configuration).request(false))?.1)
+        size.set(cluster_occupancy(call, kernel, Configuration::from(config.get()?.configuration).request())?.max_size)
     }
 
     fn __cudaPushCallConfiguration(_, grid: Dim3, block: Dim3, shared: u64, stream: Handle) {
@@ -282,13 +283,13 @@ entry_points! {
     fn cudaLaunchKernel | __cudaLaunchKernel | hipLaunchKernel(
         call, kernel: Handle, grid: Dim3, block: Dim3, arguments: In<Address>, shared: u64, stream: Handle,
     ) {
-        launch(call, kernel, Configuration { grid, block, shared, stream }.request(false), arguments, None)
+        launch(call, kernel, Configuration { grid, block, shared, stream }.request(), arguments, None)
     }
 
     fn cudaLaunchCooperativeKernel(
         call, kernel: Handle, grid: Dim3, block: Dim3, arguments: In<Address>, shared: u64, stream: Handle,
     ) {
-        launch(call, kernel, Configuration { grid, block, shared, stream }.request(true), arguments, None)
+        launch(call, kernel, Configuration { grid, block, shared, stream }.cooperative_request(), arguments, None)
     }
 
     fn cudaLaunchKernelExC(call, config: In<Extended<Configuration>>, kernel: Handle, arguments: In<Address>) {
@@ -302,7 +303,7 @@ entry_points! {
         let grid = Dim3([grid_x, grid_y, grid_z]);
         let block = Dim3([block_x, block_y, block_z]);
         let config = Configuration { grid, block, shared: shared.into(), stream };
-        launch(call, kernel, config.request(false), arguments, Some(extra))
+        launch(call, kernel, config.request(), arguments, Some(extra))
     }
 
     fn cuLaunchCooperativeKernel(
@@ -311,7 +312,8 @@ entry_points! {
     ) {
         let grid = Dim3([grid_x, grid_y, grid_z]);
         let block = Dim3([block_x, block_y, block_z]);
-        launch(call, kernel, Configuration { grid, block, shared: shared.into(), stream }.request(true), arguments, None)
+        let config = Configuration { grid, block, shared: shared.into(), stream };
+        launch(call, kernel, config.cooperative_request(), arguments, None)
     }
 
     fn cuLaunchKernelEx(

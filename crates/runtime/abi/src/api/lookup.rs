@@ -9,8 +9,8 @@ use lanescope_device::{Code, Result};
 use super::VERSION_13;
 use crate::entry::ApiCall;
 use crate::pointers::{Out, Text};
-use crate::state::THREAD;
 use crate::sys::*;
+use crate::thread::THREAD;
 use crate::{process, verdict};
 
 /// One signature of a driver function.

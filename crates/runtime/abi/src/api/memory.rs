@@ -4,8 +4,8 @@ use lanescope_device::{Code, Kind, Region, Result, gpu};
 
 use super::volume::Extent3D;
 use crate::entry::ApiCall;
-use crate::graph::capture;
 use crate::pointers::Out;
+use crate::state::refuse_side_effect;
 use crate::sys::*;
 
 /// The flags of `cuMemHostAlloc`. All host memory is portable and mapped here, and write-combining is a hint.
@@ -13,7 +13,7 @@ pub const HOST_FLAGS: u32 = CU_MEMHOSTALLOC_PORTABLE | CU_MEMHOSTALLOC_DEVICEMAP
 
 pub fn allocate(call: ApiCall, pointer: Out<u64>, size: u64, kind: Kind) -> Result<()> {
     let context = call.context()?;
-    capture::refuse_side_effect()?;
+    refuse_side_effect()?;
     Code::InvalidValue.unless(size > 0 || call.is_runtime || kind == Kind::Pinned)?;
     pointer.set(0)?;
     pointer.set(context.allocate(size, kind)?)
@@ -61,7 +61,7 @@ entry_points! {
 
     fn cuMemFree_v2 | cudaFree | hipFree(call, address: u64) {
         let context = call.context()?;
-        capture::refuse_side_effect()?;
+        refuse_side_effect()?;
         context.free(address, &[Kind::Device, Kind::Managed])
     }
 

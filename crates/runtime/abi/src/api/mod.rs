@@ -30,7 +30,6 @@ mod texture;
 mod volume;
 
 pub use errors::{error_name, error_number};
-pub use launch::Configuration;
 
 /// The version of the driver API, and of the newer runtime.
 const VERSION_13: i32 = 13020;

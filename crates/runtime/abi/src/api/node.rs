@@ -1,14 +1,16 @@
 //! Adding the nodes of a graph, and changing what they do.
 
+use lanescope_device::graph::{Conditional, ConditionalKind, GraphId, NodeId, Operation};
 use lanescope_device::{Code, Condition, GraphAllocation, Permissions, Result};
 
-use super::graph::{EXECUTABLES, EdgeData, handles};
+use super::graph::{EXECUTABLES, EdgeData, node_list};
 use super::launch::{HipKernelNode, KernelNode};
 use super::mapping::{Access, accesses};
+use super::stream::host_function;
 use super::volume::{DriverCopy, RuntimeCopy};
 use super::{copy, pool};
+use crate::driver;
 use crate::entry::ApiCall;
-use crate::graph::{Conditional, Executable, GRAPHS, Operation, add_node, graph_of};
 use crate::handles::Handle;
 use crate::pointers::{Address, In, Out, UserData};
 use crate::sys::*;
@@ -60,7 +62,7 @@ struct ConditionalNode {
     condition: u64,
     kind: u32,
     count: u32,
-    bodies: *const Handle,
+    bodies: *const GraphId,
 }
 
 fn memset(MemsetNode { to, pitch, value, size, count, height }: MemsetNode) -> Result<Operation> {
@@ -68,16 +70,16 @@ fn memset(MemsetNode { to, pitch, value, size, count, height }: MemsetNode) -> R
     copy::memset_2d(to, pitch, value, size as usize, count, height).map(Operation::Memset)
 }
 
-fn child(call: ApiCall, graph: Handle, ownership: u32) -> Result<Operation> {
-    let graph = GRAPHS.get(graph)?;
-    if ownership == CU_GRAPH_CHILD_GRAPH_OWNERSHIP_CLONE {
-        graph.check_no_memory_nodes("be cloned into a child node")?;
+fn child(call: ApiCall, graph: GraphId, ownership: u32) -> Result<Operation> {
+    let graph = driver::graph(graph)?;
+    match ownership {
+        CU_GRAPH_CHILD_GRAPH_OWNERSHIP_CLONE => Operation::cloned_child(&graph, &call.context()?),
+        _ => Operation::moved_child(&graph, &call.context()?),
     }
-    Ok(Operation::Child(Executable::new(&graph, &call.context()?)?.into()))
 }
 
 fn host(HostNode(function, data): HostNode) -> Result<Operation> {
-    Ok(Operation::Host(function.ok_or(Code::InvalidValue)?, data))
+    host_function(function, data)
 }
 
 fn allocation(call: ApiCall, description: Out<AllocationNode>) -> Result<Operation> {
@@ -96,16 +98,22 @@ fn free(call: ApiCall, address: u64) -> Result<Operation> {
     Operation::Free(address).into_node(&call.context()?)
 }
 
-fn conditional(graph: Handle, description: Out<ConditionalNode>) -> Result<Operation> {
+fn conditional(graph: GraphId, description: Out<ConditionalNode>) -> Result<Operation> {
     let request = description.input().get()?;
-    let node = Conditional::new(&*GRAPHS.get(graph)?, request.condition, request.kind, request.count)?;
-    description.set(ConditionalNode { bodies: node.bodies.as_ptr(), ..request })?;
+    let kind = match request.kind {
+        CU_GRAPH_COND_TYPE_IF => ConditionalKind::If,
+        CU_GRAPH_COND_TYPE_WHILE => ConditionalKind::While,
+        CU_GRAPH_COND_TYPE_SWITCH => ConditionalKind::Switch,
+        _ => return Err(Code::InvalidValue.into()),
+    };
+    let node = Conditional::new(&*driver::graph(graph)?, request.condition, kind, request.count)?;
+    description.set(ConditionalNode { bodies: node.bodies().as_ptr(), ..request })?;
     Ok(Operation::Conditional(node.into()))
 }
 
 /// Reads a `CUgraphNodeParams`: the node's type, and 16 bytes further on its parameters. `graph` is given only for a
 /// node that is being added.
-fn read_node(call: ApiCall, description: Out<u128>, graph: Option<Handle>) -> Result<Operation> {
+fn read_node(call: ApiCall, description: Out<u128>, graph: Option<GraphId>) -> Result<Operation> {
     let parameters = description.at(1);
     let handle = || parameters.cast::<Handle>().input().get();
     match (description.cast::<u32>().input().get()?, graph) {
@@ -118,7 +126,10 @@ fn read_node(call: ApiCall, description: Out<u128>, graph: Option<Handle>) -> Re
         }
         (CU_GRAPH_NODE_TYPE_MEMSET, _) => memset(parameters.cast().input().get()?),
         (CU_GRAPH_NODE_TYPE_HOST, _) => host(parameters.cast().input().get()?),
-        (CU_GRAPH_NODE_TYPE_GRAPH, _) => child(call, handle()?, parameters.cast::<Handle>().input().after()?),
+        (CU_GRAPH_NODE_TYPE_GRAPH, _) => {
+            let graph = parameters.cast::<GraphId>().input();
+            child(call, graph.get()?, graph.after()?)
+        }
         (CU_GRAPH_NODE_TYPE_EMPTY, Some(_)) => Ok(Operation::Empty),
         (CU_GRAPH_NODE_TYPE_WAIT_EVENT, _) => call.event(handle()?).map(Operation::Wait),
         (CU_GRAPH_NODE_TYPE_EVENT_RECORD, _) => call.event(handle()?).map(Operation::Record),
@@ -136,70 +147,62 @@ fn read_node(call: ApiCall, description: Out<u128>, graph: Option<Handle>) -> Re
 fn add_condition(
     call: ApiCall,
     handle: Out<u64>,
-    graph: Handle,
+    graph: GraphId,
     context: Handle,
     default: u32,
     flags: u32,
 ) -> Result<()> {
-    let graph = Code::InvalidValue.unless(flags <= CU_GRAPH_COND_ASSIGN_DEFAULT).and(GRAPHS.get(graph))?;
+    let graph = Code::InvalidValue.unless(flags <= CU_GRAPH_COND_ASSIGN_DEFAULT).and(driver::graph(graph))?;
     let condition =
         Condition::new(call.resolve_context(context)?, (flags == CU_GRAPH_COND_ASSIGN_DEFAULT).then_some(default))?;
-    handle.set(condition.handle()).map(|()| graph.conditions.lock().push(condition.into()))
+    handle.set(condition.handle()).map(|()| graph.add_condition(condition))
 }
 
 entry_points! {
     fn cuGraphAddNode | cudaGraphAddNode_12(
-        call, node: Out<Handle>, graph: Handle, after: In<Handle>, count: usize, description: Out<u128>,
+        call, node: Out<NodeId>, graph: GraphId, after: In<NodeId>, count: usize, description: Out<u128>,
     ) {
-        node.set_with(|| add(graph, handles(after, count)?, read_node(call, description, Some(graph))?))
+        node.set_with(|| add(graph, node_list(after, count)?, read_node(call, description, Some(graph))?))
     }
 
     fn cuGraphAddNode_v2 | cudaGraphAddNode_v2 | cudaGraphAddNode_13(
-        call, node: Out<Handle>, graph: Handle, after: In<Handle>, _edges: In<EdgeData>, count: usize,
+        call, node: Out<NodeId>, graph: GraphId, after: In<NodeId>, _edges: In<EdgeData>, count: usize,
         description: Out<u128>,
     ) {
-        node.set_with(|| add(graph, handles(after, count)?, read_node(call, description, Some(graph))?))
+        node.set_with(|| add(graph, node_list(after, count)?, read_node(call, description, Some(graph))?))
     }
 
-    fn cuGraphNodeSetParams | cudaGraphNodeSetParams(call, node: Handle, description: Out<u128>) {
+    fn cuGraphNodeSetParams | cudaGraphNodeSetParams(call, node: NodeId, description: Out<u128>) {
         set(node, read_node(call, description, None)?)
     }
 
     fn cuGraphExecNodeSetParams | cudaGraphExecNodeSetParams(
-        call, executable: Handle, node: Handle, description: Out<u128>,
+        call, executable: Handle, node: NodeId, description: Out<u128>,
     ) {
         update(executable, node, read_node(call, description, None)?)
     }
 
-    fn cudaGraphConditionalHandleCreate(call, handle: Out<u64>, graph: Handle, default: u32, flags: u32) {
+    fn cudaGraphConditionalHandleCreate(call, handle: Out<u64>, graph: GraphId, default: u32, flags: u32) {
         add_condition(call, handle, graph, Handle::NULL, default, flags)
     }
 
     fn cuGraphConditionalHandleCreate | cudaGraphConditionalHandleCreate_v2(
-        call, handle: Out<u64>, graph: Handle, context: Handle, default: u32, flags: u32,
+        call, handle: Out<u64>, graph: GraphId, context: Handle, default: u32, flags: u32,
     ) {
         add_condition(call, handle, graph, context, default, flags)
     }
 }
 
-fn add(graph: Handle, dependencies: Vec<Handle>, operation: Operation) -> Result<Handle> {
-    add_node(graph, dependencies, operation.checked()?)
+fn add(graph: GraphId, dependencies: Vec<NodeId>, operation: Operation) -> Result<NodeId> {
+    driver::graph(graph)?.add_node(dependencies, operation)
 }
 
-fn set(node: Handle, new: Operation) -> Result<()> {
-    graph_of(node)?.with_node(node, |node| node.operation.set_parameters(new))
+fn set(node: NodeId, new: Operation) -> Result<()> {
+    driver::graph_of(node)?.set_parameters(node, new)
 }
 
-fn update(executable: Handle, node: Handle, new: Operation) -> Result<()> {
-    EXECUTABLES.get(executable)?.with_node(node, |old, _| match (&*old, &new) {
-        (Operation::Launch(_), Operation::Launch(_)) if old.ordinal() != new.ordinal() => {
-            Err(Code::InvalidValue.because("a kernel node of an executable cannot move to another device"))
-        }
-        (Operation::Child(old), Operation::Child(new)) if old.update_failure(new).is_some() => {
-            Err(Code::InvalidValue.because("the new child graph must have the topology of the old"))
-        }
-        _ => old.set_parameters(new),
-    })
+fn update(executable: Handle, node: NodeId, new: Operation) -> Result<()> {
+    EXECUTABLES.get(executable)?.set_parameters(node, new)
 }
 
 /// A kind of node has three functions with the same last parameters: to add one, and to change one in a graph and in
@@ -212,14 +215,14 @@ macro_rules! nodes {
         fn operation($call: ApiCall $(, $argument: $type)*) -> Result<Operation> $body
 
         entry_points! {
-            fn $($add)|+(call, node: Out<Handle>, graph: Handle, after: In<Handle>, count: usize $(, $argument: $type)*) {
-                node.set_with(|| add(graph, handles(after, count)?, operation(call $(, $argument)*)?))
+            fn $($add)|+(call, node: Out<NodeId>, graph: GraphId, after: In<NodeId>, count: usize $(, $argument: $type)*) {
+                node.set_with(|| add(graph, node_list(after, count)?, operation(call $(, $argument)*)?))
             }
         }
-        nodes!(@change [$($set)*] (call, node: Handle $(, $argument: $type)*) {
+        nodes!(@change [$($set)*] (call, node: NodeId $(, $argument: $type)*) {
             set(node, operation(call $(, $argument)*)?)
         });
-        nodes!(@change [$($update)*] (call, executable: Handle, node: Handle $(, $argument: $type)*) {
+        nodes!(@change [$($update)*] (call, executable: Handle, node: NodeId $(, $argument: $type)*) {
             update(executable, node, operation(call $(, $argument)*)?)
         });
     };)*};
@@ -304,7 +307,7 @@ nodes! {
 
     cuGraphAddChildGraphNode | cudaGraphAddChildGraphNode | hipGraphAddChildGraphNode, ,
     cuGraphExecChildGraphNodeSetParams | cudaGraphExecChildGraphNodeSetParams
-    (call, inner: Handle) {
+    (call, inner: GraphId) {
         child(call, inner, CU_GRAPH_CHILD_GRAPH_OWNERSHIP_CLONE)
     }
 

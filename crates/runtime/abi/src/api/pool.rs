@@ -3,12 +3,12 @@
 use std::ops::RangeInclusive;
 use std::sync::{Arc, LazyLock};
 
-use lanescope_device::{Code, GraphAllocation, Pool, Result, Stream, gpu};
+use lanescope_device::graph::Operation;
+use lanescope_device::{Code, Pool, Result, Stream, gpu};
 use parking_lot::Mutex;
 
 use super::mapping::{Access, Location, access_flags, accesses};
 use crate::entry::ApiCall;
-use crate::graph::{Operation, capture};
 use crate::handles::{Handle, Table};
 use crate::pointers::{In, Out};
 use crate::sys::*;
@@ -72,26 +72,21 @@ fn pools_of(call: ApiCall, device: i32) -> Result<DevicePools> {
     call.primary_of(device).map(|_| DEVICE_POOLS.lock()[device as usize])
 }
 
-fn allocate(size: u64, handle: Handle, stream: Stream) -> Result<u64> {
-    let pool = &POOLS.get(handle)?.pool;
-    stream.context().check()?;
-    let Some(mut capture) = capture::of(&stream)?.filter(|_| size > 0) else { return stream.allocate(size, pool) };
-    let allocation = GraphAllocation::new(Arc::clone(stream.context()), size, pool.permissions().clone())?;
-    let address = allocation.address();
-    capture.append(&stream, Operation::Allocate(allocation)).map(|()| address)
+fn allocate(call: ApiCall, size: u64, pool: Handle, stream: Stream) -> Result<u64> {
+    call.captures()?.allocate(&stream, size, &POOLS.get(pool)?.pool)
 }
 
 entry_points! {
     fn cuMemAllocAsync | cudaMallocAsync | hipMallocAsync(call, pointer: Out<u64>, size: u64, stream: Handle) {
         let stream = call.resolve_stream(stream)?;
         let pool = pools_of(call, stream.context().ordinal())?.current;
-        pointer.set_with(|| allocate(size, pool, stream))
+        pointer.set_with(|| allocate(call, size, pool, stream))
     }
 
     fn cuMemAllocFromPoolAsync | cudaMallocFromPoolAsync | hipMallocFromPoolAsync(
         call, pointer: Out<u64>, size: u64, pool: Handle, stream: Handle,
     ) {
-        pointer.set_with(|| allocate(size, pool, call.resolve_stream(stream)?))
+        pointer.set_with(|| allocate(call, size, pool, call.resolve_stream(stream)?))
     }
 
     fn cuMemFreeAsync | cudaFreeAsync | hipFreeAsync(call, address: u64, stream: Handle) {

@@ -14,7 +14,7 @@ use crate::entry::ApiCall;
 use crate::handles::{Handle, Table};
 use crate::pointers::{Address, Out, StaticOut, Text};
 use crate::sys::*;
-use crate::{process, state};
+use crate::driver;
 
 /// Device variables, keyed by the address of their shadow variable on the host.
 pub static SYMBOLS: Table<Symbol> = Table::new(Code::InvalidSymbol);
@@ -87,7 +87,7 @@ fn set_managed_pointer(call: ApiCall, module: &Module, variable: &Managed) -> Re
 }
 
 fn unload_retired() {
-    if let Some(device) = state::started().map(|primary| primary.device()).filter(|device| device.is_idle()) {
+    if let Some(device) = driver::started().map(|primary| primary.device()).filter(|device| device.is_idle()) {
         let retired = std::mem::take(&mut *RETIRED.lock());
         retired.iter().for_each(|library| device.unload(library));
     }
@@ -107,7 +107,7 @@ plain_entry_points! {
     /// Called at exit or `dlclose`, perhaps with work in flight, so the module's memory is freed later.
     fn __cudaUnregisterFatBinary(module: Handle) {
         // A child may have inherited the locks from a thread that it does not have.
-        if !process::is_forked_child() {
+        if !driver::is_forked_child() {
             UNSET_MANAGED.lock().remove(&module);
             RETIRED.lock().extend(Module::remove(module));
         }

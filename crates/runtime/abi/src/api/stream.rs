@@ -1,16 +1,18 @@
 //! Streams, events and host callbacks.
 
 use std::collections::BTreeMap;
+use std::sync::Arc;
 
+use lanescope_device::graph::Operation;
 use lanescope_device::{Code, Event, Result, Stream};
 use parking_lot::Mutex;
 
 use crate::entry::ApiCall;
-use crate::graph::{Operation, call_back, capture};
 use crate::handles::Handle;
 use crate::pointers::{In, Out, UserData};
 use crate::state::{EVENTS, STREAMS};
 use crate::sys::*;
+use crate::thread::run_callback;
 
 /// The values of `CUstreamAttrID`, which are those of the launch attributes.
 const ATTRIBUTES: [u32; 5] = [
@@ -35,7 +37,8 @@ fn hint(stream: &Stream, attribute: u32) -> Value {
 
 fn create_stream(call: ApiCall, stream: Out<Handle>, flags: u32, priority: i32) -> Result<()> {
     Code::InvalidValue.unless(flags <= CU_STREAM_NON_BLOCKING)?;
-    stream.set_with(|| Ok(STREAMS.add(Stream::new(call.context()?, flags != CU_STREAM_NON_BLOCKING, priority))))
+    let new = if flags == CU_STREAM_NON_BLOCKING { Stream::non_blocking } else { Stream::blocking };
+    stream.set_with(|| Ok(STREAMS.add(new(call.context()?).with_priority(priority))))
 }
 
 pub fn create_event(call: ApiCall, event: Out<Handle>, flags: u32) -> Result<()> {
@@ -45,20 +48,32 @@ pub fn create_event(call: ApiCall, event: Out<Handle>, flags: u32) -> Result<()>
         Code::InvalidValue.unless(flags & CU_EVENT_DISABLE_TIMING != 0)?;
         return event.set_with(|| Ok(EVENTS.add(Event::shared(call.context()?, None)?)));
     }
-    event.set_with(|| Ok(EVENTS.add(Event::new(call.context()?, flags & CU_EVENT_DISABLE_TIMING == 0))))
+    let new = if flags & CU_EVENT_DISABLE_TIMING == 0 { Event::timed } else { Event::untimed };
+    event.set_with(|| Ok(EVENTS.add(new(call.context()?))))
 }
 
-/// Records an event. During capture, an external event becomes a node of the graph, which streams outside it can wait
-/// for.
-pub fn record(call: ApiCall, event: Handle, stream: Handle, is_external: bool) -> Result<()> {
-    let target = call.event(event)?;
-    let resolved = call.resolve_stream(stream)?;
-    target.check_stream(&resolved)?;
-    if is_external || !capture::record(&resolved, event)? {
-        return call.submit(stream, Operation::Record(target));
-    }
-    target.note_capture();
-    Ok(())
+pub fn record(call: ApiCall, event: Handle, stream: Handle) -> Result<()> {
+    let event = call.event(event)?;
+    call.captures()?.record(&call.resolve_stream(stream)?, &event)
+}
+
+/// During capture, an external record becomes a node of the graph, which streams outside it can wait for.
+fn record_external(call: ApiCall, event: Handle, stream: Handle) -> Result<()> {
+    let event = call.event(event)?;
+    event.check_stream(&call.resolve_stream(stream)?)?;
+    call.submit(stream, Operation::Record(event))
+}
+
+/// The event that `handle` names, for the host to wait for or query.
+fn uncaptured_event(call: ApiCall, handle: Handle) -> Result<Arc<Event>> {
+    let event = call.event(handle)?;
+    call.captures()?.refuse_event(&event)?;
+    Ok(event)
+}
+
+pub fn host_function(function: Option<extern "C" fn(UserData)>, data: UserData) -> Result<Operation> {
+    let function = function.ok_or(Code::InvalidValue)?;
+    Ok(Operation::Host(Arc::new(move || run_callback(|| function(data)))))
 }
 
 entry_points! {
@@ -80,7 +95,7 @@ entry_points! {
     fn cuStreamDestroy | cuStreamDestroy_v2 | cudaStreamDestroy | hipStreamDestroy(call, stream: Handle) {
         let stream = call.primaries().and_then(|_| STREAMS.remove(stream))?;
         HINTS.lock().remove(&stream.id());
-        capture::abandon(&stream);
+        call.captures()?.abandon(&stream);
         stream.close();
         Ok(())
     }
@@ -95,9 +110,11 @@ entry_points! {
 
     fn cuStreamWaitEvent | cudaStreamWaitEvent | hipStreamWaitEvent(call, stream: Handle, event: Handle, flags: u32) {
         Code::InvalidValue.unless(flags <= CU_EVENT_WAIT_EXTERNAL)?;
-        let operation = Operation::Wait(call.event(event)?);
-        let is_captured = flags == CU_EVENT_WAIT_DEFAULT && capture::wait(&call.resolve_stream(stream)?, event)?;
-        if is_captured { Ok(()) } else { call.submit(stream, operation) }
+        let event = call.event(event)?;
+        if flags == CU_EVENT_WAIT_EXTERNAL {
+            return call.submit(stream, Operation::Wait(event));
+        }
+        call.captures()?.wait_for(&call.resolve_stream(stream)?, &event)
     }
 
     fn cuStreamGetFlags | cudaStreamGetFlags | hipStreamGetFlags(call, stream: Handle, flags: Out<u32>) {
@@ -143,7 +160,7 @@ entry_points! {
     fn cuLaunchHostFunc | cuLaunchHostFunc_v2 | cudaLaunchHostFunc | cudaLaunchHostFunc_v2 | hipLaunchHostFunc(
         call, stream: Handle, function: Option<extern "C" fn(UserData)>, data: UserData,
     ) {
-        call.submit(stream, Operation::Host(function.ok_or(Code::InvalidValue)?, data))
+        call.submit(stream, host_function(function, data)?)
     }
 
     fn cuStreamAddCallback | cudaStreamAddCallback | hipStreamAddCallback(
@@ -152,10 +169,13 @@ entry_points! {
         let function = function.filter(|_| flags == 0).ok_or(Code::InvalidValue)?;
         let resolved = call.resolve_stream(stream)?;
         // Unlike other refusals, this one leaves the capture valid.
-        if capture::of(&resolved)?.is_some() {
+        if call.captures()?.is_capturing(&resolved)? {
             return Err(Code::CaptureUnsupported.because("this callback cannot be captured; use cudaLaunchHostFunc"));
         }
-        call_back(&resolved, move |status| function(stream, status, data))
+        resolved.call_back(move |outcome| {
+            let status = outcome.err().map_or(0, |error| error.code as u32);
+            run_callback(|| function(stream, status, data));
+        })
     }
 
     fn cudaEventCreate | hipEventCreate(call, event: Out<Handle>) {
@@ -171,20 +191,20 @@ entry_points! {
     }
 
     fn cuEventRecord | cudaEventRecord | hipEventRecord(call, event: Handle, stream: Handle) {
-        record(call, event, stream, false)
+        record(call, event, stream)
     }
 
     fn cuEventRecordWithFlags | cudaEventRecordWithFlags(call, event: Handle, stream: Handle, flags: u32) {
         Code::InvalidValue.unless(flags <= CU_EVENT_RECORD_EXTERNAL)?;
-        record(call, event, stream, flags == CU_EVENT_RECORD_EXTERNAL)
+        if flags == CU_EVENT_RECORD_EXTERNAL { record_external(call, event, stream) } else { record(call, event, stream) }
     }
 
     fn cuEventSynchronize | cudaEventSynchronize | hipEventSynchronize(call, event: Handle) {
-        capture::refuse_waiting_for(event).and_then(|()| call.event(event)?.synchronize())
+        uncaptured_event(call, event)?.synchronize()
     }
 
     fn cuEventQuery | cudaEventQuery | hipEventQuery(call, event: Handle) {
-        capture::refuse_waiting_for(event).and_then(|()| call.event(event)?.query())
+        uncaptured_event(call, event)?.query()
     }
 
     fn cuEventElapsedTime | cuEventElapsedTime_v2 | cudaEventElapsedTime | cudaEventElapsedTime_v2
@@ -192,8 +212,11 @@ entry_points! {
         call, milliseconds: Out<f32>, start: Handle, end: Handle,
     ) {
         milliseconds.set_with(|| {
-            capture::check_not_captured(start).and(capture::check_not_captured(end))?;
-            call.event(end)?.milliseconds_since(&*call.event(start)?)
+            let start = call.event(start)?;
+            let end = call.event(end)?;
+            let captures = call.captures()?;
+            captures.check_not_captured(&start).and(captures.check_not_captured(&end))?;
+            end.milliseconds_since(&start)
         })
     }
 }

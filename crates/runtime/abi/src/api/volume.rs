@@ -1,14 +1,13 @@
 //! 3D copies and memsets, and copies to and from arrays.
 
-use lanescope_device::{Code, Result};
+use lanescope_device::{Code, Memcpy, Memset, PitchedPtr, Result, Volume};
 
 use super::array::ARRAYS;
-use super::copy::{DEVICE_TO_DEVICE, When, copies, copy, decode_kind, memset};
+use super::copy::{DEVICE_TO_DEVICE, Residence, When, copies, copy, decode_kind, memset};
 use crate::entry::ApiCall;
 use crate::handles::Handle;
 use crate::pointers::{Address, In};
 use crate::sys::*;
-use crate::transfer::{Memcpy, Memset, PitchedPtr, Volume};
 
 /// `cudaExtent`
 #[derive(Clone, Copy)]
@@ -56,8 +55,8 @@ struct PeerCopy {
 }
 
 impl CudaPitchedPtr {
-    fn end(self, on_device: bool) -> PitchedPtr {
-        PitchedPtr { rows: self.rows, ..PitchedPtr::new(self.address, self.pitch, on_device) }
+    fn end(self, residence: Residence) -> PitchedPtr {
+        PitchedPtr { rows: self.rows, ..PitchedPtr::new(residence.start(self.address), self.pitch) }
     }
 }
 
@@ -66,13 +65,14 @@ impl RuntimeCopy {
     pub fn to_memcpy(self) -> Result<Memcpy> {
         let array = |end: RuntimeEnd| (end.array != Handle::NULL).then(|| ARRAYS.get(end.array)).transpose();
         let arrays = [array(self.to)?, array(self.from)?];
-        let on_device = decode_kind(self.kind)?;
+        let direction = decode_kind(self.kind)?;
+        let residences = [direction.to, direction.from];
         let texel_size = arrays.iter().flatten().next().map_or(1, |array| array.image.texel.size() as usize);
         let in_bytes = |[x, y, z]: [usize; 3]| [x.saturating_mul(texel_size), y, z];
         let volume = Volume::new(in_bytes(self.extent));
         let end = |end: RuntimeEnd, side: usize| match (&arrays[side], end.memory.address.get()) {
             (Some(array), 0) => PitchedPtr::in_array(array, in_bytes(end.position), volume),
-            (None, 1..) => end.memory.end(on_device[side]).in_pitched(end.position, volume),
+            (None, 1..) => end.memory.end(residences[side]).in_pitched(end.position, volume),
             _ => Err(Code::InvalidValue.because("each side of a copy needs either an array or a pointer")),
         };
         Ok(Memcpy { to: end(self.to, 0)?, from: end(self.from, 1)?, volume })
@@ -91,15 +91,15 @@ struct CopyMemory {
 
 impl CopyMemory {
     fn end(self, position: [usize; 3], pitch: usize, rows: usize, volume: Volume) -> Result<PitchedPtr> {
-        let (base, on_device) = match self.memory_type {
-            CU_MEMORYTYPE_HOST => (self.host, false),
-            CU_MEMORYTYPE_DEVICE => (self.device, true),
+        let start = match self.memory_type {
+            CU_MEMORYTYPE_HOST => self.host.anywhere(),
+            CU_MEMORYTYPE_DEVICE => Residence::Device.start(self.device),
             CU_MEMORYTYPE_ARRAY => return PitchedPtr::in_array(&*ARRAYS.get(self.array)?, position, volume),
-            CU_MEMORYTYPE_UNIFIED => (self.device, false),
+            CU_MEMORYTYPE_UNIFIED => self.device.anywhere(),
             _ => return Err(Code::InvalidValue.into()),
         };
         let pitch = if pitch == 0 { position[0].saturating_add(volume.slice.width) } else { pitch };
-        PitchedPtr { rows, ..PitchedPtr::new(base, pitch, on_device) }.in_pitched(position, volume)
+        PitchedPtr { rows, ..PitchedPtr::new(start, pitch) }.in_pitched(position, volume)
     }
 }
 
@@ -171,7 +171,7 @@ fn to_array_2d(
     let volume = Volume::new([width, height, 1]);
     Ok(Memcpy {
         to: PitchedPtr::in_array(&*ARRAYS.get(array)?, [x, y, 0], volume)?,
-        from: PitchedPtr::new(other, pitch, false).in_pitched([0; 3], volume)?,
+        from: PitchedPtr::new(other.anywhere(), pitch).in_pitched([0; 3], volume)?,
         volume,
     })
 }
@@ -181,7 +181,7 @@ fn to_array(array: Handle, [x, y]: [usize; 2], other: Address, size: usize) -> R
     let start = PitchedPtr::in_array(&*ARRAYS.get(array)?, [x, y, 0], Volume::new([0; 3]))?;
     Ok(Memcpy {
         to: PitchedPtr { pitch: size, ..start },
-        from: PitchedPtr::new(other, size, false),
+        from: PitchedPtr::new(other.anywhere(), size),
         volume: Volume::new([size, 1, 1]),
     })
 }
@@ -191,7 +191,7 @@ fn reversed(Memcpy { to, from, volume }: Memcpy) -> Memcpy {
 }
 
 fn memset_3d(call: ApiCall, to: CudaPitchedPtr, value: u32, Extent3D(extent): Extent3D, when: When) -> Result<()> {
-    memset(call, Memset::new(to.end(true), value, 1, Volume::new(extent))?, when)
+    memset(call, Memset::new(to.end(Residence::Device), value, 1, Volume::new(extent))?, when)
 }
 
 copies! {

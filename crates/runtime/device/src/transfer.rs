@@ -1,14 +1,20 @@
 //! A memcpy or a memset as the program has described it, which a graph can keep and repeat.
 
-use lanescope_device::{Array, Bytes, Code, Device, Extent, Result, Rows, Side, Stream, Timing};
+use crate::{Array, Bytes, Code, Device, Extent, Result, Rows, Side, Stream, Timing, address};
 
-use crate::pointers::Address;
+/// The program's own memory. Only whoever was given its pointers can vouch for them, so this crate follows none itself.
+pub trait ProgramMemory: Sync {
+    /// The `size` bytes at `address`, for a copy that is about to run. Only the rows that it names are touched.
+    fn bytes(&self, address: u64, size: usize) -> Result<Bytes<'_>>;
+}
 
+/// Where the source or the target of a copy starts.
 #[derive(Clone, Copy)]
 pub enum Start {
     /// An address that the program says is on the device, and that is never taken for the host's memory.
     Device(u64),
-    Anywhere(Address),
+    /// An address in the program's `memory`, unless it turns out to be CUDA's when the copy runs.
+    Anywhere { address: u64, memory: &'static dyn ProgramMemory },
 }
 
 /// The source or the target of a copy, as in `cudaPitchedPtr`.
@@ -62,16 +68,12 @@ impl Volume {
 
 impl PitchedPtr {
     /// A pointer to a single slice.
-    pub fn new(address: Address, pitch: usize, on_device: bool) -> PitchedPtr {
-        PitchedPtr {
-            start: if on_device { Start::Device(address.get()) } else { Start::Anywhere(address) },
-            pitch,
-            rows: 0,
-        }
+    pub fn new(start: Start, pitch: usize) -> PitchedPtr {
+        PitchedPtr { start, pitch, rows: 0 }
     }
 
     pub fn on_device(address: u64, pitch: usize) -> PitchedPtr {
-        PitchedPtr { start: Start::Device(address), pitch, rows: 0 }
+        PitchedPtr::new(Start::Device(address), pitch)
     }
 
     /// The start of a `volume` at a place in an array, whose x counts bytes.
@@ -119,14 +121,18 @@ impl PitchedPtr {
         let offset = row.and_then(|row| row.checked_mul(self.pitch)?.checked_add(x)).ok_or(Code::InvalidValue)?;
         let start = match self.start {
             Start::Device(address) => Start::Device(address.wrapping_add(offset as u64)),
-            Start::Anywhere(address) => Start::Anywhere(address.offset(offset)),
+            // Null stays null, so that the copy is refused.
+            null @ Start::Anywhere { address: 0, .. } => null,
+            Start::Anywhere { address, memory } => {
+                Start::Anywhere { address: address.wrapping_add(offset as u64), memory }
+            }
         };
         Ok(PitchedPtr { start, ..self })
     }
 
     fn slice(self, index: usize, stream: &Stream) -> Result<Start> {
         Ok(match self.at([0, 0, index])?.start {
-            Start::Anywhere(address) if stream.context().device().owns(address.get()) => Start::Device(address.get()),
+            Start::Anywhere { address, .. } if stream.context().device().owns(address) => Start::Device(address),
             start => start,
         })
     }
@@ -136,7 +142,7 @@ impl Start {
     fn rows(&self, pitch: usize, extent: Extent) -> Result<Rows<Side<Bytes<'_>>>> {
         let start = match self {
             Start::Device(address) => Side::Device(*address),
-            Start::Anywhere(address) => Side::Pageable(address.rows(extent.span(pitch)?)?),
+            Start::Anywhere { address, memory } => Side::Pageable(memory.bytes(*address, extent.span(pitch)?)?),
         };
         Ok(Rows { start, pitch })
     }
@@ -146,11 +152,8 @@ impl Memcpy {
     /// The devices of its target and its source, if it goes from the memory of one device to that of another.
     pub fn peers(self, device: &Device) -> Option<[i32; 2]> {
         let home = |end: PitchedPtr| {
-            let address = match end.start {
-                Start::Device(address) => address,
-                Start::Anywhere(address) => address.get(),
-            };
-            lanescope_device::address::is_on_device(address).then(|| device.ordinal_of(address))?
+            let (Start::Device(address) | Start::Anywhere { address, .. }) = end.start;
+            address::is_on_device(address).then(|| device.ordinal_of(address))?
         };
         Some([home(self.to)?, home(self.from)?]).filter(|[to, from]| to != from)
     }

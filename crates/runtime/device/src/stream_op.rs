@@ -1,7 +1,10 @@
-//! Stream operations: work on device memory that is not a kernel, such as a copy or a memset.
+//! Stream operations: work on device memory that is not a kernel, such as a copy, a memset or a library's call.
 //!
 //! An operation declares the ranges that it reads and writes, and then says how to run. From the declaration alone it
 //! gets bounds and permission checks, its place in the stream, race checks and the tracking of uninitialised memory.
+//!
+//! [`StreamOp`] is the public form, which a graph can keep and repeat. Copies and memsets make the same declaration
+//! through [`Declared`], since they may also have to run on the calling thread, with memory borrowed from it.
 
 use std::sync::Arc;
 
@@ -9,7 +12,17 @@ use lanescope_check::{Piece, StreamPosition};
 use lanescope_engine::{Allocation, Kind, Protection};
 use lanescope_report::Misuse;
 
-use crate::{Device, Extent, Result, Rows, Stream};
+use crate::{Code, Device, Extent, Result, Rows, Stream};
+
+/// Work on device memory that the host does in stream order. Wrap it in
+/// [`Operation::StreamOp`](crate::graph::Operation::StreamOp) to have it captured.
+pub trait StreamOp: Send + Sync {
+    /// What the operation reads and writes. Memory that it updates in place is listed as a read, and then as a write.
+    fn accesses(&self) -> Vec<Access>;
+
+    /// Does the work, with one operand for each access. A graph calls this once in each launch.
+    fn run(&self, operands: &[Operand]);
+}
 
 /// Rows of device memory that an operation reads or writes.
 #[derive(Clone, Copy, Debug)]
@@ -52,11 +65,11 @@ impl Operand {
     }
 }
 
-/// An operation whose `N` accesses are valid, and that has its position in a stream. It must now be run.
+/// An operation whose accesses are valid, and that has its position in a stream. It must now be run.
 #[must_use]
-pub struct StreamOp<'a, const N: usize> {
+pub(crate) struct Declared<'a, Operands> {
     stream: &'a Stream,
-    operands: [Operand; N],
+    operands: Operands,
     record: Option<CheckerRecord>,
 }
 
@@ -89,21 +102,39 @@ impl CheckerRecord {
 }
 
 impl Stream {
+    /// Queues `operation`. Fails if one of its accesses is empty, or does not lie inside one allocation.
+    pub fn enqueue_op(&self, operation: Arc<dyn StreamOp>) -> Result<()> {
+        self.context().check()?;
+        let accesses = operation.accesses();
+        Code::InvalidValue.unless(!accesses.iter().any(|access| access.extent.is_empty()))?;
+        self.declare_all(&accesses)?.enqueue(move |operands| operation.run(&operands))
+    }
+
     /// Starts an operation with these accesses, none of which may be empty.
-    pub fn declare<const N: usize>(&self, accesses: [Access; N]) -> Result<StreamOp<'_, N>> {
-        let operands = accesses.iter().map(|&access| self.locate(access)).collect::<Result<Vec<_>>>()?;
+    pub(crate) fn declare<const N: usize>(&self, accesses: [Access; N]) -> Result<Declared<'_, [Operand; N]>> {
+        let Declared { stream, operands, record } = self.declare_all(&accesses)?;
         let operands = operands.try_into().unwrap_or_else(|_| unreachable!("each access has an operand"));
+        Ok(Declared { stream, operands, record })
+    }
+
+    fn declare_all(&self, accesses: &[Access]) -> Result<Declared<'_, Vec<Operand>>> {
+        let operands = accesses.iter().map(|&access| self.locate(access)).collect::<Result<_>>()?;
         let record = self.next_position().map(|position| CheckerRecord {
             device: Arc::clone(&self.context().device),
             position,
-            accesses: accesses.into(),
+            accesses: accesses.to_vec(),
             is_copy: false,
         });
-        Ok(StreamOp { stream: self, operands, record })
+        Ok(Declared { stream: self, operands, record })
     }
 
     /// Starts a copy within device memory. Its operands are the target and the source.
-    pub(crate) fn declare_copy(&self, to: Rows<u64>, from: Rows<u64>, extent: Extent) -> Result<StreamOp<'_, 2>> {
+    pub(crate) fn declare_copy(
+        &self,
+        to: Rows<u64>,
+        from: Rows<u64>,
+        extent: Extent,
+    ) -> Result<Declared<'_, [Operand; 2]>> {
         let mut copy = self.declare([Access::write(to, extent), Access::read(from, extent)])?;
         if let Some(record) = &mut copy.record {
             record.is_copy = true;
@@ -123,15 +154,15 @@ impl Stream {
     }
 }
 
-impl<const N: usize> StreamOp<'_, N> {
+impl<Operands: Send + 'static> Declared<'_, Operands> {
     /// The operands, in the order of the accesses.
-    pub fn operands(&self) -> &[Operand; N] {
+    pub fn operands(&self) -> &Operands {
         &self.operands
     }
 
     /// Queues `work`, and returns without waiting for it.
-    pub fn enqueue(self, work: impl FnOnce([Operand; N]) + Send + 'static) -> Result<()> {
-        let StreamOp { stream, operands, record } = self;
+    pub fn enqueue(self, work: impl FnOnce(Operands) + Send + 'static) -> Result<()> {
+        let Declared { stream, operands, record } = self;
         let job = stream.enqueue(move |_| {
             record.into_iter().for_each(CheckerRecord::submit);
             work(operands);
@@ -140,8 +171,8 @@ impl<const N: usize> StreamOp<'_, N> {
     }
 
     /// Waits for the stream's earlier work, and then runs `work` on this thread. It may borrow the host's memory.
-    pub fn run_blocking(self, work: impl FnOnce([Operand; N])) -> Result<()> {
-        let StreamOp { stream, operands, record } = self;
+    pub fn run_blocking(self, work: impl FnOnce(Operands)) -> Result<()> {
+        let Declared { stream, operands, record } = self;
         stream.run_here(|| {
             record.into_iter().for_each(CheckerRecord::submit);
             work(operands);

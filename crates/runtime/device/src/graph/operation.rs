@@ -2,13 +2,8 @@
 
 use std::sync::Arc;
 
-use lanescope_device::{Code, Context, Event, GraphAllocation, Kernel, Result, Shape, Stream, Timing};
-
-use super::{Choice, Conditional, Executable};
-use crate::interrupt;
-use crate::pointers::UserData;
-use crate::state::THREAD;
-use crate::transfer::{Memcpy, Memset};
+use super::{Choice, Conditional, Executable, Graph};
+use crate::{Code, Context, Event, GraphAllocation, Kernel, Memcpy, Memset, Result, Shape, Stream, StreamOp, Timing};
 
 #[derive(Clone)]
 pub struct Launch {
@@ -24,29 +19,50 @@ pub enum Operation {
     Launch(Launch),
     Memcpy(Memcpy),
     Memset(Memset),
-    Host(extern "C" fn(UserData), UserData),
+    /// Any other work on device memory, such as a call of a library.
+    StreamOp(Arc<dyn StreamOp>),
+    /// A call into the program. It is skipped if the context has failed.
+    Host(Arc<dyn Fn() + Send + Sync>),
     Child(Arc<Executable>),
     Empty,
     Wait(Arc<Event>),
     Record(Arc<Event>),
     Allocate(Arc<GraphAllocation>),
     Free(u64),
+    /// Only in a [`Graph`].
     Conditional(Arc<Conditional>),
+    /// What a conditional node becomes in an [`Executable`].
     Choice(Arc<Choice>),
 }
 
-/// Queues a call into the program. If that called CUDA, it could wait for itself.
-pub fn call_back(stream: &Stream, callback: impl FnOnce(u32) + Send + 'static) -> Result<()> {
-    stream.call_back(|status| {
-        THREAD.with(|thread| {
-            thread.in_callback.set(true);
-            callback(status.err().map_or(0, |error| error.code as u32));
-            thread.in_callback.set(false);
-        });
-    })
+/// `CUgraphNodeType`
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum NodeType {
+    Kernel,
+    Memcpy,
+    Memset,
+    Host,
+    Graph,
+    Empty,
+    WaitEvent,
+    EventRecord,
+    MemAlloc,
+    MemFree,
+    Conditional,
 }
 
 impl Operation {
+    /// A child node with a snapshot of `graph`, which the program goes on owning.
+    pub fn cloned_child(graph: &Graph, context: &Arc<Context>) -> Result<Operation> {
+        graph.check_no_memory_nodes("be cloned into a child node")?;
+        Operation::moved_child(graph, context)
+    }
+
+    /// A child node with a snapshot of `graph`, which the program gives up. It may allocate and free memory.
+    pub fn moved_child(graph: &Graph, context: &Arc<Context>) -> Result<Operation> {
+        Ok(Operation::Child(Executable::new(graph, context)?.into()))
+    }
+
     /// Makes a node of what was submitted to a stream of `context`.
     pub fn into_node(mut self, context: &Arc<Context>) -> Result<Operation> {
         match &mut self {
@@ -61,7 +77,7 @@ impl Operation {
     }
 
     /// Fails for a kernel node that could not be launched.
-    pub fn checked(self) -> Result<Operation> {
+    pub(super) fn checked(self) -> Result<Operation> {
         if let Operation::Launch(Launch { kernel, shape, arguments, context: Some(context) }) = &self {
             context.check_launch(kernel, *shape, arguments)?;
         }
@@ -77,25 +93,25 @@ impl Operation {
     }
 
     /// The device of a kernel node.
-    pub fn ordinal(&self) -> Option<i32> {
+    pub(super) fn ordinal(&self) -> Option<i32> {
         let Operation::Launch(launch) = self else { return None };
         launch.context.as_ref().map(|context| context.ordinal())
     }
 
-    pub fn perform(self, stream: &Stream) -> Result<()> {
+    pub(super) fn perform(self, stream: &Stream) -> Result<()> {
         match self {
             Operation::Launch(Launch { kernel, shape, arguments, context }) => {
-                interrupt::watch();
                 stream.within(context.as_ref().unwrap_or(stream.context()), |it| it.launch(&kernel, shape, arguments))
             }
-            Operation::Memcpy(transfer) => transfer.run(stream, Timing::Asynchronous),
-            Operation::Memset(fill) => fill.run(stream, Timing::Asynchronous),
-            Operation::Host(function, data) => call_back(stream, move |status| {
-                if status == 0 {
-                    function(data)
+            Operation::Memcpy(memcpy) => memcpy.run(stream, Timing::Asynchronous),
+            Operation::Memset(memset) => memset.run(stream, Timing::Asynchronous),
+            Operation::StreamOp(operation) => stream.enqueue_op(operation),
+            Operation::Host(function) => stream.call_back(move |status| {
+                if status.is_ok() {
+                    function()
                 }
             }),
-            Operation::Child(child) => child.launch(stream),
+            Operation::Child(child) => child.launch_nested(stream),
             Operation::Empty => Ok(()),
             Operation::Wait(event) => stream.wait_for(&event),
             Operation::Record(event) => stream.record(&event),
@@ -110,32 +126,32 @@ impl Operation {
     /// Runs the operation as a node of an executable graph.
     pub(super) fn replay(&self, stream: &Stream) -> Result<()> {
         match self {
-            Operation::Memcpy(transfer) => transfer.run(stream, Timing::Replayed),
+            Operation::Memcpy(memcpy) => memcpy.run(stream, Timing::Replayed),
             Operation::Record(event) => stream.within(event.context(), |stream| stream.record(event)),
             other => other.clone().perform(stream),
         }
     }
 
-    /// `CUgraphNodeType`
-    pub fn kind(&self) -> u32 {
+    pub(super) fn node_type(&self) -> NodeType {
         match self {
-            Operation::Launch(_) => 0,
-            Operation::Memcpy(_) => 1,
-            Operation::Memset(_) => 2,
-            Operation::Host(..) => 3,
-            Operation::Child(_) => 4,
-            Operation::Empty => 5,
-            Operation::Wait(_) => 6,
-            Operation::Record(_) => 7,
-            Operation::Allocate(_) => 10,
-            Operation::Free(_) => 11,
-            Operation::Conditional(_) | Operation::Choice(_) => 13,
+            // On a GPU, a library's work is done by kernels.
+            Operation::Launch(_) | Operation::StreamOp(_) => NodeType::Kernel,
+            Operation::Memcpy(_) => NodeType::Memcpy,
+            Operation::Memset(_) => NodeType::Memset,
+            Operation::Host(_) => NodeType::Host,
+            Operation::Child(_) => NodeType::Graph,
+            Operation::Empty => NodeType::Empty,
+            Operation::Wait(_) => NodeType::WaitEvent,
+            Operation::Record(_) => NodeType::EventRecord,
+            Operation::Allocate(_) => NodeType::MemAlloc,
+            Operation::Free(_) => NodeType::MemFree,
+            Operation::Conditional(_) | Operation::Choice(_) => NodeType::Conditional,
         }
     }
 
-    /// Takes the parameters of another operation of the same kind. A kernel node keeps its attributes.
-    pub fn set_parameters(&mut self, mut other: Operation) -> Result<()> {
-        if self.kind() != other.kind() {
+    /// Takes the parameters of another operation of the same type. A kernel node keeps its attributes.
+    pub(super) fn set_parameters(&mut self, mut other: Operation) -> Result<()> {
+        if self.node_type() != other.node_type() {
             return Err(Code::InvalidValue.because("the node is of another type"));
         }
         if let (Operation::Launch(old), Operation::Launch(new)) = (&*self, &mut other) {
