@@ -2,12 +2,13 @@
 
 mod forwarders;
 
-use std::hash::{DefaultHasher, Hasher};
+use std::hash::Hasher;
 use std::path::{Path, PathBuf};
 use std::process::Command;
 use std::{env, fs};
 
 use anyhow::{Context, Result, ensure};
+use twox_hash::XxHash64;
 
 const CORE: &str = "liblanescope.so";
 const LOADER: &str = "liblanescope_loader.so";
@@ -26,7 +27,7 @@ fn main() -> Result<()> {
         watch_sources_of(&from);
     }
 
-    let mut hasher = DefaultHasher::new();
+    let mut hasher = XxHash64::default();
     let mut table = String::new();
     for name in [CORE, LOADER].into_iter().chain(forwarders::build(&out, CORE)?) {
         hasher.write(&fs::read(out.join(name))?);

@@ -1,7 +1,7 @@
 //! The user's cache. Its entries appear whole or not at all, so any number of runs can share it.
 
 use std::fs::{self, DirBuilder, Permissions};
-use std::hash::{DefaultHasher, Hash, Hasher};
+use std::hash::{Hash, Hasher};
 use std::os::unix::fs::{DirBuilderExt, MetadataExt, PermissionsExt};
 use std::path::{Path, PathBuf};
 use std::{env, io};
@@ -9,6 +9,7 @@ use std::{env, io};
 use anyhow::{Context, Result, ensure};
 use rustix::fs::{StatVfsMountFlags, statvfs};
 use tempfile::TempDir;
+use twox_hash::XxHash64;
 
 const HELP: &str = "= help: set LANESCOPE_CACHE to a writable folder";
 
@@ -116,7 +117,7 @@ impl Contents {
 
 /// A hash of `value`, for naming a cache entry.
 pub fn hash(value: impl Hash) -> String {
-    let mut hasher = DefaultHasher::new();
+    let mut hasher = XxHash64::default();
     value.hash(&mut hasher);
     format!("{:016x}", hasher.finish())
 }

@@ -22,7 +22,7 @@ pub struct Doctor {
 impl Doctor {
     /// Fails only if programs cannot be run at all: the tools are needed for `.cu` files and debugging alone.
     pub fn execute(self) -> Result<ExitCode> {
-        let nvcc = if self.fetch_toolkit { Some(toolkit::nvcc(true)?) } else { toolkit::find_nvcc() };
+        let nvcc = if self.fetch_toolkit { Some(toolkit::find_or_fetch_nvcc()?) } else { toolkit::find_nvcc() };
         let libraries = libraries::unpack()?;
         let device = Driver::open(&libraries.join(libraries::DRIVER), std::iter::empty())?.describe_engine()?;
         let hip_compilers = hip::candidates();

@@ -27,13 +27,17 @@ pub fn find_nvcc() -> Option<PathBuf> {
     which::which("nvcc").ok().or_else(|| elsewhere.find(|nvcc| nvcc.is_file()))
 }
 
-/// The nvcc that is already here or, if `fetch` allows, a downloaded one.
-pub fn nvcc(fetch: bool) -> Result<PathBuf> {
-    if let Some(nvcc) = find_nvcc() {
-        return Ok(nvcc);
+/// As [`find_nvcc`], with an error that says how to get one.
+pub fn require_nvcc() -> Result<PathBuf> {
+    find_nvcc().with_context(|| format!("compiling a .cu file takes nvcc, and none was found\n  = help: {HOW_TO_GET}"))
+}
+
+/// The nvcc that is already here, or else a downloaded one.
+pub fn find_or_fetch_nvcc() -> Result<PathBuf> {
+    match find_nvcc() {
+        Some(nvcc) => Ok(nvcc),
+        None => Ok(cache::folder(&cache_name(), install)?.join(PREFIX).join("bin/nvcc")),
     }
-    ensure!(fetch, "compiling a .cu file takes nvcc, and none was found\n  = help: {HOW_TO_GET}");
-    Ok(cache::folder(&cache_name(), install)?.join(PREFIX).join("bin/nvcc"))
 }
 
 fn install(folder: &Path) -> Result<()> {

@@ -74,7 +74,10 @@ impl Compile {
         let is_hip = has_extension(source, "hip");
         let (compilers, mut flags) = match is_hip {
             true => (hip::candidates(), hip::flags(self.debug)?),
-            false => (vec![toolkit::nvcc(self.fetch_toolkit)?], self.nvcc_flags(&real_source, gpu)),
+            false => {
+                let nvcc = if self.fetch_toolkit { toolkit::find_or_fetch_nvcc() } else { toolkit::require_nvcc() };
+                (vec![nvcc?], self.nvcc_flags(&real_source, gpu))
+            }
         };
         for (flag, values) in [("-I", &self.include), ("-D", &self.define)] {
             flags.extend(values.iter().flat_map(|value| [flag.into(), value.clone()]));

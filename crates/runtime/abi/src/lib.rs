@@ -5,6 +5,7 @@
 //!
 //! An entry point decodes its C arguments, calls the device, and turns the result into CUDA's or HIP's error number.
 //!
+//! - A function's `#[role(..)]` decides how its failures are reported (`call`).
 //! - No panic reaches the program (`entry`).
 //! - A handle is a key in a table, so a stale handle is an error (`handles`).
 //! - The program's pointers are checked for null, and otherwise trusted, as NVIDIA's library trusts them (`pointers`).
@@ -15,10 +16,14 @@
 mod entry;
 
 mod api;
+mod call;
 mod compilers;
 mod driver;
+mod error_names;
+mod exports;
 mod handles;
 mod interrupt;
+mod modules;
 mod pointers;
 mod process;
 mod python;

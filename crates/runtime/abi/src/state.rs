@@ -4,11 +4,11 @@ use std::collections::BTreeSet;
 use std::sync::Arc;
 
 use lanescope_device::graph::{Captures, Operation};
-use lanescope_device::{Code, Context, Device, Error, Event, Primary, Result, Settings, Stream, visibility};
+use lanescope_device::{Code, Context, Device, Error, Event, Primary, Result, Settings, Stream};
 use parking_lot::Mutex;
 
+use crate::call::ApiCall;
 use crate::driver::{self, Driver};
-use crate::entry::ApiCall;
 use crate::handles::{Handle, Table};
 use crate::thread::{self, THREAD, current_context, set_current_context};
 use crate::{interrupt, process, segfault};
@@ -28,7 +28,8 @@ pub fn initialize(call: ApiCall) -> Result<&'static Driver> {
     }
     let start = || {
         let settings = Settings::from_environment(process::physical_memory())?;
-        let gpus = visibility::visible_gpus(settings.devices, call.is_hip())?;
+        let visible = &settings.visible_devices;
+        let gpus = if call.is_hip() { visible.for_hip(settings.devices) } else { visible.for_cuda(settings.devices) }?;
         let device = Device::new(settings, Box::new(process::StandardStreams));
         process::install_hooks();
         if device.settings().checks.is_some() {
@@ -50,16 +51,12 @@ pub fn refuse_side_effect() -> Result<()> {
 }
 
 impl ApiCall {
-    pub fn is_hip(self) -> bool {
-        self.name.trim_start_matches('_').starts_with("hip")
-    }
-
     /// The runtime API initialises CUDA at its first call, and the driver API requires `cuInit`.
     pub fn driver(self) -> Result<&'static Driver> {
         if thread::is_in_callback() {
             return Err(Code::NotPermitted.because("a host callback may not call CUDA"));
         }
-        Code::NotInitialized.unless(self.is_runtime || driver::was_initialized())?;
+        Code::NotInitialized.unless(self.is_runtime() || driver::was_initialized())?;
         initialize(self)
     }
 
@@ -96,9 +93,9 @@ impl ApiCall {
     pub fn resolve_context(self, handle: Handle) -> Result<Arc<Context>> {
         let primaries = self.primaries()?;
         let named = Some(handle).filter(|&handle| handle != Handle::NULL).or_else(current_context);
-        let handle = named.or(self.is_runtime.then_some(primary_handle(0))).ok_or(Code::InvalidContext)?;
+        let handle = named.or(self.is_runtime().then_some(primary_handle(0))).ok_or(Code::InvalidContext)?;
         match primaries.get(handle.0.wrapping_sub(Handle::FIRST.0) as usize) {
-            Some(primary) if self.is_runtime => {
+            Some(primary) if self.is_runtime() => {
                 set_current_context(handle);
                 Ok(primary.for_runtime())
             }

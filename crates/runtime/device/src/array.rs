@@ -81,8 +81,7 @@ impl Context {
             return Err(Code::InvalidFilter.because("linear filtering needs values that are read as floats"));
         }
         let bytes = bytemuck::bytes_of(&texture);
-        let owner = (self.id(), Origin::System);
-        let object = self.device.allocate(owner, bytes.len() as u64, Kind::Constant, Some(OBJECT_NAME))?;
+        let object = self.allocate_internal(bytes.len() as u64, Kind::Constant, OBJECT_NAME)?;
         object.write(0, bytes).map_err(|_| Code::Unknown)?;
         Ok(object.address())
     }

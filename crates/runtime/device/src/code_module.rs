@@ -1,15 +1,18 @@
 //! What the device needs from a front end.
 //!
 //! The device loads, compiles and launches kernels through [`CodeModule`], and does not know which format they came in.
-//! `frontend/` has one implementation for each format.
+//! `frontend/` has one implementation for each format. In the other direction, a front end knows a context only as a
+//! [`ModuleHost`].
 
 use std::ops::Range;
 use std::sync::Arc;
 
-use lanescope_engine::{Allocation, FaultKind};
+use lanescope_engine::{Allocation, FaultKind, Kind, Memory};
 use lanescope_ir::{Entry, Mode};
 
-use crate::{Code, Context, Device, Gpu, Result, Shape};
+use crate::frontend::state::FrontEndState;
+use crate::output::Output;
+use crate::{Code, Gpu, Result, Settings, Shape};
 
 /// The result of a function that a kernel has called on the host.
 pub type HostCallResult = std::result::Result<u64, FaultKind>;
@@ -35,7 +38,7 @@ pub trait CodeModule: Send + Sync {
     }
 
     /// Allocates and initialises the module's variables in `context`. Memory that all contexts share is owned by `library_id`.
-    fn instantiate(&self, context: &Context, library_id: u64) -> Result<Vec<Arc<Allocation>>>;
+    fn instantiate(&self, context: &dyn ModuleHost, library_id: u64) -> Result<Vec<Arc<Allocation>>>;
 
     /// Translates one kernel to IR. `variables` is what [`instantiate`](Self::instantiate) returned.
     fn lower(&self, kernel: &str, variables: &[Arc<Allocation>], mode: Mode) -> Result<Lowered>;
@@ -43,7 +46,7 @@ pub trait CodeModule: Send + Sync {
     /// Adds the hidden arguments of a launch that is about to run. Returns the launch's output buffer, if it needs one.
     fn prepare_launch(
         &self,
-        _context: &Context,
+        _context: &dyn ModuleHost,
         _kernel: &str,
         _shape: Shape,
         _arguments: &mut Vec<u8>,
@@ -52,12 +55,33 @@ pub trait CodeModule: Send + Sync {
     }
 
     /// Prints and frees the buffer from [`prepare_launch`](Self::prepare_launch), once the launch has ended.
-    fn finish_launch(&self, _device: &Device, _buffer: &Allocation) {}
+    fn finish_launch(&self, _context: &dyn ModuleHost, _buffer: &Allocation) {}
 
     /// Serves a host function that only this format has. `None` leaves the call to the common functions in `services`.
-    fn host_call(&self, _device: &Device, _function: &str, _arguments: &[u64]) -> Option<HostCallResult> {
+    fn host_call(&self, _context: &dyn ModuleHost, _function: &str, _arguments: &[u64]) -> Option<HostCallResult> {
         None
     }
+}
+
+/// What a front end needs from the context that loads and runs its module.
+pub trait ModuleHost {
+    /// Allocates memory that is freed with the context.
+    fn allocate_variable(&self, size: u64, kind: Kind, name: &str) -> Result<Arc<Allocation>>;
+
+    /// Allocates managed memory that all contexts share, and that is freed with the library.
+    fn allocate_managed_variable(&self, library_id: u64, size: u64, name: &str) -> Result<Arc<Allocation>>;
+
+    /// The device's memory. The checker does not know of what is allocated here directly.
+    fn device_memory(&self) -> &Memory;
+
+    fn output(&self) -> &Output;
+
+    fn settings(&self) -> &Settings;
+
+    /// The bytes of a launch's printf buffer. The program cannot change this limit afterwards.
+    fn freeze_printf_limit(&self) -> u64;
+
+    fn front_ends(&self) -> &FrontEndState;
 }
 
 /// Where a variable is among the allocations that [`CodeModule::instantiate`] returns.

@@ -18,7 +18,7 @@ pub struct Condition {
 
 impl Condition {
     pub fn new(context: Arc<Context>, default: Option<u32>) -> Result<Condition> {
-        let value = context.device.allocate((context.id(), Origin::System), 4, Kind::Variable, Some(NAME))?;
+        let value = context.allocate_internal(4, Kind::Variable, NAME)?;
         Ok(Condition { context, value, default })
     }
 

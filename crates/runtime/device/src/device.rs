@@ -12,7 +12,7 @@ use lanescope_report::Statistics;
 use parking_lot::Mutex;
 
 use crate::checking::Checking;
-use crate::frontend::FrontEndState;
+use crate::frontend::state::FrontEndState;
 use crate::instance::KernelCounts;
 use crate::launch::RunningLaunch;
 use crate::mapping::VirtualMemory;

@@ -160,4 +160,21 @@ impl Stream {
         let other = Arc::clone(&event.context.scheduler);
         self.enqueue(move |_| other.wait(mark.as_slice())).map(drop)
     }
+
+    /// Lets `queue_up` submit work that runs in `context`, but is ordered as if it were in this stream.
+    pub fn within(&self, context: &Arc<Context>, queue_up: impl FnOnce(&Stream) -> Result<()>) -> Result<()> {
+        if Arc::ptr_eq(context, self.context()) {
+            return queue_up(self);
+        }
+        let hand_over = |from: &Stream, to: &Stream| {
+            let event = Event::untimed(Arc::clone(from.context()));
+            from.record(&event).and_then(|()| to.wait_for(&event))
+        };
+        let other_stream = Stream::non_blocking(Arc::clone(context));
+        let outcome = hand_over(self, &other_stream)
+            .and_then(|()| queue_up(&other_stream))
+            .and_then(|()| hand_over(&other_stream, self));
+        other_stream.close();
+        outcome
+    }
 }

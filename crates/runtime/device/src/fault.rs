@@ -1,18 +1,18 @@
 //! What a kernel's fault means for its context.
 
-use lanescope_engine::{Fault, FaultKind, Problem};
+use lanescope_engine::{Fault, FaultKind, Memory, Problem};
 
-use crate::{Code, Device, Region};
+use crate::{Code, Region};
 
 const ALLOCATION_GRANULE: u64 = 512;
 
 /// Whether `fault` is an access just past an allocation, in the padding that a GPU's allocator leaves there.
-pub fn is_in_slack(fault: &Fault, device: &Device) -> bool {
+pub fn is_in_slack(fault: &Fault, memory: &Memory) -> bool {
     let FaultKind::Access(access) = &fault.kind else { return false };
     let holds = |region: Region| {
         access.address.wrapping_sub(region.address) < region.size.next_multiple_of(ALLOCATION_GRANULE) && !region.freed
     };
-    access.problem == Problem::OutOfBounds && device.memory.nearest(access.address).is_some_and(holds)
+    access.problem == Problem::OutOfBounds && memory.nearest(access.address).is_some_and(holds)
 }
 
 pub fn code_for(fault: &Fault) -> Code {

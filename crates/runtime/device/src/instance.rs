@@ -6,10 +6,13 @@ use std::sync::Arc;
 use std::sync::atomic::AtomicU64;
 
 use lanescope_check::{Counter, Origin, Plan};
-use lanescope_engine::{Allocation, Kind, Program};
+use lanescope_engine::{Allocation, Kind, Memory, Program};
 use lanescope_ir::Mode;
 
-use crate::{Clusters, Code, Context, Kernel, Library, Region, Resources, Result, gpu};
+use crate::code_module::ModuleHost;
+use crate::frontend::state::FrontEndState;
+use crate::output::Output;
+use crate::{Clusters, Code, Context, Kernel, Library, Limit, Region, Resources, Result, Settings, gpu};
 
 pub struct Instance {
     /// The allocations that hold the module's variables, in the order that its front end chose.
@@ -128,5 +131,35 @@ impl Context {
             },
         };
         Ok((Compiled { program, plan, counts, needs_whole_warps: lowered.needs_whole_warps }, resources))
+    }
+}
+
+impl ModuleHost for Context {
+    fn allocate_variable(&self, size: u64, kind: Kind, name: &str) -> Result<Arc<Allocation>> {
+        self.allocate_internal(size, kind, name)
+    }
+
+    fn allocate_managed_variable(&self, library_id: u64, size: u64, name: &str) -> Result<Arc<Allocation>> {
+        self.device.allocate(library_id, Origin::System, size, Kind::Managed, Some(name))
+    }
+
+    fn device_memory(&self) -> &Memory {
+        &self.device.memory
+    }
+
+    fn output(&self) -> &Output {
+        &self.device.output
+    }
+
+    fn settings(&self) -> &Settings {
+        self.device.settings()
+    }
+
+    fn freeze_printf_limit(&self) -> u64 {
+        self.freeze_limit(Limit::PrintfBuffer)
+    }
+
+    fn front_ends(&self) -> &FrontEndState {
+        &self.device.front_ends
     }
 }

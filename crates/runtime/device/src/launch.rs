@@ -122,10 +122,10 @@ impl Context {
         let Compiled { program, plan, counts, needs_whole_warps } = compiled;
         let Shape { grid, block, cluster, dynamic_shared, is_cooperative, .. } = running.shape;
         let block = if needs_whole_warps { pad_to_whole_warps(block).unwrap_or(block) } else { block };
-        let allocate =
-            || device.allocate((self.id(), Origin::System), WORKSPACE_SIZE, Kind::Variable, Some("grid barrier"));
+        let allocate = || self.allocate_internal(WORKSPACE_SIZE, Kind::Variable, "grid barrier");
         let buffers = running.kernel.library().module().and_then(|module| {
-            let output_buffer = module.prepare_launch(self, running.kernel.name(), running.shape, &mut parameters)?;
+            let output_buffer =
+                module.prepare_launch(&**self, running.kernel.name(), running.shape, &mut parameters)?;
             let workspace = is_cooperative.then(allocate).transpose()?.map(|workspace| workspace.address());
             Ok((module, output_buffer, workspace))
         });
@@ -172,7 +172,7 @@ impl Context {
         let outcome = if self.check().is_ok() { self.execute(&running, launch) } else { Ok(()) };
         drop(launch_lock);
         if let Some(buffer) = output_buffer {
-            module.finish_launch(device, &buffer);
+            module.finish_launch(&**self, &buffer);
         }
         device.publish(running.take_findings());
         workspace.inspect(|&address| device.free(address, Origin::System, None));
@@ -184,7 +184,8 @@ impl Context {
         if self.check().is_ok() {
             device.publish_fault(running.report_context(device), &fault);
             // One process runs a whole suite of Python tests, and a test that passes on a GPU should not fail the rest.
-            self.is_failure_transient.store(running.host_trace.is_of_script() && is_in_slack(&fault, device), Relaxed);
+            self.is_failure_transient
+                .store(running.host_trace.is_of_script() && is_in_slack(&fault, &device.memory), Relaxed);
         }
         device.output.flush();
         self.fail(code_for(&fault));

@@ -75,7 +75,8 @@ impl Device {
     /// Allocates memory for `owner`. If that is a context, device memory gets the context's permissions.
     pub(crate) fn allocate(
         &self,
-        (owner, origin): (u64, Origin),
+        owner: u64,
+        origin: Origin,
         size: u64,
         kind: Kind,
         name: Option<&str>,
@@ -154,6 +155,11 @@ impl Context {
     /// Allocates `size` zeroed bytes, and returns their address. The address is null if `size` is 0.
     pub fn allocate(&self, size: u64, kind: Kind) -> Result<u64> {
         if size == 0 { Ok(0) } else { Ok(self.allocate_for(&self.permissions, size, kind)?.address()) }
+    }
+
+    /// Allocates memory that the program has not asked for, and that is freed with the context at the latest.
+    pub(crate) fn allocate_internal(&self, size: u64, kind: Kind, name: &str) -> Result<Arc<Allocation>> {
+        self.device.allocate(self.id(), Origin::System, size, kind, Some(name))
     }
 
     pub(crate) fn allocate_for(

@@ -9,10 +9,6 @@ use lanescope_engine::{Kind, Thread};
 use crate::instance::Compiled;
 use crate::{Code, Context, Kernel, Library, Result, Shape};
 
-/// The parts of the device runtime that need no help from the host.
-pub const RUNTIME: &str = include_str!("nested.ptx");
-/// How the names of the device runtime's functions start.
-pub const PREFIX: &str = "__cudaCDP2";
 /// `cudaStreamTailLaunch`
 const TAIL_STREAM: u64 = 3;
 
@@ -36,7 +32,7 @@ pub struct ChildLaunches {
 }
 
 impl ChildLaunches {
-    /// Serves a function of the device runtime, named without [`PREFIX`], or returns `None` if it is not implemented.
+    /// Serves a function of the device runtime, named without [its prefix](crate::frontend::DEVICE_RUNTIME_PREFIX), or returns `None` if it is not implemented.
     pub fn call(
         &mut self,
         context: &Context,
@@ -73,8 +69,7 @@ impl ChildLaunches {
         let kernel = Arc::new(Kernel::new(library, &entry.name));
         let size = entry.parameter_size as usize;
         let (compiled, shape) = context.prepare(&kernel, shape, size)?;
-        let owner = (context.id(), Origin::System);
-        let buffer = context.device.allocate(owner, size.max(1) as u64, Kind::Variable, Some("arguments"))?.address();
+        let buffer = context.allocate_internal(size.max(1) as u64, Kind::Variable, "arguments")?.address();
         self.configured.insert(buffer, PreparedLaunch { kernel, compiled, shape, arguments: vec![0; size] });
         Ok(buffer)
     }

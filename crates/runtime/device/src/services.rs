@@ -9,9 +9,10 @@ use lanescope_print::Category;
 use lanescope_print::nvidia::{Call, Stores, c_string};
 
 use crate::code_module::HostCallResult;
+use crate::frontend::DEVICE_RUNTIME_PREFIX;
 use crate::launch::RunningLaunch;
 use crate::printing::Printer;
-use crate::{Context, Limit, nested};
+use crate::{Context, Limit};
 
 /// Device malloc hands out multiples of this.
 const HEAP_GRANULE: u64 = 16;
@@ -48,10 +49,10 @@ impl Host for Services {
             _ => {
                 let library = self.launch.kernel.library();
                 let module = library.module().ok();
-                if let Some(result) = module.and_then(|module| module.host_call(&context.device, function, arguments)) {
+                if let Some(result) = module.and_then(|module| module.host_call(context, function, arguments)) {
                     return result;
                 }
-                let nested = function.strip_prefix(nested::PREFIX);
+                let nested = function.strip_prefix(DEVICE_RUNTIME_PREFIX);
                 let result =
                     nested.and_then(|name| self.launch.children.lock().call(context, library, name, arguments, thread));
                 result.ok_or_else(|| FaultKind::Unsupported(lanescope_debuginfo::demangle(function)))
@@ -86,7 +87,7 @@ impl Context {
         self.heap_used
             .fetch_update(Relaxed, Relaxed, |used| used.checked_add(charge).filter(|&sum| sum <= limit))
             .ok()?;
-        let allocation = self.device.allocate((self.id(), self.origin(thread)), size, Kind::Heap, None);
+        let allocation = self.device.allocate(self.id(), self.origin(thread), size, Kind::Heap, None);
         allocation.inspect_err(|_| _ = self.heap_used.fetch_sub(charge, Relaxed)).ok().map(|block| block.address())
     }
 

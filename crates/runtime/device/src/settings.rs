@@ -15,18 +15,21 @@ use lanescope_print::Filter;
 use lanescope_report::{Kind, Suppressions};
 
 use crate::dump::DumpFolder;
+use crate::visibility::{DeviceList, VisibleDevices};
 use crate::{Code, Gpu, Result, gpu};
 
 /// The variable that holds the log points, as a [`Request`] in JSON.
 pub const LOG_VARIABLE: &str = "LANESCOPE_LOG";
 
-/// The settings that decide how images are read. A program can link and load images before it has a device, as with
-/// nvJitLink, so these are read once for the whole process.
+/// The settings that decide how code is compiled and read. A program can do both before it has a device, as with NVRTC
+/// and nvJitLink, so these are read once for the whole process.
 pub struct ProcessSettings {
     /// The GPU that the user has named. An invalid name counts as none here, and fails [`Settings::from_environment`].
     pub chosen_gpu: Option<Gpu>,
     /// An invalid request fails each PTX module that is loaded.
     pub log_request: Option<serde_json::Result<Request>>,
+    /// The folder for what client libraries cache, and for copies of the sources that NVRTC is given.
+    pub client_caches: Option<PathBuf>,
 }
 
 impl ProcessSettings {
@@ -34,6 +37,7 @@ impl ProcessSettings {
         static SETTINGS: LazyLock<ProcessSettings> = LazyLock::new(|| ProcessSettings {
             chosen_gpu: std::env::var(gpu::VARIABLE).ok().and_then(|name| name.parse().ok()),
             log_request: std::env::var(LOG_VARIABLE).ok().map(|json| serde_json::from_str(&json)),
+            client_caches: std::env::var_os("LANESCOPE_CLIENTS").map(PathBuf::from),
         });
         &SETTINGS
     }
@@ -55,8 +59,10 @@ pub struct Settings {
     pub threads: NonZeroUsize,
     pub simd: Simd,
     pub jit: Jit,
-    /// How many GPUs programs see.
+    /// How many GPUs there are.
     pub devices: u8,
+    /// Which of them are hidden, and the order of the rest.
+    pub visible_devices: VisibleDevices,
     /// The bytes of device memory, which all the GPUs share.
     pub memory: u64,
     /// Whether each launch waits for its kernel.
@@ -104,7 +110,7 @@ impl CheckSettings {
 }
 
 impl Settings {
-    /// Reads the `LANESCOPE_` variables and `CUDA_LAUNCH_BLOCKING`.
+    /// Reads the `LANESCOPE_` variables, `CUDA_LAUNCH_BLOCKING`, and `CUDA_VISIBLE_DEVICES` and its relatives.
     pub fn from_environment(default_memory: u64) -> Result<Self> {
         lanescope_supervision::read_environment();
         variable::<Gpu>(gpu::VARIABLE)?;
@@ -117,6 +123,11 @@ impl Settings {
         Ok(Self {
             threads: variable::<NonZeroU16>("LANESCOPE_THREADS")?.map_or_else(cores, Into::into),
             devices: devices.unwrap_or(1),
+            visible_devices: VisibleDevices {
+                cuda: device_list("CUDA_VISIBLE_DEVICES"),
+                hip: device_list("HIP_VISIBLE_DEVICES"),
+                rocr: device_list("ROCR_VISIBLE_DEVICES"),
+            },
             simd: variable("LANESCOPE_SIMD")?.unwrap_or_else(Simd::best),
             jit: variable("LANESCOPE_JIT")?.unwrap_or_default(),
             memory: variable::<NonZeroU32>("LANESCOPE_MEMORY")?
@@ -142,6 +153,11 @@ impl Settings {
 
 fn is_set(name: &str) -> bool {
     std::env::var_os(name).is_some_and(|value| value == "1")
+}
+
+/// An empty list counts as set, and hides every GPU.
+fn device_list(name: &'static str) -> Option<DeviceList> {
+    std::env::var_os(name).map(|list| DeviceList { name, list: list.to_string_lossy().into() })
 }
 
 fn path(name: &str) -> Option<PathBuf> {

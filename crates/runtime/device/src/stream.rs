@@ -6,7 +6,7 @@ use std::sync::Arc;
 use lanescope_check::{Queue, Role, StreamPosition, Streams};
 
 use crate::scheduler::{Job, Mark, QueueId};
-use crate::{Code, Context, Event, Result, gpu, unique_id};
+use crate::{Code, Context, Result, gpu, unique_id};
 
 /// A handle on one of the scheduler's queues. Dropping it leaves queued work to run.
 #[derive(Clone)]
@@ -114,23 +114,6 @@ impl Stream {
     /// Drops `value` once the work that is queued now has ended. That may call into the program.
     pub fn keep(&self, value: impl Send + 'static) -> Result<()> {
         self.submit(None, Job::Callback(Box::new(|| drop(value)))).map(drop)
-    }
-
-    /// Lets `queue_up` submit work that runs in `context`, but is ordered as if it were in this stream.
-    pub fn within(&self, context: &Arc<Context>, queue_up: impl FnOnce(&Stream) -> Result<()>) -> Result<()> {
-        if Arc::ptr_eq(context, &self.context) {
-            return queue_up(self);
-        }
-        let hand_over = |from: &Stream, to: &Stream| {
-            let event = Event::untimed(Arc::clone(&from.context));
-            from.record(&event).and_then(|()| to.wait_for(&event))
-        };
-        let other_stream = Stream::non_blocking(Arc::clone(context));
-        let outcome = hand_over(self, &other_stream)
-            .and_then(|()| queue_up(&other_stream))
-            .and_then(|()| hand_over(&other_stream, self));
-        other_stream.close();
-        outcome
     }
 
     /// Tells the checker that the stream will get no more work.

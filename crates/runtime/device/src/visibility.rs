@@ -7,18 +7,39 @@ pub fn uuid(index: u8) -> [u8; 16] {
     format!("lanescope-cpu-{index:02}").as_bytes().try_into().unwrap_or_default()
 }
 
-/// The indices of the visible GPUs among `count`, in the order of their ordinals.
-pub fn visible_gpus(count: u8, is_hip: bool) -> Result<Vec<u8>> {
-    // Each level chooses from what the one before has left, by the first of its variables that is set.
-    let levels: &[&[&str]] = match is_hip {
-        true => &[&["ROCR_VISIBLE_DEVICES"], &["HIP_VISIBLE_DEVICES", "CUDA_VISIBLE_DEVICES"]],
-        false => &[&["CUDA_VISIBLE_DEVICES"]],
-    };
+/// The variables that choose GPUs, where they are set.
+#[derive(Clone, Debug, Default)]
+pub struct VisibleDevices {
+    pub cuda: Option<DeviceList>,
+    pub hip: Option<DeviceList>,
+    pub rocr: Option<DeviceList>,
+}
+
+#[derive(Clone, Debug)]
+pub struct DeviceList {
+    /// The variable that holds the list, for messages.
+    pub name: &'static str,
+    /// Indices and UUIDs, separated by commas.
+    pub list: String,
+}
+
+impl VisibleDevices {
+    /// The indices of the GPUs among `count` that a CUDA program sees, in the order of their ordinals.
+    pub fn for_cuda(&self, count: u8) -> Result<Vec<u8>> {
+        narrow(count, &self.cuda)
+    }
+
+    /// As [`for_cuda`](Self::for_cuda). HIP chooses from what ROCr has left, and obeys CUDA's variable if its own is unset.
+    pub fn for_hip(&self, count: u8) -> Result<Vec<u8>> {
+        narrow(count, self.rocr.iter().chain(self.hip.as_ref().or(self.cuda.as_ref())))
+    }
+}
+
+/// Lets each list choose from the GPUs that the one before has left.
+fn narrow<'a>(count: u8, lists: impl IntoIterator<Item = &'a DeviceList>) -> Result<Vec<u8>> {
     let mut gpus: Vec<u8> = (0..count).collect();
-    for names in levels {
-        let Some((name, list)) = names.iter().find_map(|name| Some((name, std::env::var_os(name)?))) else { continue };
-        let list = list.to_string_lossy();
-        let chosen = select(&gpus, &list);
+    for DeviceList { name, list } in lists {
+        let chosen = select(&gpus, list);
         if (1..chosen.len()).any(|index| chosen[..index].contains(&chosen[index])) {
             return Err(Code::InvalidDevice.because(format!("{name}={list} names a device twice")));
         } else if chosen.is_empty() {

@@ -3,8 +3,7 @@
 use lanescope_device::texture::Texel;
 use lanescope_device::{Array, Code, Result};
 
-use super::volume::Extent3D;
-use crate::entry::ApiCall;
+use crate::call::ApiCall;
 use crate::handles::{Handle, Table};
 use crate::pointers::{In, Out};
 use crate::state::refuse_side_effect;
@@ -75,6 +74,11 @@ impl Format {
     }
 }
 
+/// `cudaExtent`
+#[derive(Clone, Copy)]
+#[repr(C)]
+pub struct Extent3D(pub [usize; 3]);
+
 /// `CUDA_ARRAY_DESCRIPTOR`
 #[derive(Clone, Copy)]
 #[repr(C)]
@@ -89,6 +93,12 @@ fn create(call: ApiCall, texel: Texel, extent: [usize; 3], levels: u32, flags: u
     refuse_side_effect().and_then(|()| Array::new(call.context()?, texel, extent, levels, flags))
 }
 
+fn free_mipmap(handle: Handle) -> Result<()> {
+    let mipmap = MIPMAPS.remove(handle)?;
+    mipmap.levels.iter().for_each(|&level| drop(ARRAYS.remove(level)));
+    mipmap.array.free()
+}
+
 fn add_mipmap(array: Array) -> Handle {
     let levels = (0..array.image.levels).map(|level| ARRAYS.add(array.level(level))).collect();
     MIPMAPS.add(Mipmap { array, levels })
@@ -101,14 +111,17 @@ plain_entry_points! {
 }
 
 entry_points! {
+    #[role(Memory)]
     fn cudaMallocArray(call, array: Out<Handle>, channels: In<Channels>, width: usize, height: usize, flags: u32) {
         array.set_with(|| Ok(ARRAYS.add(create(call, channels.get()?.texel()?, [width, height, 0], 1, flags)?)))
     }
 
+    #[role(Memory)]
     fn cudaMalloc3DArray(call, array: Out<Handle>, channels: In<Channels>, extent: Extent3D, flags: u32) {
         array.set_with(|| Ok(ARRAYS.add(create(call, channels.get()?.texel()?, extent.0, 1, flags)?)))
     }
 
+    #[role(Memory)]
     fn cudaMallocMipmappedArray(
         call, mipmap: Out<Handle>, channels: In<Channels>, extent: Extent3D, levels: u32, flags: u32,
     ) {
@@ -134,17 +147,22 @@ entry_points! {
         array.set(*MIPMAPS.get(mipmap)?.levels.get(level as usize).ok_or(Code::InvalidValue)?)
     }
 
-    fn cuArrayDestroy | cudaFreeArray(call, array: Handle) {
-        if array == Handle::NULL && call.is_runtime { Ok(()) } else { ARRAYS.remove(array)?.free() }
+    fn cuArrayDestroy(_, array: Handle) {
+        ARRAYS.remove(array)?.free()
     }
 
-    fn cuMipmappedArrayDestroy | cudaFreeMipmappedArray(call, mipmap: Handle) {
-        if mipmap == Handle::NULL && call.is_runtime {
-            return Ok(());
-        }
-        let mipmap = MIPMAPS.remove(mipmap)?;
-        mipmap.levels.iter().for_each(|&level| drop(ARRAYS.remove(level)));
-        mipmap.array.free()
+    #[role(Memory)]
+    fn cudaFreeArray(_, array: Handle) {
+        if array == Handle::NULL { Ok(()) } else { ARRAYS.remove(array)?.free() }
+    }
+
+    fn cuMipmappedArrayDestroy(_, mipmap: Handle) {
+        free_mipmap(mipmap)
+    }
+
+    #[role(Memory)]
+    fn cudaFreeMipmappedArray(_, mipmap: Handle) {
+        if mipmap == Handle::NULL { Ok(()) } else { free_mipmap(mipmap) }
     }
 
     fn cudaArrayGetInfo(_, channels: Out<Channels>, extent: Out<Extent3D>, flags: Out<u32>, array: Handle) {

@@ -163,16 +163,28 @@ fn rows(gpu: Gpu, bus: u8) -> Vec<Row> {
     ]
 }
 
-/// `sizeof(cudaDeviceProp)`
-const SIZE_12: usize = 1032;
-const SIZE_13: usize = 1008;
+/// A version of `cudaDeviceProp`.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Layout {
+    Cuda12,
+    Cuda13,
+}
+
+impl Layout {
+    fn size(self) -> usize {
+        match self {
+            Layout::Cuda12 => 1032,
+            Layout::Cuda13 => 1008,
+        }
+    }
+}
 
 pub fn attribute(attribute: u32, gpu: Gpu, device: &Primary) -> u32 {
     rows(gpu, device.index).iter().find(|row| row.attribute == attribute).map_or(0, |row| row.value)
 }
 
 /// The bytes of `cudaDeviceProp`. `overrides` can replace the value of an attribute.
-pub fn properties(gpu: Gpu, device: &Primary, is_13: bool, overrides: impl Fn(u32) -> Option<u32>) -> Vec<u8> {
+pub fn properties(gpu: Gpu, device: &Primary, layout: Layout, overrides: impl Fn(u32) -> Option<u32>) -> Vec<u8> {
     let total_memory = device.device().memory().capacity();
     let mut bytes = NAME.as_bytes().to_vec();
     bytes.resize(256, 0);
@@ -180,12 +192,12 @@ pub fn properties(gpu: Gpu, device: &Primary, is_13: bool, overrides: impl Fn(u3
     // The LUID and its mask are for Windows.
     bytes.extend([0; 16]);
     bytes.extend(total_memory.to_ne_bytes());
-    for row in rows(gpu, device.index).iter().filter(|row| !(is_13 && row.removed_in_13)) {
+    for row in rows(gpu, device.index).iter().filter(|row| !(layout == Layout::Cuda13 && row.removed_in_13)) {
         bytes.resize(bytes.len().next_multiple_of(row.size), 0);
         let value = u64::from(overrides(row.attribute).unwrap_or(row.value));
         bytes.extend(value.to_le_bytes()[..row.size].repeat(row.count));
     }
-    bytes.resize(if is_13 { SIZE_13 } else { SIZE_12 }, 0);
+    bytes.resize(layout.size(), 0);
     bytes
 }
 
@@ -197,10 +209,10 @@ entry_points! {
     }
 
     fn cudaGetDeviceProperties_v2(call, properties: Out<u8>, device: i32) {
-        properties.set_all(&self::properties(Gpu::current(), call.primary_of(device)?, false, |_| None))
+        properties.set_all(&self::properties(Gpu::current(), call.primary_of(device)?, Layout::Cuda12, |_| None))
     }
 
     fn cudaGetDeviceProperties_13(call, properties: Out<u8>, device: i32) {
-        properties.set_all(&self::properties(Gpu::current(), call.primary_of(device)?, true, |_| None))
+        properties.set_all(&self::properties(Gpu::current(), call.primary_of(device)?, Layout::Cuda13, |_| None))
     }
 }

@@ -4,8 +4,8 @@ use lanescope_device::graph::{CaptureMode, GraphId, NodeId};
 use lanescope_device::{Code, Result};
 
 use super::graph::{EdgeData, node_list};
+use crate::call::ApiCall;
 use crate::driver;
-use crate::entry::ApiCall;
 use crate::handles::Handle;
 use crate::pointers::{In, Out};
 use crate::sys::*;
@@ -76,6 +76,7 @@ entry_points! {
         call.captures()?.begin_into(&stream, decode_mode(mode)?, thread::current(), graph, node_list(after, count)?)
     }
 
+    #[role(BuildLaunch)]
     fn cuStreamEndCapture | cudaStreamEndCapture | hipStreamEndCapture(call, stream: Handle, graph: Out<GraphId>) {
         graph.set_optional(GraphId::default());
         let captured = call.captures()?.end(&call.resolve_stream(stream)?, thread::current())?;

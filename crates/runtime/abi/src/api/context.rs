@@ -2,7 +2,7 @@
 
 use lanescope_device::{Code, Context, Limit, Result, gpu};
 
-use crate::entry::ApiCall;
+use crate::call::ApiCall;
 use crate::handles::Handle;
 use crate::pointers::{In, Out};
 use crate::state::{CONTEXTS, DESTROYED_CONTEXTS, primary_handle};

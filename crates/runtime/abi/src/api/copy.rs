@@ -4,7 +4,7 @@ use lanescope_device::graph::Operation;
 use lanescope_device::{Code, Memcpy, Memset, Misuse, PitchedPtr, Result, Start, Timing, Volume};
 
 use super::registration::symbol;
-use crate::entry::ApiCall;
+use crate::call::ApiCall;
 use crate::handles::Handle;
 use crate::pointers::Address;
 
@@ -133,10 +133,12 @@ macro_rules! copies {
         fn decode($call: ApiCall $(, $argument: $type)*) -> Result<Memcpy> $body
 
         entry_points! {
+            #[role(Memory)]
             fn $($blocking)|+(call $(, $argument: $type)*) {
                 copy(call, call.context().and_then(|_| decode(call $(, $argument)*))?, None)
             }
 
+            #[role(Memory)]
             fn $($asynchronous)|+(call $(, $argument: $type)*, stream: Handle) {
                 copy(call, decode(call $(, $argument)*)?, Some(stream))
             }
@@ -192,21 +194,25 @@ copies! {
 }
 
 entry_points! {
+    #[role(Memory)]
     fn hipMemcpyWithStream(call, to: Address, from: Address, size: usize, kind: u32, stream: Handle) {
         let stream = call.stream(stream)?;
         linear(to, from, size, kind)?.run(&stream, Timing::Blocking).and_then(|()| stream.synchronize())
     }
 
+    #[role(Memory)]
     fn cudaMemcpyPeer | hipMemcpyPeer(call, to: Address, to_device: i32, from: Address, from_device: i32, size: usize) {
         call.primary_of(to_device).and(call.primary_of(from_device))?;
         between_devices(call, linear(to, from, size, DEVICE_TO_DEVICE)?, [to_device, from_device])
     }
 
+    #[role(Memory)]
     fn cuMemcpyPeer(call, to: Address, to_context: Handle, from: Address, from_context: Handle, size: usize) {
         let peers = [call.resolve_context(to_context)?.ordinal(), call.resolve_context(from_context)?.ordinal()];
         between_devices(call, linear(to, from, size, DEVICE_TO_DEVICE)?, peers)
     }
 
+    #[role(Memory)]
     fn cudaMemcpyPeerAsync | hipMemcpyPeerAsync(
         call, to: Address, to_device: i32, from: Address, from_device: i32, size: usize, stream: Handle,
     ) {
@@ -214,6 +220,7 @@ entry_points! {
         copy(call, linear(to, from, size, DEVICE_TO_DEVICE)?, Some(stream))
     }
 
+    #[role(Memory)]
     fn cuMemcpyPeerAsync(
         call, to: Address, to_context: Handle, from: Address, from_context: Handle, size: usize, stream: Handle,
     ) {
@@ -228,18 +235,22 @@ macro_rules! memsets {
     ($(
         $size:literal: $($linear:ident)|+, $($linear_async:ident)|+, $($pitched:ident)|+, $($pitched_async:ident)|+;
     )*) => {$(entry_points! {
+        #[role(Memory)]
         fn $($linear)|+(call, to: u64, value: u32, count: usize) {
             memset(call, memset_2d(to, 0, value, $size, count, 1)?, None)
         }
 
+        #[role(Memory)]
         fn $($linear_async)|+(call, to: u64, value: u32, count: usize, stream: Handle) {
             memset(call, memset_2d(to, 0, value, $size, count, 1)?, Some(stream))
         }
 
+        #[role(Memory)]
         fn $($pitched)|+(call, to: u64, pitch: usize, value: u32, count: usize, height: usize) {
             memset(call, memset_2d(to, pitch, value, $size, count, height)?, None)
         }
 
+        #[role(Memory)]
         fn $($pitched_async)|+(call, to: u64, pitch: usize, value: u32, count: usize, height: usize, stream: Handle) {
             memset(call, memset_2d(to, pitch, value, $size, count, height)?, Some(stream))
         }

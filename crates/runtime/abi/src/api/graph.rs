@@ -3,8 +3,8 @@
 use lanescope_device::graph::{Edge, Executable, GraphId, NodeId, NodeType, UnfreedMemory, UpdateFailure};
 use lanescope_device::{Code, PoolUsage, Result};
 
+use crate::call::ApiCall;
 use crate::driver::{self, graph_of};
-use crate::entry::ApiCall;
 use crate::handles::{Handle, Table};
 use crate::interrupt;
 use crate::pointers::{In, Out};
@@ -212,6 +212,7 @@ entry_points! {
         driver::graph(graph)?.remove_edges(&edge_list(from, to, count)?)
     }
 
+    #[role(BuildLaunch)]
     fn cuGraphInstantiateWithFlags | cudaGraphInstantiate | cudaGraphInstantiateWithFlags
         | hipGraphInstantiateWithFlags(
         call, executable: Out<Handle>, graph: GraphId, flags: u64,
@@ -220,6 +221,7 @@ entry_points! {
     }
 
     /// `parameters` holds the flags, a stream to upload on, and outputs for the failing node and the result.
+    #[role(BuildLaunch)]
     fn cuGraphInstantiateWithParams | cudaGraphInstantiateWithParams(
         call, executable: Out<Handle>, graph: GraphId, parameters: Out<u64>,
     ) {
@@ -227,6 +229,7 @@ entry_points! {
         parameters.at(2).set(0).and(parameters.at(3).cast().set(u32::from(outcome.is_err()))).and(outcome)
     }
 
+    #[role(BuildLaunch)]
     fn cuGraphInstantiate | cuGraphInstantiate_v2 | hipGraphInstantiate(
         call, executable: Out<Handle>, graph: GraphId, error_node: Out<NodeId>, log: Out<u8>, capacity: usize,
     ) {
@@ -246,6 +249,7 @@ entry_points! {
         call.stream(stream).and(EXECUTABLES.get(executable)).map(drop)
     }
 
+    #[role(Launch)]
     fn cuGraphLaunch | cudaGraphLaunch | hipGraphLaunch(call, executable: Handle, stream: Handle) {
         let stream = call.stream(stream)?;
         let executable = EXECUTABLES.get(executable)?;
@@ -278,6 +282,7 @@ entry_points! {
     }
 
     /// Memory stays associated with graphs until a trim, so what is reserved also counts as used.
+    #[role(Memory)]
     fn cuDeviceGetGraphMemAttribute | cudaDeviceGetGraphMemAttribute(
         call, device: i32, attribute: u32, bytes: Out<u64>,
     ) {
@@ -291,6 +296,7 @@ entry_points! {
     }
 
     /// A high watermark can only be reset, by setting it to zero.
+    #[role(Memory)]
     fn cuDeviceSetGraphMemAttribute | cudaDeviceSetGraphMemAttribute(
         call, device: i32, attribute: u32, bytes: In<u64>,
     ) {
@@ -302,6 +308,7 @@ entry_points! {
         })
     }
 
+    #[role(Memory)]
     fn cuDeviceGraphMemTrim | cudaDeviceGraphMemTrim(call, device: i32) {
         with_graph_memory(call, device, |usage| usage.trim_to(0))
     }

@@ -7,12 +7,13 @@ use lanescope_amd::GFX1100;
 use lanescope_device::{Code, Gpu, Kind, Library, Primary, gpu};
 use parking_lot::Mutex;
 
-use super::module::Module;
-use super::{attributes, errors, host, managed, memory, stream};
-use crate::entry::print_error_once;
+use super::{attributes, host, managed, memory, stream};
+use crate::error_names::hip_name;
 use crate::handles::Handle;
+use crate::modules::Module;
 use crate::pointers::{Address, Out, Text};
 use crate::sys::*;
+use crate::verdict::print_error_once;
 
 /// `hipEvent*`: the scope to which recording an event makes writes visible. All writes are visible everywhere here.
 const EVENT_DISABLE_SYSTEM_FENCE: u32 = 0x2000_0000;
@@ -172,7 +173,7 @@ plain_entry_points! {
     fn hipGetErrorName(code: u32) -> Text {
         static NAMES: Mutex<BTreeMap<String, &CStr>> = Mutex::new(BTreeMap::new());
         let keep = |name: &String| &*Box::leak(CString::new(&**name).unwrap_or_default().into_boxed_c_str());
-        Text::of(NAMES.lock().entry(errors::hip_name(code)).or_insert_with_key(keep))
+        Text::of(NAMES.lock().entry(hip_name(code)).or_insert_with_key(keep))
     }
 }
 
@@ -181,6 +182,7 @@ entry_points! {
         version.set(VERSION)
     }
 
+    #[role(Memory)]
     fn hipHostMalloc | hipHostAlloc(call, pointer: Out<u64>, size: u64, flags: u32) {
         let coherence = HOST_MALLOC_COHERENT | HOST_MALLOC_NON_COHERENT;
         let known = memory::HOST_FLAGS | HOST_MALLOC_UNCACHED | HOST_MALLOC_NUMA_USER | coherence;
@@ -192,6 +194,7 @@ entry_points! {
         host::register(call, address, size, flags & !HOST_REGISTER_COARSE_GRAINED)
     }
 
+    #[role(Memory)]
     fn hipMemAdvise(call, address: u64, size: u64, advice: u32, device: i32) {
         if ADVISE_COARSE_GRAIN.contains(&advice) {
             return managed::check_managed(call, address, size);
@@ -224,7 +227,7 @@ entry_points! {
 
     fn hipGetDevicePropertiesR0600(call, properties: Out<u8>, device: i32) {
         let device = call.primary_of(device)?;
-        let mut bytes = attributes::properties(Gpu::AMD, device, false, amd_attribute);
+        let mut bytes = attributes::properties(Gpu::AMD, device, attributes::Layout::Cuda12, amd_attribute);
         bytes.resize(PROPERTIES_6_SIZE, 0);
         put(&mut bytes, GCN_ARCH_NAME_6, GFX1100.name.as_bytes());
         let shared = attribute(CU_DEVICE_ATTRIBUTE_MAX_SHARED_MEMORY_PER_MULTIPROCESSOR, device);

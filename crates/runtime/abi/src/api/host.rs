@@ -5,7 +5,7 @@ use std::ops::Range;
 use lanescope_device::{Code, Kind, Permissions, Protection, Result};
 
 use super::memory::region;
-use crate::entry::ApiCall;
+use crate::call::ApiCall;
 use crate::pointers::Address;
 use crate::sys::*;
 
@@ -52,14 +52,28 @@ pub fn register(call: ApiCall, address: Address, size: usize, flags: u32) -> Res
     Ok(())
 }
 
+fn unregister(call: ApiCall, address: u64) -> Result<()> {
+    let context = call.context()?;
+    Code::NotRegistered.unless(region(call, address).is_ok_and(|region| region.kind == Kind::Registered))?;
+    context.free(address, &[Kind::Registered])
+}
+
 entry_points! {
-    fn cuMemHostRegister | cuMemHostRegister_v2 | cudaHostRegister(call, address: Address, size: usize, flags: u32) {
+    #[role(Memory)]
+    fn cuMemHostRegister | cuMemHostRegister_v2(call, address: Address, size: usize, flags: u32) {
         register(call, address, size, flags)
     }
 
-    fn cuMemHostUnregister | cudaHostUnregister | hipHostUnregister(call, address: u64) {
-        let context = call.context()?;
-        Code::NotRegistered.unless(region(call, address).is_ok_and(|region| region.kind == Kind::Registered))?;
-        context.free(address, &[Kind::Registered])
+    fn cudaHostRegister(call, address: Address, size: usize, flags: u32) {
+        register(call, address, size, flags)
+    }
+
+    #[role(Memory)]
+    fn cuMemHostUnregister(call, address: u64) {
+        unregister(call, address)
+    }
+
+    fn cudaHostUnregister | hipHostUnregister(call, address: u64) {
+        unregister(call, address)
     }
 }

@@ -3,16 +3,13 @@
 use std::ffi::c_char;
 use std::sync::Arc;
 
-use lanescope_device::{Code, Context, Kernel, Result, gpu};
+use lanescope_device::{Code, Context, Result, gpu};
 
-use super::module::MODULES;
-use crate::entry::ApiCall;
-use crate::handles::{Handle, Table};
+use crate::call::ApiCall;
+use crate::handles::Handle;
+use crate::modules::{KERNELS, MODULES};
 use crate::pointers::Out;
 use crate::sys::*;
-
-/// A `CUfunction`, a `CUkernel` and the address of a registered kernel's host stub are all keys of this table.
-pub static KERNELS: Table<Kernel> = Table::new(Code::InvalidFunction);
 
 /// `cudaFuncAttributes`
 #[derive(Clone, Copy)]
@@ -158,6 +155,7 @@ entry_points! {
         offset.set(parameter.start)
     }
 
+    #[role(Load)]
     fn cuFuncLoad(call, kernel: Handle) {
         call.context()?.resources(&*KERNELS.get(kernel)?).map(drop)
     }

@@ -3,10 +3,10 @@
 use lanescope_device::graph::{Launch, Operation};
 use lanescope_device::{Code, Kernel, Portability, Result, Shape, gpu};
 
-use super::kernel::KERNELS;
 use super::stream::record;
-use crate::entry::ApiCall;
+use crate::call::ApiCall;
 use crate::handles::Handle;
+use crate::modules::KERNELS;
 use crate::pointers::{Address, In, Out};
 use crate::sys::*;
 use crate::thread::{Configuration, Dim3, THREAD};
@@ -182,7 +182,7 @@ fn launch(
         launch.kernel = launch.kernel.with_portability(portability).into();
     }
     // The driver and HIP launch on the stream's device.
-    if call.is_runtime && !call.is_hip() && stream != Handle::NULL {
+    if call.is_runtime() && !call.is_hip() && stream != Handle::NULL {
         let device = call.resolve_stream(stream)?.context().ordinal();
         if device != current {
             return Err(Code::InvalidHandle.because(format!(
@@ -215,14 +215,24 @@ impl HipKernelNode<'_> {
 }
 
 impl KernelNode<'_> {
+    /// Reads a `CUDA_KERNEL_NODE_PARAMS_v1` or a `cudaKernelNodeParams`.
+    pub fn read(node: In<KernelNode>, call: ApiCall) -> Result<Operation> {
+        node.get()?.operation(call, Handle::NULL)
+    }
+
+    /// Reads the driver's later versions, which can name a kernel and its context in the next fields instead.
+    pub fn read_v2(node: In<KernelNode>, call: ApiCall) -> Result<Operation> {
+        let start = node.get()?;
+        if start.kernel != Handle::NULL {
+            return start.operation(call, Handle::NULL);
+        }
+        let [kernel, context] = node.after()?;
+        KernelNode { kernel, ..start }.operation(call, context)
+    }
+
     /// The launch is not checked yet, since a node that gets these parameters has attributes of its own.
-    pub fn operation(node: In<KernelNode>, call: ApiCall) -> Result<Operation> {
-        let KernelNode { kernel, grid, block, shared, arguments, extra } = node.get()?;
-        // The driver's later versions can name a kernel and its context in the next fields instead.
-        let has_v2_fields =
-            !call.is_runtime && !call.name.ends_with("KernelNode") && !call.name.ends_with("KernelNodeSetParams");
-        let [kernel, context] =
-            if kernel == Handle::NULL && has_v2_fields { node.after()? } else { [kernel, Handle::NULL] };
+    fn operation(self, call: ApiCall, context: Handle) -> Result<Operation> {
+        let KernelNode { kernel, grid, block, shared, arguments, extra } = self;
         let launch = describe(kernel, Shape::new(grid.0, block.0, shared.into()), arguments, Some(extra))?;
         Ok(Operation::Launch(Launch { context: Some(call.resolve_context(context)?), ..launch }))
     }
@@ -280,22 +290,26 @@ entry_points! {
         grid.set(top.grid).and(block.set(top.block)).and(shared.set(top.shared)).and(stream.set(top.stream))
     }
 
+    #[role(Launch)]
     fn cudaLaunchKernel | __cudaLaunchKernel | hipLaunchKernel(
         call, kernel: Handle, grid: Dim3, block: Dim3, arguments: In<Address>, shared: u64, stream: Handle,
     ) {
         launch(call, kernel, Configuration { grid, block, shared, stream }.request(), arguments, None)
     }
 
+    #[role(Launch)]
     fn cudaLaunchCooperativeKernel(
         call, kernel: Handle, grid: Dim3, block: Dim3, arguments: In<Address>, shared: u64, stream: Handle,
     ) {
         launch(call, kernel, Configuration { grid, block, shared, stream }.cooperative_request(), arguments, None)
     }
 
+    #[role(Launch)]
     fn cudaLaunchKernelExC(call, config: In<Extended<Configuration>>, kernel: Handle, arguments: In<Address>) {
         config.get()?.launch(call, kernel, arguments, None)
     }
 
+    #[role(Launch)]
     fn cuLaunchKernel | hipModuleLaunchKernel(
         call, kernel: Handle, grid_x: u32, grid_y: u32, grid_z: u32, block_x: u32, block_y: u32, block_z: u32,
         shared: u32, stream: Handle, arguments: In<Address>, extra: In<Address>,
@@ -306,6 +320,7 @@ entry_points! {
         launch(call, kernel, config.request(), arguments, Some(extra))
     }
 
+    #[role(Launch)]
     fn cuLaunchCooperativeKernel(
         call, kernel: Handle, grid_x: u32, grid_y: u32, grid_z: u32, block_x: u32, block_y: u32, block_z: u32,
         shared: u32, stream: Handle, arguments: In<Address>,
@@ -316,6 +331,7 @@ entry_points! {
         launch(call, kernel, config.cooperative_request(), arguments, None)
     }
 
+    #[role(Launch)]
     fn cuLaunchKernelEx(
         call, config: In<Extended<DriverConfiguration>>, kernel: Handle, arguments: In<Address>, extra: In<Address>,
     ) {

@@ -29,11 +29,13 @@ fn add(linker: Handle, kind: u32, image: &[u8]) -> Result<()> {
 
 entry_points! {
     /// The options are ignored, since they tune NVIDIA's compiler.
+    #[role(Load)]
     fn cuLinkCreate | cuLinkCreate_v2(call, _count: u32, _options: Address, _values: Address, linker: Out<Handle>) {
         call.context()?;
         linker.set_with(|| Ok(LINKERS.add(Mutex::default())))
     }
 
+    #[role(Load)]
     fn cuLinkAddData | cuLinkAddData_v2(_, linker: Handle, kind: u32, data: Address, size: usize) {
         match FatbinWrapper::at(data) {
             Some(wrapper) => add(linker, kind, wrapper.image.image()?),
@@ -41,10 +43,12 @@ entry_points! {
         }
     }
 
+    #[role(Load)]
     fn cuLinkAddFile | cuLinkAddFile_v2(_, linker: Handle, kind: u32, path: Text) {
         add(linker, kind, &read_file(path)?)
     }
 
+    #[role(Load)]
     fn cuLinkComplete(_, linker: Handle, image: Out<*const u8>, size: Out<usize>) {
         let linker = LINKERS.get(linker)?;
         let mut linker = linker.lock();
@@ -53,6 +57,7 @@ entry_points! {
         image.set(output.as_ptr()).map(|()| linker.outputs.push(output))
     }
 
+    #[role(Load)]
     fn cuLinkDestroy(_, linker: Handle) {
         LINKERS.remove(linker).map(drop)
     }

@@ -7,11 +7,11 @@ use std::sync::LazyLock;
 use lanescope_device::{Code, Result};
 
 use super::VERSION_13;
-use crate::entry::ApiCall;
+use crate::call::ApiCall;
 use crate::pointers::{Out, Text};
 use crate::sys::*;
 use crate::thread::THREAD;
-use crate::{process, verdict};
+use crate::{exports, process, verdict};
 
 /// One signature of a driver function.
 struct Variant {
@@ -22,7 +22,7 @@ struct Variant {
 
 static VARIANTS: LazyLock<BTreeMap<&str, Vec<Variant>>> = LazyLock::new(|| {
     let mut variants = BTreeMap::<_, Vec<_>>::new();
-    for words in super::rows(include_str!("../../exports/driver.txt"), 3) {
+    for words in exports::rows(include_str!("../../exports/driver.txt"), 3) {
         let symbol = words[0];
         let since = words[1].parse().unwrap_or_default();
         let variant = Variant { symbol, since, per_thread_suffix: words.get(2).unwrap_or(&"") };
@@ -55,48 +55,66 @@ pub fn refuse_closed_library(caller: &Path) -> Result<()> {
     Err(Code::NotSupported.into())
 }
 
-/// The address of the variant of `name` that API `version` means, or 0, and CUDA's status for the search.
-fn find(call: ApiCall, name: Text, version: i32, flags: u64) -> Result<(u64, u32)> {
+struct Lookup {
+    /// The function's address, or 0.
+    address: u64,
+    /// A `CUdriverProcAddressQueryResult`.
+    status: u32,
+}
+
+/// Finds the variant of `name` that API `version` means.
+fn find(call: ApiCall, name: Text, version: i32, flags: u64) -> Result<Lookup> {
     Code::InvalidValue.unless(flags <= CU_GET_PROC_ADDRESS_PER_THREAD_DEFAULT_STREAM)?;
-    let Some(variants) = VARIANTS.get(name.get()?) else { return Ok((0, CU_GET_PROC_ADDRESS_SYMBOL_NOT_FOUND)) };
+    let Some(variants) = VARIANTS.get(name.get()?) else {
+        return Ok(Lookup::failed(CU_GET_PROC_ADDRESS_SYMBOL_NOT_FOUND));
+    };
     let old_enough = variants.iter().filter(|variant| variant.since <= version);
     let Some(variant) = old_enough.max_by_key(|variant| variant.since) else {
-        return Ok((0, CU_GET_PROC_ADDRESS_VERSION_NOT_SUFFICIENT));
+        return Ok(Lookup::failed(CU_GET_PROC_ADDRESS_VERSION_NOT_SUFFICIENT));
     };
     let per_thread = flags == CU_GET_PROC_ADDRESS_PER_THREAD_DEFAULT_STREAM
         || flags == CU_GET_PROC_ADDRESS_DEFAULT && call.per_thread;
     let symbol = [variant.symbol, if per_thread { variant.per_thread_suffix } else { "" }].concat();
-    Ok(process::sibling_symbol("libcuda.so.1", &symbol)
-        .map_or((0, CU_GET_PROC_ADDRESS_SYMBOL_NOT_FOUND), |address| (address, CU_GET_PROC_ADDRESS_SUCCESS)))
+    Ok(process::sibling_symbol("libcuda.so.1", &symbol).map_or(
+        Lookup::failed(CU_GET_PROC_ADDRESS_SYMBOL_NOT_FOUND),
+        |address| Lookup { address, status: CU_GET_PROC_ADDRESS_SUCCESS },
+    ))
 }
 
-fn answer((address, found): (u64, u32), function: Out<u64>, status: Out<u32>) -> Result<()> {
-    status.set_optional(found);
-    function.set(address)
+impl Lookup {
+    fn failed(status: u32) -> Lookup {
+        Lookup { address: 0, status }
+    }
+
+    fn answer(self, function: Out<u64>, status: Out<u32>) -> Result<()> {
+        status.set_optional(self.status);
+        function.set(self.address)
+    }
 }
 
 entry_points! {
     fn cuGetProcAddress(call, name: Text, function: Out<u64>, version: i32, flags: u64) {
-        let (address, found) = find(call, name, version, flags)?;
-        function.set(address).and(Code::NotFound.unless(found == CU_GET_PROC_ADDRESS_SUCCESS))
+        let Lookup { address, status } = find(call, name, version, flags)?;
+        function.set(address).and(Code::NotFound.unless(status == CU_GET_PROC_ADDRESS_SUCCESS))
     }
 
     fn cuGetProcAddress_v2 | cudaGetDriverEntryPointByVersion(
         call, name: Text, function: Out<u64>, version: i32, flags: u64, status: Out<u32>,
     ) {
-        answer(find(call, name, version, flags)?, function, status)
+        find(call, name, version, flags)?.answer(function, status)
     }
 
     fn cudaGetDriverEntryPoint_12(call, name: Text, function: Out<u64>, flags: u64, status: Out<u32>) {
-        answer(find(call, name, super::VERSION_12, flags)?, function, status)
+        find(call, name, super::VERSION_12, flags)?.answer(function, status)
     }
 
     fn cudaGetDriverEntryPoint_13(call, name: Text, function: Out<u64>, flags: u64, status: Out<u32>) {
-        answer(find(call, name, VERSION_13, flags)?, function, status)
+        find(call, name, VERSION_13, flags)?.answer(function, status)
     }
 
     /// The private interface between NVIDIA's own libraries. The compilers manage without it. Any other caller holds
     /// a runtime that the loader could not redirect.
+    #[role(PrivateInterface)]
     fn cuGetExportTable(_) {
         let caller = process::caller().unwrap_or_else(|| "this program".into());
         let name = caller.file_name().unwrap_or_default().to_string_lossy();

@@ -4,7 +4,7 @@ use lanescope_device::{Code, Kind, Result};
 
 use super::mapping::Location;
 use super::memory::{allocate, region};
-use crate::entry::ApiCall;
+use crate::call::ApiCall;
 use crate::handles::Handle;
 use crate::pointers::Out;
 use crate::sys::*;
@@ -36,27 +36,32 @@ pub fn advise(call: ApiCall, address: u64, size: u64, advice: u32, processor: Re
 }
 
 entry_points! {
+    #[role(Memory)]
     fn cuMemAllocManaged | cudaMallocManaged | hipMallocManaged(call, pointer: Out<u64>, size: u64, attachment: u32) {
         Code::InvalidValue.unless(size == 0 || matches!(attachment, CU_MEM_ATTACH_GLOBAL | CU_MEM_ATTACH_HOST))?;
         allocate(call, pointer, size, Kind::Managed)
     }
 
+    #[role(Memory)]
     fn cuMemAdvise | cudaMemAdvise_12(call, address: u64, size: u64, advice: u32, device: i32) {
         advise(call, address, size, advice, check_processor(call, device))
     }
 
+    #[role(Memory)]
     fn cuMemAdvise_v2 | cudaMemAdvise_v2 | cudaMemAdvise_13(
         call, address: u64, size: u64, advice: u32, location: Location,
     ) {
         advise(call, address, size, advice, location.check(call))
     }
 
+    #[role(Memory)]
     fn cuMemPrefetchAsync | cudaMemPrefetchAsync_12 | hipMemPrefetchAsync(
         call, address: u64, size: u64, device: i32, stream: Handle,
     ) {
         call.resolve_stream(stream).and(check_managed(call, address, size)).and(check_processor(call, device))
     }
 
+    #[role(Memory)]
     fn cuMemPrefetchAsync_v2 | cudaMemPrefetchAsync_v2 | cudaMemPrefetchAsync_13(
         call, address: u64, size: u64, location: Location, flags: u32, stream: Handle,
     ) {
@@ -65,6 +70,7 @@ entry_points! {
     }
 
     /// The size is 0 or that of the whole allocation. Host and device can use managed memory at once, so this is a hint.
+    #[role(Memory)]
     fn cuStreamAttachMemAsync | cudaStreamAttachMemAsync(call, stream: Handle, address: u64, size: u64, flags: u32) {
         let stream = call.resolve_stream(stream)?;
         check_managed(call, address, size)?;

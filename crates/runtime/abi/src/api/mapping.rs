@@ -8,7 +8,7 @@ use std::sync::Arc;
 use lanescope_device::{Code, Event, GRANULARITY, IpcHandle, Kind, Physical, Protection, Result};
 use parking_lot::Mutex;
 
-use crate::entry::ApiCall;
+use crate::call::ApiCall;
 use crate::handles::Handle;
 use crate::pointers::{In, Out};
 use crate::state::EVENTS;
@@ -105,6 +105,7 @@ pub fn accesses(call: ApiCall, list: In<Access>, count: usize) -> Result<Vec<(i3
 }
 
 entry_points! {
+    #[role(Memory)]
     fn cuMemGetAllocationGranularity(call, granularity: Out<u64>, properties: In<Properties>, option: u32) {
         properties.get()?.ordinal(call)?;
         Code::InvalidValue.unless(option <= CU_MEM_ALLOC_GRANULARITY_RECOMMENDED)?;
@@ -112,14 +113,17 @@ entry_points! {
     }
 
     /// The address that the program would like is only a hint.
+    #[role(Memory)]
     fn cuMemAddressReserve(call, address: Out<u64>, size: u64, alignment: u64, _wanted: u64, flags: u64) {
         Code::InvalidValue.unless(flags == 0).and_then(|()| address.set_with(|| call.device()?.reserve(size, alignment)))
     }
 
+    #[role(Memory)]
     fn cuMemAddressFree(call, address: u64, size: u64) {
         call.device()?.release(address, size)
     }
 
+    #[role(Memory)]
     fn cuMemCreate(call, handle: Out<Handle>, size: u64, properties: In<Properties>, flags: u64) {
         let properties = Code::InvalidValue.unless(flags == 0).and(properties.get())?;
         let ordinal = properties.ordinal(call)?;
@@ -128,6 +132,7 @@ entry_points! {
     }
 
     /// The memory stays for as long as it is mapped.
+    #[role(Memory)]
     fn cuMemRelease(_, handle: Handle) {
         let mut physicals = PHYSICALS.lock();
         let (_, references) = physicals.get_mut(&handle.0).ok_or(Code::InvalidValue)?;
@@ -138,10 +143,12 @@ entry_points! {
         Ok(())
     }
 
+    #[role(Memory)]
     fn cuMemRetainAllocationHandle(call, handle: Out<Handle>, address: u64) {
         handle.set_with(|| Ok(retain(call.device()?.mapping_at(address).ok_or(Code::InvalidValue)?.physical)))
     }
 
+    #[role(Memory)]
     fn cuMemGetAllocationPropertiesFromHandle(_, properties: Out<Properties>, handle: Handle) {
         let physical = physical(handle)?;
         let location = Location { kind: CU_MEM_LOCATION_TYPE_DEVICE, id: physical.ordinal };
@@ -149,24 +156,29 @@ entry_points! {
         properties.set(Properties { kind: CU_MEM_ALLOCATION_TYPE_PINNED, handle_types, location, hints: [0; 2] })
     }
 
+    #[role(Memory)]
     fn cuMemMap(call, address: u64, size: u64, offset: u64, handle: Handle, flags: u64) {
         Code::InvalidValue.unless(flags == 0).and(Code::NotSupported.unless(offset == 0))?;
         call.device()?.map(address, size, physical(handle)?)
     }
 
+    #[role(Memory)]
     fn cuMemUnmap(call, address: u64, size: u64) {
         call.device()?.unmap(address, size)
     }
 
+    #[role(Memory)]
     fn cuMemSetAccess(call, address: u64, size: u64, list: In<Access>, count: usize) {
         call.device()?.set_access(address, size, &accesses(call, list, count)?)
     }
 
+    #[role(Memory)]
     fn cuMemGetAccess(call, flags: Out<u64>, location: In<Location>, address: u64) {
         let mapping = call.device()?.mapping_at(address).ok_or(Code::InvalidValue)?;
         flags.set(access_flags(mapping.permissions.get(location.get()?.ordinal(call)? as u8)).into())
     }
 
+    #[role(Memory)]
     fn cuMemExportToShareableHandle(_, descriptor: Out<i32>, handle: Handle, kind: u32, flags: u64) {
         let physical = Code::InvalidValue.unless(flags == 0).and(check_handle_type(kind)).and(physical(handle))?;
         if !physical.is_shareable {
@@ -175,6 +187,7 @@ entry_points! {
         descriptor.set_with(|| Ok(physical.file.try_clone().map_err(|_| Code::OutOfMemory)?.into_raw_fd()))
     }
 
+    #[role(Memory)]
     fn cuMemImportFromShareableHandle(call, handle: Out<Handle>, descriptor: usize, kind: u32) {
         check_handle_type(kind)?;
         let file = File::options().read(true).write(true).open(format!("/proc/self/fd/{}", descriptor as i32));
@@ -182,10 +195,12 @@ entry_points! {
         handle.set_with(|| Ok(retain(Physical::imported(file, size, call.ordinal()?))))
     }
 
+    #[role(Memory)]
     fn cuIpcGetMemHandle | cudaIpcGetMemHandle(call, ipc_handle: Out<IpcHandle>, address: u64) {
         ipc_handle.set_with(|| call.context()?.export(address))
     }
 
+    #[role(Memory)]
     fn cuIpcOpenMemHandle | cuIpcOpenMemHandle_v2 | cudaIpcOpenMemHandle(
         call, address: Out<u64>, ipc_handle: IpcHandle, flags: u32,
     ) {
@@ -193,6 +208,7 @@ entry_points! {
         address.set_with(|| call.context()?.import(ipc_handle))
     }
 
+    #[role(Memory)]
     fn cuIpcCloseMemHandle | cudaIpcCloseMemHandle(call, address: u64) {
         Code::InvalidValue.unless(call.device()?.mapping_at(address).is_none())?;
         call.context()?.free(address, &[Kind::Mapped])

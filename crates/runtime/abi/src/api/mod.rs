@@ -29,13 +29,6 @@ mod tensor;
 mod texture;
 mod volume;
 
-pub use errors::{error_name, error_number};
-
 /// The version of the driver API, and of the newer runtime.
 const VERSION_13: i32 = 13020;
 const VERSION_12: i32 = 12090;
-
-/// The rows of a table in `exports/`, each split into at most `columns` words.
-fn rows(table: &'static str, columns: usize) -> impl Iterator<Item = Vec<&'static str>> {
-    table.lines().filter(|line| !line.starts_with('#')).map(move |line| line.splitn(columns, ' ').collect())
-}

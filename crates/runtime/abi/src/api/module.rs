@@ -1,47 +1,17 @@
 //! Modules and libraries. They are one thing here: code that each context instantiates when it first uses it.
 
-use std::collections::BTreeMap;
 use std::sync::Arc;
 
-use lanescope_device::{Code, Kernel, Kind, Library, Result};
-use parking_lot::Mutex;
+use lanescope_device::{Code, Kind, Library, Result};
 
-use super::kernel::KERNELS;
 use super::lookup::refuse_closed_library;
-use super::registration::{FatbinWrapper, SYMBOLS};
-use crate::entry::ApiCall;
-use crate::handles::{Handle, Table};
+use super::registration::FatbinWrapper;
+use crate::call::ApiCall;
+use crate::handles::Handle;
+use crate::modules::{MODULES, Module};
 use crate::pointers::{Address, In, Out, Text};
 use crate::process;
 use crate::sys::*;
-
-pub static MODULES: Table<Module> = Table::new(Code::InvalidHandle);
-
-/// A library, and the handles of its kernels and variables, which are removed with it.
-pub struct Module {
-    pub library: Arc<Library>,
-    pub kernels: Mutex<BTreeMap<String, Handle>>,
-    pub symbols: Mutex<Vec<Handle>>,
-}
-
-impl Module {
-    pub fn add(library: Arc<Library>) -> Handle {
-        MODULES.add(Module { library, kernels: Mutex::default(), symbols: Mutex::default() })
-    }
-
-    pub fn remove(handle: Handle) -> Result<Arc<Library>> {
-        let module = MODULES.remove(handle)?;
-        module.kernels.lock().values().for_each(|&kernel| drop(KERNELS.remove(kernel)));
-        module.symbols.lock().iter().for_each(|&symbol| drop(SYMBOLS.remove(symbol)));
-        Ok(Arc::clone(&module.library))
-    }
-
-    fn kernel(&self, name: &str) -> Result<Handle> {
-        Code::NotFound.unless(self.library.has_kernel(name)?)?;
-        let add = || KERNELS.add(Kernel::new(&self.library, name));
-        Ok(*self.kernels.lock().entry(name.into()).or_insert_with(add))
-    }
-}
 
 fn load(call: ApiCall, module: Out<Handle>, library: impl FnOnce() -> Result<Arc<Library>>) -> Result<()> {
     call.primaries()?;
@@ -92,14 +62,17 @@ fn log(outcome: Result<()>, options: In<u32>, values: Out<u64>, count: u32) -> R
 }
 
 entry_points! {
+    #[role(Load)]
     fn cuModuleLoad | hipModuleLoad(call, module: Out<Handle>, path: Text) {
         load_module(call, module, || from_file(path))
     }
 
+    #[role(Load)]
     fn cuModuleLoadData | cuModuleLoadFatBinary | hipModuleLoadData(call, module: Out<Handle>, image: Address) {
         load_module(call, module, || from_memory(image))
     }
 
+    #[role(Load)]
     fn cuModuleLoadDataEx | hipModuleLoadDataEx(
         call, module: Out<Handle>, image: Address, count: u32, options: In<u32>, values: Out<u64>,
     ) {
@@ -107,12 +80,14 @@ entry_points! {
     }
 
     /// The library options that follow are hints.
+    #[role(Load)]
     fn cuLibraryLoadData | cudaLibraryLoadData(
         call, library: Out<Handle>, image: Address, options: In<u32>, values: Out<u64>, count: u32,
     ) {
         log(load(call, library, || from_memory(image)), options, values, count)
     }
 
+    #[role(Load)]
     fn cuLibraryLoadFromFile | cudaLibraryLoadFromFile(
         call, library: Out<Handle>, path: Text, options: In<u32>, values: Out<u64>, count: u32,
     ) {

@@ -9,8 +9,8 @@ use super::mapping::{Access, accesses};
 use super::stream::host_function;
 use super::volume::{DriverCopy, RuntimeCopy};
 use super::{copy, pool};
+use crate::call::ApiCall;
 use crate::driver;
-use crate::entry::ApiCall;
 use crate::handles::Handle;
 use crate::pointers::{Address, In, Out, UserData};
 use crate::sys::*;
@@ -117,8 +117,9 @@ fn read_node(call: ApiCall, description: Out<u128>, graph: Option<GraphId>) -> R
     let parameters = description.at(1);
     let handle = || parameters.cast::<Handle>().input().get();
     match (description.cast::<u32>().input().get()?, graph) {
-        (CU_GRAPH_NODE_TYPE_KERNEL, _) => KernelNode::operation(parameters.cast().input(), call),
-        (CU_GRAPH_NODE_TYPE_MEMCPY, _) if call.is_runtime => {
+        (CU_GRAPH_NODE_TYPE_KERNEL, _) if call.is_runtime() => KernelNode::read(parameters.cast().input(), call),
+        (CU_GRAPH_NODE_TYPE_KERNEL, _) => KernelNode::read_v2(parameters.cast().input(), call),
+        (CU_GRAPH_NODE_TYPE_MEMCPY, _) if call.is_runtime() => {
             parameters.at(1).cast::<RuntimeCopy>().input().get()?.to_memcpy().map(Operation::Memcpy)
         }
         (CU_GRAPH_NODE_TYPE_MEMCPY, _) => {
@@ -159,12 +160,14 @@ fn add_condition(
 }
 
 entry_points! {
+    #[role(BuildLaunch)]
     fn cuGraphAddNode | cudaGraphAddNode_12(
         call, node: Out<NodeId>, graph: GraphId, after: In<NodeId>, count: usize, description: Out<u128>,
     ) {
         node.set_with(|| add(graph, node_list(after, count)?, read_node(call, description, Some(graph))?))
     }
 
+    #[role(BuildLaunch)]
     fn cuGraphAddNode_v2 | cudaGraphAddNode_v2 | cudaGraphAddNode_13(
         call, node: Out<NodeId>, graph: GraphId, after: In<NodeId>, _edges: In<EdgeData>, count: usize,
         description: Out<u128>,
@@ -206,60 +209,74 @@ fn update(executable: Handle, node: NodeId, new: Operation) -> Result<()> {
 }
 
 /// A kind of node has three functions with the same last parameters: to add one, and to change one in a graph and in
-/// an executable. The body gives the operation.
+/// an executable. The body gives the operation, and a role applies to all three.
 macro_rules! nodes {
     ($(
+        $(#[role($role:ident)])?
         $($add:ident)|+, $($set:ident)|*, $($update:ident)|*
         ($call:tt $(, $argument:ident: $type:ty)* $(,)?) $body:block
     )*) => {$(const _: () = {
         fn operation($call: ApiCall $(, $argument: $type)*) -> Result<Operation> $body
 
         entry_points! {
+            $(#[role($role)])?
             fn $($add)|+(call, node: Out<NodeId>, graph: GraphId, after: In<NodeId>, count: usize $(, $argument: $type)*) {
                 node.set_with(|| add(graph, node_list(after, count)?, operation(call $(, $argument)*)?))
             }
         }
-        nodes!(@change [$($set)*] (call, node: NodeId $(, $argument: $type)*) {
+        nodes!(@change [$($role)?] [$($set)*] (call, node: NodeId $(, $argument: $type)*) {
             set(node, operation(call $(, $argument)*)?)
         });
-        nodes!(@change [$($update)*] (call, executable: Handle, node: NodeId $(, $argument: $type)*) {
+        nodes!(@change [$($role)?] [$($update)*] (call, executable: Handle, node: NodeId $(, $argument: $type)*) {
             update(executable, node, operation(call $(, $argument)*)?)
         });
     };)*};
-    (@change [] $parameters:tt $body:block) => {};
-    (@change [$($name:ident)+] $parameters:tt $body:block) => {
-        entry_points!(@function [$($name)+] $parameters $body);
+    (@change $role:tt [] $parameters:tt $body:block) => {};
+    (@change $role:tt [$($name:ident)+] $parameters:tt $body:block) => {
+        entry_points!(@function $role [$($name)+] $parameters $body);
     };
 }
 
 nodes! {
-    cuGraphAddKernelNode | cuGraphAddKernelNode_v2 | cudaGraphAddKernelNode,
-    cuGraphKernelNodeSetParams | cuGraphKernelNodeSetParams_v2 | cudaGraphKernelNodeSetParams,
-    cuGraphExecKernelNodeSetParams | cuGraphExecKernelNodeSetParams_v2 | cudaGraphExecKernelNodeSetParams
+    #[role(BuildLaunch)]
+    cuGraphAddKernelNode | cudaGraphAddKernelNode,
+    cuGraphKernelNodeSetParams | cudaGraphKernelNodeSetParams,
+    cuGraphExecKernelNodeSetParams | cudaGraphExecKernelNodeSetParams
     (call, launch: In<KernelNode>) {
-        KernelNode::operation(launch, call)
+        KernelNode::read(launch, call)
     }
 
+    #[role(BuildLaunch)]
+    cuGraphAddKernelNode_v2, cuGraphKernelNodeSetParams_v2, cuGraphExecKernelNodeSetParams_v2
+    (call, launch: In<KernelNode>) {
+        KernelNode::read_v2(launch, call)
+    }
+
+    #[role(BuildLaunch)]
     hipGraphAddKernelNode, hipGraphKernelNodeSetParams, hipGraphExecKernelNodeSetParams
     (call, launch: In<HipKernelNode>) {
         launch.get()?.operation(call)
     }
 
+    #[role(Memory)]
     hipGraphAddMemsetNode, hipGraphMemsetNodeSetParams, hipGraphExecMemsetNodeSetParams
     (_, description: In<HipMemsetNode>) {
         let HipMemsetNode { to, size, height, pitch, value, count } = description.get()?;
         memset(MemsetNode { to, pitch, value, size, count, height })
     }
 
+    #[role(Memory)]
     cudaGraphAddMemcpyNode, cudaGraphMemcpyNodeSetParams, cudaGraphExecMemcpyNodeSetParams
     (_, description: In<RuntimeCopy>) {
         description.get()?.to_memcpy().map(Operation::Memcpy)
     }
 
+    #[role(Memory)]
     cuGraphAddMemcpyNode, cuGraphMemcpyNodeSetParams, cuGraphExecMemcpyNodeSetParams(_, description: In<DriverCopy>) {
         description.get()?.to_memcpy().map(Operation::Memcpy)
     }
 
+    #[role(Memory)]
     cudaGraphAddMemcpyNode1D | hipGraphAddMemcpyNode1D,
     cudaGraphMemcpyNodeSetParams1D | hipGraphMemcpyNodeSetParams1D,
     cudaGraphExecMemcpyNodeSetParams1D | hipGraphExecMemcpyNodeSetParams1D
@@ -267,16 +284,19 @@ nodes! {
         copy::linear(to, from, size, kind).map(Operation::Memcpy)
     }
 
+    #[role(Memory)]
     cudaGraphAddMemcpyNodeToSymbol, cudaGraphMemcpyNodeSetParamsToSymbol, cudaGraphExecMemcpyNodeSetParamsToSymbol
     (call, to: Handle, from: Address, size: usize, offset: usize, kind: u32) {
         copy::to_symbol(call, to, from, size, offset, kind).map(Operation::Memcpy)
     }
 
+    #[role(Memory)]
     cudaGraphAddMemcpyNodeFromSymbol, cudaGraphMemcpyNodeSetParamsFromSymbol, cudaGraphExecMemcpyNodeSetParamsFromSymbol
     (call, to: Address, from: Handle, size: usize, offset: usize, kind: u32) {
         copy::from_symbol(call, to, from, size, offset, kind).map(Operation::Memcpy)
     }
 
+    #[role(Memory)]
     cuGraphAddMemsetNode | cudaGraphAddMemsetNode,
     cuGraphMemsetNodeSetParams | cudaGraphMemsetNodeSetParams,
     cuGraphExecMemsetNodeSetParams | cudaGraphExecMemsetNodeSetParams
@@ -315,10 +335,12 @@ nodes! {
         Ok(Operation::Empty)
     }
 
+    #[role(Memory)]
     cuGraphAddMemAllocNode | cudaGraphAddMemAllocNode, , (call, description: Out<AllocationNode>) {
         allocation(call, description)
     }
 
+    #[role(Memory)]
     cuGraphAddMemFreeNode | cudaGraphAddMemFreeNode, , (call, address: u64) {
         free(call, address)
     }

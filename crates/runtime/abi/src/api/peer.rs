@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use lanescope_device::{Code, Context, Result};
 
-use crate::entry::ApiCall;
+use crate::call::ApiCall;
 use crate::handles::Handle;
 use crate::pointers::Out;
 use crate::sys::*;

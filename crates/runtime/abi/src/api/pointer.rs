@@ -7,7 +7,7 @@ use lanescope_device::{Code, Device, Kind, Protection, Region, Result};
 use super::context::handle_of;
 use super::mapping::access_flags;
 use super::memory::region;
-use crate::entry::ApiCall;
+use crate::call::ApiCall;
 use crate::pointers::{In, Out};
 use crate::sys::*;
 
@@ -70,6 +70,7 @@ fn pointer_attribute(call: ApiCall, out: Out<u64>, attribute: u32, address: u64)
 }
 
 entry_points! {
+    #[role(Memory)]
     fn cuMemGetAddressRange_v2 | hipMemGetAddressRange(call, start: Out<u64>, size: Out<u64>, address: u64) {
         let range = address_range(call.device()?, address).ok_or(Code::NotFound)?;
         start.set_optional(range.start);

@@ -8,7 +8,7 @@ use lanescope_device::{Code, Pool, Result, Stream, gpu};
 use parking_lot::Mutex;
 
 use super::mapping::{Access, Location, access_flags, accesses};
-use crate::entry::ApiCall;
+use crate::call::ApiCall;
 use crate::handles::{Handle, Table};
 use crate::pointers::{In, Out};
 use crate::sys::*;
@@ -77,18 +77,21 @@ fn allocate(call: ApiCall, size: u64, pool: Handle, stream: Stream) -> Result<u6
 }
 
 entry_points! {
+    #[role(Memory)]
     fn cuMemAllocAsync | cudaMallocAsync | hipMallocAsync(call, pointer: Out<u64>, size: u64, stream: Handle) {
         let stream = call.resolve_stream(stream)?;
         let pool = pools_of(call, stream.context().ordinal())?.current;
         pointer.set_with(|| allocate(call, size, pool, stream))
     }
 
+    #[role(Memory)]
     fn cuMemAllocFromPoolAsync | cudaMallocFromPoolAsync | hipMallocFromPoolAsync(
         call, pointer: Out<u64>, size: u64, pool: Handle, stream: Handle,
     ) {
         pointer.set_with(|| allocate(call, size, pool, call.resolve_stream(stream)?))
     }
 
+    #[role(Memory)]
     fn cuMemFreeAsync | cudaFreeAsync | hipFreeAsync(call, address: u64, stream: Handle) {
         if address == 0 {
             return call.resolve_stream(stream)?.context().check();
@@ -96,6 +99,7 @@ entry_points! {
         call.submit(stream, Operation::Free(address))
     }
 
+    #[role(Memory)]
     fn cuMemPoolCreate | cudaMemPoolCreate | hipMemPoolCreate(call, pool: Out<Handle>, properties: In<Properties>) {
         let properties = properties.get()?;
         let limit = Some(properties.limit).filter(|&limit| limit > 0);
@@ -103,6 +107,7 @@ entry_points! {
     }
 
     /// The pool's allocations stay valid.
+    #[role(Memory)]
     fn cuMemPoolDestroy | cudaMemPoolDestroy | hipMemPoolDestroy(_, pool: Handle) {
         let mut pools = DEVICE_POOLS.lock();
         Code::InvalidValue.unless(pools.iter().all(|device| device.default != pool))?;
@@ -112,16 +117,19 @@ entry_points! {
         POOLS.remove(pool).map(drop)
     }
 
+    #[role(Memory)]
     fn cuDeviceGetDefaultMemPool | cudaDeviceGetDefaultMemPool | hipDeviceGetDefaultMemPool(
         call, pool: Out<Handle>, device: i32,
     ) {
         pool.set(pools_of(call, device)?.default)
     }
 
+    #[role(Memory)]
     fn cuDeviceGetMemPool | cudaDeviceGetMemPool | hipDeviceGetMemPool(call, pool: Out<Handle>, device: i32) {
         pool.set(pools_of(call, device)?.current)
     }
 
+    #[role(Memory)]
     fn cuDeviceSetMemPool | cudaDeviceSetMemPool | hipDeviceSetMemPool(call, device: i32, pool: Handle) {
         let owner = call.primary_of(device).and(POOLS.get(pool))?.pool.ordinal();
         if owner != device {
@@ -131,6 +139,7 @@ entry_points! {
         Ok(())
     }
 
+    #[role(Memory)]
     fn cuMemPoolSetAccess | cudaMemPoolSetAccess | hipMemPoolSetAccess(
         call, pool: Handle, list: In<Access>, count: usize,
     ) {
@@ -139,6 +148,7 @@ entry_points! {
         list.into_iter().try_for_each(|(ordinal, protection)| pool.set_access(call.device()?, ordinal, protection))
     }
 
+    #[role(Memory)]
     fn cuMemPoolGetAccess | cudaMemPoolGetAccess | hipMemPoolGetAccess(
         call, flags: Out<u32>, pool: Handle, location: In<Location>,
     ) {
@@ -146,10 +156,12 @@ entry_points! {
         flags.set(access_flags(POOLS.get(pool)?.pool.permissions().get(device as u8)))
     }
 
+    #[role(Memory)]
     fn cuMemPoolTrimTo | cudaMemPoolTrimTo | hipMemPoolTrimTo(_, pool: Handle, keep: u64) {
         POOLS.get(pool).map(|entry| entry.pool.with_usage(|usage| usage.trim_to(keep)))
     }
 
+    #[role(Memory)]
     fn cuMemPoolGetAttribute | cudaMemPoolGetAttribute | hipMemPoolGetAttribute(
         _, pool: Handle, attribute: u32, value: Out<u64>,
     ) {
@@ -167,6 +179,7 @@ entry_points! {
     }
 
     /// A high watermark can only be reset, by setting it to zero.
+    #[role(Memory)]
     fn cuMemPoolSetAttribute | cudaMemPoolSetAttribute | hipMemPoolSetAttribute(
         _, pool: Handle, attribute: u32, value: Out<u64>,
     ) {

@@ -8,25 +8,17 @@ use std::sync::Arc;
 use lanescope_device::{Code, Kernel, Library, Region, Result, link, ptx_of};
 use parking_lot::Mutex;
 
-use super::kernel::KERNELS;
-use super::module::{MODULES, Module};
-use crate::entry::ApiCall;
-use crate::handles::{Handle, Table};
+use crate::call::{ApiCall, Role};
+use crate::driver;
+use crate::handles::Handle;
+use crate::modules::{KERNELS, MODULES, Module, SYMBOLS, Symbol};
 use crate::pointers::{Address, Out, StaticOut, Text};
 use crate::sys::*;
-use crate::driver;
 
-/// Device variables, keyed by the address of their shadow variable on the host.
-pub static SYMBOLS: Table<Symbol> = Table::new(Code::InvalidSymbol);
 /// For each module, its `__managed__` variables whose host pointers are still unset.
 static UNSET_MANAGED: Mutex<BTreeMap<Handle, Vec<Managed>>> = Mutex::new(BTreeMap::new());
 /// The libraries of shared objects that have been closed.
 static RETIRED: Mutex<Vec<Arc<Library>>> = Mutex::new(Vec::new());
-
-pub struct Symbol {
-    library: Arc<Library>,
-    name: String,
-}
 
 struct Managed {
     host_pointer: StaticOut<u64>,
@@ -136,7 +128,7 @@ plain_entry_points! {
 
     /// Called before the host first touches one of the module's `__managed__` variables.
     fn __cudaInitModule(handle: Handle) -> bool {
-        const CALL: ApiCall = ApiCall::new("__cudaInitModule", false);
+        const CALL: ApiCall = ApiCall::new("__cudaInitModule", Role::Other);
         let Ok(module) = MODULES.get(handle) else { return false };
         let mut unset = UNSET_MANAGED.lock();
         for variable in unset.remove(&handle).unwrap_or_default() {

@@ -7,7 +7,7 @@ use lanescope_device::graph::Operation;
 use lanescope_device::{Code, Event, Result, Stream};
 use parking_lot::Mutex;
 
-use crate::entry::ApiCall;
+use crate::call::ApiCall;
 use crate::handles::Handle;
 use crate::pointers::{In, Out, UserData};
 use crate::state::{EVENTS, STREAMS};
@@ -157,6 +157,7 @@ entry_points! {
     }
 
     /// The last argument of the `_v2` forms only chooses how the driver's thread waits, and is ignored.
+    #[role(HostFunction)]
     fn cuLaunchHostFunc | cuLaunchHostFunc_v2 | cudaLaunchHostFunc | cudaLaunchHostFunc_v2 | hipLaunchHostFunc(
         call, stream: Handle, function: Option<extern "C" fn(UserData)>, data: UserData,
     ) {

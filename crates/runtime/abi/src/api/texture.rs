@@ -4,7 +4,7 @@ use lanescope_device::texture::{Image, Sampler, Texel, Texture};
 use lanescope_device::{Array, Code, Result, gpu};
 
 use super::array::{ARRAYS, Channels, Format, MIPMAPS};
-use crate::entry::ApiCall;
+use crate::call::ApiCall;
 use crate::handles::Handle;
 use crate::pointers::{Address, In, Out};
 use crate::sys::*;
@@ -132,7 +132,7 @@ impl TextureDesc {
         let texel = source.image.texel;
         let is_narrow_integer = texel.kind != Texel::FLOAT && texel.bytes < 4;
         // The driver normalizes unless it is told not to, and so passes over the formats that cannot be.
-        Code::InvalidNormalization.unless(!call.is_runtime || self.read_mode == 0 || is_narrow_integer)?;
+        Code::InvalidNormalization.unless(!call.is_runtime() || self.read_mode == 0 || is_narrow_integer)?;
         match self.seamless_cubemap != 0 {
             true if !source.is_cubemap => Err(Code::InvalidValue.because("seamlessCubemap needs a cubemap array")),
             true if self.filter_mode == FILTER_MODE_LINEAR => {

@@ -2,17 +2,12 @@
 
 use lanescope_device::{Code, Memcpy, Memset, PitchedPtr, Result, Volume};
 
-use super::array::ARRAYS;
+use super::array::{ARRAYS, Extent3D};
 use super::copy::{DEVICE_TO_DEVICE, Residence, When, copies, copy, decode_kind, memset};
-use crate::entry::ApiCall;
+use crate::call::ApiCall;
 use crate::handles::Handle;
 use crate::pointers::{Address, In};
 use crate::sys::*;
-
-/// `cudaExtent`
-#[derive(Clone, Copy)]
-#[repr(C)]
-pub struct Extent3D(pub [usize; 3]);
 
 /// `cudaPitchedPtr`
 #[derive(Clone, Copy)]
@@ -247,6 +242,7 @@ copies! {
 }
 
 entry_points! {
+    #[role(Memory)]
     fn cudaMemcpy2DArrayToArray(
         call, to: Handle, to_x: usize, to_y: usize, from: Handle, x: usize, y: usize, width: usize, height: usize,
         kind: u32,
@@ -257,10 +253,12 @@ entry_points! {
         copy(call, Memcpy { to: end(to, to_x, to_y)?, from: end(from, x, y)?, volume }, None)
     }
 
+    #[role(Memory)]
     fn cudaMemset3D(call, to: CudaPitchedPtr, value: u32, extent: Extent3D) {
         memset_3d(call, to, value, extent, None)
     }
 
+    #[role(Memory)]
     fn cudaMemset3DAsync(call, to: CudaPitchedPtr, value: u32, extent: Extent3D, stream: Handle) {
         memset_3d(call, to, value, extent, Some(stream))
     }

@@ -7,9 +7,9 @@ use lanescope_device::{Error, link, ptx_in, ptx_of};
 use parking_lot::Mutex;
 
 use super::{Status, command_line, fetch, has_option, options, with_list};
-use crate::entry::print_error_once;
 use crate::handles::{Handle, Table};
 use crate::pointers::{Address, In, Out, Text};
+use crate::verdict::print_error_once;
 
 /// `nvJitLinkResult`
 const INVALID_INPUT: u32 = 3;

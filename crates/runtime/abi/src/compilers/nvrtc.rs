@@ -1,11 +1,12 @@
 //! Wraps NVRTC, so that its PTX has line information that points to a copy of the source.
 
 use std::ffi::CString;
-use std::hash::{BuildHasher, BuildHasherDefault, DefaultHasher};
-use std::path::{Path, PathBuf};
-use std::{env, fs};
+use std::fs;
+use std::path::Path;
 
 use lanescope_cubin::as_compiled;
+use lanescope_device::ProcessSettings;
+use twox_hash::XxHash64;
 
 use super::{Status, command_line, fetch, has_option, options, with_list};
 use crate::handles::{Handle, Table};
@@ -33,8 +34,8 @@ fn with_line_directive(source: Text, name: Text) -> Option<CString> {
     if name.is_some_and(|name| name.is_file() && !name.to_string_lossy().ends_with(".cubin.cu")) {
         return None;
     }
-    let hash = BuildHasherDefault::<DefaultHasher>::default().hash_one(source);
-    let folder = PathBuf::from(env::var_os("LANESCOPE_CLIENTS")?).join(format!("nvrtc/{hash:016x}"));
+    let hash = XxHash64::oneshot(0, source.as_bytes());
+    let folder = ProcessSettings::get().client_caches.as_ref()?.join(format!("nvrtc/{hash:016x}"));
     let file = name.and_then(Path::file_name).filter(|name| name.len() < 40).unwrap_or("kernel.cu".as_ref());
     let copy = folder.join(file);
     if !copy.exists() {

@@ -3,16 +3,15 @@
 use std::sync::Arc;
 
 use lanescope_amd::{CodeObject, Dispatch};
-use lanescope_check::Origin;
 use lanescope_engine::{Allocation, Channel, Kind};
 use lanescope_ir::{Entry, Mode, Parameter};
 use lanescope_print::amd::{Buffer, Formats};
 use lanescope_print::{Decoder, Detail, Record, Sink};
 
 use super::hostcall::{HostcallBuffer, allocate_unchecked, damaged_packet};
-use crate::code_module::{CodeModule, HostCallResult, Lowered, VariableLocation};
+use crate::code_module::{CodeModule, HostCallResult, Lowered, ModuleHost, VariableLocation};
 use crate::settings::ProcessSettings;
-use crate::{Code, Context, Device, Error, Gpu, Library, Limit, Result, Shape, gpu};
+use crate::{Code, Error, Gpu, Library, Result, Shape, gpu};
 
 /// A printf buffer starts with two 32-bit words: the bytes used, and the capacity.
 const PRINTF_HEADER_SIZE: u64 = 8;
@@ -77,13 +76,11 @@ impl CodeModule for AmdModule {
     }
 
     /// The whole code object is loaded into one allocation, which holds all its variables.
-    fn instantiate(&self, context: &Context, _library_id: u64) -> Result<Vec<Arc<Allocation>>> {
-        let device = context.device();
+    fn instantiate(&self, context: &dyn ModuleHost, _library_id: u64) -> Result<Vec<Arc<Allocation>>> {
         if ProcessSettings::get().log_request.is_some() {
-            device.output.report("lanescope: warning: log points and --trap-nan do not apply to AMD's code\n");
+            context.output().report("lanescope: warning: log points and --trap-nan do not apply to AMD's code\n");
         }
-        let owner = (context.id(), Origin::System);
-        let image = device.allocate(owner, self.object.size(), Kind::Variable, Some("code object"))?;
+        let image = context.allocate_variable(self.object.size(), Kind::Variable, "code object")?;
         self.object.load(image.address(), |offset, bytes| _ = image.write(offset, bytes));
         Ok(vec![image])
     }
@@ -107,17 +104,21 @@ impl CodeModule for AmdModule {
 
     fn prepare_launch(
         &self,
-        context: &Context,
+        context: &dyn ModuleHost,
         kernel: &str,
         shape: Shape,
         arguments: &mut Vec<u8>,
     ) -> Result<Option<Arc<Allocation>>> {
-        let device = context.device();
         let kernel = self.descriptor(kernel)?;
-        let hostcall_buffer = if kernel.takes_hostcall_buffer() { hostcall_buffer(device)?.address() } else { 0 };
+        let hostcall_buffer = if kernel.takes_hostcall_buffer() { hostcall_buffer(context)?.address() } else { 0 };
         let allocate = || {
-            let capacity = context.freeze_limit(Limit::PrintfBuffer).min(u32::MAX.into());
-            allocate_unchecked(&device.memory, PRINTF_HEADER_SIZE + capacity, "printf buffer", [(0, capacity << 32)])
+            let capacity = context.freeze_printf_limit().min(u32::MAX.into());
+            allocate_unchecked(
+                context.device_memory(),
+                PRINTF_HEADER_SIZE + capacity,
+                "printf buffer",
+                [(0, capacity << 32)],
+            )
         };
         let prints = kernel.takes_printf_buffer() && self.formats.iter().next().is_some();
         let buffer = prints.then(allocate).transpose()?;
@@ -132,39 +133,39 @@ impl CodeModule for AmdModule {
         Ok(buffer)
     }
 
-    fn finish_launch(&self, device: &Device, buffer: &Allocation) {
+    fn finish_launch(&self, context: &dyn ModuleHost, buffer: &Allocation) {
         let mut used = 0u32;
-        let mut sink = OutputSink(device);
+        let mut sink = OutputSink(context);
         let _ = buffer.read(0, bytemuck::bytes_of_mut(&mut used));
         let mut bytes = vec![0; buffer.size().min(PRINTF_HEADER_SIZE + u64::from(used)) as usize];
         let _ = buffer.read(0, &mut bytes);
-        device.memory.free(buffer.address());
+        context.device_memory().free(buffer.address());
         if let Err(damage) = Buffer::new(self.formats.clone()).feed(&bytes, true, &mut sink) {
             sink.warning(0, &damage.to_string());
         }
     }
 
-    fn host_call(&self, device: &Device, function: &str, arguments: &[u64]) -> Option<HostCallResult> {
+    fn host_call(&self, context: &dyn ModuleHost, function: &str, arguments: &[u64]) -> Option<HostCallResult> {
         let (lanescope_amd::HOSTCALL, &[packets]) = (function, arguments) else { return None };
-        let buffer = hostcall_buffer(device).map_err(|_| damaged_packet("it has no buffer"));
-        Some(buffer.and_then(|buffer| buffer.serve(packets, &mut OutputSink(device))).map(|()| 0))
+        let buffer = hostcall_buffer(context).map_err(|_| damaged_packet("it has no buffer"));
+        Some(buffer.and_then(|buffer| buffer.serve(packets, &mut OutputSink(context))).map(|()| 0))
     }
 }
 
 /// The device's one hostcall buffer, which is allocated on first use.
-fn hostcall_buffer(device: &Device) -> Result<&HostcallBuffer> {
-    let buffer = device.front_ends.hostcall_buffer.get_or_init(|| HostcallBuffer::new(&device.memory));
+fn hostcall_buffer(context: &dyn ModuleHost) -> Result<&HostcallBuffer> {
+    let buffer = context.front_ends().hostcall_buffer.get_or_init(|| HostcallBuffer::new(context.device_memory()));
     buffer.as_ref().map_err(Error::clone)
 }
 
 /// Writes printf records to the device's output. AMD's records do not say which thread wrote them, so only the filter
 /// by category applies.
-struct OutputSink<'a>(&'a Device);
+struct OutputSink<'a>(&'a dyn ModuleHost);
 
 impl Sink for OutputSink<'_> {
     fn record(&mut self, record: &Record) {
         if record.detail.category().is_none_or(|category| self.0.settings().filter.passes_category(category)) {
-            self.0.output.write(
+            self.0.output().write(
                 if matches!(record.detail, Detail::Error) { Channel::Error } else { Channel::Output },
                 record.text,
             );
@@ -172,6 +173,6 @@ impl Sink for OutputSink<'_> {
     }
 
     fn warning(&mut self, _: u64, message: &str) {
-        self.0.output.write(Channel::Error, format!("lanescope: warning: printf: {message}\n").as_bytes());
+        self.0.output().write(Channel::Error, format!("lanescope: warning: printf: {message}\n").as_bytes());
     }
 }

@@ -5,20 +5,14 @@ mod amd;
 mod hostcall;
 mod logging;
 mod ptx;
+pub mod state;
 mod usage;
 
-use std::sync::{Arc, OnceLock};
+use std::sync::Arc;
 
-use hostcall::HostcallBuffer;
-pub use ptx::{join, link, ptx_in, ptx_of};
+pub use ptx::{DEVICE_RUNTIME_PREFIX, join, link, ptx_in, ptx_of};
 
 use crate::{Library, Result};
-
-/// What front ends keep for a whole device, across modules and contexts.
-#[derive(Default)]
-pub struct FrontEndState {
-    hostcall_buffer: OnceLock<Result<HostcallBuffer>>,
-}
 
 impl Library {
     /// Parses an image of any format now, so that its errors are returned by this call.

@@ -3,7 +3,6 @@
 use std::collections::HashMap;
 use std::sync::Arc;
 
-use lanescope_check::Origin;
 use lanescope_debuginfo::demangle;
 use lanescope_engine::{Allocation, Kind};
 use lanescope_ir::{Entry, Mode};
@@ -12,9 +11,14 @@ use lanescope_ptx::Directive;
 use parking_lot::Mutex;
 
 use super::{logging, usage};
-use crate::code_module::{CodeModule, Lowered, Usage, VariableLocation};
+use crate::code_module::{CodeModule, Lowered, ModuleHost, Usage, VariableLocation};
 use crate::settings::ProcessSettings;
-use crate::{Code, Context, Error, Gpu, Library, Result, gpu, nested};
+use crate::{Code, Error, Gpu, Library, Result, gpu};
+
+/// The parts of the device runtime that need no help from the host. `nested` serves the rest.
+const DEVICE_RUNTIME: &str = include_str!("device_runtime.ptx");
+/// How the names of the device runtime's functions start.
+pub const DEVICE_RUNTIME_PREFIX: &str = "__cudaCDP2";
 
 struct PtxModule {
     module: Module,
@@ -68,18 +72,18 @@ impl CodeModule for PtxModule {
     }
 
     /// Each variable gets its own allocation, in the module's order.
-    fn instantiate(&self, context: &Context, library_id: u64) -> Result<Vec<Arc<Allocation>>> {
+    fn instantiate(&self, context: &dyn ModuleHost, library_id: u64) -> Result<Vec<Arc<Allocation>>> {
         let mut managed = self.managed.lock();
         let allocate = |(index, variable): (usize, &Variable)| {
             if let Some(shared) = managed.get(&index) {
                 return Ok(Arc::clone(shared));
             }
-            let (owner, kind) = match variable.storage {
-                Storage::Global => (context.id(), Kind::Variable),
-                Storage::Constant => (context.id(), Kind::Constant),
-                Storage::Managed => (library_id, Kind::Managed),
-            };
-            context.device.allocate((owner, Origin::System), variable.size, kind, Some(&variable.name))
+            let Variable { size, name, .. } = variable;
+            match variable.storage {
+                Storage::Global => context.allocate_variable(*size, Kind::Variable, name),
+                Storage::Constant => context.allocate_variable(*size, Kind::Constant, name),
+                Storage::Managed => context.allocate_managed_variable(library_id, *size, name),
+            }
         };
         let variables = self.module.variables().iter().enumerate().map(allocate).collect::<Result<Vec<_>>>()?;
         let mut fits = true;
@@ -143,7 +147,7 @@ pub fn ptx_in(file: &[u8]) -> Result<Vec<String>> {
 
 /// Links the PTX of several files. NVIDIA's device runtime talks to NVIDIA's driver, so it is replaced by ours.
 pub fn link(mut files: Vec<String>) -> Result<String> {
-    let mentions_runtime = |text: &str| text.contains(nested::PREFIX) || text.contains("cudaCG");
+    let mentions_runtime = |text: &str| text.contains(DEVICE_RUNTIME_PREFIX) || text.contains("cudaCG");
     let defines_runtime = |line: &str| line.starts_with(".visible .func") && mentions_runtime(line);
     let mut needs_runtime = false;
     files.retain(|file| {
@@ -152,7 +156,7 @@ pub fn link(mut files: Vec<String>) -> Result<String> {
         needs_runtime |= is_mentioned && !is_runtime;
         !is_runtime
     });
-    files.extend(needs_runtime.then(|| nested::RUNTIME.into()));
+    files.extend(needs_runtime.then(|| DEVICE_RUNTIME.into()));
     lanescope_lower::link(files).map_err(invalid_ptx)
 }
 
