@@ -28,7 +28,7 @@ const FIRST_MODULE: u64 = 0x1_0000_0000_0000;
 /// The distance from a module's code to its symbol table, and from there to the next module.
 const MODULE_REGION_SIZE: u64 = 1 << 32;
 
-/// The address of the first byte of a module's text.
+/// The address of the first byte of a module's code.
 pub fn module_address(module: u32) -> u64 {
     FIRST_MODULE + u64::from(module) * 2 * MODULE_REGION_SIZE
 }
@@ -61,7 +61,7 @@ pub struct Layout {
     pub symbols: Vec<String>,
     /// The symbols that stand for dynamic shared memory.
     pub dynamic_shared: Vec<String>,
-    /// The frame of each function, in the order of the PTX text.
+    /// The frame of each function, in the order of the code.
     pub frames: Vec<FrameLayout>,
 }
 

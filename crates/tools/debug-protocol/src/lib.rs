@@ -1,7 +1,7 @@
 //! The protocol between the gdb stub and a debugged program: lines of JSON on a Unix socket.
 //!
 //! The program announces each launch, and then serves requests until it is released. Both ends come from one build, so
-//! there are no versions. A place is the offset of an instruction in the PTX of the launch's module, and an address is
+//! there are no versions. An instruction is known by its [`CodeLocation`], and an address is
 //! generic or one of those in [`lanescope_debuginfo::layout`].
 //!
 //! ```
@@ -34,16 +34,31 @@ pub struct Thread {
     pub rank: u32,
 }
 
+/// Where an instruction is. The order is that of the code within a module.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+pub struct CodeLocation {
+    /// The number that [`Request::Describe`] has given the module.
+    pub module: u32,
+    /// The instruction's first byte in the module's code, be that text or machine code.
+    pub offset: u32,
+}
+
+/// The code of a module, in the format that its [offsets](CodeLocation::offset) count in.
+#[derive(Debug, Serialize, Deserialize)]
+pub enum ModuleCode {
+    Ptx(String),
+}
+
 /// A message from the debugger. A request whose description names no [`Report`] gets no answer.
 #[derive(Debug, Serialize, Deserialize)]
 pub enum Request {
-    /// Gives the module's number and layout. It is the first request after a launch that brought PTX.
+    /// Gives the module's number and layout. It is the first request after a launch that brought code.
     Describe { number: u32, layout: Layout },
     /// Resumes the launch. Answered by [`Report::Stopped`].
-    Resume(Motion, Traps),
-    /// Runs forward or backward until the thread is at the place, or failing that at its first instruction. Answered by
-    /// [`Report::Done`].
-    Visit(Thread, u32),
+    Resume(ResumeOptions, StopPoints),
+    /// Runs forward or backward until the thread is at the location, or failing that at its first instruction.
+    /// Answered by [`Report::Done`].
+    Visit(Thread, CodeLocation),
     /// Ends a `Resume` or a `Visit` early.
     Interrupt,
     /// Counts the rest of this thread's warp as having already stopped where the thread is.
@@ -80,8 +95,8 @@ pub enum Report {
 pub struct Launch {
     /// Identifies the kernel's module within the process.
     pub module: u64,
-    /// The module's text, which is sent only with its first launch.
-    pub ptx: Option<String>,
+    /// The module's code, which is sent only with its first launch.
+    pub code: Option<ModuleCode>,
     pub kernel: String,
     pub grid: [u32; 3],
     pub block: [u32; 3],
@@ -109,54 +124,57 @@ pub enum Direction {
     Backward,
 }
 
-/// How to resume a launch. All threads run as they always would: a motion only says which events stop them.
+/// How to resume a launch. All threads run as they always would: the options only say which events stop them.
 #[derive(Clone, Debug, Serialize, Deserialize)]
-pub struct Motion {
+pub struct ResumeOptions {
     pub direction: Direction,
     /// Of threads that reach a breakpoint together, this one is reported first.
     pub focus: Thread,
-    pub goal: Goal,
+    pub mode: StepMode,
     /// The depth of a frame of the focus thread and the name of its return value, which the next stop should
     /// [report](Stop::result).
     pub awaited: Option<(u32, String)>,
 }
 
+/// How far the focus thread goes, unless something stops it first.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
-pub enum Goal {
+pub enum StepMode {
     /// Stop at any thread's breakpoint.
-    Free,
-    /// Stop at a breakpoint in the focus thread. This goal and those below ignore the breakpoints of other threads.
-    Follow,
+    Continue,
+    /// Stop at a breakpoint in the focus thread. This mode and those below ignore the breakpoints of other threads.
+    ContinueThread,
     /// Step one instruction of the focus thread.
-    Instruction,
-    /// Stop when the focus thread is about to run an instruction outside this range of places.
-    Leave(Range<u32>),
-    /// Step over calls: stop when the focus thread leaves this range of places at this call depth, or returns from that
+    StepInstruction,
+    /// Stop when the focus thread is about to run an instruction outside this range of code.
+    StepRange(Range<CodeLocation>),
+    /// Step over calls: stop when the focus thread leaves this range of code at this call depth, or returns from that
     /// depth.
-    PassOver(Range<u32>, u32),
+    StepOverRange(Range<CodeLocation>, u32),
 }
 
-impl Goal {
+impl StepMode {
     /// Whether a step may end at this instruction, in a call at this depth.
-    pub fn allows(&self, place: u32, depth: u32) -> bool {
+    pub fn ends_at(&self, location: CodeLocation, depth: u32) -> bool {
         match self {
-            Goal::Free | Goal::Follow => false,
-            Goal::Instruction => true,
-            Goal::Leave(places) => !places.contains(&place),
-            Goal::PassOver(places, deepest) => depth < *deepest || depth == *deepest && !places.contains(&place),
+            StepMode::Continue | StepMode::ContinueThread => false,
+            StepMode::StepInstruction => true,
+            StepMode::StepRange(range) => !range.contains(&location),
+            StepMode::StepOverRange(range, deepest) => {
+                depth < *deepest || depth == *deepest && !range.contains(&location)
+            }
         }
     }
 }
 
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
-pub struct Traps {
+pub struct StopPoints {
     pub breakpoints: Vec<Breakpoint>,
     pub watchpoints: Vec<Watchpoint>,
 }
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Breakpoint {
-    pub place: u32,
+    pub location: CodeLocation,
     /// A thread stops if there are no filters, or if one has no condition that is false.
     pub filters: Vec<Vec<Condition>>,
 }
@@ -165,13 +183,14 @@ pub struct Breakpoint {
 pub struct Watchpoint {
     pub address: u64,
     pub size: u64,
-    pub sensitivity: Sensitivity,
+    pub kind: WatchKind,
     /// The thread whose shared memory, local memory or registers the address refers to.
     pub owner: Thread,
 }
 
+/// What a watchpoint stops for, as with gdb's `watch`, `rwatch` and `awatch`.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
-pub enum Sensitivity {
+pub enum WatchKind {
     Change,
     Read,
     Access,
@@ -181,14 +200,14 @@ pub enum Sensitivity {
 pub struct Stop {
     pub reason: Reason,
     pub thread: Thread,
-    /// The return value of the [awaited](Motion::awaited) frame.
+    /// The return value of the [awaited](ResumeOptions::awaited) frame.
     pub result: Vec<u8>,
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub enum Reason {
     Breakpoint,
-    /// The motion's goal is reached.
+    /// The step has ended.
     Arrived,
     /// The thread has just made the access, or going backward is about to.
     Watchpoint(Watchpoint),
@@ -219,8 +238,8 @@ pub enum Severity {
 pub struct ThreadState {
     pub rank: u32,
     pub activity: Activity,
-    /// The place in each of the thread's frames, the kernel's first.
-    pub places: Vec<u32>,
+    /// Where each of the thread's frames is, the kernel's first.
+    pub locations: Vec<CodeLocation>,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]

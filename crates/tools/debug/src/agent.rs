@@ -8,7 +8,7 @@ use std::path::Path;
 
 use lanescope_debug_protocol::{self as protocol, Activity, Progress, Report, Request, ThreadState};
 use lanescope_debuginfo::HostTrace;
-use lanescope_engine::{self as engine, Fault, Stepper, ThreadId};
+use lanescope_engine::{self as engine, Fault, ThreadId};
 use parking_lot::Mutex;
 
 use crate::Debuggee;
@@ -35,14 +35,14 @@ impl Agent {
     /// Runs a launch of an [instrumented](crate::instrument) kernel. If the debugger has gone, the launch runs
     /// undisturbed.
     pub fn run(&self, debuggee: Debuggee) -> Result<(), Box<Fault>> {
-        let Debuggee { launch, kernel, module, ptx, variable, explain, checker, announce, host_trace } = debuggee;
+        let Debuggee { launch, kernel, module, code, variable, explain, checker, announce, host_trace } = debuggee;
         let State { connection, modules } = &mut *self.0.lock();
         let kernel = kernel.to_owned();
         let grid = launch.grid;
         let block = launch.block;
         let timeline = Timeline::start(launch, checker)?;
-        let ptx = (!modules.contains_key(&module)).then(|| ptx.to_owned());
-        let _ = connection.send(&Report::Launched(protocol::Launch { module, ptx, kernel, grid, block }));
+        let code = (!modules.contains_key(&module)).then(code);
+        let _ = connection.send(&Report::Launched(protocol::Launch { module, code, kernel, grid, block }));
         let module = modules.entry(module).or_insert_with(|| match connection.receive() {
             Ok(Request::Describe { number, layout }) => Module { number, layout },
             _ => Module::default(),
@@ -75,10 +75,12 @@ impl Connection {
             let report = match self.receive()? {
                 Request::Release => return Ok(()),
                 Request::Interrupt | Request::Describe { .. } => continue,
-                Request::Resume(motion, traps) => {
-                    Report::Stopped(session.resume(&motion, traps, &mut || self.has_input()))
+                Request::Resume(options, stop_points) => {
+                    Report::Stopped(session.resume(&options, stop_points, &mut || self.has_input()))
                 }
-                Request::Visit(thread, place) => Report::Done(session.visit(thread, place, &mut || self.has_input())),
+                Request::Visit(thread, location) => {
+                    Report::Done(session.visit(thread, location, &mut || self.has_input()))
+                }
                 Request::SkipWarp(thread) => {
                     session.skip_warp(thread);
                     continue;
@@ -88,7 +90,7 @@ impl Connection {
                 Request::Register { thread, depth, name } => {
                     Report::Bytes(session.view(thread).value(depth, &name).unwrap_or_default())
                 }
-                Request::Threads { block, ranks } => Report::Threads(threads(&session.timeline.stepper, block, ranks)),
+                Request::Threads { block, ranks } => Report::Threads(threads(session, block, ranks)),
                 Request::Progress => Report::Progress(Progress {
                     started_blocks: session.timeline.stepper.started_blocks(),
                     resident_blocks: session.timeline.stepper.resident_blocks().collect(),
@@ -101,7 +103,8 @@ impl Connection {
     }
 }
 
-fn threads(stepper: &Stepper, block: u64, ranks: Range<u32>) -> Vec<ThreadState> {
+fn threads(session: &Session, block: u64, ranks: Range<u32>) -> Vec<ThreadState> {
+    let stepper = &session.timeline.stepper;
     let state = |rank| {
         let thread = ThreadId { block, rank };
         let (activity, frames) = stepper.thread(thread)?;
@@ -113,7 +116,8 @@ fn threads(stepper: &Stepper, block: u64, ranks: Range<u32>) -> Vec<ThreadState>
             _ if stepper.upcoming().is_some_and(|upcoming| upcoming.includes(thread)) => Activity::Active,
             _ => Activity::Ready,
         };
-        Some(ThreadState { rank, activity, places: frames.iter().rev().map(|frame| frame.position.offset).collect() })
+        let locations = frames.iter().rev().map(|frame| session.module().locate(frame)).collect();
+        Some(ThreadState { rank, activity, locations })
     };
     ranks.filter_map(state).collect()
 }

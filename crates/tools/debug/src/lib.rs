@@ -29,7 +29,7 @@ use std::sync::Arc;
 
 pub use agent::Agent;
 use lanescope_check::{Found, LaunchChecker};
-pub use lanescope_debug_protocol::SOCKET_VARIABLE;
+pub use lanescope_debug_protocol::{ModuleCode, SOCKET_VARIABLE};
 use lanescope_debuginfo::HostTrace;
 use lanescope_engine::{Fault, Launch};
 pub use probes::instrument;
@@ -41,7 +41,8 @@ pub struct Debuggee<'a> {
     pub kernel: &'a str,
     /// An id that tells the kernel's module from the process's other modules.
     pub module: u64,
-    pub ptx: &'a str,
+    /// Copies the module's code. A debugger needs that only for the module's first launch.
+    pub code: &'a dyn Fn() -> ModuleCode,
     /// Looks up the address of one of the module's global or constant variables.
     pub variable: &'a dyn Fn(&str) -> Option<u64>,
     /// Writes the message for a fault.

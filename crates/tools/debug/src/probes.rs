@@ -5,7 +5,7 @@ use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 
 use lanescope_check::{LaunchChecker, Plan};
-use lanescope_debug_protocol::{Sensitivity, Thread, Watchpoint};
+use lanescope_debug_protocol::{Thread, WatchKind, Watchpoint};
 use lanescope_engine::{Copy, LANES, Observer, Probe};
 use lanescope_ir::{self as ir, AsyncQueue, Inst, InstKind, Space, address};
 use parking_lot::Mutex;
@@ -129,13 +129,13 @@ impl Probes {
     fn record_hits(&self, probe: &mut Probe, kind: AccessKind, range_of: impl Fn(usize) -> Range<u64>) {
         let WatchState { watchpoints, hits } = &mut *self.watch_state.lock();
         for (watchpoint, copier) in watchpoints {
-            let is_sensitive = match watchpoint.sensitivity {
-                Sensitivity::Change => kind != AccessKind::Load,
-                Sensitivity::Read => matches!(kind, AccessKind::Load | AccessKind::Atomic),
-                Sensitivity::Access => true,
+            let is_watched = match watchpoint.kind {
+                WatchKind::Change => kind != AccessKind::Load,
+                WatchKind::Read => matches!(kind, AccessKind::Load | AccessKind::Atomic),
+                WatchKind::Access => true,
             };
             let (space, _) = address::specific(Space::Generic, watchpoint.address);
-            for lane in probe.active.lanes().filter(|_| is_sensitive) {
+            for lane in probe.active.lanes().filter(|_| is_watched) {
                 let thread = Thread { block: probe.block, rank: probe.first_thread + lane as u32 };
                 let is_same_memory = match space {
                     Space::Local => watchpoint.owner == thread,

@@ -5,16 +5,15 @@
 
 use lanescope_check::Found;
 use lanescope_debug_protocol::{
-    Breakpoint, Condition, Direction, Goal, Motion, Reason, Sensitivity, Severity, Stop, Thread, Traps, Watchpoint,
-    number,
+    Breakpoint, CodeLocation, Condition, Direction, Reason, ResumeOptions, Severity, StepMode, Stop, StopPoints,
+    Thread, WatchKind, Watchpoint, number,
 };
 use lanescope_debuginfo::layout;
 use lanescope_engine::{Fault, FaultKind, Mask, Problem, StackFrame, Stepper, Upcoming, WARP_SIZE};
-use lanescope_ir::Position;
 
 use crate::probes::WatchHit;
 use crate::timeline::Timeline;
-use crate::view::{Symbols, View, engine_id};
+use crate::view::{Module, Symbols, View, engine_id};
 
 /// How many instructions run between two checks for an interrupt.
 const POLL_INTERVAL: u64 = 2048;
@@ -39,11 +38,11 @@ pub struct Session<'a> {
     symbols: Symbols<'a>,
     explain: &'a dyn Fn(&Fault) -> String,
     announce: &'a dyn Fn(Vec<Found>) -> String,
-    traps: Traps,
+    stop_points: StopPoints,
     reported: Reported,
     /// How many instructions are left until the next check for an interrupt.
     until_poll: u64,
-    /// The return value of the call that the motion awaits.
+    /// The return value of the call that [`ResumeOptions::awaited`] names.
     result: Vec<u8>,
 }
 
@@ -68,11 +67,16 @@ impl<'a> Session<'a> {
             symbols,
             explain,
             announce,
-            traps: Traps::default(),
+            stop_points: StopPoints::default(),
             reported: Reported::default(),
             until_poll: POLL_INTERVAL,
             result: Vec::new(),
         }
+    }
+
+    /// The module of the launch's kernel.
+    pub fn module(&self) -> &'a Module {
+        self.symbols.module
     }
 
     pub fn view(&mut self, thread: Thread) -> View<'_> {
@@ -112,29 +116,34 @@ impl<'a> Session<'a> {
         Some((Reason::Finding(message), thread))
     }
 
-    fn set_traps(&mut self, mut traps: Traps) {
-        traps.breakpoints.sort_by_key(|breakpoint| breakpoint.place);
-        self.timeline.probes.watch(&traps.watchpoints);
+    fn set_stop_points(&mut self, mut stop_points: StopPoints) {
+        stop_points.breakpoints.sort_by_key(|breakpoint| breakpoint.location);
+        self.timeline.probes.watch(&stop_points.watchpoints);
         let is_set = |reason: &Reason| match reason {
-            Reason::Watchpoint(watchpoint) => traps.watchpoints.contains(watchpoint),
+            Reason::Watchpoint(watchpoint) => stop_points.watchpoints.contains(watchpoint),
             _ => true,
         };
         self.reported.pending.retain(|(reason, _)| is_set(reason));
-        self.traps = traps;
+        self.stop_points = stop_points;
     }
 
-    pub fn resume(&mut self, motion: &Motion, traps: Traps, is_interrupted: &mut dyn FnMut() -> bool) -> Stop {
-        self.set_traps(traps);
+    pub fn resume(
+        &mut self,
+        options: &ResumeOptions,
+        stop_points: StopPoints,
+        is_interrupted: &mut dyn FnMut() -> bool,
+    ) -> Stop {
+        self.set_stop_points(stop_points);
         let Reported { direction, passed, last_stop, pending, .. } = &mut self.reported;
-        if std::mem::replace(direction, motion.direction) != motion.direction {
+        if std::mem::replace(direction, options.direction) != options.direction {
             *passed = (Mask::ALL - *passed) | *last_stop;
             pending.clear();
         }
-        let (reason, thread) = match motion.direction {
-            Direction::Forward => self.forward(motion, is_interrupted),
-            Direction::Backward => self.backward(motion, is_interrupted),
+        let (reason, thread) = match options.direction {
+            Direction::Forward => self.forward(options, is_interrupted),
+            Direction::Backward => self.backward(options, is_interrupted),
         };
-        self.reported.direction = motion.direction;
+        self.reported.direction = options.direction;
         self.mark_passed(thread, |rank| rank == thread.rank);
         Stop { reason, thread, result: std::mem::take(&mut self.result) }
     }
@@ -152,19 +161,27 @@ impl<'a> Session<'a> {
         self.reported.passed |= self.reported.last_stop;
     }
 
-    /// Runs forward or backward until `thread` is at `place`, or failing that at its first instruction. If neither can
+    /// Runs forward or backward until `thread` is at `location`, or failing that at its first instruction. If neither can
     /// be reached, restores the current time and returns false.
-    pub fn visit(&mut self, thread: Thread, place: u32, is_interrupted: &mut dyn FnMut() -> bool) -> bool {
+    pub fn visit(&mut self, thread: Thread, location: CodeLocation, is_interrupted: &mut dyn FnMut() -> bool) -> bool {
         let origin = self.timeline.time();
         let reported = std::mem::take(&mut self.reported);
         let stepper = &self.timeline.stepper;
         let is_ahead = thread.block >= stepper.started_blocks() || stepper.thread(engine_id(thread)).is_some();
-        let motion = Motion { direction: Direction::Forward, focus: thread, goal: Goal::Follow, awaited: None };
-        self.set_traps(Traps { breakpoints: vec![Breakpoint { place, filters: Vec::new() }], watchpoints: Vec::new() });
-        let mut reason = if is_ahead { self.forward(&motion, is_interrupted).0 } else { Reason::Exited };
+        let options = ResumeOptions {
+            direction: Direction::Forward,
+            focus: thread,
+            mode: StepMode::ContinueThread,
+            awaited: None,
+        };
+        self.set_stop_points(StopPoints {
+            breakpoints: vec![Breakpoint { location, filters: Vec::new() }],
+            watchpoints: Vec::new(),
+        });
+        let mut reason = if is_ahead { self.forward(&options, is_interrupted).0 } else { Reason::Exited };
         if reason == Reason::Exited {
             self.reported.passed = Mask::ALL;
-            reason = self.backward(&motion, is_interrupted).0;
+            reason = self.backward(&options, is_interrupted).0;
         }
         let has_arrived = reason != Reason::Interrupted && runs_next(&self.timeline.stepper, thread).is_some();
         if has_arrived {
@@ -178,43 +195,45 @@ impl<'a> Session<'a> {
 
     /// Runs to the end, and gives the launch's fault.
     pub fn finish(mut self) -> Result<(), Box<Fault>> {
-        self.set_traps(Traps::default());
+        self.set_stop_points(StopPoints::default());
         self.timeline.seek(u64::MAX);
         self.timeline.stepper.fault().map_or(Ok(()), |fault| Err(Box::new(fault.clone())))
     }
 
-    fn forward(&mut self, motion: &Motion, is_interrupted: &mut dyn FnMut() -> bool) -> Event {
-        let Motion { focus, goal, .. } = motion;
-        let place_of = |stepper: &Stepper| Some(stepper.thread(engine_id(*focus))?.1[0].position.offset);
-        let start = place_of(&self.timeline.stepper);
+    fn forward(&mut self, options: &ResumeOptions, is_interrupted: &mut dyn FnMut() -> bool) -> Event {
+        let ResumeOptions { focus, mode, .. } = options;
+        let module = self.module();
+        let location_of = |stepper: &Stepper| Some(module.locate(&stepper.thread(engine_id(*focus))?.1[0]));
+        let start = location_of(&self.timeline.stepper);
         let mut has_moved = false;
-        let followed = (*goal != Goal::Free || motion.awaited.is_some()).then_some(*focus);
+        let followed = (*mode != StepMode::Continue || options.awaited.is_some()).then_some(*focus);
         loop {
             if let Some(event) = self.reported.pending.pop().or_else(|| self.fault()) {
                 return event;
             }
             let stepper = &self.timeline.stepper;
             let focus_frame = runs_next(stepper, *focus).map(|upcoming| upcoming.call);
-            let has_left = |StackFrame { position: Position { offset, .. }, depth, .. }| {
-                (has_moved || Some(offset) != start) && goal.allows(offset, depth)
+            let has_left = |frame: StackFrame| {
+                let location = module.locate(&frame);
+                (has_moved || Some(location) != start) && mode.ends_at(location, frame.depth)
             };
-            match goal {
-                Goal::Free => {}
-                _ if focus_frame.is_none() && has_moved && place_of(stepper).is_none() => {
+            match mode {
+                StepMode::Continue => {}
+                _ if focus_frame.is_none() && has_moved && location_of(stepper).is_none() => {
                     return (Reason::Exited, *focus);
                 }
-                Goal::Instruction if has_moved => return (Reason::Arrived, *focus),
+                StepMode::StepInstruction if has_moved => return (Reason::Arrived, *focus),
                 _ if focus_frame.is_some_and(has_left) => return (Reason::Arrived, *focus),
                 _ => {}
             }
             if stepper.upcoming().is_none() {
                 return (Reason::Finished, *focus);
             }
-            let is_leaving = !has_moved && !matches!(goal, Goal::Free | Goal::Follow);
-            if let Some(thread) = self.breakpoint(*focus, goal, Direction::Forward).filter(|_| !is_leaving) {
+            let is_leaving = !has_moved && !matches!(mode, StepMode::Continue | StepMode::ContinueThread);
+            if let Some(thread) = self.breakpoint(*focus, mode, Direction::Forward).filter(|_| !is_leaving) {
                 return (Reason::Breakpoint, thread);
             }
-            if let Some((depth, name)) = &motion.awaited
+            if let Some((depth, name)) = &options.awaited
                 && focus_frame.is_some_and(|frame| frame.depth == *depth)
             {
                 self.result = self.view(*focus).value(*depth, name).unwrap_or_default();
@@ -231,17 +250,17 @@ impl<'a> Session<'a> {
     }
 
     /// Replays the intervals between checkpoints, latest first, and goes to the last event of the first that has any.
-    fn backward(&mut self, motion: &Motion, is_interrupted: &mut dyn FnMut() -> bool) -> Event {
-        let Motion { focus, goal, .. } = motion;
-        let is_step = !matches!(goal, Goal::Free | Goal::Follow);
+    fn backward(&mut self, options: &ResumeOptions, is_interrupted: &mut dyn FnMut() -> bool) -> Event {
+        let ResumeOptions { focus, mode, .. } = options;
+        let is_step = !matches!(mode, StepMode::Continue | StepMode::ContinueThread);
         self.leave_fault();
         if let Some(event) = self.reported.pending.pop() {
             return event;
         }
-        if let Some(thread) = self.breakpoint(*focus, goal, Direction::Backward).filter(|_| !is_step) {
+        if let Some(thread) = self.breakpoint(*focus, mode, Direction::Backward).filter(|_| !is_step) {
             return (Reason::Breakpoint, thread);
         }
-        let followed = (*goal != Goal::Free).then_some(*focus);
+        let followed = (*mode != StepMode::Continue).then_some(*focus);
         let mut end = self.timeline.time();
         let mut earliest = if followed.is_some() { end } else { self.timeline.beginning() };
         while end > self.timeline.beginning() {
@@ -256,11 +275,11 @@ impl<'a> Session<'a> {
                     followed.and_then(|thread| runs_next(&self.timeline.stepper, thread))
                 {
                     earliest = earliest.min(now);
-                    if goal.allows(call.position.offset, call.depth) {
+                    if mode.ends_at(self.module().locate(&call), call.depth) {
                         last = Some((now, vec![(Reason::Arrived, *focus)]));
                     }
                 }
-                if let Some(thread) = self.breakpoint(*focus, goal, Direction::Backward) {
+                if let Some(thread) = self.breakpoint(*focus, mode, Direction::Backward) {
                     last = Some((now, vec![(Reason::Breakpoint, thread)]));
                 }
                 if self.should_poll() && is_interrupted() {
@@ -311,15 +330,16 @@ impl<'a> Session<'a> {
     }
 
     /// The next thread to report as being at a breakpoint now.
-    fn breakpoint(&mut self, focus: Thread, goal: &Goal, direction: Direction) -> Option<Thread> {
+    fn breakpoint(&mut self, focus: Thread, mode: &StepMode, direction: Direction) -> Option<Thread> {
         let stepper = &mut self.timeline.stepper;
         let upcoming = stepper.upcoming()?;
-        let place = upcoming.call.position.offset;
-        let index = self.traps.breakpoints.binary_search_by_key(&place, |breakpoint| breakpoint.place).ok()?;
-        let filters = &self.traps.breakpoints[index].filters;
+        let location = self.symbols.module.locate(&upcoming.call);
+        let index =
+            self.stop_points.breakpoints.binary_search_by_key(&location, |breakpoint| breakpoint.location).ok()?;
+        let filters = &self.stop_points.breakpoints[index].filters;
         let mut lanes = upcoming.lanes - self.reported.passed;
         let focus_lane = lanes.filter(|lane| thread_of(&upcoming, lane) == focus);
-        if *goal != Goal::Free {
+        if *mode != StepMode::Continue {
             lanes = focus_lane;
         }
         let mut stack = Vec::new();
@@ -348,7 +368,8 @@ impl<'a> Session<'a> {
     /// last instruction.
     fn advance(&mut self, followed: Option<Thread>, limit: u64) -> Vec<Event> {
         // No probe sees a write to a register, so a watched register is compared around each instruction of its thread.
-        let in_registers = self.traps.watchpoints.iter().filter(|watch| layout::frame_at(watch.address).is_some());
+        let in_registers =
+            self.stop_points.watchpoints.iter().filter(|watch| layout::frame_at(watch.address).is_some());
         let in_registers: Vec<_> = in_registers.copied().collect();
         let threads: Vec<_> = in_registers.iter().map(|watch| watch.owner).chain(followed).map(engine_id).collect();
         let involves = |upcoming: &Upcoming| threads.iter().any(|&thread| upcoming.includes(thread));
@@ -361,11 +382,13 @@ impl<'a> Session<'a> {
 
         let now = self.timeline.time();
         let probes = self.timeline.probes.clone();
-        let breakpoints = &self.traps.breakpoints;
+        let module = self.module();
+        let breakpoints = &self.stop_points.breakpoints;
         self.timeline.advance(limit.min(now + self.until_poll.max(1)), |stepper| {
             let may_stop = |upcoming: Upcoming| {
-                let place = upcoming.call.position.offset;
-                involves(&upcoming) || breakpoints.binary_search_by_key(&place, |breakpoint| breakpoint.place).is_ok()
+                let location = module.locate(&upcoming.call);
+                involves(&upcoming)
+                    || breakpoints.binary_search_by_key(&location, |breakpoint| breakpoint.location).is_ok()
             };
             is_single_step || probes.has_hits() || probes.has_findings() || stepper.upcoming().is_some_and(may_stop)
         });
@@ -393,7 +416,7 @@ impl<'a> Session<'a> {
     fn triggered(&mut self, hits: Vec<WatchHit>) -> Vec<Event> {
         let mut triggered: Vec<(Watchpoint, u64, Thread)> = Vec::new();
         for WatchHit { watchpoint, thread, address, before } in hits {
-            let needs_change = watchpoint.sensitivity == Sensitivity::Change;
+            let needs_change = watchpoint.kind == WatchKind::Change;
             match triggered.iter_mut().find(|(other, ..)| *other == watchpoint) {
                 Some((_, first, writer)) if needs_change && *first == address => *writer = thread,
                 Some(_) => {}

@@ -1,7 +1,7 @@
 //! Reads and writes a stopped thread's state: its memory, its registers, and the synthetic memory of [`layout`] through
 //! which a debugger sees registers.
 
-use lanescope_debug_protocol::{Machine, Thread};
+use lanescope_debug_protocol::{CodeLocation, Machine, Thread};
 use lanescope_debuginfo::layout::{self, BUILT_INS_ADDRESS, Content, Layout};
 use lanescope_engine::{StackFrame, Stepper, ThreadId, WARP, coordinates};
 use lanescope_ir::{Reg, Space, Storage, address};
@@ -17,6 +17,13 @@ const PROGRAM_COUNTER: u64 = 16;
 pub struct Module {
     pub number: u32,
     pub layout: Layout,
+}
+
+impl Module {
+    /// Where the instruction is that `frame` is at.
+    pub fn locate(&self, frame: &StackFrame) -> CodeLocation {
+        CodeLocation { module: self.number, offset: frame.position.offset }
+    }
 }
 
 /// A module's layout, with the addresses that its variables have in one launch.

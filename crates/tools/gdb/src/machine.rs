@@ -1,14 +1,15 @@
 //! The registers and memory of the x86-64 threads that gdb believes it has.
 
-use lanescope_debug_protocol::{Report, Request};
+use lanescope_debug_protocol::{CodeLocation, Report, Request};
 use lanescope_debuginfo::layout::{self, RESULT_ADDRESS, RETURN_ADDRESS};
 
 use crate::focus::ThreadSlot;
+use crate::modules::address_of;
 use crate::target::Target;
 
 /// A call's return address lies this many bytes into the call instruction. No other breakpoint is ever there, so gdb's
 /// breakpoint for the end of one thread's call can be told from a user's breakpoint, which any thread may hit.
-pub const RETURN_OFFSET: u32 = 2;
+const RETURN_OFFSET: u64 = 2;
 
 /// Byte offsets in the reply to gdb's `g` packet.
 const RAX: usize = 0;
@@ -16,6 +17,10 @@ const RSP: usize = 7 * 8;
 const RIP: usize = 16 * 8;
 const XMM0: usize = 276;
 const REGISTERS_SIZE: usize = 536;
+
+pub fn return_address(call: CodeLocation) -> u64 {
+    address_of(call) + RETURN_OFFSET
+}
 
 /// The value that a call has just returned.
 #[derive(Default)]
@@ -28,10 +33,9 @@ pub struct ReturnValue {
 impl Target {
     /// The program counter of each of a thread's frames, the kernel's first. Never empty.
     pub fn addresses(&self, slot: ThreadSlot) -> Vec<u64> {
-        let in_kernel = self.launch().and_then(|(launch, module)| {
-            let (innermost, callers) = launch.thread_state(self.run.focus.thread_in(slot))?.places.split_last()?;
-            let places = callers.iter().map(|call| call + RETURN_OFFSET).chain([*innermost]);
-            Some(places.map(|place| module.address(place)).collect())
+        let in_kernel = self.launch().and_then(|(launch, _)| {
+            let (innermost, callers) = launch.thread_state(self.run.focus.thread_in(slot))?.locations.split_last()?;
+            Some(callers.iter().map(|&call| return_address(call)).chain([address_of(*innermost)]).collect())
         });
         let mut addresses = in_kernel.unwrap_or_else(|| vec![self.modules.host_address()]);
         if let Some(pc_override) = self.run.stepping.pc_override.filter(|pc_override| pc_override.slot == slot) {

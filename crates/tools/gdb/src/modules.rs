@@ -3,13 +3,14 @@
 use std::fs;
 use std::path::{Path, PathBuf};
 
-use anyhow::{Context, Result, anyhow};
+use anyhow::{Context, Result};
+use lanescope_debug_protocol::{CodeLocation, ModuleCode};
 use lanescope_debuginfo::layout::{self, Layout};
-use lanescope_debuginfo::{Detail, Image, Program};
-use lanescope_ptx as ptx;
+use lanescope_debuginfo::{Detail, Function, Image, Program};
 use serde::Serialize;
 
 use crate::Folder;
+use crate::code::Code;
 
 /// This much of an executable's PTX is read before it runs. The rest waits until one of its kernels is launched.
 const EAGER_BYTES: usize = 8 << 20;
@@ -18,7 +19,7 @@ const HOST: &str = ".version 8.0\n.target sm_80\n.entry host_code() { ret; ret; 
 
 pub struct Module {
     pub number: u32,
-    pub ptx: ptx::Module,
+    pub code: Code,
     pub program: Program,
     pub layout: Layout,
     /// Whether the current run may use this module, so that gdb should have its symbols.
@@ -29,6 +30,7 @@ pub struct Module {
 }
 
 pub struct Modules {
+    /// By number.
     all: Vec<Module>,
     folder: Folder,
 }
@@ -40,18 +42,24 @@ pub struct Changes {
     removed: Vec<PathBuf>,
 }
 
+/// The address at which gdb sees an instruction.
+pub fn address_of(location: CodeLocation) -> u64 {
+    layout::module_address(location.module) + u64::from(location.offset)
+}
+
 impl Module {
-    pub fn address(&self, place: u32) -> u64 {
-        layout::module_address(self.number) + u64::from(place)
+    pub fn location(&self, offset: u32) -> CodeLocation {
+        CodeLocation { module: self.number, offset }
     }
 
-    pub fn place(&self, address: u64) -> Option<u32> {
-        address.checked_sub(self.address(0))?.try_into().ok()
+    /// The location that gdb sees at `address`, if that is in this module.
+    pub fn location_at(&self, address: u64) -> Option<CodeLocation> {
+        Some(self.location(address.checked_sub(layout::module_address(self.number))?.try_into().ok()?))
     }
 
-    /// The source location of `place`, as `file:line` without the folder.
-    pub fn source(&self, place: u32) -> String {
-        let line = self.program.function_at(place).and_then(|function| function.line_at(place));
+    /// The source line of the instruction at `offset`, as `file:line` without the folder.
+    pub fn source(&self, offset: u32) -> String {
+        let line = self.program.function_at(offset).and_then(|function| function.line_at(offset));
         let file = line.and_then(|line| Path::new(self.program.files.get(&line.file)?).file_name());
         file.zip(line).map(|(file, line)| format!("{}:{}", file.display(), line.number)).unwrap_or_default()
     }
@@ -60,12 +68,20 @@ impl Module {
 impl Modules {
     pub fn new(folder: Folder) -> Result<Self> {
         let mut modules = Modules { all: Vec::new(), folder };
-        modules.add(HOST.to_owned())?;
+        modules.add(ModuleCode::Ptx(HOST.to_owned()))?;
         Ok(modules)
     }
 
     pub fn get(&self, index: usize) -> &Module {
         &self.all[index]
+    }
+
+    pub fn holding(&self, location: CodeLocation) -> &Module {
+        self.get(location.module as usize)
+    }
+
+    pub fn function_at(&self, location: CodeLocation) -> Option<&Function> {
+        self.holding(location).program.function_at(location.offset)
     }
 
     pub fn take_note(&mut self, index: usize) -> Option<&'static str> {
@@ -84,20 +100,21 @@ impl Modules {
 
     fn host_instruction(&self, index: usize) -> u64 {
         let host = &self.all[0];
-        host.address(host.program.functions[0].instructions[index])
+        address_of(host.location(host.program.functions[0].instructions[index]))
     }
 
     /// The address of the first line of the program's first kernel.
     pub fn first_kernel(&self) -> Option<u64> {
         self.all[1..].iter().filter(|module| module.is_wanted).find_map(|module| {
-            Some(module.address(module.program.functions.iter().find(|function| function.is_kernel)?.body))
+            let kernel = module.program.functions.iter().find(|function| function.is_kernel)?;
+            Some(address_of(module.location(kernel.body)))
         })
     }
 
     /// The line that declares the innermost function at `address`, inlined or not.
     pub fn first_line(&self, address: u64) -> Option<u32> {
-        let (module, place) = self.all.iter().find_map(|module| Some((module, module.place(address)?)))?;
-        Some(module.program.function_at(place)?.subroutine_at(place).declared?.number)
+        let location = self.all.iter().find_map(|module| module.location_at(address))?;
+        Some(self.function_at(location)?.subroutine_at(location.offset).declared?.number)
     }
 
     /// Starts again with the modules in `executable`, which may have been rebuilt.
@@ -111,26 +128,23 @@ impl Modules {
         };
         // An unreadable module is skipped here. Its error is reported when the program loads it.
         let texts = lanescope_cubin::runnable_ptx(&file, architecture).flatten().flatten().take_while(fits);
-        texts.filter(|text| text.contains(".entry")).try_for_each(|text| self.add(text).map(drop))
+        texts.filter(|text| text.contains(".entry")).try_for_each(|text| self.add(ModuleCode::Ptx(text)).map(drop))
     }
 
-    /// Adds the module with this PTX unless it is known, marks it as wanted, and returns its index.
-    pub fn add(&mut self, text: String) -> Result<usize> {
-        let index = self.all.iter().position(|module| module.ptx.text() == text).unwrap_or(self.all.len());
+    /// Adds the module with this code unless it is known, marks it as wanted, and returns its index.
+    pub fn add(&mut self, code: ModuleCode) -> Result<usize> {
+        let index = self.all.iter().position(|module| module.code.is_same_as(&code)).unwrap_or(self.all.len());
         if index == self.all.len() {
-            self.all.push(self.read(text, index as u32)?);
+            self.all.push(self.read(Code::parse(code), index as u32)?);
         }
         self.all[index].is_wanted = true;
         Ok(index)
     }
 
-    fn read(&self, text: String, number: u32) -> Result<Module> {
-        let ptx = ptx::Module::parse(text);
-        let mut program = Program::read(&ptx, lanescope_debuginfo::read_source);
+    fn read(&self, code: Code, number: u32) -> Result<Module> {
+        let mut program = code.debug_information();
         if program.detail == Detail::Nothing && number > 0 {
-            let path = self.folder.file(&format!("module-{number}.ptx"));
-            fs::write(&path, ptx.text())?;
-            program.use_ptx_as_source(&ptx, path.display().to_string());
+            code.use_as_source(&mut program, &self.folder.file(&format!("module-{number}")))?;
         }
         let note = match program.detail {
             _ if program.is_damaged => {
@@ -143,9 +157,9 @@ impl Modules {
             Detail::Lines => Some("this kernel has lines but no variables; build it with -G to get them"),
             Detail::Variables => None,
         };
-        let Image { elf, layout } = Image::of(&ptx, &program, number).map_err(|error| anyhow!(error))?;
+        let Image { elf, layout } = code.image(&program, number)?;
         fs::write(self.path(number), elf).context("cannot write a symbol file")?;
-        Ok(Module { number, ptx, program, layout, is_wanted: true, is_in_gdb: false, note })
+        Ok(Module { number, code, program, layout, is_wanted: true, is_in_gdb: false, note })
     }
 
     fn path(&self, number: u32) -> PathBuf {

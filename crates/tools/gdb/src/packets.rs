@@ -4,7 +4,7 @@ use std::ffi::OsString;
 use std::os::unix::ffi::OsStringExt;
 use std::os::unix::process::ExitStatusExt;
 
-use lanescope_debug_protocol::{Direction, Sensitivity, Severity, Watchpoint};
+use lanescope_debug_protocol::{Direction, Severity, WatchKind, Watchpoint};
 use lanescope_engine::WARP_SIZE;
 use rustix::process::Signal;
 
@@ -17,8 +17,8 @@ const FEATURES: &str = "QStartNoAckMode+;multiprocess+;swbreak+;ReverseStep+;Rev
                         qXfer:threads:read+;QEnvironmentHexEncoded+;QEnvironmentUnset+;QEnvironmentReset+;QSetWorkingDir+";
 
 /// For each kind of watchpoint: its type in a `Z` packet, and its name in a stop reply.
-const WATCHPOINTS: [(&str, &str, Sensitivity); 3] =
-    [("2", "watch", Sensitivity::Change), ("3", "rwatch", Sensitivity::Read), ("4", "awatch", Sensitivity::Access)];
+const WATCHPOINTS: [(&str, &str, WatchKind); 3] =
+    [("2", "watch", WatchKind::Change), ("3", "rwatch", WatchKind::Read), ("4", "awatch", WatchKind::Access)];
 
 /// The signals whose numbers in gdb are not Linux's.
 const SIGNALS: [(Signal, i32); 4] = [(Signal::BUS, 10), (Signal::SYS, 12), (Signal::USR1, 30), (Signal::USR2, 31)];
@@ -98,8 +98,8 @@ impl Target {
                 return Some(self.stop_reply(&stop_reason));
             }
             "M" => {
-                let (place, digits) = rest.split_once(':')?;
-                self.write(parse_hex_pair(place)?.0, hex::decode(digits).ok()?)?;
+                let (range, digits) = rest.split_once(':')?;
+                self.write(parse_hex_pair(range)?.0, hex::decode(digits).ok()?)?;
             }
             "H" if rest.starts_with('g') => run.inspected = slot_of(rest).unwrap_or(run.focus.slot),
             "H" => run.resumed = slot_of(rest),
@@ -124,23 +124,22 @@ impl Target {
 
     /// Handles `Z` and `z`, which insert and remove a breakpoint or a watchpoint.
     fn set_breakpoint_or_watchpoint(&mut self, arguments: &str, inserts: bool) -> Option<()> {
-        let (kind, place) = arguments.split_once(',')?;
-        let (address, size) = parse_hex_pair(place)?;
+        let (code, range) = arguments.split_once(',')?;
+        let (address, size) = parse_hex_pair(range)?;
         let run = &mut self.run;
-        match (WATCHPOINTS.iter().find(|(digit, ..)| *digit == kind), inserts) {
+        match (WATCHPOINTS.iter().find(|(digit, ..)| *digit == code), inserts) {
             (None, true) => self.add_breakpoint(address),
             (None, false) => run.stepping.removed_breakpoints.extend(run.breakpoints.take(&address)),
-            (Some(&(.., sensitivity)), true) => {
+            (Some(&(.., kind)), true) => {
                 let thread = run.focus.thread_in(run.inspected);
                 if run.launch.as_ref().is_some_and(|launch| launch.thread_state(thread).is_some()) {
                     self.watch_owners.insert(address, thread);
                 }
                 let owner = self.watch_owners.get(&address).copied().unwrap_or_default();
-                run.watchpoints.push(Watchpoint { address, size, sensitivity, owner });
+                run.watchpoints.push(Watchpoint { address, size, kind, owner });
             }
-            (Some(&(.., sensitivity)), false) => {
-                let is_same =
-                    |old: &Watchpoint| old.address == address && old.size == size && old.sensitivity == sensitivity;
+            (Some(&(.., kind)), false) => {
+                let is_same = |old: &Watchpoint| old.address == address && old.size == size && old.kind == kind;
                 run.watchpoints.remove(run.watchpoints.iter().position(is_same)?);
             }
         }
@@ -157,8 +156,8 @@ impl Target {
             StopReason::Stepped => (Some(Signal::TRAP), String::new()),
             StopReason::Breakpoint => (Some(Signal::TRAP), "swbreak:;".into()),
             StopReason::HistoryBegins => (Some(Signal::TRAP), "replaylog:begin;".into()),
-            StopReason::Watchpoint(Watchpoint { address, sensitivity, .. }) => {
-                let name = WATCHPOINTS.iter().find(|(.., known)| known == sensitivity).map_or("", |(_, name, _)| name);
+            StopReason::Watchpoint(Watchpoint { address, kind, .. }) => {
+                let name = WATCHPOINTS.iter().find(|(.., known)| known == kind).map_or("", |(_, name, _)| name);
                 (Some(Signal::TRAP), format!("{name}:{address:x};"))
             }
             StopReason::Interrupted => (Some(Signal::INT), String::new()),

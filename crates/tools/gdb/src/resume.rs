@@ -1,21 +1,23 @@
-//! Turns gdb's step and continue packets into a [`Motion`] of the launch, and the result into a stop reason.
+//! Turns gdb's step and continue packets into [`ResumeOptions`] for the launch, and the result into a stop reason.
 //!
-//! gdb expects to run one thread at a time, but a launch always runs its threads in the same order, and a motion only
-//! chooses which event ends it. Where gdb needs a thread to move by itself, as when it steps off a breakpoint, nothing
-//! runs and gdb is shown a false program counter: a [`PcOverride`].
+//! gdb expects to run one thread at a time, but a launch always runs its threads in the same order, and the options
+//! only choose which event ends it. Where gdb needs a thread to move by itself, as when it steps off a breakpoint,
+//! nothing runs and gdb is shown a false program counter: a [`PcOverride`].
 
 use std::ops::Range;
 use std::process::ExitStatus;
 
 use lanescope_debug_protocol::{
-    Breakpoint, Direction, Goal, Motion, Reason, Report, Request, Severity, Stop, Traps, Watchpoint,
+    Breakpoint, CodeLocation, Direction, Reason, Report, Request, ResumeOptions, Severity, StepMode, Stop, StopPoints,
+    Watchpoint,
 };
 use lanescope_debuginfo::Kind;
 use rustix::process::Signal;
 
 use crate::focus::ThreadSlot;
 use crate::link::HostEvent;
-use crate::machine::{RETURN_OFFSET, ReturnValue};
+use crate::machine::{ReturnValue, return_address};
+use crate::modules::Module;
 use crate::target::Target;
 
 #[derive(Clone, PartialEq, Eq)]
@@ -74,7 +76,7 @@ pub struct SteppingState {
 struct ReturnBreakpoint {
     address: u64,
     /// The instruction after the call.
-    place: u32,
+    location: CodeLocation,
     /// The callee's depth, and the name of its result.
     result: Option<(u32, String)>,
     is_record: bool,
@@ -176,48 +178,54 @@ impl Target {
     fn run_launch(&mut self, request: &ResumeRequest, is_one_thread: bool) -> Option<StopReason> {
         let awaited = self.awaited_return(self.run.focus.slot).filter(|_| request.direction == Direction::Forward);
         let (launch, module) = self.launch()?;
-        let place = |address| module.place(address).unwrap_or(0);
-        let goal = match &request.kind {
-            _ if launch.is_new => Goal::Free,
-            ResumeKind::Continue if is_one_thread => Goal::Follow,
-            ResumeKind::Continue => Goal::Free,
-            ResumeKind::Step => self.step_over_inlined_call(request.direction).unwrap_or(Goal::Instruction),
-            ResumeKind::StepRange(range) => Goal::Leave(place(range.start)..place(range.end)),
+        let location = |address| module.location_at(address).unwrap_or(module.location(0));
+        let mode = match &request.kind {
+            _ if launch.is_new => StepMode::Continue,
+            ResumeKind::Continue if is_one_thread => StepMode::ContinueThread,
+            ResumeKind::Continue => StepMode::Continue,
+            ResumeKind::Step => self.step_over_inlined_call(request.direction).unwrap_or(StepMode::StepInstruction),
+            ResumeKind::StepRange(range) => StepMode::StepRange(location(range.start)..location(range.end)),
         };
         // A step from host code ends in the next kernel.
         let stops_at_start = launch.is_new && (self.breaks_on_launch || request.kind != ResumeKind::Continue);
         let kernel =
             || module.program.functions.iter().find(|function| function.subroutine.symbol == launch.config.kernel);
-        let start = stops_at_start.then(kernel).flatten().map(|kernel| kernel.body);
-        let stub_places: Vec<_> = start.into_iter().chain(awaited.as_ref().map(|awaited| awaited.place)).collect();
+        let start = stops_at_start.then(kernel).flatten().map(|kernel| module.location(kernel.body));
+        let stub_locations: Vec<_> =
+            start.into_iter().chain(awaited.as_ref().map(|awaited| awaited.location)).collect();
         let gdb_breakpoints = self.run.breakpoints.iter().filter_map(|&address| {
-            let place = module.place(address).filter(|place| !stub_places.contains(place))?;
+            let location = module.location_at(address).filter(|location| !stub_locations.contains(location))?;
             // A step may need a breakpoint of gdb's own at the same address.
-            let filters = self.filters.get(&address).filter(|_| goal == Goal::Free);
-            Some(Breakpoint { place, filters: filters.cloned().unwrap_or_default() })
+            let filters = self.filters.get(&address).filter(|_| mode == StepMode::Continue);
+            Some(Breakpoint { location, filters: filters.cloned().unwrap_or_default() })
         });
-        let unconditional = stub_places.iter().map(|&place| Breakpoint { place, filters: Vec::new() });
+        let unconditional = stub_locations.iter().map(|&location| Breakpoint { location, filters: Vec::new() });
         let breakpoints = gdb_breakpoints.chain(unconditional).collect();
-        let traps = Traps { breakpoints, watchpoints: self.run.watchpoints.clone() };
+        let stop_points = StopPoints { breakpoints, watchpoints: self.run.watchpoints.clone() };
 
         let direction = request.direction;
         let focus = if launch.is_new { Default::default() } else { self.run.focus.thread() };
-        self.run.stepping.is_searching_back = direction == Direction::Backward && goal == Goal::Free;
+        self.run.stepping.is_searching_back = direction == Direction::Backward && mode == StepMode::Continue;
         let awaited_result = awaited.as_ref().and_then(|awaited| awaited.result.clone());
-        let motion = Motion { direction, focus, goal, awaited: awaited_result };
+        let options = ResumeOptions { direction, focus, mode, awaited: awaited_result };
         let launch = self.run.launch.as_mut()?;
         launch.is_new = false;
         let Ok(Report::Stopped(stop)) =
-            launch.link.ask_interruptibly(&Request::Resume(motion, traps), &self.interrupter)
+            launch.link.ask_interruptibly(&Request::Resume(options, stop_points), &self.interrupter)
         else {
             return None;
         };
         self.handle_stop(stop, start, awaited)
     }
 
-    /// Moves the focus to the thread that stopped, and prints any message. `start` is the place of the breakpoint at
-    /// the kernel's entry, if one was set. Returns `None` if the launch has ended.
-    fn handle_stop(&mut self, stop: Stop, start: Option<u32>, awaited: Option<ReturnBreakpoint>) -> Option<StopReason> {
+    /// Moves the focus to the thread that stopped, and prints any message. `start` is the location of the breakpoint
+    /// at the kernel's entry, if one was set. Returns `None` if the launch has ended.
+    fn handle_stop(
+        &mut self,
+        stop: Stop,
+        start: Option<CodeLocation>,
+        awaited: Option<ReturnBreakpoint>,
+    ) -> Option<StopReason> {
         let Stop { reason, mut thread, result } = stop;
         let launch = self.run.launch.as_mut()?;
         let mut message = String::new();
@@ -249,15 +257,15 @@ impl Target {
         self.focus_on(thread);
         let slot = self.run.focus.slot;
         let launch = self.run.launch.as_ref()?;
-        let place = launch.thread_state(thread).and_then(|state| state.places.last().copied());
-        match awaited.filter(|awaited| was_focus && Some(awaited.place) == place) {
+        let location = launch.thread_state(thread).and_then(|state| state.locations.last().copied());
+        match awaited.filter(|awaited| was_focus && Some(awaited.location) == location) {
             _ if !matches!(stop_reason, StopReason::Breakpoint | StopReason::Stepped) => {}
             Some(ReturnBreakpoint { address, is_record, .. }) => {
                 self.run.stepping.pc_override = Some(PcOverride { slot, address, is_at_return: true });
                 self.run.stepping.return_value = ReturnValue { bytes: result, is_record };
                 stop_reason = StopReason::Breakpoint;
             }
-            None if start.is_some() && place == start => {
+            None if start.is_some() && location == start => {
                 let kernel = lanescope_debuginfo::short_name(&launch.config.kernel);
                 let config = &launch.config;
                 let [grid, block] = [config.grid, config.block].map(lanescope_report::Triple);
@@ -272,34 +280,33 @@ impl Target {
         Some(stop_reason)
     }
 
-    /// The goal that steps over the inlined call that `next` has entered. gdb would take one step for each of its
+    /// The mode that steps over the inlined call that `next` has entered. gdb would take one step for each of its
     /// instructions, and CUB has thousands.
-    fn step_over_inlined_call(&self, direction: Direction) -> Option<Goal> {
+    fn step_over_inlined_call(&self, direction: Direction) -> Option<StepMode> {
         let (depth, inlined) = self.run.stepping.next_from?;
-        let (launch, module) = self.launch()?;
-        let (&place, callers) = launch.thread_state(self.run.focus.thread())?.places.split_last()?;
-        let code = &module.program.function_at(place)?.inlined_at(place).nth(inlined)?.code;
+        let (launch, _) = self.launch()?;
+        let (&location, callers) = launch.thread_state(self.run.focus.thread())?.locations.split_last()?;
+        let code = &self.modules.function_at(location)?.inlined_at(location.offset).nth(inlined)?.code;
         // Going backward, the call's first instruction may be where its line starts.
-        let places = code.start + u32::from(direction == Direction::Backward)..code.end;
-        (callers.len() == depth as usize && places.contains(&place)).then_some(Goal::PassOver(places, depth))
+        let start = code.start + u32::from(direction == Direction::Backward);
+        let range = CodeLocation { offset: start, ..location }..CodeLocation { offset: code.end, ..location };
+        (callers.len() == depth as usize && range.contains(&location)).then_some(StepMode::StepOverRange(range, depth))
     }
 
     /// The innermost of a thread's calls at whose end gdb has a breakpoint.
     fn awaited_return(&self, slot: ThreadSlot) -> Option<ReturnBreakpoint> {
-        let (launch, module) = self.launch()?;
-        let places = &launch.thread_state(self.run.focus.thread_in(slot))?.places;
-        let return_address = |call: u32| module.address(call + RETURN_OFFSET);
-        let depth = places.windows(2).rposition(|pair| self.run.breakpoints.contains(&return_address(pair[0])))?;
-        let call = places[depth];
-        let callee = module.program.function_at(places[depth + 1])?;
-        let result = module.ptx.function(&callee.subroutine.symbol)?.returns().next();
-        let types = &module.program.types;
-        let is_record = |ty| matches!(types[types.underlying(ty)].kind, Kind::Record(_));
+        let (launch, _) = self.launch()?;
+        let locations = &launch.thread_state(self.run.focus.thread_in(slot))?.locations;
+        let depth = locations.windows(2).rposition(|pair| self.run.breakpoints.contains(&return_address(pair[0])))?;
+        let call = locations[depth];
+        let callee = &self.modules.function_at(locations[depth + 1])?.subroutine;
+        let Module { code, program, .. } = self.modules.holding(locations[depth + 1]);
+        let is_record = |ty| matches!(program.types[program.types.underlying(ty)].kind, Kind::Record(_));
         Some(ReturnBreakpoint {
             address: return_address(call),
-            place: module.program.function_at(call)?.after(call),
-            result: result.map(|result| (depth as u32 + 1, result.name().to_owned())),
-            is_record: callee.subroutine.returns.is_some_and(is_record),
+            location: CodeLocation { offset: self.modules.function_at(call)?.after(call.offset), ..call },
+            result: code.result_name(&callee.symbol).map(|name| (depth as u32 + 1, name.to_owned())),
+            is_record: callee.returns.is_some_and(is_record),
         })
     }
 }

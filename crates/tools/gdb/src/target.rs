@@ -92,9 +92,9 @@ impl Target {
 
     /// Makes a new launch the current one. Returns whether it is the process's first launch from its module.
     pub fn attach(&mut self, mut link: Link, mut config: protocol::Launch) -> bool {
-        let is_first = config.ptx.is_some();
-        if let Some(text) = config.ptx.take() {
-            let module = self.modules.add(text).unwrap_or_else(|error| {
+        let is_first = config.code.is_some();
+        if let Some(code) = config.code.take() {
+            let module = self.modules.add(code).unwrap_or_else(|error| {
                 self.print(&format!("lanescope: warning: this kernel cannot be debugged: {error:#}\n"));
                 0
             });

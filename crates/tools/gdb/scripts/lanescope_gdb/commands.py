@@ -153,8 +153,8 @@ def install() -> None:
     Assembly("cuda ptx", "Show the PTX here, with its registers.\nUsage: cuda ptx [INSTRUCTIONS-ON-EITHER-SIDE]")
     HostBacktrace("cuda host", "Show the host's backtrace from where it launched this kernel.")
     Start("start", "Run the program, and stop at the first line of its first kernel.")
-    Follow("maintenance cuda-follow", "Make the next motion ignore the breakpoints of other threads.")
-    Next("maintenance cuda-next", "Make the next motion pass over inlined calls in one go.")
+    Follow("maintenance cuda-follow", "Make the next step or continue ignore the breakpoints of other threads.")
+    Next("maintenance cuda-next", "Make the next step or continue pass over inlined calls in one go.")
     quietly("define hook-next\nmaintenance cuda-next\nend")
     for command in ONE_THREAD_COMMANDS:
         quietly(f"define hook-{command}\nmaintenance cuda-follow\nend")

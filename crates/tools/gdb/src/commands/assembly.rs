@@ -1,4 +1,4 @@
-//! `cuda ptx`: the instructions around a thread's place, and the registers that they name.
+//! `cuda ptx`: the instructions around a thread's location, and the registers that they name.
 
 use std::fmt::Write;
 
@@ -7,6 +7,7 @@ use lanescope_debug_protocol::Request;
 use lanescope_ptx::{Function, Lexer, Space, Type, TypeKind, Variable};
 
 use super::NO_KERNEL;
+use crate::code::Code;
 use crate::target::Target;
 
 impl Target {
@@ -14,12 +15,14 @@ impl Target {
     pub(super) fn assembly(&mut self, depth: usize, count: usize) -> Result<String> {
         let thread = self.run.focus.thread();
         let launch = self.run.launch.as_mut().context(NO_KERNEL)?;
-        let module = self.modules.get(launch.module);
-        let place = launch.thread_state(thread).and_then(|state| state.places.get(depth));
-        let place = *place.context(NO_KERNEL)?;
-        let symbol = module.program.function_at(place).map(|function| &function.subroutine.symbol);
-        let function = symbol.and_then(|symbol| module.ptx.function(symbol)).context("This place has no PTX.")?;
-        let current = function.instructions().take_while(|instruction| instruction.span().start < place).count();
+        let location = launch.thread_state(thread).and_then(|state| state.locations.get(depth));
+        let location = *location.context(NO_KERNEL)?;
+        let module = self.modules.holding(location);
+        let Code::Ptx(ptx) = &module.code;
+        let symbol = self.modules.function_at(location).map(|function| &function.subroutine.symbol);
+        let function = symbol.and_then(|symbol| ptx.function(symbol)).context("This place has no PTX.")?;
+        let current =
+            function.instructions().take_while(|instruction| instruction.span().start < location.offset).count();
 
         let mut text = String::new();
         let mut names = Vec::new();
@@ -31,7 +34,7 @@ impl Target {
                 writeln!(text, "   // {source}")?;
             }
             let words: Vec<_> = code.split_whitespace().collect();
-            writeln!(text, "{} {}", if at == place { "=>" } else { "  " }, words.join(" "))?;
+            writeln!(text, "{} {}", if at == location.offset { "=>" } else { "  " }, words.join(" "))?;
             for name in Lexer::new(code).map(|token| &code[token.span.range()]) {
                 if !names.contains(&name) {
                     names.push(name);

@@ -6,7 +6,7 @@ use lanescope_engine::WARP_SIZE;
 use lanescope_report::Triple;
 
 use crate::launch::Launch;
-use crate::modules::Module;
+use crate::modules::Modules;
 use crate::target::Target;
 
 /// A heading and its rows. The first column marks the focus.
@@ -18,14 +18,14 @@ macro_rules! row {
 
 struct Lister<'a> {
     launch: &'a mut Launch,
-    module: &'a Module,
+    modules: &'a Modules,
     focus: Thread,
 }
 
 impl Target {
     pub(super) fn list(&mut self, topic: &str) -> Result<Table> {
         let Some(launch) = &mut self.run.launch else { bail!(super::NO_KERNEL) };
-        let lister = Lister { module: self.modules.get(launch.module), launch, focus: self.run.focus.thread() };
+        let lister = Lister { modules: &self.modules, launch, focus: self.run.focus.thread() };
         Ok(match topic {
             "kernels" => lister.kernels(),
             "blocks" => lister.blocks(),
@@ -48,7 +48,11 @@ fn activity(state: &ThreadState) -> &'static str {
 
 impl Lister<'_> {
     fn source(&self, state: &ThreadState) -> String {
-        state.places.last().map(|&place| self.module.source(place)).unwrap_or_default()
+        state
+            .locations
+            .last()
+            .map(|&location| self.modules.holding(location).source(location.offset))
+            .unwrap_or_default()
     }
 
     fn kernels(self) -> Table {
@@ -137,5 +141,5 @@ impl Lister<'_> {
 
 /// Whether two threads are in the same state, with the same call stack.
 fn are_converged(a: &ThreadState, b: &ThreadState) -> bool {
-    (a.activity, &a.places) == (b.activity, &b.places)
+    (a.activity, &a.locations) == (b.activity, &b.locations)
 }

@@ -3,7 +3,7 @@
 use std::time::Duration;
 
 use anyhow::{Context, Result, bail, ensure};
-use lanescope_debug_protocol::{Report, Request, Thread, number};
+use lanescope_debug_protocol::{CodeLocation, Report, Request, Thread, number};
 use lanescope_engine::WARP_SIZE;
 use lanescope_report::Triple;
 
@@ -64,23 +64,27 @@ impl Target {
     }
 
     /// If `thread` has not begun or has exited, runs the launch forward or backward until that thread is at the focus's
-    /// place. Returns the words that tell the user so.
+    /// location. Returns the words that tell the user so.
     fn reach(&mut self, thread: Thread) -> Result<&'static str> {
         let focus = self.run.focus.thread();
         let launch = self.run.launch.as_mut().context(NO_KERNEL)?;
-        let focus_place = launch.thread_state(focus).and_then(|state| state.places.last().copied()).unwrap_or(0);
-        let thread_place =
-            launch.threads(thread.block, thread.rank..thread.rank + 1).pop().map(|state| state.places[0]);
-        let program = &self.modules.get(launch.module).program;
-        let has_begun = |place| {
-            place == focus_place || program.function_at(place).is_none_or(|function| function.scope.code.start != place)
+        let focus_location = launch.thread_state(focus).and_then(|state| state.locations.last().copied());
+        let focus_location = focus_location.unwrap_or(self.modules.get(launch.module).location(0));
+        let thread_location =
+            launch.threads(thread.block, thread.rank..thread.rank + 1).pop().map(|state| state.locations[0]);
+        let has_begun = |location: CodeLocation| {
+            location == focus_location
+                || self
+                    .modules
+                    .function_at(location)
+                    .is_none_or(|function| function.scope.code.start != location.offset)
         };
-        if thread_place.is_some_and(has_begun) {
+        if thread_location.is_some_and(has_begun) {
             return Ok("");
         }
-        let is_ahead = thread_place.is_some() || thread.block >= launch.progress().started_blocks;
+        let is_ahead = thread_location.is_some() || thread.block >= launch.progress().started_blocks;
         let has_arrived = matches!(
-            launch.link.ask_with_timeout(&Request::Visit(thread, focus_place), SEARCH_TIMEOUT)?,
+            launch.link.ask_with_timeout(&Request::Visit(thread, focus_location), SEARCH_TIMEOUT)?,
             Report::Done(true)
         );
         ensure!(
