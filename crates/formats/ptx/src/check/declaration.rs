@@ -10,8 +10,14 @@ use crate::{Directive, Function, Linkage, Space, Span, Type, TypeKind, Variable,
 impl<'m> Checker<'m> {
     pub(super) fn variable(&mut self, variable: Variable<'m>, is_parameter: bool) {
         match self.scopes.get(variable.name()) {
-            Some(Symbol::Variable(other)) if [variable, other].iter().any(|one| one.linkage() == Linkage::Extern) => {
-                self.scopes.declare(variable.name(), variable.span(), Symbol::Variable(variable));
+            Some(Symbol::Variable(earlier))
+                if self.function.is_none() && (is_extern(earlier) || is_extern(variable)) =>
+            {
+                // A definition stays bound, so that a second one is noticed.
+                if is_extern(earlier) {
+                    self.scopes.declare(variable.name(), variable.span(), Symbol::Variable(variable));
+                }
+                self.report(self.check_redeclaration(earlier, variable));
             }
             _ => self.declare(variable.span(), Symbol::Variable(variable)),
         }
@@ -35,13 +41,27 @@ impl<'m> Checker<'m> {
         }
     }
 
+    /// Compares two declarations of one variable, of which one or both are `.extern`. ptxas lets their state spaces and
+    /// alignments differ.
+    fn check_redeclaration(&self, earlier: Variable<'m>, variable: Variable<'m>) -> Result {
+        let problem = if !same_type(earlier, variable) {
+            "does not have the type of its declaration"
+        } else if variable.linkage() == Linkage::Internal {
+            "must be .visible, .weak or .common, since it is .extern"
+        } else {
+            return Ok(());
+        };
+        let line = self.module.line(earlier.span());
+        error(variable.span(), format!("{} {problem} on line {line}", quoted(variable.name())))
+    }
+
     fn check_declaration(&self, variable: Variable<'m>, is_parameter: bool) -> Result {
         use Space::{Const, Global, Local, Param, Reg};
         let span = variable.span();
         let space = variable.space();
         let ty = variable.ty();
         let linkage = variable.linkage();
-        let is_extern = linkage == Linkage::Extern;
+        let is_extern = is_extern(variable);
         let is_initialised = variable.initializer().is_some();
         let in_kernel = self.function.is_some_and(Function::is_entry);
         let problem = match space {
@@ -185,6 +205,18 @@ pub(super) fn is_declarable(ty: Type) -> bool {
         TypeKind::Float => matches!(ty, Type::F16 | Type::F16x2 | Type::F32 | Type::F64),
         _ => ty.lanes() == 1 && (8..=128).contains(&ty.bits()),
     }
+}
+
+fn is_extern(variable: Variable<'_>) -> bool {
+    variable.linkage() == Linkage::Extern
+}
+
+/// An open first dimension, as in `x[]`, matches any length.
+fn same_type(a: Variable<'_>, b: Variable<'_>) -> bool {
+    let same_dimensions = match (a.dimensions(), b.dimensions()) {
+        ([0, a @ ..], [_, b @ ..]) | ([_, a @ ..], [0, b @ ..]) | (a, b) => a == b,
+    };
+    a.ty() == b.ty() && a.vector_len() == b.vector_len() && same_dimensions
 }
 
 fn same_signature(a: Function<'_>, b: Function<'_>) -> bool {
