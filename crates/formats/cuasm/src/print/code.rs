@@ -49,14 +49,14 @@ impl Printer<'_> {
         let own = self.attribute_sections[index].and_then(|info| attributes::read(&self.cubin.sections[info]));
         let jumps = rebase::jump_tables(own.as_deref().unwrap_or_default()).unwrap_or_default();
         let mut remarks = HashMap::<u64, String>::default();
-        for (branch, targets) in jumps {
+        for rebase::JumpTable { jump, targets, .. } in jumps {
             let names: Vec<_> = targets
                 .iter()
                 .map(|&target| u64::from(target))
                 .filter(|&target| is_inside(target))
                 .map(&mut name_of)
                 .collect();
-            remarks.insert(branch.into(), format!("to {}", names.join(", ")));
+            remarks.insert(jump.into(), format!("to {}", names.join(", ")));
         }
         // Maps an instruction's address to the index of its atom that is written as an expression, and that expression.
         let mut expressions =

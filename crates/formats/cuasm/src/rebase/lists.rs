@@ -36,8 +36,17 @@ const NO_MASK: u32 = u32::MAX;
 /// This attribute holds offsets in a layout that is not known.
 const EIATTR_JUMPTABLE_RELOCS: u8 = 0x03;
 
-/// Each indirect jump's offset, and its targets. `None` if the attribute is damaged.
-pub fn jump_tables(attributes: &[Attribute]) -> Option<Vec<(u32, &[u32])>> {
+/// A record of `EIATTR_INDIRECT_BRANCH_TARGETS`.
+pub struct JumpTable<'a> {
+    /// The offset of the indirect jump.
+    pub jump: u32,
+    /// The record's second word. Its meaning is not known, and ptxas has only been seen to write 0.
+    reserved: u32,
+    pub targets: &'a [u32],
+}
+
+/// Returns `None` if the attribute is damaged.
+pub fn jump_tables(attributes: &[Attribute]) -> Option<Vec<JumpTable<'_>>> {
     let mut tables = Vec::new();
     for mut rest in attributes
         .iter()
@@ -45,9 +54,9 @@ pub fn jump_tables(attributes: &[Attribute]) -> Option<Vec<(u32, &[u32])>> {
         .map(|attribute| &attribute.values[..])
     {
         while !rest.is_empty() {
-            let (&[jump, _, count], after) = rest.split_first_chunk()?;
+            let (&[jump, reserved, count], after) = rest.split_first_chunk()?;
             let (targets, after) = after.split_at_checked(count as usize)?;
-            tables.push((jump, targets));
+            tables.push(JumpTable { jump, reserved, targets });
             rest = after;
         }
     }
@@ -74,13 +83,13 @@ fn rebase_attribute(attribute: &mut Attribute, moves: &Moves) -> bool {
         }
         None if attribute.code == EIATTR_INDIRECT_BRANCH_TARGETS => {
             let Some(tables) = jump_tables(std::slice::from_ref(attribute)) else { return false };
-            for (jump, targets) in tables {
+            for JumpTable { jump, reserved, targets } in tables {
                 let new_targets =
                     targets.iter().map(|&old| moves.target(old.into()).unwrap_or(moves.boundary(old.into())) as u32);
-                values.extend(
-                    new_offsets(jump)
-                        .flat_map(|jump| [jump, 0, targets.len() as u32].into_iter().chain(new_targets.clone())),
-                );
+                values
+                    .extend(new_offsets(jump).flat_map(|jump| {
+                        [jump, reserved, targets.len() as u32].into_iter().chain(new_targets.clone())
+                    }));
             }
         }
         None => return ATTRIBUTES.knows(attribute.code.into()) && attribute.code != EIATTR_JUMPTABLE_RELOCS,

@@ -13,7 +13,7 @@ mod pointers;
 use foldhash::{HashMap, HashSet};
 use lanescope_cubin::elf::{Cubin, Relocation, Symbol};
 use lanescope_sass::SIZE;
-pub use lists::jump_tables;
+pub use lists::{JumpTable, jump_tables};
 pub use moves::Moves;
 
 use crate::diagnostic::{Problem, Report};

@@ -44,7 +44,7 @@ impl Rebase<'_> {
         let tables: HashMap<_, _> = jump_tables(&own)
             .unwrap_or_default()
             .into_iter()
-            .map(|(jump, targets)| (u64::from(jump), targets))
+            .map(|table| (u64::from(table.jump), table.targets))
             .collect();
         let before = bank.map(|bank| cubin.sections[bank].data.clone()).unwrap_or_default();
         // A table that the text gives with labels, or that has relocations, needs no rebasing.
