@@ -19,6 +19,7 @@
 mod attributes;
 mod build;
 mod diagnostic;
+mod dialect;
 mod lines;
 mod names;
 mod operand;

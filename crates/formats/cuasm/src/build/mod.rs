@@ -12,6 +12,7 @@ use lanescope_cubin::elf::{Cubin, Relocation, Section};
 use lanescope_sass::Table;
 
 use crate::diagnostic::{Diagnostic, Outcome, Problem, Report, Severity};
+use crate::dialect::Dialect;
 use crate::names::{R_CUDA_32, R_CUDA_64, R_CUDA_FUNC_DESC_64, R_CUDA_TEX_HEADER_INDEX, SHT_CUDA_INFO, Strings};
 use crate::parse::{self, Body, Label, Site, Source};
 use crate::rebase::{Moves, Rebase};
@@ -60,7 +61,7 @@ pub fn assemble(text: &str, options: Options) -> Assembly {
 
 fn build<'t>(mut source: Source<'t>, options: Options, report: &mut Report<'t>) -> Option<Vec<u8>> {
     report.check(tables::add_names(&mut source))?;
-    let Source { cubin, bodies, labels, sizes, is_cuassembler, .. } = source;
+    let Source { cubin, bodies, labels, sizes, dialect, .. } = source;
     let names = cubin
         .symbol_names()
         .into_iter()
@@ -68,13 +69,14 @@ fn build<'t>(mut source: Source<'t>, options: Options, report: &mut Report<'t>) 
         .filter_map(|(name, number)| Some((str::from_utf8(name).ok()?.to_owned(), number)));
     let strings = Strings::of(cubin.symbol_strings());
     let scope = Scope { labels, strings, symbols: cubin.symbols(), symbol_numbers: names.collect() };
-    // CuAssembler gives sizes under the names that nvdisasm makes up for symbols that share one.
-    let sizes: Vec<_> =
-        sizes.into_iter().filter(|(name, _)| !is_cuassembler || scope.symbol_numbers.contains_key(*name)).collect();
+    let sizes: Vec<_> = sizes
+        .into_iter()
+        .filter(|(name, _)| !dialect.ignores_unknown_sizes() || scope.symbol_numbers.contains_key(*name))
+        .collect();
     let rebase = Rebase::new(&cubin, bodies.iter().map(|body| body.heading).collect());
     let mut builder =
         Builder { wanted: vec![Vec::new(); bodies.len()], cubin, bodies, scope, report, rebase, edited: Vec::new() };
-    builder.code(is_cuassembler);
+    builder.code(dialect);
     builder.data();
     let early = (0..builder.wanted.len())
         .map(|index| if builder.is_rebased(index) { std::mem::take(&mut builder.wanted[index]) } else { Vec::new() });
@@ -109,13 +111,13 @@ fn build<'t>(mut source: Source<'t>, options: Options, report: &mut Report<'t>) 
 }
 
 impl<'t> Builder<'_, 't> {
-    fn code(&mut self, is_cuassembler: bool) {
+    fn code(&mut self, dialect: Dialect) {
         let mut labels = HashMap::<usize, Vec<&mut Label>>::default();
         self.scope.labels.values_mut().for_each(|label| labels.entry(label.section).or_default().push(label));
         let moves = self.bodies.iter().zip(&self.cubin.sections).enumerate().map(|(index, (body, section))| {
             let labels = labels.remove(&index).unwrap_or_default();
             (section.is_code() && section.offset.is_some())
-                .then(|| Moves::of(section, &body.instructions, labels, is_cuassembler))?
+                .then(|| Moves::of(section, &body.instructions, labels, dialect))?
         });
         self.rebase.moves = moves.collect();
 

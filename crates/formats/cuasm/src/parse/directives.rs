@@ -8,18 +8,13 @@ use super::{Body, Declaration, Source};
 use crate::VERSION;
 use crate::attributes::{DIRECTIVES, LIST};
 use crate::diagnostic::{Outcome, Problem};
+use crate::dialect::{self, Dialect};
 use crate::names::{
     ATTRIBUTES, BINDINGS, HEADER_SETTINGS, NUMBERS, SECTION_SETTINGS, SEGMENT_KINDS, SEGMENT_SETTINGS, SYMBOL_KINDS,
     Setting,
 };
 
 const VALUES: [(&str, usize); 4] = [(".byte", 1), (".short", 2), (".word", 4), (".dword", 8)];
-/// CuAssembler writes these, but they can have only one value, or repeat what its other lines say.
-#[rustfmt::skip]
-const REDUNDANT: [&str; 12] = [
-    ".__elf_machine", ".__elf_ehsize", ".__elf_shentsize", ".__segment_startsection", ".__segment_endsection",
-    ".global", ".weak", ".type", ".other", ".sectionentsize", ".headerflags", ".map_symbolname",
-];
 const OTHERS: [&str; 9] =
     [".section", ".sectioninfo", ".align", ".zero", ".string", ".size", ".symbol", ".reloc", ".__segment"];
 
@@ -54,7 +49,7 @@ impl<'t> Source<'t> {
                     format!("this text needs a later lanescope: this one reads up to version {VERSION}"),
                 ));
             }
-            ".cuasm_version" => self.is_cuassembler = false,
+            ".cuasm_version" => self.dialect = Dialect::Lanescope,
             ".section" => {
                 let first = items(rest).next().unwrap_or(rest);
                 let own = if first.starts_with('"') { text::string(first)? } else { first.into() };
@@ -104,7 +99,7 @@ impl<'t> Source<'t> {
             ".reloc" => {
                 self.current(name)?.1.relocations.push(items(rest).chain(rest.is_empty().then_some(rest)).collect())
             }
-            _ if self.is_cuassembler && REDUNDANT.contains(&name) => {}
+            _ if self.dialect.ignores_directive(name) => {}
             _ => return self.setting(name, rest),
         }
         Ok(())
@@ -122,7 +117,7 @@ impl<'t> Source<'t> {
                 .chain(VALUES.map(|(name, ..)| name))
                 .chain(SECTION_SETTINGS.map(|(name, ..)| name));
             let problem = Problem::new(name, format!("there is no directive `{name}` here"));
-            Err(if REDUNDANT.contains(&name) {
+            Err(if dialect::is_redundant(name) {
                 problem.help("declare a symbol with `.symbol`, at the end of .symtab")
             } else {
                 problem.among(known)

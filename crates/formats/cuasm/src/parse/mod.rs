@@ -1,4 +1,4 @@
-//! Reads the text, in lanescope's form or CuAssembler's. Whatever needs a label or a symbol is left for later.
+//! Reads the text, in either [`Dialect`]. Whatever needs a label or a symbol is left for later.
 
 mod directives;
 pub mod text;
@@ -8,11 +8,8 @@ use lanescope_cubin::elf::{Cubin, Section, Symbol};
 use lanescope_sass::{Control, SIZE};
 
 use crate::diagnostic::{Outcome, Problem, Report};
+use crate::dialect::{self, Dialect};
 use crate::names::{ATTRIBUTES, is_in_label};
-
-/// The prefix of the labels with which CuAssembler lists an instruction in an attribute. The function, the attribute
-/// and a number follow, separated by dots.
-const OFFSET_LABEL: &str = ".CUASM_OFFSET_LABEL.";
 
 #[derive(Default)]
 pub struct Source<'t> {
@@ -23,8 +20,7 @@ pub struct Source<'t> {
     pub labels: HashMap<&'t str, Label>,
     /// Each `.size` directive: the symbol's name and the expression for its size.
     pub sizes: Vec<(&'t str, Site<'t>)>,
-    /// Whether the text is CuAssembler's, which is known by its lack of a `.cuasm_version`.
-    pub is_cuassembler: bool,
+    pub dialect: Dialect,
     /// The operand of `.__elf_flags`, which names the target.
     flags_line: Option<&'t str>,
     /// Whether a `.__segment` directive has ended the last section.
@@ -87,7 +83,7 @@ pub struct Declaration<'t> {
 }
 
 pub fn parse<'t>(text: &'t str, report: &mut Report) -> Source<'t> {
-    let mut source = Source { is_cuassembler: true, ..Source::default() };
+    let mut source = Source::default();
     for line in text.trim_start_matches('\u{feff}').split(['\n', '\r']) {
         let outcome = source.line(line);
         // Code for an older target has other control codes, so each of its lines would be an error.
@@ -149,7 +145,7 @@ impl<'t> Source<'t> {
 
     fn label(&mut self, name: &'t str, origin: Option<u64>) -> Outcome<'t> {
         let Site { section, offset, .. } = self.here(name)?;
-        if let Some(attribute) = name.strip_prefix(OFFSET_LABEL).and_then(|rest| rest.rsplit('.').nth(1)) {
+        if let Some(attribute) = dialect::listing_attribute(name) {
             self.bodies[section].listed.push((text::number(attribute, 8, &ATTRIBUTES)? as u8, offset));
         } else if self.labels.insert(name, Label { section, offset, origin }).is_some() {
             return Err(Problem::new(name, format!("the label `{name}` is defined already")));

@@ -4,6 +4,7 @@ use foldhash::HashMap;
 use lanescope_cubin::elf::Section;
 use lanescope_sass::SIZE;
 
+use crate::dialect::Dialect;
 use crate::parse::{Instruction, Label};
 
 pub struct Moves {
@@ -56,13 +57,12 @@ fn unique_origins(instructions: &[Instruction], old_size: u64) -> Vec<Option<u64
 }
 
 impl Moves {
-    /// Returns `None` if nothing has moved. CuAssembler's labels have no origins, so each gets the lowest origin among
-    /// the instructions up to the next label.
+    /// Returns `None` if nothing has moved.
     pub fn of(
         section: &Section,
         instructions: &[Instruction],
         mut labels: Vec<&mut Label>,
-        is_cuassembler: bool,
+        dialect: Dialect,
     ) -> Option<Self> {
         let old_size = section.size;
         let new_size = section.data.len() as u64;
@@ -75,18 +75,8 @@ impl Moves {
         }
         let origins = unique_origins(instructions, old_size);
         let index_at = |offset| instructions.partition_point(|instruction| instruction.offset < offset);
-        if is_cuassembler {
-            labels.sort_by_key(|label| std::cmp::Reverse(label.offset));
-            let mut end = origins.len();
-            let mut origin = old_size;
-            for label in &mut labels {
-                let start = index_at(label.offset);
-                origin = origins[start..end].iter().flatten().copied().min().unwrap_or(origin);
-                label.origin = Some(if label.offset == 0 { 0 } else { origin });
-                end = start;
-            }
-        }
         labels.sort_by_key(|label| std::cmp::Reverse(label.offset));
+        dialect.infer_label_origins(&mut labels, instructions, &origins, old_size);
         let mut survivors: Vec<_> =
             origins.iter().zip(instructions).filter_map(|(origin, inst)| Some(((*origin)?, inst.offset))).collect();
         let in_order = survivors.iter().map(|&(_, offset)| offset).collect();
