@@ -56,11 +56,13 @@ fn check_reports_every_error_of_every_file() {
     fs::write(folder.path().join("é.ptx"), MODULE.replace("mov.u32", "mov.u33").replace("ret;", "bra end;")).unwrap();
     let (status, _, errors) = ptx(folder.path(), "check absent.ptx é.ptx", "");
     let expected = "é.ptx:12:8: error: `mov` has no qualifier `.u33`
- 12 |     mov.u33 %r0, extra;
-    |        ^^^^ did you mean .u32?
+   |
+12 |     mov.u33 %r0, extra;
+   |        ^^^^ did you mean .u32?
 é.ptx:13:9: error: `end` is not declared
- 13 |     bra end;
-    |         ^^^
+   |
+13 |     bra end;
+   |         ^^^
 ";
     assert_eq!(status, 1);
     assert!(errors.starts_with("lanescope: error: cannot read absent.ptx") && errors.ends_with(expected), "{errors}");

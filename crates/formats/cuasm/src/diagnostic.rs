@@ -2,9 +2,13 @@
 
 use std::fmt;
 
+use annotate_snippets::{AnnotationKind, Group, Level, Renderer, Snippet};
+
 /// The most diagnostics of one severity that are reported.
 const MAX_DIAGNOSTICS: usize = 30;
 const MAX_SHOWN: usize = 200;
+/// Wide enough not to shorten a line further.
+const RENDERER: Renderer = Renderer::plain().term_width(10 * MAX_SHOWN);
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Severity {
@@ -107,11 +111,43 @@ impl Diagnostic {
         let severity = format!("{:?}", self.severity).to_lowercase();
         let mut out = format!("{file}:{number}:{}: {severity}: {}\n", before.chars().count() + 1, self.message);
         if before.len() < MAX_SHOWN {
-            let line = before.chars().chain(after.lines().next().unwrap_or_default().chars().take(MAX_SHOWN));
-            let shown: String = line.map(|c| if c.is_control() { ' ' } else { c }).collect();
-            out += &format!("  | {}\n  | {}^\n", shown.trim_end(), " ".repeat(before.chars().count()));
+            let after = after.lines().next().unwrap_or_default().chars().take(MAX_SHOWN);
+            let printable = |c: char| if c.is_control() { ' ' } else { c };
+            let mut line: String = before.chars().map(printable).collect();
+            let caret = AnnotationKind::Primary.span(line.len()..line.len());
+            line += after.map(printable).collect::<String>().trim_end();
+            let excerpt = Snippet::source(line).line_start(number).annotation(caret);
+            out += &RENDERER.render(&[Group::with_level(Level::ERROR).element(excerpt)]);
+            out.push('\n');
         }
-        out.extend(self.help.iter().map(|help| format!("  = help: {help}\n")));
+        let gutter = number.to_string().len();
+        out.extend(self.help.iter().map(|help| format!("{:gutter$} = help: {help}\n", "")));
         out
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn render(text: &str, offset: usize) -> String {
+        let diagnostic = Diagnostic { severity: Severity::Error, offset, message: "m".into(), help: vec!["h".into()] };
+        diagnostic.render("k", text).to_string()
+    }
+
+    #[test]
+    fn the_caret_stands_under_its_column_despite_tabs_wide_characters_and_crlf() {
+        let text = "one\r\n\t/*é字*/ x\r\n";
+        let expected = "k:2:9: error: m\n  |\n2 |  /*é字*/ x\n  |          ^\n  = help: h\n";
+        assert_eq!(render(text, text.find('x').unwrap()), expected);
+    }
+
+    #[test]
+    fn any_offset_is_rendered_briefly_and_without_control_characters() {
+        let text = format!("\r\n{}é\x1b\u{85}x \n{}\n\n{}", "\u{3000}".repeat(40), " ".repeat(90), "字".repeat(1000));
+        for offset in (0..=text.len()).filter(|&offset| text.is_char_boundary(offset)) {
+            let shown = render(&text, offset);
+            assert!(shown.len() < 1200 && !shown.replace('\n', "").contains(char::is_control), "{shown}");
+        }
     }
 }

@@ -2,10 +2,14 @@
 
 use std::fmt;
 
+use annotate_snippets::{AnnotationKind, Group, Level, Renderer, Snippet};
+
 use crate::Span;
 
 /// How many characters of a long source line are shown on each side of a diagnostic's start.
 const CONTEXT: usize = 100;
+/// Wide enough not to shorten an excerpt further.
+const RENDERER: Renderer = Renderer::plain().term_width(20 * CONTEXT);
 
 /// A suggestion takes a search through all names or forms, so only this many errors get one.
 pub(crate) const MAX_SUGGESTIONS: usize = 200;
@@ -70,8 +74,9 @@ impl Diagnostic {
     /// assert_eq!(
     ///     module.diagnostics()[0].render("k.ptx", module.text()).to_string(),
     ///     "k.ptx:1:4: error: `add` has no qualifier `.s33`
-    ///  1 | add.s33 a, b, c;
-    ///    |    ^^^^ did you mean .s32?"
+    ///   |
+    /// 1 | add.s33 a, b, c;
+    ///   |    ^^^^ did you mean .s32?"
     /// );
     /// ```
     pub fn render<'a>(&'a self, file: &'a str, text: &'a str) -> impl fmt::Display + 'a {
@@ -104,11 +109,13 @@ impl fmt::Display for Rendered<'_> {
         let rest: usize = after.chars().take_while(in_line).take(CONTEXT).map(char::len_utf8).sum();
         let before = printable(&before[before.len() - lead..]);
         let after = &after[..rest];
-        let marked = printable(after.get(..span.range().len()).unwrap_or(after)).chars().count().max(1);
-        let gutter = line.to_string().len();
-        write!(f, "\n {line} | {before}{}", printable(after))?;
-        write!(f, "\n {:gutter$} | {}{}", "", " ".repeat(before.chars().count()), "^".repeat(marked))?;
-        help.iter().try_for_each(|help| write!(f, " {help}"))
+        let (marked, after) = after.split_at_checked(span.range().len()).unwrap_or((after, ""));
+        let marked = printable(marked);
+        let annotation = AnnotationKind::Primary.span(before.len()..before.len() + marked.len()).label(help.as_deref());
+        // The excerpt is given no path, since the renderer would count its column from the start of the excerpt.
+        let excerpt = Snippet::source(before + &marked + &printable(after)).line_start(*line as usize);
+        let report = [Group::with_level(Level::ERROR).element(excerpt.annotation(annotation))];
+        write!(f, "\n{}", RENDERER.render(&report))
     }
 }
 

@@ -2,6 +2,7 @@
 
 use std::fmt::{self, Display, Formatter};
 
+use annotate_snippets::{AnnotationKind, Group, Level, Renderer, Snippet};
 use anstyle::{AnsiColor, Style};
 
 use crate::location::PTX;
@@ -10,6 +11,8 @@ use crate::{Finding, Kind, Launch, Location, Triple};
 const ERROR: Style = AnsiColor::Red.on_default().bold();
 const MARGIN: Style = AnsiColor::Blue.on_default().bold();
 const BOLD: Style = Style::new().bold();
+/// Wide enough not to shorten any line that is quoted.
+const MAX_WIDTH: usize = 4096;
 
 /// Text with a style, and whether colours are on.
 struct Styled<T>(Style, T, bool);
@@ -82,17 +85,24 @@ impl Display for Location {
         let is_cause = self.depth == 0 && !self.is_aside;
         let is_coloured = f.alternate();
         let label = printable(label);
-        let margin = |text| Styled(MARGIN, text, is_coloured);
-        let arrow = margin(if is_cause { "-->" } else { ":::" }.to_owned());
+        let arrow = Styled(MARGIN, if is_cause { "-->" } else { ":::" }, is_coloured);
         let Some(text) = quote else { return writeln!(f, "  {arrow} {place}: {label}") };
+        // The renderer's own arrow would show a column where none is known, and only one cause for a race.
+        writeln!(f, "  {arrow} {place}")?;
+
         let start = (*column as usize).saturating_sub(1).max(text.len() - text.trim_start().len());
         let before: String = text.char_indices().take_while(|&(at, _)| at < start).map(|(_, c)| c).collect();
-        let width = line.to_string().len().max(2);
-        let indent = printable(&before).chars().count();
-        let blank = margin(format!("{:width$} |", ""));
-        let number = margin(format!("{line:width$} |"));
-        let caret = Styled(if is_cause { ERROR } else { MARGIN }, format!("^ {label}"), is_coloured);
-        writeln!(f, "  {arrow} {place}\n{blank}\n{number} {}\n{blank} {:indent$}{caret}", printable(text), "")
+        let caret = printable(&before).len();
+        let annotation = AnnotationKind::Primary.span(caret..caret).label(label);
+        let excerpt = Snippet::source(printable(text)).line_start(*line as usize).annotation(annotation);
+        let mut renderer = Renderer::plain().term_width(MAX_WIDTH);
+        if is_coloured {
+            renderer = renderer.line_num(MARGIN).error(if is_cause { ERROR } else { MARGIN });
+        }
+        let rendered = renderer.render(&[Group::with_level(Level::ERROR).element(excerpt)]);
+        // A margin of two digits lines up with the arrows and the notes.
+        let padding = if *line < 10 { " " } else { "" };
+        rendered.lines().try_for_each(|row| writeln!(f, "{padding}{row}"))
     }
 }
 
@@ -126,6 +136,22 @@ mod tests {
         let name = file.path().to_str().unwrap();
         let expected = format!("  --> {name}:2:11\n   |\n 2 |     /* é */ x[i] = 0;\n   |             ^ here\n");
         assert_eq!(show(&[place("k", 1, &[(name, 2, 11)])]), expected);
+    }
+
+    #[test]
+    fn the_caret_counts_wide_characters_and_takes_any_column() {
+        let show = |quote: &str, column| {
+            let quote = Some(quote.to_owned());
+            Location { file: "k.cu".into(), line: 12, column, quote, label: "here".into(), ..Location::default() }
+                .to_string()
+        };
+        assert_eq!(show("/*字*/x", 8), "  --> k.cu:12:8\n   |\n12 | /*字*/x\n   |       ^ here\n");
+        for quote in ["", "\u{1b}é\u{202e}x", &format!("{}x", "\u{3000}\t".repeat(30))] {
+            for column in 0..130 {
+                let text = show(quote, column);
+                assert!(text.ends_with("^ here\n") && !text.contains(['\u{1b}', '\u{202e}']), "{text}");
+            }
+        }
     }
 
     #[test]
