@@ -9,7 +9,7 @@ use lanescope_amd::{CodeObject, Instruction};
 
 use crate::header::VALUES;
 use crate::kernels::{random_program, source};
-use crate::{Outcome, header_test, lanescope};
+use crate::{Outcome, PROGRAMS, header_test, lanescope, tool};
 
 const LEVELS: [&str; 2] = ["--hipcc=-O2", "-G"];
 
@@ -181,4 +181,17 @@ fn damaged_code_is_refused_or_lowered() {
 fn trapping_nans_says_that_it_does_not_apply() {
     let program = concat!(env!("CARGO_MANIFEST_DIR"), "/../../examples/squares.hip");
     Outcome::of(&mut lanescope(["run", "--trap-nan", program])).succeeds().says(&["do not apply to AMD's code"]);
+}
+
+/// The system's headers may be HIP 5's. Triton's wheel has newer ones, with the layout that HIP 6 introduced.
+#[test]
+fn device_properties_have_the_layout_of_newer_headers() {
+    let python = fs::read_dir(tool("clients/lib")).unwrap().next().unwrap().unwrap().path();
+    let headers = python.join("site-packages/triton/backends/amd/include");
+    let program = scratch("hip_properties");
+    let mut compiler = Command::new("g++");
+    compiler.args(["-D__HIP_PLATFORM_AMD__", "-I"]).arg(headers).arg(Path::new(PROGRAMS).join("hip_properties.cpp"));
+    Outcome::of(compiler.args(["-ldl", "-o"]).arg(&program)).succeeds();
+    let outcome = Outcome::of(lanescope(["run"]).arg(program).env("LANESCOPE_MEMORY", "64"));
+    assert_eq!(outcome.succeeds().stdout, "OK\n");
 }

@@ -45,7 +45,8 @@ macro_rules! entry_points {
             #[unsafe(export_name = concat!("lanescope_", stringify!($name), $suffix))]
             extern "C" fn export($($argument: $type),*) -> u32 {
                 use $crate::call::{ApiCall, Role};
-                const CALL: ApiCall = ApiCall { per_thread: $per_thread, ..ApiCall::new(stringify!($name), Role::$role) };
+                const CALL: ApiCall =
+                    ApiCall { per_thread: $per_thread, ..ApiCall::new(stringify!($name), Role::$role) };
                 CALL.complete(&mut || body(CALL $(, $argument)*))
             }
         };

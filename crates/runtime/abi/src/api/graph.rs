@@ -142,7 +142,9 @@ entry_points! {
         kind.set(encode_node_type(graph_of(node)?.node_type(node)?))
     }
 
-    fn cuGraphGetNodes | cudaGraphGetNodes | hipGraphGetNodes(_, graph: GraphId, nodes: Out<NodeId>, count: Out<usize>) {
+    fn cuGraphGetNodes | cudaGraphGetNodes | hipGraphGetNodes(
+        _, graph: GraphId, nodes: Out<NodeId>, count: Out<usize>,
+    ) {
         list(driver::graph(graph)?.nodes(), nodes, count)
     }
 

@@ -220,7 +220,9 @@ macro_rules! nodes {
 
         entry_points! {
             $(#[role($role)])?
-            fn $($add)|+(call, node: Out<NodeId>, graph: GraphId, after: In<NodeId>, count: usize $(, $argument: $type)*) {
+            fn $($add)|+(
+                call, node: Out<NodeId>, graph: GraphId, after: In<NodeId>, count: usize $(, $argument: $type)*
+            ) {
                 node.set_with(|| add(graph, node_list(after, count)?, operation(call $(, $argument)*)?))
             }
         }

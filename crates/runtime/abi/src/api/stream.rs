@@ -197,7 +197,10 @@ entry_points! {
 
     fn cuEventRecordWithFlags | cudaEventRecordWithFlags(call, event: Handle, stream: Handle, flags: u32) {
         Code::InvalidValue.unless(flags <= CU_EVENT_RECORD_EXTERNAL)?;
-        if flags == CU_EVENT_RECORD_EXTERNAL { record_external(call, event, stream) } else { record(call, event, stream) }
+        match flags {
+            CU_EVENT_RECORD_EXTERNAL => record_external(call, event, stream),
+            _ => record(call, event, stream),
+        }
     }
 
     fn cuEventSynchronize | cudaEventSynchronize | hipEventSynchronize(call, event: Handle) {
