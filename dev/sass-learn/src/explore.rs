@@ -26,7 +26,7 @@ type Outline = (u128, String, Vec<u8>);
 
 /// What nvdisasm says of a word, if the table says something else.
 pub fn disagreement<'a>(oracle: &'a Oracle, table: &Table, word: u128) -> Option<crate::oracle::Answer<'a>> {
-    let answer = oracle.ask(word).ok()??;
+    let answer = oracle.ask(word).ok().flatten()?;
     let ours = table.decode(word, answer.address).map(|decoded| decoded.syntax.to_string());
     (ours != Some(answer.syntax.to_string())).then_some(answer)
 }

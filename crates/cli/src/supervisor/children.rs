@@ -9,7 +9,7 @@ use rustix::process::{Pid, WaitId, WaitIdOptions, WaitOptions, wait, waitid};
 
 /// Reaps one child that has ended, if there is any.
 pub fn reap() -> Option<(Pid, ExitStatus)> {
-    let (process, status) = wait(WaitOptions::NOHANG).ok()??;
+    let (process, status) = wait(WaitOptions::NOHANG).ok().flatten()?;
     Some((process, ExitStatus::from_raw(status.as_raw())))
 }
 

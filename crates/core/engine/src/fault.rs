@@ -19,6 +19,7 @@ impl Place {
     }
 }
 
+/// The kind of a memory access.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Verb {
     Read,

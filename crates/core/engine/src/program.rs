@@ -269,7 +269,7 @@ impl Inst {
                 InstKind::Compute(op) => compute::handler(op, mode, simd),
                 InstKind::Mma(mma) => compute::mma::handler(mma, simd),
                 InstKind::Load(access) | InstKind::AsyncLoad(access) => match role {
-                    Some(role) => access::run_handler(role, simd),
+                    Some(role) => access::read_ahead_handler(role, simd),
                     None => access::load_handler(access.unit, simd),
                 },
                 InstKind::Store(access) => access::store_handler(access.unit, simd),

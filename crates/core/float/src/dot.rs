@@ -48,7 +48,7 @@ impl Factors {
 impl Accumulation {
     /// Adds to each of `sums` the products of its row of `a` with row `column` of `b`.
     #[inline(always)]
-    pub fn add(self, a: &[Factors], (b, column): (&[Factors], usize), sums: &mut [f32; ROWS], is_half: bool) {
+    pub fn add(self, a: &[Factors], b: &[Factors], column: usize, sums: &mut [f32; ROWS], is_half: bool) {
         for (a, b) in a.chunks(self.terms.into()).zip(b.chunks(self.terms.into())) {
             self.add_once(a, b, column % ROWS, sums, is_half);
         }

@@ -11,7 +11,7 @@ fn dot(unit: Accumulation, pairs: &[(f32, f32)], addend: f32, is_half: bool) -> 
     let factors = |x: f32| Factors::new(Encoding::Tf32, &[x.to_bits(); ROWS], 0);
     let (a, b): (Vec<_>, Vec<_>) = pairs.iter().map(|&(a, b)| (factors(a), factors(b))).unzip();
     let mut sums = [addend; ROWS];
-    unit.add(&a, (&b, 3), &mut sums, is_half);
+    unit.add(&a, &b, 3, &mut sums, is_half);
     sums[5]
 }
 

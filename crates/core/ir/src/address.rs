@@ -24,7 +24,8 @@ pub const CONSTANT: Range<u64> = 0x2000_0000_0000..0x2400_0000_0000;
 /// Where all other device memory is allocated.
 pub const DEVICE: Range<u64> = 0x2400_0000_0000..0x5000_0000_0000;
 
-/// The space that an address points into, and the address in that space.
+/// Resolves a generic address, as `cvta.to` does: gives the state space that it points into, and the address in that
+/// space. An address in any other `space` is returned as it is.
 #[inline(always)]
 pub fn specific(space: Space, address: u64) -> (Space, u64) {
     match space {

@@ -79,7 +79,7 @@ impl<'a> CompilationUnit<'a> {
         let form = |&(reg, input): &(Reg, Input)| {
             let affine = match ((assumptions.input)(input, 0), input) {
                 (Some(_), Input::ThreadIndex(_) | Input::ThreadRank) => {
-                    tables.known(Class::B32, |lane| (assumptions.input)(input, lane).unwrap_or(0))
+                    tables.constant_per_lane(Class::B32, |lane| (assumptions.input)(input, lane).unwrap_or(0))
                 }
                 (Some(value), _) => Affine::constant(value & function.classes[reg.index()].ones()),
                 (None, _) => {
@@ -147,8 +147,8 @@ impl<'a> CompilationUnit<'a> {
             Some((old, new)) if old == new && old.cell.is_none() => Form::Affine(old),
             Some((old, new)) if old.table == new.table && (old.is_uniform() || self.class(reg) != Class::Predicate) => {
                 let cell = Some(self.layout.of(Owner::Scalar(reg)));
-                let zeros = old.base_zeros().min(new.base_zeros());
-                Form::Affine(Affine { cell, zeros, addend: 0, table: old.table })
+                let zero_bits = old.base_zero_bits().min(new.base_zero_bits());
+                Form::Affine(Affine { cell, zero_bits, addend: 0, table: old.table })
             }
             _ => self.general(reg),
         }

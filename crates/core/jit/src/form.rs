@@ -27,18 +27,18 @@ pub enum Form {
 pub struct Affine {
     pub cell: Option<FrameOffset>,
     /// How many low bits of the cell are known to be 0.
-    pub zeros: u32,
+    pub zero_bits: u32,
     pub addend: u64,
     pub table: TableId,
 }
 
 impl Affine {
     pub const fn constant(addend: u64) -> Affine {
-        Affine { cell: None, zeros: 64, addend, table: ZERO_TABLE }
+        Affine { cell: None, zero_bits: 64, addend, table: ZERO_TABLE }
     }
 
     pub const fn scalar(cell: FrameOffset) -> Affine {
-        Affine { cell: Some(cell), zeros: 0, addend: 0, table: ZERO_TABLE }
+        Affine { cell: Some(cell), zero_bits: 0, addend: 0, table: ZERO_TABLE }
     }
 
     pub fn is_uniform(&self) -> bool {
@@ -50,8 +50,8 @@ impl Affine {
     }
 
     /// How many low bits of lane 0 are known to be 0.
-    pub fn base_zeros(&self) -> u32 {
-        self.zeros.min(self.addend.trailing_zeros())
+    pub fn base_zero_bits(&self) -> u32 {
+        self.zero_bits.min(self.addend.trailing_zeros())
     }
 }
 
@@ -102,7 +102,7 @@ pub struct Tables {
 impl Tables {
     pub fn new() -> Tables {
         let mut tables = Tables { all: Vec::new(), by_sum: FxHashMap::default() };
-        tables.known(Class::B32, |_| 0);
+        tables.constant_per_lane(Class::B32, |_| 0);
         tables
     }
 
@@ -111,7 +111,7 @@ impl Tables {
     }
 
     /// The form of a value that is known in each lane.
-    pub fn known(&mut self, class: Class, value: impl Fn(usize) -> u64) -> Affine {
+    pub fn constant_per_lane(&mut self, class: Class, value: impl Fn(usize) -> u64) -> Affine {
         let first = value(0);
         let offsets: [i64; LANES] = std::array::from_fn(|lane| match value(lane).wrapping_sub(first) {
             distance if class == Class::B64 => distance as i64,

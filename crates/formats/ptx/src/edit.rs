@@ -239,6 +239,7 @@ impl<'m> Editor<'m> {
         let text = self.module.text();
         let rest = text[span.end as usize..].trim_start_matches([' ', '\t', '\r']);
         let ends_line = rest.starts_with('\n') || past_comment && rest.starts_with("//");
-        Some((text.len() - rest.len() + ends_line.then(|| rest.find('\n'))?? + 1) as u32)
+        let newline = if ends_line { rest.find('\n') } else { None }?;
+        Some((text.len() - rest.len() + newline + 1) as u32)
     }
 }

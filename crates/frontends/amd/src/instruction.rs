@@ -103,6 +103,7 @@ impl Instruction {
         if self.is_comparison_into_exec() { name.replace("cmp", "cmpx") } else { name }
     }
 
+    /// The mnemonic without its prefix and its type suffixes: `and_saveexec` for `s_and_saveexec_b32`.
     pub(crate) fn stem(&self) -> &'static str {
         &self.opcode.stem
     }

@@ -47,6 +47,33 @@ pub fn truth_table(stem: &str) -> Option<u8> {
     tables.into_iter().find(|(name, _)| *name == stem).map(|(_, table)| table)
 }
 
+/// The truth table of `instruction`, if it is a scalar move or bitwise operation on 32 bits, the size of a lane mask.
+fn mask_truth_table(instruction: &Instruction) -> Option<u8> {
+    let stem = instruction.stem();
+    let table = if stem == "mov" { Some(truth::A) } else { truth_table(stem) };
+    table.filter(|_| instruction.is_scalar() && instruction.opcode.result == Type::WORD)
+}
+
+/// The operands `a` and `b` of a truth table. One that the instruction does not name is `exec`.
+fn mask_operands(instruction: &Instruction) -> [Location; 2] {
+    [0, 1].map(|index| instruction.sources.get(index).map_or(Location::Register(EXEC), |source| source.location))
+}
+
+fn first_result(instruction: &Instruction) -> Option<u16> {
+    instruction.results.first().map_or(0..0, Operand::registers).next()
+}
+
+/// The set of scalar registers that holds only `register`. It is empty for any other kind of register.
+fn singleton(register: u16) -> u128 {
+    1u128.unbounded_shl(register.into())
+}
+
+/// What is known of all the bits of a lane mask.
+enum Shape {
+    AllOrNone,
+    ZeroOrExec,
+}
+
 /// The thread's bit of each scalar register, where that is known.
 #[derive(Clone, Copy, Default, PartialEq)]
 struct KnownBits {
@@ -66,9 +93,9 @@ impl KnownBits {
     }
 
     fn with(self, register: u16, value: Option<bool>) -> Self {
-        let bit = 1u128.unbounded_shl(register.into());
-        let put = |set: u128, wanted| if value == Some(wanted) { set | bit } else { set & !bit };
-        KnownBits { ones: put(self.ones, true), zeros: put(self.zeros, false) }
+        let bit = singleton(register);
+        let updated = |set: u128, wanted| if value == Some(wanted) { set | bit } else { set & !bit };
+        KnownBits { ones: updated(self.ones, true), zeros: updated(self.zeros, false) }
     }
 
     /// Splits into one state for each value that the thread's bit of `location` can have.
@@ -96,7 +123,7 @@ pub struct MaskState {
 impl MaskState {
     pub fn at_start(is_active: Option<bool>) -> Self {
         let mut mask_state = MaskState::default();
-        mask_state.add(KnownBits::default().with(EXEC, is_active));
+        mask_state.join_case(KnownBits::default().with(EXEC, is_active));
         mask_state
     }
 
@@ -111,14 +138,16 @@ impl MaskState {
 
     /// Whether the thread's own bit tells if a register is 0.
     pub fn bit_decides_zero(&self, location: Location) -> bool {
-        self.is_active() == Some(true) && self.is_in(self.all_or_none | self.zero_or_exec, location)
+        self.is_active() == Some(true) && Self::is_constant_or_in(self.all_or_none | self.zero_or_exec, location)
     }
 
-    fn is_in(&self, set: u128, location: Location) -> bool {
+    /// Whether `location` is a register of `set`, or a constant of all zeros or all ones.
+    fn is_constant_or_in(set: u128, location: Location) -> bool {
         KnownBits { ones: set, zeros: 0 }.get(location).is_some()
     }
 
-    fn add(&mut self, bits: KnownBits) {
+    /// Joins `bits` into the active case, the inactive case or both, as its bit of `exec` allows.
+    fn join_case(&mut self, bits: KnownBits) {
         for (bits, is_active) in bits.split(Location::Register(EXEC)) {
             let case = &mut self.cases[usize::from(is_active)];
             *case =
@@ -128,65 +157,88 @@ impl MaskState {
 
     /// The transfer function: advances the state past `instruction`.
     pub fn apply(&mut self, instruction: &Instruction) {
-        let stem = instruction.stem();
         let before = *self;
-        let table = if stem == "mov" { Some(truth::A) } else { truth_table(stem) };
-        let table = table.filter(|_| instruction.is_scalar() && instruction.opcode.result == Type::WORD);
-        let exec = Location::Register(EXEC);
-        let location = |index: usize| instruction.sources.get(index).map(|source| source.location);
-        let [a, b] = [0, 1].map(|index| location(index).unwrap_or(exec));
-        let result = instruction.results.first().map_or(0..0, Operand::registers).next();
         self.cases = [None; 2];
         for (case, is_active) in before.cases.into_iter().zip([false, true]) {
-            for (bits, x) in case.into_iter().flat_map(|bits| bits.split(if table.is_some() { a } else { exec })) {
-                for (bits, y) in bits.split(if table.is_some() { b } else { exec }) {
-                    let value = table.map(|table| table >> (2 * u8::from(x) + u8::from(y)) & 1 != 0);
-                    let value = value.or((instruction.opcode.family == Family::Vopc && !is_active).then_some(false));
-                    let mut bits = instruction
-                        .written()
-                        .fold(bits, |bits, register| bits.with(register, value.filter(|_| register == EXEC)));
-                    bits = result.map_or(bits, |register| {
-                        bits.with(register, if stem.ends_with("saveexec") { value.and(Some(is_active)) } else { value })
-                    });
-                    self.add(bits);
-                }
+            if let Some(bits) = case {
+                self.join_outcomes(instruction, bits, is_active);
             }
         }
 
-        let is_all_or_none = |location| before.is_in(before.all_or_none, location);
-        let is_zero_or_exec = |location| location == exec || before.is_in(before.zero_or_exec, location);
-        let all = |test: &dyn Fn(Location) -> bool| instruction.sources.iter().all(|source| test(source.location));
-        let (all_or_none, zero_or_exec) = match table {
-            _ if stem.ends_with("exec") => (false, false),
-            Some(_) if all(&is_all_or_none) => (true, false),
-            Some(table) => {
-                // Lanes that are inactive must get 0.
-                let operands = [(a, truth::A), (b, truth::B)];
-                let possible_rows =
-                    operands.iter().fold(
-                        truth::ALL,
-                        |rows, &(source, ones)| if is_zero_or_exec(source) { rows & !ones } else { rows },
-                    );
-                let gives_zero = possible_rows & table == 0;
-                (false, gives_zero && all(&|source| is_all_or_none(source) || is_zero_or_exec(source)))
+        let written = instruction.written().fold(0, |set, register| set | singleton(register));
+        self.all_or_none &= !written;
+        self.zero_or_exec &= !written;
+        let result = first_result(instruction).map_or(0, singleton);
+        match before.result_shape(instruction) {
+            Some(Shape::AllOrNone) => self.all_or_none |= result,
+            Some(Shape::ZeroOrExec) => self.zero_or_exec |= result,
+            None => {}
+        }
+        if written & singleton(EXEC) != 0 {
+            self.zero_or_exec = 0;
+        }
+    }
+
+    /// Joins in the known bits after `instruction`, for each value that the thread's bits of its operands can have.
+    fn join_outcomes(&mut self, instruction: &Instruction, bits: KnownBits, is_active: bool) {
+        let table = mask_truth_table(instruction);
+        let [a, b] = if table.is_some() { mask_operands(instruction) } else { [Location::Register(EXEC); 2] };
+        // A vector comparison gives 0 in an inactive lane.
+        let is_inactive_comparison = instruction.opcode.family == Family::Vopc && !is_active;
+        for (bits, a_bit) in bits.split(a) {
+            for (mut bits, b_bit) in bits.split(b) {
+                let row = 2 * u8::from(a_bit) + u8::from(b_bit);
+                let value = table.map(|table| table >> row & 1 != 0).or(is_inactive_comparison.then_some(false));
+                for register in instruction.written() {
+                    bits = bits.with(register, value.filter(|_| register == EXEC));
+                }
+                if let Some(register) = first_result(instruction) {
+                    // The result of a `saveexec` is the old `exec`.
+                    let saves_exec = instruction.stem().ends_with("saveexec");
+                    bits = bits.with(register, if saves_exec { value.and(Some(is_active)) } else { value });
+                }
+                self.join_case(bits);
             }
-            None if stem == "cselect" => (instruction.opcode.result == Type::WORD && all(&is_all_or_none), false),
-            None => (
-                false,
-                instruction.opcode.family == Family::Vopc && all(&|source| !matches!(source, Location::Register(V0..))),
-            ),
-        };
-        let written = instruction.written().fold(0, |set, register| set | 1u128.unbounded_shl(register.into()));
-        let own = |holds: bool| result.filter(|_| holds).map_or(0, |register| 1u128.unbounded_shl(register.into()));
-        self.all_or_none = before.all_or_none & !written | own(all_or_none);
-        self.zero_or_exec =
-            if written >> EXEC & 1 != 0 { 0 } else { before.zero_or_exec & !written | own(zero_or_exec) };
+        }
+    }
+
+    /// What is known of the whole result of `instruction`, when it runs in this state.
+    fn result_shape(&self, instruction: &Instruction) -> Option<Shape> {
+        let stem = instruction.stem();
+        let is_all_or_none = |location| Self::is_constant_or_in(self.all_or_none, location);
+        let is_zero_or_exec =
+            |location| location == Location::Register(EXEC) || Self::is_constant_or_in(self.zero_or_exec, location);
+        let all = |test: &dyn Fn(Location) -> bool| instruction.sources.iter().all(|source| test(source.location));
+        match mask_truth_table(instruction) {
+            _ if stem.ends_with("exec") => None,
+            Some(_) if all(&is_all_or_none) => Some(Shape::AllOrNone),
+            Some(table) => {
+                // Each row of the truth table that an inactive lane can select must give 0.
+                let mut possible_rows = truth::ALL;
+                for (source, rows_where_set) in mask_operands(instruction).into_iter().zip([truth::A, truth::B]) {
+                    if is_zero_or_exec(source) {
+                        possible_rows &= !rows_where_set;
+                    }
+                }
+                let gives_zero = possible_rows & table == 0;
+                (gives_zero && all(&|source| is_all_or_none(source) || is_zero_or_exec(source)))
+                    .then_some(Shape::ZeroOrExec)
+            }
+            None if stem == "cselect" => {
+                (instruction.opcode.result == Type::WORD && all(&is_all_or_none)).then_some(Shape::AllOrNone)
+            }
+            None => {
+                // A comparison that reads no vector register gives the same answer in all active lanes.
+                let is_uniform = all(&|source| !matches!(source, Location::Register(V0..)));
+                (instruction.opcode.family == Family::Vopc && is_uniform).then_some(Shape::ZeroOrExec)
+            }
+        }
     }
 
     /// Joins `other` into this state, and returns whether the state changed.
     fn merge(&mut self, other: MaskState) -> bool {
         let before = *self;
-        other.cases.into_iter().flatten().for_each(|bits| self.add(bits));
+        other.cases.into_iter().flatten().for_each(|bits| self.join_case(bits));
         self.all_or_none &= other.all_or_none;
         self.zero_or_exec &= other.zero_or_exec;
         *self != before
@@ -204,13 +256,17 @@ pub fn analyse(blocks: &[BasicBlock], start: MaskState) -> Vec<MaskState> {
         block.instructions.iter().for_each(|instruction| state.apply(instruction));
         for (edge, &next) in block.successors.iter().enumerate() {
             let mut state = state;
+            // Edge 0 is the branch taken. The thread branches on its own bit of `exec`, so each edge rules out a case.
             match block.instructions.last().map(Instruction::stem) {
                 Some("cbranch_execz") => state.cases[1 - edge] = None,
                 Some("cbranch_execnz") => state.cases[edge] = None,
                 _ => {}
             }
             let is_new = known[next].is_none();
-            work.extend((known[next].get_or_insert(state).merge(state) || is_new).then_some(next));
+            let has_changed = known[next].get_or_insert(state).merge(state);
+            if is_new || has_changed {
+                work.insert(next);
+            }
         }
     }
     known.into_iter().map(|state| state.unwrap_or(start)).collect()

@@ -47,7 +47,10 @@ extern "C" fn la_objsearch(name: *const c_char, _cookie: *mut usize, stage: c_ui
     // SAFETY: the dynamic linker passes a C string.
     let wanted = Path::new(OsStr::from_bytes(unsafe { CStr::from_ptr(name) }.to_bytes()));
     let ours = || {
-        let file = (stage == LA_SER_ORIG).then(|| crate::search::replacement(wanted))??;
+        if stage != LA_SER_ORIG {
+            return None;
+        }
+        let file = crate::search::replacement(wanted)?;
         let path = CString::new(this_module()?.with_file_name(file).as_os_str().as_bytes()).ok()?;
         let mut paths = PATHS.lock().ok()?;
         paths.insert(path.clone());

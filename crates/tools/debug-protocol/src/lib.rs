@@ -113,7 +113,7 @@ impl Launch {
 }
 
 /// The linear index of the block or thread at `[x, y, z]` in a grid or block of the given dimensions.
-pub fn number([x, y, z]: [u32; 3], [width, height, _]: [u32; 3]) -> u64 {
+pub fn linear_index([x, y, z]: [u32; 3], [width, height, _]: [u32; 3]) -> u64 {
     u64::from(x) + u64::from(width) * (u64::from(y) + u64::from(height) * u64::from(z))
 }
 

@@ -6,7 +6,7 @@
 use lanescope_check::Found;
 use lanescope_debug_protocol::{
     Breakpoint, CodeLocation, Condition, Direction, Reason, ResumeOptions, Severity, StepMode, Stop, StopPoints,
-    Thread, WatchKind, Watchpoint, number,
+    Thread, WatchKind, Watchpoint, linear_index,
 };
 use lanescope_debuginfo::layout;
 use lanescope_engine::{Fault, FaultKind, Mask, Problem, StackFrame, Stepper, Upcoming, WARP_SIZE};
@@ -322,8 +322,10 @@ impl<'a> Session<'a> {
     fn fault(&mut self) -> Option<Event> {
         let fault = self.timeline.stepper.fault()?;
         let launch = self.timeline.stepper.launch();
-        let thread =
-            Thread { block: number(fault.block, launch.grid), rank: number(fault.thread, launch.block) as u32 };
+        let thread = Thread {
+            block: linear_index(fault.block, launch.grid),
+            rank: linear_index(fault.thread, launch.block) as u32,
+        };
         let was_reported = std::mem::replace(&mut self.reported.is_fault_reported, true);
         let reason = if was_reported { Reason::Failed } else { Reason::Fault(severity(fault), (self.explain)(fault)) };
         Some((reason, thread))

@@ -56,7 +56,7 @@ pub(crate) fn start_async_store(
 ) -> Outcome {
     let access = access_of(inst);
     let addresses = registers.get(inst.operands[0]);
-    check_each(spaces, (access, Verb::Write), addresses, registers.active)?;
+    check_each(spaces, access, Verb::Write, addresses, registers.active)?;
     async_stores.0.resize_with(LANES, Queue::default);
     let (class, count) = access.unit.registers();
     let size = access.unit.size();
@@ -87,6 +87,6 @@ pub(crate) fn complete(async_stores: &mut AsyncStores, lanes: Mask, spaces: &mut
 impl Queue {
     fn complete_oldest(&mut self, spaces: &mut Spaces, lane: usize) -> Outcome {
         let Some(Store { space, address, size, bytes, .. }) = self.stores.pop_front() else { return Ok(()) };
-        spaces.store(lane, (space, address), size, bytes).map_err(|kind| kind.in_lane(lane))
+        spaces.store(lane, space, address, size, bytes).map_err(|kind| kind.in_lane(lane))
     }
 }

@@ -5,7 +5,7 @@ use lanescope_ir::address::specific;
 use lanescope_ir::{Access, AtomicOp, Class, FloatRules, Format, InstKind, Mbarrier, Rounding, Sign, Space, Unit};
 use parking_lot::Mutex;
 
-use super::load_store::{check_each, unchecked};
+use super::load_store::{check_each, failed_after_check};
 use super::spaces::Target;
 use super::{Spaces, access_of};
 use crate::context::Context;
@@ -51,13 +51,15 @@ fn atomic<T: Word, const SIZE: u32, const IS_ADD: bool>(isa: impl Isa, context: 
         None => update.in_one_window(isa, spaces, addresses.rows::<u64>(isa, warps, &mut for_address[0]), active),
     };
     if is_done.is_none() {
-        check_each(spaces, (access, Verb::Atomic), addresses, active)?;
+        check_each(spaces, access, Verb::Atomic, addresses, active)?;
         for lane in active.lanes() {
             let address = super::address_of(access, addresses, lane);
             if let Ok(Target::Window { window, is_shared }) =
-                spaces.locate((access.space, address), SIZE, SIZE, Verb::Atomic)
+                spaces.locate(access.space, address, SIZE, SIZE, Verb::Atomic)
             {
-                update.take(window, is_shared, address, lane).map_err(|error| unchecked(error).in_lane(lane))?;
+                update
+                    .apply_lane(window, is_shared, address, lane)
+                    .map_err(|error| failed_after_check(error).in_lane(lane))?;
             }
         }
     }
@@ -77,7 +79,7 @@ fn exchange_pairs(isa: impl Isa, Context { registers, spaces, progress, .. }: &m
     let access = access_of(inst);
     let addresses = inst.operands[0];
     let compares = matches!(inst.kind, InstKind::Atomic(_, AtomicOp::CompareExchange));
-    check_each(spaces, (access, Verb::Atomic), registers.get(addresses), registers.active)?;
+    check_each(spaces, access, Verb::Atomic, registers.get(addresses), registers.active)?;
     let mut olds = [(); 2].map(|()| registers.buffers.take::<u64>());
     let _guard = LOCK.lock();
     for lane in registers.active.lanes() {
@@ -93,7 +95,7 @@ fn exchange_pairs(isa: impl Isa, Context { registers, spaces, progress, .. }: &m
                 window.store(address, 16, pair(if compares { 3 } else { 1 })).map(|()| old)
             }
         });
-        let old = old.map_err(|error| unchecked(error).in_lane(lane))?;
+        let old = old.map_err(|error| failed_after_check(error).in_lane(lane))?;
         olds.iter_mut().zip([old, old >> 64]).for_each(|(lanes, half)| lanes.set(lane, half as u64));
     }
     progress.polled |= inst.has_result;
@@ -117,7 +119,7 @@ impl<T: Word, const SIZE: u32, const IS_ADD: bool> AtomicUpdate<'_, T, SIZE, IS_
     /// Folds all the lanes into one update, so that cores contend for the cache line once and not for each lane.
     #[inline(always)]
     fn at_one_address(&mut self, spaces: &mut Spaces, address: u64, active: Mask) -> Option<()> {
-        let target = spaces.locate((self.access.space, address), SIZE, self.access.alignment, Verb::Atomic).ok()?;
+        let target = spaces.locate(self.access.space, address, SIZE, self.access.alignment, Verb::Atomic).ok()?;
         let Target::Window { window, is_shared } = target else { return None };
         let fold = |old| active.lanes().fold(old, |old, lane| self.next(old, lane, is_shared));
         window.update(address, SIZE, fold).ok().map(drop)
@@ -132,9 +134,9 @@ impl<T: Word, const SIZE: u32, const IS_ADD: bool> AtomicUpdate<'_, T, SIZE, IS_
         active: Mask,
     ) -> Option<()> {
         let access = self.access;
-        let near = access.address(addresses.at(active.first()).into());
-        let window = spaces.window(access.space, near, Verb::Atomic)?;
-        let is_shared = specific(access.space, near).0 == Space::Shared;
+        let anchor = access.address(addresses.at(active.first()).into());
+        let window = spaces.window(access.space, anchor, Verb::Atomic)?;
+        let is_shared = specific(access.space, anchor).0 == Space::Shared;
         let address = |warp: usize, lane: usize| {
             addresses.row(warp)[lane % WARP].wrapping_add(A::truncate(access.offset as u64)).into()
         };
@@ -147,14 +149,14 @@ impl<T: Word, const SIZE: u32, const IS_ADD: bool> AtomicUpdate<'_, T, SIZE, IS_
         }
         for warp in active.warps() {
             for lane in bits(active.0[warp]) {
-                self.take(window, is_shared, address(warp, lane), warp * WARP + lane).ok()?;
+                self.apply_lane(window, is_shared, address(warp, lane), warp * WARP + lane).ok()?;
             }
         }
         Some(())
     }
 
     #[inline(always)]
-    fn take(&mut self, window: Window, is_shared: bool, address: u64, lane: usize) -> Result<(), OutOfRange> {
+    fn apply_lane(&mut self, window: Window, is_shared: bool, address: u64, lane: usize) -> Result<(), OutOfRange> {
         if !is_shared {
             return window.update(address, SIZE, |old| self.next(old, lane, false)).map(drop);
         }
@@ -167,15 +169,16 @@ impl<T: Word, const SIZE: u32, const IS_ADD: bool> AtomicUpdate<'_, T, SIZE, IS_
     #[inline(always)]
     fn next(&mut self, old: u64, lane: usize, is_shared: bool) -> u64 {
         self.olds.set(lane, T::truncate(old));
-        let operands = (self.b.at(lane).into(), self.c.at(lane).into());
+        let b: u64 = self.b.at(lane).into();
+        let c: u64 = self.c.at(lane).into();
         let flush = if is_shared { self.rules.flushes_shared_atomics } else { self.rules.flushes_global_atomics };
         let op = if IS_ADD { AtomicOp::Add } else { self.op };
-        let new = combine(op, SIZE, old, operands, flush);
+        let new = combine(op, SIZE, old, b, c, flush);
         match op {
             AtomicOp::FloatAdd(Format::F32) | AtomicOp::FloatMin(Format::F32) | AtomicOp::FloatMax(Format::F32)
                 if self.rules.propagates_nans =>
             {
-                f32::from_raw(new).propagate_nan([old, operands.0].map(f32::from_raw)).raw()
+                f32::from_raw(new).propagate_nan([old, b].map(f32::from_raw)).raw()
             }
             _ => new,
         }
@@ -184,7 +187,7 @@ impl<T: Word, const SIZE: u32, const IS_ADD: bool> AtomicUpdate<'_, T, SIZE, IS_
 
 /// What `op` leaves in `size` bytes that held `old`. With `flush`, single precision has no subnormals.
 #[inline(always)]
-pub(super) fn combine(op: AtomicOp, size: u32, old: u64, (b, c): (u64, u64), flush: bool) -> u64 {
+pub(super) fn combine(op: AtomicOp, size: u32, old: u64, b: u64, c: u64, flush: bool) -> u64 {
     let spare = 64 - 8 * size;
     let unsigned = |value: u64| value << spare >> spare;
     let signed = |value: u64| (value << spare) as i64;

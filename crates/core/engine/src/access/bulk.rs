@@ -69,7 +69,7 @@ impl Copies {
         operands: &[u64],
     ) -> Result<(), FaultKind> {
         let [to, from, barrier, mask, ref rest @ ..] = *operands else { return Ok(()) };
-        let (pieces, element, filler) = spaces.cut(how.shape, (to, from), rest)?;
+        let (pieces, element, filler) = spaces.split_copy(how.shape, to, from, rest)?;
         let rank = spaces.rank;
         let reduction = how.reduction.map(|op| (element.adapt(op), element.size()));
         if let Some((_, 1)) = reduction {
@@ -95,10 +95,10 @@ impl Copies {
                 age: 0,
             };
             for &Piece { to, from, size } in &copy.pieces {
-                from.map(|from| spaces.locate((Space::Generic, from), size, 1, Verb::Read).map(drop)).transpose()?;
-                spaces.locate((Space::Generic, to), size, 1, Verb::Write)?;
+                from.map(|from| spaces.locate(Space::Generic, from, size, 1, Verb::Read).map(drop)).transpose()?;
+                spaces.locate(Space::Generic, to, size, 1, Verb::Write)?;
             }
-            barrier.map(|at| spaces.locate((Space::Generic, at), 8, 8, Verb::Atomic).map(drop)).transpose()?;
+            barrier.map(|at| spaces.locate(Space::Generic, at, 8, 8, Verb::Atomic).map(drop)).transpose()?;
             observer.inspect(|observer| observer.copy_started(&copy, &spaces.cluster_memory.numbers));
             self.0.push(copy);
         }
@@ -132,10 +132,11 @@ impl Copies {
 
 impl Spaces<'_> {
     /// The pieces of a copy, the type of its elements and what fills its gaps.
-    fn cut(
+    fn split_copy(
         &mut self,
         shape: CopyShape,
-        (to, from): (u64, u64),
+        to: u64,
+        from: u64,
         rest: &[u64],
     ) -> Result<(Vec<Piece>, Element, u16), FaultKind> {
         let (tensor, shared, verb) = match shape {
@@ -151,13 +152,13 @@ impl Spaces<'_> {
                 if size == 0 {
                     return Ok((Vec::new(), element, 0));
                 }
-                self.locate((Space::Generic, from), size, ALIGNMENT, Verb::Read)?;
-                self.locate((Space::Generic, to), size, ALIGNMENT, Verb::Write)?;
+                self.locate(Space::Generic, from, size, ALIGNMENT, Verb::Read)?;
+                self.locate(Space::Generic, to, size, ALIGNMENT, Verb::Write)?;
                 return Ok((vec![Piece { to, from: Some(from), size }], element, 0));
             }
         };
         let mut pieces = Vec::new();
-        self.locate((Space::Generic, shared), ALIGNMENT, BOX_ALIGNMENT, verb)?;
+        self.locate(Space::Generic, shared, ALIGNMENT, BOX_ALIGNMENT, verb)?;
         let corner: Vec<i32> = rest.iter().map(|&coordinate| coordinate as i32).collect();
         tensor.walk(&corner, shared, |Segment { shared, global, size }| match verb {
             Verb::Write => pieces.push(Piece { to: shared, from: global, size }),
@@ -168,7 +169,7 @@ impl Spaces<'_> {
 
     fn read_tensor(&mut self, address: u64, rank: usize, is_column: bool) -> Result<Tensor, FaultKind> {
         let mut map = TensorMap([0; TensorMap::SIZE]);
-        self.locate((Space::Generic, address), TensorMap::SIZE as u32, MAP_ALIGNMENT, Verb::Read)?;
+        self.locate(Space::Generic, address, TensorMap::SIZE as u32, MAP_ALIGNMENT, Verb::Read)?;
         let bad = |reason: &str| FaultKind::BadCopy(format!("its tensor map is not valid: {reason}"));
         if specific(Space::Generic, address).0 != Space::Global {
             return Err(bad("it must be a __grid_constant__ parameter, or lie in global or constant memory"));
@@ -213,7 +214,7 @@ impl BulkCopyContext<'_> {
         let Some((op, size)) = copy.reduction else { return window.write(to, bytes) };
         (to..).step_by(size as usize).zip(bytes.chunks(size as usize)).try_for_each(|(at, element)| {
             let value = element.iter().rev().fold(0, |value, &byte| value << 8 | u64::from(byte));
-            window.update(at, size, |old| combine(op, size, old, (value, 0), true)).map(drop)
+            window.update(at, size, |old| combine(op, size, old, value, 0, true)).map(drop)
         })
     }
 

@@ -13,7 +13,7 @@ pub(crate) use async_store::{AsyncStores, complete, start_async_store};
 pub(crate) use atomic::atomic_handler;
 pub(crate) use bulk::{BulkCopyContext, Copies};
 pub use bulk::{Copy, Piece};
-pub(crate) use load_store::{load_handler, run_handler, store_handler};
+pub(crate) use load_store::{load_handler, read_ahead_handler, store_handler};
 pub(crate) use read_ahead::{Role, roles};
 pub(crate) use spaces::{ClusterMemory, Global, Spaces};
 pub(crate) use stack::Stack;

@@ -6,7 +6,7 @@ use lanescope_ir::address::{PARAMETER_WINDOW, WINDOW_SIZE, specific, split_share
 use lanescope_ir::{SharedVariable, Space};
 
 use super::Stack;
-use super::load_store::unchecked;
+use super::load_store::failed_after_check;
 use crate::memory::backing::{Backing, Window};
 use crate::memory::batch::LARGE;
 use crate::simd::prefetch_far;
@@ -29,7 +29,7 @@ struct Cached {
     size: u64,
     is_writable: bool,
     allocation: Arc<Allocation>,
-    /// The offset up to which [`Global::anticipate`] has prefetched.
+    /// The offset up to which [`Global::prefetch_after_gather`] has prefetched.
     fetched: u64,
 }
 
@@ -78,7 +78,7 @@ impl Global {
     /// Notes a gather from `first` to `last`. If that is a short range of a large array, as when each thread walks a
     /// row, the next block will want the next range, so some of that is prefetched.
     #[inline(always)]
-    pub(super) fn anticipate(&mut self, first: u64, last: u64) {
+    pub(super) fn prefetch_after_gather(&mut self, first: u64, last: u64) {
         const LINE: u64 = 64;
         let span = last.wrapping_sub(first);
         if (64 * LINE..=512 * LINE).contains(&span)
@@ -186,7 +186,7 @@ impl Spaces<'_> {
         }
     }
 
-    /// For the `offset` that `address` has in shared memory, which may lie in another block or between gaps.
+    /// The window for `address`, which is at `offset` in shared memory and may lie in another block or between gaps.
     #[inline(never)]
     fn shared_window(&self, address: u64, offset: u64) -> Option<Window<'_>> {
         let (rank, offset) = split_shared(offset);
@@ -211,7 +211,8 @@ impl Spaces<'_> {
     #[inline]
     pub(super) fn locate(
         &mut self,
-        (space, address): (Space, u64),
+        space: Space,
+        address: u64,
         size: u32,
         alignment: u32,
         verb: Verb,
@@ -242,11 +243,11 @@ impl Spaces<'_> {
             let window = self.window(space, address, verb).ok_or_else(|| FaultKind::Access(Box::new(read_only)))?;
             return Ok(Target::Window { window, is_shared: actual == Space::Shared });
         };
-        Err(self.fault(problem, verb, (actual, offset), size))
+        Err(self.fault(problem, verb, actual, offset, size))
     }
 
     #[cold]
-    fn fault(&self, problem: Problem, verb: Verb, (space, address): (Space, u64), size: u32) -> FaultKind {
+    fn fault(&self, problem: Problem, verb: Verb, space: Space, address: u64, size: u32) -> FaultKind {
         let (problem, address) = match (space, split_shared(address)) {
             (Space::Shared, (Some(rank), offset)) if self.cluster_memory.present(rank).is_some() => (problem, offset),
             (Space::Shared, (Some(rank), offset))
@@ -281,9 +282,9 @@ impl Spaces<'_> {
 
     /// Stores the low `size` bytes, a power of two, for one lane.
     #[inline]
-    pub fn store(&mut self, lane: usize, at: (Space, u64), size: u32, bytes: u128) -> Result<(), FaultKind> {
-        match self.locate(at, size, size, Verb::Write)? {
-            Target::Window { window, .. } => window.store(at.1, size, bytes).map_err(unchecked)?,
+    pub fn store(&mut self, lane: usize, space: Space, address: u64, size: u32, bytes: u128) -> Result<(), FaultKind> {
+        match self.locate(space, address, size, size, Verb::Write)? {
+            Target::Window { window, .. } => window.store(address, size, bytes).map_err(failed_after_check)?,
             Target::Stack(stack, offset) => stack.store(lane, offset, size, bytes),
         }
         Ok(())
@@ -291,7 +292,7 @@ impl Spaces<'_> {
 
     pub fn read_prefix(&mut self, lane: usize, address: u64, bytes: &mut [u8]) -> Result<usize, FaultKind> {
         let frame_top = *self.frame_top;
-        match self.locate((Space::Generic, address), 1, 1, Verb::Read)? {
+        match self.locate(Space::Generic, address, 1, 1, Verb::Read)? {
             Target::Window { window, .. } => {
                 let count = bytes.len().min(window.room(address) as usize);
                 Ok(window.read(address, &mut bytes[..count]).map_or(0, |()| count))

@@ -3,7 +3,7 @@
 //! The threads' words are interleaved, so lanes that use the same local address touch one row for each warp.
 
 use crate::FaultKind;
-use crate::lanes::{Lanes, Mask, Rows, WARP, Warps, Word};
+use crate::lanes::{ActiveLanes, Lanes, Rows, WARP, Warps, Word};
 use crate::simd::Isa;
 
 #[derive(Clone, Copy)]
@@ -102,7 +102,7 @@ impl Stack {
         isa: impl Isa,
         offset: u32,
         size: u32,
-        (active, warps): (&Mask, Warps),
+        ActiveLanes { mask: active, warps }: ActiveLanes,
         source: Rows<T>,
     ) {
         let shift = if size < 4 { offset % 4 * 8 } else { 0 };

@@ -46,7 +46,7 @@ impl Spaces<'_> {
     fn texel(&mut self, address: u64, size: u32) -> Result<u128, FaultKind> {
         let texel = self.global.window(address).and_then(|window| window.load(address, size).ok());
         // The slow path works out which fault this is.
-        texel.map_or_else(|| self.locate((Space::Global, address), size, size, Verb::Read).map(|_| 0), Ok)
+        texel.map_or_else(|| self.locate(Space::Global, address, size, size, Verb::Read).map(|_| 0), Ok)
     }
 
     fn texture(&mut self, handle: u64, how: Lookup) -> Result<Texture, FaultKind> {

@@ -54,14 +54,14 @@ fn run<T: Word, U: Unit<T>>(isa: impl Isa, context: &mut Context, inst: &Inst) -
     let mut unit = U::new(mma.arithmetic);
     for warp in registers.warps {
         let [mut a_words, mut b_words] = [[[T::default(); ROWS]; MAX_WORDS]; 2];
-        transpose(isa, registers, warp, (a, height), &mut a_words);
+        transpose(isa, registers, warp, a, height, &mut a_words);
         if let Some(selector) = mma.sparse {
             let positions = row_of::<T>(isa, registers, warp, c[c_count]);
-            a_words = expand(&a_words, &positions, (depth, selector.into()), mma.arithmetic.bits());
+            a_words = expand(&a_words, &positions, depth, selector.into(), mma.arithmetic.bits());
         }
         unit.take_a(&a_words[..4 * depth]);
         for (tile, b) in b.chunks(depth).enumerate() {
-            transpose(isa, registers, warp, (b, 1), &mut b_words);
+            transpose(isa, registers, warp, b, 1, &mut b_words);
             let mut columns = [[T::default(); ROWS]; 8];
             for part in 0..2 * height {
                 let (index, shift) = place(2 * height * tile + part, is_c_packed);
@@ -101,7 +101,8 @@ fn transpose<T: Word>(
     isa: impl Isa,
     registers: &mut Registers,
     warp: usize,
-    (operands, height): (&[Operand], usize),
+    operands: &[Operand],
+    height: usize,
     slices: &mut [Slice<T>; MAX_WORDS],
 ) {
     for (index, &operand) in operands.iter().enumerate() {
@@ -117,7 +118,8 @@ fn transpose<T: Word>(
 fn expand<T: Word>(
     packed: &[Slice<T>; MAX_WORDS],
     positions: &[T; WARP],
-    (depth, selector): (usize, usize),
+    depth: usize,
+    selector: usize,
     bits: u32,
 ) -> [Slice<T>; MAX_WORDS] {
     let mut dense = [[T::default(); ROWS]; MAX_WORDS];
@@ -179,7 +181,7 @@ impl Unit<u32> for Floats {
             for (sum, &bits) in sums.iter_mut().zip(&*column) {
                 *sum = if is_c_half { F16(bits as u16).widen() as f32 } else { f32::from_bits(bits) };
             }
-            accumulation.add(&self.a, (&self.b, index), &mut sums, is_d_half);
+            accumulation.add(&self.a, &self.b, index, &mut sums, is_d_half);
             for (bits, sum) in column.iter_mut().zip(sums) {
                 *bits = if is_d_half { F16::narrow(sum.into(), Rounding::Nearest).0.into() } else { sum.to_bits() };
             }

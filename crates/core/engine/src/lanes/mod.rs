@@ -10,3 +10,11 @@ pub(crate) use registers::{Buffers, MAX_OPERANDS, Registers, STASHES, Slot, Slot
 pub(crate) use value::{Lanes, Rows, Scratch, Value, Word};
 
 pub(crate) use crate::simd::HALF;
+
+/// The lanes that take part in an instruction.
+#[derive(Clone, Copy)]
+pub(crate) struct ActiveLanes<'a> {
+    pub mask: &'a Mask,
+    /// The warps that have a lane in `mask`.
+    pub warps: Warps,
+}

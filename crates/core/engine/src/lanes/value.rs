@@ -154,7 +154,7 @@ impl Value {
     }
 }
 
-/// A view of a value in which a uniform one has a single row.
+/// A view of a value as one row of 32 lanes for each warp. All warps share the single row of a uniform value.
 #[derive(Clone, Copy)]
 pub(crate) struct Rows<'a, T> {
     lanes: &'a Lanes<T>,

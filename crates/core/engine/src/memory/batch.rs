@@ -4,8 +4,10 @@
 use std::hint::black_box;
 use std::marker::PhantomData;
 
+use lanescope_ir::Access;
+
 use super::backing::Window;
-use crate::lanes::{HALF, LANES, Lanes, Linear, Mask, Rows, WARP, Warps, Word, bits};
+use crate::lanes::{ActiveLanes, HALF, LANES, Lanes, Linear, Mask, Rows, WARP, Warps, Word, bits};
 use crate::simd::{Isa, prefetch};
 
 /// With this many active lanes, reading for a whole warp beats picking them out.
@@ -70,10 +72,10 @@ pub(crate) struct Batch<'a, E, const N: usize> {
 }
 
 enum Offsets<'a> {
-    /// With `roomy`, the inactive lanes are inside the window too.
-    Linear { linear: &'a Linear, roomy: bool },
+    /// With `all_lanes_fit`, the inactive lanes are inside the window too.
+    Linear { linear: &'a Linear, all_lanes_fit: bool },
     /// The inactive lanes of active warps repeat an active one.
-    Listed(&'a Lanes<u32>),
+    PerLane(&'a Lanes<u32>),
 }
 
 /// Where sixteen lanes access memory.
@@ -108,19 +110,19 @@ impl<'a, E: Element, const N: usize> Batch<'a, E, N> {
         first: u64,
         linear: &'a Linear,
         alignment: u32,
-        (active, warps): (&'a Mask, Warps),
+        ActiveLanes { mask: active, warps }: ActiveLanes<'a>,
     ) -> Option<Self> {
         let origin = first.wrapping_sub(window.address());
         let last = window.len().checked_sub(Self::SIZE as u64)?;
         let fits = |low, high| origin.wrapping_add_signed(low) <= last && origin.wrapping_add_signed(high) <= last;
         let (down, up) = linear.spread();
-        let roomy = fits(down, up);
-        let is_inside = roomy
+        let all_lanes_fit = fits(down, up);
+        let is_inside = all_lanes_fit
             || linear.ascends_to(active.last()) && fits(linear.offset(active.first()), linear.offset(active.last()));
         let is_aligned =
             linear.bit_strides().iter().fold(first as u32, |bits, &stride| bits | stride as u32) & (alignment - 1) == 0;
         let origin = window.start().wrapping_add(origin as usize);
-        let offsets = Offsets::Linear { linear, roomy };
+        let offsets = Offsets::Linear { linear, all_lanes_fit };
         (is_inside && is_aligned).then_some(Batch {
             origin,
             offsets,
@@ -131,20 +133,22 @@ impl<'a, E: Element, const N: usize> Batch<'a, E, N> {
         })
     }
 
-    /// A batch for `addresses` plus `displacement`. `near` is an active lane's, and any over 1 GiB from it is refused.
+    /// A batch for arbitrary addresses: each lane's entry in `addresses`, plus the offset of `access`. `anchor` is one
+    /// active lane's address, and an address more than 1 GiB from it is refused.
     #[inline(always)]
-    pub fn listed<A: Word>(
+    pub fn per_lane<A: Word>(
         isa: impl Isa,
-        (window, near): (Window<'a>, u64),
-        (addresses, displacement): (Rows<A>, i64),
-        alignment: u32,
-        (active, warps): (&'a Mask, Warps),
+        window: Window<'a>,
+        anchor: u64,
+        addresses: Rows<A>,
+        access: &Access,
+        ActiveLanes { mask: active, warps }: ActiveLanes<'a>,
         offsets: &'a mut Lanes<u32>,
     ) -> Option<Self> {
-        let skipped = near.wrapping_sub(window.address()).saturating_sub(1 << 30) & !0xfff;
+        let skipped = anchor.wrapping_sub(window.address()).saturating_sub(1 << 30) & !0xfff;
         let last = window.len().checked_sub(skipped)?.checked_sub(Self::SIZE as u64)?.min(i32::MAX as u64);
         let origin = window.address() + skipped;
-        let shift = A::truncate((displacement as u64).wrapping_sub(origin));
+        let shift = A::truncate((access.offset as u64).wrapping_sub(origin));
         let beyond = A::truncate(last + 1);
         // One bounds check at the end is cheaper than one for each warp.
         let mut highest = [0; WARP];
@@ -154,20 +158,20 @@ impl<'a, E: Element, const N: usize> Batch<'a, E, N> {
             for (narrow, address) in narrow.iter_mut().zip(addresses.row(warp)) {
                 *narrow = address.wrapping_add(shift).min(beyond).into() as u32;
             }
-            let row = isa.blend(active.0[warp], &narrow, &[near.wrapping_sub(origin) as u32; WARP]);
+            let row = isa.blend(active.0[warp], &narrow, &[anchor.wrapping_sub(origin) as u32; WARP]);
             for lane in 0..WARP {
                 highest[lane] = row[lane].max(highest[lane]);
                 low_bits[lane] |= row[lane].wrapping_add(origin as u32);
             }
             offsets.0[warp] = row;
         }
-        if isa.test(|lane| (highest[lane] > last as u32) | (low_bits[lane] & (alignment - 1) != 0)) != 0 {
+        if isa.test(|lane| (highest[lane] > last as u32) | (low_bits[lane] & (access.alignment - 1) != 0)) != 0 {
             return None;
         }
         let origin = window.start().wrapping_add(skipped as usize);
         Some(Batch {
             origin,
-            offsets: Offsets::Listed(offsets),
+            offsets: Offsets::PerLane(offsets),
             active,
             warps,
             is_large: window.len() > LARGE,
@@ -196,10 +200,10 @@ impl<'a, E: Element, const N: usize> Batch<'a, E, N> {
         let size = Self::SIZE as i32;
         let at = |offset: i32| self.origin.wrapping_offset(offset as isize);
         match self.offsets {
-            Offsets::Linear { linear, roomy } => {
+            Offsets::Linear { linear, all_lanes_fit } => {
                 let strides = linear.bit_strides();
                 let halves = linear.half_offsets();
-                let spare = if roomy && is_reading { u32::MAX } else { 0 };
+                let spare = if all_lanes_fit && is_reading { u32::MAX } else { 0 };
                 if strides[..4] == [size, 2 * size, 4 * size, 8 * size] {
                     // The next block, or the next round of a loop, is likely to want what follows a line of lanes, or
                     // what lies to the right of a tile.
@@ -223,7 +227,7 @@ impl<'a, E: Element, const N: usize> Batch<'a, E, N> {
                     }
                 }
             }
-            Offsets::Listed(offsets) => {
+            Offsets::PerLane(offsets) => {
                 for warp in self.warps {
                     let row = &offsets.0[warp];
                     let mask = self.active.0[warp];
@@ -250,7 +254,7 @@ impl<'a, E: Element, const N: usize> Batch<'a, E, N> {
     /// Reads element `k` of each active lane into `targets[k]`.
     #[inline(always)]
     pub fn load(&self, isa: impl Isa, mut targets: [&mut Lanes<E::Word>; N]) {
-        if let Offsets::Listed(offsets) = self.offsets
+        if let Offsets::PerLane(offsets) = self.offsets
             && let Some(words) = E::as_words(&mut targets)
             && isa.can_pack()
             && self.is_worth_packing(offsets)
@@ -262,7 +266,7 @@ impl<'a, E: Element, const N: usize> Batch<'a, E, N> {
             true,
             #[inline(always)]
             |half, mask, run| {
-                let mut give = |lane: usize, unit: [E; N]| {
+                let mut set_lane = |lane: usize, unit: [E; N]| {
                     for index in 0..N {
                         targets[index].half_mut(half)[lane % HALF] = unit[index].into();
                     }
@@ -274,13 +278,13 @@ impl<'a, E: Element, const N: usize> Batch<'a, E, N> {
                         Run::Same(at) => {
                             let unit = at.cast::<[E; N]>().read_unaligned();
                             for lane in 0..HALF {
-                                give(lane, unit);
+                                set_lane(lane, unit);
                             }
                         }
                         Run::Contiguous(start) if mask == u16::MAX => {
                             let units = start.cast::<[[E; N]; HALF]>().read_unaligned();
                             for (lane, &unit) in units.iter().enumerate() {
-                                give(lane, unit);
+                                set_lane(lane, unit);
                             }
                         }
                         Run::Contiguous(start) if Self::IS_WORD => {
@@ -289,12 +293,12 @@ impl<'a, E: Element, const N: usize> Batch<'a, E, N> {
                         // Volatile reads stay scalar. On Zen 4 that is twice as fast as the gather instructions.
                         _ if mask == u16::MAX => {
                             for lane in 0..HALF {
-                                give(lane, run.pointer::<[E; N]>(lane).read_volatile());
+                                set_lane(lane, run.pointer::<[E; N]>(lane).read_volatile());
                             }
                         }
                         _ => {
                             for lane in bits(mask.into()) {
-                                give(lane, run.pointer::<[E; N]>(lane).read_unaligned());
+                                set_lane(lane, run.pointer::<[E; N]>(lane).read_unaligned());
                             }
                         }
                     }

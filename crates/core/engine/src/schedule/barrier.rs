@@ -36,13 +36,7 @@ impl Barriers {
         bits(std::mem::take(&mut self.pending)).for_each(|id| self.barriers[id] = Barrier::default());
     }
 
-    pub fn arrive(
-        &mut self,
-        (id, threads): (u32, u32),
-        group: usize,
-        lanes: Mask,
-        votes: Mask,
-    ) -> Result<(), FaultKind> {
+    pub fn arrive(&mut self, id: u32, threads: u32, group: usize, lanes: Mask, votes: Mask) -> Result<(), FaultKind> {
         if !Self::is_valid(id, threads) {
             return Err(FaultKind::BadBarrier { barrier: id, threads });
         }

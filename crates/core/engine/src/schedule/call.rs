@@ -25,10 +25,10 @@ impl Group {
         let block = &program.functions[self.frames[frame].function].blocks[path.site];
         match (callee, block.operands.split_last()) {
             (Callee::Host(name), _) => {
-                self.call_host(isa, block_context, frame, (name, block), path)?;
+                self.call_host(isa, block_context, frame, name, block, path)?;
                 return Ok(Some(Stop::Paused));
             }
-            (Callee::Direct(function), _) => self.push_frame(isa, block_context, (frame, block), *function, path)?,
+            (Callee::Direct(function), _) => self.push_frame(isa, block_context, frame, block, *function, path)?,
             (Callee::Indirect, Some((pointer, arguments))) => {
                 let classes = |operands: &[Operand]| operands.iter().map(|operand| operand.class).collect::<Vec<_>>();
                 let fits = |&function: &FunctionId| {
@@ -40,7 +40,7 @@ impl Group {
                 for (address, lanes) in pointers.partition(Class::B64, path.lanes).collect::<Vec<_>>() {
                     let function = program.by_address.get(&address).copied().filter(fits);
                     let function = function.ok_or_else(|| FaultKind::BadCall { address }.in_lane(lanes.first()))?;
-                    self.push_frame(isa, block_context, (frame, block), function, Waiting { lanes, ..path })?;
+                    self.push_frame(isa, block_context, frame, block, function, Waiting { lanes, ..path })?;
                 }
             }
             (Callee::Indirect, None) => return Err(FaultKind::BadCall { address: 0 }.in_lane(path.lanes.first())),
@@ -52,7 +52,8 @@ impl Group {
         &mut self,
         isa: impl Isa,
         block_context: &mut BlockContext,
-        (caller, block): (FrameId, &BasicBlock),
+        caller: FrameId,
+        block: &BasicBlock,
         function: FunctionId,
         path: Waiting,
     ) -> Outcome {
@@ -65,7 +66,7 @@ impl Group {
         frame.function = function;
         frame.caller = Some(ProgramPoint::terminator_of(caller, path.site));
         frame.depth = self.frames[caller].depth + 1;
-        self.enter(isa, block_context.job, buffers, &mut frame, (block_context.index, self.frames[caller].top))
+        self.enter(isa, block_context.job, buffers, &mut frame, block_context.index, self.frames[caller].top)
             .map_err(|kind| kind.in_lane(path.lanes.first()))?;
         let parameters = &block_context.job.launch.program.functions[function].parameters;
         let warps = path.lanes.warps();
@@ -119,7 +120,8 @@ impl Group {
         isa: impl Isa,
         block_context: &mut BlockContext,
         index: FrameId,
-        (name, block): (&str, &BasicBlock),
+        name: &str,
+        block: &BasicBlock,
         path: Waiting,
     ) -> Outcome {
         let job = block_context.job;
@@ -137,7 +139,8 @@ impl Group {
             let spaces = &mut self.spaces(
                 job,
                 &mut block_context.resources.global,
-                (block_context.cluster_memory, block_context.rank),
+                block_context.cluster_memory,
+                block_context.rank,
                 index,
             );
             match job.launch.host.call(

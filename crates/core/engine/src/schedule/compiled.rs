@@ -190,7 +190,7 @@ impl Runner {
         let mut insts = 0;
         let has_finished = loop {
             self.indices.iter().for_each(|&(group, cell, axis)| self.frames[group].set_input(cell, index[axis].into()));
-            let has_finished = self.run_block(isa, job, (cluster, resources), survey_count);
+            let has_finished = self.run_block(isa, job, cluster, resources, survey_count);
             insts += self.frames.iter().map(jit::Frame::inst_count).sum::<u64>();
             if !has_finished || number + 1 == blocks.end || insts >= SLICE || !job.needs(number + 1) {
                 break has_finished;
@@ -219,7 +219,8 @@ impl Runner {
         &mut self,
         isa: impl Isa,
         job: &Job,
-        (cluster, resources): (&mut Cluster, &mut WorkerResources),
+        cluster: &mut Cluster,
+        resources: &mut WorkerResources,
         survey_count: u64,
     ) -> bool {
         self.stages.fill(Stage::Fresh);

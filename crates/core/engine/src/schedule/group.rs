@@ -126,7 +126,7 @@ impl Group {
             yield_weight: None,
         };
         let mut frame = Frame::default();
-        group.enter(isa, job, buffers, &mut frame, ([0; 3], 0))?;
+        group.enter(isa, job, buffers, &mut frame, [0; 3], 0)?;
         group.frames.push(frame);
         Ok(group)
     }
@@ -138,7 +138,8 @@ impl Group {
         job: &Job,
         buffers: &mut Buffers,
         frame: &mut Frame,
-        (index, bottom): ([u32; 3], u32),
+        index: [u32; 3],
+        bottom: u32,
     ) -> Result<(), FaultKind> {
         let function = &job.launch.program.functions[frame.function];
         let base = u64::from(bottom).next_multiple_of(function.frame_alignment.into());
@@ -286,11 +287,12 @@ impl Group {
         &'a mut self,
         job: &'a Job,
         global: &'a mut Global,
-        shared: (&'a ClusterMemory, usize),
+        cluster_memory: &'a ClusterMemory,
+        rank: usize,
         frame: FrameId,
     ) -> Spaces<'a> {
         let Frame { top, depth, .. } = &mut self.frames[frame];
-        job.spaces(global, shared, &mut self.stack, top, *depth)
+        job.spaces(global, cluster_memory, rank, &mut self.stack, top, *depth)
     }
 
     /// Runs `lanes` in the inner loop. Returns why they stopped, and which lanes were active then.
@@ -330,7 +332,7 @@ impl Group {
         let Frame { function, values, paths, protected, top, depth, .. } = &mut self.frames[frame];
         let context = Context {
             registers: Registers { values, buffers, protected, existing: self.warps, active, warps: active.warps() },
-            spaces: job.spaces(global, (cluster_memory, rank), &mut self.stack, top, *depth),
+            spaces: job.spaces(global, cluster_memory, rank, &mut self.stack, top, *depth),
             progress: &mut self.progress,
             async_stores: &mut self.async_stores,
             copies,

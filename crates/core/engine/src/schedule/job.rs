@@ -151,7 +151,8 @@ impl Job {
     pub fn spaces<'a>(
         &'a self,
         global: &'a mut Global,
-        (cluster_memory, rank): (&'a ClusterMemory, usize),
+        cluster_memory: &'a ClusterMemory,
+        rank: usize,
         stack: &'a mut Stack,
         frame_top: &'a mut u32,
         depth: u32,

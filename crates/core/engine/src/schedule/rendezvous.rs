@@ -27,7 +27,8 @@ impl Group {
     pub(super) fn reach_rendezvous(
         &mut self,
         shared: &Backing,
-        (frame, block): (FrameId, &BasicBlock),
+        frame: FrameId,
+        block: &BasicBlock,
         kind: Rendezvous,
         path: Waiting,
     ) {

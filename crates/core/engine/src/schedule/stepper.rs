@@ -195,7 +195,7 @@ impl Stepper {
     /// Writes `bytes` at a generic address, as `thread` would, and returns how many bytes were writable.
     pub fn write(&mut self, thread: ThreadId, address: u64, bytes: &[u8]) -> usize {
         let Some((mut spaces, lane)) = self.spaces(thread) else { return 0 };
-        let mut store = |at, byte: u8| spaces.store(lane, (Space::Generic, at), 1, byte.into()).is_ok();
+        let mut store = |at, byte: u8| spaces.store(lane, Space::Generic, at, 1, byte.into()).is_ok();
         (0..).zip(bytes).take_while(|&(index, &byte)| store(address.wrapping_add(index), byte)).count()
     }
 
@@ -209,7 +209,8 @@ impl Stepper {
             blocks[rank].groups[group].spaces(
                 &self.job,
                 &mut self.resources.global,
-                (&shared_state.cluster_memory, rank),
+                &shared_state.cluster_memory,
+                rank,
                 frame,
             ),
             lane,

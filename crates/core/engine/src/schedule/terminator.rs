@@ -43,7 +43,8 @@ impl Group {
                 self.spin_score.1 = 0;
                 self.reach_rendezvous(
                     &block_context.cluster_memory.shared[block_context.rank],
-                    (frame, block),
+                    frame,
+                    block,
                     kind,
                     path(Reason::Call),
                 );
@@ -85,7 +86,7 @@ impl Group {
         for (barrier, lanes) in operand(0).partition(Class::B32, path.lanes) {
             let threads = operand(1).at(lanes.first(), Class::B32);
             barriers
-                .arrive((barrier as u32, threads as u32), self.first_thread as usize / LANES, lanes, operand(2).mask())
+                .arrive(barrier as u32, threads as u32, self.first_thread as usize / LANES, lanes, operand(2).mask())
                 .map_err(|kind| kind.in_lane(lanes.first()))?;
             if wait {
                 paths.wait(Waiting { reason: Reason::Barrier(barrier as u32), lanes, ..path });

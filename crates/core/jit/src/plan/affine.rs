@@ -1,4 +1,7 @@
-//! Operations whose result is a scalar plus a table, and which therefore cost at most a few scalar instructions.
+//! Operations on [`Affine`] values, which cost at most a few scalar instructions for the whole group.
+//!
+//! Such a value is the sum of a run-time scalar (held in a *cell* of the frame), a constant addend, and a *table* with
+//! a constant offset for each lane. Only the scalar needs code: the compiler computes the other two.
 
 use std::sync::Arc;
 
@@ -11,28 +14,31 @@ use crate::item::{Item, Scalar, ScalarOp, ValueRange};
 impl Planner<'_, '_> {
     /// The operand that `op` simplifies to, if any, as for `x + 0`.
     pub(super) fn simplified_operand(&self, op: Op, forms: &[Form]) -> Option<usize> {
-        let neutral = |value: u64| (0..2).find(|&side| forms[1 - side].as_constant() == Some(value));
-        let decisive = |value: u64| neutral(value).map(|side| 1 - side);
+        // With an identity element the result is the other operand. With an absorbing element it is that element.
+        let other_if_identity = |value: u64| (0..2).find(|&side| forms[1 - side].as_constant() == Some(value));
+        let absorbing = |value: u64| other_if_identity(value).map(|side| 1 - side);
         match op {
             Op::Move(_) => Some(0),
             Op::Select(_) => forms[2].as_constant().map(|condition| usize::from(condition == 0)),
-            Op::Int(IntOp::And, class) => neutral(class.ones()).or_else(|| decisive(0)),
-            Op::Int(IntOp::Or, class) => neutral(0).or_else(|| decisive(class.ones())),
-            Op::Int(IntOp::Xor | IntOp::Add, _) => neutral(0),
+            Op::Int(IntOp::And, class) => other_if_identity(class.ones()).or_else(|| absorbing(0)),
+            Op::Int(IntOp::Or, class) => other_if_identity(0).or_else(|| absorbing(class.ones())),
+            Op::Int(IntOp::Xor | IntOp::Add, _) => other_if_identity(0),
             _ => None,
         }
     }
 
-    pub(super) fn affine(&mut self, op: Op, inst: &Inst<InstKind>, operands: &[Affine]) -> Option<Affine> {
-        let is_cheap = matches!(op, Op::Int(IntOp::Add | IntOp::Sub, _));
-        if !is_cheap && operands.iter().all(|operand| operand.cell.is_none()) {
+    /// Plans `op` on affine operands, if its result is affine too.
+    pub(super) fn plan_affine(&mut self, op: Op, inst: &Inst<InstKind>, operands: &[Affine]) -> Option<Affine> {
+        // Adding tables here is cheaper than asking the host to fold.
+        let is_sum = matches!(op, Op::Int(IntOp::Add | IntOp::Sub, _));
+        if !is_sum && operands.iter().all(|operand| operand.cell.is_none()) {
             return self.fold(inst, operands);
         }
         let is_uniform = operands.iter().all(Affine::is_uniform);
         Some(match (op, operands) {
             (Op::Int(IntOp::Add, class), &[a, b]) => self.sum(class, a, b),
             (Op::Int(IntOp::Sub, class), &[a, b]) => {
-                let negative = self.times(class, b, u64::MAX);
+                let negative = self.scale(class, b, u64::MAX);
                 self.sum(class, a, negative)
             }
             (Op::Int(IntOp::Mul, class), &[a, b]) => self.product(class, a, b)?,
@@ -40,12 +46,13 @@ impl Planner<'_, '_> {
                 self.product(class, a, b).map(|product| self.sum(class, product, c))?
             }
             (Op::Int(IntOp::ShiftLeft, class), &[a, count]) if count.as_constant().is_some() => {
-                self.times(class, a, 1u64.unbounded_shl(count.addend as u32))
+                self.scale(class, a, 1u64.unbounded_shl(count.addend as u32))
             }
             (Op::Int(IntOp::Xor, class), &[a, b])
                 if class != Class::Predicate && b.as_constant() == Some(class.ones()) =>
             {
-                let negative = self.times(class, a, u64::MAX);
+                // `!a` is `-a - 1`, and `b` is -1.
+                let negative = self.scale(class, a, u64::MAX);
                 self.sum(class, negative, b)
             }
             (Op::Extend(sign), &[a]) => self.extend(sign, a)?,
@@ -57,9 +64,9 @@ impl Planner<'_, '_> {
                 self.product(Class::B64, a, b).map(|product| self.sum(Class::B64, product, c))?
             }
             (Op::LowWord, &[a]) => {
-                let low = self.unit.tables.known(Class::B32, self.unit.tables.values(a));
-                let cell = self.on_cell(a, ScalarOp::And, Class::B32, u32::MAX.into());
-                Affine { cell: cell.cell, zeros: a.zeros, ..low }
+                let low = self.unit.tables.constant_per_lane(Class::B32, self.unit.tables.values(a));
+                let cell = self.apply_to_cell(a, ScalarOp::And, Class::B32, u32::MAX.into());
+                Affine { cell: cell.cell, zero_bits: a.zero_bits, ..low }
             }
             (Op::Select(class), &[a, b, Affine { cell: Some(condition), .. }])
                 if a.table == b.table && (a.is_uniform() || class != Class::Predicate) =>
@@ -68,23 +75,31 @@ impl Planner<'_, '_> {
                 let otherwise = self.base(class, b);
                 let result = self.unit.layout.temporary(8);
                 self.items.push(Item::Select { result, condition, then, otherwise });
-                Affine { zeros: a.base_zeros().min(b.base_zeros()), table: a.table, ..Affine::scalar(result) }
+                Affine {
+                    zero_bits: a.base_zero_bits().min(b.base_zero_bits()),
+                    table: a.table,
+                    ..Affine::scalar(result)
+                }
             }
-            _ if is_uniform => self.uniform(op, operands)?,
+            _ if is_uniform => self.plan_uniform(op, operands)?,
             (Op::Int(op, class), &[a, b]) if class != Class::Predicate => {
                 self.bitwise(op, class, a, b).or_else(|| self.bitwise(commuted(op)?, class, b, a))?
             }
             (Op::Compare { test: Test::Equal(class) | Test::Less(class, _), .. }, &[a, b]) if a.cell == b.cell => {
-                // If the uniform parts are equal, the low bits decide, and those are known.
-                let (high, a) = self.split(class, a)?;
-                let (other, b) = self.split(class, b)?;
-                (high == other).then(|| self.fold(inst, &[a, b]))??
+                // If the high parts are equal, the low parts decide, and those are constant in each lane.
+                let (a_high, a_low) = self.split(class, a)?;
+                let (b_high, b_low) = self.split(class, b)?;
+                if a_high != b_high {
+                    return None;
+                }
+                self.fold(inst, &[a_low, b_low])?
             }
             _ => return None,
         })
     }
 
-    fn uniform(&mut self, op: Op, operands: &[Affine]) -> Option<Affine> {
+    /// Plans `op` as one scalar instruction, for operands that are the same in all lanes.
+    fn plan_uniform(&mut self, op: Op, operands: &[Affine]) -> Option<Affine> {
         let (scalar_op, class) = match op {
             Op::Int(IntOp::And, class) => (ScalarOp::And, class),
             Op::Int(IntOp::Or, class) => (ScalarOp::Or, class),
@@ -98,11 +113,11 @@ impl Planner<'_, '_> {
         };
         let [a, b] = [0, 1].map(|index| self.base(class, operands[index]));
         let result = self.scalar(scalar_op, class, a, b);
-        let [a, b] = [0, 1].map(|index| operands[index].base_zeros());
+        let [a, b] = [0, 1].map(|index| operands[index].base_zero_bits());
         Some(match op {
-            Op::Compare { negate: true, .. } => self.on_cell(result, ScalarOp::Xor, Class::B32, 1),
-            Op::Int(IntOp::And, _) => Affine { zeros: a.max(b), ..result },
-            Op::Int(IntOp::Or | IntOp::Xor, _) => Affine { zeros: a.min(b), ..result },
+            Op::Compare { negate: true, .. } => self.apply_to_cell(result, ScalarOp::Xor, Class::B32, 1),
+            Op::Int(IntOp::And, _) => Affine { zero_bits: a.max(b), ..result },
+            Op::Int(IntOp::Or | IntOp::Xor, _) => Affine { zero_bits: a.min(b), ..result },
             _ => result,
         })
     }
@@ -118,7 +133,7 @@ impl Planner<'_, '_> {
     }
 
     /// Applies `op` to the cell alone. Without a cell, the result is 0.
-    fn on_cell(&mut self, a: Affine, op: ScalarOp, class: Class, operand: u64) -> Affine {
+    fn apply_to_cell(&mut self, a: Affine, op: ScalarOp, class: Class, operand: u64) -> Affine {
         a.cell.map_or(Affine::constant(0), |cell| {
             self.scalar(op, class, Scalar::InFrame(cell), Scalar::Constant(operand))
         })
@@ -126,7 +141,7 @@ impl Planner<'_, '_> {
 
     /// The value of lane 0.
     pub(super) fn base(&mut self, class: Class, a: Affine) -> Scalar {
-        let sum = if a.addend == 0 { a } else { self.on_cell(a, ScalarOp::Add, class, a.addend) };
+        let sum = if a.addend == 0 { a } else { self.apply_to_cell(a, ScalarOp::Add, class, a.addend) };
         sum.cell.map_or(Scalar::Constant(a.addend), Scalar::InFrame)
     }
 
@@ -148,42 +163,50 @@ impl Planner<'_, '_> {
             _ => {
                 let a = self.unit.tables.values(a);
                 let b = self.unit.tables.values(b);
-                self.unit.tables.known(class, |lane| a(lane).wrapping_add(b(lane))).table
+                self.unit.tables.constant_per_lane(class, |lane| a(lane).wrapping_add(b(lane))).table
             }
         };
-        Affine { cell, zeros: a.zeros.min(b.zeros), addend: a.addend.wrapping_add(b.addend) & class.ones(), table }
+        Affine {
+            cell,
+            zero_bits: a.zero_bits.min(b.zero_bits),
+            addend: a.addend.wrapping_add(b.addend) & class.ones(),
+            table,
+        }
     }
 
-    fn times(&mut self, class: Class, a: Affine, factor: u64) -> Affine {
+    fn scale(&mut self, class: Class, a: Affine, factor: u64) -> Affine {
         let factor = factor & class.ones();
         let values = self.unit.tables.values(a);
         let known = match a.is_uniform() {
             true => Affine::constant(a.addend.wrapping_mul(factor) & class.ones()),
-            false => self.unit.tables.known(class, |lane| values(lane).wrapping_mul(factor)),
+            false => self.unit.tables.constant_per_lane(class, |lane| values(lane).wrapping_mul(factor)),
         };
         let cell = match factor {
             0 => return known,
             1 => a.cell,
-            _ if factor.is_power_of_two() => self.on_cell(a, ScalarOp::ShiftLeft, class, factor.ilog2().into()).cell,
-            _ => self.on_cell(a, ScalarOp::Mul, class, factor).cell,
+            _ if factor.is_power_of_two() => {
+                self.apply_to_cell(a, ScalarOp::ShiftLeft, class, factor.ilog2().into()).cell
+            }
+            _ => self.apply_to_cell(a, ScalarOp::Mul, class, factor).cell,
         };
-        Affine { cell, zeros: (a.zeros + factor.trailing_zeros()).min(64), ..known }
+        Affine { cell, zero_bits: (a.zero_bits + factor.trailing_zeros()).min(64), ..known }
     }
 
     fn product(&mut self, class: Class, a: Affine, b: Affine) -> Option<Affine> {
         match (a.as_constant(), b.as_constant()) {
-            (_, Some(factor)) => Some(self.times(class, a, factor)),
-            (Some(factor), _) => Some(self.times(class, b, factor)),
+            (_, Some(factor)) => Some(self.scale(class, a, factor)),
+            (Some(factor), _) => Some(self.scale(class, b, factor)),
             _ => (a.is_uniform() && b.is_uniform()).then(|| {
-                let zeros = (a.base_zeros() + b.base_zeros()).min(64);
+                let zero_bits = (a.base_zero_bits() + b.base_zero_bits()).min(64);
                 let a = self.base(class, a);
                 let b = self.base(class, b);
-                Affine { zeros, ..self.scalar(ScalarOp::Mul, class, a, b) }
+                Affine { zero_bits, ..self.scalar(ScalarOp::Mul, class, a, b) }
             }),
         }
     }
 
-    /// Splits `a` into a uniform part and a known one, where the first has zeros in all bits that the second can have.
+    /// Splits `a` into a uniform high part and a low part that is constant in each lane. The two have no set bit in
+    /// common, so their sum never carries.
     fn split(&mut self, class: Class, a: Affine) -> Option<(Affine, Affine)> {
         let low_bits = low_bits(class, a);
         let addend = a.addend & low_bits;
@@ -197,7 +220,8 @@ impl Planner<'_, '_> {
     /// Plans a bitwise operation or a right shift by applying it to each part of a [split](Self::split) by itself.
     fn bitwise(&mut self, op: IntOp, class: Class, a: Affine, b: Affine) -> Option<Affine> {
         if b.is_uniform() && a.cell.is_none() && matches!(op, IntOp::Or | IntOp::Xor) {
-            let whole = Affine { zeros: b.base_zeros(), ..a };
+            // If `a` fits in the low bits that are 0 in `b`, the operation is an addition.
+            let whole = Affine { zero_bits: b.base_zero_bits(), ..a };
             return self.split(class, whole).filter(|(high, _)| high.addend == 0).map(|_| self.sum(class, a, b));
         }
         let constant = b.as_constant()?;
@@ -205,7 +229,7 @@ impl Planner<'_, '_> {
         let low_bits = low_bits(class, a);
         let values = self.unit.tables.values(low);
         let upper = constant & !low_bits;
-        let (meaning, operand): (fn(u64, u64) -> u64, _) = match op {
+        let (evaluate, operand): (fn(u64, u64) -> u64, _) = match op {
             IntOp::And => (|a, b| a & b, constant & low_bits),
             IntOp::Or => (|a, b| a | b, constant & low_bits),
             IntOp::Xor => (|a, b| a ^ b, constant & low_bits),
@@ -216,12 +240,12 @@ impl Planner<'_, '_> {
             IntOp::And if upper == 0 => Affine::constant(0),
             IntOp::Or | IntOp::Xor if upper == 0 => high,
             IntOp::ShiftRight(_) => {
-                let zeros = high.base_zeros().saturating_sub(constant as u32);
-                Affine { zeros, ..self.uniform(Op::Int(op, class), &[high, b])? }
+                let zero_bits = high.base_zero_bits().saturating_sub(constant as u32);
+                Affine { zero_bits, ..self.plan_uniform(Op::Int(op, class), &[high, b])? }
             }
-            _ => self.uniform(Op::Int(op, class), &[high, Affine::constant(upper)])?,
+            _ => self.plan_uniform(Op::Int(op, class), &[high, Affine::constant(upper)])?,
         };
-        let low = self.unit.tables.known(class, |lane| meaning(values(lane), operand));
+        let low = self.unit.tables.constant_per_lane(class, |lane| evaluate(values(lane), operand));
         Some(self.sum(class, high, low))
     }
 
@@ -232,7 +256,7 @@ impl Planner<'_, '_> {
             let values = self.unit.tables.values(a);
             return Some(match a.is_uniform() {
                 true => Affine::constant(extended(a.addend)),
-                false => self.unit.tables.known(Class::B64, |lane| extended(values(lane))),
+                false => self.unit.tables.constant_per_lane(Class::B64, |lane| extended(values(lane))),
             });
         }
         let (least, greatest) = self.unit.tables.get(a.table).range(self.lanes);
@@ -249,18 +273,19 @@ impl Planner<'_, '_> {
             _ => self.scalar(ScalarOp::SignExtend, Class::B64, word, Scalar::Constant(0)).cell,
         };
         if split.is_none() {
-            let from_least = Scalar::Constant(if sign == Sign::Signed { 1 << 31 } else { 0 });
-            let cell = self.scalar(ScalarOp::Xor, Class::B32, word, from_least).cell?;
+            // Flipping the sign bit maps signed order to unsigned order, so one unsigned limit serves both.
+            let sign_bias = Scalar::Constant(if sign == Sign::Signed { 1 << 31 } else { 0 });
+            let cell = self.scalar(ScalarOp::Xor, Class::B32, word, sign_bias).cell?;
             let exit = Arc::clone(&self.snapshot);
             self.items.push(Item::DeoptIfAbove { cell, limit: u64::from(u32::MAX) - spread, exit });
         }
-        Some(Affine { cell, zeros: high.base_zeros().min(31), addend, table: a.table })
+        Some(Affine { cell, zero_bits: high.base_zero_bits().min(31), addend, table: a.table })
     }
 }
 
 /// A mask of the low bits that are known to be 0 in the cell, short of the top two bits.
 fn low_bits(class: Class, a: Affine) -> u64 {
-    (1 << a.zeros.min(class.bits() - 2)) - 1
+    (1 << a.zero_bits.min(class.bits() - 2)) - 1
 }
 
 fn commuted(op: IntOp) -> Option<IntOp> {

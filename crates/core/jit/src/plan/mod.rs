@@ -219,7 +219,7 @@ impl<'a, 'u> Planner<'a, 'u> {
             });
         }
         let affines: Option<Vec<Affine>> = forms.iter().map(|form| form.affine()).collect();
-        if let Some(affine) = affines.as_ref().and_then(|operands| self.affine(op, inst, operands)) {
+        if let Some(affine) = affines.as_ref().and_then(|operands| self.plan_affine(op, inst, operands)) {
             return Some(Form::Affine(affine));
         }
         if affines.is_some_and(|operands| operands.iter().all(Affine::is_uniform)) {
@@ -287,7 +287,7 @@ impl<'a, 'u> Planner<'a, 'u> {
             return Some(Affine::constant(first));
         }
         let class = self.unit.class(inst.results[0]);
-        Some(self.unit.tables.known(class, |lane| value.at(lane)))
+        Some(self.unit.tables.constant_per_lane(class, |lane| value.at(lane)))
     }
 
     /// Plans an operation on uniform values that has no scalar code: as a loop over one chunk, or else for the host.

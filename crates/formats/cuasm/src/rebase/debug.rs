@@ -196,7 +196,7 @@ fn retarget_units(cubin: &mut Cubin, tables: &HashMap<usize, usize>) -> Option<(
         let abbreviations =
             unit.abbreviations(&gimli::DebugAbbrev::new(&cubin.sections[abbreviations].data, LittleEndian)).ok()?;
         let mut entries = unit.entries_raw(&abbreviations, None).ok()?;
-        for specification in entries.read_abbreviation().ok()??.attributes() {
+        for specification in entries.read_abbreviation().ok().flatten()?.attributes() {
             let at = unit.offset().0 + entries.next_offset().0;
             if entries.read_attribute(*specification).ok()?.name() == dw::DW_AT_stmt_list {
                 changes.push((at, *tables.get(&(number_at(&old, at, 4)? as usize))?));

@@ -54,7 +54,10 @@ impl Section {
             value: raw.st_value.get(LE),
             size: raw.st_size.get(LE),
         };
-        let entries = (self.kind == elf::SHT_SYMTAB.into()).then(|| pod::slice_from_all_bytes(&self.data).ok())??;
+        if self.kind != elf::SHT_SYMTAB.into() {
+            return None;
+        }
+        let entries = pod::slice_from_all_bytes(&self.data).ok()?;
         Some(entries.iter().map(symbol).collect())
     }
 

@@ -64,7 +64,7 @@ impl<'m> Lowering<'_, 'm> {
             let is_needed = to.bits() > from.bits() || inst.has(Qualifier::Sat);
             let mut value = if is_needed { self.extend(value, from) } else { value };
             if inst.has(Qualifier::Sat) {
-                value = self.clamp(value, (from.bits(), sign), (to.bits(), sign_of(to)));
+                value = self.clamp(value, from.bits(), sign, to.bits(), sign_of(to));
             }
             return Ok(self.resize(value, class_of(to), sign));
         }
@@ -184,7 +184,7 @@ impl<'m> Lowering<'_, 'm> {
         let whole =
             if rounding == Rounding::Zero { value } else { self.unary(FloatOp::Integral, value, from, rounding) };
         let result = self.b.compute(Op::FloatToInt { from, to: class, sign }, &[whole]);
-        let result = self.clamp(result, (to.bits().max(32), sign), (to.bits(), sign));
+        let result = self.clamp(result, to.bits().max(32), sign, to.bits(), sign);
         if from != Format::F64 && class != Class::B64 {
             return result;
         }
@@ -198,7 +198,7 @@ impl<'m> Lowering<'_, 'm> {
             return unsupported();
         };
         let [high, low, ref rest @ ..] = values[..] else { return unsupported() };
-        let [high, low] = [high, low].map(|value| self.clamp(value, (32, Sign::Signed), (to.bits(), sign_of(to))));
+        let [high, low] = [high, low].map(|value| self.clamp(value, 32, Sign::Signed, to.bits(), sign_of(to)));
         let mut result = self.pack(&[low, high], to.bits());
         if let [rest] = *rest {
             result = self.low_bits(result, 2 * to.bits(), Sign::Unsigned);

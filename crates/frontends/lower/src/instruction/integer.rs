@@ -51,20 +51,20 @@ impl<'m> Lowering<'_, 'm> {
         };
         Ok(match ty.bits() {
             _ if inst.has(Qualifier::Relu) => self.b.int_with(IntOp::Max(Sign::Signed), result, 0),
-            bits @ ..32 if saturates => self.clamp(result, (32, Sign::Signed), (bits, sign)),
+            bits @ ..32 if saturates => self.clamp(result, 32, Sign::Signed, bits, sign),
             _ => result,
         })
     }
 
     /// Limits an extended integer of one width and sign to what another can hold.
-    pub(super) fn clamp(&mut self, mut value: Reg, (bits, sign): (u32, Sign), (to_bits, to_sign): (u32, Sign)) -> Reg {
-        let from = limits(bits, sign);
-        let to = limits(to_bits, to_sign);
-        if to.0 > from.0 {
-            value = self.b.int_with(IntOp::Max(sign), value, to.0 as u64);
+    pub(super) fn clamp(&mut self, mut value: Reg, bits: u32, sign: Sign, to_bits: u32, to_sign: Sign) -> Reg {
+        let (min, max) = limits(bits, sign);
+        let (to_min, to_max) = limits(to_bits, to_sign);
+        if to_min > min {
+            value = self.b.int_with(IntOp::Max(sign), value, to_min as u64);
         }
-        if to.1 < from.1 {
-            value = self.b.int_with(IntOp::Min(sign), value, to.1 as u64);
+        if to_max < max {
+            value = self.b.int_with(IntOp::Min(sign), value, to_max as u64);
         }
         value
     }

@@ -8,8 +8,6 @@ use crate::function::Lowering;
 use crate::operand::{operand, sign_of};
 use crate::{Result, invalid, unsupported};
 
-const WIDE: (u32, Sign) = (64, Sign::Signed);
-
 /// An operand's selector: the bits in each part, and the numbers of the parts, lowest first.
 fn selector(operand: Operand) -> Option<(u32, Vec<u32>)> {
     let Operand::Name(Name { suffix: Some(suffix), .. }) = operand else { return None };
@@ -52,19 +50,22 @@ impl<'m> Lowering<'_, 'm> {
         self.write(bare(operand(inst, 0)?), result, Type::B32)
     }
 
-    fn field(&mut self, whole: Reg, (start, length): (u32, u32), sign: Sign) -> Reg {
+    fn field(&mut self, whole: Reg, start: u32, length: u32, sign: Sign) -> Reg {
         let whole = self.resize(whole, Class::B64, Sign::Unsigned);
         let [start, length] = [start, length].map(|number| self.b.constant(number.into(), Class::B32));
         self.b.int(IntOp::Extract(sign), &[whole, start, length])
     }
 
     fn video_scalar(&mut self, inst: Instruction<'m>, name: &str, words: &[Reg], signs: [Sign; 3]) -> Result<Reg> {
-        let [a, b] = [1, 2].map(|index| self.field(words[index - 1], part_of(inst.operands().at(index)), signs[index]));
+        let [a, b] = [1, 2].map(|index| {
+            let (start, length) = part_of(inst.operands().at(index));
+            self.field(words[index - 1], start, length, signs[index])
+        });
         if name == "vmad" {
             return Ok(self.video_multiply(inst, [a, b, words[2]], signs[1..].contains(&Sign::Signed)));
         }
         let (start, length) = part_of(operand(inst, 0)?);
-        let value = self.video_operation(inst, name, [a, b], (length, signs[0]))?;
+        let value = self.video_operation(inst, name, [a, b], length, signs[0])?;
         let Some(&c) = words.get(2) else { return Ok(value) };
         let secondary_ops =
             [(Q::Add, IntOp::Add), (Q::Min, IntOp::Min(Sign::Signed)), (Q::Max, IntOp::Max(Sign::Signed))];
@@ -89,8 +90,8 @@ impl<'m> Lowering<'_, 'm> {
         let mut result = words[2];
         for part in written {
             let operands =
-                [(&a, 1), (&b, 2)].map(|(parts, at)| self.field(both, (parts[part as usize] * bits, bits), signs[at]));
-            let value = self.video_operation(inst, name, operands, (bits, signs[0]))?;
+                [(&a, 1), (&b, 2)].map(|(parts, at)| self.field(both, parts[part as usize] * bits, bits, signs[at]));
+            let value = self.video_operation(inst, name, operands, bits, signs[0])?;
             let value = self.resize(value, Class::B32, Sign::Unsigned);
             result = match inst.has(Q::Add) {
                 true => self.b.int(IntOp::Add, &[result, value]),
@@ -100,8 +101,15 @@ impl<'m> Lowering<'_, 'm> {
         Ok(result)
     }
 
-    /// Computes the operation `name`. With `.sat`, the result is clamped to the integer width and sign in `range`.
-    fn video_operation(&mut self, inst: Instruction, name: &str, [a, b]: [Reg; 2], range: (u32, Sign)) -> Result<Reg> {
+    /// Computes the operation `name`. With `.sat`, the result is clamped to an integer of `to_bits` and `to_sign`.
+    fn video_operation(
+        &mut self,
+        inst: Instruction,
+        name: &str,
+        [a, b]: [Reg; 2],
+        to_bits: u32,
+        to_sign: Sign,
+    ) -> Result<Reg> {
         let right = IntOp::ShiftRight(Sign::Signed);
         let value = match name {
             "vadd" => self.b.int(IntOp::Add, &[a, b]),
@@ -130,10 +138,10 @@ impl<'m> Lowering<'_, 'm> {
                 let count = self.b.int_with(limit, b, bound);
                 let count = self.resize(count, Class::B32, Sign::Unsigned);
                 let shifted = self.b.int(if name == "vshl" { IntOp::ShiftLeft } else { right }, &[a, count]);
-                self.field(shifted, (0, 34), Sign::Signed)
+                self.field(shifted, 0, 34, Sign::Signed)
             }
         };
-        Ok(if inst.has(Q::Sat) { self.clamp(value, WIDE, range) } else { value })
+        Ok(if inst.has(Q::Sat) { self.clamp(value, 64, Sign::Signed, to_bits, to_sign) } else { value })
     }
 
     fn video_multiply(&mut self, inst: Instruction, [a, b, c]: [Reg; 3], has_signed_factor: bool) -> Reg {
@@ -153,6 +161,6 @@ impl<'m> Lowering<'_, 'm> {
         let sum = self.b.int_with(IntOp::Add, sum, (inst.has(Q::Po) || negates_product || negates_c).into());
         let scaled =
             self.b.int_with(IntOp::ShiftRight(sign), sum, lookup(inst, &[(Q::Shr7, 7), (Q::Shr15, 15)]).unwrap_or(0));
-        if inst.has(Q::Sat) { self.clamp(scaled, WIDE, (32, sign)) } else { scaled }
+        if inst.has(Q::Sat) { self.clamp(scaled, 64, Sign::Signed, 32, sign) } else { scaled }
     }
 }

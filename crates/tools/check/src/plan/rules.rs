@@ -13,10 +13,12 @@ pub struct Bits {
 }
 
 impl Bits {
+    /// The value with each undefined bit cleared.
     fn least(self) -> u64 {
         self.value & !self.undefined
     }
 
+    /// The value with each undefined bit set.
     fn greatest(self) -> u64 {
         self.value | self.undefined
     }
@@ -25,23 +27,27 @@ impl Bits {
         Bits { value: !self.value, ..self }
     }
 
-    /// The undefined bits of a sum.
-    fn plus(self, other: Bits) -> u64 {
+    /// A carry is undefined where the least and the greatest possible sum differ.
+    fn undefined_in_sum(self, other: Bits) -> u64 {
         let carries = self.least().wrapping_add(other.least()) ^ self.greatest().wrapping_add(other.greatest());
         self.undefined | other.undefined | carries
     }
 
     fn times(self, other: Bits) -> Bits {
-        let part = |a: Bits, b: Bits| match b.greatest() {
+        // An undefined bit of `a` reaches each higher bit of the product, unless `b` makes the product 0 or a shift.
+        let spread_from = |a: Bits, b: Bits| match b.greatest() {
             0 => 0,
             most if most.is_power_of_two() && b.undefined == 0 => a.undefined << most.ilog2(),
             most => (a.undefined | a.undefined.wrapping_neg()) << most.trailing_zeros(),
         };
-        Bits { value: self.value.wrapping_mul(other.value), undefined: part(self, other) | part(other, self) }
+        Bits {
+            value: self.value.wrapping_mul(other.value),
+            undefined: spread_from(self, other) | spread_from(other, self),
+        }
     }
 
-    /// The undefined bits of a bitwise and.
-    fn and(self, other: Bits) -> u64 {
+    /// A defined 0 in either operand makes that bit of the result defined.
+    fn undefined_in_and(self, other: Bits) -> u64 {
         (self.undefined | other.undefined) & self.greatest() & other.greatest()
     }
 }
@@ -61,21 +67,22 @@ pub fn moved_operands(op: Op) -> Option<usize> {
     }
 }
 
-/// The undefined bits of the result of `op`.
+/// The undefined bits of the result of `op`, given its operands in order. Operands that it lacks are defined zeros.
 pub fn undefined(op: Op, [a, b, c, d]: [Bits; 4]) -> u64 {
     let any = a.undefined | b.undefined | c.undefined | d.undefined;
     let bits = match op {
-        Op::Select(_) if c.undefined != 0 => a.undefined | b.undefined | a.value ^ b.value,
+        Op::Select(_) if c.undefined != 0 => a.undefined | b.undefined | (a.value ^ b.value),
         Op::Select(_) => if c.value != 0 { a } else { b }.undefined,
-        Op::Int(IntOp::And, _) => a.and(b),
-        Op::Int(IntOp::Or, _) => a.not().and(b.not()),
+        Op::Int(IntOp::And, _) => a.undefined_in_and(b),
+        Op::Int(IntOp::Or, _) => a.not().undefined_in_and(b.not()),
         Op::Int(IntOp::Xor, _) => any,
-        Op::Int(IntOp::Add, _) => a.plus(b),
-        Op::Int(IntOp::Sub, _) => a.not().plus(b),
+        Op::Int(IntOp::Add, _) => a.undefined_in_sum(b),
+        Op::Int(IntOp::Sub, _) => a.not().undefined_in_sum(b),
         Op::Int(IntOp::Mul, _) => a.times(b).undefined,
-        Op::Int(IntOp::MulAdd, _) => a.times(b).plus(c),
-        Op::WideMulAdd(Sign::Unsigned) => a.times(b).plus(c),
+        Op::Int(IntOp::MulAdd, _) => a.times(b).undefined_in_sum(c),
+        Op::WideMulAdd(Sign::Unsigned) => a.times(b).undefined_in_sum(c),
         Op::Word(WordOp::Logic3) if d.undefined == 0 => {
+            // `d` is the truth table of `lop3`. A bit is undefined if the rows that it can select give both 0 and 1.
             let can_be = |bits: Bits, one: u64| if one != 0 { bits } else { bits.not() }.greatest();
             let mut outcomes = [0; 2];
             for row in 0..8 {
@@ -93,7 +100,8 @@ pub fn undefined(op: Op, [a, b, c, d]: [Bits; 4]) -> u64 {
         | Op::Float { format, .. }
         | Op::FloatToFloat { from: format, .. }
         | Op::FloatToInt { from: format, .. } => {
-            all_if(any & if matches!(format, Format::F16 | Format::Bf16) { 0xffff } else { Class::B64.ones() } != 0)
+            let used_bits = if matches!(format, Format::F16 | Format::Bf16) { 0xffff } else { Class::B64.ones() };
+            all_if(any & used_bits != 0)
         }
         _ => all_if(any != 0),
     };
@@ -115,13 +123,14 @@ pub fn after_atomic(op: AtomicOp, old: u64, operand: Bits) -> u64 {
 mod tests {
     use super::*;
 
-    type Meaning = fn(u32, u32, u32) -> u32;
+    type Reference = fn(u32, u32, u32) -> u32;
 
     /// The bits of the result that the undefined bits of three nibbles can change.
-    fn changeable(meaning: Meaning, [a, b, c, _]: [Bits; 4]) -> u64 {
+    fn changeable(reference: Reference, [a, b, c, _]: [Bits; 4]) -> u64 {
         let choices = |bits: Bits| (0..16).map(move |noise| (bits.value ^ noise & bits.undefined) as u32);
-        let usual = meaning(a.value as u32, b.value as u32, c.value as u32);
-        let results = choices(a).flat_map(|a| choices(b).flat_map(move |b| choices(c).map(move |c| meaning(a, b, c))));
+        let usual = reference(a.value as u32, b.value as u32, c.value as u32);
+        let results =
+            choices(a).flat_map(|a| choices(b).flat_map(move |b| choices(c).map(move |c| reference(a, b, c))));
         results.fold(0, |changed, result| changed | result ^ usual).into()
     }
 
@@ -129,7 +138,7 @@ mod tests {
     fn no_rule_misses_a_bit_and_most_are_exact() {
         let int = |op| Op::Int(op, Class::B32);
         let compare = |test| Op::Compare { test, negate: false };
-        let rules: [(Op, Meaning, bool); 10] = [
+        let rules: [(Op, Reference, bool); 10] = [
             (int(IntOp::And), |a, b, _| a & b, true),
             (int(IntOp::Or), |a, b, _| a | b, true),
             (int(IntOp::Add), |a, b, _| a + b, true),
@@ -142,7 +151,7 @@ mod tests {
             (int(IntOp::Min(Sign::Signed)), |a, b, _| a.min(b), false),
         ];
         let mut random = fastrand::Rng::with_seed(1);
-        for (op, meaning, is_exact) in rules.into_iter().cycle().take(2000) {
+        for (op, reference, is_exact) in rules.into_iter().cycle().take(2000) {
             let mut operands =
                 [(); 4].map(|()| Bits { value: random.u64(..16), undefined: random.u64(..16) & random.u64(..) });
             operands[3] = Bits { value: 0xca, undefined: 0 };
@@ -150,7 +159,7 @@ mod tests {
                 operands[2].undefined = 0;
             }
             let found = undefined(op, operands);
-            let truth = changeable(meaning, operands);
+            let truth = changeable(reference, operands);
             assert_eq!(if is_exact { found } else { found & truth }, truth, "{op:?} of {operands:?}");
         }
     }

@@ -3,7 +3,7 @@
 use std::time::Duration;
 
 use anyhow::{Context, Result, bail, ensure};
-use lanescope_debug_protocol::{CodeLocation, Report, Request, Thread, number};
+use lanescope_debug_protocol::{CodeLocation, Report, Request, Thread, linear_index};
 use lanescope_engine::WARP_SIZE;
 use lanescope_report::Triple;
 
@@ -15,23 +15,23 @@ const SEARCH_TIMEOUT: Duration = Duration::from_secs(20);
 
 /// Splits coordinates such as `block (1,2) thread 3` into keywords, each with the numbers after it.
 fn parse(text: &str) -> Result<Vec<(&str, Vec<u32>)>> {
-    let mut choices = Vec::<(&str, Vec<u32>)>::new();
+    let mut clauses = Vec::<(&str, Vec<u32>)>::new();
     for word in text.split(|c: char| c.is_whitespace() || "(),".contains(c)).filter(|word| !word.is_empty()) {
-        match (word.parse(), choices.last_mut()) {
+        match (word.parse(), clauses.last_mut()) {
             (Ok(number), Some((_, numbers))) => numbers.push(number),
-            _ if ["kernel", "block", "thread", "warp", "lane"].contains(&word) => choices.push((word, Vec::new())),
+            _ if ["kernel", "block", "thread", "warp", "lane"].contains(&word) => clauses.push((word, Vec::new())),
             _ => bail!("`{word}` is neither a number nor one of kernel, block, thread, warp and lane."),
         }
     }
-    Ok(choices)
+    Ok(clauses)
 }
 
 /// The linear index of the coordinates `numbers` within the dimensions `size`. `what` names them in the error.
-fn index(what: &str, numbers: &[u32], size: [u32; 3]) -> Result<u64> {
+fn checked_index(what: &str, numbers: &[u32], size: [u32; 3]) -> Result<u64> {
     let index = [0, 1, 2].map(|axis| numbers.get(axis).copied().unwrap_or(0));
     let is_inside = numbers.len() <= 3 && index.iter().zip(size).all(|(&at, size)| at < size);
     ensure!(is_inside, "There is no {what} {}: the size is {}.", Triple(index), Triple(size));
-    Ok(number(index, size))
+    Ok(linear_index(index, size))
 }
 
 impl Target {
@@ -42,12 +42,13 @@ impl Target {
         let mut to = from;
         let threads = launch.config.threads_per_block();
         for (what, numbers) in parse(coordinates)?.into_iter().filter(|(_, numbers)| !numbers.is_empty()) {
-            let single = |count| index(what, &numbers, [count, 1, 1]).map(|number| number as u32);
+            let index_below = |count| checked_index(what, &numbers, [count, 1, 1]).map(|number| number as u32);
             match what {
-                "block" => to.block = index(what, &numbers, launch.config.grid)?,
-                "thread" => to.rank = index(what, &numbers, launch.config.block)? as u32,
-                "warp" => to.rank = single(threads.div_ceil(WARP_SIZE))? * WARP_SIZE + to.rank % WARP_SIZE,
-                "lane" => to.rank = to.rank - to.rank % WARP_SIZE + single(WARP_SIZE)?,
+                "block" => to.block = checked_index(what, &numbers, launch.config.grid)?,
+                "thread" => to.rank = checked_index(what, &numbers, launch.config.block)? as u32,
+                "warp" => to.rank = index_below(threads.div_ceil(WARP_SIZE))? * WARP_SIZE + to.rank % WARP_SIZE,
+                "lane" => to.rank = to.rank - to.rank % WARP_SIZE + index_below(WARP_SIZE)?,
+                // The keyword that is left is `kernel`.
                 _ => ensure!(u64::from(numbers[0]) == launch.ordinal, "Only kernel {} is running.", launch.ordinal),
             }
         }
@@ -72,6 +73,7 @@ impl Target {
         let focus_location = focus_location.unwrap_or(self.modules.get(launch.module).location(0));
         let thread_location =
             launch.threads(thread.block, thread.rank..thread.rank + 1).pop().map(|state| state.locations[0]);
+        // A thread at the first instruction of a function counts as not begun, unless the focus is there too.
         let has_begun = |location: CodeLocation| {
             location == focus_location
                 || self
@@ -107,6 +109,6 @@ mod tests {
         for text in ["block (1,2) thread (3, 0, 0) lane", "block 1,2\tthread(3,0,0) lane"] {
             assert_eq!(parse(text).unwrap(), expected);
         }
-        assert!(parse("thread -1").is_err() && parse("7").is_err() && index("", &[0; 4], [1; 3]).is_err());
+        assert!(parse("thread -1").is_err() && parse("7").is_err() && checked_index("", &[0; 4], [1; 3]).is_err());
     }
 }
