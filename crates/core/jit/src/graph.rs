@@ -62,7 +62,8 @@ pub struct ChunkAddress {
 }
 
 impl ChunkAddress {
-    pub fn to(location: Location, vectors: u8) -> ChunkAddress {
+    /// An address that starts at `location`, and advances by `vectors` vectors for each chunk.
+    pub fn new(location: Location, vectors: u8) -> ChunkAddress {
         let (base, offset) = match location {
             Location::Frame(cell) => (Base::Frame, cell),
             Location::Pool(offset) => (Base::Pool, offset),
@@ -84,20 +85,29 @@ pub enum Kind {
         rounding: Rounding,
     },
     /// Loads contiguous elements, optionally under a vector mask.
-    Load(ChunkAddress, u8),
+    Load {
+        chunk_address: ChunkAddress,
+        size: u8,
+    },
     /// Broadcasts one element to all lanes.
-    Splat(ChunkAddress, u8),
+    Splat {
+        chunk_address: ChunkAddress,
+        size: u8,
+    },
     /// A vector mask from the chunk's bits of a group's mask.
     LoadMask(Location),
-    /// Loads the elements at a vector of offsets, from lane `first` on. Given a vector mask, it first tests whether
-    /// they are contiguous.
+    /// Loads the elements at a vector of offsets, from lane `first` on. If the node has a vector mask, its code first
+    /// tests whether the offsets are contiguous.
     Gather {
         chunk_address: ChunkAddress,
         size: u8,
         first: u8,
     },
     /// Stores a value to contiguous elements, optionally under a vector mask.
-    Store(ChunkAddress, u8),
+    Store {
+        chunk_address: ChunkAddress,
+        size: u8,
+    },
     /// Takes offsets, a vector mask and a value's parts. Stores the value to memory, or adds it, lane by lane.
     Scatter {
         chunk_address: ChunkAddress,
@@ -112,9 +122,9 @@ pub enum Kind {
 impl Kind {
     pub fn chunk_address(self) -> Option<ChunkAddress> {
         match self {
-            Kind::Load(chunk_address, _)
-            | Kind::Splat(chunk_address, _)
-            | Kind::Store(chunk_address, _)
+            Kind::Load { chunk_address, .. }
+            | Kind::Splat { chunk_address, .. }
+            | Kind::Store { chunk_address, .. }
             | Kind::Prefetch(chunk_address) => Some(chunk_address),
             Kind::Gather { chunk_address, .. } | Kind::Scatter { chunk_address, .. } => Some(chunk_address),
             Kind::Op { .. } | Kind::LoadMask(_) | Kind::StoreMask(_) => None,
@@ -130,11 +140,11 @@ pub struct Node {
 
 impl Node {
     pub fn has_effect(&self) -> bool {
-        matches!(self.kind, Kind::Store(..) | Kind::Scatter { .. } | Kind::StoreMask(_) | Kind::Prefetch(_))
+        matches!(self.kind, Kind::Store { .. } | Kind::Scatter { .. } | Kind::StoreMask(_) | Kind::Prefetch(_))
     }
 
     /// Whether the value is a vector mask, with one truth value for each lane of the chunk.
-    pub fn is_vmask(&self) -> bool {
+    pub fn is_vector_mask(&self) -> bool {
         matches!(self.kind, Kind::LoadMask(_))
             || matches!(self.kind, Kind::Op { primitive, .. } if primitive.shape() == Shape::VectorMask)
     }
@@ -142,7 +152,7 @@ impl Node {
     /// Whether the node only reads the frame or the pool, and so can be rematerialised wherever it is needed.
     pub fn is_rematerializable(&self) -> bool {
         match self.kind {
-            Kind::Load(chunk_address, _) | Kind::Splat(chunk_address, _) => {
+            Kind::Load { chunk_address, .. } | Kind::Splat { chunk_address, .. } => {
                 matches!(chunk_address.base, Base::Frame | Base::Pool)
             }
             kind => matches!(kind, Kind::LoadMask(_)),
@@ -153,11 +163,11 @@ impl Node {
 #[derive(Default)]
 pub struct Graph {
     pub nodes: Vec<Node>,
-    /// The value-numbering table.
-    known: FxHashMap<Node, NodeId>,
-    /// The entries of `known` that the next store invalidates.
+    value_numbers: FxHashMap<Node, NodeId>,
+    /// The entries of `value_numbers` that the next store invalidates.
     memory_reads: Vec<Node>,
-    /// For each node: the value is an `f32` whose NaNs are not yet canonical, so only float operations may use it.
+    /// For each node, whether it is an `f32` that may hold x86's NaNs and not the GPU's canonical one. Only float
+    /// operations may use such a value.
     pub has_host_nans: Vec<bool>,
 }
 
@@ -166,11 +176,13 @@ impl Graph {
     pub fn add(&mut self, kind: Kind, arguments: &[NodeId]) -> NodeId {
         let node = Node { kind, arguments: arguments.into() };
         if node.has_effect() {
-            self.memory_reads.drain(..).for_each(|other| _ = self.known.remove(&other));
-        } else if let Some(&id) = self.known.get(&node) {
+            for other in self.memory_reads.drain(..) {
+                self.value_numbers.remove(&other);
+            }
+        } else if let Some(&id) = self.value_numbers.get(&node) {
             return id;
         } else {
-            self.known.insert(node.clone(), self.nodes.len() as NodeId);
+            self.value_numbers.insert(node.clone(), self.nodes.len() as NodeId);
             if !node.is_rematerializable() && !matches!(kind, Kind::Op { .. }) {
                 self.memory_reads.push(node.clone());
             }
@@ -188,18 +200,20 @@ impl Graph {
 
     /// A copy of the graph for chunks whose lanes are all `active`, or `None` if that is no simpler.
     pub fn unmasked(&self, active: Location) -> Option<Graph> {
-        let mut is_vmask = vec![false; self.nodes.len()];
+        let mut is_active_mask = vec![false; self.nodes.len()];
         let mut graph = Graph {
             nodes: self.nodes.clone(),
-            known: self.known.clone(),
+            value_numbers: self.value_numbers.clone(),
             memory_reads: self.memory_reads.clone(),
             has_host_nans: Vec::new(),
         };
         for (id, Node { kind, arguments }) in graph.nodes.iter_mut().enumerate() {
-            let is_masked = arguments.last().is_some_and(|&last| is_vmask[last as usize]);
+            let is_masked = arguments.last().is_some_and(|&last| is_active_mask[last as usize]);
             match kind {
-                Kind::LoadMask(location) => is_vmask[id] = *location == active,
-                Kind::Load(..) | Kind::Store(..) if is_masked => _ = arguments.pop(),
+                Kind::LoadMask(location) => is_active_mask[id] = *location == active,
+                Kind::Load { .. } | Kind::Store { .. } if is_masked => {
+                    arguments.pop();
+                }
                 Kind::Op { primitive: primitive @ (Primitive::Blend32 | Primitive::Blend64), .. } if is_masked => {
                     *primitive = Primitive::Copy;
                     *arguments = [arguments[1]][..].into();
@@ -208,7 +222,7 @@ impl Graph {
                 Kind::Op {
                     primitive: Primitive::MaskShiftRight | Primitive::ExtractHalf | Primitive::I32ToI64,
                     ..
-                } => is_vmask[id] = is_masked,
+                } => is_active_mask[id] = is_masked,
                 _ => {}
             }
         }
@@ -222,7 +236,9 @@ impl Graph {
         for (id, node) in self.nodes.iter().enumerate().rev() {
             if !node.is_rematerializable() && (node.has_effect() || last_use[id].is_some()) {
                 needed.push(id as NodeId);
-                node.arguments.iter().for_each(|&argument| _ = last_use[argument as usize].get_or_insert(id));
+                for &argument in node.arguments.iter() {
+                    last_use[argument as usize].get_or_insert(id);
+                }
             }
         }
         needed.reverse();
@@ -230,9 +246,9 @@ impl Graph {
         needed.sort_by_key(|&id| {
             let Node { kind, arguments } = &self.nodes[id as usize];
             let old = match *kind {
-                Kind::Store(chunk_address, size) if chunk_address.base == Base::Frame => {
-                    self.known.get(&Node { kind: Kind::Load(chunk_address, size), arguments: SmallVec::new() })
-                }
+                Kind::Store { chunk_address, size } if chunk_address.base == Base::Frame => self
+                    .value_numbers
+                    .get(&Node { kind: Kind::Load { chunk_address, size }, arguments: SmallVec::new() }),
                 Kind::StoreMask(_) => None,
                 _ => return id as usize,
             };

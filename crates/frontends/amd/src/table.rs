@@ -5,7 +5,7 @@ use std::sync::LazyLock;
 
 use foldhash::HashMap;
 
-/// An encoding, with its own numbers for opcodes.
+/// An instruction encoding (a microcode format, in AMD's manual). Each numbers its opcodes separately.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub enum Family {
     Sop1,
@@ -26,7 +26,8 @@ pub enum Family {
     Buffer,
 }
 
-/// Mnemonics without their prefix. Each has the opcode after that of the one before, unless it gives its own.
+/// Each family's mnemonics, without their prefix, in the order of their opcodes. Opcodes count up from 0, and `8:name`
+/// restarts the count at 8.
 const NAMES: [(Family, &str); 15] = [
     (
         Family::Sop1,
@@ -173,6 +174,9 @@ const NAMES: [(Family, &str); 15] = [
     (Family::Buffer, "43:gl0_inv gl1_inv"),
 ];
 
+/// In VOP3, the instructions with three sources come before this opcode.
+const FIRST_TWO_SOURCE_VOP3: u32 = 768;
+
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Kind {
     Bits,
@@ -189,6 +193,7 @@ pub struct Type {
 
 impl Type {
     pub const WORD: Type = Type { kind: Kind::Bits, bits: 32 };
+    /// The type of a pair of registers.
     pub const PAIR: Type = Type { kind: Kind::Bits, bits: 64 };
 
     fn parse(text: &str) -> Option<Type> {
@@ -209,23 +214,26 @@ pub struct Opcode {
     pub name: &'static str,
     /// The name without its types.
     pub stem: String,
-    /// The first type in the mnemonic. `source` is the last.
+    /// The first type in the mnemonic.
     pub result: Type,
+    /// The last type in the mnemonic.
     pub source: Type,
 }
 
 impl Opcode {
     pub fn find(family: Family, number: u32) -> Option<&'static Opcode> {
         static ALL: LazyLock<HashMap<(Family, u32), Opcode>> = LazyLock::new(|| {
-            let numbered = |(family, names): (Family, &'static str)| {
-                names.split_ascii_whitespace().scan(0, move |next, word| {
+            let mut all = HashMap::default();
+            for (family, names) in NAMES {
+                let mut next = 0;
+                for word in names.split_ascii_whitespace() {
                     let given = word.split_once(':').and_then(|(number, name)| Some((number.parse().ok()?, name)));
-                    let (number, name) = given.unwrap_or((*next, word));
-                    *next = number + 1;
-                    Some(((family, number), Opcode::new(family, name)))
-                })
-            };
-            NAMES.into_iter().flat_map(numbered).collect()
+                    let (number, name) = given.unwrap_or((next, word));
+                    all.insert((family, number), Opcode::new(family, name));
+                    next = number + 1;
+                }
+            }
+            all
         });
         ALL.get(&(family, number))
     }
@@ -253,12 +261,8 @@ impl Opcode {
         match self.family {
             Family::Vop1 => usize::from(!matches!(self.name, "nop" | "pipeflush")),
             Family::Vopd if self.stem == "mov" => 1,
-            Family::Vop3 if number < 768 => 3,
-            Family::Vop3p
-                if ["ma", "dot"].iter().any(|part| self.stem.contains(part)) && !self.stem.ends_with("max") =>
-            {
-                3
-            }
+            Family::Vop3 if number < FIRST_TWO_SOURCE_VOP3 => 3,
+            Family::Vop3p if ["mad", "fma", "wmma", "dot"].iter().any(|part| self.stem.contains(part)) => 3,
             _ => 2,
         }
     }

@@ -266,7 +266,9 @@ impl<'a, 'm> Lowering<'a, 'm> {
 fn new_register(b: &mut Builder, ty: Type, vector_len: u32) -> Register {
     let first = b.register(class_of(ty));
     let register = Register { first, ty, vector_len };
-    register.parts().skip(1).for_each(|_| _ = b.register(class_of(ty)));
+    for _ in register.parts().skip(1) {
+        b.register(class_of(ty));
+    }
     register
 }
 

@@ -93,7 +93,9 @@ impl<'m> Linker<'m> {
     /// Queues every function that an indirect call can reach.
     pub fn link_pointer_targets(&mut self) {
         if !std::mem::replace(&mut self.has_pointer_targets, true) {
-            self.module.pointer_targets().iter().for_each(|&id| _ = self.function(id));
+            for &id in self.module.pointer_targets().iter() {
+                let _ = self.function(id);
+            }
         }
     }
 

@@ -69,8 +69,12 @@ impl<'m> Scopes<'m> {
 
     pub fn close(&mut self) {
         let [names, families] = self.open.pop().unwrap_or_default();
-        names.into_iter().for_each(|name| _ = self.names.get_mut(name).and_then(Vec::pop));
-        families.into_iter().for_each(|name| _ = self.families.get_mut(name).and_then(Vec::pop));
+        for name in names {
+            self.names.get_mut(name).and_then(Vec::pop);
+        }
+        for name in families {
+            self.families.get_mut(name).and_then(Vec::pop);
+        }
     }
 
     pub fn declare(&mut self, name: &'m str, binding: Binding<'m>) {

@@ -33,8 +33,12 @@ impl Module {
 
     pub fn remove(handle: Handle) -> Result<Arc<Library>> {
         let module = MODULES.remove(handle)?;
-        module.kernels.lock().values().for_each(|&kernel| drop(KERNELS.remove(kernel)));
-        module.symbols.lock().iter().for_each(|&symbol| drop(SYMBOLS.remove(symbol)));
+        for &kernel in module.kernels.lock().values() {
+            let _ = KERNELS.remove(kernel);
+        }
+        for &symbol in module.symbols.lock().iter() {
+            let _ = SYMBOLS.remove(symbol);
+        }
         Ok(Arc::clone(&module.library))
     }
 

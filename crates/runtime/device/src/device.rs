@@ -97,7 +97,9 @@ impl Device {
 
     /// Waits for the work of every context, whether or not it succeeds.
     pub fn drain(&self) {
-        self.live_contexts().iter().for_each(|context| drop(context.synchronize()));
+        for context in self.live_contexts().iter() {
+            let _ = context.synchronize();
+        }
     }
 
     /// Waits for the work of the contexts on these devices, whether or not it succeeds.
@@ -111,7 +113,9 @@ impl Device {
 
     /// Waits for the work of every context without telling the checker, for a call where CUDA promises no wait.
     pub(crate) fn drain_unseen(&self) {
-        self.live_contexts().iter().for_each(|context| drop(context.wait(&context.scheduler.end_of_all(), None)));
+        for context in self.live_contexts().iter() {
+            let _ = context.wait(&context.scheduler.end_of_all(), None);
+        }
     }
 
     pub fn is_idle(&self) -> bool {

@@ -145,7 +145,9 @@ impl Device {
     pub fn unmap(&self, address: u64, size: u64) -> Result<()> {
         self.drain_unseen();
         let mut state = self.virtual_memory.lock();
-        state.covering(address, size)?.iter().for_each(|start| drop(state.mappings.remove(start)));
+        for start in state.covering(address, size)?.iter() {
+            state.mappings.remove(start);
+        }
         let reservation = state.reservation(address, size)?;
         self.update_allocations(&state, reservation)?;
         Ok(reservation.map(address, size, None).map_err(|_| Code::OutOfMemory)?)

@@ -15,15 +15,25 @@ use parking_lot::Mutex;
 /// An event that wakes the stub while the program runs host code.
 pub enum HostEvent {
     Launched(Link, protocol::Launch),
-    Ended(u32, ExitStatus),
+    Ended {
+        process_id: u32,
+        status: ExitStatus,
+    },
     /// The [`Interrupter`] may have been triggered.
     MaybeInterrupted,
 }
 
+/// A module, as the process and the stub each identify it.
+pub struct LinkedModule {
+    pub id_in_process: u64,
+    pub index_in_stub: usize,
+}
+
+/// The stub's socket to the debug agent in one process.
 pub struct Link {
     stream: BufReader<UnixStream>,
-    /// For each module that the process has launched from: the process's id for it, and its index in the stub.
-    pub modules: Vec<(u64, usize)>,
+    /// The modules that the process has launched from, oldest first.
+    pub modules: Vec<LinkedModule>,
 }
 
 impl Link {
@@ -69,6 +79,7 @@ impl Link {
         self.stream.get_ref().set_read_timeout(Some(limit))?;
         let report = self.ask(request);
         self.stream.get_ref().set_read_timeout(None)?;
+        // After a timeout, the report that comes next ends the interrupted request.
         report.or_else(|_| self.ask(&Request::Interrupt))
     }
 }
@@ -95,6 +106,7 @@ impl Interrupter {
         Interrupter { state: Arc::default(), events }
     }
 
+    /// Makes interrupts take effect, from now until [`disarm`](Self::disarm).
     pub fn arm(&self) {
         self.state.lock().is_armed = true;
     }
@@ -108,7 +120,9 @@ impl Interrupter {
     pub fn interrupt(&self) {
         let mut state = self.state.lock();
         state.is_interrupted |= state.is_armed;
-        state.pending_request.iter().for_each(|stream| _ = protocol::send(stream, &Request::Interrupt));
+        if let Some(stream) = &state.pending_request {
+            let _ = protocol::send(stream, &Request::Interrupt);
+        }
         let _ = self.events.send(HostEvent::MaybeInterrupted);
     }
 
@@ -117,7 +131,9 @@ impl Interrupter {
         let mut state = self.state.lock();
         state.is_interrupted = true;
         state.is_closed = true;
-        state.pending_request.iter().for_each(|stream| _ = stream.shutdown(Shutdown::Read));
+        if let Some(stream) = &state.pending_request {
+            let _ = stream.shutdown(Shutdown::Read);
+        }
         let _ = self.events.send(HostEvent::MaybeInterrupted);
     }
 

@@ -85,7 +85,7 @@ impl Invocation {
         let id = child.id();
         let waiter = thread::spawn(move || {
             if let Ok(status) = child.wait() {
-                let _ = events.send(HostEvent::Ended(id, status));
+                let _ = events.send(HostEvent::Ended { process_id: id, status });
             }
         });
         Ok(Process { id, waiter: Some(waiter) })

@@ -165,7 +165,7 @@ impl Target {
                     let needs_script = self.attach(link, config) || !self.run.watchpoints.is_empty();
                     return needs_script.then(|| self.call_script());
                 }
-                Ok(HostEvent::Ended(id, status)) if id == process.id => {
+                Ok(HostEvent::Ended { process_id, status }) if process_id == process.id => {
                     self.reset();
                     return Some(StopReason::Ended(status));
                 }

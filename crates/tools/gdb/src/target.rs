@@ -9,7 +9,7 @@ use lanescope_debug_protocol::{self as protocol, Condition, Request, Watchpoint}
 
 use crate::focus::{Focus, ThreadSlot};
 use crate::launch::Launch;
-use crate::link::{HostEvent, Interrupter, Link};
+use crate::link::{HostEvent, Interrupter, Link, LinkedModule};
 use crate::modules::{Module, Modules};
 use crate::process::{Environment, Process, Setup};
 use crate::resume::SteppingState;
@@ -100,9 +100,10 @@ impl Target {
             });
             let Module { number, layout, .. } = self.modules.get(module);
             link.send(&Request::Describe { number: *number, layout: layout.clone() });
-            link.modules.push((config.module, module));
+            link.modules.push(LinkedModule { id_in_process: config.module, index_in_stub: module });
         }
-        let module = link.modules.iter().rfind(|(id, _)| *id == config.module).map_or(0, |&(_, index)| index);
+        let linked = link.modules.iter().rfind(|linked| linked.id_in_process == config.module);
+        let module = linked.map_or(0, |linked| linked.index_in_stub);
         self.run.launch =
             Some(Launch { link, config, ordinal: self.run.launches, module, is_new: true, warp: Vec::new() });
         self.run.launches += 1;

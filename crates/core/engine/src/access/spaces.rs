@@ -20,7 +20,7 @@ pub(crate) struct Global {
     memory: Arc<Memory>,
     cached: Vec<Cached>,
     next_evicted: usize,
-    frees: u64,
+    generation: u64,
 }
 
 /// A range of an allocation that the kernel may read.
@@ -42,14 +42,14 @@ impl Cached {
 
 impl Global {
     pub fn new(memory: Arc<Memory>) -> Self {
-        Global { frees: memory.frees(), memory, cached: Vec::new(), next_evicted: 0 }
+        Global { generation: memory.generation(), memory, cached: Vec::new(), next_evicted: 0 }
     }
 
     /// Empties the cache, if any memory has been freed.
     #[inline]
     pub fn refresh(&mut self) {
-        let frees = self.memory.frees();
-        if std::mem::replace(&mut self.frees, frees) != frees {
+        let generation = self.memory.generation();
+        if std::mem::replace(&mut self.generation, generation) != generation {
             self.cached.clear();
         }
     }

@@ -28,7 +28,7 @@ pub const FREED_REMEMBERED: usize = 16 * 1024;
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct OutOfMemory;
 
-/// The first bytes of a file that holds device memory.
+/// The first `size` bytes of a file that backs device memory, and which devices may access them.
 #[derive(Clone, Copy)]
 pub struct FilePart<'a> {
     pub file: &'a File,
@@ -40,11 +40,12 @@ pub struct FilePart<'a> {
 pub struct Memory {
     capacity: u64,
     table: Arc<RwLock<Table>>,
-    frees: Arc<AtomicU64>,
+    /// See [`Memory::generation`].
+    generation: Arc<AtomicU64>,
     device: u8,
 }
 
-/// Counts as used memory until it is dropped.
+/// A share of the device's capacity, which counts as used until this is dropped.
 pub struct Charge {
     table: Arc<RwLock<Table>>,
     size: u64,
@@ -64,6 +65,7 @@ fn allocation_of_file(address: u64, kind: Kind, part: FilePart) -> Result<Alloca
     Ok(allocation)
 }
 
+/// The allocations of one address space.
 #[derive(Default)]
 struct Table {
     live: BTreeMap<u64, Arc<Allocation>>,
@@ -71,31 +73,36 @@ struct Table {
     /// The start and the end of each range that is set aside for mappings.
     reserved: BTreeMap<u64, u64>,
     used: u64,
-    /// Where the search for unused addresses resumes, for constant memory and for the rest.
-    cursors: [u64; 2],
+    /// Where the search for unused addresses in [`address::CONSTANT`] resumes.
+    constant_cursor: u64,
+    /// Where the search for unused addresses in [`address::DEVICE`] resumes.
+    device_cursor: u64,
 }
 
 impl Table {
     /// The last live allocation that starts before `range` ends, if it reaches into `range`.
-    fn overlap(&self, range: Range<u64>) -> Option<&Arc<Allocation>> {
+    fn last_overlapping(&self, range: Range<u64>) -> Option<&Arc<Allocation>> {
         let (_, last) = self.live.range(..range.end).next_back()?;
         (last.address() + last.size().max(1) > range.start).then_some(last)
     }
 
-    /// Finds room for `size` bytes. Addresses come round again only when the whole range has been handed out.
-    fn place(&mut self, size: u64, kind: Kind) -> Option<u64> {
-        let (cursor, range) = if kind == Kind::Constant { (0, address::CONSTANT) } else { (1, address::DEVICE) };
-        for from in [self.cursors[cursor].max(range.start), range.start] {
+    /// Finds addresses for `size` bytes by next fit, so freed addresses are reused only after the search wraps round.
+    fn find_free_range(&mut self, size: u64, kind: Kind) -> Option<u64> {
+        let is_constant = kind == Kind::Constant;
+        let range = if is_constant { address::CONSTANT } else { address::DEVICE };
+        let resume_at = if is_constant { self.constant_cursor } else { self.device_cursor };
+        for from in [resume_at.max(range.start), range.start] {
             let mut start = from + SPACING;
             while start.saturating_add(size) <= range.end - SPACING {
                 let wanted = start - SPACING..start + size + SPACING;
-                let reserved = self.reserved.range(..wanted.end).next_back().map(|(_, &end)| end);
-                let live = self.overlap(wanted.clone()).map(|other| other.address() + other.size().max(1));
-                let Some(taken) = live.max(reserved.filter(|&end| end > wanted.start)) else {
-                    self.cursors[cursor] = (start + size).next_multiple_of(SPACING);
+                let reserved_end = self.reserved.range(..wanted.end).next_back().map(|(_, &end)| end);
+                let live_end = self.last_overlapping(wanted.clone()).map(|other| other.address() + other.size().max(1));
+                let Some(obstacle_end) = live_end.max(reserved_end.filter(|&end| end > wanted.start)) else {
+                    let cursor = if is_constant { &mut self.constant_cursor } else { &mut self.device_cursor };
+                    *cursor = (start + size).next_multiple_of(SPACING);
                     return Some(start);
                 };
-                start = taken.next_multiple_of(SPACING) + SPACING;
+                start = obstacle_end.next_multiple_of(SPACING) + SPACING;
             }
         }
         None
@@ -119,12 +126,17 @@ impl Table {
 impl Memory {
     /// A device with `capacity` bytes. Pinned and registered memory is the host's, and does not count.
     pub fn new(capacity: u64) -> Self {
-        Memory { capacity, table: Arc::default(), frees: Arc::default(), device: 0 }
+        Memory { capacity, table: Arc::default(), generation: Arc::default(), device: 0 }
     }
 
     /// A view of this memory for the kernels of another device.
     pub fn seen_from(&self, device: u8) -> Self {
-        Memory { capacity: self.capacity, table: Arc::clone(&self.table), frees: Arc::clone(&self.frees), device }
+        Memory {
+            capacity: self.capacity,
+            table: Arc::clone(&self.table),
+            generation: Arc::clone(&self.generation),
+            device,
+        }
     }
 
     pub(crate) fn device(&self) -> u8 {
@@ -146,7 +158,7 @@ impl Memory {
         Ok(Charge { table: Arc::clone(&self.table), size })
     }
 
-    /// Gives zeroed memory. A variable has a `name`.
+    /// Allocates zeroed memory. `name` is given if the allocation is a module's variable.
     pub fn allocate(&self, size: u64, kind: Kind, name: Option<&str>) -> Result<Arc<Allocation>, OutOfMemory> {
         let charge = kind.charge(size);
         let mut table = self.table.write();
@@ -156,8 +168,11 @@ impl Memory {
         let length = usize::try_from(size).map_err(|_| OutOfMemory)?;
         let backing = if kind.is_on_host() { Backing::pages(length) } else { Backing::zeroed(length) };
         let backing = backing.ok_or(OutOfMemory)?;
-        let address =
-            if kind.is_on_host() { backing.host_address() } else { table.place(size, kind).ok_or(OutOfMemory)? };
+        let address = if kind.is_on_host() {
+            backing.host_address()
+        } else {
+            table.find_free_range(size, kind).ok_or(OutOfMemory)?
+        };
         table.used += charge;
         Ok(table.insert(Allocation::new(address, kind, name, backing)))
     }
@@ -165,7 +180,7 @@ impl Memory {
     /// Sets addresses aside, until they are [released](Self::release).
     pub fn reserve(&self, size: u64, alignment: u64) -> Result<Reservation, OutOfMemory> {
         let mut table = self.table.write();
-        let start = table.place(size.saturating_add(alignment), Kind::Mapped).ok_or(OutOfMemory)?;
+        let start = table.find_free_range(size.saturating_add(alignment), Kind::Mapped).ok_or(OutOfMemory)?;
         let reservation = Reservation::new(start.next_multiple_of(alignment), size)?;
         table.reserved.insert(reservation.range().start, reservation.range().end);
         Ok(reservation)
@@ -175,7 +190,7 @@ impl Memory {
         self.table.write().reserved.remove(&start);
     }
 
-    /// Takes an allocation away, and reserves its addresses for [`reinstate`](Self::reinstate).
+    /// Frees an allocation, but reserves its addresses for [`reinstate`](Self::reinstate).
     pub fn suspend(&self, allocation: &Allocation) {
         self.table.write().reserved.insert(allocation.address(), allocation.address() + allocation.size());
         self.free(allocation.address());
@@ -184,7 +199,7 @@ impl Memory {
     /// Maps a file as a new allocation.
     pub fn map(&self, file: FilePart) -> Result<Arc<Allocation>, OutOfMemory> {
         let mut table = self.table.write();
-        let address = table.place(file.size, Kind::Mapped).ok_or(OutOfMemory)?;
+        let address = table.find_free_range(file.size, Kind::Mapped).ok_or(OutOfMemory)?;
         Ok(table.insert(allocation_of_file(address, Kind::Mapped, file)?))
     }
 
@@ -195,7 +210,7 @@ impl Memory {
         let new = allocation_of_file(old.address(), old.kind(), FilePart { file, size: old.size(), permissions })?;
         new.bytes().copy_from(0, old.bytes(), 0, old.size()).expect("both have this size");
         self.table.write().live.entry(old.address()).and_modify(|live| *live = new.into());
-        self.frees.fetch_add(1, Ordering::Release);
+        self.generation.fetch_add(1, Ordering::Release);
         Ok(())
     }
 
@@ -203,8 +218,10 @@ impl Memory {
     pub fn replace(&self, range: Range<u64>, new: Vec<Allocation>) -> Vec<Arc<Allocation>> {
         let mut table = self.table.write();
         let old: Vec<u64> = table.live.range(range).map(|(&address, _)| address).collect();
-        old.into_iter().for_each(|address| drop(table.remove(address)));
-        self.frees.fetch_add(1, Ordering::Release);
+        for address in old {
+            table.remove(address);
+        }
+        self.generation.fetch_add(1, Ordering::Release);
         new.into_iter().map(|allocation| table.insert(allocation)).collect()
     }
 
@@ -218,14 +235,16 @@ impl Memory {
         let backing = unsafe { Backing::borrowed(start, size) };
         let address = backing.host_address();
         let mut table = self.table.write();
-        let is_new = table.overlap(address..address.checked_add(size as u64)?).is_none();
+        let is_new = table.last_overlapping(address..address.checked_add(size as u64)?).is_none();
         is_new.then(|| table.insert(Allocation::new(address, Kind::Registered, None, backing)))
     }
 
     /// Forgets the allocation that starts at `address`. Its bytes go when the last reference does.
     pub fn free(&self, address: u64) -> Option<Arc<Allocation>> {
         let mut table = self.table.write();
-        table.remove(address).inspect(|_| _ = self.frees.fetch_add(1, Ordering::Release))
+        let allocation = table.remove(address)?;
+        self.generation.fetch_add(1, Ordering::Release);
+        Some(allocation)
     }
 
     /// Undoes a [`free`](Self::free).
@@ -238,7 +257,7 @@ impl Memory {
 
     /// The live allocation that holds `address`.
     pub fn find(&self, address: u64) -> Option<Arc<Allocation>> {
-        self.table.read().overlap(address..address.checked_add(1)?).cloned()
+        self.table.read().last_overlapping(address..address.checked_add(1)?).cloned()
     }
 
     /// The allocation closest to `address`, live or lately freed.
@@ -249,9 +268,9 @@ impl Memory {
         live.chain(table.freed.iter().cloned()).min_by_key(|extent| extent.distance(address))
     }
 
-    /// Changes whenever something is freed.
-    pub(crate) fn frees(&self) -> u64 {
-        self.frees.load(Ordering::Acquire)
+    /// A counter that rises whenever an allocation is freed or replaced, which invalidates cached host addresses.
+    pub(crate) fn generation(&self) -> u64 {
+        self.generation.load(Ordering::Acquire)
     }
 }
 
@@ -302,7 +321,7 @@ mod tests {
     fn addresses_wrap_round_past_live_allocations() {
         let memory = Memory::new(1000);
         let kept = memory.allocate(8, Kind::Device, None).unwrap().address();
-        memory.table.write().cursors[1] = address::DEVICE.end - SPACING;
+        memory.table.write().device_cursor = address::DEVICE.end - SPACING;
         assert_eq!(memory.allocate(8, Kind::Device, None).unwrap().address(), kept + 2 * SPACING);
     }
 }

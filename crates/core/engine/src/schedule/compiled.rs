@@ -39,7 +39,7 @@ pub(super) struct Runner {
     /// The allocations that the frames' windows point into. They also point into the shared memory at `shared`.
     held: Allocations,
     shared: *mut u8,
-    frees: u64,
+    generation: u64,
 }
 
 impl Job {
@@ -157,7 +157,7 @@ impl Runner {
             indices,
             held: Allocations::new(),
             shared: std::ptr::null_mut(),
-            frees: 0,
+            generation: 0,
         }
     }
 
@@ -177,10 +177,10 @@ impl Runner {
         survey_count: u64,
     ) -> (u64, bool) {
         let shared = cluster.shared_state.cluster_memory.shared[0].window(0).start();
-        let frees = job.launch.memory.frees();
-        if (self.shared, self.frees) != (shared, frees) {
+        let generation = job.launch.memory.generation();
+        if (self.shared, self.generation) != (shared, generation) {
             self.shared = shared;
-            self.frees = frees;
+            self.generation = generation;
             self.reset();
         }
         let grid = job.launch.grid;

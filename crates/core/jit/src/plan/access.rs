@@ -306,7 +306,7 @@ impl Planner<'_, '_> {
             if let Some(&reg) = inst.results.get(index) {
                 let words: Vec<Vector> = part_addresses
                     .iter()
-                    .map(|&chunk_address| self.graph.add(Kind::Load(chunk_address, 4), &[]).into())
+                    .map(|&chunk_address| self.graph.add(Kind::Load { chunk_address, size: 4 }, &[]).into())
                     .collect();
                 let value = if let [low, high] = words[..] { self.concatenate(low, high) } else { words[0] };
                 self.define(reg, Form::InVector(value));

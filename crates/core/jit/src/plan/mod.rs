@@ -169,13 +169,17 @@ impl<'a, 'u> Planner<'a, 'u> {
     fn last_uses(&self) -> Vec<(InstId, Reg)> {
         let successors = self.block.successors.iter().flat_map(|&next| self.unit.live(next));
         let mut live: FxHashSet<Reg> = successors.copied().collect();
-        self.block.terminator.results.iter().for_each(|reg| _ = live.remove(reg));
+        for reg in self.block.terminator.results.iter() {
+            live.remove(reg);
+        }
         live.extend(&self.block.terminator.operands);
         let mut last_uses = Vec::new();
         for (index, inst) in self.block.body.iter().enumerate().rev() {
             let named = inst.results.iter().chain(&inst.operands);
             last_uses.extend(named.filter(|reg| !live.contains(reg)).map(|&reg| (InstId::new(index), reg)));
-            inst.results.iter().for_each(|reg| _ = live.remove(reg));
+            for reg in inst.results.iter() {
+                live.remove(reg);
+            }
             live.extend(&inst.operands);
         }
         last_uses
@@ -296,7 +300,7 @@ impl<'a, 'u> Planner<'a, 'u> {
         let cell = self.unit.layout.temporary(self.target.bytes());
         let has_code = self.vector(op, inst).map(|value| match op.class() {
             Class::Predicate => self.graph.store_in_frame(Kind::StoreMask(cell), value.low),
-            _ => self.store_first_part(ChunkAddress::to(Location::Frame(cell), 0), value),
+            _ => self.store_first_part(ChunkAddress::new(Location::Frame(cell), 0), value),
         });
         let graph = std::mem::replace(&mut self.graph, outer);
         if has_code.is_none() {
@@ -370,7 +374,7 @@ impl<'a, 'u> Planner<'a, 'u> {
                 } else {
                     part
                 };
-                stores.push((Kind::Store(chunk_address, 4), part));
+                stores.push((Kind::Store { chunk_address, size: 4 }, part));
             }
             self.forms.insert(reg, form);
         }
@@ -411,12 +415,12 @@ impl<'a, 'u> Planner<'a, 'u> {
     fn part_addresses(&self, location: Location, class: Class) -> impl Iterator<Item = ChunkAddress> + use<> {
         let vectors = home_size(class) / home_size(Class::B32);
         let bytes = self.target.bytes();
-        (0..vectors).map(move |part| ChunkAddress::to(location, vectors as u8).plus(part * bytes))
+        (0..vectors).map(move |part| ChunkAddress::new(location, vectors as u8).plus(part * bytes))
     }
 
     /// Stores the first vector of `value` in the frame.
     fn store_first_part(&mut self, chunk_address: ChunkAddress, value: Vector) {
         let value = self.canonicalize(value);
-        self.graph.add(Kind::Store(chunk_address, 4), &[value.low]);
+        self.graph.add(Kind::Store { chunk_address, size: 4 }, &[value.low]);
     }
 }

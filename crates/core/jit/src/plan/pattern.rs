@@ -123,12 +123,17 @@ impl Planner<'_, '_> {
                     let chunk_address = ChunkAddress { stride, ..chunk_address.plus(start) };
                     let vmasks = self.active_vmasks(size == 8);
                     self.parts(size, |this, part| {
-                        this.graph
-                            .add(Kind::Load(chunk_address.plus(part as i32 * bytes), size), vmasks[part].as_slice())
+                        this.graph.add(
+                            Kind::Load { chunk_address: chunk_address.plus(part as i32 * bytes), size },
+                            vmasks[part].as_slice(),
+                        )
                     })
                 }
                 AccessPattern::Broadcast(stride, start) => self.parts(size, |this, _| {
-                    this.graph.add(Kind::Splat(ChunkAddress { stride, ..chunk_address.plus(start) }, size), &[])
+                    this.graph.add(
+                        Kind::Splat { chunk_address: ChunkAddress { stride, ..chunk_address.plus(start) }, size },
+                        &[],
+                    )
                 }),
                 AccessPattern::Permuted(stride, start, ref words) => {
                     let chunk_address = ChunkAddress { stride, ..chunk_address.plus(start - 4 * index as i32) };
@@ -161,7 +166,9 @@ impl Planner<'_, '_> {
         let mut result: Option<Vector> = None;
         for row in rows(words, count, width) {
             let vmask = (end - row < width).then(|| self.fixed_vmask(|word| row + word < end));
-            let loaded = self.graph.add(Kind::Load(chunk_address.plus(4 * row as i32), 4), vmask.as_slice());
+            let loaded = self
+                .graph
+                .add(Kind::Load { chunk_address: chunk_address.plus(4 * row as i32), size: 4 }, vmask.as_slice());
             let indices = self.words(|lane| (words[lane] + index).wrapping_sub(row) as u32);
             let chosen = self.op(Permute, &[indices, loaded]).into();
             let is_here = self.fixed_vmask(|lane| words[lane] + index >= row);
@@ -184,7 +191,7 @@ impl Planner<'_, '_> {
                 for (part, (value, vmask)) in (0..).zip(values[0].parts().zip(self.active_vmasks(size == 8))) {
                     let chunk_address =
                         ChunkAddress { stride, ..chunk_address.plus(start + part * self.target.bytes()) };
-                    self.graph.add(Kind::Store(chunk_address, size), &[&[value], vmask.as_slice()].concat());
+                    self.graph.add(Kind::Store { chunk_address, size }, &[&[value], vmask.as_slice()].concat());
                 }
             }
             AccessPattern::Permuted(stride, start, ref words) => {
@@ -227,7 +234,7 @@ impl Planner<'_, '_> {
                 vmask = Some(vmask.map_or(active, |owned| self.op(MaskAnd, &[owned, active])));
             }
             let arguments: Vec<NodeId> = result.map(|vector| vector.low).into_iter().chain(vmask).collect();
-            self.graph.add(Kind::Store(chunk_address.plus(4 * row as i32), 4), &arguments);
+            self.graph.add(Kind::Store { chunk_address: chunk_address.plus(4 * row as i32), size: 4 }, &arguments);
         }
     }
 }

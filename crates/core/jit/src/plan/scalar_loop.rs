@@ -197,7 +197,7 @@ impl Planner<'_, '_> {
                 let home = self.unit.layout.temporary(home_size(class));
                 let value = self.operand(reg);
                 for (chunk_address, part) in self.part_addresses(Location::Frame(home), class).zip(value.parts()) {
-                    self.graph.add(Kind::Store(chunk_address, 4), &[part]);
+                    self.graph.add(Kind::Store { chunk_address, size: 4 }, &[part]);
                 }
                 Operand::Lane { home, is_wide }
             }

@@ -121,7 +121,7 @@ impl Planner<'_, '_> {
         // The value is copied, because the result may take its slot while other chunks still need it.
         let copy = self.unit.layout.temporary(home_size(Class::B32));
         let value = self.operand(self.block.terminator.operands[1]);
-        self.store_first_part(ChunkAddress::to(Location::Frame(copy), 1), value);
+        self.store_first_part(ChunkAddress::new(Location::Frame(copy), 1), value);
         self.end_loop();
         let chunk_address = self.by_warp(copy, 4 * WARP as i32);
         let sources = self.canonical_operand(self.block.terminator.operands[2]);
@@ -130,7 +130,8 @@ impl Planner<'_, '_> {
         let row_bits = self.with_constant(Primitive::And, sources, WARP as u64 - width);
         let mut result = None;
         for row in 0..WARP as u64 / width {
-            let words = self.graph.add(Kind::Load(chunk_address.plus(row as i32 * bytes), 4), &[]);
+            let words =
+                self.graph.add(Kind::Load { chunk_address: chunk_address.plus(row as i32 * bytes), size: 4 }, &[]);
             let chosen = self.op(Primitive::Permute, &[sources.low, words]).into();
             let start = self.word(row * width);
             let is_here = self.equal(row_bits, start);
@@ -146,7 +147,7 @@ impl Planner<'_, '_> {
         self.end_loop();
         let chunk_address = self.by_warp(votes, 4);
         let members = self.canonical_operand(self.block.terminator.operands[0]);
-        let votes = self.graph.add(Kind::Splat(chunk_address, 4), &[]);
+        let votes = self.graph.add(Kind::Splat { chunk_address, size: 4 }, &[]);
         self.map(Primitive::And, &[members, votes.into()])
     }
 

@@ -64,8 +64,9 @@ impl Planner<'_, '_> {
 
     /// The chunk's lanes of the words at `location`.
     pub(super) fn read(&mut self, location: Location, class: Class) -> Vector {
-        let mut parts =
-            self.part_addresses(location, class).map(|chunk_address| self.graph.add(Kind::Load(chunk_address, 4), &[]));
+        let mut parts = self
+            .part_addresses(location, class)
+            .map(|chunk_address| self.graph.add(Kind::Load { chunk_address, size: 4 }, &[]));
         Vector { low: parts.next().unwrap_or_default(), high: parts.next() }
     }
 
@@ -74,7 +75,9 @@ impl Planner<'_, '_> {
             Scalar::InFrame(cell) => Location::Frame(cell),
             Scalar::Constant(value) => Location::Pool(self.unit.pool.add(&[value])),
         };
-        let low = self.graph.add(Kind::Splat(ChunkAddress::to(location, 0), class.bytes() as u8), &[]);
+        let low = self
+            .graph
+            .add(Kind::Splat { chunk_address: ChunkAddress::new(location, 0), size: class.bytes() as u8 }, &[]);
         Vector { low, high: (class == Class::B64).then_some(low) }
     }
 
@@ -92,7 +95,7 @@ impl Planner<'_, '_> {
     pub(super) fn words(&mut self, word: impl Fn(usize) -> u32) -> NodeId {
         let words: Vec<u32> = (0..self.target.lanes()).map(word).collect();
         let location = Location::Pool(self.unit.pool.add(&words));
-        self.graph.add(Kind::Load(ChunkAddress::to(location, 0), 4), &[])
+        self.graph.add(Kind::Load { chunk_address: ChunkAddress::new(location, 0), size: 4 }, &[])
     }
 
     /// A constant vector mask that is the same for every chunk.

@@ -66,11 +66,11 @@ impl LoopEncoder<'_, '_> {
 
     pub fn read(&mut self, kind: Kind, result: Register, arguments: &[Register]) {
         match kind {
-            Kind::Load(chunk_address, size) => {
+            Kind::Load { chunk_address, size } => {
                 let memory = self.address(chunk_address);
                 self.load(result, memory, size, arguments.first().copied());
             }
-            Kind::Splat(chunk_address, size) => {
+            Kind::Splat { chunk_address, size } => {
                 let code = match size {
                     4 => self.by_target(EVEX_Vpbroadcastd_zmm_k1z_xmmm32, VEX_Vpbroadcastd_ymm_xmmm32),
                     _ => self.by_target(EVEX_Vpbroadcastq_zmm_k1z_xmmm64, VEX_Vpbroadcastq_ymm_xmmm64),
@@ -101,7 +101,7 @@ impl LoopEncoder<'_, '_> {
 
     pub fn write(&mut self, kind: Kind, arguments: &[Register]) {
         match kind {
-            Kind::Store(chunk_address, size) => {
+            Kind::Store { chunk_address, size } => {
                 let memory = self.address(chunk_address);
                 self.store(memory, arguments[0], size, arguments.get(1).copied());
             }

@@ -129,7 +129,7 @@ impl LoopEncoder<'_, '_> {
     }
 
     fn register_file(&self, id: NodeId) -> Range<usize> {
-        if self.target == Target::Avx512 && self.nodes[id as usize].is_vmask() {
+        if self.target == Target::Avx512 && self.nodes[id as usize].is_vector_mask() {
             FIRST_MASK + 2..FIRST_MASK + 8
         } else {
             3..self.by_target(32, 16)
@@ -228,8 +228,8 @@ impl LoopEncoder<'_, '_> {
             return None;
         }
         match node.kind {
-            Kind::Load(chunk_address, _) => Some((self.address(chunk_address), false)),
-            Kind::Splat(chunk_address, size) if size == element_size && self.target == Target::Avx512 => {
+            Kind::Load { chunk_address, .. } => Some((self.address(chunk_address), false)),
+            Kind::Splat { chunk_address, size } if size == element_size && self.target == Target::Avx512 => {
                 Some((self.address(chunk_address), true))
             }
             _ => None,

@@ -40,7 +40,9 @@ pub fn check(code: &[Assembled], report: &mut Report) {
                     .iter()
                     .any(|&(name, at)| name == result.writer.syntax.mnemonic && at >= result.writer.line.offset)
             };
-            pending.iter_mut().for_each(|slot| _ = slot.take_if(is_done));
+            for slot in pending.iter_mut() {
+                slot.take_if(is_done);
+            }
         }
         let written = destination(syntax);
         for (register, _) in syntax.registers().filter(|&(_, position)| Some(position) != written) {

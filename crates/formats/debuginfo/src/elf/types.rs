@@ -104,7 +104,9 @@ impl Writer<'_> {
             Kind::Record(record) => self.describe_record(entry, record),
             Kind::Function { returns, parameters } => {
                 self.set_type(entry, *returns);
-                parameters.iter().for_each(|&ty| _ = self.add_typed(entry, dw::DW_TAG_formal_parameter, "", ty));
+                for &ty in parameters.iter() {
+                    self.add_typed(entry, dw::DW_TAG_formal_parameter, "", ty);
+                }
             }
             _ => {}
         }

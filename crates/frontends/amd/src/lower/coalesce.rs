@@ -62,7 +62,9 @@ fn interference(function: &Function, mut interference: HashMap<Reg, HashSet<Reg>
                     interference.entry(other).or_default().insert(result);
                 }
             }
-            results.iter().for_each(|result| _ = live.remove(result));
+            for result in results.iter() {
+                live.remove(result);
+            }
             live.extend(operands.iter().filter(is_candidate));
         }
     }

@@ -95,7 +95,9 @@ fn create(call: ApiCall, texel: Texel, extent: [usize; 3], levels: u32, flags: u
 
 fn free_mipmap(handle: Handle) -> Result<()> {
     let mipmap = MIPMAPS.remove(handle)?;
-    mipmap.levels.iter().for_each(|&level| drop(ARRAYS.remove(level)));
+    for &level in mipmap.levels.iter() {
+        let _ = ARRAYS.remove(level);
+    }
     mipmap.array.free()
 }
 

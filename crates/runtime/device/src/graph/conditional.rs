@@ -73,7 +73,9 @@ impl Conditional {
 impl Drop for Conditional {
     fn drop(&mut self) {
         if let Some(registry) = self.registry.upgrade() {
-            self.bodies.iter().for_each(|&body| drop(registry.destroy(body)));
+            for &body in self.bodies.iter() {
+                let _ = registry.destroy(body);
+            }
         }
     }
 }
