@@ -14,7 +14,7 @@ pub(crate) struct Context<'a> {
     pub signatures: &'a [Signature],
     /// The rank of lane 0's thread in its block.
     pub first_thread: u32,
-    pub watch: Option<Watch<'a>>,
+    pub watch: Watch<'a>,
 }
 
 impl<'a> Context<'a> {

@@ -20,7 +20,7 @@ impl Place {
 }
 
 /// The kind of a memory access.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub enum Verb {
     Read,
     Write,

@@ -37,7 +37,7 @@ fn run(isa: impl Isa, context: &mut Context, inst: &Inst) -> Outcome {
         InstKind::Sample(how) => access::look_up(context, inst, how)?,
         InstKind::CommitGroup(AsyncQueue::BulkCopies) => copies.commit(spaces.rank, *first_thread, registers.active),
         InstKind::WaitGroup(AsyncQueue::BulkCopies, pending) => {
-            let observer = watch.map(|watch| watch.observer);
+            let observer = watch.observer;
             let copy_context =
                 BulkCopyContext { global: spaces.global, cluster_memory: spaces.cluster_memory, observer };
             copies.complete_commit_groups(copy_context, (spaces.rank, *first_thread, registers.active), pending);
@@ -46,6 +46,8 @@ fn run(isa: impl Isa, context: &mut Context, inst: &Inst) -> Outcome {
         InstKind::CommitGroup(AsyncQueue::Mmas)
         | InstKind::WaitGroup(AsyncQueue::Mmas, _)
         | InstKind::AsyncMmaHazard => {}
+        // All proxies see the same memory, and a dependent launch starts after the kernel before it has ended.
+        InstKind::ProxyFence | InstKind::GridDependencyWait => {}
         InstKind::ActiveLanes => {
             let mut lanes = registers.buffers.take::<u32>();
             for warp in registers.warps {
@@ -88,7 +90,7 @@ fn start_copies(context: &mut Context, inst: &Inst, how: BulkCopy) -> Outcome {
     // Libraries let a whole warp issue one bulk store. Unless it reduces or signals an mbarrier, one copy does.
     let is_idempotent = |operands: &[u64]| how.reduction.is_none() && operands[2] == 0;
     requests.chunk_by(|a, b| a.0 + 1 == b.0 && a.1 == b.1 && is_idempotent(&a.1)).try_for_each(|alike| {
-        let observer = watch.map(|watch| watch.observer);
+        let observer = watch.observer;
         let (lane, operands) = &alike[0];
         let first = *first_thread + *lane as u32;
         copies

@@ -55,7 +55,7 @@ pub use memory::{
     Allocation, Bytes, Charge, Extent, FREED_REMEMBERED, FilePart, Kind, Memory, OutOfMemory, OutOfRange, Permissions,
     Protection, Reservation,
 };
-pub use observer::{Observer, Probe};
+pub use observer::{Cancel, LinearOperand, Observation, Observer, ParallelObserver, Probe, Texel, WorkerObserver};
 pub use program::Program;
 pub use schedule::{BARRIERS, StackFrame, Stepper, ThreadId, Upcoming, coordinates};
 pub use simd::Simd;
@@ -73,6 +73,7 @@ pub const RESIDENT_BLOCKS: u32 = 512;
 pub const MAX_STACK: u32 = 512 * 1024;
 
 /// One run of a kernel.
+#[derive(Clone)]
 pub struct Launch {
     pub program: Arc<Program>,
     pub grid: [u32; 3],
@@ -90,9 +91,15 @@ pub struct Launch {
     pub memory: Arc<Memory>,
     pub host: Arc<dyn Host>,
     pub control: Arc<Control>,
-    pub observer: Option<Arc<dyn Observer>>,
+    pub observer: Option<Observation>,
     /// Runs the blocks on the calling thread, and shuffles their order and that of their warps.
     pub seed: Option<u64>,
+}
+
+impl Launch {
+    fn serial_observer(&self) -> Option<&dyn Observer> {
+        self.observer.as_ref()?.serial()
+    }
 }
 
 /// A kernel's warps do not have the [`WARP_SIZE`] lanes that the engine runs.

@@ -3,14 +3,23 @@
 //! A tool puts [probes](lanescope_ir::InstKind::Probe) into the IR wherever it wants to look, so a kernel that has none
 //! pays nothing. A probe is one event for up to [`LANES`] threads.
 
+use std::sync::Arc;
+
 use lanescope_ir::{Class, InstKind};
 
 use crate::access::{Copy, Spaces};
 use crate::context::Context;
-use crate::fault::Outcome;
+use crate::fault::{FaultKind, Outcome};
 use crate::inst::{Handler, Inst, Operand, Signature, handler};
 use crate::lanes::{HALF, LANES, Lanes, Mask, Registers, Value, WARP, Word};
 use crate::simd::{Portable, Simd};
+
+/// What handles a launch's probes.
+#[derive(Clone)]
+pub enum Observation {
+    Serial(Arc<dyn Observer>),
+    Parallel(Arc<dyn ParallelObserver>),
+}
 
 /// Observes one launch, whose blocks then all run on the calling thread. They may still interleave.
 pub trait Observer: Send + Sync {
@@ -25,15 +34,57 @@ pub trait Observer: Send + Sync {
     /// A bulk copy is about to complete, in a phase of its mbarrier with this parity.
     fn copy_landing(&self, _copy: &Copy, _cluster: &[u64], _parity: u64) {}
 
+    /// Threads of `_block` have read these texels in one lookup.
+    fn texels_read(&self, _block: u64, _texels: &[Texel]) {}
+
     /// Must give each of the probe's results a value.
     fn probe(&self, probe: &mut Probe);
 }
 
-/// What a probe needs to know beyond its instruction.
+/// Observes one launch with a part for each worker, so the launch can use all cores and machine code. A kernel that can
+/// notice the order of its blocks still gets one worker, which makes the observation repeatable.
+pub trait ParallelObserver: Send + Sync {
+    /// Makes a worker's part, which is dropped when the worker has run its last block.
+    fn attach(self: Arc<Self>) -> Box<dyn WorkerObserver>;
+}
+
+pub trait WorkerObserver: Send {
+    /// Must give each of the probe's results a value, or else cancel the launch before the next instruction. Machine
+    /// code repeats a probe that has cancelled, and the answer must then be the same.
+    fn probe(&mut self, probe: &mut Probe) -> Result<(), Cancel>;
+}
+
+/// An observer's request to end the launch with [`FaultKind::Cancelled`].
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Cancel;
+
+/// One thread's read of one texel.
 #[derive(Clone, Copy)]
+pub struct Texel {
+    /// The thread's rank in its block.
+    pub thread: u32,
+    pub address: u64,
+    pub size: u32,
+}
+
+/// What a probe needs to know beyond its instruction.
 pub(crate) struct Watch<'a> {
-    pub observer: &'a dyn Observer,
+    pub observer: Option<&'a dyn Observer>,
+    pub worker_observer: &'a mut Option<Box<dyn WorkerObserver>>,
     pub alive: Mask,
+}
+
+impl Observation {
+    pub(crate) fn serial(&self) -> Option<&dyn Observer> {
+        if let Observation::Serial(observer) = self { Some(&**observer) } else { None }
+    }
+}
+
+/// An operand that is `base`, plus `strides[k]` for each bit `k` that is set in the lane's number.
+#[derive(Clone, Copy, Debug)]
+pub struct LinearOperand {
+    pub base: u64,
+    pub strides: [i32; LANES.ilog2() as usize],
 }
 
 /// Some threads at a probe. Lane 0 is `first_thread`, which is the first of a warp.
@@ -87,6 +138,17 @@ impl Probe<'_, '_> {
     #[inline]
     pub fn uniform(&self, operand: usize) -> Option<u64> {
         self.operand(operand).0.uniform()
+    }
+
+    /// The operand as a function of the lane's number, if the engine happens to have it so. The sum wraps at the
+    /// operand's width.
+    #[inline]
+    pub fn linear(&self, operand: usize) -> Option<LinearOperand> {
+        match self.operand(operand).0 {
+            &Value::Uniform(base) => Some(LinearOperand { base, strides: Default::default() }),
+            Value::Linear(linear) => Some(LinearOperand { base: linear.base(), strides: *linear.bit_strides() }),
+            _ => None,
+        }
     }
 
     /// One lane of an operand, zero-extended.
@@ -159,26 +221,32 @@ pub(crate) fn handler(simd: Simd) -> Handler {
 fn run(context: &mut Context, inst: &Inst) -> Outcome {
     let signature = context.signature(inst);
     let Context { registers, spaces, watch, first_thread, .. } = context;
-    let (InstKind::Probe { id, guards }, Some(watch)) = (inst.kind, watch) else {
-        return Err(crate::FaultKind::Internal("the kernel has probes, and the launch no observer".into()).in_lane(0));
-    };
+    let InstKind::Probe { id, guards } = inst.kind else { unreachable!("this is the handler of probes") };
     let is_zero = |operand: &Operand| registers.get(operand.slot).uniform() == Some(0);
     if guards > 0 && signature.operands[..guards.into()].iter().all(is_zero) {
         signature.results.iter().for_each(|result| registers.set_uniform(Portable, result.slot, result.class, 0));
         return Ok(());
     }
-    let Watch { observer, alive } = *watch;
     let cluster = &spaces.cluster_memory.numbers[..];
-    observer.probe(&mut Probe {
+    let probe = &mut Probe {
         id,
         block: cluster[spaces.rank],
         cluster,
         first_thread: *first_thread,
         active: registers.active,
-        alive,
+        alive: watch.alive,
         signature,
         registers,
         spaces,
-    });
-    Ok(())
+    };
+    match (watch.worker_observer.as_mut(), watch.observer) {
+        (Some(observer), _) => {
+            observer.probe(probe).map_err(|Cancel| FaultKind::Cancelled.in_lane(probe.active.first()))
+        }
+        (None, Some(observer)) => {
+            observer.probe(probe);
+            Ok(())
+        }
+        (None, None) => Err(FaultKind::Internal("the kernel has probes, and the launch no observer".into()).in_lane(0)),
+    }
 }

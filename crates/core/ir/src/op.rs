@@ -335,7 +335,7 @@ pub enum AtomicOp {
 }
 
 /// The threads that a fence or an atomic access synchronises with.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub enum Scope {
     Block,
     Device,
@@ -405,6 +405,10 @@ pub enum InstKind {
     /// Does nothing. Where `a` holds, the next instruction uses the result of an MMA that has not been awaited.
     AsyncMmaHazard,
     Fence(Order, Scope),
+    /// Makes earlier stores visible to bulk copies and async MMAs, which use the async proxy.
+    ProxyFence,
+    /// Waits until the kernel that this launch may overlap has ended.
+    GridDependencyWait,
     /// Hands any number of operands to the launch's observer, which gives the results. If there are `guards`, and that
     /// many leading operands are 0 in every lane, the engine may give results of 0 without asking.
     Probe {
@@ -498,6 +502,22 @@ pub enum Rendezvous {
     Mbarrier,
 }
 
+/// Whom a [`Terminator::Yield`] lets run.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Yield {
+    Never,
+    /// The warps and the thread blocks that are spinning in a polling loop.
+    ToSpinners,
+    /// The next thread block, which is started if it is not resident.
+    ToNextBlock,
+}
+
+impl Yield {
+    pub fn from_number(number: u64) -> Yield {
+        [Yield::ToSpinners, Yield::ToNextBlock].into_iter().find(|&kind| kind as u64 == number).unwrap_or(Yield::Never)
+    }
+}
+
 /// The last instruction of a basic block. Unless it says otherwise, lanes continue at the one successor.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub enum Terminator {
@@ -518,6 +538,8 @@ pub enum Terminator {
     },
     Collective(Collective),
     Rendezvous(Rendezvous),
+    /// Lets other threads run first. `a` is the number of a [`Yield`], and is the same in all lanes.
+    Yield,
     /// An instruction of the source starts here, and a debugger may stop before it.
     DebugStop,
     Trap(Trap),

@@ -97,6 +97,7 @@ impl InstKind {
             InstKind::CommitGroup(_) | InstKind::WaitGroup(..) | InstKind::Fence(..) | InstKind::Sleep => {
                 only(&[], &[])
             }
+            InstKind::ProxyFence | InstKind::GridDependencyWait => only(&[], &[]),
             InstKind::AsyncMmaHazard => only(&[Predicate], &[]),
             InstKind::ActiveLanes => only(&[], &[B32]),
             InstKind::Clock | InstKind::Timer => only(&[], &[B64]),
@@ -113,7 +114,7 @@ impl Terminator {
         Some(match self {
             Terminator::Jump | Terminator::Exit | Terminator::DebugStop | Terminator::Trap(_) => only(&[], &[]),
             Terminator::Branch => only(&[Predicate], &[]),
-            Terminator::Switch => only(&[B32], &[]),
+            Terminator::Switch | Terminator::Yield => only(&[B32], &[]),
             Terminator::Barrier { .. } => vec![signature(&[B32; 2], &[]), signature(&[B32, B32, Predicate], &[B32])],
             Terminator::Collective(Collective::Sync) => only(&[B32], &[]),
             Terminator::Collective(Collective::Ballot) => only(&[B32, Predicate], &[B32]),

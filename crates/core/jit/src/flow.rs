@@ -15,7 +15,7 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use lanescope_ir::{BlockId, Class, Input, Reg};
+use lanescope_ir::{BlockId, Class, Input, Inst, InstKind, Reg};
 use rustc_hash::FxHashMap;
 
 use crate::form::{Affine, Form, Tables};
@@ -217,8 +217,14 @@ impl<'a> CompilationUnit<'a> {
         let mut total = 0;
         let mut interpreted = 0;
         for (plan, block) in plans.filter_map(|(plan, block)| Some((plan.as_ref()?, block))) {
-            total += block.body.len();
-            interpreted += plan.items.iter().filter(|item| matches!(item, Item::Interpret(..))).count();
+            // A probe is a call in the interpreter too.
+            let is_probe = |inst: &Inst<InstKind>| matches!(inst.kind, InstKind::Probe { .. });
+            let is_interpreted = |item: &&Item| match item {
+                Item::Interpret(request, _) => !block.body.get(request.inst.index()).is_some_and(is_probe),
+                _ => false,
+            };
+            total += block.body.iter().filter(|inst| !is_probe(inst)).count();
+            interpreted += plan.items.iter().filter(is_interpreted).count();
         }
         3 * interpreted <= total
     }

@@ -121,7 +121,7 @@ pub struct HostInst {
     /// Each result, with whether the inactive lanes must keep their old values.
     pub results: Vec<(Reg, Form, bool)>,
     pub lanes: Location,
-    /// For a collective, the masks of the parked lanes.
+    /// For a collective or a probe, the masks of the parked lanes.
     pub others: Vec<Location>,
 }
 

@@ -3,9 +3,9 @@
 use std::collections::{HashMap, HashSet};
 use std::sync::Arc;
 
-use lanescope_check::{Checker, Checks, Found, Key, Origin, Plan, Record, Streams};
+use lanescope_check::{Checker, Checks, Found, Instrumented, Key, Options, Origin, Plan, Record, Streams};
 use lanescope_debuginfo::{HostTrace, demangle, names_symbol};
-use lanescope_engine::{Fault, FaultKind, Kind as Storage, Simd};
+use lanescope_engine::{Fault, FaultKind, Kind as Storage, Memory, Simd};
 use lanescope_ir::Space;
 use lanescope_report::{CheckEvent, Finding, Kind, LaunchContext, Misuse, neighbour};
 use lanescope_supervision::progress;
@@ -24,10 +24,10 @@ pub struct Checking {
 }
 
 impl Checking {
-    pub fn new(settings: CheckSettings, simd: Simd) -> Self {
+    pub fn new(settings: CheckSettings, simd: Simd, memory: Arc<Memory>) -> Self {
         progress::attach();
         Checking {
-            checker: Checker::new(simd).into(),
+            checker: Checker::new(simd, memory).into(),
             reporter: Reporter::new(settings),
             worded: Mutex::default(),
             started: Mutex::default(),
@@ -43,9 +43,10 @@ impl Checking {
         patterns.is_empty() || patterns.iter().any(|pattern| names_symbol(pattern, kernel.name()))
     }
 
-    pub fn instrument(&self, kernel: &Kernel, code: &mut lanescope_ir::Kernel) -> Arc<Plan> {
+    pub fn instrument(&self, kernel: &Kernel, code: &mut lanescope_ir::Kernel, is_debugged: bool) -> Instrumented {
         let checks = Checks { races: self.wants(Kind::Race), definedness: self.wants(Kind::Uninitialized) };
-        Plan::instrument(code, self.is_chosen(kernel).then_some(checks), Arc::clone(kernel.library()) as _)
+        let options = Options { checks: self.is_chosen(kernel).then_some(checks), is_debugged };
+        Plan::instrument(code, options, Arc::clone(kernel.library()) as _)
     }
 
     /// Counts `kernel`, which is starting to run, among those that were checked.

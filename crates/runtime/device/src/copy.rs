@@ -84,7 +84,7 @@ impl Stream {
                 self.copy_from_pageable(target(to), Span::new(bytes, from.pitch), extent, timing)
             }
             (Side::Pageable(bytes), Side::Device(from)) => {
-                let copy = self.declare([Access::read(source(from), extent)])?;
+                let copy = self.declare_copy([Access::read(source(from), extent)])?;
                 copy.run_blocking(|[from]| extent.copy(Span::new(bytes, to.pitch), Span::from(&from)))
             }
             (Side::Pageable(targets), Side::Pageable(sources)) => {
@@ -94,7 +94,7 @@ impl Stream {
     }
 
     fn copy_on_device(&self, to: Rows<u64>, from: Rows<u64>, extent: Extent, timing: Timing) -> Result<()> {
-        let copy = self.declare_copy(to, from, extent)?;
+        let copy = self.declare_copy([Access::write(to, extent), Access::read(from, extent)])?;
         let is_host_to_host = copy.operands().iter().all(Operand::is_host_memory) && timing != Timing::Replayed;
         let work = move |[to, from]: [Operand; 2]| extent.copy(Span::from(&to), Span::from(&from));
         if is_host_to_host || timing.waits_for(copy.operands()) { copy.run_blocking(work) } else { copy.enqueue(work) }

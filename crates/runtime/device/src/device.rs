@@ -55,14 +55,15 @@ impl Device {
     pub fn new(settings: Settings, console: Box<dyn Console>) -> Arc<Self> {
         let output = Output::new(console);
         let warn = |error: &_| output.report(&format!("lanescope: warning: cannot reach the debugger: {error}\n"));
+        let memory = Arc::new(Memory::new(settings.memory));
         Arc::new(Self {
             agent: settings.debugger.as_ref().and_then(|socket| Agent::connect(socket).inspect_err(warn).ok()),
-            checking: settings.checks.clone().map(|checks| Checking::new(checks, settings.simd)),
+            checking: settings.checks.clone().map(|checks| Checking::new(checks, settings.simd, Arc::clone(&memory))),
             engine: Engine::new(settings.threads, settings.simd)
                 .with_jit(settings.jit)
                 .with_ir_verification(settings.verifies_ir)
                 .with_dump(settings.dump.clone().map(|folder| Arc::new(folder) as _)),
-            memory: Arc::new(Memory::new(settings.memory)),
+            memory,
             graph_pools: (0..settings.devices).map(|ordinal| Pool::for_graphs(ordinal.into()).into()).collect(),
             settings,
             owners: Mutex::default(),

@@ -9,6 +9,7 @@ use lanescope_check::{Counter, Origin, Plan};
 use lanescope_engine::{Allocation, Kind, Memory, Program};
 use lanescope_ir::Mode;
 
+use crate::checking::Checking;
 use crate::code_module::ModuleHost;
 use crate::frontend::state::FrontEndState;
 use crate::output::Output;
@@ -25,6 +26,8 @@ pub struct Compiled {
     pub program: Arc<Program>,
     /// What the kernel's probes stand for, if it is checked.
     pub plan: Option<Arc<Plan>>,
+    /// The program of the checker's speculative pass.
+    pub speculative: Option<Arc<Program>>,
     pub counts: Option<Arc<KernelCounts>>,
     pub needs_whole_warps: bool,
 }
@@ -95,7 +98,9 @@ impl Context {
         };
         let lowered = kernel.library().module()?.lower(kernel.name(), variables, mode)?;
         let mut code = lowered.code;
-        let plan = self.device.checking.as_ref().map(|checking| checking.instrument(kernel, &mut code));
+        let instrument = |checking: &Checking| checking.instrument(kernel, &mut code, mode == Mode::Debug);
+        let (plan, speculative) =
+            self.device.checking.as_ref().map(instrument).map(|it| (it.plan, it.speculative)).unzip();
         if mode == Mode::Debug {
             lanescope_debug::instrument(&mut code);
         }
@@ -103,8 +108,10 @@ impl Context {
         let counts =
             counter.map(|counter| Arc::new(KernelCounts { symbol: entry.name.clone(), launches: 0.into(), counter }));
         self.device.kernel_counts.lock().extend(counts.clone());
-        let program =
-            self.device.engine.compile(code).map_err(|error| Code::NoKernelImage.because(error.to_string()))?;
+        let compile =
+            |code| self.device.engine.compile(code).map_err(|error| Code::NoKernelImage.because(error.to_string()));
+        let program = compile(code)?;
+        let speculative = speculative.flatten().map(compile).transpose()?;
         let required = entry.required_block.map(lanescope_ir::volume);
         let constants = variables.iter().filter(|variable| variable.kind() == Kind::Constant);
         let usage = lowered.usage;
@@ -130,7 +137,7 @@ impl Context {
                 allows_non_portable_size: false,
             },
         };
-        Ok((Compiled { program, plan, counts, needs_whole_warps: lowered.needs_whole_warps }, resources))
+        Ok((Compiled { program, plan, speculative, counts, needs_whole_warps: lowered.needs_whole_warps }, resources))
     }
 }
 

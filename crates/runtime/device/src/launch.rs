@@ -4,10 +4,10 @@ use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 use std::sync::{Arc, OnceLock};
 use std::time::Duration;
 
-use lanescope_check::{Found, LaunchChecker, Origin, StreamPosition};
+use lanescope_check::{Found, LaunchChecker, Origin, Overlap, StreamPosition};
 use lanescope_debug::Debuggee;
 use lanescope_debuginfo::HostTrace;
-use lanescope_engine::{Channel, Control, Fault, Kind, Launch};
+use lanescope_engine::{Channel, Control, Fault, Kind, Launch, Observation};
 use lanescope_report::{Finding, LaunchContext, Triple};
 use lanescope_supervision::progress::UnfinishedLaunch;
 use parking_lot::Mutex;
@@ -75,7 +75,8 @@ impl Stream {
         let host_trace =
             self.context().device.agent.as_ref().map(|_| HostTrace::capture()).unwrap_or_else(HostTrace::of_script);
         let first = PreparedLaunch { kernel: Arc::clone(kernel), compiled, shape, arguments };
-        let position = self.next_position();
+        let position =
+            self.context().device.with_streams(|streams| streams.enqueue_launch(self.order(), Overlap::Never));
         let unfinished = UnfinishedLaunch::new(kernel.name());
         self.enqueue(move |context| {
             context.run_with_children(first, &host_trace, position.as_ref());
@@ -119,7 +120,7 @@ impl Context {
         mut parameters: Vec<u8>,
     ) {
         let device = &*self.device;
-        let Compiled { program, plan, counts, needs_whole_warps } = compiled;
+        let Compiled { program, plan, speculative, counts, needs_whole_warps } = compiled;
         let Shape { grid, block, cluster, dynamic_shared, is_cooperative, .. } = running.shape;
         let block = if needs_whole_warps { pad_to_whole_warps(block).unwrap_or(block) } else { block };
         let allocate = || self.allocate_internal(WORKSPACE_SIZE, Kind::Variable, "grid barrier");
@@ -137,16 +138,12 @@ impl Context {
                 return self.fail(code);
             }
         };
-        let checker = device.checking.as_ref().zip(plan).zip(position).map(|((checking, plan), position)| {
-            let checker = LaunchChecker::new(&checking.checker, plan, position, [grid, block], dynamic_shared as u32);
-            running.checker.get_or_init(|| checker.into())
-        });
         let counter = counts.map(|counts| {
             counts.launches.fetch_add(1, Relaxed);
-            Arc::clone(&counts.counter) as _
+            Observation::Serial(counts.counter.clone())
         });
         parameters.resize(program.parameter_size() as usize, 0);
-        let launch = Launch {
+        let mut launch = Launch {
             program,
             grid,
             block,
@@ -162,15 +159,31 @@ impl Context {
                 printer: Printer::default(),
             }),
             control: Arc::clone(&running.control),
-            observer: checker.map(|checker| Arc::clone(checker) as _).or(counter),
+            observer: counter,
             seed: device.settings().seed,
         };
-        let launch_lock = checker.and_then(|checker| checker.lock_launches());
+        let checker = device.checking.as_ref().zip(plan).zip(position).map(|((checking, plan), position)| {
+            let checker =
+                running.checker.get_or_init(|| LaunchChecker::new(&checking.checker, plan, position, &launch).into());
+            launch.observer = Some(Observation::Serial(checker.clone()));
+            checker
+        });
+        let mut guard = checker.map(|checker| checker.lock());
         self.running.lock().push(Arc::clone(&running));
         device.running.fetch_add(1, Relaxed);
         // From here on, `fail` cancels this launch. A failure from before it was listed must be checked for.
-        let outcome = if self.check().is_ok() { self.execute(&running, launch) } else { Ok(()) };
-        drop(launch_lock);
+        let mut outcome = Ok(());
+        if self.check().is_ok() {
+            device.checking.as_ref().inspect(|checking| checking.announce(&running.kernel));
+            let has_run = checker.zip(guard.as_mut()).zip(speculative).is_some_and(|((checker, guard), program)| {
+                checker.speculate(guard, &device.engine, &Launch { program, ..launch.clone() })
+            });
+            if !has_run {
+                outcome = self.execute(&running, launch);
+            }
+        }
+        checker.inspect(|checker| checker.finish());
+        drop(guard);
         if let Some(buffer) = output_buffer {
             module.finish_launch(&**self, &buffer);
         }
@@ -194,7 +207,6 @@ impl Context {
     fn execute(&self, running: &RunningLaunch, launch: Launch) -> std::result::Result<(), Box<Fault>> {
         let device = &*self.device;
         let library = running.kernel.library();
-        device.checking.as_ref().inspect(|checking| checking.announce(&running.kernel));
         let Some(agent) = &device.agent else { return device.engine.run(launch) };
         let debuggee = Debuggee {
             launch,

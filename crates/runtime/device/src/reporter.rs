@@ -35,7 +35,9 @@ impl Reporter {
         let (Err(_), Message::Check(event)) = (message.send(), message) else { return String::new() };
         let mut printed = self.printed.lock();
         let Some(finding) = printed.add(*event) else { return String::new() };
-        progress::count_undelivered_finding();
+        if !finding.is_warning {
+            progress::count_undelivered_finding();
+        }
         finding.to_string()
     }
 

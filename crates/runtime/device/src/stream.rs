@@ -3,7 +3,7 @@
 use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::sync::Arc;
 
-use lanescope_check::{Queue, Role, StreamPosition, Streams};
+use lanescope_check::{Queue, Role, StreamPosition};
 
 use crate::scheduler::{Job, Mark, QueueId};
 use crate::{Code, Context, Result, gpu, unique_id};
@@ -27,7 +27,6 @@ impl Stream {
     }
 
     fn open(context: Arc<Context>, queue: QueueId) -> Self {
-        context.device.with_streams(Streams::open);
         Self { context, queue, priority: 0 }
     }
 

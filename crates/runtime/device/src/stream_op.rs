@@ -8,7 +8,7 @@
 
 use std::sync::Arc;
 
-use lanescope_check::{Piece, StreamPosition};
+use lanescope_check::{Piece, StreamPosition, Transfer};
 use lanescope_engine::{Allocation, Kind, Protection};
 use lanescope_report::Misuse;
 
@@ -78,24 +78,24 @@ struct CheckerRecord {
     device: Arc<Device>,
     position: StreamPosition,
     accesses: Vec<Access>,
-    /// The accesses are a target and a source, and each byte is as initialised as the one that it is copied from.
-    is_copy: bool,
+    /// The accesses of a copy are its target, unless that is pageable memory, and its source.
+    transfer: Transfer,
 }
 
 impl CheckerRecord {
     fn submit(self) {
-        let CheckerRecord { device, position, accesses, is_copy } = self;
+        let CheckerRecord { device, position, accesses, transfer } = self;
         let Some(checker) = device.checker() else { return };
         let found = match accesses[..] {
-            [Access { rows: to, extent, .. }, Access { rows: from, .. }] if is_copy => {
+            [Access { rows: to, extent, .. }, Access { rows: from, .. }] if transfer == Transfer::Copy => {
                 let pieces = extent.contiguous_ranges(to.pitch, from.pitch).map(|(target, source, size)| Piece {
                     to: Some(to.start + target as u64),
                     from: Some(from.start + source as u64),
                     size,
                 });
-                checker.transfer(position, pieces)
+                checker.transfer(position, transfer, pieces)
             }
-            _ => checker.transfer(position, accesses.into_iter().flat_map(Access::pieces)),
+            _ => checker.transfer(position, transfer, accesses.into_iter().flat_map(Access::pieces)),
         };
         device.publish(found);
     }
@@ -123,21 +123,16 @@ impl Stream {
             device: Arc::clone(&self.context().device),
             position,
             accesses: accesses.to_vec(),
-            is_copy: false,
+            transfer: Transfer::Compute,
         });
         Ok(Declared { stream: self, operands, record })
     }
 
-    /// Starts a copy within device memory. Its operands are the target and the source.
-    pub(crate) fn declare_copy(
-        &self,
-        to: Rows<u64>,
-        from: Rows<u64>,
-        extent: Extent,
-    ) -> Result<Declared<'_, [Operand; 2]>> {
-        let mut copy = self.declare([Access::write(to, extent), Access::read(from, extent)])?;
+    /// Starts a copy from device memory. The accesses are the target, unless that is pageable memory, and the source.
+    pub(crate) fn declare_copy<const N: usize>(&self, accesses: [Access; N]) -> Result<Declared<'_, [Operand; N]>> {
+        let mut copy = self.declare(accesses)?;
         if let Some(record) = &mut copy.record {
-            record.is_copy = true;
+            record.transfer = Transfer::Copy;
         }
         Ok(copy)
     }

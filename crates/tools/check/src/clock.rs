@@ -64,6 +64,22 @@ impl VectorClock {
         }
     }
 
+    /// Whether no time of `other` is later than this clock's.
+    pub fn includes(&self, other: &VectorClock) -> bool {
+        self.includes_from(other, 0)
+    }
+
+    fn includes_from(&self, other: &VectorClock, depth: u32) -> bool {
+        match (self.0.as_deref(), other.0.as_deref()) {
+            _ if other.is_empty() || self.ptr_eq(other) => true,
+            (None, _) => false,
+            (Some(Node::Leaf { hash: a, time: ours }), Some(Node::Leaf { hash: b, time: theirs })) => {
+                a == b && ours >= theirs
+            }
+            _ => (0..2).all(|index| self.children(depth)[index].includes_from(other.children(depth)[index], depth + 1)),
+        }
+    }
+
     fn joined(&self, other: &VectorClock, depth: u32) -> VectorClock {
         match (self.0.as_deref(), other.0.as_deref()) {
             (None, _) => return other.clone(),
@@ -111,6 +127,7 @@ mod tests {
             let (clock, times) = &mut clocks[random.usize(..6)];
             let key = random.usize(..KEYS);
             let time = random.u64(..=step);
+            assert_eq!(clock.includes(&other), (0..KEYS).all(|key| times[key] >= others[key]));
             if random.u8(..4) == 0 {
                 clock.join(&other);
                 *times = std::array::from_fn(|key| times[key].max(others[key]));

@@ -7,7 +7,8 @@ use lanescope_debuginfo::HostTrace;
 use lanescope_engine::{Extent, Place, Verb};
 use lanescope_ir::SharedVariable;
 
-use crate::StreamOp;
+use crate::Operation;
+use crate::operation::Accessor;
 
 /// Who allocated or freed memory.
 #[derive(Clone)]
@@ -41,13 +42,19 @@ pub struct Bytes {
     pub offset: u64,
 }
 
-/// The thread or the memcpy that a defect names. A memcpy has no `calls`.
+/// A thread of a launch. Both numbers are linear indices, with x running fastest.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct ThreadId {
+    pub block: u64,
+    pub rank: u32,
+}
+
+/// The instruction or the memcpy that a defect names. A memcpy has no `calls`.
 #[derive(Clone)]
 pub struct Actor {
-    pub work: Arc<StreamOp>,
-    /// The linear index of the thread block, with x running fastest. `thread` is numbered likewise.
-    pub block: u64,
-    pub thread: u32,
+    pub work: Arc<Operation>,
+    /// `None` for a memcpy, and in a defect between operations, whose footprints do not keep threads.
+    pub thread: Option<ThreadId>,
     /// The call stack, innermost frame first.
     pub calls: Vec<Place>,
 }
@@ -65,6 +72,17 @@ pub enum RaceKind {
     Pending,
     /// The first access is a read by an async MMA that has not been waited for.
     AsyncMma,
+    /// The second access uses the async proxy, and no proxy fence has followed the first.
+    Proxy,
+}
+
+/// How an undefined value was computed and stored.
+pub struct Computation {
+    /// The reads of undefined memory that it can come from, the first of them last.
+    pub reads: Vec<(Actor, Bytes)>,
+    pub store: Actor,
+    /// Identifies the store, for a [`Key`].
+    pub(crate) place: u64,
 }
 
 /// What an undefined value was needed for.
@@ -77,6 +95,8 @@ pub enum Need {
     Synchronization,
     /// An argument of `malloc`, `free` and the like.
     Argument,
+    /// The old value that an atomic updates.
+    Atomic,
 }
 
 pub enum Defect {
@@ -91,6 +111,26 @@ pub enum Defect {
         need: Need,
         /// The reads of undefined memory that can lead here.
         reads: Vec<(Actor, Bytes)>,
+    },
+    /// The result of arithmetic on undefined values has reached the host.
+    UndefinedResult {
+        computation: Arc<Computation>,
+        bytes: Bytes,
+        /// `None` if the kernel has stored it straight into memory that the host can read.
+        copy: Option<Actor>,
+    },
+    /// Of the `copied` bytes that go to the host, `count` were never written. This is only a warning.
+    NeverWritten {
+        copy: Actor,
+        bytes: Bytes,
+        count: u64,
+        copied: u64,
+    },
+    /// An access to the shared memory of block `owner`, which nothing keeps from exiting first.
+    OwnerMayExit {
+        user: Actor,
+        owner: u64,
+        bytes: Bytes,
     },
     /// A shuffle read a lane that took no part, and the result was needed or stored.
     AbsentLane {
@@ -123,6 +163,8 @@ impl Defect {
             | Defect::Divergence([_, actor])
             | Defect::AsyncMmaHazard(actor) => actor,
             Defect::Uninitialized { user, .. } | Defect::AbsentLane { user, .. } => user,
+            Defect::UndefinedResult { computation, .. } => &computation.store,
+            Defect::NeverWritten { copy: actor, .. } | Defect::OwnerMayExit { user: actor, .. } => actor,
             Defect::NotAMember { actor, .. } | Defect::OutsideLifetime { user: actor, .. } => actor,
         }
     }
@@ -132,10 +174,22 @@ impl Defect {
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub struct Key(pub(crate) DefectKind, pub(crate) [u64; 2]);
 
+impl Key {
+    /// The key of a race, which is the same whichever access came first.
+    pub(crate) fn of_race(accessors: [&Accessor; 2]) -> Key {
+        let mut places = accessors.map(Accessor::place);
+        places.sort_unstable();
+        Key(DefectKind::Race, places)
+    }
+}
+
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub(crate) enum DefectKind {
     Race,
     Uninitialized,
+    UndefinedResult,
+    NeverWritten,
+    OwnerMayExit,
     AbsentLane,
     NotAMember,
     Divergence,

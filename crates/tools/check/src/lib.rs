@@ -1,110 +1,120 @@
 //! Finds races, uses of uninitialised values and faulty synchronisation, and [counts](Counter) what kernels do.
 //!
-//! A kernel is [instrumented](Plan::instrument) with probes and shadow registers, and each launch of it is observed by
-//! a [`LaunchChecker`]. The [`Checker`] holds what outlives a launch: the shadow of global memory and the order between
-//! streams. Findings come out as [`Defect`]s, which are data and not text.
+//! A kernel is [instrumented](Plan::instrument) twice, and a launch runs in up to two passes:
+//!
+//! 1. The *speculative* pass runs on all cores, as machine code, and can only prove that there is nothing to report. At
+//!    the first doubt it is cancelled, and its stores are rolled back.
+//! 2. The *exact* pass then runs on one core, in the interpreter, with vector clocks and shadow registers. Every
+//!    finding within a launch comes from this pass, so findings do not depend on the number of cores.
+//!
+//! Both passes leave a *footprint*: the bytes of global memory that each instruction has touched. Copies have
+//! footprints too, and races between streams are found by comparing them. Findings come out as [`Defect`]s, which are
+//! data and not text. Only the paths that a run takes are checked.
 //!
 //! | Module | Holds |
 //! |---|---|
-//! | `plan` | the rewrite of the IR, and what each probe means |
-//! | `launch` | the handling of probes; `launch/race.rs` opens with the race detector's model |
-//! | `memory` | shadow memory: the undefined bits, and the latest accesses to each word |
-//! | `time`, `clock`, `streams` | logical time, vector clocks, and the order between streams |
+//! | `plan` | the rewrites of the IR, and what each probe means |
+//! | `speculation` | the speculative pass |
+//! | `launch` | the exact pass; `launch/race.rs` opens with the race detector's model |
+//! | `memory` | what outlives a launch: the undefined bits of global memory, and earlier footprints |
+//! | `clock`, `streams` | vector clocks, and the order between streams |
 //!
-//! Only the paths that a run takes are checked. Logical time is one counter for the device, so a checked launch runs on
-//! one core.
-//!
-//! The lock order is `Checker::launch_lock`, `LaunchChecker::state`, `Checker::shadow`, and last either `Plan::stacks`
-//! or `StreamOp::partners`. This crate takes no other lock while it holds `Checker::streams`.
+//! The lock order is `Checker::launch_lock`, `Checker::waiting_launches`, a launch's own state, `Checker::regions`, and
+//! last either `Checker::streams` or `Plan::stacks`.
 //!
 //! ```
-//! use lanescope_check::{Checker, Piece, Queue, Role};
+//! use lanescope_check::{Checker, Piece, Queue, Role, Transfer};
 //! # use lanescope_check::Origin;
 //! # use lanescope_engine::{Kind, Memory, Simd};
-//! # let buffer = Memory::new(1000).allocate(16, Kind::Device, None).unwrap();
+//! # let memory = std::sync::Arc::new(Memory::new(1000));
+//! # let buffer = memory.allocate(16, Kind::Device, None).unwrap();
 //!
-//! let checker = Checker::new(Simd::best());
+//! let checker = Checker::new(Simd::best(), memory);
 //! checker.allocated(buffer.extent(), Origin::System);
-//! checker.streams().open();
 //! let memset_in = |stream| {
 //!     let position = checker.streams().enqueue(Queue { stream, context: 1, role: Role::NonBlocking });
-//!     checker.transfer(position, [Piece { to: Some(buffer.address()), from: None, size: 16 }].into_iter())
+//!     checker.transfer(position, Transfer::Compute, [Piece { to: Some(buffer.address()), from: None, size: 16 }])
 //! };
 //! // Nothing orders the two streams, so the second memset races with the first.
 //! assert_eq!([memset_in(2).len(), memset_in(3).len()], [0, 1]);
 //! ```
 
+mod class;
 mod clock;
 mod counter;
 mod defect;
 mod launch;
 mod memory;
+mod operation;
 mod plan;
+mod speculation;
 mod streams;
-mod time;
 mod transfer;
 
 use std::sync::Arc;
 
 pub use counter::{Counter, Counts};
 pub use defect::*;
-use lanescope_engine::{Extent, Simd};
-pub use launch::LaunchChecker;
+use lanescope_engine::{Extent, Memory, Simd};
+pub use launch::{LaunchChecker, LaunchGuard};
+pub use memory::POISON;
 use memory::Regions;
-use parking_lot::{Mutex, MutexGuard};
-pub use plan::{Assembly, Checks, Plan};
-pub use streams::{Queue, Role, StreamPosition, Streams};
-use time::Time;
-pub use time::{StreamOp, Task};
-pub use transfer::Piece;
+pub use operation::{Operation, Task};
+use parking_lot::{Mutex, MutexGuard, RwLock};
+pub use plan::{Assembly, Checks, Instrumented, Options, Plan};
+pub use streams::{Overlap, Queue, Role, StreamPosition, Streams};
+pub use transfer::{Piece, Transfer};
 
-/// The checker's state for one device.
+/// The checker's state for one process.
 pub struct Checker {
     simd: Simd,
-    shadow: Mutex<ShadowState>,
+    regions: Mutex<Regions>,
     streams: Mutex<Streams>,
-    /// Serialises checked launches.
-    launch_lock: Mutex<()>,
-}
-
-/// The shadow of global memory, and the logical time that its cells refer to.
-#[derive(Default)]
-struct ShadowState {
-    regions: Regions,
-    time: Time,
+    /// Serialises the launches that wait for nothing. It holds the buffer that their undo logs reuse.
+    launch_lock: Mutex<Vec<u8>>,
+    /// Read by each launch that may wait for another, and written by a speculative pass. Rolling an atomic back would
+    /// lose the updates of any kernel that ran meanwhile.
+    waiting_launches: RwLock<()>,
 }
 
 impl Checker {
-    pub fn new(simd: Simd) -> Self {
-        Checker { simd, shadow: Mutex::default(), streams: Mutex::default(), launch_lock: Mutex::default() }
+    pub fn new(simd: Simd, memory: Arc<Memory>) -> Self {
+        Checker {
+            simd,
+            regions: Mutex::new(Regions::new(memory)),
+            streams: Mutex::default(),
+            launch_lock: Mutex::default(),
+            waiting_launches: RwLock::default(),
+        }
     }
 
     pub fn streams(&self) -> MutexGuard<'_, Streams> {
         self.streams.lock()
     }
 
-    /// Starts to track an allocation.
+    /// Starts to track an allocation. Pinned and managed memory counts as unwritten only while it holds [`POISON`].
     pub fn allocated(&self, extent: Extent, origin: Origin) {
-        self.shadow.lock().regions.insert(extent, origin);
+        self.regions.lock().insert(extent, origin);
     }
 
     /// Marks the allocation at `address` as stream-ordered: it may only be used after `position`.
     pub fn set_stream_ordered(&self, address: u64, position: StreamPosition) {
-        self.shadow.lock().regions.set_stream_ordered(address, position);
+        self.regions.lock().set_stream_ordered(address, position);
     }
 
     /// Records a free. A stream-ordered free has a `position`, and returns the uses that are not ordered before it.
     pub fn freed(&self, address: u64, origin: Origin, position: Option<&StreamPosition>) -> Vec<Found> {
-        self.shadow.lock().regions.remove(address, origin, position)
+        let position = position.map(|position| self.streams().resolve(position.clone()));
+        self.regions.lock().remove(address, origin, position)
     }
 
     /// The record of the allocation that starts at `address`, live or recently freed.
     pub fn record(&self, address: u64) -> Option<Arc<Record>> {
-        self.shadow.lock().regions.record(address)
+        self.regions.lock().record(address)
     }
 
-    fn begin(&self, position: StreamPosition, task: Task) -> Arc<StreamOp> {
-        let is_serial = self.streams().is_serial();
-        self.shadow.lock().time.begin(position, task, is_serial)
+    /// Starts an operation, which is about to run.
+    fn begin(&self, position: StreamPosition, task: Task) -> Arc<Operation> {
+        Arc::new(Operation { task, position: self.streams().resolve(position) })
     }
 }

@@ -1,4 +1,7 @@
-//! Happens-before between work in streams. The order follows from the program's API calls alone, whatever the timing.
+//! Happens-before between work in streams.
+//!
+//! The order follows from the program's API calls, whatever the timing. A kernel can add to it while it runs, by
+//! acquiring a flag from another stream. Such a *handoff* reaches later work when that is [resolved](Streams::resolve).
 
 use std::collections::VecDeque;
 
@@ -34,22 +37,54 @@ pub struct StreamPosition {
     pub(crate) number: u64,
     /// For each stream, the `number` of the latest position that is ordered before or at this one.
     clock: VectorClock,
-    /// Where the host asked for the work. Empty while the program has only one stream.
+    /// For a programmatic dependent launch: what is ordered before its threads until they wait for the kernel before.
+    pub(crate) early_clock: Option<VectorClock>,
+    /// Where the host asked for the work.
     pub trace: HostTrace,
 }
 
 impl StreamPosition {
     pub(crate) fn precedes(&self, other: &StreamPosition) -> bool {
-        other.clock.get(self.stream) >= self.number
+        self.is_in(&other.clock)
+    }
+
+    pub(crate) fn is_in(&self, clock: &VectorClock) -> bool {
+        clock.get(self.stream) >= self.number
+    }
+
+    pub(crate) fn clock(&self) -> &VectorClock {
+        &self.clock
     }
 }
+
+/// The end of a stream.
+#[derive(Clone, Default)]
+struct Tail {
+    /// The stream's key in vector clocks.
+    key: u64,
+    /// What the next work waits for.
+    clock: VectorClock,
+    /// If the last thing in the stream is a launch, what that launch waits for.
+    before_launch: Option<VectorClock>,
+}
+
+/// Whether a launch may start before the kernel that precedes it in its stream has ended.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub enum Overlap {
+    #[default]
+    Never,
+    /// A programmatic dependent launch.
+    WithPrevious,
+}
+
+/// The keys of launches from kernels start here, above the numbers of all streams.
+const NESTED_KEYS: u64 = 1 << 62;
 
 #[derive(Default)]
 pub struct Streams {
     /// The `number` of the latest position.
     last_number: u64,
-    /// For each stream, its key in vector clocks, and what its next work waits for.
-    tails: HashMap<u64, (u64, VectorClock)>,
+    tails: HashMap<u64, Tail>,
     /// The key and the last position of each destroyed stream. A new stream can reuse the key once the host has waited
     /// for that position.
     closed: VecDeque<(u64, u64)>,
@@ -57,74 +92,124 @@ pub struct Streams {
     contexts: HashMap<u64, [VectorClock; 2]>,
     /// What any host thread has waited for. Synchronisation between host threads cannot be seen, so they count as one.
     host: VectorClock,
-    has_several: bool,
+    /// For each key, the numbers of the launches with a handoff, each with all that the stream had acquired by then.
+    handoffs: HashMap<u64, Vec<(u64, VectorClock)>>,
 }
 
 impl Streams {
-    /// Whether all work so far is in order because there is only one stream.
-    pub fn is_serial(&self) -> bool {
-        !self.has_several
-    }
-
-    /// Records that the program has created a stream.
-    pub fn open(&mut self) {
-        self.has_several = true;
-    }
-
     /// Records that the program has destroyed a stream.
     pub fn close(&mut self, stream: u64) {
-        self.closed.extend(self.tails.remove(&stream).map(|(key, clock)| (key, clock.get(key))));
+        self.closed.extend(self.tails.remove(&stream).map(|Tail { key, clock, .. }| (key, clock.get(key))));
     }
 
-    fn tail(&mut self, stream: u64) -> &mut (u64, VectorClock) {
+    fn tail(&mut self, stream: u64) -> &mut Tail {
         let Streams { tails, closed, host, .. } = self;
         tails.entry(stream).or_insert_with(|| {
             let mut oldest = closed.pop_front();
             closed.extend(oldest.take_if(|&mut (key, last)| host.get(key) < last));
-            (oldest.map_or(stream, |(key, _)| key), VectorClock::default())
+            Tail { key: oldest.map_or(stream, |(key, _)| key), ..Tail::default() }
         })
+    }
+
+    /// What new work in `queue` waits for, apart from the earlier work of that stream.
+    fn implied(&mut self, Queue { context, role, .. }: Queue) -> VectorClock {
+        let mut clock = self.host.clone();
+        match role {
+            Role::Legacy => clock.join(&self.contexts.entry(context).or_default()[0]),
+            Role::Blocking => self.tails.get(&context).into_iter().for_each(|legacy| clock.join(&legacy.clock)),
+            Role::NonBlocking => {}
+        }
+        clock
     }
 
     /// Gives new work its position, with the host's backtrace.
     pub fn enqueue(&mut self, queue: Queue) -> StreamPosition {
-        let position = self.mark(queue);
-        StreamPosition {
-            trace: if self.has_several { HostTrace::capture() } else { HostTrace::of_script() },
-            ..position
-        }
+        StreamPosition { trace: HostTrace::capture(), ..self.mark(queue) }
+    }
+
+    /// As [`enqueue`](Self::enqueue), for a launch.
+    pub fn enqueue_launch(&mut self, queue: Queue, overlap: Overlap) -> StreamPosition {
+        let implied = self.implied(queue);
+        let Tail { clock: mut before, before_launch, .. } = self.tail(queue.stream).clone();
+        before.join(&implied);
+        let mut early_clock = before_launch.filter(|_| overlap == Overlap::WithPrevious);
+        early_clock.iter_mut().for_each(|clock| clock.join(&implied));
+        let position = StreamPosition { early_clock, ..self.enqueue(queue) };
+        self.tail(queue.stream).before_launch = Some(before);
+        position
     }
 
     /// Appends a position to a stream, after all of its work so far.
-    pub fn mark(&mut self, Queue { stream, context, role }: Queue) -> StreamPosition {
-        let (key, mut clock) = self.tail(stream).clone();
-        let [blocking, all] = self.contexts.entry(context).or_default();
-        clock.join(&self.host);
-        match role {
-            Role::Legacy => clock.join(blocking),
-            Role::Blocking => self.tails.get(&context).into_iter().for_each(|(_, legacy)| clock.join(legacy)),
-            Role::NonBlocking => {}
-        }
+    pub fn mark(&mut self, queue: Queue) -> StreamPosition {
+        let Tail { key, mut clock, .. } = self.tail(queue.stream).clone();
+        clock.join(&self.implied(queue));
         self.last_number += 1;
         clock.raise(key, self.last_number);
-        if role == Role::Blocking {
+        let [blocking, all] = self.contexts.entry(queue.context).or_default();
+        if queue.role == Role::Blocking {
             blocking.join(&clock);
         }
         all.join(&clock);
-        self.tails.insert(stream, (key, clock.clone()));
-        self.has_several |= self.tails.len() > 1;
-        StreamPosition { stream: key, number: self.last_number, clock, trace: HostTrace::default() }
+        self.tails.insert(queue.stream, Tail { key, clock: clock.clone(), before_launch: None });
+        StreamPosition { stream: key, number: self.last_number, clock, early_clock: None, trace: HostTrace::default() }
+    }
+
+    /// The position of a launch from a kernel, which is ordered after `parent` and `others` and nothing else.
+    pub fn fork<'a>(
+        &mut self,
+        parent: &StreamPosition,
+        others: impl IntoIterator<Item = &'a StreamPosition>,
+    ) -> StreamPosition {
+        self.last_number += 1;
+        let stream = NESTED_KEYS + self.last_number;
+        let mut clock = parent.clock.clone();
+        others.into_iter().for_each(|other| clock.join(&other.clock));
+        clock.raise(stream, self.last_number);
+        StreamPosition { stream, number: self.last_number, clock, early_clock: None, trace: parent.trace.clone() }
+    }
+
+    /// Orders `children` before all work that comes after `parent` and has not started.
+    pub fn join<'a>(&mut self, parent: &StreamPosition, children: impl IntoIterator<Item = &'a StreamPosition>) {
+        let mut clock = VectorClock::default();
+        children.into_iter().for_each(|child| clock.join(&child.clock));
+        self.hand_off(parent, &clock);
+    }
+
+    /// Records that the launch at `position` has come to be ordered after `acquired`.
+    pub(crate) fn hand_off(&mut self, position: &StreamPosition, acquired: &VectorClock) {
+        let handoffs = self.handoffs.entry(position.stream).or_default();
+        let mut clock = handoffs.last().map(|(_, clock)| clock.clone()).unwrap_or_default();
+        clock.join(acquired);
+        handoffs.push((position.number, clock));
+    }
+
+    /// Adds to `position` what the launches before it have acquired while they ran.
+    pub(crate) fn resolve(&self, mut position: StreamPosition) -> StreamPosition {
+        for clock in std::iter::once(&mut position.clock).chain(&mut position.early_clock) {
+            let known = clock.clone();
+            for (&key, handoffs) in &self.handoffs {
+                let earlier = handoffs.partition_point(|&(number, _)| number <= known.get(key));
+                handoffs[..earlier].last().into_iter().for_each(|(_, acquired)| clock.join(acquired));
+            }
+        }
+        position
     }
 
     /// Makes later work in `queue` wait for `position`, as `cudaStreamWaitEvent` does.
     pub fn wait_for(&mut self, queue: Queue, position: &StreamPosition) {
-        self.tail(queue.stream).1.join(&position.clock);
+        self.tail(queue.stream).clock.join(&position.clock);
         self.mark(queue);
+    }
+
+    /// All that the host has waited for.
+    pub(crate) fn host_clock(&self) -> VectorClock {
+        self.host.clone()
     }
 
     /// The position after all the work of a context.
     pub fn end_of(&self, context: u64) -> StreamPosition {
         let clock = self.contexts.get(&context).map(|[_, all]| all.clone()).unwrap_or_default();
-        StreamPosition { stream: context, number: 0, clock, trace: HostTrace::default() }
+        StreamPosition { stream: context, number: 0, clock, early_clock: None, trace: HostTrace::default() }
     }
 
     /// Records that the host has waited for `position`.

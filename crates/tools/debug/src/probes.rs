@@ -6,7 +6,7 @@ use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 
 use lanescope_check::{LaunchChecker, Plan};
 use lanescope_debug_protocol::{Thread, WatchKind, Watchpoint};
-use lanescope_engine::{Copy, LANES, Observer, Probe};
+use lanescope_engine::{Copy, LANES, Observer, Probe, Texel};
 use lanescope_ir::{self as ir, AsyncQueue, Inst, InstKind, Space, address};
 use parking_lot::Mutex;
 
@@ -178,6 +178,10 @@ impl Observer for Probes {
     fn copy_landing(&self, copy: &Copy, cluster: &[u64], parity: u64) {
         self.journal.save(copy.pieces.iter().map(|piece| piece.to..piece.to + u64::from(piece.size)));
         self.live_checker().inspect(|checker| checker.copy_landing(copy, cluster, parity));
+    }
+
+    fn texels_read(&self, block: u64, texels: &[Texel]) {
+        self.live_checker().inspect(|checker| checker.texels_read(block, texels));
     }
 
     fn probe(&self, probe: &mut Probe) {

@@ -3,7 +3,7 @@
 //! A group of up to 256 threads runs an instruction together, but a debugger hears of one thread at a time. So the
 //! session tracks which events of the current time have been reported, and time moves on only when none is left.
 
-use lanescope_check::Found;
+use lanescope_check::{Found, ThreadId};
 use lanescope_debug_protocol::{
     Breakpoint, CodeLocation, Condition, Direction, Reason, ResumeOptions, Severity, StepMode, Stop, StopPoints,
     Thread, WatchKind, Watchpoint, linear_index,
@@ -109,10 +109,11 @@ impl<'a> Session<'a> {
     /// If the last instruction showed something new to the checker, goes back to just before it.
     fn finding(&mut self) -> Option<Event> {
         let found = self.timeline.probes.checker.as_ref()?.take();
-        let faulting_actor = found.first()?.defect.faulting_actor();
-        let thread = Thread { block: faulting_actor.block, rank: faulting_actor.thread };
+        let named = found.first()?.defect.faulting_actor().thread;
         let message = Some((self.announce)(found)).filter(|message| !message.is_empty())?;
         self.step_back();
+        // A race between streams names no thread, so one of those that are about to make the access stands in.
+        let thread = named.map(|ThreadId { block, rank }| Thread { block, rank }).or_else(|| self.first_upcoming())?;
         Some((Reason::Finding(message), thread))
     }
 

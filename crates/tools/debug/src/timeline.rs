@@ -8,7 +8,7 @@ use std::sync::Arc;
 use std::sync::atomic::Ordering::Relaxed;
 
 use lanescope_check::LaunchChecker;
-use lanescope_engine::{Fault, Launch, StackFrame, Stepper, ThreadId};
+use lanescope_engine::{Fault, Launch, Observation, StackFrame, Stepper, ThreadId};
 use lanescope_ir::Reg;
 
 use crate::journal::{Journal, Pages};
@@ -54,8 +54,12 @@ impl Timeline {
     pub fn start(launch: Launch, checker: Option<Arc<LaunchChecker>>) -> Result<Self, Box<Fault>> {
         let journal = Arc::new(Journal::new(launch.host, Arc::clone(&launch.memory)));
         let probes = Arc::new(Probes::new(Arc::clone(&journal), checker));
-        let stepper =
-            Stepper::new(Launch { host: journal, observer: Some(Arc::clone(&probes) as _), seed: None, ..launch })?;
+        let stepper = Stepper::new(Launch {
+            host: journal,
+            observer: Some(Observation::Serial(probes.clone())),
+            seed: None,
+            ..launch
+        })?;
         let checkpoints = vec![Checkpoint { stepper: stepper.clone(), calls_done: 0, pages: Pages::default() }];
         Ok(Timeline {
             stepper,

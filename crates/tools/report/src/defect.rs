@@ -1,6 +1,6 @@
 //! Messages for the defects that the checker finds.
 
-use lanescope_check::{Actor, Bytes, Defect, Need, Object, RaceKind, Task};
+use lanescope_check::{Actor, Bytes, Computation, Defect, Need, Object, RaceKind, Task, ThreadId};
 use lanescope_engine::{Verb, WARP, coordinates};
 
 use crate::{Finding, Kind, Location, Triple, access, location};
@@ -10,6 +10,33 @@ impl Finding {
         let mut finding = match defect {
             Defect::Race { accesses, bytes, kind } => race(accesses, bytes, *kind),
             Defect::Uninitialized { user, need, reads } => uninitialized(user, *need, reads),
+            Defect::UndefinedResult { computation, bytes, copy } => undefined_result(computation, bytes, copy.as_ref()),
+            Defect::NeverWritten { copy, bytes, count, copied } => {
+                let mut finding =
+                    Finding::new(Kind::Uninitialized, "memory that was never written is copied to the host");
+                finding.is_warning = true;
+                finding.add_actor(copy, "copies it");
+                finding.add_history_of(bytes);
+                finding
+                    .notes
+                    .push(format!("{count} of {copied} bytes were never written, from {} on", describe(bytes)));
+                finding
+            }
+            Defect::OwnerMayExit { user, owner, bytes } => {
+                let mut finding = Finding::new(
+                    Kind::InvalidAddress,
+                    "an access to the shared memory of a block that may have exited",
+                );
+                finding.add_actor(user, &format!("touches {}", describe(bytes)));
+                if let Task::Launch { grid, .. } = user.work.task {
+                    finding.notes.push(format!(
+                        "nothing makes block {} wait for this access",
+                        Triple(coordinates(*owner, grid))
+                    ));
+                }
+                finding.help.push("call cluster.sync() before any block of the cluster exits".into());
+                finding
+            }
             Defect::AbsentLane { reader, lane, members, user } => {
                 let mut finding = Finding::new(Kind::WarpSync, "a shuffle reads a lane that takes no part in it");
                 finding.add_actor(reader, &format!("reads lane {lane}"));
@@ -22,10 +49,8 @@ impl Finding {
             }
             Defect::NotAMember { actor, members } => {
                 let mut finding = Finding::new(Kind::WarpSync, "a lane runs a warp operation whose mask leaves it out");
-                finding.add_actor(
-                    actor,
-                    &format!("is lane {}, and the mask is {members:#010x}", actor.thread as usize % WARP),
-                );
+                let lane = actor.thread.map_or(0, |thread| thread.rank as usize % WARP);
+                finding.add_actor(actor, &format!("is lane {lane}, and the mask is {members:#010x}"));
                 finding
             }
             Defect::Divergence(actors) => {
@@ -50,13 +75,7 @@ impl Finding {
                 finding
             }
         };
-        let (Defect::Race { accesses: [_, (last, _)], .. }
-        | Defect::Uninitialized { user: last, .. }
-        | Defect::AbsentLane { reader: last, .. }
-        | Defect::NotAMember { actor: last, .. }
-        | Defect::Divergence([_, last])
-        | Defect::AsyncMmaHazard(last)
-        | Defect::OutsideLifetime { user: last, .. }) = defect;
+        let last = defect.faulting_actor();
         if let Task::Launch { .. } = last.work.task {
             finding.add_script_line(&last.work.position.trace);
         }
@@ -70,11 +89,32 @@ impl Finding {
                 .locations
                 .extend(location::of_host(&actor.work.position.trace, &format!("this call {action}")));
         };
-        let index = coordinates(actor.block, *grid);
-        let thread = coordinates(actor.thread.into(), *block);
-        let label = format!("block {}, thread {} {action}", Triple(index), Triple(thread));
+        let label = match actor.thread {
+            Some(ThreadId { block: number, rank }) => {
+                let index = Triple(coordinates(number, *grid));
+                format!("block {index}, thread {} {action}", Triple(coordinates(rank.into(), *block)))
+            }
+            None => format!("the kernel {action}"),
+        };
         self.locations.extend(location::of_kernel(&actor.calls, plan.assembly(), &label));
         self.add_launch(plan.kernel(), *grid, *block);
+    }
+
+    fn add_history_of(&mut self, bytes: &Bytes) {
+        if let Object::Global(record) = &bytes.object {
+            self.add_allocation_history(record);
+        }
+    }
+
+    /// Adds the reads that an undefined value has come through.
+    fn add_undefined_reads(&mut self, reads: &[(Actor, Bytes)]) {
+        for (reader, bytes) in reads {
+            self.add_actor_as_aside(reader, &format!("reads it from {}", describe(bytes)));
+        }
+        match reads.last() {
+            Some((_, bytes)) => self.add_history_of(bytes),
+            None => self.notes.push("it comes from a variable that was never given a value".into()),
+        }
     }
 
     /// As [`add_actor`](Self::add_actor), for a place that does not make this a different finding.
@@ -126,6 +166,10 @@ fn race(accesses: &[(Actor, Verb); 2], bytes: &Bytes, kind: RaceKind) -> Finding
             "first wait for the copy's barrier, or for its group and then for the block",
         ),
         RaceKind::AsyncMma => ("while the MMA is in flight", ASYNC_MMA_HELP),
+        RaceKind::Proxy => (
+            "through the async proxy, with no proxy fence in between",
+            "run fence.proxy.async in the threads that write, before the barrier",
+        ),
     };
     let [first, second] = accesses.each_ref().map(|(_, verb)| match verb {
         Verb::Read => "reads it",
@@ -140,30 +184,57 @@ fn race(accesses: &[(Actor, Verb); 2], bytes: &Bytes, kind: RaceKind) -> Finding
             finding.add_aside(&location::of_launch(&work.position.trace, plan.kernel()), "launched here");
         }
     }
-    if let Object::Global(record) = &bytes.object {
-        finding.add_allocation_history(record);
-    }
+    finding.add_history_of(bytes);
     finding.notes.push(format!("both touch {}", describe(bytes)));
     finding.help.push(help.into());
     finding
 }
 
 fn uninitialized(user: &Actor, need: Need, reads: &[(Actor, Bytes)]) -> Finding {
-    let (what, action) = match need {
-        Need::Branch => ("a branch", "branches on it"),
-        Need::Address => ("an address", "follows it"),
-        Need::Output => ("what is printed", "prints it"),
-        Need::Synchronization => ("a barrier or a warp operation", "synchronises with it"),
-        Need::Argument => ("an argument of a built-in function", "passes it"),
+    let decides = |what: &str| format!("an uninitialised value decides {what}");
+    let (message, action) = match need {
+        Need::Branch => (decides("a branch"), "branches on it"),
+        Need::Address => (decides("an address"), "follows it"),
+        Need::Output => (decides("what is printed"), "prints it"),
+        Need::Synchronization => (decides("a barrier or a warp operation"), "synchronises with it"),
+        Need::Argument => (decides("an argument of a built-in function"), "passes it"),
+        Need::Atomic => ("an atomic updates uninitialised memory".into(), "updates it"),
     };
-    let mut finding = Finding::new(Kind::Uninitialized, format!("an uninitialised value decides {what}"));
-    finding.add_actor(user, action);
-    for (reader, bytes) in reads {
-        finding.add_actor_as_aside(reader, &format!("reads it from {}", describe(bytes)));
+    let mut finding = Finding::new(Kind::Uninitialized, message);
+    match reads {
+        [(reader, bytes), earlier @ ..] if need == Need::Atomic && reader.calls == user.calls => {
+            finding.add_actor(user, &format!("updates {}", describe(bytes)));
+            if earlier.is_empty() {
+                finding.add_history_of(bytes)
+            } else {
+                finding.add_undefined_reads(earlier)
+            }
+            finding.help.push("set the memory first, as with cudaMemset".into());
+        }
+        _ => {
+            finding.add_actor(user, action);
+            finding.add_undefined_reads(reads);
+        }
     }
-    if let Some((_, Bytes { object: Object::Global(record), .. })) = reads.last() {
-        finding.add_allocation_history(record);
+    finding
+}
+
+fn undefined_result(Computation { reads, store, .. }: &Computation, bytes: &Bytes, copy: Option<&Actor>) -> Finding {
+    let mut finding =
+        Finding::new(Kind::Uninitialized, "a result computed from an uninitialised value reaches the host");
+    match reads.last() {
+        Some((reader, source)) => {
+            finding.add_actor(reader, &format!("reads {}, which is uninitialised", describe(source)));
+            finding.add_actor_as_aside(store, "stores the result");
+            finding.add_history_of(source);
+        }
+        None => {
+            finding.add_actor(store, "stores the result");
+            finding.add_undefined_reads(reads);
+        }
     }
-    finding.notes.extend(reads.is_empty().then(|| "it comes from a variable that was never given a value".into()));
+    copy.inspect(|copy| finding.add_actor_as_aside(copy, "copies it to the host"));
+    let visible = if copy.is_some() { "" } else { ", which the host can read" };
+    finding.notes.push(format!("the result is at {}{visible}", describe(bytes)));
     finding
 }

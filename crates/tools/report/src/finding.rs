@@ -32,7 +32,7 @@ impl Kind {
         (Kind::Misaligned, "misaligned", "An address is not a multiple of the size of its access."),
         (Kind::UseAfterFree, "use-after-free", "Memory is used or freed outside its lifetime."),
         (Kind::InvalidAddress, "invalid-address", "A pointer is of no use to the processor that follows it."),
-        (Kind::Uninitialized, "uninitialized", "A value that was never set decides a branch, an address or output."),
+        (Kind::Uninitialized, "uninitialized", "A value that was never set decides a branch, an address or a result."),
         (Kind::Race, "race", "Two accesses conflict, and nothing puts them in order."),
         (Kind::Barrier, "barrier", "Threads wait at different barriers, or for ever."),
         (Kind::WarpSync, "warp-sync", "The mask of a warp operation does not fit the lanes that run it."),
@@ -89,6 +89,9 @@ pub struct Finding {
     pub launches: Vec<Launch>,
     pub notes: Vec<String>,
     pub help: Vec<String>,
+    /// A warning does not fail the run.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub is_warning: bool,
 }
 
 impl Finding {
@@ -101,6 +104,7 @@ impl Finding {
             launches: Vec::new(),
             notes: Vec::new(),
             help: Vec::new(),
+            is_warning: false,
         }
     }
 

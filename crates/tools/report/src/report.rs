@@ -22,6 +22,7 @@ pub struct Report {
     /// Whether `check` exits with 0.
     pub passed: bool,
     pub findings: Vec<Finding>,
+    pub warnings: Vec<Finding>,
     pub suppressed: Vec<Finding>,
     /// The names of the kernels that were checked.
     pub kernels: BTreeSet<String>,
@@ -29,7 +30,14 @@ pub struct Report {
     pub exit_code: Option<i32>,
     pub signal: Option<i32>,
     #[serde(skip)]
-    indices: HashMap<(bool, Identity), usize>,
+    indices: HashMap<(List, Identity), usize>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+enum List {
+    Findings,
+    Warnings,
+    Suppressed,
 }
 
 type Identity = (Kind, Vec<(String, u32, String)>);
@@ -40,6 +48,7 @@ impl Default for Report {
             version: 1,
             passed: false,
             findings: Vec::new(),
+            warnings: Vec::new(),
             suppressed: Vec::new(),
             kernels: BTreeSet::new(),
             exit_code: None,
@@ -53,21 +62,22 @@ impl Report {
     /// Records `event`. Returns the finding if it is unsuppressed and the first of its kind at its lines. A duplicate
     /// adds to the first one's count.
     pub fn add(&mut self, event: CheckEvent) -> Option<&Finding> {
-        let (is_suppressed, list, finding) = match event {
+        let (name, list, finding) = match event {
             CheckEvent::Checking(kernel) => {
                 self.kernels.insert(kernel);
                 return None;
             }
-            CheckEvent::Found(finding) => (false, &mut self.findings, finding),
-            CheckEvent::Suppressed(finding) => (true, &mut self.suppressed, finding),
+            CheckEvent::Found(finding) if finding.is_warning => (List::Warnings, &mut self.warnings, finding),
+            CheckEvent::Found(finding) => (List::Findings, &mut self.findings, finding),
+            CheckEvent::Suppressed(finding) => (List::Suppressed, &mut self.suppressed, finding),
         };
-        let index = *self.indices.entry((is_suppressed, finding.identity())).or_insert(list.len());
+        let index = *self.indices.entry((name, finding.identity())).or_insert(list.len());
         if let Some(earlier) = list.get_mut(index) {
             earlier.count += finding.count;
             return None;
         }
         list.push(finding);
-        list.last().filter(|_| !is_suppressed)
+        list.last().filter(|_| name != List::Suppressed)
     }
 }
 
@@ -81,6 +91,9 @@ impl Display for Report {
         match self.findings.len() {
             0 => write!(f, "no findings")?,
             count => write!(f, "{} ({})", Count(count as u64, "finding"), kinds.join(", "))?,
+        }
+        if !self.warnings.is_empty() {
+            write!(f, ", {}", Count(self.warnings.len() as u64, "warning"))?;
         }
         if self.suppressed.is_empty() { Ok(()) } else { write!(f, ", {} suppressed", self.suppressed.len()) }
     }

@@ -9,6 +9,7 @@ use crate::location::PTX;
 use crate::{Finding, Kind, Launch, Location, Triple};
 
 const ERROR: Style = AnsiColor::Red.on_default().bold();
+const WARNING: Style = AnsiColor::Yellow.on_default().bold();
 const MARGIN: Style = AnsiColor::Blue.on_default().bold();
 const BOLD: Style = Style::new().bold();
 /// Wide enough not to shorten any line that is quoted.
@@ -27,9 +28,10 @@ impl<T: Display> Display for Styled<T> {
 /// The alternate form, `{:#}`, has colours.
 impl Display for Finding {
     fn fmt(&self, f: &mut Formatter) -> fmt::Result {
-        let error = Styled(ERROR, "error", f.alternate());
+        let (style, level) = if self.is_warning { (WARNING, "warning") } else { (ERROR, "error") };
+        let level = Styled(style, level, f.alternate());
         let message = printable(&self.message);
-        writeln!(f, "lanescope: {error}: {}", Styled(BOLD, message, f.alternate()))?;
+        writeln!(f, "lanescope: {level}: {}", Styled(BOLD, message, f.alternate()))?;
         Body(self).fmt(f)
     }
 }

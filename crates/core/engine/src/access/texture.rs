@@ -10,12 +10,12 @@ use crate::fault::Outcome;
 use crate::inst::Inst;
 use crate::lanes::{LANES, Value};
 use crate::simd::Portable;
-use crate::{FaultKind, Verb};
+use crate::{FaultKind, Texel, Verb};
 
 #[inline(never)]
 pub(crate) fn look_up(context: &mut Context, inst: &Inst, how: Lookup) -> Outcome {
     let signature = context.signature(inst);
-    let Context { registers, spaces, .. } = context;
+    let Context { registers, spaces, watch, first_thread, .. } = context;
     let mut results = [(); 4].map(|()| registers.buffers.take::<u32>());
     let mut points = [[0; 8]; LANES];
     for (field, operand) in signature.operands[1..].iter().enumerate() {
@@ -26,6 +26,7 @@ pub(crate) fn look_up(context: &mut Context, inst: &Inst, how: Lookup) -> Outcom
     }
     let handles = registers.get(signature.operands[0].slot);
     let mut last = None;
+    let mut observed = Vec::new();
     for lane in registers.active.lanes() {
         let handle = handles.at(lane, Class::B64);
         let point: Point = bytemuck::cast(points[lane]);
@@ -33,10 +34,16 @@ pub(crate) fn look_up(context: &mut Context, inst: &Inst, how: Lookup) -> Outcom
             Some((known, texture)) if *known == handle => texture,
             _ => &last.insert((handle, spaces.texture(handle, how).map_err(|kind| kind.in_lane(lane))?)).1,
         };
-        let texel = texture.sample(how, &point, &mut |address, size| spaces.texel(address, size));
+        let texel = texture.sample(how, &point, &mut |address, size| {
+            if watch.observer.is_some() {
+                observed.push(Texel { thread: *first_thread + lane as u32, address, size });
+            }
+            spaces.texel(address, size)
+        });
         let texel = texel.map_err(|kind| kind.in_lane(lane))?;
         results.iter_mut().zip(&texel).for_each(|(lanes, &channel)| lanes.set(lane, channel));
     }
+    watch.observer.inspect(|observer| observer.texels_read(spaces.cluster_memory.numbers[spaces.rank], &observed));
     signature.results.iter().zip(results).for_each(|(result, lanes)| registers.set_lanes(Portable, result.slot, lanes));
     Ok(())
 }

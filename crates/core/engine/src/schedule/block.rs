@@ -1,5 +1,7 @@
 //! A running thread block: a state machine that runs its groups round robin, and can pause between basic blocks.
 
+use lanescope_ir::Yield;
+
 use super::Job;
 use super::barrier::Barriers;
 use super::group::{BlockContext, Group, Stop};
@@ -22,6 +24,8 @@ pub(super) enum BlockStatus {
     Paused,
     /// The block seems to wait for another block or for the host.
     Spinning,
+    /// The block could continue, but asks that other blocks run first.
+    Yielded(Yield),
     /// Every thread that is left is waiting.
     Stuck,
 }
@@ -113,10 +117,13 @@ impl ThreadBlock {
             match stop {
                 Stop::Paused => return Ok(BlockStatus::Paused),
                 Stop::Arrived if !has_opened => continue,
-                Stop::Arrived | Stop::Idle => {}
+                Stop::Arrived | Stop::Idle | Stop::Asked(_) => {}
                 Stop::Yielded { yield_weight } => self.yield_weight += yield_weight,
             }
             self.current_group = if self.current_group + 1 == self.groups.len() { 0 } else { self.current_group + 1 };
+            if let Stop::Asked(to) = stop {
+                return Ok(BlockStatus::Yielded(to));
+            }
             if self.yield_weight >= MAX_YIELD_WEIGHT {
                 self.yield_weight = 0;
                 return Ok(BlockStatus::Spinning);

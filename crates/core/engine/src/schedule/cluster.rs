@@ -7,6 +7,7 @@
 use std::hash::{DefaultHasher, Hash, Hasher};
 use std::mem;
 
+use lanescope_ir::Yield;
 use lanescope_ir::address::in_cluster;
 
 use super::Job;
@@ -30,6 +31,8 @@ pub(super) enum Progress {
     Running,
     /// The cluster seems to wait for another cluster, or for the host.
     Waiting,
+    /// The cluster could continue, but asks that others run first.
+    Yielded(Yield),
 }
 
 #[derive(Clone)]
@@ -88,7 +91,7 @@ impl Cluster {
             numbers[rank] = job.member(number, rank);
             block.rewind(job, resources, numbers[rank]);
         }
-        job.launch.observer.iter().for_each(|observer| observer.cluster_started(numbers));
+        job.launch.serial_observer().inspect(|observer| observer.cluster_started(numbers));
     }
 
     pub fn sequence(&self) -> u64 {
@@ -115,6 +118,7 @@ impl Cluster {
         loop {
             match self.blocks[self.current_block].run(isa, job, resources, (&mut self.shared_state, self.sequence))? {
                 BlockStatus::Paused => return Ok(Progress::Running),
+                BlockStatus::Yielded(to) => return Ok(Progress::Yielded(to)),
                 BlockStatus::Finished => self.shared_state.cluster_memory.exited_blocks |= 1 << self.current_block,
                 BlockStatus::Spinning => self.is_spinning = true,
                 BlockStatus::Stuck => {}
@@ -122,9 +126,8 @@ impl Cluster {
             if self.shared_state.cluster_memory.exited_blocks.count_ones() as usize == self.blocks.len() {
                 self.complete_copies(job, resources, |_| true);
                 job.launch
-                    .observer
-                    .iter()
-                    .for_each(|observer| observer.cluster_ended(&self.shared_state.cluster_memory.numbers));
+                    .serial_observer()
+                    .inspect(|observer| observer.cluster_ended(&self.shared_state.cluster_memory.numbers));
                 return Ok(Progress::Finished);
             }
             self.current_block = (self.current_block + 1) % self.blocks.len();
@@ -188,7 +191,7 @@ impl Cluster {
         mut is_due: impl FnMut(u64) -> bool,
     ) -> bool {
         let ClusterState { cluster_memory, copies, .. } = &mut self.shared_state;
-        let observer = job.launch.observer.as_deref();
+        let observer = job.launch.serial_observer();
         let copy_context = BulkCopyContext { global: &mut resources.global, cluster_memory, observer };
         copies.complete(copy_context, |copy| is_due(copy.barrier.unwrap_or(0)))
     }

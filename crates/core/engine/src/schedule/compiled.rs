@@ -45,7 +45,8 @@ pub(super) struct Runner {
 impl Job {
     pub fn specializations(&self) -> Option<&Specializations> {
         let launch = &self.launch;
-        let is_plain = launch.observer.is_none() && launch.seed.is_none() && self.cluster_size == 1 && !self.is_stepped;
+        let is_plain =
+            launch.serial_observer().is_none() && launch.seed.is_none() && self.cluster_size == 1 && !self.is_stepped;
         launch.program.specializations.as_ref().filter(|_| is_plain)
     }
 
@@ -197,6 +198,7 @@ impl Runner {
             }
             number += 1;
             index = if index[0] + 1 < grid[0] { [index[0] + 1, index[1], index[2]] } else { coordinates(number, grid) };
+            cluster.shared_state.cluster_memory.numbers[0] = number;
             cluster.shared_state.cluster_memory.shared[0].clear();
             if has_own_memory {
                 cluster.blocks[0].groups.iter_mut().for_each(|group| group.forget(job));

@@ -110,6 +110,7 @@ impl<I: Isa> jit::Host for InterpreterFallback<'_, I> {
         let isa = self.isa;
         let block = &self.job.launch.program.functions[FunctionId::ENTRY].blocks[block];
         let outcome = self.with_context(active, |context| {
+            context.watch.alive = alive;
             let is_done = match (block.insts.get(inst.index()), &block.terminator) {
                 (Some(inst), _) => inst.handler.run(context, inst).is_ok(),
                 (None, &Terminator::Collective(op)) => {

@@ -7,7 +7,7 @@
 //! passes the place where its warp reconverges. The exception is a polling loop, which may be waiting for a lane of its
 //! own warp: there only the spinning lanes yield, unless warps run in lockstep.
 
-use lanescope_ir::{BlockId, Class, FunctionId, Input, InstId};
+use lanescope_ir::{BlockId, Class, FunctionId, Input, InstId, Yield};
 
 use super::Job;
 use super::barrier::Barriers;
@@ -45,6 +45,8 @@ pub(super) enum Stop {
     Paused,
     /// Some lanes have yielded. The weight grows with how long they had run.
     Yielded { yield_weight: u32 },
+    /// Some warps have yielded at a terminator that asks for it.
+    Asked(Yield),
 }
 
 /// What a running group needs of its thread block and of its worker.
@@ -324,7 +326,7 @@ impl Group {
     fn context<'a>(
         &'a mut self,
         job: &'a Job,
-        WorkerResources { global, buffers }: &'a mut WorkerResources,
+        WorkerResources { global, buffers, observer: worker_observer }: &'a mut WorkerResources,
         (cluster_memory, rank, copies): (&'a ClusterMemory, usize, &'a mut Copies),
         frame: FrameId,
         active: Mask,
@@ -338,7 +340,7 @@ impl Group {
             copies,
             signatures: &job.launch.program.functions[*function].signatures,
             first_thread: self.first_thread,
-            watch: job.launch.observer.as_deref().map(|observer| Watch { observer, alive: self.alive }),
+            watch: Watch { observer: job.launch.serial_observer(), worker_observer, alive: self.alive },
         };
         (context, paths)
     }
@@ -396,6 +398,12 @@ impl Group {
     fn suspend_warps(&mut self, lanes: Mask) {
         let suspended = lanes.whole_warps();
         self.frames.iter_mut().for_each(|frame| frame.paths.suspend(suspended));
+    }
+
+    /// Makes the warps of `lanes`, which are parked, yield without counting as spinning.
+    pub(super) fn yield_warps(&mut self, lanes: Mask) {
+        self.suspend_warps(lanes);
+        self.note_yield(0);
     }
 
     fn note_yield(&mut self, yield_weight: u32) {

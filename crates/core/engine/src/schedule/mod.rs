@@ -42,10 +42,15 @@ pub use job::coordinates;
 pub(crate) use pool::Pool;
 pub use stepper::{StackFrame, Stepper, ThreadId, Upcoming};
 
-use crate::{Fault, Launch};
+use crate::{Fault, Launch, Observation};
 
 pub(crate) fn run(launch: Launch, pool: &Pool) -> Result<(), Box<Fault>> {
-    let helpers = if launch.observer.is_some() || launch.seed.is_some() { 0 } else { pool.helpers() };
+    let is_serial = match launch.observer {
+        Some(Observation::Serial(_)) => true,
+        Some(Observation::Parallel(_)) if launch.program.polls => true,
+        _ => launch.seed.is_some(),
+    };
+    let helpers = if is_serial { 0 } else { pool.helpers() };
     let job = Arc::new(Job::new(launch, helpers + 1).map_err(Fault::of_launch)?);
     let mut is_shared = false;
     // Waking a helper costs more than a tiny launch does, so the caller starts alone.

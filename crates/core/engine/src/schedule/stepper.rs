@@ -256,7 +256,7 @@ impl State {
             }
             match progress? {
                 Progress::Running if cluster.current().current().held.is_some() => break,
-                Progress::Running => {}
+                Progress::Running | Progress::Yielded(_) => {}
                 Progress::Finished if self.residents.len() == 1 && self.started < job.clusters => {
                     self.residents[0].start(job, resources, self.started);
                     self.started += 1;

@@ -1,6 +1,6 @@
 //! The terminators that the inner loop leaves to the group: calls, barriers, collectives, switches and exits.
 
-use lanescope_ir::{BlockId, Class, Terminator, Trap};
+use lanescope_ir::{BlockId, Class, Terminator, Trap, Yield};
 
 use super::barrier::Barriers;
 use super::frame::{Frame, FrameId, ProgramPoint, Reason, Waiting};
@@ -48,6 +48,15 @@ impl Group {
                     kind,
                     path(Reason::Call),
                 );
+            }
+            Terminator::Yield => {
+                let Frame { values, paths, .. } = &mut self.frames[frame];
+                let to = Yield::from_number(values[block.condition.0 as usize].at(lanes.first(), Class::B32));
+                paths.park(block.next[0], lanes);
+                if to != Yield::Never {
+                    self.yield_warps(lanes);
+                    return Ok(Some(Stop::Asked(to)));
+                }
             }
             Terminator::DebugStop => {
                 self.held = Some(StoppedLanes { point: ProgramPoint::terminator_of(frame, site), lanes });

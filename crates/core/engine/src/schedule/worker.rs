@@ -9,6 +9,8 @@ use std::sync::atomic::Ordering::{Acquire, Relaxed, Release};
 use std::time::Duration;
 use std::{mem, thread};
 
+use lanescope_ir::Yield;
+
 use super::Job;
 use super::cluster::{Cluster, Progress};
 use super::compiled::{self, Runner};
@@ -17,7 +19,7 @@ use super::stall::StallDetector;
 use crate::access::Global;
 use crate::lanes::Buffers;
 use crate::simd::{Isa, Task};
-use crate::{Fault, FaultKind};
+use crate::{Fault, FaultKind, Observation, WorkerObserver};
 
 /// A worker asks for help once it has run this many instructions.
 const INSTS_BEFORE_HELP: u64 = 512;
@@ -31,11 +33,16 @@ const GRACE: u32 = 4096;
 pub(super) struct WorkerResources {
     pub global: Global,
     pub buffers: Buffers,
+    pub observer: Option<Box<dyn WorkerObserver>>,
 }
 
 impl WorkerResources {
     pub fn new(job: &Job) -> Self {
-        WorkerResources { global: Global::new(job.launch.memory.clone()), buffers: Buffers::default() }
+        let observer = match &job.launch.observer {
+            Some(Observation::Parallel(observer)) => Some(observer.clone().attach()),
+            _ => None,
+        };
+        WorkerResources { global: Global::new(job.launch.memory.clone()), buffers: Buffers::default(), observer }
     }
 }
 
@@ -100,6 +107,8 @@ struct Resident {
     run: Range<u64>,
     /// No instruction of the cluster has run.
     is_fresh: bool,
+    /// The cluster's latest time slice ended in a polling loop.
+    is_spinning: bool,
 }
 
 impl Task for Worker<'_> {
@@ -129,7 +138,7 @@ impl Worker<'_> {
         match cluster {
             Ok(mut cluster) => {
                 cluster.start(self.job, &mut self.resources, run.start);
-                self.residents.push(Resident { cluster, run, is_fresh: true });
+                self.residents.push(Resident { cluster, run, is_fresh: true, is_spinning: false });
                 true
             }
             Err(kind) => {
@@ -142,7 +151,7 @@ impl Worker<'_> {
     #[inline]
     fn run_current(&mut self, isa: impl Isa) {
         let job = self.job;
-        let Resident { cluster, run, is_fresh } = &mut self.residents[self.current_resident];
+        let Resident { cluster, run, is_fresh, is_spinning } = &mut self.residents[self.current_resident];
         if !job.needs(cluster.sequence()) {
             return self.retire();
         }
@@ -177,8 +186,10 @@ impl Worker<'_> {
         {
             ask_for_help();
         }
+        *is_spinning = matches!(progress, Ok(Progress::Waiting));
         match progress {
             Ok(Progress::Running) => {}
+            Ok(Progress::Yielded(to)) => self.yield_as_asked(isa, to),
             Ok(Progress::Finished) => {
                 self.insts += cluster.insts();
                 self.finished += 1;
@@ -219,15 +230,7 @@ impl Worker<'_> {
             return;
         }
         for _ in 0..self.residents.len() {
-            if !self.job.take_residency() {
-                break;
-            }
-            let has_started = match self.residents.iter_mut().find_map(Resident::split) {
-                Some(rest) => self.admit(isa, rest),
-                None => self.claim(isa),
-            };
-            if !has_started {
-                self.job.return_residency();
+            if !self.start_another(isa) {
                 break;
             }
         }
@@ -235,6 +238,31 @@ impl Worker<'_> {
             self.report_stall();
         }
         thread::yield_now();
+    }
+
+    fn yield_as_asked(&mut self, isa: impl Isa, to: Yield) {
+        if to == Yield::ToSpinners && !self.residents.iter().any(|resident| resident.is_spinning) {
+            return;
+        }
+        if to == Yield::ToNextBlock && self.current_resident + 1 == self.residents.len() {
+            self.start_another(isa);
+        }
+        self.current_resident = (self.current_resident + 1) % self.residents.len();
+    }
+
+    /// Makes one more cluster resident, and says whether there was one and room for it.
+    fn start_another(&mut self, isa: impl Isa) -> bool {
+        if !self.job.take_residency() {
+            return false;
+        }
+        let has_started = match self.residents.iter_mut().find_map(Resident::split) {
+            Some(rest) => self.admit(isa, rest),
+            None => self.claim(isa),
+        };
+        if !has_started {
+            self.job.return_residency();
+        }
+        has_started
     }
 
     /// If only blocks that cannot start could release the resident blocks, that is a deadlock, as on a GPU. Otherwise

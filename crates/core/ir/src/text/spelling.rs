@@ -256,6 +256,7 @@ enums! {
         "sample" Sample(lookup), "commit_group" CommitGroup(queue), "wait_group" WaitGroup(queue, pending),
         "mma" Mma(mma), "async_mma_hazard" AsyncMmaHazard, "fence" Fence(order, scope), "probe" Probe { id, guards },
         "active_lanes" ActiveLanes, "clock" Clock, "timer" Timer, "sleep" Sleep, "grow_frame" GrowFrame,
+        "proxy_fence" ProxyFence, "grid_dependency_wait" GridDependencyWait,
     }
     Reduction { "add" Add, "min" Min(sign), "max" Max(sign), "and" And, "or" Or, "xor" Xor }
     Collective { "sync" Sync, "ballot" Ballot, "shuffle" Shuffle, "match" Match, "reduce" Reduce(reduction) }
@@ -265,6 +266,6 @@ enums! {
     Terminator {
         "jump" Jump, "branch" Branch, "switch" Switch, "call" Call(callee), "return" Return, "exit" Exit,
         "barrier" Barrier { wait, aligned }, "warp" Collective(op), "rendezvous" Rendezvous(kind),
-        "debug_stop" DebugStop, "trap" Trap(trap),
+        "yield" Yield, "debug_stop" DebugStop, "trap" Trap(trap),
     }
 }

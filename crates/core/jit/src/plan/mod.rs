@@ -190,19 +190,28 @@ impl<'a, 'u> Planner<'a, 'u> {
         let is_planned = match inst.kind {
             InstKind::Compute(op) => self.compute(op, inst).map(|form| self.define(inst.results[0], form)),
             InstKind::Load(access) | InstKind::Store(access) | InstKind::Atomic(access, _) => self.access(access, inst),
+            InstKind::Probe { guards, .. } => self.skip_probe(inst, guards.into()),
             InstKind::AsyncMmaHazard
+            | InstKind::ProxyFence
+            | InstKind::GridDependencyWait
             | InstKind::CommitGroup(AsyncQueue::Mmas)
             | InstKind::WaitGroup(AsyncQueue::Mmas, _) => Some(()),
             InstKind::BulkCopy(_)
             | InstKind::CommitGroup(AsyncQueue::BulkCopies)
             | InstKind::WaitGroup(AsyncQueue::BulkCopies, _) => return false,
-            InstKind::Clock | InstKind::GrowFrame | InstKind::Probe { .. } => return false,
+            InstKind::Clock | InstKind::GrowFrame => return false,
             _ => None,
         };
         if is_planned.is_none() {
             self.interpret(inst);
         }
         true
+    }
+
+    /// Plans nothing for a probe whose guards are known to be 0. `None` leaves it to the host.
+    fn skip_probe(&mut self, inst: &Inst<InstKind>, guards: usize) -> Option<()> {
+        let is_idle = guards > 0 && inst.operands[..guards].iter().all(|&reg| self.form(reg).as_constant() == Some(0));
+        is_idle.then(|| inst.results.iter().for_each(|&reg| self.define(reg, Form::Affine(Affine::constant(0)))))
     }
 
     fn form(&self, reg: Reg) -> Form {
@@ -327,8 +336,9 @@ impl<'a, 'u> Planner<'a, 'u> {
     fn call_host<A>(&mut self, inst: &Inst<A>, results: Vec<(Reg, Form, bool)>) {
         let operands = inst.operands.iter().map(|&reg| (reg, self.unit.class(reg), self.form(reg))).collect();
         let exit = self.unit.exit();
-        let is_collective = self.inst_id.index() == self.block.body.len();
-        let others = self.parked.iter().filter(|&&other| is_collective && other != exit);
+        let needs_live_lanes =
+            self.block.body.get(self.inst_id.index()).is_none_or(|inst| matches!(inst.kind, InstKind::Probe { .. }));
+        let others = self.parked.iter().filter(|&&other| needs_live_lanes && other != exit);
         let others = others.map(|&other| Location::Frame(self.unit.layout.of(Owner::Lanes(other)))).collect();
         let host_inst =
             HostInst { block: self.block_id, inst: self.inst_id, operands, results, lanes: self.active, others };

@@ -113,7 +113,7 @@ impl<'m> Lowering<'_, 'm> {
             O::Shfl => self.shuffle(inst),
             O::Vote | O::Match | O::Redux | O::Activemask | O::Elect => self.warp_collective(inst),
             // Kernels of one stream never overlap, so there is nothing to wait for.
-            O::Griddepcontrol => Ok(()),
+            O::Griddepcontrol => self.grid_dependency(inst),
             // These instructions are hints, which by definition change no result.
             O::Prefetch | O::Prefetchu | O::Applypriority | O::Discard | O::Pmevent | O::Setmaxnreg => Ok(()),
             O::CpAsyncBulkPrefetch | O::CpAsyncBulkPrefetchTensor => Ok(()),

@@ -40,13 +40,24 @@ impl<'m> Lowering<'_, 'm> {
     }
 
     pub(super) fn fence(&mut self, inst: Instruction<'m>) -> Result {
-        // All proxies see the same memory here, and a fence between them orders nothing between threads.
+        if inst.has(Q::Proxy) && inst.has(Q::Async) {
+            self.b.push(InstKind::ProxyFence, &[], &[]);
+        }
+        // A fence between proxies orders nothing between threads.
         if inst.has(Q::Proxy) && !inst.has(Q::Acquire) && !inst.has(Q::Release) {
             return Ok(());
         }
         let orders = [(Q::Sc, Order::Sequential), (Q::Acquire, Order::Acquire), (Q::Release, Order::Release)];
         let default_order = if inst.opcode() == Opcode::Membar { Order::Sequential } else { Order::AcquireRelease };
         self.b.push(InstKind::Fence(lookup(inst, &orders).unwrap_or(default_order), scope_of(inst)), &[], &[]);
+        Ok(())
+    }
+
+    /// A dependent launch starts only after the kernel before it, so `launch_dependents` has nothing to do.
+    pub(super) fn grid_dependency(&mut self, inst: Instruction<'m>) -> Result {
+        if inst.has(Q::Wait) {
+            self.b.push(InstKind::GridDependencyWait, &[], &[]);
+        }
         Ok(())
     }
 

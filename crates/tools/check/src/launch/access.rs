@@ -1,97 +1,74 @@
-//! Loads, stores, atomics and asynchronous copies.
+//! Loads, stores, atomics and texture lookups.
 //!
 //! An access that is going to fault is skipped, since the engine will report it.
 
-use lanescope_engine::{Mask, Probe, WARP};
-use lanescope_ir::address::{self, LOCAL_WINDOW};
-use lanescope_ir::{Access, AtomicOp, Mbarrier, Scope, Space, Strength};
+use std::sync::Arc;
 
-use super::cluster::{phase_word, resolve};
-use super::runs::{Addresses, Run, lanes};
-use super::{BlockState, ProbeContext, RaceClassifier};
+use lanescope_engine::{Probe, Texel, Verb};
+use lanescope_ir::address::{self, LOCAL_WINDOW};
+use lanescope_ir::{Access, AtomicOp, Scope, Space, Strength};
+
+use super::cells::Conflict;
+use super::cluster::{SHADOW_BASE, resolve};
+use super::lanes::{self, LaneAccess};
+use super::race::Site;
+use super::{BlockView, ProbeContext};
+use crate::class::{AccessClass, Idiom};
+use crate::memory::bytes::pages;
 use crate::memory::definedness::Definedness;
-use crate::memory::history::{Conflict, ShadowCell};
-use crate::memory::{Region, Regions};
-use crate::plan::AccessKind;
 use crate::plan::rules::{self, Bits};
-use crate::{Bytes, Object};
+use crate::plan::{AccessKind, LoadUse, StackId};
+use crate::{Bytes, Need, Object};
 
 /// Buffers that are kept from one access to the next.
 #[derive(Default)]
 pub struct Scratch {
-    addresses: Addresses,
-    runs: Vec<Run>,
-    conflicts: Vec<Conflict>,
+    accesses: Vec<LaneAccess>,
     /// The lanes that have read undefined bits, each with its shadow.
     undefined: Vec<(usize, u128)>,
-}
-
-/// The shadow of `size` bytes at a generic address in shared or global memory.
-#[inline]
-pub fn find<'a>(
-    global: &'a mut Regions,
-    shared: &'a mut [Region],
-    address: u64,
-    size: usize,
-) -> Option<&'a mut Region> {
-    match address::specific(Space::Generic, address).0 {
-        Space::Shared => shared.iter_mut().find(|region| region.holds(address, size)),
-        _ => global.find(address, size),
-    }
+    pub conflicts: Vec<Conflict>,
+    pub spilled: Vec<usize>,
 }
 
 /// One instruction's accesses.
 #[derive(Clone, Copy)]
-struct Request {
-    access: Access,
-    kind: AccessKind,
-    size: usize,
+pub struct Request {
+    pub access: Access,
+    pub kind: AccessKind,
+    pub size: usize,
+    stack_id: StackId,
+    /// How many registers are stored.
+    stored: usize,
     /// All stored values are defined.
     stores_defined: bool,
-    checks_races: bool,
-    /// A bit for each warp whose live lanes all store one value to one address.
-    uniform_warps: u8,
 }
 
 impl Request {
-    fn reads(self) -> bool {
-        matches!(self.kind, AccessKind::Load { .. } | AccessKind::AsyncLoad | AccessKind::Atomic(_))
-    }
-
-    fn writes(self) -> bool {
-        !matches!(self.kind, AccessKind::Load { .. } | AccessKind::AsyncLoad)
-    }
-
-    /// The scope at which the access is strong, or `None` for a plain access.
-    fn scope(self, space: Space) -> Option<Scope> {
-        match self.access.strength {
-            Strength::Weak => None,
-            // Warp-synchronous code passes data through volatile shared memory, which is a race. A load of data differs
-            // from a load of a flag in that its value does more than decide branches.
-            Strength::Volatile
-                if space == Space::Shared && self.kind == (AccessKind::Load { only_decides_branches: false }) =>
-            {
-                None
-            }
-            Strength::Volatile => Some(Scope::Device),
-            Strength::Legacy(scope) | Strength::Relaxed(scope) => Some(scope),
-        }
+    /// The stored operands from `first` on, as one number.
+    #[inline(always)]
+    fn operands(self, probe: &Probe, first: usize, lane: usize) -> u128 {
+        let width = self.access.unit.registers().0.bits();
+        let bits =
+            (first..first + self.stored).rev().fold(0, |bits, at| bits << width | u128::from(probe.at(at, lane)));
+        bits & u128::MAX >> (128 - 8 * self.size)
     }
 
     /// The undefined bits that a lane leaves in memory whose undefined bits were `old`.
     #[inline(always)]
-    fn stored(self, probe: &Probe, lane: usize, old: u128) -> u128 {
-        let (class, count) = self.access.unit.registers();
-        let bits = match self.kind {
-            AccessKind::Atomic(op) if count == 1 && (old != 0 || !self.stores_defined) => {
+    fn undefined_after(self, probe: &Probe, lane: usize, old: u128) -> u128 {
+        match self.kind {
+            _ if self.stores_defined => 0,
+            AccessKind::Atomic(op, _) if self.stored == 1 => {
                 let operand = Bits { undefined: probe.at(1, lane), value: probe.at(2, lane) };
-                rules::after_atomic(op, old as u64, operand).into()
+                u128::from(rules::after_atomic(op, old as u64, operand)) & u128::MAX >> (128 - 8 * self.size)
             }
-            _ if self.stores_defined => return 0,
-            _ => (1..=count).rev().fold(0, |bits, at| bits << class.bits() | u128::from(probe.at(at, lane))),
-        };
-        bits & u128::MAX >> (128 - 8 * self.size)
+            _ => self.operands(probe, 1, lane),
+        }
     }
+}
+
+fn is_local(access: &LaneAccess) -> bool {
+    address::specific(Space::Generic, access.address).0 == Space::Local
 }
 
 impl ProbeContext<'_, '_, '_> {
@@ -99,250 +76,226 @@ impl ProbeContext<'_, '_, '_> {
     pub(super) fn access(&mut self, access: Access, kind: AccessKind) {
         // The operands are the address, a shadow and a value for each stored register, and the caller's stack id.
         let stored = (self.probe.operand_count() - 2) / 2;
-        let stores_defined = (1..=stored).all(|shadow| self.probe.uniform(shadow) == Some(0));
-        let size = access.unit.size() as usize;
-        let checks_races = self.checks.races;
-        let mut request = Request { access, kind, size, stores_defined, checks_races, uniform_warps: 0 };
-        let mut scratch = self.grid.scratch.take().unwrap_or_default();
-        let Scratch { addresses, runs, conflicts, undefined } = &mut *scratch;
-        addresses.read(self.probe);
-        // When many lanes make the same access, only one or two of them are checked, so neighbouring lanes that store
-        // one value do not race. The skipped lanes get a second pass if they need their own shadows.
-        let mut redundant = match kind {
-            _ if access.is_coherent() || access.space == Space::Local => Mask::NONE,
-            AccessKind::Load { .. } | AccessKind::AsyncLoad => addresses.redundant(self.probe.active),
-            AccessKind::Store => addresses.duplicates(self.probe, 1..1 + 2 * stored),
-            _ => Mask::NONE,
-        };
-        for warp in redundant.warps().filter(|_| kind == AccessKind::Store) {
-            let has_one_writer = (self.probe.alive.0[warp] & !redundant.0[warp]).is_power_of_two();
-            request.uniform_warps |= u8::from(has_one_writer) << warp;
+        let stores_defined = (1..=stored).all(|shadow| self.probe.nonzero(shadow).is_empty());
+        let stack_id = self.view.launch.stack_id(self.probe);
+        let request = Request { access, kind, size: access.unit.size() as usize, stack_id, stored, stores_defined };
+        let mut accesses = std::mem::take(&mut self.view.grid.scratch.accesses);
+        let mut undefined = std::mem::take(&mut self.view.grid.scratch.undefined);
+        let is_plain_store = matches!(kind, AccessKind::Store { .. } | AccessKind::AsyncStore) && !access.is_coherent();
+        let compared = if is_plain_store && access.space != Space::Local { 1..1 + 2 * stored } else { 0..0 };
+        lanes::gather(self.probe, access, compared, &mut accesses);
+        if let Probe { block, cluster: cluster @ [_, _, ..], .. } = *self.probe {
+            accesses.iter_mut().for_each(|it| it.address = resolve(block, cluster, it.address));
         }
-        let mut to_check = self.probe.active - redundant;
-        while !to_check.is_empty() {
-            addresses.list(to_check, access, runs);
-            if let Probe { block, cluster: cluster @ [_, _, ..], .. } = *self.probe {
-                runs.iter_mut().for_each(|run| run.address = resolve(self.work, block, cluster, run.address));
-            }
-            let mut done = 0;
-            while done < runs.len() {
-                done += self.access_object(request, runs, done, undefined, conflicts);
-            }
-            let needs_second_pass =
-                !undefined.is_empty() || access.space == Space::Generic && runs.iter().any(Run::is_local);
-            to_check = if needs_second_pass { std::mem::take(&mut redundant) } else { Mask::NONE };
-            request.checks_races = false;
+        let mut rest = &accesses[..];
+        while !rest.is_empty() {
+            rest = &rest[self.access_object(request, rest, &mut undefined)..];
         }
-        self.set_result_shadows(access, undefined);
+        let width = access.unit.registers().0.bits() as usize;
+        for result in 0..self.probe.result_count() {
+            self.set_shadow(result, undefined.iter().map(|&(lane, bits)| (lane, (bits >> (result * width)) as u64)));
+        }
+        accesses.clear();
         undefined.clear();
-        self.grid.scratch = Some(scratch);
+        self.view.grid.scratch.accesses = accesses;
+        self.view.grid.scratch.undefined = undefined;
     }
 
-    /// Handles the runs from `start` on that lie in one object, and returns their number. That is 0 if the first run
-    /// had to be split into single lanes.
+    /// Handles the first of `accesses` and those after it that lie in the same object, and returns their number.
     #[inline(always)]
     fn access_object(
         &mut self,
         request: Request,
-        runs: &mut Vec<Run>,
-        start: usize,
+        accesses: &[LaneAccess],
         undefined: &mut Vec<(usize, u128)>,
-        conflicts: &mut Vec<Conflict>,
     ) -> usize {
-        let size = request.size;
-        let first = runs[start];
-        let rest = &runs[start..];
-        if first.is_local() {
-            let count = rest.iter().take_while(|run| run.is_local()).count();
-            self.access_local(request, &rest[..count], undefined);
+        if is_local(&accesses[0]) {
+            let count = accesses.iter().take_while(|access| is_local(access)).count();
+            self.access_local(request, &accesses[..count], undefined);
             return count;
         }
-        let region = find(&mut self.shadow.regions, &mut self.block.shared, first.address, size);
-        let fits = |region: &Region, run: &Run| {
-            region.holds(run.address, run.count as usize * size) && run.address & (size as u64 - 1) == 0
+        let alignment = if self.view.launch.plan.allows_misalignment { 1 } else { request.size as u64 };
+        let Some(region) = self.view.shadows.find(accesses[0].address, request.size) else { return 1 };
+        let fits = |access: &&LaneAccess| {
+            region.holds(access.address, request.size) && access.address.is_multiple_of(alignment)
         };
-        let count = region.map_or(0, |region| rest.iter().take_while(|run| fits(region, run)).count());
-        match count {
-            0 if first.count == 1 => {
-                // Where misalignment is allowed, what a misaligned store writes must not count as uninitialised.
-                let region = find(&mut self.shadow.regions, &mut self.block.shared, first.address, size);
-                if let Some(region) = region.filter(|_| request.kind == AccessKind::Store) {
-                    let start = (first.address - region.base()) as usize;
-                    region.definedness.iter_mut().for_each(|shadow| shadow.fill(start..start + size, true));
-                }
-                return 1;
-            }
-            // The lanes of the run may lie in neighbouring variables, so each is tried alone.
-            0 => {
-                let whole = [first];
-                let singles = lanes(&whole, size).map(|(lane, address)| Run { lane: lane as u32, count: 1, address });
-                runs.splice(start..=start, singles);
-            }
-            _ => {
-                self.track_definedness(request, &rest[..count], undefined);
-                if request.checks_races {
-                    self.find_races(request, &rest[..count], conflicts);
-                }
-            }
+        let accesses = &accesses[..accesses.iter().take_while(fits).count()];
+        if accesses.is_empty() {
+            return 1;
         }
-        count
+        if !request.stores_defined || !region.definedness.as_mut().is_none_or(Definedness::is_all_defined) {
+            self.track_definedness(request, accesses, undefined);
+        }
+        if self.view.checks.races {
+            self.check_order(request, accesses);
+        }
+        accesses.len()
     }
 
-    /// Updates the undefined bits of the region that `runs` lie in, and adds those that are read to `undefined`.
     #[inline(always)]
-    fn track_definedness(&mut self, request: Request, runs: &[Run], undefined: &mut Vec<(usize, u128)>) {
-        let size = request.size;
-        let first = runs[0].address;
-        let Some(region) = find(&mut self.shadow.regions, &mut self.block.shared, first, size) else { return };
+    fn check_order(&mut self, request: Request, accesses: &[LaneAccess]) {
+        let class = self.class(request, accesses[0].address);
+        // Acquiring comes first: a plain write may have cleared the flag, and the flag's own clock orders that write.
+        if let Some(scope) = class.scope {
+            self.synchronize(request, scope, accesses);
+        }
+        let is_async = matches!(request.kind, AccessKind::AsyncLoad | AccessKind::AsyncStore);
+        let site = Site { stack_id: request.stack_id, class, is_async };
+        self.view.find_races(site, accesses, request.size);
+        if accesses[0].address >= SHADOW_BASE {
+            self.note_remote_accesses(request, site, accesses);
+        }
+        for access in accesses.iter().filter(|_| is_async) {
+            let copies = &mut self.view.block.copies[usize::from(request.kind.reads())];
+            access.threads().for_each(|thread| copies.start(thread, access.address, request.size));
+        }
+    }
+
+    /// The class of the instruction's accesses to the object at `address`.
+    #[inline(always)]
+    fn class(&mut self, request: Request, address: u64) -> AccessClass {
+        let is_private = address::specific(Space::Generic, address).0 == Space::Shared;
+        let is_shared = is_private || address >= SHADOW_BASE;
+        let verb = match request.kind {
+            AccessKind::Atomic(..) => Verb::Atomic,
+            kind if kind.writes() => Verb::Write,
+            _ => Verb::Read,
+        };
+        let device = Some(Scope::Device);
+        let (scope, idiom) = match (request.access.strength, request.kind) {
+            (Strength::Weak, AccessKind::Store { is_constant: true }) => (None, self.constant_idiom(request)),
+            (Strength::Weak, _) => (None, Idiom::None),
+            (Strength::Volatile, AccessKind::Load(usage)) => match usage {
+                LoadUse::Branches => (device, Idiom::None),
+                // Warp-synchronous code passes data through volatile shared memory, which is a race.
+                _ if is_shared => (None, Idiom::None),
+                // A flag that is polled for may carry data with it, as in a look-back scan.
+                LoadUse::Mixed if self.view.launch.plan.may_wait => (device, Idiom::None),
+                _ => (device, Idiom::VolatileData),
+            },
+            (Strength::Volatile, _) => (device, Idiom::VolatileStore),
+            (Strength::Legacy(scope) | Strength::Relaxed(scope), kind) => {
+                let is_swap = matches!(kind, AccessKind::Atomic(AtomicOp::CompareExchange, _));
+                (
+                    if is_private { device } else { Some(scope) },
+                    if is_swap { Idiom::CompareAndSwap } else { Idiom::None },
+                )
+            }
+        };
+        AccessClass { verb, scope, idiom }
+    }
+
+    /// Lanes that have come by different paths can have different constants.
+    fn constant_idiom(&mut self, request: Request) -> Idiom {
+        let first = 1 + request.stored;
+        let value = request.operands(self.probe, first, self.probe.active.first());
+        let is_uniform = (first..first + request.stored).all(|operand| self.probe.uniform(operand).is_some())
+            || self.probe.active.lanes().all(|lane| request.operands(self.probe, first, lane) == value);
+        if is_uniform { self.view.grid.sites.constant(request.stack_id, request.size, value) } else { Idiom::None }
+    }
+
+    /// Updates the undefined bits of the region that `accesses` lie in, and adds those that are read to `undefined`.
+    #[inline(always)]
+    fn track_definedness(&mut self, request: Request, accesses: &[LaneAccess], undefined: &mut Vec<(usize, u128)>) {
+        let Request { kind, size, .. } = request;
+        let first_thread = self.probe.first_thread as usize;
+        let reads = kind.reads() && self.view.checks.definedness;
+        if reads {
+            self.view.notice_host_writes(accesses.iter().map(|access| access.address), size);
+        }
+        let Some(region) = self.view.shadows.find(accesses[0].address, size) else { return };
+        let updates = matches!(kind, AccessKind::Atomic(op, _) if op != AtomicOp::Exchange);
         let base = region.base();
-        let mut undefined_store = None;
-        let mut undefined_read = None;
-        let reads = request.reads() && self.checks.definedness;
-        if request.stores_defined && region.definedness.as_mut().is_none_or(Definedness::is_all_defined) {
-            return;
-        }
-        match &mut region.definedness {
-            // The memory has no shadow, but storing the result of a shuffle of an absent lane is still a finding.
-            None => {
-                let stores_undefined = |&lane: &usize| request.stored(self.probe, lane, 0) != 0;
-                undefined_store = lanes(runs, size).map(|(lane, _)| lane).find(stores_undefined);
+        let mut first_read = None;
+        let mut undefined_updates = 0;
+        let mut undefined_stores = Vec::new();
+        for access in accesses {
+            let offset = (access.address - base) as usize;
+            let mut old = region.definedness.as_ref().filter(|_| reads).map_or(0, |shadow| shadow.load(offset, size));
+            let lanes = access.threads().map(|thread| thread - first_thread);
+            if old != 0 {
+                first_read =
+                    first_read.or(access.threads().next().map(|thread| (thread - first_thread, access.address)));
+                // An update of undefined memory is reported here, and so its results count as defined.
+                undefined_updates += u32::from(updates);
+                undefined.extend(access.threads().filter(|_| !updates).map(|thread| (thread - first_thread, old)));
+                old = 0;
             }
-            Some(shadow) => {
-                for run in runs {
-                    let start = (run.address - base) as usize;
-                    let range = start..start + run.count as usize * size;
-                    if request.stores_defined && (!reads || shadow.is_defined(range.clone())) {
-                        if request.writes() && !reads {
-                            shadow.fill(range, true);
-                        }
-                        continue;
-                    }
-                    for (lane, address) in lanes(std::slice::from_ref(run), size) {
-                        let old = if reads { shadow.load((address - base) as usize, size) } else { 0 };
-                        if old != 0 {
-                            undefined_read.get_or_insert((lane, address));
-                            undefined.push((lane, old));
-                        }
-                        if request.writes() {
-                            let new = request.stored(self.probe, lane, old);
-                            undefined_store = undefined_store.or((new != 0).then_some(lane));
-                            shadow.store((address - base) as usize, size, new);
-                        }
-                    }
-                }
+            if !kind.writes() {
+                continue;
+            }
+            for lane in lanes.take_while(|_| !request.stores_defined) {
+                old = request.undefined_after(self.probe, lane, old);
+                undefined_stores.extend((old != 0).then_some((lane, access.address)));
+            }
+            region.definedness.iter_mut().for_each(|shadow| shadow.store(offset, size, old));
+        }
+        let key = region.range.start;
+        if let Some((lane, address)) = first_read {
+            let computation = region.computation_at(address, size);
+            let bytes = region.bytes(address);
+            self.note_undefined_read(lane, bytes, key, computation);
+            if undefined_updates > 0 {
+                self.report_use(lane, undefined_updates, Need::Atomic);
             }
         }
-        let start = region.start();
-        let undefined_read = undefined_read.map(|(lane, address)| (lane, region.bytes(address)));
-        if let Some((lane, bytes)) = undefined_read {
-            self.note_undefined_read(lane, bytes, start);
-        }
-        if undefined_store.is_some() {
-            self.note_undefined_store(undefined_store, [start]);
+        if !undefined_stores.is_empty() {
+            if updates {
+                self.view.grid.origins.note_arithmetic(self.probe_id);
+            }
+            self.store_undefined(key, &undefined_stores, size);
         }
     }
 
     /// Handles accesses to local memory, which cannot race.
-    fn access_local(&mut self, request: Request, runs: &[Run], undefined: &mut Vec<(usize, u128)>) {
-        let first_thread = self.probe.first_thread as usize;
-        let size = request.size;
+    fn access_local(&mut self, request: Request, accesses: &[LaneAccess], undefined: &mut Vec<(usize, u128)>) {
+        let Request { kind, size, .. } = request;
         let mut is_noted = false;
-        for (lane, address) in lanes(runs, size) {
+        for (thread, address) in accesses.iter().flat_map(|it| it.threads().map(|thread| (thread, it.address))) {
+            let lane = self.lane(thread);
             let offset = address - LOCAL_WINDOW;
-            let local = &mut self.block.local;
-            let bits = if request.writes() {
-                let bits = request.stored(self.probe, lane, 0);
-                local.store(first_thread + lane, offset as usize, size, bits);
-                bits
-            } else if self.checks.definedness {
-                local.load(first_thread + lane, offset as usize, size)
-            } else {
-                0
-            };
-            if bits == 0 {
+            let local = &mut self.view.block.local;
+            let mut bits = 0;
+            if kind.writes() {
+                bits = request.undefined_after(self.probe, lane, 0);
+                local.store(thread, offset as usize, size, bits);
+            } else if self.view.checks.definedness {
+                bits = local.load(thread, offset as usize, size);
+                undefined.extend((bits != 0).then_some((lane, bits)));
+            }
+            if bits == 0 || std::mem::replace(&mut is_noted, true) {
                 continue;
             }
-            if !request.writes() {
-                undefined.push((lane, bits));
-            }
-            if is_noted {
-                continue;
-            }
-            is_noted = true;
-            if request.writes() {
-                self.note_undefined_store(None, (address & !3..address + size as u64).step_by(4));
+            if kind.writes() {
+                self.view.grid.origins.note_store(self.probe_id, (address & !3..address + size as u64).step_by(4));
             } else {
-                self.note_undefined_read(lane, Bytes { object: Object::Local, offset }, address & !3);
+                self.note_undefined_read(lane, Bytes { object: Object::Local, offset }, address & !3, None);
+            }
+        }
+    }
+}
+
+impl BlockView<'_> {
+    /// Looks for the host's writes where accesses to one region would read undefined bits.
+    pub(super) fn notice_host_writes(&mut self, addresses: impl Iterator<Item = u64> + Clone, size: usize) {
+        let Some(first) = addresses.clone().next() else { return };
+        if !self.shadows.find(first, size).is_some_and(|region| region.is_on_host()) {
+            return;
+        }
+        let memory = Arc::clone(&self.shadows.global.memory);
+        let Some(region) = self.shadows.find(first, size) else { return };
+        for (page, _) in addresses.flat_map(|address| pages(address..address + size as u64)) {
+            // The host can write while a kernel waits for it. Otherwise one look at each page is enough.
+            if self.grid.origins.noticed_pages.insert(page) || self.launch.plan.may_wait {
+                region.notice_host_writes_in(&memory, page);
             }
         }
     }
 
-    /// Looks for races with the accesses of `runs`, which lie in one region.
-    #[inline(always)]
-    fn find_races(&mut self, request: Request, runs: &[Run], conflicts: &mut Vec<Conflict>) {
-        let block = self.probe.block;
-        let first_thread = self.probe.first_thread;
-        let size = request.size;
-        let space = address::specific(Space::Generic, runs[0].address).0;
-        let accessor = self.accessor(runs[0].lane as usize);
-        let bounds = self.block.order.bounds(&mut self.shadow.time, self.work, space, first_thread as usize / WARP);
-        let time = &self.shadow.time;
-        let BlockState { shared, order, copies, .. } = &mut *self.block;
-        let Some(region) = find(&mut self.shadow.regions, shared, runs[0].address, size) else { return };
-        let is_async = matches!(request.kind, AccessKind::AsyncLoad | AccessKind::AsyncStore);
-        let when = if is_async { ShadowCell::at(ShadowCell::IN_FLIGHT) } else { time.cell_at(time.now()) };
-        let cell = when.with_access(accessor.stack_id, request.writes(), request.scope(space));
-        let base = region.base();
-        region.record_use(self.work, || accessor, &mut self.grid.tally);
-        region.history.enter_era(time.era());
-        for run in runs {
-            let offset = (run.address - base) as usize;
-            let cell = cell.with_thread(first_thread + run.lane);
-            let cell = cell.with_warp_uniform(request.uniform_warps >> (run.lane as usize / WARP) & 1 != 0);
-            region.history.record_run(offset, size, run.count as usize, cell, &bounds, conflicts);
-        }
-        if is_async {
-            let copies = &mut copies[usize::from(request.reads())];
-            lanes(runs, size).for_each(|(lane, address)| copies.start(first_thread as usize + lane, address, size));
-        }
-        // Acquire before the conflicts are checked: a plain write may have cleared the flag, and the flag's own clock
-        // orders that write.
-        if let Some(scope) = request.scope(space).filter(|_| order.can_synchronize(&self.grid.release_clocks)) {
-            // Legacy atomics and volatile loads acquire with no fence, as NVIDIA's own samples count on it.
-            let acquires = !matches!(request.access.strength, Strength::Relaxed(_));
-            let mut device =
-                (scope == Scope::Device && space == Space::Global).then_some(&mut self.grid.release_clocks);
-            for (lane, address) in lanes(runs, size) {
-                // For each word, the address that the lane acquires through, and the address that it releases through.
-                let mut words = [0, 4, 8, 12].map(|offset| ((address & !3) + offset, (address & !3) + offset));
-                let mut count = size.div_ceil(4);
-                if request.kind == AccessKind::Atomic(AtomicOp::MbarrierUpdate) {
-                    let mut state = [0; 8];
-                    let at = request.access.address(self.probe.at(0, lane));
-                    self.probe.read_memory(lane, address::generic(request.access.space, at), &mut state);
-                    let parity = Mbarrier(u64::from_le_bytes(state)).parity();
-                    words[0] = (phase_word(address, parity ^ 1), phase_word(address, parity));
-                    count = 1;
-                }
-                for &(acquired_word, released_word) in &words[..count] {
-                    let thread = first_thread as usize + lane;
-                    if self.probe.result_count() > 0 {
-                        order.observe(thread, acquired_word, device.as_deref(), acquires);
-                    }
-                    if request.writes() {
-                        order.release(thread, released_word, device.as_deref_mut());
-                    }
-                }
-            }
-        }
-        RaceClassifier { time, work: self.work, block, order: Some(order), region }
-            .check_conflicts(conflicts, &mut self.grid.tally);
-    }
-
-    fn set_result_shadows(&mut self, access: Access, undefined: &[(usize, u128)]) {
-        let width = access.unit.registers().0.bits() as usize;
-        for result in 0..self.probe.result_count() {
-            self.set_shadow(result, undefined.iter().map(|&(lane, bits)| (lane, (bits >> (result * width)) as u64)));
+    pub(super) fn read_texels(&mut self, texels: &[Texel]) {
+        let site = Site { stack_id: self.block.indirect_stack, class: AccessClass::READ, is_async: false };
+        for &Texel { thread, address, size } in if self.checks.races { texels } else { &[] } {
+            self.find_races(site, &[LaneAccess::of_thread(thread, address)], size as usize);
         }
     }
 }

@@ -7,7 +7,7 @@ use lanescope_engine::{BARRIERS, WARP};
 use super::ProbeContext;
 use super::order::{BLOCK_WARPS, ThreadClocks, WarpSubset};
 use crate::defect::DefectKind;
-use crate::memory::Accessor;
+use crate::operation::Accessor;
 use crate::{Defect, Key};
 
 /// A thread block's barriers, by number, up to the highest that has been used.
@@ -38,12 +38,12 @@ impl ProbeContext<'_, '_, '_> {
             let lane = self.lane(subset.warp * WARP + subset.lanes.trailing_zeros() as usize);
             let id = self.probe.at(0, lane) as usize % BARRIERS;
             let is_counted = self.probe.at(1, lane) != 0;
-            let barriers = &mut self.block.barriers.0;
+            let barriers = &mut self.view.block.barriers.0;
             barriers.resize_with(barriers.len().max(id + 1), Barrier::default);
             let barrier = &mut barriers[id];
             barrier.is_counted = is_counted;
-            if is_counted && self.checks.races {
-                barrier.arrived.join(&self.block.order.past(subset, self.shadow.time.tick()));
+            if is_counted && self.view.checks.races {
+                barrier.arrived.join(&self.view.block.order.past(subset));
             }
             if wait {
                 barrier.waiting[subset.warp] |= subset.lanes;
@@ -56,31 +56,34 @@ impl ProbeContext<'_, '_, '_> {
     }
 
     fn check_convergence(&mut self, id: usize, warp: Option<usize>, lane: usize) {
-        match self.block.barriers.0[id].leaders.iter().find(|leader| leader.warp == warp) {
+        match self.view.block.barriers.0[id].leaders.iter().find(|leader| leader.warp == warp) {
             Some(leader) if leader.probe_id == self.probe_id => {}
             Some(Leader { accessor: leader, .. }) => {
                 let accessor = self.accessor(lane);
                 let key = Key(DefectKind::Divergence, [leader.place(), accessor.place()]);
-                self.grid.tally.add(key, 1, || Defect::Divergence([leader.actor(), accessor.actor()]));
+                self.view.grid.tally.add(key, 1, || Defect::Divergence([leader.actor(), accessor.actor()]));
             }
             None => {
                 let leader = Leader { warp, probe_id: self.probe_id, accessor: self.accessor(lane) };
-                self.block.barriers.0[id].leaders.push(leader);
+                self.view.block.barriers.0[id].leaders.push(leader);
             }
         }
     }
 
     pub(super) fn leave_barrier(&mut self) {
-        for id in 0..self.block.barriers.0.len() {
-            if !self.active_subsets().any(|subset| self.block.barriers.0[id].waiting[subset.warp] & subset.lanes != 0) {
+        for id in 0..self.view.block.barriers.0.len() {
+            if !self
+                .active_subsets()
+                .any(|subset| self.view.block.barriers.0[id].waiting[subset.warp] & subset.lanes != 0)
+            {
                 continue;
             }
-            let barrier = &mut self.block.barriers.0[id];
-            let order = &mut self.block.order;
+            let barrier = &mut self.view.block.barriers.0[id];
+            let order = &mut self.view.block.order;
             let waiting = std::mem::take(&mut barrier.waiting);
             barrier.leaders.clear();
             if !barrier.is_counted {
-                order.synchronize_block(self.shadow.time.tick());
+                order.synchronize_block();
                 continue;
             }
             for (warp, lanes) in waiting.into_iter().enumerate() {

@@ -2,138 +2,75 @@
 
 use std::sync::Arc;
 
-use lanescope_engine::{Copy, Piece, WARP, WARPS};
-use lanescope_ir::address::specific;
-use lanescope_ir::{Scope, Space};
+use lanescope_engine::{Copy, Piece};
 
-use super::access::find;
-use super::cluster::{CLUSTER_SHADOW_BASE, phase_word, resolve};
+use super::BlockView;
+use super::cluster::{SHADOW_BASE, phase_word, resolve};
+use super::lanes::LaneAccess;
 use super::order::WarpSubset;
-use super::{BlockState, GridState, RaceClassifier};
-use crate::memory::Accessor;
-use crate::memory::history::ShadowCell;
-use crate::{ShadowState, StreamOp};
+use super::race::Site;
+use crate::class::AccessClass;
 
-/// Checks one bulk copy, for the thread block that has started it.
-pub struct BulkCopyCheck<'a> {
-    pub copy: &'a Copy,
-    pub cluster: &'a [u64],
-    pub work: &'a Arc<StreamOp>,
-    pub shadow: &'a mut ShadowState,
-    pub block: &'a mut BlockState,
-    pub grid: &'a mut GridState,
-}
-
-#[derive(Clone, Copy, PartialEq, Eq)]
-enum Operand {
-    Source,
-    Target,
-    Barrier,
-}
-
-impl BulkCopyCheck<'_> {
-    fn block_number(&self) -> u64 {
-        self.cluster[self.copy.rank]
-    }
-
-    fn resolve(&self, address: u64) -> u64 {
-        resolve(self.work, self.block_number(), self.cluster, address)
-    }
-
-    pub fn start(mut self, checks_races: bool) {
-        for &Piece { to, from, size } in &self.copy.pieces {
-            let to = self.resolve(to);
-            let from = from.map(|from| self.resolve(from));
-            let size = size as usize;
-            if self.copy.reduction.is_none() {
-                // A kernel that is not checked defines all that it writes.
-                let is_followed = self.work.plan().is_some_and(|plan| plan.checks.is_some());
-                self.copy_definedness(to, from.filter(|_| is_followed), size);
+impl BlockView<'_> {
+    pub(super) fn start_bulk_copy(&mut self, copy: &Copy, cluster: &[u64]) {
+        let block = self.block.number;
+        let thread = copy.threads.start;
+        let stack_id = self.block.indirect_stack;
+        let target_class = if copy.reduction.is_some() { AccessClass::ATOMIC } else { AccessClass::WRITE };
+        for &Piece { to, from, size } in copy.pieces.iter().filter(|piece| piece.size > 0) {
+            let to = resolve(block, cluster, to);
+            let from = from.map(|from| resolve(block, cluster, from));
+            if copy.reduction.is_none() {
+                self.copy_definedness(thread, to, from.filter(|_| self.checks.definedness), size as usize);
             }
-            if checks_races {
-                from.into_iter().for_each(|from| self.find_races(from, size, Operand::Source));
-                self.find_races(to, size, Operand::Target);
-                for address in from.into_iter().chain([to]) {
-                    *self.block.bulk_in_flight.entry((self.copy.threads.start, address)).or_default() += 1;
-                }
+            for (address, class) in [(from, AccessClass::READ), (Some(to), target_class)] {
+                let Some(address) = address.filter(|_| self.checks.races) else { continue };
+                let site = Site { stack_id, class, is_async: true };
+                self.find_races(site, &[LaneAccess::of_thread(thread, address)], size as usize);
+                *self.block.bulk_in_flight.entry((thread, address)).or_default() += 1;
             }
         }
-        if let Some(barrier) = self.copy.barrier.filter(|_| checks_races) {
-            self.find_races(self.resolve(barrier), 8, Operand::Barrier);
+        if let Some(barrier) = copy.barrier.filter(|_| self.checks.races) {
+            let site = Site { stack_id, class: AccessClass::ATOMIC, is_async: false };
+            self.find_races(site, &[LaneAccess::of_thread(thread, resolve(block, cluster, barrier))], size_of::<u64>());
         }
     }
 
-    fn copy_definedness(&mut self, to: u64, from: Option<u64>, size: usize) {
-        let regions = &mut self.shadow.regions;
-        let shared = &mut self.block.shared;
-        let snapshot = from.and_then(|from| {
-            let region = find(regions, shared, from, size)?;
-            let start = (from - region.base()) as usize;
-            let shadow = region.definedness.as_ref()?;
-            let range = start..start + size;
-            (!shadow.is_defined(range.clone())).then(|| shadow.snapshot(range))
+    fn copy_definedness(&mut self, thread: u32, to: u64, from: Option<u64>, size: usize) {
+        let memory = Arc::clone(&self.shadows.global.memory);
+        let store = self.accessor(thread, self.block.indirect_stack);
+        let copied = from.and_then(|from| {
+            let source = self.shadows.find(from, size)?;
+            let mut copied = source.copy_shadow(&memory, from, size)?;
+            if source.kind().is_none() {
+                let computation = self.grid.origins.computation_in(&self.launch.plan.flow, source.range.start, &store);
+                copied.computed.extend(computation.map(|computation| (0..size as u64, computation)));
+            }
+            Some(copied)
         });
-        let Some(region) = find(regions, shared, to, size) else { return };
-        match ((to - region.base()) as usize, &mut region.definedness, snapshot) {
-            (start, Some(shadow), Some(snapshot)) => shadow.paste(start, snapshot),
-            (start, Some(shadow), None) => shadow.fill(start..start + size, true),
-            _ => {}
-        }
-    }
-
-    fn find_races(&mut self, address: u64, size: usize, operand: Operand) {
-        let block = self.block_number();
-        let thread = self.copy.threads.start;
-        let stack_id = self.block.bulk_copy_stack;
-        let space = specific(Space::Generic, address).0;
-        let ShadowState { regions, time } = &mut *self.shadow;
-        let first_warp = thread as usize / WARP / WARPS * WARPS;
-        let bounds = self.block.order.bounds(time, self.work, space, first_warp);
-        let Some(region) = find(regions, &mut self.block.shared, address, size) else { return };
-        // A read of global memory is not kept in flight: many blocks read one tensor, and would displace each other's
-        // cells.
-        let (is_in_flight, is_atomic) = match operand {
-            Operand::Source => (space == Space::Shared || address >= CLUSTER_SHADOW_BASE, false),
-            Operand::Target => (true, self.copy.reduction.is_some()),
-            Operand::Barrier => (false, true),
-        };
-        let when = if is_in_flight { ShadowCell::at(ShadowCell::IN_FLIGHT) } else { time.cell_at(time.now()) };
-        let cell = when
-            .with_access(stack_id, operand != Operand::Source, is_atomic.then_some(Scope::Device))
-            .with_thread(thread);
-        let tally = &mut self.grid.tally;
-        let mut conflicts = Vec::new();
-        region.record_use(self.work, || Accessor { work: Arc::clone(self.work), block, thread, stack_id }, tally);
-        region.history.enter_era(time.era());
-        region.history.record_range((address - region.base()) as usize, size, cell, &bounds, &mut conflicts);
-        RaceClassifier { time, work: self.work, block, order: Some(&self.block.order), region }
-            .check_conflicts(&mut conflicts, tally);
+        self.shadows.find(to, size).into_iter().for_each(|target| target.paste(to, size, copied.as_ref()));
     }
 
     /// Completes the copy's accesses, and releases them through phase `parity` of its mbarrier.
-    pub fn complete(self, parity: u64) {
-        let thread = self.copy.threads.start;
-        let block = self.block_number();
-        self.shadow.time.enter(self.work, block);
-        let now = self.shadow.time.cell_at(self.shadow.time.now());
-        for &Piece { to, from, size } in &self.copy.pieces {
-            for address in from.into_iter().chain([to]) {
-                let address = self.resolve(address);
+    pub(super) fn complete_bulk_copy(&mut self, copy: &Copy, cluster: &[u64], parity: u64) {
+        if !self.checks.races {
+            return;
+        }
+        let block = self.block.number;
+        let thread = copy.threads.start;
+        for &Piece { to, from, size } in &copy.pieces {
+            for address in from.into_iter().chain([to]).map(|address| resolve(block, cluster, address)) {
                 // The memory stays in flight while a later copy uses the same address.
                 if let Some(count @ 2..) = self.block.bulk_in_flight.remove(&(thread, address)) {
                     self.block.bulk_in_flight.insert((thread, address), count - 1);
-                } else if let Some(region) =
-                    find(&mut self.shadow.regions, &mut self.block.shared, address, size as usize)
-                {
-                    region.history.complete((address - region.base()) as usize, size as usize, thread, now);
+                } else {
+                    self.complete(thread as usize, address, size as usize);
                 }
             }
         }
-        if let Some(barrier) = self.copy.barrier.map(|barrier| phase_word(self.resolve(barrier), parity)) {
-            let sender =
-                WarpSubset { warp: thread as usize / WARP, lanes: 1 << (thread as usize % WARP), is_whole: false };
-            let release_clocks = (barrier >= CLUSTER_SHADOW_BASE).then_some(&mut self.grid.release_clocks);
-            self.block.order.release_past(sender, self.shadow.time.tick(), barrier, release_clocks);
+        if let Some(barrier) = copy.barrier.map(|barrier| phase_word(resolve(block, cluster, barrier), parity)) {
+            let release_clocks = (barrier >= SHADOW_BASE).then_some(&mut self.grid.release_clocks);
+            self.block.order.release_past(WarpSubset::only(thread as usize), barrier, release_clocks);
         }
     }
 }

@@ -3,7 +3,6 @@
 use std::collections::VecDeque;
 
 use super::ProbeContext;
-use super::access::find;
 
 /// For each thread, the number of commit groups that it has committed, and its accesses in flight.
 #[derive(Default)]
@@ -16,10 +15,6 @@ struct AsyncAccess {
 }
 
 impl AsyncAccesses {
-    pub fn are_complete(&self) -> bool {
-        self.0.iter().all(|(_, copies)| copies.is_empty())
-    }
-
     pub fn start(&mut self, thread: usize, address: u64, size: usize) {
         let (committed, copies) = self.of_thread(thread);
         copies.push_back(AsyncAccess { commit_group: *committed, address, size });
@@ -33,25 +28,21 @@ impl AsyncAccesses {
 
 impl ProbeContext<'_, '_, '_> {
     pub(super) fn commit_group(&mut self, queue: usize) {
-        self.threads().for_each(|thread| self.block.copies[queue].of_thread(thread).0 += 1);
+        self.threads().for_each(|thread| self.view.block.copies[queue].of_thread(thread).0 += 1);
     }
 
     /// Completes each active thread's commit groups, except for the latest `pending`.
     pub(super) fn wait_group(&mut self, queue: usize, pending: u32) {
-        self.shadow.time.enter(self.work, self.probe.block);
-        let now = self.shadow.time.cell_at(self.shadow.time.now());
+        let mut completed = Vec::new();
         for thread in self.threads() {
-            let (committed, copies) = self.block.copies[queue].of_thread(thread);
+            let (committed, copies) = self.view.block.copies[queue].of_thread(thread);
             let due = copies.partition_point(|access| access.commit_group + u64::from(pending) < *committed);
             // Memory stays in flight while a later commit group uses the same address.
             let mut busy: Vec<u64> = copies.range(due..).take_while(|_| due > 0).map(|access| access.address).collect();
             busy.sort_unstable();
             let is_idle = |access: &AsyncAccess| busy.binary_search(&access.address).is_err();
-            for AsyncAccess { address, size, .. } in copies.drain(..due).filter(is_idle) {
-                if let Some(region) = find(&mut self.shadow.regions, &mut self.block.shared, address, size) {
-                    region.history.complete((address - region.base()) as usize, size, thread as u32, now);
-                }
-            }
+            completed.extend(copies.drain(..due).filter(is_idle));
+            completed.drain(..).for_each(|AsyncAccess { address, size, .. }| self.view.complete(thread, address, size));
         }
     }
 }

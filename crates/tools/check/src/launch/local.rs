@@ -2,7 +2,7 @@
 
 use lanescope_engine::MAX_STACK;
 
-use crate::memory::gather;
+use crate::memory::definedness::gather;
 
 /// A shadow byte for each byte of each thread's stack. What lies past the end of a thread's shadow is undefined.
 #[derive(Default)]

@@ -8,8 +8,8 @@ use crate::defect::DefectKind;
 use crate::{Defect, Key};
 
 /// Sets the shadows of an MMA's results. An element is undefined if its addend is, or anything in its row of A or its
-/// column of B.
-pub fn propagate(probe: &mut Probe, mma: Mma) {
+/// column of B. Returns whether any operand is undefined.
+pub fn propagate(probe: &mut Probe, mma: Mma) -> bool {
     let undefined: Vec<Mask> = (0..probe.operand_count()).map(|operand| probe.nonzero(operand)).collect();
     let [a, b, c, d] = mma.registers();
     let height = usize::from(mma.height);
@@ -41,6 +41,7 @@ pub fn propagate(probe: &mut Probe, mma: Mma) {
         }
         probe.set(result, &shadows);
     }
+    undefined.iter().any(|lanes| !lanes.is_empty())
 }
 
 impl ProbeContext<'_, '_, '_> {
@@ -48,7 +49,7 @@ impl ProbeContext<'_, '_, '_> {
         let lanes = self.probe.nonzero(0);
         if !lanes.is_empty() {
             let user = self.accessor(lanes.first());
-            self.grid.tally.add(Key(DefectKind::AsyncMmaHazard, [user.place(), 0]), lanes.count(), || {
+            self.view.grid.tally.add(Key(DefectKind::AsyncMmaHazard, [user.place(), 0]), lanes.count(), || {
                 Defect::AsyncMmaHazard(user.actor())
             });
         }

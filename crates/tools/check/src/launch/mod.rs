@@ -1,46 +1,67 @@
-//! Checks one launch: takes each probe from the engine, and hands it to the module for its kind of event.
+//! Checks one launch. This module runs the exact pass: it takes each probe from the engine, and hands it to the module
+//! for its kind of event.
 
 mod access;
 mod barrier;
 mod bulk;
+mod cells;
 mod cluster;
 mod copies;
+mod flags;
+mod lanes;
 mod local;
 mod mma;
 mod order;
 mod race;
-mod runs;
+mod schedule;
+pub mod shadow_registers;
 mod values;
 mod warp;
 
+use std::collections::BTreeMap;
 use std::sync::Arc;
 
+pub use cells::Cells;
 use foldhash::HashMap;
-use lanescope_engine::{Copy, MAX_BLOCK_THREADS, Observer, Probe, Simd, WARP};
-use lanescope_ir::address::WINDOW_SIZE;
-use lanescope_ir::{AsyncQueue, SharedVariable, WARP_GROUP};
+use lanescope_engine::{Copy, Engine, Launch, MAX_BLOCK_THREADS, Observer, Probe, Texel, WARP};
+use lanescope_ir::{AsyncQueue, Space, WARP_GROUP, address};
 use order::{HappensBefore, ReleaseClocks, WarpSubset};
-use parking_lot::{Mutex, MutexGuard};
-pub use race::RaceClassifier;
+use parking_lot::{Mutex, MutexGuard, RwLockReadGuard};
 
+use crate::clock::VectorClock;
 use crate::defect::Tally;
-use crate::memory::{Accessor, Region};
-use crate::plan::{Event, StackId};
-use crate::{Checker, Checks, Found, Object, Plan, ShadowState, StreamOp, StreamPosition, Task};
+use crate::memory::footprint::{self, Footprint};
+use crate::memory::history::Author;
+use crate::memory::{Region, Regions};
+use crate::operation::Accessor;
+use crate::plan::{self, Event, StackId};
+use crate::{Checker, Checks, Found, Object, Operation, Plan, StreamPosition, Task, ThreadId, speculation};
 
-/// The observer of a launch.
+/// The footprint is committed when it has this many bitmaps, which bounds its memory.
+const FOOTPRINT_LIMIT: usize = 1 << 16;
+
+/// The checker of a launch, and the observer of its exact pass.
 pub struct LaunchChecker {
     checker: Arc<Checker>,
-    work: Arc<StreamOp>,
+    work: Arc<Operation>,
     plan: Arc<Plan>,
     dynamic_shared: u32,
     state: Mutex<State>,
 }
 
+/// Must be held while a launch runs.
+pub struct LaunchGuard<'a> {
+    undo_buffer: Option<MutexGuard<'a, Vec<u8>>>,
+    _waiting: Option<RwLockReadGuard<'a, ()>>,
+}
+
 #[derive(Default)]
 struct State {
-    blocks: HashMap<u64, BlockState>,
-    /// The shared-memory shadow of a block that has ended, for reuse. Its cells are all below the next block's floor.
+    /// The running blocks, each with the shadow of its shared memory unless it is in a cluster.
+    blocks: HashMap<u64, (BlockState, Vec<Region>)>,
+    /// The shadows of the shared memory of clusters, by their made-up addresses.
+    cluster_shared: BTreeMap<u64, Region>,
+    /// The shared-memory shadow of a block that has ended, for reuse.
     spare_shared: Vec<Region>,
     grid: GridState,
     has_given_up: bool,
@@ -49,23 +70,33 @@ struct State {
 /// The state that all thread blocks of the launch share.
 #[derive(Default)]
 struct GridState {
+    /// Every block that has started, in that order. The index is the block's serial.
+    started: Vec<cells::BlockRecord>,
+    sites: race::Sites,
     release_clocks: ReleaseClocks,
-    /// The clocks that have arrived at each cluster's barrier, by the cluster's first block.
-    clusters: HashMap<u64, cluster::Rounds>,
+    /// What the launch is ordered after. Each acquire from another stream adds a clock that includes the one before.
+    stream_clocks: Vec<VectorClock>,
+    footprint: Footprint,
+    /// The address of each allocation that has shadow cells of this launch.
+    shadowed: Vec<u64>,
+    /// By the number of the cluster's first block.
+    clusters: HashMap<u64, cluster::ClusterState>,
     origins: values::Origins,
     tally: Tally,
-    scratch: Option<Box<access::Scratch>>,
+    scratch: access::Scratch,
 }
 
 #[derive(Default)]
 struct BlockState {
+    number: u64,
     order: HappensBefore,
-    shared: Vec<Region>,
     local: local::LocalShadow,
+    /// The addresses of the words of global memory where this block's cell did not fit the inline ones.
+    spilled: Vec<u64>,
     /// The accesses in flight of async copies (0), and of async MMAs (1).
     copies: [copies::AsyncAccesses; 2],
-    /// The stack id of the latest bulk copy.
-    bulk_copy_stack: StackId,
+    /// The stack id of the latest bulk copy or texture lookup.
+    indirect_stack: StackId,
     /// How many bulk copies each thread has in flight at an address.
     bulk_in_flight: HashMap<(u32, u64), u32>,
     warp_groups: [cluster::Rounds; (MAX_BLOCK_THREADS / WARP_GROUP) as usize],
@@ -74,47 +105,104 @@ struct BlockState {
     in_odd_round: [[u32; order::BLOCK_WARPS]; 2],
     barriers: barrier::Barriers,
     collectives: warp::PendingCollectives,
+    steering: schedule::Steering,
 }
 
-/// All that the handling of one probe needs, borrowed under the locks.
-struct ProbeContext<'a, 'b, 'c> {
-    probe: &'a mut Probe<'b, 'c>,
-    probe_id: u32,
-    work: &'a Arc<StreamOp>,
-    plan: &'a Plan,
+/// The shadows of all the memory that one block can reach, but for local memory.
+struct Shadows<'a> {
+    global: &'a mut Regions,
+    own_shared: &'a mut [Region],
+    cluster_shared: &'a mut BTreeMap<u64, Region>,
+}
+
+impl Shadows<'_> {
+    /// The shadow of `size` bytes at a generic address that has been [resolved](cluster::resolve).
+    #[inline]
+    fn find(&mut self, address: u64, size: usize) -> Option<&mut Region> {
+        match address::specific(Space::Generic, address).0 {
+            Space::Shared => self.own_shared.iter_mut().find(|region| region.holds(address, size)),
+            _ if address >= cluster::SHADOW_BASE => {
+                let (_, region) = self.cluster_shared.range_mut(..=address).next_back()?;
+                region.holds(address, size).then_some(region)
+            }
+            _ => self.global.find(address, size),
+        }
+    }
+}
+
+/// All that an event of one thread block needs, borrowed under the locks.
+struct BlockView<'a> {
+    launch: &'a LaunchChecker,
     checks: Checks,
-    shadow: &'a mut ShadowState,
+    shadows: Shadows<'a>,
     block: &'a mut BlockState,
     grid: &'a mut GridState,
 }
 
+struct ProbeContext<'a, 'b, 'c> {
+    probe: &'a mut Probe<'b, 'c>,
+    probe_id: u32,
+    view: BlockView<'a>,
+}
+
 impl LaunchChecker {
-    pub fn new(
-        checker: &Arc<Checker>,
-        plan: Arc<Plan>,
-        position: StreamPosition,
-        [grid, block]: [[u32; 3]; 2],
-        shared: u32,
-    ) -> Self {
+    /// Starts to check a launch, once the work that it waits for has run.
+    pub fn new(checker: &Arc<Checker>, plan: Arc<Plan>, position: StreamPosition, launch: &Launch) -> Self {
+        let Launch { grid, block, dynamic_shared, .. } = *launch;
         let work = checker.begin(position, Task::Launch { plan: Arc::clone(&plan), grid, block });
-        LaunchChecker { checker: Arc::clone(checker), work, plan, dynamic_shared: shared, state: Mutex::default() }
+        let first_clock = work.position.early_clock.as_ref().unwrap_or(work.position.clock()).clone();
+        let state =
+            State { grid: GridState { stream_clocks: vec![first_clock], ..GridState::default() }, ..State::default() };
+        LaunchChecker { checker: Arc::clone(checker), work, plan, dynamic_shared, state: state.into() }
     }
 
-    /// Serialises checked launches, which would contend for the shadow memory. Hold the guard while the launch runs.
-    /// A kernel that polls takes no lock: it may be waiting for another launch, and would deadlock.
-    pub fn lock_launches(&self) -> Option<MutexGuard<'_, ()>> {
-        (!self.plan.polls).then(|| self.checker.launch_lock.lock())
+    /// Waits until the launch may run. Launches run one at a time, except those that may be waiting for another.
+    pub fn lock(&self) -> LaunchGuard<'_> {
+        match self.plan.may_wait {
+            true => LaunchGuard { undo_buffer: None, _waiting: Some(self.checker.waiting_launches.read()) },
+            false => LaunchGuard { undo_buffer: Some(self.checker.launch_lock.lock()), _waiting: None },
+        }
     }
 
+    /// Tries the speculative pass, for which `launch` has the program. Returns whether the launch has now run. If not,
+    /// nothing has changed, and it must run with this checker as its observer.
+    pub fn speculate(&self, guard: &mut LaunchGuard, engine: &Engine, launch: &Launch) -> bool {
+        let is_plain = launch.seed.is_none() && launch.cluster.is_none() && self.work.position.early_clock.is_none();
+        let Some(buffer) = guard.undo_buffer.as_deref_mut().filter(|_| is_plain) else { return false };
+        let Some(_alone) = self.checker.waiting_launches.try_write() else { return false };
+        let Some(tally) = speculation::run(&self.checker, &self.plan, &self.work, engine, launch, buffer) else {
+            return false;
+        };
+        self.state.lock().grid.tally = tally;
+        true
+    }
+
+    /// Ends the launch, however far it has got.
+    pub fn finish(&self) {
+        let grid = &mut self.state.lock().grid;
+        let regions = &mut *self.checker.regions.lock();
+        grid.commit_footprint(&self.work, regions);
+        for address in grid.shadowed.drain(..) {
+            regions.find(address, 0).into_iter().for_each(|region| region.drop_cells_of(self.work.position.number));
+        }
+        if let [_, .., acquired] = &grid.stream_clocks[..] {
+            self.checker.streams().hand_off(&self.work.position, acquired);
+        }
+    }
+
+    /// Whether there is anything to [take](Self::take).
     pub fn has_found_any(&self) -> bool {
-        !self.state.lock().grid.tally.is_empty()
+        let grid = &mut self.state.lock().grid;
+        grid.commit_footprint(&self.work, &mut self.checker.regions.lock());
+        !grid.tally.is_empty()
     }
 
     /// The defects found since the last call.
     pub fn take(&self) -> Vec<Found> {
-        let mut state = self.state.lock();
-        let found = state.grid.tally.take();
-        if state.has_given_up { Vec::new() } else { found }
+        let State { grid, has_given_up, .. } = &mut *self.state.lock();
+        grid.commit_footprint(&self.work, &mut self.checker.regions.lock());
+        let found = grid.tally.take();
+        if *has_given_up { Vec::new() } else { found }
     }
 
     /// Stops reporting, because a debugger has changed the past. Stores still define the memory that they write.
@@ -124,140 +212,160 @@ impl LaunchChecker {
 
     /// Answers a probe of an instruction that has run before, and changes nothing. All values count as defined.
     pub fn replay(&self, probe: &mut Probe) {
-        let probe_id = probe.id & !Plan::PROBE;
-        let value = if self.plan.event(probe_id) == Event::Call { stack_id_of(&self.plan, probe, probe_id) } else { 0 };
+        let is_call = self.plan.probe(plan::probe_id(probe)).event == Event::Call;
+        let value = if is_call { self.stack_id(probe) } else { 0 };
         (0..probe.result_count()).for_each(|result| probe.set_uniform(result, value.into()));
     }
 
-    fn shared_regions(&self, base: u64) -> Vec<Region> {
-        let dynamic =
-            SharedVariable { name: String::new(), offset: self.plan.dynamic_shared_base, size: self.dynamic_shared };
-        let region = |variable: SharedVariable| {
-            let start = base + u64::from(variable.offset);
-            let size = variable.size.into();
-            Region::new(Object::Shared(variable), start, size, true)
-        };
-        self.plan.shared_variables.iter().cloned().chain([dynamic]).map(region).collect()
+    fn stack_id(&self, probe: &Probe) -> StackId {
+        self.plan.stacks.intern(plan::caller(probe), plan::probe_id(probe))
     }
 
-    fn with_bulk_copy(&self, copy: &Copy, cluster: &[u64], handle: impl FnOnce(bulk::BulkCopyCheck, bool)) {
-        let State { blocks, grid, has_given_up, .. } = &mut *self.state.lock();
-        let block = blocks.entry(cluster[copy.rank]).or_default();
-        // Lock order: launch state, then shadow state.
-        let shadow = &mut *self.checker.shadow.lock();
-        let checks_races = self.plan.checks.is_some_and(|checks| checks.races && !*has_given_up);
-        handle(bulk::BulkCopyCheck { copy, cluster, work: &self.work, shadow, block, grid }, checks_races);
+    fn shared_regions(&self, base: u64) -> Vec<Region> {
+        let region = |variable: lanescope_ir::SharedVariable| {
+            let start = base + u64::from(variable.offset);
+            let range = start..start + u64::from(variable.size);
+            Region::new(Object::Shared(variable), range)
+        };
+        self.plan.shared_variables(self.dynamic_shared).filter(|variable| variable.size > 0).map(region).collect()
+    }
+
+    fn with_block(&self, number: u64, handle: impl FnOnce(BlockView)) {
+        let State { blocks, cluster_shared, grid, has_given_up, .. } = &mut *self.state.lock();
+        let (block, own_shared) = blocks.entry(number).or_default();
+        let global = &mut *self.checker.regions.lock();
+        if grid.footprint.len() >= FOOTPRINT_LIMIT {
+            grid.commit_footprint(&self.work, global);
+        }
+        let checks = self.plan.checks.filter(|_| !*has_given_up).unwrap_or_default();
+        handle(BlockView {
+            launch: self,
+            checks,
+            shadows: Shadows { global, own_shared, cluster_shared },
+            block,
+            grid,
+        });
     }
 }
 
-/// The stack id of a probe, whose last operand is that of its caller.
-fn stack_id_of(plan: &Plan, probe: &Probe, probe_id: u32) -> StackId {
-    plan.stack_id(probe.at(probe.operand_count() - 1, probe.active.first()) as StackId, probe_id)
+impl GridState {
+    fn commit_footprint(&mut self, work: &Arc<Operation>, regions: &mut Regions) {
+        if self.footprint.len() > 0 {
+            let author = Author { work, clocks: &self.stream_clocks };
+            footprint::for_each_page(&[&std::mem::take(&mut self.footprint)], |page, sites| {
+                regions.commit(page, author, sites, &mut self.tally);
+            });
+        }
+    }
 }
 
 impl Observer for LaunchChecker {
     fn cluster_started(&self, numbers: &[u64]) {
-        let State { blocks, spare_shared, .. } = &mut *self.state.lock();
-        // Lock order: launch state, then shadow state.
-        let shadow = &mut *self.checker.shadow.lock();
+        let State { blocks, cluster_shared, spare_shared, grid, .. } = &mut *self.state.lock();
         for &number in numbers {
             let mut shared = std::mem::take(spare_shared);
             if shared.is_empty() {
-                shared = self.shared_regions(cluster::shadow_base(&self.work, number, numbers));
+                shared = self.shared_regions(cluster::shadow_base(number, numbers));
             }
             if numbers.len() > 1 {
-                shared.drain(..).for_each(|region| shadow.regions.insert_shared(region));
+                cluster_shared.extend(shared.drain(..).map(|region| (region.range.start, region)));
             }
-            let order = HappensBefore::new(number, shadow.time.tick());
-            blocks.insert(number, BlockState { order, shared, ..BlockState::default() });
+            let serial = u32::try_from(grid.started.len()).expect("a checked launch has at most 2^32 blocks");
+            grid.started.push(cells::BlockRecord::running(number));
+            blocks.insert(
+                number,
+                (BlockState { number, order: HappensBefore::new(serial), ..BlockState::default() }, shared),
+            );
         }
     }
 
     fn cluster_ended(&self, numbers: &[u64]) {
-        let State { blocks, spare_shared, grid, .. } = &mut *self.state.lock();
-        grid.clusters.remove(&numbers[0]);
-        for &number in numbers {
-            // A shadow with accesses still in flight cannot be reused, since no floor passes their cells.
-            let block =
-                blocks.remove(&number).filter(|block| block.copies.iter().all(copies::AsyncAccesses::are_complete));
-            *spare_shared = block.map(|block| block.shared).unwrap_or_default();
-            spare_shared.iter_mut().flat_map(|region| &mut region.definedness).for_each(|shadow| shadow.forget());
-            if numbers.len() > 1 {
-                let base = cluster::shadow_base(&self.work, number, numbers);
-                // Lock order: launch state, then shadow state.
-                self.checker.shadow.lock().regions.remove_shared(base..base + WINDOW_SIZE);
-                grid.release_clocks.retain(|word, _| !(base..base + WINDOW_SIZE).contains(word));
-            }
+        let state = &mut *self.state.lock();
+        let mut ended = Vec::new();
+        for (block, mut shared) in numbers.iter().filter_map(|number| state.blocks.remove(number)) {
+            shared.iter_mut().for_each(|region| region.fill(region.range.clone(), false));
+            state.spare_shared = shared;
+            ended.push(block);
         }
+        if numbers.len() > 1 {
+            state.end_cluster(&self.work, &mut ended);
+        }
+        state.grid.clusters.remove(&numbers[0]);
+        state.grid.seal(self, &ended);
     }
 
     fn copy_started(&self, copy: &Copy, cluster: &[u64]) {
-        self.with_bulk_copy(copy, cluster, |check, checks_races| check.start(checks_races));
+        self.with_block(cluster[copy.rank], |mut view| view.start_bulk_copy(copy, cluster));
     }
 
     fn copy_landing(&self, copy: &Copy, cluster: &[u64], parity: u64) {
-        self.with_bulk_copy(copy, cluster, |check, _| check.complete(parity));
+        self.with_block(cluster[copy.rank], |mut view| view.complete_bulk_copy(copy, cluster, parity));
+    }
+
+    fn texels_read(&self, block: u64, texels: &[Texel]) {
+        self.with_block(block, |mut view| view.read_texels(texels));
     }
 
     fn probe(&self, probe: &mut Probe) {
-        let probe_id = probe.id & !Plan::PROBE;
-        let event = match self.plan.event(probe_id) {
-            Event::Rule(op) => return values::apply_rule(probe, op),
-            Event::Poison => return values::poison(probe),
-            Event::Mma(mma) => return mma::propagate(probe, mma),
+        let probe_id = plan::probe_id(probe);
+        let is_undefined_arithmetic = match self.plan.probe(probe_id).event {
+            Event::Rule(op) => shadow_registers::apply_rule(probe, op) && plan::rules::is_arithmetic(op),
+            Event::Mma(mma) => mma::propagate(probe, mma),
+            Event::Poison => return shadow_registers::poison(probe),
             Event::Call => return self.replay(probe),
-            event => event,
+            event => return self.with_block(probe.block, |view| ProbeContext { probe, probe_id, view }.handle(event)),
         };
-        let State { blocks, grid, has_given_up, .. } = &mut *self.state.lock();
-        let block = blocks.entry(probe.block).or_default();
-        // Lock order: launch state, then shadow state.
-        let shadow = &mut *self.checker.shadow.lock();
-        let checks = self.plan.checks.filter(|_| !*has_given_up).unwrap_or_default();
-        ProbeContext { probe, probe_id, work: &self.work, plan: &self.plan, checks, shadow, block, grid }
-            .handle(event, self.checker.simd);
+        if is_undefined_arithmetic {
+            self.state.lock().grid.origins.note_arithmetic(probe_id);
+        }
+    }
+}
+
+impl BlockView<'_> {
+    fn accessor(&self, rank: u32, stack_id: StackId) -> Accessor {
+        let thread = Some(ThreadId { block: self.block.number, rank });
+        Accessor { work: Arc::clone(&self.launch.work), thread, stack_id }
     }
 }
 
 impl ProbeContext<'_, '_, '_> {
-    fn handle(&mut self, event: Event, simd: Simd) {
-        if self.plan.has_lockstep_warps && self.checks.races && matches!(event, Event::Access(..) | Event::Fence(..)) {
-            self.synchronize_active_warps();
+    fn handle(&mut self, event: Event) {
+        let is_ordered_by_lockstep = matches!(event, Event::Access(..) | Event::Fence(..));
+        if self.view.launch.plan.has_lockstep_warps && self.view.checks.races && is_ordered_by_lockstep {
+            // In lockstep, all that any lane of a warp has done happens before the warp's next instruction.
+            for WarpSubset { warp, .. } in self.active_subsets() {
+                self.view.block.order.synchronize_lanes(WarpSubset { warp, lanes: u32::MAX, is_whole: true });
+            }
         }
         match event {
             Event::Use(need) => self.check_use(need),
-            Event::Access(access, kind) => simd.accelerate(
+            Event::Access(access, kind) => self.view.launch.checker.simd.accelerate(
                 #[inline(always)]
                 || self.access(access, kind),
             ),
             Event::CommitGroup(queue) => self.commit_group(usize::from(queue == AsyncQueue::Mmas)),
             Event::WaitGroup(queue, pending) => self.wait_group(usize::from(queue == AsyncQueue::Mmas), pending),
-            Event::Copy => self.block.bulk_copy_stack = stack_id_of(self.plan, self.probe, self.probe_id),
+            Event::IndirectAccess => self.view.block.indirect_stack = self.view.launch.stack_id(self.probe),
             Event::AsyncMmaHazard => self.check_async_mma_hazard(),
-            Event::Reach(rendezvous) if self.checks.races => self.rendezvous(rendezvous, false),
-            Event::Leave(rendezvous) if self.checks.races => self.rendezvous(rendezvous, true),
-            Event::Fence(order, scope) if self.checks.races => {
-                let now = self.shadow.time.tick();
-                self.active_subsets().for_each(|subset| self.block.order.fence(subset, order, scope, now));
+            Event::Reach(rendezvous) => self.rendezvous(rendezvous, false),
+            Event::Leave(rendezvous) => self.rendezvous(rendezvous, true),
+            Event::Fence(order, scope) => {
+                self.active_subsets().for_each(|subset| self.view.block.order.fence(subset, order, scope));
             }
+            Event::ProxyFence => self.active_subsets().for_each(|subset| self.view.block.order.proxy_fence(subset)),
+            Event::GridDependencyWait => self.wait_for_previous_kernel(),
+            Event::YieldAtFence => self.yield_at_fence(),
+            Event::YieldAtTicket => self.yield_at_ticket(),
             Event::Enter => {
                 let base = self.probe.at(0, self.probe.active.first());
-                self.threads().for_each(|thread| self.block.local.forget_from(thread, base as usize));
+                self.threads().for_each(|thread| self.view.block.local.forget_from(thread, base as usize));
             }
             Event::Print => self.check_print(),
             Event::JoinWarp(op) => self.join_warp(op),
             Event::LeaveWarp(op) => self.leave_warp(op),
             Event::ReachBarrier { wait, aligned } => self.reach_barrier(wait, aligned),
             Event::LeaveBarrier => self.leave_barrier(),
-            Event::Fence(..) | Event::Reach(_) | Event::Leave(_) => {}
-            Event::Rule(_) | Event::Poison | Event::Mma(_) | Event::Call => {}
-        }
-    }
-
-    /// In lockstep, all that any lane of a warp has done happens before the warp's next instruction.
-    fn synchronize_active_warps(&mut self) {
-        let now = self.shadow.time.tick();
-        for WarpSubset { warp, .. } in self.active_subsets() {
-            self.block.order.synchronize_lanes(WarpSubset { warp, lanes: u32::MAX, is_whole: true }, now);
+            Event::Rule(_) | Event::Poison | Event::Mma(_) | Event::Call | Event::NeedsExactPass => {}
         }
     }
 
@@ -283,8 +391,6 @@ impl ProbeContext<'_, '_, '_> {
     }
 
     fn accessor(&self, lane: usize) -> Accessor {
-        let thread = self.probe.first_thread + lane as u32;
-        let stack_id = stack_id_of(self.plan, self.probe, self.probe_id);
-        Accessor { work: Arc::clone(self.work), block: self.probe.block, thread, stack_id }
+        self.view.accessor(self.probe.first_thread + lane as u32, self.view.launch.stack_id(self.probe))
     }
 }

@@ -1,40 +1,51 @@
-//! Undefined values: how they propagate, where they are used, and where they came from.
+//! Undefined values: where they are used, and where they came from.
+//!
+//! A shadow has no room for an origin. Instead each probe remembers whether undefined bits have ever come out of it,
+//! and a finding follows the plan's data flow backwards through those probes.
 
 use std::convert::Infallible;
+use std::sync::Arc;
 
-use foldhash::HashMap;
-use lanescope_engine::{LANES, Probe};
-use lanescope_ir::{Op, Space, address};
+use foldhash::{HashMap, HashSet};
+use lanescope_engine::LANES;
+use lanescope_ir::{Space, address};
 use lanescope_print::nvidia::{self, Call};
 
 use super::ProbeContext;
-use super::access::find;
 use super::cluster::resolve;
 use crate::defect::DefectKind;
-use crate::memory::Accessor;
-use crate::plan::rules::{self, Bits};
-use crate::{Bytes, Defect, Key, Need, Object};
+use crate::operation::Accessor;
+use crate::plan::Flow;
+use crate::{Actor, Bytes, Computation, Defect, Key, Need, Object};
 
 /// How many reads a finding names.
 const MAX_READS: usize = 3;
 
-/// Where undefined bits came from: the latest such event at each probe, by probe id.
+/// Where undefined bits came from: the first such event at each probe, by probe id.
 #[derive(Default)]
 pub struct Origins {
     undefined_reads: HashMap<u32, UndefinedRead>,
     absent_reads: HashMap<u32, AbsentRead>,
+    /// The probes at which arithmetic has given an undefined result.
+    arithmetic: HashSet<u32>,
     /// The probe of the latest store of undefined bits to each region, by its start, and to each word of local memory.
     undefined_stores: HashMap<u64, u32>,
-    /// A cache: for each probe that has been traced, the shuffle of an absent lane that flows into it, if any.
-    traced_shuffles: HashMap<u32, Option<u32>>,
+    /// A cache of the traces from each probe, which any new event empties.
+    traces: HashMap<u32, Arc<Trace>>,
+    /// The computation that each store has put in global memory.
+    computations: HashMap<u32, Arc<Computation>>,
+    /// The pages of pinned or managed memory that have been searched for the host's writes.
+    pub noticed_pages: HashSet<u64>,
 }
 
 /// A load of undefined bits.
 struct UndefinedRead {
     reader: Accessor,
     bytes: Bytes,
-    /// The probe of the store that put the bits there, if they were not undefined from the start.
+    /// The probe of the store that put the bits there, if this launch did.
     stored_by: Option<u32>,
+    /// The arithmetic that gave the bits, if they are in global memory.
+    computation: Option<Arc<Computation>>,
 }
 
 /// A shuffle that read `lane`, which took no part in it.
@@ -44,39 +55,84 @@ pub struct AbsentRead {
     pub members: u32,
 }
 
+/// What flows into one probe.
+#[derive(Default)]
+struct Trace {
+    /// The nearest reads, and last the one that is furthest back.
+    reads: Vec<(Actor, Bytes)>,
+    /// The probe of a shuffle of an absent lane.
+    absent_read: Option<u32>,
+    has_arithmetic: bool,
+}
+
 impl Origins {
     pub fn note_absent_read(&mut self, probe_id: u32, read: AbsentRead) {
         if self.absent_reads.insert(probe_id, read).is_none() {
-            self.traced_shuffles.clear();
+            self.traces.clear();
         }
     }
-}
 
-fn map_lanes(probe: &mut Probe, rule: impl Fn(&Probe, usize) -> u64) {
-    let mut results = [0; LANES];
-    probe.active.lanes().for_each(|lane| results[lane] = rule(probe, lane));
-    probe.set(0, &results);
-}
-
-pub fn apply_rule(probe: &mut Probe, op: Op) {
-    let count = probe.operand_count() / 2;
-    if (0..count).all(|operand| probe.nonzero(operand).is_empty()) {
-        return probe.set_uniform(0, 0);
+    pub fn note_arithmetic(&mut self, probe_id: u32) {
+        if self.arithmetic.insert(probe_id) {
+            self.traces.clear();
+        }
     }
-    map_lanes(probe, |probe, lane| {
-        let bits = |at| Bits { undefined: probe.at(at, lane), value: probe.at(count + at, lane) };
-        rules::undefined(op, std::array::from_fn(|at| if at < count { bits(at) } else { Bits::default() }))
-    });
+
+    /// Records a store of undefined bits to the memory that has these keys in `undefined_stores`.
+    pub fn note_store(&mut self, probe_id: u32, keys: impl IntoIterator<Item = u64>) {
+        self.undefined_stores.extend(keys.into_iter().map(|key| (key, probe_id)));
+    }
+
+    fn trace(&mut self, flow: &Flow, start: u32) -> Arc<Trace> {
+        let Origins { undefined_reads, absent_reads, arithmetic, traces, .. } = self;
+        Arc::clone(traces.entry(start).or_insert_with(|| {
+            let mut trace = Trace::default();
+            let mut inherited = None;
+            flow.trace(start, |probe_id| {
+                trace.absent_read = trace.absent_read.or(absent_reads.contains_key(&probe_id).then_some(probe_id));
+                trace.has_arithmetic |= arithmetic.contains(&probe_id);
+                let UndefinedRead { reader, bytes, stored_by, computation } = undefined_reads.get(&probe_id)?;
+                inherited = computation.as_ref().or(inherited);
+                let is_spill = stored_by.is_some() && matches!(bytes.object, Object::Local);
+                if !is_spill {
+                    trace.add_read((reader.actor(), bytes.clone()));
+                }
+                *stored_by
+            });
+            trace.has_arithmetic |= inherited.is_some();
+            inherited.and_then(|it| it.reads.last()).into_iter().for_each(|read| trace.add_read(read.clone()));
+            Arc::new(trace)
+        }))
+    }
+
+    /// The computation behind the undefined bits that `store` takes from the region at `key` to global memory.
+    pub fn computation_in(&mut self, flow: &Flow, key: u64, store: &Accessor) -> Option<Arc<Computation>> {
+        let probe_id = *self.undefined_stores.get(&key)?;
+        self.computation(flow, probe_id, || store.clone())
+    }
+
+    /// The computation behind the undefined bits that a probe stores, unless they are only copies.
+    fn computation(
+        &mut self,
+        flow: &Flow,
+        probe_id: u32,
+        store: impl FnOnce() -> Accessor,
+    ) -> Option<Arc<Computation>> {
+        let trace = self.trace(flow, probe_id);
+        (trace.has_arithmetic && trace.absent_read.is_none()).then(|| {
+            Arc::clone(self.computations.entry(probe_id).or_insert_with(|| {
+                let store = store();
+                Arc::new(Computation { reads: trace.reads.clone(), store: store.actor(), place: store.place() })
+            }))
+        })
+    }
 }
 
-/// Handles [`Event::Poison`](crate::plan::Event::Poison).
-pub fn poison(probe: &mut Probe) {
-    let poisoned =
-        (1..probe.operand_count()).map(|operand| probe.nonzero(operand)).reduce(|a, b| a | b).unwrap_or_default();
-    if poisoned.is_empty() && probe.nonzero(0).is_empty() {
-        return probe.set_uniform(0, 0);
+impl Trace {
+    fn add_read(&mut self, read: (Actor, Bytes)) {
+        self.reads.truncate(MAX_READS - 1);
+        self.reads.push(read);
     }
-    map_lanes(probe, |probe, lane| if poisoned.contains(lane) { u64::MAX } else { probe.at(0, lane) });
 }
 
 impl ProbeContext<'_, '_, '_> {
@@ -91,20 +147,52 @@ impl ProbeContext<'_, '_, '_> {
         self.probe.set(result, &shadows);
     }
 
-    pub(super) fn note_undefined_read(&mut self, lane: usize, bytes: Bytes, key: u64) {
+    pub(super) fn note_undefined_read(
+        &mut self,
+        lane: usize,
+        bytes: Bytes,
+        key: u64,
+        computation: Option<Arc<Computation>>,
+    ) {
         let reader = self.accessor(lane);
-        let origins = &mut self.grid.origins;
-        origins.undefined_reads.insert(
-            self.probe_id,
-            UndefinedRead { reader, bytes, stored_by: origins.undefined_stores.get(&key).copied() },
-        );
+        let Origins { undefined_reads, undefined_stores, traces, .. } = &mut self.view.grid.origins;
+        let stored_by = undefined_stores.get(&key).copied();
+        let tells_more = |known: &UndefinedRead| {
+            known.stored_by.is_none() && stored_by.is_some() || known.computation.is_none() && computation.is_some()
+        };
+        match undefined_reads.get_mut(&self.probe_id) {
+            Some(known) if !tells_more(known) => return,
+            Some(known) => {
+                known.stored_by = known.stored_by.or(stored_by);
+                known.computation = known.computation.take().or(computation);
+            }
+            None => _ = undefined_reads.insert(self.probe_id, UndefinedRead { reader, bytes, stored_by, computation }),
+        }
+        traces.clear();
     }
 
-    /// Records a store of undefined bits. `lane` is given if other threads can see the store.
-    pub(super) fn note_undefined_store(&mut self, lane: Option<usize>, keys: impl IntoIterator<Item = u64>) {
-        self.grid.origins.undefined_stores.extend(keys.into_iter().map(|key| (key, self.probe_id)));
-        if let Some(lane) = lane {
-            self.report_absent_lane(lane, 1);
+    /// Handles stores of undefined bits, each with its lane and address, to the region that starts at `key`.
+    pub(super) fn store_undefined(&mut self, key: u64, stores: &[(usize, u64)], size: usize) {
+        let (first_lane, first_address) = stores[0];
+        self.view.grid.origins.note_store(self.probe_id, [key]);
+        self.report_absent_lane(first_lane, 1);
+        let store = self.accessor(first_lane);
+        let view = &mut self.view;
+        let Some(region) = view.shadows.find(first_address, size).filter(|region| region.kind().is_some()) else {
+            return;
+        };
+        let computation = view.grid.origins.computation(&view.launch.plan.flow, self.probe_id, || store);
+        for &(_, address) in stores {
+            region.set_computation(address..address + size as u64, computation.as_ref());
+        }
+        if let Some(computation) = computation.filter(|_| region.is_on_host()) {
+            let key = Key(DefectKind::UndefinedResult, [computation.place, 0]);
+            let bytes = region.bytes(first_address);
+            view.grid.tally.add(key, stores.len() as u32, || Defect::UndefinedResult {
+                computation,
+                bytes,
+                copy: None,
+            });
         }
     }
 
@@ -115,60 +203,41 @@ impl ProbeContext<'_, '_, '_> {
         }
     }
 
-    /// Reports a shuffle of an absent lane, if one flows into this probe. Returns `Some` if so.
-    fn report_absent_lane(&mut self, lane: usize, count: u32) -> Option<()> {
-        let Origins { undefined_reads, absent_reads, traced_shuffles, .. } = &mut self.grid.origins;
-        if absent_reads.is_empty() {
-            return None;
-        }
-        let shuffle = (*traced_shuffles.entry(self.probe_id).or_insert_with(|| {
-            let mut found = None;
-            self.plan.flow.trace(self.probe_id, |probe_id| {
-                found = found.or(absent_reads.contains_key(&probe_id).then_some(probe_id));
-                undefined_reads.get(&probe_id)?.stored_by
-            });
-            found
-        }))?;
+    /// Reports a shuffle of an absent lane, if one flows into this probe. Returns whether one does.
+    fn report_absent_lane(&mut self, lane: usize, count: u32) -> bool {
+        let trace = self.view.grid.origins.trace(&self.view.launch.plan.flow, self.probe_id);
+        let Some(shuffle) = trace.absent_read else { return false };
         let user = self.accessor(lane);
-        let AbsentRead { reader, lane, members } = &self.grid.origins.absent_reads[&shuffle];
+        let AbsentRead { reader, lane, members } = &self.view.grid.origins.absent_reads[&shuffle];
         let defect =
             || Defect::AbsentLane { reader: reader.actor(), lane: *lane, members: *members, user: user.actor() };
-        self.grid.tally.add(Key(DefectKind::AbsentLane, [reader.place(), 0]), count, defect);
-        Some(())
+        self.view.grid.tally.add(Key(DefectKind::AbsentLane, [reader.place(), 0]), count, defect);
+        true
     }
 
     /// Reports a use of undefined bits by `count` lanes, of which `lane` is the first.
-    fn report_use(&mut self, lane: usize, count: u32, need: Need) {
-        if self.report_absent_lane(lane, count).is_some() || !self.checks.definedness {
+    pub(super) fn report_use(&mut self, lane: usize, count: u32, need: Need) {
+        if self.report_absent_lane(lane, count) || !self.view.checks.definedness {
             return;
         }
         let user = self.accessor(lane);
-        let undefined_reads = &self.grid.origins.undefined_reads;
-        self.grid.tally.add(Key(DefectKind::Uninitialized, [user.place(), 0]), count, || {
-            let mut reads = Vec::new();
-            self.plan.flow.trace(self.probe_id, |probe_id| {
-                let UndefinedRead { reader, bytes, stored_by } = undefined_reads.get(&probe_id)?;
-                let is_copy = stored_by.is_some() && matches!(bytes.object, Object::Local);
-                if !is_copy && reads.len() < MAX_READS {
-                    reads.push((reader.actor(), bytes.clone()));
-                }
-                *stored_by
-            });
-            Defect::Uninitialized { user: user.actor(), need, reads }
-        });
+        let trace = self.view.grid.origins.trace(&self.view.launch.plan.flow, self.probe_id);
+        let defect = || Defect::Uninitialized { user: user.actor(), need, reads: trace.reads.clone() };
+        self.view.grid.tally.add(Key(DefectKind::Uninitialized, [user.place(), 0]), count, defect);
     }
 
     /// If the byte at `address` has undefined bits: the bits, the byte's object, and its key in
     /// `Origins::undefined_stores`.
     fn inspect(&mut self, lane: usize, address: u64) -> Option<(u8, Bytes, u64)> {
         if let (Space::Local, offset) = address::specific(Space::Generic, address) {
-            let bits = self.block.local.load(self.probe.first_thread as usize + lane, offset as usize, 1);
+            let bits = self.view.block.local.load(self.probe.first_thread as usize + lane, offset as usize, 1);
             return (bits != 0).then_some((bits as u8, Bytes { object: Object::Local, offset }, address & !3));
         }
-        let address = resolve(self.work, self.probe.block, self.probe.cluster, address);
-        let region = find(&mut self.shadow.regions, &mut self.block.shared, address, 1)?;
-        let bits = region.definedness.as_ref()?.load((address - region.base()) as usize, 1);
-        (bits != 0).then(|| (bits as u8, region.bytes(address), region.start()))
+        let address = resolve(self.probe.block, self.probe.cluster, address);
+        self.view.notice_host_writes(std::iter::once(address), 1);
+        let region = self.view.shadows.find(address, 1)?;
+        let bits = region.definedness.as_ref()?.load(region.offset(address), 1);
+        (bits != 0).then(|| (bits as u8, region.bytes(address), region.range.start))
     }
 
     /// The text of a `printf` with `noise` in place of the undefined bits, and the first byte that has any.
@@ -197,7 +266,7 @@ impl ProbeContext<'_, '_, '_> {
             if let (text, Some((bytes, key))) = self.print(lane, 0)
                 && self.print(lane, u8::MAX).0 != text
             {
-                self.note_undefined_read(lane, bytes, key);
+                self.note_undefined_read(lane, bytes, key, None);
                 self.report_use(lane, 1, Need::Output);
             }
         }

@@ -34,40 +34,39 @@ struct LaneOperands {
 
 impl ProbeContext<'_, '_, '_> {
     pub(super) fn join_warp(&mut self, op: Collective) {
-        let is_full_and_defined = self.probe.uniform(0) == Some(u32::MAX.into()) && self.probe.nonzero(1).is_empty();
-        let now = self.shadow.time.tick();
+        let is_full_and_defined = self.probe.uniform(0) == Some(u32::MAX.into()) && self.probe.nonzero(2).is_empty();
         for subset in self.active_subsets() {
             if is_full_and_defined && op == Collective::Sync && subset.is_whole {
-                self.block.order.synchronize_lanes(subset, now);
+                self.view.block.order.synchronize_lanes(subset);
             } else if !is_full_and_defined || subset.lanes != u32::MAX {
-                self.block.collectives.operands.resize(MAX_BLOCK_THREADS as usize, LaneOperands::default());
-                self.block.collectives.waiting[subset.warp] |= subset.lanes;
+                self.view.block.collectives.operands.resize(MAX_BLOCK_THREADS as usize, LaneOperands::default());
+                self.view.block.collectives.waiting[subset.warp] |= subset.lanes;
                 subset.threads().for_each(|thread| self.save_operands(thread));
             } else {
-                self.block.order.shuffle_or_vote(subset, now);
+                self.view.block.order.shuffle_or_vote(subset);
             }
         }
     }
 
     fn save_operands(&mut self, thread: usize) {
         let lane = self.lane(thread);
-        let [members, value_shadow, source] = [0, 1, 2].map(|operand| self.probe.at(operand, lane) as u32);
-        self.block.collectives.operands[thread] =
+        let [members, source, value_shadow] = [0, 1, 2].map(|operand| self.probe.at(operand, lane) as u32);
+        self.view.block.collectives.operands[thread] =
             LaneOperands { members, source: source % WARP as u32, value_shadow, result_shadow: 0 };
         if members >> (thread % WARP) & 1 == 0 {
             let user = self.accessor(lane);
             let defect = || Defect::NotAMember { actor: user.actor(), members };
-            self.grid.tally.add(Key(DefectKind::NotAMember, [user.place(), 0]), 1, defect);
+            self.view.grid.tally.add(Key(DefectKind::NotAMember, [user.place(), 0]), 1, defect);
         }
     }
 
     pub(super) fn leave_warp(&mut self, op: Collective) {
         let mut undefined = Vec::new();
         for WarpSubset { warp, lanes, .. } in self.active_subsets() {
-            while let Some(lane) = bits(self.block.collectives.waiting[warp] & lanes).next() {
+            while let Some(lane) = bits(self.view.block.collectives.waiting[warp] & lanes).next() {
                 self.evaluate_collective(op, warp, lane);
             }
-            let PendingCollectives { undefined_lanes, operands, .. } = &mut self.block.collectives;
+            let PendingCollectives { undefined_lanes, operands, .. } = &mut self.view.block.collectives;
             let threads = bits(undefined_lanes[warp] & lanes).map(|lane| warp * WARP + lane);
             let first = self.probe.first_thread as usize;
             undefined.extend(threads.map(|thread| (thread - first, operands[thread].result_shadow.into())));
@@ -81,7 +80,7 @@ impl ProbeContext<'_, '_, '_> {
     /// Evaluates the collective of `leader` and of the lanes that wait with the same member mask.
     fn evaluate_collective(&mut self, op: Collective, warp: usize, leader: usize) {
         let alive = self.probe.alive.0[self.lane(warp * WARP) / WARP];
-        let PendingCollectives { waiting, undefined_lanes, operands } = &mut self.block.collectives;
+        let PendingCollectives { waiting, undefined_lanes, operands } = &mut self.view.block.collectives;
         let operands = &mut operands[warp * WARP..][..WARP];
         let members = operands[leader].members;
         let select = |lanes, test: &dyn Fn(&LaneOperands) -> bool| {
@@ -93,6 +92,9 @@ impl ProbeContext<'_, '_, '_> {
         let reads_absent =
             if op == Collective::Shuffle { select(present, &|theirs| present >> theirs.source & 1 == 0) } else { 0 };
         waiting[warp] &= !lanes;
+        if matches!(op, Collective::Reduce(_)) && undefined != 0 {
+            self.view.grid.origins.note_arithmetic(self.probe_id);
+        }
         for lane in bits(present) {
             operands[lane].result_shadow = match op {
                 Collective::Sync => 0,
@@ -106,13 +108,13 @@ impl ProbeContext<'_, '_, '_> {
         if let Some(lane) = bits(reads_absent).next() {
             let source = operands[lane].source;
             let read = AbsentRead { reader: self.accessor(self.lane(warp * WARP + lane)), lane: source, members };
-            self.grid.origins.note_absent_read(self.probe_id, read);
+            self.view.grid.origins.note_absent_read(self.probe_id, read);
         }
         let subset = WarpSubset { warp, lanes, is_whole: alive & !lanes == 0 };
-        if op == Collective::Sync && self.checks.races {
-            self.block.order.synchronize_lanes(subset, self.shadow.time.tick());
+        if op == Collective::Sync && self.view.checks.races {
+            self.view.block.order.synchronize_lanes(subset);
         } else {
-            self.block.order.shuffle_or_vote(subset, self.shadow.time.tick());
+            self.view.block.order.shuffle_or_vote(subset);
         }
     }
 }

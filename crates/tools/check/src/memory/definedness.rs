@@ -2,7 +2,22 @@
 
 use std::ops::Range;
 
-use super::{PAGE, pieces};
+use super::bytes::{ByteSet, PAGE, pages};
+
+/// Splits a range of offsets at page boundaries. Yields each page's index, and the range within the page.
+#[inline(always)]
+fn pieces(range: Range<usize>) -> impl Iterator<Item = (usize, Range<usize>)> {
+    pages(range.start as u64..range.end as u64).map(|(page, range)| (page as usize, range))
+}
+
+/// Up to 16 bytes as one little-endian number.
+#[inline(always)]
+pub fn gather(bytes: &[u8]) -> u128 {
+    match *bytes {
+        [a, b, c, d] => u32::from_le_bytes([a, b, c, d]).into(),
+        _ => bytes.iter().rev().fold(0, |number, &byte| number << 8 | u128::from(byte)),
+    }
+}
 
 #[derive(Clone)]
 enum Page {
@@ -21,14 +36,27 @@ pub struct Definedness {
 }
 
 impl Definedness {
-    pub fn undefined(size: usize) -> Self {
-        Definedness { pages: vec![Page::Undefined; size.div_ceil(PAGE)], size, defined_pages: 0 }
+    pub fn defined(size: usize) -> Self {
+        Definedness { pages: vec![Page::Defined; size.div_ceil(PAGE)], size, defined_pages: 0 }
     }
 
-    /// Makes every bit undefined.
-    pub fn forget(&mut self) {
-        self.pages.fill(Page::Undefined);
-        self.defined_pages = 0;
+    pub fn is_page_defined(&self, page: usize) -> bool {
+        matches!(self.pages[page], Page::Defined)
+    }
+
+    /// The bytes of a page that have an undefined bit, if there are any.
+    pub fn undefined_bytes(&self, page: usize) -> Option<ByteSet> {
+        match &self.pages[page] {
+            Page::Defined => None,
+            Page::Undefined => Some(ByteSet::of(0..self.length_of(page))),
+            Page::Mixed(bits, _) => {
+                let mut set = ByteSet::EMPTY;
+                for (word, chunk) in set.0.iter_mut().zip(bits.chunks(64)) {
+                    *word = chunk.iter().rev().fold(0, |word, &bits| word << 1 | u64::from(bits != 0));
+                }
+                Some(set)
+            }
+        }
     }
 
     /// Whether every bit is defined.
@@ -50,20 +78,35 @@ impl Definedness {
         })
     }
 
-    /// The undefined bits of an aligned access of up to 16 bytes.
+    /// The undefined bits of an access of up to 16 bytes.
     #[inline(always)]
     pub fn load(&self, offset: usize, size: usize) -> u128 {
+        if offset % PAGE + size > PAGE {
+            return (offset..offset + size).rev().fold(0, |bits, byte| bits << 8 | self.load_in_page(byte, 1));
+        }
+        self.load_in_page(offset, size)
+    }
+
+    #[inline(always)]
+    fn load_in_page(&self, offset: usize, size: usize) -> u128 {
         match &self.pages[offset / PAGE] {
             Page::Defined => 0,
             Page::Undefined => u128::MAX >> (128 - 8 * size),
-            Page::Mixed(bits, _) => super::gather(&bits[offset % PAGE..][..size]),
+            Page::Mixed(bits, _) => gather(&bits[offset % PAGE..][..size]),
         }
     }
 
     #[inline(always)]
     pub fn store(&mut self, offset: usize, size: usize, undefined: u128) {
         if self.load(offset, size) != undefined {
-            self.write(offset / PAGE, offset % PAGE, &undefined.to_le_bytes()[..size]);
+            self.write_across_pages(offset, &undefined.to_le_bytes()[..size]);
+        }
+    }
+
+    #[inline(always)]
+    fn write_across_pages(&mut self, offset: usize, mut new: &[u8]) {
+        for (page, range) in pieces(offset..offset + new.len()) {
+            self.write(page, range.start, new.split_off(..range.len()).unwrap_or_default());
         }
     }
 
@@ -113,18 +156,13 @@ impl Definedness {
         Snapshot(pieces(range).map(|(page, range)| (self.pages[page].clone(), range)).collect())
     }
 
-    pub fn paste(&mut self, mut start: usize, snapshot: Snapshot) {
-        for (source, range) in snapshot.0 {
-            let target = start..start + range.len();
-            start = target.end;
-            let Page::Mixed(bits, _) = source else {
-                self.fill(target, matches!(source, Page::Defined));
-                continue;
-            };
-            let mut rest = &bits[range];
-            for (page, range) in pieces(target) {
-                self.write(page, range.start, rest.split_off(..range.len()).unwrap_or_default());
+    pub fn paste(&mut self, mut start: usize, snapshot: &Snapshot) {
+        for (source, range) in &snapshot.0 {
+            match source {
+                Page::Mixed(bits, _) => self.write_across_pages(start, &bits[range.clone()]),
+                _ => self.fill(start..start + range.len(), matches!(source, Page::Defined)),
             }
+            start += range.len();
         }
     }
 }
@@ -138,7 +176,8 @@ mod tests {
     #[test]
     fn it_agrees_with_a_byte_for_each_byte() {
         const SIZE: usize = 3 * PAGE + 48;
-        let mut shadow = Definedness::undefined(SIZE);
+        let mut shadow = Definedness::defined(SIZE);
+        shadow.fill(0..SIZE, false);
         let mut bytes = vec![u8::MAX; SIZE];
         let mut random = fastrand::Rng::with_seed(1);
         for _ in 0..500 {
@@ -151,11 +190,11 @@ mod tests {
                     bytes[start..start + length].fill(if is_defined { 0 } else { u8::MAX });
                 }
                 1 => {
-                    shadow.paste(other, shadow.snapshot(start..start + length));
+                    shadow.paste(other, &shadow.snapshot(start..start + length));
                     bytes.copy_within(start..start + length, other);
                 }
                 _ => {
-                    let at = random.usize(..SIZE / 8) * 8;
+                    let at = random.usize(..=SIZE - 8);
                     let bits = random.u64(..) & 0xff00_0f00_00ff;
                     shadow.store(at, 8, bits.into());
                     bytes[at..at + 8].copy_from_slice(&bits.to_le_bytes());

@@ -1,121 +1,34 @@
-//! Shadow memory, kept for each allocation and each shared variable.
+//! What the checker knows of global memory from one operation to the next.
 
+pub mod bytes;
 pub mod definedness;
+pub mod footprint;
 pub mod history;
+mod region;
 
 use std::collections::{BTreeMap, VecDeque};
-use std::ops::Range;
 use std::sync::Arc;
 
-use definedness::Definedness;
-use history::History;
-use lanescope_engine::{Extent, FREED_REMEMBERED, Kind};
+use bytes::{ByteSet, PAGE};
+use footprint::SiteBytes;
+use history::Author;
+use lanescope_engine::{Extent, FREED_REMEMBERED, Memory};
+pub use region::{CopiedShadow, POISON, Region};
 
 use crate::defect::{DefectKind, Tally};
-use crate::plan::StackId;
-use crate::{Actor, Bytes, Defect, Found, Key, Object, Origin, Record, StreamOp, StreamPosition};
+use crate::operation::Accessor;
+use crate::{Defect, Found, Key, Object, Origin, RaceKind, Record, StreamPosition};
 
-const PAGE: usize = 4096;
-/// The widest access. A shadow starts at a multiple of it, so that no aligned access straddles two pages.
-const ALIGNMENT: u64 = 16;
+/// How many stream-ordered frees are kept, for operations that were still running when the free ran.
+const RECENT_FREES: usize = 64;
 
-/// Splits `range` at page boundaries. Yields each page's index, and the range within the page.
-#[inline(always)]
-fn pieces(Range { start, end }: Range<usize>) -> impl Iterator<Item = (usize, Range<usize>)> {
-    (start / PAGE..end.div_ceil(PAGE))
-        .map(move |page| (page, start.saturating_sub(page * PAGE)..(end - page * PAGE).min(PAGE)))
-}
-
-/// Up to 16 bytes as one little-endian number.
-#[inline(always)]
-pub fn gather(bytes: &[u8]) -> u128 {
-    match *bytes {
-        [a, b, c, d] => u32::from_le_bytes([a, b, c, d]).into(),
-        _ => bytes.iter().rev().fold(0, |number, &byte| number << 8 | u128::from(byte)),
-    }
-}
-
-/// The shadow of one allocation or shared variable.
-pub struct Region {
-    pub object: Object,
-    /// The generic addresses of the object's first byte and of the byte after its last.
-    start: u64,
-    end: u64,
-    /// `None` for memory that always counts as defined, because the host can write it unseen.
-    pub definedness: Option<Definedness>,
-    pub history: History,
-    /// The position of a stream-ordered allocation.
-    usable_after: Option<StreamPosition>,
-    /// The uses that no later use is ordered after, which are at most one for each stream.
-    accessors: Vec<Accessor>,
-}
-
-/// A compact [`Actor`], whose call stack is still an id.
-#[derive(Clone)]
-pub struct Accessor {
-    pub work: Arc<StreamOp>,
-    pub block: u64,
-    pub thread: u32,
-    pub stack_id: StackId,
-}
-
-impl Accessor {
-    pub fn actor(&self) -> Actor {
-        let calls = self.work.plan().map(|plan| plan.calls(self.stack_id)).unwrap_or_default();
-        Actor { work: Arc::clone(&self.work), block: self.block, thread: self.thread, calls }
-    }
-
-    /// A number that identifies the access's location in the program, for a [`Key`].
-    pub fn place(&self) -> u64 {
-        self.work
-            .plan()
-            .map_or_else(|| self.work.position.trace.fingerprint(), |plan| plan.id << 32 | u64::from(self.stack_id))
-    }
-}
-
-impl Region {
-    pub fn new(object: Object, start: u64, size: u64, starts_undefined: bool) -> Self {
-        let length = (start % ALIGNMENT + size) as usize;
-        let definedness = starts_undefined.then(|| Definedness::undefined(length));
-        let history = History::new(length);
-        let accessors = Vec::new();
-        Region { object, start, end: start + size, definedness, history, usable_after: None, accessors }
-    }
-
-    pub fn start(&self) -> u64 {
-        self.start
-    }
-
-    #[inline(always)]
-    pub fn holds(&self, address: u64, size: usize) -> bool {
-        address >= self.start && address.saturating_add(size as u64) <= self.end
-    }
-
-    /// The address of the shadow's first byte.
-    #[inline(always)]
-    pub fn base(&self) -> u64 {
-        self.start / ALIGNMENT * ALIGNMENT
-    }
-
-    pub fn bytes(&self, address: u64) -> Bytes {
-        Bytes { object: self.object.clone(), offset: address - self.start }
-    }
-
-    /// Records a use by `work`, and checks that it is ordered after a stream-ordered allocation.
-    #[inline]
-    pub fn record_use(&mut self, work: &Arc<StreamOp>, accessor: impl FnOnce() -> Accessor, tally: &mut Tally) {
-        if self.accessors.last().is_some_and(|last| Arc::ptr_eq(&last.work, work)) {
-            return;
-        }
-        let accessor = accessor();
-        if let (Some(usable_after), Object::Global(record)) = (&self.usable_after, &self.object)
-            && !usable_after.precedes(&work.position)
-        {
-            outside_lifetime(&accessor, record, tally);
-        }
-        self.accessors.retain(|other| !other.work.position.precedes(&work.position));
-        self.accessors.push(accessor);
-    }
+/// The shadows of the allocations, by address.
+pub struct Regions {
+    pub memory: Arc<Memory>,
+    live: BTreeMap<u64, Region>,
+    /// The most recently freed comes first.
+    freed: VecDeque<Arc<Record>>,
+    recent_frees: VecDeque<(Arc<Record>, StreamPosition)>,
 }
 
 fn outside_lifetime(accessor: &Accessor, record: &Arc<Record>, tally: &mut Tally) {
@@ -123,47 +36,35 @@ fn outside_lifetime(accessor: &Accessor, record: &Arc<Record>, tally: &mut Tally
     tally.add(key, 1, || Defect::OutsideLifetime { user: accessor.actor(), record: Arc::clone(record) });
 }
 
-/// The shadows of global memory and of the shared memory of clusters, by address.
-#[derive(Default)]
-pub struct Regions {
-    live: BTreeMap<u64, Region>,
-    /// The most recently freed comes first.
-    freed: VecDeque<Arc<Record>>,
-}
-
 impl Regions {
+    pub fn new(memory: Arc<Memory>) -> Self {
+        Regions { memory, live: BTreeMap::new(), freed: VecDeque::new(), recent_frees: VecDeque::new() }
+    }
+
     pub fn insert(&mut self, extent: Extent, allocated_at: Origin) {
-        let Extent { address, size, kind, .. } = extent;
+        let range = extent.address..extent.address + extent.size;
         let object = Object::Global(Arc::new(Record { extent, allocated_at, freed_at: None }));
-        self.live.insert(address, Region::new(object, address, size, matches!(kind, Kind::Device | Kind::Heap)));
-    }
-
-    /// Adds the shadow of shared memory that several thread blocks can reach.
-    pub fn insert_shared(&mut self, region: Region) {
-        self.live.insert(region.start, region);
-    }
-
-    /// Removes the shadows of shared memory that start in `range`.
-    pub fn remove_shared(&mut self, range: Range<u64>) {
-        let starts: Vec<u64> = self.live.range(range).map(|(&start, _)| start).collect();
-        starts.iter().for_each(|start| _ = self.live.remove(start));
+        self.recent_frees.retain(|(record, _)| record.extent.address != range.start);
+        self.live.insert(range.start, Region::new(object, range));
     }
 
     pub fn set_stream_ordered(&mut self, address: u64, position: StreamPosition) {
         self.live.entry(address).and_modify(|region| region.usable_after = Some(position));
     }
 
-    pub fn remove(&mut self, address: u64, freed_at: Origin, position: Option<&StreamPosition>) -> Vec<Found> {
-        let Some(Region { object: Object::Global(record), accessors, .. }) = self.live.remove(&address) else {
+    pub fn remove(&mut self, address: u64, freed_at: Origin, position: Option<StreamPosition>) -> Vec<Found> {
+        let Some(Region { object: Object::Global(record), users, .. }) = self.live.remove(&address) else {
             return Vec::new();
         };
         let extent = Extent { freed: true, ..record.extent.clone() };
         let record = Arc::new(Record { extent, allocated_at: record.allocated_at.clone(), freed_at: Some(freed_at) });
         let mut tally = Tally::default();
-        let late = accessors
-            .iter()
-            .filter(|accessor| position.is_some_and(|position| !accessor.work.position.precedes(position)));
-        late.for_each(|accessor| outside_lifetime(accessor, &record, &mut tally));
+        if let Some(position) = position {
+            let late = users.iter().filter(|user| !user.work.position.precedes(&position));
+            late.for_each(|user| outside_lifetime(user, &record, &mut tally));
+            self.recent_frees.truncate(RECENT_FREES);
+            self.recent_frees.push_front((Arc::clone(&record), position));
+        }
         self.freed.truncate(FREED_REMEMBERED);
         self.freed.push_front(record);
         tally.take()
@@ -177,8 +78,103 @@ impl Regions {
         .cloned()
     }
 
+    #[inline]
     pub fn find(&mut self, address: u64, size: usize) -> Option<&mut Region> {
         let (_, region) = self.live.range_mut(..=address).next_back()?;
         region.holds(address, size).then_some(region)
+    }
+
+    pub fn copy_shadow(&mut self, address: u64, size: usize) -> Option<CopiedShadow> {
+        let memory = Arc::clone(&self.memory);
+        self.find(address, size)?.copy_shadow(&memory, address, size)
+    }
+
+    /// The regions that have bytes in `page`. Only the host's own allocations can share a page.
+    pub fn in_page(&mut self, page: u64) -> impl Iterator<Item = &mut Region> {
+        let start = page * PAGE as u64;
+        let below = self.live.range_mut(..start + PAGE as u64).rev().map(|(_, region)| region);
+        below.filter(|region| !region.range.is_empty()).take_while(move |region| region.range.end > start)
+    }
+
+    /// Compares one page of an operation's footprint with what other operations have done, and then remembers it.
+    pub fn commit(&mut self, page: u64, author: Author, sites: &mut Vec<SiteBytes>, tally: &mut Tally) {
+        keep_first_sites(sites);
+        let mut is_live = false;
+        for region in self.in_page(page) {
+            is_live = true;
+            let own = region.part_of(page);
+            if own.len() == PAGE {
+                region.commit(page, author, sites, tally);
+                continue;
+            }
+            let own = ByteSet::of(own);
+            let inside = sites.iter().map(|new| SiteBytes { site: new.site, bytes: new.bytes.intersection(&own) });
+            region.commit(page, author, &inside.filter(|new| !new.bytes.is_empty()).collect::<Vec<_>>(), tally);
+        }
+        for (record, freed_at) in self.recent_frees.iter().filter(|_| !is_live) {
+            let is_inside = (page * PAGE as u64).wrapping_sub(record.extent.address) < record.extent.size;
+            if is_inside && !author.work.position.precedes(freed_at) {
+                outside_lifetime(&Accessor::in_any_thread(author.work, sites[0].site.stack_id), record, tally);
+            }
+        }
+    }
+}
+
+/// Leaves each byte to the first of the sites that touch it alike, since one of them is enough to name a race.
+fn keep_first_sites(sites: &mut Vec<SiteBytes>) {
+    if sites.len() == 1 {
+        return;
+    }
+    let mut unions: Vec<SiteBytes> = Vec::new();
+    sites.retain_mut(|new| {
+        let is_alike =
+            |union: &&mut SiteBytes| (union.site.class, union.site.clock) == (new.site.class, new.site.clock);
+        match unions.iter_mut().find(is_alike) {
+            Some(union) => {
+                new.bytes.subtract(&union.bytes);
+                union.bytes.add(&new.bytes);
+            }
+            None => unions.push(SiteBytes { site: new.site, bytes: new.bytes.clone() }),
+        }
+        !new.bytes.is_empty()
+    });
+}
+
+impl Region {
+    fn commit(&mut self, page: u64, author: Author, sites: &[SiteBytes], tally: &mut Tally) {
+        let Some(first) = sites.first() else { return };
+        self.record_use(author, first, tally);
+        let Region { history, object, range, .. } = self;
+        history.record(page, author, sites, |old, new, shared| {
+            let accessor = Accessor::in_any_thread(author.work, new.site.stack_id);
+            let mut accesses = [(&old.accessor, old.class.verb), (&accessor, new.site.class.verb)];
+            // The order of the API calls is the same in every run, and that of running is not.
+            accesses.sort_by_key(|(accessor, _)| accessor.work.position.number);
+            let key = Key::of_race(accesses.map(|(accessor, _)| accessor));
+            tally.add(key, shared.count().div_ceil(4), || {
+                let address = page * PAGE as u64 + shared.first().unwrap_or(0) as u64;
+                Defect::Race {
+                    accesses: accesses.map(|(accessor, verb)| (accessor.actor(), verb)),
+                    bytes: crate::Bytes { object: object.clone(), offset: address - range.start },
+                    kind: RaceKind::Streams,
+                }
+            });
+        });
+    }
+
+    /// Records a use of a stream-ordered allocation, and checks that it is ordered after the allocation.
+    fn record_use(&mut self, Author { work, clocks }: Author, first: &SiteBytes, tally: &mut Tally) {
+        if self.users.last().is_some_and(|last| Arc::ptr_eq(&last.work, work)) {
+            return;
+        }
+        let user = Accessor::in_any_thread(work, first.site.stack_id);
+        if let (Some(usable_after), Object::Global(record)) = (&self.usable_after, &self.object)
+            && !usable_after.precedes(&work.position)
+            && !usable_after.is_in(&clocks[first.site.clock as usize])
+        {
+            outside_lifetime(&user, record, tally);
+        }
+        self.users.retain(|other| !other.work.position.precedes(&work.position));
+        self.users.push(user);
     }
 }

@@ -1,43 +1,102 @@
-//! Flow-insensitive data flow: which registers need shadows, and where undefined bits can have come from. A register's
-//! shadow is a second register, whose set bits mark the undefined bits of the first.
+//! Flow-insensitive data flow: which registers need shadows, what values are used for, and where undefined bits can
+//! have come from.
 
 use std::collections::VecDeque;
 
-use foldhash::HashSet;
-use lanescope_ir::{Function, InstKind, Reg, Terminator, reachable};
+use foldhash::{HashMap, HashSet};
+use lanescope_ir::{AtomicOp, Function, Input, Inst, InstKind, Reg, Space, Terminator, reachable};
 
-/// Facts about each register of a function, by its index.
+use super::{AtomicUse, LoadUse};
+
+fn computations(function: &Function) -> impl Iterator<Item = &Inst<InstKind>> {
+    function.blocks.iter().flat_map(|block| &block.body).filter(|inst| matches!(inst.kind, InstKind::Compute(_)))
+}
+
+/// For each register, whether it is among `sources` or is computed from one of them.
+pub fn computed_from(function: &Function, sources: Vec<Reg>) -> Vec<bool> {
+    let mut users = vec![Vec::new(); function.classes.len()];
+    for inst in computations(function) {
+        inst.operands.iter().for_each(|&operand| users[operand].push(inst.results[0]));
+    }
+    reachable(&users, sources)
+}
+
+/// Facts about each register of a function.
 pub struct RegisterUses {
-    /// The register can hold undefined bits.
-    pub tainted: Vec<bool>,
-    /// The register's value is used for more than deciding branches.
-    pub escapes: Vec<bool>,
+    /// The value is used for more than deciding branches.
+    escapes: Vec<bool>,
+    /// The value is used for more than writing it to global memory.
+    may_steer: Vec<bool>,
+    /// The value can depend on the thread's index or on memory.
+    varies: Vec<bool>,
+    constants: HashMap<Reg, u64>,
 }
 
 impl RegisterUses {
-    /// `unset` lists the registers that can be read before they are written.
-    pub fn of(function: &Function, unset: &[Reg]) -> RegisterUses {
-        let mut forward = vec![Vec::new(); function.classes.len()];
-        let mut backward = forward.clone();
-        let mut sources = [&function.parameters, unset].concat();
-        let mut sinks = Vec::new();
+    pub fn of(function: &Function) -> RegisterUses {
+        let mut operands_of = vec![Vec::new(); function.classes.len()];
+        computations(function).for_each(|inst| operands_of[inst.results[0]].extend(&inst.operands));
+        let mut escaping = Vec::new();
+        let mut steering = Vec::new();
+        let mut varying = function.parameters.clone();
         for block in &function.blocks {
-            for inst in &block.body {
-                if let InstKind::Compute(_) = inst.kind {
-                    inst.operands.iter().for_each(|operand| forward[operand.index()].push(inst.results[0]));
-                    backward[inst.results[0].index()].extend(&inst.operands);
-                } else {
-                    sinks.extend(&inst.operands);
-                }
-                if let InstKind::Load(_) | InstKind::AsyncLoad(_) | InstKind::Atomic(..) | InstKind::Mma(_) = inst.kind
-                {
-                    sources.extend(&inst.results);
-                }
+            for inst in block.body.iter().filter(|inst| !matches!(inst.kind, InstKind::Compute(_))) {
+                let is_global = inst.kind.access().is_some_and(|access| access.space == Space::Global);
+                escaping.extend(&inst.operands);
+                steering.extend(if is_global { &inst.operands[..1] } else { &inst.operands[..] });
+                varying.extend(&inst.results);
             }
-            sources.extend(&block.terminator.results);
-            sinks.extend(block.terminator.operands.iter().filter(|_| block.terminator.kind != Terminator::Branch));
+            let terminator = &block.terminator;
+            escaping.extend(terminator.operands.iter().filter(|_| terminator.kind != Terminator::Branch));
+            steering.extend(&terminator.operands);
+            varying.extend(&terminator.results);
         }
-        RegisterUses { tainted: reachable(&forward, sources), escapes: reachable(&backward, sinks) }
+        let mut constants = HashMap::default();
+        for &(reg, input) in &function.inputs {
+            match input {
+                Input::Constant(value) => _ = constants.insert(reg, value),
+                Input::ThreadIndex(_) | Input::ThreadRank | Input::BlockIndex(_) | Input::FrameBase => {
+                    varying.push(reg)
+                }
+                _ => {}
+            }
+        }
+        RegisterUses {
+            escapes: reachable(&operands_of, escaping),
+            may_steer: reachable(&operands_of, steering),
+            varies: computed_from(function, varying),
+            constants,
+        }
+    }
+
+    pub fn constant(&self, reg: Reg) -> Option<u64> {
+        self.constants.get(&reg).copied()
+    }
+
+    pub fn are_constant(&self, registers: &[Reg]) -> bool {
+        registers.iter().all(|&reg| !self.varies[reg])
+    }
+
+    pub fn of_load(&self, results: &[Reg]) -> LoadUse {
+        if results.iter().all(|&reg| !self.escapes[reg]) {
+            LoadUse::Branches
+        } else if results.iter().any(|&reg| self.may_steer[reg]) {
+            LoadUse::Mixed
+        } else {
+            LoadUse::Data
+        }
+    }
+
+    pub fn of_atomic(&self, op: AtomicOp, inst: &Inst<InstKind>) -> AtomicUse {
+        let are_equal = |a: Reg, b: Reg| a == b || self.constant(a).is_some_and(|a| self.constant(b) == Some(a));
+        match (op, &inst.operands[1..]) {
+            _ if inst.results.is_empty() => AtomicUse::Reduction,
+            (AtomicOp::Add | AtomicOp::Or | AtomicOp::Xor, &[value]) if self.constant(value) == Some(0) => {
+                AtomicUse::Poll
+            }
+            (AtomicOp::CompareExchange, &[expected, new]) if are_equal(expected, new) => AtomicUse::Poll,
+            _ => AtomicUse::Update,
+        }
     }
 }
 
@@ -53,7 +112,7 @@ pub enum Node {
 
 /// For each node, the nodes that its undefined bits can come from.
 #[derive(Default)]
-pub struct Flow(foldhash::HashMap<Node, Vec<Node>>);
+pub struct Flow(HashMap<Node, Vec<Node>>);
 
 impl Flow {
     pub fn connect(&mut self, to: Node, from: impl IntoIterator<Item = Node>) {

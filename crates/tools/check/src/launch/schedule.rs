@@ -1,0 +1,58 @@
+//! Steers the schedule away from two habits that hide races.
+//!
+//! - A block that leaves a counter barrier runs on, and arrives for the next round through the same word. A block that
+//!   is still spinning then acquires that arrival too, which orders all that lies between the two rounds. So a block
+//!   that has polled lets the spinners look before it releases anything more.
+//! - The first block takes every job from a small work queue. So the first few blocks step aside when they come back for
+//!   a second ticket.
+
+use lanescope_ir::{AtomicOp, Yield};
+
+use super::ProbeContext;
+use crate::plan::{AccessKind, AtomicUse};
+
+/// How many blocks step aside, and how many tickets of each are remembered.
+const FIRST_BLOCKS: u32 = 8;
+const FIRST_TICKETS: usize = 8;
+
+#[derive(Default)]
+pub struct Steering {
+    has_polled: bool,
+    /// The thread and the counter's address of the block's first tickets.
+    tickets: Vec<(usize, u64)>,
+    has_stepped_aside: bool,
+}
+
+impl Steering {
+    /// Records a strong read of global memory.
+    pub fn note_read(&mut self, kind: AccessKind) {
+        match kind {
+            // A block that has taken a lock should not make the others spin for it.
+            AccessKind::Atomic(AtomicOp::Exchange | AtomicOp::CompareExchange, AtomicUse::Update) => {
+                self.has_polled = false
+            }
+            AccessKind::Atomic(_, AtomicUse::Update) => {}
+            _ => self.has_polled = true,
+        }
+    }
+}
+
+impl ProbeContext<'_, '_, '_> {
+    pub(super) fn yield_at_fence(&mut self) {
+        let has_polled = std::mem::take(&mut self.view.block.steering.has_polled);
+        self.probe.set_uniform(0, if has_polled { Yield::ToSpinners } else { Yield::Never } as u64);
+    }
+
+    pub(super) fn yield_at_ticket(&mut self) {
+        let first_thread = self.probe.first_thread as usize;
+        let Steering { tickets, has_stepped_aside, .. } = &mut self.view.block.steering;
+        let mut answer = Yield::Never;
+        if self.view.block.order.serial < FIRST_BLOCKS && !*has_stepped_aside {
+            let taken = || self.probe.active.lanes().map(|lane| (first_thread + lane, self.probe.at(0, lane)));
+            *has_stepped_aside = taken().any(|ticket| tickets.contains(&ticket));
+            answer = if *has_stepped_aside { Yield::ToNextBlock } else { Yield::Never };
+            tickets.extend(taken().take(usize::from(tickets.len() < FIRST_TICKETS)));
+        }
+        self.probe.set_uniform(0, answer as u64);
+    }
+}

@@ -1,0 +1,50 @@
+//! The work in a stream, and the places in it that access memory.
+
+use std::sync::Arc;
+
+use crate::plan::StackId;
+use crate::{Actor, Plan, StreamPosition, ThreadId};
+
+/// A launch, a memcpy, a memset or a library call.
+pub struct Operation {
+    pub task: Task,
+    pub position: StreamPosition,
+}
+
+pub enum Task {
+    Launch { plan: Arc<Plan>, grid: [u32; 3], block: [u32; 3] },
+    Transfer,
+}
+
+impl Operation {
+    pub(crate) fn plan(&self) -> Option<&Plan> {
+        if let Task::Launch { plan, .. } = &self.task { Some(plan) } else { None }
+    }
+}
+
+/// A compact [`Actor`], whose call stack is still an id.
+#[derive(Clone)]
+pub struct Accessor {
+    pub work: Arc<Operation>,
+    pub thread: Option<ThreadId>,
+    pub stack_id: StackId,
+}
+
+impl Accessor {
+    /// An instruction of `work`, in whichever thread. A transfer has only the stack id 0.
+    pub fn in_any_thread(work: &Arc<Operation>, stack_id: StackId) -> Self {
+        Accessor { work: Arc::clone(work), thread: None, stack_id }
+    }
+
+    pub fn actor(&self) -> Actor {
+        let calls = self.work.plan().map(|plan| plan.calls(self.stack_id)).unwrap_or_default();
+        Actor { work: Arc::clone(&self.work), thread: self.thread, calls }
+    }
+
+    /// A number that identifies the access's location in the program, for a [`Key`](crate::Key).
+    pub fn place(&self) -> u64 {
+        self.work
+            .plan()
+            .map_or_else(|| self.work.position.trace.fingerprint(), |plan| plan.id << 32 | u64::from(self.stack_id))
+    }
+}

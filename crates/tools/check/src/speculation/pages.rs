@@ -1,0 +1,172 @@
+//! One worker's view of the pages of global memory that a launch writes.
+
+use std::ops::Range;
+
+use foldhash::HashMap;
+use lanescope_engine::{Cancel, Verb};
+
+use super::Speculation;
+use super::cells::{Cells, Clock, Visit};
+use super::undo::Writable;
+use crate::memory::bytes::{ByteSet, PAGE, word_masks};
+
+const ALL_WORDS: Range<usize> = 0..PAGE / 64;
+
+/// What one block, or several, have done in a page. A byte that a block has written is not added to its other sets.
+#[derive(Default)]
+pub struct Accesses {
+    read: ByteSet,
+    written: ByteSet,
+    updated: ByteSet,
+}
+
+impl Accesses {
+    /// Adds the accesses of other blocks, and says whether that is free of races.
+    pub fn add_unordered(&mut self, other: &Accesses) -> bool {
+        self.add_words(other, ALL_WORDS)
+    }
+
+    #[inline(always)]
+    fn add_words(&mut self, other: &Accesses, words: Range<usize>) -> bool {
+        let mut racing = 0;
+        for word in words {
+            let [read, written, updated] =
+                [&mut self.read, &mut self.written, &mut self.updated].map(|set| &mut set.0[word]);
+            let [new_read, new_written, new_updated] =
+                [&other.read, &other.written, &other.updated].map(|set| set.0[word]);
+            racing |= new_written & (*read | *written | *updated);
+            racing |= new_read & (*written | *updated) | new_updated & (*read | *written);
+            *read |= new_read;
+            *written |= new_written;
+            *updated |= new_updated;
+        }
+        racing == 0
+    }
+
+    /// The bytes whose values from before the launch are used.
+    pub fn needing_values(&self) -> ByteSet {
+        let mut bytes = self.read.clone();
+        bytes.add(&self.updated);
+        bytes
+    }
+}
+
+#[derive(Default)]
+struct Page {
+    /// The accesses of the worker's finished blocks.
+    finished: Accesses,
+    /// `None` until the worker first writes here.
+    writable: Option<Writable>,
+    /// The page's index in `Pages::open`, if the running block has touched it.
+    open: Option<usize>,
+}
+
+/// What the running block has done in one page. It is reused for other pages, whose cells are all too old to matter.
+struct OpenPage {
+    /// The page's index in `Pages::pages`.
+    index: usize,
+    accesses: Accesses,
+    /// The words of `accesses` that may have a bit set.
+    dirty: Range<usize>,
+    cells: Cells,
+}
+
+#[derive(Default)]
+pub struct Pages {
+    indices: HashMap<u64, usize>,
+    /// The entry of `indices` that was used last.
+    latest: Option<(u64, usize)>,
+    #[expect(clippy::vec_box, reason = "a page is large, and the list grows")]
+    pages: Vec<Box<Page>>,
+    open: Vec<OpenPage>,
+    open_count: usize,
+}
+
+impl Pages {
+    pub fn finished(&self, page: u64) -> Option<&Accesses> {
+        self.indices.get(&page).map(|&index| &self.pages[index].finished)
+    }
+
+    /// Drops the cells, between two blocks.
+    pub fn forget_cells(&mut self) {
+        self.open.clear();
+    }
+
+    #[inline(always)]
+    fn index_of(&mut self, page: u64) -> usize {
+        if let Some((_, index)) = self.latest.filter(|&(latest, _)| latest == page) {
+            return index;
+        }
+        let index = *self.indices.entry(page).or_insert_with(|| {
+            self.pages.push(Box::default());
+            self.pages.len() - 1
+        });
+        self.latest = Some((page, index));
+        index
+    }
+
+    #[inline(never)]
+    fn open(&mut self, speculation: &Speculation, index: usize) -> usize {
+        if self.open_count == self.open.len() {
+            let cells = Cells::new(PAGE, speculation.plan.granules.global);
+            self.open.push(OpenPage { index, accesses: Accesses::default(), dirty: ALL_WORDS, cells });
+        }
+        let open = &mut self.open[self.open_count];
+        open.index = index;
+        open.dirty = Range { start: ALL_WORDS.end, end: 0 };
+        self.pages[index].open = Some(self.open_count);
+        self.open_count += 1;
+        self.open_count - 1
+    }
+
+    /// Records accesses to `bytes` of `page`. Before a write it makes sure that they can be rolled back.
+    #[inline(always)]
+    pub fn record(
+        &mut self,
+        speculation: &Speculation,
+        clock: &Clock,
+        visit: Visit,
+        page: u64,
+        bytes: Range<usize>,
+    ) -> Result<(), Cancel> {
+        let index = self.index_of(page);
+        if visit.verb != Verb::Read {
+            let writable = &mut self.pages[index].writable;
+            if writable.is_none() {
+                *writable = speculation.undo.lock().save(&speculation.checker, page * PAGE as u64 + bytes.start as u64);
+            }
+            let Writable { bytes: saved, forbids_atomics } = writable.as_ref().ok_or(Cancel)?;
+            if bytes.start < saved.start || bytes.end > saved.end || *forbids_atomics && visit.verb == Verb::Atomic {
+                return Err(Cancel);
+            }
+        }
+        let slot = self.pages[index].open.unwrap_or_else(|| self.open(speculation, index));
+        let OpenPage { accesses, dirty, cells, .. } = &mut self.open[slot];
+        *dirty = dirty.start.min(bytes.start / 64)..dirty.end.max(bytes.end.div_ceil(64));
+        for (word, mask) in word_masks(bytes.clone()) {
+            let unwritten = mask & !accesses.written.0[word];
+            let set = match visit.verb {
+                Verb::Read => &mut accesses.read,
+                Verb::Write => &mut accesses.written,
+                Verb::Atomic => &mut accesses.updated,
+            };
+            set.0[word] |= unwritten;
+        }
+        cells.record(clock, visit, bytes)
+    }
+
+    /// Adds the running block to the finished ones, unless it races with one of them.
+    #[inline(always)]
+    pub fn end_block(&mut self) -> Result<(), Cancel> {
+        let mut is_clean = true;
+        for OpenPage { index, accesses, dirty, .. } in &mut self.open[..std::mem::take(&mut self.open_count)] {
+            let page = &mut self.pages[*index];
+            page.open = None;
+            is_clean &= page.finished.add_words(accesses, dirty.clone());
+            for set in [&mut accesses.read, &mut accesses.written, &mut accesses.updated] {
+                set.0.get_mut(dirty.clone()).unwrap_or_default().fill(0);
+            }
+        }
+        if is_clean { Ok(()) } else { Err(Cancel) }
+    }
+}

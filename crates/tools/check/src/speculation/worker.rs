@@ -1,0 +1,270 @@
+//! Handles the probes of the speculative pass, for the blocks that one worker runs.
+
+use std::sync::Arc;
+use std::sync::atomic::Ordering::Relaxed;
+
+use foldhash::HashMap;
+use lanescope_engine::{Cancel, LANES, MAX_BLOCK_THREADS, Mask, Probe, Verb, WARP, WorkerObserver};
+use lanescope_ir::{Access, AtomicOp, Collective, Space, address};
+
+use super::cells::{Cell, Cells, Clock, Visit};
+use super::local::LocalWrites;
+use super::runs::{Run, Runs};
+use super::{Speculation, WorkerLog};
+use crate::class::{AccessClass, Idiom};
+use crate::launch::shadow_registers;
+use crate::memory::bytes::pages;
+use crate::memory::footprint::Site;
+use crate::plan::{self, AccessKind, Event, StackId};
+
+/// A worker reviews its own log after this many probes, and again each time that the count has grown by the factor.
+/// So a wrong guess or an undefined load does not cost a whole launch.
+const FIRST_REVIEW: u64 = 256;
+const REVIEW_FACTOR: u64 = 32;
+
+pub struct Worker {
+    speculation: Arc<Speculation>,
+    log: WorkerLog,
+    /// The number of the running block.
+    block: Option<u64>,
+    clock: Clock,
+    shared: Cells,
+    local: LocalWrites,
+    /// The probe of the barrier that threads have arrived at, if any.
+    barrier: Option<u32>,
+    /// The lanes of each group that have arrived at it.
+    waiting: [Mask; MAX_BLOCK_THREADS as usize / LANES],
+    /// A cache of the plan's nested stacks, which saves its lock.
+    stacks: HashMap<(StackId, u32), StackId>,
+    runs: Box<Runs>,
+    probe_count: u64,
+    next_review: u64,
+}
+
+fn require(condition: bool) -> Result<(), Cancel> {
+    if condition { Ok(()) } else { Err(Cancel) }
+}
+
+fn shared_cells(Speculation { plan, dynamic_shared, checks, .. }: &Speculation) -> Cells {
+    let range = |offset: u32, size: u32| offset as usize..offset as usize + size as usize;
+    let mut allowed: Vec<_> = plan.shared_variables(*dynamic_shared).map(|it| range(it.offset, it.size)).collect();
+    let size = allowed.iter().map(|range| range.end).max().unwrap_or(0);
+    if !plan.has_shared_gaps {
+        allowed.push(0..size);
+    }
+    Cells::of_shared(size, plan.granules.shared, &allowed, checks.definedness)
+}
+
+impl WorkerObserver for Worker {
+    fn probe(&mut self, probe: &mut Probe) -> Result<(), Cancel> {
+        let mut outcome = require(!self.speculation.is_cancelled.load(Relaxed));
+        self.speculation.checker.simd.accelerate(
+            #[inline(always)]
+            || outcome = outcome.and_then(|()| self.handle(probe)),
+        );
+        outcome.inspect_err(|_| self.speculation.is_cancelled.store(true, Relaxed))
+    }
+}
+
+impl Drop for Worker {
+    fn drop(&mut self) {
+        if self.log.pages.end_block().is_err() {
+            self.speculation.is_cancelled.store(true, Relaxed);
+        }
+        self.speculation.logs.lock().push(std::mem::take(&mut self.log));
+    }
+}
+
+impl Worker {
+    pub(super) fn new(speculation: Arc<Speculation>) -> Self {
+        Worker {
+            log: WorkerLog::default(),
+            block: None,
+            clock: Clock::default(),
+            shared: shared_cells(&speculation),
+            local: LocalWrites::new(speculation.plan.granules.local.shift),
+            barrier: None,
+            waiting: Default::default(),
+            stacks: HashMap::default(),
+            runs: Runs::new(),
+            probe_count: 0,
+            next_review: FIRST_REVIEW,
+            speculation,
+        }
+    }
+
+    #[inline(always)]
+    fn handle(&mut self, probe: &mut Probe) -> Result<(), Cancel> {
+        let group = probe.first_thread as usize / LANES;
+        if self.block != Some(probe.block) {
+            self.start_block(probe.block)?;
+        }
+        // A barrier has completed when one of its threads continues.
+        if self.barrier.is_some() && !(probe.active & self.waiting[group]).is_empty() {
+            self.leave_barrier();
+            self.clock.synchronize_block()?;
+        }
+        self.probe_count += 1;
+        if self.probe_count == self.next_review {
+            self.next_review *= REVIEW_FACTOR;
+            require(self.speculation.review(&[&self.log]))?;
+        }
+        let probe_id = plan::probe_id(probe);
+        match self.speculation.plan.probe(probe_id).event {
+            Event::Access(access, kind) => return self.access(probe, access, kind),
+            Event::ReachBarrier { .. } => {
+                require(*self.barrier.get_or_insert(probe_id) == probe_id)?;
+                self.waiting[group] |= probe.active;
+            }
+            Event::JoinWarp(op) => self.join_warp(probe, op)?,
+            Event::Use(_) => require(probe.nonzero(0).is_empty())?,
+            Event::Rule(op) => _ = shadow_registers::apply_rule(probe, op),
+            Event::Poison => shadow_registers::poison(probe),
+            Event::Call => probe.set_uniform(0, self.stack_id(probe).into()),
+            Event::Enter => self.local.forget_from(group, probe.active, probe.at(0, probe.active.first()) as usize),
+            _ => return Err(Cancel),
+        }
+        Ok(())
+    }
+
+    #[inline(always)]
+    fn start_block(&mut self, block: u64) -> Result<(), Cancel> {
+        // Blocks start in rising order, so a lower number means that one has been set aside and now continues.
+        require(self.block.replace(block) < Some(block))?;
+        self.log.pages.end_block()?;
+        if self.clock.is_worn() {
+            self.clock = Clock::default();
+            self.shared = shared_cells(&self.speculation);
+            self.log.pages.forget_cells();
+        }
+        self.leave_barrier();
+        self.local.clear();
+        self.clock.start_block()
+    }
+
+    #[inline(always)]
+    fn leave_barrier(&mut self) {
+        self.barrier = None;
+        self.waiting = Default::default();
+    }
+
+    #[inline(always)]
+    fn stack_id(&mut self, probe: &Probe) -> StackId {
+        let stacks = &self.speculation.plan.stacks;
+        let probe_id = plan::probe_id(probe);
+        match plan::caller(probe) {
+            0 => stacks.intern(0, probe_id),
+            caller => *self.stacks.entry((caller, probe_id)).or_insert_with(|| stacks.intern(caller, probe_id)),
+        }
+    }
+
+    /// Checks that each lane is in its own mask, and that a shuffle reads only lanes that take part in it.
+    fn join_warp(&mut self, probe: &Probe, op: Collective) -> Result<(), Cancel> {
+        let active = probe.active;
+        let has_full_masks = probe.uniform(0) == Some(u32::MAX.into());
+        if has_full_masks && op == Collective::Sync {
+            let whole = active.warps().filter(|&warp| active.0[warp] == probe.alive.0[warp]);
+            return self.clock.synchronize_warps(whole.map(|warp| probe.first_thread as usize / WARP + warp));
+        }
+        if has_full_masks && active == active.whole_warps() {
+            return Ok(());
+        }
+        require(active.lanes().all(|lane| {
+            let members = probe.at(0, lane);
+            let takes_part = |other: usize| {
+                members >> (other % WARP) & 1 != 0 && active.contains(other) && probe.at(0, other) == members
+            };
+            takes_part(lane)
+                && (op != Collective::Shuffle || takes_part(lane / WARP * WARP + probe.at(1, lane) as usize % WARP))
+        }))
+    }
+
+    #[inline(always)]
+    fn access(&mut self, probe: &Probe, access: Access, kind: AccessKind) -> Result<(), Cancel> {
+        let class = match kind {
+            AccessKind::Atomic(AtomicOp::CompareExchange, _) => {
+                AccessClass { idiom: Idiom::CompareAndSwap, ..AccessClass::ATOMIC }
+            }
+            AccessKind::Atomic(..) => AccessClass::ATOMIC,
+            _ if kind.writes() => AccessClass::WRITE,
+            _ => AccessClass::READ,
+        };
+        if self.speculation.plan.has_lockstep_warps {
+            let first_warp = probe.first_thread as usize / WARP;
+            self.clock.synchronize_warps(probe.active.warps().map(|warp| first_warp + warp))?;
+        }
+        let space = match access.space {
+            Space::Generic => address::specific(Space::Generic, access.address(probe.at(0, probe.active.first()))).0,
+            space => space,
+        };
+        let window = if access.space == Space::Generic { address::generic(space, 0) } else { 0 };
+        if space == Space::Local {
+            return self.access_local(probe, access, window, kind.writes());
+        }
+        self.runs.find(probe, access, class.verb != Verb::Write);
+        let size_shift = access.unit.size().ilog2();
+        if self.speculation.plan.allows_misalignment {
+            require(self.runs.list().iter().all(|run| run.address.trailing_zeros() >= size_shift))?;
+        }
+        if access.space == Space::Generic {
+            require(self.runs.list().iter().all(|run| address::specific(Space::Generic, run.address).0 == space))?;
+        }
+        let visit = Visit { verb: class.verb, first: probe.first_thread as Cell | self.runs.many, size_shift };
+        if space == Space::Global {
+            return self.access_global(probe, class, visit);
+        }
+        for &Run { address, lane, count } in self.runs.list() {
+            let start = (address - window) as usize;
+            let visit = Visit { first: visit.first + lane as Cell, ..visit };
+            self.shared.record(&self.clock, visit, start..start + ((count as usize) << size_shift))?;
+        }
+        Ok(())
+    }
+
+    #[inline(always)]
+    fn access_global(&mut self, probe: &Probe, class: AccessClass, visit: Visit) -> Result<(), Cancel> {
+        let shift = visit.size_shift;
+        let stack_id = self.stack_id(probe);
+        let WorkerLog { footprint, pages: written_pages } = &mut self.log;
+        let site = footprint.site(Site { stack_id, class, clock: 0, shift });
+        for run in self.runs.list() {
+            footprint.insert(site, run.address, (run.count as usize) << shift);
+        }
+        let speculation = &*self.speculation;
+        if !class.writes() && !speculation.plan.probe(plan::probe_id(probe)).reads_written_memory.load(Relaxed) {
+            return Ok(());
+        }
+        for &Run { address, lane, count } in self.runs.list() {
+            let mut first = visit.first + lane as Cell;
+            for (page, bytes) in pages(address..address.checked_add(u64::from(count) << shift).ok_or(Cancel)?) {
+                let lanes = (bytes.len() >> shift) as Cell;
+                written_pages.record(speculation, &self.clock, Visit { first, ..visit }, page, bytes)?;
+                first += lanes;
+            }
+        }
+        Ok(())
+    }
+
+    fn access_local(&mut self, probe: &Probe, access: Access, window: u64, writes: bool) -> Result<(), Cancel> {
+        let group = probe.first_thread as usize / LANES;
+        let size = access.unit.size() as usize;
+        let is_checked = self.speculation.checks.definedness;
+        let mut visit = |operand: u64, lanes: Mask| {
+            let offset = access.address(operand).wrapping_sub(window);
+            require(offset.is_multiple_of(size as u64))?;
+            let granules = self.local.granules(group, offset, size, writes || !is_checked)?;
+            if writes || !is_checked {
+                granules.iter_mut().for_each(|written| *written |= lanes);
+            }
+            require(granules.iter().all(|&written| (lanes - written).is_empty()))
+        };
+        if let Some(operand) = probe.uniform(0) {
+            return visit(operand, probe.active);
+        }
+        probe.active.lanes().try_for_each(|lane| {
+            let mut only = Mask::NONE;
+            only.insert(lane);
+            visit(probe.at(0, lane), only)
+        })
+    }
+}
