@@ -48,6 +48,20 @@ fn findings_tell_where_memory_came_from() {
 }
 
 #[test]
+fn bytes_that_were_never_written_are_a_warning_and_padding_is_not() {
+    let (outcome, report) = check(&[], "values.cu", "never_written");
+    let outcome = outcome.says(&["warning: memory that was never written", "no findings, 1 warning\n"]);
+    assert!(outcome.status.success() && report["warnings"][0]["kind"] == "uninitialized");
+    assert_eq!(check(&[], "values.cu", "padding_and_bit_fields").1["warnings"], json!([]));
+}
+
+#[test]
+fn findings_are_the_same_on_any_number_of_cores() {
+    let [one, four] = ["--threads=1", "--threads=4"].map(|threads| check(&[threads], "races.cu", "late_in_the_grid"));
+    assert!(kinds(&one.1) == ["race"] && one.1 == four.1, "{}{}", one.0.stderr, four.0.stderr);
+}
+
+#[test]
 fn a_deadlock_says_what_each_barrier_lacks() {
     check(&["--device=sm_90"], "hopper.cu", "too_many_bytes").0.says(&[
         "128 threads waiting for parity 0 at mbarrier",

@@ -168,6 +168,16 @@ SCENARIO(im2col) {
     }
 }
 
+// The owner is the last to exit here, and nothing makes it so.
+__global__ void __cluster_dims__(2) peek(int *out) {
+    __shared__ int value;
+    value = 1;
+    cg::this_cluster().sync();
+    if (blockIdx.x == 0) *out = *cg::this_cluster().map_shared_rank(&value, 1); // may_depart:invalid-address
+}
+
+SCENARIO(may_depart) { peek<<<2, 1>>>(Buffer<>()); }
+
 __global__ void __cluster_dims__(2, 2) rotate(int *out, bool syncs_before, bool syncs_after) {
     __shared__ int values[64];
     auto cluster = cg::this_cluster();
@@ -313,15 +323,17 @@ __global__ void load_tile(const half *in, int stride, float *out) {
 SCENARIO(padded_stride) { load_tile<<<1, 32>>>(Buffer<half>(), 24, Buffer<float>()); }
 SCENARIO(odd_stride) { load_tile<<<1, 32>>>(Buffer<half>(), 18, Buffer<float>()); }
 
-__global__ void ship(int *out) {
+__global__ void ship(int *out, bool fences = true) {
     __shared__ __align__(16) int tile[32];
-    tile[threadIdx.x] = threadIdx.x;
-    asm volatile("fence.proxy.async;");
+    tile[threadIdx.x] = threadIdx.x; // no_proxy_fence:race
+    if (fences) asm volatile("fence.proxy.async;");
     __syncthreads();
     if (threadIdx.x == 0)
         asm volatile("cp.async.bulk.global.shared::cta.bulk_group [%0], [%1], 128; cp.async.bulk.commit_group; cp.async.bulk.wait_group 0;"
-                     ::"l"(out), "r"((unsigned)__cvta_generic_to_shared(tile)) : "memory");
+                     ::"l"(out), "r"((unsigned)__cvta_generic_to_shared(tile)) : "memory"); // no_proxy_fence:race
 }
+
+SCENARIO(no_proxy_fence) { ship<<<1, 32>>>(Buffer<>(), false); }
 
 __global__ void show(const int *values) { printf("%d\n", values[5]); }
 

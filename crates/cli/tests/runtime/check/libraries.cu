@@ -6,6 +6,7 @@
 #include <thrust/device_vector.h>
 #include <thrust/scan.h>
 #include <thrust/sort.h>
+#include <thrust/unique.h>
 
 #include "buffer.h"
 
@@ -32,6 +33,7 @@ SCENARIO(algorithms) {
         thrust::inclusive_scan(values.begin(), values.end(), values.begin());
         EQUAL(values.back(), count);
         EQUAL(thrust::copy_if(values.begin(), values.end(), keys.begin(), IsOdd()) - keys.begin(), (count + 1) / 2);
+        EQUAL(thrust::unique(values.begin(), values.end()) - values.begin(), count);
     }
 }
 

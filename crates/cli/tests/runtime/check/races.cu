@@ -1,3 +1,4 @@
+#include <cooperative_groups.h>
 #include <cuda_pipeline.h>
 
 #include <cuda/atomic>
@@ -224,6 +225,169 @@ __global__ void three_of_four(int *out, bool has_writer) {
 
 SCENARIO(widened_over_a_write) { three_of_four<<<1, 64, 16>>>(Buffer<>(), true); }
 SCENARIO(widened_past_the_end) { three_of_four<<<1, 64, 12>>>(Buffer<>(), false); }
+
+// The writes of warps 2 and 3 must not push that of warp 1 out of their word.
+__global__ void byte_flags(char *out, bool has_barrier) {
+    __shared__ char flags[4];
+    if (threadIdx.x % 32 == 0) flags[threadIdx.x / 32] = threadIdx.x; // one_of_four_bytes:race
+    if (has_barrier) __syncthreads();
+    else __syncwarp();
+    if (threadIdx.x == 96) *out = flags[1]; // one_of_four_bytes:race
+}
+
+SCENARIO(one_of_four_bytes) { byte_flags<<<1, 128>>>(Buffer<char>(), false); }
+SCENARIO(all_four_bytes) { byte_flags<<<1, 128>>>(Buffer<char>(), true); }
+
+// Every block reads a value and says so. The last overwrites it, though block `silent` has not fenced.
+__global__ void many_readers(int *state, int *out, int silent) {
+    out[blockIdx.x] = state[1]; // third_of_many_readers:race
+    if (blockIdx.x != silent) __threadfence();
+    if (atomicAdd(state, 1) == gridDim.x - 1) state[1] = blockIdx.x; // third_of_many_readers:race
+}
+
+SCENARIO(third_of_many_readers) { many_readers<<<40, 1>>>(Buffer<>(), Buffer<>(), 2); }
+SCENARIO(all_of_many_readers) { many_readers<<<40, 1>>>(Buffer<>(), Buffer<>(), -1); }
+
+__device__ void counter_barrier(int *arrivals, int round, bool polls_by_atomic) {
+    __syncthreads();
+    if (threadIdx.x == 0) {
+        __threadfence();
+        atomicAdd(arrivals, 1);
+        int all = (round + 1) * gridDim.x;
+        if (polls_by_atomic) while (atomicAdd(arrivals, 0) < all) {}
+        else while (*(volatile int *)arrivals < all) {}
+    }
+    __syncthreads();
+}
+
+// One block in each round adds to the total, but for round `crowded`, in which two do.
+__global__ void take_turns(int *state, int way, int crowded) {
+    for (int round = 0; round < 12; round++) {
+        int turn = (blockIdx.x + round) % gridDim.x;
+        if (threadIdx.x == 0 && turn <= (round == crowded))
+            state[1] += 1; // between_grid_syncs:race between_volatile_barriers:race between_atomic_barriers:race
+        if (way == 0) cooperative_groups::this_grid().sync();
+        else counter_barrier(state, round, way == 2);
+    }
+}
+
+static void turns(int way, int crowded) {
+    Buffer<> state;
+    void *arguments[] = {&state.data, &way, &crowded};
+    OK(cudaLaunchCooperativeKernel(take_turns, 5, 64, arguments));
+}
+
+SCENARIO(between_grid_syncs) { turns(0, 9); }
+SCENARIO(between_volatile_barriers) { turns(1, 4); }
+SCENARIO(between_atomic_barriers) { turns(2, 1); }
+SCENARIO(one_in_each_round) { for (int way : {0, 1, 2}) turns(way, -1); }
+
+__global__ void drain(int *state, int jobs, bool is_atomic) {
+    for (int job; (job = atomicAdd(state, 1)) < jobs;) {
+        if (is_atomic) atomicAdd(state + 1, job);
+        else state[1] += job; // queue_of_two:race
+    }
+}
+
+SCENARIO(queue_of_two) { drain<<<20, 1>>>(Buffer<>(), 2, false); }
+SCENARIO(queue_of_atomics) { drain<<<20, 3>>>(Buffer<>(), 200, true); }
+
+__global__ void volatile_tree(volatile int *values, bool has_barrier) {
+    for (int distance = 64; distance > 0; distance /= 2) {
+        if (threadIdx.x < distance) values[threadIdx.x] += values[threadIdx.x + distance]; // volatile_data:race
+        if (has_barrier) __syncthreads();
+    }
+}
+
+SCENARIO(volatile_data) { volatile_tree<<<1, 128>>>(Buffer<>(), false); }
+SCENARIO(volatile_data_with_barriers) { volatile_tree<<<1, 128>>>(Buffer<>(), true); }
+
+__global__ void raise_flag(int *flag, int value, int other) {
+    if (blockIdx.x % 2) *flag = value; // two_constants:race
+    __syncthreads();
+    if (blockIdx.x % 4 == 0) *flag = other; // two_constants:race
+}
+
+SCENARIO(one_constant) { raise_flag<<<8, 64>>>(Buffer<>(), 7, 7); }
+SCENARIO(two_constants) { raise_flag<<<8, 64>>>(Buffer<>(), 7, 8); }
+
+__global__ void even_lanes(int *out, int period) {
+    out[threadIdx.x % 2] = out[32 + threadIdx.x] + threadIdx.x % period; // distant_lanes_disagree:race
+}
+
+SCENARIO(distant_lanes_agree) { even_lanes<<<1, 32>>>(Buffer<>(), 2); }
+SCENARIO(distant_lanes_disagree) { even_lanes<<<1, 32>>>(Buffer<>(), 4); }
+
+__global__ void append(int *scratch, int *count, bool fences) {
+    scratch[threadIdx.x] = threadIdx.x; // shared_counter:race shared_fenced_counter:race
+    if (fences) __threadfence();
+    scratch[32 + atomicAdd(count, 1)] = 1;
+}
+
+static void append_twice(bool fences) {
+    Streams s;
+    Buffer<> scratch, count;
+    for (cudaStream_t stream : {s.first, s.second}) append<<<1, 32, 0, stream>>>(scratch, count, fences);
+}
+
+SCENARIO(shared_counter) { append_twice(false); }
+SCENARIO(shared_fenced_counter) { append_twice(true); }
+
+__global__ void await(volatile int *flag) { while (!*flag) {} }
+__global__ void announce(volatile int *flag) { __threadfence(); *flag = 1; }
+
+// The order that a flag makes reaches the work before its writer and after its reader.
+SCENARIO(through_a_waiting_kernel) {
+    Buffer<> flag;
+    Streams s;
+    await<<<1, 1, 0, s.second>>>(flag);
+    s.use(s.second);
+    announce<<<1, 1, 0, s.first>>>(flag);
+}
+
+__global__ void set(int *at) { *at = 1; } // long_ago:race
+
+SCENARIO(long_ago) {
+    Buffer<> values(2000);
+    cudaStream_t first, second;
+    cudaStreamCreate(&first), cudaStreamCreate(&second);
+    for (int index = 0; index < 2000; index++) set<<<1, 1, 0, first>>>(values + index);
+    set<<<1, 1, 0, second>>>(values + 5);
+}
+
+__global__ void fetch(cudaTextureObject_t texture, int *out) {
+    out[threadIdx.x] = tex1Dfetch<int>(texture, threadIdx.x); // texels_written:race
+}
+
+static void fetch_beside(int written) {
+    Buffer<> texels, out;
+    cudaResourceDesc resource = {cudaResourceTypeLinear};
+    resource.res.linear = {texels, cudaCreateChannelDesc<int>(), 512};
+    cudaTextureDesc sampler = {};
+    cudaTextureObject_t texture;
+    cudaStream_t first, second;
+    OK(cudaCreateTextureObject(&texture, &resource, &sampler, nullptr));
+    cudaStreamCreate(&first), cudaStreamCreate(&second);
+    fetch<<<1, 32, 0, first>>>(texture, out);
+    cudaMemsetAsync(texels + written, 0, 4, second); // texels_written:race
+    OK(cudaDestroyTextureObject(texture));
+}
+
+SCENARIO(texels_written) { fetch_beside(31); }
+SCENARIO(other_texels_written) { fetch_beside(32); }
+
+__global__ void increment(int *values, int wrap) {
+    values[(blockIdx.x * 256 + threadIdx.x) % wrap] += 1; // late_in_the_grid:race
+}
+
+// Nearly all of the launch runs, and is rolled back, before the race shows.
+SCENARIO(late_in_the_grid) {
+    Buffer<> values(1 << 17);
+    increment<<<512, 256>>>(values, (1 << 17) - 1);
+    EQUAL(values.at(0), 2);
+    EQUAL(values.at(1), 1);
+    EQUAL(values.at((1 << 17) - 2), 1);
+}
 
 __global__ void overwrite(int *value) { *value = 1; } // unrelated_call:race
 

@@ -1,6 +1,8 @@
 #include "buffer.h"
 
-__global__ void add(int *out, const int *in) { out[threadIdx.x] = 3 * in[threadIdx.x] + 1; }
+__global__ void add(int *out, const int *in) {
+    out[threadIdx.x] = 3 * in[threadIdx.x] + 1; // result:uninitialized relayed:uninitialized managed_source:uninitialized
+}
 
 __global__ void use(const int *values, int *out, int way) {
     int value = values[threadIdx.x]; // branch:uninitialized address:uninitialized output:uninitialized
@@ -37,9 +39,9 @@ __global__ void histogram(int *out, int cleared) {
     __shared__ int bins[64];
     if (threadIdx.x < cleared) bins[threadIdx.x] = 0;
     __syncthreads();
-    atomicAdd(&bins[threadIdx.x], 1);
+    atomicAdd(&bins[threadIdx.x], 1); // shared:uninitialized
     __syncthreads();
-    if (bins[threadIdx.x] == 1) atomicAdd(out, 1); // shared:uninitialized
+    if (bins[threadIdx.x] == 1) atomicAdd(out, 1);
 }
 
 SCENARIO(shared) { histogram<<<2, 64>>>(Buffer<>(), 63); }
@@ -113,6 +115,59 @@ SCENARIO(managed) {
     *values = 9;
     use<<<1, 1>>>(values, Buffer<>(), 0);
     cudaFree(values);
+}
+
+__global__ void accumulate(int *sum) { atomicAdd(sum, 1); } // no_memset:uninitialized managed_sum:uninitialized
+
+SCENARIO(no_memset) { accumulate<<<4, 64>>>(Unset<>()); }
+
+__global__ void move(int *out, const int *in) { out[threadIdx.x] = in[threadIdx.x]; }
+
+SCENARIO(result) {
+    Unset<> out;
+    add<<<1, 32>>>(out, Unset<>());
+    out.at(3);
+}
+
+// The first read is still named after a kernel and a copy have moved the result.
+SCENARIO(relayed) {
+    Unset<> first, second, third;
+    add<<<1, 32>>>(first, Unset<>());
+    move<<<1, 32>>>(second, first);
+    cudaMemcpy(third + 100, second, 128, cudaMemcpyDeviceToDevice);
+    third.at(103);
+}
+
+SCENARIO(result_left_behind) {
+    Unset<> in, out;
+    cudaMemset(in, 0, 16);
+    add<<<1, 32>>>(out, in);
+    EQUAL(out.at(3), 1);
+}
+
+// This is only a warning.
+SCENARIO(never_written) {
+    Unset<> out;
+    move<<<1, 32>>>(out, Unset<>());
+    out.at(3);
+}
+
+static void add_managed(int written) {
+    int *in, *out;
+    cudaMallocManaged(&in, 128), cudaMallocHost(&out, 128);
+    for (int index = 0; index < written; index++) in[index] = -1;
+    add<<<1, 32>>>(out, in);
+    cudaFree(in), cudaFreeHost(out);
+}
+
+SCENARIO(managed_source) { add_managed(30); }
+SCENARIO(managed_source_written) { add_managed(32); }
+
+SCENARIO(managed_sum) {
+    int *sum;
+    cudaMallocManaged(&sum, 4);
+    accumulate<<<1, 1>>>(sum);
+    cudaFree(sum);
 }
 
 // In PTX, because an optimiser may take the only value that the variable ever gets.
