@@ -10,6 +10,7 @@ const THREADS: &str = "LANESCOPE_THREADS";
 const SIMD: &str = "LANESCOPE_SIMD";
 const JIT: &str = "LANESCOPE_JIT";
 const MEMORY: &str = "LANESCOPE_MEMORY";
+const POISON: &str = "LANESCOPE_POISON";
 const SEED: &str = "LANESCOPE_SEED";
 const DUMP: &str = "LANESCOPE_DUMP";
 const SOURCES: &str = "LANESCOPE_PRINT_SOURCES";
@@ -35,6 +36,9 @@ pub struct Settings {
     /// The size of device memory, in MiB [default: the size of the host's]
     #[arg(long, value_name = "MIB", env = MEMORY)]
     memory: Option<NonZeroU32>,
+    /// Fill new memory with a pattern that is NaN in every float type, in place of zeroes, as `check` always does
+    #[arg(long)]
+    poison: bool,
     /// Run blocks and warps in a shuffled order, which is the same for the same N
     #[arg(long, value_name = "N", env = SEED)]
     seed: Option<u64>,
@@ -64,6 +68,7 @@ impl Settings {
             (SIMD, self.simd.clone()),
             (JIT, self.no_jit.then(|| "never".into())),
             (MEMORY, self.memory.map(|memory| memory.to_string())),
+            (POISON, self.poison.then(|| "1".into())),
             (SEED, self.seed.map(|seed| seed.to_string())),
             (DUMP, self.dump.clone()),
             (SOURCES, self.sources.then(|| "1".into())),

@@ -52,8 +52,8 @@ pub use host::{Channel, Host, Thread};
 pub use lanes::{LANES, Mask, WARP, WARP_SIZE, WARPS, WarpMask, bits};
 use lanescope_ir::WarpSize;
 pub use memory::{
-    Allocation, Bytes, Charge, Extent, FREED_REMEMBERED, FilePart, Kind, Memory, OutOfMemory, OutOfRange, Permissions,
-    Protection, Reservation,
+    Allocation, Bytes, Charge, Extent, FREED_REMEMBERED, FilePart, Kind, Memory, OutOfMemory, OutOfRange, POISON,
+    Permissions, Protection, Reservation,
 };
 pub use observer::{Cancel, LinearOperand, Observation, Observer, ParallelObserver, Probe, Texel, WorkerObserver};
 pub use program::Program;

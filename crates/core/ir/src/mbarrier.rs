@@ -13,12 +13,14 @@ impl Mbarrier {
     /// A new barrier is its count times `EACH`, plus `VALID`.
     pub const EACH: u64 = 1 << Self::COUNT_BITS | 1;
     pub const VALID: u64 = 1 << 62;
+    /// `VALID` and a bit that is clear in every barrier, so that neither zeroes nor poison pass for one.
+    const TAG: u64 = Self::VALID | 1 << 61;
     pub const PARITY_SHIFT: u32 = 63;
     /// A flag in a change, for `arrive_drop`: later phases expect that many arrivals fewer.
     pub const LEAVING: u64 = 1 << 31;
 
     pub fn is_valid(self) -> bool {
-        self.0 & Self::VALID != 0
+        self.0 & Self::TAG == Self::VALID
     }
 
     /// The parity of the current phase.
@@ -52,7 +54,7 @@ impl Mbarrier {
             self.expected().wrapping_sub(if change & Self::LEAVING != 0 { arrivals } else { 0 }) & Self::COUNT;
         let pending = self.0.wrapping_sub(arrivals) & Self::COUNT;
         let bytes = ((self.0 >> Self::BYTES_SHIFT) + (change >> 32)) & Self::BYTES;
-        let kept = self.0 & (Self::VALID | 1 << Self::PARITY_SHIFT) | expected << Self::COUNT_BITS;
+        let kept = self.0 & (Self::TAG | 1 << Self::PARITY_SHIFT) | expected << Self::COUNT_BITS;
         let is_over = pending == 0 && bytes == 0 && change != 0 && self.is_valid();
         Mbarrier(if is_over {
             kept ^ 1 << Self::PARITY_SHIFT | expected

@@ -55,7 +55,7 @@ impl Device {
     pub fn new(settings: Settings, console: Box<dyn Console>) -> Arc<Self> {
         let output = Output::new(console);
         let warn = |error: &_| output.report(&format!("lanescope: warning: cannot reach the debugger: {error}\n"));
-        let memory = Arc::new(Memory::new(settings.memory));
+        let memory = Arc::new(Memory::new(settings.memory).with_poison(settings.poisons || settings.checks.is_some()));
         Arc::new(Self {
             agent: settings.debugger.as_ref().and_then(|socket| Agent::connect(socket).inspect_err(warn).ok()),
             checking: settings.checks.clone().map(|checks| Checking::new(checks, settings.simd, Arc::clone(&memory))),

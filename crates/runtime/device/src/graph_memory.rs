@@ -45,6 +45,7 @@ impl GraphAllocation {
             let GraphAllocation { context, allocation, origin, .. } = &*this;
             let device = context.device();
             let home = allocation.home(0).map_or(context.ordinal(), i32::from);
+            device.memory.poison(allocation);
             device.memory.reinstate(Arc::clone(allocation));
             device.adopt(allocation, context.id(), origin.clone());
             device.count_in_pool(allocation.address(), allocation.size(), device.graph_pool(home));

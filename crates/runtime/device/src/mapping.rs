@@ -105,7 +105,9 @@ impl Device {
     pub fn create_physical(&self, size: u64, ordinal: i32, is_shareable: bool) -> Result<Physical> {
         check_pages(size)?;
         let charge = self.memory.charge(size).map_err(|_| self.out_of_memory(size))?;
-        Ok(Physical { id: unique_id(), file: blank_file(size)?, size, ordinal, is_shareable, _charge: Some(charge) })
+        let file = blank_file(size)?;
+        self.memory.poison_file(&file, size).map_err(|_| self.out_of_memory(size))?;
+        Ok(Physical { id: unique_id(), file, size, ordinal, is_shareable, _charge: Some(charge) })
     }
 
     pub fn reserve(&self, size: u64, alignment: u64) -> Result<u64> {

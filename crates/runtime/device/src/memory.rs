@@ -152,7 +152,7 @@ impl Device {
 }
 
 impl Context {
-    /// Allocates `size` zeroed bytes, and returns their address. The address is null if `size` is 0.
+    /// Allocates `size` bytes, and returns their address. The address is null if `size` is 0.
     pub fn allocate(&self, size: u64, kind: Kind) -> Result<u64> {
         if size == 0 { Ok(0) } else { Ok(self.allocate_for(&self.permissions, size, kind)?.address()) }
     }

@@ -65,6 +65,8 @@ pub struct Settings {
     pub visible_devices: VisibleDevices,
     /// The bytes of device memory, which all the GPUs share.
     pub memory: u64,
+    /// Whether new memory holds a NaN pattern in place of zeroes. With `checks` it always does.
+    pub poisons: bool,
     /// Whether each launch waits for its kernel.
     pub launch_blocking: bool,
     /// Which blocks, threads and kinds of `printf` output are shown.
@@ -132,6 +134,7 @@ impl Settings {
             jit: variable("LANESCOPE_JIT")?.unwrap_or_default(),
             memory: variable::<NonZeroU32>("LANESCOPE_MEMORY")?
                 .map_or(default_memory, |mib| u64::from(mib.get()) << 20),
+            poisons: is_set("LANESCOPE_POISON"),
             launch_blocking: is_set("CUDA_LAUNCH_BLOCKING") || debugger.is_some(),
             filter: Filter {
                 blocks: list("LANESCOPE_PRINT_BLOCKS")?,

@@ -55,9 +55,9 @@ use std::sync::Arc;
 
 pub use counter::{Counter, Counts};
 pub use defect::*;
+pub use lanescope_engine::POISON;
 use lanescope_engine::{Extent, Memory, Simd};
 pub use launch::{LaunchChecker, LaunchGuard};
-pub use memory::POISON;
 use memory::Regions;
 pub use operation::{Operation, Task};
 use parking_lot::{Mutex, MutexGuard, RwLock};

@@ -9,7 +9,7 @@ use crate::Kind::{InvalidAddress, Misaligned, OutOfBounds, UseAfterFree};
 
 /// An address below this is taken for a null pointer plus an offset.
 const NULL_PAGES: u64 = 1 << 20;
-/// A host address this close to pinned or managed memory is taken for an overrun of it.
+/// A host address this close to pinned or managed memory, or in its margin, is taken for an overrun of it.
 const NEAR: u64 = 1 << 20;
 
 /// The kind of finding for a global address that has no live memory.
@@ -89,7 +89,8 @@ pub fn own_name(symbol: &str) -> String {
 
 /// The allocation that a global `address` was probably meant for.
 pub fn neighbour(address: u64, memory: &Memory) -> Option<Extent> {
-    memory.nearest(address).filter(|extent| address::is_on_device(address) || extent.distance(address) < NEAR)
+    let is_near = |extent: &Extent| extent.distance(address) < extent.margin().max(NEAR);
+    memory.nearest(address).filter(|extent| address::is_on_device(address) || is_near(extent))
 }
 
 /// Where `size` bytes at a global `address` lie, in terms of the nearest allocation.

@@ -16,6 +16,8 @@ pub(crate) struct Stack {
     rows: Vec<Row>,
     warps: usize,
     limit: u32,
+    /// The word that new local memory holds.
+    blank: u32,
 }
 
 /// The bits that `size` bytes take in a word.
@@ -25,15 +27,15 @@ fn field(size: u32) -> u32 {
 }
 
 impl Stack {
-    pub fn new(warps: usize, limit: u32) -> Self {
-        Stack { rows: Vec::new(), warps, limit }
+    pub fn new(warps: usize, limit: u32, blank: u32) -> Self {
+        Stack { rows: Vec::new(), warps, limit, blank }
     }
 
-    /// Leaves only the first `top` bytes, and zeroes them, whatever block ran before.
+    /// Leaves only the first `top` bytes, and blanks them, whatever block ran before.
     #[inline]
     pub fn restart(&mut self, top: u32) {
         self.rows.clear();
-        self.rows.resize(top.div_ceil(4) as usize * self.warps, Row([0; WARP]));
+        self.rows.resize(top.div_ceil(4) as usize * self.warps, Row([self.blank; WARP]));
     }
 
     /// The host address of the first lane's first word. It changes when the stack grows.
@@ -53,7 +55,7 @@ impl Stack {
         }
         let rows = top.div_ceil(4) as usize * self.warps;
         if rows > self.rows.len() {
-            self.rows.resize(rows, Row([0; WARP]));
+            self.rows.resize(rows, Row([self.blank; WARP]));
         }
         Ok(top as u32)
     }

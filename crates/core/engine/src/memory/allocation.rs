@@ -68,7 +68,7 @@ pub struct Allocation {
     address: u64,
     kind: Kind,
     name: Option<Arc<str>>,
-    backing: Backing,
+    pub(super) backing: Backing,
     /// The sections, in order and without gaps. Until they are set, every device has full access.
     pub(super) sections: OnceLock<Vec<Section>>,
 }

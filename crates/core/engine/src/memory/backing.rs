@@ -26,7 +26,7 @@ const ANONYMOUS: i32 = libc::MAP_PRIVATE | libc::MAP_ANONYMOUS;
 
 enum Owner {
     Heap(Layout),
-    Mapping,
+    Mapping { margin: usize },
     Borrowed,
     Part { _whole: Arc<Backing> },
 }
@@ -45,7 +45,7 @@ unsafe impl Sync for Backing {}
 impl Backing {
     pub fn zeroed(len: usize) -> Option<Self> {
         if len >= MAPPED_FROM {
-            return Self::pages(len);
+            return Self::pages(len, 0);
         }
         let layout = Layout::from_size_align(len.max(1), CACHE_LINE).ok()?;
         // SAFETY: the size is not zero.
@@ -53,15 +53,21 @@ impl Backing {
         (!start.is_null()).then(|| Backing { start, len, owner: Owner::Heap(layout) })
     }
 
-    fn anonymous(len: usize, flags: i32) -> Option<Self> {
+    /// Maps `len` bytes between two `margin`s of addresses that nothing can use. A margin must be whole pages.
+    fn anonymous(len: usize, margin: usize, flags: i32) -> Option<Self> {
+        let span = len.checked_add(GAP + 2 * margin)?;
+        let protection = if margin == 0 { READ_WRITE } else { libc::PROT_NONE };
         // SAFETY: a new anonymous mapping touches nothing that exists.
-        let start = unsafe { libc::mmap(ptr::null_mut(), len.checked_add(GAP)?, READ_WRITE, ANONYMOUS | flags, -1, 0) };
-        (start != libc::MAP_FAILED).then(|| Backing { start: start.cast(), len, owner: Owner::Mapping })
+        let first = unsafe { libc::mmap(ptr::null_mut(), span, protection, ANONYMOUS | flags, -1, 0) };
+        let start = first.cast::<u8>().wrapping_add(margin);
+        let backing = (first != libc::MAP_FAILED).then(|| Backing { start, len, owner: Owner::Mapping { margin } })?;
+        // SAFETY: the pages are part of the mapping just made.
+        (margin == 0 || unsafe { libc::mprotect(start.cast(), len + GAP, READ_WRITE) } == 0).then_some(backing)
     }
 
     /// Zeroed memory that starts at a page.
-    pub fn pages(len: usize) -> Option<Self> {
-        let backing = Self::anonymous(len, 0)?;
+    pub fn pages(len: usize, margin: usize) -> Option<Self> {
+        let backing = Self::anonymous(len, margin, 0)?;
         let advice = if len >= HUGE_PAGE { libc::MADV_HUGEPAGE } else { libc::MADV_NOHUGEPAGE };
         // SAFETY: advice about the mapping just made. It may be refused.
         unsafe { libc::madvise(backing.start.cast(), len + GAP, advice) };
@@ -70,16 +76,25 @@ impl Backing {
 
     /// Room for [`overlay`](Self::overlay), which may be far larger than the host's memory.
     pub fn sparse(len: usize) -> Option<Self> {
-        Self::anonymous(len, libc::MAP_NORESERVE)
+        Self::anonymous(len, 0, libc::MAP_NORESERVE)
     }
 
     /// Replaces `len` bytes, which start at a page, with the first bytes of `file` or else with zeroes.
     pub fn overlay(&self, offset: usize, len: usize, file: Option<&File>) -> Option<()> {
-        if !matches!(self.owner, Owner::Mapping) || len > self.len.checked_sub(offset)? {
+        let flags = if file.is_some() { libc::MAP_SHARED } else { ANONYMOUS | libc::MAP_NORESERVE };
+        self.remap(offset, len, flags, file.map_or(-1, File::as_raw_fd))
+    }
+
+    /// As [`overlay`](Self::overlay), but writes do not reach the file.
+    pub fn overlay_copy(&self, offset: usize, len: usize, file: &File) -> Option<()> {
+        self.remap(offset, len, libc::MAP_PRIVATE | libc::MAP_NORESERVE, file.as_raw_fd())
+    }
+
+    fn remap(&self, offset: usize, len: usize, flags: i32, descriptor: i32) -> Option<()> {
+        if !matches!(self.owner, Owner::Mapping { .. }) || len > self.len.checked_sub(offset)? {
             return None;
         }
-        let flags = libc::MAP_FIXED | if file.is_some() { libc::MAP_SHARED } else { ANONYMOUS | libc::MAP_NORESERVE };
-        let descriptor = file.map_or(-1, File::as_raw_fd);
+        let flags = flags | libc::MAP_FIXED;
         // SAFETY: the pages are its own, and stay readable and writable. No reference to them exists.
         let start = unsafe { libc::mmap(self.start.add(offset).cast(), len, READ_WRITE, flags, descriptor, 0) };
         (start != libc::MAP_FAILED).then_some(())
@@ -105,11 +120,18 @@ impl Backing {
         self.len
     }
 
+    /// Repeats `word` from the first byte to the last.
     #[inline]
-    pub fn clear(&mut self) {
-        if self.len > 0 {
-            // SAFETY: these are its own bytes.
-            unsafe { self.start.write_bytes(0, self.len) };
+    pub fn fill_words(&self, word: u32) {
+        // SAFETY: every write is to its own bytes.
+        unsafe {
+            if word != 0 {
+                let words = self.len / 4;
+                (0..words).for_each(|index| self.start.cast::<u32>().add(index).write_unaligned(word));
+                self.start.add(4 * words).copy_from_nonoverlapping(word.to_ne_bytes().as_ptr(), self.len % 4);
+            } else if self.len > 0 {
+                self.start.write_bytes(0, self.len);
+            }
         }
     }
 
@@ -163,7 +185,9 @@ impl Drop for Backing {
             // SAFETY: allocated in `zeroed` with this layout.
             Owner::Heap(layout) => unsafe { alloc::dealloc(self.start, layout) },
             // SAFETY: mapped in `anonymous` with this length.
-            Owner::Mapping => _ = unsafe { libc::munmap(self.start.cast(), self.len + GAP) },
+            Owner::Mapping { margin } => unsafe {
+                libc::munmap(self.start.sub(margin).cast(), self.len + GAP + 2 * margin);
+            },
             Owner::Borrowed | Owner::Part { .. } => {}
         }
     }

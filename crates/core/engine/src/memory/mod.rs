@@ -4,6 +4,8 @@ mod allocation;
 pub(crate) mod backing;
 pub(crate) mod batch;
 mod permissions;
+mod placement;
+mod poison;
 mod reservation;
 
 use std::collections::{BTreeMap, VecDeque};
@@ -15,13 +17,11 @@ use std::sync::atomic::{AtomicU64, Ordering};
 pub use allocation::{Allocation, Extent, Kind, OutOfRange};
 use backing::Backing;
 pub use backing::Bytes;
-use lanescope_ir::address;
 use parking_lot::RwLock;
 pub use permissions::{Permissions, Protection};
+pub use poison::POISON;
 pub use reservation::Reservation;
 
-/// Allocations start at multiples of this and lie at least this far apart, so a stray index misses its neighbours.
-const SPACING: u64 = 16 << 20;
 /// How many freed allocations are remembered for messages.
 pub const FREED_REMEMBERED: usize = 16 * 1024;
 
@@ -43,6 +43,7 @@ pub struct Memory {
     /// See [`Memory::generation`].
     generation: Arc<AtomicU64>,
     device: u8,
+    is_poisoned: bool,
 }
 
 /// A share of the device's capacity, which counts as used until this is dropped.
@@ -73,10 +74,7 @@ struct Table {
     /// The start and the end of each range that is set aside for mappings.
     reserved: BTreeMap<u64, u64>,
     used: u64,
-    /// Where the search for unused addresses in [`address::CONSTANT`] resumes.
-    constant_cursor: u64,
-    /// Where the search for unused addresses in [`address::DEVICE`] resumes.
-    device_cursor: u64,
+    cursors: placement::Cursors,
 }
 
 impl Table {
@@ -84,28 +82,6 @@ impl Table {
     fn last_overlapping(&self, range: Range<u64>) -> Option<&Arc<Allocation>> {
         let (_, last) = self.live.range(..range.end).next_back()?;
         (last.address() + last.size().max(1) > range.start).then_some(last)
-    }
-
-    /// Finds addresses for `size` bytes by next fit, so freed addresses are reused only after the search wraps round.
-    fn find_free_range(&mut self, size: u64, kind: Kind) -> Option<u64> {
-        let is_constant = kind == Kind::Constant;
-        let range = if is_constant { address::CONSTANT } else { address::DEVICE };
-        let resume_at = if is_constant { self.constant_cursor } else { self.device_cursor };
-        for from in [resume_at.max(range.start), range.start] {
-            let mut start = from + SPACING;
-            while start.saturating_add(size) <= range.end - SPACING {
-                let wanted = start - SPACING..start + size + SPACING;
-                let reserved_end = self.reserved.range(..wanted.end).next_back().map(|(_, &end)| end);
-                let live_end = self.last_overlapping(wanted.clone()).map(|other| other.address() + other.size().max(1));
-                let Some(obstacle_end) = live_end.max(reserved_end.filter(|&end| end > wanted.start)) else {
-                    let cursor = if is_constant { &mut self.constant_cursor } else { &mut self.device_cursor };
-                    *cursor = (start + size).next_multiple_of(SPACING);
-                    return Some(start);
-                };
-                start = obstacle_end.next_multiple_of(SPACING) + SPACING;
-            }
-        }
-        None
     }
 
     fn insert(&mut self, allocation: Allocation) -> Arc<Allocation> {
@@ -126,7 +102,7 @@ impl Table {
 impl Memory {
     /// A device with `capacity` bytes. Pinned and registered memory is the host's, and does not count.
     pub fn new(capacity: u64) -> Self {
-        Memory { capacity, table: Arc::default(), generation: Arc::default(), device: 0 }
+        Memory { capacity, table: Arc::default(), generation: Arc::default(), device: 0, is_poisoned: false }
     }
 
     /// A view of this memory for the kernels of another device.
@@ -136,6 +112,7 @@ impl Memory {
             table: Arc::clone(&self.table),
             generation: Arc::clone(&self.generation),
             device,
+            is_poisoned: self.is_poisoned,
         }
     }
 
@@ -158,15 +135,28 @@ impl Memory {
         Ok(Charge { table: Arc::clone(&self.table), size })
     }
 
-    /// Allocates zeroed memory. `name` is given if the allocation is a module's variable.
+    /// Allocates memory. A module's variable has a `name` and is zeroed. Other memory may be [poisoned](Self::poison).
     pub fn allocate(&self, size: u64, kind: Kind, name: Option<&str>) -> Result<Arc<Allocation>, OutOfMemory> {
+        let allocation = self.allocate_zeroed(size, kind, name)?;
+        if name.is_none() {
+            self.poison(&allocation);
+        }
+        Ok(allocation)
+    }
+
+    fn allocate_zeroed(&self, size: u64, kind: Kind, name: Option<&str>) -> Result<Arc<Allocation>, OutOfMemory> {
         let charge = kind.charge(size);
         let mut table = self.table.write();
         if charge > self.capacity.saturating_sub(table.used) {
             return Err(OutOfMemory);
         }
         let length = usize::try_from(size).map_err(|_| OutOfMemory)?;
-        let backing = if kind.is_on_host() { Backing::pages(length) } else { Backing::zeroed(length) };
+        let backing = if kind.is_on_host() {
+            // The address space may be limited, as by `ulimit -v`.
+            Backing::pages(length, placement::host_margin(size) as usize).or_else(|| Backing::pages(length, 0))
+        } else {
+            Backing::zeroed(length)
+        };
         let backing = backing.ok_or(OutOfMemory)?;
         let address = if kind.is_on_host() {
             backing.host_address()
@@ -260,12 +250,13 @@ impl Memory {
         self.table.read().last_overlapping(address..address.checked_add(1)?).cloned()
     }
 
-    /// The allocation closest to `address`, live or lately freed.
+    /// The allocation, live or lately freed, that a pointer to `address` has most likely come from.
     pub fn nearest(&self, address: u64) -> Option<Extent> {
         let table = self.table.read();
         let neighbours = [table.live.range(..=address).next_back(), table.live.range(address..).next()];
         let live = neighbours.into_iter().flatten().map(|(_, allocation)| allocation.extent());
-        live.chain(table.freed.iter().cloned()).min_by_key(|extent| extent.distance(address))
+        let candidates = live.chain(table.freed.iter().cloned());
+        candidates.min_by(|a, b| a.relative_distance(address).total_cmp(&b.relative_distance(address)))
     }
 
     /// A counter that rises whenever an allocation is freed or replaced, which invalidates cached host addresses.
@@ -315,13 +306,5 @@ mod tests {
         assert_eq!(allocation.protection(1, 10), (Read, 10..30));
         assert_eq!(allocation.protection(1, 29), (Read, 10..30));
         assert_eq!(allocation.protection(1, 30), (ReadWrite, 30..40));
-    }
-
-    #[test]
-    fn addresses_wrap_round_past_live_allocations() {
-        let memory = Memory::new(1000);
-        let kept = memory.allocate(8, Kind::Device, None).unwrap().address();
-        memory.table.write().device_cursor = address::DEVICE.end - SPACING;
-        assert_eq!(memory.allocate(8, Kind::Device, None).unwrap().address(), kept + 2 * SPACING);
     }
 }

@@ -71,7 +71,8 @@ impl Cluster {
     /// Reuses this state for another cluster. Memory is cleared, so that results do not depend on what ran here before.
     #[inline]
     pub fn start(&mut self, job: &Job, resources: &mut WorkerResources, sequence: u64) {
-        self.shared_state.cluster_memory.shared.iter_mut().for_each(Backing::clear);
+        let blank = job.launch.memory.blank();
+        self.shared_state.cluster_memory.shared.iter().for_each(|shared| shared.fill_words(blank));
         self.blocks.iter_mut().flat_map(|block| &mut block.groups).for_each(|group| group.forget(job));
         self.rewind(job, resources, sequence);
     }

@@ -199,7 +199,7 @@ impl Runner {
             number += 1;
             index = if index[0] + 1 < grid[0] { [index[0] + 1, index[1], index[2]] } else { coordinates(number, grid) };
             cluster.shared_state.cluster_memory.numbers[0] = number;
-            cluster.shared_state.cluster_memory.shared[0].clear();
+            cluster.shared_state.cluster_memory.shared[0].fill_words(job.launch.memory.blank());
             if has_own_memory {
                 cluster.blocks[0].groups.iter_mut().for_each(|group| group.forget(job));
             }

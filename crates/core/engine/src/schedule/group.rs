@@ -114,7 +114,7 @@ impl Group {
             frames: Vec::new(),
             free_frames: Vec::new(),
             current: None,
-            stack: Stack::new((count as usize).div_ceil(WARP), job.stack_limit),
+            stack: Stack::new((count as usize).div_ceil(WARP), job.stack_limit, job.launch.memory.blank()),
             held: None,
             resumed: None,
             cluster_barrier: ClusterBarrierState::default(),

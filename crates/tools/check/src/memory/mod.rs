@@ -13,7 +13,7 @@ use bytes::{ByteSet, PAGE};
 use footprint::SiteBytes;
 use history::Author;
 use lanescope_engine::{Extent, FREED_REMEMBERED, Memory};
-pub use region::{CopiedShadow, POISON, Region};
+pub use region::{CopiedShadow, Region};
 
 use crate::defect::{DefectKind, Tally};
 use crate::operation::Accessor;

@@ -4,7 +4,7 @@ use std::ops::Range;
 use std::sync::Arc;
 
 use foldhash::HashMap;
-use lanescope_engine::{Kind, Memory};
+use lanescope_engine::{Kind, Memory, POISON};
 
 use super::bytes::{ByteSet, PAGE, pages};
 use super::definedness::{Definedness, Snapshot};
@@ -14,9 +14,6 @@ use crate::launch::Cells;
 use crate::operation::Accessor;
 use crate::{Bytes, Computation, Object, StreamPosition};
 
-/// What new memory holds under the checker, repeated from each multiple of 4. Every element of it is a NaN in every
-/// float type of 8 bits or more that has one at either sign. As an integer it is -32769, which programs rarely store.
-pub const POISON: [u8; 4] = [0xff, 0x7f, 0xff, 0xff];
 /// The host counts as having written an aligned piece of this size if any unwritten byte in it has lost its poison.
 const HOST_GRANULE: usize = 8;
 
