@@ -45,7 +45,8 @@ fn run(isa: impl Isa, context: &mut Context, inst: &Inst) -> Outcome {
         // An MMA completes at once, and the IR itself counts its commit groups.
         InstKind::CommitGroup(AsyncQueue::Mmas)
         | InstKind::WaitGroup(AsyncQueue::Mmas, _)
-        | InstKind::AsyncMmaHazard => {}
+        | InstKind::AsyncMmaFence
+        | InstKind::AsyncMmaHazard(_) => {}
         // All proxies see the same memory, and a dependent launch starts after the kernel before it has ended.
         InstKind::ProxyFence | InstKind::GridDependencyWait => {}
         InstKind::ActiveLanes => {

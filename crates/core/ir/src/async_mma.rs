@@ -4,16 +4,18 @@
 //! can hold such a result gets a companion with the number of its commit group, and any real use before that group is
 //! awaited sees NaN.
 
-use std::collections::HashMap;
+use std::collections::{BTreeMap, HashMap, HashSet};
 
-use crate::{AsyncQueue, Class, Function, Input, Inst, InstKind, IntOp, Op, Reg, Sign, Space, Terminator, Test};
+use crate::{
+    AsyncQueue, Class, Function, Input, Inst, InstKind, IntOp, MmaHazard, Op, Reg, Sign, Space, Terminator, Test,
+};
 
 fn is_deferred(action: InstKind) -> bool {
     matches!(action, InstKind::Mma(product) if product.is_async)
 }
 
 /// The operands that an instruction only passes on.
-fn copied(inst: &Inst<InstKind>) -> &[Reg] {
+pub(crate) fn copied(inst: &Inst<InstKind>) -> &[Reg] {
     match inst.kind {
         InstKind::Compute(Op::Move(_)) => &inst.operands,
         InstKind::Compute(Op::Select(_)) => &inst.operands[..2],
@@ -21,7 +23,33 @@ fn copied(inst: &Inst<InstKind>) -> &[Reg] {
     }
 }
 
+/// Whether an instruction needs the values of its operands now.
+pub(crate) fn is_use(inst: &Inst<InstKind>) -> bool {
+    // Unoptimised code saves its variables on the stack, and hardware waits for that by itself.
+    let is_spill = matches!(inst.kind, InstKind::Store(it) if matches!(it.space, Space::Local | Space::Generic));
+    copied(inst).is_empty() && !is_deferred(inst.kind) && !is_spill
+}
+
+/// `starts`, and the registers that `edges` lead to from them. Each edge goes from its first register to its second.
+pub(crate) fn reachable_from(
+    starts: impl Iterator<Item = Reg>,
+    edges: impl Iterator<Item = (Reg, Reg)>,
+) -> HashSet<Reg> {
+    let mut pending: Vec<Reg> = starts.collect();
+    let mut targets = HashMap::<Reg, Vec<Reg>>::new();
+    if !pending.is_empty() {
+        edges.for_each(|(from, to)| targets.entry(from).or_default().push(to));
+    }
+    let mut reached = HashSet::new();
+    while let Some(reg) = pending.pop() {
+        reached.insert(reg);
+        pending.extend(targets.remove(&reg).unwrap_or_default());
+    }
+    reached
+}
+
 impl Function {
+    /// Puts a [`MmaHazard::NoWait`] before each use of a register that can hold the result of an async MMA.
     pub fn guard_async_mmas(&mut self) {
         let batches = self.add_companions();
         if batches.is_empty() {
@@ -42,22 +70,17 @@ impl Function {
                 };
             }
             if index == 0 {
-                let mut all: Vec<Reg> = batches.values().copied().chain([committed, completed]).collect();
-                all.sort_unstable();
-                all.into_iter().for_each(|reg| emit!(copy, reg, &[zero]));
+                batches.values().copied().chain([committed, completed]).for_each(|reg| emit!(copy, reg, &[zero]));
             }
             for mut inst in std::mem::take(&mut block.body) {
                 position = inst.position;
-                // Unoptimised code saves its variables on the stack, and hardware waits for that by itself.
-                let is_spill =
-                    matches!(inst.kind, InstKind::Store(it) if matches!(it.space, Space::Local | Space::Generic));
-                let is_use = copied(&inst).is_empty() && !is_deferred(inst.kind) && !is_spill;
+                let is_use = is_use(&inst);
                 for operand in inst.operands.iter_mut().filter(|reg| is_use && batches.contains_key(reg)) {
                     let is_early = self.add_register(Class::Predicate);
                     let seen = self.add_register(Class::B32);
                     let less = Op::Compare { test: Test::Less(Class::B32, Sign::Signed), negate: false };
                     emit!(less, is_early, &[completed, batch_of(operand)]);
-                    body.push(Inst::new(InstKind::AsyncMmaHazard, &[], &[is_early], position));
+                    body.push(Inst::new(InstKind::AsyncMmaHazard(MmaHazard::NoWait), &[], &[is_early], position));
                     emit!(Op::Select(Class::B32), seen, &[nan, *operand, is_early]);
                     *operand = seen;
                 }
@@ -99,20 +122,18 @@ impl Function {
         self.blocks = blocks;
     }
 
-    /// A new register for each one that the result of an async MMA can be copied to.
-    fn add_companions(&mut self) -> HashMap<Reg, Reg> {
+    /// A new register for each one that can hold the result of an async MMA.
+    fn add_companions(&mut self) -> BTreeMap<Reg, Reg> {
+        let mut holders = Vec::from_iter(self.async_mma_results());
+        holders.sort_unstable();
+        holders.into_iter().map(|reg| (reg, self.add_register(Class::B32))).collect()
+    }
+
+    /// The results of async MMAs, and the registers that they can be copied to.
+    pub(crate) fn async_mma_results(&self) -> HashSet<Reg> {
         let insts = || self.blocks.iter().flat_map(|block| &block.body);
-        let mut holders: Vec<Reg> =
-            insts().filter(|inst| is_deferred(inst.kind)).flat_map(|inst| inst.results.clone()).collect();
-        let mut targets = HashMap::<Reg, Vec<Reg>>::new();
-        let mut companions = HashMap::new();
-        for inst in insts().take_while(|_| !holders.is_empty()) {
-            copied(inst).iter().for_each(|&source| targets.entry(source).or_default().push(inst.results[0]));
-        }
-        while let Some(reg) = holders.pop() {
-            companions.entry(reg).or_insert_with(|| self.add_register(Class::B32));
-            holders.extend(targets.remove(&reg).unwrap_or_default());
-        }
-        companions
+        let results = insts().filter(|inst| is_deferred(inst.kind)).flat_map(|inst| &inst.results);
+        let copies = insts().flat_map(|inst| copied(inst).iter().map(|&source| (source, inst.results[0])));
+        reachable_from(results.copied(), copies)
     }
 }

@@ -25,6 +25,7 @@
 
 pub mod address;
 mod async_mma;
+mod async_mma_fence;
 mod builder;
 mod dead_code;
 mod entry;
@@ -47,6 +48,7 @@ mod text;
 pub mod texture;
 mod verify;
 
+pub use async_mma_fence::FunctionRole;
 pub use builder::Builder;
 pub use dead_code::reachable;
 pub use entry::{Entry, Mode, Parameter};

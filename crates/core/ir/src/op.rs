@@ -381,6 +381,15 @@ pub enum CopyShape {
     },
 }
 
+/// A way to misuse the registers of an async MMA.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum MmaHazard {
+    /// An instruction uses the result of an MMA that has not been awaited.
+    NoWait,
+    /// An MMA lacks the [fence](InstKind::AsyncMmaFence) that must come before it.
+    NoFence,
+}
+
 /// An instruction in the body of a basic block.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum InstKind {
@@ -402,8 +411,10 @@ pub enum InstKind {
     WaitGroup(AsyncQueue, u32),
     /// All the lanes of each active warp must be active.
     Mma(Mma),
-    /// Does nothing. Where `a` holds, the next instruction uses the result of an MMA that has not been awaited.
-    AsyncMmaHazard,
+    /// Orders the thread's earlier accesses to registers before those of later async MMAs.
+    AsyncMmaFence,
+    /// Does nothing. Where `a` holds, the next instruction has this hazard.
+    AsyncMmaHazard(MmaHazard),
     Fence(Order, Scope),
     /// Makes earlier stores visible to bulk copies and async MMAs, which use the async proxy.
     ProxyFence,

@@ -98,7 +98,8 @@ impl InstKind {
                 only(&[], &[])
             }
             InstKind::ProxyFence | InstKind::GridDependencyWait => only(&[], &[]),
-            InstKind::AsyncMmaHazard => only(&[Predicate], &[]),
+            InstKind::AsyncMmaFence => only(&[], &[]),
+            InstKind::AsyncMmaHazard(_) => only(&[Predicate], &[]),
             InstKind::ActiveLanes => only(&[], &[B32]),
             InstKind::Clock | InstKind::Timer => only(&[], &[B64]),
             InstKind::GrowFrame => only(&[B64], &[]),

@@ -29,6 +29,7 @@ mod program;
 mod restore;
 mod spelling;
 
+pub use dwarf::InlinedCalls;
 pub use elf::Image;
 pub use host::{HostFrame, HostTrace};
 pub use names::{demangle, short_name};

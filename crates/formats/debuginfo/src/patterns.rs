@@ -4,10 +4,14 @@ use wildmatch::WildMatch;
 
 use crate::{demangle, short_name};
 
-/// What the paths of the toolkit's and the system's headers have after `include/`.
-const LIBRARY_HEADERS: &str = "c++/ cccl/ cooperative_groups crt/ cub/ cuda/ cuda_awbarrier cuda_bf16. cuda_device_runtime_api. \
-    cuda_fp16. cuda_fp4. cuda_fp6. cuda_fp8. cuda_pipeline cuda_runtime. cuda_runtime_api. device_atomic_functions. \
-    device_double_functions. hip/ lanescope/ sm_2 sm_3 sm_6 thrust/";
+/// What the paths of libraries' headers have after `include/`: the toolkits', the compilers', CCCL's and CUTLASS's.
+const LIBRARY_HEADERS: &str = "__clang_ c++/ cccl/ cooperative_groups crt/ cub/ cuda/ cuda_awbarrier cuda_bf16. \
+    cuda_device_runtime_api. cuda_fp16. cuda_fp4. cuda_fp6. cuda_fp8. cuda_pipeline cuda_runtime. cuda_runtime_api. \
+    cuda_wrappers/ cuComplex. curand_ cute/ cutlass/ device_atomic_functions. device_double_functions. hip/ hipcub/ \
+    lanescope/ nv/ rocprim/ rocwmma/ sm_2 sm_3 sm_6 surface_indirect_functions. texture_indirect_functions. thrust/ \
+    vector_functions. vector_types.";
+/// Other folders of headers: the system's, and those of a checkout of CCCL.
+const LIBRARY_FOLDERS: [&str; 3] = ["/usr/include/", "/cub/cub/", "/thrust/thrust/"];
 
 /// Whether `pattern` fits a function's symbol, its signature or its name.
 pub fn names_symbol(pattern: &str, symbol: &str) -> bool {
@@ -26,10 +30,12 @@ pub fn is_python_package(file: &str) -> bool {
     file.contains("/site-packages/") || file.contains("/dist-packages/")
 }
 
-/// Whether `file` belongs to the toolkit, the system or an installed Python package.
+/// Whether `file` belongs to a toolkit, a well-known library, the system or an installed Python package.
 pub fn is_library(file: &str) -> bool {
     let is_known = |rest: &str| LIBRARY_HEADERS.split(' ').any(|start| rest.starts_with(start));
-    is_python_package(file) || file.split("/include/").skip(1).any(is_known)
+    is_python_package(file)
+        || LIBRARY_FOLDERS.iter().any(|folder| file.contains(folder))
+        || file.strip_prefix("include/").into_iter().chain(file.split("/include/").skip(1)).any(is_known)
 }
 
 /// `file.cu:12` for the first of these files and lines that is the user's own, or else for the first.

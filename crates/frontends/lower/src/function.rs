@@ -2,7 +2,7 @@
 
 use std::collections::{HashMap, HashSet};
 
-use lanescope_ir::{self as ir, BlockId, Builder, Class, Input, IntOp, Mode, Reg, Terminator, Trap};
+use lanescope_ir::{self as ir, BlockId, Builder, Class, FunctionRole, Input, IntOp, Mode, Reg, Terminator, Trap};
 use lanescope_ptx::{self as ptx, Contraction, Instruction, Opcode, Space, Statement, StatementKind, Type};
 
 use crate::kernel::Linker;
@@ -84,6 +84,10 @@ impl<'a, 'm> Lowering<'a, 'm> {
         let symbols = if this.linker.mode == Mode::Debug { this.scopes.symbols() } else { Vec::new() };
         let mut function = ir::Function { symbols, ..this.b.finish() };
         note_written_arguments(&mut function);
+        if matches!(this.linker.mode, Mode::Check | Mode::Debug) {
+            let role = if source.is_entry() { FunctionRole::Kernel } else { FunctionRole::Callee };
+            function.guard_async_mma_fences(role);
+        }
         function.guard_async_mmas();
         Ok(function)
     }
@@ -146,7 +150,10 @@ impl<'a, 'm> Lowering<'a, 'm> {
         match statement.kind() {
             StatementKind::Instruction(instruction) => {
                 self.b.position.offset = statement.span().range().start as u32;
+                let line = self.b.position.source;
+                self.b.position.source = line.map(|line| self.linker.with_callers(line, self.b.position.offset));
                 self.guarded(instruction)?;
+                self.b.position.source = line;
                 self.used_bytes = None;
             }
             StatementKind::Pragma(mut strings) => self.used_bytes = strings.find_map(used_bytes).or(self.used_bytes),

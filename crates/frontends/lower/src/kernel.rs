@@ -112,18 +112,33 @@ impl<'m> Linker<'m> {
         self.line_entry(loc.position, inlined_at).or(inlined_at)
     }
 
+    /// The entry `line`, with the inlined calls that DWARF gives for the instruction at `offset` if `.loc` gave none.
+    pub fn with_callers(&mut self, line: u32, offset: u32) -> u32 {
+        let entry = self.kernel.sources.lines[line as usize];
+        if entry.inlined_at.is_some() {
+            return line;
+        }
+        let sites = self.module.inlined_calls().sites_at(offset);
+        let inlined_at = sites.into_iter().rev().fold(None, |outer, site| self.line_entry(site, outer).or(outer));
+        inlined_at.map_or(line, |_| self.intern(LineEntry { inlined_at, ..entry }))
+    }
+
     fn line_entry(
         &mut self,
         ptx::Position { file, line, column }: ptx::Position,
         inlined_at: Option<u32>,
     ) -> Option<u32> {
         let entry = LineEntry { file: *self.files.get(&file).filter(|_| line > 0)?, line, column, inlined_at };
-        let table = &mut self.kernel.sources.lines;
-        let index = *self.lines.entry(entry).or_insert_with(|| {
-            table.push(entry);
-            table.len() as u32 - 1
-        });
+        let index = self.intern(entry);
         self.latest_lines.insert((file, line, column), index);
         Some(index)
+    }
+
+    fn intern(&mut self, entry: LineEntry) -> u32 {
+        let table = &mut self.kernel.sources.lines;
+        *self.lines.entry(entry).or_insert_with(|| {
+            table.push(entry);
+            table.len() as u32 - 1
+        })
     }
 }

@@ -121,11 +121,7 @@ impl<'m> Names<'m> {
 /// ptxas fuses nothing in a file whose target has `debug`. The linked text has one target, so each `mul` must say so.
 fn parse_part(text: String) -> Result<Module, Error> {
     let module = parse_ptx(text)?;
-    let is_debug = module.statements().any(|statement| match statement.kind() {
-        StatementKind::Target(mut names) => names.any(|name| name == "debug"),
-        _ => false,
-    });
-    if is_debug { parse_ptx(without_contraction(module.text())) } else { Ok(module) }
+    if module.is_unoptimised() { parse_ptx(without_contraction(module.text())) } else { Ok(module) }
 }
 
 /// Links PTX files into one text. A single file is returned unchanged.

@@ -4,6 +4,7 @@ use std::collections::HashMap;
 use std::sync::OnceLock;
 use std::sync::atomic::{AtomicU64, Ordering};
 
+use lanescope_debuginfo::InlinedCalls;
 use lanescope_ir::{self as ir, Entry, Mode, Parameter, address};
 use lanescope_ptx::{self as ptx, Directive, FunctionId, Linkage, Opcode, Operand, Space, Span};
 
@@ -75,6 +76,7 @@ pub struct Module {
     symbols: HashMap<String, Symbol>,
     element_sizes: HashMap<String, u32>,
     pointer_targets: OnceLock<Vec<FunctionId>>,
+    inlined_calls: OnceLock<InlinedCalls>,
 }
 
 pub(crate) fn parse_ptx(text: String) -> Result<ptx::Module, Error> {
@@ -105,6 +107,7 @@ impl Module {
             declarations: HashMap::new(),
             symbols: HashMap::new(),
             pointer_targets: OnceLock::new(),
+            inlined_calls: OnceLock::new(),
         };
         let kernels = module.ptx.functions().filter(|function| function.is_entry() && function.has_body());
         module.entries = kernels.map(|kernel| module.entry(kernel)).collect::<Result<_, _>>()?;
@@ -126,6 +129,10 @@ impl Module {
 
     pub fn ptx(&self) -> &ptx::Module {
         &self.ptx
+    }
+
+    pub(crate) fn inlined_calls(&self) -> &InlinedCalls {
+        self.inlined_calls.get_or_init(|| InlinedCalls::read(&self.ptx))
     }
 
     pub fn text(&self) -> &str {

@@ -57,14 +57,13 @@ impl Checking {
         }
     }
 
-    /// Gives the text to print.
-    pub fn submit_all(&self, found: Vec<Found>) -> String {
+    /// The findings for those of the defects whose kinds are looked for.
+    fn word(&self, found: Vec<Found>) -> impl Iterator<Item = Finding> {
         let finding = |Found { key, defect, count }| {
             let mut worded = self.worded.lock();
             Finding { count, ..worded.entry(key).or_insert_with(|| Finding::of_defect(&defect)).clone() }
         };
-        let wanted = found.into_iter().map(finding).filter(|finding| self.wants(finding.kind));
-        wanted.map(|finding| self.reporter.submit(finding)).collect()
+        found.into_iter().map(finding).filter(|finding| self.wants(finding.kind))
     }
 }
 
@@ -84,9 +83,16 @@ impl Device {
 
     pub(crate) fn publish(&self, found: Vec<Found>) {
         if let Some(checking) = self.checking.as_ref().filter(|_| !found.is_empty()) {
-            self.output.report("");
-            self.output.report(&checking.submit_all(found));
+            checking.word(found).for_each(|finding| self.submit(checking, finding));
         }
+    }
+
+    /// Gives the text of the new errors, which the debugger stops for. Warnings are only printed.
+    pub(crate) fn publish_for_debugger(&self, found: Vec<Found>) -> String {
+        let Some(checking) = &self.checking else { return String::new() };
+        let (warnings, errors): (Vec<_>, Vec<_>) = checking.word(found).partition(|finding| finding.is_warning);
+        warnings.into_iter().for_each(|warning| self.submit(checking, warning));
+        errors.into_iter().map(|error| checking.reporter.submit(error)).collect()
     }
 
     /// Adds where the allocation near `address` was made and freed.

@@ -32,7 +32,7 @@ pub struct RunningLaunch {
     pub interrupted: AtomicBool,
     pub children: Mutex<ChildLaunches>,
     shape: Shape,
-    /// The host's stack at the launch call. Empty without a debugger or a script.
+    /// The host's stack at the launch call. Empty without the checker, a debugger or a script.
     host_trace: HostTrace,
     checker: OnceLock<Arc<LaunchChecker>>,
 }
@@ -72,11 +72,14 @@ impl Stream {
     /// Queues a launch. `arguments` are laid out as [`Kernel::parameters`] says.
     pub fn launch(&self, kernel: &Arc<Kernel>, shape: Shape, arguments: Vec<u8>) -> Result<()> {
         let (compiled, shape) = self.context().prepare(kernel, shape, arguments.len())?;
-        let host_trace =
-            self.context().device.agent.as_ref().map(|_| HostTrace::capture()).unwrap_or_else(HostTrace::of_script);
         let first = PreparedLaunch { kernel: Arc::clone(kernel), compiled, shape, arguments };
         let position =
             self.context().device.with_streams(|streams| streams.enqueue_launch(self.order(), Overlap::Never));
+        let host_trace = match &position {
+            Some(position) => position.trace.clone(),
+            None if self.context().device.agent.is_some() => HostTrace::capture(),
+            None => HostTrace::of_script(),
+        };
         let unfinished = UnfinishedLaunch::new(kernel.name());
         self.enqueue(move |context| {
             context.run_with_children(first, &host_trace, position.as_ref());
@@ -216,7 +219,7 @@ impl Context {
             variable: &|name| self.variable(library, name).ok().map(|variable| variable.address),
             explain: &|fault| Finding::of_fault(running.report_context(device), fault).to_string(),
             checker: running.checker.get().cloned(),
-            announce: &|found| device.checking.as_ref().map(|checking| checking.submit_all(found)).unwrap_or_default(),
+            announce: &|found| device.publish_for_debugger(found),
             host_trace: &running.host_trace,
         };
         // At each stop, the user has seen all that the host and the kernel have printed.

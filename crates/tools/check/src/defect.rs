@@ -5,7 +5,7 @@ use std::sync::Arc;
 use foldhash::HashMap;
 use lanescope_debuginfo::HostTrace;
 use lanescope_engine::{Extent, Place, Verb};
-use lanescope_ir::SharedVariable;
+use lanescope_ir::{MmaHazard, SharedVariable};
 
 use crate::Operation;
 use crate::operation::Accessor;
@@ -145,8 +145,11 @@ pub enum Defect {
     },
     /// Two threads that must reach one barrier instruction reached different ones.
     Divergence([Actor; 2]),
-    /// A use of the result of an async MMA that has not been waited for.
-    AsyncMmaHazard(Actor),
+    /// A race on the registers of an async MMA.
+    AsyncMmaHazard {
+        user: Actor,
+        hazard: MmaHazard,
+    },
     /// A use of a stream-ordered allocation that is not ordered after the allocation or, if `record` has been freed,
     /// before the free.
     OutsideLifetime {
@@ -161,7 +164,7 @@ impl Defect {
         match self {
             Defect::Race { accesses: [_, (actor, _)], .. }
             | Defect::Divergence([_, actor])
-            | Defect::AsyncMmaHazard(actor) => actor,
+            | Defect::AsyncMmaHazard { user: actor, .. } => actor,
             Defect::Uninitialized { user, .. } | Defect::AbsentLane { user, .. } => user,
             Defect::UndefinedResult { computation, .. } => &computation.store,
             Defect::NeverWritten { copy: actor, .. } | Defect::OwnerMayExit { user: actor, .. } => actor,

@@ -4,8 +4,9 @@ use lanescope_debuginfo::demangle;
 use lanescope_engine::{AccessFault, Extent, Kind, Memory, Problem, Verb};
 use lanescope_ir::{SharedVariable, Space, address};
 
-use crate::Count;
 use crate::Kind::{InvalidAddress, Misaligned, OutOfBounds, UseAfterFree};
+use crate::advice::Advice;
+use crate::{Count, Language};
 
 /// An address below this is taken for a null pointer plus an offset.
 const NULL_PAGES: u64 = 1 << 20;
@@ -41,7 +42,8 @@ pub fn headline(access: &AccessFault, memory: &Memory) -> (crate::Kind, String) 
 }
 
 /// The note that says where a faulting access points, and why that is wrong.
-pub fn whereabouts(access: &AccessFault, memory: &Memory) -> String {
+pub fn whereabouts(access: &AccessFault, memory: &Memory, language: Language) -> String {
+    let api = language.api_prefix();
     let AccessFault { address, size, .. } = *access;
     // Shared and local addresses are 32 bits wide, so an index below zero wraps round.
     let offset = i64::from(address as i32);
@@ -50,7 +52,7 @@ pub fn whereabouts(access: &AccessFault, memory: &Memory) -> String {
     let within =
         access.limit.map(|limit| format!("at offset {offset} of the {owner}'s {}", Count(limit.into(), "byte")));
     let place = match within.into_iter().chain(beside).collect::<Vec<_>>() {
-        parts if parts.is_empty() => describe_address(address, size.into(), memory),
+        parts if parts.is_empty() => describe_address(address, size.into(), memory, language),
         parts => format!("the access is {}", parts.join(", ")),
     };
     match access.problem {
@@ -61,8 +63,8 @@ pub fn whereabouts(access: &AccessFault, memory: &Memory) -> String {
             format!("{place}, to which cuMemSetAccess has given device {device} no access")
         }
         Problem::NoAccess { device, home } => format!(
-            "{place}, which is on device {home}; device {device} needs cudaDeviceEnablePeerAccess to use it, or \
-             cudaMemPoolSetAccess if it is from a pool"
+            "{place}, which is on device {home}; device {device} needs {api}DeviceEnablePeerAccess to use it, or \
+             {api}MemPoolSetAccess if it is from a pool"
         ),
         Problem::NoSuchBlock { rank, has_exited: true } => format!("block {rank} of the cluster has exited; {place}"),
         Problem::NoSuchBlock { rank, .. } => format!("the cluster has no block {rank}; {place}"),
@@ -94,7 +96,7 @@ pub fn neighbour(address: u64, memory: &Memory) -> Option<Extent> {
 }
 
 /// Where `size` bytes at a global `address` lie, in terms of the nearest allocation.
-pub fn describe_address(address: u64, size: u64, memory: &Memory) -> String {
+pub fn describe_address(address: u64, size: u64, memory: &Memory, language: Language) -> String {
     let place = match neighbour(address, memory) {
         Some(extent) => {
             format!("{} {}", relation(address.wrapping_sub(extent.address) as i64, size, extent.size), name(&extent))
@@ -102,9 +104,7 @@ pub fn describe_address(address: u64, size: u64, memory: &Memory) -> String {
         None if address == 0 => "a null pointer".into(),
         None if address < NULL_PAGES => "probably a null pointer plus an offset".into(),
         None if address >> 48 != 0 => "in no allocation".into(),
-        None => "in no allocation; a host pointer must come from cudaMallocHost, cudaMallocManaged or \
-                 cudaHostRegister for the device to use it"
-            .into(),
+        None => format!("in no allocation; {}", Advice::UseDeviceMemory.text(language)),
     };
     format!("address {address:#x} is {place}")
 }
@@ -160,9 +160,9 @@ mod tests {
         ] {
             let address = start.wrapping_add_signed(offset);
             let expected = format!("address {address:#x} is {relation} the 10-byte variable `ns::table` at {start:#x}");
-            assert_eq!(describe_address(address, 4, &memory), expected);
+            assert_eq!(describe_address(address, 4, &memory, Language::Cuda), expected);
         }
-        assert_eq!(describe_address(0, 4, &memory), "address 0x0 is a null pointer");
-        assert!(describe_address(0x7ffc_0000_0000, 4, &memory).contains("a host pointer"));
+        assert_eq!(describe_address(0, 4, &memory, Language::Cuda), "address 0x0 is a null pointer");
+        assert!(describe_address(0x7ffc_0000_0000, 4, &memory, Language::Cuda).contains("a host pointer"));
     }
 }

@@ -2,8 +2,10 @@
 
 use lanescope_check::{Actor, Bytes, Computation, Defect, Need, Object, RaceKind, Task, ThreadId};
 use lanescope_engine::{Verb, WARP, coordinates};
+use lanescope_ir::MmaHazard;
 
-use crate::{Finding, Kind, Location, Triple, access, location};
+use crate::advice::Advice;
+use crate::{Finding, Kind, Language, Location, Triple, access, location};
 
 impl Finding {
     pub fn of_defect(defect: &Defect) -> Finding {
@@ -17,9 +19,11 @@ impl Finding {
                 finding.is_warning = true;
                 finding.add_actor(copy, "copies it");
                 finding.add_history_of(bytes);
-                finding
-                    .notes
-                    .push(format!("{count} of {copied} bytes were never written, from {} on", describe(bytes)));
+                finding.notes.push(format!(
+                    "{count} of the {copied} bytes were never written; the first is {}",
+                    describe(bytes)
+                ));
+                finding.help.push("this is harmless unless the host uses those bytes".into());
                 finding
             }
             Defect::OwnerMayExit { user, owner, bytes } => {
@@ -27,14 +31,14 @@ impl Finding {
                     Kind::InvalidAddress,
                     "an access to the shared memory of a block that may have exited",
                 );
-                finding.add_actor(user, &format!("touches {}", describe(bytes)));
+                finding.add_actor(user, &format!("accesses {}", describe(bytes)));
                 if let Task::Launch { grid, .. } = user.work.task {
                     finding.notes.push(format!(
-                        "nothing makes block {} wait for this access",
+                        "nothing keeps block {}, which owns that memory, from exiting before this access",
                         Triple(coordinates(*owner, grid))
                     ));
                 }
-                finding.help.push("call cluster.sync() before any block of the cluster exits".into());
+                finding.advise(Advice::SyncClusterBeforeExit);
                 finding
             }
             Defect::AbsentLane { reader, lane, members, user } => {
@@ -56,13 +60,19 @@ impl Finding {
             Defect::Divergence(actors) => {
                 let mut finding = Finding::new(Kind::Barrier, "threads of one block wait at different barriers");
                 actors.iter().for_each(|actor| finding.add_actor(actor, "waits here"));
-                finding.help.push("every thread that has not exited must reach the same __syncthreads()".into());
+                finding.advise(Advice::ReachSameBarrier);
                 finding
             }
-            Defect::AsyncMmaHazard(user) => {
+            Defect::AsyncMmaHazard { user, hazard: MmaHazard::NoWait } => {
                 let mut finding = Finding::new(Kind::Race, "the result of an MMA is used before it is complete");
                 finding.add_actor(user, "uses it");
-                finding.help.push(ASYNC_MMA_HELP.into());
+                finding.advise(Advice::WaitForMma);
+                finding
+            }
+            Defect::AsyncMmaHazard { user, hazard: MmaHazard::NoFence } => {
+                let mut finding = Finding::new(Kind::Race, "an MMA uses registers that no wgmma.fence has ordered");
+                finding.add_actor(user, "starts the MMA");
+                finding.advise(Advice::FenceMma);
                 finding
             }
             Defect::OutsideLifetime { user, record } => {
@@ -71,14 +81,11 @@ impl Finding {
                     Finding::new(Kind::UseAfterFree, format!("nothing puts this use {end} in another stream"));
                 finding.add_actor(user, &format!("uses {}", access::name(&record.extent)));
                 finding.add_allocation_history(record);
-                finding.help.push(STREAM_HELP.into());
+                finding.advise(Advice::SyncStreams);
                 finding
             }
         };
-        let last = defect.faulting_actor();
-        if let Task::Launch { .. } = last.work.task {
-            finding.add_script_line(&last.work.position.trace);
-        }
+        finding.locations.sort_by_key(Location::is_launch);
         finding
     }
 
@@ -97,12 +104,21 @@ impl Finding {
             None => format!("the kernel {action}"),
         };
         self.locations.extend(location::of_kernel(&actor.calls, plan.assembly(), &label));
-        self.add_launch(plan.kernel(), *grid, *block);
+        let launcher = &actor.work.position.trace;
+        self.add_launch(plan.kernel(), *grid, *block, Language::of(plan.kernel(), plan.assembly(), launcher));
+        self.add_launch_line(launcher);
     }
 
     fn add_history_of(&mut self, bytes: &Bytes) {
         if let Object::Global(record) = &bytes.object {
             self.add_allocation_history(record);
+        }
+    }
+
+    /// The host can set only global memory.
+    fn advise_to_initialize(&mut self, bytes: &Bytes) {
+        if matches!(bytes.object, Object::Global(_)) {
+            self.advise(Advice::Initialize);
         }
     }
 
@@ -125,9 +141,6 @@ impl Finding {
     }
 }
 
-const ASYNC_MMA_HELP: &str = "call wgmma.commit_group and wgmma.wait_group first";
-const STREAM_HELP: &str = "order the streams with cudaEventRecord and cudaStreamWaitEvent, or synchronise between them";
-
 fn describe(Bytes { object, offset }: &Bytes) -> String {
     match object {
         Object::Global(record) => format!("byte {offset} of {}", access::name(&record.extent)),
@@ -145,31 +158,18 @@ fn race(accesses: &[(Actor, Verb); 2], bytes: &Bytes, kind: RaceKind) -> Finding
         }
         Object::Local => "local memory".into(),
     };
-    let (cause, help) = match kind {
-        RaceKind::Lanes => {
-            ("with no barrier in between", "the lanes of a warp need not run in step: call __syncwarp()")
-        }
-        RaceKind::Warps => {
-            ("with no barrier in between", "call __syncthreads() between the two, or use atomics for both")
-        }
+    let (cause, advice) = match kind {
+        RaceKind::Lanes => ("with no barrier in between", Advice::SyncLanes),
+        RaceKind::Warps => ("with no barrier in between", Advice::SyncWarps),
         RaceKind::Blocks if matches!(bytes.object, Object::Shared(_)) => {
-            ("and nothing orders the two blocks", "call cluster.sync() between the two")
+            ("and nothing orders the two blocks", Advice::SyncCluster)
         }
-        RaceKind::Blocks => (
-            "and nothing orders the two blocks",
-            "use atomics for both, or pass a flag with __threadfence(), or split the kernel in two",
-        ),
-        RaceKind::Scope => ("from another block", "an atomic with block scope is not atomic for other blocks"),
-        RaceKind::Streams => ("in another stream", STREAM_HELP),
-        RaceKind::Pending => (
-            "while the copy is in flight",
-            "first wait for the copy's barrier, or for its group and then for the block",
-        ),
-        RaceKind::AsyncMma => ("while the MMA is in flight", ASYNC_MMA_HELP),
-        RaceKind::Proxy => (
-            "through the async proxy, with no proxy fence in between",
-            "run fence.proxy.async in the threads that write, before the barrier",
-        ),
+        RaceKind::Blocks => ("and nothing orders the two blocks", Advice::SyncBlocks),
+        RaceKind::Scope => ("from another block", Advice::WidenScope),
+        RaceKind::Streams => ("in another stream", Advice::SyncStreams),
+        RaceKind::Pending => ("while the copy is in flight", Advice::WaitForCopy),
+        RaceKind::AsyncMma => ("while the MMA is in flight", Advice::WaitForMma),
+        RaceKind::Proxy => ("through the async proxy, with no proxy fence in between", Advice::FenceProxy),
     };
     let [first, second] = accesses.each_ref().map(|(_, verb)| match verb {
         Verb::Read => "reads it",
@@ -179,14 +179,9 @@ fn race(accesses: &[(Actor, Verb); 2], bytes: &Bytes, kind: RaceKind) -> Finding
     let mut finding = Finding::new(Kind::Race, format!("data race on {memory}"));
     finding.add_actor(&accesses[0].0, first);
     finding.add_actor(&accesses[1].0, &format!("{second}, {cause}"));
-    for (Actor { work, .. }, _) in accesses {
-        if let (Task::Launch { plan, .. }, RaceKind::Streams) = (&work.task, kind) {
-            finding.add_aside(&location::of_launch(&work.position.trace, plan.kernel()), "launched here");
-        }
-    }
     finding.add_history_of(bytes);
     finding.notes.push(format!("both touch {}", describe(bytes)));
-    finding.help.push(help.into());
+    finding.advise(advice);
     finding
 }
 
@@ -209,7 +204,7 @@ fn uninitialized(user: &Actor, need: Need, reads: &[(Actor, Bytes)]) -> Finding 
             } else {
                 finding.add_undefined_reads(earlier)
             }
-            finding.help.push("set the memory first, as with cudaMemset".into());
+            finding.advise_to_initialize(reads.last().map_or(bytes, |(_, first)| first));
         }
         _ => {
             finding.add_actor(user, action);
@@ -227,6 +222,7 @@ fn undefined_result(Computation { reads, store, .. }: &Computation, bytes: &Byte
             finding.add_actor(reader, &format!("reads {}, which is uninitialised", describe(source)));
             finding.add_actor_as_aside(store, "stores the result");
             finding.add_history_of(source);
+            finding.advise_to_initialize(source);
         }
         None => {
             finding.add_actor(store, "stores the result");

@@ -3,6 +3,7 @@
 use lanescope_engine::{Activity, Fault, FaultKind, ThreadSnapshot};
 use lanescope_ir::Mbarrier;
 
+use crate::advice::Advice;
 use crate::text::Body;
 use crate::{Count, Finding, Kind, LaunchContext, Misuse, Triple, access, location};
 
@@ -12,19 +13,19 @@ const MAX_PLACES: usize = 8;
 impl Finding {
     pub fn of_fault(launch: LaunchContext, Fault { kind, block, thread, backtrace }: &Fault) -> Finding {
         let mut finding = headline(kind, launch);
-        finding.add_launch(launch.kernel, launch.grid, launch.block);
+        finding.add_launch(launch.kernel, launch.grid, launch.block, launch.language());
         if let FaultKind::Deadlock(snapshots) = kind {
             finding.add_snapshots(launch, snapshots);
         } else {
             let label = format!("block {}, thread {}", Triple(*block), Triple(*thread));
             finding.locations = location::of_kernel(backtrace, launch.ptx, &label);
         }
-        finding.add_script_line(launch.launcher);
+        finding.add_launch_line(launch.launcher);
         match kind {
-            FaultKind::Access(access) => finding.notes.push(access::whereabouts(access, launch.memory)),
-            FaultKind::StackOverflow { .. } => finding.help.push(
-                "if the recursion is meant to go this deep, raise cudaLimitStackSize with cudaDeviceSetLimit".into(),
-            ),
+            FaultKind::Access(access) => {
+                finding.notes.push(access::whereabouts(access, launch.memory, finding.language()))
+            }
+            FaultKind::StackOverflow { .. } => finding.advise(Advice::RaiseStackLimit),
             _ => {}
         }
         finding
@@ -92,17 +93,14 @@ pub fn interrupt_message(launch: LaunchContext, snapshots: &[ThreadSnapshot]) ->
 pub fn stall_warning(launch: LaunchContext, snapshots: &[ThreadSnapshot]) -> String {
     let mut finding = of_snapshots(launch, snapshots);
     finding.notes.push("it waits for the host or another kernel, or it will never end".into());
-    finding.help.push(
-        "lanes of one warp can wait for each other only with atomics or volatile accesses, and those of an AMD wave not \
-         at all"
-            .into(),
-    );
+    finding.advise(Advice::WaitWithinWarp);
+    finding.add_launch_line(launch.launcher);
     format!("lanescope: warning: every thread of a kernel has been spinning for seconds\n{}", Body(&finding))
 }
 
 fn of_snapshots(launch: LaunchContext, snapshots: &[ThreadSnapshot]) -> Finding {
     let mut finding = Finding::new(Kind::Unchecked, "");
-    finding.add_launch(launch.kernel, launch.grid, launch.block);
+    finding.add_launch(launch.kernel, launch.grid, launch.block, launch.language());
     finding.add_snapshots(launch, snapshots);
     finding
 }
@@ -138,8 +136,7 @@ fn headline(fault: &FaultKind, launch: LaunchContext) -> Finding {
         FaultKind::BadCopy(reason) => (Kind::InvalidAddress, format!("this bulk copy cannot be made: {reason}")),
         FaultKind::Deadlock(snapshots) if snapshots.iter().any(|snapshot| snapshot.activity == Activity::Running) => {
             let message = "deadlock: every resident block spins, and the rest of the grid cannot start until one ends";
-            let help = "launch no more blocks than are resident at once (cudaOccupancyMaxActiveBlocksPerMultiprocessor \
-                        times the multiprocessors), or use a cooperative launch";
+            let help = Advice::LaunchFewerBlocks.text(launch.language());
             return Finding { help: vec![help.into()], ..Finding::new(Kind::Barrier, message) };
         }
         FaultKind::Deadlock(snapshots) => {

@@ -7,7 +7,9 @@ use lanescope_check::Record;
 use lanescope_debuginfo::{HostTrace, demangle};
 use serde::{Deserialize, Serialize};
 
-use crate::location::{self, Location};
+use crate::Language;
+use crate::advice::Advice;
+use crate::location::{self, LAUNCHED_HERE, Location};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
 #[serde(into = "&str", try_from = "String")]
@@ -78,6 +80,8 @@ pub struct Launch {
     pub symbol: String,
     pub grid: [u32; 3],
     pub block: [u32; 3],
+    #[serde(default)]
+    pub language: Language,
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -108,19 +112,37 @@ impl Finding {
         }
     }
 
-    pub(crate) fn add_launch(&mut self, symbol: &str, grid: [u32; 3], block: [u32; 3]) {
-        let launch = Launch { kernel: demangle(symbol), symbol: symbol.into(), grid, block };
+    pub(crate) fn add_launch(&mut self, symbol: &str, grid: [u32; 3], block: [u32; 3], language: Language) {
+        let launch = Launch { kernel: demangle(symbol), symbol: symbol.into(), grid, block, language };
         if !self.launches.contains(&launch) {
             self.launches.push(launch);
         }
     }
 
-    /// Adds the line of the script, if any, that made a launch. The kernel's own source may be in a library, or a
-    /// string.
-    pub(crate) fn add_script_line(&mut self, launcher: &HostTrace) {
-        if launcher.is_of_script() {
-            self.add_aside(&location::of_host(launcher, ""), "launched here");
-        }
+    /// Adds the host's line that made a launch, if that is known. The name of an executable alone would be noise.
+    pub(crate) fn add_launch_line(&mut self, launcher: &HostTrace) {
+        let mut chain = location::of_api_call(launcher, "");
+        chain.retain(|location| launcher.is_of_script() || location.is_users_line());
+        self.add_aside(&chain, LAUNCHED_HERE);
+    }
+
+    /// The language of the finding's first kernel, or CUDA if it has none.
+    pub(crate) fn language(&self) -> Language {
+        self.launches.first().map(|launch| launch.language).unwrap_or_default()
+    }
+
+    /// Adds help in the language of the kernel, which must have been added before.
+    pub(crate) fn advise(&mut self, advice: Advice) {
+        self.help.push(advice.text(self.language()).into());
+    }
+
+    /// The location to look at first. If a kernel is all library code, that is the user's line that launched it.
+    pub(crate) fn primary_location(&self) -> Option<&Location> {
+        let own_lines = || self.locations.iter().filter(|location| location.is_users_line());
+        own_lines()
+            .find(|location| !location.is_aside)
+            .or_else(|| own_lines().find(|location| location.is_launch()))
+            .or_else(|| location::users_own(&self.locations))
     }
 
     /// Adds where an allocation was made and freed.

@@ -8,7 +8,7 @@ use lanescope_debuginfo::HostTrace;
 use lanescope_engine::{Extent, Memory};
 
 use crate::access::{self, describe_address, neighbour};
-use crate::{Count, Finding, Kind, location};
+use crate::{Count, Finding, Kind, Language, location};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Misuse {
@@ -40,7 +40,7 @@ impl Misuse {
             (Misuse::HostAccess, _) => (Kind::InvalidAddress, "the host follows a device pointer".into()),
         };
         let size = if let Misuse::Copy(size) = self { size } else { 0 };
-        (kind, format!("{complaint}: {}", describe_address(address, size, memory)))
+        (kind, format!("{complaint}: {}", describe_address(address, size, memory, Language::Cuda)))
     }
 }
 

@@ -13,7 +13,9 @@
 //! assert_eq!(report.to_sarif("/src".as_ref())["version"], "2.1.0");
 //! ```
 
+mod abbreviation;
 mod access;
+mod advice;
 mod defect;
 mod fault;
 mod finding;
@@ -30,6 +32,7 @@ mod unchecked;
 use std::fmt::{self, Display, Formatter};
 
 pub use access::neighbour;
+pub use advice::Language;
 pub use fault::{interrupt_message, stall_warning};
 pub use finding::{Finding, Kind, Launch};
 pub use host::Misuse;
@@ -53,6 +56,12 @@ pub struct LaunchContext<'a> {
     pub memory: &'a Memory,
     /// The host's backtrace at the launch.
     pub launcher: &'a HostTrace,
+}
+
+impl LaunchContext<'_> {
+    fn language(&self) -> Language {
+        Language::of(self.kernel, self.ptx, self.launcher)
+    }
 }
 
 /// A size or index in three dimensions.

@@ -15,6 +15,7 @@ const FRAMES_AT_EACH_END: usize = 4;
 const MAX_SOURCE_BYTES: u64 = 64 << 20;
 const MAX_QUOTED_CHARACTERS: usize = 240;
 pub const PTX: &str = "<ptx>";
+pub const LAUNCHED_HERE: &str = "launched here";
 
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Location {
@@ -37,6 +38,15 @@ pub struct Location {
 impl Location {
     pub(crate) fn has_source(&self) -> bool {
         self.file != PTX && self.line > 0
+    }
+
+    /// Whether this is a line of the user's own source.
+    pub(crate) fn is_users_line(&self) -> bool {
+        self.has_source() && self.is_users_own()
+    }
+
+    pub(crate) fn is_launch(&self) -> bool {
+        self.label == LAUNCHED_HERE
     }
 
     fn is_users_own(&self) -> bool {
@@ -88,17 +98,7 @@ pub fn of_host(trace: &HostTrace, label: &str) -> Vec<Location> {
     of_frames(trace.frames(), label)
 }
 
-/// Where the host launched `kernel`, without the functions that the compiler makes of `<<<>>>`.
-pub fn of_launch(trace: &HostTrace, kernel: &str) -> Vec<Location> {
-    let mut frames = trace.frames();
-    let kernel = short_name(kernel);
-    let is_generated = |name: &str| name.contains("__device_stub_") || name == kernel;
-    let last = frames.iter().rposition(|frame| frame.function.as_deref().is_some_and(is_generated));
-    frames.drain(..last.map_or(0, |last| last + 1));
-    of_frames(frames, "")
-}
-
-/// Where the host made an API call, which may be the launch of a kernel whose name is not known.
+/// Where the host made an API call or a launch, without the functions that the compiler makes of `<<<>>>`.
 pub fn of_api_call(trace: &HostTrace, label: &str) -> Vec<Location> {
     let mut frames = trace.frames();
     let names: Vec<_> = frames.iter().map(|frame| frame.function.as_deref().unwrap_or_default()).collect();

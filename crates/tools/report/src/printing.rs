@@ -52,7 +52,8 @@ impl PrintHazard {
         };
         let locations = location::of_kernel(slice::from_ref(place), launch.ptx, label);
         let mut details = Finding { locations, help: vec![help.into()], ..Finding::new(Kind::Unchecked, "") };
-        details.add_launch(launch.kernel, launch.grid, launch.block);
+        details.add_launch(launch.kernel, launch.grid, launch.block, launch.language());
+        details.add_launch_line(launch.launcher);
         format!("lanescope: warning: {headline}\n{}", Body(&details))
     }
 }

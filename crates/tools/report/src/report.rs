@@ -22,6 +22,7 @@ pub struct Report {
     /// Whether `check` exits with 0.
     pub passed: bool,
     pub findings: Vec<Finding>,
+    /// What may be wrong, and does not fail the run.
     pub warnings: Vec<Finding>,
     pub suppressed: Vec<Finding>,
     /// The names of the kernels that were checked.
@@ -33,11 +34,13 @@ pub struct Report {
     indices: HashMap<(List, Identity), usize>,
 }
 
+/// Findings merge only within one of these.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 enum List {
     Findings,
     Warnings,
     Suppressed,
+    SuppressedWarnings,
 }
 
 type Identity = (Kind, Vec<(String, u32, String)>);
@@ -69,6 +72,9 @@ impl Report {
             }
             CheckEvent::Found(finding) if finding.is_warning => (List::Warnings, &mut self.warnings, finding),
             CheckEvent::Found(finding) => (List::Findings, &mut self.findings, finding),
+            CheckEvent::Suppressed(finding) if finding.is_warning => {
+                (List::SuppressedWarnings, &mut self.suppressed, finding)
+            }
             CheckEvent::Suppressed(finding) => (List::Suppressed, &mut self.suppressed, finding),
         };
         let index = *self.indices.entry((name, finding.identity())).or_insert(list.len());
@@ -77,7 +83,7 @@ impl Report {
             return None;
         }
         list.push(finding);
-        list.last().filter(|_| name != List::Suppressed)
+        list.last().filter(|_| matches!(name, List::Findings | List::Warnings))
     }
 }
 

@@ -5,7 +5,7 @@ use std::path::Path;
 use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, utf8_percent_encode};
 use serde_json::{Value, json};
 
-use crate::{Finding, Kind, Location, Report, location};
+use crate::{Finding, Kind, Location, Report};
 
 const ESCAPED: &AsciiSet = &NON_ALPHANUMERIC.remove(b'/').remove(b'.').remove(b'-').remove(b'_');
 
@@ -13,7 +13,7 @@ impl Report {
     /// Files under `root` get relative names, as review pages expect.
     pub fn to_sarif(&self, root: &Path) -> Value {
         let rules = Kind::ALL.map(|(_, name, meaning)| json!({"id": name, "shortDescription": {"text": meaning}}));
-        let reported = self.findings.iter().map(|finding| result(finding, root, json!([])));
+        let reported = self.findings.iter().chain(&self.warnings).map(|finding| result(finding, root, json!([])));
         let suppressed = self.suppressed.iter().map(|finding| result(finding, root, json!([{"kind": "external"}])));
         let is_complete =
             self.exit_code == Some(0) && self.findings.iter().all(|finding| finding.kind != Kind::Unchecked);
@@ -58,10 +58,10 @@ fn result(finding: &Finding, root: &Path, suppressions: Value) -> Value {
     });
     json!({
         "ruleId": finding.kind,
-        "level": "error",
+        "level": if finding.is_warning { "warning" } else { "error" },
         "message": message(&[std::slice::from_ref(&finding.message), &finding.notes].concat().join("; ")),
         "occurrenceCount": finding.count,
-        "locations": location::users_own(&finding.locations).map(place).as_slice(),
+        "locations": finding.primary_location().map(place).as_slice(),
         "relatedLocations": related.collect::<Vec<_>>(),
         "suppressions": suppressions,
     })

@@ -42,7 +42,7 @@ impl Display for Statistics {
             lines.values().for_each(|&counts| total += counts);
             let measures: [fn(&Counts) -> u64; 4] = [
                 |counts| counts.conflicts,
-                |counts| counts.excess,
+                |counts| counts.excess_sectors,
                 // Idle lanes.
                 |counts| WARP as u64 * counts.instructions - counts.lanes,
                 |counts| counts.instructions,

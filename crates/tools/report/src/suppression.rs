@@ -7,9 +7,41 @@ use wildmatch::WildMatch;
 
 use crate::{Finding, Kind};
 
-/// Suppression rules: each is a kind of finding (`None` for all kinds) and a pattern.
 #[derive(Clone, Debug, Default)]
-pub struct Suppressions(Vec<(Option<Kind>, String)>);
+pub struct Suppressions(Vec<Rule>);
+
+#[derive(Clone, Debug)]
+struct Rule {
+    subject: Subject,
+    pattern: String,
+}
+
+/// The findings that a rule applies to, as its first word says.
+#[derive(Clone, Copy, Debug)]
+enum Subject {
+    All,
+    Warnings,
+    /// Both the errors and the warnings of a kind.
+    Kind(Kind),
+}
+
+impl Subject {
+    fn parse(word: &str) -> Result<Subject, String> {
+        match word {
+            "*" => Ok(Subject::All),
+            "warning" => Ok(Subject::Warnings),
+            _ => word.parse().map(Subject::Kind),
+        }
+    }
+
+    fn includes(self, finding: &Finding) -> bool {
+        match self {
+            Subject::All => true,
+            Subject::Warnings => finding.is_warning,
+            Subject::Kind(kind) => kind == finding.kind,
+        }
+    }
+}
 
 /// An error starts with the number of its line.
 impl FromStr for Suppressions {
@@ -25,9 +57,9 @@ impl FromStr for Suppressions {
                 Some(("version", "1")) => {}
                 Some(("version", _)) => return Err(error("this version of the format needs a later lanescope")),
                 Some((_, pattern)) if pattern.contains(" #") => return Err(error("a comment needs a line of its own")),
-                Some(("*", pattern)) => rules.push((None, pattern.into())),
-                Some((kind, pattern)) => {
-                    rules.push((Some(kind.parse().map_err(|message: String| error(&message))?), pattern.into()))
+                Some((word, pattern)) => {
+                    let subject = Subject::parse(word).map_err(|message| error(&message))?;
+                    rules.push(Rule { subject, pattern: pattern.into() });
                 }
                 None => return Err(error("a rule is a kind and a pattern, as in `race reduce.cu:42`")),
             }
@@ -39,7 +71,7 @@ impl FromStr for Suppressions {
 impl Suppressions {
     /// Whether any rule suppresses `finding`.
     pub fn cover(&self, finding: &Finding) -> bool {
-        self.0.iter().filter(|(kind, _)| kind.is_none_or(|kind| kind == finding.kind)).any(|(_, pattern)| {
+        self.0.iter().filter(|rule| rule.subject.includes(finding)).any(|Rule { pattern, .. }| {
             let path = WildMatch::new(&format!("*/{}", pattern.trim_start_matches('/')));
             let is_at = |file: &str, line| {
                 [format!("/{file}"), format!("/{file}:{line}")].iter().any(|text| path.matches(text))
@@ -56,12 +88,12 @@ impl Suppressions {
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::Location;
+    use crate::{Language, Location};
 
     #[test]
     fn a_rule_names_a_line_a_file_a_function_or_a_kernel() {
         let mut finding = Finding::new(Kind::Race, "");
-        finding.add_launch("_ZN2ns4scanIiEEvPT_", [1; 3], [1; 3]);
+        finding.add_launch("_ZN2ns4scanIiEEvPT_", [1; 3], [1; 3], Language::Cuda);
         let file = "/my src/été.cu".into();
         let function = "ns::step<4>".into();
         finding.locations.push(Location { file, line: 42, function, ..Location::default() });
@@ -78,6 +110,16 @@ mod tests {
     }
 
     #[test]
+    fn a_rule_for_warnings_leaves_errors_alone() {
+        let locations = vec![Location { file: "/k.cu".into(), line: 1, ..Location::default() }];
+        let error = Finding { locations, ..Finding::new(Kind::Uninitialized, "") };
+        let warning = Finding { is_warning: true, ..error.clone() };
+        let covers = |text: &str| [&error, &warning].map(|it| text.parse::<Suppressions>().unwrap().cover(it));
+        assert_eq!(covers("warning k.cu"), [false, true]);
+        assert_eq!(covers("uninitialized k.cu"), [true, true]);
+    }
+
+    #[test]
     fn any_text_is_read_or_refused_with_its_line() {
         let error = |text: &str| text.parse::<Suppressions>().unwrap_err();
         assert!(error("\nraces a.cu").starts_with("2: \"races\" is not one of out-of-bounds, "));
@@ -87,7 +129,7 @@ mod tests {
         for _ in 0..2000 {
             let text: String = (0..random.usize(..12)).map(|_| words[random.usize(..words.len())]).collect();
             match text.parse::<Suppressions>() {
-                Ok(rules) => assert!(rules.0.iter().all(|(_, pattern)| !pattern.is_empty())),
+                Ok(rules) => assert!(rules.0.iter().all(|rule| !rule.pattern.is_empty())),
                 Err(error) => {
                     assert!(error.split(':').next().unwrap().parse::<usize>().unwrap() <= text.lines().count())
                 }

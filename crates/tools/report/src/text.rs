@@ -5,8 +5,10 @@ use std::fmt::{self, Display, Formatter};
 use annotate_snippets::{AnnotationKind, Group, Level, Renderer, Snippet};
 use anstyle::{AnsiColor, Style};
 
+use crate::abbreviation::{abbreviate, abbreviate_quoted};
+use crate::advice::Advice;
 use crate::location::PTX;
-use crate::{Finding, Kind, Launch, Location, Triple};
+use crate::{Finding, Kind, Language, Launch, Location, Triple};
 
 const ERROR: Style = AnsiColor::Red.on_default().bold();
 const WARNING: Style = AnsiColor::Yellow.on_default().bold();
@@ -30,7 +32,7 @@ impl Display for Finding {
     fn fmt(&self, f: &mut Formatter) -> fmt::Result {
         let (style, level) = if self.is_warning { (WARNING, "warning") } else { (ERROR, "error") };
         let level = Styled(style, level, f.alternate());
-        let message = printable(&self.message);
+        let message = printable(&abbreviate_quoted(&self.message));
         writeln!(f, "lanescope: {level}: {}", Styled(BOLD, message, f.alternate()))?;
         Body(self).fmt(f)
     }
@@ -43,7 +45,7 @@ impl Display for Body<'_> {
     fn fmt(&self, f: &mut Formatter) -> fmt::Result {
         let Finding { kind, locations, launches, notes, help, count, .. } = self.0;
         let mut depth = 0;
-        for location in locations {
+        for location in backtraces(self.0).concat() {
             if location.depth > depth + 1 {
                 writeln!(f, "  ... {} more frames", location.depth - depth - 1)?;
             }
@@ -51,15 +53,19 @@ impl Display for Body<'_> {
             location.fmt(f)?;
         }
         let launches = launches.iter().map(|Launch { kernel, grid, block, .. }| {
-            ("kernel", format!("{kernel}, grid {}, block {}", Triple(*grid), Triple(*block)))
+            ("kernel", format!("{}, grid {}, block {}", abbreviate(kernel), Triple(*grid), Triple(*block)))
         });
         // The headline of a leak has its count.
         let count = (*count > 1 && *kind != Kind::Leak).then(|| format!("this happened {count} times"));
         let lacks = |test: fn(&Location) -> bool| {
             locations.iter().any(test) && !locations.iter().any(|location| location.has_source() && !location.is_aside)
         };
+        let language = self.0.language();
         let hints = [
-            (lacks(|it| it.file == PTX && !it.is_aside), "compile with -lineinfo to see source lines"),
+            (
+                lacks(|it| it.file == PTX && !it.is_aside) && language != Language::Ptx,
+                Advice::AddLineInformation.text(language),
+            ),
             (locations.iter().any(|it| it.line == 0 && it.depth == 0), "compile with -g to see source lines"),
         ];
         let hints = hints.into_iter().filter(|(applies, _)| *applies).map(|(_, hint)| hint.to_owned());
@@ -67,11 +73,36 @@ impl Display for Body<'_> {
         for (title, text) in launches.chain(notes).chain(help.iter().cloned().chain(hints).map(|it| ("help", it))) {
             let sign = Styled(MARGIN, "=", f.alternate());
             let title = Styled(BOLD, title, f.alternate());
-            let lines: Vec<_> = text.lines().map(printable).collect();
+            let lines: Vec<_> = text.lines().map(|line| printable(&abbreviate_quoted(line))).collect();
             writeln!(f, "   {sign} {title}: {}", lines.join("\n           "))?;
         }
         Ok(())
     }
+}
+
+/// The locations of a finding in the order of the text, which puts the user's code before a library's.
+fn backtraces(finding: &Finding) -> Vec<Vec<Location>> {
+    let mut chains: Vec<_> = finding.locations.chunk_by(|_, next| next.depth > 0).map(from_users_frame).collect();
+    if let Some(launch) = finding.primary_location().filter(|location| location.is_launch())
+        && finding.locations.iter().any(|location| location.has_source() && !location.is_aside)
+    {
+        chains.sort_by_key(|chain| chain[0] != *launch);
+    }
+    chains
+}
+
+/// Makes a backtrace that starts in a library start at the user's frame. The library's innermost line then comes last.
+fn from_users_frame(chain: &[Location]) -> Vec<Location> {
+    let Some(own @ 1..) = chain.iter().position(Location::is_users_line).filter(|_| chain[0].has_source()) else {
+        return chain.to_vec();
+    };
+    let renumbered = |location: &Location| Location { depth: location.depth - chain[own].depth, ..location.clone() };
+    let mut frames: Vec<_> = chain[own..].iter().map(renumbered).collect();
+    frames[0].label.clone_from(&chain[0].label);
+    if !chain[0].is_aside {
+        frames.push(Location { label: "inside the library, at this line".into(), is_aside: true, ..chain[0].clone() });
+    }
+    frames
 }
 
 impl Display for Location {
@@ -80,13 +111,13 @@ impl Display for Location {
         let place = printable(&match (line, column) {
             _ if file == PTX => format!("PTX line {line}"),
             (0, _) if function.is_empty() => file.clone(),
-            (0, _) => format!("`{function}` in {file}"),
+            (0, _) => format!("`{}` in {file}", abbreviate(function)),
             (_, 0) => format!("{file}:{line}"),
             _ => format!("{file}:{line}:{column}"),
         });
         let is_cause = self.depth == 0 && !self.is_aside;
         let is_coloured = f.alternate();
-        let label = printable(label);
+        let label = printable(&abbreviate_quoted(label));
         let arrow = Styled(MARGIN, if is_cause { "-->" } else { ":::" }, is_coloured);
         let Some(text) = quote else { return writeln!(f, "  {arrow} {place}: {label}") };
         // The renderer's own arrow would show a column where none is known, and only one cause for a race.
@@ -162,6 +193,15 @@ mod tests {
         let expected = "  --> PTX line 2\n   |\n 2 | ld.u32 %r1, [%rd1];\n   | ^ here\n  \
                         ::: /missing.h:3: in this call to `f`\n  ::: /missing.cu:9:5: inlined here\n";
         assert_eq!(show(&places), expected);
+    }
+
+    #[test]
+    fn the_users_frame_comes_before_the_librarys() {
+        let frames =
+            [("/x/include/cute/a.hpp", 1, 0), ("/x/include/cub/b.cuh", 2, 0), ("/k.cu", 3, 0), ("/k.cu", 4, 0)];
+        let expected = "  --> /k.cu:3: here\n  ::: /k.cu:4: inlined here\n  \
+                        ::: /x/include/cute/a.hpp:1: inside the library, at this line\n";
+        assert_eq!(show(&[place("k", 1, &frames)]), expected);
     }
 
     #[test]

@@ -4,6 +4,7 @@
 //! finding of a scenario must name such a line, so a scenario without marks must be clean.
 
 mod commands;
+mod reports;
 
 use std::collections::BTreeSet;
 use std::fs;
@@ -86,6 +87,11 @@ fn synchronization() {
 #[test]
 fn hopper() {
     check_scenarios("hopper.cu", &[&["--device=sm_90"], &["--device=sm_90", "--seed=7"], &["--device=sm_90", "-G"]]);
+}
+
+#[test]
+fn wgmma_fence() {
+    check_scenarios("wgmma_fence.cu", &[&["--device=sm_90"]]);
 }
 
 #[test]

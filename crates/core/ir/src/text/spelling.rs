@@ -244,6 +244,7 @@ enums! {
         "min_float" FloatMin(format), "max_float" FloatMax(format), "mbarrier_update" MbarrierUpdate,
     }
     AsyncQueue { "stores" Stores, "mmas" Mmas, "bulk_copies" BulkCopies }
+    MmaHazard { "no_wait" NoWait, "no_fence" NoFence }
     Element { "" Integer(sign, bytes), "" Float(format) }
     CopyShape { "linear" Linear(element), "tensor" Tensor { is_load, rank, is_column } }
     Arithmetic {
@@ -254,7 +255,8 @@ enums! {
         "" Compute(op), "load" Load(access), "store" Store(access), "atomic" Atomic(access, op),
         "async_store" AsyncStore(access), "async_load" AsyncLoad(access), "bulk_copy" BulkCopy(copy),
         "sample" Sample(lookup), "commit_group" CommitGroup(queue), "wait_group" WaitGroup(queue, pending),
-        "mma" Mma(mma), "async_mma_hazard" AsyncMmaHazard, "fence" Fence(order, scope), "probe" Probe { id, guards },
+        "mma" Mma(mma), "async_mma_fence" AsyncMmaFence, "async_mma_hazard" AsyncMmaHazard(hazard),
+        "fence" Fence(order, scope), "probe" Probe { id, guards },
         "active_lanes" ActiveLanes, "clock" Clock, "timer" Timer, "sleep" Sleep, "grow_frame" GrowFrame,
         "proxy_fence" ProxyFence, "grid_dependency_wait" GridDependencyWait,
     }

@@ -191,7 +191,8 @@ impl<'a, 'u> Planner<'a, 'u> {
             InstKind::Compute(op) => self.compute(op, inst).map(|form| self.define(inst.results[0], form)),
             InstKind::Load(access) | InstKind::Store(access) | InstKind::Atomic(access, _) => self.access(access, inst),
             InstKind::Probe { guards, .. } => self.skip_probe(inst, guards.into()),
-            InstKind::AsyncMmaHazard
+            InstKind::AsyncMmaFence
+            | InstKind::AsyncMmaHazard(_)
             | InstKind::ProxyFence
             | InstKind::GridDependencyWait
             | InstKind::CommitGroup(AsyncQueue::Mmas)

@@ -1,6 +1,7 @@
 //! Reads the DWARF in a module's `.section` blocks: scopes, variables and types.
 
 mod entries;
+mod inlining;
 mod location;
 mod sections;
 mod types;
@@ -8,6 +9,7 @@ mod types;
 use std::collections::{HashMap, HashSet};
 
 use gimli::constants as dw;
+pub use inlining::InlinedCalls;
 use lanescope_ptx::{Module, Opcode, Operand};
 pub use types::MODIFIERS;
 

@@ -12,7 +12,7 @@ use std::collections::{HashMap, HashSet};
 
 pub use options::{options_forbid_contraction, without_contraction};
 
-use crate::{Function, Instruction, Module, Name, Opcode, Operand, Qualifier, Span, StatementKind, Type, TypeKind};
+use crate::{Function, Instruction, Name, Opcode, Operand, Qualifier, Span, StatementKind, Type, TypeKind};
 
 /// The product that is fused into an `add` or a `sub`.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -35,7 +35,7 @@ pub struct Contraction {
 impl Contraction {
     /// Analyses a function. Nothing is fused in a module whose target has `debug`.
     pub fn of(function: Function) -> Contraction {
-        if !function.instructions().any(is_contractible_product) || is_unoptimised(function.module()) {
+        if !function.instructions().any(is_contractible_product) || function.module().is_unoptimised() {
             return Contraction::default();
         }
         let branch_targets = branch_targets(function);
@@ -59,15 +59,6 @@ impl Contraction {
     pub fn fusion(&self, instruction: Instruction) -> Option<Fusion> {
         self.sums.get(&instruction.span()).copied()
     }
-}
-
-/// ptxas does not optimise what was compiled with `-G`.
-fn is_unoptimised(module: &Module) -> bool {
-    let options = module.statements().find_map(|statement| match statement.kind() {
-        StatementKind::Target(options) => Some(options),
-        _ => None,
-    });
-    options.into_iter().flatten().any(|option| option == "debug")
 }
 
 fn branch_targets(function: Function<'_>) -> HashSet<&str> {
@@ -273,6 +264,7 @@ impl<'m> Analysis<'m> {
 #[cfg(test)]
 mod tests {
     use super::*;
+    use crate::Module;
 
     /// The destinations of the fused products.
     fn fused(target: &str, body: &str) -> String {

@@ -120,6 +120,15 @@ impl Module {
         self.tree.target
     }
 
+    /// Whether the target has the option `debug`, as after `-G`. Neither the compiler nor ptxas optimises such code.
+    pub fn is_unoptimised(&self) -> bool {
+        let options = self.statements().find_map(|statement| match statement.kind() {
+            StatementKind::Target(options) => Some(options),
+            _ => None,
+        });
+        options.into_iter().flatten().any(|option| option == "debug")
+    }
+
     /// The width of an address in bits, which is 64 unless `.address_size` says otherwise.
     ///
     /// The manual still gives 32 as the default, but ptxas takes 64.

@@ -1,7 +1,7 @@
-//! MMAs: which results are undefined, and uses of an async MMA's result before the wait for it.
+//! MMAs: which results are undefined, and async MMAs that lack their fence or their wait.
 
 use lanescope_engine::{LANES, Mask, Probe, bits};
-use lanescope_ir::Mma;
+use lanescope_ir::{Mma, MmaHazard};
 
 use super::ProbeContext;
 use crate::defect::DefectKind;
@@ -45,13 +45,12 @@ pub fn propagate(probe: &mut Probe, mma: Mma) -> bool {
 }
 
 impl ProbeContext<'_, '_, '_> {
-    pub(super) fn check_async_mma_hazard(&mut self) {
+    pub(super) fn check_async_mma_hazard(&mut self, hazard: MmaHazard) {
         let lanes = self.probe.nonzero(0);
         if !lanes.is_empty() {
             let user = self.accessor(lanes.first());
-            self.view.grid.tally.add(Key(DefectKind::AsyncMmaHazard, [user.place(), 0]), lanes.count(), || {
-                Defect::AsyncMmaHazard(user.actor())
-            });
+            let key = Key(DefectKind::AsyncMmaHazard, [user.place(), 0]);
+            self.view.grid.tally.add(key, lanes.count(), || Defect::AsyncMmaHazard { user: user.actor(), hazard });
         }
     }
 }

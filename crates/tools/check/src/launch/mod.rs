@@ -346,7 +346,7 @@ impl ProbeContext<'_, '_, '_> {
             Event::CommitGroup(queue) => self.commit_group(usize::from(queue == AsyncQueue::Mmas)),
             Event::WaitGroup(queue, pending) => self.wait_group(usize::from(queue == AsyncQueue::Mmas), pending),
             Event::IndirectAccess => self.view.block.indirect_stack = self.view.launch.stack_id(self.probe),
-            Event::AsyncMmaHazard => self.check_async_mma_hazard(),
+            Event::AsyncMmaHazard(hazard) => self.check_async_mma_hazard(hazard),
             Event::Reach(rendezvous) => self.rendezvous(rendezvous, false),
             Event::Leave(rendezvous) => self.rendezvous(rendezvous, true),
             Event::Fence(order, scope) => {

@@ -1,6 +1,6 @@
 //! What each probe reports.
 
-use lanescope_ir::{Access, AsyncQueue, AtomicOp, Collective, Mma, Op, Order, Rendezvous, Scope};
+use lanescope_ir::{Access, AsyncQueue, AtomicOp, Collective, Mma, MmaHazard, Op, Order, Rendezvous, Scope};
 
 use crate::Need;
 
@@ -21,8 +21,8 @@ pub enum Event {
     IndirectAccess,
     /// Operands: the shadows of the MMA's operands.
     Mma(Mma),
-    /// Operand: whether the next instruction uses the result of an async MMA before the wait for it.
-    AsyncMmaHazard,
+    /// Operand: whether the next instruction has this hazard.
+    AsyncMmaHazard(MmaHazard),
     /// Arrival at the barrier of a warp group or a cluster.
     Reach(Rendezvous),
     Leave(Rendezvous),

@@ -139,7 +139,9 @@ impl Instrumenter<'_> {
             InstKind::CommitGroup(AsyncQueue::BulkCopies) | InstKind::WaitGroup(AsyncQueue::BulkCopies, _) => {}
             InstKind::CommitGroup(queue) => rewriter.signal(Event::CommitGroup(queue)),
             InstKind::WaitGroup(queue, pending) => rewriter.signal(Event::WaitGroup(queue, pending)),
-            InstKind::AsyncMmaHazard => _ = rewriter.probe_with_stack(Event::AsyncMmaHazard, &[], operands),
+            InstKind::AsyncMmaHazard(hazard) => {
+                _ = rewriter.probe_with_stack(Event::AsyncMmaHazard(hazard), &[], operands)
+            }
             InstKind::Fence(order, scope) => {
                 if steers && order != Order::Acquire && scope == Scope::Device {
                     self.add_yield(Event::YieldAtFence, &[]);

@@ -138,7 +138,7 @@ impl<'a> Rewriter<'a> {
 
     /// Appends a probe that takes the caller's stack id as its last operand.
     pub fn probe_with_stack(&mut self, event: Event, results: &[Reg], operands: &[Reg]) -> Node {
-        let guards = usize::from(matches!(event, Event::Use(_) | Event::AsyncMmaHazard));
+        let guards = usize::from(matches!(event, Event::Use(_) | Event::AsyncMmaHazard(_)));
         self.probe(event, guards, results, &[operands, &[self.caller]].concat())
     }
 

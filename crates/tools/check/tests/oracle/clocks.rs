@@ -73,9 +73,8 @@ impl Oracle<'_> {
     fn run_block(&mut self, block: u32) {
         let Program { threads, ref steps, .. } = *self.program;
         let steps: Vec<usize> = (0..steps.len()).collect();
-        let is_barrier = |&step: &usize| {
-            matches!(self.program.steps[step], (guard, Action::Barrier) if guard.admits(block, 0))
-        };
+        let is_barrier =
+            |&step: &usize| matches!(self.program.steps[step], (guard, Action::Barrier) if guard.admits(block, 0));
         for (number, interval) in steps.split(is_barrier).collect::<Vec<_>>().into_iter().enumerate() {
             if number > 0 {
                 self.synchronize(self.index(block, 0)..self.index(block, threads));
@@ -100,7 +99,8 @@ impl Oracle<'_> {
                 }
                 Action::Fence(order, scope) => self.fence(&indices, order, scope),
                 Action::LoadFlag(flag) => {
-                    for (&index, flags) in indices.iter().flat_map(|index| self.flags.iter().map(move |it| (index, it))) {
+                    for (&index, flags) in indices.iter().flat_map(|index| self.flags.iter().map(move |it| (index, it)))
+                    {
                         join(&mut self.threads[index].seen, &flags[flag as usize]);
                     }
                 }

@@ -106,10 +106,14 @@ fn races_in_a_launch_are_those_of_plain_vector_clocks() {
     for seed in seeds() {
         let program = Program::random(seed);
         let expected = clocks::races(&program);
-        let [both, exact] = [true, false].map(|may_speculate| check(&program, &engines[seed as usize % 2], may_speculate));
+        let [both, exact] =
+            [true, false].map(|may_speculate| check(&program, &engines[seed as usize % 2], may_speculate));
         let is_right = exact.races.is_subset(&expected) && arrays(&exact.races) == arrays(&expected);
         assert!(is_right, "seed {seed}: found {:?}, and not {expected:?}, in {program:#?}", exact.races);
-        assert!(both.races == exact.races && both.arrays == exact.arrays, "seed {seed}: speculation shows in {program:#?}");
+        assert!(
+            both.races == exact.races && both.arrays == exact.arrays,
+            "seed {seed}: speculation shows in {program:#?}"
+        );
         speculative += usize::from(both.was_speculative);
         exact_and_clean += usize::from(!both.was_speculative && expected.is_empty());
         racing += usize::from(!expected.is_empty());

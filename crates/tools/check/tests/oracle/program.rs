@@ -3,8 +3,8 @@
 use fastrand::Rng;
 use lanescope_engine::Verb;
 use lanescope_ir::{
-    Access, AtomicOp, Builder, Class, Collective, Input, InstKind, IntOp, Kernel, Op, Order, Reg, Scope, SharedVariable,
-    Sign, Space, Strength, Terminator, Test, Unit,
+    Access, AtomicOp, Builder, Class, Collective, Input, InstKind, IntOp, Kernel, Op, Order, Reg, Scope,
+    SharedVariable, Sign, Space, Strength, Terminator, Test, Unit,
 };
 
 /// Arrays 0 and 1 are global, and the others shared.
@@ -107,7 +107,8 @@ impl Program {
                 0..3 => (Guard::default(), Action::Barrier),
                 3 | 4 => (Guard::default(), Action::SyncLanes(pick(random, &[32, 32, 16, 2]))),
                 _ => {
-                    let verb = pick(random, &[Verb::Read, Verb::Read, Verb::Read, Verb::Write, Verb::Write, Verb::Atomic]);
+                    let verb =
+                        pick(random, &[Verb::Read, Verb::Read, Verb::Read, Verb::Write, Verb::Write, Verb::Atomic]);
                     let array = random.usize(..ARRAYS);
                     (guard(random, None), Action::Touch(touch(random, array, verb, size)))
                 }
@@ -134,7 +135,10 @@ impl Program {
                 (all, Action::Barrier),
                 (guard(random, block), Action::Touch(data)),
                 (all, if is_through_barriers { Action::Barrier } else { Action::SyncLanes(32) }),
-                (leader, Action::Fence(Order::Release, if random.u8(..16) == 0 { Scope::Block } else { Scope::Device })),
+                (
+                    leader,
+                    Action::Fence(Order::Release, if random.u8(..16) == 0 { Scope::Block } else { Scope::Device }),
+                ),
                 (leader, pick(random, &[Action::StoreFlag(flags[1]), Action::AddToFlag(flags[2])])),
             ];
             self.steps.extend(steps.into_iter().filter(|_| random.u8(..16) != 0));
@@ -148,7 +152,8 @@ impl Program {
             builder.position.assembly_line = line;
             emit_guarded(&mut builder, guard, action);
         }
-        let variable = |array: u32| SharedVariable { name: array.to_string(), offset: (array - 2) * ARRAY_SIZE, size: ARRAY_SIZE };
+        let variable =
+            |array: u32| SharedVariable { name: array.to_string(), offset: (array - 2) * ARRAY_SIZE, size: ARRAY_SIZE };
         Kernel {
             functions: vec![builder.finish()],
             shared_variables: vec![variable(2), variable(3)],
@@ -185,7 +190,13 @@ fn emit_guarded(builder: &mut Builder, guard: Guard, action: Action) {
 fn emit(builder: &mut Builder, action: Action, thread: Reg, block: Reg) {
     let flags = builder.input(Input::Parameter { offset: 16, size: 8 }, Class::B64);
     let strength = Strength::Relaxed(Scope::Device);
-    let flag = |index: u32| Access { space: Space::Global, unit: Unit::B32, offset: 4 * i64::from(index), alignment: 4, strength };
+    let flag = |index: u32| Access {
+        space: Space::Global,
+        unit: Unit::B32,
+        offset: 4 * i64::from(index),
+        alignment: 4,
+        strength,
+    };
     match action {
         Action::Touch(touch) => emit_touch(builder, touch, thread, block),
         Action::Barrier => {

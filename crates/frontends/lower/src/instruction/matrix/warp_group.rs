@@ -37,7 +37,10 @@ impl<'m> Lowering<'_, 'm> {
                 // with its shared memory.
                 self.rendezvous(Rendezvous::WarpGroup)?;
             }
-            _ => self.sync_warp(),
+            _ => {
+                self.sync_warp();
+                self.b.push(InstKind::AsyncMmaFence, &[], &[]);
+            }
         }
         Ok(())
     }
