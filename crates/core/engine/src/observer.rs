@@ -81,7 +81,7 @@ impl Observation {
 }
 
 /// An operand that is `base`, plus `strides[k]` for each bit `k` that is set in the lane's number.
-#[derive(Clone, Copy, Debug)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct LinearOperand {
     pub base: u64,
     pub strides: [i32; LANES.ilog2() as usize],

@@ -88,7 +88,7 @@ impl Checker {
             for (address, class) in [(piece.from, AccessClass::READ), (piece.to, AccessClass::WRITE)] {
                 let site = Site { stack_id: 0, class, clock: 0, shift: 0 };
                 for (page, range) in address.into_iter().flat_map(|address| pages(address..address + size)) {
-                    regions.commit(page, author, &mut vec![SiteBytes { site, bytes: ByteSet::of(range) }], &mut tally);
+                    regions.commit(page, author, &[SiteBytes { site, bytes: ByteSet::of(range) }], &mut tally);
                 }
             }
             let target_kind = piece.to.and_then(|to| regions.find(to, piece.size)?.kind());

@@ -30,7 +30,7 @@ use parking_lot::{Mutex, MutexGuard, RwLockReadGuard};
 
 use crate::clock::VectorClock;
 use crate::defect::Tally;
-use crate::memory::footprint::{self, Footprint};
+use crate::memory::footprint::{self, Footprint, Union};
 use crate::memory::history::Author;
 use crate::memory::{Region, Regions};
 use crate::operation::Accessor;
@@ -252,9 +252,11 @@ impl GridState {
     fn commit_footprint(&mut self, work: &Arc<Operation>, regions: &mut Regions) {
         if self.footprint.len() > 0 {
             let author = Author { work, clocks: &self.stream_clocks };
-            footprint::for_each_page(&[&std::mem::take(&mut self.footprint)], |page, sites| {
-                regions.commit(page, author, sites, &mut self.tally);
-            });
+            let mut sites = Vec::new();
+            for (page, bitmaps) in Union::of([&std::mem::take(&mut self.footprint)]).pages() {
+                footprint::first_sites(bitmaps, &mut sites);
+                regions.commit(page, author, &sites, &mut self.tally);
+            }
         }
     }
 }

@@ -26,7 +26,7 @@ pub fn word_masks(Range { start, end }: Range<usize>) -> impl Iterator<Item = (u
 }
 
 /// The runs of set bits in `words`. A run that crosses into the next word comes in parts.
-pub fn runs(words: &[u64]) -> impl Iterator<Item = Range<usize>> {
+fn runs(words: &[u64]) -> impl Iterator<Item = Range<usize>> {
     words.iter().enumerate().flat_map(|(index, &word)| {
         let mut rest = word;
         std::iter::from_fn(move || {

@@ -2,9 +2,16 @@
 
 use foldhash::HashMap;
 
-use super::bytes::{ByteSet, PAGE, pages, runs, word_masks};
+use super::bytes::{ByteSet, PAGE, pages, word_masks};
 use crate::class::AccessClass;
 use crate::plan::StackId;
+
+/// A bit of a bitmap stands for at most `1 << MAX_SHIFT` bytes.
+const MAX_SHIFT: u32 = 3;
+/// The low bits of a bitmap's key, which hold the index of the site. The rest is the page.
+const SITE_BITS: u32 = 24;
+const MIN_CACHE: usize = 64;
+const MAX_CACHE: usize = 8192;
 
 /// The accesses that share one bitmap.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
@@ -13,7 +20,7 @@ pub struct Site {
     pub class: AccessClass,
     /// Which of the operation's stream clocks the threads had. It is 0 until they acquire from another stream.
     pub clock: u32,
-    /// A bit stands for `1 << shift` bytes. The accesses must be aligned to that, and a multiple of it.
+    /// The accesses are aligned to `1 << shift` bytes, and their sizes are multiples of that.
     pub shift: u32,
 }
 
@@ -27,26 +34,51 @@ pub struct SiteBytes {
 #[derive(Clone, Copy)]
 pub struct SiteIndex {
     index: u64,
+    /// A bit stands for `1 << shift` bytes.
     shift: u32,
 }
 
-/// The low bits of a bitmap's key, which hold the index of the site. The rest is the page.
-const SITE_BITS: u32 = 24;
-
-#[derive(Default)]
 pub struct Footprint {
     sites: Vec<Site>,
     site_indices: HashMap<Site, u64>,
     /// Where each bitmap starts in `words`, by its key.
     bitmaps: HashMap<u64, usize>,
-    /// The entry of `bitmaps` that was used last.
-    latest: Option<(u64, usize)>,
+    /// A direct-mapped cache of `bitmaps`, which makes a gather several times faster. Its size is a power of two.
+    cache: Vec<(u64, usize)>,
     words: Vec<u64>,
+    /// The pages of the bitmaps that writing sites have got, for the caller to take.
+    pub written_pages: Vec<u64>,
+}
+
+impl Default for Footprint {
+    fn default() -> Self {
+        Footprint {
+            sites: Vec::new(),
+            site_indices: HashMap::default(),
+            bitmaps: HashMap::default(),
+            cache: vec![(u64::MAX, 0); MIN_CACHE],
+            words: Vec::new(),
+            written_pages: Vec::new(),
+        }
+    }
 }
 
 fn words_per_bitmap(shift: u32) -> usize {
     (PAGE >> shift) / 64
 }
+
+/// For each shift from 1 on, each byte with every bit repeated `1 << shift` times.
+static SPREAD: [[u64; 256]; MAX_SHIFT as usize] = {
+    let mut tables = [[0; 256]; MAX_SHIFT as usize];
+    let mut index = 0;
+    while index < MAX_SHIFT as usize * 256 * 8 {
+        let [table, byte, bit] = [index / 2048, index / 8 % 256, index % 8];
+        let width = 2 << table;
+        tables[table][byte] |= ((byte as u64 >> bit & 1) * ((1 << width) - 1)) << (bit * width);
+        index += 1;
+    }
+    tables
+};
 
 impl Footprint {
     /// How many bitmaps there are.
@@ -56,87 +88,186 @@ impl Footprint {
 
     #[inline(always)]
     pub fn site(&mut self, site: Site) -> SiteIndex {
-        let index = *self.site_indices.entry(site).or_insert_with(|| {
-            self.sites.push(site);
-            self.sites.len() as u64 - 1
-        });
-        SiteIndex { index, shift: site.shift }
+        let index = self.site_indices.get(&site).copied().unwrap_or_else(|| self.add_site(site));
+        SiteIndex { index, shift: site.shift.min(MAX_SHIFT) }
+    }
+
+    #[inline(never)]
+    fn add_site(&mut self, site: Site) -> u64 {
+        self.site_indices.insert(site, self.sites.len() as u64);
+        self.sites.push(site);
+        self.sites.len() as u64 - 1
+    }
+
+    #[inline(always)]
+    fn cache_slot(&self, key: u64) -> usize {
+        // Fibonacci hashing spreads pages that lie a fixed stride apart.
+        (key.rotate_right(SITE_BITS).wrapping_add(key << 12).wrapping_mul(0x9e37_79b9_7f4a_7c15) >> 51) as usize
+            & (self.cache.len() - 1)
     }
 
     #[inline(always)]
     fn bitmap(&mut self, site: SiteIndex, page: u64) -> usize {
         let key = page << SITE_BITS | site.index;
-        if let Some((_, start)) = self.latest.filter(|&(latest, _)| latest == key) {
-            return start;
-        }
-        let start = self.bitmaps.get(&key).copied().unwrap_or_else(|| self.add_bitmap(key, site.shift));
-        self.latest = Some((key, start));
-        start
+        let (cached, start) = self.cache[self.cache_slot(key)];
+        if cached == key { start } else { self.look_up(site, page) }
     }
 
     #[inline(never)]
-    fn add_bitmap(&mut self, key: u64, shift: u32) -> usize {
-        let start = self.words.len();
-        self.words.resize(start + words_per_bitmap(shift), 0);
-        self.bitmaps.insert(key, start);
+    fn look_up(&mut self, site: SiteIndex, page: u64) -> usize {
+        let key = page << SITE_BITS | site.index;
+        let end = self.words.len();
+        let start = *self.bitmaps.entry(key).or_insert(end);
+        if start == end {
+            self.words.resize(end + words_per_bitmap(site.shift), 0);
+            self.written_pages.extend(self.sites[site.index as usize].class.writes().then_some(page));
+            if self.cache.len() < MAX_CACHE.min(4 * self.bitmaps.len()) {
+                self.cache = vec![(u64::MAX, 0); MAX_CACHE.min(4 * self.cache.len())];
+            }
+        }
+        let slot = self.cache_slot(key);
+        self.cache[slot] = (key, start);
         start
     }
 
+    /// Adds `size` bytes, and says whether the site had touched any of them before.
     #[inline(always)]
-    pub fn insert(&mut self, site: SiteIndex, address: u64, size: usize) {
-        if size == 1 << site.shift {
-            let start = self.bitmap(site, address / PAGE as u64);
-            let bit = (address as usize % PAGE) >> site.shift;
-            self.words[start + bit / 64] |= 1 << (bit % 64);
-            return;
+    pub fn insert(&mut self, site: SiteIndex, address: u64, size: usize) -> bool {
+        let first = (address as usize % PAGE) >> site.shift;
+        let count = size >> site.shift;
+        if first % 64 + count <= 64 {
+            let word = self.bitmap(site, address / PAGE as u64) + first / 64;
+            let mask = u64::MAX >> (64 - count) << (first % 64);
+            let old = self.words[word];
+            self.words[word] = old | mask;
+            return old & mask != 0;
         }
+        let mut repeated = 0;
         for (page, bytes) in pages(address..address.saturating_add(size as u64)) {
             let start = self.bitmap(site, page);
-            let bits = bytes.start >> site.shift..bytes.end.div_ceil(1 << site.shift);
-            word_masks(bits).for_each(|(word, mask)| self.words[start + word] |= mask);
-        }
-    }
-
-    fn add_bytes(&self, start: usize, shift: u32, bytes: &mut ByteSet) {
-        let bitmap = &self.words[start..][..words_per_bitmap(shift)];
-        if bitmap.iter().all(|&word| word == u64::MAX) {
-            *bytes = ByteSet::FULL;
-        } else {
-            runs(bitmap).for_each(|bits| bytes.insert(bits.start << shift..bits.end << shift));
-        }
-    }
-}
-
-/// Visits the pages of the union of `parts` in order, each with its sites in the order of their stack ids.
-pub fn try_for_each_page<E>(
-    parts: &[&Footprint],
-    mut visit: impl FnMut(u64, &mut Vec<SiteBytes>) -> Result<(), E>,
-) -> Result<(), E> {
-    let mut bitmaps: Vec<(u64, &Site, &Footprint, usize)> = Vec::new();
-    for &part in parts {
-        let site = |key: u64| &part.sites[(key % (1 << SITE_BITS)) as usize];
-        bitmaps.extend(part.bitmaps.iter().map(|(&key, &start)| (key >> SITE_BITS, site(key), part, start)));
-    }
-    bitmaps
-        .sort_unstable_by_key(|&(page, site, ..)| (page, site.stack_id, site.class.writes(), site.clock, site.shift));
-    let mut sites: Vec<SiteBytes> = Vec::new();
-    for in_page in bitmaps.chunk_by(|a, b| a.0 == b.0) {
-        sites.clear();
-        for &(_, &site, part, start) in in_page {
-            if sites.last().is_none_or(|last| last.site != site) {
-                sites.push(SiteBytes { site, bytes: ByteSet::EMPTY });
+            for (word, mask) in word_masks(bytes.start >> site.shift..bytes.end.div_ceil(1 << site.shift)) {
+                repeated |= self.words[start + word] & mask;
+                self.words[start + word] |= mask;
             }
-            let last = sites.len() - 1;
-            part.add_bytes(start, site.shift, &mut sites[last].bytes);
         }
-        visit(in_page[0].0, &mut sites)?;
+        repeated != 0
     }
-    Ok(())
 }
 
-pub fn for_each_page(parts: &[&Footprint], mut visit: impl FnMut(u64, &mut Vec<SiteBytes>)) {
-    let Ok(()) = try_for_each_page::<std::convert::Infallible>(parts, |page, sites| {
-        visit(page, sites);
-        Ok(())
-    });
+/// One worker's bitmap for one site and page.
+pub struct Bitmap<'a> {
+    page: u64,
+    pub site: &'a Site,
+    words: &'a [u64],
+}
+
+impl Bitmap<'_> {
+    pub fn bytes(&self) -> ByteSet {
+        if self.words.iter().fold(u64::MAX, |all, word| all & word) == u64::MAX {
+            return ByteSet::FULL;
+        }
+        let shift = self.site.shift.min(MAX_SHIFT);
+        let mut bytes = ByteSet::EMPTY;
+        for (spread, &word) in bytes.0.chunks_mut(1 << shift).zip(self.words).filter(|(_, word)| **word != 0) {
+            let [a, b, c, d, e, f, g, h] =
+                word.to_le_bytes().map(|byte| SPREAD[shift.max(1) as usize - 1][byte as usize]);
+            match shift {
+                0 => spread[0] = word,
+                1 => spread.copy_from_slice(&[a | b << 16 | c << 32 | d << 48, e | f << 16 | g << 32 | h << 48]),
+                2 => spread.copy_from_slice(&[a | b << 32, c | d << 32, e | f << 32, g | h << 32]),
+                _ => spread.copy_from_slice(&[a, b, c, d, e, f, g, h]),
+            }
+        }
+        bytes
+    }
+}
+
+/// The bitmaps of several workers, by page and then in the order of their stack ids.
+pub struct Union<'a>(Vec<Bitmap<'a>>);
+
+impl<'a> Union<'a> {
+    pub fn of(parts: impl IntoIterator<Item = &'a Footprint>) -> Self {
+        let mut bitmaps = Vec::new();
+        for part in parts {
+            bitmaps.extend(part.bitmaps.iter().map(|(&key, &start)| {
+                let site = &part.sites[(key % (1 << SITE_BITS)) as usize];
+                let words = &part.words[start..][..words_per_bitmap(site.shift.min(MAX_SHIFT))];
+                Bitmap { page: key >> SITE_BITS, site, words }
+            }));
+        }
+        bitmaps.sort_unstable_by_key(|bitmap| bitmap.page);
+        for in_page in bitmaps.chunk_by_mut(|a, b| a.page == b.page) {
+            in_page.sort_unstable_by_key(|Bitmap { site, .. }| {
+                (site.stack_id, site.class.writes(), site.clock, site.shift)
+            });
+        }
+        Union(bitmaps)
+    }
+
+    /// Each page, with its bitmaps.
+    pub fn pages(&self) -> impl Iterator<Item = (u64, &[Bitmap<'a>])> {
+        self.0.chunk_by(|a, b| a.page == b.page).map(|bitmaps| (bitmaps[0].page, bitmaps))
+    }
+}
+
+/// The bytes that any of `bitmaps` writes.
+pub fn written_bytes(bitmaps: &[Bitmap]) -> Option<ByteSet> {
+    let mut writers = bitmaps.iter().filter(|bitmap| bitmap.site.class.writes());
+    let mut written = writers.next()?.bytes();
+    writers.for_each(|bitmap| written.add(&bitmap.bytes()));
+    Some(written)
+}
+
+/// Gives each byte of a page to the first of the sites that touch it alike, since one is enough to name a race.
+pub fn first_sites(bitmaps: &[Bitmap], sites: &mut Vec<SiteBytes>) {
+    sites.clear();
+    let is_alike = |a: &Site, b: &Site| (a.class, a.clock) == (b.class, b.clock);
+    for (index, leader) in bitmaps.iter().enumerate() {
+        if bitmaps[..index].iter().any(|earlier| is_alike(earlier.site, leader.site)) {
+            continue;
+        }
+        sites.push(SiteBytes { site: *leader.site, bytes: leader.bytes() });
+        let mut taken = None;
+        for bitmap in bitmaps[index + 1..].iter().filter(|bitmap| is_alike(bitmap.site, leader.site)) {
+            let last = sites.len() - 1;
+            let taken = taken.get_or_insert_with(|| sites[last].bytes.clone());
+            if *taken == ByteSet::FULL {
+                break;
+            }
+            let mut bytes = bitmap.bytes();
+            bytes.subtract(taken);
+            taken.add(&bytes);
+            if sites[last].site == *bitmap.site {
+                sites[last].bytes.add(&bytes);
+            } else if !bytes.is_empty() {
+                sites.push(SiteBytes { site: *bitmap.site, bytes });
+            }
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_bitmap_gives_back_the_bytes_at_any_granule() {
+        let mut random = fastrand::Rng::with_seed(1);
+        for shift in (0..=4).cycle().take(200) {
+            let mut footprint = Footprint::default();
+            let site = footprint.site(Site { stack_id: 1, class: AccessClass::READ, clock: 0, shift });
+            let mut expected = [ByteSet::EMPTY; 2];
+            for _ in 0..10 {
+                let start = random.u64(..PAGE as u64 >> shift) << shift;
+                let size = random.usize(1..100) << shift;
+                let parts = || pages(start..start + size as u64);
+                let is_repeated = parts().any(|(page, range)| expected[page as usize].intersects(&ByteSet::of(range)));
+                assert_eq!(footprint.insert(site, start, size), is_repeated);
+                parts().for_each(|(page, range)| expected[page as usize].insert(range));
+            }
+            assert!(
+                Union::of([&footprint]).pages().all(|(page, bitmaps)| bitmaps[0].bytes() == expected[page as usize])
+            );
+        }
+    }
 }

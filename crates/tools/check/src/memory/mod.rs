@@ -97,8 +97,7 @@ impl Regions {
     }
 
     /// Compares one page of an operation's footprint with what other operations have done, and then remembers it.
-    pub fn commit(&mut self, page: u64, author: Author, sites: &mut Vec<SiteBytes>, tally: &mut Tally) {
-        keep_first_sites(sites);
+    pub fn commit(&mut self, page: u64, author: Author, sites: &[SiteBytes], tally: &mut Tally) {
         let mut is_live = false;
         for region in self.in_page(page) {
             is_live = true;
@@ -118,26 +117,6 @@ impl Regions {
             }
         }
     }
-}
-
-/// Leaves each byte to the first of the sites that touch it alike, since one of them is enough to name a race.
-fn keep_first_sites(sites: &mut Vec<SiteBytes>) {
-    if sites.len() == 1 {
-        return;
-    }
-    let mut unions: Vec<SiteBytes> = Vec::new();
-    sites.retain_mut(|new| {
-        let is_alike =
-            |union: &&mut SiteBytes| (union.site.class, union.site.clock) == (new.site.class, new.site.clock);
-        match unions.iter_mut().find(is_alike) {
-            Some(union) => {
-                new.bytes.subtract(&union.bytes);
-                union.bytes.add(&new.bytes);
-            }
-            None => unions.push(SiteBytes { site: new.site, bytes: new.bytes.clone() }),
-        }
-        !new.bytes.is_empty()
-    });
 }
 
 impl Region {

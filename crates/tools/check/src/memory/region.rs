@@ -118,6 +118,10 @@ impl Region {
         self.definedness.as_ref()?.undefined_bytes(self.page_index(page))
     }
 
+    pub fn is_page_defined(&self, page: u64) -> bool {
+        self.definedness.as_ref().is_none_or(|shadow| shadow.is_page_defined(self.page_index(page)))
+    }
+
     /// Defines `bytes` of `page`, which must lie in the object.
     pub fn define(&mut self, page: u64, bytes: &ByteSet) {
         let index = self.page_index(page);

@@ -48,8 +48,8 @@ pub struct ProbeInfo {
     pub event: Event,
     function: usize,
     position: Position,
-    /// The speculative pass has seen this load read bytes that the same launch writes.
-    pub reads_written_memory: AtomicBool,
+    /// The speculative pass has seen this access conflict with another of the same launch, ordered or not.
+    pub is_tracked: AtomicBool,
 }
 
 /// The probes of both passes, and how undefined bits flow between them.
@@ -135,6 +135,10 @@ impl Plan {
     pub(crate) fn shared_variables(&self, dynamic: u32) -> impl Iterator<Item = SharedVariable> {
         let dynamic = SharedVariable { name: String::new(), offset: self.dynamic_shared_base, size: dynamic };
         self.shared_variables.iter().cloned().chain([dynamic])
+    }
+
+    pub(crate) fn probes(&self) -> &[ProbeInfo] {
+        &self.probes
     }
 
     #[inline]

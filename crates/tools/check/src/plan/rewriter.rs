@@ -128,8 +128,7 @@ impl<'a> Rewriter<'a> {
     /// Appends a probe, which the engine skips while its first `guards` operands, if any, are 0 in all lanes.
     pub fn probe(&mut self, event: Event, guards: usize, results: &[Reg], operands: &[Reg]) -> Node {
         let probe_id = self.probes.infos.len() as u32;
-        let info =
-            ProbeInfo { event, function: self.index, position: self.position, reads_written_memory: false.into() };
+        let info = ProbeInfo { event, function: self.index, position: self.position, is_tracked: false.into() };
         self.probes.infos.push(info);
         let kind = InstKind::Probe { id: Plan::PROBE | probe_id, guards: guards as u8 };
         self.push(Inst::new(kind, results, operands, self.position));

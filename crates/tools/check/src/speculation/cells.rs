@@ -5,7 +5,7 @@
 
 use std::ops::Range;
 
-use lanescope_engine::{Cancel, MAX_BLOCK_THREADS, Verb, WARP};
+use lanescope_engine::{Cancel, MAX_BLOCK_THREADS, Verb, WARP, bits};
 
 use crate::plan::Granule;
 
@@ -28,6 +28,7 @@ pub struct Clock {
     block_start: Cell,
     /// The time of the block's latest barrier.
     floor: Cell,
+    /// The time of each warp's latest barrier of its own.
     warp_floors: [Cell; MAX_BLOCK_THREADS as usize / WARP],
 }
 
@@ -53,14 +54,19 @@ impl Clock {
         Ok(())
     }
 
-    pub fn synchronize_warps(&mut self, warps: impl Iterator<Item = usize>) -> Result<(), Cancel> {
+    pub fn synchronize_warps(&mut self, warps: u32) -> Result<(), Cancel> {
         let now = self.tick()?;
-        warps.for_each(|warp| self.warp_floors[warp] = now);
+        bits(warps).for_each(|warp| self.warp_floors[warp] = now);
         Ok(())
+    }
+
+    /// Whether a warp has had a barrier of its own since the block's latest. If not, all warps are alike.
+    pub fn has_warp_syncs(&self) -> bool {
+        self.now > self.floor
     }
 }
 
-/// Accesses by consecutive threads of one warp to adjacent bytes.
+/// Accesses by evenly spaced threads to adjacent bytes. They are of one warp if the clock has warp barriers.
 #[derive(Clone, Copy)]
 pub struct Visit {
     pub verb: Verb,
@@ -68,9 +74,12 @@ pub struct Visit {
     pub first: Cell,
     /// Each thread accesses `1 << size_shift` bytes.
     pub size_shift: u32,
+    /// The threads are `1 << step_shift` apart.
+    pub step_shift: u32,
 }
 
 /// The latest write, reads and atomics of each granule of some memory.
+#[derive(Clone)]
 pub struct Cells {
     shift: u32,
     /// The memory is undefined at the start of each block.
@@ -135,8 +144,12 @@ impl Cells {
         if count == 1 && bytes.len() == 1 << visit.size_shift {
             return self.record_cells(clock, visit, start, 1);
         }
-        let shares_cells = visit.size_shift < self.shift;
-        let first = visit.first | if shares_cells { MANY_LANES } else { 0 };
+        let mut first = visit.first;
+        if visit.size_shift < self.shift {
+            // Several threads share each cell.
+            let last = first + (((bytes.len() >> visit.size_shift) - 1) << visit.step_shift) as Cell;
+            first |= MANY_LANES | if (first ^ last) & WARP_NUMBER == 0 { 0 } else { MANY_WARPS };
+        }
         self.record_cells(clock, Visit { first, ..visit }, start, count)
     }
 
@@ -146,36 +159,31 @@ impl Cells {
         let floors = Floors { block: clock.floor, warp: clock.warp_floors[warp] };
         let first = clock.now | visit.first;
         let cells_per_thread = visit.size_shift.saturating_sub(self.shift);
-        let new = |index: usize| first + (index as Cell >> cells_per_thread);
-        let is_racing = |plane: &[Cell]| {
-            plane.iter().enumerate().fold(false, |any, (index, &old)| any | !floors.orders(old, new(index)))
-        };
-        let merge_into = |plane: &mut [Cell]| {
-            plane.iter_mut().enumerate().for_each(|(index, old)| *old = floors.merge(*old, new(index)))
-        };
+        let new = |index: usize| first + (index as Cell >> cells_per_thread << visit.step_shift);
         let cells = start..start + count;
         let writes = self.writes.get_mut(cells.clone()).ok_or(Cancel)?;
         let reads = self.reads.get_mut(cells.clone()).ok_or(Cancel)?;
         let atomics = self.atomics.get_mut(cells).unwrap_or_default();
-        let defined_since = if self.is_private && visit.verb != Verb::Write { clock.block_start } else { 0 };
-        let mut is_doubtful = writes
-            .iter()
-            .enumerate()
-            .fold(false, |any, (index, &old)| any | !floors.orders(old, new(index)) | (old < defined_since));
-        match visit.verb {
-            Verb::Read => {
-                is_doubtful |= is_racing(atomics);
-                merge_into(reads);
+        // Adapters such as `fold` are not inlined here, and would then lack the vector instructions.
+        let mut doubts = 0;
+        let conflicting = if visit.verb == Verb::Write {
+            for (index, (write, &read)) in writes.iter_mut().zip(&*reads).enumerate() {
+                doubts |= Cell::from(!floors.orders(*write, new(index)) | !floors.orders(read, new(index)));
+                *write = new(index);
             }
-            Verb::Atomic => {
-                is_doubtful |= is_racing(reads);
-                merge_into(atomics);
+            atomics
+        } else {
+            let defined_since = if self.is_private { clock.block_start } else { 0 };
+            let (alike, conflicting) = if visit.verb == Verb::Read { (reads, atomics) } else { (atomics, reads) };
+            for (index, (&write, old)) in writes.iter().zip(alike).enumerate() {
+                doubts |= Cell::from(!floors.orders(write, new(index)) | (write < defined_since));
+                *old = floors.merge(*old, new(index));
             }
-            Verb::Write => {
-                is_doubtful |= is_racing(reads) | is_racing(atomics);
-                writes.iter_mut().enumerate().for_each(|(index, old)| *old = new(index));
-            }
+            conflicting
+        };
+        for (index, &old) in conflicting.iter().enumerate() {
+            doubts |= Cell::from(!floors.orders(old, new(index)));
         }
-        if is_doubtful { Err(Cancel) } else { Ok(()) }
+        if doubts == 0 { Ok(()) } else { Err(Cancel) }
     }
 }

@@ -1,14 +1,13 @@
-//! One worker's view of the pages of global memory that a launch writes.
+//! One worker's view of the pages of global memory that tracked instructions touch.
 
 use std::ops::Range;
 
 use foldhash::HashMap;
 use lanescope_engine::{Cancel, Verb};
 
-use super::Speculation;
 use super::cells::{Cells, Clock, Visit};
-use super::undo::Writable;
 use crate::memory::bytes::{ByteSet, PAGE, word_masks};
+use crate::plan::Granule;
 
 const ALL_WORDS: Range<usize> = 0..PAGE / 64;
 
@@ -28,26 +27,36 @@ impl Accesses {
 
     #[inline(always)]
     fn add_words(&mut self, other: &Accesses, words: Range<usize>) -> bool {
-        let mut racing = 0;
+        let mut conflicts = 0;
         for word in words {
-            let [read, written, updated] =
-                [&mut self.read, &mut self.written, &mut self.updated].map(|set| &mut set.0[word]);
-            let [new_read, new_written, new_updated] =
-                [&other.read, &other.written, &other.updated].map(|set| set.0[word]);
-            racing |= new_written & (*read | *written | *updated);
-            racing |= new_read & (*written | *updated) | new_updated & (*read | *written);
-            *read |= new_read;
-            *written |= new_written;
-            *updated |= new_updated;
+            conflicts |= self.add_word(word, [other.read.0[word], other.written.0[word], other.updated.0[word]]);
         }
-        racing == 0
+        conflicts == 0
     }
 
-    /// The bytes whose values from before the launch are used.
-    pub fn needing_values(&self) -> ByteSet {
-        let mut bytes = self.read.clone();
-        bytes.add(&self.updated);
-        bytes
+    /// Adds accesses of one kind, and adds the bytes at which they conflict with the others to `contended`.
+    pub fn add_bytes(&mut self, verb: Verb, bytes: &ByteSet, contended: &mut ByteSet) {
+        let masks = [Verb::Read, Verb::Write, Verb::Atomic].map(|it| if it == verb { u64::MAX } else { 0 });
+        for word in ALL_WORDS {
+            contended.0[word] |= self.add_word(word, masks.map(|mask| mask & bytes.0[word]));
+        }
+    }
+
+    /// Returns the bytes at which the new accesses conflict with the old ones.
+    #[inline(always)]
+    fn add_word(&mut self, word: usize, [read, written, updated]: [u64; 3]) -> u64 {
+        let old_writes = self.written.0[word] | self.updated.0[word];
+        let conflicts =
+            (read | written) & old_writes | (written | updated) & (self.read.0[word] | self.written.0[word]);
+        self.read.0[word] |= read;
+        self.written.0[word] |= written;
+        self.updated.0[word] |= updated;
+        conflicts
+    }
+
+    /// Whether the value that any of `bytes` had before the launch is used.
+    pub fn needs_any_of(&self, bytes: &ByteSet) -> bool {
+        self.read.intersects(bytes) || self.updated.intersects(bytes)
     }
 }
 
@@ -55,8 +64,6 @@ impl Accesses {
 struct Page {
     /// The accesses of the worker's finished blocks.
     finished: Accesses,
-    /// `None` until the worker first writes here.
-    writable: Option<Writable>,
     /// The page's index in `Pages::open`, if the running block has touched it.
     open: Option<usize>,
 }
@@ -97,6 +104,11 @@ impl Pages {
         if let Some((_, index)) = self.latest.filter(|&(latest, _)| latest == page) {
             return index;
         }
+        self.look_up(page)
+    }
+
+    #[inline(never)]
+    fn look_up(&mut self, page: u64) -> usize {
         let index = *self.indices.entry(page).or_insert_with(|| {
             self.pages.push(Box::default());
             self.pages.len() - 1
@@ -106,9 +118,9 @@ impl Pages {
     }
 
     #[inline(never)]
-    fn open(&mut self, speculation: &Speculation, index: usize) -> usize {
+    fn open(&mut self, granule: Granule, index: usize) -> usize {
         if self.open_count == self.open.len() {
-            let cells = Cells::new(PAGE, speculation.plan.granules.global);
+            let cells = Cells::new(PAGE, granule);
             self.open.push(OpenPage { index, accesses: Accesses::default(), dirty: ALL_WORDS, cells });
         }
         let open = &mut self.open[self.open_count];
@@ -119,28 +131,18 @@ impl Pages {
         self.open_count - 1
     }
 
-    /// Records accesses to `bytes` of `page`. Before a write it makes sure that they can be rolled back.
+    /// Records accesses to `bytes` of `page`.
     #[inline(always)]
     pub fn record(
         &mut self,
-        speculation: &Speculation,
+        granule: Granule,
         clock: &Clock,
         visit: Visit,
         page: u64,
         bytes: Range<usize>,
     ) -> Result<(), Cancel> {
         let index = self.index_of(page);
-        if visit.verb != Verb::Read {
-            let writable = &mut self.pages[index].writable;
-            if writable.is_none() {
-                *writable = speculation.undo.lock().save(&speculation.checker, page * PAGE as u64 + bytes.start as u64);
-            }
-            let Writable { bytes: saved, forbids_atomics } = writable.as_ref().ok_or(Cancel)?;
-            if bytes.start < saved.start || bytes.end > saved.end || *forbids_atomics && visit.verb == Verb::Atomic {
-                return Err(Cancel);
-            }
-        }
-        let slot = self.pages[index].open.unwrap_or_else(|| self.open(speculation, index));
+        let slot = self.pages[index].open.unwrap_or_else(|| self.open(granule, index));
         let OpenPage { accesses, dirty, cells, .. } = &mut self.open[slot];
         *dirty = dirty.start.min(bytes.start / 64)..dirty.end.max(bytes.end.div_ceil(64));
         for (word, mask) in word_masks(bytes.clone()) {

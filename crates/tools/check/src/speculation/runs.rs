@@ -1,14 +1,26 @@
 //! Sorts the lanes of an access into runs, which are checked as ranges.
 
-use lanescope_engine::{LANES, LinearOperand, Mask, Probe, WARP, bits};
-use lanescope_ir::Access;
+use lanescope_engine::{Cancel, LANES, LinearOperand, Mask, Probe, Verb, WARP, bits};
+use lanescope_ir::address::specific;
+use lanescope_ir::{Access, Space};
 
-use super::cells::{Cell, MANY_LANES, MANY_WARPS};
+use super::cells::{Cell, MANY_LANES, MANY_WARPS, Visit};
 
 /// The bits of a lane's number that count within its warp.
 const WARP_BITS: usize = WARP.ilog2() as usize;
 
-/// Consecutive lanes of one warp whose accesses are adjacent in memory.
+/// One group's run of one memory instruction, apart from the addresses.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub struct Request {
+    pub access: Access,
+    pub verb: Verb,
+    /// The space that the first lane's address is in.
+    pub space: Space,
+    pub first_thread: u32,
+    pub active: Mask,
+}
+
+/// Evenly spaced lanes whose accesses are adjacent in memory.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub struct Run {
     /// The address of the first lane's access, in the space of the instruction.
@@ -22,12 +34,14 @@ pub struct Runs {
     runs: [Run; LANES],
     count: usize,
     /// The flags of a cell, if lanes have been left out because they repeat the accesses of the runs.
-    pub many: Cell,
+    many: Cell,
+    /// The lanes of a run are `1 << step_shift` apart.
+    step_shift: u32,
 }
 
 impl Runs {
     pub fn new() -> Box<Self> {
-        Box::new(Runs { addresses: [0; LANES], runs: [Run::default(); LANES], count: 0, many: 0 })
+        Box::new(Runs { addresses: [0; LANES], runs: [Run::default(); LANES], count: 0, many: 0, step_shift: 0 })
     }
 
     #[inline(always)]
@@ -35,67 +49,117 @@ impl Runs {
         &self.runs[..self.count]
     }
 
-    /// Finds the runs of the probe's first operand. With `drops_repeats`, lanes that repeat an address may be left out.
+    /// The visit of a run that starts with lane 0.
     #[inline(always)]
-    pub fn find(&mut self, probe: &Probe, access: Access, drops_repeats: bool) {
-        self.count = 0;
-        self.many = 0;
-        let size = u64::from(access.unit.size());
-        if let Some(linear) = probe.linear(0) {
-            let lanes = if drops_repeats { self.without_repeats(probe.active, &linear) } else { probe.active };
-            return self.find_linear(lanes, access, &linear);
+    pub fn visit(&self, request: &Request) -> Visit {
+        let first = request.first_thread as Cell | self.many;
+        Visit { verb: request.verb, first, size_shift: request.access.unit.size().ilog2(), step_shift: self.step_shift }
+    }
+
+    /// Cancels the pass if an access is misaligned, or if generic addresses point into several spaces.
+    #[inline(always)]
+    pub fn validate(&self, Request { access, space, .. }: &Request) -> Result<(), Cancel> {
+        let mut low_bits = 0;
+        let mut is_mixed = false;
+        for run in self.list() {
+            low_bits |= run.address;
         }
+        for run in if access.space == Space::Generic { self.list() } else { &[] } {
+            is_mixed |= specific(Space::Generic, run.address).0 != *space;
+        }
+        if is_mixed || low_bits & (u64::from(access.unit.size()) - 1) != 0 { Err(Cancel) } else { Ok(()) }
+    }
+
+    /// Finds the runs of the probe's first operand.
+    #[inline(always)]
+    pub fn find(&mut self, probe: &Probe, request: &Request, may_cross_warps: bool) {
+        if let Some(linear) = probe.linear(0) {
+            return self.find_linear(&linear, request, may_cross_warps);
+        }
+        (self.count, self.many, self.step_shift) = (0, 0, 0);
+        let size = u64::from(request.access.unit.size());
         probe.read(0, &mut self.addresses);
         let rows = self.addresses.as_chunks::<WARP>().0;
-        for warp in probe.active.warps() {
+        for warp in request.active.warps() {
             let row = &rows[warp];
+            let follows = |lane: usize| row[lane] == row[lane - 1].wrapping_add(size);
             let mut adjacent = 0;
-            for lane in 1..WARP {
-                adjacent |= u32::from(row[lane] == row[lane - 1].wrapping_add(size)) << lane;
+            // Two samples tell a gather, in which the search is not worth its time.
+            if follows(2) || follows(WARP - 2) {
+                for lane in 1..WARP {
+                    adjacent |= u32::from(follows(lane)) << lane;
+                }
             }
-            let address = |lane: usize| access.address(row[lane % WARP]);
-            push_runs(&mut self.runs, &mut self.count, warp, probe.active.0[warp], adjacent, address);
+            let address = |lane: usize| request.access.address(row[lane % WARP]);
+            push_runs(&mut self.runs, &mut self.count, warp, request.active.0[warp], adjacent, address);
         }
     }
 
-    /// One lane for each address, where that is easy to tell: in a broadcast, and where all lanes are active.
+    /// Lanes that repeat an address are left out unless they store, where that is easy to tell.
     #[inline(always)]
-    fn without_repeats(&mut self, active: Mask, linear: &LinearOperand) -> Mask {
-        /// For each bit of a lane's number, the lanes in which it is clear.
-        const CLEAR: [u32; WARP_BITS] = [0x5555_5555, 0x3333_3333, 0x0f0f_0f0f, 0x00ff_00ff, 0x0000_ffff];
+    pub fn find_linear(&mut self, linear: &LinearOperand, request: &Request, may_cross_warps: bool) {
+        (self.count, self.many, self.step_shift) = (0, 0, 0);
+        let active = request.active;
         let count = active.count();
-        let mut lanes = active;
-        if linear.strides.iter().all(|&stride| stride == 0) && count > 1 {
-            self.many = MANY_LANES | if active.warps().nth(1).is_some() { MANY_WARPS } else { 0 };
-            lanes = Mask::NONE;
-            lanes.insert(active.first());
-        } else if count.is_power_of_two() && active.last() + 1 == count as usize {
-            for bit in (0..count.ilog2() as usize).filter(|&bit| linear.strides[bit] == 0) {
+        if count.is_power_of_two() && active.last() + 1 == count as usize {
+            self.find_in_first_lanes(linear, request, count.ilog2() as usize, may_cross_warps);
+        } else if linear.strides == [0; _] && request.verb != Verb::Write {
+            let many_warps = if active.first() / WARP == active.last() / WARP { 0 } else { MANY_WARPS };
+            self.many = if count == 1 { 0 } else { MANY_LANES | many_warps };
+            self.runs[0] = Run { address: request.access.address(linear.base), lane: active.first() as u32, count: 1 };
+            self.count = 1;
+        } else {
+            self.find_in_each_warp(linear, request);
+        }
+    }
+
+    /// The first `1 << bit_count` lanes are active. Each bit of a lane's number lengthens the runs or doubles them.
+    #[inline(always)]
+    fn find_in_first_lanes(&mut self, linear: &LinearOperand, request: &Request, bit_count: usize, may_cross: bool) {
+        let size = request.access.unit.size() as i32;
+        let mut length = 1;
+        self.runs[0] = Run { address: request.access.address(linear.base), lane: 0, count: 0 };
+        self.count = 1;
+        for (bit, &stride) in linear.strides[..bit_count].iter().enumerate() {
+            let is_next_bit = length == 1 || length << self.step_shift == 1 << bit;
+            if stride == size * length && is_next_bit && (may_cross || bit < WARP_BITS) {
+                self.step_shift = bit as u32 - length.ilog2();
+                length *= 2;
+            } else if stride == 0 && request.verb != Verb::Write {
                 self.many |= MANY_LANES | if bit < WARP_BITS { 0 } else { MANY_WARPS };
-                lanes = lanes
-                    & Mask(std::array::from_fn(|warp| match bit.checked_sub(WARP_BITS) {
-                        None => CLEAR[bit],
-                        Some(warp_bit) => (warp as u32 >> warp_bit & 1).wrapping_sub(1),
-                    }));
+            } else {
+                let (known, new) = self.runs.split_at_mut(self.count);
+                for (known, new) in known.iter().zip(new) {
+                    *new = Run {
+                        address: known.address.wrapping_add_signed(stride.into()),
+                        lane: known.lane | 1 << bit,
+                        count: 0,
+                    };
+                }
+                self.count *= 2;
             }
         }
-        lanes
+        for run in &mut self.runs[..self.count] {
+            run.count = length as u32;
+        }
     }
 
     #[inline(always)]
-    fn find_linear(&mut self, lanes: Mask, access: Access, LinearOperand { base, strides }: &LinearOperand) {
+    fn find_in_each_warp(&mut self, LinearOperand { base, strides }: &LinearOperand, request: &Request) {
         /// For each power of two, the lanes that do not start a run of that length.
         const FOLLOWERS: [u32; WARP_BITS + 1] = [0, 0xaaaa_aaaa, 0xeeee_eeee, 0xfefe_fefe, 0xfffe_fffe, 0xffff_fffe];
-        let size = access.unit.size() as i32;
+        let size = request.access.unit.size() as i32;
         let dense_bits = (0..WARP_BITS).take_while(|&bit| strides[bit] == size << bit).count();
-        let offset = |number: usize, strides: &[i32]| -> i32 {
-            strides.iter().enumerate().map(|(bit, stride)| stride & -((number >> bit & 1) as i32)).sum()
-        };
-        let lane_offsets: [i32; WARP] = std::array::from_fn(|lane| offset(lane, &strides[..WARP_BITS]));
-        for warp in lanes.warps() {
-            let first = base.wrapping_add_signed(offset(warp, &strides[WARP_BITS..]).into());
-            let address = |lane: usize| access.address(first.wrapping_add_signed(lane_offsets[lane % WARP].into()));
-            push_runs(&mut self.runs, &mut self.count, warp, lanes.0[warp], FOLLOWERS[dense_bits], address);
+        let mut lane_offsets = [0; WARP];
+        for lane in 1..WARP {
+            lane_offsets[lane] = lane_offsets[lane & (lane - 1)] + strides[lane.trailing_zeros() as usize];
+        }
+        for warp in request.active.warps() {
+            let first =
+                base.wrapping_add_signed(bits(warp as u32).map(|bit| strides[WARP_BITS + bit]).sum::<i32>().into());
+            let address =
+                |lane: usize| request.access.address(first.wrapping_add_signed(lane_offsets[lane % WARP].into()));
+            push_runs(&mut self.runs, &mut self.count, warp, request.active.0[warp], FOLLOWERS[dense_bits], address);
         }
     }
 }

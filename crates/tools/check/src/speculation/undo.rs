@@ -4,37 +4,31 @@ use std::ops::Range;
 use std::sync::Arc;
 
 use foldhash::HashMap;
-use lanescope_engine::{Allocation, Kind};
+use lanescope_engine::{Allocation, Cancel, Kind, Verb};
 
-use super::written_bytes;
 use crate::Checker;
 use crate::memory::bytes::{ByteSet, PAGE};
-use crate::memory::footprint::{self, Footprint};
+use crate::memory::footprint::Union;
 
-/// The part of a page that has been saved, and so may be written.
-#[derive(Clone, Default)]
-pub struct Writable {
-    pub bytes: Range<usize>,
-    /// The host or another process may update this memory meanwhile, and rolling an atomic back would lose that.
-    pub forbids_atomics: bool,
-}
-
-struct SavedPage {
+/// The bytes that one allocation has in a page.
+struct SavedPart {
+    page: u64,
+    bytes: Range<usize>,
     allocation: Arc<Allocation>,
-    writable: Writable,
-    /// Where the page is in the buffer.
-    start: usize,
 }
 
 #[derive(Default)]
 pub struct UndoLog {
-    pages: HashMap<u64, SavedPage>,
+    /// For each saved page, whether the host or another process can update it meanwhile.
+    pages: HashMap<u64, bool>,
+    /// In the order of saving. Each has a page of `buffer`.
+    parts: Vec<SavedPart>,
     buffer: Vec<u8>,
 }
 
 impl UndoLog {
     pub fn new(buffer: Vec<u8>) -> Self {
-        UndoLog { pages: HashMap::default(), buffer }
+        UndoLog { buffer, ..UndoLog::default() }
     }
 
     pub fn into_buffer(self) -> Vec<u8> {
@@ -45,41 +39,47 @@ impl UndoLog {
         self.pages.contains_key(&page)
     }
 
-    /// Saves the page of `address`, as far as it belongs to the same allocation, unless that page has been saved.
-    pub fn save(&mut self, checker: &Checker, address: u64) -> Option<Writable> {
-        let page = address / PAGE as u64;
-        if let Some(saved) = self.pages.get(&page) {
-            return Some(saved.writable.clone());
-        }
-        let page_start = page * PAGE as u64;
-        let regions = &mut *checker.regions.lock();
-        let memory = Arc::clone(&regions.memory);
-        regions.in_page(page).for_each(|region| region.notice_host_writes_in(&memory, page));
-        let region = regions.find(address, 1)?;
-        let bytes = region.part_of(page);
-        let forbids_atomics = region.is_on_host() || region.kind() == Some(Kind::Mapped);
-        let allocation = memory.find(address)?;
-        let start = self.pages.len() * PAGE;
-        self.buffer.resize(self.buffer.len().max(start + PAGE), 0);
-        let offset = (page_start + bytes.start as u64).checked_sub(allocation.address())?;
-        allocation.read(offset, &mut self.buffer[start..][bytes.clone()]).ok()?;
-        let writable = Writable { bytes, forbids_atomics };
-        self.pages.insert(page, SavedPage { allocation, writable: writable.clone(), start });
-        Some(writable)
+    /// Makes sure that a store or an atomic in `page` can be rolled back.
+    pub fn prepare(&mut self, checker: &Checker, page: u64, verb: Verb) -> Result<(), Cancel> {
+        let is_exposed = self.pages.get(&page).copied().or_else(|| self.save(checker, page)).ok_or(Cancel)?;
+        // Rolling an atomic back would lose the updates that others have made since.
+        if is_exposed && verb == Verb::Atomic { Err(Cancel) } else { Ok(()) }
     }
 
-    /// Restores the bytes that `footprints` have written. The rest of each page may belong to a copy or to the host.
-    pub fn roll_back(&self, footprints: &[&Footprint]) {
-        let mut changed: Vec<(u64, &SavedPage, ByteSet)> = Vec::new();
-        footprint::for_each_page(footprints, |page, sites| {
-            changed.extend(self.pages.get(&page).zip(written_bytes(sites)).map(|(saved, bytes)| (page, saved, bytes)));
-        });
+    /// Returns whether others can update the page, or `None` if the checker knows no memory there.
+    fn save(&mut self, checker: &Checker, page: u64) -> Option<bool> {
+        let regions = &mut *checker.regions.lock();
+        let memory = Arc::clone(&regions.memory);
+        let mut is_exposed = None;
+        for region in regions.in_page(page) {
+            region.notice_host_writes_in(&memory, page);
+            *is_exposed.get_or_insert(false) |= region.is_on_host() || region.kind() == Some(Kind::Mapped);
+            let bytes = region.part_of(page);
+            let address = page * PAGE as u64 + bytes.start as u64;
+            let is_same = |part: &&SavedPart| part.allocation.address() == region.range.start;
+            let last = self.parts.last().filter(is_same).map(|part| Arc::clone(&part.allocation));
+            let allocation = last.or_else(|| memory.find(address))?;
+            let start = self.parts.len() * PAGE;
+            self.buffer.resize(self.buffer.len().max(start + PAGE), 0);
+            allocation.read(address - allocation.address(), &mut self.buffer[start..][bytes.clone()]).ok()?;
+            self.parts.push(SavedPart { page, bytes, allocation });
+        }
+        self.pages.insert(page, is_exposed?);
+        is_exposed
+    }
+
+    /// Restores the bytes that the launch has written. The rest of each page may belong to a copy or to the host.
+    pub fn roll_back(&self, union: &Union) {
+        let bitmaps: HashMap<_, _> = union.pages().collect();
         // Two mappings can show the same memory, and then the copy that was saved first must be restored last.
-        changed.sort_unstable_by_key(|(_, saved, _)| std::cmp::Reverse(saved.start));
-        for (page, SavedPage { allocation, writable, start }, written) in changed {
-            for range in written.intersection(&ByteSet::of(writable.bytes.clone())).ranges() {
+        for (SavedPart { page, bytes, allocation }, saved) in self.parts.iter().zip(self.buffer.chunks(PAGE)).rev() {
+            // An atomic in an exposed page has not run.
+            let has_run = |verb| verb == Verb::Write || verb == Verb::Atomic && self.pages.get(page) == Some(&false);
+            let mut written = ByteSet::EMPTY;
+            bitmaps[page].iter().filter(|it| has_run(it.site.class.verb)).for_each(|it| written.add(&it.bytes()));
+            for range in written.intersection(&ByteSet::of(bytes.clone())).ranges() {
                 let offset = page * PAGE as u64 + range.start as u64 - allocation.address();
-                allocation.write(offset, &self.buffer[*start..][range]).expect("these bytes were read from there");
+                allocation.write(offset, &saved[range]).expect("these bytes were read from there");
             }
         }
     }

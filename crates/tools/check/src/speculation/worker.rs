@@ -7,14 +7,15 @@ use foldhash::HashMap;
 use lanescope_engine::{Cancel, LANES, MAX_BLOCK_THREADS, Mask, Probe, Verb, WARP, WorkerObserver};
 use lanescope_ir::{Access, AtomicOp, Collective, Space, address};
 
-use super::cells::{Cell, Cells, Clock, Visit};
+use super::cells::{Cell, Clock, Visit};
 use super::local::LocalWrites;
-use super::runs::{Run, Runs};
+use super::runs::{Request, Run, Runs};
+use super::shared::{SharedMemory, Step};
 use super::{Speculation, WorkerLog};
 use crate::class::{AccessClass, Idiom};
 use crate::launch::shadow_registers;
 use crate::memory::bytes::pages;
-use crate::memory::footprint::Site;
+use crate::memory::footprint::{Site, Union};
 use crate::plan::{self, AccessKind, Event, StackId};
 
 /// A worker reviews its own log after this many probes, and again each time that the count has grown by the factor.
@@ -27,8 +28,9 @@ pub struct Worker {
     log: WorkerLog,
     /// The number of the running block.
     block: Option<u64>,
+    /// The clock of the cells of global memory.
     clock: Clock,
-    shared: Cells,
+    shared: SharedMemory,
     local: LocalWrites,
     /// The probe of the barrier that threads have arrived at, if any.
     barrier: Option<u32>,
@@ -43,16 +45,6 @@ pub struct Worker {
 
 fn require(condition: bool) -> Result<(), Cancel> {
     if condition { Ok(()) } else { Err(Cancel) }
-}
-
-fn shared_cells(Speculation { plan, dynamic_shared, checks, .. }: &Speculation) -> Cells {
-    let range = |offset: u32, size: u32| offset as usize..offset as usize + size as usize;
-    let mut allowed: Vec<_> = plan.shared_variables(*dynamic_shared).map(|it| range(it.offset, it.size)).collect();
-    let size = allowed.iter().map(|range| range.end).max().unwrap_or(0);
-    if !plan.has_shared_gaps {
-        allowed.push(0..size);
-    }
-    Cells::of_shared(size, plan.granules.shared, &allowed, checks.definedness)
 }
 
 impl WorkerObserver for Worker {
@@ -81,7 +73,7 @@ impl Worker {
             log: WorkerLog::default(),
             block: None,
             clock: Clock::default(),
-            shared: shared_cells(&speculation),
+            shared: SharedMemory::new(&speculation),
             local: LocalWrites::new(speculation.plan.granules.local.shift),
             barrier: None,
             waiting: Default::default(),
@@ -103,11 +95,12 @@ impl Worker {
         if self.barrier.is_some() && !(probe.active & self.waiting[group]).is_empty() {
             self.leave_barrier();
             self.clock.synchronize_block()?;
+            self.synchronize_shared(Step::Barrier)?;
         }
         self.probe_count += 1;
         if self.probe_count == self.next_review {
             self.next_review *= REVIEW_FACTOR;
-            require(self.speculation.review(&[&self.log]))?;
+            require(self.speculation.review(&Union::of([&self.log.footprint]), std::slice::from_ref(&self.log)))?;
         }
         let probe_id = plan::probe_id(probe);
         match self.speculation.plan.probe(probe_id).event {
@@ -134,11 +127,11 @@ impl Worker {
         self.log.pages.end_block()?;
         if self.clock.is_worn() {
             self.clock = Clock::default();
-            self.shared = shared_cells(&self.speculation);
             self.log.pages.forget_cells();
         }
         self.leave_barrier();
         self.local.clear();
+        self.shared.start_block();
         self.clock.start_block()
     }
 
@@ -158,13 +151,24 @@ impl Worker {
         }
     }
 
+    #[inline(never)]
+    fn synchronize_shared(&mut self, step: Step) -> Result<(), Cancel> {
+        self.shared.step(step, &mut self.runs)
+    }
+
+    /// A barrier of each of these `warps` of the probe's group.
+    fn synchronize_warps(&mut self, probe: &Probe, warps: impl Iterator<Item = usize>) -> Result<(), Cancel> {
+        let warps = warps.fold(0, |set, warp| set | 1 << warp) << (probe.first_thread as usize / WARP);
+        self.clock.synchronize_warps(warps)?;
+        self.synchronize_shared(Step::WarpSync(warps))
+    }
+
     /// Checks that each lane is in its own mask, and that a shuffle reads only lanes that take part in it.
     fn join_warp(&mut self, probe: &Probe, op: Collective) -> Result<(), Cancel> {
         let active = probe.active;
         let has_full_masks = probe.uniform(0) == Some(u32::MAX.into());
         if has_full_masks && op == Collective::Sync {
-            let whole = active.warps().filter(|&warp| active.0[warp] == probe.alive.0[warp]);
-            return self.clock.synchronize_warps(whole.map(|warp| probe.first_thread as usize / WARP + warp));
+            return self.synchronize_warps(probe, active.warps().filter(|&warp| active.0[warp] == probe.alive.0[warp]));
         }
         if has_full_masks && active == active.whole_warps() {
             return Ok(());
@@ -190,62 +194,63 @@ impl Worker {
             _ => AccessClass::READ,
         };
         if self.speculation.plan.has_lockstep_warps {
-            let first_warp = probe.first_thread as usize / WARP;
-            self.clock.synchronize_warps(probe.active.warps().map(|warp| first_warp + warp))?;
+            self.synchronize_warps(probe, probe.active.warps())?;
         }
         let space = match access.space {
             Space::Generic => address::specific(Space::Generic, access.address(probe.at(0, probe.active.first()))).0,
             space => space,
         };
-        let window = if access.space == Space::Generic { address::generic(space, 0) } else { 0 };
-        if space == Space::Local {
-            return self.access_local(probe, access, window, kind.writes());
+        let request =
+            Request { access, verb: class.verb, space, first_thread: probe.first_thread, active: probe.active };
+        match (space, probe.linear(0)) {
+            (Space::Local, _) => self.access_local(probe, access, kind.writes()),
+            (Space::Shared, Some(linear)) => self.shared.step(Step::Access(request, linear), &mut self.runs),
+            (Space::Shared, None) => self.shared.access_by_lanes(probe, &request, &mut self.runs),
+            _ => self.access_global(probe, &request, class),
         }
-        self.runs.find(probe, access, class.verb != Verb::Write);
-        let size_shift = access.unit.size().ilog2();
-        if self.speculation.plan.allows_misalignment {
-            require(self.runs.list().iter().all(|run| run.address.trailing_zeros() >= size_shift))?;
-        }
-        if access.space == Space::Generic {
-            require(self.runs.list().iter().all(|run| address::specific(Space::Generic, run.address).0 == space))?;
-        }
-        let visit = Visit { verb: class.verb, first: probe.first_thread as Cell | self.runs.many, size_shift };
-        if space == Space::Global {
-            return self.access_global(probe, class, visit);
-        }
-        for &Run { address, lane, count } in self.runs.list() {
-            let start = (address - window) as usize;
-            let visit = Visit { first: visit.first + lane as Cell, ..visit };
-            self.shared.record(&self.clock, visit, start..start + ((count as usize) << size_shift))?;
-        }
-        Ok(())
     }
 
     #[inline(always)]
-    fn access_global(&mut self, probe: &Probe, class: AccessClass, visit: Visit) -> Result<(), Cancel> {
-        let shift = visit.size_shift;
+    fn access_global(&mut self, probe: &Probe, request: &Request, class: AccessClass) -> Result<(), Cancel> {
         let stack_id = self.stack_id(probe);
-        let WorkerLog { footprint, pages: written_pages } = &mut self.log;
-        let site = footprint.site(Site { stack_id, class, clock: 0, shift });
-        for run in self.runs.list() {
-            footprint.insert(site, run.address, (run.count as usize) << shift);
+        let Speculation { plan, checker, undo, misjudged, .. } = &*self.speculation;
+        let is_tracked = plan.probe(plan::probe_id(probe)).is_tracked.load(Relaxed);
+        self.runs.find(probe, request, !is_tracked || !self.clock.has_warp_syncs());
+        // Where misalignment is a fault, the engine cancels the pass.
+        if plan.allows_misalignment || request.access.space == Space::Generic {
+            self.runs.validate(request)?;
         }
-        let speculation = &*self.speculation;
-        if !class.writes() && !speculation.plan.probe(plan::probe_id(probe)).reads_written_memory.load(Relaxed) {
+        let visit = self.runs.visit(request);
+        let shift = visit.size_shift;
+        let WorkerLog { footprint, pages: tracked } = &mut self.log;
+        let site = footprint.site(Site { stack_id, class, clock: 0, shift });
+        let mut is_repeated = false;
+        for run in self.runs.list() {
+            is_repeated |= footprint.insert(site, run.address, (run.count as usize) << shift);
+        }
+        while let Some(page) = footprint.written_pages.pop() {
+            undo.lock().prepare(checker, page, class.verb)?;
+        }
+        if !is_tracked {
+            if is_repeated && class.verb == Verb::Write {
+                misjudged.lock().push(plan::probe_id(probe));
+                return Err(Cancel);
+            }
             return Ok(());
         }
         for &Run { address, lane, count } in self.runs.list() {
             let mut first = visit.first + lane as Cell;
             for (page, bytes) in pages(address..address.checked_add(u64::from(count) << shift).ok_or(Cancel)?) {
-                let lanes = (bytes.len() >> shift) as Cell;
-                written_pages.record(speculation, &self.clock, Visit { first, ..visit }, page, bytes)?;
-                first += lanes;
+                let threads = (bytes.len() >> shift << visit.step_shift) as Cell;
+                tracked.record(plan.granules.global, &self.clock, Visit { first, ..visit }, page, bytes)?;
+                first += threads;
             }
         }
         Ok(())
     }
 
-    fn access_local(&mut self, probe: &Probe, access: Access, window: u64, writes: bool) -> Result<(), Cancel> {
+    fn access_local(&mut self, probe: &Probe, access: Access, writes: bool) -> Result<(), Cancel> {
+        let window = if access.space == Space::Generic { address::LOCAL_WINDOW } else { 0 };
         let group = probe.first_thread as usize / LANES;
         let size = access.unit.size() as usize;
         let is_checked = self.speculation.checks.definedness;
