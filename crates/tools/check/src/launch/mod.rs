@@ -37,8 +37,8 @@ use crate::operation::Accessor;
 use crate::plan::{self, Event, StackId};
 use crate::{Checker, Checks, Found, Object, Operation, Plan, StreamPosition, Task, ThreadId, speculation};
 
-/// The footprint is committed when it has this many bitmaps, which bounds its memory.
-const FOOTPRINT_LIMIT: usize = 1 << 16;
+/// The footprint is committed when it takes this many bytes.
+const FOOTPRINT_LIMIT: usize = 16 << 20;
 
 /// The checker of a launch, and the observer of its exact pass.
 pub struct LaunchChecker {
@@ -234,7 +234,7 @@ impl LaunchChecker {
         let State { blocks, cluster_shared, grid, has_given_up, .. } = &mut *self.state.lock();
         let (block, own_shared) = blocks.entry(number).or_default();
         let global = &mut *self.checker.regions.lock();
-        if grid.footprint.len() >= FOOTPRINT_LIMIT {
+        if grid.footprint.size() >= FOOTPRINT_LIMIT {
             grid.commit_footprint(&self.work, global);
         }
         let checks = self.plan.checks.filter(|_| !*has_given_up).unwrap_or_default();
@@ -250,7 +250,7 @@ impl LaunchChecker {
 
 impl GridState {
     fn commit_footprint(&mut self, work: &Arc<Operation>, regions: &mut Regions) {
-        if self.footprint.len() > 0 {
+        if self.footprint.size() > 0 {
             let author = Author { work, clocks: &self.stream_clocks };
             let mut sites = Vec::new();
             for (page, bitmaps) in Union::of([&std::mem::take(&mut self.footprint)]).pages() {

@@ -2,16 +2,18 @@
 
 use foldhash::HashMap;
 
-use super::bytes::{ByteSet, PAGE, pages, word_masks};
+use super::bytes::{ByteSet, PAGE, word_masks};
 use crate::class::AccessClass;
 use crate::plan::StackId;
 
 /// A bit of a bitmap stands for at most `1 << MAX_SHIFT` bytes.
 const MAX_SHIFT: u32 = 3;
-/// The low bits of a bitmap's key, which hold the index of the site. The rest is the page.
+/// Bitmaps are allocated for this many pages at a time, so that most gathers stay within a few.
+const CHUNK_PAGES: usize = u64::BITS as usize;
+const CHUNK: usize = CHUNK_PAGES * PAGE;
+/// The low bits of a chunk's key, which hold the index of the site. The rest is the chunk's address over its size.
 const SITE_BITS: u32 = 24;
-const MIN_CACHE: usize = 64;
-const MAX_CACHE: usize = 8192;
+const CACHE_BITS: u32 = 8;
 
 /// The accesses that share one bitmap.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
@@ -36,17 +38,18 @@ pub struct SiteIndex {
     index: u64,
     /// A bit stands for `1 << shift` bytes.
     shift: u32,
+    writes: bool,
 }
 
 pub struct Footprint {
     sites: Vec<Site>,
     site_indices: HashMap<Site, u64>,
-    /// Where each bitmap starts in `words`, by its key.
-    bitmaps: HashMap<u64, usize>,
-    /// A direct-mapped cache of `bitmaps`, which makes a gather several times faster. Its size is a power of two.
-    cache: Vec<(u64, usize)>,
+    /// Where each chunk starts in `words`, by its key. The word before has a bit for each page that has been written.
+    chunks: HashMap<u64, usize>,
+    /// A direct-mapped cache of `chunks`, which makes a gather several times faster.
+    cache: Box<[(u64, usize); 1 << CACHE_BITS]>,
     words: Vec<u64>,
-    /// The pages of the bitmaps that writing sites have got, for the caller to take.
+    /// The pages that each site has written for the first time, for the caller to take.
     pub written_pages: Vec<u64>,
 }
 
@@ -55,8 +58,8 @@ impl Default for Footprint {
         Footprint {
             sites: Vec::new(),
             site_indices: HashMap::default(),
-            bitmaps: HashMap::default(),
-            cache: vec![(u64::MAX, 0); MIN_CACHE],
+            chunks: HashMap::default(),
+            cache: Box::new([(u64::MAX, 0); _]),
             words: Vec::new(),
             written_pages: Vec::new(),
         }
@@ -81,15 +84,15 @@ static SPREAD: [[u64; 256]; MAX_SHIFT as usize] = {
 };
 
 impl Footprint {
-    /// How many bitmaps there are.
-    pub fn len(&self) -> usize {
-        self.bitmaps.len()
+    /// How many bytes the bitmaps take.
+    pub fn size(&self) -> usize {
+        size_of_val(&self.words[..])
     }
 
     #[inline(always)]
     pub fn site(&mut self, site: Site) -> SiteIndex {
         let index = self.site_indices.get(&site).copied().unwrap_or_else(|| self.add_site(site));
-        SiteIndex { index, shift: site.shift.min(MAX_SHIFT) }
+        SiteIndex { index, shift: site.shift.min(MAX_SHIFT), writes: site.class.writes() }
     }
 
     #[inline(never)]
@@ -99,56 +102,63 @@ impl Footprint {
         self.sites.len() as u64 - 1
     }
 
+    /// Where the site's chunk for `address` starts in `words`.
     #[inline(always)]
-    fn cache_slot(&self, key: u64) -> usize {
-        // Fibonacci hashing spreads pages that lie a fixed stride apart.
-        (key.rotate_right(SITE_BITS).wrapping_add(key << 12).wrapping_mul(0x9e37_79b9_7f4a_7c15) >> 51) as usize
-            & (self.cache.len() - 1)
-    }
-
-    #[inline(always)]
-    fn bitmap(&mut self, site: SiteIndex, page: u64) -> usize {
-        let key = page << SITE_BITS | site.index;
-        let (cached, start) = self.cache[self.cache_slot(key)];
-        if cached == key { start } else { self.look_up(site, page) }
-    }
-
-    #[inline(never)]
-    fn look_up(&mut self, site: SiteIndex, page: u64) -> usize {
-        let key = page << SITE_BITS | site.index;
-        let end = self.words.len();
-        let start = *self.bitmaps.entry(key).or_insert(end);
-        if start == end {
-            self.words.resize(end + words_per_bitmap(site.shift), 0);
-            self.written_pages.extend(self.sites[site.index as usize].class.writes().then_some(page));
-            if self.cache.len() < MAX_CACHE.min(4 * self.bitmaps.len()) {
-                self.cache = vec![(u64::MAX, 0); MAX_CACHE.min(4 * self.cache.len())];
-            }
+    fn chunk(&mut self, site: SiteIndex, address: u64) -> usize {
+        let number = address / CHUNK as u64;
+        let key = number << SITE_BITS | site.index;
+        // Neighbouring chunks get neighbouring slots, and each site starts elsewhere.
+        let slot = (number + (number >> CACHE_BITS) + 37 * site.index) as usize % self.cache.len();
+        if self.cache[slot].0 != key {
+            self.cache[slot] = (key, self.look_up(key, site.shift));
         }
-        let slot = self.cache_slot(key);
-        self.cache[slot] = (key, start);
-        start
+        self.cache[slot].1
+    }
+
+    #[cold]
+    fn look_up(&mut self, key: u64, shift: u32) -> usize {
+        *self.chunks.entry(key).or_insert_with(|| {
+            let start = self.words.len() + 1;
+            self.words.resize(start + CHUNK_PAGES * words_per_bitmap(shift), 0);
+            start
+        })
+    }
+
+    /// Adds one read, of the size that the site's accesses are aligned to.
+    #[inline(always)]
+    pub fn insert_read(&mut self, site: SiteIndex, address: u64, size: usize) {
+        let first = (address as usize % CHUNK) >> site.shift;
+        let word = self.chunk(site, address) + first / 64;
+        self.words[word] |= ((1 << (size >> site.shift)) - 1) << (first % 64);
     }
 
     /// Adds `size` bytes, and says whether the site had touched any of them before.
     #[inline(always)]
-    pub fn insert(&mut self, site: SiteIndex, address: u64, size: usize) -> bool {
-        let first = (address as usize % PAGE) >> site.shift;
-        let count = size >> site.shift;
-        if first % 64 + count <= 64 {
-            let word = self.bitmap(site, address / PAGE as u64) + first / 64;
-            let mask = u64::MAX >> (64 - count) << (first % 64);
-            let old = self.words[word];
-            self.words[word] = old | mask;
-            return old & mask != 0;
-        }
+    pub fn insert(&mut self, site: SiteIndex, mut address: u64, mut size: usize) -> bool {
         let mut repeated = 0;
-        for (page, bytes) in pages(address..address.saturating_add(size as u64)) {
-            let start = self.bitmap(site, page);
-            for (word, mask) in word_masks(bytes.start >> site.shift..bytes.end.div_ceil(1 << site.shift)) {
+        while size > 0 {
+            let start = self.chunk(site, address);
+            let offset = address as usize % CHUNK;
+            let length = size.min(PAGE - offset % PAGE);
+            let first = offset >> site.shift;
+            let count = length.div_ceil(1 << site.shift);
+            let mut add = |word: usize, mask: u64| {
                 repeated |= self.words[start + word] & mask;
                 self.words[start + word] |= mask;
+            };
+            if first % 64 + count <= 64 {
+                add(first / 64, u64::MAX >> (64 - count) << (first % 64));
+            } else {
+                for (word, mask) in word_masks(first..(first + count).min(CHUNK >> site.shift)) {
+                    add(word, mask);
+                }
             }
+            if site.writes && self.words[start - 1] >> (offset / PAGE) & 1 == 0 {
+                self.words[start - 1] |= 1 << (offset / PAGE);
+                self.written_pages.push(address / PAGE as u64);
+            }
+            address = address.wrapping_add(length as u64);
+            size -= length;
         }
         repeated != 0
     }
@@ -189,13 +199,18 @@ impl<'a> Union<'a> {
     pub fn of(parts: impl IntoIterator<Item = &'a Footprint>) -> Self {
         let mut bitmaps = Vec::new();
         for part in parts {
-            bitmaps.extend(part.bitmaps.iter().map(|(&key, &start)| {
+            for (&key, &start) in &part.chunks {
                 let site = &part.sites[(key % (1 << SITE_BITS)) as usize];
-                let words = &part.words[start..][..words_per_bitmap(site.shift.min(MAX_SHIFT))];
-                Bitmap { page: key >> SITE_BITS, site, words }
-            }));
+                let pages = part.words[start..].chunks(words_per_bitmap(site.shift.min(MAX_SHIFT))).take(CHUNK_PAGES);
+                let all = ((key >> SITE_BITS) * CHUNK_PAGES as u64..).zip(pages).map(|(page, words)| Bitmap {
+                    page,
+                    site,
+                    words,
+                });
+                bitmaps.extend(all.filter(|bitmap| bitmap.words.iter().fold(0, |any, word| any | word) != 0));
+            }
         }
-        bitmaps.sort_unstable_by_key(|bitmap| bitmap.page);
+        bitmaps.sort_by_key(|bitmap| bitmap.page);
         for in_page in bitmaps.chunk_by_mut(|a, b| a.page == b.page) {
             in_page.sort_unstable_by_key(|Bitmap { site, .. }| {
                 (site.stack_id, site.class.writes(), site.clock, site.shift)
@@ -249,6 +264,7 @@ pub fn first_sites(bitmaps: &[Bitmap], sites: &mut Vec<SiteBytes>) {
 #[cfg(test)]
 mod tests {
     use super::*;
+    use crate::memory::bytes::pages;
 
     #[test]
     fn a_bitmap_gives_back_the_bytes_at_any_granule() {

@@ -70,6 +70,13 @@ impl Runs {
         if is_mixed || low_bits & (u64::from(access.unit.size()) - 1) != 0 { Err(Cancel) } else { Ok(()) }
     }
 
+    /// The probe's first operand, with a row for each warp.
+    #[inline(always)]
+    pub fn read_rows(&mut self, probe: &Probe) -> &[[u64; WARP]] {
+        probe.read(0, &mut self.addresses);
+        self.addresses.as_chunks().0
+    }
+
     /// Finds the runs of the probe's first operand.
     #[inline(always)]
     pub fn find(&mut self, probe: &Probe, request: &Request, may_cross_warps: bool) {

@@ -4,7 +4,7 @@ use std::sync::Arc;
 use std::sync::atomic::Ordering::Relaxed;
 
 use foldhash::HashMap;
-use lanescope_engine::{Cancel, LANES, MAX_BLOCK_THREADS, Mask, Probe, Verb, WARP, WorkerObserver};
+use lanescope_engine::{Cancel, LANES, MAX_BLOCK_THREADS, Mask, Probe, Verb, WARP, WorkerObserver, bits};
 use lanescope_ir::{Access, AtomicOp, Collective, Space, address};
 
 use super::cells::{Cell, Clock, Visit};
@@ -215,6 +215,20 @@ impl Worker {
         let stack_id = self.stack_id(probe);
         let Speculation { plan, checker, undo, misjudged, .. } = &*self.speculation;
         let is_tracked = plan.probe(plan::probe_id(probe)).is_tracked.load(Relaxed);
+        let is_plain_gather =
+            class.verb == Verb::Read && request.access.space == Space::Global && probe.linear(0).is_none();
+        if is_plain_gather && !is_tracked && !plan.allows_misalignment {
+            let size = request.access.unit.size() as usize;
+            let footprint = &mut self.log.footprint;
+            let site = footprint.site(Site { stack_id, class, clock: 0, shift: size.ilog2() });
+            let rows = self.runs.read_rows(probe);
+            for warp in request.active.warps() {
+                for lane in bits(request.active.0[warp]) {
+                    footprint.insert_read(site, request.access.address(rows[warp][lane % WARP]), size);
+                }
+            }
+            return Ok(());
+        }
         self.runs.find(probe, request, !is_tracked || !self.clock.has_warp_syncs());
         // Where misalignment is a fault, the engine cancels the pass.
         if plan.allows_misalignment || request.access.space == Space::Generic {
