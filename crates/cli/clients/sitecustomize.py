@@ -45,10 +45,9 @@ def match_nvrtc_flags(debuginfo: Any) -> None:
     debuginfo.DIBuilder._set_module_flags = set_matching_flags
 
 
-def turn_off_cupy_pool(cupy: Any) -> None:
-    """The pool rounds sizes up and reuses memory, which hides overflows and uninitialised values."""
+def replace_cupy_pools(cuda: Any) -> None:
     if os.environ.get("LANESCOPE_CHECKS"):
-        cupy.cuda.set_allocator(None)
+        importlib.import_module("lanescope_cupy").replace_pools(cuda)
 
 
 def move_cuda_core_cache(cache: Any) -> None:
@@ -65,7 +64,7 @@ BEFORE_IMPORT: dict[str, Callable[[], None]] = {"tinygrad": choose_tinygrad_devi
 AFTER_IMPORT: dict[str, Callable[[Any], None]] = {
     "numba.cuda.dispatcher": give_numba_lines,
     "numba.cuda.debuginfo": match_nvrtc_flags,
-    "cupy": turn_off_cupy_pool,
+    "cupy.cuda": replace_cupy_pools,
     "cuda.core.utils._cache_dir": move_cuda_core_cache,
 }
 

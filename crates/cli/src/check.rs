@@ -12,9 +12,9 @@ use clap::Args;
 use lanescope_report::{Finding, Kind, Suppressions};
 use lanescope_supervision::{CHECK_VARIABLE, progress};
 
-use crate::output;
 use crate::start::ProgramOptions;
 use crate::supervisor::{self, Mode, Observations};
+use crate::{libraries, output};
 
 /// Find memory bugs, races, uninitialised values, faulty synchronisation and leaks
 #[derive(Args)]
@@ -61,7 +61,7 @@ impl CheckOptions {
     }
 
     /// The variables that pass these options to the library. Every variable is set, so that none is inherited.
-    pub fn environment(&self) -> Result<[(&'static str, OsString); 4]> {
+    pub fn environment(&self) -> Result<[(&'static str, OsString); 5]> {
         let is_chosen = |kind| (self.checks.is_empty() || self.checks.contains(kind)) && !self.skip.contains(kind);
         let kinds = Kind::ALL.iter().filter(|(kind, ..)| *kind == Kind::Unchecked || is_chosen(kind));
         let suppressions = self.suppressions.as_deref().map(|path| -> Result<_> {
@@ -76,6 +76,7 @@ impl CheckOptions {
             ("LANESCOPE_CHECK_KERNELS", self.kernel.join(";").into()),
             ("LANESCOPE_SUPPRESSIONS", suppressions.transpose()?.unwrap_or_default().into()),
             (CHECK_VARIABLE, OsString::new()),
+            libraries::nvtx_injection()?,
         ])
     }
 }

@@ -8,8 +8,9 @@ use anyhow::Result;
 use crate::cache::{self, Contents};
 use crate::libraries;
 
-const FILES: [(&str, Contents); 2] = [
+const FILES: [(&str, Contents); 3] = [
     ("ptxas", Contents::Script(include_str!("../clients/ptxas"))),
+    ("lanescope_cupy.py", Contents::Data(include_bytes!("../clients/lanescope_cupy.py"))),
     ("sitecustomize.py", Contents::Data(include_bytes!("../clients/sitecustomize.py"))),
 ];
 

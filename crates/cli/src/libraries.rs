@@ -49,6 +49,13 @@ pub fn environment() -> Result<Vec<(&'static str, OsString)>> {
     Ok(variables.into_iter().chain(clients::environment(&folder)?).collect())
 }
 
+/// The variable that makes NVTX pass its calls to our library, unless the user has named another tool in it.
+pub fn nvtx_injection() -> Result<(&'static str, OsString)> {
+    const NAME: &str = "NVTX_INJECTION64_PATH";
+    let ours = unpack()?.join("liblanescope.so");
+    Ok((NAME, env::var_os(NAME).filter(|path| !path.is_empty()).unwrap_or(ours.into())))
+}
+
 pub fn prepend(name: &'static str, ours: &OsStr) -> (&'static str, OsString) {
     (name, join(ours, &env::var_os(name).unwrap_or_default()))
 }

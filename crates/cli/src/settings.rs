@@ -2,6 +2,7 @@
 
 use std::num::NonZeroU32;
 
+use clap::builder::FalseyValueParser;
 use clap::{Args, value_parser};
 use lanescope_device::{Gpu, gpu};
 
@@ -37,8 +38,8 @@ pub struct Settings {
     #[arg(long, value_name = "MIB", env = MEMORY)]
     memory: Option<NonZeroU32>,
     /// Fill new memory with a pattern that is NaN in every float type, in place of zeroes, as `check` always does
-    #[arg(long)]
-    poison: bool,
+    #[arg(long, env = POISON, value_parser = FalseyValueParser::new())]
+    pub poison: bool,
     /// Run blocks and warps in a shuffled order, which is the same for the same N
     #[arg(long, value_name = "N", env = SEED)]
     seed: Option<u64>,

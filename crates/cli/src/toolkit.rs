@@ -47,7 +47,7 @@ fn install(folder: &Path) -> Result<()> {
     let status = Command::new("python3")
         .args(["-m", "pip", "install", "--disable-pip-version-check", "--only-binary", ":all:", "--target"])
         .arg(folder)
-        .arg(format!("cuda-toolkit[nvcc,cudart,cccl,crt,nvvm,profiler]=={RELEASE}.*"))
+        .arg(format!("cuda-toolkit[nvcc,cudart,cccl,crt,nvvm,nvtx,profiler]=={RELEASE}.*"))
         // pip shows its progress on stdout, which belongs to the program.
         .stdout(io::stderr())
         .status()

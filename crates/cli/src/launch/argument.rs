@@ -20,7 +20,12 @@ pub enum Argument {
 }
 
 impl Argument {
-    pub fn read(word: &OsStr, &Parameter { size, kind, is_struct, declared }: &Parameter) -> Result<Self> {
+    /// An `out:` array starts as repeats of `blank`.
+    pub fn read(
+        word: &OsStr,
+        &Parameter { size, kind, is_struct, declared }: &Parameter,
+        blank: [u8; 4],
+    ) -> Result<Self> {
         let kind = match declared {
             DeclaredType::Number(Number::Float { .. } | Number::Bfloat16) => TypeKind::Float,
             DeclaredType::Number(_) | DeclaredType::Pointer(_) => TypeKind::Unsigned,
@@ -34,7 +39,9 @@ impl Argument {
             let [shape, element, file] = description.rsplitn(3, |&byte| byte == b':').collect::<Vec<_>>()[..] else {
                 bail!("an output is written out:FILE:TYPE:SHAPE, as in out:z.npy:f32:64x64");
             };
-            (Array::zeroed(str::from_utf8(element)?, str::from_utf8(shape)?)?, Some(path(file)))
+            let mut array = Array::zeroed(str::from_utf8(element)?, str::from_utf8(shape)?)?;
+            array.data.chunks_mut(blank.len()).for_each(|word| word.copy_from_slice(&blank[..word.len()]));
+            (array, Some(path(file)))
         } else if has_extension(path(word), "npy") {
             (Array::load(path(word))?, None)
         } else {

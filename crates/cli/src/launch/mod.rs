@@ -127,12 +127,13 @@ impl Launch {
     }
 
     fn read_arguments(&self, kernel: &Kernel) -> Result<Vec<Argument>> {
+        let blank = if self.settings.poison { lanescope_device::POISON } else { [0; 4] };
         let name = demangle(&kernel.name);
         let wanted = kernel.parameters.len();
         let given = self.arguments.len();
         ensure!(wanted == given, "`{name}` takes {wanted} arguments, not {given}");
         let read = |(index, (word, parameter)): (usize, (&OsString, _))| {
-            Argument::read(word, parameter)
+            Argument::read(word, parameter, blank)
                 .with_context(|| format!("argument {} of `{name}`, `{}`", index + 1, word.display()))
         };
         self.arguments.iter().zip(&kernel.parameters).enumerate().map(read).collect()

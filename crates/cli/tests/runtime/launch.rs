@@ -47,6 +47,13 @@ fn arrays_go_in_and_come_out() {
 }
 
 #[test]
+fn poison_shows_what_a_kernel_has_not_written() {
+    let bench = Bench::new();
+    bench.launch("k.ptx saxpy --grid 1 --block 32 --poison 2 2 x.npy out:y.npy:f32:4").succeeds();
+    assert!(bench.read_array("y.npy").1.iter().all(|value| value.is_nan()));
+}
+
+#[test]
 fn a_struct_is_passed_by_value_from_a_file_saved_with_crlf() {
     let bench = Bench::new();
     bench.write(

@@ -1,7 +1,7 @@
 //! Why a kernel stopped, as data.
 
 use lanescope_ir::lanes::WarpMask;
-use lanescope_ir::{Position, SharedVariable, SourceLine, Sources, Space};
+use lanescope_ir::{LocalOverrun, Position, SharedVariable, SourceLine, Sources, Space};
 
 /// A point in a function.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -66,6 +66,11 @@ pub struct AccessFault {
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub enum FaultKind {
     Access(Box<AccessFault>),
+    /// An access at this `offset` from the start of a local object, which is outside it.
+    LocalOverrun {
+        overrun: LocalOverrun,
+        offset: i32,
+    },
     /// A failed assertion. From [`Host::call`](crate::Host::call) it ends one thread, so that others can fail too.
     Assertion,
     Trap,

@@ -35,7 +35,8 @@ pub enum Mode {
     Run,
     /// As `Run`, with a `DebugStop` before each instruction, so that instructions can be counted.
     Count,
-    /// Shared variables have gaps between them, so that an access beyond one does not land in another.
+    /// Shared variables have gaps between them, so that an access beyond one does not land in another. Accesses to
+    /// local objects are checked against their bounds.
     Check,
     /// As `Check`. A debugger can also stop before each instruction, registers keep their names, and the wall
     /// clock reads the same counter as the cycle clock, so that a launch can be replayed.

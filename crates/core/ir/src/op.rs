@@ -494,6 +494,17 @@ pub enum Trap {
     Requested,
     /// The front end cannot translate the instruction with this text.
     Unsupported(String),
+    /// An access would leave its object in local memory. `a` is its offset from the object's start.
+    LocalOverrun(LocalOverrun),
+}
+
+/// A load or a store of `size` bytes that is meant for a local object.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct LocalOverrun {
+    pub is_store: bool,
+    pub size: u32,
+    /// The bytes up to the next object, padding included.
+    pub object_size: u32,
 }
 
 /// The lanes in a warpgroup: four warps, which run a `wgmma` together.

@@ -113,6 +113,7 @@ impl Terminator {
     pub(crate) fn signatures(&self) -> Option<Vec<Signature>> {
         let only = |operands: &[Class], results: &[Class]| vec![signature(operands, results)];
         Some(match self {
+            Terminator::Trap(crate::Trap::LocalOverrun(_)) => only(&[B32], &[]),
             Terminator::Jump | Terminator::Exit | Terminator::DebugStop | Terminator::Trap(_) => only(&[], &[]),
             Terminator::Branch => only(&[Predicate], &[]),
             Terminator::Switch | Terminator::Yield => only(&[B32], &[]),

@@ -27,7 +27,7 @@ pub fn names_function(pattern: &str, name: &str) -> bool {
 }
 
 pub fn is_python_package(file: &str) -> bool {
-    file.contains("/site-packages/") || file.contains("/dist-packages/")
+    ["/site-packages/", "/dist-packages/", "/lanescope-clients-"].iter().any(|folder| file.contains(folder))
 }
 
 /// Whether `file` belongs to a toolkit, a well-known library, the system or an installed Python package.

@@ -6,6 +6,7 @@ use lanescope_ir::{self as ir, BlockId, Builder, Class, FunctionRole, Input, Int
 use lanescope_ptx::{self as ptx, Contraction, Instruction, Opcode, Space, Statement, StatementKind, Type};
 
 use crate::kernel::Linker;
+use crate::local_bounds::{Depot, check_local_bounds};
 use crate::module::addresses_taken;
 use crate::operand::class_of;
 use crate::printf::note_written_arguments;
@@ -31,6 +32,8 @@ pub(crate) struct Lowering<'a, 'm> {
     pub used_bytes: Option<u32>,
     /// The declaration and the binding of each of the function's results.
     pub results: Vec<(ptx::Variable<'m>, Binding<'m>)>,
+    /// Known only in the modes that check the bounds of local objects.
+    pub depot: Option<Depot>,
     pub contraction: Contraction,
     /// The operands of each `mul` that is fused, as they were when it ran.
     pub factors: HashMap<ptx::Span, Vec<Reg>>,
@@ -55,6 +58,7 @@ impl<'a, 'm> Lowering<'a, 'm> {
             has_spilled_parameters: false,
             used_bytes: None,
             results,
+            depot: None,
             contraction: Contraction::of(source),
             factors: HashMap::new(),
         };
@@ -84,6 +88,9 @@ impl<'a, 'm> Lowering<'a, 'm> {
         let symbols = if this.linker.mode == Mode::Debug { this.scopes.symbols() } else { Vec::new() };
         let mut function = ir::Function { symbols, ..this.b.finish() };
         note_written_arguments(&mut function);
+        if let Some(depot) = &this.depot {
+            check_local_bounds(&mut function, depot);
+        }
         if matches!(this.linker.mode, Mode::Check | Mode::Debug) {
             let role = if source.is_entry() { FunctionRole::Kernel } else { FunctionRole::Callee };
             function.guard_async_mma_fences(role);
@@ -154,6 +161,7 @@ impl<'a, 'm> Lowering<'a, 'm> {
                 self.b.position.source = line.map(|line| self.linker.with_callers(line, self.b.position.offset));
                 self.guarded(instruction)?;
                 self.b.position.source = line;
+                self.note_object_address(instruction);
                 self.used_bytes = None;
             }
             StatementKind::Pragma(mut strings) => self.used_bytes = strings.find_map(used_bytes).or(self.used_bytes),
@@ -192,6 +200,9 @@ impl<'a, 'm> Lowering<'a, 'm> {
             }
             (_, None) => {
                 let binding = self.binding(variable)?;
+                if let (&Binding::Local(start), Mode::Check | Mode::Debug) = (&binding, self.linker.mode) {
+                    self.depot = self.depot.take().or_else(|| Depot::of(variable, start));
+                }
                 if let Binding::Pieces(pieces) = &binding {
                     // A store to part of a piece reads the rest, which would otherwise be live from the function's start.
                     for &piece in pieces.iter() {

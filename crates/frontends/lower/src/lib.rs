@@ -22,6 +22,7 @@ mod function;
 mod instruction;
 mod kernel;
 mod link;
+mod local_bounds;
 mod module;
 mod operand;
 mod parameter;

@@ -24,6 +24,7 @@ mod exports;
 mod handles;
 mod interrupt;
 mod modules;
+mod nvtx;
 mod pointers;
 mod process;
 mod python;

@@ -117,6 +117,12 @@ impl<'a, T: Copy> In<'a, T> {
         Ok(unsafe { self.0.add(index).read_unaligned() })
     }
 
+    /// Reads an element of an array whose stride the caller chooses.
+    pub fn at_byte(self, offset: usize) -> Result<T> {
+        Code::InvalidValue.unless(!self.is_null())?;
+        In(self.0.wrapping_byte_add(offset), PhantomData).get()
+    }
+
     /// Reads the field after `T`, where `T` is only a prefix of the caller's struct.
     pub fn after<U: Copy>(self) -> Result<U> {
         Code::InvalidValue.unless(!self.is_null()).and_then(|()| In(self.0.wrapping_add(1).cast(), PhantomData).get())

@@ -68,7 +68,7 @@ impl Checking {
 }
 
 impl Device {
-    pub(crate) fn checker(&self) -> Option<&Checker> {
+    pub fn checker(&self) -> Option<&Checker> {
         self.checking.as_ref().map(|checking| &*checking.checker)
     }
 

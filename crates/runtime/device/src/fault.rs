@@ -23,6 +23,7 @@ pub fn code_for(fault: &Fault) -> Code {
             Problem::NoSuchBlock { .. } => Code::LaunchFailure,
             Problem::NotAtomic => Code::InvalidAddressSpace,
         },
+        FaultKind::LocalOverrun { .. } => Code::IllegalAddress,
         FaultKind::Assertion => Code::Assert,
         FaultKind::Trap | FaultKind::BadFree { .. } | FaultKind::Deadlock(_) => Code::LaunchFailure,
         FaultKind::Unsupported(_)

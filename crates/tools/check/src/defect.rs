@@ -1,5 +1,6 @@
 //! What the checkers find, as data.
 
+use std::ops::Range;
 use std::sync::Arc;
 
 use foldhash::HashMap;
@@ -139,6 +140,22 @@ pub enum Defect {
         members: u32,
         user: Actor,
     },
+    /// An access to bytes of a `pool` that are in none of its pieces.
+    OutsidePiece {
+        user: Actor,
+        verb: Verb,
+        address: u64,
+        pool: Range<u64>,
+        /// The piece that the access was probably meant for.
+        piece: Option<Range<u64>>,
+        is_freed: bool,
+    },
+    /// A write to the padding after a row of a pitched allocation.
+    PaddingWrite {
+        user: Actor,
+        bytes: Bytes,
+        layout: crate::Pitch,
+    },
     NotAMember {
         actor: Actor,
         members: u32,
@@ -166,6 +183,7 @@ impl Defect {
             | Defect::Divergence([_, actor])
             | Defect::AsyncMmaHazard { user: actor, .. } => actor,
             Defect::Uninitialized { user, .. } | Defect::AbsentLane { user, .. } => user,
+            Defect::OutsidePiece { user, .. } | Defect::PaddingWrite { user, .. } => user,
             Defect::UndefinedResult { computation, .. } => &computation.store,
             Defect::NeverWritten { copy: actor, .. } | Defect::OwnerMayExit { user: actor, .. } => actor,
             Defect::NotAMember { actor, .. } | Defect::OutsideLifetime { user: actor, .. } => actor,
@@ -194,6 +212,8 @@ pub(crate) enum DefectKind {
     NeverWritten,
     OwnerMayExit,
     AbsentLane,
+    OutsidePiece,
+    PaddingWrite,
     NotAMember,
     Divergence,
     AsyncMmaHazard,

@@ -59,6 +59,7 @@ pub use lanescope_engine::POISON;
 use lanescope_engine::{Extent, Memory, Simd};
 pub use launch::{LaunchChecker, LaunchGuard};
 use memory::Regions;
+pub use memory::{Pitch, PoolChange, PoolId};
 pub use operation::{Operation, Task};
 use parking_lot::{Mutex, MutexGuard, RwLock};
 pub use plan::{Assembly, Checks, Instrumented, Options, Plan};

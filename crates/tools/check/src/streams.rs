@@ -48,6 +48,11 @@ impl StreamPosition {
         self.is_in(&other.clock)
     }
 
+    /// Whether the position comes from [`Streams::fork`].
+    pub(crate) fn is_forked(&self) -> bool {
+        self.stream >= NESTED_KEYS
+    }
+
     pub(crate) fn is_in(&self, clock: &VectorClock) -> bool {
         clock.get(self.stream) >= self.number
     }
@@ -97,6 +102,10 @@ pub struct Streams {
 }
 
 impl Streams {
+    pub(crate) fn last_number(&self) -> u64 {
+        self.last_number
+    }
+
     /// Records that the program has destroyed a stream.
     pub fn close(&mut self, stream: u64) {
         self.closed.extend(self.tails.remove(&stream).map(|Tail { key, clock, .. }| (key, clock.get(key))));

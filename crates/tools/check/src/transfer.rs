@@ -87,6 +87,7 @@ impl Checker {
             let size = piece.size as u64;
             for (address, class) in [(piece.from, AccessClass::READ), (piece.to, AccessClass::WRITE)] {
                 let site = Site { stack_id: 0, class, clock: 0, shift: 0 };
+                address.inspect(|&start| regions.pools.check_transfer(work, start..start + size, site, &mut tally));
                 for (page, range) in address.into_iter().flat_map(|address| pages(address..address + size)) {
                     regions.commit(page, author, &[SiteBytes { site, bytes: ByteSet::of(range) }], &mut tally);
                 }

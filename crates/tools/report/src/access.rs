@@ -1,12 +1,14 @@
 //! Messages for a bad memory access, and for where its address lies.
 
+use std::ops::Range;
+
 use lanescope_debuginfo::demangle;
 use lanescope_engine::{AccessFault, Extent, Kind, Memory, Problem, Verb};
-use lanescope_ir::{SharedVariable, Space, address};
+use lanescope_ir::{LocalOverrun, SharedVariable, Space, address};
 
 use crate::Kind::{InvalidAddress, Misaligned, OutOfBounds, UseAfterFree};
 use crate::advice::Advice;
-use crate::{Count, Language};
+use crate::{Count, Finding, Language};
 
 /// An address below this is taken for a null pointer plus an offset.
 const NULL_PAGES: u64 = 1 << 20;
@@ -31,14 +33,28 @@ pub fn headline(access: &AccessFault, memory: &Memory) -> (crate::Kind, String) 
             InvalidAddress
         }
     };
+    (kind, describe_access(kind, access.verb, access.size, access.space))
+}
+
+fn describe_access(kind: crate::Kind, verb: Verb, size: u32, space: Space) -> String {
     let problem = if kind == InvalidAddress { "invalid" } else { kind.into() };
-    let (verb, preposition) = match access.verb {
+    let (verb, preposition) = match verb {
         Verb::Read => ("read", "from"),
         Verb::Write => ("write", "to"),
         Verb::Atomic => ("atomic update", "in"),
     };
-    let space = format!("{:?}", access.space).to_lowercase();
-    (kind, format!("{problem} {verb} of {} {preposition} {space} memory", Count(access.size.into(), "byte")))
+    let space = format!("{space:?}").to_lowercase();
+    format!("{problem} {verb} of {} {preposition} {space} memory", Count(size.into(), "byte"))
+}
+
+pub fn local_overrun(LocalOverrun { is_store, size, object_size }: LocalOverrun, offset: i32) -> Finding {
+    let verb = if is_store { Verb::Write } else { Verb::Read };
+    let mut finding = Finding::new(OutOfBounds, describe_access(OutOfBounds, verb, size, Space::Local));
+    let relation = relation(offset.into(), size.into(), object_size.into());
+    finding
+        .notes
+        .push(format!("the access is {relation} a local variable of at most {}", Count(object_size.into(), "byte")));
+    finding
 }
 
 /// The note that says where a faulting access points, and why that is wrong.
@@ -107,6 +123,17 @@ pub fn describe_address(address: u64, size: u64, memory: &Memory, language: Lang
         None => format!("in no allocation; {}", Advice::UseDeviceMemory.text(language)),
     };
     format!("address {address:#x} is {place}")
+}
+
+/// Where `address` lies in a `pool`, in terms of one of its pieces if it has any.
+pub fn describe_in_pool(address: u64, pool: &Range<u64>, piece: Option<&Range<u64>>) -> String {
+    let beside = |range: &Range<u64>, noun| {
+        let length = range.end - range.start;
+        let relation = relation(address.wrapping_sub(range.start) as i64, 1, length);
+        format!("{relation} the {length}-byte {noun} at {:#x}", range.start)
+    };
+    let piece = piece.map_or_else(String::new, |piece| beside(piece, "piece") + ", and ");
+    format!("address {address:#x} is {piece}{}", beside(pool, "pool"))
 }
 
 /// Describes `size` bytes at `offset` relative to an object of `length` bytes, as in "just past the end of".

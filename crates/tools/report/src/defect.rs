@@ -75,6 +75,23 @@ impl Finding {
                 finding.advise(Advice::FenceMma);
                 finding
             }
+            Defect::OutsidePiece { user, verb, address, pool, piece, is_freed } => {
+                let mut finding = match is_freed {
+                    true => Finding::new(Kind::UseAfterFree, "use of a piece of a pool that has been freed"),
+                    false => Finding::new(Kind::OutOfBounds, "out-of-bounds access between the pieces of a pool"),
+                };
+                finding.add_actor(user, if *verb == Verb::Read { "reads it" } else { "writes it" });
+                finding.notes.push(access::describe_in_pool(*address, pool, piece.as_ref()));
+                finding
+            }
+            Defect::PaddingWrite { user, bytes, layout } => {
+                let mut finding = Finding::new(Kind::OutOfBounds, "out-of-bounds write past the end of a pitched row");
+                let row = bytes.offset / layout.pitch;
+                finding.add_actor(user, &format!("writes byte {} of row {row}", bytes.offset % layout.pitch));
+                finding.add_history_of(bytes);
+                finding.notes.push(format!("a row has {} bytes, and the pitch is {}", layout.width, layout.pitch));
+                finding
+            }
             Defect::OutsideLifetime { user, record } => {
                 let end = if record.freed_at.is_some() { "before the free" } else { "after the allocation" };
                 let mut finding =

@@ -108,6 +108,7 @@ fn of_snapshots(launch: LaunchContext, snapshots: &[ThreadSnapshot]) -> Finding 
 fn headline(fault: &FaultKind, launch: LaunchContext) -> Finding {
     let (kind, message) = match fault {
         FaultKind::Access(access) => access::headline(access, launch.memory),
+        &FaultKind::LocalOverrun { overrun, offset } => return access::local_overrun(overrun, offset),
         FaultKind::Assertion => (Kind::Assert, "an assertion failed".into()),
         FaultKind::Trap => (Kind::Assert, "the kernel executed a trap".into()),
         FaultKind::Unsupported(what) => (Kind::Unchecked, format!("`{what}` is not supported")),

@@ -257,7 +257,7 @@ __global__ void padded(const double *a, int *out, int rows) {
     double d[2] = {};
     asm("mma.sync.aligned.m8n8k4.row.col.f64.f64.f64.f64 {%0,%1}, {%2}, {%3}, {%0,%1};"
         : "+d"(d[0]), "+d"(d[1]) : "d"(a[threadIdx.x]), "d"(1.0));
-    if (threadIdx.x / 4 < rows) out[int(d[1])] = 1; // undefined_row:uninitialized
+    if (threadIdx.x / 4 < rows) out[int(d[1]) & 1] = 1; // undefined_row:uninitialized
 }
 
 void run_padded(int rows) {

@@ -70,6 +70,11 @@ fn memory() {
 }
 
 #[test]
+fn bounds() {
+    check_scenarios("bounds.cu", &[&[], &["-G"]]);
+}
+
+#[test]
 fn races() {
     check_scenarios("races.cu", BUILDS);
 }

@@ -38,6 +38,11 @@ fn an_overflow_is_found_at_its_line_of_python() {
 }
 
 #[test]
+fn cupy_pools_reuse_nothing_and_keep_their_counts() {
+    assert_eq!(python(&["check"], "cupy_pools.py").succeeds().stdout, "over the limit\n");
+}
+
+#[test]
 fn an_overflow_that_a_gpu_lets_pass_fails_only_once() {
     assert_eq!(python(&["run"], "on_numba.py wrong").says(&["out-of-bounds"]).stdout, "failed with 1\nOK\n");
 }

@@ -63,6 +63,10 @@ impl Group {
                 return Ok(Some(Stop::Paused));
             }
             Terminator::Trap(Trap::Requested) => return Err(FaultKind::Trap.in_lane(lanes.first())),
+            &Terminator::Trap(Trap::LocalOverrun(overrun)) => {
+                let offset = self.frames[frame].values[block.condition.0 as usize].at(lanes.first(), Class::B32) as i32;
+                return Err(FaultKind::LocalOverrun { overrun, offset }.in_lane(lanes.first()));
+            }
             Terminator::Trap(Trap::Unsupported(text)) => {
                 return Err(FaultKind::Unsupported(text.clone()).in_lane(lanes.first()));
             }

@@ -154,6 +154,7 @@ structs! {
     FloatRules { propagates_nans, flushes_global_atomics, flushes_shared_atomics }
     SharedVariable { name, offset, size }
     BulkCopy { shape, reduction }
+    LocalOverrun { is_store, size, object_size }
     Lookup { axes, is_cube, is_integral, has_level, gathers }
     Mma { height, tiles, depth, arithmetic, sparse, is_async }
     Accumulation { terms, fraction_bits }
@@ -263,7 +264,7 @@ enums! {
     Reduction { "add" Add, "min" Min(sign), "max" Max(sign), "and" And, "or" Or, "xor" Xor }
     Collective { "sync" Sync, "ballot" Ballot, "shuffle" Shuffle, "match" Match, "reduce" Reduce(reduction) }
     Callee { "direct" Direct(function), "indirect" Indirect, "host" Host(name) }
-    Trap { "unsupported" Unsupported(name), "" Requested }
+    Trap { "unsupported" Unsupported(name), "local_overrun" LocalOverrun(overrun), "" Requested }
     Rendezvous { "warp_group" WarpGroup, "cluster_arrival" ClusterArrival, "cluster" Cluster, "mbarrier" Mbarrier }
     Terminator {
         "jump" Jump, "branch" Branch, "switch" Switch, "call" Call(callee), "return" Return, "exit" Exit,

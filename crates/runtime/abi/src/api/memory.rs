@@ -1,6 +1,6 @@
 //! Allocating and freeing.
 
-use lanescope_device::{Code, Kind, Region, Result, gpu};
+use lanescope_device::{Code, Kind, Pitch, Region, Result, gpu};
 
 use super::array::Extent3D;
 use crate::call::ApiCall;
@@ -22,7 +22,11 @@ pub fn allocate(call: ApiCall, pointer: Out<u64>, size: u64, kind: Kind) -> Resu
 fn allocate_pitched(call: ApiCall, pointer: Out<u64>, pitch: Out<u64>, width: u64, rows: u64) -> Result<()> {
     let rounded = width.checked_next_multiple_of(gpu::PITCH_ALIGNMENT).ok_or(Code::OutOfMemory)?;
     pitch.set(rounded)?;
-    allocate(call, pointer, rounded.saturating_mul(rows), Kind::Device)
+    allocate(call, pointer, rounded.saturating_mul(rows), Kind::Device)?;
+    if let Some(checker) = call.device()?.checker() {
+        checker.set_pitch(pointer.input().get()?, Pitch { width, pitch: rounded });
+    }
+    Ok(())
 }
 
 pub fn region(call: ApiCall, address: u64) -> Result<Region> {

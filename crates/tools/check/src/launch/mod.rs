@@ -181,6 +181,9 @@ impl LaunchChecker {
     pub fn finish(&self) {
         let grid = &mut self.state.lock().grid;
         let regions = &mut *self.checker.regions.lock();
+        if regions.has_pitched {
+            regions.check_padding(&self.work, &Union::of([&grid.footprint]), &mut grid.tally);
+        }
         grid.commit_footprint(&self.work, regions);
         for address in grid.shadowed.drain(..) {
             regions.find(address, 0).into_iter().for_each(|region| region.drop_cells_of(self.work.position.number));

@@ -4,6 +4,8 @@ pub mod bytes;
 pub mod definedness;
 pub mod footprint;
 pub mod history;
+mod pitch;
+mod pools;
 mod region;
 
 use std::collections::{BTreeMap, VecDeque};
@@ -12,7 +14,10 @@ use std::sync::Arc;
 use bytes::{ByteSet, PAGE};
 use footprint::SiteBytes;
 use history::Author;
-use lanescope_engine::{Extent, FREED_REMEMBERED, Memory};
+use lanescope_engine::{Extent, FREED_REMEMBERED, Kind, Memory};
+pub use pitch::Pitch;
+use pools::Pools;
+pub use pools::{PoolChange, PoolId};
 pub use region::{CopiedShadow, Region};
 
 use crate::defect::{DefectKind, Tally};
@@ -26,6 +31,9 @@ const RECENT_FREES: usize = 64;
 pub struct Regions {
     pub memory: Arc<Memory>,
     live: BTreeMap<u64, Region>,
+    pub pools: Pools,
+    /// Whether any allocation has had a [`Pitch`].
+    pub has_pitched: bool,
     /// The most recently freed comes first.
     freed: VecDeque<Arc<Record>>,
     recent_frees: VecDeque<(Arc<Record>, StreamPosition)>,
@@ -38,7 +46,14 @@ fn outside_lifetime(accessor: &Accessor, record: &Arc<Record>, tally: &mut Tally
 
 impl Regions {
     pub fn new(memory: Arc<Memory>) -> Self {
-        Regions { memory, live: BTreeMap::new(), freed: VecDeque::new(), recent_frees: VecDeque::new() }
+        Regions {
+            memory,
+            live: BTreeMap::new(),
+            pools: Pools::default(),
+            has_pitched: false,
+            freed: VecDeque::new(),
+            recent_frees: VecDeque::new(),
+        }
     }
 
     pub fn insert(&mut self, extent: Extent, allocated_at: Origin) {
@@ -56,6 +71,10 @@ impl Regions {
         let Some(Region { object: Object::Global(record), users, .. }) = self.live.remove(&address) else {
             return Vec::new();
         };
+        // A mapping is freed and made again whenever its neighbours change.
+        if record.extent.kind != Kind::Mapped {
+            self.pools.forget(address..address + record.extent.size);
+        }
         let extent = Extent { freed: true, ..record.extent.clone() };
         let record = Arc::new(Record { extent, allocated_at: record.allocated_at.clone(), freed_at: Some(freed_at) });
         let mut tally = Tally::default();
@@ -98,6 +117,9 @@ impl Regions {
 
     /// Compares one page of an operation's footprint with what other operations have done, and then remembers it.
     pub fn commit(&mut self, page: u64, author: Author, sites: &[SiteBytes], tally: &mut Tally) {
+        if author.work.plan().is_some() {
+            self.pools.check(page, author.work, sites, tally);
+        }
         let mut is_live = false;
         for region in self.in_page(page) {
             is_live = true;

@@ -37,6 +37,7 @@ pub struct Region {
     cells: Vec<(u64, Cells)>,
     /// The operations that kernels have released through each word, for kernels in other streams to acquire.
     pub releases: HashMap<u64, VectorClock>,
+    pub(super) pitch: Option<super::Pitch>,
     /// The position of a stream-ordered allocation.
     pub(super) usable_after: Option<StreamPosition>,
     /// The uses that no later use is ordered after, which are at most one for each stream.
@@ -53,6 +54,7 @@ impl Region {
             history: History::default(),
             cells: Vec::new(),
             releases: HashMap::default(),
+            pitch: None,
             usable_after: None,
             users: Vec::new(),
         };

@@ -68,6 +68,14 @@ struct Instrumenter<'a> {
     uses: RegisterUses,
 }
 
+/// For each basic block, whether it ends in the bounds check of a local object, and not in a branch of the program's.
+fn bounds_checks(function: &lanescope_ir::Function) -> Vec<bool> {
+    let is_overrun = |next: &BlockId| {
+        matches!(function.blocks[next.index()].terminator.kind, Terminator::Trap(lanescope_ir::Trap::LocalOverrun(_)))
+    };
+    function.blocks.iter().map(|block| block.successors.iter().any(is_overrun)).collect()
+}
+
 impl Instrumenter<'_> {
     fn run(mut self, unset: &[Reg]) {
         let index = self.rewriter.index;
@@ -77,6 +85,7 @@ impl Instrumenter<'_> {
             self.rewriter.function.parameters = [vec![self.rewriter.caller], parameters].concat();
         }
         self.rewriter.enter_frame();
+        let bounds_checks = bounds_checks(self.rewriter.function);
         for id in BlockId::up_to(self.rewriter.function.blocks.len()) {
             let BasicBlock { body, mut terminator, successors } = self.rewriter.start_block(id);
             for inst in body {
@@ -85,7 +94,9 @@ impl Instrumenter<'_> {
                 self.rewriter.push(inst);
             }
             self.rewriter.position = terminator.position;
-            if let Some(event) = self.instrument_terminator(&mut terminator) {
+            if bounds_checks[id.index()] {
+                self.rewriter.require_defined(&terminator.operands, Need::Address);
+            } else if let Some(event) = self.instrument_terminator(&mut terminator) {
                 let results = if event == Event::LeaveBarrier { Vec::new() } else { terminator.results.to_vec() };
                 let jump = Inst::new(Terminator::Jump, &[], &[], terminator.position);
                 self.rewriter.split_block(std::mem::replace(&mut terminator, jump));

@@ -176,6 +176,7 @@ impl Speculation {
         let regions = &mut *self.checker.regions.lock();
         let author = Author { work, clocks: std::slice::from_ref(work.position.clock()) };
         let mut tally = Tally::default();
+        regions.check_padding(work, union, &mut tally);
         let mut sites = Vec::new();
         for (page, bitmaps) in union.pages() {
             if bitmaps.iter().any(|bitmap| bitmap.site.class.writes()) {
