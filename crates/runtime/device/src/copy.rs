@@ -22,6 +22,8 @@ pub enum Side<B> {
 pub enum Timing {
     /// The host waits, unless it can see neither the source nor the target.
     Blocking,
+    /// As `Blocking`, and a copy from pageable memory has landed when it returns. CUDA does not promise that.
+    Unstaged,
     /// The host waits for pageable memory, and for a copy from the host to the host.
     Asynchronous,
     /// In a graph, the host waits for pageable memory only. An earlier node may write that, so it is never staged.
@@ -60,7 +62,8 @@ impl<'a> From<&'a Operand> for Span<'a> {
 impl Timing {
     /// Whether the host waits because it could see that the operation has not happened yet.
     fn waits_for(self, operands: &[Operand]) -> bool {
-        self == Timing::Blocking && operands.iter().any(|operand| operand.allocation.kind().is_on_host())
+        matches!(self, Timing::Blocking | Timing::Unstaged)
+            && operands.iter().any(|operand| operand.allocation.kind().is_on_host())
     }
 }
 
@@ -101,11 +104,19 @@ impl Stream {
     }
 
     fn copy_from_pageable(&self, to: Rows<u64>, from: Span, extent: Extent, timing: Timing) -> Result<()> {
+        let earlier_work = (timing == Timing::Blocking).then(|| self.end()).flatten();
         let copy = self.declare([Access::write(to, extent)])?;
         let size = extent.width * extent.height;
-        let is_staged = timing == Timing::Asynchronous && size <= STAGING_LIMIT && !copy.operands()[0].is_host_memory();
-        if !is_staged {
-            return copy.run_blocking(|[to]| extent.copy(Span::from(&to), from));
+        let work = |[to]: [Operand; 1]| extent.copy(Span::from(&to), from);
+        if timing == Timing::Unstaged || copy.operands()[0].is_host_memory() || timing.waits_for(copy.operands()) {
+            return copy.run_blocking(work);
+        }
+        if timing != Timing::Asynchronous || size > STAGING_LIMIT {
+            // A GPU returns once the source is staged. Only the blocking form promises to wait for earlier work.
+            if let Some(end) = (timing == Timing::Blocking).then(|| self.end()).flatten() {
+                self.context().device.with_streams(|streams| streams.copy_staged(&end));
+            }
+            return copy.run_blocking_promising(earlier_work, work);
         }
         let mut staged = vec![0; size];
         extent.copy(Span::new(&mut staged[..], extent.width), from);

@@ -113,13 +113,17 @@ impl Event {
         Code::NotReady.unless(self.counters.iter().all(|counters| counters.has_passed(counters.latest())))
     }
 
-    pub fn milliseconds_since(&self, start: &Event) -> Result<f32> {
-        self.check_not_captured().and(start.check_not_captured())?;
-        self.check_context(&start.context, "the start event")?;
-        let start = start.time();
+    pub fn milliseconds_since(&self, start_event: &Event) -> Result<f32> {
+        self.check_not_captured().and(start_event.check_not_captured())?;
+        self.check_context(&start_event.context, "the start event")?;
+        let start = start_event.time();
         let end = self.time();
         // An invalid event is reported before one that is not ready.
         let (Some(start), Some(end)) = (start?, end?) else { return Err(Code::NotReady.into()) };
+        // The host now knows that both events have passed.
+        for position in [start_event, self].into_iter().filter_map(|event| event.point().1) {
+            self.context.device.with_streams(|streams| streams.host_waited(&position));
+        }
         Ok(1000.0 * (end.duration_since(start).as_secs_f32() - start.duration_since(end).as_secs_f32()))
     }
 

@@ -14,7 +14,7 @@ use parking_lot::Mutex;
 
 use crate::fault::{code_for, is_in_slack};
 use crate::instance::Compiled;
-use crate::nested::{ChildLaunches, PreparedLaunch};
+use crate::nested::{ChildLaunches, LaunchTree, PreparedLaunch};
 use crate::printing::Printer;
 use crate::services::Services;
 use crate::shape::pad_to_whole_warps;
@@ -71,10 +71,21 @@ impl Context {
 impl Stream {
     /// Queues a launch. `arguments` are laid out as [`Kernel::parameters`] says.
     pub fn launch(&self, kernel: &Arc<Kernel>, shape: Shape, arguments: Vec<u8>) -> Result<()> {
+        self.launch_overlapping(kernel, shape, arguments, Overlap::Never)
+    }
+
+    /// As [`launch`](Self::launch). The kernel always runs after the one before it, so `overlap` matters only to the checker.
+    pub(crate) fn launch_overlapping(
+        &self,
+        kernel: &Arc<Kernel>,
+        shape: Shape,
+        arguments: Vec<u8>,
+        overlap: Overlap,
+    ) -> Result<()> {
         let (compiled, shape) = self.context().prepare(kernel, shape, arguments.len())?;
         let first = PreparedLaunch { kernel: Arc::clone(kernel), compiled, shape, arguments };
         let position =
-            self.context().device.with_streams(|streams| streams.enqueue_launch(self.order(), Overlap::Never));
+            self.context().device.with_streams(|streams| streams.enqueue_launch(self.order(), overlap));
         let host_trace = match &position {
             Some(position) => position.trace.clone(),
             None if self.context().device.agent.is_some() => HostTrace::capture(),
@@ -82,7 +93,7 @@ impl Stream {
         };
         let unfinished = UnfinishedLaunch::new(kernel.name());
         self.enqueue(move |context| {
-            context.run_with_children(first, &host_trace, position.as_ref());
+            context.run_with_children(first, &host_trace, position);
             drop(unfinished);
         })?;
         if self.context().device.settings().launch_blocking { self.synchronize() } else { Ok(()) }
@@ -90,16 +101,16 @@ impl Stream {
 }
 
 impl Context {
-    /// Runs a launch, and then its child launches, depth first. For the checker they all have the parent's `position`.
+    /// Runs a launch, and then its child launches, depth first.
     fn run_with_children(
         self: &Arc<Self>,
         first: PreparedLaunch,
         host_trace: &HostTrace,
-        position: Option<&StreamPosition>,
+        position: Option<StreamPosition>,
     ) {
-        let mut next = Some(first);
-        let mut waiting = Vec::new();
-        while let Some(PreparedLaunch { kernel, compiled, shape, arguments }) = next {
+        let mut next = Some((first, position));
+        let mut tree = LaunchTree::new(&self.device);
+        while let Some((PreparedLaunch { kernel, compiled, shape, arguments }, position)) = next {
             let running = Arc::new(RunningLaunch {
                 kernel,
                 control: Arc::default(),
@@ -109,9 +120,9 @@ impl Context {
                 host_trace: host_trace.clone(),
                 checker: OnceLock::new(),
             });
-            self.run(Arc::clone(&running), compiled, position.cloned(), arguments);
-            waiting.extend(running.children.lock().take().rev());
-            next = waiting.pop().filter(|_| self.check().is_ok());
+            self.run(Arc::clone(&running), compiled, position.clone(), arguments);
+            tree.descend(position, std::mem::take(&mut running.children.lock()));
+            next = tree.next_launch().filter(|_| self.check().is_ok());
         }
     }
 

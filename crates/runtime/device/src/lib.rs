@@ -89,7 +89,7 @@ pub use frontend::{join, link, ptx_in, ptx_of};
 pub use gpu::Gpu;
 pub use graph_memory::GraphAllocation;
 pub use kernel::{Kernel, Portability};
-pub use lanescope_check::{Checker, Pitch, PoolChange, PoolId};
+pub use lanescope_check::{Checker, Overlap, Pitch, PoolChange, PoolId};
 pub use lanescope_debuginfo::{HostFrame, HostTrace, is_python_package};
 pub use lanescope_engine::{Allocation, Bytes, Extent as Region, Kind, Memory, POISON, Permissions, Protection};
 pub use lanescope_ir::{address, tensor, texture, volume};

@@ -131,13 +131,17 @@ impl Stream {
 
     /// Waits for the stream's earlier work, and then runs `work` on this thread.
     pub(crate) fn run_here(&self, work: impl FnOnce()) -> Result<()> {
+        self.run_here_promising(self.end(), work)
+    }
+
+    /// As [`run_here`](Self::run_here), for a call that on a GPU waits only as far as `promised`.
+    pub(crate) fn run_here_promising(&self, promised: Option<StreamPosition>, work: impl FnOnce()) -> Result<()> {
         let context = &self.context;
-        let position = self.end();
         context
             .device
             .output
             .flowing(|| context.scheduler.run_here(self.queue, || context.check().map(|()| work())))?;
-        context.wait(&[], position.as_ref())
+        context.wait(&[], promised.as_ref())
     }
 
     pub(crate) fn submit(&self, also_after: Option<Mark>, job: Job) -> Result<Mark> {

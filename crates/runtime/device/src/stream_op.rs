@@ -167,8 +167,14 @@ impl<Operands: Send + 'static> Declared<'_, Operands> {
 
     /// Waits for the stream's earlier work, and then runs `work` on this thread. It may borrow the host's memory.
     pub fn run_blocking(self, work: impl FnOnce(Operands)) -> Result<()> {
+        let end = self.stream.end();
+        self.run_blocking_promising(end, work)
+    }
+
+    /// As [`run_blocking`](Self::run_blocking), for a call that on a GPU waits only as far as `promised`.
+    pub fn run_blocking_promising(self, promised: Option<StreamPosition>, work: impl FnOnce(Operands)) -> Result<()> {
         let Declared { stream, operands, record } = self;
-        stream.run_here(|| {
+        stream.run_here_promising(promised, || {
             record.into_iter().for_each(CheckerRecord::submit);
             work(operands);
         })

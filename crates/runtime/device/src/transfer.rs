@@ -1,6 +1,6 @@
 //! A memcpy or a memset as the program has described it, which a graph can keep and repeat.
 
-use crate::{Array, Bytes, Code, Device, Extent, Result, Rows, Side, Stream, Timing, address};
+use crate::{Array, Bytes, Code, Device, Extent, Misuse, Result, Rows, Side, Stream, Timing, address};
 
 /// The program's own memory. Only whoever was given its pointers can vouch for them, so this crate follows none itself.
 pub trait ProgramMemory: Sync {
@@ -130,6 +130,13 @@ impl PitchedPtr {
         Ok(PitchedPtr { start, ..self })
     }
 
+    /// The address of each row of a `volume` that starts here, in rising order.
+    fn row_addresses(self, volume: Volume) -> impl Iterator<Item = u64> {
+        let (Start::Device(address) | Start::Anywhere { address, .. }) = self.start;
+        let rows = volume.slices().flat_map(move |slice| (0..volume.slice.height).map(move |y| slice * self.rows + y));
+        rows.map(move |row| address + (row * self.pitch) as u64)
+    }
+
     fn slice(self, index: usize, stream: &Stream) -> Result<Start> {
         Ok(match self.at([0, 0, index])?.start {
             Start::Anywhere { address, .. } if stream.context().device().owns(address) => Start::Device(address),
@@ -161,6 +168,7 @@ impl Memcpy {
     pub fn run(self, stream: &Stream, timing: Timing) -> Result<()> {
         let Memcpy { to, from, volume } = self;
         stream.context().check()?;
+        let device = stream.context().device();
         volume.slices().try_for_each(|index| {
             let target = to.slice(index, stream)?;
             let source = from.slice(index, stream)?;
@@ -170,6 +178,24 @@ impl Memcpy {
                 volume.slice,
                 timing,
             )
+        })?;
+        if let Some(address) = device.checker().and_then(|_| self.first_overlap()) {
+            device.publish_misuse(Misuse::Overlap, address, &device.caller());
+        }
+        Ok(())
+    }
+
+    /// The first byte that is in both the target and the source. A copy onto itself changes nothing, and has none.
+    fn first_overlap(self) -> Option<u64> {
+        let Memcpy { to, from, volume } = self;
+        if volume.is_empty() || to.row_addresses(volume).eq(from.row_addresses(volume)) {
+            return None;
+        }
+        let mut sources = from.row_addresses(volume).peekable();
+        let width = volume.slice.width as u64;
+        to.row_addresses(volume).find_map(|target| {
+            while sources.next_if(|source| source + width <= target).is_some() {}
+            sources.peek().filter(|&&source| source < target + width).map(|&source| source.max(target))
         })
     }
 }

@@ -4,6 +4,7 @@
 //! acquiring a flag from another stream. Such a *handoff* reaches later work when that is [resolved](Streams::resolve).
 
 use std::collections::VecDeque;
+use std::thread::{self, ThreadId};
 
 use foldhash::HashMap;
 use lanescope_debuginfo::HostTrace;
@@ -60,6 +61,12 @@ impl StreamPosition {
     pub(crate) fn clock(&self) -> &VectorClock {
         &self.clock
     }
+
+    /// This position, with `others` ordered before whatever waits for it.
+    pub fn joined_with(mut self, others: &[StreamPosition]) -> StreamPosition {
+        others.iter().for_each(|other| self.clock.join(&other.clock));
+        self
+    }
 }
 
 /// The end of a stream.
@@ -97,6 +104,10 @@ pub struct Streams {
     contexts: HashMap<u64, [VectorClock; 2]>,
     /// What any host thread has waited for. Synchronisation between host threads cannot be seen, so they count as one.
     host: VectorClock,
+    /// The blocking copies that have returned with their data still staged. Only non-blocking streams can overtake them.
+    staged: VectorClock,
+    /// For each thread that is queueing the nodes of a graph, `host` as it was at the graph's launch.
+    graph_launches: HashMap<ThreadId, VectorClock>,
     /// For each key, the numbers of the launches with a handoff, each with all that the stream had acquired by then.
     handoffs: HashMap<u64, Vec<(u64, VectorClock)>>,
 }
@@ -122,7 +133,10 @@ impl Streams {
 
     /// What new work in `queue` waits for, apart from the earlier work of that stream.
     fn implied(&mut self, Queue { context, role, .. }: Queue) -> VectorClock {
-        let mut clock = self.host.clone();
+        let mut clock = self.graph_launch().unwrap_or(&self.host).clone();
+        if role != Role::NonBlocking {
+            clock.join(&self.staged);
+        }
         match role {
             Role::Legacy => clock.join(&self.contexts.entry(context).or_default()[0]),
             Role::Blocking => self.tails.get(&context).into_iter().for_each(|legacy| clock.join(&legacy.clock)),
@@ -219,6 +233,32 @@ impl Streams {
     pub fn end_of(&self, context: u64) -> StreamPosition {
         let clock = self.contexts.get(&context).map(|[_, all]| all.clone()).unwrap_or_default();
         StreamPosition { stream: context, number: 0, clock, early_clock: None, trace: HostTrace::default() }
+    }
+
+    fn graph_launch(&self) -> Option<&VectorClock> {
+        if self.graph_launches.is_empty() { None } else { self.graph_launches.get(&thread::current().id()) }
+    }
+
+    /// Starts to queue the nodes of a graph on this thread. On a GPU that is one step, so nothing that the host
+    /// learns until [`end_graph_launch`](Self::end_graph_launch) orders them.
+    pub fn begin_graph_launch(&mut self) {
+        self.graph_launches.insert(thread::current().id(), self.host.clone());
+    }
+
+    pub fn end_graph_launch(&mut self) {
+        self.graph_launches.remove(&thread::current().id());
+    }
+
+    /// Records that an API call has waited for `position`. The waits inside a graph's launch are not the program's.
+    pub fn call_waited(&mut self, position: &StreamPosition) {
+        if self.graph_launch().is_none() {
+            self.host_waited(position);
+        }
+    }
+
+    /// Records that a blocking copy has returned, although its data may land as late as `position`.
+    pub fn copy_staged(&mut self, position: &StreamPosition) {
+        self.staged.join(&position.clock);
     }
 
     /// Records that the host has waited for `position`.

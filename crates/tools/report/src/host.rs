@@ -18,10 +18,14 @@ pub enum Misuse {
     Protected {
         is_write: bool,
     },
+    /// A copy whose source and target share this byte.
+    Overlap,
     Free,
     /// A load or a store by the CPU through a device pointer.
     HostAccess,
 }
+
+const OVERLAP: &str = "the source and the target of a copy overlap";
 
 impl Misuse {
     pub fn describe(self, address: u64, memory: &Memory) -> (Kind, String) {
@@ -32,11 +36,16 @@ impl Misuse {
             (Misuse::Protected { is_write }, _) => {
                 (Kind::InvalidAddress, format!("no device may {} this memory", if is_write { "write" } else { "read" }))
             }
+            (Misuse::Overlap, None) => return (Kind::Race, OVERLAP.into()),
+            (Misuse::Overlap, _) => (Kind::Race, OVERLAP.into()),
             (Misuse::Free, Some(Extent { freed: true, .. })) if is_start => (Kind::UseAfterFree, "double free".into()),
             (Misuse::Free, _) if is_start => {
                 (Kind::InvalidAddress, "invalid free of memory that another function must free".into())
             }
             (Misuse::Free, _) => (Kind::InvalidAddress, "invalid free".into()),
+            (Misuse::HostAccess, Some(Extent { freed: true, kind, .. })) if kind.is_on_host() => {
+                (Kind::UseAfterFree, "the host uses freed memory".into())
+            }
             (Misuse::HostAccess, _) => (Kind::InvalidAddress, "the host follows a device pointer".into()),
         };
         let size = if let Misuse::Copy(size) = self { size } else { 0 };
@@ -47,9 +56,13 @@ impl Misuse {
 impl Finding {
     pub fn of_misuse(misuse: Misuse, address: u64, memory: &Memory, trace: &HostTrace) -> Finding {
         let (kind, message) = misuse.describe(address, memory);
-        let help = (misuse == Misuse::HostAccess).then(|| "use cudaMemcpy, or allocate with cudaMallocManaged".into());
+        let help = match (misuse, kind) {
+            (Misuse::HostAccess, Kind::InvalidAddress) => Some("use cudaMemcpy, or allocate with cudaMallocManaged"),
+            (Misuse::Overlap, _) => Some("a GPU copies the bytes in any order: copy through a second buffer"),
+            _ => None,
+        };
         let locations = location::of_host(trace, "on the host");
-        Finding { locations, help: help.into_iter().collect(), ..Finding::new(kind, message) }
+        Finding { locations, help: help.into_iter().map(String::from).collect(), ..Finding::new(kind, message) }
     }
 
     /// Each of `leaks` is the first allocation made at one place, with the number and total size of all that leaked

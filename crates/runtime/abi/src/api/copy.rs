@@ -23,6 +23,8 @@ pub fn copy(call: ApiCall, memcpy: Memcpy, when: When) -> Result<()> {
         Some(stream) => call.submit(stream, Operation::Memcpy(memcpy)),
         None => match memcpy.peers(call.device()?) {
             Some(peers) => between_devices(call, memcpy, peers),
+            // HIP's blocking copies from the host return only when the data has landed.
+            None if call.is_hip() => memcpy.run(&call.stream(Handle::NULL)?, Timing::Unstaged),
             None => memcpy.run(&call.stream(Handle::NULL)?, Timing::Blocking),
         },
     }

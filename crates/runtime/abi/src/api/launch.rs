@@ -1,7 +1,7 @@
 //! Launches, in each of the ways to describe one.
 
 use lanescope_device::graph::{Launch, Operation};
-use lanescope_device::{Code, Kernel, Portability, Result, Shape, gpu};
+use lanescope_device::{Code, Kernel, Overlap, Portability, Result, Shape, gpu};
 
 use super::stream::record;
 use crate::call::ApiCall;
@@ -69,12 +69,14 @@ struct Request {
     shape: Shape,
     stream: Handle,
     portability: Portability,
+    overlap: Overlap,
 }
 
 impl Configuration {
     fn request(self) -> Request {
         let Configuration { grid: Dim3(grid), block: Dim3(block), shared: dynamic_shared, stream } = self;
-        Request { shape: Shape::new(grid, block, dynamic_shared), stream, portability: Portability::default() }
+        let shape = Shape::new(grid, block, dynamic_shared);
+        Request { shape, stream, portability: Portability::default(), overlap: Overlap::Never }
     }
 
     fn cooperative_request(self) -> Request {
@@ -86,13 +88,16 @@ impl Configuration {
 impl<C: Into<Configuration>> Extended<'_, C> {
     /// The attributes that are named neither here nor in [`launch`](Self::launch) are hints.
     fn request(self) -> Result<Request> {
-        let Request { mut shape, stream, mut portability } = self.configuration.into().request();
+        let Request { mut shape, stream, mut portability, mut overlap } = self.configuration.into().request();
         for index in 0..self.attribute_count as usize {
             let Attribute { id, value, .. } = self.attributes.at(index)?;
             match id {
                 CU_LAUNCH_ATTRIBUTE_COOPERATIVE => shape.is_cooperative = value[0] != 0,
                 CU_LAUNCH_ATTRIBUTE_CLUSTER_DIMENSION => {
                     shape.cluster = Some([value[0], value[1], value[2]]).filter(|&cluster| cluster != [0; 3])
+                }
+                CU_LAUNCH_ATTRIBUTE_PROGRAMMATIC_STREAM_SERIALIZATION => {
+                    overlap = if value[0] == 0 { Overlap::Never } else { Overlap::WithPrevious }
                 }
                 CU_LAUNCH_ATTRIBUTE_DEVICE_UPDATABLE_KERNEL_NODE if value[0] != 0 => {
                     return Err(Code::NotSupported.because("graph nodes that kernels can change are not supported"));
@@ -107,7 +112,7 @@ impl<C: Into<Configuration>> Extended<'_, C> {
                 _ => return Err(Code::InvalidValue.because(format!("there is no launch attribute {id}"))),
             }
         }
-        Ok(Request { shape, stream, portability })
+        Ok(Request { shape, stream, portability, overlap })
     }
 
     /// Launches, and then records the events among the attributes. A GPU may trigger them while the kernel runs. Here
@@ -166,18 +171,18 @@ fn describe(kernel: Handle, shape: Shape, arguments: In<Address>, extra: Option<
         Some(_) => return Err(Code::InvalidValue.because("arguments were given in both kernelParams and extra")),
         None => pack_arguments(&kernel, arguments)?,
     };
-    Ok(Launch { kernel, shape, arguments, context: None })
+    Ok(Launch { kernel, shape, arguments, overlap: Overlap::Never, context: None })
 }
 
 fn launch(
     call: ApiCall,
     kernel: Handle,
-    Request { shape, stream, portability }: Request,
+    Request { shape, stream, portability, overlap }: Request,
     arguments: In<Address>,
     extra: Option<In<Address>>,
 ) -> Result<()> {
     let current = call.ordinal()?;
-    let mut launch = describe(kernel, shape, arguments, extra)?;
+    let mut launch = Launch { overlap, ..describe(kernel, shape, arguments, extra)? };
     if portability != Portability::default() {
         launch.kernel = launch.kernel.with_portability(portability).into();
     }

@@ -3,13 +3,14 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
+use lanescope_check::Streams;
 use parking_lot::Mutex;
 
 use super::topology::Node;
 use super::{Graph, NodeId, NodeType, Operation, UserObject};
 use crate::{Code, Condition, Context, Event, GraphAllocation, Result, Stream};
 
-/// Further branches share these streams.
+/// Further branches share these streams, except under the checker, for which a shared stream would order them.
 const MAX_BRANCHES: usize = 8;
 pub(super) const MAX_NESTING: u32 = 64;
 
@@ -145,10 +146,11 @@ impl Executable {
         let mut steps = Vec::<Step>::new();
         let mut indices = BTreeMap::new();
         let mut lasts = Vec::new();
+        let max_branches = if context.device.checker().is_some() { usize::MAX } else { MAX_BRANCHES };
         for (index, SortedNode { id, operation, dependencies }) in sorted(graph, context)?.into_iter().enumerate() {
             let continued = lasts.iter().position(|last| dependencies.contains(last));
             let branch =
-                continued.unwrap_or(if lasts.len() < MAX_BRANCHES { lasts.len() } else { index % MAX_BRANCHES });
+                continued.unwrap_or(if lasts.len() < max_branches { lasts.len() } else { index % max_branches });
             lasts.resize(lasts.len().max(branch + 1), index);
             lasts[branch] = index;
             for &earlier in &dependencies {
@@ -212,7 +214,11 @@ impl Executable {
             }
             stream.wait_for(&self.ordering_event).and_then(|()| stream.free(allocation.address()))?;
         }
-        self.launch_nested(stream)
+        let device = stream.context().device();
+        device.with_streams(Streams::begin_graph_launch);
+        let outcome = self.launch_nested(stream);
+        device.with_streams(Streams::end_graph_launch);
+        if device.settings().launch_blocking { outcome.and_then(|()| stream.synchronize()) } else { outcome }
     }
 
     /// Launches the graph as a node of another, whose own launch has dealt with unfreed memory.

@@ -3,13 +3,16 @@
 use std::sync::Arc;
 
 use super::{Choice, Conditional, Executable, Graph};
-use crate::{Code, Context, Event, GraphAllocation, Kernel, Memcpy, Memset, Result, Shape, Stream, StreamOp, Timing};
+use crate::{
+    Code, Context, Event, GraphAllocation, Kernel, Memcpy, Memset, Overlap, Result, Shape, Stream, StreamOp, Timing,
+};
 
 #[derive(Clone)]
 pub struct Launch {
     pub kernel: Arc<Kernel>,
     pub shape: Shape,
     pub arguments: Vec<u8>,
+    pub overlap: Overlap,
     /// A node runs where it was made, whatever the stream of its graph.
     pub context: Option<Arc<Context>>,
 }
@@ -78,7 +81,7 @@ impl Operation {
 
     /// Fails for a kernel node that could not be launched.
     pub(super) fn checked(self) -> Result<Operation> {
-        if let Operation::Launch(Launch { kernel, shape, arguments, context: Some(context) }) = &self {
+        if let Operation::Launch(Launch { kernel, shape, arguments, context: Some(context), .. }) = &self {
             context.check_launch(kernel, *shape, arguments)?;
         }
         Ok(self)
@@ -100,9 +103,10 @@ impl Operation {
 
     pub(super) fn perform(self, stream: &Stream) -> Result<()> {
         match self {
-            Operation::Launch(Launch { kernel, shape, arguments, context }) => {
-                stream.within(context.as_ref().unwrap_or(stream.context()), |it| it.launch(&kernel, shape, arguments))
-            }
+            Operation::Launch(Launch { kernel, shape, arguments, overlap, context }) => stream
+                .within(context.as_ref().unwrap_or(stream.context()), |it| {
+                    it.launch_overlapping(&kernel, shape, arguments, overlap)
+                }),
             Operation::Memcpy(memcpy) => memcpy.run(stream, Timing::Asynchronous),
             Operation::Memset(memset) => memset.run(stream, Timing::Asynchronous),
             Operation::StreamOp(operation) => stream.enqueue_op(operation),
@@ -157,6 +161,7 @@ impl Operation {
         if let (Operation::Launch(old), Operation::Launch(new)) = (&*self, &mut other) {
             let Shape { grid, block, dynamic_shared, .. } = new.shape;
             new.shape = Shape { grid, block, dynamic_shared, ..old.shape };
+            new.overlap = old.overlap;
             new.kernel = new.kernel.with_portability(old.kernel.portability()).into();
         }
         *self = other.checked()?;
