@@ -1,4 +1,4 @@
-//! Under `check`, records a crash of the program, and explains a segfault on a device pointer.
+//! Under `check`, records a crash of the program, and explains a segfault on a device pointer or on freed memory.
 #![allow(unsafe_code)]
 
 use std::ffi::{c_int, c_void};
@@ -49,8 +49,9 @@ fn program_handler(signal: c_int) -> Option<&'static libc::sigaction> {
 extern "C" fn on_crash(signal: c_int, info: *mut libc::siginfo_t, context: *mut c_void) {
     // SAFETY: the kernel passes a valid `info`.
     let address = unsafe { (*info).si_addr() } as u64;
-    let is_device_pointer = signal == libc::SIGSEGV && lanescope_device::address::is_on_device(address);
-    if let Some(primary) = driver::started().filter(|_| is_device_pointer) {
+    let is_ours =
+        |device: &Device| lanescope_device::address::is_on_device(address) || device.is_freed_host_memory(address);
+    if let Some(primary) = driver::started().filter(|primary| signal == libc::SIGSEGV && is_ours(primary.device())) {
         let _ = catch_unwind(AssertUnwindSafe(|| report(primary.device(), address)));
     }
     if let Some(handler) = program_handler(signal) {

@@ -1,6 +1,7 @@
 //! Tells the checker what the program does, and passes on what it finds.
 
 use std::collections::{HashMap, HashSet};
+use std::io::Write;
 use std::sync::Arc;
 
 use lanescope_check::{Checker, Checks, Found, Instrumented, Key, Options, Origin, Plan, Record, Streams};
@@ -11,24 +12,41 @@ use lanescope_report::{CheckEvent, Finding, Kind, LaunchContext, Misuse, neighbo
 use lanescope_supervision::progress;
 use parking_lot::Mutex;
 
+use crate::host_checking::HostChecking;
 use crate::settings::CheckSettings;
 use crate::{Code, Device, Error, Kernel, Reporter, report_limitation};
 
 pub struct Checking {
     pub checker: Arc<Checker>,
-    reporter: Reporter,
+    /// `None` if races are not looked for, and under a debugger, which could not read a page that is being watched.
+    pub host: Option<HostChecking>,
+    reporter: Arc<Reporter>,
     /// Putting a defect into words reads files and symbols, so it is done once.
     worded: Mutex<HashMap<Key, Finding>>,
     /// The symbols of the kernels that have started to run.
     started: Mutex<HashSet<String>>,
 }
 
+/// Publishes a race of a host thread, which is stopped meanwhile and may hold the lock of a C stream. So no held output
+/// is flushed first.
+fn host_race_publisher(reporter: Arc<Reporter>) -> impl Fn(Found) + Send + Sync {
+    let worded = Mutex::new(HashMap::new());
+    move |Found { key, defect, .. }| {
+        let finding = worded.lock().entry(key).or_insert_with(|| Finding::of_defect(&defect)).clone();
+        _ = std::io::stderr().write_all(reporter.submit(finding).as_bytes());
+    }
+}
+
 impl Checking {
-    pub fn new(settings: CheckSettings, simd: Simd, memory: Arc<Memory>) -> Self {
+    pub fn new(settings: CheckSettings, simd: Simd, memory: Arc<Memory>, is_debugged: bool) -> Self {
         progress::attach();
+        let checker = Arc::new(Checker::new(simd, memory));
+        let checks_host = settings.kinds.contains(&Kind::Race) && !is_debugged;
+        let reporter = Arc::new(Reporter::new(settings));
         Checking {
-            checker: Checker::new(simd, memory).into(),
-            reporter: Reporter::new(settings),
+            host: checks_host.then(|| HostChecking::new(&checker, host_race_publisher(Arc::clone(&reporter)))),
+            checker,
+            reporter,
             worded: Mutex::default(),
             started: Mutex::default(),
         }
@@ -168,7 +186,12 @@ impl Device {
         Code::InvalidValue.because(misuse.describe(address, &self.memory).1)
     }
 
-    /// For a thread that has followed a device pointer on the host, at `trace`.
+    /// Whether `address` was in managed or pinned memory that has been freed.
+    pub fn is_freed_host_memory(&self, address: u64) -> bool {
+        self.memory.nearest(address).is_some_and(|it| it.freed && it.kind.is_on_host() && it.distance(address) == 0)
+    }
+
+    /// For a thread that has followed a device pointer, or a pointer to freed memory, on the host at `trace`.
     pub fn publish_segfault(&self, address: u64, trace: &HostTrace) {
         let Some(checking) = &self.checking else { return };
         let mut finding = Finding::of_misuse(Misuse::HostAccess, address, &self.memory, trace);

@@ -203,7 +203,7 @@ impl Context {
     /// Waits for the work up to `marks`. `position` is the same point in the checker's view of the streams.
     pub(crate) fn wait(&self, marks: &[Mark], position: Option<&StreamPosition>) -> Result<()> {
         self.device.output.flowing(|| self.scheduler.wait(marks));
-        position.and_then(|position| self.device.with_streams(|streams| streams.call_waited(position)));
+        position.inspect(|position| self.device.call_waited(position));
         self.check()
     }
 

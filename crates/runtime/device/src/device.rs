@@ -58,7 +58,10 @@ impl Device {
         let memory = Arc::new(Memory::new(settings.memory).with_poison(settings.poisons || settings.checks.is_some()));
         Arc::new(Self {
             agent: settings.debugger.as_ref().and_then(|socket| Agent::connect(socket).inspect_err(warn).ok()),
-            checking: settings.checks.clone().map(|checks| Checking::new(checks, settings.simd, Arc::clone(&memory))),
+            checking: settings
+                .checks
+                .clone()
+                .map(|checks| Checking::new(checks, settings.simd, Arc::clone(&memory), settings.debugger.is_some())),
             engine: Engine::new(settings.threads, settings.simd)
                 .with_jit(settings.jit)
                 .with_ir_verification(settings.verifies_ir)

@@ -7,6 +7,7 @@ use std::time::Instant;
 use lanescope_check::StreamPosition;
 use parking_lot::Mutex;
 
+use crate::host_checking::Ending;
 use crate::scheduler::{Job, Mark};
 use crate::sharing::Counters;
 use crate::{Code, Context, IpcHandle, Result, Stream, unique_id};
@@ -157,12 +158,12 @@ impl Stream {
             self.context().device.with_streams(|streams| streams.wait_for(self.order(), &position))
         });
         if let Some((number, counters)) = event.counters.clone().map(|counters| (counters.latest(), counters)) {
-            return self.enqueue(move |context| counters.wait(number, context)).map(drop);
+            return self.enqueue(Ending::MayNeedHost, move |context| counters.wait(number, context)).map(drop);
         } else if Arc::ptr_eq(self.context(), &event.context) {
             return self.submit(mark, Job::Instant(Box::new(|| ()))).map(drop);
         }
         let other = Arc::clone(&event.context.scheduler);
-        self.enqueue(move |_| other.wait(mark.as_slice())).map(drop)
+        self.enqueue(Ending::MayNeedHost, move |_| other.wait(mark.as_slice())).map(drop)
     }
 
     /// Lets `queue_up` submit work that runs in `context`, but is ordered as if it were in this stream.

@@ -13,6 +13,7 @@ use lanescope_supervision::progress::UnfinishedLaunch;
 use parking_lot::Mutex;
 
 use crate::fault::{code_for, is_in_slack};
+use crate::host_checking::Ending;
 use crate::instance::Compiled;
 use crate::nested::{ChildLaunches, LaunchTree, PreparedLaunch};
 use crate::printing::Printer;
@@ -83,16 +84,17 @@ impl Stream {
         overlap: Overlap,
     ) -> Result<()> {
         let (compiled, shape) = self.context().prepare(kernel, shape, arguments.len())?;
+        let may_wait = compiled.plan.as_ref().is_some_and(|plan| plan.may_wait);
+        let ending = if may_wait { Ending::MayNeedHost } else { Ending::ByItself };
         let first = PreparedLaunch { kernel: Arc::clone(kernel), compiled, shape, arguments };
-        let position =
-            self.context().device.with_streams(|streams| streams.enqueue_launch(self.order(), overlap));
+        let position = self.context().device.with_streams(|streams| streams.enqueue_launch(self.order(), overlap));
         let host_trace = match &position {
             Some(position) => position.trace.clone(),
             None if self.context().device.agent.is_some() => HostTrace::capture(),
             None => HostTrace::of_script(),
         };
         let unfinished = UnfinishedLaunch::new(kernel.name());
-        self.enqueue(move |context| {
+        self.enqueue(ending, move |context| {
             context.run_with_children(first, &host_trace, position);
             drop(unfinished);
         })?;

@@ -51,6 +51,7 @@ mod func_attributes;
 pub mod gpu;
 pub mod graph;
 mod graph_memory;
+mod host_checking;
 mod instance;
 mod kernel;
 mod launch;

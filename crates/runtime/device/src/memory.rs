@@ -107,6 +107,7 @@ impl Device {
     pub(crate) fn adopt(&self, allocation: &Allocation, owner: u64, origin: Origin) {
         self.owners.lock().insert(allocation.address(), owner);
         self.checker().inspect(|checker| checker.allocated(allocation.extent(), origin));
+        self.watch_host_accesses(allocation);
     }
 
     /// The allocation that starts at `address`, if the program made it and it has one of these `kinds`.

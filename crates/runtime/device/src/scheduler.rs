@@ -211,6 +211,15 @@ impl Scheduler {
         self.wait_locked(&mut self.state.lock(), marks);
     }
 
+    /// Whether the job at `mark` still waits for another.
+    pub fn is_held_up(&self, mark: Mark) -> bool {
+        let state = self.state.lock();
+        !state.reached(mark)
+            && state.queues[&mark.queue]
+                .front()
+                .is_some_and(|first| first.ticket < mark.ticket || !first.after.is_empty())
+    }
+
     /// Whether `marks` are reached within `patience`. This thread runs nothing, so the limit holds.
     pub fn reached_within(&self, marks: &[Mark], patience: Duration) -> bool {
         let mut state = self.state.lock();

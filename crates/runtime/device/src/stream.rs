@@ -5,6 +5,7 @@ use std::sync::Arc;
 
 use lanescope_check::{Queue, Role, StreamPosition};
 
+use crate::host_checking::Ending;
 use crate::scheduler::{Job, Mark, QueueId};
 use crate::{Code, Context, Result, gpu, unique_id};
 
@@ -107,7 +108,9 @@ impl Stream {
             context.device.output.flush();
             callback(context.check());
         };
-        self.submit(None, Job::Callback(Box::new(action))).map(drop)
+        let mark = self.submit(None, Job::Callback(Box::new(action)))?;
+        self.context.let_run(mark, Ending::MayNeedHost);
+        Ok(())
     }
 
     /// Drops `value` once the work that is queued now has ended. That may call into the program.
@@ -120,8 +123,12 @@ impl Stream {
         self.context.device.with_streams(|streams| streams.close(self.id()));
     }
 
-    pub(crate) fn enqueue(&self, work: impl FnOnce(&Arc<Context>) + Send + 'static) -> Result<Mark> {
-        self.submit(None, Job::Work(self.unless_failed(work)))
+    pub(crate) fn enqueue(&self, ending: Ending, work: impl FnOnce(&Arc<Context>) + Send + 'static) -> Result<Mark> {
+        let work = self.unless_failed(|context| {
+            work(context);
+            context.device.close_touched_pages();
+        });
+        self.submit(None, Job::Work(work)).inspect(|&mark| self.context.let_run(mark, ending))
     }
 
     /// As [`enqueue`](Self::enqueue), for work that takes no time.
@@ -141,7 +148,9 @@ impl Stream {
             .device
             .output
             .flowing(|| context.scheduler.run_here(self.queue, || context.check().map(|()| work())))?;
-        context.wait(&[], promised.as_ref())
+        let outcome = context.wait(&[], promised.as_ref());
+        context.device.close_touched_pages();
+        outcome
     }
 
     pub(crate) fn submit(&self, also_after: Option<Mark>, job: Job) -> Result<Mark> {

@@ -12,6 +12,7 @@ use lanescope_check::{Piece, StreamPosition, Transfer};
 use lanescope_engine::{Allocation, Kind, Protection};
 use lanescope_report::Misuse;
 
+use crate::host_checking::Ending;
 use crate::{Code, Device, Extent, Result, Rows, Stream};
 
 /// Work on device memory that the host does in stream order. Wrap it in
@@ -158,7 +159,7 @@ impl<Operands: Send + 'static> Declared<'_, Operands> {
     /// Queues `work`, and returns without waiting for it.
     pub fn enqueue(self, work: impl FnOnce(Operands) + Send + 'static) -> Result<()> {
         let Declared { stream, operands, record } = self;
-        let job = stream.enqueue(move |_| {
+        let job = stream.enqueue(Ending::ByItself, move |_| {
             record.into_iter().for_each(CheckerRecord::submit);
             work(operands);
         });

@@ -69,6 +69,8 @@ pub enum RaceKind {
     /// Both accesses are atomic, but only at the scope of their own blocks.
     Scope,
     Streams,
+    /// The second access is by the host, which has not waited for the first.
+    Host,
     /// The first access is an async copy that has not been waited for.
     Pending,
     /// The first access is a read by an async MMA that has not been waited for.

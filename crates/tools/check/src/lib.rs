@@ -17,6 +17,7 @@
 //! | `speculation` | the speculative pass |
 //! | `launch` | the exact pass; `launch/race.rs` opens with the race detector's model |
 //! | `memory` | what outlives a launch: the undefined bits of global memory, and earlier footprints |
+//! | `host` | the host's own accesses to managed and pinned memory, and its threads |
 //! | `clock`, `streams` | vector clocks, and the order between streams |
 //!
 //! The lock order is `Checker::launch_lock`, `Checker::waiting_launches`, a launch's own state, `Checker::regions`, and
@@ -43,6 +44,7 @@ mod class;
 mod clock;
 mod counter;
 mod defect;
+mod host;
 mod launch;
 mod memory;
 mod operation;
@@ -55,6 +57,7 @@ use std::sync::Arc;
 
 pub use counter::{Counter, Counts};
 pub use defect::*;
+pub use host::{HostWatch, Linger};
 pub use lanescope_engine::POISON;
 use lanescope_engine::{Extent, Memory, Simd};
 pub use launch::{LaunchChecker, LaunchGuard};

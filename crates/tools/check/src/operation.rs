@@ -5,15 +5,21 @@ use std::sync::Arc;
 use crate::plan::StackId;
 use crate::{Actor, Plan, StreamPosition, ThreadId};
 
-/// A launch, a memcpy, a memset or a library call.
+/// A launch, a memcpy, a memset, a library call or an access by the host.
 pub struct Operation {
     pub task: Task,
     pub position: StreamPosition,
 }
 
 pub enum Task {
-    Launch { plan: Arc<Plan>, grid: [u32; 3], block: [u32; 3] },
+    Launch {
+        plan: Arc<Plan>,
+        grid: [u32; 3],
+        block: [u32; 3],
+    },
     Transfer,
+    /// A load or a store by the host itself.
+    Host,
 }
 
 impl Operation {

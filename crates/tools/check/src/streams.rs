@@ -34,7 +34,7 @@ pub struct Queue {
 pub struct StreamPosition {
     /// The stream's key in vector clocks.
     pub(crate) stream: u64,
-    /// Unique on the device, and rising in the order of the API calls. 0 for the end of a context.
+    /// Unique on the device, and rising in the order of the API calls. 0 for the end of a context, and for the host.
     pub(crate) number: u64,
     /// For each stream, the `number` of the latest position that is ordered before or at this one.
     clock: VectorClock,
@@ -102,7 +102,7 @@ pub struct Streams {
     closed: VecDeque<(u64, u64)>,
     /// For each context, the clock of the work in its blocking streams, and the clock of all its work.
     contexts: HashMap<u64, [VectorClock; 2]>,
-    /// What any host thread has waited for. Synchronisation between host threads cannot be seen, so they count as one.
+    /// What any host thread has waited for. [`Linger`](crate::Linger) says why it counts for them all.
     host: VectorClock,
     /// The blocking copies that have returned with their data still staged. Only non-blocking streams can overtake them.
     staged: VectorClock,
@@ -227,6 +227,17 @@ impl Streams {
     /// All that the host has waited for.
     pub(crate) fn host_clock(&self) -> VectorClock {
         self.host.clone()
+    }
+
+    /// The position of an access that the host makes now.
+    pub(crate) fn host_position(&self) -> StreamPosition {
+        let clock = self.host.clone();
+        self.resolve(StreamPosition { stream: 0, number: 0, clock, early_clock: None, trace: HostTrace::default() })
+    }
+
+    /// Whether a call's wait for `position` would order anything.
+    pub fn is_news_to_host(&self, position: &StreamPosition) -> bool {
+        self.graph_launch().is_none() && !self.host.includes(&position.clock)
     }
 
     /// The position after all the work of a context.

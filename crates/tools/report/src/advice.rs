@@ -60,6 +60,7 @@ pub enum Advice {
     SyncCluster,
     SyncClusterBeforeExit,
     SyncStreams,
+    WaitForDevice,
     WidenScope,
     ReachSameBarrier,
     WaitForCopy,
@@ -126,6 +127,11 @@ impl Advice {
             (SyncStreams, CudaFromPython | Triton) => {
                 "order the streams with event.record(first) and second.wait_event(event), or synchronise between them"
             }
+
+            (WaitForDevice, Cuda) => "first call cudaStreamSynchronize, cudaEventSynchronize or cudaDeviceSynchronize",
+            (WaitForDevice, Hip) => "first call hipStreamSynchronize, hipEventSynchronize or hipDeviceSynchronize",
+            (WaitForDevice, Ptx) => "first call cuStreamSynchronize, cuEventSynchronize or cuCtxSynchronize",
+            (WaitForDevice, CudaFromPython | Triton | Numba) => "first synchronise with the stream, or with the device",
 
             (WidenScope, Triton) => "an atomic with scope=\"cta\" is not atomic for other programs: use scope=\"gpu\"",
             (WidenScope, Ptx) => "an atomic with .cta scope is not atomic for other blocks: use .gpu",

@@ -108,6 +108,13 @@ impl Finding {
 
     /// Adds the backtrace of the thread or API call `actor`, labelled with what it does.
     fn add_actor(&mut self, actor: &Actor, action: &str) {
+        if let Task::Host = actor.work.task {
+            let locations = location::of_host(&actor.work.position.trace, &format!("the host {action}"));
+            if locations.is_empty() {
+                self.notes.push(format!("a system call or other code of the host {action}"));
+            }
+            return self.locations.extend(locations);
+        }
         let Task::Launch { plan, grid, block } = &actor.work.task else {
             return self
                 .locations
@@ -187,6 +194,7 @@ fn race(accesses: &[(Actor, Verb); 2], bytes: &Bytes, kind: RaceKind) -> Finding
         RaceKind::Pending => ("while the copy is in flight", Advice::WaitForCopy),
         RaceKind::AsyncMma => ("while the MMA is in flight", Advice::WaitForMma),
         RaceKind::Proxy => ("through the async proxy, with no proxy fence in between", Advice::FenceProxy),
+        RaceKind::Host => ("without having waited", Advice::WaitForDevice),
     };
     let [first, second] = accesses.each_ref().map(|(_, verb)| match verb {
         Verb::Read => "reads it",

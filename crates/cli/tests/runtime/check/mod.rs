@@ -108,3 +108,13 @@ fn amd() {
 fn libraries() {
     check_scenarios("libraries.cu", &BUILDS[..2]);
 }
+
+#[test]
+fn ordering() {
+    check_scenarios("ordering.cu", &[&["--device=sm_90", "--nvcc=-rdc=true"]]);
+}
+
+#[test]
+fn host() {
+    check_scenarios("host.cu", &BUILDS[..1]);
+}

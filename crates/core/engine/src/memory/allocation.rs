@@ -140,6 +140,16 @@ impl Allocation {
         self.backing.window(0).fill(offset, pattern, count)
     }
 
+    /// See [`Memory::map_host_memory_twice`](super::Memory::map_host_memory_twice).
+    pub fn is_mapped_twice(&self) -> bool {
+        self.backing.is_mapped_twice()
+    }
+
+    /// Makes the program's next access to these pages a minor page fault, if they are mapped twice.
+    pub fn unmap_from_host(&self, offset: u64, size: u64) {
+        self.backing.unmap_from_host(offset as usize, size as usize);
+    }
+
     pub fn bytes(&self) -> Bytes<'_> {
         self.backing.bytes()
     }

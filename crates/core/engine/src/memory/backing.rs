@@ -6,12 +6,16 @@
 #![allow(unsafe_code)]
 
 use std::alloc::{self, Layout};
+use std::collections::VecDeque;
 use std::fs::File;
 use std::marker::PhantomData;
+use std::mem::ManuallyDrop;
 use std::os::fd::AsRawFd;
 use std::ptr;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicU16, AtomicU32, AtomicU64, Ordering::SeqCst};
+
+use parking_lot::Mutex;
 
 use super::OutOfRange;
 
@@ -20,15 +24,31 @@ const MAPPED_FROM: usize = 128 << 10;
 const HUGE_PAGE: usize = 2 << 20;
 /// Unused addresses follow each mapping, so that an index past host-visible memory misses the next allocation.
 const GAP: usize = 1 << 20;
+/// How many freed mappings of the program's keep their addresses.
+const QUARANTINED: usize = 256;
+/// Each backing that is mapped twice takes three or more of `vm.max_map_count`.
+const MOST_MAPPED_TWICE: u32 = 4096;
 const CACHE_LINE: usize = 64;
 const READ_WRITE: i32 = libc::PROT_READ | libc::PROT_WRITE;
 const ANONYMOUS: i32 = libc::MAP_PRIVATE | libc::MAP_ANONYMOUS;
 
+/// How many backings are mapped twice now.
+static MAPPED_TWICE: AtomicU32 = AtomicU32::new(0);
+
 enum Owner {
     Heap(Layout),
-    Mapping { margin: usize },
+    Mapping {
+        margin: usize,
+    },
+    /// Shared memory, which the program uses through a second mapping at `view`.
+    Twice {
+        view: *mut u8,
+        margin: usize,
+    },
     Borrowed,
-    Part { _whole: Arc<Backing> },
+    Part {
+        _whole: Arc<Backing>,
+    },
 }
 
 pub(crate) struct Backing {
@@ -74,6 +94,39 @@ impl Backing {
         Some(backing)
     }
 
+    /// As [`pages`](Self::pages), with one mapping for the program and another for everything here.
+    pub fn mapped_twice(len: usize, margin: usize) -> Option<Self> {
+        if MAPPED_TWICE.load(SeqCst) >= MOST_MAPPED_TWICE {
+            return None;
+        }
+        let view = Self::anonymous(len, margin, 0)?;
+        let shared = libc::MAP_SHARED | libc::MAP_ANONYMOUS | libc::MAP_FIXED;
+        // SAFETY: this replaces pages of the mapping just made. Remapping 0 bytes of shared memory maps it again.
+        let start = unsafe {
+            match libc::mmap(view.start.cast(), len, READ_WRITE, shared, -1, 0) {
+                libc::MAP_FAILED => libc::MAP_FAILED,
+                first => libc::mremap(first, 0, len, libc::MREMAP_MAYMOVE),
+            }
+        };
+        let view = (start != libc::MAP_FAILED).then(|| ManuallyDrop::new(view))?.start;
+        MAPPED_TWICE.fetch_add(1, SeqCst);
+        Some(Backing { start: start.cast(), len, owner: Owner::Twice { view, margin } })
+    }
+
+    pub fn is_mapped_twice(&self) -> bool {
+        matches!(self.owner, Owner::Twice { .. })
+    }
+
+    /// Drops pages from the program's mapping, if there are two. They come back unchanged at its next access.
+    pub fn unmap_from_host(&self, offset: usize, len: usize) {
+        if let Owner::Twice { view, .. } = self.owner
+            && offset < self.len
+        {
+            // SAFETY: the pages are its own, and shared memory keeps its contents.
+            unsafe { libc::madvise(view.add(offset).cast(), len.min(self.len - offset), libc::MADV_DONTNEED) };
+        }
+    }
+
     /// Room for [`overlay`](Self::overlay), which may be far larger than the host's memory.
     pub fn sparse(len: usize) -> Option<Self> {
         Self::anonymous(len, 0, libc::MAP_NORESERVE)
@@ -112,8 +165,10 @@ impl Backing {
         Backing { start, len, owner: Owner::Borrowed }
     }
 
+    /// The address that the program uses.
     pub fn host_address(&self) -> u64 {
-        self.start.expose_provenance() as u64
+        let start = if let Owner::Twice { view, .. } = self.owner { view } else { self.start };
+        start.expose_provenance() as u64
     }
 
     pub fn len(&self) -> usize {
@@ -179,6 +234,25 @@ impl Clone for Backing {
     }
 }
 
+/// Frees the memory of a mapping, and keeps its addresses for a while, so that the program's later use of them faults.
+///
+/// # Safety
+/// The caller must own the mapping, and give it up.
+unsafe fn quarantine(start: *mut u8, len: usize) {
+    static RANGES: Mutex<VecDeque<(usize, usize)>> = Mutex::new(VecDeque::new());
+    let mut ranges = RANGES.lock();
+    ranges.push_back((start.expose_provenance(), len));
+    // SAFETY: the caller's promise, now and for the oldest range.
+    unsafe {
+        libc::mmap(start.cast(), len, libc::PROT_NONE, ANONYMOUS | libc::MAP_FIXED | libc::MAP_NORESERVE, -1, 0);
+        if ranges.len() > QUARANTINED
+            && let Some((start, len)) = ranges.pop_front()
+        {
+            libc::munmap(ptr::with_exposed_provenance_mut(start), len);
+        }
+    }
+}
+
 impl Drop for Backing {
     fn drop(&mut self) {
         match self.owner {
@@ -187,6 +261,12 @@ impl Drop for Backing {
             // SAFETY: mapped in `anonymous` with this length.
             Owner::Mapping { margin } => unsafe {
                 libc::munmap(self.start.sub(margin).cast(), self.len + GAP + 2 * margin);
+            },
+            // SAFETY: both were mapped in `mapped_twice` with these lengths.
+            Owner::Twice { view, margin } => unsafe {
+                MAPPED_TWICE.fetch_sub(1, SeqCst);
+                libc::munmap(self.start.cast(), self.len);
+                quarantine(view.sub(margin), self.len + GAP + 2 * margin);
             },
             Owner::Borrowed | Owner::Part { .. } => {}
         }

@@ -75,6 +75,7 @@ struct Table {
     reserved: BTreeMap<u64, u64>,
     used: u64,
     cursors: placement::Cursors,
+    maps_host_memory_twice: bool,
 }
 
 impl Table {
@@ -120,6 +121,12 @@ impl Memory {
         self.device
     }
 
+    /// Gives new managed and pinned memory one mapping for the program and another for the device, so that a tool can
+    /// tell their accesses apart. That cannot be copy-on-write, so an allocation that is too large to poison is left out.
+    pub fn map_host_memory_twice(&self) {
+        self.table.write().maps_host_memory_twice = true;
+    }
+
     pub fn capacity(&self) -> u64 {
         self.capacity
     }
@@ -146,14 +153,18 @@ impl Memory {
 
     fn allocate_zeroed(&self, size: u64, kind: Kind, name: Option<&str>) -> Result<Arc<Allocation>, OutOfMemory> {
         let charge = kind.charge(size);
+        let may_be_resident = self.may_be_resident(size);
         let mut table = self.table.write();
         if charge > self.capacity.saturating_sub(table.used) {
             return Err(OutOfMemory);
         }
         let length = usize::try_from(size).map_err(|_| OutOfMemory)?;
         let backing = if kind.is_on_host() {
+            let margin = placement::host_margin(size) as usize;
+            let twice =
+                (table.maps_host_memory_twice && may_be_resident).then(|| Backing::mapped_twice(length, margin));
             // The address space may be limited, as by `ulimit -v`.
-            Backing::pages(length, placement::host_margin(size) as usize).or_else(|| Backing::pages(length, 0))
+            twice.flatten().or_else(|| Backing::pages(length, margin)).or_else(|| Backing::pages(length, 0))
         } else {
             Backing::zeroed(length)
         };

@@ -58,13 +58,18 @@ impl Memory {
         size <= LARGEST_WRITTEN && self.table.read().used <= WRITTEN_WHILE_USED
     }
 
+    /// Whether a new allocation gets its poison by being written.
+    pub(super) fn may_be_resident(&self, size: u64) -> bool {
+        size <= ALWAYS_WRITTEN || self.is_worth_writing(size)
+    }
+
     /// Poisons an allocation that nothing is using, if this memory [has poison](Self::with_poison).
     pub fn poison(&self, allocation: &Allocation) {
         if !self.is_poisoned {
             return;
         }
         let size = allocation.size();
-        if size <= ALWAYS_WRITTEN || self.is_worth_writing(size) || map_template(&allocation.backing).is_none() {
+        if self.may_be_resident(size) || map_template(&allocation.backing).is_none() {
             allocation.backing.fill_words(self.blank());
         }
     }

@@ -29,7 +29,7 @@ pub struct Entry {
 }
 
 impl Entry {
-    fn bytes(&self) -> &ByteSet {
+    pub fn bytes(&self) -> &ByteSet {
         self.bytes.as_deref().unwrap_or(&ByteSet::FULL)
     }
 
@@ -59,6 +59,10 @@ pub struct Author<'a> {
 pub struct History(HashMap<u64, Vec<Entry>>);
 
 impl History {
+    pub fn entries(&self, page: u64) -> &[Entry] {
+        self.0.get(&page).map_or(&[], Vec::as_slice)
+    }
+
     /// Adds what `author` has touched in `page`. Each pair that races goes to `report`, with the bytes that they share.
     pub fn record(
         &mut self,

@@ -37,6 +37,8 @@ pub struct Regions {
     /// The most recently freed comes first.
     freed: VecDeque<Arc<Record>>,
     recent_frees: VecDeque<(Arc<Record>, StreamPosition)>,
+    /// The pages of the host's memory that have been committed lately, if a [`HostWatch`](crate::HostWatch) takes them.
+    pub touched_host_pages: Option<Vec<u64>>,
 }
 
 fn outside_lifetime(accessor: &Accessor, record: &Arc<Record>, tally: &mut Tally) {
@@ -53,6 +55,7 @@ impl Regions {
             has_pitched: false,
             freed: VecDeque::new(),
             recent_frees: VecDeque::new(),
+            touched_host_pages: None,
         }
     }
 
@@ -121,8 +124,10 @@ impl Regions {
             self.pools.check(page, author.work, sites, tally);
         }
         let mut is_live = false;
+        let mut is_watched = false;
         for region in self.in_page(page) {
             is_live = true;
+            is_watched |= matches!(region.kind(), Some(Kind::Managed | Kind::Pinned));
             let own = region.part_of(page);
             if own.len() == PAGE {
                 region.commit(page, author, sites, tally);
@@ -131,6 +136,9 @@ impl Regions {
             let own = ByteSet::of(own);
             let inside = sites.iter().map(|new| SiteBytes { site: new.site, bytes: new.bytes.intersection(&own) });
             region.commit(page, author, &inside.filter(|new| !new.bytes.is_empty()).collect::<Vec<_>>(), tally);
+        }
+        if let Some(touched) = self.touched_host_pages.as_mut().filter(|_| is_watched) {
+            touched.push(page);
         }
         for (record, freed_at) in self.recent_frees.iter().filter(|_| !is_live) {
             let is_inside = (page * PAGE as u64).wrapping_sub(record.extent.address) < record.extent.size;

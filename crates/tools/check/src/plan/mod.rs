@@ -64,7 +64,7 @@ pub struct Plan {
     pub(crate) id: u64,
     pub(crate) checks: Option<Checks>,
     /// The kernel has a polling loop, in which it may wait for another block, another kernel or the host.
-    pub(crate) may_wait: bool,
+    pub may_wait: bool,
     pub(crate) has_lockstep_warps: bool,
     pub(crate) allows_misalignment: bool,
     pub(crate) flow: Flow,
