@@ -3,11 +3,15 @@
 //! An async MMA runs at once, since compilers copy its result registers before the wait. Instead, each register that
 //! can hold such a result gets a companion with the number of its commit group, and any real use before that group is
 //! awaited sees NaN.
+//!
+//! Compilers also put arithmetic on the results just before the wait, as Triton does for f16 and fp8, and the assembler
+//! copes. So in the straight-line code that leads to a wait, arithmetic passes the number on, as a copy does.
 
 use std::collections::{BTreeMap, HashMap, HashSet};
 
 use crate::{
-    AsyncQueue, Class, Function, Input, Inst, InstKind, IntOp, MmaHazard, Op, Reg, Sign, Space, Terminator, Test,
+    AsyncQueue, BasicBlock, Class, Collective, Function, Input, Inst, InstKind, IntOp, MmaHazard, Op, Reg, Sign, Space,
+    Terminator, Test,
 };
 
 fn is_deferred(action: InstKind) -> bool {
@@ -28,6 +32,28 @@ pub(crate) fn is_use(inst: &Inst<InstKind>) -> bool {
     // Unoptimised code saves its variables on the stack, and hardware waits for that by itself.
     let is_spill = matches!(inst.kind, InstKind::Store(it) if matches!(it.space, Space::Local | Space::Generic));
     copied(inst).is_empty() && !is_deferred(inst.kind) && !is_spill
+}
+
+/// The operands whose commit groups go into an instruction's result.
+fn passed_on(inst: &Inst<InstKind>, leads_to_wait: bool) -> &[Reg] {
+    match copied(inst) {
+        [] if leads_to_wait && matches!(inst.kind, InstKind::Compute(_)) => &inst.operands,
+        operands => operands,
+    }
+}
+
+/// For each instruction of `block`, and last for its terminator: whether a wait for MMAs follows before any fence.
+/// `at_end` says so for the terminator.
+fn leads_to_wait(block: &BasicBlock, at_end: bool) -> Vec<bool> {
+    let mut leads = vec![at_end; block.body.len() + 1];
+    for (index, inst) in block.body.iter().enumerate().rev() {
+        leads[index] = match inst.kind {
+            InstKind::WaitGroup(AsyncQueue::Mmas, _) => true,
+            InstKind::AsyncMmaFence => false,
+            _ => leads[index + 1],
+        };
+    }
+    leads
 }
 
 /// `starts`, and the registers that `edges` lead to from them. Each edge goes from its first register to its second.
@@ -51,15 +77,18 @@ pub(crate) fn reachable_from(
 impl Function {
     /// Puts a [`MmaHazard::NoWait`] before each use of a register that can hold the result of an async MMA.
     pub fn guard_async_mmas(&mut self) {
-        let batches = self.add_companions();
-        if batches.is_empty() {
+        if !self.blocks.iter().flat_map(|block| &block.body).any(|inst| is_deferred(inst.kind)) {
             return;
         }
-        let [zero, one, nan] = [0, 1, u32::MAX.into()].map(|value| self.add_input(Input::Constant(value), Class::B32));
+        let leads = self.leads_to_waits();
+        let batches = self.add_companions(&leads);
+        let [zero, one] = [0, 1].map(|value| self.add_input(Input::Constant(value), Class::B32));
+        let mut nans = HashMap::new();
         let [committed, completed] = [(); 2].map(|()| self.add_register(Class::B32));
         let batch_of = |reg: &Reg| batches.get(reg).copied().unwrap_or(zero);
         let copy = Op::Move(Class::B32);
         let add = Op::Int(IntOp::Add, Class::B32);
+        let max = Op::Int(IntOp::Max(Sign::Signed), Class::B32);
         let mut blocks = std::mem::take(&mut self.blocks);
         for (index, block) in blocks.iter_mut().enumerate() {
             let mut body = Vec::new();
@@ -72,26 +101,37 @@ impl Function {
             if index == 0 {
                 batches.values().copied().chain([committed, completed]).for_each(|reg| emit!(copy, reg, &[zero]));
             }
-            for mut inst in std::mem::take(&mut block.body) {
+            for (mut inst, &leads_to_wait) in std::mem::take(&mut block.body).into_iter().zip(&leads[index]) {
                 position = inst.position;
-                let is_use = is_use(&inst);
+                let is_use = is_use(&inst) && passed_on(&inst, leads_to_wait).is_empty();
                 for operand in inst.operands.iter_mut().filter(|reg| is_use && batches.contains_key(reg)) {
                     let is_early = self.add_register(Class::Predicate);
-                    let seen = self.add_register(Class::B32);
+                    let class = self.classes[*operand];
+                    let nan =
+                        *nans.entry(class).or_insert_with(|| self.add_input(Input::Constant(class.ones()), class));
+                    let seen = self.add_register(class);
                     let less = Op::Compare { test: Test::Less(Class::B32, Sign::Signed), negate: false };
                     emit!(less, is_early, &[completed, batch_of(operand)]);
                     body.push(Inst::new(InstKind::AsyncMmaHazard(MmaHazard::NoWait), &[], &[is_early], position));
-                    emit!(Op::Select(Class::B32), seen, &[nan, *operand, is_early]);
+                    emit!(Op::Select(class), seen, &[nan, *operand, is_early]);
                     *operand = seen;
                 }
                 for &batch in inst.results.iter().filter_map(|result| batches.get(result)) {
                     match (inst.kind, copied(&inst)) {
                         (_, [source]) => emit!(copy, batch, &[batch_of(source)]),
-                        (InstKind::Compute(op), [a, b]) => {
-                            emit!(op, batch, &[batch_of(a), batch_of(b), inst.operands[2]])
+                        (_, [a, b]) => {
+                            emit!(Op::Select(Class::B32), batch, &[batch_of(a), batch_of(b), inst.operands[2]])
                         }
                         (action, _) if is_deferred(action) => emit!(add, batch, &[committed, one]),
-                        _ => emit!(copy, batch, &[zero]),
+                        _ => {
+                            let sources = passed_on(&inst, leads_to_wait).iter().filter_map(|reg| batches.get(reg));
+                            let newest = sources.copied().reduce(|a, b| {
+                                let newer = self.add_register(Class::B32);
+                                emit!(max, newer, &[a, b]);
+                                newer
+                            });
+                            emit!(copy, batch, &[newest.unwrap_or(zero)])
+                        }
                     }
                 }
                 match inst.kind {
@@ -100,7 +140,7 @@ impl Function {
                         let pending = self.add_input(Input::Constant(pending.min(1 << 30).into()), Class::B32);
                         let due = self.add_register(Class::B32);
                         emit!(Op::Int(IntOp::Sub, Class::B32), due, &[committed, pending]);
-                        emit!(Op::Int(IntOp::Max(Sign::Signed), Class::B32), completed, &[completed, due]);
+                        emit!(max, completed, &[completed, due]);
                     }
                     _ => {}
                 }
@@ -122,18 +162,36 @@ impl Function {
         self.blocks = blocks;
     }
 
-    /// A new register for each one that can hold the result of an async MMA.
-    fn add_companions(&mut self) -> BTreeMap<Reg, Reg> {
-        let mut holders = Vec::from_iter(self.async_mma_results());
+    /// [`leads_to_wait`] for each basic block, through the terminators that neither branch nor take data.
+    fn leads_to_waits(&self) -> Vec<Vec<bool>> {
+        let mut leads: Vec<_> = self.blocks.iter().map(|block| leads_to_wait(block, false)).collect();
+        let mut has_changed = true;
+        while std::mem::take(&mut has_changed) {
+            for (index, block) in self.blocks.iter().enumerate().rev() {
+                let is_straight = matches!(
+                    block.terminator.kind,
+                    Terminator::Jump | Terminator::DebugStop | Terminator::Collective(Collective::Sync)
+                );
+                if is_straight && leads[block.successors[0].index()][0] && !leads[index][block.body.len()] {
+                    leads[index] = leads_to_wait(block, true);
+                    has_changed = true;
+                }
+            }
+        }
+        leads
+    }
+
+    /// A new register for each one that the commit group of an async MMA can be passed on to.
+    fn add_companions(&mut self, leads: &[Vec<bool>]) -> BTreeMap<Reg, Reg> {
+        let insts = self.blocks.iter().zip(leads).flat_map(|(block, leads)| block.body.iter().zip(leads));
+        let edges = insts.flat_map(|(inst, &leads)| passed_on(inst, leads).iter().map(|&from| (from, inst.results[0])));
+        let mut holders = Vec::from_iter(reachable_from(self.async_mma_results(), edges));
         holders.sort_unstable();
         holders.into_iter().map(|reg| (reg, self.add_register(Class::B32))).collect()
     }
 
-    /// The results of async MMAs, and the registers that they can be copied to.
-    pub(crate) fn async_mma_results(&self) -> HashSet<Reg> {
-        let insts = || self.blocks.iter().flat_map(|block| &block.body);
-        let results = insts().filter(|inst| is_deferred(inst.kind)).flat_map(|inst| &inst.results);
-        let copies = insts().flat_map(|inst| copied(inst).iter().map(|&source| (source, inst.results[0])));
-        reachable_from(results.copied(), copies)
+    pub(crate) fn async_mma_results(&self) -> impl Iterator<Item = Reg> {
+        let insts = self.blocks.iter().flat_map(|block| &block.body);
+        insts.filter(|inst| is_deferred(inst.kind)).flat_map(|inst| inst.results.iter().copied())
     }
 }

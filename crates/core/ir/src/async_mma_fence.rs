@@ -64,7 +64,9 @@ fn data_operands(inst: &Inst<InstKind>) -> &[Reg] {
 impl Function {
     /// Puts a [`MmaHazard::NoFence`] before each async MMA.
     pub fn guard_async_mma_fences(&mut self, role: FunctionRole) {
-        let mma_results = self.async_mma_results();
+        let insts = self.blocks.iter().flat_map(|block| &block.body);
+        let copies = insts.flat_map(|inst| copied(inst).iter().map(|&source| (source, inst.results[0])));
+        let mma_results = reachable_from(self.async_mma_results(), copies);
         if mma_results.is_empty() {
             return;
         }

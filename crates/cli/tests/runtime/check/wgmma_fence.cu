@@ -1,4 +1,4 @@
-// Where wgmma needs its fence, and where it does not.
+// Where the registers of wgmma need a fence or a wait, and where they do not.
 #include <cstdint>
 
 #include "buffer.h"
@@ -50,22 +50,26 @@ SCENARIO(stored) { run<STORE>(FIRST_FENCE); }
 SCENARIO(loaded) { run<LOAD_A>(FIRST_FENCE); }
 SCENARIO(widened) { run<WIDEN>(FIRST_FENCE); }
 
-// Compilers sink arithmetic below the fence, as this kernel does by hand.
-__global__ void sunk(float *out) {
+// Compilers move arithmetic below the fence and above the wait, as this kernel does by hand.
+template <bool stores_early> __global__ void moved(float *out) {
     __shared__ alignas(128) unsigned tile[128];
     tile[threadIdx.x] = 0;
     asm volatile("fence.proxy.async;" ::: "memory");
     __syncthreads();
     uint64_t b = __cvta_generic_to_shared(tile) >> 4 | 8ull << 16;
-    float d[4] = {};
+    float d[4] = {}, sum = 0;
     for (int round = 0; round < 2; round++) {
         FENCE();
         asm volatile("add.f32 %0, %0, 1.0;" : "+f"(d[0]));
         MULTIPLY(d, __float_as_uint(d[1]) >> 1, b);
+        asm volatile("add.f32 %0, %0, %1;" : "+f"(sum) : "f"(d[0]));
+        if (stores_early) __stcg(&out[threadIdx.x], sum); // stored_early:race
         WAIT();
     }
-    out[threadIdx.x] = d[0];
+    out[threadIdx.x] = sum;
 }
+
+SCENARIO(stored_early) { moved<true><<<1, 128>>>(Buffer<float>()); }
 
 SCENARIO(fenced) {
     run<NOTHING>(FIRST_FENCE);
@@ -73,5 +77,7 @@ SCENARIO(fenced) {
     run<STORE>(EVERY_FENCE);
     run<LOAD_A>(EVERY_FENCE);
     run<WIDEN>(EVERY_FENCE);
-    sunk<<<1, 128>>>(Buffer<float>());
+    Buffer<float> out;
+    moved<false><<<1, 128>>>(out);
+    EQUAL(out.at(5), 3);
 }
