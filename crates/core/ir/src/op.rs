@@ -295,7 +295,7 @@ impl Access {
     /// Whether other threads may use this memory meanwhile, so that the access is strong and a loop may poll it.
     #[inline(always)]
     pub fn is_coherent(&self) -> bool {
-        self.strength != Strength::Weak
+        !matches!(self.strength, Strength::Weak | Strength::ReadOnly)
     }
 }
 
@@ -303,6 +303,8 @@ impl Access {
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Strength {
     Weak,
+    /// A weak load through a cache that does not see the kernel's own stores, as `ld.global.nc` is.
+    ReadOnly,
     /// Not cached, which is how code from before the memory model passes flags.
     Volatile,
     /// An atomic that names no ordering, as those from before the memory model do.

@@ -77,6 +77,8 @@ pub enum RaceKind {
     AsyncMma,
     /// The second access uses the async proxy, and no proxy fence has followed the first.
     Proxy,
+    /// The second access reads through the read-only cache what the same launch has written.
+    ReadOnlyCache,
 }
 
 /// How an undefined value was computed and stored.

@@ -67,6 +67,7 @@ pub enum Advice {
     WaitForMma,
     FenceMma,
     FenceProxy,
+    LoadCoherently,
     Initialize,
     UseDeviceMemory,
     RaiseStackLimit,
@@ -152,6 +153,10 @@ impl Advice {
                  accumulator or of A"
             }
 
+            (LoadCoherently, Triton | Numba | Ptx) => {
+                "read what a kernel writes with plain loads, not ld.global.nc or tex"
+            }
+            (LoadCoherently, _) => "read what a kernel writes without __ldg, const __restrict__ or a texture",
             (FenceProxy, Triton) => "put a proxy fence after the writes, as with Gluon's fence_async_shared",
             (FenceProxy, Numba | Ptx) => "run fence.proxy.async in the threads that write, before the barrier",
             (FenceProxy, _) => {

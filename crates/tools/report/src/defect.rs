@@ -195,6 +195,9 @@ fn race(accesses: &[(Actor, Verb); 2], bytes: &Bytes, kind: RaceKind) -> Finding
         RaceKind::AsyncMma => ("while the MMA is in flight", Advice::WaitForMma),
         RaceKind::Proxy => ("through the async proxy, with no proxy fence in between", Advice::FenceProxy),
         RaceKind::Host => ("without having waited", Advice::WaitForDevice),
+        RaceKind::ReadOnlyCache => {
+            ("through the read-only cache, which may hold the old value", Advice::LoadCoherently)
+        }
     };
     let [first, second] = accesses.each_ref().map(|(_, verb)| match verb {
         Verb::Read => "reads it",

@@ -389,6 +389,15 @@ SCENARIO(late_in_the_grid) {
     EQUAL(values.at((1 << 17) - 2), 1);
 }
 
+__global__ void cached(int *values, int distance) {
+    values[threadIdx.x] = threadIdx.x; // stale_cache:race
+    __syncthreads();
+    values[64 + threadIdx.x] = __ldg(values + (threadIdx.x ^ distance)); // stale_cache:race
+}
+
+SCENARIO(stale_cache) { cached<<<1, 32>>>(Buffer<>(), 1); }
+SCENARIO(cache_of_unwritten_memory) { cached<<<1, 32>>>(Buffer<>(), 32); }
+
 __global__ void overwrite(int *value) { *value = 1; } // unrelated_call:race
 
 // lanescope waits for the device to destroy a texture, but CUDA promises no such wait.

@@ -61,7 +61,9 @@ fn run_from(body: &[Inst<InstKind>], first: usize, roles: &[Option<Role>]) -> Ve
         }
         let is_harmless = matches!(
             inst.kind,
-            InstKind::Compute(_) | InstKind::Probe { .. } | InstKind::Load(Access { strength: Strength::Weak, .. })
+            InstKind::Compute(_)
+                | InstKind::Probe { .. }
+                | InstKind::Load(Access { strength: Strength::Weak | Strength::ReadOnly, .. })
         );
         if !is_harmless || inst.results.contains(&pointer) {
             break;

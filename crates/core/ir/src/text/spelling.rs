@@ -237,7 +237,9 @@ enums! {
     Space { "generic" Generic, "global" Global, "shared" Shared, "local" Local }
     Unit { "b8" B8, "b16" B16, "b32" B32, "b64" B64, "b32x2" B32x2, "b32x4" B32x4, "b64x2" B64x2 }
     Scope { "block" Block, "device" Device }
-    Strength { "volatile" Volatile, "legacy" Legacy(scope), "relaxed" Relaxed(scope), "" Weak }
+    Strength {
+        "read_only" ReadOnly, "volatile" Volatile, "legacy" Legacy(scope), "relaxed" Relaxed(scope), "" Weak,
+    }
     Order { "acquire" Acquire, "release" Release, "acquire_release" AcquireRelease, "sequential" Sequential }
     AtomicOp {
         "add" Add, "min" Min(sign), "max" Max(sign), "and" And, "or" Or, "xor" Xor, "exchange" Exchange,

@@ -85,8 +85,10 @@ fn strength_of(inst: Instruction) -> Strength {
         Strength::Relaxed(scope_of(inst))
     } else if matches!(inst.opcode(), Opcode::Atom | Opcode::Red) {
         Strength::Legacy(scope_of(inst))
+    } else if inst.has(Q::Nc) {
+        Strength::ReadOnly
     // Older libraries pass flags between blocks with the cache operators that bypass the L1 cache.
-    } else if has_any(&[Q::Volatile, Q::Cg, Q::Cv]) && !inst.has(Q::Nc) {
+    } else if has_any(&[Q::Volatile, Q::Cg, Q::Cv]) {
         Strength::Volatile
     } else {
         Strength::Weak

@@ -11,7 +11,7 @@ use lanescope_ir::{Access, AtomicOp, Scope, Space, Strength};
 use super::cells::Conflict;
 use super::cluster::{SHADOW_BASE, resolve};
 use super::lanes::{self, LaneAccess};
-use super::race::Site;
+use super::race::{Path, Site};
 use super::{BlockView, ProbeContext};
 use crate::class::{AccessClass, Idiom};
 use crate::memory::bytes::pages;
@@ -140,7 +140,12 @@ impl ProbeContext<'_, '_, '_> {
             self.synchronize(request, scope, accesses);
         }
         let is_async = matches!(request.kind, AccessKind::AsyncLoad | AccessKind::AsyncStore);
-        let site = Site { stack_id: request.stack_id, class, is_async };
+        let path = match request.access.strength {
+            _ if is_async => Path::Async,
+            Strength::ReadOnly => Path::ReadOnlyCache,
+            _ => Path::Direct,
+        };
+        let site = Site { stack_id: request.stack_id, class, path };
         self.view.find_races(site, accesses, request.size);
         if accesses[0].address >= SHADOW_BASE {
             self.note_remote_accesses(request, site, accesses);
@@ -164,7 +169,7 @@ impl ProbeContext<'_, '_, '_> {
         let device = Some(Scope::Device);
         let (scope, idiom) = match (request.access.strength, request.kind) {
             (Strength::Weak, AccessKind::Store { is_constant: true }) => (None, self.constant_idiom(request)),
-            (Strength::Weak, _) => (None, Idiom::None),
+            (Strength::Weak | Strength::ReadOnly, _) => (None, Idiom::None),
             (Strength::Volatile, AccessKind::Load(usage)) => match usage {
                 LoadUse::Branches => (device, Idiom::None),
                 // Warp-synchronous code passes data through volatile shared memory, which is a race.
@@ -293,7 +298,7 @@ impl BlockView<'_> {
     }
 
     pub(super) fn read_texels(&mut self, texels: &[Texel]) {
-        let site = Site { stack_id: self.block.indirect_stack, class: AccessClass::READ, is_async: false };
+        let site = Site { stack_id: self.block.indirect_stack, class: AccessClass::READ, path: Path::ReadOnlyCache };
         for &Texel { thread, address, size } in if self.checks.races { texels } else { &[] } {
             self.find_races(site, &[LaneAccess::of_thread(thread, address)], size as usize);
         }

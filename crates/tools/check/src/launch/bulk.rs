@@ -8,7 +8,7 @@ use super::BlockView;
 use super::cluster::{SHADOW_BASE, phase_word, resolve};
 use super::lanes::LaneAccess;
 use super::order::WarpSubset;
-use super::race::Site;
+use super::race::{Path, Site};
 use crate::class::AccessClass;
 
 impl BlockView<'_> {
@@ -25,13 +25,13 @@ impl BlockView<'_> {
             }
             for (address, class) in [(from, AccessClass::READ), (Some(to), target_class)] {
                 let Some(address) = address.filter(|_| self.checks.races) else { continue };
-                let site = Site { stack_id, class, is_async: true };
+                let site = Site { stack_id, class, path: Path::Async };
                 self.find_races(site, &[LaneAccess::of_thread(thread, address)], size as usize);
                 *self.block.bulk_in_flight.entry((thread, address)).or_default() += 1;
             }
         }
         if let Some(barrier) = copy.barrier.filter(|_| self.checks.races) {
-            let site = Site { stack_id, class: AccessClass::ATOMIC, is_async: false };
+            let site = Site { stack_id, class: AccessClass::ATOMIC, path: Path::Direct };
             self.find_races(site, &[LaneAccess::of_thread(thread, resolve(block, cluster, barrier))], size_of::<u64>());
         }
     }

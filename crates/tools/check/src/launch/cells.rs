@@ -12,7 +12,7 @@
 use foldhash::HashMap;
 
 use super::order::{Epoch, HappensBefore, IN_FLIGHT};
-use super::race::Site;
+use super::race::{Path, Site};
 use crate::class::AccessClass;
 
 pub const WORD: usize = 4;
@@ -101,7 +101,7 @@ fn is_sealed(blocks: &[BlockRecord], cell: Cell) -> bool {
 pub struct Conflict {
     pub old: Cell,
     pub new: Cell,
-    /// The lanes of `new` that do not happen after `old`. With none, only a proxy fence is missing.
+    /// The lanes of `new` that do not happen after `old`. With none, `new` takes a path that misses `old`.
     pub unordered: u32,
     /// The offset of the first byte that the accesses share.
     pub offset: usize,
@@ -117,6 +117,8 @@ pub struct Comparison<'a> {
     pub is_private: bool,
     /// The new accesses read shared memory through the async proxy.
     pub needs_proxy_fence: bool,
+    /// The new accesses read through a cache that no synchronisation brings up to date.
+    pub misses_stores: bool,
     pub conflicts: &'a mut Vec<Conflict>,
     /// The offsets of the words that have just got their first list.
     pub spilled: &'a mut Vec<usize>,
@@ -151,9 +153,9 @@ impl Comparison<'_> {
         let lacks_fence = self.needs_proxy_fence
             && is_same_block
             && earlier.class.is_plain_store()
-            && !earlier.is_async
+            && earlier.path != Path::Async
             && !self.order.is_proxy_fenced(old.epoch());
-        let is_racing = conflicts && (unordered != 0 || lacks_fence);
+        let is_racing = conflicts && (unordered != 0 || lacks_fence || self.misses_stores);
         if is_racing {
             let offset = word * WORD + shared.trailing_zeros() as usize;
             self.conflicts.push(Conflict { old: *old, new, unordered, offset });

@@ -13,7 +13,7 @@ use lanescope_ir::{AtomicOp, Rendezvous, Space, WARP_GROUP};
 use super::access::Request;
 use super::lanes::LaneAccess;
 use super::order::{Epoch, ThreadClocks};
-use super::race::Site;
+use super::race::{Path, Site};
 use super::{BlockState, ProbeContext, State};
 use crate::defect::DefectKind;
 use crate::operation::Accessor;
@@ -90,7 +90,7 @@ impl ProbeContext<'_, '_, '_> {
         // The owner can wait for a flag or an mbarrier itself, which no clock shows.
         let is_mbarrier = matches!(request.kind, AccessKind::Atomic(AtomicOp::MbarrierUpdate, _));
         let may_be_awaited =
-            is_mbarrier || site.is_async || site.class.scope.is_some() && self.view.launch.plan.may_wait;
+            is_mbarrier || site.path == Path::Async || site.class.scope.is_some() && self.view.launch.plan.may_wait;
         let block = self.probe.block;
         let is_owner = |&&other: &&u64| other != block && shadow_range(other).contains(&accesses[0].address);
         let Some(&owner) = self.probe.cluster.iter().find(is_owner).filter(|_| !may_be_awaited) else { return };

@@ -57,8 +57,17 @@ use crate::{Defect, Key, RaceKind, ThreadId};
 pub struct Site {
     pub stack_id: StackId,
     pub class: AccessClass,
+    pub path: Path,
+}
+
+/// How an access reaches memory.
+#[derive(Clone, Copy, PartialEq, Eq, Hash)]
+pub enum Path {
+    Direct,
     /// The access is in flight until something waits for it.
-    pub is_async: bool,
+    Async,
+    /// The read may miss any store of the same launch, as those of `__ldg` and of textures do.
+    ReadOnlyCache,
 }
 
 /// Gives sites the small numbers that cells hold.
@@ -112,11 +121,12 @@ impl BlockView<'_> {
             blocks: started,
             class: site.class,
             is_private,
-            needs_proxy_fence: site.is_async && !site.class.writes() && !is_global,
+            needs_proxy_fence: site.path == Path::Async && !site.class.writes() && !is_global,
+            misses_stores: site.path == Path::ReadOnlyCache,
             conflicts: &mut scratch.conflicts,
             spilled: &mut scratch.spilled,
         };
-        let time = if site.is_async { IN_FLIGHT } else { order.now };
+        let time = if site.path == Path::Async { IN_FLIGHT } else { order.now };
         let base = region.cell_base();
         let cells = region.cells_of(launch);
         for &LaneAccess { address, warp, lanes } in accesses {
@@ -167,7 +177,7 @@ impl GridState {
         if old.time == IN_FLIGHT {
             // An async copy that is padded with zeros comes as several writes, which do not race with each other.
             let is_same_thread = is_same_warp && old.lanes & new.lanes != 0;
-            if later.is_async && is_same_thread && earlier.class.writes() && later.class.writes() {
+            if later.path == Path::Async && is_same_thread && earlier.class.writes() && later.class.writes() {
                 return None;
             }
             let event = launch.plan.probe_at(earlier.stack_id).event;
@@ -176,6 +186,7 @@ impl GridState {
         }
         let is_atomic = |site: Site| site.class.scope.is_some() && site.class.idiom != Idiom::VolatileData;
         Some(match () {
+            _ if conflict.unordered == 0 && later.path == Path::ReadOnlyCache => RaceKind::ReadOnlyCache,
             _ if conflict.unordered == 0 => RaceKind::Proxy,
             _ if is_atomic(earlier) && is_atomic(later) => RaceKind::Scope,
             _ if old.block != new.block => RaceKind::Blocks,

@@ -110,7 +110,7 @@ impl Instrumenter<'_> {
 
     fn instrument_inst(&mut self, inst: &Inst<InstKind>) {
         // A strong access to global memory may pass a flag to another stream or to the host.
-        let is_private = |access: Access| access.strength == Strength::Weak || access.space == Space::Shared;
+        let is_private = |access: Access| !access.is_coherent() || access.space == Space::Shared;
         let is_atomic_for_all = |access: Access| {
             access.space == Space::Shared
                 || matches!(access.strength, Strength::Legacy(Scope::Device) | Strength::Relaxed(Scope::Device))

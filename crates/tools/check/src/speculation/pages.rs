@@ -157,6 +157,15 @@ impl Pages {
         cells.record(clock, visit, bytes)
     }
 
+    /// Whether the running block has written or updated any of `bytes` of `page`.
+    pub fn has_changed(&mut self, page: u64, bytes: Range<usize>) -> bool {
+        let index = self.index_of(page);
+        self.pages[index].open.is_some_and(|slot| {
+            let Accesses { written, updated, .. } = &self.open[slot].accesses;
+            word_masks(bytes).any(|(word, mask)| (written.0[word] | updated.0[word]) & mask != 0)
+        })
+    }
+
     /// Adds the running block to the finished ones, unless it races with one of them.
     #[inline(always)]
     pub fn end_block(&mut self) -> Result<(), Cancel> {

@@ -5,7 +5,7 @@ use std::sync::atomic::Ordering::Relaxed;
 
 use foldhash::HashMap;
 use lanescope_engine::{Cancel, LANES, MAX_BLOCK_THREADS, Mask, Probe, Verb, WARP, WorkerObserver, bits};
-use lanescope_ir::{Access, AtomicOp, Collective, Space, address};
+use lanescope_ir::{Access, AtomicOp, Collective, Space, Strength, address};
 
 use super::cells::{Cell, Clock, Visit};
 use super::local::LocalWrites;
@@ -256,6 +256,7 @@ impl Worker {
             let mut first = visit.first + lane as Cell;
             for (page, bytes) in pages(address..address.checked_add(u64::from(count) << shift).ok_or(Cancel)?) {
                 let threads = (bytes.len() >> shift << visit.step_shift) as Cell;
+                require(request.access.strength != Strength::ReadOnly || !tracked.has_changed(page, bytes.clone()))?;
                 tracked.record(plan.granules.global, &self.clock, Visit { first, ..visit }, page, bytes)?;
                 first += threads;
             }
