@@ -19,6 +19,8 @@ pub enum Idiom {
     CompareAndSwap,
     /// A plain store of a value that depends on neither the thread nor memory. Equal numbers mean equal values.
     Constant(u32),
+    /// A plain store of the value that the memory has already.
+    Unchanged,
     /// A `volatile` load of something that is no flag.
     VolatileData,
     VolatileStore,
@@ -47,6 +49,7 @@ impl AccessClass {
         }
         match (self.idiom, other.idiom) {
             (Idiom::Constant(ours), Idiom::Constant(theirs)) => ours != theirs,
+            (Idiom::Unchanged, _) | (_, Idiom::Unchanged) => false,
             (Idiom::VolatileData, Idiom::VolatileStore) | (Idiom::VolatileStore, Idiom::VolatileData) => true,
             (Idiom::CompareAndSwap, _) if other == Self::READ => false,
             (_, Idiom::CompareAndSwap) if self == Self::READ => false,

@@ -3,6 +3,7 @@
 //! The clock is a persistent trie, so a copy is free, and joining two clocks costs only as much as they differ. That
 //! is what lets a million threads pass one lock.
 
+use std::cmp::Ordering;
 use std::sync::Arc;
 
 /// A time for each key, which is 0 unless it has been raised.
@@ -85,7 +86,12 @@ impl VectorClock {
             (None, _) => return other.clone(),
             _ if other.is_empty() || self.ptr_eq(other) => return self.clone(),
             (Some(Node::Leaf { hash: a, time: ours }), Some(Node::Leaf { hash: b, time: theirs })) if a == b => {
-                return if ours > theirs { self } else { other }.clone();
+                return match ours.cmp(theirs) {
+                    Ordering::Less => other,
+                    Ordering::Equal => self.or_equal(other),
+                    Ordering::Greater => self,
+                }
+                .clone();
             }
             _ => {}
         }
@@ -93,13 +99,17 @@ impl VectorClock {
         let theirs = other.children(depth);
         let children = [0, 1].map(|index| ours[index].joined(theirs[index], depth + 1));
         let equals = |others: [&VectorClock; 2]| children[0].ptr_eq(others[0]) && children[1].ptr_eq(others[1]);
-        if equals(theirs) {
-            other.clone()
-        } else if equals(ours) {
-            self.clone()
-        } else {
-            VectorClock(Some(Arc::new(Node::Fork(children))))
+        match (equals(ours), equals(theirs)) {
+            (true, true) => self.or_equal(other).clone(),
+            (true, false) => self.clone(),
+            (false, true) => other.clone(),
+            (false, false) => VectorClock(Some(Arc::new(Node::Fork(children)))),
         }
+    }
+
+    /// Chooses between two equal clocks, the same way in either order. So clocks that are joined come to share nodes.
+    fn or_equal<'a>(&'a self, other: &'a VectorClock) -> &'a VectorClock {
+        std::cmp::min_by_key(self, other, |clock| clock.0.as_ref().map(Arc::as_ptr))
     }
 
     /// The two subtries at `depth`. A leaf acts as a fork with one empty child.
@@ -110,6 +120,29 @@ impl VectorClock {
             Some(&Node::Leaf { hash, .. }) if child_index(hash, depth) == 0 => [self, &EMPTY],
             _ => [&EMPTY, self],
         }
+    }
+}
+
+/// Remembers the latest joins. A polling loop repeats the same few, and so do the lanes of a warp.
+#[derive(Default)]
+pub struct JoinCache {
+    /// The two operands and the result of each.
+    joins: [[VectorClock; 3]; 8],
+    oldest: usize,
+}
+
+impl JoinCache {
+    pub fn join(&mut self, clock: &mut VectorClock, other: &VectorClock) {
+        if clock.is_empty() || other.is_empty() || clock.ptr_eq(other) {
+            return clock.join(other);
+        }
+        if let Some([.., result]) = self.joins.iter().find(|[a, b, _]| a.ptr_eq(clock) && b.ptr_eq(other)) {
+            return clock.clone_from(result);
+        }
+        let before = clock.clone();
+        clock.join(other);
+        self.joins[self.oldest] = [before, other.clone(), clock.clone()];
+        self.oldest = (self.oldest + 1) % self.joins.len();
     }
 }
 

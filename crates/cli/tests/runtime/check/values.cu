@@ -121,6 +121,20 @@ __global__ void accumulate(int *sum) { atomicAdd(sum, 1); } // no_memset:uniniti
 
 SCENARIO(no_memset) { accumulate<<<4, 64>>>(Unset<>()); }
 
+__global__ void set_bit(int *bits, bool clears) {
+    if (clears) atomicAnd(bits, ~(1 << threadIdx.x));
+    atomicOr(bits, (threadIdx.x & 1) << threadIdx.x); // bits_left_unset:uninitialized
+}
+
+static int odd_bits(bool clears) {
+    Unset<> bits;
+    set_bit<<<1, 32>>>(bits, clears);
+    return bits.at(0);
+}
+
+SCENARIO(bits_left_unset) { odd_bits(false); }
+SCENARIO(each_bit_set) { EQUAL(odd_bits(true), int(0xaaaaaaaa)); }
+
 __global__ void move(int *out, const int *in) { out[threadIdx.x] = in[threadIdx.x]; }
 
 SCENARIO(result) {

@@ -57,7 +57,7 @@ impl Request {
     #[inline(always)]
     fn undefined_after(self, probe: &Probe, lane: usize, old: u128) -> u128 {
         match self.kind {
-            _ if self.stores_defined => 0,
+            _ if self.stores_defined && old == 0 => 0,
             AccessKind::Atomic(op, _) if self.stored == 1 => {
                 let operand = Bits { undefined: probe.at(1, lane), value: probe.at(2, lane) };
                 u128::from(rules::after_atomic(op, old as u64, operand)) & u128::MAX >> (128 - 8 * self.size)
@@ -146,13 +146,35 @@ impl ProbeContext<'_, '_, '_> {
             _ => Path::Direct,
         };
         let site = Site { stack_id: request.stack_id, class, path };
-        self.view.find_races(site, accesses, request.size);
+        let plan = &self.view.launch.plan;
+        let is_global = address::specific(Space::Generic, accesses[0].address).0 == Space::Global;
+        if plan.is_from_cccl && plan.may_wait && is_global && class == AccessClass::WRITE && !is_async {
+            self.find_races_of_changes(request, site, accesses);
+        } else {
+            self.view.find_races(site, accesses, request.size);
+        }
         if accesses[0].address >= SHADOW_BASE {
             self.note_remote_accesses(request, site, accesses);
         }
         for access in accesses.iter().filter(|_| is_async) {
             let copies = &mut self.view.block.copies[usize::from(request.kind.reads())];
             access.threads().for_each(|thread| copies.start(thread, access.address, request.size));
+        }
+    }
+
+    /// Exempts the stores among `accesses` that leave memory as it is.
+    fn find_races_of_changes(&mut self, request: Request, site: Site, accesses: &[LaneAccess]) {
+        let (unchanged, changed): (Vec<LaneAccess>, Vec<LaneAccess>) = accesses.iter().partition(|access| {
+            let lane = self.lane(access.threads().next().unwrap_or(0));
+            let mut old = [0; size_of::<u128>()];
+            self.probe.read_memory(lane, access.address, &mut old[..request.size]) == request.size
+                && u128::from_le_bytes(old) == request.operands(self.probe, 1 + request.stored, lane)
+        });
+        for (accesses, idiom) in [(unchanged, Idiom::Unchanged), (changed, Idiom::None)] {
+            if !accesses.is_empty() {
+                let class = AccessClass { idiom, ..site.class };
+                self.view.find_races(Site { class, ..site }, &accesses, request.size);
+            }
         }
     }
 
@@ -209,7 +231,9 @@ impl ProbeContext<'_, '_, '_> {
             self.view.notice_host_writes(accesses.iter().map(|access| access.address), size);
         }
         let Some(region) = self.view.shadows.find(accesses[0].address, size) else { return };
-        let updates = matches!(kind, AccessKind::Atomic(op, _) if op != AtomicOp::Exchange);
+        // `and` and `or` also serve to set bits one by one, so what they leave undefined is followed like any result.
+        let sets_bits = matches!(kind, AccessKind::Atomic(AtomicOp::And | AtomicOp::Or, _));
+        let updates = !sets_bits && matches!(kind, AccessKind::Atomic(op, _) if op != AtomicOp::Exchange);
         let base = region.base();
         let mut first_read = None;
         let mut undefined_updates = 0;
@@ -224,12 +248,12 @@ impl ProbeContext<'_, '_, '_> {
                 // An update of undefined memory is reported here, and so its results count as defined.
                 undefined_updates += u32::from(updates);
                 undefined.extend(access.threads().filter(|_| !updates).map(|thread| (thread - first_thread, old)));
-                old = 0;
+                old = if sets_bits { old } else { 0 };
             }
             if !kind.writes() {
                 continue;
             }
-            for lane in lanes.take_while(|_| !request.stores_defined) {
+            for lane in lanes.take_while(|_| !request.stores_defined || sets_bits) {
                 old = request.undefined_after(self.probe, lane, old);
                 undefined_stores.extend((old != 0).then_some((lane, access.address)));
             }
@@ -245,7 +269,7 @@ impl ProbeContext<'_, '_, '_> {
             }
         }
         if !undefined_stores.is_empty() {
-            if updates {
+            if updates || sets_bits {
                 self.view.grid.origins.note_arithmetic(self.probe_id);
             }
             self.store_undefined(key, &undefined_stores, size);

@@ -16,7 +16,7 @@ use lanescope_engine::{MAX_BLOCK_THREADS, WARP, bits};
 use lanescope_ir::{self as ir, Scope};
 
 use crate::class::AccessClass;
-use crate::clock::VectorClock;
+use crate::clock::{JoinCache, VectorClock};
 
 pub const BLOCK_WARPS: usize = MAX_BLOCK_THREADS as usize / WARP;
 /// The time of an async access that has not been waited for. Nothing happens after it.
@@ -95,6 +95,11 @@ impl ThreadClocks {
         self.released.iter_mut().zip(&other.released).for_each(|(ours, theirs)| ours.join(theirs));
     }
 
+    /// Where a strong read puts what it has seen.
+    fn observed(&mut self, acquires: bool) -> &mut VectorClock {
+        if acquires { &mut self.acquired } else { &mut self.fence_acquire }
+    }
+
     /// The lanes of an earlier access that happen before what the thread does now.
     #[inline]
     fn known_lanes(&self, earlier: Epoch, class: AccessClass) -> u32 {
@@ -144,6 +149,7 @@ pub struct HappensBefore {
     release_clocks: ReleaseClocks,
     /// The accesses that happen before a proxy fence of this block.
     proxy_fenced: VectorClock,
+    joins: JoinCache,
 }
 
 impl HappensBefore {
@@ -220,7 +226,7 @@ impl HappensBefore {
     pub fn past(&mut self, subset: WarpSubset) -> ThreadClocks {
         let now = self.tick();
         let mut past = self.joined(subset);
-        past.acquired.join(&self.block_clocks.acquired);
+        self.joins.join(&mut past.acquired, &self.block_clocks.acquired);
         past.acquired.raise(block_key(self.serial), self.floor.into());
         let warp_time = if subset.is_whole { now } else { self.warp_floors[subset.warp] };
         past.acquired.raise(warp_key(self.serial, subset.warp), warp_time.into());
@@ -268,9 +274,9 @@ impl HappensBefore {
         if order != ir::Order::Release {
             let block_clocks = self.block_clocks.fence_acquire.clone();
             for thread in subset.threads() {
-                let ThreadClocks { acquired, fence_acquire, .. } = self.clocks_mut(thread);
-                acquired.join(&std::mem::take(fence_acquire));
-                acquired.join(&block_clocks);
+                let observed = std::mem::take(&mut self.clocks_mut(thread).fence_acquire);
+                self.joins.join(&mut self.threads[thread].acquired, &observed);
+                self.joins.join(&mut self.threads[thread].acquired, &block_clocks);
             }
         }
         if order != ir::Order::Acquire {
@@ -334,18 +340,15 @@ impl HappensBefore {
     pub fn observe(&mut self, thread: usize, word: u64, device: Option<&ReleaseClocks>, acquires: bool) {
         let released = [self.release_clocks.get(&word).cloned(), device.and_then(|clocks| clocks.get(&word).cloned())];
         for Released { fenced, finished_reads } in released.iter().flatten() {
-            self.clocks_mut(thread).finished_reads.join(finished_reads);
-            self.observed_clock(thread, acquires).join(fenced);
+            let mut clocks = std::mem::take(self.clocks_mut(thread));
+            self.joins.join(&mut clocks.finished_reads, finished_reads);
+            self.joins.join(clocks.observed(acquires), fenced);
+            self.threads[thread] = clocks;
         }
     }
 
     /// As [`observe`](Self::observe), for the launch's stream clock that has this index.
     pub fn observe_stream_clock(&mut self, thread: usize, index: usize, acquires: bool) {
-        self.observed_clock(thread, acquires).raise(STREAM_CLOCK, index as u64);
-    }
-
-    fn observed_clock(&mut self, thread: usize, acquires: bool) -> &mut VectorClock {
-        let ThreadClocks { acquired, fence_acquire, .. } = self.clocks_mut(thread);
-        if acquires { acquired } else { fence_acquire }
+        self.clocks_mut(thread).observed(acquires).raise(STREAM_CLOCK, index as u64);
     }
 }

@@ -29,6 +29,7 @@
 //! | a shuffle or vote after one lane has acquired a flag | cooperative groups count on it | `order.rs` |
 //! | lanes that fence together, or pass a barrier, share their fences | they do on a GPU | `order.rs` |
 //! | a read, a barrier and a flag with no fence, then a write that has seen the flag | a barrier waits for loads, and CUB's in-place algorithms count on it | `flags.rs` |
+//! | in a polling kernel of Thrust or CUB, a store that changes nothing | `unique` stores an element over itself while the next block reads it | `access.rs` |
 //! | a legacy atomic or a volatile load acquires with no fence | NVIDIA's samples count on it | `flags.rs` |
 //! | a thread that has acquired from another stream's kernel is after all of that kernel | footprints keep no times | `flags.rs` |
 //! | the host has seen any flag that was released in its memory | its own loads of a flag are not seen | `flags.rs` |
@@ -155,7 +156,8 @@ impl BlockView<'_> {
 fn add_to_footprint(grid: &mut GridState, block: &BlockState, site: Site, accesses: &[LaneAccess], size: usize) {
     let is_aligned = size <= 16 && accesses.iter().fold(size as u64, |bits, it| bits | it.address) % size as u64 == 0;
     let shift = if is_aligned && size.is_power_of_two() { size.ilog2() } else { 0 };
-    let idiom = if matches!(site.class.idiom, Idiom::Constant(_)) { Idiom::None } else { site.class.idiom };
+    let idiom =
+        if matches!(site.class.idiom, Idiom::Constant(_) | Idiom::Unchanged) { Idiom::None } else { site.class.idiom };
     let class = AccessClass { idiom, ..site.class };
     let first = footprint::Site { stack_id: site.stack_id, class, clock: 0, shift };
     let mut index = grid.footprint.site(first);

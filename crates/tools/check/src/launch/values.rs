@@ -222,6 +222,11 @@ impl ProbeContext<'_, '_, '_> {
         }
         let user = self.accessor(lane);
         let trace = self.view.grid.origins.trace(&self.view.launch.plan.flow, self.probe_id);
+        // Thrust's set operations compare keys past the end of their tile, and then drop the outcome.
+        let is_from_shared = matches!(trace.reads.last(), Some((_, Bytes { object: Object::Shared(_), .. })));
+        if self.view.launch.plan.is_from_cccl && need == Need::Branch && is_from_shared {
+            return;
+        }
         let defect = || Defect::Uninitialized { user: user.actor(), need, reads: trace.reads.clone() };
         self.view.grid.tally.add(Key(DefectKind::Uninitialized, [user.place(), 0]), count, defect);
     }

@@ -65,6 +65,8 @@ pub struct Plan {
     pub(crate) checks: Option<Checks>,
     /// The kernel has a polling loop, in which it may wait for another block, another kernel or the host.
     pub may_wait: bool,
+    /// The kernel is one of Thrust's or CUB's, whose own habits no user can change.
+    pub(crate) is_from_cccl: bool,
     pub(crate) has_lockstep_warps: bool,
     pub(crate) allows_misalignment: bool,
     pub(crate) flow: Flow,
@@ -106,6 +108,7 @@ impl Plan {
             id: PLANS.fetch_add(1, Relaxed),
             checks: options.checks,
             may_wait,
+            is_from_cccl: ["_ZN6thrust", "_ZN3cub"].iter().any(|prefix| kernel.functions[0].name.starts_with(prefix)),
             has_lockstep_warps: kernel.has_lockstep_warps,
             allows_misalignment: kernel.allows_misalignment,
             flow: probes.flow,

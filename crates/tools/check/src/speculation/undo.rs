@@ -71,6 +71,7 @@ impl UndoLog {
     /// Restores the bytes that the launch has written. The rest of each page may belong to a copy or to the host.
     pub fn roll_back(&self, union: &Union) {
         let bitmaps: HashMap<_, _> = union.pages().collect();
+        let mut current = [0; PAGE];
         // Two mappings can show the same memory, and then the copy that was saved first must be restored last.
         for (SavedPart { page, bytes, allocation }, saved) in self.parts.iter().zip(self.buffer.chunks(PAGE)).rev() {
             // An atomic in an exposed page has not run.
@@ -79,7 +80,11 @@ impl UndoLog {
             bitmaps[page].iter().filter(|it| has_run(it.site.class.verb)).for_each(|it| written.add(&it.bytes()));
             for range in written.intersection(&ByteSet::of(bytes.clone())).ranges() {
                 let offset = page * PAGE as u64 + range.start as u64 - allocation.address();
-                allocation.write(offset, &saved[range]).expect("these bytes were read from there");
+                // A store that has faulted is in the footprint too, and its memory may be read-only.
+                let current = &mut current[range.clone()];
+                if allocation.read(offset, current).is_ok() && *current != saved[range.clone()] {
+                    allocation.write(offset, &saved[range]).expect("these bytes have just been read");
+                }
             }
         }
     }
