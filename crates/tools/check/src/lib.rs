@@ -74,8 +74,8 @@ pub struct Checker {
     simd: Simd,
     regions: Mutex<Regions>,
     streams: Mutex<Streams>,
-    /// Serialises the launches that wait for nothing. It holds the buffer that their undo logs reuse.
-    launch_lock: Mutex<Vec<u8>>,
+    /// Serialises the launches that wait for nothing. It holds the buffers that their undo logs reuse.
+    launch_lock: Mutex<speculation::Buffers>,
     /// Read by each launch that may wait for another, and written by a speculative pass. Rolling an atomic back would
     /// lose the updates of any kernel that ran meanwhile.
     waiting_launches: RwLock<()>,

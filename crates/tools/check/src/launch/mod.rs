@@ -51,7 +51,7 @@ pub struct LaunchChecker {
 
 /// Must be held while a launch runs.
 pub struct LaunchGuard<'a> {
-    undo_buffer: Option<MutexGuard<'a, Vec<u8>>>,
+    undo_buffers: Option<MutexGuard<'a, speculation::Buffers>>,
     _waiting: Option<RwLockReadGuard<'a, ()>>,
 }
 
@@ -159,8 +159,8 @@ impl LaunchChecker {
     /// Waits until the launch may run. Launches run one at a time, except those that may be waiting for another.
     pub fn lock(&self) -> LaunchGuard<'_> {
         match self.plan.may_wait {
-            true => LaunchGuard { undo_buffer: None, _waiting: Some(self.checker.waiting_launches.read()) },
-            false => LaunchGuard { undo_buffer: Some(self.checker.launch_lock.lock()), _waiting: None },
+            true => LaunchGuard { undo_buffers: None, _waiting: Some(self.checker.waiting_launches.read()) },
+            false => LaunchGuard { undo_buffers: Some(self.checker.launch_lock.lock()), _waiting: None },
         }
     }
 
@@ -168,7 +168,7 @@ impl LaunchChecker {
     /// nothing has changed, and it must run with this checker as its observer.
     pub fn speculate(&self, guard: &mut LaunchGuard, engine: &Engine, launch: &Launch) -> bool {
         let is_plain = launch.seed.is_none() && launch.cluster.is_none() && self.work.position.early_clock.is_none();
-        let Some(buffer) = guard.undo_buffer.as_deref_mut().filter(|_| is_plain) else { return false };
+        let Some(buffer) = guard.undo_buffers.as_deref_mut().filter(|_| is_plain) else { return false };
         let Some(_alone) = self.checker.waiting_launches.try_write() else { return false };
         let Some(tally) = speculation::run(&self.checker, &self.plan, &self.work, engine, launch, buffer) else {
             return false;

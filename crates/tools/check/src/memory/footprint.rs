@@ -27,6 +27,7 @@ pub struct Site {
 }
 
 /// What one site has touched in one page.
+#[derive(Clone)]
 pub struct SiteBytes {
     pub site: Site,
     pub bytes: ByteSet,
@@ -124,12 +125,20 @@ impl Footprint {
         })
     }
 
-    /// Adds one read, of the size that the site's accesses are aligned to.
+    /// Adds reads of the size that the site's accesses are aligned to.
     #[inline(always)]
-    pub fn insert_read(&mut self, site: SiteIndex, address: u64, size: usize) {
-        let first = (address as usize % CHUNK) >> site.shift;
-        let word = self.chunk(site, address) + first / 64;
-        self.words[word] |= ((1 << (size >> site.shift)) - 1) << (first % 64);
+    pub fn insert_reads(&mut self, site: SiteIndex, mut addresses: impl Iterator<Item = u64>, size: usize) {
+        let bits: u64 = (1 << (size >> site.shift)) - 1;
+        let mut next = addresses.next();
+        while let Some(first) = next {
+            let start = self.chunk(site, first);
+            let words = &mut self.words[start..];
+            while let Some(address) = next.filter(|address| address ^ first < CHUNK as u64) {
+                let bit = (address as usize % CHUNK) >> site.shift;
+                words[bit / 64] |= bits << (bit % 64);
+                next = addresses.next();
+            }
+        }
     }
 
     /// Adds `size` bytes, and says whether the site had touched any of them before.

@@ -3,6 +3,7 @@
 //! An earlier access is forgotten only when a later one [covers](AccessClass::covers) it, so any number of readers and
 //! any age are fine. The order between two operations does not depend on which of them ran first.
 
+use std::borrow::Cow;
 use std::sync::Arc;
 
 use foldhash::HashMap;
@@ -73,6 +74,7 @@ impl History {
     ) {
         let entries = self.0.entry(page).or_default();
         let clock_of = |new: &SiteBytes| &author.clocks[new.site.clock as usize];
+        let unions = unions(sites);
         entries.retain_mut(|old| {
             if Arc::ptr_eq(&old.accessor.work, author.work) {
                 return true;
@@ -83,10 +85,12 @@ impl History {
                     && !is_before(old, new)
                     && !author.work.position.is_in(&old.clock)
             };
-            for new in sites.iter().filter(|new| is_racing(old, new) && new.bytes.intersects(old.bytes())) {
-                report(old, new, &new.bytes.intersection(old.bytes()));
+            if unions.iter().any(|new| is_racing(old, new)) {
+                for new in sites.iter().filter(|new| is_racing(old, new) && new.bytes.intersects(old.bytes())) {
+                    report(old, new, &new.bytes.intersection(old.bytes()));
+                }
             }
-            sites.iter().all(|new| {
+            unions.iter().all(|new| {
                 let replaces = new.site.class.covers(old.class, false) && (is_before(old, new) || is_racing(old, new));
                 !replaces || old.subtract(&new.bytes)
             })
@@ -111,6 +115,17 @@ impl History {
             merge_oldest(entries);
         }
     }
+}
+
+/// Merges the neighbours among `sites` that have one class and one clock.
+fn unions(sites: &[SiteBytes]) -> Cow<'_, [SiteBytes]> {
+    let groups = || sites.chunk_by(|a, b| (a.site.class, a.site.clock) == (b.site.class, b.site.clock));
+    let union = |group: &[SiteBytes]| {
+        let mut union = group[0].clone();
+        group[1..].iter().for_each(|other| union.bytes.add(&other.bytes));
+        union
+    };
+    if groups().count() == sites.len() { sites.into() } else { groups().map(union).collect() }
 }
 
 /// Moves the bytes of old entries into the oldest entry of the same stream and instruction. They then count as touched

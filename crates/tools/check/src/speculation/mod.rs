@@ -33,6 +33,7 @@ use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 use lanescope_engine::{Engine, Launch, Observation, ParallelObserver, Verb, WorkerObserver};
 use pages::{Accesses, Pages};
 use parking_lot::Mutex;
+pub use undo::Buffers;
 use undo::UndoLog;
 use worker::Worker;
 
@@ -43,8 +44,6 @@ use crate::memory::history::Author;
 use crate::plan::ProbeInfo;
 use crate::{Checker, Checks, Operation, Plan};
 
-/// The undo buffer is kept for the next launch up to this size.
-const KEPT_BUFFER: usize = 256 << 20;
 /// After this many attempts, every instruction is tracked.
 const MAX_GUESSES: u32 = 3;
 
@@ -75,14 +74,14 @@ impl ParallelObserver for Speculation {
 }
 
 /// Runs `launch`, whose program has the probes of the speculative pass. Returns the defects between it and other
-/// operations, or `None` if it has been rolled back. `buffer` holds the undo log meanwhile.
+/// operations, or `None` if it has been rolled back. The undo log borrows `buffers`.
 pub fn run(
     checker: &Arc<Checker>,
     plan: &Arc<Plan>,
     work: &Arc<Operation>,
     engine: &Engine,
     launch: &Launch,
-    buffer: &mut Vec<u8>,
+    buffers: &mut Buffers,
 ) -> Option<Tally> {
     let track = |probe: &ProbeInfo| probe.is_tracked.store(true, Relaxed);
     for attempt in 1.. {
@@ -93,7 +92,7 @@ pub fn run(
             dynamic_shared: launch.dynamic_shared,
             is_cancelled: false.into(),
             misjudged: Mutex::default(),
-            undo: Mutex::new(UndoLog::new(std::mem::take(buffer))),
+            undo: Mutex::new(UndoLog::new(std::mem::take(buffers))),
             logs: Mutex::default(),
         });
         let observer = Some(Observation::Parallel(speculation.clone()));
@@ -106,7 +105,7 @@ pub fn run(
         if !is_clean {
             undo.roll_back(&union);
         }
-        *buffer = Some(undo.into_buffer()).filter(|buffer| buffer.len() <= KEPT_BUFFER).unwrap_or_default();
+        *buffers = undo.into_buffers();
         if is_clean {
             return Some(speculation.commit(work, &union));
         }
@@ -145,7 +144,7 @@ impl Speculation {
             }
             for region in regions.in_page(page) {
                 // In a page that has been saved, the launch's own stores would look like the host's.
-                if region.is_on_host() && !undo.has_saved(page) {
+                if region.is_on_host() && !undo.has(page) {
                     region.notice_host_writes_in(&memory, page);
                 }
                 let Some(undefined) = region.undefined_bytes(page) else { continue };

@@ -5,81 +5,60 @@ use std::sync::Arc;
 
 use foldhash::HashMap;
 use lanescope_engine::{Allocation, Cancel, Kind, Verb};
+use parking_lot::Mutex;
 
 use crate::Checker;
 use crate::memory::bytes::{ByteSet, PAGE};
-use crate::memory::footprint::Union;
+use crate::memory::footprint::{Bitmap, Union};
 
-/// The bytes that one allocation has in a page.
-struct SavedPart {
+/// At most this many buffers are kept for the next launch.
+const KEPT_BUFFERS: usize = (256 << 20) / PAGE;
+
+/// Buffers of a page each. Reusing them saves a page fault for each page that a launch writes.
+pub type Buffers = Vec<Box<[u8; PAGE]>>;
+
+pub struct SavedPage {
     page: u64,
-    bytes: Range<usize>,
-    allocation: Arc<Allocation>,
+    /// Each allocation in the page, with its bytes there.
+    parts: Vec<(Arc<Allocation>, Range<usize>)>,
+    /// The host or another process can update the page meanwhile.
+    is_exposed: bool,
+    contents: Mutex<Contents>,
 }
 
-#[derive(Default)]
-pub struct UndoLog {
-    /// For each saved page, whether the host or another process can update it meanwhile.
-    pages: HashMap<u64, bool>,
-    /// In the order of saving. Each has a page of `buffer`.
-    parts: Vec<SavedPart>,
-    buffer: Vec<u8>,
+struct Contents {
+    bytes: Box<[u8; PAGE]>,
+    is_filled: bool,
 }
 
-impl UndoLog {
-    pub fn new(buffer: Vec<u8>) -> Self {
-        UndoLog { buffer, ..UndoLog::default() }
+impl SavedPage {
+    fn offset(&self, allocation: &Allocation, byte: usize) -> u64 {
+        self.page * PAGE as u64 + byte as u64 - allocation.address()
     }
 
-    pub fn into_buffer(self) -> Vec<u8> {
-        self.buffer
-    }
-
-    pub fn has_saved(&self, page: u64) -> bool {
-        self.pages.contains_key(&page)
-    }
-
-    /// Makes sure that a store or an atomic in `page` can be rolled back.
-    pub fn prepare(&mut self, checker: &Checker, page: u64, verb: Verb) -> Result<(), Cancel> {
-        let is_exposed = self.pages.get(&page).copied().or_else(|| self.save(checker, page)).ok_or(Cancel)?;
-        // Rolling an atomic back would lose the updates that others have made since.
-        if is_exposed && verb == Verb::Atomic { Err(Cancel) } else { Ok(()) }
-    }
-
-    /// Returns whether others can update the page, or `None` if the checker knows no memory there.
-    fn save(&mut self, checker: &Checker, page: u64) -> Option<bool> {
-        let regions = &mut *checker.regions.lock();
-        let memory = Arc::clone(&regions.memory);
-        let mut is_exposed = None;
-        for region in regions.in_page(page) {
-            region.notice_host_writes_in(&memory, page);
-            *is_exposed.get_or_insert(false) |= region.is_on_host() || region.kind() == Some(Kind::Mapped);
-            let bytes = region.part_of(page);
-            let address = page * PAGE as u64 + bytes.start as u64;
-            let is_same = |part: &&SavedPart| part.allocation.address() == region.range.start;
-            let last = self.parts.last().filter(is_same).map(|part| Arc::clone(&part.allocation));
-            let allocation = last.or_else(|| memory.find(address))?;
-            let start = self.parts.len() * PAGE;
-            self.buffer.resize(self.buffer.len().max(start + PAGE), 0);
-            allocation.read(address - allocation.address(), &mut self.buffer[start..][bytes.clone()]).ok()?;
-            self.parts.push(SavedPart { page, bytes, allocation });
+    /// Makes sure that a store or an atomic in the page can be rolled back. Workers copy their pages side by side.
+    pub fn prepare(&self, verb: Verb) -> Result<(), Cancel> {
+        let contents = &mut *self.contents.lock();
+        for (allocation, bytes) in if contents.is_filled { &[] } else { &self.parts[..] } {
+            allocation
+                .read(self.offset(allocation, bytes.start), &mut contents.bytes[bytes.clone()])
+                .or(Err(Cancel))?;
         }
-        self.pages.insert(page, is_exposed?);
-        is_exposed
+        contents.is_filled = true;
+        // Rolling an atomic back would lose the updates that others have made since.
+        if self.is_exposed && verb == Verb::Atomic { Err(Cancel) } else { Ok(()) }
     }
 
-    /// Restores the bytes that the launch has written. The rest of each page may belong to a copy or to the host.
-    pub fn roll_back(&self, union: &Union) {
-        let bitmaps: HashMap<_, _> = union.pages().collect();
+    /// Restores the bytes that `bitmaps` have written. The rest of the page may belong to a copy or to the host.
+    fn restore(&self, bitmaps: &[Bitmap]) {
+        let Contents { bytes: saved, is_filled: true } = &*self.contents.lock() else { return };
+        let has_run = |verb| verb == Verb::Write || verb == Verb::Atomic && !self.is_exposed;
+        let mut written = ByteSet::EMPTY;
+        bitmaps.iter().filter(|it| has_run(it.site.class.verb)).for_each(|it| written.add(&it.bytes()));
         let mut current = [0; PAGE];
-        // Two mappings can show the same memory, and then the copy that was saved first must be restored last.
-        for (SavedPart { page, bytes, allocation }, saved) in self.parts.iter().zip(self.buffer.chunks(PAGE)).rev() {
-            // An atomic in an exposed page has not run.
-            let has_run = |verb| verb == Verb::Write || verb == Verb::Atomic && self.pages.get(page) == Some(&false);
-            let mut written = ByteSet::EMPTY;
-            bitmaps[page].iter().filter(|it| has_run(it.site.class.verb)).for_each(|it| written.add(&it.bytes()));
+        for (allocation, bytes) in &self.parts {
             for range in written.intersection(&ByteSet::of(bytes.clone())).ranges() {
-                let offset = page * PAGE as u64 + range.start as u64 - allocation.address();
+                let offset = self.offset(allocation, range.start);
                 // A store that has faulted is in the footprint too, and its memory may be read-only.
                 let current = &mut current[range.clone()];
                 if allocation.read(offset, current).is_ok() && *current != saved[range.clone()] {
@@ -87,5 +66,61 @@ impl UndoLog {
                 }
             }
         }
+    }
+}
+
+#[derive(Default)]
+pub struct UndoLog {
+    indices: HashMap<u64, usize>,
+    /// In the order of their first writes.
+    pages: Vec<Arc<SavedPage>>,
+    spare: Buffers,
+}
+
+impl UndoLog {
+    pub fn new(spare: Buffers) -> Self {
+        UndoLog { spare, ..UndoLog::default() }
+    }
+
+    pub fn into_buffers(mut self) -> Buffers {
+        let used = self.pages.into_iter().rev().filter_map(Arc::into_inner);
+        self.spare.extend(used.map(|page| page.contents.into_inner().bytes));
+        self.spare.truncate(KEPT_BUFFERS);
+        self.spare
+    }
+
+    /// Whether the launch may have written to `page`.
+    pub fn has(&self, page: u64) -> bool {
+        self.indices.contains_key(&page)
+    }
+
+    /// The entry of a page that is about to be written, unless the checker knows no memory there.
+    pub fn entry(&mut self, checker: &Checker, page: u64) -> Option<Arc<SavedPage>> {
+        if let Some(&index) = self.indices.get(&page) {
+            return Some(Arc::clone(&self.pages[index]));
+        }
+        let regions = &mut *checker.regions.lock();
+        let memory = Arc::clone(&regions.memory);
+        let mut parts = Vec::with_capacity(1);
+        let mut is_exposed = false;
+        for region in regions.in_page(page) {
+            region.notice_host_writes_in(&memory, page);
+            is_exposed |= region.is_on_host() || region.kind() == Some(Kind::Mapped);
+            let bytes = region.part_of(page);
+            parts.push((memory.find(page * PAGE as u64 + bytes.start as u64)?, bytes));
+        }
+        parts.first()?;
+        let bytes = self.spare.pop().unwrap_or_else(|| Box::new([0; PAGE]));
+        let saved =
+            Arc::new(SavedPage { page, parts, is_exposed, contents: Contents { bytes, is_filled: false }.into() });
+        self.indices.insert(page, self.pages.len());
+        self.pages.push(Arc::clone(&saved));
+        Some(saved)
+    }
+
+    pub fn roll_back(&self, union: &Union) {
+        let bitmaps: HashMap<_, _> = union.pages().collect();
+        // Two mappings can show the same memory, and then the copy that was saved first must be restored last.
+        self.pages.iter().rev().for_each(|saved| saved.restore(bitmaps[&saved.page]));
     }
 }

@@ -15,7 +15,7 @@ use super::{Speculation, WorkerLog};
 use crate::class::{AccessClass, Idiom};
 use crate::launch::shadow_registers;
 use crate::memory::bytes::pages;
-use crate::memory::footprint::{Site, Union};
+use crate::memory::footprint::{Footprint, Site, SiteIndex, Union};
 use crate::plan::{self, AccessKind, Event, StackId};
 
 /// A worker reviews its own log after this many probes, and again each time that the count has grown by the factor.
@@ -45,6 +45,26 @@ pub struct Worker {
 
 fn require(condition: bool) -> Result<(), Cancel> {
     if condition { Ok(()) } else { Err(Cancel) }
+}
+
+/// Adds the reads of a load that has an address for each lane, without sorting them into runs first.
+#[inline(always)]
+fn add_gather(
+    footprint: &mut Footprint,
+    site: SiteIndex,
+    Request { access, active, .. }: &Request,
+    rows: &[[u64; WARP]],
+) {
+    let size = access.unit.size() as usize;
+    for warp in active.warps() {
+        let row = &rows[warp];
+        let is_in_place = |lane: usize| row[lane] == row[0].wrapping_add((lane * size) as u64);
+        if active.0[warp] == u32::MAX && is_in_place(WARP - 1) && (1..WARP).all(is_in_place) {
+            footprint.insert(site, access.address(row[0]), WARP * size);
+        } else {
+            footprint.insert_reads(site, bits(active.0[warp]).map(|lane| access.address(row[lane % WARP])), size);
+        }
+    }
 }
 
 impl WorkerObserver for Worker {
@@ -215,18 +235,11 @@ impl Worker {
         let stack_id = self.stack_id(probe);
         let Speculation { plan, checker, undo, misjudged, .. } = &*self.speculation;
         let is_tracked = plan.probe(plan::probe_id(probe)).is_tracked.load(Relaxed);
-        let is_plain_gather =
-            class.verb == Verb::Read && request.access.space == Space::Global && probe.linear(0).is_none();
-        if is_plain_gather && !is_tracked && !plan.allows_misalignment {
-            let size = request.access.unit.size() as usize;
-            let footprint = &mut self.log.footprint;
-            let site = footprint.site(Site { stack_id, class, clock: 0, shift: size.ilog2() });
-            let rows = self.runs.read_rows(probe);
-            for warp in request.active.warps() {
-                for lane in bits(request.active.0[warp]) {
-                    footprint.insert_read(site, request.access.address(rows[warp][lane % WARP]), size);
-                }
-            }
+        let is_global_read = class.verb == Verb::Read && request.access.space == Space::Global;
+        if is_global_read && !is_tracked && !plan.allows_misalignment && probe.linear(0).is_none() {
+            let shift = request.access.unit.size().ilog2();
+            let site = self.log.footprint.site(Site { stack_id, class, clock: 0, shift });
+            add_gather(&mut self.log.footprint, site, request, self.runs.read_rows(probe));
             return Ok(());
         }
         self.runs.find(probe, request, !is_tracked || !self.clock.has_warp_syncs());
@@ -243,7 +256,8 @@ impl Worker {
             is_repeated |= footprint.insert(site, run.address, (run.count as usize) << shift);
         }
         while let Some(page) = footprint.written_pages.pop() {
-            undo.lock().prepare(checker, page, class.verb)?;
+            let saved = undo.lock().entry(checker, page).ok_or(Cancel)?;
+            saved.prepare(class.verb)?;
         }
         if !is_tracked {
             if is_repeated && class.verb == Verb::Write {
