@@ -24,6 +24,15 @@ pub enum Idiom {
     /// A `volatile` load of something that is no flag.
     VolatileData,
     VolatileStore,
+    /// A `volatile` store of a computed value, in a kernel that waits for nothing and so has no flag to pass it.
+    VolatileDataStore,
+}
+
+impl Idiom {
+    #[inline(always)]
+    pub fn is_volatile(self) -> bool {
+        matches!(self, Idiom::VolatileData | Idiom::VolatileStore | Idiom::VolatileDataStore)
+    }
 }
 
 impl AccessClass {
@@ -50,7 +59,8 @@ impl AccessClass {
         match (self.idiom, other.idiom) {
             (Idiom::Constant(ours), Idiom::Constant(theirs)) => ours != theirs,
             (Idiom::Unchanged, _) | (_, Idiom::Unchanged) => false,
-            (Idiom::VolatileData, Idiom::VolatileStore) | (Idiom::VolatileStore, Idiom::VolatileData) => true,
+            (Idiom::VolatileStore, Idiom::VolatileStore) => false,
+            (ours, theirs) if ours.is_volatile() && theirs.is_volatile() => true,
             (Idiom::CompareAndSwap, _) if other == Self::READ => false,
             (_, Idiom::CompareAndSwap) if self == Self::READ => false,
             _ => match (self.scope, other.scope) {

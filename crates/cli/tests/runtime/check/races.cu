@@ -1,5 +1,6 @@
 #include <cooperative_groups.h>
 #include <cuda_pipeline.h>
+#include <unistd.h>
 
 #include <cuda/atomic>
 
@@ -397,6 +398,42 @@ __global__ void cached(int *values, int distance) {
 
 SCENARIO(stale_cache) { cached<<<1, 32>>>(Buffer<>(), 1); }
 SCENARIO(cache_of_unwritten_memory) { cached<<<1, 32>>>(Buffer<>(), 32); }
+
+// An atomic that returns the last count has seen all the others, so its thread may reset the counter.
+__global__ void reset(unsigned *count, int early) {
+    if (atomicInc(count, ~0u) == gridDim.x * blockDim.x - 1 - early) *count = 0; // reset_too_early:race
+}
+
+SCENARIO(reset_by_the_last) { reset<<<6, 40>>>(Buffer<unsigned>(), 0); }
+SCENARIO(reset_too_early) { reset<<<6, 40>>>(Buffer<unsigned>(), 1); }
+
+__global__ void volatile_maximum(volatile int *best) {
+    if (int(blockIdx.x) >= *best) *best = blockIdx.x; // lost_update:race
+}
+
+SCENARIO(lost_update) { volatile_maximum<<<2, 1>>>(Buffer<>()); }
+
+__global__ void bounded_queue(int *state, int tries, bool by_marks) {
+    for (int attempt = 0; attempt < tries; attempt++) {
+        if (by_marks ? atomicCAS(state + 2 + attempt, 0, 1) == 0 : atomicAdd(state, 1) < tries)
+            state[1] += attempt; // counted_tickets:race marked_jobs:race
+    }
+}
+
+SCENARIO(counted_tickets) { bounded_queue<<<4, 1>>>(Buffer<>(), 10, false); }
+SCENARIO(marked_jobs) { bounded_queue<<<4, 1>>>(Buffer<>(), 10, true); }
+
+__global__ void consume_if_ready(int *flag, const int *values, int *out) {
+    if (atomicAdd(flag, 0)) *out = *values;
+}
+
+SCENARIO(flag_seen_without_waiting) {
+    Buffer<> flag;
+    Streams s;
+    announce<<<1, 1, 0, s.first>>>(flag);
+    usleep(50000);
+    consume_if_ready<<<1, 1, 0, s.second>>>(flag, s.values, s.out);
+}
 
 __global__ void overwrite(int *value) { *value = 1; } // unrelated_call:race
 

@@ -135,6 +135,14 @@ static int odd_bits(bool clears) {
 SCENARIO(bits_left_unset) { odd_bits(false); }
 SCENARIO(each_bit_set) { EQUAL(odd_bits(true), int(0xaaaaaaaa)); }
 
+__global__ void add_bit(int *masks) { masks[threadIdx.x] |= 1 << threadIdx.x; } // mask_not_cleared:uninitialized
+
+SCENARIO(mask_not_cleared) {
+    Unset<> masks;
+    add_bit<<<1, 32>>>(masks);
+    masks.at(5);
+}
+
 __global__ void move(int *out, const int *in) { out[threadIdx.x] = in[threadIdx.x]; }
 
 SCENARIO(result) {

@@ -81,8 +81,8 @@ impl ProbeContext<'_, '_, '_> {
         let request = Request { access, kind, size: access.unit.size() as usize, stack_id, stored, stores_defined };
         let mut accesses = std::mem::take(&mut self.view.grid.scratch.accesses);
         let mut undefined = std::mem::take(&mut self.view.grid.scratch.undefined);
-        let is_plain_store = matches!(kind, AccessKind::Store { .. } | AccessKind::AsyncStore) && !access.is_coherent();
-        let compared = if is_plain_store && access.space != Space::Local { 1..1 + 2 * stored } else { 0..0 };
+        let is_store = matches!(kind, AccessKind::Store { .. } | AccessKind::AsyncStore);
+        let compared = if is_store && access.space != Space::Local { 1..1 + 2 * stored } else { 0..0 };
         lanes::gather(self.probe, access, compared, &mut accesses);
         if let Probe { block, cluster: cluster @ [_, _, ..], .. } = *self.probe {
             accesses.iter_mut().for_each(|it| it.address = resolve(block, cluster, it.address));
@@ -140,9 +140,11 @@ impl ProbeContext<'_, '_, '_> {
             self.synchronize(request, scope, accesses);
         }
         let is_async = matches!(request.kind, AccessKind::AsyncLoad | AccessKind::AsyncStore);
+        let is_mbarrier = matches!(request.kind, AccessKind::Atomic(AtomicOp::MbarrierUpdate, _));
         let path = match request.access.strength {
             _ if is_async => Path::Async,
             Strength::ReadOnly => Path::ReadOnlyCache,
+            _ if class.verb == Verb::Atomic && request.kind.has_result() && !is_mbarrier => Path::Observing,
             _ => Path::Direct,
         };
         let site = Site { stack_id: request.stack_id, class, path };
@@ -200,6 +202,9 @@ impl ProbeContext<'_, '_, '_> {
                 LoadUse::Mixed if self.view.launch.plan.may_wait => (device, Idiom::None),
                 _ => (device, Idiom::VolatileData),
             },
+            (Strength::Volatile, AccessKind::Store { is_constant: false }) if self.may_store_data(address) => {
+                (device, Idiom::VolatileDataStore)
+            }
             (Strength::Volatile, _) => (device, Idiom::VolatileStore),
             (Strength::Legacy(scope) | Strength::Relaxed(scope), kind) => {
                 let is_swap = matches!(kind, AccessKind::Atomic(AtomicOp::CompareExchange, _));
@@ -210,6 +215,11 @@ impl ProbeContext<'_, '_, '_> {
             }
         };
         AccessClass { verb, scope, idiom }
+    }
+
+    /// Whether a computed value that is stored at `address` is data. In the host's memory it may report progress.
+    fn may_store_data(&mut self, address: u64) -> bool {
+        !self.view.launch.plan.may_wait && !self.view.shadows.find(address, 1).is_some_and(|region| region.is_on_host())
     }
 
     /// Lanes that have come by different paths can have different constants.

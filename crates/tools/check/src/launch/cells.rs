@@ -3,7 +3,7 @@
 //! A word has one inline cell for a write and one for a read, and lists for whatever does not fit. An access is
 //! forgotten only when that cannot hide a race:
 //!
-//! - a later access [covers](AccessClass::covers) it, and either happens after it or has been reported with it; or
+//! - a later access [covers](AccessClass::covers) it, and happens after it, has observed it or has been reported with it; or
 //! - an access of the same class is *sealed*: its block has ended without releasing it. Nothing can happen after a
 //!   sealed access, so it races with all that the forgotten one would.
 //!
@@ -119,6 +119,8 @@ pub struct Comparison<'a> {
     pub needs_proxy_fence: bool,
     /// The new accesses read through a cache that no synchronisation brings up to date.
     pub misses_stores: bool,
+    /// The new accesses are atomics that return the old value.
+    pub observes: bool,
     pub conflicts: &'a mut Vec<Conflict>,
     /// The offsets of the words that have just got their first list.
     pub spilled: &'a mut Vec<usize>,
@@ -129,6 +131,13 @@ impl Comparison<'_> {
     #[inline(always)]
     fn is_dead(&self, old: Cell, class: AccessClass) -> bool {
         self.is_private && (old.block != self.order.serial || old.time < self.order.floor && !class.is_plain_store())
+    }
+
+    /// Whether the new access has observed earlier ones of this class, which PTX's causality order then puts before it.
+    /// That is how the last block may reset a counter.
+    #[inline(always)]
+    fn has_observed(&self, earlier: AccessClass) -> bool {
+        self.observes && earlier == self.class
     }
 
     /// Compares the two, and removes from `old` the bytes that `new` makes needless. Returns whether they race.
@@ -146,6 +155,10 @@ impl Comparison<'_> {
         let conflicts = self.class.conflicts(earlier.class, is_same_block);
         let covers = self.class.covers(earlier.class, is_same_block)
             || self.is_private && self.class.writes() && old.time < self.order.floor;
+        if !conflicts && covers && self.has_observed(earlier.class) && old.time != IN_FLIGHT {
+            old.packed &= !shared;
+            return false;
+        }
         if !conflicts && !covers {
             return false;
         }
@@ -276,10 +289,14 @@ impl Cells {
         for old in planes.iter_mut().filter_map(|plane| plane.get_mut(index)).filter(|old| !old.is_empty()) {
             comparison.compare(old, new, word);
         }
-        for list in lists.get_mut(index).into_iter().flatten().filter(|list| class.conflicts(list.class, false)) {
-            comparison.compare_list(list, new, word);
+        for list in lists.get_mut(index).into_iter().flatten() {
+            if class.conflicts(list.class, false) || comparison.has_observed(list.class) {
+                comparison.compare_list(list, new, word);
+            }
         }
 
+        // Of the lanes of an atomic, the highest updates last, and has observed the others.
+        let new = if comparison.observes { Cell { lanes: 1 << new.lanes.ilog2(), ..new } } else { new };
         let inline = &mut allocated(&mut planes[usize::from(class.writes())], length)[index];
         if inline.is_empty() {
             *inline = new;

@@ -5,7 +5,7 @@ use std::ops::Range;
 use lanescope_engine::{LANES, Probe, WARP, bits};
 use lanescope_ir::{Access, address};
 
-/// Lanes of one warp that access one address. In a plain store they also store the same value, so they do not race.
+/// Lanes of one warp that access one address. In a store they also store the same value, so they do not race.
 #[derive(Clone, Copy, Debug)]
 pub struct LaneAccess {
     /// A generic address.

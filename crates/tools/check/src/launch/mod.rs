@@ -314,7 +314,8 @@ impl Observer for LaunchChecker {
     fn probe(&self, probe: &mut Probe) {
         let probe_id = plan::probe_id(probe);
         let is_undefined_arithmetic = match self.plan.probe(probe_id).event {
-            Event::Rule(op) => shadow_registers::apply_rule(probe, op) && plan::rules::is_arithmetic(op),
+            // The result may replace an operand, so the operands are looked at first.
+            Event::Rule(op) => shadow_registers::is_arithmetic(probe, op) & shadow_registers::apply_rule(probe, op),
             Event::Mma(mma) => mma::propagate(probe, mma),
             Event::Poison => return shadow_registers::poison(probe),
             Event::Call => return self.replay(probe),
@@ -360,7 +361,7 @@ impl ProbeContext<'_, '_, '_> {
             Event::ProxyFence => self.active_subsets().for_each(|subset| self.view.block.order.proxy_fence(subset)),
             Event::GridDependencyWait => self.wait_for_previous_kernel(),
             Event::YieldAtFence => self.yield_at_fence(),
-            Event::YieldAtTicket => self.yield_at_ticket(),
+            Event::YieldAtJob(claim) => self.yield_at_job(claim),
             Event::Enter => {
                 let base = self.probe.at(0, self.probe.active.first());
                 self.threads().for_each(|thread| self.view.block.local.forget_from(thread, base as usize));

@@ -12,7 +12,7 @@
 //! strong write joins that into the word's release clock, and a strong read takes the word's clock in.
 
 use foldhash::HashMap;
-use lanescope_engine::{MAX_BLOCK_THREADS, WARP, bits};
+use lanescope_engine::{MAX_BLOCK_THREADS, Verb, WARP, bits};
 use lanescope_ir::{self as ir, Scope};
 
 use crate::class::AccessClass;
@@ -166,7 +166,7 @@ impl HappensBefore {
 
     /// The lanes of `later`, which is by this block and now, that do not happen after `earlier`.
     ///
-    /// The lanes of a plain store have all stored the same value, so it is enough to be after one of them.
+    /// The lanes of a store have all stored the same value, so it is enough to be after one of them.
     #[inline(always)]
     pub fn unordered(&self, earlier: Epoch, class: AccessClass, later: Epoch) -> u32 {
         if earlier.time == IN_FLIGHT {
@@ -181,7 +181,7 @@ impl HappensBefore {
         if own == later.lanes && own.is_power_of_two() {
             return 0;
         }
-        let is_enough = |known: u32| if class.is_plain_store() { known != 0 } else { known == earlier.lanes };
+        let is_enough = |known: u32| if class.verb == Verb::Write { known != 0 } else { known == earlier.lanes };
         let known_to_all = self.block_clocks.known_lanes(earlier, class);
         let is_ordered = |lane: usize| {
             let known = known_to_all | own & 1 << lane;

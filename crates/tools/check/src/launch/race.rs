@@ -35,8 +35,8 @@
 //! | the host has seen any flag that was released in its memory | its own loads of a flag are not seen | `flags.rs` |
 //! | a proxy fence counts wherever in the block it follows the store | nearly all code fences in the storing threads | `order.rs` |
 //!
-//! One rule is stricter than the manual: `volatile` is for flags. A volatile load whose value is data counts as plain in
-//! shared memory, and conflicts with volatile stores in global memory.
+//! One rule is stricter than the manual: `volatile` is for flags. A volatile load whose value is data counts as plain
+//! in shared memory, and conflicts with volatile stores in global memory. So does a volatile store of data.
 
 use foldhash::HashMap;
 use lanescope_engine::WARP;
@@ -65,6 +65,8 @@ pub struct Site {
 #[derive(Clone, Copy, PartialEq, Eq, Hash)]
 pub enum Path {
     Direct,
+    /// An atomic that returns the old value, and so comes after the atomics that have made it.
+    Observing,
     /// The access is in flight until something waits for it.
     Async,
     /// The read may miss any store of the same launch, as those of `__ldg` and of textures do.
@@ -124,6 +126,7 @@ impl BlockView<'_> {
             is_private,
             needs_proxy_fence: site.path == Path::Async && !site.class.writes() && !is_global,
             misses_stores: site.path == Path::ReadOnlyCache,
+            observes: site.path == Path::Observing,
             conflicts: &mut scratch.conflicts,
             spilled: &mut scratch.spilled,
         };
@@ -186,11 +189,14 @@ impl GridState {
             let is_mma = matches!(event, Event::Access(_, AccessKind::AsyncLoad));
             return Some(if is_mma { RaceKind::AsyncMma } else { RaceKind::Pending });
         }
-        let is_atomic = |site: Site| site.class.scope.is_some() && site.class.idiom != Idiom::VolatileData;
+        let is_atomic = |site: Site| site.class.scope.is_some();
+        let is_volatile = |site: Site| site.class.idiom.is_volatile();
         Some(match () {
             _ if conflict.unordered == 0 && later.path == Path::ReadOnlyCache => RaceKind::ReadOnlyCache,
             _ if conflict.unordered == 0 => RaceKind::Proxy,
-            _ if is_atomic(earlier) && is_atomic(later) => RaceKind::Scope,
+            _ if is_atomic(earlier) && is_atomic(later) && !(is_volatile(earlier) && is_volatile(later)) => {
+                RaceKind::Scope
+            }
             _ if old.block != new.block => RaceKind::Blocks,
             _ if !is_same_warp => RaceKind::Warps,
             _ if !earlier.class.writes() && old.time < block.order.last_shuffle[old.warp] => return None,

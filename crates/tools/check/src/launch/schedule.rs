@@ -4,22 +4,22 @@
 //!   is still spinning then acquires that arrival too, which orders all that lies between the two rounds. So a block
 //!   that has polled lets the spinners look before it releases anything more.
 //! - The first block takes every job from a small work queue. So the first few blocks step aside when they come back for
-//!   a second ticket.
+//!   a second job.
 
 use lanescope_ir::{AtomicOp, Yield};
 
 use super::ProbeContext;
-use crate::plan::{AccessKind, AtomicUse};
+use crate::plan::{AccessKind, AtomicUse, JobClaim};
 
-/// How many blocks step aside, and how many tickets of each are remembered.
+/// How many blocks step aside, and how many claims of each are remembered.
 const FIRST_BLOCKS: u32 = 8;
-const FIRST_TICKETS: usize = 8;
+const FIRST_CLAIMS: usize = 8;
 
 #[derive(Default)]
 pub struct Steering {
     has_polled: bool,
-    /// The thread and the counter's address of the block's first tickets.
-    tickets: Vec<(usize, u64)>,
+    /// The thread and the address of the block's first claims.
+    claims: Vec<(usize, u64)>,
     has_stepped_aside: bool,
 }
 
@@ -43,15 +43,20 @@ impl ProbeContext<'_, '_, '_> {
         self.probe.set_uniform(0, if has_polled { Yield::ToSpinners } else { Yield::Never } as u64);
     }
 
-    pub(super) fn yield_at_ticket(&mut self) {
+    pub(super) fn yield_at_job(&mut self, claim: JobClaim) {
         let first_thread = self.probe.first_thread as usize;
-        let Steering { tickets, has_stepped_aside, .. } = &mut self.view.block.steering;
+        let Steering { claims, has_stepped_aside, .. } = &mut self.view.block.steering;
         let mut answer = Yield::Never;
         if self.view.block.order.serial < FIRST_BLOCKS && !*has_stepped_aside {
             let taken = || self.probe.active.lanes().map(|lane| (first_thread + lane, self.probe.at(0, lane)));
-            *has_stepped_aside = taken().any(|ticket| tickets.contains(&ticket));
+            *has_stepped_aside = taken().any(|(thread, address)| {
+                // The same flag again is a lock that the thread spins for.
+                let is_next_job =
+                    |&(earlier, at): &(usize, u64)| earlier == thread && (at == address) == (claim == JobClaim::Ticket);
+                claims.iter().any(is_next_job)
+            });
             answer = if *has_stepped_aside { Yield::ToNextBlock } else { Yield::Never };
-            tickets.extend(taken().take(usize::from(tickets.len() < FIRST_TICKETS)));
+            claims.extend(taken().take(usize::from(claims.len() < FIRST_CLAIMS)));
         }
         self.probe.set_uniform(0, answer as u64);
     }

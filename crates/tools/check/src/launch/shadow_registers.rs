@@ -1,7 +1,7 @@
 //! Computes the shadows of the results of arithmetic, for both passes.
 
 use lanescope_engine::{LANES, Probe};
-use lanescope_ir::Op;
+use lanescope_ir::{IntOp, Op, WordOp};
 
 use crate::plan::rules::{self, Bits};
 
@@ -24,6 +24,19 @@ pub fn apply_rule(probe: &mut Probe, op: Op) -> bool {
         let bits = |at| Bits { undefined: probe.at(at, lane), value: probe.at(count + at, lane) };
         rules::undefined(op, std::array::from_fn(|at| if at < count { bits(at) } else { Bits::default() }))
     })
+}
+
+/// Whether a [`Rule`](crate::plan::Event::Rule) makes a new value of undefined operands. Bitwise operations also serve
+/// to pack and copy fields with their padding, and then the operand has defined bits too, or the other is a constant.
+pub fn is_arithmetic(probe: &Probe, op: Op) -> bool {
+    let is_unset =
+        |operand: usize| probe.nonzero(operand).lanes().any(|lane| probe.at(operand, lane) == op.class().ones());
+    match op {
+        Op::Select(_) | Op::Int(IntOp::And, _) | Op::Word(WordOp::Logic3) => false,
+        Op::Int(IntOp::Xor, _) => is_unset(0) || is_unset(1),
+        Op::Int(IntOp::Or, _) => is_unset(0) && probe.uniform(3).is_none() || is_unset(1) && probe.uniform(2).is_none(),
+        _ => true,
+    }
 }
 
 /// Handles [`Event::Poison`](crate::plan::Event::Poison).

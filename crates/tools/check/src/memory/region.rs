@@ -150,7 +150,9 @@ impl Region {
             let mut written = ByteSet::EMPTY;
             for granule in (start / HOST_GRANULE..end.div_ceil(HOST_GRANULE)).map(|index| index * HOST_GRANULE) {
                 let bytes = granule.max(start)..(granule + HOST_GRANULE).min(end);
-                if bytes.clone().any(|byte| undefined.contains(byte) && content[byte] != POISON[byte % POISON.len()]) {
+                let unwritten = || bytes.clone().filter(|&byte| undefined.contains(byte));
+                // One byte alone could be a value that happens to equal its poison.
+                if unwritten().count() == 1 || unwritten().any(|byte| content[byte] != POISON[byte % POISON.len()]) {
                     written.insert(bytes);
                 }
             }

@@ -1,6 +1,6 @@
 //! What each probe reports.
 
-use lanescope_ir::{Access, AsyncQueue, AtomicOp, Collective, Mma, MmaHazard, Op, Order, Rendezvous, Scope};
+use lanescope_ir::{Access, AsyncQueue, AtomicOp, Collective, Mma, MmaHazard, Op, Order, Rendezvous, Scope, Space};
 
 use crate::Need;
 
@@ -31,8 +31,8 @@ pub enum Event {
     GridDependencyWait,
     /// A release fence of device scope follows. The result is the number of a [`Yield`](lanescope_ir::Yield).
     YieldAtFence,
-    /// An atomic that takes a ticket follows. Operand: its address. The result is as for `YieldAtFence`.
-    YieldAtTicket,
+    /// An atomic that may take a job follows. Operand: its address. The result is as for `YieldAtFence`.
+    YieldAtJob(JobClaim),
     /// A function starts. Operand: the local address of its frame.
     Enter,
     /// A call follows. The result is the call's stack id, which is passed to the callee.
@@ -78,6 +78,26 @@ impl AccessKind {
     /// Whether the thread gets to see the memory's value.
     pub fn has_result(self) -> bool {
         self.reads() && !matches!(self, AccessKind::Atomic(_, AtomicUse::Reduction))
+    }
+}
+
+/// How an atomic takes a job from a work queue.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum JobClaim {
+    /// It advances a counter.
+    Ticket,
+    /// It marks the job's own flag.
+    Mark,
+}
+
+impl JobClaim {
+    pub fn of(access: Access, op: AtomicOp) -> Option<JobClaim> {
+        match op {
+            _ if access.space == Space::Shared => None,
+            AtomicOp::Add | AtomicOp::Increment | AtomicOp::Decrement => Some(JobClaim::Ticket),
+            AtomicOp::Exchange | AtomicOp::CompareExchange => Some(JobClaim::Mark),
+            _ => None,
+        }
     }
 }
 

@@ -8,7 +8,7 @@ use lanescope_ir::{
 
 use super::flow::{self, Node, RegisterUses};
 use super::rewriter::Rewriter;
-use super::{AccessKind, AtomicUse, Checks, Event, Probes};
+use super::{AccessKind, AtomicUse, Checks, Event, JobClaim, Probes};
 use crate::Need;
 
 #[derive(Clone, Copy)]
@@ -127,9 +127,8 @@ impl Instrumenter<'_> {
             InstKind::AsyncLoad(access) => self.access(access, AccessKind::AsyncLoad, inst),
             InstKind::Atomic(access, op) => {
                 let usage = self.uses.of_atomic(op, inst);
-                let takes_ticket = matches!(op, AtomicOp::Add | AtomicOp::Increment | AtomicOp::Decrement);
-                if steers && takes_ticket && usage == AtomicUse::Update && access.space != Space::Shared {
-                    self.add_yield(Event::YieldAtTicket, &operands[..1]);
+                if let Some(claim) = JobClaim::of(access, op).filter(|_| steers && usage == AtomicUse::Update) {
+                    self.add_yield(Event::YieldAtJob(claim), &operands[..1]);
                 }
                 self.access(access, AccessKind::Atomic(op, usage), inst);
             }

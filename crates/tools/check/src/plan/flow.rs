@@ -6,7 +6,7 @@ use std::collections::VecDeque;
 use foldhash::{HashMap, HashSet};
 use lanescope_ir::{AtomicOp, Function, Input, Inst, InstKind, Reg, Space, Terminator, reachable};
 
-use super::{AtomicUse, LoadUse};
+use super::{AtomicUse, JobClaim, LoadUse};
 
 fn computations(function: &Function) -> impl Iterator<Item = &Inst<InstKind>> {
     function.blocks.iter().flat_map(|block| &block.body).filter(|inst| matches!(inst.kind, InstKind::Compute(_)))
@@ -21,6 +21,27 @@ pub fn computed_from(function: &Function, sources: Vec<Reg>) -> Vec<bool> {
     reachable(&users, sources)
 }
 
+/// Whether `function` claims jobs by atomics and branches on what it gets, in a loop or in one that has been unrolled.
+pub fn may_drain_queue(function: &Function) -> bool {
+    let mut operands_of = vec![Vec::new(); function.classes.len()];
+    computations(function).for_each(|inst| operands_of[inst.results[0]].extend(&inst.operands));
+    let branches = function.blocks.iter().map(|block| &block.terminator).filter(|it| it.kind == Terminator::Branch);
+    let decides = reachable(&operands_of, branches.map(|branch| branch.operands[0]).collect());
+    let is_claim = |inst: &&Inst<InstKind>| {
+        matches!(inst.kind, InstKind::Atomic(access, op) if JobClaim::of(access, op).is_some())
+            && inst.results.iter().any(|&reg| decides[reg])
+    };
+    // The blocks of a loop lie together, and end with its back edge.
+    let mut lowest_header = usize::MAX;
+    let mut claims = 0;
+    for (index, block) in function.blocks.iter().enumerate().rev() {
+        lowest_header = block.successors.iter().map(|next| next.index()).fold(lowest_header, usize::min);
+        let repeats = if lowest_header <= index { 2 } else { 1 };
+        claims += repeats * block.body.iter().filter(is_claim).count();
+    }
+    claims > 1
+}
+
 /// Facts about each register of a function.
 pub struct RegisterUses {
     /// The value is used for more than deciding branches.
@@ -29,7 +50,7 @@ pub struct RegisterUses {
     may_steer: Vec<bool>,
     /// The value can depend on the thread's index or on memory.
     varies: Vec<bool>,
-    constants: HashMap<Reg, u64>,
+    inputs: HashMap<Reg, Input>,
 }
 
 impl RegisterUses {
@@ -51,26 +72,25 @@ impl RegisterUses {
             steering.extend(&terminator.operands);
             varying.extend(&terminator.results);
         }
-        let mut constants = HashMap::default();
-        for &(reg, input) in &function.inputs {
-            match input {
-                Input::Constant(value) => _ = constants.insert(reg, value),
-                Input::ThreadIndex(_) | Input::ThreadRank | Input::BlockIndex(_) | Input::FrameBase => {
-                    varying.push(reg)
-                }
-                _ => {}
-            }
-        }
+        let is_of_thread = |input| {
+            matches!(input, Input::ThreadIndex(_) | Input::ThreadRank | Input::BlockIndex(_) | Input::FrameBase)
+        };
+        varying.extend(function.inputs.iter().filter(|&&(_, input)| is_of_thread(input)).map(|&(reg, _)| reg));
         RegisterUses {
             escapes: reachable(&operands_of, escaping),
             may_steer: reachable(&operands_of, steering),
             varies: computed_from(function, varying),
-            constants,
+            inputs: function.inputs.iter().copied().collect(),
         }
     }
 
     pub fn constant(&self, reg: Reg) -> Option<u64> {
-        self.constants.get(&reg).copied()
+        if let Some(&Input::Constant(value)) = self.inputs.get(&reg) { Some(value) } else { None }
+    }
+
+    /// The constant or the parameter that `reg` holds, if it is one.
+    pub fn launch_constant(&self, reg: Reg) -> Option<Input> {
+        self.inputs.get(&reg).copied().filter(|input| matches!(input, Input::Constant(_) | Input::Parameter { .. }))
     }
 
     pub fn are_constant(&self, registers: &[Reg]) -> bool {

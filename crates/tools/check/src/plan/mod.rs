@@ -11,10 +11,10 @@ mod stacks;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, AtomicU64, Ordering::Relaxed};
 
-pub use event::{AccessKind, AtomicUse, Event, LoadUse};
+pub use event::{AccessKind, AtomicUse, Event, JobClaim, LoadUse};
 pub use flow::Flow;
 use lanescope_engine::{Place, Probe};
-use lanescope_ir::{self as ir, Position, SharedVariable, Sources};
+use lanescope_ir::{self as ir, Input, Position, SharedVariable, Sources};
 pub use speculative::{Granule, Granules};
 pub use stacks::StackId;
 use stacks::StackTable;
@@ -50,6 +50,10 @@ pub struct ProbeInfo {
     position: Position,
     /// The speculative pass has seen this access conflict with another of the same launch, ordered or not.
     pub is_tracked: AtomicBool,
+    /// The first probe of the same access in the source, whose bitmaps the unrolled copies share.
+    pub site: u32,
+    /// For a store of a constant or a parameter: that, with its size.
+    pub stored_constant: Option<(Input, u32)>,
 }
 
 /// The probes of both passes, and how undefined bits flow between them.
@@ -93,10 +97,12 @@ impl Plan {
         let may_wait = kernel.polling_latches().iter().any(|latches| !latches.is_empty());
         let granules = Granules::of(kernel);
         let mut probes = Probes::default();
-        let mut speculative = (!may_wait && !options.is_debugged).then(|| kernel.clone());
+        let finds_races = options.checks.is_some_and(|checks| checks.races);
+        let depends_on_schedule = may_wait || finds_races && kernel.functions.iter().any(flow::may_drain_queue);
+        let mut speculative = (!depends_on_schedule && !options.is_debugged).then(|| kernel.clone());
         match options.checks {
             Some(checks) => {
-                let steers = checks.races && may_wait && !options.is_debugged;
+                let steers = checks.races && depends_on_schedule && !options.is_debugged;
                 exact::instrument(kernel, &mut probes, exact::Settings { checks, steers });
             }
             None => exact::instrument_stores(kernel, &mut probes),

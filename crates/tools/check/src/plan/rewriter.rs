@@ -128,7 +128,14 @@ impl<'a> Rewriter<'a> {
     /// Appends a probe, which the engine skips while its first `guards` operands, if any, are 0 in all lanes.
     pub fn probe(&mut self, event: Event, guards: usize, results: &[Reg], operands: &[Reg]) -> Node {
         let probe_id = self.probes.infos.len() as u32;
-        let info = ProbeInfo { event, function: self.index, position: self.position, is_tracked: false.into() };
+        let info = ProbeInfo {
+            event,
+            function: self.index,
+            position: self.position,
+            is_tracked: false.into(),
+            site: probe_id,
+            stored_constant: None,
+        };
         self.probes.infos.push(info);
         let kind = InstKind::Probe { id: Plan::PROBE | probe_id, guards: guards as u8 };
         self.push(Inst::new(kind, results, operands, self.position));
@@ -139,6 +146,11 @@ impl<'a> Rewriter<'a> {
     pub fn probe_with_stack(&mut self, event: Event, results: &[Reg], operands: &[Reg]) -> Node {
         let guards = usize::from(matches!(event, Event::Use(_) | Event::AsyncMmaHazard(_)));
         self.probe(event, guards, results, &[operands, &[self.caller]].concat())
+    }
+
+    /// The probe that was appended last.
+    pub fn latest_probe(&mut self) -> &mut ProbeInfo {
+        self.probes.infos.last_mut().expect("a probe has been appended")
     }
 
     /// Appends a probe that has no result and no operand of its own.

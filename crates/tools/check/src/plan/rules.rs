@@ -67,11 +67,6 @@ pub fn moved_operands(op: Op) -> Option<usize> {
     }
 }
 
-/// Whether `op` makes a new value of its operands. The others also serve to pack and copy fields with their padding.
-pub fn is_arithmetic(op: Op) -> bool {
-    !matches!(op, Op::Select(_) | Op::Int(IntOp::And | IntOp::Or, _) | Op::Word(WordOp::Logic3))
-}
-
 /// The undefined bits of the result of `op`, given its operands in order. Operands that it lacks are defined zeros.
 pub fn undefined(op: Op, [a, b, c, d]: [Bits; 4]) -> u64 {
     let any = a.undefined | b.undefined | c.undefined | d.undefined;

@@ -1,6 +1,7 @@
 //! The probes of the speculative pass, which stops at the first undefined load. So only the registers that can be read
 //! before they are written need shadows, and those go no further than arithmetic.
 
+use foldhash::HashMap;
 use lanescope_ir::{
     self as ir, Access, AtomicOp, BasicBlock, BlockId, Callee, Collective, Function, Inst, InstKind, Reg, Scope, Space,
     Strength, Terminator,
@@ -54,7 +55,8 @@ pub fn instrument(kernel: &mut ir::Kernel, probes: &mut Probes, checks: Checks) 
         let tainted = flow::computed_from(function, unset.clone());
         let uses = RegisterUses::of(function);
         let rewriter = Rewriter::new(function, index, probes, &tainted, index > 0);
-        Instrumenter { rewriter, checks, needs_stacks: &needs_stacks, uses }.run(&unset);
+        Instrumenter { rewriter, checks, needs_stacks: &needs_stacks, uses, first_loads: HashMap::default() }
+            .run(&unset);
     }
 }
 
@@ -72,6 +74,8 @@ struct Instrumenter<'a> {
     checks: Checks,
     needs_stacks: &'a [bool],
     uses: RegisterUses,
+    /// The probe of the first load of each entry in the line table and each size.
+    first_loads: HashMap<(u32, u32), u32>,
 }
 
 impl Instrumenter<'_> {
@@ -133,6 +137,18 @@ impl Instrumenter<'_> {
         };
         if is_needed {
             self.rewriter.probe_with_stack(Event::Access(access, kind), &[], &inst.operands[..1]);
+            let size = access.unit.size();
+            let stored = if let (InstKind::Store(_), &[_, value]) = (inst.kind, &inst.operands[..]) {
+                Some(value)
+            } else {
+                None
+            };
+            let probe = self.rewriter.latest_probe();
+            probe.stored_constant =
+                stored.and_then(|value| self.uses.launch_constant(value)).map(|input| (input, size));
+            if let (Some(line), InstKind::Load(_)) = (inst.position.source, inst.kind) {
+                probe.site = *self.first_loads.entry((line, size)).or_insert(probe.site);
+            }
         }
     }
 

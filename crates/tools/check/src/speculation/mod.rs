@@ -58,6 +58,7 @@ struct WorkerLog {
 struct Speculation {
     checker: Arc<Checker>,
     plan: Arc<Plan>,
+    work: Arc<Operation>,
     checks: Checks,
     dynamic_shared: u32,
     is_cancelled: AtomicBool,
@@ -88,6 +89,7 @@ pub fn run(
         let speculation = Arc::new(Speculation {
             checker: Arc::clone(checker),
             plan: Arc::clone(plan),
+            work: Arc::clone(work),
             checks: plan.checks.unwrap_or_default(),
             dynamic_shared: launch.dynamic_shared,
             is_cancelled: false.into(),
@@ -107,7 +109,7 @@ pub fn run(
         }
         *buffers = undo.into_buffers();
         if is_clean {
-            return Some(speculation.commit(work, &union));
+            return Some(speculation.commit(&union));
         }
         match &speculation.misjudged.lock()[..] {
             [] => break,
@@ -130,9 +132,18 @@ impl Speculation {
         let regions = &mut *self.checker.regions.lock();
         let memory = Arc::clone(&regions.memory);
         let mut is_clean = true;
+        let mut last_updated = None;
         for (page, bitmaps) in union.pages() {
             if bitmaps.len() > 1 && bitmaps.iter().any(|bitmap| bitmap.site.class.writes()) {
                 self.find_misjudged(bitmaps);
+            }
+            // An atomic could acquire what a kernel in another stream has released.
+            if bitmaps.iter().any(|bitmap| bitmap.site.class.verb == Verb::Atomic) {
+                for region in
+                    regions.in_page(page).filter(|it| last_updated.replace(it.range.start) != Some(it.range.start))
+                {
+                    is_clean &= region.releases.values().all(|released| self.work.position.clock().includes(released));
+                }
             }
             let tracked = || logs.iter().filter_map(|log| log.pages.finished(page));
             if tracked().nth(1).is_some() {
@@ -161,6 +172,12 @@ impl Speculation {
         if bitmaps.iter().all(|bitmap| self.is_tracked(bitmap)) {
             return;
         }
+        // Stores of one constant commute, as atomics do.
+        let constant = |bitmap: &Bitmap| self.plan.probe_at(bitmap.site.stack_id).stored_constant;
+        let first = constant(&bitmaps[0]);
+        if first.is_some() && bitmaps.iter().all(|bitmap| constant(bitmap) == first && !self.is_tracked(bitmap)) {
+            return;
+        }
         let mut all = Accesses::default();
         let mut contended = ByteSet::EMPTY;
         bitmaps.iter().for_each(|bitmap| all.add_bytes(bitmap.site.class.verb, &bitmap.bytes(), &mut contended));
@@ -171,7 +188,8 @@ impl Speculation {
     }
 
     /// Defines what the launch has written, and compares its footprint with those of other operations.
-    fn commit(&self, work: &Arc<Operation>, union: &Union) -> Tally {
+    fn commit(&self, union: &Union) -> Tally {
+        let work = &self.work;
         let regions = &mut *self.checker.regions.lock();
         let author = Author { work, clocks: std::slice::from_ref(work.position.clock()) };
         let mut tally = Tally::default();

@@ -164,7 +164,7 @@ impl Worker {
     #[inline(always)]
     fn stack_id(&mut self, probe: &Probe) -> StackId {
         let stacks = &self.speculation.plan.stacks;
-        let probe_id = plan::probe_id(probe);
+        let probe_id = self.speculation.plan.probe(plan::probe_id(probe)).site;
         match plan::caller(probe) {
             0 => stacks.intern(0, probe_id),
             caller => *self.stacks.entry((caller, probe_id)).or_insert_with(|| stacks.intern(caller, probe_id)),
@@ -234,7 +234,8 @@ impl Worker {
     fn access_global(&mut self, probe: &Probe, request: &Request, class: AccessClass) -> Result<(), Cancel> {
         let stack_id = self.stack_id(probe);
         let Speculation { plan, checker, undo, misjudged, .. } = &*self.speculation;
-        let is_tracked = plan.probe(plan::probe_id(probe)).is_tracked.load(Relaxed);
+        let info = plan.probe(plan::probe_id(probe));
+        let is_tracked = plan.probe(info.site).is_tracked.load(Relaxed);
         let is_global_read = class.verb == Verb::Read && request.access.space == Space::Global;
         if is_global_read && !is_tracked && !plan.allows_misalignment && probe.linear(0).is_none() {
             let shift = request.access.unit.size().ilog2();
@@ -260,7 +261,7 @@ impl Worker {
             saved.prepare(class.verb)?;
         }
         if !is_tracked {
-            if is_repeated && class.verb == Verb::Write {
+            if is_repeated && class.verb == Verb::Write && info.stored_constant.is_none() {
                 misjudged.lock().push(plan::probe_id(probe));
                 return Err(Cancel);
             }
