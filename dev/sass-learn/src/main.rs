@@ -1,4 +1,5 @@
-//! Derives the tables of `lanescope-sass`, by feeding instruction words to the nvdisasm on PATH.
+//! Derives the tables of `lanescope-sass`, by feeding instruction words to the nvdisasm on PATH, and the
+//! latencies of `lanescope-cuasm` from compiled code.
 
 mod book;
 mod explore;
@@ -14,7 +15,9 @@ use std::process::ExitCode;
 
 use anyhow::{Context, Result};
 use clap::Parser;
-use lanescope_sass::{CONTROL_BITS, Table};
+use lanescope_cuasm::lint::{LatencySurvey, lint};
+use lanescope_cubin::elf::Cubin;
+use lanescope_sass::{CONTROL_BITS, SIZE, Table};
 use object::{Object, ObjectSection};
 
 use crate::book::Book;
@@ -34,6 +37,10 @@ enum Command {
         #[arg(long, default_value_t = 0)]
         flips: usize,
     },
+    /// Print a table of the fixed latencies that these cubins show, which must be unedited and for one target
+    Latencies { cubins: Vec<PathBuf> },
+    /// Print what `asm` would warn of in these cubins, if they had been edited
+    Warnings { cubins: Vec<PathBuf> },
 }
 
 fn file(target: u32, extension: &str) -> PathBuf {
@@ -103,10 +110,46 @@ fn check(target: u32, cubins: &[PathBuf], flips: usize) -> Result<bool> {
     Ok(wrong == 0)
 }
 
+fn read_cubin(path: &Path) -> Result<Cubin> {
+    let context = || format!("cannot read {}", path.display());
+    Cubin::read(&fs::read(path).with_context(context)?).with_context(context)
+}
+
+fn latencies(cubins: &[PathBuf]) -> Result<()> {
+    let mut survey = LatencySurvey::default();
+    for path in cubins {
+        survey.add(&read_cubin(path)?);
+    }
+    print!("{survey}");
+    Ok(())
+}
+
+/// Returns whether there are none.
+fn warnings(cubins: &[PathBuf]) -> Result<bool> {
+    let mut instructions = 0;
+    let mut count = 0;
+    for path in cubins {
+        let cubin = read_cubin(path)?;
+        for (index, warnings) in lint(&cubin, 0..cubin.sections.len()) {
+            let section = &cubin.sections[index];
+            instructions += section.data.len() as u64 / SIZE;
+            count += warnings.len();
+            let name = String::from_utf8_lossy(cubin.section_name(section));
+            for warning in warnings {
+                println!("{}: {name}+{:#x}: {}", path.display(), warning.instruction as u64 * SIZE, warning.message);
+            }
+        }
+    }
+    println!("{} cubins, {instructions} instructions, {count} warnings", cubins.len());
+    Ok(count == 0)
+}
+
 fn main() -> Result<ExitCode> {
     let is_right = match Command::parse() {
         Command::Learn { target, cubins } => learn(target, &cubins).map(|()| true),
         Command::Check { target, cubins, flips } => check(target, &cubins, flips),
+        Command::Latencies { cubins } => latencies(&cubins).map(|()| true),
+        Command::Warnings { cubins } => warnings(&cubins),
     };
     Ok(if is_right? { ExitCode::SUCCESS } else { ExitCode::FAILURE })
 }

@@ -1,11 +1,12 @@
 //! The records of a `.nv.info` section.
 
-use lanescope_cubin::elf::{Cubin, Section};
+use lanescope_cubin::elf::{Cubin, Section, Symbol};
 
 use crate::names::SHT_CUDA_INFO;
 use crate::number_at;
 
 pub const EIATTR_CTAIDZ_USED: u8 = 0x04;
+pub const EIATTR_PARAM_CBANK: u8 = 0x0a;
 pub const EIATTR_EXIT_INSTR_OFFSETS: u8 = 0x1c;
 pub const EIATTR_REGCOUNT: u8 = 0x2f;
 pub const EIATTR_INDIRECT_BRANCH_TARGETS: u8 = 0x34;
@@ -74,6 +75,12 @@ pub fn info_sections(cubin: &Cubin) -> Vec<Option<usize>> {
 /// The symbol of the function that a code section holds.
 pub fn function_of(code: &Section) -> u32 {
     code.info as u32 & 0xff_ffff
+}
+
+/// Whether the function that a code section holds is a kernel.
+pub fn is_kernel(code: &Section, symbols: &[Symbol]) -> bool {
+    const STO_CUDA_ENTRY: u8 = 0x10;
+    symbols.get(function_of(code) as usize).is_some_and(|symbol| symbol.other & STO_CUDA_ENTRY != 0)
 }
 
 /// Each function's register count, keyed by its symbol's index.

@@ -85,15 +85,24 @@ impl<'t> Report<'t> {
         self.diagnostics.len() >= MAX_DIAGNOSTICS && self.count(Severity::Error) >= MAX_DIAGNOSTICS
     }
 
+    /// Whether a further diagnostic of this severity would be kept.
+    pub fn has_room_for(&self, severity: Severity) -> bool {
+        self.count(severity) < MAX_DIAGNOSTICS
+    }
+
+    /// The number of the line on which `at`, a slice of the text, starts.
+    pub fn line_of(&self, at: &str) -> usize {
+        memchr::memchr_iter(b'\n', &self.text.as_bytes()[..self.offset_of(at)]).count() + 1
+    }
+
+    fn offset_of(&self, at: &str) -> usize {
+        let offset = at.as_ptr().addr().wrapping_sub(self.text.as_ptr().addr());
+        if offset <= self.text.len() { offset } else { 0 }
+    }
+
     pub fn add(&mut self, severity: Severity, Problem { at, message, help }: Problem) {
-        if self.count(severity) < MAX_DIAGNOSTICS {
-            let offset = at.as_ptr().addr().wrapping_sub(self.text.as_ptr().addr());
-            self.diagnostics.push(Diagnostic {
-                severity,
-                offset: if offset <= self.text.len() { offset } else { 0 },
-                message,
-                help,
-            });
+        if self.has_room_for(severity) {
+            self.diagnostics.push(Diagnostic { severity, offset: self.offset_of(at), message, help });
         }
     }
 

@@ -9,7 +9,7 @@ pub const CONTROL_BITS: u128 = 0x1_ffff << FIRST_BIT;
 const NO_SCOREBOARD: u8 = 7;
 const EXAMPLE: &[u8] = b"[B------:R-:W-:-:S01]";
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub struct Control {
     /// The scoreboards to wait for, one bit each.
     pub waits: u8,

@@ -59,6 +59,16 @@ fn a_missing_wait_or_descriptor_is_a_warning() {
 }
 
 #[test]
+fn warnings_reach_the_targets_of_a_jump_table() {
+    let text = disassemble(&cubin(80, &[]));
+    let target = text.split("// to ").nth(1).unwrap().split([',', '\n']).next().unwrap();
+    let label = text.lines().find(|line| line.starts_with(&format!("{target}:"))).unwrap();
+    let edited = text.replace(label, &format!("{label}\n[B------:R-:W-:-:S05] FADD R100, R101, RZ ;"));
+    let (_, messages) = try_assemble(&edited, Options::default(), Severity::Warning);
+    assert!(messages.contains("R101 is read, but never written"), "{messages}");
+}
+
+#[test]
 fn what_cannot_be_proven_is_refused_unless_allowed() {
     let text = disassemble(&cubin(80, &[]));
     let table = text.split(".section \".nv.constant2.interpret\"").nth(1).unwrap().split("\t.byte").nth(1).unwrap();

@@ -58,6 +58,12 @@ fn assemble(text: &str) -> Vec<u8> {
     cubin.unwrap()
 }
 
+/// Without fingerprints all code counts as edited, and so is checked.
+#[track_caller]
+fn assert_no_warnings(text: &str) {
+    assemble(&text.replace("\t.fingerprint", "\t// .fingerprint"));
+}
+
 /// The instructions of a listing, ours or nvdisasm's, without spaces, notes, and the names of labels.
 fn instructions(listing: &str) -> Vec<String> {
     let lines = listing
@@ -86,6 +92,7 @@ fn every_target_comes_back_whole_and_reads_as_nvdisasm_prints_it() {
         let cubin = cubin(target, &[]);
         let text = disassemble(&cubin);
         assert!(assemble(&text) == cubin, "sm_{target}");
+        assert_no_warnings(&text);
         assert_eq!(instructions(&text), instructions(&judge("nvdisasm", &["-c"], &cubin)), "sm_{target}");
         assert!(text.contains("\t.string \"é %f\\n\"\n") && text.contains("// twice(int)\n"), "{text}");
     }
@@ -99,6 +106,7 @@ fn debug_and_relocatable_cubins_come_back_whole() {
         let cubin = cubin(target, &[flag]);
         let text = disassemble(&cubin);
         assert!(assemble(&text) == cubin, "sm_{target} {flag}");
+        assert_no_warnings(&text);
         assert_eq!(text.contains("// kernels.cu:19  int sum = values[threadIdx.x];\n"), flag != "-rdc=true");
         assert_eq!(text.contains("CALL.ABS.NOINC `(_Z"), flag == "-G");
     }

@@ -2,9 +2,9 @@
 
 pub mod code;
 mod expression;
-mod hazards;
 mod resources;
 mod tables;
+mod warnings;
 
 use foldhash::HashMap;
 use lanescope_cubin::SIZE_LIMIT;
@@ -26,7 +26,6 @@ use tables::Wanted;
 const HAS_MERCURY: u64 = 2;
 const HAS_ONLY_MACHINE_CODE: u64 = 4;
 const ET_EXEC: u64 = 2;
-const STO_CUDA_ENTRY: u8 = 0x10;
 
 #[derive(Clone, Copy, Default)]
 pub struct Options {
@@ -101,6 +100,7 @@ fn build<'t>(mut source: Source<'t>, options: Options, report: &mut Report<'t>) 
     tables::resolve_symbols(cubin, scope, &sizes, report);
     report.check(tables::add_wanted_relocations(cubin, std::mem::take(wanted)))?;
     builder.resources();
+    warnings::report(&builder.cubin, builder.edited.iter().map(|(index, _)| *index), &builder.bodies, builder.report);
     let start = builder.bodies[0].heading;
     let sections = &builder.cubin.sections;
     let shared = builder.bodies.iter().filter_map(|body| Some(sections[body.same_as?].data.len())).sum::<usize>();
@@ -157,9 +157,9 @@ impl<'t> Builder<'_, 't> {
                 let mut code: Vec<_> = lines.iter().filter_map(|&line| again.encode(line, &mut repeats).ok()).collect();
                 self.rebase.code(index, &mut code, table, &encoder.relocations);
                 code.iter().for_each(|assembled| assembled.store(data));
-                hazards::check(&code, self.report);
                 self.rebase.list(index, &code, encoder.listed);
                 self.edited.push((index, Resources::of(&code)));
+                body.instructions = lines;
             }
             self.wanted[index] = encoder.relocations;
         }
@@ -233,12 +233,8 @@ impl<'t> Builder<'_, 't> {
         let info_sections = attributes::info_sections(cubin);
         let mut callee_registers = 0;
         let function = |cubin: &Cubin, index: usize| attributes::function_of(&cubin.sections[index]);
-        let is_kernel = |cubin: &Cubin, index| {
-            self.scope
-                .symbols
-                .get(function(cubin, index) as usize)
-                .is_some_and(|symbol| symbol.other & STO_CUDA_ENTRY != 0)
-        };
+        let is_kernel =
+            |cubin: &Cubin, index: usize| attributes::is_kernel(&cubin.sections[index], &self.scope.symbols);
         for (index, used) in &self.edited {
             let (count, at) = used.registers;
             let body = &self.bodies[*index];

@@ -2,10 +2,11 @@
 
 use foldhash::HashMap;
 use lanescope_cubin::elf::Cubin;
-use lanescope_sass::{Syntax, Value};
+use lanescope_sass::Value;
 
 use super::code::Assembled;
 use crate::attributes::{self, Attribute, EIATTR_CTAIDZ_USED, EIATTR_NUM_BARRIERS, EIATTR_REGCOUNT};
+use crate::operands::{File, Operands};
 
 /// The hardware keeps two registers beyond those that the code names.
 const RESERVED: u64 = 2;
@@ -21,34 +22,12 @@ pub struct Resources<'t> {
     pub reads_block_z: bool,
 }
 
-/// How many registers an operand takes, from the one that it names. Where the text is ambiguous, this is a lower bound.
-pub fn width(syntax: &Syntax, register: u64, position: usize) -> u64 {
-    let has_suffix = |text| syntax.words.iter().any(|word| usize::from(word.gap) == position + 1 && word.text == text);
-    let has = |text| syntax.words.iter().any(|word| word.gap == 0 && word.text == text);
-    let is_address = syntax.shape[..position].iter().rfind(|mark| b"[]".contains(mark)) == Some(&b'[');
-    let is_first = syntax.registers().next() == Some((register, position)) && position <= 2;
-    let guess = match syntax.mnemonic {
-        _ if is_address => 1 + u64::from(has_suffix(".64")),
-        "DADD" | "DMUL" | "DFMA" | "DSETP" | "DMMA" | "HMMA" | "IMMA"
-            if is_first || syntax.mnemonic.starts_with('D') =>
-        {
-            2
-        }
-        "LDSM" | "STSM" if has(".4") => 4,
-        "LDSM" | "STSM" if has(".2") => 2,
-        _ if has(".128") => 4,
-        _ if has(".64") && (is_first || syntax.shape.contains(&b'[')) || has(".WIDE") && is_first => 2,
-        _ => 1,
-    };
-    if register.is_multiple_of(guess) { guess } else { 1 }
-}
-
 impl<'t> Resources<'t> {
     pub fn of(code: &[Assembled<'t>]) -> Self {
         let mut used = Resources::default();
         for Assembled { syntax, line, .. } in code {
-            for (register, position) in syntax.registers() {
-                let count = register + width(syntax, register, position) + RESERVED;
+            for operand in Operands::of(syntax).registers.iter().filter(|operand| operand.first.file == File::General) {
+                let count = u64::from(operand.first.number + operand.count) + RESERVED;
                 used.registers = if count > used.registers.0 { (count, line.text) } else { used.registers };
             }
             if let ("BAR", Some(Value::Hex(number))) = (syntax.mnemonic, syntax.atoms.first().map(|atom| atom.value)) {
