@@ -176,6 +176,7 @@ impl Device {
                 }
             }
         });
+        self.look_back_at_host();
         let mut statistics = Statistics::default();
         for counts in self.kernel_counts.lock().iter() {
             statistics.add(&counts.symbol, counts.launches.load(Ordering::Relaxed), &counts.counter);

@@ -123,7 +123,7 @@ impl Event {
         let (Some(start), Some(end)) = (start?, end?) else { return Err(Code::NotReady.into()) };
         // The host now knows that both events have passed.
         for position in [start_event, self].into_iter().filter_map(|event| event.point().1) {
-            self.context.device.with_streams(|streams| streams.host_waited(&position));
+            self.context.device.host_passed(&position);
         }
         Ok(1000.0 * (end.duration_since(start).as_secs_f32() - start.duration_since(end).as_secs_f32()))
     }

@@ -1,11 +1,10 @@
 //! Paces the host, so that the checker can see its races with the device.
 
-use std::io;
 use std::sync::{Arc, Once};
 use std::time::Duration;
 
-use lanescope_check::{Checker, Found, HostWatch, Linger, StreamPosition};
-use lanescope_engine::{Allocation, Kind};
+use lanescope_check::{Checker, Found, HostWatch, Linger, StreamPosition, WorkGuard};
+use lanescope_engine::Allocation;
 use parking_lot::Mutex;
 
 use crate::scheduler::Mark;
@@ -24,7 +23,7 @@ pub(crate) enum Ending {
 }
 
 pub struct HostChecking {
-    watch: io::Result<Arc<HostWatch>>,
+    watch: HostWatch,
     warning: Once,
     /// For each [`Ending`]. It halves whenever it runs out, which bounds the time that a program can lose.
     patience: Mutex<[Duration; 2]>,
@@ -47,25 +46,13 @@ impl Device {
         self.checking.as_ref()?.host.as_ref()
     }
 
-    fn active_watch(&self) -> Option<&HostWatch> {
-        self.host_checking()?.watch.as_deref().ok().filter(|watch| watch.is_active())
-    }
-
-    /// Watches the host's accesses to a new allocation, or warns once that they go unchecked.
+    /// Watches the host's accesses to a new allocation, and warns once if races in it can be missed.
     pub(crate) fn watch_host_accesses(&self, allocation: &Allocation) {
-        let Some(host) = self.host_checking().filter(|_| matches!(allocation.kind(), Kind::Managed | Kind::Pinned))
-        else {
-            return;
-        };
-        let outcome = match &host.watch {
-            Ok(watch) if allocation.is_mapped_twice() => watch.add(allocation.extent()).map_err(|it| it.to_string()),
-            Ok(_) => Ok(()),
-            Err(error) => Err(error.to_string()),
-        };
-        if let Err(reason) = outcome {
+        let Some(host) = self.host_checking().filter(|_| allocation.is_mapped_twice()) else { return };
+        if let Err(reason) = host.watch.add(allocation.extent()) {
             host.warning.call_once(|| {
                 self.output.report(&format!(
-                    "lanescope: warning: the host's accesses to managed and pinned memory are not checked for races\n   \
+                    "lanescope: warning: only some of the host's races in managed and pinned memory can be found\n   \
                      = note: userfaultfd: {reason}\n   \
                      = help: it needs Linux 5.18, and root, access to /dev/userfaultfd or vm.unprivileged_userfaultfd=1\n"
                 ))
@@ -73,15 +60,27 @@ impl Device {
         }
     }
 
-    /// For the end of each piece of work.
-    pub(crate) fn close_touched_pages(&self) {
-        self.active_watch().inspect(|watch| watch.close_touched_pages());
+    /// For each piece of work that may touch the program's memory.
+    pub(crate) fn begin_work(&self) -> Option<WorkGuard<'_>> {
+        self.host_checking().map(|host| host.watch.begin_work())
+    }
+
+    /// See [`HostWatch::look_back`].
+    pub(crate) fn look_back_at_host(&self) {
+        self.host_checking().inspect(|host| host.watch.look_back());
+    }
+
+    /// Tells the checker that the host has learnt, without blocking, that `position` has passed.
+    pub(crate) fn host_passed(&self, position: &StreamPosition) {
+        self.look_back_at_host();
+        self.with_streams(|streams| streams.host_waited(position));
     }
 
     /// Tells the checker that the API call which the program is making has waited for `position`.
     pub(crate) fn call_waited(&self, position: &StreamPosition) {
         if self.with_streams(|streams| streams.is_news_to_host(position)) == Some(true) {
             self.host_checking().inspect(|host| host.linger.while_others_proceed());
+            self.look_back_at_host();
         }
         self.with_streams(|streams| streams.call_waited(position));
     }
@@ -91,7 +90,7 @@ impl Context {
     /// Lets the work that was just queued at `mark` run before the host goes on, if the host's accesses are watched.
     /// The checker is not told of this wait.
     pub(crate) fn let_run(&self, mark: Mark, ending: Ending) {
-        let Some(host) = self.device.active_watch().and(self.device.host_checking()) else { return };
+        let Some(host) = self.device.host_checking().filter(|host| host.watch.is_active()) else { return };
         let index = if self.scheduler.is_held_up(mark) { Ending::MayNeedHost } else { ending } as usize;
         let patience = host.patience.lock()[index];
         if !self.scheduler.reached_within(&[mark], patience) {

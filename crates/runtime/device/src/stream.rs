@@ -104,7 +104,7 @@ impl Stream {
         let context = Arc::clone(&self.context);
         let position = self.end();
         let action = move || {
-            position.and_then(|position| context.device.with_streams(|streams| streams.host_waited(&position)));
+            position.inspect(|position| context.device.host_passed(position));
             context.device.output.flush();
             callback(context.check());
         };
@@ -125,8 +125,8 @@ impl Stream {
 
     pub(crate) fn enqueue(&self, ending: Ending, work: impl FnOnce(&Arc<Context>) + Send + 'static) -> Result<Mark> {
         let work = self.unless_failed(|context| {
+            let _guard = context.device.begin_work();
             work(context);
-            context.device.close_touched_pages();
         });
         self.submit(None, Job::Work(work)).inspect(|&mark| self.context.let_run(mark, ending))
     }
@@ -144,13 +144,15 @@ impl Stream {
     /// As [`run_here`](Self::run_here), for a call that on a GPU waits only as far as `promised`.
     pub(crate) fn run_here_promising(&self, promised: Option<StreamPosition>, work: impl FnOnce()) -> Result<()> {
         let context = &self.context;
-        context
-            .device
-            .output
-            .flowing(|| context.scheduler.run_here(self.queue, || context.check().map(|()| work())))?;
-        let outcome = context.wait(&[], promised.as_ref());
-        context.device.close_touched_pages();
-        outcome
+        let guarded_work = || {
+            context.check()?;
+            let guard = context.device.begin_work();
+            work();
+            Result::Ok(guard)
+        };
+        // The guard outlives the wait, so that what the host has then waited for is not watched.
+        let _guard = context.device.output.flowing(|| context.scheduler.run_here(self.queue, guarded_work))?;
+        context.wait(&[], promised.as_ref())
     }
 
     pub(crate) fn submit(&self, also_after: Option<Mark>, job: Job) -> Result<Mark> {

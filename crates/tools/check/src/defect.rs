@@ -71,6 +71,8 @@ pub enum RaceKind {
     Streams,
     /// The second access is by the host, which has not waited for the first.
     Host,
+    /// As `Host`, but all that is known is that the host has read or written some byte from the given one on.
+    HostInSpan,
     /// The first access is an async copy that has not been waited for.
     Pending,
     /// The first access is a read by an async MMA that has not been waited for.

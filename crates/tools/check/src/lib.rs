@@ -57,7 +57,7 @@ use std::sync::Arc;
 
 pub use counter::{Counter, Counts};
 pub use defect::*;
-pub use host::{HostWatch, Linger};
+pub use host::{HostWatch, Linger, WorkGuard};
 pub use lanescope_engine::POISON;
 use lanescope_engine::{Extent, Memory, Simd};
 pub use launch::{LaunchChecker, LaunchGuard};

@@ -111,7 +111,7 @@ impl Finding {
         if let Task::Host = actor.work.task {
             let locations = location::of_host(&actor.work.position.trace, &format!("the host {action}"));
             if locations.is_empty() {
-                self.notes.push(format!("a system call or other code of the host {action}"));
+                self.notes.push(format!("at a line that is not known, the host {action}"));
             }
             return self.locations.extend(locations);
         }
@@ -194,7 +194,7 @@ fn race(accesses: &[(Actor, Verb); 2], bytes: &Bytes, kind: RaceKind) -> Finding
         RaceKind::Pending => ("while the copy is in flight", Advice::WaitForCopy),
         RaceKind::AsyncMma => ("while the MMA is in flight", Advice::WaitForMma),
         RaceKind::Proxy => ("through the async proxy, with no proxy fence in between", Advice::FenceProxy),
-        RaceKind::Host => ("without having waited", Advice::WaitForDevice),
+        RaceKind::Host | RaceKind::HostInSpan => ("without having waited", Advice::WaitForDevice),
         RaceKind::ReadOnlyCache => {
             ("through the read-only cache, which may hold the old value", Advice::LoadCoherently)
         }
@@ -206,9 +206,11 @@ fn race(accesses: &[(Actor, Verb); 2], bytes: &Bytes, kind: RaceKind) -> Finding
     });
     let mut finding = Finding::new(Kind::Race, format!("data race on {memory}"));
     finding.add_actor(&accesses[0].0, first);
+    let is_in_span = matches!(kind, RaceKind::HostInSpan);
+    let second = if is_in_span { "reads or writes it" } else { second };
     finding.add_actor(&accesses[1].0, &format!("{second}, {cause}"));
     finding.add_history_of(bytes);
-    finding.notes.push(format!("both touch {}", describe(bytes)));
+    finding.notes.push(format!("both touch {}{}", describe(bytes), if is_in_span { ", or a later one" } else { "" }));
     finding.advise(advice);
     finding
 }

@@ -1,14 +1,40 @@
-// The host's own accesses to managed and pinned memory. Finding these races needs userfaultfd.
+// The host's own accesses to managed and pinned memory. The marks say what is found with userfaultfd.
 #include <fcntl.h>
+#include <linux/filter.h>
+#include <linux/seccomp.h>
 #include <signal.h>
+#include <sys/mman.h>
+#include <sys/prctl.h>
 #include <sys/syscall.h>
 #include <sys/wait.h>
 #include <unistd.h>
 
+#include <atomic>
+#include <cerrno>
+#include <cstddef>
 #include <cstring>
 #include <thread>
 
 #include "buffer.h"
+
+#ifdef WITHOUT_USERFAULTFD
+// Gives up both ways to userfaultfd, as an ordinary user or a container lacks them.
+__attribute__((constructor(101))) static void give_up_userfaultfd() {
+    const unsigned ioctl_new = 0xaa00;
+    sock_filter rules[] = {
+        BPF_STMT(BPF_LD | BPF_W | BPF_ABS, offsetof(seccomp_data, nr)),
+        BPF_JUMP(BPF_JMP | BPF_JEQ | BPF_K, SYS_userfaultfd, 3, 0),
+        BPF_JUMP(BPF_JMP | BPF_JEQ | BPF_K, SYS_ioctl, 0, 3),
+        BPF_STMT(BPF_LD | BPF_W | BPF_ABS, offsetof(seccomp_data, args) + 8),
+        BPF_JUMP(BPF_JMP | BPF_JEQ | BPF_K, ioctl_new, 0, 1),
+        BPF_STMT(BPF_RET | BPF_K, SECCOMP_RET_ERRNO | EPERM),
+        BPF_STMT(BPF_RET | BPF_K, SECCOMP_RET_ALLOW),
+    };
+    sock_fprog filter = {sizeof rules / sizeof *rules, rules};
+    OK(prctl(PR_SET_NO_NEW_PRIVS, 1, 0, 0, 0));
+    OK(prctl(PR_SET_SECCOMP, SECCOMP_MODE_FILTER, &filter));
+}
+#endif
 
 struct Managed {
     int *data;
@@ -31,7 +57,7 @@ struct Pinned {
 };
 
 __global__ void fill(int *x) {
-    x[threadIdx.x] = 7;  // early_read:race one_too_far:race other_stream_waited:race system_call_on_busy_bytes:race own_signal_handlers:race
+    x[threadIdx.x] = 7;  // early_read:race one_too_far:race other_stream_waited:race system_call_on_busy_bytes:race own_signal_handlers:race system_call_reads_early:race
 }
 
 __global__ void sum(const int *x, int *total) {
@@ -99,6 +125,25 @@ SCENARIO(callback_reads_result) {
     fill<<<1, 64>>>(x);
 }
 
+SCENARIO(user_object_tells_the_end) {
+    static std::atomic<bool> has_ended;
+    Managed x;
+    cudaGraph_t graph;
+    OK(cudaStreamBeginCapture(cudaStreamPerThread, cudaStreamCaptureModeGlobal));
+    fill<<<1, 64, 0, cudaStreamPerThread>>>(x);
+    OK(cudaStreamEndCapture(cudaStreamPerThread, &graph));
+    cudaUserObject_t object;
+    OK(cudaUserObjectCreate(&object, x, [](void *) { has_ended = true; }, 1, cudaUserObjectNoDestructorSync));
+    OK(cudaGraphRetainUserObject(graph, object, 1, cudaGraphUserObjectMove));
+    cudaGraphExec_t executable;
+    OK(cudaGraphInstantiate(&executable, graph, 0));
+    OK(cudaGraphDestroy(graph));
+    OK(cudaGraphLaunch(executable, cudaStreamPerThread));
+    OK(cudaGraphExecDestroy(executable));
+    while (!has_ended) {}
+    x[0] = 1;
+}
+
 static void read_zeros(int *target) { EQUAL(syscall(SYS_read, open("/dev/zero", O_RDONLY), target, 64), 64); }
 
 SCENARIO(system_call_on_the_same_page) {
@@ -111,6 +156,41 @@ SCENARIO(system_call_on_busy_bytes) {
     Managed x;
     fill<<<1, 64>>>(x);
     read_zeros(x);
+}
+
+SCENARIO(system_call_reads_early) {
+    Managed x(64);
+    int ends[2], received[64];
+    OK(pipe(ends));
+    fill<<<1, 64>>>(x);
+    EQUAL(write(ends[1], x, sizeof received), sizeof received);
+    EQUAL(read(ends[0], received, sizeof received), sizeof received);
+    EQUAL(received[63], 7);
+}
+
+SCENARIO(next_page_read) {
+    Managed x(2048);
+    fill<<<1, 1024>>>(x);
+    EQUAL(x[1024], 0);
+}
+
+SCENARIO(locked_pages) {
+    Managed x(64);
+    OK(mlock(x, 64 * sizeof(int)));
+    fill<<<1, 64>>>(x);
+}
+
+SCENARIO(turns_with_the_device) {
+    Managed x(64);
+    Buffer<> total;
+    for (int round = 0; round < 3; round++) {
+        x[1] = round;
+        sum<<<1, 64>>>(x, total);
+        fill<<<1, 64>>>(x);
+        OK(cudaMemsetAsync(x, 0, 4));
+        OK(cudaStreamSynchronize(0));
+        EQUAL(x[0] + x[1], 7);
+    }
 }
 
 SCENARIO(own_signal_handlers) {

@@ -40,12 +40,20 @@ fn named_lines<'a>(finding: &'a Value, program: &str) -> BTreeSet<(&'a str, u64)
     own.map(|location| (finding["kind"].as_str().unwrap(), location["line"].as_u64().unwrap())).collect()
 }
 
-/// What is wrong with the findings of one scenario, if anything.
-fn judge(options: &[&str], program: &str, source: &str, scenario: &str) -> Option<String> {
+fn scenarios(source: &str) -> Vec<&str> {
+    source.split("\nSCENARIO(").skip(1).map(|rest| rest.split(')').next().unwrap()).collect()
+}
+
+/// The lines that are marked for a scenario, each with the mark's kind.
+fn marks<'a>(source: &'a str, scenario: &str) -> BTreeSet<(&'a str, u64)> {
     let comments = (1..).zip(source.lines()).filter_map(|(number, line)| Some((number, line.split_once("// ")?.1)));
     let words = comments.flat_map(|(number, comment)| comment.split(' ').map(move |word| (number, word)));
-    let marks: BTreeSet<_> =
-        words.filter_map(|(line, word)| Some((word.strip_prefix(scenario)?.strip_prefix(':')?, line))).collect();
+    words.filter_map(|(line, word)| Some((word.strip_prefix(scenario)?.strip_prefix(':')?, line))).collect()
+}
+
+/// What is wrong with the findings of one scenario, if anything.
+fn judge(options: &[&str], program: &str, source: &str, scenario: &str) -> Option<String> {
+    let marks = marks(source, scenario);
     let (outcome, report) = check(options, program, scenario);
     let findings: Vec<_> = report["findings"].as_array().unwrap().iter().map(|it| named_lines(it, program)).collect();
     let named: BTreeSet<_> = findings.iter().flatten().copied().collect();
@@ -56,7 +64,7 @@ fn judge(options: &[&str], program: &str, source: &str, scenario: &str) -> Optio
 
 fn check_scenarios(program: &str, builds: &[&[&str]]) {
     let source = fs::read_to_string(file(program)).unwrap();
-    let scenarios: Vec<_> = source.split("\nSCENARIO(").skip(1).map(|rest| rest.split(')').next().unwrap()).collect();
+    let scenarios = scenarios(&source);
     let runs = builds.iter().flat_map(|options| scenarios.iter().map(move |scenario| (options, scenario)));
     let problems: String = runs.filter_map(|(options, scenario)| judge(options, program, &source, scenario)).collect();
     assert!(!scenarios.is_empty() && problems.is_empty(), "{problems}");
@@ -114,7 +122,27 @@ fn ordering() {
     check_scenarios("ordering.cu", &[&["--device=sm_90", "--nvcc=-rdc=true"]]);
 }
 
+/// Checks the findings without userfaultfd, which have no host line, and where this user has it, the full ones too.
 #[test]
 fn host() {
-    check_scenarios("host.cu", &BUILDS[..1]);
+    const WARNING: &str = "only some of the host's races";
+    const EARLY_READS_OF_A_PART: [&str; 2] = ["other_stream_waited", "early_total"];
+    let source = fs::read_to_string(file("host.cu")).unwrap();
+    for scenario in scenarios(&source) {
+        let (outcome, report) = check(&["--nvcc=-DWITHOUT_USERFAULTFD"], "host.cu", scenario);
+        let marks = marks(&source, scenario);
+        let findings = report["findings"].as_array().unwrap();
+        let is_found = !marks.is_empty() && !EARLY_READS_OF_A_PART.contains(&scenario);
+        let is_right = findings.len() == usize::from(is_found)
+            && findings.iter().all(|finding| !named_lines(finding, "host.cu").is_disjoint(&marks))
+            && (outcome.stdout.ends_with("OK\n") || scenario == "freed");
+        assert!(is_right && outcome.stderr.contains(WARNING), "{scenario}:\n{}{}", outcome.stdout, outcome.stderr);
+    }
+    let (outcome, _) = check(&[], "host.cu", "same_page");
+    let stderr = outcome.succeeds().stderr;
+    if stderr.contains(WARNING) {
+        eprintln!("the checks that need userfaultfd are not tested:\n{stderr}");
+    } else {
+        check_scenarios("host.cu", &BUILDS[..1]);
+    }
 }

@@ -246,6 +246,10 @@ impl Executable {
         })?;
         stream.record(&self.ordering_event)?;
         let objects = self.objects.lock().clone();
+        // A user object's destructor tells the host that the graph has ended, so the checker takes it for a callback.
+        if !objects.is_empty() && stream.context().device().checker().is_some() {
+            stream.call_back(|_| ())?;
+        }
         let conditions = self.conditions.clone();
         if objects.is_empty() && conditions.is_empty() { Ok(()) } else { stream.keep((objects, conditions)) }
     }

@@ -84,6 +84,7 @@ pub struct Plan {
     functions: Vec<String>,
     sources: Sources,
     assembly: Assembly,
+    may_use_system_scope: std::sync::OnceLock<bool>,
 }
 
 impl Plan {
@@ -127,6 +128,7 @@ impl Plan {
             functions: kernel.functions.iter().map(|function| function.name.clone()).collect(),
             sources: kernel.sources.clone(),
             assembly,
+            may_use_system_scope: Default::default(),
         });
         Instrumented { plan, speculative }
     }
@@ -138,6 +140,11 @@ impl Plan {
 
     pub fn assembly(&self) -> &str {
         (*self.assembly).as_ref()
+    }
+
+    /// Whether the kernel's module names the scope `.sys` anywhere, or is not PTX.
+    pub(crate) fn may_use_system_scope(&self) -> bool {
+        *self.may_use_system_scope.get_or_init(|| self.assembly().is_empty() || self.assembly().contains(".sys"))
     }
 
     /// The shared variables of a launch, and last its `dynamic` bytes, which have no name.
