@@ -84,6 +84,9 @@ impl Stream {
         overlap: Overlap,
     ) -> Result<()> {
         let (compiled, shape) = self.context().prepare(kernel, shape, arguments.len())?;
+        // Code for older GPUs has no way to wait for the kernel before, and Thrust asks for overlap all the same.
+        let can_overlap = overlap != Overlap::Never && self.context().resources(kernel)?.target >= 90;
+        let overlap = if can_overlap { overlap } else { Overlap::Never };
         let may_wait = compiled.plan.as_ref().is_some_and(|plan| plan.may_wait);
         let ending = if may_wait { Ending::MayNeedHost } else { Ending::ByItself };
         let first = PreparedLaunch { kernel: Arc::clone(kernel), compiled, shape, arguments };

@@ -202,5 +202,5 @@ fn the_debugger_follows_clusters_and_undoes_bulk_copies() {
         "delete",
         "continue",
     ];
-    debug("stores", &script).says(&["$1 = 6", "$2 = 0", "OK"]);
+    debug("stores", &script).says(&["$1 = 6", "$2 = -32769", "OK"]);
 }

@@ -407,11 +407,11 @@ __global__ void reset(unsigned *count, int early) {
 SCENARIO(reset_by_the_last) { reset<<<6, 40>>>(Buffer<unsigned>(), 0); }
 SCENARIO(reset_too_early) { reset<<<6, 40>>>(Buffer<unsigned>(), 1); }
 
-__global__ void volatile_maximum(volatile int *best) {
-    if (int(blockIdx.x) >= *best) *best = blockIdx.x; // lost_update:race
+__global__ void volatile_update(volatile int *best) {
+    if (*best < 100) *best = blockIdx.x; // lost_update:race
 }
 
-SCENARIO(lost_update) { volatile_maximum<<<2, 1>>>(Buffer<>()); }
+SCENARIO(lost_update) { volatile_update<<<2, 1>>>(Buffer<>()); }
 
 __global__ void bounded_queue(int *state, int tries, bool by_marks) {
     for (int attempt = 0; attempt < tries; attempt++) {

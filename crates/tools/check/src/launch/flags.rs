@@ -50,7 +50,7 @@ impl ProbeContext<'_, '_, '_> {
         // Legacy atomics and volatile loads acquire with no fence, as NVIDIA's own samples count on it.
         let acquires = !matches!(request.access.strength, Strength::Relaxed(_));
         if is_global && request.kind.has_result() {
-            self.view.block.steering.note_read(request.kind);
+            self.view.block.steering.note_read(request.kind, first);
             self.acquire_from_streams(accesses, acquires);
         }
         if !self.view.block.order.can_synchronize() && self.view.grid.release_clocks.is_empty() && !releases_reads {

@@ -18,6 +18,8 @@ const FIRST_CLAIMS: usize = 8;
 #[derive(Default)]
 pub struct Steering {
     has_polled: bool,
+    /// The address of the block's latest strong read.
+    last_read: u64,
     /// The thread and the address of the block's first claims.
     claims: Vec<(usize, u64)>,
     has_stepped_aside: bool,
@@ -25,13 +27,15 @@ pub struct Steering {
 
 impl Steering {
     /// Records a strong read of global memory.
-    pub fn note_read(&mut self, kind: AccessKind) {
+    pub fn note_read(&mut self, kind: AccessKind, address: u64) {
+        let is_repeated = std::mem::replace(&mut self.last_read, address) == address;
         match kind {
             // A block that has taken a lock should not make the others spin for it.
             AccessKind::Atomic(AtomicOp::Exchange | AtomicOp::CompareExchange, AtomicUse::Update) => {
                 self.has_polled = false
             }
-            AccessKind::Atomic(_, AtomicUse::Update) => {}
+            // In `-G` code, adding 0 looks like any other update.
+            AccessKind::Atomic(_, AtomicUse::Update) => self.has_polled |= is_repeated,
             _ => self.has_polled = true,
         }
     }
@@ -47,13 +51,16 @@ impl ProbeContext<'_, '_, '_> {
         let first_thread = self.probe.first_thread as usize;
         let Steering { claims, has_stepped_aside, .. } = &mut self.view.block.steering;
         let mut answer = Yield::Never;
-        if self.view.block.order.serial < FIRST_BLOCKS && !*has_stepped_aside {
+        let serial = self.view.block.order.serial;
+        // A block finds one job marked for each block before it.
+        let failures = if claim == JobClaim::Mark { serial as usize } else { 0 };
+        if serial < FIRST_BLOCKS && !*has_stepped_aside {
             let taken = || self.probe.active.lanes().map(|lane| (first_thread + lane, self.probe.at(0, lane)));
             *has_stepped_aside = taken().any(|(thread, address)| {
                 // The same flag again is a lock that the thread spins for.
                 let is_next_job =
                     |&(earlier, at): &(usize, u64)| earlier == thread && (at == address) == (claim == JobClaim::Ticket);
-                claims.iter().any(is_next_job)
+                claims.iter().copied().filter(is_next_job).count() > failures
             });
             answer = if *has_stepped_aside { Yield::ToNextBlock } else { Yield::Never };
             claims.extend(taken().take(usize::from(claims.len() < FIRST_CLAIMS)));

@@ -22,22 +22,28 @@ pub fn computed_from(function: &Function, sources: Vec<Reg>) -> Vec<bool> {
 }
 
 /// Whether `function` claims jobs by atomics and branches on what it gets, in a loop or in one that has been unrolled.
+/// A function that returns what it gets counts too, since its caller may do the rest.
 pub fn may_drain_queue(function: &Function) -> bool {
     let mut operands_of = vec![Vec::new(); function.classes.len()];
     computations(function).for_each(|inst| operands_of[inst.results[0]].extend(&inst.operands));
     let branches = function.blocks.iter().map(|block| &block.terminator).filter(|it| it.kind == Terminator::Branch);
     let decides = reachable(&operands_of, branches.map(|branch| branch.operands[0]).collect());
-    let is_claim = |inst: &&Inst<InstKind>| {
+    let claims_for = |uses: &[bool], inst: &Inst<InstKind>| {
         matches!(inst.kind, InstKind::Atomic(access, op) if JobClaim::of(access, op).is_some())
-            && inst.results.iter().any(|&reg| decides[reg])
+            && inst.results.iter().any(|reg| uses[reg.index()])
     };
+    let returns = function.blocks.iter().map(|block| &block.terminator).filter(|it| it.kind == Terminator::Return);
+    let is_returned = reachable(&operands_of, returns.flat_map(|it| it.operands.iter().copied()).collect());
+    if function.blocks.iter().flat_map(|block| &block.body).any(|inst| claims_for(&is_returned, inst)) {
+        return true;
+    }
     // The blocks of a loop lie together, and end with its back edge.
     let mut lowest_header = usize::MAX;
     let mut claims = 0;
     for (index, block) in function.blocks.iter().enumerate().rev() {
         lowest_header = block.successors.iter().map(|next| next.index()).fold(lowest_header, usize::min);
         let repeats = if lowest_header <= index { 2 } else { 1 };
-        claims += repeats * block.body.iter().filter(is_claim).count();
+        claims += repeats * block.body.iter().filter(|inst| claims_for(&decides, inst)).count();
     }
     claims > 1
 }
