@@ -4,7 +4,7 @@ use std::num::NonZeroU32;
 
 use clap::builder::FalseyValueParser;
 use clap::{Args, value_parser};
-use lanescope_device::{Gpu, gpu};
+use lanescope_device::{CODE_VARIABLE, Gpu, gpu};
 
 const DEVICES: &str = "LANESCOPE_DEVICES";
 const THREADS: &str = "LANESCOPE_THREADS";
@@ -22,6 +22,9 @@ pub struct Settings {
     /// The GPU that the program sees, from sm_75 to sm_121, whose limits then hold [default: sm_80, but any PTX runs]
     #[arg(long, value_name = "sm_NN", env = gpu::VARIABLE)]
     pub device: Option<Gpu>,
+    /// Run only this kind of NVIDIA's code [default: the PTX that the machine code came from, or else the machine code]
+    #[arg(long, value_name = "KIND", env = CODE_VARIABLE, value_parser = ["ptx", "sass"])]
+    pub code: Option<String>,
     /// How many threads run a kernel's blocks [default: one for each core]
     #[arg(long, value_name = "N", env = THREADS, value_parser = value_parser!(u16).range(1..=1024))]
     threads: Option<u16>,
@@ -64,6 +67,7 @@ impl Settings {
     pub fn environment(&self) -> impl Iterator<Item = (&'static str, String)> {
         let values = [
             (gpu::VARIABLE, self.device.map(|gpu| gpu.to_string())),
+            (CODE_VARIABLE, self.code.clone()),
             (DEVICES, self.devices.map(|devices| devices.to_string())),
             (THREADS, self.threads.map(|threads| threads.to_string())),
             (SIMD, self.simd.clone()),

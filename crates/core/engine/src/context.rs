@@ -32,4 +32,6 @@ pub(crate) struct GroupProgress {
     pub insts: u64,
     /// Whether, since the last back edge of a polling loop, an instruction has read what another thread can change.
     pub polled: bool,
+    /// Whether a lane has slept since the last iteration of a polling loop.
+    pub slept: bool,
 }

@@ -61,7 +61,10 @@ fn run(isa: impl Isa, context: &mut Context, inst: &Inst) -> Outcome {
             let now = SystemTime::now().duration_since(UNIX_EPOCH).unwrap_or_default();
             registers.set_uniform(isa, inst.results[0], Class::B64, now.as_nanos() as u64);
         }
-        InstKind::Sleep => progress.polled = true,
+        InstKind::Sleep => {
+            progress.polled = true;
+            progress.slept = true;
+        }
         InstKind::GrowFrame => {
             for lane in registers.active.lanes() {
                 let top = registers.get(inst.operands[0]).at(lane, Class::B64);

@@ -57,7 +57,7 @@ pub use memory::{
 };
 pub use observer::{Cancel, LinearOperand, Observation, Observer, ParallelObserver, Probe, Texel, WorkerObserver};
 pub use program::Program;
-pub use schedule::{BARRIERS, StackFrame, Stepper, ThreadId, Upcoming, coordinates};
+pub use schedule::{BARRIERS, MIN_STACK, StackFrame, Stepper, ThreadId, Upcoming, coordinates};
 pub use simd::Simd;
 use specialization::Budget;
 pub use specialization::{Jit, JitCounts};

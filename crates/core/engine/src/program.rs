@@ -27,6 +27,7 @@ pub struct Program {
     pub(crate) has_shared_gaps: bool,
     pub(crate) allows_misalignment: bool,
     pub(crate) has_lockstep_warps: bool,
+    pub(crate) has_explicit_yields: bool,
     pub(crate) float_rules: FloatRules,
     pub(crate) calls_host: bool,
     /// Whether a thread can notice what other blocks do, and so might wait for them.
@@ -139,6 +140,7 @@ impl Program {
             has_shared_gaps: kernel.has_shared_gaps,
             allows_misalignment: kernel.allows_misalignment,
             has_lockstep_warps: kernel.has_lockstep_warps,
+            has_explicit_yields: kernel.has_explicit_yields,
             float_rules: kernel.float_rules,
             sources: kernel.sources,
             dynamic_shared_base: kernel.dynamic_shared_base,

@@ -1,7 +1,6 @@
 //! Builds a function, one instruction at a time.
 
-use std::collections::HashMap;
-
+use foldhash::{HashMap, HashMapExt};
 use smallvec::SmallVec;
 
 use crate::{BasicBlock, BlockId, Class, Function, Input, Inst, InstKind, IntOp, Op, Position, Reg, Terminator};

@@ -21,6 +21,15 @@ impl Function {
     /// For a front end that computes more than it needs. A ballot or a shuffle counts as having no side effect, so
     /// nothing may rely on its synchronisation.
     pub fn eliminate_dead_code(&mut self) {
+        self.sweep(is_vote)
+    }
+
+    /// As [`eliminate_dead_code`](Self::eliminate_dead_code), but every collective stays.
+    pub fn eliminate_dead_values(&mut self) {
+        self.sweep(|_| false)
+    }
+
+    fn sweep(&mut self, is_vote: fn(&Inst<Terminator>) -> bool) {
         layout::order_blocks(self);
         let mut sources = vec![Vec::<Reg>::new(); self.classes.len()];
         let mut work = Vec::<Reg>::new();

@@ -27,6 +27,7 @@ pub mod address;
 mod async_mma;
 mod async_mma_fence;
 mod builder;
+mod coalesce;
 mod dead_code;
 mod entry;
 mod index;

@@ -209,6 +209,8 @@ pub struct Kernel {
     /// The lanes of a warp share one program counter: they never yield to each other, and each instruction is complete
     /// for all of them before the next one starts.
     pub has_lockstep_warps: bool,
+    /// The lanes of a warp yield to each other only in a loop that sleeps. In any other polling loop, whole warps yield.
+    pub has_explicit_yields: bool,
     pub float_rules: FloatRules,
     /// The bytes of static shared memory that count against the kernel's limits.
     pub shared_size: u32,

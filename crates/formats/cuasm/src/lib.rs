@@ -36,10 +36,20 @@ pub use print::disassemble;
 /// The version of the text that [`disassemble`] writes. CuAssembler's has none.
 pub const VERSION: u64 = 1;
 
-/// A hash that tells whether code has been edited. Texts store it, so the algorithm must not change.
-fn fingerprint(code: &[u8]) -> u64 {
-    let mix = |hash: u64, &word| (hash ^ u64::from_le_bytes(word)).wrapping_mul(0x100_0000_01b3).rotate_left(29);
-    code.as_chunks().0.iter().fold(0xcbf2_9ce4_8422_2325, mix)
+/// A hash that tells whether a section has been edited. Texts store it, so the algorithm must not change.
+fn fingerprint(bytes: &[u8]) -> u64 {
+    let (words, tail) = bytes.as_chunks();
+    let words = words.iter().map(|&word| u64::from_le_bytes(word));
+    mix(words.chain(tail.iter().map(|&byte| byte.into())))
+}
+
+fn mix(words: impl Iterator<Item = u64>) -> u64 {
+    words.fold(0xcbf2_9ce4_8422_2325, |hash, word| (hash ^ word).wrapping_mul(0x100_0000_01b3).rotate_left(29))
+}
+
+/// Whether a section holds code or data that a GPU is given.
+fn has_fingerprint(section: &lanescope_cubin::elf::Section) -> bool {
+    section.is_loaded() && !section.data.is_empty() && !section.is_mercury()
 }
 
 /// The little-endian number of `size` bytes at `offset`.

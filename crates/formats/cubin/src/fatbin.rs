@@ -42,6 +42,7 @@ const DECOMPRESSED_SIZE: Field = Field { offset: 56, size: 8 };
 
 /// The flags that are set when the target ends in `a` or `f`.
 const FLAGS_SPECIFIC: u64 = 0x30_0000;
+const FLAG_ONE_ARCHITECTURE: u64 = 0x10_0000;
 const FLAG_LZ4: u64 = 0x2000;
 const FLAG_ZSTD: u64 = 0x8000;
 const ZSTD_LEVEL: i32 = 19;
@@ -141,6 +142,19 @@ impl<'a> Entry<'a> {
     /// Whether the entry is for one architecture or family alone, as `sm_90a` is.
     pub(crate) fn is_specific(&self) -> bool {
         FLAGS.read(self.header) & FLAGS_SPECIFIC != 0
+    }
+
+    /// Whether the entry's target ends in `a`.
+    pub(crate) fn is_for_one_architecture(&self) -> bool {
+        FLAGS.read(self.header) & FLAG_ONE_ARCHITECTURE != 0
+    }
+
+    /// At least the first `size` bytes of the [contents](Self::contents). zstd can stop there.
+    pub(crate) fn prefix(&self, size: usize) -> Result<Cow<'a, [u8]>, Error> {
+        if FLAGS.read(self.header) & FLAG_ZSTD == 0 {
+            return self.contents();
+        }
+        unzstd(self.payload, size).map(Cow::Owned).map_err(|cause| corrupt(self.offset, cause.to_string()))
     }
 
     /// The options that ptxas is to compile a PTX entry with.

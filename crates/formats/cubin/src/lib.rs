@@ -9,6 +9,7 @@
 //! ```
 
 mod bundle;
+mod choice;
 mod cubin;
 pub mod elf;
 mod extract;
@@ -16,6 +17,7 @@ mod fatbin;
 mod image;
 
 pub use bundle::{Bundled, bundled_cubins};
+pub use choice::{Choice, CodeKind, Wanted, choose};
 pub use cubin::embedded_ptx;
 pub use extract::{all_ptx, runnable_ptx};
 pub use fatbin::{Entry, EntryKind, Fatbin};
@@ -34,10 +36,19 @@ pub enum Error {
     TooLarge(u64),
     #[error("the image holds machine code only, and no PTX")]
     NoPtx,
+    #[error("the image has no machine code that runs on sm_{architecture}{}", list_targets(.present))]
+    NoMachineCode { architecture: u32, present: Vec<u32> },
+    #[error("the image's machine code has been edited, so its PTX would give the results from before the edit")]
+    StalePtx,
     #[error("unsupported target sm_{0}: its instructions are not 128 bits long; sm_75 and later are supported")]
     UnsupportedTarget(u32),
     #[error("even compressed, the cubin needs {0} bytes more than its fatbin has")]
     NoRoom(usize),
+}
+
+fn list_targets(targets: &[u32]) -> String {
+    let names: Vec<_> = targets.iter().map(|target| format!("sm_{target}")).collect();
+    if names.is_empty() { String::new() } else { format!("; it was built for {}", names.join(", ")) }
 }
 
 fn within_limit(size: u64) -> Result<usize, Error> {

@@ -41,7 +41,7 @@ pub trait CodeModule: Send + Sync {
     fn instantiate(&self, context: &dyn ModuleHost, library_id: u64) -> Result<Vec<Arc<Allocation>>>;
 
     /// Translates one kernel to IR. `variables` is what [`instantiate`](Self::instantiate) returned.
-    fn lower(&self, kernel: &str, variables: &[Arc<Allocation>], mode: Mode) -> Result<Lowered>;
+    fn lower(&self, kernel: &str, variables: &[Arc<Allocation>], options: LowerOptions) -> Result<Lowered>;
 
     /// Adds the hidden arguments of a launch that is about to run. Returns the launch's output buffer, if it needs one.
     fn prepare_launch(
@@ -92,11 +92,20 @@ pub struct VariableLocation {
     pub offsets: Option<Range<u64>>,
 }
 
+#[derive(Clone, Copy)]
+pub struct LowerOptions {
+    pub mode: Mode,
+    /// The bytes of stack that a thread gets for recursion and `alloca`.
+    pub stack_limit: u32,
+}
+
 /// A kernel's IR, and what its front end knows of the resources that it needs.
 pub struct Lowered {
     pub code: lanescope_ir::Kernel,
     /// The code assumes that every warp is full, so a launch pads its thread blocks.
     pub needs_whole_warps: bool,
+    /// The code keeps this much reserved shared memory after the dynamic, so a launch adds it.
+    pub extra_shared: u32,
     /// The compute capability that the kernel was compiled for, times ten.
     pub target: u32,
     /// The GPU whose limits apply to the kernel.

@@ -10,7 +10,7 @@ use lanescope_engine::{Allocation, Kind, Memory, Program};
 use lanescope_ir::Mode;
 
 use crate::checking::Checking;
-use crate::code_module::ModuleHost;
+use crate::code_module::{LowerOptions, Lowered, ModuleHost};
 use crate::frontend::state::FrontEndState;
 use crate::output::Output;
 use crate::{Clusters, Code, Context, Kernel, Library, Limit, Region, Resources, Result, Settings, gpu};
@@ -30,6 +30,7 @@ pub struct Compiled {
     pub speculative: Option<Arc<Program>>,
     pub counts: Option<Arc<KernelCounts>>,
     pub needs_whole_warps: bool,
+    pub extra_shared: u32,
 }
 
 /// One kernel's counts for `--stats`.
@@ -96,7 +97,8 @@ impl Context {
             (None, None) if self.device.settings().counts => Mode::Count,
             (None, None) => Mode::Run,
         };
-        let lowered = kernel.library().module()?.lower(kernel.name(), variables, mode)?;
+        let stack_limit = (self.limit(Limit::StackSize) as u32).max(lanescope_engine::MIN_STACK);
+        let lowered = kernel.library().module()?.lower(kernel.name(), variables, LowerOptions { mode, stack_limit })?;
         let mut code = lowered.code;
         let instrument = |checking: &Checking| checking.instrument(kernel, &mut code, mode == Mode::Debug);
         let (plan, speculative) =
@@ -137,7 +139,8 @@ impl Context {
                 allows_non_portable_size: false,
             },
         };
-        Ok((Compiled { program, plan, speculative, counts, needs_whole_warps: lowered.needs_whole_warps }, resources))
+        let Lowered { needs_whole_warps, extra_shared, .. } = lowered;
+        Ok((Compiled { program, plan, speculative, counts, needs_whole_warps, extra_shared }, resources))
     }
 }
 

@@ -139,8 +139,9 @@ impl Context {
         mut parameters: Vec<u8>,
     ) {
         let device = &*self.device;
-        let Compiled { program, plan, speculative, counts, needs_whole_warps } = compiled;
+        let Compiled { program, plan, speculative, counts, needs_whole_warps, extra_shared } = compiled;
         let Shape { grid, block, cluster, dynamic_shared, is_cooperative, .. } = running.shape;
+        let dynamic_shared = dynamic_shared + u64::from(extra_shared);
         let block = if needs_whole_warps { pad_to_whole_warps(block).unwrap_or(block) } else { block };
         let allocate = || self.allocate_internal(WORKSPACE_SIZE, Kind::Variable, "grid barrier");
         let buffers = running.kernel.library().module().and_then(|module| {

@@ -25,8 +25,8 @@ pub struct Library {
 
 impl Library {
     /// A library that calls `parse` when it is first used.
-    pub(crate) fn new<M: CodeModule + 'static>(parse: impl FnOnce() -> Result<M> + Send + 'static) -> Arc<Self> {
-        let parse: Parse = Box::new(|| Ok(Box::new(parse()?)));
+    pub(crate) fn new(parse: impl FnOnce() -> Result<Box<dyn CodeModule>> + Send + 'static) -> Arc<Self> {
+        let parse: Parse = Box::new(parse);
         Arc::new(Self {
             id: unique_id(),
             module: LazyLock::new(parse),

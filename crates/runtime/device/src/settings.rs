@@ -9,6 +9,7 @@ use std::path::PathBuf;
 use std::str::FromStr;
 use std::sync::LazyLock;
 
+use lanescope_cubin::CodeKind;
 use lanescope_engine::{Jit, Simd};
 use lanescope_instrument::Request;
 use lanescope_print::Filter;
@@ -20,22 +21,35 @@ use crate::{Code, Gpu, Result, gpu};
 
 /// The variable that holds the log points, as a [`Request`] in JSON.
 pub const LOG_VARIABLE: &str = "LANESCOPE_LOG";
+/// The environment variable that forces PTX or machine code.
+pub const CODE_VARIABLE: &str = "LANESCOPE_CODE";
 
 /// The settings that decide how code is compiled and read. A program can do both before it has a device, as with NVRTC
 /// and nvJitLink, so these are read once for the whole process.
 pub struct ProcessSettings {
     /// The GPU that the user has named. An invalid name counts as none here, and fails [`Settings::from_environment`].
     pub chosen_gpu: Option<Gpu>,
+    /// The kind of NVIDIA's code that the user has asked for. The same goes for an invalid name.
+    pub forced_code: Option<CodeKind>,
     /// An invalid request fails each PTX module that is loaded.
     pub log_request: Option<serde_json::Result<Request>>,
     /// The folder for what client libraries cache, and for copies of the sources that NVRTC is given.
     pub client_caches: Option<PathBuf>,
 }
 
+fn code_kind(name: &str) -> std::result::Result<CodeKind, &'static str> {
+    match name {
+        "ptx" => Ok(CodeKind::Ptx),
+        "sass" => Ok(CodeKind::Sass),
+        _ => Err("the kinds of code are ptx and sass"),
+    }
+}
+
 impl ProcessSettings {
     pub fn get() -> &'static Self {
         static SETTINGS: LazyLock<ProcessSettings> = LazyLock::new(|| ProcessSettings {
             chosen_gpu: std::env::var(gpu::VARIABLE).ok().and_then(|name| name.parse().ok()),
+            forced_code: std::env::var(CODE_VARIABLE).ok().and_then(|name| code_kind(&name).ok()),
             log_request: std::env::var(LOG_VARIABLE).ok().map(|json| serde_json::from_str(&json)),
             client_caches: std::env::var_os("LANESCOPE_CLIENTS").map(PathBuf::from),
         });
@@ -116,6 +130,7 @@ impl Settings {
     pub fn from_environment(default_memory: u64) -> Result<Self> {
         lanescope_supervision::read_environment();
         variable::<Gpu>(gpu::VARIABLE)?;
+        parsed(CODE_VARIABLE, code_kind)?;
         let devices = parsed("LANESCOPE_DEVICES", |text| {
             let count = text.parse().ok().filter(|count| (1..=gpu::MAX_DEVICES).contains(count));
             count.ok_or_else(|| format!("there can be 1 to {}", gpu::MAX_DEVICES))

@@ -380,12 +380,13 @@ impl Group {
         let Frame { function, paths, .. } = &mut self.frames[frame];
         if program.functions[*function].blocks[path.site].is_polling_latch && std::mem::take(&mut self.progress.polled)
         {
+            let has_slept = std::mem::take(&mut self.progress.slept);
             let (last_spinning, level) = self.spin_score;
             self.spin_score = (path.lanes, level + if last_spinning == path.lanes { SAME_LANES_SCORE } else { 1 });
             if self.spin_score.1 >= YIELD_SCORE {
                 self.spin_score.1 = 0;
                 paths.wait(path);
-                if program.has_lockstep_warps {
+                if program.has_lockstep_warps || program.has_explicit_yields && !has_slept {
                     self.suspend_warps(path.lanes);
                 }
                 return self.note_yield(1);

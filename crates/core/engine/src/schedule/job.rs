@@ -16,7 +16,7 @@ use crate::{Fault, FaultKind, Launch, MAX_BLOCK_THREADS, MAX_CLUSTER, MAX_STACK,
 
 /// The least stack for recursion. GPUs give 1 KiB by default, but their frames are smaller than those of unoptimised
 /// IR.
-const MIN_STACK: u32 = 16 * 1024;
+pub const MIN_STACK: u32 = 16 * 1024;
 /// After an assertion fails, this many more blocks run, like those that a GPU would have started by then.
 const BLOCKS_AFTER_ASSERTION: u64 = 32;
 

@@ -38,7 +38,7 @@ use std::sync::Arc;
 
 pub use barrier::BARRIERS;
 use job::Job;
-pub use job::coordinates;
+pub use job::{MIN_STACK, coordinates};
 pub(crate) use pool::Pool;
 pub use stepper::{StackFrame, Stepper, ThreadId, Upcoming};
 

@@ -107,8 +107,6 @@ struct Resident {
     run: Range<u64>,
     /// No instruction of the cluster has run.
     is_fresh: bool,
-    /// The cluster's latest time slice ended in a polling loop.
-    is_spinning: bool,
 }
 
 impl Task for Worker<'_> {
@@ -138,7 +136,7 @@ impl Worker<'_> {
         match cluster {
             Ok(mut cluster) => {
                 cluster.start(self.job, &mut self.resources, run.start);
-                self.residents.push(Resident { cluster, run, is_fresh: true, is_spinning: false });
+                self.residents.push(Resident { cluster, run, is_fresh: true });
                 true
             }
             Err(kind) => {
@@ -151,7 +149,7 @@ impl Worker<'_> {
     #[inline]
     fn run_current(&mut self, isa: impl Isa) {
         let job = self.job;
-        let Resident { cluster, run, is_fresh, is_spinning } = &mut self.residents[self.current_resident];
+        let Resident { cluster, run, is_fresh } = &mut self.residents[self.current_resident];
         if !job.needs(cluster.sequence()) {
             return self.retire();
         }
@@ -186,7 +184,6 @@ impl Worker<'_> {
         {
             ask_for_help();
         }
-        *is_spinning = matches!(progress, Ok(Progress::Waiting));
         match progress {
             Ok(Progress::Running) => {}
             Ok(Progress::Yielded(to)) => self.yield_as_asked(isa, to),
@@ -241,9 +238,6 @@ impl Worker<'_> {
     }
 
     fn yield_as_asked(&mut self, isa: impl Isa, to: Yield) {
-        if to == Yield::ToSpinners && !self.residents.iter().any(|resident| resident.is_spinning) {
-            return;
-        }
         if to == Yield::ToNextBlock && self.current_resident + 1 == self.residents.len() {
             self.start_another(isa);
         }

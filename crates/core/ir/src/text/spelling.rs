@@ -148,7 +148,7 @@ macro_rules! structs {
 structs! {
     Kernel {
         warp_size, parameter_size, shared_size, dynamic_shared_base, has_shared_gaps, allows_misalignment,
-        has_lockstep_warps, float_rules; ..Kernel::default()
+        has_lockstep_warps, has_explicit_yields, float_rules; ..Kernel::default()
     }
     Function { name, address, frame_size, frame_alignment; ..Function::default() }
     FloatRules { propagates_nans, flushes_global_atomics, flushes_shared_atomics }

@@ -16,7 +16,7 @@ use crate::dialect::Dialect;
 use crate::names::{R_CUDA_32, R_CUDA_64, R_CUDA_FUNC_DESC_64, R_CUDA_TEX_HEADER_INDEX, SHT_CUDA_INFO, Strings};
 use crate::parse::{self, Body, Label, Site, Source};
 use crate::rebase::{Moves, Rebase};
-use crate::{attributes, fingerprint, set_number};
+use crate::{attributes, fingerprint, has_fingerprint, mix, set_number};
 use code::Encoder;
 use expression::Scope;
 use resources::{MAX_REGISTERS, Resources};
@@ -107,10 +107,28 @@ fn build<'t>(mut source: Source<'t>, options: Options, report: &mut Report<'t>) 
     let too_much = || Problem::new(start, format!("`.same_as` repeats {shared} bytes, and the limit is {SIZE_LIMIT}"));
     builder.report.check((shared <= SIZE_LIMIT).then_some(()).ok_or_else(too_much))?;
     builder.finish_mercury_copy();
+    builder.mark_edit();
     builder.report.check(builder.cubin.write().map_err(|error| Problem::new(start, error.to_string())))
 }
 
 impl<'t> Builder<'_, 't> {
+    /// Marks the cubin if its code or data differs from what a compiler wrote, so that its PTX is not run in its place.
+    fn mark_edit(&mut self) {
+        const MARK_BITS: u64 = (1 << 56) - 1;
+        let sections = || self.cubin.sections.iter().zip(&self.bodies).filter(|(section, _)| has_fingerprint(section));
+        let now = sections().map(|(section, _)| fingerprint(&section.data));
+        // Code that has no fingerprint may have been edited. That matters only if the cubin has kept its PTX.
+        let has_ptx =
+            self.cubin.sections.iter().any(|it| self.cubin.section_name(it).starts_with(b".nv_debug_ptx_txt"));
+        let before = sections().map(|(section, body)| {
+            body.fingerprint
+                .unwrap_or_else(|| if section.is_code() && has_ptx { 0 } else { fingerprint(&section.data) })
+        });
+        let [now, before] = [mix(now), mix(before)].map(|hash| hash & MARK_BITS | 1);
+        let original = Some(self.cubin.header.original).filter(|&mark| mark != 0).unwrap_or(before);
+        self.cubin.header.original = if now == original { 0 } else { original };
+    }
+
     fn code(&mut self, dialect: Dialect) {
         let mut labels = HashMap::<usize, Vec<&mut Label>>::default();
         self.scope.labels.values_mut().for_each(|label| labels.entry(label.section).or_default().push(label));

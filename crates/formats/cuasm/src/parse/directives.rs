@@ -84,6 +84,7 @@ impl<'t> Source<'t> {
             }
             ".same_as" => self.current(name)?.1.same_as = Some(plain(32)? as usize),
             ".fingerprint" => self.current(name)?.1.fingerprint = Some(plain(64)?),
+            ".edited_from" => self.cubin.header.original = plain(56)?,
             ".sectioninfo" => self.current(name)?.1.registers = keyed(rest, "SHI_REGISTERS=", 8)?,
             ".sectionflags" => self.current(name)?.1.barriers = keyed(rest, "SHF_BARRIERS=", 5)?,
             ".align" => self.align(name, plain(64)?)?,

@@ -14,7 +14,7 @@ use lanescope_debuginfo::demangle;
 use lanescope_sass::Table;
 
 use crate::names::{HEADER_SETTINGS, SECTION_SETTINGS, SEGMENT_KINDS, SEGMENT_SETTINGS, Setting, Strings, is_in_label};
-use crate::{VERSION, attributes};
+use crate::{VERSION, attributes, fingerprint, has_fingerprint};
 
 const STT_SECTION: u8 = 3;
 
@@ -139,6 +139,9 @@ impl<'c> Printer<'c> {
         )?;
         writeln!(self.out, "\t.cuasm_version {VERSION}")?;
         self.settings(cubin.header.clone(), &HEADER_SETTINGS)?;
+        if cubin.header.original != 0 {
+            writeln!(self.out, "\t.edited_from {:#x}", cubin.header.original)?;
+        }
 
         // Print the code first, because that removes relocations from their sections.
         let mut bodies = HashMap::default();
@@ -159,7 +162,12 @@ impl<'c> Printer<'c> {
                 None if first != index && section.is_mercury() && !section.data.is_empty() => {
                     writeln!(self.out, "\t.same_as {first}")?
                 }
-                None => self.contents(index)?,
+                None => {
+                    if has_fingerprint(section) {
+                        writeln!(self.out, "\t.fingerprint {:#018x}", fingerprint(&section.data))?;
+                    }
+                    self.contents(index)?
+                }
             }
         }
         for segment in &cubin.segments {

@@ -40,7 +40,7 @@ impl Header {
                 version: elf::EV_CURRENT,
                 os_abi: self.os_abi as u8,
                 abi_version: self.abi_version as u8,
-                padding: [0; 7],
+                padding: std::array::from_fn(|at| self.original.to_le_bytes()[at]),
             },
             e_type: half(self.kind),
             e_machine: half(EM_CUDA.into()),

@@ -1,8 +1,12 @@
 //! A cubin with every byte kept, so that it can be changed and written again.
 
+mod attributes;
 mod layout;
 mod tables;
 
+use std::mem::offset_of;
+
+pub use attributes::{Attribute, attribute};
 use object::LittleEndian as LE;
 use object::elf::{self, FileHeader64, ProgramHeader64, SectionHeader64};
 use object::pod;
@@ -37,6 +41,9 @@ pub struct Cubin {
 pub struct Header {
     pub os_abi: u64,
     pub abi_version: u64,
+    /// Marks a cubin that has been edited: 56 bits of a hash of what it was before, in the padding of `e_ident`. It is 0
+    /// in what compilers write.
+    pub original: u64,
     pub kind: u64,
     pub version: u64,
     pub entry: u64,
@@ -143,9 +150,37 @@ impl Header {
 }
 
 impl Cubin {
+    /// The bytes of `e_ident`.
+    pub const IDENTITY_SIZE: usize = size_of::<elf::Ident>();
+
     /// Whether `bytes` start as an ELF file for NVIDIA's GPUs does.
     pub fn is_in(bytes: &[u8]) -> bool {
         bytes.starts_with(&elf::ELFMAG) && bytes.get(18..20) == Some(&EM_CUDA.to_le_bytes())
+    }
+
+    /// Whether the cubin that starts with `bytes` has the mark of [`Header::original`].
+    pub fn is_edited(bytes: &[u8]) -> bool {
+        bytes
+            .get(offset_of!(elf::Ident, padding)..Self::IDENTITY_SIZE)
+            .is_some_and(|mark| mark.iter().any(|&byte| byte != 0))
+    }
+
+    pub(crate) fn mark_edited(bytes: &mut [u8]) {
+        if Self::is_in(bytes) && !Self::is_edited(bytes) {
+            bytes[offset_of!(elf::Ident, padding)] = 1;
+        }
+    }
+
+    /// The number in `compute_80`: the target of the PTX that the cubin was compiled from.
+    pub fn virtual_target(&self) -> u32 {
+        /// The target follows a note's header, its owner's name and a version.
+        const OFFSET_IN_NOTE: usize = 26;
+        let recorded = match self.find(b".note.nv.cuinfo") {
+            Some(note) => self.sections[note].data.get(OFFSET_IN_NOTE).copied().unwrap_or(0),
+            None if self.header.has_new_layout() => 0,
+            None => (self.header.flags >> 16) as u8,
+        };
+        if recorded == 0 { self.header.target() } else { recorded.into() }
     }
 
     pub fn read(bytes: &[u8]) -> Result<Self, Error> {
@@ -154,6 +189,7 @@ impl Cubin {
         let header = Header {
             os_abi: raw.e_ident.os_abi.into(),
             abi_version: raw.e_ident.abi_version.into(),
+            original: raw.e_ident.padding.iter().rfold(0, |value, &byte| value << 8 | u64::from(byte)),
             kind: raw.e_type.get(LE).into(),
             version: raw.e_version.get(LE).into(),
             entry: raw.e_entry.get(LE),

@@ -7,7 +7,6 @@
 //! diverge as in lowered PTX. A kernel in which a collective survives is lowered again in lockstep mode, where branches
 //! test whole masks and so are uniform across the wave.
 
-mod coalesce;
 mod control;
 mod division;
 mod float;
@@ -75,7 +74,7 @@ impl Linker<'_> {
             if crosses_lanes && !self.is_lockstep {
                 return None;
             }
-            coalesce::coalesce(&mut function);
+            function.coalesce_registers();
             functions.push(function);
         }
         let shared = SharedVariable { name: "<static>".into(), offset: 0, size: descriptor.shared };
@@ -87,6 +86,7 @@ impl Linker<'_> {
             has_shared_gaps: false,
             allows_misalignment: true,
             has_lockstep_warps: true,
+            has_explicit_yields: false,
             float_rules: FloatRules {
                 propagates_nans: true,
                 flushes_global_atomics: false,

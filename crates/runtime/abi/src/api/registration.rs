@@ -3,9 +3,9 @@
 //! Registering reads nothing: an image is first looked at when one of its kernels or variables is used.
 
 use std::collections::BTreeMap;
-use std::sync::Arc;
+use std::sync::{Arc, OnceLock};
 
-use lanescope_device::{Code, Kernel, Library, Region, Result, link, ptx_of};
+use lanescope_device::{Code, Images, Kernel, Library, Region, Result};
 use parking_lot::Mutex;
 
 use crate::call::{ApiCall, Role};
@@ -47,13 +47,34 @@ impl FatbinWrapper {
             .all(|byte| bytes.next() == Some(Ok(byte)))
             .then(|| address.pointer().get().ok())?
     }
+}
 
-    fn ptx(self) -> Result<String> {
-        let parts =
-            (0..).map_while(|index| self.parts.pointer::<Address>().at(index).ok().filter(|part| part.get() != 0));
-        let parts = if self.version == FATBINC_LINK_VERSION { parts.collect() } else { Vec::new() };
-        let images = if parts.is_empty() { &[self.image] } else { &parts[..] };
-        link(images.iter().map(|image| ptx_of(image.image()?)).collect::<Result<_>>()?)
+/// A wrapper that the program has registered, which is read when its code is first used.
+struct Registered {
+    wrapper: Address,
+    /// The addresses of the image and of its parts.
+    contents: OnceLock<Option<(Address, Vec<Address>)>>,
+}
+
+impl Registered {
+    fn contents(&self) -> Result<&(Address, Vec<Address>)> {
+        let read = || {
+            let FatbinWrapper { version, image, parts, .. } = FatbinWrapper::at(self.wrapper)?;
+            let parts =
+                (0..).map_while(|index| parts.pointer::<Address>().at(index).ok().filter(|part| part.get() != 0));
+            Some((image, if version == FATBINC_LINK_VERSION { parts.collect() } else { Vec::new() }))
+        };
+        Ok(self.contents.get_or_init(read).as_ref().ok_or(Code::InvalidImage)?)
+    }
+}
+
+impl Images for Registered {
+    fn image(&self) -> Result<&[u8]> {
+        self.contents()?.0.image()
+    }
+
+    fn parts(&self) -> Result<Vec<&[u8]>> {
+        self.contents()?.1.iter().map(Address::image).collect()
     }
 }
 
@@ -88,10 +109,7 @@ fn unload_retired() {
 plain_entry_points! {
     fn __cudaRegisterFatBinary(wrapper: Address) -> Handle {
         unload_retired();
-        Module::add(Library::deferred(move || {
-            let wrapper = FatbinWrapper::at(wrapper).ok_or(Code::InvalidImage)?;
-            Ok((wrapper.ptx()?, wrapper.image.image().unwrap_or_default().to_vec()))
-        }))
+        Module::add(Library::deferred(Registered { wrapper, contents: OnceLock::new() }))
     }
 
     fn __cudaRegisterFatBinaryEnd() {}

@@ -9,9 +9,9 @@ use lanescope_print::amd::{Buffer, Formats};
 use lanescope_print::{Decoder, Detail, Record, Sink};
 
 use super::hostcall::{HostcallBuffer, allocate_unchecked, damaged_packet};
-use crate::code_module::{CodeModule, HostCallResult, Lowered, ModuleHost, VariableLocation};
+use crate::code_module::{CodeModule, HostCallResult, LowerOptions, Lowered, ModuleHost, VariableLocation};
 use crate::settings::ProcessSettings;
-use crate::{Code, Error, Gpu, Library, Result, Shape, gpu};
+use crate::{Code, Error, Gpu, Result, Shape, gpu};
 
 /// A printf buffer starts with two 32-bit words: the bytes used, and the capacity.
 const PRINTF_HEADER_SIZE: u64 = 8;
@@ -30,11 +30,8 @@ impl From<lanescope_amd::Error> for Error {
     }
 }
 
-impl Library {
-    /// A library that calls `read` when it is first used. `read` returns an AMD code object or offload bundle.
-    pub fn deferred_amd(read: impl FnOnce() -> Result<Vec<u8>> + Send + 'static) -> Arc<Self> {
-        Self::new(|| AmdModule::parse(&read()?))
-    }
+pub fn parse(image: &[u8]) -> Result<Box<dyn CodeModule>> {
+    Ok(Box::new(AmdModule::parse(image)?))
 }
 
 impl AmdModule {
@@ -85,7 +82,8 @@ impl CodeModule for AmdModule {
         Ok(vec![image])
     }
 
-    fn lower(&self, kernel: &str, variables: &[Arc<Allocation>], mode: Mode) -> Result<Lowered> {
+    fn lower(&self, kernel: &str, variables: &[Arc<Allocation>], options: LowerOptions) -> Result<Lowered> {
+        let mode = options.mode;
         if mode == Mode::Debug {
             return Err(Code::NotSupported.because("AMD kernels cannot be debugged"));
         }
@@ -93,6 +91,7 @@ impl CodeModule for AmdModule {
         Ok(Lowered {
             code: lowered.kernel,
             needs_whole_warps: lowered.is_lockstep,
+            extra_shared: 0,
             target: Gpu::AMD.architecture,
             gpu: Gpu::AMD,
             shared_limit: gpu::AMD_SHARED_PER_BLOCK,

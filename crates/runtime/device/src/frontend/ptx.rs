@@ -3,49 +3,39 @@
 use std::collections::HashMap;
 use std::sync::Arc;
 
+use lanescope_cubin::{Choice, CodeKind, Wanted};
 use lanescope_debuginfo::demangle;
 use lanescope_engine::{Allocation, Kind};
-use lanescope_ir::{Entry, Mode};
+use lanescope_ir::Entry;
 use lanescope_lower::{Module, Storage, Variable};
 use lanescope_ptx::Directive;
-use parking_lot::Mutex;
 
+use super::variables::{ManagedVariables, Request, addresses};
 use super::{logging, usage};
-use crate::code_module::{CodeModule, Lowered, ModuleHost, Usage, VariableLocation};
+use crate::code_module::{CodeModule, LowerOptions, Lowered, ModuleHost, Usage, VariableLocation};
 use crate::settings::ProcessSettings;
-use crate::{Code, Error, Gpu, Library, Result, gpu};
+use crate::{Code, Error, Gpu, Result, gpu};
 
 /// The parts of the device runtime that need no help from the host. `nested` serves the rest.
 const DEVICE_RUNTIME: &str = include_str!("device_runtime.ptx");
 /// How the names of the device runtime's functions start.
 pub const DEVICE_RUNTIME_PREFIX: &str = "__cudaCDP2";
 
-struct PtxModule {
+pub struct PtxModule {
     module: Module,
     settings: &'static ProcessSettings,
     /// What the image's cubin says of each kernel, by the kernel's name.
     usage: HashMap<String, Usage>,
-    /// The `__managed__` variables, by their index. All contexts share them.
-    managed: Mutex<HashMap<usize, Arc<Allocation>>>,
-}
-
-impl Library {
-    /// A library that calls `read` when it is first used. `read` returns the PTX, and the fatbin or cubin that has the
-    /// machine code for it.
-    pub fn deferred(read: impl FnOnce() -> Result<(String, Vec<u8>)> + Send + 'static) -> Arc<Self> {
-        Self::new(|| {
-            let (ptx, image) = read()?;
-            PtxModule::parse(ptx, &image, ProcessSettings::get())
-        })
-    }
+    managed: ManagedVariables,
 }
 
 impl PtxModule {
-    fn parse(ptx: String, image: &[u8], settings: &'static ProcessSettings) -> Result<Self> {
+    /// `image` is the fatbin or the cubin that has the machine code for `ptx`.
+    pub fn parse(ptx: String, image: &[u8], settings: &'static ProcessSettings) -> Result<Self> {
         let module = Module::parse(logging::instrument(ptx, settings)?).map_err(invalid_ptx)?;
         let target = module.target().map_or(0, |target| target.sm);
         let usage = usage::of_kernels(image, target, Gpu::for_code(target, settings.chosen_gpu));
-        Ok(Self { module, settings, usage, managed: Mutex::default() })
+        Ok(Self { module, settings, usage, managed: ManagedVariables::default() })
     }
 }
 
@@ -73,33 +63,20 @@ impl CodeModule for PtxModule {
 
     /// Each variable gets its own allocation, in the module's order.
     fn instantiate(&self, context: &dyn ModuleHost, library_id: u64) -> Result<Vec<Arc<Allocation>>> {
-        let mut managed = self.managed.lock();
-        let allocate = |(index, variable): (usize, &Variable)| {
-            if let Some(shared) = managed.get(&index) {
-                return Ok(Arc::clone(shared));
-            }
-            let Variable { size, name, .. } = variable;
-            match variable.storage {
-                Storage::Global => context.allocate_variable(*size, Kind::Variable, name),
-                Storage::Constant => context.allocate_variable(*size, Kind::Constant, name),
-                Storage::Managed => context.allocate_managed_variable(library_id, *size, name),
-            }
-        };
-        let variables = self.module.variables().iter().enumerate().map(allocate).collect::<Result<Vec<_>>>()?;
-        let mut fits = true;
-        // A managed variable that another context has initialised keeps its value.
-        let write = |index, offset, bytes: &[u8]| {
-            fits &= managed.contains_key(&index) || variables[index].write(offset, bytes).is_ok();
-        };
-        self.module.initialize(&addresses(&variables), write).map_err(invalid_ptx)?;
-        if !fits {
-            return Err(Code::InvalidPtx.because("an initialiser is larger than its variable"));
-        }
-        managed.extend(variables.iter().cloned().enumerate().filter(|(_, variable)| variable.kind() == Kind::Managed));
-        Ok(variables)
+        let requests = self.module.variables().iter().map(|Variable { name, size, storage, .. }| {
+            let kind = match storage {
+                Storage::Global => Kind::Variable,
+                Storage::Constant => Kind::Constant,
+                Storage::Managed => Kind::Managed,
+            };
+            Request { name, size: *size, kind }
+        });
+        self.managed.instantiate(context, library_id, requests, |addresses, write| {
+            self.module.initialize(addresses, write).map_err(invalid_ptx)
+        })
     }
 
-    fn lower(&self, kernel: &str, variables: &[Arc<Allocation>], mode: Mode) -> Result<Lowered> {
+    fn lower(&self, kernel: &str, variables: &[Arc<Allocation>], options: LowerOptions) -> Result<Lowered> {
         let module = &self.module;
         let chosen = self.settings.chosen_gpu;
         let target = module.target().map_or(self.settings.gpu().architecture, |target| target.sm);
@@ -108,12 +85,13 @@ impl CodeModule for PtxModule {
             let reason = format!("`{}` was compiled for {target}, and the device is {gpu}", demangle(kernel));
             return Err(Error { is_limitation: false, ..Code::NoKernelImage.because(reason) });
         }
-        let code = module.lower(kernel, &addresses(variables), mode, gpu.architecture).map_err(invalid_ptx)?;
+        let code = module.lower(kernel, &addresses(variables), options.mode, gpu.architecture).map_err(invalid_ptx)?;
         let function = module.ptx().function(kernel);
         let directive = |directive| function.and_then(|function| function.directive(directive));
         Ok(Lowered {
             code,
             needs_whole_warps: false,
+            extra_shared: 0,
             target,
             gpu,
             shared_limit: gpu::SHARED_PER_BLOCK,
@@ -124,13 +102,14 @@ impl CodeModule for PtxModule {
     }
 }
 
-fn addresses(variables: &[Arc<Allocation>]) -> Vec<u64> {
-    variables.iter().map(|variable| variable.address()).collect()
-}
-
-/// The PTX in a fatbin, a cubin or a text.
+/// The PTX in a fatbin, a cubin or a text, for a linker.
 pub fn ptx_of(image: &[u8]) -> Result<String> {
-    join(lanescope_cubin::best_ptx(image, Gpu::current().architecture)?)
+    let architecture = Gpu::current().architecture;
+    let wanted = Wanted { architecture, accepts_other_gpus: true, forced: Some(CodeKind::Ptx), prefers_any_ptx: true };
+    match lanescope_cubin::choose(image, &[], wanted)? {
+        Choice::Ptx(texts) => join(texts),
+        Choice::Cubin(_) => Err(lanescope_cubin::Error::NoPtx.into()),
+    }
 }
 
 /// Links the PTX texts of one image, unless there is only one.
@@ -158,19 +137,6 @@ pub fn link(mut files: Vec<String>) -> Result<String> {
     });
     files.extend(needs_runtime.then(|| DEVICE_RUNTIME.into()));
     lanescope_lower::link(files).map_err(invalid_ptx)
-}
-
-impl From<lanescope_cubin::Error> for Error {
-    fn from(error: lanescope_cubin::Error) -> Self {
-        match error {
-            lanescope_cubin::Error::NoPtx => Code::NoKernelImage.because(
-                "this code was compiled to machine code only, and has no PTX to run\n  \
-                 = help: add `-gencode arch=compute_80,code=compute_80` to nvcc's flags or to NVCC_APPEND_FLAGS, and \
-                 drop `-dlto`; a lone cubin keeps its PTX if built with `-lineinfo`",
-            ),
-            _ => Code::InvalidImage.because(error.to_string()),
-        }
-    }
 }
 
 fn invalid_ptx(error: lanescope_lower::Error) -> Error {

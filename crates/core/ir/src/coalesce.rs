@@ -2,14 +2,22 @@
 //! values in place.
 
 use foldhash::{HashMap, HashSet};
-use lanescope_ir::{Function, Inst, InstKind, Op, Reg, Slots};
+
+use crate::{Function, Inst, InstKind, Op, Reg, Slots};
 
 /// The target and the source, if `inst` is a copy.
 fn as_copy(inst: &Inst<InstKind>) -> Option<[Reg; 2]> {
     matches!(inst.kind, InstKind::Compute(Op::Move(_))).then(|| [inst.results[0], inst.operands[0]])
 }
 
-pub fn coalesce(function: &mut Function) {
+impl Function {
+    /// For a front end that turns phis into copies.
+    pub fn coalesce_registers(&mut self) {
+        coalesce(self)
+    }
+}
+
+fn coalesce(function: &mut Function) {
     let fixed: HashSet<Reg> =
         function.inputs.iter().map(|&(reg, _)| reg).chain(function.parameters.iter().copied()).collect();
     let copies = function.blocks.iter().flat_map(|block| &block.body).filter_map(as_copy);

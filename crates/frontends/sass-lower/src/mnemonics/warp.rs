@@ -1,0 +1,203 @@
+//! What the lanes of a warp do together.
+//!
+//! Shuffles and votes have no mask in machine code, and apply to the lanes that are active. Where ptxas cannot prove
+//! that those are the lanes of the PTX's mask, it puts a `WARPSYNC` with that mask first.
+
+use lanescope_ir::{Class, Collective, InstKind, IntOp, Op, Reduction, Reg, ShuffleMode, Sign, Terminator, WordOp};
+
+use crate::function::Lowering;
+use crate::instruction::Cursor;
+
+/// The lanes that a `WARPSYNC` has waited for. They may be at different copies of the code after it.
+#[derive(Clone, Copy)]
+pub struct Gathered {
+    mask: Reg,
+    /// Active lanes that have another mask run apart from these.
+    is_exclusive: bool,
+}
+
+impl Lowering<'_> {
+    pub fn active_lanes(&mut self) -> Reg {
+        self.b.produce(InstKind::ActiveLanes, Class::B32, &[])
+    }
+
+    /// The lanes that take part in a collective here.
+    pub fn members(&mut self) -> Reg {
+        match self.gathered {
+            Some(Gathered { mask, is_exclusive: true }) => mask,
+            Some(Gathered { mask, .. }) => {
+                let active = self.active_lanes();
+                self.int(IntOp::Or, active, mask)
+            }
+            None => self.active_lanes(),
+        }
+    }
+
+    pub fn collective(&mut self, op: Collective, members: Reg, operands: &[Reg]) -> Reg {
+        let result = self.b.register(Class::B32);
+        self.b.split_block(Terminator::Collective(op), &[result], &[&[members], operands].concat());
+        result
+    }
+
+    fn ballot(&mut self, members: Reg, vote: Reg) -> Reg {
+        match self.constant_value(vote) {
+            Some(0) => self.const_u32(0),
+            Some(_) if self.gathered.is_none() => members,
+            _ => self.collective(Collective::Ballot, members, &[vote]),
+        }
+    }
+
+    /// The `members` that have not exited.
+    fn live_members(&mut self, members: Reg) -> Reg {
+        let always = self.const_bool(true);
+        self.ballot(members, always)
+    }
+
+    /// The lowest of the lanes that run this instruction together.
+    pub fn first_member(&mut self, members: Reg) -> Reg {
+        let live = self.live_members(members);
+        let reversed = self.unary(IntOp::ReverseBits, live);
+        self.unary(IntOp::LeadingZeros, reversed)
+    }
+
+    pub fn sync_lanes(&mut self, mask: Reg) {
+        self.b.split_block(Terminator::Collective(Collective::Sync), &[], &[mask]);
+    }
+}
+
+/// Where the warp is converged anyway, ptxas turns `__syncwarp()` into a `NOP`, and lists that in the cubin.
+pub fn nop(this: &mut Lowering, inst: &mut Cursor) -> Option<()> {
+    if this.function.code.attributes.warp_operations.binary_search(&inst.instruction.offset).is_ok() {
+        let members = this.members();
+        this.sync_lanes(members);
+    }
+    Some(())
+}
+
+pub fn warpsync(this: &mut Lowering, inst: &mut Cursor) -> Option<()> {
+    let mask = if inst.has(".ALL") { this.const_u32(u64::MAX) } else { this.read_bits(inst.operand()?)? };
+    // A collective region names its end, where the lanes would go on by themselves.
+    let starts_region = inst.has(".COLLECTIVE") && inst.operand().is_some();
+    this.sync_lanes(mask);
+    this.gathered = Some(Gathered { mask, is_exclusive: inst.has(".EXCLUSIVE") || starts_region });
+    Some(())
+}
+
+pub fn endcollective(this: &mut Lowering, _: &mut Cursor) -> Option<()> {
+    this.gathered = None;
+    Some(())
+}
+
+pub fn shfl(this: &mut Lowering, inst: &mut Cursor) -> Option<()> {
+    let modes = [
+        (".IDX", ShuffleMode::Index),
+        (".UP", ShuffleMode::Up),
+        (".DOWN", ShuffleMode::Down),
+        (".BFLY", ShuffleMode::Butterfly),
+    ];
+    let mode = inst.pick(&modes)?;
+    let [flag, target] = inst.operands()?;
+    let [value, distance, control] = this.read_each(inst.operands()?, Class::B32)?;
+    let lane = this.lane();
+    let source = this.compute(Op::Word(WordOp::ShuffleSource(mode)), &[lane, distance, control]);
+    let members = this.members();
+    let result = this.collective(Collective::Shuffle, members, &[value, source]);
+    this.write_if_wanted(Some(flag), |this| {
+        let lanes = this.const_u32(32);
+        this.less(source, lanes, Sign::Unsigned)
+    })?;
+    this.write(target, result)
+}
+
+pub fn vote(this: &mut Lowering, inst: &mut Cursor) -> Option<()> {
+    let target = if inst.remaining().len() > 2 { inst.operand() } else { None };
+    let [answer, vote] = inst.operands()?;
+    let vote = this.read_predicate(vote)?;
+    let members = this.members();
+    let ballot = this.ballot(members, vote);
+    let mode = inst.find(Some)?;
+    this.write_if_wanted(Some(answer), |this| {
+        let is_any = this.is_nonzero(ballot);
+        if mode == ".ANY" {
+            return is_any;
+        }
+        let live = this.live_members(members);
+        let is_all = this.equal(ballot, live);
+        let is_none = this.not(is_any);
+        if mode == ".EQ" { this.int(IntOp::Or, is_all, is_none) } else { is_all }
+    })?;
+    this.write_if_wanted(target, |_| ballot)
+}
+
+pub fn match_values(this: &mut Lowering, inst: &mut Cursor) -> Option<()> {
+    let wants_all = inst.pick(&[(".ALL", true), (".ANY", false)])?;
+    let flag = inst.predicate();
+    let [target, value] = inst.operands()?;
+    let members = this.members();
+    let mut matching = members;
+    for word in this.read_words(value, if inst.has(".U64") { 2 } else { 1 })? {
+        let lanes = this.collective(Collective::Match, members, &[word]);
+        matching = this.int(IntOp::And, matching, lanes);
+    }
+    if wants_all {
+        let live = this.live_members(members);
+        let all_match = this.equal(matching, live);
+        let none = this.const_u32(0);
+        matching = this.select(all_match, live, none);
+        this.write_if_wanted(flag, |_| all_match)?;
+    }
+    this.write(target, matching)
+}
+
+pub fn redux(this: &mut Lowering, inst: &mut Cursor) -> Option<()> {
+    let sign = if inst.has(".S32") { Sign::Signed } else { Sign::Unsigned };
+    let reductions = [
+        (".OR", Reduction::Or),
+        (".XOR", Reduction::Xor),
+        (".SUM", Reduction::Add),
+        (".MIN", Reduction::Min(sign)),
+        (".MAX", Reduction::Max(sign)),
+    ];
+    let reduction = inst.pick(&reductions).unwrap_or(Reduction::And);
+    let [target, value] = inst.operands()?;
+    let value = this.read(value)?;
+    let members = this.members();
+    let result = this.collective(Collective::Reduce(reduction), members, &[value]);
+    this.write(target, result)
+}
+
+/// Chooses the lowest lane, of those in a mask or of all.
+pub fn elect(this: &mut Lowering, inst: &mut Cursor) -> Option<()> {
+    let [flag, target, candidates] = inst.operands()?;
+    let mut members = this.members();
+    if !candidates.is_predicate() {
+        let mask = this.read_bits(candidates)?;
+        members = this.int(IntOp::And, members, mask);
+    } else if !candidates.is_sink() || candidates.is_inverted {
+        return None;
+    }
+    let first = this.first_member(members);
+    let lane = this.lane();
+    this.write_if_wanted(Some(flag), |this| this.equal(first, lane))?;
+    this.write(target, first)
+}
+
+/// Copies a register to a uniform one. With a predicate it also says whether this lane's value is another than the
+/// first lane's. Without one, ptxas knows that all are equal.
+pub fn r2ur(this: &mut Lowering, inst: &mut Cursor) -> Option<()> {
+    let flag = inst.predicate().filter(|flag| !flag.is_sink());
+    let [target, value] = inst.operands()?;
+    let value = this.read(value)?;
+    let Some(flag) = flag else { return this.write(target, value) };
+    let members = this.members();
+    let first = this.first_member(members);
+    let uniform = this.collective(Collective::Shuffle, members, &[value, first]);
+    let is_same = this.equal(uniform, value);
+    let mut differs = this.not(is_same);
+    if inst.has(".OR") {
+        let earlier = this.read_predicate(flag)?;
+        differs = this.int(IntOp::Or, differs, earlier);
+    }
+    this.write(flag, differs)?;
+    this.write(target, uniform)
+}
