@@ -6,11 +6,15 @@ import sys
 from pathlib import Path
 
 from runner.cases import Case, Snippet, parse
-from runner.driver import Driver, DriverError
-from runner.trials import mismatch, plain_launch, trials
+from runner.driver import Driver, DriverError, TargetError
+from runner.trials import BLOCK_SIZES, mismatch, plain_launch, trials
 
 
 def check(driver: Driver, snippet: Snippet, case: Case) -> str | None:
+    if driver.sass_target:
+        # Each other trial would need a run of ptxas for each case.
+        launch, expected = plain_launch(snippet, case, BLOCK_SIZES[1])
+        return mismatch(launch, expected, launch.run(driver))
     problems = (mismatch(launch, expected, launch.run(driver)) for launch, expected in trials(driver, snippet, case))
     return next(filter(None, problems), None)
 
@@ -40,6 +44,9 @@ def run_file(driver: Driver, path: Path, recording: bool) -> list[bool]:
                 if case.block or case is snippet.cases[-1]:
                     # Loading it again gives the next case fresh variables.
                     driver.unload()
+            except TargetError:
+                print(f"left out {path.name}:{case.line} and the rest of its paragraph: too new for the target")
+                break
             except DriverError as error:
                 problem = str(error)
                 driver.reset()

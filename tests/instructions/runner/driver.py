@@ -1,8 +1,13 @@
 """The few driver API calls that the tests need."""
 
 import ctypes
+import os
+import re
+import subprocess
+import tempfile
 from array import array
 from ctypes import byref, c_char_p, c_int, c_size_t, c_uint64, c_void_p
+from pathlib import Path
 
 Shape = tuple[int, int, int]
 
@@ -15,10 +20,27 @@ class DriverError(Exception):
     pass
 
 
+class TargetError(Exception):
+    """The target lacks an instruction."""
+
+
+def assemble(ptx: str, target: str) -> bytes:
+    with tempfile.TemporaryDirectory() as folder:
+        source, cubin = Path(folder, "k.ptx"), Path(folder, "k.cubin")
+        source.write_text(re.sub(r"\.target \w+", f".target {target}", ptx))
+        done = subprocess.run(["ptxas", f"-arch={target}", source, "-o", cubin], capture_output=True, text=True)
+        if done.returncode:
+            is_too_new = re.search(r"requires \.target|not supported on \.target", done.stderr)
+            raise (TargetError if is_too_new else DriverError)(done.stderr)
+        return cubin.read_bytes()
+
+
 class Driver:
     """Device 0, with one buffer that kernels take their inputs from and leave their results in."""
 
     def __init__(self) -> None:
+        # With a target such as sm_80, ptxas assembles each kernel, and the driver gets only the machine code.
+        self.sass_target = os.environ.get("SASS_TARGET")
         self.library = ctypes.CDLL("libcuda.so.1")
         self.device, self.table = c_int(), c_uint64()
         self.modules: dict[str, c_void_p] = {}
@@ -58,8 +80,9 @@ class Driver:
             module, log = c_void_p(), ctypes.create_string_buffer(4096)
             options = (c_int * 2)(JIT_ERROR_LOG_BUFFER, JIT_ERROR_LOG_BUFFER_SIZE_BYTES)
             values = (c_void_p * 2)(ctypes.addressof(log), len(log))
+            image = assemble(ptx, self.sass_target) if self.sass_target else ptx.encode()
             try:
-                self.call("cuModuleLoadDataEx", byref(module), ptx.encode(), len(options), options, values)
+                self.call("cuModuleLoadDataEx", byref(module), image, len(options), options, values)
             except DriverError as error:
                 raise DriverError(f"{error} {log.value.decode()}") from None
             self.modules[ptx] = module

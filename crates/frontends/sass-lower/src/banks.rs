@@ -183,8 +183,9 @@ impl Lowering<'_> {
             return Some(self.const_u32(bytes.iter().rfold(0, |word, &byte| word << 8 | u64::from(byte))));
         }
         let Some(offset) = offset.checked_sub(banks.parameter_base) else {
-            let (field, index) = banks.field_at(offset).filter(|_| size == 4)?;
-            return Some(self.driver_word(field, index));
+            let (field, index) = banks.field_at(offset & !3)?;
+            let word = self.driver_word(field, index);
+            return Some(self.extract(word, offset % 4 * 8, 8 * size, Sign::Unsigned));
         };
         // ptxas reads whole words, and even pairs, where the last parameter ends sooner.
         let present = banks.parameter_size.saturating_sub(offset).min(size);

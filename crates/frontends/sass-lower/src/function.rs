@@ -67,7 +67,7 @@ struct Phis {
 
 /// An incoming edge of a basic block.
 struct Edge {
-    /// An index into the values at the exits of blocks.
+    /// An index into the values at the function's entry and at the exit of each block: one more than the source block.
     values: usize,
     /// The IR block that splits the edge and holds its copies.
     block: BlockId,
@@ -265,9 +265,9 @@ impl<'a> Lowering<'a> {
                         self.pair(halves)
                     }
                 };
-                // One phi can feed another, so all are read before any is written.
-                let copy = self.b.compute(ir::Op::Move(self.b.class(value)), &[value]);
-                edge.copies.push((phi, copy));
+                // On a back edge one phi can feed another, so all are read before any is written.
+                let is_back_edge = edge.values > block;
+                edge.copies.push((phi, if is_back_edge { self.mutable_copy(value) } else { value }));
             }
         }
         for (&start, edges) in starts.iter().zip(edges) {
@@ -334,7 +334,7 @@ impl<'a> Lowering<'a> {
     }
 
     /// Stops the thread with the text of `instruction`.
-    pub fn unsupported(&mut self, instruction: &Instruction) {
+    fn unsupported(&mut self, instruction: &Instruction) {
         let text = self.linker.module.disassemble(self.function.code.section, instruction.offset);
         if !self.is_dry_run {
             self.b.position.source.get_or_insert_with(|| self.linker.trap_source(instruction));

@@ -1,6 +1,6 @@
 //! An instruction with typed operands, and a cursor that notes which of its parts have been understood.
 
-use lanescope_sass::{Decoded, Format, Kind as FieldKind, Table, Value};
+use lanescope_sass::{Decoded, Field, Format, Kind as FieldKind, Table, Value};
 use smallvec::SmallVec;
 
 use crate::registers::{File, Register};
@@ -105,13 +105,8 @@ impl Operand {
 
 impl Instruction {
     pub fn decode(table: &Table, word: u128, offset: u32) -> Instruction {
-        let mut instruction = Instruction {
-            offset,
-            mnemonic: "",
-            guard: None,
-            modifiers: SmallVec::new(),
-            operands: Vec::new(),
-        };
+        let mut instruction =
+            Instruction { offset, mnemonic: "", guard: None, modifiers: SmallVec::new(), operands: Vec::new() };
         let Some(decoded) = table.decode(word, offset.into()) else { return instruction };
         instruction.guard = decoded.syntax.guard.map(|guard| {
             let file = if guard.is_uniform { File::UniformPredicate } else { File::Predicate };
@@ -175,7 +170,7 @@ impl<'a> OperandParser<'a> {
                 Some(&letter) => {
                     let Some((atom, field)) = atoms.next() else { return };
                     match field.kind {
-                        FieldKind::Real(format) => self.float(format, field.gather(word) ^ field.inverted),
+                        FieldKind::Real(format) => self.float(format, field, word),
                         _ => self.atom(letter, atom.value),
                     }
                 }
@@ -216,8 +211,10 @@ impl<'a> OperandParser<'a> {
         }
     }
 
-    fn float(&mut self, format: Format, bits: u64) {
-        let is_half = format.width() == 16;
+    fn float(&mut self, format: Format, field: &Field, word: u128) {
+        let is_half = field.stored().count_ones() == 16;
+        // The tables describe a bfloat16 as the high half of a single.
+        let bits = (field.gather(word) ^ field.inverted) >> if is_half { format.width() - 16 } else { 0 };
         if std::mem::take(&mut self.awaits_low_half)
             && let Some(Operand { place: Place::Immediate(high), .. }) = self.instruction.operands.last_mut()
         {

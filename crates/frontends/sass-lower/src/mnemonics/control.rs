@@ -21,6 +21,7 @@ const EXTERNALS: [(&str, &[Class], Option<Class>); 6] = [
     ("free", &[B64], None),
     ("cudaGraphSetConditional", &[B64, B32], None),
 ];
+const UNLISTED_TARGET: &str = "BRX to a target that EIATTR_INDIRECT_BRANCH_TARGETS does not list";
 /// In the ABI, arguments start at this register, with each pair at an even number. The result goes there too.
 const FIRST_ARGUMENT: u8 = 4;
 
@@ -154,7 +155,7 @@ pub fn brx(this: &mut Lowering, inst: &mut Cursor) -> Option<()> {
     let offset =
         this.int_with(IntOp::Add, distance, displacement.wrapping_add(u64::from(inst.instruction.offset) + SIZE));
     this.search(offset, targets, &this.exits.clone());
-    this.unsupported(inst.instruction);
+    this.b.terminate(Terminator::Trap(Trap::Unsupported(UNLISTED_TARGET.into())), &[], &[]);
     Some(())
 }
 

@@ -107,7 +107,10 @@ impl Lowering<'_> {
 
     /// The minimum if `wants_min` holds, and otherwise the maximum, by the instruction's modifiers. With `.XORSIGN`, a
     /// number gets the product of the `signs`.
-    pub fn float_min_max(inst: &mut Cursor, format: Format) -> impl Fn(&mut Lowering, Reg, [Reg; 2], Reg) -> Reg + use<> {
+    pub fn float_min_max(
+        inst: &mut Cursor,
+        format: Format,
+    ) -> impl Fn(&mut Lowering, Reg, [Reg; 2], Reg) -> Reg + use<> {
         let ops = if inst.has(".NAN") { [FloatOp::MinOrNan, FloatOp::MaxOrNan] } else { [FloatOp::Min, FloatOp::Max] };
         let arithmetic = Arithmetic { flush: inst.has(".FTZ"), ..Arithmetic::plain(format) };
         let multiplies_signs = inst.has(".XORSIGN");
