@@ -40,11 +40,14 @@ pub(crate) fn size<'a>(prefix: impl Fn(usize) -> &'a [u8]) -> Result<usize, Erro
     let header = Header::parse(prefix(size_of::<Header>()))?;
     let table = u64::from(header.e_shnum(LE)) * size_of::<SectionHeader64<LE>>() as u64;
     let tables_end = within_limit(header.e_shoff(LE).saturating_add(table))?.max(size_of::<Header>());
+    let segments = u64::from(header.e_phnum(LE)) * u64::from(header.e_phentsize(LE));
+    let segments_end = if segments == 0 { 0 } else { header.e_phoff(LE).saturating_add(segments) };
     let sections = header.section_headers(LE, prefix(tables_end))?.iter();
     let ranges = sections
         .filter(|section| !NO_DATA_SECTION_TYPES.contains(&section.sh_type(LE)))
         .filter_map(|section| section.file_range(LE));
-    within_limit(ranges.map(|(offset, size)| offset.saturating_add(size)).fold(tables_end as u64, u64::max))
+    let ends = ranges.map(|(offset, size)| offset.saturating_add(size)).chain([segments_end]);
+    within_limit(ends.fold(tables_end as u64, u64::max))
 }
 
 impl From<object::Error> for Error {
