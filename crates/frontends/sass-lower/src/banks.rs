@@ -8,6 +8,7 @@ use lanescope_ir::{Class, FloatOp, Format, Input, IntOp, Op, Reg, Rounding, Sign
 
 use crate::Error;
 use crate::calls::CallGraph;
+use crate::flow::Function;
 use crate::function::Lowering;
 use crate::instruction::{Address, Place};
 use crate::kernel::RESERVED_SHARED;
@@ -129,11 +130,8 @@ impl Banks {
         }
         let parameter_base = module.parameter_base(kernel).unwrap_or(PARAMETER_BASES[layout]);
         let mut banks = Banks { layout, parameter_base, parameter_size, data, extra_shared: 0 };
-        let instructions = graph.functions.iter().flat_map(|function| &function.instructions);
-        let uses_reserved = instructions.flat_map(|instruction| &instruction.operands).any(|operand| {
-            let Place::Constant { bank: 0, address } = operand.place else { return false };
-            layout == 0 && banks.field_at(address.offset as u32) == Some((Field::ReservedSharedOffset, 0))
-        });
+        let is_reserved = |offset: u32| layout == 0 && banks.field_at(offset) == Some((Field::ReservedSharedOffset, 0));
+        let uses_reserved = graph.functions.iter().any(|function| bank_0_offsets(function).any(is_reserved));
         banks.extra_shared = if uses_reserved { RESERVED_SHARED } else { 0 };
         Ok(banks)
     }
@@ -145,6 +143,20 @@ impl Banks {
             (distance < 4 * field.words() && distance.is_multiple_of(4)).then_some((field, distance / 4))
         })
     }
+}
+
+/// The offsets that a function may read in bank 0. `-G` code moves some into a register just before the load.
+fn bank_0_offsets<'a>(function: &'a Function) -> impl Iterator<Item = u32> + 'a {
+    let last_places = function.instructions.iter().filter_map(|instruction| Some(instruction.operands.last()?.place));
+    let indexed = last_places.clone().zip(last_places.skip(1)).filter_map(|places| match places {
+        (Place::Immediate(index), Place::Constant { bank: 0, address: Address { base: Some(_), offset: 0, .. } }) => Some(index as u32),
+        _ => None,
+    });
+    let operands = function.instructions.iter().flat_map(|instruction| &instruction.operands);
+    indexed.chain(operands.filter_map(|operand| match operand.place {
+        Place::Constant { bank: 0, address } => Some(address.offset as u32),
+        _ => None,
+    }))
 }
 
 impl Lowering<'_> {

@@ -95,7 +95,8 @@ impl Module {
         let Some((index, section)) = self.companion(self.section_of(kernel), ".nv.shared.") else {
             return (0, Vec::new());
         };
-        let size = u32::try_from(section.present_size()).unwrap_or(u32::MAX);
+        // ptxas updates a 16-bit value by a compare-and-swap of its whole word.
+        let size = u32::try_from(section.present_size().saturating_add(3) & !3).unwrap_or(u32::MAX);
         let objects = self.symbols.iter().enumerate().filter(|(_, symbol)| {
             let is_inside = symbol.size > 0 && symbol.value.saturating_add(symbol.size) <= size.into();
             usize::from(symbol.section) == index && symbol.kind == STT_OBJECT && is_inside
